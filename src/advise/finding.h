@@ -1,0 +1,55 @@
+/* finding.h: one diagnosis: what is wrong, where, the evidence, and the next move. Renderers own the layout.
+ */
+#pragma once
+
+#include "base/text.h"
+#include "profile/profile.h"
+
+typedef enum {
+    HS_NOTE,    /* Worth knowing; the only level allowed on a healthy run. */
+    HS_WARNING, /* A measured cost. */
+    HS_ERROR,   /* The training is wrong. */
+    HS_SEVERITIES,
+} hs_severity;
+
+extern const char *const hs_severity_names[HS_SEVERITIES];
+
+/* A line of the user's code. The texts are borrowed. `file` is NULL where there is no line to point at. */
+typedef struct {
+    const char *file, *source;
+    const char *role; /* What a related line has to do with the finding. */
+    uint32_t line;
+} hs_place;
+
+typedef struct {
+    const char *key;
+    double value;
+} hs_evidence;
+
+typedef struct {
+    const char *rule;
+    hs_severity severity;
+    hs_place at, related[4];
+    hs_text message, detail, fix;
+    hs_evidence evidence[8]; /* Ends early at a NULL key, as `related` does at a NULL file. */
+    double saving;           /* An estimate, as a share of the run's time; 0 if there is none. */
+    int64_t rank;            /* HS_UNKNOWN unless it is one rank's alone, of several. */
+} hs_finding;
+
+typedef HS_VEC(hs_finding) hs_findings;
+
+/* Takes the finding's texts, also when it fails. */
+HS_MUST_USE bool hs_findings_add(hs_findings *findings, hs_finding *finding);
+void hs_findings_free(hs_findings *findings);
+void hs_finding_free(hs_finding *finding);
+/* Ignores a place that is missing, is there already, or has no room. */
+void hs_finding_relate(hs_finding *finding, hs_place place, const char *role);
+/* Ends the fix with the speed-up that `saving` stands for. */
+void hs_finding_promise(hs_finding *finding);
+
+hs_place hs_place_at(const hs_profile *profile, hs_str file, uint32_t line);
+/* The innermost line of a scope, which may be HS_NONE. */
+hs_place hs_place_of(const hs_profile *profile, hs_scope_id scope);
+bool hs_place_equal(hs_place a, hs_place b);
+/* Appends "train()" for a scope in that function, and `otherwise` for top-level code or no scope. */
+void hs_say_function(hs_text *out, const hs_profile *profile, hs_scope_id scope, const char *otherwise);

@@ -1,0 +1,252 @@
+#include "advise/report.h"
+
+#include "advise/rule.h"
+#include "base/units.h"
+
+typedef struct {
+    hs_report *report;
+    const hs_input *input;
+    hs_analysis *only;
+    bool failed;
+} builder;
+
+static const char *keep(builder *b, const char *text) {
+    hs_str id = text ? hs_intern(&b->report->strings, hs_slice_of(text)) : 0;
+    b->failed |= id == HS_NONE;
+    return text ? hs_string(&b->report->strings, id == HS_NONE ? 0 : id) : NULL;
+}
+
+static bool warn_for(builder *b, const char *text, size_t source) {
+    hs_report *report = b->report;
+    text = keep(b, text);
+    for (size_t i = 0; i < report->pending.len; i++) {
+        if (report->pending.at[i].text == text) {
+            report->pending.at[i].sources += report->pending.at[i].first_source != source;
+            return !b->failed;
+        }
+    }
+    b->failed |= !hs_vec_push(&report->pending, (hs_warning){text, source, 1});
+    return !b->failed;
+}
+
+static bool warn_of_rank(void *context, const char *text) {
+    builder *b = context;
+    return warn_for(b, text, b->report->ranks.len - 1);
+}
+
+static bool warn_of_job(void *context, const char *text) {
+    return warn_for(context, text, HS_NONE);
+}
+
+static bool skip_file(void *context, const char *why) {
+    hs_text text = {0};
+    hs_text_printf(&text, "skipped %s", why);
+    bool ok = !text.failed && warn_of_job(context, text.at);
+    hs_text_free(&text);
+    return ok;
+}
+
+bool hs_each_warning(const hs_profile *profile, bool (*say)(void *context, const char *text), void *context) {
+    hs_text text = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < profile->warnings.len; i++)
+        ok = say(context, hs_name(profile, profile->warnings.at[i]));
+    for (hs_notice notice = 0; ok && notice < HS_NOTICE_KINDS; notice++) {
+        if (!profile->notices[notice])
+            continue;
+        hs_text_clear(&text);
+        hs_notice_describe(&text, notice, profile->notices[notice]);
+        ok = !text.failed && say(context, text.at);
+    }
+    hs_text_free(&text);
+    return ok;
+}
+
+static void warn_of_gaps(builder *b, const hs_analysis *a) {
+    const hs_profile *p = a->profile;
+    const hs_series *series = &a->steps.series[HS_SERIES_MAIN];
+    if (!series->count && p->recorded)
+        warn_of_rank(b, "no step was taken: hotstep saw no optimizer update, backward pass or model call "
+                        "finish; call hotstep.step() to mark steps yourself");
+    if (!p->recorded && !p->events.rows.len && !p->work.rows.len)
+        warn_of_rank(b, "the trace holds no operators and no kernels");
+    if (series->slowed)
+        warn_of_rank(
+            b, "every timed step ran under the profiler, which slows it; a longer run gives true timings");
+    if (series->count && p->recorded && !p->windows.len)
+        warn_of_rank(
+            b, "no window was recorded, so there are no operators or lines, and some rules could not run");
+    if (series->guessed_fetch && series->phase_ns[HS_PHASE_FETCH] * 20 > series->mean_ns)
+        warn_of_rank(b, "there is no DataLoader, and no window showed the loop's lines, so all the time "
+                        "before each forward pass counts as data fetch");
+    if (p->recorded && p->work.rows.len)
+        warn_of_rank(
+            b, "phases are timed on the host, so queued GPU work shows in whichever phase waits for it");
+}
+
+static void keep_place(builder *b, hs_place *place) {
+    place->file = keep(b, place->file);
+    place->source = keep(b, place->source);
+}
+
+/* Ranks run the same code, so the same finding from several is said once, in its worst form. */
+static void adopt_finding(builder *b, hs_finding *finding, int64_t rank) {
+    hs_findings *findings = &b->report->findings;
+    keep_place(b, &finding->at);
+    for (size_t i = 0; i < HS_COUNT(finding->related); i++)
+        keep_place(b, &finding->related[i]);
+    finding->rank = b->input->sources.len > 1 ? rank : HS_UNKNOWN;
+    for (size_t i = 0; i < findings->len; i++) {
+        hs_finding *known = &findings->at[i], loser = *finding;
+        if (known->rule != finding->rule || !hs_place_equal(known->at, finding->at))
+            continue;
+        if (finding->severity != known->severity ? finding->severity > known->severity
+                                                 : finding->saving > known->saving) {
+            loser = *known;
+            *known = *finding;
+        }
+        known->rank = known->rank == loser.rank ? known->rank : HS_UNKNOWN;
+        hs_finding_free(&loser);
+        return;
+    }
+    b->failed |= !hs_findings_add(findings, finding);
+}
+
+int64_t hs_rank_of(const hs_profile *profile, const hs_input *input, const hs_source *source) {
+    if (profile->rank != HS_UNKNOWN)
+        return profile->rank;
+    const char *word = input->sources.len > 1 ? strcasestr(basename(source->path), "rank") : NULL;
+    const char *digits = word ? word + 4 + strspn(word + 4, "-_=") : "";
+    return *digits >= '0' && *digits <= '9' ? strtoll(digits, NULL, 10) : source - input->sources.at;
+}
+
+static void summarize(builder *b, const hs_analysis *a, hs_rank_summary *summary) {
+    memcpy(summary->series, a->steps.series, sizeof summary->series);
+    for (size_t i = 0; i < a->devices.len; i++) {
+        hs_device device = a->devices.at[i];
+        device.name = keep(b, device.name);
+        b->failed |= !hs_vec_push(&summary->devices, device);
+    }
+    for (size_t i = 0; i < a->memories.len; i++) {
+        hs_memory memory = a->memories.at[i];
+        for (hs_held_by by = 0; by < HS_HELD_BY_COUNT; by++)
+            for (hs_holder *holder = memory.holders[by]; holder->name; holder++)
+                holder->name = keep(b, holder->name);
+        b->failed |= !hs_vec_push(&summary->memories, memory);
+    }
+}
+
+static bool add_rank(void *context, hs_analysis *a, const hs_source *source) {
+    builder *b = context;
+    hs_report *report = b->report;
+    const hs_profile *p = a->profile;
+    hs_rank_summary summary = {
+        .rank = hs_rank_of(p, b->input, source),
+        .source = keep(b, source->path),
+        .torch_version = keep(b, hs_name(p, p->torch_version)),
+        .peak_rss_bytes = p->peak_rss_bytes,
+        .order = report->ranks.len,
+    };
+    if (!hs_vec_push(&report->ranks, summary))
+        return false;
+    summarize(b, a, hs_vec_last(&report->ranks));
+    hs_findings findings = {0};
+    b->failed |= !hs_advise(a, &findings);
+    for (size_t i = 0; i < findings.len; i++)
+        adopt_finding(b, &findings.at[i], summary.rank);
+    hs_vec_free(&findings);
+    b->failed |= !hs_each_warning(p, warn_of_rank, b) || !hs_waits_add(&report->waits, a);
+    warn_of_gaps(b, a);
+    if (report->ranks.len == 1) {
+        report->costs.by = a->devices.len                                                      ? HS_BY_KERNEL
+                           : p->recorded && p->windows.len && p->segments.len > p->windows.len ? HS_BY_LINE
+                                                                                               : HS_BY_OP;
+        b->failed |= !hs_table_add(&report->costs, a);
+    }
+    if (b->only && b->input->sources.len == 1) {
+        *b->only = *a;
+        *a = (hs_analysis){0};
+    }
+    return !b->failed;
+}
+
+static int by_rank(const void *left, const void *right) {
+    const hs_rank_summary *a = left, *b = right;
+    return a->rank != b->rank ? (a->rank > b->rank) - (a->rank < b->rank)
+                              : (a->order > b->order) - (a->order < b->order);
+}
+
+static int by_importance(const void *left, const void *right) {
+    const hs_finding *a = left, *b = right;
+    if (a->severity != b->severity)
+        return a->severity > b->severity ? -1 : 1;
+    return a->saving != b->saving ? (a->saving < b->saving) - (a->saving > b->saving)
+                                  : strcmp(a->rule, b->rule);
+}
+
+static void word_warnings(builder *b) {
+    hs_report *report = b->report;
+    hs_text text = {0};
+    for (size_t i = 0; i < report->pending.len; i++) {
+        const hs_warning *warning = &report->pending.at[i];
+        hs_text_clear(&text);
+        if (warning->first_source != HS_NONE && warning->sources < report->ranks.len) {
+            hs_text_printf(&text, "rank %s", hs_number(report->ranks.at[warning->first_source].rank).text);
+            hs_text_printf(&text, warning->sources > 1 ? " and %zu more: " : ": ", warning->sources - 1);
+        }
+        hs_text_add(&text, warning->text);
+        b->failed |= text.failed || !hs_vec_push(&report->warnings, keep(b, hs_text_string(&text)));
+    }
+    hs_text_free(&text);
+}
+
+static void finish(builder *b) {
+    hs_report *report = b->report;
+    if (!report->ranks.len && !b->input->torch_imported)
+        warn_of_job(b, "the job never imported torch, so there was nothing to record");
+    else if (!report->ranks.len)
+        warn_of_job(b, "no step was taken: the job imported torch, but never called a model, a DataLoader or "
+                       "an optimizer");
+    word_warnings(b);
+    hs_wait *waits = hs_new(hs_wait, report->ranks.len);
+    b->failed |= !waits;
+    if (waits && report->ranks.len > 1) {
+        hs_waits_settle(&report->waits, waits);
+        qsort(report->ranks.at, report->ranks.len, sizeof *report->ranks.at, by_rank);
+        /* Two traces of one rank are not of one moment, so their collectives cannot be compared. */
+        bool distinct = true;
+        for (size_t i = 1; i < report->ranks.len; i++)
+            distinct &= report->ranks.at[i].rank != report->ranks.at[i - 1].rank;
+        for (size_t i = 0; distinct && i < report->ranks.len; i++)
+            report->ranks.at[i].wait = waits[report->ranks.at[i].order];
+    }
+    free(waits);
+    if (report->findings.len)
+        qsort(report->findings.at, report->findings.len, sizeof *report->findings.at, by_importance);
+}
+
+hs_status hs_report_make(hs_report *report, const hs_input *input, hs_progress progress, hs_analysis *only,
+                         hs_error *err) {
+    builder b = {report, input, only, false};
+    report->is_run = input->is_run;
+    report->job = input->job;
+    hs_status status =
+        hs_each_rank(input, &(hs_rank_visitor){&b, HS_STAGE_ALL, add_rank, skip_file, progress}, err);
+    if (status == HS_OK)
+        finish(&b);
+    hs_waits_free(&report->waits);
+    hs_vec_free(&report->pending);
+    return status == HS_OK && b.failed ? hs_fail_memory(err) : status;
+}
+
+void hs_report_free(hs_report *report) {
+    for (size_t i = 0; i < report->ranks.len; i++) {
+        hs_vec_free(&report->ranks.at[i].devices);
+        hs_vec_free(&report->ranks.at[i].memories);
+    }
+    hs_vec_free(&report->ranks);
+    hs_vec_free(&report->warnings);
+    hs_findings_free(&report->findings);
+    hs_table_free(&report->costs);
+    hs_strings_free(&report->strings);
+}

@@ -1,0 +1,51 @@
+/* report.h: all that is said about a job. Each rank is reduced to a summary of fixed size as it is added, and
+ * the report keeps its own copy of every text, so no profile needs to outlive that moment. */
+#pragma once
+
+#include "advise/finding.h"
+#include "analyze/ranks.h"
+#include "analyze/table.h"
+#include "analyze/waits.h"
+
+typedef struct {
+    int64_t rank;
+    const char *source, *torch_version;
+    hs_series series[HS_SERIES_COUNT];
+    hs_devices devices;
+    hs_memories memories;
+    hs_wait wait;
+    int64_t peak_rss_bytes;
+    size_t order; /* Among the sources. */
+} hs_rank_summary;
+
+typedef struct {
+    const char *text;
+    size_t first_source, sources; /* Who gave it, and how many did. HS_NONE for the whole job. */
+} hs_warning;
+
+/* Zero-initialise it. */
+typedef struct {
+    hs_strings strings;
+    HS_VEC(hs_rank_summary) ranks; /* By rank. */
+    hs_findings findings;          /* The most important first. */
+    HS_VEC(const char *) warnings;
+    hs_table costs; /* Where the first rank's time goes: by line, kernel or operator. Not sorted. */
+    bool is_run;
+    hs_job job;
+
+    /* Only until it is finished. */
+    hs_waits waits;
+    HS_VEC(hs_warning) pending;
+} hs_report;
+
+/* Reads every source of `input`. If `only` is not NULL and there is one source, it receives that analysis. */
+hs_status hs_report_make(hs_report *report, const hs_input *input, hs_progress progress, hs_analysis *only,
+                         hs_error *err);
+void hs_report_free(hs_report *report);
+
+/* Calls `say` with each sentence about what was repaired, skipped or missing in a profile, until one fails.
+ */
+HS_MUST_USE bool hs_each_warning(const hs_profile *profile, bool (*say)(void *context, const char *text),
+                                 void *context);
+/* The rank that a source stands for: its own word, else the number in its file's name, else its position. */
+int64_t hs_rank_of(const hs_profile *profile, const hs_input *input, const hs_source *source);

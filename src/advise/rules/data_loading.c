@@ -1,0 +1,206 @@
+/* data-loading: steps wait for the next batch. */
+#include "advise/rule.h"
+#include "analyze/attribute.h"
+#include "analyze/feeding.h"
+#include "analyze/passes.h"
+#include "base/units.h"
+
+#include <math.h>
+
+#define LEAST_STEP_SHARE 0.20
+#define LEAST_RUN_SHARE 0.15
+/* Under both of these, the wait is what any DataLoader costs, next to a very small model. */
+#define LEAST_WAIT_NS HS_MS
+#define SLOW_SAMPLE_NS (200 * HS_US)
+/* Under this, the dataset does no work of its own, and workers would cost more than they save. */
+#define CHEAP_SAMPLE_NS (25 * HS_US)
+
+/* How one series of steps waits. */
+typedef struct {
+    const hs_series *series;
+    int64_t step_ns;        /* In the mean step. */
+    const hs_span *longest; /* Stands for the loader. NULL in a hand-written loop. */
+    uint32_t workers;       /* HS_NONE for some, but how many is not known. */
+    hs_scope_id slow_line, asked_at;
+    double slow_share; /* Of the wait, in that line's function. */
+    double saving;
+} wait;
+
+static uint32_t workers_of(const hs_case *c, const hs_span *fetch) {
+    if (!c->profile->recorded)
+        return strstr(hs_name(c->profile, fetch->subject), "MultiProcessing") ? HS_NONE : 0;
+    const hs_loader *loader = hs_case_loader(c, fetch->subject);
+    return loader ? loader->workers : 0;
+}
+
+/* Starting and stopping workers is another fault than slow data, so it is left out. */
+static void measure_loader(const hs_case *c, hs_series_id id, wait *w) {
+    int64_t total_ns = 0;
+    bool starting = true;
+    uint32_t loader = HS_NONE, workers = 0;
+    for (size_t i = 0; i < c->profile->spans.len; i++) {
+        const hs_span *span = &c->profile->spans.at[i];
+        if (span->kind != HS_SPAN_FETCH)
+            continue;
+        if (span->subject != loader)
+            workers = workers_of(c, span);
+        loader = span->subject;
+        bool steady = !workers || (!starting && hs_span_completes(span, HS_SPAN_FETCH));
+        starting = span->flags & HS_SPAN_OPENING;
+        const hs_step *step = hs_step_of(&c->a->steps, i);
+        if (!steady || !step || !step->timed || step->series != id)
+            continue;
+        total_ns += span->dur_ns;
+        if (hs_span_completes(span, HS_SPAN_FETCH) && (!w->longest || span->dur_ns > w->longest->dur_ns)) {
+            w->longest = span;
+            w->workers = workers;
+        }
+    }
+    w->step_ns = w->longest ? total_ns / w->series->timed : 0;
+}
+
+static bool ran_in_series(const hs_case *c, const hs_scope *scope, hs_series_id id) {
+    return scope->window != HS_NONE && c->a->steps.windows[scope->window].series == id;
+}
+
+/* Finds the user's slowest line behind the wait, and takes off what another finding explains. */
+static bool find_slow_line(const hs_case *c, hs_series_id id, wait *w) {
+    const hs_profile *p = c->profile;
+    bool *chosen = hs_new(bool, p->scopes.len);
+    uint8_t *labels = hs_feeding_labels(p);
+    bool ok = chosen && labels;
+    int64_t total_ns = 0, explained_ns = 0, function_ns = 0;
+    for (hs_scope_id i = 0; ok && p->recorded && i < p->scopes.len; i++) {
+        const hs_scope *scope = &p->scopes.at[i];
+        if (w->longest)
+            chosen[i] = scope->kind == HS_SCOPE_ACTIVITY
+                            ? scope->line == HS_SPAN_FETCH && scope->parent == w->longest->scope
+                            : scope->parent != HS_NONE && chosen[scope->parent];
+        else
+            chosen[i] = (labels[i] == HS_FEED_MAKES || labels[i] == HS_FEED_MAKES_INLINE) &&
+                        ran_in_series(c, scope, id);
+        *(c->explained[i] ? &explained_ns : &total_ns) += chosen[i] ? c->a->costs[i].self_ns : 0;
+    }
+    if (explained_ns)
+        w->step_ns = hs_scale(w->step_ns, hs_share(total_ns, total_ns + explained_ns));
+    w->slow_line = ok ? hs_case_hottest_line(c, chosen, &function_ns, &ok) : HS_NONE;
+    w->slow_share = hs_share(function_ns, total_ns + explained_ns);
+    w->asked_at = w->longest ? w->longest->scope : w->slow_line;
+    while (!w->longest && w->asked_at != HS_NONE && p->scopes.at[w->asked_at].parent != HS_NONE &&
+           chosen[p->scopes.at[w->asked_at].parent] &&
+           labels[p->scopes.at[w->asked_at].parent] == labels[w->asked_at])
+        w->asked_at = p->scopes.at[w->asked_at].parent;
+    free(chosen);
+    free(labels);
+    return ok;
+}
+
+/* A device may go on with queued work while the host waits; only the rest of the wait costs anything. */
+static double unhidden_share(const hs_case *c) {
+    const hs_device *device = c->a->devices.len ? c->a->devices.at : NULL;
+    return device && device->fetch_ns ? hs_share(device->idle_by_ns[HS_IDLE_DATA], device->fetch_ns) : 1;
+}
+
+static bool measure(const hs_case *c, hs_series_id id, wait *w) {
+    *w = (wait){.series = &c->a->steps.series[id], .slow_line = HS_NONE, .asked_at = HS_NONE};
+    if (w->series->count < 2 || w->series->guessed_fetch)
+        return true;
+    if (w->series->hand_fed)
+        w->step_ns = w->series->phase_ns[HS_PHASE_FETCH];
+    else
+        measure_loader(c, id, w);
+    if (w->step_ns && !find_slow_line(c, id, w))
+        return false;
+    double share = hs_share(w->step_ns, w->series->mean_ns) * unhidden_share(c);
+    bool slow = w->step_ns >= LEAST_WAIT_NS || (w->longest && w->series->samples > 0 &&
+                                                (double)w->step_ns / w->series->samples >= SLOW_SAMPLE_NS);
+    w->saving = slow && share >= LEAST_STEP_SHARE ? share * w->series->run_share : 0;
+    return true;
+}
+
+static hs_place loader_place(const hs_case *c, const wait *w) {
+    const hs_loader *loader = w->longest ? hs_case_loader(c, w->longest->subject) : NULL;
+    return hs_place_of(c->profile, loader && loader->made_at != HS_NONE ? loader->made_at : w->asked_at);
+}
+
+static void describe(const hs_case *c, const wait *w, hs_finding *f) {
+    const hs_profile *p = c->profile;
+    double share = hs_share(w->step_ns, w->series->mean_ns);
+    hs_say_function(&f->message, p, w->asked_at,
+                    w->series == c->a->steps.series ? "the loop" : "the evaluation loop");
+    hs_text_printf(&f->message, " spends %s of its time waiting for data",
+                   share > 0.5 ? "most" : hs_percent(share).text);
+    hs_text_printf(&f->detail, "each step waits %s of its %s", hs_duration(w->step_ns).text,
+                   hs_duration(w->series->mean_ns).text);
+    if (w->slow_share >= 0.25) {
+        hs_place slow = hs_place_of(p, w->slow_line);
+        hs_text_printf(&f->detail, ", %s of that in ", hs_duration(hs_scale(w->step_ns, w->slow_share)).text);
+        hs_say_function(&f->detail, p, w->slow_line, "the code");
+        hs_text_printf(&f->detail, " at %s:%u", slow.file, slow.line);
+    }
+    if (c->a->devices.len)
+        hs_text_printf(&f->detail, "; the GPU sits idle for %s of the wait",
+                       hs_percent(unhidden_share(c)).text);
+    if (w->longest && !w->workers)
+        hs_text_add(&f->detail, "; the loader has no workers");
+}
+
+static void prescribe(const hs_case *c, const wait *w, hs_finding *f) {
+    int64_t cores = c->profile->cores, rest_ns = hs_max(1, w->series->mean_ns - w->step_ns);
+    hs_place slow = w->slow_share >= 0.25 ? hs_place_of(c->profile, w->slow_line) : (hs_place){0};
+    bool cheap = c->profile->recorded && w->series->samples > 0 &&
+                 (double)w->step_ns / w->series->samples < CHEAP_SAMPLE_NS;
+    bool cores_free = cores == HS_UNKNOWN || (cores > 1 && w->workers < cores);
+    f->at = loader_place(c, w);
+    if (w->longest && !w->workers && cheap) {
+        f->severity = slow.file || f->saving >= 0.5 ? HS_WARNING : HS_NOTE;
+        hs_text_add(&f->fix, "the samples are cheap, but each is fetched by itself: index whole batches at "
+                             "once, as in x[indices]");
+    } else if (w->longest && w->workers == HS_NONE) {
+        hs_text_add(&f->fix,
+                    "raise num_workers if cores are free; if not, cache or cheapen the dataset's work");
+    } else if (w->longest && cores_free) {
+        /* Enough to make batches as fast as the rest of the step uses them, and one to spare. */
+        int64_t wanted =
+            (int64_t)ceil(hs_share(w->series->mean_ns, rest_ns) * fmax(1, w->workers)) + !w->workers;
+        wanted = cores == HS_UNKNOWN ? hs_max(wanted, 4) : hs_min(hs_max(wanted, 2), hs_min(cores, 16));
+        hs_text_printf(&f->fix, "try num_workers=%d, persistent_workers=True",
+                       (int)hs_max(wanted, w->workers + 1));
+        if (slow.file)
+            hs_text_add(&f->fix, ", or compute that line's result once and keep it");
+    } else {
+        hs_place asked = f->at;
+        f->at = slow.file ? slow : asked;
+        hs_finding_relate(f, asked, w->longest ? "the loader" : "the loop asks for a batch");
+        hs_text_add(&f->fix, w->longest ? "no core is free for more workers, so compute the samples once and "
+                                          "keep them, or make them cheaper"
+                                        : "compute this once before the loop, or move it into a Dataset "
+                                          "behind a DataLoader with workers");
+    }
+    hs_finding_relate(f, slow, "the slow line");
+    hs_finding_promise(f);
+}
+
+bool hs_rule_data_loading(hs_case *c) {
+    wait waits[HS_SERIES_COUNT];
+    if (!measure(c, HS_SERIES_MAIN, &waits[0]) || !measure(c, HS_SERIES_EVALUATION, &waits[1]))
+        return false;
+    const wait *worst = &waits[waits[1].saving > waits[0].saving], *other = &waits[worst == waits];
+    if (worst->saving + other->saving < LEAST_RUN_SHARE)
+        return true;
+    hs_finding f = {
+        .rule = "data-loading",
+        .severity = HS_WARNING,
+        .saving = worst->saving + other->saving,
+        .evidence = {{"wait_us", (double)worst->step_ns / HS_US},
+                     {"step_us", (double)worst->series->mean_ns / HS_US},
+                     {"step_share", hs_share(worst->step_ns, worst->series->mean_ns)},
+                     {"steps", (double)worst->series->timed}},
+    };
+    describe(c, worst, &f);
+    prescribe(c, worst, &f);
+    if (other->saving > 0)
+        hs_finding_relate(&f, loader_place(c, other),
+                          other == waits ? "training waits too" : "evaluation waits too");
+    return hs_findings_add(c->out, &f);
+}

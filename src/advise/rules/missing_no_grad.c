@@ -1,0 +1,115 @@
+/* missing-no-grad: forward passes build graphs that no backward pass uses. */
+#include "advise/rule.h"
+#include "analyze/passes.h"
+#include "base/units.h"
+
+/* What building the graph adds to a forward pass on a CPU. It varies with the model; docs/rules.md has
+ * figures. */
+#define GRAPH_SHARE 0.15
+/* Shares of the run that such passes must take to be a warning. Inside a training step the bar is higher,
+ * since a detached generator or target network is common and cheap. */
+#define LEAST_SHARE 0.005
+#define LEAST_SHARE_IN_STEP 0.25
+#define LEAST_SHARE_OF_ONE_CALL 0.05
+
+/* The unused passes made by one function. */
+typedef struct {
+    hs_scope_id scope, other_scope;
+    int64_t calls;
+    double share; /* Of the run. */
+    bool in_step, eval_mode, after_training;
+} waste;
+
+typedef HS_VEC(waste) wastes;
+
+static bool is_unused(const hs_case *c, const hs_span *span, bool in_step) {
+    if (!hs_span_completes(span, HS_SPAN_FORWARD) || !(span->flags & HS_SPAN_GRAPH) || span->used)
+        return false;
+    /* A hook may have carried an inner result into the loss, though the output went unused. */
+    return !in_step || (span->scope != HS_NONE && !c->totals[span->scope].backward_ns);
+}
+
+static bool add_pass(const hs_case *c, wastes *found, hs_map *index, const hs_span *span, waste seen) {
+    const hs_scope *scope = span->scope == HS_NONE ? &(hs_scope){0} : &c->profile->scopes.at[span->scope];
+    uint32_t *slot = hs_map_slot(index, hs_key(scope->file, scope->first_line * 2 + seen.in_step));
+    if (!slot || (*slot == HS_NONE && !hs_vec_reserve(found, found->len + 1)))
+        return false;
+    if (*slot == HS_NONE) {
+        *slot = (uint32_t)found->len++;
+        found->at[*slot] = seen;
+        return true;
+    }
+    waste *sum = &found->at[*slot];
+    sum->calls++;
+    sum->share += seen.share;
+    sum->after_training |= seen.after_training;
+    if (sum->scope != HS_NONE && scope->line != c->profile->scopes.at[sum->scope].line)
+        sum->other_scope = span->scope;
+    return true;
+}
+
+static bool find_waste(const hs_case *c, wastes *found, bool *trains) {
+    const hs_profile *p = c->profile;
+    for (size_t i = 0; i < p->spans.len; i++)
+        *trains |= p->spans.at[i].kind == HS_SPAN_BACKWARD || p->spans.at[i].kind == HS_SPAN_OPTIMIZER;
+    hs_map index = {0};
+    bool ok = true, trained = false;
+    for (size_t i = 0; ok && i < p->spans.len; i++) {
+        const hs_span *span = &p->spans.at[i];
+        const hs_step *step = hs_step_of(&c->a->steps, i);
+        trained |= span->kind == HS_SPAN_BACKWARD;
+        bool in_step = step && *trains && step->series == HS_SERIES_MAIN;
+        if (!step || !is_unused(c, span, in_step))
+            continue;
+        const hs_series *series = &c->a->steps.series[step->series];
+        double share =
+            step->timed ? hs_share(span->dur_ns, series->mean_ns * series->timed) * series->run_share : 0;
+        ok = add_pass(
+            c, found, &index, span,
+            (waste){span->scope, HS_NONE, 1, share, in_step, span->flags & HS_SPAN_EVAL_MODE, trained});
+    }
+    hs_map_free(&index);
+    return ok;
+}
+
+static bool report(hs_case *c, const waste *w, hs_severity severity) {
+    const hs_profile *p = c->profile;
+    hs_finding f = {
+        .rule = "missing-no-grad",
+        .severity = severity,
+        .at = hs_place_of(p, w->scope),
+        .saving = w->share * GRAPH_SHARE,
+        .evidence = {{"calls", (double)w->calls}, {"run_share", w->share}},
+    };
+    hs_finding_relate(&f, hs_place_of(p, w->other_scope), "this call too");
+    hs_say_function(&f.message, p, w->scope, p->recorded ? "this line" : "the model");
+    hs_text_add(&f.message, " builds autograd graphs that no backward pass uses");
+    hs_text_printf(&f.detail, "%s forward pass%s, %s of the run, kept every layer's activations for nothing",
+                   hs_number(w->calls).text, w->calls == 1 ? "" : "es", hs_percent(w->share).text);
+    if (w->eval_mode)
+        hs_text_add(&f.detail, "; eval() does not turn autograd off");
+    hs_text_add(&f.fix, p->recorded ? "run this call" : "if these passes are only inference, run them");
+    hs_text_add(&f.fix, " under `with torch.no_grad():`, which also frees that memory");
+    hs_finding_promise(&f);
+    return hs_findings_add(c->out, &f);
+}
+
+bool hs_rule_missing_no_grad(hs_case *c) {
+    wastes found = {0};
+    bool trains = false, ok = find_waste(c, &found, &trains);
+    for (size_t i = 0; ok && i < found.len; i++) {
+        const waste *w = &found.at[i];
+        /* One call is usually a check of shapes, or a step that was never finished. */
+        if (w->calls == 1 &&
+            !(w->share >= LEAST_SHARE_OF_ONE_CALL &&
+              (w->eval_mode || (w->after_training && c->profile->recorded))) &&
+            (trains || c->profile->recorded))
+            continue;
+        /* A trace of a single pass may simply have stopped before its backward. */
+        bool costly = w->share >= (w->in_step ? LEAST_SHARE_IN_STEP : LEAST_SHARE) &&
+                      (w->calls > 1 || c->profile->recorded);
+        ok = c->profile->cut_off || report(c, w, costly ? HS_WARNING : HS_NOTE);
+    }
+    hs_vec_free(&found);
+    return ok;
+}

@@ -1,0 +1,168 @@
+/* tiny-batch: the batch is so small that the fixed cost of each call rules, or the device is mostly empty. */
+#include "advise/rule.h"
+#include "analyze/feeding.h"
+#include "analyze/passes.h"
+#include "analyze/shapes.h"
+#include "base/units.h"
+
+enum { LARGEST_TINY_BATCH = 4, SUGGESTED_BATCH = 32, LEAST_STEPS = 3 };
+#define LEAST_FIXED_SHARE 0.60
+#define LEAST_RUN_SHARE 0.10
+/* About where an operator's work on its input equals its fixed cost: dispatch, and one walk over its weights.
+ */
+#define BREAK_EVEN_ELEMENTS 32768.0
+
+typedef struct {
+    hs_series_id id;
+    const hs_span *forward; /* One that stands for all. */
+    const hs_loader *loader;
+    int64_t calls, tiny_calls, watched_ns;
+    double scaling_ns; /* The part of `watched_ns` that a larger batch would multiply. */
+    bool fed, trains;
+} survey;
+
+static double scaling_ns(const hs_case *c, hs_row row) {
+    const hs_profile *p = c->profile;
+    hs_inputs inputs = hs_inputs_parse(hs_name(p, p->details.at[p->events.detail[row]].shapes));
+    const hs_dims *data =
+        &inputs.at[hs_starts_with(hs_name(p, p->events.name[row]), "aten::embedding") ? 1 : 0];
+    /* No shape, as with a list of tensors or a compiled graph, must not pass for a small one. */
+    double elements = hs_dims_product(data, 0, data->len), dur_ns = (double)p->events.dur_ns[row];
+    return data->len ? dur_ns * elements / (elements + BREAK_EVEN_ELEMENTS)
+                     : (double)hs_max(0, p->events.dur_ns[row] - 20 * HS_US);
+}
+
+static void watch(const hs_case *c, const hs_span *forward, survey *s) {
+    const hs_events *events = &c->profile->events;
+    int64_t ops = 0;
+    size_t row = hs_count_until(events->start_ns, events->rows.len, sizeof(int64_t), forward->start_ns - 1);
+    for (; row < events->rows.len && events->start_ns[row] < forward->start_ns + forward->dur_ns; row++) {
+        if (c->a->outer_op[row] == row && events->thread[row] == c->a->main_thread) {
+            s->scaling_ns += scaling_ns(c, (hs_row)row);
+            ops++;
+        }
+    }
+    s->watched_ns += ops ? forward->dur_ns : 0;
+}
+
+static survey take_survey(const hs_case *c, hs_series_id id) {
+    const hs_profile *p = c->profile;
+    survey s = {.id = id};
+    uint32_t loader = HS_NONE;
+    for (size_t i = 0; i < p->spans.len; i++)
+        s.trains |= id == HS_SERIES_MAIN && p->spans.at[i].kind == HS_SPAN_BACKWARD;
+    for (size_t i = 0; i < p->spans.len; i++) {
+        const hs_span *span = &p->spans.at[i];
+        const hs_step *step = hs_step_of(&c->a->steps, i);
+        if (!step || step->series != id)
+            continue;
+        if (hs_span_completes(span, HS_SPAN_FETCH))
+            loader = span->subject;
+        if (!hs_span_completes(span, HS_SPAN_FORWARD) || (s.trains && !span->used))
+            continue;
+        s.calls++;
+        if (!span->batch || span->batch > LARGEST_TINY_BATCH ||
+            (span->scope != HS_NONE && c->explained[span->scope]))
+            continue;
+        if (!s.tiny_calls++) {
+            s.forward = span;
+            s.fed = step->fed;
+            s.loader = step->fed && p->recorded ? hs_case_loader(c, loader) : NULL;
+        }
+        if (step->window != HS_NONE || !p->recorded)
+            watch(c, span, &s);
+    }
+    return s;
+}
+
+/* The share of forward and backward time that does not grow with the batch. */
+static double fixed_share(const hs_case *c, const survey *s) {
+    if (!c->a->devices.len)
+        return s->watched_ns ? 1 - s->scaling_ns / (double)s->watched_ns : 0;
+    const hs_device *device = c->a->devices.at;
+    int64_t starved_ns = device->idle_by_ns[HS_IDLE_LAUNCHING] + device->idle_by_ns[HS_IDLE_PYTHON];
+    return device->idle_ns == HS_UNKNOWN ? 0 : hs_share(starved_ns, starved_ns + device->busy_ns);
+}
+
+/* The line that gives the size, if the source shows it; else the one that makes the batch. */
+static bool locate(const hs_case *c, const survey *s, hs_finding *f) {
+    const hs_profile *p = c->profile;
+    bool by_loader = s->loader && s->loader->made_at != HS_NONE && s->loader->batch == s->forward->batch;
+    hs_scope_id user = by_loader ? s->loader->made_at : s->forward->scope;
+    if (user == HS_NONE)
+        return true;
+    hs_place used = f->at = hs_place_of(p, user), defined = {0};
+    for (size_t i = 0; i < p->lines.len; i++) {
+        const hs_lines *note = &p->lines.at[i];
+        if (note->kind == HS_LINES_SET_BATCH_SIZE && note->file == p->scopes.at[user].file &&
+            note->last == used.line)
+            *(note->text ? &defined : &f->at) = hs_place_at(p, note->file, note->first);
+    }
+    uint8_t *labels = hs_feeding_labels(p);
+    hs_place made = {0};
+    for (hs_scope_id id = 0; labels && !by_loader && id < p->scopes.len; id++)
+        if (labels[id] == HS_FEED_MAKES && p->scopes.at[id].parent == p->scopes.at[user].parent &&
+            c->totals[id].ops && !made.file)
+            made = hs_place_of(p, id);
+    if (!by_loader)
+        f->at = defined.file ? defined : made.file ? made : used;
+    hs_finding_relate(f, defined, "the size is set here");
+    hs_finding_relate(f, made, "the batch is made here");
+    hs_finding_relate(f, used, by_loader ? "the loader" : "the model's call");
+    free(labels);
+    return labels != NULL;
+}
+
+static bool check_series(hs_case *c, hs_series_id id, hs_finding *f) {
+    const hs_series *series = &c->a->steps.series[id];
+    survey s = take_survey(c, id);
+    /* Forward passes with no loader behind them may be generation or serving, where the batch is not a
+     * choice. */
+    if (series->count < LEAST_STEPS || !s.forward || s.tiny_calls * 2 <= s.calls || !(s.trains || s.fed))
+        return true;
+    double fixed = fixed_share(c, &s);
+    int64_t model_ns = series->phase_ns[HS_PHASE_FORWARD] + series->phase_ns[HS_PHASE_LOSS] +
+                       series->phase_ns[HS_PHASE_BACKWARD];
+    int64_t fixed_ns = hs_scale(model_ns, fixed) + series->phase_ns[HS_PHASE_OPTIMIZER];
+    uint32_t batch = s.forward->batch;
+    double saving =
+        hs_share(fixed_ns, series->mean_ns) * series->run_share * (1 - hs_share(batch, SUGGESTED_BATCH));
+    if (fixed < LEAST_FIXED_SHARE || saving < LEAST_RUN_SHARE)
+        return true;
+    if (f->rule) {
+        f->saving += saving;
+        hs_finding_relate(f, hs_place_of(c->profile, s.loader ? s.loader->made_at : HS_NONE),
+                          "evaluation has a tiny batch too");
+        return true;
+    }
+    *f = (hs_finding){
+        .rule = "tiny-batch",
+        .severity = HS_WARNING,
+        .saving = saving,
+        .evidence = {{"batch_size", batch}, {"fixed_share", fixed}, {"fixed_us", (double)fixed_ns / HS_US}},
+    };
+    hs_say_function(&f->message, c->profile, s.forward->scope,
+                    id == HS_SERIES_MAIN ? "the loop" : "the evaluation loop");
+    hs_text_printf(&f->message, " gives the model only %u sample%s at a time", batch, hs_plural(batch));
+    if (c->a->devices.len)
+        hs_text_printf(&f->detail, "the GPU waits for its next small kernel %s of the time",
+                       hs_percent(fixed).text);
+    else
+        hs_text_printf(&f->detail,
+                       "about %s of each %s step goes on overhead that a larger batch would pay only once",
+                       hs_duration(fixed_ns).text, hs_duration(series->mean_ns).text);
+    hs_text_printf(&f->fix, "try %s%d%s", s.fed ? "batch_size=" : "batches of ", SUGGESTED_BATCH,
+                   s.trains ? " (this changes the optimisation, so check the learning rate and the loss)"
+                            : "");
+    return locate(c, &s, f);
+}
+
+bool hs_rule_tiny_batch(hs_case *c) {
+    hs_finding f = {0};
+    if (!check_series(c, HS_SERIES_MAIN, &f) || !check_series(c, HS_SERIES_EVALUATION, &f)) {
+        hs_finding_free(&f);
+        return false;
+    }
+    hs_finding_promise(&f);
+    return !f.rule || hs_findings_add(c->out, &f);
+}

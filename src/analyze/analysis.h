@@ -1,0 +1,62 @@
+/* analysis.h: everything that is worked out about one profile, in three stages, so that a plain table of
+ * operators does not pay for a diagnosis. Each stage is linear in the profile, or nearly. */
+#pragma once
+
+#include "analyze/devices.h"
+#include "analyze/memory.h"
+#include "analyze/steps.h"
+#include "analyze/traits.h"
+#include "profile/profile.h"
+
+typedef enum { HS_STAGE_NONE, HS_STAGE_TREE, HS_STAGE_SCOPES, HS_STAGE_ALL } hs_stage;
+
+/* What a scope costs, without the scopes inside it, and with the backward work that it caused. */
+typedef struct {
+    int64_t self_ns;
+    int64_t op_ns, backward_ns; /* Parts of `self_ns`; the second is a part of the first. */
+    int64_t ops;                /* Outermost forward operators. */
+    int64_t device_ns;
+    int64_t host_bytes, device_bytes; /* Allocated; frees are not taken off. */
+} hs_cost;
+
+typedef struct hs_analysis {
+    hs_profile *profile;
+    hs_stage stage;
+
+    /* HS_STAGE_TREE */
+    uint16_t *traits;             /* For each string that names an event. */
+    hs_row *parent;               /* For each event; HS_NONE for a root. Nests as torch's tables do. */
+    hs_row *launch;               /* For each row of work, the call that launched it, or HS_NONE. */
+    HS_VEC(hs_row) lost_launches; /* Calls whose kernels are not in the trace. */
+    int64_t launches;
+
+    /* HS_STAGE_SCOPES */
+    hs_row *outer_op;     /* For each event, the outermost operator that is or holds it, or HS_NONE. */
+    uint16_t main_thread; /* The one that drives the training. */
+    hs_scope_id *scope;   /* For each event. NULL if the profile has no scopes. */
+    hs_row *allocator;    /* For each allocation, the innermost event around it, or HS_NONE. */
+    hs_cost *costs;       /* For each scope. */
+
+    /* HS_STAGE_ALL */
+    hs_steps steps;
+    hs_devices devices;
+    hs_memories memories;
+} hs_analysis;
+
+/* Start from {.profile = sealed_profile}; the analysis then owns it. After a failure, only free it. */
+HS_MUST_USE bool hs_analysis_reach(hs_analysis *analysis, hs_stage stage);
+void hs_analysis_free(hs_analysis *analysis);
+
+static inline bool hs_event_is(const hs_analysis *a, hs_row row, unsigned traits) {
+    return a->traits[a->profile->events.name[row]] & traits;
+}
+
+static inline bool hs_event_is_backward(const hs_analysis *a, hs_row row) {
+    const hs_events *events = &a->profile->events;
+    return events->kind[row] == HS_EVENT_BACKWARD_OP ||
+           (events->kind[row] == HS_EVENT_OP && hs_event_is(a, row, HS_IS_BACKWARD));
+}
+
+static inline hs_scope_id hs_event_scope(const hs_analysis *a, hs_row row) {
+    return a->scope && row != HS_NONE ? a->scope[row] : HS_NONE;
+}

@@ -1,0 +1,130 @@
+#include "analyze/feeding.h"
+
+#include "analyze/attribute.h"
+#include "analyze/series.h"
+
+/* A line may be noted more than once, for several models; making a batch outranks the rest. -1 if never. */
+static int label_of_line(const hs_lines *notes, size_t len, const hs_scope *scope) {
+    int label = -1;
+    for (size_t i = 0; i < len; i++) {
+        if (notes[i].file != scope->file || scope->line < notes[i].first || scope->line > notes[i].last)
+            continue;
+        int noted = notes[i].kind == HS_LINES_MAKE_BATCH      ? HS_FEED_MAKES
+                    : notes[i].kind == HS_LINES_PREPARE_BATCH ? HS_FEED_PREPARES
+                                                              : HS_FEED_NONE;
+        label = noted > label ? noted : label;
+    }
+    return label;
+}
+
+uint8_t *hs_feeding_labels(const hs_profile *p) {
+    uint8_t *labels = hs_new(uint8_t, p->scopes.len);
+    hs_lines *notes = hs_new(hs_lines, p->lines.len);
+    if (!labels || !notes) {
+        free(labels);
+        free(notes);
+        return NULL;
+    }
+    size_t len = 0;
+    for (size_t i = 0; i < p->lines.len; i++)
+        if (p->lines.at[i].kind >= HS_LINES_MAKE_BATCH && p->lines.at[i].kind <= HS_LINES_BESIDE_BATCH)
+            notes[len++] = p->lines.at[i];
+
+    /* Until the pass below overwrites it, a label says whether the scope leads to a model's call. */
+    for (size_t i = 0; i < p->spans.len; i++)
+        if (p->spans.at[i].kind == HS_SPAN_FORWARD)
+            for (hs_scope_id id = p->spans.at[i].scope; id != HS_NONE && !labels[id];
+                 id = p->scopes.at[id].parent)
+                labels[id] = true;
+    for (size_t i = 0; i < p->scopes.len; i++) {
+        const hs_scope *scope = &p->scopes.at[i];
+        int label = scope->kind == HS_SCOPE_LINE ? label_of_line(notes, len, scope) : -1;
+        if (scope->kind == HS_SCOPE_ACTIVITY)
+            label = scope->line == HS_SPAN_OVERHEAD ? HS_FEED_OVERHEAD : HS_FEED_NONE;
+        else if (label == HS_FEED_MAKES && labels[i])
+            label = HS_FEED_MAKES_INLINE;
+        labels[i] = label >= 0                 ? (uint8_t)label
+                    : scope->parent != HS_NONE ? labels[scope->parent]
+                                               : HS_FEED_NONE;
+    }
+    free(notes);
+    return labels;
+}
+
+/* How the windows' gaps of one sort were spent. */
+typedef struct {
+    int64_t total_ns, fetch_ns, prep_ns;
+} split;
+
+static bool split_gap(hs_analysis *a, const uint8_t *labels, const hs_gap *gap, split *sum) {
+    const hs_profile *p = a->profile;
+    for (size_t i = hs_segment_at(p, gap->start_ns);
+         i < p->segments.len && (!i || p->segments.at[i - 1].end_ns < gap->end_ns); i++) {
+        hs_scope_id scope = p->segments.at[i].scope;
+        if (scope == HS_NONE || labels[scope] == HS_FEED_OVERHEAD)
+            continue;
+        int64_t dur_ns = hs_segment_overlap(p, i, gap->start_ns, gap->end_ns),
+                end_ns = hs_min(gap->end_ns, p->segments.at[i].end_ns);
+        sum->total_ns += dur_ns;
+        sum->prep_ns += labels[scope] == HS_FEED_PREPARES && gap->is_lead ? dur_ns : 0;
+        if (labels[scope] == HS_FEED_MAKES || (labels[scope] == HS_FEED_MAKES_INLINE && gap->is_lead)) {
+            sum->fetch_ns += dur_ns;
+            if (!hs_intervals_add(&a->steps.hand_fetches, end_ns - dur_ns, end_ns))
+                return false;
+        }
+    }
+    return true;
+}
+
+static void share_out(hs_step *step, int64_t usual_lead_ns, split lead, split loss) {
+    /* A lead far above the usual holds something that the window did not see, such as a checkpoint. */
+    int64_t lead_ns = hs_min(step->lead_ns, 4 * usual_lead_ns);
+    int64_t fetch_ns = hs_scale(lead_ns, hs_share(lead.fetch_ns, lead.total_ns));
+    int64_t prep_ns = hs_scale(lead_ns, hs_share(lead.prep_ns, lead.total_ns));
+    int64_t prefetch_ns = hs_scale(step->phase_ns[HS_PHASE_LOSS], hs_share(loss.fetch_ns, loss.total_ns));
+    step->phase_ns[HS_PHASE_FETCH] += fetch_ns + prefetch_ns;
+    step->phase_ns[HS_PHASE_PREP] += prep_ns;
+    step->phase_ns[HS_PHASE_LOSS] -= prefetch_ns;
+    step->phase_ns[HS_PHASE_OTHER] += step->lead_ns - fetch_ns - prep_ns;
+    step->lead_ns = 0;
+}
+
+static void share_out_series(hs_steps *steps, hs_series_id id, split lead, split loss, int64_t *leads) {
+    hs_series *series = &steps->series[id];
+    series->guessed_fetch = series->hand_fed && !lead.total_ns;
+    if (series->guessed_fetch)
+        lead = (split){.total_ns = 1, .fetch_ns = 1};
+    size_t len = 0;
+    for (size_t i = 0; series->hand_fed && i < steps->list.len; i++)
+        if (steps->list.at[i].series == id && steps->list.at[i].lead_ns)
+            leads[len++] = steps->list.at[i].lead_ns;
+    int64_t usual_lead_ns = hs_min(hs_quantile(leads, len, 0.5), INT64_MAX / 4);
+    series->guessed_fetch &= len > 0;
+    for (size_t i = 0; i < steps->list.len; i++)
+        if (steps->list.at[i].series == id)
+            share_out(&steps->list.at[i], usual_lead_ns, lead, loss);
+}
+
+bool hs_feeding_share_out(hs_analysis *a) {
+    hs_steps *steps = &a->steps;
+    int64_t unfed_majority[HS_SERIES_COUNT] = {0};
+    for (size_t i = 0; i < steps->list.len; i++)
+        unfed_majority[steps->list.at[i].series] += steps->list.at[i].fed ? -1 : 1;
+    for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++)
+        steps->series[id].hand_fed = a->profile->recorded && unfed_majority[id] > 0;
+
+    uint8_t *labels = hs_feeding_labels(a->profile);
+    int64_t *leads = hs_new(int64_t, steps->list.len);
+    split lead[HS_SERIES_COUNT] = {0}, loss[HS_SERIES_COUNT] = {0};
+    bool ok = labels && leads;
+    for (size_t i = 0; ok && i < steps->gaps.len; i++) {
+        const hs_gap *gap = &steps->gaps.at[i];
+        if (steps->series[gap->series].hand_fed)
+            ok = split_gap(a, labels, gap, gap->is_lead ? &lead[gap->series] : &loss[gap->series]);
+    }
+    for (hs_series_id id = 0; ok && id < HS_SERIES_COUNT; id++)
+        share_out_series(steps, id, lead[id], loss[id], leads);
+    free(labels);
+    free(leads);
+    return ok;
+}

@@ -1,0 +1,18 @@
+/* feeding.h: the data phases of a loop that has no DataLoader. No hook sees such a loop make its batch, so
+ * the time before each forward pass is shared out as it was in the window, where every line is timed. */
+#pragma once
+
+#include "analyze/analysis.h"
+
+typedef enum {
+    HS_FEED_NONE,
+    HS_FEED_PREPARES,
+    HS_FEED_MAKES,
+    HS_FEED_MAKES_INLINE, /* In the arguments of the model's call, so only until that call begins. */
+    HS_FEED_OVERHEAD,
+} hs_feed;
+
+/* The part that each scope plays; the caller frees them. NULL for lack of memory. */
+uint8_t *hs_feeding_labels(const hs_profile *profile);
+/* Empties every step's `lead_ns` into its phases. */
+HS_MUST_USE bool hs_feeding_share_out(hs_analysis *a);

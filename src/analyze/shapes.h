@@ -1,0 +1,21 @@
+/* shapes.h: the sizes in an operator's inputs, as numbers. */
+#pragma once
+
+#include "base/base.h"
+
+enum { HS_MAX_INPUTS = 12, HS_MAX_DIMS = 8 };
+
+typedef struct {
+    int len;
+    double at[HS_MAX_DIMS]; /* Products of sizes may pass 64 bits in a damaged trace. */
+} hs_dims;
+
+/* Inputs past the ones given have no dimensions. */
+typedef struct {
+    hs_dims at[HS_MAX_INPUTS];
+} hs_inputs;
+
+/* Reads hs_detail's `shapes` or `values`. A scalar value comes out as one dimension, and True as 1. */
+hs_inputs hs_inputs_parse(const char *text);
+/* The product of the sizes from `first` up to, but not including, `end`. */
+double hs_dims_product(const hs_dims *dims, int first, int end);

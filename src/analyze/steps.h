@@ -1,0 +1,80 @@
+/* steps.h: the run as a series of steps, each split into phases. docs/recording.md gives the definitions. */
+#pragma once
+
+#include "base/intervals.h"
+#include "profile/profile.h"
+
+struct hs_analysis;
+
+typedef enum {
+    HS_PHASE_FETCH,
+    HS_PHASE_PREP,
+    HS_PHASE_FORWARD,
+    HS_PHASE_LOSS,
+    HS_PHASE_BACKWARD,
+    HS_PHASE_OPTIMIZER,
+    HS_PHASE_OTHER,
+    HS_PHASES,
+} hs_phase;
+
+typedef enum {
+    HS_SERIES_MAIN,       /* Training; in a job that never trains, its forward passes. */
+    HS_SERIES_EVALUATION, /* Forward passes between training steps that are no part of them. */
+    HS_SERIES_COUNT,
+} hs_series_id;
+
+typedef struct {
+    int64_t start_ns, end_ns;
+    int64_t phase_ns[HS_PHASES];
+    int64_t lead_ns;  /* Time before a forward pass that no loader explains, until feeding.c shares it out. */
+    uint32_t samples; /* 0 if unknown. */
+    uint32_t window;  /* The window that slowed it, or HS_NONE. */
+    uint8_t series;
+    bool whole; /* The job may have ended in the middle of it. */
+    bool timed; /* It counts in the series' timings. */
+    bool fed;   /* By a DataLoader. */
+} hs_step;
+
+typedef struct {
+    int64_t count, timed;
+    int64_t median_ns, p95_ns, mean_ns;
+    int64_t phase_ns[HS_PHASES]; /* In the mean step. */
+    double samples;              /* In the mean step; 0 if unknown. */
+    double run_share;            /* Of the time in all steps. */
+    bool slowed;                 /* Every step was in a window, so those had to be timed. */
+    bool hand_fed;               /* Its batches come from the user's own code. */
+    bool guessed_fetch;          /* No window showed which lines make them. */
+} hs_series;
+
+/* Time between two spans of a step in a window, during which a hand-written loop may have made a batch. */
+typedef struct {
+    int64_t start_ns, end_ns;
+    uint8_t series;
+    bool is_lead; /* Else it is in the loss phase. */
+} hs_gap;
+
+/* What one window saw. */
+typedef struct {
+    hs_series_id series; /* That of most of its steps. */
+    int64_t steps;
+    int64_t wall_ns; /* Without hotstep's own work. */
+} hs_window_steps;
+
+typedef struct {
+    HS_VEC(hs_step) list;
+    hs_window_steps *windows; /* For each of the profile's. */
+    uint32_t *of_span;        /* For each span its index in `list`, or HS_NONE. */
+    hs_series series[HS_SERIES_COUNT];
+    HS_VEC(hs_gap) gaps;
+    hs_intervals hand_fetches; /* When, in the windows, the user's own code was making a batch. */
+} hs_steps;
+
+HS_MUST_USE bool hs_steps_find(struct hs_analysis *a);
+void hs_steps_free(hs_steps *steps);
+int64_t hs_step_dur_ns(const hs_step *step);
+
+/* The whole step that a span is part of, or NULL. */
+static inline const hs_step *hs_step_of(const hs_steps *steps, size_t span) {
+    const hs_step *step = steps->of_span[span] == HS_NONE ? NULL : &steps->list.at[steps->of_span[span]];
+    return step && step->whole ? step : NULL;
+}

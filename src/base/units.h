@@ -1,0 +1,19 @@
+/* units.h: quantities as people read them. Use the result within one expression:
+ * printf("%s", hs_duration(ns).text). */
+#pragma once
+
+#include "base/base.h"
+
+typedef struct {
+    char text[40];
+} hs_words;
+
+hs_words hs_duration(int64_t ns);  /* 48.0 ms */
+hs_words hs_size(int64_t bytes);   /* 412 MiB */
+hs_words hs_number(int64_t n);     /* 12,400 */
+hs_words hs_percent(double share); /* 62%, or <1% */
+hs_words hs_metric(double value);  /* 1.25 G */
+
+static inline const char *hs_plural(int64_t n) {
+    return n == 1 ? "" : "s";
+}

@@ -1,0 +1,85 @@
+#include "cli/cli.h"
+
+#include "render/format.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static const char usage[] =
+    "hotstep tells you why a PyTorch job is slow, and at which line.\n"
+    "\n"
+    "Usage:\n"
+    "  hotstep run train.py --epochs 1    Run a script as it is, and diagnose it\n"
+    "  hotstep report PATH...             Diagnose a run folder, a trace or a folder of traces\n"
+    "  hotstep top PATH --by line         List what costs the most\n"
+    "\n"
+    "`hotstep COMMAND --help` gives a command's options, and `hotstep --version` the version.\n";
+
+void hs_cli_say(const char *prefix, const char *text) {
+    hs_text line = {0};
+    hs_text_add(&line, prefix);
+    hs_put_safe(&(hs_terminal){.out = &line}, text, 0);
+    fprintf(stderr, "%s\n", line.failed ? "hotstep: out of memory" : line.at);
+    hs_text_free(&line);
+}
+
+int hs_cli_fail(const hs_error *err) {
+    hs_cli_say("hotstep: ", err->message);
+    return HS_EXIT_BAD_CALL;
+}
+
+int hs_cli_option(int argc, char **argv, const char *letters, const struct option *options, hs_error *err) {
+    int option = getopt_long(argc, argv, letters, options, NULL);
+    if (option == ':')
+        hs_error_set(err, HS_ERR_USAGE, "%s needs a value", argv[optind - 1]);
+    else if (option == '?' && optopt > ' ' && !hs_starts_with(argv[optind - 1], "--"))
+        hs_error_set(err, HS_ERR_USAGE, "unknown option -%c; see `hotstep %s --help`", optopt, argv[0]);
+    else if (option == '?')
+        hs_error_set(err, HS_ERR_USAGE, "unknown option %s; see `hotstep %s --help`", argv[optind - 1],
+                     argv[0]);
+    return option == ':' ? '?' : option;
+}
+
+hs_status hs_cli_count(const char *option, const char *word, int64_t least, int64_t *count, hs_error *err) {
+    char *end;
+    errno = 0;
+    *count = strtoll(word, &end, 10);
+    if (errno || end == word || *end || *count < least)
+        return hs_fail(err, HS_ERR_USAGE, "%s takes a whole number from %d up, not '%s'", option, (int)least,
+                       word);
+    return HS_OK;
+}
+
+hs_status hs_cli_write(const hs_text *text, const char *path, int fd, hs_error *err) {
+    if (text->failed)
+        return hs_fail_memory(err);
+    FILE *file = path ? fopen(path, "we") : fd == STDERR_FILENO ? stderr : stdout;
+    if (!file)
+        return hs_fail_os(err, path);
+    bool written = fwrite(hs_text_string(text), 1, text->len, file) == text->len;
+    written = (path ? fclose(file) : fflush(file)) == 0 && written;
+    return written ? HS_OK : hs_fail_os(err, path ? path : "cannot write the output");
+}
+
+int hs_cli_main(int argc, char **argv, hs_home home) {
+    static const char *const names[] = {"run", "report", "top"};
+    static hs_command *const commands[] = {hs_cli_run, hs_cli_report, hs_cli_top};
+    if (argc < 2) {
+        fputs(usage, stderr);
+        return HS_EXIT_BAD_CALL;
+    }
+    bool wants_version = strcmp(argv[1], "--version") == 0;
+    if (wants_version || strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
+        strcmp(argv[1], "help") == 0) {
+        fputs(wants_version ? "hotstep " HS_VERSION "\n" : usage, stdout);
+        return HS_EXIT_OK;
+    }
+    hs_error err;
+    size_t index;
+    if (hs_choose("command", argv[1], names, HS_COUNT(names), &index, &err) != HS_OK)
+        return hs_cli_fail(&err);
+    optind = 0;
+    return commands[index](argc - 1, argv + 1, home);
+}

@@ -1,0 +1,5 @@
+#include "cli/cli.h"
+
+int main(int argc, char **argv) {
+    return hs_cli_main(argc, argv, (hs_home){0});
+}

@@ -1,0 +1,89 @@
+#include "profile/profile.h"
+
+const hs_column hs_event_layout[] = {
+    HS_COLUMN(hs_events, start_ns), HS_COLUMN(hs_events, dur_ns),
+    HS_COLUMN(hs_events, name),     HS_COLUMN(hs_events, detail),
+    HS_COLUMN(hs_events, link),     HS_COLUMN(hs_events, thread),
+    HS_COLUMN(hs_events, kind),     {0},
+};
+
+const hs_column hs_work_layout[] = {
+    HS_COLUMN(hs_work, start_ns), HS_COLUMN(hs_work, dur_ns),      HS_COLUMN(hs_work, name),
+    HS_COLUMN(hs_work, group),    HS_COLUMN(hs_work, correlation), HS_COLUMN(hs_work, stream),
+    HS_COLUMN(hs_work, device),   HS_COLUMN(hs_work, kind),        {0},
+};
+
+const hs_column hs_allocation_layout[] = {
+    HS_COLUMN(hs_allocations, time_ns),
+    HS_COLUMN(hs_allocations, bytes),
+    HS_COLUMN(hs_allocations, total_bytes),
+    HS_COLUMN(hs_allocations, address),
+    HS_COLUMN(hs_allocations, thread),
+    HS_COLUMN(hs_allocations, device),
+    {0},
+};
+
+hs_profile *hs_profile_new(void) {
+    hs_profile *profile = calloc(1, sizeof *profile);
+    if (!profile || !hs_vec_push(&profile->details, (hs_detail){0})) {
+        free(profile);
+        return NULL;
+    }
+    profile->rank = profile->cores = profile->peak_rss_bytes = HS_UNKNOWN;
+    return profile;
+}
+
+bool hs_profile_seal(hs_profile *p) {
+    return hs_rows_sort(&p->events.rows, hs_event_layout, p->events.start_ns, p->events.dur_ns) &&
+           hs_rows_sort(&p->work.rows, hs_work_layout, p->work.start_ns, p->work.dur_ns) &&
+           hs_rows_sort(&p->allocations.rows, hs_allocation_layout, p->allocations.time_ns, NULL);
+}
+
+hs_str hs_profile_intern(hs_profile *profile, hs_slice bytes) {
+    hs_text valid = {0};
+    hs_text_utf8(&valid, bytes);
+    hs_str id = valid.failed ? HS_NONE : hs_intern(&profile->strings, hs_text_slice(&valid));
+    hs_text_free(&valid);
+    return id;
+}
+
+bool hs_profile_warn(hs_profile *profile, const char *format, ...) {
+    hs_text text = {0};
+    va_list args;
+    va_start(args, format);
+    hs_text_vprintf(&text, format, args);
+    va_end(args);
+    hs_str id = text.failed ? HS_NONE : hs_profile_intern(profile, hs_text_slice(&text));
+    hs_text_free(&text);
+    return id != HS_NONE && hs_vec_push(&profile->warnings, id);
+}
+
+const hs_lines *hs_profile_lines(const hs_profile *profile, hs_lines_kind kind, hs_str file, uint32_t line) {
+    for (size_t i = profile->lines.len; i-- > 0;) {
+        const hs_lines *note = &profile->lines.at[i];
+        if (note->kind == kind && note->file == file && note->first == line)
+            return note;
+    }
+    return NULL;
+}
+
+void hs_profile_free(hs_profile *profile) {
+    if (!profile)
+        return;
+    hs_strings_free(&profile->strings);
+    hs_rows_free(&profile->events.rows, hs_event_layout);
+    hs_rows_free(&profile->work.rows, hs_work_layout);
+    hs_rows_free(&profile->allocations.rows, hs_allocation_layout);
+    hs_map_free(&profile->device_names);
+    hs_vec_free(&profile->threads);
+    hs_vec_free(&profile->details);
+    hs_vec_free(&profile->refusals);
+    hs_vec_free(&profile->scopes);
+    hs_vec_free(&profile->segments);
+    hs_vec_free(&profile->spans);
+    hs_vec_free(&profile->windows);
+    hs_vec_free(&profile->lines);
+    hs_vec_free(&profile->loaders);
+    hs_vec_free(&profile->warnings);
+    free(profile);
+}

@@ -1,0 +1,175 @@
+/* profile.h: the one model of one process's run. Readers fill it from a trace or a recording; every analysis
+ * and view reads only this. Times are nanoseconds since 1970 where the input says so, and every string is
+ * valid UTF-8. It is not locked: one thread builds it, and then any number may read it. */
+#pragma once
+
+#include "base/map.h"
+#include "base/strings.h"
+#include "profile/columns.h"
+#include "profile/notices.h"
+#include "record/format.h"
+
+typedef uint32_t hs_scope_id;
+
+typedef enum {
+    HS_EVENT_OP,
+    HS_EVENT_BACKWARD_OP, /* An autograd node; it names its forward operator by sequence number. */
+    HS_EVENT_ANNOTATION,  /* record_function */
+    HS_EVENT_CALL,        /* A call of the device's runtime or driver. */
+    HS_EVENT_FRAME,       /* A Python function, in a trace taken with_stack. */
+    HS_EVENT_KINDS,
+} hs_event_kind;
+
+/* What the host's threads did. Ascending once sealed; on a tie the longer event is first. */
+typedef struct {
+    hs_rows rows;
+    int64_t *start_ns, *dur_ns;
+    hs_str *name;
+    uint32_t *detail; /* Index into `details`. */
+    uint32_t *link;   /* An operator's sequence number, or a call's correlation id; else HS_NONE. */
+    uint16_t *thread; /* Index into `threads`. */
+    uint8_t *kind;
+} hs_events;
+
+/* An operator's arguments. Most operators share theirs with many others. Detail 0 is empty. */
+typedef struct {
+    hs_str shapes; /* Spelled "[[32, 8], []]". As in torch's tables, a list of tensors is "[]". */
+    hs_str values; /* The scalar inputs of a convolution, as the trace spells them. */
+    hs_str stack;  /* torch 1.9's frames, innermost first, joined by ';'. */
+} hs_detail;
+
+typedef enum {
+    HS_WORK_KERNEL,
+    HS_WORK_COPY,
+    HS_WORK_MEMSET,
+    HS_WORK_ANNOTATION, /* The device's view of a record_function. It is no work. */
+} hs_work_kind;
+
+/* What the devices did. Ascending once sealed. */
+typedef struct {
+    hs_rows rows;
+    int64_t *start_ns, *dur_ns;
+    hs_str *name;
+    hs_str *group; /* A collective's process group. */
+    uint32_t *correlation, *stream;
+    uint16_t *device;
+    uint8_t *kind;
+} hs_work;
+
+enum { HS_HOST = -1, HS_MAX_DEVICES = 1024, HS_MAX_THREADS_SEEN = UINT16_MAX };
+
+/* Allocations and frees. Ascending once sealed. */
+typedef struct {
+    hs_rows rows;
+    int64_t *time_ns;
+    int64_t *bytes;       /* Negative for a free. */
+    int64_t *total_bytes; /* The allocator's own total afterwards, or HS_UNKNOWN. */
+    uint64_t *address;    /* 0 if unknown. */
+    uint16_t *thread;
+    int16_t *device; /* HS_HOST for main memory. */
+} hs_allocations;
+
+/* A request that the allocator could not meet. */
+typedef struct {
+    int64_t time_ns, bytes;
+    int device;
+} hs_refusal;
+
+typedef struct {
+    int64_t pid, tid;
+} hs_thread;
+
+/* One node of the tree of user lines, module calls and activities. A parent's id is lower than its child's.
+ */
+typedef struct {
+    hs_scope_id parent;
+    hs_scope_kind kind;
+    hs_str name; /* The function, or the module's path. */
+    hs_str file;
+    uint32_t line, first_line;             /* For an activity, `line` is its hs_span_kind. */
+    uint32_t window;                       /* The first window in which it ran, or HS_NONE. */
+    int64_t self_ns, hits, calls, repeats; /* As in a tally. */
+} hs_scope;
+
+/* The training thread was in `scope` from the end of the segment before until `end_ns`. */
+typedef struct {
+    int64_t end_ns;
+    hs_scope_id scope;
+} hs_segment;
+
+typedef struct {
+    int64_t start_ns, dur_ns;
+    hs_scope_id scope;
+    uint32_t subject, batch;
+    uint8_t kind, flags;
+    bool used;
+} hs_span;
+
+typedef struct {
+    int64_t start_ns, end_ns;
+    bool cut;
+} hs_window;
+
+typedef struct {
+    hs_lines_kind kind;
+    hs_str file, text;
+    uint32_t first, last;
+} hs_lines;
+
+typedef struct {
+    uint32_t number;
+    hs_scope_id made_at; /* HS_NONE if it was made before recording began. */
+    uint32_t batch, workers, batches;
+} hs_loader;
+
+typedef struct {
+    hs_strings strings;
+    HS_VEC(hs_thread) threads;
+    HS_VEC(hs_detail) details;
+    hs_events events;
+    hs_work work;
+    hs_allocations allocations;
+    HS_VEC(hs_refusal) refusals;
+
+    /* A recording brings these. For a trace, analysis derives scopes, segments and spans from the events. */
+    HS_VEC(hs_scope) scopes;
+    HS_VEC(hs_segment) segments;
+    HS_VEC(hs_span) spans;
+    HS_VEC(hs_window) windows;
+    HS_VEC(hs_lines) lines;
+    HS_VEC(hs_loader) loaders;
+
+    bool recorded;                       /* By hotstep, as opposed to a bare trace. */
+    bool cut_off;                        /* A trace ends early, so its later events are missing. */
+    int64_t rank, cores, peak_rss_bytes; /* HS_UNKNOWN where the input does not say. */
+    hs_str torch_version;
+    hs_map device_names; /* Device index to hs_str. */
+    int64_t notices[HS_NOTICE_KINDS];
+    HS_VEC(hs_str) warnings;
+} hs_profile;
+
+extern const hs_column hs_event_layout[], hs_work_layout[], hs_allocation_layout[];
+
+/* NULL for lack of memory. */
+hs_profile *hs_profile_new(void);
+/* Sorts the columns, once everything is read. */
+HS_MUST_USE bool hs_profile_seal(hs_profile *profile);
+HS_MUST_USE bool hs_profile_warn(hs_profile *profile, const char *format, ...) HS_PRINTF(2, 3);
+/* Interns bytes of any origin, as valid UTF-8. HS_NONE for lack of memory. */
+hs_str hs_profile_intern(hs_profile *profile, hs_slice bytes);
+/* The last note of `kind` that begins at `line`, or NULL. Takes time linear in the number of notes. */
+const hs_lines *hs_profile_lines(const hs_profile *profile, hs_lines_kind kind, hs_str file, uint32_t line);
+/* Accepts NULL. */
+void hs_profile_free(hs_profile *profile);
+
+static inline const char *hs_name(const hs_profile *profile, hs_str id) {
+    return hs_string(&profile->strings, id);
+}
+
+static inline int64_t hs_event_end(const hs_events *events, hs_row row) {
+    return events->start_ns[row] + events->dur_ns[row];
+}
+
+static inline bool hs_event_is_op(const hs_events *events, hs_row row) {
+    return events->kind[row] <= HS_EVENT_BACKWARD_OP;
+}

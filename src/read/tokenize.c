@@ -1,0 +1,225 @@
+/* Compiled twice; see scan.h. */
+#include "read/tokenize.h"
+
+#include "base/hash.h"
+
+#ifdef HS_SCAN_AVX2
+#define hs_tokenize hs_tokenize_avx2
+#else
+#define hs_tokenize hs_tokenize_portable
+#endif
+
+HS_INLINE bool ends_with(hs_slice text, const char *suffix) {
+    size_t len = strlen(suffix);
+    return text.len >= len && memcmp(text.at + text.len - len, suffix, len) == 0;
+}
+
+HS_INLINE hs_category category_of(hs_slice cat) {
+    if (hs_slice_is(cat, "cpu_op") || hs_slice_is(cat, "Operator") || hs_slice_is(cat, "cpu_instant_event") ||
+        !cat.len)
+        return HS_CAT_OP;
+    if (hs_slice_is(cat, "python_function"))
+        return HS_CAT_FRAME;
+    if (ends_with(cat, "_runtime") || ends_with(cat, "_driver") || hs_slice_is(cat, "Runtime"))
+        return HS_CAT_CALL;
+    if (hs_slice_is(cat, "kernel") || hs_slice_is(cat, "Kernel"))
+        return HS_CAT_KERNEL;
+    if (hs_slice_is(cat, "user_annotation"))
+        return HS_CAT_ANNOTATION;
+    if (hs_slice_is(cat, "gpu_memcpy") || hs_slice_is(cat, "Memcpy"))
+        return HS_CAT_COPY;
+    if (hs_slice_is(cat, "gpu_memset") || hs_slice_is(cat, "Memset"))
+        return HS_CAT_MEMSET;
+    if (hs_slice_is(cat, "gpu_user_annotation"))
+        return HS_CAT_DEVICE_ANNOTATION;
+    if (hs_slice_is(cat, "mtia_ccp_events"))
+        return HS_CAT_MTIA;
+    if (hs_slice_is(cat, "Trace") || hs_slice_is(cat, "overhead") || hs_slice_is(cat, "cuda_sync") ||
+        hs_slice_is(cat, "cuda_event"))
+        return HS_CAT_BOOKKEEPING;
+    return HS_CAT_UNKNOWN;
+}
+
+HS_INLINE void set_field(hs_raw_event *event, hs_field field, int64_t value) {
+    event->field[field] = value;
+    event->present |= (uint16_t)((value != HS_UNKNOWN) << field);
+}
+
+HS_INLINE hs_field numeric_arg(hs_slice key) {
+    switch (key.len) {
+    case 4: return hs_slice_is(key, "Addr") ? HS_FIELD_ADDRESS : HS_FIELD_COUNT;
+    case 5: return hs_slice_is(key, "Bytes") ? HS_FIELD_BYTES : HS_FIELD_COUNT;
+    case 6:
+        return hs_slice_is(key, "device")   ? HS_FIELD_DEVICE
+               : hs_slice_is(key, "stream") ? HS_FIELD_STREAM
+                                            : HS_FIELD_COUNT;
+    case 9: return hs_slice_is(key, "Device Id") ? HS_FIELD_DEVICE : HS_FIELD_COUNT;
+    case 11:
+        return hs_slice_is(key, "correlation")   ? HS_FIELD_CORRELATION
+               : hs_slice_is(key, "Device Type") ? HS_FIELD_DEVICE_TYPE
+                                                 : HS_FIELD_COUNT;
+    case 13: return hs_slice_is(key, "Fwd thread id") ? HS_FIELD_FORWARD_THREAD : HS_FIELD_COUNT;
+    case 15:
+        return hs_slice_is(key, "Sequence number")   ? HS_FIELD_SEQUENCE
+               : hs_slice_is(key, "Total Allocated") ? HS_FIELD_TOTAL_BYTES
+                                                     : HS_FIELD_COUNT;
+    default: return HS_FIELD_COUNT;
+    }
+}
+
+HS_INLINE void read_args(hs_json *json, hs_raw_event *event) {
+    hs_slice key;
+    HS_JSON_EACH_MEMBER(json, key) {
+        hs_field field = numeric_arg(key);
+        if (field != HS_FIELD_COUNT) {
+            set_field(event, field, hs_json_number(json, 0));
+            continue;
+        }
+        hs_slice value = hs_json_value(json);
+        if (hs_slice_is(key, "Input Dims") || hs_slice_is(key, "Input dims"))
+            event->shapes = value;
+        else if (hs_slice_is(key, "Concrete Inputs"))
+            event->values = value;
+        else if (hs_slice_is(key, "Call stack"))
+            event->stack = value;
+        else if (hs_slice_is(key, "Process Group Name"))
+            event->group = value;
+    }
+}
+
+HS_INLINE int64_t read_time(hs_json *json) {
+    if (HS_UNLIKELY(*json->at == '"'))
+        json->repairs |= 1u << HS_NOTICE_QUOTED_TIME;
+    return hs_json_number(json, 3);
+}
+
+HS_INLINE int64_t read_id(hs_json *json) {
+    return *json->at == '"' ? hs_raw_label(hs_json_string(json, false)) : hs_json_number(json, 0);
+}
+
+/* The cursor is on the event's opening brace. */
+HS_INLINE void read_event(hs_json *json, hs_raw_event *event) {
+    event->name = event->shapes = event->values = event->stack = event->group = (hs_slice){"", 0};
+    event->present = 0;
+    event->phase = '\0';
+    event->category = HS_CAT_OP;
+    json->at++;
+    hs_slice key;
+    HS_JSON_EACH_MEMBER(json, key) {
+        bool is_text = *json->at == '"';
+        if (hs_slice_is(key, "ph") && is_text)
+            event->phase = *hs_json_string(json, false).at;
+        else if (hs_slice_is(key, "cat") && is_text)
+            event->category = category_of(hs_json_string(json, false));
+        else if (hs_slice_is(key, "name") && is_text)
+            event->name = hs_json_string(json, true);
+        else if (hs_slice_is(key, "pid"))
+            set_field(event, HS_FIELD_PID, read_id(json));
+        else if (hs_slice_is(key, "tid"))
+            set_field(event, HS_FIELD_TID, read_id(json));
+        else if (hs_slice_is(key, "ts"))
+            set_field(event, HS_FIELD_TS, read_time(json));
+        else if (hs_slice_is(key, "dur"))
+            set_field(event, HS_FIELD_DUR, read_time(json));
+        else if (hs_slice_is(key, "args") && hs_json_enter(json))
+            read_args(json, event);
+        else
+            hs_json_value(json);
+    }
+}
+
+HS_INLINE void keep(hs_batch *batch, hs_raw_event *event, uint32_t repairs) {
+    for (; HS_UNLIKELY(repairs); repairs &= repairs - 1)
+        batch->notices[hs_first_bit(repairs)]++;
+    batch->seen += event->phase != '\0';
+    if (event->phase == 'X' || event->phase == 'i' || event->phase == 'I') {
+        /* Hashing here keeps it off the one thread that interns. */
+        event->name_hash = (uint32_t)hs_hash_bytes(event->name);
+        event->shapes_hash = (uint32_t)hs_hash_bytes(event->shapes);
+        batch->events.len++;
+    } else if (event->phase == 'B' || event->phase == 'E') {
+        batch->notices[HS_NOTICE_UNPAIRED_PHASE]++;
+    } else if (event->phase == '\0') {
+        batch->notices[HS_NOTICE_BROKEN_EVENT]++;
+    }
+}
+
+/* Tries the text from `start` to `limit` again, trusting none of its strings. Returns where to go on. */
+static const char *mend(const char *start, const char *limit, hs_batch *batch) {
+    hs_raw_event *event = &batch->events.at[batch->events.len];
+    hs_json json = {.at = start, .end = limit, .mending = true};
+    if (*start == '{') {
+        read_event(&json, event);
+        if (json.state == HS_JSON_OK && json.at <= limit) {
+            keep(batch, event, json.repairs);
+            return json.at;
+        }
+        uint16_t essential = 1 << HS_FIELD_TS | 1 << HS_FIELD_DUR | 1 << HS_FIELD_TID;
+        if (json.state == HS_JSON_BROKEN && event->name.len && (event->present & essential) == essential) {
+            event->shapes = event->values = event->stack = event->group = (hs_slice){"", 0};
+            keep(batch, event, 1u << HS_NOTICE_LOST_ARGS);
+            return limit;
+        }
+    }
+    batch->notices[HS_NOTICE_BROKEN_EVENT]++;
+    return limit;
+}
+
+/* Whether the text ends the way that a whole trace does. */
+static bool ends_closed(const char *start, const char *end) {
+    while (end > start && (unsigned char)end[-1] <= ' ')
+        end--;
+    return end > start && (end[-1] == ']' || (end[-1] == '}' && memchr(start, ']', (size_t)(end - start))));
+}
+
+/* Deals with an event that did not parse. Returns where to go on, or NULL when the batch is over. */
+static const char *recover(const char *start, const char *end, hs_json_state state, bool last,
+                           hs_batch *batch) {
+    if (state == HS_JSON_TOO_DEEP) {
+        batch->end = HS_BATCH_TOO_DEEP;
+        return NULL;
+    }
+    if (state == HS_JSON_SHORT && !last)
+        return NULL;
+    const char *next = hs_first_event_start(hs_slice_between(start, end));
+    if (next)
+        return mend(start, next, batch);
+    if (!last || state == HS_JSON_SHORT)
+        return NULL;
+    next = mend(start, end, batch);
+    if (next == end && ends_closed(start, end))
+        batch->end = HS_BATCH_ARRAY_END; /* The array's bracket was among the skipped bytes. */
+    return next == end ? NULL : next;
+}
+
+void hs_tokenize(hs_slice text, bool last, hs_batch *batch) {
+    *batch = (hs_batch){.events = {.at = batch->events.at, .cap = batch->events.cap}};
+    const char *end = text.at + text.len;
+    for (const char *at = text.at; at;) {
+        at = hs_json_after_blanks(at + (*at == ','));
+        if (*at == ',')
+            continue;
+        batch->used = (size_t)(at - text.at);
+        if (at >= end)
+            return;
+        if (*at == ']') {
+            batch->used++;
+            batch->end = HS_BATCH_ARRAY_END;
+            return;
+        }
+        if (!hs_vec_reserve(&batch->events, batch->events.len + 1)) {
+            batch->end = HS_BATCH_NO_MEMORY;
+            return;
+        }
+        hs_raw_event *event = &batch->events.at[batch->events.len];
+        hs_json json = {.at = at, .end = end, .state = *at == '{' ? HS_JSON_OK : HS_JSON_BROKEN};
+        if (HS_LIKELY(json.state == HS_JSON_OK))
+            read_event(&json, event);
+        if (HS_LIKELY(json.state == HS_JSON_OK)) {
+            keep(batch, event, json.repairs);
+            at = json.at;
+        } else {
+            at = recover(at, end, json.state, last, batch);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+#include "render/json.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static void new_line(hs_writer *w) {
+    hs_text_add(w->out, "\n");
+    hs_text_repeat(w->out, "  ", w->depth);
+}
+
+static void begin_value(hs_writer *w, const char *key) {
+    if (w->has_value)
+        hs_text_add(w->out, w->flat_from ? ", " : ",");
+    if (w->depth && !w->flat_from)
+        new_line(w);
+    if (key)
+        hs_text_printf(w->out, "\"%s\": ", key);
+    w->has_value = true;
+}
+
+void hs_write_open(hs_writer *w, const char *key, char bracket, bool flat) {
+    begin_value(w, key);
+    hs_text_append(w->out, (hs_slice){&bracket, 1});
+    w->depth++;
+    w->has_value = false;
+    if (flat && !w->flat_from)
+        w->flat_from = w->depth;
+}
+
+void hs_write_close(hs_writer *w, char bracket) {
+    w->depth--;
+    if (w->has_value && !w->flat_from)
+        new_line(w);
+    if (w->flat_from > w->depth)
+        w->flat_from = 0;
+    hs_text_append(w->out, (hs_slice){&bracket, 1});
+    w->has_value = true;
+    if (!w->depth)
+        hs_text_add(w->out, "\n");
+}
+
+void hs_write_raw(hs_writer *w, const char *key, const char *json) {
+    begin_value(w, key);
+    hs_text_add(w->out, json);
+}
+
+void hs_write_string(hs_writer *w, const char *key, const char *text) {
+    hs_write_raw(w, key, text ? "\"" : "null");
+    if (!text)
+        return;
+    for (hs_slice rest = hs_slice_of(text); rest.len;) {
+        uint32_t point = hs_utf8_next(&rest);
+        if (point == '"' || point == '\\')
+            hs_text_add(w->out, "\\");
+        if (point < ' ' || (point >= 0x7f && point < 0xa0))
+            hs_text_printf(w->out, "\\u%04x", point);
+        else
+            hs_text_code_point(w->out, point == HS_NONE ? HS_REPLACEMENT : point);
+    }
+    hs_text_add(w->out, "\"");
+}
+
+/* `units` of 10^-decimals, with no trailing zeros. */
+static void add_fixed(hs_text *out, int64_t units, int decimals, uint64_t one) {
+    uint64_t size = units < 0 ? -(uint64_t)units : (uint64_t)units, fraction = size % one;
+    hs_text_printf(out, "%s%" PRIu64, units < 0 ? "-" : "", size / one);
+    for (; fraction && fraction % 10 == 0; fraction /= 10)
+        decimals--;
+    if (fraction)
+        hs_text_printf(out, ".%0*" PRIu64, decimals, fraction);
+}
+
+void hs_text_microseconds(hs_text *out, int64_t ns) {
+    add_fixed(out, ns, 3, 1000);
+}
+
+void hs_write_integer(hs_writer *w, const char *key, int64_t number) {
+    hs_write_raw(w, key, number == HS_UNKNOWN ? "null" : "");
+    if (number != HS_UNKNOWN)
+        add_fixed(w->out, number, 0, 1);
+}
+
+void hs_write_microseconds(hs_writer *w, const char *key, int64_t ns) {
+    hs_write_raw(w, key, ns == HS_UNKNOWN ? "null" : "");
+    if (ns != HS_UNKNOWN)
+        hs_text_microseconds(w->out, ns);
+}
+
+void hs_write_real(hs_writer *w, const char *key, double number) {
+    hs_write_raw(w, key, isfinite(number) ? "" : "null");
+    if (fabs(number) < 1e12)
+        add_fixed(w->out, llround(number * 1e6), 6, 1000000);
+    else if (isfinite(number))
+        hs_text_printf(w->out, "%.0f", number);
+}

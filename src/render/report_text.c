@@ -1,0 +1,105 @@
+#include "base/units.h"
+#include "render/grid_text.h"
+#include "render/report.h"
+#include "render/top.h"
+
+#include <stdio.h>
+
+static void put_source(const hs_terminal *t, hs_place place, const char *arrow, int gutter) {
+    hs_put_style(t, HS_BLUE);
+    hs_text_printf(t->out, "%*s%s ", gutter, "", arrow);
+    hs_put_style(t, HS_PLAIN);
+    hs_put_safe(t, place.file, 0);
+    hs_text_printf(t->out, ":%u%s%s\n", place.line, *place.role ? ", " : "", place.role);
+    if (!*place.source)
+        return;
+    hs_put_style(t, HS_BLUE);
+    hs_text_printf(t->out, "%*u | ", gutter, place.line);
+    hs_put_style(t, HS_PLAIN);
+    hs_put_safe(t, place.source + strspn(place.source, " \t"),
+                t->width ? (int)hs_max(t->width - gutter - 3, 20) : 200);
+    hs_text_add(t->out, "\n");
+}
+
+static void put_remark(const hs_terminal *t, const hs_text *remark, int gutter) {
+    hs_put_style(t, HS_BLUE);
+    hs_text_printf(t->out, "%*s = ", gutter, "");
+    hs_put_style(t, HS_PLAIN);
+    hs_put_wrapped(t, hs_text_string(remark), gutter + 3, gutter + 3);
+}
+
+void hs_put_finding(const hs_terminal *t, const hs_finding *finding) {
+    static const hs_style styles[HS_SEVERITIES] = {HS_CYAN, HS_YELLOW, HS_RED};
+    uint32_t last_line = finding->at.line;
+    for (size_t i = 0; i < HS_COUNT(finding->related); i++)
+        last_line = (uint32_t)hs_max(last_line, finding->related[i].line);
+    int gutter = (int)hs_max(2, snprintf(NULL, 0, "%u", last_line));
+
+    hs_put_style(t, styles[finding->severity]);
+    size_t start = t->out->len;
+    hs_text_add(t->out, finding->rule);
+    if (finding->severity != HS_WARNING)
+        hs_text_printf(t->out, " (%s)", hs_severity_names[finding->severity]);
+    if (finding->rank != HS_UNKNOWN)
+        hs_text_printf(t->out, " on rank %s", hs_number(finding->rank).text);
+    hs_text_add(t->out, ": ");
+    int column = (int)(t->out->len - start);
+    hs_put_style(t, HS_BOLD);
+    hs_put_wrapped(t, hs_text_string(&finding->message), column, 2);
+    if (finding->at.file)
+        put_source(t, finding->at, "-->", gutter);
+    for (size_t i = 0; i < HS_COUNT(finding->related) && finding->related[i].file; i++)
+        put_source(t, finding->related[i], ":::", gutter);
+    put_remark(t, &finding->detail, gutter);
+    put_remark(t, &finding->fix, gutter);
+    hs_text_add(t->out, "\n");
+}
+
+static void put_costs(const hs_terminal *t, hs_table *costs) {
+    enum { ROWS = 5 };
+    hs_table_sort(costs, NULL);
+    hs_grid grid = hs_table_grid(costs, ROWS);
+    for (size_t i = 0; i < grid.column_count; i++) {
+        hs_grid_column *column = &grid.columns[i];
+        if (!hs_cell_is_text(column->type) && column->id != HS_CALLS &&
+            column->id != (costs->by == HS_BY_KERNEL ? HS_SELF_DEVICE_NS : HS_SELF_CPU_NS))
+            column->heading = NULL;
+    }
+    hs_text_printf(t->out, "Where the time goes%s (more with `hotstep top --by %s`):\n",
+                   costs->by == HS_BY_LINE ? " in the profiled steps" : "", hs_by_names[costs->by]);
+    hs_grid_terminal(t, &grid, 2);
+    hs_text_add(t->out, "\n");
+}
+
+static void put_ending(const hs_terminal *t, const hs_report *report) {
+    if (report->is_run && report->job.signal > 0)
+        hs_text_printf(t->out, "The job was ended by signal %d (%s).\n\n", (int)report->job.signal,
+                       strsignal((int)report->job.signal));
+    else if (report->is_run && report->job.exit_status > 0)
+        hs_text_printf(t->out, "The job failed with status %d.\n\n", (int)report->job.exit_status);
+}
+
+void hs_report_text(hs_report *report, const hs_terminal *t) {
+    put_ending(t, report);
+    if (report->ranks.len > 1)
+        hs_put_ranks(t, report);
+    else if (report->ranks.len)
+        hs_put_rank(t, report, report->ranks.at);
+
+    for (size_t i = 0; i < report->findings.len; i++)
+        hs_put_finding(t, &report->findings.at[i]);
+    if (report->ranks.len && (!report->findings.len || report->findings.at[0].severity == HS_NOTE)) {
+        if (report->ranks.at[0].series[HS_SERIES_MAIN].count)
+            hs_text_add(t->out, "No problems found.\n\n");
+        if (report->costs.rows.len)
+            put_costs(t, &report->costs);
+    }
+    for (size_t i = 0; i < report->warnings.len; i++) {
+        hs_put_style(t, HS_DIM);
+        hs_text_add(t->out, "note: ");
+        hs_put_style(t, HS_PLAIN);
+        hs_put_wrapped(t, report->warnings.at[i], 6, 6);
+    }
+    if (!report->warnings.len && t->out->len > 1 && !t->colour && t->out->at[t->out->len - 2] == '\n')
+        t->out->at[--t->out->len] = '\0';
+}

@@ -1,0 +1,125 @@
+/* The columns of a table: their keys, types and headings. Sorting and every format go by these. */
+#include "render/top.h"
+
+#include <math.h>
+
+/* Column ids below these are hs_measure's. */
+enum { NAME = HS_MEASURES, KIND, SHAPES, FILE_NAME, LINE, FUNCTION, SOURCE, FLOP_RATE };
+
+enum {
+    OPS = 1 << HS_BY_OP | 1 << HS_BY_SHAPE,
+    CODE = 1 << HS_BY_FUNCTION | 1 << HS_BY_LINE,
+    SCOPES = CODE | 1 << HS_BY_MODULE,
+    HOST = OPS | SCOPES,
+    ALL = HOST | 1 << HS_BY_KERNEL,
+};
+
+static const struct {
+    hs_grid_column column;
+    unsigned in_tables, on_terminal;
+} columns[] = {
+    {{"name", HS_CELL_TEXT, NAME, "name"}, ALL, ALL},
+    {{"kind", HS_CELL_TEXT, KIND, NULL}, OPS, 0},
+    {{"shapes", HS_CELL_SHAPES, SHAPES, "input shapes"}, 1 << HS_BY_SHAPE, ALL},
+    {{"file", HS_CELL_TEXT, FILE_NAME, "file"}, CODE, 1 << HS_BY_FUNCTION},
+    {{"line", HS_CELL_INTEGER, LINE, NULL}, CODE, 0},
+    {{"function", HS_CELL_TEXT, FUNCTION, NULL}, 1 << HS_BY_LINE, 0},
+    {{"source", HS_CELL_TEXT, SOURCE, "source"}, 1 << HS_BY_LINE, ALL},
+    {{"calls", HS_CELL_INTEGER, HS_CALLS, "calls"}, ALL, ALL},
+    {{"cpu_us", HS_CELL_TIME, HS_CPU_NS, "CPU"}, ALL, HOST},
+    {{"self_cpu_us", HS_CELL_TIME, HS_SELF_CPU_NS, "self CPU"}, ALL, HOST},
+    {{"device_us", HS_CELL_TIME, HS_DEVICE_NS, "device"}, ALL, HOST},
+    {{"self_device_us", HS_CELL_TIME, HS_SELF_DEVICE_NS, "self device"}, ALL, ALL},
+    {{"cpu_bytes", HS_CELL_BYTES, HS_CPU_BYTES, NULL}, ALL, 0},
+    {{"self_cpu_bytes", HS_CELL_BYTES, HS_SELF_CPU_BYTES, "self memory"}, ALL, HOST},
+    {{"device_bytes", HS_CELL_BYTES, HS_DEVICE_BYTES, NULL}, ALL, 0},
+    {{"self_device_bytes", HS_CELL_BYTES, HS_SELF_DEVICE_BYTES, "self device memory"}, ALL, HOST},
+    {{"flops", HS_CELL_RATE, HS_FLOPS, NULL}, OPS, 0},
+    {{"flops_per_s", HS_CELL_RATE, FLOP_RATE, "FLOP/s"}, OPS, ALL},
+    {{"backward_us", HS_CELL_TIME, HS_BACKWARD_NS, "backward"}, SCOPES, 1 << HS_BY_MODULE},
+    {{"self_python_us", HS_CELL_TIME, HS_PYTHON_NS, "self Python"}, SCOPES, CODE},
+};
+
+static hs_cell text_cell(const char *text) {
+    return (hs_cell){.text = *text ? text : NULL};
+}
+
+static int64_t flop_rate(const hs_table *table, const hs_table_row *row) {
+    int64_t ns = row->value[table->has_device && row->value[HS_DEVICE_NS] ? HS_DEVICE_NS : HS_CPU_NS];
+    return row->value[HS_FLOPS] > 0 && ns > 0
+               ? (int64_t)fmin(hs_share(row->value[HS_FLOPS], ns) * HS_SECOND, 0x1p62)
+               : HS_UNKNOWN;
+}
+
+static hs_cell cell_of(const hs_table *table, const hs_table_row *row, int id) {
+    static const char *const kinds[] = {"op",     "annotation",        "call", "frame", "memory",
+                                        "kernel", "device_annotation", ""};
+    switch (id) {
+    case NAME: return (hs_cell){.text = row->key.name};
+    case KIND: return text_cell(kinds[row->key.kind]);
+    case SHAPES: return text_cell(row->key.shapes);
+    case FILE_NAME: return text_cell(row->key.file);
+    case FUNCTION: return text_cell(row->function);
+    case SOURCE: return text_cell(row->source);
+    case LINE: return (hs_cell){.number = row->key.line ? row->key.line : HS_UNKNOWN};
+    case HS_FLOPS: return (hs_cell){.number = row->value[id] ? row->value[id] : HS_UNKNOWN};
+    case FLOP_RATE: return (hs_cell){.number = flop_rate(table, row)};
+    default: return (hs_cell){.number = row->value[id]};
+    }
+}
+
+static hs_cell grid_cell(const hs_grid *grid, size_t row, int id) {
+    const hs_table *table = grid->data;
+    return cell_of(table, &table->rows.at[row], id);
+}
+
+static bool is_blank(const hs_grid *grid, const hs_grid_column *column) {
+    for (size_t row = 0; row < grid->row_count; row++) {
+        hs_cell cell = grid_cell(grid, row, column->id);
+        if (hs_cell_is_text(column->type) ? cell.text != NULL : cell.number && cell.number != HS_UNKNOWN)
+            return false;
+    }
+    return true;
+}
+
+hs_grid hs_table_grid(const hs_table *table, size_t limit) {
+    hs_grid grid = {.data = table,
+                    .cell = grid_cell,
+                    .row_count = limit && limit < table->rows.len ? limit : table->rows.len};
+    for (size_t i = 0; i < HS_COUNT(columns); i++) {
+        hs_grid_column column = columns[i].column;
+        if (!(columns[i].on_terminal >> table->by & 1) || is_blank(&grid, &column))
+            column.heading = NULL;
+        if (columns[i].in_tables >> table->by & 1)
+            grid.columns[grid.column_count++] = column;
+    }
+    return grid;
+}
+
+typedef struct {
+    const hs_table *table;
+    int id;
+} ordering;
+
+static int largest_first(const void *left, const void *right, void *context) {
+    const ordering *by = context;
+    const hs_table_row *a = left, *b = right;
+    int64_t first = cell_of(by->table, a, by->id).number, second = cell_of(by->table, b, by->id).number;
+    if (first == second) {
+        first = a->value[HS_SELF_CPU_NS];
+        second = b->value[HS_SELF_CPU_NS];
+    }
+    if (first != second)
+        return first > second ? -1 : 1;
+    int names = strcmp(a->key.name, b->key.name);
+    return names ? names : strcmp(a->key.shapes, b->key.shapes);
+}
+
+void hs_table_sort(hs_table *table, const char *key) {
+    ordering by = {table, HS_SELF_DEVICE_NS}; /* Where that is zero throughout, ties fall to self CPU time. */
+    for (size_t i = 0; key && i < HS_COUNT(columns); i++)
+        if (strcmp(columns[i].column.key, key) == 0 && !hs_cell_is_text(columns[i].column.type))
+            by.id = columns[i].column.id;
+    if (table->rows.len)
+        qsort_r(table->rows.at, table->rows.len, sizeof *table->rows.at, largest_first, &by);
+}

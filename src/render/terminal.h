@@ -1,0 +1,25 @@
+/* terminal.h: text for people. Whatever came from the input goes through hs_put_safe, so that it stays text.
+ */
+#pragma once
+
+#include "base/text.h"
+
+typedef struct {
+    hs_text *out;
+    bool colour;
+    int width; /* 0 when not on a terminal: then nothing is wrapped. */
+} hs_terminal;
+
+typedef enum { HS_PLAIN, HS_BOLD, HS_DIM, HS_RED, HS_YELLOW, HS_BLUE, HS_CYAN } hs_style;
+
+/* The terminal behind `fd`, if it is one. NO_COLOR holds. */
+hs_terminal hs_terminal_at(int fd, hs_text *out);
+void hs_put_style(const hs_terminal *t, hs_style style);
+/* Writes at most `room` characters, and then ends with an ellipsis; 0 is no limit. Control characters come
+ * out as escapes. Returns how many it wrote. */
+int hs_put_safe(const hs_terminal *t, const char *text, int room);
+int hs_safe_width(const char *text);
+/* Safe text in lines that fit, for a cursor that is `column` in. Later lines are indented by `indent`. */
+void hs_put_wrapped(const hs_terminal *t, const char *text, int column, int indent);
+/* A bar `cells` wide, filled to `share`. */
+void hs_put_bar(const hs_terminal *t, double share, int cells);

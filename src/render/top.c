@@ -1,0 +1,101 @@
+#include "render/top.h"
+
+#include "advise/report.h"
+#include "base/units.h"
+#include "render/grid_text.h"
+
+hs_status hs_top_start(hs_top *top, const char *by, const char *sort, size_t limit, hs_error *err) {
+    size_t index;
+    HS_TRY(hs_choose("grouping", by, hs_by_names, HS_BY_COUNT, &index, err));
+    *top = (hs_top){.table = {.by = (hs_by)index}, .sort = sort, .limit = limit};
+    const char *keys[HS_MOST_COLUMNS];
+    size_t count = 0;
+    hs_grid grid = hs_table_grid(&top->table, 0);
+    for (size_t i = 0; i < grid.column_count; i++)
+        if (!hs_cell_is_text(grid.columns[i].type))
+            keys[count++] = grid.columns[i].key;
+    return sort ? hs_choose("sort key", sort, keys, count, &index, err) : HS_OK;
+}
+
+static bool warn(void *context, const char *text) {
+    hs_top *top = context;
+    return hs_intern(&top->warnings, hs_slice_of(text)) != HS_NONE;
+}
+
+static bool add(hs_top *top, const hs_analysis *a) {
+    top->recorded |= a->profile->recorded;
+    return hs_table_add(&top->table, a) && hs_each_warning(a->profile, warn, top);
+}
+
+static bool add_rank(void *context, hs_analysis *a, const hs_source *source) {
+    (void)source;
+    return add(context, a);
+}
+
+static const char *why_empty(const hs_top *top) {
+    if (top->table.by == HS_BY_KERNEL)
+        return "there are no GPU kernels in this profile";
+    if (top->recorded)
+        return "no window recorded any; a job of under three steps needs `hotstep run --window 0:1`";
+    if (top->table.by > HS_BY_KERNEL)
+        return "this trace has no Python frames; record with `hotstep run`, or give torch.profiler "
+               "with_stack=True";
+    return "this trace holds no operators";
+}
+
+static hs_status finish(hs_top *top, hs_error *err) {
+    hs_table_sort(&top->table, top->sort);
+    bool ok = top->table.rows.len || warn(top, why_empty(top));
+    if (ok && top->table.rows.len && top->table.by == HS_BY_LINE && !top->recorded)
+        ok = warn(top, "a trace mostly gives each function's first line, not the one that ran; `hotstep run` "
+                       "gives every line");
+    return ok ? HS_OK : hs_fail_memory(err);
+}
+
+hs_status hs_top_read(hs_top *top, const hs_input *input, hs_progress progress, hs_error *err) {
+    top->recorded = input->is_run;
+    HS_TRY(hs_each_rank(
+        input, &(hs_rank_visitor){top, hs_table_stage(top->table.by), add_rank, warn, progress}, err));
+    return finish(top, err);
+}
+
+hs_status hs_top_take(hs_top *top, const hs_analysis *a, hs_error *err) {
+    return add(top, a) ? finish(top, err) : hs_fail_memory(err);
+}
+
+static void render_json(const hs_top *top, const hs_grid *grid, hs_text *out) {
+    hs_writer w = {.out = out};
+    hs_write_open(&w, NULL, '{', false);
+    hs_write_integer(&w, "schema", HS_JSON_SCHEMA);
+    hs_write_string(&w, "by", hs_by_names[top->table.by]);
+    hs_write_raw(&w, "has_device_time", top->table.has_device ? "true" : "false");
+    hs_write_raw(&w, "has_memory", top->table.has_memory ? "true" : "false");
+    hs_grid_json(&w, "rows", grid);
+    hs_write_open(&w, "warnings", '[', false);
+    for (hs_str id = 1; id < hs_strings_count(&top->warnings); id++)
+        hs_write_string(&w, NULL, hs_string(&top->warnings, id));
+    hs_write_close(&w, ']');
+    hs_write_close(&w, '}');
+}
+
+void hs_top_render(const hs_top *top, hs_format format, const hs_terminal *t) {
+    hs_grid grid = hs_table_grid(&top->table, top->limit);
+    if (format == HS_FORMAT_JSON) {
+        render_json(top, &grid, t->out);
+    } else if (format == HS_FORMAT_CSV) {
+        hs_grid_csv(t->out, &grid);
+    } else if (grid.row_count) {
+        for (size_t i = 0; top->sort && i < grid.column_count; i++)
+            if (!grid.columns[i].heading && strcmp(grid.columns[i].key, top->sort) == 0)
+                grid.columns[i].heading = grid.columns[i].key;
+        hs_grid_terminal(t, &grid, 0);
+        if (grid.row_count < top->table.rows.len)
+            hs_text_printf(t->out, "(%zu of %s rows; --limit 0 shows all)\n", grid.row_count,
+                           hs_number((int64_t)top->table.rows.len).text);
+    }
+}
+
+void hs_top_free(hs_top *top) {
+    hs_table_free(&top->table);
+    hs_strings_free(&top->warnings);
+}
