@@ -146,6 +146,7 @@ static bool add_rank(void *context, hs_analysis *a, const hs_source *source) {
         .torch_version = keep(b, hs_name(p, p->torch_version)),
         .peak_rss_bytes = p->peak_rss_bytes,
         .order = report->ranks.len,
+        .source_index = (size_t)(source - b->input->sources.at),
     };
     if (!hs_vec_push(&report->ranks, summary))
         return false;
@@ -202,7 +203,9 @@ static void word_warnings(builder *b) {
 
 static void finish(builder *b) {
     hs_report *report = b->report;
-    if (!report->ranks.len && !b->input->torch_imported)
+    if (b->input->not_attached)
+        warn_of_job(b, "a Python of this job could not load the recorder, so it was not recorded");
+    else if (!report->ranks.len && !b->input->torch_imported)
         warn_of_job(b, "the job never imported torch, so there was nothing to record");
     else if (!report->ranks.len)
         warn_of_job(b, "no step was taken: the job imported torch, but never called a model, a DataLoader or "

@@ -15,7 +15,7 @@ typedef struct {
     hs_memories memories;
     hs_wait wait;
     int64_t peak_rss_bytes;
-    size_t order; /* Among the sources. */
+    size_t source_index, order; /* Among the sources, and among those that could be read. */
 } hs_rank_summary;
 
 typedef struct {

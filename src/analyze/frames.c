@@ -21,13 +21,13 @@ static hs_str intern(builder *b, hs_slice text) {
     return id == HS_NONE ? 0 : id;
 }
 
-static bool is_torch_file(hs_slice file) {
+static bool is_library(hs_slice file) {
     return file.len == 0 || file.at[0] == '<' || hs_starts_with(file.at, "torch/") ||
            hs_starts_with(file.at, "torch\\") || memmem(file.at, file.len, "/torch/", 7) ||
-           memmem(file.at, file.len, "\\torch\\", 7);
+           memmem(file.at, file.len, "\\torch\\", 7) || memmem(file.at, file.len, "-packages", 9);
 }
 
-/* Reads "path.py(12): function" or "nn.Module: Linear_3". False for built-ins and torch's own functions. */
+/* Reads "path.py(12): function" or "nn.Module: Linear_3". False for what is plainly not the user's. */
 static bool parse_frame(builder *b, const char *text, hs_scope *scope) {
     if (hs_starts_with(text, MODULE_PREFIX)) {
         scope->kind = HS_SCOPE_MODULE;
@@ -36,7 +36,7 @@ static bool parse_frame(builder *b, const char *text, hs_scope *scope) {
     }
     const char *close = strstr(text, "): "),
                *open = close ? memrchr(text, '(', (size_t)(close - text)) : NULL;
-    if (!open || is_torch_file(hs_slice_between(text, open)))
+    if (!open || is_library(hs_slice_between(text, open)))
         return false;
     scope->kind = HS_SCOPE_LINE;
     scope->file = intern(b, hs_slice_between(text, open));

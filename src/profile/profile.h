@@ -119,7 +119,7 @@ typedef struct {
 typedef struct {
     uint32_t number;
     hs_scope_id made_at; /* HS_NONE if it was made before recording began. */
-    uint32_t batch, workers, batches;
+    uint32_t batch, workers;
 } hs_loader;
 
 typedef struct {

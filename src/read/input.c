@@ -27,6 +27,7 @@ static hs_status add_entry(hs_input *input, const char *path, const char *name, 
     if (strcmp(name, HS_JOB_LOG) == 0)
         return hs_job_read(path, &input->job, err);
     input->torch_imported |= strcmp(name, HS_TORCH_MARK) == 0;
+    input->not_attached |= strcmp(name, HS_FAILED_MARK) == 0;
     if (!(is_run ? hs_ends_with(name, HS_LOG_SUFFIX) : is_trace_name(name)))
         return HS_OK;
     if (stat(path, &info) != 0)
@@ -69,8 +70,10 @@ hs_status hs_input_add(hs_input *input, const char *path, hs_error *err) {
     struct stat info;
     if ((strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &info) : stat(path, &info)) != 0)
         return hs_fail_os(err, path);
-    return S_ISDIR(info.st_mode) ? add_folder(input, path, err)
-                                 : add_source(input, (hs_source){.path = path}, &info, err);
+    return S_ISDIR(info.st_mode)
+               ? add_folder(input, path, err)
+               : add_source(input, (hs_source){.path = path, .is_log = hs_ends_with(path, HS_LOG_SUFFIX)},
+                            &info, err);
 }
 
 static hs_status read_trace(const char *path, const hs_read_options *options, hs_profile *profile,

@@ -15,8 +15,8 @@ typedef struct {
     HS_VEC(hs_source) sources; /* Those of one folder are in natural order: rank2 before rank10. */
     uint64_t total_bytes;      /* 0 for a pipe. */
     int64_t since_ns;          /* See hs_recording_read. */
-    bool is_run;               /* It has a run folder; then `job` and `torch_imported` mean something. */
-    bool torch_imported;
+    bool is_run;               /* It has a run folder; then the fields below mean something. */
+    bool torch_imported, not_attached;
     hs_job job;
 } hs_input;
 

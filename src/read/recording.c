@@ -155,8 +155,10 @@ static outcome read_window(reader *r, const hs_record *record) {
     if (opened != KEPT)
         return opened;
     hs_window window = {start_ns + epoch_ns, end_ns + epoch_ns, record->flags & HS_WINDOW_CUT};
-    r->in_window = hs_vec_push(&r->profile->windows, window);
-    return r->in_window ? read_window_trace(r, record) : NO_MEMORY;
+    if (!hs_vec_push(&r->profile->windows, window))
+        return NO_MEMORY;
+    r->in_window = !record->used; /* One that was replaced only says which steps were slowed. */
+    return r->in_window ? read_window_trace(r, record) : KEPT;
 }
 
 static outcome read_record(reader *r, const hs_record *record) {
@@ -178,9 +180,8 @@ static outcome read_record(reader *r, const hs_record *record) {
                                                                record->lines.first, record->lines.last}));
     case HS_RECORD_LOADER:
         return kept_if(
-            hs_vec_push(&profile->loaders,
-                        (hs_loader){record->loader.number, scope_of(r, record->id), record->loader.batch,
-                                    record->loader.workers, record->loader.batches}));
+            hs_vec_push(&profile->loaders, (hs_loader){record->loader.number, scope_of(r, record->id),
+                                                       record->loader.batch, record->loader.workers}));
     default: return KEPT;
     }
 }

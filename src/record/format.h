@@ -11,8 +11,11 @@
 #define HS_LOG_MAGIC "HOTSTEP\n"
 #define HS_LOG_SUFFIX ".hslog"
 #define HS_JOB_LOG "job" HS_LOG_SUFFIX /* Written by `hotstep run` itself. */
-#define HS_TORCH_MARK "torch-imported" /* An empty file, made by any process of the job that imports torch. \
+#define HS_FAILED_MARK "not-attached"  /* An empty file, made by a Python that could not load the recorder. \
                                         */
+#define HS_TORCH_MARK                                                                     \
+    "torch-imported" /* An empty file, made by any process of the job that imports torch. \
+                      */
 enum { HS_LOG_VERSION = 1 };
 
 typedef struct {
@@ -76,10 +79,9 @@ typedef enum {
 
 /* What the source says about a range of lines. */
 typedef enum {
-    HS_LINES_SOURCE,       /* `text` is the line itself. */
-    HS_LINES_FREE_LOOP,    /* A loop whose passes do not depend on each other. */
-    HS_LINES_CHAINED_LOOP, /* A loop in which each pass needs the one before. */
-    HS_LINES_MAKE_BATCH,   /* The model's input comes from here. */
+    HS_LINES_SOURCE,     /* `text` is the line itself. */
+    HS_LINES_FREE_LOOP,  /* A loop whose passes do not depend on each other. */
+    HS_LINES_MAKE_BATCH, /* The model's input comes from here. */
     HS_LINES_PREPARE_BATCH,
     HS_LINES_BESIDE_BATCH,   /* In a function that leads to the model, but no part of its input. */
     HS_LINES_SET_BATCH_SIZE, /* Gives the batch size used at line `last`; `text` names the constant that it
@@ -94,7 +96,8 @@ typedef struct {
     uint8_t type;
     uint8_t kind;
     uint8_t flags;
-    uint8_t used; /* Set later, in place, when a backward pass reaches this forward pass. */
+    uint8_t used; /* Set later, in place: a backward pass reached this forward pass, or a better window
+                     replaced this one. */
     uint32_t id;  /* The scope of a span, tally, segment or loader; the number of a window or module. */
     union {
         struct {
@@ -131,7 +134,6 @@ typedef struct {
         } module;
         struct {
             uint32_t number, batch, workers;
-            uint32_t batches; /* In one epoch; 0 if unknown. */
         } loader;
         char payload[24];
     };

@@ -90,7 +90,7 @@ void hs_report_text(hs_report *report, const hs_terminal *t) {
         hs_put_finding(t, &report->findings.at[i]);
     if (report->ranks.len && (!report->findings.len || report->findings.at[0].severity == HS_NOTE)) {
         if (report->ranks.at[0].series[HS_SERIES_MAIN].count)
-            hs_text_add(t->out, "No problems found.\n\n");
+            hs_text_add(t->out, "None of hotstep's rules found a problem.\n\n");
         if (report->costs.rows.len)
             put_costs(t, &report->costs);
     }

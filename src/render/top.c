@@ -7,14 +7,18 @@
 hs_status hs_top_start(hs_top *top, const char *by, const char *sort, size_t limit, hs_error *err) {
     size_t index;
     HS_TRY(hs_choose("grouping", by, hs_by_names, HS_BY_COUNT, &index, err));
-    *top = (hs_top){.table = {.by = (hs_by)index}, .sort = sort, .limit = limit};
+    *top = (hs_top){.table = {.by = (hs_by)index}, .limit = limit};
     const char *keys[HS_MOST_COLUMNS];
     size_t count = 0;
     hs_grid grid = hs_table_grid(&top->table, 0);
     for (size_t i = 0; i < grid.column_count; i++)
         if (!hs_cell_is_text(grid.columns[i].type))
             keys[count++] = grid.columns[i].key;
-    return sort ? hs_choose("sort key", sort, keys, count, &index, err) : HS_OK;
+    if (sort) {
+        HS_TRY(hs_choose("sort key", sort, keys, count, &index, err));
+        top->sort = keys[index];
+    }
+    return HS_OK;
 }
 
 static bool warn(void *context, const char *text) {

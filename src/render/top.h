@@ -16,7 +16,7 @@ typedef struct {
     hs_strings warnings;
 } hs_top;
 
-/* Checks the words, so that a typing error costs no reading. Borrows `sort`. */
+/* Checks the words, so that a typing error costs no reading. */
 hs_status hs_top_start(hs_top *top, const char *by, const char *sort, size_t limit, hs_error *err);
 /* Either of these fills it. */
 hs_status hs_top_read(hs_top *top, const hs_input *input, hs_progress progress, hs_error *err);

@@ -1,0 +1,128 @@
+"""A stand-in for torch.profiler's key_averages(), computed by the engine from the exported trace."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import weakref
+from typing import Any
+
+from . import _engine
+from ._profile import Record, parse
+
+# The operators that torch itself gives FLOPs for, of those that the engine counts.
+_TORCH_COUNTS = {"aten::mm", "aten::addmm", "aten::bmm", "aten::baddbmm", "aten::conv2d"}
+_SUMMED = {
+    "count": "calls",
+    "cpu_time_total": "cpu_us",
+    "self_cpu_time_total": "self_cpu_us",
+    "device_time_total": "device_us",
+    "self_device_time_total": "self_device_us",
+    "cpu_memory_usage": "cpu_bytes",
+    "self_cpu_memory_usage": "self_cpu_bytes",
+    "device_memory_usage": "device_bytes",
+    "self_device_memory_usage": "self_device_bytes",
+}
+
+
+class _SavedResults:
+    """Takes the place of a profile's results. torch can save them only once, so later exports get a copy."""
+
+    def __init__(self, results: Any) -> None:
+        self._results = results
+        folder = tempfile.mkdtemp(prefix="hotstep-")
+        weakref.finalize(self, _remove, folder, os.getpid())
+        self.path = os.path.join(folder, "trace.json")
+        results.save(self.path)
+
+    def save(self, path: str) -> None:
+        shutil.copyfile(self.path, path)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._results, name)
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _trace_of(profiler: Any) -> str | None:
+    """None if torch has exported it already, and so cannot again."""
+    if not isinstance(profiler.kineto_results, _SavedResults):
+        try:
+            profiler.kineto_results = _SavedResults(profiler.kineto_results)
+        except RuntimeError as error:
+            if "already saved" not in str(error):
+                raise
+            return None
+    return str(profiler.kineto_results.path)
+
+
+def _new_average(average_type: type, row: Record, key: str, device: str | None, by_shape: bool) -> Any:
+    from torch.autograd import DeviceType
+
+    average = average_type()
+    on_device = row.kind in ("kernel", "device_annotation")
+    vars(average).update(
+        dict.fromkeys(_SUMMED, 0),
+        key=key,
+        node_id=-1,
+        use_device=device,
+        input_shapes=row.shapes if by_shape else "",
+        overload_name="",
+        stack=[],
+        scope=0,
+        cpu_children=[],
+        device_type=getattr(DeviceType, (device or "").upper(), DeviceType.CUDA)
+        if on_device
+        else DeviceType.CPU,
+        is_user_annotation=row.kind.endswith("annotation"),
+    )
+    return average
+
+
+def key_averages(prof: Any, group_by_input_shape: bool = False) -> Any:
+    """What `prof.key_averages(group_by_input_shape)` returns, many times sooner.
+
+    `prof` is a finished torch.profiler.profile, and stays usable, export included. The result is torch's own
+    kind of list, so its rows and its table() are the familiar ones. A trace that was exported already cannot
+    be exported again, so torch then does the work itself; hotstep.load() reads that file faster.
+    """
+    import torch
+    from torch.autograd.profiler_util import EventList, FunctionEventAvg
+
+    profiler = getattr(prof, "profiler", prof)
+    if profiler is not None and not hasattr(profiler, "kineto_results"):
+        raise TypeError(f"key_averages() takes a torch.profiler.profile, not {type(prof).__name__}")
+    if profiler is None or profiler.kineto_results is None:
+        raise RuntimeError("the profile has no results yet; call key_averages() after its `with` block")
+    # Accumulated cycles live only in torch's own list.
+    path = None if getattr(profiler, "acc_events", False) else _trace_of(profiler)
+    if path is None:
+        return prof.key_averages(group_by_input_shape)
+
+    device = getattr(profiler, "use_device", None) or (
+        "cuda" if getattr(profiler, "use_cuda", False) else None
+    )
+    averages: dict[tuple[str, str, str], Any] = {}
+    for row in parse(_engine.top_as_torch(os.fsencode(path), group_by_input_shape)).rows:
+        key = torch._C._demangle(row.name) if len(row.name) > 1 else row.name
+        group = key, row.kind, str(row.get("shapes"))
+        if group not in averages:
+            averages[group] = _new_average(FunctionEventAvg, row, key, device, group_by_input_shape)
+        average = averages[group]
+        for attribute, column in _SUMMED.items():
+            setattr(average, attribute, getattr(average, attribute) + row[column])
+        if profiler.with_flops and key in _TORCH_COUNTS:
+            average.flops += row.flops or 0
+        # torch before 2.4 says "cuda" for "device", and much code still does.
+        vars(average).update(
+            {name.replace("device", "cuda"): getattr(average, name) for name in _SUMMED if "device" in name}
+        )
+    result = EventList(
+        averages.values(), profile_memory=profiler.profile_memory, with_flops=profiler.with_flops
+    )
+    result._use_device, result._use_cuda = device, device == "cuda"
+    return result

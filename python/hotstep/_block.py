@@ -1,0 +1,40 @@
+"""`with hotstep.profile():`"""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from . import _engine
+from ._profile import Profile
+
+
+@contextmanager
+def profile() -> Iterator[Profile]:
+    """Record the block: all its steps, and operators and lines for a few of them.
+
+    The profile is ready when the block ends, even by an exception. Under `hotstep run`, or inside another
+    such block, the two share one recording.
+    """
+    from ._hooks import host
+
+    result = Profile()
+    with ExitStack() as cleanup:
+        recorder = host.current()
+        if recorder is None:
+            folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hotstep-"))
+            recorder = host.Host(folder, host.Plan())
+            cleanup.callback(recorder.finish)
+        since_ns = time.monotonic_ns()
+        recorder.begin_block()
+        try:
+            yield result
+        finally:
+            _engine.close_window(True)
+            recorder.note_process()
+            if recorder.log_path is None:
+                result._why_empty = "nothing was recorded; hotstep's warning on standard error says why"
+            else:
+                result._load(recorder.log_path, since_ns)

@@ -1,0 +1,76 @@
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Any, NewType
+
+Results = NewType("Results", object)
+Top = NewType("Top", object)
+
+VERSION: str
+
+def main(argv: tuple[bytes, ...], python: bytes, package: bytes, /) -> int: ...
+
+# Results. Bad input raises ValueError, and a file that cannot be read OSError.
+def load(path: bytes, since_ns: int, /) -> Results: ...
+def top(results: Results, by: str, sort: str | None, limit: int, /) -> Top: ...
+def top_as_torch(path: bytes, by_shape: bool, /) -> Top: ...
+def render(subject: Results | Top, format: str, /) -> str: ...
+def stream(subject: Results | Top, events: bool = False, /) -> object:
+    """An Arrow stream's capsule: a table's rows, or the events or allocations of the results."""
+
+# The recorder. The constants are those of record/format.h.
+LOG_SUFFIX: str
+TORCH_MARK: str
+SPAN_FETCH: int
+SPAN_FORWARD: int
+SPAN_BACKWARD: int
+SPAN_OPTIMIZER: int
+SPAN_ZERO_GRAD: int
+SPAN_OPENING: int
+SPAN_EVAL_MODE: int
+SPAN_GRAPH: int
+SPAN_UNWATCHED: int
+FACT_WARNING: int
+FACT_RANK: int
+FACT_PEAK_RSS: int
+FACT_TORCH_VERSION: int
+LINES_SOURCE: int
+LINES_FREE_LOOP: int
+LINES_MAKE_BATCH: int
+LINES_PREPARE_BATCH: int
+LINES_BESIDE_BATCH: int
+LINES_SET_BATCH_SIZE: int
+
+class Hook:
+    """See binding/hook.c."""
+
+    def __init__(
+        self,
+        original: Callable[..., Any],
+        kind: int = -1,
+        before: Callable[[Any, Any], Any] | None = None,
+        after: Callable[[Any, Any], Any] | None = None,
+        caller: CodeType | None = None,
+    ) -> None: ...
+    def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+
+def arm(host: object, /) -> None:
+    """The first hook to fire will call host.start()."""
+
+def start(
+    log: bytes, chosen: bool, window_start: int, window_count: int, stop_after: int, optimizers: int, /
+) -> None: ...
+def stop(owns_log: bool, /) -> None: ...
+def open_window() -> None:
+    """Open a provisional window now, if there is none and the user chose none."""
+
+def close_window(even_if_empty: bool, /) -> None: ...
+def mark() -> None: ...
+def begin_update(frame: FrameType, optimizer: int, /) -> None: ...
+def end_update(frame: FrameType, /) -> None: ...
+def begin_compiled(batch: int, /) -> bool: ...
+def end_compiled(begun: bool, updated: bool, optimizer: int, /) -> None: ...
+def note_optimizer() -> None: ...
+def note_fact(fact: int, number: int, text: bytes, /) -> None: ...
+def note_lines(kind: int, file: bytes, first: int, last: int, text: bytes, /) -> None: ...
+def note_module(number: int, path: bytes, /) -> None: ...
+def note_loader(number: int, batch: int, workers: int, made_here: bool, /) -> None: ...

@@ -1,0 +1,174 @@
+"""Where a model's input comes from, and where its batch size is set, as far as the source shows."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import NamedTuple
+
+from .names import SCOPES, dotted, header, reads, root, statements, touches, writes
+
+Range = tuple[int, int]
+
+_SIZE_NAME = re.compile(r"(^|[_-])(batch|bs|bsz|batchsize|minibatch)($|[_-]?size|[_-]sz)", re.IGNORECASE)
+_TENSOR_LIBRARIES = {"torch", "F"}
+
+
+class Feed(NamedTuple):
+    function: Range
+    makes: list[Range]
+    prepares: list[Range]
+    in_loop: bool
+
+
+def _covers(node: ast.AST, line: int) -> bool:
+    first = getattr(node, "lineno", 0)
+    return bool(first <= line <= (getattr(node, "end_lineno", None) or first))
+
+
+def _range(statement: ast.stmt) -> Range:
+    return statement.lineno, max(
+        [statement.lineno, *(getattr(part, "end_lineno", 0) for part in header(statement))]
+    )
+
+
+def _reads(statement: ast.stmt) -> set[str]:
+    return set().union(*map(reads, header(statement)))
+
+
+def _calls(statement: ast.stmt) -> list[ast.Call]:
+    return [node for part in header(statement) for node in ast.walk(part) if isinstance(node, ast.Call)]
+
+
+def _only_converts(statement: ast.stmt, batch: set[str]) -> bool:
+    """Moves, casts or arithmetic on a batch that exists already."""
+    if not isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign):
+        return False
+    for node in ast.walk(statement):
+        if isinstance(node, ast.comprehension):
+            return False
+        if isinstance(node, ast.Call | ast.Subscript):
+            start = root(node)
+            if start and not touches({start}, batch | _TENSOR_LIBRARIES):
+                return False
+    return isinstance(statement, ast.AugAssign) or touches(_reads(statement), batch)
+
+
+def _results(body: list[ast.stmt], model_calls: set[int]) -> set[ast.stmt]:
+    """The statements that call a model, or use what one returned."""
+    found = {
+        each
+        for each in body
+        if any(first <= line <= last for line in model_calls for first, last in [_range(each)])
+    }
+    while True:
+        names = set().union(*map(writes, found))
+        more = {each for each in body if each not in found and touches(_reads(each), names)}
+        if not more:
+            return found
+        found |= more
+
+
+def _sources(candidates: list[ast.stmt], wanted: set[str]) -> list[ast.stmt]:
+    found: list[ast.stmt] = []
+    while more := [each for each in candidates if each not in found and touches(wanted, writes(each))]:
+        found += more
+        wanted = wanted.union(*map(_reads, more))
+    return found
+
+
+def trace_input(tree: ast.Module, line: int, model_calls: set[int]) -> Feed:
+    """Follows the names that the statement at `line` reads back to the statements that set them."""
+    scopes = [node for node in ast.walk(tree) if isinstance(node, SCOPES) and _covers(node, line)]
+    scope = max(scopes, key=lambda node: node.lineno, default=None)
+    body = list(statements(scope or tree))
+    loop = next(
+        (each for each in body if isinstance(each, ast.For | ast.While) and _covers(each, line)), None
+    )
+    span = loop or scope
+    extent = (span.lineno, span.end_lineno or line) if span else (line, line)
+    if loop:
+        body = [loop, *statements(loop)]
+    call = next((each for each in reversed(body) if _range(each)[0] <= line <= _range(each)[1]), None)
+    if call is None:
+        return Feed(extent, [], [], loop is not None)
+
+    results = _results(body, model_calls)
+    candidates = [each for each in body if each not in results]
+    sources = _sources(candidates, _reads(call))
+    batch = set().union(*map(writes, sources))
+    makes = [each for each in sources if not _only_converts(each, batch - _counters(sources))]
+    # Labels are made beside the input, and a pause just before a batch is a wait for it.
+    beside = [
+        each
+        for each in candidates
+        if each.lineno < line and each not in sources and writes(each) and touches(_reads(each), batch)
+    ]
+    makes += [
+        each for each, following in zip(body, body[1:], strict=False) if following in makes and _sleeps(each)
+    ]
+    nested = any(isinstance(arg, ast.Call | ast.Subscript) for each in _calls(call) for arg in each.args)
+    inline = (
+        [call] if nested and len(makes) == len([each for each in makes if isinstance(each, ast.For)]) else []
+    )
+    prepares = [each for each in (*sources, *beside, call) if each not in makes]
+    return Feed(extent, [*map(_range, makes + inline)], [*map(_range, prepares)], loop is not None)
+
+
+def _counters(sources: list[ast.stmt]) -> set[str]:
+    counting = [each for each in sources if isinstance(each, ast.For) and root(each.iter) == "range"]
+    return set().union(*map(writes, counting))
+
+
+def _sleeps(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Expr) and any(
+        (dotted(call.func) or "").endswith("sleep") for call in _calls(statement)
+    )
+
+
+def _constants(tree: ast.Module) -> list[tuple[int, str, int]]:
+    """Each `name = 8`, `a, b = 8, 16` and `add_argument("--name", default=8)`, as (line, name, value)."""
+    pairs: list[tuple[str, ast.expr | None]] = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assign | ast.AnnAssign):
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
+                pairs += [
+                    (dotted(name) or "", value)
+                    for name, value in zip(target.elts, node.value.elts, strict=False)
+                ]
+            else:
+                pairs.append((dotted(target) or "", node.value))
+        elif isinstance(node, ast.Call) and (dotted(node.func) or "").endswith(".add_argument"):
+            flags = [
+                arg.value for arg in node.args if isinstance(arg, ast.Constant) and isinstance(arg.value, str)
+            ]
+            name = max(flags, key=len, default="").lstrip("-").replace("-", "_")
+            pairs += [(name, each.value) for each in node.keywords if each.arg == "default"]
+    return [
+        (value.lineno, name.rpartition(".")[2], value.value)
+        for name, value in pairs
+        if isinstance(value, ast.Constant) and type(value.value) is int
+    ]
+
+
+def size_constants(tree: ast.Module, batch: int) -> list[tuple[int, str]]:
+    """The constant that looks like a batch size and has this value, if there is exactly one."""
+    found = [
+        (line, name) for line, name, value in _constants(tree) if value == batch and _SIZE_NAME.search(name)
+    ]
+    return found if len(found) == 1 else []
+
+
+def loader_settings(tree: ast.Module, line: int) -> list[tuple[int, str]]:
+    """For the call at `line`: where its batch size is passed, with no name; then the constant behind that."""
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call) and _covers(call, line):
+            given = [each.value for each in call.keywords if each.arg and each.arg.endswith("batch_size")]
+            if not given and (dotted(call.func) or "").endswith("DataLoader"):
+                given = call.args[1:2]
+            for value in given[:1]:
+                name = (dotted(value) or "").rpartition(".")[2]
+                defined = [(at, name) for at, constant, _ in _constants(tree) if name and constant == name]
+                return [(value.lineno, ""), *(defined if len(defined) == 1 else [])]
+    return []

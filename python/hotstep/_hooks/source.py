@@ -1,0 +1,152 @@
+"""The user's source: which files are theirs, and what the log needs to know of the lines that ran."""
+
+from __future__ import annotations
+
+import ast
+import linecache
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from types import CodeType, FrameType
+
+from .. import _engine
+from . import batches, loops
+
+_LONGEST_LINE = 400
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_GENERATED = ("/site-packages/", "/dist-packages/", "/torchinductor_")
+
+
+def encode(text: str) -> bytes:
+    return text.replace("\0", "").encode(errors="replace")
+
+
+def _library_folders() -> tuple[str, ...]:
+    torch_file = getattr(sys.modules.get("torch"), "__file__", None) or __file__
+    folders = [
+        os.path.dirname(os.__file__),
+        os.path.dirname(torch_file),
+        _PACKAGE,
+        os.path.join(sys.prefix, "bin"),
+    ]
+    if os.environ.get("TORCHINDUCTOR_CACHE_DIR"):
+        folders.append(os.environ["TORCHINDUCTOR_CACHE_DIR"])
+    return tuple(os.path.abspath(folder) + "/" for folder in folders)
+
+
+def _parse(text: str) -> ast.Module | None:
+    # Python has already said what it thinks of this file. catch_warnings() would make it repeat others.
+    silence = ("ignore", None, Warning, None, 0)
+    warnings.filters.insert(0, silence)  # type: ignore[attr-defined]
+    try:
+        return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+    finally:
+        warnings.filters.remove(silence)  # type: ignore[attr-defined]
+
+
+class _File:
+    def __init__(self, shown: str, path: str) -> None:
+        self.shown = encode(shown)
+        self.lines = linecache.getlines(path)
+        self.tree = _parse("".join(self.lines))
+        self.loops = loops.all_loops(self.tree) if self.tree else []
+        self.model_calls: set[int] = set()
+        self._noted: set[tuple[int, int, int]] = set()
+
+    def note(self, kind: int, first: int, last: int, text: str = "") -> bool:
+        """Log it, unless that was done before."""
+        if (kind, first, last) in self._noted:
+            return False
+        self._noted.add((kind, first, last))
+        _engine.note_lines(kind, self.shown, first, last, encode(text))
+        return True
+
+    def note_line(self, line: int) -> bool:
+        text = self.lines[line - 1].strip() if 0 < line <= len(self.lines) else ""
+        return self.note(_engine.LINES_SOURCE, line, line, text[:_LONGEST_LINE])
+
+    def note_batch_size(self, settings: list[tuple[int, str]], used_at: int) -> None:
+        for line, name in settings:
+            self.note_line(line)
+            self.note(_engine.LINES_SET_BATCH_SIZE, line, used_at, name)
+
+
+class Source:
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._libraries = _library_folders()
+        self._paths: dict[str, str | None] = {}
+        self._files: dict[str, _File] = {}
+
+    def _path_if_users(self, filename: str) -> str | None:
+        if filename not in self._paths:
+            if filename.startswith("<"):
+                typed = filename.startswith(("<stdin>", "<ipython-input", "<python-input"))
+                self._paths[filename] = (
+                    filename if typed or (filename == "<string>" and sys.argv[:1] == ["-c"]) else None
+                )
+            else:
+                path = os.path.normpath(os.path.join(self._root, filename))
+                library = path.startswith(self._libraries) or any(part in path for part in _GENERATED)
+                self._paths[filename] = None if library else path
+        return self._paths[filename]
+
+    def _shown(self, path: str) -> str:
+        return path.removeprefix(self._root.rstrip("/") + "/")
+
+    def _file(self, filename: str) -> _File:
+        path = self._path_if_users(filename) or filename
+        if path not in self._files:
+            self._files[path] = _File(self._shown(path), path)
+        return self._files[path]
+
+    def name_code(self, code: CodeType) -> tuple[bytes, bytes] | None:
+        path = self._path_if_users(code.co_filename)
+        name = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
+        return (encode(self._shown(path)), encode(name)) if path else None
+
+    def user_frames(self) -> Iterator[FrameType]:
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:
+            if self._path_if_users(frame.f_code.co_filename):
+                yield frame
+            frame = frame.f_back
+
+    def note_lines(self, places: list[tuple[str, int]]) -> None:
+        for filename, line in places:
+            file = self._file(filename)
+            if not file.note_line(line):
+                continue
+            for loop in [loop for loop in file.loops if loop.lineno == line]:
+                if loops.is_free(loop):
+                    file.note(_engine.LINES_FREE_LOOP, line, loop.end_lineno or line)
+
+    def note_loader_call(self) -> None:
+        for frame in self.user_frames():
+            file = self._file(frame.f_code.co_filename)
+            if file.tree:
+                file.note_batch_size(batches.loader_settings(file.tree, frame.f_lineno), frame.f_lineno)
+            return
+
+    def note_model_call(self, batch: int) -> None:
+        """Label the lines that feed the call, from its own function out to the one with the loop."""
+        for depth, frame in enumerate(self.user_frames()):
+            file, line = self._file(frame.f_code.co_filename), frame.f_lineno
+            if not file.tree:
+                return
+            file.model_calls.add(line)
+            if depth == 0:
+                file.note_batch_size(batches.size_constants(file.tree, batch), line)
+            feed = batches.trace_input(file.tree, line, file.model_calls)
+            file.note(_engine.LINES_BESIDE_BATCH, *feed.function)
+            for kind, ranges in (
+                (_engine.LINES_MAKE_BATCH, feed.makes),
+                (_engine.LINES_PREPARE_BATCH, feed.prepares),
+            ):
+                for first, last in ranges:
+                    file.note(kind, first, last)
+            if feed.in_loop:
+                return

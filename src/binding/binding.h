@@ -1,0 +1,19 @@
+/* binding.h: the CPython extension, hotstep._engine. Only this folder includes Python.h; _engine.pyi types
+ * it. */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "base/error.h"
+
+/* Raises the exception that stands for `err`, and returns NULL. */
+PyObject *hs_py_raise(const hs_error *err);
+
+/* Each adds its functions and types to the module. -1 on failure. */
+int hs_py_add_results(PyObject *module);
+int hs_py_add_recorder(PyObject *module);
+int hs_py_add_hook(PyObject *module);
+
+/* Lets a function of any calling convention into a PyMethodDef. */
+#define HS_METHOD(function) ((PyCFunction)(void (*)(void))(function))

@@ -1,0 +1,238 @@
+#include "binding/guest.h"
+
+#include "base/clock.h"
+
+hs_guest hs_the_guest;
+static hs_guest *const g = &hs_the_guest;
+
+/* Python's half ends the recording, since it may have a profiler to stop. */
+static void give_up(PyObject *reason) {
+    bool was_busy = g->busy;
+    g->busy = true;
+    PyObject *result = reason && g->host ? PyObject_CallMethod(g->host, "fail", "O", reason) : NULL;
+    g->busy = was_busy;
+    Py_XDECREF(result);
+    PyErr_Clear();
+    hs_guest_stop(true);
+}
+
+int hs_guest_absorb(void) {
+    if (!PyErr_ExceptionMatches(PyExc_Exception))
+        return -1;
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    give_up(value);
+    Py_XDECREF(type);
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
+    return 0;
+}
+
+PyObject *hs_guest_ask(const char *method, const char *format, ...) {
+    if (!g->host)
+        return NULL;
+    va_list values;
+    va_start(values, format);
+    PyObject *args = Py_VaBuildValue(format, values),
+             *function = args ? PyObject_GetAttrString(g->host, method) : NULL;
+    va_end(values);
+    bool was_busy = g->busy;
+    g->busy = true;
+    PyObject *result = function ? PyObject_CallObject(function, args) : NULL;
+    g->busy = was_busy;
+    Py_XDECREF(function);
+    Py_XDECREF(args);
+    if (!result)
+        hs_guest_absorb();
+    return result;
+}
+
+static int outcome(PyObject *result) {
+    Py_XDECREF(result);
+    return !result && PyErr_Occurred() ? -1 : 0;
+}
+
+/* No step is charged for what happens between these two. */
+static bool begin_overhead(void) {
+    bool admitted = g->recording && hs_recorder_admits(&g->recorder, HS_SPAN_OVERHEAD);
+    if (admitted)
+        hs_recorder_begin(&g->recorder, (hs_activity){.kind = HS_SPAN_OVERHEAD, .scope = HS_NONE});
+    return admitted;
+}
+
+static void end_overhead(bool begun) {
+    if (begun && g->recording && g->recorder.depth)
+        hs_recorder_end(&g->recorder, hs_now_ns());
+}
+
+int hs_guest_note_lines(void) {
+    const hs_lines_tracer *lines = &g->recorder.lines;
+    if (!g->recording || g->noted_scopes == lines->nodes.len)
+        return 0;
+    PyObject *places = PyList_New(0);
+    for (; places && g->noted_scopes < lines->nodes.len; g->noted_scopes++) {
+        const hs_node *node = &lines->nodes.at[g->noted_scopes];
+        if (node->function == HS_NONE)
+            continue;
+        PyObject *place = Py_BuildValue("(OI)", PyList_GET_ITEM(g->filenames, node->function), node->line);
+        if (!place || PyList_Append(places, place) < 0)
+            Py_CLEAR(places);
+        Py_XDECREF(place);
+    }
+    return places ? outcome(hs_guest_ask("note_lines", "(N)", places)) : hs_guest_absorb();
+}
+
+int hs_guest_open_window(hs_window_kind kind) {
+    bool begun = begin_overhead();
+    PyObject *opened = hs_guest_ask("open_window", "()");
+    end_overhead(begun);
+    if (opened == Py_True && g->recording) {
+        hs_recorder_open_window(&g->recorder, kind);
+        if ((g->tracing = hs_tracer_start()))
+            hs_present_scope(true);
+        else
+            hs_log_fact(&g->recorder.log, HS_FACT_WARNING, 0,
+                        "a debugger or coverage tool was tracing, so operators have modules but no lines");
+    } else if (opened == Py_None && g->recording) {
+        g->recorder.schedule.plan.chosen = true; /* There will never be one. */
+        g->recorder.schedule.plan.window_count = 0;
+    }
+    Py_XDECREF(opened);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+int hs_guest_close_window(int64_t end_ns, bool cut) {
+    if (!g->recording || !g->recorder.schedule.open)
+        return 0;
+    hs_tracer_stop();
+    bool keep = hs_recorder_stop_window(&g->recorder, end_ns, cut), begun = begin_overhead();
+    PyObject *bytes =
+        hs_guest_ask("close_window", "(IO)", g->recorder.schedule.windows, keep ? Py_True : Py_False);
+    if (g->recording)
+        hs_recorder_close_window(&g->recorder, cut, bytes ? PyLong_AsLongLong(bytes) : -1);
+    int status = outcome(bytes) < 0 ? -1 : hs_guest_note_lines();
+    end_overhead(begun);
+    return status;
+}
+
+/* Autograd restores the thread's profiler state when a backward pass ends, which would undo a change. */
+static bool windows_can_move(void) {
+    return !g->blind && !g->busy && !hs_recorder_is_in(&g->recorder, HS_SPAN_BACKWARD);
+}
+
+int hs_guest_check_budget(void) {
+    const hs_recorder *r = &g->recorder;
+    if (!g->recording || !r->schedule.open || !hs_schedule_spent(&r->schedule, &r->lines) ||
+        !windows_can_move())
+        return 0;
+    return hs_guest_close_window(hs_now_ns(), true);
+}
+
+static int make_move(hs_move move, int64_t now_ns) {
+    if (move == HS_END_JOB) {
+        PyErr_SetNone(PyExc_SystemExit);
+        return -1;
+    }
+    if (move == HS_GO_ON || !windows_can_move())
+        return 0;
+    return move == HS_CLOSE ? hs_guest_close_window(now_ns, false)
+                            : hs_guest_open_window(move == HS_OPEN_MAIN ? HS_WINDOW_MAIN : HS_WINDOW_EXTRA);
+}
+
+/* Training may move to another thread, but a helper thread that loads data or calls a model must not take
+ * over. */
+static bool claim_thread(hs_span_kind kind) {
+    const hs_recorder *r = &g->recorder;
+    unsigned long thread = PyThread_get_thread_ident();
+    if (thread != g->thread && !r->depth && !r->schedule.open &&
+        (kind == HS_SPAN_OPTIMIZER || (kind != HS_SPAN_FETCH && !r->schedule.forwards)))
+        g->thread = thread;
+    return thread == g->thread;
+}
+
+int hs_guest_admits(hs_span_kind kind) {
+    if (g->busy)
+        return 0;
+    if (g->armed && !g->blind) {
+        g->armed = false;
+        if (outcome(hs_guest_ask("start", "()")) < 0)
+            return -1;
+    }
+    if (g->recording && hs_log_failed(&g->recorder.log) && windows_can_move()) {
+        PyObject *reason = PyUnicode_DecodeFSDefault(g->recorder.log.err.message);
+        give_up(reason);
+        Py_XDECREF(reason);
+    }
+    if (!g->recording || !claim_thread(kind))
+        return 0;
+    hs_activity *top = hs_recorder_top(&g->recorder);
+    if (top && top->kind == HS_SPAN_OPTIMIZER && g->optimizer_frame &&
+        !hs_frame_is_running(g->optimizer_frame)) {
+        top->flags |= HS_SPAN_RAISED;
+        hs_recorder_end(&g->recorder, hs_now_ns());
+        Py_CLEAR(g->optimizer_frame);
+    }
+    return hs_recorder_admits(&g->recorder, kind);
+}
+
+/* The first time that a place is met, the host reads the source around it. */
+static int study_place(const hs_activity *activity) {
+    const hs_lines_tracer *lines = &g->recorder.lines;
+    bool new_call = activity->kind == HS_SPAN_FORWARD && activity->scope != HS_NONE &&
+                    !lines->nodes.at[activity->scope].site.sightings;
+    if (!new_call && (lines->running || g->noted_scopes == lines->nodes.len))
+        return 0;
+    bool begun = begin_overhead();
+    int status = new_call ? outcome(hs_guest_ask("note_call", "(I)", activity->batch)) : 0;
+    if (status == 0)
+        status = hs_guest_note_lines();
+    end_overhead(begun);
+    return status;
+}
+
+int hs_guest_begin(hs_activity activity) {
+    hs_recorder *r = &g->recorder;
+    /* Only these two are ever pointed at, and walking the stack is most of a hook's cost. */
+    bool placed = !g->blind && (activity.kind == HS_SPAN_FETCH || activity.kind == HS_SPAN_FORWARD);
+    activity.scope = placed ? hs_present_scope(false) : HS_NONE;
+    if (PyErr_Occurred() || (placed && g->recording && study_place(&activity) < 0))
+        return -1;
+    if (g->recording && !r->depth &&
+        make_move(
+            hs_schedule_before(&r->schedule, &r->lines, activity.kind, activity.scope, activity.subject),
+            hs_now_ns()) < 0)
+        return -1;
+    if (!g->recording || !hs_recorder_admits(r, activity.kind))
+        return 0;
+    hs_recorder_begin(r, activity);
+    return 1;
+}
+
+int hs_guest_end(int64_t end_ns, uint64_t *record) {
+    hs_recorder *r = &g->recorder;
+    hs_activity ended = *hs_recorder_top(r);
+    uint64_t index = hs_recorder_end(r, end_ns);
+    if (record)
+        *record = index;
+    if (ended.flags & (HS_SPAN_RAISED | HS_SPAN_OPENING))
+        return 0;
+    return make_move(
+        hs_schedule_after(&r->schedule, &r->lines, ended.kind, ended.scope, ended.subject, ended.flags),
+        end_ns);
+}
+
+void hs_guest_stop(bool owns_log) {
+    g->armed = false;
+    if (!g->recording)
+        return;
+    hs_tracer_stop();
+    g->recording = false;
+    g->generation++;
+    hs_recorder_close(&g->recorder, owns_log);
+    g->recorder = (hs_recorder){0};
+    hs_map_free(&g->function_of);
+    Py_CLEAR(g->codes);
+    Py_CLEAR(g->filenames);
+    Py_CLEAR(g->optimizer_frame);
+}

@@ -1,0 +1,63 @@
+/* guest.h: the recorder as it lives inside a training process. There is one, since the hooks are global, and
+ * the GIL guards it. Python's half is the host, hotstep/_hooks/host.py.
+ *
+ * A function here that returns -1 has an exception that the script must see: Ctrl-C, or the SystemExit of
+ * --steps. Any other failure is reported once through the host, and ends the recording but not the job. */
+#pragma once
+
+#include "binding/binding.h"
+
+#include "record/recorder.h"
+
+typedef struct {
+    PyObject *host;
+    bool armed; /* The first hook to fire asks the host to start recording. */
+    bool recording;
+    hs_recorder recorder;
+    unsigned long generation; /* Tells this recording's probes and calls from an earlier one's. */
+    unsigned long thread;     /* The training thread. No other is recorded. */
+    bool busy;                /* In hotstep's own code, which no hook may re-enter. */
+    int blind; /* In compiled code: its frames are not the user's, and Python that ran now would be compiled.
+                */
+    bool tracing;
+    PyObject *optimizer_frame; /* The frame of a step() whose end will be told by a hook, unless it raises. */
+    size_t noted_scopes;       /* The host has been given the lines of those before this. */
+    hs_map function_of;        /* Code object to its index in the tracer; NOT_USERS for a library's. */
+    PyObject *codes;           /* Keeps those code objects, and so their addresses, alive. */
+    PyObject *filenames;       /* For each of the tracer's functions. */
+} hs_guest;
+
+extern hs_guest hs_the_guest;
+
+/* Whether this thread, now, is one that an activity of `kind` would be recorded on. May start the recording.
+ */
+int hs_guest_admits(hs_span_kind kind);
+/* The activity must be admitted; its scope is filled in. 1 if it began, 0 if the recording ended instead. */
+int hs_guest_begin(hs_activity activity);
+/* Ends the innermost activity. `record`, if not NULL, gets its record before a window can move. */
+int hs_guest_end(int64_t end_ns, uint64_t *record);
+int hs_guest_open_window(hs_window_kind kind);
+int hs_guest_close_window(int64_t end_ns, bool cut);
+/* Cuts the window if it is spent, and this is a safe moment. */
+int hs_guest_check_budget(void);
+/* Gives the host the lines that it has not seen yet. */
+int hs_guest_note_lines(void);
+void hs_guest_stop(bool owns_log);
+
+/* Calls a method of the host. NULL after any failure, with the exception still set only if the script must
+ * see it. */
+PyObject *hs_guest_ask(const char *method, const char *format, ...);
+/* Deals with the exception that is set in that same way. Returns -1 if it stays. */
+int hs_guest_absorb(void);
+
+/* frames.c */
+#define HS_NOT_USERS (HS_NONE - 1)
+/* HS_NOT_USERS also after a failure; check PyErr_Occurred. */
+uint32_t hs_function_of(PyCodeObject *code);
+/* The scope of the user's frames on this thread's stack; with `enter`, the tracer is told of each. */
+uint32_t hs_present_scope(bool enter);
+bool hs_frame_is_running(PyObject *frame);
+
+/* tracer.c. Starting fails quietly, and says so, where a debugger or coverage tool has the hook. */
+bool hs_tracer_start(void);
+void hs_tracer_stop(void);

@@ -1,0 +1,230 @@
+/* The functions through which Python's half drives the recorder. _engine.pyi says what each is for. All but
+ * the first two do nothing unless a recording is under way. */
+#include "binding/guest.h"
+
+#include "base/clock.h"
+
+static hs_guest *const g = &hs_the_guest;
+
+#define FUNCTION(name) static PyObject *name(PyObject *Py_UNUSED(module), PyObject *args)
+
+static PyObject *none_unless(int status) {
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static uint32_t text_id(const char *bytes) {
+    return hs_log_text(&g->recorder.log, hs_slice_of(bytes));
+}
+
+FUNCTION(arm) {
+    Py_XSETREF(g->host, Py_NewRef(args));
+    g->armed = true;
+    Py_RETURN_NONE;
+}
+
+FUNCTION(start) {
+    const char *path;
+    int chosen;
+    long long window_start, window_count, stop_after, optimizers;
+    if (!PyArg_ParseTuple(args, "ypLLLL", &path, &chosen, &window_start, &window_count, &stop_after,
+                          &optimizers))
+        return NULL;
+    hs_guest_stop(true);
+    Py_XSETREF(g->codes, PyList_New(0));
+    Py_XSETREF(g->filenames, PyList_New(0));
+    if (!g->codes || !g->filenames)
+        return NULL;
+    hs_error err;
+    if (hs_recorder_open(&g->recorder, path, (hs_plan){chosen, window_start, window_count, stop_after},
+                         &err) != HS_OK)
+        return hs_py_raise(&err);
+    g->recorder.schedule.optimizers = optimizers;
+    g->thread = PyThread_get_thread_ident();
+    g->noted_scopes = 0;
+    g->recording = true;
+    Py_RETURN_NONE;
+}
+
+FUNCTION(stop) {
+    if (args == Py_False) /* The fork may have come from inside a callback that will never return. */
+        g->busy = false;
+    hs_guest_stop(args == Py_True);
+    Py_RETURN_NONE;
+}
+
+FUNCTION(open_window) {
+    (void)args;
+    const hs_schedule *schedule = &g->recorder.schedule;
+    bool possible =
+        g->recording && !schedule->open && !schedule->plan.chosen && !g->blind && !g->recorder.depth;
+    if (possible)
+        g->thread = PyThread_get_thread_ident();
+    return none_unless(possible ? hs_guest_open_window(HS_WINDOW_PRELUDE) : 0);
+}
+
+FUNCTION(close_window) {
+    return none_unless(
+        args == Py_True || g->recorder.schedule.seen_steps ? hs_guest_close_window(hs_now_ns(), false) : 0);
+}
+
+FUNCTION(mark) {
+    (void)args;
+    int status = hs_guest_admits(HS_SPAN_MARK);
+    if (status > 0)
+        status = hs_guest_begin((hs_activity){.kind = HS_SPAN_MARK});
+    return none_unless(status > 0 ? hs_guest_end(hs_recorder_top(&g->recorder)->start_ns, NULL) : status);
+}
+
+FUNCTION(begin_update) {
+    PyObject *frame;
+    unsigned subject;
+    if (!PyArg_ParseTuple(args, "OI", &frame, &subject))
+        return NULL;
+    int status = hs_guest_admits(HS_SPAN_OPTIMIZER);
+    if (status > 0 &&
+        (status = hs_guest_begin((hs_activity){.kind = HS_SPAN_OPTIMIZER, .subject = subject})) > 0)
+        Py_XSETREF(g->optimizer_frame, Py_NewRef(frame));
+    return none_unless(status);
+}
+
+FUNCTION(end_update) {
+    if (args != g->optimizer_frame || !g->recorder.depth)
+        Py_RETURN_NONE;
+    Py_CLEAR(g->optimizer_frame);
+    return none_unless(hs_guest_end(hs_now_ns(), NULL));
+}
+
+FUNCTION(begin_compiled) {
+    unsigned batch;
+    if (!PyArg_ParseTuple(args, "I", &batch))
+        return NULL;
+    int begun = g->blind ? 0 : hs_guest_admits(HS_SPAN_FORWARD);
+    if (begun > 0)
+        begun = hs_guest_begin((hs_activity){
+            .kind = HS_SPAN_FORWARD, .flags = HS_SPAN_UNWATCHED, .subject = HS_NONE, .batch = batch});
+    if (begun < 0)
+        return NULL;
+    g->blind++;
+    return PyBool_FromLong(begun);
+}
+
+/* An optimizer that was compiled in tells of itself only now. The latest piece of the span was its work. */
+FUNCTION(end_compiled) {
+    int begun, updated;
+    unsigned optimizer;
+    if (!PyArg_ParseTuple(args, "ppI", &begun, &updated, &optimizer))
+        return NULL;
+    g->blind--;
+    hs_activity *top = g->recording ? hs_recorder_top(&g->recorder) : NULL;
+    if (!begun || !top || top->kind != HS_SPAN_FORWARD)
+        Py_RETURN_NONE;
+    if (updated)
+        *top = (hs_activity){
+            .kind = HS_SPAN_OPTIMIZER, .scope = HS_NONE, .subject = optimizer, .start_ns = top->start_ns};
+    return none_unless(hs_guest_end(hs_now_ns(), NULL));
+}
+
+FUNCTION(note_optimizer) {
+    (void)args;
+    g->recorder.schedule.optimizers++;
+    Py_RETURN_NONE;
+}
+
+FUNCTION(note_fact) {
+    int fact;
+    long long number;
+    const char *text;
+    if (!PyArg_ParseTuple(args, "iLy", &fact, &number, &text))
+        return NULL;
+    if (g->recording)
+        hs_log_fact(&g->recorder.log, (hs_fact)fact, number, text);
+    Py_RETURN_NONE;
+}
+
+FUNCTION(note_lines) {
+    hs_record record = {.type = HS_RECORD_LINES};
+    const char *file, *text;
+    if (!PyArg_ParseTuple(args, "byIIy", &record.kind, &file, &record.lines.first, &record.lines.last, &text))
+        return NULL;
+    if (g->recording) {
+        record.lines.file = text_id(file);
+        record.lines.text = text_id(text);
+        hs_log_append(&g->recorder.log, &record);
+    }
+    Py_RETURN_NONE;
+}
+
+FUNCTION(note_module) {
+    hs_record record = {.type = HS_RECORD_MODULE};
+    const char *path;
+    if (!PyArg_ParseTuple(args, "Iy", &record.id, &path))
+        return NULL;
+    if (g->recording) {
+        record.module.path = text_id(path);
+        hs_log_append(&g->recorder.log, &record);
+    }
+    Py_RETURN_NONE;
+}
+
+FUNCTION(note_loader) {
+    hs_record record = {.type = HS_RECORD_LOADER};
+    int made_here;
+    if (!PyArg_ParseTuple(args, "IIIp", &record.loader.number, &record.loader.batch, &record.loader.workers,
+                          &made_here))
+        return NULL;
+    record.id = made_here && g->recording ? hs_present_scope(false) : HS_NONE;
+    if (g->recording)
+        hs_log_append(&g->recorder.log, &record);
+    return none_unless(PyErr_Occurred() ? -1 : hs_guest_note_lines());
+}
+
+static int add_constants(PyObject *module) {
+#define CONSTANT(name)   \
+    {                    \
+        #name, HS_##name \
+    }
+    static const struct {
+        const char *name;
+        long value;
+    } constants[] = {
+        CONSTANT(SPAN_FETCH),           CONSTANT(SPAN_FORWARD),        CONSTANT(SPAN_BACKWARD),
+        CONSTANT(SPAN_OPTIMIZER),       CONSTANT(SPAN_ZERO_GRAD),      CONSTANT(SPAN_OPENING),
+        CONSTANT(SPAN_EVAL_MODE),       CONSTANT(SPAN_GRAPH),          CONSTANT(SPAN_UNWATCHED),
+        CONSTANT(FACT_WARNING),         CONSTANT(FACT_RANK),           CONSTANT(FACT_PEAK_RSS),
+        CONSTANT(FACT_TORCH_VERSION),   CONSTANT(LINES_SOURCE),        CONSTANT(LINES_FREE_LOOP),
+        CONSTANT(LINES_MAKE_BATCH),     CONSTANT(LINES_PREPARE_BATCH), CONSTANT(LINES_BESIDE_BATCH),
+        CONSTANT(LINES_SET_BATCH_SIZE),
+    };
+    for (size_t i = 0; i < HS_COUNT(constants); i++)
+        if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0)
+            return -1;
+    return PyModule_AddStringConstant(module, "LOG_SUFFIX", HS_LOG_SUFFIX) < 0
+               ? -1
+               : PyModule_AddStringConstant(module, "TORCH_MARK", HS_TORCH_MARK);
+}
+
+int hs_py_add_recorder(PyObject *module) {
+#define METHOD(name, convention)      \
+    {                                 \
+        #name, name, convention, NULL \
+    }
+    static PyMethodDef functions[] = {
+        METHOD(arm, METH_O),
+        METHOD(start, METH_VARARGS),
+        METHOD(stop, METH_O),
+        METHOD(open_window, METH_NOARGS),
+        METHOD(close_window, METH_O),
+        METHOD(mark, METH_NOARGS),
+        METHOD(begin_update, METH_VARARGS),
+        METHOD(end_update, METH_O),
+        METHOD(begin_compiled, METH_VARARGS),
+        METHOD(end_compiled, METH_VARARGS),
+        METHOD(note_optimizer, METH_NOARGS),
+        METHOD(note_fact, METH_VARARGS),
+        METHOD(note_lines, METH_VARARGS),
+        METHOD(note_module, METH_VARARGS),
+        METHOD(note_loader, METH_VARARGS),
+        {0},
+    };
+    return PyModule_AddFunctions(module, functions) < 0 ? -1 : add_constants(module);
+}

@@ -1,0 +1,117 @@
+#include "record/recorder.h"
+
+#include "base/clock.h"
+#include "system/cores.h"
+
+hs_status hs_recorder_open(hs_recorder *r, const char *path, hs_plan plan, hs_error *err) {
+    *r = (hs_recorder){.lines = {.log = &r->log}, .schedule = {.plan = plan}};
+    HS_TRY(hs_log_create(&r->log, path, err));
+    hs_log_fact(&r->log, HS_FACT_CORES, hs_usable_cores(), "");
+    return HS_OK;
+}
+
+void hs_recorder_close(hs_recorder *r, bool owns_log) {
+    (owns_log ? hs_log_close : hs_log_abandon)(&r->log);
+    hs_lines_free(&r->lines);
+}
+
+bool hs_recorder_is_in(const hs_recorder *r, hs_span_kind kind) {
+    for (size_t i = 0; i < r->depth; i++)
+        if (r->stack[i].kind == kind)
+            return true;
+    return false;
+}
+
+bool hs_recorder_admits(const hs_recorder *r, hs_span_kind kind) {
+    if (!r->depth)
+        return true;
+    hs_span_kind top = r->stack[r->depth - 1].kind;
+    if (r->depth == HS_COUNT(r->stack) || hs_recorder_is_in(r, kind))
+        return false;
+    return kind == HS_SPAN_OVERHEAD || top == HS_SPAN_OPTIMIZER ||
+           (top == HS_SPAN_FORWARD && kind != HS_SPAN_FETCH);
+}
+
+static uint64_t log_span(hs_recorder *r, const hs_activity *a, unsigned flags, int64_t end_ns) {
+    return hs_log_append(
+        &r->log,
+        &(hs_record){
+            .type = HS_RECORD_SPAN,
+            .kind = a->kind,
+            .flags = (uint8_t)flags,
+            .used = a->learned,
+            .id = a->scope,
+            .span = {a->start_ns, a->kind == HS_SPAN_MARK ? 0 : end_ns - a->start_ns, a->subject, a->batch},
+        });
+}
+
+void hs_recorder_begin(hs_recorder *r, hs_activity activity) {
+    hs_activity *outer = hs_recorder_top(r), *inner = &r->stack[r->depth++];
+    hs_lines_enter(&r->lines, inner, HS_SCOPE_ACTIVITY, activity.kind);
+    activity.start_ns = hs_now_ns();
+    if (outer) {
+        outer->learned |= activity.kind == HS_SPAN_BACKWARD;
+        /* What came before a backward pass was a whole forward pass, whatever follows. */
+        bool whole = outer->kind == HS_SPAN_FORWARD && activity.kind == HS_SPAN_BACKWARD;
+        log_span(r, outer, outer->flags | (whole ? 0 : HS_SPAN_PARTIAL), activity.start_ns);
+        outer->flags |= whole ? HS_SPAN_PARTIAL : 0;
+    }
+    *inner = activity;
+}
+
+uint64_t hs_recorder_end(hs_recorder *r, int64_t end_ns) {
+    const hs_activity *inner = &r->stack[--r->depth];
+    hs_lines_leave(&r->lines, inner);
+    if (r->depth)
+        hs_recorder_top(r)->start_ns = end_ns;
+    return log_span(r, inner, inner->flags, end_ns);
+}
+
+bool hs_recorder_doubts(hs_recorder *r, const hs_activity *forward) {
+    if (forward->scope == HS_NONE)
+        return true;
+    hs_site *site = &r->lines.nodes.at[forward->scope].site;
+    if (site->last_backward != r->schedule.backwards)
+        site->calls = site->proven = 0;
+    site->last_backward = r->schedule.backwards;
+    site->calls += site->calls < UINT32_MAX;
+    return forward->flags & HS_SPAN_EVAL_MODE || site->calls > site->trusted;
+}
+
+void hs_recorder_reached(hs_recorder *r, uint64_t record, uint32_t scope) {
+    hs_log_mark_used(&r->log, record);
+    hs_site *site = scope == HS_NONE ? NULL : &r->lines.nodes.at[scope].site;
+    if (site && ++site->proven > site->trusted)
+        site->trusted = site->proven;
+}
+
+void hs_recorder_open_window(hs_recorder *r, hs_window_kind kind) {
+    hs_schedule_opened(&r->schedule, kind);
+    r->window_epoch_ns = hs_clock_ns(CLOCK_REALTIME) - hs_now_ns();
+    hs_lines_start(&r->lines);
+}
+
+bool hs_recorder_stop_window(hs_recorder *r, int64_t end_ns, bool cut) {
+    hs_lines_stop(&r->lines);
+    r->window_end_ns = end_ns;
+    return cut || r->schedule.seen_work || r->schedule.open == HS_WINDOW_PRELUDE;
+}
+
+void hs_recorder_close_window(hs_recorder *r, bool cut, int64_t trace_bytes) {
+    bool keep = trace_bytes >= 0, replaces = keep && (r->schedule.seen_steps || cut);
+    hs_record record = {
+        .type = HS_RECORD_WINDOW,
+        .flags = cut ? HS_WINDOW_CUT : 0,
+        .id = r->schedule.windows,
+        .window = {r->lines.started_ns, r->window_end_ns, r->window_epoch_ns},
+    };
+    uint64_t index = keep ? hs_log_append(&r->log, &record) : 0;
+    hs_lines_flush(&r->lines, keep);
+    /* An extra window stands in for a main one only in a job that has nothing but forward passes. */
+    if (replaces && (r->schedule.open == HS_WINDOW_MAIN || !r->schedule.backwards)) {
+        hs_log_mark_used(&r->log, r->provisional);
+        r->provisional = 0;
+    }
+    if (hs_schedule_closed(&r->schedule, cut, trace_bytes))
+        r->provisional = index;
+}

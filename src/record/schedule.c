@@ -1,0 +1,146 @@
+#include "record/schedule.h"
+
+enum { WARM_UP_STEPS = 2, WINDOW_STEPS = 3, MOST_EXTRAS = 4 };
+
+/* Closing a window costs about 30 us an event, and there are several events to a long stretch. Past the soft
+ * limits it closes with the step; past the hard ones, at once. */
+enum { SOFT_STRETCHES = 2500, HARD_STRETCHES = 10000, HARD_SEGMENTS = 1000000 };
+#define SOFT_NS (300 * HS_MS)
+#define HARD_NS (20 * HS_SECOND)
+/* How much more a window gets when the user chose it, or when the stretches turned out to hold no operators.
+ */
+enum { LENIENCE = 20, FEW_OPERATORS_BYTES = 2 << 20 };
+
+static int64_t updates(const hs_schedule *s) {
+    return s->marks ? s->marks : s->cycles || s->optimizers ? s->cycles : s->backwards;
+}
+
+static bool is_inference(const hs_schedule *s) {
+    return !s->marks && !s->cycles && !s->optimizers && !s->backwards;
+}
+
+static int64_t steps(const hs_schedule *s) {
+    return is_inference(s) ? s->forwards : updates(s);
+}
+
+static bool ends_step(const hs_schedule *s, hs_span_kind kind) {
+    if (s->marks)
+        return kind == HS_SPAN_MARK;
+    if (s->cycles || s->optimizers)
+        return kind == HS_SPAN_OPTIMIZER && s->cycle.len >= (s->cycles > 1 ? s->full_cycle : s->optimizers);
+    return kind == (s->backwards ? HS_SPAN_BACKWARD : HS_SPAN_FORWARD);
+}
+
+static bool wants_extra(const hs_schedule *s, const hs_site *site) {
+    return !s->plan.chosen && !s->open && s->extras < MOST_EXTRAS && !site->window && site->sightings;
+}
+
+static bool is_tired(const hs_schedule *s, const hs_lines_tracer *lines) {
+    return !s->plan.chosen &&
+           (lines->long_stretches > SOFT_STRETCHES || lines->stamp_ns - lines->started_ns > SOFT_NS);
+}
+
+hs_move hs_schedule_before(hs_schedule *s, hs_lines_tracer *lines, hs_span_kind kind, uint32_t scope,
+                           uint32_t subject) {
+    bool begins_step = kind == HS_SPAN_OPTIMIZER
+                           ? !s->marks && hs_cycle_would_begin(&s->cycle, subject)
+                           : s->between_steps && kind != HS_SPAN_ZERO_GRAD && kind != HS_SPAN_MARK;
+    if (s->plan.stop_after && steps(s) >= s->plan.stop_after && begins_step &&
+        !(kind == HS_SPAN_BACKWARD && is_inference(s)))
+        return HS_END_JOB;
+    if (s->plan.chosen && !s->windows && s->plan.window_count && !s->plan.window_start)
+        return HS_OPEN_MAIN;
+    const hs_site *site = kind == HS_SPAN_FORWARD && scope != HS_NONE ? &lines->nodes.at[scope].site : NULL;
+    if (s->open == HS_WINDOW_EXTRA && (kind == HS_SPAN_BACKWARD || kind == HS_SPAN_OPTIMIZER ||
+                                       (site && site->window && site->window != s->windows)))
+        return HS_CLOSE;
+    /* A call that comes once in a while would be over by the time that it ended twice in a row. */
+    if (site && wants_extra(s, site) && s->main_done && site->last_update != updates(s)) {
+        s->followed = scope;
+        return HS_OPEN_EXTRA;
+    }
+    return HS_GO_ON;
+}
+
+static void count(hs_schedule *s, hs_span_kind kind, uint32_t subject) {
+    uint32_t cycle_len = s->cycle.len;
+    s->marks += kind == HS_SPAN_MARK;
+    s->backwards += kind == HS_SPAN_BACKWARD;
+    s->forwards += kind == HS_SPAN_FORWARD;
+    if (kind == HS_SPAN_OPTIMIZER && hs_cycle_update(&s->cycle, subject)) {
+        s->cycles++;
+        s->full_cycle = cycle_len;
+    }
+    s->seen_work |= kind == HS_SPAN_FORWARD || kind == HS_SPAN_BACKWARD || kind == HS_SPAN_MARK;
+    if (kind != HS_SPAN_ZERO_GRAD)
+        s->between_steps = ends_step(s, kind);
+}
+
+/* Whether this call opens an extra window. Passes that will be trained on are the main window's. */
+static bool follow_site(hs_schedule *s, hs_site *site, uint32_t scope, unsigned flags) {
+    bool trains = (flags & (HS_SPAN_GRAPH | HS_SPAN_EVAL_MODE)) == HS_SPAN_GRAPH && !is_inference(s);
+    bool opens = wants_extra(s, site) && site->last_update == updates(s) && (s->main_done || !trains);
+    if (opens)
+        s->followed = scope;
+    if (s->open > HS_WINDOW_PRELUDE && !site->window)
+        site->window = s->windows;
+    site->sightings += site->sightings < UINT32_MAX;
+    site->last_update = updates(s);
+    return opens;
+}
+
+hs_move hs_schedule_after(hs_schedule *s, hs_lines_tracer *lines, hs_span_kind kind, uint32_t scope,
+                          uint32_t subject, unsigned flags) {
+    count(s, kind, subject);
+    bool is_call = kind == HS_SPAN_FORWARD && scope != HS_NONE,
+         at_end = s->between_steps && kind != HS_SPAN_ZERO_GRAD;
+    if (is_call && follow_site(s, &lines->nodes.at[scope].site, scope, flags))
+        return HS_OPEN_EXTRA;
+    switch (s->open) {
+    case HS_WINDOW_EXTRA:
+        return is_call && scope == s->followed && (++s->seen_steps >= WINDOW_STEPS || is_tired(s, lines))
+                   ? HS_CLOSE
+                   : HS_GO_ON;
+    case HS_WINDOW_MAIN:
+        return at_end && (++s->seen_steps >= (s->plan.chosen ? s->plan.window_count : WINDOW_STEPS) ||
+                          is_tired(s, lines))
+                   ? HS_CLOSE
+                   : HS_GO_ON;
+    case HS_WINDOW_PRELUDE:
+        /* Several models may make up one pass, so inference is over its warm-up only when a call comes round
+         * again. */
+        s->seen_steps += at_end && (!is_inference(s) || !is_call || !s->seen_steps ||
+                                    lines->nodes.at[scope].site.sightings > 1);
+        return s->seen_steps >= WARM_UP_STEPS ? HS_CLOSE : HS_GO_ON;
+    default: break;
+    }
+    if (!at_end || s->main_done)
+        return HS_GO_ON;
+    if (s->plan.chosen)
+        return s->plan.window_count && steps(s) >= s->plan.window_start ? HS_OPEN_MAIN : HS_GO_ON;
+    return (!is_inference(s) || scope == HS_NONE) && steps(s) >= WARM_UP_STEPS ? HS_OPEN_MAIN : HS_GO_ON;
+}
+
+bool hs_schedule_spent(const hs_schedule *s, const hs_lines_tracer *lines) {
+    int64_t lenience = s->plan.chosen || (s->retried && s->open == HS_WINDOW_MAIN) ? LENIENCE : 1;
+    return lines->long_stretches > HARD_STRETCHES * lenience || lines->timeline.len > HARD_SEGMENTS ||
+           lines->stamp_ns - lines->started_ns > HARD_NS * (s->plan.chosen ? LENIENCE : 1);
+}
+
+void hs_schedule_opened(hs_schedule *s, hs_window_kind kind) {
+    s->open = kind;
+    s->windows++;
+    s->extras += kind == HS_WINDOW_EXTRA;
+    s->seen_steps = 0;
+    s->seen_work = false;
+}
+
+bool hs_schedule_closed(hs_schedule *s, bool cut, int64_t trace_bytes) {
+    bool retry = s->open == HS_WINDOW_MAIN && cut && !s->seen_steps && !s->retried && !s->plan.chosen &&
+                 trace_bytes < FEW_OPERATORS_BYTES;
+    bool provisional = retry || s->open == HS_WINDOW_PRELUDE;
+    s->retried |= retry;
+    s->main_done = provisional ? false : s->main_done || s->open == HS_WINDOW_MAIN;
+    s->open = HS_WINDOW_NONE;
+    return provisional;
+}

@@ -1,0 +1,51 @@
+/* schedule.h: counts steps as they happen, and says when to open a window, close it, or end the job. It only
+ * decides; the caller acts, and reports back with hs_schedule_opened and hs_schedule_closed. */
+#pragma once
+
+#include "record/cycle.h"
+#include "record/lines.h"
+
+typedef enum {
+    HS_WINDOW_NONE,
+    HS_WINDOW_PRELUDE, /* The start of a profile() block, in case that is all there is to it. */
+    HS_WINDOW_MAIN,
+    HS_WINDOW_EXTRA, /* For model calls that no window has seen yet, such as validation. */
+} hs_window_kind;
+
+typedef enum { HS_GO_ON, HS_OPEN_MAIN, HS_OPEN_EXTRA, HS_CLOSE, HS_END_JOB } hs_move;
+
+/* Counts of steps. Without `chosen`, the recorder picks its own windows. */
+typedef struct {
+    bool chosen;
+    int64_t window_start, window_count; /* A count of 0 is no window. */
+    int64_t stop_after;                 /* 0 is never. */
+} hs_plan;
+
+/* Zero-initialise it, and set `plan`. */
+typedef struct {
+    hs_plan plan;
+    int64_t optimizers; /* How many were made; the caller counts them. */
+    int64_t marks, cycles, backwards, forwards;
+    hs_cycle cycle;
+    uint32_t full_cycle; /* How many optimizers the cycle before had. */
+    bool between_steps;
+
+    hs_window_kind open;
+    uint32_t windows, extras;
+    bool main_done, retried;
+
+    int64_t seen_steps; /* By the open window; for an extra one, passes through `followed`. */
+    bool seen_work;
+    uint32_t followed;
+} hs_schedule;
+
+/* `scope` and `flags` matter for a forward pass only, and `subject` for an optimizer. */
+hs_move hs_schedule_before(hs_schedule *s, hs_lines_tracer *lines, hs_span_kind kind, uint32_t scope,
+                           uint32_t subject);
+hs_move hs_schedule_after(hs_schedule *s, hs_lines_tracer *lines, hs_span_kind kind, uint32_t scope,
+                          uint32_t subject, unsigned flags);
+/* Whether the open window must be cut now, in the middle of a step. */
+bool hs_schedule_spent(const hs_schedule *s, const hs_lines_tracer *lines);
+void hs_schedule_opened(hs_schedule *s, hs_window_kind kind);
+/* Returns whether a better window is still to come. */
+bool hs_schedule_closed(hs_schedule *s, bool cut, int64_t trace_bytes);
