@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
 import tempfile
@@ -11,8 +12,6 @@ from typing import Any
 from . import _engine
 from ._profile import Record, parse
 
-# The operators that torch itself gives FLOPs for, of those that the engine counts.
-_TORCH_COUNTS = {"aten::mm", "aten::addmm", "aten::bmm", "aten::baddbmm", "aten::conv2d"}
 _SUMMED = {
     "count": "calls",
     "cpu_time_total": "cpu_us",
@@ -83,6 +82,13 @@ def _new_average(average_type: type, row: Record, key: str, device: str | None, 
     return average
 
 
+def _flops_as_torch(row: Record) -> int:
+    if row.name in ("aten::add", "aten::mul") and row.shapes and row.shapes[0]:
+        return int(row.calls * math.prod(row.shapes[0]))
+    counted = row.name in ("aten::mm", "aten::addmm", "aten::bmm", "aten::baddbmm", "aten::conv2d")
+    return row.flops if counted and row.flops else 0
+
+
 def key_averages(prof: Any, group_by_input_shape: bool = False) -> Any:
     """What `prof.key_averages(group_by_input_shape)` returns, many times sooner.
 
@@ -107,16 +113,18 @@ def key_averages(prof: Any, group_by_input_shape: bool = False) -> Any:
         "cuda" if getattr(profiler, "use_cuda", False) else None
     )
     averages: dict[tuple[str, str, str], Any] = {}
-    for row in parse(_engine.top_as_torch(os.fsencode(path), group_by_input_shape)).rows:
+    for row in parse(
+        _engine.top_as_torch(os.fsencode(path), bool(group_by_input_shape or profiler.with_flops))
+    ).rows:
         key = torch._C._demangle(row.name) if len(row.name) > 1 else row.name
-        group = key, row.kind, str(row.get("shapes"))
+        group = key, row.kind, str(row.shapes) if group_by_input_shape else ""
         if group not in averages:
             averages[group] = _new_average(FunctionEventAvg, row, key, device, group_by_input_shape)
         average = averages[group]
         for attribute, column in _SUMMED.items():
             setattr(average, attribute, getattr(average, attribute) + row[column])
-        if profiler.with_flops and key in _TORCH_COUNTS:
-            average.flops += row.flops or 0
+        if profiler.with_flops:
+            average.flops += _flops_as_torch(row)
         # torch before 2.4 says "cuda" for "device", and much code still does.
         vars(average).update(
             {name.replace("device", "cuda"): getattr(average, name) for name in _SUMMED if "device" in name}

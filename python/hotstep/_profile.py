@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Sequence
 from typing import Any
 
 from . import _engine
@@ -23,14 +24,23 @@ def parse(subject: _engine.Results | _engine.Top) -> Any:
     return json.loads(_engine.render(subject, "json"), object_hook=Record)
 
 
-class Table(list[Record]):
-    """The rows of `hotstep top`. It prints as that does, and Arrow's consumers take it as it was made."""
+class Table(Sequence[Record]):
+    """The rows of `hotstep top`. It prints as that does, and Arrow's consumers take it."""
 
     def __init__(self, top: _engine.Top) -> None:
-        super().__init__(parse(top).rows)
         self._top = top
+        self._rows: list[Record] = parse(top).rows
 
-    def __str__(self) -> str:
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._rows[index]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._rows == list(other)
+
+    def __repr__(self) -> str:
         return _engine.render(self._top, "text")
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:

@@ -43,6 +43,7 @@ typedef struct {
     hs_analysis *a;
     hs_map origins; /* Sequence number to the scope of the latest forward operator that bore it. */
     hs_scope_id last_origin;
+    hs_row last_node;        /* The latest backward node, if no forward operator has come since. */
     hs_scope_id *waiting_in; /* For each thread, where the timeline was as its outermost operator began. */
 } joiner;
 
@@ -60,14 +61,18 @@ static void credit_backward(joiner *j, hs_row row, hs_scope_id waiting_in) {
     const hs_events *events = &a->profile->events;
     if (events->link[row] != HS_NONE)
         j->last_origin = hs_map_get(&j->origins, events->link[row]);
+    /* Autograd's own time between two nodes is spent on getting to the second. */
+    int64_t start_ns = events->start_ns[row];
+    if (j->last_node != HS_NONE && a->profile->recorded)
+        start_ns = hs_min(start_ns, hs_event_end(events, j->last_node));
+    j->last_node = row;
     hs_scope_id origin = a->scope[row] = j->last_origin != HS_NONE ? j->last_origin : waiting_in;
     if (origin == HS_NONE)
         return;
     int64_t moved_ns = events->dur_ns[row];
     if (waiting_in != HS_NONE) {
         if (a->profile->segments.len)
-            moved_ns =
-                time_in_scope(a->profile, waiting_in, events->start_ns[row], hs_event_end(events, row));
+            moved_ns = time_in_scope(a->profile, waiting_in, start_ns, hs_event_end(events, row));
         a->costs[waiting_in].self_ns -= moved_ns;
     }
     hs_cost_add(&a->costs[origin],
@@ -85,6 +90,7 @@ static bool join_event(joiner *j, hs_row row) {
     a->scope[row] = here;
     if (outer == row) {
         *waiting_in = here;
+        j->last_node = backward ? j->last_node : HS_NONE;
         if (backward)
             credit_backward(j, row, here);
         else if (here != HS_NONE)
@@ -128,7 +134,8 @@ bool hs_attribute(hs_analysis *a) {
     const hs_profile *p = a->profile;
     if (!p->scopes.len)
         return true;
-    joiner j = {.a = a, .last_origin = HS_NONE, .waiting_in = hs_new_ids(p->threads.len)};
+    joiner j = {
+        .a = a, .last_origin = HS_NONE, .last_node = HS_NONE, .waiting_in = hs_new_ids(p->threads.len)};
     a->costs = hs_new(hs_cost, p->scopes.len);
     if (!a->scope)
         a->scope = hs_new_ids(p->events.rows.len);

@@ -41,8 +41,8 @@ uint8_t *hs_feeding_labels(const hs_profile *p) {
         int label = scope->kind == HS_SCOPE_LINE ? label_of_line(notes, len, scope) : -1;
         if (scope->kind == HS_SCOPE_ACTIVITY)
             label = scope->line == HS_SPAN_OVERHEAD ? HS_FEED_OVERHEAD : HS_FEED_NONE;
-        else if (label == HS_FEED_MAKES && labels[i])
-            label = HS_FEED_MAKES_INLINE;
+        else if (label > HS_FEED_NONE && labels[i])
+            label = label == HS_FEED_MAKES ? HS_FEED_MAKES_INLINE : HS_FEED_PREPARES_INLINE;
         labels[i] = label >= 0                 ? (uint8_t)label
                     : scope->parent != HS_NONE ? labels[scope->parent]
                                                : HS_FEED_NONE;
@@ -58,6 +58,7 @@ typedef struct {
 
 static bool split_gap(hs_analysis *a, const uint8_t *labels, const hs_gap *gap, split *sum) {
     const hs_profile *p = a->profile;
+    bool come_round = false; /* Until then, the line of the call is still finishing the last step. */
     for (size_t i = hs_segment_at(p, gap->start_ns);
          i < p->segments.len && (!i || p->segments.at[i - 1].end_ns < gap->end_ns); i++) {
         hs_scope_id scope = p->segments.at[i].scope;
@@ -66,8 +67,12 @@ static bool split_gap(hs_analysis *a, const uint8_t *labels, const hs_gap *gap, 
         int64_t dur_ns = hs_segment_overlap(p, i, gap->start_ns, gap->end_ns),
                 end_ns = hs_min(gap->end_ns, p->segments.at[i].end_ns);
         sum->total_ns += dur_ns;
-        sum->prep_ns += labels[scope] == HS_FEED_PREPARES && gap->is_lead ? dur_ns : 0;
-        if (labels[scope] == HS_FEED_MAKES || (labels[scope] == HS_FEED_MAKES_INLINE && gap->is_lead)) {
+        hs_feed label = labels[scope];
+        come_round |= label < HS_FEED_PREPARES_INLINE &&
+                      hs_scope_nearest(p, scope, HS_SCOPE_ACTIVITY) == HS_NONE && gap->is_lead;
+        sum->prep_ns +=
+            come_round && (label == HS_FEED_PREPARES || label == HS_FEED_PREPARES_INLINE) ? dur_ns : 0;
+        if (label == HS_FEED_MAKES || (label == HS_FEED_MAKES_INLINE && come_round)) {
             sum->fetch_ns += dur_ns;
             if (!hs_intervals_add(&a->steps.hand_fetches, end_ns - dur_ns, end_ns))
                 return false;

@@ -8,7 +8,8 @@ typedef enum {
     HS_FEED_NONE,
     HS_FEED_PREPARES,
     HS_FEED_MAKES,
-    HS_FEED_MAKES_INLINE, /* In the arguments of the model's call, so only until that call begins. */
+    HS_FEED_PREPARES_INLINE, /* On the line of the model's call, so only until that call begins. */
+    HS_FEED_MAKES_INLINE,
     HS_FEED_OVERHEAD,
 } hs_feed;
 

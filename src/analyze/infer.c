@@ -100,10 +100,8 @@ static void add_forward_op(reader *r, hs_row row) {
     if (!span)
         return;
     if (!span->batch && is_layer) {
-        hs_inputs inputs = hs_inputs_parse(hs_name(p, p->details.at[p->events.detail[row]].shapes));
-        const hs_dims *data =
-            &inputs.at[hs_starts_with(hs_name(p, p->events.name[row]), "aten::embedding") ? 1 : 0];
-        span->batch = data->len > 1 && data->at[0] < UINT32_MAX ? (uint32_t)data->at[0] : 0;
+        hs_dims data = hs_data_shape(p, row);
+        span->batch = data.len > 1 && data.at[0] < UINT32_MAX ? (uint32_t)data.at[0] : 0;
     }
     /* The number advances only when autograd makes a node. */
     uint32_t number = p->events.link[row];

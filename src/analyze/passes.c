@@ -2,7 +2,7 @@
 
 #include "record/cycle.h"
 
-/* How the forward passes made at one place are spread over the steps. */
+/* How the unused forward passes made at one place are spread over the steps. */
 typedef struct {
     uint32_t steps, last_step;
 } habit;
@@ -65,7 +65,7 @@ static bool learn_habits(sorter *s) {
         s->steps += s->roles[i] & HS_ROLE_ENDS_STEP;
         if (span->kind != HS_SPAN_FORWARD)
             continue;
-        if (span->scope != HS_NONE && s->habits[span->scope].last_step != s->steps + 1)
+        if (!span->used && span->scope != HS_NONE && s->habits[span->scope].last_step != s->steps + 1)
             s->habits[span->scope] = (habit){s->habits[span->scope].steps + 1, s->steps + 1};
         if (span->used && !hs_map_put(&s->trained, span->subject, 0))
             return false;
@@ -142,6 +142,22 @@ static bool mark_evaluation(sorter *s) {
     return true;
 }
 
+/* The layers of a forward() that was called directly make one step together. */
+static bool join_inner_passes(sorter *s) {
+    for (size_t first = 0, end; first < s->len; first = end) {
+        if (!(end = pass_end(s, first)))
+            return false;
+        for (size_t i = first, previous = end; i < end; i++) {
+            if (!hs_span_completes(&s->spans[i], HS_SPAN_FORWARD))
+                continue;
+            if (previous < end && s->spans[previous].flags & s->spans[i].flags & HS_SPAN_INNER)
+                s->roles[previous] = 0;
+            previous = i;
+        }
+    }
+    return true;
+}
+
 uint8_t *hs_span_roles(hs_profile *profile) {
     sorter s = {.profile = profile, .spans = profile->spans.at, .len = profile->spans.len};
     s.roles = hs_new(uint8_t, s.len);
@@ -160,6 +176,8 @@ uint8_t *hs_span_roles(hs_profile *profile) {
                                                     : HS_SPAN_FORWARD);
         if (has[HS_SPAN_OPTIMIZER] || has[HS_SPAN_BACKWARD])
             ok = learn_habits(&s) && mark_evaluation(&s);
+        else
+            ok = join_inner_passes(&s);
     }
     free(s.habits);
     hs_map_free(&s.trained);

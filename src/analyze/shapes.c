@@ -23,6 +23,11 @@ hs_inputs hs_inputs_parse(const char *text) {
     return inputs;
 }
 
+hs_dims hs_data_shape(const hs_profile *p, hs_row event) {
+    hs_inputs inputs = hs_inputs_parse(hs_name(p, p->details.at[p->events.detail[event]].shapes));
+    return inputs.at[hs_starts_with(hs_name(p, p->events.name[event]), "aten::embedding") ? 1 : 0];
+}
+
 double hs_dims_product(const hs_dims *dims, int first, int end) {
     double product = 1;
     for (int i = first < 0 ? 0 : first; i < end && i < dims->len; i++)

@@ -17,6 +17,8 @@ typedef struct {
     uint32_t open[HS_SERIES_COUNT];          /* The step that each series is in, or HS_NONE. */
     hs_scope_id first_call[HS_SERIES_COUNT]; /* Where that step first called a model. */
     bool worked;                             /* The open main step has more in it than waiting. */
+    bool trains;                             /* A backward pass has come. */
+    bool uncounted[HS_SERIES_COUNT];         /* The open step's samples cannot be told. */
     hs_series_id latest;
     progress batch;
     uint32_t loader_batch;
@@ -74,14 +76,24 @@ static bool add_gap(assembler *s, hs_step *step, size_t index) {
 }
 
 /* A batch counts once, however many models it passes through. A loop that feeds it one sample at a time
- * still has the loader's batch. */
+ * still has the loader's batch; with no loader, it cannot be told from a loop over time. */
 static void count_samples(assembler *s, hs_step *step, const hs_span *forward) {
     hs_scope_id *first_call = &s->first_call[step->series];
+    if (step->fed) {
+        if (s->batch == FETCHED)
+            step->samples += forward->batch <= 1 && s->loader_batch ? s->loader_batch : forward->batch;
+        return;
+    }
+    if (s->trains && step->series == HS_SERIES_MAIN && !forward->used)
+        return;
     if (!step->samples)
         *first_call = forward->scope;
-    if (s->batch == FETCHED || (s->batch != FORWARDED && !step->fed && forward->scope == *first_call))
-        step->samples +=
-            s->batch == FETCHED && forward->batch <= 1 && s->loader_batch ? s->loader_batch : forward->batch;
+    if (forward->scope != *first_call)
+        return;
+    if (!step->samples || s->batch != FORWARDED)
+        step->samples += forward->batch;
+    else
+        s->uncounted[step->series] |= forward->batch == 1;
 }
 
 static void add_span(assembler *s, hs_step *step, const hs_span *span) {
@@ -101,6 +113,7 @@ static void add_span(assembler *s, hs_step *step, const hs_span *span) {
         s->batch = FORWARDED;
     } else if (span->kind == HS_SPAN_BACKWARD || span->kind == HS_SPAN_OPTIMIZER) {
         s->batch = LEARNED;
+        s->trains |= span->kind == HS_SPAN_BACKWARD;
     }
     s->worked |=
         step->series == HS_SERIES_MAIN && span->kind >= HS_SPAN_FORWARD && span->kind <= HS_SPAN_OPTIMIZER;
@@ -108,6 +121,8 @@ static void add_span(assembler *s, hs_step *step, const hs_span *span) {
 
 static void end_step(assembler *s, hs_step *step) {
     step->whole = true;
+    step->samples = s->uncounted[step->series] ? 0 : step->samples;
+    s->uncounted[step->series] = false;
     step->window = window_during(s->profile, step->start_ns, step->end_ns);
     s->open[step->series] = HS_NONE;
     s->worked &= step->series != HS_SERIES_MAIN;

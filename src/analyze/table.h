@@ -44,7 +44,8 @@ typedef enum {
 
 /* What sets a row apart. Texts that do not apply are empty. */
 typedef struct {
-    const char *name, *shapes, *file;
+    const char *name, *shapes;
+    const char *file; /* Or a module's class. */
     uint32_t line;
     hs_row_kind kind;
 } hs_row_key;
@@ -58,7 +59,8 @@ typedef struct {
 /* Zero-initialise it, and set `by`. */
 typedef struct {
     hs_by by;
-    bool as_torch; /* Device events get rows of their own, and self times may be negative. */
+    bool as_torch; /* Device events get rows of their own, self times may be negative, and rows stay in order
+                      of appearance. */
     bool has_memory, has_device;
     HS_VEC(hs_table_row) rows;
     hs_strings strings, keys; /* Key n is that of row n - 1, until the rows are sorted. */

@@ -25,15 +25,31 @@ static bool counts(const adder *t, hs_row event) {
     return t->row_of[event] != HS_NONE && !(t->children[event] & MERGED);
 }
 
+static bool is_merged(const adder *t, hs_row row) {
+    hs_row parent = t->a->parent[row];
+    return parent != HS_NONE && (t->children[parent] & ~MERGED) == 1 &&
+           (t->events->name[row] == t->events->name[parent] ||
+            (hs_event_is(t->a, row, HS_IS_STEP) && hs_event_is(t->a, parent, HS_IS_STEP)));
+}
+
+/* A merged event takes its parent's row, so that its children and kernels land there. */
 static bool assign_rows(adder *t) {
     static const uint8_t kinds[HS_EVENT_KINDS] = {HS_ROW_OP, HS_ROW_OP, HS_ROW_ANNOTATION, HS_ROW_CALL,
                                                   HS_ROW_FRAME};
     const hs_profile *p = t->a->profile;
     hs_map index[HS_ROW_FRAME + 1] = {0};
     bool ok = true;
+    for (hs_row row = 0; row < t->events->rows.len; row++)
+        if (t->a->parent[row] != HS_NONE)
+            t->children[t->a->parent[row]] += t->children[t->a->parent[row]] < 2;
     for (hs_row row = 0; ok && row < t->events->rows.len; row++) {
         if (hs_event_is(t->a, row, HS_IS_HIDDEN))
             continue;
+        if (is_merged(t, row)) {
+            t->children[row] |= MERGED;
+            t->row_of[row] = t->row_of[t->a->parent[row]];
+            continue;
+        }
         hs_row_kind kind = kinds[t->events->kind[row]];
         hs_str name = t->events->name[row],
                shapes = t->table->by == HS_BY_SHAPE ? p->details.at[t->events->detail[row]].shapes : 0;
@@ -44,27 +60,17 @@ static bool assign_rows(adder *t) {
                                   (hs_row_key){.name = text, .shapes = hs_name(p, shapes), .kind = kind});
         }
         ok = slot && (t->row_of[row] = *slot) != HS_NONE;
-        if (t->a->parent[row] != HS_NONE)
-            t->children[t->a->parent[row]] += t->children[t->a->parent[row]] < 2;
     }
     for (size_t kind = 0; kind < HS_COUNT(index); kind++)
         hs_map_free(&index[kind]);
     return ok;
 }
 
-/* A merged event takes its parent's row, so that its children and kernels land there. */
 static void add_times(adder *t) {
-    const hs_table_row *rows = t->table->rows.at;
     for (hs_row row = 0; row < t->events->rows.len; row++) {
         hs_row parent = t->a->parent[row];
-        if (t->row_of[row] == HS_NONE)
+        if (!counts(t, row))
             continue;
-        if (parent != HS_NONE && (t->children[parent] & ~MERGED) == 1 &&
-            rows[t->row_of[row]].key.name == rows[t->row_of[parent]].key.name) {
-            t->children[row] |= MERGED;
-            t->row_of[row] = t->row_of[parent];
-            continue;
-        }
         int64_t *value = values_of(t, row), dur_ns = t->events->dur_ns[row];
         value[HS_CALLS]++;
         value[HS_CPU_NS] += dur_ns;
@@ -146,7 +152,7 @@ static bool add_device_time(adder *t) {
     for (hs_row row = 0; row < work->rows.len; row++) {
         hs_row owner = hs_work_owner(t->a, row);
         if (owner != HS_NONE && t->row_of[owner] != HS_NONE &&
-            !(t->table->as_torch && t->events->kind[owner] == HS_EVENT_CALL)) {
+            (!t->table->as_torch || hs_event_is_op(t->events, owner))) {
             held_ns[owner] += work->dur_ns[row];
             values_of(t, owner)[HS_SELF_DEVICE_NS] += work->dur_ns[row];
         } else if (work->kind[row] != HS_WORK_ANNOTATION) {

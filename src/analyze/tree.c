@@ -91,11 +91,15 @@ bool hs_tree_link_work(hs_analysis *a) {
 
 hs_row hs_work_owner(const hs_analysis *a, hs_row work) {
     enum { FARTHEST = 256 }; /* Keeps a pathologically deep tree from costing quadratic time. */
-    hs_row row = a->launch[work];
-    for (int climbed = 0; row != HS_NONE && climbed < FARTHEST; climbed++, row = a->parent[row])
-        if (a->profile->events.kind[row] <= HS_EVENT_ANNOTATION)
+    const hs_events *events = &a->profile->events;
+    hs_row call = a->launch[work], row = call, fallback = call;
+    for (int climbed = 0; row != HS_NONE && climbed < FARTHEST; climbed++, row = a->parent[row]) {
+        if (hs_event_is_op(events, row))
             return row;
-    return a->launch[work];
+        if (fallback == call && events->kind[row] == HS_EVENT_ANNOTATION)
+            fallback = row;
+    }
+    return fallback;
 }
 
 bool hs_tree_find_outer_ops(hs_analysis *a) {

@@ -10,6 +10,6 @@ HS_MUST_USE bool hs_tree_link_work(hs_analysis *a);
 HS_MUST_USE bool hs_tree_find_outer_ops(hs_analysis *a);
 HS_MUST_USE bool hs_tree_find_allocators(hs_analysis *a);
 
-/* The innermost operator or annotation around the call that launched a row of work; failing that the call;
- * failing that HS_NONE. */
+/* The innermost operator around the call that launched a row of work. Failing that, in turn: the innermost
+ * annotation, the call, HS_NONE. */
 hs_row hs_work_owner(const hs_analysis *a, hs_row work);

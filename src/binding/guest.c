@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 
+#include <malloc.h>
+
 hs_guest hs_the_guest;
 static hs_guest *const g = &hs_the_guest;
 
@@ -94,6 +96,7 @@ int hs_guest_open_window(hs_window_kind kind) {
         else
             hs_log_fact(&g->recorder.log, HS_FACT_WARNING, 0,
                         "a debugger or coverage tool was tracing, so operators have modules but no lines");
+        hs_lines_caught_up(&g->recorder.lines);
     } else if (opened == Py_None && g->recording) {
         g->recorder.schedule.plan.chosen = true; /* There will never be one. */
         g->recorder.schedule.plan.window_count = 0;
@@ -111,6 +114,9 @@ int hs_guest_close_window(int64_t end_ns, bool cut) {
         hs_guest_ask("close_window", "(IO)", g->recorder.schedule.windows, keep ? Py_True : Py_False);
     if (g->recording)
         hs_recorder_close_window(&g->recorder, cut, bytes ? PyLong_AsLongLong(bytes) : -1);
+#ifdef __GLIBC__
+    malloc_trim(0); /* torch's export takes about 4 KB an operator, which the job would otherwise keep. */
+#endif
     int status = outcome(bytes) < 0 ? -1 : hs_guest_note_lines();
     end_overhead(begun);
     return status;
@@ -199,9 +205,7 @@ int hs_guest_begin(hs_activity activity) {
     if (PyErr_Occurred() || (placed && g->recording && study_place(&activity) < 0))
         return -1;
     if (g->recording && !r->depth &&
-        make_move(
-            hs_schedule_before(&r->schedule, &r->lines, activity.kind, activity.scope, activity.subject),
-            hs_now_ns()) < 0)
+        make_move(hs_schedule_before(&r->schedule, &r->lines, &activity), hs_now_ns()) < 0)
         return -1;
     if (!g->recording || !hs_recorder_admits(r, activity.kind))
         return 0;
@@ -217,9 +221,7 @@ int hs_guest_end(int64_t end_ns, uint64_t *record) {
         *record = index;
     if (ended.flags & (HS_SPAN_RAISED | HS_SPAN_OPENING))
         return 0;
-    return make_move(
-        hs_schedule_after(&r->schedule, &r->lines, ended.kind, ended.scope, ended.subject, ended.flags),
-        end_ns);
+    return make_move(hs_schedule_after(&r->schedule, &r->lines, &ended), end_ns);
 }
 
 void hs_guest_stop(bool owns_log) {

@@ -41,6 +41,7 @@ FUNCTION(start) {
     g->recorder.schedule.optimizers = optimizers;
     g->thread = PyThread_get_thread_ident();
     g->noted_scopes = 0;
+    g->blind = 0;
     g->recording = true;
     Py_RETURN_NONE;
 }
@@ -114,7 +115,7 @@ FUNCTION(end_compiled) {
     unsigned optimizer;
     if (!PyArg_ParseTuple(args, "ppI", &begun, &updated, &optimizer))
         return NULL;
-    g->blind--;
+    g->blind -= g->blind > 0;
     hs_activity *top = g->recording ? hs_recorder_top(&g->recorder) : NULL;
     if (!begun || !top || top->kind != HS_SPAN_FORWARD)
         Py_RETURN_NONE;
@@ -156,11 +157,12 @@ FUNCTION(note_lines) {
 
 FUNCTION(note_module) {
     hs_record record = {.type = HS_RECORD_MODULE};
-    const char *path;
-    if (!PyArg_ParseTuple(args, "Iy", &record.id, &path))
+    const char *path, *type;
+    if (!PyArg_ParseTuple(args, "Iyy", &record.id, &path, &type))
         return NULL;
     if (g->recording) {
         record.module.path = text_id(path);
+        record.module.type = text_id(type);
         hs_log_append(&g->recorder.log, &record);
     }
     Py_RETURN_NONE;
@@ -169,8 +171,8 @@ FUNCTION(note_module) {
 FUNCTION(note_loader) {
     hs_record record = {.type = HS_RECORD_LOADER};
     int made_here;
-    if (!PyArg_ParseTuple(args, "IIIp", &record.loader.number, &record.loader.batch, &record.loader.workers,
-                          &made_here))
+    if (!PyArg_ParseTuple(args, "IIIbp", &record.loader.number, &record.loader.batch, &record.loader.workers,
+                          &record.flags, &made_here))
         return NULL;
     record.id = made_here && g->recording ? hs_present_scope(false) : HS_NONE;
     if (g->recording)
@@ -190,6 +192,7 @@ static int add_constants(PyObject *module) {
         CONSTANT(SPAN_FETCH),           CONSTANT(SPAN_FORWARD),        CONSTANT(SPAN_BACKWARD),
         CONSTANT(SPAN_OPTIMIZER),       CONSTANT(SPAN_ZERO_GRAD),      CONSTANT(SPAN_OPENING),
         CONSTANT(SPAN_EVAL_MODE),       CONSTANT(SPAN_GRAPH),          CONSTANT(SPAN_UNWATCHED),
+        CONSTANT(SPAN_INNER),           CONSTANT(LOADER_STREAM),       CONSTANT(LINES_FEEDS_BACK),
         CONSTANT(FACT_WARNING),         CONSTANT(FACT_RANK),           CONSTANT(FACT_PEAK_RSS),
         CONSTANT(FACT_TORCH_VERSION),   CONSTANT(LINES_SOURCE),        CONSTANT(LINES_FREE_LOOP),
         CONSTANT(LINES_MAKE_BATCH),     CONSTANT(LINES_PREPARE_BATCH), CONSTANT(LINES_BESIDE_BATCH),

@@ -21,7 +21,9 @@ static const struct {
     [HS_NOTICE_UNKNOWN_CATEGORY] = {"skipped", "event", "of a category that hotstep does not know"},
     [HS_NOTICE_LEGACY_DEVICE] = {"skipped", "device range",
                                  "of the legacy profiler, which records no kernels"},
-    [HS_NOTICE_CROSSING] = {"found", "range", "that outlasts the one it starts in; it counts as a sibling"},
+    [HS_NOTICE_LEGACY_LAUNCH] = {"GPU data is missing for", "operator",
+                                 "that used the GPU: the legacy profiler records no kernels"},
+    [HS_NOTICE_CROSSING] = {"found", "range", "crossing the end of another, and took them for siblings"},
     [HS_NOTICE_COVERING_KERNEL] =
         {"found", "kernel",
          "reported as running over many later ones on its stream; busy time may be too high"},

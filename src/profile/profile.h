@@ -84,10 +84,10 @@ typedef struct {
 typedef struct {
     hs_scope_id parent;
     hs_scope_kind kind;
-    hs_str name; /* The function, or the module's path. */
-    hs_str file;
+    hs_str name;                           /* The function, or the module's path. */
+    hs_str file;                           /* Or the module's class. */
     uint32_t line, first_line;             /* For an activity, `line` is its hs_span_kind. */
-    uint32_t window;                       /* The first window in which it ran, or HS_NONE. */
+    uint32_t window;                       /* The window in which it ran longest, or HS_NONE. */
     int64_t self_ns, hits, calls, repeats; /* As in a tally. */
 } hs_scope;
 
@@ -120,6 +120,7 @@ typedef struct {
     uint32_t number;
     hs_scope_id made_at; /* HS_NONE if it was made before recording began. */
     uint32_t batch, workers;
+    bool streams;
 } hs_loader;
 
 typedef struct {

@@ -131,6 +131,7 @@ hs_status hs_header_read(hs_slice text, bool last, hs_header *header, hs_profile
     enum { LONGEST_PREAMBLE = 64 * 1024 };
     const char *end = text.at + text.len;
     const char *at = hs_json_after_blanks(text.at + (memcmp(text.at, "\xef\xbb\xbf", 3) == 0 ? 3 : 0));
+    header->damaged = 0;
     if (at >= end)
         return last ? hs_fail(err, HS_ERR_FORMAT, "the file is empty") : HS_OK;
     if (*at == '[' && strchr("{]", *hs_json_after_blanks(at + 1))) {
@@ -138,7 +139,6 @@ hs_status hs_header_read(hs_slice text, bool last, hs_header *header, hs_profile
         header->bare_array = true;
         return HS_OK;
     }
-    header->damaged = 0;
     parser p = {.json = {.at = at, .end = end}, .start = text.at, .header = header, .profile = profile};
     bool is_object = hs_json_enter(&p.json);
     if (!is_object)

@@ -169,11 +169,10 @@ int64_t hs_json_decimal(hs_slice text, int scale) {
     if (at != end)
         return HS_UNKNOWN;
     for (; exponent > 0 && mantissa; exponent--)
-        if (__builtin_mul_overflow(mantissa, 10, &mantissa))
-            return HS_UNKNOWN;
+        mantissa = mantissa > INT64_MAX / 10 ? INT64_MAX : mantissa * 10;
     for (; exponent < 0 && mantissa; exponent++)
         mantissa = mantissa / 10 + (exponent == -1 && mantissa % 10 >= 5);
     if (mantissa > INT64_MAX)
-        return HS_UNKNOWN;
+        mantissa = INT64_MAX;
     return negative ? -(int64_t)mantissa : (int64_t)mantissa;
 }

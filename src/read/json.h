@@ -32,7 +32,7 @@ static inline void hs_json_pad(char *end) {
 hs_json hs_json_member_slowly(hs_json json, bool first, hs_slice *key);
 hs_json hs_json_skip_slowly(hs_json json);
 hs_json hs_json_mend_string(hs_json json, bool is_name, hs_slice *text);
-/* The decimal number in `text` times 10^scale, rounded. HS_UNKNOWN if it is no number, or too large. */
+/* The decimal number in `text` times 10^scale, rounded. HS_UNKNOWN if it is no number; it saturates. */
 int64_t hs_json_decimal(hs_slice text, int scale);
 
 HS_INLINE void hs_json_stop(hs_json *json, hs_json_state why) {

@@ -17,7 +17,7 @@ typedef struct {
     hs_log_header header;
     int64_t facts[HS_FACT_COUNT];
     HS_VEC(hs_str) texts; /* Text 1 is at index 0. */
-    hs_map module_paths;
+    hs_map module_paths, module_types;
     bool in_window; /* Tallies and segments belong to a window that is being kept. */
     int64_t spans_until_ns;
 } reader;
@@ -103,12 +103,12 @@ static outcome read_tally(reader *r, const hs_record *record) {
     if (scope_of(r, record->id) == HS_NONE || record->tally.self_ns < 0 || record->tally.self_ns > LONGEST_NS)
         return DAMAGED;
     hs_scope *scope = &r->profile->scopes.at[record->id];
+    if (record->tally.self_ns >= scope->self_ns)
+        scope->window = (uint32_t)r->profile->windows.len - 1;
     scope->self_ns += record->tally.self_ns;
     scope->hits += record->tally.hits;
     scope->calls += record->tally.calls;
     scope->repeats += record->tally.repeats;
-    if (scope->window == HS_NONE)
-        scope->window = (uint32_t)r->profile->windows.len - 1;
     return KEPT;
 }
 
@@ -173,15 +173,17 @@ static outcome read_record(reader *r, const hs_record *record) {
     case HS_RECORD_SEGMENT:
         return r->in_window ? add_segment(r, record->segment.end_ns, scope_of(r, record->id)) : KEPT;
     case HS_RECORD_MODULE:
-        return kept_if(hs_map_put(&r->module_paths, record->id, text_of(r, record->module.path)));
+        return kept_if(hs_map_put(&r->module_paths, record->id, text_of(r, record->module.path)) &&
+                       hs_map_put(&r->module_types, record->id, text_of(r, record->module.type)));
     case HS_RECORD_LINES:
         return kept_if(hs_vec_push(&profile->lines, (hs_lines){record->kind, text_of(r, record->lines.file),
                                                                text_of(r, record->lines.text),
                                                                record->lines.first, record->lines.last}));
     case HS_RECORD_LOADER:
         return kept_if(
-            hs_vec_push(&profile->loaders, (hs_loader){record->loader.number, scope_of(r, record->id),
-                                                       record->loader.batch, record->loader.workers}));
+            hs_vec_push(&profile->loaders,
+                        (hs_loader){record->loader.number, scope_of(r, record->id), record->loader.batch,
+                                    record->loader.workers, record->flags & HS_LOADER_STREAM}));
     default: return KEPT;
     }
 }
@@ -196,6 +198,7 @@ static void name_scopes(reader *r) {
         if (scope->kind == HS_SCOPE_MODULE) {
             hs_str path = hs_map_get(&r->module_paths, scope->line);
             scope->name = path == HS_NONE ? 0 : path;
+            scope->file = path == HS_NONE ? 0 : hs_map_get(&r->module_types, scope->line);
         } else if (parent && parent->file == scope->file &&
                    (hs_ends_with(name, "comp>") || hs_ends_with(name, "<genexpr>"))) {
             scope->name = parent->name;
@@ -234,6 +237,7 @@ static hs_status read_log(reader *r, hs_error *err) {
     fclose(r->file);
     hs_vec_free(&r->texts);
     hs_map_free(&r->module_paths);
+    hs_map_free(&r->module_types);
     return status;
 }
 

@@ -26,6 +26,8 @@ HS_INLINE hs_category category_of(hs_slice cat) {
         return HS_CAT_KERNEL;
     if (hs_slice_is(cat, "user_annotation"))
         return HS_CAT_ANNOTATION;
+    if (hs_slice_is(cat, "ac2g") || hs_slice_is(cat, "fwdbwd"))
+        return HS_CAT_BOOKKEEPING;
     if (hs_slice_is(cat, "gpu_memcpy") || hs_slice_is(cat, "Memcpy"))
         return HS_CAT_COPY;
     if (hs_slice_is(cat, "gpu_memset") || hs_slice_is(cat, "Memset"))
@@ -37,7 +39,7 @@ HS_INLINE hs_category category_of(hs_slice cat) {
     if (hs_slice_is(cat, "Trace") || hs_slice_is(cat, "overhead") || hs_slice_is(cat, "cuda_sync") ||
         hs_slice_is(cat, "cuda_event"))
         return HS_CAT_BOOKKEEPING;
-    return HS_CAT_UNKNOWN;
+    return hs_slice_is(cat, "cpu_to_cuda") ? HS_CAT_LEGACY_LAUNCH : HS_CAT_UNKNOWN;
 }
 
 HS_INLINE void set_field(hs_raw_event *event, hs_field field, int64_t value) {
@@ -132,7 +134,9 @@ HS_INLINE void keep(hs_batch *batch, hs_raw_event *event, uint32_t repairs) {
     for (; HS_UNLIKELY(repairs); repairs &= repairs - 1)
         batch->notices[hs_first_bit(repairs)]++;
     batch->seen += event->phase != '\0';
-    if (event->phase == 'X' || event->phase == 'i' || event->phase == 'I') {
+    if (HS_UNLIKELY(event->category == HS_CAT_LEGACY_LAUNCH)) {
+        batch->notices[HS_NOTICE_LEGACY_LAUNCH] += event->phase == 's';
+    } else if (event->phase == 'X' || event->phase == 'i' || event->phase == 'I') {
         /* Hashing here keeps it off the one thread that interns. */
         event->name_hash = (uint32_t)hs_hash_bytes(event->name);
         event->shapes_hash = (uint32_t)hs_hash_bytes(event->shapes);
@@ -151,7 +155,7 @@ static const char *mend(const char *start, const char *limit, hs_batch *batch) {
     if (*start == '{') {
         read_event(&json, event);
         if (json.state == HS_JSON_OK && json.at <= limit) {
-            keep(batch, event, json.repairs);
+            keep(batch, event, json.repairs ? json.repairs : 1u << HS_NOTICE_STRAY_QUOTES);
             return json.at;
         }
         uint16_t essential = 1 << HS_FIELD_TS | 1 << HS_FIELD_DUR | 1 << HS_FIELD_TID;

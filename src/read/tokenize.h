@@ -16,6 +16,7 @@ typedef enum {
     HS_CAT_MEMSET,
     HS_CAT_DEVICE_ANNOTATION,
     HS_CAT_MTIA,
+    HS_CAT_LEGACY_LAUNCH,
     HS_CAT_BOOKKEEPING,
     HS_CAT_UNKNOWN,
 } hs_category;

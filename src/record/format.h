@@ -11,8 +11,9 @@
 #define HS_LOG_MAGIC "HOTSTEP\n"
 #define HS_LOG_SUFFIX ".hslog"
 #define HS_JOB_LOG "job" HS_LOG_SUFFIX /* Written by `hotstep run` itself. */
-#define HS_FAILED_MARK "not-attached"  /* An empty file, made by a Python that could not load the recorder. \
-                                        */
+#define HS_FAILED_MARK                                                                  \
+    "not-attached" /* An empty file, made by a Python that could not load the recorder. \
+                    */
 #define HS_TORCH_MARK                                                                     \
     "torch-imported" /* An empty file, made by any process of the job that imports torch. \
                       */
@@ -69,6 +70,8 @@ enum {
     HS_SPAN_GRAPH = 1 << 3,     /* A forward pass whose output carries an autograd graph. */
     HS_SPAN_UNWATCHED = 1 << 4, /* A forward pass whose output was not watched, so `used` says nothing. */
     HS_SPAN_RAISED = 1 << 5,    /* For a fetch, that is how an epoch ends. */
+    HS_SPAN_INNER = 1
+        << 6, /* A forward pass that is one of several in a forward() that was called directly. */
 };
 
 typedef enum {
@@ -86,8 +89,11 @@ typedef enum {
     HS_LINES_BESIDE_BATCH,   /* In a function that leads to the model, but no part of its input. */
     HS_LINES_SET_BATCH_SIZE, /* Gives the batch size used at line `last`; `text` names the constant that it
                                 defines, if any. */
-    HS_LINES_KINDS,
+    HS_LINES_FEEDS_BACK,     /* A model's call whose next input comes of its own output, as in generation or a
+                                rollout. */
 } hs_lines_kind;
+
+enum { HS_LOADER_STREAM = 1 << 0 }; /* Of an IterableDataset, which every worker would read whole. */
 
 enum { HS_WINDOW_CUT = 1 << 0 }; /* It ran out of events or time in the middle of a step. */
 
@@ -130,7 +136,7 @@ typedef struct {
             uint32_t file, first, last, text;
         } lines;
         struct {
-            uint32_t path;
+            uint32_t path, type;
         } module;
         struct {
             uint32_t number, batch, workers;

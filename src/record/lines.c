@@ -12,6 +12,7 @@ struct hs_open_scope {
     const void *token;
     uint32_t outer, scope; /* The same until a function reaches its first line. */
     uint32_t function, line;
+    bool held_span; /* On the present line. */
 };
 
 struct hs_stretch {
@@ -75,7 +76,9 @@ static void stamp(hs_lines_tracer *t) {
     if (scope != HS_NONE)
         t->nodes.at[scope].self_ns += dur_ns;
     struct hs_stretch *last = t->timeline.len ? hs_vec_last(&t->timeline) : NULL;
-    if (dur_ns < OWN_SEGMENT_NS && last && now_ns - last->end_ns < LUMPED_SEGMENT_NS)
+    if (t->owed_segments)
+        t->owed_segments--;
+    else if (dur_ns < OWN_SEGMENT_NS && last && now_ns - last->end_ns < LUMPED_SEGMENT_NS)
         return;
     if (last && last->scope == scope)
         last->end_ns = now_ns;
@@ -83,10 +86,20 @@ static void stamp(hs_lines_tracer *t) {
         hs_log_out_of_memory(t->log);
 }
 
+static void note_span(hs_lines_tracer *t) {
+    for (size_t i = 0; i < t->stack.len; i++)
+        t->stack.at[i].held_span = true;
+}
+
 void hs_lines_start(hs_lines_tracer *t) {
     t->running = true;
     t->started_ns = t->stamp_ns = hs_now_ns();
     t->long_stretches = 0;
+}
+
+void hs_lines_caught_up(hs_lines_tracer *t) {
+    t->timeline.len = 0;
+    note_span(t);
 }
 
 static void push(hs_lines_tracer *t, struct hs_open_scope open) {
@@ -116,9 +129,13 @@ void hs_lines_line(hs_lines_tracer *t, const void *token, uint32_t line) {
     size_t depth = t->running ? depth_of(t, token) : 0;
     if (!depth)
         return;
+    struct hs_open_scope *open = &t->stack.at[depth - 1];
+    /* The timeline must show where one turn of the training loop ends, even if its head takes no time. */
+    if (open->held_span)
+        t->owed_segments = 2;
+    open->held_span = false;
     stamp(t);
     t->stack.len = depth;
-    struct hs_open_scope *open = hs_vec_last(&t->stack);
     open->scope = hs_lines_scope(t, open->outer, open->function, line);
     if (open->scope != open->outer) {
         hs_node *node = &t->nodes.at[open->scope];
@@ -133,6 +150,8 @@ void hs_lines_enter(hs_lines_tracer *t, const void *token, hs_scope_kind kind, u
     if (!t->running)
         return;
     stamp(t);
+    if (kind == HS_SCOPE_ACTIVITY)
+        note_span(t);
     uint32_t outer = present_scope(t), scope = child_of(t, outer, kind, HS_NONE, number);
     if (scope != outer)
         t->nodes.at[scope].hits++;

@@ -40,6 +40,7 @@ typedef struct {
     HS_VEC(struct hs_open_scope) stack;
     HS_VEC(struct hs_stretch) timeline;
     int64_t started_ns, stamp_ns;
+    int owed_segments;      /* The next stretches get segments however short they are. */
     int64_t long_stretches; /* A gauge of how many operators have run. */
 } hs_lines_tracer;
 
@@ -48,7 +49,9 @@ uint32_t hs_lines_function(hs_lines_tracer *t, hs_function function);
 /* The scope for a line inside `parent`; `parent` itself once the tree is full. */
 uint32_t hs_lines_scope(hs_lines_tracer *t, uint32_t parent, uint32_t function, uint32_t line);
 
+/* Between these two, the caller enters the functions that are running already. */
 void hs_lines_start(hs_lines_tracer *t);
+void hs_lines_caught_up(hs_lines_tracer *t);
 /* These do nothing unless the clock runs. A `token` pairs an exit with its entry; leaving one that was never
  * entered is harmless. `line` is where a function resumes, or 0 if it begins. */
 void hs_lines_call(hs_lines_tracer *t, const void *token, uint32_t function, uint32_t line);

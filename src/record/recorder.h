@@ -6,14 +6,6 @@
 #include "record/schedule.h"
 
 typedef struct {
-    hs_span_kind kind;
-    unsigned flags;
-    uint32_t scope, subject, batch;
-    int64_t start_ns;
-    bool learned; /* A backward pass ran inside it. */
-} hs_activity;
-
-typedef struct {
     hs_log log;
     hs_lines_tracer lines;
     hs_schedule schedule;

@@ -40,13 +40,24 @@ static bool is_tired(const hs_schedule *s, const hs_lines_tracer *lines) {
            (lines->long_stretches > SOFT_STRETCHES || lines->stamp_ns - lines->started_ns > SOFT_NS);
 }
 
-hs_move hs_schedule_before(hs_schedule *s, hs_lines_tracer *lines, hs_span_kind kind, uint32_t scope,
-                           uint32_t subject) {
-    bool begins_step = kind == HS_SPAN_OPTIMIZER
-                           ? !s->marks && hs_cycle_would_begin(&s->cycle, subject)
-                           : s->between_steps && kind != HS_SPAN_ZERO_GRAD && kind != HS_SPAN_MARK;
-    if (s->plan.stop_after && steps(s) >= s->plan.stop_after && begins_step &&
-        !(kind == HS_SPAN_BACKWARD && is_inference(s)))
+static bool begins_pass(const hs_schedule *s, const hs_activity *forward) {
+    return !(forward->flags & HS_SPAN_INNER) || !s->first_inner || forward->subject == s->first_inner;
+}
+
+static bool begins_step(const hs_schedule *s, const hs_activity *next) {
+    switch (next->kind) {
+    case HS_SPAN_OPTIMIZER: return !s->marks && hs_cycle_would_begin(&s->cycle, next->subject);
+    case HS_SPAN_FETCH: return s->between_steps;
+    case HS_SPAN_FORWARD: return s->between_steps && (!is_inference(s) || begins_pass(s, next));
+    case HS_SPAN_BACKWARD: return s->between_steps && !is_inference(s);
+    default: return false;
+    }
+}
+
+hs_move hs_schedule_before(hs_schedule *s, const hs_lines_tracer *lines, const hs_activity *next) {
+    hs_span_kind kind = next->kind;
+    uint32_t scope = next->scope;
+    if (s->plan.stop_after && steps(s) >= s->plan.stop_after && begins_step(s, next))
         return HS_END_JOB;
     if (s->plan.chosen && !s->windows && s->plan.window_count && !s->plan.window_start)
         return HS_OPEN_MAIN;
@@ -62,12 +73,15 @@ hs_move hs_schedule_before(hs_schedule *s, hs_lines_tracer *lines, hs_span_kind 
     return HS_GO_ON;
 }
 
-static void count(hs_schedule *s, hs_span_kind kind, uint32_t subject) {
+static void count(hs_schedule *s, const hs_activity *ended) {
+    hs_span_kind kind = ended->kind;
     uint32_t cycle_len = s->cycle.len;
     s->marks += kind == HS_SPAN_MARK;
     s->backwards += kind == HS_SPAN_BACKWARD;
-    s->forwards += kind == HS_SPAN_FORWARD;
-    if (kind == HS_SPAN_OPTIMIZER && hs_cycle_update(&s->cycle, subject)) {
+    s->forwards += kind == HS_SPAN_FORWARD && begins_pass(s, ended);
+    if (kind == HS_SPAN_FORWARD && ended->flags & HS_SPAN_INNER && !s->first_inner)
+        s->first_inner = ended->subject;
+    if (kind == HS_SPAN_OPTIMIZER && hs_cycle_update(&s->cycle, ended->subject)) {
         s->cycles++;
         s->full_cycle = cycle_len;
     }
@@ -89,12 +103,13 @@ static bool follow_site(hs_schedule *s, hs_site *site, uint32_t scope, unsigned 
     return opens;
 }
 
-hs_move hs_schedule_after(hs_schedule *s, hs_lines_tracer *lines, hs_span_kind kind, uint32_t scope,
-                          uint32_t subject, unsigned flags) {
-    count(s, kind, subject);
+hs_move hs_schedule_after(hs_schedule *s, hs_lines_tracer *lines, const hs_activity *ended) {
+    hs_span_kind kind = ended->kind;
+    uint32_t scope = ended->scope;
+    count(s, ended);
     bool is_call = kind == HS_SPAN_FORWARD && scope != HS_NONE,
          at_end = s->between_steps && kind != HS_SPAN_ZERO_GRAD;
-    if (is_call && follow_site(s, &lines->nodes.at[scope].site, scope, flags))
+    if (is_call && follow_site(s, &lines->nodes.at[scope].site, scope, ended->flags))
         return HS_OPEN_EXTRA;
     switch (s->open) {
     case HS_WINDOW_EXTRA:

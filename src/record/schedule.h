@@ -5,6 +5,15 @@
 #include "record/cycle.h"
 #include "record/lines.h"
 
+/* A span in the making. */
+typedef struct {
+    hs_span_kind kind;
+    unsigned flags;
+    uint32_t scope, subject, batch;
+    int64_t start_ns;
+    bool learned; /* A backward pass ran inside it. */
+} hs_activity;
+
 typedef enum {
     HS_WINDOW_NONE,
     HS_WINDOW_PRELUDE, /* The start of a profile() block, in case that is all there is to it. */
@@ -27,7 +36,8 @@ typedef struct {
     int64_t optimizers; /* How many were made; the caller counts them. */
     int64_t marks, cycles, backwards, forwards;
     hs_cycle cycle;
-    uint32_t full_cycle; /* How many optimizers the cycle before had. */
+    uint32_t full_cycle;  /* How many optimizers the cycle before had. */
+    uint32_t first_inner; /* The module that begins a directly called forward(), or 0. */
     bool between_steps;
 
     hs_window_kind open;
@@ -39,11 +49,8 @@ typedef struct {
     uint32_t followed;
 } hs_schedule;
 
-/* `scope` and `flags` matter for a forward pass only, and `subject` for an optimizer. */
-hs_move hs_schedule_before(hs_schedule *s, hs_lines_tracer *lines, hs_span_kind kind, uint32_t scope,
-                           uint32_t subject);
-hs_move hs_schedule_after(hs_schedule *s, hs_lines_tracer *lines, hs_span_kind kind, uint32_t scope,
-                          uint32_t subject, unsigned flags);
+hs_move hs_schedule_before(hs_schedule *s, const hs_lines_tracer *lines, const hs_activity *next);
+hs_move hs_schedule_after(hs_schedule *s, hs_lines_tracer *lines, const hs_activity *ended);
 /* Whether the open window must be cut now, in the middle of a step. */
 bool hs_schedule_spent(const hs_schedule *s, const hs_lines_tracer *lines);
 void hs_schedule_opened(hs_schedule *s, hs_window_kind kind);

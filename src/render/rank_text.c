@@ -24,7 +24,10 @@ static void put_steps(const hs_terminal *t, const hs_rank_summary *rank, int64_t
     hs_text_printf(t->out, "%s step%s", hs_number(steps->count).text, hs_plural(steps->count));
     hs_text_printf(t->out, steps->count > 1 ? ", %s each" : " of %s", hs_duration(steps->median_ns).text);
     hs_put_style(t, HS_PLAIN);
-    if (steps->timed > 1)
+    if (llabs(steps->mean_ns - steps->median_ns) * 10 > steps->median_ns)
+        hs_text_printf(t->out, " (mean %s, p95 %s)", hs_duration(steps->mean_ns).text,
+                       hs_duration(steps->p95_ns).text);
+    else if (steps->timed > 1)
         hs_text_printf(t->out, " (p95 %s)", hs_duration(steps->p95_ns).text);
     double rate = steps->mean_ns ? fmin(steps->samples * HS_SECOND / (double)steps->mean_ns, 1e15) : 0;
     if (rate >= 10)

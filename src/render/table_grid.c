@@ -22,6 +22,7 @@ static const struct {
     {{"kind", HS_CELL_TEXT, KIND, NULL}, OPS, 0},
     {{"shapes", HS_CELL_SHAPES, SHAPES, "input shapes"}, 1 << HS_BY_SHAPE, ALL},
     {{"file", HS_CELL_TEXT, FILE_NAME, "file"}, CODE, 1 << HS_BY_FUNCTION},
+    {{"type", HS_CELL_TEXT, FILE_NAME, "type"}, 1 << HS_BY_MODULE, ALL},
     {{"line", HS_CELL_INTEGER, LINE, NULL}, CODE, 0},
     {{"function", HS_CELL_TEXT, FUNCTION, NULL}, 1 << HS_BY_LINE, 0},
     {{"source", HS_CELL_TEXT, SOURCE, "source"}, 1 << HS_BY_LINE, ALL},

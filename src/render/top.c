@@ -40,7 +40,8 @@ static const char *why_empty(const hs_top *top) {
     if (top->table.by == HS_BY_KERNEL)
         return "there are no GPU kernels in this profile";
     if (top->recorded)
-        return "no window recorded any; a job of under three steps needs `hotstep run --window 0:1`";
+        return "there is nothing to list, since no window saw any: the run had --no-window, or was too short "
+               "(try --window 0:1)";
     if (top->table.by > HS_BY_KERNEL)
         return "this trace has no Python frames; record with `hotstep run`, or give torch.profiler "
                "with_stack=True";
@@ -48,7 +49,8 @@ static const char *why_empty(const hs_top *top) {
 }
 
 static hs_status finish(hs_top *top, hs_error *err) {
-    hs_table_sort(&top->table, top->sort);
+    if (!top->table.as_torch)
+        hs_table_sort(&top->table, top->sort);
     bool ok = top->table.rows.len || warn(top, why_empty(top));
     if (ok && top->table.rows.len && top->table.by == HS_BY_LINE && !top->recorded)
         ok = warn(top, "a trace mostly gives each function's first line, not the one that ran; `hotstep run` "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from itertools import pairwise
 from typing import NamedTuple
 
 from .names import SCOPES, dotted, header, reads, root, statements, touches, writes
@@ -19,6 +20,7 @@ class Feed(NamedTuple):
     makes: list[Range]
     prepares: list[Range]
     in_loop: bool
+    feeds_back: bool = False
 
 
 def _covers(node: ast.AST, line: int) -> bool:
@@ -56,11 +58,7 @@ def _only_converts(statement: ast.stmt, batch: set[str]) -> bool:
 
 def _results(body: list[ast.stmt], model_calls: set[int]) -> set[ast.stmt]:
     """The statements that call a model, or use what one returned."""
-    found = {
-        each
-        for each in body
-        if any(first <= line <= last for line in model_calls for first, last in [_range(each)])
-    }
+    found = {each for each in body if any(_holds(each, line) for line in model_calls)}
     while True:
         names = set().union(*map(writes, found))
         more = {each for each in body if each not in found and touches(_reads(each), names)}
@@ -77,42 +75,51 @@ def _sources(candidates: list[ast.stmt], wanted: set[str]) -> list[ast.stmt]:
     return found
 
 
+def _holds(statement: ast.stmt, line: int) -> bool:
+    first, last = _range(statement)
+    return first <= line <= last
+
+
+def _feeds_back(loop: ast.stmt, call: list[ast.stmt], results: set[ast.stmt]) -> bool:
+    """Whether all that this loop changes of the call's input comes of the model's own output."""
+    arguments = [part for each in call for node in _calls(each) for part in (*node.args, *node.keywords)]
+    wanted: set[str] = set().union(*map(reads, arguments))
+    always = [each for each in (loop, *getattr(loop, "body", ())) if each.lineno < call[0].lineno]
+    fresh = any(touches(wanted, writes(each)) for each in always if each not in results)
+    return not fresh and any(touches(wanted, writes(each)) for each in statements(loop) if each in results)
+
+
 def trace_input(tree: ast.Module, line: int, model_calls: set[int]) -> Feed:
-    """Follows the names that the statement at `line` reads back to the statements that set them."""
+    """Follows the names that `line` reads back to the statements that set them."""
     scopes = [node for node in ast.walk(tree) if isinstance(node, SCOPES) and _covers(node, line)]
     scope = max(scopes, key=lambda node: node.lineno, default=None)
     body = list(statements(scope or tree))
-    loop = next(
-        (each for each in body if isinstance(each, ast.For | ast.While) and _covers(each, line)), None
-    )
-    span = loop or scope
+    loops = [each for each in body if isinstance(each, ast.For | ast.While) and _covers(each, line)]
+    span = loops[0] if loops else scope
     extent = (span.lineno, span.end_lineno or line) if span else (line, line)
-    if loop:
-        body = [loop, *statements(loop)]
-    call = next((each for each in reversed(body) if _range(each)[0] <= line <= _range(each)[1]), None)
-    if call is None:
-        return Feed(extent, [], [], loop is not None)
-
+    if loops:
+        body = [loops[0], *statements(loops[0])]
+    call = [each for each in body if _holds(each, line)]
     results = _results(body, model_calls)
+    if not call or (loops and _feeds_back(loops[-1], call, results)):
+        return Feed(extent, [], [], bool(loops), feeds_back=bool(call))
+
     candidates = [each for each in body if each not in results]
-    sources = _sources(candidates, _reads(call))
-    batch = set().union(*map(writes, sources))
+    sources = _sources(candidates, set().union(*map(_reads, call)))
+    batch: set[str] = set().union(*map(writes, sources))
     makes = [each for each in sources if not _only_converts(each, batch - _counters(sources))]
-    # Labels are made beside the input, and a pause just before a batch is a wait for it.
+    # A pause just before a batch is a wait for it, and labels are made beside the input.
+    makes += [each for each, following in pairwise(body) if following in makes and _sleeps(each)]
     beside = [
-        each
-        for each in candidates
-        if each.lineno < line and each not in sources and writes(each) and touches(_reads(each), batch)
+        each for each in candidates if each.lineno < line and writes(each) and touches(_reads(each), batch)
     ]
-    makes += [
-        each for each, following in zip(body, body[1:], strict=False) if following in makes and _sleeps(each)
-    ]
-    nested = any(isinstance(arg, ast.Call | ast.Subscript) for each in _calls(call) for arg in each.args)
-    inline = (
-        [call] if nested and len(makes) == len([each for each in makes if isinstance(each, ast.For)]) else []
-    )
-    prepares = [each for each in (*sources, *beside, call) if each not in makes]
-    return Feed(extent, [*map(_range, makes + inline)], [*map(_range, prepares)], loop is not None)
+    arguments = [arg for each in call for node in _calls(each) for arg in node.args]
+    if any(isinstance(arg, ast.Call | ast.Subscript) for arg in arguments) and all(
+        isinstance(each, ast.For) for each in makes
+    ):
+        makes += call
+    prepares = [each for each in (*sources, *beside, *call) if each not in makes]
+    return Feed(extent, [*map(_range, makes)], [*map(_range, prepares)], bool(loops))
 
 
 def _counters(sources: list[ast.stmt]) -> set[str]:

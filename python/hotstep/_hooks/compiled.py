@@ -30,6 +30,19 @@ class _Traced:
 traced = _Traced()
 
 
+class _Once:
+    """torch drops its exit hooks uncalled on some errors; then this runs as it is dropped."""
+
+    def __init__(self, function: Callable[[], None]) -> None:
+        self._pending = [function]
+
+    def __call__(self) -> None:
+        if self._pending:
+            self._pending.pop()()
+
+    __del__ = __call__
+
+
 class Compiled:
     """Also a finder, since importing the compiler takes seconds and must be left to the script."""
 
@@ -112,7 +125,7 @@ class Compiled:
                     patch.apply()
             _engine.end_compiled(begun, optimizer is not None, self._optimizer_number(optimizer))
 
-        return leave
+        return _Once(leave)
 
 
 def _enter() -> Callable[[], None]:

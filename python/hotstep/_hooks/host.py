@@ -51,6 +51,7 @@ class Host:
     def _reset(self) -> None:
         self.log_path: str | None = None
         self._started = False
+        self._peak_before = self._peak_after = 0
         self.source = Source(self._root)
         self.loaders = Loaders(self.source)
         self.modules = Modules(self.loaders)
@@ -87,9 +88,12 @@ class Host:
             _engine.note_fact(_engine.FACT_RANK, distributed.get_rank(), b"")
         elif os.environ.get("RANK", "").isdecimal():
             _engine.note_fact(_engine.FACT_RANK, int(os.environ["RANK"]), b"")
-        _engine.note_fact(
-            _engine.FACT_PEAK_RSS, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, b""
-        )
+        _engine.note_fact(_engine.FACT_PEAK_RSS, self._own_peak(), b"")
+
+    def _own_peak(self) -> int:
+        """The process's peak, unless that was set by exporting a window."""
+        peak = _peak_rss()
+        return self._peak_before if peak == self._peak_after else peak
 
     def finish(self) -> None:
         global _current
@@ -139,10 +143,16 @@ class Host:
     def close_window(self, number: int, keep: bool) -> int:
         """The size of the trace, or -1 if there is none."""
         stem = (self.log_path or "").removesuffix(_engine.LOG_SUFFIX)
+        self._peak_before = self._own_peak()
         size = self.window.close(f"{stem}.window{number}.json" if keep else None)
+        self._peak_after = _peak_rss()
         self.modules.name_those_seen(self.source.user_frames())
         self.note_process()
         return size
+
+
+def _peak_rss() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
 def _is_being_spawned() -> bool:

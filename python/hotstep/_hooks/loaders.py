@@ -5,15 +5,12 @@ from __future__ import annotations
 import weakref
 from typing import Any
 
+from torch.utils.data import IterableDataset
+
 from .. import _engine
 from .source import Source
 
 Span = tuple[int, int, int]
-
-
-def _batch_size(loader: Any) -> int:
-    size = loader.batch_size or getattr(loader.batch_sampler, "batch_size", 0)
-    return size if isinstance(size, int) else 0
 
 
 class Loaders:
@@ -29,19 +26,26 @@ class Loaders:
         self._spans[id(subject)] = span
         return span
 
-    def _register(self, loader: Any, made_here: bool) -> Span:
+    def _register(
+        self, subject: object, dataset: object, sampler: object, workers: int, made_here: bool = False
+    ) -> Span:
         self._count += 1
-        _engine.note_loader(self._count, _batch_size(loader), loader.num_workers, made_here)
-        return self._remember(loader, (self._count, _batch_size(loader), 0))
+        batch = getattr(sampler, "batch_size", 0)
+        batch = batch if isinstance(batch, int) else 0
+        flags = _engine.LOADER_STREAM if isinstance(dataset, IterableDataset) else 0
+        _engine.note_loader(self._count, batch, workers, flags, made_here)
+        return self._remember(subject, (self._count, batch, 0))
 
     def made(self, loader: Any) -> None:
-        self._register(loader, made_here=True)
+        self._register(loader, loader.dataset, loader.batch_sampler, loader.num_workers, made_here=True)
         self._source.note_loader_call()
 
     def opening(self, loader: Any) -> Span:
         if loader.num_workers:
             _engine.close_window(False)  # Better a short window than workers that inherit it.
-        number, batch, _ = self._spans.get(id(loader)) or self._register(loader, made_here=False)
+        number, batch, _ = self._spans.get(id(loader)) or self._register(
+            loader, loader.dataset, loader.batch_sampler, loader.num_workers
+        )
         return number, batch, _engine.SPAN_OPENING
 
     def opened(self, loader: Any, iterator: object) -> None:
@@ -51,9 +55,6 @@ class Loaders:
     def fetching(self, iterator: Any) -> Span:
         span = self._spans.get(id(iterator))
         if span is None:  # It was made before the recording began.
-            self._count += 1
-            size = getattr(iterator._index_sampler, "batch_size", 0)
-            span = self._remember(iterator, (self._count, size if isinstance(size, int) else 0, 0))
-            _engine.note_loader(span[0], span[1], iterator._num_workers, False)
+            span = self._register(iterator, iterator._dataset, iterator._index_sampler, iterator._num_workers)
         self.latest_batch = span[1]
         return span

@@ -66,7 +66,7 @@ def _indexes(node: ast.expr) -> list[ast.expr]:
     while isinstance(node, ast.Subscript):
         found.append(node.slice)
         node = node.value
-    return found if dotted(node) else []
+    return found if dotted(node) and getattr(node, "attr", "") not in _METADATA else []
 
 
 class _Passes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import sys
 import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -53,6 +54,18 @@ def _is_sequence_first(module: nn.Module) -> bool:
     )
 
 
+def _called_from_forward() -> bool:
+    """Between here and the caller are inspect_call, the hook's callback and Module.__call__."""
+    caller = sys._getframe(3).f_back
+    return caller is not None and caller.f_code.co_name == "forward"
+
+
+def _class_name(module: nn.Module) -> str:
+    if isinstance(module, torch.jit.ScriptModule):
+        return str(getattr(module, "original_name", type(module).__name__))
+    return type(module._modules.get("_orig_mod", module)).__name__
+
+
 class _Known:
     __slots__ = ("is_model", "module", "number", "sequence_first")
 
@@ -90,6 +103,8 @@ class Modules:
         flags = _engine.SPAN_GRAPH if torch.is_grad_enabled() else 0
         if not getattr(module, "training", False):
             flags |= _engine.SPAN_EVAL_MODE
+        if _called_from_forward():
+            flags |= _engine.SPAN_INNER
         first = args[1] if len(args) > 1 else None
         if type(first) is not torch.Tensor:
             first = next(_tensors((args[1:], kwargs)), None)
@@ -127,7 +142,7 @@ class Modules:
     def enter_window(self, module: nn.Module) -> int:
         known = self._known.get(id(module)) or self._add(module)
         if known.number not in self._in_window:
-            self._in_window[known.number] = known, type(module).__name__
+            self._in_window[known.number] = known, _class_name(module)
         return known.number
 
     def name_those_seen(self, frames: Iterable[FrameType]) -> None:
@@ -135,7 +150,7 @@ class Modules:
         variables = {id(value): name for frame in frames for name, value in list(frame.f_globals.items())}
         paths = module_paths(alive, variables)
         for number, (known, class_name) in self._in_window.items():
-            _engine.note_module(number, encode(paths.get(id(known.module()), class_name)))
+            _engine.note_module(number, encode(paths.get(id(known.module()), class_name)), encode(class_name))
 
 
 def _outermost(modules: Iterable[nn.Module]) -> list[nn.Module]:
@@ -167,7 +182,7 @@ def module_paths(called: list[nn.Module], variables: Mapping[int, str]) -> dict[
     taken: Counter[str] = Counter()
     for owner in owners:
         alone = models == [owner]
-        name = type(owner).__name__ if alone else variables.get(id(owner), type(owner).__name__)
+        name = _class_name(owner) if alone else variables.get(id(owner), _class_name(owner))
         taken[name] += 1
         if taken[name] > 1:
             name += f"#{taken[name]}"

@@ -148,5 +148,7 @@ class Source:
             ):
                 for first, last in ranges:
                     file.note(kind, first, last)
+            if feed.feeds_back:
+                file.note(_engine.LINES_FEEDS_BACK, line, line)
             if feed.in_loop:
                 return

@@ -12,13 +12,15 @@
 /* Under both of these, the wait is what any DataLoader costs, next to a very small model. */
 #define LEAST_WAIT_NS HS_MS
 #define SLOW_SAMPLE_NS (200 * HS_US)
-/* Under this, the dataset does no work of its own, and workers would cost more than they save. */
+/* Under these, the dataset does no work of its own, and workers would cost more than they save. */
 #define CHEAP_SAMPLE_NS (25 * HS_US)
+#define CHEAP_FETCH_NS (150 * HS_US)
 
 /* How one series of steps waits. */
 typedef struct {
     const hs_series *series;
     int64_t step_ns;        /* In the mean step. */
+    double fetches;         /* Likewise. */
     const hs_span *longest; /* Stands for the loader. NULL in a hand-written loop. */
     uint32_t workers;       /* HS_NONE for some, but how many is not known. */
     hs_scope_id slow_line, asked_at;
@@ -51,6 +53,7 @@ static void measure_loader(const hs_case *c, hs_series_id id, wait *w) {
         if (!steady || !step || !step->timed || step->series != id)
             continue;
         total_ns += span->dur_ns;
+        w->fetches += hs_share(hs_span_completes(span, HS_SPAN_FETCH), w->series->timed);
         if (hs_span_completes(span, HS_SPAN_FETCH) && (!w->longest || span->dur_ns > w->longest->dur_ns)) {
             w->longest = span;
             w->workers = workers;
@@ -101,6 +104,11 @@ static double unhidden_share(const hs_case *c) {
     return device && device->fetch_ns ? hs_share(device->idle_by_ns[HS_IDLE_DATA], device->fetch_ns) : 1;
 }
 
+static bool is_cheap(const wait *w) {
+    return w->longest && !w->workers && w->longest->batch &&
+           (double)w->step_ns < w->fetches * (double)(CHEAP_FETCH_NS + w->longest->batch * CHEAP_SAMPLE_NS);
+}
+
 static bool measure(const hs_case *c, hs_series_id id, wait *w) {
     *w = (wait){.series = &c->a->steps.series[id], .slow_line = HS_NONE, .asked_at = HS_NONE};
     if (w->series->count < 2 || w->series->guessed_fetch)
@@ -114,7 +122,9 @@ static bool measure(const hs_case *c, hs_series_id id, wait *w) {
     double share = hs_share(w->step_ns, w->series->mean_ns) * unhidden_share(c);
     bool slow = w->step_ns >= LEAST_WAIT_NS || (w->longest && w->series->samples > 0 &&
                                                 (double)w->step_ns / w->series->samples >= SLOW_SAMPLE_NS);
-    w->saving = slow && share >= LEAST_STEP_SHARE ? share * w->series->run_share : 0;
+    bool too_many_fetches =
+        is_cheap(w) && w->longest->batch * CHEAP_SAMPLE_NS < CHEAP_FETCH_NS; /* tiny-batch's. */
+    w->saving = slow && !too_many_fetches && share >= LEAST_STEP_SHARE ? share * w->series->run_share : 0;
     return true;
 }
 
@@ -145,14 +155,28 @@ static void describe(const hs_case *c, const wait *w, hs_finding *f) {
         hs_text_add(&f->detail, "; the loader has no workers");
 }
 
-static void prescribe(const hs_case *c, const wait *w, hs_finding *f) {
+/* Enough to make batches as fast as the rest of the step uses them, and one to spare, if the cores allow. */
+static void prescribe_workers(const hs_case *c, const wait *w, hs_finding *f) {
     int64_t cores = c->profile->cores, rest_ns = hs_max(1, w->series->mean_ns - w->step_ns);
+    int64_t work_ns = w->workers ? w->series->mean_ns * w->workers : w->step_ns;
+    int64_t wanted = hs_max(work_ns / rest_ns + 2, w->workers + 1);
+    wanted = cores == HS_UNKNOWN ? hs_min(hs_max(wanted, 4), 16)
+                                 : hs_max(hs_min(wanted, hs_min(cores, 16)), w->workers + 1);
+    hs_text_printf(&f->fix, "try num_workers=%d, persistent_workers=True", (int)wanted);
+    const hs_loader *loader = hs_case_loader(c, w->longest->subject);
+    if (loader && loader->streams)
+        hs_text_add(&f->fix, " (the IterableDataset must split its data by get_worker_info(), or each worker "
+                             "repeats all of it)");
+    f->saving *= 1 - fmin(0.9, hs_share(hs_max(0, work_ns / wanted - rest_ns), w->step_ns));
+}
+
+static void prescribe(const hs_case *c, const wait *w, hs_finding *f) {
+    int64_t cores = c->profile->cores;
     hs_place slow = w->slow_share >= 0.25 ? hs_place_of(c->profile, w->slow_line) : (hs_place){0};
-    bool cheap = c->profile->recorded && w->series->samples > 0 &&
-                 (double)w->step_ns / w->series->samples < CHEAP_SAMPLE_NS;
+
     bool cores_free = cores == HS_UNKNOWN || (cores > 1 && w->workers < cores);
     f->at = loader_place(c, w);
-    if (w->longest && !w->workers && cheap) {
+    if (is_cheap(w)) {
         f->severity = slow.file || f->saving >= 0.5 ? HS_WARNING : HS_NOTE;
         hs_text_add(&f->fix, "the samples are cheap, but each is fetched by itself: index whole batches at "
                              "once, as in x[indices]");
@@ -160,14 +184,9 @@ static void prescribe(const hs_case *c, const wait *w, hs_finding *f) {
         hs_text_add(&f->fix,
                     "raise num_workers if cores are free; if not, cache or cheapen the dataset's work");
     } else if (w->longest && cores_free) {
-        /* Enough to make batches as fast as the rest of the step uses them, and one to spare. */
-        int64_t wanted =
-            (int64_t)ceil(hs_share(w->series->mean_ns, rest_ns) * fmax(1, w->workers)) + !w->workers;
-        wanted = cores == HS_UNKNOWN ? hs_max(wanted, 4) : hs_min(hs_max(wanted, 2), hs_min(cores, 16));
-        hs_text_printf(&f->fix, "try num_workers=%d, persistent_workers=True",
-                       (int)hs_max(wanted, w->workers + 1));
         if (slow.file)
-            hs_text_add(&f->fix, ", or compute that line's result once and keep it");
+            hs_text_add(&f->fix, "cache or cheapen the slow line; or ");
+        prescribe_workers(c, w, f);
     } else {
         hs_place asked = f->at;
         f->at = slow.file ? slow : asked;

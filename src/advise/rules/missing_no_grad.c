@@ -78,7 +78,7 @@ static bool report(hs_case *c, const waste *w, hs_severity severity) {
         .rule = "missing-no-grad",
         .severity = severity,
         .at = hs_place_of(p, w->scope),
-        .saving = w->share * GRAPH_SHARE,
+        .saving = c->a->devices.len || c->a->launches ? 0 : w->share * GRAPH_SHARE,
         .evidence = {{"calls", (double)w->calls}, {"run_share", w->share}},
     };
     hs_finding_relate(&f, hs_place_of(p, w->other_scope), "this call too");
@@ -105,9 +105,9 @@ bool hs_rule_missing_no_grad(hs_case *c) {
               (w->eval_mode || (w->after_training && c->profile->recorded))) &&
             (trains || c->profile->recorded))
             continue;
-        /* A trace of a single pass may simply have stopped before its backward. */
+        /* A trace of a pass or two may have been meant to leave backward out. */
         bool costly = w->share >= (w->in_step ? LEAST_SHARE_IN_STEP : LEAST_SHARE) &&
-                      (w->calls > 1 || c->profile->recorded);
+                      (w->calls > 2 || c->profile->recorded);
         ok = c->profile->cut_off || report(c, w, costly ? HS_WARNING : HS_NOTE);
     }
     hs_vec_free(&found);

@@ -54,7 +54,8 @@ static loop measure(const hs_case *c, const hs_lines *lines, uint32_t window, bo
             l.passes = scope->repeats;
     }
     /* An inner loop's passes count only for a loop that does go round itself, or was cut short. */
-    l.nested = l.passes > own_passes && (own_passes > 2 * l.entries || p->windows.at[window].cut);
+    int64_t rounds = hs_max(l.entries, c->a->steps.windows[window].steps);
+    l.nested = l.passes > own_passes && (own_passes > 2 * rounds || (p->windows.at[window].cut && l.entries));
     l.passes = l.nested ? l.passes : own_passes;
     return l;
 }

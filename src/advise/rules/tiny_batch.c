@@ -18,18 +18,15 @@ typedef struct {
     const hs_loader *loader;
     int64_t calls, tiny_calls, watched_ns;
     double scaling_ns; /* The part of `watched_ns` that a larger batch would multiply. */
+    int64_t backwards;
     bool fed, trains;
+    bool large_input; /* Few samples, but large ones. */
 } survey;
 
-static double scaling_ns(const hs_case *c, hs_row row) {
-    const hs_profile *p = c->profile;
-    hs_inputs inputs = hs_inputs_parse(hs_name(p, p->details.at[p->events.detail[row]].shapes));
-    const hs_dims *data =
-        &inputs.at[hs_starts_with(hs_name(p, p->events.name[row]), "aten::embedding") ? 1 : 0];
-    /* No shape, as with a list of tensors or a compiled graph, must not pass for a small one. */
-    double elements = hs_dims_product(data, 0, data->len), dur_ns = (double)p->events.dur_ns[row];
-    return data->len ? dur_ns * elements / (elements + BREAK_EVEN_ELEMENTS)
-                     : (double)hs_max(0, p->events.dur_ns[row] - 20 * HS_US);
+/* No shape, as with a list of tensors or a compiled graph, must not pass for a small one. */
+static double scaling_ns(int64_t dur_ns, double elements) {
+    return elements > 0 ? (double)dur_ns * elements / (elements + BREAK_EVEN_ELEMENTS)
+                        : (double)hs_max(0, dur_ns - 20 * HS_US);
 }
 
 static void watch(const hs_case *c, const hs_span *forward, survey *s) {
@@ -38,17 +35,27 @@ static void watch(const hs_case *c, const hs_span *forward, survey *s) {
     size_t row = hs_count_until(events->start_ns, events->rows.len, sizeof(int64_t), forward->start_ns - 1);
     for (; row < events->rows.len && events->start_ns[row] < forward->start_ns + forward->dur_ns; row++) {
         if (c->a->outer_op[row] == row && events->thread[row] == c->a->main_thread) {
-            s->scaling_ns += scaling_ns(c, (hs_row)row);
-            ops++;
+            hs_dims data = hs_data_shape(c->profile, (hs_row)row);
+            double elements = data.len ? hs_dims_product(&data, 0, data.len) : 0;
+            s->scaling_ns += scaling_ns(events->dur_ns[row], elements);
+            s->large_input |=
+                !ops++ && hs_event_is(c->a, (hs_row)row, HS_IS_LAYER) && elements > BREAK_EVEN_ELEMENTS;
         }
     }
     s->watched_ns += ops ? forward->dur_ns : 0;
 }
 
+static bool feeds_back(const hs_profile *p, hs_scope_id scope) {
+    for (; scope != HS_NONE; scope = p->scopes.at[scope].parent)
+        if (hs_profile_lines(p, HS_LINES_FEEDS_BACK, p->scopes.at[scope].file, p->scopes.at[scope].line))
+            return true;
+    return false;
+}
+
 static survey take_survey(const hs_case *c, hs_series_id id) {
     const hs_profile *p = c->profile;
     survey s = {.id = id};
-    uint32_t loader = HS_NONE;
+    const hs_span *fetch = &(hs_span){.subject = HS_NONE};
     for (size_t i = 0; i < p->spans.len; i++)
         s.trains |= id == HS_SERIES_MAIN && p->spans.at[i].kind == HS_SPAN_BACKWARD;
     for (size_t i = 0; i < p->spans.len; i++) {
@@ -56,18 +63,19 @@ static survey take_survey(const hs_case *c, hs_series_id id) {
         const hs_step *step = hs_step_of(&c->a->steps, i);
         if (!step || step->series != id)
             continue;
+        s.backwards += hs_span_completes(span, HS_SPAN_BACKWARD);
         if (hs_span_completes(span, HS_SPAN_FETCH))
-            loader = span->subject;
+            fetch = span;
         if (!hs_span_completes(span, HS_SPAN_FORWARD) || (s.trains && !span->used))
             continue;
         s.calls++;
-        if (!span->batch || span->batch > LARGEST_TINY_BATCH ||
+        if (!span->batch || hs_max(span->batch, step->fed ? fetch->batch : 0) > LARGEST_TINY_BATCH ||
             (span->scope != HS_NONE && c->explained[span->scope]))
             continue;
         if (!s.tiny_calls++) {
             s.forward = span;
             s.fed = step->fed;
-            s.loader = step->fed && p->recorded ? hs_case_loader(c, loader) : NULL;
+            s.loader = step->fed && p->recorded ? hs_case_loader(c, fetch->subject) : NULL;
         }
         if (step->window != HS_NONE || !p->recorded)
             watch(c, span, &s);
@@ -78,7 +86,7 @@ static survey take_survey(const hs_case *c, hs_series_id id) {
 /* The share of forward and backward time that does not grow with the batch. */
 static double fixed_share(const hs_case *c, const survey *s) {
     if (!c->a->devices.len)
-        return s->watched_ns ? 1 - s->scaling_ns / (double)s->watched_ns : 0;
+        return s->watched_ns && !s->large_input ? 1 - s->scaling_ns / (double)s->watched_ns : 0;
     const hs_device *device = c->a->devices.at;
     int64_t starved_ns = device->idle_by_ns[HS_IDLE_LAUNCHING] + device->idle_by_ns[HS_IDLE_PYTHON];
     return device->idle_ns == HS_UNKNOWN ? 0 : hs_share(starved_ns, starved_ns + device->busy_ns);
@@ -99,11 +107,12 @@ static bool locate(const hs_case *c, const survey *s, hs_finding *f) {
             *(note->text ? &defined : &f->at) = hs_place_at(p, note->file, note->first);
     }
     uint8_t *labels = hs_feeding_labels(p);
-    hs_place made = {0};
+    hs_scope_id maker = HS_NONE;
     for (hs_scope_id id = 0; labels && !by_loader && id < p->scopes.len; id++)
         if (labels[id] == HS_FEED_MAKES && p->scopes.at[id].parent == p->scopes.at[user].parent &&
-            c->totals[id].ops && !made.file)
-            made = hs_place_of(p, id);
+            c->totals[id].self_ns && (maker == HS_NONE || c->totals[id].ops > c->totals[maker].ops))
+            maker = id;
+    hs_place made = hs_place_of(p, maker);
     if (!by_loader)
         f->at = defined.file ? defined : made.file ? made : used;
     hs_finding_relate(f, defined, "the size is set here");
@@ -118,7 +127,8 @@ static bool check_series(hs_case *c, hs_series_id id, hs_finding *f) {
     survey s = take_survey(c, id);
     /* Forward passes with no loader behind them may be generation or serving, where the batch is not a
      * choice. */
-    if (series->count < LEAST_STEPS || !s.forward || s.tiny_calls * 2 <= s.calls || !(s.trains || s.fed))
+    if (series->count < LEAST_STEPS || !s.forward || s.tiny_calls * 2 <= s.calls ||
+        !(s.fed || (s.trains && !feeds_back(c->profile, s.forward->scope))))
         return true;
     double fixed = fixed_share(c, &s);
     int64_t model_ns = series->phase_ns[HS_PHASE_FORWARD] + series->phase_ns[HS_PHASE_LOSS] +
@@ -152,8 +162,10 @@ static bool check_series(hs_case *c, hs_series_id id, hs_finding *f) {
                        "about %s of each %s step goes on overhead that a larger batch would pay only once",
                        hs_duration(fixed_ns).text, hs_duration(series->mean_ns).text);
     hs_text_printf(&f->fix, "try %s%d%s", s.fed ? "batch_size=" : "batches of ", SUGGESTED_BATCH,
-                   s.trains ? " (this changes the optimisation, so check the learning rate and the loss)"
-                            : "");
+                   !s.trains ? ""
+                   : s.backwards * batch >= SUGGESTED_BATCH * series->count
+                       ? ", and accumulate that many times fewer of them"
+                       : " (this changes the optimisation, so check the learning rate and the loss)");
     return locate(c, &s, f);
 }
 

@@ -1,0 +1,73 @@
+# Everything is built into .venv/ and build/. No target needs root.
+PYTHON ?= python3
+FUZZ_SECONDS ?= 60
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH)
+
+SOURCES := CMakeLists.txt pyproject.toml $(shell find src python -type f -not -name '*.pyc')
+C_FILES := $(shell find src tests -name '*.[ch]')
+CONFIGURE := cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXECUTABLE="$(BIN)/python" --log-level=WARNING
+
+.PHONY: all demo test sanitize lint format fuzz bench clean
+.PRECIOUS: .venv/has-%
+
+all: .venv/installed
+
+.venv/bin/python:
+	$(PYTHON) -m venv .venv
+
+.venv/has-%: requirements/%.txt | .venv/bin/python
+	.venv/bin/python -m pip install --quiet --requirement $<
+	touch $@
+
+.venv/installed: .venv/has-test $(SOURCES)
+	.venv/bin/python -m pip install --quiet --no-build-isolation --no-deps --config-settings=build-dir=build/wheel .
+	touch $@
+
+demo: all
+	VIRTUAL_ENV="$(CURDIR)/.venv" .venv/bin/hotstep run examples/lstm_slow.py
+
+test: all
+	$(CONFIGURE) -B build/test -DHOTSTEP_TESTS=ON
+	cmake --build build/test
+	ctest --test-dir build/test --output-on-failure
+	.venv/bin/python -m pytest
+
+# This build inflates with zlib, so that both libraries are tested wherever ISA-L is installed.
+sanitize: all
+	$(CONFIGURE) -B build/sanitize -DHOTSTEP_TESTS=ON -DHOTSTEP_ISAL=OFF -DHOTSTEP_SANITIZE=address,undefined
+	cmake --build build/sanitize
+	ctest --test-dir build/sanitize --output-on-failure
+	HOTSTEP_EXECUTABLE="$(CURDIR)/build/sanitize/hotstep" .venv/bin/python -m pytest -q tests/traces
+	rm -rf build/sanitize/package && mkdir build/sanitize/package
+	cp -r python/hotstep build/sanitize/package/ && cp build/sanitize/_engine*.so build/sanitize/package/hotstep/
+	PYTHONPATH=build/sanitize/package PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0 \
+	  LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
+	  .venv/bin/python -m pytest -q tests/api -m "not timing"
+
+lint: .venv/has-test .venv/has-lint
+	clang-format --dry-run --Werror $(C_FILES)
+	ruff format --check --quiet . && ruff check --quiet .
+	mypy
+	$(CONFIGURE) -B build/test -DHOTSTEP_TESTS=ON
+	$(PYTHON) -c "import json; print(*{unit['file'] for unit in json.load(open('build/test/compile_commands.json'))}, sep='\n')" \
+	  | xargs -d '\n' -P "$$(nproc)" -n 4 clang-tidy --quiet -p build/test
+
+format: .venv/has-lint
+	clang-format -i $(C_FILES)
+	ruff format --quiet . && ruff check --quiet --fix .
+
+# Needs clang with libFuzzer. What it finds lands in build/fuzz/; copy that to tests/fixtures/fuzz/.
+fuzz: .venv/has-test
+	$(CONFIGURE) -B build/fuzz -DCMAKE_C_COMPILER=clang -DHOTSTEP_PYTHON=OFF -DHOTSTEP_ISAL=OFF -DHOTSTEP_FUZZ=ON \
+	  -DHOTSTEP_SANITIZE=address,undefined
+	cmake --build build/fuzz --target fuzz_input
+	mkdir -p build/fuzz/corpus
+	build/fuzz/tests/c/fuzz_input -max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=5 -artifact_prefix=build/fuzz/ \
+	  -dict=tests/c/trace.dict build/fuzz/corpus tests/fixtures
+
+bench: all .venv/has-bench
+	.venv/bin/python bench/run.py $(ONLY)
+
+clean:
+	rm -rf build .venv

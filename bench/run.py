@@ -1,0 +1,167 @@
+"""Measures hotstep beside its peers, in one run. Every target is a ratio.
+
+    python bench/run.py [tables] [hta] [scale] [ranks] [overhead]
+
+docs/benchmarks.md gives the method and the figures. The status is 1 if a target is missed.
+"""
+
+import gzip
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import workloads
+
+HOTSTEP = str(Path(sys.executable).with_name("hotstep"))
+MB = 1e6
+missed = []
+
+
+def check(what, ratio, at_least=0, at_most=float("inf"), stretch=False):
+    met = at_least <= ratio <= at_most
+    target = f">= {at_least:g}" if at_least else f"<= {at_most:g}"
+    print(
+        f"  {what}: {ratio:.3g}  ({'stretch' if stretch else 'target'} {target}: {'met' if met else 'MISSED'})"
+    )
+    if not met and not stretch:
+        missed.append(what)
+
+
+def timed(function):
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def seconds(*commands, rounds=15):
+    """The median time of each whole command, taken in turns, after a round that fills the page cache."""
+    times = [
+        [
+            timed(lambda c=command: subprocess.run(c, stdout=subprocess.DEVNULL, check=True))
+            for command in commands
+        ]
+        for _ in range(rounds + 1)
+    ]
+    return [statistics.median(column) for column in zip(*times[1:], strict=True)]
+
+
+def peak_bytes(*command):
+    # A child starts with its parent's peak, so a bare interpreter stands between; it only adds a floor.
+    report = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss, file=sys.stderr)"
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", report, *command],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        check=True,
+    )
+    return int(done.stderr.split()[-1]) * 1024
+
+
+def corpus_file(name):
+    if not os.environ.get("HOTSTEP_CORPUS"):
+        print("  skipped: HOTSTEP_CORPUS does not name the folder of public traces")
+        return None
+    return Path(os.environ["HOTSTEP_CORPUS"], "public", name)
+
+
+def tables(folder):
+    """hotstep top and hotstep.key_averages() beside torch's key_averages(), on one profile."""
+    import hotstep
+
+    prof, trace = workloads.profile_transformer(steps=34), folder / "tables.json"
+    stand_in = timed(lambda: hotstep.key_averages(prof))
+    prof.export_chrome_trace(str(trace))
+    torchs = timed(prof.key_averages)
+    top, lines = seconds([HOTSTEP, "top", trace], ["wc", "-l", trace])
+    print(f"  {trace.stat().st_size / MB:.0f} MB, {len(prof.events()):,} events")
+    print(
+        f"  torch {torchs:.1f} s, hotstep.key_averages {stand_in:.2f} s, hotstep top {top * 1000:.0f} ms, wc -l {lines * 1000:.0f} ms"
+    )
+    check("size in MB", trace.stat().st_size / MB, at_least=100)
+    check("key_averages() / hotstep top", torchs / top, at_least=200)
+    check("hotstep top / wc -l", top / lines, at_most=4, stretch=True)
+    check("key_averages() / hotstep.key_averages()", torchs / stand_in, at_least=12)
+
+
+def hta(folder):
+    """hotstep report beside HolisticTraceAnalysis's load and temporal breakdown."""
+    if trace := corpus_file("hta_v100_compile_memory.json.gz"):
+        from hta.trace_analysis import TraceAnalysis
+
+        (folder / "hta").mkdir()
+        shutil.copy(trace, folder / "hta")
+        theirs = timed(
+            lambda: TraceAnalysis(trace_dir=str(folder / "hta")).get_temporal_breakdown(visualize=False)
+        )
+        (ours,) = seconds([HOTSTEP, "report", trace])
+        print(f"  HTA {theirs:.1f} s, hotstep report {ours * 1000:.0f} ms")
+        check("HTA / hotstep report", theirs / ours, at_least=30)
+
+
+def scale(folder):
+    """Time and memory on 100 MB and 1 GB of the same events."""
+    sources = {}
+    for name, detailed in (("CPU, shapes and memory", True), ("CPU, operators only", False)):
+        workloads.profile_transformer(steps=1, detailed=detailed).export_chrome_trace(
+            str(folder / "seed.json")
+        )
+        sources[name] = (folder / "seed.json").read_text()
+    if trace := corpus_file("hta_a100_ddp_nccl.json.gz"):
+        sources["GPU"] = gzip.decompress(trace.read_bytes()).decode()
+    small, large = folder / "small.json", folder / "large.json"
+    for name, text in sources.items():
+        copies = -(-100_000_000 // len(text))
+        workloads.repeat_trace(text, copies, small)
+        workloads.repeat_trace(text, 10 * copies, large)
+        for command in ("top", "report"):
+            short, long = seconds([HOTSTEP, command, small], [HOTSTEP, command, large], rounds=7)
+            peak, size = peak_bytes(HOTSTEP, command, large), large.stat().st_size
+            print(f"  {name}: {command} on {size / MB:.0f} MB takes {long:.2f} s and {peak / MB:.0f} MB")
+            check("  memory / size", peak / size, at_most=0.25)
+            check("  time / time on a tenth", long / short, at_most=12)
+
+
+def ranks(folder):
+    """Memory for 256 ranks beside 8."""
+    if trace := corpus_file("hta_v100_compile_memory.json.gz"):
+        peaks = []
+        for count in (8, 256):
+            (folder / f"{count}").mkdir()
+            for rank in range(count):
+                (folder / f"{count}" / f"rank{rank}.json.gz").symlink_to(trace)
+            start = time.perf_counter()
+            peaks.append(peak_bytes(HOTSTEP, "report", folder / f"{count}"))
+            print(f"  {count} ranks: {time.perf_counter() - start:.1f} s, {peaks[-1] / MB:.0f} MB")
+        check("memory for 256 / for 8", peaks[1] / peaks[0], at_most=2)
+
+
+def overhead(folder):
+    """What recording adds to a tiny step, and to a whole run. These have no target."""
+    for depth in (1, 30):
+        plain, added = workloads.step_overhead(depth)
+        low, middle, high = statistics.quantiles(added, n=4)
+        print(
+            f"  {depth} layers: {middle * 1e6:.0f} us (quartiles {low * 1e6:.0f} to {high * 1e6:.0f}) on a step of {plain * 1e6:.0f} us"
+        )
+    example = Path(__file__).resolve().parent.parent / "examples" / "lstm_fast.py"
+    os.chdir(folder)
+    alone, recorded = seconds(
+        [sys.executable, example], ["sh", "-c", '"$0" run "$1" 2>/dev/null', HOTSTEP, example], rounds=5
+    )
+    print(f"  {example.name}: {alone:.2f} s alone, {recorded:.2f} s under hotstep run")
+
+
+if __name__ == "__main__":
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")
+    for benchmark in (scale, ranks, overhead, hta, tables):
+        if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            print(benchmark.__doc__, flush=True)
+            with tempfile.TemporaryDirectory() as scratch:
+                benchmark(Path(scratch))
+                os.chdir("/")
+    sys.exit(bool(missed))

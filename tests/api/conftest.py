@@ -1,0 +1,49 @@
+import runpy
+import textwrap
+
+import pytest
+from support import marked_lines
+
+import hotstep
+
+PRELUDE = """\
+import time
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.utils.data import DataLoader, Dataset, TensorDataset
+import hotstep
+
+torch.manual_seed(0)
+X, Y = torch.randn(256, 16), torch.randn(256, 1)
+x, y = X[:32], Y[:32]
+loader = DataLoader(TensorDataset(X, Y), batch_size=32)
+model = nn.Sequential(nn.Linear(16, 16), nn.ReLU(), nn.Linear(16, 1))
+optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+
+def update(loss):
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+"""
+
+
+@pytest.fixture
+def record(tmp_path, monkeypatch):
+    """Runs PRELUDE and a script under profile(). The result also has `.line`, the script's marked lines."""
+    import torch
+
+    def run(script):
+        source = PRELUDE + textwrap.dedent(script)
+        (tmp_path / "script.py").write_text(source)
+        with hotstep.profile() as profile:
+            variables = runpy.run_path(str(tmp_path / "script.py"), run_name="__main__")
+        profile.line, profile.variables = marked_lines(source), variables
+        return profile
+
+    monkeypatch.chdir(tmp_path)
+    torch.optim.SGD([torch.ones(1)])  # The first optimizer imports for seconds.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # On a busy machine, waiting for a second thread swamps small operators.
+    yield run
+    torch.set_num_threads(threads)

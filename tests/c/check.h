@@ -1,0 +1,17 @@
+/* check.h: a test is a program that stops at its first failed check. */
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define CHECK(condition)   \
+    ((condition) ? (void)0 \
+                 : (fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition), abort()))
+
+/* The same numbers on every run. */
+static inline uint32_t random_below(uint32_t limit) {
+    static uint64_t state = 1;
+    state = state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return (uint32_t)(state >> 33) % limit;
+}

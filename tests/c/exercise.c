@@ -1,0 +1,88 @@
+#include "exercise.h"
+
+#include "check.h"
+#include "render/report.h"
+#include "render/results.h"
+
+#include <glob.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+static hs_status drain(bool opened, struct ArrowArrayStream *stream, hs_text *out, hs_error *err) {
+    if (!opened)
+        return hs_fail_memory(err);
+    struct ArrowSchema schema;
+    struct ArrowArray batch;
+    int failure = stream->get_schema(stream, &schema);
+    if (!failure)
+        schema.release(&schema);
+    while (!failure && !(failure = stream->get_next(stream, &batch)) && batch.release) {
+        hs_text_printf(out, "%" PRId64 " rows\n", batch.length);
+        batch.release(&batch);
+    }
+    stream->release(stream);
+    return failure ? hs_fail_memory(err) : HS_OK;
+}
+
+static hs_status query(hs_results *results, hs_text *out, hs_error *err) {
+    struct ArrowArrayStream stream;
+    hs_terminal terminal = {out, true, 50};
+    for (hs_format format = 0; format < HS_REPORT_FORMATS; format++)
+        hs_report_render(&results->report, format, &terminal);
+    for (hs_by by = 0; by < HS_BY_COUNT; by++) {
+        hs_shared_top *shared;
+        HS_TRY(hs_results_top(results, hs_by_names[by], NULL, 0, &shared, err));
+        for (hs_format format = 0; format < HS_FORMATS; format++)
+            hs_top_render(&shared->top, format, &terminal);
+        hs_status status =
+            by == HS_BY_SHAPE ? drain(hs_shared_top_stream(shared, &stream), &stream, out, err) : HS_OK;
+        hs_shared_top_release(shared);
+        HS_TRY(status);
+    }
+    HS_TRY(drain(hs_results_stream(results, true, &stream), &stream, out, err));
+    HS_TRY(drain(hs_results_stream(results, false, &stream), &stream, out, err));
+    return out->failed ? hs_fail_memory(err) : HS_OK;
+}
+
+hs_status exercise_everything(const char *path, hs_text *out, hs_error *err) {
+    hs_results *results;
+    HS_TRY(hs_results_load(path, 0, &results, err));
+    hs_status status = query(results, out, err);
+    hs_results_release(results);
+    return status;
+}
+
+static void dump_rows(const hs_rows *rows, const hs_column *layout, hs_text *out) {
+    for (const hs_column *column = layout; column->item_size; column++) {
+        const char *cells;
+        memcpy((void *)&cells, (const char *)rows + column->offset, sizeof cells);
+        hs_text_append(out, (hs_slice){cells, rows->len * column->item_size});
+    }
+}
+
+void dump_trace(int fd, hs_read_options options, hs_text *out) {
+    hs_profile *p = hs_profile_new();
+    hs_error err;
+    CHECK(p && lseek(fd, 0, SEEK_SET) == 0);
+    if (hs_trace_read(fd, &options, p, &err) == HS_OK) {
+        dump_rows(&p->events.rows, hs_event_layout, out);
+        dump_rows(&p->work.rows, hs_work_layout, out);
+        dump_rows(&p->allocations.rows, hs_allocation_layout, out);
+        hs_text_append(out, (hs_slice){(const char *)p->notices, sizeof p->notices});
+        for (hs_str id = 0; id < hs_strings_count(&p->strings); id++)
+            hs_text_printf(out, "%s\n", hs_name(p, id));
+    } else {
+        hs_text_add(out, "refused");
+    }
+    CHECK(!out->failed);
+    hs_profile_free(p);
+}
+
+size_t each_file(const char *pattern, void (*visit)(const char *path)) {
+    glob_t found = {0};
+    size_t count = glob(pattern, GLOB_BRACE, NULL, &found) == 0 ? found.gl_pathc : 0;
+    for (size_t i = 0; i < count; i++)
+        visit(found.gl_pathv[i]);
+    globfree(&found);
+    return count;
+}

@@ -1,0 +1,80 @@
+/* Fails the first allocation, then the second, until a run gets through. Each attempt must end in a clean
+ * error, or else in the right answer; the sanitizer sees to leaks. */
+#include "check.h"
+#include "exercise.h"
+#include "record/recorder.h"
+
+#include <unistd.h>
+
+static _Atomic long countdown;
+
+static bool fails(void) {
+    return countdown > 0 && --countdown == 0;
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap chooses these names. */
+#define WRAP(name, parameters, arguments)                \
+    void *__real_##name parameters;                      \
+    void *__wrap_##name parameters;                      \
+    void *__wrap_##name parameters {                     \
+        return fails() ? NULL : __real_##name arguments; \
+    }
+WRAP(malloc, (size_t size), (size))
+WRAP(calloc, (size_t count, size_t size), (count, size))
+WRAP(reallocarray, (void *block, size_t count, size_t size), (block, count, size))
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+static void walk_failures(const char *path) {
+    hs_text expected = {0};
+    hs_error err;
+    CHECK(exercise_everything(path, &expected, &err) == HS_OK);
+    long attempt = 0;
+    for (bool failed = true; failed;) {
+        hs_text out = {0};
+        countdown = ++attempt;
+        hs_status status = exercise_everything(path, &out, &err);
+        failed = countdown <= 0;
+        countdown = 0;
+        CHECK(status == HS_OK ? strcmp(hs_text_string(&out), hs_text_string(&expected)) == 0
+                              : failed && status == HS_ERR_MEMORY);
+        hs_text_free(&out);
+    }
+    printf("%s: %ld allocations\n", path, attempt - 1);
+    CHECK(attempt > 50);
+    hs_text_free(&expected);
+}
+
+static void walk_recorder_failures(void) {
+    static hs_recorder r;
+    hs_error err;
+    for (long attempt = 1;; attempt++) {
+        unlink("failing.hslog");
+        CHECK(hs_recorder_open(&r, "failing.hslog", (hs_plan){0}, &err) == HS_OK);
+        countdown = attempt;
+        uint32_t function =
+            hs_lines_function(&r.lines, (hs_function){hs_log_text(&r.log, hs_slice_of("a.py")), 0, 1});
+        hs_recorder_open_window(&r, HS_WINDOW_MAIN);
+        for (uint32_t line = 1; function != HS_NONE && line < 100; line++) {
+            hs_lines_call(&r.lines, &r, function, 0);
+            hs_lines_line(&r.lines, &r, line);
+            hs_recorder_begin(&r, (hs_activity){.kind = HS_SPAN_FORWARD});
+            hs_recorder_end(&r, 0);
+        }
+        hs_recorder_stop_window(&r, 0, false);
+        hs_recorder_close_window(&r, false, 0);
+        bool failed = countdown <= 0;
+        countdown = 0;
+        CHECK(failed == (r.log.err.code == HS_ERR_MEMORY));
+        hs_recorder_close(&r, true);
+        if (!failed)
+            break;
+    }
+    unlink("failing.hslog");
+}
+
+int main(void) {
+    CHECK(each_file(FIXTURES "/{traces/gpu.json,traces/damaged.json,traces/frames.json.gz,run-v1,ranks}",
+                    walk_failures) == 5);
+    walk_recorder_failures();
+    return 0;
+}

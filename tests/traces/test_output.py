@@ -1,0 +1,94 @@
+"""Formats, sorting, gates, standard input, and text that must stay text."""
+
+import csv
+import gzip
+import io
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+from support import EXECUTABLE, FIXTURES, environment, hotstep, report, span, top
+
+TRACE = FIXTURES / "traces" / "gpu.json"
+
+
+def on_terminal(*words, **env):
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(
+        [EXECUTABLE, *words], stdout=theirs, env=environment(**{"TERM": "xterm", "NO_COLOR": ""} | env)
+    ):
+        os.close(theirs)
+        return os.read(ours, 1 << 16).decode()
+
+
+@pytest.mark.parametrize("name", ["gpu.json.report", "gpu.json.top"])
+def test_text(name):
+    """HOTSTEP_UPDATE=1 rewrites the expected text."""
+    trace, command = name.rsplit(".", 1)
+    got = hotstep(command, FIXTURES / "traces" / trace).stdout
+    if os.environ.get("HOTSTEP_UPDATE"):
+        (FIXTURES / "expected" / f"{name}.txt").write_text(got)
+    assert got == (FIXTURES / "expected" / f"{name}.txt").read_text()
+
+
+@pytest.mark.parametrize("by", ["op", "shape", "kernel", "module", "function", "line"])
+def test_every_numeric_key_sorts(by):
+    path = TRACE if by == "kernel" else FIXTURES / "run-v1"
+    rows = top(path, "--by", by)
+    assert len(rows) > 1
+    for key in [key for key, value in rows[0].items() if isinstance(value, int | float)]:
+        values = [row[key] or 0 for row in top(path, "--by", by, "--sort", key)]
+        assert values == sorted(values, reverse=True)
+    assert top(path, "--by", by, "--limit", 1) == rows[:1]
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_standard_input(pack):
+    piped = hotstep("top", "-", "--format", "json", "--limit", 0, input=pack(TRACE.read_bytes()))
+    assert json.loads(piped.stdout)["rows"] == top(TRACE)
+
+
+def test_the_gate_and_the_output_file(tmp_path):
+    assert (
+        hotstep(
+            "report", TRACE, "--fail-on", "warning", "--format=json", "-o", tmp_path / "r", status=1
+        ).stdout
+        == ""
+    )
+    assert json.loads((tmp_path / "r").read_text()) == report(TRACE)
+    hotstep("report", TRACE, "--fail-on", "error")
+
+
+def test_csv_has_the_same_numbers_and_no_formulas(write_trace):
+    names = ["=cmd|' /C calc'!A0", "+1", "-1", "@SUM(A1)", "\t=1", " =1", 'a,"b"\nc']
+    path = write_trace([span(name, 10 * i, 1.5) for i, name in enumerate(names, 1)])
+    rows = list(csv.DictReader(io.StringIO(hotstep("top", path, "--format", "csv").stdout)))
+    assert {row["name"] for row in rows} == {"'" + name for name in names[:-1]} | {names[-1]}
+    assert {(row["cpu_us"], row["flops"]) for row in rows} == {("1.5", "")}
+
+
+@pytest.mark.parametrize(
+    "words", [["top"], ["top", "--format", "csv"], ["top", "--format", "json"], ["report"]]
+)
+def test_escapes_in_names_do_not_reach_the_terminal(write_trace, words):
+    out = hotstep(*words, write_trace([span("\x1b]0;owned\x07\x1b[2J", 1, 1)])).stdout
+    assert "owned" in out and "\x1b" not in out and "\x07" not in out
+
+
+def test_colour_is_for_terminals_only():
+    assert "\x1b[" in on_terminal("report", TRACE)
+    assert "\x1b[" not in on_terminal("report", TRACE, NO_COLOR="1")
+    assert "\x1b[" not in hotstep("report", TRACE).stdout
+
+
+def test_the_first_format_of_run_folder_still_opens():
+    answer = report(FIXTURES / "run-v1")
+    (rank,) = answer["ranks"]
+    assert (rank["steps"]["count"], rank["evaluation"]["count"], answer["warnings"]) == (8, 2, [])
+    assert {(finding["rule"], finding["file"], finding["source"]) for finding in answer["findings"]} >= {
+        ("data-loading", "train.py", "loader = DataLoader(Slow(), batch_size=1)"),
+        ("missing-no-grad", "train.py", "model(x)"),
+    }
+    assert {row["name"] for row in top(FIXTURES / "run-v1", "--by", "module")} == {"Sequential", "0"}
