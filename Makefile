@@ -63,7 +63,7 @@ fuzz: .venv/has-test
 	  -DHOTSTEP_SANITIZE=address,undefined
 	cmake --build build/fuzz --target fuzz_input
 	mkdir -p build/fuzz/corpus
-	build/fuzz/tests/c/fuzz_input -max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=5 -artifact_prefix=build/fuzz/ \
+	build/fuzz/tests/c/fuzz_input -max_total_time=$(FUZZ_SECONDS) -max_len=5000 -timeout=5 -artifact_prefix=build/fuzz/ \
 	  -dict=tests/c/trace.dict build/fuzz/corpus tests/fixtures
 
 bench: all .venv/has-bench

@@ -8,6 +8,7 @@ import textwrap
 
 import psutil
 import pytest
+
 from support import EXECUTABLE, ROOT, by_name, environment, hotstep, refusal, report, top
 
 TRAINING = """\
@@ -136,7 +137,7 @@ def test_loader_workers_are_no_ranks_and_are_not_profiled(start):
 
 def test_training_on_another_thread():
     write(TRAINING + "import threading\nthreading.Thread(target=lambda: [step() for _ in range(4)]).start()")
-    hotstep("run", "-o", "run", "train.py")
+    assert "outside the main thread" in hotstep("run", "-o", "run", "train.py").stderr
     assert steps() == 4
 
 

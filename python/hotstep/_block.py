@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -28,6 +29,8 @@ def profile() -> Iterator[Profile]:
             recorder = host.Host(folder, host.Plan())
             cleanup.callback(recorder.finish)
         since_ns = time.monotonic_ns()
+        cleanup.callback(setattr, recorder, "block_thread", recorder.block_thread)
+        recorder.block_thread = threading.current_thread()
         recorder.begin_block()
         try:
             yield result

@@ -64,12 +64,9 @@ static bool count_covering_kernels(hs_profile *p) {
     for (hs_row row = 0; ok && row < p->work.rows.len; row++) {
         if (p->work.kind[row] != HS_WORK_KERNEL)
             continue;
-        uint32_t *slot = hs_map_slot(&index, hs_key(p->work.device[row], p->work.stream[row]));
-        if (!(ok = slot && (*slot != HS_NONE || hs_vec_push(&streams, (stream){INT64_MIN, 0}))))
+        stream *s = hs_map_item(&index, hs_key(p->work.device[row], p->work.stream[row]), &streams);
+        if (!(ok = s))
             break;
-        if (*slot == HS_NONE)
-            *slot = (uint32_t)streams.len - 1;
-        stream *s = &streams.at[*slot];
         int64_t end_ns = p->work.start_ns[row] + p->work.dur_ns[row];
         if (end_ns >= s->until_ns)
             *s = (stream){end_ns, 0};

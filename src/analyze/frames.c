@@ -136,7 +136,8 @@ static hs_scope_id scope_of_stack(builder *b, hs_str stack) {
 static void from_call_stacks(builder *b, hs_analysis *a) {
     hs_profile *p = b->profile;
     hs_scope_id *of_detail = hs_new_ids(p->details.len);
-    b->failed = !of_detail;
+    if ((b->failed = !of_detail))
+        return;
     for (size_t i = 0; !b->failed && i < p->details.len; i++)
         of_detail[i] = scope_of_stack(b, p->details.at[i].stack);
     if (!b->failed && p->scopes.len)

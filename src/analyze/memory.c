@@ -107,15 +107,11 @@ static bool list_holders(const hs_analysis *a, const hs_row *alive, size_t len, 
         hs_str name = holder_of(a, alive[i], by, &line);
         if (!name)
             continue;
-        uint32_t *slot = hs_map_slot(&index, hs_key(name, line));
-        if (!(ok = slot &&
-                   (*slot != HS_NONE ||
-                    hs_vec_push(&holders, (hs_holder){.name = hs_name(a->profile, name), .line = line}))))
-            break;
-        if (*slot == HS_NONE)
-            *slot = (uint32_t)holders.len - 1;
-        holders.at[*slot].bytes += a->profile->allocations.bytes[alive[i]];
-        holders.at[*slot].blocks++;
+        hs_holder *holder = hs_map_item(&index, hs_key(name, line), &holders);
+        if ((ok = holder))
+            *holder =
+                (hs_holder){hs_name(a->profile, name), line,
+                            holder->bytes + a->profile->allocations.bytes[alive[i]], holder->blocks + 1};
     }
     if (holders.len) {
         qsort(holders.at, holders.len, sizeof *holders.at, larger_first);

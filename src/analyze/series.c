@@ -3,6 +3,7 @@
 #include "base/hash.h"
 
 /* Hoare's selection: afterwards values[rank] is in its sorted place, with nothing smaller after it. */
+/* NOLINTBEGIN(clang-analyzer-security.ArrayBound): the pivot is one of the values, and stops both scans. */
 static void select_rank(int64_t *values, int64_t len, int64_t rank) {
     for (int64_t low = 0, high = len - 1; low < high;) {
         int64_t pivot =
@@ -36,6 +37,8 @@ int64_t hs_quantile(int64_t *values, size_t len, double share) {
     return values[rank] + hs_scale(next - values[rank], position - (double)rank);
 }
 
+/* NOLINTEND(clang-analyzer-security.ArrayBound) */
+
 /* Steps in a window are slower, and the first pays for set-up. Each sort is used only if nothing else is
  * left. */
 static void choose_steps(hs_steps *steps, hs_series_id id, bool warms_up) {
@@ -50,7 +53,8 @@ static void choose_steps(hs_steps *steps, hs_series_id id, bool warms_up) {
             hs_step *step = &steps->list.at[i];
             if (!step->whole || step->series != id)
                 continue;
-            int sort = !series->count++ && warms_up ? FIRST : step->window != HS_NONE ? IN_WINDOW : STEADY;
+            int sort = !series->count && warms_up ? FIRST : step->window != HS_NONE ? IN_WINDOW : STEADY;
+            series->count++;
             counts[sort]++;
             step->timed = sort == best;
             series->slowed |= step->timed && step->window != HS_NONE;

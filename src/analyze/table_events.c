@@ -199,17 +199,14 @@ static bool add_flops(adder *t) {
             chain[len] = up;
             len += !nested;
         }
-        uint32_t *slot = hs_map_slot(&index, hs_key(t->events->name[row], t->events->detail[row]));
-        if (slot && *slot == HS_NONE) {
-            hs_detail detail = p->details.at[t->events->detail[row]];
-            if (hs_vec_push(&known, hs_flops(hs_name(p, t->events->name[row]), hs_name(p, detail.shapes),
-                                             hs_name(p, detail.values))))
-                *slot = (uint32_t)known.len - 1;
-        }
-        ok = slot && *slot != HS_NONE;
+        int64_t *flops = hs_map_item(&index, hs_key(t->events->name[row], t->events->detail[row]), &known);
+        hs_detail detail = p->details.at[t->events->detail[row]];
+        if ((ok = flops) && !*flops)
+            *flops = hs_flops(hs_name(p, t->events->name[row]), hs_name(p, detail.shapes),
+                              hs_name(p, detail.values));
         for (size_t i = 0; ok && i < len; i++)
             if (counts(t, chain[i]))
-                values_of(t, chain[i])[HS_FLOPS] += known.at[*slot];
+                values_of(t, chain[i])[HS_FLOPS] += *flops;
     }
     hs_vec_free(&known);
     hs_map_free(&index);

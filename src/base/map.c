@@ -1,8 +1,7 @@
 #include "base/map.h"
 
 #include "base/hash.h"
-
-#include <stdlib.h>
+#include "base/vec.h"
 
 struct hs_map_entry {
     uint64_t key;
@@ -53,6 +52,19 @@ bool hs_map_put(hs_map *map, uint64_t key, uint32_t id) {
     if (slot)
         *slot = id;
     return slot != NULL;
+}
+
+void *hs_map_item_of(hs_map *map, uint64_t key, void *items, size_t *len, size_t *cap, size_t item_size) {
+    uint32_t *slot = hs_map_slot(map, key);
+    if (!slot || (*slot == HS_NONE && *len == *cap && !hs_grow(items, cap, *len + 1, item_size)))
+        return NULL;
+    char *at;
+    memcpy((void *)&at, items, sizeof at);
+    if (*slot == HS_NONE) {
+        *slot = (uint32_t)(*len)++;
+        memset(at + *slot * item_size, 0, item_size);
+    }
+    return at + *slot * item_size;
 }
 
 void hs_map_free(hs_map *map) {

@@ -15,9 +15,9 @@
 HS_MUST_USE bool hs_grow(void *items, size_t *cap, size_t need, size_t item_size);
 
 #define hs_vec_reserve(vec, need) \
-    ((need) <= (vec)->cap || hs_grow((void *)&(vec)->at, &(vec)->cap, need, sizeof *(vec)->at))
+    (((vec)->at && (need) <= (vec)->cap) || hs_grow((void *)&(vec)->at, &(vec)->cap, need, sizeof *(vec)->at))
 #define hs_vec_push(vec, ...) \
-    (hs_vec_reserve(vec, (vec)->len + 1) && ((vec)->at[(vec)->len++] = (__VA_ARGS__), true))
+    (hs_vec_reserve(vec, (vec)->len + 1) && ((vec)->at[(vec)->len] = (__VA_ARGS__), (vec)->len += 1, true))
 #define hs_vec_last(vec) (&(vec)->at[(vec)->len - 1])
 #define hs_vec_free(vec) (free((void *)(vec)->at), (vec)->at = NULL, (vec)->len = (vec)->cap = 0)
 

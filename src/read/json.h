@@ -143,8 +143,12 @@ HS_INLINE bool hs_json_skip_simple_array(hs_json *json) {
     enum { LONGEST = 4096 };
     uint32_t in_string = 0;
     int depth = 0;
-    for (const char *at = json->at; at < json->end && at - json->at < LONGEST && depth < 32;
-         at += HS_SCAN_WIDTH) {
+    for (const char *at = json->at; at - json->at < LONGEST && depth < 32; at += HS_SCAN_WIDTH) {
+        if (HS_UNLIKELY(at >= json->end)) {
+            json->at =
+                json->end; /* The slow way is stricter, and must not judge what more text would let pass. */
+            return true;
+        }
         hs_chunk chunk = hs_scan_load(at);
         uint32_t inside = hs_between_pairs(hs_scan_equal(chunk, '"')) ^ in_string;
         uint32_t opens = hs_scan_equal(chunk, '[') & ~inside, closes = hs_scan_equal(chunk, ']') & ~inside;

@@ -75,15 +75,18 @@ static void stamp(hs_lines_tracer *t) {
     t->long_stretches += dur_ns >= LONG_STRETCH_NS;
     if (scope != HS_NONE)
         t->nodes.at[scope].self_ns += dur_ns;
+    if (!hs_vec_reserve(&t->timeline, t->timeline.len + 1)) {
+        hs_log_out_of_memory(t->log);
+        return;
+    }
     struct hs_stretch *last = t->timeline.len ? hs_vec_last(&t->timeline) : NULL;
     if (t->owed_segments)
         t->owed_segments--;
     else if (dur_ns < OWN_SEGMENT_NS && last && now_ns - last->end_ns < LUMPED_SEGMENT_NS)
         return;
-    if (last && last->scope == scope)
-        last->end_ns = now_ns;
-    else if (!hs_vec_push(&t->timeline, (struct hs_stretch){now_ns, scope}))
-        hs_log_out_of_memory(t->log);
+    if (!last || last->scope != scope)
+        t->timeline.len++;
+    *hs_vec_last(&t->timeline) = (struct hs_stretch){now_ns, scope};
 }
 
 static void note_span(hs_lines_tracer *t) {

@@ -2,9 +2,9 @@ import runpy
 import textwrap
 
 import pytest
-from support import marked_lines
 
 import hotstep
+from support import marked_lines
 
 PRELUDE = """\
 import time

@@ -10,9 +10,9 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import FIXTURES, ROOT, report, span, top
 
 import hotstep
+from support import FIXTURES, ROOT, report, span, top
 
 TRACE = FIXTURES / "traces" / "gpu.json"
 

@@ -9,7 +9,7 @@
 static _Atomic long countdown;
 
 static bool fails(void) {
-    return countdown > 0 && --countdown == 0;
+    return countdown-- == 1;
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap chooses these names. */

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 
 import pytest
+
 from support import by_name, hotstep, report, top
 
 

@@ -4,6 +4,7 @@ import gzip
 import json
 
 import pytest
+
 from support import by_name, call, hotstep, kernel, note, report, span, top
 
 BASE = 7_000_000_000_000

@@ -3,6 +3,7 @@
 import random
 
 import pytest
+
 from support import allocation, by_name, call, kernel, note, report, span, top
 
 FETCH = "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"

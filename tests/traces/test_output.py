@@ -9,6 +9,7 @@ import pty
 import subprocess
 
 import pytest
+
 from support import EXECUTABLE, FIXTURES, environment, hotstep, report, span, top
 
 TRACE = FIXTURES / "traces" / "gpu.json"

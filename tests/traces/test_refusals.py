@@ -6,6 +6,7 @@ import zipfile
 import zlib
 
 import pytest
+
 from support import FIXTURES, hotstep, refusal, span, top, trace_text
 
 TRACE = FIXTURES / "traces" / "gpu.json"

@@ -6,6 +6,7 @@ import atexit
 import os
 import resource
 import sys
+import threading
 from types import CodeType
 from typing import NamedTuple
 
@@ -50,6 +51,7 @@ class Host:
 
     def _reset(self) -> None:
         self.log_path: str | None = None
+        self.block_thread: threading.Thread | None = None
         self._started = False
         self._peak_before = self._peak_after = 0
         self.source = Source(self._root)
@@ -138,6 +140,12 @@ class Host:
 
     def open_window(self) -> bool | None:
         """False for not now, and None for never."""
+        # A thread that ends with torch's profiler on crashes the process. Only a block or atexit is sure to stop it.
+        if threading.current_thread() not in (threading.main_thread(), self.block_thread):
+            self.warn(
+                "training runs outside the main thread, where only `with hotstep.profile():` can take a window"
+            )
+            return None
         return self.window.open()
 
     def close_window(self, number: int, keep: bool) -> int:
@@ -169,8 +177,13 @@ def attach_to_run() -> None:
     plan = Plan(bool(count), int(start or 0), int(count or 0), int(os.environ.get("HOTSTEP_STEPS") or 0))
     with open(os.path.join(folder, _engine.TORCH_MARK), "a"):
         pass
-    Host(folder, plan, follows_forks=True)
-    atexit.register(lambda: _current and _current.finish())
+
+    atexit.register(Host(folder, plan, follows_forks=True).finish)
 
 
-os.register_at_fork(after_in_child=lambda: _current and _current.after_fork())
+def _after_fork() -> None:
+    if _current is not None:
+        _current.after_fork()
+
+
+os.register_at_fork(after_in_child=_after_fork)

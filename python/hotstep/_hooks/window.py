@@ -90,7 +90,7 @@ class Window:
         """Stop, and export to `path` unless that is None. Returns the size of the trace, or -1 without one."""
         profile, self._profile = self._profile, None
         with self._undo:
-            # A profiler belongs to its thread, which may have ended with the window open.
+            # Only its own thread can stop a profiler.
             if profile is None or self._thread != threading.get_ident():
                 return -1
             profile.__exit__(None, None, None)

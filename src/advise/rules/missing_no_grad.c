@@ -31,15 +31,13 @@ static bool is_unused(const hs_case *c, const hs_span *span, bool in_step) {
 
 static bool add_pass(const hs_case *c, wastes *found, hs_map *index, const hs_span *span, waste seen) {
     const hs_scope *scope = span->scope == HS_NONE ? &(hs_scope){0} : &c->profile->scopes.at[span->scope];
-    uint32_t *slot = hs_map_slot(index, hs_key(scope->file, scope->first_line * 2 + seen.in_step));
-    if (!slot || (*slot == HS_NONE && !hs_vec_reserve(found, found->len + 1)))
+    waste *sum = hs_map_item(index, hs_key(scope->file, scope->first_line * 2 + seen.in_step), found);
+    if (!sum)
         return false;
-    if (*slot == HS_NONE) {
-        *slot = (uint32_t)found->len++;
-        found->at[*slot] = seen;
+    if (!sum->calls) {
+        *sum = seen;
         return true;
     }
-    waste *sum = &found->at[*slot];
     sum->calls++;
     sum->share += seen.share;
     sum->after_training |= seen.after_training;
