@@ -25,9 +25,8 @@ missed = []
 def check(what, ratio, at_least=0, at_most=float("inf"), stretch=False):
     met = at_least <= ratio <= at_most
     target = f">= {at_least:g}" if at_least else f"<= {at_most:g}"
-    print(
-        f"  {what}: {ratio:.3g}  ({'stretch' if stretch else 'target'} {target}: {'met' if met else 'MISSED'})"
-    )
+    verdict = "met" if met else "MISSED"
+    print(f"  {what}: {ratio:.3g}  ({'stretch' if stretch else 'target'} {target}: {verdict})")
     if not met and not stretch:
         missed.append(what)
 
@@ -52,7 +51,10 @@ def seconds(*commands, rounds=15):
 
 def peak_bytes(*command):
     # A child starts with its parent's peak, so a bare interpreter stands between; it only adds a floor.
-    report = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss, file=sys.stderr)"
+    report = (
+        "import os, sys; child = os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]); "
+        "print(os.wait4(child, 0)[2].ru_maxrss, file=sys.stderr)"
+    )
     done = subprocess.run(
         [sys.executable, "-S", "-c", report, *command],
         stdout=subprocess.DEVNULL,
@@ -80,7 +82,8 @@ def tables(folder):
     top, lines = seconds([HOTSTEP, "top", trace], ["wc", "-l", trace])
     print(f"  {trace.stat().st_size / MB:.0f} MB, {len(prof.events()):,} events")
     print(
-        f"  torch {torchs:.1f} s, hotstep.key_averages {stand_in:.2f} s, hotstep top {top * 1000:.0f} ms, wc -l {lines * 1000:.0f} ms"
+        f"  torch {torchs:.1f} s, hotstep.key_averages {stand_in:.2f} s, "
+        f"hotstep top {top * 1000:.0f} ms, wc -l {lines * 1000:.0f} ms"
     )
     check("size in MB", trace.stat().st_size / MB, at_least=100)
     check("key_averages() / hotstep top", torchs / top, at_least=200)
@@ -146,7 +149,8 @@ def overhead(folder):
         plain, added = workloads.step_overhead(depth)
         low, middle, high = statistics.quantiles(added, n=4)
         print(
-            f"  {depth} layers: {middle * 1e6:.0f} us (quartiles {low * 1e6:.0f} to {high * 1e6:.0f}) on a step of {plain * 1e6:.0f} us"
+            f"  {depth} layers: {middle * 1e6:.0f} us (quartiles {low * 1e6:.0f} to {high * 1e6:.0f}) "
+            f"on a step of {plain * 1e6:.0f} us"
         )
     example = Path(__file__).resolve().parent.parent / "examples" / "lstm_fast.py"
     os.chdir(folder)

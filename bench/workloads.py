@@ -4,6 +4,7 @@ import contextlib
 import re
 import statistics
 import time
+from itertools import pairwise
 
 import torch
 from torch import nn
@@ -58,7 +59,7 @@ def step_overhead(depth, rounds=30, steps=300):
                 model(batch).sum().backward()
                 optimizer.step()
                 stamps.append(time.perf_counter())
-        return statistics.median(b - a for a, b in zip(stamps[20:], stamps[21:], strict=False))
+        return statistics.median(b - a for a, b in pairwise(stamps[20:]))
 
     pairs = [(median_step(contextlib.nullcontext()), median_step(hotstep.profile())) for _ in range(rounds)]
     return statistics.median(plain for plain, _ in pairs), [recorded - plain for plain, recorded in pairs]

@@ -9,29 +9,34 @@ static bool is_digit(char c) {
     return c >= '0' && c <= '9';
 }
 
-hs_json hs_json_member_slowly(hs_json json, bool first, hs_slice *key) {
+bool hs_json_member(hs_json *json, bool first, hs_slice *key) {
+    if (json->at >= json->end || json->state != HS_JSON_OK) {
+        hs_json_stop(json, HS_JSON_SHORT);
+        return false;
+    }
     size_t commas = 0;
-    for (json.at = hs_json_after_blanks(json.at); *json.at == ','; commas++)
-        json.at = hs_json_after_blanks(json.at + 1);
-    bool closes = *json.at == '}';
+    for (json->at = hs_json_after_blanks(json->at); *json->at == ','; commas++)
+        json->at = hs_json_after_blanks(json->at + 1);
+    bool closes = *json->at == '}';
     size_t wanted = first || closes ? 0 : 1;
     if (commas > wanted)
-        json.repairs |= 1u << HS_NOTICE_INVALID_JSON;
+        json->repairs |= 1u << HS_NOTICE_INVALID_JSON;
     if (closes) {
-        json.at++;
-        return json;
+        json->at++;
+        return false;
     }
-    if (json.at >= json.end || *json.at != '"' || commas < wanted)
-        return stopped(json, HS_JSON_BROKEN);
-
-    hs_json trusting = {.at = json.at, .end = json.end};
-    hs_slice text = hs_json_string(&trusting, false);
-    json.at = hs_json_after_blanks(trusting.at);
-    if (*json.at != ':')
-        return stopped(json, HS_JSON_BROKEN);
-    json.at = hs_json_after_blanks(json.at + 1);
-    *key = text;
-    return json;
+    bool has_key = json->at < json->end && *json->at == '"' && commas >= wanted;
+    if (has_key) {
+        hs_json trusting = {.at = json->at, .end = json->end};
+        *key = hs_json_string(&trusting, false);
+        json->at = hs_json_after_blanks(trusting.at);
+    }
+    if (!has_key || *json->at != ':') {
+        hs_json_stop(json, HS_JSON_BROKEN);
+        return false;
+    }
+    json->at = hs_json_after_blanks(json->at + 1);
+    return true;
 }
 
 /* Whether `, "key":` comes next. Any key will do if `key` is NULL. */

@@ -29,7 +29,6 @@ static inline void hs_json_pad(char *end) {
 }
 
 /* The rare paths, in json.c. They take the cursor by value, so that the hot one can stay in registers. */
-hs_json hs_json_member_slowly(hs_json json, bool first, hs_slice *key);
 hs_json hs_json_skip_slowly(hs_json json);
 hs_json hs_json_mend_string(hs_json json, bool is_name, hs_slice *text);
 /* The decimal number in `text` times 10^scale, rounded. HS_UNKNOWN if it is no number; it saturates. */
@@ -50,37 +49,7 @@ HS_INLINE const char *hs_json_after_blanks(const char *at) {
 
 /* Moves to the value of an object's next member. False at the closing brace, which it consumes, and after
  * trouble. The cursor must be just inside the opening brace (`first`) or just past a value. */
-HS_INLINE bool hs_json_member(hs_json *json, bool first, hs_slice *key) {
-    const char *at = json->at;
-    if (HS_UNLIKELY(at >= json->end || json->state != HS_JSON_OK)) {
-        hs_json_stop(json, HS_JSON_SHORT);
-        return false;
-    }
-    /* Nearly always, one chunk holds the comma, the indentation and the whole key. */
-    hs_chunk chunk = hs_scan_load(at);
-    uint32_t solid = hs_scan_solid(chunk), quotes = hs_scan_equal(chunk, '"');
-    uint32_t lead = solid & -solid, later_quotes = quotes & (quotes - 1);
-    if (lead & hs_scan_equal(chunk, '}')) {
-        json->at = at + hs_first_bit(lead) + 1;
-        return false;
-    }
-    uint32_t comma = lead & hs_scan_equal(chunk, ',');
-    if (HS_LIKELY(later_quotes && (solid & hs_below_first(quotes)) == comma && first == !comma)) {
-        const char *close = at + hs_first_bit(later_quotes);
-        if (HS_LIKELY(close[1] == ':' && close[-1] != '\\')) {
-            *key = hs_slice_between(at + hs_first_bit(quotes) + 1, close);
-            if (HS_LIKELY(close[2] == ' ' && (unsigned char)close[3] > ' '))
-                json->at = close + 3;
-            else
-                json->at = (unsigned char)close[2] > ' ' ? close + 2 : hs_json_after_blanks(close + 2);
-            return true;
-        }
-    }
-    hs_slice found = {0};
-    *json = hs_json_member_slowly(*json, first, &found);
-    *key = found;
-    return found.at != NULL;
-}
+bool hs_json_member(hs_json *json, bool first, hs_slice *key);
 
 #define HS_JSON_EACH_MEMBER(json, key) \
     for (bool first = true; hs_json_member(json, first, &(key)); first = false)
@@ -180,11 +149,27 @@ HS_INLINE hs_slice hs_json_value(hs_json *json) {
     return hs_slice_between(start, json->at);
 }
 
+/* If the next eight bytes are digits, reads them at once, by joining neighbours into pairs, fours and an
+ * eight. */
+HS_INLINE bool hs_eight_digits(const char *at, uint64_t *value) {
+    uint64_t word;
+    memcpy(&word, at, sizeof word);
+    word ^= UINT64_C(0x3030303030303030);
+    if ((word | (word + UINT64_C(0x7676767676767676))) & UINT64_C(0x8080808080808080))
+        return false;
+    word = (word * 10 + (word >> 8)) & UINT64_C(0x00ff00ff00ff00ff);
+    word = (word * 100 + (word >> 16)) & UINT64_C(0x0000ffff0000ffff);
+    *value = (word * 10000 + (word >> 32)) & UINT32_MAX;
+    return true;
+}
+
 /* The value at the cursor times 10^scale, or HS_UNKNOWN. `scale` is 0 or 3. The digits go straight to an
  * integer: a double would move a 19-digit time by 250 ns. */
 HS_INLINE int64_t hs_json_number(hs_json *json, int scale) {
     const char *start = json->at, *digits = start + (*start == '-'), *at = digits;
     uint64_t value = 0;
+    if (scale && hs_eight_digits(at, &value))
+        at += 8;
     for (; (unsigned)(*at - '0') <= 9; at++)
         value = value * 10 + (uint64_t)(*at - '0');
     bool plain = at > digits && (at - digits < 16 || (at - digits == 16 && *digits < '4'));

@@ -1,5 +1,5 @@
 /* scan.h: looks at 32 bytes at once and answers with one bit for each, the first byte's lowest.
- * The tokenizer is written on these two questions alone and compiled once for each answer here,
+ * The tokenizer is written on these three questions alone and compiled once for each answer here,
  * so the vector path and the portable one cannot differ in anything else. */
 #pragma once
 
@@ -19,6 +19,10 @@ HS_INLINE hs_chunk hs_scan_load(const char *at) {
 
 HS_INLINE uint32_t hs_scan_equal(hs_chunk chunk, char byte) {
     return (uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(chunk, _mm256_set1_epi8(byte)));
+}
+
+HS_INLINE uint32_t hs_scan_differ(hs_chunk a, hs_chunk b) {
+    return ~(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(a, b));
 }
 
 /* The bytes above the space. Between tokens, every control byte counts as blank. */
@@ -56,6 +60,12 @@ HS_INLINE uint32_t hs_scan_above(hs_chunk chunk, uint64_t flip, uint8_t limit) {
 
 HS_INLINE uint32_t hs_scan_equal(hs_chunk chunk, char byte) {
     return ~hs_scan_above(chunk, HS_EACH_BYTE(byte), 0);
+}
+
+HS_INLINE uint32_t hs_scan_differ(hs_chunk a, hs_chunk b) {
+    for (size_t i = 0; i < HS_COUNT(a.words); i++)
+        a.words[i] ^= b.words[i];
+    return hs_scan_above(a, 0, 0);
 }
 
 HS_INLINE uint32_t hs_scan_solid(hs_chunk chunk) {

@@ -2,6 +2,7 @@
 #include "read/tokenize.h"
 
 #include "base/hash.h"
+#include "read/layout.h"
 
 #ifdef HS_SCAN_AVX2
 #define hs_tokenize hs_tokenize_avx2
@@ -47,45 +48,51 @@ HS_INLINE void set_field(hs_raw_event *event, hs_field field, int64_t value) {
     event->present |= (uint16_t)((value != HS_UNKNOWN) << field);
 }
 
-HS_INLINE hs_field numeric_arg(hs_slice key) {
-    switch (key.len) {
-    case 4: return hs_slice_is(key, "Addr") ? HS_FIELD_ADDRESS : HS_FIELD_COUNT;
-    case 5: return hs_slice_is(key, "Bytes") ? HS_FIELD_BYTES : HS_FIELD_COUNT;
-    case 6:
-        return hs_slice_is(key, "device")   ? HS_FIELD_DEVICE
-               : hs_slice_is(key, "stream") ? HS_FIELD_STREAM
-                                            : HS_FIELD_COUNT;
-    case 9: return hs_slice_is(key, "Device Id") ? HS_FIELD_DEVICE : HS_FIELD_COUNT;
-    case 11:
-        return hs_slice_is(key, "correlation")   ? HS_FIELD_CORRELATION
-               : hs_slice_is(key, "Device Type") ? HS_FIELD_DEVICE_TYPE
-                                                 : HS_FIELD_COUNT;
-    case 13: return hs_slice_is(key, "Fwd thread id") ? HS_FIELD_FORWARD_THREAD : HS_FIELD_COUNT;
-    case 15:
-        return hs_slice_is(key, "Sequence number")   ? HS_FIELD_SEQUENCE
-               : hs_slice_is(key, "Total Allocated") ? HS_FIELD_TOTAL_BYTES
-                                                     : HS_FIELD_COUNT;
-    default: return HS_FIELD_COUNT;
-    }
-}
+/* What a key stands for. Those below these are the numeric fields. */
+enum { PHASE = HS_FIELD_COUNT, CATEGORY, NAME, ARGS, SHAPES, VALUES, STACK, GROUP, IGNORED };
 
-HS_INLINE void read_args(hs_json *json, hs_raw_event *event) {
-    hs_slice key;
-    HS_JSON_EACH_MEMBER(json, key) {
-        hs_field field = numeric_arg(key);
-        if (field != HS_FIELD_COUNT) {
-            set_field(event, field, hs_json_number(json, 0));
+static const hs_known_key event_keys[] = {
+    {"ph", PHASE},       {"cat", CATEGORY},     {"name", NAME}, {"pid", HS_FIELD_PID}, {"tid", HS_FIELD_TID},
+    {"ts", HS_FIELD_TS}, {"dur", HS_FIELD_DUR}, {"args", ARGS}, {NULL, IGNORED},
+};
+
+static const hs_known_key arg_keys[] = {
+    {"Sequence number", HS_FIELD_SEQUENCE},
+    {"Fwd thread id", HS_FIELD_FORWARD_THREAD},
+    {"correlation", HS_FIELD_CORRELATION},
+    {"device", HS_FIELD_DEVICE},
+    {"Device Id", HS_FIELD_DEVICE},
+    {"Device Type", HS_FIELD_DEVICE_TYPE},
+    {"stream", HS_FIELD_STREAM},
+    {"Bytes", HS_FIELD_BYTES},
+    {"Total Allocated", HS_FIELD_TOTAL_BYTES},
+    {"Addr", HS_FIELD_ADDRESS},
+    {"Input Dims", SHAPES},
+    {"Input dims", SHAPES},
+    {"Concrete Inputs", VALUES},
+    {"Call stack", STACK},
+    {"Process Group Name", GROUP},
+    {NULL, IGNORED},
+};
+
+typedef struct {
+    hs_layout event, args;
+} layouts;
+
+HS_INLINE void read_args(hs_json *json, hs_layout *layout, hs_raw_event *event) {
+    for (hs_joint *joint = NULL; (joint = hs_layout_next(layout, arg_keys, json, joint));) {
+        if (joint->meaning < HS_FIELD_COUNT) {
+            set_field(event, joint->meaning, hs_json_number(json, 0));
             continue;
         }
         hs_slice value = hs_json_value(json);
-        if (hs_slice_is(key, "Input Dims") || hs_slice_is(key, "Input dims"))
-            event->shapes = value;
-        else if (hs_slice_is(key, "Concrete Inputs"))
-            event->values = value;
-        else if (hs_slice_is(key, "Call stack"))
-            event->stack = value;
-        else if (hs_slice_is(key, "Process Group Name"))
-            event->group = value;
+        switch (joint->meaning) {
+        case SHAPES: event->shapes = value; break;
+        case VALUES: event->values = value; break;
+        case STACK: event->stack = value; break;
+        case GROUP: event->group = value; break;
+        default: break;
+        }
     }
 }
 
@@ -100,31 +107,27 @@ HS_INLINE int64_t read_id(hs_json *json) {
 }
 
 /* The cursor is on the event's opening brace. */
-HS_INLINE void read_event(hs_json *json, hs_raw_event *event) {
+HS_INLINE void read_event(hs_json *json, layouts *known, hs_raw_event *event) {
     event->name = event->shapes = event->values = event->stack = event->group = (hs_slice){"", 0};
     event->present = 0;
     event->phase = '\0';
     event->category = HS_CAT_OP;
     json->at++;
-    hs_slice key;
-    HS_JSON_EACH_MEMBER(json, key) {
+    for (hs_joint *joint = NULL; (joint = hs_layout_next(&known->event, event_keys, json, joint));) {
+        int meaning = joint->meaning;
         bool is_text = *json->at == '"';
-        if (hs_slice_is(key, "ph") && is_text)
+        if (meaning == PHASE && is_text)
             event->phase = *hs_json_string(json, false).at;
-        else if (hs_slice_is(key, "cat") && is_text)
+        else if (meaning == CATEGORY && is_text)
             event->category = category_of(hs_json_string(json, false));
-        else if (hs_slice_is(key, "name") && is_text)
+        else if (meaning == NAME && is_text)
             event->name = hs_json_string(json, true);
-        else if (hs_slice_is(key, "pid"))
-            set_field(event, HS_FIELD_PID, read_id(json));
-        else if (hs_slice_is(key, "tid"))
-            set_field(event, HS_FIELD_TID, read_id(json));
-        else if (hs_slice_is(key, "ts"))
-            set_field(event, HS_FIELD_TS, read_time(json));
-        else if (hs_slice_is(key, "dur"))
-            set_field(event, HS_FIELD_DUR, read_time(json));
-        else if (hs_slice_is(key, "args") && hs_json_enter(json))
-            read_args(json, event);
+        else if (meaning == HS_FIELD_PID || meaning == HS_FIELD_TID)
+            set_field(event, meaning, read_id(json));
+        else if (meaning == HS_FIELD_TS || meaning == HS_FIELD_DUR)
+            set_field(event, meaning, read_time(json));
+        else if (meaning == ARGS && hs_json_enter(json))
+            read_args(json, &known->args, event);
         else
             hs_json_value(json);
     }
@@ -149,11 +152,11 @@ HS_INLINE void keep(hs_batch *batch, hs_raw_event *event, uint32_t repairs) {
 }
 
 /* Tries the text from `start` to `limit` again, trusting none of its strings. Returns where to go on. */
-static const char *mend(const char *start, const char *limit, hs_batch *batch) {
+static const char *mend(const char *start, const char *limit, layouts *known, hs_batch *batch) {
     hs_raw_event *event = &batch->events.at[batch->events.len];
     hs_json json = {.at = start, .end = limit, .mending = true};
     if (*start == '{') {
-        read_event(&json, event);
+        read_event(&json, known, event);
         if (json.state == HS_JSON_OK && json.at <= limit) {
             keep(batch, event, json.repairs ? json.repairs : 1u << HS_NOTICE_STRAY_QUOTES);
             return json.at;
@@ -177,7 +180,7 @@ static bool ends_closed(const char *start, const char *end) {
 }
 
 /* Deals with an event that did not parse. Returns where to go on, or NULL when the batch is over. */
-static const char *recover(const char *start, const char *end, hs_json_state state, bool last,
+static const char *recover(const char *start, const char *end, hs_json_state state, bool last, layouts *known,
                            hs_batch *batch) {
     if (state == HS_JSON_TOO_DEEP) {
         batch->end = HS_BATCH_TOO_DEEP;
@@ -187,10 +190,10 @@ static const char *recover(const char *start, const char *end, hs_json_state sta
         return NULL;
     const char *next = hs_first_event_start(hs_slice_between(start, end));
     if (next)
-        return mend(start, next, batch);
+        return mend(start, next, known, batch);
     if (!last || state == HS_JSON_SHORT)
         return NULL;
-    next = mend(start, end, batch);
+    next = mend(start, end, known, batch);
     if (next == end && ends_closed(start, end))
         batch->end = HS_BATCH_ARRAY_END; /* The array's bracket was among the skipped bytes. */
     return next == end ? NULL : next;
@@ -199,6 +202,7 @@ static const char *recover(const char *start, const char *end, hs_json_state sta
 void hs_tokenize(hs_slice text, bool last, hs_batch *batch) {
     *batch = (hs_batch){.events = {.at = batch->events.at, .cap = batch->events.cap}};
     const char *end = text.at + text.len;
+    layouts known = {0};
     for (const char *at = text.at; at;) {
         at = hs_json_after_blanks(at + (*at == ','));
         if (*at == ',')
@@ -218,12 +222,12 @@ void hs_tokenize(hs_slice text, bool last, hs_batch *batch) {
         hs_raw_event *event = &batch->events.at[batch->events.len];
         hs_json json = {.at = at, .end = end, .state = *at == '{' ? HS_JSON_OK : HS_JSON_BROKEN};
         if (HS_LIKELY(json.state == HS_JSON_OK))
-            read_event(&json, event);
+            read_event(&json, &known, event);
         if (HS_LIKELY(json.state == HS_JSON_OK)) {
             keep(batch, event, json.repairs);
             at = json.at;
         } else {
-            at = recover(at, end, json.state, last, batch);
+            at = recover(at, end, json.state, last, &known, batch);
         }
     }
 }

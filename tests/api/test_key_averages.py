@@ -12,7 +12,14 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import hotstep
 
-FIELDS = ["count", "cpu_time_total", "self_cpu_time_total", "cpu_memory_usage", "self_cpu_memory_usage", "device_time_total"]
+FIELDS = [
+    "count",
+    "cpu_time_total",
+    "self_cpu_time_total",
+    "cpu_memory_usage",
+    "self_cpu_memory_usage",
+    "device_time_total",
+]
 
 
 class Annotated(nn.Module):

@@ -140,11 +140,10 @@ class Host:
 
     def open_window(self) -> bool | None:
         """False for not now, and None for never."""
-        # A thread that ends with torch's profiler on crashes the process. Only a block or atexit is sure to stop it.
+        # A thread that ends with torch's profiler on crashes the process.
+        # Only the end of a block, or atexit on the main thread, is sure to stop it first.
         if threading.current_thread() not in (threading.main_thread(), self.block_thread):
-            self.warn(
-                "training runs outside the main thread, where only `with hotstep.profile():` can take a window"
-            )
+            self.warn("training runs outside the main thread, where only hotstep.profile() takes windows")
             return None
         return self.window.open()
 

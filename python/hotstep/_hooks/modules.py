@@ -175,7 +175,7 @@ def _owners(called: list[nn.Module]) -> list[nn.Module]:
 
 
 def module_paths(called: list[nn.Module], variables: Mapping[int, str]) -> dict[int, str]:
-    """Paths as named_modules() gives them, by id. With several models, each path begins with its model's name."""
+    """Paths as named_modules() gives them, by id. With several models, each begins with its model's name."""
     owners = _owners(called)
     models = [owner for owner in owners if _is_model(owner)]
     paths: dict[int, str] = {}

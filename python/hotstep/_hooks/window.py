@@ -63,7 +63,8 @@ class Window:
     def open(self) -> bool | None:
         if self._displaced or torch.autograd._profiler_enabled():
             self._warn(
-                "the script runs a profiler of its own, so hotstep took no more windows; `hotstep report` reads that profiler's traces"
+                "the script runs a profiler of its own, so hotstep took no more windows; "
+                "`hotstep report` reads that profiler's traces"
             )
             return None
         if self._open_ranges or (_uses_cuda() and torch.cuda.is_current_stream_capturing()):
@@ -87,7 +88,7 @@ class Window:
         return True
 
     def close(self, path: str | None) -> int:
-        """Stop, and export to `path` unless that is None. Returns the size of the trace, or -1 without one."""
+        """Stop, and export to `path` unless that is None. Returns the trace's size, or -1 without one."""
         profile, self._profile = self._profile, None
         with self._undo:
             # Only its own thread can stop a profiler.
@@ -105,7 +106,7 @@ class Window:
         _engine.close_window(True)
 
     def mute_in_child(self) -> bool:
-        """A process forked during a window inherits a profiler that it cannot stop. Returns whether it did."""
+        """A process forked during a window inherits a profiler that it cannot stop. True if so."""
         if self._profile is None:
             return False
         torch._C._autograd._enable_record_function(False)
