@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 import os
 import shutil
 import tempfile
+import warnings
 import weakref
 from typing import Any
 
@@ -74,6 +76,7 @@ def _new_average(average_type: type, row: Record, key: str, device: str | None, 
         stack=[],
         scope=0,
         cpu_children=[],
+        cpu_parent=average_type() if row.nested else None,  # table() only asks whether there is one.
         device_type=getattr(DeviceType, (device or "").upper(), DeviceType.CUDA)
         if on_device
         else DeviceType.CPU,
@@ -104,18 +107,26 @@ def key_averages(prof: Any, group_by_input_shape: bool = False) -> Any:
         raise TypeError(f"key_averages() takes a torch.profiler.profile, not {type(prof).__name__}")
     if profiler is None or profiler.kineto_results is None:
         raise RuntimeError("the profile has no results yet; call key_averages() after its `with` block")
-    # Accumulated cycles live only in torch's own list.
-    path = None if getattr(profiler, "acc_events", False) else _trace_of(profiler)
+    # Accumulated cycles live only in torch's own list, and a build without Kineto exports from that list.
+    exports = torch.autograd.kineto_available() and not getattr(profiler, "acc_events", False)
+    path = _trace_of(profiler) if exports else None
     if path is None:
         return prof.key_averages(group_by_input_shape)
 
     device = getattr(profiler, "use_device", None) or (
         "cuda" if getattr(profiler, "use_cuda", False) else None
     )
+    # From torch 2.14 on, Python frames get no rows unless they are asked for.
+    with_frames = "include_python_functions" not in inspect.signature(EventList.key_averages).parameters
+    by_shape = bool(group_by_input_shape or profiler.with_flops)
+    table = parse(_engine.top_as_torch(os.fsencode(path), by_shape))
+    for warning in table.warnings:
+        if warning.startswith(("skipped", "the trace is cut off")):
+            warnings.warn(f"hotstep.key_averages: {warning}", RuntimeWarning, stacklevel=2)
     averages: dict[tuple[str, str, str], Any] = {}
-    for row in parse(
-        _engine.top_as_torch(os.fsencode(path), bool(group_by_input_shape or profiler.with_flops))
-    ).rows:
+    for row in table.rows:
+        if row.kind == "frame" and not with_frames:
+            continue
         key = torch._C._demangle(row.name) if len(row.name) > 1 else row.name
         group = key, row.kind, str(row.shapes) if group_by_input_shape else ""
         if group not in averages:

@@ -7,6 +7,7 @@ typedef struct {
     hs_report *report;
     const hs_input *input;
     hs_analysis *only;
+    int64_t world_size;
     bool failed;
 } builder;
 
@@ -158,6 +159,7 @@ static bool add_rank(void *context, hs_analysis *a, const hs_source *source) {
     hs_vec_free(&findings);
     b->failed |= !hs_each_warning(p, warn_of_rank, b) || !hs_waits_add(&report->waits, a);
     warn_of_gaps(b, a);
+    b->world_size = hs_max(b->world_size, p->world_size);
     if (report->ranks.len == 1) {
         report->costs.by = a->devices.len                                                      ? HS_BY_KERNEL
                            : p->recorded && p->windows.len && p->segments.len > p->windows.len ? HS_BY_LINE
@@ -201,6 +203,30 @@ static void word_warnings(builder *b) {
     hs_text_free(&text);
 }
 
+/* Puts the ranks in order. Returns what keeps them from being compared in full, or NULL. */
+static const char *compare_ranks(builder *b) {
+    hs_report *report = b->report;
+    hs_wait *waits = hs_new(hs_wait, report->ranks.len);
+    if ((b->failed |= !waits)) {
+        free(waits);
+        return NULL;
+    }
+    bool matched = hs_waits_settle(&report->waits, waits), distinct = true;
+    qsort(report->ranks.at, report->ranks.len, sizeof *report->ranks.at, by_rank);
+    for (size_t i = 1; i < report->ranks.len; i++)
+        distinct &= report->ranks.at[i].rank != report->ranks.at[i - 1].rank;
+    for (size_t i = 0; distinct && i < report->ranks.len; i++)
+        report->ranks.at[i].wait = waits[report->ranks.at[i].order];
+    free(waits);
+    if (!distinct)
+        return "some files are of the same rank, so they are not of one moment, and waits were not worked "
+               "out";
+    if (b->world_size > (int64_t)report->ranks.len)
+        return "some of the job's ranks have no trace here; waits are among the others only";
+    return matched ? NULL
+                   : "the ranks disagree on how many of some collectives there were; waits leave those out";
+}
+
 static void finish(builder *b) {
     hs_report *report = b->report;
     if (b->input->not_attached)
@@ -211,26 +237,15 @@ static void finish(builder *b) {
         warn_of_job(b, "no step was taken: the job imported torch, but never called a model, a DataLoader or "
                        "an optimizer");
     word_warnings(b);
-    hs_wait *waits = hs_new(hs_wait, report->ranks.len);
-    b->failed |= !waits;
-    if (waits && report->ranks.len > 1) {
-        hs_waits_settle(&report->waits, waits);
-        qsort(report->ranks.at, report->ranks.len, sizeof *report->ranks.at, by_rank);
-        /* Two traces of one rank are not of one moment, so their collectives cannot be compared. */
-        bool distinct = true;
-        for (size_t i = 1; i < report->ranks.len; i++)
-            distinct &= report->ranks.at[i].rank != report->ranks.at[i - 1].rank;
-        for (size_t i = 0; distinct && i < report->ranks.len; i++)
-            report->ranks.at[i].wait = waits[report->ranks.at[i].order];
-    }
-    free(waits);
+    const char *caveat = report->ranks.len > 1 ? compare_ranks(b) : NULL;
+    b->failed |= caveat && !hs_vec_push(&report->warnings, caveat);
     if (report->findings.len)
         qsort(report->findings.at, report->findings.len, sizeof *report->findings.at, by_importance);
 }
 
 hs_status hs_report_make(hs_report *report, const hs_input *input, hs_progress progress, hs_analysis *only,
                          hs_error *err) {
-    builder b = {report, input, only, false};
+    builder b = {.report = report, .input = input, .only = only};
     report->is_run = input->is_run;
     report->job = input->job;
     hs_status status =

@@ -127,7 +127,7 @@ static bool charge(hs_intervals *idle, const hs_intervals *cause, int64_t *charg
 /* From a lost launch to the end of its gap, the device may well have been busy. Counts those launches too. */
 static bool find_missing(const meter *m, const timeline *t, hs_intervals *missing, int64_t *lost) {
     const hs_analysis *a = m->a;
-    if (!m->host[HS_IDLE_LAUNCHING].len)
+    if (!m->host[HS_IDLE_LAUNCHING].len || a->profile->cut_off)
         return hs_intervals_add(missing, t->first_ns, t->until_ns);
     for (size_t i = 0, gap = 0; i < a->lost_launches.len; i++) {
         int64_t launch_ns = a->profile->events.start_ns[a->lost_launches.at[i]];
@@ -166,7 +166,8 @@ static bool summarize(meter *m, int id) {
         ok = charge(&t->idle, &m->host[cause], &by[cause]);
     ok = ok && charge(&t->idle, &t->queued, &by[HS_IDLE_LAUNCHING]);
     by[HS_IDLE_PYTHON] = hs_intervals_total(&t->idle);
-    if (lost * 10 > m->a->launches)
+    /* Kernels are not written in order of time, so a cut may take them from anywhere, with their launches. */
+    if (lost * 10 > m->a->launches || p->cut_off)
         device.idle_ns = HS_UNKNOWN;
     hs_vec_free(&missing);
     return ok && hs_vec_push(&m->a->devices, device);

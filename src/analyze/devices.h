@@ -7,7 +7,8 @@ struct hs_analysis;
 
 /* What the host was doing while a device idled. Where several apply, the first wins. */
 typedef enum {
-    HS_IDLE_MISSING, /* Kernels were launched, but the trace lacks them; or it has no host events at all. */
+    HS_IDLE_MISSING, /* Kernels were launched, but the trace lacks them; or it is cut off, or has no host
+                        events. */
     HS_IDLE_DATA,
     HS_IDLE_SYNC,
     HS_IDLE_LAUNCHING, /* In an operator or a call of the runtime, or the next kernel was already on its way.

@@ -53,6 +53,7 @@ typedef struct {
 typedef struct {
     hs_row_key key;
     const char *function, *source; /* Of a line. */
+    bool nested;                   /* Its first event has a parent. */
     int64_t value[HS_MEASURES];
 } hs_table_row;
 

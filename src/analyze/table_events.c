@@ -72,7 +72,8 @@ static void add_times(adder *t) {
         if (!counts(t, row))
             continue;
         int64_t *value = values_of(t, row), dur_ns = t->events->dur_ns[row];
-        value[HS_CALLS]++;
+        if (!value[HS_CALLS]++)
+            t->table->rows.at[t->row_of[row]].nested = parent != HS_NONE;
         value[HS_CPU_NS] += dur_ns;
         value[HS_SELF_CPU_NS] += dur_ns;
         if (parent != HS_NONE)

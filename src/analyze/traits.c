@@ -22,9 +22,9 @@ static const struct {
     {HS_IS_HIDDEN, "^profiler::_record_function_e|^aten::is_leaf$|^aten::output_nr$|^aten::_version$"},
     {HS_IS_LAUNCH, "LaunchKernel|GraphLaunch|LaunchCooperativeKernel"},
     {HS_IS_SYNC, "Synchronize|^cudaMemcpy|^hipMemcpy|^cuMemcpy|^cudaFree$|^hipFree$"},
-    {HS_IS_COLLECTIVE,
-     "nccl|rccl|all_reduce|allreduce|AllReduce|all_gather|allgather|AllGather|reduce_scatter|"
-     "ReduceScatter|all_to_all|alltoall|::internode|::intranode|cross_device_reduce"},
+    {HS_IS_COLLECTIVE, "nccl|rccl|msccl|^all_reduce|_all_reduce|:all_reduce|allreduce|AllReduceKernel|all_"
+                       "gather|allgather|AllGather|reduce_scatter|"
+                       "ReduceScatter|all_to_all|alltoall|::internode|::intranode|cross_device_reduce"},
     {HS_IS_HOST_COLLECTIVE, "^gloo:|^mpi:"},
 };
 
@@ -48,5 +48,9 @@ uint16_t hs_traits_of(const char *name) {
             at += pattern.len + (at[pattern.len] == '|');
         }
     }
+    /* The compiler names a kernel for every operator that it fused, even one whose result it only waits for.
+     */
+    if (hs_starts_with(name, "triton_"))
+        traits &= ~(unsigned)(HS_IS_COLLECTIVE | HS_IS_LOSS);
     return (uint16_t)traits;
 }

@@ -45,13 +45,13 @@ static bool warn_of_missing_work(hs_analysis *a) {
     if (lost && lost == a->launches)
         return hs_profile_warn(
             p, "GPU data is missing: the trace has %s kernel launch%s but no kernels for them%s",
-            hs_number(lost).text, lost == 1 ? "" : "es",
-            p->cut_off ? ", because it is cut off" : " (CUPTI may not have started)");
+            hs_number(lost).text, lost == 1 ? "" : "es", p->cut_off ? ", because it is cut off" : "");
     if (lost * 100 > a->launches)
         return hs_profile_warn(p, "GPU data is missing for %s of %s kernel launches", hs_number(lost).text,
                                hs_number(a->launches).text);
-    if (p->cut_off && !p->work.rows.len && p->device_names.len)
-        return hs_profile_warn(p, "GPU data is missing: the trace is cut off before any kernel");
+    if (p->cut_off && (p->work.rows.len || p->device_names.len))
+        return hs_profile_warn(p,
+                               "GPU data is missing where the trace is cut off, so idle time cannot be told");
     return true;
 }
 

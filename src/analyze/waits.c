@@ -66,16 +66,19 @@ static bool is_matched(const hs_waits *w, uint32_t id) {
     return true;
 }
 
-void hs_waits_settle(const hs_waits *w, hs_wait *out) {
+bool hs_waits_settle(const hs_waits *w, hs_wait *out) {
+    bool all_matched = true;
     for (uint32_t id = 0; id < w->series.len; id++) {
         const struct hs_wait_series *series = &w->series.at[id];
-        if (series->ranks < 2 || !is_matched(w, id))
+        bool matched = series->ranks > 1 && is_matched(w, id);
+        all_matched &= matched || series->ranks == 1;
+        if (!matched)
             continue;
         int64_t needed_ns = 0;
         for (size_t i = 0; i < series->list.len; i++) {
             const collective *c = &series->list.at[i];
             needed_ns += c->shortest_ns;
-            out[c->latest_rank].late++;
+            out[c->latest_rank].late += c->sum_ns > c->shortest_ns * series->ranks;
             out[c->latest_rank].caused_ns += c->sum_ns - c->shortest_ns * series->ranks;
         }
         for (size_t i = 0; i < w->totals.len; i++) {
@@ -86,6 +89,7 @@ void hs_waits_settle(const hs_waits *w, hs_wait *out) {
             }
         }
     }
+    return all_matched;
 }
 
 void hs_waits_free(hs_waits *w) {

@@ -23,6 +23,7 @@ typedef struct {
 } hs_waits;
 
 HS_MUST_USE bool hs_waits_add(hs_waits *waits, const hs_analysis *a);
-/* Fills `out[i]`, which starts zeroed, for the ith rank that was added. */
-void hs_waits_settle(const hs_waits *waits, hs_wait *out);
+/* Fills `out[i]`, which starts zeroed, for the ith rank that was added. False if a series had to be left out.
+ */
+bool hs_waits_settle(const hs_waits *waits, hs_wait *out);
 void hs_waits_free(hs_waits *waits);

@@ -29,7 +29,7 @@ hs_profile *hs_profile_new(void) {
         free(profile);
         return NULL;
     }
-    profile->rank = profile->cores = profile->peak_rss_bytes = HS_UNKNOWN;
+    profile->rank = profile->world_size = profile->cores = profile->peak_rss_bytes = HS_UNKNOWN;
     return profile;
 }
 

@@ -140,9 +140,9 @@ typedef struct {
     HS_VEC(hs_lines) lines;
     HS_VEC(hs_loader) loaders;
 
-    bool recorded;                       /* By hotstep, as opposed to a bare trace. */
-    bool cut_off;                        /* A trace ends early, so its later events are missing. */
-    int64_t rank, cores, peak_rss_bytes; /* HS_UNKNOWN where the input does not say. */
+    bool recorded; /* By hotstep, as opposed to a bare trace. */
+    bool cut_off;  /* A trace ends early, or has a hole, so events of any time may be missing. */
+    int64_t rank, world_size, cores, peak_rss_bytes; /* HS_UNKNOWN where the input does not say. */
     hs_str torch_version;
     hs_map device_names; /* Device index to hs_str. */
     int64_t notices[HS_NOTICE_KINDS];

@@ -16,7 +16,9 @@ static void read_distributed_info(parser *p) {
     HS_JSON_EACH_MEMBER(&p->json, key) {
         int64_t number = hs_json_number(&p->json, 0);
         if (hs_slice_is(key, "rank") && number >= 0)
-            p->header->rank = number;
+            p->profile->rank = number;
+        else if (hs_slice_is(key, "world_size"))
+            p->profile->world_size = number;
     }
 }
 
@@ -64,6 +66,8 @@ static void read_member(parser *p, hs_slice key) {
         read_distributed_info(p);
     } else if (hs_slice_is(key, "deviceProperties") && *json->at == '[') {
         read_devices(p);
+    } else if (hs_json_pasted_end(json)) {
+        json->at = hs_json_pasted_end(json) + 1;
     } else {
         hs_json_value(json);
     }

@@ -70,12 +70,24 @@ static const char *next_quote(const char *at, const char *end) {
     return at < end ? memchr(at, '"', (size_t)(end - at)) : NULL;
 }
 
-/* torch pastes text between quotes as it is. A name ends at the quote before "pid", which the writer always
- * puts next. Any other string ends at the first quote after which the object can go on. */
+const char *hs_json_pasted_end(const hs_json *json) {
+    if (json->end - json->at < 3 || memcmp(json->at, "\"{\"", 3) != 0)
+        return NULL;
+    hs_json inside = hs_json_skip_slowly((hs_json){.at = json->at + 1, .end = json->end});
+    return inside.state == HS_JSON_OK && inside.at < json->end && *inside.at == '"' ? inside.at : NULL;
+}
+
+/* torch pastes text between quotes as it is. A name ends at the last quote before "pid", which the writer
+ * always puts next. Any other string ends at the first quote after which the object can go on. */
 hs_json hs_json_mend_string(hs_json json, bool is_name, hs_slice *text) {
-    const char *start = json.at + 1, *first = next_quote(start, json.end), *close = is_name ? first : NULL;
-    while (close && !member_follows(close + 1, json.end, "pid"))
-        close = next_quote(close + 1, json.end);
+    const char *start = json.at + 1, *first = next_quote(start, json.end), *close = hs_json_pasted_end(&json);
+    const char *args = is_name && !close && start < json.end
+                           ? memmem(start, (size_t)(json.end - start), "\"args\":", 7)
+                           : NULL;
+    for (const char *quote = is_name && !close ? first : NULL; quote;
+         quote = next_quote(quote + 1, close && args ? args : json.end))
+        if (member_follows(quote + 1, json.end, "pid"))
+            close = quote;
     if (!close)
         for (close = first; close && !value_can_end_before(close + 1, json.end);)
             close = next_quote(close + 1, json.end);

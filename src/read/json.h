@@ -31,6 +31,9 @@ static inline void hs_json_pad(char *end) {
 /* The rare paths, in json.c. They take the cursor by value, so that the hot one can stay in registers. */
 hs_json hs_json_skip_slowly(hs_json json);
 hs_json hs_json_mend_string(hs_json json, bool is_name, hs_slice *text);
+/* If the string at the cursor is a JSON object pasted between quotes as it is: its closing quote. Else NULL.
+ */
+const char *hs_json_pasted_end(const hs_json *json);
 /* The decimal number in `text` times 10^scale, rounded. HS_UNKNOWN if it is no number; it saturates. */
 int64_t hs_json_decimal(hs_slice text, int scale);
 
@@ -121,8 +124,10 @@ HS_INLINE bool hs_json_skip_simple_array(hs_json *json) {
         hs_chunk chunk = hs_scan_load(at);
         uint32_t inside = hs_between_pairs(hs_scan_equal(chunk, '"')) ^ in_string;
         uint32_t opens = hs_scan_equal(chunk, '[') & ~inside, closes = hs_scan_equal(chunk, ']') & ~inside;
+        /* A brace is odd even in a string: after a lost quote, the event's own end would seem to be in one.
+         */
         uint32_t odd =
-            ((hs_scan_equal(chunk, ':') | hs_scan_equal(chunk, '}')) & ~inside) | hs_scan_equal(chunk, '\\');
+            (hs_scan_equal(chunk, ':') & ~inside) | hs_scan_equal(chunk, '}') | hs_scan_equal(chunk, '\\');
         for (closes &= hs_below_first(odd); closes; closes &= closes - 1) {
             if (--depth + __builtin_popcount(opens & hs_below_first(closes)) == 0) {
                 json->at = at + hs_first_bit(closes) + 1;

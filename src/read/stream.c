@@ -76,11 +76,24 @@ static hs_status read_gzip(hs_stream *stream, char *out, size_t room, size_t *le
     return HS_OK;
 }
 
+/* A crash, or two writers, can leave a file with sectors that were never written. Looking at two bytes of
+ * each finds them at no cost. */
+static void look_for_holes(hs_stream *stream, const char *bytes, size_t len) {
+    enum { SECTOR = 512 };
+    for (size_t at = (SECTOR - stream->given % SECTOR) % SECTOR; at < len; at += SECTOR) {
+        if (!bytes[at] && (at + 1 == len || !bytes[at + 1]))
+            stream->zeros += SECTOR;
+        else
+            stream->hole_bytes = stream->zeros;
+    }
+}
+
 hs_status hs_stream_read(hs_stream *stream, char *out, size_t room, size_t *len, hs_error *err) {
     *len = 0;
     if (stream->ended)
         return HS_OK;
     HS_TRY((stream->inflater ? read_gzip : read_plain)(stream, out, room, len, err));
+    look_for_holes(stream, out, *len);
     stream->given += *len;
     return HS_OK;
 }

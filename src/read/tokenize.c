@@ -112,6 +112,7 @@ HS_INLINE void read_event(hs_json *json, layouts *known, hs_raw_event *event) {
     event->present = 0;
     event->phase = '\0';
     event->category = HS_CAT_OP;
+    size_t names = 0; /* Mending a name reads the whole event, so only the first is treated as one. */
     json->at++;
     for (hs_joint *joint = NULL; (joint = hs_layout_next(&known->event, event_keys, json, joint));) {
         int meaning = joint->meaning;
@@ -121,7 +122,7 @@ HS_INLINE void read_event(hs_json *json, layouts *known, hs_raw_event *event) {
         else if (meaning == CATEGORY && is_text)
             event->category = category_of(hs_json_string(json, false));
         else if (meaning == NAME && is_text)
-            event->name = hs_json_string(json, true);
+            event->name = hs_json_string(json, !names++);
         else if (meaning == HS_FIELD_PID || meaning == HS_FIELD_TID)
             set_field(event, meaning, read_id(json));
         else if (meaning == HS_FIELD_TS || meaning == HS_FIELD_DUR)
@@ -151,6 +152,16 @@ HS_INLINE void keep(hs_batch *batch, hs_raw_event *event, uint32_t repairs) {
     }
 }
 
+/* Of all the arguments, this one must not be lost: it ties a kernel to its operator. */
+static void salvage_correlation(hs_slice text, hs_raw_event *event) {
+    static const char key[] = "\"correlation\":";
+    const char *found = memmem(text.at, text.len, key, strlen(key));
+    hs_json json = {.at = found ? hs_json_after_blanks(found + strlen(key)) : NULL,
+                    .end = text.at + text.len};
+    if (found && (unsigned)(*json.at - '0') <= 9)
+        set_field(event, HS_FIELD_CORRELATION, hs_json_number(&json, 0));
+}
+
 /* Tries the text from `start` to `limit` again, trusting none of its strings. Returns where to go on. */
 static const char *mend(const char *start, const char *limit, layouts *known, hs_batch *batch) {
     hs_raw_event *event = &batch->events.at[batch->events.len];
@@ -162,8 +173,9 @@ static const char *mend(const char *start, const char *limit, layouts *known, hs
             return json.at;
         }
         uint16_t essential = 1 << HS_FIELD_TS | 1 << HS_FIELD_DUR | 1 << HS_FIELD_TID;
-        if (json.state == HS_JSON_BROKEN && event->name.len && (event->present & essential) == essential) {
+        if (event->name.len && (event->present & essential) == essential) {
             event->shapes = event->values = event->stack = event->group = (hs_slice){"", 0};
+            salvage_correlation(hs_slice_between(start, limit), event);
             keep(batch, event, 1u << HS_NOTICE_LOST_ARGS);
             return limit;
         }

@@ -151,7 +151,11 @@ static bool warn_of_container(const reader *r, const hs_header *header, hs_profi
     else if (stream->gzip == HS_GZIP_CUT && r->closed)
         ok = hs_profile_warn(
             profile, "the gzip data is cut off after the last event, so its checksum could not be verified");
-    if (profile->cut_off)
+    if (stream->hole_bytes)
+        ok = ok &&
+             hs_profile_warn(profile, "about %s of the file is zeros; the events that were there are lost",
+                             hs_size((int64_t)stream->hole_bytes).text);
+    if (profile->cut_off && !r->closed)
         ok =
             ok && hs_profile_warn(profile, "the trace is cut off after %s events, so the results are partial",
                                   hs_number(r->seen).text);
@@ -163,7 +167,7 @@ static bool warn_of_container(const reader *r, const hs_header *header, hs_profi
 }
 
 static hs_status read_all(reader *r, hs_profile *profile, hs_error *err) {
-    hs_header header = {.rank = profile->rank};
+    hs_header header = {0};
     hs_extent from = hs_extent_of(profile);
     HS_TRY(read_header(r, &header, err));
     unsigned threads = r->stream.ended ? 1 : (unsigned)hs_min(r->options.threads, HS_MAX_THREADS);
@@ -176,15 +180,15 @@ static hs_status read_all(reader *r, hs_profile *profile, hs_error *err) {
     bool no_rows = to.events == from.events && to.work == from.work && to.allocations == from.allocations;
     if (!r->seen)
         return hs_fail(err, HS_ERR_FORMAT,
-                       r->closed ? "not a torch.profiler trace: it holds no trace events"
-                                 : "the trace is cut off before its first event");
+                       r->closed || profile->notices[HS_NOTICE_BROKEN_EVENT]
+                           ? "not a torch.profiler trace: it holds no trace events that can be read"
+                           : "the trace is cut off before its first event");
     if (no_rows &&
         (profile->notices[HS_NOTICE_UNKNOWN_CATEGORY] || profile->notices[HS_NOTICE_UNPAIRED_PHASE]))
         return hs_fail(err, HS_ERR_FORMAT, "not a torch.profiler trace: its events come from another tool");
 
-    profile->rank = header.rank;
     profile->notices[HS_NOTICE_BROKEN_HEADER] += header.damaged;
-    profile->cut_off |= !r->closed && (r->carry.len || !header.bare_array);
+    profile->cut_off |= r->stream.hole_bytes || (!r->closed && (r->carry.len || !header.bare_array));
     hs_times_settle(profile, from, header.base_ns + r->options.shift_ns);
     return warn_of_container(r, &header, profile) ? HS_OK : hs_fail_memory(err);
 }

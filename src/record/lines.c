@@ -72,7 +72,7 @@ static void stamp(hs_lines_tracer *t) {
     int64_t now_ns = hs_now_ns(), dur_ns = now_ns - t->stamp_ns;
     uint32_t scope = present_scope(t);
     t->stamp_ns = now_ns;
-    t->long_stretches += dur_ns >= LONG_STRETCH_NS;
+    t->effort += dur_ns >= LONG_STRETCH_NS ? HS_FULL_EFFORT : dur_ns >= OWN_SEGMENT_NS;
     if (scope != HS_NONE)
         t->nodes.at[scope].self_ns += dur_ns;
     if (!hs_vec_reserve(&t->timeline, t->timeline.len + 1)) {
@@ -97,7 +97,7 @@ static void note_span(hs_lines_tracer *t) {
 void hs_lines_start(hs_lines_tracer *t) {
     t->running = true;
     t->started_ns = t->stamp_ns = hs_now_ns();
-    t->long_stretches = 0;
+    t->effort = 0;
 }
 
 void hs_lines_caught_up(hs_lines_tracer *t) {

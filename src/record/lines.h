@@ -8,6 +8,9 @@
 #include "base/map.h"
 #include "record/log.h"
 
+/* What a stretch that surely held an operator adds to `effort`. One that barely could have adds 1. */
+enum { HS_FULL_EFFORT = 4 };
+
 /* A function of the user's. The texts are the log's. */
 typedef struct {
     uint32_t file, name, first_line;
@@ -40,8 +43,8 @@ typedef struct {
     HS_VEC(struct hs_open_scope) stack;
     HS_VEC(struct hs_stretch) timeline;
     int64_t started_ns, stamp_ns;
-    int owed_segments;      /* The next stretches get segments however short they are. */
-    int64_t long_stretches; /* A gauge of how many operators have run. */
+    int owed_segments; /* The next stretches get segments however short they are. */
+    int64_t effort;    /* A gauge of how many operators have run. */
 } hs_lines_tracer;
 
 /* HS_NONE on failure. */

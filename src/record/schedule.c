@@ -4,7 +4,7 @@ enum { WARM_UP_STEPS = 2, WINDOW_STEPS = 3, MOST_EXTRAS = 4 };
 
 /* Closing a window costs about 30 us an event, and there are several events to a long stretch. Past the soft
  * limits it closes with the step; past the hard ones, at once. */
-enum { SOFT_STRETCHES = 2500, HARD_STRETCHES = 10000, HARD_SEGMENTS = 1000000 };
+enum { SOFT_EFFORT = 2500 * HS_FULL_EFFORT, HARD_EFFORT = 10000 * HS_FULL_EFFORT, HARD_SEGMENTS = 1000000 };
 #define SOFT_NS (300 * HS_MS)
 #define HARD_NS (20 * HS_SECOND)
 /* How much more a window gets when the user chose it, or when the stretches turned out to hold no operators.
@@ -36,8 +36,7 @@ static bool wants_extra(const hs_schedule *s, const hs_site *site) {
 }
 
 static bool is_tired(const hs_schedule *s, const hs_lines_tracer *lines) {
-    return !s->plan.chosen &&
-           (lines->long_stretches > SOFT_STRETCHES || lines->stamp_ns - lines->started_ns > SOFT_NS);
+    return !s->plan.chosen && (lines->effort > SOFT_EFFORT || lines->stamp_ns - lines->started_ns > SOFT_NS);
 }
 
 static bool begins_pass(const hs_schedule *s, const hs_activity *forward) {
@@ -138,7 +137,7 @@ hs_move hs_schedule_after(hs_schedule *s, hs_lines_tracer *lines, const hs_activ
 
 bool hs_schedule_spent(const hs_schedule *s, const hs_lines_tracer *lines) {
     int64_t lenience = s->plan.chosen || (s->retried && s->open == HS_WINDOW_MAIN) ? LENIENCE : 1;
-    return lines->long_stretches > HARD_STRETCHES * lenience || lines->timeline.len > HARD_SEGMENTS ||
+    return lines->effort > HARD_EFFORT * lenience || lines->timeline.len > HARD_SEGMENTS ||
            lines->stamp_ns - lines->started_ns > HARD_NS * (s->plan.chosen ? LENIENCE : 1);
 }
 

@@ -4,7 +4,7 @@
 #include <math.h>
 
 /* Column ids below these are hs_measure's. */
-enum { NAME = HS_MEASURES, KIND, SHAPES, FILE_NAME, LINE, FUNCTION, SOURCE, FLOP_RATE };
+enum { NAME = HS_MEASURES, KIND, SHAPES, FILE_NAME, LINE, FUNCTION, SOURCE, FLOP_RATE, NESTED };
 
 enum {
     OPS = 1 << HS_BY_OP | 1 << HS_BY_SHAPE,
@@ -64,6 +64,7 @@ static hs_cell cell_of(const hs_table *table, const hs_table_row *row, int id) {
     case SOURCE: return text_cell(row->source);
     case LINE: return (hs_cell){.number = row->key.line ? row->key.line : HS_UNKNOWN};
     case HS_FLOPS: return (hs_cell){.number = row->value[id] ? row->value[id] : HS_UNKNOWN};
+    case NESTED: return (hs_cell){.number = row->nested};
     case FLOP_RATE: return (hs_cell){.number = flop_rate(table, row)};
     default: return (hs_cell){.number = row->value[id]};
     }
@@ -94,6 +95,8 @@ hs_grid hs_table_grid(const hs_table *table, size_t limit) {
         if (columns[i].in_tables >> table->by & 1)
             grid.columns[grid.column_count++] = column;
     }
+    if (table->as_torch)
+        grid.columns[grid.column_count++] = (hs_grid_column){"nested", HS_CELL_INTEGER, NESTED, NULL};
     return grid;
 }
 

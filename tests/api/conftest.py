@@ -42,7 +42,7 @@ def record(tmp_path, monkeypatch):
         return profile
 
     monkeypatch.chdir(tmp_path)
-    torch.optim.SGD([torch.ones(1)])  # The first optimizer imports for seconds.
+    torch.optim.SGD([torch.ones(1)], lr=0)  # The first optimizer imports for seconds.
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # On a busy machine, waiting for a second thread swamps small operators.
     yield run

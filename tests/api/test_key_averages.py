@@ -131,6 +131,15 @@ def test_the_table_is_torchs(key):
     ]
 
 
+def test_top_level_events_only():
+    prof = profile_a_model(2)
+    ours, theirs = (
+        [row.key for row in averages if row.cpu_parent is None]
+        for averages in (hotstep.key_averages(prof), prof.key_averages())
+    )
+    assert sorted(ours) == sorted(theirs)
+
+
 def test_the_profile_is_not_used_up(tmp_path):
     prof = profile_a_model(2)
     first = hotstep.key_averages(prof)

@@ -52,6 +52,8 @@ def read(tmp_path):
     "name",
     [
         'ZZ"q"',
+        '{"a": "b", "pid": 3}',
+        'x "a", "pid": 3',
         '{"device": "cpu", "dtype": "float32"}(12): run',
         'a", "b',
         'one " quote',
@@ -89,13 +91,16 @@ def test_bytes_that_are_not_text(read, text):
         b'["a "b" c", "d"]',
         b'"C:\\dir\\"',
         b"[1, [2",
+        b'[a, b"]',
+        b'"{"a": "b", "traceEvents": [{"d": "e"}]}"',
         b"no quotes here",
     ],
 )
 def test_values_that_are_not_json(read, text, place, value):
     answer = read(text.replace(place, value))
     assert answer["ranks"][0]["rank"] == 3
-    assert answer["warnings"] or value.startswith(b'["')  # Quotes that pair up are skipped unnoticed.
+    # In the header, and in an array, quotes that pair up are skipped unnoticed.
+    assert answer["warnings"] or value.startswith((b'["', b'"{'))
 
 
 def test_a_broken_event_costs_only_itself(read, text):
@@ -145,6 +150,24 @@ def test_a_cut_anywhere_keeps_the_whole_events(tmp_path):
         answer = json.loads(hotstep("top", tmp_path / "cut.json", "--format", "json").stdout)
         assert len(answer["rows"]) == sum(end <= length for end in ends)
         assert "cut off" in answer["warnings"][0]
+
+
+def test_a_cut_or_a_hole_among_the_kernels_is_no_idle_gpu(tmp_path):
+    pairs = [
+        [call("cudaLaunchKernel", 10 * i, 1, i), kernel("k", 10 * i + 2, 9, i)]
+        for i in (1, 200, *range(2, 200))
+    ]
+    text = json.dumps({"traceEvents": sum(pairs, [])}).encode()  # noqa: RUF017
+    for damaged, words in [(text[:9000], "cut off"), (text[:4096] + bytes(8192) + text[12288:], "zeros")]:
+        (tmp_path / "t.json").write_bytes(damaged)
+        answer = report(tmp_path / "t.json")
+        assert answer["ranks"][0]["devices"][0]["idle_us"] is None
+        assert words in answer["warnings"][0] and "GPU data is missing" in answer["warnings"][1]
+
+
+def test_damaged_arguments_do_not_cost_a_kernel_its_operator(tmp_path, text):
+    (tmp_path / "t.json").write_bytes(text.replace(b'"correlation"', b'"s": [a, b"], "correlation"'))
+    assert by_name(top(tmp_path / "t.json"))["aten::relu"]["self_device_us"] == 12
 
 
 def test_a_cut_before_the_kernels_is_no_idle_gpu(tmp_path, text):

@@ -166,6 +166,51 @@ def test_who_waits_for_whom(write_trace, tmp_path):
 def test_ranks_that_disagree_on_their_collectives_are_not_compared(write_trace):
     paths = write_rank(write_trace, 0, [10, 10], "a.json"), write_rank(write_trace, 1, [50], "b.json")
     assert [rank["collectives"] for rank in report(*paths)["ranks"]] == [None, None]
+    assert "disagree" in report(*paths)["warnings"][-1]
+    assert "same rank" in report(paths[0], paths[0])["warnings"][-1]
+    some = write_trace([span("a", 1, 1)], "c.json", distributedInfo={"rank": 2, "world_size": 4})
+    assert "no trace here" in report(paths[0], some)["warnings"][-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "talks"),
+    [
+        ("ncclDevKernel_Generic", 1),
+        ("multimem_all_reduce_kernel", 1),
+        ("dpsk::ep::internode::dispatch", 1),
+        ("small_reduce_kernel", 0),
+        ("triton_poi_fused_all_reduce_add_0", 0),
+    ],
+)
+def test_which_kernels_communicate(write_trace, name, talks):
+    assert device_of(write_trace([kernel(name, 1, 1)]))["communication_us"] == talks
+
+
+def test_a_closure_inside_the_optimizer_has_its_own_phases(write_trace):
+    events = []
+    for at in (100, 200):
+        events += [
+            note("Optimizer.step#Adam.step", at, 100),
+            span("aten::linear", at, 30),
+            span("AddmmBackward0", at + 30, 50),
+            span("aten::mm", at + 85, 5),
+        ]
+    steps = report(write_trace(events))["ranks"][0]["steps"]
+    assert (steps["count"], *(steps["phases"][phase] for phase in ("forward", "backward", "optimizer"))) == (
+        2,
+        0.3,
+        0.5,
+        0.2,
+    )
+
+
+@pytest.mark.parametrize(
+    ("count", "names"), [(6, ["linear", "relu", "linear"]), (1, ["linear", "scaled_dot_product_attention"])]
+)
+def test_steps_of_an_inference_loop_are_guessed_and_said_to_be(write_trace, count, names):
+    answer = report(write_trace([span(f"aten::{name}", 10 * i, 5) for i, name in enumerate(names * 6, 1)]))
+    assert answer["ranks"][0]["steps"]["count"] == count
+    assert len(answer["warnings"]) == (count > 1)
 
 
 def test_many_ranks_are_numbered_by_their_names(write_trace, tmp_path):

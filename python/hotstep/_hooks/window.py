@@ -67,6 +67,9 @@ class Window:
                 "`hotstep report` reads that profiler's traces"
             )
             return None
+        if not torch.autograd.kineto_available():
+            self._warn("this build of torch lacks Kineto, which a window needs")
+            return None
         if self._open_ranges or (_uses_cuda() and torch.cuda.is_current_stream_capturing()):
             return False
         # torch.profiler.profile would spend seconds on imports here.

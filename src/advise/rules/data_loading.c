@@ -177,7 +177,7 @@ static void prescribe(const hs_case *c, const wait *w, hs_finding *f) {
     bool cores_free = cores == HS_UNKNOWN || (cores > 1 && w->workers < cores);
     f->at = loader_place(c, w);
     if (is_cheap(w)) {
-        f->severity = slow.file || f->saving >= 0.5 ? HS_WARNING : HS_NOTE;
+        f->severity = HS_NOTE;
         hs_text_add(&f->fix, "the samples are cheap, but each is fetched by itself: index whole batches at "
                              "once, as in x[indices]");
     } else if (w->longest && w->workers == HS_NONE) {

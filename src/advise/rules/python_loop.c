@@ -30,6 +30,7 @@ static loop measure(const hs_case *c, const hs_lines *lines, uint32_t window, bo
     const hs_profile *p = c->profile;
     loop l = {.lines = lines, .head = HS_NONE};
     int64_t own_passes = 0;
+    bool calls_model = false;
     for (hs_scope_id id = 0; id < p->scopes.len; id++) {
         const hs_scope *scope = &p->scopes.at[id];
         bool continues = scope->parent != HS_NONE && inside[scope->parent];
@@ -40,6 +41,7 @@ static loop measure(const hs_case *c, const hs_lines *lines, uint32_t window, bo
         }
         if (!inside[id])
             continue;
+        calls_model |= scope->kind == HS_SCOPE_ACTIVITY && scope->line == HS_SPAN_FORWARD;
         l.drives_steps |= scope->kind == HS_SCOPE_ACTIVITY && scope->line != HS_SPAN_FORWARD &&
                           scope->line != HS_SPAN_OVERHEAD;
         if (!continues) {
@@ -53,9 +55,11 @@ static loop measure(const hs_case *c, const hs_lines *lines, uint32_t window, bo
                  hs_profile_lines(p, HS_LINES_FREE_LOOP, scope->file, scope->line))
             l.passes = scope->repeats;
     }
-    /* An inner loop's passes count only for a loop that does go round itself, or was cut short. */
+    /* An inner loop's passes count only for a loop that does go round itself, or was cut short and cannot be
+     * the training loop. */
     int64_t rounds = hs_max(l.entries, c->a->steps.windows[window].steps);
-    l.nested = l.passes > own_passes && (own_passes > 2 * rounds || (p->windows.at[window].cut && l.entries));
+    l.nested = l.passes > own_passes &&
+               (own_passes > 2 * rounds || (p->windows.at[window].cut && l.entries && !calls_model));
     l.passes = l.nested ? l.passes : own_passes;
     return l;
 }
