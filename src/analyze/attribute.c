@@ -55,12 +55,22 @@ static hs_scope_id timeline_scope(const hs_analysis *a, hs_row row) {
     return scope_at(a->profile, events->start_ns[row] + hs_min(events->dur_ns[row] / 2, 2 * HS_US));
 }
 
+/* An operator that makes several nodes, as one that writes into a view does, bears only the first one's
+ * number. */
+static hs_scope_id origin_of(const joiner *j, uint32_t number) {
+    enum { MOST_NODES = 8 };
+    hs_scope_id origin = HS_NONE;
+    for (uint32_t back = 0; origin == HS_NONE && back < MOST_NODES; back++)
+        origin = hs_map_get(&j->origins, number - back);
+    return origin;
+}
+
 /* A node with no number, such as AccumulateGrad, runs right after the node that feeds it. */
 static void credit_backward(joiner *j, hs_row row, hs_scope_id waiting_in) {
     hs_analysis *a = j->a;
     const hs_events *events = &a->profile->events;
     if (events->link[row] != HS_NONE)
-        j->last_origin = hs_map_get(&j->origins, events->link[row]);
+        j->last_origin = origin_of(j, events->link[row]);
     /* Autograd's own time between two nodes is spent on getting to the second. */
     int64_t start_ns = events->start_ns[row];
     if (j->last_node != HS_NONE && a->profile->recorded)

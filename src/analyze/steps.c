@@ -22,9 +22,15 @@ typedef struct {
     hs_series_id latest;
     progress batch;
     uint32_t loader_batch;
+    uint32_t unused_batches;       /* A trainer may fetch all of a step's batches first. */
     int64_t until_ns, overhead_ns; /* The end of the latest span, and hotstep's own time since. */
     size_t upcoming;               /* The next span that is no bookkeeping. */
 } assembler;
+
+/* The pieces of an optimizer's step around its closure's passes. */
+static bool is_around_closure(const hs_span *span) {
+    return span->kind == HS_SPAN_OPTIMIZER && span->flags & HS_SPAN_PARTIAL;
+}
 
 static hs_span_kind upcoming_kind(assembler *s, size_t from) {
     const hs_span *spans = s->profile->spans.at;
@@ -32,7 +38,8 @@ static hs_span_kind upcoming_kind(assembler *s, size_t from) {
     if (s->upcoming < from)
         s->upcoming = from;
     while (s->upcoming < len &&
-           (spans[s->upcoming].kind == HS_SPAN_ZERO_GRAD || spans[s->upcoming].kind == HS_SPAN_OVERHEAD))
+           (spans[s->upcoming].kind == HS_SPAN_ZERO_GRAD || spans[s->upcoming].kind == HS_SPAN_OVERHEAD ||
+            is_around_closure(&spans[s->upcoming])))
         s->upcoming++;
     return s->upcoming < len ? spans[s->upcoming].kind : HS_SPAN_MARK;
 }
@@ -80,8 +87,10 @@ static bool add_gap(assembler *s, hs_step *step, size_t index) {
 static void count_samples(assembler *s, hs_step *step, const hs_span *forward) {
     hs_scope_id *first_call = &s->first_call[step->series];
     if (step->fed) {
-        if (s->batch == FETCHED)
+        if (s->batch != FORWARDED && s->unused_batches) {
             step->samples += forward->batch <= 1 && s->loader_batch ? s->loader_batch : forward->batch;
+            s->unused_batches--;
+        }
         return;
     }
     if (s->trains && step->series == HS_SERIES_MAIN && !forward->used)
@@ -97,7 +106,7 @@ static void count_samples(assembler *s, hs_step *step, const hs_span *forward) {
 }
 
 static void add_span(assembler *s, hs_step *step, const hs_span *span) {
-    static const hs_phase phases[HS_SPAN_KINDS] = {
+    static const hs_phase phases[UINT8_MAX + 1] = {
         [HS_SPAN_FETCH] = HS_PHASE_FETCH,         [HS_SPAN_FORWARD] = HS_PHASE_FORWARD,
         [HS_SPAN_BACKWARD] = HS_PHASE_BACKWARD,   [HS_SPAN_OPTIMIZER] = HS_PHASE_OPTIMIZER,
         [HS_SPAN_ZERO_GRAD] = HS_PHASE_OPTIMIZER, [HS_SPAN_MARK] = HS_PHASE_OTHER,
@@ -107,11 +116,13 @@ static void add_span(assembler *s, hs_step *step, const hs_span *span) {
     if (hs_span_completes(span, HS_SPAN_FETCH)) {
         step->fed = true;
         s->loader_batch = span->batch;
+        s->unused_batches++;
         s->batch = is_prefetch(s) ? FORWARDED : FETCHED;
     } else if (hs_span_completes(span, HS_SPAN_FORWARD)) {
         count_samples(s, step, span);
         s->batch = FORWARDED;
-    } else if (span->kind == HS_SPAN_BACKWARD || span->kind == HS_SPAN_OPTIMIZER) {
+    } else if (span->kind == HS_SPAN_BACKWARD ||
+               (span->kind == HS_SPAN_OPTIMIZER && !is_around_closure(span))) {
         s->batch = LEARNED;
         s->trains |= span->kind == HS_SPAN_BACKWARD;
     }
@@ -123,6 +134,7 @@ static void end_step(assembler *s, hs_step *step) {
     step->whole = true;
     step->samples = s->uncounted[step->series] ? 0 : step->samples;
     s->uncounted[step->series] = false;
+    s->unused_batches = 0;
     step->window = window_during(s->profile, step->start_ns, step->end_ns);
     s->open[step->series] = HS_NONE;
     s->worked &= step->series != HS_SERIES_MAIN;
@@ -136,6 +148,8 @@ static bool take_span(assembler *s, size_t index, uint8_t role) {
         s->overhead_ns += span->dur_ns;
         return true;
     }
+    if (is_around_closure(span) && s->batch == FORWARDED)
+        return true; /* The closure's own code, which counts as it would outside one. */
     if (s->until_ns == HS_UNKNOWN)
         s->until_ns = span->start_ns;
     if (span->kind == HS_SPAN_MARK &&

@@ -11,7 +11,6 @@ typedef enum {
     HS_ERR_FORMAT, /* The input is not what it should be. */
     HS_ERR_LIMIT,  /* The input is past a documented limit. */
     HS_ERR_USAGE,  /* The caller asked for something that does not exist. */
-    HS_ERR_CANCELLED,
 } hs_status;
 
 /* The caller's; nothing to free. */

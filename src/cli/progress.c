@@ -23,7 +23,7 @@ static void draw(const hs_progress_bar *bar) {
     hs_text_free(&line);
 }
 
-static bool advance(void *context, uint64_t bytes) {
+static void advance(void *context, uint64_t bytes) {
     hs_progress_bar *bar = context;
     pthread_mutex_lock(&bar->lock);
     bar->done_bytes += bytes;
@@ -33,7 +33,6 @@ static bool advance(void *context, uint64_t bytes) {
         bar->next_draw_ns = hs_now_ns() + REDRAW_NS;
     }
     pthread_mutex_unlock(&bar->lock);
-    return true;
 }
 
 hs_progress hs_progress_start(hs_progress_bar *bar, uint64_t total_bytes) {

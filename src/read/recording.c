@@ -122,6 +122,15 @@ static outcome add_segment(reader *r, int64_t end_ns, hs_scope_id scope) {
     return kept_if(hs_vec_push(&profile->segments, segment));
 }
 
+/* A range that was open as the window closed, such as the optimizer's, seems to last until torch had wound
+ * up. */
+static void clip_to_window(hs_profile *profile, hs_row first) {
+    int64_t end_ns = hs_vec_last(&profile->windows)->end_ns;
+    for (hs_row row = first; row < profile->events.rows.len; row++)
+        profile->events.dur_ns[row] =
+            hs_max(0, hs_min(profile->events.dur_ns[row], end_ns - profile->events.start_ns[row]));
+}
+
 /* A window whose trace is lost still has its lines, and costs the run nothing else. */
 static outcome read_window_trace(reader *r, const hs_record *record) {
     hs_text path = {0};
@@ -131,6 +140,7 @@ static outcome read_window_trace(reader *r, const hs_record *record) {
         return NO_MEMORY;
     hs_read_options options = *r->options;
     options.shift_ns = r->header.epoch_ns - record->window.epoch_ns;
+    hs_row first = r->profile->events.rows.len;
     hs_error err;
     int fd = open(path.at, O_RDONLY | O_CLOEXEC);
     hs_status status =
@@ -138,6 +148,7 @@ static outcome read_window_trace(reader *r, const hs_record *record) {
     bool ok = status == HS_OK ||
               (status != HS_ERR_MEMORY && hs_profile_warn(r->profile, "the operators in %s are missing: %s",
                                                           basename(path.at), err.message));
+    clip_to_window(r->profile, first);
     if (fd >= 0)
         close(fd);
     hs_text_free(&path);

@@ -69,7 +69,7 @@ static const char *spell_input(hs_text *out, const char *at, const char *end) {
     bool is_list = false;
     for (int64_t depth = 1; at < end && depth;) {
         const char *word = at;
-        while (at < end && (isdigit((unsigned char)*at) || *at == '-'))
+        while (at < end && (isdigit((unsigned char)*at) || *at == '-' || *at == '.'))
             at++;
         int64_t size = hs_json_decimal(hs_slice_between(word, at), 0);
         if (size != HS_UNKNOWN && !is_list)

@@ -66,8 +66,8 @@ static hs_status read_more(reader *r, buffer *text, size_t bytes, hs_error *err)
     HS_TRY(hs_stream_read(&r->stream, text->at + text->len, bytes, &len, err));
     text->len += len;
     hs_progress progress = r->options.progress;
-    if (progress.advance && !progress.advance(progress.context, r->stream.taken - r->reported_bytes))
-        return hs_fail(err, HS_ERR_CANCELLED, "interrupted");
+    if (progress.advance)
+        progress.advance(progress.context, r->stream.taken - r->reported_bytes);
     r->reported_bytes = r->stream.taken;
     return HS_OK;
 }

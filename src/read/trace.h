@@ -9,9 +9,9 @@
 /* The most for one event, and so for any string in it; also for the text before and after the events. */
 enum { HS_MAX_EVENT_MIB = 16 };
 
-/* Told, from any thread, how many more bytes of a file were read. Returning false cancels the read. */
+/* Told, from any thread, how many more bytes of a file were read. */
 typedef struct {
-    bool (*advance)(void *context, uint64_t bytes);
+    void (*advance)(void *context, uint64_t bytes);
     void *context;
 } hs_progress;
 

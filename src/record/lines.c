@@ -86,6 +86,7 @@ static void stamp(hs_lines_tracer *t) {
         return;
     if (!last || last->scope != scope)
         t->timeline.len++;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): room was reserved above. */
     *hs_vec_last(&t->timeline) = (struct hs_stretch){now_ns, scope};
 }
 

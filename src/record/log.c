@@ -4,7 +4,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -42,8 +41,7 @@ uint64_t hs_log_append(hs_log *log, const hs_record *record) {
         return 0;
     hs_record *slot = &log->chunk[log->len - log->chunk_first];
     memcpy(&slot->kind, &record->kind, sizeof *record - 1);
-    atomic_thread_fence(memory_order_release);
-    slot->type = record->type;
+    __atomic_store_n(&slot->type, record->type, __ATOMIC_RELEASE);
     return log->len++;
 }
 

@@ -16,27 +16,36 @@ static void put_share(const hs_terminal *t, const char *label, int label_width, 
     hs_text_printf(t->out, " %8s %4s\n", hs_duration(ns).text, hs_percent(hs_share(ns, whole_ns)).text);
 }
 
+/* Takes the text. */
+static void put_paragraph(const hs_terminal *t, hs_text *text, hs_style style) {
+    t->out->failed |= text->failed;
+    hs_put_style(t, style);
+    hs_put_wrapped(t, hs_text_string(text), 0, 0);
+    hs_put_style(t, HS_PLAIN);
+    hs_text_add(t->out, "\n");
+    hs_text_free(text);
+}
+
 static void put_steps(const hs_terminal *t, const hs_rank_summary *rank, int64_t peak_bytes) {
     static const char *const labels[HS_PHASES] = {"data fetch", "data prep", "forward", "loss",
                                                   "backward",   "optimizer", "other"};
     const hs_series *steps = &rank->series[HS_SERIES_MAIN], *evaluation = &rank->series[HS_SERIES_EVALUATION];
-    hs_put_style(t, HS_BOLD);
-    hs_text_printf(t->out, "%s step%s", hs_number(steps->count).text, hs_plural(steps->count));
-    hs_text_printf(t->out, steps->count > 1 ? ", %s each" : " of %s", hs_duration(steps->median_ns).text);
-    hs_put_style(t, HS_PLAIN);
+    hs_text line = {0};
+    hs_text_printf(&line, "%s step%s", hs_number(steps->count).text, hs_plural(steps->count));
+    hs_text_printf(&line, steps->count > 1 ? ", %s each" : " of %s", hs_duration(steps->median_ns).text);
     if (llabs(steps->mean_ns - steps->median_ns) * 10 > steps->median_ns)
-        hs_text_printf(t->out, " (mean %s, p95 %s)", hs_duration(steps->mean_ns).text,
+        hs_text_printf(&line, " (mean %s, p95 %s)", hs_duration(steps->mean_ns).text,
                        hs_duration(steps->p95_ns).text);
     else if (steps->timed > 1)
-        hs_text_printf(t->out, " (p95 %s)", hs_duration(steps->p95_ns).text);
+        hs_text_printf(&line, " (p95 %s)", hs_duration(steps->p95_ns).text);
     double rate = steps->mean_ns ? fmin(steps->samples * HS_SECOND / (double)steps->mean_ns, 1e15) : 0;
     if (rate >= 10)
-        hs_text_printf(t->out, ", %s samples/s", hs_number(llround(rate)).text);
+        hs_text_printf(&line, ", %s samples/s", hs_number(llround(rate)).text);
     else if (rate > 0)
-        hs_text_printf(t->out, ", %.2g samples/s", rate);
+        hs_text_printf(&line, ", %.2g samples/s", rate);
     if (peak_bytes != HS_UNKNOWN)
-        hs_text_printf(t->out, ", peak memory %s", hs_size(peak_bytes).text);
-    hs_text_add(t->out, "\n\n");
+        hs_text_printf(&line, ", peak memory %s", hs_size(peak_bytes).text);
+    put_paragraph(t, &line, HS_BOLD);
     for (int phase = 0; phase < HS_PHASES; phase++)
         put_share(t, labels[phase], 10, steps->phase_ns[phase], steps->mean_ns);
     hs_text_add(t->out, "\n");
@@ -156,10 +165,7 @@ static void put_latest(const hs_terminal *t, const hs_report *report) {
                    hs_number(latest->rank).text, hs_number(latest->wait.late).text,
                    hs_number(latest->wait.collectives).text,
                    hs_percent(hs_share(latest->wait.caused_ns, all_ns)).text);
-    t->out->failed |= sentence.failed;
-    hs_put_wrapped(t, hs_text_string(&sentence), 0, 0);
-    hs_text_add(t->out, "\n");
-    hs_text_free(&sentence);
+    put_paragraph(t, &sentence, HS_PLAIN);
 }
 
 void hs_put_ranks(const hs_terminal *t, const hs_report *report) {

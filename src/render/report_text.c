@@ -100,6 +100,6 @@ void hs_report_text(hs_report *report, const hs_terminal *t) {
         hs_put_style(t, HS_PLAIN);
         hs_put_wrapped(t, report->warnings.at[i], 6, 6);
     }
-    if (!report->warnings.len && t->out->len > 1 && !t->colour && t->out->at[t->out->len - 2] == '\n')
+    if (!report->warnings.len && t->out->len > 1 && t->out->at[t->out->len - 2] == '\n')
         t->out->at[--t->out->len] = '\0';
 }

@@ -51,6 +51,22 @@ def test_forward_and_backward_operators(record):
     }
 
 
+def test_backward_of_a_write_into_a_view(record):
+    profile = record("""
+        for x, y in loader:
+            out = torch.zeros(2)
+            out[0] = model(x).sum()  # <- write
+            update(out.sum())""")
+    assert places(profile, "torch::autograd::CopySlices") == {(profile.line["write"], None)}
+
+
+def test_the_range_in_which_a_window_closes_is_not_charged_for_that(record):
+    profile = record("for x, y in loader:\n    update(model(x).sum())")
+    (line,) = (row for row in profile.table("line") if row.source == "optimizer.step()")
+    (update,) = (row for row in profile.table() if row.name.startswith("Optimizer.step"))
+    assert update.calls == line.calls and update.cpu_us <= line.cpu_us
+
+
 def test_thousands_of_tiny_operators_each_find_their_line(record):
     profile = record("""
         for _ in range(600):

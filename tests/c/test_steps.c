@@ -2,7 +2,7 @@
  *
  *   d  a fetch    e  the empty fetch that ends an epoch    z  zero_grad    b  backward    o, p  two
  * optimizers f, g  forward passes of two trained models    v  the first in eval mode    t  a third that is
- * never trained m  a mark    x  hotstep's own work    .  a gap */
+ * never trained c  an optimizer around its closure    m  a mark    x  hotstep's own work    .  a gap */
 #include "analyze/analysis.h"
 #include "check.h"
 
@@ -30,6 +30,7 @@ static hs_span span_of(char letter) {
     case 't':
         return (hs_span){
             .kind = HS_SPAN_FORWARD, .scope = 3, .subject = 3, .batch = 8, .flags = HS_SPAN_EVAL_MODE};
+    case 'c': return (hs_span){.kind = HS_SPAN_OPTIMIZER, .subject = 'o', .flags = HS_SPAN_PARTIAL};
     case 'b': return (hs_span){.kind = HS_SPAN_BACKWARD};
     case 'z': return (hs_span){.kind = HS_SPAN_ZERO_GRAD};
     case 'm': return (hs_span){.kind = HS_SPAN_MARK};
@@ -77,10 +78,12 @@ int main(void) {
     check("d.z.f.z.bo", 3, "", "3+0, 8: 1 2 1 2 1 3 0");
     check("d.xxx.fbo", 3, "", "3+0, 8: 1 2 1 0 1 1 0");
     check("df..gbo", 3, "", "3+0, 8: 1 0 4 0 1 1 0");
-    check("dfbdfbdfbo", 4, "dfb", "4+0, 24: 3 0 3 0 3 1 0");     /* Accumulation, and an unfinished step. */
-    check("dfbogbp", 5, "", "5+0, 8: 1 0 2 0 2 2 0");            /* Two optimizers. */
-    check("dtfbo", 4, "", "4+0, 8: 1 0 2 0 1 1 0");              /* A teacher. */
-    check("dttfbo", 4, "", "4+0, 8: 1 0 3 0 1 1 0");             /* A teacher that sees two views. */
+    check("dfbdfbdfbo", 4, "dfb", "4+0, 24: 3 0 3 0 3 1 0"); /* Accumulation, and an unfinished step. */
+    check("dfbogbp", 5, "", "5+0, 8: 1 0 2 0 2 2 0");        /* Two optimizers. */
+    check("ddfbfbo", 3, "", "3+0, 16: 2 0 2 0 2 1 0");       /* All of a step's batches are fetched first. */
+    check("d.cfcgcczcbco", 3, "", "3+0, 8: 1 1 3 3 1 4 0");  /* A closure. */
+    check("dtfbo", 4, "", "4+0, 8: 1 0 2 0 1 1 0");          /* A teacher. */
+    check("dttfbo", 4, "", "4+0, 8: 1 0 3 0 1 1 0");         /* A teacher that sees two views. */
     check("dfbodfboedv.dv.dve", 2, "", "4+6, 8: 1 0 1 0 1 1 0"); /* Validation. */
     check("fbov", 6, "", "6+6, 8: 0 0 1 0 1 1 0");               /* Validation after every step. */
     check("f.d.bo", 3, "", "3+0, 8: 1 0 1 2 1 1 0");             /* A prefetch. */

@@ -191,6 +191,15 @@ def test_events_without_a_time_are_left_out(read, lost):
     assert "timestamp" in read(json.dumps([*EVENTS, lost]).encode())["warnings"][0]
 
 
+def test_whole_numbers_may_have_a_point(write_trace):
+    (row,) = top(
+        write_trace([span("aten::mm", 1.0, 2.0, tid=1.0, args={"Input Dims": [[2.0, 3.0], [3.0, 4.0]]})]),
+        "--by",
+        "shape",
+    )
+    assert (row["shapes"], row["flops"]) == ([[2, 3], [3, 4]], 48)
+
+
 def test_a_trace_may_start_at_zero(write_trace):
     assert set(by_name(top(write_trace([span("first", 0, 1), span("second", 5, 1)])))) == {"first", "second"}
 

@@ -7,6 +7,7 @@ import json
 import os
 import pty
 import subprocess
+import time
 
 import pytest
 
@@ -82,6 +83,19 @@ def test_colour_is_for_terminals_only():
     assert "\x1b[" in on_terminal("report", TRACE)
     assert "\x1b[" not in on_terminal("report", TRACE, NO_COLOR="1")
     assert "\x1b[" not in hotstep("report", TRACE).stdout
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_long_read_shows_progress_on_a_terminal_only(terminal):
+    ours, theirs = pty.openpty() if terminal else os.pipe()
+    with subprocess.Popen(
+        [EXECUTABLE, "top", "-"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=theirs
+    ) as reader:
+        reader.stdin.write(b" " * (1 << 20))  # More than a pipe holds, so the read has begun.
+        time.sleep(0.4)
+        reader.stdin.write(TRACE.read_bytes())
+    os.write(theirs, b".")
+    assert (b"reading 1.0" in os.read(ours, 1000)) == terminal and reader.returncode == 0
 
 
 def test_the_first_format_of_run_folder_still_opens():
