@@ -35,7 +35,7 @@ def profile() -> Iterator[Profile]:
         try:
             yield result
         finally:
-            _engine.close_window(True)
+            _engine.close_window()
             recorder.note_process()
             if recorder.log_path is None:
                 result._why_empty = "nothing was recorded; hotstep's warning on standard error says why"

@@ -64,8 +64,20 @@ FUNCTION(open_window) {
 }
 
 FUNCTION(close_window) {
-    return none_unless(
-        args == Py_True || g->recorder.schedule.seen_steps ? hs_guest_close_window(hs_now_ns(), false) : 0);
+    (void)args;
+    return none_unless(hs_guest_close_window(hs_now_ns(), false));
+}
+
+FUNCTION(set_window_aside) {
+    (void)args;
+    hs_schedule_set_aside(&g->recorder.schedule);
+    return none_unless(hs_guest_close_window(hs_now_ns(), false));
+}
+
+FUNCTION(resume_window) {
+    (void)args;
+    const hs_schedule *schedule = &g->recorder.schedule;
+    return none_unless(g->recording && schedule->set_aside ? hs_guest_open_window(schedule->set_aside) : 0);
 }
 
 FUNCTION(mark) {
@@ -216,7 +228,9 @@ int hs_py_add_recorder(PyObject *module) {
         METHOD(start, METH_VARARGS),
         METHOD(stop, METH_O),
         METHOD(open_window, METH_NOARGS),
-        METHOD(close_window, METH_O),
+        METHOD(close_window, METH_NOARGS),
+        METHOD(set_window_aside, METH_NOARGS),
+        METHOD(resume_window, METH_NOARGS),
         METHOD(mark, METH_NOARGS),
         METHOD(begin_update, METH_VARARGS),
         METHOD(end_update, METH_O),

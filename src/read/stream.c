@@ -81,10 +81,9 @@ static hs_status read_gzip(hs_stream *stream, char *out, size_t room, size_t *le
 static void look_for_holes(hs_stream *stream, const char *bytes, size_t len) {
     enum { SECTOR = 512 };
     for (size_t at = (SECTOR - stream->given % SECTOR) % SECTOR; at < len; at += SECTOR) {
-        if (!bytes[at] && (at + 1 == len || !bytes[at + 1]))
-            stream->zeros += SECTOR;
-        else
-            stream->hole_bytes = stream->zeros;
+        if (bytes[at] && stream->zeros > SECTOR)
+            stream->hole_bytes += stream->zeros;
+        stream->zeros = bytes[at] ? 0 : stream->zeros + SECTOR;
     }
 }
 

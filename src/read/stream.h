@@ -12,8 +12,9 @@ typedef enum { HS_GZIP_WHOLE, HS_GZIP_CUT, HS_GZIP_CORRUPT } hs_gzip_state;
 
 typedef struct {
     int fd;
-    uint64_t taken, given;      /* Bytes read from `fd`, and handed to the caller. */
-    uint64_t zeros, hole_bytes; /* Of whole sectors of zeros: those so far, and those with data after them. */
+    uint64_t taken, given; /* Bytes read from `fd`, and handed to the caller. */
+    uint64_t zeros,
+        hole_bytes; /* Sectors of zeros: the present run, and all the runs with data after them. */
     bool ended;
     hs_gzip_state gzip; /* Damage ends the stream, but is no error: the bytes before it are good. */
     bool between_members;

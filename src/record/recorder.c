@@ -94,7 +94,7 @@ void hs_recorder_open_window(hs_recorder *r, hs_window_kind kind) {
 bool hs_recorder_stop_window(hs_recorder *r, int64_t end_ns, bool cut) {
     hs_lines_stop(&r->lines);
     r->window_end_ns = end_ns;
-    return cut || r->schedule.seen_work || r->schedule.open == HS_WINDOW_PRELUDE;
+    return !r->schedule.set_aside && (cut || r->schedule.seen_work || r->schedule.open == HS_WINDOW_PRELUDE);
 }
 
 void hs_recorder_close_window(hs_recorder *r, bool cut, int64_t trace_bytes) {

@@ -58,7 +58,8 @@ hs_move hs_schedule_before(hs_schedule *s, const hs_lines_tracer *lines, const h
     uint32_t scope = next->scope;
     if (s->plan.stop_after && steps(s) >= s->plan.stop_after && begins_step(s, next))
         return HS_END_JOB;
-    if (s->plan.chosen && !s->windows && s->plan.window_count && !s->plan.window_start)
+    if (s->plan.chosen && !s->windows && s->plan.window_count && !s->plan.window_start &&
+        !(next->flags & HS_SPAN_OPENING))
         return HS_OPEN_MAIN;
     const hs_site *site = kind == HS_SPAN_FORWARD && scope != HS_NONE ? &lines->nodes.at[scope].site : NULL;
     if (s->open == HS_WINDOW_EXTRA && (kind == HS_SPAN_BACKWARD || kind == HS_SPAN_OPTIMIZER ||
@@ -143,10 +144,16 @@ bool hs_schedule_spent(const hs_schedule *s, const hs_lines_tracer *lines) {
 
 void hs_schedule_opened(hs_schedule *s, hs_window_kind kind) {
     s->open = kind;
+    s->set_aside = HS_WINDOW_NONE;
     s->windows++;
     s->extras += kind == HS_WINDOW_EXTRA;
     s->seen_steps = 0;
     s->seen_work = false;
+}
+
+void hs_schedule_set_aside(hs_schedule *s) {
+    s->set_aside = s->seen_steps ? HS_WINDOW_NONE : s->open;
+    s->extras -= s->set_aside == HS_WINDOW_EXTRA;
 }
 
 bool hs_schedule_closed(hs_schedule *s, bool cut, int64_t trace_bytes) {
@@ -154,7 +161,7 @@ bool hs_schedule_closed(hs_schedule *s, bool cut, int64_t trace_bytes) {
                  trace_bytes < FEW_OPERATORS_BYTES;
     bool provisional = retry || s->open == HS_WINDOW_PRELUDE;
     s->retried |= retry;
-    s->main_done = provisional ? false : s->main_done || s->open == HS_WINDOW_MAIN;
+    s->main_done = provisional ? false : s->main_done || (s->open == HS_WINDOW_MAIN && !s->set_aside);
     s->open = HS_WINDOW_NONE;
     return provisional;
 }

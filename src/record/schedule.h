@@ -40,7 +40,7 @@ typedef struct {
     uint32_t first_inner; /* The module that begins a directly called forward(), or 0. */
     bool between_steps;
 
-    hs_window_kind open;
+    hs_window_kind open, set_aside;
     uint32_t windows, extras;
     bool main_done, retried;
 
@@ -54,5 +54,8 @@ hs_move hs_schedule_after(hs_schedule *s, hs_lines_tracer *lines, const hs_activ
 /* Whether the open window must be cut now, in the middle of a step. */
 bool hs_schedule_spent(const hs_schedule *s, const hs_lines_tracer *lines);
 void hs_schedule_opened(hs_schedule *s, hs_window_kind kind);
+/* The open window is about to be closed early. If it has seen no step, it is dropped, and `set_aside` says
+ * what to open in its place. */
+void hs_schedule_set_aside(hs_schedule *s);
 /* Returns whether a better window is still to come. */
 bool hs_schedule_closed(hs_schedule *s, bool cut, int64_t trace_bytes);

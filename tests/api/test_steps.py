@@ -227,6 +227,16 @@ def test_the_scripts_own_profiler_is_left_whole(record):
     assert profile.ranks[0].steps.count == 8 and "profiler of its own" in " ".join(profile.warnings)
 
 
+def test_workers_start_outside_the_window_and_it_goes_on(record):
+    profile = record("""
+        def collate(rows):
+            assert not torch.autograd._profiler_enabled()
+            return torch.stack(rows)
+        for x in DataLoader(X, 256, num_workers=1, collate_fn=collate):
+            update(model(x).sum())""")
+    assert {row.name: row.calls for row in profile.table()}["aten::linear"] == 2
+
+
 def test_a_step_of_very_many_operators_is_cut_short(record):
     profile = record("""
         for _ in range(4):

@@ -81,7 +81,7 @@ class Host:
             self.start()
         except OSError as error:
             self.fail(error)
-        _engine.close_window(True)
+        _engine.close_window()
         _engine.open_window()
 
     def note_process(self) -> None:
@@ -99,7 +99,7 @@ class Host:
 
     def finish(self) -> None:
         global _current
-        _engine.close_window(True)
+        _engine.close_window()
         self.note_process()
         _engine.stop(True)
         self._patches.remove()

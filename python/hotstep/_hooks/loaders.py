@@ -41,14 +41,16 @@ class Loaders:
         self._source.note_loader_call()
 
     def opening(self, loader: Any) -> Span:
-        if loader.num_workers:
-            _engine.close_window(False)  # Better a short window than workers that inherit it.
+        # A worker forked during a window would log its allocations for the rest of its life.
+        if loader.num_workers and loader._iterator is None:
+            _engine.set_window_aside()
         number, batch, _ = self._spans.get(id(loader)) or self._register(
             loader, loader.dataset, loader.batch_sampler, loader.num_workers
         )
         return number, batch, _engine.SPAN_OPENING
 
     def opened(self, loader: Any, iterator: object) -> None:
+        _engine.resume_window()
         if id(loader) in self._spans and hasattr(iterator, "__weakref__"):
             self._remember(iterator, self._spans[id(loader)])
 

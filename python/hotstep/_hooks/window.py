@@ -106,7 +106,7 @@ class Window:
     def step_aside(self) -> None:
         """The script is starting a profiler, which would empty ours, and be emptied by it."""
         self._displaced = True
-        _engine.close_window(True)
+        _engine.close_window()
 
     def mute_in_child(self) -> bool:
         """A process forked during a window inherits a profiler that it cannot stop. True if so."""
