@@ -17,6 +17,13 @@ static int label_of_line(const hs_lines *notes, size_t len, const hs_scope *scop
     return label;
 }
 
+enum { TO_MODEL = 1 << 0, TO_LOADER = 1 << 1 };
+
+static void mark_path(const hs_profile *p, hs_scope_id id, uint8_t *marks, uint8_t mark) {
+    for (; id != HS_NONE && !(marks[id] & mark); id = p->scopes.at[id].parent)
+        marks[id] |= mark;
+}
+
 uint8_t *hs_feeding_labels(const hs_profile *p) {
     uint8_t *labels = hs_new(uint8_t, p->scopes.len);
     hs_lines *notes = hs_new(hs_lines, p->lines.len);
@@ -30,18 +37,22 @@ uint8_t *hs_feeding_labels(const hs_profile *p) {
         if (p->lines.at[i].kind >= HS_LINES_MAKE_BATCH && p->lines.at[i].kind <= HS_LINES_BESIDE_BATCH)
             notes[len++] = p->lines.at[i];
 
-    /* Until the pass below overwrites it, a label says whether the scope leads to a model's call. */
-    for (size_t i = 0; i < p->spans.len; i++)
-        if (p->spans.at[i].kind == HS_SPAN_FORWARD)
-            for (hs_scope_id id = p->spans.at[i].scope; id != HS_NONE && !labels[id];
-                 id = p->scopes.at[id].parent)
-                labels[id] = true;
+    /* Until the pass below overwrites it, a label says what the scope leads to. */
+    for (size_t i = 0; i < p->spans.len; i++) {
+        const hs_span *span = &p->spans.at[i];
+        if (span->kind == HS_SPAN_FORWARD)
+            mark_path(p, span->scope, labels, TO_MODEL);
+        else if (span->kind == HS_SPAN_FETCH && span->scope != HS_NONE)
+            mark_path(p, p->scopes.at[span->scope].parent, labels, TO_LOADER);
+    }
     for (size_t i = 0; i < p->scopes.len; i++) {
         const hs_scope *scope = &p->scopes.at[i];
         int label = scope->kind == HS_SCOPE_LINE ? label_of_line(notes, len, scope) : -1;
         if (scope->kind == HS_SCOPE_ACTIVITY)
             label = scope->line == HS_SPAN_OVERHEAD ? HS_FEED_OVERHEAD : HS_FEED_NONE;
-        else if (label > HS_FEED_NONE && labels[i])
+        else if (labels[i] == TO_LOADER)
+            label = HS_FEED_WRAPS;
+        else if (label > HS_FEED_NONE && labels[i] & TO_MODEL)
             label = label == HS_FEED_MAKES ? HS_FEED_MAKES_INLINE : HS_FEED_PREPARES_INLINE;
         labels[i] = label >= 0                 ? (uint8_t)label
                     : scope->parent != HS_NONE ? labels[scope->parent]
@@ -69,10 +80,12 @@ static bool split_gap(hs_analysis *a, const uint8_t *labels, const hs_gap *gap, 
         sum->total_ns += dur_ns;
         hs_feed label = labels[scope];
         come_round |= label < HS_FEED_PREPARES_INLINE &&
-                      hs_scope_nearest(p, scope, HS_SCOPE_ACTIVITY) == HS_NONE && gap->is_lead;
+                      hs_scope_nearest(p, scope, HS_SCOPE_ACTIVITY) == HS_NONE && gap->phase == HS_LEAD;
         sum->prep_ns +=
             come_round && (label == HS_FEED_PREPARES || label == HS_FEED_PREPARES_INLINE) ? dur_ns : 0;
-        if (label == HS_FEED_MAKES || (label == HS_FEED_MAKES_INLINE && come_round)) {
+        if (gap->phase == HS_PHASE_PREP
+                ? label == HS_FEED_WRAPS
+                : label == HS_FEED_MAKES || (label == HS_FEED_MAKES_INLINE && come_round)) {
             sum->fetch_ns += dur_ns;
             if (!hs_intervals_add(&a->steps.hand_fetches, end_ns - dur_ns, end_ns))
                 return false;
@@ -81,24 +94,32 @@ static bool split_gap(hs_analysis *a, const uint8_t *labels, const hs_gap *gap, 
     return true;
 }
 
-static void share_out(hs_step *step, int64_t usual_lead_ns, split lead, split loss) {
+static int64_t move_to_fetch(hs_step *step, hs_phase from, const split *splits) {
+    int64_t moved_ns = hs_scale(step->phase_ns[from], hs_share(splits[from].fetch_ns, splits[from].total_ns));
+    step->phase_ns[from] -= moved_ns;
+    step->phase_ns[HS_PHASE_FETCH] += moved_ns;
+    return moved_ns;
+}
+
+static void share_out(hs_step *step, int64_t usual_lead_ns, const split *splits) {
+    step->wrapper_ns = move_to_fetch(step, HS_PHASE_PREP, splits);
+    move_to_fetch(step, HS_PHASE_LOSS, splits);
+    split lead = splits[HS_LEAD];
     /* A lead far above the usual holds something that the window did not see, such as a checkpoint. */
     int64_t lead_ns = hs_min(step->lead_ns, 4 * usual_lead_ns);
     int64_t fetch_ns = hs_scale(lead_ns, hs_share(lead.fetch_ns, lead.total_ns));
     int64_t prep_ns = hs_scale(lead_ns, hs_share(lead.prep_ns, lead.total_ns));
-    int64_t prefetch_ns = hs_scale(step->phase_ns[HS_PHASE_LOSS], hs_share(loss.fetch_ns, loss.total_ns));
-    step->phase_ns[HS_PHASE_FETCH] += fetch_ns + prefetch_ns;
+    step->phase_ns[HS_PHASE_FETCH] += fetch_ns;
     step->phase_ns[HS_PHASE_PREP] += prep_ns;
-    step->phase_ns[HS_PHASE_LOSS] -= prefetch_ns;
     step->phase_ns[HS_PHASE_OTHER] += step->lead_ns - fetch_ns - prep_ns;
     step->lead_ns = 0;
 }
 
-static void share_out_series(hs_steps *steps, hs_series_id id, split lead, split loss, int64_t *leads) {
+static void share_out_series(hs_steps *steps, hs_series_id id, split *splits, int64_t *leads) {
     hs_series *series = &steps->series[id];
-    series->guessed_fetch = series->hand_fed && !lead.total_ns;
+    series->guessed_fetch = series->hand_fed && !splits[HS_LEAD].total_ns;
     if (series->guessed_fetch)
-        lead = (split){.total_ns = 1, .fetch_ns = 1};
+        splits[HS_LEAD] = (split){.total_ns = 1, .fetch_ns = 1};
     size_t len = 0;
     for (size_t i = 0; series->hand_fed && i < steps->list.len; i++)
         if (steps->list.at[i].series == id && steps->list.at[i].lead_ns)
@@ -107,7 +128,7 @@ static void share_out_series(hs_steps *steps, hs_series_id id, split lead, split
     series->guessed_fetch &= len > 0;
     for (size_t i = 0; i < steps->list.len; i++)
         if (steps->list.at[i].series == id)
-            share_out(&steps->list.at[i], usual_lead_ns, lead, loss);
+            share_out(&steps->list.at[i], usual_lead_ns, splits);
 }
 
 bool hs_feeding_share_out(hs_analysis *a) {
@@ -120,15 +141,15 @@ bool hs_feeding_share_out(hs_analysis *a) {
 
     uint8_t *labels = hs_feeding_labels(a->profile);
     int64_t *leads = hs_new(int64_t, steps->list.len);
-    split lead[HS_SERIES_COUNT] = {0}, loss[HS_SERIES_COUNT] = {0};
+    split splits[HS_SERIES_COUNT][HS_LEAD + 1] = {0};
     bool ok = labels && leads;
     for (size_t i = 0; ok && i < steps->gaps.len; i++) {
         const hs_gap *gap = &steps->gaps.at[i];
-        if (steps->series[gap->series].hand_fed)
-            ok = split_gap(a, labels, gap, gap->is_lead ? &lead[gap->series] : &loss[gap->series]);
+        if (steps->series[gap->series].hand_fed == (gap->phase != HS_PHASE_PREP))
+            ok = split_gap(a, labels, gap, &splits[gap->series][gap->phase]);
     }
     for (hs_series_id id = 0; ok && id < HS_SERIES_COUNT; id++)
-        share_out_series(steps, id, lead[id], loss[id], leads);
+        share_out_series(steps, id, splits[id], leads);
     free(labels);
     free(leads);
     return ok;

@@ -1,5 +1,6 @@
-/* feeding.h: the data phases of a loop that has no DataLoader. No hook sees such a loop make its batch, so
- * the time before each forward pass is shared out as it was in the window, where every line is timed. */
+/* feeding.h: the data phases of a loop that has no DataLoader, or one behind a generator. No hook sees such a
+ * loop make its batch, so the time before each forward pass is shared out as it was in the window, where
+ * every line is timed. */
 #pragma once
 
 #include "analyze/analysis.h"
@@ -8,6 +9,8 @@ typedef enum {
     HS_FEED_NONE,
     HS_FEED_PREPARES,
     HS_FEED_MAKES,
+    HS_FEED_WRAPS, /* A generator that takes batches from a DataLoader, and works on them before the loop sees
+                      them. */
     HS_FEED_PREPARES_INLINE, /* On the line of the model's call, so only until that call begins. */
     HS_FEED_MAKES_INLINE,
     HS_FEED_OVERHEAD,

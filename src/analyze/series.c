@@ -71,12 +71,14 @@ static void measure(hs_steps *steps, hs_series_id id, int64_t *durations) {
             continue;
         total_ns += durations[series->timed++] = hs_step_dur_ns(step);
         samples += step->samples;
+        series->wrapper_ns += step->wrapper_ns;
         for (int phase = 0; phase < HS_PHASES; phase++)
             series->phase_ns[phase] += step->phase_ns[phase];
     }
     if (!series->timed)
         return;
     series->mean_ns = total_ns / series->timed;
+    series->wrapper_ns /= series->timed;
     series->samples = hs_share(samples, series->timed);
     series->median_ns = hs_quantile(durations, (size_t)series->timed, 0.5);
     series->p95_ns = hs_quantile(durations, (size_t)series->timed, 0.95);

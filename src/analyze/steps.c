@@ -8,9 +8,6 @@
 /* How far the present batch has come. It decides what the time between two spans was spent on. */
 typedef enum { AWAITED, FETCHED, FORWARDED, LEARNED } progress;
 
-/* Stands in for a phase until feeding.c has looked at the lines. */
-enum { LEAD = HS_PHASES };
-
 typedef struct {
     const hs_profile *profile;
     hs_steps *steps;
@@ -56,7 +53,7 @@ static bool is_prefetch(const assembler *s) {
 static int phase_before(assembler *s, size_t index) {
     switch (upcoming_kind(s, index)) {
     case HS_SPAN_FORWARD:
-        return s->batch == FETCHED ? HS_PHASE_PREP : s->batch == FORWARDED ? HS_PHASE_FORWARD : LEAD;
+        return s->batch == FETCHED ? HS_PHASE_PREP : s->batch == FORWARDED ? HS_PHASE_FORWARD : HS_LEAD;
     /* With no module call before it, the model is plain functions. */
     case HS_SPAN_BACKWARD:
         return s->batch == FORWARDED || s->batch == LEARNED ? HS_PHASE_LOSS : HS_PHASE_FORWARD;
@@ -74,12 +71,12 @@ static uint32_t window_during(const hs_profile *p, int64_t start_ns, int64_t end
 static bool add_gap(assembler *s, hs_step *step, size_t index) {
     int64_t end_ns = s->profile->spans.at[index].start_ns;
     int phase = phase_before(s, index);
-    *(phase == LEAD ? &step->lead_ns : &step->phase_ns[phase]) +=
+    *(phase == HS_LEAD ? &step->lead_ns : &step->phase_ns[phase]) +=
         hs_max(0, end_ns - s->until_ns - s->overhead_ns);
-    if ((phase != LEAD && phase != HS_PHASE_LOSS) ||
+    if ((phase != HS_LEAD && phase != HS_PHASE_LOSS && phase != HS_PHASE_PREP) ||
         window_during(s->profile, s->until_ns, end_ns) == HS_NONE)
         return true;
-    return hs_vec_push(&s->steps->gaps, (hs_gap){s->until_ns, end_ns, step->series, phase == LEAD});
+    return hs_vec_push(&s->steps->gaps, (hs_gap){s->until_ns, end_ns, step->series, (uint8_t)phase});
 }
 
 /* A batch counts once, however many models it passes through. A loop that feeds it one sample at a time

@@ -15,6 +15,7 @@ typedef enum {
     HS_PHASE_OPTIMIZER,
     HS_PHASE_OTHER,
     HS_PHASES,
+    HS_LEAD = HS_PHASES, /* Stands in for a phase until feeding.c has looked at the lines. */
 } hs_phase;
 
 typedef enum {
@@ -26,9 +27,10 @@ typedef enum {
 typedef struct {
     int64_t start_ns, end_ns;
     int64_t phase_ns[HS_PHASES];
-    int64_t lead_ns;  /* Time before a forward pass that no loader explains, until feeding.c shares it out. */
-    uint32_t samples; /* 0 if unknown. */
-    uint32_t window;  /* The window that slowed it, or HS_NONE. */
+    int64_t lead_ns; /* Time before a forward pass that no loader explains, until feeding.c shares it out. */
+    int64_t wrapper_ns; /* As in hs_series. */
+    uint32_t samples;   /* 0 if unknown. */
+    uint32_t window;    /* The window that slowed it, or HS_NONE. */
     uint8_t series;
     bool whole; /* The job may have ended in the middle of it. */
     bool timed; /* It counts in the series' timings. */
@@ -39,18 +41,19 @@ typedef struct {
     int64_t count, timed;
     int64_t median_ns, p95_ns, mean_ns;
     int64_t phase_ns[HS_PHASES]; /* In the mean step. */
-    double samples;              /* In the mean step; 0 if unknown. */
-    double run_share;            /* Of the time in all steps. */
-    bool slowed;                 /* Every step was in a window, so those had to be timed. */
-    bool hand_fed;               /* Its batches come from the user's own code. */
-    bool guessed_fetch;          /* No window showed which lines make them. */
+    int64_t wrapper_ns; /* The part of its fetch phase that goes on a generator around the DataLoader. */
+    double samples;     /* In the mean step; 0 if unknown. */
+    double run_share;   /* Of the time in all steps. */
+    bool slowed;        /* Every step was in a window, so those had to be timed. */
+    bool hand_fed;      /* Its batches come from the user's own code. */
+    bool guessed_fetch; /* No window showed which lines make them. */
 } hs_series;
 
-/* Time between two spans of a step in a window, during which a hand-written loop may have made a batch. */
+/* Time between two spans of a step in a window, during which the user's own code may have made a batch. */
 typedef struct {
     int64_t start_ns, end_ns;
     uint8_t series;
-    bool is_lead; /* Else it is in the loss phase. */
+    uint8_t phase; /* HS_PHASE_PREP, HS_PHASE_LOSS or HS_LEAD. */
 } hs_gap;
 
 /* What one window saw. */

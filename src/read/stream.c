@@ -76,8 +76,8 @@ static hs_status read_gzip(hs_stream *stream, char *out, size_t room, size_t *le
     return HS_OK;
 }
 
-/* A crash, or two writers, can leave a file with sectors that were never written. Looking at two bytes of
- * each finds them at no cost. */
+/* A crash, or two writers, can leave a file with sectors that were never written. The first byte of each
+ * shows that at no cost; one zero alone may be a stray byte in a name. */
 static void look_for_holes(hs_stream *stream, const char *bytes, size_t len) {
     enum { SECTOR = 512 };
     for (size_t at = (SECTOR - stream->given % SECTOR) % SECTOR; at < len; at += SECTOR) {

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "read/inflate.h"
 
-/* Real traces shrink 10 to 50 times. A file that has grown this large, at more than this ratio, is refused.
+/* Real traces shrink under 50 times. A file that has grown this large, at more than this ratio, is refused.
  */
 enum { HS_BOMB_MIB = 128, HS_BOMB_RATIO = 250 };
 

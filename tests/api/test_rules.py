@@ -33,6 +33,13 @@ FAULTS = [
         for i in range(12):
             x = read(i)  # <- related
             update(model(x).sum())"""),
+    ("data-loading", """
+        def augmented(batches):
+            for x, y in batches:
+                time.sleep(0.02)  # <- at
+                yield x
+        for x in augmented(loader):  # <- related
+            update(model(x).sum())"""),
     ("python-loop", """
         for x, y in loader:
             out, loss = model(x), 0

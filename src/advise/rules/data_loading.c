@@ -80,7 +80,8 @@ static bool find_slow_line(const hs_case *c, hs_series_id id, wait *w) {
                             ? scope->line == HS_SPAN_FETCH && scope->parent == w->longest->scope
                             : scope->parent != HS_NONE && chosen[scope->parent];
         else
-            chosen[i] = (labels[i] == HS_FEED_MAKES || labels[i] == HS_FEED_MAKES_INLINE) &&
+            chosen[i] = (w->series->hand_fed ? labels[i] == HS_FEED_MAKES || labels[i] == HS_FEED_MAKES_INLINE
+                                             : labels[i] == HS_FEED_WRAPS) &&
                         ran_in_series(c, scope, id);
         *(c->explained[i] ? &explained_ns : &total_ns) += chosen[i] ? c->a->costs[i].self_ns : 0;
     }
@@ -117,6 +118,11 @@ static bool measure(const hs_case *c, hs_series_id id, wait *w) {
         w->step_ns = w->series->phase_ns[HS_PHASE_FETCH];
     else
         measure_loader(c, id, w);
+    /* Workers would not run a generator around the loader, so that is a hand-written loop's case. */
+    if (w->series->wrapper_ns > w->step_ns) {
+        w->step_ns = w->series->wrapper_ns;
+        w->longest = NULL;
+    }
     if (w->step_ns && !find_slow_line(c, id, w))
         return false;
     double share = hs_share(w->step_ns, w->series->mean_ns) * unhidden_share(c);
