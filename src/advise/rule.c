@@ -6,8 +6,21 @@
 static hs_rule *const rules[] = {hs_rule_python_loop, hs_rule_data_loading, hs_rule_tiny_batch,
                                  hs_rule_missing_no_grad};
 
+static double unwaited_share(const hs_steps *steps) {
+    double share = 1;
+    for (const hs_series *series = steps->series; series < steps->series + HS_SERIES_COUNT; series++)
+        if (!series->hand_fed)
+            share -= hs_share(series->phase_ns[HS_PHASE_FETCH], series->mean_ns) * series->run_share;
+    return share > 0.1 ? share : 0.1;
+}
+
 bool hs_advise(const hs_analysis *a, hs_findings *out) {
-    hs_case c = {a, a->profile, hs_costs_inclusive(a), hs_new(bool, a->profile->scopes.len), out};
+    hs_case c = {a,
+                 a->profile,
+                 hs_costs_inclusive(a),
+                 hs_new(bool, a->profile->scopes.len),
+                 unwaited_share(&a->steps),
+                 out};
     bool ok = c.totals && c.explained;
     for (size_t i = 0; ok && i < HS_COUNT(rules); i++)
         ok = rules[i](&c);

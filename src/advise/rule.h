@@ -13,6 +13,9 @@ typedef struct {
     /* For each scope: an earlier finding accounts for it. One cause gives one finding, so a later rule leaves
      * such time out. */
     bool *explained;
+    /* The share of the run that is left once DataLoaders stop holding it up. Thresholds on the model's own
+     * work go by this, so that slow data hides no other fault. */
+    double unwaited;
     hs_findings *out;
 } hs_case;
 

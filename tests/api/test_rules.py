@@ -146,6 +146,16 @@ def test_faults_are_found_at_their_line(record, rule, script):
     assert 0 < finding.saving <= 1 and finding.evidence
 
 
+def test_slow_data_hides_no_other_fault(record):
+    profile = record("""
+        def collate(rows):
+            time.sleep(0.012)
+            return torch.stack(rows)
+        for x in DataLoader(X[:40], batch_size=1, collate_fn=collate):
+            update(model(x).sum())""")
+    assert [finding.rule for finding in warnings_of(profile)] == ["data-loading", "tiny-batch"]
+
+
 @pytest.mark.parametrize("name", HEALTHY)
 def test_near_misses_stay_quiet(record, name):
     assert warnings_of(record(HEALTHY[name])) == []

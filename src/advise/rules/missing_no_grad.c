@@ -3,8 +3,7 @@
 #include "analyze/passes.h"
 #include "base/units.h"
 
-/* What building the graph adds to a forward pass on a CPU. It varies with the model; docs/rules.md has
- * figures. */
+/* What building the graph adds to a forward pass on a CPU. A rule of thumb. */
 #define GRAPH_SHARE 0.15
 /* Shares of the run that such passes must take to be a warning. Inside a training step the bar is higher,
  * since a detached generator or target network is common and cheap. */
@@ -104,7 +103,7 @@ bool hs_rule_missing_no_grad(hs_case *c) {
             (trains || c->profile->recorded))
             continue;
         /* A trace of a pass or two may have been meant to leave backward out. */
-        bool costly = w->share >= (w->in_step ? LEAST_SHARE_IN_STEP : LEAST_SHARE) &&
+        bool costly = w->share / c->unwaited >= (w->in_step ? LEAST_SHARE_IN_STEP : LEAST_SHARE) &&
                       (w->calls > 2 || c->profile->recorded);
         ok = c->profile->cut_off || report(c, w, costly ? HS_WARNING : HS_NOTE);
     }

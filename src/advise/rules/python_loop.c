@@ -139,8 +139,8 @@ static bool check_window(hs_case *c, uint32_t window, bool *inside, bool *found)
             worst = l;
     }
     double share = worst.lines ? step_share(c, &worst, window) : 0;
-    *found = worst.lines && share >= LEAST_STEP_SHARE &&
-             (!series->count || share * series->run_share >= LEAST_RUN_SHARE);
+    *found = worst.lines && share >= LEAST_STEP_SHARE * c->unwaited &&
+             (!series->count || share * series->run_share >= LEAST_RUN_SHARE * c->unwaited);
     if (!*found)
         return true;
     measure(c, worst.lines, window, inside);

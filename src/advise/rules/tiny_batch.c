@@ -137,7 +137,7 @@ static bool check_series(hs_case *c, hs_series_id id, hs_finding *f) {
     uint32_t batch = s.forward->batch;
     double saving =
         hs_share(fixed_ns, series->mean_ns) * series->run_share * (1 - hs_share(batch, SUGGESTED_BATCH));
-    if (fixed < LEAST_FIXED_SHARE || saving < LEAST_RUN_SHARE)
+    if (fixed < LEAST_FIXED_SHARE || saving < LEAST_RUN_SHARE * c->unwaited)
         return true;
     if (f->rule) {
         f->saving += saving;
