@@ -33,7 +33,7 @@ list(FILTER sources EXCLUDE REGEX "/src/(binding/[^/]*|cli/main|read/inflate_[a-
 add_library(engine STATIC ${sources})
 target_include_directories(engine PUBLIC src)
 find_package(Threads REQUIRED)
-target_link_libraries(engine PUBLIC Threads::Threads m)
+target_link_libraries(engine PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
 if(HOTSTEP_ISAL)
   find_path(ISAL_INCLUDE_DIR isa-l/igzip_lib.h)

@@ -1,11 +1,13 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "jobs")
 
-from support import trace_text  # noqa: E402
+from jobs import eventually  # noqa: E402
+from support import ROOT, trace_text  # noqa: E402
 
 
 @pytest.fixture
@@ -22,3 +24,46 @@ def write_trace(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def inside(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def control_group():
+    """Makes a control group with one limit, below this process's own. Gives a function that moves a child into it."""
+    made = []
+
+    def make(controller, version_1, version_2):
+        groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+        mount = next((names for names in groups if controller in names.split(",")), "")
+        folder = Path("/sys/fs/cgroup", mount, groups[mount].lstrip("/"), f"hotstep-test-{os.getpid()}")
+        try:
+            folder.mkdir()
+            made.append(folder)
+            for name, value in (version_1 if mount else version_2).items():
+                with open(folder / name, "r+") as setting:
+                    setting.write(str(value))
+        except OSError as error:
+            pytest.skip(f"cannot make a control group: {error}")
+        return lambda: (folder / "cgroup.procs").write_text("0")
+
+    yield make
+    for folder in made:
+        eventually(lambda folder=folder: not (folder / "cgroup.procs").read_text())
+        folder.rmdir()
+
+
+@pytest.fixture
+def stand_in(tmp_path):
+    """Builds one of tests/stand_ins as a shared library. Gives the environment in which it is found."""
+
+    def build(source, name, *flags):
+        (tmp_path / "lib").mkdir(exist_ok=True)
+        command = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", f"-Wl,-soname,{name}", "-o", tmp_path / "lib" / name, *flags]
+        subprocess.run([*command, ROOT / "tests" / "stand_ins" / source], check=True)
+        return {"LD_LIBRARY_PATH": str(tmp_path / "lib")}
+
+    return build

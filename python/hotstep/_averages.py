@@ -5,14 +5,12 @@ from __future__ import annotations
 import inspect
 import math
 import os
-import shutil
-import tempfile
 import warnings
-import weakref
 from typing import Any
 
 from . import _engine
 from ._profile import Record, parse
+from ._saved import trace_of
 
 _SUMMED = {
     "count": "calls",
@@ -25,40 +23,6 @@ _SUMMED = {
     "device_memory_usage": "device_bytes",
     "self_device_memory_usage": "self_device_bytes",
 }
-
-
-class _SavedResults:
-    """Takes the place of a profile's results. torch can save them only once, so later exports get a copy."""
-
-    def __init__(self, results: Any) -> None:
-        self._results = results
-        folder = tempfile.mkdtemp(prefix="hotstep-")
-        weakref.finalize(self, _remove, folder, os.getpid())
-        self.path = os.path.join(folder, "trace.json")
-        results.save(self.path)
-
-    def save(self, path: str) -> None:
-        shutil.copyfile(self.path, path)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._results, name)
-
-
-def _remove(folder: str, owner: int) -> None:
-    if os.getpid() == owner:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _trace_of(profiler: Any) -> str | None:
-    """None if torch has exported it already, and so cannot again."""
-    if not isinstance(profiler.kineto_results, _SavedResults):
-        try:
-            profiler.kineto_results = _SavedResults(profiler.kineto_results)
-        except RuntimeError as error:
-            if "already saved" not in str(error):
-                raise
-            return None
-    return str(profiler.kineto_results.path)
 
 
 def _new_average(average_type: type, row: Record, key: str, device: str | None, by_shape: bool) -> Any:
@@ -109,7 +73,7 @@ def key_averages(prof: Any, group_by_input_shape: bool = False) -> Any:
         raise RuntimeError("the profile has no results yet; call key_averages() after its `with` block")
     # Accumulated cycles live only in torch's own list, and a build without Kineto exports from that list.
     exports = torch.autograd.kineto_available() and not getattr(profiler, "acc_events", False)
-    path = _trace_of(profiler) if exports else None
+    path = trace_of(profiler) if exports else None
     if path is None:
         return prof.key_averages(group_by_input_shape)
 

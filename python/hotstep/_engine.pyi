@@ -19,7 +19,13 @@ def stream(subject: Results | Top, events: bool = False, /) -> object:
 
 # The recorder. The constants are those of record/format.h.
 LOG_SUFFIX: str
+WORKER_SUFFIX: str
 TORCH_MARK: str
+EPISODE_COMPILE: int
+EPISODE_CHECKPOINT: int
+EPISODE_WAIT: int
+FACT_ALIVE: int
+FACT_WORLD_SIZE: int
 SPAN_FETCH: int
 SPAN_FORWARD: int
 SPAN_BACKWARD: int
@@ -53,6 +59,7 @@ class Hook:
         before: Callable[[Any, Any], Any] | None = None,
         after: Callable[[Any, Any], Any] | None = None,
         caller: CodeType | None = None,
+        episode: int = -1,
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
@@ -62,6 +69,9 @@ def arm(host: object, /) -> None:
 def start(
     log: bytes, chosen: bool, window_start: int, window_count: int, stop_after: int, optimizers: int, /
 ) -> None: ...
+def go_live(shows_phases: bool, /) -> None:
+    """Listen for the signal, and watch for stalls. With `shows_phases`, call host.show_phase() at each change."""
+
 def stop(owns_log: bool, /) -> None: ...
 def open_window() -> None:
     """Open a provisional window now, if there is none and the user chose none."""
@@ -71,11 +81,23 @@ def set_window_aside() -> None:
     """Close the window. If it had seen no step, resume_window() opens it again."""
 
 def resume_window() -> None: ...
+def adopt_window() -> int:
+    """Trace lines beside the profile that the script has just started. The window's number, or 0 for none."""
+
+def pause_window() -> None:
+    """Stop the window's clock; close_window() is still due."""
+
+def open_worker_window() -> None: ...
 def mark() -> None: ...
 def begin_update(frame: FrameType, optimizer: int, /) -> None: ...
 def end_update(frame: FrameType, /) -> None: ...
 def begin_compiled(batch: int, /) -> bool: ...
 def end_compiled(begun: bool, updated: bool, optimizer: int, /) -> None: ...
+def begin_wait() -> None:
+    """The rest of this backward pass is a wait for other ranks."""
+
+def note_profiled(since_ns: int, /) -> None: ...
+def note_worker(loader: int, /) -> None: ...
 def note_optimizer() -> None: ...
 def note_fact(fact: int, number: int, text: bytes, /) -> None: ...
 def note_lines(kind: int, file: bytes, first: int, last: int, text: bytes, /) -> None: ...

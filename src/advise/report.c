@@ -80,7 +80,7 @@ static void warn_of_gaps(builder *b, const hs_analysis *a) {
     if (series->guessed_fetch && series->phase_ns[HS_PHASE_FETCH] * 20 > series->mean_ns)
         warn_of_rank(b, "there is no DataLoader, and no window showed the loop's lines, so all the time "
                         "before each forward pass counts as data fetch");
-    if (p->recorded && p->work.rows.len)
+    if (p->recorded && (p->work.rows.len || p->gauges.list.len) && !p->lags.len)
         warn_of_rank(
             b, "phases are timed on the host, so queued GPU work shows in whichever phase waits for it");
 }
@@ -121,7 +121,26 @@ int64_t hs_rank_of(const hs_profile *profile, const hs_input *input, const hs_so
     return *digits >= '0' && *digits <= '9' ? strtoll(digits, NULL, 10) : source - input->sources.at;
 }
 
+static hs_allocator allocator_of(const hs_gauges *gauges) {
+    uint32_t device = gauges->list.len ? gauges->list.at->device : HS_NONE;
+    return (hs_allocator){
+        device,
+        *hs_gauge_of(gauges, HS_GAUGE_ALLOCATED, device),
+        hs_gauge_of(gauges, HS_GAUGE_PEAK_ALLOCATED, device)->peak,
+        hs_gauge_of(gauges, HS_GAUGE_RESERVED, device)->peak,
+        hs_gauge_of(gauges, HS_GAUGE_RETRIES, device)->peak,
+        hs_gauge_of(gauges, HS_GAUGE_REFUSALS, device)->peak,
+    };
+}
+
 static void summarize(builder *b, const hs_analysis *a, hs_rank_summary *summary) {
+    hs_pulse *pulse = &summary->pulse;
+    *pulse = hs_pulse_of(a->profile, &a->steps);
+    pulse->file = keep(b, pulse->file);
+    pulse->function = keep(b, pulse->function);
+    pulse->source = keep(b, pulse->source);
+    summary->course = hs_course_of(a->profile, &a->steps);
+    summary->allocator = allocator_of(&a->profile->gauges);
     memcpy(summary->series, a->steps.series, sizeof summary->series);
     for (size_t i = 0; i < a->devices.len; i++) {
         hs_device device = a->devices.at[i];
@@ -145,6 +164,9 @@ static bool add_rank(void *context, hs_analysis *a, const hs_source *source) {
         .rank = hs_rank_of(p, b->input, source),
         .source = keep(b, source->path),
         .torch_version = keep(b, hs_name(p, p->torch_version)),
+        .host = p->host ? keep(b, hs_name(p, p->host)) : NULL,
+        .pid = p->pid,
+        .timed_on_device = p->lags.len > 0,
         .peak_rss_bytes = p->peak_rss_bytes,
         .order = report->ranks.len,
         .source_index = (size_t)(source - b->input->sources.at),
@@ -164,6 +186,7 @@ static bool add_rank(void *context, hs_analysis *a, const hs_source *source) {
         report->costs.by = a->devices.len                                                      ? HS_BY_KERNEL
                            : p->recorded && p->windows.len && p->segments.len > p->windows.len ? HS_BY_LINE
                                                                                                : HS_BY_OP;
+        report->costs.no_workers = true;
         b->failed |= !hs_table_add(&report->costs, a);
     }
     if (b->only && b->input->sources.len == 1) {
@@ -221,7 +244,7 @@ static const char *compare_ranks(builder *b) {
     if (!distinct)
         return "some files are of the same rank, so they are not of one moment, and waits were not worked "
                "out";
-    if (b->world_size > (int64_t)report->ranks.len)
+    if (b->world_size > (int64_t)report->ranks.len && !report->is_run)
         return "some of the job's ranks have no trace here; waits are among the others only";
     return matched ? NULL
                    : "the ranks disagree on how many of some collectives there were; waits leave those out";
@@ -236,6 +259,8 @@ static void finish(builder *b) {
     else if (!report->ranks.len)
         warn_of_job(b, "no step was taken: the job imported torch, but never called a model, a DataLoader or "
                        "an optimizer");
+    if (report->is_run && report->ranks.len && b->world_size > (int64_t)report->ranks.len)
+        warn_of_job(b, "some of the job's ranks are not in this folder; `hotstep report` merges the folders of several nodes");
     word_warnings(b);
     const char *caveat = report->ranks.len > 1 ? compare_ranks(b) : NULL;
     b->failed |= caveat && !hs_vec_push(&report->warnings, caveat);
@@ -247,7 +272,8 @@ hs_status hs_report_make(hs_report *report, const hs_input *input, hs_progress p
                          hs_error *err) {
     builder b = {.report = report, .input = input, .only = only};
     report->is_run = input->is_run;
-    report->job = input->job;
+    report->launches = &input->launches;
+    report->job = hs_launches_job(&input->launches);
     hs_status status =
         hs_each_rank(input, &(hs_rank_visitor){&b, HS_STAGE_ALL, add_rank, skip_file, progress}, err);
     if (status == HS_OK)

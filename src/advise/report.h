@@ -3,13 +3,26 @@
 #pragma once
 
 #include "advise/finding.h"
+#include "analyze/course.h"
+#include "analyze/pulse.h"
 #include "analyze/ranks.h"
 #include "analyze/table.h"
 #include "analyze/waits.h"
 
+/* torch's own counters for the job's GPU, as they were at the ends of steps. */
 typedef struct {
-    int64_t rank;
-    const char *source, *torch_version;
+    uint32_t device; /* HS_NONE if the job has none. */
+    hs_gauge allocated;
+    int64_t peak_allocated_bytes, peak_reserved_bytes, retries, refusals;
+} hs_allocator;
+
+typedef struct {
+    int64_t rank, pid;
+    const char *source, *torch_version, *host;
+    hs_course course;
+    hs_pulse pulse;
+    hs_allocator allocator;
+    bool timed_on_device;
     hs_series series[HS_SERIES_COUNT];
     hs_devices devices;
     hs_memories memories;
@@ -32,6 +45,7 @@ typedef struct {
     hs_table costs; /* Where the first rank's time goes: by line, kernel or operator. Not sorted. */
     bool is_run;
     hs_job job;
+    const hs_launches *launches; /* The input's, which must outlive the report. */
 
     /* Only until it is finished. */
     hs_waits waits;

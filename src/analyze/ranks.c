@@ -1,7 +1,7 @@
 #include "analyze/ranks.h"
 
 #include "base/pipeline.h"
-#include "system/cores.h"
+#include "system/cgroup.h"
 
 typedef struct {
     size_t index;

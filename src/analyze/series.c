@@ -39,39 +39,34 @@ int64_t hs_quantile(int64_t *values, size_t len, double share) {
 
 /* NOLINTEND(clang-analyzer-security.ArrayBound) */
 
-/* Steps in a window are slower, and the first pays for set-up. Each sort is used only if nothing else is
- * left. */
+/* The steps that are the least upset; the first pays for set-up. */
 static void choose_steps(hs_steps *steps, hs_series_id id, bool warms_up) {
-    enum { STEADY, IN_WINDOW, FIRST, SORTS };
-    int64_t counts[SORTS] = {0};
     hs_series *series = &steps->series[id];
-    for (int round = 0; round < 2; round++) {
-        int best = counts[STEADY] ? STEADY : counts[IN_WINDOW] ? IN_WINDOW : FIRST;
-        series->count = 0;
-        series->slowed = false;
-        for (size_t i = 0; i < steps->list.len; i++) {
-            hs_step *step = &steps->list.at[i];
-            if (!step->whole || step->series != id)
-                continue;
-            int sort = !series->count && warms_up ? FIRST : step->window != HS_NONE ? IN_WINDOW : STEADY;
-            series->count++;
-            counts[sort]++;
-            step->timed = sort == best;
-            series->slowed |= step->timed && step->window != HS_NONE;
-        }
+    hs_upset least = HS_UPSETS;
+    for (size_t i = 0; i < steps->list.len; i++) {
+        hs_step *step = &steps->list.at[i];
+        if (!step->whole || step->series != id)
+            continue;
+        step->upset = !series->count++ && warms_up ? HS_FIRST : step->upset;
+        least = step->upset < least ? step->upset : least;
+    }
+    for (size_t i = 0; i < steps->list.len; i++) {
+        hs_step *step = &steps->list.at[i];
+        if (step->whole && step->series == id && (step->timed = step->upset == least))
+            series->slowed |= least == HS_PROFILED || step->window != HS_NONE;
     }
 }
 
-static void measure(hs_steps *steps, hs_series_id id, int64_t *durations) {
-    hs_series *series = &steps->series[id];
+void hs_series_average(const hs_steps *steps, hs_series_id id, size_t first, int64_t *durations, hs_series *series) {
     int64_t total_ns = 0, samples = 0;
-    for (size_t i = 0; i < steps->list.len; i++) {
+    for (size_t i = first; i < steps->list.len; i++) {
         const hs_step *step = &steps->list.at[i];
         if (!step->timed || step->series != id)
             continue;
         total_ns += durations[series->timed++] = hs_step_dur_ns(step);
         samples += step->samples;
         series->wrapper_ns += step->wrapper_ns;
+        series->wait_ns += step->wait_ns;
         for (int phase = 0; phase < HS_PHASES; phase++)
             series->phase_ns[phase] += step->phase_ns[phase];
     }
@@ -79,6 +74,7 @@ static void measure(hs_steps *steps, hs_series_id id, int64_t *durations) {
         return;
     series->mean_ns = total_ns / series->timed;
     series->wrapper_ns /= series->timed;
+    series->wait_ns /= series->timed;
     series->samples = hs_share(samples, series->timed);
     series->median_ns = hs_quantile(durations, (size_t)series->timed, 0.5);
     series->p95_ns = hs_quantile(durations, (size_t)series->timed, 0.95);
@@ -93,7 +89,7 @@ bool hs_series_measure(hs_steps *steps, bool warms_up) {
     double run_ns = 0;
     for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++) {
         choose_steps(steps, id, warms_up);
-        measure(steps, id, durations);
+        hs_series_average(steps, id, 0, durations, &steps->series[id]);
         run_ns += (double)steps->series[id].mean_ns * (double)steps->series[id].count;
     }
     for (hs_series_id id = 0; run_ns > 0 && id < HS_SERIES_COUNT; id++)

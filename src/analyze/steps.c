@@ -1,6 +1,7 @@
 #include "analyze/steps.h"
 
 #include "analyze/analysis.h"
+#include "analyze/episodes.h"
 #include "analyze/feeding.h"
 #include "analyze/passes.h"
 #include "analyze/series.h"
@@ -20,7 +21,10 @@ typedef struct {
     progress batch;
     uint32_t loader_batch;
     uint32_t unused_batches;       /* A trainer may fetch all of a step's batches first. */
-    int64_t until_ns, overhead_ns; /* The end of the latest span, and hotstep's own time since. */
+    int64_t until_ns; /* The end of the latest span. */
+    /* By the device's clock: the present span's ends; and the latest one's end, plus hotstep's own time since. */
+    int64_t from_ns, to_ns, charged_ns;
+    size_t lag;
     size_t upcoming;               /* The next span that is no bookkeeping. */
 } assembler;
 
@@ -72,7 +76,7 @@ static bool add_gap(assembler *s, hs_step *step, size_t index) {
     int64_t end_ns = s->profile->spans.at[index].start_ns;
     int phase = phase_before(s, index);
     *(phase == HS_LEAD ? &step->lead_ns : &step->phase_ns[phase]) +=
-        hs_max(0, end_ns - s->until_ns - s->overhead_ns);
+        hs_max(0, s->from_ns - s->charged_ns);
     if ((phase != HS_LEAD && phase != HS_PHASE_LOSS && phase != HS_PHASE_PREP) ||
         window_during(s->profile, s->until_ns, end_ns) == HS_NONE)
         return true;
@@ -108,7 +112,7 @@ static void add_span(assembler *s, hs_step *step, const hs_span *span) {
         [HS_SPAN_BACKWARD] = HS_PHASE_BACKWARD,   [HS_SPAN_OPTIMIZER] = HS_PHASE_OPTIMIZER,
         [HS_SPAN_ZERO_GRAD] = HS_PHASE_OPTIMIZER, [HS_SPAN_MARK] = HS_PHASE_OTHER,
     };
-    step->phase_ns[phases[span->kind]] += span->dur_ns;
+    step->phase_ns[phases[span->kind]] += hs_max(0, s->to_ns - s->from_ns);
     step->end_ns = span->start_ns + span->dur_ns;
     if (hs_span_completes(span, HS_SPAN_FETCH)) {
         step->fed = true;
@@ -141,14 +145,18 @@ static void end_step(assembler *s, hs_step *step) {
 static bool take_span(assembler *s, size_t index, uint8_t role) {
     const hs_span *span = &s->profile->spans.at[index];
     hs_series_id series = role & HS_ROLE_EVALUATION ? HS_SERIES_EVALUATION : HS_SERIES_MAIN;
+    s->from_ns = hs_device_time(s->profile, &s->lag, span->start_ns);
+    s->to_ns = hs_device_time(s->profile, &s->lag, span->start_ns + span->dur_ns);
     if (span->kind == HS_SPAN_OVERHEAD) {
-        s->overhead_ns += span->dur_ns;
+        s->charged_ns += s->to_ns - s->from_ns;
         return true;
     }
     if (is_around_closure(span) && s->batch == FORWARDED)
         return true; /* The closure's own code, which counts as it would outside one. */
-    if (s->until_ns == HS_UNKNOWN)
+    if (s->until_ns == HS_UNKNOWN) {
         s->until_ns = span->start_ns;
+        s->charged_ns = s->from_ns;
+    }
     if (span->kind == HS_SPAN_MARK &&
         (span->flags & HS_SPAN_OPENING || (s->latest == HS_SERIES_EVALUATION && !s->worked))) {
         s->open[HS_SERIES_MAIN] = HS_NONE; /* What came before this mark was no training step. */
@@ -170,7 +178,7 @@ static bool take_span(assembler *s, size_t index, uint8_t role) {
     }
     s->latest = series;
     s->until_ns = span->start_ns + span->dur_ns;
-    s->overhead_ns = 0;
+    s->charged_ns = s->to_ns;
     return true;
 }
 
@@ -180,13 +188,13 @@ static bool describe_windows(const hs_profile *p, hs_steps *steps) {
     bool ok = counts && steps->windows;
     for (size_t i = 0; ok && i < steps->list.len; i++)
         if (steps->list.at[i].whole && steps->list.at[i].window != HS_NONE)
-            counts[steps->list.at[i].window][steps->list.at[i].series]++;
+            counts[p->windows.at[steps->list.at[i].window].leader][steps->list.at[i].series]++;
     for (size_t i = 0; ok && i < p->windows.len; i++) {
         hs_series_id series = counts[i][HS_SERIES_EVALUATION] > counts[i][HS_SERIES_MAIN]
                                   ? HS_SERIES_EVALUATION
                                   : HS_SERIES_MAIN;
-        steps->windows[i] =
-            (hs_window_steps){series, counts[i][series], p->windows.at[i].end_ns - p->windows.at[i].start_ns};
+        steps->windows[i] = (hs_window_steps){series, counts[i][series]};
+        steps->windows[p->windows.at[i].leader].wall_ns += p->windows.at[i].end_ns - p->windows.at[i].start_ns;
     }
     for (size_t i = 0; ok && i < p->spans.len; i++) {
         const hs_span *span = &p->spans.at[i];
@@ -194,7 +202,7 @@ static bool describe_windows(const hs_profile *p, hs_steps *steps) {
                               ? window_during(p, span->start_ns, span->start_ns + span->dur_ns)
                               : HS_NONE;
         if (window != HS_NONE && span->start_ns >= p->windows.at[window].start_ns)
-            steps->windows[window].wall_ns -= span->dur_ns;
+            steps->windows[p->windows.at[window].leader].wall_ns -= span->dur_ns;
     }
     free(counts);
     return ok;
@@ -206,12 +214,11 @@ bool hs_steps_find(hs_analysis *a) {
     uint8_t *roles = hs_span_roles(a->profile);
     a->steps.of_span = hs_new_ids(a->profile->spans.len);
     bool ok = roles && a->steps.of_span;
-    for (size_t i = 0; ok && i < a->profile->spans.len; i++) {
-        if (s.until_ns == HS_UNKNOWN)
-            s.overhead_ns = 0;
+    for (size_t i = 0; ok && i < a->profile->spans.len; i++)
         ok = take_span(&s, i, roles[i]);
-    }
     free(roles);
+    if (ok)
+        hs_episodes_charge(a->profile, &a->steps);
     return ok && describe_windows(a->profile, &a->steps) && hs_feeding_share_out(a) &&
            hs_series_measure(&a->steps, a->profile->recorded);
 }

@@ -24,14 +24,25 @@ typedef enum {
     HS_SERIES_COUNT,
 } hs_series_id;
 
+/* What makes a step's time unlike that of the others, from the least to the most. */
+typedef enum {
+    HS_STEADY,
+    HS_DOUBTFUL, /* It waited for another rank's window, or the GPU did not get to time it. */
+    HS_PROFILED,
+    HS_COMPILING,
+    HS_FIRST,
+    HS_UPSETS,
+} hs_upset;
+
 typedef struct {
-    int64_t start_ns, end_ns;
+    int64_t start_ns, end_ns; /* On the host's clock. Phases go by the GPU's, if there is one. */
     int64_t phase_ns[HS_PHASES];
+    int64_t wait_ns; /* As in hs_series. */
     int64_t lead_ns; /* Time before a forward pass that no loader explains, until feeding.c shares it out. */
     int64_t wrapper_ns; /* As in hs_series. */
     uint32_t samples;   /* 0 if unknown. */
     uint32_t window;    /* The window that slowed it, or HS_NONE. */
-    uint8_t series;
+    uint8_t series, upset;
     bool whole; /* The job may have ended in the middle of it. */
     bool timed; /* It counts in the series' timings. */
     bool fed;   /* By a DataLoader. */
@@ -42,9 +53,10 @@ typedef struct {
     int64_t median_ns, p95_ns, mean_ns;
     int64_t phase_ns[HS_PHASES]; /* In the mean step. */
     int64_t wrapper_ns; /* The part of its fetch phase that goes on a generator around the DataLoader. */
+    int64_t wait_ns; /* The part of its phases in which it is held up by collectives. */
     double samples;     /* In the mean step; 0 if unknown. */
     double run_share;   /* Of the time in all steps. */
-    bool slowed;        /* Every step was in a window, so those had to be timed. */
+    bool slowed;        /* Every step ran under a profiler, so those had to be timed. */
     bool hand_fed;      /* Its batches come from the user's own code. */
     bool guessed_fetch; /* No window showed which lines make them. */
 } hs_series;
@@ -56,7 +68,7 @@ typedef struct {
     uint8_t phase; /* HS_PHASE_PREP, HS_PHASE_LOSS or HS_LEAD. */
 } hs_gap;
 
-/* What one window saw. */
+/* What one window saw, with those that it leads. */
 typedef struct {
     hs_series_id series; /* That of most of its steps. */
     int64_t steps;

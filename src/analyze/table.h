@@ -62,6 +62,7 @@ typedef struct {
     hs_by by;
     bool as_torch; /* Device events get rows of their own, self times may be negative, and rows stay in order
                       of appearance. */
+    bool no_workers; /* Leaves out the lines that ran in loaders' workers, beside the steps. */
     bool has_memory, has_device;
     HS_VEC(hs_table_row) rows;
     hs_strings strings, keys; /* Key n is that of row n - 1, until the rows are sorted. */

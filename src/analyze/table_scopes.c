@@ -47,7 +47,7 @@ static bool is_recursive(const adder *t, hs_scope_id id) {
 static bool add_scope(adder *t, hs_scope_id id, const hs_cost *total) {
     const hs_scope *scope = &t->a->profile->scopes.at[id];
     bool has_row = scope->kind == (t->table->by == HS_BY_MODULE ? HS_SCOPE_MODULE : HS_SCOPE_LINE) &&
-                   (total->self_ns || scope->hits);
+                   (total->self_ns || scope->hits) && !(scope->worker_of && t->table->no_workers);
     t->row_of[id] = has_row                    ? find_row(t, scope)
                     : scope->parent == HS_NONE ? HS_NONE
                                                : t->row_of[scope->parent];

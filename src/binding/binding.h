@@ -13,7 +13,15 @@ PyObject *hs_py_raise(const hs_error *err);
 /* Each adds its functions and types to the module. -1 on failure. */
 int hs_py_add_results(PyObject *module);
 int hs_py_add_recorder(PyObject *module);
+int hs_py_add_windows(PyObject *module);
 int hs_py_add_hook(PyObject *module);
+
+#define HS_FUNCTION(name) static PyObject *name(PyObject *Py_UNUSED(module), PyObject *args)
+#define HS_ENTRY(name, convention) {#name, name, convention, NULL}
+
+static inline PyObject *hs_none_unless(int status) {
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}
 
 /* Lets a function of any calling convention into a PyMethodDef. */
 #define HS_METHOD(function) ((PyCFunction)(void (*)(void))(function))

@@ -2,8 +2,6 @@
 
 #include "base/clock.h"
 
-#include <malloc.h>
-
 hs_guest hs_the_guest;
 static hs_guest *const g = &hs_the_guest;
 
@@ -50,20 +48,19 @@ PyObject *hs_guest_ask(const char *method, const char *format, ...) {
     return result;
 }
 
-static int outcome(PyObject *result) {
+int hs_guest_outcome(PyObject *result) {
     Py_XDECREF(result);
     return !result && PyErr_Occurred() ? -1 : 0;
 }
 
-/* No step is charged for what happens between these two. */
-static bool begin_overhead(void) {
+bool hs_guest_begin_overhead(void) {
     bool admitted = g->recording && hs_recorder_admits(&g->recorder, HS_SPAN_OVERHEAD);
     if (admitted)
         hs_recorder_begin(&g->recorder, (hs_activity){.kind = HS_SPAN_OVERHEAD, .scope = HS_NONE});
     return admitted;
 }
 
-static void end_overhead(bool begun) {
+void hs_guest_end_overhead(bool begun) {
     if (begun && g->recording && g->recorder.depth)
         hs_recorder_end(&g->recorder, hs_now_ns());
 }
@@ -82,68 +79,7 @@ int hs_guest_note_lines(void) {
             Py_CLEAR(places);
         Py_XDECREF(place);
     }
-    return places ? outcome(hs_guest_ask("note_lines", "(N)", places)) : hs_guest_absorb();
-}
-
-int hs_guest_open_window(hs_window_kind kind) {
-    bool begun = begin_overhead();
-    PyObject *opened = hs_guest_ask("open_window", "()");
-    end_overhead(begun);
-    if (opened == Py_True && g->recording) {
-        hs_recorder_open_window(&g->recorder, kind);
-        if ((g->tracing = hs_tracer_start()))
-            hs_present_scope(true);
-        else
-            hs_log_fact(&g->recorder.log, HS_FACT_WARNING, 0,
-                        "a debugger or coverage tool was tracing, so operators have modules but no lines");
-        hs_lines_caught_up(&g->recorder.lines);
-    } else if (opened == Py_None && g->recording) {
-        g->recorder.schedule.plan.chosen = true; /* There will never be one. */
-        g->recorder.schedule.plan.window_count = 0;
-    }
-    Py_XDECREF(opened);
-    return PyErr_Occurred() ? -1 : 0;
-}
-
-int hs_guest_close_window(int64_t end_ns, bool cut) {
-    if (!g->recording || !g->recorder.schedule.open)
-        return 0;
-    hs_tracer_stop();
-    bool keep = hs_recorder_stop_window(&g->recorder, end_ns, cut), begun = begin_overhead();
-    PyObject *bytes =
-        hs_guest_ask("close_window", "(IO)", g->recorder.schedule.windows, keep ? Py_True : Py_False);
-    if (g->recording)
-        hs_recorder_close_window(&g->recorder, cut, bytes ? PyLong_AsLongLong(bytes) : -1);
-#ifdef __GLIBC__
-    malloc_trim(0); /* torch's export takes about 4 KB an operator, which the job would otherwise keep. */
-#endif
-    int status = outcome(bytes) < 0 ? -1 : hs_guest_note_lines();
-    end_overhead(begun);
-    return status;
-}
-
-/* Autograd restores the thread's profiler state when a backward pass ends, which would undo a change. */
-static bool windows_can_move(void) {
-    return !g->blind && !g->busy && !hs_recorder_is_in(&g->recorder, HS_SPAN_BACKWARD);
-}
-
-int hs_guest_check_budget(void) {
-    const hs_recorder *r = &g->recorder;
-    if (!g->recording || !r->schedule.open || !hs_schedule_spent(&r->schedule, &r->lines) ||
-        !windows_can_move())
-        return 0;
-    return hs_guest_close_window(hs_now_ns(), true);
-}
-
-static int make_move(hs_move move, int64_t now_ns) {
-    if (move == HS_END_JOB) {
-        PyErr_SetNone(PyExc_SystemExit);
-        return -1;
-    }
-    if (move == HS_GO_ON || !windows_can_move())
-        return 0;
-    return move == HS_CLOSE ? hs_guest_close_window(now_ns, false)
-                            : hs_guest_open_window(move == HS_OPEN_MAIN ? HS_WINDOW_MAIN : HS_WINDOW_EXTRA);
+    return places ? hs_guest_outcome(hs_guest_ask("note_lines", "(N)", places)) : hs_guest_absorb();
 }
 
 /* Training may move to another thread, but a helper thread that loads data or calls a model must not take
@@ -162,10 +98,10 @@ int hs_guest_admits(hs_span_kind kind) {
         return 0;
     if (g->armed && !g->blind) {
         g->armed = false;
-        if (outcome(hs_guest_ask("start", "()")) < 0)
+        if (hs_guest_outcome(hs_guest_ask("start", "()")) < 0)
             return -1;
     }
-    if (g->recording && hs_log_failed(&g->recorder.log) && windows_can_move()) {
+    if (g->recording && hs_log_failed(&g->recorder.log) && hs_windows_can_move()) {
         PyObject *reason = PyUnicode_DecodeFSDefault(g->recorder.log.err.message);
         give_up(reason);
         Py_XDECREF(reason);
@@ -189,11 +125,11 @@ static int study_place(const hs_activity *activity) {
                     !lines->nodes.at[activity->scope].site.sightings;
     if (!new_call && (lines->running || g->noted_scopes == lines->nodes.len))
         return 0;
-    bool begun = begin_overhead();
-    int status = new_call ? outcome(hs_guest_ask("note_call", "(I)", activity->batch)) : 0;
+    bool begun = hs_guest_begin_overhead();
+    int status = new_call ? hs_guest_outcome(hs_guest_ask("note_call", "(I)", activity->batch)) : 0;
     if (status == 0)
         status = hs_guest_note_lines();
-    end_overhead(begun);
+    hs_guest_end_overhead(begun);
     return status;
 }
 
@@ -205,12 +141,18 @@ int hs_guest_begin(hs_activity activity) {
     if (PyErr_Occurred() || (placed && g->recording && study_place(&activity) < 0))
         return -1;
     if (g->recording && !r->depth &&
-        make_move(hs_schedule_before(&r->schedule, &r->lines, &activity), hs_now_ns()) < 0)
+        hs_guest_move(hs_schedule_before(&r->schedule, &r->lines, &activity), hs_now_ns()) < 0)
         return -1;
     if (!g->recording || !hs_recorder_admits(r, activity.kind))
         return 0;
     hs_recorder_begin(r, activity);
-    return 1;
+    if (hs_gpu_show_phase() == 0)
+        return g->recording;
+    if (g->recording) { /* The call will not be made after all. */
+        hs_recorder_top(r)->flags |= HS_SPAN_RAISED;
+        hs_recorder_end(r, hs_now_ns());
+    }
+    return -1;
 }
 
 int hs_guest_end(int64_t end_ns, uint64_t *record) {
@@ -220,8 +162,28 @@ int hs_guest_end(int64_t end_ns, uint64_t *record) {
     if (record)
         *record = index;
     if (ended.flags & (HS_SPAN_RAISED | HS_SPAN_OPENING))
-        return 0;
-    return make_move(hs_schedule_after(&r->schedule, &r->lines, &ended), end_ns);
+        return hs_gpu_show_phase();
+    if (g->window_asked) {
+        g->window_asked = 0;
+        r->schedule.asked = true;
+    }
+    if (ended.kind != HS_SPAN_FETCH && ended.kind != HS_SPAN_ZERO_GRAD)
+        g->beats++;
+    int64_t ends = r->schedule.ends;
+    hs_move move = hs_schedule_after(&r->schedule, &r->lines, &ended);
+    bool ends_step = r->schedule.ends != ends;
+    g->step_end_ns = ends_step ? end_ns : g->step_end_ns;
+    if ((ends_step && hs_gpu_end_step(end_ns) < 0) || hs_gpu_show_phase() < 0)
+        return -1;
+    return g->recording ? hs_guest_move(move, end_ns) : 0;
+}
+
+/* Autograd's own threads act for the training thread, while that waits for a backward pass. */
+bool hs_guest_begin_episode(hs_episode_kind kind) {
+    return g->recording &&
+           (PyThread_get_thread_ident() == g->thread ||
+            (kind != HS_EPISODE_CHECKPOINT && hs_recorder_is_in(&g->recorder, HS_SPAN_BACKWARD))) &&
+           hs_recorder_begin_episode(&g->recorder, kind);
 }
 
 void hs_guest_stop(bool owns_log) {
@@ -231,6 +193,7 @@ void hs_guest_stop(bool owns_log) {
     hs_tracer_stop();
     g->recording = false;
     g->generation++;
+    g->too_dense = g->on_gpu = g->shows_phases = false;
     hs_recorder_close(&g->recorder, owns_log);
     g->recorder = (hs_recorder){0};
     hs_map_free(&g->function_of);

@@ -9,6 +9,8 @@
 
 #include "record/recorder.h"
 
+#include <signal.h>
+
 typedef struct {
     PyObject *host;
     bool armed; /* The first hook to fire asks the host to start recording. */
@@ -25,6 +27,12 @@ typedef struct {
     hs_map function_of;        /* Code object to its index in the tracer; NOT_USERS for a library's. */
     PyObject *codes;           /* Keeps those code objects, and so their addresses, alive. */
     PyObject *filenames;       /* For each of the tracer's functions. */
+int64_t nodes, nodes_counted_ns; /* How many autograd has made, when it was last asked. */
+    bool too_dense;                  /* For torch's profiler. */
+    int64_t step_end_ns;
+    bool on_gpu, shows_phases;
+    _Atomic unsigned long beats; /* Counts the passes and updates that have ended, for the watchdog's thread. */
+    volatile sig_atomic_t window_asked;
 } hs_guest;
 
 extern hs_guest hs_the_guest;
@@ -36,10 +44,11 @@ int hs_guest_admits(hs_span_kind kind);
 int hs_guest_begin(hs_activity activity);
 /* Ends the innermost activity. `record`, if not NULL, gets its record before a window can move. */
 int hs_guest_end(int64_t end_ns, uint64_t *record);
-int hs_guest_open_window(hs_window_kind kind);
-int hs_guest_close_window(int64_t end_ns, bool cut);
-/* Cuts the window if it is spent, and this is a safe moment. */
-int hs_guest_check_budget(void);
+/* False if this thread is not training, or is in an episode already. */
+bool hs_guest_begin_episode(hs_episode_kind kind);
+/* No step is charged for what happens between these two. */
+bool hs_guest_begin_overhead(void);
+void hs_guest_end_overhead(bool begun);
 /* Gives the host the lines that it has not seen yet. */
 int hs_guest_note_lines(void);
 void hs_guest_stop(bool owns_log);
@@ -47,8 +56,26 @@ void hs_guest_stop(bool owns_log);
 /* Calls a method of the host. NULL after any failure, with the exception still set only if the script must
  * see it. */
 PyObject *hs_guest_ask(const char *method, const char *format, ...);
+/* Drops such an answer. */
+int hs_guest_outcome(PyObject *result);
 /* Deals with the exception that is set in that same way. Returns -1 if it stays. */
 int hs_guest_absorb(void);
+
+/* windows.c */
+bool hs_windows_can_move(void);
+int hs_guest_move(hs_move move, int64_t now_ns);
+/* Cuts the window if it is spent, and this is a safe moment. */
+int hs_guest_check_budget(void);
+/* How many nodes autograd has made since the last call; check PyErr_Occurred. */
+int64_t hs_guest_new_nodes(void);
+
+/* gpu.c. The second tells the host of the present step and phase, if it marks those for Nsight. */
+int hs_gpu_end_step(int64_t end_ns);
+int hs_gpu_show_phase(void);
+
+/* live.c. Stopping lets go of the GIL. A forked child has no watchdog's thread. */
+void hs_live_start(void);
+void hs_live_stop(bool owns_thread);
 
 /* frames.c */
 #define HS_NOT_USERS (HS_NONE - 1)

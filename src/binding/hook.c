@@ -1,10 +1,11 @@
-/* Hook(original, kind, before, after, caller): stands in for one of torch's functions or methods. Being C, it
+/* Hook(original, kind, before, after, caller, episode): stands in for one of torch's functions or methods. Being C, it
  * leaves no frame in a traceback, and does not shift the line that a warning points at.
  *
  *   kind    The span that a call is, or -1 for none: then only the callbacks run.
  *   before  (args, kwargs) -> (subject, batch, flags), or None if this call is no span after all.
  *   after   (args, result). For a forward pass it is (result, probe) -> flags, and runs only when in doubt.
- *   caller  For Module._call_impl: the only code that is handed the hook. */
+ *   caller  For Module._call_impl: the only code that is handed the hook.
+ *   episode The episode that a call is, or -1. Such a hook has no kind and no callbacks. */
 #include "binding/guest.h"
 
 #include "base/clock.h"
@@ -16,7 +17,7 @@ static hs_guest *const g = &hs_the_guest;
 typedef struct {
     PyObject_HEAD
     PyObject *original, *before, *after, *caller, *dict;
-    int kind;
+    int kind, episode;
 } hook;
 
 /* Autograd calls it when a backward pass reaches the output of the forward pass that it was made for. */
@@ -54,9 +55,7 @@ static PyObject *call_back(PyObject *callback, PyObject *first, PyObject *second
 }
 
 static int tell(PyObject *callback, PyObject *first, PyObject *second) {
-    PyObject *result = callback == Py_None ? Py_NewRef(Py_None) : call_back(callback, first, second);
-    Py_XDECREF(result);
-    return !result && PyErr_Occurred() ? -1 : 0;
+    return callback == Py_None ? 0 : hs_guest_outcome(call_back(callback, first, second));
 }
 
 static bool is_in_window(void) {
@@ -136,8 +135,18 @@ static int end(hook *h, PyObject *args, PyObject *result, size_t depth) {
     return hs_guest_end(end_ns, NULL) < 0 ? -1 : g->recording && !g->blind ? tell(h->after, args, result) : 0;
 }
 
+static PyObject *call_episode(hook *h, PyObject *args, PyObject *kwargs) {
+    bool begun = hs_guest_begin_episode(h->episode);
+    PyObject *result = PyObject_Call(h->original, args, kwargs);
+    if (begun && g->recording)
+        hs_recorder_end_episode(&g->recorder, h->episode, hs_now_ns());
+    return result;
+}
+
 static PyObject *call_hook(PyObject *self, PyObject *args, PyObject *kwargs) {
     hook *h = (hook *)self;
+    if (h->episode >= 0)
+        return call_episode(h, args, kwargs);
     bool only_tells = h->kind < 0 && !g->busy && !g->blind && (g->armed || g->recording);
     int begun = h->kind >= 0 ? begin(h, args, kwargs) : only_tells ? tell(h->before, args, kwargs) : 0;
     if (begun < 0)
@@ -176,11 +185,11 @@ static PyObject *bind_hook(PyObject *self, PyObject *instance, PyObject *type) {
 }
 
 static PyObject *new_hook(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
-    static char *names[] = {"original", "kind", "before", "after", "caller", NULL};
+    static char *names[] = {"original", "kind", "before", "after", "caller", "episode", NULL};
     PyObject *original, *before = Py_None, *after = Py_None, *caller = Py_None;
-    int kind = -1;
+    int kind = -1, episode = -1;
     hook *h =
-        PyArg_ParseTupleAndKeywords(args, kwargs, "O|iOOO", names, &original, &kind, &before, &after, &caller)
+        PyArg_ParseTupleAndKeywords(args, kwargs, "O|iOOOi", names, &original, &kind, &before, &after, &caller, &episode)
             ? (hook *)type->tp_alloc(type, 0)
             : NULL;
     if (h) {
@@ -189,6 +198,7 @@ static PyObject *new_hook(PyTypeObject *type, PyObject *args, PyObject *kwargs) 
         h->after = Py_NewRef(after);
         h->caller = Py_NewRef(caller);
         h->kind = kind;
+        h->episode = episode;
     }
     return (PyObject *)h;
 }

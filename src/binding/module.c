@@ -2,8 +2,6 @@
 
 #include "cli/cli.h"
 
-#include <errno.h>
-
 PyObject *hs_py_raise(const hs_error *err) {
     if (err->code == HS_ERR_MEMORY)
         return PyErr_NoMemory();
@@ -46,7 +44,7 @@ PyMODINIT_FUNC PyInit__engine(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module &&
         (PyModule_AddStringConstant(module, "VERSION", HS_VERSION) < 0 || hs_py_add_results(module) < 0 ||
-         hs_py_add_recorder(module) < 0 || hs_py_add_hook(module) < 0))
+         hs_py_add_recorder(module) < 0 || hs_py_add_windows(module) < 0 || hs_py_add_hook(module) < 0))
         Py_CLEAR(module);
     return module;
 }

@@ -6,23 +6,17 @@
 
 static hs_guest *const g = &hs_the_guest;
 
-#define FUNCTION(name) static PyObject *name(PyObject *Py_UNUSED(module), PyObject *args)
-
-static PyObject *none_unless(int status) {
-    return status < 0 ? NULL : Py_NewRef(Py_None);
-}
-
 static uint32_t text_id(const char *bytes) {
     return hs_log_text(&g->recorder.log, hs_slice_of(bytes));
 }
 
-FUNCTION(arm) {
+HS_FUNCTION(arm) {
     Py_XSETREF(g->host, Py_NewRef(args));
     g->armed = true;
     Py_RETURN_NONE;
 }
 
-FUNCTION(start) {
+HS_FUNCTION(start) {
     const char *path;
     int chosen;
     long long window_start, window_count, stop_after, optimizers;
@@ -43,52 +37,33 @@ FUNCTION(start) {
     g->noted_scopes = 0;
     g->blind = 0;
     g->recording = true;
+    hs_guest_new_nodes();
+    return hs_none_unless(PyErr_Occurred() ? -1 : 0);
+}
+
+HS_FUNCTION(go_live) {
+    g->shows_phases = args == Py_True;
+    hs_live_start();
     Py_RETURN_NONE;
 }
 
-FUNCTION(stop) {
+HS_FUNCTION(stop) {
     if (args == Py_False) /* The fork may have come from inside a callback that will never return. */
         g->busy = false;
+    hs_live_stop(args == Py_True);
     hs_guest_stop(args == Py_True);
     Py_RETURN_NONE;
 }
 
-FUNCTION(open_window) {
-    (void)args;
-    const hs_schedule *schedule = &g->recorder.schedule;
-    bool possible =
-        g->recording && !schedule->open && !schedule->plan.chosen && !g->blind && !g->recorder.depth;
-    if (possible)
-        g->thread = PyThread_get_thread_ident();
-    return none_unless(possible ? hs_guest_open_window(HS_WINDOW_PRELUDE) : 0);
-}
-
-FUNCTION(close_window) {
-    (void)args;
-    return none_unless(hs_guest_close_window(hs_now_ns(), false));
-}
-
-FUNCTION(set_window_aside) {
-    (void)args;
-    hs_schedule_set_aside(&g->recorder.schedule);
-    return none_unless(hs_guest_close_window(hs_now_ns(), false));
-}
-
-FUNCTION(resume_window) {
-    (void)args;
-    const hs_schedule *schedule = &g->recorder.schedule;
-    return none_unless(g->recording && schedule->set_aside ? hs_guest_open_window(schedule->set_aside) : 0);
-}
-
-FUNCTION(mark) {
+HS_FUNCTION(mark) {
     (void)args;
     int status = hs_guest_admits(HS_SPAN_MARK);
     if (status > 0)
         status = hs_guest_begin((hs_activity){.kind = HS_SPAN_MARK});
-    return none_unless(status > 0 ? hs_guest_end(hs_recorder_top(&g->recorder)->start_ns, NULL) : status);
+    return hs_none_unless(status > 0 ? hs_guest_end(hs_recorder_top(&g->recorder)->start_ns, NULL) : status);
 }
 
-FUNCTION(begin_update) {
+HS_FUNCTION(begin_update) {
     PyObject *frame;
     unsigned subject;
     if (!PyArg_ParseTuple(args, "OI", &frame, &subject))
@@ -97,17 +72,17 @@ FUNCTION(begin_update) {
     if (status > 0 &&
         (status = hs_guest_begin((hs_activity){.kind = HS_SPAN_OPTIMIZER, .subject = subject})) > 0)
         Py_XSETREF(g->optimizer_frame, Py_NewRef(frame));
-    return none_unless(status);
+    return hs_none_unless(status);
 }
 
-FUNCTION(end_update) {
+HS_FUNCTION(end_update) {
     if (args != g->optimizer_frame || !g->recorder.depth)
         Py_RETURN_NONE;
     Py_CLEAR(g->optimizer_frame);
-    return none_unless(hs_guest_end(hs_now_ns(), NULL));
+    return hs_none_unless(hs_guest_end(hs_now_ns(), NULL));
 }
 
-FUNCTION(begin_compiled) {
+HS_FUNCTION(begin_compiled) {
     unsigned batch;
     if (!PyArg_ParseTuple(args, "I", &batch))
         return NULL;
@@ -122,7 +97,7 @@ FUNCTION(begin_compiled) {
 }
 
 /* An optimizer that was compiled in tells of itself only now. The latest piece of the span was its work. */
-FUNCTION(end_compiled) {
+HS_FUNCTION(end_compiled) {
     int begun, updated;
     unsigned optimizer;
     if (!PyArg_ParseTuple(args, "ppI", &begun, &updated, &optimizer))
@@ -134,16 +109,41 @@ FUNCTION(end_compiled) {
     if (updated)
         *top = (hs_activity){
             .kind = HS_SPAN_OPTIMIZER, .scope = HS_NONE, .subject = optimizer, .start_ns = top->start_ns};
-    return none_unless(hs_guest_end(hs_now_ns(), NULL));
+    return hs_none_unless(hs_guest_end(hs_now_ns(), NULL));
 }
 
-FUNCTION(note_optimizer) {
+HS_FUNCTION(begin_wait) {
+    (void)args;
+    if (hs_recorder_is_in(&g->recorder, HS_SPAN_BACKWARD))
+        hs_guest_begin_episode(HS_EPISODE_WAIT);
+    Py_RETURN_NONE;
+}
+
+HS_FUNCTION(note_profiled) {
+    long long start_ns;
+    if (!PyArg_ParseTuple(args, "L", &start_ns))
+        return NULL;
+    if (g->recording)
+        hs_recorder_log_episode(&g->recorder, HS_EPISODE_PROFILER, start_ns, hs_now_ns());
+    Py_RETURN_NONE;
+}
+
+HS_FUNCTION(note_worker) {
+    hs_record record = {.type = HS_RECORD_WORKER};
+    if (!PyArg_ParseTuple(args, "I", &record.id))
+        return NULL;
+    if (g->recording)
+        hs_log_append(&g->recorder.log, &record);
+    Py_RETURN_NONE;
+}
+
+HS_FUNCTION(note_optimizer) {
     (void)args;
     g->recorder.schedule.optimizers++;
     Py_RETURN_NONE;
 }
 
-FUNCTION(note_fact) {
+HS_FUNCTION(note_fact) {
     int fact;
     long long number;
     const char *text;
@@ -154,7 +154,7 @@ FUNCTION(note_fact) {
     Py_RETURN_NONE;
 }
 
-FUNCTION(note_lines) {
+HS_FUNCTION(note_lines) {
     hs_record record = {.type = HS_RECORD_LINES};
     const char *file, *text;
     if (!PyArg_ParseTuple(args, "byIIy", &record.kind, &file, &record.lines.first, &record.lines.last, &text))
@@ -167,7 +167,7 @@ FUNCTION(note_lines) {
     Py_RETURN_NONE;
 }
 
-FUNCTION(note_module) {
+HS_FUNCTION(note_module) {
     hs_record record = {.type = HS_RECORD_MODULE};
     const char *path, *type;
     if (!PyArg_ParseTuple(args, "Iyy", &record.id, &path, &type))
@@ -180,7 +180,7 @@ FUNCTION(note_module) {
     Py_RETURN_NONE;
 }
 
-FUNCTION(note_loader) {
+HS_FUNCTION(note_loader) {
     hs_record record = {.type = HS_RECORD_LOADER};
     int made_here;
     if (!PyArg_ParseTuple(args, "IIIbp", &record.loader.number, &record.loader.batch, &record.loader.workers,
@@ -189,7 +189,7 @@ FUNCTION(note_loader) {
     record.id = made_here && g->recording ? hs_present_scope(false) : HS_NONE;
     if (g->recording)
         hs_log_append(&g->recorder.log, &record);
-    return none_unless(PyErr_Occurred() ? -1 : hs_guest_note_lines());
+    return hs_none_unless(PyErr_Occurred() ? -1 : hs_guest_note_lines());
 }
 
 static int add_constants(PyObject *module) {
@@ -208,39 +208,37 @@ static int add_constants(PyObject *module) {
         CONSTANT(FACT_WARNING),         CONSTANT(FACT_RANK),           CONSTANT(FACT_PEAK_RSS),
         CONSTANT(FACT_TORCH_VERSION),   CONSTANT(LINES_SOURCE),        CONSTANT(LINES_FREE_LOOP),
         CONSTANT(LINES_MAKE_BATCH),     CONSTANT(LINES_PREPARE_BATCH), CONSTANT(LINES_BESIDE_BATCH),
-        CONSTANT(LINES_SET_BATCH_SIZE),
+        CONSTANT(LINES_SET_BATCH_SIZE), CONSTANT(FACT_ALIVE), CONSTANT(FACT_WORLD_SIZE), CONSTANT(EPISODE_COMPILE),
+CONSTANT(EPISODE_CHECKPOINT), CONSTANT(EPISODE_WAIT),
     };
     for (size_t i = 0; i < HS_COUNT(constants); i++)
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0)
             return -1;
-    return PyModule_AddStringConstant(module, "LOG_SUFFIX", HS_LOG_SUFFIX) < 0
+    return PyModule_AddStringConstant(module, "LOG_SUFFIX", HS_LOG_SUFFIX) < 0 ||
+    PyModule_AddStringConstant(module, "WORKER_SUFFIX", HS_WORKER_SUFFIX) < 0
                ? -1
                : PyModule_AddStringConstant(module, "TORCH_MARK", HS_TORCH_MARK);
 }
 
 int hs_py_add_recorder(PyObject *module) {
-#define METHOD(name, convention)      \
-    {                                 \
-        #name, name, convention, NULL \
-    }
     static PyMethodDef functions[] = {
-        METHOD(arm, METH_O),
-        METHOD(start, METH_VARARGS),
-        METHOD(stop, METH_O),
-        METHOD(open_window, METH_NOARGS),
-        METHOD(close_window, METH_NOARGS),
-        METHOD(set_window_aside, METH_NOARGS),
-        METHOD(resume_window, METH_NOARGS),
-        METHOD(mark, METH_NOARGS),
-        METHOD(begin_update, METH_VARARGS),
-        METHOD(end_update, METH_O),
-        METHOD(begin_compiled, METH_VARARGS),
-        METHOD(end_compiled, METH_VARARGS),
-        METHOD(note_optimizer, METH_NOARGS),
-        METHOD(note_fact, METH_VARARGS),
-        METHOD(note_lines, METH_VARARGS),
-        METHOD(note_module, METH_VARARGS),
-        METHOD(note_loader, METH_VARARGS),
+        HS_ENTRY(arm, METH_O),
+        HS_ENTRY(start, METH_VARARGS),
+        HS_ENTRY(go_live, METH_O),
+        HS_ENTRY(stop, METH_O),
+        HS_ENTRY(mark, METH_NOARGS),
+        HS_ENTRY(begin_update, METH_VARARGS),
+        HS_ENTRY(end_update, METH_O),
+        HS_ENTRY(begin_compiled, METH_VARARGS),
+        HS_ENTRY(end_compiled, METH_VARARGS),
+        HS_ENTRY(begin_wait, METH_NOARGS),
+        HS_ENTRY(note_profiled, METH_VARARGS),
+        HS_ENTRY(note_worker, METH_VARARGS),
+        HS_ENTRY(note_optimizer, METH_NOARGS),
+        HS_ENTRY(note_fact, METH_VARARGS),
+        HS_ENTRY(note_lines, METH_VARARGS),
+        HS_ENTRY(note_module, METH_VARARGS),
+        HS_ENTRY(note_loader, METH_VARARGS),
         {0},
     };
     return PyModule_AddFunctions(module, functions) < 0 ? -1 : add_constants(module);

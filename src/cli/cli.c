@@ -14,6 +14,8 @@ static const char usage[] =
     "  hotstep run train.py --epochs 1    Run a script as it is, and diagnose it\n"
     "  hotstep report PATH...             Diagnose a run folder, a trace or a folder of traces\n"
     "  hotstep top PATH --by line         List what costs the most\n"
+    "  hotstep watch [DIR]                Show the machine and a running job, live\n"
+    "  hotstep system                     Print the machine, and the versions of Python, torch and CUDA\n"
     "\n"
     "`hotstep COMMAND --help` gives a command's options, and `hotstep --version` the version.\n";
 
@@ -64,8 +66,8 @@ hs_status hs_cli_write(const hs_text *text, const char *path, int fd, hs_error *
 }
 
 int hs_cli_main(int argc, char **argv, hs_home home) {
-    static const char *const names[] = {"run", "report", "top"};
-    static hs_command *const commands[] = {hs_cli_run, hs_cli_report, hs_cli_top};
+    static const char *const names[] = {"run", "report", "top", "watch", "system"};
+    static hs_command *const commands[] = {hs_cli_run, hs_cli_report, hs_cli_top, hs_cli_watch, hs_cli_system};
     if (argc < 2) {
         fputs(usage, stderr);
         return HS_EXIT_BAD_CALL;

@@ -1,8 +1,7 @@
-/* launch.h: what `hotstep run` needs around the job: a folder, an interpreter, and a child to watch. */
+/* launch.h: what `hotstep run` needs around the job: a folder and an interpreter. */
 #pragma once
 
 #include "cli/cli.h"
-#include "read/recording.h"
 
 /* Makes `wanted`, which may also be an empty folder already; or, if that is NULL, the next free
  * hotstep-runs/NAME-0001. Appends its path to `folder`. */
@@ -13,5 +12,3 @@ hs_status hs_make_run_folder(const char *wanted, const char *job_name, hs_text *
 void hs_find_python(hs_home home, hs_text *path);
 hs_status hs_find_package(hs_home home, hs_text *path, hs_error *err);
 
-/* Runs `argv` to its end. Signals that were sent to this process alone are passed on. */
-hs_status hs_supervise(char **argv, hs_job *job, hs_error *err);

@@ -1,9 +1,14 @@
+#include "base/clock.h"
+#include "cli/child.h"
 #include "cli/launch.h"
-#include "record/log.h"
+#include "record/sampler.h"
 #include "render/report.h"
+#include "system/procfs.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 static const char usage[] =
@@ -17,18 +22,24 @@ static const char usage[] =
     "  -o, --output DIR      The run folder (hotstep-runs/NAME-0001); it must be new or empty\n"
     "  --steps N             End the job cleanly after N steps\n"
     "  --window START:COUNT  Profile operators and lines for COUNT steps, after the first START (2:3)\n"
-    "  --no-window           Record steps and phases only\n";
+    "  --no-window           Record steps and phases only\n"
+    "  --nvtx                Mark steps and phases for Nsight Systems\n"
+    "\n"
+    "While the job runs, `hotstep watch` shows it, and `kill -URG PID` takes another window.\n";
 
 typedef struct {
     const char *output, *steps, *window;
     const char *module; /* Of -m. */
     char **words;       /* The script or command, if there is no module; then the arguments. */
-    bool is_command, help;
+    bool is_command, nvtx, help;
 } request;
 
 typedef struct {
-    hs_text folder, python, package, scratch;
+    hs_text folder, python, package, python_path, job_log, system_log;
     HS_VEC(char *) argv;
+    hs_log log;
+    bool recording;
+    hs_child child;
     hs_job job;
 } launch;
 
@@ -45,7 +56,7 @@ static hs_status parse(int argc, char **argv, request *r, hs_error *err) {
     static const struct option options[] = {
         {"output", required_argument, NULL, 'o'}, {"steps", required_argument, NULL, 's'},
         {"window", required_argument, NULL, 'w'}, {"no-window", no_argument, NULL, 'n'},
-        {"help", no_argument, NULL, 'h'},         {0},
+        {"nvtx", no_argument, NULL, 'x'}, {"help", no_argument, NULL, 'h'},         {0},
     };
     int64_t steps;
     for (int option; !r->module && (option = hs_cli_option(argc, argv, "+:ho:m:", options, err)) != -1;) {
@@ -57,6 +68,7 @@ static hs_status parse(int argc, char **argv, request *r, hs_error *err) {
         case 's': HS_TRY(hs_cli_count("--steps", r->steps = optarg, 1, &steps, err)); break;
         case 'w': HS_TRY(check_window(r->window = optarg, err)); break;
         case 'n': r->window = "0:0"; break;
+        case 'x': r->nvtx = true; break;
         case 'h': r->help = true; return HS_OK;
         default: return HS_ERR_USAGE;
         }
@@ -92,9 +104,9 @@ static bool build_argv(const request *r, hs_home home, launch *l) {
 /* Every Python that the job starts finds our sitecustomize first, whatever the launcher. */
 static hs_status set_environment(const request *r, launch *l, hs_error *err) {
     const char *path = getenv("PYTHONPATH");
-    hs_text_printf(&l->scratch, "%s/_boot%s%s", l->package.at, path && *path ? ":" : "", path ? path : "");
+    hs_text_printf(&l->python_path, "%s/_boot%s%s", l->package.at, path && *path ? ":" : "", path ? path : "");
     char *folder = realpath(l->folder.at, NULL);
-    bool ok = folder && !l->scratch.failed && setenv("PYTHONPATH", l->scratch.at, 1) == 0 &&
+    bool ok = folder && !l->python_path.failed && setenv("PYTHONPATH", l->python_path.at, 1) == 0 && setenv("HOTSTEP_NVTX", r->nvtx ? "1" : "", 1) == 0 &&
               setenv("HOTSTEP_RUN", folder, 1) == 0 &&
               setenv("HOTSTEP_STEPS", r->steps ? r->steps : "", 1) == 0 &&
               setenv("HOTSTEP_WINDOW", r->window ? r->window : "", 1) == 0;
@@ -102,25 +114,59 @@ static hs_status set_environment(const request *r, launch *l, hs_error *err) {
     return ok ? HS_OK : hs_fail_os(err, "cannot set up the job's environment");
 }
 
-static hs_status record(const request *r, hs_home home, launch *l, hs_error *err) {
+static hs_status prepare(const request *r, hs_home home, launch *l, hs_error *err) {
     HS_TRY(hs_find_package(home, &l->package, err));
     HS_TRY(hs_make_run_folder(r->output, job_name(r), &l->folder, err));
-    HS_TRY(set_environment(r, l, err));
-    hs_text_clear(&l->scratch);
-    hs_text_printf(&l->scratch, "%s/" HS_JOB_LOG, l->folder.at);
-    if (l->scratch.failed || !build_argv(r, home, l))
+    hs_text_printf(&l->job_log, "%s/" HS_JOB_LOG, l->folder.at);
+    hs_text_printf(&l->system_log, "%s/" HS_SYSTEM_LOG, l->folder.at);
+    if (l->job_log.failed || l->system_log.failed)
         return hs_fail_memory(err);
-    hs_log log;
-    HS_TRY(hs_log_create(&log, l->scratch.at, err));
-    hs_status status = hs_supervise(l->argv.at, &l->job, err);
+    HS_TRY(hs_log_create(&l->log, l->job_log.at, err));
+    l->recording = true;
+    flock(l->log.fd, LOCK_EX); /* Readers take this for a sign of life. */
+    hs_log_process(&l->log);
+    return set_environment(r, l, err);
+}
+
+static hs_status record(launch *l, hs_error *err) {
+    hs_sampler sampler;
+    int64_t earlier_oom_kills = hs_cgroup_read("").oom_kills;
+    HS_TRY(hs_child_start(&l->child, l->argv.at, err));
+    hs_sampler_start(&sampler, l->system_log.at);
+    hs_status status = hs_child_await(&l->child, &l->job, err);
     if (status == HS_OK) {
-        hs_log_fact(&log, HS_FACT_EXIT_STATUS, l->job.exit_status, "");
-        hs_log_fact(&log, HS_FACT_SIGNAL, l->job.signal, "");
-        hs_log_fact(&log, HS_FACT_PEAK_RSS, l->job.peak_rss_bytes, "");
+        hs_log_fact(&l->log, HS_FACT_OOM_KILLS, hs_growth(earlier_oom_kills, hs_cgroup_read("").oom_kills), "");
+        hs_log_fact(&l->log, HS_FACT_SIGNAL, l->job.signal, "");
+        hs_log_fact(&l->log, HS_FACT_PEAK_RSS, l->job.peak_rss_bytes, "");
+        hs_log_fact(&l->log, HS_FACT_ALIVE, hs_now_ns(), "");
+        hs_log_fact(&l->log, HS_FACT_EXIT_STATUS, l->job.exit_status, "");
     }
-    hs_log_close(&log);
-    if (status != HS_OK && unlink(l->scratch.at) == 0)
+    hs_sampler_stop(&sampler);
+    return status;
+}
+
+/* The training matters more than its recording. */
+static hs_status run_unrecorded(launch *l, hs_error *err) {
+    hs_error_about(err, "the job runs unrecorded");
+    hs_cli_fail(err);
+    HS_TRY(hs_child_start(&l->child, l->argv.at, err));
+    return hs_child_await(&l->child, &l->job, err);
+}
+
+static hs_status run(const request *r, hs_home home, launch *l, hs_error *err) {
+    if (!build_argv(r, home, l))
+        return hs_fail_memory(err);
+    hs_child_hold_signals(&l->child);
+    hs_status status = prepare(r, home, l, err);
+    if (status == HS_OK)
+        status = record(l, err);
+    else if (status == HS_ERR_IO && (err->os_error == ENOSPC || err->os_error == EDQUOT || err->os_error == EFBIG))
+        status = run_unrecorded(l, err);
+    if (l->recording)
+        hs_log_close(&l->log);
+    if (l->recording && status != HS_OK && unlink(l->job_log.at) == 0)
         rmdir(l->folder.at);
+    hs_child_release_signals(&l->child);
     return status;
 }
 
@@ -168,13 +214,15 @@ int hs_cli_run(int argc, char **argv, hs_home home) {
     hs_status status = parse(argc, argv, &r, &err);
     if (r.help)
         fputs(usage, stdout);
-    else if (status == HS_OK && (status = record(&r, home, &l, &err)) == HS_OK &&
+    else if (status == HS_OK && (status = run(&r, home, &l, &err)) == HS_OK && l.recording &&
              summarize(l.folder.at, &err) != HS_OK)
         hs_cli_fail(&err); /* The job's status still stands. */
     hs_text_free(&l.folder);
     hs_text_free(&l.python);
     hs_text_free(&l.package);
-    hs_text_free(&l.scratch);
+    hs_text_free(&l.python_path);
+    hs_text_free(&l.job_log);
+    hs_text_free(&l.system_log);
     hs_vec_free(&l.argv);
     return status == HS_OK ? (int)l.job.exit_status : hs_cli_fail(&err);
 }

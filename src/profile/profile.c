@@ -30,6 +30,9 @@ hs_profile *hs_profile_new(void) {
         return NULL;
     }
     profile->rank = profile->world_size = profile->cores = profile->peak_rss_bytes = HS_UNKNOWN;
+    profile->pid = profile->started_ns = profile->alive_ns = HS_UNKNOWN;
+    for (int fact = 0; fact < HS_FACT_COUNT; fact++)
+        profile->facts[fact] = HS_UNKNOWN;
     return profile;
 }
 
@@ -84,6 +87,10 @@ void hs_profile_free(hs_profile *profile) {
     hs_vec_free(&profile->windows);
     hs_vec_free(&profile->lines);
     hs_vec_free(&profile->loaders);
+    for (int kind = 0; kind < HS_EPISODE_KINDS; kind++)
+        hs_vec_free(&profile->episodes[kind]);
+    hs_vec_free(&profile->lags);
+    hs_gauges_free(&profile->gauges);
     hs_vec_free(&profile->warnings);
     free(profile);
 }

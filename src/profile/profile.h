@@ -3,9 +3,11 @@
  * valid UTF-8. It is not locked: one thread builds it, and then any number may read it. */
 #pragma once
 
+#include "base/intervals.h"
 #include "base/map.h"
 #include "base/strings.h"
 #include "profile/columns.h"
+#include "profile/gauges.h"
 #include "profile/notices.h"
 #include "record/format.h"
 
@@ -88,6 +90,7 @@ typedef struct {
     hs_str file;                           /* Or the module's class. */
     uint32_t line, first_line;             /* For an activity, `line` is its hs_span_kind. */
     uint32_t window;                       /* The window in which it ran longest, or HS_NONE. */
+    uint32_t worker_of; /* The number of the loader in whose worker it ran, or 0. */
     int64_t self_ns, hits, calls, repeats; /* As in a tally. */
 } hs_scope;
 
@@ -107,8 +110,23 @@ typedef struct {
 
 typedef struct {
     int64_t start_ns, end_ns;
+    uint32_t leader; /* Windows on the same steps count as one, under the index of the first. */
     bool cut;
 } hs_window;
+
+/* From `time_ns` on, the GPU was that far behind the host, give or take a constant. */
+typedef struct {
+    int64_t time_ns, lag_ns;
+} hs_lag;
+
+/* The latest of the log's. A kind that is the count of kinds stands for none. */
+typedef struct {
+    int64_t time_ns; /* 0 if there is no stall. */
+    hs_span_kind span;
+    hs_episode_kind episode;
+    hs_str file, function, source;
+    uint32_t line;
+} hs_stall;
 
 typedef struct {
     hs_lines_kind kind;
@@ -139,6 +157,15 @@ typedef struct {
     HS_VEC(hs_window) windows;
     HS_VEC(hs_lines) lines;
     HS_VEC(hs_loader) loaders;
+
+    /* Only a recording has these. */
+    hs_intervals episodes[HS_EPISODE_KINDS];
+    HS_VEC(hs_lag) lags;
+    hs_gauges gauges;
+    hs_stall stall;
+    int64_t facts[HS_FACT_COUNT]; /* The latest number of each, or HS_UNKNOWN. */
+    int64_t pid, started_ns, alive_ns; /* Likewise. The last is when it was last known to run. */
+    hs_str host;
 
     bool recorded; /* By hotstep, as opposed to a bare trace. */
     bool cut_off;  /* A trace ends early, or has a hole, so events of any time may be missing. */

@@ -25,10 +25,10 @@ static bool is_trace_name(const char *name) {
 static hs_status add_entry(hs_input *input, const char *path, const char *name, bool is_run, hs_error *err) {
     struct stat info;
     if (strcmp(name, HS_JOB_LOG) == 0)
-        return hs_job_read(path, &input->job, err);
+        return hs_launches_add(&input->launches, path, err);
     input->torch_imported |= strcmp(name, HS_TORCH_MARK) == 0;
     input->not_attached |= strcmp(name, HS_FAILED_MARK) == 0;
-    if (!(is_run ? hs_ends_with(name, HS_LOG_SUFFIX) : is_trace_name(name)))
+    if (!(is_run ? hs_ends_with(name, HS_LOG_SUFFIX) && strcmp(name, HS_SYSTEM_LOG) != 0 : is_trace_name(name)))
         return HS_OK;
     if (stat(path, &info) != 0)
         return hs_fail_os(err, path);
@@ -43,8 +43,6 @@ static hs_status add_folder(hs_input *input, const char *folder, hs_error *err) 
     bool is_run = false;
     for (int i = 0; i < count; i++)
         is_run |= hs_ends_with(entries[i]->d_name, HS_LOG_SUFFIX);
-    if (is_run && !input->is_run)
-        input->job = (hs_job){HS_UNKNOWN, HS_UNKNOWN, HS_UNKNOWN};
     input->is_run |= is_run;
 
     size_t known = input->sources.len;
@@ -112,5 +110,6 @@ hs_status hs_input_load(const hs_input *input, size_t index, const hs_read_optio
 void hs_input_free(hs_input *input) {
     hs_arena_free(&input->arena);
     hs_vec_free(&input->sources);
+    hs_launches_free(&input->launches);
     *input = (hs_input){0};
 }

@@ -1,6 +1,7 @@
 /* input.h: what the user's PATHs stand for: one source for each process, to be loaded one by one. */
 #pragma once
 
+#include "read/job.h"
 #include "read/recording.h"
 
 typedef struct {
@@ -17,7 +18,7 @@ typedef struct {
     int64_t since_ns;          /* See hs_recording_read. */
     bool is_run;               /* It has a run folder; then the fields below mean something. */
     bool torch_imported, not_attached;
-    hs_job job;
+    hs_launches launches;
 } hs_input;
 
 /* Adds a trace, a folder of traces or a run folder. */

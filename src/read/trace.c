@@ -9,7 +9,7 @@
 #include "read/ingest.h"
 #include "read/stream.h"
 #include "read/times.h"
-#include "system/cores.h"
+#include "system/cgroup.h"
 
 enum { BLOCK_BYTES = 256 * 1024 };
 #define MAX_EVENT_BYTES (HS_MAX_EVENT_MIB * HS_MIB)

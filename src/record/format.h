@@ -11,19 +11,21 @@
 #define HS_LOG_MAGIC "HOTSTEP\n"
 #define HS_LOG_SUFFIX ".hslog"
 #define HS_JOB_LOG "job" HS_LOG_SUFFIX /* Written by `hotstep run` itself. */
-#define HS_FAILED_MARK                                                                  \
-    "not-attached" /* An empty file, made by a Python that could not load the recorder. \
-                    */
-#define HS_TORCH_MARK                                                                     \
-    "torch-imported" /* An empty file, made by any process of the job that imports torch. \
-                      */
+#define HS_SYSTEM_LOG "system" HS_LOG_SUFFIX /* Likewise. */
+#define HS_WORKER_SUFFIX ".hsworker" /* The log of a DataLoader's worker, which is no rank. */
+/* Empty files, made by a Python that could not load the recorder, and by any that imports torch. */
+#define HS_FAILED_MARK "not-attached"
+#define HS_TORCH_MARK "torch-imported"
+/* Asks a running job for a window. It is ignored by default, and no scheduler or trainer has a use for it. */
+#define HS_WINDOW_SIGNAL SIGURG
 enum { HS_LOG_VERSION = 1 };
 
 typedef struct {
     char magic[8];
     uint32_t version, pid;
     int64_t epoch_ns; /* Add it to a time to get nanoseconds since 1970. */
-    int64_t reserved;
+    uint32_t stopped_by; /* Set later, in place: the errno with which the log could not grow. */
+    uint32_t reserved;
 } hs_log_header;
 
 typedef enum {
@@ -38,6 +40,11 @@ typedef enum {
     HS_RECORD_LINES,
     HS_RECORD_MODULE,
     HS_RECORD_LOADER,
+    HS_RECORD_EPISODE,
+    HS_RECORD_LAGS,
+    HS_RECORD_GAUGE,
+    HS_RECORD_STALL,
+    HS_RECORD_WORKER,
 } hs_record_type;
 
 typedef enum {
@@ -48,8 +55,58 @@ typedef enum {
     HS_FACT_TORCH_VERSION, /* Text. */
     HS_FACT_EXIT_STATUS,
     HS_FACT_SIGNAL,
+    HS_FACT_STARTED, /* When the process began. */
+    HS_FACT_ALIVE,   /* When it was last known to run. */
+    HS_FACT_WORLD_SIZE,
+    HS_FACT_HOST, /* Text. */
+    HS_FACT_OOM_KILLS,
+    HS_FACT_GPU, /* NVML's index, and the name as text. May repeat. */
     HS_FACT_COUNT,
 } hs_fact;
+
+/* A gauge keeps its value until its next record. Counters only grow, and matter by how much. */
+typedef enum {
+    HS_GAUGE_JOB_CPU, /* Counts nanoseconds, over the job's processes. */
+    HS_GAUGE_JOB_RSS, /* From here on, the unit is bytes unless another is named. */
+    HS_GAUGE_CPU_BUSY, /* This and the next count the kernel's ticks, over all cores. */
+    HS_GAUGE_CPU_TOTAL,
+    HS_GAUGE_MEMORY,
+    HS_GAUGE_AVAILABLE,
+    HS_GAUGE_SWAP_USED,
+    HS_GAUGE_SWAPPED, /* This and the next four are counters. */
+    HS_GAUGE_DISK_READ,
+    HS_GAUGE_DISK_WRITTEN,
+    HS_GAUGE_RECEIVED,
+    HS_GAUGE_SENT,
+    HS_GAUGE_QUOTA,     /* The control group's, in thousandths of a core. */
+    HS_GAUGE_THROTTLED, /* Counts nanoseconds. */
+    HS_GAUGE_LIMIT,     /* The control group's. */
+    HS_GAUGE_LIMIT_USED,
+    /* For each GPU, by NVML's index. */
+    HS_GAUGE_GPU_LOAD, /* Percent. */
+    HS_GAUGE_GPU_MEMORY,
+    HS_GAUGE_GPU_USED,
+    HS_GAUGE_GPU_JOB, /* What the job's processes hold. */
+    HS_GAUGE_GPU_CELSIUS,
+    HS_GAUGE_GPU_POWER,     /* Milliwatts. */
+    HS_GAUGE_GPU_THROTTLES, /* NVML's bits. */
+    /* torch's allocator at the end of each step, by CUDA's index. */
+    HS_GAUGE_ALLOCATED,
+    HS_GAUGE_RESERVED,
+    HS_GAUGE_PEAK_ALLOCATED,
+    HS_GAUGE_RETRIES, /* Counts the times that it emptied its cache and tried again. */
+    HS_GAUGE_REFUSALS, /* Counts the times that this did not help. */
+    HS_GAUGE_KINDS,
+} hs_gauge_kind;
+
+/* Something that the training thread does inside a span or between two. It stays a part of that phase. */
+typedef enum {
+    HS_EPISODE_COMPILE,
+    HS_EPISODE_CHECKPOINT,
+    HS_EPISODE_WAIT,     /* For a collective, and so for the other ranks. */
+    HS_EPISODE_PROFILER, /* The script's own. Only this kind can overlap others. */
+    HS_EPISODE_KINDS,
+} hs_episode_kind;
 
 /* What the training thread was doing. Spans never overlap: one that another interrupts is cut in pieces. */
 typedef enum {
@@ -95,7 +152,22 @@ typedef enum {
 
 enum { HS_LOADER_STREAM = 1 << 0 }; /* Of an IterableDataset, which every worker would read whole. */
 
-enum { HS_WINDOW_CUT = 1 << 0 }; /* It ran out of events or time in the middle of a step. */
+typedef enum {
+    HS_WINDOW_NONE,    /* Or unknown. */
+    HS_WINDOW_PRELUDE, /* The start of a profile() block, in case that is all there is to it. */
+    HS_WINDOW_SCOUT,   /* Lines alone, to learn whether a huge step can be cut short. */
+    HS_WINDOW_EXTRA,   /* For model calls that no window has seen yet, such as validation. */
+    HS_WINDOW_MAIN,    /* This and those after it all look at ordinary steps. */
+    HS_WINDOW_ASKED,   /* For, by a signal. */
+    HS_WINDOW_ADOPTED, /* The script's own profile, whose trace may go on after the window's end. */
+} hs_window_kind;
+
+enum {
+    HS_WINDOW_CUT = 1 << 0,      /* It ran out of events or time in the middle of a step. */
+    HS_WINDOW_NO_TRACE = 1 << 1, /* It has lines alone. */
+};
+
+enum { HS_LAGS_IN_RECORD = 3 };
 
 /* Texts are numbered from 1 and scopes from 0, in the order of their records. Text 0 is empty. */
 typedef struct {
@@ -104,7 +176,8 @@ typedef struct {
     uint8_t flags;
     uint8_t used; /* Set later, in place: a backward pass reached this forward pass, or a better window
                      replaced this one. */
-    uint32_t id;  /* The scope of a span, tally, segment or loader; the number of a window or module. */
+    uint32_t id;  /* The scope of a span, tally, segment or loader; the number of a window or module, or of a
+                     worker's loader; a gauge's device. */
     union {
         struct {
             uint32_t len; /* The UTF-8 bytes fill the next records, padded with zeros. */
@@ -116,7 +189,7 @@ typedef struct {
         struct {
             int64_t start_ns, dur_ns;
             uint32_t subject, batch; /* A batch of 0 is unknown. */
-        } span;
+        } span; /* An episode too. */
         struct {
             uint32_t parent, file, function, first_line, line;
         } scope;
@@ -141,6 +214,23 @@ typedef struct {
         struct {
             uint32_t number, batch, workers;
         } loader;
+        /* How far the GPU was behind at `kind` moments, in signed microseconds from an arbitrary origin. The
+         * first lag is in `id`. */
+        struct {
+            int64_t first_ns;
+            struct {
+                uint32_t after_ns, lag_us;
+            } later[HS_LAGS_IN_RECORD - 1];
+        } lags;
+        struct {
+            int64_t time_ns, value;
+        } gauge;
+        /* Where the training thread was, after seconds in which no pass had ended. `kind` is the span that it
+         * was in and `flags` the episode, each plus 1; or 0. */
+        struct {
+            int64_t time_ns;
+            uint32_t file, line, function, source;
+        } stall;
         char payload[24];
     };
 } hs_record;

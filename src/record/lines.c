@@ -75,6 +75,8 @@ static void stamp(hs_lines_tracer *t) {
     t->effort += dur_ns >= LONG_STRETCH_NS ? HS_FULL_EFFORT : dur_ns >= OWN_SEGMENT_NS;
     if (scope != HS_NONE)
         t->nodes.at[scope].self_ns += dur_ns;
+    if (t->no_timeline)
+        return;
     if (!hs_vec_reserve(&t->timeline, t->timeline.len + 1)) {
         hs_log_out_of_memory(t->log);
         return;

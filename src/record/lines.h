@@ -40,6 +40,7 @@ typedef struct {
     hs_map places, children;
 
     bool running;
+    bool no_timeline; /* There will be no operators to place. */
     HS_VEC(struct hs_open_scope) stack;
     HS_VEC(struct hs_stretch) timeline;
     int64_t started_ns, stamp_ns;

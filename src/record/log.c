@@ -1,6 +1,8 @@
 #include "record/log.h"
 
 #include "base/clock.h"
+#include "system/cgroup.h"
+#include "system/processes.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,6 +17,13 @@ static void unmap(hs_log *log) {
     log->chunk = NULL;
 }
 
+static void overwrite(hs_log *log, uint64_t offset, const void *bytes, size_t len) {
+    int saved_errno = errno;
+    if (pwrite(log->fd, bytes, len, (off_t)offset) != (ssize_t)len && !hs_log_failed(log))
+        hs_error_set_os(&log->err, "cannot write the log");
+    errno = saved_errno;
+}
+
 /* The disk blocks are claimed first: on a full disk, a store into an unbacked page would be a SIGBUS. */
 static void map_next_chunk(hs_log *log) {
     int saved_errno = errno;
@@ -27,6 +36,7 @@ static void map_next_chunk(hs_log *log) {
         errno ? MAP_FAILED : mmap(NULL, CHUNK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, log->fd, offset);
     if (chunk == MAP_FAILED) {
         hs_error_set_os(&log->err, "cannot write the log");
+        overwrite(log, offsetof(hs_log_header, stopped_by), &log->err.os_error, sizeof(uint32_t));
     } else {
         log->chunk = chunk;
         log->chunk_first = log->len;
@@ -91,17 +101,32 @@ void hs_log_fact(hs_log *log, hs_fact fact, int64_t number, const char *text) {
     hs_log_append(log, &(hs_record){.type = HS_RECORD_FACT, .kind = fact, .fact = {number, text_id}});
 }
 
+void hs_log_gauge(hs_log *log, hs_gauge_kind kind, uint32_t device, int64_t time_ns, int64_t value) {
+    uint64_t *latest = hs_map_item(&log->gauge_index, hs_key(kind, device), &log->gauges);
+    if (!latest) {
+        hs_log_out_of_memory(log);
+    } else if (value >= 0 && *latest != (uint64_t)value + 1) {
+        *latest = (uint64_t)value + 1;
+        hs_log_append(log, &(hs_record){.type = HS_RECORD_GAUGE, .kind = kind, .id = device, .gauge = {time_ns, value}});
+    }
+}
+
+void hs_log_process(hs_log *log) {
+    char host[128] = "";
+    hs_process self;
+    gethostname(host, sizeof host - 1);
+    hs_log_fact(log, HS_FACT_HOST, 0, host);
+    hs_log_fact(log, HS_FACT_CORES, hs_usable_cores(), "");
+    hs_log_fact(log, HS_FACT_STARTED, hs_process_read(getpid(), &self) ? self.started_ns : hs_now_ns(), "");
+}
+
 void hs_log_mark_used(hs_log *log, uint64_t index) {
     if (hs_log_failed(log) || index == 0)
         return;
-    if (index >= log->chunk_first) {
+    if (index >= log->chunk_first)
         log->chunk[index - log->chunk_first].used = 1;
-        return;
-    }
-    int saved_errno = errno;
-    if (pwrite(log->fd, "\1", 1, (off_t)(index * sizeof(hs_record) + offsetof(hs_record, used))) != 1)
-        hs_error_set_os(&log->err, "cannot write the log");
-    errno = saved_errno;
+    else
+        overwrite(log, index * sizeof(hs_record) + offsetof(hs_record, used), "\1", 1);
 }
 
 void hs_log_out_of_memory(hs_log *log) {
@@ -121,4 +146,6 @@ void hs_log_abandon(hs_log *log) {
     close(log->fd);
     log->fd = -1;
     hs_strings_free(&log->texts);
+    hs_map_free(&log->gauge_index);
+    hs_vec_free(&log->gauges);
 }

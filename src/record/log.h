@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/map.h"
 #include "base/strings.h"
 #include "record/format.h"
 
@@ -14,6 +15,8 @@ typedef struct {
     uint64_t chunk_first; /* The index of the chunk's first record; the header is record 0. */
     uint64_t len;
     hs_strings texts;
+    hs_map gauge_index;
+    HS_VEC(uint64_t) gauges; /* The latest value of each, plus 1. */
     hs_error err;
 } hs_log;
 
@@ -24,6 +27,10 @@ uint64_t hs_log_append(hs_log *log, const hs_record *record);
 /* The id of `text`, which is written the first time that it is seen. */
 uint32_t hs_log_text(hs_log *log, hs_slice text);
 void hs_log_fact(hs_log *log, hs_fact fact, int64_t number, const char *text);
+/* Leaves out a value that is unknown, or the same as before. */
+void hs_log_gauge(hs_log *log, hs_gauge_kind kind, uint32_t device, int64_t time_ns, int64_t value);
+/* Logs the host, the usable cores and when this process began. */
+void hs_log_process(hs_log *log);
 void hs_log_mark_used(hs_log *log, uint64_t index);
 void hs_log_out_of_memory(hs_log *log);
 /* Trims the file to its records, then frees the log. */

@@ -3,14 +3,19 @@
  * It points into itself, so it must not move. */
 #pragma once
 
+#include "record/device_clock.h"
 #include "record/schedule.h"
 
 typedef struct {
     hs_log log;
     hs_lines_tracer lines;
     hs_schedule schedule;
+    hs_device_clock device;
     hs_activity stack[6];
     size_t depth;
+    hs_episode_kind episode;
+    int64_t episode_start_ns; /* 0 outside one. */
+    bool window_has_trace;
     int64_t window_epoch_ns, window_end_ns;
     uint64_t provisional; /* The record of a window that a better one would replace, or 0. */
 } hs_recorder;
@@ -28,12 +33,18 @@ void hs_recorder_begin(hs_recorder *r, hs_activity activity);
 /* Ends the innermost activity, whose fields may have been changed meanwhile. Returns its record. */
 uint64_t hs_recorder_end(hs_recorder *r, int64_t end_ns);
 
+/* An episode inside another is a part of that one, and then this is false. */
+bool hs_recorder_begin_episode(hs_recorder *r, hs_episode_kind kind);
+/* Does nothing unless an episode of that kind is open. */
+void hs_recorder_end_episode(hs_recorder *r, hs_episode_kind kind, int64_t end_ns);
+void hs_recorder_log_episode(hs_recorder *r, hs_episode_kind kind, int64_t start_ns, int64_t end_ns);
+
 /* Whether the output of this forward pass needs watching, to learn if a backward pass reaches it. That costs
  * microseconds, so a place whose calls were all reached is trusted for as many again. */
 bool hs_recorder_doubts(hs_recorder *r, const hs_activity *forward);
 void hs_recorder_reached(hs_recorder *r, uint64_t record, uint32_t scope);
 
-void hs_recorder_open_window(hs_recorder *r, hs_window_kind kind);
+void hs_recorder_open_window(hs_recorder *r, hs_window_kind kind, bool has_trace);
 /* Stops the clock; `end_ns` is where the window's last step ended. Returns whether it saw anything worth
  * keeping. */
 bool hs_recorder_stop_window(hs_recorder *r, int64_t end_ns, bool cut);

@@ -1,6 +1,6 @@
 #include "record/schedule.h"
 
-enum { WARM_UP_STEPS = 2, WINDOW_STEPS = 3, MOST_EXTRAS = 4 };
+enum { WARM_UP_STEPS = 2, WINDOW_STEPS = 3, MOST_EXTRAS = 4, MOST_ADOPTED = 4 };
 
 /* Closing a window costs about 30 us an event, and there are several events to a long stretch. Past the soft
  * limits it closes with the step; past the hard ones, at once. */
@@ -36,7 +36,17 @@ static bool wants_extra(const hs_schedule *s, const hs_site *site) {
 }
 
 static bool is_tired(const hs_schedule *s, const hs_lines_tracer *lines) {
-    return !s->plan.chosen && (lines->effort > SOFT_EFFORT || lines->stamp_ns - lines->started_ns > SOFT_NS);
+    return lines->effort > SOFT_EFFORT || s->seen_nodes > HS_MOST_NODES / 4 ||
+           lines->stamp_ns - lines->started_ns > SOFT_NS;
+}
+
+static bool is_chosen(const hs_schedule *s) {
+    return s->plan.chosen && s->open == HS_WINDOW_MAIN;
+}
+
+static bool has_seen_enough(const hs_schedule *s, const hs_lines_tracer *lines) {
+    return is_chosen(s) ? s->seen_steps >= s->plan.window_count
+                        : s->seen_steps >= WINDOW_STEPS || s->open == HS_WINDOW_SCOUT || is_tired(s, lines);
 }
 
 static bool begins_pass(const hs_schedule *s, const hs_activity *forward) {
@@ -96,7 +106,7 @@ static bool follow_site(hs_schedule *s, hs_site *site, uint32_t scope, unsigned 
     bool opens = wants_extra(s, site) && site->last_update == updates(s) && (s->main_done || !trains);
     if (opens)
         s->followed = scope;
-    if (s->open > HS_WINDOW_PRELUDE && !site->window)
+    if (s->open >= HS_WINDOW_EXTRA && !site->window)
         site->window = s->windows;
     site->sightings += site->sightings < UINT32_MAX;
     site->last_update = updates(s);
@@ -109,37 +119,44 @@ hs_move hs_schedule_after(hs_schedule *s, hs_lines_tracer *lines, const hs_activ
     count(s, ended);
     bool is_call = kind == HS_SPAN_FORWARD && scope != HS_NONE,
          at_end = s->between_steps && kind != HS_SPAN_ZERO_GRAD;
+    s->ends += at_end;
     if (is_call && follow_site(s, &lines->nodes.at[scope].site, scope, ended->flags))
         return HS_OPEN_EXTRA;
     switch (s->open) {
-    case HS_WINDOW_EXTRA:
-        return is_call && scope == s->followed && (++s->seen_steps >= WINDOW_STEPS || is_tired(s, lines))
-                   ? HS_CLOSE
-                   : HS_GO_ON;
-    case HS_WINDOW_MAIN:
-        return at_end && (++s->seen_steps >= (s->plan.chosen ? s->plan.window_count : WINDOW_STEPS) ||
-                          is_tired(s, lines))
-                   ? HS_CLOSE
-                   : HS_GO_ON;
+    case HS_WINDOW_NONE: break;
+    case HS_WINDOW_ADOPTED: s->seen_steps += at_end; return HS_GO_ON;
     case HS_WINDOW_PRELUDE:
         /* Several models may make up one pass, so inference is over its warm-up only when a call comes round
          * again. */
         s->seen_steps += at_end && (!is_inference(s) || !is_call || !s->seen_steps ||
                                     lines->nodes.at[scope].site.sightings > 1);
         return s->seen_steps >= WARM_UP_STEPS ? HS_CLOSE : HS_GO_ON;
-    default: break;
+    default:
+        at_end = s->open == HS_WINDOW_EXTRA ? is_call && scope == s->followed : at_end;
+        s->seen_steps += at_end;
+        return at_end && has_seen_enough(s, lines) ? HS_CLOSE : HS_GO_ON;
     }
+    if (at_end && s->asked)
+        return HS_OPEN_ASKED;
     if (!at_end || s->main_done)
         return HS_GO_ON;
     if (s->plan.chosen)
         return s->plan.window_count && steps(s) >= s->plan.window_start ? HS_OPEN_MAIN : HS_GO_ON;
+    if (s->backwards && s->ends == 1 && steps(s) < WARM_UP_STEPS)
+        return HS_OPEN_SCOUT;
     return (!is_inference(s) || scope == HS_NONE) && steps(s) >= WARM_UP_STEPS ? HS_OPEN_MAIN : HS_GO_ON;
 }
 
 bool hs_schedule_spent(const hs_schedule *s, const hs_lines_tracer *lines) {
-    int64_t lenience = s->plan.chosen || (s->retried && s->open == HS_WINDOW_MAIN) ? LENIENCE : 1;
+    int64_t granted = is_chosen(s) ? LENIENCE : 1,
+            lenience = s->retried && s->open == HS_WINDOW_MAIN ? LENIENCE : granted;
     return lines->effort > HARD_EFFORT * lenience || lines->timeline.len > HARD_SEGMENTS ||
-           lines->stamp_ns - lines->started_ns > HARD_NS * (s->plan.chosen ? LENIENCE : 1);
+           s->seen_nodes > HS_MOST_NODES * granted || lines->stamp_ns - lines->started_ns > HARD_NS * granted;
+}
+
+bool hs_schedule_adopts(const hs_schedule *s) {
+    bool is_due = s->plan.window_count && steps(s) >= s->plan.window_start && !s->main_done;
+    return !s->open && (s->asked || (s->plan.chosen ? is_due : s->adopted < MOST_ADOPTED));
 }
 
 void hs_schedule_opened(hs_schedule *s, hs_window_kind kind) {
@@ -147,7 +164,9 @@ void hs_schedule_opened(hs_schedule *s, hs_window_kind kind) {
     s->set_aside = HS_WINDOW_NONE;
     s->windows++;
     s->extras += kind == HS_WINDOW_EXTRA;
-    s->seen_steps = 0;
+    s->adopted += kind == HS_WINDOW_ADOPTED;
+    s->asked &= kind < HS_WINDOW_ASKED;
+    s->seen_steps = s->seen_nodes = 0;
     s->seen_work = false;
 }
 
@@ -159,9 +178,10 @@ void hs_schedule_set_aside(hs_schedule *s) {
 bool hs_schedule_closed(hs_schedule *s, bool cut, int64_t trace_bytes) {
     bool retry = s->open == HS_WINDOW_MAIN && cut && !s->seen_steps && !s->retried && !s->plan.chosen &&
                  trace_bytes < FEW_OPERATORS_BYTES;
-    bool provisional = retry || s->open == HS_WINDOW_PRELUDE;
+    bool provisional = retry || s->open < HS_WINDOW_EXTRA;
+    bool was_main = s->open == HS_WINDOW_ADOPTED ? s->seen_steps || s->plan.chosen : s->open == HS_WINDOW_MAIN && !s->set_aside;
     s->retried |= retry;
-    s->main_done = provisional ? false : s->main_done || (s->open == HS_WINDOW_MAIN && !s->set_aside);
+    s->main_done = !provisional && (s->main_done || was_main);
     s->open = HS_WINDOW_NONE;
     return provisional;
 }

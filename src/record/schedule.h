@@ -14,14 +14,19 @@ typedef struct {
     bool learned; /* A backward pass ran inside it. */
 } hs_activity;
 
+/* A move that opens a window is that window's kind. */
 typedef enum {
-    HS_WINDOW_NONE,
-    HS_WINDOW_PRELUDE, /* The start of a profile() block, in case that is all there is to it. */
-    HS_WINDOW_MAIN,
-    HS_WINDOW_EXTRA, /* For model calls that no window has seen yet, such as validation. */
-} hs_window_kind;
+    HS_GO_ON,
+    HS_OPEN_SCOUT = HS_WINDOW_SCOUT,
+    HS_OPEN_EXTRA = HS_WINDOW_EXTRA,
+    HS_OPEN_MAIN = HS_WINDOW_MAIN,
+    HS_OPEN_ASKED = HS_WINDOW_ASKED,
+    HS_CLOSE = HS_WINDOW_ADOPTED + 1,
+    HS_END_JOB,
+} hs_move;
 
-typedef enum { HS_GO_ON, HS_OPEN_MAIN, HS_OPEN_EXTRA, HS_CLOSE, HS_END_JOB } hs_move;
+/* Each node of autograd's graph stands for several operators, forward and backward. A window holds this many. */
+enum { HS_MOST_NODES = 20000 };
 
 /* Counts of steps. Without `chosen`, the recorder picks its own windows. */
 typedef struct {
@@ -39,12 +44,15 @@ typedef struct {
     uint32_t full_cycle;  /* How many optimizers the cycle before had. */
     uint32_t first_inner; /* The module that begins a directly called forward(), or 0. */
     bool between_steps;
+    int64_t ends; /* How often a step has ended. */
+    bool asked;   /* For a window; the caller sets it. */
 
     hs_window_kind open, set_aside;
-    uint32_t windows, extras;
+    uint32_t windows, extras, adopted;
     bool main_done, retried;
 
     int64_t seen_steps; /* By the open window; for an extra one, passes through `followed`. */
+    int64_t seen_nodes; /* The caller counts them. */
     bool seen_work;
     uint32_t followed;
 } hs_schedule;
@@ -53,6 +61,8 @@ hs_move hs_schedule_before(hs_schedule *s, const hs_lines_tracer *lines, const h
 hs_move hs_schedule_after(hs_schedule *s, hs_lines_tracer *lines, const hs_activity *ended);
 /* Whether the open window must be cut now, in the middle of a step. */
 bool hs_schedule_spent(const hs_schedule *s, const hs_lines_tracer *lines);
+/* Whether the profile that the script is starting should become a window. */
+bool hs_schedule_adopts(const hs_schedule *s);
 void hs_schedule_opened(hs_schedule *s, hs_window_kind kind);
 /* The open window is about to be closed early. If it has seen no step, it is dropped, and `set_aside` says
  * what to open in its place. */

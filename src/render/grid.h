@@ -8,6 +8,7 @@ typedef enum {
     HS_CELL_TEXT,
     HS_CELL_SHAPES, /* Text that is a JSON array. */
     HS_CELL_INTEGER,
+    HS_CELL_ID, /* An integer that takes no commas. */
     HS_CELL_BYTES,
     HS_CELL_TIME, /* Held as nanoseconds; written as microseconds. */
     HS_CELL_RATE, /* A large number, such as FLOP/s. */

@@ -3,6 +3,7 @@
 #include "base/units.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 void hs_grid_json(hs_writer *w, const char *key, const hs_grid *grid) {
     hs_write_open(w, key, '[', false);
@@ -70,6 +71,8 @@ static const char *cell_text(const hs_grid *grid, size_t row, size_t column, hs_
              : type == HS_CELL_BYTES ? hs_size(cell.number)
              : type == HS_CELL_RATE  ? hs_metric((double)cell.number)
                                      : hs_number(cell.number);
+    if (type == HS_CELL_ID)
+        snprintf(words->text, sizeof words->text, "%" PRId64, cell.number);
     return words->text;
 }
 

@@ -1,6 +1,5 @@
-/* The measurements at the top of a text report: one rank in detail, or several side by side. */
+/* The measurements at the top of a text report, for one rank. */
 #include "base/units.h"
-#include "render/grid_text.h"
 #include "render/report.h"
 
 #include <math.h>
@@ -16,19 +15,14 @@ static void put_share(const hs_terminal *t, const char *label, int label_width, 
     hs_text_printf(t->out, " %8s %4s\n", hs_duration(ns).text, hs_percent(hs_share(ns, whole_ns)).text);
 }
 
-/* Takes the text. */
-static void put_paragraph(const hs_terminal *t, hs_text *text, hs_style style) {
-    t->out->failed |= text->failed;
-    hs_put_style(t, style);
-    hs_put_wrapped(t, hs_text_string(text), 0, 0);
-    hs_put_style(t, HS_PLAIN);
-    hs_text_add(t->out, "\n");
-    hs_text_free(text);
+void hs_put_phases(const hs_terminal *t, const hs_series *steps) {
+    static const char *const labels[HS_PHASES] = {"data fetch", "data prep", "forward", "loss",
+                                                  "backward",   "optimizer", "other"};
+    for (int phase = 0; phase < HS_PHASES; phase++)
+        put_share(t, labels[phase], 10, steps->phase_ns[phase], steps->mean_ns);
 }
 
 static void put_steps(const hs_terminal *t, const hs_rank_summary *rank, int64_t peak_bytes) {
-    static const char *const labels[HS_PHASES] = {"data fetch", "data prep", "forward", "loss",
-                                                  "backward",   "optimizer", "other"};
     const hs_series *steps = &rank->series[HS_SERIES_MAIN], *evaluation = &rank->series[HS_SERIES_EVALUATION];
     hs_text line = {0};
     hs_text_printf(&line, "%s step%s", hs_number(steps->count).text, hs_plural(steps->count));
@@ -45,12 +39,13 @@ static void put_steps(const hs_terminal *t, const hs_rank_summary *rank, int64_t
         hs_text_printf(&line, ", %.2g samples/s", rate);
     if (peak_bytes != HS_UNKNOWN)
         hs_text_printf(&line, ", peak memory %s", hs_size(peak_bytes).text);
-    put_paragraph(t, &line, HS_BOLD);
-    for (int phase = 0; phase < HS_PHASES; phase++)
-        put_share(t, labels[phase], 10, steps->phase_ns[phase], steps->mean_ns);
+    if (rank->allocator.peak_allocated_bytes > 0)
+        hs_text_printf(&line, ", and %s on the GPU", hs_size(rank->allocator.peak_allocated_bytes).text);
+    hs_put_paragraph(t, &line, HS_BOLD);
+    hs_put_phases(t, steps);
     hs_text_add(t->out, "\n");
     if (evaluation->count)
-        hs_text_printf(t->out, "%s evaluation step%s besides, %s each, %s of the run\n\n",
+        hs_text_printf(t->out, "%s evaluation step%s besides, %s each, %s of the time in steps\n\n",
                        hs_number(evaluation->count).text, hs_plural(evaluation->count),
                        hs_duration(evaluation->median_ns).text, hs_percent(evaluation->run_share).text);
 }
@@ -81,7 +76,6 @@ static void put_device(const hs_terminal *t, const hs_device *device) {
 }
 
 static void put_memory(const hs_terminal *t, const hs_memory *memory) {
-    static const char *const levels[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
     static const char *const labels[HS_HELD_BY_COUNT] = {"operator", "module", "line"};
     enum { HOLDERS = 3 };
     hs_put_style(t, HS_BOLD);
@@ -94,12 +88,7 @@ static void put_memory(const hs_terminal *t, const hs_memory *memory) {
     if (memory->refused_bytes)
         hs_text_printf(t->out, "; ran out on a request for %s", hs_size(memory->refused_bytes).text);
     hs_text_add(t->out, "\n\n  ");
-    hs_put_style(t, HS_BLUE);
-    for (int point = 0, stride = t->width && t->width < HS_TIMELINE_POINTS + 2 ? 2 : 1;
-         point < HS_TIMELINE_POINTS; point += stride)
-        hs_text_add(t->out,
-                    levels[hs_max(0, hs_scale(7, hs_share(memory->timeline[point], memory->peak_bytes)))]);
-    hs_put_style(t, HS_PLAIN);
+    hs_put_sparkline(t, memory->timeline, HS_TIMELINE_POINTS, t->width && t->width < HS_TIMELINE_POINTS + 2 ? 2 : 1, memory->peak_bytes);
     hs_text_add(t->out, "\n");
     for (hs_held_by by = 0; by < HS_HELD_BY_COUNT; by++) {
         for (int i = 0; i < HOLDERS && memory->holders[by][i].name; i++) {
@@ -128,72 +117,4 @@ void hs_put_rank(const hs_terminal *t, const hs_report *report, const hs_rank_su
                 (rank->devices.len && memory->device == HS_HOST ? 256 * (int64_t)HS_MIB : least_bytes))
             put_memory(t, memory);
     }
-}
-
-enum { RANK = HS_PHASES, STEPS, STEP, BUSY, IDLE, EXPOSED, WAIT, LATE };
-
-static hs_cell rank_cell(const hs_grid *grid, size_t row, int id) {
-    const hs_rank_summary *rank = (const hs_rank_summary *)grid->data + row;
-    const hs_series *steps = &rank->series[HS_SERIES_MAIN];
-    const hs_device *device = rank->devices.len ? rank->devices.at : NULL;
-    switch (id) {
-    case RANK: return (hs_cell){.number = rank->rank};
-    case STEPS: return (hs_cell){.number = steps->count};
-    case STEP: return (hs_cell){.number = steps->count ? steps->median_ns : HS_UNKNOWN};
-    case BUSY: return (hs_cell){.number = device ? device->busy_ns : HS_UNKNOWN};
-    case IDLE: return (hs_cell){.number = device ? device->idle_ns : HS_UNKNOWN};
-    case EXPOSED: return (hs_cell){.number = device ? device->exposed_ns : HS_UNKNOWN};
-    case WAIT: return (hs_cell){.number = rank->wait.collectives ? rank->wait.wait_ns : HS_UNKNOWN};
-    case LATE: return (hs_cell){.number = rank->wait.collectives ? rank->wait.late : HS_UNKNOWN};
-    default: return (hs_cell){.number = steps->phase_ns[id] ? steps->phase_ns[id] : HS_UNKNOWN};
-    }
-}
-
-static void put_latest(const hs_terminal *t, const hs_report *report) {
-    const hs_rank_summary *latest = report->ranks.at;
-    int64_t all_ns = 0;
-    for (size_t i = 0; i < report->ranks.len; i++) {
-        all_ns += report->ranks.at[i].wait.caused_ns;
-        latest = report->ranks.at[i].wait.caused_ns > latest->wait.caused_ns ? &report->ranks.at[i] : latest;
-    }
-    if (all_ns <= 0)
-        return;
-    hs_text sentence = {0};
-    hs_text_printf(&sentence,
-                   "The others wait most for rank %s: it came last to %s of %s collectives, and caused %s of "
-                   "all the waiting.",
-                   hs_number(latest->rank).text, hs_number(latest->wait.late).text,
-                   hs_number(latest->wait.collectives).text,
-                   hs_percent(hs_share(latest->wait.caused_ns, all_ns)).text);
-    put_paragraph(t, &sentence, HS_PLAIN);
-}
-
-void hs_put_ranks(const hs_terminal *t, const hs_report *report) {
-    static const hs_grid_column columns[] = {
-        {"", HS_CELL_INTEGER, RANK, "rank"},
-        {"", HS_CELL_INTEGER, STEPS, "steps"},
-        {"", HS_CELL_TIME, STEP, "each"},
-        {"", HS_CELL_TIME, HS_PHASE_FETCH, "fetch"},
-        {"", HS_CELL_TIME, HS_PHASE_FORWARD, "forward"},
-        {"", HS_CELL_TIME, HS_PHASE_BACKWARD, "backward"},
-        {"", HS_CELL_TIME, HS_PHASE_OPTIMIZER, "optimizer"},
-        {"", HS_CELL_TIME, BUSY, "GPU busy"},
-        {"", HS_CELL_TIME, IDLE, "GPU idle"},
-        {"", HS_CELL_TIME, EXPOSED, "exposed comm"},
-        {"", HS_CELL_TIME, WAIT, "waits"},
-        {"", HS_CELL_INTEGER, LATE, "came last"},
-    };
-    hs_grid grid = {.data = report->ranks.at, .row_count = report->ranks.len, .cell = rank_cell};
-    for (size_t i = 0; i < HS_COUNT(columns); i++) {
-        bool known = false;
-        for (size_t row = 0; row < grid.row_count; row++)
-            known |= rank_cell(&grid, row, columns[i].id).number != HS_UNKNOWN;
-        if (known)
-            grid.columns[grid.column_count++] = columns[i];
-    }
-    hs_put_style(t, HS_BOLD);
-    hs_text_printf(t->out, "%zu ranks\n\n", report->ranks.len);
-    hs_grid_terminal(t, &grid, 2);
-    hs_text_add(t->out, "\n");
-    put_latest(t, report);
 }

@@ -3,6 +3,7 @@
 
 #include "advise/report.h"
 #include "render/format.h"
+#include "render/json.h"
 #include "render/terminal.h"
 
 void hs_report_json(const hs_report *report, hs_text *out);
@@ -10,9 +11,21 @@ void hs_report_json(const hs_report *report, hs_text *out);
 void hs_report_text(hs_report *report, const hs_terminal *t);
 
 /* The parts of the text. */
+hs_style hs_severity_style(hs_severity severity);
 void hs_put_finding(const hs_terminal *t, const hs_finding *finding);
 void hs_put_rank(const hs_terminal *t, const hs_report *report, const hs_rank_summary *rank);
 void hs_put_ranks(const hs_terminal *t, const hs_report *report);
+
+void hs_put_phases(const hs_terminal *t, const hs_series *steps);
+/* One row for each rank: of its whole run, or of its latest steps. */
+void hs_put_rank_table(const hs_terminal *t, const hs_report *report, bool latest);
+void hs_put_ending(const hs_terminal *t, const hs_report *report);
+void hs_put_whole_run(const hs_terminal *t, const hs_report *report);
+/* A sentence, unless the job ended well. */
+void hs_say_ending(hs_text *out, const hs_report *report);
+/* "in backward, at train.py:12 in fit()" */
+void hs_say_stall(hs_text *out, const hs_pulse *pulse);
+void hs_write_launch(hs_writer *w, const hs_launch *launch);
 
 static inline void hs_report_render(hs_report *report, hs_format format, const hs_terminal *t) {
     if (format == HS_FORMAT_JSON)

@@ -28,14 +28,18 @@ static void put_remark(const hs_terminal *t, const hs_text *remark, int gutter) 
     hs_put_wrapped(t, hs_text_string(remark), gutter + 3, gutter + 3);
 }
 
-void hs_put_finding(const hs_terminal *t, const hs_finding *finding) {
+hs_style hs_severity_style(hs_severity severity) {
     static const hs_style styles[HS_SEVERITIES] = {HS_CYAN, HS_YELLOW, HS_RED};
+    return styles[severity];
+}
+
+void hs_put_finding(const hs_terminal *t, const hs_finding *finding) {
     uint32_t last_line = finding->at.line;
     for (size_t i = 0; i < HS_COUNT(finding->related); i++)
         last_line = (uint32_t)hs_max(last_line, finding->related[i].line);
     int gutter = (int)hs_max(2, snprintf(NULL, 0, "%u", last_line));
 
-    hs_put_style(t, styles[finding->severity]);
+    hs_put_style(t, hs_severity_style(finding->severity));
     size_t start = t->out->len;
     hs_text_add(t->out, finding->rule);
     if (finding->severity != HS_WARNING)
@@ -71,20 +75,13 @@ static void put_costs(const hs_terminal *t, hs_table *costs) {
     hs_text_add(t->out, "\n");
 }
 
-static void put_ending(const hs_terminal *t, const hs_report *report) {
-    if (report->is_run && report->job.signal > 0)
-        hs_text_printf(t->out, "The job was ended by signal %d (%s).\n\n", (int)report->job.signal,
-                       strsignal((int)report->job.signal));
-    else if (report->is_run && report->job.exit_status > 0)
-        hs_text_printf(t->out, "The job failed with status %d.\n\n", (int)report->job.exit_status);
-}
-
 void hs_report_text(hs_report *report, const hs_terminal *t) {
-    put_ending(t, report);
+    hs_put_ending(t, report);
     if (report->ranks.len > 1)
         hs_put_ranks(t, report);
     else if (report->ranks.len)
         hs_put_rank(t, report, report->ranks.at);
+    hs_put_whole_run(t, report);
 
     for (size_t i = 0; i < report->findings.len; i++)
         hs_put_finding(t, &report->findings.at[i]);

@@ -82,6 +82,25 @@ void hs_put_wrapped(const hs_terminal *t, const char *text, int column, int inde
     hs_text_add(t->out, "\n");
 }
 
+void hs_put_paragraph(const hs_terminal *t, hs_text *text, hs_style style) {
+    t->out->failed |= text->failed;
+    if (text->len) {
+        hs_put_style(t, style);
+        hs_put_wrapped(t, text->at, 0, 0);
+        hs_put_style(t, HS_PLAIN);
+        hs_text_add(t->out, "\n");
+    }
+    hs_text_free(text);
+}
+
+void hs_put_sparkline(const hs_terminal *t, const int64_t *values, size_t len, size_t stride, int64_t top) {
+    static const char *const levels[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    hs_put_style(t, HS_BLUE);
+    for (size_t i = 0; i < len; i += stride)
+        hs_text_add(t->out, levels[hs_max(0, hs_scale(7, hs_share(hs_min(values[i], top), top)))]);
+    hs_put_style(t, HS_PLAIN);
+}
+
 void hs_put_bar(const hs_terminal *t, double share, int cells) {
     static const char *const parts[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
     int eighths = (int)lround(fmin(fmax(share, 0), 1) * cells * 8);

@@ -21,5 +21,9 @@ int hs_put_safe(const hs_terminal *t, const char *text, int room);
 int hs_safe_width(const char *text);
 /* Safe text in lines that fit, for a cursor that is `column` in. Later lines are indented by `indent`. */
 void hs_put_wrapped(const hs_terminal *t, const char *text, int column, int indent);
+/* Wraps the text, ends it with an empty line, and frees it. An empty one gives nothing. */
+void hs_put_paragraph(const hs_terminal *t, hs_text *text, hs_style style);
+/* One character for each value, as high as its share of `top`. */
+void hs_put_sparkline(const hs_terminal *t, const int64_t *values, size_t len, size_t stride, int64_t top);
 /* A bar `cells` wide, filled to `share`. */
 void hs_put_bar(const hs_terminal *t, double share, int cells);

@@ -53,7 +53,7 @@ static void walk_recorder_failures(void) {
         countdown = attempt;
         uint32_t function =
             hs_lines_function(&r.lines, (hs_function){hs_log_text(&r.log, hs_slice_of("a.py")), 0, 1});
-        hs_recorder_open_window(&r, HS_WINDOW_MAIN);
+        hs_recorder_open_window(&r, HS_WINDOW_MAIN, true);
         for (uint32_t line = 1; function != HS_NONE && line < 100; line++) {
             hs_lines_call(&r.lines, &r, function, 0);
             hs_lines_line(&r.lines, &r, line);

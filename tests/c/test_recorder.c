@@ -4,6 +4,7 @@
 #include "read/recording.h"
 #include "record/recorder.h"
 
+#include <ctype.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -69,10 +70,10 @@ static void test_a_full_disk_keeps_what_was_written(void) {
 }
 
 /* Plays forward passes (f, v at two places), backward passes and two optimizers (o, p) through the schedule,
- * and puts its moves among them: [ and ] for a window, < for an extra one, and ! for the end of the job. */
+ * and puts its moves among them: [ and ] for a window, < for an extra one, { for one that ? asked for, and ! for the end of the job. */
 static void check_moves(hs_plan plan, int optimizers, const char *expected) {
     static const char letters[] = {
-        [HS_OPEN_MAIN] = '[', [HS_OPEN_EXTRA] = '<', [HS_CLOSE] = ']', [HS_END_JOB] = '!'};
+        [HS_OPEN_MAIN] = '[', [HS_OPEN_EXTRA] = '<', [HS_OPEN_ASKED] = '{', [HS_CLOSE] = ']', [HS_END_JOB] = '!'};
     start(plan);
     hs_schedule *s = &r.schedule;
     s->optimizers = optimizers;
@@ -80,22 +81,24 @@ static void check_moves(hs_plan plan, int optimizers, const char *expected) {
     hs_text got = {0};
     hs_move move = HS_GO_ON;
     for (const char *at = expected; *at && move != HS_END_JOB; at++) {
+        s->asked |= *at == '?';
+        hs_text_append(&got, (hs_slice){at, *at == '?'});
         hs_span_kind kind = *at == 'b'          ? HS_SPAN_BACKWARD
                             : strchr("op", *at) ? HS_SPAN_OPTIMIZER
                                                 : HS_SPAN_FORWARD;
         uint32_t scope =
             kind == HS_SPAN_FORWARD ? hs_lines_scope(&r.lines, HS_NONE, function, (uint32_t)*at) : HS_NONE;
-        for (int after = 0; after < 2 && *at >= 'a' && move != HS_END_JOB; after++) {
+        for (int after = 0; after < 2 && islower(*at) && move != HS_END_JOB; after++) {
             hs_text_append(&got, (hs_slice){at, (size_t)after});
             hs_activity activity = {kind, *at == 'f' ? HS_SPAN_GRAPH : HS_SPAN_EVAL_MODE, scope,
                                     (uint32_t)*at};
             move = after ? hs_schedule_after(s, &r.lines, &activity)
                          : hs_schedule_before(s, &r.lines, &activity);
-            hs_text_append(&got, (hs_slice){&letters[move], move != HS_GO_ON});
+            hs_text_append(&got, (hs_slice){&letters[move], letters[move] != 0});
             if (move == HS_CLOSE)
                 hs_schedule_closed(s, false, 0);
-            else if (move == HS_OPEN_MAIN || move == HS_OPEN_EXTRA)
-                hs_schedule_opened(s, move == HS_OPEN_MAIN ? HS_WINDOW_MAIN : HS_WINDOW_EXTRA);
+            else if (move == HS_OPEN_MAIN || move == HS_OPEN_EXTRA || move == HS_OPEN_ASKED)
+                hs_schedule_opened(s, (hs_window_kind)move);
         }
     }
     printf("%s\n%s\n", expected, hs_text_string(&got));
@@ -112,6 +115,8 @@ static void test_schedule(void) {
     check_moves((hs_plan){0}, 1, "fbofbo[fbofbofbo]vfbo<v]fbovfbo");
     check_moves((hs_plan){0}, 1, "fffbofffbo[fffbo");
     check_moves((hs_plan){0}, 0, "vv<vvv]vvvv");
+    check_moves((hs_plan){0}, 1, "fbofbo[fb?ofbofbo]fbo{fbofbofbo]fbo");
+    check_moves((hs_plan){.chosen = true}, 1, "fbofbof?bo{fbofbofbo]fbo");
     check_moves((hs_plan){0}, 2, "fbofbpfbofbp[fbofbp");
     check_moves((hs_plan){.chosen = true, .window_count = 2}, 1, "[fbofbo]fbovvvv");
     check_moves((hs_plan){.chosen = true, .window_start = 3, .window_count = 1}, 1, "fbofbofbo[fbo]fbo");

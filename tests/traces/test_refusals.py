@@ -50,7 +50,7 @@ def test_paths_that_hold_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("words", "said"),
     [
-        (["reprot"], "run, report or top"),
+        (["reprot"], "run, report, top, watch or system"),
         (["report"], "needs a PATH"),
         (["report", TRACE, "--format", "csv"], "text or json"),
         (["report", TRACE, "--fail-on", "note"], "warning or error"),

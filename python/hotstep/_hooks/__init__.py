@@ -1,1 +1,1 @@
-"""The recorder's Python half, which lives inside the training process. Importing any of it imports torch."""
+"""The recorder's Python half, which lives inside the training process."""

@@ -5,18 +5,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from .. import _engine
-
-if TYPE_CHECKING:
-    from .patches import Patch
-
-_EVAL_FRAME = "torch._dynamo.eval_frame"
+from .patch import AfterImport, Patch
 
 is_compiling: Callable[[], bool] = getattr(torch.compiler, "is_compiling", None) or torch._utils.is_compiling
 
@@ -44,8 +38,6 @@ class _Once:
 
 
 class Compiled:
-    """Also a finder, since importing the compiler takes seconds and must be left to the script."""
-
     _active: Compiled | None = None
 
     def __init__(
@@ -61,33 +53,13 @@ class Compiled:
         self._never_compiled = never_compiled
         self._depth = 0
         Compiled._active = self
-        if _EVAL_FRAME in sys.modules:
-            self._attach(sys.modules[_EVAL_FRAME])
-        else:
-            sys.meta_path.insert(0, self)
+        self._imports = AfterImport({"torch._dynamo.eval_frame": self._attach})
 
     def remove(self) -> None:
         Compiled._active = None
-        if self in sys.meta_path:
-            sys.meta_path.remove(self)
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None = None, target: object = None
-    ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name == _EVAL_FRAME else None
-        if spec is not None and spec.loader is not None:
-            execute = spec.loader.exec_module
-
-            def execute_and_attach(module: ModuleType) -> None:
-                execute(module)
-                self._attach(module)
-
-            spec.loader.exec_module = execute_and_attach  # type: ignore[method-assign]
-        return spec
+        self._imports.remove()
 
     def _attach(self, eval_frame: Any) -> None:
-        if self in sys.meta_path:
-            sys.meta_path.remove(self)
         for function in self._never_compiled:
             eval_frame.skip_code(function.__code__)
         context = eval_frame.OptimizeContext

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import atexit
+import multiprocessing.util
 import os
 import resource
 import sys
 import threading
+import time
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
 from .. import _engine
+from . import gpu, workers
+from .adoption import Adoption
 from .loaders import Loaders
 from .modules import Modules
 from .patches import Patches
@@ -37,11 +41,12 @@ def current() -> Host | None:
 
 
 class Host:
-    def __init__(self, folder: str, plan: Plan, follows_forks: bool = False) -> None:
+    def __init__(self, folder: str, plan: Plan, whole_job: bool = False) -> None:
         global _current
         self._folder = folder
         self._plan = plan
-        self._follows_forks = follows_forks
+        self._whole_job = whole_job
+        self._records_here = True
         self._root = os.getcwd()
         self._optimizers = 0
         self._reset()
@@ -52,31 +57,48 @@ class Host:
     def _reset(self) -> None:
         self.log_path: str | None = None
         self.block_thread: threading.Thread | None = None
-        self._started = False
+        self._stem = os.path.join(self._folder, f"{os.uname().nodename}-{os.getpid()}")
+        self._started = self._is_worker = False
         self._peak_before = self._peak_after = 0
+        self._warned: set[str] = set()
+        self._invitations = workers.Invitations()
         self.source = Source(self._root)
         self.loaders = Loaders(self.source)
         self.modules = Modules(self.loaders)
-        self.window = Window(self.warn)
+        self.window = Window()
+        self.adoption = Adoption(self.warn, self._trace_path)
+        self.read_gpu = gpu.Gpu().read
+        self.show_phase = gpu.Nvtx().show
 
     def start(self) -> None:
         """Make the log. That waits for the first hook, so that helper processes leave none."""
         if self._started:
             return
-        self._started = True
+        # A spawned process first runs the script's top level; only later is it known to be a worker.
         if torch.utils.data.get_worker_info() is not None or _is_being_spawned():
-            # A spawned process first runs the script's top level; only later is it known to be a worker.
-            self._started = not _is_being_spawned()
-            if not self._started:
-                _engine.arm(self)
+            _engine.arm(self)
             return
-        path = os.path.join(self._folder, f"{os.uname().nodename}-{os.getpid()}{_engine.LOG_SUFFIX}")
-        _engine.start(os.fsencode(path), *self._plan, self._optimizers)
-        self.log_path = path
+        self._started = True
+        if not self._records_here:
+            return
+        _engine.start(os.fsencode(self._stem + _engine.LOG_SUFFIX), *self._plan, self._optimizers)
+        self.log_path = self._stem + _engine.LOG_SUFFIX
         _engine.note_fact(_engine.FACT_TORCH_VERSION, 0, encode(torch.__version__))
         self.note_process()
+        if self._whole_job:
+            _engine.go_live(bool(os.environ.get("HOTSTEP_NVTX")) and self._has_nvtx())
+            # A child of multiprocessing may end without running atexit.
+            if multiprocessing.parent_process() is not None:
+                multiprocessing.util.Finalize(None, self.finish, exitpriority=0)
+
+    def _has_nvtx(self) -> bool:
+        if not (available := gpu.Nvtx.is_available()):
+            self.warn("this build of torch lacks NVTX, so --nvtx marked nothing")
+        return available
 
     def begin_block(self) -> None:
+        if not self._records_here:
+            self._records_here, self._started = True, False
         try:
             self.start()
         except OSError as error:
@@ -85,12 +107,21 @@ class Host:
         _engine.open_window()
 
     def note_process(self) -> None:
+        self._note_rank()
+        _engine.note_fact(_engine.FACT_PEAK_RSS, self._own_peak(), b"")
+        _engine.note_fact(_engine.FACT_ALIVE, time.monotonic_ns(), b"")
+
+    def _note_rank(self) -> None:
         distributed = torch.distributed
         if distributed.is_available() and distributed.is_initialized():
-            _engine.note_fact(_engine.FACT_RANK, distributed.get_rank(), b"")
-        elif os.environ.get("RANK", "").isdecimal():
-            _engine.note_fact(_engine.FACT_RANK, int(os.environ["RANK"]), b"")
-        _engine.note_fact(_engine.FACT_PEAK_RSS, self._own_peak(), b"")
+            rank, size = str(distributed.get_rank()), str(distributed.get_world_size())
+            if size != "1" and not self._is_worker:
+                self._patches.episodes.watch_backward()
+        else:
+            rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
+        for fact, text in ((_engine.FACT_RANK, rank), (_engine.FACT_WORLD_SIZE, size)):
+            if text.isdecimal():
+                _engine.note_fact(fact, int(text), b"")
 
     def _own_peak(self) -> int:
         """The process's peak, unless that was set by exporting a window."""
@@ -100,8 +131,10 @@ class Host:
     def finish(self) -> None:
         global _current
         _engine.close_window()
+        self.adoption.finish()
         self.note_process()
         _engine.stop(True)
+        self._invitations.withdraw()
         self._patches.remove()
         _current = None
 
@@ -109,14 +142,19 @@ class Host:
         _engine.stop(False)
         if self.window.mute_in_child():
             self._plan = self._plan._replace(chosen=True, window_count=0)
+        self._records_here = self._whole_job
         self._reset()
-        if self._follows_forks:
-            _engine.arm(self)
+        _engine.arm(self)
 
     def warn(self, message: str) -> None:
-        _engine.note_fact(_engine.FACT_WARNING, 0, encode(message))
+        if message not in self._warned:
+            self.start()
+            self._warned.add(message)
+            _engine.note_fact(_engine.FACT_WARNING, 0, encode(message))
 
     def fail(self, reason: object) -> None:
+        if self._is_worker:  # Only some lines are lost, and the rank speaks for the job.
+            return
         message = f"recording stopped early ({reason if isinstance(reason, str | OSError) else repr(reason)})"
         self.warn(message)
         print(f"hotstep: {message}; the job runs on", file=sys.stderr)
@@ -126,32 +164,60 @@ class Host:
         self._optimizers += 1
         _engine.note_optimizer()
 
+    def made_iterator(self, iterator: Any) -> None:
+        if iterator._num_workers and self.log_path and (self._plan.window_count or not self._plan.chosen):
+            self._invitations.send(self._stem, self.loaders.latest_opened, iterator._base_seed)
+
+    def made_fetcher(self, fetcher: Any) -> None:
+        """In a worker, this is the last that the hooks are needed for."""
+        if torch.utils.data.get_worker_info() is None:
+            return
+        self._started = self._is_worker = True
+        self._patches.remove()
+        if path := workers.accept_invitation(self._folder):
+            _engine.start(os.fsencode(path), *Plan(), 0)
+            workers.TracedFetches(fetcher, self.finish)
+
     def name_code(self, code: CodeType) -> tuple[bytes, bytes] | None:
         return self.source.name_code(code)
+
+    def find_line(self, thread: int) -> tuple[bytes, int, bytes, bytes]:
+        return self.source.find_line(sys._current_frames().get(thread))
 
     def note_lines(self, places: list[tuple[str, int]]) -> None:
         self.source.note_lines(places)
 
     def note_call(self, batch: int) -> None:
+        self._note_rank()
         self.source.note_model_call(batch)
 
     def number_module(self, module: torch.nn.Module) -> int:
         return self.modules.enter_window(module)
 
-    def open_window(self) -> bool | None:
+    def count_nodes(self) -> int:
+        return int(torch._C._autograd._get_sequence_nr())
+
+    def open_window(self, with_operators: bool) -> bool | None:
         """False for not now, and None for never."""
+        if gpu.is_under_nsight():
+            self.warn("Nsight is attached, and a GPU can have only one profiler, so hotstep took no windows")
+        elif not torch.autograd.kineto_available():
+            self.warn("this build of torch lacks Kineto, which a window needs")
         # A thread that ends with torch's profiler on crashes the process.
         # Only the end of a block, or atexit on the main thread, is sure to stop it first.
-        if threading.current_thread() not in (threading.main_thread(), self.block_thread):
+        elif threading.current_thread() not in (threading.main_thread(), self.block_thread):
             self.warn("training runs outside the main thread, where only hotstep.profile() takes windows")
-            return None
-        return self.window.open()
+        else:
+            return not self.adoption.is_in_the_way and (not with_operators or self.window.open())
+        return None
+
+    def _trace_path(self, window: int) -> str:
+        return f"{self._stem}.window{window}.json"
 
     def close_window(self, number: int, keep: bool) -> int:
-        """The size of the trace, or -1 if there is none."""
-        stem = (self.log_path or "").removesuffix(_engine.LOG_SUFFIX)
+        """The size of the trace, or -1 if it is lost."""
         self._peak_before = self._own_peak()
-        size = self.window.close(f"{stem}.window{number}.json" if keep else None)
+        size = self.window.close(self._trace_path(number) if keep else None)
         self._peak_after = _peak_rss()
         self.modules.name_those_seen(self.source.user_frames())
         self.note_process()
@@ -163,8 +229,7 @@ def _peak_rss() -> int:
 
 
 def _is_being_spawned() -> bool:
-    process = sys.modules.get("multiprocessing.process")
-    return process is not None and getattr(process.current_process(), "_inheriting", False)
+    return getattr(multiprocessing.current_process(), "_inheriting", False)
 
 
 def attach_to_run() -> None:
@@ -177,7 +242,7 @@ def attach_to_run() -> None:
     with open(os.path.join(folder, _engine.TORCH_MARK), "a"):
         pass
 
-    atexit.register(Host(folder, plan, follows_forks=True).finish)
+    atexit.register(Host(folder, plan, whole_job=True).finish)
 
 
 def _after_fork() -> None:

@@ -19,6 +19,7 @@ class Loaders:
         self._count = 0
         self._spans: dict[int, Span] = {}  # By the id of a loader or of its iterator.
         self.latest_batch = 0
+        self.latest_opened = 0
 
     def _remember(self, subject: object, span: Span) -> Span:
         if id(subject) not in self._spans:
@@ -47,6 +48,7 @@ class Loaders:
         number, batch, _ = self._spans.get(id(loader)) or self._register(
             loader, loader.dataset, loader.batch_sampler, loader.num_workers
         )
+        self.latest_opened = number
         return number, batch, _engine.SPAN_OPENING
 
     def opened(self, loader: Any, iterator: object) -> None:

@@ -1,8 +1,7 @@
-"""Every place where hotstep reaches into torch, and how each is undone."""
+"""The hooks that stay in torch for the whole of a recording, and how each is undone."""
 
 from __future__ import annotations
 
-import functools
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -10,35 +9,15 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.optim import optimizer as optimizers
 from torch.utils.data import dataloader
+from torch.utils.data._utils import fetch
 
 from .. import _engine
 from .compiled import Compiled, is_compiling, traced
+from .episodes import BACKWARD, Episodes
+from .patch import Patch
 
 if TYPE_CHECKING:
     from .host import Host
-
-
-class Patch:
-    """One attribute, replaced by a hook."""
-
-    def __init__(self, owner: Any, name: str, kind: int = -1, **callbacks: Any) -> None:
-        self._owner = owner
-        self._name = name
-        self._original = vars(owner)[name]
-        self._hook = _engine.Hook(self._original, kind, **callbacks)
-        functools.update_wrapper(self._hook, self._original)
-        self.apply()
-
-    def _swap(self, present: object, wanted: object) -> None:
-        # Someone else may have wrapped it since. Theirs stays, and a hook inside it does no harm.
-        if vars(self._owner).get(self._name) is present:
-            setattr(self._owner, self._name, wanted)
-
-    def apply(self) -> None:
-        self._swap(self._original, self._hook)
-
-    def remove(self) -> None:
-        self._swap(self._hook, self._original)
 
 
 def optimizer_number(optimizer: object) -> int:
@@ -63,6 +42,48 @@ def _scaled_update(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> tupl
     return optimizer_number(args[1] if len(args) > 1 else (kwargs or {}).get("optimizer")), 0, 0
 
 
+def _patch_loaders(host: Host) -> list[Patch]:
+    def made_loader(args: tuple[Any, ...], result: object) -> None:
+        host.start()
+        host.loaders.made(args[0])
+
+    iterator = dataloader._BaseDataLoaderIter
+    return [
+        Patch(dataloader.DataLoader, "__init__", after=made_loader),
+        Patch(
+            dataloader.DataLoader,
+            "__iter__",
+            _engine.SPAN_FETCH,
+            before=lambda args, _: host.loaders.opening(args[0]),
+            after=lambda args, iterator: host.loaders.opened(args[0], iterator),
+        ),
+        Patch(iterator, "__next__", _engine.SPAN_FETCH, before=lambda args, _: host.loaders.fetching(args[0])),
+        Patch(iterator, "__init__", after=lambda args, _: host.made_iterator(args[0])),
+        Patch(fetch._BaseDatasetFetcher, "__init__", after=lambda args, _: host.made_fetcher(args[0])),
+    ]
+
+
+def _patch_profilers(host: Host) -> list[Patch]:
+    def started(args: object, result: object) -> None:
+        host.start()
+        host.adoption.started()
+
+    profiler = torch.autograd.profiler
+    return [
+        Patch(torch.profiler.profile, "start", before=lambda *_: host.adoption.scheduled(True)),
+        Patch(torch.profiler.profile, "stop", after=lambda *_: host.adoption.scheduled(False)),
+        Patch(profiler, "_prepare_profiler", before=lambda *_: host.adoption.preparing()),
+        Patch(profiler, "_enable_profiler", before=lambda *_: host.adoption.step_aside()),
+        Patch(profiler.profile, "_start_trace", after=started),
+        Patch(
+            profiler.profile,
+            "__exit__",
+            before=lambda args, _: host.adoption.stopping() if args[0].enabled else None,
+            after=lambda args, _: host.adoption.stopped(args[0]) if args[0].enabled else None,
+        ),
+    ]
+
+
 class Patches:
     def __init__(self, host: Host) -> None:
         module = torch.nn.Module
@@ -81,36 +102,12 @@ class Patches:
             # The scaler's step is the update, so that one which it skips still counts.
             Patch(scaler, "step", _engine.SPAN_OPTIMIZER, before=_scaled_update),
         ]
-
-        def made_loader(args: tuple[Any, ...], result: object) -> None:
-            host.start()
-            host.loaders.made(args[0])
-
-        backward = (
-            ["_engine_run_backward"] if hasattr(torch.autograd, "_engine_run_backward") else ["backward"]
-        )
-        self._patches = [
+        patches = [
             *traceable,
-            *(Patch(torch.autograd, name, _engine.SPAN_BACKWARD) for name in backward),
+            Patch(torch.autograd, BACKWARD, _engine.SPAN_BACKWARD),
             Patch(optimizers.Optimizer, "__init__", after=host.made_optimizer),
-            Patch(dataloader.DataLoader, "__init__", after=made_loader),
-            Patch(
-                dataloader.DataLoader,
-                "__iter__",
-                _engine.SPAN_FETCH,
-                before=lambda args, _: host.loaders.opening(args[0]),
-                after=lambda args, iterator: host.loaders.opened(args[0], iterator),
-            ),
-            Patch(
-                dataloader._BaseDataLoaderIter,
-                "__next__",
-                _engine.SPAN_FETCH,
-                before=lambda args, _: host.loaders.fetching(args[0]),
-            ),
-            *(
-                Patch(torch.autograd.profiler, name, before=lambda *_: host.window.step_aside())
-                for name in ("_prepare_profiler", "_enable_profiler")
-            ),
+            *_patch_loaders(host),
+            *_patch_profilers(host),
         ]
         handles = [
             optimizers.register_optimizer_step_pre_hook(_before_update),
@@ -119,9 +116,11 @@ class Patches:
         compiled = Compiled(
             traceable, lambda: host.loaders.latest_batch, optimizer_number, [_before_update, _after_update]
         )
+        self.episodes = Episodes()
         self._undo: list[Callable[[], None]] = [
+            self.episodes.remove,
             compiled.remove,
-            *(each.remove for each in (*handles, *self._patches)),
+            *(each.remove for each in (*handles, *patches)),
         ]
 
     def remove(self) -> None:

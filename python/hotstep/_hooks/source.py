@@ -52,21 +52,21 @@ class _File:
         self.shown = encode(shown)
         self.lines = linecache.getlines(path)
         self.tree = _parse("".join(self.lines))
-        self.loops = loops.all_loops(self.tree) if self.tree else []
+        self.unjudged_loops: dict[int, list[loops.Loop]] = {}
+        for loop in loops.all_loops(self.tree) if self.tree else ():
+            self.unjudged_loops.setdefault(loop.lineno, []).append(loop)
         self.model_calls: set[int] = set()
         self._noted: set[tuple[int, int, int]] = set()
 
-    def note(self, kind: int, first: int, last: int, text: str = "") -> bool:
+    def note(self, kind: int, first: int, last: int, text: str = "") -> None:
         """Log it, unless that was done before."""
-        if (kind, first, last) in self._noted:
-            return False
-        self._noted.add((kind, first, last))
-        _engine.note_lines(kind, self.shown, first, last, encode(text))
-        return True
+        if (kind, first, last) not in self._noted:
+            self._noted.add((kind, first, last))
+            _engine.note_lines(kind, self.shown, first, last, encode(text))
 
-    def note_line(self, line: int) -> bool:
+    def note_line(self, line: int) -> None:
         text = self.lines[line - 1].strip() if 0 < line <= len(self.lines) else ""
-        return self.note(_engine.LINES_SOURCE, line, line, text[:_LONGEST_LINE])
+        self.note(_engine.LINES_SOURCE, line, line, text[:_LONGEST_LINE])
 
     def note_batch_size(self, settings: list[tuple[int, str]], used_at: int) -> None:
         for line, name in settings:
@@ -108,8 +108,17 @@ class Source:
         name = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
         return (encode(self._shown(path)), encode(name)) if path else None
 
-    def user_frames(self) -> Iterator[FrameType]:
-        frame: FrameType | None = sys._getframe()
+    def find_line(self, innermost: FrameType | None) -> tuple[bytes, int, bytes, bytes]:
+        """The file, line, function and source where a stack is in the user's code. Any thread may ask."""
+        for frame in self.user_frames(innermost) if innermost else ():
+            file, function = self.name_code(frame.f_code) or (b"", b"")
+            line = frame.f_lineno or 0
+            text = linecache.getline(self._path_if_users(frame.f_code.co_filename) or "", line)
+            return file, line, function, encode(text.strip()[:_LONGEST_LINE])
+        return b"", 0, b"", b""
+
+    def user_frames(self, frame: FrameType | None = None) -> Iterator[FrameType]:
+        frame = frame or sys._getframe()
         while frame is not None:
             if self._path_if_users(frame.f_code.co_filename):
                 yield frame
@@ -118,9 +127,8 @@ class Source:
     def note_lines(self, places: list[tuple[str, int]]) -> None:
         for filename, line in places:
             file = self._file(filename)
-            if not file.note_line(line):
-                continue
-            for loop in [loop for loop in file.loops if loop.lineno == line]:
+            file.note_line(line)
+            for loop in file.unjudged_loops.pop(line, ()):
                 if loops.is_free(loop):
                     file.note(_engine.LINES_FREE_LOOP, line, loop.end_lineno or line)
 

@@ -5,18 +5,19 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
+import re
 import threading
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch.autograd import profiler
 
-from .. import _engine
-from .patches import Patch
+from .ranges import OpenRanges
 
 _CPP_ERROR_LEVEL = 2
+_TAIL_BYTES = 64
+_ENDING = re.compile(rb'["\d\]]\s*}\s*\Z')
 
 
 @contextlib.contextmanager
@@ -50,27 +51,27 @@ def _uses_cuda() -> bool:
     return bool(torch.cuda.is_initialized())
 
 
+def _size_if_whole(path: str) -> int:
+    """torch does not tell when it cannot write. What it left would keep the room that the job needs."""
+    with contextlib.suppress(OSError), open(path, "rb") as trace:
+        size = trace.seek(-_TAIL_BYTES, os.SEEK_END) + _TAIL_BYTES
+        if _ENDING.search(trace.read()):
+            return size
+    for remains in (path, path + ".tmp"):
+        with contextlib.suppress(OSError):
+            os.unlink(remains)
+    raise OSError("cannot write a window's trace; the disk may be full")
+
+
 class Window:
-    def __init__(self, warn: Callable[[str], None]) -> None:
-        self._warn = warn
+    def __init__(self) -> None:
         self._profile: Any = None
         self._thread = 0
-        self._displaced = False
         self._undo = contextlib.ExitStack()
-        # A range that began under one profiler and ends under the next writes to freed memory.
-        self._open_ranges: weakref.WeakSet[object] = weakref.WeakSet()
+        self._ranges = OpenRanges()
 
-    def open(self) -> bool | None:
-        if self._displaced or torch.autograd._profiler_enabled():
-            self._warn(
-                "the script runs a profiler of its own, so hotstep took no more windows; "
-                "`hotstep report` reads that profiler's traces"
-            )
-            return None
-        if not torch.autograd.kineto_available():
-            self._warn("this build of torch lacks Kineto, which a window needs")
-            return None
-        if self._open_ranges or (_uses_cuda() and torch.cuda.is_current_stream_capturing()):
+    def open(self) -> bool:
+        if _uses_cuda() and torch.cuda.is_current_stream_capturing():
             return False
         # torch.profiler.profile would spend seconds on imports here.
         device: dict[str, Any] = {}
@@ -78,35 +79,26 @@ class Window:
             device = {"use_device": "cuda"} if torch.__version__ >= "2.4" else {"use_cuda": True}
         profile = profiler.profile(use_kineto=True, record_shapes=True, profile_memory=True, **device)
         self._undo.enter_context(_quiet_torch())
-        ranges = profiler.record_function
-        self._undo.callback(
-            Patch(ranges, "__enter__", after=lambda args, _: self._open_ranges.add(args[0])).remove
-        )
-        self._undo.callback(
-            Patch(ranges, "__exit__", after=lambda args, _: self._open_ranges.discard(args[0])).remove
-        )
+        self._ranges.follow()
+        self._undo.callback(self._ranges.end)
         with _quiet_kineto():
             profile.__enter__()
         self._profile, self._thread = profile, threading.get_ident()
         return True
 
     def close(self, path: str | None) -> int:
-        """Stop, and export to `path` unless that is None. Returns the trace's size, or -1 without one."""
+        """Stop, and export to `path` unless that is None. Returns the trace's size, or -1 if it is lost."""
         profile, self._profile = self._profile, None
         with self._undo:
-            # Only its own thread can stop a profiler.
-            if profile is None or self._thread != threading.get_ident():
+            if profile is None:
+                return 0
+            if self._thread != threading.get_ident():  # Only its own thread can stop a profiler.
                 return -1
             profile.__exit__(None, None, None)
             if path is None:
                 return -1
             profile.export_chrome_trace(path)
-        return os.path.getsize(path) if os.path.exists(path) else 0
-
-    def step_aside(self) -> None:
-        """The script is starting a profiler, which would empty ours, and be emptied by it."""
-        self._displaced = True
-        _engine.close_window()
+        return _size_if_whole(path)
 
     def mute_in_child(self) -> bool:
         """A process forked during a window inherits a profiler that it cannot stop. True if so."""

@@ -24,7 +24,7 @@ typedef struct {
     const hs_span *longest; /* Stands for the loader. NULL in a hand-written loop. */
     uint32_t workers;       /* HS_NONE for some, but how many is not known. */
     hs_scope_id slow_line, asked_at;
-    double slow_share; /* Of the wait, in that line's function. */
+    double slow_share; /* Of the wait, or of the workers' time, in that line's function. */
     double saving;
 } wait;
 
@@ -75,7 +75,9 @@ static bool find_slow_line(const hs_case *c, hs_series_id id, wait *w) {
     int64_t total_ns = 0, explained_ns = 0, function_ns = 0;
     for (hs_scope_id i = 0; ok && p->recorded && i < p->scopes.len; i++) {
         const hs_scope *scope = &p->scopes.at[i];
-        if (w->longest)
+        if (w->longest && w->workers)
+            chosen[i] = scope->worker_of && scope->worker_of == w->longest->subject;
+        else if (w->longest)
             chosen[i] = scope->kind == HS_SCOPE_ACTIVITY
                             ? scope->line == HS_SPAN_FETCH && scope->parent == w->longest->scope
                             : scope->parent != HS_NONE && chosen[scope->parent];
@@ -150,7 +152,10 @@ static void describe(const hs_case *c, const wait *w, hs_finding *f) {
                    hs_duration(w->series->mean_ns).text);
     if (w->slow_share >= 0.25) {
         hs_place slow = hs_place_of(p, w->slow_line);
-        hs_text_printf(&f->detail, ", %s of that in ", hs_duration(hs_scale(w->step_ns, w->slow_share)).text);
+        if (w->longest && w->workers)
+            hs_text_printf(&f->detail, "; the workers spend %s of their time in ", hs_percent(w->slow_share).text);
+        else
+            hs_text_printf(&f->detail, ", %s of that in ", hs_duration(hs_scale(w->step_ns, w->slow_share)).text);
         hs_say_function(&f->detail, p, w->slow_line, "the code");
         hs_text_printf(&f->detail, " at %s:%u", slow.file, slow.line);
     }

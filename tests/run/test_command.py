@@ -9,35 +9,11 @@ import textwrap
 import psutil
 import pytest
 
+from jobs import TRAINING, steps, write
 from support import EXECUTABLE, ROOT, by_name, environment, hotstep, refusal, report, top
 
-TRAINING = """\
-import os, sys, torch
-torch.manual_seed(0)
-model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Dropout(), torch.nn.BatchNorm1d(8))
-optimizer = torch.optim.Adam(model.parameters())
-def step(x=None):
-    optimizer.zero_grad()
-    loss = model(torch.randn(32, 8) if x is None else x).square().mean()
-    loss.backward()
-    optimizer.step()
-    return loss.item()
-"""
 
-
-@pytest.fixture(autouse=True)
-def inside(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def write(source, name="train.py"):
-    with open(name, "w") as file:
-        file.write(source if source.startswith(TRAINING) else textwrap.dedent(source))
-    return name
-
-
-def steps(folder="run"):
-    return report(folder)["ranks"][0]["steps"]["count"]
+pytestmark = pytest.mark.usefixtures("inside")
 
 
 def test_the_demo_names_each_fault_at_its_line():

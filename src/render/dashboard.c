@@ -1,0 +1,127 @@
+/* The dashboard's frame, and the job's half of it. */
+#include "render/dashboard.h"
+
+#include "base/units.h"
+#include "render/report.h"
+
+enum { TREND_LABEL = 10 };
+
+/* Takes the text. */
+static void put_line(const hs_terminal *t, hs_text *line, hs_style style, int indent) {
+    t->out->failed |= line->failed;
+    hs_text_repeat(t->out, " ", indent);
+    hs_put_style(t, style);
+    hs_put_wrapped(t, hs_text_string(line), indent, indent + 2);
+    hs_put_style(t, HS_PLAIN);
+    hs_text_free(line);
+}
+
+static void put_headline(const hs_dashboard *d, const hs_terminal *t) {
+    const hs_report *report = d->report;
+    const hs_series *recent = report->ranks.len ? &report->ranks.at->pulse.recent : &(hs_series){0};
+    hs_text line = {0};
+    hs_text_printf(&line, "%s: ", d->folder);
+    if (!recent->count)
+        hs_text_add(&line, "no step yet");
+    else
+        hs_text_printf(&line, "%s step%s, lately %s each", hs_number(recent->count).text, hs_plural(recent->count), hs_duration(recent->median_ns).text);
+    if (recent->samples > 0 && recent->mean_ns)
+        hs_text_printf(&line, ", %s samples/s%s", hs_number(hs_scale(HS_SECOND, recent->samples / (double)recent->mean_ns)).text,
+                       report->ranks.len > 1 ? " on each rank" : "");
+    put_line(t, &line, HS_BOLD, 0);
+    if (report->job.running || !report->launches->len)
+        return;
+    hs_say_ending(&line, report);
+    hs_style style = line.len ? HS_RED : HS_PLAIN;
+    hs_text_add(&line, line.len ? "" : "The job has finished.");
+    put_line(t, &line, style, 0);
+}
+
+static void put_stalls(const hs_dashboard *d, const hs_terminal *t) {
+    for (size_t i = 0; d->report->job.exit_status && i < d->report->ranks.len; i++) {
+        const hs_pulse *pulse = &d->report->ranks.at[i].pulse;
+        int64_t quiet_ns = d->report->job.running && pulse->phase ? d->now_ns - pulse->last_pass_ns : pulse->stalled_ns;
+        if (!hs_is_stalled(pulse, quiet_ns))
+            continue;
+        hs_text line = {0};
+        hs_text_printf(&line, "rank %s: no step for %s s, ", hs_number(d->report->ranks.at[i].rank).text, hs_number(quiet_ns / HS_SECOND).text);
+        hs_say_stall(&line, pulse);
+        put_line(t, &line, HS_YELLOW, 2);
+        if (*pulse->source) {
+            hs_text_printf(t->out, "    %u | ", pulse->line);
+            hs_put_safe(t, pulse->source, 200);
+            hs_text_add(t->out, "\n");
+        }
+    }
+}
+
+/* With how it has moved over the second half, by when a job has warmed up. */
+static void put_trend(const hs_terminal *t, const char *label, const int64_t *values, size_t len, int64_t last, hs_words (*word)(int64_t)) {
+    enum { BESIDE = TREND_LABEL + 36 };
+    if (!len)
+        return;
+    int64_t top = 0, change = last - values[len / 2];
+    for (size_t i = 0; i < len; i++)
+        top = hs_max(top, values[i]);
+    size_t stride = t->width && t->width < HS_TREND_POINTS + BESIDE ? 2 : 1;
+    hs_text_printf(t->out, "  %-*s  ", TREND_LABEL, label);
+    hs_put_sparkline(t, values, len, stride, top);
+    hs_text_printf(t->out, "  %s", word(last).text);
+    if (hs_share(llabs(change), last) >= 0.05)
+        hs_text_printf(t->out, ", %s %s since half-way", change > 0 ? "up" : "down", word(llabs(change)).text);
+    hs_text_add(t->out, "\n");
+}
+
+static void put_trends(const hs_report *report, const hs_terminal *t) {
+    const hs_rank_summary *rank = report->ranks.len ? report->ranks.at : NULL;
+    if (rank && rank->pulse.trend_len)
+        put_trend(t, "step time", rank->pulse.step_trend_ns, rank->pulse.trend_len, rank->pulse.step_trend_ns[rank->pulse.trend_len - 1], hs_duration);
+    const hs_gauge *gauges[] = {report->launches->len ? hs_gauge_of(&report->launches->at->logs->gauges, HS_GAUGE_JOB_RSS, 0) : NULL,
+                                rank ? &rank->allocator.allocated : NULL};
+    for (size_t i = 0; i < HS_COUNT(gauges); i++)
+        if (gauges[i])
+            put_trend(t, i ? "GPU memory" : "memory", gauges[i]->trend, gauges[i]->trend_len, gauges[i]->last, hs_size);
+}
+
+static void put_findings(const hs_report *report, const hs_terminal *t) {
+    if (!report->findings.len && report->ranks.len && report->ranks.at->series->count)
+        hs_text_add(t->out, "No findings so far.\n");
+    for (size_t i = 0; i < report->findings.len; i++) {
+        const hs_finding *finding = &report->findings.at[i];
+        hs_text line = {0};
+        hs_text_printf(&line, "%s: %s", finding->rule, hs_text_string(&finding->message));
+        if (finding->at.file)
+            hs_text_printf(&line, " (%s:%u)", finding->at.file, finding->at.line);
+        put_line(t, &line, hs_severity_style(finding->severity), 0);
+        hs_text_add(&line, hs_text_string(&finding->fix));
+        put_line(t, &line, HS_PLAIN, 2);
+    }
+}
+
+static void put_job(const hs_dashboard *d, const hs_terminal *t) {
+    const hs_report *report = d->report;
+    put_headline(d, t);
+    put_stalls(d, t);
+    if (report->ranks.len > 1)
+        hs_put_rank_table(t, report, true);
+    else if (report->ranks.len)
+        hs_put_phases(t, &report->ranks.at->pulse.recent);
+    put_trends(report, t);
+    put_findings(report, t);
+}
+
+void hs_dashboard_render(const hs_dashboard *d, const hs_terminal *t) {
+    hs_put_machine(d, t);
+    hs_text_add(t->out, "\n");
+    if (d->report)
+        put_job(d, t);
+    else
+        hs_put_wrapped(t, d->folder ? d->trouble : "No job is being recorded here. Start one with `hotstep run train.py`.", 0, 2);
+    int room = d->rows - 1;
+    for (size_t i = 0; i < t->out->len; i++)
+        room -= t->out->at[i] == '\n';
+    if (room < 2)
+        return;
+    hs_text_add(t->out, "\n");
+    hs_put_processes(d, t, room);
+}

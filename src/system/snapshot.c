@@ -1,0 +1,60 @@
+#include "system/snapshot.h"
+
+#include "system/procfs.h"
+
+bool hs_snapshot_open(hs_snapshot *s) {
+    *s = (hs_snapshot){0};
+    hs_identity_read(&s->identity);
+    return hs_gpus_open(&s->gpus) && hs_snapshot_read(s);
+}
+
+bool hs_snapshot_read(hs_snapshot *s) {
+    hs_machine machine = s->earlier_machine;
+    hs_processes processes = s->earlier_processes;
+    s->earlier_machine = s->machine;
+    s->earlier_processes = s->processes;
+    s->machine = machine;
+    s->processes = processes;
+    return hs_machine_read(&s->machine) && hs_processes_read(&s->processes) && hs_gpus_read(&s->gpus);
+}
+
+void hs_snapshot_close(hs_snapshot *s) {
+    hs_gpus_close(&s->gpus);
+    hs_machine_free(&s->machine);
+    hs_machine_free(&s->earlier_machine);
+    hs_vec_free(&s->processes);
+    hs_vec_free(&s->earlier_processes);
+}
+
+hs_tree_usage hs_snapshot_tree(const hs_snapshot *s, int ancestor) {
+    hs_tree_usage sum = {0};
+    for (size_t i = 0; i < s->processes.len; i++) {
+        const hs_process *p = &s->processes.at[i];
+        if (hs_descends_from(&s->processes, p->pid, ancestor))
+            sum = (hs_tree_usage){sum.processes + 1, sum.threads + p->threads,
+                                  sum.cpu_ns + p->cpu_ns + p->children_cpu_ns, sum.rss_bytes + p->rss_bytes};
+    }
+    return sum;
+}
+
+int64_t hs_snapshot_tree_on(const hs_snapshot *s, int ancestor, const hs_gpu *gpu) {
+    int64_t bytes = HS_UNKNOWN;
+    for (size_t i = 0; i < gpu->processes.len; i++) {
+        hs_gpu_process user = gpu->processes.at[i];
+        if (user.bytes != HS_UNKNOWN && hs_descends_from(&s->processes, user.pid, ancestor))
+            bytes = hs_max(0, bytes) + user.bytes;
+    }
+    return bytes;
+}
+
+double hs_snapshot_cores_used(const hs_snapshot *s, const hs_process *process) {
+    const hs_process *earlier = hs_processes_find(&s->earlier_processes, process->pid);
+    return hs_share(hs_growth(earlier ? earlier->cpu_ns : 0, process->cpu_ns),
+                    s->machine.time_ns - s->earlier_machine.time_ns);
+}
+
+int64_t hs_snapshot_per_second(const hs_snapshot *s, int64_t before, int64_t after) {
+    int64_t growth = hs_growth(before, after);
+    return growth == HS_UNKNOWN ? HS_UNKNOWN
+                                : hs_scale(growth, hs_share(HS_SECOND, s->machine.time_ns - s->earlier_machine.time_ns));
+}

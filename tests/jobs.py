@@ -1,0 +1,80 @@
+"""Scripts for `hotstep run`, and jobs that run while a test looks on."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+import textwrap
+import time
+
+from support import EXECUTABLE, environment, report
+
+TRAINING = """\
+import os, sys, time, torch
+torch.manual_seed(0)
+model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Dropout(), torch.nn.BatchNorm1d(8))
+optimizer = torch.optim.Adam(model.parameters())
+def step(x=None):
+    optimizer.zero_grad()
+    loss = model(torch.randn(32, 8) if x is None else x).square().mean()
+    loss.backward()
+    optimizer.step()
+    return loss.item()
+"""
+
+
+def write(source, name="train.py"):
+    with open(name, "w") as file:
+        file.write(source if source.startswith(TRAINING) else textwrap.dedent(source))
+    return name
+
+
+def training(rest):
+    return write(TRAINING + textwrap.dedent(rest))
+
+
+def steps(folder="run"):
+    return report(folder)["ranks"][0]["steps"]["count"]
+
+
+def milliseconds(series):
+    return {phase: share * series["mean_us"] / 1000 for phase, share in series["phases"].items()}
+
+
+def eventually(look, seconds=60):
+    """The first answer of `look` that is true."""
+    deadline = time.monotonic() + seconds
+    while not (answer := look()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return answer
+
+
+@contextlib.contextmanager
+def running(*words, **options):
+    """`hotstep run` in a process group of its own, none of which outlives the block."""
+    with subprocess.Popen(
+        [EXECUTABLE, "run", *map(str, words)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=environment(**options.pop("env", {})),
+        start_new_session=True,
+        **options,
+    ) as run:
+        try:
+            yield run
+        finally:
+            run.terminate()  # torchrun's ranks are in groups of their own.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                run.wait(5)
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(run.pid, signal.SIGKILL)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

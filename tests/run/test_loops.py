@@ -1,0 +1,168 @@
+"""Real loops under `hotstep run`: their steps, their phases, and results that are the same to the bit."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from jobs import TRAINING, milliseconds, training
+from support import by_name, environment, hotstep, marked_lines, report, top
+
+pytestmark = pytest.mark.usefixtures("inside")
+LOOPS = Path(__file__).with_name("loops")
+FETCH, FORWARD, BACKWARD, UPDATE = 25, 20, 30, 15  # What kit.py sleeps, in milliseconds.
+
+
+def run_loop(name, *arguments):
+    """The report, once the script has printed what it prints alone."""
+    job = [LOOPS / f"{name}.py", *arguments]
+    offline = {"HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+    with subprocess.Popen(
+        [sys.executable, *job], stdout=subprocess.PIPE, text=True, env=environment(**offline, TORCHINDUCTOR_CACHE_DIR=str(Path("alone").resolve()))
+    ) as alone:
+        watched = hotstep("run", "-o", "run", *job, env=offline | {"TORCHINDUCTOR_CACHE_DIR": str(Path("watched").resolve())})
+        results = [[line for line in output.splitlines() if line.startswith("result")] for output in (alone.stdout.read(), watched.stdout)]
+    assert results[0] == results[1] != []
+    assert "stopped early" not in watched.stderr
+    return report("run")
+
+
+def check_phases(series, count, fetch=FETCH, forward=FORWARD, backward=BACKWARD, update=UPDATE):
+    """No phase is shorter than its sleeps, and a busy machine adds only so much."""
+    measured = milliseconds(series)
+    slept = {"data_fetch": fetch, "data_prep": 0, "forward": forward, "loss": 0, "backward": backward, "optimizer": update}
+    assert series["count"] == count
+    assert {phase: measured[phase] for phase, ms in slept.items() if not 0.85 * ms <= measured[phase] <= 1.2 * ms + 9} == {}
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "phases"),
+    [
+        ("with_accelerate", 18, {"fetch": 2 * FETCH, "forward": 2 * FORWARD, "backward": 2 * BACKWARD}),
+        ("scaled", 14, {}),
+        ("accumulation", 10, {"fetch": 3 * FETCH, "forward": 3 * FORWARD, "backward": 3 * BACKWARD}),
+        ("adversarial", 10, {"forward": 4 * FORWARD, "backward": 4 * BACKWARD, "update": 2 * UPDATE}),
+        ("closures", 10, {"forward": 2 * FORWARD, "backward": 2 * BACKWARD}),
+        ("recomputed", 10, {"forward": 2 * FORWARD, "backward": 2 * (FORWARD + BACKWARD)}),
+        ("inference", 14, {"backward": 0, "update": 0}),
+        ("generation", 20, {"fetch": 0, "backward": 0, "update": 0}),
+    ],
+)
+def test_loop(name, count, phases):
+    (rank,) = run_loop(name)["ranks"]
+    check_phases(rank["steps"], count, **phases)
+    assert rank["evaluation"] is None and "kit::pause" in by_name(top("run"))
+
+
+def test_lightning():
+    (rank,) = run_loop("with_lightning")["ranks"]
+    check_phases(rank["steps"], 24)
+    check_phases(rank["evaluation"], 2 + 2 * 5, backward=0, update=0)
+    assert rank["run"]["checkpoints_us"] > 0
+
+
+def test_hugging_face_trainer():
+    (rank,) = run_loop("with_trainer")["ranks"]
+    check_phases(rank["steps"], 16, 2 * FETCH, 2 * FORWARD, 2 * BACKWARD)
+    check_phases(rank["evaluation"], 10, backward=0, update=0)
+    assert rank["run"]["checkpoints_us"] > 0
+    assert rank["steps"]["samples_per_s"] * rank["steps"]["mean_us"] / 1e6 == pytest.approx(16)
+
+
+def test_inductor():
+    (rank,) = run_loop("compiled")["ranks"]
+    check_phases(rank["steps"], 14)
+    assert rank["run"]["compilation_us"] > rank["run"]["training_us"]
+
+
+def test_validation_and_the_whole_run():
+    answer = run_loop("validation")
+    (rank,) = answer["ranks"]
+    check_phases(rank["steps"], 20)
+    check_phases(rank["evaluation"], 10, backward=0, update=0)
+    parts = {key.removesuffix("_us"): us / 1000 for key, us in rank["run"].items()}
+    assert 2 * parts["total"] == pytest.approx(sum(parts.values()))
+    assert parts["training"] == pytest.approx(20 * (FETCH + FORWARD + BACKWARD + UPDATE) * 1.15, rel=0.15)
+    assert parts["validation"] == pytest.approx(10 * (FETCH + FORWARD) * 1.15, rel=0.15)
+    assert parts["checkpoints"] == pytest.approx(2 * 200 * 1.15, rel=0.15) and parts["compilation"] == 0
+    assert "checkpoints" in hotstep("report", "run").stdout
+
+
+def test_start_up_runs_from_the_process_to_the_first_step():
+    before = time.time()
+    done = hotstep("run", "-o", "run", training("model(torch.ones(2, 8))\ntime.sleep(1)\nprint(time.time())\nfor _ in range(8): step()"))
+    assert report("run")["ranks"][0]["run"]["startup_us"] / 1e6 == pytest.approx(float(done.stdout) - before, abs=0.3)
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn", "forkserver"])
+def test_the_slow_line_inside_a_worker(start):
+    answer = run_loop("workers", start)
+    (rank,) = answer["ranks"]
+    measured = milliseconds(rank["steps"])
+    assert rank["steps"]["count"] == 17 and measured["data_fetch"] > 80
+    assert [measured[phase] for phase in ("forward", "backward", "optimizer")] == pytest.approx([FORWARD + 4, BACKWARD + 4, UPDATE + 4], abs=6)
+    slow = marked_lines((LOOPS / "workers.py").read_text())["slow"]
+    (finding,) = (finding for finding in answer["findings"] if finding["rule"] == "data-loading")
+    assert slow in [place["line"] for place in (finding, *finding["related"])] and "__getitem__" in finding["detail"]
+    assert {row["line"]: row["calls"] for row in top("run", "--by", "line") if row["file"].endswith("workers.py")}[slow] == 3 * 16
+    assert not list(Path("run").glob(".*"))
+
+
+@pytest.mark.parametrize(("name", "count", "windows", "seen"), [("profiled", 20, 4, 4), ("scheduled", 22, 2, 4)])
+def test_the_scripts_own_profiles_are_adopted(name, count, windows, seen):
+    answer = run_loop(name)
+    check_phases(answer["ranks"][0]["steps"], count)
+    assert "profiler of its own" in answer["warnings"][0] and len(answer["warnings"]) == 1
+    assert len(list(Path("run").glob("*.window*.json"))) == windows
+    assert by_name(top("run"))["aten::linear"]["calls"] == 2 * seen
+    assert by_name(top("run", "--by", "module"))["layers.0"]["calls"] == seen
+    assert any(row["source"] == "loss.backward()" and row["calls"] == seen for row in top("run", "--by", "line"))
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="tools share the interpreter's events")
+@pytest.mark.parametrize("tool", ["coverage", "pdb"])
+def test_a_tracing_tool_keeps_its_hook(tool):
+    training("for i in range(8):\n    step()\n    if i == 3:\n        print('in the window')")
+    line = TRAINING.count("\n") + 4
+    if tool == "coverage":
+        done = hotstep("run", "-o", "run", "-m", "coverage", "run", "--include=train.py", "train.py")
+        assert subprocess.check_output([sys.executable, "-m", "coverage", "report", "--format=total"]) == b"100\n"
+    else:
+        done = hotstep("run", "-o", "run", "-m", "pdb", "train.py", input=f"import torch\nb {line}\nc\np i + 100\nc\nq\n".encode())
+        assert "103" in done.stdout
+    assert "a debugger or coverage tool was tracing" in done.stderr and "8 steps" in done.stderr
+    assert "aten::linear" in by_name(top("run"))
+
+
+def test_nsight_keeps_the_gpu_to_itself():
+    script = training("for _ in range(8):\n    step()\n    assert not torch.autograd._profiler_enabled()")
+    done = hotstep("run", "-o", "run", script, env={"NSYS_PROFILING_SESSION_ID": "1"})
+    assert "Nsight is attached" in done.stderr and "8 steps" in done.stderr
+
+
+def test_one_call_of_very_many_operators_gets_lines_alone():
+    done = hotstep("run", "-o", "run", training("""
+        recurrent = torch.nn.GRU(2, 2)
+        for _ in range(4):
+            output, _ = recurrent(torch.ones(4000, 1, 2))
+            output.sum().backward()
+            step()"""))  # fmt: skip
+    assert "more operators than a window can hold" in done.stderr and not list(Path("run").glob("*.json"))
+    assert any("recurrent(" in row["source"] for row in top("run", "--by", "line")[:2])
+
+
+def test_a_range_may_outlive_several_windows():
+    hotstep("run", "-o", "run", training("""
+        ranges = []
+        for i in range(12):
+            step()
+            if i == 2:
+                ranges = [torch.profiler.record_function("long").__enter__() for _ in range(3000)]
+            if i == 7:
+                os.kill(os.getpid(), __import__("signal").SIGURG)
+            while i == 9 and ranges:
+                assert torch.autograd._profiler_enabled()
+                ranges.pop().__exit__(None, None, None)"""))  # fmt: skip
+    assert by_name(top("run"))["long"]["calls"] == 3000
