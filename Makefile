@@ -38,7 +38,8 @@ sanitize: all
 	$(CONFIGURE) -B build/sanitize -DHOTSTEP_TESTS=ON -DHOTSTEP_ISAL=OFF -DHOTSTEP_SANITIZE=address,undefined
 	cmake --build build/sanitize
 	ctest --test-dir build/sanitize --output-on-failure
-	HOTSTEP_EXECUTABLE="$(CURDIR)/build/sanitize/hotstep" .venv/bin/python -m pytest -q tests/traces
+	HOTSTEP_EXECUTABLE="$(CURDIR)/build/sanitize/hotstep" .venv/bin/python -m pytest -q tests/traces \
+	  tests/system/test_nvml.py tests/system/test_watch.py -k "not run_samples and not start_to_end and not hang"
 	rm -rf build/sanitize/package && mkdir build/sanitize/package
 	cp -r python/hotstep build/sanitize/package/ && cp build/sanitize/_engine*.so build/sanitize/package/hotstep/
 	PYTHONPATH=build/sanitize/package PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0 \

@@ -62,7 +62,16 @@ def stand_in(tmp_path):
 
     def build(source, name, *flags):
         (tmp_path / "lib").mkdir(exist_ok=True)
-        command = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", f"-Wl,-soname,{name}", "-o", tmp_path / "lib" / name, *flags]
+        command = [
+            "cc",
+            "-shared",
+            "-fPIC",
+            "-D_GNU_SOURCE",
+            f"-Wl,-soname,{name}",
+            "-o",
+            tmp_path / "lib" / name,
+            *flags,
+        ]
         subprocess.run([*command, ROOT / "tests" / "stand_ins" / source], check=True)
         return {"LD_LIBRARY_PATH": str(tmp_path / "lib")}
 

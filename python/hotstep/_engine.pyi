@@ -70,7 +70,7 @@ def start(
     log: bytes, chosen: bool, window_start: int, window_count: int, stop_after: int, optimizers: int, /
 ) -> None: ...
 def go_live(shows_phases: bool, /) -> None:
-    """Listen for the signal, and watch for stalls. With `shows_phases`, call host.show_phase() at each change."""
+    """Listen for the signal and watch for stalls. With `shows_phases`, tell host.show_phase() of each."""
 
 def stop(owns_log: bool, /) -> None: ...
 def open_window() -> None:

@@ -260,7 +260,8 @@ static void finish(builder *b) {
         warn_of_job(b, "no step was taken: the job imported torch, but never called a model, a DataLoader or "
                        "an optimizer");
     if (report->is_run && report->ranks.len && b->world_size > (int64_t)report->ranks.len)
-        warn_of_job(b, "some of the job's ranks are not in this folder; `hotstep report` merges the folders of several nodes");
+        warn_of_job(b, "some of the job's ranks are not in this folder; `hotstep report` merges the folders "
+                       "of several nodes");
     word_warnings(b);
     const char *caveat = report->ranks.len > 1 ? compare_ranks(b) : NULL;
     b->failed |= caveat && !hs_vec_push(&report->warnings, caveat);

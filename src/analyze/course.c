@@ -9,7 +9,8 @@ typedef struct {
 
 /* Ends the stretch of the present part, less the episodes in it that are parts of their own. */
 static void end_stretch(splitter *s, int64_t end_ns) {
-    static const hs_part parts[] = {[HS_EPISODE_COMPILE] = HS_PART_COMPILATION, [HS_EPISODE_CHECKPOINT] = HS_PART_CHECKPOINTS};
+    static const hs_part parts[] = {[HS_EPISODE_COMPILE] = HS_PART_COMPILATION,
+                                    [HS_EPISODE_CHECKPOINT] = HS_PART_CHECKPOINTS};
     if (end_ns <= s->since_ns)
         return;
     int64_t left_ns = end_ns - s->since_ns;

@@ -15,7 +15,7 @@ typedef enum {
 } hs_part;
 
 typedef struct {
-    int64_t total_ns; /* The parts add up to it. 0 for a trace. */
+    int64_t total_ns;          /* The parts add up to it. 0 for a trace. */
     int64_t part_ns[HS_PARTS]; /* Start-up is HS_UNKNOWN if the log does not say when the process began. */
     bool trains;
 } hs_course;

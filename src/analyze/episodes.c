@@ -1,8 +1,10 @@
 #include "analyze/episodes.h"
 
-/* The time before a span belongs to that span's step. `*span` moves on to the first that ends at `ns` or later. */
+/* The time before a span belongs to that span's step. `*span` moves on to the first that ends at `ns` or
+ * later. */
 static hs_step *step_at(const hs_profile *p, hs_steps *steps, size_t *span, int64_t ns) {
-    while (*span < p->spans.len && (p->spans.at[*span].start_ns + p->spans.at[*span].dur_ns < ns || steps->of_span[*span] == HS_NONE))
+    while (*span < p->spans.len &&
+           (p->spans.at[*span].start_ns + p->spans.at[*span].dur_ns < ns || steps->of_span[*span] == HS_NONE))
         ++*span;
     return *span < p->spans.len ? &steps->list.at[steps->of_span[*span]] : NULL;
 }
@@ -36,8 +38,11 @@ void hs_episodes_charge(const hs_profile *p, hs_steps *steps) {
         hs_step *step = &steps->list.at[i];
         /* Ranks take unequal times to close their windows, and make that up at their next meeting. */
         bool follows_window = i && step[-1].window != HS_NONE && step->wait_ns;
-        bool untimed = p->lags.len && (step->start_ns < p->lags.at->time_ns || step->end_ns > hs_vec_last(&p->lags)->time_ns);
-        step->upset = step->window != HS_NONE ? HS_PROFILED : follows_window || untimed ? HS_DOUBTFUL : HS_STEADY;
+        bool untimed = p->lags.len && (step->start_ns < p->lags.at->time_ns ||
+                                       step->end_ns > hs_vec_last(&p->lags)->time_ns);
+        step->upset = step->window != HS_NONE     ? HS_PROFILED
+                      : follows_window || untimed ? HS_DOUBTFUL
+                                                  : HS_STEADY;
     }
     upset_by(p, steps, HS_EPISODE_PROFILER, HS_PROFILED);
     upset_by(p, steps, HS_EPISODE_COMPILE, HS_COMPILING);

@@ -1,11 +1,11 @@
-/* episodes.h: what compiling, other profilers and waiting for other ranks did to each step; and the clock that
- * steps are timed by. */
+/* episodes.h: what compiling, other profilers and waiting for other ranks did to each step; and the clock
+ * that steps are timed by. */
 #pragma once
 
 #include "analyze/steps.h"
 
-/* When the job's GPU reached what the host did at `ns`; `ns` itself for a job without one. Times must be asked
- * for in order, with one `*cursor` that starts at 0. */
+/* When the job's GPU reached what the host did at `ns`; `ns` itself for a job without one. Times must be
+ * asked for in order, with one `*cursor` that starts at 0. */
 static inline int64_t hs_device_time(const hs_profile *p, size_t *cursor, int64_t ns) {
     while (*cursor + 1 < p->lags.len && p->lags.at[*cursor + 1].time_ns <= ns)
         ++*cursor;

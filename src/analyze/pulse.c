@@ -19,7 +19,8 @@ static hs_series recent_steps(const hs_steps *steps) {
 }
 
 static void trace_trend(const hs_steps *steps, hs_pulse *pulse) {
-    int64_t timed = steps->series[HS_SERIES_MAIN].timed, each = (timed + HS_TREND_POINTS - 1) / HS_TREND_POINTS;
+    int64_t timed = steps->series[HS_SERIES_MAIN].timed,
+            each = (timed + HS_TREND_POINTS - 1) / HS_TREND_POINTS;
     int64_t sum_ns = 0, summed = 0;
     for (size_t i = 0; i < steps->list.len; i++) {
         if (!counts(&steps->list.at[i]))
@@ -34,8 +35,10 @@ static void trace_trend(const hs_steps *steps, hs_pulse *pulse) {
 }
 
 static const char *stalled_phase(const hs_profile *p) {
-    static const char *const in_episode[HS_EPISODE_KINDS + 1] = {"compilation", "a checkpoint", "a wait for other ranks"};
-    static const char *const in_span[HS_SPAN_KINDS + 1] = {"data fetch", "forward", "backward", "the optimizer", "the optimizer", NULL, "hotstep's own work"};
+    static const char *const in_episode[HS_EPISODE_KINDS + 1] = {"compilation", "a checkpoint",
+                                                                 "a wait for other ranks"};
+    static const char *const in_span[HS_SPAN_KINDS + 1] = {
+        "data fetch", "forward", "backward", "the optimizer", "the optimizer", NULL, "hotstep's own work"};
     if (in_episode[p->stall.episode] || in_span[p->stall.span])
         return in_episode[p->stall.episode] ? in_episode[p->stall.episode] : in_span[p->stall.span];
     for (size_t i = p->spans.len; i-- > 0;) {
@@ -55,8 +58,8 @@ hs_pulse hs_pulse_of(const hs_profile *p, const hs_steps *steps) {
     trace_trend(steps, &pulse);
     for (size_t i = p->spans.len; i-- > 0;) {
         const hs_span *span = &p->spans.at[i];
-        if (span->kind != HS_SPAN_FETCH && span->kind != HS_SPAN_ZERO_GRAD && span->kind != HS_SPAN_OVERHEAD &&
-            !(span->flags & HS_SPAN_RAISED)) {
+        if (span->kind != HS_SPAN_FETCH && span->kind != HS_SPAN_ZERO_GRAD &&
+            span->kind != HS_SPAN_OVERHEAD && !(span->flags & HS_SPAN_RAISED)) {
             pulse.last_pass_ns = span->start_ns + span->dur_ns;
             break;
         }

@@ -4,7 +4,7 @@
 #include "analyze/steps.h"
 
 typedef struct {
-    hs_series recent; /* Of the latest steps that count in timings. */
+    hs_series recent;                       /* Of the latest steps that count in timings. */
     int64_t step_trend_ns[HS_TREND_POINTS]; /* The mean step in each of some equal parts of the run. */
     size_t trend_len;
     int64_t last_pass_ns; /* When a pass or an update last ended; else when the process began. */

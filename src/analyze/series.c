@@ -57,7 +57,8 @@ static void choose_steps(hs_steps *steps, hs_series_id id, bool warms_up) {
     }
 }
 
-void hs_series_average(const hs_steps *steps, hs_series_id id, size_t first, int64_t *durations, hs_series *series) {
+void hs_series_average(const hs_steps *steps, hs_series_id id, size_t first, int64_t *durations,
+                       hs_series *series) {
     int64_t total_ns = 0, samples = 0;
     for (size_t i = first; i < steps->list.len; i++) {
         const hs_step *step = &steps->list.at[i];

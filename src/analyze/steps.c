@@ -20,12 +20,13 @@ typedef struct {
     hs_series_id latest;
     progress batch;
     uint32_t loader_batch;
-    uint32_t unused_batches;       /* A trainer may fetch all of a step's batches first. */
-    int64_t until_ns; /* The end of the latest span. */
-    /* By the device's clock: the present span's ends; and the latest one's end, plus hotstep's own time since. */
+    uint32_t unused_batches; /* A trainer may fetch all of a step's batches first. */
+    int64_t until_ns;        /* The end of the latest span. */
+    /* By the device's clock: the present span's ends; and the latest one's end, plus hotstep's own time
+     * since. */
     int64_t from_ns, to_ns, charged_ns;
     size_t lag;
-    size_t upcoming;               /* The next span that is no bookkeeping. */
+    size_t upcoming; /* The next span that is no bookkeeping. */
 } assembler;
 
 /* The pieces of an optimizer's step around its closure's passes. */
@@ -75,8 +76,7 @@ static uint32_t window_during(const hs_profile *p, int64_t start_ns, int64_t end
 static bool add_gap(assembler *s, hs_step *step, size_t index) {
     int64_t end_ns = s->profile->spans.at[index].start_ns;
     int phase = phase_before(s, index);
-    *(phase == HS_LEAD ? &step->lead_ns : &step->phase_ns[phase]) +=
-        hs_max(0, s->from_ns - s->charged_ns);
+    *(phase == HS_LEAD ? &step->lead_ns : &step->phase_ns[phase]) += hs_max(0, s->from_ns - s->charged_ns);
     if ((phase != HS_LEAD && phase != HS_PHASE_LOSS && phase != HS_PHASE_PREP) ||
         window_during(s->profile, s->until_ns, end_ns) == HS_NONE)
         return true;
@@ -135,7 +135,7 @@ static void end_step(assembler *s, hs_step *step) {
     step->whole = true;
     step->samples = s->uncounted[step->series] ? 0 : step->samples;
     s->uncounted[step->series] = false;
-    s->unused_batches = 0;
+    s->unused_batches = s->unused_batches > 0; /* A loader may keep one batch ahead of the loop. */
     step->window = window_during(s->profile, step->start_ns, step->end_ns);
     s->open[step->series] = HS_NONE;
     s->worked &= step->series != HS_SERIES_MAIN;
@@ -194,7 +194,8 @@ static bool describe_windows(const hs_profile *p, hs_steps *steps) {
                                   ? HS_SERIES_EVALUATION
                                   : HS_SERIES_MAIN;
         steps->windows[i] = (hs_window_steps){series, counts[i][series]};
-        steps->windows[p->windows.at[i].leader].wall_ns += p->windows.at[i].end_ns - p->windows.at[i].start_ns;
+        steps->windows[p->windows.at[i].leader].wall_ns +=
+            p->windows.at[i].end_ns - p->windows.at[i].start_ns;
     }
     for (size_t i = 0; ok && i < p->spans.len; i++) {
         const hs_span *span = &p->spans.at[i];

@@ -53,7 +53,7 @@ typedef struct {
     int64_t median_ns, p95_ns, mean_ns;
     int64_t phase_ns[HS_PHASES]; /* In the mean step. */
     int64_t wrapper_ns; /* The part of its fetch phase that goes on a generator around the DataLoader. */
-    int64_t wait_ns; /* The part of its phases in which it is held up by collectives. */
+    int64_t wait_ns;    /* The part of its phases in which it is held up by collectives. */
     double samples;     /* In the mean step; 0 if unknown. */
     double run_share;   /* Of the time in all steps. */
     bool slowed;        /* Every step ran under a profiler, so those had to be timed. */

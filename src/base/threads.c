@@ -14,7 +14,8 @@ bool hs_start_thread(pthread_t *thread, void *(*work)(void *), void *context) {
 void hs_run_threads(unsigned count, void *(*work)(void *), void *context) {
     pthread_t helpers[HS_MAX_THREADS - 1];
     unsigned started = 0;
-    while (started + 1 < count && started < HS_COUNT(helpers) && hs_start_thread(&helpers[started], work, context))
+    while (started + 1 < count && started < HS_COUNT(helpers) &&
+           hs_start_thread(&helpers[started], work, context))
         started++;
     work(context);
     while (started)

@@ -14,7 +14,8 @@ static void *keep_ticking(void *context) {
 
 bool hs_ticker_start(hs_ticker *ticker, hs_tick *tick, void *context) {
     *ticker = (hs_ticker){.tick = tick, .context = context};
-    return ticker->running = sem_init(&ticker->stop, 0, 0) == 0 && hs_start_thread(&ticker->thread, keep_ticking, ticker);
+    return ticker->running =
+               sem_init(&ticker->stop, 0, 0) == 0 && hs_start_thread(&ticker->thread, keep_ticking, ticker);
 }
 
 void hs_ticker_stop(hs_ticker *ticker) {

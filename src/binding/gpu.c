@@ -14,8 +14,8 @@ int hs_gpu_end_step(int64_t end_ns) {
     long long counters[HS_GAUGE_KINDS - HS_GAUGE_ALLOCATED];
     if (!answer || answer == Py_None || !g->recording)
         return hs_guest_outcome(answer);
-    bool parsed = PyArg_ParseTuple(answer, "iKLLLLL", &device, &stream, &counters[0], &counters[1], &counters[2],
-                                   &counters[3], &counters[4]);
+    bool parsed = PyArg_ParseTuple(answer, "iKLLLLL", &device, &stream, &counters[0], &counters[1],
+                                   &counters[2], &counters[3], &counters[4]);
     Py_DECREF(answer);
     if (!parsed)
         return hs_guest_absorb();
@@ -33,6 +33,6 @@ int hs_gpu_show_phase(void) {
     if (!g->shows_phases || !g->recording || g->blind)
         return 0;
     const hs_activity *top = hs_recorder_top(&g->recorder);
-    return hs_guest_outcome(
-        hs_guest_ask("show_phase", "(Li)", (long long)g->recorder.schedule.ends + 1, top ? (int)top->kind : -1));
+    return hs_guest_outcome(hs_guest_ask("show_phase", "(Li)", (long long)g->recorder.schedule.ends + 1,
+                                         top ? (int)top->kind : -1));
 }

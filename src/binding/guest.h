@@ -27,11 +27,12 @@ typedef struct {
     hs_map function_of;        /* Code object to its index in the tracer; NOT_USERS for a library's. */
     PyObject *codes;           /* Keeps those code objects, and so their addresses, alive. */
     PyObject *filenames;       /* For each of the tracer's functions. */
-int64_t nodes, nodes_counted_ns; /* How many autograd has made, when it was last asked. */
+    int64_t nodes, nodes_counted_ns; /* How many autograd has made, when it was last asked. */
     bool too_dense;                  /* For torch's profiler. */
     int64_t step_end_ns;
     bool on_gpu, shows_phases;
-    _Atomic unsigned long beats; /* Counts the passes and updates that have ended, for the watchdog's thread. */
+    _Atomic unsigned long
+        beats; /* Counts the passes and updates that have ended, for the watchdog's thread. */
     volatile sig_atomic_t window_asked;
 } hs_guest;
 

@@ -1,5 +1,5 @@
-/* Hook(original, kind, before, after, caller, episode): stands in for one of torch's functions or methods. Being C, it
- * leaves no frame in a traceback, and does not shift the line that a warning points at.
+/* Hook(original, kind, before, after, caller, episode): stands in for one of torch's functions or methods.
+ * Being C, it leaves no frame in a traceback, and does not shift the line that a warning points at.
  *
  *   kind    The span that a call is, or -1 for none: then only the callbacks run.
  *   before  (args, kwargs) -> (subject, batch, flags), or None if this call is no span after all.
@@ -188,10 +188,10 @@ static PyObject *new_hook(PyTypeObject *type, PyObject *args, PyObject *kwargs) 
     static char *names[] = {"original", "kind", "before", "after", "caller", "episode", NULL};
     PyObject *original, *before = Py_None, *after = Py_None, *caller = Py_None;
     int kind = -1, episode = -1;
-    hook *h =
-        PyArg_ParseTupleAndKeywords(args, kwargs, "O|iOOOi", names, &original, &kind, &before, &after, &caller, &episode)
-            ? (hook *)type->tp_alloc(type, 0)
-            : NULL;
+    hook *h = PyArg_ParseTupleAndKeywords(args, kwargs, "O|iOOOi", names, &original, &kind, &before, &after,
+                                          &caller, &episode)
+                  ? (hook *)type->tp_alloc(type, 0)
+                  : NULL;
     if (h) {
         h->original = Py_NewRef(original);
         h->before = Py_NewRef(before);

@@ -20,8 +20,8 @@ static void log_stall(void) {
     PyObject *place = PyObject_CallMethod(g->host, "find_line", "k", g->thread);
     hs_record record = {.type = HS_RECORD_STALL};
     const char *file, *function, *source;
-    if (place && PyArg_ParseTuple(place, "yIyy", &file, &record.stall.line, &function, &source) && g->recording &&
-        g->beats == beats_seen) {
+    if (place && PyArg_ParseTuple(place, "yIyy", &file, &record.stall.line, &function, &source) &&
+        g->recording && g->beats == beats_seen) {
         hs_recorder *r = &g->recorder;
         record.kind = r->depth ? hs_recorder_top(r)->kind + 1 : 0;
         record.flags = r->episode_start_ns ? r->episode + 1 : 0;
@@ -53,7 +53,8 @@ static int64_t look(void *context) {
 void hs_live_start(void) {
     struct sigaction present;
     if (sigaction(HS_WINDOW_SIGNAL, NULL, &present) == 0 && present.sa_handler == SIG_DFL)
-        sigaction(HS_WINDOW_SIGNAL, &(struct sigaction){.sa_handler = ask_for_window, .sa_flags = SA_RESTART}, NULL);
+        sigaction(HS_WINDOW_SIGNAL, &(struct sigaction){.sa_handler = ask_for_window, .sa_flags = SA_RESTART},
+                  NULL);
     beats_seen = g->beats - 1;
     if (!watchdog.running)
         hs_ticker_start(&watchdog, look, NULL);

@@ -208,14 +208,14 @@ static int add_constants(PyObject *module) {
         CONSTANT(FACT_WARNING),         CONSTANT(FACT_RANK),           CONSTANT(FACT_PEAK_RSS),
         CONSTANT(FACT_TORCH_VERSION),   CONSTANT(LINES_SOURCE),        CONSTANT(LINES_FREE_LOOP),
         CONSTANT(LINES_MAKE_BATCH),     CONSTANT(LINES_PREPARE_BATCH), CONSTANT(LINES_BESIDE_BATCH),
-        CONSTANT(LINES_SET_BATCH_SIZE), CONSTANT(FACT_ALIVE), CONSTANT(FACT_WORLD_SIZE), CONSTANT(EPISODE_COMPILE),
-CONSTANT(EPISODE_CHECKPOINT), CONSTANT(EPISODE_WAIT),
+        CONSTANT(LINES_SET_BATCH_SIZE), CONSTANT(FACT_ALIVE),          CONSTANT(FACT_WORLD_SIZE),
+        CONSTANT(EPISODE_COMPILE),      CONSTANT(EPISODE_CHECKPOINT),  CONSTANT(EPISODE_WAIT),
     };
     for (size_t i = 0; i < HS_COUNT(constants); i++)
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0)
             return -1;
     return PyModule_AddStringConstant(module, "LOG_SUFFIX", HS_LOG_SUFFIX) < 0 ||
-    PyModule_AddStringConstant(module, "WORKER_SUFFIX", HS_WORKER_SUFFIX) < 0
+                   PyModule_AddStringConstant(module, "WORKER_SUFFIX", HS_WORKER_SUFFIX) < 0
                ? -1
                : PyModule_AddStringConstant(module, "TORCH_MARK", HS_TORCH_MARK);
 }

@@ -30,9 +30,10 @@ static void count_nodes(void) {
     if (nodes <= HS_MOST_NODES || g->too_dense || r->schedule.plan.chosen || !g->recording)
         return;
     g->too_dense = true;
-    hs_log_fact(&r->log, HS_FACT_WARNING, 0,
-                "one call runs more operators than a window can hold, so windows have lines and modules but no "
-                "operators; --window overrules this");
+    hs_log_fact(
+        &r->log, HS_FACT_WARNING, 0,
+        "one call runs more operators than a window can hold, so windows have lines and modules but no "
+        "operators; --window overrules this");
 }
 
 static void start_lines(hs_window_kind kind, bool has_trace, bool from_the_top) {
@@ -70,8 +71,9 @@ static int close_at(int64_t end_ns, bool cut) {
     bool keep = hs_recorder_stop_window(r, end_ns, cut), begun = hs_guest_begin_overhead();
     if (r->schedule.open == HS_WINDOW_SCOUT)
         count_nodes();
-    PyObject *bytes =
-        PyErr_Occurred() ? NULL : hs_guest_ask("close_window", "(IO)", r->schedule.windows, keep ? Py_True : Py_False);
+    PyObject *bytes = PyErr_Occurred() ? NULL
+                                       : hs_guest_ask("close_window", "(IO)", r->schedule.windows,
+                                                      keep ? Py_True : Py_False);
     if (g->recording)
         hs_recorder_close_window(r, cut, bytes && keep ? PyLong_AsLongLong(bytes) : -1);
 #ifdef __GLIBC__
@@ -136,7 +138,8 @@ HS_FUNCTION(resume_window) {
 
 HS_FUNCTION(adopt_window) {
     (void)args;
-    bool adopts = g->recording && PyThread_get_thread_ident() == g->thread && hs_schedule_adopts(&r->schedule);
+    bool adopts =
+        g->recording && PyThread_get_thread_ident() == g->thread && hs_schedule_adopts(&r->schedule);
     if (adopts)
         start_lines(HS_WINDOW_ADOPTED, true, true);
     return PyErr_Occurred() ? NULL : PyLong_FromUnsignedLong(adopts ? r->schedule.windows : 0);
@@ -147,7 +150,8 @@ HS_FUNCTION(pause_window) {
     (void)args;
     if (g->recording && r->lines.running) {
         hs_tracer_stop();
-        hs_recorder_stop_window(r, r->schedule.seen_steps && r->schedule.between_steps ? g->step_end_ns : hs_now_ns(), false);
+        hs_recorder_stop_window(
+            r, r->schedule.seen_steps && r->schedule.between_steps ? g->step_end_ns : hs_now_ns(), false);
     }
     Py_RETURN_NONE;
 }
@@ -164,14 +168,10 @@ HS_FUNCTION(open_worker_window) {
 
 int hs_py_add_windows(PyObject *module) {
     static PyMethodDef functions[] = {
-        HS_ENTRY(open_window, METH_NOARGS),
-        HS_ENTRY(close_window, METH_NOARGS),
-        HS_ENTRY(set_window_aside, METH_NOARGS),
-        HS_ENTRY(resume_window, METH_NOARGS),
-        HS_ENTRY(adopt_window, METH_NOARGS),
-        HS_ENTRY(pause_window, METH_NOARGS),
-        HS_ENTRY(open_worker_window, METH_NOARGS),
-        {0},
+        HS_ENTRY(open_window, METH_NOARGS),        HS_ENTRY(close_window, METH_NOARGS),
+        HS_ENTRY(set_window_aside, METH_NOARGS),   HS_ENTRY(resume_window, METH_NOARGS),
+        HS_ENTRY(adopt_window, METH_NOARGS),       HS_ENTRY(pause_window, METH_NOARGS),
+        HS_ENTRY(open_worker_window, METH_NOARGS), {0},
     };
     return PyModule_AddFunctions(module, functions);
 }

@@ -27,9 +27,9 @@ void hs_child_release_signals(hs_child *child) {
     pthread_sigmask(SIG_SETMASK, &child->mask_before, NULL);
 }
 
-/* Nothing in a signal says whether it was sent to this process alone, or to its whole group and so to the job as
- * well. A bystander that blocks them all can tell. It is another program, so that `pkill hotstep` misses it, and
- * it ends with its input. */
+/* Nothing in a signal says whether it was sent to this process alone, or to its whole group and so to the job
+ * as well. A bystander that blocks them all can tell. It is another program, so that `pkill hotstep` misses
+ * it, and it ends with its input. */
 static void call_witness(hs_child *child) {
     int ends[2];
     posix_spawn_file_actions_t actions;
@@ -37,7 +37,8 @@ static void call_witness(hs_child *child) {
         return;
     if (posix_spawn_file_actions_init(&actions) == 0) {
         if (posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO) != 0 ||
-            posix_spawnp(&child->witness, "cat", &actions, NULL, (char *[]){"cat", NULL}, (char *[]){NULL}) != 0)
+            posix_spawnp(&child->witness, "cat", &actions, NULL, (char *[]){"cat", NULL}, (char *[]){NULL}) !=
+                0)
             child->witness = 0;
         posix_spawn_file_actions_destroy(&actions);
     }
@@ -64,7 +65,8 @@ static uint64_t bit_of(int number) {
 /* The signals that it has had since it was last asked. */
 static uint64_t hear_witness(hs_child *child) {
     hs_page status;
-    const char *pending = hs_page_read(&status, "/proc/%d/status", child->witness) ? hs_page_find(&status, "ShdPnd") : NULL;
+    const char *pending =
+        hs_page_read(&status, "/proc/%d/status", child->witness) ? hs_page_find(&status, "ShdPnd") : NULL;
     uint64_t seen = pending ? strtoull(pending, NULL, 16) : 0;
     if (seen) {
         dismiss_witness(child);
@@ -106,7 +108,8 @@ static void ask_for_windows(const hs_child *child) {
 
 /* With no witness, only the terminal is known to signal the whole group. */
 static uint64_t for_the_job(const hs_child *child, const siginfo_t *info) {
-    bool has_it = info->si_code == SI_KERNEL ? !child->witness : info->si_pid == child->pid || info->si_pid == getpid();
+    bool has_it =
+        info->si_code == SI_KERNEL ? !child->witness : info->si_pid == child->pid || info->si_pid == getpid();
     return info->si_signo == SIGCHLD || has_it ? 0 : bit_of(info->si_signo);
 }
 
@@ -140,7 +143,8 @@ hs_status hs_child_await(hs_child *child, hs_job *job, hs_error *err) {
     int status = 0;
     struct rusage usage = {0};
     pid_t changed;
-    while ((changed = wait4(child->pid, &status, WNOHANG | WUNTRACED, &usage)) == 0 || (changed > 0 && WIFSTOPPED(status))) {
+    while ((changed = wait4(child->pid, &status, WNOHANG | WUNTRACED, &usage)) == 0 ||
+           (changed > 0 && WIFSTOPPED(status))) {
         if (!changed)
             pass_signals_on(child);
         else if (WSTOPSIG(status) != SIGSTOP)

@@ -11,4 +11,3 @@ hs_status hs_make_run_folder(const char *wanted, const char *job_name, hs_text *
  * one on PATH. */
 void hs_find_python(hs_home home, hs_text *path);
 hs_status hs_find_package(hs_home home, hs_text *path, hs_error *err);
-

@@ -54,9 +54,13 @@ static hs_status check_window(const char *text, hs_error *err) {
 
 static hs_status parse(int argc, char **argv, request *r, hs_error *err) {
     static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'}, {"steps", required_argument, NULL, 's'},
-        {"window", required_argument, NULL, 'w'}, {"no-window", no_argument, NULL, 'n'},
-        {"nvtx", no_argument, NULL, 'x'}, {"help", no_argument, NULL, 'h'},         {0},
+        {"output", required_argument, NULL, 'o'},
+        {"steps", required_argument, NULL, 's'},
+        {"window", required_argument, NULL, 'w'},
+        {"no-window", no_argument, NULL, 'n'},
+        {"nvtx", no_argument, NULL, 'x'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     int64_t steps;
     for (int option; !r->module && (option = hs_cli_option(argc, argv, "+:ho:m:", options, err)) != -1;) {
@@ -104,10 +108,11 @@ static bool build_argv(const request *r, hs_home home, launch *l) {
 /* Every Python that the job starts finds our sitecustomize first, whatever the launcher. */
 static hs_status set_environment(const request *r, launch *l, hs_error *err) {
     const char *path = getenv("PYTHONPATH");
-    hs_text_printf(&l->python_path, "%s/_boot%s%s", l->package.at, path && *path ? ":" : "", path ? path : "");
+    hs_text_printf(&l->python_path, "%s/_boot%s%s", l->package.at, path && *path ? ":" : "",
+                   path ? path : "");
     char *folder = realpath(l->folder.at, NULL);
-    bool ok = folder && !l->python_path.failed && setenv("PYTHONPATH", l->python_path.at, 1) == 0 && setenv("HOTSTEP_NVTX", r->nvtx ? "1" : "", 1) == 0 &&
-              setenv("HOTSTEP_RUN", folder, 1) == 0 &&
+    bool ok = folder && !l->python_path.failed && setenv("PYTHONPATH", l->python_path.at, 1) == 0 &&
+              setenv("HOTSTEP_NVTX", r->nvtx ? "1" : "", 1) == 0 && setenv("HOTSTEP_RUN", folder, 1) == 0 &&
               setenv("HOTSTEP_STEPS", r->steps ? r->steps : "", 1) == 0 &&
               setenv("HOTSTEP_WINDOW", r->window ? r->window : "", 1) == 0;
     free(folder);
@@ -135,7 +140,8 @@ static hs_status record(launch *l, hs_error *err) {
     hs_sampler_start(&sampler, l->system_log.at);
     hs_status status = hs_child_await(&l->child, &l->job, err);
     if (status == HS_OK) {
-        hs_log_fact(&l->log, HS_FACT_OOM_KILLS, hs_growth(earlier_oom_kills, hs_cgroup_read("").oom_kills), "");
+        hs_log_fact(&l->log, HS_FACT_OOM_KILLS, hs_growth(earlier_oom_kills, hs_cgroup_read("").oom_kills),
+                    "");
         hs_log_fact(&l->log, HS_FACT_SIGNAL, l->job.signal, "");
         hs_log_fact(&l->log, HS_FACT_PEAK_RSS, l->job.peak_rss_bytes, "");
         hs_log_fact(&l->log, HS_FACT_ALIVE, hs_now_ns(), "");
@@ -160,7 +166,8 @@ static hs_status run(const request *r, hs_home home, launch *l, hs_error *err) {
     hs_status status = prepare(r, home, l, err);
     if (status == HS_OK)
         status = record(l, err);
-    else if (status == HS_ERR_IO && (err->os_error == ENOSPC || err->os_error == EDQUOT || err->os_error == EFBIG))
+    else if (status == HS_ERR_IO &&
+             (err->os_error == ENOSPC || err->os_error == EDQUOT || err->os_error == EFBIG))
         status = run_unrecorded(l, err);
     if (l->recording)
         hs_log_close(&l->log);

@@ -1,5 +1,5 @@
-/* screen.h: the whole terminal, for as long as a dashboard is on it. It is given back as it was, also on Ctrl-C,
- * Ctrl-Z and SIGTERM. */
+/* screen.h: the whole terminal, for as long as a dashboard is on it. It is given back as it was, also on
+ * Ctrl-C, Ctrl-Z and SIGTERM. */
 #pragma once
 
 #include "base/error.h"

@@ -1,6 +1,6 @@
+#include "render/system.h"
 #include "cli/launch.h"
 #include "render/format.h"
-#include "render/system.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -14,8 +14,8 @@ static const char usage[] =
     "Prints the machine, its limits and its GPUs, and the versions of Python, torch, CUDA and cuDNN\n"
     "that `hotstep run` would use.\n";
 
-/* One line for each of hs_software, on a descriptor that no import prints to. It ends where something is missing.
- * cuDNN's number has had a digit more since version 9. */
+/* One line for each of hs_software, on a descriptor that no import prints to. It ends where something is
+ * missing. cuDNN's number has had a digit more since version 9. */
 static const char question[] = "import os, sys\n"
                                "sys.path = [entry for entry in sys.path if entry]\n"
                                "def say(value): os.write(3, os.fsencode(str(value or '')) + b'\\n')\n"
@@ -36,7 +36,8 @@ static void ask_python(char *python, char *answer, size_t size) {
         if (posix_spawn_file_actions_adddup2(&actions, ends[1], 3) != 0 ||
             posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0) != 0 ||
             posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO) != 0 ||
-            posix_spawnp(&child, python, &actions, NULL, (char *[]){python, "-c", (char *)question, NULL}, environ) != 0)
+            posix_spawnp(&child, python, &actions, NULL, (char *[]){python, "-c", (char *)question, NULL},
+                         environ) != 0)
             child = 0;
         posix_spawn_file_actions_destroy(&actions);
     }
@@ -49,7 +50,8 @@ static void ask_python(char *python, char *answer, size_t size) {
 }
 
 static hs_status parse(int argc, char **argv, hs_format *format, bool *help, hs_error *err) {
-    static const struct option options[] = {{"format", required_argument, NULL, 'f'}, {"help", no_argument, NULL, 'h'}, {0}};
+    static const struct option options[] = {
+        {"format", required_argument, NULL, 'f'}, {"help", no_argument, NULL, 'h'}, {0}};
     for (int option; (option = hs_cli_option(argc, argv, ":h", options, err)) != -1;) {
         switch (option) {
         case 'f': HS_TRY(hs_choose_format(optarg, HS_FORMAT_JSON + 1, format, err)); break;
@@ -57,7 +59,9 @@ static hs_status parse(int argc, char **argv, hs_format *format, bool *help, hs_
         default: return HS_ERR_USAGE;
         }
     }
-    return optind == argc ? HS_OK : hs_fail(err, HS_ERR_USAGE, "system takes no argument, but was given '%s'", argv[optind]);
+    return optind == argc
+               ? HS_OK
+               : hs_fail(err, HS_ERR_USAGE, "system takes no argument, but was given '%s'", argv[optind]);
 }
 
 static hs_status answer(hs_home home, hs_format format, hs_system *system, hs_text *out, hs_error *err) {

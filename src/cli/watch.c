@@ -34,7 +34,8 @@ typedef struct {
 } watcher;
 
 static hs_status parse(int argc, char **argv, watcher *w, hs_error *err) {
-    static const struct option options[] = {{"once", no_argument, NULL, '1'}, {"help", no_argument, NULL, 'h'}, {0}};
+    static const struct option options[] = {
+        {"once", no_argument, NULL, '1'}, {"help", no_argument, NULL, 'h'}, {0}};
     for (int option; (option = hs_cli_option(argc, argv, ":h", options, err)) != -1;) {
         switch (option) {
         case '1': w->once = true; break;
@@ -70,14 +71,17 @@ static const char *choose_folder(watcher *w) {
             newest_ns = process->started_ns;
     }
     char here[PATH_MAX];
-    bool is_below = getcwd(here, sizeof here) && hs_starts_with(w->found, here) && w->found[strlen(here)] == '/';
+    bool is_below =
+        getcwd(here, sizeof here) && hs_starts_with(w->found, here) && w->found[strlen(here)] == '/';
     return w->wanted ? w->wanted : !*w->found ? NULL : w->found + (is_below ? strlen(here) + 1 : 0);
 }
 
 /* The folder may have come from another machine, or another container, where that pid is someone else's. */
 static int local_pid(const watcher *w) {
     const hs_launch *launch = w->input.launches.len ? w->input.launches.at : NULL;
-    const hs_process *process = launch && launch->job.running ? hs_processes_find(&w->snapshot.processes, (int)launch->logs->pid) : NULL;
+    const hs_process *process = launch && launch->job.running
+                                    ? hs_processes_find(&w->snapshot.processes, (int)launch->logs->pid)
+                                    : NULL;
     return process && find_folder_of(process, (char[PATH_MAX]){0}) ? process->pid : 0;
 }
 
@@ -104,8 +108,12 @@ static hs_status look(watcher *w, hs_error *err) {
     forget_job(w);
     const char *folder = choose_folder(w);
     bool readable = folder && read_job(w, folder) == HS_OK;
-    w->dashboard = (hs_dashboard){&w->snapshot, folder, readable ? &w->report : NULL, w->trouble.message,
-                                  readable ? local_pid(w) : 0, hs_clock_ns(CLOCK_REALTIME)};
+    w->dashboard = (hs_dashboard){&w->snapshot,
+                                  folder,
+                                  readable ? &w->report : NULL,
+                                  w->trouble.message,
+                                  readable ? local_pid(w) : 0,
+                                  hs_clock_ns(CLOCK_REALTIME)};
     w->next_report_ns = start_ns + (hs_now_ns() - start_ns) * PAUSE_TO_COST;
     return HS_OK;
 }
@@ -138,8 +146,10 @@ static hs_status keep_drawing(watcher *w, hs_screen *screen, hs_text *out, hs_er
         if (key == 'w' && w->dashboard.job_pid && kill(w->dashboard.job_pid, HS_WINDOW_SIGNAL) == 0)
             asked_ns = hs_now_ns();
         render(w, hs_screen_rows() - 1, out);
-        hs_screen_draw(out, asked_ns + 3 * HS_SECOND > hs_now_ns() ? "q quit   asked for a window on the next steps"
-                            : w->dashboard.job_pid ? "q quit   w take a window" : "q quit");
+        hs_screen_draw(out, asked_ns + 3 * HS_SECOND > hs_now_ns()
+                                ? "q quit   asked for a window on the next steps"
+                            : w->dashboard.job_pid ? "q quit   w take a window"
+                                                   : "q quit");
     }
     return HS_OK;
 }

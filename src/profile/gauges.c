@@ -23,8 +23,14 @@ bool hs_gauges_add(hs_gauges *gauges, hs_gauge_kind kind, uint32_t device, int64
     if (!g)
         return false;
     if (!g->trend_len)
-        *g = (hs_gauge){kind, device, .first = value, .least = value, .first_ns = time_ns, .last_ns = time_ns,
-                        .stretch_ns = 250 * HS_MS, .trend_len = 1};
+        *g = (hs_gauge){kind,
+                        device,
+                        .first = value,
+                        .least = value,
+                        .first_ns = time_ns,
+                        .last_ns = time_ns,
+                        .stretch_ns = 250 * HS_MS,
+                        .trend_len = 1};
     hold(g, time_ns);
     g->last = value;
     g->least = hs_min(g->least, value);
@@ -40,13 +46,16 @@ void hs_gauges_hold(hs_gauges *gauges, int64_t until_ns) {
 }
 
 const hs_gauge *hs_gauge_of(const hs_gauges *gauges, hs_gauge_kind kind, uint32_t device) {
-    static const hs_gauge unknown = {.first = HS_UNKNOWN, .last = HS_UNKNOWN, .least = HS_UNKNOWN, .peak = HS_UNKNOWN};
+    static const hs_gauge unknown = {
+        .first = HS_UNKNOWN, .last = HS_UNKNOWN, .least = HS_UNKNOWN, .peak = HS_UNKNOWN};
     uint32_t index = hs_map_get(&gauges->index, hs_key(kind, device));
     return index == HS_NONE ? &unknown : &gauges->list.at[index];
 }
 
 double hs_gauge_mean(const hs_gauge *g) {
-    return !g->trend_len ? NAN : g->last_ns > g->first_ns ? g->area / (double)(g->last_ns - g->first_ns) : (double)g->last;
+    return !g->trend_len              ? NAN
+           : g->last_ns > g->first_ns ? g->area / (double)(g->last_ns - g->first_ns)
+                                      : (double)g->last;
 }
 
 int64_t hs_gauge_growth(const hs_gauge *g) {

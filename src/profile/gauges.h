@@ -26,7 +26,8 @@ typedef struct {
 } hs_gauges;
 
 /* Values are not negative. One that comes out of order is taken to come with the one before. */
-HS_MUST_USE bool hs_gauges_add(hs_gauges *gauges, hs_gauge_kind kind, uint32_t device, int64_t time_ns, int64_t value);
+HS_MUST_USE bool hs_gauges_add(hs_gauges *gauges, hs_gauge_kind kind, uint32_t device, int64_t time_ns,
+                               int64_t value);
 /* Lets every gauge keep its last value until then. */
 void hs_gauges_hold(hs_gauges *gauges, int64_t until_ns);
 /* One that was never sampled has HS_UNKNOWN for its values, and no trend. */

@@ -90,7 +90,7 @@ typedef struct {
     hs_str file;                           /* Or the module's class. */
     uint32_t line, first_line;             /* For an activity, `line` is its hs_span_kind. */
     uint32_t window;                       /* The window in which it ran longest, or HS_NONE. */
-    uint32_t worker_of; /* The number of the loader in whose worker it ran, or 0. */
+    uint32_t worker_of;                    /* The number of the loader in whose worker it ran, or 0. */
     int64_t self_ns, hits, calls, repeats; /* As in a tally. */
 } hs_scope;
 
@@ -163,7 +163,7 @@ typedef struct {
     HS_VEC(hs_lag) lags;
     hs_gauges gauges;
     hs_stall stall;
-    int64_t facts[HS_FACT_COUNT]; /* The latest number of each, or HS_UNKNOWN. */
+    int64_t facts[HS_FACT_COUNT];      /* The latest number of each, or HS_UNKNOWN. */
     int64_t pid, started_ns, alive_ns; /* Likewise. The last is when it was last known to run. */
     hs_str host;
 

@@ -28,7 +28,8 @@ static hs_status add_entry(hs_input *input, const char *path, const char *name, 
         return hs_launches_add(&input->launches, path, err);
     input->torch_imported |= strcmp(name, HS_TORCH_MARK) == 0;
     input->not_attached |= strcmp(name, HS_FAILED_MARK) == 0;
-    if (!(is_run ? hs_ends_with(name, HS_LOG_SUFFIX) && strcmp(name, HS_SYSTEM_LOG) != 0 : is_trace_name(name)))
+    if (!(is_run ? hs_ends_with(name, HS_LOG_SUFFIX) && strcmp(name, HS_SYSTEM_LOG) != 0
+                 : is_trace_name(name)))
         return HS_OK;
     if (stat(path, &info) != 0)
         return hs_fail_os(err, path);

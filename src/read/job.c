@@ -20,7 +20,8 @@ static hs_status read_logs(const char *path, hs_profile *logs, hs_error *err) {
     hs_text beside = {0};
     hs_text_printf(&beside, "%.*s" HS_SYSTEM_LOG, (int)(strlen(path) - strlen(HS_JOB_LOG)), path);
     /* The gauges are worth less than the steps, so a run does not fail to open for their sake. */
-    hs_status status = beside.failed ? hs_fail_memory(err) : hs_recording_read(beside.at, 0, &(hs_read_options){0}, logs, err);
+    hs_status status = beside.failed ? hs_fail_memory(err)
+                                     : hs_recording_read(beside.at, 0, &(hs_read_options){0}, logs, err);
     hs_text_free(&beside);
     return status == HS_ERR_MEMORY ? status : hs_recording_read(path, 0, &(hs_read_options){0}, logs, err);
 }
@@ -34,14 +35,17 @@ hs_status hs_launches_add(hs_launches *launches, const char *path, hs_error *err
     bool was_locked = is_locked(path); /* Asked first, so that a job that ends meanwhile has its status. */
     HS_TRY(read_logs(path, logs, err));
     const int64_t *facts = logs->facts;
-    hs_vec_last(launches)->job = (hs_job){facts[HS_FACT_EXIT_STATUS], facts[HS_FACT_SIGNAL], facts[HS_FACT_PEAK_RSS],
-                                          facts[HS_FACT_OOM_KILLS], was_locked && facts[HS_FACT_EXIT_STATUS] == HS_UNKNOWN};
+    hs_vec_last(launches)->job =
+        (hs_job){facts[HS_FACT_EXIT_STATUS], facts[HS_FACT_SIGNAL], facts[HS_FACT_PEAK_RSS],
+                 facts[HS_FACT_OOM_KILLS], was_locked && facts[HS_FACT_EXIT_STATUS] == HS_UNKNOWN};
     return HS_OK;
 }
 
 /* When one node fails, the others do too, for want of it. */
 static int badness(hs_job job) {
-    return job.running ? 5 : job.exit_status > 0 ? 2 + (job.signal > 0) + (job.oom_kills > 0) : job.exit_status == HS_UNKNOWN;
+    return job.running           ? 5
+           : job.exit_status > 0 ? 2 + (job.signal > 0) + (job.oom_kills > 0)
+                                 : job.exit_status == HS_UNKNOWN;
 }
 
 hs_job hs_launches_job(const hs_launches *launches) {

@@ -19,7 +19,8 @@ static hs_outcome read_scope(hs_log_reader *r, const hs_record *record) {
 static hs_outcome read_tally(hs_log_reader *r, const hs_record *record) {
     if (!r->in_window)
         return HS_KEPT;
-    if (hs_scope_of(r, record->id) == HS_NONE || record->tally.self_ns < 0 || record->tally.self_ns > HS_LONGEST_NS)
+    if (hs_scope_of(r, record->id) == HS_NONE || record->tally.self_ns < 0 ||
+        record->tally.self_ns > HS_LONGEST_NS)
         return HS_DAMAGED;
     hs_scope *scope = &r->profile->scopes.at[hs_scope_of(r, record->id)];
     if (record->tally.self_ns >= scope->self_ns && !r->of_worker)
@@ -88,7 +89,8 @@ static hs_outcome read_window(hs_log_reader *r, const hs_record *record) {
     uint32_t index = (uint32_t)r->profile->windows.len;
     bool is_main = record->kind >= HS_WINDOW_MAIN && !record->used;
     r->main_window = is_main && !r->main_window ? index + 1 : r->main_window;
-    hs_window window = {start_ns + epoch_ns, end_ns + epoch_ns, is_main ? r->main_window - 1 : index, record->flags & HS_WINDOW_CUT};
+    hs_window window = {start_ns + epoch_ns, end_ns + epoch_ns, is_main ? r->main_window - 1 : index,
+                        record->flags & HS_WINDOW_CUT};
     if (!hs_vec_push(&r->profile->windows, window))
         return HS_NO_MEMORY;
     r->in_window = !record->used; /* One that was replaced only says which steps were slowed. */
@@ -101,14 +103,17 @@ hs_outcome hs_read_window_record(hs_log_reader *r, const hs_record *record) {
     case HS_RECORD_TALLY: return read_tally(r, record);
     case HS_RECORD_WINDOW: return read_window(r, record);
     case HS_RECORD_SEGMENT:
-        return r->in_window && !r->of_worker ? add_segment(r, record->segment.end_ns, hs_scope_of(r, record->id)) : HS_KEPT;
+        return r->in_window && !r->of_worker
+                   ? add_segment(r, record->segment.end_ns, hs_scope_of(r, record->id))
+                   : HS_KEPT;
     case HS_RECORD_MODULE:
         return hs_kept_if(hs_map_put(&r->module_paths, record->id, hs_text_of(r, record->module.path)) &&
-                       hs_map_put(&r->module_types, record->id, hs_text_of(r, record->module.type)));
+                          hs_map_put(&r->module_types, record->id, hs_text_of(r, record->module.type)));
     case HS_RECORD_LINES:
-        return hs_kept_if(hs_vec_push(&r->profile->lines, (hs_lines){record->kind, hs_text_of(r, record->lines.file),
-                                                               hs_text_of(r, record->lines.text),
-                                                               record->lines.first, record->lines.last}));
+        return hs_kept_if(
+            hs_vec_push(&r->profile->lines, (hs_lines){record->kind, hs_text_of(r, record->lines.file),
+                                                       hs_text_of(r, record->lines.text), record->lines.first,
+                                                       record->lines.last}));
     default: return HS_KEPT;
     }
 }

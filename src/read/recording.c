@@ -28,7 +28,10 @@ static hs_outcome read_fact(hs_log_reader *r, const hs_record *record) {
     profile->facts[record->kind] = number;
     switch (record->kind) {
     case HS_FACT_WARNING: return hs_kept_if(hs_vec_push(&profile->warnings, text));
-    case HS_FACT_GPU: return number < HS_MAX_DEVICES ? hs_kept_if(hs_map_put(&profile->device_names, (uint64_t)number, text)) : HS_DAMAGED;
+    case HS_FACT_GPU:
+        return number < HS_MAX_DEVICES
+                   ? hs_kept_if(hs_map_put(&profile->device_names, (uint64_t)number, text))
+                   : HS_DAMAGED;
     case HS_FACT_TORCH_VERSION: profile->torch_version = text; break;
     case HS_FACT_HOST: profile->host = text; break;
     case HS_FACT_STARTED: profile->started_ns = hs_max(number, r->since_ns) + r->header.epoch_ns; break;
@@ -76,7 +79,8 @@ static hs_outcome read_lags(hs_log_reader *r, const hs_record *record) {
     if (!hs_is_time(record->lags.first_ns) || record->kind > HS_LAGS_IN_RECORD)
         return HS_DAMAGED;
     for (int i = 0; i < record->kind; i++) {
-        hs_lag lag = {record->lags.first_ns + r->header.epoch_ns + (i ? record->lags.later[i - 1].after_ns : 0),
+        hs_lag lag = {record->lags.first_ns + r->header.epoch_ns +
+                          (i ? record->lags.later[i - 1].after_ns : 0),
                       (int32_t)(i ? record->lags.later[i - 1].lag_us : record->id) * HS_US};
         if (profile->lags.len && lag.time_ns < hs_vec_last(&profile->lags)->time_ns)
             return HS_DAMAGED;
@@ -93,7 +97,8 @@ static hs_outcome read_gauge(hs_log_reader *r, const hs_record *record) {
     if (!hs_is_time(time_ns) || record->gauge.value < 0 || record->id >= HS_MAX_DEVICES)
         return HS_DAMAGED;
     note_alive(r, time_ns);
-    return hs_kept_if(hs_gauges_add(&r->profile->gauges, record->kind, record->id, time_ns + r->header.epoch_ns, record->gauge.value));
+    return hs_kept_if(hs_gauges_add(&r->profile->gauges, record->kind, record->id,
+                                    time_ns + r->header.epoch_ns, record->gauge.value));
 }
 
 static hs_outcome read_stall(hs_log_reader *r, const hs_record *record) {
@@ -167,8 +172,10 @@ static hs_status read_log(hs_log_reader *r, hs_error *err) {
 /* A worker that never got to write its log costs the run nothing but its lines. */
 static bool read_worker(const hs_log_reader *rank, uint32_t loader) {
     hs_text path = {0};
-    hs_text_printf(&path, "%.*s.loader%u" HS_WORKER_SUFFIX, (int)(strlen(rank->path) - strlen(HS_LOG_SUFFIX)), rank->path, loader);
-    hs_log_reader r = {.path = path.at, .since_ns = rank->since_ns, .profile = rank->profile, .of_worker = true};
+    hs_text_printf(&path, "%.*s.loader%u" HS_WORKER_SUFFIX, (int)(strlen(rank->path) - strlen(HS_LOG_SUFFIX)),
+                   rank->path, loader);
+    hs_log_reader r = {
+        .path = path.at, .since_ns = rank->since_ns, .profile = rank->profile, .of_worker = true};
     bool ok = !path.failed && read_log(&r, &(hs_error){0}) != HS_ERR_MEMORY;
     for (size_t i = r.first_scope; ok && i < r.profile->scopes.len; i++)
         r.profile->scopes.at[i].worker_of = loader;
@@ -190,7 +197,8 @@ static bool conclude(hs_log_reader *r) {
         note_alive(r, r->spans_until_ns);
     hs_gauges_hold(&profile->gauges, profile->alive_ns);
     bool ok = !r->header.stopped_by ||
-              hs_profile_warn(profile, "recording stopped early (%s), so later steps are missing", strerror((int)r->header.stopped_by));
+              hs_profile_warn(profile, "recording stopped early (%s), so later steps are missing",
+                              strerror((int)r->header.stopped_by));
     for (size_t i = 0; ok && i < r->worker_loaders.len && i < MOST_WORKERS; i++)
         ok = read_worker(r, r->worker_loaders.at[i]);
     return ok;

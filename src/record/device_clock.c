@@ -30,9 +30,11 @@ struct hs_cuda {
 
 static bool find_functions(struct hs_cuda *c) {
 #define FIND(field, name) (c->field = (__typeof__(c->field))dlsym(c->library, name))
-    return FIND(retain_context, "cuDevicePrimaryCtxRetain") && FIND(release_context, "cuDevicePrimaryCtxRelease_v2") &&
+    return FIND(retain_context, "cuDevicePrimaryCtxRetain") &&
+           FIND(release_context, "cuDevicePrimaryCtxRelease_v2") &&
            FIND(push_context, "cuCtxPushCurrent_v2") && FIND(pop_context, "cuCtxPopCurrent_v2") &&
-           FIND(is_capturing, "cuStreamIsCapturing") && FIND(exchange_capture_mode, "cuThreadExchangeStreamCaptureMode") &&
+           FIND(is_capturing, "cuStreamIsCapturing") &&
+           FIND(exchange_capture_mode, "cuThreadExchangeStreamCaptureMode") &&
            FIND(create_event, "cuEventCreate") && FIND(destroy_event, "cuEventDestroy_v2") &&
            FIND(record_event, "cuEventRecord") && FIND(elapsed_ms, "cuEventElapsedTime");
 }
@@ -84,7 +86,8 @@ void hs_device_clock_poll(hs_device_clock *clock) {
         if (status == NOT_READY)
             break;
         if (status == 0) {
-            clock->lag_ns += llround((double)ms * (double)HS_MS) - (c->marks[to].host_ns - c->marks[from].host_ns);
+            clock->lag_ns +=
+                llround((double)ms * (double)HS_MS) - (c->marks[to].host_ns - c->marks[from].host_ns);
             log_lag(clock, c->marks[to].host_ns);
         }
         c->oldest = to;

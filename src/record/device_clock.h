@@ -1,8 +1,8 @@
 /* device_clock.h: how far a GPU's stream runs behind the host. Each mark puts a CUDA event on the stream, and
  * a later poll logs the lag of those that the GPU has passed. Nothing here ever waits for the GPU.
  *
- * It calls the driver's library, which torch has loaded already; so it works with any build of torch for CUDA,
- * and its errors are not torch's. Zero-initialise it: a clock that is not open does nothing. */
+ * It calls the driver's library, which torch has loaded already; so it works with any build of torch for
+ * CUDA, and its errors are not torch's. Zero-initialise it: a clock that is not open does nothing. */
 #pragma once
 
 #include "record/log.h"

@@ -10,9 +10,9 @@
 
 #define HS_LOG_MAGIC "HOTSTEP\n"
 #define HS_LOG_SUFFIX ".hslog"
-#define HS_JOB_LOG "job" HS_LOG_SUFFIX /* Written by `hotstep run` itself. */
+#define HS_JOB_LOG "job" HS_LOG_SUFFIX       /* Written by `hotstep run` itself. */
 #define HS_SYSTEM_LOG "system" HS_LOG_SUFFIX /* Likewise. */
-#define HS_WORKER_SUFFIX ".hsworker" /* The log of a DataLoader's worker, which is no rank. */
+#define HS_WORKER_SUFFIX ".hsworker"         /* The log of a DataLoader's worker, which is no rank. */
 /* Empty files, made by a Python that could not load the recorder, and by any that imports torch. */
 #define HS_FAILED_MARK "not-attached"
 #define HS_TORCH_MARK "torch-imported"
@@ -23,7 +23,7 @@ enum { HS_LOG_VERSION = 1 };
 typedef struct {
     char magic[8];
     uint32_t version, pid;
-    int64_t epoch_ns; /* Add it to a time to get nanoseconds since 1970. */
+    int64_t epoch_ns;    /* Add it to a time to get nanoseconds since 1970. */
     uint32_t stopped_by; /* Set later, in place: the errno with which the log could not grow. */
     uint32_t reserved;
 } hs_log_header;
@@ -66,8 +66,8 @@ typedef enum {
 
 /* A gauge keeps its value until its next record. Counters only grow, and matter by how much. */
 typedef enum {
-    HS_GAUGE_JOB_CPU, /* Counts nanoseconds, over the job's processes. */
-    HS_GAUGE_JOB_RSS, /* From here on, the unit is bytes unless another is named. */
+    HS_GAUGE_JOB_CPU,  /* Counts nanoseconds, over the job's processes. */
+    HS_GAUGE_JOB_RSS,  /* From here on, the unit is bytes unless another is named. */
     HS_GAUGE_CPU_BUSY, /* This and the next count the kernel's ticks, over all cores. */
     HS_GAUGE_CPU_TOTAL,
     HS_GAUGE_MEMORY,
@@ -94,7 +94,7 @@ typedef enum {
     HS_GAUGE_ALLOCATED,
     HS_GAUGE_RESERVED,
     HS_GAUGE_PEAK_ALLOCATED,
-    HS_GAUGE_RETRIES, /* Counts the times that it emptied its cache and tried again. */
+    HS_GAUGE_RETRIES,  /* Counts the times that it emptied its cache and tried again. */
     HS_GAUGE_REFUSALS, /* Counts the times that this did not help. */
     HS_GAUGE_KINDS,
 } hs_gauge_kind;
@@ -189,7 +189,7 @@ typedef struct {
         struct {
             int64_t start_ns, dur_ns;
             uint32_t subject, batch; /* A batch of 0 is unknown. */
-        } span; /* An episode too. */
+        } span;                      /* An episode too. */
         struct {
             uint32_t parent, file, function, first_line, line;
         } scope;

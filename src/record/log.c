@@ -107,7 +107,9 @@ void hs_log_gauge(hs_log *log, hs_gauge_kind kind, uint32_t device, int64_t time
         hs_log_out_of_memory(log);
     } else if (value >= 0 && *latest != (uint64_t)value + 1) {
         *latest = (uint64_t)value + 1;
-        hs_log_append(log, &(hs_record){.type = HS_RECORD_GAUGE, .kind = kind, .id = device, .gauge = {time_ns, value}});
+        hs_log_append(
+            log,
+            &(hs_record){.type = HS_RECORD_GAUGE, .kind = kind, .id = device, .gauge = {time_ns, value}});
     }
 }
 

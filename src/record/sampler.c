@@ -55,7 +55,8 @@ static bool read_probes(hs_sampler *s) {
     s->opened = true;
     bool ok = hs_snapshot_open(&s->snapshot);
     for (size_t i = 0; i < s->snapshot.gpus.list.len; i++)
-        hs_log_fact(&s->log, HS_FACT_GPU, s->snapshot.gpus.list.at[i].index, s->snapshot.gpus.list.at[i].name);
+        hs_log_fact(&s->log, HS_FACT_GPU, s->snapshot.gpus.list.at[i].index,
+                    s->snapshot.gpus.list.at[i].name);
     return ok;
 }
 
@@ -70,7 +71,8 @@ static int64_t sample(void *context) {
         log_gpu(s, &s->snapshot.gpus.list.at[i]);
     int64_t cost_ns = is_first ? 0 : hs_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns,
             age_ns = hs_now_ns() - s->started_ns;
-    return hs_min(LONGEST_PAUSE_NS, hs_max(SHORTEST_PAUSE_NS, hs_max(age_ns / PAUSES_IN_AGE, cost_ns * PAUSE_TO_COST)));
+    return hs_min(LONGEST_PAUSE_NS,
+                  hs_max(SHORTEST_PAUSE_NS, hs_max(age_ns / PAUSES_IN_AGE, cost_ns * PAUSE_TO_COST)));
 }
 
 void hs_sampler_start(hs_sampler *s, const char *log_path) {

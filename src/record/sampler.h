@@ -1,6 +1,6 @@
 /* sampler.h: watches this process's descendants, the machine and its GPUs from a thread of its own, and logs
- * their gauges. It takes at most about 1% of a core, and samples less often as the job grows old. It never fails
- * its caller: without memory, a thread or room on the disk, the gauges just end. It must not move. */
+ * their gauges. It takes at most about 1% of a core, and samples less often as the job grows old. It never
+ * fails its caller: without memory, a thread or room on the disk, the gauges just end. It must not move. */
 #pragma once
 
 #include "base/ticker.h"

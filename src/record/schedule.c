@@ -179,7 +179,8 @@ bool hs_schedule_closed(hs_schedule *s, bool cut, int64_t trace_bytes) {
     bool retry = s->open == HS_WINDOW_MAIN && cut && !s->seen_steps && !s->retried && !s->plan.chosen &&
                  trace_bytes < FEW_OPERATORS_BYTES;
     bool provisional = retry || s->open < HS_WINDOW_EXTRA;
-    bool was_main = s->open == HS_WINDOW_ADOPTED ? s->seen_steps || s->plan.chosen : s->open == HS_WINDOW_MAIN && !s->set_aside;
+    bool was_main = s->open == HS_WINDOW_ADOPTED ? s->seen_steps || s->plan.chosen
+                                                 : s->open == HS_WINDOW_MAIN && !s->set_aside;
     s->retried |= retry;
     s->main_done = !provisional && (s->main_done || was_main);
     s->open = HS_WINDOW_NONE;

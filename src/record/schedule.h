@@ -25,7 +25,8 @@ typedef enum {
     HS_END_JOB,
 } hs_move;
 
-/* Each node of autograd's graph stands for several operators, forward and backward. A window holds this many. */
+/* Each node of autograd's graph stands for several operators, forward and backward. A window holds this many.
+ */
 enum { HS_MOST_NODES = 20000 };
 
 /* Counts of steps. Without `chosen`, the recorder picks its own windows. */

@@ -24,9 +24,11 @@ static void put_headline(const hs_dashboard *d, const hs_terminal *t) {
     if (!recent->count)
         hs_text_add(&line, "no step yet");
     else
-        hs_text_printf(&line, "%s step%s, lately %s each", hs_number(recent->count).text, hs_plural(recent->count), hs_duration(recent->median_ns).text);
+        hs_text_printf(&line, "%s step%s, lately %s each", hs_number(recent->count).text,
+                       hs_plural(recent->count), hs_duration(recent->median_ns).text);
     if (recent->samples > 0 && recent->mean_ns)
-        hs_text_printf(&line, ", %s samples/s%s", hs_number(hs_scale(HS_SECOND, recent->samples / (double)recent->mean_ns)).text,
+        hs_text_printf(&line, ", %s samples/s%s",
+                       hs_number(hs_scale(HS_SECOND, recent->samples / (double)recent->mean_ns)).text,
                        report->ranks.len > 1 ? " on each rank" : "");
     put_line(t, &line, HS_BOLD, 0);
     if (report->job.running || !report->launches->len)
@@ -40,11 +42,13 @@ static void put_headline(const hs_dashboard *d, const hs_terminal *t) {
 static void put_stalls(const hs_dashboard *d, const hs_terminal *t) {
     for (size_t i = 0; d->report->job.exit_status && i < d->report->ranks.len; i++) {
         const hs_pulse *pulse = &d->report->ranks.at[i].pulse;
-        int64_t quiet_ns = d->report->job.running && pulse->phase ? d->now_ns - pulse->last_pass_ns : pulse->stalled_ns;
+        int64_t quiet_ns =
+            d->report->job.running && pulse->phase ? d->now_ns - pulse->last_pass_ns : pulse->stalled_ns;
         if (!hs_is_stalled(pulse, quiet_ns))
             continue;
         hs_text line = {0};
-        hs_text_printf(&line, "rank %s: no step for %s s, ", hs_number(d->report->ranks.at[i].rank).text, hs_number(quiet_ns / HS_SECOND).text);
+        hs_text_printf(&line, "rank %s: no step for %s s, ", hs_number(d->report->ranks.at[i].rank).text,
+                       hs_number(quiet_ns / HS_SECOND).text);
         hs_say_stall(&line, pulse);
         put_line(t, &line, HS_YELLOW, 2);
         if (*pulse->source) {
@@ -56,7 +60,8 @@ static void put_stalls(const hs_dashboard *d, const hs_terminal *t) {
 }
 
 /* With how it has moved over the second half, by when a job has warmed up. */
-static void put_trend(const hs_terminal *t, const char *label, const int64_t *values, size_t len, int64_t last, hs_words (*word)(int64_t)) {
+static void put_trend(const hs_terminal *t, const char *label, const int64_t *values, size_t len,
+                      int64_t last, hs_words (*word)(int64_t)) {
     enum { BESIDE = TREND_LABEL + 36 };
     if (!len)
         return;
@@ -68,19 +73,23 @@ static void put_trend(const hs_terminal *t, const char *label, const int64_t *va
     hs_put_sparkline(t, values, len, stride, top);
     hs_text_printf(t->out, "  %s", word(last).text);
     if (hs_share(llabs(change), last) >= 0.05)
-        hs_text_printf(t->out, ", %s %s since half-way", change > 0 ? "up" : "down", word(llabs(change)).text);
+        hs_text_printf(t->out, ", %s %s since half-way", change > 0 ? "up" : "down",
+                       word(llabs(change)).text);
     hs_text_add(t->out, "\n");
 }
 
 static void put_trends(const hs_report *report, const hs_terminal *t) {
     const hs_rank_summary *rank = report->ranks.len ? report->ranks.at : NULL;
     if (rank && rank->pulse.trend_len)
-        put_trend(t, "step time", rank->pulse.step_trend_ns, rank->pulse.trend_len, rank->pulse.step_trend_ns[rank->pulse.trend_len - 1], hs_duration);
-    const hs_gauge *gauges[] = {report->launches->len ? hs_gauge_of(&report->launches->at->logs->gauges, HS_GAUGE_JOB_RSS, 0) : NULL,
-                                rank ? &rank->allocator.allocated : NULL};
+        put_trend(t, "step time", rank->pulse.step_trend_ns, rank->pulse.trend_len,
+                  rank->pulse.step_trend_ns[rank->pulse.trend_len - 1], hs_duration);
+    const hs_gauge *gauges[] = {
+        report->launches->len ? hs_gauge_of(&report->launches->at->logs->gauges, HS_GAUGE_JOB_RSS, 0) : NULL,
+        rank ? &rank->allocator.allocated : NULL};
     for (size_t i = 0; i < HS_COUNT(gauges); i++)
         if (gauges[i])
-            put_trend(t, i ? "GPU memory" : "memory", gauges[i]->trend, gauges[i]->trend_len, gauges[i]->last, hs_size);
+            put_trend(t, i ? "GPU memory" : "memory", gauges[i]->trend, gauges[i]->trend_len, gauges[i]->last,
+                      hs_size);
 }
 
 static void put_findings(const hs_report *report, const hs_terminal *t) {
@@ -116,7 +125,10 @@ void hs_dashboard_render(const hs_dashboard *d, const hs_terminal *t) {
     if (d->report)
         put_job(d, t);
     else
-        hs_put_wrapped(t, d->folder ? d->trouble : "No job is being recorded here. Start one with `hotstep run train.py`.", 0, 2);
+        hs_put_wrapped(t,
+                       d->folder ? d->trouble
+                                 : "No job is being recorded here. Start one with `hotstep run train.py`.",
+                       0, 2);
     int room = d->rows - 1;
     for (size_t i = 0; i < t->out->len; i++)
         room -= t->out->at[i] == '\n';

@@ -1,4 +1,5 @@
-/* dashboard.h: one frame of `hotstep watch`. Lines are not cut to the terminal's width; the screen does that. */
+/* dashboard.h: one frame of `hotstep watch`. Lines are not cut to the terminal's width; the screen does that.
+ */
 #pragma once
 
 #include "advise/report.h"

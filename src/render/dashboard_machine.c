@@ -35,7 +35,8 @@ static void put_cores(const hs_snapshot *s, const hs_terminal *t) {
     }
 }
 
-static void put_usage(const hs_terminal *t, const char *label, int64_t used_bytes, int64_t total_bytes, const char *whose) {
+static void put_usage(const hs_terminal *t, const char *label, int64_t used_bytes, int64_t total_bytes,
+                      const char *whose) {
     if (total_bytes <= 0 || used_bytes < 0)
         return;
     put_meter(t, label, hs_share(used_bytes, total_bytes), METER);
@@ -63,7 +64,8 @@ void hs_put_machine(const hs_dashboard *d, const hs_terminal *t) {
     const hs_snapshot *s = d->snapshot;
     const hs_machine *m = &s->machine, *earlier = &s->earlier_machine;
     put_meter(t, "CPU", hs_busy_share(earlier->cpu, m->cpu), METER);
-    hs_text_printf(t->out, "%s of %zu core%s", hs_percent(hs_busy_share(earlier->cpu, m->cpu)).text, m->cores.len, hs_plural((int64_t)m->cores.len));
+    hs_text_printf(t->out, "%s of %zu core%s", hs_percent(hs_busy_share(earlier->cpu, m->cpu)).text,
+                   m->cores.len, hs_plural((int64_t)m->cores.len));
     if (m->cgroup.quota_millicores != HS_UNKNOWN)
         hs_text_printf(t->out, ", quota %g%s", hs_from_milli(m->cgroup.quota_millicores),
                        m->cgroup.throttled_ns > earlier->cgroup.throttled_ns ? ", throttled" : "");
@@ -71,11 +73,14 @@ void hs_put_machine(const hs_dashboard *d, const hs_terminal *t) {
     put_cores(s, t);
     put_usage(t, "Memory", m->memory_bytes - m->available_bytes, m->memory_bytes, "");
     if (m->cgroup.memory_limit_bytes < m->memory_bytes)
-        put_usage(t, "Limit", m->cgroup.memory_used_bytes, m->cgroup.memory_limit_bytes, ", in this control group");
+        put_usage(t, "Limit", m->cgroup.memory_used_bytes, m->cgroup.memory_limit_bytes,
+                  ", in this control group");
     put_usage(t, "Swap", m->swap_used_bytes, m->swap_bytes, "");
     hs_text_printf(t->out, "%-*s%s/s read, %s/s written   Network %s/s in, %s/s out\n", LABEL, "Disk",
-                   rate(s, earlier->disk_read_bytes, m->disk_read_bytes).text, rate(s, earlier->disk_written_bytes, m->disk_written_bytes).text,
-                   rate(s, earlier->received_bytes, m->received_bytes).text, rate(s, earlier->sent_bytes, m->sent_bytes).text);
+                   rate(s, earlier->disk_read_bytes, m->disk_read_bytes).text,
+                   rate(s, earlier->disk_written_bytes, m->disk_written_bytes).text,
+                   rate(s, earlier->received_bytes, m->received_bytes).text,
+                   rate(s, earlier->sent_bytes, m->sent_bytes).text);
     for (size_t i = 0; i < s->gpus.list.len; i++)
         put_gpu(t, &s->gpus.list.at[i]);
     if (*s->gpus.trouble) {
@@ -105,8 +110,9 @@ static int64_t rank_of(const hs_dashboard *d, int pid) {
 static row row_of(const hs_dashboard *d, int pid) {
     const hs_snapshot *s = d->snapshot;
     const hs_process *p = hs_processes_find(&s->processes, pid);
-    return (row){{pid, p ? llround(100 * hs_snapshot_cores_used(s, p)) : HS_UNKNOWN, p ? p->rss_bytes : HS_UNKNOWN,
-                  p ? p->threads : HS_UNKNOWN, HS_UNKNOWN, HS_UNKNOWN, rank_of(d, pid)},
+    return (row){{pid, p ? llround(100 * hs_snapshot_cores_used(s, p)) : HS_UNKNOWN,
+                  p ? p->rss_bytes : HS_UNKNOWN, p ? p->threads : HS_UNKNOWN, HS_UNKNOWN, HS_UNKNOWN,
+                  rank_of(d, pid)},
                  p ? p->name : "?",
                  p && p->cpu_ns && d->job_pid && hs_descends_from(&s->processes, pid, d->job_pid)};
 }
@@ -138,8 +144,11 @@ static bool list_processes(const hs_dashboard *d, rows *list) {
 /* Those on a GPU come first, then the job's, then the busiest, then the largest. */
 static int by_interest(const void *left, const void *right) {
     const row *a = left, *b = right;
-    const int64_t keys[][2] = {{a->numbers[GPU] >= 0, b->numbers[GPU] >= 0}, {b->numbers[GPU], a->numbers[GPU]}, {a->in_job, b->in_job},
-                               {a->numbers[CPU], b->numbers[CPU]}, {a->numbers[MEMORY], b->numbers[MEMORY]}};
+    const int64_t keys[][2] = {{a->numbers[GPU] >= 0, b->numbers[GPU] >= 0},
+                               {b->numbers[GPU], a->numbers[GPU]},
+                               {a->in_job, b->in_job},
+                               {a->numbers[CPU], b->numbers[CPU]},
+                               {a->numbers[MEMORY], b->numbers[MEMORY]}};
     for (size_t i = 0; i < HS_COUNT(keys); i++)
         if (keys[i][0] != keys[i][1])
             return keys[i][0] > keys[i][1] ? -1 : 1;
@@ -153,16 +162,21 @@ static hs_cell process_cell(const hs_grid *grid, size_t index, int id) {
 
 void hs_put_processes(const hs_dashboard *d, const hs_terminal *t, int room) {
     static const hs_grid_column columns[] = {
-        {"", HS_CELL_ID, PID, "pid"},          {"", HS_CELL_INTEGER, RANK, "rank"},
-        {"", HS_CELL_INTEGER, CPU, "CPU%"},         {"", HS_CELL_BYTES, MEMORY, "memory"},
-        {"", HS_CELL_INTEGER, THREADS, "threads"},  {"", HS_CELL_INTEGER, GPU, "GPU"},
-        {"", HS_CELL_BYTES, GPU_MEMORY, "GPU memory"}, {"", HS_CELL_TEXT, NAME, "process"},
+        {"", HS_CELL_ID, PID, "pid"},
+        {"", HS_CELL_INTEGER, RANK, "rank"},
+        {"", HS_CELL_INTEGER, CPU, "CPU%"},
+        {"", HS_CELL_BYTES, MEMORY, "memory"},
+        {"", HS_CELL_INTEGER, THREADS, "threads"},
+        {"", HS_CELL_INTEGER, GPU, "GPU"},
+        {"", HS_CELL_BYTES, GPU_MEMORY, "GPU memory"},
+        {"", HS_CELL_TEXT, NAME, "process"},
     };
     rows list = {0};
     t->out->failed |= !list_processes(d, &list);
     if (list.len)
         qsort(list.at, list.len, sizeof *list.at, by_interest);
-    hs_grid grid = {.data = list.at, .row_count = (size_t)hs_min((int64_t)list.len, room - 1), .cell = process_cell};
+    hs_grid grid = {
+        .data = list.at, .row_count = (size_t)hs_min((int64_t)list.len, room - 1), .cell = process_cell};
     for (size_t i = 0; i < HS_COUNT(columns); i++) {
         int id = columns[i].id;
         if (id == RANK ? d->job_pid : id == GPU || id == GPU_MEMORY ? d->snapshot->gpus.list.len > 0 : true)

@@ -43,8 +43,11 @@ void hs_write_launch(hs_writer *w, const hs_launch *launch) {
     static const struct {
         const char *key;
         hs_gauge_kind kind;
-    } counters[] = {{"swapped_bytes", HS_GAUGE_SWAPPED}, {"disk_read_bytes", HS_GAUGE_DISK_READ}, {"disk_written_bytes", HS_GAUGE_DISK_WRITTEN},
-                    {"received_bytes", HS_GAUGE_RECEIVED}, {"sent_bytes", HS_GAUGE_SENT}};
+    } counters[] = {{"swapped_bytes", HS_GAUGE_SWAPPED},
+                    {"disk_read_bytes", HS_GAUGE_DISK_READ},
+                    {"disk_written_bytes", HS_GAUGE_DISK_WRITTEN},
+                    {"received_bytes", HS_GAUGE_RECEIVED},
+                    {"sent_bytes", HS_GAUGE_SENT}};
     const hs_profile *logs = launch->logs;
     int64_t ticks = growth(launch, HS_GAUGE_CPU_TOTAL);
     hs_write_open(w, NULL, '{', false);
@@ -78,10 +81,12 @@ void hs_say_ending(hs_text *out, const hs_report *report) {
     else if (job.signal == SIGKILL && job.oom_kills > 0)
         hs_text_add(out, "The job ran out of memory, and the kernel killed it.");
     else if (job.signal > 0)
-        hs_text_printf(out, "The job was ended by signal %d (%s).", (int)job.signal, strsignal((int)job.signal));
+        hs_text_printf(out, "The job was ended by signal %d (%s).", (int)job.signal,
+                       strsignal((int)job.signal));
     else if (job.exit_status > 0)
         hs_text_printf(out, "The job failed with status %d.%s", (int)job.exit_status,
-                       job.oom_kills > 0 ? " While it ran, the kernel killed a process for lack of memory." : "");
+                       job.oom_kills > 0 ? " While it ran, the kernel killed a process for lack of memory."
+                                         : "");
     else if (job.exit_status == HS_UNKNOWN && report->launches->len)
         hs_text_add(out, "The job was killed together with `hotstep run`, or its machine went down.");
 }
@@ -104,7 +109,8 @@ void hs_put_ending(const hs_terminal *t, const hs_report *report) {
             continue;
         if (report->ranks.len > 1)
             hs_text_printf(&text, " Rank %s", hs_number(rank->rank).text);
-        hs_text_printf(&text, "%s had taken no step for %s, and was ", report->ranks.len > 1 ? "" : " It", hs_duration(rank->pulse.stalled_ns).text);
+        hs_text_printf(&text, "%s had taken no step for %s, and was ", report->ranks.len > 1 ? "" : " It",
+                       hs_duration(rank->pulse.stalled_ns).text);
         hs_say_stall(&text, &rank->pulse);
         hs_text_add(&text, ".");
         said++;
@@ -113,12 +119,15 @@ void hs_put_ending(const hs_terminal *t, const hs_report *report) {
 }
 
 static void say_course(hs_text *out, const hs_course *course) {
-    const char *const labels[HS_PARTS] = {"start-up", "compilation", course->trains ? "training" : "inference",
-                                          "validation", "checkpoints", "hotstep's windows", "other"};
+    const char *const labels[HS_PARTS] = {
+        "start-up",   "compilation", course->trains ? "training" : "inference",
+        "validation", "checkpoints", "hotstep's windows",
+        "other"};
     hs_text_printf(out, "The whole run took %s", hs_duration(course->total_ns).text);
     for (int part = 0, said = 0; part < HS_PARTS; part++)
         if (hs_share(course->part_ns[part], course->total_ns) >= (part == HS_PART_TRAINING ? 1e-9 : 0.005))
-            hs_text_printf(out, "%s %s %s", said++ ? "," : ":", labels[part], hs_duration(course->part_ns[part]).text);
+            hs_text_printf(out, "%s %s %s", said++ ? "," : ":", labels[part],
+                           hs_duration(course->part_ns[part]).text);
     hs_text_add(out, ".");
 }
 
@@ -128,8 +137,10 @@ static void say_gpus(hs_text *out, const hs_launch *launch, bool job_used_one) {
     for (uint32_t index = 0; index < HS_MAX_DEVICES; index++)
         attributed |= gauge(launch, HS_GAUGE_GPU_JOB, index)->peak > 0;
     for (uint32_t index = 0; index < HS_MAX_DEVICES; index++) {
-        const hs_gauge *load = gauge(launch, HS_GAUGE_GPU_LOAD, index), *used = gauge(launch, HS_GAUGE_GPU_USED, index);
-        if (!load->trend_len || !(attributed ? gauge(launch, HS_GAUGE_GPU_JOB, index)->peak > 0 : job_used_one && load->peak > 0))
+        const hs_gauge *load = gauge(launch, HS_GAUGE_GPU_LOAD, index),
+                       *used = gauge(launch, HS_GAUGE_GPU_USED, index);
+        if (!load->trend_len ||
+            !(attributed ? gauge(launch, HS_GAUGE_GPU_JOB, index)->peak > 0 : job_used_one && load->peak > 0))
             continue;
         hs_text_printf(out, " GPU %u was %s busy", index, hs_percent(hs_gauge_mean(load) / 100).text);
         if (used->trend_len)
@@ -141,15 +152,17 @@ static void say_gpus(hs_text *out, const hs_launch *launch, bool job_used_one) {
 
 static void say_launch(hs_text *out, const hs_report *report, const hs_launch *launch) {
     const hs_profile *logs = launch->logs;
-    int64_t throttled_ns = growth(launch, HS_GAUGE_THROTTLED), swapped_bytes = growth(launch, HS_GAUGE_SWAPPED);
+    int64_t throttled_ns = growth(launch, HS_GAUGE_THROTTLED),
+            swapped_bytes = growth(launch, HS_GAUGE_SWAPPED);
     if (isnan(cores_used(launch)) || logs->cores == HS_UNKNOWN)
         return;
     if (report->launches->len > 1)
         hs_text_printf(out, " On %s it", hs_name(logs, logs->host));
-    hs_text_printf(out, "%s kept %.1f of %s core%s busy", report->launches->len > 1 ? "" : " It", cores_used(launch),
-                   hs_number(logs->cores).text, hs_plural(logs->cores));
+    hs_text_printf(out, "%s kept %.1f of %s core%s busy", report->launches->len > 1 ? "" : " It",
+                   cores_used(launch), hs_number(logs->cores).text, hs_plural(logs->cores));
     if (hs_share(throttled_ns, logs->alive_ns - logs->started_ns) >= 0.01)
-        hs_text_printf(out, "; its control group's quota held it back for %s", hs_duration(throttled_ns).text);
+        hs_text_printf(out, "; its control group's quota held it back for %s",
+                       hs_duration(throttled_ns).text);
     if (swapped_bytes >= 64 * (int64_t)HS_MIB)
         hs_text_printf(out, "; the machine swapped %s", hs_size(swapped_bytes).text);
     hs_text_add(out, ".");

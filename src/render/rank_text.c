@@ -88,7 +88,8 @@ static void put_memory(const hs_terminal *t, const hs_memory *memory) {
     if (memory->refused_bytes)
         hs_text_printf(t->out, "; ran out on a request for %s", hs_size(memory->refused_bytes).text);
     hs_text_add(t->out, "\n\n  ");
-    hs_put_sparkline(t, memory->timeline, HS_TIMELINE_POINTS, t->width && t->width < HS_TIMELINE_POINTS + 2 ? 2 : 1, memory->peak_bytes);
+    hs_put_sparkline(t, memory->timeline, HS_TIMELINE_POINTS,
+                     t->width && t->width < HS_TIMELINE_POINTS + 2 ? 2 : 1, memory->peak_bytes);
     hs_text_add(t->out, "\n");
     for (hs_held_by by = 0; by < HS_HELD_BY_COUNT; by++) {
         for (int i = 0; i < HOLDERS && memory->holders[by][i].name; i++) {

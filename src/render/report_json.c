@@ -92,7 +92,9 @@ static bool open_if(hs_writer *w, const char *key, bool exists) {
 }
 
 static void write_process(hs_writer *w, const hs_rank_summary *rank) {
-    static const char *const parts[HS_PARTS] = {"startup_us", "compilation_us", "training_us", "validation_us", "checkpoints_us", "hotstep_us", "other_us"};
+    static const char *const parts[HS_PARTS] = {"startup_us",    "compilation_us", "training_us",
+                                                "validation_us", "checkpoints_us", "hotstep_us",
+                                                "other_us"};
     hs_write_string(w, "host", rank->host);
     hs_write_integer(w, "pid", rank->pid);
     hs_write_string(w, "clock", rank->timed_on_device ? "gpu" : "host");
@@ -192,7 +194,8 @@ void hs_report_json(const hs_report *report, hs_text *out) {
     for (size_t i = 0; i < report->ranks.len; i++)
         write_rank(&w, &report->ranks.at[i]);
     if (!report->ranks.len) /* So that ranks[0].steps can always be asked for. */
-        write_rank(&w, &(hs_rank_summary){.torch_version = "", .pid = HS_UNKNOWN, .peak_rss_bytes = HS_UNKNOWN});
+        write_rank(&w,
+                   &(hs_rank_summary){.torch_version = "", .pid = HS_UNKNOWN, .peak_rss_bytes = HS_UNKNOWN});
     hs_write_close(&w, ']');
     hs_write_open(&w, "findings", '[', false);
     for (size_t i = 0; i < report->findings.len; i++)

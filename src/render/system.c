@@ -28,13 +28,15 @@ void hs_say_throttles(hs_text *out, int64_t bits) {
 }
 
 void hs_say_gpu(hs_text *out, const hs_gpu *gpu) {
-    hs_text_printf(out, "%s busy", gpu->load_percent == HS_UNKNOWN ? "?" : hs_percent((double)gpu->load_percent / 100).text);
+    hs_text_printf(out, "%s busy",
+                   gpu->load_percent == HS_UNKNOWN ? "?" : hs_percent((double)gpu->load_percent / 100).text);
     if (gpu->used_bytes != HS_UNKNOWN)
         hs_text_printf(out, ", %s of %s", hs_size(gpu->used_bytes).text, hs_size(gpu->memory_bytes).text);
     if (gpu->celsius != HS_UNKNOWN)
         hs_text_printf(out, ", %d C", (int)gpu->celsius);
     if (gpu->milliwatts != HS_UNKNOWN && gpu->limit_milliwatts != HS_UNKNOWN)
-        hs_text_printf(out, ", %.0f of %.0f W", hs_from_milli(gpu->milliwatts), hs_from_milli(gpu->limit_milliwatts));
+        hs_text_printf(out, ", %.0f of %.0f W", hs_from_milli(gpu->milliwatts),
+                       hs_from_milli(gpu->limit_milliwatts));
     else if (gpu->milliwatts != HS_UNKNOWN)
         hs_text_printf(out, ", %.0f W", hs_from_milli(gpu->milliwatts));
     hs_say_throttles(out, gpu->throttles);
@@ -47,7 +49,8 @@ static const char *or_null(const char *text) {
 static hs_words driver_cuda(const hs_gpus *gpus) {
     hs_words words = {0};
     if (gpus->cuda_version)
-        snprintf(words.text, sizeof words.text, "%d.%d", gpus->cuda_version / 1000, gpus->cuda_version % 1000 / 10);
+        snprintf(words.text, sizeof words.text, "%d.%d", gpus->cuda_version / 1000,
+                 gpus->cuda_version % 1000 / 10);
     return words;
 }
 
@@ -104,9 +107,13 @@ static void write_counters(hs_writer *w, const hs_machine *m, hs_space space) {
                   (int64_t[]){m->memory_bytes, m->available_bytes});
     write_numbers(w, "swap", (const char *[]){"total_bytes", "used_bytes", "swapped_bytes", NULL},
                   (int64_t[]){m->swap_bytes, m->swap_used_bytes, m->swapped_bytes});
-    write_numbers(w, "disk", (const char *[]){"total_bytes", "used_bytes", "free_bytes", "read_bytes", "written_bytes", NULL},
-                  (int64_t[]){space.total_bytes, space.used_bytes, space.free_bytes, m->disk_read_bytes, m->disk_written_bytes});
-    write_numbers(w, "network", (const char *[]){"received_bytes", "sent_bytes", "received_packets", "sent_packets", NULL},
+    write_numbers(
+        w, "disk",
+        (const char *[]){"total_bytes", "used_bytes", "free_bytes", "read_bytes", "written_bytes", NULL},
+        (int64_t[]){space.total_bytes, space.used_bytes, space.free_bytes, m->disk_read_bytes,
+                    m->disk_written_bytes});
+    write_numbers(w, "network",
+                  (const char *[]){"received_bytes", "sent_bytes", "received_packets", "sent_packets", NULL},
                   (int64_t[]){m->received_bytes, m->sent_bytes, m->received_packets, m->sent_packets});
     hs_write_open(w, "cgroup", '{', true);
     hs_write_real(w, "quota_cores", hs_from_milli(m->cgroup.quota_millicores));
@@ -154,23 +161,29 @@ static void put_row(const hs_terminal *t, const char *label, hs_text *line) {
 static void put_hardware(const hs_terminal *t, const hs_system *system, hs_text *line) {
     const hs_snapshot *s = &system->snapshot;
     const hs_machine *m = &s->machine;
-    hs_text_printf(line, "%s, %s%sLinux %s", s->identity.host, s->identity.os, *s->identity.os ? ", " : "", s->identity.kernel);
+    hs_text_printf(line, "%s, %s%sLinux %s", s->identity.host, s->identity.os, *s->identity.os ? ", " : "",
+                   s->identity.kernel);
     put_row(t, "Machine", line);
-    hs_text_printf(line, "%s, %zu logical core%s, %u usable here, %s busy", *s->identity.cpu ? s->identity.cpu : s->identity.architecture,
-                   m->cores.len, hs_plural((int64_t)m->cores.len), hs_usable_cores(), hs_percent(hs_busy_share(s->earlier_machine.cpu, m->cpu)).text);
+    hs_text_printf(line, "%s, %zu logical core%s, %u usable here, %s busy",
+                   *s->identity.cpu ? s->identity.cpu : s->identity.architecture, m->cores.len,
+                   hs_plural((int64_t)m->cores.len), hs_usable_cores(),
+                   hs_percent(hs_busy_share(s->earlier_machine.cpu, m->cpu)).text);
     if (m->cgroup.quota_millicores != HS_UNKNOWN)
         hs_text_printf(line, "; the control group allows %g", hs_from_milli(m->cgroup.quota_millicores));
     put_row(t, "CPU", line);
-    hs_text_printf(line, "%s, %s of it available", hs_size(m->memory_bytes).text, hs_size(m->available_bytes).text);
+    hs_text_printf(line, "%s, %s of it available", hs_size(m->memory_bytes).text,
+                   hs_size(m->available_bytes).text);
     if (m->cgroup.memory_limit_bytes != HS_UNKNOWN)
         hs_text_printf(line, "; the control group allows %s", hs_size(m->cgroup.memory_limit_bytes).text);
     put_row(t, "Memory", line);
     if (m->swap_bytes > 0)
-        hs_text_printf(line, "%s, %s of it used", hs_size(m->swap_bytes).text, hs_size(m->swap_used_bytes).text);
+        hs_text_printf(line, "%s, %s of it used", hs_size(m->swap_bytes).text,
+                       hs_size(m->swap_used_bytes).text);
     else
         hs_text_add(line, "none");
     put_row(t, "Swap", line);
-    hs_text_printf(line, "%s free of %s, in this folder", hs_size(system->space.free_bytes).text, hs_size(system->space.total_bytes).text);
+    hs_text_printf(line, "%s free of %s, in this folder", hs_size(system->space.free_bytes).text,
+                   hs_size(system->space.total_bytes).text);
     put_row(t, "Disk", line);
 }
 
@@ -197,8 +210,9 @@ void hs_system_text(const hs_system *system, const hs_terminal *t) {
     put_hardware(t, system, &line);
     put_gpus(t, &system->snapshot.gpus, &line);
     for (int i = HS_PYTHON; i < HS_SOFTWARE; i++) {
-        hs_text_add(&line, system->software[i] ? system->software[i]
-                           : i > HS_TORCH && system->software[HS_TORCH] ? "not in this build of torch" : "not found");
+        hs_text_add(&line, system->software[i]                          ? system->software[i]
+                           : i > HS_TORCH && system->software[HS_TORCH] ? "not in this build of torch"
+                                                                        : "not found");
         if (i == HS_PYTHON && system->software[HS_PYTHON_PATH])
             hs_text_printf(&line, ", at %s", system->software[HS_PYTHON_PATH]);
         put_row(t, labels[i], &line);

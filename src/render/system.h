@@ -8,8 +8,8 @@
 typedef enum { HS_PYTHON_PATH, HS_PYTHON, HS_TORCH, HS_CUDA, HS_CUDNN, HS_SOFTWARE } hs_software;
 
 typedef struct {
-    hs_snapshot snapshot; /* Read twice. */
-    hs_space space;       /* Of the working folder. */
+    hs_snapshot snapshot;              /* Read twice. */
+    hs_space space;                    /* Of the working folder. */
     const char *software[HS_SOFTWARE]; /* NULL for what is not there. */
 } hs_system;
 

@@ -39,12 +39,14 @@ static void read_cpu(const char *folder, hs_cgroup *out) {
 static void read_memory(const char *folder, hs_cgroup *out) {
     hs_page page;
     bool unified = hs_page_read(&page, "%s/memory.max", folder);
-    int64_t limit = unified ? hs_page_number(&page, NULL, 1) : number_in(folder, "memory.limit_in_bytes", NULL, 1);
+    int64_t limit =
+        unified ? hs_page_number(&page, NULL, 1) : number_in(folder, "memory.limit_in_bytes", NULL, 1);
     if (limit < NO_LIMIT_BYTES && tightens(&out->memory_limit_bytes, limit)) {
         /* The kernel drops idle file pages before it kills anything. */
         int64_t idle = number_in(folder, "memory.stat", unified ? "inactive_file" : "total_inactive_file", 1);
         out->memory_used_bytes =
-            hs_growth(hs_max(0, idle), number_in(folder, unified ? "memory.current" : "memory.usage_in_bytes", NULL, 1));
+            hs_growth(hs_max(0, idle),
+                      number_in(folder, unified ? "memory.current" : "memory.usage_in_bytes", NULL, 1));
     }
     if (out->oom_kills == HS_UNKNOWN)
         out->oom_kills = number_in(folder, unified ? "memory.events" : "memory.oom_control", "oom_kill", 1);
@@ -74,8 +76,8 @@ static void climb(const char *root, const char *controller, group_reader *read_g
     hs_slice group = find_group(&groups, controller, &mount);
     char folder[PATH_MAX];
     size_t top = (size_t)snprintf(NULL, 0, "%s/sys/fs/cgroup/%s", root, mount);
-    snprintf(folder, sizeof folder, "%s/sys/fs/cgroup/%s%.*s", root, mount, group.len > 1 ? (int)group.len : 0,
-             group.at);
+    snprintf(folder, sizeof folder, "%s/sys/fs/cgroup/%s%.*s", root, mount,
+             group.len > 1 ? (int)group.len : 0, group.at);
     for (char *cut = folder + strlen(folder); cut && cut >= folder + top; cut = strrchr(folder, '/')) {
         *cut = '\0';
         read_group(folder, out);

@@ -14,8 +14,9 @@ const char *const hs_throttle_names[HS_THROTTLES] = {
 };
 
 /* Calls a function that has these parameter types. A driver may lack any of them. */
-#define CALL(gpus, name, types, ...) \
-    (dlsym((gpus)->library, name) ? ((int(*) types)dlsym((gpus)->library, name))(__VA_ARGS__) : NO_SUCH_FUNCTION)
+#define CALL(gpus, name, types, ...)                                                          \
+    (dlsym((gpus)->library, name) ? ((int(*) types)dlsym((gpus)->library, name))(__VA_ARGS__) \
+                                  : NO_SUCH_FUNCTION)
 #define VERSION_WORD(value, version) ((unsigned)sizeof(value) | (version) << 24)
 
 static bool ask(const hs_gpus *gpus, const hs_gpu *gpu, const char *name, void *answer) {
@@ -29,7 +30,9 @@ static int64_t ask_number(const hs_gpus *gpus, const hs_gpu *gpu, const char *na
 
 static int64_t ask_number_of(const hs_gpus *gpus, const hs_gpu *gpu, const char *name, unsigned which) {
     unsigned number = 0;
-    return CALL(gpus, name, (void *, unsigned, unsigned *), gpu->handle, which, &number) == SUCCESS ? number : HS_UNKNOWN;
+    return CALL(gpus, name, (void *, unsigned, unsigned *), gpu->handle, which, &number) == SUCCESS
+               ? number
+               : HS_UNKNOWN;
 }
 
 static void ask_text(const hs_gpus *gpus, const hs_gpu *gpu, const char *name, char *text, unsigned size) {
@@ -72,8 +75,8 @@ static int64_t read_throttles(const hs_gpus *gpus, const hs_gpu *gpu) {
     return named;
 }
 
-/* Every form of an entry begins with these, and some of the 535 drivers write longer ones than the header says.
- * Those are the drivers that have the first of these two functions and lack the second. */
+/* Every form of an entry begins with these, and some of the 535 drivers write longer ones than the header
+ * says. Those are the drivers that have the first of these two functions and lack the second. */
 typedef struct {
     unsigned pid;
     int64_t bytes; /* -1 for unknown. */
@@ -110,7 +113,8 @@ static bool read_processes(const hs_gpus *gpus, hs_gpu *gpu) {
         for (size_t i = 0; ok && status == SUCCESS && i < count; i++) {
             entry e;
             memcpy(&e, entries + i * entry_bytes, sizeof e);
-            ok = hs_vec_push(&gpu->processes, (hs_gpu_process){(int)e.pid, e.bytes < 0 ? HS_UNKNOWN : e.bytes});
+            ok = hs_vec_push(&gpu->processes,
+                             (hs_gpu_process){(int)e.pid, e.bytes < 0 ? HS_UNKNOWN : e.bytes});
         }
         free(entries);
     }

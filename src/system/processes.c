@@ -8,7 +8,17 @@
 
 bool hs_process_read(int pid, hs_process *out) {
     /* Counted from the state, which follows the name. */
-    enum { PARENT = 1, USER = 11, KERNEL, CHILDREN_USER, CHILDREN_KERNEL, THREADS = 17, START = 19, RSS = 21, FIELDS };
+    enum {
+        PARENT = 1,
+        USER = 11,
+        KERNEL,
+        CHILDREN_USER,
+        CHILDREN_KERNEL,
+        THREADS = 17,
+        START = 19,
+        RSS = 21,
+        FIELDS
+    };
     hs_page page;
     int64_t f[FIELDS], tick_ns = HS_SECOND / sysconf(_SC_CLK_TCK);
     hs_page_read(&page, "/proc/%d/stat", pid);

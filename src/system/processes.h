@@ -5,8 +5,8 @@
 
 typedef struct {
     int pid, parent;
-    char name[16]; /* The kernel's short one: any bytes, and no arguments. */
-    int64_t started_ns; /* On the monotonic clock, to a hundredth of a second. */
+    char name[16];                   /* The kernel's short one: any bytes, and no arguments. */
+    int64_t started_ns;              /* On the monotonic clock, to a hundredth of a second. */
     int64_t cpu_ns, children_cpu_ns; /* The second is of those that have ended and were waited for. */
     int64_t rss_bytes, threads;
 } hs_process;

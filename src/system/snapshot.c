@@ -55,6 +55,7 @@ double hs_snapshot_cores_used(const hs_snapshot *s, const hs_process *process) {
 
 int64_t hs_snapshot_per_second(const hs_snapshot *s, int64_t before, int64_t after) {
     int64_t growth = hs_growth(before, after);
-    return growth == HS_UNKNOWN ? HS_UNKNOWN
-                                : hs_scale(growth, hs_share(HS_SECOND, s->machine.time_ns - s->earlier_machine.time_ns));
+    return growth == HS_UNKNOWN
+               ? HS_UNKNOWN
+               : hs_scale(growth, hs_share(HS_SECOND, s->machine.time_ns - s->earlier_machine.time_ns));
 }

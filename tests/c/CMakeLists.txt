@@ -8,10 +8,13 @@ if(HOTSTEP_FUZZ)
   return()
 endif()
 
-foreach(name base numbers reader steps recorder allocations regressions)
+foreach(name base system numbers reader steps recorder allocations regressions)
   add_executable(test_${name} test_${name}.c)
   target_link_libraries(test_${name} PRIVATE exercise)
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()
 target_sources(test_regressions PRIVATE fuzz_input.c)
 target_link_options(test_allocations PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray)
+
+# The tests build these for themselves; here they get the warnings and the linter.
+add_library(stand_ins OBJECT ../stand_ins/nvml.c ../stand_ins/cuda.c)

@@ -70,10 +70,14 @@ static void test_a_full_disk_keeps_what_was_written(void) {
 }
 
 /* Plays forward passes (f, v at two places), backward passes and two optimizers (o, p) through the schedule,
- * and puts its moves among them: [ and ] for a window, < for an extra one, { for one that ? asked for, and ! for the end of the job. */
+ * and puts its moves among them: [ and ] for a window, < for an extra one, { for one that ? asked for, and !
+ * for the end of the job. */
 static void check_moves(hs_plan plan, int optimizers, const char *expected) {
-    static const char letters[] = {
-        [HS_OPEN_MAIN] = '[', [HS_OPEN_EXTRA] = '<', [HS_OPEN_ASKED] = '{', [HS_CLOSE] = ']', [HS_END_JOB] = '!'};
+    static const char letters[] = {[HS_OPEN_MAIN] = '[',
+                                   [HS_OPEN_EXTRA] = '<',
+                                   [HS_OPEN_ASKED] = '{',
+                                   [HS_CLOSE] = ']',
+                                   [HS_END_JOB] = '!'};
     start(plan);
     hs_schedule *s = &r.schedule;
     s->optimizers = optimizers;

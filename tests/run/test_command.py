@@ -12,7 +12,6 @@ import pytest
 from jobs import TRAINING, steps, write
 from support import EXECUTABLE, ROOT, by_name, environment, hotstep, refusal, report, top
 
-
 pytestmark = pytest.mark.usefixtures("inside")
 
 

@@ -64,7 +64,12 @@ def test_ctrl_c_and_ctrl_z_at_a_terminal():
 
     try:
         os.write(terminal, f"{EXECUTABLE} run -o run train.py\n".encode())
-        eventually(lambda: list(Path("run").glob("*-*.hslog")) and (report("run")["ranks"][0]["steps"] or {}).get("count") == 8)
+        eventually(
+            lambda: (
+                list(Path("run").glob("*-*.hslog"))
+                and (report("run")["ranks"][0]["steps"] or {}).get("count") == 8
+            )
+        )
         job = psutil.Process(report("run")["ranks"][0]["pid"])
         os.write(terminal, b"\x1a")
         shows(b"Stopped")
@@ -81,7 +86,15 @@ def test_ctrl_c_and_ctrl_z_at_a_terminal():
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to hotstep", "to its group"])
 def test_each_signal_arrives_once(send):
-    numbers = [signal.SIGHUP, signal.SIGINT, signal.SIGUSR1, signal.SIGALRM, signal.SIGTERM, signal.SIGTERM, signal.SIGRTMIN + 3]
+    numbers = [
+        signal.SIGHUP,
+        signal.SIGINT,
+        signal.SIGUSR1,
+        signal.SIGALRM,
+        signal.SIGTERM,
+        signal.SIGTERM,
+        signal.SIGRTMIN + 3,
+    ]
     with running("-o", "run", write(COUNTS), *map(int, numbers)) as run:
         run.stdout.readline()
         for number in numbers:
@@ -93,8 +106,14 @@ def test_each_signal_arrives_once(send):
 
 def test_an_out_of_memory_kill(control_group):
     limit = 700 << 20
-    enter = control_group("memory", {"memory.limit_in_bytes": limit, "memory.swappiness": 0}, {"memory.max": limit, "memory.swap.max": 0})
-    script = training("hoard = []\nfor i in range(1, 200):\n    step()\n    print(i, flush=True)\n    hoard.append(torch.ones(1 << 22))")
+    enter = control_group(
+        "memory",
+        {"memory.limit_in_bytes": limit, "memory.swappiness": 0},
+        {"memory.max": limit, "memory.swap.max": 0},
+    )
+    script = training(
+        "hoard = []\nfor i in range(1, 200):\n    step()\n    print(i, flush=True)\n    hoard.append(torch.ones(1 << 22))"
+    )
     done = hotstep("run", "-o", "run", script, status=137, preexec_fn=enter)
     answer = report("run")
     assert steps() == int(done.stdout.split()[-1]) > 1 and "ran out of memory" in done.stderr
@@ -109,7 +128,11 @@ def on_a_disk_of(size, before="true"):
         pytest.skip("cannot mount a small file system")
     script = f'{mount} && {before}; "$0" run -o disk/run "$@"; status=$?; cp -r disk/run .; exit $status'
     return lambda *words: subprocess.run(
-        ["unshare", "-rm", "sh", "-c", script, EXECUTABLE, *words], capture_output=True, text=True, env=environment(), check=True
+        ["unshare", "-rm", "sh", "-c", script, EXECUTABLE, *words],
+        capture_output=True,
+        text=True,
+        env=environment(),
+        check=True,
     )
 
 
@@ -124,7 +147,11 @@ def test_a_disk_that_fills_with_the_log():
 
 def test_a_disk_that_fills_with_a_window():
     done = on_a_disk_of("800k")(training(MANY))
-    assert done.stdout == "trained\n" and done.stderr.startswith("hotstep: ") and done.stderr.count("hotstep: ") == 1
+    assert (
+        done.stdout == "trained\n"
+        and done.stderr.startswith("hotstep: ")
+        and done.stderr.count("hotstep: ") == 1
+    )
     assert steps() >= 3 and not list(Path("run").glob("*.json*"))
 
 
@@ -134,13 +161,28 @@ def test_a_disk_that_is_full_already():
 
 
 def test_a_limit_on_the_size_of_files():
-    done = hotstep("run", "-o", "run", "--no-window", training(MANY), preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300_000,) * 2))
+    done = hotstep(
+        "run",
+        "-o",
+        "run",
+        "--no-window",
+        training(MANY),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (300_000,) * 2),
+    )
     assert done.stdout == "trained\n" and done.stderr.count("hotstep: ") == 1 and 1000 < steps() < 4000
 
 
 def test_a_run_folder_travels_and_holds_no_secret(tmp_path):
     secret = "hunter2-" + os.urandom(8).hex()
-    hotstep("run", "-o", "run", training("for _ in range(8): step()"), "--token", secret, env={"HF_TOKEN": secret, "KINETO_TOKEN": secret})
+    hotstep(
+        "run",
+        "-o",
+        "run",
+        training("for _ in range(8): step()"),
+        "--token",
+        secret,
+        env={"HF_TOKEN": secret, "KINETO_TOKEN": secret},
+    )
     lines = top("run", "--by", "line")
     os.unlink("train.py")
     moved = Path(shutil.move("run", tmp_path / "elsewhere"))
@@ -151,7 +193,9 @@ def test_a_run_folder_travels_and_holds_no_secret(tmp_path):
 @pytest.mark.parametrize("options", [[], ["--no-window"]])
 def test_a_signal_takes_another_window_through_a_launcher(options):
     training("for _ in range(8): step()\nprint(flush=True)\ninput()\nfor _ in range(8): step()")
-    with running("-o", "run", *options, "--", "sh", "-c", f"'{Path(EXECUTABLE).with_name('python')}' train.py; true") as run:
+    with running(
+        "-o", "run", *options, "--", "sh", "-c", f"'{Path(EXECUTABLE).with_name('python')}' train.py; true"
+    ) as run:
         run.stdout.readline()
         run.send_signal(signal.SIGURG)
         time.sleep(0.5)
@@ -160,7 +204,11 @@ def test_a_signal_takes_another_window_through_a_launcher(options):
 
 
 def test_a_job_that_hangs_says_where():
-    with running("-o", "run", training("def rest():\n    time.sleep(100)\nfor _ in range(8): step()\nprint(flush=True)\nrest()")) as run:
+    with running(
+        "-o",
+        "run",
+        training("def rest():\n    time.sleep(100)\nfor _ in range(8): step()\nprint(flush=True)\nrest()"),
+    ) as run:
         run.stdout.readline()
         stall = eventually(lambda: report("run")["ranks"][0]["stall"])
         run.terminate()

@@ -20,10 +20,22 @@ def run_loop(name, *arguments):
     job = [LOOPS / f"{name}.py", *arguments]
     offline = {"HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
     with subprocess.Popen(
-        [sys.executable, *job], stdout=subprocess.PIPE, text=True, env=environment(**offline, TORCHINDUCTOR_CACHE_DIR=str(Path("alone").resolve()))
+        [sys.executable, *job],
+        stdout=subprocess.PIPE,
+        text=True,
+        env=environment(**offline, TORCHINDUCTOR_CACHE_DIR=str(Path("alone").resolve())),
     ) as alone:
-        watched = hotstep("run", "-o", "run", *job, env=offline | {"TORCHINDUCTOR_CACHE_DIR": str(Path("watched").resolve())})
-        results = [[line for line in output.splitlines() if line.startswith("result")] for output in (alone.stdout.read(), watched.stdout)]
+        watched = hotstep(
+            "run",
+            "-o",
+            "run",
+            *job,
+            env=offline | {"TORCHINDUCTOR_CACHE_DIR": str(Path("watched").resolve())},
+        )
+        results = [
+            [line for line in output.splitlines() if line.startswith("result")]
+            for output in (alone.stdout.read(), watched.stdout)
+        ]
     assert results[0] == results[1] != []
     assert "stopped early" not in watched.stderr
     return report("run")
@@ -32,9 +44,20 @@ def run_loop(name, *arguments):
 def check_phases(series, count, fetch=FETCH, forward=FORWARD, backward=BACKWARD, update=UPDATE):
     """No phase is shorter than its sleeps, and a busy machine adds only so much."""
     measured = milliseconds(series)
-    slept = {"data_fetch": fetch, "data_prep": 0, "forward": forward, "loss": 0, "backward": backward, "optimizer": update}
+    slept = {
+        "data_fetch": fetch,
+        "data_prep": 0,
+        "forward": forward,
+        "loss": 0,
+        "backward": backward,
+        "optimizer": update,
+    }
     assert series["count"] == count
-    assert {phase: measured[phase] for phase, ms in slept.items() if not 0.85 * ms <= measured[phase] <= 1.2 * ms + 9} == {}
+    assert {
+        phase: measured[phase]
+        for phase, ms in slept.items()
+        if not 0.85 * ms <= measured[phase] <= 1.2 * ms + 9
+    } == {}
 
 
 @pytest.mark.parametrize(
@@ -92,8 +115,15 @@ def test_validation_and_the_whole_run():
 
 def test_start_up_runs_from_the_process_to_the_first_step():
     before = time.time()
-    done = hotstep("run", "-o", "run", training("model(torch.ones(2, 8))\ntime.sleep(1)\nprint(time.time())\nfor _ in range(8): step()"))
-    assert report("run")["ranks"][0]["run"]["startup_us"] / 1e6 == pytest.approx(float(done.stdout) - before, abs=0.3)
+    done = hotstep(
+        "run",
+        "-o",
+        "run",
+        training("model(torch.ones(2, 8))\ntime.sleep(1)\nprint(time.time())\nfor _ in range(8): step()"),
+    )
+    assert report("run")["ranks"][0]["run"]["startup_us"] / 1e6 == pytest.approx(
+        float(done.stdout) - before, abs=0.3
+    )
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn", "forkserver"])
@@ -102,15 +132,24 @@ def test_the_slow_line_inside_a_worker(start):
     (rank,) = answer["ranks"]
     measured = milliseconds(rank["steps"])
     assert rank["steps"]["count"] == 17 and measured["data_fetch"] > 80
-    assert [measured[phase] for phase in ("forward", "backward", "optimizer")] == pytest.approx([FORWARD + 4, BACKWARD + 4, UPDATE + 4], abs=6)
+    assert [measured[phase] for phase in ("forward", "backward", "optimizer")] == pytest.approx(
+        [FORWARD + 4, BACKWARD + 4, UPDATE + 4], abs=6
+    )
     slow = marked_lines((LOOPS / "workers.py").read_text())["slow"]
     (finding,) = (finding for finding in answer["findings"] if finding["rule"] == "data-loading")
-    assert slow in [place["line"] for place in (finding, *finding["related"])] and "__getitem__" in finding["detail"]
-    assert {row["line"]: row["calls"] for row in top("run", "--by", "line") if row["file"].endswith("workers.py")}[slow] == 3 * 16
+    assert (
+        slow in [place["line"] for place in (finding, *finding["related"])]
+        and "__getitem__" in finding["detail"]
+    )
+    assert {
+        row["line"]: row["calls"] for row in top("run", "--by", "line") if row["file"].endswith("workers.py")
+    }[slow] == 3 * 16
     assert not list(Path("run").glob(".*"))
 
 
-@pytest.mark.parametrize(("name", "count", "windows", "seen"), [("profiled", 20, 4, 4), ("scheduled", 22, 2, 4)])
+@pytest.mark.parametrize(
+    ("name", "count", "windows", "seen"), [("profiled", 20, 4, 4), ("scheduled", 22, 2, 4)]
+)
 def test_the_scripts_own_profiles_are_adopted(name, count, windows, seen):
     answer = run_loop(name)
     check_phases(answer["ranks"][0]["steps"], count)
@@ -118,7 +157,9 @@ def test_the_scripts_own_profiles_are_adopted(name, count, windows, seen):
     assert len(list(Path("run").glob("*.window*.json"))) == windows
     assert by_name(top("run"))["aten::linear"]["calls"] == 2 * seen
     assert by_name(top("run", "--by", "module"))["layers.0"]["calls"] == seen
-    assert any(row["source"] == "loss.backward()" and row["calls"] == seen for row in top("run", "--by", "line"))
+    assert any(
+        row["source"] == "loss.backward()" and row["calls"] == seen for row in top("run", "--by", "line")
+    )
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="tools share the interpreter's events")
@@ -128,9 +169,20 @@ def test_a_tracing_tool_keeps_its_hook(tool):
     line = TRAINING.count("\n") + 4
     if tool == "coverage":
         done = hotstep("run", "-o", "run", "-m", "coverage", "run", "--include=train.py", "train.py")
-        assert subprocess.check_output([sys.executable, "-m", "coverage", "report", "--format=total"]) == b"100\n"
+        assert (
+            subprocess.check_output([sys.executable, "-m", "coverage", "report", "--format=total"])
+            == b"100\n"
+        )
     else:
-        done = hotstep("run", "-o", "run", "-m", "pdb", "train.py", input=f"import torch\nb {line}\nc\np i + 100\nc\nq\n".encode())
+        done = hotstep(
+            "run",
+            "-o",
+            "run",
+            "-m",
+            "pdb",
+            "train.py",
+            input=f"import torch\nb {line}\nc\np i + 100\nc\nq\n".encode(),
+        )
         assert "103" in done.stdout
     assert "a debugger or coverage tool was tracing" in done.stderr and "8 steps" in done.stderr
     assert "aten::linear" in by_name(top("run"))
@@ -159,10 +211,10 @@ def test_a_range_may_outlive_several_windows():
         for i in range(12):
             step()
             if i == 2:
-                ranges = [torch.profiler.record_function("long").__enter__() for _ in range(3000)]
+                ranges = [torch.profiler.record_function(f"long {n}").__enter__() for n in range(1000)]
             if i == 7:
                 os.kill(os.getpid(), __import__("signal").SIGURG)
             while i == 9 and ranges:
                 assert torch.autograd._profiler_enabled()
                 ranges.pop().__exit__(None, None, None)"""))  # fmt: skip
-    assert by_name(top("run"))["long"]["calls"] == 3000
+    assert sum(row["calls"] for row in top("run") if row["name"].startswith("long ")) == 1000

@@ -45,7 +45,9 @@ else:
 def check_rank_0_waits_for_rank_1(*folders, within):
     answer = report(*folders)
     assert [(rank["rank"], rank["steps"]["count"]) for rank in answer["ranks"]] == [(0, 20), (1, 20)]
-    early, late = (milliseconds(rank["steps"]) | {"wait": rank["steps"]["wait_us"] / 1000} for rank in answer["ranks"])
+    early, late = (
+        milliseconds(rank["steps"]) | {"wait": rank["steps"]["wait_us"] / 1000} for rank in answer["ranks"]
+    )
     assert (early["data_fetch"], late["data_fetch"]) == pytest.approx((12, 52), abs=5)
     assert early["wait"] - late["wait"] == pytest.approx(40, abs=8) and early[within] > 30 > late[within]
     assert "The others wait for rank 1" in hotstep("report", *folders).stdout
@@ -53,7 +55,9 @@ def check_rank_0_waits_for_rank_1(*folders, within):
     return answer
 
 
-@pytest.mark.parametrize(("meeting", "phase"), [("gradients", "backward"), ("buffers", "forward"), ("barrier", "data_prep")])
+@pytest.mark.parametrize(
+    ("meeting", "phase"), [("gradients", "backward"), ("buffers", "forward"), ("barrier", "data_prep")]
+)
 def test_torchrun(meeting, phase):
     job = [*TORCHRUN, "--master-port", free_port(), "--nproc-per-node", 2, write(DDP), meeting]
     done = hotstep("run", "-o", "run", *job, env=LOOPBACK)

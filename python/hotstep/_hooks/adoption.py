@@ -64,7 +64,9 @@ class Adoption:
         if window:
             _engine.close_window()
             if len(profile.kineto_results.events()) > _MOST_EVENTS:
-                self._warn("a profile of the script's was too large to keep; `hotstep report` reads its trace")
+                self._warn(
+                    "a profile of the script's was too large to keep; `hotstep report` reads its trace"
+                )
             elif saved := trace_of(profile):
                 shutil.copyfile(saved, self._trace_path(window))
         self.finish()

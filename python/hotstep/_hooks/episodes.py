@@ -34,8 +34,8 @@ def _queue_wait(gradients: object) -> None:
 
 
 def _before_backward(args: tuple[Any, ...], kwargs: object) -> None:
-    """A data-parallel wrapper waits for its gradients in a callback, which autograd runs when all else is done.
-    One that is queued from the graph's root runs just before that."""
+    """A data-parallel wrapper waits for its gradients in a callback, which autograd runs when all else is
+    done. One that is queued from the graph's root runs just before that."""
     root = args[0][0] if args and isinstance(args[0], tuple | list) and args[0] else args and args[0]
     node = getattr(root, "grad_fn", None)
     if node is not None and torch._C._current_graph_task_id() == -1:

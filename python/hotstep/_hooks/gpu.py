@@ -8,7 +8,11 @@ import torch
 
 from .. import _engine
 
-_NSIGHT_VARIABLES = ("NSYS_PROFILING_SESSION_ID", "NV_NSIGHT_INJECTION_PORT_BASE", "NV_NSIGHT_INJECTION_TRANSPORT_TYPE")
+_NSIGHT_VARIABLES = (
+    "NSYS_PROFILING_SESSION_ID",
+    "NV_NSIGHT_INJECTION_PORT_BASE",
+    "NV_NSIGHT_INJECTION_TRANSPORT_TYPE",
+)
 _PHASES = {
     _engine.SPAN_FETCH: "data_fetch",
     _engine.SPAN_FORWARD: "forward",
@@ -27,7 +31,13 @@ def _counters(device: int) -> tuple[int, ...]:
     try:
         stats = torch.cuda.memory_stats_as_nested_dict(device)
         allocated, reserved = stats["allocated_bytes"]["all"], stats["reserved_bytes"]["all"]
-        return allocated["current"], reserved["current"], allocated["peak"], stats["num_alloc_retries"], stats["num_ooms"]
+        return (
+            allocated["current"],
+            reserved["current"],
+            allocated["peak"],
+            stats["num_alloc_retries"],
+            stats["num_ooms"],
+        )
     except (RuntimeError, KeyError):  # A pluggable allocator keeps none.
         return (-1,) * 5
 
@@ -40,7 +50,9 @@ class Gpu:
         """The device, its present stream and the allocator's counters. None of this waits for the GPU."""
         if self._device is None and torch.cuda.is_initialized():
             # Not the current device: a script may use another, and must not be given a context on this one.
-            held, device = max(((_counters(each)[0], each) for each in range(torch.cuda.device_count())), default=(0, 0))
+            held, device = max(
+                ((_counters(each)[0], each) for each in range(torch.cuda.device_count())), default=(0, 0)
+            )
             self._device = device if held > 0 else torch.cuda.current_device() if held < 0 else None
         if self._device is None:
             return None

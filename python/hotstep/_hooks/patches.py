@@ -57,7 +57,9 @@ def _patch_loaders(host: Host) -> list[Patch]:
             before=lambda args, _: host.loaders.opening(args[0]),
             after=lambda args, iterator: host.loaders.opened(args[0], iterator),
         ),
-        Patch(iterator, "__next__", _engine.SPAN_FETCH, before=lambda args, _: host.loaders.fetching(args[0])),
+        Patch(
+            iterator, "__next__", _engine.SPAN_FETCH, before=lambda args, _: host.loaders.fetching(args[0])
+        ),
         Patch(iterator, "__init__", after=lambda args, _: host.made_iterator(args[0])),
         Patch(fetch._BaseDatasetFetcher, "__init__", after=lambda args, _: host.made_fetcher(args[0])),
     ]

@@ -1,5 +1,5 @@
-"""Lines inside a DataLoader's workers. The first worker of a loader traces its first few batches into a log of
-its own, which the reader joins to the rank's.
+"""Lines inside a DataLoader's workers. The first worker of a loader traces its first few batches into a log
+of its own, which the reader joins to the rank's.
 
 A worker may be forked, spawned or served, so the two meet through a file. Its name is made of what both know:
 the rank's pid, and the seed that the loader gave its workers."""

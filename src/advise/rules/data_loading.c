@@ -153,9 +153,11 @@ static void describe(const hs_case *c, const wait *w, hs_finding *f) {
     if (w->slow_share >= 0.25) {
         hs_place slow = hs_place_of(p, w->slow_line);
         if (w->longest && w->workers)
-            hs_text_printf(&f->detail, "; the workers spend %s of their time in ", hs_percent(w->slow_share).text);
+            hs_text_printf(&f->detail, "; the workers spend %s of their time in ",
+                           hs_percent(w->slow_share).text);
         else
-            hs_text_printf(&f->detail, ", %s of that in ", hs_duration(hs_scale(w->step_ns, w->slow_share)).text);
+            hs_text_printf(&f->detail, ", %s of that in ",
+                           hs_duration(hs_scale(w->step_ns, w->slow_share)).text);
         hs_say_function(&f->detail, p, w->slow_line, "the code");
         hs_text_printf(&f->detail, " at %s:%u", slow.file, slow.line);
     }

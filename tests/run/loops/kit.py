@@ -61,13 +61,17 @@ def update(optimizer, loss):
 def show(*models, also=None):
     """Every bit of the weights, and of the random state."""
     tensors = [*(tensor for model in models for tensor in model.state_dict().values()), torch.get_rng_state()]
-    print("result", hashlib.sha256(b"".join(tensor.numpy().tobytes() for tensor in tensors)).hexdigest(), also)
+    print(
+        "result", hashlib.sha256(b"".join(tensor.numpy().tobytes() for tensor in tensors)).hexdigest(), also
+    )
 
 
 def language_model():
     from transformers import GPT2Config, GPT2LMHeadModel
 
-    config = GPT2Config(vocab_size=50, n_positions=64, n_embd=8, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=None)
+    config = GPT2Config(
+        vocab_size=50, n_positions=64, n_embd=8, n_layer=1, n_head=1, bos_token_id=0, eos_token_id=None
+    )
     model = GPT2LMHeadModel(config)
     model.lm_head.register_forward_hook(lambda module, args, output: slowly(output))
     return model

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import tempfile
 
@@ -7,11 +8,11 @@ import torch
 model = kit.Model()
 optimizer, seen = kit.sgd(model), []
 for index, x in enumerate(kit.loader(20)):
-    if index >= 7:
+    profile = torch.profiler.profile(record_shapes=True) if index < 7 else contextlib.nullcontext()
+    with profile as theirs, torch.profiler.record_function("step"):
         kit.update(optimizer, model(x).mean())
+    if theirs is None:
         continue
-    with torch.profiler.profile(record_shapes=True) as theirs, torch.profiler.record_function("step"):
-        kit.update(optimizer, model(x).mean())
     with tempfile.NamedTemporaryFile(suffix=".json") as file:
         theirs.export_chrome_trace(file.name)
         with open(file.name) as trace:

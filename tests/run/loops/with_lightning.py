@@ -28,7 +28,11 @@ class Module(lightning.LightningModule):
 module = Module()
 with tempfile.TemporaryDirectory() as folder:
     trainer = lightning.Trainer(
-        accelerator="cpu", max_epochs=2, logger=False, enable_progress_bar=False, callbacks=[ModelCheckpoint(folder)]
+        accelerator="cpu",
+        max_epochs=2,
+        logger=False,
+        enable_progress_bar=False,
+        callbacks=[ModelCheckpoint(folder)],
     )
     trainer.fit(module, kit.loader(12), kit.loader(5))
 kit.show(module)

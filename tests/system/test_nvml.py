@@ -1,0 +1,89 @@
+"""NVML, through a stand-in library that NVIDIA's own Python bindings read too."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from jobs import training
+from support import environment, hotstep, report
+
+pytestmark = pytest.mark.usefixtures("inside")
+NO_PYTHON = {"PYTHONHOME": "/nowhere"}  # Saves the seconds that torch takes to load.
+BY_NVIDIA = """
+import json, sys, pynvml as n
+n.nvmlInit()
+gpu, old = n.nvmlDeviceGetHandleByIndex(0), sys.argv[1] == "old"
+memory = n.nvmlDeviceGetMemoryInfo(gpu, None if old else n.nvmlMemory_v2)
+reasons = (n.nvmlDeviceGetCurrentClocksThrottleReasons if old else n.nvmlDeviceGetCurrentClocksEventReasons)(gpu)
+names = {n.nvmlClocksEventReasonSwPowerCap: "power-cap", n.nvmlClocksEventReasonSwThermalSlowdown: "software-thermal",
+         n.nvmlClocksThrottleReasonHwThermalSlowdown: "hardware-thermal"}
+answer = {
+    "index": 0, "name": n.nvmlDeviceGetName(gpu), "uuid": n.nvmlDeviceGetUUID(gpu), "load": n.nvmlDeviceGetUtilizationRates(gpu).gpu / 100,
+    "total_bytes": memory.total, "used_bytes": memory.used,
+    "celsius": (n.nvmlDeviceGetTemperature if old else n.nvmlDeviceGetTemperatureV)(gpu, n.NVML_TEMPERATURE_GPU),
+    "watts": n.nvmlDeviceGetPowerUsage(gpu) / 1000, "limit_watts": n.nvmlDeviceGetEnforcedPowerLimit(gpu) / 1000,
+    "clock_mhz": n.nvmlDeviceGetClockInfo(gpu, n.NVML_CLOCK_SM), "throttled_by": [names[bit] for bit in names if bit & reasons],
+}
+if not old:  # These bindings have dropped the first form of that call.
+    answer["processes"] = [{"pid": each.pid, "bytes": each.usedGpuMemory} for each in n.nvmlDeviceGetComputeRunningProcesses(gpu)]
+print(json.dumps([n.nvmlSystemGetDriverVersion(), answer]))
+"""
+
+
+@pytest.fixture
+def nvml(stand_in):
+    return lambda *flags: stand_in("nvml.c", "libnvidia-ml.so.1", *flags)
+
+
+def system(env):
+    return json.loads(hotstep("system", "--format", "json", env=env | NO_PYTHON).stdout)
+
+
+def by_nvidia(env, age="new"):
+    return json.loads(subprocess.check_output([sys.executable, "-c", BY_NVIDIA, age], env=environment(**env)))
+
+
+def test_every_figure_agrees_with_nvidias_bindings(nvml):
+    answer = system(nvml())
+    busy, bare = answer["gpus"]
+    assert [answer["gpu_driver"], busy] == by_nvidia(nvml()) and len(busy["processes"]) == 41
+    assert answer["gpu_driver_cuda"] == "12.8"
+    assert {key for key, value in bare.items() if value is not None} == {
+        "index",
+        "name",
+        "uuid",
+        "processes",
+    } and bare["index"] == 2
+
+
+def test_other_drivers_give_the_same(nvml):
+    _, expected = by_nvidia(nvml())
+    assert system(nvml("-DOVERLONG"))["gpus"][0] == expected
+    old = nvml("-DOLD")
+    assert system(old)["gpus"][0] == by_nvidia(old, "old")[1] | {"processes": expected["processes"]}
+
+
+def test_the_text(nvml):
+    text = hotstep("system", env=nvml() | NO_PYTHON).stdout
+    assert (
+        "Stand-in H100: 87% busy, 30.0 GiB of 80.0 GiB, 71 C, 412 of 700 W, held down by power-cap and software-thermal"
+        in text
+    )
+    assert "\033" not in text
+    assert "version mismatch" in hotstep("system", env=nvml("-DBROKEN") | NO_PYTHON).stdout
+
+
+def test_a_run_samples_its_gpus(nvml):
+    script = training("open('pid', 'w').write(str(os.getpid()))\nfor _ in range(8): step()\ntime.sleep(1.5)")
+    assert (
+        "GPU 0 was 87% busy"
+        in hotstep("run", "-o", "run", script, env=nvml() | {"STAND_IN_PID": "pid"}).stderr
+    )
+    busy, bare = report("run")["nodes"][0]["gpus"]
+    assert busy == {
+        "index": 0, "name": "Stand-in H100", "load": 0.87, "total_bytes": 80 << 30, "peak_bytes": 30 << 30, "job_peak_bytes": 29 << 30,
+        "peak_celsius": 71, "watts": 412.5, "throttled_by": ["power-cap", "software-thermal"],
+    }  # fmt: skip
+    assert bare["load"] is None

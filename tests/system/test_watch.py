@@ -1,0 +1,133 @@
+"""`hotstep watch`, in tmux."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from jobs import eventually, free_port, running, training, write
+from support import EXECUTABLE, FIXTURES, environment, hotstep, marked_lines, refusal
+
+pytestmark = pytest.mark.usefixtures("inside")
+
+
+class Pane:
+    def __init__(self):
+        self.tmux("new-session", "-d", "-x", "120", "-y", "40", "env -u TMUX PS1='ready$ ' sh")
+
+    def tmux(self, *words):
+        command = ["tmux", "-u", "-f", "/dev/null", "-L", f"hotstep-test-{os.getpid()}", *words]
+        return subprocess.check_output(command, text=True, env=environment())
+
+    def watch(self, *words, env=None):
+        settings = [f"{name}={value}" for name, value in (env or {}).items()]
+        self.tmux(
+            "send-keys",
+            shlex.join(["env", *settings, EXECUTABLE, "watch", *words]) + "; echo status $?",
+            "Enter",
+        )
+
+    def shows(self, pattern):
+        return eventually(lambda: re.search(pattern, self.tmux("capture-pane", "-p"), re.MULTILINE))
+
+
+@pytest.fixture
+def pane(inside):
+    if not shutil.which("tmux"):
+        pytest.skip("tmux is not installed")
+    pane = Pane()
+    yield pane
+    pane.tmux("kill-server")
+
+
+def test_a_job_from_start_to_end(pane):
+    pane.watch()
+    pane.shows("No job is being recorded")
+    script = training("""
+        def load(rows):
+            time.sleep(0.03)
+            hoard.append(torch.ones(1 << 19))
+            return torch.randn(32, 8)
+        hoard = []
+        for x in torch.utils.data.DataLoader(range(1500), collate_fn=load):
+            step(x)
+            if os.path.exists("enough"):
+                break""")  # fmt: skip
+    with running("-o", "run", script) as run:
+        first = int(pane.shows(r"^run: (\d+) steps, lately 3\d\.\d ms each")[1])
+        eventually(lambda: int(pane.shows(r"^run: (\d+) steps")[1]) > first + 20)
+        pane.shows(r"data fetch +█{15,}")
+        pane.shows(r"memory +[▁-█]+ +\S+ .iB, up \S+ MiB since half-way")
+        pane.shows(r"^data-loading: the loop spends most of its time waiting for data \(train.py:\d+\)")
+        pane.shows(r"^ *\d+ +0 +\d+ +\S+ MiB +\d+ +python")
+        pane.tmux("send-keys", "w")
+        eventually(lambda: list(Path("run").glob("*.window2.json")))
+        Path("enough").touch()
+        assert run.wait(30) == 0
+    pane.shows("The job has finished")
+    pane.tmux("send-keys", "q")
+    assert "Memory" not in pane.shows("^status 0").string
+    pane.tmux("send-keys", "stty -a | grep -o ' icanon'", "Enter")
+    pane.shows("^ icanon")
+
+
+def test_ranks_that_hang(pane):
+    source = Path(write("""
+        import time, torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        def load(rows):
+            if rows == [12] and dist.get_rank() == 1:
+                time.sleep(100)  # <- stuck
+            return torch.ones(16, 8)
+        for x in torch.utils.data.DataLoader(range(99), collate_fn=load):
+            model(x).sum().backward()  # <- waits
+            optimizer.step()""")).read_text()  # fmt: skip
+    line = marked_lines(source)
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--master-addr",
+        "127.0.0.1",
+        "--master-port",
+        free_port(),
+    ]
+    pane.watch("run")
+    pane.shows("run: No such file")
+    with running(
+        "-o", "run", "--", *torchrun, "--nproc-per-node", 2, "train.py", env={"GLOO_SOCKET_IFNAME": "lo"}
+    ):
+        pane.shows(rf"rank 0: no step for \d+ s, in a wait for other ranks, at train.py:{line['waits']}$")
+        pane.shows(
+            rf"rank 1: no step for \d+ s, in data fetch, at train.py:{line['stuck']} in load\(\)\n.*time.sleep\(100\)"
+        )
+        pane.shows(r"^ +1 +12 ")
+    pane.tmux("send-keys", "C-c")
+    pane.shows("^status 0")
+
+
+def test_gpus_and_a_small_window(pane, stand_in):
+    Path("pid").write_text(str(os.getpid()))
+    pane.watch(
+        str(FIXTURES / "run-v1"), env=stand_in("nvml.c", "libnvidia-ml.so.1") | {"STAND_IN_PID": "pid"}
+    )
+    pane.shows(r"^GPU 0 +\[█{17}.*87% busy, 30.0 GiB of 80.0 GiB, 71 C, 412 of 700 W")
+    pane.shows(r"Bare \\x1b\[2J GPU")
+    pane.shows(rf"^ *{os.getpid()} .* 0 +29.0 GiB +\S+$")
+    pane.tmux("resize-window", "-x", "30", "-y", "6")
+    assert pane.shows(r"\ACPU.*\n(.*\n){4}q quit\n\Z")
+
+
+def test_without_a_terminal_it_prints_one_frame():
+    text = hotstep("watch", FIXTURES / "run-v1").stdout
+    assert "steps, lately" in text and "Memory" in text and "\033" not in text
+    assert "No such file" in refusal("watch", "absent") and "no run folder" in refusal(
+        "watch", FIXTURES / "ranks"
+    )
