@@ -55,7 +55,7 @@ lint: .venv/has-test .venv/has-lint
 	  | xargs -d '\n' -P "$$(nproc)" -n 4 clang-tidy --quiet -p build/test
 
 format: .venv/has-lint
-	clang-format -i $(C_FILES)
+	@clang-format -i $(C_FILES)
 	ruff format --quiet . && ruff check --quiet --fix .
 
 # Needs clang with libFuzzer. What it finds lands in build/fuzz/; copy that to tests/fixtures/fuzz/.

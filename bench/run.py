@@ -1,6 +1,6 @@
-"""Measures hotstep beside its peers, in one run. Every target is a ratio.
+"""Measures hotstep beside its peers, in one run.
 
-    python bench/run.py [tables] [hta] [scale] [ranks] [overhead]
+    python bench/run.py [tables] [hta] [scale] [ranks] [step] [whole] [huge] [million]
 
 docs/benchmarks.md gives the method and the figures. The status is 1 if a target is missed.
 """
@@ -8,60 +8,14 @@ docs/benchmarks.md gives the method and the figures. The status is 1 if a target
 import gzip
 import os
 import shutil
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import workloads
-
-HOTSTEP = str(Path(sys.executable).with_name("hotstep"))
-MB = 1e6
-missed = []
-
-
-def check(what, ratio, at_least=0, at_most=float("inf"), stretch=False):
-    met = at_least <= ratio <= at_most
-    target = f">= {at_least:g}" if at_least else f"<= {at_most:g}"
-    verdict = "met" if met else "MISSED"
-    print(f"  {what}: {ratio:.3g}  ({'stretch' if stretch else 'target'} {target}: {verdict})")
-    if not met and not stretch:
-        missed.append(what)
-
-
-def timed(function):
-    start = time.perf_counter()
-    function()
-    return time.perf_counter() - start
-
-
-def seconds(*commands, rounds=15):
-    """The median time of each whole command, taken in turns, after a round that fills the page cache."""
-    times = [
-        [
-            timed(lambda c=command: subprocess.run(c, stdout=subprocess.DEVNULL, check=True))
-            for command in commands
-        ]
-        for _ in range(rounds + 1)
-    ]
-    return [statistics.median(column) for column in zip(*times[1:], strict=True)]
-
-
-def peak_bytes(*command):
-    # A child starts with its parent's peak, so a bare interpreter stands between; it only adds a floor.
-    report = (
-        "import os, sys; child = os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]); "
-        "print(os.wait4(child, 0)[2].ru_maxrss, file=sys.stderr)"
-    )
-    done = subprocess.run(
-        [sys.executable, "-S", "-c", report, *command],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        check=True,
-    )
-    return int(done.stderr.split()[-1]) * 1024
+from measure import HOTSTEP, MB, check, missed, peak_bytes, seconds, timed
+from recorder import huge, million, step, whole
 
 
 def corpus_file(name):
@@ -143,29 +97,15 @@ def ranks(folder):
         check("memory for 256 / for 8", peaks[1] / peaks[0], at_most=2)
 
 
-def overhead(folder):
-    """What recording adds to a tiny step, and to a whole run. These have no target."""
-    for depth in (1, 30):
-        plain, added = workloads.step_overhead(depth)
-        low, middle, high = statistics.quantiles(added, n=4)
-        print(
-            f"  {depth} layers: {middle * 1e6:.0f} us (quartiles {low * 1e6:.0f} to {high * 1e6:.0f}) "
-            f"on a step of {plain * 1e6:.0f} us"
-        )
-    example = Path(__file__).resolve().parent.parent / "examples" / "lstm_fast.py"
-    os.chdir(folder)
-    alone, recorded = seconds(
-        [sys.executable, example], ["sh", "-c", '"$0" run "$1" 2>/dev/null', HOTSTEP, example], rounds=5
-    )
-    print(f"  {example.name}: {alone:.2f} s alone, {recorded:.2f} s under hotstep run")
-
-
 if __name__ == "__main__":
+    if os.environ.get("HOTSTEP_CORPUS"):
+        os.environ["HOTSTEP_CORPUS"] = os.path.abspath(os.environ["HOTSTEP_CORPUS"])
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
-    for benchmark in (scale, ranks, overhead, hta, tables):
+    for benchmark in (scale, ranks, step, whole, huge, million, hta, tables):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(benchmark.__doc__, flush=True)
             with tempfile.TemporaryDirectory() as scratch:
+                os.chdir(scratch)
                 benchmark(Path(scratch))
                 os.chdir("/")
     sys.exit(bool(missed))

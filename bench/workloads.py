@@ -1,15 +1,9 @@
 """What the benchmarks run and read."""
 
-import contextlib
 import re
-import statistics
-import time
-from itertools import pairwise
 
 import torch
 from torch import nn
-
-import hotstep
 
 _MOVING = re.compile(r'("(?:ts|correlation|External id|Sequence number)": )(\d+)')
 
@@ -42,24 +36,3 @@ def repeat_trace(text, copies, path):
             parts[2::3] = [str(number + copy * stride) for number in numbers]
             out.write(("," if copy else "") + "".join(parts))
         out.write(text[end:])
-
-
-def step_overhead(depth, rounds=30, steps=300):
-    """The median plain step, and what recording added to it in each round, in seconds."""
-    torch.set_num_threads(1)
-    model = nn.Sequential(nn.Linear(4, 4), *(nn.Identity() for _ in range(depth - 1)))
-    optimizer = torch.optim.SGD(model.parameters(), lr=0)
-    loader = torch.utils.data.DataLoader([torch.ones(2, 4)] * steps, batch_size=None)
-
-    def median_step(context):
-        stamps = []
-        with context:
-            for batch in loader:
-                optimizer.zero_grad()
-                model(batch).sum().backward()
-                optimizer.step()
-                stamps.append(time.perf_counter())
-        return statistics.median(b - a for a, b in pairwise(stamps[20:]))
-
-    pairs = [(median_step(contextlib.nullcontext()), median_step(hotstep.profile())) for _ in range(rounds)]
-    return statistics.median(plain for plain, _ in pairs), [recorded - plain for plain, recorded in pairs]

@@ -28,12 +28,12 @@ typedef struct {
     PyObject *codes;           /* Keeps those code objects, and so their addresses, alive. */
     PyObject *filenames;       /* For each of the tracer's functions. */
     int64_t nodes, nodes_counted_ns; /* How many autograd has made, when it was last asked. */
-    bool too_dense;                  /* For torch's profiler. */
     int64_t step_end_ns;
-    bool on_gpu, shows_phases;
     _Atomic unsigned long
         beats; /* Counts the passes and updates that have ended, for the watchdog's thread. */
     volatile sig_atomic_t window_asked;
+    bool too_dense; /* For torch's profiler. */
+    bool on_gpu, shows_phases;
 } hs_guest;
 
 extern hs_guest hs_the_guest;

@@ -1,0 +1,42 @@
+"""Takes tiny training steps whenever it is told to, so that tools can be compared in turns.
+
+python tiny_steps.py SOCKET TOOL DEPTH
+"""
+
+import contextlib
+import socket
+import sys
+import time
+
+import torch
+from torch import nn
+
+address, tool, depth = sys.argv[1:]
+torch.set_num_threads(1)
+model = nn.Sequential(nn.Linear(4, 4), *(nn.Identity() for _ in range(int(depth) - 1)))
+optimizer = torch.optim.SGD(model.parameters(), lr=0)
+around_turn = around_step = contextlib.nullcontext
+if tool == "torch.profiler":
+    around_turn = torch.profiler.profile
+elif tool == "TraceML":
+    import traceml_ai
+
+    traceml_ai.init(mode="auto")
+
+    def around_step():
+        return traceml_ai.trace_step(model)
+
+
+with socket.socket(socket.AF_UNIX) as connection:
+    connection.connect(address)
+    for order in connection.makefile():
+        loader = torch.utils.data.DataLoader([torch.ones(2, 4)] * int(order), batch_size=None)
+        with around_turn():
+            start = time.perf_counter()
+            for batch in loader:
+                with around_step():
+                    optimizer.zero_grad()
+                    model(batch).sum().backward()
+                    optimizer.step()
+            seconds = time.perf_counter() - start
+        connection.sendall(b"%r\n" % (seconds / int(order)))
