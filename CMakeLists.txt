@@ -60,6 +60,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(engine PUBLIC HS_HAVE_AVX2)
 endif()
 
+# This honours `omp simd` alone, and links no OpenMP runtime.
+set_source_files_properties(src/tensor/block.c PROPERTIES COMPILE_OPTIONS "-fopenmp-simd;-O3")
+
 add_executable(hotstep src/cli/main.c)
 target_link_libraries(hotstep PRIVATE engine)
 

@@ -1,14 +1,72 @@
 """hotstep tells you why a PyTorch job is slow, and at which line. Importing it does not import torch."""
 
-from . import _engine
-from ._averages import key_averages
-from ._block import profile
-from ._profile import Profile, load
+from importlib import import_module as _import_module
+from importlib.util import find_spec as _find_spec
+from typing import TYPE_CHECKING
 
-__all__ = ["Profile", "key_averages", "load", "profile", "step"]
+from . import _engine
+from ._averages import key_averages as key_averages
+from ._block import profile as profile
+from ._profile import Profile as Profile
+from ._profile import load as load
+
+if TYPE_CHECKING:
+    from ._toolkit.architecture import ArchitectureAnalyzer as ArchitectureAnalyzer
+    from ._toolkit.checkup import check as check
+    from ._toolkit.deep import DeepAnalyzer as DeepAnalyzer
+    from ._toolkit.gradients import GradientAnalyzer as GradientAnalyzer
+    from ._toolkit.hyper import OptimizerHelper as OptimizerHelper
+    from ._toolkit.hyper import TrainingAnalyzer as TrainingAnalyzer
+    from ._toolkit.hyper import UltraOptimizer as UltraOptimizer
+    from ._toolkit.logger import TrainLogger as TrainLogger
+    from ._toolkit.logger import get_trainsense_logger as get_trainsense_logger
+    from ._toolkit.memory import GPUMemoryProfiler as GPUMemoryProfiler
+    from ._toolkit.memory import MemorySnapshot as MemorySnapshot
+    from ._toolkit.memory import ProfileResult as ProfileResult
+    from ._toolkit.memory import TensorTracker as TensorTracker
+    from ._toolkit.plot import plot_training_step_breakdown as plot_training_step_breakdown
+    from ._toolkit.profiler import ModelProfiler as ModelProfiler
+    from ._toolkit.system import GPUMonitor as GPUMonitor
+    from ._toolkit.system import SystemConfig as SystemConfig
+    from ._toolkit.system import SystemDiagnostics as SystemDiagnostics
+    from ._toolkit.words import format_bytes as format_bytes
+    from ._toolkit.words import format_time as format_time
+    from ._toolkit.words import print_section as print_section
+    from ._toolkit.words import validate_positive_float as validate_positive_float
+    from ._toolkit.words import validate_positive_integer as validate_positive_integer
+
 __version__ = _engine.VERSION
+
+_CORE = ("Profile", "key_averages", "load", "profile", "step")
+# Each is imported when it is first asked for, since most of them import torch.
+_TOOLKIT = {
+    "architecture": "ArchitectureAnalyzer",
+    "checkup": "check",
+    "deep": "DeepAnalyzer",
+    "gradients": "GradientAnalyzer",
+    "hyper": "OptimizerHelper TrainingAnalyzer UltraOptimizer",
+    "logger": "TrainLogger get_trainsense_logger",
+    "memory": "GPUMemoryProfiler MemorySnapshot ProfileResult TensorTracker",
+    "plot": "plot_training_step_breakdown",
+    "profiler": "ModelProfiler",
+    "system": "GPUMonitor SystemConfig SystemDiagnostics",
+    "words": "format_bytes format_time print_section validate_positive_float validate_positive_integer",
+}
+_HOMES = {name: module for module, names in _TOOLKIT.items() for name in names.split()}
 
 
 def step() -> None:
     """End a step here, overriding hotstep's own idea of one. Does nothing unless a recording is under way."""
     _engine.mark()
+
+
+def __getattr__(name: str) -> object:
+    if name == "__all__":
+        return [*_CORE, *(_HOMES if _find_spec("torch") else ())]
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hotstep' has no attribute {name!r}")
+    return getattr(_import_module(f"._toolkit.{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*_CORE, *_HOMES]

@@ -6,19 +6,23 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from . import _engine
 from ._profile import Profile
 
 
-@contextmanager
-def profile() -> Iterator[Profile]:
+def profile() -> AbstractContextManager[Profile]:
     """Record the block: all its steps, and operators and lines for a few of them.
 
     The profile is ready when the block ends, even by an exception. Under `hotstep run`, or inside another
     such block, the two share one recording.
     """
+    return record(takes_windows=True)
+
+
+@contextmanager
+def record(takes_windows: bool) -> Iterator[Profile]:
     from ._hooks import host
 
     result = Profile()
@@ -26,17 +30,19 @@ def profile() -> Iterator[Profile]:
         recorder = host.current()
         if recorder is None:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hotstep-"))
-            recorder = host.Host(folder, host.Plan())
+            recorder = host.Host(folder, host.Plan(chosen=not takes_windows))
             cleanup.callback(recorder.finish)
         since_ns = time.monotonic_ns()
         cleanup.callback(setattr, recorder, "block_thread", recorder.block_thread)
         recorder.block_thread = threading.current_thread()
         recorder.begin_block()
+        if takes_windows:
+            _engine.open_window()
         try:
             yield result
         finally:
             _engine.close_window()
-            recorder.note_process()
+            recorder.end_block()
             if recorder.log_path is None:
                 result._why_empty = "nothing was recorded; hotstep's warning on standard error says why"
             else:

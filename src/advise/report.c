@@ -133,7 +133,37 @@ static hs_allocator allocator_of(const hs_gauges *gauges) {
     };
 }
 
+static void keep_name(builder *b, const hs_profile *p, hs_str *name) {
+    *name = hs_intern(&b->report->strings, hs_slice_of(hs_name(p, *name)));
+    b->failed |= *name == HS_NONE;
+}
+
+static void summarize_training(builder *b, const hs_analysis *a, hs_rank_summary *summary) {
+    const hs_profile *p = a->profile;
+    summary->health_cost_ns = p->facts[HS_FACT_HEALTH_COST];
+    summary->vitals = (hs_vitals){a->vitals.loss, a->vitals.gradient_norm, .spoiling = a->vitals.spoiling};
+    keep_name(b, p, &summary->vitals.spoiling.layer);
+    for (size_t i = 0; i < a->vitals.layers.len; i++) {
+        hs_layer layer = a->vitals.layers.at[i];
+        keep_name(b, p, &layer.last.name);
+        b->failed |= !hs_vec_push(&summary->vitals.layers, layer);
+    }
+    for (size_t i = 0; i < p->training.models.len; i++) {
+        hs_model model = p->training.models.at[i];
+        keep_name(b, p, &model.name);
+        keep_name(b, p, &model.family);
+        b->failed |= !hs_vec_push(&summary->models, model);
+    }
+    for (size_t i = 0; i < p->training.settings.len; i++) {
+        hs_setting setting = p->training.settings.at[i];
+        keep_name(b, p, &setting.key);
+        keep_name(b, p, &setting.text);
+        b->failed |= !hs_vec_push(&summary->settings, setting);
+    }
+}
+
 static void summarize(builder *b, const hs_analysis *a, hs_rank_summary *summary) {
+    summarize_training(b, a, summary);
     hs_pulse *pulse = &summary->pulse;
     *pulse = hs_pulse_of(a->profile, &a->steps);
     pulse->file = keep(b, pulse->file);
@@ -288,6 +318,9 @@ void hs_report_free(hs_report *report) {
     for (size_t i = 0; i < report->ranks.len; i++) {
         hs_vec_free(&report->ranks.at[i].devices);
         hs_vec_free(&report->ranks.at[i].memories);
+        hs_vec_free(&report->ranks.at[i].models);
+        hs_vec_free(&report->ranks.at[i].settings);
+        hs_vec_free(&report->ranks.at[i].vitals.layers);
     }
     hs_vec_free(&report->ranks);
     hs_vec_free(&report->warnings);

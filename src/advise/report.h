@@ -22,6 +22,11 @@ typedef struct {
     hs_course course;
     hs_pulse pulse;
     hs_allocator allocator;
+    /* The names in these three are of the report's pool. */
+    HS_VEC(hs_model) models;
+    HS_VEC(hs_setting) settings;
+    hs_vitals vitals;
+    int64_t health_cost_ns;
     bool timed_on_device;
     hs_series series[HS_SERIES_COUNT];
     hs_devices devices;

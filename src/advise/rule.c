@@ -4,7 +4,7 @@
 
 /* Causes come before the symptoms that they explain. */
 static hs_rule *const rules[] = {hs_rule_python_loop, hs_rule_data_loading, hs_rule_tiny_batch,
-                                 hs_rule_missing_no_grad};
+                                 hs_rule_missing_no_grad, hs_rule_nonfinite_gradient};
 
 static double unwaited_share(const hs_steps *steps) {
     double share = 1;

@@ -21,7 +21,8 @@ typedef struct {
 
 /* False for lack of memory. */
 typedef bool hs_rule(hs_case *c);
-hs_rule hs_rule_python_loop, hs_rule_data_loading, hs_rule_tiny_batch, hs_rule_missing_no_grad;
+hs_rule hs_rule_python_loop, hs_rule_data_loading, hs_rule_tiny_batch, hs_rule_missing_no_grad,
+    hs_rule_nonfinite_gradient;
 
 /* Runs every rule. The findings borrow from the profile. */
 HS_MUST_USE bool hs_advise(const hs_analysis *a, hs_findings *out);

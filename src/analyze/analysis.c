@@ -35,7 +35,7 @@ static bool run_stage(hs_analysis *a, hs_stage stage) {
                (recorded || hs_frames_to_scopes(a)) && hs_attribute(a);
     default:
         return (recorded || hs_infer_spans(a)) && hs_steps_find(a) && hs_devices_measure(a) &&
-               hs_memory_measure(a);
+               hs_memory_measure(a) && hs_vitals_measure(a->profile, &a->steps, &a->vitals);
     }
 }
 
@@ -58,6 +58,7 @@ void hs_analysis_free(hs_analysis *a) {
     hs_steps_free(&a->steps);
     hs_vec_free(&a->devices);
     hs_vec_free(&a->memories);
+    hs_vec_free(&a->vitals.layers);
     hs_profile_free(a->profile);
     *a = (hs_analysis){0};
 }

@@ -6,6 +6,7 @@
 #include "analyze/memory.h"
 #include "analyze/steps.h"
 #include "analyze/traits.h"
+#include "analyze/vitals.h"
 #include "profile/profile.h"
 
 typedef enum { HS_STAGE_NONE, HS_STAGE_TREE, HS_STAGE_SCOPES, HS_STAGE_ALL } hs_stage;
@@ -41,6 +42,7 @@ typedef struct hs_analysis {
     hs_steps steps;
     hs_devices devices;
     hs_memories memories;
+    hs_vitals vitals;
 } hs_analysis;
 
 /* Start from {.profile = sealed_profile}; the analysis then owns it. After a failure, only free it. */

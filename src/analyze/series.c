@@ -79,6 +79,7 @@ void hs_series_average(const hs_steps *steps, hs_series_id id, size_t first, int
     series->samples = hs_share(samples, series->timed);
     series->median_ns = hs_quantile(durations, (size_t)series->timed, 0.5);
     series->p95_ns = hs_quantile(durations, (size_t)series->timed, 0.95);
+    series->p99_ns = hs_quantile(durations, (size_t)series->timed, 0.99);
     for (int phase = 0; phase < HS_PHASES; phase++)
         series->phase_ns[phase] /= series->timed;
 }

@@ -50,7 +50,7 @@ typedef struct {
 
 typedef struct {
     int64_t count, timed;
-    int64_t median_ns, p95_ns, mean_ns;
+    int64_t median_ns, p95_ns, p99_ns, mean_ns;
     int64_t phase_ns[HS_PHASES]; /* In the mean step. */
     int64_t wrapper_ns; /* The part of its fetch phase that goes on a generator around the DataLoader. */
     int64_t wait_ns;    /* The part of its phases in which it is held up by collectives. */

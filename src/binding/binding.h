@@ -6,15 +6,22 @@
 #include <Python.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 /* Raises the exception that stands for `err`, and returns NULL. */
 PyObject *hs_py_raise(const hs_error *err);
+
+/* Frees the text. */
+PyObject *hs_py_take_text(hs_text *text);
 
 /* Each adds its functions and types to the module. -1 on failure. */
 int hs_py_add_results(PyObject *module);
 int hs_py_add_recorder(PyObject *module);
 int hs_py_add_windows(PyObject *module);
 int hs_py_add_hook(PyObject *module);
+int hs_py_add_health(PyObject *module);
+int hs_py_add_tensors(PyObject *module);
+int hs_py_add_toolkit(PyObject *module);
 
 #define HS_FUNCTION(name) static PyObject *name(PyObject *Py_UNUSED(module), PyObject *args)
 #define HS_ENTRY(name, convention) {#name, name, convention, NULL}

@@ -193,7 +193,8 @@ void hs_guest_stop(bool owns_log) {
     hs_tracer_stop();
     g->recording = false;
     g->generation++;
-    g->too_dense = g->on_gpu = g->shows_phases = false;
+    g->too_dense = g->on_gpu = g->shows_phases = g->loss_was_read = false;
+    g->updated_ns = 0;
     hs_recorder_close(&g->recorder, owns_log);
     g->recorder = (hs_recorder){0};
     hs_map_free(&g->function_of);

@@ -28,12 +28,13 @@ typedef struct {
     PyObject *codes;           /* Keeps those code objects, and so their addresses, alive. */
     PyObject *filenames;       /* For each of the tracer's functions. */
     int64_t nodes, nodes_counted_ns; /* How many autograd has made, when it was last asked. */
-    int64_t step_end_ns;
+    int64_t step_end_ns, updated_ns;
     _Atomic unsigned long
         beats; /* Counts the passes and updates that have ended, for the watchdog's thread. */
     volatile sig_atomic_t window_asked;
     bool too_dense; /* For torch's profiler. */
     bool on_gpu, shows_phases;
+    bool loss_was_read; /* Before a scaler got it, so the next backward pass's root is not the loss. */
 } hs_guest;
 
 extern hs_guest hs_the_guest;
@@ -73,6 +74,10 @@ int64_t hs_guest_new_nodes(void);
 /* gpu.c. The second tells the host of the present step and phase, if it marks those for Nsight. */
 int hs_gpu_end_step(int64_t end_ns);
 int hs_gpu_show_phase(void);
+
+/* health.c. `time_ns` lies within the step. An optimizer of None stands for updates by hand. */
+int hs_guest_after_backward(PyObject *args, PyObject *kwargs, int64_t step, int64_t time_ns);
+int hs_guest_after_update(PyObject *optimizer, int64_t step, int64_t time_ns);
 
 /* live.c. Stopping lets go of the GIL. A forked child has no watchdog's thread. */
 void hs_live_start(void);

@@ -121,8 +121,8 @@ static int end_forward(hook *h, PyObject *result, int64_t end_ns) {
     return PyErr_Occurred() ? -1 : status;
 }
 
-static int end(hook *h, PyObject *args, PyObject *result, size_t depth) {
-    int64_t end_ns = hs_now_ns();
+static int end(hook *h, PyObject *args, PyObject *kwargs, PyObject *result, size_t depth) {
+    int64_t end_ns = hs_now_ns(), step = g->recorder.schedule.ends + 1;
     /* An optimizer inside may have raised, and so never ended. */
     while (g->recorder.depth > depth || (!result && g->recorder.depth == depth)) {
         hs_recorder_top(&g->recorder)->flags |= HS_SPAN_RAISED;
@@ -132,7 +132,11 @@ static int end(hook *h, PyObject *args, PyObject *result, size_t depth) {
         return 0;
     if (h->kind == HS_SPAN_FORWARD)
         return end_forward(h, result, end_ns);
-    return hs_guest_end(end_ns, NULL) < 0 ? -1 : g->recording && !g->blind ? tell(h->after, args, result) : 0;
+    if (hs_guest_end(end_ns, NULL) < 0)
+        return -1;
+    if (h->kind == HS_SPAN_BACKWARD)
+        return hs_guest_after_backward(args, kwargs, step, end_ns - 1);
+    return g->recording && !g->blind ? tell(h->after, args, result) : 0;
 }
 
 static PyObject *call_episode(hook *h, PyObject *args, PyObject *kwargs) {
@@ -156,7 +160,7 @@ static PyObject *call_hook(PyObject *self, PyObject *args, PyObject *kwargs) {
     PyObject *result = call_original(h, args, kwargs);
     int status = 0;
     if (begun && g->recording && generation == g->generation)
-        status = end(h, args, result, depth);
+        status = end(h, args, kwargs, result, depth);
     else if (only_tells && result && !g->busy)
         status = tell(h->after, args, result);
     if (status < 0)

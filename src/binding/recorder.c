@@ -75,11 +75,20 @@ HS_FUNCTION(begin_update) {
     return hs_none_unless(status);
 }
 
+/* The span may be someone else's to end, as a loss scaler's is. */
 HS_FUNCTION(end_update) {
-    if (args != g->optimizer_frame || !g->recorder.depth)
+    PyObject *frame, *optimizer;
+    if (!PyArg_ParseTuple(args, "OO", &frame, &optimizer))
+        return NULL;
+    int64_t end_ns = hs_now_ns(), step = g->recorder.schedule.ends + 1;
+    bool ends_span = frame == g->optimizer_frame;
+    if (!hs_recorder_is_in(&g->recorder, HS_SPAN_OPTIMIZER) || PyThread_get_thread_ident() != g->thread ||
+        (g->optimizer_frame && !ends_span))
         Py_RETURN_NONE;
     Py_CLEAR(g->optimizer_frame);
-    return hs_none_unless(hs_guest_end(hs_now_ns(), NULL));
+    if (ends_span && hs_guest_end(end_ns, NULL) < 0)
+        return NULL;
+    return hs_none_unless(hs_guest_after_update(optimizer, step, end_ns - 1));
 }
 
 HS_FUNCTION(begin_compiled) {
@@ -98,18 +107,23 @@ HS_FUNCTION(begin_compiled) {
 
 /* An optimizer that was compiled in tells of itself only now. The latest piece of the span was its work. */
 HS_FUNCTION(end_compiled) {
-    int begun, updated;
-    unsigned optimizer;
-    if (!PyArg_ParseTuple(args, "ppI", &begun, &updated, &optimizer))
+    int begun;
+    PyObject *optimizer;
+    unsigned number;
+    if (!PyArg_ParseTuple(args, "pOI", &begun, &optimizer, &number))
         return NULL;
     g->blind -= g->blind > 0;
     hs_activity *top = g->recording ? hs_recorder_top(&g->recorder) : NULL;
     if (!begun || !top || top->kind != HS_SPAN_FORWARD)
         Py_RETURN_NONE;
+    bool updated = optimizer != Py_None;
+    int64_t end_ns = hs_now_ns(), step = g->recorder.schedule.ends + 1;
     if (updated)
         *top = (hs_activity){
-            .kind = HS_SPAN_OPTIMIZER, .scope = HS_NONE, .subject = optimizer, .start_ns = top->start_ns};
-    return hs_none_unless(hs_guest_end(hs_now_ns(), NULL));
+            .kind = HS_SPAN_OPTIMIZER, .scope = HS_NONE, .subject = number, .start_ns = top->start_ns};
+    return hs_none_unless(hs_guest_end(end_ns, NULL) < 0 ? -1
+                          : updated                      ? hs_guest_after_update(optimizer, step, end_ns - 1)
+                                                         : 0);
 }
 
 HS_FUNCTION(begin_wait) {
@@ -228,7 +242,7 @@ int hs_py_add_recorder(PyObject *module) {
         HS_ENTRY(stop, METH_O),
         HS_ENTRY(mark, METH_NOARGS),
         HS_ENTRY(begin_update, METH_VARARGS),
-        HS_ENTRY(end_update, METH_O),
+        HS_ENTRY(end_update, METH_VARARGS),
         HS_ENTRY(begin_compiled, METH_VARARGS),
         HS_ENTRY(end_compiled, METH_VARARGS),
         HS_ENTRY(begin_wait, METH_NOARGS),

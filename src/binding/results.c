@@ -22,7 +22,7 @@ static void drop_stream(PyObject *capsule) {
     free(stream);
 }
 
-static PyObject *take_text(hs_text *text) {
+PyObject *hs_py_take_text(hs_text *text) {
     PyObject *string = text->failed
                            ? PyErr_NoMemory()
                            : PyUnicode_FromStringAndSize(hs_text_string(text), (Py_ssize_t)text->len);
@@ -103,7 +103,7 @@ static PyObject *render(PyObject *module, PyObject *args) {
         hs_top_render(&((hs_shared_top *)subject)->top, format, &(hs_terminal){.out = &out});
     else
         hs_report_render(&((hs_results *)subject)->report, format, &(hs_terminal){.out = &out});
-    return take_text(&out);
+    return hs_py_take_text(&out);
 }
 
 static PyObject *stream(PyObject *module, PyObject *args) {

@@ -118,6 +118,12 @@ HS_FUNCTION(open_window) {
     return hs_none_unless(possible ? open_kind(HS_WINDOW_PRELUDE) : 0);
 }
 
+HS_FUNCTION(take_window) {
+    (void)args;
+    return hs_none_unless(
+        g->recording && !r->schedule.open && hs_windows_can_move() ? open_kind(HS_WINDOW_ASKED) : 0);
+}
+
 HS_FUNCTION(close_window) {
     (void)args;
     return hs_none_unless(close_at(r->lines.running ? hs_now_ns() : r->window_end_ns, false));
@@ -168,10 +174,15 @@ HS_FUNCTION(open_worker_window) {
 
 int hs_py_add_windows(PyObject *module) {
     static PyMethodDef functions[] = {
-        HS_ENTRY(open_window, METH_NOARGS),        HS_ENTRY(close_window, METH_NOARGS),
-        HS_ENTRY(set_window_aside, METH_NOARGS),   HS_ENTRY(resume_window, METH_NOARGS),
-        HS_ENTRY(adopt_window, METH_NOARGS),       HS_ENTRY(pause_window, METH_NOARGS),
-        HS_ENTRY(open_worker_window, METH_NOARGS), {0},
+        HS_ENTRY(open_window, METH_NOARGS),
+        HS_ENTRY(take_window, METH_NOARGS),
+        HS_ENTRY(close_window, METH_NOARGS),
+        HS_ENTRY(set_window_aside, METH_NOARGS),
+        HS_ENTRY(resume_window, METH_NOARGS),
+        HS_ENTRY(adopt_window, METH_NOARGS),
+        HS_ENTRY(pause_window, METH_NOARGS),
+        HS_ENTRY(open_worker_window, METH_NOARGS),
+        {0},
     };
     return PyModule_AddFunctions(module, functions);
 }

@@ -66,10 +66,9 @@ static hs_status parse(int argc, char **argv, hs_format *format, bool *help, hs_
 
 static hs_status answer(hs_home home, hs_format format, hs_system *system, hs_text *out, hs_error *err) {
     /* The load is measured before Python starts, which would add its own. */
-    bool ok = hs_snapshot_open(&system->snapshot);
-    nanosleep(&(struct timespec){0, 200 * HS_MS}, NULL);
+    bool ok = hs_snapshot_measure(&system->snapshot, 200 * HS_MS);
     hs_find_python(home, out);
-    if (!ok || !hs_snapshot_read(&system->snapshot) || out->failed)
+    if (!ok || out->failed)
         return hs_fail_memory(err);
     char versions[8192] = "", *rest = versions;
     ask_python(out->at, versions, sizeof versions);

@@ -90,6 +90,10 @@ void hs_profile_free(hs_profile *profile) {
     for (int kind = 0; kind < HS_EPISODE_KINDS; kind++)
         hs_vec_free(&profile->episodes[kind]);
     hs_vec_free(&profile->lags);
+    hs_vec_free(&profile->training.models);
+    hs_vec_free(&profile->training.settings);
+    hs_vec_free(&profile->training.losses);
+    hs_vec_free(&profile->training.layers);
     hs_gauges_free(&profile->gauges);
     hs_vec_free(&profile->warnings);
     free(profile);

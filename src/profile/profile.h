@@ -9,6 +9,7 @@
 #include "profile/columns.h"
 #include "profile/gauges.h"
 #include "profile/notices.h"
+#include "profile/training.h"
 #include "record/format.h"
 
 typedef uint32_t hs_scope_id;
@@ -162,6 +163,7 @@ typedef struct {
     hs_intervals episodes[HS_EPISODE_KINDS];
     HS_VEC(hs_lag) lags;
     hs_gauges gauges;
+    hs_training training;
     hs_stall stall;
     int64_t facts[HS_FACT_COUNT];      /* The latest number of each, or HS_UNKNOWN. */
     int64_t pid, started_ns, alive_ns; /* Likewise. The last is when it was last known to run. */

@@ -2,12 +2,11 @@
 #include "read/tokenize.h"
 
 #include "base/hash.h"
+#include "base/processor.h"
 
 hs_tokenizer *hs_best_tokenizer(void) {
 #ifdef HS_HAVE_AVX2
-    const char *wanted = getenv("HOTSTEP_SCANNER");
-    if (!(wanted && strcmp(wanted, "portable") == 0) && __builtin_cpu_supports("avx2") &&
-        __builtin_cpu_supports("bmi") && __builtin_cpu_supports("popcnt"))
+    if (hs_uses_avx2())
         return hs_tokenize_avx2;
 #endif
     return hs_tokenize_portable;

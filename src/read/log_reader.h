@@ -43,6 +43,9 @@ static inline bool hs_is_time(int64_t ns) {
     return ns >= 0 && ns < INT64_C(1) << 61;
 }
 
+/* log_training.c: losses, layers, models and settings. */
+hs_outcome hs_read_training_record(hs_log_reader *r, const hs_record *record);
+
 /* log_windows.c: scopes, and what windows saw of them. */
 hs_outcome hs_read_window_record(hs_log_reader *r, const hs_record *record);
 /* Modules get their paths when a window closes, so this waits for the end of the log. */

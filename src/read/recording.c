@@ -127,6 +127,10 @@ static hs_outcome read_record(hs_log_reader *r, const hs_record *record) {
     case HS_RECORD_LAGS: return read_lags(r, record);
     case HS_RECORD_GAUGE: return read_gauge(r, record);
     case HS_RECORD_STALL: return read_stall(r, record);
+    case HS_RECORD_LOSS:
+    case HS_RECORD_LAYER:
+    case HS_RECORD_MODEL:
+    case HS_RECORD_SETTING: return hs_read_training_record(r, record);
     case HS_RECORD_WORKER: return hs_kept_if(hs_vec_push(&r->worker_loaders, record->id));
     case HS_RECORD_LOADER:
         return hs_kept_if(

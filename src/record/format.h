@@ -45,6 +45,10 @@ typedef enum {
     HS_RECORD_GAUGE,
     HS_RECORD_STALL,
     HS_RECORD_WORKER,
+    HS_RECORD_LOSS,
+    HS_RECORD_LAYER,
+    HS_RECORD_MODEL,
+    HS_RECORD_SETTING,
 } hs_record_type;
 
 typedef enum {
@@ -60,7 +64,8 @@ typedef enum {
     HS_FACT_WORLD_SIZE,
     HS_FACT_HOST, /* Text. */
     HS_FACT_OOM_KILLS,
-    HS_FACT_GPU, /* NVML's index, and the name as text. May repeat. */
+    HS_FACT_GPU,         /* NVML's index, and the name as text. May repeat. */
+    HS_FACT_HEALTH_COST, /* The nanoseconds that went on losses and gradients. */
     HS_FACT_COUNT,
 } hs_fact;
 
@@ -169,6 +174,23 @@ enum {
 
 enum { HS_LAGS_IN_RECORD = 3 };
 
+enum { HS_LOSS_SCALED = 1 << 0 }; /* A scaler multiplied it afterwards, and skips a step that goes wrong. */
+
+enum {
+    HS_LAYER_NAN = 1 << 0,
+    HS_LAYER_INFINITE = 1 << 1,
+    HS_LAYER_WEIGHTS = 1
+        << 2, /* Not of the gradient, but of weights that were found spoiled after an update. */
+};
+
+typedef enum {
+    HS_SETTING_NUMBER,
+    HS_SETTING_PAIR,
+    HS_SETTING_FLAG,
+    HS_SETTING_TEXT,
+    HS_SETTING_KINDS
+} hs_setting_kind;
+
 /* Texts are numbered from 1 and scopes from 0, in the order of their records. Text 0 is empty. */
 typedef struct {
     uint8_t type;
@@ -231,6 +253,28 @@ typedef struct {
             int64_t time_ns;
             uint32_t file, line, function, source;
         } stall;
+        struct {
+            int64_t time_ns;
+            double value;
+        } loss;
+        /* Of the finite values of one parameter's gradient; NaN is unknown. `id` is the text of its name, and
+         * `kind` its share of zeros in 255ths. */
+        struct {
+            int64_t time_ns;
+            float norm, mean, deviation, largest;
+        } layer;
+        struct {
+            int64_t parameters, trainable;
+            uint32_t name, family;
+        } model; /* `id` counts its layers. */
+        /* `id` numbers the optimizer, and a group of HS_NONE stands for the whole of it. */
+        struct {
+            uint32_t group, key;
+            union {
+                double numbers[2];
+                uint32_t text;
+            };
+        } setting;
         char payload[24];
     };
 } hs_record;

@@ -3,7 +3,9 @@
 #include "base/clock.h"
 
 hs_status hs_recorder_open(hs_recorder *r, const char *path, hs_plan plan, hs_error *err) {
-    *r = (hs_recorder){.lines = {.log = &r->log}, .schedule = {.plan = plan}};
+    *r = (hs_recorder){.lines = {.log = &r->log},
+                       .schedule = {.plan = plan},
+                       .health = {.log = &r->log, .began_ns = hs_now_ns()}};
     HS_TRY(hs_log_create(&r->log, path, err));
     hs_log_process(&r->log);
     return HS_OK;

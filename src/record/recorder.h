@@ -4,6 +4,7 @@
 #pragma once
 
 #include "record/device_clock.h"
+#include "record/health.h"
 #include "record/schedule.h"
 
 typedef struct {
@@ -11,6 +12,7 @@ typedef struct {
     hs_lines_tracer lines;
     hs_schedule schedule;
     hs_device_clock device;
+    hs_health health;
     hs_activity stack[6];
     size_t depth;
     hs_episode_kind episode;

@@ -116,6 +116,11 @@ static void put_job(const hs_dashboard *d, const hs_terminal *t) {
     else if (report->ranks.len)
         hs_put_phases(t, &report->ranks.at->pulse.recent);
     put_trends(report, t);
+    hs_text curves = {0};
+    if (report->ranks.len)
+        hs_say_curves(&curves, &report->ranks.at->vitals);
+    if (curves.len)
+        put_line(t, &curves, HS_PLAIN, 2);
     put_findings(report, t);
 }
 

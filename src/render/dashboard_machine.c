@@ -79,8 +79,8 @@ void hs_put_machine(const hs_dashboard *d, const hs_terminal *t) {
     hs_text_printf(t->out, "%-*s%s/s read, %s/s written   Network %s/s in, %s/s out\n", LABEL, "Disk",
                    rate(s, earlier->disk_read_bytes, m->disk_read_bytes).text,
                    rate(s, earlier->disk_written_bytes, m->disk_written_bytes).text,
-                   rate(s, earlier->received_bytes, m->received_bytes).text,
-                   rate(s, earlier->sent_bytes, m->sent_bytes).text);
+                   rate(s, earlier->received.bytes, m->received.bytes).text,
+                   rate(s, earlier->sent.bytes, m->sent.bytes).text);
     for (size_t i = 0; i < s->gpus.list.len; i++)
         put_gpu(t, &s->gpus.list.at[i]);
     if (*s->gpus.trouble) {

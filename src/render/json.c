@@ -8,13 +8,29 @@ static void new_line(hs_writer *w) {
     hs_text_repeat(w->out, "  ", w->depth);
 }
 
+static void add_string(hs_text *out, const char *text) {
+    hs_text_add(out, "\"");
+    for (hs_slice rest = hs_slice_of(text); rest.len;) {
+        uint32_t point = hs_utf8_next(&rest);
+        if (point == '"' || point == '\\')
+            hs_text_add(out, "\\");
+        if (point < ' ' || (point >= 0x7f && point < 0xa0))
+            hs_text_printf(out, "\\u%04x", point);
+        else
+            hs_text_code_point(out, point == HS_NONE ? HS_REPLACEMENT : point);
+    }
+    hs_text_add(out, "\"");
+}
+
 static void begin_value(hs_writer *w, const char *key) {
     if (w->has_value)
         hs_text_add(w->out, w->flat_from ? ", " : ",");
     if (w->depth && !w->flat_from)
         new_line(w);
-    if (key)
-        hs_text_printf(w->out, "\"%s\": ", key);
+    if (key) {
+        add_string(w->out, key);
+        hs_text_add(w->out, ": ");
+    }
     w->has_value = true;
 }
 
@@ -25,6 +41,14 @@ void hs_write_open(hs_writer *w, const char *key, char bracket, bool flat) {
     w->has_value = false;
     if (flat && !w->flat_from)
         w->flat_from = w->depth;
+}
+
+bool hs_write_open_if(hs_writer *w, const char *key, bool exists) {
+    if (exists)
+        hs_write_open(w, key, '{', true);
+    else
+        hs_write_raw(w, key, "null");
+    return exists;
 }
 
 void hs_write_close(hs_writer *w, char bracket) {
@@ -45,19 +69,13 @@ void hs_write_raw(hs_writer *w, const char *key, const char *json) {
 }
 
 void hs_write_string(hs_writer *w, const char *key, const char *text) {
-    hs_write_raw(w, key, text ? "\"" : "null");
-    if (!text)
-        return;
-    for (hs_slice rest = hs_slice_of(text); rest.len;) {
-        uint32_t point = hs_utf8_next(&rest);
-        if (point == '"' || point == '\\')
-            hs_text_add(w->out, "\\");
-        if (point < ' ' || (point >= 0x7f && point < 0xa0))
-            hs_text_printf(w->out, "\\u%04x", point);
-        else
-            hs_text_code_point(w->out, point == HS_NONE ? HS_REPLACEMENT : point);
-    }
-    hs_text_add(w->out, "\"");
+    hs_write_raw(w, key, text ? "" : "null");
+    if (text)
+        add_string(w->out, text);
+}
+
+void hs_write_flag(hs_writer *w, const char *key, bool flag) {
+    hs_write_raw(w, key, flag ? "true" : "false");
 }
 
 /* `units` of 10^-decimals, with no trailing zeros. */
@@ -92,4 +110,16 @@ void hs_write_real(hs_writer *w, const char *key, double number) {
         add_fixed(w->out, llround(number * 1e6), 6, 1000000);
     else if (isfinite(number))
         hs_text_printf(w->out, "%.0f", number);
+}
+
+void hs_write_figure(hs_writer *w, const char *key, double number) {
+    if (!isfinite(number) || number == round(number)) {
+        hs_write_real(w, key, number);
+        return;
+    }
+    int exponent = (int)floor(log10(fabs(number)));
+    hs_write_raw(w, key, "");
+    add_fixed(w->out, llroundl(number * powl(10, 8 - exponent)), 8, 100000000);
+    if (exponent)
+        hs_text_printf(w->out, "e%d", exponent);
 }

@@ -15,12 +15,17 @@ typedef struct {
 
 /* `bracket` is '{' or '['. With `flat`, all that is inside stays on one line. */
 void hs_write_open(hs_writer *w, const char *key, char bracket, bool flat);
+/* Writes null, or opens a flat object for the caller to fill and close. */
+bool hs_write_open_if(hs_writer *w, const char *key, bool exists);
 void hs_write_close(hs_writer *w, char bracket);
 /* NULL and HS_UNKNOWN are null. */
 void hs_write_string(hs_writer *w, const char *key, const char *text);
 void hs_write_integer(hs_writer *w, const char *key, int64_t number);
 void hs_write_microseconds(hs_writer *w, const char *key, int64_t ns);
+/* To six decimals, or to nine significant digits. What is not finite is null. */
 void hs_write_real(hs_writer *w, const char *key, double number);
+void hs_write_figure(hs_writer *w, const char *key, double number);
+void hs_write_flag(hs_writer *w, const char *key, bool flag);
 /* `json` goes out as it is. */
 void hs_write_raw(hs_writer *w, const char *key, const char *json);
 

@@ -101,7 +101,8 @@ static void put_least_held_up(const hs_terminal *t, const hs_report *report) {
         all_ns += rank->series->wait_ns;
         least = rank->series->wait_ns < least->series->wait_ns ? rank : least;
     }
-    int64_t own_ns = least->series->wait_ns, others_ns = (all_ns - own_ns) / hs_max(1, (int64_t)report->ranks.len - 1);
+    int64_t own_ns = least->series->wait_ns,
+            others_ns = (all_ns - own_ns) / hs_max(1, (int64_t)report->ranks.len - 1);
     hs_text sentence = {0};
     hs_text_add(&sentence, "Waiting is the part of those phases in which a rank is held up by collectives.");
     if (others_ns / 2 >= own_ns && hs_share(others_ns - own_ns, least->series->mean_ns) >= 0.1)

@@ -25,6 +25,12 @@ void hs_put_whole_run(const hs_terminal *t, const hs_report *report);
 void hs_say_ending(hs_text *out, const hs_report *report);
 /* "in backward, at train.py:12 in fit()" */
 void hs_say_stall(hs_text *out, const hs_pulse *pulse);
+void hs_put_training(const hs_terminal *t, const hs_report *report, const hs_rank_summary *rank);
+/* The first and the latest loss and gradient norm. */
+void hs_say_curves(hs_text *out, const hs_vitals *vitals);
+
+/* The parts of the JSON. */
+void hs_write_training(hs_writer *w, const hs_report *report, const hs_rank_summary *rank);
 void hs_write_launch(hs_writer *w, const hs_launch *launch);
 
 static inline void hs_report_render(hs_report *report, hs_format format, const hs_terminal *t) {

@@ -17,6 +17,7 @@ static void write_series(hs_writer *w, const char *key, const hs_series *series)
     hs_write_microseconds(w, "median_us", series->median_ns);
     hs_write_microseconds(w, "mean_us", series->mean_ns);
     hs_write_microseconds(w, "p95_us", series->p95_ns);
+    hs_write_microseconds(w, "p99_us", series->p99_ns);
     hs_write_real(w, "samples_per_s",
                   series->samples > 0 ? series->samples * HS_SECOND / (double)series->mean_ns : NAN);
     hs_write_microseconds(w, "wait_us", series->wait_ns ? series->wait_ns : HS_UNKNOWN);
@@ -82,15 +83,6 @@ static void write_place(hs_writer *w, hs_place place) {
     hs_write_string(w, "source", place.file && *place.source ? place.source : NULL);
 }
 
-/* Writes null, or opens an object for the caller to fill and close. */
-static bool open_if(hs_writer *w, const char *key, bool exists) {
-    if (exists)
-        hs_write_open(w, key, '{', true);
-    else
-        hs_write_raw(w, key, "null");
-    return exists;
-}
-
 static void write_process(hs_writer *w, const hs_rank_summary *rank) {
     static const char *const parts[HS_PARTS] = {"startup_us",    "compilation_us", "training_us",
                                                 "validation_us", "checkpoints_us", "hotstep_us",
@@ -98,13 +90,13 @@ static void write_process(hs_writer *w, const hs_rank_summary *rank) {
     hs_write_string(w, "host", rank->host);
     hs_write_integer(w, "pid", rank->pid);
     hs_write_string(w, "clock", rank->timed_on_device ? "gpu" : "host");
-    if (open_if(w, "run", rank->course.total_ns)) {
+    if (hs_write_open_if(w, "run", rank->course.total_ns)) {
         hs_write_microseconds(w, "total_us", rank->course.total_ns);
         for (int part = 0; part < HS_PARTS; part++)
             hs_write_microseconds(w, parts[part], rank->course.part_ns[part]);
         hs_write_close(w, '}');
     }
-    if (open_if(w, "allocator", rank->allocator.allocated.trend_len)) {
+    if (hs_write_open_if(w, "allocator", rank->allocator.allocated.trend_len)) {
         hs_write_integer(w, "device", rank->allocator.device);
         hs_write_integer(w, "first_step_bytes", rank->allocator.allocated.first);
         hs_write_integer(w, "last_step_bytes", rank->allocator.allocated.last);
@@ -114,7 +106,7 @@ static void write_process(hs_writer *w, const hs_rank_summary *rank) {
         hs_write_integer(w, "refusals", rank->allocator.refusals);
         hs_write_close(w, '}');
     }
-    if (open_if(w, "stall", hs_is_stalled(&rank->pulse, rank->pulse.stalled_ns))) {
+    if (hs_write_open_if(w, "stall", hs_is_stalled(&rank->pulse, rank->pulse.stalled_ns))) {
         hs_write_microseconds(w, "for_us", rank->pulse.stalled_ns);
         hs_write_string(w, "in", rank->pulse.phase);
         write_place(w, (hs_place){rank->pulse.file, rank->pulse.source, .line = rank->pulse.line});
@@ -122,7 +114,7 @@ static void write_process(hs_writer *w, const hs_rank_summary *rank) {
     }
 }
 
-static void write_rank(hs_writer *w, const hs_rank_summary *rank) {
+static void write_rank(hs_writer *w, const hs_report *report, const hs_rank_summary *rank) {
     hs_write_open(w, NULL, '{', false);
     hs_write_integer(w, "rank", rank->rank);
     hs_write_string(w, "source", rank->source);
@@ -131,6 +123,7 @@ static void write_rank(hs_writer *w, const hs_rank_summary *rank) {
     write_series(w, "steps", &rank->series[HS_SERIES_MAIN]);
     write_series(w, "evaluation", &rank->series[HS_SERIES_EVALUATION]);
     write_process(w, rank);
+    hs_write_training(w, report, rank);
     hs_write_open(w, "devices", '[', false);
     for (size_t i = 0; i < rank->devices.len; i++)
         write_device(w, &rank->devices.at[i]);
@@ -139,7 +132,7 @@ static void write_rank(hs_writer *w, const hs_rank_summary *rank) {
     for (size_t i = 0; i < rank->memories.len; i++)
         write_memory(w, &rank->memories.at[i]);
     hs_write_close(w, ']');
-    if (open_if(w, "collectives", rank->wait.collectives)) {
+    if (hs_write_open_if(w, "collectives", rank->wait.collectives)) {
         hs_write_integer(w, "count", rank->wait.collectives);
         hs_write_integer(w, "came_last", rank->wait.late);
         hs_write_microseconds(w, "wait_us", rank->wait.wait_ns);
@@ -178,12 +171,12 @@ void hs_report_json(const hs_report *report, hs_text *out) {
     hs_writer w = {.out = out};
     hs_write_open(&w, NULL, '{', false);
     hs_write_integer(&w, "schema", HS_JSON_SCHEMA);
-    if (open_if(&w, "job", report->is_run)) {
+    if (hs_write_open_if(&w, "job", report->is_run)) {
         hs_write_integer(&w, "exit_status", report->job.exit_status);
         hs_write_integer(&w, "signal", report->job.signal);
         hs_write_integer(&w, "peak_rss_bytes", report->job.peak_rss_bytes);
         hs_write_integer(&w, "oom_kills", report->job.oom_kills);
-        hs_write_raw(&w, "running", report->job.running ? "true" : "false");
+        hs_write_flag(&w, "running", report->job.running);
         hs_write_close(&w, '}');
     }
     hs_write_open(&w, "nodes", '[', false);
@@ -192,9 +185,9 @@ void hs_report_json(const hs_report *report, hs_text *out) {
     hs_write_close(&w, ']');
     hs_write_open(&w, "ranks", '[', false);
     for (size_t i = 0; i < report->ranks.len; i++)
-        write_rank(&w, &report->ranks.at[i]);
+        write_rank(&w, report, &report->ranks.at[i]);
     if (!report->ranks.len) /* So that ranks[0].steps can always be asked for. */
-        write_rank(&w,
+        write_rank(&w, report,
                    &(hs_rank_summary){.torch_version = "", .pid = HS_UNKNOWN, .peak_rss_bytes = HS_UNKNOWN});
     hs_write_close(&w, ']');
     hs_write_open(&w, "findings", '[', false);

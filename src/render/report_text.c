@@ -82,6 +82,8 @@ void hs_report_text(hs_report *report, const hs_terminal *t) {
     else if (report->ranks.len)
         hs_put_rank(t, report, report->ranks.at);
     hs_put_whole_run(t, report);
+    if (report->ranks.len)
+        hs_put_training(t, report, report->ranks.at);
 
     for (size_t i = 0; i < report->findings.len; i++)
         hs_put_finding(t, &report->findings.at[i]);

@@ -59,6 +59,9 @@ static void write_gpu(hs_writer *w, const hs_gpu *gpu) {
     hs_write_integer(w, "index", gpu->index);
     hs_write_string(w, "name", or_null(gpu->name));
     hs_write_string(w, "uuid", or_null(gpu->uuid));
+    hs_write_string(w, "serial", or_null(gpu->serial));
+    hs_write_integer(w, "display_mode", gpu->has_display);
+    hs_write_integer(w, "display_active", gpu->drives_display);
     hs_write_real(w, "load", hs_from_milli(gpu->load_percent) * 10);
     hs_write_integer(w, "total_bytes", gpu->memory_bytes);
     hs_write_integer(w, "used_bytes", gpu->used_bytes);
@@ -85,6 +88,8 @@ static void write_cpu(hs_writer *w, const hs_snapshot *s) {
     hs_write_string(w, "architecture", s->identity.architecture);
     hs_write_integer(w, "logical_cores", (int64_t)m->cores.len);
     hs_write_integer(w, "physical_cores", s->identity.physical_cores);
+    hs_write_integer(w, "mhz", s->identity.mhz);
+    hs_write_integer(w, "top_mhz", s->identity.top_mhz);
     hs_write_integer(w, "usable_cores", hs_usable_cores());
     hs_write_real(w, "load", hs_busy_share(earlier->cpu, m->cpu));
     hs_write_open(w, "core_loads", '[', true);
@@ -113,8 +118,10 @@ static void write_counters(hs_writer *w, const hs_machine *m, hs_space space) {
         (int64_t[]){space.total_bytes, space.used_bytes, space.free_bytes, m->disk_read_bytes,
                     m->disk_written_bytes});
     write_numbers(w, "network",
-                  (const char *[]){"received_bytes", "sent_bytes", "received_packets", "sent_packets", NULL},
-                  (int64_t[]){m->received_bytes, m->sent_bytes, m->received_packets, m->sent_packets});
+                  (const char *[]){"received_bytes", "sent_bytes", "received_packets", "sent_packets",
+                                   "received_errors", "sent_errors", "received_drops", "sent_drops", NULL},
+                  (int64_t[]){m->received.bytes, m->sent.bytes, m->received.packets, m->sent.packets,
+                              m->received.errors, m->sent.errors, m->received.drops, m->sent.drops});
     hs_write_open(w, "cgroup", '{', true);
     hs_write_real(w, "quota_cores", hs_from_milli(m->cgroup.quota_millicores));
     hs_write_microseconds(w, "throttled_us", m->cgroup.throttled_ns);

@@ -165,6 +165,9 @@ bool hs_gpus_open(hs_gpus *gpus) {
             continue;
         ask_text(gpus, &gpu, "nvmlDeviceGetName", gpu.name, sizeof gpu.name);
         ask_text(gpus, &gpu, "nvmlDeviceGetUUID", gpu.uuid, sizeof gpu.uuid);
+        ask_text(gpus, &gpu, "nvmlDeviceGetSerial", gpu.serial, sizeof gpu.serial);
+        gpu.has_display = ask_number(gpus, &gpu, "nvmlDeviceGetDisplayMode");
+        gpu.drives_display = ask_number(gpus, &gpu, "nvmlDeviceGetDisplayActive");
         if (!hs_vec_push(&gpus->list, gpu))
             return false;
     }

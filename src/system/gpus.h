@@ -13,8 +13,9 @@ typedef struct {
 typedef struct {
     void *handle;
     unsigned index; /* NVML's, which need not be CUDA's. */
-    char name[96], uuid[96];
-    int64_t load_percent; /* The share of the last moment in which any kernel ran. */
+    char name[96], uuid[96], serial[32];
+    int64_t has_display, drives_display; /* 1 or 0. */
+    int64_t load_percent;                /* The share of the last moment in which any kernel ran. */
     int64_t memory_bytes, used_bytes;
     int64_t celsius, milliwatts, limit_milliwatts, clock_mhz;
     int64_t throttles; /* One bit for each of hs_throttle_names. */

@@ -36,6 +36,10 @@ void hs_identity_read(hs_identity *identity) {
     copy_value(identity->os, sizeof identity->os, hs_page_find(&page, "PRETTY_NAME"));
     hs_page_read(&page, "/proc/cpuinfo");
     copy_value(identity->cpu, sizeof identity->cpu, hs_page_find(&page, "model name"));
+    identity->mhz = hs_page_number(&page, "cpu MHz", 1);
+    hs_page_read(&page, "/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq");
+    int64_t top_khz = hs_page_number(&page, NULL, 1);
+    identity->top_mhz = top_khz == HS_UNKNOWN ? HS_UNKNOWN : top_khz / 1000;
     identity->physical_cores = count_physical_cores();
 }
 
@@ -84,15 +88,20 @@ static bool read_disk(char *line, hs_machine *m) {
     return true;
 }
 
+static void add_traffic(hs_traffic *sum, const int64_t *fields) {
+    add(&sum->bytes, fields[0]);
+    add(&sum->packets, fields[1]);
+    add(&sum->errors, fields[2]);
+    add(&sum->drops, fields[3]);
+}
+
 static bool read_interface(char *line, hs_machine *m) {
-    enum { RECEIVED_BYTES, RECEIVED_PACKETS, SENT_BYTES = 8, SENT_PACKETS, FIELDS };
+    enum { RECEIVED, SENT = 8, FIELDS = 12 };
     int64_t fields[FIELDS];
     const char *colon = strrchr(line, ':');
     if (colon && hs_read_numbers(colon + 1, fields, FIELDS) == FIELDS) {
-        add(&m->received_bytes, fields[RECEIVED_BYTES]);
-        add(&m->received_packets, fields[RECEIVED_PACKETS]);
-        add(&m->sent_bytes, fields[SENT_BYTES]);
-        add(&m->sent_packets, fields[SENT_PACKETS]);
+        add_traffic(&m->received, fields + RECEIVED);
+        add_traffic(&m->sent, fields + SENT);
     }
     return true;
 }
@@ -115,7 +124,7 @@ bool hs_machine_read(hs_machine *m) {
     m->uptime_ns = hs_clock_ns(CLOCK_BOOTTIME);
     m->cores.len = 0;
     m->disk_read_bytes = m->disk_written_bytes = HS_UNKNOWN;
-    m->received_bytes = m->sent_bytes = m->received_packets = m->sent_packets = HS_UNKNOWN;
+    m->received = m->sent = (hs_traffic){HS_UNKNOWN, HS_UNKNOWN, HS_UNKNOWN, HS_UNKNOWN};
     m->cgroup = hs_cgroup_read("");
     read_memory(m);
     return each_line("/proc/stat", read_cpu, m) && each_line("/proc/diskstats", read_disk, m) &&

@@ -7,12 +7,16 @@
 
 typedef struct {
     char host[65], os[128], kernel[65], architecture[65], cpu[128];
-    int64_t physical_cores;
+    int64_t physical_cores, mhz, top_mhz; /* The speeds are the first core's. */
 } hs_identity;
 
 typedef struct {
     int64_t busy, total;
 } hs_ticks;
+
+typedef struct {
+    int64_t bytes, packets, errors, drops;
+} hs_traffic;
 
 /* Zero-initialise it; it can be read into again and again. */
 typedef struct {
@@ -23,7 +27,7 @@ typedef struct {
     /* The counters run from boot. */
     int64_t swapped_bytes;                       /* In and out. */
     int64_t disk_read_bytes, disk_written_bytes; /* Of physical disks, so that nothing counts twice. */
-    int64_t received_bytes, sent_bytes, received_packets, sent_packets; /* Of all interfaces. */
+    hs_traffic received, sent;                   /* Over all interfaces. */
     hs_cgroup cgroup;
 } hs_machine;
 

@@ -2,6 +2,8 @@
 
 #include "system/procfs.h"
 
+#include <time.h>
+
 bool hs_snapshot_open(hs_snapshot *s) {
     *s = (hs_snapshot){0};
     hs_identity_read(&s->identity);
@@ -16,6 +18,13 @@ bool hs_snapshot_read(hs_snapshot *s) {
     s->machine = machine;
     s->processes = processes;
     return hs_machine_read(&s->machine) && hs_processes_read(&s->processes) && hs_gpus_read(&s->gpus);
+}
+
+bool hs_snapshot_measure(hs_snapshot *s, int64_t pause_ns) {
+    if (!hs_snapshot_open(s))
+        return false;
+    nanosleep(&(struct timespec){pause_ns / HS_SECOND, pause_ns % HS_SECOND}, NULL);
+    return hs_snapshot_read(s);
 }
 
 void hs_snapshot_close(hs_snapshot *s) {

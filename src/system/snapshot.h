@@ -19,9 +19,11 @@ typedef struct {
     int64_t rss_bytes; /* Pages that they share count in each. */
 } hs_tree_usage;
 
-/* Opening takes the first reading. Both are false for lack of memory. Close it in any case. */
+/* Opening takes the first reading. All are false for lack of memory. Close it in any case. */
 HS_MUST_USE bool hs_snapshot_open(hs_snapshot *s);
 HS_MUST_USE bool hs_snapshot_read(hs_snapshot *s);
+/* Opens it, and reads it again after a pause. */
+HS_MUST_USE bool hs_snapshot_measure(hs_snapshot *s, int64_t pause_ns);
 void hs_snapshot_close(hs_snapshot *s);
 
 hs_tree_usage hs_snapshot_tree(const hs_snapshot *s, int ancestor);

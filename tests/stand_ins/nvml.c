@@ -78,6 +78,12 @@ int nvmlDeviceGetUUID(const char *device, char *text, unsigned size) {
     return snprintf(text, size, "GPU-0000000%d", (int)(device - devices)) > 0 ? SUCCESS : TOO_SHORT;
 }
 
+int nvmlDeviceGetSerial(const char *device, char *text, unsigned size) {
+    return device == devices && snprintf(text, size, "1650000000001") > 0 ? SUCCESS : UNSUPPORTED;
+}
+
+ANSWERS(nvmlDeviceGetDisplayMode, int, 1)
+ANSWERS(nvmlDeviceGetDisplayActive, int, 0)
 ANSWERS(nvmlDeviceGetUtilizationRates, unsigned, 87, 33)
 ANSWERS(nvmlDeviceGetMemoryInfo, u64, 80 * GIB, 49 * GIB, 31 * GIB)
 ANSWERS(nvmlDeviceGetPowerUsage, unsigned, 412500)

@@ -21,6 +21,7 @@ names = {n.nvmlClocksEventReasonSwPowerCap: "power-cap", n.nvmlClocksEventReason
          n.nvmlClocksThrottleReasonHwThermalSlowdown: "hardware-thermal"}
 answer = {
     "index": 0, "name": n.nvmlDeviceGetName(gpu), "uuid": n.nvmlDeviceGetUUID(gpu), "load": n.nvmlDeviceGetUtilizationRates(gpu).gpu / 100,
+    "serial": n.nvmlDeviceGetSerial(gpu), "display_mode": n.nvmlDeviceGetDisplayMode(gpu), "display_active": n.nvmlDeviceGetDisplayActive(gpu),
     "total_bytes": memory.total, "used_bytes": memory.used,
     "celsius": (n.nvmlDeviceGetTemperature if old else n.nvmlDeviceGetTemperatureV)(gpu, n.NVML_TEMPERATURE_GPU),
     "watts": n.nvmlDeviceGetPowerUsage(gpu) / 1000, "limit_watts": n.nvmlDeviceGetEnforcedPowerLimit(gpu) / 1000,

@@ -95,7 +95,7 @@ class Compiled:
                 optimizer, traced.optimizer = traced.optimizer, None
                 for patch in self._traceable if Compiled._active is self else ():
                     patch.apply()
-            _engine.end_compiled(begun, optimizer is not None, self._optimizer_number(optimizer))
+            _engine.end_compiled(begun, optimizer, self._optimizer_number(optimizer))
 
         return _Once(leave)
 

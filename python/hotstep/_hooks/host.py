@@ -17,6 +17,7 @@ import torch
 from .. import _engine
 from . import gpu, workers
 from .adoption import Adoption
+from .health import Health
 from .loaders import Loaders
 from .modules import Modules
 from .patches import Patches
@@ -67,6 +68,11 @@ class Host:
         self.modules = Modules(self.loaders)
         self.window = Window()
         self.adoption = Adoption(self.warn, self._trace_path)
+        self.health = Health(
+            lambda parameters: self.modules.find_models(parameters, self.source.user_frames())
+        )
+        self.sample_gradients, self.check_weights = self.health.sample_gradients, self.health.check_weights
+        self.read_loss_later, self.conclude_health = self.health.read_loss_later, self.health.conclude
         self.read_gpu = gpu.Gpu().read
         self.show_phase = gpu.Nvtx().show
 
@@ -104,7 +110,10 @@ class Host:
         except OSError as error:
             self.fail(error)
         _engine.close_window()
-        _engine.open_window()
+
+    def end_block(self) -> None:
+        self.note_process()
+        _engine.conclude_health()
 
     def note_process(self) -> None:
         self._note_rank()
@@ -132,7 +141,8 @@ class Host:
         global _current
         _engine.close_window()
         self.adoption.finish()
-        self.note_process()
+        self.end_block()
+        self.health.let_go()
         _engine.stop(True)
         self._invitations.withdraw()
         self._patches.remove()
@@ -220,6 +230,7 @@ class Host:
         size = self.window.close(self._trace_path(number) if keep else None)
         self._peak_after = _peak_rss()
         self.modules.name_those_seen(self.source.user_frames())
+        self.health.describe_if_never()
         self.note_process()
         return size
 

@@ -6,7 +6,7 @@ import gc
 import sys
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -14,11 +14,14 @@ import torch
 from torch import nn
 
 from .. import _engine
+from .._models import class_name
 from .compiled import is_compiling
 from .loaders import Loaders
 from .source import encode
 
 _MOST_OUTPUTS = 32
+
+Named = tuple[nn.Module, str, str]  # A model, its name, and the prefix of the paths inside it.
 
 
 def _tensors(value: object, depth: int = 4) -> Iterator[torch.Tensor]:
@@ -58,12 +61,6 @@ def _called_from_forward() -> bool:
     """Between here and the caller are inspect_call, the hook's callback and Module.__call__."""
     caller = sys._getframe(3).f_back
     return caller is not None and caller.f_code.co_name == "forward"
-
-
-def _class_name(module: nn.Module) -> str:
-    if isinstance(module, torch.jit.ScriptModule):
-        return str(getattr(module, "original_name", type(module).__name__))
-    return type(module._modules.get("_orig_mod", module)).__name__
 
 
 class _Known:
@@ -142,21 +139,48 @@ class Modules:
     def enter_window(self, module: nn.Module) -> int:
         known = self._known.get(id(module)) or self._add(module)
         if known.number not in self._in_window:
-            self._in_window[known.number] = known, _class_name(module)
+            self._in_window[known.number] = known, class_name(module)
         return known.number
 
     def name_those_seen(self, frames: Iterable[FrameType]) -> None:
         alive = [module for known, _ in self._in_window.values() if (module := known.module()) is not None]
-        variables = {id(value): name for frame in frames for name, value in list(frame.f_globals.items())}
-        paths = module_paths(alive, variables)
-        for number, (known, class_name) in self._in_window.items():
-            _engine.note_module(number, encode(paths.get(id(known.module()), class_name)), encode(class_name))
+        paths: dict[int, str] = {}
+        for owner, name, prefix in _named(_owners(alive), frames):
+            for path, module in owner.named_modules(prefix=prefix):
+                paths.setdefault(id(module), path or name)
+        for number, (known, kind) in self._in_window.items():
+            _engine.note_module(number, encode(paths.get(id(known.module()), kind)), encode(kind))
+
+    def find_models(self, parameters: list[torch.Tensor], frames: Iterable[FrameType]) -> list[Named]:
+        """Those that were called, and those that hold any of `parameters`."""
+        called = [
+            module
+            for known in list(self._known.values())
+            if known.is_model and (module := known.module()) is not None
+        ]
+        owners = _owners(called)
+        if missing := set(map(id, parameters)) - {
+            id(each) for owner in owners for each in owner.parameters()
+        }:
+            holders = [
+                each for each in _all_outermost() if not missing.isdisjoint(map(id, each.parameters()))
+            ]
+            owners = _outermost(
+                {id(part): part for each in owners + holders for part in each.modules()}.values()
+            )
+        return _named(owners, frames)
 
 
 def _outermost(modules: Iterable[nn.Module]) -> list[nn.Module]:
     modules = list(modules)
     inner = {id(child) for module in modules for child in module._modules.values()}
     return [module for module in modules if id(module) not in inner]
+
+
+def _all_outermost() -> list[nn.Module]:
+    return _outermost(
+        each for each in _engine.instances(gc.get_objects(), nn.Module) if "_modules" in vars(each)
+    )
 
 
 def _owners(called: list[nn.Module]) -> list[nn.Module]:
@@ -166,26 +190,22 @@ def _owners(called: list[nn.Module]) -> list[nn.Module]:
     if sum(map(_is_model, roots)) < 2:
         return roots
     wanted = set(map(id, roots))
-    everything = _outermost(
-        each for each in gc.get_objects() if nn.Module in type(each).__mro__ and hasattr(each, "_modules")
-    )
-    owners = [module for module in everything if not wanted.isdisjoint(map(id, module.modules()))]
+    owners = [module for module in _all_outermost() if not wanted.isdisjoint(map(id, module.modules()))]
     order = {id(module): index for index, module in enumerate(called)}
     return sorted(owners, key=lambda owner: min(order.get(id(part), len(order)) for part in owner.modules()))
 
 
-def module_paths(called: list[nn.Module], variables: Mapping[int, str]) -> dict[int, str]:
-    """Paths as named_modules() gives them, by id. With several models, each begins with its model's name."""
-    owners = _owners(called)
+def _named(owners: list[nn.Module], frames: Iterable[FrameType]) -> list[Named]:
+    """Paths are as named_modules() gives them. With several models, each begins with its model's name."""
+    variables = {id(value): name for frame in frames for name, value in list(frame.f_globals.items())}
     models = [owner for owner in owners if _is_model(owner)]
-    paths: dict[int, str] = {}
     taken: Counter[str] = Counter()
+    named = []
     for owner in owners:
         alone = models == [owner]
-        name = _class_name(owner) if alone else variables.get(id(owner), _class_name(owner))
+        name = class_name(owner) if alone else variables.get(id(owner), class_name(owner))
         taken[name] += 1
         if taken[name] > 1:
             name += f"#{taken[name]}"
-        for path, module in owner.named_modules(prefix="" if alone else name):
-            paths.setdefault(id(module), path or name)
-    return paths
+        named.append((owner, name, "" if alone else name))
+    return named

@@ -35,7 +35,7 @@ def _after_update(optimizer: object, args: object, kwargs: object) -> None:
     if is_compiling():
         traced.optimizer = optimizer
     else:
-        _engine.end_update(sys._getframe(1))
+        _engine.end_update(sys._getframe(1), optimizer)
 
 
 def _scaled_update(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> tuple[int, int, int]:
@@ -103,6 +103,7 @@ class Patches:
             Patch(optimizers.Optimizer, "zero_grad", _engine.SPAN_ZERO_GRAD),
             # The scaler's step is the update, so that one which it skips still counts.
             Patch(scaler, "step", _engine.SPAN_OPTIMIZER, before=_scaled_update),
+            Patch(scaler, "scale", after=lambda args, _: _engine.note_unscaled_loss(args[-1])),
         ]
         patches = [
             *traceable,

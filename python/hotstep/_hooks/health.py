@@ -1,0 +1,241 @@
+"""Samples the job's gradients, and describes its models and optimizers. The engine decides when."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+
+from .. import _engine, _models, _tensors
+from .modules import Named
+from .source import encode
+
+_MOST_MODELS = _MOST_OPTIMIZERS = _MOST_GROUPS = 16
+_MOST_SEARCHES = 4
+_MOST_READS_UNDER_WAY = 256
+_WHOLE_OPTIMIZER = 0xFFFFFFFF
+_GPU_BYTES_PER_NS = 300  # A slow GPU's, so that the estimate of a sample's cost errs on the high side.
+
+Groups = list[dict[str, Any]]
+
+
+def _parameters(groups: Groups) -> list[torch.Tensor]:
+    return [each for group in groups for each in group["params"]]
+
+
+def _is_capturing(tensor: torch.Tensor) -> bool:
+    return bool(tensor.is_cuda and torch.cuda.is_current_stream_capturing())
+
+
+def _settings(group: dict[str, Any]) -> Iterator[tuple[str, object]]:
+    """Only plain values: a group may carry anything, and reading a tensor on a GPU would wait for it."""
+    for key, value in group.items():
+        if isinstance(value, torch.Tensor) and value.is_cpu and value.numel() == 1:
+            value = _tensors.measure([value])[0].mean
+        if isinstance(value, str):
+            yield key, encode(value[:100])
+        elif isinstance(value, int | float):
+            yield key, value
+        elif (
+            isinstance(value, tuple | list)
+            and len(value) == 2
+            and all(isinstance(x, int | float) for x in value)
+        ):
+            yield key, tuple(value)
+
+
+class _Reads:
+    """Values on their way from a GPU. Nothing waits for them."""
+
+    def __init__(self) -> None:
+        self._under_way: deque[tuple[Any, torch.Tensor, Callable[[Any], None]]] = deque()
+
+    def start(self, values: torch.Tensor, then: Callable[[Any], None]) -> None:
+        self.poll()
+        if len(self._under_way) < _MOST_READS_UNDER_WAY:
+            copy = values.detach().to("cpu", torch.float32, non_blocking=True, copy=True)
+            self._under_way.append((torch.cuda.current_stream(values.device).record_event(), copy, then))
+
+    def poll(self) -> None:
+        while (
+            self._under_way and not torch.cuda.is_current_stream_capturing() and self._under_way[0][0].query()
+        ):
+            _, copy, then = self._under_way.popleft()
+            then(copy.flatten().tolist())
+
+
+class Health:
+    def __init__(self, find_models: Callable[[list[torch.Tensor]], list[Named]]) -> None:
+        self._find_models = find_models
+        self._pid = os.getpid()
+        self._searches = 0
+        self._names: dict[int, bytes] = {}  # By the id of a parameter.
+        self._models: weakref.WeakSet[torch.nn.Module] = weakref.WeakSet()
+        self._described = 0
+        self._optimizers: dict[int, tuple[int, Groups, Any]] = {}  # By id, while they live.
+        self._optimizers_seen = 0
+        self._reads = _Reads()
+        self._updated_ns = 0
+        _engine.know_tensors(torch.Tensor, _tensors.DTYPES)
+
+    def describe_models(self, parameters: Iterable[torch.Tensor] = ()) -> None:
+        """That may search the whole heap, so it is done only a few times."""
+        if self._searches == _MOST_SEARCHES:
+            return
+        self._searches += 1
+        for model, name, prefix in self._find_models(list(parameters)):
+            for path, parameter in model.named_parameters(prefix):
+                self._names.setdefault(id(parameter), encode(path.replace("_orig_mod.", "")))
+            if model not in self._models and self._described < _MOST_MODELS:
+                self._models.add(model)
+                self._described += 1
+                _engine.note_model(
+                    encode(name),
+                    encode(_models.family(model)),
+                    *_models.count_parameters(model),
+                    len(_models.layers(model)),
+                )
+
+    def describe_if_never(self) -> None:
+        if not self._described:
+            self.describe_models()
+
+    def _named(self, parameters: list[torch.Tensor]) -> list[tuple[bytes, torch.Tensor]]:
+        if unknown := [each for each in parameters if id(each) not in self._names]:
+            self.describe_models(unknown)
+        named = enumerate(parameters)
+        return [(self._names.setdefault(id(each), b"parameter %d" % index), each) for index, each in named]
+
+    def _by_hand(self) -> list[torch.Tensor]:
+        self.describe_if_never()
+        return [each for model in self._models for each in model.parameters()]
+
+    def _note_optimizer(self, optimizer: Any) -> None:
+        groups = optimizer.param_groups
+        if id(optimizer) in self._optimizers:
+            number = self._optimizers[id(optimizer)][0]
+            if number < _MOST_OPTIMIZERS and (rate := dict(_settings(groups[0])).get("lr")) is not None:
+                _engine.note_setting(number, 0, b"last_lr", rate)
+            return
+        number = self._optimizers_seen
+        self._optimizers_seen += 1
+        self._optimizers[id(optimizer)] = (
+            number,
+            groups,
+            weakref.finalize(optimizer, self._part_with, id(optimizer)),
+        )
+        if number >= _MOST_OPTIMIZERS:
+            return
+        _engine.note_setting(number, _WHOLE_OPTIMIZER, b"name", encode(type(optimizer).__name__))
+        for index, group in enumerate(groups[:_MOST_GROUPS]):
+            settings = dict(_settings(group), parameters=sum(each.numel() for each in group["params"]))
+            if not index and "lr" in settings:
+                settings["last_lr"] = settings["lr"]
+            for key, value in settings.items():
+                _engine.note_setting(number, index, encode(str(key)), value)
+
+    def _part_with(self, optimizer_id: int) -> None:
+        """Its weights may be gone by the end of the run."""
+        _, groups, _ = self._optimizers.pop(optimizer_id)
+        if os.getpid() == self._pid and self._optimizers_seen <= _MOST_OPTIMIZERS:
+            self._note_spoiled(_parameters(groups), self._updated_ns)
+
+    def _note_spoiled(self, parameters: list[torch.Tensor], time_ns: int) -> None:
+        readable = [each for each in parameters if each.is_cpu and _is_readable(each)]
+        for parameter, stats in zip(readable, _tensors.measure(readable), strict=True):
+            if not stats.is_finite:
+                _engine.note_layer(time_ns, self._names.get(id(parameter), b"a parameter"), True, stats)
+
+    def check_weights(self, _: None, step: int, time_ns: int) -> int:
+        groups = [group for _, groups, _ in list(self._optimizers.values()) for group in groups]
+        self._note_spoiled(_parameters(groups) or self._by_hand(), time_ns)
+        return 0
+
+    def sample_gradients(self, optimizer: Any, step: int, time_ns: int) -> int:
+        """Returns about how long a GPU will take over it."""
+        self._updated_ns = time_ns
+        parameters = self._by_hand() if optimizer is None else _parameters(optimizer.param_groups)
+        named = [
+            (name, each.grad)
+            for name, each in self._named(parameters)
+            if each.is_leaf and each.grad is not None and _is_readable(each.grad)
+        ]
+        if optimizer is not None:
+            self._note_optimizer(optimizer)
+        # A fused optimizer is given the gradients that a loss scaler has found bad, and skips them itself.
+        note = functools.partial(_note_layers, time_ns, hasattr(optimizer, "found_inf"))
+        on_host = [
+            (name, gradient)
+            for name, gradient in named
+            if gradient.is_cpu and not _tensors.is_on_gpu(gradient)
+        ]
+        note([name for name, _ in on_host], _tensors.measure([gradient for _, gradient in on_host]))
+        return self._sample_on_gpu([each for each in named if _tensors.is_on_gpu(each[1])], note)
+
+    def _sample_on_gpu(self, named: list[tuple[bytes, torch.Tensor]], note: Callable[..., None]) -> int:
+        """Norms alone, which one batched operator gives. A half-precision norm would overflow."""
+        named = [
+            (name, each)
+            for name, each in named
+            if each.layout is torch.strided and each.dtype is not torch.float16
+        ]
+        if not named or _is_capturing(named[0][1]) or torch.autograd._profiler_enabled():
+            return 0
+        names, gradients = [name for name, _ in named], [_tensors.stored_values(each)[0] for _, each in named]
+        with torch.no_grad():
+            norms = torch.stack(
+                [each.to(gradients[0].device, torch.float32) for each in torch._foreach_norm(gradients)]
+            )
+        self._reads.start(norms, lambda values: note(names, map(_stats_of_norm, values)))
+        return int(sum(each.nbytes for each in gradients) // _GPU_BYTES_PER_NS)
+
+    def read_loss_later(self, loss: torch.Tensor, step: int, time_ns: int) -> None:
+        if loss.is_cuda and not _is_capturing(loss):
+            self._reads.start(loss, lambda values: _engine.note_loss(step, time_ns, values[0]))
+
+    def conclude(self, _: None, step: int, time_ns: int) -> int:
+        """No later loss will show what the last update did."""
+        self.describe_if_never()
+        self._reads.poll()
+        return self.check_weights(None, step, time_ns) if self._updated_ns else 0
+
+    def let_go(self) -> None:
+        while self._optimizers:
+            self._optimizers.popitem()[1][2].detach()
+
+
+def _is_readable(tensor: torch.Tensor) -> bool:
+    """A sharding wrapper may have taken the memory of a tensor and left its shape."""
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+        return type(tensor).__name__ == "DTensor"
+    return tensor.layout is not torch.strided or bool(tensor.untyped_storage().nbytes())
+
+
+def _stats_of_norm(norm: float) -> _tensors.Stats:
+    unknown = math.nan
+    return _tensors.Stats(
+        norm if math.isfinite(norm) else unknown,
+        unknown,
+        unknown,
+        unknown,
+        unknown,
+        unknown,
+        0,
+        0,
+        math.isnan(norm),
+        math.isinf(norm),
+    )
+
+
+def _note_layers(
+    time_ns: int, only_finite: bool, names: list[bytes], stats: Iterable[_tensors.Stats]
+) -> None:
+    for name, each in zip(names, stats, strict=True):
+        if each.is_finite or not only_finite:
+            _engine.note_layer(time_ns, name, False, each)

@@ -1,0 +1,41 @@
+"""Checking arguments, and wording quantities."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral, Real
+
+from .. import _engine
+
+PHASES = ("data_fetch", "data_prep", "forward", "loss", "backward", "optimizer")
+
+
+def _check_sign(value: float, name: str, allow_zero: bool) -> bool:
+    if not math.isfinite(value) or value < 0 or (value == 0 and not allow_zero):
+        raise ValueError(f"{name} must be {'zero or more' if allow_zero else 'above zero'}, not {value}")
+    return True
+
+
+def validate_positive_integer(value: object, name: str, allow_zero: bool = False) -> bool:
+    if not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    return _check_sign(int(value), name, allow_zero)
+
+
+def validate_positive_float(value: object, name: str, allow_zero: bool = False) -> bool:
+    if not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    return _check_sign(float(value), name, allow_zero)
+
+
+def format_bytes(size_bytes: float | None) -> str:
+    return "N/A" if size_bytes is None or size_bytes < 0 else _engine.word_size(int(size_bytes))
+
+
+def format_time(seconds: float | None) -> str:
+    return "N/A" if seconds is None or seconds < 0 else _engine.word_duration(round(seconds * 1e9))
+
+
+def print_section(title: str, char: str = "=", length: int = 60) -> None:
+    """Print a heading."""
+    print(f"\n{f' {title} '.center(length, char[:1] or ' ')}\n" if title else char * length)

@@ -1,0 +1,49 @@
+#include "record/health.h"
+
+#include <math.h>
+
+/* Gradients get half a percent of the time, and a head start that is less than that of importing torch. */
+enum { TIME_TO_COST = 200 };
+#define HEAD_START_NS (4 * HS_MS)
+/* The gap to the next sample is this part of the steps so far. */
+enum { LOSS_SPACING = 500, GRADIENT_SPACING = 100 };
+/* A job that skips bad batches may turn again and again. */
+enum { MOST_ALARMS = 4, MOST_LOGGED_TURNS = 1000 };
+
+static void flush(hs_health *h) {
+    if (h->latest_loss.type)
+        hs_log_append(h->log, &h->latest_loss);
+    h->latest_loss.type = 0;
+}
+
+bool hs_health_note_loss(hs_health *h, int64_t step, int64_t time_ns, double loss) {
+    bool is_bad = !isfinite(loss), changes = is_bad != h->loss_is_bad && h->turns < MOST_LOGGED_TURNS;
+    if (changes)
+        flush(h);
+    h->latest_loss =
+        (hs_record){.type = HS_RECORD_LOSS, .flags = h->scaled ? HS_LOSS_SCALED : 0, .loss = {time_ns, loss}};
+    if (step > h->loss_step + step / LOSS_SPACING)
+        h->loss_step = step;
+    if (changes || step == h->loss_step)
+        flush(h);
+    h->loss_is_bad = is_bad;
+    bool alarms = changes && is_bad && ++h->turns <= MOST_ALARMS;
+    h->alarmed |= alarms;
+    return alarms;
+}
+
+/* A step may have several optimizers, and each has its turn. */
+bool hs_health_claim_gradients(hs_health *h, int64_t step, int64_t now_ns, bool crowded) {
+    bool is_due = step > h->gradient_step + step / GRADIENT_SPACING &&
+                  h->spent_ns < HEAD_START_NS + (now_ns - h->began_ns) / TIME_TO_COST;
+    if (h->alarmed || (is_due && !crowded))
+        h->gradient_step = step;
+    h->alarmed = false;
+    return step == h->gradient_step;
+}
+
+void hs_health_flush(hs_health *h) {
+    flush(h);
+    if (h->spent_ns)
+        hs_log_fact(h->log, HS_FACT_HEALTH_COST, h->spent_ns, "");
+}
