@@ -61,7 +61,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 # This honours `omp simd` alone, and links no OpenMP runtime.
-set_source_files_properties(src/tensor/block.c PROPERTIES COMPILE_OPTIONS "-fopenmp-simd;-O3")
+set_source_files_properties(src/tensor/block.c PROPERTIES COMPILE_OPTIONS "-fopenmp-simd;-ffp-contract=fast;-O3")
 
 add_executable(hotstep src/cli/main.c)
 target_link_libraries(hotstep PRIVATE engine)

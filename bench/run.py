@@ -1,6 +1,6 @@
 """Measures hotstep beside its peers, in one run.
 
-    python bench/run.py [tables] [hta] [scale] [ranks] [step] [whole] [huge] [million]
+    python bench/run.py [NAME...]
 
 docs/benchmarks.md gives the method and the figures. The status is 1 if a target is missed.
 """
@@ -16,6 +16,7 @@ from pathlib import Path
 import workloads
 from measure import HOTSTEP, MB, check, missed, peak_bytes, seconds, timed
 from recorder import huge, million, step, whole
+from toolkit import gradients, health, region
 
 
 def corpus_file(name):
@@ -101,7 +102,7 @@ if __name__ == "__main__":
     if os.environ.get("HOTSTEP_CORPUS"):
         os.environ["HOTSTEP_CORPUS"] = os.path.abspath(os.environ["HOTSTEP_CORPUS"])
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
-    for benchmark in (scale, ranks, step, whole, huge, million, hta, tables):
+    for benchmark in (scale, ranks, step, whole, huge, million, health, gradients, region, hta, tables):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(benchmark.__doc__, flush=True)
             with tempfile.TemporaryDirectory() as scratch:

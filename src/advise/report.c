@@ -8,7 +8,8 @@ typedef struct {
     const hs_input *input;
     hs_analysis *only;
     int64_t world_size;
-    bool failed;
+    bool drops_helpers, failed;
+    int64_t helpers;
 } builder;
 
 static const char *keep(builder *b, const char *text) {
@@ -190,8 +191,13 @@ static bool add_rank(void *context, hs_analysis *a, const hs_source *source) {
     builder *b = context;
     hs_report *report = b->report;
     const hs_profile *p = a->profile;
+    /* Such as the process that starts the ranks, or one that tries a model once. */
+    if (b->drops_helpers && p->recorded && p->rank == HS_UNKNOWN && a->steps.series->count <= 1) {
+        b->helpers++;
+        return true;
+    }
     hs_rank_summary summary = {
-        .rank = hs_rank_of(p, b->input, source),
+        .rank = hs_rank_of(p, b->input, source) - (p->recorded && p->rank == HS_UNKNOWN ? b->helpers : 0),
         .source = keep(b, source->path),
         .torch_version = keep(b, hs_name(p, p->torch_version)),
         .host = p->host ? keep(b, hs_name(p, p->host)) : NULL,
@@ -301,12 +307,17 @@ static void finish(builder *b) {
 
 hs_status hs_report_make(hs_report *report, const hs_input *input, hs_progress progress, hs_analysis *only,
                          hs_error *err) {
-    builder b = {.report = report, .input = input, .only = only};
+    builder b = {.report = report, .input = input, .only = only, .drops_helpers = input->sources.len > 1};
     report->is_run = input->is_run;
     report->launches = &input->launches;
     report->job = hs_launches_job(&input->launches);
-    hs_status status =
-        hs_each_rank(input, &(hs_rank_visitor){&b, HS_STAGE_ALL, add_rank, skip_file, progress}, err);
+    hs_rank_visitor visitor = {&b, HS_STAGE_ALL, add_rank, skip_file, progress};
+    hs_status status = hs_each_rank(input, &visitor, err);
+    if (status == HS_OK && b.helpers && !report->ranks.len) {
+        b.drops_helpers = false;
+        b.helpers = 0;
+        status = hs_each_rank(input, &visitor, err);
+    }
     if (status == HS_OK)
         finish(&b);
     hs_waits_free(&report->waits);

@@ -47,10 +47,12 @@ hs_course hs_course_of(const hs_profile *p, const hs_steps *steps) {
             turn_to(&s, interrupted, span->start_ns + span->dur_ns);
             continue;
         }
-        turn_to(&s, begun || (step && !trains && s.part == part) ? part : HS_PART_STARTUP, until_ns);
-        turn_to(&s, part, span->start_ns);
+        bool is_pass = span->kind != HS_SPAN_FETCH && span->kind != HS_SPAN_ZERO_GRAD;
+        bool validates_on = s.part == HS_PART_VALIDATION && (part == s.part || (begun && !is_pass));
+        turn_to(&s, validates_on ? s.part : begun ? part : HS_PART_STARTUP, until_ns);
+        begun |= trains && is_pass;
+        turn_to(&s, begun || part == HS_PART_VALIDATION ? part : HS_PART_STARTUP, span->start_ns);
         until_ns = span->start_ns + span->dur_ns;
-        begun |= trains && span->kind != HS_SPAN_FETCH && span->kind != HS_SPAN_ZERO_GRAD;
         s.course.trains |= span->kind == HS_SPAN_BACKWARD || span->kind == HS_SPAN_OPTIMIZER;
     }
     turn_to(&s, HS_PART_OTHER, until_ns);

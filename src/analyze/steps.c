@@ -18,6 +18,7 @@ typedef struct {
     bool trains;                             /* A backward pass has come. */
     bool uncounted[HS_SERIES_COUNT];         /* The open step's samples cannot be told. */
     hs_series_id latest;
+    size_t last_evaluation; /* The latest such step that has ended. */
     progress batch;
     uint32_t loader_batch;
     uint32_t unused_batches; /* A trainer may fetch all of a step's batches first. */
@@ -76,6 +77,9 @@ static uint32_t window_during(const hs_profile *p, int64_t start_ns, int64_t end
 static bool add_gap(assembler *s, hs_step *step, size_t index) {
     int64_t end_ns = s->profile->spans.at[index].start_ns;
     int phase = phase_before(s, index);
+    /* Between validation's last batch and training's next, its metrics are worked out. */
+    if (phase == HS_PHASE_OTHER && s->latest == HS_SERIES_EVALUATION && step->series == HS_SERIES_MAIN)
+        step = &s->steps->list.at[s->last_evaluation];
     *(phase == HS_LEAD ? &step->lead_ns : &step->phase_ns[phase]) += hs_max(0, s->from_ns - s->charged_ns);
     if ((phase != HS_LEAD && phase != HS_PHASE_LOSS && phase != HS_PHASE_PREP) ||
         window_during(s->profile, s->until_ns, end_ns) == HS_NONE)
@@ -133,6 +137,8 @@ static void add_span(assembler *s, hs_step *step, const hs_span *span) {
 
 static void end_step(assembler *s, hs_step *step) {
     step->whole = true;
+    if (step->series == HS_SERIES_EVALUATION)
+        s->last_evaluation = (size_t)(step - s->steps->list.at);
     step->samples = s->uncounted[step->series] ? 0 : step->samples;
     s->uncounted[step->series] = false;
     s->unused_batches = s->unused_batches > 0; /* A loader may keep one batch ahead of the loop. */

@@ -83,13 +83,17 @@ int hs_guest_note_lines(void) {
 }
 
 /* Training may move to another thread, but a helper thread that loads data or calls a model must not take
- * over. */
+ * over. One that only loads data may have come first; the fetch that it is in is then dropped. */
 static bool claim_thread(hs_span_kind kind) {
-    const hs_recorder *r = &g->recorder;
+    hs_recorder *r = &g->recorder;
     unsigned long thread = PyThread_get_thread_ident();
-    if (thread != g->thread && !r->depth && !r->schedule.open &&
-        (kind == HS_SPAN_OPTIMIZER || (kind != HS_SPAN_FETCH && !r->schedule.forwards)))
+    bool is_first_work = kind != HS_SPAN_FETCH && !r->schedule.forwards;
+    if (thread != g->thread && !r->schedule.open &&
+        (r->depth ? is_first_work && r->stack->kind == HS_SPAN_FETCH
+                  : is_first_work || kind == HS_SPAN_OPTIMIZER)) {
         g->thread = thread;
+        r->depth = 0;
+    }
     return thread == g->thread;
 }
 

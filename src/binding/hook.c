@@ -159,7 +159,7 @@ static PyObject *call_hook(PyObject *self, PyObject *args, PyObject *kwargs) {
     size_t depth = g->recorder.depth;
     PyObject *result = call_original(h, args, kwargs);
     int status = 0;
-    if (begun && g->recording && generation == g->generation)
+    if (begun && g->recording && generation == g->generation && PyThread_get_thread_ident() == g->thread)
         status = end(h, args, kwargs, result, depth);
     else if (only_tells && result && !g->busy)
         status = tell(h->after, args, result);

@@ -68,6 +68,9 @@ HS_FUNCTION(begin_update) {
     unsigned subject;
     if (!PyArg_ParseTuple(args, "OI", &frame, &subject))
         return NULL;
+    /* Updates that run inside backward are a part of it, and steps then end with the pass. */
+    if (hs_recorder_is_in(&g->recorder, HS_SPAN_BACKWARD))
+        g->recorder.schedule.optimizers = 0;
     int status = hs_guest_admits(HS_SPAN_OPTIMIZER);
     if (status > 0 &&
         (status = hs_guest_begin((hs_activity){.kind = HS_SPAN_OPTIMIZER, .subject = subject})) > 0)

@@ -1,10 +1,13 @@
 /* The statistics of tensors, which Python describes and keeps alive. */
 #include "binding/binding.h"
 
+#include "base/threads.h"
 #include "base/vec.h"
 #include "tensor/stats.h"
 
+#include <dlfcn.h>
 #include <math.h>
+#include <unistd.h>
 
 static PyObject *stats_tuple(const hs_moments *m) {
     hs_stats s = hs_stats_of(m);
@@ -53,11 +56,35 @@ static bool parse_view(PyObject *view, hs_tensor *t, numbers *shapes) {
     return append_all(shapes, sizes) && append_all(shapes, strides);
 }
 
+typedef struct {
+    void *(*work)(void *);
+    void *context;
+} task;
+
+static void do_task(void *context) {
+    ((task *)context)->work(((task *)context)->context);
+}
+
+/* After an operator, torch's OpenMP threads spin for milliseconds, and would hold the cores against any of
+ * ours. So they get the work, except in a forked child, where they are gone. A smaller team than torch's
+ * would make the runtime end the rest. */
+static unsigned torchs_threads;
+static pid_t first_pid;
+
+static void borrow_torchs_threads(unsigned count, void *(*work)(void *), void *context) {
+    typedef void parallel(void (*work)(void *), void *context, unsigned threads, unsigned flags);
+    parallel *run =
+        count > 1 && getpid() == first_pid ? (parallel *)dlsym(RTLD_DEFAULT, "GOMP_parallel") : NULL;
+    if (run)
+        run(do_task, &(task){work, context}, torchs_threads, 0);
+    else
+        hs_run_threads(count, work, context);
+}
+
 /* The GIL is kept, so that no other thread can free what is being read. */
 HS_FUNCTION(measure) {
     PyObject *views;
-    unsigned threads;
-    if (!PyArg_ParseTuple(args, "O!I", &PyList_Type, &views, &threads))
+    if (!PyArg_ParseTuple(args, "O!I", &PyList_Type, &views, &torchs_threads))
         return NULL;
     Py_ssize_t count = PyList_GET_SIZE(views);
     hs_tensor *tensors = hs_new(hs_tensor, count);
@@ -70,7 +97,7 @@ HS_FUNCTION(measure) {
         tensors[i].sizes = shapes.at + at;
         tensors[i].strides = tensors[i].sizes + tensors[i].dimensions;
     }
-    ok = ok && hs_tensors_measure(tensors, (size_t)count, threads, moments);
+    ok = ok && hs_tensors_measure(tensors, (size_t)count, borrow_torchs_threads, torchs_threads, moments);
     PyObject *result = ok ? stats_list(moments, count) : PyErr_Occurred() ? NULL : PyErr_NoMemory();
     hs_vec_free(&shapes);
     free(tensors);
@@ -112,5 +139,6 @@ int hs_py_add_tensors(PyObject *module) {
                                       HS_ENTRY(merge, METH_VARARGS),
                                       HS_ENTRY(instances, METH_VARARGS),
                                       {0}};
+    first_pid = getpid();
     return PyModule_AddFunctions(module, functions);
 }

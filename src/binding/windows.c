@@ -97,7 +97,8 @@ int hs_guest_check_budget(void) {
 
 int hs_guest_move(hs_move move, int64_t now_ns) {
     if (move == HS_END_JOB) {
-        PyErr_SetNone(PyExc_SystemExit);
+        if (hs_guest_outcome(hs_guest_ask("reach_last_step", "()")) == 0)
+            PyErr_SetNone(PyExc_SystemExit);
         return -1;
     }
     if (move == HS_GO_ON || !hs_windows_can_move())

@@ -173,6 +173,8 @@ static hs_status run(const request *r, hs_home home, launch *l, hs_error *err) {
         hs_log_close(&l->log);
     if (l->recording && status != HS_OK && unlink(l->job_log.at) == 0)
         rmdir(l->folder.at);
+    signal(SIGPIPE, SIG_IGN); /* The job's status stands, even if nobody reads the summary. */
+    signal(SIGXFSZ, SIG_IGN);
     hs_child_release_signals(&l->child);
     return status;
 }

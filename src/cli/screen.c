@@ -41,12 +41,33 @@ int hs_screen_rows(void) {
     return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row ? size.ws_row : 24;
 }
 
-void hs_screen_draw(const hs_text *lines, const char *footer) {
+/* Styles take no room. A line that is too long ends with an ellipsis. */
+static void add_clipped(hs_text *frame, hs_slice line, int columns) {
+    const char *start = line.at, *last_column = NULL;
+    for (int column = 1; line.len; column++) {
+        while (line.len && *line.at == '\033') {
+            size_t len = (size_t)hs_min((int64_t)strcspn(line.at, "m") + 1, (int64_t)line.len);
+            line = (hs_slice){line.at + len, line.len - len};
+        }
+        if (line.len && column > columns && last_column) {
+            hs_text_append(frame, hs_slice_between(start, last_column));
+            hs_text_add(frame, "…\033[0m");
+            return;
+        }
+        last_column = line.at;
+        if (line.len)
+            hs_utf8_next(&line);
+    }
+    hs_text_append(frame, hs_slice_between(start, line.at));
+}
+
+void hs_screen_draw(const hs_text *lines, int columns, const char *footer) {
     hs_text frame = {0};
     const char *line = hs_text_string(lines);
     for (int row = 1, rows = hs_screen_rows(); row <= rows; row++) {
-        int len = (int)strcspn(line = row == rows ? footer : line, "\n");
-        hs_text_printf(&frame, "\033[%dH\033[K%.*s", row, len, line);
+        size_t len = strcspn(line = row == rows ? footer : line, "\n");
+        hs_text_printf(&frame, "\033[%dH\033[K", row);
+        add_clipped(&frame, (hs_slice){line, len}, columns);
         line += len + (line[len] == '\n');
     }
     fputs(hs_text_string(&frame), stdout);

@@ -146,10 +146,11 @@ static hs_status keep_drawing(watcher *w, hs_screen *screen, hs_text *out, hs_er
         if (key == 'w' && w->dashboard.job_pid && kill(w->dashboard.job_pid, HS_WINDOW_SIGNAL) == 0)
             asked_ns = hs_now_ns();
         render(w, hs_screen_rows() - 1, out);
-        hs_screen_draw(out, asked_ns + 3 * HS_SECOND > hs_now_ns()
-                                ? "q quit   asked for a window on the next steps"
-                            : w->dashboard.job_pid ? "q quit   w take a window"
-                                                   : "q quit");
+        hs_screen_draw(out, hs_terminal_at(STDOUT_FILENO, out).width,
+                       asked_ns + 3 * HS_SECOND > hs_now_ns()
+                           ? "q quit   asked for a window on the next steps"
+                       : w->dashboard.job_pid ? "q quit   w take a window"
+                                              : "q quit");
     }
     return HS_OK;
 }

@@ -26,6 +26,8 @@ static void put_headline(const hs_dashboard *d, const hs_terminal *t) {
     else
         hs_text_printf(&line, "%s step%s, lately %s each", hs_number(recent->count).text,
                        hs_plural(recent->count), hs_duration(recent->median_ns).text);
+    if (hs_mean_is_apart(recent))
+        hs_text_printf(&line, " (mean %s)", hs_duration(recent->mean_ns).text);
     if (recent->samples > 0 && recent->mean_ns)
         hs_text_printf(&line, ", %s samples/s%s",
                        hs_number(hs_scale(HS_SECOND, recent->samples / (double)recent->mean_ns)).text,
@@ -62,13 +64,13 @@ static void put_stalls(const hs_dashboard *d, const hs_terminal *t) {
 /* With how it has moved over the second half, by when a job has warmed up. */
 static void put_trend(const hs_terminal *t, const char *label, const int64_t *values, size_t len,
                       int64_t last, hs_words (*word)(int64_t)) {
-    enum { BESIDE = TREND_LABEL + 36 };
+    enum { BESIDE = TREND_LABEL + 44 };
     if (!len)
         return;
     int64_t top = 0, change = last - values[len / 2];
     for (size_t i = 0; i < len; i++)
         top = hs_max(top, values[i]);
-    size_t stride = t->width && t->width < HS_TREND_POINTS + BESIDE ? 2 : 1;
+    size_t stride = t->width ? (size_t)((HS_TREND_POINTS - 1) / hs_max(16, t->width - BESIDE) + 1) : 1;
     hs_text_printf(t->out, "  %-*s  ", TREND_LABEL, label);
     hs_put_sparkline(t, values, len, stride, top);
     hs_text_printf(t->out, "  %s", word(last).text);

@@ -27,7 +27,7 @@ static void put_steps(const hs_terminal *t, const hs_rank_summary *rank, int64_t
     hs_text line = {0};
     hs_text_printf(&line, "%s step%s", hs_number(steps->count).text, hs_plural(steps->count));
     hs_text_printf(&line, steps->count > 1 ? ", %s each" : " of %s", hs_duration(steps->median_ns).text);
-    if (llabs(steps->mean_ns - steps->median_ns) * 10 > steps->median_ns)
+    if (hs_mean_is_apart(steps))
         hs_text_printf(&line, " (mean %s, p95 %s)", hs_duration(steps->mean_ns).text,
                        hs_duration(steps->p95_ns).text);
     else if (steps->timed > 1)

@@ -3,7 +3,7 @@
 #include "render/grid_text.h"
 #include "render/report.h"
 
-enum { RANK = HS_PHASES, STEPS, STEP, HELD_UP, BUSY, IDLE, EXPOSED, WAIT, LATE };
+enum { RANK = HS_PHASES, STEPS, STEP, MEAN, HELD_UP, EVALUATIONS, BUSY, IDLE, EXPOSED, WAIT, LATE };
 
 typedef struct {
     const hs_report *report;
@@ -23,6 +23,8 @@ static hs_cell rank_cell(const hs_grid *grid, size_t row, int id) {
     case RANK: return (hs_cell){.number = rank->rank};
     case STEPS: return (hs_cell){.number = steps->count};
     case STEP: return (hs_cell){.number = steps->count ? steps->median_ns : HS_UNKNOWN};
+    case MEAN: return (hs_cell){.number = steps->count ? steps->mean_ns : HS_UNKNOWN};
+    case EVALUATIONS: return (hs_cell){.number = rank->series[HS_SERIES_EVALUATION].count};
     case HELD_UP: return (hs_cell){.number = steps->wait_ns ? steps->wait_ns : HS_UNKNOWN};
     case BUSY: return (hs_cell){.number = device ? device->busy_ns : HS_UNKNOWN};
     case IDLE: return (hs_cell){.number = device ? device->idle_ns : HS_UNKNOWN};
@@ -41,6 +43,8 @@ static bool is_worth_a_column(const hs_grid *grid, int id) {
         return false;
     for (size_t row = 0; row < grid->row_count; row++) {
         int64_t value = rank_cell(grid, row, id).number;
+        if ((id == MEAN && !hs_mean_is_apart(steps_in(ranks, row))) || (id == EVALUATIONS && !value))
+            continue;
         if (value != HS_UNKNOWN && (!is_minor || hs_share(value, steps_in(ranks, row)->mean_ns) >= 0.05))
             return true;
     }
@@ -52,6 +56,7 @@ void hs_put_rank_table(const hs_terminal *t, const hs_report *report, bool lates
         {"", HS_CELL_INTEGER, RANK, "rank"},
         {"", HS_CELL_INTEGER, STEPS, "steps"},
         {"", HS_CELL_TIME, STEP, "each"},
+        {"", HS_CELL_TIME, MEAN, "mean"},
         {"", HS_CELL_TIME, HS_PHASE_FETCH, "fetch"},
         {"", HS_CELL_TIME, HS_PHASE_PREP, "prep"},
         {"", HS_CELL_TIME, HS_PHASE_FORWARD, "forward"},
@@ -60,6 +65,7 @@ void hs_put_rank_table(const hs_terminal *t, const hs_report *report, bool lates
         {"", HS_CELL_TIME, HS_PHASE_OPTIMIZER, "optimizer"},
         {"", HS_CELL_TIME, HS_PHASE_OTHER, "other"},
         {"", HS_CELL_TIME, HELD_UP, "waiting"},
+        {"", HS_CELL_INTEGER, EVALUATIONS, "eval steps"},
         {"", HS_CELL_TIME, BUSY, "GPU busy"},
         {"", HS_CELL_TIME, IDLE, "GPU idle"},
         {"", HS_CELL_TIME, EXPOSED, "exposed comm"},
@@ -106,8 +112,8 @@ static void put_least_held_up(const hs_terminal *t, const hs_report *report) {
     hs_text sentence = {0};
     hs_text_add(&sentence, "Waiting is the part of those phases in which a rank is held up by collectives.");
     if (others_ns / 2 >= own_ns && hs_share(others_ns - own_ns, least->series->mean_ns) >= 0.1)
-        hs_text_printf(&sentence, " The others wait for rank %s, by %s a step.", hs_number(least->rank).text,
-                       hs_duration(others_ns - own_ns).text);
+        hs_text_printf(&sentence, " The others wait for rank %s, by %s in the mean step.",
+                       hs_number(least->rank).text, hs_duration(others_ns - own_ns).text);
     hs_put_paragraph(t, &sentence, HS_PLAIN);
 }
 

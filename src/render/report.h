@@ -33,6 +33,11 @@ void hs_say_curves(hs_text *out, const hs_vitals *vitals);
 void hs_write_training(hs_writer *w, const hs_report *report, const hs_rank_summary *rank);
 void hs_write_launch(hs_writer *w, const hs_launch *launch);
 
+/* Phases add up to the mean step, so that is shown too where it is not near the median. */
+static inline bool hs_mean_is_apart(const hs_series *steps) {
+    return llabs(steps->mean_ns - steps->median_ns) * 10 > steps->median_ns;
+}
+
 static inline void hs_report_render(hs_report *report, hs_format format, const hs_terminal *t) {
     if (format == HS_FORMAT_JSON)
         hs_report_json(report, t->out);

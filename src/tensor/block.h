@@ -1,9 +1,9 @@
-/* block.h: the moments of a few thousand values that lie side by side. */
+/* block.h: the moments of some thousands of values that lie side by side. */
 #pragma once
 
 #include "tensor/stats.h"
 
-enum { HS_BLOCK = 4096 };
+enum { HS_BLOCK = 65536 };
 
 /* `len` is from 1 to HS_BLOCK. */
 typedef hs_moments hs_block_kernel(const void *values, hs_dtype dtype, size_t len);

@@ -1,13 +1,12 @@
 #include "tensor/stats.h"
 
-#include "base/threads.h"
 #include "base/vec.h"
 #include "tensor/block.h"
 
 #include <math.h>
 
-/* What one thread takes at a time. */
-enum { PIECE = 64 * HS_BLOCK };
+/* What one thread takes at a time, and how many scattered values it gathers at a time. */
+enum { PIECE = 4 * HS_BLOCK, GATHERED = 4096 };
 
 void hs_moments_add(hs_moments *sum, const hs_moments *more) {
     sum->nans += more->nans;
@@ -86,10 +85,7 @@ HS_INLINE void gather_run(char *to, const char *from, int64_t len, int64_t strid
         memcpy(to + (size_t)i * bytes, from + (size_t)(i * stride) * bytes, bytes);
 }
 
-/* The `len` values from `index` on, side by side: where they lie, or else in `spare`. */
-static const void *block_at(const hs_tensor *t, const walk *w, int64_t index, int64_t len, char *spare) {
-    if (w->strides[0] == 1 && index % w->sizes[0] + len <= w->sizes[0])
-        return address_of(t, w, index);
+static const void *gather(const hs_tensor *t, const walk *w, int64_t index, int64_t len, char *spare) {
     size_t bytes = hs_dtype_bytes(t->dtype);
     for (int64_t done = 0, run; done < len; done += run) {
         run = hs_min(len - done, w->sizes[0] - (index + done) % w->sizes[0]);
@@ -119,16 +115,20 @@ typedef struct {
 
 static void *measure_pieces(void *context) {
     job *j = context;
-    double spare[HS_BLOCK];
+    double spare[GATHERED];
     walk w;
     for (size_t i; (i = j->taken++) < j->pieces.len;) {
         piece *p = &j->pieces.at[i];
         const hs_tensor *t = &j->tensors[p->tensor];
         hs_moments sum = {0};
         plan_walk(t, &w);
-        for (int64_t index = p->first; index < p->end; index += HS_BLOCK) {
-            int64_t len = hs_min(HS_BLOCK, p->end - index);
-            hs_moments block = j->kernel(block_at(t, &w, index, len, (char *)spare), t->dtype, (size_t)len);
+        for (int64_t index = p->first, len; index < p->end; index += len) {
+            int64_t left = p->end - index, adjacent = w.strides[0] == 1 ? w.sizes[0] - index % w.sizes[0] : 0;
+            bool in_place = adjacent >= hs_min(left, GATHERED);
+            len = hs_min(left, in_place ? hs_min(adjacent, HS_BLOCK) : GATHERED);
+            hs_moments block =
+                j->kernel(in_place ? address_of(t, &w, index) : gather(t, &w, index, len, (char *)spare),
+                          t->dtype, (size_t)len);
             hs_moments_add(&sum, &block);
         }
         p->moments = sum;
@@ -136,7 +136,8 @@ static void *measure_pieces(void *context) {
     return NULL;
 }
 
-bool hs_tensors_measure(const hs_tensor *tensors, size_t count, unsigned threads, hs_moments *out) {
+bool hs_tensors_measure(const hs_tensor *tensors, size_t count, hs_team *team, unsigned threads,
+                        hs_moments *out) {
     job j = {tensors, hs_best_block_kernel()};
     int64_t all = 0;
     bool ok = true;
@@ -152,7 +153,7 @@ bool hs_tensors_measure(const hs_tensor *tensors, size_t count, unsigned threads
         hs_moments_add_zeros(&out[i], tensors[i].unstored_zeros);
     }
     if (ok) /* A thread takes about as long to start as a piece does to measure. */
-        hs_run_threads((unsigned)hs_min(threads, all / PIECE / 2), measure_pieces, &j);
+        team((unsigned)hs_min(threads, all / PIECE / 2), measure_pieces, &j);
     for (size_t i = 0; ok && i < j.pieces.len; i++)
         hs_moments_add(&out[j.pieces.at[i].tensor], &j.pieces.at[i].moments);
     hs_vec_free(&j.pieces);

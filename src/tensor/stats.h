@@ -31,8 +31,11 @@ typedef struct {
         mean_magnitude; /* The deviation is a sample's, as torch's is; 0 of one value. */
 } hs_stats;
 
+/* Runs work on several threads, as hs_run_threads does. */
+typedef void hs_team(unsigned count, void *(*work)(void *), void *context);
+
 /* Fills `out[i]` for each tensor. False for lack of memory. */
-HS_MUST_USE bool hs_tensors_measure(const hs_tensor *tensors, size_t count, unsigned threads,
+HS_MUST_USE bool hs_tensors_measure(const hs_tensor *tensors, size_t count, hs_team *team, unsigned threads,
                                     hs_moments *out);
 void hs_moments_add(hs_moments *sum, const hs_moments *more);
 void hs_moments_add_zeros(hs_moments *sum, int64_t zeros);

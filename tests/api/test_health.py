@@ -1,6 +1,9 @@
 """Losses, gradients, models and optimizers in a recording, against what the script itself sees."""
 
 import pytest
+import torch
+
+import hotstep
 
 LOOP = """
 {before}
@@ -193,11 +196,10 @@ def test_several_models_a_schedule_and_a_penalty(record):
     "step",
     [
         "update(fast(x).sum())",
-        "model.zero_grad(); model(x).sum().backward()",
         "optimizer.step(lambda: model(x).sum().backward())",
         "model(x).sum().backward(); compiled_step()",
     ],
-    ids=["compiled model", "by hand", "closure", "compiled optimizer"],
+    ids=["compiled model", "closure", "compiled optimizer"],
 )
 def test_other_loops_are_sampled_too(record, step):
     profile = record(f"""
@@ -211,6 +213,18 @@ def test_other_loops_are_sampled_too(record, step):
         and rank.health.layers[0].name == "0.weight"
         and rank.models[0].parameters == 289
     )
+
+
+def test_updates_by_hand():
+    model = torch.nn.Linear(4, 1)
+    with hotstep.profile() as profile:
+        for _ in range(9):
+            model.zero_grad()
+            model(torch.ones(3, 4)).sum().backward()
+    assert [(layer.name, layer.norm) for layer in profile.ranks[0].health.layers] == [
+        ("weight", 6),
+        ("bias", 3),
+    ]
 
 
 def test_inference_has_a_model_and_no_health(record):

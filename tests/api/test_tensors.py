@@ -11,10 +11,10 @@ from hotstep import _tensors
 DTYPES = _tensors.DTYPES
 
 
-@pytest.fixture(params=["vectors", "portable", "as on a GPU"])
+@pytest.fixture(params=["widest", "avx2", "portable", "as on a GPU"])
 def measure(request, monkeypatch):
-    if request.param == "portable":
-        monkeypatch.setenv("HOTSTEP_SCANNER", "portable")
+    if request.param in ("avx2", "portable"):
+        monkeypatch.setenv("HOTSTEP_SCANNER", request.param)
     elif request.param == "as on a GPU":
         monkeypatch.setattr(_tensors, "is_on_gpu", lambda tensor: True)
     torch.manual_seed(0)
@@ -47,7 +47,7 @@ def check_all(measure, tensors):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_sizes_around_every_boundary(measure, dtype):
-    sizes = [0, 1, 7, 8, 9, 4095, 4096, 4097, 262_145, 1_100_003]
+    sizes = [0, 1, 3, 7, 8, 9, 17, 4095, 4096, 4097, 65_537, 262_145, 1_100_003]
     check_all(
         measure,
         [torch.randn(size).relu().sub_(0.5).relu().mul_(torch.randn(size)).to(dtype) for size in sizes]

@@ -104,6 +104,14 @@ def test_each_signal_arrives_once(send):
     assert run.returncode == 0
 
 
+def test_the_status_stands_when_nobody_reads_the_summary():
+    with running("-o", "run", write("input()")) as run:
+        run.stderr.close()
+        run.stdin.write("\n")
+        run.stdin.flush()
+        assert run.wait(30) == 0
+
+
 def test_an_out_of_memory_kill(control_group):
     limit = 700 << 20
     enter = control_group(

@@ -108,7 +108,8 @@ def test_validation_and_the_whole_run():
     parts = {key.removesuffix("_us"): us / 1000 for key, us in rank["run"].items()}
     assert 2 * parts["total"] == pytest.approx(sum(parts.values()))
     assert parts["training"] == pytest.approx(20 * (FETCH + FORWARD + BACKWARD + UPDATE) * 1.15, rel=0.15)
-    assert parts["validation"] == pytest.approx(10 * (FETCH + FORWARD) * 1.15, rel=0.15)
+    assert parts["validation"] == pytest.approx((10 * (FETCH + FORWARD) + 150) * 1.15, rel=0.15)
+    assert rank["steps"]["phases"]["other"] < 0.05
     assert parts["checkpoints"] == pytest.approx(2 * 200 * 1.15, rel=0.15) and parts["compilation"] == 0
     assert "checkpoints" in hotstep("report", "run").stdout
 
@@ -119,7 +120,9 @@ def test_start_up_runs_from_the_process_to_the_first_step():
         "run",
         "-o",
         "run",
-        training("model(torch.ones(2, 8))\ntime.sleep(1)\nprint(time.time())\nfor _ in range(8): step()"),
+        training(
+            "model(torch.ones(2, 8))\nfor _ in torch.utils.data.DataLoader(range(10)): time.sleep(0.1)\nprint(time.time())\nfor _ in range(8): step()"
+        ),
     )
     assert report("run")["ranks"][0]["run"]["startup_us"] / 1e6 == pytest.approx(
         float(done.stdout) - before, abs=0.3
@@ -186,6 +189,37 @@ def test_a_tracing_tool_keeps_its_hook(tool):
         assert "103" in done.stdout
     assert "a debugger or coverage tool was tracing" in done.stderr and "8 steps" in done.stderr
     assert "aten::linear" in by_name(top("run"))
+
+
+def test_the_legacy_profiler_may_start_in_the_window():
+    script = training(
+        "for _ in range(3): step()\nwith torch.autograd.profiler_legacy.profile() as p: step()\nprint(len(p.function_events) > 9)"
+    )
+    assert hotstep("run", "-o", "run", script).stdout == "True\n"
+
+
+def test_a_loader_on_a_thread_of_its_own():
+    hotstep("run", "-o", "run", training("""
+        import queue, threading
+        ready = queue.Queue(2)
+        def load(rows):
+            time.sleep(0.02)
+            return torch.ones(4, 8)
+        threading.Thread(target=lambda: [ready.put(x) for x in torch.utils.data.DataLoader(range(20), collate_fn=load)]).start()
+        for _ in range(20):
+            x = ready.get()
+            step(x)"""))  # fmt: skip
+    answer = report("run")
+    assert answer["ranks"][0]["steps"]["count"] == 20 and answer["findings"][0]["rule"] == "data-loading"
+
+
+def test_updates_inside_backward():
+    done = hotstep("run", "-o", "run", "--steps", 7, training("""
+        for weight in model.parameters():
+            weight.register_post_accumulate_grad_hook(lambda _, own=torch.optim.SGD([weight], lr=0): own.step())
+        for _ in range(20):
+            model(torch.ones(4, 8)).sum().backward()"""))  # fmt: skip
+    assert "7 steps" in done.stderr and by_name(top("run"))["aten::linear"]["calls"] == 3
 
 
 def test_nsight_keeps_the_gpu_to_itself():

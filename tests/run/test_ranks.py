@@ -74,6 +74,18 @@ def test_ranks_that_are_forked():
     assert all(rank["run"]["other_us"] > 0 for rank in answer["ranks"])
 
 
+def test_the_process_that_starts_the_ranks_is_none_and_stops_with_them():
+    source = DDP.replace(
+        "    torch.multiprocessing.start",
+        "    torch.nn.Linear(1, 1)(torch.ones(1))\n    torch.multiprocessing.start",
+    )
+    script = write(source.replace("else:\n", "    time.sleep(1000)\nelse:\n"))
+    hotstep(
+        "run", "-o", "run", "--steps", 6, script, "gradients", f"tcp://127.0.0.1:{free_port()}", env=LOOPBACK
+    )
+    assert [(rank["rank"], rank["steps"]["count"]) for rank in report("run")["ranks"]] == [(0, 6), (1, 6)]
+
+
 def test_two_nodes_merge():
     job = [*TORCHRUN, "--master-port", free_port(), "--nnodes", 2, "--nproc-per-node", 1]
     write(DDP)

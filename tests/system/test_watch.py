@@ -121,8 +121,8 @@ def test_gpus_and_a_small_window(pane, stand_in):
     pane.shows(r"^GPU 0 +\[█{17}.*87% busy, 30.0 GiB of 80.0 GiB, 71 C, 412 of 700 W")
     pane.shows(r"Bare \\x1b\[2J GPU")
     pane.shows(rf"^ *{os.getpid()} .* 0 +29.0 GiB +\S+$")
-    pane.tmux("resize-window", "-x", "30", "-y", "6")
-    assert pane.shows(r"\ACPU.*\n(.*\n){4}q quit\n\Z")
+    pane.tmux("resize-window", "-x", "35", "-y", "6")
+    assert pane.shows(r"\ACPU.*\] .*…\n(.*\n){4}q quit\n\Z")
 
 
 def test_without_a_terminal_it_prints_one_frame():

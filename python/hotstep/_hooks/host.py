@@ -34,6 +34,7 @@ class Plan(NamedTuple):
     stop_after: int = 0
 
 
+_LAST_STEP_MARK = "steps-reached"
 _current: Host | None = None
 
 
@@ -169,6 +170,19 @@ class Host:
         self.warn(message)
         print(f"hotstep: {message}; the job runs on", file=sys.stderr)
         self.window.close(None)
+
+    def reach_last_step(self) -> None:
+        with open(os.path.join(self._folder, _LAST_STEP_MARK), "a"):
+            pass
+
+    def joined_ranks(self, args: object, all_ended: bool) -> None:
+        """If --steps ended them, the process that started them would wait for results that never come."""
+        if (
+            all_ended
+            and self._plan.stop_after
+            and os.path.exists(os.path.join(self._folder, _LAST_STEP_MARK))
+        ):
+            raise SystemExit
 
     def made_optimizer(self, args: object, result: object) -> None:
         self._optimizers += 1

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
+from torch.autograd import profiler_legacy
 from torch.optim import optimizer as optimizers
 from torch.utils.data import dataloader
 from torch.utils.data._utils import fetch
@@ -76,6 +77,7 @@ def _patch_profilers(host: Host) -> list[Patch]:
         Patch(torch.profiler.profile, "stop", after=lambda *_: host.adoption.scheduled(False)),
         Patch(profiler, "_prepare_profiler", before=lambda *_: host.adoption.preparing()),
         Patch(profiler, "_enable_profiler", before=lambda *_: host.adoption.step_aside()),
+        Patch(profiler_legacy, "_enable_profiler_legacy", before=lambda *_: host.adoption.step_aside()),
         Patch(profiler.profile, "_start_trace", after=started),
         Patch(
             profiler.profile,
@@ -109,6 +111,7 @@ class Patches:
             *traceable,
             Patch(torch.autograd, BACKWARD, _engine.SPAN_BACKWARD),
             Patch(optimizers.Optimizer, "__init__", after=host.made_optimizer),
+            Patch(torch.multiprocessing.ProcessContext, "join", after=host.joined_ranks),
             *_patch_loaders(host),
             *_patch_profilers(host),
         ]

@@ -20,5 +20,6 @@ for _ in range(2):
     model.eval()
     with torch.no_grad():
         score = sum(model(x).sum().item() for x in held_out)
+    time.sleep(0.15)  # Its metrics.
     torch.save([model.state_dict(), SlowToSave()], io.BytesIO())
 kit.show(model, also=score)
