@@ -67,14 +67,16 @@ static void put_trend(const hs_terminal *t, const char *label, const int64_t *va
     enum { BESIDE = TREND_LABEL + 44 };
     if (!len)
         return;
-    int64_t top = 0, change = last - values[len / 2];
+    int64_t top = 0, change = 0, compared = (int64_t)(len + 6) / 8;
+    for (int64_t i = 0; i < compared; i++)
+        change += (values[len - 1 - (size_t)i] - values[len / 2 + (size_t)i]) / compared;
     for (size_t i = 0; i < len; i++)
         top = hs_max(top, values[i]);
     size_t stride = t->width ? (size_t)((HS_TREND_POINTS - 1) / hs_max(16, t->width - BESIDE) + 1) : 1;
     hs_text_printf(t->out, "  %-*s  ", TREND_LABEL, label);
     hs_put_sparkline(t, values, len, stride, top);
     hs_text_printf(t->out, "  %s", word(last).text);
-    if (hs_share(llabs(change), last) >= 0.05)
+    if (hs_share(llabs(change), last) >= 0.1)
         hs_text_printf(t->out, ", %s %s since half-way", change > 0 ? "up" : "down",
                        word(llabs(change)).text);
     hs_text_add(t->out, "\n");

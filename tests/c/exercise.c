@@ -1,6 +1,7 @@
 #include "exercise.h"
 
 #include "check.h"
+#include "render/dashboard.h"
 #include "render/report.h"
 #include "render/results.h"
 
@@ -29,6 +30,8 @@ static hs_status query(hs_results *results, hs_text *out, hs_error *err) {
     hs_terminal terminal = {out, true, 50};
     for (hs_format format = 0; format < HS_REPORT_FORMATS; format++)
         hs_report_render(&results->report, format, &terminal);
+    /* With an empty machine, so that the text does not vary. */
+    hs_dashboard_render(&(hs_dashboard){&(hs_snapshot){0}, "run", &results->report}, &terminal);
     for (hs_by by = 0; by < HS_BY_COUNT; by++) {
         hs_shared_top *shared;
         HS_TRY(hs_results_top(results, hs_by_names[by], NULL, 0, &shared, err));

@@ -73,8 +73,9 @@ static void walk_recorder_failures(void) {
 }
 
 int main(void) {
-    CHECK(each_file(FIXTURES "/{traces/gpu.json,traces/damaged.json,traces/frames.json.gz,run-v1,ranks}",
-                    walk_failures) == 5);
+    CHECK(each_file(FIXTURES
+                    "/{traces/gpu.json,traces/damaged.json,traces/frames.json.gz,run-v1,run-v1-full,ranks}",
+                    walk_failures) == 6);
     walk_recorder_failures();
     return 0;
 }

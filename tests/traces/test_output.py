@@ -107,3 +107,24 @@ def test_the_first_format_of_run_folder_still_opens():
         ("missing-no-grad", "train.py", "model(x)"),
     }
     assert {row["name"] for row in top(FIXTURES / "run-v1", "--by", "module")} == {"Sequential", "0"}
+
+
+def test_a_stored_run_with_every_kind_of_record_opens_whole():
+    """Its GPU was a stand-in."""
+    answer = report(FIXTURES / "run-v1-full")
+    (rank,), (node,) = answer["ranks"], answer["nodes"]
+    assert (answer["job"]["signal"], answer["warnings"], node["host"], node["gpus"][0]["load"]) == (
+        15,
+        [],
+        "node",
+        0.87,
+    )
+    assert (
+        rank["steps"]["count"],
+        rank["clock"],
+        rank["stall"]["line"],
+        rank["allocator"]["peak_reserved_bytes"],
+    ) == (16, "gpu", 17, 4000)
+    assert rank["run"]["checkpoints_us"] > 0 and rank["health"]["nonfinite"]["step"] == 14
+    assert (rank["models"][0]["parameters"], rank["optimizers"][0]["groups"][0]["momentum"]) == (5, 0.9)
+    assert answer["findings"][1]["related"][0]["source"] == "time.sleep(0.03)"

@@ -16,8 +16,7 @@ static void describe(const hs_profile *p, const hs_spoiling *s, hs_finding *f) {
     const char *layer = hs_name(p, s->layer);
     if (s->in == HS_IN_LOSS) {
         hs_text_printf(&f->message, "the loss became NaN or infinite at step %s", hs_number(s->step).text);
-        hs_text_add(&f->detail,
-                    s->recovered ? "it was finite again later" : "training has made no progress since");
+        hs_text_add(&f->detail, s->recovered ? "it was finite again later" : "it has not been finite since");
         hs_text_add(&f->fix, "look in that step's batch for NaN, and in the model and the loss for a log, a "
                              "root or a division that can "
                              "meet zero; if the loss was rising before, lower the learning rate");
