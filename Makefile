@@ -38,13 +38,14 @@ sanitize: all
 	$(CONFIGURE) -B build/sanitize -DHOTSTEP_TESTS=ON -DHOTSTEP_ISAL=OFF -DHOTSTEP_SANITIZE=address,undefined
 	cmake --build build/sanitize
 	ctest --test-dir build/sanitize --output-on-failure
-	HOTSTEP_EXECUTABLE="$(CURDIR)/build/sanitize/hotstep" .venv/bin/python -m pytest -q tests/traces \
-	  tests/system/test_nvml.py tests/system/test_watch.py -k "not run_samples and not start_to_end and not hang"
-	rm -rf build/sanitize/package && mkdir build/sanitize/package
+	rm -rf build/sanitize/package && mkdir -p build/sanitize/package/bin
 	cp -r python/hotstep build/sanitize/package/ && cp build/sanitize/_engine*.so build/sanitize/package/hotstep/
+	cp build/sanitize/hotstep build/sanitize/package/bin/
+	HOTSTEP_EXECUTABLE="$(CURDIR)/build/sanitize/package/bin/hotstep" .venv/bin/python -m pytest -q \
+	  tests/traces tests/system tests/run -k "traces or sanitized"
 	PYTHONPATH=build/sanitize/package PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0 \
 	  LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
-	  .venv/bin/python -m pytest -q tests/api -m "not timing"
+	  .venv/bin/python -m pytest -q tests/api tests/toolkit -m "not timing" -k "api or sanitized"
 
 lint: .venv/has-test .venv/has-lint
 	clang-format --dry-run --Werror $(C_FILES)

@@ -61,7 +61,7 @@ static void advise_batch(const hs_setup *s, hs_hyper_advice *a) {
                            : chosen > VAST  ? VAST
                                             : chosen;
     if (chosen > largest)
-        SAY(a->batch_remark, "A batch size of %s is too large for the memory: %.180s. %s %s.",
+        SAY(a->batch_remark, "A batch size of %s is too large for the memory: %.200s. %s %s.",
             hs_number(chosen).text, facts.text,
             largest ? "Accumulate gradients over batches of" : "No batch fits, not even one of",
             hs_number(fitting).text);

@@ -22,7 +22,7 @@ typedef struct {
 } hs_setup;
 
 typedef struct {
-    char text[320];
+    char text[512];
 } hs_sentence;
 
 typedef struct {

@@ -13,7 +13,7 @@ static PyObject *stats_tuple(const hs_moments *m) {
     hs_stats s = hs_stats_of(m);
     return Py_BuildValue("(ddddddLLLL)", s.norm, s.mean, s.deviation, m->finite ? m->least : NAN,
                          m->finite ? m->most : NAN, s.mean_magnitude,
-                         (long long)(m->finite + m->nans + m->infinities), (long long)m->zeros,
+                         (long long)m->finite + m->nans + m->infinities, (long long)m->zeros,
                          (long long)m->nans, (long long)m->infinities);
 }
 
@@ -53,7 +53,13 @@ static bool parse_view(PyObject *view, hs_tensor *t, numbers *shapes) {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr): torch gives it so. */
     *t = (hs_tensor){(const void *)(uintptr_t)address, dtype, (int)PyTuple_GET_SIZE(sizes),
                      .unstored_zeros = zeros};
-    return append_all(shapes, sizes) && append_all(shapes, strides);
+    if (!append_all(shapes, sizes) || !append_all(shapes, strides))
+        return false;
+    bool is_empty = false;
+    for (int d = 1; d <= t->dimensions; d++)
+        is_empty |= !shapes->at[shapes->len - (size_t)t->dimensions - (size_t)d];
+    return address || is_empty ||
+           PyErr_Format(PyExc_ValueError, "cannot measure a tensor that has no memory");
 }
 
 typedef struct {

@@ -68,7 +68,8 @@ void hs_screen_draw(const hs_text *lines, int columns, const char *footer) {
         size_t len = strcspn(line = row == rows ? footer : line, "\n");
         hs_text_printf(&frame, "\033[%dH\033[K", row);
         add_clipped(&frame, (hs_slice){line, len}, columns);
-        line += len + (line[len] == '\n');
+        line += len;
+        line += *line == '\n';
     }
     fputs(hs_text_string(&frame), stdout);
     fflush(stdout);

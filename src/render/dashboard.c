@@ -123,7 +123,7 @@ static void put_job(const hs_dashboard *d, const hs_terminal *t) {
     hs_text curves = {0};
     if (report->ranks.len)
         hs_say_curves(&curves, &report->ranks.at->vitals);
-    if (curves.len)
+    if (curves.len || curves.failed)
         put_line(t, &curves, HS_PLAIN, 2);
     put_findings(report, t);
 }

@@ -215,6 +215,27 @@ def test_other_loops_are_sampled_too(record, step):
     )
 
 
+def test_a_weight_that_is_infinite_on_purpose(record):
+    profile = record("""
+        mask = nn.Parameter(torch.tensor([0, -torch.inf] * 8))
+        optimizer.add_param_group({"params": [mask]})
+        for _ in range(9):
+            update(model((x + mask).softmax(1)).sum())""")
+    assert len(profile.ranks[0].health.layers) == 5 and not finding_of(profile)
+
+
+def test_a_strange_optimizer_costs_the_run_its_gradients_alone(record):
+    profile = record("""
+        class Strange(torch.optim.SGD):
+            def step(self): pass
+            def zero_grad(self): pass
+        optimizer = Strange(model.parameters())
+        optimizer.param_groups = None
+        for _ in range(9):
+            update(model(x).sum())""")
+    assert profile.ranks[0].steps.count == 9 and "could not be sampled" in profile.warnings[0]
+
+
 def test_updates_by_hand():
     model = torch.nn.Linear(4, 1)
     with hotstep.profile() as profile:

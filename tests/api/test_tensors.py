@@ -117,6 +117,13 @@ def test_sparse_and_mixed(measure):
     )
 
 
+def test_a_tensor_whose_memory_was_taken_is_refused():
+    tensor = torch.ones(3, 4)
+    tensor.untyped_storage().resize_(0)
+    with pytest.raises(ValueError, match="no memory"):
+        _tensors.measure([tensor])
+
+
 def test_threads_do_not_change_the_answer():
     tensor, before = torch.randn(3_000_000), torch.get_num_threads()
     answers = set()

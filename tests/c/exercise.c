@@ -31,7 +31,8 @@ static hs_status query(hs_results *results, hs_text *out, hs_error *err) {
     for (hs_format format = 0; format < HS_REPORT_FORMATS; format++)
         hs_report_render(&results->report, format, &terminal);
     /* With an empty machine, so that the text does not vary. */
-    hs_dashboard_render(&(hs_dashboard){&(hs_snapshot){0}, "run", &results->report}, &terminal);
+    static const hs_snapshot machine;
+    hs_dashboard_render(&(hs_dashboard){&machine, "run", &results->report}, &terminal);
     for (hs_by by = 0; by < HS_BY_COUNT; by++) {
         hs_shared_top *shared;
         HS_TRY(hs_results_top(results, hs_by_names[by], NULL, 0, &shared, err));

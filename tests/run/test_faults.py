@@ -85,6 +85,7 @@ def test_ctrl_c_and_ctrl_z_at_a_terminal():
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to hotstep", "to its group"])
+@pytest.mark.sanitized
 def test_each_signal_arrives_once(send):
     numbers = [
         signal.SIGHUP,
@@ -104,6 +105,7 @@ def test_each_signal_arrives_once(send):
     assert run.returncode == 0
 
 
+@pytest.mark.sanitized
 def test_the_status_stands_when_nobody_reads_the_summary():
     with running("-o", "run", write("input()")) as run:
         run.stderr.close()
@@ -163,6 +165,7 @@ def test_a_disk_that_fills_with_a_window():
     assert steps() >= 3 and not list(Path("run").glob("*.json*"))
 
 
+@pytest.mark.sanitized
 def test_a_disk_that_is_full_already():
     done = on_a_disk_of("64k", "cat /dev/zero > disk/ballast 2>/dev/null")(write("print('trained')"))
     assert done.stdout == "trained\n" and done.stderr.count("\n") == 1 and "No space left" in done.stderr

@@ -46,6 +46,7 @@ def by_nvidia(env, age="new"):
     return json.loads(subprocess.check_output([sys.executable, "-c", BY_NVIDIA, age], env=environment(**env)))
 
 
+@pytest.mark.sanitized
 def test_every_figure_agrees_with_nvidias_bindings(nvml):
     answer = system(nvml())
     busy, bare = answer["gpus"]
@@ -59,6 +60,7 @@ def test_every_figure_agrees_with_nvidias_bindings(nvml):
     } and bare["index"] == 2
 
 
+@pytest.mark.sanitized
 def test_other_drivers_give_the_same(nvml):
     _, expected = by_nvidia(nvml())
     assert system(nvml("-DOVERLONG"))["gpus"][0] == expected
@@ -66,6 +68,7 @@ def test_other_drivers_give_the_same(nvml):
     assert system(old)["gpus"][0] == by_nvidia(old, "old")[1] | {"processes": expected["processes"]}
 
 
+@pytest.mark.sanitized
 def test_the_text(nvml):
     text = hotstep("system", env=nvml() | NO_PYTHON).stdout
     assert (

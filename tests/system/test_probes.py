@@ -101,6 +101,7 @@ def test_a_python_without_torch_and_a_busy_core(tmp_path):
     assert "takes no argument" in refusal("system", "now")
 
 
+@pytest.mark.sanitized
 def test_a_jobs_whole_tree_is_counted():
     done = hotstep("run", "-o", "run", write(f"""
         import psutil, socket, subprocess, sys, time

@@ -113,6 +113,7 @@ def test_ranks_that_hang(pane):
     pane.shows("^status 0")
 
 
+@pytest.mark.sanitized
 def test_gpus_and_a_small_window(pane, stand_in):
     Path("pid").write_text(str(os.getpid()))
     pane.watch(
@@ -125,6 +126,7 @@ def test_gpus_and_a_small_window(pane, stand_in):
     assert pane.shows(r"\ACPU.*\] .*…\n(.*\n){4}q quit\n\Z")
 
 
+@pytest.mark.sanitized
 def test_without_a_terminal_it_prints_one_frame():
     text = hotstep("watch", FIXTURES / "run-v1").stdout
     assert "steps, lately" in text and "Memory" in text and "\033" not in text

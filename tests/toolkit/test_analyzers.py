@@ -69,6 +69,7 @@ def test_tied_and_frozen_weights_and_activations():
     )
 
 
+@pytest.mark.sanitized
 def test_gradients_agree_with_torch():
     model = encoder()
     assert "backward()" in hotstep.GradientAnalyzer(model).summary()["error"]
@@ -102,6 +103,7 @@ def test_gradients_agree_with_torch():
     assert math.isnan(spoiled["global_grad_norm_L2"]) and spoiled["max_grad_norm"] == summary["max_grad_norm"]
 
 
+@pytest.mark.sanitized
 def test_the_machine_agrees_with_psutil():
     summary, now = hotstep.SystemConfig().get_summary(), hotstep.SystemDiagnostics().diagnostics()
     memory, disk = psutil.virtual_memory(), psutil.disk_usage("/")
@@ -150,6 +152,7 @@ print(hotstep.TrainingAnalyzer(2048, 0.001, 10, None, hotstep.ArchitectureAnalyz
     assert int(python(source, preexec_fn=enter)) in (256, 512)  # A sample takes 1 MiB.
 
 
+@pytest.mark.sanitized
 def test_hyperparameters():
     sound = hotstep.TrainingAnalyzer(32, 0.001, 20)
     assert (

@@ -1,6 +1,7 @@
 """ModelProfiler, DeepAnalyzer and check(): what they measure, and that they leave no mark."""
 
 import copy
+import multiprocessing
 import random
 import time
 
@@ -259,6 +260,16 @@ def test_embeddings_closures_and_trainsenses_order():
     assert (result.get("error"), result["iterations"], result["warmup"]) == (None, 2, 1) and targets
 
 
+def test_no_worker_is_left_behind():
+    model, before = nn.Linear(8, 3), multiprocessing.active_children()
+    for persists in (False, True):
+        loader = DataLoader(TensorDataset(X, Y), 2, num_workers=1, persistent_workers=persists)
+        assert "error" not in hotstep.ModelProfiler(model).profile_training_step(
+            loader, LOSS, sgd(model), 2, 0
+        )
+        assert multiprocessing.active_children() == before
+
+
 def test_models_and_devices_that_cannot_be_measured():
     frozen, optimizer = nn.Linear(8, 3).requires_grad_(False), sgd(nn.Linear(1, 1))
     assert "no parameters" in hotstep.ModelProfiler(nn.ReLU()).profile_model((1, 8))["error"]
@@ -289,6 +300,7 @@ def test_advice_comes_from_the_rules_and_then_the_hyperparameters():
     assert "error" in deep(model).comprehensive_report(False, True)["training_step_profiling"]
 
 
+@pytest.mark.sanitized
 def test_a_checkup_keeps_names_as_text():
     model = nn.Sequential()
     model.add_module("<b>\033[2J", nn.Linear(8, 3))

@@ -70,8 +70,24 @@ class _Reads:
             then(copy.flatten().tolist())
 
 
+def _optional(method: Callable[..., int | None]) -> Callable[..., int]:
+    """A tensor or an optimizer of some strange kind costs the run its health, but not its steps."""
+
+    def guarded(self: Health, *args: object) -> int:
+        try:
+            return 0 if self._has_failed else method(self, *args) or 0
+        except Exception as error:
+            self._has_failed = True
+            _engine.note_fact(_engine.FACT_WARNING, 0, encode(f"gradients could not be sampled ({error!r})"))
+            return 0
+
+    return guarded
+
+
 class Health:
     def __init__(self, find_models: Callable[[list[torch.Tensor]], list[Named]]) -> None:
+        self._has_failed = False
+        self._infinite_on_purpose: set[int] = set()  # The ids of parameters, such as a mask that is learned.
         self._find_models = find_models
         self._pid = os.getpid()
         self._searches = 0
@@ -102,6 +118,7 @@ class Health:
                     len(_models.layers(model)),
                 )
 
+    @_optional
     def describe_if_never(self) -> None:
         if not self._described:
             self.describe_models()
@@ -140,6 +157,7 @@ class Health:
             for key, value in settings.items():
                 _engine.note_setting(number, index, encode(str(key)), value)
 
+    @_optional
     def _part_with(self, optimizer_id: int) -> None:
         """Its weights may be gone by the end of the run."""
         _, groups, _ = self._optimizers.pop(optimizer_id)
@@ -147,18 +165,20 @@ class Health:
             self._note_spoiled(_parameters(groups), self._updated_ns)
 
     def _note_spoiled(self, parameters: list[torch.Tensor], time_ns: int) -> None:
-        readable = [each for each in parameters if each.is_cpu and _is_readable(each)]
-        for parameter, stats in zip(readable, _tensors.measure(readable), strict=True):
-            if not stats.is_finite:
+        for parameter, stats in _spoiled(parameters):
+            if stats.nans or id(parameter) not in self._infinite_on_purpose:
                 _engine.note_layer(time_ns, self._names.get(id(parameter), b"a parameter"), True, stats)
 
-    def check_weights(self, _: None, step: int, time_ns: int) -> int:
+    @_optional
+    def check_weights(self, _: None, step: int, time_ns: int) -> None:
         groups = [group for _, groups, _ in list(self._optimizers.values()) for group in groups]
-        self._note_spoiled(_parameters(groups) or self._by_hand(), time_ns)
-        return 0
+        if self._updated_ns:  # Before that, nothing could have spoiled them.
+            self._note_spoiled(_parameters(groups) if self._optimizers_seen else self._by_hand(), time_ns)
 
+    @_optional
     def sample_gradients(self, optimizer: Any, step: int, time_ns: int) -> int:
         """Returns about how long a GPU will take over it."""
+        is_first = not self._updated_ns if optimizer is None else id(optimizer) not in self._optimizers
         self._updated_ns = time_ns
         parameters = self._by_hand() if optimizer is None else _parameters(optimizer.param_groups)
         named = [
@@ -166,6 +186,8 @@ class Health:
             for name, each in self._named(parameters)
             if each.is_leaf and each.grad is not None and _is_readable(each.grad)
         ]
+        if is_first:
+            self._infinite_on_purpose |= {id(each) for each, _ in _spoiled(parameters)}
         if optimizer is not None:
             self._note_optimizer(optimizer)
         # A fused optimizer is given the gradients that a loss scaler has found bad, and skips them itself.
@@ -195,15 +217,17 @@ class Health:
         self._reads.start(norms, lambda values: note(names, map(_stats_of_norm, values)))
         return int(sum(each.nbytes for each in gradients) // _GPU_BYTES_PER_NS)
 
+    @_optional
     def read_loss_later(self, loss: torch.Tensor, step: int, time_ns: int) -> None:
         if loss.is_cuda and not _is_capturing(loss):
             self._reads.start(loss, lambda values: _engine.note_loss(step, time_ns, values[0]))
 
-    def conclude(self, _: None, step: int, time_ns: int) -> int:
+    @_optional
+    def conclude(self, _: None, step: int, time_ns: int) -> None:
         """No later loss will show what the last update did."""
         self.describe_if_never()
         self._reads.poll()
-        return self.check_weights(None, step, time_ns) if self._updated_ns else 0
+        self.check_weights(None, step, time_ns)
 
     def let_go(self) -> None:
         while self._optimizers:
@@ -215,6 +239,11 @@ def _is_readable(tensor: torch.Tensor) -> bool:
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
         return type(tensor).__name__ == "DTensor"
     return tensor.layout is not torch.strided or bool(tensor.untyped_storage().nbytes())
+
+
+def _spoiled(parameters: list[torch.Tensor]) -> list[tuple[torch.Tensor, _tensors.Stats]]:
+    readable = [each for each in parameters if each.is_cpu and _is_readable(each)]
+    return [pair for pair in zip(readable, _tensors.measure(readable), strict=True) if not pair[1].is_finite]
 
 
 def _stats_of_norm(norm: float) -> _tensors.Stats:

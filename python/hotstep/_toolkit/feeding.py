@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any
 
 import torch
@@ -146,7 +146,7 @@ class Recipe:
         return self._criterion(self._unwrap(output), target)
 
 
-def endless(loader: Any) -> Iterator[Any]:
+def endless(loader: Any) -> Generator[Any, None, None]:
     """A short loader is gone through again. One that cannot be is replayed from memory."""
     if isinstance(loader, Iterator):
         yield from itertools.cycle(loader)

@@ -111,6 +111,8 @@ def unmarked(
         if numpy := sys.modules.get("numpy"):
             undo.callback(numpy.random.set_state, numpy.random.get_state())
         undo.callback(torch.set_rng_state, torch.get_rng_state())
+        if isinstance(loader, torch.utils.data.DataLoader):  # Workers that were to persist are not kept.
+            undo.callback(setattr, loader, "_iterator", loader._iterator)
         if torch.cuda.is_initialized():
             undo.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
         weight_bytes = sum(

@@ -14,7 +14,7 @@ from torch import nn
 from .. import _engine
 from .._block import record
 from .._profile import Profile
-from .feeding import tensors_in
+from .feeding import endless, tensors_in
 from .gradients import GradientAnalyzer, why_untrainable
 from .keeper import device_of, existing_device, require_module, unmarked
 from .ledger import Ledger
@@ -208,9 +208,12 @@ class ModelProfiler:
             _failing_into(results),
             unmarked(self.model, criterion, optimizer, loader=data_loader, trains=True),
             torch.enable_grad(),
+            contextlib.closing(endless(data_loader)) as batches,
         ):
             self._get_ready_to_train(criterion, optimizer)
-            job = Training(self.model, self.device, data_loader, criterion, optimizer, target_generator)
+            job = Training(
+                self.model, self.device, data_loader, batches, criterion, optimizer, target_generator
+            )
             job.learn()
             results |= {
                 "batch_size": job.batch_size,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from torch import nn
 
 from .. import _engine
 from .._hooks.patches import optimizer_number
-from .feeding import Recipe, endless, made_up_input, moved, tensors_in
+from .feeding import Recipe, made_up_input, moved, tensors_in
 from .memory import wait_for
 
 
@@ -49,14 +49,14 @@ class Training:
         model: nn.Module,
         device: torch.device,
         loader: Any,
+        batches: Iterator[Any],
         criterion: Any,
         optimizer: Any,
         make_target: Any,
     ) -> None:
         model.train()
         self._device, self._optimizer = device, optimizer
-        self._batches = endless(loader)
-        self._first = [moved(next(self._batches), device)]
+        self._first = [moved(next(batches), device)]
         try:
             self._recipe = Recipe(model, criterion, make_target, self._first[0])
         except Exception as error:
@@ -65,7 +65,7 @@ class Training:
             ) from error
         self._take(self._first[0])
         # A DataLoader tells the recorder of its fetches itself, with its workers and its batch size.
-        self._fetch = self._batches.__next__
+        self._fetch = batches.__next__
         if not isinstance(loader, torch.utils.data.DataLoader):
             self._fetch = _phase(_engine.SPAN_FETCH, device, self._fetch)
         self._forward = _phase(
