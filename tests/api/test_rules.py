@@ -46,7 +46,7 @@ FAULTS = [
             for i in range(len(x)):  # <- at
                 for j in range(4):
                     loss = loss + (out[i] - x[i, j]) ** 2  # <- related
-            update(loss.sum())"""),
+            update(loss.sum() / 128)"""),
     ("python-loop", """
         for x, y in loader:
             out = torch.stack([model(row) for row in x])  # <- at

@@ -53,6 +53,12 @@ def test_families_and_shapes(make, family, shape):
     assert (analysis["activation_bytes_per_sample"] is None) == (shape is None) and json.dumps(analysis)
 
 
+def test_trying_shapes_is_no_part_of_a_recording():
+    with hotstep.profile() as profile:
+        assert hotstep.ArchitectureAnalyzer(nn.Linear(4, 4)).analyze()["activation_bytes_per_sample"] == 32
+    assert (profile.ranks[0].steps, profile.findings) == (None, [])
+
+
 def test_tied_and_frozen_weights_and_activations():
     model = nn.Sequential(nn.Linear(100, 100), nn.Tanh(), nn.Linear(100, 100))
     model[2].weight = model[0].weight

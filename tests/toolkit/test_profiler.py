@@ -275,6 +275,7 @@ def test_models_and_devices_that_cannot_be_measured():
     assert "no parameters" in hotstep.ModelProfiler(nn.ReLU()).profile_model((1, 8))["error"]
     assert "no parameters" in str(hotstep.check(nn.ReLU(), [X], LOSS, optimizer))
     assert "frozen" in hotstep.check(frozen, [X], LOSS, optimizer).error
+    assert "none of this model's" in hotstep.check(nn.Linear(8, 3), [X], LOSS, optimizer).error
     assert "lazy" in hotstep.ModelProfiler(nn.LazyLinear(3)).profile_model((1, 8))["error"]
     for device in ("cuda:99", "abacus"):
         with pytest.raises(ValueError, match=device):

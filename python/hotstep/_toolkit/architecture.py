@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from .. import _models
+from .. import _engine, _models
 from .feeding import first_layer, made_up_input
 from .keeper import device_of, require_module, unmarked
 
@@ -130,7 +130,9 @@ class ArchitectureAnalyzer:
             each.is_meta for each in weights
         )
         shapes = _likely_shapes(self.model) if is_ready else []
-        shape, sample_bytes = (shapes and _try_shapes(self.model, shapes)) or (
+        # If a recording is under way, these passes are hotstep's own work.
+        try_shapes = _engine.Hook(_try_shapes, _engine.SPAN_OVERHEAD)
+        shape, sample_bytes = (shapes and try_shapes(self.model, shapes)) or (
             shapes[0] if shapes else None,
             None,
         )

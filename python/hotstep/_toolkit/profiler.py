@@ -237,6 +237,8 @@ class ModelProfiler:
             raise ValueError(why)
         if not isinstance(optimizer, torch.optim.Optimizer):
             raise ValueError(f"the optimizer must be a torch.optim.Optimizer, not {type(optimizer).__name__}")
+        if set(map(id, self.model.parameters())).isdisjoint(map(id, tensors_in(optimizer.param_groups))):
+            raise ValueError("the optimizer holds none of this model's parameters")
         if self._moves and self.device != device_of(self.model):
             self.model.to(self.device)
             optimizer.load_state_dict(
