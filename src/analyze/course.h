@@ -9,7 +9,7 @@ typedef enum {
     HS_PART_TRAINING, /* In a job that never trains, its forward passes. */
     HS_PART_VALIDATION,
     HS_PART_CHECKPOINTS,
-    HS_PART_HOTSTEP, /* Opening, closing and saving windows. */
+    HS_PART_HOTSTEP, /* Its windows, and its samples of gradients. */
     HS_PART_OTHER,   /* After the last step. */
     HS_PARTS,
 } hs_part;

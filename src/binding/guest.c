@@ -204,5 +204,6 @@ void hs_guest_stop(bool owns_log) {
     hs_map_free(&g->function_of);
     Py_CLEAR(g->codes);
     Py_CLEAR(g->filenames);
+    Py_CLEAR(g->unsampled);
     Py_CLEAR(g->optimizer_frame);
 }

@@ -23,10 +23,11 @@ typedef struct {
                 */
     bool tracing;
     PyObject *optimizer_frame; /* The frame of a step() whose end will be told by a hook, unless it raises. */
-    size_t noted_scopes;       /* The host has been given the lines of those before this. */
-    hs_map function_of;        /* Code object to its index in the tracer; NOT_USERS for a library's. */
-    PyObject *codes;           /* Keeps those code objects, and so their addresses, alive. */
-    PyObject *filenames;       /* For each of the tracer's functions. */
+    PyObject *unsampled; /* An optimizer that ran inside a compiled call, and is sampled when that ends. */
+    size_t noted_scopes; /* The host has been given the lines of those before this. */
+    hs_map function_of;  /* Code object to its index in the tracer; NOT_USERS for a library's. */
+    PyObject *codes;     /* Keeps those code objects, and so their addresses, alive. */
+    PyObject *filenames; /* For each of the tracer's functions. */
     int64_t nodes, nodes_counted_ns; /* How many autograd has made, when it was last asked. */
     int64_t step_end_ns, updated_ns;
     _Atomic unsigned long

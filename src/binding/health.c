@@ -40,15 +40,15 @@ static bool read_scalar(PyObject *tensor, double *value) {
     return false;
 }
 
-/* The host returns the time that it has queued on a GPU. */
+/* The host returns a correction to what the call cost, such as the time that it has queued on a GPU. */
 static int have_host(const char *method, PyObject *subject, int64_t step, int64_t time_ns) {
     int64_t start_ns = hs_now_ns();
     bool begun = hs_guest_begin_overhead();
-    PyObject *queued_ns = hs_guest_ask(method, "(OLL)", subject, (long long)step, (long long)time_ns);
+    PyObject *correction_ns = hs_guest_ask(method, "(OLL)", subject, (long long)step, (long long)time_ns);
     hs_guest_end_overhead(begun);
-    if (queued_ns && g->recording)
-        health->spent_ns += hs_now_ns() - start_ns + PyLong_AsLongLong(queued_ns);
-    return hs_guest_outcome(queued_ns);
+    if (correction_ns && g->recording)
+        health->spent_ns += hs_now_ns() - start_ns + PyLong_AsLongLong(correction_ns);
+    return hs_guest_outcome(correction_ns);
 }
 
 static int read_loss(PyObject *loss, int64_t step, int64_t time_ns) {
@@ -76,8 +76,11 @@ static int read_loss(PyObject *loss, int64_t step, int64_t time_ns) {
 
 int hs_guest_after_update(PyObject *optimizer, int64_t step, int64_t time_ns) {
     g->updated_ns = time_ns;
-    return g->recording && !g->blind &&
-                   hs_health_claim_gradients(health, step, time_ns, g->recorder.schedule.open)
+    if (g->recording && g->blind) {
+        Py_XSETREF(g->unsampled, Py_NewRef(optimizer));
+        return 0;
+    }
+    return g->recording && hs_health_claim_gradients(health, step, time_ns, g->recorder.schedule.open)
                ? have_host("sample_gradients", optimizer, step, time_ns)
                : 0;
 }

@@ -119,14 +119,20 @@ HS_FUNCTION(end_compiled) {
     hs_activity *top = g->recording ? hs_recorder_top(&g->recorder) : NULL;
     if (!begun || !top || top->kind != HS_SPAN_FORWARD)
         Py_RETURN_NONE;
-    bool updated = optimizer != Py_None;
-    int64_t end_ns = hs_now_ns(), step = g->recorder.schedule.ends + 1;
-    if (updated)
+    int64_t end_ns = hs_now_ns(), step = g->recorder.schedule.ends + (optimizer != Py_None);
+    if (optimizer != Py_None) {
         *top = (hs_activity){
             .kind = HS_SPAN_OPTIMIZER, .scope = HS_NONE, .subject = number, .start_ns = top->start_ns};
-    return hs_none_unless(hs_guest_end(end_ns, NULL) < 0 ? -1
-                          : updated                      ? hs_guest_after_update(optimizer, step, end_ns - 1)
-                                                         : 0);
+        Py_XSETREF(g->unsampled, Py_NewRef(optimizer));
+        g->updated_ns = end_ns - 1;
+    }
+    PyObject *updated = g->unsampled;
+    g->unsampled = NULL;
+    int status = hs_guest_end(end_ns, NULL);
+    if (status == 0 && updated)
+        status = hs_guest_after_update(updated, step, g->updated_ns);
+    Py_XDECREF(updated);
+    return hs_none_unless(status);
 }
 
 HS_FUNCTION(begin_wait) {

@@ -36,7 +36,7 @@ bool hs_health_note_loss(hs_health *h, int64_t step, int64_t time_ns, double los
 bool hs_health_claim_gradients(hs_health *h, int64_t step, int64_t now_ns, bool crowded) {
     bool is_due = step > h->gradient_step + step / GRADIENT_SPACING &&
                   h->spent_ns < HEAD_START_NS + (now_ns - h->began_ns) / TIME_TO_COST;
-    if (h->alarmed || (is_due && !crowded))
+    if (h->alarmed || (is_due && (!crowded || !h->gradient_step)))
         h->gradient_step = step;
     h->alarmed = false;
     return step == h->gradient_step;

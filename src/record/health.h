@@ -18,7 +18,7 @@ typedef struct {
 /* True if this loss is the first of a row that are not finite, and that is news worth a look at the weights.
  */
 bool hs_health_note_loss(hs_health *h, int64_t step, int64_t time_ns, double loss);
-/* Whether to sample gradients now. While it is `crowded`, only an alarm is reason enough. */
+/* Whether to sample gradients now. While it is `crowded`, that takes an alarm, or a first sample. */
 bool hs_health_claim_gradients(hs_health *h, int64_t step, int64_t now_ns, bool crowded);
 /* Logs the last loss, and what all this cost. */
 void hs_health_flush(hs_health *h);

@@ -121,7 +121,7 @@ void hs_put_ending(const hs_terminal *t, const hs_report *report) {
 static void say_course(hs_text *out, const hs_course *course) {
     const char *const labels[HS_PARTS] = {
         "start-up",   "compilation", course->trains ? "training" : "inference",
-        "validation", "checkpoints", "hotstep's windows",
+        "validation", "checkpoints", "hotstep's own work",
         "other"};
     hs_text_printf(out, "The whole run took %s", hs_duration(course->total_ns).text);
     for (int part = 0, said = 0; part < HS_PARTS; part++)

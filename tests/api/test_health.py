@@ -1,5 +1,7 @@
 """Losses, gradients, models and optimizers in a recording, against what the script itself sees."""
 
+import types
+
 import pytest
 import torch
 
@@ -99,8 +101,14 @@ def test_a_layers_figures(record):
             {"gradients", "weights"},
             "2.weight",
         ),
+        (
+            {"after_backward": "model[0].bias.grad[0] += torch.nan if step == 1 else 0"},
+            1,
+            {"gradients"},
+            "0.bias",
+        ),
     ],
-    ids=["loss", "gradient", "in the window", "last step"],
+    ids=["loss", "gradient", "in the window", "last step", "first step"],
 )
 def test_the_first_step_that_is_not_finite(record, fault, step, place, layer):
     profile = record(loop(**fault))
@@ -172,7 +180,8 @@ def test_several_models_a_schedule_and_a_penalty(record):
         critic[1].bias.requires_grad_(False)
         other = torch.optim.SGD([{"params": [critic[1].weight], "lr": 0.5, 'a "key"': "text"}], momentum=0.9)
         schedule = torch.optim.lr_scheduler.StepLR(other, 1, 0.1)
-        for _ in range(9):
+        for _ in range(12):
+            time.sleep(0.05)
             fake = model(x)
             (slope,) = torch.autograd.grad(critic(fake).sum() + torch.inf, fake, retain_graph=True)
             critic(fake.detach()).mean().backward()
@@ -198,13 +207,15 @@ def test_several_models_a_schedule_and_a_penalty(record):
         "update(fast(x).sum())",
         "optimizer.step(lambda: model(x).sum().backward())",
         "model(x).sum().backward(); compiled_step()",
+        "model(x).sum().backward(); with_a_break()",
     ],
-    ids=["compiled model", "closure", "compiled optimizer"],
+    ids=["compiled model", "closure", "compiled optimizer", "eager inside compiled"],
 )
 def test_other_loops_are_sampled_too(record, step):
     profile = record(f"""
         fast = torch.compile(model, backend="eager", fullgraph=True)
         compiled_step = torch.compile(optimizer.step, backend="eager")
+        with_a_break = torch.compile(lambda: torch.compiler.disable(optimizer.step)(), backend="eager")
         for _ in range(9):
             {step}""")
     (rank,) = profile.ranks
@@ -234,6 +245,24 @@ def test_a_strange_optimizer_costs_the_run_its_gradients_alone(record):
         for _ in range(9):
             update(model(x).sum())""")
     assert profile.ranks[0].steps.count == 9 and "could not be sampled" in profile.warnings[0]
+
+
+def test_norms_that_are_read_late_as_from_a_gpu(record, monkeypatch):
+    def record_event():
+        answers = iter([False, True])
+        return types.SimpleNamespace(query=lambda: next(answers))
+
+    monkeypatch.setattr("hotstep._tensors.is_on_gpu", lambda tensor: True)
+    monkeypatch.setattr(
+        torch.cuda, "current_stream", lambda device: types.SimpleNamespace(record_event=record_event)
+    )
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
+    profile = record(loop(20, after_loss="time.sleep(0.05)"))
+    health, norms = profile.ranks[0].health, profile.variables["norms"]
+    assert health.gradient_norm and health.layers[0].mean is None
+    assert [value for _, value in health.gradient_norm] == pytest.approx(
+        [norms[step - 1] for step, _ in health.gradient_norm]
+    )
 
 
 def test_updates_by_hand():

@@ -1,8 +1,11 @@
-"""What torch knows of the job's GPU, and the ranges that Nsight Systems shows."""
+"""What the hooks ask of the job's GPU, without waiting for it; and the ranges that Nsight Systems shows."""
 
 from __future__ import annotations
 
 import os
+from collections import deque
+from collections.abc import Callable
+from typing import Any
 
 import torch
 
@@ -13,6 +16,7 @@ _NSIGHT_VARIABLES = (
     "NV_NSIGHT_INJECTION_PORT_BASE",
     "NV_NSIGHT_INJECTION_TRANSPORT_TYPE",
 )
+_MOST_READS_UNDER_WAY = 256
 _PHASES = {
     _engine.SPAN_FETCH: "data_fetch",
     _engine.SPAN_FORWARD: "forward",
@@ -57,6 +61,30 @@ class Gpu:
         if self._device is None:
             return None
         return self._device, torch.cuda.current_stream(self._device).cuda_stream, *_counters(self._device)
+
+
+def is_capturing(tensor: torch.Tensor) -> bool:
+    return bool(tensor.is_cuda and torch.cuda.is_current_stream_capturing())
+
+
+class Reads:
+    """Values on their way from a GPU. Nothing waits for them."""
+
+    def __init__(self) -> None:
+        self._under_way: deque[tuple[Any, torch.Tensor, Callable[[Any], None]]] = deque()
+
+    def start(self, values: torch.Tensor, then: Callable[[Any], None]) -> None:
+        self.poll()
+        if len(self._under_way) < _MOST_READS_UNDER_WAY:
+            copy = values.detach().to("cpu", torch.float32, non_blocking=True, copy=True)
+            self._under_way.append((torch.cuda.current_stream(values.device).record_event(), copy, then))
+
+    def poll(self) -> None:
+        while (
+            self._under_way and not torch.cuda.is_current_stream_capturing() and self._under_way[0][0].query()
+        ):
+            _, copy, then = self._under_way.popleft()
+            then(copy.flatten().tolist())
 
 
 class Nvtx:

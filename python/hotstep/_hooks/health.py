@@ -5,20 +5,20 @@ from __future__ import annotations
 import functools
 import math
 import os
+import time
 import weakref
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
 
 from .. import _engine, _models, _tensors
+from .gpu import Reads, is_capturing
 from .modules import Named
 from .source import encode
 
 _MOST_MODELS = _MOST_OPTIMIZERS = _MOST_GROUPS = 16
 _MOST_SEARCHES = 4
-_MOST_READS_UNDER_WAY = 256
 _WHOLE_OPTIMIZER = 0xFFFFFFFF
 _GPU_BYTES_PER_NS = 300  # A slow GPU's, so that the estimate of a sample's cost errs on the high side.
 
@@ -27,10 +27,6 @@ Groups = list[dict[str, Any]]
 
 def _parameters(groups: Groups) -> list[torch.Tensor]:
     return [each for group in groups for each in group["params"]]
-
-
-def _is_capturing(tensor: torch.Tensor) -> bool:
-    return bool(tensor.is_cuda and torch.cuda.is_current_stream_capturing())
 
 
 def _settings(group: dict[str, Any]) -> Iterator[tuple[str, object]]:
@@ -48,26 +44,6 @@ def _settings(group: dict[str, Any]) -> Iterator[tuple[str, object]]:
             and all(isinstance(x, int | float) for x in value)
         ):
             yield key, tuple(value)
-
-
-class _Reads:
-    """Values on their way from a GPU. Nothing waits for them."""
-
-    def __init__(self) -> None:
-        self._under_way: deque[tuple[Any, torch.Tensor, Callable[[Any], None]]] = deque()
-
-    def start(self, values: torch.Tensor, then: Callable[[Any], None]) -> None:
-        self.poll()
-        if len(self._under_way) < _MOST_READS_UNDER_WAY:
-            copy = values.detach().to("cpu", torch.float32, non_blocking=True, copy=True)
-            self._under_way.append((torch.cuda.current_stream(values.device).record_event(), copy, then))
-
-    def poll(self) -> None:
-        while (
-            self._under_way and not torch.cuda.is_current_stream_capturing() and self._under_way[0][0].query()
-        ):
-            _, copy, then = self._under_way.popleft()
-            then(copy.flatten().tolist())
 
 
 def _optional(method: Callable[..., int | None]) -> Callable[..., int]:
@@ -92,11 +68,11 @@ class Health:
         self._pid = os.getpid()
         self._searches = 0
         self._names: dict[int, bytes] = {}  # By the id of a parameter.
-        self._models: weakref.WeakSet[torch.nn.Module] = weakref.WeakSet()
+        self._models: weakref.WeakValueDictionary[int, torch.nn.Module] = weakref.WeakValueDictionary()
         self._described = 0
         self._optimizers: dict[int, tuple[int, Groups, Any]] = {}  # By id, while they live.
         self._optimizers_seen = 0
-        self._reads = _Reads()
+        self._reads = Reads()
         self._updated_ns = 0
         _engine.know_tensors(torch.Tensor, _tensors.DTYPES)
 
@@ -108,8 +84,8 @@ class Health:
         for model, name, prefix in self._find_models(list(parameters)):
             for path, parameter in model.named_parameters(prefix):
                 self._names.setdefault(id(parameter), encode(path.replace("_orig_mod.", "")))
-            if model not in self._models and self._described < _MOST_MODELS:
-                self._models.add(model)
+            if id(model) not in self._models and self._described < _MOST_MODELS:
+                self._models[id(model)] = model
                 self._described += 1
                 _engine.note_model(
                     encode(name),
@@ -123,15 +99,14 @@ class Health:
         if not self._described:
             self.describe_models()
 
-    def _named(self, parameters: list[torch.Tensor]) -> list[tuple[bytes, torch.Tensor]]:
+    def _names_of(self, parameters: list[torch.Tensor]) -> list[bytes]:
         if unknown := [each for each in parameters if id(each) not in self._names]:
             self.describe_models(unknown)
-        named = enumerate(parameters)
-        return [(self._names.setdefault(id(each), b"parameter %d" % index), each) for index, each in named]
+        return [self._names.setdefault(id(each), b"parameter %d" % n) for n, each in enumerate(parameters)]
 
     def _by_hand(self) -> list[torch.Tensor]:
         self.describe_if_never()
-        return [each for model in self._models for each in model.parameters()]
+        return [each for model in self._models.values() for each in model.parameters()]
 
     def _note_optimizer(self, optimizer: Any) -> None:
         groups = optimizer.param_groups
@@ -142,9 +117,14 @@ class Health:
             return
         number = self._optimizers_seen
         self._optimizers_seen += 1
+        # A weight's hook may lead back to its optimizer, and then holding it keeps both alive. So only
+        # weights that can be searched are held, and only of a few.
+        held = (
+            groups if number < _MOST_OPTIMIZERS and all(each.is_cpu for each in _parameters(groups)) else []
+        )
         self._optimizers[id(optimizer)] = (
             number,
-            groups,
+            held,
             weakref.finalize(optimizer, self._part_with, id(optimizer)),
         )
         if number >= _MOST_OPTIMIZERS:
@@ -161,7 +141,7 @@ class Health:
     def _part_with(self, optimizer_id: int) -> None:
         """Its weights may be gone by the end of the run."""
         _, groups, _ = self._optimizers.pop(optimizer_id)
-        if os.getpid() == self._pid and self._optimizers_seen <= _MOST_OPTIMIZERS:
+        if os.getpid() == self._pid:
             self._note_spoiled(_parameters(groups), self._updated_ns)
 
     def _note_spoiled(self, parameters: list[torch.Tensor], time_ns: int) -> None:
@@ -177,13 +157,16 @@ class Health:
 
     @_optional
     def sample_gradients(self, optimizer: Any, step: int, time_ns: int) -> int:
-        """Returns about how long a GPU will take over it."""
+        """Returns what to add to its cost: about how long a GPU will take, less the one search for names."""
         is_first = not self._updated_ns if optimizer is None else id(optimizer) not in self._optimizers
         self._updated_ns = time_ns
         parameters = self._by_hand() if optimizer is None else _parameters(optimizer.param_groups)
+        start_ns, searches = time.monotonic_ns(), self._searches
+        names = self._names_of(parameters)
+        search_ns = (time.monotonic_ns() - start_ns) * (searches != self._searches)
         named = [
             (name, each.grad)
-            for name, each in self._named(parameters)
+            for name, each in zip(names, parameters, strict=True)
             if each.is_leaf and each.grad is not None and _is_readable(each.grad)
         ]
         if is_first:
@@ -198,7 +181,7 @@ class Health:
             if gradient.is_cpu and not _tensors.is_on_gpu(gradient)
         ]
         note([name for name, _ in on_host], _tensors.measure([gradient for _, gradient in on_host]))
-        return self._sample_on_gpu([each for each in named if _tensors.is_on_gpu(each[1])], note)
+        return self._sample_on_gpu([each for each in named if _tensors.is_on_gpu(each[1])], note) - search_ns
 
     def _sample_on_gpu(self, named: list[tuple[bytes, torch.Tensor]], note: Callable[..., None]) -> int:
         """Norms alone, which one batched operator gives. A half-precision norm would overflow."""
@@ -207,7 +190,7 @@ class Health:
             for name, each in named
             if each.layout is torch.strided and each.dtype is not torch.float16
         ]
-        if not named or _is_capturing(named[0][1]) or torch.autograd._profiler_enabled():
+        if not named or is_capturing(named[0][1]) or torch.autograd._profiler_enabled():
             return 0
         names, gradients = [name for name, _ in named], [_tensors.stored_values(each)[0] for _, each in named]
         with torch.no_grad():
@@ -219,7 +202,7 @@ class Health:
 
     @_optional
     def read_loss_later(self, loss: torch.Tensor, step: int, time_ns: int) -> None:
-        if loss.is_cuda and not _is_capturing(loss):
+        if loss.is_cuda and not is_capturing(loss):
             self._reads.start(loss, lambda values: _engine.note_loss(step, time_ns, values[0]))
 
     @_optional
@@ -247,19 +230,10 @@ def _spoiled(parameters: list[torch.Tensor]) -> list[tuple[torch.Tensor, _tensor
 
 
 def _stats_of_norm(norm: float) -> _tensors.Stats:
-    unknown = math.nan
-    return _tensors.Stats(
-        norm if math.isfinite(norm) else unknown,
-        unknown,
-        unknown,
-        unknown,
-        unknown,
-        unknown,
-        0,
-        0,
-        math.isnan(norm),
-        math.isinf(norm),
-    )
+    unknown = _tensors.Stats._make([math.nan] * 6 + [0] * 4)
+    if math.isfinite(norm):
+        return unknown._replace(norm=norm)
+    return unknown._replace(nans=math.isnan(norm), infinities=math.isinf(norm))
 
 
 def _note_layers(

@@ -18,6 +18,8 @@ from .feeding import tensors_in
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _NEWEST_TENSORS = 64
 _FEW_OBJECTS = 5000
+# Before that, a storage's Python object is made anew for each who asks, and a weak reference to it crashes.
+_STORAGES_LAST = torch.__version__ >= "2.2"
 
 
 @dataclass(eq=False)
@@ -76,7 +78,9 @@ class Ledger(TorchDispatchMode):  # type: ignore[misc]
             if block is not None:  # It was resized, as `out=` does.
                 self._drop(block)
             if size:
-                block = self._blocks[storage._cdata] = _Block(storage, self._drop)
+                block = self._blocks[storage._cdata] = _Block(
+                    storage if _STORAGES_LAST else tensor, self._drop
+                )
                 block.key, block.size, block.is_counted = storage._cdata, size, are_new
                 if are_new:
                     self._add(size)
