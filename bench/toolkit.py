@@ -14,7 +14,7 @@ from measure import HOTSTEP, check, timed
 from recorder import quietly, stepper
 
 
-def in_turns(*functions, rounds=25):
+def in_turns(*functions, rounds=100):
     times = [[timed(function) for function in functions] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
