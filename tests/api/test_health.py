@@ -257,7 +257,9 @@ def test_norms_that_are_read_late_as_from_a_gpu(record, monkeypatch):
         torch.cuda, "current_stream", lambda device: types.SimpleNamespace(record_event=record_event)
     )
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: False)
-    profile = record(loop(20, after_loss="time.sleep(0.05)"))
+    # A busy machine affords one sample. It must fall outside a window, and its event be asked twice.
+    script = loop(20, before="hotstep._engine.close_window()", after_loss="time.sleep(0.05)")
+    profile = record(script + "hotstep._engine.conclude_health()")
     health, norms = profile.ranks[0].health, profile.variables["norms"]
     assert health.gradient_norm and health.layers[0].mean is None
     assert [value for _, value in health.gradient_norm] == pytest.approx(
