@@ -65,11 +65,11 @@ void hs_screen_draw(const hs_text *lines, int columns, const char *footer) {
     hs_text frame = {0};
     const char *line = hs_text_string(lines);
     for (int row = 1, rows = hs_screen_rows(); row <= rows; row++) {
-        size_t len = strcspn(line = row == rows ? footer : line, "\n");
+        line = row == rows ? footer : line;
+        const char *end = strchrnul(line, '\n');
         hs_text_printf(&frame, "\033[%dH\033[K", row);
-        add_clipped(&frame, (hs_slice){line, len}, columns);
-        line += len;
-        line += *line == '\n';
+        add_clipped(&frame, hs_slice_between(line, end), columns);
+        line = *end ? end + 1 : end;
     }
     fputs(hs_text_string(&frame), stdout);
     fflush(stdout);
