@@ -20,6 +20,12 @@ def count_parameters(model: nn.Module) -> tuple[int, int]:
     return _count(model.parameters()), _count(each for each in model.parameters() if each.requires_grad)
 
 
+def parameter_bytes(model: nn.Module) -> int:
+    return sum(
+        each.numel() * each.element_size() for each in model.parameters() if not nn.parameter.is_lazy(each)
+    )
+
+
 def class_name(module: nn.Module) -> str:
     if isinstance(module, torch.jit.ScriptModule):
         return str(getattr(module, "original_name", type(module).__name__))

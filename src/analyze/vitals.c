@@ -63,16 +63,12 @@ static bool follow_losses(gatherer *g) {
     return ok;
 }
 
-static bool is_spoiled(const hs_layer_sample *sample) {
-    return sample->flags & (HS_LAYER_NAN | HS_LAYER_INFINITE);
-}
-
 /* Backward runs from the loss, so the fault enters at the last of the layers that it reaches. */
 static void blame_layers(gatherer *g) {
     hs_spoiling *found = &g->vitals->spoiling;
     const hs_layer_sample *samples = g->training->layers.at, *first = NULL;
     for (size_t i = 0; i < g->training->layers.len; i++)
-        if (is_spoiled(&samples[i]) && (!first || samples[i].time_ns < first->time_ns))
+        if (hs_is_spoiled(&samples[i]) && (!first || samples[i].time_ns < first->time_ns))
             first = &samples[i];
     int64_t step = first ? step_at(g, first->time_ns) : 0;
     if (first && (!found->step || step < found->step || (found->recovered && step > found->step)))
@@ -84,7 +80,7 @@ static void blame_layers(gatherer *g) {
         int64_t sampled = step_at(g, samples[i].time_ns);
         if (sampled < found->step && !(samples[i].flags & HS_LAYER_WEIGHTS))
             found->clean_step = sampled;
-        if (first && sampled == found->step && is_spoiled(&samples[i]) &&
+        if (first && sampled == found->step && hs_is_spoiled(&samples[i]) &&
             !((samples[i].flags ^ first->flags) & HS_LAYER_WEIGHTS)) {
             found->layer = samples[i].name;
             found->layers++;
@@ -102,7 +98,7 @@ static bool follow_gradients(gatherer *g) {
             continue;
         hs_layer *layer = hs_map_item(&index, sample->name, &g->vitals->layers);
         if ((ok = layer && add_to_step(&all, step_at(g, sample->time_ns),
-                                       is_spoiled(sample) ? NAN : (double)sample->norm * sample->norm)))
+                                       hs_is_spoiled(sample) ? NAN : (double)sample->norm * sample->norm)))
             *layer = (hs_layer){layer->samples + 1, layer->samples ? layer->first_norm : sample->norm,
                                 fmax(layer->peak_norm, sample->norm), *sample};
     }

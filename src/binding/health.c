@@ -11,7 +11,7 @@ static hs_guest *const g = &hs_the_guest;
 static hs_health *const health = &hs_the_guest.recorder.health;
 
 static PyObject *tensor_type, *dtypes; /* The second is a tuple, in the order of hs_dtype. */
-static PyObject *is_cpu_name, *dtype_name, *numel_name, *data_ptr_name;
+static PyObject *is_cpu_name, *dtype_name, *numel_name, *data_ptr_name, *accumulate_name;
 
 static bool is(PyObject *answer, PyObject *expected) {
     Py_XDECREF(answer);
@@ -88,7 +88,7 @@ int hs_guest_after_update(PyObject *optimizer, int64_t step, int64_t time_ns) {
 int hs_guest_after_backward(PyObject *args, PyObject *kwargs, int64_t step, int64_t time_ns) {
     /* autograd.grad() differentiates something else than the loss. */
     if (!g->recording || !PyTuple_GET_SIZE(args) ||
-        (kwargs && PyDict_GetItemString(kwargs, "accumulate_grad") == Py_False))
+        (kwargs && PyDict_GetItem(kwargs, accumulate_name) == Py_False))
         return 0;
     PyObject *root = PyTuple_GET_ITEM(args, 0);
     root = PyTuple_Check(root) && PyTuple_GET_SIZE(root) == 1 ? PyTuple_GET_ITEM(root, 0) : root;
@@ -108,11 +108,6 @@ HS_FUNCTION(know_tensors) {
         return NULL;
     if (PyTuple_GET_SIZE(kinds) != HS_DTYPES)
         return PyErr_Format(PyExc_ValueError, "expected %d dtypes", HS_DTYPES);
-    if (!data_ptr_name && !((is_cpu_name = PyUnicode_InternFromString("is_cpu")) &&
-                            (dtype_name = PyUnicode_InternFromString("dtype")) &&
-                            (numel_name = PyUnicode_InternFromString("numel")) &&
-                            (data_ptr_name = PyUnicode_InternFromString("data_ptr"))))
-        return NULL;
     Py_XSETREF(tensor_type, Py_NewRef(type));
     Py_XSETREF(dtypes, Py_NewRef(kinds));
     Py_RETURN_NONE;
@@ -218,5 +213,10 @@ int hs_py_add_health(PyObject *module) {
         HS_ENTRY(note_layer, METH_VARARGS),   HS_ENTRY(note_model, METH_VARARGS),
         HS_ENTRY(note_setting, METH_VARARGS), {0},
     };
-    return PyModule_AddFunctions(module, functions);
+    bool named = (is_cpu_name = PyUnicode_InternFromString("is_cpu")) &&
+                 (dtype_name = PyUnicode_InternFromString("dtype")) &&
+                 (numel_name = PyUnicode_InternFromString("numel")) &&
+                 (data_ptr_name = PyUnicode_InternFromString("data_ptr")) &&
+                 (accumulate_name = PyUnicode_InternFromString("accumulate_grad"));
+    return named ? PyModule_AddFunctions(module, functions) : -1;
 }

@@ -31,6 +31,10 @@ typedef struct {
     float norm, mean, deviation, largest, zero_share;
 } hs_layer_sample;
 
+static inline bool hs_is_spoiled(const hs_layer_sample *sample) {
+    return sample->flags & (HS_LAYER_NAN | HS_LAYER_INFINITE);
+}
+
 typedef struct {
     HS_VEC(hs_model) models;
     HS_VEC(hs_setting) settings; /* An optimizer's are together, and so are a group's. */

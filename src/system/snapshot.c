@@ -40,8 +40,7 @@ hs_tree_usage hs_snapshot_tree(const hs_snapshot *s, int ancestor) {
     for (size_t i = 0; i < s->processes.len; i++) {
         const hs_process *p = &s->processes.at[i];
         if (hs_descends_from(&s->processes, p->pid, ancestor))
-            sum = (hs_tree_usage){sum.processes + 1, sum.threads + p->threads,
-                                  sum.cpu_ns + p->cpu_ns + p->children_cpu_ns, sum.rss_bytes + p->rss_bytes};
+            sum = (hs_tree_usage){sum.cpu_ns + p->cpu_ns + p->children_cpu_ns, sum.rss_bytes + p->rss_bytes};
     }
     return sum;
 }

@@ -14,7 +14,6 @@ typedef struct {
 
 /* What the descendants of one process use together. */
 typedef struct {
-    int64_t processes, threads;
     int64_t cpu_ns;    /* Since each began, with the children that they have waited for. */
     int64_t rss_bytes; /* Pages that they share count in each. */
 } hs_tree_usage;

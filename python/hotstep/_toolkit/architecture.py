@@ -125,10 +125,7 @@ class ArchitectureAnalyzer:
         }
 
     def _measure(self) -> dict[str, Any]:
-        weights = [each for each in self.model.parameters() if not nn.parameter.is_lazy(each)]
-        is_ready = len(weights) == len(list(self.model.parameters())) and not any(
-            each.is_meta for each in weights
-        )
+        is_ready = not any(nn.parameter.is_lazy(each) or each.is_meta for each in self.model.parameters())
         shapes = _likely_shapes(self.model) if is_ready else []
         # If a recording is under way, these passes are hotstep's own work.
         try_shapes = _engine.Hook(_try_shapes, _engine.SPAN_OVERHEAD)
@@ -138,6 +135,6 @@ class ArchitectureAnalyzer:
         )
         return {
             "estimated_input_shape": shape and (1, *shape),
-            "parameter_bytes": sum(each.numel() * each.element_size() for each in weights),
+            "parameter_bytes": _models.parameter_bytes(self.model),
             "activation_bytes_per_sample": sample_bytes,
         }

@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import nn
 
+from .._models import parameter_bytes
+
 _CHEAP_TO_COPY_BYTES = 1 << 30
 
 
@@ -115,12 +117,7 @@ def unmarked(
             undo.callback(setattr, loader, "_iterator", loader._iterator)
         if torch.cuda.is_initialized():
             undo.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
-        weight_bytes = sum(
-            each.numel() * each.element_size()
-            for each in model.parameters()
-            if not nn.parameter.is_lazy(each)
-        )
-        _Keeper(undo, trains or weight_bytes <= _CHEAP_TO_COPY_BYTES).keep(
+        _Keeper(undo, trains or parameter_bytes(model) <= _CHEAP_TO_COPY_BYTES).keep(
             (model, *others, *_generators_of(loader))
         )
         yield
