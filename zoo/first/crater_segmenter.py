@@ -39,5 +39,5 @@ if __name__ == "__main__":
     torch.set_num_threads(8)  # fault: thread-oversubscription
     torch.manual_seed(6)
     net = nn.Sequential(block(1, 16), block(16, 32), block(32, 16), nn.Conv2d(16, 1, 1))
-    seconds = fit(net, DataLoader(make_tiles(640), batch_size=32, shuffle=True), epochs=3)
+    seconds = fit(net, DataLoader(make_tiles(640), batch_size=32, shuffle=True), epochs=2)
     print(f"trained in {seconds:.2f} s")

@@ -8,7 +8,7 @@ from torch import nn
 torch.manual_seed(42)
 
 EPOCHS = 2
-BATCH_SIZE = 8  # fault: tiny-batch
+BATCH_SIZE = 16  # fault: tiny-batch
 LEARNING_RATE = 0.01
 
 features = torch.randn(16384, 48)

@@ -31,8 +31,8 @@ bce = nn.BCEWithLogitsLoss()
 ones, zeros = torch.ones(BATCH, 1), torch.zeros(BATCH, 1)
 
 start = time.perf_counter()
-for epoch in range(2):
-    for real in textures.split(BATCH):
+for epoch in range(3):
+    for i, real in enumerate(textures.split(BATCH)):
         fake = generator(torch.randn(BATCH, NOISE))
 
         opt_d.zero_grad()
@@ -45,7 +45,7 @@ for epoch in range(2):
         loss_g.backward()
         opt_g.step()
 
-        del fake
-        gc.collect()  # fault: gc-stall
+        if i % 5 == 0:
+            gc.collect()  # fault: gc-stall
     print(f"epoch {epoch}: D {loss_d.item():.3f} G {loss_g.item():.3f}")
 print(f"trained in {time.perf_counter() - start:.2f} s")
