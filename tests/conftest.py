@@ -1,3 +1,4 @@
+import contextlib
 import os
 import subprocess
 from pathlib import Path
@@ -6,7 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("support", "jobs")
 
-from jobs import eventually  # noqa: E402
+import limits  # noqa: E402
 from support import ROOT, trace_text  # noqa: E402
 
 
@@ -34,26 +35,15 @@ def inside(tmp_path, monkeypatch):
 @pytest.fixture
 def control_group():
     """Makes a control group with one limit, below this process's own. Gives a function that moves a child into it."""
-    made = []
+    with contextlib.ExitStack() as groups:
 
-    def make(controller, version_1, version_2):
-        groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
-        mount = next((names for names in groups if controller in names.split(",")), "")
-        folder = Path("/sys/fs/cgroup", mount, groups[mount].lstrip("/"), f"hotstep-test-{os.getpid()}")
-        try:
-            folder.mkdir()
-            made.append(folder)
-            for name, value in (version_1 if mount else version_2).items():
-                with open(folder / name, "r+") as setting:
-                    setting.write(str(value))
-        except OSError as error:
-            pytest.skip(f"cannot make a control group: {error}")
-        return lambda: (folder / "cgroup.procs").write_text("0")
+        def make(*limit):
+            try:
+                return groups.enter_context(limits.control_group(*limit))
+            except OSError as error:
+                pytest.skip(f"cannot make a control group: {error}")
 
-    yield make
-    for folder in made:
-        eventually(lambda folder=folder: not (folder / "cgroup.procs").read_text())
-        folder.rmdir()
+        yield make
 
 
 @pytest.fixture

@@ -24,6 +24,7 @@ TORCH_MARK: str
 EPISODE_COMPILE: int
 EPISODE_CHECKPOINT: int
 EPISODE_WAIT: int
+EPISODE_EMPTY_CACHE: int
 FACT_ALIVE: int
 FACT_WORLD_SIZE: int
 SPAN_FETCH: int
@@ -38,6 +39,9 @@ SPAN_GRAPH: int
 SPAN_UNWATCHED: int
 SPAN_INNER: int
 LOADER_STREAM: int
+LOADER_RESTARTS: int
+LOADER_BY_LIBRARY: int
+LOADER_PINS: int
 FACT_WARNING: int
 FACT_RANK: int
 FACT_PEAK_RSS: int
@@ -49,6 +53,36 @@ LINES_PREPARE_BATCH: int
 LINES_BESIDE_BATCH: int
 LINES_SET_BATCH_SIZE: int
 LINES_FEEDS_BACK: int
+LINES_IGNORE: int
+CLUE_MENTION: int
+CLUE_RELATED: int
+CLUE_MODEL: int
+CLUE_MODULE: int
+CLUE_OPTIMIZER: int
+CLUE_BACKWARD: int
+CLUE_UPDATE: int
+CLUE_THREADS: int
+CLUE_ANOMALY: int
+CLUE_GPUS: int
+CLUE_COMPILER: int
+CLUE_GUARD: int
+CLUE_STALE: int
+CLUE_UNUSED: int
+CLUE_ORPHANS: int
+CLUE_KEEPER: int
+CLUE_GRAPH_KEEPER: int
+CLUE_SPOILED: int
+CLUE_REFUSED: int
+CLUE_BOUNDED: int
+CLUE_WITH_GRAPH: int
+CLUE_SCALARS: int
+CLUE_BY_LIBRARY: int
+CLUE_UNREGISTERED: int
+CLUE_ON_DEVICE: int
+CLUE_HIDDEN: int
+CLUE_CPU_BUILD: int
+CLUE_BLOCKING: int
+CLUE_UNTUNED: int
 
 class Hook:
     """See binding/hook.c."""
@@ -107,6 +141,11 @@ def note_fact(fact: int, number: int, text: bytes, /) -> None: ...
 def note_lines(kind: int, file: bytes, first: int, last: int, text: bytes, /) -> None: ...
 def note_module(number: int, path: bytes, type: bytes, /) -> None: ...
 def note_loader(number: int, batch: int, workers: int, flags: int, made_here: bool, /) -> None: ...
+def note_clue(
+    kind: int, flags: int, file: bytes, line: int, name: bytes, text: bytes, number: int, value: float, /
+) -> None: ...
+def time_collection(phase: str, info: dict[str, int], /) -> None:
+    """For gc.callbacks."""
 
 # Health. Times are on the monotonic clock, and lie within the step.
 def know_tensors(type: type, dtypes: tuple[object, ...], /) -> None: ...

@@ -106,7 +106,7 @@ class Profile:
         return Table(_engine.top(self._results, by, sort, limit or 0))
 
     def report(self, format: str = "text") -> str:
-        """What `hotstep report` prints, as text or json."""
+        """What `hotstep report` prints, as text, json, sarif or lines."""
         return _engine.render(self._results, format)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:

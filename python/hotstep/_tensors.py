@@ -58,6 +58,13 @@ def measure(tensors: Sequence[torch.Tensor]) -> list[Stats]:
     return [Stats(*next(by_torch if on_gpu else by_engine)) for on_gpu in on_gpus]
 
 
+def is_readable(tensor: torch.Tensor) -> bool:
+    """A sharding wrapper may have taken the memory of a tensor and left its shape."""
+    if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
+        return type(tensor).__name__ == "DTensor"
+    return tensor.layout is not torch.strided or bool(tensor.untyped_storage().nbytes())
+
+
 def is_on_gpu(tensor: torch.Tensor) -> bool:
     return bool(tensor.is_cuda)
 

@@ -1,5 +1,6 @@
 #include "advise/finding.h"
 
+#include "advise/rule.h"
 #include "analyze/attribute.h"
 #include "base/units.h"
 
@@ -7,12 +8,39 @@
 
 const char *const hs_severity_names[HS_SEVERITIES] = {"note", "warning", "error"};
 
+const char *const hs_phase_words[HS_PHASES] = {"fetching data", "preparing the batch", "the forward pass", "the loss", "backward", "the optimizer", "the work between steps"};
+
 bool hs_findings_add(hs_findings *findings, hs_finding *finding) {
     if (!finding->message.failed && !finding->detail.failed && !finding->fix.failed &&
         hs_vec_push(findings, *finding))
         return true;
     hs_finding_free(finding);
     return false;
+}
+
+static int by_importance(const void *left, const void *right) {
+    const hs_finding *a = left, *b = right;
+    if (a->severity != b->severity)
+        return a->severity > b->severity ? -1 : 1;
+    return a->saving != b->saving ? (a->saving < b->saving) - (a->saving > b->saving)
+                                  : strcmp(a->rule->name, b->rule->name);
+}
+
+void hs_findings_rank(hs_findings *findings) {
+    if (findings->len)
+        qsort(findings->at, findings->len, sizeof *findings->at, by_importance);
+}
+
+hs_finding *hs_findings_by(const hs_findings *findings, const hs_rule *rule) {
+    for (size_t i = 0; i < findings->len; i++)
+        if (findings->at[i].rule == rule)
+            return &findings->at[i];
+    return NULL;
+}
+
+void hs_findings_drop(hs_findings *findings, size_t index) {
+    hs_finding_free(&findings->at[index]);
+    memmove(&findings->at[index], &findings->at[index + 1], (--findings->len - index) * sizeof *findings->at);
 }
 
 void hs_finding_free(hs_finding *finding) {
@@ -40,9 +68,10 @@ void hs_finding_relate(hs_finding *finding, hs_place place, const char *role) {
 }
 
 void hs_finding_promise(hs_finding *finding) {
+    finding->saving = finding->saving > 0 ? fmin(finding->saving, 0.99) : 0;
     if (finding->saving >= 0.1)
         hs_text_printf(&finding->fix, ": up to %.1fx faster (estimate)",
-                       1 / (1 - fmin(finding->saving, 0.99)));
+                       1 / (1 - finding->saving));
     else if (finding->saving >= 0.01)
         hs_text_printf(&finding->fix, ": saves about %s of the run (estimate)",
                        hs_percent(finding->saving).text);
@@ -55,7 +84,7 @@ hs_place hs_place_at(const hs_profile *profile, hs_str file, uint32_t line) {
 
 hs_place hs_place_of(const hs_profile *profile, hs_scope_id scope) {
     scope = hs_scope_nearest(profile, scope, HS_SCOPE_LINE);
-    return scope == HS_NONE
+    return scope == HS_NONE || !profile->recorded
                ? (hs_place){0}
                : hs_place_at(profile, profile->scopes.at[scope].file, profile->scopes.at[scope].line);
 }
@@ -66,7 +95,7 @@ bool hs_place_equal(hs_place a, hs_place b) {
 
 void hs_say_function(hs_text *out, const hs_profile *profile, hs_scope_id scope, const char *otherwise) {
     scope = hs_scope_nearest(profile, scope, HS_SCOPE_LINE);
-    const char *name = scope == HS_NONE ? "" : hs_name(profile, profile->scopes.at[scope].name);
+    const char *name = scope == HS_NONE || !profile->recorded ? "" : hs_name(profile, profile->scopes.at[scope].name);
     if (name[0] && name[0] != '<')
         hs_text_printf(out, "%s()", name);
     else

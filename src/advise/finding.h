@@ -2,8 +2,8 @@
  */
 #pragma once
 
+#include "analyze/steps.h"
 #include "base/text.h"
-#include "profile/profile.h"
 
 typedef enum {
     HS_NOTE,    /* Worth knowing; the only level allowed on a healthy run. */
@@ -13,6 +13,8 @@ typedef enum {
 } hs_severity;
 
 extern const char *const hs_severity_names[HS_SEVERITIES];
+/* As a sentence would name them. */
+extern const char *const hs_phase_words[HS_PHASES];
 
 /* A line of the user's code. The texts are borrowed. `file` is NULL where there is no line to point at. */
 typedef struct {
@@ -27,9 +29,10 @@ typedef struct {
 } hs_evidence;
 
 typedef struct {
-    const char *rule;
+    const struct hs_rule *rule;
     hs_severity severity;
     hs_place at, related[4];
+    bool by_constants; /* The settings behind its line are to be related too. */
     hs_text message, detail, fix;
     hs_evidence evidence[8]; /* Ends early at a NULL key, as `related` does at a NULL file. */
     double saving;           /* An estimate, as a share of the run's time; 0 if there is none. */
@@ -38,6 +41,12 @@ typedef struct {
 
 typedef HS_VEC(hs_finding) hs_findings;
 
+/* The most important first. */
+void hs_findings_rank(hs_findings *findings);
+/* The first that this rule made, or NULL. */
+hs_finding *hs_findings_by(const hs_findings *findings, const struct hs_rule *rule);
+/* Frees the one at `index`, and closes the gap. */
+void hs_findings_drop(hs_findings *findings, size_t index);
 /* Takes the finding's texts, also when it fails. */
 HS_MUST_USE bool hs_findings_add(hs_findings *findings, hs_finding *finding);
 void hs_findings_free(hs_findings *findings);
@@ -48,8 +57,14 @@ void hs_finding_relate(hs_finding *finding, hs_place place, const char *role);
 void hs_finding_promise(hs_finding *finding);
 
 hs_place hs_place_at(const hs_profile *profile, hs_str file, uint32_t line);
-/* The innermost line of a scope, which may be HS_NONE. */
+/* The innermost line of a scope, which may be HS_NONE. A bare trace cannot tell the user's lines from a library's, so
+ * it has none. */
 hs_place hs_place_of(const hs_profile *profile, hs_scope_id scope);
 bool hs_place_equal(hs_place a, hs_place b);
+
+static inline hs_place hs_place_or(hs_place best, hs_place otherwise) {
+    return best.file ? best : otherwise;
+}
+
 /* Appends "train()" for a scope in that function, and `otherwise` for top-level code or no scope. */
 void hs_say_function(hs_text *out, const hs_profile *profile, hs_scope_id scope, const char *otherwise);

@@ -1,6 +1,6 @@
 #include "advise/report.h"
 
-#include "advise/rule.h"
+#include "advise/case.h"
 #include "base/units.h"
 
 typedef struct {
@@ -89,6 +89,7 @@ static void warn_of_gaps(builder *b, const hs_analysis *a) {
 static void keep_place(builder *b, hs_place *place) {
     place->file = keep(b, place->file);
     place->source = keep(b, place->source);
+    place->role = keep(b, place->role);
 }
 
 /* Ranks run the same code, so the same finding from several is said once, in its worst form. */
@@ -142,7 +143,7 @@ static void keep_name(builder *b, const hs_profile *p, hs_str *name) {
 static void summarize_training(builder *b, const hs_analysis *a, hs_rank_summary *summary) {
     const hs_profile *p = a->profile;
     summary->health_cost_ns = p->facts[HS_FACT_HEALTH_COST];
-    summary->vitals = (hs_vitals){a->vitals.loss, a->vitals.gradient_norm, .spoiling = a->vitals.spoiling};
+    summary->vitals = (hs_vitals){.loss = a->vitals.loss, .gradient_norm = a->vitals.gradient_norm, .spoiling = a->vitals.spoiling};
     keep_name(b, p, &summary->vitals.spoiling.layer);
     for (size_t i = 0; i < a->vitals.layers.len; i++) {
         hs_layer layer = a->vitals.layers.at[i];
@@ -161,6 +162,46 @@ static void summarize_training(builder *b, const hs_analysis *a, hs_rank_summary
         keep_name(b, p, &setting.text);
         b->failed |= !hs_vec_push(&summary->settings, setting);
     }
+}
+
+static void note_silences(builder *b, const hs_profile *p) {
+    hs_text text = {0};
+    for (size_t i = 0; i < p->lines.len; i++) {
+        const hs_lines *note = &p->lines.at[i];
+        if (note->kind != HS_LINES_IGNORE)
+            continue;
+        hs_silence silence = {keep(b, hs_name(p, note->file)), note->first, note->last, hs_rule_named(hs_name(p, note->text))};
+        if (silence.rule || !note->text) {
+            b->failed |= !hs_silences_add(&b->report->silences, silence);
+            continue;
+        }
+        hs_text_clear(&text);
+        hs_text_printf(&text, "the comment at %s:%u ignores '%s', which is no rule; `hotstep explain` lists them", silence.file,
+                       note->first, hs_name(p, note->text));
+        b->failed |= text.failed || !warn_of_job(b, text.at);
+    }
+    hs_text_free(&text);
+}
+
+/* The `hotstep run` that was on this process's machine, or NULL. */
+static const hs_launch *launch_of(const hs_launches *launches, const hs_profile *p) {
+    for (size_t i = 0; p->recorded && i < launches->len; i++)
+        if (strcmp(hs_name(launches->at[i].logs, launches->at[i].logs->host), hs_name(p, p->host)) == 0)
+            return &launches->at[i];
+    return NULL;
+}
+
+static void advise(builder *b, const hs_analysis *a, hs_rank_summary *summary) {
+    hs_findings findings = {0};
+    b->failed |= !hs_advise(a, launch_of(b->report->launches, a->profile), &findings, &summary->conduct);
+    for (size_t i = 0; i < findings.len; i++)
+        adopt_finding(b, &findings.at[i], summary->rank);
+    hs_vec_free(&findings);
+    for (size_t i = 0; i < HS_COUNT(summary->conduct.lines); i++)
+        keep_place(b, &summary->conduct.lines[i].place);
+    keep_place(b, &summary->conduct.sends_at);
+    keep_place(b, &summary->conduct.batch_at);
+    note_silences(b, a->profile);
 }
 
 static void summarize(builder *b, const hs_analysis *a, hs_rank_summary *summary) {
@@ -210,11 +251,7 @@ static bool add_rank(void *context, hs_analysis *a, const hs_source *source) {
     if (!hs_vec_push(&report->ranks, summary))
         return false;
     summarize(b, a, hs_vec_last(&report->ranks));
-    hs_findings findings = {0};
-    b->failed |= !hs_advise(a, &findings);
-    for (size_t i = 0; i < findings.len; i++)
-        adopt_finding(b, &findings.at[i], summary.rank);
-    hs_vec_free(&findings);
+    advise(b, a, hs_vec_last(&report->ranks));
     b->failed |= !hs_each_warning(p, warn_of_rank, b) || !hs_waits_add(&report->waits, a);
     warn_of_gaps(b, a);
     b->world_size = hs_max(b->world_size, p->world_size);
@@ -236,14 +273,6 @@ static int by_rank(const void *left, const void *right) {
     const hs_rank_summary *a = left, *b = right;
     return a->rank != b->rank ? (a->rank > b->rank) - (a->rank < b->rank)
                               : (a->order > b->order) - (a->order < b->order);
-}
-
-static int by_importance(const void *left, const void *right) {
-    const hs_finding *a = left, *b = right;
-    if (a->severity != b->severity)
-        return a->severity > b->severity ? -1 : 1;
-    return a->saving != b->saving ? (a->saving < b->saving) - (a->saving > b->saving)
-                                  : strcmp(a->rule, b->rule);
 }
 
 static void word_warnings(builder *b) {
@@ -301,8 +330,10 @@ static void finish(builder *b) {
     word_warnings(b);
     const char *caveat = report->ranks.len > 1 ? compare_ranks(b) : NULL;
     b->failed |= caveat && !hs_vec_push(&report->warnings, caveat);
-    if (report->findings.len)
-        qsort(report->findings.at, report->findings.len, sizeof *report->findings.at, by_importance);
+    for (size_t i = 0; !b->failed && report->ranks.len && i < hs_rule_count; i++)
+        b->failed |= hs_rules[i]->check_job && !hs_rules[i]->check_job(report);
+    report->silenced = hs_silence_findings(&report->findings, report->ignored, &report->silences);
+    hs_findings_rank(&report->findings);
 }
 
 hs_status hs_report_make(hs_report *report, const hs_input *input, hs_progress progress, hs_analysis *only,
@@ -322,6 +353,7 @@ hs_status hs_report_make(hs_report *report, const hs_input *input, hs_progress p
         finish(&b);
     hs_waits_free(&report->waits);
     hs_vec_free(&report->pending);
+    hs_vec_free(&report->silences);
     return status == HS_OK && b.failed ? hs_fail_memory(err) : status;
 }
 

@@ -2,7 +2,9 @@
  * the report keeps its own copy of every text, so no profile needs to outlive that moment. */
 #pragma once
 
-#include "advise/finding.h"
+#include "advise/conduct.h"
+#include "advise/rule.h"
+#include "advise/silence.h"
 #include "analyze/course.h"
 #include "analyze/pulse.h"
 #include "analyze/ranks.h"
@@ -32,6 +34,7 @@ typedef struct {
     hs_devices devices;
     hs_memories memories;
     hs_wait wait;
+    hs_conduct conduct;
     int64_t peak_rss_bytes;
     size_t source_index, order; /* Among the sources, and among those that could be read. */
 } hs_rank_summary;
@@ -41,11 +44,13 @@ typedef struct {
     size_t first_source, sources; /* Who gave it, and how many did. HS_NONE for the whole job. */
 } hs_warning;
 
-/* Zero-initialise it. */
-typedef struct {
+/* Zero-initialise it; `ignored` may then be set. */
+typedef struct hs_report {
+    hs_rule_set ignored;
     hs_strings strings;
     HS_VEC(hs_rank_summary) ranks; /* By rank. */
     hs_findings findings;          /* The most important first. */
+    int64_t silenced;              /* How many more there would have been. */
     HS_VEC(const char *) warnings;
     hs_table costs; /* Where the first rank's time goes: by line, kernel or operator. Not sorted. */
     bool is_run;
@@ -55,6 +60,7 @@ typedef struct {
     /* Only until it is finished. */
     hs_waits waits;
     HS_VEC(hs_warning) pending;
+    hs_silences silences;
 } hs_report;
 
 /* Reads every source of `input`. If `only` is not NULL and there is one source, it receives that analysis. */

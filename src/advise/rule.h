@@ -1,34 +1,48 @@
-/* rule.h: a rule looks at one rank's analysis and adds its findings. It fires on measured cost, never on
- * configuration alone, and abstains when its signal is missing. docs/rules.md gives the thresholds. */
+/* rule.h: a rule looks for one kind of fault. It fires on measured cost, never on configuration alone, and abstains
+ * when its signal is missing. Its texts feed `hotstep explain`, SARIF and docs/rules.md. */
 #pragma once
 
-#include "advise/finding.h"
-#include "analyze/analysis.h"
+#include "base/base.h"
 
-/* What the rules of one rank share. */
-typedef struct {
-    const hs_analysis *a;
-    const hs_profile *profile;
-    hs_cost *totals; /* For each scope, with those inside it. */
-    /* For each scope: an earlier finding accounts for it. One cause gives one finding, so a later rule leaves
-     * such time out. */
-    bool *explained;
-    /* The share of the run that is left once DataLoaders stop holding it up. Thresholds on the model's own
-     * work go by this, so that slow data hides no other fault. */
-    double unwaited;
-    hs_findings *out;
-} hs_case;
+struct hs_case;
+struct hs_report;
 
-/* False for lack of memory. */
-typedef bool hs_rule(hs_case *c);
-hs_rule hs_rule_python_loop, hs_rule_data_loading, hs_rule_tiny_batch, hs_rule_missing_no_grad,
-    hs_rule_nonfinite_gradient;
+typedef enum { HS_OF_INPUT, HS_OF_COMPUTE, HS_OF_STALLS, HS_OF_MEMORY, HS_OF_HEALTH, HS_OF_RANKS, HS_SUBJECTS } hs_subject;
 
-/* Runs every rule. The findings borrow from the profile. */
-HS_MUST_USE bool hs_advise(const hs_analysis *a, hs_findings *out);
+typedef struct hs_rule {
+    const char *name;
+    hs_subject subject;
+    const char *summary;
+    const char *why;
+    const char *evidence; /* What it measures, its thresholds and its limits: a paragraph to a line. */
+    const char *before, *after;
+    /* A rule has one of these two. The first sees one rank's analysis; the second, the summaries of all ranks. Both
+     * add their findings, and are false for lack of memory. */
+    bool (*check)(struct hs_case *c);
+    bool (*check_job)(struct hs_report *report);
+} hs_rule;
 
-/* NULL if the loader is not known. */
-const hs_loader *hs_case_loader(const hs_case *c, uint32_t number);
-/* The scope within `chosen` whose line has the most time of its own, over all the ways that lead to it; or
- * HS_NONE. `function_ns` gets the time in that line's function. `ok` is cleared for lack of memory. */
-hs_scope_id hs_case_hottest_line(const hs_case *c, const bool *chosen, int64_t *function_ns, bool *ok);
+/* Causes come before the symptoms that they explain. */
+#define HS_RULES(RULE)                                                                                      \
+    RULE(anomaly_mode) RULE(thread_oversubscription) RULE(throttled) RULE(recompiles) RULE(checkpoint_stall) \
+    RULE(gc_stall) RULE(worker_restart) RULE(tensor_from_list) RULE(growing_cat) RULE(scalar_sync)          \
+    RULE(repeated_transfer) RULE(unpinned_memory) RULE(python_loop) RULE(data_loading) RULE(tiny_batch)     \
+    RULE(missing_no_grad) RULE(slow_optimizer) RULE(float64) RULE(unfused_attention) RULE(gpu_unused)       \
+    RULE(conv_config) RULE(tensor_cores_unused) RULE(launch_bound) RULE(graph_retained) RULE(memory_growth) \
+    RULE(memory_pressure) RULE(step_drift) RULE(missing_zero_grad) RULE(unused_parameters)                  \
+    RULE(exploding_gradient) RULE(nonfinite_gradient) RULE(vanishing_gradient) RULE(straggler)              \
+    RULE(exposed_communication)
+
+#define HS_DECLARE_RULE(name) extern const hs_rule hs_rule_##name;
+HS_RULES(HS_DECLARE_RULE)
+
+extern const hs_rule *const hs_rules[];
+extern const size_t hs_rule_count;
+extern const char *const hs_subject_names[HS_SUBJECTS];
+
+/* One bit for each of hs_rules. */
+typedef uint64_t hs_rule_set;
+
+/* NULL if there is none. */
+const hs_rule *hs_rule_named(const char *name);
+size_t hs_rule_index(const hs_rule *rule);

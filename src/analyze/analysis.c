@@ -7,6 +7,8 @@
 
 static void classify(hs_analysis *a, const hs_str *names, hs_row len, bool *done) {
     for (hs_row row = 0; row < len; row++) {
+        if (!done[names[row]] && names == a->profile->work.name)
+            a->deeds[names[row]] = hs_deeds_of(hs_name(a->profile, names[row]));
         if (!done[names[row]])
             a->traits[names[row]] = hs_traits_of(hs_name(a->profile, names[row]));
         done[names[row]] = true;
@@ -16,11 +18,12 @@ static void classify(hs_analysis *a, const hs_str *names, hs_row len, bool *done
 static bool classify_names(hs_analysis *a) {
     const hs_profile *p = a->profile;
     bool *done = hs_new(bool, hs_strings_count(&p->strings));
-    a->traits = hs_new(uint16_t, hs_strings_count(&p->strings));
-    bool ok = done && a->traits;
+    a->traits = hs_new(uint32_t, hs_strings_count(&p->strings));
+    a->deeds = hs_new(uint8_t, hs_strings_count(&p->strings));
+    bool ok = done && a->traits && a->deeds;
     if (ok) {
-        classify(a, p->events.name, p->events.rows.len, done);
         classify(a, p->work.name, p->work.rows.len, done);
+        classify(a, p->events.name, p->events.rows.len, done);
     }
     free(done);
     return ok;
@@ -48,6 +51,7 @@ bool hs_analysis_reach(hs_analysis *a, hs_stage stage) {
 
 void hs_analysis_free(hs_analysis *a) {
     free(a->traits);
+    free(a->deeds);
     free(a->parent);
     free(a->launch);
     free(a->outer_op);

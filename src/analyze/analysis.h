@@ -25,7 +25,8 @@ typedef struct hs_analysis {
     hs_stage stage;
 
     /* HS_STAGE_TREE */
-    uint16_t *traits;             /* For each string that names an event. */
+    uint32_t *traits;             /* For each string that names an event. */
+    uint8_t *deeds;               /* For each string that names a device's work. */
     hs_row *parent;               /* For each event; HS_NONE for a root. Nests as torch's tables do. */
     hs_row *launch;               /* For each row of work, the call that launched it, or HS_NONE. */
     HS_VEC(hs_row) lost_launches; /* Calls whose kernels are not in the trace. */
@@ -51,6 +52,10 @@ void hs_analysis_free(hs_analysis *analysis);
 
 static inline bool hs_event_is(const hs_analysis *a, hs_row row, unsigned traits) {
     return a->traits[a->profile->events.name[row]] & traits;
+}
+
+static inline bool hs_work_does(const hs_analysis *a, hs_row row, unsigned deeds) {
+    return a->deeds[a->profile->work.name[row]] & deeds;
 }
 
 static inline bool hs_event_is_backward(const hs_analysis *a, hs_row row) {

@@ -70,7 +70,7 @@ static int phase_before(assembler *s, size_t index) {
 }
 
 static uint32_t window_during(const hs_profile *p, int64_t start_ns, int64_t end_ns) {
-    size_t begun = hs_count_until(p->windows.at, p->windows.len, sizeof *p->windows.at, end_ns - 1);
+    size_t begun = hs_windows_until(p, end_ns - 1);
     return begun && p->windows.at[begun - 1].end_ns > start_ns ? (uint32_t)begun - 1 : HS_NONE;
 }
 

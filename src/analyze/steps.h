@@ -88,6 +88,11 @@ HS_MUST_USE bool hs_steps_find(struct hs_analysis *a);
 void hs_steps_free(hs_steps *steps);
 int64_t hs_step_dur_ns(const hs_step *step);
 
+/* How many steps, of any series, have begun by then. */
+static inline size_t hs_steps_until(const hs_steps *steps, int64_t ns) {
+    return hs_count_until(steps->list.at, steps->list.len, sizeof *steps->list.at, ns);
+}
+
 /* The whole step that a span is part of, or NULL. */
 static inline const hs_step *hs_step_of(const hs_steps *steps, size_t span) {
     const hs_step *step = steps->of_span[span] == HS_NONE ? NULL : &steps->list.at[steps->of_span[span]];

@@ -51,6 +51,7 @@ static bool follow_losses(gatherer *g) {
         hs_loss_sample loss = g->training->losses.at[i];
         int64_t step = step_at(g, loss.time_ns);
         ok = add_to_step(&all, step, loss.value);
+        g->vitals->peak_loss = isfinite(loss.value) ? fmax(g->vitals->peak_loss, loss.value) : g->vitals->peak_loss;
         if (!isfinite(loss.value) && !lasting.step)
             lasting =
                 (hs_spoiling){.step = step, .in = HS_IN_LOSS, .time_ns = loss.time_ns, .scaled = loss.scaled};
@@ -88,6 +89,30 @@ static void blame_layers(gatherer *g) {
     }
 }
 
+static void find_leap(gatherer *g, const totals *squares) {
+    enum { HIGH = 10 };
+    hs_leap *leap = &g->vitals->leap;
+    double usual = 0;
+    for (size_t i = 1; i < squares->len; i++) {
+        /* Once the norm has left its history, what follows is no part of that. */
+        usual = leap->samples ? usual : fmax(usual, sqrt(squares->at[(i - 1) / 2].sum));
+        double norm = sqrt(squares->at[i].sum);
+        if (!(usual > 0 && norm > HIGH * usual))
+            continue;
+        leap->onset_step = leap->samples++ ? leap->onset_step : squares->at[i].step;
+        if (norm > leap->norm)
+            *leap = (hs_leap){squares->at[i].step, leap->onset_step, norm, usual, leap->samples};
+    }
+    float most = 0;
+    for (size_t i = 0; leap->step && i < g->training->layers.len; i++) {
+        const hs_layer_sample *sample = &g->training->layers.at[i];
+        if (sample->norm > most && !(sample->flags & HS_LAYER_WEIGHTS) && step_at(g, sample->time_ns) == leap->step) {
+            most = sample->norm;
+            leap->layer = sample->name;
+        }
+    }
+}
+
 static bool follow_gradients(gatherer *g) {
     totals all = {0};
     hs_map index = {0};
@@ -103,6 +128,7 @@ static bool follow_gradients(gatherer *g) {
                                 fmax(layer->peak_norm, sample->norm), *sample};
     }
     hs_map_free(&index);
+    find_leap(g, &all);
     draw(&all, true, &g->vitals->gradient_norm);
     return ok;
 }

@@ -24,6 +24,7 @@ int hs_gpu_end_step(int64_t end_ns) {
     g->on_gpu = true;
     r->device.stream = (void *)(uintptr_t)stream; /* NOLINT(performance-no-int-to-ptr): torch gives it so. */
     hs_device_clock_poll(&r->device);
+    r->trends.device_bytes = counters[0];
     for (size_t i = 0; i < HS_COUNT(counters); i++)
         hs_log_gauge(&r->log, HS_GAUGE_ALLOCATED + i, (uint32_t)device, end_ns, counters[i]);
     return 0;

@@ -177,17 +177,32 @@ int hs_guest_end(int64_t end_ns, uint64_t *record) {
     hs_move move = hs_schedule_after(&r->schedule, &r->lines, &ended);
     bool ends_step = r->schedule.ends != ends;
     g->step_end_ns = ends_step ? end_ns : g->step_end_ns;
-    if ((ends_step && hs_gpu_end_step(end_ns) < 0) || hs_gpu_show_phase() < 0)
+    if ((ends_step && (hs_gpu_end_step(end_ns) < 0 || hs_guest_after_step(end_ns) < 0)) || hs_gpu_show_phase() < 0)
         return -1;
     return g->recording ? hs_guest_move(move, end_ns) : 0;
 }
 
+/* The first time that a line pauses the job, the host looks up what decides how often it does. */
+static uint32_t place_episode(void) {
+    uint32_t scope = hs_present_scope(false);
+    if (scope == HS_NONE || PyErr_Occurred() || g->recorder.lines.nodes.at[scope].has_paused)
+        return scope;
+    g->recorder.lines.nodes.at[scope].has_paused = true;
+    if (hs_guest_outcome(hs_guest_ask("note_pause", "()")) == 0)
+        hs_guest_note_lines();
+    return scope;
+}
+
 /* Autograd's own threads act for the training thread, while that waits for a backward pass. */
-bool hs_guest_begin_episode(hs_episode_kind kind) {
-    return g->recording &&
-           (PyThread_get_thread_ident() == g->thread ||
-            (kind != HS_EPISODE_CHECKPOINT && hs_recorder_is_in(&g->recorder, HS_SPAN_BACKWARD))) &&
-           hs_recorder_begin_episode(&g->recorder, kind);
+int hs_guest_begin_episode(hs_episode_kind kind) {
+    hs_recorder *r = &g->recorder;
+    bool is_training = PyThread_get_thread_ident() == g->thread;
+    if (!g->recording || r->episode_start_ns ||
+        !(is_training || (kind != HS_EPISODE_CHECKPOINT && hs_recorder_is_in(r, HS_SPAN_BACKWARD))))
+        return 0;
+    bool placed = is_training && kind != HS_EPISODE_WAIT && !g->blind && !g->busy;
+    uint32_t scope = placed ? place_episode() : r->depth ? hs_recorder_top(r)->scope : HS_NONE;
+    return PyErr_Occurred() ? -1 : g->recording && hs_recorder_begin_episode(r, kind, scope);
 }
 
 void hs_guest_stop(bool owns_log) {

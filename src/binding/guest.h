@@ -47,8 +47,8 @@ int hs_guest_admits(hs_span_kind kind);
 int hs_guest_begin(hs_activity activity);
 /* Ends the innermost activity. `record`, if not NULL, gets its record before a window can move. */
 int hs_guest_end(int64_t end_ns, uint64_t *record);
-/* False if this thread is not training, or is in an episode already. */
-bool hs_guest_begin_episode(hs_episode_kind kind);
+/* 0 if this thread is not training, or is in an episode already. */
+int hs_guest_begin_episode(hs_episode_kind kind);
 /* No step is charged for what happens between these two. */
 bool hs_guest_begin_overhead(void);
 void hs_guest_end_overhead(bool begun);
@@ -77,8 +77,23 @@ int hs_gpu_end_step(int64_t end_ns);
 int hs_gpu_show_phase(void);
 
 /* health.c. `time_ns` lies within the step. An optimizer of None stands for updates by hand. */
+int hs_guest_before_backward(PyObject *args, PyObject *kwargs);
 int hs_guest_after_backward(PyObject *args, PyObject *kwargs, int64_t step, int64_t time_ns);
 int hs_guest_after_update(PyObject *optimizer, int64_t step, int64_t time_ns);
+
+/* probe.c. Autograd calls a probe when a backward pass reaches the node that holds it, and frees it with that
+ * node. A new one is NULL after a failure, with the exception set. */
+typedef struct {
+    PyObject_HEAD
+    unsigned long generation;
+    uint64_t record; /* Of the forward pass that it reports on; 0 once it has fired. */
+    uint32_t scope, cohort;
+} hs_probe;
+
+hs_probe *hs_probe_new(uint32_t scope);
+
+/* trends.c */
+int hs_guest_after_step(int64_t end_ns);
 
 /* live.c. Stopping lets go of the GIL. A forked child has no watchdog's thread. */
 void hs_live_start(void);

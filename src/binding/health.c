@@ -70,8 +70,22 @@ static int read_loss(PyObject *loss, int64_t step, int64_t time_ns) {
             hs_guest_ask("read_loss_later", "(OLL)", loss, (long long)step, (long long)time_ns));
     /* If the weights are spoiled already, it was the update before that did it. */
     return read && hs_health_note_loss(health, step, time_ns, value) && !g->blind
-               ? have_host("check_weights", Py_None, step, time_ns)
+               ? have_host("check_spoiled_loss", loss, step, time_ns)
                : 0;
+}
+
+/* A gradient that nothing cleared is told by what it holds around each backward pass and update. */
+static int audit(const char *method, PyObject *subject, int64_t step) {
+    return g->recording && !g->blind && hs_health_audits(health, step)
+               ? hs_guest_outcome(hs_guest_ask(method, "(OL)", subject, (long long)step))
+               : 0;
+}
+
+static int audit_as_overhead(const char *method, PyObject *subject, int64_t step) {
+    bool begun = g->recording && !g->blind && hs_health_audits(health, step) && hs_guest_begin_overhead();
+    int status = audit(method, subject, step);
+    hs_guest_end_overhead(begun);
+    return status;
 }
 
 int hs_guest_after_update(PyObject *optimizer, int64_t step, int64_t time_ns) {
@@ -80,21 +94,43 @@ int hs_guest_after_update(PyObject *optimizer, int64_t step, int64_t time_ns) {
         Py_XSETREF(g->unsampled, Py_NewRef(optimizer));
         return 0;
     }
-    return g->recording && hs_health_claim_gradients(health, step, time_ns, g->recorder.schedule.open)
-               ? have_host("sample_gradients", optimizer, step, time_ns)
-               : 0;
+    if (g->recording && hs_health_claim_gradients(health, step, time_ns, g->recorder.schedule.open) &&
+        have_host("sample_gradients", optimizer, step, time_ns) < 0)
+        return -1;
+    return audit_as_overhead("audit_update", optimizer, step);
+}
+
+/* NULL for autograd.grad(), which differentiates something else than the loss. */
+static PyObject *root_of(PyObject *args, PyObject *kwargs) {
+    if (!g->recording || !PyTuple_GET_SIZE(args) ||
+        (kwargs && PyDict_GetItem(kwargs, accumulate_name) == Py_False))
+        return NULL;
+    PyObject *root = PyTuple_GET_ITEM(args, 0);
+    return PyTuple_Check(root) && PyTuple_GET_SIZE(root) == 1 ? PyTuple_GET_ITEM(root, 0) : root;
+}
+
+int hs_guest_before_backward(PyObject *args, PyObject *kwargs) {
+    PyObject *root = root_of(args, kwargs);
+    return root ? audit("audit_before_backward", root, g->recorder.schedule.ends + 1) : 0;
+}
+
+/* A compiled model's output cannot be watched, and plain functions have none. */
+static int watch_root(PyObject *root, int64_t step) {
+    const hs_graphs *graphs = &g->recorder.graphs;
+    if (!g->recording || g->blind || graphs->latest_step == step || !hs_graphs_want(graphs, step))
+        return 0;
+    hs_probe *probe = hs_probe_new(HS_NONE);
+    return probe ? hs_guest_outcome(hs_guest_ask("watch_output", "(ON)", root, probe)) : hs_guest_absorb();
 }
 
 int hs_guest_after_backward(PyObject *args, PyObject *kwargs, int64_t step, int64_t time_ns) {
-    /* autograd.grad() differentiates something else than the loss. */
-    if (!g->recording || !PyTuple_GET_SIZE(args) ||
-        (kwargs && PyDict_GetItem(kwargs, accumulate_name) == Py_False))
+    PyObject *root = root_of(args, kwargs);
+    if (!root)
         return 0;
-    PyObject *root = PyTuple_GET_ITEM(args, 0);
-    root = PyTuple_Check(root) && PyTuple_GET_SIZE(root) == 1 ? PyTuple_GET_ITEM(root, 0) : root;
     bool was_read = g->loss_was_read;
     g->loss_was_read = false;
-    if (!was_read && read_loss(root, step, time_ns) < 0)
+    if ((!was_read && read_loss(root, step, time_ns) < 0) || watch_root(root, step) < 0 ||
+        audit_as_overhead("audit_backward", root, step) < 0)
         return -1;
     const hs_schedule *schedule = &g->recorder.schedule;
     return schedule->optimizers || schedule->cycles || step == 1
@@ -124,8 +160,10 @@ HS_FUNCTION(conclude_health) {
     (void)args;
     int status =
         g->recording ? have_host("conclude_health", Py_None, g->recorder.schedule.ends, hs_now_ns()) : 0;
-    if (g->recording)
+    if (g->recording) {
         hs_health_flush(health);
+        hs_trends_flush(&g->recorder.trends);
+    }
     return hs_none_unless(status);
 }
 

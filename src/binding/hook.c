@@ -20,30 +20,6 @@ typedef struct {
     int kind, episode;
 } hook;
 
-/* Autograd calls it when a backward pass reaches the output of the forward pass that it was made for. */
-typedef struct {
-    PyObject_HEAD
-    unsigned long generation;
-    uint64_t record; /* 0 once it has fired. */
-    uint32_t scope;
-} probe;
-
-static PyObject *fire_probe(PyObject *self, PyObject *args, PyObject *kwargs) {
-    (void)args, (void)kwargs;
-    probe *p = (probe *)self;
-    if (p->record && g->recording && p->generation == g->generation)
-        hs_recorder_reached(&g->recorder, p->record, p->scope);
-    p->record = 0;
-    Py_RETURN_NONE;
-}
-
-static PyTypeObject probe_type = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "hotstep._engine.Probe",
-    .tp_basicsize = sizeof(probe),
-    .tp_call = fire_probe,
-    .tp_flags = Py_TPFLAGS_DEFAULT,
-};
-
 /* NULL after any failure; see hs_guest_ask. */
 static PyObject *call_back(PyObject *callback, PyObject *first, PyObject *second) {
     g->busy = true;
@@ -94,23 +70,23 @@ static int begin(hook *h, PyObject *args, PyObject *kwargs) {
         if (!is_span || !g->recording)
             return PyErr_Occurred() ? hs_guest_absorb() : 0;
     }
-    return hs_guest_begin(activity);
+    if (h->kind == HS_SPAN_BACKWARD && hs_guest_before_backward(args, kwargs) < 0)
+        return -1;
+    return g->recording ? hs_guest_begin(activity) : 0;
 }
 
 static int end_forward(hook *h, PyObject *result, int64_t end_ns) {
     hs_activity *forward = hs_recorder_top(&g->recorder);
     if (!(forward->flags & HS_SPAN_GRAPH) || forward->learned)
         return hs_guest_end(end_ns, NULL);
-    if (!hs_recorder_doubts(&g->recorder, forward)) {
+    hs_recorder *r = &g->recorder;
+    if (!hs_recorder_doubts(r, forward) && !hs_graphs_want(&r->graphs, r->schedule.ends + 1)) {
         forward->flags |= HS_SPAN_UNWATCHED;
         return hs_guest_end(end_ns, NULL);
     }
-    probe *p = PyObject_New(probe, &probe_type);
+    hs_probe *p = hs_probe_new(forward->scope);
     if (!p)
         return hs_guest_absorb();
-    p->generation = g->generation;
-    p->record = 0;
-    p->scope = forward->scope;
     PyObject *flags = call_back(h->after, result, (PyObject *)p);
     if (g->recording)
         forward->flags = (forward->flags & ~HS_SPAN_GRAPH) |
@@ -140,9 +116,9 @@ static int end(hook *h, PyObject *args, PyObject *kwargs, PyObject *result, size
 }
 
 static PyObject *call_episode(hook *h, PyObject *args, PyObject *kwargs) {
-    bool begun = hs_guest_begin_episode(h->episode);
-    PyObject *result = PyObject_Call(h->original, args, kwargs);
-    if (begun && g->recording)
+    int begun = hs_guest_begin_episode(h->episode);
+    PyObject *result = begun < 0 ? NULL : PyObject_Call(h->original, args, kwargs);
+    if (begun > 0 && g->recording)
         hs_recorder_end_episode(&g->recorder, h->episode, hs_now_ns());
     return result;
 }
@@ -241,5 +217,5 @@ static PyTypeObject hook_type = {
 };
 
 int hs_py_add_hook(PyObject *module) {
-    return PyType_Ready(&probe_type) < 0 ? -1 : PyModule_AddType(module, &hook_type);
+    return PyModule_AddType(module, &hook_type);
 }

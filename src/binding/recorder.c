@@ -137,9 +137,7 @@ HS_FUNCTION(end_compiled) {
 
 HS_FUNCTION(begin_wait) {
     (void)args;
-    if (hs_recorder_is_in(&g->recorder, HS_SPAN_BACKWARD))
-        hs_guest_begin_episode(HS_EPISODE_WAIT);
-    Py_RETURN_NONE;
+    return hs_none_unless(hs_recorder_is_in(&g->recorder, HS_SPAN_BACKWARD) ? hs_guest_begin_episode(HS_EPISODE_WAIT) : 0);
 }
 
 HS_FUNCTION(note_profiled) {
@@ -147,7 +145,7 @@ HS_FUNCTION(note_profiled) {
     if (!PyArg_ParseTuple(args, "L", &start_ns))
         return NULL;
     if (g->recording)
-        hs_recorder_log_episode(&g->recorder, HS_EPISODE_PROFILER, start_ns, hs_now_ns());
+        hs_recorder_log_episode(&g->recorder, HS_EPISODE_PROFILER, HS_NONE, start_ns, hs_now_ns());
     Py_RETURN_NONE;
 }
 
@@ -233,7 +231,8 @@ static int add_constants(PyObject *module) {
         CONSTANT(LINES_FREE_LOOP),    CONSTANT(LINES_MAKE_BATCH),     CONSTANT(LINES_PREPARE_BATCH),
         CONSTANT(LINES_BESIDE_BATCH), CONSTANT(LINES_SET_BATCH_SIZE), CONSTANT(FACT_ALIVE),
         CONSTANT(FACT_WORLD_SIZE),    CONSTANT(EPISODE_COMPILE),      CONSTANT(EPISODE_CHECKPOINT),
-        CONSTANT(EPISODE_WAIT),
+        CONSTANT(EPISODE_WAIT), CONSTANT(EPISODE_EMPTY_CACHE), CONSTANT(LOADER_RESTARTS), CONSTANT(LOADER_BY_LIBRARY),
+        CONSTANT(LOADER_PINS), CONSTANT(LINES_IGNORE),
     };
     for (size_t i = 0; i < HS_COUNT(constants); i++)
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0)

@@ -94,15 +94,16 @@ static PyObject *render(PyObject *module, PyObject *args) {
         return NULL;
     bool is_top = PyCapsule_IsValid(capsule, top_name);
     void *subject = PyCapsule_GetPointer(capsule, is_top ? top_name : results_name);
-    hs_format format;
+    hs_format format = 0;
+    hs_report_format report_format = 0;
     hs_error err;
-    if (!subject || hs_choose_format(word, is_top ? HS_FORMATS : HS_REPORT_FORMATS, &format, &err) != HS_OK)
+    if (!subject || (is_top ? hs_choose_format(word, HS_FORMATS, &format, &err) : hs_choose_report_format(word, &report_format, &err)) != HS_OK)
         return subject ? hs_py_raise(&err) : NULL;
     hs_text out = {0};
     if (is_top)
         hs_top_render(&((hs_shared_top *)subject)->top, format, &(hs_terminal){.out = &out});
     else
-        hs_report_render(&((hs_results *)subject)->report, format, &(hs_terminal){.out = &out});
+        hs_report_render(&((hs_results *)subject)->report, report_format, &(hs_terminal){.out = &out});
     return hs_py_take_text(&out);
 }
 

@@ -14,6 +14,7 @@ static const char usage[] =
     "  hotstep run train.py --epochs 1    Run a script as it is, and diagnose it\n"
     "  hotstep report PATH...             Diagnose a run folder, a trace or a folder of traces\n"
     "  hotstep top PATH --by line         List what costs the most\n"
+    "  hotstep explain RULE               Say why a finding matters, how it is measured and how to mend it\n"
     "  hotstep watch [DIR]                Show the machine and a running job, live\n"
     "  hotstep system                     Print the machine, and the versions of Python, torch and CUDA\n"
     "\n"
@@ -54,6 +55,40 @@ hs_status hs_cli_count(const char *option, const char *word, int64_t least, int6
     return HS_OK;
 }
 
+/* A name that is cut short, or has other punctuation, is a fair guess at a rule. */
+static const hs_rule *rule_like(const char *word) {
+    size_t len = strcspn(word, "-_ ");
+    for (size_t i = 0; len >= 3 && i < hs_rule_count; i++)
+        if (strcasestr(hs_rules[i]->name, word))
+            return hs_rules[i];
+    const hs_rule *best = NULL;
+    for (size_t i = 0, longest = 2; i < hs_rule_count; i++) {
+        const char *name = hs_rules[i]->name;
+        size_t same = 0;
+        while (name[same] && (name[same] == word[same] || (name[same] == '-' && word[same] == '_')))
+            same++;
+        best = same > longest ? hs_rules[i] : best;
+        longest = same > longest ? same : longest;
+    }
+    return best;
+}
+
+hs_status hs_cli_rules(const char *list, hs_rule_set *set, hs_error *err) {
+    do {
+        char word[80];
+        list += strspn(list, " ");
+        snprintf(word, sizeof word, "%.*s", (int)hs_min((int64_t)strcspn(list, ","), sizeof word), list);
+        const hs_rule *rule = hs_rule_named(word), *guess = rule ? NULL : rule_like(word);
+        if (guess)
+            return hs_fail(err, HS_ERR_USAGE, "unknown rule '%s'; did you mean %s?", word, guess->name);
+        if (!rule)
+            return hs_fail(err, HS_ERR_USAGE, "unknown rule '%s'; `hotstep explain` lists them", word);
+        *set |= (hs_rule_set)1 << hs_rule_index(rule);
+        list += strcspn(list, ",");
+    } while (*list++);
+    return HS_OK;
+}
+
 hs_status hs_cli_write(const hs_text *text, const char *path, int fd, hs_error *err) {
     if (text->failed)
         return hs_fail_memory(err);
@@ -66,8 +101,8 @@ hs_status hs_cli_write(const hs_text *text, const char *path, int fd, hs_error *
 }
 
 int hs_cli_main(int argc, char **argv, hs_home home) {
-    static const char *const names[] = {"run", "report", "top", "watch", "system"};
-    static hs_command *const commands[] = {hs_cli_run, hs_cli_report, hs_cli_top, hs_cli_watch,
+    static const char *const names[] = {"run", "report", "top", "explain", "watch", "system"};
+    static hs_command *const commands[] = {hs_cli_run, hs_cli_report, hs_cli_top, hs_cli_explain, hs_cli_watch,
                                            hs_cli_system};
     if (argc < 2) {
         fputs(usage, stderr);

@@ -1,6 +1,7 @@
 /* cli.h: the `hotstep` program. The executable and `python -m hotstep` both run this. */
 #pragma once
 
+#include "advise/rule.h"
 #include "base/error.h"
 #include "read/trace.h"
 #include "render/terminal.h"
@@ -20,7 +21,7 @@ int hs_cli_main(int argc, char **argv, hs_home home);
 
 /* The commands. argv[0] is the command's name. */
 typedef int hs_command(int argc, char **argv, hs_home home);
-hs_command hs_cli_run, hs_cli_report, hs_cli_top, hs_cli_watch, hs_cli_system;
+hs_command hs_cli_run, hs_cli_report, hs_cli_top, hs_cli_explain, hs_cli_watch, hs_cli_system;
 
 /* Prints one line on standard error, and returns HS_EXIT_BAD_CALL. */
 int hs_cli_fail(const hs_error *err);
@@ -28,6 +29,8 @@ void hs_cli_say(const char *prefix, const char *text);
 /* getopt_long, except that it returns '?' only with `err` filled. */
 int hs_cli_option(int argc, char **argv, const char *letters, const struct option *options, hs_error *err);
 hs_status hs_cli_count(const char *option, const char *word, int64_t least, int64_t *count, hs_error *err);
+/* Adds the rules of a list with commas to `set`. */
+hs_status hs_cli_rules(const char *list, hs_rule_set *set, hs_error *err);
 /* Writes to `path`, or to `fd` if that is NULL. */
 hs_status hs_cli_write(const hs_text *text, const char *path, int fd, hs_error *err);
 

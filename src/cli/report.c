@@ -12,13 +12,15 @@ static const char usage[] =
     "Diagnoses a run folder, a torch.profiler trace (.json or .json.gz), a folder of per-rank traces,\n"
     "or standard input (-). Several PATHs are taken as the ranks of one job.\n"
     "\n"
-    "  --format FORM      text (the default) or json\n"
+    "  --format FORM      text (the default), json, sarif, or lines: file:line: message, for an editor\n"
+    "  --ignore RULE      Leave out that rule's findings; may be repeated, or a list with commas\n"
     "  -o, --output FILE  Write the report there\n"
     "  --fail-on LEVEL    Exit with status 1 on a finding of this level or worse: warning or error\n";
 
 typedef struct {
     const char *output;
-    hs_format format;
+    hs_report_format format;
+    hs_rule_set ignored;
     hs_severity fail_on;
     bool help;
 } request;
@@ -28,13 +30,15 @@ static hs_status parse(int argc, char **argv, request *r, hs_error *err) {
         {"format", required_argument, NULL, 'f'},
         {"output", required_argument, NULL, 'o'},
         {"fail-on", required_argument, NULL, 'g'},
+        {"ignore", required_argument, NULL, 'i'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
     size_t level;
     for (int option; (option = hs_cli_option(argc, argv, ":ho:", options, err)) != -1;) {
         switch (option) {
-        case 'f': HS_TRY(hs_choose_format(optarg, HS_REPORT_FORMATS, &r->format, err)); break;
+        case 'f': HS_TRY(hs_choose_report_format(optarg, &r->format, err)); break;
+        case 'i': HS_TRY(hs_cli_rules(optarg, &r->ignored, err)); break;
         case 'o': r->output = optarg; break;
         case 'g':
             HS_TRY(hs_choose("level", optarg, hs_severity_names + HS_WARNING, HS_SEVERITIES - HS_WARNING,
@@ -65,6 +69,7 @@ static hs_status answer(const request *r, char **paths, hs_input *input, hs_repo
         HS_TRY(hs_input_add(input, *paths, err));
     HS_TRY(refuse_to_overwrite(input, r->output, err));
     hs_progress_bar bar;
+    report->ignored = r->ignored;
     hs_status status = hs_report_make(report, input, hs_progress_start(&bar, input->total_bytes), NULL, err);
     hs_progress_stop(&bar);
     HS_TRY(status);

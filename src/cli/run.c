@@ -23,6 +23,7 @@ static const char usage[] =
     "  --steps N             End the job cleanly after N steps\n"
     "  --window START:COUNT  Profile operators and lines for COUNT steps, after the first START (2:3)\n"
     "  --no-window           Record steps and phases only\n"
+    "  --ignore RULE         Leave that rule's findings out of the diagnosis\n"
     "  --nvtx                Mark steps and phases for Nsight Systems\n"
     "\n"
     "While the job runs, `hotstep watch` shows it, and `kill -URG PID` takes another window.\n";
@@ -31,6 +32,7 @@ typedef struct {
     const char *output, *steps, *window;
     const char *module; /* Of -m. */
     char **words;       /* The script or command, if there is no module; then the arguments. */
+    hs_rule_set ignored;
     bool is_command, nvtx, help;
 } request;
 
@@ -59,6 +61,7 @@ static hs_status parse(int argc, char **argv, request *r, hs_error *err) {
         {"window", required_argument, NULL, 'w'},
         {"no-window", no_argument, NULL, 'n'},
         {"nvtx", no_argument, NULL, 'x'},
+        {"ignore", required_argument, NULL, 'i'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -72,6 +75,7 @@ static hs_status parse(int argc, char **argv, request *r, hs_error *err) {
         case 's': HS_TRY(hs_cli_count("--steps", r->steps = optarg, 1, &steps, err)); break;
         case 'w': HS_TRY(check_window(r->window = optarg, err)); break;
         case 'n': r->window = "0:0"; break;
+        case 'i': HS_TRY(hs_cli_rules(optarg, &r->ignored, err)); break;
         case 'x': r->nvtx = true; break;
         case 'h': r->help = true; return HS_OK;
         default: return HS_ERR_USAGE;
@@ -193,9 +197,9 @@ static void put_shell_word(const hs_terminal *t, const char *word) {
     hs_text_free(&quoted);
 }
 
-static hs_status summarize(const char *folder, hs_error *err) {
+static hs_status summarize(const char *folder, hs_rule_set ignored, hs_error *err) {
     hs_input input = {0};
-    hs_report report = {0};
+    hs_report report = {.ignored = ignored};
     hs_text out = {0};
     hs_status status = hs_input_add(&input, folder, err);
     if (status == HS_OK)
@@ -224,7 +228,7 @@ int hs_cli_run(int argc, char **argv, hs_home home) {
     if (r.help)
         fputs(usage, stdout);
     else if (status == HS_OK && (status = run(&r, home, &l, &err)) == HS_OK && l.recording &&
-             summarize(l.folder.at, &err) != HS_OK)
+             summarize(l.folder.at, r.ignored, &err) != HS_OK)
         hs_cli_fail(&err); /* The job's status still stands. */
     hs_text_free(&l.folder);
     hs_text_free(&l.python);

@@ -89,6 +89,10 @@ void hs_profile_free(hs_profile *profile) {
     hs_vec_free(&profile->loaders);
     for (int kind = 0; kind < HS_EPISODE_KINDS; kind++)
         hs_vec_free(&profile->episodes[kind]);
+    hs_vec_free(&profile->pauses);
+    hs_vec_free(&profile->clues);
+    hs_vec_free(&profile->heap);
+    hs_vec_free(&profile->device_heap);
     hs_vec_free(&profile->lags);
     hs_vec_free(&profile->training.models);
     hs_vec_free(&profile->training.settings);

@@ -34,11 +34,15 @@ typedef struct {
     uint8_t *kind;
 } hs_events;
 
+/* Of an operator's first input. */
+typedef enum { HS_NO_FLOAT, HS_FLOAT16, HS_FLOAT32, HS_FLOAT64 } hs_precision;
+
 /* An operator's arguments. Most operators share theirs with many others. Detail 0 is empty. */
 typedef struct {
     hs_str shapes; /* Spelled "[[32, 8], []]". As in torch's tables, a list of tensors is "[]". */
     hs_str values; /* The scalar inputs of a convolution, as the trace spells them. */
     hs_str stack;  /* torch 1.9's frames, innermost first, joined by ';'. */
+    hs_precision precision;
 } hs_detail;
 
 typedef enum {
@@ -113,6 +117,8 @@ typedef struct {
     int64_t start_ns, end_ns;
     uint32_t leader; /* Windows on the same steps count as one, under the index of the first. */
     bool cut;
+    bool is_main;  /* It looks at ordinary steps. */
+    bool replaced; /* By a better one, so only its times are kept. */
 } hs_window;
 
 /* From `time_ns` on, the GPU was that far behind the host, give or take a constant. */
@@ -139,8 +145,33 @@ typedef struct {
     uint32_t number;
     hs_scope_id made_at; /* HS_NONE if it was made before recording began. */
     uint32_t batch, workers;
-    bool streams;
+    unsigned flags;
 } hs_loader;
+
+/* An episode that may be the user's to mend. */
+typedef struct {
+    int64_t start_ns, dur_ns;
+    hs_scope_id scope;
+    hs_episode_kind kind;
+} hs_pause;
+
+/* record/clues.h says what the fields mean for each kind. `file` is 0 where there is no line. */
+typedef struct {
+    hs_clue_kind kind;
+    unsigned flags;
+    hs_str file, name, text;
+    uint32_t line, number;
+    double value;
+} hs_clue;
+
+/* As in the log. */
+typedef struct {
+    int64_t time_ns, bytes;
+    int64_t ran_ns, queued_ns;
+    uint32_t graph_age;
+} hs_level;
+
+typedef HS_VEC(hs_level) hs_levels;
 
 typedef struct {
     hs_strings strings;
@@ -161,6 +192,9 @@ typedef struct {
 
     /* Only a recording has these. */
     hs_intervals episodes[HS_EPISODE_KINDS];
+    HS_VEC(hs_pause) pauses; /* By their ends. */
+    HS_VEC(hs_clue) clues;
+    hs_levels heap, device_heap;
     HS_VEC(hs_lag) lags;
     hs_gauges gauges;
     hs_training training;
@@ -174,6 +208,7 @@ typedef struct {
     int64_t rank, world_size, cores, peak_rss_bytes; /* HS_UNKNOWN where the input does not say. */
     hs_str torch_version;
     hs_map device_names; /* Device index to hs_str. */
+    int64_t capability;  /* The highest major compute capability among the devices, or 0. */
     int64_t notices[HS_NOTICE_KINDS];
     HS_VEC(hs_str) warnings;
 } hs_profile;
@@ -194,6 +229,11 @@ void hs_profile_free(hs_profile *profile);
 
 static inline const char *hs_name(const hs_profile *profile, hs_str id) {
     return hs_string(&profile->strings, id);
+}
+
+/* How many windows have opened by then. */
+static inline size_t hs_windows_until(const hs_profile *profile, int64_t ns) {
+    return hs_count_until(profile->windows.at, profile->windows.len, sizeof *profile->windows.at, ns);
 }
 
 static inline int64_t hs_event_end(const hs_events *events, hs_row row) {

@@ -30,6 +30,8 @@ static void read_device(parser *p) {
         hs_slice value = hs_json_value(&p->json);
         if (hs_slice_is(key, "id"))
             id = hs_json_decimal(value, 0);
+        else if (hs_slice_is(key, "computeMajor"))
+            p->profile->capability = hs_max(p->profile->capability, hs_json_decimal(value, 0));
         else if (hs_slice_is(key, "name"))
             hs_spell_string(&name, value);
     }

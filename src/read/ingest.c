@@ -44,6 +44,10 @@ static hs_str spell_text(hs_ingest *in, hs_slice raw) {
     return spelled ? spelled->id : HS_NONE;
 }
 
+static hs_precision precision_of(char letter) {
+    return letter == 'f' ? HS_FLOAT32 : letter == 'd' ? HS_FLOAT64 : letter ? HS_FLOAT16 : HS_NO_FLOAT;
+}
+
 /* HS_NONE for lack of memory. */
 static uint32_t detail_of(hs_ingest *in, const hs_raw_event *event, bool is_convolution) {
     if (!event->shapes.len && !event->stack.len)
@@ -52,11 +56,11 @@ static uint32_t detail_of(hs_ingest *in, const hs_raw_event *event, bool is_conv
     if (!shapes)
         return HS_NONE;
     hs_detail detail = {shapes->id, is_convolution ? spell_text(in, event->values) : 0,
-                        spell_text(in, event->stack)};
+                        spell_text(in, event->stack), precision_of(event->type_letter)};
     if (detail.values == HS_NONE || detail.stack == HS_NONE)
         return HS_NONE;
     hs_profile *profile = in->profile;
-    for (uint64_t key = hs_hash_pair(hs_key(detail.shapes, detail.values), detail.stack);; key++) {
+    for (uint64_t key = hs_hash_pair(hs_key(detail.shapes, detail.values), hs_key(detail.precision, detail.stack));; key++) {
         uint32_t *slot = hs_map_slot(&in->details, key);
         if (!slot || (*slot == HS_NONE && !hs_vec_push(&profile->details, detail)))
             return HS_NONE;

@@ -46,6 +46,10 @@ static inline bool hs_is_time(int64_t ns) {
 /* log_training.c: losses, layers, models and settings. */
 hs_outcome hs_read_training_record(hs_log_reader *r, const hs_record *record);
 
+/* log_clues.c */
+hs_outcome hs_read_clue(hs_log_reader *r, const hs_record *record);
+hs_outcome hs_read_level(hs_log_reader *r, const hs_record *record);
+
 /* log_windows.c: scopes, and what windows saw of them. */
 hs_outcome hs_read_window_record(hs_log_reader *r, const hs_record *record);
 /* Modules get their paths when a window closes, so this waits for the end of the log. */

@@ -71,7 +71,10 @@ static hs_outcome read_episode(hs_log_reader *r, const hs_record *record) {
         return HS_DAMAGED;
     note_alive(r, start_ns + dur_ns);
     start_ns += r->header.epoch_ns;
-    return hs_kept_if(hs_intervals_add(episodes, start_ns, start_ns + dur_ns));
+    hs_pause pause = {start_ns, dur_ns, hs_scope_of(r, record->id - 1), record->kind};
+    bool is_pause = record->kind != HS_EPISODE_WAIT && record->kind != HS_EPISODE_PROFILER;
+    return hs_kept_if(hs_intervals_add(episodes, start_ns, start_ns + dur_ns) &&
+                      (!is_pause || hs_vec_push(&r->profile->pauses, pause)));
 }
 
 static hs_outcome read_lags(hs_log_reader *r, const hs_record *record) {
@@ -131,12 +134,14 @@ static hs_outcome read_record(hs_log_reader *r, const hs_record *record) {
     case HS_RECORD_LAYER:
     case HS_RECORD_MODEL:
     case HS_RECORD_SETTING: return hs_read_training_record(r, record);
+    case HS_RECORD_CLUE: return hs_read_clue(r, record);
+    case HS_RECORD_LEVEL: return hs_read_level(r, record);
     case HS_RECORD_WORKER: return hs_kept_if(hs_vec_push(&r->worker_loaders, record->id));
     case HS_RECORD_LOADER:
         return hs_kept_if(
             hs_vec_push(&r->profile->loaders,
                         (hs_loader){record->loader.number, hs_scope_of(r, record->id), record->loader.batch,
-                                    record->loader.workers, record->flags & HS_LOADER_STREAM}));
+                                    record->loader.workers, record->flags}));
     default: return hs_read_window_record(r, record);
     }
 }

@@ -49,7 +49,7 @@ HS_INLINE void set_field(hs_raw_event *event, hs_field field, int64_t value) {
 }
 
 /* What a key stands for. Those below these are the numeric fields. */
-enum { PHASE = HS_FIELD_COUNT, CATEGORY, NAME, ARGS, SHAPES, VALUES, STACK, GROUP, IGNORED };
+enum { PHASE = HS_FIELD_COUNT, CATEGORY, NAME, ARGS, SHAPES, TYPES, VALUES, STACK, GROUP, IGNORED };
 
 static const hs_known_key event_keys[] = {
     {"ph", PHASE},       {"cat", CATEGORY},     {"name", NAME}, {"pid", HS_FIELD_PID}, {"tid", HS_FIELD_TID},
@@ -69,6 +69,7 @@ static const hs_known_key arg_keys[] = {
     {"Addr", HS_FIELD_ADDRESS},
     {"Input Dims", SHAPES},
     {"Input dims", SHAPES},
+    {"Input type", TYPES},
     {"Concrete Inputs", VALUES},
     {"Call stack", STACK},
     {"Process Group Name", GROUP},
@@ -79,6 +80,14 @@ typedef struct {
     hs_layout event, args;
 } layouts;
 
+HS_INLINE char type_letter(hs_slice types) {
+    const char *quote = memchr(types.at, '"', (size_t)hs_min((int64_t)types.len, 32));
+    size_t left = quote ? (size_t)(types.at + types.len - quote) : 0;
+    if (left > 7 && (memcmp(quote, "\"float\"", 7) == 0 || memcmp(quote, "\"double", 7) == 0))
+        return quote[1];
+    return left > 7 && (memcmp(quote, "\"c10::H", 7) == 0 || memcmp(quote, "\"c10::B", 7) == 0) ? 'h' : '\0';
+}
+
 HS_INLINE void read_args(hs_json *json, hs_layout *layout, hs_raw_event *event) {
     for (hs_joint *joint = NULL; (joint = hs_layout_next(layout, arg_keys, json, joint));) {
         if (joint->meaning < HS_FIELD_COUNT) {
@@ -88,6 +97,7 @@ HS_INLINE void read_args(hs_json *json, hs_layout *layout, hs_raw_event *event) 
         hs_slice value = hs_json_value(json);
         switch (joint->meaning) {
         case SHAPES: event->shapes = value; break;
+        case TYPES: event->type_letter = type_letter(value); break;
         case VALUES: event->values = value; break;
         case STACK: event->stack = value; break;
         case GROUP: event->group = value; break;
@@ -110,7 +120,7 @@ HS_INLINE int64_t read_id(hs_json *json) {
 HS_INLINE void read_event(hs_json *json, layouts *known, hs_raw_event *event) {
     event->name = event->shapes = event->values = event->stack = event->group = (hs_slice){"", 0};
     event->present = 0;
-    event->phase = '\0';
+    event->phase = event->type_letter = '\0';
     event->category = HS_CAT_OP;
     size_t names = 0; /* Mending a name reads the whole event, so only the first is treated as one. */
     json->at++;

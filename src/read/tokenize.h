@@ -46,6 +46,7 @@ typedef struct {
     uint16_t present; /* One bit for each field that was read. */
     char phase;
     uint8_t category;
+    char type_letter; /* Tells the first input's type: float, double, or c10's Half and BFloat16. Else 0. */
 } hs_raw_event;
 
 static inline int64_t hs_raw_field(const hs_raw_event *event, hs_field field, int64_t otherwise) {

@@ -6,7 +6,7 @@
  * needs no new version. Times are on the writer's monotonic clock. */
 #pragma once
 
-#include "base/base.h"
+#include "record/clues.h"
 
 #define HS_LOG_MAGIC "HOTSTEP\n"
 #define HS_LOG_SUFFIX ".hslog"
@@ -49,6 +49,8 @@ typedef enum {
     HS_RECORD_LAYER,
     HS_RECORD_MODEL,
     HS_RECORD_SETTING,
+    HS_RECORD_CLUE,
+    HS_RECORD_LEVEL,
 } hs_record_type;
 
 typedef enum {
@@ -66,6 +68,7 @@ typedef enum {
     HS_FACT_OOM_KILLS,
     HS_FACT_GPU,         /* NVML's index, and the name as text. May repeat. */
     HS_FACT_HEALTH_COST, /* The nanoseconds that went on losses and gradients. */
+    HS_FACT_SHARED_RSS,  /* The part of its resident memory that is libraries and other files. */
     HS_FACT_COUNT,
 } hs_fact;
 
@@ -110,6 +113,9 @@ typedef enum {
     HS_EPISODE_CHECKPOINT,
     HS_EPISODE_WAIT,     /* For a collective, and so for the other ranks. */
     HS_EPISODE_PROFILER, /* The script's own. Only this kind can overlap others. */
+    HS_EPISODE_COLLECTION,       /* Of garbage, when Python saw fit. Short ones are left out. */
+    HS_EPISODE_ASKED_COLLECTION, /* By gc.collect(). */
+    HS_EPISODE_EMPTY_CACHE,
     HS_EPISODE_KINDS,
 } hs_episode_kind;
 
@@ -153,9 +159,15 @@ typedef enum {
                                 defines, if any. */
     HS_LINES_FEEDS_BACK,     /* A model's call whose next input comes of its own output, as in generation or a
                                 rollout. */
+    HS_LINES_IGNORE,         /* A comment silences the rule that `text` names; all, if that is empty. */
 } hs_lines_kind;
 
-enum { HS_LOADER_STREAM = 1 << 0 }; /* Of an IterableDataset, which every worker would read whole. */
+enum {
+    HS_LOADER_STREAM = 1 << 0,     /* Of an IterableDataset, which every worker would read whole. */
+    HS_LOADER_RESTARTS = 1 << 1,   /* Its workers are not persistent. */
+    HS_LOADER_BY_LIBRARY = 1 << 2, /* Such as a trainer, in a call from the user's line. */
+    HS_LOADER_PINS = 1 << 3,
+};
 
 typedef enum {
     HS_WINDOW_NONE,    /* Or unknown. */
@@ -199,7 +211,7 @@ typedef struct {
     uint8_t used; /* Set later, in place: a backward pass reached this forward pass, or a better window
                      replaced this one. */
     uint32_t id;  /* The scope of a span, tally, segment or loader; the number of a window or module, or of a
-                     worker's loader; a gauge's device. */
+                     worker's loader; a gauge's device; an episode's scope plus 1; a clue's number. */
     union {
         struct {
             uint32_t len; /* The UTF-8 bytes fill the next records, padded with zeros. */
@@ -275,6 +287,16 @@ typedef struct {
                 uint32_t text;
             };
         } setting;
+        struct {
+            uint32_t file, line, name, text;
+            double value;
+        } clue;
+        /* At the end of a step. `kind` is 1 for the memory of the job's GPU, and 0 for the heap. `id` is how
+         * many steps old the autograd graphs are that pile up, or 0 if none do. */
+        struct {
+            int64_t time_ns, bytes;
+            uint32_t ran_ms, queued_ms; /* The training thread so far: on a core, and waiting for one. */
+        } level;
         char payload[24];
     };
 } hs_record;

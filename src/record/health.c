@@ -10,6 +10,19 @@ enum { LOSS_SPACING = 500, GRADIENT_SPACING = 100 };
 /* A job that skips bad batches may turn again and again. */
 enum { MOST_ALARMS = 4, MOST_LOGGED_TURNS = 1000 };
 
+/* An audit lasts long enough to see two updates of a generator that has five of its critic to each. */
+enum { AUDIT_STEPS = 12, AUDIT_SPACING = 2 };
+enum { LEAP = 4, MOST_LEAPS = 16, LOSS_MEMORY = 8 };
+
+/* Gradients that explode for a few steps would slip between two samples, but the loss gives them away. */
+static void watch_for_leap(hs_health *h, double size) {
+    if (h->usual_loss > 0 && size > LEAP * h->usual_loss && h->leaps < MOST_LEAPS) {
+        h->leaps++;
+        h->alarmed = true;
+    }
+    h->usual_loss = h->usual_loss > 0 ? h->usual_loss + (size - h->usual_loss) / LOSS_MEMORY : size;
+}
+
 static void flush(hs_health *h) {
     if (h->latest_loss.type)
         hs_log_append(h->log, &h->latest_loss);
@@ -27,6 +40,8 @@ bool hs_health_note_loss(hs_health *h, int64_t step, int64_t time_ns, double los
     if (changes || step == h->loss_step)
         flush(h);
     h->loss_is_bad = is_bad;
+    if (!is_bad)
+        watch_for_leap(h, fabs(loss));
     bool alarms = changes && is_bad && ++h->turns <= MOST_ALARMS;
     h->alarmed |= alarms;
     return alarms;
@@ -40,6 +55,12 @@ bool hs_health_claim_gradients(hs_health *h, int64_t step, int64_t now_ns, bool 
         h->gradient_step = step;
     h->alarmed = false;
     return step == h->gradient_step;
+}
+
+bool hs_health_audits(hs_health *h, int64_t step) {
+    if (step > h->audit_step + h->audit_step / AUDIT_SPACING + AUDIT_STEPS)
+        h->audit_step = step;
+    return step <= h->audit_step + AUDIT_STEPS;
 }
 
 void hs_health_flush(hs_health *h) {

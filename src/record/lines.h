@@ -30,6 +30,7 @@ typedef struct {
     uint32_t hits, calls, repeats;
     int64_t self_ns;
     hs_site site;
+    bool has_paused; /* An episode has begun here. */
 } hs_node;
 
 /* Zero-initialise it, and set `log`, which also learns of any lack of memory. */

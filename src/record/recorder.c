@@ -5,7 +5,8 @@
 hs_status hs_recorder_open(hs_recorder *r, const char *path, hs_plan plan, hs_error *err) {
     *r = (hs_recorder){.lines = {.log = &r->log},
                        .schedule = {.plan = plan},
-                       .health = {.log = &r->log, .began_ns = hs_now_ns()}};
+                       .health = {.log = &r->log, .began_ns = hs_now_ns()},
+                       .trends = {.log = &r->log, .began_ns = hs_now_ns()}};
     HS_TRY(hs_log_create(&r->log, path, err));
     hs_log_process(&r->log);
     return HS_OK;
@@ -73,10 +74,11 @@ uint64_t hs_recorder_end(hs_recorder *r, int64_t end_ns) {
     return log_span(r, inner, inner->flags, end_ns);
 }
 
-bool hs_recorder_begin_episode(hs_recorder *r, hs_episode_kind kind) {
+bool hs_recorder_begin_episode(hs_recorder *r, hs_episode_kind kind, uint32_t scope) {
     if (r->episode_start_ns)
         return false;
     r->episode = kind;
+    r->episode_scope = scope;
     r->episode_start_ns = hs_now_ns();
     hs_device_clock_mark(&r->device, r->episode_start_ns);
     return true;
@@ -86,14 +88,14 @@ void hs_recorder_end_episode(hs_recorder *r, hs_episode_kind kind, int64_t end_n
     if (!r->episode_start_ns || r->episode != kind)
         return;
     hs_device_clock_mark(&r->device, end_ns);
-    hs_recorder_log_episode(r, kind, r->episode_start_ns, end_ns);
+    hs_recorder_log_episode(r, kind, r->episode_scope, r->episode_start_ns, end_ns);
     r->episode_start_ns = 0;
 }
 
-void hs_recorder_log_episode(hs_recorder *r, hs_episode_kind kind, int64_t start_ns, int64_t end_ns) {
+void hs_recorder_log_episode(hs_recorder *r, hs_episode_kind kind, uint32_t scope, int64_t start_ns, int64_t end_ns) {
     hs_log_append(
         &r->log,
-        &(hs_record){.type = HS_RECORD_EPISODE, .kind = kind, .span = {start_ns, end_ns - start_ns}});
+        &(hs_record){.type = HS_RECORD_EPISODE, .kind = kind, .id = scope + 1, .span = {start_ns, end_ns - start_ns}});
 }
 
 bool hs_recorder_doubts(hs_recorder *r, const hs_activity *forward) {

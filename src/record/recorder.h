@@ -4,8 +4,10 @@
 #pragma once
 
 #include "record/device_clock.h"
+#include "record/graphs.h"
 #include "record/health.h"
 #include "record/schedule.h"
+#include "record/trends.h"
 
 typedef struct {
     hs_log log;
@@ -13,9 +15,12 @@ typedef struct {
     hs_schedule schedule;
     hs_device_clock device;
     hs_health health;
+    hs_graphs graphs;
+    hs_trends trends;
     hs_activity stack[6];
     size_t depth;
     hs_episode_kind episode;
+    uint32_t episode_scope;
     int64_t episode_start_ns; /* 0 outside one. */
     bool window_has_trace;
     int64_t window_epoch_ns, window_end_ns;
@@ -36,10 +41,10 @@ void hs_recorder_begin(hs_recorder *r, hs_activity activity);
 uint64_t hs_recorder_end(hs_recorder *r, int64_t end_ns);
 
 /* An episode inside another is a part of that one, and then this is false. */
-bool hs_recorder_begin_episode(hs_recorder *r, hs_episode_kind kind);
+bool hs_recorder_begin_episode(hs_recorder *r, hs_episode_kind kind, uint32_t scope);
 /* Does nothing unless an episode of that kind is open. */
 void hs_recorder_end_episode(hs_recorder *r, hs_episode_kind kind, int64_t end_ns);
-void hs_recorder_log_episode(hs_recorder *r, hs_episode_kind kind, int64_t start_ns, int64_t end_ns);
+void hs_recorder_log_episode(hs_recorder *r, hs_episode_kind kind, uint32_t scope, int64_t start_ns, int64_t end_ns);
 
 /* Whether the output of this forward pass needs watching, to learn if a backward pass reaches it. That costs
  * microseconds, so a place whose calls were all reached is trusted for as many again. */

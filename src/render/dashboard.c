@@ -102,7 +102,7 @@ static void put_findings(const hs_report *report, const hs_terminal *t) {
     for (size_t i = 0; i < report->findings.len; i++) {
         const hs_finding *finding = &report->findings.at[i];
         hs_text line = {0};
-        hs_text_printf(&line, "%s: %s", finding->rule, hs_text_string(&finding->message));
+        hs_text_printf(&line, "%s: %s", finding->rule->name, hs_text_string(&finding->message));
         if (finding->at.file)
             hs_text_printf(&line, " (%s:%u)", finding->at.file, finding->at.line);
         put_line(t, &line, hs_severity_style(finding->severity), 0);

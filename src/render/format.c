@@ -15,6 +15,14 @@ hs_status hs_choose(const char *what, const char *word, const char *const *choic
     return HS_ERR_USAGE;
 }
 
+hs_status hs_choose_report_format(const char *word, hs_report_format *format, hs_error *err) {
+    static const char *const names[HS_REPORT_FORMATS] = {"text", "json", "sarif", "lines"};
+    size_t index;
+    HS_TRY(hs_choose("format", word, names, HS_COUNT(names), &index, err));
+    *format = (hs_report_format)index;
+    return HS_OK;
+}
+
 hs_status hs_choose_format(const char *word, size_t count, hs_format *format, hs_error *err) {
     static const char *const names[HS_FORMATS] = {"text", "json", "csv"};
     size_t index;

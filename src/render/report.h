@@ -7,6 +7,9 @@
 #include "render/terminal.h"
 
 void hs_report_json(const hs_report *report, hs_text *out);
+/* These two hold only the findings: as SARIF 2.1.0, and as `file:line: message`. */
+void hs_report_sarif(const hs_report *report, hs_text *out);
+void hs_report_lines(const hs_report *report, hs_text *out);
 /* Sorts `report->costs`. */
 void hs_report_text(hs_report *report, const hs_terminal *t);
 
@@ -29,6 +32,9 @@ void hs_put_training(const hs_terminal *t, const hs_report *report, const hs_ran
 /* The first and the latest loss and gradient norm. */
 void hs_say_curves(hs_text *out, const hs_vitals *vitals);
 
+/* The finding's message, detail and fix as one paragraph. */
+void hs_say_finding(hs_text *out, const hs_finding *finding);
+
 /* The parts of the JSON. */
 void hs_write_training(hs_writer *w, const hs_report *report, const hs_rank_summary *rank);
 void hs_write_launch(hs_writer *w, const hs_launch *launch);
@@ -38,9 +44,11 @@ static inline bool hs_mean_is_apart(const hs_series *steps) {
     return llabs(steps->mean_ns - steps->median_ns) * 10 > steps->median_ns;
 }
 
-static inline void hs_report_render(hs_report *report, hs_format format, const hs_terminal *t) {
-    if (format == HS_FORMAT_JSON)
-        hs_report_json(report, t->out);
-    else
-        hs_report_text(report, t);
+static inline void hs_report_render(hs_report *report, hs_report_format format, const hs_terminal *t) {
+    switch (format) {
+    case HS_REPORT_JSON: hs_report_json(report, t->out); break;
+    case HS_REPORT_SARIF: hs_report_sarif(report, t->out); break;
+    case HS_REPORT_LINES: hs_report_lines(report, t->out); break;
+    default: hs_report_text(report, t);
+    }
 }

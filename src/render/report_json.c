@@ -144,7 +144,7 @@ static void write_rank(hs_writer *w, const hs_report *report, const hs_rank_summ
 
 static void write_finding(hs_writer *w, const hs_finding *finding) {
     hs_write_open(w, NULL, '{', false);
-    hs_write_string(w, "rule", finding->rule);
+    hs_write_string(w, "rule", finding->rule->name);
     hs_write_string(w, "severity", hs_severity_names[finding->severity]);
     write_place(w, finding->at);
     hs_write_integer(w, "rank", finding->rank);

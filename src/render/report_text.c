@@ -10,7 +10,9 @@ static void put_source(const hs_terminal *t, hs_place place, const char *arrow, 
     hs_text_printf(t->out, "%*s%s ", gutter, "", arrow);
     hs_put_style(t, HS_PLAIN);
     hs_put_safe(t, place.file, 0);
-    hs_text_printf(t->out, ":%u%s%s\n", place.line, *place.role ? ", " : "", place.role);
+    hs_text_printf(t->out, ":%u%s", place.line, *place.role ? ", " : "");
+    hs_put_safe(t, place.role, 0);
+    hs_text_add(t->out, "\n");
     if (!*place.source)
         return;
     hs_put_style(t, HS_BLUE);
@@ -41,7 +43,7 @@ void hs_put_finding(const hs_terminal *t, const hs_finding *finding) {
 
     hs_put_style(t, hs_severity_style(finding->severity));
     size_t start = t->out->len;
-    hs_text_add(t->out, finding->rule);
+    hs_text_add(t->out, finding->rule->name);
     if (finding->severity != HS_WARNING)
         hs_text_printf(t->out, " (%s)", hs_severity_names[finding->severity]);
     if (finding->rank != HS_UNKNOWN)
@@ -87,9 +89,11 @@ void hs_report_text(hs_report *report, const hs_terminal *t) {
 
     for (size_t i = 0; i < report->findings.len; i++)
         hs_put_finding(t, &report->findings.at[i]);
+    if (report->silenced)
+        hs_text_printf(t->out, "%s finding%s ignored.\n\n", hs_number(report->silenced).text, report->silenced == 1 ? " was" : "s were");
     if (report->ranks.len && (!report->findings.len || report->findings.at[0].severity == HS_NOTE)) {
         if (report->ranks.at[0].series[HS_SERIES_MAIN].count)
-            hs_text_add(t->out, "None of hotstep's rules found a problem.\n\n");
+            hs_text_add(t->out, report->silenced ? "None of hotstep's other rules found a problem.\n\n" : "None of hotstep's rules found a problem.\n\n");
         if (report->costs.rows.len)
             put_costs(t, &report->costs);
     }

@@ -28,7 +28,7 @@ static hs_status drain(bool opened, struct ArrowArrayStream *stream, hs_text *ou
 static hs_status query(hs_results *results, hs_text *out, hs_error *err) {
     struct ArrowArrayStream stream;
     hs_terminal terminal = {out, true, 50};
-    for (hs_format format = 0; format < HS_REPORT_FORMATS; format++)
+    for (hs_report_format format = 0; format < HS_REPORT_FORMATS; format++)
         hs_report_render(&results->report, format, &terminal);
     /* With an empty machine, so that the text does not vary. */
     static const hs_snapshot machine;

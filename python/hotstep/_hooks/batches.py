@@ -7,7 +7,8 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
-from .names import SCOPES, dotted, header, reads, root, statements, touches, writes
+from . import constants
+from .names import SCOPES, dotted, header, holds, line_range, reads, root, statements, touches, writes
 
 Range = tuple[int, int]
 
@@ -26,12 +27,6 @@ class Feed(NamedTuple):
 def _covers(node: ast.AST, line: int) -> bool:
     first = getattr(node, "lineno", 0)
     return bool(first <= line <= (getattr(node, "end_lineno", None) or first))
-
-
-def _range(statement: ast.stmt) -> Range:
-    return statement.lineno, max(
-        [statement.lineno, *(getattr(part, "end_lineno", 0) for part in header(statement))]
-    )
 
 
 def _reads(statement: ast.stmt) -> set[str]:
@@ -58,7 +53,7 @@ def _only_converts(statement: ast.stmt, batch: set[str]) -> bool:
 
 def _results(body: list[ast.stmt], model_calls: set[int]) -> set[ast.stmt]:
     """The statements that call a model, or use what one returned."""
-    found = {each for each in body if any(_holds(each, line) for line in model_calls)}
+    found = {each for each in body if any(holds(each, line) for line in model_calls)}
     while True:
         names = set().union(*map(writes, found))
         more = {each for each in body if each not in found and touches(_reads(each), names)}
@@ -73,11 +68,6 @@ def _sources(candidates: list[ast.stmt], wanted: set[str]) -> list[ast.stmt]:
         found += more
         wanted = wanted.union(*map(_reads, more))
     return found
-
-
-def _holds(statement: ast.stmt, line: int) -> bool:
-    first, last = _range(statement)
-    return first <= line <= last
 
 
 def _feeds_back(loop: ast.stmt, call: list[ast.stmt], results: set[ast.stmt]) -> bool:
@@ -99,7 +89,7 @@ def trace_input(tree: ast.Module, line: int, model_calls: set[int]) -> Feed:
     extent = (span.lineno, span.end_lineno or line) if span else (line, line)
     if loops:
         body = [loops[0], *statements(loops[0])]
-    call = [each for each in body if _holds(each, line)]
+    call = [each for each in body if holds(each, line)]
     results = _results(body, model_calls)
     if not call or (loops and _feeds_back(loops[-1], call, results)):
         return Feed(extent, [], [], bool(loops), feeds_back=bool(call))
@@ -119,7 +109,7 @@ def trace_input(tree: ast.Module, line: int, model_calls: set[int]) -> Feed:
     ):
         makes += call
     prepares = [each for each in (*sources, *beside, *call) if each not in makes]
-    return Feed(extent, [*map(_range, makes)], [*map(_range, prepares)], bool(loops))
+    return Feed(extent, [*map(line_range, makes)], [*map(line_range, prepares)], bool(loops))
 
 
 def _counters(sources: list[ast.stmt]) -> set[str]:
@@ -133,30 +123,8 @@ def _sleeps(statement: ast.stmt) -> bool:
     )
 
 
-def _constants(tree: ast.Module) -> list[tuple[int, str, int]]:
-    """Each `name = 8`, `a, b = 8, 16` and `add_argument("--name", default=8)`, as (line, name, value)."""
-    pairs: list[tuple[str, ast.expr | None]] = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Assign | ast.AnnAssign):
-            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-            if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
-                pairs += [
-                    (dotted(name) or "", value)
-                    for name, value in zip(target.elts, node.value.elts, strict=False)
-                ]
-            else:
-                pairs.append((dotted(target) or "", node.value))
-        elif isinstance(node, ast.Call) and (dotted(node.func) or "").endswith(".add_argument"):
-            flags = [
-                arg.value for arg in node.args if isinstance(arg, ast.Constant) and isinstance(arg.value, str)
-            ]
-            name = max(flags, key=len, default="").lstrip("-").replace("-", "_")
-            pairs += [(name, each.value) for each in node.keywords if each.arg == "default"]
-    return [
-        (value.lineno, name.rpartition(".")[2], value.value)
-        for name, value in pairs
-        if isinstance(value, ast.Constant) and type(value.value) is int
-    ]
+def _constants(tree: ast.Module) -> list[tuple[int, str, object]]:
+    return [each for each in constants.all_in(tree) if type(each[2]) is int]
 
 
 def size_constants(tree: ast.Module, batch: int) -> list[tuple[int, str]]:

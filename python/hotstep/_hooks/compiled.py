@@ -46,7 +46,9 @@ class Compiled:
         latest_batch: Callable[[], int],
         optimizer_number: Callable[[object], int],
         never_compiled: Sequence[Callable[..., None]],
+        on_compiler: Callable[[object], None],
     ) -> None:
+        self.on_compiler = on_compiler
         self._traceable = traceable
         self._latest_batch = latest_batch
         self._optimizer_number = optimizer_number
@@ -71,6 +73,8 @@ class Compiled:
         def construct_with_hook(self: Any, *args: Any, **kwargs: Any) -> None:
             construct(self, *args, **kwargs)
             _add_hook(self)
+            if Compiled._active and not Compiled._active._depth:
+                Compiled._active.on_compiler(kwargs.get("dynamic"))
 
         context.__init__ = construct_with_hook
         # Functions that were compiled before a profile() block began.

@@ -1,7 +1,9 @@
-"""Compiling, saving checkpoints and waiting for other ranks: the calls that are each of those."""
+"""Compiling, saving checkpoints, freeing memory and waiting for other ranks: the calls that are each of
+those."""
 
 from __future__ import annotations
 
+import gc
 from types import ModuleType
 from typing import Any
 
@@ -16,7 +18,9 @@ _CALLS: dict[str, tuple[Any, ...]] = {
     "torch._dynamo.convert_frame": (_engine.EPISODE_COMPILE, "_compile"),
     # A backward graph is compiled when it first runs.
     "torch._inductor.compile_fx": (_engine.EPISODE_COMPILE, "_compile_fx_inner", "fx_codegen_and_compile"),
-    "torch.serialization": (_engine.EPISODE_CHECKPOINT, "_save"),
+    "torch.serialization": (_engine.EPISODE_CHECKPOINT, "_save", "_legacy_save"),
+    "numpy.lib._npyio_impl": (_engine.EPISODE_CHECKPOINT, "_savez"),
+    "torch._C": (_engine.EPISODE_EMPTY_CACHE, "_cuda_emptyCache", "_accelerator_emptyCache"),
     "torch.distributed.checkpoint.state_dict_saver": (_engine.EPISODE_CHECKPOINT, "_save_state_dict"),
     "safetensors.torch": (_engine.EPISODE_CHECKPOINT, "serialize_file"),
     "lightning.pytorch.trainer.trainer": (_engine.EPISODE_CHECKPOINT, "Trainer.save_checkpoint"),
@@ -47,6 +51,7 @@ class Episodes:
         self._patches: list[Patch] = []
         self._watches_backward = False
         self._imports = AfterImport(dict.fromkeys(_CALLS, self._patch))
+        gc.callbacks.append(_engine.time_collection)
 
     def _patch(self, module: ModuleType) -> None:
         episode, *paths = _CALLS[module.__name__]
@@ -64,5 +69,6 @@ class Episodes:
 
     def remove(self) -> None:
         self._imports.remove()
+        gc.callbacks[:] = [each for each in gc.callbacks if each is not _engine.time_collection]
         while self._patches:
             self._patches.pop().remove()

@@ -8,11 +8,12 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from .. import _engine, _models, _tensors
+from .clues import optional
 from .gpu import Reads, is_capturing
 from .modules import Named
 from .source import encode
@@ -21,6 +22,8 @@ _MOST_MODELS = _MOST_OPTIMIZERS = _MOST_GROUPS = 16
 _MOST_SEARCHES = 4
 _WHOLE_OPTIMIZER = 0xFFFFFFFF
 _GPU_BYTES_PER_NS = 300  # A slow GPU's, so that the estimate of a sample's cost errs on the high side.
+
+_SAMPLING = optional("gradients could not be sampled")
 
 Groups = list[dict[str, Any]]
 
@@ -46,23 +49,19 @@ def _settings(group: dict[str, Any]) -> Iterator[tuple[str, object]]:
             yield key, tuple(value)
 
 
-def _optional(method: Callable[..., int | None]) -> Callable[..., int]:
-    """A tensor or an optimizer of some strange kind costs the run its health, but not its steps."""
+class Home(NamedTuple):
+    """A parameter's name, the module that holds it, and the outermost module around that."""
 
-    def guarded(self: Health, *args: object) -> int:
-        try:
-            return 0 if self._has_failed else method(self, *args) or 0
-        except Exception as error:
-            self._has_failed = True
-            _engine.note_fact(_engine.FACT_WARNING, 0, encode(f"gradients could not be sampled ({error!r})"))
-            return 0
-
-    return guarded
+    name: str
+    module: torch.nn.Module | None = None
+    model: torch.nn.Module | None = None
 
 
 class Health:
-    def __init__(self, find_models: Callable[[list[torch.Tensor]], list[Named]]) -> None:
-        self._has_failed = False
+    def __init__(
+        self, find_models: Callable[[list[torch.Tensor]], list[Named]], on_model: Callable[..., object]
+    ) -> None:
+        self._on_model = on_model
         self._infinite_on_purpose: set[int] = set()  # The ids of parameters, such as a mask that is learned.
         self._find_models = find_models
         self._pid = os.getpid()
@@ -93,8 +92,9 @@ class Health:
                     *_models.count_parameters(model),
                     len(_models.layers(model)),
                 )
+                self._on_model(model, name, prefix)
 
-    @_optional
+    @_SAMPLING
     def describe_if_never(self) -> None:
         if not self._described:
             self.describe_models()
@@ -103,6 +103,14 @@ class Health:
         if unknown := [each for each in parameters if id(each) not in self._names]:
             self.describe_models(unknown)
         return [self._names.setdefault(id(each), b"parameter %d" % n) for n, each in enumerate(parameters)]
+
+    def locate(self, parameter: torch.Tensor) -> Home:
+        name = self._names_of([parameter])[0].decode()
+        for model in list(self._models.values()):
+            for module in model.modules():
+                if any(each is parameter for each in module._parameters.values()):
+                    return Home(name, module, model)
+        return Home(name)
 
     def _by_hand(self) -> list[torch.Tensor]:
         self.describe_if_never()
@@ -137,7 +145,7 @@ class Health:
             for key, value in settings.items():
                 _engine.note_setting(number, index, encode(str(key)), value)
 
-    @_optional
+    @_SAMPLING
     def _part_with(self, optimizer_id: int) -> None:
         """Its weights may be gone by the end of the run."""
         _, groups, _ = self._optimizers.pop(optimizer_id)
@@ -149,13 +157,13 @@ class Health:
             if stats.nans or id(parameter) not in self._infinite_on_purpose:
                 _engine.note_layer(time_ns, self._names.get(id(parameter), b"a parameter"), True, stats)
 
-    @_optional
+    @_SAMPLING
     def check_weights(self, _: None, step: int, time_ns: int) -> None:
         groups = [group for _, groups, _ in list(self._optimizers.values()) for group in groups]
         if self._updated_ns:  # Before that, nothing could have spoiled them.
             self._note_spoiled(_parameters(groups) if self._optimizers_seen else self._by_hand(), time_ns)
 
-    @_optional
+    @_SAMPLING
     def sample_gradients(self, optimizer: Any, step: int, time_ns: int) -> int:
         """Returns what to add to its cost: about how long a GPU will take, less the one search for names."""
         is_first = not self._updated_ns if optimizer is None else id(optimizer) not in self._optimizers
@@ -167,7 +175,7 @@ class Health:
         named = [
             (name, each.grad)
             for name, each in zip(names, parameters, strict=True)
-            if each.is_leaf and each.grad is not None and _is_readable(each.grad)
+            if each.is_leaf and each.grad is not None and _tensors.is_readable(each.grad)
         ]
         if is_first:
             self._infinite_on_purpose |= {id(each) for each, _ in _spoiled(parameters)}
@@ -200,12 +208,12 @@ class Health:
         self._reads.start(norms, lambda values: note(names, map(_stats_of_norm, values)))
         return int(sum(each.nbytes for each in gradients) // _GPU_BYTES_PER_NS)
 
-    @_optional
+    @_SAMPLING
     def read_loss_later(self, loss: torch.Tensor, step: int, time_ns: int) -> None:
         if loss.is_cuda and not is_capturing(loss):
             self._reads.start(loss, lambda values: _engine.note_loss(step, time_ns, values[0]))
 
-    @_optional
+    @_SAMPLING
     def conclude(self, _: None, step: int, time_ns: int) -> None:
         """No later loss will show what the last update did."""
         self.describe_if_never()
@@ -217,15 +225,8 @@ class Health:
             self._optimizers.popitem()[1][2].detach()
 
 
-def _is_readable(tensor: torch.Tensor) -> bool:
-    """A sharding wrapper may have taken the memory of a tensor and left its shape."""
-    if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
-        return type(tensor).__name__ == "DTensor"
-    return tensor.layout is not torch.strided or bool(tensor.untyped_storage().nbytes())
-
-
 def _spoiled(parameters: list[torch.Tensor]) -> list[tuple[torch.Tensor, _tensors.Stats]]:
-    readable = [each for each in parameters if each.is_cpu and _is_readable(each)]
+    readable = [each for each in parameters if each.is_cpu and _tensors.is_readable(each)]
     return [pair for pair in zip(readable, _tensors.measure(readable), strict=True) if not pair[1].is_finite]
 
 

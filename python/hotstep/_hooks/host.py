@@ -17,9 +17,14 @@ import torch
 from .. import _engine
 from . import gpu, workers
 from .adoption import Adoption
+from .audit import Audit
+from .clues import Clues
+from .configuration import Configuration
 from .health import Health
+from .keepers import Keepers
 from .loaders import Loaders
 from .modules import Modules
+from .origins import Origins
 from .patches import Patches
 from .source import Source, encode
 from .window import Window
@@ -51,6 +56,7 @@ class Host:
         self._records_here = True
         self._root = os.getcwd()
         self._optimizers = 0
+        self.origins = Origins(lambda: self.source)
         self._reset()
         self._patches = Patches(self)
         _current = self
@@ -69,10 +75,16 @@ class Host:
         self.modules = Modules(self.loaders)
         self.window = Window()
         self.adoption = Adoption(self.warn, self._trace_path)
+        clues = Clues(self.source)
+        self._configuration, self._keepers = Configuration(clues, self.origins), Keepers(clues)
         self.health = Health(
-            lambda parameters: self.modules.find_models(parameters, self.source.user_frames())
+            lambda parameters: self.modules.find_models(parameters, self.source.user_frames()),
+            self._configuration.describe_model,
         )
-        self.sample_gradients, self.check_weights = self.health.sample_gradients, self.health.check_weights
+        self._audit = Audit(clues, self.origins, self.health.locate)
+        self.audit_before_backward, self.audit_update = self._audit.before_backward, self._audit.after_update
+        self.take_census, self.note_pause = self._keepers.take_census, clues.note_pause
+        self.sample_gradients, self.watch_output = self.health.sample_gradients, self.modules.watch
         self.read_loss_later, self.conclude_health = self.health.read_loss_later, self.health.conclude
         self.read_gpu = gpu.Gpu().read
         self.show_phase = gpu.Nvtx().show
@@ -112,8 +124,10 @@ class Host:
             self.fail(error)
         _engine.close_window()
 
-    def end_block(self) -> None:
+    def end_block(self, ends_process: bool = False) -> None:
         self.note_process()
+        if self.log_path:
+            self._configuration.conclude(ends_process)
         _engine.conclude_health()
 
     def note_process(self) -> None:
@@ -142,7 +156,7 @@ class Host:
         global _current
         _engine.close_window()
         self.adoption.finish()
-        self.end_block()
+        self.end_block(self._whole_job)
         self.health.let_go()
         _engine.stop(True)
         self._invitations.withdraw()
@@ -184,7 +198,8 @@ class Host:
         ):
             raise SystemExit
 
-    def made_optimizer(self, args: object, result: object) -> None:
+    def made_optimizer(self, args: tuple[Any, ...], result: object) -> None:
+        self.origins.made_optimizer(args[0])
         self._optimizers += 1
         _engine.note_optimizer()
 
@@ -214,6 +229,16 @@ class Host:
     def note_call(self, batch: int) -> None:
         self._note_rank()
         self.source.note_model_call(batch)
+        self._configuration.describe()
+
+    def audit_backward(self, root: object, step: int) -> None:
+        self._configuration.describe()
+        self._configuration.note_guards()
+        self._audit.after_backward(root, step)
+
+    def check_spoiled_loss(self, loss: object, step: int, time_ns: int) -> int:
+        self.health.check_weights(None, step, time_ns)
+        return self._keepers.find_spoiled(step)
 
     def number_module(self, module: torch.nn.Module) -> int:
         return self.modules.enter_window(module)

@@ -28,17 +28,28 @@ class Loaders:
         return span
 
     def _register(
-        self, subject: object, dataset: object, sampler: object, workers: int, made_here: bool = False
+        self,
+        subject: object,
+        dataset: object,
+        sampler: object,
+        workers: int,
+        made_here: bool = False,
+        flags: int = 0,
     ) -> Span:
         self._count += 1
         batch = getattr(sampler, "batch_size", 0)
         batch = batch if isinstance(batch, int) else 0
-        flags = _engine.LOADER_STREAM if isinstance(dataset, IterableDataset) else 0
+        flags |= _engine.LOADER_STREAM * isinstance(dataset, IterableDataset)
+        flags |= _engine.LOADER_RESTARTS * (not getattr(subject, "persistent_workers", True))
+        flags |= _engine.LOADER_PINS * bool(getattr(subject, "pin_memory", False))
         _engine.note_loader(self._count, batch, workers, flags, made_here)
         return self._remember(subject, (self._count, batch, 0))
 
-    def made(self, loader: Any) -> None:
-        self._register(loader, loader.dataset, loader.batch_sampler, loader.num_workers, made_here=True)
+    def made(self, loader: Any, by_library: bool) -> None:
+        flags = _engine.LOADER_BY_LIBRARY * by_library
+        self._register(
+            loader, loader.dataset, loader.batch_sampler, loader.num_workers, made_here=True, flags=flags
+        )
         self._source.note_loader_call()
 
     def opening(self, loader: Any) -> Span:

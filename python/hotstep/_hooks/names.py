@@ -83,3 +83,14 @@ def statements(node: ast.AST) -> Iterator[ast.stmt]:
             yield child
         if not isinstance(child, (ast.expr, *SCOPES)):
             yield from statements(child)
+
+
+def line_range(statement: ast.stmt) -> tuple[int, int]:
+    return statement.lineno, max(
+        [statement.lineno, *(getattr(part, "end_lineno", 0) for part in header(statement))]
+    )
+
+
+def holds(statement: ast.stmt, line: int) -> bool:
+    first, last = line_range(statement)
+    return first <= line <= last

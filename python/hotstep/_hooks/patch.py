@@ -21,6 +21,8 @@ class Patch:
         self._original = vars(owner)[name]
         self._hook = _engine.Hook(self._original, kind, **callbacks)
         functools.update_wrapper(self._hook, self._original)
+        # Pickle then finds it by its name, as it would the function.
+        vars(self._hook)["__reduce_ex__"] = lambda protocol: getattr(self._hook, "__qualname__", name)
         self.apply()
 
     def _swap(self, present: object, wanted: object) -> None:

@@ -15,6 +15,7 @@ from torch.utils.data._utils import fetch
 from .. import _engine
 from .compiled import Compiled, is_compiling, traced
 from .episodes import BACKWARD, Episodes
+from .origins import Origins
 from .patch import Patch
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def _scaled_update(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> tupl
 def _patch_loaders(host: Host) -> list[Patch]:
     def made_loader(args: tuple[Any, ...], result: object) -> None:
         host.start()
-        host.loaders.made(args[0])
+        host.loaders.made(args[0], host.origins.is_called_by_library(args[0]))
 
     iterator = dataloader._BaseDataLoaderIter
     return [
@@ -88,6 +89,23 @@ def _patch_profilers(host: Host) -> list[Patch]:
     ]
 
 
+def _patch_settings(origins: Origins) -> list[Patch]:
+    def set_anomaly_mode(args: object, result: object) -> None:
+        if torch.is_anomaly_enabled():
+            origins.changed("anomaly")
+
+    return [
+        Patch(torch.nn.Module, "__init__", after=origins.made_module),
+        Patch(torch, "set_num_threads", after=lambda *_: origins.changed("threads")),
+        Patch(torch.autograd.set_detect_anomaly, "__init__", after=set_anomaly_mode),
+        Patch(torch.autograd.detect_anomaly, "__enter__", after=set_anomaly_mode),
+    ]
+
+
+def _scaled_loss(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> None:
+    _engine.note_unscaled_loss(args[1] if len(args) > 1 else (kwargs or {}).get("outputs"))
+
+
 class Patches:
     def __init__(self, host: Host) -> None:
         module = torch.nn.Module
@@ -105,7 +123,8 @@ class Patches:
             Patch(optimizers.Optimizer, "zero_grad", _engine.SPAN_ZERO_GRAD),
             # The scaler's step is the update, so that one which it skips still counts.
             Patch(scaler, "step", _engine.SPAN_OPTIMIZER, before=_scaled_update),
-            Patch(scaler, "scale", after=lambda args, _: _engine.note_unscaled_loss(args[-1])),
+            Patch(scaler, "scale", before=_scaled_loss),
+            *_patch_settings(host.origins),
         ]
         patches = [
             *traceable,
@@ -120,7 +139,11 @@ class Patches:
             optimizers.register_optimizer_step_post_hook(_after_update),
         ]
         compiled = Compiled(
-            traceable, lambda: host.loaders.latest_batch, optimizer_number, [_before_update, _after_update]
+            traceable,
+            lambda: host.loaders.latest_batch,
+            optimizer_number,
+            [_before_update, _after_update],
+            host.origins.made_compiler,
         )
         self.episodes = Episodes()
         self._undo: list[Callable[[], None]] = [

@@ -8,10 +8,15 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator
-from types import CodeType, FrameType
+from functools import cached_property
+from types import CodeType, FrameType, ModuleType
+from typing import Any
 
 from .. import _engine
-from . import batches, loops
+from . import batches, loops, mentions
+from .constants import Place as Place
+
+_MOST_FILES = 200
 
 _LONGEST_LINE = 400
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -51,22 +56,33 @@ class _File:
     def __init__(self, shown: str, path: str) -> None:
         self.shown = encode(shown)
         self.lines = linecache.getlines(path)
-        self.tree = _parse("".join(self.lines))
-        self.unjudged_loops: dict[int, list[loops.Loop]] = {}
-        for loop in loops.all_loops(self.tree) if self.tree else ():
-            self.unjudged_loops.setdefault(loop.lineno, []).append(loop)
+        self.text = "".join(self.lines)
         self.model_calls: set[int] = set()
-        self._noted: set[tuple[int, int, int]] = set()
+        self._noted: set[tuple[int, int, int, str]] = set()
+
+    @cached_property
+    def tree(self) -> ast.Module | None:
+        return _parse(self.text)
+
+    @cached_property
+    def unjudged_loops(self) -> dict[int, list[loops.Loop]]:
+        found: dict[int, list[loops.Loop]] = {}
+        for loop in loops.all_loops(self.tree) if self.tree else ():
+            found.setdefault(loop.lineno, []).append(loop)
+        return found
 
     def note(self, kind: int, first: int, last: int, text: str = "") -> None:
         """Log it, unless that was done before."""
-        if (kind, first, last) not in self._noted:
-            self._noted.add((kind, first, last))
+        if (kind, first, last, text) not in self._noted:
+            self._noted.add((kind, first, last, text))
             _engine.note_lines(kind, self.shown, first, last, encode(text))
 
     def note_line(self, line: int) -> None:
         text = self.lines[line - 1].strip() if 0 < line <= len(self.lines) else ""
+        is_first = not self._noted
         self.note(_engine.LINES_SOURCE, line, line, text[:_LONGEST_LINE])
+        for first, last, rule in mentions.ignores(self.lines) if is_first and self.tree else ():
+            self.note(_engine.LINES_IGNORE, first, last, rule)
 
     def note_batch_size(self, settings: list[tuple[int, str]], used_at: int) -> None:
         for line, name in settings:
@@ -80,6 +96,8 @@ class Source:
         self._libraries = _library_folders()
         self._paths: dict[str, str | None] = {}
         self._files: dict[str, _File] = {}
+        self._modules: list[tuple[str, dict[str, Any]]] = []
+        self._modules_seen = 0
 
     def _path_if_users(self, filename: str) -> str | None:
         if filename not in self._paths:
@@ -94,10 +112,17 @@ class Source:
                 self._paths[filename] = None if library else path
         return self._paths[filename]
 
+    def is_users(self, filename: str) -> bool:
+        return self._path_if_users(filename) is not None
+
+    def is_torchs_or_ours(self, filename: str) -> bool:
+        """Or Python's own."""
+        return filename.startswith(self._libraries[1:3]) or not any(part in filename for part in _GENERATED)
+
     def _shown(self, path: str) -> str:
         return path.removeprefix(self._root.rstrip("/") + "/")
 
-    def _file(self, filename: str) -> _File:
+    def file(self, filename: str) -> _File:
         path = self._path_if_users(filename) or filename
         if path not in self._files:
             self._files[path] = _File(self._shown(path), path)
@@ -124,9 +149,45 @@ class Source:
                 yield frame
             frame = frame.f_back
 
-    def note_lines(self, places: list[tuple[str, int]]) -> None:
+    def user_places(self) -> Iterator[Place]:
+        return ((frame.f_code.co_filename, frame.f_lineno or 1) for frame in self.user_frames())
+
+    def user_modules(self) -> list[tuple[str, dict[str, Any]]]:
+        """The file and the variables of each. A lazy module must not be woken."""
+        if self._modules_seen != len(sys.modules):
+            self._modules_seen, self._modules = len(sys.modules), []
+            for module in list(sys.modules.values()):
+                space = (
+                    object.__getattribute__(module, "__dict__")
+                    if issubclass(type(module), ModuleType)
+                    else {}
+                )
+                file = space.get("__file__")
+                if (
+                    isinstance(file, str)
+                    and file.endswith(".py")
+                    and _GENERATED[0] not in file
+                    and self.is_users(file)
+                ):
+                    self._modules.append((file, space))
+        return self._modules[:_MOST_FILES]
+
+    def user_files(self) -> list[str]:
+        """Those on the stack come first."""
+        names = [file for file, _ in (*self.user_places(), *self.user_modules())]
+        return list({self._path_if_users(name): name for name in names}.values())
+
+    def trees_with(self, words: set[str]) -> list[tuple[str, ast.Module]]:
+        files = [(name, self.file(name)) for name in self.user_files()]
+        return [
+            (name, file.tree)
+            for name, file in files
+            if any(word in file.text for word in words) and file.tree
+        ]
+
+    def note_lines(self, places: list[Place]) -> None:
         for filename, line in places:
-            file = self._file(filename)
+            file = self.file(filename)
             file.note_line(line)
             for loop in file.unjudged_loops.pop(line, ()):
                 if loops.is_free(loop):
@@ -134,7 +195,7 @@ class Source:
 
     def note_loader_call(self) -> None:
         for frame in self.user_frames():
-            file = self._file(frame.f_code.co_filename)
+            file = self.file(frame.f_code.co_filename)
             if file.tree:
                 file.note_batch_size(batches.loader_settings(file.tree, frame.f_lineno), frame.f_lineno)
             return
@@ -142,7 +203,7 @@ class Source:
     def note_model_call(self, batch: int) -> None:
         """Label the lines that feed the call, from its own function out to the one with the loop."""
         for depth, frame in enumerate(self.user_frames()):
-            file, line = self._file(frame.f_code.co_filename), frame.f_lineno
+            file, line = self.file(frame.f_code.co_filename), frame.f_lineno
             if not file.tree:
                 return
             file.model_calls.add(line)

@@ -1,9 +1,7 @@
-/* data-loading: steps wait for the next batch. */
-#include "advise/rule.h"
+#include "advise/case.h"
 #include "analyze/attribute.h"
 #include "analyze/feeding.h"
 #include "analyze/passes.h"
-#include "base/units.h"
 
 #include <math.h>
 
@@ -138,7 +136,8 @@ static bool measure(const hs_case *c, hs_series_id id, wait *w) {
 
 static hs_place loader_place(const hs_case *c, const wait *w) {
     const hs_loader *loader = w->longest ? hs_case_loader(c, w->longest->subject) : NULL;
-    return hs_place_of(c->profile, loader && loader->made_at != HS_NONE ? loader->made_at : w->asked_at);
+    bool by_trainer;
+    return hs_place_or(hs_case_loader_place(c, loader, "dataloader_num_workers", &by_trainer), hs_place_of(c->profile, w->asked_at));
 }
 
 static void describe(const hs_case *c, const wait *w, hs_finding *f) {
@@ -175,9 +174,12 @@ static void prescribe_workers(const hs_case *c, const wait *w, hs_finding *f) {
     int64_t wanted = hs_max(work_ns / rest_ns + 2, w->workers + 1);
     wanted = cores == HS_UNKNOWN ? hs_min(hs_max(wanted, 4), 16)
                                  : hs_max(hs_min(wanted, hs_min(cores, 16)), w->workers + 1);
-    hs_text_printf(&f->fix, "try num_workers=%d, persistent_workers=True", (int)wanted);
     const hs_loader *loader = hs_case_loader(c, w->longest->subject);
-    if (loader && loader->streams)
+    bool by_trainer;
+    hs_case_loader_place(c, loader, "dataloader_num_workers", &by_trainer);
+    const char *prefix = by_trainer ? "dataloader_" : "";
+    hs_text_printf(&f->fix, "try %snum_workers=%d, %spersistent_workers=True", prefix, (int)wanted, prefix);
+    if (loader && loader->flags & HS_LOADER_STREAM)
         hs_text_add(&f->fix, " (the IterableDataset must split its data by get_worker_info(), or each worker "
                              "repeats all of it)");
     f->saving *= 1 - fmin(0.9, hs_share(hs_max(0, work_ns / wanted - rest_ns), w->step_ns));
@@ -210,10 +212,9 @@ static void prescribe(const hs_case *c, const wait *w, hs_finding *f) {
                                           "behind a DataLoader with workers");
     }
     hs_finding_relate(f, slow, "the slow line");
-    hs_finding_promise(f);
 }
 
-bool hs_rule_data_loading(hs_case *c) {
+static bool check(hs_case *c) {
     wait waits[HS_SERIES_COUNT];
     if (!measure(c, HS_SERIES_MAIN, &waits[0]) || !measure(c, HS_SERIES_EVALUATION, &waits[1]))
         return false;
@@ -221,7 +222,6 @@ bool hs_rule_data_loading(hs_case *c) {
     if (worst->saving + other->saving < LEAST_RUN_SHARE)
         return true;
     hs_finding f = {
-        .rule = "data-loading",
         .severity = HS_WARNING,
         .saving = worst->saving + other->saving,
         .evidence = {{"wait_us", (double)worst->step_ns / HS_US},
@@ -234,5 +234,18 @@ bool hs_rule_data_loading(hs_case *c) {
     if (other->saving > 0)
         hs_finding_relate(&f, loader_place(c, other),
                           other == waits ? "training waits too" : "evaluation waits too");
-    return hs_findings_add(c->out, &f);
+    return hs_case_add(c, &f);
 }
+
+const hs_rule hs_rule_data_loading = {
+.name = "data-loading",
+.subject = HS_OF_INPUT,
+.summary = "Steps wait for the next batch.",
+.why = "Without workers, a DataLoader makes each batch while the model stands still. Workers make the next ones meanwhile, if there are cores for them; if not, the samples must get cheaper.",
+.evidence = "The wait is at least 20% of a step and 15% of the run, and at least 1 ms a step or 0.2 ms a sample. With a GPU, only the part of the wait in which it idles counts. Starting and stopping workers does not count.\n"
+"The finding points at the DataLoader if workers would help, and otherwise at the slow line; with workers, that is the one on which they spend the most time. The saving assumes that the suggested workers run in parallel with each other and with the step.\n"
+"Where a fetch costs under 150 us and 25 us for each sample, the advice is to index whole batches. That is only a note.",
+.before = "loader = DataLoader(photos, batch_size=32)",
+.after = "loader = DataLoader(photos, batch_size=32, num_workers=4, persistent_workers=True)",
+.check = check,
+};

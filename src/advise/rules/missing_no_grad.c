@@ -1,7 +1,5 @@
-/* missing-no-grad: forward passes build graphs that no backward pass uses. */
-#include "advise/rule.h"
+#include "advise/case.h"
 #include "analyze/passes.h"
-#include "base/units.h"
 
 /* What building the graph adds to a forward pass on a CPU. A rule of thumb. */
 #define GRAPH_SHARE 0.15
@@ -72,7 +70,6 @@ static bool find_waste(const hs_case *c, wastes *found, bool *trains) {
 static bool report(hs_case *c, const waste *w, hs_severity severity) {
     const hs_profile *p = c->profile;
     hs_finding f = {
-        .rule = "missing-no-grad",
         .severity = severity,
         .at = hs_place_of(p, w->scope),
         .saving = c->a->devices.len || c->a->launches ? 0 : w->share * GRAPH_SHARE,
@@ -87,11 +84,10 @@ static bool report(hs_case *c, const waste *w, hs_severity severity) {
         hs_text_add(&f.detail, "; eval() does not turn autograd off");
     hs_text_add(&f.fix, p->recorded ? "run this call" : "if these passes are only inference, run them");
     hs_text_add(&f.fix, " under `with torch.no_grad():`, which also frees that memory");
-    hs_finding_promise(&f);
-    return hs_findings_add(c->out, &f);
+    return hs_case_add(c, &f);
 }
 
-bool hs_rule_missing_no_grad(hs_case *c) {
+static bool check(hs_case *c) {
     wastes found = {0};
     bool trains = false, ok = find_waste(c, &found, &trains);
     for (size_t i = 0; ok && i < found.len; i++) {
@@ -110,3 +106,18 @@ bool hs_rule_missing_no_grad(hs_case *c) {
     hs_vec_free(&found);
     return ok;
 }
+
+const hs_rule hs_rule_missing_no_grad = {
+.name = "missing-no-grad",
+.subject = HS_OF_COMPUTE,
+.summary = "Forward passes build graphs that no backward pass uses.",
+.why = "With autograd on, a forward pass keeps the activations of every layer until its output is dropped. `eval()` does not turn autograd off.",
+.evidence = "The recorder asks autograd to report when it reaches an output, until a line's calls have all proved to be used. Unused passes take at least 0.5% of the run; below that it is a note. A single call counts only from 5%. Inside a training step, as with a detached generator, it is a note below 25%.\n"
+"The saving is put at 15% of those passes on a CPU, a rule of thumb, and is null with a GPU. The memory that is freed often matters more. The outputs of compiled functions cannot be watched, so the rule says nothing of them.",
+.before = "model.eval()\n"
+"scores = model(x)",
+.after = "model.eval()\n"
+"with torch.no_grad():\n"
+"    scores = model(x)",
+.check = check,
+};

@@ -1,9 +1,5 @@
-/* python-loop: a loop issues many tiny operators, and its passes do not depend on each other. */
-#include "advise/rule.h"
+#include "advise/case.h"
 #include "analyze/attribute.h"
-#include "base/units.h"
-
-#include <math.h>
 
 #define LEAST_STEP_SHARE 0.20
 #define LEAST_RUN_SHARE 0.10
@@ -64,19 +60,6 @@ static loop measure(const hs_case *c, const hs_lines *lines, uint32_t window, bo
     return l;
 }
 
-/* The window slows tiny operators more than the rest. The loop's true share lies between its share of the
- * window and what is left if the whole slowdown is put down to it. */
-static double step_share(const hs_case *c, const loop *l, uint32_t window) {
-    const hs_window_steps *seen = &c->a->steps.windows[window];
-    const hs_series *series = &c->a->steps.series[seen->series];
-    double most = fmin(1, hs_share(l->cost.self_ns, seen->wall_ns));
-    if (c->profile->windows.at[window].cut)
-        return most * (1 - hs_share(series->phase_ns[HS_PHASE_OPTIMIZER] + series->phase_ns[HS_PHASE_FETCH],
-                                    series->mean_ns));
-    double least = 1 - hs_share(seen->wall_ns - l->cost.self_ns, series->mean_ns * seen->steps);
-    return seen->steps ? (most + fmin(most, fmax(least, most / 2))) / 2 : most;
-}
-
 static bool is_wasteful(const loop *l, int64_t steps) {
     int64_t forward_ns = l->cost.self_ns - l->cost.backward_ns, op_ns = l->cost.op_ns - l->cost.backward_ns;
     return !l->drives_steps && l->passes >= LEAST_PASSES * hs_max(hs_max(l->entries, steps), 1) &&
@@ -91,7 +74,6 @@ static bool report(hs_case *c, const loop *l, uint32_t window, double share, con
     int64_t steps = hs_max(1, seen->steps),
             op_ns = (l->cost.op_ns - l->cost.backward_ns) / hs_max(1, l->cost.ops), function_ns;
     hs_finding f = {
-        .rule = "python-loop",
         .severity = HS_WARNING,
         .at = hs_place_at(p, l->lines->file, l->lines->first),
         .saving =
@@ -119,10 +101,9 @@ static bool report(hs_case *c, const loop *l, uint32_t window, double share, con
                 strstr(f.at.source, "param")
                     ? "no pass needs the one before, so give all the tensors to one torch._foreach_ operator"
                     : "no pass needs the one before, so do them all at once, on whole tensors");
-    hs_finding_promise(&f);
     for (size_t id = 0; id < p->scopes.len; id++)
         c->explained[id] |= inside[id];
-    return hs_findings_add(c->out, &f) && ok;
+    return hs_case_add(c, &f) && ok;
 }
 
 /* Reports the costliest wasteful loop that no finding covers yet. Of nested ones, that is the outermost. */
@@ -138,7 +119,7 @@ static bool check_window(hs_case *c, uint32_t window, bool *inside, bool *found)
         if (l.cost.self_ns > worst.cost.self_ns && is_wasteful(&l, hs_max(1, seen->steps)))
             worst = l;
     }
-    double share = worst.lines ? step_share(c, &worst, window) : 0;
+    double share = worst.lines ? hs_case_tiny_share(c, window, worst.cost.self_ns) : 0;
     *found = worst.lines && share >= LEAST_STEP_SHARE * c->unwaited &&
              (!series->count || share * series->run_share >= LEAST_RUN_SHARE * c->unwaited);
     if (!*found)
@@ -183,9 +164,9 @@ static bool check_trace(hs_case *c) {
     }
     end_run(&present, &sum);
     double share = sum.ops ? hs_share(sum.end_ns, last_ns - first_ns) : 0;
-    if (share < LEAST_STEP_SHARE)
+    if (share < LEAST_STEP_SHARE || hs_case_found(c, &hs_rule_scalar_sync) || hs_case_found(c, &hs_rule_repeated_transfer))
         return true;
-    hs_finding f = {.rule = "python-loop",
+    hs_finding f = {
                     .severity = HS_WARNING,
                     .saving = share,
                     .evidence = {{"operators", (double)sum.ops}, {"step_share", share}}};
@@ -196,11 +177,10 @@ static bool check_trace(hs_case *c) {
                    "would name the line",
                    hs_number(sum.ops).text, hs_percent(hs_share(sum.indexing, sum.ops)).text);
     hs_text_add(&f.fix, "if no pass needs the one before, do them all at once, on whole tensors");
-    hs_finding_promise(&f);
-    return hs_findings_add(c->out, &f);
+    return hs_case_add(c, &f);
 }
 
-bool hs_rule_python_loop(hs_case *c) {
+static bool check(hs_case *c) {
     if (!c->profile->recorded)
         return check_trace(c);
     bool *inside = hs_new(bool, c->profile->scopes.len);
@@ -211,3 +191,18 @@ bool hs_rule_python_loop(hs_case *c) {
     free(inside);
     return ok;
 }
+
+const hs_rule hs_rule_python_loop = {
+.name = "python-loop",
+.subject = HS_OF_COMPUTE,
+.summary = "A loop issues many tiny operators, and its passes do not depend on each other.",
+.why = "Each operator costs some microseconds whatever its size, and again in backward. One operator on a whole tensor pays that once.",
+.evidence = "The loop goes round at least 10 times for each entry and each step, with at least 64 operators a step of at most 60 us each, and takes at least 20% of a step, with the backward work that it causes. The finding points at its head.\n"
+"Dependence is read from the source. A loop over time steps or layers, which hands a value to its next pass, stays quiet; a running total or a result that is filled in does not count as that. State hidden inside a callee is not seen. A loop inside a DataLoader's dataset is left to `data-loading`.\n"
+"In a trace the sign is a run of 300 or more tiny operators, a quarter of which index, with no layer among them.",
+.before = "for i in range(n):\n"
+"    for j in range(n):\n"
+"        distances[i, j] = (points[i] - points[j]).norm()",
+.after = "distances = torch.cdist(points, points)",
+.check = check,
+};

@@ -1,9 +1,7 @@
-/* tiny-batch: the batch is so small that the fixed cost of each call rules, or the device is mostly empty. */
-#include "advise/rule.h"
+#include "advise/case.h"
 #include "analyze/feeding.h"
 #include "analyze/passes.h"
 #include "analyze/shapes.h"
-#include "base/units.h"
 
 enum { LARGEST_TINY_BATCH = 4, SUGGESTED_BATCH = 32, LEAST_STEPS = 3 };
 #define LEAST_FIXED_SHARE 0.60
@@ -99,6 +97,10 @@ static bool locate(const hs_case *c, const survey *s, hs_finding *f) {
     hs_scope_id user = by_loader ? s->loader->made_at : s->forward->scope;
     if (user == HS_NONE)
         return true;
+    bool by_trainer;
+    f->at = hs_case_loader_place(c, s->loader, "per_device_train_batch_size", &by_trainer);
+    if (by_trainer)
+        return true;
     hs_place used = f->at = hs_place_of(p, user), defined = {0};
     for (size_t i = 0; i < p->lines.len; i++) {
         const hs_lines *note = &p->lines.at[i];
@@ -139,14 +141,13 @@ static bool check_series(hs_case *c, hs_series_id id, hs_finding *f) {
         hs_share(fixed_ns, series->mean_ns) * series->run_share * (1 - hs_share(batch, SUGGESTED_BATCH));
     if (fixed < LEAST_FIXED_SHARE || saving < LEAST_RUN_SHARE * c->unwaited)
         return true;
-    if (f->rule) {
+    if (f->saving > 0) {
         f->saving += saving;
         hs_finding_relate(f, hs_place_of(c->profile, s.loader ? s.loader->made_at : HS_NONE),
                           "evaluation has a tiny batch too");
         return true;
     }
     *f = (hs_finding){
-        .rule = "tiny-batch",
         .severity = HS_WARNING,
         .saving = saving,
         .evidence = {{"batch_size", batch}, {"fixed_share", fixed}, {"fixed_us", (double)fixed_ns / HS_US}},
@@ -169,12 +170,23 @@ static bool check_series(hs_case *c, hs_series_id id, hs_finding *f) {
     return locate(c, &s, f);
 }
 
-bool hs_rule_tiny_batch(hs_case *c) {
+static bool check(hs_case *c) {
     hs_finding f = {0};
     if (!check_series(c, HS_SERIES_MAIN, &f) || !check_series(c, HS_SERIES_EVALUATION, &f)) {
         hs_finding_free(&f);
         return false;
     }
-    hs_finding_promise(&f);
-    return !f.rule || hs_findings_add(c->out, &f);
+    return !(f.saving > 0) || hs_case_add(c, &f);
 }
+
+const hs_rule hs_rule_tiny_batch = {
+.name = "tiny-batch",
+.subject = HS_OF_COMPUTE,
+.summary = "The batch is so small that fixed costs rule, or the device is mostly empty.",
+.why = "A step pays for every operator call and for the whole update, however few samples it has. A larger batch changes the optimisation, so the learning rate may have to follow.",
+.evidence = "The batch has at most 4 samples, and at least 60% of the forward pass would not grow with it: time between operators, and the share 32,768 / (32,768 + n) of an operator whose input has n elements. That is a rule of thumb. With a GPU, the measure is the share of time that it waits for launches.\n"
+"The saving, to a batch of 32, is at least 10% of the run. Large inputs, generation, and rollouts that feed on the model's own output stay quiet.",
+.before = "loader = DataLoader(tones, batch_size=1)",
+.after = "loader = DataLoader(tones, batch_size=32)",
+.check = check,
+};

@@ -1,0 +1,237 @@
+"""Names the variables that keep tensors or graphs alive, or that NaN first got into, and the lines that put
+them there."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from .. import _engine, _tensors
+from . import census
+from .census import Holding, Name
+from .clues import Clues, optional
+from .names import SCOPES, dotted, reads, root, statements, targets, writes
+from .source import Place
+
+_MOST_KEEPERS = 3
+_MOST_MEASURED_ELEMENTS = 1 << 26
+_ADDS = {"append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put", "push"}
+_REMOVES = {"pop", "popleft", "popitem", "remove"}
+_SEARCH = optional("the variables that hold tensors could not be searched")
+
+
+def _last_word(path: str) -> str:
+    return re.sub(r"\[[^\]]*\]", "", path).rpartition(".")[2]
+
+
+def _method_calls(node: ast.AST, word: str) -> Iterator[str]:
+    """The methods called on `word`, or on one of its items."""
+    for call in ast.walk(node):
+        if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
+            owner = call.func.value
+            while isinstance(owner, ast.Call) and isinstance(owner.func, ast.Attribute):
+                owner = owner.func.value
+            if _last_word(root(owner) or "") == word:
+                yield call.func.attr
+
+
+def _adds_to(statement: ast.stmt, word: str) -> bool:
+    """Whether it makes `word` hold more: what it held, and something new."""
+    if isinstance(statement, ast.Expr):
+        return not _ADDS.isdisjoint(_method_calls(statement, word))
+    if not isinstance(statement, ast.Assign | ast.AugAssign):
+        return False
+    written = [each for each in targets(statement) if _last_word(root(each) or "") == word]
+    read = {part for name in reads(statement.value) for part in name.split(".")}
+    return any(
+        isinstance(statement, ast.AugAssign) or isinstance(each, ast.Subscript) or word in read
+        for each in written
+    )
+
+
+def _limits(node: ast.AST, word: str) -> bool:
+    """Whether it takes something out of `word`, or compares its length with a limit before adding to it."""
+    if isinstance(node, ast.If):
+        lengths = [
+            each for each in ast.walk(node.test) if isinstance(each, ast.Call) and dotted(each.func) == "len"
+        ]
+        measures = any(_last_word(root(argument) or "") == word for each in lengths for argument in each.args)
+        is_less = isinstance(node.test, ast.Compare) and isinstance(node.test.ops[0], ast.Lt | ast.LtE)
+        return measures and is_less and any(_adds_to(each, word) for each in node.body)
+    if isinstance(node, ast.Delete):
+        return any(
+            isinstance(each, ast.Subscript) and _last_word(root(each) or "") == word for each in node.targets
+        )
+    if (
+        isinstance(node, ast.Assign)
+        and isinstance(node.value, ast.Subscript)
+        and isinstance(node.value.slice, ast.Slice)
+    ):
+        return isinstance(node.value.slice.lower, ast.UnaryOp) and word in map(_last_word, writes(node))
+    return isinstance(node, ast.Expr | ast.Assign) and not _REMOVES.isdisjoint(_method_calls(node, word))
+
+
+def _function_at(tree: ast.Module, line: int) -> ast.AST:
+    around = [
+        each
+        for each in ast.walk(tree)
+        if isinstance(each, SCOPES) and each.lineno <= line <= (each.end_lineno or 0)
+    ]
+    return max(around, key=lambda each: each.lineno, default=tree)
+
+
+class Keepers:
+    def __init__(self, clues: Clues) -> None:
+        self._clues = clues
+        self._peaks: dict[str, int] | None = None
+        self._places: dict[tuple[str, bool], tuple[Place | None, bool]] = {}
+
+    def _roots(self) -> Iterator[tuple[Name, Any]]:
+        source = self._clues.source
+        frames = list(source.user_frames())
+        spaces = [
+            (frame.f_code.co_filename, frame.f_code.co_firstlineno, census.variables(frame))
+            for frame in frames
+            if frame.f_code.co_name != "<module>"
+        ]
+        modules = {id(frame.f_globals): (frame.f_code.co_filename, frame.f_globals) for frame in frames}
+        modules |= {id(space): (file, space) for file, space in source.user_modules()}
+        spaces += [(file, 0, dict(space)) for file, space in modules.values()]
+        for file, line, space in spaces:
+            for word, value in space.items():
+                if isinstance(word, str) and not word.startswith("__") and census.is_of_interest(value):
+                    yield Name(word, file, line), value
+
+    def _find_line(self, holding: Holding, of_graphs: bool) -> tuple[Place | None, bool]:
+        """The statement that adds to it, and whether another limits it."""
+        best: tuple[tuple[bool, ...], Place, Name] | None = None
+        limited = False
+        harmless = r"\.item\(\)|\bfloat\(|\.tolist\(\)" + (r"|\.detach\(\)|\.data\b" if of_graphs else "")
+        for name in holding.names[:_MOST_KEEPERS]:
+            word, keys = _last_word(name.path), re.findall(r"\['([^']*)'\]", name.path)
+            for file, tree in self._trees_with(word):
+                scope = (
+                    _function_at(tree, name.first_line + 1) if file == name.file and name.first_line else tree
+                )
+                near = set(ast.walk(scope)) if file == name.file else set()
+                for node in ast.walk(tree):
+                    limited |= _limits(node, word)
+                    if isinstance(node, ast.stmt) and _adds_to(node, word):
+                        text = ast.unparse(node)
+                        merit = not re.search(harmless, text), all(key in text for key in keys), node in near
+                        if best is None or merit > best[0]:
+                            best = merit, (file, node.lineno), name
+        if best:
+            self._relate_caller(best[1], best[2])
+        return (best[1] if best else None), limited
+
+    def _trees_with(self, word: str) -> list[tuple[str, ast.Module]]:
+        return self._clues.source.trees_with({word})
+
+    def _relate_caller(self, place: Place, name: Name) -> None:
+        """A meter keeps whatever it is given, so the line that gives it matters too."""
+        tree = self._clues.source.file(place[0]).tree
+        method = getattr(_function_at(tree, place[1]), "name", "") if tree else ""
+        owner = _last_word(name.path.rpartition(".")[0])
+        for file, tree in self._trees_with(owner) if method and owner and owner != "self" else ():
+            for node in ast.walk(tree):
+                if isinstance(node, ast.Expr) and method in _method_calls(node, owner):
+                    self._clues.relate((file, node.lineno), "they are handed over here", place)
+                    return
+
+    def _made_at(self, name: Name) -> Place | None:
+        """A cached function keeps its results without a line that says so."""
+        word = _last_word(name.path)
+        for file, tree in self._trees_with(word):
+            for node in ast.walk(tree):
+                if isinstance(node, ast.FunctionDef) and node.name == word:
+                    return file, node.decorator_list[0].lineno if node.decorator_list else node.lineno
+                if isinstance(node, ast.Assign | ast.AnnAssign) and word in map(_last_word, writes(node)):
+                    return file, node.lineno
+        return None
+
+    def _place(self, holding: Holding, of_graphs: bool) -> tuple[Place | None, bool]:
+        key = holding.names[0].path, of_graphs
+        if key not in self._places:
+            self._places[key] = self._find_line(holding, of_graphs)
+        return self._places[key]
+
+    def _note(self, kind: int, holding: Holding, step: int, value: int) -> None:
+        place, limited = self._place(holding, holding.has_graphs)
+        flags = (
+            _engine.CLUE_BOUNDED * (limited or holding.is_bounded)
+            | _engine.CLUE_WITH_GRAPH * holding.has_graphs
+            | _engine.CLUE_SCALARS * holding.has_only_scalars
+        )
+        name = holding.names[0]
+        self._clues.note(kind, place or self._made_at(name), name.path, "", step, value, flags)
+
+    @_SEARCH
+    def take_census(self, step: int, graphs_pile_up: bool) -> None:
+        holdings = census.take(self._roots(), self._clues.source.is_users, graphs_pile_up)
+        peaks, self._peaks = self._peaks, dict(self._peaks or {})
+        for each in holdings:
+            self._peaks[each.names[0].path] = max(each.bytes, self._peaks.get(each.names[0].path, 0))
+        # A collection holds at least what its parts do. Of those that grew alike, the longer name says more.
+        growths = (
+            [(each.bytes - peaks.get(each.names[0].path, 0), each) for each in holdings]
+            if peaks is not None
+            else []
+        )
+        growths.sort(key=lambda pair: (-pair[0], -len(pair[1].names[0].path)))
+        for growth, each in growths[:_MOST_KEEPERS]:
+            if growth > 0 and growth * 50 > each.bytes:
+                self._note(_engine.CLUE_KEEPER, each, step, each.bytes)
+        widest = max((each.graph_span for each in holdings), default=0)
+        suspects = [each for each in holdings if each.graph_span * 2 > widest > 0][:8]
+        if suspects:
+            keeper = max(
+                suspects,
+                key=lambda each: (
+                    self._place(each, True)[0] is not None,
+                    len(each.names[0].path) * each.is_collection,
+                ),
+            )
+            self._note(_engine.CLUE_GRAPH_KEEPER, keeper, step, keeper.graph_span)
+
+    @_SEARCH
+    def find_spoiled(self, step: int) -> None:
+        """Data comes before what was computed from it. A mask may be infinite on purpose, so data counts only
+        with NaN."""
+        found: list[tuple[int, int, str, Place]] = []
+        for frame in self._clues.source.user_frames():
+            tree = self._clues.source.file(frame.f_code.co_filename).tree
+            tensors = {
+                word: value
+                for word, value in census.variables(frame).items()
+                if type(value) is torch.Tensor
+                and value.is_cpu
+                and value.is_floating_point()
+                and _tensors.is_readable(value)
+                and value.numel() < _MOST_MEASURED_ELEMENTS
+            }
+            earlier = (
+                [
+                    each
+                    for each in statements(_function_at(tree, frame.f_lineno))
+                    if each.lineno <= frame.f_lineno
+                ]
+                if tree
+                else []
+            )
+            for (word, tensor), stats in zip(
+                tensors.items(), _tensors.measure(list(tensors.values())), strict=True
+            ):
+                lines = [each.lineno for each in earlier if word in writes(each)]
+                if lines and (stats.nans or (stats.infinities and tensor.grad_fn is not None)):
+                    order = -1 if tensor.grad_fn is None else tensor.grad_fn._sequence_nr()
+                    found.append((order, lines[-1], word, (frame.f_code.co_filename, lines[-1])))
+        if found:
+            order, _, word, place = min(found)
+            self._clues.note(
+                _engine.CLUE_SPOILED, place, word, number=step, flags=_engine.CLUE_WITH_GRAPH * (order >= 0)
+            )

@@ -1,0 +1,75 @@
+#include "advise/case.h"
+#include "analyze/attribute.h"
+
+/* Each line's time in the latest window on ordinary steps, less its time in the first; for one step. */
+static hs_sum growing_line(const hs_case *c) {
+    const hs_profile *p = c->profile;
+    const hs_steps *steps = &c->a->steps;
+    uint32_t ends[2] = {HS_NONE, HS_NONE};
+    for (uint32_t i = 0; i < p->windows.len; i++)
+        if (p->windows.at[i].is_main)
+            ends[ends[0] != HS_NONE] = i;
+    hs_tally tallies[2] = {0};
+    for (int end = 0; end < 2 && ends[1] != HS_NONE; end++) {
+        const hs_window *window = &p->windows.at[ends[end]];
+        int64_t count = 0;
+        for (size_t i = 0; i < steps->list.len; i++)
+            count += steps->list.at[i].window == ends[end] && steps->list.at[i].series == HS_SERIES_MAIN;
+        for (size_t i = hs_segment_at(p, window->start_ns); i < p->segments.len && p->segments.at[i].end_ns <= window->end_ns; i++) {
+            hs_scope_id scope = p->segments.at[i].scope, activity = hs_scope_nearest(p, scope, HS_SCOPE_ACTIVITY);
+            int64_t ns = hs_segment_overlap(p, i, window->start_ns, window->end_ns) / hs_max(1, count);
+            if (scope != HS_NONE && (activity == HS_NONE || p->scopes.at[activity].line != HS_SPAN_OVERHEAD))
+                hs_tally_add(&tallies[end], c, scope, ns, 0);
+        }
+    }
+    hs_sum most = {HS_NONE};
+    for (const hs_sum *late = tallies[1].lines; late < tallies[1].lines + tallies[1].len; late++) {
+        int64_t growth_ns = late->ns;
+        for (const hs_sum *early = tallies[0].lines; early < tallies[0].lines + tallies[0].len; early++)
+            growth_ns -= hs_place_equal(hs_place_of(p, early->scope), hs_place_of(p, late->scope)) ? early->ns : 0;
+        most = growth_ns > most.ns ? (hs_sum){late->scope, .ns = growth_ns} : most;
+    }
+    return most;
+}
+
+static bool check(hs_case *c) {
+    const hs_drift *drift = &c->drift;
+    if (!drift->last_ns || hs_case_found(c, &hs_rule_growing_cat) || hs_case_found(c, &hs_rule_graph_retained) || hs_case_found(c, &hs_rule_throttled))
+        return true;
+    hs_sum line = growing_line(c);
+    hs_finding f = {
+        .severity = HS_WARNING,
+        .at = hs_place_of(c->profile, line.scope),
+        .saving = drift->saving,
+        .evidence = {{"first_step_us", (double)drift->first_ns / HS_US}, {"last_step_us", (double)drift->last_ns / HS_US},
+                     {"phase_first_us", (double)drift->phase_first_ns / HS_US}, {"phase_last_us", (double)drift->phase_last_ns / HS_US}},
+    };
+    hs_finding_relate(&f, hs_case_caller(c, line.scope), "it is called from here");
+    hs_text_printf(&f.message, "steps get steadily slower, from %s to %s", hs_duration(drift->first_ns).text, hs_duration(drift->last_ns).text);
+    hs_text_printf(&f.detail, "%s grows from %s to %s", hs_phase_words[drift->phase], hs_duration(drift->phase_first_ns).text, hs_duration(drift->phase_last_ns).text);
+    if (f.at.file) {
+        hs_text_add(&f.detail, "; between an early window and a late one, this line of ");
+        hs_say_function(&f.detail, c->profile, line.scope, "the script");
+        hs_text_printf(&f.detail, " gained the most, %s a step", hs_duration(line.ns).text);
+    }
+    hs_text_printf(&f.fix, "does %s go through something that gets longer with every step, such as a history or a list of hooks? Keep a running result instead",
+                   f.at.file ? "this line" : "that phase");
+    /* Slow data that is only the drift's doing is no finding of its own. */
+    const hs_finding *data = hs_findings_by(c->out, &hs_rule_data_loading);
+    if (data && drift->phase == HS_PHASE_FETCH && drift->phase_first_ns * 4 < drift->first_ns + drift->phase_last_ns / 4)
+        hs_findings_drop(c->out, (size_t)(data - c->out->at));
+    return hs_case_add(c, &f);
+}
+
+const hs_rule hs_rule_step_drift = {
+    .name = "step-drift",
+    .subject = HS_OF_STALLS,
+    .summary = "Steps get steadily slower.",
+    .why = "Work that goes over everything so far, such as the mean of a whole history, costs little in a short trial and rules a long run.",
+    .evidence = "The run, of at least 24 steps, is cut in eight parts. The lower quartile of their steps rises by half and by 0.5 ms, in at least three "
+                "stages, and never falls far back. A batch that grows excuses it.\n"
+                "When steps slow down, the recorder takes another window. The finding points at the line that gained the most since the first.",
+    .before = "losses.append(loss.item())\nprint(statistics.mean(losses))",
+    .after = "total += loss.item()\nprint(total / step)",
+    .check = check,
+};
