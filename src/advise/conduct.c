@@ -21,9 +21,26 @@ static void list_lines(const hs_case *c, hs_conduct *conduct) {
     }
 }
 
+/* A wait between two spans is in the loss if backward comes next, and else after the update. */
+static void take_off_waits(const hs_case *c, hs_conduct *conduct) {
+    const hs_profile *p = c->profile;
+    const hs_intervals *waits = &p->episodes[HS_EPISODE_WAIT];
+    int64_t by_phase[HS_PHASES] = {0};
+    for (const hs_interval *wait = waits->at; wait < waits->at + waits->len; wait++) {
+        size_t begun = hs_count_until(p->spans.at, p->spans.len, sizeof *p->spans.at, wait->start_ns);
+        const hs_span *span = begun ? &p->spans.at[begun - 1] : NULL;
+        bool is_inside = span && wait->start_ns < span->start_ns + span->dur_ns, is_in_loss = begun < p->spans.len && p->spans.at[begun].kind == HS_SPAN_BACKWARD;
+        by_phase[is_inside ? hs_phase_of(span) : is_in_loss ? HS_PHASE_LOSS : HS_PHASE_OTHER] += wait->end_ns - wait->start_ns;
+    }
+    int64_t total_ns = hs_intervals_total(waits);
+    for (hs_phase phase = 0; phase < HS_PHASES; phase++)
+        conduct->phase_ns[phase] = hs_max(0, c->steps->phase_ns[phase] - hs_scale(c->steps->wait_ns, hs_share(by_phase[phase], total_ns)));
+}
+
 hs_conduct hs_conduct_of(const hs_case *c) {
     const hs_profile *p = c->profile;
-    hs_conduct conduct = {.batch_at = hs_case_batch_size_place(c), .seen_steps = hs_case_seen_steps(c)};
+    hs_conduct conduct = {.batch_at = hs_place_or(hs_case_mention(c, "shard", 0), hs_case_batch_size_place(c)), .seen_steps = hs_case_seen_steps(c)};
+    take_off_waits(c, &conduct);
     hs_tally sends = {0};
     int64_t in_backward = 0, kernels = 0, backwards = 0;
     for (hs_row row = 0; row < p->events.rows.len; row++) {

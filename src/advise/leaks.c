@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <signal.h>
+#include <stdio.h>
 
 const hs_clue *hs_leak_keeper(const hs_case *c) {
     enum { LOOK_BACK = 64 };
@@ -28,6 +29,18 @@ bool hs_leak_ran_out(const hs_case *c) {
     return (job->oom_kills > 0 && (job->signal == SIGKILL || job->exit_status > 0)) || hs_case_clue(c, HS_CLUE_REFUSED);
 }
 
+static hs_words time_left(double ns) {
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"days", 86400}, {"hours", 3600}, {"minutes", 60}};
+    hs_words words = hs_duration((int64_t)ns);
+    for (size_t i = HS_COUNT(units); i-- > 0;)
+        if (ns / HS_SECOND >= 2 * units[i].seconds)
+            snprintf(words.text, sizeof words.text, "%.0f %s", ns / HS_SECOND / units[i].seconds, units[i].name);
+    return words;
+}
+
 void hs_leak_describe(const hs_case *c, hs_finding *finding, hs_evidence *evidence) {
     const hs_growth_trend *growth = &c->growth;
     int64_t room = hs_case_room(c, growth->on_device);
@@ -42,7 +55,7 @@ void hs_leak_describe(const hs_case *c, hs_finding *finding, hs_evidence *eviden
     } else if (room != HS_UNKNOWN && !growth->levels_off) {
         double left_ns = fmin(hs_share(room, growth->bytes) * (double)growth->ns, 1e18);
         hs_text_printf(&finding->detail, "; at that rate the %s that is left lasts about %s, or %s steps", hs_size(room).text,
-                       hs_duration((int64_t)left_ns).text, hs_number(hs_scale(growth->steps, fmin(hs_share(room, growth->bytes), 1e9))).text);
+                       time_left(left_ns).text, hs_number(hs_scale(growth->steps, fmin(hs_share(room, growth->bytes), 1e9))).text);
         evidence[2] = (hs_evidence){"time_left_us", left_ns / HS_US};
     }
 }

@@ -110,13 +110,17 @@ static void count_samples(assembler *s, hs_step *step, const hs_span *forward) {
         s->uncounted[step->series] |= forward->batch == 1;
 }
 
-static void add_span(assembler *s, hs_step *step, const hs_span *span) {
-    static const hs_phase phases[UINT8_MAX + 1] = {
+hs_phase hs_phase_of(const hs_span *span) {
+    static const hs_phase phases[HS_SPAN_KINDS] = {
         [HS_SPAN_FETCH] = HS_PHASE_FETCH,         [HS_SPAN_FORWARD] = HS_PHASE_FORWARD,
         [HS_SPAN_BACKWARD] = HS_PHASE_BACKWARD,   [HS_SPAN_OPTIMIZER] = HS_PHASE_OPTIMIZER,
-        [HS_SPAN_ZERO_GRAD] = HS_PHASE_OPTIMIZER, [HS_SPAN_MARK] = HS_PHASE_OTHER,
+        [HS_SPAN_ZERO_GRAD] = HS_PHASE_OPTIMIZER, [HS_SPAN_MARK] = HS_PHASE_OTHER, [HS_SPAN_OVERHEAD] = HS_PHASE_OTHER,
     };
-    step->phase_ns[phases[span->kind]] += hs_max(0, s->to_ns - s->from_ns);
+    return phases[span->kind];
+}
+
+static void add_span(assembler *s, hs_step *step, const hs_span *span) {
+    step->phase_ns[hs_phase_of(span)] += hs_max(0, s->to_ns - s->from_ns);
     step->end_ns = span->start_ns + span->dur_ns;
     if (hs_span_completes(span, HS_SPAN_FETCH)) {
         step->fed = true;

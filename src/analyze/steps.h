@@ -87,6 +87,7 @@ typedef struct {
 HS_MUST_USE bool hs_steps_find(struct hs_analysis *a);
 void hs_steps_free(hs_steps *steps);
 int64_t hs_step_dur_ns(const hs_step *step);
+hs_phase hs_phase_of(const hs_span *span);
 
 /* How many steps, of any series, have begun by then. */
 static inline size_t hs_steps_until(const hs_steps *steps, int64_t ns) {

@@ -47,3 +47,21 @@ def record(tmp_path, monkeypatch):
     torch.set_num_threads(1)  # On a busy machine, waiting for a second thread swamps small operators.
     yield run
     torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def judge(record):
+    """Runs a script with FAULT true, for its one finding at the marked lines; and then false, for none."""
+
+    def warnings(script, fault):
+        profile = record(f"FAULT = {fault}" + textwrap.dedent(script))
+        return profile.line, [each for each in profile.findings if each.severity != "note"]
+
+    def run(rule, script):
+        lines, found = warnings(script, True)
+        assert [(each.rule, each.file, each.line) for each in found] == [(rule, "script.py", lines["at"])]
+        assert "related" not in lines or lines["related"] in [place.line for place in found[0].related]
+        assert warnings(script, False)[1] == []
+        return found[0]
+
+    return run

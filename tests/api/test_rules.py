@@ -93,6 +93,7 @@ HEALTHY = {
     "slow logging": WIDE + "for i in range(12):\n    x = X[i : i + 32]\n    update(model(x).sum())\n    time.sleep(0.02)",
     "a loop over time": """
         cell = nn.Linear(16, 16)
+        optimizer.add_param_group({"params": cell.parameters()})
         for x, y in loader:
             state = torch.zeros_like(x)
             for t in range(60):
@@ -100,6 +101,7 @@ HEALTHY = {
             update(model(state).sum())""",
     "a loop over a few heads": """
         heads = nn.ModuleList(nn.Linear(16, 4) for _ in range(4))
+        optimizer.add_param_group({"params": heads.parameters()})
         for x, y in loader:
             for _ in range(12):
                 x = torch.cat([head(x).tanh() for head in heads], 1)
@@ -117,6 +119,7 @@ for x, y in loader:
     "one check of shapes": "model(x)\nfor x, y in loader:\n    update(model(x).sum())",
     "one large image a step": """
         model = nn.Sequential(nn.Conv2d(8, 16, 3), nn.ReLU(), nn.Conv2d(16, 16, 3))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0)
         for x in DataLoader(torch.randn(8, 8, 192, 192), batch_size=1):
             update(model(x).sum())""",
     "generation": """
@@ -126,9 +129,16 @@ for x, y in loader:
                 token = model(token).expand(1, 16).softmax(1).sort().values""",
     "sequence first": """
         model = nn.GRU(16, 8)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0)
         for i in range(10):
             update(model(X.view(4, 64, 16))[0].sum())""",
 }  # fmt: skip
+
+
+@pytest.fixture
+def record(record):
+    """These losses have no minimum, so any step towards one would end in an explosion."""
+    return lambda script: record("optimizer = torch.optim.SGD(model.parameters(), lr=0)\n" + textwrap.dedent(script))
 
 
 def warnings_of(profile):

@@ -207,11 +207,12 @@ class Audit:
 
     def _find_orphans(self, root: object, step: int) -> None:
         optimised, leaves = self._optimised(), list(_leaves(root))
-        orphans = [each for each in reversed(leaves) if id(each) not in optimised and each.requires_grad]
+        orphans = [each for each in leaves if id(each) not in optimised and each.requires_grad]
+        orphans.sort(key=torch.Tensor.numel, reverse=True)
         # Off the CPU, weights that follow an optimizer's own copies of them cannot be told from orphans.
         if orphans and (len(orphans) < len(leaves) or orphans[0].is_cpu):
             self._orphans = [weakref.ref(each) for each in orphans]
-            self._orphans_then = step, _fingerprint(min(orphans, key=torch.Tensor.numel))
+            self._orphans_then = step, _fingerprint(orphans[-1])
 
     def _report_orphans(self, step: int) -> None:
         """Another optimizer may take them on later, and a script may update them by hand."""
@@ -221,7 +222,7 @@ class Audit:
         optimised = self._optimised()
         known = [weight for each in self._orphans if (weight := each()) is not None]
         orphans = [each for each in known if id(each) not in optimised and each.requires_grad]
-        if not orphans or _fingerprint(min(known, key=torch.Tensor.numel)) != fingerprint:
+        if not orphans or _fingerprint(known[-1]) != fingerprint:
             orphans = self._orphans = []
         self._orphans_then = step * 2, fingerprint
         self._note_parameters(_engine.CLUE_ORPHANS, orphans)

@@ -87,6 +87,7 @@ class Clues:
             for topic, lines in found.items():
                 for line in lines[:_MOST_OF_TOPIC]:
                     self.note(_engine.CLUE_MENTION, (name, line), topic)
+            self.note_constants((name, found["rate"][0]) if "rate" in found else None)
 
     @optional("the lines that pause the job could not be studied")
     def note_pause(self) -> None:

@@ -122,7 +122,8 @@ class Keepers:
                     limited |= _limits(node, word)
                     if isinstance(node, ast.stmt) and _adds_to(node, word):
                         text = ast.unparse(node)
-                        merit = not re.search(harmless, text), all(key in text for key in keys), node in near
+                        is_rebinding = isinstance(node, ast.Assign) and not isinstance(node.targets[0], ast.Subscript)
+                        merit = not re.search(harmless, text), all(key in text for key in keys), node in near, not is_rebinding
                         if best is None or merit > best[0]:
                             best = merit, (file, node.lineno), name
         if best:

@@ -25,6 +25,7 @@ _TOPICS = {
     "per_device_train_batch_size": r"\bper_device_train_batch_size *=[^=]",
     "optim": r"""\boptim *= *["']""",
     "save_steps": r"\bsave_steps *=[^=]|\bevery_n_train_steps *=[^=]",
+    "shard": r"\[[^\]]*\b(?:rank|RANK)\b[^\]]*\]|\bDistributedSampler\(",
     "gc": r"\bgc\.set_threshold\(",
     "detect_anomaly": r"\bdetect_anomaly *= *True",
 }

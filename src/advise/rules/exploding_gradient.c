@@ -6,6 +6,7 @@
 #define LEAST_LEAP 50
 #define LEAST_LEAP_WITH_LOSS 10
 #define LEAST_LOSS_RISE 3
+enum { EARLY_STEPS = 30 };
 
 /* The learning rate of the first optimizer's first group: as it began, or as it was last. */
 static double rate(const hs_profile *p, const char *key) {
@@ -29,13 +30,17 @@ static bool check(hs_case *c) {
         return true;
     double first_rate = rate(p, "lr"), last_rate = rate(p, "last_lr");
     hs_place optimizer = hs_case_place(c, hs_case_clue(c, HS_CLUE_OPTIMIZER)), update = hs_case_place(c, hs_case_clue(c, HS_CLUE_UPDATE));
-    bool rate_rose = last_rate > 2 * first_rate, diverged = spoiled || last_loss > first_loss;
+    hs_place schedule = hs_case_mention(c, "rate", 0);
+    bool rate_rose = last_rate > 2 * first_rate, is_scheduled = rate(p, "initial_lr") > 0, diverged = spoiled || last_loss > first_loss;
+    /* A rate that was too high from the first shows soon. One that served for long is not the cause. */
+    bool by_first_rate = !rate_rose && !is_scheduled && leap->onset_step <= hs_max(EARLY_STEPS, c->steps->count / 4);
     hs_finding f = {
         .severity = diverged ? HS_ERROR : leap->samples > 1 || loss_leapt ? HS_WARNING : HS_NOTE,
-        .at = hs_place_or(rate_rose ? hs_case_mention(c, "rate", 0) : (hs_place){0}, hs_place_or(optimizer, update)),
+        .at = hs_place_or(rate_rose ? schedule : by_first_rate ? optimizer : update, hs_place_or(update, optimizer)),
         .by_constants = true,
         .evidence = {{"step", (double)leap->onset_step}, {"peak_step", (double)leap->step}, {"norm", leap->norm}, {"usual_norm", leap->usual_norm}},
     };
+    hs_finding_relate(&f, schedule, "the learning rate changes here");
     hs_finding_relate(&f, optimizer, "the optimizer");
     hs_finding_relate(&f, update, "clip before this");
     hs_text_printf(&f.message, "the gradients explode from step %s on", hs_number(leap->onset_step).text);
@@ -47,6 +52,8 @@ static bool check(hs_case *c) {
         hs_text_printf(&f.detail, "; the loss went from %.3g to %.3g%s", first_loss, v->peak_loss, diverged ? "" : ", and came back");
     if (rate_rose)
         hs_text_printf(&f.fix, "the learning rate rose from %.3g to %.3g; is that meant? Lower it", first_rate, last_rate);
+    else if (is_scheduled)
+        hs_text_add(&f.fix, "lower the peak of the learning rate's schedule");
     else if (first_rate > 0)
         hs_text_printf(&f.fix, "try a learning rate of %.3g instead of %.3g", first_rate / 10, first_rate);
     else

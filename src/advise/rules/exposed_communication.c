@@ -18,7 +18,7 @@ static void prescribe(const hs_conduct *conduct, hs_finding *f) {
         hs_text_printf(&f->fix, "the gradients are exchanged after each of a step's %.0f backward passes; run all but the last under no_sync()", conduct->backwards);
         f->saving *= 1 - 1 / conduct->backwards;
     } else if (conduct->collectives >= MANY_COLLECTIVES) {
-        hs_text_add(&f->fix, conduct->sends_in_backward ? "send fewer and larger messages, by a larger bucket_cap_mb"
+        hs_text_add(&f->fix, conduct->sends_in_backward ? "send the gradients in fewer and larger messages; for DistributedDataParallel, raise bucket_cap_mb"
                                                         : "can they be merged into fewer and larger ones? DistributedDataParallel does that for gradients, and sends them during backward");
         f->saving *= 0.7;
     } else {

@@ -1,4 +1,5 @@
 #include "advise/leaks.h"
+#include "analyze/attribute.h"
 
 #include <math.h>
 
@@ -51,16 +52,27 @@ static const hs_memory *fullest(const hs_case *c, bool device) {
     return found;
 }
 
+/* A model's activations are as large as its batch. That is chosen by a setting, or by the call. */
+static hs_place what_sizes(const hs_case *c, hs_scope_id holder) {
+    const hs_profile *p = c->profile;
+    hs_scope_id pass = hs_scope_nearest(p, holder, HS_SCOPE_ACTIVITY);
+    uint32_t window = p->scopes.at[holder].window;
+    if (pass == HS_NONE || p->scopes.at[pass].line != HS_SPAN_FORWARD || window == HS_NONE)
+        return (hs_place){0};
+    return c->a->steps.windows[window].series == HS_SERIES_MAIN ? hs_case_batch_size_place(c) : hs_place_of(p, pass);
+}
+
 static void name_holders(const hs_case *c, const hs_memory *memory, hs_finding *f) {
     const hs_profile *p = c->profile;
     const hs_holder *line = memory->holders[HS_HELD_BY_LINE], *op = memory->holders[HS_HELD_BY_OP];
     for (size_t id = 0; p->recorded && line->name && id < p->scopes.len; id++) {
-        if (hs_name(p, p->scopes.at[id].file) == line->name && p->scopes.at[id].line == line->line) {
+        if (hs_name(p, p->scopes.at[id].file) == line->name && p->scopes.at[id].line == line->line &&
+            hs_max(c->totals[id].host_bytes, c->totals[id].device_bytes) * 4 >= line->bytes) {
             hs_place holder = hs_place_at(p, p->scopes.at[id].file, line->line);
-            f->at = hs_place_or(f->at, holder);
+            f->at = hs_place_or(f->at, hs_place_or(what_sizes(c, (hs_scope_id)id), holder));
             hs_finding_relate(f, holder, "this holds the most");
-            hs_text_printf(&f->detail, "; at a step's peak, %s of its %s of tensors come from %s:%u", hs_size(line->bytes).text,
-                           hs_size(memory->peak_bytes).text, line->name, line->line);
+            hs_text_printf(&f->detail, "; at the peak of a profiled step, %s:%u holds %s, or %s of all tensors", line->name, line->line, hs_size(line->bytes).text,
+                           hs_percent(hs_share(line->bytes, memory->peak_bytes)).text);
             return;
         }
     }

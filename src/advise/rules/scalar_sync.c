@@ -5,6 +5,7 @@
 
 #define LEAST_SHARE 0.15
 #define LEAST_GPU_SHARE 0.10
+#define READ_LATENCY_NS (50 * HS_US)
 enum { LEAST_READS_A_STEP = 16, MOST_OPS_A_READ = 4, LEAST_SYNCS = 3 };
 
 /* An optimizer reads its step counts, and a loader collates numbers; neither is the script's doing. */
@@ -160,7 +161,8 @@ static bool check_device(hs_case *c) {
     hs_map_free(&downloads);
     /* A host that did not wait would be that far ahead, and could fill that much of the GPU's idle time. */
     const int64_t *idle = c->device->idle_by_ns;
-    double idle_share = hs_case_starved_share(c) + hs_share(idle[HS_IDLE_SYNC], c->device->span_ns), saving = fmin(syncs.all.share, idle_share);
+    /* A GPU that seems idle for long while the host waits for it is running something that the trace lacks. */
+    double idle_share = hs_case_starved_share(c) + hs_share(hs_min(idle[HS_IDLE_SYNC], reads * READ_LATENCY_NS), c->device->span_ns), saving = fmin(syncs.all.share, idle_share);
     if (!ok || reads < LEAST_SYNCS || saving < LEAST_GPU_SHARE || c->device->idle_ns == HS_UNKNOWN)
         return ok;
     int64_t steps = hs_case_seen_steps(c);
@@ -172,7 +174,7 @@ static bool check_device(hs_case *c) {
     hs_tally_locate(&syncs, c, &f);
     hs_say_function(&f.message, p, syncs.lines->scope, "the loop");
     hs_text_add(&f.message, " waits for values from the GPU, which then has nothing queued");
-    hs_text_printf(&f.detail, "%s read%s a step, such as .item(), .cpu() or a branch on a tensor, hold%s the host for %s of the time; the GPU idles for %s",
+    hs_text_printf(&f.detail, "%s read%s a step, such as .item(), .cpu() or a branch on a tensor, hold%s the host for %s of the time; the GPU then waits for it for %s",
                    hs_number(hs_max(1, reads / steps)).text, hs_plural(hs_max(1, reads / steps)), reads / steps > 1 ? "" : "s",
                    hs_percent(fmin(syncs.all.share, 1)).text, hs_percent(idle_share).text);
     hs_text_add(&f.fix, "sum on the GPU, and read the total once for each logging interval");

@@ -1,14 +1,24 @@
 #include "advise/case.h"
 #include "analyze/attribute.h"
+#include "analyze/shapes.h"
 
-/* Each line's time in the latest window on ordinary steps, less its time in the first; for one step. */
-static hs_sum growing_line(const hs_case *c) {
+/* The size of what the first operator of a window's first forward pass is given, or 0. */
+static double input_elements(const hs_case *c, uint32_t window) {
+    const hs_profile *p = c->profile;
+    const hs_events *events = &p->events;
+    size_t row = hs_count_until(events->start_ns, events->rows.len, sizeof(int64_t), p->windows.at[window].start_ns);
+    for (; row < events->rows.len && events->start_ns[row] < p->windows.at[window].end_ns; row++) {
+        hs_dims shape = hs_event_is(c->a, (hs_row)row, HS_IS_LAYER) && hs_case_during(c, (hs_row)row, HS_SPAN_FORWARD) ? hs_data_shape(p, (hs_row)row) : (hs_dims){0};
+        if (shape.len)
+            return hs_dims_product(&shape, 0, shape.len);
+    }
+    return 0;
+}
+
+/* Each line's time in the later of two windows, less its time in the earlier; for one step. */
+static hs_sum growing_line(const hs_case *c, const uint32_t ends[2]) {
     const hs_profile *p = c->profile;
     const hs_steps *steps = &c->a->steps;
-    uint32_t ends[2] = {HS_NONE, HS_NONE};
-    for (uint32_t i = 0; i < p->windows.len; i++)
-        if (p->windows.at[i].is_main)
-            ends[ends[0] != HS_NONE] = i;
     hs_tally tallies[2] = {0};
     for (int end = 0; end < 2 && ends[1] != HS_NONE; end++) {
         const hs_window *window = &p->windows.at[ends[end]];
@@ -36,9 +46,15 @@ static bool check(hs_case *c) {
     const hs_drift *drift = &c->drift;
     if (!drift->last_ns || hs_case_found(c, &hs_rule_growing_cat) || hs_case_found(c, &hs_rule_graph_retained) || hs_case_found(c, &hs_rule_throttled))
         return true;
-    hs_sum line = growing_line(c);
+    uint32_t ends[2] = {HS_NONE, HS_NONE}; /* The first and the last window on ordinary steps. */
+    for (uint32_t i = 0; i < c->profile->windows.len; i++)
+        if (c->profile->windows.at[i].is_main)
+            ends[ends[0] != HS_NONE] = i;
+    hs_sum line = growing_line(c, ends);
+    double early_input = ends[1] == HS_NONE ? 0 : input_elements(c, ends[0]), input_growth = early_input > 0 ? input_elements(c, ends[1]) / early_input : 1;
+    bool by_input = input_growth >= 1.3 && drift->phase >= HS_PHASE_FORWARD && drift->phase <= HS_PHASE_BACKWARD;
     hs_finding f = {
-        .severity = HS_WARNING,
+        .severity = by_input ? HS_NOTE : HS_WARNING,
         .at = hs_place_of(c->profile, line.scope),
         .saving = drift->saving,
         .evidence = {{"first_step_us", (double)drift->first_ns / HS_US}, {"last_step_us", (double)drift->last_ns / HS_US},
@@ -47,6 +63,13 @@ static bool check(hs_case *c) {
     hs_finding_relate(&f, hs_case_caller(c, line.scope), "it is called from here");
     hs_text_printf(&f.message, "steps get steadily slower, from %s to %s", hs_duration(drift->first_ns).text, hs_duration(drift->last_ns).text);
     hs_text_printf(&f.detail, "%s grows from %s to %s", hs_phase_words[drift->phase], hs_duration(drift->phase_first_ns).text, hs_duration(drift->phase_last_ns).text);
+    if (by_input) {
+        f.at = hs_place_of(c->profile, hs_case_model_call(c, INT64_MAX));
+        f.saving = 0;
+        hs_text_printf(&f.detail, "; between an early window and a late one, the model's input grew %.1f times", input_growth);
+        hs_text_add(&f.fix, "is that meant, as with data sorted by length? If not, limit what the model is given");
+        return hs_case_add(c, &f);
+    }
     if (f.at.file) {
         hs_text_add(&f.detail, "; between an early window and a late one, this line of ");
         hs_say_function(&f.detail, c->profile, line.scope, "the script");
@@ -67,7 +90,7 @@ const hs_rule hs_rule_step_drift = {
     .summary = "Steps get steadily slower.",
     .why = "Work that goes over everything so far, such as the mean of a whole history, costs little in a short trial and rules a long run.",
     .evidence = "The run, of at least 24 steps, is cut in eight parts. The lower quartile of their steps rises by half and by 0.5 ms, in at least three "
-                "stages, and never falls far back. A batch that grows excuses it.\n"
+                "stages, and never falls far back. A batch that grows excuses it, and an input that grows makes it a note.\n"
                 "When steps slow down, the recorder takes another window. The finding points at the line that gained the most since the first.",
     .before = "losses.append(loss.item())\nprint(statistics.mean(losses))",
     .after = "total += loss.item()\nprint(total / step)",

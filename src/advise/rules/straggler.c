@@ -47,10 +47,14 @@ static void take_over_cause(hs_report *report, const hs_rank_summary *late, hs_f
 
 static bool report_late(hs_report *report, const hs_rank_summary *late, const hs_rank_summary *prompt, int64_t lost_ns) {
     const hs_series *own = late->series, *other = prompt->series;
+    const int64_t *own_ns = late->conduct.phase_ns, *other_ns = prompt->conduct.phase_ns;
     hs_phase phase = 0;
     for (hs_phase each = 0; each < HS_PHASES; each++)
-        phase = own->phase_ns[each] - other->phase_ns[each] > own->phase_ns[phase] - other->phase_ns[phase] ? each : phase;
-    bool shows = (own->phase_ns[phase] - other->phase_ns[phase]) * 4 >= lost_ns, has_more = own->samples > 1.2 * other->samples && other->samples > 0;
+        phase = own_ns[each] - other_ns[each] > own_ns[phase] - other_ns[phase] ? each : phase;
+    bool shows = (own_ns[phase] - other_ns[phase]) * 4 >= lost_ns, has_more_samples = own->samples > 1.2 * other->samples && other->samples > 0;
+    /* Only more data makes both passes longer. Sharing that out leaves every rank a part of it. */
+    bool has_more = has_more_samples || (own_ns[HS_PHASE_FORWARD] > hs_scale(other_ns[HS_PHASE_FORWARD], 1.3) &&
+                                         (own_ns[HS_PHASE_BACKWARD] - other_ns[HS_PHASE_BACKWARD]) * 3 > lost_ns);
     hs_place line = late_line(&late->conduct, &prompt->conduct, lost_ns / 4);
     hs_finding f = {
         .rule = &hs_rule_straggler,
@@ -66,10 +70,11 @@ static bool report_late(hs_report *report, const hs_rank_summary *late, const hs
         hs_text_printf(&f.message, ", which is late in %s", hs_phase_words[phase]);
     hs_text_printf(&f.detail, "they lose %s of each %s step", hs_duration(lost_ns).text, hs_duration(step_ns(prompt)).text);
     if (shows)
-        hs_text_printf(&f.detail, "; that phase takes it %s, and rank %s %s", hs_duration(own->phase_ns[phase]).text, hs_number(prompt->rank).text,
-                       hs_duration(other->phase_ns[phase]).text);
+        hs_text_printf(&f.detail, "; that phase takes it %s, and rank %s %s", hs_duration(own_ns[phase]).text, hs_number(prompt->rank).text, hs_duration(other_ns[phase]).text);
     take_over_cause(report, late, &f);
-    if (has_more)
+    if (has_more && !has_more_samples)
+        hs_text_add(&f.fix, "are its samples longer or larger, or is its device slower? Share the data out so that each rank gets the same mix");
+    else if (has_more)
         hs_text_printf(&f.fix, "it has %.0f samples a step, and rank %s has %.0f; share the data out evenly", own->samples, hs_number(prompt->rank).text, other->samples);
     else if (shows || f.at.file)
         hs_text_add(&f.fix, "does only this rank do that work? Share it out, do it less often, or move it off the training thread");

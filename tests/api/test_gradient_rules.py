@@ -1,0 +1,112 @@
+"""The rules on gradients, each on a fault with its line marked, and on a near miss."""
+
+import pytest
+
+CASES = [
+    ("missing-zero-grad", """
+        for step in range(24):
+            model(x).square().mean().backward()  # <- related
+            if step % 2:
+                optimizer.step()  # <- at
+                for weight in () if FAULT else model.parameters():
+                    weight.grad.data.zero_()"""),
+    ("missing-zero-grad", """
+        critic = nn.Linear(1, 1)
+        other = torch.optim.SGD(critic.parameters(), lr=0.01)
+        for step in range(12):
+            (optimizer if FAULT else other).zero_grad()
+            critic(model(x).detach()).square().mean().backward()
+            other.step()  # <- at
+            update(critic(model(x)).square().mean())"""),
+    ("missing-zero-grad", """
+        for step in range(200):
+            if step < 100 or not FAULT:
+                model.zero_grad()
+            (model(x).square().mean() / 1000).backward()
+            optimizer.step()  # <- at"""),
+    ("unused-parameters", """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.head = nn.Linear(16, 1)
+                self.spare = nn.Linear(16, 1).requires_grad_(FAULT)  # <- at
+            def forward(self, x):
+                return self.head(x)
+        model = Net()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        for _ in range(10):
+            update(model(x).square().mean())"""),
+    ("unused-parameters", """
+        for _ in range(10):
+            hidden = model[0](x)  # <- related
+            hidden = hidden.detach() if FAULT else hidden  # <- at
+            update(model[2](hidden).square().mean())"""),
+    ("unused-parameters", """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.head = nn.Linear(16, 1)
+                self.blocks = (list if FAULT else nn.ModuleList)([nn.Linear(16, 16)])  # <- at
+            def forward(self, x):
+                return self.head(self.blocks[0](x))
+        model = Net()
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)  # <- related
+        for _ in range(10):
+            update(model(x).square().mean())"""),
+    ("unused-parameters", """
+        head = nn.Linear(1, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)  # <- at
+        for _ in range(10):
+            update(head(model(x)).square().mean())
+            for weight in () if FAULT else head.parameters():
+                weight.data -= 0.01 * weight.grad
+                weight.grad = None"""),
+    ("exploding-gradient", """
+        optimizer = torch.optim.SGD(model.parameters(), lr=3 if FAULT else 0.03)  # <- at
+        for _ in range(30):
+            update(F.mse_loss(model(x), y))"""),
+    ("exploding-gradient", """
+        for step in range(60):
+            optimizer.param_groups[0]["lr"] = 2 if step > 40 and FAULT else 0.01  # <- at
+            update(F.mse_loss(model(x), y))"""),
+    ("vanishing-gradient", """
+        layers = []
+        for _ in range(10):
+            layers += [nn.Linear(16, 16), nn.Sigmoid() if FAULT else nn.LayerNorm(16)]  # <- at
+        model = nn.Sequential(*layers)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        for _ in range(150):
+            update(F.mse_loss(model(x), x))"""),
+    ("nonfinite-gradient", """
+        def entropy(p):
+            return -(p * p.log()).sum()  # <- at
+        for step in range(20):
+            p = model(x).sigmoid() * (step < 12 or not FAULT)
+            loss = entropy(p) / 100  # <- related
+            update(loss)"""),
+    ("nonfinite-gradient", """
+        for step in range(20):
+            gap = (model(x) - y) * (step < 12 or not FAULT)
+            distance = gap.square().sum().sqrt()  # <- at
+            update(distance / 32)"""),
+    ("nonfinite-gradient", """
+        for step in range(20):
+            batch = x / (step < 12 or not FAULT) * 0  # <- at
+            out = model(batch + x)
+            update(out.square().mean())"""),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("rule", "script"), CASES, ids=[rule for rule, _ in CASES])
+def test_a_fault_and_its_near_miss(judge, rule, script):
+    assert judge(rule, script).saving is None
+
+
+def test_a_head_that_joins_later_is_not_unused(record):
+    profile = record("""
+        head = nn.Linear(1, 1)
+        optimizer = torch.optim.Adam([*model.parameters(), *head.parameters()])
+        for step in range(60):
+            out = model(x)
+            update((head(out) if step > 30 else out).square().mean())""")
+    assert [each for each in profile.findings if each.severity != "note"] == []

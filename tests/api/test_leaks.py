@@ -1,0 +1,120 @@
+"""Graphs and tensors that pile up, traced to the variable and the line that keep them."""
+
+import pytest
+
+CASES = [
+    ("graph-retained", "total", """
+        total = 0
+        for _ in range(40):
+            loss = model(x).square().mean()
+            update(loss)
+            total += loss if FAULT else loss.detach()  # <- at"""),
+    ("graph-retained", "meter.sum", """
+        class Meter:
+            sum = 0
+            def add(self, value):
+                self.sum = self.sum + value  # <- at
+        def epoch():
+            meter = Meter()
+            for _ in range(20):
+                loss = model(x).square().mean()
+                update(loss)
+                meter.add(loss if FAULT else loss.item())  # <- related
+        epoch(), epoch()"""),
+    ("graph-retained", "log['late']", """
+        log = {"early": [], "late": []}
+        for step in range(700):
+            loss = model(x).square().mean()
+            update(loss)
+            log["early"].append(loss.item())
+            if step > 600:
+                log["late"].append(loss if FAULT else loss.item())  # <- at"""),
+    ("graph-retained", "losses", """
+        weight, losses = torch.ones(16, requires_grad=True), []
+        optimizer = torch.optim.SGD([weight], lr=0)
+        for _ in range(40):
+            loss = (x * weight).sum()
+            update(loss)
+            losses.append(loss)  # <- at
+            losses = losses if FAULT else losses[-3:]"""),
+    ("memory-growth", "kept", """
+        import collections
+        kept = collections.deque(maxlen=None if FAULT else 20)
+        for _ in range(100):
+            update(model(x).square().mean())
+            kept.append(torch.ones(16, 1024)[0])  # <- at"""),
+    ("memory-growth", "cache", """
+        def make_hook():
+            cache = {}
+            def hook(module, args, output):
+                cache[len(cache) * FAULT] = output.detach().repeat(64, 1).numpy()  # <- at
+            return hook
+        model[0].register_forward_hook(make_hook())
+        for _ in range(80):
+            update(model(x).square().mean())"""),
+    ("memory-growth", "outputs", """
+        outputs = []
+        for epoch in range(6):
+            for _ in range(30):
+                update(model(x).square().mean())
+                if epoch >= 3 or not FAULT:
+                    outputs += [{"features": torch.ones(8192)}]  # <- at
+            outputs = outputs if FAULT else []"""),
+    ("memory-growth", "features", """
+        import functools
+        @functools.lru_cache(maxsize=None if FAULT else 8)  # <- at
+        def features(step):
+            return torch.ones(16384)
+        for step in range(80):
+            update(model(x).square().mean() * features(step)[0])"""),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("rule", "name", "script"), CASES, ids=[name for _, name, _ in CASES])
+def test_a_leak_and_its_near_miss(judge, rule, name, script):
+    assert f"`{name}`" in judge(rule, script).message
+
+
+def test_the_rate_is_what_the_script_keeps(record):
+    profile = record("""
+        kept = []
+        for _ in range(120):
+            update(model(x).square().mean())
+            kept.append(torch.ones(65536))""")
+    (finding,) = profile.findings
+    assert finding.evidence.bytes_per_step == pytest.approx(4 * 65536, rel=0.15)
+
+
+def test_a_buffer_that_is_still_filling_is_only_a_note(record):
+    profile = record("""
+        replay = []
+        for _ in range(150):
+            update(model(x).square().mean())
+            if len(replay) < 100_000:
+                replay.append(torch.ones(131072))""")
+    assert [(each.rule, each.severity) for each in profile.findings] == [("memory-growth", "note")]
+
+
+def test_the_search_runs_none_of_the_scripts_code_and_keeps_nothing_alive(record):
+    profile = record("""
+        import weakref
+        touched, survivors = [], []
+        class Proxy(dict):
+            def __getattribute__(self, name):
+                touched.append(name)
+            def __iter__(self):
+                touched.append("iter")
+            def __len__(self):
+                touched.append("len")
+        def train():
+            proxy, kept = Proxy(a=[x]), []
+            for _ in range(60):
+                scratch = torch.ones(8)
+                update(model(x).square().mean())
+                kept.append(torch.ones(65536))
+                reference = weakref.ref(scratch)
+                del scratch
+                survivors.append(reference() is not None)
+        train()""")
+    assert [each.rule for each in profile.findings] == ["memory-growth"]
+    assert profile.variables["touched"] == [] and not any(profile.variables["survivors"])

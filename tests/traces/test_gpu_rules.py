@@ -1,0 +1,199 @@
+"""The rules of GPUs and ranks on small constructed traces: each fault, and a near miss that stays quiet."""
+
+import itertools
+
+import pytest
+
+from support import allocation, call, kernel, note, report, span
+
+A100 = {"deviceProperties": [{"id": 0, "name": "NVIDIA A100", "computeMajor": 8}]}
+FAST_GEMM = "sm80_xmma_gemm_bf16bf16_bf16f32_f32_tn_n"
+PAGEABLE, PINNED = "Memcpy HtoD (Pageable -> Device)", "Memcpy HtoD (Pinned -> Device)"
+
+
+class Job:
+    """A host that launches work, and a GPU that does it in order. Times are microseconds."""
+
+    def __init__(self):
+        self.events, self.now, self.free = [], 1000, 1000
+        self._ids = itertools.count(1)
+
+    def op(self, name, work, takes, cat="kernel", waits=False, shapes=None, inner=None, types=None):
+        start, number = self.now, next(self._ids)
+        begins = max(self.free, start + 8)
+        self.free = begins + takes
+        end = self.free + 2 if waits else start + 10
+        launcher = "cudaLaunchKernel" if cat == "kernel" else "cudaMemcpyAsync"
+        args = {"Input Dims": shapes, "Input type": types or ["float"]} if shapes else {}
+        self.events += [
+            span(name, start, end + 2 - start, args=args),
+            call(launcher, start + 2, end - start - 2, number),
+            kernel(work, begins, takes, number, cat),
+        ]
+        if inner:
+            self.events.append(call(inner, start + 3, end - start - 4, 0))
+        self.now = end + 3
+
+    def layers(self, count, takes, work=FAST_GEMM, name="aten::linear", **options):
+        for _ in range(count):
+            self.op(name, work, takes, shapes=[[64, 512], [512, 512]], **options)
+
+    def copy(self, work, takes, shape=(64, 512)):
+        self.op("aten::to", work, takes, "gpu_memcpy", waits=work == PAGEABLE, shapes=[list(shape)])
+
+    def read(self):
+        self.op("aten::item", "Memcpy DtoH (Device -> Pinned)", 2, "gpu_memcpy", waits=True)
+
+    def think(self, takes):
+        self.now += takes
+
+    def free_cache(self, takes):
+        self.now = max(self.now, self.free)
+        self.events.append(call("cudaFree", self.now, takes, 0))
+        self.now += takes
+
+    def steps(self, body, count=5):
+        for number in range(count):
+            start = self.now
+            body(self)
+            self.now = max(self.now, self.free - 20)
+            self.events.append(note(f"ProfilerStep#{number}", start, self.now - start))
+            self.now += 1
+        return self.events
+
+
+def each(*actions):
+    return lambda job: [action(job) for action in actions]
+
+
+def layers(*args, **options):
+    return lambda job: job.layers(*args, **options)
+
+
+def convolutions(work, takes=400, **options):
+    return layers(10, takes, work, "aten::conv2d", **options)
+
+
+def copies(count, *args):
+    return lambda job: [job.copy(*args) for _ in range(count)]
+
+
+def reads_between_layers(gap):
+    return lambda job: [(job.layers(1, 400), job.read(), job.think(gap)) for _ in range(10)]
+
+
+def reduces(count, takes):
+    return layers(count, takes, "ncclKernel_AllReduce_RING_LL_Sum_float", "c10d::allreduce_")
+
+
+BUSY = layers(10, 400)
+FAST_CONV = "sm80_xmma_fprop_implicit_gemm_tf32f32"
+CASES = [
+    ("unpinned-memory", each(copies(1, PAGEABLE, 2000), BUSY), each(copies(1, PINNED, 2000), BUSY)),
+    ("unpinned-memory", each(copies(2, PAGEABLE, 500), BUSY), each(copies(2, PAGEABLE, 50), BUSY)),
+    ("repeated-transfer", each(copies(100, PAGEABLE, 2, [1]), BUSY), each(copies(3, PAGEABLE, 2, [1]), BUSY)),
+    (
+        "repeated-transfer",
+        each(BUSY, copies(1, PAGEABLE, 2000, [2048, 2048]), BUSY),
+        each(BUSY, copies(1, PAGEABLE, 30, [256, 256]), BUSY),
+    ),
+    ("scalar-sync", reads_between_layers(200), each(BUSY, Job.read)),
+    ("anomaly-mode", lambda job: [(job.layers(1, 60, waits=True), job.think(20)) for _ in range(40)], layers(40, 60)),
+    ("launch-bound", layers(200, 3), layers(200, 30)),
+    ("float64", layers(10, 400, "ampere_dgemm_128x64_nn", types=["double"]), each(BUSY, layers(1, 100, "ampere_dgemm_128x64_nn"))),
+    ("tensor-cores-unused", layers(10, 400, "ampere_sgemm_128x64_nn"), each(BUSY, layers(1, 400, "ampere_sgemm_128x64_nn"))),
+    (
+        "tensor-cores-unused",
+        layers(10, 400, "cutlass::Kernel<cutlass_80_tensorop_bf16_s16816gemm_bf16_tn_align1>"),
+        layers(10, 400, "cutlass::Kernel<cutlass_80_tensorop_bf16_s16816gemm_bf16_tn_align8>"),
+    ),
+    (
+        "conv-config",
+        each(convolutions(FAST_CONV), convolutions("cudnn::ops::nchwToNhwcKernel", 100)),
+        each(convolutions(FAST_CONV), convolutions("cudnn::ops::nchwToNhwcKernel", 10)),
+    ),
+    ("conv-config", each(convolutions(FAST_CONV), convolutions("at::native::im2col_kernel")), convolutions(FAST_CONV)),
+    ("conv-config", convolutions(FAST_CONV, waits=True, inner="cudaEventSynchronize"), convolutions(FAST_CONV)),
+    ("gc-stall", each(BUSY, lambda job: job.free_cache(2000)), each(BUSY, lambda job: job.free_cache(50))),
+    ("exposed-communication", each(BUSY, reduces(20, 100)), each(BUSY, reduces(1, 100))),
+]
+
+
+def warned(*paths):
+    return [finding for finding in report(*paths)["findings"] if finding["severity"] != "note"]
+
+
+@pytest.mark.parametrize(("rule", "fault", "near_miss"), CASES, ids=[case[0] for case in CASES])
+def test_a_fault_and_its_near_miss(write_trace, rule, fault, near_miss):
+    (finding,) = warned(write_trace(Job().steps(fault), **A100))
+    assert (finding["rule"], finding["line"]) == (rule, None) and 0 < finding["saving"] < 1
+    assert warned(write_trace(Job().steps(near_miss), **A100)) == []
+
+
+def test_the_saving_of_reads_is_the_idle_time_that_they_cause(write_trace):
+    (finding,) = warned(write_trace(Job().steps(reads_between_layers(200)), **A100))
+    assert finding["saving"] == pytest.approx(200 / 600, abs=0.04)
+
+
+def test_a_gpu_without_tensor_cores_is_not_told_to_use_them(write_trace):
+    old = {"deviceProperties": [{"id": 0, "name": "Tesla P100", "computeMajor": 6}]}
+    assert warned(write_trace(Job().steps(layers(10, 400, "maxwell_sgemm_128x64_nn")), **old)) == []
+
+
+def test_a_refused_allocation(write_trace):
+    events = [*Job().steps(BUSY), allocation(1005, 1 << 30, 1, 1 << 30, 0)]
+    assert warned(write_trace(events, **A100)) == []
+    (finding,) = warned(write_trace([*events, allocation(2000, 1 << 31, None, 1 << 30, 0, "[OutOfMemory]")], **A100))
+    assert (finding["rule"], finding["severity"]) == ("memory-pressure", "error")
+    assert "1.00 GiB" in finding["detail"] and "aten::linear" in finding["detail"]
+
+
+def test_compiling_in_later_steps(write_trace):
+    def compiling(steps):
+        numbers = itertools.count()
+
+        def body(job):
+            if next(numbers) in steps:
+                job.events.append(note("compile_inner (dynamo_timed)", job.now, 9000))
+                job.think(9001)
+            job.layers(10, 400)
+
+        return [each["rule"] for each in warned(write_trace(Job().steps(body, 8), **A100))]
+
+    assert compiling({0, 2, 4, 6}) == ["recompiles"] and compiling({0, 1}) == []
+
+
+@pytest.mark.parametrize("delay", [3000, 100])
+def test_a_straggler_is_named_with_its_phase(write_trace, delay):
+    def fetch(job):
+        job.events.append(note("enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__", job.now, delay))
+        job.think(delay + 1)
+
+    prompt, late = each(BUSY, reduces(1, 100 + delay)), each(fetch, BUSY, reduces(1, 100))
+    paths = [
+        write_trace(Job().steps(body), f"{rank}.json", distributedInfo={"rank": rank, "world_size": 3}, **A100)
+        for rank, body in enumerate([prompt, late, prompt])
+    ]
+    found = [(each["rule"], each["rank"], "fetching data" in each["message"]) for each in warned(*paths)]
+    assert found == [("straggler", 1, True)] * (delay == 3000)
+
+
+# What the public traces are warned of; the others get no warning. docs/score.md says why each is right.
+PUBLIC = {
+    "dlrm8": {"launch-bound", "exposed-communication", "straggler"},
+    "hta_a100_cudagraph_train.json.gz": {"scalar-sync", "exposed-communication"},
+    "hta_a100_ddp_nccl.json.gz": {"launch-bound"},
+    "hta_v100_compile_memory.json.gz": {"exposed-communication"},
+    "hta_v100_ns_no_base.json.gz": {"tensor-cores-unused"},
+    "tb19_resnet50_workers0.json.gz": {"data-loading"},
+    "tl_b200_eager.json.gz": {"launch-bound"},
+    "tl_h100_bert_small.json.gz": {"launch-bound"},
+    "tl_mi210_gpu_only.json.gz": {"conv-config"},
+}
+
+
+def test_the_public_traces(corpus):
+    paths = [*(corpus / "public").glob("*.json.gz"), corpus / "public" / "dlrm8"]
+    findings = {path.name: warned(path) for path in paths}
+    assert {name: {each["rule"] for each in found} for name, found in findings.items() if found} == PUBLIC
+    assert [each["rank"] for each in findings["dlrm8"] if each["rule"] == "straggler"] == [7]
