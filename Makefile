@@ -8,7 +8,7 @@ SOURCES := CMakeLists.txt pyproject.toml $(shell find src python -type f -not -n
 C_FILES := $(shell find src tests -name '*.[ch]')
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXECUTABLE="$(BIN)/python" --log-level=WARNING
 
-.PHONY: all demo test sanitize lint format fuzz bench clean
+.PHONY: all demo test sanitize lint format fuzz bench score docs clean
 .PRECIOUS: .venv/has-%
 
 all: .venv/installed
@@ -70,6 +70,12 @@ fuzz: .venv/has-test
 
 bench: all .venv/has-bench
 	.venv/bin/python bench/run.py $(ONLY)
+
+score: all
+	.venv/bin/python zoo/score.py $(ONLY)
+
+docs: all
+	.venv/bin/hotstep explain --format markdown > docs/rules.md
 
 clean:
 	rm -rf build .venv

@@ -1,4 +1,5 @@
-"""The zoo's scripts: their labels, their mended twins, and how each is run. docs/score.md gives the method."""
+"""The zoo's scripts: their labels, their mended twins, and how each is run. docs/score.md gives the
+method."""
 
 import ast
 import contextlib
@@ -24,7 +25,10 @@ def _head(tree, line):
     around = [
         node
         for node in ast.walk(tree)
-        if isinstance(node, ast.stmt) and min(each.lineno for each in (node, *getattr(node, "decorator_list", ()))) <= line <= node.end_lineno
+        if isinstance(node, ast.stmt)
+        and min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+        <= line
+        <= node.end_lineno
     ]
     if not around:
         return None
@@ -40,7 +44,9 @@ class Script:
     folder: Path
     entry: str
     rule: str | None = None
-    lines: set = field(default_factory=set)  # Each (file, line) that may be pointed at; (None, None) if there is none.
+    lines: set = field(
+        default_factory=set
+    )  # Each (file, line) that may be pointed at; (None, None) if there is none.
     needs: dict = field(default_factory=dict)
 
     def _run(self, before):
@@ -68,7 +74,10 @@ class Script:
         if not (self.folder / "run").exists():
             done = self._run([BIN / "hotstep", "run", "-o", "run", "--"])
             if done.returncode and self.rule != "memory-pressure":
-                print(f"{self.folder} ended with status {done.returncode}:\n{done.stderr[-2000:]}", file=sys.stderr)
+                print(
+                    f"{self.folder} ended with status {done.returncode}:\n{done.stderr[-2000:]}",
+                    file=sys.stderr,
+                )
         words = [BIN / "hotstep", "report", "--format", "json", self.folder / "run"]
         return json.loads(subprocess.check_output(words))["findings"]
 
@@ -92,19 +101,27 @@ class Case:
     def script(self, work, mended=False):
         base = Path(work, self.name + "-mended" * mended)
         if self.source.is_dir():
-            script = Script(shutil.copytree(self.source, base / self.source.name, dirs_exist_ok=True), "train.py")
+            script = Script(
+                shutil.copytree(self.source, base / self.source.name, dirs_exist_ok=True), "train.py"
+            )
         else:
             base.mkdir(parents=True, exist_ok=True)
             script = Script(base, Path(shutil.copy(self.source, base)).name)
         if mended:
-            subprocess.run(["patch", "-s", "-p1", "-i", self.source.with_suffix(".diff").resolve()], cwd=base, check=True)
+            subprocess.run(
+                ["patch", "-s", "-p1", "-i", self.source.with_suffix(".diff").resolve()], cwd=base, check=True
+            )
         for path in script.folder.rglob("*.py"):
             text = path.read_text()
             script.needs |= dict(re.findall(r"^# zoo: (\w+)=([\d.]+)", text, re.MULTILINE))
             for number, line in enumerate(text.splitlines(), 1):
                 if (label := _LABEL.search(line)) and not mended:
                     script.rule, head = label[1], _head(ast.parse(text), number)
-                    script.lines |= {(str(path.relative_to(script.folder)), each) for each in head} if head else {(None, None)}
+                    script.lines |= (
+                        {(str(path.relative_to(script.folder)), each) for each in head}
+                        if head
+                        else {(None, None)}
+                    )
             path.write_text(_LABEL.sub("", text))
         return script
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def control_group(controller, version_1, version_2):
-    """Gives a function that moves the calling process into it. Raises OSError without the right to make one."""
+    """Gives a function that moves the calling process into it. Raises OSError without the right to make
+    one."""
     groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
     mount = next((names for names in groups if controller in names.split(",")), "")
     folder = Path("/sys/fs/cgroup", mount, groups[mount].lstrip("/"), f"hotstep-test-{os.getpid()}")

@@ -12,9 +12,10 @@ from pathlib import Path
 from cases import HALVES, all_cases
 
 SPEED_RULES = {
-    "data-loading", "worker-restart", "tensor-from-list", "missing-no-grad", "python-loop", "tiny-batch", "scalar-sync",
-    "growing-cat", "slow-optimizer", "float64", "anomaly-mode", "unfused-attention", "recompiles", "checkpoint-stall",
-    "gc-stall", "thread-oversubscription", "throttled", "step-drift", "straggler", "exposed-communication",
+    "data-loading", "worker-restart", "tensor-from-list", "missing-no-grad", "python-loop", "tiny-batch",
+    "scalar-sync", "growing-cat", "slow-optimizer", "float64", "anomaly-mode", "unfused-attention",
+    "recompiles", "checkpoint-stall", "gc-stall", "thread-oversubscription", "throttled", "step-drift",
+    "straggler", "exposed-communication",
 }  # fmt: skip
 FAIR_FACTOR = 1.5
 
@@ -38,9 +39,13 @@ class Verdict:
     def __str__(self):
         words = [f"{self.name:38} {self.rule or 'healthy':24}"]
         if self.rule:
-            words.append("found" if self.is_placed else f"WRONG LINE {self.place}" if self.is_found else "MISSED")
+            words.append(
+                "found" if self.is_placed else f"WRONG LINE {self.place}" if self.is_found else "MISSED"
+            )
         if self.measured:
-            words.append(f"{self.estimated:.2f}x for {self.measured:.2f}x" + " OFF" * (self.error > FAIR_FACTOR))
+            words.append(
+                f"{self.estimated:.2f}x for {self.measured:.2f}x" + " OFF" * (self.error > FAIR_FACTOR)
+            )
         words += [f"also {rule}" for rule in self.others] + [f"FALSE ALARM {rule}" for rule in self.alarms]
         return " ".join(words).rstrip()
 
@@ -85,8 +90,12 @@ def figures(verdicts):
         "And at the right line": ratio([each.is_placed for each in faulty]),
         "Healthy scripts and twins with a warning": ratio([bool(each.alarms) for each in verdicts]),
         "Faulty scripts with another warning too": ratio([bool(each.others) for each in faulty]),
-        f"Speed-up estimated within {FAIR_FACTOR}x": ratio([each.is_found and each.error <= FAIR_FACTOR for each in timed]),
-        "Median error of that estimate": f"{statistics.median(each.error for each in timed):.2f}x" if timed else "-",
+        f"Speed-up estimated within {FAIR_FACTOR}x": ratio(
+            [each.is_found and each.error <= FAIR_FACTOR for each in timed]
+        ),
+        "Median error of that estimate": f"{statistics.median(each.error for each in timed):.2f}x"
+        if timed
+        else "-",
     }
 
 
@@ -94,7 +103,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="parts of names, such as first/ or lstm")
     parser.add_argument("--repeats", type=int, default=3, help="timed pairs of runs for each speed fault")
-    parser.add_argument("--keep", type=Path, help="a folder in which to keep the runs, and find those made before")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder in which to keep the runs, and find those made before"
+    )
     args = parser.parse_args()
     verdicts = []
     with contextlib.nullcontext(args.keep) if args.keep else tempfile.TemporaryDirectory() as work:
@@ -105,7 +116,10 @@ def main():
                     print(verdicts[-1], flush=True)
                 except PermissionError as error:
                     print(f"{case.name:38} skipped: it needs a control group ({error})")
-    columns = {f"{half.title()} half": figures([each for each in verdicts if each.name.startswith(half)]) for half in HALVES}
+    columns = {
+        f"{half.title()} half": figures([each for each in verdicts if each.name.startswith(half)])
+        for half in HALVES
+    }
     columns["All"] = figures(verdicts)
     print(f"\n| | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
     for measure in columns["All"]:

@@ -29,7 +29,8 @@ bool hs_advise(const hs_analysis *a, const hs_launch *launch, hs_findings *out, 
     for (const hs_series *series = a->steps.series; series < a->steps.series + HS_SERIES_COUNT; series++) {
         c.run_ns += series->mean_ns * series->count;
         if (!series->hand_fed)
-            hs_case_discount(&c, hs_share(series->phase_ns[HS_PHASE_FETCH], series->mean_ns) * series->run_share);
+            hs_case_discount(&c,
+                             hs_share(series->phase_ns[HS_PHASE_FETCH], series->mean_ns) * series->run_share);
     }
     bool ok = c.totals && c.explained && hs_case_weigh(&c) && hs_drift_measure(&a->steps, &c.drift);
     for (size_t i = 0; ok && i < hs_rule_count; i++) {
@@ -48,7 +49,8 @@ static void relate_clues(const hs_case *c, hs_finding *finding, hs_place to) {
     const hs_profile *p = c->profile;
     for (size_t i = 0; to.file && i < p->clues.len; i++) {
         const hs_clue *clue = &p->clues.at[i];
-        if (clue->kind == HS_CLUE_RELATED && clue->number == to.line && strcmp(hs_name(p, clue->text), to.file) == 0)
+        if (clue->kind == HS_CLUE_RELATED && clue->number == to.line &&
+            strcmp(hs_name(p, clue->text), to.file) == 0)
             hs_finding_relate(finding, hs_case_place(c, clue), hs_name(p, clue->name));
     }
 }

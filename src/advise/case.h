@@ -25,14 +25,15 @@ typedef struct hs_case {
     /* For each scope: an earlier finding accounts for it. One cause gives one finding, so a later rule leaves
      * such time out. */
     bool *explained;
-    /* The share of the run that is left once DataLoaders and stalls stop holding it up. Thresholds on the model's own
-     * work go by this, so that one fault hides no other. */
+    /* The share of the run that is left once DataLoaders and stalls stop holding it up. Thresholds on the
+     * model's own work go by this, so that one fault hides no other. */
     double unwaited;
     hs_findings *out;
 } hs_case;
 
 /* Runs every rule of one rank. The findings and the conduct borrow from the profile. */
-HS_MUST_USE bool hs_advise(const hs_analysis *a, const hs_launch *launch, hs_findings *out, hs_conduct *conduct);
+HS_MUST_USE bool hs_advise(const hs_analysis *a, const hs_launch *launch, hs_findings *out,
+                           hs_conduct *conduct);
 
 /* Signs the finding, adds the lines behind its line and the promised speed-up, and takes it. */
 HS_MUST_USE bool hs_case_add(hs_case *c, hs_finding *finding);
@@ -52,14 +53,16 @@ static inline const hs_finding *hs_case_found(const hs_case *c, const hs_rule *r
 HS_MUST_USE bool hs_case_weigh(hs_case *c);
 /* The share of the run that `ns` of an operator or a kernel stands for, if it began at `at_ns`. */
 double hs_case_share(const hs_case *c, int64_t at_ns, int64_t ns);
-/* The share of a step that `ns` of tiny operators in a window stands for. The profiler slows those the most. */
+/* The share of a step that `ns` of tiny operators in a window stands for. The profiler slows those the most.
+ */
 double hs_case_tiny_share(const hs_case *c, uint32_t window, int64_t ns);
 /* How many steps the profiler saw; at least 1. */
 int64_t hs_case_seen_steps(const hs_case *c);
 /* Whether the event is in a step of that kind, by the recorder's or the trace's spans. */
 bool hs_case_during(const hs_case *c, hs_row row, hs_span_kind kind);
 
-/* The share of the run in which the GPU idles while the host runs operators or Python. The case must have a device. */
+/* The share of the run in which the GPU idles while the host runs operators or Python. The case must have a
+ * device. */
 double hs_case_starved_share(const hs_case *c);
 
 /* Shares of the time in steps; both are 0 if they are unknown. */
@@ -114,9 +117,10 @@ hs_place hs_case_mention(const hs_case *c, const char *topic, int nth);
 hs_place hs_case_caller(const hs_case *c, hs_scope_id scope);
 /* NULL if the loader is not known. */
 const hs_loader *hs_case_loader(const hs_case *c, uint32_t number);
-/* Where to change a loader's `option`: at the user's own DataLoader, or in their trainer's arguments. For the second,
- * `option` is as the trainer spells it, and `by_trainer` is set. */
-hs_place hs_case_loader_place(const hs_case *c, const hs_loader *loader, const char *option, bool *by_trainer);
+/* Where to change a loader's `option`: at the user's own DataLoader, or in their trainer's arguments. For the
+ * second, `option` is as the trainer spells it, and `by_trainer` is set. */
+hs_place hs_case_loader_place(const hs_case *c, const hs_loader *loader, const char *option,
+                              bool *by_trainer);
 /* The loader of the latest training step, or NULL. */
 const hs_loader *hs_case_main_loader(const hs_case *c);
 /* The latest model call that a backward pass reached, until then; failing that, any. */

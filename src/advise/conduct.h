@@ -10,9 +10,9 @@ typedef struct {
     struct {
         hs_place place;
         int64_t ns;
-    } lines[16];       /* The costliest, without their waits for other ranks. */
-    hs_place sends_at; /* The line that starts most of its collectives. */
-    hs_place batch_at; /* Where its share of the data is chosen. */
+    } lines[16];                 /* The costliest, without their waits for other ranks. */
+    hs_place sends_at;           /* The line that starts most of its collectives. */
+    hs_place batch_at;           /* Where its share of the data is chosen. */
     int64_t phase_ns[HS_PHASES]; /* Likewise without the waits, where those were recorded. */
     double collectives, backwards;
     bool sends_in_backward;

@@ -40,10 +40,12 @@ static int64_t unprofiled_ns(const hs_case *c, uint32_t leader) {
     int64_t usual_ns = seen->steps * c->a->steps.series[seen->series].mean_ns, events = 0;
     for (size_t i = 0; i < p->windows.len; i++)
         if (p->windows.at[i].leader == leader)
-            events += (int64_t)(first_event_at(&p->events, p->windows.at[i].end_ns) - first_event_at(&p->events, p->windows.at[i].start_ns));
+            events += (int64_t)(first_event_at(&p->events, p->windows.at[i].end_ns) -
+                                first_event_at(&p->events, p->windows.at[i].start_ns));
     if (c->device && usual_ns && !p->windows.at[leader].cut)
         return usual_ns;
-    return hs_max(hs_max(seen->wall_ns - events * EVENT_COST_NS, seen->wall_ns / 2), p->windows.at[leader].cut ? 0 : usual_ns);
+    return hs_max(hs_max(seen->wall_ns - events * EVENT_COST_NS, seen->wall_ns / 2),
+                  p->windows.at[leader].cut ? 0 : usual_ns);
 }
 
 bool hs_case_weigh(hs_case *c) {
@@ -73,7 +75,8 @@ double hs_case_share(const hs_case *c, int64_t at_ns, int64_t ns) {
     return begun ? c->weights[begun - 1] * (double)ns : 0;
 }
 
-/* The true share lies between its share of the window and what is left if the whole slowdown is put down to it. */
+/* The true share lies between its share of the window and what is left if the whole slowdown is put down to
+ * it. */
 double hs_case_tiny_share(const hs_case *c, uint32_t window, int64_t ns) {
     const hs_window_steps *seen = &c->a->steps.windows[window];
     const hs_series *series = &c->a->steps.series[seen->series];
@@ -101,7 +104,8 @@ bool hs_case_during(const hs_case *c, hs_row row, hs_span_kind kind) {
     return span && span->kind == kind && ns < span->start_ns + span->dur_ns;
 }
 
-/* The profiler slows the host and not the GPU, so the steps outside a window have less idle time than it shows. */
+/* The profiler slows the host and not the GPU, so the steps outside a window have less idle time than it
+ * shows. */
 double hs_case_starved_share(const hs_case *c) {
     const hs_device *device = c->device;
     int64_t starved_ns = device->idle_by_ns[HS_IDLE_LAUNCHING] + device->idle_by_ns[HS_IDLE_PYTHON];
@@ -129,13 +133,14 @@ bool hs_case_next_piece(const hs_case *c, hs_piece *piece) {
     const hs_work *work = &c->profile->work;
     for (hs_row row = piece->next; row < (c->device ? work->rows.len : events->rows.len); row++) {
         if (!c->device && c->a->outer_op[row] == row) {
-            *piece = (hs_piece){row + 1, row, HS_NONE, events->dur_ns[row], hs_case_share(c, events->start_ns[row], events->dur_ns[row])};
+            *piece = (hs_piece){row + 1, row, HS_NONE, events->dur_ns[row],
+                                hs_case_share(c, events->start_ns[row], events->dur_ns[row])};
             return true;
         }
         if (c->device && work->kind[row] != HS_WORK_ANNOTATION && work->device[row] == c->device->id) {
             hs_row launch = c->a->launch[row];
-            *piece = (hs_piece){row + 1, launch == HS_NONE ? HS_NONE : c->a->outer_op[launch], row, work->dur_ns[row],
-                                hs_case_share(c, work->start_ns[row], work->dur_ns[row])};
+            *piece = (hs_piece){row + 1, launch == HS_NONE ? HS_NONE : c->a->outer_op[launch], row,
+                                work->dur_ns[row], hs_case_share(c, work->start_ns[row], work->dur_ns[row])};
             return true;
         }
     }
@@ -164,12 +169,14 @@ void hs_tally_add(hs_tally *tally, const hs_case *c, hs_scope_id scope, int64_t 
         }
         cheapest = line->ns < cheapest->ns ? line : cheapest;
     }
-    *(tally->len < HS_COUNT(tally->lines) ? &tally->lines[tally->len++] : cheapest) = (hs_sum){scope, 1, ns, share};
+    *(tally->len < HS_COUNT(tally->lines) ? &tally->lines[tally->len++] : cheapest) =
+        (hs_sum){scope, 1, ns, share};
 }
 
 static int costlier_first(const void *left, const void *right) {
     const hs_sum *a = left, *b = right;
-    return a->share != b->share ? (a->share < b->share) - (a->share > b->share) : (a->ns < b->ns) - (a->ns > b->ns);
+    return a->share != b->share ? (a->share < b->share) - (a->share > b->share)
+                                : (a->ns < b->ns) - (a->ns > b->ns);
 }
 
 hs_sum hs_tally_top(hs_tally *tally) {

@@ -8,7 +8,9 @@
 
 const char *const hs_severity_names[HS_SEVERITIES] = {"note", "warning", "error"};
 
-const char *const hs_phase_words[HS_PHASES] = {"fetching data", "preparing the batch", "the forward pass", "the loss", "backward", "the optimizer", "the work between steps"};
+const char *const hs_phase_words[HS_PHASES] = {
+    "fetching data", "preparing the batch", "the forward pass",      "the loss",
+    "backward",      "the optimizer",       "the work between steps"};
 
 bool hs_findings_add(hs_findings *findings, hs_finding *finding) {
     if (!finding->message.failed && !finding->detail.failed && !finding->fix.failed &&
@@ -70,8 +72,7 @@ void hs_finding_relate(hs_finding *finding, hs_place place, const char *role) {
 void hs_finding_promise(hs_finding *finding) {
     finding->saving = finding->saving > 0 ? fmin(finding->saving, 0.99) : 0;
     if (finding->saving >= 0.1)
-        hs_text_printf(&finding->fix, ": up to %.1fx faster (estimate)",
-                       1 / (1 - finding->saving));
+        hs_text_printf(&finding->fix, ": up to %.1fx faster (estimate)", 1 / (1 - finding->saving));
     else if (finding->saving >= 0.01)
         hs_text_printf(&finding->fix, ": saves about %s of the run (estimate)",
                        hs_percent(finding->saving).text);
@@ -95,7 +96,8 @@ bool hs_place_equal(hs_place a, hs_place b) {
 
 void hs_say_function(hs_text *out, const hs_profile *profile, hs_scope_id scope, const char *otherwise) {
     scope = hs_scope_nearest(profile, scope, HS_SCOPE_LINE);
-    const char *name = scope == HS_NONE || !profile->recorded ? "" : hs_name(profile, profile->scopes.at[scope].name);
+    const char *name =
+        scope == HS_NONE || !profile->recorded ? "" : hs_name(profile, profile->scopes.at[scope].name);
     if (name[0] && name[0] != '<')
         hs_text_printf(out, "%s()", name);
     else

@@ -57,8 +57,8 @@ void hs_finding_relate(hs_finding *finding, hs_place place, const char *role);
 void hs_finding_promise(hs_finding *finding);
 
 hs_place hs_place_at(const hs_profile *profile, hs_str file, uint32_t line);
-/* The innermost line of a scope, which may be HS_NONE. A bare trace cannot tell the user's lines from a library's, so
- * it has none. */
+/* The innermost line of a scope, which may be HS_NONE. A bare trace cannot tell the user's lines from a
+ * library's, so it has none. */
 hs_place hs_place_of(const hs_profile *profile, hs_scope_id scope);
 bool hs_place_equal(hs_place a, hs_place b);
 

@@ -24,7 +24,8 @@ hs_place hs_case_mention(const hs_case *c, const char *topic, int nth) {
 
 hs_place hs_case_caller(const hs_case *c, hs_scope_id scope) {
     scope = hs_scope_nearest(c->profile, scope, HS_SCOPE_LINE);
-    hs_place caller = hs_place_of(c->profile, scope == HS_NONE ? HS_NONE : c->profile->scopes.at[scope].parent);
+    hs_place caller =
+        hs_place_of(c->profile, scope == HS_NONE ? HS_NONE : c->profile->scopes.at[scope].parent);
     /* That the script calls its main function is no news. */
     return caller.file && hs_ends_with(caller.source, "main()") ? (hs_place){0} : caller;
 }
@@ -36,13 +37,15 @@ const hs_loader *hs_case_loader(const hs_case *c, uint32_t number) {
     return NULL;
 }
 
-hs_place hs_case_loader_place(const hs_case *c, const hs_loader *loader, const char *option, bool *by_trainer) {
+hs_place hs_case_loader_place(const hs_case *c, const hs_loader *loader, const char *option,
+                              bool *by_trainer) {
     *by_trainer = false;
     if (!loader || !(loader->flags & HS_LOADER_BY_LIBRARY))
         return hs_place_of(c->profile, loader ? loader->made_at : HS_NONE);
     /* A library that prepares a loader makes another like it. */
     for (const hs_loader *model = c->profile->loaders.at; model < loader; model++)
-        if (!(model->flags & HS_LOADER_BY_LIBRARY) && model->workers == loader->workers && model->batch == loader->batch)
+        if (!(model->flags & HS_LOADER_BY_LIBRARY) && model->workers == loader->workers &&
+            model->batch == loader->batch)
             return hs_place_of(c->profile, model->made_at);
     hs_place setting = hs_place_or(hs_case_mention(c, option, 0), hs_case_mention(c, "TrainingArguments", 0));
     *by_trainer = setting.file;
@@ -52,7 +55,8 @@ hs_place hs_case_loader_place(const hs_case *c, const hs_loader *loader, const c
 const hs_loader *hs_case_main_loader(const hs_case *c) {
     for (size_t i = c->profile->spans.len; c->profile->recorded && i-- > 0;) {
         const hs_step *step = hs_step_of(&c->a->steps, i);
-        if (c->profile->spans.at[i].kind == HS_SPAN_FETCH && (step ? step->series == HS_SERIES_MAIN : !c->steps->count))
+        if (c->profile->spans.at[i].kind == HS_SPAN_FETCH &&
+            (step ? step->series == HS_SERIES_MAIN : !c->steps->count))
             return hs_case_loader(c, c->profile->spans.at[i].subject);
     }
     return NULL;
@@ -72,11 +76,13 @@ hs_scope_id hs_case_model_call(const hs_case *c, int64_t until_ns) {
 hs_place hs_case_batch_size_place(const hs_case *c) {
     const hs_profile *p = c->profile;
     bool by_trainer;
-    hs_place loader = hs_case_loader_place(c, hs_case_main_loader(c), "per_device_train_batch_size", &by_trainer),
+    hs_place loader =
+                 hs_case_loader_place(c, hs_case_main_loader(c), "per_device_train_batch_size", &by_trainer),
              user = hs_place_or(loader, hs_place_of(p, hs_case_model_call(c, INT64_MAX))), found = loader;
     for (size_t i = 0; user.file && i < p->lines.len; i++) {
         const hs_lines *note = &p->lines.at[i];
-        if (note->kind == HS_LINES_SET_BATCH_SIZE && note->last == user.line && hs_name(p, note->file) == user.file)
+        if (note->kind == HS_LINES_SET_BATCH_SIZE && note->last == user.line &&
+            hs_name(p, note->file) == user.file)
             found = hs_place_at(p, note->file, note->first);
     }
     return found;
@@ -87,14 +93,16 @@ int64_t hs_case_room(const hs_case *c, bool on_device) {
         return HS_UNKNOWN;
     const hs_gauges *gauges = &c->launch->logs->gauges;
     if (!on_device) {
-        int64_t available = hs_gauge_of(gauges, HS_GAUGE_AVAILABLE, 0)->least, limit = hs_gauge_of(gauges, HS_GAUGE_LIMIT, 0)->last,
+        int64_t available = hs_gauge_of(gauges, HS_GAUGE_AVAILABLE, 0)->least,
+                limit = hs_gauge_of(gauges, HS_GAUGE_LIMIT, 0)->last,
                 used = hs_gauge_of(gauges, HS_GAUGE_LIMIT_USED, 0)->peak;
         return limit > 0 && used > 0 ? hs_min(available, hs_max(0, limit - used)) : available;
     }
     uint32_t fullest = HS_NONE;
     for (size_t i = 0; i < gauges->list.len; i++) {
         const hs_gauge *used = &gauges->list.at[i];
-        if (used->kind == HS_GAUGE_GPU_USED && used->peak > hs_gauge_of(gauges, HS_GAUGE_GPU_USED, fullest)->peak)
+        if (used->kind == HS_GAUGE_GPU_USED &&
+            used->peak > hs_gauge_of(gauges, HS_GAUGE_GPU_USED, fullest)->peak)
             fullest = used->device;
     }
     int64_t total = hs_gauge_of(gauges, HS_GAUGE_GPU_MEMORY, fullest)->last;

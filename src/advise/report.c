@@ -143,7 +143,8 @@ static void keep_name(builder *b, const hs_profile *p, hs_str *name) {
 static void summarize_training(builder *b, const hs_analysis *a, hs_rank_summary *summary) {
     const hs_profile *p = a->profile;
     summary->health_cost_ns = p->facts[HS_FACT_HEALTH_COST];
-    summary->vitals = (hs_vitals){.loss = a->vitals.loss, .gradient_norm = a->vitals.gradient_norm, .spoiling = a->vitals.spoiling};
+    summary->vitals = (hs_vitals){
+        .loss = a->vitals.loss, .gradient_norm = a->vitals.gradient_norm, .spoiling = a->vitals.spoiling};
     keep_name(b, p, &summary->vitals.spoiling.layer);
     for (size_t i = 0; i < a->vitals.layers.len; i++) {
         hs_layer layer = a->vitals.layers.at[i];
@@ -170,14 +171,16 @@ static void note_silences(builder *b, const hs_profile *p) {
         const hs_lines *note = &p->lines.at[i];
         if (note->kind != HS_LINES_IGNORE)
             continue;
-        hs_silence silence = {keep(b, hs_name(p, note->file)), note->first, note->last, hs_rule_named(hs_name(p, note->text))};
+        hs_silence silence = {keep(b, hs_name(p, note->file)), note->first, note->last,
+                              hs_rule_named(hs_name(p, note->text))};
         if (silence.rule || !note->text) {
             b->failed |= !hs_silences_add(&b->report->silences, silence);
             continue;
         }
         hs_text_clear(&text);
-        hs_text_printf(&text, "the comment at %s:%u ignores '%s', which is no rule; `hotstep explain` lists them", silence.file,
-                       note->first, hs_name(p, note->text));
+        hs_text_printf(&text,
+                       "the comment at %s:%u ignores '%s', which is no rule; `hotstep explain` lists them",
+                       silence.file, note->first, hs_name(p, note->text));
         b->failed |= text.failed || !warn_of_job(b, text.at);
     }
     hs_text_free(&text);

@@ -9,9 +9,11 @@ static hs_upload_kind kind_of(const hs_case *c, const hs_piece *copy) {
         return HS_UPLOAD_SMALL;
     hs_dims shape = copy->op == HS_NONE ? (hs_dims){0} : hs_data_shape(c->profile, copy->op);
     double batch = c->steps->samples;
-    if (shape.len && batch > 0 && shape.at[0] != batch && shape.at[1] != batch && hs_case_during(c, copy->op, HS_SPAN_FORWARD))
+    if (shape.len && batch > 0 && shape.at[0] != batch && shape.at[1] != batch &&
+        hs_case_during(c, copy->op, HS_SPAN_FORWARD))
         return HS_UPLOAD_CONSTANT;
-    return strstr(hs_name(c->profile, c->profile->work.name[copy->kernel]), "Pageable") ? HS_UPLOAD_PAGEABLE : HS_UPLOAD_KINDS;
+    return strstr(hs_name(c->profile, c->profile->work.name[copy->kernel]), "Pageable") ? HS_UPLOAD_PAGEABLE
+                                                                                        : HS_UPLOAD_KINDS;
 }
 
 hs_tally hs_uploads(const hs_case *c, hs_upload_kind kind) {
@@ -26,8 +28,10 @@ hs_tally hs_uploads(const hs_case *c, hs_upload_kind kind) {
         if (!hs_work_does(c->a, copy.kernel, HS_UPLOADS) || start_ns < since_ns || kind_of(c, &copy) != kind)
             continue;
         hs_row call = copy.op != HS_NONE ? copy.op : c->a->launch[copy.kernel];
-        /* An operator that also waits for earlier kernels, or does other work, is not held up by the copy for so long. */
-        int64_t ns = kind == HS_UPLOAD_SMALL && call != HS_NONE ? hs_min(events->dur_ns[call], 5 * SMALL_NS) : copy.ns;
+        /* An operator that also waits for earlier kernels, or does other work, is not held up by the copy for
+         * so long. */
+        int64_t ns =
+            kind == HS_UPLOAD_SMALL && call != HS_NONE ? hs_min(events->dur_ns[call], 5 * SMALL_NS) : copy.ns;
         hs_tally_add(&tally, c, hs_event_scope(c->a, call), ns, scale * hs_case_share(c, start_ns, ns));
     }
     return tally;

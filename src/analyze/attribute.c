@@ -39,7 +39,8 @@ bool hs_scope_within(const hs_profile *p, hs_scope_id scope, hs_scope_id outer) 
     return scope == outer && scope != HS_NONE;
 }
 
-bool hs_scope_under_lines(const hs_profile *p, hs_scope_id scope, hs_str file, uint32_t first, uint32_t last) {
+bool hs_scope_under_lines(const hs_profile *p, hs_scope_id scope, hs_str file, uint32_t first,
+                          uint32_t last) {
     for (; scope != HS_NONE; scope = p->scopes.at[scope].parent) {
         const hs_scope *each = &p->scopes.at[scope];
         if (each->kind == HS_SCOPE_LINE && each->file == file && each->line >= first && each->line <= last)

@@ -16,7 +16,8 @@ int64_t hs_segment_overlap(const hs_profile *profile, size_t segment, int64_t st
 hs_scope_id hs_scope_nearest(const hs_profile *profile, hs_scope_id scope, hs_scope_kind kind);
 bool hs_scope_within(const hs_profile *profile, hs_scope_id scope, hs_scope_id outer);
 /* Whether `scope`, or one around it, is on those lines of a file. */
-bool hs_scope_under_lines(const hs_profile *profile, hs_scope_id scope, hs_str file, uint32_t first, uint32_t last);
+bool hs_scope_under_lines(const hs_profile *profile, hs_scope_id scope, hs_str file, uint32_t first,
+                          uint32_t last);
 void hs_cost_add(hs_cost *sum, const hs_cost *cost);
 /* Each scope's cost with those inside it. The caller frees it. NULL for lack of memory. */
 hs_cost *hs_costs_inclusive(const hs_analysis *a);

@@ -2,6 +2,8 @@
 
 #include "analyze/series.h"
 
+#include <math.h>
+
 enum { PARTS = 8, LEAST_IN_PART = 3, LEAST_RISES = 3 };
 #define LEAST_FACTOR 1.5
 #define LEAST_RISE_NS (HS_MS / 2)
@@ -22,23 +24,43 @@ static int64_t quantile(const parts *p, int part, hs_phase phase, double share) 
     for (size_t i = p->starts[part]; i < p->starts[part + 1]; i++) {
         const hs_step *step = &p->steps->list.at[i];
         if (counts(step))
-            p->scratch[len++] = phase == HS_PHASES ? hs_step_dur_ns(step) - step->wait_ns : step->phase_ns[phase];
+            p->scratch[len++] =
+                phase == HS_PHASES ? hs_step_dur_ns(step) - step->wait_ns : step->phase_ns[phase];
     }
     return hs_quantile(p->scratch, len, share);
 }
 
-/* A neighbour on the machine slows steps at once, and lets go again; a fault rises by stages, and never falls back. */
-static bool rises_steadily(const int64_t *levels) {
-    int64_t rise_ns = levels[PARTS - 1] - levels[0], rises = 0;
-    if (levels[PARTS - 1] < hs_scale(levels[0], LEAST_FACTOR) || rise_ns < LEAST_RISE_NS)
-        return false;
+/* A neighbour on the machine slows steps at once, and lets go again; a fault rises by stages, and never falls
+ * back. */
+static bool rises_steadily(const double *levels) {
+    double rise = levels[PARTS - 1] - levels[0];
+    int rises = 0;
     for (int part = 1; part < PARTS; part++) {
-        int64_t change_ns = levels[part] - levels[part - 1];
-        if (change_ns < -rise_ns / 6 || change_ns > rise_ns * 2 / 3)
+        double change = levels[part] - levels[part - 1];
+        if (change < -rise / 6 || change > rise * 2 / 3)
             return false;
-        rises += change_ns > rise_ns / 12;
+        rises += change > rise / 12;
     }
     return rises >= LEAST_RISES;
+}
+
+/* A neighbour also slows all phases alike, so one phase's growth shows best against the others. */
+static bool drifts(const parts *p) {
+    double whole[PARTS], against_rest[PARTS];
+    for (int part = 0; part < PARTS; part++)
+        whole[part] = (double)quantile(p, part, HS_PHASES, 0.25);
+    if (whole[PARTS - 1] < whole[0] * LEAST_FACTOR || whole[PARTS - 1] - whole[0] < (double)LEAST_RISE_NS)
+        return false;
+    bool found = rises_steadily(whole);
+    for (hs_phase phase = 0; !found && phase < HS_PHASES; phase++) {
+        for (int part = 0; part < PARTS; part++) {
+            double own = (double)quantile(p, part, phase, 0.25);
+            against_rest[part] = own / fmax(whole[part] - own, 1);
+        }
+        found = 1 + against_rest[PARTS - 1] >= LEAST_FACTOR * (1 + against_rest[0]) &&
+                rises_steadily(against_rest);
+    }
+    return found;
 }
 
 /* A batch that grows on purpose, as in a warm-up, explains its own time. */
@@ -46,7 +68,8 @@ static bool batch_grows(const parts *p) {
     int64_t samples[2] = {0};
     for (int end = 0; end < 2; end++)
         for (size_t i = p->starts[end ? PARTS - 1 : 0]; i < p->starts[end ? PARTS : 1]; i++)
-            samples[end] = hs_max(samples[end], counts(&p->steps->list.at[i]) ? p->steps->list.at[i].samples : 0);
+            samples[end] =
+                hs_max(samples[end], counts(&p->steps->list.at[i]) ? p->steps->list.at[i].samples : 0);
     return samples[0] && samples[1] >= hs_scale(samples[0], LEAST_FACTOR);
 }
 
@@ -54,7 +77,8 @@ static void describe(const parts *p, hs_drift *drift) {
     const hs_series *series = &p->steps->series[HS_SERIES_MAIN];
     drift->first_ns = quantile(p, 0, HS_PHASES, 0.5);
     drift->last_ns = quantile(p, PARTS - 1, HS_PHASES, 0.5);
-    drift->saving = series->run_share * (1 - hs_share(quantile(p, 0, HS_PHASES, 0.25), series->mean_ns - series->wait_ns));
+    drift->saving = series->run_share *
+                    (1 - hs_share(quantile(p, 0, HS_PHASES, 0.25), series->mean_ns - series->wait_ns));
     for (hs_phase phase = 0; phase < HS_PHASES; phase++) {
         int64_t first_ns = quantile(p, 0, phase, 0.5), last_ns = quantile(p, PARTS - 1, phase, 0.5);
         if (last_ns - first_ns > drift->phase_last_ns - drift->phase_first_ns) {
@@ -66,7 +90,7 @@ static void describe(const parts *p, hs_drift *drift) {
 }
 
 bool hs_drift_measure(const hs_steps *steps, hs_drift *drift) {
-    int64_t timed = steps->series[HS_SERIES_MAIN].timed, seen = 0, levels[PARTS];
+    int64_t timed = steps->series[HS_SERIES_MAIN].timed, seen = 0;
     *drift = (hs_drift){0};
     if (timed < (int64_t)PARTS * LEAST_IN_PART)
         return true;
@@ -76,9 +100,7 @@ bool hs_drift_measure(const hs_steps *steps, hs_drift *drift) {
     for (size_t i = 0; i < steps->list.len; i++)
         if (counts(&steps->list.at[i]))
             p.starts[seen++ * PARTS / timed + 1] = i + 1;
-    for (int part = 0; part < PARTS; part++)
-        levels[part] = quantile(&p, part, HS_PHASES, 0.25);
-    if (rises_steadily(levels) && !batch_grows(&p))
+    if (drifts(&p) && !batch_grows(&p))
         describe(&p, drift);
     free(p.scratch);
     return true;

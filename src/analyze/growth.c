@@ -21,7 +21,8 @@ static int64_t position(const climb *c, size_t level) {
 static int64_t rise(climb *c) {
     const hs_level *level = &c->levels->at[c->next];
     bool has_settled = c->next && position(c, c->next) > SETTLING_STEPS,
-         is_fair = has_settled && hs_windows_until(c->profile, level->time_ns) == hs_windows_until(c->profile, level[-1].time_ns);
+         is_fair = has_settled && hs_windows_until(c->profile, level->time_ns) ==
+                                      hs_windows_until(c->profile, level[-1].time_ns);
     int64_t before = c->high_bytes;
     c->high_bytes = has_settled ? hs_max(before, level->bytes) : level->bytes;
     c->next++;
@@ -50,7 +51,8 @@ static hs_growth_trend follow(const hs_profile *p, const hs_steps *steps, const 
         return (hs_growth_trend){0};
     for (int64_t i = hs_max(2, rises / 2); i < rises; i++)
         longest_gap = hs_max(longest_gap, at[i] - at[i - 1]);
-    int64_t end = position(&c, levels->len - 1), middle = at[rises / 2], len = hs_max(1, (int64_t)steps->list.len);
+    int64_t end = position(&c, levels->len - 1), middle = at[rises / 2],
+            len = hs_max(1, (int64_t)steps->list.len);
     int64_t count = steps->series[HS_SERIES_MAIN].count, span = hs_max(1, (end - at[0]) * count / len);
     return (hs_growth_trend){
         .bytes = total - largest + (total - largest) / (rises - 1),
@@ -58,14 +60,16 @@ static hs_growth_trend follow(const hs_profile *p, const hs_steps *steps, const 
                       (rises > 2 * LEAST_RISES && end - middle > 4 * (middle - at[0])),
         .first_step = hs_max(1, position(&c, first) * count / len),
         .steps = span,
-        .ns = hs_scale(span * steps->series[HS_SERIES_MAIN].mean_ns, steps->series->run_share > 0 ? 1 / steps->series->run_share : 1),
+        .ns = hs_scale(span * steps->series[HS_SERIES_MAIN].mean_ns,
+                       steps->series->run_share > 0 ? 1 / steps->series->run_share : 1),
     };
 }
 
 hs_growth_trend hs_growth_of(const hs_profile *p, const hs_steps *steps) {
     hs_growth_trend host = follow(p, steps, &p->heap), device = follow(p, steps, &p->device_heap);
     device.on_device = true;
-    hs_growth_trend worse = (device.levels_off ? 0 : device.bytes) > (host.levels_off ? 0 : host.bytes) ? device : host;
+    hs_growth_trend worse =
+        (device.levels_off ? 0 : device.bytes) > (host.levels_off ? 0 : host.bytes) ? device : host;
     for (size_t i = 0; i < p->heap.len; i++)
         worse.graph_age = hs_max(worse.graph_age, p->heap.at[i].graph_age);
     return worse;

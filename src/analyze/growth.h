@@ -1,5 +1,5 @@
-/* growth.h: whether the memory in use keeps rising. It goes by the highest level so far, so a list that is emptied
- * every epoch does not rise, and one that grows only between epochs does. */
+/* growth.h: whether the memory in use keeps rising. It goes by the highest level so far, so a list that is
+ * emptied every epoch does not rise, and one that grows only between epochs does. */
 #pragma once
 
 #include "analyze/steps.h"

@@ -35,8 +35,9 @@ static void trace_trend(const hs_steps *steps, hs_pulse *pulse) {
 }
 
 static const char *stalled_phase(const hs_profile *p) {
-    static const char *const in_episode[HS_EPISODE_KINDS + 1] = {"compilation", "a checkpoint",
-                                                                 "a wait for other ranks", [HS_EPISODE_ASKED_COLLECTION] = "garbage collection", "empty_cache()"};
+    static const char *const in_episode[HS_EPISODE_KINDS + 1] = {
+        "compilation", "a checkpoint", "a wait for other ranks",
+        [HS_EPISODE_ASKED_COLLECTION] = "garbage collection", "empty_cache()"};
     static const char *const in_span[HS_SPAN_KINDS + 1] = {
         "data fetch", "forward", "backward", "the optimizer", "the optimizer", NULL, "hotstep's own work"};
     if (in_episode[p->stall.episode] || in_span[p->stall.span])

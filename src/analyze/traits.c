@@ -27,7 +27,8 @@ static const pattern_row known[] = {
                        "gather|allgather|AllGather|reduce_scatter|"
                        "ReduceScatter|all_to_all|alltoall|::internode|::intranode|cross_device_reduce"},
     {HS_IS_HOST_COLLECTIVE, "^gloo:|^mpi:"},
-    {HS_IS_READ, "^aten::item$|^aten::_local_scalar_dense$|^aten::is_nonzero$|^aten::equal$|^aten::allclose$"},
+    {HS_IS_READ,
+     "^aten::item$|^aten::_local_scalar_dense$|^aten::is_nonzero$|^aten::equal$|^aten::allclose$"},
     {HS_IS_WRITE, "^aten::copy_$|^aten::fill_$|^aten::index_put_$"},
     {HS_IS_JOIN, "^aten::cat$|^aten::concat|^aten::stack$|^aten::vstack$|^aten::hstack$|^aten::row_stack$"},
     {HS_IS_PRODUCT, "^aten::matmul$|^aten::bmm$|^aten::baddbmm$|^aten::einsum$"},

@@ -1,5 +1,5 @@
-/* traits.h: what an event's name says about it. What hotstep knows of torch's and the vendors' names is here and in
- * flops.c, but for a few that only one rule looks for. */
+/* traits.h: what an event's name says about it. What hotstep knows of torch's and the vendors' names is here
+ * and in flops.c, but for a few that only one rule looks for. */
 #pragma once
 
 #include "base/base.h"
@@ -28,8 +28,8 @@ typedef enum {
     HS_IS_NAN_CHECK = 1 << 20,
     HS_IS_FRESH = 1 << 21, /* Ends the making of a tensor from Python's data. */
     HS_IS_LOOKUP = 1 << 22,
-    HS_IS_ACCUMULATION = 1 << 23,    /* Of one parameter's gradient. */
-    HS_IS_DENSE_LOOKUP = 1 << 24,    /* Makes a gradient for every row of an embedding. */
+    HS_IS_ACCUMULATION = 1 << 23, /* Of one parameter's gradient. */
+    HS_IS_DENSE_LOOKUP = 1 << 24, /* Makes a gradient for every row of an embedding. */
     HS_IS_CONVOLUTION = 1 << 25,
     HS_IS_SLOW_CONVOLUTION = 1 << 26, /* torch's own, for want of a library's. */
     HS_IS_COMPILED = 1 << 27,

@@ -51,7 +51,8 @@ static bool follow_losses(gatherer *g) {
         hs_loss_sample loss = g->training->losses.at[i];
         int64_t step = step_at(g, loss.time_ns);
         ok = add_to_step(&all, step, loss.value);
-        g->vitals->peak_loss = isfinite(loss.value) ? fmax(g->vitals->peak_loss, loss.value) : g->vitals->peak_loss;
+        g->vitals->peak_loss =
+            isfinite(loss.value) ? fmax(g->vitals->peak_loss, loss.value) : g->vitals->peak_loss;
         if (!isfinite(loss.value) && !lasting.step)
             lasting =
                 (hs_spoiling){.step = step, .in = HS_IN_LOSS, .time_ns = loss.time_ns, .scaled = loss.scaled};
@@ -106,7 +107,8 @@ static void find_leap(gatherer *g, const totals *squares) {
     float most = 0;
     for (size_t i = 0; leap->step && i < g->training->layers.len; i++) {
         const hs_layer_sample *sample = &g->training->layers.at[i];
-        if (sample->norm > most && !(sample->flags & HS_LAYER_WEIGHTS) && step_at(g, sample->time_ns) == leap->step) {
+        if (sample->norm > most && !(sample->flags & HS_LAYER_WEIGHTS) &&
+            step_at(g, sample->time_ns) == leap->step) {
             most = sample->norm;
             leap->layer = sample->name;
         }

@@ -32,10 +32,11 @@ typedef struct {
     bool recovered, scaled;
 } hs_spoiling;
 
-/* The gradients' norm where it stood highest above its own history: the most that it was in the first half of the
- * samples until then. */
+/* The gradients' norm where it stood highest above its own history: the most that it was in the first half of
+ * the samples until then. */
 typedef struct {
-    int64_t step, onset_step; /* The second is where it first passed ten times its history. Both 0 if it never did. */
+    int64_t step,
+        onset_step; /* The second is where it first passed ten times its history. Both 0 if it never did. */
     double norm, usual_norm;
     int64_t samples; /* How many were that high. */
     hs_str layer;    /* That had the most of it. */
@@ -43,7 +44,7 @@ typedef struct {
 
 typedef struct {
     hs_leap leap;
-    double peak_loss; /* Among the finite ones. */
+    double peak_loss;       /* Among the finite ones. */
     hs_curve loss;          /* The mean of a step's losses. */
     hs_curve gradient_norm; /* Over all its optimizers. */
     HS_VEC(hs_layer) layers;

@@ -6,8 +6,8 @@ static hs_guest *const g = &hs_the_guest;
 HS_FUNCTION(note_clue) {
     hs_record record = {.type = HS_RECORD_CLUE};
     const char *file, *name, *text;
-    if (!PyArg_ParseTuple(args, "bbyIyyId", &record.kind, &record.flags, &file, &record.clue.line, &name, &text,
-                          &record.id, &record.clue.value))
+    if (!PyArg_ParseTuple(args, "bbyIyyId", &record.kind, &record.flags, &file, &record.clue.line, &name,
+                          &text, &record.id, &record.clue.value))
         return NULL;
     if (g->recording) {
         hs_log *log = &g->recorder.log;

@@ -1,4 +1,5 @@
-/* Times the garbage collector. This is C because the compiler would trace a Python callback that fired in its code. */
+/* Times the garbage collector. This is C because the compiler would trace a Python callback that fired in its
+ * code. */
 #include "binding/guest.h"
 
 #include "base/clock.h"
@@ -28,7 +29,8 @@ static bool was_asked_for(void) {
 /* Takes the phase, and a dict that it has no use for. */
 static PyObject *time_collection(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     (void)module;
-    if (!g->recording || g->busy || PyThread_get_thread_ident() != g->thread || !count || !PyUnicode_Check(args[0]))
+    if (!g->recording || g->busy || PyThread_get_thread_ident() != g->thread || !count ||
+        !PyUnicode_Check(args[0]))
         Py_RETURN_NONE;
     hs_recorder *r = &g->recorder;
     if (PyUnicode_CompareWithASCIIString(args[0], "start") == 0) {
@@ -39,13 +41,15 @@ static PyObject *time_collection(PyObject *module, PyObject *const *args, Py_ssi
     int64_t end_ns = hs_now_ns();
     hs_recorder_end_episode(r, HS_EPISODE_ASKED_COLLECTION, end_ns);
     if (started_ns && end_ns - started_ns >= SHORTEST_NS)
-        hs_recorder_log_episode(r, HS_EPISODE_COLLECTION, r->depth ? hs_recorder_top(r)->scope : HS_NONE, started_ns, end_ns);
+        hs_recorder_log_episode(r, HS_EPISODE_COLLECTION, r->depth ? hs_recorder_top(r)->scope : HS_NONE,
+                                started_ns, end_ns);
     started_ns = 0;
     Py_RETURN_NONE;
 }
 
 int hs_py_add_garbage(PyObject *module) {
-    static PyMethodDef functions[] = {{"time_collection", HS_METHOD(time_collection), METH_FASTCALL, NULL}, {0}};
+    static PyMethodDef functions[] = {{"time_collection", HS_METHOD(time_collection), METH_FASTCALL, NULL},
+                                      {0}};
     Py_XSETREF(gc_module, PyImport_ImportModule("gc"));
     return gc_module ? PyModule_AddFunctions(module, functions) : -1;
 }

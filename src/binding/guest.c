@@ -177,7 +177,8 @@ int hs_guest_end(int64_t end_ns, uint64_t *record) {
     hs_move move = hs_schedule_after(&r->schedule, &r->lines, &ended);
     bool ends_step = r->schedule.ends != ends;
     g->step_end_ns = ends_step ? end_ns : g->step_end_ns;
-    if ((ends_step && (hs_gpu_end_step(end_ns) < 0 || hs_guest_after_step(end_ns) < 0)) || hs_gpu_show_phase() < 0)
+    if ((ends_step && (hs_gpu_end_step(end_ns) < 0 || hs_guest_after_step(end_ns) < 0)) ||
+        hs_gpu_show_phase() < 0)
         return -1;
     return g->recording ? hs_guest_move(move, end_ns) : 0;
 }

@@ -1,53 +1,96 @@
 /* What a running job does for those who watch it: it takes a window on a signal, and says where it is when it
- * stalls. */
+ * stalls, or nears its memory limit. */
 #include "binding/guest.h"
 
 #include "base/clock.h"
 #include "base/ticker.h"
+#include "system/self.h"
+
+/* A process takes memory no faster than this, so one that is far from its limit need not be looked at often.
+ */
+enum { MOST_BYTES_A_NS = 4, FILLING_STAGES = 16 };
+#define SHORTEST_PAUSE_NS (20 * HS_MS)
 
 static hs_guest *const g = &hs_the_guest;
 
 static hs_ticker watchdog;
 static unsigned long beats_seen;
+static int64_t next_beat_check_ns, limit_bytes, next_filling_bytes;
 
 static void ask_for_window(int number) {
     (void)number;
     g->window_asked = 1;
 }
 
+/* The texts are the log's. */
+typedef struct {
+    uint32_t file, line, function, source;
+} place;
+
 /* The training thread may run on meanwhile, so the host is called without marking the guest as busy. */
-static void log_stall(void) {
-    PyObject *place = PyObject_CallMethod(g->host, "find_line", "k", g->thread);
-    hs_record record = {.type = HS_RECORD_STALL};
+static bool find_place(place *out) {
+    PyObject *answer = g->recording ? PyObject_CallMethod(g->host, "find_line", "k", g->thread) : NULL;
     const char *file, *function, *source;
-    if (place && PyArg_ParseTuple(place, "yIyy", &file, &record.stall.line, &function, &source) &&
-        g->recording && g->beats == beats_seen) {
-        hs_recorder *r = &g->recorder;
-        record.kind = r->depth ? hs_recorder_top(r)->kind + 1 : 0;
-        record.flags = r->episode_start_ns ? r->episode + 1 : 0;
-        record.stall.time_ns = hs_now_ns();
-        record.stall.file = hs_log_text(&r->log, hs_slice_of(file));
-        record.stall.function = hs_log_text(&r->log, hs_slice_of(function));
-        record.stall.source = hs_log_text(&r->log, hs_slice_of(source));
-        hs_log_append(&r->log, &record);
+    bool found =
+        answer && PyArg_ParseTuple(answer, "yIyy", &file, &out->line, &function, &source) && g->recording;
+    if (found) {
+        out->file = hs_log_text(&g->recorder.log, hs_slice_of(file));
+        out->function = hs_log_text(&g->recorder.log, hs_slice_of(function));
+        out->source = hs_log_text(&g->recorder.log, hs_slice_of(source));
     }
-    Py_XDECREF(place);
+    Py_XDECREF(answer);
     PyErr_Clear();
+    return found;
 }
 
-/* While passes keep ending, this thread never asks for the GIL, and Python does not know of it. */
-static int64_t look(void *context) {
-    (void)context;
+static void log_stall(place at) {
+    hs_recorder *r = &g->recorder;
+    hs_log_append(&r->log, &(hs_record){.type = HS_RECORD_STALL,
+                                        .kind = r->depth ? hs_recorder_top(r)->kind + 1 : 0,
+                                        .flags = r->episode_start_ns ? r->episode + 1 : 0,
+                                        .stall = {hs_now_ns(), at.file, at.line, at.function, at.source}});
+}
+
+/* The kernel kills without a word, so this is the only way to learn which line took the memory. */
+static void log_filling(place at, int64_t bytes) {
+    hs_log *log = &g->recorder.log;
+    hs_log_append(log, &(hs_record){.type = HS_RECORD_LINES,
+                                    .kind = HS_LINES_SOURCE,
+                                    .lines = {at.file, at.line, at.line, at.source}});
+    hs_log_append(log, &(hs_record){.type = HS_RECORD_CLUE,
+                                    .kind = HS_CLUE_FILLING,
+                                    .clue = {at.file, at.line, .value = (double)bytes}});
+}
+
+static bool has_stalled(int64_t now_ns) {
+    if (now_ns < next_beat_check_ns)
+        return false;
     unsigned long beats = g->beats;
     bool stalled = beats == beats_seen;
     beats_seen = beats;
-    if (stalled) {
+    next_beat_check_ns = now_ns + (stalled ? 2 * HS_SECOND : HS_SECOND);
+    return stalled;
+}
+
+/* While passes keep ending and memory is ample, this thread never asks for the GIL, and Python does not know
+ * of it. */
+static int64_t look(void *context) {
+    (void)context;
+    int64_t now_ns = hs_now_ns(), bytes = hs_own_bytes();
+    bool stalled = has_stalled(now_ns), fills = bytes >= next_filling_bytes;
+    if (stalled || fills) {
         PyGILState_STATE state = PyGILState_Ensure();
-        if (g->recording)
-            log_stall();
+        place at;
+        bool found = find_place(&at);
+        if (found && stalled && g->beats == beats_seen)
+            log_stall(at);
+        if (found && fills && !g->busy)
+            log_filling(at, bytes);
         PyGILState_Release(state);
     }
-    return stalled ? 2 * HS_SECOND : HS_SECOND;
+    next_filling_bytes = fills ? bytes + limit_bytes / FILLING_STAGES : next_filling_bytes;
+    return hs_max(SHORTEST_PAUSE_NS,
+                  hs_min(next_beat_check_ns - now_ns, (next_filling_bytes - bytes) / MOST_BYTES_A_NS));
 }
 
 void hs_live_start(void) {
@@ -56,8 +99,12 @@ void hs_live_start(void) {
         sigaction(HS_WINDOW_SIGNAL, &(struct sigaction){.sa_handler = ask_for_window, .sa_flags = SA_RESTART},
                   NULL);
     beats_seen = g->beats - 1;
-    if (!watchdog.running)
-        hs_ticker_start(&watchdog, look, NULL);
+    if (watchdog.running)
+        return;
+    next_beat_check_ns = 0;
+    limit_bytes = hs_limit_bytes();
+    next_filling_bytes = limit_bytes / 2;
+    hs_ticker_start(&watchdog, look, NULL);
 }
 
 void hs_live_stop(bool owns_thread) {

@@ -137,7 +137,8 @@ HS_FUNCTION(end_compiled) {
 
 HS_FUNCTION(begin_wait) {
     (void)args;
-    return hs_none_unless(hs_recorder_is_in(&g->recorder, HS_SPAN_BACKWARD) ? hs_guest_begin_episode(HS_EPISODE_WAIT) : 0);
+    return hs_none_unless(
+        hs_recorder_is_in(&g->recorder, HS_SPAN_BACKWARD) ? hs_guest_begin_episode(HS_EPISODE_WAIT) : 0);
 }
 
 HS_FUNCTION(note_profiled) {
@@ -231,8 +232,8 @@ static int add_constants(PyObject *module) {
         CONSTANT(LINES_FREE_LOOP),    CONSTANT(LINES_MAKE_BATCH),     CONSTANT(LINES_PREPARE_BATCH),
         CONSTANT(LINES_BESIDE_BATCH), CONSTANT(LINES_SET_BATCH_SIZE), CONSTANT(FACT_ALIVE),
         CONSTANT(FACT_WORLD_SIZE),    CONSTANT(EPISODE_COMPILE),      CONSTANT(EPISODE_CHECKPOINT),
-        CONSTANT(EPISODE_WAIT), CONSTANT(EPISODE_EMPTY_CACHE), CONSTANT(LOADER_RESTARTS), CONSTANT(LOADER_BY_LIBRARY),
-        CONSTANT(LOADER_PINS), CONSTANT(LINES_IGNORE),
+        CONSTANT(EPISODE_WAIT),       CONSTANT(EPISODE_EMPTY_CACHE),  CONSTANT(LOADER_RESTARTS),
+        CONSTANT(LOADER_BY_LIBRARY),  CONSTANT(LOADER_PINS),          CONSTANT(LINES_IGNORE),
     };
     for (size_t i = 0; i < HS_COUNT(constants); i++)
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0)

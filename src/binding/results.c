@@ -97,7 +97,8 @@ static PyObject *render(PyObject *module, PyObject *args) {
     hs_format format = 0;
     hs_report_format report_format = 0;
     hs_error err;
-    if (!subject || (is_top ? hs_choose_format(word, HS_FORMATS, &format, &err) : hs_choose_report_format(word, &report_format, &err)) != HS_OK)
+    if (!subject || (is_top ? hs_choose_format(word, HS_FORMATS, &format, &err)
+                            : hs_choose_report_format(word, &report_format, &err)) != HS_OK)
         return subject ? hs_py_raise(&err) : NULL;
     hs_text out = {0};
     if (is_top)

@@ -16,7 +16,8 @@ int hs_guest_after_step(int64_t end_ns) {
         return 0;
     int64_t start_ns = hs_now_ns();
     bool begun = hs_guest_begin_overhead();
-    int status = hs_guest_outcome(hs_guest_ask("take_census", "(LO)", (long long)step, graph_age ? Py_True : Py_False));
+    int status = hs_guest_outcome(
+        hs_guest_ask("take_census", "(LO)", (long long)step, graph_age ? Py_True : Py_False));
     hs_guest_end_overhead(begun);
     if (g->recording)
         r->trends.census_cost_ns += hs_now_ns() - start_ns;

@@ -4,12 +4,13 @@
 
 #include <unistd.h>
 
-static const char usage[] = "Usage: hotstep explain [RULE...] [options]\n"
-                            "\n"
-                            "Says why a rule's fault matters, how it is measured, and how to mend it.\n"
-                            "With no RULE, lists them all.\n"
-                            "\n"
-                            "  --format FORM  text (the default) or markdown, which with no RULE has them all in full\n";
+static const char usage[] =
+    "Usage: hotstep explain [RULE...] [options]\n"
+    "\n"
+    "Says why a rule's fault matters, how it is measured, and how to mend it.\n"
+    "With no RULE, lists them all.\n"
+    "\n"
+    "  --format FORM  text (the default) or markdown, which with no RULE has them all in full\n";
 
 typedef struct {
     hs_rule_set rules;
@@ -19,10 +20,13 @@ typedef struct {
 
 static hs_status parse(int argc, char **argv, request *r, hs_error *err) {
     static const char *const formats[] = {"text", "markdown"};
-    static const struct option options[] = {{"format", required_argument, NULL, 'f'}, {"help", no_argument, NULL, 'h'}, {0}};
+    static const struct option options[] = {
+        {"format", required_argument, NULL, 'f'}, {"help", no_argument, NULL, 'h'}, {0}};
     for (int option; (option = hs_cli_option(argc, argv, ":h", options, err)) != -1;) {
         switch (option) {
-        case 'f': HS_TRY(hs_choose("format", optarg, formats, HS_COUNT(formats), &r->is_markdown, err)); break;
+        case 'f':
+            HS_TRY(hs_choose("format", optarg, formats, HS_COUNT(formats), &r->is_markdown, err));
+            break;
         case 'h': r->help = true; return HS_OK;
         default: return HS_ERR_USAGE;
         }

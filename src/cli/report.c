@@ -27,12 +27,9 @@ typedef struct {
 
 static hs_status parse(int argc, char **argv, request *r, hs_error *err) {
     static const struct option options[] = {
-        {"format", required_argument, NULL, 'f'},
-        {"output", required_argument, NULL, 'o'},
-        {"fail-on", required_argument, NULL, 'g'},
-        {"ignore", required_argument, NULL, 'i'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"format", required_argument, NULL, 'f'},  {"output", required_argument, NULL, 'o'},
+        {"fail-on", required_argument, NULL, 'g'}, {"ignore", required_argument, NULL, 'i'},
+        {"help", no_argument, NULL, 'h'},          {0},
     };
     size_t level;
     for (int option; (option = hs_cli_option(argc, argv, ":ho:", options, err)) != -1;) {

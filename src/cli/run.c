@@ -56,14 +56,10 @@ static hs_status check_window(const char *text, hs_error *err) {
 
 static hs_status parse(int argc, char **argv, request *r, hs_error *err) {
     static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'},
-        {"steps", required_argument, NULL, 's'},
-        {"window", required_argument, NULL, 'w'},
-        {"no-window", no_argument, NULL, 'n'},
-        {"nvtx", no_argument, NULL, 'x'},
-        {"ignore", required_argument, NULL, 'i'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"output", required_argument, NULL, 'o'}, {"steps", required_argument, NULL, 's'},
+        {"window", required_argument, NULL, 'w'}, {"no-window", no_argument, NULL, 'n'},
+        {"nvtx", no_argument, NULL, 'x'},         {"ignore", required_argument, NULL, 'i'},
+        {"help", no_argument, NULL, 'h'},         {0},
     };
     int64_t steps;
     for (int option; !r->module && (option = hs_cli_option(argc, argv, "+:ho:m:", options, err)) != -1;) {

@@ -60,7 +60,9 @@ static uint32_t detail_of(hs_ingest *in, const hs_raw_event *event, bool is_conv
     if (detail.values == HS_NONE || detail.stack == HS_NONE)
         return HS_NONE;
     hs_profile *profile = in->profile;
-    for (uint64_t key = hs_hash_pair(hs_key(detail.shapes, detail.values), hs_key(detail.precision, detail.stack));; key++) {
+    for (uint64_t key =
+             hs_hash_pair(hs_key(detail.shapes, detail.values), hs_key(detail.precision, detail.stack));
+         ; key++) {
         uint32_t *slot = hs_map_slot(&in->details, key);
         if (!slot || (*slot == HS_NONE && !hs_vec_push(&profile->details, detail)))
             return HS_NONE;

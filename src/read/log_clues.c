@@ -2,14 +2,17 @@
 
 enum { MOST_CLUES = 1 << 14 };
 
-/* A profile() block that joins a recording keeps what was found of the script, but not of the steps before it. */
+/* A profile() block that joins a recording keeps what was found of the script, but not of the steps before
+ * it. */
 static bool is_of_steps(hs_clue_kind kind) {
-    return kind == HS_CLUE_STALE || kind == HS_CLUE_KEEPER || kind == HS_CLUE_GRAPH_KEEPER || kind == HS_CLUE_SPOILED;
+    return kind == HS_CLUE_STALE || kind == HS_CLUE_KEEPER || kind == HS_CLUE_GRAPH_KEEPER ||
+           kind == HS_CLUE_SPOILED;
 }
 
 hs_outcome hs_read_clue(hs_log_reader *r, const hs_record *record) {
     hs_profile *profile = r->profile;
-    if (record->kind >= HS_CLUE_KINDS || profile->clues.len == MOST_CLUES || (is_of_steps(record->kind) && !profile->spans.len))
+    if (record->kind >= HS_CLUE_KINDS || profile->clues.len == MOST_CLUES ||
+        (is_of_steps(record->kind) && !profile->spans.len))
         return HS_KEPT;
     if (!(record->clue.value >= 0 && record->clue.value < 0x1p60))
         return HS_DAMAGED;
@@ -35,5 +38,6 @@ hs_outcome hs_read_level(hs_log_reader *r, const hs_record *record) {
         (levels->len && time_ns + r->header.epoch_ns < hs_vec_last(levels)->time_ns))
         return HS_DAMAGED;
     return hs_kept_if(hs_vec_push(levels, (hs_level){time_ns + r->header.epoch_ns, record->level.bytes,
-                                                     record->level.ran_ms * HS_MS, record->level.queued_ms * HS_MS, record->id}));
+                                                     record->level.ran_ms * HS_MS,
+                                                     record->level.queued_ms * HS_MS, record->id}));
 }

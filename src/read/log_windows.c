@@ -89,8 +89,9 @@ static hs_outcome read_window(hs_log_reader *r, const hs_record *record) {
     uint32_t index = (uint32_t)r->profile->windows.len;
     bool is_main = record->kind >= HS_WINDOW_MAIN && !record->used;
     r->main_window = is_main && !r->main_window ? index + 1 : r->main_window;
-    hs_window window = {start_ns + epoch_ns, end_ns + epoch_ns, is_main ? r->main_window - 1 : index,
-                        record->flags & HS_WINDOW_CUT, is_main, record->used};
+    hs_window window = {
+        start_ns + epoch_ns,           end_ns + epoch_ns, is_main ? r->main_window - 1 : index,
+        record->flags & HS_WINDOW_CUT, is_main,           record->used};
     if (!hs_vec_push(&r->profile->windows, window))
         return HS_NO_MEMORY;
     r->in_window = !record->used; /* One that was replaced only says which steps were slowed. */

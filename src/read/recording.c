@@ -138,10 +138,9 @@ static hs_outcome read_record(hs_log_reader *r, const hs_record *record) {
     case HS_RECORD_LEVEL: return hs_read_level(r, record);
     case HS_RECORD_WORKER: return hs_kept_if(hs_vec_push(&r->worker_loaders, record->id));
     case HS_RECORD_LOADER:
-        return hs_kept_if(
-            hs_vec_push(&r->profile->loaders,
-                        (hs_loader){record->loader.number, hs_scope_of(r, record->id), record->loader.batch,
-                                    record->loader.workers, record->flags}));
+        return hs_kept_if(hs_vec_push(
+            &r->profile->loaders, (hs_loader){record->loader.number, hs_scope_of(r, record->id),
+                                              record->loader.batch, record->loader.workers, record->flags}));
     default: return hs_read_window_record(r, record);
     }
 }

@@ -1,5 +1,6 @@
-/* clues.h: what the recorder finds out for the rules, from live objects and from the source. A clue has a line,
- * two texts, a number, a value and flags; each kind says what they stand for. Released numbers keep their meaning. */
+/* clues.h: what the recorder finds out for the rules, from live objects and from the source. A clue has a
+ * line, two texts, a number, a value and flags; each kind says what they stand for. Released numbers keep
+ * their meaning. */
 #pragma once
 
 #include "base/base.h"
@@ -21,7 +22,7 @@
     CLUE(UPDATE)                                                                                            \
     /* Who set torch's `number` threads; `value` ranks share the machine. */                                \
     CLUE(THREADS)                                                                                           \
-    /* Who turned anomaly detection on. Taking down a stack costs it `value` nanoseconds. */                \
+    /* Who turned anomaly detection on. Taking down `number` frames costs it `value` nanoseconds. */        \
     CLUE(ANOMALY)                                                                                           \
     /* torch sees `number` GPUs. The flags say how it is set up for them. */                                \
     CLUE(GPUS)                                                                                              \
@@ -39,12 +40,14 @@
     CLUE(ORPHANS)                                                                                           \
     /* At step `number` the variable `name` held `value` bytes of tensors, more than it ever had. */        \
     CLUE(KEEPER)                                                                                            \
-    /* At step `number` the variable `name` held autograd graphs, made over `value` nodes. */                       \
+    /* At step `number` the variable `name` held autograd graphs, made over `value` nodes. */               \
     CLUE(GRAPH_KEEPER)                                                                                      \
     /* As the loss of step `number` turned, the variable `name` was the first with NaN or Inf in it. */     \
     CLUE(SPOILED)                                                                                           \
-    /* The process ended with an error, since it was refused the memory `text`. */                                      \
-    CLUE(REFUSED)
+    /* The process ended with an error, since it was refused the memory `text`. */                          \
+    CLUE(REFUSED)                                                                                           \
+    /* Where the training thread was as the process first held `value` bytes, which is near its limit. */   \
+    CLUE(FILLING)
 
 #define HS_CLUE_FLAGS(FLAG)                                                                   \
     /* Of a keeper: something limits its length. */                                           \
@@ -57,8 +60,8 @@
     FLAG(BY_LIBRARY, 0)                                                                       \
     /* Of parameters: a module made them, and keeps them where parameters() does not look. */ \
     FLAG(UNREGISTERED, 1)                                                                     \
-    /* Of a refusal. */ \
-    FLAG(ON_DEVICE, 0) \
+    /* Of a refusal. */                                                                       \
+    FLAG(ON_DEVICE, 0)                                                                        \
     /* Of GPUs. */                                                                            \
     FLAG(HIDDEN, 0)                                                                           \
     FLAG(CPU_BUILD, 1)                                                                        \

@@ -111,8 +111,8 @@ typedef enum {
 typedef enum {
     HS_EPISODE_COMPILE,
     HS_EPISODE_CHECKPOINT,
-    HS_EPISODE_WAIT,     /* For a collective, and so for the other ranks. */
-    HS_EPISODE_PROFILER, /* The script's own. Only this kind can overlap others. */
+    HS_EPISODE_WAIT,             /* For a collective, and so for the other ranks. */
+    HS_EPISODE_PROFILER,         /* The script's own. Only this kind can overlap others. */
     HS_EPISODE_COLLECTION,       /* Of garbage, when Python saw fit. Short ones are left out. */
     HS_EPISODE_ASKED_COLLECTION, /* By gc.collect(). */
     HS_EPISODE_EMPTY_CACHE,
@@ -151,7 +151,8 @@ typedef enum {
 /* What the source says about a range of lines. */
 typedef enum {
     HS_LINES_SOURCE,     /* `text` is the line itself. */
-    HS_LINES_FREE_LOOP,  /* A loop whose passes do not depend on each other. */
+    HS_LINES_FREE_LOOP,  /* A loop whose passes do not depend on each other. It has a `text` if it is inside a
+                            function such as map(). */
     HS_LINES_MAKE_BATCH, /* The model's input comes from here. */
     HS_LINES_PREPARE_BATCH,
     HS_LINES_BESIDE_BATCH,   /* In a function that leads to the model, but no part of its input. */

@@ -1,5 +1,5 @@
-/* graphs.h: counts the autograd graphs that outlive their step. The caller ties a probe to the life of a graph; the
- * probes of one step are a cohort. Steps count from 1. */
+/* graphs.h: counts the autograd graphs that outlive their step. The caller ties a probe to the life of a
+ * graph; the probes of one step are a cohort. Steps count from 1. */
 #pragma once
 
 #include "base/base.h"

@@ -92,10 +92,12 @@ void hs_recorder_end_episode(hs_recorder *r, hs_episode_kind kind, int64_t end_n
     r->episode_start_ns = 0;
 }
 
-void hs_recorder_log_episode(hs_recorder *r, hs_episode_kind kind, uint32_t scope, int64_t start_ns, int64_t end_ns) {
-    hs_log_append(
-        &r->log,
-        &(hs_record){.type = HS_RECORD_EPISODE, .kind = kind, .id = scope + 1, .span = {start_ns, end_ns - start_ns}});
+void hs_recorder_log_episode(hs_recorder *r, hs_episode_kind kind, uint32_t scope, int64_t start_ns,
+                             int64_t end_ns) {
+    hs_log_append(&r->log, &(hs_record){.type = HS_RECORD_EPISODE,
+                                        .kind = kind,
+                                        .id = scope + 1,
+                                        .span = {start_ns, end_ns - start_ns}});
 }
 
 bool hs_recorder_doubts(hs_recorder *r, const hs_activity *forward) {

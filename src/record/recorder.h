@@ -44,7 +44,8 @@ uint64_t hs_recorder_end(hs_recorder *r, int64_t end_ns);
 bool hs_recorder_begin_episode(hs_recorder *r, hs_episode_kind kind, uint32_t scope);
 /* Does nothing unless an episode of that kind is open. */
 void hs_recorder_end_episode(hs_recorder *r, hs_episode_kind kind, int64_t end_ns);
-void hs_recorder_log_episode(hs_recorder *r, hs_episode_kind kind, uint32_t scope, int64_t start_ns, int64_t end_ns);
+void hs_recorder_log_episode(hs_recorder *r, hs_episode_kind kind, uint32_t scope, int64_t start_ns,
+                             int64_t end_ns);
 
 /* Whether the output of this forward pass needs watching, to learn if a backward pass reaches it. That costs
  * microseconds, so a place whose calls were all reached is trusted for as many again. */

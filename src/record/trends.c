@@ -8,7 +8,7 @@ enum { TIME_TO_LEVEL = 500, TIME_TO_CENSUS = 200 };
 #define LEVEL_HEAD_START_NS (10 * HS_MS)
 #define CENSUS_HEAD_START_NS (40 * HS_MS)
 /* The gap to the next one is this part of the steps so far. */
-enum { LEVEL_SPACING = 48, CENSUS_SPACING = 4 };
+enum { LEVEL_SPACING = 48, LONGEST_LEVEL_SPACING = 5, CENSUS_SPACING = 4 };
 enum { SETTLING_STEPS = 5, LEAST_GROWTH_BYTES = 128 << 10 };
 enum { LEAST_BLOCK_STEPS = 6, BLOCK_SPACING = 16, SLOW_BLOCKS = 3, MOST_LATE_WINDOWS = 2 };
 #define SLOWDOWN 1.6
@@ -39,7 +39,8 @@ static bool wants_census(hs_trends *t, int64_t step, int64_t bytes, int64_t grap
     if (step < SETTLING_STEPS)
         return false;
     t->counted_bytes = t->counted_bytes ? t->counted_bytes : bytes;
-    bool grew = bytes > t->counted_bytes + LEAST_GROWTH_BYTES && step > t->census_step + step / CENSUS_SPACING;
+    bool grew =
+        bytes > t->counted_bytes + LEAST_GROWTH_BYTES && step > t->census_step + step / CENSUS_SPACING;
     bool affordable = t->census_cost_ns < CENSUS_HEAD_START_NS + run_ns / TIME_TO_CENSUS;
     if (!(affordable && (grew || graph_age > 4 * t->census_age)) && !(graph_age && !t->census_age))
         return false;
@@ -72,7 +73,8 @@ unsigned hs_trends_end_step(hs_trends *t, int64_t step, int64_t end_ns, int64_t 
     unsigned due = step >= SETTLING_STEPS && has_slowed(t, step, dur_ns) ? HS_TREND_WINDOW : 0;
     bool is_time = step > t->level_step + step / LEVEL_SPACING &&
                    t->level_cost_ns < LEVEL_HEAD_START_NS + run_ns / TIME_TO_LEVEL;
-    if (!is_time && graph_age <= 2 * t->logged_age)
+    /* However slow malloc is to count, a few levels must show the trend. */
+    if (!is_time && step <= t->level_step + step / LONGEST_LEVEL_SPACING && graph_age <= 2 * t->logged_age)
         return due;
     int64_t bytes = log_levels(t, step, end_ns, graph_age);
     return due | (wants_census(t, step, bytes, graph_age, run_ns) ? HS_TREND_CENSUS : 0);

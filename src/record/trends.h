@@ -1,6 +1,6 @@
-/* trends.h: watches, from step to step, for faults that begin after the window: memory that piles up, and steps that
- * slow down. It logs the levels, and says when a closer look is due. Each kind of look keeps within a share of the
- * time. */
+/* trends.h: watches, from step to step, for faults that begin after the window: memory that piles up, and
+ * steps that slow down. It logs the levels, and says when a closer look is due. Each kind of look keeps
+ * within a share of the time. */
 #pragma once
 
 #include "record/log.h"

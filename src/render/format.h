@@ -5,7 +5,13 @@
 
 /* Of a table. */
 typedef enum { HS_FORMAT_TEXT, HS_FORMAT_JSON, HS_FORMAT_CSV, HS_FORMATS } hs_format;
-typedef enum { HS_REPORT_TEXT, HS_REPORT_JSON, HS_REPORT_SARIF, HS_REPORT_LINES, HS_REPORT_FORMATS } hs_report_format;
+typedef enum {
+    HS_REPORT_TEXT,
+    HS_REPORT_JSON,
+    HS_REPORT_SARIF,
+    HS_REPORT_LINES,
+    HS_REPORT_FORMATS
+} hs_report_format;
 
 /* Among the first `count`. */
 hs_status hs_choose_format(const char *word, size_t count, hs_format *format, hs_error *err);

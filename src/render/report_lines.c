@@ -5,7 +5,8 @@
 void hs_say_finding(hs_text *out, const hs_finding *finding) {
     if (finding->rank != HS_UNKNOWN && finding->rule->subject != HS_OF_RANKS)
         hs_text_printf(out, "on rank %s, ", hs_number(finding->rank).text);
-    hs_text_printf(out, "%s: %s. Fix: %s", hs_text_string(&finding->message), hs_text_string(&finding->detail), hs_text_string(&finding->fix));
+    hs_text_printf(out, "%s: %s. Fix: %s", hs_text_string(&finding->message),
+                   hs_text_string(&finding->detail), hs_text_string(&finding->fix));
 }
 
 void hs_report_lines(const hs_report *report, hs_text *out) {

@@ -55,7 +55,8 @@ static void write_place(sarif *s, hs_place place) {
     hs_write_open(&s->w, "artifactLocation", '{', true);
     hs_text_add(&s->scratch, *place.file == '/' ? "file://" : "");
     for (const unsigned char *at = (const unsigned char *)place.file; *at; at++)
-        hs_text_printf(&s->scratch, (*at < 0x80 && isalnum(*at)) || strchr("/-._~", *at) ? "%c" : "%%%02X", *at);
+        hs_text_printf(&s->scratch, (*at < 0x80 && isalnum(*at)) || strchr("/-._~", *at) ? "%c" : "%%%02X",
+                       *at);
     write_scratch(s, "uri");
     hs_write_close(&s->w, '}');
     if (place.line) {
@@ -97,7 +98,8 @@ static void write_result(sarif *s, const hs_report *report, const hs_finding *fi
     write_locations(s, report, finding);
     /* Measured numbers differ from run to run, and lines move; neither makes it another finding. */
     hs_write_open(&s->w, "partialFingerprints", '{', true);
-    hs_text_printf(&s->scratch, "%016" PRIx64, (uint64_t)hs_hash_bytes(hs_slice_of(finding->at.file ? finding->at.source : "")));
+    hs_text_printf(&s->scratch, "%016" PRIx64,
+                   (uint64_t)hs_hash_bytes(hs_slice_of(finding->at.file ? finding->at.source : "")));
     write_scratch(s, "sourceLine/v1");
     hs_write_close(&s->w, '}');
     hs_write_open(&s->w, "properties", '{', true);
@@ -129,7 +131,9 @@ static void write_warnings(sarif *s, const hs_report *report) {
 void hs_report_sarif(const hs_report *report, hs_text *out) {
     sarif s = {.w = {.out = out}};
     hs_write_open(&s.w, NULL, '{', false);
-    hs_write_string(&s.w, "$schema", "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json");
+    hs_write_string(
+        &s.w, "$schema",
+        "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json");
     hs_write_string(&s.w, "version", "2.1.0");
     hs_write_open(&s.w, "runs", '[', false);
     hs_write_open(&s.w, NULL, '{', false);

@@ -90,10 +90,12 @@ void hs_report_text(hs_report *report, const hs_terminal *t) {
     for (size_t i = 0; i < report->findings.len; i++)
         hs_put_finding(t, &report->findings.at[i]);
     if (report->silenced)
-        hs_text_printf(t->out, "%s finding%s ignored.\n\n", hs_number(report->silenced).text, report->silenced == 1 ? " was" : "s were");
+        hs_text_printf(t->out, "%s finding%s ignored.\n\n", hs_number(report->silenced).text,
+                       report->silenced == 1 ? " was" : "s were");
     if (report->ranks.len && (!report->findings.len || report->findings.at[0].severity == HS_NOTE)) {
         if (report->ranks.at[0].series[HS_SERIES_MAIN].count)
-            hs_text_add(t->out, report->silenced ? "None of hotstep's other rules found a problem.\n\n" : "None of hotstep's rules found a problem.\n\n");
+            hs_text_add(t->out, report->silenced ? "None of hotstep's other rules found a problem.\n\n"
+                                                 : "None of hotstep's rules found a problem.\n\n");
         if (report->costs.rows.len)
             put_costs(t, &report->costs);
     }

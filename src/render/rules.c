@@ -3,13 +3,18 @@
 enum { PLAIN_WIDTH = 100, PAGE_WIDTH = 120 };
 
 static const char introduction[] =
-    "A rule fires on measured cost, never on configuration alone, and abstains when its signal is missing. An `error` means that the training is wrong, and a "
-    "`warning` is a measured cost. A `note` is worth knowing, and is the only level that a healthy run should get. Findings come by level, and then by "
+    "A rule fires on measured cost, never on configuration alone, and abstains when its signal is missing. "
+    "An `error` means that the training is wrong, and a "
+    "`warning` is a measured cost. A `note` is worth knowing, and is the only level that a healthy run "
+    "should get. Findings come by level, and then by "
     "`saving`: an estimate, as a share of the time in all steps. On a bare trace they have no line.\n"
-    "One cause gives one finding: a symptom that another finding explains is told there. So that one fault hides no other, the shares that rules ask of the "
-    "model's own work are of the time that is left without waits for a DataLoader, checkpoints, garbage collection and anomaly detection, taken as at least a "
+    "One cause gives one finding: a symptom that another finding explains is told there. So that one fault "
+    "hides no other, the shares that rules ask of the "
+    "model's own work are of the time that is left without waits for a DataLoader, checkpoints, garbage "
+    "collection and anomaly detection, taken as at least a "
     "tenth of the run.\n"
-    "[The score](score.md) says how often the rules are right, and [the commands](commands.md#ignoring-a-finding) how to silence one.";
+    "[The score](score.md) says how often the rules are right, and [the "
+    "commands](commands.md#ignoring-a-finding) how to silence one.";
 
 /* Each line of `text` in turn: wrapped and set apart as a paragraph, or else indented as code. */
 static void put_lines(const hs_terminal *t, const char *text, bool is_code, int indent) {
@@ -79,13 +84,15 @@ void hs_rule_markdown(hs_text *out, const hs_rule *rule) {
 }
 
 void hs_rules_markdown(hs_text *out) {
-    hs_text_add(out, "<!-- Made by `make docs`, from the texts in src/advise/rules/ that `hotstep explain` prints. -->\n# Rules\n\n");
+    hs_text_add(out, "<!-- Made by `make docs`, from the texts in src/advise/rules/ that `hotstep explain` "
+                     "prints. -->\n# Rules\n\n");
     put_lines(&(hs_terminal){out, false, PAGE_WIDTH}, introduction, false, 0);
     hs_text_add(out, "| Rule | Fault |\n|---|---|\n");
     for (hs_subject subject = 0; subject < HS_SUBJECTS; subject++)
         for (size_t i = 0; i < hs_rule_count; i++)
             if (hs_rules[i]->subject == subject)
-                hs_text_printf(out, "| [`%s`](#%s) | %s |\n", hs_rules[i]->name, hs_rules[i]->name, hs_rules[i]->summary);
+                hs_text_printf(out, "| [`%s`](#%s) | %s |\n", hs_rules[i]->name, hs_rules[i]->name,
+                               hs_rules[i]->summary);
     for (hs_subject subject = 0; subject < HS_SUBJECTS; subject++) {
         hs_text_printf(out, "\n## %s\n", hs_subject_names[subject]);
         for (size_t i = 0; i < hs_rule_count; i++) {

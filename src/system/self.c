@@ -1,5 +1,6 @@
 #include "system/self.h"
 
+#include "system/cgroup.h"
 #include "system/procfs.h"
 
 #include <malloc.h>
@@ -10,7 +11,8 @@ enum { RESIDENT = 1, SHARED = 2 };
 static int64_t statm_bytes(size_t field) {
     hs_page page;
     int64_t pages[SHARED + 1];
-    return hs_page_read(&page, "/proc/self/statm") && hs_read_numbers(page.text, pages, HS_COUNT(pages)) > field
+    return hs_page_read(&page, "/proc/self/statm") &&
+                   hs_read_numbers(page.text, pages, HS_COUNT(pages)) > field
                ? pages[field] * sysconf(_SC_PAGESIZE)
                : HS_UNKNOWN;
 }
@@ -24,6 +26,16 @@ int64_t hs_heap_bytes(void) {
         return (int64_t)(info.uordblks + info.hblkhd);
 #endif
     return hs_max(0, statm_bytes(RESIDENT));
+}
+
+int64_t hs_own_bytes(void) {
+    return hs_max(0, hs_growth(statm_bytes(SHARED), statm_bytes(RESIDENT)));
+}
+
+int64_t hs_limit_bytes(void) {
+    int64_t machine_bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+            group_bytes = hs_cgroup_read("").memory_limit_bytes;
+    return group_bytes > 0 ? hs_min(group_bytes, machine_bytes) : machine_bytes;
 }
 
 int64_t hs_shared_bytes(void) {

@@ -138,7 +138,9 @@ for x, y in loader:
 @pytest.fixture
 def record(record):
     """These losses have no minimum, so any step towards one would end in an explosion."""
-    return lambda script: record("optimizer = torch.optim.SGD(model.parameters(), lr=0)\n" + textwrap.dedent(script))
+    return lambda script: record(
+        "optimizer = torch.optim.SGD(model.parameters(), lr=0)\n" + textwrap.dedent(script)
+    )
 
 
 def warnings_of(profile):

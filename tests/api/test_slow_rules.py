@@ -143,7 +143,9 @@ def test_the_constant_behind_a_setting_is_named(record):
             update(model(X).square().mean())""")
     (finding,) = [each for each in profile.findings if each.rule == "thread-oversubscription"]
     assert finding.line == profile.line["at"] and finding.evidence.threads == threads
-    assert [(each.line, each.role) for each in finding.related] == [(profile.line["constant"], "threads is set here")]
+    assert [(each.line, each.role) for each in finding.related] == [
+        (profile.line["constant"], "threads is set here")
+    ]
 
 
 def test_patched_functions_still_pickle(record):

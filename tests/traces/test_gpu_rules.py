@@ -98,10 +98,22 @@ CASES = [
         each(BUSY, copies(1, PAGEABLE, 30, [256, 256]), BUSY),
     ),
     ("scalar-sync", reads_between_layers(200), each(BUSY, Job.read)),
-    ("anomaly-mode", lambda job: [(job.layers(1, 60, waits=True), job.think(20)) for _ in range(40)], layers(40, 60)),
+    (
+        "anomaly-mode",
+        lambda job: [(job.layers(1, 60, waits=True), job.think(20)) for _ in range(40)],
+        layers(40, 60),
+    ),
     ("launch-bound", layers(200, 3), layers(200, 30)),
-    ("float64", layers(10, 400, "ampere_dgemm_128x64_nn", types=["double"]), each(BUSY, layers(1, 100, "ampere_dgemm_128x64_nn"))),
-    ("tensor-cores-unused", layers(10, 400, "ampere_sgemm_128x64_nn"), each(BUSY, layers(1, 400, "ampere_sgemm_128x64_nn"))),
+    (
+        "float64",
+        layers(10, 400, "ampere_dgemm_128x64_nn", types=["double"]),
+        each(BUSY, layers(1, 100, "ampere_dgemm_128x64_nn")),
+    ),
+    (
+        "tensor-cores-unused",
+        layers(10, 400, "ampere_sgemm_128x64_nn"),
+        each(BUSY, layers(1, 400, "ampere_sgemm_128x64_nn")),
+    ),
     (
         "tensor-cores-unused",
         layers(10, 400, "cutlass::Kernel<cutlass_80_tensorop_bf16_s16816gemm_bf16_tn_align1>"),
@@ -112,8 +124,16 @@ CASES = [
         each(convolutions(FAST_CONV), convolutions("cudnn::ops::nchwToNhwcKernel", 100)),
         each(convolutions(FAST_CONV), convolutions("cudnn::ops::nchwToNhwcKernel", 10)),
     ),
-    ("conv-config", each(convolutions(FAST_CONV), convolutions("at::native::im2col_kernel")), convolutions(FAST_CONV)),
-    ("conv-config", convolutions(FAST_CONV, waits=True, inner="cudaEventSynchronize"), convolutions(FAST_CONV)),
+    (
+        "conv-config",
+        each(convolutions(FAST_CONV), convolutions("at::native::im2col_kernel")),
+        convolutions(FAST_CONV),
+    ),
+    (
+        "conv-config",
+        convolutions(FAST_CONV, waits=True, inner="cudaEventSynchronize"),
+        convolutions(FAST_CONV),
+    ),
     ("gc-stall", each(BUSY, lambda job: job.free_cache(2000)), each(BUSY, lambda job: job.free_cache(50))),
     ("exposed-communication", each(BUSY, reduces(20, 100)), each(BUSY, reduces(1, 100))),
 ]
@@ -143,7 +163,9 @@ def test_a_gpu_without_tensor_cores_is_not_told_to_use_them(write_trace):
 def test_a_refused_allocation(write_trace):
     events = [*Job().steps(BUSY), allocation(1005, 1 << 30, 1, 1 << 30, 0)]
     assert warned(write_trace(events, **A100)) == []
-    (finding,) = warned(write_trace([*events, allocation(2000, 1 << 31, None, 1 << 30, 0, "[OutOfMemory]")], **A100))
+    (finding,) = warned(
+        write_trace([*events, allocation(2000, 1 << 31, None, 1 << 30, 0, "[OutOfMemory]")], **A100)
+    )
     assert (finding["rule"], finding["severity"]) == ("memory-pressure", "error")
     assert "1.00 GiB" in finding["detail"] and "aten::linear" in finding["detail"]
 
@@ -166,12 +188,16 @@ def test_compiling_in_later_steps(write_trace):
 @pytest.mark.parametrize("delay", [3000, 100])
 def test_a_straggler_is_named_with_its_phase(write_trace, delay):
     def fetch(job):
-        job.events.append(note("enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__", job.now, delay))
+        job.events.append(
+            note("enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__", job.now, delay)
+        )
         job.think(delay + 1)
 
     prompt, late = each(BUSY, reduces(1, 100 + delay)), each(fetch, BUSY, reduces(1, 100))
     paths = [
-        write_trace(Job().steps(body), f"{rank}.json", distributedInfo={"rank": rank, "world_size": 3}, **A100)
+        write_trace(
+            Job().steps(body), f"{rank}.json", distributedInfo={"rank": rank, "world_size": 3}, **A100
+        )
         for rank, body in enumerate([prompt, late, prompt])
     ]
     found = [(each["rule"], each["rank"], "fetching data" in each["message"]) for each in warned(*paths)]

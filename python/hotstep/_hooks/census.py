@@ -106,7 +106,7 @@ class Holding:
         self.has_graphs, self.has_only_scalars = False, True
         self._nodes: list[Any] = []
         items = _items(value) if self.is_collection else [value]
-        self.length = len(items)
+        items = [each for each in items if not _has_own_name(value, each)] if len(items) <= _FEW else items
         blocks: Counter[tuple[int, int]] = Counter()
         looked_at = 0
         for item in items[:: -(-len(items) // _SAMPLES) or 1]:
@@ -158,6 +158,11 @@ def _is_collection(value: object) -> bool:
     return _is(value, (dict, _CACHE, *_SEQUENCES))
 
 
+def _has_own_name(collection: object, item: object) -> bool:
+    """In a short collection an object, such as a callback, is counted by its attributes."""
+    return _is(collection, list | tuple | dict) and not (_is_collection(item) or _is_array(item))
+
+
 def _parts(name: Name, value: Any, is_users: Any) -> Iterator[tuple[Name, Any]]:
     """Those that have names of their own."""
     if _is(value, FunctionType):
@@ -174,14 +179,10 @@ def _parts(name: Name, value: Any, is_users: Any) -> Iterator[tuple[Name, Any]]:
         yield name, value.__self__
     elif _is(value, dict) and dict.__len__(value) <= _FEW:
         for key, part in list(dict.items(value)):
-            if type(key) is str or not (_is_collection(part) or _is_array(part)):
+            if type(key) is str or _has_own_name(value, part):
                 yield name.then(f"[{key!r}]" if type(key) is str else "[...]"), part
     elif _is(value, list | tuple) and len(items := _items(value)) <= _FEW:
-        yield from (
-            (name.then(f"[{n}]"), part)
-            for n, part in enumerate(items)
-            if not (_is_collection(part) or _is_array(part))
-        )
+        yield from ((name.then(f"[{n}]"), part) for n, part in enumerate(items) if _has_own_name(value, part))
     elif _is(value, type):
         if is_users(getattr(sys.modules.get(value.__module__), "__file__", None) or "<built-in>"):
             yield from ((name.then(f".{word}"), part) for word, part in list(vars(value).items()))

@@ -25,14 +25,14 @@ _GUARDED_LINE = re.compile(r'File "([^"]+)", line (\d+)')
 _STUDY = optional("the job's set-up could not be studied")
 
 
-def _time_to_take_stack() -> int:
-    """What anomaly detection does for each node of a graph."""
+def _time_to_take_stack() -> tuple[int, int]:
+    """What anomaly detection does for each node of a graph. Gives the frames, and the nanoseconds."""
     times = []
     for _ in range(3):
         start_ns = time.monotonic_ns()
-        traceback.format_stack(sys._getframe(1))
+        frames = traceback.format_stack(sys._getframe(1))
         times.append(time.monotonic_ns() - start_ns)
-    return min(times)
+    return len(frames), sorted(times)[1]
 
 
 class Configuration:
@@ -58,7 +58,7 @@ class Configuration:
         if torch.is_anomaly_enabled() and not self._saw_anomaly_mode:
             self._saw_anomaly_mode = True
             setter = self._origins.settings.get("anomaly")
-            self._clues.note(_engine.CLUE_ANOMALY, setter, value=_time_to_take_stack())
+            self._clues.note(_engine.CLUE_ANOMALY, setter, "", "", *_time_to_take_stack())
             self._clues.note_constants(setter)
 
     def _note_gpus(self) -> None:
@@ -118,4 +118,9 @@ class Configuration:
             ]
             place = next((each for each in reversed(places) if self._clues.source.is_users(each[0])), None)
             asked = re.search(r"allocate (\d[\d.]* \w+)", str(error))
-            self._clues.note(_engine.CLUE_REFUSED, place, text=asked[1] if asked else "", flags=_engine.CLUE_ON_DEVICE * ("GPU" in str(error) or "CUDA" in str(error)))
+            self._clues.note(
+                _engine.CLUE_REFUSED,
+                place,
+                text=asked[1] if asked else "",
+                flags=_engine.CLUE_ON_DEVICE * ("GPU" in str(error) or "CUDA" in str(error)),
+            )

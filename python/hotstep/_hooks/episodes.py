@@ -18,7 +18,13 @@ _CALLS: dict[str, tuple[Any, ...]] = {
     "torch._dynamo.convert_frame": (_engine.EPISODE_COMPILE, "_compile"),
     # A backward graph is compiled when it first runs.
     "torch._inductor.compile_fx": (_engine.EPISODE_COMPILE, "_compile_fx_inner", "fx_codegen_and_compile"),
-    "torch.serialization": (_engine.EPISODE_CHECKPOINT, "_save", "_legacy_save", "_open_zipfile_writer_file.__init__", "_open_zipfile_writer_file.__exit__"),
+    "torch.serialization": (
+        _engine.EPISODE_CHECKPOINT,
+        "_save",
+        "_legacy_save",
+        "_open_zipfile_writer_file.__init__",
+        "_open_zipfile_writer_file.__exit__",
+    ),
     "numpy.lib._npyio_impl": (_engine.EPISODE_CHECKPOINT, "_savez"),
     "torch._C": (_engine.EPISODE_EMPTY_CACHE, "_cuda_emptyCache", "_accelerator_emptyCache"),
     "torch.distributed.checkpoint.state_dict_saver": (_engine.EPISODE_CHECKPOINT, "_save_state_dict"),

@@ -27,6 +27,7 @@ from .modules import Modules
 from .origins import Origins
 from .patches import Patches
 from .source import Source, encode
+from .suspects import Suspects
 from .window import Window
 
 
@@ -76,14 +77,14 @@ class Host:
         self.window = Window()
         self.adoption = Adoption(self.warn, self._trace_path)
         clues = Clues(self.source)
-        self._configuration, self._keepers = Configuration(clues, self.origins), Keepers(clues)
+        self._configuration, self._suspects = Configuration(clues, self.origins), Suspects(clues)
         self.health = Health(
             lambda parameters: self.modules.find_models(parameters, self.source.user_frames()),
             self._configuration.describe_model,
         )
         self._audit = Audit(clues, self.origins, self.health.locate)
         self.audit_before_backward, self.audit_update = self._audit.before_backward, self._audit.after_update
-        self.take_census, self.note_pause = self._keepers.take_census, clues.note_pause
+        self.take_census, self.note_pause = Keepers(clues).take_census, clues.note_pause
         self.sample_gradients, self.watch_output = self.health.sample_gradients, self.modules.watch
         self.read_loss_later, self.conclude_health = self.health.read_loss_later, self.health.conclude
         self.read_gpu = gpu.Gpu().read
@@ -229,6 +230,7 @@ class Host:
     def note_call(self, batch: int) -> None:
         self._note_rank()
         self.source.note_model_call(batch)
+        self._suspects.find_double()
         self._configuration.describe()
 
     def audit_backward(self, root: object, step: int) -> None:
@@ -238,7 +240,7 @@ class Host:
 
     def check_spoiled_loss(self, loss: object, step: int, time_ns: int) -> int:
         self.health.check_weights(None, step, time_ns)
-        return self._keepers.find_spoiled(step)
+        return self._suspects.find_spoiled(step)
 
     def number_module(self, module: torch.nn.Module) -> int:
         return self.modules.enter_window(module)

@@ -1,5 +1,4 @@
-"""Names the variables that keep tensors or graphs alive, or that NaN first got into, and the lines that put
-them there."""
+"""Names the variables that keep tensors or graphs alive, and the lines that put them there."""
 
 from __future__ import annotations
 
@@ -8,17 +7,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import torch
-
-from .. import _engine, _tensors
+from .. import _engine
 from . import census
 from .census import Holding, Name
 from .clues import Clues, optional
-from .names import SCOPES, dotted, reads, root, statements, targets, writes
+from .names import dotted, function_at, reads, root, targets, writes
 from .source import Place
 
 _MOST_KEEPERS = 3
-_MOST_MEASURED_ELEMENTS = 1 << 26
 _ADDS = {"append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put", "push"}
 _REMOVES = {"pop", "popleft", "popitem", "remove"}
 _SEARCH = optional("the variables that hold tensors could not be searched")
@@ -42,7 +38,7 @@ def _method_calls(node: ast.AST, word: str) -> Iterator[str]:
 def _adds_to(statement: ast.stmt, word: str) -> bool:
     """Whether it makes `word` hold more: what it held, and something new."""
     if isinstance(statement, ast.Expr):
-        return not _ADDS.isdisjoint(_method_calls(statement, word))
+        return any(method in _ADDS or method.endswith("_") for method in _method_calls(statement, word))
     if not isinstance(statement, ast.Assign | ast.AugAssign):
         return False
     written = [each for each in targets(statement) if _last_word(root(each) or "") == word]
@@ -53,35 +49,40 @@ def _adds_to(statement: ast.stmt, word: str) -> bool:
     )
 
 
-def _limits(node: ast.AST, word: str) -> bool:
-    """Whether it takes something out of `word`, or compares its length with a limit before adding to it."""
-    if isinstance(node, ast.If):
-        lengths = [
-            each for each in ast.walk(node.test) if isinstance(each, ast.Call) and dotted(each.func) == "len"
-        ]
-        measures = any(_last_word(root(argument) or "") == word for each in lengths for argument in each.args)
-        is_less = isinstance(node.test, ast.Compare) and isinstance(node.test.ops[0], ast.Lt | ast.LtE)
-        return measures and is_less and any(_adds_to(each, word) for each in node.body)
+def _removes_from(node: ast.AST, word: str) -> bool:
     if isinstance(node, ast.Delete):
         return any(
             isinstance(each, ast.Subscript) and _last_word(root(each) or "") == word for each in node.targets
         )
+    return not _REMOVES.isdisjoint(_method_calls(node, word))
+
+
+def _limits(node: ast.AST, word: str) -> bool:
+    """Whether it keeps only the end of `word`, or lets its length decide whether to add to it or take from
+    it."""
+    if (
+        isinstance(node, ast.Subscript)
+        and isinstance(node.slice, ast.Slice)
+        and _last_word(root(node) or "") == word
+    ):
+        return isinstance(node.ctx, ast.Del) and isinstance(node.slice.upper, ast.UnaryOp)
     if (
         isinstance(node, ast.Assign)
         and isinstance(node.value, ast.Subscript)
         and isinstance(node.value.slice, ast.Slice)
     ):
         return isinstance(node.value.slice.lower, ast.UnaryOp) and word in map(_last_word, writes(node))
-    return isinstance(node, ast.Expr | ast.Assign) and not _REMOVES.isdisjoint(_method_calls(node, word))
-
-
-def _function_at(tree: ast.Module, line: int) -> ast.AST:
-    around = [
-        each
-        for each in ast.walk(tree)
-        if isinstance(each, SCOPES) and each.lineno <= line <= (each.end_lineno or 0)
+    if not isinstance(node, ast.If | ast.While) or not isinstance(node.test, ast.Compare):
+        return False
+    lengths = [
+        each for each in ast.walk(node.test) if isinstance(each, ast.Call) and dotted(each.func) == "len"
     ]
-    return max(around, key=lambda each: each.lineno, default=tree)
+    measures = any(
+        _last_word(root(argument) or "") in (word, "self") for each in lengths for argument in each.args
+    )
+    return measures and any(
+        _adds_to(each, word) or _removes_from(each, word) for each in (*node.body, *node.orelse)
+    )
 
 
 class Keepers:
@@ -115,15 +116,22 @@ class Keepers:
             word, keys = _last_word(name.path), re.findall(r"\['([^']*)'\]", name.path)
             for file, tree in self._trees_with(word):
                 scope = (
-                    _function_at(tree, name.first_line + 1) if file == name.file and name.first_line else tree
+                    function_at(tree, name.first_line + 1) if file == name.file and name.first_line else tree
                 )
                 near = set(ast.walk(scope)) if file == name.file else set()
                 for node in ast.walk(tree):
                     limited |= _limits(node, word)
                     if isinstance(node, ast.stmt) and _adds_to(node, word):
                         text = ast.unparse(node)
-                        is_rebinding = isinstance(node, ast.Assign) and not isinstance(node.targets[0], ast.Subscript)
-                        merit = not re.search(harmless, text), all(key in text for key in keys), node in near, not is_rebinding
+                        is_rebinding = isinstance(node, ast.Assign) and not isinstance(
+                            node.targets[0], ast.Subscript
+                        )
+                        merit = (
+                            not re.search(harmless, text),
+                            all(key in text for key in keys),
+                            node in near,
+                            not is_rebinding,
+                        )
                         if best is None or merit > best[0]:
                             best = merit, (file, node.lineno), name
         if best:
@@ -136,7 +144,7 @@ class Keepers:
     def _relate_caller(self, place: Place, name: Name) -> None:
         """A meter keeps whatever it is given, so the line that gives it matters too."""
         tree = self._clues.source.file(place[0]).tree
-        method = getattr(_function_at(tree, place[1]), "name", "") if tree else ""
+        method = getattr(function_at(tree, place[1]), "name", "") if tree else ""
         owner = _last_word(name.path.rpartition(".")[0])
         for file, tree in self._trees_with(owner) if method and owner and owner != "self" else ():
             for node in ast.walk(tree):
@@ -198,41 +206,3 @@ class Keepers:
                 ),
             )
             self._note(_engine.CLUE_GRAPH_KEEPER, keeper, step, keeper.graph_span)
-
-    @_SEARCH
-    def find_spoiled(self, step: int) -> None:
-        """Data comes before what was computed from it. A mask may be infinite on purpose, so data counts only
-        with NaN."""
-        found: list[tuple[int, int, str, Place]] = []
-        for frame in self._clues.source.user_frames():
-            tree = self._clues.source.file(frame.f_code.co_filename).tree
-            tensors = {
-                word: value
-                for word, value in census.variables(frame).items()
-                if type(value) is torch.Tensor
-                and value.is_cpu
-                and value.is_floating_point()
-                and _tensors.is_readable(value)
-                and value.numel() < _MOST_MEASURED_ELEMENTS
-            }
-            earlier = (
-                [
-                    each
-                    for each in statements(_function_at(tree, frame.f_lineno))
-                    if each.lineno <= frame.f_lineno
-                ]
-                if tree
-                else []
-            )
-            for (word, tensor), stats in zip(
-                tensors.items(), _tensors.measure(list(tensors.values())), strict=True
-            ):
-                lines = [each.lineno for each in earlier if word in writes(each)]
-                if lines and (stats.nans or (stats.infinities and tensor.grad_fn is not None)):
-                    order = -1 if tensor.grad_fn is None else tensor.grad_fn._sequence_nr()
-                    found.append((order, lines[-1], word, (frame.f_code.co_filename, lines[-1])))
-        if found:
-            order, _, word, place = min(found)
-            self._clues.note(
-                _engine.CLUE_SPOILED, place, word, number=step, flags=_engine.CLUE_WITH_GRAPH * (order >= 0)
-            )

@@ -15,11 +15,25 @@ _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _FOLDS = {"cat", "concat", "stack", "vstack", "hstack", "max", "min", "maximum", "minimum"}
 _METADATA = {"shape", "size", "dtype", "device", "ndim"}
 
-Loop = ast.For | ast.While | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_LOOPING_FUNCTIONS = {"map", "starmap", "itertools.starmap", "filter", "sum", "min", "max", "sorted"}
+
+Loop = ast.For | ast.While | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp | ast.Call
 
 
 def all_loops(tree: ast.AST) -> list[Loop]:
-    return [node for node in ast.walk(tree) if isinstance(node, Loop)]
+    """With the calls of functions that loop, unless the loop is written out in them."""
+    return [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, Loop)
+        and (
+            not isinstance(node, ast.Call)
+            or (
+                dotted(node.func) in _LOOPING_FUNCTIONS
+                and not any(isinstance(each, _COMPREHENSIONS) for each in ast.walk(node))
+            )
+        )
+    ]
 
 
 def _same(a: ast.AST, b: ast.AST) -> bool:
@@ -164,7 +178,7 @@ def _counts(statement: ast.stmt, changed: set[str]) -> bool:
 
 
 def is_free(loop: Loop) -> bool:
-    if isinstance(loop, _COMPREHENSIONS):
+    if not isinstance(loop, ast.For | ast.While):
         return not any(isinstance(node, ast.NamedExpr) for node in ast.walk(loop))
     passes = _Passes(loop)
     block = loop.body if isinstance(loop, ast.For) else [ast.Expr(loop.test), *loop.body]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 # The rules ask for these by name.
 _TOPICS = {
     "double": r"\.double\(\)|\btorch\.(?:float64|double|DoubleTensor)\b",
-    "numpy": r"\bfrom_numpy\(",
+    "numpy": r"\b(?:from_numpy\(|(?:as_tensor|tensor)\(np\.)(?!.*(?:float32|\.float\(\)|dtype=))",
     "init": r"\binit\.\w+_\(|\bweight(?:\.data)?\.(?:normal|uniform|fill|mul)_\(",
     "rate": r"""\[["']lr["']\] *[*/+]?=[^=]|\blr_scheduler\.\w+\(|\b[A-Z]\w+LR\(""",
     "zero_grad": r"\.zero_grad\(",

@@ -94,3 +94,12 @@ def line_range(statement: ast.stmt) -> tuple[int, int]:
 def holds(statement: ast.stmt, line: int) -> bool:
     first, last = line_range(statement)
     return first <= line <= last
+
+
+def function_at(tree: ast.Module, line: int) -> ast.AST:
+    around = [
+        each
+        for each in ast.walk(tree)
+        if isinstance(each, SCOPES) and each.lineno <= line <= (each.end_lineno or 0)
+    ]
+    return max(around, key=lambda each: each.lineno, default=tree)

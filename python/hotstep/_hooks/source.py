@@ -191,7 +191,12 @@ class Source:
             file.note_line(line)
             for loop in file.unjudged_loops.pop(line, ()):
                 if loops.is_free(loop):
-                    file.note(_engine.LINES_FREE_LOOP, line, loop.end_lineno or line)
+                    file.note(
+                        _engine.LINES_FREE_LOOP,
+                        line,
+                        loop.end_lineno or line,
+                        "call" * isinstance(loop, ast.Call),
+                    )
 
     def note_loader_call(self) -> None:
         for frame in self.user_frames():

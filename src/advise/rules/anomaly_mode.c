@@ -6,7 +6,17 @@
 /* A library that launches kernels takes this long to get one under way; a launch that waits takes longer. */
 #define LAUNCH_NS (5 * HS_US)
 
-/* Autograd checks each node's results between two nodes, so such a check hangs directly under the engine's range. */
+/* The recorder timed a stack at the model's call. Each module on the way to an operator makes it deeper. */
+static int64_t stack_ns(const hs_case *c, const hs_clue *clue, hs_scope_id origin) {
+    enum { FRAMES_A_MODULE = 3 };
+    double frames = fmax(1, clue->number), deeper = 0;
+    for (; origin != HS_NONE; origin = c->profile->scopes.at[origin].parent)
+        deeper += c->profile->scopes.at[origin].kind == HS_SCOPE_MODULE ? FRAMES_A_MODULE : 0;
+    return (int64_t)fmin(clue->value * (1 + deeper / frames), HS_SECOND);
+}
+
+/* Autograd checks each node's results between two nodes, so such a check hangs directly under the engine's
+ * range. */
 static bool check_autograd(hs_case *c) {
     const hs_events *events = &c->profile->events;
     const hs_clue *clue = hs_case_clue(c, HS_CLUE_ANOMALY);
@@ -18,7 +28,8 @@ static bool check_autograd(hs_case *c) {
             continue;
         if (outer == row) {
             nodes++;
-            stacks += hs_case_share(c, events->start_ns[row], clue ? (int64_t)clue->value : 0);
+            stacks += hs_case_share(c, events->start_ns[row],
+                                    clue ? stack_ns(c, clue, hs_event_scope(c->a, row)) : 0);
         } else if (c->a->parent[row] == outer && hs_event_is(c->a, row, HS_IS_NAN_CHECK | HS_IS_READ)) {
             checks += hs_case_share(c, events->start_ns[row], events->dur_ns[row]);
             checked += outer != last && hs_event_is(c->a, row, HS_IS_NAN_CHECK);
@@ -27,17 +38,27 @@ static bool check_autograd(hs_case *c) {
     }
     if (!clue && (checked < 4 || checked * 4 < nodes))
         return true;
+    /* Stacks are taken in forward, and cannot be all of it. */
+    stacks =
+        fmin(stacks, 0.85 * c->steps->run_share *
+                         hs_share(c->steps->phase_ns[HS_PHASE_FORWARD] + c->steps->phase_ns[HS_PHASE_LOSS],
+                                  c->steps->mean_ns));
     hs_finding f = {
         .severity = checks + stacks >= LEAST_SHARE * c->unwaited ? HS_WARNING : HS_NOTE,
         .at = hs_place_or(hs_case_mention(c, "detect_anomaly", 0), hs_case_place(c, clue)),
         .by_constants = true,
         .saving = fmin(checks + stacks, 0.9),
-        .evidence = {{"nodes_per_step", hs_share(nodes, hs_case_seen_steps(c))}, {"check_share", checks}, {"stack_share", stacks}},
+        .evidence = {{"nodes_per_step", hs_share(nodes, hs_case_seen_steps(c))},
+                     {"check_share", checks},
+                     {"stack_share", stacks}},
     };
     hs_text_add(&f.message, "autograd's anomaly detection is on");
     if (nodes)
-        hs_text_printf(&f.detail, "it takes down a Python stack for each of a step's %s nodes and searches their gradients for NaN: %s %s of the run",
-                       hs_number(nodes / hs_case_seen_steps(c)).text, clue ? "about" : "at least", hs_percent(f.saving).text);
+        hs_text_printf(&f.detail,
+                       "it takes down a Python stack for each of a step's %s nodes and searches their "
+                       "gradients for NaN: %s %s of the run",
+                       hs_number(nodes / hs_case_seen_steps(c)).text, clue ? "about" : "at least",
+                       hs_percent(f.saving).text);
     else
         hs_text_add(&f.detail, "no window saw a backward pass, so its cost was not measured");
     hs_text_add(&f.fix, "are you still hunting a NaN? If not, turn it off");
@@ -63,7 +84,8 @@ static bool check_launches(hs_case *c) {
         long_awaited += piece.ns > 4 * LAUNCH_NS && waits;
     }
     bool is_told = gpus && gpus->flags & HS_CLUE_BLOCKING;
-    if (kernels < 20 || !(is_told || (awaited * 10 >= kernels * 9 && long_ones >= 5 && long_awaited * 10 >= long_ones * 9)))
+    if (kernels < 20 ||
+        !(is_told || (awaited * 10 >= kernels * 9 && long_ones >= 5 && long_awaited * 10 >= long_ones * 9)))
         return true;
     int64_t idle_ns = c->device->idle_by_ns[HS_IDLE_LAUNCHING] + c->device->idle_by_ns[HS_IDLE_PYTHON];
     double saving = hs_share(hs_min(idle_ns, c->device->busy_ns), c->device->span_ns);
@@ -74,9 +96,13 @@ static bool check_launches(hs_case *c) {
         .evidence = {{"kernels", (double)kernels}, {"awaited", (double)awaited}},
     };
     hs_text_add(&f.message, "each launch waits for its kernel, so the host and the GPU take turns");
-    hs_text_printf(&f.detail, "%s of %s launches returned only after their kernel had ended, and the GPU idles %s of the time",
-                   hs_number(awaited).text, hs_number(kernels).text, hs_percent(hs_share(idle_ns, c->device->span_ns)).text);
-    hs_text_add(&f.fix, is_told ? "CUDA_LAUNCH_BLOCKING=1 is for debugging; unset it" : "is CUDA_LAUNCH_BLOCKING=1 left over from debugging? Unset it");
+    hs_text_printf(
+        &f.detail,
+        "%s of %s launches returned only after their kernel had ended, and the GPU idles %s of the time",
+        hs_number(awaited).text, hs_number(kernels).text,
+        hs_percent(hs_share(idle_ns, c->device->span_ns)).text);
+    hs_text_add(&f.fix, is_told ? "CUDA_LAUNCH_BLOCKING=1 is for debugging; unset it"
+                                : "is CUDA_LAUNCH_BLOCKING=1 left over from debugging? Unset it");
     return hs_case_add(c, &f);
 }
 
@@ -88,11 +114,14 @@ const hs_rule hs_rule_anomaly_mode = {
     .name = "anomaly-mode",
     .subject = HS_OF_COMPUTE,
     .summary = "Anomaly detection or blocking launches were left on.",
-    .why = "Anomaly detection takes down a Python stack for every operator and searches every gradient for NaN. "
-           "`CUDA_LAUNCH_BLOCKING=1` makes the host wait for every kernel. Both are for one debugging run.",
-    .evidence = "The recorder notes who turned anomaly detection on. Its cost is the time of the checks in backward, plus the "
+    .why =
+        "Anomaly detection takes down a Python stack for every operator and searches every gradient for NaN. "
+        "`CUDA_LAUNCH_BLOCKING=1` makes the host wait for every kernel. Both are for one debugging run.",
+    .evidence = "The recorder notes who turned anomaly detection on. Its cost is the time of the checks in "
+                "backward, plus the "
                 "timed cost of one stack for each node. A trace shows the checks alone.\n"
-                "Launches are blocking if the variable is set, or if nine in ten return only after their kernel has ended.\n"
+                "Launches are blocking if the variable is set, or if nine in ten return only after their "
+                "kernel has ended.\n"
                 "Under 5% of the run, either is a note.",
     .before = "torch.autograd.set_detect_anomaly(True)",
     .after = "torch.autograd.set_detect_anomaly(args.debug)",

@@ -16,13 +16,16 @@ static saving_steps find_saving_steps(const hs_case *c) {
     const hs_steps *steps = &c->a->steps;
     const hs_intervals *saves = &c->profile->episodes[HS_EPISODE_CHECKPOINT];
     int64_t count[2] = {0}, total_ns[2] = {0}, all = 0;
-    for (const hs_step *step = steps->list.at; saves->len && step < steps->list.at + steps->list.len; step++) {
-        bool has_save = step != steps->list.at && step->whole && hs_intervals_overlap(saves, step->start_ns, step->end_ns) > 0;
+    for (const hs_step *step = steps->list.at; saves->len && step < steps->list.at + steps->list.len;
+         step++) {
+        bool has_save = step != steps->list.at && step->whole &&
+                        hs_intervals_overlap(saves, step->start_ns, step->end_ns) > 0;
         all += has_save;
         count[has_save] += step->timed && step->series == HS_SERIES_MAIN;
         total_ns[has_save] += step->timed && step->series == HS_SERIES_MAIN ? hs_step_dur_ns(step) : 0;
     }
-    return (saving_steps){all, count[0] && count[1] ? all * (total_ns[1] / count[1] - total_ns[0] / count[0]) : 0};
+    return (saving_steps){all,
+                          count[0] && count[1] ? all * (total_ns[1] / count[1] - total_ns[0] / count[0]) : 0};
 }
 
 static bool check(hs_case *c) {
@@ -39,14 +42,17 @@ static bool check(hs_case *c) {
         .severity = HS_WARNING,
         .by_constants = true,
         .saving = share - FAIR_SHARE,
-        .evidence = {{"saves", (double)stalls.steps}, {"save_us", (double)ns / (double)stalls.steps / HS_US}, {"run_share", share}},
+        .evidence = {{"saves", (double)stalls.steps},
+                     {"save_us", (double)ns / (double)stalls.steps / HS_US},
+                     {"run_share", share}},
     };
     hs_tally_locate(&saves, c, &f);
     f.at = hs_place_or(hs_case_mention(c, "save_steps", 0), f.at);
     hs_finding_relate(&f, hs_case_caller(c, scope), "it is called from here");
     hs_say_function(&f.message, c->profile, scope, "the loop");
     hs_text_printf(&f.message, " spends %s of the run saving checkpoints", hs_percent(share).text);
-    hs_text_printf(&f.detail, "it saved %s times, %s each, ", hs_number(stalls.steps).text, hs_duration(ns / stalls.steps).text);
+    hs_text_printf(&f.detail, "it saved %s times, %s each, ", hs_number(stalls.steps).text,
+                   hs_duration(ns / stalls.steps).text);
     hs_text_printf(&f.detail, every > 1 ? "once in %s steps" : "on most steps", hs_number(every).text);
     hs_text_printf(&f.fix, "save once in %s steps or so, or hand a copy to a background thread",
                    hs_number(hs_scale(every, share / (1 - share) / FAIR_SHARE)).text);
@@ -59,8 +65,10 @@ const hs_rule hs_rule_checkpoint_stall = {
     .subject = HS_OF_STALLS,
     .summary = "Saving takes a large share of the run.",
     .why = "Training stands still while the weights and the optimizer's state are copied and written.",
-    .evidence = "At least 3 steps save, and that takes 15% of the run. The recorder times `torch.save`, pickled tensors, `numpy.savez`, "
-                "safetensors, distributed checkpoints and the trainers' own saves. A save after the last step does not count.\n"
+    .evidence = "At least 3 steps save, and that takes 15% of the run. The recorder times `torch.save`, "
+                "pickled tensors, `numpy.savez`, "
+                "safetensors, distributed checkpoints and the trainers' own saves. A save after the last "
+                "step does not count.\n"
                 "The suggested interval brings the cost down to 2%.",
     .before = "torch.save(model.state_dict(), \"last.pt\")",
     .after = "if step % 1000 == 0:\n    torch.save(model.state_dict(), \"last.pt\")",

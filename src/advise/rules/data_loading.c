@@ -137,7 +137,8 @@ static bool measure(const hs_case *c, hs_series_id id, wait *w) {
 static hs_place loader_place(const hs_case *c, const wait *w) {
     const hs_loader *loader = w->longest ? hs_case_loader(c, w->longest->subject) : NULL;
     bool by_trainer;
-    return hs_place_or(hs_case_loader_place(c, loader, "dataloader_num_workers", &by_trainer), hs_place_of(c->profile, w->asked_at));
+    return hs_place_or(hs_case_loader_place(c, loader, "dataloader_num_workers", &by_trainer),
+                       hs_place_of(c->profile, w->asked_at));
 }
 
 static void describe(const hs_case *c, const wait *w, hs_finding *f) {
@@ -238,14 +239,20 @@ static bool check(hs_case *c) {
 }
 
 const hs_rule hs_rule_data_loading = {
-.name = "data-loading",
-.subject = HS_OF_INPUT,
-.summary = "Steps wait for the next batch.",
-.why = "Without workers, a DataLoader makes each batch while the model stands still. Workers make the next ones meanwhile, if there are cores for them; if not, the samples must get cheaper.",
-.evidence = "The wait is at least 20% of a step and 15% of the run, and at least 1 ms a step or 0.2 ms a sample. With a GPU, only the part of the wait in which it idles counts. Starting and stopping workers does not count.\n"
-"The finding points at the DataLoader if workers would help, and otherwise at the slow line; with workers, that is the one on which they spend the most time. The saving assumes that the suggested workers run in parallel with each other and with the step.\n"
-"Where a fetch costs under 150 us and 25 us for each sample, the advice is to index whole batches. That is only a note.",
-.before = "loader = DataLoader(photos, batch_size=32)",
-.after = "loader = DataLoader(photos, batch_size=32, num_workers=4, persistent_workers=True)",
-.check = check,
+    .name = "data-loading",
+    .subject = HS_OF_INPUT,
+    .summary = "Steps wait for the next batch.",
+    .why = "Without workers, a DataLoader makes each batch while the model stands still. Workers make the "
+           "next ones meanwhile, if there are cores for them; if not, the samples must get cheaper.",
+    .evidence = "The wait is at least 20% of a step and 15% of the run, and at least 1 ms a step or 0.2 ms a "
+                "sample. With a GPU, only the part of the wait in which it idles counts. Starting and "
+                "stopping workers does not count.\n"
+                "The finding points at the DataLoader if workers would help, and otherwise at the slow line; "
+                "with workers, that is the one on which they spend the most time. The saving assumes that "
+                "the suggested workers run in parallel with each other and with the step.\n"
+                "Where a fetch costs under 150 us and 25 us for each sample, the advice is to index whole "
+                "batches. That is only a note.",
+    .before = "loader = DataLoader(photos, batch_size=32)",
+    .after = "loader = DataLoader(photos, batch_size=32, num_workers=4, persistent_workers=True)",
+    .check = check,
 };

@@ -5,6 +5,7 @@
 #include <math.h>
 
 #define LEAST_SHARE 0.12
+#define SLOWEST_NS_A_BYTE 0.25
 /* A network whose layers each add some channels starts again sooner than this. */
 enum { LEAST_RISES = 2, LEAST_RISES_IN_STEP = 16 };
 
@@ -35,8 +36,7 @@ static void add_join(const hs_case *c, series *s, hs_row op, int64_t bytes) {
     s->ns += events->dur_ns[op];
 }
 
-/* A trace does not give the shapes in a list of tensors, but it does give what the result took. Joins that share a
- * line are told apart by their order on it only where they also differ in scope. */
+/* A trace does not give the shapes in a list of tensors, but it does give what the result took. */
 static bool gather(const hs_case *c, all_series *all, hs_map *index) {
     const hs_allocations *allocations = &c->profile->allocations;
     for (hs_row row = 0; row < allocations->rows.len; row++) {
@@ -52,8 +52,10 @@ static bool gather(const hs_case *c, all_series *all, hs_map *index) {
             add_join(c, s, op, allocations->bytes[row]);
     }
     for (hs_piece piece = {0}; all->len && hs_case_next_piece(c, &piece);) {
-        if (piece.op == HS_NONE || !(hs_event_is(c->a, piece.op, HS_IS_JOIN) || (c->profile->recorded && hs_event_is_backward(c->a, piece.op) &&
-                                     strstr(hs_name(c->profile, c->profile->events.name[piece.op]), "CatBackward"))))
+        if (piece.op == HS_NONE ||
+            !(hs_event_is(c->a, piece.op, HS_IS_JOIN) ||
+              (c->profile->recorded && hs_event_is_backward(c->a, piece.op) &&
+               strstr(hs_name(c->profile, c->profile->events.name[piece.op]), "CatBackward"))))
             continue;
         uint32_t found = hs_map_get(index, c->profile->recorded ? hs_event_scope(c->a, piece.op) : HS_NONE);
         if (found != HS_NONE)
@@ -63,13 +65,14 @@ static bool gather(const hs_case *c, all_series *all, hs_map *index) {
 }
 
 static int64_t part_of(const hs_step *step, bool in_forward) {
-    int64_t model_ns = step->phase_ns[HS_PHASE_BACKWARD] + step->phase_ns[HS_PHASE_OPTIMIZER] + step->phase_ns[HS_PHASE_FORWARD];
+    int64_t model_ns = step->phase_ns[HS_PHASE_BACKWARD] + step->phase_ns[HS_PHASE_OPTIMIZER] +
+                       step->phase_ns[HS_PHASE_FORWARD];
     return in_forward ? step->phase_ns[HS_PHASE_FORWARD]
                       : hs_step_dur_ns(step) - model_ns - (step->fed ? step->phase_ns[HS_PHASE_FETCH] : 0);
 }
 
-/* A tensor that grows from step to step was still short in the window. What it costs later shows in the steps: by how
- * much that part of them passes what it took at first. */
+/* A tensor that grows from step to step was still short in the window. What it costs later shows in the
+ * steps: by how much that part of them passes what it took at first. */
 static bool share_over_run(const hs_case *c, const series *s, double *share) {
     const hs_steps *steps = &c->a->steps;
     uint32_t window = s->scope == HS_NONE ? HS_NONE : c->profile->scopes.at[s->scope].window;
@@ -80,11 +83,14 @@ static bool share_over_run(const hs_case *c, const series *s, double *share) {
         if (steps->list.at[i].timed && steps->list.at[i].series == id)
             total_ns += parts[len++] = part_of(&steps->list.at[i], s->in_forward);
     if (len) {
-        /* At the speed seen, joining cannot cost more than this; slow logging must not pass for it. */
-        double grown = (double)steps->series[id].count * hs_share(s->peak_bytes - s->first_bytes, s->calls > 4 ? steps->series[id].count : s->rises);
-        int64_t most_ns = (int64_t)fmin(grown, 1e15) * hs_max(1, s->calls / hs_case_seen_steps(c));
-        int64_t extra_ns = hs_min(total_ns / (int64_t)len, hs_quantile(parts, len, 0.6) * 5 / 4) - hs_quantile(parts, len, 0.03);
-        *share = fmax(*share, hs_share(hs_min(extra_ns, most_ns), steps->series[id].mean_ns) * steps->series[id].run_share);
+        /* A short tensor cannot cost much, so slow logging must not pass for it. */
+        int64_t most_ns = (int64_t)fmin((double)steps->series[id].count *
+                                            (double)(s->peak_bytes - s->first_bytes) * SLOWEST_NS_A_BYTE,
+                                        1e15);
+        int64_t extra_ns =
+            hs_min(total_ns / (int64_t)len, hs_quantile(parts, len, 0.9)) - hs_quantile(parts, len, 0.03);
+        *share = fmax(*share, hs_share(hs_min(extra_ns, most_ns), steps->series[id].mean_ns) *
+                                  steps->series[id].run_share);
     }
     free(parts);
     return parts != NULL;
@@ -95,15 +101,22 @@ static bool report(hs_case *c, const series *s, double share) {
         .severity = HS_WARNING,
         .at = hs_place_of(c->profile, s->scope),
         .saving = share,
-        .evidence = {{"first_bytes", (double)s->first_bytes}, {"largest_bytes", (double)s->peak_bytes}, {"run_share", share}},
+        .evidence = {{"first_bytes", (double)s->first_bytes},
+                     {"largest_bytes", (double)s->peak_bytes},
+                     {"run_share", share}},
     };
     hs_say_function(&f.message, c->profile, s->scope, "the loop");
     hs_text_add(&f.message, " joins onto a tensor that gets ever longer, and copies all of it each time");
-    hs_text_printf(&f.detail, "its result grew from %s to %s in the profiled steps, and the copying takes about %s of the run",
-                   hs_size(s->first_bytes).text, hs_size(s->peak_bytes).text, hs_percent(share).text);
+    hs_text_printf(
+        &f.detail,
+        "its result grew from %s to %s in the profiled steps, and the copying takes about %s of the run",
+        hs_size(s->first_bytes).text, hs_size(s->peak_bytes).text, hs_percent(share).text);
     if (c->drift.last_ns && !s->falls)
-        hs_text_printf(&f.detail, "; steps slowed from %s to %s", hs_duration(c->drift.first_ns).text, hs_duration(c->drift.last_ns).text);
-    hs_text_add(&f.fix, "append the pieces to a list and join them once, or write into a tensor that is made in advance");
+        hs_text_printf(&f.detail, "; steps slowed from %s to %s", hs_duration(c->drift.first_ns).text,
+                       hs_duration(c->drift.last_ns).text);
+    hs_text_add(
+        &f.fix,
+        "append the pieces to a list and join them once, or write into a tensor that is made in advance");
     if (s->scope != HS_NONE)
         c->explained[s->scope] = true;
     return hs_case_add(c, &f);
@@ -138,8 +151,10 @@ const hs_rule hs_rule_growing_cat = {
     .name = "growing-cat",
     .subject = HS_OF_COMPUTE,
     .summary = "`cat` or `stack` onto an ever longer tensor.",
-    .why = "Each join copies all that came before, so the total grows with the square of the number of pieces.",
-    .evidence = "The results of one line's joins grow from step to step, or 16 times in a row within a step, and take 12% of the run. Where "
+    .why =
+        "Each join copies all that came before, so the total grows with the square of the number of pieces.",
+    .evidence = "The results of one line's joins grow from step to step, or 16 times in a row within a step, "
+                "and take 12% of the run. Where "
                 "they grow across steps, the cost is read from how that part of the steps lengthens.\n"
                 "A trace must be taken with `profile_memory`, and must hold no other joins.",
     .before = "for x in loader:\n    outputs = torch.cat([outputs, model(x)])",

@@ -26,24 +26,29 @@ static bool check(hs_case *c) {
     const hs_finding *join = hs_case_found(c, &hs_rule_growing_cat);
     if (c->growth.levels_off || c->growth.bytes < (is_plain ? LEAST_BYTES : LEAST_UNEXPLAINED_BYTES))
         return true;
-    if ((hs_case_found(c, &hs_rule_graph_retained) && (!keeper || keeper->flags & (HS_CLUE_WITH_GRAPH | HS_CLUE_SCALARS))) ||
-        (join && (!keeper || hs_place_equal(join->at, hs_case_place(c, keeper)))) || (!keeper && hs_case_found(c, &hs_rule_recompiles)))
+    if ((hs_case_found(c, &hs_rule_graph_retained) &&
+         (!keeper || keeper->flags & (HS_CLUE_WITH_GRAPH | HS_CLUE_SCALARS))) ||
+        (join && (!keeper || hs_place_equal(join->at, hs_case_place(c, keeper)))) ||
+        (!keeper && hs_case_found(c, &hs_rule_recompiles)))
         return true;
     hs_finding f = {.severity = severity_of(c, keeper), .at = hs_case_place(c, keeper), .by_constants = true};
     hs_leak_describe(c, &f, f.evidence);
     if (!keeper) {
         hs_text_add(&f.message, "memory grows from step to step, and does not level off");
-        hs_text_add(&f.fix, "none of your variables holds ever more tensors; does a library keep a cache or a log, or do you keep other objects?");
+        hs_text_add(&f.fix, "none of your variables holds ever more tensors; does a library keep a cache or "
+                            "a log, or do you keep other objects?");
         return hs_case_add(c, &f);
     }
     const char *name = hs_name(c->profile, keeper->name);
     hs_text_printf(&f.message, "`%s` holds more tensors with every step", name);
     if (keeper->flags & HS_CLUE_BOUNDED)
-        hs_text_printf(&f.fix, "`%s` has a limit, which this run did not reach; will it fit when it is full?", name);
+        hs_text_printf(&f.fix, "`%s` has a limit, which this run did not reach; will it fit when it is full?",
+                       name);
     else if (keeper->flags & HS_CLUE_SCALARS)
         hs_text_add(&f.fix, "each is a single number in some hundred bytes; keep .item() instead");
     else
-        hs_text_add(&f.fix, "do you need them all? Keep a running summary or only the latest few, or write them to disk; .detach() frees the graph, but not the data");
+        hs_text_add(&f.fix, "do you need them all? Keep a running summary or only the latest few, or write "
+                            "them to disk; .detach() frees the graph, but not the data");
     return hs_case_add(c, &f);
 }
 
@@ -51,12 +56,16 @@ const hs_rule hs_rule_memory_growth = {
     .name = "memory-growth",
     .subject = HS_OF_MEMORY,
     .summary = "Tensors pile up without bound, detached ones included.",
-    .why = "A list or a cache that gains a tensor in every step ends a long run. A slice keeps the whole of the tensor that it was cut from.",
-    .evidence = "The recorder follows the bytes in use on the heap and on the GPU, which are steadier than resident memory. As they rise it searches the "
+    .why = "A list or a cache that gains a tensor in every step ends a long run. A slice keeps the whole of "
+           "the tensor that it was cut from.",
+    .evidence = "The recorder follows the bytes in use on the heap and on the GPU, which are steadier than "
+                "resident memory. As they rise it searches the "
                 "user's variables for those that grow, at any point of the run.\n"
-                "The highest level so far must still be rising at the end, by 512 KiB in all and 1 KiB a step; by 32 MiB if no variable can be named. So a "
+                "The highest level so far must still be rising at the end, by 512 KiB in all and 1 KiB a "
+                "step; by 32 MiB if no variable can be named. So a "
                 "buffer that levels off, or is emptied every epoch, stays quiet.\n"
-                "It is a note for a buffer with a limit, for single numbers, and for a job that only predicts and keeps under 256 KiB a step. Memory in "
+                "It is a note for a buffer with a limit, for single numbers, and for a job that only "
+                "predicts and keeps under 256 KiB a step. Memory in "
                 "a loader's workers is not followed.",
     .before = "history.append(features.detach())",
     .after = "history.append(features.mean().item())",

@@ -72,11 +72,13 @@ static bool find_waste(const hs_case *c, wastes *found, bool *trains) {
 
 static bool report(hs_case *c, const waste *w, hs_severity severity) {
     const hs_profile *p = c->profile;
-    bool is_large = w->scope != HS_NONE && c->totals[w->scope].host_bytes >= LARGE_GRAPH_BYTES * hs_max(1, p->scopes.at[w->scope].hits);
+    bool is_large = w->scope != HS_NONE && c->totals[w->scope].host_bytes >=
+                                               LARGE_GRAPH_BYTES * hs_max(1, p->scopes.at[w->scope].hits);
     hs_finding f = {
         .severity = severity,
         .at = hs_place_of(p, w->scope),
-        .saving = c->a->devices.len || c->a->launches ? 0 : w->share * (is_large ? LARGE_GRAPH_SHARE : GRAPH_SHARE),
+        .saving =
+            c->a->devices.len || c->a->launches ? 0 : w->share * (is_large ? LARGE_GRAPH_SHARE : GRAPH_SHARE),
         .evidence = {{"calls", (double)w->calls}, {"run_share", w->share}},
     };
     hs_finding_relate(&f, hs_place_of(p, w->other_scope), "this call too");
@@ -112,16 +114,22 @@ static bool check(hs_case *c) {
 }
 
 const hs_rule hs_rule_missing_no_grad = {
-.name = "missing-no-grad",
-.subject = HS_OF_COMPUTE,
-.summary = "Forward passes build graphs that no backward pass uses.",
-.why = "With autograd on, a forward pass keeps the activations of every layer until its output is dropped. `eval()` does not turn autograd off.",
-.evidence = "The recorder asks autograd to report when it reaches an output, until a line's calls have all proved to be used. Unused passes take at least 0.5% of the run; below that it is a note. A single call counts only from 5%. Inside a training step, as with a detached generator, it is a note below 25%.\n"
-"On a CPU the saving is put at 15% of those passes, or 35% if each takes 16 MiB: rules of thumb. It is null with a GPU. The memory that is freed often matters more. The outputs of compiled functions cannot be watched, so the rule says nothing of them.",
-.before = "model.eval()\n"
-"scores = model(x)",
-.after = "model.eval()\n"
-"with torch.no_grad():\n"
-"    scores = model(x)",
-.check = check,
+    .name = "missing-no-grad",
+    .subject = HS_OF_COMPUTE,
+    .summary = "Forward passes build graphs that no backward pass uses.",
+    .why = "With autograd on, a forward pass keeps the activations of every layer until its output is "
+           "dropped. `eval()` does not turn autograd off.",
+    .evidence = "The recorder asks autograd to report when it reaches an output, until a line's calls have "
+                "all proved to be used. Unused passes take at least 0.5% of the run; below that it is a "
+                "note. A single call counts only from 5%. Inside a training step, as with a detached "
+                "generator, it is a note below 25%.\n"
+                "On a CPU the saving is put at 15% of those passes, or 35% if each takes 16 MiB: rules of "
+                "thumb. It is null with a GPU. The memory that is freed often matters more. The outputs of "
+                "compiled functions cannot be watched, so the rule says nothing of them.",
+    .before = "model.eval()\n"
+              "scores = model(x)",
+    .after = "model.eval()\n"
+             "with torch.no_grad():\n"
+             "    scores = model(x)",
+    .check = check,
 };

@@ -10,40 +10,52 @@ typedef struct {
 } suspect;
 
 static const suspect in_loss[] = {
-    {"^aten::log$|^aten::log2$|^aten::log10$|^aten::log1p$", "logarithm meet zero", "Use a function that works on logits, such as log_softmax(), or clamp its input"},
-    {"^aten::sqrt$|^aten::rsqrt$|^aten::acos$|^aten::arccos$|^aten::asin$|^aten::atanh$", "function be given a value outside its domain", "Clamp its input"},
-    {"^aten::div$|^aten::div_$|^aten::reciprocal$", "division meet zero", "Clamp the divisor, or add a small number to it"},
+    {"^aten::log$|^aten::log2$|^aten::log10$|^aten::log1p$", "logarithm meet zero",
+     "Use a function that works on logits, such as log_softmax(), or clamp its input"},
+    {"^aten::sqrt$|^aten::rsqrt$|^aten::acos$|^aten::arccos$|^aten::asin$|^aten::atanh$",
+     "function be given a value outside its domain", "Clamp its input"},
+    {"^aten::div$|^aten::div_$|^aten::reciprocal$", "division meet zero",
+     "Clamp the divisor, or add a small number to it"},
     {"^aten::exp$", "exponential overflow", "Subtract the largest value first, or use logsumexp()"},
     {0},
 };
 static const suspect in_gradient[] = {
-    {"^aten::sqrt$|^aten::rsqrt$", "root meet zero, where its derivative is infinite", "Add a small number under it"},
-    {"^aten::acos$|^aten::arccos$|^aten::asin$|^aten::atanh$", "function meet 1 or -1, where its derivative is infinite", "Clamp its input a little inside them"},
-    {"^aten::log$|^aten::log2$|^aten::log10$|^aten::div$|^aten::reciprocal$", "operator meet zero", "Clamp its input; where() hides the value, but not the gradient"},
-    {"^aten::std$|^aten::pow$|^aten::atan2$", "operator meet zero, where its derivative may be infinite", "Add a small number to its input"},
+    {"^aten::sqrt$|^aten::rsqrt$", "root meet zero, where its derivative is infinite",
+     "Add a small number under it"},
+    {"^aten::acos$|^aten::arccos$|^aten::asin$|^aten::atanh$",
+     "function meet 1 or -1, where its derivative is infinite", "Clamp its input a little inside them"},
+    {"^aten::log$|^aten::log2$|^aten::log10$|^aten::div$|^aten::reciprocal$", "operator meet zero",
+     "Clamp its input; where() hides the value, but not the gradient"},
+    {"^aten::std$|^aten::pow$|^aten::atan2$", "operator meet zero, where its derivative may be infinite",
+     "Add a small number to its input"},
     {0},
 };
 
 /* Dividing by a plain number is safe. */
 static bool is_by_constant(const hs_profile *p, hs_row row) {
-    return strstr(hs_name(p, p->events.name[row]), "div") && hs_ends_with(hs_name(p, p->details.at[p->events.detail[row]].shapes), ", []]");
+    return strstr(hs_name(p, p->events.name[row]), "div") &&
+           hs_ends_with(hs_name(p, p->details.at[p->events.detail[row]].shapes), ", []]");
 }
 
-/* The scope of the likeliest such operator in the user's own code, below that line if there is one. A line that seems
- * to guard against it comes after all others. */
-static hs_scope_id find_suspect(const hs_case *c, const hs_clue *below, const suspect *table, const suspect **which) {
+/* The scope of the likeliest such operator in the user's own code, below that line if there is one. A line
+ * that seems to guard against it comes after all others. */
+static hs_scope_id find_suspect(const hs_case *c, const hs_clue *below, const suspect *table,
+                                const suspect **which) {
     const hs_profile *p = c->profile;
     hs_scope_id found = HS_NONE;
     int64_t best = INT64_MAX;
     for (hs_row row = 0; c->a->scope && row < p->events.rows.len; row++) {
         hs_scope_id scope = c->a->scope[row];
-        if (c->a->outer_op[row] != row || scope == HS_NONE || p->scopes.at[scope].kind != HS_SCOPE_LINE || hs_event_is_backward(c->a, row) ||
+        if (c->a->outer_op[row] != row || scope == HS_NONE || p->scopes.at[scope].kind != HS_SCOPE_LINE ||
+            hs_event_is_backward(c->a, row) ||
             (below && !hs_scope_under_lines(p, scope, below->file, below->line, below->line)))
             continue;
         for (const suspect *each = table; each->operators; each++) {
             if (!hs_name_matches(hs_name(p, p->events.name[row]), each->operators))
                 continue;
-            int64_t rank = each - table + 8 * (int64_t)(hs_name_matches(hs_place_of(p, scope).source, "eps|clamp|clip|1e-") + 2 * is_by_constant(p, row));
+            int64_t rank = each - table +
+                           8 * (int64_t)(hs_name_matches(hs_place_of(p, scope).source, "eps|clamp|clip|1e-") +
+                                         2 * is_by_constant(p, row));
             if (rank < best && !hs_case_during(c, row, HS_SPAN_OPTIMIZER)) {
                 best = rank;
                 found = scope;
@@ -56,7 +68,8 @@ static hs_scope_id find_suspect(const hs_case *c, const hs_clue *below, const su
 
 /* Weights that an update spoiled spoil every variable after it. */
 static const hs_clue *first_spoiled(const hs_case *c, const hs_spoiling *s) {
-    for (const hs_clue *clue = c->profile->clues.at; s->in == HS_IN_LOSS && clue < c->profile->clues.at + c->profile->clues.len; clue++)
+    for (const hs_clue *clue = c->profile->clues.at;
+         s->in == HS_IN_LOSS && clue < c->profile->clues.at + c->profile->clues.len; clue++)
         if (clue->kind == HS_CLUE_SPOILED && llabs(clue->number - s->step) <= 1)
             return clue;
     return NULL;
@@ -66,21 +79,31 @@ static void locate(const hs_case *c, const hs_spoiling *s, hs_finding *f) {
     const hs_clue *variable = first_spoiled(c, s);
     const suspect *which = NULL;
     bool in_data = variable && !(variable->flags & HS_CLUE_WITH_GRAPH);
-    hs_place call = hs_place_of(c->profile, hs_case_model_call(c, s->time_ns)), first = hs_case_place(c, variable);
-    hs_place suspected = hs_place_of(c->profile, find_suspect(c, variable, s->in == HS_IN_LOSS ? in_loss : in_gradient, &which));
+    hs_place call = hs_place_of(c->profile, hs_case_model_call(c, s->time_ns)),
+             first = hs_case_place(c, variable);
+    hs_place suspected = hs_place_of(
+        c->profile, find_suspect(c, variable, s->in == HS_IN_LOSS ? in_loss : in_gradient, &which));
     f->at = hs_place_or(suspected, hs_place_or(first, call));
     hs_finding_relate(f, first, "it first shows here");
     hs_finding_relate(f, call, "the model's call");
     if (variable)
-        hs_text_printf(&f->detail, "; the first of your variables to hold it was `%s`", hs_name(c->profile, variable->name));
+        hs_text_printf(&f->detail, "; the first of your variables to hold it was `%s`",
+                       hs_name(c->profile, variable->name));
     if (suspected.file && which)
         hs_text_printf(&f->fix, "can this %s? %s", which->what, which->remedy);
     else if (in_data)
-        hs_text_printf(&f->fix, "`%s` does not come of the model, so look for NaN in the data, or in what prepares it", hs_name(c->profile, variable->name));
+        hs_text_printf(&f->fix,
+                       "`%s` does not come of the model, so look for NaN in the data, or in what prepares it",
+                       hs_name(c->profile, variable->name));
     else if (s->in == HS_IN_LOSS)
-        hs_text_add(&f->fix, "look in that step's batch for NaN, and in the model and the loss for a log, a root or a division that can meet zero; if the loss was rising before, lower the learning rate");
+        hs_text_add(&f->fix,
+                    "look in that step's batch for NaN, and in the model and the loss for a log, a root or a "
+                    "division that can meet zero; if the loss was rising before, lower the learning rate");
     else
-        hs_text_printf(&f->fix, "look at what follows %s for a root, a norm, a power or a where() whose derivative can be infinite; torch.autograd.detect_anomaly() on that step names the operator", hs_name(c->profile, s->layer));
+        hs_text_printf(&f->fix,
+                       "look at what follows %s for a root, a norm, a power or a where() whose derivative "
+                       "can be infinite; torch.autograd.detect_anomaly() on that step names the operator",
+                       hs_name(c->profile, s->layer));
 }
 
 static void describe(const hs_profile *p, const hs_spoiling *s, hs_finding *f) {
@@ -123,13 +146,20 @@ static bool check(hs_case *c) {
 }
 
 const hs_rule hs_rule_nonfinite_gradient = {
-.name = "nonfinite-gradient",
-.subject = HS_OF_HEALTH,
-.summary = "NaN or Inf got into the loss, the gradients or the weights.",
-.why = "One update with such a gradient spoils the weights for good. It usually comes of a logarithm or a division that meets zero, of a root whose derivative does, or of the data.",
-.evidence = "The finding names the first such step, and of the parameters that it reached, the one nearest to the loss. As the loss turns, the recorder looks for the first of the user's variables that holds NaN or Inf. The finding points at the likeliest operator behind that variable, or else behind the loss; that is a guess, and is put as a question.\n"
-"It is an error, unless the loss became finite again and no gradient that was sampled, or weight, was spoiled; then it is a note. Under a loss scaler, skipped steps do not count, unless the last five or more all had such a loss. NaN that follows an explosion is told by `exploding-gradient`.",
-.before = "loss = -(y * p.log()).sum()",
-.after = "loss = -(y * p.clamp(min=1e-8).log()).sum()",
-.check = check,
+    .name = "nonfinite-gradient",
+    .subject = HS_OF_HEALTH,
+    .summary = "NaN or Inf got into the loss, the gradients or the weights.",
+    .why = "One update with such a gradient spoils the weights for good. It usually comes of a logarithm or "
+           "a division that meets zero, of a root whose derivative does, or of the data.",
+    .evidence =
+        "The finding names the first such step, and of the parameters that it reached, the one nearest to "
+        "the loss. As the loss turns, the recorder looks for the first of the user's variables that holds "
+        "NaN or Inf. The finding points at the likeliest operator behind that variable, or else behind the "
+        "loss; that is a guess, and is put as a question.\n"
+        "It is an error, unless the loss became finite again and no gradient that was sampled, or weight, "
+        "was spoiled; then it is a note. Under a loss scaler, skipped steps do not count, unless the last "
+        "five or more all had such a loss. NaN that follows an explosion is told by `exploding-gradient`.",
+    .before = "loss = -(y * p.log()).sum()",
+    .after = "loss = -(y * p.clamp(min=1e-8).log()).sum()",
+    .check = check,
 };

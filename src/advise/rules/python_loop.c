@@ -46,7 +46,9 @@ static loop measure(const hs_case *c, const hs_lines *lines, uint32_t window, bo
             l.head = l.head == HS_NONE || c->totals[id].self_ns > c->totals[l.head].self_ns ? id : l.head;
         }
         if (lies_in(scope, lines) && scope->line == lines->first)
-            own_passes += scope->repeats;
+            own_passes += lines->text ? c->a->costs[id].ops : scope->repeats;
+        else if (lines->text && continues && lies_in(&p->scopes.at[scope->parent], lines))
+            own_passes = hs_max(own_passes, scope->kind == HS_SCOPE_MODULE ? scope->hits : scope->calls);
         else if (scope->repeats > l.passes &&
                  hs_profile_lines(p, HS_LINES_FREE_LOOP, scope->file, scope->line))
             l.passes = scope->repeats;
@@ -164,10 +166,10 @@ static bool check_trace(hs_case *c) {
     }
     end_run(&present, &sum);
     double share = sum.ops ? hs_share(sum.end_ns, last_ns - first_ns) : 0;
-    if (share < LEAST_STEP_SHARE || hs_case_found(c, &hs_rule_scalar_sync) || hs_case_found(c, &hs_rule_repeated_transfer))
+    if (share < LEAST_STEP_SHARE || hs_case_found(c, &hs_rule_scalar_sync) ||
+        hs_case_found(c, &hs_rule_repeated_transfer))
         return true;
-    hs_finding f = {
-                    .severity = HS_WARNING,
+    hs_finding f = {.severity = HS_WARNING,
                     .saving = share,
                     .evidence = {{"operators", (double)sum.ops}, {"step_share", share}}};
     hs_text_printf(&f.message, "%s of the trace looks like a Python loop over the parts of a tensor",
@@ -193,16 +195,23 @@ static bool check(hs_case *c) {
 }
 
 const hs_rule hs_rule_python_loop = {
-.name = "python-loop",
-.subject = HS_OF_COMPUTE,
-.summary = "A loop issues many tiny operators, and its passes do not depend on each other.",
-.why = "Each operator costs some microseconds whatever its size, and again in backward. One operator on a whole tensor pays that once.",
-.evidence = "The loop goes round at least 10 times for each entry and each step, with at least 64 operators a step of at most 60 us each, and takes at least 20% of a step, with the backward work that it causes. The finding points at its head.\n"
-"Dependence is read from the source. A loop over time steps or layers, which hands a value to its next pass, stays quiet; a running total or a result that is filled in does not count as that. State hidden inside a callee is not seen. A loop inside a DataLoader's dataset is left to `data-loading`.\n"
-"In a trace the sign is a run of 300 or more tiny operators, a quarter of which index, with no layer among them.",
-.before = "for i in range(n):\n"
-"    for j in range(n):\n"
-"        distances[i, j] = (points[i] - points[j]).norm()",
-.after = "distances = torch.cdist(points, points)",
-.check = check,
+    .name = "python-loop",
+    .subject = HS_OF_COMPUTE,
+    .summary = "A loop issues many tiny operators, and its passes do not depend on each other.",
+    .why = "Each operator costs some microseconds whatever its size, and again in backward. One operator on "
+           "a whole tensor pays that once.",
+    .evidence = "The loop goes round at least 10 times for each entry and each step, with at least 64 "
+                "operators a step of at most 60 us each, and takes at least 20% of a step, with the backward "
+                "work that it causes. The finding points at its head.\n"
+                "Dependence is read from the source. A loop over time steps or layers, which hands a value "
+                "to its next pass, stays quiet; a running total or a result that is filled in does not count "
+                "as that. State hidden inside a callee is not seen. A loop inside a DataLoader's dataset is "
+                "left to `data-loading`.\n"
+                "In a trace the sign is a run of 300 or more tiny operators, a quarter of which index, with "
+                "no layer among them.",
+    .before = "for i in range(n):\n"
+              "    for j in range(n):\n"
+              "        distances[i, j] = (points[i] - points[j]).norm()",
+    .after = "distances = torch.cdist(points, points)",
+    .check = check,
 };

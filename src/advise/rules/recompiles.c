@@ -50,31 +50,43 @@ static recompiles find_traced(const hs_case *c) {
 
 static bool check(hs_case *c) {
     recompiles found = c->profile->recorded ? find_recorded(c) : find_traced(c);
-    /* A recording leaves such steps out of its timings. */
-    double share = hs_share(found.tally.all.ns, c->run_ns + (c->profile->recorded ? found.tally.all.ns : 0));
+    /* A recording leaves all compiling out of its timings. */
+    double share = hs_share(found.tally.all.ns,
+                            c->run_ns + hs_intervals_total(&c->profile->episodes[HS_EPISODE_COMPILE]));
     if (found.steps < LEAST_RECOMPILES || found.last_step <= WARM_UP_STEPS || share < LEAST_SHARE)
         return true;
     const hs_clue *guard = hs_case_clue(c, HS_CLUE_GUARD), *compiler = hs_case_clue(c, HS_CLUE_COMPILER);
     const char *reason = guard ? hs_name(c->profile, guard->text) : "";
     bool by_shape = strstr(reason, "size mismatch"), is_static = by_shape && compiler && compiler->text;
-    hs_place call = hs_place_of(c->profile, hs_tally_top(&found.tally).scope), guarded = hs_case_place(c, guard);
+    hs_place call = hs_place_of(c->profile, hs_tally_top(&found.tally).scope),
+             guarded = hs_case_place(c, guard);
     hs_finding f = {
         .severity = HS_WARNING,
-        .at = hs_place_or(is_static ? hs_case_place(c, compiler) : by_shape ? call : guarded, call),
+        .at = hs_place_or(is_static  ? hs_case_place(c, compiler)
+                          : by_shape ? call
+                                     : guarded,
+                          call),
         .saving = share,
-        .evidence = {{"recompiles", (double)found.steps}, {"compile_us", (double)found.tally.all.ns / HS_US}, {"last_step", (double)found.last_step}},
+        .evidence = {{"recompiles", (double)found.steps},
+                     {"compile_us", (double)found.tally.all.ns / HS_US},
+                     {"last_step", (double)found.last_step}},
     };
     hs_finding_relate(&f, call, "the compiled call");
     hs_finding_relate(&f, hs_case_place(c, compiler), "it is compiled here");
-    hs_text_printf(&f.message, "torch.compile compiles %s%s again in %s steps", guard ? hs_name(c->profile, guard->name) : "the model",
-                   guard ? "()" : "", hs_number(found.steps).text);
-    hs_text_printf(&f.detail, "that takes %s, %s of the run", hs_duration(found.tally.all.ns).text, hs_percent(share).text);
+    hs_text_printf(&f.message, "torch.compile compiles %s%s again in %s steps",
+                   guard ? hs_name(c->profile, guard->name) : "the model", guard ? "()" : "",
+                   hs_number(found.steps).text);
+    hs_text_printf(&f.detail, "that takes %s, %s of the run", hs_duration(found.tally.all.ns).text,
+                   hs_percent(share).text);
     if (guard)
         hs_text_printf(&f.detail, "; the last time, this no longer held: %s", reason);
-    hs_text_add(&f.fix, is_static  ? "drop dynamic=False, or pad the inputs to a few fixed sizes"
-                        : by_shape ? "pad the inputs to a few fixed sizes, or pass dynamic=True"
-                        : guard    ? "keep that value in a tensor and change it in place, or work it out outside the compiled code"
-                                   : "do the inputs' shapes change? TORCH_LOGS=recompiles gives torch's reasons");
+    hs_text_add(
+        &f.fix,
+        is_static  ? "drop dynamic=False, or pad the inputs to a few fixed sizes"
+        : by_shape ? "pad the inputs to a few fixed sizes, or pass dynamic=True"
+        : guard
+            ? "keep that value in a tensor and change it in place, or work it out outside the compiled code"
+            : "do the inputs' shapes change? TORCH_LOGS=recompiles gives torch's reasons");
     return hs_case_add(c, &f);
 }
 
@@ -82,9 +94,11 @@ const hs_rule hs_rule_recompiles = {
     .name = "recompiles",
     .subject = HS_OF_COMPUTE,
     .summary = "`torch.compile` compiles again after warm-up.",
-    .why = "Compiled code holds only for the shapes and Python values that it was made for. Each new one costs a compilation, and "
+    .why = "Compiled code holds only for the shapes and Python values that it was made for. Each new one "
+           "costs a compilation, and "
            "after eight torch gives up and runs the function as it is.",
-    .evidence = "Compilation comes in at least 3 steps after the first, not counting the first of evaluation, and takes 10% of the run. "
+    .evidence = "Compilation comes in at least 3 steps after the first, not counting the first of "
+                "evaluation, and takes 10% of the run. "
                 "The finding quotes the guard that failed last, and points at the line that it stands for.",
     .before = "model = torch.compile(model, dynamic=False)\nloss = model(tokens[:, :length])",
     .after = "model = torch.compile(model, dynamic=True)\nloss = model(tokens[:, :length])",

@@ -22,7 +22,8 @@ typedef struct {
 static void look_at_lookup(const hs_case *c, hs_row row, survey *s) {
     const hs_profile *p = c->profile;
     hs_inputs inputs = hs_inputs_parse(hs_name(p, p->details.at[p->events.detail[row]].shapes));
-    double elements = hs_dims_product(&inputs.at[0], 0, 2), lookups = hs_dims_product(&inputs.at[1], 0, HS_MAX_DIMS);
+    double elements = hs_dims_product(&inputs.at[0], 0, 2),
+           lookups = hs_dims_product(&inputs.at[1], 0, HS_MAX_DIMS);
     if (inputs.at[0].len == 2 && elements > s->table_elements && p->events.link[row] != HS_NONE &&
         inputs.at[0].at[0] >= LEAST_ROWS_TO_LOOKUPS * lookups) {
         s->table_elements = elements;
@@ -49,7 +50,9 @@ static survey take_survey(const hs_case *c) {
         s.foreach |= hs_starts_with(name, "aten::_foreach_");
     }
     const hs_clue *made = hs_case_clue(c, HS_CLUE_OPTIMIZER);
-    s.tensors = made ? hs_max(made->number, hs_min(s.tensors / hs_case_seen_steps(c), 2 * (int64_t)made->number)) : s.tensors / hs_case_seen_steps(c);
+    s.tensors =
+        made ? hs_max(made->number, hs_min(s.tensors / hs_case_seen_steps(c), 2 * (int64_t)made->number))
+             : s.tensors / hs_case_seen_steps(c);
     s.ops /= hs_case_seen_steps(c);
     return s;
 }
@@ -59,20 +62,25 @@ static hs_place table_place(const hs_case *c, hs_scope_id scope) {
     const hs_profile *p = c->profile;
     const hs_clue *found = NULL;
     for (const hs_clue *clue = p->clues.at; scope != HS_NONE && clue < p->clues.at + p->clues.len; clue++)
-        if (clue->kind == HS_CLUE_MODULE && clue->name == p->scopes.at[scope].file && (!found || clue->text == p->scopes.at[scope].name))
+        if (clue->kind == HS_CLUE_MODULE && clue->name == p->scopes.at[scope].file &&
+            (!found || clue->text == p->scopes.at[scope].name))
             found = clue;
     return hs_place_or(hs_case_place(c, found), hs_place_of(p, scope));
 }
 
 static void blame_table(const hs_case *c, const survey *s, hs_finding *f) {
     hs_place optimizer = f->at;
-    bool is_named = c->profile->recorded && s->table_at != HS_NONE && c->profile->scopes.at[s->table_at].kind == HS_SCOPE_MODULE;
+    bool is_named = c->profile->recorded && s->table_at != HS_NONE &&
+                    c->profile->scopes.at[s->table_at].kind == HS_SCOPE_MODULE;
     f->at = hs_place_or(table_place(c, s->table_at), optimizer);
     hs_finding_relate(f, optimizer, "the optimizer");
-    hs_text_printf(&f->detail, "a step looks up %s of the %s rows of %s, but makes a gradient for all of them and updates them all",
-                   hs_number((int64_t)s->lookups).text, hs_number((int64_t)fmin(s->rows, 1e15)).text,
-                   is_named ? hs_name(c->profile, c->profile->scopes.at[s->table_at].name) : "an embedding");
-    hs_text_add(&f->fix, "pass sparse=True to the embedding and update it with SparseAdam, Adagrad or SGD (rows that a batch lacks then rest, which changes Adam's results)");
+    hs_text_printf(
+        &f->detail,
+        "a step looks up %s of the %s rows of %s, but makes a gradient for all of them and updates them all",
+        hs_number((int64_t)s->lookups).text, hs_number((int64_t)fmin(s->rows, 1e15)).text,
+        is_named ? hs_name(c->profile, c->profile->scopes.at[s->table_at].name) : "an embedding");
+    hs_text_add(&f->fix, "pass sparse=True to the embedding and update it with SparseAdam, Adagrad or SGD "
+                         "(rows that a batch lacks then rest, which changes Adam's results)");
 }
 
 static bool check(hs_case *c) {
@@ -88,28 +96,41 @@ static bool check(hs_case *c) {
     bool by_count = s.tensors >= MANY_TENSORS && s.ops >= (c->device ? s.tensors : 0) && !s.fused;
     double whole = share + (by_table ? s.dense_share : 0);
     if (whole < (by_table || by_count ? LEAST_SHARE : LEAST_NOTE_SHARE) * c->unwaited || !s.ops ||
-        (!by_table && !by_count && (s.fused || optimizer_ns < HS_MS || hs_case_found(c, &hs_rule_tiny_batch))))
+        (!by_table && !by_count &&
+         (s.fused || optimizer_ns < HS_MS || hs_case_found(c, &hs_rule_tiny_batch))))
         return true;
     const hs_clue *made = hs_case_clue(c, HS_CLUE_OPTIMIZER);
-    bool by_trainer = made && made->flags & HS_CLUE_BY_LIBRARY && hs_case_mention(c, "TrainingArguments", 0).file;
+    bool by_trainer =
+        made && made->flags & HS_CLUE_BY_LIBRARY && hs_case_mention(c, "TrainingArguments", 0).file;
     hs_finding f = {
         .severity = by_table || by_count ? HS_WARNING : HS_NOTE,
-        .at = by_trainer ? hs_place_or(hs_case_mention(c, "optim", 0), hs_case_mention(c, "TrainingArguments", 0)) : hs_case_place(c, made),
-        .saving = whole * (by_table ? 0.9 : by_count ? 0.7 : 0.5),
-        .evidence = {{"optimizer_us", (double)optimizer_ns / HS_US}, {"tensors", (double)s.tensors}, {"operators_per_step", (double)s.ops}, {"run_share", whole}},
+        .at = by_trainer
+                  ? hs_place_or(hs_case_mention(c, "optim", 0), hs_case_mention(c, "TrainingArguments", 0))
+                  : hs_case_place(c, made),
+        .saving = whole * (by_table   ? 0.9
+                           : by_count ? 0.7
+                                      : 0.5),
+        .evidence = {{"optimizer_us", (double)optimizer_ns / HS_US},
+                     {"tensors", (double)s.tensors},
+                     {"operators_per_step", (double)s.ops},
+                     {"run_share", whole}},
     };
-    hs_text_printf(&f.message, "%s takes %s of each %s step", made ? hs_name(c->profile, made->name) : "the optimizer",
-                   hs_duration(optimizer_ns).text, hs_duration(c->steps->mean_ns).text);
+    hs_text_printf(&f.message, "%s takes %s of each %s step",
+                   made ? hs_name(c->profile, made->name) : "the optimizer", hs_duration(optimizer_ns).text,
+                   hs_duration(c->steps->mean_ns).text);
     if (by_table) {
         blame_table(c, &s, &f);
         return hs_case_add(c, &f);
     }
     hs_text_printf(&f.detail, "it updates %s tensors %s, in %s operators", hs_number(s.tensors).text,
                    s.foreach ? "in several passes" : "one at a time", hs_number(s.ops).text);
-    bool can_fuse = !made || hs_name_matches(hs_name(c->profile, made->name), "^Adam$|^AdamW$|^SGD$|^Adagrad$");
-    hs_text_add(&f.fix, by_trainer ? "pass optim=\"adamw_torch_fused\""
-                        : can_fuse ? "pass fused=True, which does each tensor's whole update in one pass"
-                                   : "pass foreach=True if it takes that, or do its updates with torch._foreach_ operators");
+    bool can_fuse =
+        !made || hs_name_matches(hs_name(c->profile, made->name), "^Adam$|^AdamW$|^SGD$|^Adagrad$");
+    hs_text_add(&f.fix,
+                by_trainer ? "pass optim=\"adamw_torch_fused\""
+                : can_fuse
+                    ? "pass fused=True, which does each tensor's whole update in one pass"
+                    : "pass foreach=True if it takes that, or do its updates with torch._foreach_ operators");
     f.saving *= can_fuse || c->device ? 1 : 0.4;
     return hs_case_add(c, &f);
 }
@@ -117,12 +138,16 @@ static bool check(hs_case *c) {
 const hs_rule hs_rule_slow_optimizer = {
     .name = "slow-optimizer",
     .subject = HS_OF_COMPUTE,
-    .summary = "The optimizer takes a large share: many small tensors, or dense gradients of a large embedding.",
-    .why = "A plain optimizer runs about ten operators on each tensor. An embedding's gradient is dense unless it is asked to be sparse, so every "
+    .summary =
+        "The optimizer takes a large share: many small tensors, or dense gradients of a large embedding.",
+    .why = "A plain optimizer runs about ten operators on each tensor. An embedding's gradient is dense "
+           "unless it is asked to be sparse, so every "
            "row is updated though a batch touches few.",
-    .evidence = "The update takes 30% of the run, and either covers 48 tensors or more without a fused kernel, or an embedding of a million "
-                "elements or more, of which a step looks up at most an eighth. Otherwise it is a note, from 45%.\n"
-                "The savings, 70% of the update for fusing and 90% for sparse gradients, are rules of thumb.",
+    .evidence =
+        "The update takes 30% of the run, and either covers 48 tensors or more without a fused kernel, or an "
+        "embedding of a million "
+        "elements or more, of which a step looks up at most an eighth. Otherwise it is a note, from 45%.\n"
+        "The savings, 70% of the update for fusing and 90% for sparse gradients, are rules of thumb.",
     .before = "optimizer = torch.optim.AdamW(model.parameters())",
     .after = "optimizer = torch.optim.AdamW(model.parameters(), fused=True)",
     .check = check,

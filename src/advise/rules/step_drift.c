@@ -6,9 +6,13 @@
 static double input_elements(const hs_case *c, uint32_t window) {
     const hs_profile *p = c->profile;
     const hs_events *events = &p->events;
-    size_t row = hs_count_until(events->start_ns, events->rows.len, sizeof(int64_t), p->windows.at[window].start_ns);
+    size_t row =
+        hs_count_until(events->start_ns, events->rows.len, sizeof(int64_t), p->windows.at[window].start_ns);
     for (; row < events->rows.len && events->start_ns[row] < p->windows.at[window].end_ns; row++) {
-        hs_dims shape = hs_event_is(c->a, (hs_row)row, HS_IS_LAYER) && hs_case_during(c, (hs_row)row, HS_SPAN_FORWARD) ? hs_data_shape(p, (hs_row)row) : (hs_dims){0};
+        hs_dims shape =
+            hs_event_is(c->a, (hs_row)row, HS_IS_LAYER) && hs_case_during(c, (hs_row)row, HS_SPAN_FORWARD)
+                ? hs_data_shape(p, (hs_row)row)
+                : (hs_dims){0};
         if (shape.len)
             return hs_dims_product(&shape, 0, shape.len);
     }
@@ -25,8 +29,10 @@ static hs_sum growing_line(const hs_case *c, const uint32_t ends[2]) {
         int64_t count = 0;
         for (size_t i = 0; i < steps->list.len; i++)
             count += steps->list.at[i].window == ends[end] && steps->list.at[i].series == HS_SERIES_MAIN;
-        for (size_t i = hs_segment_at(p, window->start_ns); i < p->segments.len && p->segments.at[i].end_ns <= window->end_ns; i++) {
-            hs_scope_id scope = p->segments.at[i].scope, activity = hs_scope_nearest(p, scope, HS_SCOPE_ACTIVITY);
+        for (size_t i = hs_segment_at(p, window->start_ns);
+             i < p->segments.len && p->segments.at[i].end_ns <= window->end_ns; i++) {
+            hs_scope_id scope = p->segments.at[i].scope,
+                        activity = hs_scope_nearest(p, scope, HS_SCOPE_ACTIVITY);
             int64_t ns = hs_segment_overlap(p, i, window->start_ns, window->end_ns) / hs_max(1, count);
             if (scope != HS_NONE && (activity == HS_NONE || p->scopes.at[activity].line != HS_SPAN_OVERHEAD))
                 hs_tally_add(&tallies[end], c, scope, ns, 0);
@@ -36,7 +42,8 @@ static hs_sum growing_line(const hs_case *c, const uint32_t ends[2]) {
     for (const hs_sum *late = tallies[1].lines; late < tallies[1].lines + tallies[1].len; late++) {
         int64_t growth_ns = late->ns;
         for (const hs_sum *early = tallies[0].lines; early < tallies[0].lines + tallies[0].len; early++)
-            growth_ns -= hs_place_equal(hs_place_of(p, early->scope), hs_place_of(p, late->scope)) ? early->ns : 0;
+            growth_ns -=
+                hs_place_equal(hs_place_of(p, early->scope), hs_place_of(p, late->scope)) ? early->ns : 0;
         most = growth_ns > most.ns ? (hs_sum){late->scope, .ns = growth_ns} : most;
     }
     return most;
@@ -44,30 +51,40 @@ static hs_sum growing_line(const hs_case *c, const uint32_t ends[2]) {
 
 static bool check(hs_case *c) {
     const hs_drift *drift = &c->drift;
-    if (!drift->last_ns || hs_case_found(c, &hs_rule_growing_cat) || hs_case_found(c, &hs_rule_graph_retained) || hs_case_found(c, &hs_rule_throttled))
+    if (!drift->last_ns || hs_case_found(c, &hs_rule_growing_cat) ||
+        hs_case_found(c, &hs_rule_graph_retained) || hs_case_found(c, &hs_rule_throttled))
         return true;
     uint32_t ends[2] = {HS_NONE, HS_NONE}; /* The first and the last window on ordinary steps. */
     for (uint32_t i = 0; i < c->profile->windows.len; i++)
         if (c->profile->windows.at[i].is_main)
             ends[ends[0] != HS_NONE] = i;
     hs_sum line = growing_line(c, ends);
-    double early_input = ends[1] == HS_NONE ? 0 : input_elements(c, ends[0]), input_growth = early_input > 0 ? input_elements(c, ends[1]) / early_input : 1;
-    bool by_input = input_growth >= 1.3 && drift->phase >= HS_PHASE_FORWARD && drift->phase <= HS_PHASE_BACKWARD;
+    double early_input = ends[1] == HS_NONE ? 0 : input_elements(c, ends[0]),
+           input_growth = early_input > 0 ? input_elements(c, ends[1]) / early_input : 1;
+    bool by_input =
+        input_growth >= 1.3 && drift->phase >= HS_PHASE_FORWARD && drift->phase <= HS_PHASE_BACKWARD;
     hs_finding f = {
         .severity = by_input ? HS_NOTE : HS_WARNING,
         .at = hs_place_of(c->profile, line.scope),
         .saving = drift->saving,
-        .evidence = {{"first_step_us", (double)drift->first_ns / HS_US}, {"last_step_us", (double)drift->last_ns / HS_US},
-                     {"phase_first_us", (double)drift->phase_first_ns / HS_US}, {"phase_last_us", (double)drift->phase_last_ns / HS_US}},
+        .evidence = {{"first_step_us", (double)drift->first_ns / HS_US},
+                     {"last_step_us", (double)drift->last_ns / HS_US},
+                     {"phase_first_us", (double)drift->phase_first_ns / HS_US},
+                     {"phase_last_us", (double)drift->phase_last_ns / HS_US}},
     };
     hs_finding_relate(&f, hs_case_caller(c, line.scope), "it is called from here");
-    hs_text_printf(&f.message, "steps get steadily slower, from %s to %s", hs_duration(drift->first_ns).text, hs_duration(drift->last_ns).text);
-    hs_text_printf(&f.detail, "%s grows from %s to %s", hs_phase_words[drift->phase], hs_duration(drift->phase_first_ns).text, hs_duration(drift->phase_last_ns).text);
+    hs_text_printf(&f.message, "steps get steadily slower, from %s to %s", hs_duration(drift->first_ns).text,
+                   hs_duration(drift->last_ns).text);
+    hs_text_printf(&f.detail, "%s grows from %s to %s", hs_phase_words[drift->phase],
+                   hs_duration(drift->phase_first_ns).text, hs_duration(drift->phase_last_ns).text);
     if (by_input) {
         f.at = hs_place_of(c->profile, hs_case_model_call(c, INT64_MAX));
         f.saving = 0;
-        hs_text_printf(&f.detail, "; between an early window and a late one, the model's input grew %.1f times", input_growth);
-        hs_text_add(&f.fix, "is that meant, as with data sorted by length? If not, limit what the model is given");
+        hs_text_printf(&f.detail,
+                       "; between an early window and a late one, the model's input grew %.1f times",
+                       input_growth);
+        hs_text_add(&f.fix,
+                    "is that meant, as with data sorted by length? If not, limit what the model is given");
         return hs_case_add(c, &f);
     }
     if (f.at.file) {
@@ -75,11 +92,14 @@ static bool check(hs_case *c) {
         hs_say_function(&f.detail, c->profile, line.scope, "the script");
         hs_text_printf(&f.detail, " gained the most, %s a step", hs_duration(line.ns).text);
     }
-    hs_text_printf(&f.fix, "does %s go through something that gets longer with every step, such as a history or a list of hooks? Keep a running result instead",
+    hs_text_printf(&f.fix,
+                   "does %s go through something that gets longer with every step, such as a history or a "
+                   "list of hooks? Keep a running result instead",
                    f.at.file ? "this line" : "that phase");
     /* Slow data that is only the drift's doing is no finding of its own. */
     const hs_finding *data = hs_findings_by(c->out, &hs_rule_data_loading);
-    if (data && drift->phase == HS_PHASE_FETCH && drift->phase_first_ns * 4 < drift->first_ns + drift->phase_last_ns / 4)
+    if (data && drift->phase == HS_PHASE_FETCH &&
+        drift->phase_first_ns * 4 < drift->first_ns + drift->phase_last_ns / 4)
         hs_findings_drop(c->out, (size_t)(data - c->out->at));
     return hs_case_add(c, &f);
 }
@@ -88,10 +108,14 @@ const hs_rule hs_rule_step_drift = {
     .name = "step-drift",
     .subject = HS_OF_STALLS,
     .summary = "Steps get steadily slower.",
-    .why = "Work that goes over everything so far, such as the mean of a whole history, costs little in a short trial and rules a long run.",
-    .evidence = "The run, of at least 24 steps, is cut in eight parts. The lower quartile of their steps rises by half and by 0.5 ms, in at least three "
-                "stages, and never falls far back. A batch that grows excuses it, and an input that grows makes it a note.\n"
-                "When steps slow down, the recorder takes another window. The finding points at the line that gained the most since the first.",
+    .why = "Work that goes over everything so far, such as the mean of a whole history, costs little in a "
+           "short trial and rules a long run.",
+    .evidence = "The run, of at least 24 steps, is cut in eight parts. The lower quartile of their steps "
+                "rises by half and by 0.5 ms, in at least three "
+                "stages, and never falls far back; or one phase does so against the others. A batch that "
+                "grows excuses it, and an input that grows makes it a note.\n"
+                "When steps slow down, the recorder takes another window. The finding points at the line "
+                "that gained the most since the first.",
     .before = "losses.append(loss.item())\nprint(statistics.mean(losses))",
     .after = "total += loss.item()\nprint(total / step)",
     .check = check,

@@ -12,7 +12,8 @@ static int64_t step_ns(const hs_rank_summary *rank) {
 /* In a step. A recording times all its waits; of a trace there are only the collectives that match. */
 static int64_t wait_ns(const hs_report *report, const hs_rank_summary *rank) {
     const hs_series *steps = &rank->series[HS_SERIES_MAIN];
-    return report->is_run && steps->wait_ns ? steps->wait_ns : rank->wait.wait_ns / hs_max(1, rank->conduct.seen_steps);
+    return report->is_run && steps->wait_ns ? steps->wait_ns
+                                            : rank->wait.wait_ns / hs_max(1, rank->conduct.seen_steps);
 }
 
 /* The line on which the late rank spends the most beyond what the other does. */
@@ -45,16 +46,19 @@ static void take_over_cause(hs_report *report, const hs_rank_summary *late, hs_f
     }
 }
 
-static bool report_late(hs_report *report, const hs_rank_summary *late, const hs_rank_summary *prompt, int64_t lost_ns) {
+static bool report_late(hs_report *report, const hs_rank_summary *late, const hs_rank_summary *prompt,
+                        int64_t lost_ns) {
     const hs_series *own = late->series, *other = prompt->series;
     const int64_t *own_ns = late->conduct.phase_ns, *other_ns = prompt->conduct.phase_ns;
     hs_phase phase = 0;
     for (hs_phase each = 0; each < HS_PHASES; each++)
         phase = own_ns[each] - other_ns[each] > own_ns[phase] - other_ns[phase] ? each : phase;
-    bool shows = (own_ns[phase] - other_ns[phase]) * 4 >= lost_ns, has_more_samples = own->samples > 1.2 * other->samples && other->samples > 0;
+    bool shows = (own_ns[phase] - other_ns[phase]) * 4 >= lost_ns,
+         has_more_samples = own->samples > 1.2 * other->samples && other->samples > 0;
     /* Only more data makes both passes longer. Sharing that out leaves every rank a part of it. */
-    bool has_more = has_more_samples || (own_ns[HS_PHASE_FORWARD] > hs_scale(other_ns[HS_PHASE_FORWARD], 1.3) &&
-                                         (own_ns[HS_PHASE_BACKWARD] - other_ns[HS_PHASE_BACKWARD]) * 3 > lost_ns);
+    bool has_more =
+        has_more_samples || (own_ns[HS_PHASE_FORWARD] > hs_scale(other_ns[HS_PHASE_FORWARD], 1.3) &&
+                             (own_ns[HS_PHASE_BACKWARD] - other_ns[HS_PHASE_BACKWARD]) * 3 > lost_ns);
     hs_place line = late_line(&late->conduct, &prompt->conduct, lost_ns / 4);
     hs_finding f = {
         .rule = &hs_rule_straggler,
@@ -62,25 +66,35 @@ static bool report_late(hs_report *report, const hs_rank_summary *late, const hs
         .rank = late->rank,
         .at = has_more ? hs_place_or(late->conduct.batch_at, line) : line,
         .saving = hs_share(lost_ns, step_ns(prompt)) * (has_more ? 1 - 1 / (double)report->ranks.len : 1),
-        .evidence = {{"rank", (double)late->rank}, {"wait_us", (double)lost_ns / HS_US}, {"step_share", hs_share(lost_ns, step_ns(prompt))}},
+        .evidence = {{"rank", (double)late->rank},
+                     {"wait_us", (double)lost_ns / HS_US},
+                     {"step_share", hs_share(lost_ns, step_ns(prompt))}},
     };
     hs_finding_relate(&f, line, "it spends the most extra time here");
     hs_text_printf(&f.message, "the other ranks wait for rank %s", hs_number(late->rank).text);
     if (shows)
         hs_text_printf(&f.message, ", which is late in %s", hs_phase_words[phase]);
-    hs_text_printf(&f.detail, "they lose %s of each %s step", hs_duration(lost_ns).text, hs_duration(step_ns(prompt)).text);
+    hs_text_printf(&f.detail, "they lose %s of each %s step", hs_duration(lost_ns).text,
+                   hs_duration(step_ns(prompt)).text);
     if (shows)
-        hs_text_printf(&f.detail, "; that phase takes it %s, and rank %s %s", hs_duration(own_ns[phase]).text, hs_number(prompt->rank).text, hs_duration(other_ns[phase]).text);
+        hs_text_printf(&f.detail, "; that phase takes it %s, and rank %s %s", hs_duration(own_ns[phase]).text,
+                       hs_number(prompt->rank).text, hs_duration(other_ns[phase]).text);
     take_over_cause(report, late, &f);
     if (has_more && !has_more_samples)
-        hs_text_add(&f.fix, "are its samples longer or larger, or is its device slower? Share the data out so that each rank gets the same mix");
+        hs_text_add(&f.fix, "are its samples longer or larger, or is its device slower? Share the data out "
+                            "so that each rank gets the same mix");
     else if (has_more)
-        hs_text_printf(&f.fix, "it has %.0f samples a step, and rank %s has %.0f; share the data out evenly", own->samples, hs_number(prompt->rank).text, other->samples);
+        hs_text_printf(&f.fix, "it has %.0f samples a step, and rank %s has %.0f; share the data out evenly",
+                       own->samples, hs_number(prompt->rank).text, other->samples);
     else if (shows || f.at.file)
-        hs_text_add(&f.fix, "does only this rank do that work? Share it out, do it less often, or move it off the training thread");
+        hs_text_add(&f.fix, "does only this rank do that work? Share it out, do it less often, or move it "
+                            "off the training thread");
     else
-        hs_text_printf(&f.fix, "none of its phases is longer than the others'%s", own->count < 3 ? ", and so few steps were traced that it may only have started late; trace more of them"
-                                                                                               : "; is its GPU or its link slower?");
+        hs_text_printf(
+            &f.fix, "none of its phases is longer than the others'%s",
+            own->count < 3
+                ? ", and so few steps were traced that it may only have started late; trace more of them"
+                : "; is its GPU or its link slower?");
     f.saving = shows || f.at.file || own->count >= 3 ? f.saving : 0;
     hs_finding_promise(&f);
     return hs_findings_add(&report->findings, &f);
@@ -99,7 +113,8 @@ static bool check_job(hs_report *report) {
     }
     int64_t lost_ns = count > 1 ? (total_ns - count * wait_ns(report, late)) / (count - 1) : 0;
     /* In a trace, ranks that are late by turns have no straggler among them. */
-    if (hs_share(lost_ns, step_ns(prompt)) < LEAST_SHARE || (!report->is_run && late->wait.caused_ns * 2 < caused_ns))
+    if (hs_share(lost_ns, step_ns(prompt)) < LEAST_SHARE ||
+        (!report->is_run && late->wait.caused_ns * 2 < caused_ns))
         return true;
     return report_late(report, late, prompt, lost_ns);
 }
@@ -109,9 +124,11 @@ const hs_rule hs_rule_straggler = {
     .subject = HS_OF_RANKS,
     .summary = "The other ranks wait for one.",
     .why = "A collective ends when the last rank joins it, so a job is as slow as its slowest rank.",
-    .evidence = "In the mean, the others wait for 15% of a step longer than the rank that waits least. Of traces, that rank must also have caused half of all "
+    .evidence = "In the mean, the others wait for 15% of a step longer than the rank that waits least. Of "
+                "traces, that rank must also have caused half of all "
                 "the waiting.\n"
-                "The finding names the phase, and the line, in which that rank spends the most beyond the promptest one. A finding that only this rank has "
+                "The finding names the phase, and the line, in which that rank spends the most beyond the "
+                "promptest one. A finding that only this rank has "
                 "is folded into it.",
     .before = "if rank == 0:\n    log_images(model(x))",
     .after = "if rank == 0 and step % 500 == 0:\n    log_images(model(x))",

@@ -10,7 +10,8 @@
 enum { ROUTINE_THROTTLES = 1 << 1 | 1 << 2 };
 
 static size_t stretch_at(const hs_gauge *gauge, int64_t ns) {
-    return (size_t)hs_max(0, hs_min((ns - gauge->first_ns) / gauge->stretch_ns, (int64_t)gauge->trend_len - 1));
+    return (size_t)hs_max(0,
+                          hs_min((ns - gauge->first_ns) / gauge->stretch_ns, (int64_t)gauge->trend_len - 1));
 }
 
 /* How fast a counter grew during the steps, for each nanosecond. */
@@ -18,8 +19,11 @@ static double rate(const hs_case *c, hs_gauge_kind kind) {
     const hs_gauge *gauge = hs_gauge_of(&c->launch->logs->gauges, kind, 0);
     if (!gauge->trend_len)
         return 0;
-    size_t first = stretch_at(gauge, c->a->steps.list.at->start_ns), last = stretch_at(gauge, hs_vec_last(&c->a->steps.list)->end_ns);
-    return last > first ? hs_share(gauge->trend[last] - gauge->trend[first], (int64_t)(last - first) * gauge->stretch_ns) : 0;
+    size_t first = stretch_at(gauge, c->a->steps.list.at->start_ns),
+           last = stretch_at(gauge, hs_vec_last(&c->a->steps.list)->end_ns);
+    return last > first ? hs_share(gauge->trend[last] - gauge->trend[first],
+                                   (int64_t)(last - first) * gauge->stretch_ns)
+                        : 0;
 }
 
 static bool check_quota(hs_case *c) {
@@ -29,9 +33,13 @@ static bool check_quota(hs_case *c) {
         return true;
     /* The kernel adds up the time that each core is held. */
     double cores = (double)quota / 1000, share = fmin(held / (held + cores), held);
-    hs_finding f = {.severity = HS_WARNING, .saving = share, .evidence = {{"quota_cores", cores}, {"throttled_share", share}}};
-    hs_text_printf(&f.message, "the job's control group allows it only %.3g core%s, and it wants more", cores, quota == 1000 ? "" : "s");
-    hs_text_printf(&f.detail, "the kernel holds it back for about %s of the time; it would use %.1f cores", hs_percent(share).text, cores + held);
+    hs_finding f = {.severity = HS_WARNING,
+                    .saving = share,
+                    .evidence = {{"quota_cores", cores}, {"throttled_share", share}}};
+    hs_text_printf(&f.message, "the job's control group allows it only %.3g core%s, and it wants more", cores,
+                   quota == 1000 ? "" : "s");
+    hs_text_printf(&f.detail, "the kernel holds it back for about %s of the time; it would use %.1f cores",
+                   hs_percent(share).text, cores + held);
     hs_text_add(&f.fix, "raise the CPU limit of the container, pod or batch job");
     return hs_case_add(c, &f);
 }
@@ -43,8 +51,10 @@ static bool check_swap(hs_case *c) {
         return true;
     hs_finding f = {.severity = HS_WARNING, .evidence = {{"swapped_bytes", (double)bytes}}};
     hs_text_add(&f.message, "the machine is swapping while the job trains");
-    hs_text_printf(&f.detail, "it moved %s between memory and disk, %s a second", hs_size(bytes).text, hs_size(hs_scale(HS_SECOND, speed)).text);
-    hs_text_add(&f.fix, "is it this job that fills the memory? Then use fewer workers or keep less data in it; if not, move it to a quieter machine");
+    hs_text_printf(&f.detail, "it moved %s between memory and disk, %s a second", hs_size(bytes).text,
+                   hs_size(hs_scale(HS_SECOND, speed)).text);
+    hs_text_add(&f.fix, "is it this job that fills the memory? Then use fewer workers or keep less data in "
+                        "it; if not, move it to a quieter machine");
     return hs_case_add(c, &f);
 }
 
@@ -65,12 +75,17 @@ static bool check_gpu(hs_case *c, const hs_gauge *throttles) {
     hs_text_printf(&f.message, "GPU %u runs below its full clock", throttles->device);
     for (int bit = 0, said = 0; bit < HS_THROTTLES; bit++)
         if (reasons >> bit & 1 && hs_throttle_names[bit])
-            hs_text_printf(&f.detail, "%s%s", said++ ? " and " : "its driver reports ", hs_throttle_names[bit]);
+            hs_text_printf(&f.detail, "%s%s", said++ ? " and " : "its driver reports ",
+                           hs_throttle_names[bit]);
     hs_text_printf(&f.detail, " for %s of the training", hs_percent(share).text);
     if (celsius > 0)
         hs_text_printf(&f.detail, "; it reached %d °C", (int)celsius);
-    hs_text_add(&f.fix, f.severity == HS_WARNING ? "check its cooling and its power supply; `nvidia-smi -q -d PERFORMANCE` shows the present state"
-                                                 : "that is usual for a busy GPU; `nvidia-smi -q -d POWER,CLOCK` shows whether its limits were lowered");
+    hs_text_add(
+        &f.fix,
+        f.severity == HS_WARNING
+            ? "check its cooling and its power supply; `nvidia-smi -q -d PERFORMANCE` shows the present state"
+            : "that is usual for a busy GPU; `nvidia-smi -q -d POWER,CLOCK` shows whether its limits were "
+              "lowered");
     return hs_case_add(c, &f);
 }
 
@@ -88,9 +103,12 @@ const hs_rule hs_rule_throttled = {
     .name = "throttled",
     .subject = HS_OF_STALLS,
     .summary = "A CPU quota, swapping, heat or power holds the job back.",
-    .why = "No change to the script helps while the machine withholds what it needs. The finding names the limit.",
-    .evidence = "`hotstep run` samples the control group, the machine and NVML from outside; only the time in steps counts.\n"
-                "A quota must hold the job back for 15% of that time. Swapping must reach 16 MiB a second and 256 MiB in all. "
+    .why = "No change to the script helps while the machine withholds what it needs. The finding names the "
+           "limit.",
+    .evidence = "`hotstep run` samples the control group, the machine and NVML from outside; only the time "
+                "in steps counts.\n"
+                "A quota must hold the job back for 15% of that time. Swapping must reach 16 MiB a second "
+                "and 256 MiB in all. "
                 "A GPU's clocks must be held down for 30% of it; a power cap alone is a note.",
     .before = "docker run --cpus 1 ...",
     .after = "docker run --cpus 8 ...",

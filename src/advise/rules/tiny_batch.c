@@ -3,8 +3,15 @@
 #include "analyze/passes.h"
 #include "analyze/shapes.h"
 
-/* A small batch is often chosen for how it trains, so it takes more to speak of one, and then only in a note. */
-enum { LARGEST_TINY_BATCH = 4, LARGEST_SMALL_BATCH = 16, SUGGESTED_BATCH = 32, LEAST_STEPS = 3, LEAST_SMALL_STEPS = 500 };
+/* A small batch is often chosen for how it trains, so it takes more to speak of one, and then only in a note.
+ */
+enum {
+    LARGEST_TINY_BATCH = 4,
+    LARGEST_SMALL_BATCH = 16,
+    SUGGESTED_BATCH = 32,
+    LEAST_STEPS = 3,
+    LEAST_SMALL_STEPS = 500
+};
 #define LEAST_FIXED_SHARE 0.60
 #define LEAST_SMALL_FIXED_SHARE 0.80
 #define LEAST_RUN_SHARE 0.10
@@ -18,7 +25,7 @@ typedef struct {
     const hs_loader *loader;
     int64_t calls, tiny_calls, watched_ns;
     int64_t small_calls; /* Those with more than a tiny batch. */
-    double scaling_ns; /* The part of `watched_ns` that a larger batch would multiply. */
+    double scaling_ns;   /* The part of `watched_ns` that a larger batch would multiply. */
     int64_t backwards;
     bool fed, trains;
     bool large_input; /* Few samples, but large ones. */
@@ -142,8 +149,10 @@ static bool check_series(hs_case *c, hs_series_id id, hs_finding *f) {
     int64_t fixed_ns = hs_scale(model_ns, fixed) + series->phase_ns[HS_PHASE_OPTIMIZER];
     bool is_small = s.small_calls * 2 > s.calls;
     uint32_t batch = s.forward->batch, suggested = is_small ? 8 * batch : SUGGESTED_BATCH;
-    double saving = hs_share(fixed_ns, series->mean_ns) * series->run_share * (1 - hs_share(batch, suggested));
-    if (fixed < (is_small ? LEAST_SMALL_FIXED_SHARE : LEAST_FIXED_SHARE) || saving < LEAST_RUN_SHARE * c->unwaited ||
+    double saving =
+        hs_share(fixed_ns, series->mean_ns) * series->run_share * (1 - hs_share(batch, suggested));
+    if (fixed < (is_small ? LEAST_SMALL_FIXED_SHARE : LEAST_FIXED_SHARE) ||
+        saving < LEAST_RUN_SHARE * c->unwaited ||
         (is_small && (series->count < LEAST_SMALL_STEPS || batch <= LARGEST_TINY_BATCH)))
         return true;
     if (f->saving > 0) {
@@ -153,7 +162,9 @@ static bool check_series(hs_case *c, hs_series_id id, hs_finding *f) {
         return true;
     }
     *f = (hs_finding){
-        .severity = is_small && (batch > 2 * LARGEST_TINY_BATCH || s.backwards > series->count + 1) ? HS_NOTE : HS_WARNING,
+        .severity = is_small && (batch > 2 * LARGEST_TINY_BATCH || s.backwards > series->count + 1)
+                        ? HS_NOTE
+                        : HS_WARNING,
         .saving = saving,
         .evidence = {{"batch_size", batch}, {"fixed_share", fixed}, {"fixed_us", (double)fixed_ns / HS_US}},
     };
@@ -185,13 +196,19 @@ static bool check(hs_case *c) {
 }
 
 const hs_rule hs_rule_tiny_batch = {
-.name = "tiny-batch",
-.subject = HS_OF_COMPUTE,
-.summary = "The batch is so small that fixed costs rule, or the device is mostly empty.",
-.why = "A step pays for every operator call and for the whole update, however few samples it has. A larger batch changes the optimisation, so the learning rate may have to follow.",
-.evidence = "The batch has at most 4 samples, and at least 60% of the forward pass would not grow with it: time between operators, and the share 32,768 / (32,768 + n) of an operator whose input has n elements. That is a rule of thumb. With a GPU, the measure is the share of time that it waits for launches.\n"
-"Up to 16 samples it takes 80%, and 500 steps; above 8, or with accumulation, that is a note. The saving, to a batch of 32 or of eight times as many, is at least 10% of the run. Large inputs, generation, and rollouts that feed on the model's own output stay quiet.",
-.before = "loader = DataLoader(tones, batch_size=1)",
-.after = "loader = DataLoader(tones, batch_size=32)",
-.check = check,
+    .name = "tiny-batch",
+    .subject = HS_OF_COMPUTE,
+    .summary = "The batch is so small that fixed costs rule, or the device is mostly empty.",
+    .why = "A step pays for every operator call and for the whole update, however few samples it has. A "
+           "larger batch changes the optimisation, so the learning rate may have to follow.",
+    .evidence =
+        "The batch has at most 4 samples, and at least 60% of the forward pass would not grow with it: time "
+        "between operators, and the share 32,768 / (32,768 + n) of an operator whose input has n elements. "
+        "That is a rule of thumb. With a GPU, the measure is the share of time that it waits for launches.\n"
+        "Up to 16 samples it takes 80%, and 500 steps; above 8, or with accumulation, that is a note. The "
+        "saving, to a batch of 32 or of eight times as many, is at least 10% of the run. Large inputs, "
+        "generation, and rollouts that feed on the model's own output stay quiet.",
+    .before = "loader = DataLoader(tones, batch_size=1)",
+    .after = "loader = DataLoader(tones, batch_size=32)",
+    .check = check,
 };

@@ -23,7 +23,8 @@ static bool add_block(const hs_case *c, blocks *all, block b) {
     const hs_events *events = &c->profile->events;
     all->first = all->count++ ? all->first : b;
     bool ok = true;
-    for (hs_row row = b.scores; ok && row < events->rows.len && events->start_ns[row] < hs_event_end(events, b.result); row++) {
+    for (hs_row row = b.scores;
+         ok && row < events->rows.len && events->start_ns[row] < hs_event_end(events, b.result); row++) {
         if (events->thread[row] != c->a->main_thread || !hs_event_is_op(events, row))
             continue;
         all->drops |= strcmp(hs_name(c->profile, events->name[row]), "aten::bernoulli_") == 0;
@@ -36,7 +37,8 @@ static bool add_block(const hs_case *c, blocks *all, block b) {
 /* Pooling by attention has one query, and nothing to gain. A trace without shapes goes by the order alone. */
 static bool is_over_pairs(const hs_profile *p, hs_row softmax) {
     hs_dims shape = hs_data_shape(p, softmax);
-    return !shape.len || (shape.len >= 3 && shape.at[shape.len - 1] >= LEAST_LENGTH && shape.at[shape.len - 2] >= LEAST_LENGTH / 2);
+    return !shape.len || (shape.len >= 3 && shape.at[shape.len - 1] >= LEAST_LENGTH &&
+                          shape.at[shape.len - 2] >= LEAST_LENGTH / 2);
 }
 
 static bool find_blocks(const hs_case *c, blocks *all) {
@@ -51,10 +53,12 @@ static bool find_blocks(const hs_case *c, blocks *all) {
                 return false;
             open = (block){open.softmax == HS_NONE ? row : HS_NONE, HS_NONE};
             between = 0;
-        } else if (open.scores != HS_NONE && hs_event_is(c->a, row, HS_IS_SOFTMAX) && is_over_pairs(c->profile, row)) {
+        } else if (open.scores != HS_NONE && hs_event_is(c->a, row, HS_IS_SOFTMAX) &&
+                   is_over_pairs(c->profile, row)) {
             open.softmax = row;
             between = 0;
-        } else if (++between > MOST_OPS_BETWEEN || hs_event_is(c->a, row, HS_IS_LAYER) || hs_event_is_backward(c->a, row)) {
+        } else if (++between > MOST_OPS_BETWEEN || hs_event_is(c->a, row, HS_IS_LAYER) ||
+                   hs_event_is_backward(c->a, row)) {
             open = (block){HS_NONE, HS_NONE};
         }
     }
@@ -67,7 +71,8 @@ static double share_of(const hs_case *c, const blocks *all) {
         if (piece.op == HS_NONE)
             continue;
         bool is_backward = hs_event_is_backward(c->a, piece.op);
-        if (hs_map_get(is_backward ? &all->nodes : &all->ops, is_backward ? c->profile->events.link[piece.op] : piece.op) != HS_NONE)
+        if (hs_map_get(is_backward ? &all->nodes : &all->ops,
+                       is_backward ? c->profile->events.link[piece.op] : piece.op) != HS_NONE)
             share += piece.share;
     }
     return fmin(share, 1);
@@ -77,7 +82,8 @@ static bool report(hs_case *c, const blocks *all, double share) {
     const hs_profile *p = c->profile;
     hs_scope_id scope = hs_event_scope(c->a, all->first.scores);
     hs_dims shape = hs_data_shape(p, all->first.softmax);
-    bool by_module = p->recorded && scope != HS_NONE && strcmp(hs_name(p, p->scopes.at[scope].file), "MultiheadAttention") == 0;
+    bool by_module = p->recorded && scope != HS_NONE &&
+                     strcmp(hs_name(p, p->scopes.at[scope].file), "MultiheadAttention") == 0;
     /* The CPU's fused kernel has no dropout, so torch would run these same operators. */
     bool gains = c->device || !all->drops;
     hs_finding f = {
@@ -87,15 +93,19 @@ static bool report(hs_case *c, const blocks *all, double share) {
         .evidence = {{"calls_per_step", hs_share(all->count, hs_case_seen_steps(c))}, {"run_share", share}},
     };
     hs_finding_relate(&f, hs_place_of(p, hs_event_scope(c->a, all->first.softmax)), "the softmax");
-    hs_finding_relate(&f, hs_place_of(p, hs_event_scope(c->a, all->first.result)), "the weights meet the values");
+    hs_finding_relate(&f, hs_place_of(p, hs_event_scope(c->a, all->first.result)),
+                      "the weights meet the values");
     hs_say_function(&f.message, p, scope, "the model");
     hs_text_printf(&f.message, " works out attention step by step, in %s of the run", hs_percent(share).text);
     hs_text_add(&f.detail, "it writes the whole matrix of scores");
     if (shape.len >= 2)
-        hs_text_printf(&f.detail, ", %.0f by %.0f for each head and sample,", shape.at[shape.len - 2], shape.at[shape.len - 1]);
+        hs_text_printf(&f.detail, ", %.0f by %.0f for each head and sample,", shape.at[shape.len - 2],
+                       shape.at[shape.len - 1]);
     hs_text_add(&f.detail, " and passes over it several times");
-    hs_text_add(&f.fix, by_module ? "pass need_weights=False, so that the module can use the fused kernel"
-                                  : "call F.scaled_dot_product_attention(q, k, v), with is_causal= or attn_mask= for a mask");
+    hs_text_add(
+        &f.fix,
+        by_module ? "pass need_weights=False, so that the module can use the fused kernel"
+                  : "call F.scaled_dot_product_attention(q, k, v), with is_causal= or attn_mask= for a mask");
     if (!gains)
         hs_text_add(&f.fix, "; on a CPU that helps only without dropout");
     return hs_case_add(c, &f);
@@ -115,9 +125,11 @@ const hs_rule hs_rule_unfused_attention = {
     .name = "unfused-attention",
     .subject = HS_OF_COMPUTE,
     .summary = "A matrix product, a softmax and another product are written out by hand.",
-    .why = "Written out, attention stores a score for every pair of positions, and reads it back for the mask, the softmax and backward. The fused "
+    .why = "Written out, attention stores a score for every pair of positions, and reads it back for the "
+           "mask, the softmax and backward. The fused "
            "kernel works in tiles that stay in the cache.",
-    .evidence = "The three operators come in that order, over at least 32 keys and 16 queries, with no layer between them. With their backward work "
+    .evidence = "The three operators come in that order, over at least 32 keys and 16 queries, with no layer "
+                "between them. With their backward work "
                 "they take 20% of the run. The saving, 60% of that, is a rule of thumb.\n"
                 "With dropout on a CPU it is a note, since torch has no fused kernel for that.",
     .before = "weights = (q @ k.mT / math.sqrt(width)).softmax(-1)\nout = weights @ v",

@@ -4,7 +4,8 @@
 static void say_parameters(const hs_case *c, const hs_clue *clue, hs_finding *f) {
     hs_text_add(&f->message, hs_name(c->profile, clue->name));
     if (clue->number > 1)
-        hs_text_printf(&f->message, " and %s more parameter%s", hs_number(clue->number - 1).text, hs_plural(clue->number - 1));
+        hs_text_printf(&f->message, " and %s more parameter%s", hs_number(clue->number - 1).text,
+                       hs_plural(clue->number - 1));
     f->evidence[0] = (hs_evidence){"tensors", clue->number};
     f->evidence[1] = (hs_evidence){"elements", clue->value};
 }
@@ -24,8 +25,10 @@ static hs_scope_id cut_after(const hs_case *c, hs_scope_id call) {
     for (hs_row row = 0; c->a->scope && row < events->rows.len; row++) {
         if (c->a->outer_op[row] != row)
             continue;
-        called = !hs_event_is_backward(c->a, row) && (called || hs_scope_within(c->profile, c->a->scope[row], call));
-        if (called && hs_name_matches(hs_name(c->profile, events->name[row]), "^aten::detach$|^aten::argmax$|^aten::item$"))
+        called = !hs_event_is_backward(c->a, row) &&
+                 (called || hs_scope_within(c->profile, c->a->scope[row], call));
+        if (called && hs_name_matches(hs_name(c->profile, events->name[row]),
+                                      "^aten::detach$|^aten::argmax$|^aten::item$"))
             return c->a->scope[row];
     }
     return HS_NONE;
@@ -39,16 +42,22 @@ static bool check_unused(hs_case *c) {
     hs_place made = hs_case_place(c, clue), called = hs_place_of(c->profile, call);
     hs_finding f = {
         .severity = clue->flags & HS_CLUE_BY_LIBRARY ? HS_NOTE : HS_WARNING,
-        .at = hs_place_or(hs_place_or(hs_place_of(c->profile, cut), called), hs_place_or(made, hs_case_place(c, hs_case_clue(c, HS_CLUE_OPTIMIZER)))),
+        .at = hs_place_or(hs_place_or(hs_place_of(c->profile, cut), called),
+                          hs_place_or(made, hs_case_place(c, hs_case_clue(c, HS_CLUE_OPTIMIZER)))),
     };
     hs_finding_relate(&f, called, "it is called here");
     hs_finding_relate(&f, made, "it is made here");
     say_parameters(c, clue, &f);
     hs_text_printf(&f.message, " never get%s a gradient", clue->number > 1 ? "" : "s");
-    hs_text_printf(&f.detail, "these %s weights are in the optimizer, but stay as they began; %s", hs_number((int64_t)clue->value).text,
-                   call != HS_NONE ? "their module runs, but no gradient comes back from the loss" : "their module was not seen to run");
-    hs_text_add(&f.fix, call != HS_NONE ? "is its result dropped, detached or made under no_grad()? If it is meant to stay fixed, call requires_grad_(False) on it"
-                                        : "should forward() use it? If not, remove it, or call requires_grad_(False) on it");
+    hs_text_printf(&f.detail, "these %s weights are in the optimizer, but stay as they began; %s",
+                   hs_number((int64_t)clue->value).text,
+                   call != HS_NONE ? "their module runs, but no gradient comes back from the loss"
+                                   : "their module was not seen to run");
+    hs_text_add(&f.fix,
+                call != HS_NONE
+                    ? "is its result dropped, detached or made under no_grad()? If it is meant to stay "
+                      "fixed, call requires_grad_(False) on it"
+                    : "should forward() use it? If not, remove it, or call requires_grad_(False) on it");
     return hs_case_add(c, &f);
 }
 
@@ -58,14 +67,18 @@ static bool check_orphans(hs_case *c) {
         return true;
     bool unregistered = clue->flags & HS_CLUE_UNREGISTERED;
     hs_place made = hs_case_place(c, clue), optimizer = hs_case_place(c, hs_case_clue(c, HS_CLUE_OPTIMIZER));
-    hs_finding f = {.severity = HS_WARNING, .at = unregistered ? hs_place_or(made, optimizer) : hs_place_or(optimizer, made)};
+    hs_finding f = {.severity = HS_WARNING,
+                    .at = unregistered ? hs_place_or(made, optimizer) : hs_place_or(optimizer, made)};
     hs_finding_relate(&f, made, "it is made here");
     hs_finding_relate(&f, optimizer, "the optimizer");
     say_parameters(c, clue, &f);
     hs_text_printf(&f.message, " %s in no optimizer", clue->number > 1 ? "are" : "is");
-    hs_text_printf(&f.detail, "backward works out gradients for these %s weights, but nothing updates them", hs_number((int64_t)clue->value).text);
-    hs_text_add(&f.fix, unregistered ? "parameters() does not look into a plain list or dict; keep these modules in an nn.ModuleList or nn.ModuleDict"
-                                     : "should they learn? Then give them to the optimizer; if not, call requires_grad_(False) on them, which also spares backward");
+    hs_text_printf(&f.detail, "backward works out gradients for these %s weights, but nothing updates them",
+                   hs_number((int64_t)clue->value).text);
+    hs_text_add(&f.fix, unregistered ? "parameters() does not look into a plain list or dict; keep these "
+                                       "modules in an nn.ModuleList or nn.ModuleDict"
+                                     : "should they learn? Then give them to the optimizer; if not, call "
+                                       "requires_grad_(False) on them, which also spares backward");
     return hs_case_add(c, &f);
 }
 
@@ -77,10 +90,13 @@ const hs_rule hs_rule_unused_parameters = {
     .name = "unused-parameters",
     .subject = HS_OF_HEALTH,
     .summary = "Trainable parameters get no gradient, or are in no optimizer.",
-    .why = "A layer that `forward` skips, or that the optimizer was never given, keeps its random weights. The model trains, only worse.",
-    .evidence = "A parameter of an optimizer had no gradient, and no optimizer state, at any of the audited updates. That is a note if a library made "
+    .why = "A layer that `forward` skips, or that the optimizer was never given, keeps its random weights. "
+           "The model trains, only worse.",
+    .evidence = "A parameter of an optimizer had no gradient, and no optimizer state, at any of the audited "
+                "updates. That is a note if a library made "
                 "its module.\n"
-                "Or the loss's graph reaches a parameter that no optimizer has, and whose values do not change. Parameters with `requires_grad=False`, "
+                "Or the loss's graph reaches a parameter that no optimizer has, and whose values do not "
+                "change. Parameters with `requires_grad=False`, "
                 "and target networks that get no gradient, stay quiet.",
     .before = "self.blocks = [Block() for _ in range(4)]",
     .after = "self.blocks = nn.ModuleList(Block() for _ in range(4))",

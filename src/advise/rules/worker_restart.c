@@ -33,9 +33,11 @@ static bool gather(const hs_case *c, sites *all) {
         bool opens = span->flags & HS_SPAN_OPENING, is_new = s->loader && s->loader != loader;
         s->other = is_new ? s->loader : s->other;
         s->loader = loader;
-        s->starts += opens && !(span->flags & HS_SPAN_PARTIAL) && (loader->flags & HS_LOADER_RESTARTS || is_new || !s->starts);
+        s->starts += opens && !(span->flags & HS_SPAN_PARTIAL) &&
+                     (loader->flags & HS_LOADER_RESTARTS || is_new || !s->starts);
         if (opens || starting || span->flags & HS_SPAN_RAISED) {
-            s->restart_ns += s->starts > 1 && (loader->flags & HS_LOADER_RESTARTS || s->other) ? span->dur_ns : 0;
+            s->restart_ns +=
+                s->starts > 1 && (loader->flags & HS_LOADER_RESTARTS || s->other) ? span->dur_ns : 0;
         } else {
             s->steady_ns += span->dur_ns;
             s->steady_fetches++;
@@ -59,14 +61,21 @@ static bool report(hs_case *c, const site *s, double share) {
         .severity = HS_WARNING,
         .at = hs_case_loader_place(c, s->loader, "dataloader_num_workers", &by_trainer),
         .saving = share,
-        .evidence = {{"restarts", (double)restarts}, {"restart_us", hs_share(s->restart_ns, restarts) / HS_US}, {"run_share", share}},
+        .evidence = {{"restarts", (double)restarts},
+                     {"restart_us", hs_share(s->restart_ns, restarts) / HS_US},
+                     {"run_share", share}},
     };
     if (s->other)
         hs_finding_relate(&f, hs_case_caller(c, s->loader->made_at), "it is called from here");
-    hs_text_printf(&f.message, "this loader starts its %u worker%s anew for every pass over the data", s->loader->workers, hs_plural(s->loader->workers));
-    hs_text_printf(&f.detail, "that happened %s more times, and the loop waited %s each time, with only %s batches in between",
-                   hs_number(restarts).text, hs_duration(s->restart_ns / restarts).text, hs_number(s->steady_fetches / s->starts + 1).text);
-    hs_text_printf(&f.fix, "%s %spersistent_workers=True", s->other && !by_trainer ? "make the loader once, outside the loop, and pass" : "pass",
+    hs_text_printf(&f.message, "this loader starts its %u worker%s anew for every pass over the data",
+                   s->loader->workers, hs_plural(s->loader->workers));
+    hs_text_printf(
+        &f.detail,
+        "that happened %s more times, and the loop waited %s each time, with only %s batches in between",
+        hs_number(restarts).text, hs_duration(s->restart_ns / restarts).text,
+        hs_number(s->steady_fetches / s->starts + 1).text);
+    hs_text_printf(&f.fix, "%s %spersistent_workers=True",
+                   s->other && !by_trainer ? "make the loader once, outside the loop, and pass" : "pass",
                    by_trainer ? "dataloader_" : "");
     return hs_case_add(c, &f);
 }
@@ -91,9 +100,11 @@ const hs_rule hs_rule_worker_restart = {
     .name = "worker-restart",
     .subject = HS_OF_INPUT,
     .summary = "The first batch of each epoch waits for new workers.",
-    .why = "A DataLoader stops its workers at the end of every pass and starts new ones for the next. With short epochs, that is most of "
+    .why = "A DataLoader stops its workers at the end of every pass and starts new ones for the next. With "
+           "short epochs, that is most of "
            "what it does.",
-    .evidence = "Workers were started again at least twice. Starting them, the first batch and stopping them, less what any batch takes to "
+    .evidence = "Workers were started again at least twice. Starting them, the first batch and stopping "
+                "them, less what any batch takes to "
                 "make, come to 12% of the run. A line that makes a new loader for every epoch counts too.",
     .before = "loader = DataLoader(photos, num_workers=4)",
     .after = "loader = DataLoader(photos, num_workers=4, persistent_workers=True)",

@@ -1,0 +1,74 @@
+"""The rules that need `hotstep run`, and a steady part of the zoo."""
+
+import pytest
+
+import cases
+import score
+from jobs import training, write
+from support import ROOT, hotstep, report
+
+pytestmark = pytest.mark.usefixtures("inside")
+# Their faults do not go by the clock, or are far from any threshold.
+STEADY = [
+    "first/orbit_rollout_gru",
+    "first/twin_tower_retrieval",
+    "first/offline_q_replay",
+    "first/heartbeat_gan",
+]
+
+
+def warned(folder="run"):
+    return {each["rule"]: each for each in report(folder)["findings"] if each["severity"] != "note"}
+
+
+@pytest.mark.parametrize("name", STEADY)
+def test_the_zoo(name, tmp_path):
+    (case,) = [each for each in cases.all_cases() if each.name == name]
+    verdict = score.judge(case, tmp_path)
+    assert verdict.is_placed == case.is_faulty and verdict.alarms == verdict.others == []
+
+
+def test_every_script_of_the_zoo_is_labelled_and_can_be_mended(tmp_path):
+    faulty = [case for case in cases.all_cases() if case.is_faulty]
+    rules = [case.script(tmp_path).rule for case in faulty]
+    assert all(rules.count(rule) >= 2 and f"  {rule} " in hotstep("explain").stdout for rule in set(rules))
+    assert all(case.script(tmp_path, mended=True).rule is None for case in faulty)
+    assert len(cases.all_cases()) - len(faulty) >= 15
+
+
+def test_a_script_with_several_faults_gets_them_all(stand_in):
+    source = (ROOT / "examples" / "lstm_slow.py").read_text()
+    leak = "        SEEN.append(states.detach())"
+    source = source.replace("        return self.head(", f"{leak}\n        return self.head(").replace(
+        "\nFRAMES,", "\nSEEN = []\nFRAMES,"
+    )
+    hotstep("run", "-o", "run", write(source), "--epochs", 1, env=stand_in("nvml.c", "libnvidia-ml.so.1"))
+    found = warned()
+    assert set(found) == {"data-loading", "tiny-batch", "missing-no-grad", "memory-growth", "gpu-unused"}
+    assert (
+        found["memory-growth"]["source"] == leak.strip()
+        and found["gpu-unused"]["source"] == "model = Classifier()"
+    )
+
+
+def test_a_hot_gpu_and_a_hidden_one(stand_in):
+    script = training(
+        "open('pid', 'w').write(str(os.getpid()))\nfor _ in range(100): step(), time.sleep(0.01)"
+    )
+    env = stand_in("nvml.c", "libnvidia-ml.so.1") | {"STAND_IN_PID": "pid", "CUDA_VISIBLE_DEVICES": ""}
+    assert (
+        "1 finding was ignored"
+        in hotstep("run", "-o", "run", "--ignore", "throttled", script, env=env).stderr
+    )
+    assert [(each["rule"], each["severity"]) for each in report("run")["findings"]] == [
+        ("throttled", "warning")
+    ]
+    assert "software-thermal" in warned()["throttled"]["detail"]
+
+
+def test_a_refused_allocation_is_traced_to_its_line():
+    script = training("for _ in range(8): step()\ntable = torch.empty(1 << 50, dtype=torch.uint8)")
+    hotstep("run", "-o", "run", script, status=1)
+    (finding,) = warned().values()
+    assert (finding["rule"], finding["severity"]) == ("memory-pressure", "error")
+    assert finding["source"].startswith("table = ") and str(1 << 50) in finding["detail"]
