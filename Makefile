@@ -31,7 +31,8 @@ test: all
 	$(CONFIGURE) -B build/test -DHOTSTEP_TESTS=ON
 	cmake --build build/test
 	ctest --test-dir build/test --output-on-failure
-	.venv/bin/python -m pytest
+	.venv/bin/python -m pytest -m "not timing" --numprocesses=2 --dist=worksteal
+	.venv/bin/python -m pytest -m timing
 
 # This build inflates with zlib, so that both libraries are tested wherever ISA-L is installed.
 sanitize: all

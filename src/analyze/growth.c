@@ -39,25 +39,27 @@ static hs_growth_trend follow(const hs_profile *p, const hs_steps *steps, const 
     }
     /* One jump, such as the first validation's, is no trend. */
     int64_t stage = (total - largest) / STAGES, gathered = 0, rises = 0, at[2 * STAGES], longest_gap = 0;
+    int64_t risen = 0, middle = 0; /* The second is where half of it was reached. */
     size_t first = 0;
     for (c = start; stage > 0 && c.next < levels->len && rises < (int64_t)HS_COUNT(at);) {
         if ((gathered += rise(&c)) < stage)
             continue;
         first = rises ? first : c.next - 1;
         at[rises++] = position(&c, c.next - 1);
+        middle = risen * 2 < total ? at[rises - 1] : middle;
+        risen += gathered;
         gathered = 0;
     }
     if (rises < LEAST_RISES)
         return (hs_growth_trend){0};
     for (int64_t i = hs_max(2, rises / 2); i < rises; i++)
         longest_gap = hs_max(longest_gap, at[i] - at[i - 1]);
-    int64_t end = position(&c, levels->len - 1), middle = at[rises / 2],
-            len = hs_max(1, (int64_t)steps->list.len);
+    int64_t end = position(&c, levels->len - 1), len = hs_max(1, (int64_t)steps->list.len);
     int64_t count = steps->series[HS_SERIES_MAIN].count, span = hs_max(1, (end - at[0]) * count / len);
     return (hs_growth_trend){
         .bytes = total - largest + (total - largest) / (rises - 1),
         .levels_off = end - at[rises - 1] > hs_max(longest_gap * 3 / 2, end / 12) ||
-                      (rises > 2 * LEAST_RISES && end - middle > 4 * (middle - at[0])),
+                      (rises > 2 * LEAST_RISES && middle > at[0] && end - middle > 4 * (middle - at[0])),
         .first_step = hs_max(1, position(&c, first) * count / len),
         .steps = span,
         .ns = hs_scale(span * steps->series[HS_SERIES_MAIN].mean_ns,

@@ -114,9 +114,13 @@ def test_the_first_step_that_is_not_finite(record, fault, step, place, layer):
     profile = record(loop(**fault))
     found, finding = profile.ranks[0].health.nonfinite, finding_of(profile)
     assert (found.step, found.layer, found.recovered) == (step, layer, False) and found["in"] in place
-    assert (finding.severity, finding.line, finding.evidence.step) == (
+    assert (
+        finding.source.startswith("loss = loss *")
+        if place == {"loss"}
+        else finding.line == profile.line["call"]
+    )
+    assert (finding.severity, finding.evidence.step) == (
         "error",
-        profile.line["call"],
         step,
     ) and f"step {step}" in finding.message
 

@@ -1,6 +1,15 @@
 """Graphs and tensors that pile up, traced to the variable and the line that keep them."""
 
+import gc
+
 import pytest
+
+
+@pytest.fixture(autouse=True)
+def without_earlier_leaks():
+    """Their being freed in the middle of a test would hide its own."""
+    gc.collect()
+
 
 CASES = [
     ("graph-retained", "total", """

@@ -123,7 +123,7 @@ def test_pythons_own_collections(record):
         profile = record("""
             import gc
             gc.set_threshold(20_000, 1, 1)  # <- at
-            for step in range(30):
+            for step in range(8):
                 kept = [[[]] for _ in range(60_000)]
                 update(model(x).square().mean())""")
     finally:

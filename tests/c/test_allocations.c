@@ -73,9 +73,9 @@ static void walk_recorder_failures(void) {
 }
 
 int main(void) {
-    CHECK(each_file(FIXTURES
-                    "/{traces/gpu.json,traces/damaged.json,traces/frames.json.gz,run-v1,run-v1-full,ranks}",
-                    walk_failures) == 6);
+    CHECK(each_file(FIXTURES "/{traces/gpu.json,traces/damaged.json,traces/"
+                             "frames.json.gz,run-v1,run-v1-full,run-v1-faults,ranks}",
+                    walk_failures) == 7);
     walk_recorder_failures();
     return 0;
 }

@@ -88,7 +88,8 @@ def test_data_loading_is_found_with_no_workers_only(corpus):
     assert first["saving"] == pytest.approx(
         plugin["average_split_us"]["DataLoader"] / plugin["average_step_us"], abs=0.02
     )
-    assert report(corpus / "public" / "tb19_resnet50_workers4.json.gz")["findings"] == []
+    with_workers = report(corpus / "public" / "tb19_resnet50_workers4.json.gz")["findings"]
+    assert [(each["rule"], each["severity"]) for each in with_workers] == [("tensor-cores-unused", "note")]
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ class _Books:
         self.name = type(optimizer).__name__
         self.witnesses: list[_Witness] = []
         self.unsettled: list[tuple[int, list[_Witness]]] = []
-        self.updates = self.stale = self.first_stale = 0
+        self.updates = self.judged = self.stale = self.first_stale = 0
         self.unused = [weakref.ref(each) for each in _parameters(optimizer) if each.requires_grad]
 
 
@@ -170,6 +170,7 @@ class Audit:
         books.unsettled = [*books.unsettled[-_WITNESSES:], (step, books.witnesses)]
         while books.unsettled and not any(each.reads_under_way for each in books.unsettled[0][1]):
             step, witnesses = books.unsettled.pop(0)
+            books.judged += bool(witnesses)
             stale = (each.parameter() for each in witnesses if each.was_added_to and not each.was_cleared)
             if (parameter := next(stale, None)) is None:
                 continue
@@ -177,10 +178,8 @@ class Audit:
             books.first_stale = books.first_stale or step
             if books.stale > 1 and books.stale & (books.stale - 1) == 0:
                 place = next(self._clues.source.user_places(), None)
-                name, share = self._locate(parameter).name, books.stale / max(1, books.updates)
-                self._clues.note(
-                    _engine.CLUE_STALE, place, books.name, name, books.first_stale, min(1, share)
-                )
+                name, share = self._locate(parameter).name, books.stale / books.judged
+                self._clues.note(_engine.CLUE_STALE, place, books.name, name, books.first_stale, share)
 
     def _report_unused(self) -> None:
         seasoned = [books for books in self._books.values() if books.updates >= 3]

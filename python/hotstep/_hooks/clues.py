@@ -12,7 +12,8 @@ from . import constants, mentions
 from .source import Place, Source, encode
 
 _MOST_CLUES = 4096
-_MOST_OF_TOPIC = 4
+_MOST_OF_TOPIC = 2
+_MOST_SEARCHED_FILES = 4
 _LONGEST_TEXT = 200
 
 
@@ -57,7 +58,7 @@ class Clues:
         self._noted.add(clue)
         file, line = b"", 0
         if place:
-            self.source.note_lines([place])
+            self.source.file(place[0]).note_line(place[1])
             file, line = self.source.file(place[0]).shown, place[1]
         texts = (
             encode(name[:_LONGEST_TEXT]),
@@ -76,7 +77,9 @@ class Clues:
         self._explained.add(deciding)
         tree = self.source.file(deciding[0]).tree
         if names := constants.deciding_names(tree, deciding[1]) if tree else set():
-            for name, defined in constants.definitions(self.source.trees_with(names), names):
+            for name, defined in constants.definitions(
+                islice(self.source.trees_with(names), _MOST_SEARCHED_FILES), names
+            ).items():
                 self.relate(defined, f"{name} is set here", place)
 
     def note_mentions(self) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 
 from .names import dotted, header, holds
 
@@ -57,14 +58,16 @@ def deciding_names(tree: ast.Module, line: int) -> set[str]:
     return {word for word in words if isinstance(word, str) and word.isidentifier()}
 
 
-def definitions(trees: list[tuple[str, ast.Module]], names: set[str]) -> list[tuple[str, Place]]:
-    """Where each of `names` is given a constant, if that is in one place only, and it is no counter."""
-    found: dict[str, list[Place]] = {}
-    counters: set[str] = set()
+def definitions(trees: Iterable[tuple[str, ast.Module]], names: set[str]) -> dict[str, Place]:
+    """Where each of `names` is given a constant: in the first file that does, if it does so once, and for no
+    counter."""
+    found: dict[str, Place] = {}
+    settled: set[str] = set()
     for file, tree in trees:
-        for line, name, _ in all_in(tree):
-            if name in names:
-                found.setdefault(name, []).append((file, line))
         changed = (node.target for node in ast.walk(tree) if isinstance(node, ast.AugAssign | ast.For))
-        counters |= {(dotted(target) or "").rpartition(".")[2] for target in changed}
-    return [(name, places[0]) for name, places in found.items() if len(places) == 1 and name not in counters]
+        settled |= {(dotted(target) or "").rpartition(".")[2] for target in changed}
+        here = [(name, line) for line, name, _ in all_in(tree) if name in names - settled]
+        counts = Counter(name for name, _ in here)
+        found |= {name: (file, line) for name, line in here if counts[name] == 1}
+        settled |= set(counts)
+    return found

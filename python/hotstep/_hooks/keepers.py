@@ -99,9 +99,7 @@ class Keepers:
             for frame in frames
             if frame.f_code.co_name != "<module>"
         ]
-        modules = {id(frame.f_globals): (frame.f_code.co_filename, frame.f_globals) for frame in frames}
-        modules |= {id(space): (file, space) for file, space in source.user_modules()}
-        spaces += [(file, 0, dict(space)) for file, space in modules.values()]
+        spaces += [(file, 0, dict(space)) for file, space in source.user_modules()]
         for file, line, space in spaces:
             for word, value in space.items():
                 if isinstance(word, str) and not word.startswith("__") and census.is_of_interest(value):
@@ -127,6 +125,7 @@ class Keepers:
                             node.targets[0], ast.Subscript
                         )
                         merit = (
+                            node in near or "." in name.path,
                             not re.search(harmless, text),
                             all(key in text for key in keys),
                             node in near,
@@ -138,7 +137,7 @@ class Keepers:
             self._relate_caller(best[1], best[2])
         return (best[1] if best else None), limited
 
-    def _trees_with(self, word: str) -> list[tuple[str, ast.Module]]:
+    def _trees_with(self, word: str) -> Iterator[tuple[str, ast.Module]]:
         return self._clues.source.trees_with({word})
 
     def _relate_caller(self, place: Place, name: Name) -> None:

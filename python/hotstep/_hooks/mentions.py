@@ -42,8 +42,6 @@ def topics(lines: list[str]) -> Iterator[tuple[int, str]]:
 def ignores(lines: list[str]) -> Iterator[tuple[int, int, str]]:
     """Each (first line, last line, rule); an empty rule is all. A comment holds for the statement that it is
     in, or else for the next; of a compound statement, for its head."""
-    if not any("hotstep:" in line for line in lines):
-        return
     first, rules = 0, list[str]()
     for token in tokenize.generate_tokens(iter(lines).__next__):
         if token.type == tokenize.COMMENT:

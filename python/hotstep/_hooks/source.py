@@ -9,14 +9,16 @@ import sys
 import warnings
 from collections.abc import Iterator
 from functools import cached_property
-from types import CodeType, FrameType, ModuleType
+from itertools import accumulate, takewhile
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from .. import _engine
 from . import batches, loops, mentions
 from .constants import Place as Place
 
-_MOST_FILES = 200
+_MOST_FILES = 100
+_MOST_CHARACTERS = 300_000
 
 _LONGEST_LINE = 400
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -81,7 +83,9 @@ class _File:
         text = self.lines[line - 1].strip() if 0 < line <= len(self.lines) else ""
         is_first = not self._noted
         self.note(_engine.LINES_SOURCE, line, line, text[:_LONGEST_LINE])
-        for first, last, rule in mentions.ignores(self.lines) if is_first and self.tree else ():
+        for first, last, rule in (
+            mentions.ignores(self.lines) if is_first and "hotstep:" in self.text and self.tree else ()
+        ):
             self.note(_engine.LINES_IGNORE, first, last, rule)
 
     def note_batch_size(self, settings: list[tuple[int, str]], used_at: int) -> None:
@@ -96,8 +100,6 @@ class Source:
         self._libraries = _library_folders()
         self._paths: dict[str, str | None] = {}
         self._files: dict[str, _File] = {}
-        self._modules: list[tuple[str, dict[str, Any]]] = []
-        self._modules_seen = 0
 
     def _path_if_users(self, filename: str) -> str | None:
         if filename not in self._paths:
@@ -152,38 +154,50 @@ class Source:
     def user_places(self) -> Iterator[Place]:
         return ((frame.f_code.co_filename, frame.f_lineno or 1) for frame in self.user_frames())
 
-    def user_modules(self) -> list[tuple[str, dict[str, Any]]]:
-        """The file and the variables of each. A lazy module must not be woken."""
-        if self._modules_seen != len(sys.modules):
-            self._modules_seen, self._modules = len(sys.modules), []
-            for module in list(sys.modules.values()):
-                space = (
-                    object.__getattribute__(module, "__dict__")
-                    if issubclass(type(module), ModuleType)
-                    else {}
+    def _imported_by(self, space: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+        """The user's modules that it holds, or holds a function, a class or an object of. A lazy one must not
+        be woken."""
+        for value in list(space.values()):
+            kind = type(value)
+            if not issubclass(kind, ModuleType):
+                home = (
+                    value.__module__
+                    if kind is FunctionType
+                    else type.__getattribute__(value if issubclass(kind, type) else kind, "__module__")
                 )
-                file = space.get("__file__")
-                if (
-                    isinstance(file, str)
-                    and file.endswith(".py")
-                    and _GENERATED[0] not in file
-                    and self.is_users(file)
-                ):
-                    self._modules.append((file, space))
-        return self._modules[:_MOST_FILES]
+                value = sys.modules.get(home) if isinstance(home, str) else None
+            inner = object.__getattribute__(value, "__dict__") if issubclass(type(value), ModuleType) else {}
+            file = inner.get("__file__")
+            if isinstance(file, str) and file.endswith(".py") and self.is_users(file):
+                yield file, inner
+
+    def user_modules(self) -> list[tuple[str, dict[str, Any]]]:
+        """The file and the variables of each: those on the stack, then what they import, and so on."""
+        found = {
+            id(frame.f_globals): (frame.f_code.co_filename, frame.f_globals) for frame in self.user_frames()
+        }
+        modules = list(found.values())
+        for _, space in modules:
+            for module in self._imported_by(space) if len(modules) < _MOST_FILES else ():
+                if found.setdefault(id(module[1]), module) is module:
+                    modules.append(module)
+        return modules
 
     def user_files(self) -> list[str]:
-        """Those on the stack come first."""
-        names = [file for file, _ in (*self.user_places(), *self.user_modules())]
-        return list({self._path_if_users(name): name for name in names}.values())
-
-    def trees_with(self, words: set[str]) -> list[tuple[str, ast.Module]]:
-        files = [(name, self.file(name)) for name in self.user_files()]
+        """In that order, until they add up to more than can be read in a moment."""
+        names = {
+            self._path_if_users(name): name for name, _ in (*self.user_places(), *self.user_modules())
+        }.values()
+        sizes = accumulate((len(self.file(name).text) for name in names), initial=0)
         return [
-            (name, file.tree)
-            for name, file in files
-            if any(word in file.text for word in words) and file.tree
+            name
+            for name, _ in zip(names, takewhile(lambda size: size < _MOST_CHARACTERS, sizes), strict=False)
         ]
+
+    def trees_with(self, words: set[str]) -> Iterator[tuple[str, ast.Module]]:
+        for name in self.user_files():
+            if any(word in self.file(name).text for word in words) and (tree := self.file(name).tree):
+                yield name, tree
 
     def note_lines(self, places: list[Place]) -> None:
         for filename, line in places:

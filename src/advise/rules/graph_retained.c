@@ -7,7 +7,11 @@ enum { LEAST_AGE = 8, LEAST_BOUNDED_AGE = 256 };
 static bool check(hs_case *c) {
     const hs_profile *p = c->profile;
     const hs_clue *keeper = hs_case_clue(c, HS_CLUE_GRAPH_KEEPER), *grower = hs_leak_keeper(c);
-    bool grows = c->growth.bytes > 0 && !c->growth.levels_off;
+    /* Growth that another variable's data accounts for is memory-growth's to tell. */
+    bool is_others = grower && !(grower->flags & (HS_CLUE_WITH_GRAPH | HS_CLUE_SCALARS)) &&
+                     grower->value * 3 >= (double)c->growth.bytes;
+    int64_t bytes = is_others ? 0 : c->growth.bytes;
+    bool grows = bytes > 0 && !c->growth.levels_off;
     /* The graph of an inner layer's output has no probe, but its tensors pile up. */
     if (!c->growth.graph_age &&
         !(grows && c->growth.bytes >= LEAST_BYTES && grower && grower->flags & HS_CLUE_WITH_GRAPH))
@@ -37,8 +41,8 @@ static bool check(hs_case *c) {
         hs_text_add(&f.message, "something keeps the autograd graphs of this call alive, step after step");
     if (c->growth.graph_age)
         hs_text_printf(&f.detail, "graphs were still there %s steps after they were made%s",
-                       hs_number(c->growth.graph_age).text, c->growth.bytes ? "; " : "");
-    if (c->growth.bytes)
+                       hs_number(c->growth.graph_age).text, bytes ? "; " : "");
+    if (bytes)
         hs_leak_describe(c, &f, &f.evidence[1]);
     if (c->drift.last_ns)
         hs_text_printf(&f.detail, "; steps slowed from %s to %s", hs_duration(c->drift.first_ns).text,
