@@ -96,6 +96,7 @@ class Hook:
         after: Callable[[Any, Any], Any] | None = None,
         caller: CodeType | None = None,
         episode: int = -1,
+        any_thread: bool = True,
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 

@@ -31,19 +31,41 @@ typedef struct hs_rule {
 } hs_rule;
 
 /* Causes come before the symptoms that they explain. */
-#define HS_RULES(RULE)                                                                                       \
-    RULE(anomaly_mode)                                                                                       \
-    RULE(thread_oversubscription)                                                                            \
-    RULE(throttled)                                                                                          \
-    RULE(recompiles)                                                                                         \
-    RULE(checkpoint_stall) RULE(gc_stall) RULE(worker_restart) RULE(tensor_from_list) RULE(growing_cat)      \
-        RULE(scalar_sync) RULE(repeated_transfer) RULE(unpinned_memory) RULE(python_loop) RULE(data_loading) \
-            RULE(tiny_batch) RULE(missing_no_grad) RULE(slow_optimizer) RULE(float64)                        \
-                RULE(unfused_attention) RULE(gpu_unused) RULE(conv_config) RULE(tensor_cores_unused)         \
-                    RULE(launch_bound) RULE(graph_retained) RULE(memory_growth) RULE(memory_pressure)        \
-                        RULE(step_drift) RULE(missing_zero_grad) RULE(unused_parameters)                     \
-                            RULE(exploding_gradient) RULE(nonfinite_gradient) RULE(vanishing_gradient)       \
-                                RULE(straggler) RULE(exposed_communication)
+#define HS_RULES(RULE)            \
+    RULE(anomaly_mode)            \
+    RULE(thread_oversubscription) \
+    RULE(throttled)               \
+    RULE(recompiles)              \
+    RULE(checkpoint_stall)        \
+    RULE(gc_stall)                \
+    RULE(worker_restart)          \
+    RULE(tensor_from_list)        \
+    RULE(growing_cat)             \
+    RULE(scalar_sync)             \
+    RULE(repeated_transfer)       \
+    RULE(unpinned_memory)         \
+    RULE(python_loop)             \
+    RULE(data_loading)            \
+    RULE(tiny_batch)              \
+    RULE(missing_no_grad)         \
+    RULE(slow_optimizer)          \
+    RULE(float64)                 \
+    RULE(unfused_attention)       \
+    RULE(gpu_unused)              \
+    RULE(conv_config)             \
+    RULE(tensor_cores_unused)     \
+    RULE(launch_bound)            \
+    RULE(graph_retained)          \
+    RULE(memory_growth)           \
+    RULE(memory_pressure)         \
+    RULE(step_drift)              \
+    RULE(missing_zero_grad)       \
+    RULE(unused_parameters)       \
+    RULE(exploding_gradient)      \
+    RULE(nonfinite_gradient)      \
+    RULE(vanishing_gradient)      \
+    RULE(straggler)               \
+    RULE(exposed_communication)
 
 #define HS_DECLARE_RULE(name) extern const hs_rule hs_rule_##name;
 HS_RULES(HS_DECLARE_RULE)

@@ -1,11 +1,13 @@
-/* Hook(original, kind, before, after, caller, episode): stands in for one of torch's functions or methods.
- * Being C, it leaves no frame in a traceback, and does not shift the line that a warning points at.
+/* Hook(original, kind, before, after, caller, episode, any_thread): stands in for one of torch's functions or
+ * methods. Being C, it leaves no frame in a traceback, and does not shift the line that a warning points at.
  *
  *   kind    The span that a call is, or -1 for none: then only the callbacks run.
  *   before  (args, kwargs) -> (subject, batch, flags), or None if this call is no span after all.
  *   after   (args, result). For a forward pass it is (result, probe) -> flags, and runs only when in doubt.
  *   caller  For Module._call_impl: the only code that is handed the hook.
- *   episode The episode that a call is, or -1. Such a hook has no kind and no callbacks. */
+ *   episode The episode that a call is, or -1. Such a hook has no kind and no callbacks.
+ *   any_thread  False keeps a hook with no kind to the training thread. While a callback runs, other hooks do
+ * not. */
 #include "binding/guest.h"
 
 #include "base/clock.h"
@@ -17,7 +19,7 @@ static hs_guest *const g = &hs_the_guest;
 typedef struct {
     PyObject_HEAD
     PyObject *original, *before, *after, *caller, *dict;
-    int kind, episode;
+    int kind, episode, any_thread;
 } hook;
 
 /* NULL after any failure; see hs_guest_ask. */
@@ -127,7 +129,9 @@ static PyObject *call_hook(PyObject *self, PyObject *args, PyObject *kwargs) {
     hook *h = (hook *)self;
     if (h->episode >= 0)
         return call_episode(h, args, kwargs);
-    bool only_tells = h->kind < 0 && !g->busy && !g->blind && (g->armed || g->recording);
+    bool only_tells =
+        h->kind < 0 && !g->busy && !g->blind &&
+        (g->armed || (g->recording && (h->any_thread || PyThread_get_thread_ident() == g->thread)));
     int begun = h->kind >= 0 ? begin(h, args, kwargs) : only_tells ? tell(h->before, args, kwargs) : 0;
     if (begun < 0)
         return NULL;
@@ -165,11 +169,11 @@ static PyObject *bind_hook(PyObject *self, PyObject *instance, PyObject *type) {
 }
 
 static PyObject *new_hook(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
-    static char *names[] = {"original", "kind", "before", "after", "caller", "episode", NULL};
+    static char *names[] = {"original", "kind", "before", "after", "caller", "episode", "any_thread", NULL};
     PyObject *original, *before = Py_None, *after = Py_None, *caller = Py_None;
-    int kind = -1, episode = -1;
-    hook *h = PyArg_ParseTupleAndKeywords(args, kwargs, "O|iOOOi", names, &original, &kind, &before, &after,
-                                          &caller, &episode)
+    int kind = -1, episode = -1, any_thread = true;
+    hook *h = PyArg_ParseTupleAndKeywords(args, kwargs, "O|iOOOip", names, &original, &kind, &before, &after,
+                                          &caller, &episode, &any_thread)
                   ? (hook *)type->tp_alloc(type, 0)
                   : NULL;
     if (h) {
@@ -179,6 +183,7 @@ static PyObject *new_hook(PyTypeObject *type, PyObject *args, PyObject *kwargs) 
         h->caller = Py_NewRef(caller);
         h->kind = kind;
         h->episode = episode;
+        h->any_thread = any_thread;
     }
     return (PyObject *)h;
 }

@@ -110,3 +110,26 @@ def test_a_head_that_joins_later_is_not_unused(record):
             out = model(x)
             update((head(out) if step > 30 else out).square().mean())""")
     assert [each for each in profile.findings if each.severity != "note"] == []
+
+
+def test_a_generator_that_no_optimizer_has(judge):
+    judge("unused-parameters", """
+        critic = nn.Linear(1, 1)
+        first = torch.optim.SGD(critic.parameters(), lr=0.01)
+        optimizer = torch.optim.SGD((critic if FAULT else model).parameters(), lr=0.01)  # <- at
+        for _ in range(12):
+            first.zero_grad()
+            critic(model(x).detach()).square().mean().backward()
+            first.step()
+            update(critic(model(x)).square().mean())""")  # fmt: skip
+
+
+def test_audited_weights_can_still_be_swapped(record):
+    profile = record("""
+        spare = nn.Parameter(torch.ones(1))
+        optimizer.add_param_group({"params": [spare]})
+        for _ in range(8):
+            update(model(x).square().mean())
+        for weight in (spare, *model.parameters(), model[0].bias.grad):
+            torch.utils.swap_tensors(weight, type(weight)(weight.detach().clone()))""")
+    assert [each.rule for each in profile.findings] == ["unused-parameters"]

@@ -151,3 +151,14 @@ def test_the_constant_behind_a_setting_is_named(record):
 def test_patched_functions_still_pickle(record):
     profile = record("import pickle\ncopy = pickle.loads(pickle.dumps(torch.set_num_threads))\ncopy(1)")
     assert profile.variables["copy"].__wrapped__ is torch.set_num_threads
+
+
+def test_a_module_made_inside_compiled_code_breaks_no_graph(record):
+    profile = record("""
+        class Shift(nn.Module):
+            def forward(self, x):
+                return x + 1
+        compiled = torch.compile(lambda x: Shift()(nn.ReLU()(model(x))), backend="eager", fullgraph=True)
+        for _ in range(3):
+            update(compiled(x).mean())""")
+    assert profile.ranks[0].steps.count == 3

@@ -1,5 +1,8 @@
 """Looks at what becomes of gradients: whether they are cleared, whether every weight gets one, and whether an
-optimizer uses it. The engine picks a few steps in a row for this, ever more rarely."""
+optimizer uses it. The engine picks a few steps in a row for this, ever more rarely.
+
+Tensors are remembered by their places and ids. A strong reference would keep them alive, and a weak one makes
+torch.utils.swap_tensors() fail."""
 
 from __future__ import annotations
 
@@ -19,6 +22,7 @@ from .origins import Origins
 _WITNESSES = 4
 _MOST_NODES = 20000
 _MOST_OPTIMIZERS = 16
+_MOST_GRAPHS_IN_SEARCH = 3
 _AUDIT = optional("the use of gradients could not be audited")
 
 
@@ -46,22 +50,28 @@ def _is_plain(gradient: Any) -> bool:
 def _fingerprint(parameter: torch.Tensor) -> object:
     """An update through `.data` leaves the version as it is."""
     readable = parameter.is_cpu and _tensors.is_readable(parameter)
-    return parameter._version, _tensors.measure([parameter])[0] if readable else None
+    return id(parameter), parameter._version, _tensors.measure([parameter])[0] if readable else None
 
 
 class _Witness:
     """One weight's gradient, from an update to the next."""
 
-    def __init__(self, parameter: torch.Tensor) -> None:
-        self.parameter = weakref.ref(parameter)
-        self.gradient = weakref.ref(parameter.grad)
-        self.version = 0
+    def __init__(self, group: int, index: int, gradient: torch.Tensor) -> None:
+        self.group, self.index = group, index
+        self._gradient_id, self.version = id(gradient), gradient._version
         self.was_cleared = self.was_added_to = False
         self.reads_under_way = 0
 
-    def present(self) -> torch.Tensor | None:
-        gradient = getattr(self.parameter(), "grad", None)
-        self.was_cleared |= gradient is None or gradient is not self.gradient()
+    def parameter(self, optimizer: Any) -> Any:
+        parameters = (
+            optimizer.param_groups[self.group]["params"] if self.group < len(optimizer.param_groups) else ()
+        )
+        return parameters[self.index] if self.index < len(parameters) else None
+
+    def gradient(self, optimizer: Any) -> torch.Tensor | None:
+        """None once it was dropped, replaced or zeroed."""
+        gradient: Any = getattr(self.parameter(optimizer), "grad", None)
+        self.was_cleared |= id(gradient) != self._gradient_id or gradient._version < self.version
         return None if self.was_cleared else gradient
 
     def hear(self, values: list[float]) -> None:
@@ -69,15 +79,29 @@ class _Witness:
         self.was_cleared |= not values[0]
 
 
+def _choose_witnesses(optimizer: Any) -> list[_Witness]:
+    """The smallest of each part of the model, since a script may clear only some parts."""
+    places = [
+        (group, index, each.grad)
+        for group, settings in enumerate(optimizer.param_groups)
+        for index, each in enumerate(settings["params"])
+        if each.is_leaf and _is_plain(each.grad)
+    ]
+    part = max(1, -(-len(places) // _WITNESSES))
+    return [
+        _Witness(*min(places[first : first + part], key=lambda each: each[2].numel()))
+        for first in range(0, len(places), part)
+    ]
+
+
 class _Books:
     """What is known of one optimizer."""
 
     def __init__(self, optimizer: Any) -> None:
-        self.name = type(optimizer).__name__
         self.witnesses: list[_Witness] = []
         self.unsettled: list[tuple[int, list[_Witness]]] = []
         self.updates = self.judged = self.stale = self.first_stale = 0
-        self.unused = [weakref.ref(each) for each in _parameters(optimizer) if each.requires_grad]
+        self.unused = {id(each) for each in _parameters(optimizer) if each.requires_grad}
 
 
 class Audit:
@@ -86,28 +110,35 @@ class Audit:
         self._origins = origins
         self._locate = locate
         self._books: weakref.WeakKeyDictionary[Any, _Books] = weakref.WeakKeyDictionary()
-        self._step = self._backwards = 0
-        self._next_search = 2
-        self._unused_count = 0
-        self._orphans: list[weakref.ref[torch.Tensor]] = []
-        self._orphans_then: tuple[int, object] = 0, None
+        self._step = self._backwards = self._unused_count = 0
+        self._next_search, self._graphs_searched = 2, 0
+        self._orphans: dict[
+            int, object
+        ] = {}  # For each of a step's backward passes, the fingerprint of its smallest.
         self._reads = Reads()
 
-    def _witnesses(self, step: int) -> list[_Witness]:
+    def _move_to(self, step: int) -> None:
         """Whatever happened between two audits went unseen."""
         for books in self._books.values() if step > self._step + 1 else ():
             books.witnesses = []
+        if step != self._step and self._graphs_searched:
+            self._graphs_searched = 0
+            self._next_search = self._step * 2 + 2 if any(self._orphans.values()) else self._step * 16
         self._step = step
-        return [each for books in self._books.values() for each in books.witnesses]
+
+    def _gradients(self) -> Iterator[tuple[_Witness, torch.Tensor]]:
+        for optimizer, books in list(self._books.items()):
+            for witness in books.witnesses:
+                if (gradient := witness.gradient(optimizer)) is not None:
+                    yield witness, gradient
 
     @_AUDIT
     def before_backward(self, root: object, step: int) -> None:
-        for witness in self._witnesses(step):
-            if (gradient := witness.present()) is None:
-                continue
+        self._move_to(step)
+        for witness, gradient in self._gradients():
             witness.version = gradient._version
             if gradient.is_cpu:
-                stats = _tensors.measure([gradient])[0]
+                (stats,) = _tensors.measure([gradient])
                 witness.was_cleared = stats.zeros == stats.values
             elif gradient.is_cuda and not is_capturing(gradient) and not torch.autograd._profiler_enabled():
                 witness.reads_under_way += 1
@@ -117,111 +148,102 @@ class Audit:
 
     @_AUDIT
     def after_backward(self, root: object, step: int) -> None:
-        for witness in self._witnesses(step):
-            gradient = witness.present()
-            witness.was_added_to |= gradient is not None and gradient._version != witness.version
+        self._move_to(step)
+        for witness, gradient in self._gradients():
+            witness.was_added_to |= gradient._version != witness.version
         self._backwards += 1
         if self._backwards <= 2:
             self._clues.note(_engine.CLUE_BACKWARD, next(self._clues.source.user_places(), None))
-        if step >= self._next_search and self._books and not self._orphans:
-            self._next_search = step * 16
-            self._find_orphans(root, step)
+        if step >= self._next_search and self._books and self._graphs_searched < _MOST_GRAPHS_IN_SEARCH:
+            self._graphs_searched += 1
+            self._find_orphans(root, self._graphs_searched)
 
     @_AUDIT
     def after_update(self, optimizer: Any, step: int) -> None:
         if optimizer is None or (optimizer not in self._books and len(self._books) == _MOST_OPTIMIZERS):
             return
-        self._witnesses(step)
+        self._move_to(step)
         books = self._books.get(optimizer) or self._open_books(optimizer)
-        self._judge(books, step)
-        with_gradients = [each for each in _parameters(optimizer) if _is_plain(each.grad)]
-        share = max(1, -(-len(with_gradients) // _WITNESSES))
-        books.witnesses = [
-            _Witness(min(with_gradients[first : first + share], key=torch.Tensor.numel))
-            for first in range(0, len(with_gradients), share)
-        ]
-        books.unused = (
-            [
-                each
-                for each in books.unused
-                if (weight := each()) is not None and weight.grad is None and not optimizer.state.get(weight)
-            ]
-            if with_gradients
-            else books.unused
-        )
-        books.updates += bool(with_gradients)
-        self._report_unused()
-        self._report_orphans(step)
+        self._judge(optimizer, books, step)
+        books.witnesses = _choose_witnesses(optimizer)
+        if books.witnesses:
+            books.updates += 1
+            self._find_unused(optimizer, books)
 
     def _open_books(self, optimizer: Any) -> _Books:
         books = self._books[optimizer] = _Books(optimizer)
-        origin = self._origins.of_optimizer(optimizer)
+        name, origin = type(optimizer).__name__, self._origins.of_optimizer(optimizer)
         flags = _engine.CLUE_BY_LIBRARY * origin.by_library
-        self._clues.note(
-            _engine.CLUE_OPTIMIZER, origin.place, books.name, number=len(books.unused), flags=flags
-        )
+        self._clues.note(_engine.CLUE_OPTIMIZER, origin.place, name, number=len(books.unused), flags=flags)
         self._clues.note_constants(origin.place)
-        self._clues.note(_engine.CLUE_UPDATE, next(self._clues.source.user_places(), None), books.name)
+        self._clues.note(_engine.CLUE_UPDATE, next(self._clues.source.user_places(), None), name)
         return books
 
-    def _judge(self, books: _Books, step: int) -> None:
+    def _judge(self, optimizer: Any, books: _Books, step: int) -> None:
         """A GPU's answers come late, so an update may be judged at a later one."""
         self._reads.poll()
         books.unsettled = [*books.unsettled[-_WITNESSES:], (step, books.witnesses)]
         while books.unsettled and not any(each.reads_under_way for each in books.unsettled[0][1]):
             step, witnesses = books.unsettled.pop(0)
             books.judged += bool(witnesses)
-            stale = (each.parameter() for each in witnesses if each.was_added_to and not each.was_cleared)
+            stale = (
+                each.parameter(optimizer) for each in witnesses if each.was_added_to and not each.was_cleared
+            )
             if (parameter := next(stale, None)) is None:
                 continue
             books.stale += 1
             books.first_stale = books.first_stale or step
-            if books.stale > 1 and books.stale & (books.stale - 1) == 0:
-                place = next(self._clues.source.user_places(), None)
-                name, share = self._locate(parameter).name, books.stale / books.judged
-                self._clues.note(_engine.CLUE_STALE, place, books.name, name, books.first_stale, share)
+            if books.stale > 1 and books.stale.bit_count() == 1:
+                place, name = next(self._clues.source.user_places(), None), self._locate(parameter).name
+                self._clues.note(
+                    _engine.CLUE_STALE,
+                    place,
+                    type(optimizer).__name__,
+                    name,
+                    books.first_stale,
+                    books.stale / books.judged,
+                )
 
-    def _report_unused(self) -> None:
-        seasoned = [books for books in self._books.values() if books.updates >= 3]
-        unused = [weight for books in seasoned for each in books.unused if (weight := each()) is not None]
-        unused = [each for each in unused if each.requires_grad]
-        if len(unused) != self._unused_count:
-            self._unused_count = len(unused)
+    def _find_unused(self, optimizer: Any, books: _Books) -> None:
+        if books.unused:
+            books.unused &= {
+                id(each)
+                for each in _parameters(optimizer)
+                if each.requires_grad and each.grad is None and not optimizer.state.get(each)
+            }
+        seasoned = {
+            owner: each.unused for owner, each in self._books.items() if each.updates >= 3 and each.unused
+        }
+        if (count := sum(map(len, seasoned.values()))) != self._unused_count:
+            self._unused_count = count
+            unused = [
+                each for owner, ids in seasoned.items() for each in _parameters(owner) if id(each) in ids
+            ]
             self._note_parameters(_engine.CLUE_UNUSED, unused)
+
+    def _find_orphans(self, root: object, graph: int) -> None:
+        """It takes two searches to tell, as a script may update them by hand. An optimizer may also take them
+        on later."""
+        optimizers = (*self._books, *self._origins.optimizers())
+        optimised, leaves = (
+            {id(each) for optimizer in optimizers for each in _parameters(optimizer)},
+            list(_leaves(root)),
+        )
+        orphans = sorted(
+            (each for each in leaves if id(each) not in optimised), key=torch.Tensor.numel, reverse=True
+        )
+        # Off the CPU, weights that follow an optimizer's own copies of them cannot be told from orphans.
+        is_doubtful = not orphans or (len(orphans) == len(leaves) and not orphans[0].is_cpu)
+        before, self._orphans[graph] = (
+            self._orphans.get(graph),
+            None if is_doubtful else _fingerprint(orphans[-1]),
+        )
+        if before:
+            self._note_parameters(_engine.CLUE_ORPHANS, orphans if before == self._orphans[graph] else [])
 
     def _note_parameters(self, kind: int, parameters: list[torch.Tensor]) -> None:
         name, module, model = self._locate(parameters[0]) if parameters else Home("")
-        origin = self._origins.of_module(module)
-        outside = self._origins.of_module(model).in_constructor
-        flags = _engine.CLUE_BY_LIBRARY * origin.by_library | _engine.CLUE_UNREGISTERED * outside
+        origin, is_outside = self._origins.of_module(module), self._origins.of_module(model).in_constructor
+        flags = _engine.CLUE_BY_LIBRARY * origin.by_library | _engine.CLUE_UNREGISTERED * is_outside
         elements = sum(each.numel() for each in parameters)
         self._clues.note(kind, origin.place, name, name.rpartition(".")[0], len(parameters), elements, flags)
-
-    def _optimised(self) -> set[int]:
-        return {
-            id(each)
-            for optimizer in (*self._books, *self._origins.optimizers())
-            for each in _parameters(optimizer)
-        }
-
-    def _find_orphans(self, root: object, step: int) -> None:
-        optimised, leaves = self._optimised(), list(_leaves(root))
-        orphans = [each for each in leaves if id(each) not in optimised and each.requires_grad]
-        orphans.sort(key=torch.Tensor.numel, reverse=True)
-        # Off the CPU, weights that follow an optimizer's own copies of them cannot be told from orphans.
-        if orphans and (len(orphans) < len(leaves) or orphans[0].is_cpu):
-            self._orphans = [weakref.ref(each) for each in orphans]
-            self._orphans_then = step, _fingerprint(orphans[-1])
-
-    def _report_orphans(self, step: int) -> None:
-        """Another optimizer may take them on later, and a script may update them by hand."""
-        since, fingerprint = self._orphans_then
-        if not self._orphans or step < since + 3:
-            return
-        optimised = self._optimised()
-        known = [weight for each in self._orphans if (weight := each()) is not None]
-        orphans = [each for each in known if id(each) not in optimised and each.requires_grad]
-        if not orphans or _fingerprint(known[-1]) != fingerprint:
-            orphans = self._orphans = []
-        self._orphans_then = step * 2, fingerprint
-        self._note_parameters(_engine.CLUE_ORPHANS, orphans)

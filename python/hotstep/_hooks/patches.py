@@ -95,7 +95,7 @@ def _patch_settings(origins: Origins) -> list[Patch]:
             origins.changed("anomaly")
 
     return [
-        Patch(torch.nn.Module, "__init__", after=origins.made_module),
+        Patch(torch.nn.Module, "__init__", after=origins.made_module, any_thread=False),
         Patch(torch, "set_num_threads", after=lambda *_: origins.changed("threads")),
         Patch(torch.autograd.set_detect_anomaly, "__init__", after=set_anomaly_mode),
         Patch(torch.autograd.detect_anomaly, "__enter__", after=set_anomaly_mode),
