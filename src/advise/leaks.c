@@ -13,9 +13,9 @@ const hs_clue *hs_leak_keeper(const hs_case *c) {
             continue;
         /* One that grew once may have just been made, so it counts for much less. */
         double growth = clues[i].value / 16;
-        for (size_t j = i; j-- > 0 && i - j < LOOK_BACK;)
-            if (clues[j].kind == HS_CLUE_KEEPER && clues[j].name == clues[i].name)
-                growth = clues[i].value - clues[j].value;
+        for (size_t back = 1; back <= i && back < LOOK_BACK; back++)
+            if (clues[i - back].kind == HS_CLUE_KEEPER && clues[i - back].name == clues[i].name)
+                growth = clues[i].value - clues[i - back].value;
         if (growth > most) {
             most = growth;
             best = &clues[i];

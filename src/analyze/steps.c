@@ -111,7 +111,7 @@ static void count_samples(assembler *s, hs_step *step, const hs_span *forward) {
 }
 
 hs_phase hs_phase_of(const hs_span *span) {
-    static const hs_phase phases[HS_SPAN_KINDS] = {
+    static const hs_phase phases[UINT8_MAX + 1] = {
         [HS_SPAN_FETCH] = HS_PHASE_FETCH,         [HS_SPAN_FORWARD] = HS_PHASE_FORWARD,
         [HS_SPAN_BACKWARD] = HS_PHASE_BACKWARD,   [HS_SPAN_OPTIMIZER] = HS_PHASE_OPTIMIZER,
         [HS_SPAN_ZERO_GRAD] = HS_PHASE_OPTIMIZER, [HS_SPAN_MARK] = HS_PHASE_OTHER,

@@ -1,5 +1,6 @@
 #include "cli/cli.h"
 
+#include "render/format.h"
 #include "render/rules.h"
 
 #include <unistd.h>

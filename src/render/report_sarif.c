@@ -99,7 +99,7 @@ static void write_result(sarif *s, const hs_report *report, const hs_finding *fi
     /* Measured numbers differ from run to run, and lines move; neither makes it another finding. */
     hs_write_open(&s->w, "partialFingerprints", '{', true);
     hs_text_printf(&s->scratch, "%016" PRIx64,
-                   (uint64_t)hs_hash_bytes(hs_slice_of(finding->at.file ? finding->at.source : "")));
+                   hs_hash_bytes(hs_slice_of(finding->at.file ? finding->at.source : "")));
     write_scratch(s, "sourceLine/v1");
     hs_write_close(&s->w, '}');
     hs_write_open(&s->w, "properties", '{', true);

@@ -77,6 +77,14 @@ CASES = [
         optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
         for _ in range(150):
             update(F.mse_loss(model(x), x))"""),
+    ("vanishing-gradient", """
+        model = nn.Sequential(nn.Linear(16, 16), nn.ReLU(), nn.Linear(16, 1))  # <- at
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.001)
+        for step in range(200):
+            if step == 20:
+                model[0].bias.data -= 100 * FAULT
+            update(F.mse_loss(model(x), y + 5))
+            time.sleep(0.002)"""),
     ("nonfinite-gradient", """
         def entropy(p):
             return -(p * p.log()).sum()  # <- at

@@ -90,6 +90,11 @@ FAULTS = [
 
 HEALTHY = {
     "a loader with a tiny model": "for _ in range(5):\n    for x, y in loader:\n        update(model(x).sum())",
+    "workers with nothing to do": """
+        quick = DataLoader(TensorDataset(X.repeat(4, 1)), batch_size=32, num_workers=2, persistent_workers=True)
+        for _ in range(3):
+            for (x,) in quick:
+                update(model(x).sum())""",
     "slow logging": WIDE + "for i in range(12):\n    x = X[i : i + 32]\n    update(model(x).sum())\n    time.sleep(0.02)",
     "a loop over time": """
         cell = nn.Linear(16, 16)

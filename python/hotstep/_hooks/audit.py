@@ -185,7 +185,7 @@ class Audit:
         books.unsettled = [*books.unsettled[-_WITNESSES:], (step, books.witnesses)]
         while books.unsettled and not any(each.reads_under_way for each in books.unsettled[0][1]):
             step, witnesses = books.unsettled.pop(0)
-            books.judged += bool(witnesses)
+            books.judged = books.judged + bool(witnesses) if books.stale else 1
             stale = (
                 each.parameter(optimizer) for each in witnesses if each.was_added_to and not each.was_cleared
             )

@@ -102,7 +102,9 @@ class Configuration:
         lines = [(file, int(line)) for file, line in _GUARDED_LINE.findall(reason)]
         place = next((each for each in reversed(lines) if self._clues.source.is_users(each[0])), None)
         guard = re.sub(r"^\d+/\d+: |\s+#.*|\. Guard failed.*", "", reason.splitlines()[0])
-        self._clues.note(_engine.CLUE_GUARD, place, code.co_name, guard)
+        self._clues.note(
+            _engine.CLUE_GUARD, place, code.co_name * self._clues.source.is_users(code.co_filename), guard
+        )
 
     @_STUDY
     def conclude(self, ends_process: bool) -> None:

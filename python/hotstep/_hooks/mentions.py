@@ -12,6 +12,7 @@ _TOPICS = {
     "numpy": r"\b(?:from_numpy\(|(?:as_tensor|tensor)\(np\.)(?!.*(?:float32|\.float\(\)|dtype=))",
     "init": r"\binit\.\w+_\(|\bweight(?:\.data)?\.(?:normal|uniform|fill|mul)_\(",
     "rate": r"""\[["']lr["']\] *[*/+]?=[^=]|\blr_scheduler\.\w+\(|\b[A-Z]\w+LR\(""",
+    "clip": r"\bclip_grad_(?:norm|value)_\(",
     "zero_grad": r"\.zero_grad\(",
     "cudnn": r"\bcudnn\.(?:benchmark|enabled|deterministic) *=[^=]|\bcudnn\.flags\(",
     "tf32": r"\b(?:allow_tf32|fp32_precision) *=[^=]|\bset_float32_matmul_precision\(",

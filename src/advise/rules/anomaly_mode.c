@@ -55,7 +55,7 @@ static bool check_autograd(hs_case *c) {
     hs_text_add(&f.message, "autograd's anomaly detection is on");
     if (nodes)
         hs_text_printf(&f.detail,
-                       "it takes down a Python stack for each of a step's %s nodes and searches their "
+                       "it records a Python traceback for each of a step's %s nodes and searches their "
                        "gradients for NaN: %s %s of the run",
                        hs_number(nodes / hs_case_seen_steps(c)).text, clue ? "about" : "at least",
                        hs_percent(f.saving).text);
@@ -115,11 +115,10 @@ const hs_rule hs_rule_anomaly_mode = {
     .subject = HS_OF_COMPUTE,
     .summary = "Anomaly detection or blocking launches were left on.",
     .why =
-        "Anomaly detection takes down a Python stack for every operator and searches every gradient for NaN. "
-        "`CUDA_LAUNCH_BLOCKING=1` makes the host wait for every kernel. Both are for one debugging run.",
+        "Anomaly detection records a Python traceback for every operator and searches every gradient for "
+        "NaN. `CUDA_LAUNCH_BLOCKING=1` makes the host wait for every kernel. Both are for one debugging run.",
     .evidence = "The recorder notes who turned anomaly detection on. Its cost is the time of the checks in "
-                "backward, plus the "
-                "timed cost of one stack for each node. A trace shows the checks alone.\n"
+                "backward, plus the timed cost of one stack for each node. A trace shows the checks alone.\n"
                 "Launches are blocking if the variable is set, or if nine in ten return only after their "
                 "kernel has ended.\n"
                 "Under 5% of the run, either is a note.",

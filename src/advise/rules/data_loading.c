@@ -23,6 +23,7 @@ typedef struct {
     uint32_t workers;       /* HS_NONE for some, but how many is not known. */
     hs_scope_id slow_line, asked_at;
     double slow_share; /* Of the wait, or of the workers' time, in that line's function. */
+    int64_t making_ns; /* What a worker takes for a batch, or 0. */
     double saving;
 } wait;
 
@@ -70,7 +71,7 @@ static bool find_slow_line(const hs_case *c, hs_series_id id, wait *w) {
     bool *chosen = hs_new(bool, p->scopes.len);
     uint8_t *labels = hs_feeding_labels(p);
     bool ok = chosen && labels;
-    int64_t total_ns = 0, explained_ns = 0, function_ns = 0;
+    int64_t total_ns = 0, explained_ns = 0, function_ns = 0, batches = 0;
     for (hs_scope_id i = 0; ok && p->recorded && i < p->scopes.len; i++) {
         const hs_scope *scope = &p->scopes.at[i];
         if (w->longest && w->workers)
@@ -83,8 +84,10 @@ static bool find_slow_line(const hs_case *c, hs_series_id id, wait *w) {
             chosen[i] = (w->series->hand_fed ? labels[i] == HS_FEED_MAKES || labels[i] == HS_FEED_MAKES_INLINE
                                              : labels[i] == HS_FEED_WRAPS) &&
                         ran_in_series(c, scope, id);
+        batches += chosen[i] && scope->worker_of && scope->parent == HS_NONE ? scope->hits : 0;
         *(c->explained[i] ? &explained_ns : &total_ns) += chosen[i] ? c->a->costs[i].self_ns : 0;
     }
+    w->making_ns = batches ? total_ns / batches : 0;
     if (explained_ns)
         w->step_ns = hs_scale(w->step_ns, hs_share(total_ns, total_ns + explained_ns));
     w->slow_line = ok ? hs_case_hottest_line(c, chosen, &function_ns, &ok) : HS_NONE;
@@ -196,6 +199,14 @@ static void prescribe(const hs_case *c, const wait *w, hs_finding *f) {
         f->severity = HS_NOTE;
         hs_text_add(&f->fix, "the samples are cheap, but each is fetched by itself: index whole batches at "
                              "once, as in x[indices]");
+    } else if (w->making_ns && w->longest &&
+               w->making_ns < 4 * CHEAP_FETCH_NS + w->longest->batch * CHEAP_SAMPLE_NS) {
+        f->severity = HS_NOTE;
+        f->saving *= fmax(0, 1 - hs_share(w->making_ns, w->step_ns));
+        hs_text_printf(
+            &f->fix,
+            "a worker makes a batch in only %s, so the wait is for handing it over; try num_workers=0",
+            hs_duration(w->making_ns).text);
     } else if (w->longest && w->workers == HS_NONE) {
         hs_text_add(&f->fix,
                     "raise num_workers if cores are free; if not, cache or cheapen the dataset's work");
@@ -251,7 +262,8 @@ const hs_rule hs_rule_data_loading = {
                 "with workers, that is the one on which they spend the most time. The saving assumes that "
                 "the suggested workers run in parallel with each other and with the step.\n"
                 "Where a fetch costs under 150 us and 25 us for each sample, the advice is to index whole "
-                "batches. That is only a note.",
+                "batches. Where workers make a batch that cheaply, the wait is for handing it over, and the "
+                "advice is to have none. Both are only notes.",
     .before = "loader = DataLoader(photos, batch_size=32)",
     .after = "loader = DataLoader(photos, batch_size=32, num_workers=4, persistent_workers=True)",
     .check = check,

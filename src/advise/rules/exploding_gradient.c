@@ -54,8 +54,14 @@ static bool check(hs_case *c) {
     };
     hs_finding_relate(&f, schedule, "the learning rate changes here");
     hs_finding_relate(&f, optimizer, "the optimizer");
-    hs_finding_relate(&f, update, "clip before this");
-    hs_text_printf(&f.message, "the gradients explode from step %s on", hs_number(leap->onset_step).text);
+    hs_place clipping = hs_case_mention(c, "clip", 0);
+    hs_finding_relate(&f, hs_case_place(c, hs_case_clue(c, HS_CLUE_BACKWARD)), "the loss that they come of");
+    hs_finding_relate(&f, hs_place_or(clipping, update),
+                      clipping.file ? "this lets them through" : "clip before this");
+    hs_text_printf(&f.message,
+                   diverged ? "the gradients explode from step %s on"
+                            : "the gradients leap, first at step %s",
+                   hs_number(leap->onset_step).text);
     hs_text_printf(&f.detail,
                    "their norm had been at most %.3g, and reached %.3g at step %s, most of it in %s",
                    leap->usual_norm, leap->norm, hs_number(leap->step).text, hs_name(p, leap->layer));
@@ -69,11 +75,16 @@ static bool check(hs_case *c) {
                        first_rate, last_rate);
     else if (is_scheduled)
         hs_text_add(&f.fix, "lower the peak of the learning rate's schedule");
+    else if (!by_first_rate)
+        hs_text_add(&f.fix, "the same rate served until then, so is there an outlier in that step's batch or "
+                            "loss? If not, lower the rate");
     else if (first_rate > 0)
         hs_text_printf(&f.fix, "try a learning rate of %.3g instead of %.3g", first_rate / 10, first_rate);
     else
         hs_text_add(&f.fix, "lower the learning rate");
-    hs_text_printf(&f.fix, ", or call nn.utils.clip_grad_norm_(parameters, %.2g) before the update",
+    hs_text_printf(&f.fix,
+                   clipping.file ? ", or lower the limit of your clipping to about %.2g"
+                                 : ", or call nn.utils.clip_grad_norm_(parameters, %.2g) before the update",
                    leap->usual_norm);
     return hs_case_add(c, &f);
 }

@@ -8,7 +8,7 @@ enum { MANY_COLLECTIVES = 8 };
 
 static double exposed_share(const hs_rank_summary *rank) {
     double share = 0;
-    for (const hs_device *device = rank->devices.at; device < rank->devices.at + rank->devices.len; device++)
+    for (const hs_device *device = rank->devices.at; device != hs_vec_end(&rank->devices); device++)
         share = hs_share(device->exposed_ns, device->span_ns) > share
                     ? hs_share(device->exposed_ns, device->span_ns)
                     : share;
@@ -40,7 +40,7 @@ static void prescribe(const hs_conduct *conduct, hs_finding *f) {
 /* The rank that is exposed least waits for nobody, so what remains there is the transfer. */
 static bool check_job(hs_report *report) {
     const hs_rank_summary *least = report->ranks.at;
-    for (const hs_rank_summary *rank = least; rank < report->ranks.at + report->ranks.len; rank++)
+    for (const hs_rank_summary *rank = least; rank != hs_vec_end(&report->ranks); rank++)
         least = exposed_share(rank) < exposed_share(least) ? rank : least;
     double share = exposed_share(least);
     if (share < (least->devices.len ? LEAST_DEVICE_SHARE : LEAST_HOST_SHARE))

@@ -20,7 +20,7 @@ static bool check(hs_case *c) {
     if (!gpus || gpus->flags & HS_CLUE_HIDDEN || !(name || gpus->number) || c->device || p->gauges.list.len ||
         c->steps->count < 2)
         return true;
-    for (const hs_clue *clue = p->clues.at; clue < p->clues.at + p->clues.len; clue++) {
+    for (const hs_clue *clue = p->clues.at; clue != hs_vec_end(&p->clues); clue++) {
         if (clue->kind == HS_CLUE_MODEL && strcmp(hs_name(p, clue->text), "cpu") != 0)
             return true;
         model = !model && clue->kind == HS_CLUE_MODEL ? clue : model;

@@ -128,7 +128,7 @@ static bool check(hs_case *c) {
     bool ok = gather(c, &all, &index);
     const series *worst = NULL;
     double most = 0, total = 0;
-    for (const series *s = all.at; ok && s < all.at + all.len; s++) {
+    for (const series *s = all.at; ok && s != hs_vec_end(&all); s++) {
         bool across_steps = !s->falls && s->rises >= LEAST_RISES && s->rises * 3 >= s->calls;
         double share = s->share;
         if (!across_steps && (s->longest_run < LEAST_RISES_IN_STEP || s->rises * 2 < s->calls))

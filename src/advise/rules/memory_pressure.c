@@ -48,8 +48,7 @@ static pressure on_device(const hs_case *c) {
 
 static const hs_memory *fullest(const hs_case *c, bool device) {
     const hs_memory *found = NULL;
-    for (const hs_memory *memory = c->a->memories.at; memory < c->a->memories.at + c->a->memories.len;
-         memory++)
+    for (const hs_memory *memory = c->a->memories.at; memory != hs_vec_end(&c->a->memories); memory++)
         if ((memory->device != HS_HOST) == device && (!found || memory->peak_bytes > found->peak_bytes))
             found = memory;
     return found;

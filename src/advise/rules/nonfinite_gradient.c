@@ -13,7 +13,7 @@ static const suspect in_loss[] = {
     {"^aten::log$|^aten::log2$|^aten::log10$|^aten::log1p$", "logarithm meet zero",
      "Use a function that works on logits, such as log_softmax(), or clamp its input"},
     {"^aten::sqrt$|^aten::rsqrt$|^aten::acos$|^aten::arccos$|^aten::asin$|^aten::atanh$",
-     "function be given a value outside its domain", "Clamp its input"},
+     "root or inverse function be given a value outside its domain", "Clamp its input"},
     {"^aten::div$|^aten::div_$|^aten::reciprocal$", "division meet zero",
      "Clamp the divisor, or add a small number to it"},
     {"^aten::exp$", "exponential overflow", "Subtract the largest value first, or use logsumexp()"},
@@ -23,7 +23,8 @@ static const suspect in_gradient[] = {
     {"^aten::sqrt$|^aten::rsqrt$", "root meet zero, where its derivative is infinite",
      "Add a small number under it"},
     {"^aten::acos$|^aten::arccos$|^aten::asin$|^aten::atanh$",
-     "function meet 1 or -1, where its derivative is infinite", "Clamp its input a little inside them"},
+     "inverse function meet 1 or -1, where its derivative is infinite",
+     "Clamp its input a little inside them"},
     {"^aten::log$|^aten::log2$|^aten::log10$|^aten::div$|^aten::reciprocal$", "operator meet zero",
      "Clamp its input; where() hides the value, but not the gradient"},
     {"^aten::std$|^aten::pow$|^aten::atan2$", "operator meet zero, where its derivative may be infinite",
@@ -69,7 +70,7 @@ static hs_scope_id find_suspect(const hs_case *c, const hs_clue *below, const su
 /* Weights that an update spoiled spoil every variable after it. */
 static const hs_clue *first_spoiled(const hs_case *c, const hs_spoiling *s) {
     for (const hs_clue *clue = c->profile->clues.at;
-         s->in == HS_IN_LOSS && clue < c->profile->clues.at + c->profile->clues.len; clue++)
+         s->in == HS_IN_LOSS && clue != hs_vec_end(&c->profile->clues); clue++)
         if (clue->kind == HS_CLUE_SPOILED && llabs(clue->number - s->step) <= 1)
             return clue;
     return NULL;
@@ -119,8 +120,8 @@ static void describe(const hs_profile *p, const hs_spoiling *s, hs_finding *f) {
         hs_text_add(&f->detail, "the loss was still finite");
     }
     if (s->layers > 1)
-        hs_text_printf(&f->detail, "; it reached %s parameters, from %s back", hs_number(s->layers).text,
-                       layer);
+        hs_text_printf(&f->detail, "; it spread to %s parameters, of which %s is nearest to the loss",
+                       hs_number(s->layers).text, layer);
     else if (s->layers && s->in == HS_IN_LOSS)
         hs_text_printf(&f->detail, "; it reached %s", layer);
     if (s->clean_step && s->clean_step + 1 < s->step && s->in != HS_IN_LOSS)

@@ -99,10 +99,11 @@ static bool report(hs_case *c, const loop *l, uint32_t window, double share, con
     if (l->cost.backward_ns * 10 >= l->cost.self_ns)
         hs_text_printf(&f.detail, "; %s of its cost comes later, in backward",
                        hs_percent(hs_share(l->cost.backward_ns, l->cost.self_ns)).text);
-    hs_text_add(&f.fix,
-                strstr(f.at.source, "param")
-                    ? "no pass needs the one before, so give all the tensors to one torch._foreach_ operator"
-                    : "no pass needs the one before, so do them all at once, on whole tensors");
+    hs_text_add(
+        &f.fix,
+        strstr(f.at.source, "param")
+            ? "no iteration needs the one before, so give all the tensors to one torch._foreach_ operator"
+            : "no iteration needs the one before, so do them all at once, on whole tensors");
     for (size_t id = 0; id < p->scopes.len; id++)
         c->explained[id] |= inside[id];
     return hs_case_add(c, &f) && ok;
@@ -178,7 +179,7 @@ static bool check_trace(hs_case *c) {
                    "%s tiny operators come in long runs, and %s of them only pick out a part; `hotstep run` "
                    "would name the line",
                    hs_number(sum.ops).text, hs_percent(hs_share(sum.indexing, sum.ops)).text);
-    hs_text_add(&f.fix, "if no pass needs the one before, do them all at once, on whole tensors");
+    hs_text_add(&f.fix, "if no iteration needs the one before, do them all at once, on whole tensors");
     return hs_case_add(c, &f);
 }
 

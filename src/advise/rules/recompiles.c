@@ -58,6 +58,7 @@ static bool check(hs_case *c) {
     const hs_clue *guard = hs_case_clue(c, HS_CLUE_GUARD), *compiler = hs_case_clue(c, HS_CLUE_COMPILER);
     const char *reason = guard ? hs_name(c->profile, guard->text) : "";
     bool by_shape = strstr(reason, "size mismatch"), is_static = by_shape && compiler && compiler->text;
+    bool is_named = guard && guard->name;
     hs_place call = hs_place_of(c->profile, hs_tally_top(&found.tally).scope),
              guarded = hs_case_place(c, guard);
     hs_finding f = {
@@ -73,8 +74,8 @@ static bool check(hs_case *c) {
     };
     hs_finding_relate(&f, call, "the compiled call");
     hs_finding_relate(&f, hs_case_place(c, compiler), "it is compiled here");
-    hs_text_printf(&f.message, "torch.compile compiles %s%s again in %s steps",
-                   guard ? hs_name(c->profile, guard->name) : "the model", guard ? "()" : "",
+    hs_text_printf(&f.message, "torch.compile compiled %s%s anew in %s different steps",
+                   is_named ? hs_name(c->profile, guard->name) : "the model", is_named ? "()" : "",
                    hs_number(found.steps).text);
     hs_text_printf(&f.detail, "that takes %s, %s of the run", hs_duration(found.tally.all.ns).text,
                    hs_percent(share).text);
@@ -95,11 +96,10 @@ const hs_rule hs_rule_recompiles = {
     .subject = HS_OF_COMPUTE,
     .summary = "`torch.compile` compiles again after warm-up.",
     .why = "Compiled code holds only for the shapes and Python values that it was made for. Each new one "
-           "costs a compilation, and "
-           "after eight torch gives up and runs the function as it is.",
+           "costs a compilation, and after eight torch gives up and runs the function as it is.",
     .evidence = "Compilation comes in at least 3 steps after the first, not counting the first of "
-                "evaluation, and takes 10% of the run. "
-                "The finding quotes the guard that failed last, and points at the line that it stands for.",
+                "evaluation, and takes 10% of the run. The finding quotes the guard that failed last, and "
+                "points at the line that it stands for.",
     .before = "model = torch.compile(model, dynamic=False)\nloss = model(tokens[:, :length])",
     .after = "model = torch.compile(model, dynamic=True)\nloss = model(tokens[:, :length])",
     .check = check,

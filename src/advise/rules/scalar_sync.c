@@ -28,7 +28,7 @@ static stretch stretch_around(const hs_case *c, hs_scope_id scope) {
     const hs_profile *p = c->profile;
     const hs_scope *line = &p->scopes.at[scope];
     stretch s = {line->file, line->line, line->line, line->window};
-    for (const hs_lines *loop = p->lines.at; loop < p->lines.at + p->lines.len; loop++) {
+    for (const hs_lines *loop = p->lines.at; loop != hs_vec_end(&p->lines); loop++) {
         bool widens = loop->kind == HS_LINES_FREE_LOOP && loop->file == s.file && loop->first <= s.first &&
                       loop->last >= s.last;
         for (size_t id = 0; widens && id < p->scopes.len; id++)

@@ -50,9 +50,9 @@ static survey take_survey(const hs_case *c) {
         s.foreach |= hs_starts_with(name, "aten::_foreach_");
     }
     const hs_clue *made = hs_case_clue(c, HS_CLUE_OPTIMIZER);
-    s.tensors =
-        made ? hs_max(made->number, hs_min(s.tensors / hs_case_seen_steps(c), 2 * (int64_t)made->number))
-             : s.tensors / hs_case_seen_steps(c);
+    s.tensors = made ? 0 : s.tensors / hs_case_seen_steps(c);
+    for (const hs_clue *clue = p->clues.at; clue != hs_vec_end(&p->clues); clue++)
+        s.tensors += clue->kind == HS_CLUE_OPTIMIZER ? clue->number : 0;
     s.ops /= hs_case_seen_steps(c);
     return s;
 }
@@ -61,7 +61,7 @@ static survey take_survey(const hs_case *c) {
 static hs_place table_place(const hs_case *c, hs_scope_id scope) {
     const hs_profile *p = c->profile;
     const hs_clue *found = NULL;
-    for (const hs_clue *clue = p->clues.at; scope != HS_NONE && clue < p->clues.at + p->clues.len; clue++)
+    for (const hs_clue *clue = p->clues.at; scope != HS_NONE && clue != hs_vec_end(&p->clues); clue++)
         if (clue->kind == HS_CLUE_MODULE && clue->name == p->scopes.at[scope].file &&
             (!found || clue->text == p->scopes.at[scope].name))
             found = clue;
@@ -94,12 +94,15 @@ static bool check(hs_case *c) {
     if (c->device && !c->profile->lags.len && !by_table)
         share = fmin(share, hs_case_starved_share(c));
     bool by_count = s.tensors >= MANY_TENSORS && s.ops >= (c->device ? s.tensors : 0) && !s.fused;
+    const hs_clue *made = hs_case_clue(c, HS_CLUE_OPTIMIZER);
+    bool can_fuse =
+        !made || hs_name_matches(hs_name(c->profile, made->name), "^Adam$|^AdamW$|^SGD$|^Adagrad$");
     double whole = share + (by_table ? s.dense_share : 0);
     if (whole < (by_table || by_count ? LEAST_SHARE : LEAST_NOTE_SHARE) * c->unwaited || !s.ops ||
+        (!by_table && !by_count && !can_fuse) ||
         (!by_table && !by_count &&
          (s.fused || optimizer_ns < HS_MS || hs_case_found(c, &hs_rule_tiny_batch))))
         return true;
-    const hs_clue *made = hs_case_clue(c, HS_CLUE_OPTIMIZER);
     bool by_trainer =
         made && made->flags & HS_CLUE_BY_LIBRARY && hs_case_mention(c, "TrainingArguments", 0).file;
     hs_finding f = {
@@ -124,8 +127,7 @@ static bool check(hs_case *c) {
     }
     hs_text_printf(&f.detail, "it updates %s tensors %s, in %s operators", hs_number(s.tensors).text,
                    s.foreach ? "in several passes" : "one at a time", hs_number(s.ops).text);
-    bool can_fuse =
-        !made || hs_name_matches(hs_name(c->profile, made->name), "^Adam$|^AdamW$|^SGD$|^Adagrad$");
+
     hs_text_add(&f.fix,
                 by_trainer ? "pass optim=\"adamw_torch_fused\""
                 : can_fuse

@@ -71,14 +71,17 @@ static bool report_late(hs_report *report, const hs_rank_summary *late, const hs
                      {"step_share", hs_share(lost_ns, step_ns(prompt))}},
     };
     hs_finding_relate(&f, line, "it spends the most extra time here");
-    hs_text_printf(&f.message, "the other ranks wait for rank %s", hs_number(late->rank).text);
+    hs_text_printf(&f.message, "%s for rank %s",
+                   report->ranks.len > 2 ? "the other ranks wait" : "the other rank waits",
+                   hs_number(late->rank).text);
     if (shows)
         hs_text_printf(&f.message, ", which is late in %s", hs_phase_words[phase]);
-    hs_text_printf(&f.detail, "they lose %s of each %s step", hs_duration(lost_ns).text,
+    hs_text_printf(&f.detail, "that costs %s of each %s step", hs_duration(lost_ns).text,
                    hs_duration(step_ns(prompt)).text);
     if (shows)
-        hs_text_printf(&f.detail, "; that phase takes it %s, and rank %s %s", hs_duration(own_ns[phase]).text,
-                       hs_number(prompt->rank).text, hs_duration(other_ns[phase]).text);
+        hs_text_printf(&f.detail, "; the phase lasts %s on this rank, where rank %s needs only %s",
+                       hs_duration(own_ns[phase]).text, hs_number(prompt->rank).text,
+                       hs_duration(other_ns[phase]).text);
     take_over_cause(report, late, &f);
     if (has_more && !has_more_samples)
         hs_text_add(&f.fix, "are its samples longer or larger, or is its device slower? Share the data out "
@@ -125,11 +128,9 @@ const hs_rule hs_rule_straggler = {
     .summary = "The other ranks wait for one.",
     .why = "A collective ends when the last rank joins it, so a job is as slow as its slowest rank.",
     .evidence = "In the mean, the others wait for 15% of a step longer than the rank that waits least. Of "
-                "traces, that rank must also have caused half of all "
-                "the waiting.\n"
+                "traces, that rank must also have caused half of all the waiting.\n"
                 "The finding names the phase, and the line, in which that rank spends the most beyond the "
-                "promptest one. A finding that only this rank has "
-                "is folded into it.",
+                "promptest one. A finding that only this rank has is folded into it.",
     .before = "if rank == 0:\n    log_images(model(x))",
     .after = "if rank == 0 and step % 500 == 0:\n    log_images(model(x))",
     .check_job = check_job,

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #define LEAST_SHARE 0.20
-enum { MOST_OPS_BETWEEN = 12, LEAST_LENGTH = 32 };
+enum { MOST_OPS_BETWEEN = 12, LEAST_KEYS = 32, LEAST_QUERIES = 16 };
 
 /* The operators from a product of queries and keys to the product of their weights and the values. */
 typedef struct {
@@ -37,8 +37,8 @@ static bool add_block(const hs_case *c, blocks *all, block b) {
 /* Pooling by attention has one query, and nothing to gain. A trace without shapes goes by the order alone. */
 static bool is_over_pairs(const hs_profile *p, hs_row softmax) {
     hs_dims shape = hs_data_shape(p, softmax);
-    return !shape.len || (shape.len >= 3 && shape.at[shape.len - 1] >= LEAST_LENGTH &&
-                          shape.at[shape.len - 2] >= LEAST_LENGTH / 2);
+    return !shape.len || (shape.len >= 3 && shape.at[shape.len - 1] >= LEAST_KEYS &&
+                          shape.at[shape.len - 2] >= LEAST_QUERIES);
 }
 
 static bool find_blocks(const hs_case *c, blocks *all) {

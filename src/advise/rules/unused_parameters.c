@@ -47,6 +47,11 @@ static bool check_unused(hs_case *c) {
     };
     hs_finding_relate(&f, called, "it is called here");
     hs_finding_relate(&f, made, "it is made here");
+    /* A module that is cut off from the loss also builds graphs for nothing, and no_grad() would hide the
+     * fault. */
+    for (size_t i = c->out->len; called.file && i-- > 0;)
+        if (c->out->at[i].rule == &hs_rule_missing_no_grad && hs_place_equal(c->out->at[i].at, called))
+            hs_findings_drop(c->out, i);
     say_parameters(c, clue, &f);
     hs_text_printf(&f.message, " never get%s a gradient", clue->number > 1 ? "" : "s");
     hs_text_printf(&f.detail, "these %s weights are in the optimizer, but stay as they began; %s",

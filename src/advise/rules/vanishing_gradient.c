@@ -1,4 +1,5 @@
 #include "advise/case.h"
+#include "analyze/attribute.h"
 
 #include <math.h>
 
@@ -7,7 +8,8 @@ enum { LEAST_SAMPLES = 3 };
 
 /* One sample of one optimizer's gradients. */
 typedef struct {
-    const hs_layer_sample *first, *strongest; /* Among the weights. */
+    const hs_layer_sample *first;     /* Of the weights. */
+    const hs_layer_sample *strongest; /* Behind dead units, only a bias still learns. */
     int64_t weights, faint;
 } cut;
 
@@ -20,14 +22,15 @@ static bool is_weight(const hs_profile *p, const hs_layer_sample *sample) {
 static cut look_at(const hs_profile *p, const hs_layer_sample *from, const hs_layer_sample *to) {
     cut found = {0};
     for (const hs_layer_sample *sample = from; sample < to; sample++) {
-        if (!is_weight(p, sample))
+        if (sample->flags & HS_LAYER_WEIGHTS || hs_is_spoiled(sample))
             continue;
-        found.first = found.weights++ ? found.first : sample;
+        if (is_weight(p, sample))
+            found.first = found.weights++ ? found.first : sample;
         found.strongest = !found.strongest || sample->norm > found.strongest->norm ? sample : found.strongest;
     }
     for (const hs_layer_sample *sample = from; found.weights && sample < to; sample++)
         found.faint += is_weight(p, sample) && sample->norm < FAINT * found.strongest->norm;
-    bool vanishes = found.weights >= 3 && found.first->norm < FAINT * found.strongest->norm;
+    bool vanishes = found.weights >= 2 && found.first->norm < FAINT * found.strongest->norm;
     found.faint = vanishes ? found.faint : 0;
     return found;
 }
@@ -42,7 +45,7 @@ typedef struct {
 static hs_place saturating_line(const hs_case *c) {
     const hs_profile *p = c->profile;
     const hs_clue *module = NULL;
-    for (const hs_clue *clue = p->clues.at; clue < p->clues.at + p->clues.len; clue++)
+    for (const hs_clue *clue = p->clues.at; clue != hs_vec_end(&p->clues); clue++)
         if (clue->kind == HS_CLUE_MODULE &&
             hs_name_matches(hs_name(p, clue->name), "^Sigmoid$|^Hardsigmoid$") &&
             (!module || clue->number > module->number))
@@ -64,7 +67,7 @@ static bool is_inside(const char *parameter, const char *path) {
 static hs_place maker_of(const hs_case *c, const char *parameter) {
     const hs_profile *p = c->profile;
     const hs_clue *found = NULL;
-    for (const hs_clue *clue = p->clues.at; clue < p->clues.at + p->clues.len; clue++)
+    for (const hs_clue *clue = p->clues.at; clue != hs_vec_end(&p->clues); clue++)
         if (clue->kind == HS_CLUE_MODULE && is_inside(parameter, hs_name(p, clue->text)))
             found = clue;
     return hs_case_place(c, found);
@@ -103,9 +106,11 @@ static bool report(hs_case *c, const history *h) {
     hs_finding_relate(&f, made, "the first layer");
     hs_text_printf(&f.message, "almost no gradient reaches %s", first);
     if (seen->faint > 1)
-        hs_text_printf(&f.message, " and %s more of %s layers", hs_number(seen->faint - 1).text,
+        hs_text_printf(&f.message, ", nor %s more of the %s weight tensors", hs_number(seen->faint - 1).text,
                        hs_number(seen->weights).text);
-    hs_text_printf(&f.detail, "its norm is %.2g, against %.2g at %s, and was that faint in %s of %s samples",
+    hs_text_printf(&f.detail,
+                   "its gradient's norm is %.2g, against %.2g at %s, and was that faint at %s of the %s "
+                   "steps that were checked",
                    seen->first->norm, seen->strongest->norm, hs_name(p, seen->strongest->name),
                    hs_number(h->faint).text, hs_number(h->samples).text);
     hs_text_add(
@@ -123,11 +128,11 @@ static bool report(hs_case *c, const history *h) {
 
 static bool check(hs_case *c) {
     const hs_layer_sample *samples = c->profile->training.layers.at,
-                          *end = samples + c->profile->training.layers.len;
+                          *end = hs_vec_end(&c->profile->training.layers);
     HS_VEC(history) all = {0};
     hs_map index = {0};
     bool ok = true;
-    for (const hs_layer_sample *from = samples, *to = from; ok && from < end; from = to) {
+    for (const hs_layer_sample *from = samples, *to = from; ok && from != end; from = to) {
         while (to < end && to->time_ns == from->time_ns)
             to++;
         cut seen = look_at(c->profile, from, to);
@@ -154,11 +159,10 @@ const hs_rule hs_rule_vanishing_gradient = {
     .subject = HS_OF_HEALTH,
     .summary = "The early layers get almost no gradient.",
     .why = "Each saturating activation, and each matrix of small weights, shrinks the gradient on its way "
-           "back. The last layers still learn, so the "
-           "global norm looks sound.",
+           "back. The last layers still learn, so the global norm looks sound.",
     .evidence = "The norm of the first weight's gradient is under a ten-thousandth of the largest layer's. "
-                "It is an error if that holds for the last 3 "
-                "samples, and a warning if it held for three quarters of them. Biases are left out.\n"
+                "It is an error if that holds for the last 3 samples, and a warning if it held for three "
+                "quarters of them. Biases are left out.\n"
                 "The finding points at repeated sigmoids if there are any, else at a line that initialises "
                 "weights, else at the loop over the layers, or the first of them.",
     .before = "layers += [nn.Linear(64, 64), nn.Sigmoid()]",
