@@ -113,6 +113,13 @@ static bool is_cheap(const wait *w) {
            (double)w->step_ns < w->fetches * (double)(CHEAP_FETCH_NS + w->longest->batch * CHEAP_SAMPLE_NS);
 }
 
+/* One worker alone makes batches faster than the rest of the step uses them, or next to for free. */
+static bool workers_keep_up(const wait *w) {
+    return w->making_ns && w->longest &&
+           ((double)w->making_ns * w->fetches < (double)(w->series->mean_ns - w->step_ns) ||
+            w->making_ns < 4 * CHEAP_FETCH_NS + w->longest->batch * CHEAP_SAMPLE_NS);
+}
+
 static bool measure(const hs_case *c, hs_series_id id, wait *w) {
     *w = (wait){.series = &c->a->steps.series[id], .slow_line = HS_NONE, .asked_at = HS_NONE};
     if (w->series->count < 2 || w->series->guessed_fetch)
@@ -199,8 +206,7 @@ static void prescribe(const hs_case *c, const wait *w, hs_finding *f) {
         f->severity = HS_NOTE;
         hs_text_add(&f->fix, "the samples are cheap, but each is fetched by itself: index whole batches at "
                              "once, as in x[indices]");
-    } else if (w->making_ns && w->longest &&
-               w->making_ns < 4 * CHEAP_FETCH_NS + w->longest->batch * CHEAP_SAMPLE_NS) {
+    } else if (workers_keep_up(w)) {
         f->severity = HS_NOTE;
         f->saving *= fmax(0, 1 - hs_share(w->making_ns, w->step_ns));
         hs_text_printf(
@@ -262,8 +268,8 @@ const hs_rule hs_rule_data_loading = {
                 "with workers, that is the one on which they spend the most time. The saving assumes that "
                 "the suggested workers run in parallel with each other and with the step.\n"
                 "Where a fetch costs under 150 us and 25 us for each sample, the advice is to index whole "
-                "batches. Where workers make a batch that cheaply, the wait is for handing it over, and the "
-                "advice is to have none. Both are only notes.",
+                "batches. Where one worker makes batches faster than the loop uses them, the wait is for "
+                "handing it over, and the advice is to have none. Both are only notes.",
     .before = "loader = DataLoader(photos, batch_size=32)",
     .after = "loader = DataLoader(photos, batch_size=32, num_workers=4, persistent_workers=True)",
     .check = check,
