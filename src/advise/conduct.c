@@ -27,10 +27,9 @@ static void take_off_waits(const hs_case *c, hs_conduct *conduct) {
     const hs_profile *p = c->profile;
     const hs_intervals *waits = &p->episodes[HS_EPISODE_WAIT];
     int64_t by_phase[HS_PHASES] = {0};
-    for (const hs_interval *wait = waits->at; wait != hs_vec_end(waits); wait++) {
+    for (size_t i = 0; i < waits->len; i++) {
+        const hs_interval *wait = &waits->at[i];
         size_t begun = hs_count_until(p->spans.at, p->spans.len, sizeof *p->spans.at, wait->start_ns);
-        if (!p->spans.len)
-            break;
         const hs_span *span = begun ? &p->spans.at[begun - 1] : NULL;
         bool is_inside = span && wait->start_ns < span->start_ns + span->dur_ns,
              is_in_loss = begun < p->spans.len && p->spans.at[begun].kind == HS_SPAN_BACKWARD;

@@ -7,6 +7,7 @@
 enum { PARTS = 8, LEAST_IN_PART = 3, LEAST_RISES = 3 };
 #define LEAST_FACTOR 1.5
 #define LEAST_RISE_NS (HS_MS / 2)
+#define LEAST_LOSS_NS (200 * HS_MS)
 
 typedef struct {
     const hs_steps *steps;
@@ -102,6 +103,9 @@ bool hs_drift_measure(const hs_steps *steps, hs_drift *drift) {
             p.starts[seen++ * PARTS / timed + 1] = i + 1;
     if (drifts(&p) && !batch_grows(&p))
         describe(&p, drift);
+    /* Over a moment, anything on the machine can look like a trend. */
+    if ((drift->last_ns - drift->first_ns) * timed < 2 * LEAST_LOSS_NS)
+        *drift = (hs_drift){0};
     free(p.scratch);
     return true;
 }

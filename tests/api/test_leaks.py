@@ -79,11 +79,18 @@ CASES = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize(("rule", "name", "script"), CASES, ids=[name for _, name, _ in CASES])
+@pytest.mark.parametrize(
+    ("rule", "name", "script"),
+    [
+        pytest.param(*case, id=case[1], marks=[pytest.mark.timing] * (case[0] == "memory-growth"))
+        for case in CASES
+    ],
+)
 def test_a_leak_and_its_near_miss(judge, rule, name, script):
     assert f"`{name}`" in judge(rule, script).message
 
 
+@pytest.mark.timing
 def test_the_rate_is_what_the_script_keeps(record):
     profile = record("""
         kept = []
@@ -94,6 +101,7 @@ def test_the_rate_is_what_the_script_keeps(record):
     assert finding.evidence.bytes_per_step == pytest.approx(4 * 65536, rel=0.15)
 
 
+@pytest.mark.timing
 def test_a_buffer_that_is_still_filling_is_only_a_note(record):
     profile = record("""
         replay = []
@@ -104,6 +112,7 @@ def test_a_buffer_that_is_still_filling_is_only_a_note(record):
     assert [(each.rule, each.severity) for each in profile.findings] == [("memory-growth", "note")]
 
 
+@pytest.mark.timing
 def test_the_search_runs_none_of_the_scripts_code_and_keeps_nothing_alive(record):
     profile = record("""
         import weakref

@@ -111,9 +111,9 @@ const hs_rule hs_rule_step_drift = {
     .why = "Work that goes over everything so far, such as the mean of a whole history, costs little in a "
            "short trial and rules a long run.",
     .evidence = "The run, of at least 24 steps, is cut in eight parts. The lower quartile of their steps "
-                "rises by half and by 0.5 ms, in at least three "
-                "stages, and never falls far back; or one phase does so against the others. A batch that "
-                "grows excuses it, and an input that grows makes it a note.\n"
+                "rises by half and by 0.5 ms, in at least three stages, and never falls far back; or one "
+                "phase does so against the others. It must have cost about 0.2 s. A batch that grows excuses "
+                "it, and an input that grows makes it a note.\n"
                 "When steps slow down, the recorder takes another window. The finding points at the line "
                 "that gained the most since the first.",
     .before = "losses.append(loss.item())\nprint(statistics.mean(losses))",
