@@ -6,6 +6,7 @@ export PATH := $(BIN):$(PATH)
 
 SOURCES := CMakeLists.txt pyproject.toml $(shell find src python -type f -not -name '*.pyc')
 C_FILES := $(shell find src tests -name '*.[ch]')
+UNIT_TESTS := tests/api tests/toolkit tests/traces
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXECUTABLE="$(BIN)/python" --log-level=WARNING
 
 .PHONY: all demo test sanitize lint format fuzz bench score docs clean
@@ -27,12 +28,14 @@ all: .venv/installed
 demo: all
 	VIRTUAL_ENV="$(CURDIR)/.venv" .venv/bin/hotstep run examples/lstm_slow.py
 
+# Tests that the clock does not matter to fill in the idle core, and give way to the others.
 test: all
 	$(CONFIGURE) -B build/test -DHOTSTEP_TESTS=ON
 	cmake --build build/test
 	ctest --test-dir build/test --output-on-failure
-	.venv/bin/python -m pytest -m "not timing" --numprocesses=2 --dist=worksteal
-	.venv/bin/python -m pytest -m timing
+	nice -n 19 .venv/bin/python -m pytest -q $(UNIT_TESTS) -m "not timing" & \
+	  .venv/bin/python -m pytest -q tests/run tests/system; status=$$?; wait $$! && exit $$status
+	.venv/bin/python -m pytest -q $(UNIT_TESTS) -m timing
 
 # This build inflates with zlib, so that both libraries are tested wherever ISA-L is installed.
 sanitize: all

@@ -27,7 +27,7 @@ static void take_off_waits(const hs_case *c, hs_conduct *conduct) {
     const hs_profile *p = c->profile;
     const hs_intervals *waits = &p->episodes[HS_EPISODE_WAIT];
     int64_t by_phase[HS_PHASES] = {0};
-    for (size_t i = 0; i < waits->len; i++) {
+    for (size_t i = 0; p->spans.at && i < waits->len; i++) {
         const hs_interval *wait = &waits->at[i];
         size_t begun = hs_count_until(p->spans.at, p->spans.len, sizeof *p->spans.at, wait->start_ns);
         const hs_span *span = begun ? &p->spans.at[begun - 1] : NULL;

@@ -30,7 +30,8 @@ static cut look_at(const hs_profile *p, const hs_layer_sample *from, const hs_la
     }
     for (const hs_layer_sample *sample = from; found.weights && sample < to; sample++)
         found.faint += is_weight(p, sample) && sample->norm < FAINT * found.strongest->norm;
-    bool vanishes = found.weights >= 2 && found.first->norm < FAINT * found.strongest->norm;
+    bool vanishes = found.weights >= (found.first && found.first->norm == 0 ? 2 : 3) && found.first &&
+                    found.first->norm < FAINT * found.strongest->norm;
     found.faint = vanishes ? found.faint : 0;
     return found;
 }
