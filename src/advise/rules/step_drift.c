@@ -1,22 +1,21 @@
 #include "advise/case.h"
 #include "analyze/attribute.h"
-#include "analyze/shapes.h"
 
-/* The size of what the first operator of a window's first forward pass is given, or 0. */
-static double input_elements(const hs_case *c, uint32_t window) {
-    const hs_profile *p = c->profile;
-    const hs_events *events = &p->events;
-    size_t row =
-        hs_count_until(events->start_ns, events->rows.len, sizeof(int64_t), p->windows.at[window].start_ns);
-    for (; row < events->rows.len && events->start_ns[row] < p->windows.at[window].end_ns; row++) {
-        hs_dims shape =
-            hs_event_is(c->a, (hs_row)row, HS_IS_LAYER) && hs_case_during(c, (hs_row)row, HS_SPAN_FORWARD)
-                ? hs_data_shape(p, (hs_row)row)
-                : (hs_dims){0};
-        if (shape.len)
-            return hs_dims_product(&shape, 0, shape.len);
+/* The mean size of what a window's forward passes allocate, or 0. A larger input makes larger results, where
+ * more work on the same input makes more of them. */
+static double result_bytes(const hs_case *c, uint32_t window) {
+    const hs_allocations *all = &c->profile->allocations;
+    const hs_window *during = &c->profile->windows.at[window];
+    int64_t bytes = 0, count = 0;
+    size_t row = hs_count_until(all->time_ns, all->rows.len, sizeof(int64_t), during->start_ns);
+    for (; row < all->rows.len && all->time_ns[row] < during->end_ns; row++) {
+        if (all->bytes[row] > 0 && c->a->allocator[row] != HS_NONE &&
+            hs_case_during(c, c->a->allocator[row], HS_SPAN_FORWARD)) {
+            bytes += all->bytes[row];
+            count++;
+        }
     }
-    return 0;
+    return hs_share(bytes, count);
 }
 
 /* Each line's time in the later of two windows, less its time in the earlier; for one step. */
@@ -59,8 +58,8 @@ static bool check(hs_case *c) {
         if (c->profile->windows.at[i].is_main)
             ends[ends[0] != HS_NONE] = i;
     hs_sum line = growing_line(c, ends);
-    double early_input = ends[1] == HS_NONE ? 0 : input_elements(c, ends[0]),
-           input_growth = early_input > 0 ? input_elements(c, ends[1]) / early_input : 1;
+    double early_input = ends[1] == HS_NONE ? 0 : result_bytes(c, ends[0]),
+           input_growth = early_input > 0 ? result_bytes(c, ends[1]) / early_input : 1;
     bool by_input =
         input_growth >= 1.3 && drift->phase >= HS_PHASE_FORWARD && drift->phase <= HS_PHASE_BACKWARD;
     hs_finding f = {
@@ -81,7 +80,7 @@ static bool check(hs_case *c) {
         f.at = hs_place_of(c->profile, hs_case_model_call(c, INT64_MAX));
         f.saving = 0;
         hs_text_printf(&f.detail,
-                       "; between an early window and a late one, the model's input grew %.1f times",
+                       "; between an early window and a late one, the model's tensors grew %.1f times",
                        input_growth);
         hs_text_add(&f.fix,
                     "is that meant, as with data sorted by length? If not, limit what the model is given");
