@@ -21,6 +21,7 @@ def stream(subject: Results | Top, events: bool = False, /) -> object:
 LOG_SUFFIX: str
 WORKER_SUFFIX: str
 TORCH_MARK: str
+LAST_STEP_MARK: str
 EPISODE_COMPILE: int
 EPISODE_CHECKPOINT: int
 EPISODE_WAIT: int
@@ -104,7 +105,14 @@ def arm(host: object, /) -> None:
     """The first hook to fire will call host.start()."""
 
 def start(
-    log: bytes, chosen: bool, window_start: int, window_count: int, stop_after: int, optimizers: int, /
+    log: bytes,
+    chosen: bool,
+    window_start: int,
+    window_count: int,
+    stop_after: int,
+    stop_after_ns: int,
+    optimizers: int,
+    /,
 ) -> None: ...
 def go_live(shows_phases: bool, /) -> None:
     """Listen for the signal and watch for stalls. With `shows_phases`, tell host.show_phase() of each."""

@@ -55,8 +55,21 @@ static void relate_clues(const hs_case *c, hs_finding *finding, hs_place to) {
     }
 }
 
+static void place_remedy(const hs_case *c, hs_remedy *remedy, hs_place otherwise) {
+    remedy->lines[0] = hs_place_or(remedy->lines[0], otherwise);
+    hs_scope_id scope = hs_case_model_call(c, INT64_MAX);
+    for (size_t i = 0; i < HS_COUNT(remedy->loop); i++) {
+        if ((scope = hs_scope_nearest(c->profile, scope, HS_SCOPE_LINE)) == HS_NONE)
+            return;
+        remedy->loop[i] = hs_place_of(c->profile, scope);
+        scope = c->profile->scopes.at[scope].parent;
+    }
+}
+
 bool hs_case_add(hs_case *c, hs_finding *finding) {
     finding->rule = c->rule;
+    if (finding->remedy.name)
+        place_remedy(c, &finding->remedy, finding->at);
     if (finding->by_constants)
         relate_clues(c, finding, finding->at);
     hs_finding_promise(finding);

@@ -65,13 +65,6 @@ bool hs_case_during(const hs_case *c, hs_row row, hs_span_kind kind);
  * device. */
 double hs_case_starved_share(const hs_case *c);
 
-/* Shares of the time in steps; both are 0 if they are unknown. */
-typedef struct {
-    double ran, queued;
-} hs_thread_time;
-
-hs_thread_time hs_case_thread_time(const hs_case *c);
-
 /* A part of the job's computing: a kernel if it has a GPU, and else an outermost operator. Start from {0}. */
 typedef struct {
     hs_row next;

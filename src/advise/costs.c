@@ -114,20 +114,6 @@ double hs_case_starved_share(const hs_case *c) {
     return hs_share(starved_ns - slowdown_ns, device->span_ns - slowdown_ns);
 }
 
-hs_thread_time hs_case_thread_time(const hs_case *c) {
-    const hs_profile *p = c->profile;
-    int64_t ran_ns = 0, queued_ns = 0, wall_ns = 0;
-    for (size_t i = 1; i < p->heap.len; i++) {
-        const hs_level *level = &p->heap.at[i];
-        if (hs_windows_until(p, level->time_ns) != hs_windows_until(p, level[-1].time_ns))
-            continue;
-        ran_ns += hs_max(0, level->ran_ns - level[-1].ran_ns);
-        queued_ns += hs_max(0, level->queued_ns - level[-1].queued_ns);
-        wall_ns += level->time_ns - level[-1].time_ns;
-    }
-    return (hs_thread_time){fmin(1, hs_share(ran_ns, wall_ns)), fmin(1, hs_share(queued_ns, wall_ns))};
-}
-
 bool hs_case_next_piece(const hs_case *c, hs_piece *piece) {
     const hs_events *events = &c->profile->events;
     const hs_work *work = &c->profile->work;

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "analyze/steps.h"
+#include "analyze/lap.h"
 #include "base/text.h"
 
 typedef enum {
@@ -28,6 +28,25 @@ typedef struct {
     double value;
 } hs_evidence;
 
+/* Keeping samples can show its worth after that many passes over them. */
+enum { HS_CACHING_PASSES = 3 };
+
+/* What `hotstep prove` needs to write the fix as a patch. */
+typedef struct {
+    const char *name;  /* Of its writer, in hotstep/_prove/; NULL if there is none. */
+    hs_place lines[3]; /* To change. The finding's own stands in if there is none. */
+    hs_place loop[6];  /* From the training's model call outwards. Both lists may have gaps. */
+    hs_place sample;   /* In the dataset's __getitem__, if its results could be kept. */
+    hs_reach reach;
+    int64_t present, wanted;
+    int64_t threads;  /* Those that leave the wanted workers their cores; 0 if that is no fewer. */
+    bool by_trainer;  /* The setting is among a trainer's arguments. */
+    bool keeps_steps; /* Though it changes a batch size, since that is evaluation's. */
+    bool compiles;
+    /* A trial must go on for that many passes over the data, and as far as this run had come by then. */
+    int64_t passes, until_ns;
+} hs_remedy;
+
 typedef struct {
     const struct hs_rule *rule;
     hs_severity severity;
@@ -37,6 +56,7 @@ typedef struct {
     hs_evidence evidence[8]; /* Ends early at a NULL key, as `related` does at a NULL file. */
     double saving;           /* An estimate, as a share of the run's time; 0 if there is none. */
     int64_t rank;            /* HS_UNKNOWN unless it is one rank's alone, of several. */
+    hs_remedy remedy;
 } hs_finding;
 
 typedef HS_VEC(hs_finding) hs_findings;

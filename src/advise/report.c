@@ -98,6 +98,11 @@ static void adopt_finding(builder *b, hs_finding *finding, int64_t rank) {
     keep_place(b, &finding->at);
     for (size_t i = 0; i < HS_COUNT(finding->related); i++)
         keep_place(b, &finding->related[i]);
+    for (size_t i = 0; i < HS_COUNT(finding->remedy.lines); i++)
+        keep_place(b, &finding->remedy.lines[i]);
+    for (size_t i = 0; i < HS_COUNT(finding->remedy.loop); i++)
+        keep_place(b, &finding->remedy.loop[i]);
+    keep_place(b, &finding->remedy.sample);
     finding->rank = b->input->sources.len > 1 ? rank : HS_UNKNOWN;
     for (size_t i = 0; i < findings->len; i++) {
         hs_finding *known = &findings->at[i], loser = *finding;
@@ -257,6 +262,7 @@ static bool add_rank(void *context, hs_analysis *a, const hs_source *source) {
     advise(b, a, hs_vec_last(&report->ranks));
     b->failed |= !hs_each_warning(p, warn_of_rank, b) || !hs_waits_add(&report->waits, a);
     warn_of_gaps(b, a);
+    b->failed |= report->onlooker && !report->onlooker(report->onlooker_context, a);
     b->world_size = hs_max(b->world_size, p->world_size);
     if (report->ranks.len == 1) {
         report->costs.by = a->devices.len                                                      ? HS_BY_KERNEL

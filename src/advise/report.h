@@ -44,9 +44,11 @@ typedef struct {
     size_t first_source, sources; /* Who gave it, and how many did. HS_NONE for the whole job. */
 } hs_warning;
 
-/* Zero-initialise it; `ignored` may then be set. */
+/* Zero-initialise it; the first three may then be set. */
 typedef struct hs_report {
     hs_rule_set ignored;
+    bool (*onlooker)(void *context, const hs_analysis *a); /* Sees each rank. False for lack of memory. */
+    void *onlooker_context;
     hs_strings strings;
     HS_VEC(hs_rank_summary) ranks; /* By rank. */
     hs_findings findings;          /* The most important first. */

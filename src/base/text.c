@@ -85,6 +85,14 @@ bool hs_text_utf8(hs_text *text, hs_slice bytes) {
     return replaced;
 }
 
+hs_status hs_text_save(const hs_text *text, const char *path, hs_error *err) {
+    if (text->failed)
+        return hs_fail_memory(err);
+    FILE *file = fopen(path, "we");
+    bool written = file && fwrite(hs_text_string(text), 1, text->len, file) == text->len;
+    return file && fclose(file) == 0 && written ? HS_OK : hs_fail_os(err, path);
+}
+
 void hs_text_clear(hs_text *text) {
     text->len = 0;
     if (text->at)

@@ -2,7 +2,7 @@
  * and later ones do nothing, so a writer checks once, at the end. */
 #pragma once
 
-#include "base/base.h"
+#include "base/error.h"
 
 #include <stdarg.h>
 
@@ -20,6 +20,8 @@ void hs_text_vprintf(hs_text *text, const char *format, va_list args) HS_PRINTF(
 void hs_text_code_point(hs_text *text, uint32_t code_point);
 /* Appends `bytes` as valid UTF-8: U+FFFD stands for NUL and for each stray byte. True if it had to. */
 bool hs_text_utf8(hs_text *text, hs_slice bytes);
+/* Makes it the whole of that file. */
+hs_status hs_text_save(const hs_text *text, const char *path, hs_error *err);
 void hs_text_clear(hs_text *text);
 void hs_text_free(hs_text *text);
 

@@ -42,6 +42,14 @@ hs_words hs_number(int64_t n) {
     return words;
 }
 
+hs_words hs_rate(double rate) {
+    if (rate >= 10)
+        return hs_number(llround(fmin(rate, 1e15)));
+    hs_words words;
+    snprintf(words.text, sizeof words.text, "%.2g", rate);
+    return words;
+}
+
 hs_words hs_percent(double share) {
     hs_words words = {"<1%"};
     if (share <= 0 || share >= 0.005)

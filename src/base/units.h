@@ -12,6 +12,7 @@ hs_words hs_duration(int64_t ns);  /* 48.0 ms */
 hs_words hs_size(int64_t bytes);   /* 412 MiB */
 hs_words hs_number(int64_t n);     /* 12,400 */
 hs_words hs_percent(double share); /* 62%, or <1% */
+hs_words hs_rate(double rate);     /* 1,250, or 0.42 */
 hs_words hs_metric(double value);  /* 1.25 G */
 
 static inline const char *hs_plural(int64_t n) {

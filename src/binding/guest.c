@@ -176,7 +176,8 @@ int hs_guest_end(int64_t end_ns, uint64_t *record) {
     int64_t ends = r->schedule.ends;
     hs_move move = hs_schedule_after(&r->schedule, &r->lines, &ended);
     bool ends_step = r->schedule.ends != ends;
-    g->step_end_ns = ends_step ? end_ns : g->step_end_ns;
+    if (ends_step)
+        hs_schedule_step_ended(&r->schedule, g->step_end_ns = end_ns);
     if ((ends_step && (hs_gpu_end_step(end_ns) < 0 || hs_guest_after_step(end_ns) < 0)) ||
         hs_gpu_show_phase() < 0)
         return -1;

@@ -19,9 +19,9 @@ HS_FUNCTION(arm) {
 HS_FUNCTION(start) {
     const char *path;
     int chosen;
-    long long window_start, window_count, stop_after, optimizers;
-    if (!PyArg_ParseTuple(args, "ypLLLL", &path, &chosen, &window_start, &window_count, &stop_after,
-                          &optimizers))
+    long long window_start, window_count, stop_after, stop_after_ns, optimizers;
+    if (!PyArg_ParseTuple(args, "ypLLLLL", &path, &chosen, &window_start, &window_count, &stop_after,
+                          &stop_after_ns, &optimizers))
         return NULL;
     hs_guest_stop(true);
     Py_XSETREF(g->codes, PyList_New(0));
@@ -29,7 +29,8 @@ HS_FUNCTION(start) {
     if (!g->codes || !g->filenames)
         return NULL;
     hs_error err;
-    if (hs_recorder_open(&g->recorder, path, (hs_plan){chosen, window_start, window_count, stop_after},
+    if (hs_recorder_open(&g->recorder, path,
+                         (hs_plan){chosen, window_start, window_count, stop_after, stop_after_ns},
                          &err) != HS_OK)
         return hs_py_raise(&err);
     g->recorder.schedule.optimizers = optimizers;
@@ -239,7 +240,8 @@ static int add_constants(PyObject *module) {
         if (PyModule_AddIntConstant(module, constants[i].name, constants[i].value) < 0)
             return -1;
     return PyModule_AddStringConstant(module, "LOG_SUFFIX", HS_LOG_SUFFIX) < 0 ||
-                   PyModule_AddStringConstant(module, "WORKER_SUFFIX", HS_WORKER_SUFFIX) < 0
+                   PyModule_AddStringConstant(module, "WORKER_SUFFIX", HS_WORKER_SUFFIX) < 0 ||
+                   PyModule_AddStringConstant(module, "LAST_STEP_MARK", HS_LAST_STEP_MARK) < 0
                ? -1
                : PyModule_AddStringConstant(module, "TORCH_MARK", HS_TORCH_MARK);
 }

@@ -12,6 +12,8 @@ static const char usage[] =
     "\n"
     "Usage:\n"
     "  hotstep run train.py --epochs 1    Run a script as it is, and diagnose it\n"
+    "  hotstep prove train.py --epochs 1  Patch what is found, and measure whether each patch helps\n"
+    "  hotstep diff BEFORE AFTER          Say whether a change made it slower, and where\n"
     "  hotstep report PATH...             Diagnose a run folder, a trace or a folder of traces\n"
     "  hotstep top PATH --by line         List what costs the most\n"
     "  hotstep explain RULE               Say why a finding matters, how it is measured and how to mend it\n"
@@ -55,6 +57,20 @@ hs_status hs_cli_count(const char *option, const char *word, int64_t least, int6
     return HS_OK;
 }
 
+hs_status hs_cli_job(char **argv, hs_job_words *job, hs_error *err) {
+    job->words = argv + optind;
+    job->is_command = !job->module && strcmp(argv[optind - 1], "--") == 0;
+    const char *first = job->words[0];
+    if (!job->module && !first)
+        return hs_fail(err, HS_ERR_USAGE, "%s needs a job: SCRIPT.py, -m MODULE or -- COMMAND", argv[0]);
+    if (job->module || job->is_command || access(first, R_OK) == 0)
+        return HS_OK;
+    if (strchr(first, '.') || strchr(first, '/'))
+        return hs_fail_os(err, first);
+    return hs_fail(err, HS_ERR_USAGE, "%s: no such script; for a command, write `hotstep %s -- %s ...`",
+                   first, argv[0], first);
+}
+
 /* A name that is cut short, or has other punctuation, is a fair guess at a rule. */
 static const hs_rule *rule_like(const char *word) {
     size_t len = strcspn(word, "-_ ");
@@ -90,20 +106,20 @@ hs_status hs_cli_rules(const char *list, hs_rule_set *set, hs_error *err) {
 }
 
 hs_status hs_cli_write(const hs_text *text, const char *path, int fd, hs_error *err) {
+    if (path)
+        return hs_text_save(text, path, err);
     if (text->failed)
         return hs_fail_memory(err);
-    FILE *file = path ? fopen(path, "we") : fd == STDERR_FILENO ? stderr : stdout;
-    if (!file)
-        return hs_fail_os(err, path);
+    FILE *file = fd == STDERR_FILENO ? stderr : stdout;
     bool written = fwrite(hs_text_string(text), 1, text->len, file) == text->len;
-    written = (path ? fclose(file) : fflush(file)) == 0 && written;
-    return written ? HS_OK : hs_fail_os(err, path ? path : "cannot write the output");
+    return fflush(file) == 0 && written ? HS_OK : hs_fail_os(err, "cannot write the output");
 }
 
 int hs_cli_main(int argc, char **argv, hs_home home) {
-    static const char *const names[] = {"run", "report", "top", "explain", "watch", "system"};
-    static hs_command *const commands[] = {hs_cli_run,     hs_cli_report, hs_cli_top,
-                                           hs_cli_explain, hs_cli_watch,  hs_cli_system};
+    static const char *const names[] = {"run", "prove",   "diff",  "report",
+                                        "top", "explain", "watch", "system"};
+    static hs_command *const commands[] = {hs_cli_run, hs_cli_prove,   hs_cli_diff,  hs_cli_report,
+                                           hs_cli_top, hs_cli_explain, hs_cli_watch, hs_cli_system};
     if (argc < 2) {
         fputs(usage, stderr);
         return HS_EXIT_BAD_CALL;

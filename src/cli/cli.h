@@ -3,6 +3,7 @@
 
 #include "advise/rule.h"
 #include "base/error.h"
+#include "launch/launch.h"
 #include "read/trace.h"
 #include "render/terminal.h"
 
@@ -11,17 +12,13 @@
 
 enum { HS_EXIT_OK, HS_EXIT_GATE, HS_EXIT_BAD_CALL };
 
-/* What `python -m hotstep` knows for sure, and the executable has to look for. */
-typedef struct {
-    const char *python, *package;
-} hs_home;
-
 /* Returns the exit status. May reorder `argv`. */
 int hs_cli_main(int argc, char **argv, hs_home home);
 
 /* The commands. argv[0] is the command's name. */
 typedef int hs_command(int argc, char **argv, hs_home home);
-hs_command hs_cli_run, hs_cli_report, hs_cli_top, hs_cli_explain, hs_cli_watch, hs_cli_system;
+hs_command hs_cli_run, hs_cli_prove, hs_cli_diff, hs_cli_report, hs_cli_top, hs_cli_explain, hs_cli_watch,
+    hs_cli_system;
 
 /* Prints one line on standard error, and returns HS_EXIT_BAD_CALL. */
 int hs_cli_fail(const hs_error *err);
@@ -29,6 +26,8 @@ void hs_cli_say(const char *prefix, const char *text);
 /* getopt_long, except that it returns '?' only with `err` filled. */
 int hs_cli_option(int argc, char **argv, const char *letters, const struct option *options, hs_error *err);
 hs_status hs_cli_count(const char *option, const char *word, int64_t least, int64_t *count, hs_error *err);
+/* Takes the JOB from the words that are left after the options. A module must be set already. */
+hs_status hs_cli_job(char **argv, hs_job_words *job, hs_error *err);
 /* Adds the rules of a list with commas to `set`. */
 hs_status hs_cli_rules(const char *list, hs_rule_set *set, hs_error *err);
 /* Writes to `path`, or to `fd` if that is NULL. */

@@ -1,5 +1,5 @@
 #include "render/system.h"
-#include "cli/launch.h"
+#include "cli/cli.h"
 #include "render/format.h"
 
 #include <fcntl.h>

@@ -93,6 +93,7 @@ void hs_profile_free(hs_profile *profile) {
     hs_vec_free(&profile->clues);
     hs_vec_free(&profile->heap);
     hs_vec_free(&profile->device_heap);
+    hs_vec_free(&profile->yardsticks);
     hs_vec_free(&profile->lags);
     hs_vec_free(&profile->training.models);
     hs_vec_free(&profile->training.settings);

@@ -174,6 +174,10 @@ typedef struct {
 typedef HS_VEC(hs_level) hs_levels;
 
 typedef struct {
+    int64_t time_ns, dur_ns;
+} hs_yardstick;
+
+typedef struct {
     hs_strings strings;
     HS_VEC(hs_thread) threads;
     HS_VEC(hs_detail) details;
@@ -195,6 +199,7 @@ typedef struct {
     HS_VEC(hs_pause) pauses; /* By their ends. */
     HS_VEC(hs_clue) clues;
     hs_levels heap, device_heap;
+    HS_VEC(hs_yardstick) yardsticks;
     HS_VEC(hs_lag) lags;
     hs_gauges gauges;
     hs_training training;

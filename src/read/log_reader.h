@@ -49,6 +49,7 @@ hs_outcome hs_read_training_record(hs_log_reader *r, const hs_record *record);
 /* log_clues.c */
 hs_outcome hs_read_clue(hs_log_reader *r, const hs_record *record);
 hs_outcome hs_read_level(hs_log_reader *r, const hs_record *record);
+hs_outcome hs_read_yardstick(hs_log_reader *r, const hs_record *record);
 
 /* log_windows.c: scopes, and what windows saw of them. */
 hs_outcome hs_read_window_record(hs_log_reader *r, const hs_record *record);

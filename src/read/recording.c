@@ -136,6 +136,7 @@ static hs_outcome read_record(hs_log_reader *r, const hs_record *record) {
     case HS_RECORD_SETTING: return hs_read_training_record(r, record);
     case HS_RECORD_CLUE: return hs_read_clue(r, record);
     case HS_RECORD_LEVEL: return hs_read_level(r, record);
+    case HS_RECORD_YARDSTICK: return hs_read_yardstick(r, record);
     case HS_RECORD_WORKER: return hs_kept_if(hs_vec_push(&r->worker_loaders, record->id));
     case HS_RECORD_LOADER:
         return hs_kept_if(hs_vec_push(

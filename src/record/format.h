@@ -16,6 +16,8 @@
 /* Empty files, made by a Python that could not load the recorder, and by any that imports torch. */
 #define HS_FAILED_MARK "not-attached"
 #define HS_TORCH_MARK "torch-imported"
+/* An empty file, made by a process that has taken the last step that was asked of it. */
+#define HS_LAST_STEP_MARK "steps-reached"
 /* Asks a running job for a window. It is ignored by default, and no scheduler or trainer has a use for it. */
 #define HS_WINDOW_SIGNAL SIGURG
 enum { HS_LOG_VERSION = 1 };
@@ -51,6 +53,7 @@ typedef enum {
     HS_RECORD_SETTING,
     HS_RECORD_CLUE,
     HS_RECORD_LEVEL,
+    HS_RECORD_YARDSTICK,
 } hs_record_type;
 
 typedef enum {
@@ -224,7 +227,7 @@ typedef struct {
         struct {
             int64_t start_ns, dur_ns;
             uint32_t subject, batch; /* A batch of 0 is unknown. */
-        } span;                      /* An episode too. */
+        } span; /* An episode too; and a yardstick, which starts at the end of its step. */
         struct {
             uint32_t parent, file, function, first_line, line;
         } scope;

@@ -147,6 +147,13 @@ hs_move hs_schedule_after(hs_schedule *s, hs_lines_tracer *lines, const hs_activ
     return (!is_inference(s) || scope == HS_NONE) && steps(s) >= WARM_UP_STEPS ? HS_OPEN_MAIN : HS_GO_ON;
 }
 
+void hs_schedule_step_ended(hs_schedule *s, int64_t end_ns) {
+    s->first_end_ns = s->first_end_ns ? s->first_end_ns : end_ns;
+    if (s->plan.stop_after_ns && end_ns - s->first_end_ns >= s->plan.stop_after_ns &&
+        steps(s) >= 2 * (WARM_UP_STEPS + WINDOW_STEPS))
+        s->plan.stop_after = steps(s);
+}
+
 bool hs_schedule_spent(const hs_schedule *s, const hs_lines_tracer *lines) {
     int64_t granted = is_chosen(s) ? LENIENCE : 1,
             lenience = s->retried && s->open == HS_WINDOW_MAIN ? LENIENCE : granted;

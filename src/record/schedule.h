@@ -34,6 +34,7 @@ typedef struct {
     bool chosen;
     int64_t window_start, window_count; /* A count of 0 is no window. */
     int64_t stop_after;                 /* 0 is never. */
+    int64_t stop_after_ns;              /* Likewise; from the end of the first step. */
 } hs_plan;
 
 /* Zero-initialise it, and set `plan`. */
@@ -46,7 +47,8 @@ typedef struct {
     uint32_t first_inner; /* The module that begins a directly called forward(), or 0. */
     bool between_steps;
     int64_t ends; /* How often a step has ended. */
-    bool asked;   /* For a window; the caller sets it. */
+    int64_t first_end_ns;
+    bool asked; /* For a window; the caller sets it. */
 
     hs_window_kind open, set_aside;
     uint32_t windows, extras, adopted;
@@ -60,6 +62,7 @@ typedef struct {
 
 hs_move hs_schedule_before(hs_schedule *s, const hs_lines_tracer *lines, const hs_activity *next);
 hs_move hs_schedule_after(hs_schedule *s, hs_lines_tracer *lines, const hs_activity *ended);
+void hs_schedule_step_ended(hs_schedule *s, int64_t end_ns);
 /* Whether the open window must be cut now, in the middle of a step. */
 bool hs_schedule_spent(const hs_schedule *s, const hs_lines_tracer *lines);
 /* Whether the profile that the script is starting should become a window. */

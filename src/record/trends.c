@@ -1,6 +1,7 @@
 #include "record/trends.h"
 
 #include "base/clock.h"
+#include "record/yardstick.h"
 #include "system/self.h"
 
 /* Levels get 0.2% of the time, and censuses 0.5%, after a head start. */
@@ -12,6 +13,17 @@ enum { LEVEL_SPACING = 48, LONGEST_LEVEL_SPACING = 5, CENSUS_SPACING = 4 };
 enum { SETTLING_STEPS = 5, LEAST_GROWTH_BYTES = 128 << 10 };
 enum { LEAST_BLOCK_STEPS = 6, BLOCK_SPACING = 16, SLOW_BLOCKS = 3, MOST_LATE_WINDOWS = 2 };
 #define SLOWDOWN 1.6
+/* Yardsticks are this far apart, or this part of the run so far. */
+#define YARDSTICK_GAP_NS (10 * HS_MS)
+enum { YARDSTICK_SPACING = 1000 };
+
+/* A job that has a GPU does not go at the speed of its core. */
+static void log_yardstick(hs_trends *t, int64_t end_ns, int64_t run_ns) {
+    if (end_ns < t->yardstick_due_ns || t->device_bytes > 0)
+        return;
+    hs_log_append(t->log, &(hs_record){.type = HS_RECORD_YARDSTICK, .span = {end_ns, hs_yardstick_ns()}});
+    t->yardstick_due_ns = end_ns + hs_max(YARDSTICK_GAP_NS, run_ns / YARDSTICK_SPACING);
+}
 
 /* Returns the bytes in use. */
 static int64_t log_levels(hs_trends *t, int64_t step, int64_t end_ns, int64_t graph_age) {
@@ -70,6 +82,7 @@ unsigned hs_trends_end_step(hs_trends *t, int64_t step, int64_t end_ns, int64_t 
     t->last_end_ns = end_ns;
     if (in_window)
         return 0;
+    log_yardstick(t, end_ns, run_ns);
     unsigned due = step >= SETTLING_STEPS && has_slowed(t, step, dur_ns) ? HS_TREND_WINDOW : 0;
     bool is_time = step > t->level_step + step / LEVEL_SPACING &&
                    t->level_cost_ns < LEVEL_HEAD_START_NS + run_ns / TIME_TO_LEVEL;

@@ -1,6 +1,6 @@
 /* trends.h: watches, from step to step, for faults that begin after the window: memory that piles up, and
- * steps that slow down. It logs the levels, and says when a closer look is due. Each kind of look keeps
- * within a share of the time. */
+ * steps that slow down. It logs the levels and the core's speed, and says when a closer look is due. Each
+ * kind of look keeps within a share of the time. */
 #pragma once
 
 #include "record/log.h"
@@ -16,7 +16,7 @@ typedef struct {
     int64_t census_step, census_age;
     int64_t census_cost_ns; /* The caller adds it. */
 
-    int64_t last_end_ns;
+    int64_t last_end_ns, yardstick_due_ns;
     int64_t block_steps, block_best_ns; /* Steps go by blocks, each judged by its quickest. */
     int64_t best_ns;
     int slow_blocks, late_windows;

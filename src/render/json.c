@@ -78,6 +78,25 @@ void hs_write_flag(hs_writer *w, const char *key, bool flag) {
     hs_write_raw(w, key, flag ? "true" : "false");
 }
 
+void hs_write_strings(hs_writer *w, const char *key, const char *const *texts, size_t len) {
+    hs_write_open(w, key, '[', false);
+    for (size_t i = 0; i < len; i++)
+        hs_write_string(w, NULL, texts[i]);
+    hs_write_close(w, ']');
+}
+
+void hs_write_ratio(hs_writer *w, const char *key, hs_ratio ratio) {
+    hs_write_real(w, key, ratio.value);
+    if (isnan(ratio.low)) {
+        hs_write_raw(w, "interval", "null");
+        return;
+    }
+    hs_write_open(w, "interval", '[', true);
+    hs_write_real(w, NULL, ratio.low);
+    hs_write_real(w, NULL, ratio.high);
+    hs_write_close(w, ']');
+}
+
 /* `units` of 10^-decimals, with no trailing zeros. */
 static void add_fixed(hs_text *out, int64_t units, int decimals, uint64_t one) {
     uint64_t size = units < 0 ? -(uint64_t)units : (uint64_t)units, fraction = size % one;

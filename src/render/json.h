@@ -1,6 +1,7 @@
 /* json.h: writes JSON. Numbers never pass through the locale. `key` is NULL inside an array. */
 #pragma once
 
+#include "analyze/ratio.h"
 #include "base/text.h"
 
 enum { HS_JSON_SCHEMA = 1 };
@@ -26,6 +27,9 @@ void hs_write_microseconds(hs_writer *w, const char *key, int64_t ns);
 void hs_write_real(hs_writer *w, const char *key, double number);
 void hs_write_figure(hs_writer *w, const char *key, double number);
 void hs_write_flag(hs_writer *w, const char *key, bool flag);
+void hs_write_strings(hs_writer *w, const char *key, const char *const *texts, size_t len);
+/* Its bounds go under "interval". Both are null if it is NaN. */
+void hs_write_ratio(hs_writer *w, const char *key, hs_ratio ratio);
 /* `json` goes out as it is. */
 void hs_write_raw(hs_writer *w, const char *key, const char *json);
 

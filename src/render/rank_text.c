@@ -2,8 +2,6 @@
 #include "base/units.h"
 #include "render/report.h"
 
-#include <math.h>
-
 static void put_share(const hs_terminal *t, const char *label, int label_width, int64_t ns,
                       int64_t whole_ns) {
     enum { BAR = 25, NUMBERS = 19 };
@@ -32,11 +30,9 @@ static void put_steps(const hs_terminal *t, const hs_rank_summary *rank, int64_t
                        hs_duration(steps->p95_ns).text);
     else if (steps->timed > 1)
         hs_text_printf(&line, " (p95 %s)", hs_duration(steps->p95_ns).text);
-    double rate = steps->mean_ns ? fmin(steps->samples * HS_SECOND / (double)steps->mean_ns, 1e15) : 0;
-    if (rate >= 10)
-        hs_text_printf(&line, ", %s samples/s", hs_number(llround(rate)).text);
-    else if (rate > 0)
-        hs_text_printf(&line, ", %.2g samples/s", rate);
+    if (steps->mean_ns > 0 && steps->samples > 0)
+        hs_text_printf(&line, ", %s samples/s",
+                       hs_rate(steps->samples * HS_SECOND / (double)steps->mean_ns).text);
     if (peak_bytes != HS_UNKNOWN)
         hs_text_printf(&line, ", peak memory %s", hs_size(peak_bytes).text);
     if (rank->allocator.peak_allocated_bytes > 0)

@@ -16,6 +16,8 @@ void hs_report_text(hs_report *report, const hs_terminal *t);
 /* The parts of the text. */
 hs_style hs_severity_style(hs_severity severity);
 void hs_put_finding(const hs_terminal *t, const hs_finding *finding);
+void hs_put_remark(const hs_terminal *t, const char *remark, int gutter);
+void hs_put_notes(const hs_terminal *t, const char *const *notes, size_t len);
 void hs_put_rank(const hs_terminal *t, const hs_report *report, const hs_rank_summary *rank);
 void hs_put_ranks(const hs_terminal *t, const hs_report *report);
 
@@ -35,7 +37,9 @@ void hs_say_curves(hs_text *out, const hs_vitals *vitals);
 /* The finding's message, detail and fix as one paragraph. */
 void hs_say_finding(hs_text *out, const hs_finding *finding);
 
-/* The parts of the JSON. */
+/* The parts of the JSON. The first two write members of an object that the caller has opened. */
+void hs_write_place(hs_writer *w, hs_place place);
+void hs_write_finding(hs_writer *w, const hs_finding *finding);
 void hs_write_training(hs_writer *w, const hs_report *report, const hs_rank_summary *rank);
 void hs_write_launch(hs_writer *w, const hs_launch *launch);
 

@@ -77,7 +77,7 @@ static void write_memory(hs_writer *w, const hs_memory *memory) {
     hs_write_close(w, '}');
 }
 
-static void write_place(hs_writer *w, hs_place place) {
+void hs_write_place(hs_writer *w, hs_place place) {
     hs_write_string(w, "file", place.file);
     hs_write_integer(w, "line", place.file ? place.line : HS_UNKNOWN);
     hs_write_string(w, "source", place.file && *place.source ? place.source : NULL);
@@ -109,7 +109,7 @@ static void write_process(hs_writer *w, const hs_rank_summary *rank) {
     if (hs_write_open_if(w, "stall", hs_is_stalled(&rank->pulse, rank->pulse.stalled_ns))) {
         hs_write_microseconds(w, "for_us", rank->pulse.stalled_ns);
         hs_write_string(w, "in", rank->pulse.phase);
-        write_place(w, (hs_place){rank->pulse.file, rank->pulse.source, .line = rank->pulse.line});
+        hs_write_place(w, (hs_place){rank->pulse.file, rank->pulse.source, .line = rank->pulse.line});
         hs_write_close(w, '}');
     }
 }
@@ -142,16 +142,15 @@ static void write_rank(hs_writer *w, const hs_report *report, const hs_rank_summ
     hs_write_close(w, '}');
 }
 
-static void write_finding(hs_writer *w, const hs_finding *finding) {
-    hs_write_open(w, NULL, '{', false);
+void hs_write_finding(hs_writer *w, const hs_finding *finding) {
     hs_write_string(w, "rule", finding->rule->name);
     hs_write_string(w, "severity", hs_severity_names[finding->severity]);
-    write_place(w, finding->at);
+    hs_write_place(w, finding->at);
     hs_write_integer(w, "rank", finding->rank);
     hs_write_open(w, "related", '[', false);
     for (size_t i = 0; i < HS_COUNT(finding->related) && finding->related[i].file; i++) {
         hs_write_open(w, NULL, '{', true);
-        write_place(w, finding->related[i]);
+        hs_write_place(w, finding->related[i]);
         hs_write_string(w, "role", finding->related[i].role);
         hs_write_close(w, '}');
     }
@@ -164,7 +163,6 @@ static void write_finding(hs_writer *w, const hs_finding *finding) {
     hs_write_close(w, '}');
     hs_write_string(w, "fix", hs_text_string(&finding->fix));
     hs_write_real(w, "saving", finding->saving > 0 ? finding->saving : NAN);
-    hs_write_close(w, '}');
 }
 
 void hs_report_json(const hs_report *report, hs_text *out) {
@@ -191,13 +189,13 @@ void hs_report_json(const hs_report *report, hs_text *out) {
                    &(hs_rank_summary){.torch_version = "", .pid = HS_UNKNOWN, .peak_rss_bytes = HS_UNKNOWN});
     hs_write_close(&w, ']');
     hs_write_open(&w, "findings", '[', false);
-    for (size_t i = 0; i < report->findings.len; i++)
-        write_finding(&w, &report->findings.at[i]);
+    for (size_t i = 0; i < report->findings.len; i++) {
+        hs_write_open(&w, NULL, '{', false);
+        hs_write_finding(&w, &report->findings.at[i]);
+        hs_write_close(&w, '}');
+    }
     hs_write_close(&w, ']');
     hs_write_raw(&w, "model", "[]");
-    hs_write_open(&w, "warnings", '[', false);
-    for (size_t i = 0; i < report->warnings.len; i++)
-        hs_write_string(&w, NULL, report->warnings.at[i]);
-    hs_write_close(&w, ']');
+    hs_write_strings(&w, "warnings", report->warnings.at, report->warnings.len);
     hs_write_close(&w, '}');
 }

@@ -23,11 +23,20 @@ static void put_source(const hs_terminal *t, hs_place place, const char *arrow, 
     hs_text_add(t->out, "\n");
 }
 
-static void put_remark(const hs_terminal *t, const hs_text *remark, int gutter) {
+void hs_put_remark(const hs_terminal *t, const char *remark, int gutter) {
     hs_put_style(t, HS_BLUE);
     hs_text_printf(t->out, "%*s = ", gutter, "");
     hs_put_style(t, HS_PLAIN);
-    hs_put_wrapped(t, hs_text_string(remark), gutter + 3, gutter + 3);
+    hs_put_wrapped(t, remark, gutter + 3, gutter + 3);
+}
+
+void hs_put_notes(const hs_terminal *t, const char *const *notes, size_t len) {
+    for (size_t i = 0; i < len; i++) {
+        hs_put_style(t, HS_DIM);
+        hs_text_add(t->out, "note: ");
+        hs_put_style(t, HS_PLAIN);
+        hs_put_wrapped(t, notes[i], 6, 6);
+    }
 }
 
 hs_style hs_severity_style(hs_severity severity) {
@@ -56,8 +65,8 @@ void hs_put_finding(const hs_terminal *t, const hs_finding *finding) {
         put_source(t, finding->at, "-->", gutter);
     for (size_t i = 0; i < HS_COUNT(finding->related) && finding->related[i].file; i++)
         put_source(t, finding->related[i], ":::", gutter);
-    put_remark(t, &finding->detail, gutter);
-    put_remark(t, &finding->fix, gutter);
+    hs_put_remark(t, hs_text_string(&finding->detail), gutter);
+    hs_put_remark(t, hs_text_string(&finding->fix), gutter);
     hs_text_add(t->out, "\n");
 }
 
@@ -99,12 +108,7 @@ void hs_report_text(hs_report *report, const hs_terminal *t) {
         if (report->costs.rows.len)
             put_costs(t, &report->costs);
     }
-    for (size_t i = 0; i < report->warnings.len; i++) {
-        hs_put_style(t, HS_DIM);
-        hs_text_add(t->out, "note: ");
-        hs_put_style(t, HS_PLAIN);
-        hs_put_wrapped(t, report->warnings.at[i], 6, 6);
-    }
+    hs_put_notes(t, report->warnings.at, report->warnings.len);
     if (!report->warnings.len && t->out->len > 1 && t->out->at[t->out->len - 2] == '\n')
         t->out->at[--t->out->len] = '\0';
 }

@@ -1,5 +1,6 @@
 #include "render/terminal.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -18,7 +19,7 @@ hs_terminal hs_terminal_at(int fd, hs_text *out) {
 }
 
 void hs_put_style(const hs_terminal *t, hs_style style) {
-    static const char *const codes[] = {"0", "0;1", "0;2", "0;1;31", "0;1;33", "0;34", "0;1;36"};
+    static const char *const codes[] = {"0", "0;1", "0;2", "0;1;31", "0;1;33", "0;34", "0;1;36", "0;1;32"};
     if (t->colour)
         hs_text_printf(t->out, "\033[%sm", codes[style]);
 }
@@ -64,6 +65,19 @@ static int put_slice(const hs_terminal *t, hs_slice text, int room) {
 
 int hs_put_safe(const hs_terminal *t, const char *text, int room) {
     return put_slice(t, hs_slice_of(text), room);
+}
+
+void hs_put_shell_word(const hs_terminal *t, const char *word) {
+    hs_text quoted = {0};
+    bool plain = true;
+    for (const char *at = word; *at; at++) {
+        plain &= isalnum((unsigned char)*at) || strchr("/._-+=@:,", *at);
+        hs_text_append(&quoted, *at == '\'' ? hs_slice_of("'\\''") : (hs_slice){at, 1});
+    }
+    hs_text_printf(t->out, "%s%s", plain ? "" : "'", *word == '-' ? "./" : "");
+    hs_put_safe(t, hs_text_string(&quoted), 0);
+    hs_text_add(t->out, plain ? "" : "'");
+    hs_text_free(&quoted);
 }
 
 void hs_put_wrapped(const hs_terminal *t, const char *text, int column, int indent) {

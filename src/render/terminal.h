@@ -10,7 +10,7 @@ typedef struct {
     int width; /* 0 when not on a terminal: then nothing is wrapped. */
 } hs_terminal;
 
-typedef enum { HS_PLAIN, HS_BOLD, HS_DIM, HS_RED, HS_YELLOW, HS_BLUE, HS_CYAN } hs_style;
+typedef enum { HS_PLAIN, HS_BOLD, HS_DIM, HS_RED, HS_YELLOW, HS_BLUE, HS_CYAN, HS_GREEN } hs_style;
 
 /* The terminal behind `fd`, if it is one. NO_COLOR holds. */
 hs_terminal hs_terminal_at(int fd, hs_text *out);
@@ -19,6 +19,8 @@ void hs_put_style(const hs_terminal *t, hs_style style);
  * out as escapes. Returns how many it wrote. */
 int hs_put_safe(const hs_terminal *t, const char *text, int room);
 int hs_safe_width(const char *text);
+/* A path as a shell needs it, so that the command can be pasted. */
+void hs_put_shell_word(const hs_terminal *t, const char *word);
 /* Safe text in lines that fit, for a cursor that is `column` in. Later lines are indented by `indent`. */
 void hs_put_wrapped(const hs_terminal *t, const char *text, int column, int indent);
 /* Wraps the text, ends it with an empty line, and frees it. An empty one gives nothing. */

@@ -1,7 +1,7 @@
 """`hotstep run` puts this folder first on PYTHONPATH, so every Python that the job starts runs this file.
 
-It steps out of sys.path, runs the sitecustomize that it hid, and waits for torch to be imported. It imports
-next to nothing, and keeps to syntax that any Python 3 can read.
+It steps out of sys.path, runs the sitecustomize that it hid, and waits for torch to be imported. Outside a
+trial of `hotstep prove` it imports next to nothing. It keeps to syntax that any Python 3 can read.
 """
 
 import os
@@ -13,21 +13,37 @@ from types import ModuleType
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
 
-def _attach() -> None:
+def _import_own(name: str) -> ModuleType:
+    """By path, so that it is the hotstep that was run, whatever this interpreter has installed."""
     from importlib.util import module_from_spec, spec_from_file_location
 
+    if "hotstep" not in sys.modules:
+        spec = spec_from_file_location("hotstep", os.path.join(os.path.dirname(_HERE), "__init__.py"))
+        assert spec is not None and spec.loader is not None
+        sys.modules["hotstep"] = package = module_from_spec(spec)
+        try:
+            spec.loader.exec_module(package)
+        except BaseException:
+            del sys.modules["hotstep"]
+            raise
+    return import_module(name)
+
+
+def _guard(step: str) -> None:
+    """A job may run on unrecorded, but a trial must not run on unguarded."""
+    if not os.environ.get("HOTSTEP_TRIAL"):
+        return
     try:
-        if "hotstep" not in sys.modules:
-            # By path, so that it is the hotstep that was run, whatever this interpreter has installed.
-            spec = spec_from_file_location("hotstep", os.path.join(os.path.dirname(_HERE), "__init__.py"))
-            assert spec is not None and spec.loader is not None
-            sys.modules["hotstep"] = package = module_from_spec(spec)
-            try:
-                spec.loader.exec_module(package)
-            except BaseException:
-                del sys.modules["hotstep"]
-                raise
-        import_module("hotstep._hooks.host").attach_to_run()
+        getattr(_import_own("hotstep._prove.trial"), step)()
+    except Exception as error:
+        print("hotstep: cannot guard a trial under", sys.executable, "(" + str(error) + ")", file=sys.stderr)
+        os._exit(1)
+
+
+def _attach() -> None:
+    _guard("after_torch")
+    try:
+        _import_own("hotstep._hooks.host").attach_to_run()
     except Exception as error:
         _warn_once(error)
 
@@ -74,6 +90,7 @@ class _AfterTorch:
 
 def _main() -> None:
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
+    _guard("begin")
     if os.environ.get("HOTSTEP_RUN"):
         sys.meta_path.insert(0, _AfterTorch())
     this = sys.modules.pop("sitecustomize")

@@ -93,10 +93,11 @@ class Configuration:
     def note_guards(self) -> None:
         """The compiler keeps its reasons for compiling again."""
         failures = getattr(sys.modules.get("torch._dynamo.utils"), "guard_failures", None)
+        if failures or "compiler" in self._origins.settings:
+            static = "static" if self._origins.compiles_statically else ""
+            self._clues.note(_engine.CLUE_COMPILER, self._origins.settings.get("compiler"), text=static)
         if not failures:
             return
-        static = "static" if self._origins.compiles_statically else ""
-        self._clues.note(_engine.CLUE_COMPILER, self._origins.settings.get("compiler"), text=static)
         code, reasons = max(failures.items(), key=lambda item: len(item[1]))
         reason = str(getattr(reasons[-1], "reason", reasons[-1]))
         lines = [(file, int(line)) for file, line in _GUARDED_LINE.findall(reason)]

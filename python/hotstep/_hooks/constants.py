@@ -11,7 +11,7 @@ from .names import dotted, header, holds
 Place = tuple[str, int]
 
 
-def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
+def bindings(node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
     """`name = 8`, `a, b = 8, 16`, `{"name": 8}` and `add_argument("--name", default=8)`."""
     if isinstance(node, ast.Assign | ast.AnnAssign):
         target = node.targets[0] if isinstance(node, ast.Assign) else node.target
@@ -36,7 +36,7 @@ def all_in(tree: ast.Module) -> list[tuple[int, str, object]]:
     return [
         (value.lineno, name.rpartition(".")[2], value.value)
         for node in ast.walk(tree)
-        for name, value in _bindings(node)
+        for name, value in bindings(node)
         if isinstance(value, ast.Constant) and isinstance(value.value, int | float)
     ]
 

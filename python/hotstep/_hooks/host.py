@@ -38,9 +38,9 @@ class Plan(NamedTuple):
     window_start: int = 0
     window_count: int = 0
     stop_after: int = 0
+    stop_after_ns: int = 0
 
 
-_LAST_STEP_MARK = "steps-reached"
 _current: Host | None = None
 
 
@@ -187,16 +187,12 @@ class Host:
         self.window.close(None)
 
     def reach_last_step(self) -> None:
-        with open(os.path.join(self._folder, _LAST_STEP_MARK), "a"):
+        with open(os.path.join(self._folder, _engine.LAST_STEP_MARK), "a"):
             pass
 
     def joined_ranks(self, args: object, all_ended: bool) -> None:
         """If --steps ended them, the process that started them would wait for results that never come."""
-        if (
-            all_ended
-            and self._plan.stop_after
-            and os.path.exists(os.path.join(self._folder, _LAST_STEP_MARK))
-        ):
+        if all_ended and os.path.exists(os.path.join(self._folder, _engine.LAST_STEP_MARK)):
             raise SystemExit
 
     def made_optimizer(self, args: tuple[Any, ...], result: object) -> None:
@@ -290,7 +286,8 @@ def attach_to_run() -> None:
         return
     folder = os.environ["HOTSTEP_RUN"]
     start, _, count = os.environ.get("HOTSTEP_WINDOW", "").partition(":")
-    plan = Plan(bool(count), int(start or 0), int(count or 0), int(os.environ.get("HOTSTEP_STEPS") or 0))
+    steps, seconds = (int(os.environ.get(name) or 0) for name in ("HOTSTEP_STEPS", "HOTSTEP_SECONDS"))
+    plan = Plan(bool(count), int(start or 0), int(count or 0), steps, seconds * 10**9)
     with open(os.path.join(folder, _engine.TORCH_MARK), "a"):
         pass
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
@@ -54,8 +54,13 @@ class AfterImport:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
     ) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name in self._callbacks else None
-        if spec is not None and spec.loader is not None:
+        if name not in self._callbacks or self not in sys.meta_path:
+            return None
+        later = (
+            each for each in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(each, "find_spec")
+        )
+        spec = next(filter(None, (each.find_spec(name, path) for each in later)), None)
+        if spec is not None and spec.loader is not None and not isinstance(spec.loader, type):
             execute = spec.loader.exec_module
 
             def execute_and_tell(module: ModuleType) -> None:

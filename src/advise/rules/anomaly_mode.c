@@ -47,6 +47,7 @@ static bool check_autograd(hs_case *c) {
         .severity = checks + stacks >= LEAST_SHARE * c->unwaited ? HS_WARNING : HS_NOTE,
         .at = hs_place_or(hs_case_mention(c, "detect_anomaly", 0), hs_case_place(c, clue)),
         .by_constants = true,
+        .remedy = {"no_anomaly_mode"},
         .saving = fmin(checks + stacks, 0.9),
         .evidence = {{"nodes_per_step", hs_share(nodes, hs_case_seen_steps(c))},
                      {"check_share", checks},
@@ -93,6 +94,7 @@ static bool check_launches(hs_case *c) {
         .severity = saving >= LEAST_SHARE ? HS_WARNING : HS_NOTE,
         .at = hs_case_mention(c, "blocking", 0),
         .saving = saving,
+        .remedy = {"no_blocking"},
         .evidence = {{"kernels", (double)kernels}, {"awaited", (double)awaited}},
     };
     hs_text_add(&f.message, "each launch waits for its kernel, so the host and the GPU take turns");

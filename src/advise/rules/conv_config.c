@@ -72,6 +72,7 @@ static bool check(hs_case *c) {
     hs_finding f;
     if (s.fallbacks.all.share >= LEAST_FALLBACK_SHARE) {
         f = begin(c, &s.fallbacks, setting, s.fallbacks.all.share / 2);
+        f.remedy.name = "cudnn_on";
         hs_text_add(&f.message, "the convolutions run without cuDNN");
         hs_text_printf(&f.detail,
                        "torch's own fallback unfolds each image into a matrix, and takes %s of the run",
@@ -79,6 +80,7 @@ static bool check(hs_case *c) {
         hs_text_add(&f.fix, "was torch.backends.cudnn.enabled set to False? Leave it on");
     } else if (s.tuning.all.count >= 2 && s.tuning.all.share >= LEAST_TUNING_SHARE) {
         f = begin(c, &s.tuning, setting, fmin(s.tuning.all.share, 1) * 0.8);
+        f.remedy = (hs_remedy){"cudnn_tuning", .wanted = false};
         hs_text_add(&f.message, "cuDNN keeps trying out algorithms after the first step");
         hs_text_printf(&f.detail,
                        "%s convolutions did so, in %s of the run; it does that for every new shape",
@@ -87,6 +89,7 @@ static bool check(hs_case *c) {
                     "pad the inputs to a few fixed sizes, or set torch.backends.cudnn.benchmark = False");
     } else if (s.transposes.all.share >= LEAST_TRANSPOSE_SHARE) {
         f = begin(c, &s.transposes, model, s.transposes.all.share);
+        f.remedy.name = model.file ? "channels_last" : NULL;
         hs_text_add(&f.message, "the GPU changes the layout of its tensors around each convolution");
         hs_text_printf(&f.detail, "%s such kernels take %s of the run",
                        hs_number(s.transposes.all.count).text, hs_percent(s.transposes.all.share).text);
@@ -94,6 +97,7 @@ static bool check(hs_case *c) {
     } else if (gpus && gpus->flags & HS_CLUE_UNTUNED && s.convolutions.all.share >= LEAST_UNTUNED_SHARE) {
         f = begin(c, &s.convolutions, hs_place_or(setting, model), 0);
         f.severity = HS_NOTE;
+        f.remedy = (hs_remedy){"cudnn_tuning", .wanted = true};
         hs_text_add(&f.message, "cuDNN guesses at the best algorithm for each convolution");
         hs_text_printf(&f.detail, "convolutions take %s of the run",
                        hs_percent(s.convolutions.all.share).text);

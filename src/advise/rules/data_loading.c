@@ -189,11 +189,35 @@ static void prescribe_workers(const hs_case *c, const wait *w, hs_finding *f) {
     bool by_trainer;
     hs_case_loader_place(c, loader, "dataloader_num_workers", &by_trainer);
     const char *prefix = by_trainer ? "dataloader_" : "";
+    const hs_clue *threads = hs_case_clue(c, HS_CLUE_THREADS);
+    int64_t spare_cores = hs_max(1, cores - wanted);
+    f->remedy =
+        (hs_remedy){loader && loader->flags & HS_LOADER_STREAM ? "stream_workers" : "more_workers",
+                    .reach = HS_REACHES_CORES,
+                    .present = w->workers,
+                    .wanted = wanted,
+                    .by_trainer = by_trainer,
+                    .threads = !c->device && threads && threads->number > spare_cores ? spare_cores : 0};
     hs_text_printf(&f->fix, "try %snum_workers=%d, %spersistent_workers=True", prefix, (int)wanted, prefix);
     if (loader && loader->flags & HS_LOADER_STREAM)
         hs_text_add(&f->fix, " (the IterableDataset must split its data by get_worker_info(), or each worker "
                              "repeats all of it)");
     f->saving *= 1 - fmin(0.9, hs_share(hs_max(0, work_ns / wanted - rest_ns), w->step_ns));
+}
+
+/* The dataset's own method is among the outermost calls on the way to the slow line. */
+static hs_place sample_place(const hs_case *c, const wait *w) {
+    const hs_profile *p = c->profile;
+    int64_t passes = 0;
+    for (size_t i = 0; i < p->spans.len; i++)
+        passes += p->spans.at[i].flags & HS_SPAN_OPENING && p->spans.at[i].subject == w->longest->subject;
+    hs_place place = {0};
+    for (hs_scope_id id = w->slow_line; passes >= HS_CACHING_PASSES && id != HS_NONE;
+         id = p->scopes.at[id].parent)
+        if (p->scopes.at[id].kind == HS_SCOPE_LINE &&
+            hs_ends_with(hs_name(p, p->scopes.at[id].name), "__getitem__"))
+            place = hs_place_of(p, id);
+    return place;
 }
 
 static void prescribe(const hs_case *c, const wait *w, hs_finding *f) {
@@ -209,6 +233,9 @@ static void prescribe(const hs_case *c, const wait *w, hs_finding *f) {
     } else if (workers_keep_up(w)) {
         f->severity = HS_NOTE;
         f->saving *= fmax(0, 1 - hs_share(w->making_ns, w->step_ns));
+        f->remedy = (hs_remedy){"fewer_workers", .reach = HS_REACHES_CORES, .present = w->workers};
+        hs_case_loader_place(c, hs_case_loader(c, w->longest->subject), "dataloader_num_workers",
+                             &f->remedy.by_trainer);
         hs_text_printf(
             &f->fix,
             "a worker makes a batch in only %s, so the wait is for handing it over; try num_workers=0",
@@ -220,9 +247,11 @@ static void prescribe(const hs_case *c, const wait *w, hs_finding *f) {
         if (slow.file)
             hs_text_add(&f->fix, "cache or cheapen the slow line; or ");
         prescribe_workers(c, w, f);
+        f->remedy.sample = w->workers ? (hs_place){0} : sample_place(c, w);
     } else {
         hs_place asked = f->at;
         f->at = slow.file ? slow : asked;
+        f->remedy.sample = w->longest ? sample_place(c, w) : (hs_place){0};
         hs_finding_relate(f, asked, w->longest ? "the loader" : "the loop asks for a batch");
         hs_text_add(&f->fix, w->longest ? "no core is free for more workers, so compute the samples once and "
                                           "keep them, or make them cheaper"
@@ -252,6 +281,8 @@ static bool check(hs_case *c) {
     if (other->saving > 0)
         hs_finding_relate(&f, loader_place(c, other),
                           other == waits ? "training waits too" : "evaluation waits too");
+    if (other->saving > 0 && other->longest && other->workers == worst->workers && f.remedy.wanted)
+        f.remedy.lines[1] = loader_place(c, other);
     return hs_case_add(c, &f);
 }
 

@@ -5,11 +5,26 @@
 #define LEAST_AUTOMATIC_SHARE 0.15
 enum { LEAST_CALLS = 3 };
 
+/* The tally must be sorted. */
+static hs_remedy remedy_for(const hs_case *c, hs_episode_kind kind, const hs_tally *pauses) {
+    const hs_intervals *all = &c->profile->episodes[kind];
+    hs_remedy remedy = {kind == HS_EPISODE_COLLECTION ? "frozen_heap" : "no_collection"};
+    size_t earlier = c->a->steps.list.len
+                         ? hs_count_until(all->at, all->len, sizeof *all->at, c->a->steps.list.at->end_ns)
+                         : 0;
+    remedy.until_ns =
+        all->len ? all->at[hs_min((int64_t)(earlier + LEAST_CALLS), (int64_t)all->len) - 1].end_ns : 0;
+    for (size_t i = 0; kind != HS_EPISODE_COLLECTION && i < pauses->len && i < HS_COUNT(remedy.lines); i++)
+        remedy.lines[i] = hs_place_of(c->profile, pauses->lines[i].scope);
+    return remedy;
+}
+
 static bool report(hs_case *c, hs_episode_kind kind, hs_tally *pauses) {
     hs_scope_id scope = hs_tally_top(pauses).scope;
     hs_finding f = {
         .severity = HS_WARNING,
         .by_constants = true,
+        .remedy = remedy_for(c, kind, pauses),
         .saving = pauses->all.share,
         .evidence = {{"calls", (double)pauses->all.count},
                      {"call_us", hs_share(pauses->all.ns, pauses->all.count) / HS_US},

@@ -45,6 +45,12 @@ static bool check(hs_case *c) {
                      {"idle_share", share}},
     };
     hs_finding_relate(&f, hs_case_batch_size_place(c), "the batch size");
+    hs_place model = hs_case_place(c, hs_case_clue(c, HS_CLUE_MODEL)),
+             compiler = hs_case_place(c, hs_case_clue(c, HS_CLUE_COMPILER));
+    if (is_compiled ? compiler.file : model.file)
+        f.remedy = (hs_remedy){is_compiled ? "cuda_graphs" : "compiled_model",
+                               {is_compiled ? compiler : model},
+                               .compiles = true};
     hs_text_printf(&f.message, "the GPU waits for the host to launch its next kernel %s of the time",
                    hs_percent(share).text);
     hs_text_printf(&f.detail, "a step has %s kernels, and %s of them take under 50 us",

@@ -1,4 +1,5 @@
 #include "advise/case.h"
+#include "analyze/attribute.h"
 #include "analyze/passes.h"
 
 /* What building the graph adds to a forward pass on a CPU. A rule of thumb. */
@@ -18,6 +19,7 @@ typedef struct {
     int64_t calls;
     double share; /* Of the run. */
     bool in_step, eval_mode, after_training;
+    int64_t first_ns;
 } waste;
 
 typedef HS_VEC(waste) wastes;
@@ -62,15 +64,51 @@ static bool find_waste(const hs_case *c, wastes *found, bool *trains) {
         const hs_series *series = &c->a->steps.series[step->series];
         double share =
             step->timed ? hs_share(span->dur_ns, series->mean_ns * series->timed) * series->run_share : 0;
-        ok = add_pass(
-            c, found, &index, span,
-            (waste){span->scope, HS_NONE, 1, share, in_step, span->flags & HS_SPAN_EVAL_MODE, trained});
+        ok = add_pass(c, found, &index, span,
+                      (waste){span->scope, HS_NONE, 1, share, in_step, span->flags & HS_SPAN_EVAL_MODE,
+                              trained, span->start_ns});
     }
     hs_map_free(&index);
     return ok;
 }
 
-static bool report(hs_case *c, const waste *w, hs_severity severity) {
+/* Whether a pass that is trained on comes through that line too; or through any line of its function. */
+static bool is_shared(const hs_profile *p, const bool *trained, hs_scope_id id, bool by_function) {
+    const hs_scope *scope = &p->scopes.at[id];
+    for (hs_scope_id other = 0; other < p->scopes.len; other++) {
+        const hs_scope *each = &p->scopes.at[other];
+        if (trained[other] && each->kind == HS_SCOPE_LINE && each->file == scope->file &&
+            (by_function ? each->first_line == scope->first_line : each->line == scope->line))
+            return true;
+    }
+    return false;
+}
+
+/* One helper may serve both training and validation; then it is its caller that must change. */
+static bool find_remedy(const hs_profile *p, const waste *w, bool trains, hs_remedy *remedy) {
+    bool *trained = hs_new(bool, p->scopes.len);
+    for (size_t i = 0; trained && i < p->spans.len; i++)
+        if (p->spans.at[i].kind == HS_SPAN_FORWARD && p->spans.at[i].used)
+            for (hs_scope_id id = p->spans.at[i].scope; id != HS_NONE && !trained[id];
+                 id = p->scopes.at[id].parent)
+                trained[id] = true;
+    hs_scope_id id = trained ? hs_scope_nearest(p, w->scope, HS_SCOPE_LINE) : HS_NONE;
+    while (id != HS_NONE && is_shared(p, trained, id, false))
+        id = hs_scope_nearest(p, p->scopes.at[id].parent, HS_SCOPE_LINE);
+    if (id != HS_NONE) {
+        bool is_own = id == w->scope, also_other = is_own && w->other_scope != HS_NONE &&
+                                                   !is_shared(p, trained, w->other_scope, false);
+        *remedy =
+            (hs_remedy){w->in_step || is_shared(p, trained, id, true) ? "no_grad_call" : "no_grad_function",
+                        {hs_place_of(p, id), hs_place_of(p, also_other ? w->other_scope : HS_NONE)},
+                        .reach = w->in_step || !trains ? HS_REACHES_MODEL : HS_SPARES_MODEL,
+                        .until_ns = w->first_ns};
+    }
+    free(trained);
+    return trained != NULL;
+}
+
+static bool report(hs_case *c, const waste *w, bool trains, hs_severity severity) {
     const hs_profile *p = c->profile;
     bool is_large = w->scope != HS_NONE && c->totals[w->scope].host_bytes >=
                                                LARGE_GRAPH_BYTES * hs_max(1, p->scopes.at[w->scope].hits);
@@ -81,6 +119,8 @@ static bool report(hs_case *c, const waste *w, hs_severity severity) {
             c->a->devices.len || c->a->launches ? 0 : w->share * (is_large ? LARGE_GRAPH_SHARE : GRAPH_SHARE),
         .evidence = {{"calls", (double)w->calls}, {"run_share", w->share}},
     };
+    if (p->recorded && !find_remedy(p, w, trains, &f.remedy))
+        return false;
     hs_finding_relate(&f, hs_place_of(p, w->other_scope), "this call too");
     hs_say_function(&f.message, p, w->scope, p->recorded ? "this line" : "the model");
     hs_text_add(&f.message, " builds autograd graphs that no backward pass uses");
@@ -107,7 +147,7 @@ static bool check(hs_case *c) {
         /* A trace of a pass or two may have been meant to leave backward out. */
         bool costly = w->share / c->unwaited >= (w->in_step ? LEAST_SHARE_IN_STEP : LEAST_SHARE) &&
                       (w->calls > 2 || c->profile->recorded);
-        ok = c->profile->cut_off || report(c, w, costly ? HS_WARNING : HS_NOTE);
+        ok = c->profile->cut_off || report(c, w, trains, costly ? HS_WARNING : HS_NOTE);
     }
     hs_vec_free(&found);
     return ok;

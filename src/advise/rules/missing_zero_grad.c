@@ -8,6 +8,7 @@ static bool check(hs_case *c) {
     hs_finding f = {
         .severity = HS_ERROR,
         .at = hs_case_place(c, stale),
+        .remedy = {"cleared_gradients"},
         .evidence = {{"first_step", stale->number}, {"update_share", stale->value}},
     };
     hs_place clearing = hs_case_mention(c, "zero_grad", 0);

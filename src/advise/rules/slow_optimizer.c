@@ -74,6 +74,7 @@ static void blame_table(const hs_case *c, const survey *s, hs_finding *f) {
                     c->profile->scopes.at[s->table_at].kind == HS_SCOPE_MODULE;
     f->at = hs_place_or(table_place(c, s->table_at), optimizer);
     hs_finding_relate(f, optimizer, "the optimizer");
+    f->remedy = (hs_remedy){"sparse_gradients", {f->at, f->remedy.by_trainer ? (hs_place){0} : optimizer}};
     hs_text_printf(
         &f->detail,
         "a step looks up %s of the %s rows of %s, but makes a gradient for all of them and updates them all",
@@ -113,6 +114,7 @@ static bool check(hs_case *c) {
         .saving = whole * (by_table   ? 0.9
                            : by_count ? 0.7
                                       : 0.5),
+        .remedy = {"optimizer_kernel", .reach = HS_SPARES_MODEL, .by_trainer = by_trainer},
         .evidence = {{"optimizer_us", (double)optimizer_ns / HS_US},
                      {"tensors", (double)s.tensors},
                      {"operators_per_step", (double)s.ops},

@@ -40,6 +40,7 @@ static bool check(hs_case *c) {
     hs_tally *tally = by_size ? &misaligned : &plain;
     hs_finding f = {
         .severity = by_size || plain.all.share >= LEAST_SHARE ? HS_WARNING : HS_NOTE,
+        .remedy = {by_size ? NULL : "tensor_cores", .wanted = capability >= TF32_CAPABILITY},
         .saving = tally->all.share * (by_size ? 0.4 : 0.6),
         .evidence = {{"kernels", (double)tally->all.count}, {"run_share", tally->all.share}},
     };

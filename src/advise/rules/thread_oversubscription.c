@@ -1,4 +1,5 @@
 #include "advise/case.h"
+#include "analyze/pace.h"
 
 #include <math.h>
 
@@ -16,10 +17,10 @@ static bool check(hs_case *c) {
             threads = c->device ? ranks : clue->number * ranks;
     /* Workers sleep while their queue is full, so a core's worth of them does no harm. */
     int64_t spare_workers = hs_max(0, workers - p->cores), demand = threads + spare_workers;
-    hs_thread_time time = hs_case_thread_time(c);
+    hs_thread_time time = hs_thread_time_of(c->profile);
     if (demand < 2 * p->cores || demand < p->cores + 2 || time.queued < LEAST_QUEUED_SHARE)
         return true;
-    bool by_workers = spare_workers > threads, by_trainer;
+    bool by_workers = spare_workers > threads, by_trainer = false;
     hs_finding f = {
         .severity = HS_WARNING,
         .at = by_workers ? hs_case_loader_place(c, loader, "dataloader_num_workers", &by_trainer)
@@ -32,6 +33,9 @@ static bool check(hs_case *c) {
                      {"cores", (double)p->cores},
                      {"queued_share", time.queued}},
     };
+    f.remedy = (hs_remedy){by_workers ? "fewer_workers" : "fewer_threads", .reach = HS_REACHES_CORES,
+                           .present = workers / ranks, .wanted = hs_max(1, p->cores / ranks),
+                           .by_trainer = by_trainer};
     hs_text_printf(&f.message, "%s thread%s", hs_number(clue->number * ranks).text,
                    hs_plural(clue->number * ranks));
     if (workers)
@@ -45,7 +49,7 @@ static bool check(hs_case *c) {
         hs_text_add(&f.detail, "; the number comes from OMP_NUM_THREADS, or from the machine's cores where "
                                "the job may use only some");
     hs_text_printf(&f.fix, by_workers ? "try num_workers=%d" : "try torch.set_num_threads(%d)",
-                   (int)hs_max(1, p->cores / ranks));
+                   (int)f.remedy.wanted);
     return hs_case_add(c, &f);
 }
 

@@ -110,7 +110,9 @@ static bool locate(const hs_case *c, const survey *s, hs_finding *f) {
         return true;
     bool by_trainer;
     f->at = hs_case_loader_place(c, s->loader, "per_device_train_batch_size", &by_trainer);
-    if (by_trainer)
+    f->remedy.name = by_loader || by_trainer ? "loader_batch" : "cut_batch";
+    f->remedy.lines[0] = f->at;
+    if ((f->remedy.by_trainer = by_trainer))
         return true;
     hs_place used = f->at = hs_place_of(p, user), defined = {0};
     for (size_t i = 0; i < p->lines.len; i++) {
@@ -126,8 +128,10 @@ static bool locate(const hs_case *c, const survey *s, hs_finding *f) {
             c->totals[id].self_ns && (maker == HS_NONE || c->totals[id].ops > c->totals[maker].ops))
             maker = id;
     hs_place made = hs_place_of(p, maker);
-    if (!by_loader)
-        f->at = defined.file ? defined : made.file ? made : used;
+    if (!by_loader) {
+        f->remedy.lines[0] = f->at = defined.file ? defined : made.file ? made : used;
+        f->remedy.lines[1] = made;
+    }
     hs_finding_relate(f, defined, "the size is set here");
     hs_finding_relate(f, made, "the batch is made here");
     hs_finding_relate(f, used, by_loader ? "the loader" : "the model's call");
@@ -159,6 +163,8 @@ static bool check_series(hs_case *c, hs_series_id id, hs_finding *f) {
         f->saving += saving;
         hs_finding_relate(f, hs_place_of(c->profile, s.loader ? s.loader->made_at : HS_NONE),
                           "evaluation has a tiny batch too");
+        if (s.loader && s.loader->batch == batch && !(s.loader->flags & HS_LOADER_BY_LIBRARY))
+            f->remedy.lines[2] = hs_place_of(c->profile, s.loader->made_at);
         return true;
     }
     *f = (hs_finding){
@@ -166,6 +172,7 @@ static bool check_series(hs_case *c, hs_series_id id, hs_finding *f) {
                         ? HS_NOTE
                         : HS_WARNING,
         .saving = saving,
+        .remedy = {.present = batch, .wanted = suggested, .keeps_steps = id != HS_SERIES_MAIN},
         .evidence = {{"batch_size", batch}, {"fixed_share", fixed}, {"fixed_us", (double)fixed_ns / HS_US}},
     };
     hs_say_function(&f->message, c->profile, s.forward->scope,

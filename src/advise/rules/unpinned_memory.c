@@ -20,6 +20,8 @@ static bool check(hs_case *c) {
                      {"run_share", copies.all.share}},
     };
     hs_finding_relate(&f, copy, "the copy");
+    if (by_loader)
+        f.remedy = (hs_remedy){"pinned_memory", {f.at, copy}, .by_trainer = by_trainer};
     hs_text_printf(&f.message, "copying batches to the GPU from pageable memory takes %s of the run",
                    hs_percent(copies.all.share).text);
     hs_text_printf(&f.detail,

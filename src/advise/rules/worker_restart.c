@@ -54,13 +54,28 @@ static int64_t avoidable_ns(const site *s) {
     return s->starts > LEAST_RESTARTS - 1 ? hs_max(0, s->restart_ns - (s->starts - 1) * batch_ns) : 0;
 }
 
-static bool report(hs_case *c, const site *s, double share) {
+static hs_remedy remedy_for(const hs_case *c, const sites *all, const site *worst) {
+    hs_remedy remedy = {worst->other ? "loader_in_loop" : "persistent_workers", .reach = HS_REACHES_CORES,
+                        .present = worst->loader->workers, .passes = LEAST_RESTARTS};
+    remedy.lines[0] = hs_case_loader_place(c, worst->loader, "dataloader_num_workers", &remedy.by_trainer);
+    bool by_trainer;
+    for (size_t i = 0, len = 1; i < all->len && len < HS_COUNT(remedy.lines); i++) {
+        const site *s = &all->at[i];
+        hs_place place = hs_case_loader_place(c, s->loader, "dataloader_num_workers", &by_trainer);
+        if (s != worst && avoidable_ns(s) && !s->other == !worst->other && by_trainer == remedy.by_trainer)
+            remedy.lines[len++] = place;
+    }
+    return remedy;
+}
+
+static bool report(hs_case *c, const sites *all, const site *s, double share) {
     bool by_trainer;
     int64_t restarts = s->starts - 1;
     hs_finding f = {
         .severity = HS_WARNING,
         .at = hs_case_loader_place(c, s->loader, "dataloader_num_workers", &by_trainer),
         .saving = share,
+        .remedy = remedy_for(c, all, s),
         .evidence = {{"restarts", (double)restarts},
                      {"restart_us", hs_share(s->restart_ns, restarts) / HS_US},
                      {"run_share", share}},
@@ -91,7 +106,7 @@ static bool check(hs_case *c) {
         worst = avoidable_ns(&all.at[i]) > (worst ? avoidable_ns(worst) : 0) ? &all.at[i] : worst;
     }
     if (worst && restarts >= LEAST_RESTARTS && hs_share(total_ns, c->run_ns) >= LEAST_SHARE)
-        ok = report(c, worst, hs_share(total_ns, c->run_ns));
+        ok = report(c, &all, worst, hs_share(total_ns, c->run_ns));
     hs_vec_free(&all);
     return ok;
 }

@@ -1,4 +1,4 @@
-#include "cli/child.h"
+#include "launch/child.h"
 
 #include "system/processes.h"
 #include "system/procfs.h"
@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -76,7 +75,7 @@ static uint64_t hear_witness(hs_child *child) {
     return seen;
 }
 
-hs_status hs_child_start(hs_child *child, char **argv, hs_error *err) {
+hs_status hs_child_spawn(hs_child *child, char **argv, hs_error *err) {
     int failure[2], cause = 0;
     if (pipe2(failure, O_CLOEXEC) != 0)
         return hs_fail_os(err, "cannot start the job");
@@ -91,8 +90,11 @@ hs_status hs_child_start(hs_child *child, char **argv, hs_error *err) {
     if (!cause && read(failure[0], &cause, sizeof cause) > 0)
         waitpid(child->pid, NULL, 0);
     close(failure[0]);
-    if ((errno = cause))
-        return hs_fail_os(err, argv[0]);
+    return (errno = cause) ? hs_fail_os(err, argv[0]) : HS_OK;
+}
+
+hs_status hs_child_start(hs_child *child, char **argv, hs_error *err) {
+    HS_TRY(hs_child_spawn(child, argv, err));
     call_witness(child);
     return HS_OK;
 }
@@ -153,10 +155,14 @@ hs_status hs_child_await(hs_child *child, hs_job *job, hs_error *err) {
     }
     hs_status result = changed < 0 ? hs_fail_os(err, "cannot wait for the job") : HS_OK;
     dismiss_witness(child);
-    *job = (hs_job){
+    *job = hs_child_ending(status, &usage);
+    return result;
+}
+
+hs_job hs_child_ending(int status, const struct rusage *usage) {
+    return (hs_job){
         .exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
         .signal = WIFSIGNALED(status) ? WTERMSIG(status) : HS_UNKNOWN,
-        .peak_rss_bytes = usage.ru_maxrss * 1024,
+        .peak_rss_bytes = usage->ru_maxrss * 1024,
     };
-    return result;
 }

@@ -1,4 +1,4 @@
-#include "cli/launch.h"
+#include "launch/launch.h"
 
 #include <glob.h>
 #include <limits.h>

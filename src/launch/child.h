@@ -4,6 +4,7 @@
 #include "read/job.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 
 typedef struct {
     pid_t pid;
@@ -17,5 +18,9 @@ void hs_child_hold_signals(hs_child *child);
 void hs_child_release_signals(hs_child *child);
 
 hs_status hs_child_start(hs_child *child, char **argv, hs_error *err);
+/* For a caller that passes no signals on, and waits for the child itself. The child dies with the caller. */
+hs_status hs_child_spawn(hs_child *child, char **argv, hs_error *err);
+/* From what wait4() gave. */
+hs_job hs_child_ending(int status, const struct rusage *usage);
 /* Fills all of `job` but `oom_kills`. */
 hs_status hs_child_await(hs_child *child, hs_job *job, hs_error *err);

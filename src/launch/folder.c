@@ -1,4 +1,4 @@
-#include "cli/launch.h"
+#include "launch/launch.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -45,7 +45,8 @@ static long last_number(const char *prefix) {
     return last;
 }
 
-hs_status hs_make_run_folder(const char *wanted, const char *job_name, hs_text *folder, hs_error *err) {
+hs_status hs_make_run_folder(const char *wanted, const char *job_name, const char *suffix, hs_text *folder,
+                             hs_error *err) {
     if (wanted) {
         hs_text_add(folder, wanted);
         return folder->failed ? hs_fail_memory(err)
@@ -53,8 +54,9 @@ hs_status hs_make_run_folder(const char *wanted, const char *job_name, hs_text *
                               : hs_fail(err, HS_ERR_USAGE, "-o needs a folder's name");
     }
     const char *name = basename(job_name);
-    hs_text_printf(folder, RUNS "/%.*s-",
-                   (int)hs_min((int64_t)strlen(name) - (hs_ends_with(name, ".py") ? 3 : 0), 200), name);
+    hs_text_printf(folder, RUNS "/%.*s%s-",
+                   (int)hs_min((int64_t)strlen(name) - (hs_ends_with(name, ".py") ? 3 : 0), 200), name,
+                   suffix);
     if (folder->failed)
         return hs_fail_memory(err);
     size_t prefix_len = folder->len;

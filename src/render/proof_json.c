@@ -1,0 +1,81 @@
+#include "render/proof.h"
+#include "render/report.h"
+
+#include <math.h>
+
+const char *const hs_verdict_names[HS_VERDICTS] = {"faster", "no-change", "slower", "changes-results",
+                                                   "failed"};
+
+static void write_side(hs_writer *w, const char *key, const hs_judgement *j, hs_side side) {
+    const hs_figures *figures = &j->sides[side];
+    if (!hs_write_open_if(w, key, j->pairs))
+        return;
+    hs_write_microseconds(w, "step_us", llround(figures->step_ns));
+    hs_write_real(w, "samples_per_s", figures->samples_per_s > 0 ? figures->samples_per_s : NAN);
+    hs_write_integer(w, "peak_bytes", figures->peak_bytes ? figures->peak_bytes : HS_UNKNOWN);
+    hs_write_integer(w, "peak_device_bytes", figures->device_bytes ? figures->device_bytes : HS_UNKNOWN);
+    hs_write_open(w, "loss_curve", '[', true);
+    for (size_t i = 0; i < figures->loss_len; i++)
+        hs_write_figure(w, NULL, figures->losses[i]);
+    hs_write_close(w, ']');
+    hs_write_close(w, '}');
+}
+
+static void write_judgement(hs_writer *w, const hs_judgement *j) {
+    static const char *const agreements[HS_AGREEMENTS] = {NULL, "identical", "rounding", "within-seeds",
+                                                          "different"};
+    hs_write_string(w, "verdict", hs_verdict_names[j->verdict]);
+    hs_write_ratio(w, "speedup", j->speedup);
+    hs_write_integer(w, "pairs", (int64_t)j->pairs);
+    hs_write_string(w, "losses", agreements[j->agreement]);
+    hs_write_figure(w, "loss_distance", j->agreement ? j->loss_distance : NAN);
+    hs_write_figure(w, "seed_distance", j->agreement ? j->seed_distance : NAN);
+    write_side(w, "before", j, HS_BEFORE);
+    write_side(w, "after", j, HS_AFTER);
+}
+
+static void write_trial(hs_writer *w, const hs_proof *proof, const hs_trial *trial) {
+    hs_write_open(w, NULL, '{', false);
+    hs_write_string(w, "rule", hs_trial_name(trial));
+    hs_write_open(w, "rules", '[', true);
+    for (size_t i = 0; i < hs_rule_count; i++)
+        if (trial->rules >> i & 1)
+            hs_write_string(w, NULL, hs_rules[i]->name);
+    hs_write_close(w, ']');
+    hs_write_place(w, trial->finding ? trial->finding->at : (hs_place){0});
+    hs_write_integer(w, "round", trial->round);
+    hs_write_string(w, "title", trial->chosen.title);
+    hs_write_string(w, "patch", trial->patch);
+    hs_write_integer(w, "steps", trial->steps);
+    write_judgement(w, &trial->judgement);
+    hs_write_string(w, "reason", trial->reason);
+    hs_write_open(w, "also_tried", '[', true);
+    for (size_t i = 0; i < HS_COUNT(trial->others) && trial->others[i].title; i++)
+        hs_write_string(w, NULL, trial->others[i].title);
+    hs_write_close(w, ']');
+    hs_write_flag(w, "kept", hs_trial_is_in(trial, proof->kept));
+    hs_write_flag(w, "applied", hs_trial_is_in(trial, proof->applied));
+    hs_write_close(w, '}');
+}
+
+void hs_proof_json(const hs_proof *proof, hs_text *out) {
+    hs_writer w = {.out = out};
+    hs_write_open(&w, NULL, '{', false);
+    hs_write_integer(&w, "schema", HS_JSON_SCHEMA);
+    hs_write_open(&w, "trials", '[', false);
+    for (size_t i = 0; i < proof->trials.len; i++)
+        write_trial(&w, proof, &proof->trials.at[i]);
+    hs_write_close(&w, ']');
+    hs_write_open(&w, "unpatched", '[', false);
+    for (size_t i = 0; i < proof->leftovers.len; i++) {
+        hs_write_open(&w, NULL, '{', false);
+        hs_write_finding(&w, proof->leftovers.at[i].finding);
+        hs_write_string(&w, "reason", proof->leftovers.at[i].why);
+        hs_write_close(&w, '}');
+    }
+    hs_write_close(&w, ']');
+    hs_write_integer(&w, "runs", proof->runs);
+    hs_write_microseconds(&w, "total_us", proof->wall_ns);
+    hs_write_strings(&w, "warnings", proof->warnings.at, proof->warnings.len);
+    hs_write_close(&w, '}');
+}

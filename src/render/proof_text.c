@@ -1,0 +1,167 @@
+#include "base/units.h"
+#include "render/proof.h"
+#include "render/report.h"
+
+#include <math.h>
+
+enum { GUTTER = 2 };
+
+void hs_put_verdict(const hs_terminal *t, const hs_trial *trial) {
+    static const hs_style styles[HS_VERDICTS] = {HS_GREEN, HS_BOLD, HS_RED, HS_YELLOW, HS_RED};
+    const hs_judgement *j = &trial->judgement;
+    hs_put_style(t, HS_BOLD);
+    hs_text_printf(t->out, "%s: ", hs_trial_name(trial));
+    hs_put_style(t, styles[j->verdict]);
+    hs_text_add(t->out, hs_verdict_names[j->verdict]);
+    hs_put_style(t, HS_PLAIN);
+    if (j->verdict != HS_FAILED)
+        hs_text_printf(t->out, ", %.2fx (%.2f to %.2f)", j->speedup.value, j->speedup.low, j->speedup.high);
+    hs_text_add(t->out, "\n");
+}
+
+static void put_diff(const hs_terminal *t, const char *diff) {
+    hs_text line = {0};
+    for (size_t len; *diff; diff += len + (diff[len] == '\n')) {
+        len = strcspn(diff, "\n");
+        hs_text_clear(&line);
+        hs_text_append(&line, (hs_slice){diff, len - (len && strchr("\r\t", diff[len - 1]))});
+        bool is_heading = *diff == '@' || hs_starts_with(diff, "--- a/") || hs_starts_with(diff, "+++ b/");
+        hs_put_style(t, is_heading ? HS_DIM : *diff == '+' ? HS_GREEN : *diff == '-' ? HS_RED : HS_PLAIN);
+        hs_text_add(t->out, "  ");
+        hs_put_safe(t, hs_text_string(&line), 0);
+        hs_put_style(t, HS_PLAIN);
+        hs_text_add(t->out, "\n");
+    }
+    t->out->failed |= line.failed;
+    hs_text_free(&line);
+}
+
+static void say_figures(hs_text *out, const hs_trial *trial) {
+    const hs_figures *before = &trial->judgement.sides[HS_BEFORE], *after = &trial->judgement.sides[HS_AFTER];
+    if (before->samples_per_s > 0 && after->samples_per_s > 0)
+        hs_text_printf(out, "%s → %s samples/s", hs_rate(before->samples_per_s).text,
+                       hs_rate(after->samples_per_s).text);
+    else
+        hs_text_printf(out, "%s → %s a step", hs_duration(llround(before->step_ns)).text,
+                       hs_duration(llround(after->step_ns)).text);
+    hs_text_printf(out, " in %zu pairs of runs of %s steps; peak memory %s → %s", trial->judgement.pairs,
+                   hs_number(trial->steps).text, hs_size(before->peak_bytes).text,
+                   hs_size(after->peak_bytes).text);
+    if (before->device_bytes || after->device_bytes)
+        hs_text_printf(out, ", and %s → %s on the GPU", hs_size(before->device_bytes).text,
+                       hs_size(after->device_bytes).text);
+}
+
+static void say_losses(hs_text *out, const hs_trial *trial) {
+    static const char *const plainly[HS_AGREEMENTS] = {"no loss was seen, so the results were not compared",
+                                                       "the losses are identical",
+                                                       "the losses match, but for rounding"};
+    const hs_judgement *j = &trial->judgement;
+    if (trial->chosen.effect == HS_ALTERS)
+        hs_text_add(out, "it alters the training, so that is for you to judge");
+    else if (plainly[j->agreement])
+        hs_text_add(out, plainly[j->agreement]);
+    else if (!isfinite(j->loss_distance))
+        hs_text_add(out, "the loss is finite on one side only");
+    else if (j->agreement == HS_DIFFERENT && trial->chosen.effect == HS_KEEPS)
+        hs_text_add(out, "the losses differ, and this patch is right only if they stay the same");
+    else
+        hs_text_printf(out, "the losses differ by %.2g%%, which is %s the spread between seeds (%.2g%%)",
+                       fmin(j->loss_distance, 0.99) * 100,
+                       j->agreement == HS_DIFFERENT ? "beyond" : "in line with",
+                       fmin(j->seed_distance, 0.99) * 100);
+}
+
+static void put_curves(const hs_terminal *t, const hs_figures *sides) {
+    enum { HEIGHT = 1000 };
+    double least = INFINITY, most = -INFINITY;
+    for (hs_side side = 0; side < HS_SIDES; side++)
+        for (size_t i = 0; i < sides[side].loss_len; i++)
+            if (isfinite(sides[side].losses[i])) {
+                least = fmin(least, sides[side].losses[i]);
+                most = fmax(most, sides[side].losses[i]);
+            }
+    for (hs_side side = 0; side < HS_SIDES && sides[side].loss_len; side++) {
+        const hs_figures *f = &sides[side];
+        int64_t heights[HS_LOSS_PARTS];
+        for (size_t i = 0; i < HS_LOSS_PARTS; i++)
+            heights[i] = llround(
+                HEIGHT *
+                fmax(0, fmin(1, (f->losses[i * f->loss_len / HS_LOSS_PARTS] - least) / (most - least))));
+        hs_text_printf(t->out, "     loss %-7s ", side == HS_BEFORE ? "without" : "with");
+        hs_put_sparkline(t, heights, HS_LOSS_PARTS, 1, HEIGHT);
+        hs_text_printf(t->out, "  %.4g → %.4g\n", f->losses[0], f->losses[f->loss_len - 1]);
+    }
+}
+
+static void say_subject(hs_text *out, const hs_trial *trial) {
+    hs_text_add(out, trial->chosen.title);
+    for (size_t i = 0, said = 0; !trial->finding && i < hs_rule_count; i++)
+        if (trial->rules >> i & 1)
+            hs_text_printf(out, "%s%s", said++ ? ", " : ": ", hs_rules[i]->name);
+    if (trial->base)
+        hs_text_add(out, ", on top of the faster patches above");
+    if (trial->is_beaten)
+        hs_text_add(out, "; the other patch for this finding did better");
+    for (size_t i = 0; i < HS_COUNT(trial->others) && trial->others[i].title; i++)
+        hs_text_printf(out, "%s%s%s", i ? "; " : "; also tried: ", trial->others[i].title,
+                       trial->others[i].speedup > 0 ? "" : " (failed)");
+}
+
+static void put_trial(const hs_terminal *t, const hs_trial *trial) {
+    hs_text remarks[3] = {0};
+    hs_put_verdict(t, trial);
+    if (trial->finding)
+        put_diff(t, trial->patch);
+    say_subject(&remarks[0], trial);
+    if (trial->reason) {
+        hs_text_add(&remarks[1], trial->reason);
+    } else {
+        say_figures(&remarks[1], trial);
+        say_losses(&remarks[2], trial);
+    }
+    for (size_t i = 0; i < HS_COUNT(remarks); i++) {
+        if (remarks[i].len)
+            hs_put_remark(t, hs_text_string(&remarks[i]), GUTTER);
+        t->out->failed |= remarks[i].failed;
+        hs_text_free(&remarks[i]);
+    }
+    if (trial->judgement.verdict == HS_CHANGES_RESULTS)
+        put_curves(t, trial->judgement.sides);
+    hs_text_add(t->out, "\n");
+}
+
+static void put_summary(const hs_terminal *t, const hs_proof *proof) {
+    const hs_trial *whole = NULL;
+    for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++)
+        whole = !trial->base && trial->chosen.patches == proof->kept ? trial : whole;
+    hs_text text = {0};
+    if (whole)
+        hs_text_printf(&text, "With the faster patch%s, training is %.2fx as fast.",
+                       whole->finding ? "" : "es", whole->judgement.speedup.value);
+    else if (!proof->kept)
+        hs_text_add(&text, proof->trials.len      ? "No patch made it faster with the same results."
+                           : proof->leftovers.len ? "No patch was tried."
+                                                  : "Nothing was found to patch.");
+    hs_text_printf(&text, "%sThe job was run %s time%s in %s.", text.len ? " " : "",
+                   hs_number(proof->runs).text, hs_plural(proof->runs), hs_duration(proof->wall_ns).text);
+    hs_put_style(t, HS_BOLD);
+    hs_put_wrapped(t, hs_text_string(&text), 0, 0);
+    hs_put_style(t, HS_PLAIN);
+    t->out->failed |= text.failed;
+    hs_text_free(&text);
+}
+
+void hs_proof_text(const hs_proof *proof, const hs_terminal *t) {
+    for (size_t i = 0; i < proof->trials.len; i++)
+        put_trial(t, &proof->trials.at[i]);
+    for (size_t i = 0; i < proof->leftovers.len; i++) {
+        const hs_leftover *left = &proof->leftovers.at[i];
+        hs_text_add(t->out, left->why ? "Not tried, since " : "No patch for this one; it is yours to mend:");
+        hs_put_safe(t, left->why ? left->why : "", 0);
+        hs_text_add(t->out, left->why ? ":\n" : "\n");
+        hs_put_finding(t, left->finding);
+    }
+    hs_put_notes(t, proof->warnings.at, proof->warnings.len);
+    put_summary(t, proof);
+}
