@@ -11,18 +11,6 @@ static size_t first_event_at(const hs_events *events, int64_t ns) {
     return hs_count_until(events->start_ns, events->rows.len, sizeof(int64_t), ns - 1);
 }
 
-static int64_t trace_span_ns(const hs_case *c) {
-    const hs_events *events = &c->profile->events;
-    int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
-    for (hs_row row = 0; !c->device && row < events->rows.len; row++) {
-        if (c->a->outer_op[row] == row) {
-            first_ns = hs_min(first_ns, events->start_ns[row]);
-            last_ns = hs_max(last_ns, hs_event_end(events, row));
-        }
-    }
-    return hs_max(c->run_ns, c->device ? c->device->span_ns : last_ns > first_ns ? last_ns - first_ns : 0);
-}
-
 /* A window on a call that training makes only now and then says nothing of the usual step. */
 static bool stands_for_series(const hs_case *c, uint32_t leader) {
     const hs_window_steps *seen = c->a->steps.windows;
@@ -53,7 +41,8 @@ bool hs_case_weigh(hs_case *c) {
     if (!(c->weights = hs_new(double, p->windows.len)))
         return false;
     if (!p->recorded) {
-        c->weights[0] = hs_share(1, trace_span_ns(c));
+        c->weights[0] =
+            hs_share(1, hs_max(c->run_ns, c->device ? c->device->span_ns : hs_operators_span_ns(c->a)));
         return true;
     }
     int64_t seen_ns[HS_SERIES_COUNT] = {0};

@@ -20,11 +20,7 @@ typedef enum {
     HS_AGREEMENTS
 } hs_agreement;
 
-typedef enum { HS_BEFORE, HS_AFTER, HS_SIDES } hs_side;
-
 enum { HS_LEAST_PAIRS = 3, HS_MOST_PAIRS = 7, HS_LOSS_PARTS = 20 };
-/* A smaller change in speed is none. */
-#define HS_LEAST_CHANGE 0.03
 
 /* The two laps of a pair have the same seeds, and each pair has others. */
 typedef struct {

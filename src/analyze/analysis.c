@@ -49,6 +49,18 @@ bool hs_analysis_reach(hs_analysis *a, hs_stage stage) {
     return true;
 }
 
+int64_t hs_operators_span_ns(const hs_analysis *a) {
+    const hs_events *events = &a->profile->events;
+    int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
+    for (hs_row row = 0; row < events->rows.len; row++) {
+        if (a->outer_op[row] == row) {
+            first_ns = hs_min(first_ns, events->start_ns[row]);
+            last_ns = hs_max(last_ns, hs_event_end(events, row));
+        }
+    }
+    return last_ns > first_ns ? last_ns - first_ns : 0;
+}
+
 void hs_analysis_free(hs_analysis *a) {
     free(a->traits);
     free(a->deeds);

@@ -49,6 +49,8 @@ typedef struct hs_analysis {
 /* Start from {.profile = sealed_profile}; the analysis then owns it. After a failure, only free it. */
 HS_MUST_USE bool hs_analysis_reach(hs_analysis *analysis, hs_stage stage);
 void hs_analysis_free(hs_analysis *analysis);
+/* From the start of the first operator to the end of the last; after HS_STAGE_SCOPES. */
+int64_t hs_operators_span_ns(const hs_analysis *a);
 
 static inline bool hs_event_is(const hs_analysis *a, hs_row row, unsigned traits) {
     return a->traits[a->profile->events.name[row]] & traits;

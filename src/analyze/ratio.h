@@ -29,6 +29,10 @@ typedef struct {
     double value, low, high;
 } hs_ratio;
 
+typedef enum { HS_BEFORE, HS_AFTER, HS_SIDES } hs_side;
+
+/* A smaller change in speed is none. */
+#define HS_LEAST_CHANGE 0.03
 /* That of every interval that is shown. */
 #define HS_CONFIDENCE 0.95
 

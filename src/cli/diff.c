@@ -1,7 +1,90 @@
 #include "cli/cli.h"
+
+#include "render/comparison.h"
+#include "render/format.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static const char usage[] =
+    "Usage: hotstep diff BEFORE AFTER [options]\n"
+    "\n"
+    "Compares two run folders, traces or folders of per-rank traces: the step time, then the phases, lines,\n"
+    "modules, operators and memory that explain the change, and the findings that came or went.\n"
+    "\n"
+    "  --fail-over PERCENT  Exit with status 1 if AFTER is slower by more than that, and beyond the noise\n"
+    "  --format FORM        text (the default) or json\n";
+
+typedef struct {
+    char **paths;
+    hs_format format;
+    double gate;
+    bool help;
+} request;
+
+static hs_status parse_gate(const char *word, double *gate, hs_error *err) {
+    char *end;
+    *gate = strtod(word, &end) / 100;
+    if (end == word || end[*end == '%'] || !isfinite(*gate) || *gate < 0)
+        return hs_fail(err, HS_ERR_USAGE, "--fail-over takes a percentage from 0 up, such as 10, not '%s'",
+                       word);
+    return HS_OK;
+}
+
+static hs_status parse(int argc, char **argv, request *r, hs_error *err) {
+    static const struct option options[] = {
+        {"fail-over", required_argument, NULL, 'g'},
+        {"format", required_argument, NULL, 'f'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    for (int option; (option = hs_cli_option(argc, argv, ":h", options, err)) != -1;) {
+        switch (option) {
+        case 'g': HS_TRY(parse_gate(optarg, &r->gate, err)); break;
+        case 'f': HS_TRY(hs_choose_format(optarg, HS_FORMAT_CSV, &r->format, err)); break;
+        case 'h': r->help = true; return HS_OK;
+        default: return HS_ERR_USAGE;
+        }
+    }
+    r->paths = argv + optind;
+    return argc - optind == HS_SIDES
+               ? HS_OK
+               : hs_fail(err, HS_ERR_USAGE,
+                         "diff takes BEFORE and AFTER: two run folders, traces or folders of traces");
+}
+
+static hs_status answer(const request *r, hs_comparison *c, hs_text *out, hs_error *err) {
+    for (hs_side side = 0; side < HS_SIDES; side++)
+        HS_TRY(hs_version_open(&c->sides[side], r->paths[side], err));
+    for (hs_version *v = c->sides; v < c->sides + HS_SIDES; v++) {
+        hs_progress_bar bar;
+        hs_status status = hs_version_read(v, hs_progress_start(&bar, v->input.total_bytes), err);
+        hs_progress_stop(&bar);
+        HS_TRY(status);
+    }
+    HS_TRY(hs_comparison_finish(c, err));
+    hs_terminal terminal = hs_terminal_at(STDOUT_FILENO, out);
+    if (r->format == HS_FORMAT_JSON)
+        hs_comparison_json(c, r->gate, out);
+    else
+        hs_comparison_text(c, r->gate, &terminal);
+    return hs_cli_write(out, NULL, STDOUT_FILENO, err);
+}
+
 int hs_cli_diff(int argc, char **argv, hs_home home) {
-    (void)argc;
-    (void)argv;
     (void)home;
-    return 2;
+    request r = {.gate = NAN};
+    hs_comparison c = {0};
+    hs_text out = {0};
+    hs_error err;
+    hs_status status = parse(argc, argv, &r, &err);
+    if (r.help)
+        fputs(usage, stdout);
+    else if (status == HS_OK)
+        status = answer(&r, &c, &out, &err);
+    bool tripped = status == HS_OK && !r.help && hs_comparison_slowdown(&c) > r.gate;
+    hs_text_free(&out);
+    hs_comparison_free(&c);
+    return status != HS_OK ? hs_cli_fail(&err) : tripped ? HS_EXIT_GATE : HS_EXIT_OK;
 }

@@ -6,6 +6,9 @@
 #include "render/json.h"
 #include "render/terminal.h"
 
+/* As JSON and as a table name them. */
+extern const char *const hs_phase_keys[HS_PHASES], *const hs_phase_labels[HS_PHASES];
+
 void hs_report_json(const hs_report *report, hs_text *out);
 /* These two hold only the findings: as SARIF 2.1.0, and as `file:line: message`. */
 void hs_report_sarif(const hs_report *report, hs_text *out);

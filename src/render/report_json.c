@@ -4,9 +4,10 @@
 #include <math.h>
 #include <stdio.h>
 
+const char *const hs_phase_keys[HS_PHASES] = {"data_fetch", "data_prep", "forward", "loss",
+                                              "backward",   "optimizer", "other"};
+
 static void write_series(hs_writer *w, const char *key, const hs_series *series) {
-    static const char *const phases[HS_PHASES] = {"data_fetch", "data_prep", "forward", "loss",
-                                                  "backward",   "optimizer", "other"};
     if (!series->count) {
         hs_write_raw(w, key, "null");
         return;
@@ -23,7 +24,7 @@ static void write_series(hs_writer *w, const char *key, const hs_series *series)
     hs_write_microseconds(w, "wait_us", series->wait_ns ? series->wait_ns : HS_UNKNOWN);
     hs_write_open(w, "phases", '{', true);
     for (int phase = 0; phase < HS_PHASES; phase++)
-        hs_write_real(w, phases[phase], hs_share(series->phase_ns[phase], series->mean_ns));
+        hs_write_real(w, hs_phase_keys[phase], hs_share(series->phase_ns[phase], series->mean_ns));
     hs_write_close(w, '}');
     hs_write_close(w, '}');
 }

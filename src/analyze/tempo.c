@@ -1,0 +1,210 @@
+#include "analyze/tempo.h"
+
+#include <math.h>
+
+/* A trace's first step is warm-up if it takes this many times the median. */
+#define WARM_UP 1.5
+/* Two processes differ by this much however steady each is; by the second as well, while they compute. */
+#define LEAST_DRIFT 0.01
+#define LEAST_CORE_DRIFT 0.035
+/* What the yardstick and the waits for a core show of the drift is right to within this share. */
+#define DOUBT 0.3
+/* Yardsticks whose best timings differ by more than this are of different machines. */
+#define SAME_MACHINE 1.15
+#define SAME_BATCH 1.1
+/* Drift moves no two phases this far apart; or the second, if one of them may sleep through it. */
+#define APART 1.2
+#define FAR_APART 1.5
+#define MOSTLY_ON_CORE 0.85
+/* Shares of a step: of a phase that counts, of those that are to show the drift, and of a change. */
+#define LEAST_PHASE 0.04
+#define LEAST_WITNESS 0.1
+#define LEAST_SHIFT 0.06
+
+typedef unsigned phase_set;
+enum { ALL_PHASES = (1 << HS_PHASES) - 1 };
+
+static double part_ns(const hs_block *block, phase_set phases) {
+    double ns = 0;
+    for (int phase = 0; phase < HS_PHASES; phase++)
+        ns += phases >> phase & 1 ? block->phase_ns[phase] : 0;
+    return fmax(ns, 1);
+}
+
+double hs_block_ns(const hs_block *block) {
+    return part_ns(block, ALL_PHASES);
+}
+
+static int64_t trace_ns(const hs_analysis *a) {
+    int64_t ns = hs_operators_span_ns(a);
+    for (size_t i = 0; i < a->devices.len; i++)
+        ns = hs_max(ns, a->devices.at[i].span_ns);
+    return ns;
+}
+
+/* Takes the next `count` timed steps, from `*next` on. */
+static hs_block take_block(const hs_analysis *a, hs_series_id id, int64_t count, const hs_step **next) {
+    hs_block block = {0};
+    int64_t start_ns = (*next)->start_ns;
+    for (int64_t left = count; left; ++*next) {
+        bool counts = (*next)->timed && (*next)->series == id;
+        for (int phase = 0; counts && phase < HS_PHASES; phase++)
+            block.phase_ns[phase] += hs_share((*next)->phase_ns[phase], count);
+        left -= counts;
+    }
+    block.yardstick_ns = hs_yardstick_mean(a->profile, start_ns, (*next)[-1].end_ns);
+    return block;
+}
+
+hs_tempo hs_tempo_of(const hs_analysis *a, hs_series_id id) {
+    const hs_profile *p = a->profile;
+    const hs_series *series = &a->steps.series[id];
+    hs_tempo t = {.steps = series->timed,
+                  .samples = series->samples,
+                  .thread = hs_thread_time_of(p),
+                  .best_yardstick_ns = hs_yardstick_best(p),
+                  .on_device = a->devices.len || p->lags.len};
+    if (!t.steps && !p->recorded && id == HS_SERIES_MAIN) {
+        t.whole.phase_ns[HS_PHASE_OTHER] = (double)trace_ns(a);
+        t.steps = t.whole.phase_ns[HS_PHASE_OTHER] > 0;
+    }
+    if (!series->timed)
+        return t;
+    const hs_step *first = a->steps.list.at, *next = first;
+    hs_block opening = take_block(a, id, 1, &next);
+    if (!p->recorded && t.steps > 2 && hs_block_ns(&opening) > WARM_UP * (double)series->median_ns) {
+        first = next;
+        t.steps--;
+    }
+    next = first;
+    t.whole = take_block(a, id, t.steps, &next);
+    int64_t blocks = hs_min(t.steps, HS_MOST_BLOCKS);
+    for (int64_t i = 0; i < blocks; i++)
+        t.blocks[t.block_len++] =
+            take_block(a, id, (i + 1) * t.steps / blocks - i * t.steps / blocks, &first);
+    return t;
+}
+
+static int ascending(const void *left, const void *right) {
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+static double median(double *values, size_t len) {
+    qsort(values, len, sizeof *values, ascending);
+    return (values[(len - 1) / 2] + values[len / 2]) / 2;
+}
+
+/* A standard deviation that a few wild values do not move. Overwrites them. */
+static double usual_deviation(double *values, size_t len) {
+    double middle = median(values, len);
+    for (size_t i = 0; i < len; i++)
+        values[i] = fabs(values[i] - middle);
+    return 1.4826 * median(values, len);
+}
+
+static double log_slowness(const hs_tempo *t, const hs_block *block) {
+    return t->thread.ran * log(block->yardstick_ns > 0 ? block->yardstick_ns : t->whole.yardstick_ns);
+}
+
+/* The blocks vary by chance, which averages out, and by drift, which does not: the whole run may be as far
+ * off as its blocks are from each other. */
+static hs_estimate step_time(const hs_tempo *t, bool by_yardstick) {
+    hs_estimate time = {log(hs_block_ns(&t->whole)), 0, INFINITY};
+    if (t->block_len < 2)
+        return time;
+    double logs[HS_MOST_BLOCKS];
+    hs_spread spread = {0};
+    for (size_t i = 0; i < t->block_len; i++)
+        hs_spread_add(&spread, logs[i] = log(hs_block_ns(&t->blocks[i])) -
+                                         (by_yardstick ? log_slowness(t, &t->blocks[i]) : 0));
+    hs_estimate mean = hs_estimate_mean(&spread, 0);
+    return (hs_estimate){time.value, fmax(mean.error, usual_deviation(logs, t->block_len)), mean.freedom};
+}
+
+static bool are_within(double a, double b, double factor) {
+    return a > 0 && b > 0 && a <= factor * b && b <= factor * a;
+}
+
+/* The change of the whole step. `*drift` is what the yardsticks show. */
+static hs_estimate whole_change(const hs_tempo *before, const hs_tempo *after, double *drift) {
+    bool by_yardstick =
+        before->whole.yardstick_ns > 0 && after->whole.yardstick_ns > 0 &&
+        are_within((double)before->best_yardstick_ns, (double)after->best_yardstick_ns, SAME_MACHINE);
+    double on_core = after->thread.ran > 0 ? after->thread.ran : 1;
+    *drift =
+        by_yardstick ? after->thread.ran * log(after->whole.yardstick_ns / before->whole.yardstick_ns) : 0;
+    double crowding = log1p(-fmin(after->thread.queued, 0.9)) - log1p(-fmin(before->thread.queued, 0.9));
+    double doubt = hypot(LEAST_DRIFT + LEAST_CORE_DRIFT * on_core, DOUBT * (fabs(*drift) + fabs(crowding)));
+    return hs_estimate_minus(
+        hs_estimate_minus(step_time(after, by_yardstick), step_time(before, by_yardstick)),
+        (hs_estimate){*drift, doubt, INFINITY});
+}
+
+static double log_ratio(const hs_tempo *before, const hs_tempo *after, phase_set phases) {
+    return log(part_ns(&after->whole, phases) / part_ns(&before->whole, phases));
+}
+
+static double share_of(const hs_tempo *t, phase_set phases) {
+    return part_ns(&t->whole, phases) / hs_block_ns(&t->whole);
+}
+
+/* The step as a multiple of some of its phases, which is the same on a fast day as on a slow one. */
+static hs_estimate step_in_units(const hs_tempo *t, phase_set witnesses) {
+    hs_spread logs = {0};
+    for (size_t i = 0; i < t->block_len; i++)
+        hs_spread_add(&logs, log(hs_block_ns(&t->blocks[i]) / part_ns(&t->blocks[i], witnesses)));
+    hs_estimate mean = hs_estimate_mean(&logs, 0);
+    return (hs_estimate){-log(share_of(t, witnesses)), hypot(mean.error, 1.5 * LEAST_DRIFT), mean.freedom};
+}
+
+/* The most phases that moved together, and by no more than the machine may have. */
+static phase_set find_witnesses(const hs_tempo *before, const hs_tempo *after, double drift, double margin) {
+    double apart = log(fmax(before->thread.ran, after->thread.ran) >= MOSTLY_ON_CORE ? APART : FAR_APART),
+           best_score = 0;
+    phase_set best = 0;
+    for (int anchor = 0; anchor < HS_PHASES; anchor++) {
+        phase_set alike = 0;
+        int votes = 0;
+        for (int phase = 0; share_of(before, 1U << anchor) >= LEAST_PHASE && phase < HS_PHASES; phase++) {
+            if (fabs(log_ratio(before, after, 1U << phase) - log_ratio(before, after, 1U << anchor)) <
+                apart) {
+                alike |= 1U << phase;
+                votes += share_of(before, 1U << phase) >= LEAST_PHASE;
+            }
+        }
+        double off = fabs(log_ratio(before, after, alike) - drift) / margin, score = votes + 1 - off;
+        if (votes && off <= 1 && score > best_score &&
+            fmin(share_of(before, alike), share_of(after, alike)) >= LEAST_WITNESS) {
+            best = alike;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+/* Drift slows every phase alike. So where only some have changed, the others show it better than anything. */
+static void refine(const hs_tempo *before, const hs_tempo *after, hs_estimate *change, double *drift) {
+    double margin = hs_student(HS_CONFIDENCE, change->freedom) * change->error;
+    phase_set witnesses = find_witnesses(before, after, *drift, 1.5 * margin);
+    if (!witnesses)
+        return;
+    hs_estimate shift = hs_estimate_minus(step_in_units(after, witnesses), step_in_units(before, witnesses));
+    hs_ratio sure = hs_ratio_of(shift, 0.99);
+    bool is_belied = shift.value * change->value < 0 && fabs(change->value) > change->error / 2;
+    if (!is_belied && (hs_ratio_rises(sure, LEAST_SHIFT) || hs_ratio_falls(sure, LEAST_SHIFT))) {
+        *change = shift;
+        *drift = log_ratio(before, after, witnesses);
+    }
+}
+
+hs_change hs_tempo_change(const hs_tempo *before, const hs_tempo *after) {
+    double drift, growth = 1;
+    hs_estimate change = whole_change(before, after, &drift);
+    if (before->samples > 0 && after->samples > 0 && !are_within(before->samples, after->samples, SAME_BATCH))
+        growth = after->samples / before->samples;
+    else if (!before->on_device && !after->on_device && before->block_len > 1 && after->block_len > 1)
+        refine(before, after, &change, &drift);
+    change.value -= log(growth);
+    return (hs_change){hs_ratio_of(change, HS_CONFIDENCE), exp(drift), growth};
+}

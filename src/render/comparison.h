@@ -1,0 +1,8 @@
+/* comparison.h: the answer of `hotstep diff`. `gate` is the share that --fail-over allows, or NaN. */
+#pragma once
+
+#include "advise/comparison.h"
+#include "render/terminal.h"
+
+void hs_comparison_json(const hs_comparison *c, double gate, hs_text *out);
+void hs_comparison_text(const hs_comparison *c, double gate, const hs_terminal *t);
