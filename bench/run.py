@@ -15,6 +15,7 @@ from pathlib import Path
 
 import workloads
 from measure import HOTSTEP, MB, check, missed, peak_bytes, seconds, timed
+from proofs import demo, drift, patches, patience
 from recorder import huge, million, step, whole
 from toolkit import gradients, health, region
 
@@ -102,7 +103,8 @@ if __name__ == "__main__":
     if os.environ.get("HOTSTEP_CORPUS"):
         os.environ["HOTSTEP_CORPUS"] = os.path.abspath(os.environ["HOTSTEP_CORPUS"])
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
-    for benchmark in (scale, ranks, step, whole, huge, million, health, gradients, region, hta, tables):
+    recording, proving = (step, whole, huge, million), (demo, patience, drift, patches)
+    for benchmark in (scale, ranks, *recording, *proving, health, gradients, region, hta, tables):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(benchmark.__doc__, flush=True)
             with tempfile.TemporaryDirectory() as scratch:

@@ -49,7 +49,7 @@ class Script:
     )  # Each (file, line) that may be pointed at; (None, None) if there is none.
     needs: dict = field(default_factory=dict)
 
-    def _run(self, before):
+    def run(self, before):
         job = [BIN / "python", self.entry]
         if "ranks" in self.needs:
             job = [BIN / "torchrun", "--standalone", "--nproc-per-node", self.needs["ranks"], self.entry]
@@ -72,7 +72,7 @@ class Script:
     def findings(self):
         """A run that is there already is read again."""
         if not (self.folder / "run").exists():
-            done = self._run([BIN / "hotstep", "run", "-o", "run", "--"])
+            done = self.run([BIN / "hotstep", "run", "-o", "run", "--"])
             if done.returncode and self.rule != "memory-pressure":
                 print(
                     f"{self.folder} ended with status {done.returncode}:\n{done.stderr[-2000:]}",
@@ -83,7 +83,7 @@ class Script:
 
     def seconds(self):
         """What it says its training took, without hotstep."""
-        return float(re.findall(r"trained in ([\d.]+) s", self._run([]).stdout)[-1])
+        return float(re.findall(r"trained in ([\d.]+) s", self.run([]).stdout)[-1])
 
 
 @dataclass

@@ -4,6 +4,8 @@
 
 /* A timing of more than this many times the best was interrupted. */
 enum { SLOWEST = 3 };
+/* Even in a virtual machine; the rest of the time in the kernel went on something else. */
+#define DEAREST_FAULT_NS 5000.0
 
 hs_thread_time hs_thread_time_of(const hs_profile *p) {
     int64_t ran_ns = 0, queued_ns = 0, wall_ns = 0;
@@ -16,6 +18,20 @@ hs_thread_time hs_thread_time_of(const hs_profile *p) {
         wall_ns += level->time_ns - level[-1].time_ns;
     }
     return (hs_thread_time){fmin(1, hs_share(ran_ns, wall_ns)), fmin(1, hs_share(queued_ns, wall_ns))};
+}
+
+double hs_faulting_share(const hs_profile *p) {
+    double kernel_ns = 0, faults = 0, wall_ns = 0;
+    for (size_t i = 1; i < p->yardsticks.len; i++) {
+        const hs_yardstick *y = &p->yardsticks.at[i];
+        if (hs_windows_until(p, y->time_ns) != hs_windows_until(p, y[-1].time_ns) ||
+            y->kernel_ns < y[-1].kernel_ns)
+            continue;
+        kernel_ns += (double)(y->kernel_ns - y[-1].kernel_ns);
+        faults += y->faults - y[-1].faults;
+        wall_ns += (double)(y->time_ns - y[-1].time_ns);
+    }
+    return wall_ns > 0 ? fmin(kernel_ns, faults * DEAREST_FAULT_NS) / wall_ns : 0;
 }
 
 int64_t hs_yardstick_best(const hs_profile *p) {

@@ -10,6 +10,9 @@ typedef struct {
 
 hs_thread_time hs_thread_time_of(const hs_profile *profile);
 
+/* The share of that time which went on page faults, at most. */
+double hs_faulting_share(const hs_profile *profile);
+
 /* What record/yardstick.h took, at best and in the mean between two times. 0 if it was never timed then. */
 int64_t hs_yardstick_best(const hs_profile *profile);
 double hs_yardstick_mean(const hs_profile *profile, int64_t from_ns, int64_t until_ns);

@@ -7,18 +7,21 @@
 /* Two processes differ by this much however steady each is; by the second as well, while they compute. */
 #define LEAST_DRIFT 0.01
 #define LEAST_CORE_DRIFT 0.035
-/* What the yardstick and the waits for a core show of the drift is right to within this share. */
-#define DOUBT 0.3
+/* A sign of other loads on the machine, or of luck, adds this share of its size to the standard error. */
+#define DOUBT 0.6
+/* Likewise for one phase against another, since some use more cores or more memory. */
+#define UNEVENNESS 0.07
 /* Yardsticks whose best timings differ by more than this are of different machines. */
-#define SAME_MACHINE 1.15
+#define SAME_MACHINE 1.1
 #define SAME_BATCH 1.1
+#define SAME_ALLOCATIONS 1.25
 /* Drift moves no two phases this far apart; or the second, if one of them may sleep through it. */
 #define APART 1.2
 #define FAR_APART 1.5
 #define MOSTLY_ON_CORE 0.85
 /* Shares of a step: of a phase that counts, of those that are to show the drift, and of a change. */
 #define LEAST_PHASE 0.04
-#define LEAST_WITNESS 0.1
+#define LEAST_WITNESS 0.06
 #define LEAST_SHIFT 0.06
 
 typedef unsigned phase_set;
@@ -42,6 +45,17 @@ static int64_t trace_ns(const hs_analysis *a) {
     return ns;
 }
 
+static double allocated_bytes(const hs_analysis *a) {
+    const hs_profile *p = a->profile;
+    double bytes = 0;
+    int64_t steps = 0;
+    for (hs_row row = 0; row < p->allocations.rows.len; row++)
+        bytes += (double)hs_max(0, p->allocations.bytes[row]);
+    for (size_t i = 0; i < p->windows.len; i++)
+        steps += a->steps.windows[i].steps;
+    return bytes / (double)hs_max(1, steps);
+}
+
 /* Takes the next `count` timed steps, from `*next` on. */
 static hs_block take_block(const hs_analysis *a, hs_series_id id, int64_t count, const hs_step **next) {
     hs_block block = {0};
@@ -62,6 +76,8 @@ hs_tempo hs_tempo_of(const hs_analysis *a, hs_series_id id) {
     hs_tempo t = {.steps = series->timed,
                   .samples = series->samples,
                   .thread = hs_thread_time_of(p),
+                  .faulting = hs_faulting_share(p),
+                  .allocated_bytes = allocated_bytes(a),
                   .best_yardstick_ns = hs_yardstick_best(p),
                   .on_device = a->devices.len || p->lags.len};
     if (!t.steps && !p->recorded && id == HS_SERIES_MAIN) {
@@ -126,6 +142,27 @@ static bool are_within(double a, double b, double factor) {
     return a > 0 && b > 0 && a <= factor * b && b <= factor * a;
 }
 
+/* By how much a share of the time, lost in one run and another in the other, sets them apart. */
+static double gap_between(double share, double other) {
+    return fabs(log1p(-fmin(share, 0.9)) - log1p(-fmin(other, 0.9)));
+}
+
+/* Whether malloc gives a step's memory back to the kernel, to fault it in again, is settled by chance in each
+ * process, and can be a third of the time. */
+static hs_estimate luck(const hs_tempo *before, const hs_tempo *after) {
+    bool asks_alike = !(before->allocated_bytes > 0 && after->allocated_bytes > 0) ||
+                      are_within(before->allocated_bytes, after->allocated_bytes, SAME_ALLOCATIONS);
+    return (hs_estimate){0, asks_alike ? DOUBT * gap_between(before->faulting, after->faulting) : 0,
+                         INFINITY};
+}
+
+/* Neighbours that slow the yardstick also take caches and memory bandwidth, which it does not feel. */
+static double contention(const hs_tempo *t) {
+    return t->whole.yardstick_ns > 0
+               ? t->thread.ran * log(t->whole.yardstick_ns / (double)t->best_yardstick_ns)
+               : 0;
+}
+
 /* The change of the whole step. `*drift` is what the yardsticks show. */
 static hs_estimate whole_change(const hs_tempo *before, const hs_tempo *after, double *drift) {
     bool by_yardstick =
@@ -134,8 +171,10 @@ static hs_estimate whole_change(const hs_tempo *before, const hs_tempo *after, d
     double on_core = after->thread.ran > 0 ? after->thread.ran : 1;
     *drift =
         by_yardstick ? after->thread.ran * log(after->whole.yardstick_ns / before->whole.yardstick_ns) : 0;
-    double crowding = log1p(-fmin(after->thread.queued, 0.9)) - log1p(-fmin(before->thread.queued, 0.9));
-    double doubt = hypot(LEAST_DRIFT + LEAST_CORE_DRIFT * on_core, DOUBT * (fabs(*drift) + fabs(crowding)));
+    double unrest = (contention(before) + contention(after)) / 2 +
+                    gap_between(before->thread.queued, after->thread.queued);
+    double doubt =
+        hypot(hypot(LEAST_DRIFT + LEAST_CORE_DRIFT * on_core, DOUBT * unrest), luck(before, after).error);
     return hs_estimate_minus(
         hs_estimate_minus(step_time(after, by_yardstick), step_time(before, by_yardstick)),
         (hs_estimate){*drift, doubt, INFINITY});
@@ -154,8 +193,10 @@ static hs_estimate step_in_units(const hs_tempo *t, phase_set witnesses) {
     hs_spread logs = {0};
     for (size_t i = 0; i < t->block_len; i++)
         hs_spread_add(&logs, log(hs_block_ns(&t->blocks[i]) / part_ns(&t->blocks[i], witnesses)));
-    hs_estimate mean = hs_estimate_mean(&logs, 0);
-    return (hs_estimate){-log(share_of(t, witnesses)), hypot(mean.error, 1.5 * LEAST_DRIFT), mean.freedom};
+    hs_estimate multiple = hs_estimate_mean(&logs, 0);
+    multiple.value = -log(share_of(t, witnesses));
+    return hs_estimate_minus(
+        multiple, (hs_estimate){0, hypot(1.5 * LEAST_DRIFT, UNEVENNESS * contention(t)), INFINITY});
 }
 
 /* The most phases that moved together, and by no more than the machine may have. */
@@ -190,6 +231,7 @@ static void refine(const hs_tempo *before, const hs_tempo *after, hs_estimate *c
     if (!witnesses)
         return;
     hs_estimate shift = hs_estimate_minus(step_in_units(after, witnesses), step_in_units(before, witnesses));
+    shift = hs_estimate_minus(shift, luck(before, after));
     hs_ratio sure = hs_ratio_of(shift, 0.99);
     bool is_belied = shift.value * change->value < 0 && fabs(change->value) > change->error / 2;
     if (!is_belied && (hs_ratio_rises(sure, LEAST_SHIFT) || hs_ratio_falls(sure, LEAST_SHIFT))) {

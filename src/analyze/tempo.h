@@ -22,6 +22,8 @@ typedef struct {
     hs_block whole, blocks[HS_MOST_BLOCKS];
     size_t block_len;
     hs_thread_time thread;
+    double faulting;        /* See hs_faulting_share. */
+    double allocated_bytes; /* In a step that a window saw. */
     int64_t best_yardstick_ns;
     bool on_device;
 } hs_tempo;

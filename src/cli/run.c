@@ -117,9 +117,28 @@ static hs_status run(const request *r, hs_home home, launch *l, hs_error *err) {
     return status;
 }
 
-static hs_status summarize(const char *folder, hs_rule_set ignored, hs_error *err) {
+static void suggest_proof(const hs_terminal *t, const hs_findings *findings, const hs_job_words *job) {
+    bool has_patch = false;
+    for (const hs_finding *f = findings->at; f != hs_vec_end(findings); f++)
+        has_patch |= f->severity > HS_NOTE && (f->remedy.name || f->remedy.sample.file);
+    if (!has_patch)
+        return;
+    hs_text_printf(t->out, "Check the fix: hotstep prove%s",
+                   job->module       ? " -m "
+                   : job->is_command ? " --"
+                                     : "");
+    if (job->module)
+        hs_put_shell_word(t, job->module);
+    for (char **word = job->words; *word; word++) {
+        hs_text_add(t->out, " ");
+        hs_put_shell_word(t, *word);
+    }
+    hs_text_add(t->out, "\n");
+}
+
+static hs_status summarize(const char *folder, const request *r, hs_error *err) {
     hs_input input = {0};
-    hs_report report = {.ignored = ignored};
+    hs_report report = {.ignored = r->ignored};
     hs_text out = {0};
     hs_status status = hs_input_add(&input, folder, err);
     if (status == HS_OK)
@@ -132,6 +151,7 @@ static hs_status summarize(const char *folder, hs_rule_set ignored, hs_error *er
                     report.costs.rows.len ? "\nLine by line: hotstep top --by line " : "\nThe run is in ");
         hs_put_shell_word(&terminal, folder);
         hs_text_add(&out, "\n");
+        suggest_proof(&terminal, &report.findings, &r->job);
         status = hs_cli_write(&out, NULL, STDERR_FILENO, err);
     }
     hs_text_free(&out);
@@ -148,7 +168,7 @@ int hs_cli_run(int argc, char **argv, hs_home home) {
     if (r.help)
         fputs(usage, stdout);
     else if (status == HS_OK && (status = run(&r, home, &l, &err)) == HS_OK && l.log.is_open &&
-             summarize(l.folder.at, r.ignored, &err) != HS_OK)
+             summarize(l.folder.at, &r, &err) != HS_OK)
         hs_cli_fail(&err); /* The job's status still stands. */
     hs_text_free(&l.folder);
     hs_text_free(&l.python);

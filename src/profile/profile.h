@@ -173,8 +173,10 @@ typedef struct {
 
 typedef HS_VEC(hs_level) hs_levels;
 
+/* As in the log. */
 typedef struct {
-    int64_t time_ns, dur_ns;
+    int64_t time_ns, dur_ns, kernel_ns;
+    uint32_t faults;
 } hs_yardstick;
 
 typedef struct {

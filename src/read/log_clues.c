@@ -43,11 +43,12 @@ hs_outcome hs_read_level(hs_log_reader *r, const hs_record *record) {
 }
 
 hs_outcome hs_read_yardstick(hs_log_reader *r, const hs_record *record) {
-    int64_t time_ns = record->span.start_ns, dur_ns = record->span.dur_ns;
-    if (!hs_is_time(time_ns) || dur_ns < 0)
+    int64_t time_ns = record->yardstick.time_ns, dur_ns = record->yardstick.dur_ns,
+            kernel_ns = record->yardstick.kernel_ns;
+    if (!hs_is_time(time_ns) || dur_ns < 0 || kernel_ns < 0)
         return HS_DAMAGED;
     if (time_ns < r->since_ns || !dur_ns || dur_ns > HS_SECOND)
         return HS_KEPT;
-    return hs_kept_if(
-        hs_vec_push(&r->profile->yardsticks, (hs_yardstick){time_ns + r->header.epoch_ns, dur_ns}));
+    return hs_kept_if(hs_vec_push(&r->profile->yardsticks, (hs_yardstick){time_ns + r->header.epoch_ns,
+                                                                          dur_ns, kernel_ns, record->id}));
 }

@@ -227,7 +227,12 @@ typedef struct {
         struct {
             int64_t start_ns, dur_ns;
             uint32_t subject, batch; /* A batch of 0 is unknown. */
-        } span; /* An episode too; and a yardstick, which starts at the end of its step. */
+        } span;                      /* An episode too. */
+        /* At the end of a step. `id` counts the training thread's page faults so far. */
+        struct {
+            int64_t time_ns, dur_ns;
+            int64_t kernel_ns; /* That thread's time in the kernel so far. */
+        } yardstick;
         struct {
             uint32_t parent, file, function, first_line, line;
         } scope;

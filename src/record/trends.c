@@ -4,6 +4,8 @@
 #include "record/yardstick.h"
 #include "system/self.h"
 
+#include <sys/resource.h>
+
 /* Levels get 0.2% of the time, and censuses 0.5%, after a head start. */
 enum { TIME_TO_LEVEL = 500, TIME_TO_CENSUS = 200 };
 #define LEVEL_HEAD_START_NS (10 * HS_MS)
@@ -21,7 +23,12 @@ enum { YARDSTICK_SPACING = 1000 };
 static void log_yardstick(hs_trends *t, int64_t end_ns, int64_t run_ns) {
     if (end_ns < t->yardstick_due_ns || t->device_bytes > 0)
         return;
-    hs_log_append(t->log, &(hs_record){.type = HS_RECORD_YARDSTICK, .span = {end_ns, hs_yardstick_ns()}});
+    struct rusage used = {0};
+    getrusage(RUSAGE_THREAD, &used);
+    int64_t kernel_ns = used.ru_stime.tv_sec * HS_SECOND + used.ru_stime.tv_usec * HS_US;
+    hs_log_append(t->log, &(hs_record){.type = HS_RECORD_YARDSTICK,
+                                       .id = (uint32_t)used.ru_minflt,
+                                       .yardstick = {end_ns, hs_yardstick_ns(), kernel_ns}});
     t->yardstick_due_ns = end_ns + hs_max(YARDSTICK_GAP_NS, run_ns / YARDSTICK_SPACING);
 }
 

@@ -9,7 +9,7 @@ import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, takewhile
 
 from .._hooks.names import dotted, header, holds
 from .edits import Edit, lines_of
@@ -210,6 +210,8 @@ class Script:
         plain = [each for each in imports if getattr(each, "module", "") != "__future__"]
         kin = [each for each in plain if name in self.source(each)]
         top = next(each for each in (user, *self.around(user)) if each in self.tree.body)
-        before = next(iter(kin + plain), top)
+        block = takewhile(lambda pair: pair[1].lineno == plain[0].lineno + pair[0], enumerate(plain))
+        later = [each for _, each in block if not isinstance(each, ast.Import) or each.names[0].name > name]
+        before = next(iter(kin + later + plain), top)
         line = min(each.lineno for each in (before, *getattr(before, "decorator_list", ())))  # type: ignore[attr-defined]
         return name, [self._insert(self._starts[line - 1], f"import {name}\n", order=-1)]

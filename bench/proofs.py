@@ -1,0 +1,104 @@
+"""How well `hotstep prove` and `hotstep diff` do what they are for."""
+
+import itertools
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from measure import HOTSTEP, check, timed
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.append(str(ROOT / "zoo"))
+
+import cases  # noqa: E402
+
+# The rules that have a patch which shows on a CPU, and need not change the training.
+MENDABLE = (
+    "data-loading worker-restart missing-no-grad slow-optimizer anomaly-mode gc-stall thread-oversubscription"
+)
+
+
+def answer(*words):
+    return json.loads(subprocess.run([HOTSTEP, *words], capture_output=True, check=True).stdout)
+
+
+def tell(name, trial):
+    speed = (
+        "{:.2f}x ({:.2f} to {:.2f})".format(trial["speedup"], *trial["interval"]) if trial["speedup"] else ""
+    )
+    print(f"  {name}: {trial['title']}: {trial['verdict']} {speed}{trial['reason'] or ''}", flush=True)
+
+
+def demo(folder):
+    """What the patches gain on the LSTM demo."""
+    shutil.copy(ROOT / "examples" / "lstm_slow.py", folder)
+    trials = [
+        each for each in answer("prove", "--format", "json", "lstm_slow.py")["trials"] if each["speedup"]
+    ]
+    for trial in trials:
+        tell(trial["rule"], trial)
+    check(
+        "speed-up with the same batch", max(each["speedup"] for each in trials if each["kept"]), at_least=1.5
+    )
+    check("time cut with a larger one", 1 - 1 / max(each["speedup"] for each in trials), at_least=0.62)
+
+
+def patches(folder):
+    """How many of the zoo's faults end in a faster patch."""
+    wins = []
+    for case in cases.all_cases():
+        if (script := case.script(folder)).rule in MENDABLE.split():
+            done = script.run([HOTSTEP, "prove", "--format", "json", "--budget", "240", "--"])
+            proof = json.loads(done.stdout)
+            trials = [each for each in proof["trials"] if each["rule"] == script.rule]
+            for trial in trials:
+                tell(f"{case.name}, {script.rule}", trial)
+            wins.append(any(each["verdict"] == "faster" for each in trials))
+            print(f"    {'won' if wins[-1] else 'NOT WON'} in {proof['total_us'] / 1e6:.0f} s", flush=True)
+    check(f"share of {len(wins)}", sum(wins) / len(wins), at_least=0.8)
+
+
+def patience(folder):
+    """How long `hotstep prove` takes on a short script with one finding."""
+    source = (ROOT / "bench" / "regressing.py").read_text()
+    Path("train.py").write_text(
+        source.replace("model, delay =", "torch.autograd.set_detect_anomaly(True)\nmodel, delay =")
+    )
+    plain = timed(lambda: subprocess.run([sys.executable, "train.py", "cnn"], check=True))
+    proof = answer("prove", "--format", "json", "train.py", "cnn")
+    for trial in proof["trials"]:
+        tell(trial["rule"], trial)
+    print(f"  the script takes {plain:.1f} s, and its proof {proof['total_us'] / 1e6:.0f} s")
+    check("proof / script", proof["total_us"] / 1e6 / plain, at_most=120 / 5)
+
+
+def drift(folder):
+    """hotstep diff on runs of one script, one after the other, with and without a planted slowdown of 20%."""
+    numbers = itertools.count()
+
+    def record(*words):
+        run = f"run{next(numbers)}"
+        subprocess.run(
+            [HOTSTEP, "run", "-o", run, ROOT / "bench" / "regressing.py", *words],
+            capture_output=True,
+            check=True,
+        )
+        return run
+
+    for kind in ("mlp", "cnn", "transformer"):
+        runs, planted = [record(kind)], []
+        for place in ("fetch", "forward", "other", None) * 5:
+            runs.append(record(kind))
+            planted += [answer("diff", runs[-1], record(kind, place), "--format", "json")] if place else []
+        same = [answer("diff", *pair, "--format", "json") for pair in itertools.pairwise(runs)]
+        times = [each["after"]["step_us"] / each["before"]["step_us"] for each in same]
+        caught = [
+            each["verdict"] == "slower" and "# planted" in each["lines"][0]["source"] for each in planted
+        ]
+        print(
+            f"  {kind}: the same script took {min(times):.2f} to {max(times):.2f} times as long as just before"
+        )
+        check("  called a change, of 20", sum(each["verdict"] != "no-change" for each in same), at_most=1)
+        check(f"  share of {len(caught)} caught at their line", sum(caught) / len(caught), at_least=0.8)
