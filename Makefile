@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 
 SOURCES := CMakeLists.txt pyproject.toml $(shell find src python -type f -not -name '*.pyc')
 C_FILES := $(shell find src tests -name '*.[ch]')
-UNIT_TESTS := tests/api tests/toolkit tests/traces
+UNIT_TESTS := tests/api tests/prove tests/toolkit tests/traces
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXECUTABLE="$(BIN)/python" --log-level=WARNING
 
 .PHONY: all demo test sanitize lint format fuzz bench score docs clean

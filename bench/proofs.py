@@ -97,8 +97,6 @@ def drift(folder):
         caught = [
             each["verdict"] == "slower" and "# planted" in each["lines"][0]["source"] for each in planted
         ]
-        print(
-            f"  {kind}: the same script took {min(times):.2f} to {max(times):.2f} times as long as just before"
-        )
+        print(f"  {kind}: a run took {min(times):.2f} to {max(times):.2f} times as long as the one before")
         check("  called a change, of 20", sum(each["verdict"] != "no-change" for each in same), at_most=1)
         check(f"  share of {len(caught)} caught at their line", sum(caught) / len(caught), at_least=0.8)

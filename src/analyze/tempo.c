@@ -10,7 +10,9 @@
 /* A sign of other loads on the machine, or of luck, adds this share of its size to the standard error. */
 #define DOUBT 0.6
 /* Likewise for one phase against another, since some use more cores or more memory. */
-#define UNEVENNESS 0.07
+#define UNEVENNESS 0.09
+/* Page faults cost the other threads and the caches about as much again as the kernel's time shows. */
+#define FAULT_DOUBT (2 * DOUBT)
 /* Yardsticks whose best timings differ by more than this are of different machines. */
 #define SAME_MACHINE 1.1
 #define SAME_BATCH 1.1
@@ -152,7 +154,7 @@ static double gap_between(double share, double other) {
 static hs_estimate luck(const hs_tempo *before, const hs_tempo *after) {
     bool asks_alike = !(before->allocated_bytes > 0 && after->allocated_bytes > 0) ||
                       are_within(before->allocated_bytes, after->allocated_bytes, SAME_ALLOCATIONS);
-    return (hs_estimate){0, asks_alike ? DOUBT * gap_between(before->faulting, after->faulting) : 0,
+    return (hs_estimate){0, asks_alike ? FAULT_DOUBT * gap_between(before->faulting, after->faulting) : 0,
                          INFINITY};
 }
 

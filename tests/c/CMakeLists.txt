@@ -8,7 +8,7 @@ if(HOTSTEP_FUZZ)
   return()
 endif()
 
-foreach(name base system numbers reader steps recorder allocations regressions)
+foreach(name base system numbers reader steps recorder statistics allocations regressions)
   add_executable(test_${name} test_${name}.c)
   target_link_libraries(test_${name} PRIVATE exercise)
   add_test(NAME ${name} COMMAND test_${name})

@@ -1,6 +1,7 @@
 #include "exercise.h"
 
 #include "check.h"
+#include "render/comparison.h"
 #include "render/dashboard.h"
 #include "render/report.h"
 #include "render/results.h"
@@ -53,6 +54,25 @@ hs_status exercise_everything(const char *path, hs_text *out, hs_error *err) {
     HS_TRY(hs_results_load(path, 0, &results, err));
     hs_status status = query(results, out, err);
     hs_results_release(results);
+    return status;
+}
+
+static hs_status compare(const char *path, hs_comparison *c, hs_text *out, hs_error *err) {
+    for (hs_side side = 0; side < HS_SIDES; side++) {
+        HS_TRY(hs_version_open(&c->sides[side], path, err));
+        HS_TRY(hs_version_read(&c->sides[side], (hs_progress){0}, err));
+    }
+    HS_TRY(hs_comparison_finish(c, err));
+    c->series->direction = 1; /* So that the text goes through its rows. */
+    hs_comparison_json(c, 0.1, out);
+    hs_comparison_text(c, 0.1, &(hs_terminal){out, true, 50});
+    return out->failed ? hs_fail_memory(err) : HS_OK;
+}
+
+hs_status exercise_diff(const char *path, hs_text *out, hs_error *err) {
+    hs_comparison c = {0};
+    hs_status status = compare(path, &c, out, err);
+    hs_comparison_free(&c);
     return status;
 }
 

@@ -24,15 +24,17 @@ WRAP(calloc, (size_t count, size_t size), (count, size))
 WRAP(reallocarray, (void *block, size_t count, size_t size), (block, count, size))
 /* NOLINTEND(bugprone-reserved-identifier) */
 
+static hs_status (*exercise)(const char *path, hs_text *out, hs_error *err) = exercise_everything;
+
 static void walk_failures(const char *path) {
     hs_text expected = {0};
     hs_error err;
-    CHECK(exercise_everything(path, &expected, &err) == HS_OK);
+    CHECK(exercise(path, &expected, &err) == HS_OK);
     long attempt = 0;
     for (bool failed = true; failed;) {
         hs_text out = {0};
         countdown = ++attempt;
-        hs_status status = exercise_everything(path, &out, &err);
+        hs_status status = exercise(path, &out, &err);
         failed = countdown <= 0;
         countdown = 0;
         CHECK(status == HS_OK ? strcmp(hs_text_string(&out), hs_text_string(&expected)) == 0
@@ -76,6 +78,8 @@ int main(void) {
     CHECK(each_file(FIXTURES "/{traces/gpu.json,traces/damaged.json,traces/"
                              "frames.json.gz,run-v1,run-v1-full,run-v1-faults,ranks}",
                     walk_failures) == 7);
+    exercise = exercise_diff;
+    CHECK(each_file(FIXTURES "/{traces/gpu.json,run-v1-full}", walk_failures) == 2);
     walk_recorder_failures();
     return 0;
 }

@@ -70,9 +70,12 @@ class Overlay:
                 path = _real_folder(path)
             else:
                 path = f"{_real_folder(folder or '/').rstrip('/')}/{name}"
+            own = self._files + path
+            if follow and os.path.islink(path) and self.to_read(path) == path:
+                path = os.path.join(os.path.dirname(path), os.readlink(path))
+                continue
             if not _exists(self._gone):  # The trial's first link makes that folder too.
                 return path
-            own = self._files + path
             folder, name = (own, "") if follow else os.path.split(own)
             if (target := os.path.join(os.path.realpath(folder), name).rstrip("/")) == own.rstrip("/"):
                 return path

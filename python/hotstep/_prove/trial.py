@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from functools import cache
+from typing import Any
 
 from .._hooks.patch import AfterImport
 from . import ROOT_NOTE, imports, seeds, trackers
@@ -35,6 +36,11 @@ def _redirection() -> Redirection:
     return Redirection(Overlay(folder, ["/dev", "/proc", "/sys", os.path.dirname(folder), *_caches()]))
 
 
+def _place_sockets(processes: Any) -> None:
+    """Workers hand batches over by sockets, which need a real folder, whatever the script makes of TMPDIR."""
+    processes.current_process()._config["tempdir"] = os.environ["HOTSTEP_TRIAL"]
+
+
 def begin() -> None:
     redirection = _redirection()
     redirection.python()
@@ -42,6 +48,7 @@ def begin() -> None:
     seeds.seed_python()
     AfterImport(
         {
+            "multiprocessing.process": _place_sockets,
             "numpy.random": seeds.seed_numpy,
             "safetensors": redirection.safetensors,
             "sqlite3.dbapi2": redirection.sqlite,

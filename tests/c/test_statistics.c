@@ -1,0 +1,94 @@
+/* Student's t against its printed table, and the verdicts against simulated machines. */
+#include "advise/verdict.h"
+#include "check.h"
+
+#include <math.h>
+
+enum { TRIALS = 2000, LOSSES = 40 };
+
+static double normal(void) {
+    double radius = sqrt(-2 * log((random_below(1000000) + 1) / 1e6));
+    return radius * cos(2 * M_PI * random_below(1000000) / 1e6);
+}
+
+static void test_student(void) {
+    static const double table[][3] = {{0.95, 1, 12.706},      {0.95, 2, 4.303}, {0.95, 5, 2.571},
+                                      {0.99, 6, 3.707},       {0.98, 3, 4.541}, {0.95, 30, 2.042},
+                                      {0.95, INFINITY, 1.962}};
+    for (size_t i = 0; i < HS_COUNT(table); i++)
+        CHECK(fabs(hs_student(table[i][0], table[i][1]) - table[i][2]) < 0.001);
+}
+
+/* Laps are noisy by `noise`, and the machine, as its yardstick shows, by `drift`. */
+static hs_judgement simulate(double speedup, double noise, double drift) {
+    hs_pairs pairs = {.growth = 1};
+    hs_judgement j = {0};
+    while (!j.is_settled) {
+        for (hs_side side = 0; side < HS_SIDES; side++) {
+            double slowness = exp(drift * normal());
+            pairs.laps[pairs.len][side] =
+                (hs_lap){.step_ns = 1e6 * slowness * exp(noise * normal()) / (side ? speedup : 1),
+                         .witness_ns = {slowness},
+                         .on_core = 1};
+        }
+        if (++pairs.len > 1)
+            j = hs_judge(&pairs);
+    }
+    return j;
+}
+
+static double share_judged(hs_verdict verdict, double speedup, double noise, double drift) {
+    int count = 0;
+    for (int i = 0; i < TRIALS; i++)
+        count += simulate(speedup, noise, drift).verdict == verdict;
+    return hs_share(count, TRIALS);
+}
+
+static void test_speeds(void) {
+    CHECK(share_judged(HS_NO_CHANGE, 1, 0.01, 0) > 0.99);
+    CHECK(share_judged(HS_NO_CHANGE, 1, 0.05, 0.1) >= 0.95);
+    CHECK(share_judged(HS_NO_CHANGE, 1, 0.15, 0) >= 0.95);
+    CHECK(share_judged(HS_FASTER, 1.15, 0.04, 0.2) > 0.9);
+    CHECK(share_judged(HS_SLOWER, 0.7, 0.1, 0) > 0.9);
+    int covered = 0;
+    for (int i = 0; i < TRIALS; i++) {
+        hs_ratio found = simulate(2, 0.1, 0).speedup;
+        covered += found.low < 2 && 2 < found.high;
+    }
+    CHECK(hs_share(covered, TRIALS) > 0.93);
+}
+
+/* Seeds move each loss by 5%. The patch adds `shift`, and draws again if it `reshuffles`. */
+static hs_judgement judge_losses(hs_effect effect, double shift, bool reshuffles) {
+    static double losses[HS_MOST_PAIRS][HS_SIDES][LOSSES];
+    hs_pairs pairs = {.len = HS_MOST_PAIRS, .effect = effect, .growth = 1};
+    pairs.repeated = &pairs.laps[0][HS_BEFORE];
+    for (size_t i = 0; i < pairs.len; i++) {
+        for (int step = 0; step < LOSSES; step++) {
+            losses[i][HS_BEFORE][step] = 1 + 0.05 * normal();
+            losses[i][HS_AFTER][step] =
+                shift + (reshuffles ? 1 + 0.05 * normal() : losses[i][HS_BEFORE][step]);
+        }
+        for (hs_side side = 0; side < HS_SIDES; side++)
+            pairs.laps[i][side] = (hs_lap){.step_ns = side ? 1e6 : 2e6, .losses = {losses[i][side], LOSSES}};
+    }
+    return hs_judge(&pairs);
+}
+
+static void test_losses(void) {
+    CHECK(judge_losses(HS_KEEPS, 0, false).agreement == HS_IDENTICAL);
+    CHECK(judge_losses(HS_ROUNDS, 1e-6, false).agreement == HS_ROUNDED);
+    hs_judgement reshuffled = judge_losses(HS_RESHUFFLES, 0, true);
+    CHECK(reshuffled.agreement == HS_WITHIN_SEEDS && reshuffled.verdict == HS_FASTER);
+    CHECK(judge_losses(HS_KEEPS, 0, true).verdict == HS_CHANGES_RESULTS);
+    CHECK(judge_losses(HS_RESHUFFLES, 0.2, true).verdict == HS_CHANGES_RESULTS);
+    CHECK(judge_losses(HS_ROUNDS, NAN, false).verdict == HS_CHANGES_RESULTS);
+    CHECK(judge_losses(HS_ALTERS, 0, false).verdict == HS_CHANGES_RESULTS);
+}
+
+int main(void) {
+    test_student();
+    test_speeds();
+    test_losses();
+    return 0;
+}

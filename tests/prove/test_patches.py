@@ -1,0 +1,169 @@
+"""What each remedy writes. In a source, `#1` marks the remedy's line, and `#L` the model's call."""
+
+import io
+import json
+import re
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from hotstep._prove.patcher import main
+
+
+@pytest.fixture
+def patcher(tmp_path, inside, monkeypatch, capfdbinary):
+    (tmp_path / "root").write_text(str(tmp_path))
+
+    def call(*words, request=None):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(json.dumps(request).encode())))
+        main(str(tmp_path), *map(str, words))
+        sys.stdout.flush()
+        return capfdbinary.readouterr().out
+
+    return call
+
+
+def propose(patcher, name, source, encoding="utf-8", newline="\n", job=(), **numbers):
+    source = textwrap.dedent(source).lstrip("\n")
+    Path("train.py").write_text(re.sub(" *#[1L]", "", source), encoding, newline=newline)
+    lines = list(enumerate(source.splitlines(), 1))
+    places = {
+        key: [{"file": "train.py", "line": number, "source": ""} for number, line in lines if mark in line]
+        for key, mark in (("lines", "#1"), ("loop", "#L"))
+    }
+    remedy = {"offer": 0, "name": name, "present": 0, "wanted": 2, "threads": 0, "by_trainer": False}
+    request = {"job": ["python", *job], "remedies": [remedy | places | numbers]}
+    return patcher("propose", 0, request=request).decode().split("\0")
+
+
+CASES = [
+    ("more_workers", {}, "a = DataLoader(d) #1", "a = DataLoader(d, num_workers=2, persistent_workers=True)"),
+    (
+        "more_workers",
+        {},
+        "a = DataLoader( #1\n    d,\n    shuffle=True,  # é\n)",
+        "a = DataLoader(\n    d,\n    shuffle=True,  # é\n    num_workers=2,\n    persistent_workers=True,\n)",
+    ),
+    (
+        "more_workers",
+        {},
+        "N = 0\nDataLoader(d, num_workers=N) #1",
+        "N = 2\nDataLoader(d, num_workers=N, persistent_workers=N > 0)",
+    ),
+    (
+        "more_workers",
+        {"by_trainer": True},
+        "TrainingArguments('é') #1",
+        "TrainingArguments('é', dataloader_num_workers=2, dataloader_persistent_workers=True)",
+    ),
+    (
+        "persistent_workers",
+        {},
+        "DataLoader(d, **kw) #1",
+        'DataLoader(d, **{**kw, "persistent_workers": True})',
+    ),
+    (
+        "fewer_workers",
+        {"wanted": 0},
+        "DataLoader(d, num_workers=9, prefetch_factor=4) #1",
+        "DataLoader(d, num_workers=0, prefetch_factor=None)",
+    ),
+    ("loader_batch", {"present": 1, "wanted": 32}, "DataLoader(d, 1) #1", "DataLoader(d, 32)"),
+    (
+        "loader_batch",
+        {"present": 1, "wanted": 32, "job": ["--batch-size=1"]},
+        "p.add_argument('--batch-size', default=1)\nDataLoader(d, args.batch_size) #1",
+        "p.add_argument('--batch-size', default=1)\nDataLoader(d, 32)",
+    ),
+    (
+        "cut_batch",
+        {"present": 2, "wanted": 32},
+        "for i in range(0, n, 2):\n    x = X[i : i + 2] #1",
+        "for i in range(0, n, 32):\n    x = X[i : i + 32]",
+    ),
+    (
+        "cached_samples",
+        {},
+        "import argparse\nimport math\nclass D:\n  def __getitem__(s, i):\n    return i #1",
+        "import argparse\nimport functools\nimport math\nclass D:\n  @functools.cache\n  def __getitem__(s, i):\n    return i",
+    ),
+    (
+        "pinned_memory",
+        {},
+        "DataLoader(d) #1\nx = x.to(gpu) #1",
+        "DataLoader(d, pin_memory=True)\nx = x.to(gpu, non_blocking=True)",
+    ),
+    (
+        "no_grad_function",
+        {},
+        "import torch as th\ndef test():\n\tm(x) #1",
+        "import torch as th\n@th.no_grad()\ndef test():\n\tm(x)",
+    ),
+    (
+        "no_grad_call",
+        {},
+        'from torch import nn\nif 1:\n\ty = m(x, """a #1\nb""",\n\t\t3)',
+        'import torch\nfrom torch import nn\nif 1:\n\twith torch.no_grad():\n\t\ty = m(x, """a\nb""",\n\t\t\t3)',
+    ),
+    ("optimizer_kernel", {}, "Adam(p for p in ps) #1", "Adam((p for p in ps), fused=True)"),
+    ("optimizer_kernel", {}, "Adam(ps, foreach=True) #1", "Adam(ps, foreach=False, fused=True)"),
+    ("sparse_gradients", {}, "nn.Embedding(9, 9) #1\nSGD(ps) #1", "nn.Embedding(9, 9, sparse=True)\nSGD(ps)"),
+    ("no_anomaly_mode", {}, "set_detect_anomaly(DEBUG) #1", "set_detect_anomaly(False)"),
+    ("no_blocking", {}, "import os\nos.environ['CUDA_LAUNCH_BLOCKING'] = '1' #1\ngo()", "import os\ngo()"),
+    ("no_collection", {}, "for i in x:\n  if i % 2:\n    gc.collect() #1\n  go()", "for i in x:\n  go()"),
+    ("frozen_heap", {}, "for i in x:\n  m(i) #L", "import gc\ngc.freeze()\nfor i in x:\n  m(i)"),
+    ("fewer_threads", {}, "torch.set_num_threads(64) #1", "torch.set_num_threads(2)"),
+    ("cudnn_on", {}, "torch.backends.cudnn.enabled = False #1", "torch.backends.cudnn.enabled = True"),
+    (
+        "tensor_cores",
+        {},
+        "import torch\nwhile 1: m(x) #L",
+        'import torch\ntorch.set_float32_matmul_precision("high")\nwhile 1: m(x)',
+    ),
+    (
+        "channels_last",
+        {},
+        "import torch\nnet = Net() #1",
+        "import torch\nnet = Net()\nnet.to(memory_format=torch.channels_last)",
+    ),
+    ("compiled_model", {}, "self.net = Net() #1", "self.net = Net()\nself.net.compile()"),
+    ("cleared_gradients", {}, "if 1: scaler.step(opt) #1", "if 1: scaler.step(opt); opt.zero_grad()"),
+]
+
+
+@pytest.mark.parametrize(("name", "numbers", "source", "patched"), CASES)
+def test_a_remedy_changes_no_more_than_it_must(patcher, name, numbers, source, patched):
+    propose(patcher, name, source, **numbers)
+    patcher("apply", 1)
+    assert Path("train.py").read_text() == patched
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_the_diff_and_the_applied_file_agree_in_any_encoding(patcher, encoding, newline):
+    head = "# coding: latin-1\n" if encoding == "latin-1" else '"""Trains."""\n'
+    propose(patcher, "no_grad_call", head + "é = m('é') #1", encoding, newline)
+    Path("train.py").chmod(0o750)
+    before, diff = Path("train.py").read_bytes(), patcher("diff", 0, 1)
+    patcher("apply", 1)
+    wanted = head + "import torch\nwith torch.no_grad():\n    é = m('é')"
+    assert Path("train.py").read_bytes() == wanted.replace("\n", newline).encode(encoding)
+    assert Path("train.py").stat().st_mode & 0o777 == 0o750
+    subprocess.run(["patch", "-sRp1", "--binary"], input=diff, check=True)
+    assert Path("train.py").read_bytes() == before
+
+
+def test_a_file_that_changed_meanwhile_is_refused(patcher):
+    propose(patcher, "fewer_threads", "torch.set_num_threads(64) #1")
+    Path("train.py").write_text("edited")
+    with pytest.raises(SystemExit, match=r"train\.py has changed"):
+        patcher("apply", 1)
+    assert Path("train.py").read_text() == "edited" and not list(Path().glob(".*"))
+
+
+def test_a_line_that_cannot_be_patched_gets_a_reason(patcher):
+    _, number, _, _, reason, _ = propose(patcher, "more_workers", "batches = make() #1")
+    assert (number, reason) == ("-1", "its line does not show the loader being made")

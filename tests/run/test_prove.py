@@ -1,0 +1,147 @@
+"""Whole proofs. The scripts wait rather than compute, so that the machine's load decides nothing."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from jobs import eventually, write
+from support import EXECUTABLE, environment, hotstep, refusal
+
+pytestmark = pytest.mark.usefixtures("inside")
+
+DATA = """\
+import fcntl, os, subprocess, sys, time, torch
+
+class Samples(torch.utils.data.Dataset):
+    def __len__(self):
+        return 60
+
+    def __getitem__(self, index):
+        is_worker = torch.utils.data.get_worker_info() is not None
+        {}
+        return torch.randn(8)
+
+loader = torch.utils.data.DataLoader(Samples(), batch_size=2)  # stays
+"""
+# It updates by hand, since the first optimizer imports for seconds.
+TRAIN = """\
+import os, torch
+from data import loader
+torch.set_num_threads(1)
+model = torch.nn.Linear(8, 1)
+for batch in loader:
+    model(batch).square().mean().backward()
+    with torch.no_grad():
+        for weights in model.parameters():
+            weights -= 0.01 * weights.grad
+            weights.grad = None
+    torch.save(model.state_dict(), "model.pt") if not os.path.exists("done") else None
+    open("done", "w").close()
+"""
+
+
+def job(making):
+    write(DATA.format(making), "data.py")
+    Path("model.pt").write_text("precious")
+    return write(TRAIN)
+
+
+def files():
+    return {path.name: path.read_bytes() for path in Path().iterdir() if path.is_file()}
+
+
+def prove(*words, **options):
+    return json.loads(
+        hotstep("prove", "--ignore", "tiny-batch", "--format", "json", *words, **options).stdout
+    )
+
+
+def survivors():
+    return [
+        each
+        for each in psutil.process_iter(["cwd"])
+        if each.info["cwd"] == os.getcwd() and each.pid != os.getpid()
+    ]
+
+
+def test_a_patch_that_wins_is_applied_as_it_was_printed_and_nothing_else_is_touched():
+    script, before = job("time.sleep(0.015)"), files()
+    (trial,) = prove("--apply", "--budget", 200, script)["trials"][:1]
+    assert (trial["rule"], trial["file"], trial["verdict"]) == ("data-loading", "data.py", "faster")
+    assert 1.3 < trial["interval"][0] < trial["speedup"] < trial["interval"][1]
+    assert trial["losses"] == "within-seeds" and trial["applied"] and trial["also_tried"]
+    assert trial["after"]["peak_bytes"] > trial["before"]["peak_bytes"]
+    assert Path("data.py").read_text().endswith("persistent_workers=True)  # stays\n")
+    subprocess.run(["patch", "-sRp1"], input=trial["patch"], text=True, check=True)
+    assert files() == before
+
+
+def test_a_patch_that_does_nothing_is_not_applied():
+    script = job("with open(torch.__file__) as lock: fcntl.flock(lock, fcntl.LOCK_EX); time.sleep(0.04)")
+    before = files()
+    (trial,) = prove("--apply", "--steps", 12, script)["trials"]
+    assert trial["verdict"] in ("no-change", "slower") and 0.8 < trial["speedup"] < 1.1
+    assert files() == before
+
+
+def test_a_patch_that_crashes_has_failed_with_the_reason():
+    done = hotstep(
+        "prove", "--ignore", "tiny-batch", job("time.sleep(0.01); assert not is_worker, 'no forks'")
+    )
+    assert "several times" in done.stderr.splitlines()[0]
+    assert "data-loading: failed\n" in done.stdout and "it crashed: AssertionError: no forks" in done.stdout
+
+
+def test_a_patch_that_hangs_has_failed_and_leaves_no_process():
+    script = job("subprocess.run(['setsid', 'sleep', '999']) if is_worker else time.sleep(0.01)")
+    (trial,) = prove(script)["trials"]
+    assert trial["verdict"] == "failed" and trial["speedup"] is None and "it hung" in trial["reason"]
+    assert survivors() == []
+
+
+def test_a_patch_that_changes_the_results_is_left_to_the_user_with_both_curves():
+    write("""\
+        import torch
+        model, x = torch.nn.Linear(8, 1), torch.randn(64, 8)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
+        for _ in range(60):
+            model(x).square().mean().backward()
+            optimizer.step()
+        """)
+    before = files()
+    (trial,) = prove("--apply", "--budget", 40, "-m", "train")["trials"]
+    assert (trial["rule"], trial["verdict"]) == ("missing-zero-grad", "changes-results")
+    assert "+    optimizer.zero_grad()\n" in trial["patch"] and files() == before
+    assert max(trial["after"]["loss_curve"][-5:]) < max(trial["before"]["loss_curve"][-5:]) / 10
+
+
+@pytest.mark.parametrize(("ending", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_an_ended_proof_leaves_no_process_and_no_scratch(ending, status, tmp_path):
+    write("import os, time\nif not os.fork(): os.setsid()\ntime.sleep(999)")
+    (scratch := tmp_path / "scratch").mkdir()
+    with subprocess.Popen([EXECUTABLE, "prove", "train.py"], env=environment(TMPDIR=str(scratch))) as proof:
+        eventually(lambda: sum("train.py" in each.cmdline()[1:2] for each in survivors()) == 2)
+        proof.send_signal(ending)
+    assert proof.returncode == status
+    assert eventually(lambda: not survivors() and not any(scratch.iterdir()), seconds=10)
+
+
+def test_a_job_that_fails_by_itself_is_shown_and_refused():
+    done = hotstep("prove", "--", sys.executable, write("raise KeyError('lr')"), status=2)
+    assert (
+        "  | Traceback" in done.stderr
+        and "fails without any patch; it crashed: KeyError: 'lr'" in done.stderr
+    )
+
+
+def test_bad_calls_are_refused():
+    assert "looks like source" in refusal("prove", "-o", write("pass"), "train.py")
+    assert "nonsense" in refusal("prove", "--apply=nonsense", "train.py")
+    assert "--budget" in refusal("prove", "--budget", 0, "train.py")
+    assert "missing.py" in refusal("prove", "missing.py")

@@ -1,0 +1,22 @@
+import json
+
+from jobs import training
+from support import hotstep
+
+LOOP = """
+for _ in range(80):
+    time.sleep(0.010)
+    step()
+"""
+
+
+def test_a_planted_slowdown_is_traced_to_its_line_though_the_others_moved(inside):
+    hotstep("run", "-o", "before", training(LOOP))
+    hotstep("run", "-o", "after", training(LOOP.replace("):\n", "):\n\n    time.sleep(0.005)\n")))
+    answer = json.loads(
+        hotstep("diff", "before", "after", "--fail-over", 10, "--format", "json", status=1).stdout
+    )
+    planted, *others = answer["lines"]
+    assert (planted["source"], planted["line"], planted["before"]) == ("time.sleep(0.005)", 14, None)
+    assert all(abs(each["change_us"]) < planted["change_us"] / 2 for each in others)
+    assert "train.py:14  time.sleep(0.005)" in hotstep("diff", "before", "after").stdout
