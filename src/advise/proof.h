@@ -15,8 +15,9 @@ typedef struct {
     const char *title;
     hs_patches patches;
     hs_effect effect;
-    double growth;  /* Of the batch. */
-    double speedup; /* By its one run among the others; 0 if it failed. */
+    double growth;   /* Of the batch. */
+    int64_t workers; /* That it gives a loader. */
+    double speedup;  /* By its one run among the others; 0 if it failed. */
 } hs_choice;
 
 typedef struct {

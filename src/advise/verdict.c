@@ -2,8 +2,10 @@
 
 #include <math.h>
 
-/* Each look at the pairs so far is a chance to be fooled, so to stop early takes more than the usual. */
-#define EARLY_CONFIDENCE 0.98
+/* Each look at the pairs so far is a chance to be fooled. With the first of these to stop early, and the
+ * second for the interval, all looks together hold to HS_CONFIDENCE. */
+#define EARLY_CONFIDENCE 0.99
+#define FINAL_CONFIDENCE 0.975
 /* No two processes agree better than this, but by luck. */
 #define LEAST_DEVIATION 0.01
 /* Shares of the losses' size. A patch that keeps the arithmetic is held to the second. */
@@ -80,7 +82,7 @@ static bool is_futile(const hs_spread *logs) {
     hoped.error *= sqrt((double)logs->count / HS_MOST_PAIRS) / 2;
     hoped.freedom = HS_MOST_PAIRS - 1;
     return fabs(logs->mean) < 2 * HS_LEAST_CHANGE &&
-           by_speed(hs_ratio_of(hoped, HS_CONFIDENCE)) == HS_NO_CHANGE;
+           by_speed(hs_ratio_of(hoped, FINAL_CONFIDENCE)) == HS_NO_CHANGE;
 }
 
 hs_judgement hs_judge(const hs_pairs *pairs) {
@@ -91,7 +93,7 @@ hs_judgement hs_judge(const hs_pairs *pairs) {
         hs_spread_add(&logs, log(hs_lap_speedup(&pairs->laps[i][HS_BEFORE], &pairs->laps[i][HS_AFTER],
                                                 pairs->growth, pairs->reach)));
     hs_estimate estimate = hs_estimate_mean(&logs, LEAST_DEVIATION);
-    j.speedup = hs_ratio_of(estimate, HS_CONFIDENCE);
+    j.speedup = hs_ratio_of(estimate, FINAL_CONFIDENCE);
     bool losses_are_clear = compare_losses(pairs, &j);
     bool changes_results = pairs->effect == HS_ALTERS || j.agreement == HS_DIFFERENT;
     j.verdict = changes_results ? HS_CHANGES_RESULTS : by_speed(j.speedup);

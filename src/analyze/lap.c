@@ -31,21 +31,33 @@ static void take_pace(hs_lap *lap, const hs_analysis *a, double step_ns, int64_t
     lap->witness_ns[HS_SPARES_MODEL] = (double)(phase_ns[HS_PHASE_FORWARD] + phase_ns[HS_PHASE_BACKWARD]);
 }
 
+/* Workers make batches while the first steps warm up, and then deliver one each, all at once. So the steps to
+ * time begin after those batches, and are a multiple of the workers. */
+static int64_t head_start(const hs_analysis *a) {
+    int64_t workers = hs_most_workers(a->profile), count = 0;
+    for (size_t i = 0; i < a->steps.list.len; i++)
+        count += a->steps.list.at[i].whole && a->steps.list.at[i].series == HS_SERIES_MAIN;
+    int64_t rest = count - HS_BATCHES_AHEAD * workers - 1;
+    return !workers ? 0 : rest >= workers ? count - rest + rest % workers : count / 2;
+}
+
 bool hs_lap_add_rank(hs_lap *lap, const hs_analysis *a, bool is_cut) {
     const hs_profile *p = a->profile;
     total totals[HS_SERIES_COUNT] = {0}, *training = &totals[HS_SERIES_MAIN];
-    int64_t until_ns = 0, samples = 0;
+    int64_t until_ns = 0, samples = 0, skipped = lap->skips_head_start ? head_start(a) : 0;
     for (size_t i = 0; i < a->steps.list.len; i++) {
         const hs_step *step = &a->steps.list.at[i];
         total *t = &totals[step->series];
         t->count += step->whole;
-        if (step->timed)
+        bool is_early = t == training && t->count <= skipped;
+        if (step->timed && !is_early)
             *t = (total){t->count, t->timed + 1, t->ns + hs_step_dur_ns(step), t->samples + step->samples};
         if (!step->whole || t != training)
             continue;
         until_ns = step->end_ns;
-        samples += step->samples;
-        if (lap->most_samples > 0 && (double)samples >= lap->most_samples && t->count >= HS_LEAST_STEPS)
+        samples += is_early ? 0 : step->samples;
+        if (lap->most_samples > 0 && (double)samples >= lap->most_samples &&
+            t->count >= skipped + HS_LEAST_STEPS)
             break;
     }
     total evaluation = totals[HS_SERIES_EVALUATION];

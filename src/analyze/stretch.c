@@ -6,6 +6,13 @@
 /* A job that is this nearly done may as well finish. */
 #define NEARLY_WHOLE 0.7
 
+int64_t hs_most_workers(const hs_profile *p) {
+    int64_t most = 0;
+    for (size_t i = 0; i < p->loaders.len; i++)
+        most = hs_max(most, p->loaders.at[i].workers);
+    return most;
+}
+
 bool hs_route_trace(hs_route *route, const hs_analysis *a) {
     const hs_profile *p = a->profile;
     const hs_steps *steps = &a->steps;
@@ -14,6 +21,7 @@ bool hs_route_trace(hs_route *route, const hs_analysis *a) {
                         : p->spans.len              ? p->spans.at->start_ns
                                                     : 0;
     route->alive_ns = p->alive_ns;
+    route->workers = hs_most_workers(p);
     route->evaluation_share = evaluation->run_share;
     hs_milestone next = {0};
     for (size_t i = 0, span = 0; i < steps->list.len; i++) {
@@ -47,8 +55,11 @@ hs_stretch hs_stretch_of(const hs_route *route, int64_t passes, int64_t until_ns
     if (route->evaluation_share < TELLING_EVALUATION &&
         (!end->begins_round || end->spent_ns > 2 * enough->spent_ns))
         end = enough;
+    hs_stretch stretch = {end - first + 1, end->end_ns - route->started_ns};
     if (route->is_whole && hs_share(end->spent_ns, last->spent_ns) >= NEARLY_WHOLE)
-        return (hs_stretch){last - first + 1, hs_max(route->alive_ns, last->end_ns) - route->started_ns,
-                            true};
-    return (hs_stretch){end - first + 1, end->end_ns - route->started_ns};
+        stretch =
+            (hs_stretch){last - first + 1, hs_max(route->alive_ns, last->end_ns) - route->started_ns, true};
+    for (int64_t i = 1; i < stretch.steps; i++)
+        stretch.has_rounds |= first[i].begins_round;
+    return stretch;
 }

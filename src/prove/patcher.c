@@ -129,7 +129,7 @@ static void write_request(hs_writer *w, char **job, const hs_findings *findings)
 static hs_status read_offers(const hs_patcher *p, const hs_text *answer, hs_offers *offers, size_t len,
                              hs_error *err) {
     static const char *const effects[HS_EFFECTS] = {"keeps", "rounds", "reshuffles", "alters"};
-    enum { OFFER, NUMBER, EFFECT, GROWTH, TITLE, FIELDS };
+    enum { OFFER, NUMBER, EFFECT, GROWTH, WORKERS, TITLE, FIELDS };
     for (size_t at = 0, effect; at < answer->len;) {
         const char *fields[FIELDS], *title;
         for (int i = 0; i < FIELDS; i++)
@@ -144,7 +144,8 @@ static hs_status read_offers(const hs_patcher *p, const hs_text *answer, hs_offe
             offer->why_not = *fields[NUMBER] == '-' ? title : "too many patches have been written already";
         else if (offer->len < HS_MOST_CHOICES)
             offer->choices[offer->len++] =
-                (hs_choice){title, (hs_patches)1 << number, (hs_effect)effect, strtod(fields[GROWTH], NULL)};
+                (hs_choice){title, (hs_patches)1 << number, (hs_effect)effect, strtod(fields[GROWTH], NULL),
+                            strtol(fields[WORKERS], NULL, 10)};
     }
     return HS_OK;
 }

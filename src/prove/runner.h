@@ -25,7 +25,7 @@ typedef struct {
     bool diagnoses;
 } hs_order;
 
-/* Zero-initialise it; `report.ignored` and `lap.most_samples` may then be set. It must not move. */
+/* Zero-initialise it; `report.ignored` and the lap's settings may then be set. It must not move. */
 typedef struct {
     hs_input input;
     hs_report report;

@@ -156,6 +156,7 @@ static hs_status try_together(hs_search *s, int64_t round, hs_patches patches, c
                           ? HS_ALTERS
                           : (hs_effect)hs_max(all->effect, trial->chosen.effect);
         all->growth = fmax(all->growth, remedy->keeps_steps ? 1 : trial->chosen.growth);
+        all->workers = hs_max(all->workers, trial->chosen.workers);
         needs.passes = hs_max(needs.passes, remedy->passes);
         needs.until_ns = hs_max(needs.until_ns, trial->round == 1 ? remedy->until_ns : 0);
         needs.compiles |= remedy->compiles;

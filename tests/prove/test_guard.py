@@ -103,7 +103,9 @@ def run(tmp_path):
             folder = shutil.copytree(project, tmp_path / "real", symlinks=True)
         before = contents(project)
         words = [sys.executable, "-c", textwrap.dedent(source)]
-        output = subprocess.check_output(words, cwd=folder, env=environment(**variables), text=True, timeout=120)
+        output = subprocess.check_output(
+            words, cwd=folder, env=environment(**variables), text=True, timeout=120
+        )
         assert contents(project) == before
         return output.splitlines()
 

@@ -165,5 +165,5 @@ def test_a_file_that_changed_meanwhile_is_refused(patcher):
 
 
 def test_a_line_that_cannot_be_patched_gets_a_reason(patcher):
-    _, number, _, _, reason, _ = propose(patcher, "more_workers", "batches = make() #1")
+    _, number, *_, reason, _ = propose(patcher, "more_workers", "batches = make() #1")
     assert (number, reason) == ("-1", "its line does not show the loader being made")

@@ -21,6 +21,7 @@ class Choice(NamedTuple):
     edits: list[Edit]
     effect: Effect = "rounds"
     growth: float = 1  # Of the batch.
+    workers: int = 0  # That it gives a loader.
 
 
 class Line(NamedTuple):

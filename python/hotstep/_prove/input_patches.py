@@ -67,7 +67,7 @@ def _with_workers(remedy: Remedy, count: int, effect: Effect = "reshuffles") -> 
             edits += loader.keep_workers(is_counted_here=True)
         else:
             edits += loader.reset("persistent_workers", "False") + loader.reset("prefetch_factor", "None")
-    return Choice(f"{_option(remedy, 'num_workers')}={count}", edits, effect)
+    return Choice(f"{_option(remedy, 'num_workers')}={count}", edits, effect, workers=count)
 
 
 def more_workers(remedy: Remedy, effect: Effect = "reshuffles") -> Iterator[Choice]:
@@ -75,7 +75,7 @@ def more_workers(remedy: Remedy, effect: Effect = "reshuffles") -> Iterator[Choi
     if remedy.threads:
         threads = f"set_num_threads({remedy.threads})"
         edits = statement_before(remedy.line.script, remedy.line.statement, "torch", threads)
-        yield Choice(f"{plain.title}, torch.{threads}", plain.edits + edits, effect)
+        yield plain._replace(title=f"{plain.title}, torch.{threads}", edits=plain.edits + edits)
     elif remedy.wanted // 2 > remedy.present + 1:
         yield _with_workers(remedy, remedy.wanted // 2, effect)
     yield _with_workers(remedy, remedy.wanted * 2, effect)  # Workers that wait for a disk need no core.

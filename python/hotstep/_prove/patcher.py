@@ -80,7 +80,7 @@ class Patcher:
     def _answers(
         self, asked: dict[str, Any], job: list[str], made: list[edits.Edit]
     ) -> Iterator[tuple[object, ...]]:
-        """A number, an effect, a growth and a title for each choice; or -1, with a reason as the title."""
+        """Each choice's number, effect, growth, workers and title; or -1, with a reason as the title."""
         why, choices = "the source has that already", []
         try:
             choices.extend(self._choices(asked, job, made))
@@ -91,9 +91,15 @@ class Patcher:
         for choice in choices:
             if choice.edits not in self._patches:
                 self._patches.append(choice.edits)
-            yield self._patches.index(choice.edits), choice.effect, choice.growth, choice.title
+            yield (
+                self._patches.index(choice.edits),
+                choice.effect,
+                choice.growth,
+                choice.workers,
+                choice.title,
+            )
         if not choices:
-            yield -1, "keeps", 1, why
+            yield -1, "keeps", 1, 0, why
 
     def propose(self, bits: str) -> None:
         request = json.load(sys.stdin.buffer)
