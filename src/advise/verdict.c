@@ -8,6 +8,7 @@
 #define FINAL_CONFIDENCE 0.975
 /* No two processes agree better than this, but by luck. */
 #define LEAST_DEVIATION 0.01
+#define SMALL_CHANGE 0.08
 /* Shares of the losses' size. A patch that keeps the arithmetic is held to the second. */
 #define ROUNDING 1e-3
 #define STRICT_ROUNDING 1e-4
@@ -76,13 +77,14 @@ static hs_verdict by_speed(hs_ratio speedup) {
                                                       : HS_NO_CHANGE;
 }
 
-/* Whether the pairs that are left could show no change, even if they were all like those so far. */
+/* Whether any change is likely small, and the pairs that are left could show none even if they were steadier.
+ */
 static bool is_futile(const hs_spread *logs) {
     hs_estimate hoped = hs_estimate_mean(logs, LEAST_DEVIATION);
+    bool is_small = fabs(hoped.value) + hoped.error < SMALL_CHANGE;
     hoped.error *= sqrt((double)logs->count / HS_MOST_PAIRS) / 2;
     hoped.freedom = HS_MOST_PAIRS - 1;
-    return fabs(logs->mean) < 2 * HS_LEAST_CHANGE &&
-           by_speed(hs_ratio_of(hoped, FINAL_CONFIDENCE)) == HS_NO_CHANGE;
+    return is_small && by_speed(hs_ratio_of(hoped, FINAL_CONFIDENCE)) == HS_NO_CHANGE;
 }
 
 hs_judgement hs_judge(const hs_pairs *pairs) {

@@ -65,7 +65,7 @@ bool hs_lap_add_rank(hs_lap *lap, const hs_analysis *a, bool is_cut) {
     double step_ns = mean_ns(*training) + evaluations * mean_ns(evaluation);
     if (step_ns > lap->step_ns)
         take_pace(lap, a, step_ns, until_ns);
-    lap->peak_bytes += hs_max(0, p->peak_rss_bytes);
+    lap->peak_bytes = hs_max(lap->peak_bytes, p->peak_rss_bytes);
     uint32_t device = p->gauges.list.len ? p->gauges.list.at->device : HS_NONE;
     lap->device_bytes =
         hs_max(lap->device_bytes, hs_gauge_of(&p->gauges, HS_GAUGE_PEAK_ALLOCATED, device)->peak);

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { MOST_ROWS = 4, NAME_COLUMN = 35 };
+enum { MOST_ROWS = 4, NAME_COLUMN = 37 };
 /* Shares of the step's change, and of a row's own time, under which it is not worth a row. */
 #define LEAST_OF_CHANGE 0.1
 #define LEAST_OF_ITSELF 0.1
@@ -50,10 +50,10 @@ static void put_headline(const hs_terminal *t, const hs_comparison *c, hs_series
 static void put_figures(const hs_terminal *t, const hs_shift *s, hs_words before, hs_words after,
                         hs_words change, bool rose) {
     char text[sizeof change.text + 1];
-    snprintf(text, sizeof text, "%c%s", rose ? '+' : '-', change.text);
+    snprintf(text, sizeof text, "%s%s", strtod(change.text, NULL) == 0 ? "" : rose ? "+" : "-", change.text);
     hs_text_printf(t->out, "  %9s  ", text);
     hs_put_style(t, HS_DIM);
-    hs_text_printf(t->out, "%8s → %-8s   ", s->is_new ? "new" : before.text,
+    hs_text_printf(t->out, "%9s → %-9s   ", s->is_new ? "new" : before.text,
                    s->is_gone ? "gone" : after.text);
     hs_put_style(t, HS_PLAIN);
 }

@@ -143,8 +143,8 @@ static void put_summary(const hs_terminal *t, const hs_proof *proof) {
         hs_text_add(&text, proof->trials.len      ? "No patch made it faster with the same results."
                            : proof->leftovers.len ? "No patch was tried."
                                                   : "Nothing was found to patch.");
-    hs_text_printf(&text, "%sThe job was run %s time%s in %s.", text.len ? " " : "",
-                   hs_number(proof->runs).text, hs_plural(proof->runs), hs_duration(proof->wall_ns).text);
+    hs_text_printf(&text, "%sThat took %s run%s and %s.", text.len ? " " : "", hs_number(proof->runs).text,
+                   hs_plural(proof->runs), hs_duration(proof->wall_ns).text);
     hs_put_style(t, HS_BOLD);
     hs_put_wrapped(t, hs_text_string(&text), 0, 0);
     hs_put_style(t, HS_PLAIN);
