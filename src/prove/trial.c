@@ -111,8 +111,8 @@ static hs_status run_pairs(contest *c, hs_error *err) {
         for (size_t turn = 0; turn < HS_SIDES; turn++) {
             hs_side side = (pairs->len + turn) % 2 ? HS_BEFORE : HS_AFTER;
             char detail[200];
-            snprintf(detail, sizeof detail, "pair %zu, %s %.150s", pairs->len + 1,
-                     side == HS_AFTER ? "with" : "without", trial->chosen.title);
+            snprintf(detail, sizeof detail, "%.150s; pair %zu, %s", trial->chosen.title, pairs->len + 1,
+                     side == HS_AFTER ? "patched" : "unpatched");
             HS_TRY(run_lap(c, side == HS_AFTER ? &trial->chosen : NULL, pairs->len, detail,
                            &pairs->laps[pairs->len][side], err));
             if (hs_runner_has_stopped(c->venue->runner) || (trial->reason = c->failure))
