@@ -13,8 +13,6 @@
 #define UNEVENNESS 0.09
 /* Page faults cost the other threads and the caches about as much again as the kernel's time shows. */
 #define FAULT_DOUBT (2 * DOUBT)
-/* Yardsticks whose best timings differ by more than this are of different machines. */
-#define SAME_MACHINE 1.1
 #define SAME_BATCH 1.1
 #define SAME_ALLOCATIONS 1.25
 /* Drift moves no two phases this far apart; or the second, if one of them may sleep through it. */
@@ -158,22 +156,21 @@ static hs_estimate luck(const hs_tempo *before, const hs_tempo *after) {
                          INFINITY};
 }
 
-/* Neighbours that slow the yardstick also take caches and memory bandwidth, which it does not feel. */
-static double contention(const hs_tempo *t) {
-    return t->whole.yardstick_ns > 0
-               ? t->thread.ran * log(t->whole.yardstick_ns / (double)t->best_yardstick_ns)
-               : 0;
+/* Neighbours that slow the yardstick also take caches, memory bandwidth and the other cores, which it does not
+ * feel. They may stay for a whole run, so it is held against its best in either. */
+static double contention(const hs_tempo *t, const hs_tempo *other) {
+    int64_t best_ns = hs_min(t->best_yardstick_ns, other->best_yardstick_ns > 0 ? other->best_yardstick_ns : INT64_MAX);
+    return t->whole.yardstick_ns > 0 ? t->thread.ran * log(t->whole.yardstick_ns / (double)best_ns) : 0;
 }
 
 /* The change of the whole step. `*drift` is what the yardsticks show. */
 static hs_estimate whole_change(const hs_tempo *before, const hs_tempo *after, double *drift) {
     bool by_yardstick =
-        before->whole.yardstick_ns > 0 && after->whole.yardstick_ns > 0 &&
-        are_within((double)before->best_yardstick_ns, (double)after->best_yardstick_ns, SAME_MACHINE);
+        before->whole.yardstick_ns > 0 && after->whole.yardstick_ns > 0;
     double on_core = after->thread.ran > 0 ? after->thread.ran : 1;
     *drift =
         by_yardstick ? after->thread.ran * log(after->whole.yardstick_ns / before->whole.yardstick_ns) : 0;
-    double unrest = (contention(before) + contention(after)) / 2 +
+    double unrest = fmax(contention(before, after), contention(after, before)) +
                     gap_between(before->thread.queued, after->thread.queued);
     double doubt =
         hypot(hypot(LEAST_DRIFT + LEAST_CORE_DRIFT * on_core, DOUBT * unrest), luck(before, after).error);
@@ -191,14 +188,14 @@ static double share_of(const hs_tempo *t, phase_set phases) {
 }
 
 /* The step as a multiple of some of its phases, which is the same on a fast day as on a slow one. */
-static hs_estimate step_in_units(const hs_tempo *t, phase_set witnesses) {
+static hs_estimate step_in_units(const hs_tempo *t, const hs_tempo *other, phase_set witnesses) {
     hs_spread logs = {0};
     for (size_t i = 0; i < t->block_len; i++)
         hs_spread_add(&logs, log(hs_block_ns(&t->blocks[i]) / part_ns(&t->blocks[i], witnesses)));
     hs_estimate multiple = hs_estimate_mean(&logs, 0);
     multiple.value = -log(share_of(t, witnesses));
     return hs_estimate_minus(
-        multiple, (hs_estimate){0, hypot(1.5 * LEAST_DRIFT, UNEVENNESS * contention(t)), INFINITY});
+        multiple, (hs_estimate){0, hypot(1.5 * LEAST_DRIFT, UNEVENNESS * contention(t, other)), INFINITY});
 }
 
 /* The most phases that moved together, and by no more than the machine may have. */
@@ -232,7 +229,7 @@ static void refine(const hs_tempo *before, const hs_tempo *after, hs_estimate *c
     phase_set witnesses = find_witnesses(before, after, *drift, 1.5 * margin);
     if (!witnesses)
         return;
-    hs_estimate shift = hs_estimate_minus(step_in_units(after, witnesses), step_in_units(before, witnesses));
+    hs_estimate shift = hs_estimate_minus(step_in_units(after, before, witnesses), step_in_units(before, after, witnesses));
     shift = hs_estimate_minus(shift, luck(before, after));
     hs_ratio sure = hs_ratio_of(shift, 0.99);
     bool is_belied = shift.value * change->value < 0 && fabs(change->value) > change->error / 2;
