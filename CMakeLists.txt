@@ -33,7 +33,13 @@ list(FILTER sources EXCLUDE REGEX "/src/(binding/[^/]*|cli/main|read/inflate_[a-
 add_library(engine STATIC ${sources})
 target_include_directories(engine PUBLIC src)
 find_package(Threads REQUIRED)
-target_link_libraries(engine PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
+find_package(ZLIB REQUIRED)
+target_link_libraries(engine PUBLIC Threads::Threads ZLIB::ZLIB m ${CMAKE_DL_LIBS})
+
+file(GLOB_RECURSE web_sources CONFIGURE_DEPENDS web/*)
+add_custom_command(OUTPUT page_source.c DEPENDS ${web_sources}
+  COMMAND ${CMAKE_COMMAND} -P ${PROJECT_SOURCE_DIR}/web/embed.cmake)
+target_sources(engine PRIVATE ${PROJECT_BINARY_DIR}/page_source.c)
 
 if(HOTSTEP_ISAL)
   find_path(ISAL_INCLUDE_DIR isa-l/igzip_lib.h)
@@ -45,9 +51,7 @@ if(HOTSTEP_ISAL AND ISAL_INCLUDE_DIR AND ISAL_LIBRARY)
   target_link_libraries(engine PUBLIC ${ISAL_LIBRARY})
   set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 else()
-  find_package(ZLIB REQUIRED)
   target_sources(engine PRIVATE src/read/inflate_zlib.c)
-  target_link_libraries(engine PUBLIC ZLIB::ZLIB)
 endif()
 
 # The tokenizer a second time, for processors that turn out to have AVX2.

@@ -4,7 +4,7 @@ FUZZ_SECONDS ?= 60
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-SOURCES := CMakeLists.txt pyproject.toml $(shell find src python -type f -not -name '*.pyc')
+SOURCES := CMakeLists.txt pyproject.toml $(shell find src python web -type f -not -name '*.pyc')
 C_FILES := $(shell find src tests -name '*.[ch]')
 UNIT_TESTS := tests/api tests/prove tests/toolkit tests/traces
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXECUTABLE="$(BIN)/python" --log-level=WARNING

@@ -106,11 +106,20 @@ class Profile:
         return Table(_engine.top(self._results, by, sort, limit or 0))
 
     def report(self, format: str = "text") -> str:
-        """What `hotstep report` prints, as text, json, sarif or lines."""
+        """What `hotstep report` prints, as text, html, json, sarif or lines."""
         return _engine.render(self._results, format)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         return self.events.__arrow_c_stream__(requested_schema)
+
+    def _repr_html_(self) -> str | None:
+        """A frame keeps the page's styles and script apart from the notebook's."""
+        from html import escape  # Not in every job that is recorded.
+
+        if self._loaded is None:
+            return None
+        frame = 'title="hotstep report" sandbox="allow-scripts" style="width:100%;height:720px;border:0"'
+        return f'<iframe {frame} srcdoc="{escape(self.report("html"))}"></iframe>'
 
     def __str__(self) -> str:
         return self._why_empty if self._loaded is None else self.report()

@@ -16,7 +16,9 @@ static bool see_rank(void *context, const hs_analysis *a) {
         if (v->tempos[id].steps && !hs_ledger_fill(&v->ledgers[id], a, id))
             return false;
     }
-    return true;
+    hs_flame_free(&v->flame);
+    v->flame.training_only = true;
+    return !v->draws || (hs_flame_add(&v->flame, a, HS_UNKNOWN) && hs_flame_finish(&v->flame));
 }
 
 static void raise_peak(hs_version *v, hs_peak peak, int64_t bytes) {
@@ -153,6 +155,7 @@ void hs_comparison_free(hs_comparison *c) {
     for (hs_version *v = c->sides; v < c->sides + HS_SIDES; v++) {
         for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++)
             hs_ledger_free(&v->ledgers[id]);
+        hs_flame_free(&v->flame);
         hs_vec_free(&v->unmatched);
         hs_report_free(&v->report);
         hs_input_free(&v->input);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "advise/report.h"
+#include "analyze/flame.h"
 #include "analyze/shifts.h"
 #include "analyze/tempo.h"
 
@@ -10,6 +11,8 @@ typedef enum { HS_PEAK_OF_PROCESS, HS_PEAK_OF_TENSORS, HS_PEAK_OF_DEVICE, HS_PEA
 /* One of the two. Of several ranks, the steps are those of the one that keeps the others waiting. */
 typedef struct {
     const char *path;
+    bool draws; /* Set it before reading, for a flame of the training steps. */
+    hs_flame flame;
     hs_input input;
     hs_report report;
     hs_tempo tempos[HS_SERIES_COUNT];

@@ -42,10 +42,7 @@ static hs_expense *expense_of(clerk *c, hs_account account, hs_str name, const h
 }
 
 static bool is_seen(const clerk *c, size_t window) {
-    if (!c->p->recorded)
-        return c->series == HS_SERIES_MAIN;
-    return window < c->p->windows.len && !c->p->windows.at[window].replaced &&
-           c->a->steps.windows[c->p->windows.at[window].leader].series == c->series;
+    return hs_window_shows(c->a, window, c->series);
 }
 
 static bool scope_is_seen(const clerk *c, hs_scope_id id) {
@@ -184,10 +181,7 @@ static bool add_kernels(clerk *c) {
 bool hs_ledger_fill(hs_ledger *ledger, const hs_analysis *a, hs_series_id id) {
     const hs_profile *p = a->profile;
     clerk c = {ledger, a, p, id, .setting = hs_new(uint8_t, p->scopes.len)};
-    bool ok = c.setting;
-    for (const hs_lines *note = p->lines.at; ok && note != hs_vec_end(&p->lines); note++)
-        ok = note->kind != HS_LINES_SOURCE ||
-             hs_map_put(&c.sources, hs_key(note->file, note->first), note->text);
+    bool ok = c.setting && hs_profile_sources(p, &c.sources);
     for (size_t i = 0; ok && i < p->scopes.len; i++) {
         const hs_scope *scope = &p->scopes.at[i];
         c.setting[i] = scope->kind == HS_SCOPE_ACTIVITY && scope->line < HS_SPAN_KINDS ? (uint8_t)scope->line
@@ -196,6 +190,7 @@ bool hs_ledger_fill(hs_ledger *ledger, const hs_analysis *a, hs_series_id id) {
     }
     if (ok)
         weigh(&c);
+    ledger->weight = c.weight;
     ok = ok && add_scopes(&c, HS_OF_LINES, HS_SCOPE_LINE) && add_scopes(&c, HS_OF_MODULES, HS_SCOPE_MODULE) &&
          add_pauses(&c) && add_ops(&c) && add_kernels(&c);
     for (hs_account account = 0; account < HS_ACCOUNTS; account++)

@@ -24,6 +24,7 @@ typedef HS_VEC(hs_entry) hs_entries;
 /* Zero-initialise it. */
 typedef struct {
     hs_entries accounts[HS_ACCOUNTS];
+    double weight; /* Of what the windows saw, in one step. */
     hs_strings strings;
 } hs_ledger;
 

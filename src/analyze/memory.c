@@ -14,20 +14,23 @@ static int64_t starting_level(const hs_allocations *all, const hs_row *rows, siz
     return -lowest;
 }
 
+static int64_t level_after(const hs_allocations *all, hs_row row, int64_t level) {
+    return all->total_bytes[row] != HS_UNKNOWN ? all->total_bytes[row] : level + all->bytes[row];
+}
+
 /* Returns how many of `rows` it takes to reach the peak. */
 static size_t trace_levels(const hs_allocations *all, const hs_row *rows, size_t len, hs_memory *memory) {
     int64_t first_ns = all->time_ns[rows[0]], level = starting_level(all, rows, len);
     size_t until_peak = 0, point = 0;
     memory->span_ns = all->time_ns[rows[len - 1]] - first_ns;
-    memory->peak_bytes = memory->timeline[0] = level;
+    memory->first_bytes = memory->peak_bytes = memory->timeline[0] = level;
     for (size_t i = 0; i < len; i++) {
         int64_t at_ns = all->time_ns[rows[i]] - first_ns;
         size_t reached = (size_t)hs_min(hs_scale(HS_TIMELINE_POINTS, hs_share(at_ns, memory->span_ns)),
                                         HS_TIMELINE_POINTS - 1);
         while (point < reached)
             memory->timeline[++point] = level;
-        level =
-            all->total_bytes[rows[i]] != HS_UNKNOWN ? all->total_bytes[rows[i]] : level + all->bytes[rows[i]];
+        level = level_after(all, rows[i], level);
         memory->timeline[point] = hs_max(memory->timeline[point], level);
         if (level > memory->peak_bytes) {
             memory->peak_bytes = level;
@@ -38,6 +41,32 @@ static size_t trace_levels(const hs_allocations *all, const hs_row *rows, size_t
     while (point + 1 < HS_TIMELINE_POINTS)
         memory->timeline[++point] = level;
     return until_peak;
+}
+
+int64_t hs_memory_curve(const hs_analysis *a, const hs_memory *memory, int64_t *levels, size_t points) {
+    const hs_profile *p = a->profile;
+    const hs_allocations *all = &p->allocations;
+    hs_row row = 0;
+    while (all->device[row] != memory->device)
+        row++;
+    hs_interval range = {all->time_ns[row], all->time_ns[row] + memory->span_ns};
+    size_t windows = hs_windows_until(p, range.start_ns + memory->peak_at_ns), point = 0;
+    if (windows)
+        range = (hs_interval){p->windows.at[windows - 1].start_ns,
+                              hs_max(p->windows.at[windows - 1].end_ns, range.start_ns + memory->peak_at_ns)};
+    int64_t level = memory->first_bytes, span_ns = range.end_ns - range.start_ns;
+    for (levels[0] = level; row < all->rows.len && all->time_ns[row] <= range.end_ns; row++) {
+        if (all->device[row] != memory->device)
+            continue;
+        int64_t at_ns = all->time_ns[row] - range.start_ns;
+        while (point + 1 < points && (double)(point + 1) <= (double)points * hs_share(at_ns, span_ns))
+            levels[++point] = level;
+        level = level_after(all, row, level);
+        levels[point] = at_ns < 0 ? level : hs_max(levels[point], level);
+    }
+    while (++point < points)
+        levels[point] = level;
+    return span_ns;
 }
 
 /* Replays `rows`, and keeps only the blocks that are still alive. Without addresses, a free is taken to

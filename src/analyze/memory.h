@@ -17,7 +17,7 @@ typedef struct {
 
 typedef struct {
     int device; /* HS_HOST for main memory. */
-    int64_t peak_bytes;
+    int64_t first_bytes, peak_bytes;
     int64_t peak_at_ns, span_ns; /* From the first allocation or free. */
     int64_t earlier_bytes;       /* The part of the peak that was allocated before profiling began. */
     int64_t refused_bytes;       /* The last request that could not be met, or 0. */
@@ -28,3 +28,5 @@ typedef struct {
 typedef HS_VEC(hs_memory) hs_memories;
 
 HS_MUST_USE bool hs_memory_measure(struct hs_analysis *a);
+/* Like its timeline, with any number of points; of a run, for the window that has the peak. Returns the span. */
+int64_t hs_memory_curve(const struct hs_analysis *a, const hs_memory *memory, int64_t *levels, size_t points);

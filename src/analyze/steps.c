@@ -6,6 +6,9 @@
 #include "analyze/passes.h"
 #include "analyze/series.h"
 
+const char *const hs_phase_labels[HS_PHASES] = {"data fetch", "data prep", "forward", "loss",
+                                                "backward",   "optimizer", "other"};
+
 /* How far the present batch has come. It decides what the time between two spans was spent on. */
 typedef enum { AWAITED, FETCHED, FORWARDED, LEARNED } progress;
 
@@ -233,6 +236,14 @@ bool hs_steps_find(hs_analysis *a) {
         hs_episodes_charge(a->profile, &a->steps);
     return ok && describe_windows(a->profile, &a->steps) && hs_feeding_share_out(a) &&
            hs_series_measure(&a->steps, a->profile->recorded);
+}
+
+bool hs_window_shows(const hs_analysis *a, size_t window, hs_series_id series) {
+    const hs_profile *p = a->profile;
+    if (!p->recorded)
+        return series == HS_SERIES_MAIN;
+    return window < p->windows.len && !p->windows.at[window].replaced &&
+           a->steps.windows[p->windows.at[window].leader].series == series;
 }
 
 int64_t hs_step_dur_ns(const hs_step *step) {

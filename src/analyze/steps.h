@@ -18,6 +18,8 @@ typedef enum {
     HS_LEAD = HS_PHASES, /* Stands in for a phase until feeding.c has looked at the lines. */
 } hs_phase;
 
+extern const char *const hs_phase_labels[HS_PHASES];
+
 typedef enum {
     HS_SERIES_MAIN,       /* Training; in a job that never trains, its forward passes. */
     HS_SERIES_EVALUATION, /* Forward passes between training steps that are no part of them. */
@@ -88,6 +90,8 @@ HS_MUST_USE bool hs_steps_find(struct hs_analysis *a);
 void hs_steps_free(hs_steps *steps);
 int64_t hs_step_dur_ns(const hs_step *step);
 hs_phase hs_phase_of(const hs_span *span);
+/* Whether that window, which may be none, looked at that series. All of a trace is of the main one. */
+bool hs_window_shows(const struct hs_analysis *a, size_t window, hs_series_id series);
 
 /* How many steps, of any series, have begun by then. */
 static inline size_t hs_steps_until(const hs_steps *steps, int64_t ns) {

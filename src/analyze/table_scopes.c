@@ -78,11 +78,7 @@ bool hs_table_add_scopes(hs_table *table, const hs_analysis *a) {
     const hs_profile *p = a->profile;
     adder t = {.table = table, .a = a, .row_of = hs_new_ids(p->scopes.len)};
     hs_cost *totals = hs_costs_inclusive(a);
-    bool ok = totals && t.row_of;
-    for (size_t i = 0; ok && i < p->lines.len; i++)
-        if (p->lines.at[i].kind == HS_LINES_SOURCE)
-            ok = hs_map_put(&t.sources, hs_key(p->lines.at[i].file, p->lines.at[i].first),
-                            p->lines.at[i].text);
+    bool ok = totals && t.row_of && hs_profile_sources(p, &t.sources);
     for (hs_scope_id id = 0; ok && id < p->scopes.len; id++)
         ok = add_scope(&t, id, &totals[id]);
     free(totals);

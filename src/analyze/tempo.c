@@ -171,7 +171,7 @@ static hs_estimate whole_change(const hs_tempo *before, const hs_tempo *after, d
     *drift =
         by_yardstick ? after->thread.ran * log(after->whole.yardstick_ns / before->whole.yardstick_ns) : 0;
     double unrest = fmax(contention(before, after), contention(after, before)) +
-                    gap_between(before->thread.queued, after->thread.queued);
+                    gap_between(before->thread.queued, after->thread.queued) + fabs(*drift);
     double doubt =
         hypot(hypot(LEAST_DRIFT + LEAST_CORE_DRIFT * on_core, DOUBT * unrest), luck(before, after).error);
     return hs_estimate_minus(

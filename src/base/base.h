@@ -58,6 +58,16 @@ HS_INLINE bool hs_slice_is(hs_slice slice, const char *text) {
     return slice.len == strlen(text) && memcmp(slice.at, text, strlen(text)) == 0;
 }
 
+/* Of a path, which may end in slashes. */
+static inline hs_slice hs_last_name(const char *path) {
+    const char *end = path + strlen(path), *start;
+    while (end > path + 1 && end[-1] == '/')
+        end--;
+    for (start = end; start > path && start[-1] != '/';)
+        start--;
+    return hs_slice_between(start, end);
+}
+
 static inline bool hs_starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }

@@ -1,7 +1,6 @@
 /* Loading and querying. Results and tables cross into Python as capsules, which hotstep/_profile.py wraps. */
 #include "binding/binding.h"
 
-#include "render/report.h"
 #include "render/results.h"
 
 static const char results_name[] = "hotstep.results", top_name[] = "hotstep.top",
@@ -101,10 +100,12 @@ static PyObject *render(PyObject *module, PyObject *args) {
                             : hs_choose_report_format(word, &report_format, &err)) != HS_OK)
         return subject ? hs_py_raise(&err) : NULL;
     hs_text out = {0};
-    if (is_top)
+    if (is_top) {
         hs_top_render(&((hs_shared_top *)subject)->top, format, &(hs_terminal){.out = &out});
-    else
-        hs_report_render(&((hs_results *)subject)->report, report_format, &(hs_terminal){.out = &out});
+    } else if (hs_results_render(subject, report_format, &(hs_terminal){.out = &out}, &err) != HS_OK) {
+        hs_text_free(&out);
+        return hs_py_raise(&err);
+    }
     return hs_py_take_text(&out);
 }
 

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static const char usage[] =
@@ -16,6 +17,7 @@ static const char usage[] =
     "  hotstep diff BEFORE AFTER          Say whether a change made it slower, and where\n"
     "  hotstep report PATH...             Diagnose a run folder, a trace or a folder of traces\n"
     "  hotstep top PATH --by line         List what costs the most\n"
+    "  hotstep export PATH --to svg       Write a flame graph, or a file for Perfetto, speedscope or pprof\n"
     "  hotstep explain RULE               Say why a finding matters, how it is measured and how to mend it\n"
     "  hotstep watch [DIR]                Show the machine and a running job, live\n"
     "  hotstep system                     Print the machine, and the versions of Python, torch and CUDA\n"
@@ -105,6 +107,21 @@ hs_status hs_cli_rules(const char *list, hs_rule_set *set, hs_error *err) {
     return HS_OK;
 }
 
+hs_status hs_cli_spare_input(const hs_input *input, const char *output, hs_error *err) {
+    struct stat target, source;
+    for (size_t i = 0; output && i < input->sources.len; i++)
+        if (stat(output, &target) == 0 && stat(input->sources.at[i].path, &source) == 0 &&
+            source.st_dev == target.st_dev && source.st_ino == target.st_ino)
+            return hs_fail(err, HS_ERR_USAGE, "%s is an input; the answer would overwrite it", output);
+    return HS_OK;
+}
+
+hs_status hs_cli_spare_terminal(const char *output, const char *format, hs_error *err) {
+    return output || !isatty(STDOUT_FILENO)
+               ? HS_OK
+               : hs_fail(err, HS_ERR_USAGE, "%s is not for a terminal; name a file with -o", format);
+}
+
 hs_status hs_cli_write(const hs_text *text, const char *path, int fd, hs_error *err) {
     if (path)
         return hs_text_save(text, path, err);
@@ -117,9 +134,9 @@ hs_status hs_cli_write(const hs_text *text, const char *path, int fd, hs_error *
 
 int hs_cli_main(int argc, char **argv, hs_home home) {
     static const char *const names[] = {"run", "prove",   "diff",  "report",
-                                        "top", "explain", "watch", "system"};
+                                        "top", "export", "explain", "watch", "system"};
     static hs_command *const commands[] = {hs_cli_run, hs_cli_prove,   hs_cli_diff,  hs_cli_report,
-                                           hs_cli_top, hs_cli_explain, hs_cli_watch, hs_cli_system};
+                                           hs_cli_top, hs_cli_export, hs_cli_explain, hs_cli_watch, hs_cli_system};
     if (argc < 2) {
         fputs(usage, stderr);
         return HS_EXIT_BAD_CALL;

@@ -4,6 +4,7 @@
 #include "advise/rule.h"
 #include "base/error.h"
 #include "launch/launch.h"
+#include "read/input.h"
 #include "read/trace.h"
 #include "render/terminal.h"
 
@@ -17,7 +18,7 @@ int hs_cli_main(int argc, char **argv, hs_home home);
 
 /* The commands. argv[0] is the command's name. */
 typedef int hs_command(int argc, char **argv, hs_home home);
-hs_command hs_cli_run, hs_cli_prove, hs_cli_diff, hs_cli_report, hs_cli_top, hs_cli_explain, hs_cli_watch,
+hs_command hs_cli_run, hs_cli_prove, hs_cli_diff, hs_cli_report, hs_cli_top, hs_cli_export, hs_cli_explain, hs_cli_watch,
     hs_cli_system;
 
 /* Prints one line on standard error, and returns HS_EXIT_BAD_CALL. */
@@ -30,6 +31,9 @@ hs_status hs_cli_count(const char *option, const char *word, int64_t least, int6
 hs_status hs_cli_job(char **argv, hs_job_words *job, hs_error *err);
 /* Adds the rules of a list with commas to `set`. */
 hs_status hs_cli_rules(const char *list, hs_rule_set *set, hs_error *err);
+/* Each refuses an output, which is NULL for standard output: one that is also an input, or a terminal. */
+hs_status hs_cli_spare_input(const hs_input *input, const char *output, hs_error *err);
+hs_status hs_cli_spare_terminal(const char *output, const char *format, hs_error *err);
 /* Writes to `path`, or to `fd` if that is NULL. */
 hs_status hs_cli_write(const hs_text *text, const char *path, int fd, hs_error *err);
 

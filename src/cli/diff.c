@@ -2,6 +2,7 @@
 
 #include "render/comparison.h"
 #include "render/format.h"
+#include "render/page.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -14,11 +15,15 @@ static const char usage[] =
     "modules, operators and memory that explain the change, and the findings that came or went.\n"
     "\n"
     "  --fail-over PERCENT  Exit with status 1 if AFTER is slower by more than that, and beyond the noise\n"
-    "  --format FORM        text (the default) or json\n";
+    "  --format FORM        text (the default), json, or html: a page with a differential flame graph\n"
+    "  -o, --output FILE    Write the answer there\n";
+
+enum { TEXT, JSON, HTML };
 
 typedef struct {
     char **paths;
-    hs_format format;
+    const char *output;
+    size_t format;
     double gate;
     bool help;
 } request;
@@ -33,16 +38,19 @@ static hs_status parse_gate(const char *word, double *gate, hs_error *err) {
 }
 
 static hs_status parse(int argc, char **argv, request *r, hs_error *err) {
+    static const char *const formats[] = {"text", "json", "html"};
     static const struct option options[] = {
+        {"output", required_argument, NULL, 'o'},
         {"fail-over", required_argument, NULL, 'g'},
         {"format", required_argument, NULL, 'f'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    for (int option; (option = hs_cli_option(argc, argv, ":h", options, err)) != -1;) {
+    for (int option; (option = hs_cli_option(argc, argv, ":ho:", options, err)) != -1;) {
         switch (option) {
         case 'g': HS_TRY(parse_gate(optarg, &r->gate, err)); break;
-        case 'f': HS_TRY(hs_choose_format(optarg, HS_FORMAT_CSV, &r->format, err)); break;
+        case 'f': HS_TRY(hs_choose("format", optarg, formats, HS_COUNT(formats), &r->format, err)); break;
+        case 'o': r->output = optarg; break;
         case 'h': r->help = true; return HS_OK;
         default: return HS_ERR_USAGE;
         }
@@ -55,8 +63,13 @@ static hs_status parse(int argc, char **argv, request *r, hs_error *err) {
 }
 
 static hs_status answer(const request *r, hs_comparison *c, hs_text *out, hs_error *err) {
-    for (hs_side side = 0; side < HS_SIDES; side++)
+    if (r->format == HTML)
+        HS_TRY(hs_cli_spare_terminal(r->output, "html", err));
+    for (hs_side side = 0; side < HS_SIDES; side++) {
         HS_TRY(hs_version_open(&c->sides[side], r->paths[side], err));
+        HS_TRY(hs_cli_spare_input(&c->sides[side].input, r->output, err));
+        c->sides[side].draws = r->format == HTML;
+    }
     for (hs_version *v = c->sides; v < c->sides + HS_SIDES; v++) {
         hs_progress_bar bar;
         hs_status status = hs_version_read(v, hs_progress_start(&bar, v->input.total_bytes), err);
@@ -64,12 +77,14 @@ static hs_status answer(const request *r, hs_comparison *c, hs_text *out, hs_err
         HS_TRY(status);
     }
     HS_TRY(hs_comparison_finish(c, err));
-    hs_terminal terminal = hs_terminal_at(STDOUT_FILENO, out);
-    if (r->format == HS_FORMAT_JSON)
+    hs_terminal terminal = r->output ? (hs_terminal){.out = out} : hs_terminal_at(STDOUT_FILENO, out);
+    if (r->format == JSON)
         hs_comparison_json(c, r->gate, out);
+    else if (r->format == HTML)
+        hs_comparison_page(c, r->gate, out);
     else
         hs_comparison_text(c, r->gate, &terminal);
-    return hs_cli_write(out, NULL, STDOUT_FILENO, err);
+    return hs_cli_write(out, r->output, STDOUT_FILENO, err);
 }
 
 int hs_cli_diff(int argc, char **argv, hs_home home) {

@@ -2,6 +2,7 @@
 
 #include "launch/child.h"
 #include "render/report.h"
+#include "render/results.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -13,7 +14,7 @@ static const char usage[] =
     "       hotstep run [options] -- COMMAND...\n"
     "\n"
     "Runs the job as it is, records it, and prints a diagnosis on standard error.\n"
-    "Exits with the job's status.\n"
+    "The run folder gets the full report, as report.html. Exits with the job's status.\n"
     "\n"
     "  -o, --output DIR      The run folder (hotstep-runs/NAME-0001); it must be new or empty\n"
     "  --steps N             End the job cleanly after N steps\n"
@@ -136,27 +137,45 @@ static void suggest_proof(const hs_terminal *t, const hs_findings *findings, con
     hs_text_add(t->out, "\n");
 }
 
-static hs_status summarize(const char *folder, const request *r, hs_error *err) {
-    hs_input input = {0};
-    hs_report report = {.ignored = r->ignored};
-    hs_text out = {0};
-    hs_status status = hs_input_add(&input, folder, err);
-    if (status == HS_OK)
-        status = hs_report_make(&report, &input, (hs_progress){0}, NULL, err);
+static void save_page(const hs_terminal *t, hs_results *results, const char *folder) {
+    hs_text path = {0}, page = {0};
+    hs_error err;
+    hs_text_printf(&path, "%s%sreport.html", folder, hs_ends_with(folder, "/") ? "" : "/");
+    hs_status status = path.failed ? hs_fail_memory(&err)
+                                   : hs_results_render(results, HS_REPORT_HTML, &(hs_terminal){&page}, &err);
+    if (status == HS_OK && (status = hs_text_save(&page, path.at, &err)) != HS_OK)
+        unlink(path.at);
     if (status == HS_OK) {
+        hs_text_add(t->out, "Full report: ");
+        hs_put_shell_word(t, path.at);
+        hs_text_add(t->out, "\n");
+    } else {
+        hs_error_about(&err, "the HTML report was not saved");
+        hs_put_notes(t, &(const char *){err.message}, 1);
+    }
+    hs_text_free(&path);
+    hs_text_free(&page);
+}
+
+static hs_status summarize(const char *folder, const request *r, hs_error *err) {
+    hs_results results = {.report.ignored = r->ignored};
+    hs_report *report = &results.report;
+    hs_text out = {0};
+    hs_status status = hs_input_add(&results.input, folder, err);
+    if (status == HS_OK && (status = hs_results_read(&results, (hs_progress){0}, err)) == HS_OK) {
         hs_terminal terminal = hs_terminal_at(STDERR_FILENO, &out);
         hs_text_add(&out, "\n");
-        hs_report_text(&report, &terminal);
-        hs_text_add(&out,
-                    report.costs.rows.len ? "\nLine by line: hotstep top --by line " : "\nThe run is in ");
+        hs_report_text(report, &terminal);
+        hs_text_add(&out, "\n");
+        save_page(&terminal, &results, folder);
+        hs_text_add(&out, report->costs.rows.len ? "Line by line: hotstep top --by line " : "The run is in ");
         hs_put_shell_word(&terminal, folder);
         hs_text_add(&out, "\n");
-        suggest_proof(&terminal, &report.findings, &r->job);
+        suggest_proof(&terminal, &report->findings, &r->job);
         status = hs_cli_write(&out, NULL, STDERR_FILENO, err);
     }
     hs_text_free(&out);
-    hs_report_free(&report);
-    hs_input_free(&input);
+    hs_results_clear(&results);
     return status;
 }
 

@@ -59,7 +59,9 @@ typedef struct {
     hs_str *name;
     hs_str *group; /* A collective's process group. */
     uint32_t *correlation, *stream;
+    float *blocks_per_sm; /* 0 if the trace does not say. */
     uint16_t *device;
+    uint8_t *occupancy; /* Its estimate, in percent. */
     uint8_t *kind;
 } hs_work;
 
@@ -231,6 +233,8 @@ HS_MUST_USE bool hs_profile_warn(hs_profile *profile, const char *format, ...) H
 hs_str hs_profile_intern(hs_profile *profile, hs_slice bytes);
 /* The last note of `kind` that begins at `line`, or NULL. Takes time linear in the number of notes. */
 const hs_lines *hs_profile_lines(const hs_profile *profile, hs_lines_kind kind, hs_str file, uint32_t line);
+/* Fills a map from the key of a file and a line to that line's text. */
+HS_MUST_USE bool hs_profile_sources(const hs_profile *profile, hs_map *sources);
 /* Accepts NULL. */
 void hs_profile_free(hs_profile *profile);
 

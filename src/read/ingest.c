@@ -183,6 +183,8 @@ static hs_status add_work(hs_ingest *in, const hs_raw_event *event, hs_error *er
     work->stream[row] = (uint32_t)hs_raw_field(event, HS_FIELD_STREAM, hs_raw_field(event, HS_FIELD_TID, 0));
     work->device[row] =
         (uint16_t)device_index(hs_raw_field(event, HS_FIELD_DEVICE, hs_raw_field(event, HS_FIELD_PID, 0)));
+    work->blocks_per_sm[row] = (float)hs_max(0, hs_raw_field(event, HS_FIELD_BLOCKS_PER_SM, 0)) / 1000;
+    work->occupancy[row] = (uint8_t)hs_max(0, hs_min(hs_raw_field(event, HS_FIELD_OCCUPANCY, 0), 100));
     work->kind[row] = work_kind_of(event);
     return HS_OK;
 }

@@ -38,7 +38,7 @@ HS_INLINE hs_category category_of(hs_slice cat) {
     if (hs_slice_is(cat, "mtia_ccp_events"))
         return HS_CAT_MTIA;
     if (hs_slice_is(cat, "Trace") || hs_slice_is(cat, "overhead") || hs_slice_is(cat, "cuda_sync") ||
-        hs_slice_is(cat, "cuda_event"))
+        hs_slice_is(cat, "cuda_event") || hs_slice_is(cat, "hotstep"))
         return HS_CAT_BOOKKEEPING;
     return hs_slice_is(cat, "cpu_to_cuda") ? HS_CAT_LEGACY_LAUNCH : HS_CAT_UNKNOWN;
 }
@@ -67,6 +67,8 @@ static const hs_known_key arg_keys[] = {
     {"Bytes", HS_FIELD_BYTES},
     {"Total Allocated", HS_FIELD_TOTAL_BYTES},
     {"Addr", HS_FIELD_ADDRESS},
+    {"est. achieved occupancy %", HS_FIELD_OCCUPANCY},
+    {"blocks per SM", HS_FIELD_BLOCKS_PER_SM},
     {"Input Dims", SHAPES},
     {"Input dims", SHAPES},
     {"Input type", TYPES},
@@ -90,12 +92,13 @@ HS_INLINE char type_letter(hs_slice types) {
 
 HS_INLINE void read_args(hs_json *json, hs_layout *layout, hs_raw_event *event) {
     for (hs_joint *joint = NULL; (joint = hs_layout_next(layout, arg_keys, json, joint));) {
-        if (joint->meaning < HS_FIELD_COUNT) {
+        if (joint->meaning < HS_FIELD_BLOCKS_PER_SM) {
             set_field(event, joint->meaning, hs_json_number(json, 0));
             continue;
         }
         hs_slice value = hs_json_value(json);
         switch (joint->meaning) {
+        case HS_FIELD_BLOCKS_PER_SM: set_field(event, HS_FIELD_BLOCKS_PER_SM, hs_json_decimal(value, 3)); break;
         case SHAPES: event->shapes = value; break;
         case TYPES: event->type_letter = type_letter(value); break;
         case VALUES: event->values = value; break;

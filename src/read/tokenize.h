@@ -35,6 +35,8 @@ typedef enum {
     HS_FIELD_BYTES,
     HS_FIELD_TOTAL_BYTES,
     HS_FIELD_ADDRESS,
+    HS_FIELD_OCCUPANCY,
+    HS_FIELD_BLOCKS_PER_SM, /* In thousandths. */
     HS_FIELD_COUNT,
 } hs_field;
 

@@ -27,23 +27,28 @@ static void say_change(hs_text *out, const hs_contrast *s) {
                        (r.high - 1) * 100);
 }
 
-static void put_headline(const hs_terminal *t, const hs_comparison *c, hs_series_id id) {
+void hs_say_contrast(hs_text *out, const hs_comparison *c, hs_series_id id) {
     const hs_tempo *before = &c->sides[HS_BEFORE].tempos[id], *after = &c->sides[HS_AFTER].tempos[id];
     const hs_contrast *s = &c->series[id];
-    hs_text text = {0};
-    hs_text_printf(&text, "%s: %s → %s, ",
+    hs_text_printf(out, "%s: %s → %s, ",
                    !c->sides->has_steps   ? "The whole trace"
                    : id == HS_SERIES_MAIN ? "A step"
                                           : "An evaluation step",
                    duration(hs_block_ns(&before->whole)).text, duration(hs_block_ns(&after->whole)).text);
     if (s->change.growth != 1)
-        hs_text_printf(&text, "with %s → %s samples; for the same samples, ",
+        hs_text_printf(out, "with %s → %s samples; for the same samples, ",
                        hs_number(llround(before->samples)).text, hs_number(llround(after->samples)).text);
-    say_change(&text, s);
+    say_change(out, s);
     if (fabs(s->change.drift - 1) >= TELLING_DRIFT)
-        hs_text_printf(&text, ", allowing for a machine that was %s %s the second time",
+        hs_text_printf(out, ", allowing for a machine that was %s %s the second time",
                        hs_percent(fabs(s->change.drift - 1)).text, s->change.drift > 1 ? "slower" : "faster");
-    hs_put_paragraph(t, &text, s->direction > 0 ? HS_RED : s->direction ? HS_GREEN : HS_BOLD);
+}
+
+static void put_headline(const hs_terminal *t, const hs_comparison *c, hs_series_id id) {
+    int direction = c->series[id].direction;
+    hs_text text = {0};
+    hs_say_contrast(&text, c, id);
+    hs_put_paragraph(t, &text, direction > 0 ? HS_RED : direction ? HS_GREEN : HS_BOLD);
 }
 
 /* Up to the column where a row's name begins. */

@@ -16,7 +16,7 @@ hs_status hs_choose(const char *what, const char *word, const char *const *choic
 }
 
 hs_status hs_choose_report_format(const char *word, hs_report_format *format, hs_error *err) {
-    static const char *const names[HS_REPORT_FORMATS] = {"text", "json", "sarif", "lines"};
+    static const char *const names[HS_REPORT_FORMATS] = {"text", "json", "sarif", "lines", "html"};
     size_t index;
     HS_TRY(hs_choose("format", word, names, HS_COUNT(names), &index, err));
     *format = (hs_report_format)index;

@@ -10,6 +10,7 @@ typedef enum {
     HS_REPORT_JSON,
     HS_REPORT_SARIF,
     HS_REPORT_LINES,
+    HS_REPORT_HTML,
     HS_REPORT_FORMATS
 } hs_report_format;
 

@@ -1,6 +1,5 @@
 #include "render/json.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 static void new_line(hs_writer *w) {
@@ -11,6 +10,12 @@ static void new_line(hs_writer *w) {
 static void add_string(hs_text *out, const char *text) {
     hs_text_add(out, "\"");
     for (hs_slice rest = hs_slice_of(text); rest.len;) {
+        size_t plain = 0;
+        while (rest.at[plain] >= ' ' && rest.at[plain] < 0x7f && rest.at[plain] != '"' && rest.at[plain] != '\\')
+            plain++;
+        hs_text_append(out, (hs_slice){rest.at, plain});
+        if (!(rest = (hs_slice){rest.at + plain, rest.len - plain}).len)
+            break;
         uint32_t point = hs_utf8_next(&rest);
         if (point == '"' || point == '\\')
             hs_text_add(out, "\\");
@@ -98,23 +103,29 @@ void hs_write_ratio(hs_writer *w, const char *key, hs_ratio ratio) {
 }
 
 /* `units` of 10^-decimals, with no trailing zeros. */
-static void add_fixed(hs_text *out, int64_t units, int decimals, uint64_t one) {
-    uint64_t size = units < 0 ? -(uint64_t)units : (uint64_t)units, fraction = size % one;
-    hs_text_printf(out, "%s%" PRIu64, units < 0 ? "-" : "", size / one);
-    for (; fraction && fraction % 10 == 0; fraction /= 10)
-        decimals--;
-    if (fraction)
-        hs_text_printf(out, ".%0*" PRIu64, decimals, fraction);
+static void add_fixed(hs_text *out, int64_t units, int decimals) {
+    char text[32], *end = text + sizeof text, *at = end;
+    uint64_t size = units < 0 ? -(uint64_t)units : (uint64_t)units;
+    for (; decimals && size % 10 == 0; decimals--)
+        size /= 10;
+    for (; size || decimals >= 0; size /= 10) {
+        *--at = (char)('0' + size % 10);
+        if (--decimals == 0)
+            *--at = '.';
+    }
+    if (units < 0)
+        *--at = '-';
+    hs_text_append(out, hs_slice_between(at, end));
 }
 
 void hs_text_microseconds(hs_text *out, int64_t ns) {
-    add_fixed(out, ns, 3, 1000);
+    add_fixed(out, ns, 3);
 }
 
 void hs_write_integer(hs_writer *w, const char *key, int64_t number) {
     hs_write_raw(w, key, number == HS_UNKNOWN ? "null" : "");
     if (number != HS_UNKNOWN)
-        add_fixed(w->out, number, 0, 1);
+        add_fixed(w->out, number, 0);
 }
 
 void hs_write_microseconds(hs_writer *w, const char *key, int64_t ns) {
@@ -126,7 +137,7 @@ void hs_write_microseconds(hs_writer *w, const char *key, int64_t ns) {
 void hs_write_real(hs_writer *w, const char *key, double number) {
     hs_write_raw(w, key, isfinite(number) ? "" : "null");
     if (fabs(number) < 1e12)
-        add_fixed(w->out, llround(number * 1e6), 6, 1000000);
+        add_fixed(w->out, llround(number * 1e6), 6);
     else if (isfinite(number))
         hs_text_printf(w->out, "%.0f", number);
 }
@@ -138,7 +149,7 @@ void hs_write_figure(hs_writer *w, const char *key, double number) {
     }
     int exponent = (int)floor(log10(fabs(number)));
     hs_write_raw(w, key, "");
-    add_fixed(w->out, llroundl(number * powl(10, 8 - exponent)), 8, 100000000);
+    add_fixed(w->out, llroundl(number * powl(10, 8 - exponent)), 8);
     if (exponent)
         hs_text_printf(w->out, "e%d", exponent);
 }

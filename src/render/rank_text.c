@@ -13,9 +13,6 @@ static void put_share(const hs_terminal *t, const char *label, int label_width, 
     hs_text_printf(t->out, " %8s %4s\n", hs_duration(ns).text, hs_percent(hs_share(ns, whole_ns)).text);
 }
 
-const char *const hs_phase_labels[HS_PHASES] = {"data fetch", "data prep", "forward", "loss",
-                                                "backward",   "optimizer", "other"};
-
 void hs_put_phases(const hs_terminal *t, const hs_series *steps) {
     for (int phase = 0; phase < HS_PHASES; phase++)
         put_share(t, hs_phase_labels[phase], 10, steps->phase_ns[phase], steps->mean_ns);

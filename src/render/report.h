@@ -6,8 +6,8 @@
 #include "render/json.h"
 #include "render/terminal.h"
 
-/* As JSON and as a table name them. */
-extern const char *const hs_phase_keys[HS_PHASES], *const hs_phase_labels[HS_PHASES];
+/* As JSON names them. */
+extern const char *const hs_phase_keys[HS_PHASES];
 
 void hs_report_json(const hs_report *report, hs_text *out);
 /* These two hold only the findings: as SARIF 2.1.0, and as `file:line: message`. */
@@ -49,13 +49,4 @@ void hs_write_launch(hs_writer *w, const hs_launch *launch);
 /* Phases add up to the mean step, so that is shown too where it is not near the median. */
 static inline bool hs_mean_is_apart(const hs_series *steps) {
     return llabs(steps->mean_ns - steps->median_ns) * 10 > steps->median_ns;
-}
-
-static inline void hs_report_render(hs_report *report, hs_report_format format, const hs_terminal *t) {
-    switch (format) {
-    case HS_REPORT_JSON: hs_report_json(report, t->out); break;
-    case HS_REPORT_SARIF: hs_report_sarif(report, t->out); break;
-    case HS_REPORT_LINES: hs_report_lines(report, t->out); break;
-    default: hs_report_text(report, t);
-    }
 }

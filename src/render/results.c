@@ -1,6 +1,38 @@
 #include "render/results.h"
 
 #include "render/event_grid.h"
+#include "render/page.h"
+#include "render/report.h"
+
+hs_status hs_results_read(hs_results *results, hs_progress progress, hs_error *err) {
+    return hs_report_make(&results->report, &results->input, progress, &results->only, err);
+}
+
+void hs_results_clear(hs_results *results) {
+    hs_analysis_free(&results->only);
+    hs_report_free(&results->report);
+    hs_input_free(&results->input);
+}
+
+hs_status hs_results_render(hs_results *results, hs_report_format format, const hs_terminal *t, hs_error *err) {
+    switch (format) {
+    case HS_REPORT_HTML: return hs_report_page(results, t->out, err);
+    case HS_REPORT_JSON: hs_report_json(&results->report, t->out); break;
+    case HS_REPORT_SARIF: hs_report_sarif(&results->report, t->out); break;
+    case HS_REPORT_LINES: hs_report_lines(&results->report, t->out); break;
+    default: hs_report_text(&results->report, t);
+    }
+    return t->out->failed ? hs_fail_memory(err) : HS_OK;
+}
+
+hs_status hs_results_rank(const hs_results *results, const hs_rank_summary *rank, hs_stage stage,
+                          hs_analysis *spare, const hs_analysis **out, hs_error *err) {
+    *out = results->only.profile ? &results->only : spare;
+    if (results->only.profile)
+        return HS_OK;
+    HS_TRY(hs_input_load(&results->input, rank->source_index, &(hs_read_options){0}, &spare->profile, err));
+    return hs_analysis_reach(spare, stage) ? HS_OK : hs_fail_memory(err);
+}
 
 hs_status hs_results_load(const char *path, int64_t since_ns, hs_results **out, hs_error *err) {
     hs_results *results = *out = calloc(1, sizeof *results);
@@ -10,7 +42,7 @@ hs_status hs_results_load(const char *path, int64_t since_ns, hs_results **out, 
     results->input.since_ns = since_ns;
     hs_status status = hs_input_add(&results->input, path, err);
     if (status == HS_OK)
-        status = hs_report_make(&results->report, &results->input, (hs_progress){0}, &results->only, err);
+        status = hs_results_read(results, (hs_progress){0}, err);
     if (status != HS_OK) {
         hs_results_release(results);
         *out = NULL;
@@ -21,9 +53,7 @@ hs_status hs_results_load(const char *path, int64_t since_ns, hs_results **out, 
 void hs_results_release(hs_results *results) {
     if (--results->references)
         return;
-    hs_analysis_free(&results->only);
-    hs_report_free(&results->report);
-    hs_input_free(&results->input);
+    hs_results_clear(results);
     free(results);
 }
 
@@ -41,13 +71,9 @@ static hs_status next_rank(void *context, hs_grid *grid, bool *done, hs_error *e
     if ((*done = walk->next_rank == results->report.ranks.len))
         return HS_OK;
     const hs_rank_summary *rank = &results->report.ranks.at[walk->next_rank++];
-    if (!results->only.profile) {
-        HS_TRY(hs_input_load(&results->input, rank->source_index, &(hs_read_options){0},
-                             &walk->present.profile, err));
-        if (!hs_analysis_reach(&walk->present, HS_STAGE_SCOPES))
-            return hs_fail_memory(err);
-    }
-    *grid = walk->grid_of(results->only.profile ? &results->only : &walk->present, rank->rank);
+    const hs_analysis *a;
+    HS_TRY(hs_results_rank(results, rank, HS_STAGE_SCOPES, &walk->present, &a, err));
+    *grid = walk->grid_of(a, rank->rank);
     return HS_OK;
 }
 

@@ -2,7 +2,7 @@
  * outlive the object that it came from, and be released on any thread.
  *
  * One rank's analysis stays in memory. Several ranks are reduced to the report, and read again, one at a
- * time, for tables and events. */
+ * time, for tables, events and the page. */
 #pragma once
 
 #include "advise/report.h"
@@ -20,6 +20,15 @@ typedef struct {
     _Atomic int references;
     hs_top top;
 } hs_shared_top;
+
+/* For one that is zeroed but for its input, and is not counted. */
+hs_status hs_results_read(hs_results *results, hs_progress progress, hs_error *err);
+void hs_results_clear(hs_results *results);
+
+hs_status hs_results_render(hs_results *results, hs_report_format format, const hs_terminal *t, hs_error *err);
+/* Gives the analysis of one of the report's ranks, which may have to be read again, into `spare`. */
+hs_status hs_results_rank(const hs_results *results, const hs_rank_summary *rank, hs_stage stage,
+                          hs_analysis *spare, const hs_analysis **out, hs_error *err);
 
 /* The caller gets one reference; `*out` is NULL on failure. */
 hs_status hs_results_load(const char *path, int64_t since_ns, hs_results **out, hs_error *err);

@@ -1,7 +1,10 @@
 #include "exercise.h"
 
 #include "check.h"
+#include "render/chrome.h"
 #include "render/comparison.h"
+#include "render/page.h"
+#include "render/stacks.h"
 #include "render/dashboard.h"
 #include "render/report.h"
 #include "render/results.h"
@@ -26,11 +29,32 @@ static hs_status drain(bool opened, struct ArrowArrayStream *stream, hs_text *ou
     return failure ? hs_fail_memory(err) : HS_OK;
 }
 
+static hs_status export(const hs_analysis *a, hs_text *out, hs_error *err) {
+    hs_flame flames[2] = {{.by_origin = true}};
+    hs_chrome chrome = {tmpfile()};
+    CHECK(chrome.file);
+    bool ok = hs_flame_add(flames, a, 0) && hs_flame_finish(flames) && hs_flame_operators(flames, flames + 1) &&
+              hs_chrome_add(&chrome, a, 0);
+    hs_text_printf(out, "%ld bytes\n", ftell(chrome.file));
+    fclose(chrome.file);
+    for (hs_weight weight = 0; ok && weight < HS_WEIGHT_CALLS; weight++)
+        hs_flame_folded(flames + weight % 2, weight, out);
+    if (ok) {
+        hs_flame_svg(flames, HS_WEIGHT_CPU, "title", out);
+        hs_flame_speedscope(flames, HS_WEIGHT_CPU, "title", out);
+        hs_flame_pprof(flames, HS_WEIGHT_CPU, (hs_interval){0}, out);
+    }
+    hs_flame_free(flames);
+    hs_flame_free(flames + 1);
+    return ok ? HS_OK : hs_fail_memory(err);
+}
+
 static hs_status query(hs_results *results, hs_text *out, hs_error *err) {
     struct ArrowArrayStream stream;
     hs_terminal terminal = {out, true, 50};
     for (hs_report_format format = 0; format < HS_REPORT_FORMATS; format++)
-        hs_report_render(&results->report, format, &terminal);
+        HS_TRY(hs_results_render(results, format, &terminal, err));
+    HS_TRY(results->only.profile ? export(&results->only, out, err) : HS_OK);
     /* With an empty machine, so that the text does not vary. */
     static const hs_snapshot machine;
     hs_dashboard_render(&(hs_dashboard){&machine, "run", &results->report}, &terminal);
@@ -59,12 +83,13 @@ hs_status exercise_everything(const char *path, hs_text *out, hs_error *err) {
 
 static hs_status compare(const char *path, hs_comparison *c, hs_text *out, hs_error *err) {
     for (hs_side side = 0; side < HS_SIDES; side++) {
+        c->sides[side].draws = true;
         HS_TRY(hs_version_open(&c->sides[side], path, err));
         HS_TRY(hs_version_read(&c->sides[side], (hs_progress){0}, err));
     }
     HS_TRY(hs_comparison_finish(c, err));
     c->series->direction = 1; /* So that the text goes through its rows. */
-    hs_comparison_json(c, 0.1, out);
+    hs_comparison_page(c, 0.1, out);
     hs_comparison_text(c, 0.1, &(hs_terminal){out, true, 50});
     return out->failed ? hs_fail_memory(err) : HS_OK;
 }

@@ -21,6 +21,7 @@ _MOST_FILES = 100
 _MOST_CHARACTERS = 300_000
 
 _LONGEST_LINE = 400
+_LONGEST_LISTING = 500  # In lines.
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _GENERATED = ("/site-packages/", "/dist-packages/", "/torchinductor_")
 
@@ -60,6 +61,7 @@ class _File:
         self.lines = linecache.getlines(path)
         self.text = "".join(self.lines)
         self.model_calls: set[int] = set()
+        self._listed: set[ast.stmt] = set()
         self._noted: set[tuple[int, int, int, str]] = set()
 
     @cached_property
@@ -87,6 +89,19 @@ class _File:
             mentions.ignores(self.lines) if is_first and "hotstep:" in self.text and self.tree else ()
         ):
             self.note(_engine.LINES_IGNORE, first, last, rule)
+
+    def note_listing(self, line: int) -> None:
+        """The function or the top-level statement around it, for the HTML report."""
+        body = self.tree.body if self.tree else []
+        while node := next((each for each in body if each.lineno <= line <= (each.end_lineno or 0)), None):
+            if not isinstance(node, ast.ClassDef):
+                break
+            body = node.body
+        if node and node.end_lineno and node not in self._listed:
+            self._listed.add(node)
+            lines = self.lines[node.lineno - 1 : node.end_lineno][:_LONGEST_LISTING]
+            text = "\n".join(each.rstrip().expandtabs(4)[:_LONGEST_LINE] for each in lines)
+            self.note(_engine.LINES_LISTING, node.lineno, node.lineno + len(lines) - 1, text)
 
     def note_batch_size(self, settings: list[tuple[int, str]], used_at: int) -> None:
         for line, name in settings:
@@ -203,6 +218,7 @@ class Source:
         for filename, line in places:
             file = self.file(filename)
             file.note_line(line)
+            file.note_listing(line)
             for loop in file.unjudged_loops.pop(line, ()):
                 if loops.is_free(loop):
                     file.note(
