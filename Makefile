@@ -5,8 +5,8 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
 SOURCES := CMakeLists.txt pyproject.toml $(shell find src python web -type f -not -name '*.pyc')
-C_FILES := $(shell find src tests -name '*.[ch]')
-UNIT_TESTS := tests/api tests/prove tests/toolkit tests/traces
+FORMATTED := $(shell find src tests web -name '*.[ch]' -o -name '*.js')
+UNIT_TESTS := tests/api tests/pictures tests/prove tests/toolkit tests/traces
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXECUTABLE="$(BIN)/python" --log-level=WARNING
 
 .PHONY: all demo test sanitize lint format fuzz bench score docs clean
@@ -52,7 +52,7 @@ sanitize: all
 	  .venv/bin/python -m pytest -q tests/api tests/toolkit -m "not timing" -k "api or sanitized"
 
 lint: .venv/has-test .venv/has-lint
-	clang-format --dry-run --Werror $(C_FILES)
+	clang-format --dry-run --Werror $(FORMATTED)
 	ruff format --check --quiet . && ruff check --quiet .
 	mypy
 	$(CONFIGURE) -B build/test -DHOTSTEP_TESTS=ON
@@ -60,7 +60,7 @@ lint: .venv/has-test .venv/has-lint
 	  | xargs -d '\n' -P "$$(nproc)" -n 4 clang-tidy --quiet -p build/test
 
 format: .venv/has-lint
-	@clang-format -i $(C_FILES)
+	@clang-format -i $(FORMATTED)
 	ruff format --quiet . && ruff check --quiet --fix .
 
 # Needs clang with libFuzzer. What it finds lands in build/fuzz/; copy that to tests/fixtures/fuzz/.

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from measure import HOTSTEP, MB, check, peak_bytes, seconds, timed
+from page import check_page
 
 HERE = Path(__file__).resolve().parent
 LAUNCHERS = {
@@ -133,3 +134,4 @@ def million(folder):
     check("MB that the job grew by after 10,000 steps", (max(resident) - resident[0]) / MB, at_most=5)
     check("MB in the run folder", size_of(run) / MB, at_most=200)
     check("seconds for the report", report, at_most=1)
+    check_page(run)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import workloads
 from measure import HOTSTEP, MB, check, missed, peak_bytes, seconds, timed
+from page import check_page
 from proofs import demo, drift, patches, patience
 from recorder import huge, million, step, whole
 from toolkit import gradients, health, region
@@ -83,6 +84,7 @@ def scale(folder):
             print(f"  {name}: {command} on {size / MB:.0f} MB takes {long:.2f} s and {peak / MB:.0f} MB")
             check("  memory / size", peak / size, at_most=0.25)
             check("  time / time on a tenth", long / short, at_most=12)
+        check_page(large)
 
 
 def ranks(folder):

@@ -23,7 +23,8 @@ function h(selector, ...rest) {
     return fill(element, rest[0]?.constructor == Object ? rest.shift() : {}, rest);
 }
 
-const svg = (tag, properties, ...children) => fill(document.createElementNS("http://www.w3.org/2000/svg", tag), properties, children);
+const svg = (tag, properties, ...children) =>
+    fill(document.createElementNS("http://www.w3.org/2000/svg", tag), properties, children);
 
 function replace(element, ...children) {
     element.replaceChildren();
@@ -35,21 +36,28 @@ const card = (title, ...children) => h(".card", title && h("h3", title), childre
 const caption = (...children) => h("p.caption", children);
 const empty = (...children) => h(".card.empty", children);
 const command = text => h("code", text);
-const omission = (number, noun, fate = "left out") => number > 0 && caption(`${plural(number, noun)} ${number == 1 ? "was" : "were"} ${fate}, to keep the page small.`);
-const legend = items => h(".legend", items.map(([name, paint]) => h("span", h("i", {style: {background: colour(paint)}}), name)));
+const omission = (number, noun, fate = "left out") =>
+    number > 0 && caption(`${plural(number, noun)} ${number == 1 ? "was" : "were"} ${fate}, to keep the page small.`);
+const legend = items =>
+    h(".legend", items.map(([name, paint]) => h("span", h("i", {style: {background: colour(paint)}}), name)));
 
 // Parts are [share, colour, title].
-const meter = parts => h(".meter", parts.map(([share, paint, title]) => h("span", {title, style: {width: `${share * 100}%`, background: colour(paint)}})));
+const meter = parts => h(".meter", parts.map(([share, paint,
+    title]) => h("span", {title, style: {width: `${share * 100}%`, background: colour(paint)}})));
 
 // Rows are [name, value, colour].
 function shares(rows, whole, spell) {
-    return h(".shares", rows.map(([name, value, paint]) => [
-        h("span", {title: name}, name), meter([[value / whole, paint]]), h("span", spell(value)), h("span.soft", percent(value / whole)),
+    return h(".shares",
+        rows.map(([name, value, paint]) => [h("span", {title: name}, name),
+                     meter([[value / whole, paint]]),
+                     h("span", spell(value)),
+                     h("span.soft", percent(value / whole)),
     ]));
 }
 
 function facts(pairs) {
-    return h("dl.facts", pairs.filter(([, value]) => value).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+    return h(
+        "dl.facts", pairs.filter(([, value]) => value).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
 }
 
 // Buttons of which one is pressed. Options are [name, value, why it cannot be had]. It calls `pick` at once.
@@ -61,12 +69,18 @@ function choice(title, options, pick) {
             buttons.forEach((each, i) => each.setAttribute("aria-pressed", options[i][1] == value));
             pick(value);
         },
-    }, name));
+    },
+                                    name));
     buttons.find(each => !each.disabled)?.click();
     return h("div", {role: "group", "aria-label": title}, buttons);
 }
 
-const searchBox = (title, look) => h("input", {type: "search", placeholder: title, "aria-label": title, oninput: event => look(event.target.value.toLowerCase())});
+const searchBox = (title, look) => h("input", {
+    type: "search",
+    placeholder: title,
+    "aria-label": title,
+    oninput: event => look(event.target.value.toLowerCase())
+});
 
 const tip = h("div", {id: "tip", hidden: true});
 

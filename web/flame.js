@@ -3,14 +3,16 @@
 const WEIGHTS = {
     cpu: {name: "CPU time", spell: time, lacking: "No operator or line was recorded"},
     device: {name: "Device time", spell: time, lacking: "No GPU kernel was recorded"},
-    memory: {name: "Memory", spell: size, lacking: "No allocation was recorded; torch.profiler needs profile_memory=True"},
+    memory:
+        {name: "Memory", spell: size, lacking: "No allocation was recorded; torch.profiler needs profile_memory=True"},
 };
 
 // Gives the root. A node has its frame's fields, `parent`, `children`, `calls`, and a total for each weight.
 function treeOf(flame) {
     const frames = flame.frames.map(frameOf), nodes = [];
     for (const [above, frame, cpu, device, memory, calls] of flame.nodes) {
-        const parent = nodes[above], node = {...frames[frame] ?? frameOf(["group", "all"]), parent, children: [], cpu, device, memory, calls};
+        const parent = nodes[above],
+              node = {...frames[frame] ?? frameOf(["group", "all"]), parent, children: [], cpu, device, memory, calls};
         node.isBackward = node.kind == "backward" || !!parent?.isBackward;
         parent?.children.push(node);
         nodes.push(node);
@@ -21,9 +23,10 @@ function treeOf(flame) {
 const ownPart = (node, weight) => Math.max(0, node[weight] - sum(node.children, child => child[weight]));
 
 // `paint(node, weight)` gives a colour, and `describe(node, weight)` some lines of text.
-function flameGraph(root, {paint, describe, weights = Object.keys(WEIGHTS)}) {
+function flameGraph(root, {paint, describe}) {
     const ROW = 20, NARROWEST = 1.5;
-    const graph = h(".flame", {role: "application", "aria-label": "Flame graph. Arrow keys move, Enter zooms, and Escape zooms out."});
+    const graph = h(".flame",
+        {role: "application", "aria-label": "Flame graph. Arrow keys move, Enter zooms, and Escape zooms out."});
     const readout = h(".readout", {role: "status"}), found = h("span.soft");
     const nodeOf = new WeakMap();
     let weight, zoomed = root, chosen = root, query = "", elements = new Map();
@@ -34,10 +37,15 @@ function flameGraph(root, {paint, describe, weights = Object.keys(WEIGHTS)}) {
     const text = node => [node.title, node.source, ...describe(node, weight)].filter(Boolean).join("\n");
 
     function place(node, depth, left, width, mark) {
-        const name = node.source ? `${node.name}:${node.line}  ${node.source}` : node.title.replace("autograd::engine::evaluate_function: ", "");
-        const element = h(`div.${mark}.${matches(node) ? "match" : ""}`, {
-            style: {top: `${depth * ROW}px`, left: `${left * 100}%`, width: `${width * 100}%`, background: paint(node, weight)},
-        }, width * pixels > 28 && name);
+        const name = node.source ? `${node.name}:${node.line}  ${node.source}`
+                                 : node.title.replace("autograd::engine::evaluate_function: ", "");
+        const style = {
+            top: `${depth * ROW}px`,
+            left: `${left * 100}%`,
+            width: `${width * 100}%`,
+            background: paint(node, weight)
+        };
+        const element = h(`div.${mark}.${matches(node) ? "match" : ""}`, {style}, width * pixels > 28 && name);
         nodeOf.set(element, node);
         elements.set(node, element);
     }
@@ -86,10 +94,11 @@ function flameGraph(root, {paint, describe, weights = Object.keys(WEIGHTS)}) {
         choose(siblings[siblings.indexOf(chosen) + by]);
     };
     const reset = h("button", {onclick: () => zoom(root)}, "Zoom out");
-    const chooser = choice("Width", weights.map(key => [WEIGHTS[key].name, key, !(root[key] > 0) && WEIGHTS[key].lacking]), key => {
-        weight = key;
-        zoom(zoomed[key] > 0 ? zoomed : root);
-    });
+    const chooser = choice("Width",
+        Object.keys(WEIGHTS).map(key => [WEIGHTS[key].name, key, !(root[key] > 0) && WEIGHTS[key].lacking]), key => {
+            weight = key;
+            zoom(zoomed[key] > 0 ? zoomed : root);
+        });
     const search = searchBox("Search", wanted => {
         query = wanted;
         draw();

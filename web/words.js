@@ -15,7 +15,8 @@ const time = known(us => scaled(us, [["us", 1], ["ms", 1e3], ["s", 1e6], ["min",
 const size = known(bytes => scaled(bytes, ["B", "KiB", "MiB", "GiB", "TiB"].map((unit, i) => [unit, 1024 ** i])));
 const metric = known(value => scaled(value, ["", "k", "M", "G", "T", "P"].map((unit, i) => [unit, 1000 ** i])).trim());
 const count = known(value => value.toLocaleString("en-US", {maximumFractionDigits: value < 10 ? 2 : 0}));
-const precise = known(value => Math.abs(value) < 1e-3 || Math.abs(value) >= 1e5 ? value.toExponential(1) : `${+value.toPrecision(3)}`);
+const precise = known(
+    value => Math.abs(value) < 1e-3 || Math.abs(value) >= 1e5 ? value.toExponential(1) : `${+ value.toPrecision(3)}`);
 const percent = share => share == null ? "" : share > 0 && share < 0.005 ? "<1%" : `${Math.round(share * 100)}%`;
 const signed = spell => value => (value > 0 ? "+" : "") + spell(value);
 const plural = (number, noun) => `${count(number)} ${noun}${number == 1 ? "" : "s"}`;
@@ -33,5 +34,5 @@ const label = key => key.replaceAll("_", " ");
 
 function frameOf([kind, name, file = "", line = 0, source = ""]) {
     const where = file && file != name ? ` (${file}${line ? `:${line}` : ""})` : "";
-    return {kind, name, file, line, source, title: (name || "(unnamed)") + where};
+    return {kind, name, file, line, source, title: visible((name || "(unnamed)") + where)};
 }

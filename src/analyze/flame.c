@@ -14,9 +14,11 @@ static uint32_t index_of(hs_flame *f, hs_strings *keys, const uint64_t words[4])
 }
 
 static uint32_t frame_index(hs_flame *f, hs_frame frame) {
-    frame = (hs_frame){frame.kind, keep(f, frame.name), keep(f, frame.file), keep(f, frame.source), frame.line};
-    uint32_t index = index_of(f, &f->frame_keys,
-                              (uint64_t[4]){(uintptr_t)frame.name, (uintptr_t)frame.file, frame.line, frame.kind});
+    frame =
+        (hs_frame){frame.kind, keep(f, frame.name), keep(f, frame.file), keep(f, frame.source), frame.line};
+    uint32_t index =
+        index_of(f, &f->frame_keys,
+                 (uint64_t[4]){(uintptr_t)frame.name, (uintptr_t)frame.file, frame.line, frame.kind});
     f->failed |= index == f->frames.len && !hs_vec_push(&f->frames, frame);
     return index;
 }
@@ -91,7 +93,8 @@ size_t hs_flame_stack(const hs_flame *f, uint32_t node, uint32_t frames[HS_DEEPE
 }
 
 /* A sample counts for the innermost of its frames that is kept, if any is. */
-static void copy_sample(const hs_flame *f, const hs_sample *sample, unsigned kinds, uint32_t root, hs_flame *part) {
+static void copy_sample(const hs_flame *f, const hs_sample *sample, unsigned kinds, uint32_t root,
+                        hs_flame *part) {
     uint32_t frames[HS_DEEPEST_STACK], node = root;
     bool is_kept = false;
     for (size_t i = 0, len = hs_flame_stack(f, sample->node, frames); i < len; i++) {
@@ -109,7 +112,8 @@ static void copy_sample(const hs_flame *f, const hs_sample *sample, unsigned kin
 bool hs_flame_operators(const hs_flame *f, hs_flame *part) {
     part->by_origin = f->by_origin;
     for (const hs_sample *sample = f->samples.at; sample != hs_vec_end(&f->samples); sample++) {
-        const char *root = *f->origins.at[sample->origin].device ? "PYTORCH_DeviceType.CUDA" : "PYTORCH_DeviceType.CPU";
+        const char *root =
+            *f->origins.at[sample->origin].device ? "PYTORCH_DeviceType.CUDA" : "PYTORCH_DeviceType.CPU";
         copy_sample(f, sample, 1 << HS_FRAME_OP | 1 << HS_FRAME_KERNEL,
                     hs_flame_child(part, 0, (hs_frame){HS_FRAME_GROUP, root}), part);
     }

@@ -1,6 +1,6 @@
-/* flame.h: costs by call stack: the user's lines, modules, operators and kernels, nested. Every cost belongs to
- * one stack, so a node is as wide as its own cost and its children together. A flame owns its text, and several
- * ranks can be added to one. */
+/* flame.h: costs by call stack: the user's lines, modules, operators and kernels, nested. Every cost belongs
+ * to one stack, so a node is as wide as its own cost and its children together. A flame owns its text, and
+ * several ranks can be added to one. */
 #pragma once
 
 #include "analyze/analysis.h"

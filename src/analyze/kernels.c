@@ -31,7 +31,8 @@ bool hs_kernels_tally(const hs_analysis *a, hs_kernels *kernels) {
         if (work->kind[row] == HS_WORK_ANNOTATION)
             continue;
         hs_row owner = hs_work_owner(a, row);
-        hs_str op = owner == a->launch[row] || hs_event_is(a, owner, HS_IS_STEP) ? 0 : a->profile->events.name[owner];
+        hs_str op =
+            owner == a->launch[row] || hs_event_is(a, owner, HS_IS_STEP) ? 0 : a->profile->events.name[owner];
         hs_kernel *kernel = hs_map_item(&index, hs_key(work->name[row], op), kernels);
         if (!(ok = kernel))
             break;

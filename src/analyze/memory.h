@@ -28,5 +28,6 @@ typedef struct {
 typedef HS_VEC(hs_memory) hs_memories;
 
 HS_MUST_USE bool hs_memory_measure(struct hs_analysis *a);
-/* Like its timeline, with any number of points; of a run, for the window that has the peak. Returns the span. */
+/* Like its timeline, with any number of points; of a run, for the window that has the peak. Returns the span.
+ */
 int64_t hs_memory_curve(const struct hs_analysis *a, const hs_memory *memory, int64_t *levels, size_t points);

@@ -1,5 +1,6 @@
-/* Adds a profile to a flame. Each instant of a thread goes to its innermost event, or else stays with the line
- * or module that was running. An event hangs under its scope, which for backward work is the one that caused it. */
+/* Adds a profile to a flame. Each instant of a thread goes to its innermost event, or else stays with the
+ * line or module that was running. An event hangs under its scope, which for backward work is the one that
+ * caused it. */
 #include "analyze/attribute.h"
 #include "analyze/flame.h"
 
@@ -35,14 +36,14 @@ hs_frame hs_frame_of_scope(const hs_profile *p, hs_scope_id id) {
     if (scope->kind == HS_SCOPE_ACTIVITY)
         return (hs_frame){HS_FRAME_PHASE, scope->line < HS_SPAN_KINDS ? activities[scope->line] : NULL};
     bool is_line = scope->kind == HS_SCOPE_LINE;
-    return (hs_frame){is_line ? HS_FRAME_LINE : HS_FRAME_MODULE, hs_name(p, scope->name), hs_name(p, scope->file),
-                      .line = is_line ? scope->line : 0};
+    return (hs_frame){is_line ? HS_FRAME_LINE : HS_FRAME_MODULE, hs_name(p, scope->name),
+                      hs_name(p, scope->file), .line = is_line ? scope->line : 0};
 }
 
 hs_frame hs_frame_of_event(const hs_analysis *a, hs_row row) {
     const hs_events *events = &a->profile->events;
-    hs_frame_kind kind = events->kind[row] == HS_EVENT_CALL    ? HS_FRAME_CALL
-                         : events->kind[row] == HS_EVENT_FRAME ? HS_FRAME_LINE
+    hs_frame_kind kind = events->kind[row] == HS_EVENT_CALL                           ? HS_FRAME_CALL
+                         : events->kind[row] == HS_EVENT_FRAME                        ? HS_FRAME_LINE
                          : hs_event_is_op(events, row) && a->outer_op[row] != HS_NONE ? HS_FRAME_OP
                                                                                       : HS_FRAME_ANNOTATION;
     return (hs_frame){kind, hs_name(a->profile, events->name[row])};
@@ -71,8 +72,8 @@ static uint32_t origin_of(stacker *s, uint16_t thread, int device) {
     snprintf(thread_name, sizeof thread_name, "thread %" PRId64, tid);
     snprintf(device_name, sizeof device_name, "cuda %d", device);
     return *slot = hs_flame_origin(s->f, (hs_origin){thread == s->a->main_thread ? "MainThread" : thread_name,
-                                                     model == HS_NONE ? device_name : hs_name(s->p, model), tid,
-                                                     s->rank});
+                                                     model == HS_NONE ? device_name : hs_name(s->p, model),
+                                                     tid, s->rank});
 }
 
 static bool is_shown_at(const stacker *s, int64_t ns) {
@@ -105,11 +106,13 @@ static void place_scopes(stacker *s) {
 static void settle_scopes(stacker *s) {
     for (hs_scope_id id = 0; id < s->p->scopes.len; id++) {
         const hs_scope *scope = &s->p->scopes.at[id];
-        if (!s->node_of_scope[id] || (s->f->training_only && !hs_window_shows(s->a, scope->window, HS_SERIES_MAIN)))
+        if (!s->node_of_scope[id] ||
+            (s->f->training_only && !hs_window_shows(s->a, scope->window, HS_SERIES_MAIN)))
             continue;
-        uint32_t origin = scope->worker_of
-                              ? hs_flame_origin(s->f, (hs_origin){"DataLoader worker", NULL, HS_UNKNOWN, s->rank})
-                              : origin_of(s, s->a->main_thread, HS_HOST);
+        uint32_t origin =
+            scope->worker_of
+                ? hs_flame_origin(s->f, (hs_origin){"DataLoader worker", NULL, HS_UNKNOWN, s->rank})
+                : origin_of(s, s->a->main_thread, HS_HOST);
         uint32_t sample = hs_flame_sample(s->f, s->node_of_scope[id], origin);
         hs_flame_charge(s->f, sample, HS_WEIGHT_CPU, hs_max(0, s->left_ns[id]));
         hs_flame_charge(s->f, sample, HS_WEIGHT_CALLS, hs_frame_of_scope(s->p, id).name ? scope->hits : 0);
@@ -120,7 +123,8 @@ static bool is_backward(const stacker *s, hs_row row) {
     return s->a->outer_op[row] != HS_NONE && hs_event_is_backward(s->a, s->a->outer_op[row]);
 }
 
-/* An operator has its time to itself, unless it calls back into the user's code. A mere range gives way to it. */
+/* An operator has its time to itself, unless it calls back into the user's code. A mere range gives way to
+ * it. */
 static bool claims(const stacker *s, const strand *t, hs_scope_id running) {
     if (running == HS_NONE || running == s->a->scope[t->open])
         return true;
@@ -154,7 +158,8 @@ static void close_until(stacker *s, strand *t, hs_row outer) {
 }
 
 static uint32_t node_of(const stacker *s, hs_row row) {
-    return row == HS_NONE || s->sample_of[row] == HS_NONE ? HS_NONE : s->f->samples.at[s->sample_of[row]].node;
+    return row == HS_NONE || s->sample_of[row] == HS_NONE ? HS_NONE
+                                                          : s->f->samples.at[s->sample_of[row]].node;
 }
 
 /* The main thread only waits while autograd's own thread works. */
@@ -192,7 +197,8 @@ static void place_event(stacker *s, strand *t, hs_row row) {
     }
     uint32_t base = nests ? node_of(s, parent) : anchor(s, row);
     if (a->outer_op[row] == row) {
-        size_t segment = hs_segment_at(s->p, events->start_ns[row] + hs_min(events->dur_ns[row] / 2, 2 * HS_US));
+        size_t segment =
+            hs_segment_at(s->p, events->start_ns[row] + hs_min(events->dur_ns[row] / 2, 2 * HS_US));
         t->entered_from = segment < s->p->segments.len ? s->p->segments.at[segment].scope : HS_NONE;
         if (is_backward(s, row))
             base = child(s, base, HS_NONE, (hs_frame){HS_FRAME_BACKWARD, "[backward]"});
@@ -231,7 +237,8 @@ static void add_work(stacker *s) {
             continue;
         uint32_t base = node_of(s, call);
         base = base == HS_NONE ? group(s, "[no operator]") : s->f->nodes.at[base].parent;
-        uint32_t node = child(s, base, work->name[row], (hs_frame){HS_FRAME_KERNEL, hs_name(s->p, work->name[row])});
+        uint32_t node =
+            child(s, base, work->name[row], (hs_frame){HS_FRAME_KERNEL, hs_name(s->p, work->name[row])});
         uint16_t thread = call == HS_NONE ? s->a->main_thread : s->p->events.thread[call];
         uint32_t sample = hs_flame_sample(s->f, node, origin_of(s, thread, work->device[row]));
         hs_flame_charge(s->f, sample, HS_WEIGHT_DEVICE, work->dur_ns[row]);
@@ -257,7 +264,10 @@ static void add_allocations(stacker *s) {
 
 bool hs_flame_add(hs_flame *f, const hs_analysis *a, int64_t rank) {
     const hs_profile *p = a->profile;
-    stacker s = {f, a, p, rank,
+    stacker s = {f,
+                 a,
+                 p,
+                 rank,
                  .strands = hs_new(strand, p->threads.len),
                  .sample_of = hs_new_ids(p->events.rows.len),
                  .node_of_scope = hs_new_ids(p->scopes.len),

@@ -156,17 +156,17 @@ static hs_estimate luck(const hs_tempo *before, const hs_tempo *after) {
                          INFINITY};
 }
 
-/* Neighbours that slow the yardstick also take caches, memory bandwidth and the other cores, which it does not
- * feel. They may stay for a whole run, so it is held against its best in either. */
+/* Neighbours that slow the yardstick also take caches, memory bandwidth and the other cores, which it does
+ * not feel. They may stay for a whole run, so it is held against its best in either. */
 static double contention(const hs_tempo *t, const hs_tempo *other) {
-    int64_t best_ns = hs_min(t->best_yardstick_ns, other->best_yardstick_ns > 0 ? other->best_yardstick_ns : INT64_MAX);
+    int64_t best_ns =
+        hs_min(t->best_yardstick_ns, other->best_yardstick_ns > 0 ? other->best_yardstick_ns : INT64_MAX);
     return t->whole.yardstick_ns > 0 ? t->thread.ran * log(t->whole.yardstick_ns / (double)best_ns) : 0;
 }
 
 /* The change of the whole step. `*drift` is what the yardsticks show. */
 static hs_estimate whole_change(const hs_tempo *before, const hs_tempo *after, double *drift) {
-    bool by_yardstick =
-        before->whole.yardstick_ns > 0 && after->whole.yardstick_ns > 0;
+    bool by_yardstick = before->whole.yardstick_ns > 0 && after->whole.yardstick_ns > 0;
     double on_core = after->thread.ran > 0 ? after->thread.ran : 1;
     *drift =
         by_yardstick ? after->thread.ran * log(after->whole.yardstick_ns / before->whole.yardstick_ns) : 0;
@@ -229,7 +229,8 @@ static void refine(const hs_tempo *before, const hs_tempo *after, hs_estimate *c
     phase_set witnesses = find_witnesses(before, after, *drift, 1.5 * margin);
     if (!witnesses)
         return;
-    hs_estimate shift = hs_estimate_minus(step_in_units(after, before, witnesses), step_in_units(before, after, witnesses));
+    hs_estimate shift =
+        hs_estimate_minus(step_in_units(after, before, witnesses), step_in_units(before, after, witnesses));
     shift = hs_estimate_minus(shift, luck(before, after));
     hs_ratio sure = hs_ratio_of(shift, 0.99);
     bool is_belied = shift.value * change->value < 0 && fabs(change->value) > change->error / 2;

@@ -29,9 +29,11 @@ static void name_track(const walker *w, hs_track *track, place at, int lane) {
     else if (at.kind >= HS_TRACK_FRAMES && at.id == w->a->main_thread)
         snprintf(subject, sizeof subject, at.kind == HS_TRACK_THREAD ? "Main thread" : ", main thread");
     else if (at.kind >= HS_TRACK_FRAMES)
-        snprintf(subject, sizeof subject, at.kind == HS_TRACK_THREAD ? "Thread %" PRId64 : ", thread %" PRId64,
+        snprintf(subject, sizeof subject,
+                 at.kind == HS_TRACK_THREAD ? "Thread %" PRId64 : ", thread %" PRId64,
                  w->p->threads.at[at.id].tid);
-    snprintf(track->name, sizeof track->name, lane ? "%s%s (%d)" : "%s%s", titles[at.kind], subject, lane + 1);
+    snprintf(track->name, sizeof track->name, lane ? "%s%s (%d)" : "%s%s", titles[at.kind], subject,
+             lane + 1);
     track->kind = at.kind;
     track->device = at.device;
 }
@@ -75,7 +77,8 @@ static void walk_steps(walker *w) {
         char name[48];
         snprintf(name, sizeof name, "%sstep %" PRId64, step->series == HS_SERIES_MAIN ? "" : "evaluation ",
                  counts[step->series]);
-        lay(w, (place){HS_TRACK_STEPS, HS_HOST}, (hs_bar){step->start_ns, step->end_ns, {HS_FRAME_GROUP, name}});
+        lay(w, (place){HS_TRACK_STEPS, HS_HOST},
+            (hs_bar){step->start_ns, step->end_ns, {HS_FRAME_GROUP, name}});
     }
 }
 
@@ -89,7 +92,7 @@ static void lay_phase(walker *w, hs_phase phase, int64_t start_ns, int64_t end_n
 static hs_phase phase_before(const hs_step *step, const hs_span *span, hs_span_kind previous) {
     hs_phase phase = HS_PHASE_OTHER;
     if (span->kind == HS_SPAN_FORWARD)
-        phase = previous == HS_SPAN_FETCH ? HS_PHASE_PREP
+        phase = previous == HS_SPAN_FETCH     ? HS_PHASE_PREP
                 : previous == HS_SPAN_FORWARD ? HS_PHASE_FORWARD
                 : step->fed                   ? HS_PHASE_OTHER
                                               : HS_PHASE_FETCH;
@@ -105,7 +108,8 @@ static void walk_phases(walker *w) {
         const hs_span *span = &w->p->spans.at[i];
         const hs_step *step = hs_step_of(&w->a->steps, i);
         if (step)
-            lay_phase(w, phase_before(step, span, previous), hs_max(until_ns, step->start_ns), span->start_ns);
+            lay_phase(w, phase_before(step, span, previous), hs_max(until_ns, step->start_ns),
+                      span->start_ns);
         until_ns = span->start_ns + span->dur_ns;
         lay_phase(w, hs_phase_of(span), span->start_ns, until_ns);
         previous = span->kind == HS_SPAN_ZERO_GRAD || span->kind == HS_SPAN_OVERHEAD ? previous : span->kind;
@@ -130,20 +134,24 @@ static void walk_source(walker *w) {
         size_t len = 0;
         while (open != HS_NONE && !hs_scope_within(p, scope, visits.at[open].scope))
             open = visits.at[open].outer;
-        for (; scope != HS_NONE && (open == HS_NONE || scope != visits.at[open].scope) && len < HS_DEEPEST_STACK;
+        for (; scope != HS_NONE && (open == HS_NONE || scope != visits.at[open].scope) &&
+               len < HS_DEEPEST_STACK;
              scope = p->scopes.at[scope].parent)
             entered[len++] = scope;
-        while (len-- && !(w->failed |= !hs_vec_push(&visits, (visit){p->segments.at[i - 1].end_ns, 0, entered[len], open})))
+        while (len-- && !(w->failed |= !hs_vec_push(
+                              &visits, (visit){p->segments.at[i - 1].end_ns, 0, entered[len], open})))
             open = (uint32_t)visits.len - 1;
         if (open != HS_NONE)
             visits.at[open].end_ns = segment.end_ns;
     }
     for (size_t i = visits.len; i-- > 0;)
         if (visits.at[i].outer != HS_NONE)
-            visits.at[visits.at[i].outer].end_ns = hs_max(visits.at[visits.at[i].outer].end_ns, visits.at[i].end_ns);
+            visits.at[visits.at[i].outer].end_ns =
+                hs_max(visits.at[visits.at[i].outer].end_ns, visits.at[i].end_ns);
     for (const visit *v = visits.at; v != hs_vec_end(&visits); v++)
         if (p->scopes.at[v->scope].kind != HS_SCOPE_ACTIVITY)
-            lay(w, (place){HS_TRACK_SOURCE, HS_HOST}, (hs_bar){v->start_ns, v->end_ns, hs_frame_of_scope(p, v->scope)});
+            lay(w, (place){HS_TRACK_SOURCE, HS_HOST},
+                (hs_bar){v->start_ns, v->end_ns, hs_frame_of_scope(p, v->scope)});
     hs_vec_free(&visits);
 }
 
@@ -153,7 +161,8 @@ static void walk_events(walker *w) {
         bool is_frame = events->kind[row] == HS_EVENT_FRAME;
         if (!hs_event_is(w->a, row, HS_IS_HIDDEN) && (!is_frame || w->tracks->with_frames))
             lay(w, (place){is_frame ? HS_TRACK_FRAMES : HS_TRACK_THREAD, HS_HOST, events->thread[row]},
-                (hs_bar){events->start_ns[row], hs_event_end(events, row), hs_frame_of_event(w->a, row), row});
+                (hs_bar){events->start_ns[row], hs_event_end(events, row), hs_frame_of_event(w->a, row),
+                         row});
     }
 }
 
@@ -161,9 +170,12 @@ static void walk_work(walker *w) {
     const hs_work *work = &w->p->work;
     for (hs_row row = 0; row < work->rows.len && work->start_ns[row] < w->range.end_ns; row++) {
         bool is_note = work->kind[row] == HS_WORK_ANNOTATION;
-        lay(w, (place){is_note ? HS_TRACK_DEVICE_NOTES : HS_TRACK_STREAM, work->device[row], work->stream[row]},
-            (hs_bar){work->start_ns[row], work->start_ns[row] + work->dur_ns[row],
-                     {is_note ? HS_FRAME_ANNOTATION : HS_FRAME_KERNEL, hs_name(w->p, work->name[row])}, row});
+        lay(w,
+            (place){is_note ? HS_TRACK_DEVICE_NOTES : HS_TRACK_STREAM, work->device[row], work->stream[row]},
+            (hs_bar){work->start_ns[row],
+                     work->start_ns[row] + work->dur_ns[row],
+                     {is_note ? HS_FRAME_ANNOTATION : HS_FRAME_KERNEL, hs_name(w->p, work->name[row])},
+                     row});
     }
 }
 

@@ -1,5 +1,6 @@
-/* tracks.h: a profile as a timeline: its steps, phases and source lines, its threads and its devices' streams.
- * The bars of one track nest strictly. One that would cross another goes to a further lane of that track. */
+/* tracks.h: a profile as a timeline: its steps, phases and source lines, its threads and its devices'
+ * streams. The bars of one track nest strictly. One that would cross another goes to a further lane of that
+ * track. */
 #pragma once
 
 #include "analyze/flame.h"

@@ -133,10 +133,11 @@ hs_status hs_cli_write(const hs_text *text, const char *path, int fd, hs_error *
 }
 
 int hs_cli_main(int argc, char **argv, hs_home home) {
-    static const char *const names[] = {"run", "prove",   "diff",  "report",
-                                        "top", "export", "explain", "watch", "system"};
-    static hs_command *const commands[] = {hs_cli_run, hs_cli_prove,   hs_cli_diff,  hs_cli_report,
-                                           hs_cli_top, hs_cli_export, hs_cli_explain, hs_cli_watch, hs_cli_system};
+    static const char *const names[] = {"run",    "prove",   "diff",  "report", "top",
+                                        "export", "explain", "watch", "system"};
+    static hs_command *const commands[] = {hs_cli_run,     hs_cli_prove, hs_cli_diff,
+                                           hs_cli_report,  hs_cli_top,   hs_cli_export,
+                                           hs_cli_explain, hs_cli_watch, hs_cli_system};
     if (argc < 2) {
         fputs(usage, stderr);
         return HS_EXIT_BAD_CALL;

@@ -56,7 +56,8 @@ static hs_status parse(int argc, char **argv, request *r, hs_error *err) {
         }
     }
     if (optind == argc || r->format == FORMATS)
-        return hs_fail(err, HS_ERR_USAGE, "export needs a PATH, and --to folded, svg, pprof, speedscope or chrome");
+        return hs_fail(err, HS_ERR_USAGE,
+                       "export needs a PATH, and --to folded, svg, pprof, speedscope or chrome");
     return r->format == PPROF ? hs_cli_spare_terminal(r->output, "pprof", err) : HS_OK;
 }
 
@@ -89,14 +90,17 @@ static hs_status finish_chrome(exporter *e, hs_status status, hs_error *err) {
     hs_chrome_finish(&e->chrome);
     bool written = !ferror(file);
     written &= (file == stdout ? fflush(file) : fclose(file)) == 0;
-    return status != HS_OK || written ? status : hs_fail_os(err, e->r->output ? e->r->output : "cannot write the output");
+    return status != HS_OK || written
+               ? status
+               : hs_fail_os(err, e->r->output ? e->r->output : "cannot write the output");
 }
 
 static const char *why_empty(const exporter *e) {
     if (e->r->weight == HS_WEIGHT_DEVICE)
         return "there is no device time to export: the profile has no GPU kernels";
     if (e->input.is_run)
-        return "there is nothing to export, since no window saw any: the run had --no-window, or was too short "
+        return "there is nothing to export, since no window saw any: the run had --no-window, or was too "
+               "short "
                "(try --window 0:1)";
     return e->r->weight == HS_WEIGHT_MEMORY
                ? "there are no allocations to export; give torch.profiler profile_memory=True"

@@ -11,7 +11,8 @@ static const char usage[] =
     "Diagnoses a run folder, a torch.profiler trace (.json or .json.gz), a folder of per-rank traces,\n"
     "or standard input (-). Several PATHs are taken as the ranks of one job.\n"
     "\n"
-    "  --format FORM      text (the default), html, json, sarif, or lines: file:line: message, for an editor\n"
+    "  --format FORM      text (the default), html, json, sarif, or lines: file:line: message, for an "
+    "editor\n"
     "  --ignore RULE      Leave out that rule's findings; may be repeated, or a list with commas\n"
     "  -o, --output FILE  Write the report there\n"
     "  --fail-on LEVEL    Exit with status 1 on a finding of this level or worse: warning or error\n";

@@ -8,9 +8,17 @@ const hs_column hs_event_layout[] = {
 };
 
 const hs_column hs_work_layout[] = {
-    HS_COLUMN(hs_work, start_ns), HS_COLUMN(hs_work, dur_ns),      HS_COLUMN(hs_work, name),
-    HS_COLUMN(hs_work, group),    HS_COLUMN(hs_work, correlation), HS_COLUMN(hs_work, stream),
-    HS_COLUMN(hs_work, device),   HS_COLUMN(hs_work, kind), HS_COLUMN(hs_work, blocks_per_sm), HS_COLUMN(hs_work, occupancy), {0},
+    HS_COLUMN(hs_work, start_ns),
+    HS_COLUMN(hs_work, dur_ns),
+    HS_COLUMN(hs_work, name),
+    HS_COLUMN(hs_work, group),
+    HS_COLUMN(hs_work, correlation),
+    HS_COLUMN(hs_work, stream),
+    HS_COLUMN(hs_work, device),
+    HS_COLUMN(hs_work, kind),
+    HS_COLUMN(hs_work, blocks_per_sm),
+    HS_COLUMN(hs_work, occupancy),
+    {0},
 };
 
 const hs_column hs_allocation_layout[] = {
@@ -73,7 +81,8 @@ const hs_lines *hs_profile_lines(const hs_profile *profile, hs_lines_kind kind, 
 bool hs_profile_sources(const hs_profile *p, hs_map *sources) {
     bool ok = true;
     for (const hs_lines *note = p->lines.at; ok && note != hs_vec_end(&p->lines); note++)
-        ok = note->kind != HS_LINES_SOURCE || hs_map_put(sources, hs_key(note->file, note->first), note->text);
+        ok =
+            note->kind != HS_LINES_SOURCE || hs_map_put(sources, hs_key(note->file, note->first), note->text);
     return ok;
 }
 

@@ -98,7 +98,9 @@ HS_INLINE void read_args(hs_json *json, hs_layout *layout, hs_raw_event *event) 
         }
         hs_slice value = hs_json_value(json);
         switch (joint->meaning) {
-        case HS_FIELD_BLOCKS_PER_SM: set_field(event, HS_FIELD_BLOCKS_PER_SM, hs_json_decimal(value, 3)); break;
+        case HS_FIELD_BLOCKS_PER_SM:
+            set_field(event, HS_FIELD_BLOCKS_PER_SM, hs_json_decimal(value, 3));
+            break;
         case SHAPES: event->shapes = value; break;
         case TYPES: event->type_letter = type_letter(value); break;
         case VALUES: event->values = value; break;

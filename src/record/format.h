@@ -164,7 +164,7 @@ typedef enum {
     HS_LINES_FEEDS_BACK,     /* A model's call whose next input comes of its own output, as in generation or a
                                 rollout. */
     HS_LINES_IGNORE,         /* A comment silences the rule that `text` names; all, if that is empty. */
-    HS_LINES_LISTING, /* `text` is all of a function or a top-level statement in which a line ran. */
+    HS_LINES_LISTING,        /* `text` is all of a function or a top-level statement in which a line ran. */
 } hs_lines_kind;
 
 enum {

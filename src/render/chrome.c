@@ -70,15 +70,16 @@ static void write_scope(scribe *s, const char *key, hs_row event, hs_scope_kind 
 }
 
 static void write_host_event(scribe *s, hs_row row) {
-    static const char *const categories[HS_EVENT_KINDS] = {"cpu_op", "cpu_op", "user_annotation", "cuda_runtime",
-                                                           "python_function"};
+    static const char *const categories[HS_EVENT_KINDS] = {"cpu_op", "cpu_op", "user_annotation",
+                                                           "cuda_runtime", "python_function"};
     const hs_profile *p = s->a->profile;
     const hs_events *events = &p->events;
     hs_str shapes = p->details.at[events->detail[row]].shapes;
     hs_write_string(&s->w, "cat", categories[events->kind[row]]);
     hs_write_open(&s->w, "args", '{', true);
     if (events->link[row] != HS_NONE)
-        hs_write_integer(&s->w, events->kind[row] == HS_EVENT_CALL ? "correlation" : "Sequence number", events->link[row]);
+        hs_write_integer(&s->w, events->kind[row] == HS_EVENT_CALL ? "correlation" : "Sequence number",
+                         events->link[row]);
     if (shapes)
         hs_write_raw(&s->w, "Input Dims", hs_name(p, shapes));
     if (s->a->outer_op[row] == row) {
@@ -114,7 +115,7 @@ static void put_bar(void *context, const hs_track *track, const hs_bar *bar) {
     else
         hs_write_string(w, "cat", "hotstep");
     end_event(s);
-    hs_row call = track->kind == HS_TRACK_STREAM ? s->a->launch[bar->row]
+    hs_row call = track->kind == HS_TRACK_STREAM   ? s->a->launch[bar->row]
                   : track->kind == HS_TRACK_THREAD ? bar->row
                                                    : HS_NONE;
     if (call != HS_NONE && s->launches[call]) {

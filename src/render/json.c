@@ -11,7 +11,8 @@ static void add_string(hs_text *out, const char *text) {
     hs_text_add(out, "\"");
     for (hs_slice rest = hs_slice_of(text); rest.len;) {
         size_t plain = 0;
-        while (rest.at[plain] >= ' ' && rest.at[plain] < 0x7f && rest.at[plain] != '"' && rest.at[plain] != '\\')
+        while (rest.at[plain] >= ' ' && rest.at[plain] < 0x7f && rest.at[plain] != '"' &&
+               rest.at[plain] != '\\')
             plain++;
         hs_text_append(out, (hs_slice){rest.at, plain});
         if (!(rest = (hs_slice){rest.at + plain, rest.len - plain}).len)

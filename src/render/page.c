@@ -22,8 +22,8 @@ static bool gather(details *d) {
     d->lines.by = HS_BY_LINE;
     bool ok = hs_flame_add(&d->flame, d->a, HS_UNKNOWN) && hs_flame_finish(&d->flame) &&
               hs_flame_modules(&d->flame, &d->modules) && hs_table_add(&d->ops, d->a) &&
-              (d->a->profile->details.len <= 1 || hs_table_add(&d->shapes, d->a)) && hs_table_add(&d->lines, d->a) &&
-              hs_kernels_tally(d->a, &d->kernels);
+              (d->a->profile->details.len <= 1 || hs_table_add(&d->shapes, d->a)) &&
+              hs_table_add(&d->lines, d->a) && hs_kernels_tally(d->a, &d->kernels);
     hs_table_sort(&d->ops, NULL);
     hs_table_sort(&d->shapes, NULL);
     hs_table_sort(&d->lines, "cpu_us");
@@ -56,16 +56,17 @@ static size_t escaped_size(const hs_text *json) {
     return size;
 }
 
-static hs_status add_details(hs_writer *w, const hs_results *results, const hs_rank_summary *rank, size_t index,
-                             size_t among, hs_error *err) {
+static hs_status add_details(hs_writer *w, const hs_results *results, const hs_rank_summary *rank,
+                             size_t index, size_t among, hs_error *err) {
     hs_analysis spare = {0};
     details d = {0};
     hs_text json = {0};
     hs_status status = hs_results_rank(results, rank, HS_STAGE_ALL, &spare, &d.a, err);
     if (status == HS_OK && !gather(&d))
         status = hs_fail_memory(err);
-    for (size_t room = MOST_ROOM; status == HS_OK && (!json.len || escaped_size(&json) > DETAIL_BYTES / among) &&
-                                  room >= LEAST_ROOM && !json.failed;
+    for (size_t room = MOST_ROOM;
+         status == HS_OK && (!json.len || escaped_size(&json) > DETAIL_BYTES / among) && room >= LEAST_ROOM &&
+         !json.failed;
          room /= 2) {
         hs_text_clear(&json);
         write_details(&(hs_writer){.out = &json}, &d, index, room);
@@ -167,7 +168,8 @@ static hs_status write_page(hs_writer *w, const hs_results *results, bool *is_de
 hs_status hs_report_page(const hs_results *results, hs_text *out, hs_error *err) {
     hs_text json = {0};
     bool *is_detailed = hs_new(bool, results->report.ranks.len);
-    hs_status status = is_detailed ? write_page(&(hs_writer){.out = &json}, results, is_detailed, err) : hs_fail_memory(err);
+    hs_status status =
+        is_detailed ? write_page(&(hs_writer){.out = &json}, results, is_detailed, err) : hs_fail_memory(err);
     hs_page_wrap(&json, out);
     free(is_detailed);
     return status == HS_OK && out->failed ? hs_fail_memory(err) : status;

@@ -1,4 +1,5 @@
-/* page.h: the HTML report. It is the sources in web/, with the answer in them as JSON; the page only draws. */
+/* page.h: the HTML report. It is the sources in web/, with the answer in them as JSON; the page only draws.
+ */
 #pragma once
 
 #include "advise/comparison.h"

@@ -3,7 +3,13 @@
 
 #include <math.h>
 
-enum { STEP_COLUMNS = 240, MEMORY_POINTS = 480, MOST_MEMORIES = 9, GRADIENT_COLUMNS = 60, GRADIENT_ROWS = 96 };
+enum {
+    STEP_COLUMNS = 240,
+    MEMORY_POINTS = 480,
+    MOST_MEMORIES = 9,
+    GRADIENT_COLUMNS = 60,
+    GRADIENT_ROWS = 96
+};
 
 typedef struct {
     int64_t count, longest_ns, phase_ns[HS_PHASES];
@@ -27,7 +33,8 @@ static void write_column(hs_writer *w, const step_sum sums[HS_UPSETS], int64_t f
 }
 
 void hs_write_step_chart(hs_writer *w, const char *key, const hs_steps *steps, hs_series_id id) {
-    int64_t all = steps->series[id].count, width = (all + STEP_COLUMNS - 1) / STEP_COLUMNS, seen = 0, first = 0;
+    int64_t all = steps->series[id].count, width = (all + STEP_COLUMNS - 1) / STEP_COLUMNS, seen = 0,
+            first = 0;
     step_sum sums[HS_UPSETS] = {0};
     hs_write_open(w, key, '[', true);
     for (const hs_step *step = steps->list.at; step != hs_vec_end(&steps->list); step++) {
@@ -72,7 +79,8 @@ void hs_write_memory_charts(hs_writer *w, const hs_analysis *a) {
     write_levels(w, "device_heap", &a->profile->device_heap, &a->steps);
     hs_write_open(w, "tensors", '[', true);
     for (size_t i = 0; i < a->memories.len && i < MOST_MEMORIES; i++) {
-        int64_t levels[MEMORY_POINTS], span_ns = hs_memory_curve(a, &a->memories.at[i], levels, MEMORY_POINTS);
+        int64_t levels[MEMORY_POINTS],
+            span_ns = hs_memory_curve(a, &a->memories.at[i], levels, MEMORY_POINTS);
         hs_write_open(w, NULL, '{', true);
         hs_write_microseconds(w, "span_us", span_ns);
         hs_write_open(w, "bytes", '[', true);
@@ -123,7 +131,9 @@ static void write_map(hs_writer *w, const heat_map *map, const hs_analysis *a) {
     hs_write_open(w, "rows", '[', true);
     for (size_t row = 0; row < map->rows; row++) {
         hs_write_open(w, NULL, '[', true);
-        hs_write_name(w, NULL, hs_name(a->profile, a->vitals.layers.at[(row * layers + map->rows - 1) / map->rows].last.name));
+        hs_write_name(
+            w, NULL,
+            hs_name(a->profile, a->vitals.layers.at[(row * layers + map->rows - 1) / map->rows].last.name));
         for (size_t column = 0; column < map->columns; column++)
             hs_write_figure(w, NULL, map->cells[row][column]);
         hs_write_close(w, ']');
@@ -142,7 +152,8 @@ void hs_write_gradient_chart(hs_writer *w, const hs_analysis *a) {
     for (size_t i = 0; i < (size_t)GRADIENT_ROWS * GRADIENT_COLUMNS; i++)
         map.cells[i / GRADIENT_COLUMNS][i % GRADIENT_COLUMNS] = NAN;
     for (size_t i = 0; i < layers; i++)
-        w->out->failed |= !hs_map_put(&row_of, a->vitals.layers.at[i].last.name, (uint32_t)(i * map.rows / layers));
+        w->out->failed |=
+            !hs_map_put(&row_of, a->vitals.layers.at[i].last.name, (uint32_t)(i * map.rows / layers));
     fill_map(&map, a, &row_of, sampled);
     write_map(w, &map, a);
     hs_write_close(w, '}');
@@ -151,12 +162,12 @@ void hs_write_gradient_chart(hs_writer *w, const hs_analysis *a) {
 
 void hs_write_gauges(hs_writer *w, const hs_launch *launch) {
     static const char *const keys[HS_GAUGE_KINDS] = {
-        [HS_GAUGE_JOB_CPU] = "job_cpu_ns",       [HS_GAUGE_JOB_RSS] = "job_bytes",
-        [HS_GAUGE_CPU_BUSY] = "busy_ticks",      [HS_GAUGE_CPU_TOTAL] = "ticks",
+        [HS_GAUGE_JOB_CPU] = "job_cpu_ns",        [HS_GAUGE_JOB_RSS] = "job_bytes",
+        [HS_GAUGE_CPU_BUSY] = "busy_ticks",       [HS_GAUGE_CPU_TOTAL] = "ticks",
         [HS_GAUGE_AVAILABLE] = "available_bytes", [HS_GAUGE_SWAPPED] = "swapped_bytes",
-        [HS_GAUGE_DISK_READ] = "read_bytes",     [HS_GAUGE_DISK_WRITTEN] = "written_bytes",
-        [HS_GAUGE_RECEIVED] = "received_bytes",  [HS_GAUGE_SENT] = "sent_bytes",
-        [HS_GAUGE_GPU_LOAD] = "gpu_percent",     [HS_GAUGE_GPU_USED] = "gpu_bytes",
+        [HS_GAUGE_DISK_READ] = "read_bytes",      [HS_GAUGE_DISK_WRITTEN] = "written_bytes",
+        [HS_GAUGE_RECEIVED] = "received_bytes",   [HS_GAUGE_SENT] = "sent_bytes",
+        [HS_GAUGE_GPU_LOAD] = "gpu_percent",      [HS_GAUGE_GPU_USED] = "gpu_bytes",
         [HS_GAUGE_GPU_POWER] = "gpu_milliwatts",
     };
     const hs_gauges *gauges = &launch->logs->gauges;

@@ -11,7 +11,8 @@ static double cpu_weight(const hs_version *v) {
     for (size_t i = 1; i < f->nodes.len; i++)
         if (f->nodes.at[i].depth == 1 && f->frames.at[f->nodes.at[i].frame].kind != HS_FRAME_GROUP)
             seen_ns += f->nodes.at[i].total[HS_WEIGHT_CPU];
-    return v->input.is_run && seen_ns > 0 ? hs_block_ns(&v->tempos->whole) / (double)seen_ns : v->ledgers->weight;
+    return v->input.is_run && seen_ns > 0 ? hs_block_ns(&v->tempos->whole) / (double)seen_ns
+                                          : v->ledgers->weight;
 }
 
 /* The weights turn the flame's figures into those of one step, at BEFORE's batch size and machine speed. */

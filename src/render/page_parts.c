@@ -26,11 +26,12 @@ void hs_page_wrap(hs_text *json, hs_text *out) {
 }
 
 void hs_write_name(hs_writer *w, const char *key, const char *text) {
-    hs_text safe = {0};
-    hs_put_safe(&(hs_terminal){&safe}, text ? text : "", LONGEST_NAME);
-    hs_write_string(w, key, hs_text_string(&safe));
-    w->out->failed |= safe.failed;
-    hs_text_free(&safe);
+    hs_text cut = {0};
+    if (text && strlen(text) > LONGEST_NAME)
+        hs_put_safe(&(hs_terminal){&cut}, text, LONGEST_NAME);
+    hs_write_string(w, key, cut.at ? cut.at : text ? text : "");
+    w->out->failed |= cut.failed;
+    hs_text_free(&cut);
 }
 
 void hs_write_frame(hs_writer *w, const hs_frame *frame) {

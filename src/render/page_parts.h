@@ -1,5 +1,5 @@
-/* page_parts.h: the writers of the page's data, for the page_*.c files. Where there are more items than `room`,
- * they keep the largest, and give the number of the others as "omitted". */
+/* page_parts.h: the writers of the page's data, for the page_*.c files. Where there are more items than
+ * `room`, they keep the largest, and give the number of the others as "omitted". */
 #pragma once
 
 #include "analyze/flame.h"
@@ -10,7 +10,7 @@
 
 /* Puts the JSON into the page, and frees it. */
 void hs_page_wrap(hs_text *json, hs_text *out);
-/* As safe text, of a length that a page can show. */
+/* Cut to a length that a page can show. */
 void hs_write_name(hs_writer *w, const char *key, const char *text);
 
 /* As [kind, name, file, line, source]. */

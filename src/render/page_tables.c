@@ -46,8 +46,9 @@ static const char *sort_of(const hs_analysis *a, hs_row row) {
 }
 
 void hs_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels *kernels, size_t room) {
-    static const char *const keys[] = {"name",    "op",       "sort",          "calls",     "total_us", "least_us",
-                                       "most_us", "rated_us", "blocks_per_sm", "occupancy", "filled"};
+    static const char *const keys[] = {"name",          "op",        "sort",    "calls",
+                                       "total_us",      "least_us",  "most_us", "rated_us",
+                                       "blocks_per_sm", "occupancy", "filled"};
     begin_table(w, "kernels", kernels->len, room);
     hs_write_strings(w, "keys", keys, HS_COUNT(keys));
     hs_write_open(w, "rows", '[', true);
@@ -74,7 +75,8 @@ void hs_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels *kern
 static bool holds_any(const hs_profile *p, const hs_lines *listing, const hs_table *lines, size_t room) {
     for (size_t i = 0; i < lines->rows.len && i < room; i++) {
         hs_row_key key = lines->rows.at[i].key;
-        if (key.line >= listing->first && key.line <= listing->last && !strcmp(key.file, hs_name(p, listing->file)))
+        if (key.line >= listing->first && key.line <= listing->last &&
+            !strcmp(key.file, hs_name(p, listing->file)))
             return true;
     }
     return false;

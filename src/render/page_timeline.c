@@ -67,12 +67,13 @@ static void take_bar(void *context, const hs_track *track, const hs_bar *bar) {
         return;
     }
     int64_t gap_ns = bar->start_ns - c->bar.end_ns;
-    bool is_near = bar->depth == c->bar.depth && hs_share(gap_ns, t->range.end_ns - t->range.start_ns) < NARROW_GAP;
+    bool is_near =
+        bar->depth == c->bar.depth && hs_share(gap_ns, t->range.end_ns - t->range.start_ns) < NARROW_GAP;
     if (gap_ns >= 0 && !is_near)
         end_crowd(t, c);
     c->bar = c->count++ ? c->bar : *bar;
     c->bar.end_ns = hs_max(c->bar.end_ns, bar->end_ns);
-    }
+}
 
 typedef enum { PROFILED, PARTLY_PROFILED, TIMED, STANDARDS } standard;
 
@@ -105,7 +106,8 @@ static const hs_step *typical_step(const hs_analysis *a, int64_t *durations) {
     return NULL;
 }
 
-/* It goes on until the device has done what the step asked of it, and leaves out hotstep's own work at its start. */
+/* It goes on until the device has done what the step asked of it, and leaves out hotstep's own work at its
+ * start. */
 static hs_interval range_of(const hs_analysis *a, const hs_step *step) {
     const hs_profile *p = a->profile;
     if (!step)

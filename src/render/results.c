@@ -14,7 +14,8 @@ void hs_results_clear(hs_results *results) {
     hs_input_free(&results->input);
 }
 
-hs_status hs_results_render(hs_results *results, hs_report_format format, const hs_terminal *t, hs_error *err) {
+hs_status hs_results_render(hs_results *results, hs_report_format format, const hs_terminal *t,
+                            hs_error *err) {
     switch (format) {
     case HS_REPORT_HTML: return hs_report_page(results, t->out, err);
     case HS_REPORT_JSON: hs_report_json(&results->report, t->out); break;

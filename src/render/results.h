@@ -25,7 +25,8 @@ typedef struct {
 hs_status hs_results_read(hs_results *results, hs_progress progress, hs_error *err);
 void hs_results_clear(hs_results *results);
 
-hs_status hs_results_render(hs_results *results, hs_report_format format, const hs_terminal *t, hs_error *err);
+hs_status hs_results_render(hs_results *results, hs_report_format format, const hs_terminal *t,
+                            hs_error *err);
 /* Gives the analysis of one of the report's ranks, which may have to be read again, into `spare`. */
 hs_status hs_results_rank(const hs_results *results, const hs_rank_summary *rank, hs_stage stage,
                           hs_analysis *spare, const hs_analysis **out, hs_error *err);

@@ -1,4 +1,5 @@
-/* The Profile message of pprof's profile.proto, gzipped. Each frame is a location and a function of its own. */
+/* The Profile message of pprof's profile.proto, gzipped. Each frame is a location and a function of its own.
+ */
 #include "base/units.h"
 #include "render/stacks.h"
 #include "render/terminal.h"
@@ -8,11 +9,12 @@
 #include <zlib.h>
 
 /* The numbers of the fields, message by message. */
-enum { SAMPLE_TYPE = 1, SAMPLE, LOCATION = 4, FUNCTION, STRING, TIME = 9, DURATION, DEFAULT_TYPE = 14 };
+enum { SAMPLE_TYPE = 1, SAMPLE, MAPPING, LOCATION, FUNCTION, STRING, TIME = 9, DURATION, DEFAULT_TYPE = 14 };
 enum { TYPE_NAME = 1, TYPE_UNIT };
 enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL };
 enum { LABEL_KEY = 1, LABEL_TEXT, LABEL_NUMBER };
-enum { LOCATION_ID = 1, LOCATION_LINE = 4 };
+enum { MAPPING_ID = 1, MAPPING_FILE = 5, HAS_FUNCTIONS = 7, HAS_FILES, HAS_LINES };
+enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_LINE = 4 };
 enum { LINE_FUNCTION = 1, LINE_NUMBER };
 enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
 
@@ -98,17 +100,27 @@ static void put_frame(encoder *e, const hs_frame *frame, int64_t id) {
     put_string(e, &e->outer, FUNCTION_FILE, is_line ? frame->file : "");
     move_message(&e->profile, FUNCTION, &e->outer);
     put_number(&e->outer, LOCATION_ID, id);
+    put_number(&e->outer, LOCATION_MAPPING, 1);
     put_number(&e->inner, LINE_FUNCTION, id);
     put_number(&e->inner, LINE_NUMBER, frame->line);
     move_message(&e->outer, LOCATION_LINE, &e->inner);
     move_message(&e->profile, LOCATION, &e->outer);
 }
 
+/* It tells pprof not to look for a binary. */
+static void put_mapping(encoder *e) {
+    put_number(&e->outer, MAPPING_ID, 1);
+    put_string(e, &e->outer, MAPPING_FILE, "python");
+    for (unsigned field = HAS_FUNCTIONS; field <= HAS_LINES; field++)
+        put_number(&e->outer, field, true);
+    move_message(&e->profile, MAPPING, &e->outer);
+}
+
 static bool gzip(const hs_text *plain, hs_text *out) {
     enum { GZIP_WINDOW = 15 + 16, MEMORY_LEVEL = 8 };
     z_stream z = {.next_in = (const Bytef *)plain->at, .avail_in = (uInt)plain->len};
-    if (plain->len > UINT_MAX ||
-        deflateInit2(&z, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+    if (plain->len > UINT_MAX || deflateInit2(&z, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW,
+                                              MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
         return false;
     int status = Z_OK;
     while (status == Z_OK) {
@@ -132,6 +144,7 @@ void hs_flame_pprof(const hs_flame *f, hs_weight weight, hs_interval when, hs_te
     for (const hs_sample *s = f->samples.at; s != hs_vec_end(&f->samples); s++)
         if (s->weight[HS_WEIGHT_CPU] || s->weight[HS_WEIGHT_DEVICE] || s->weight[HS_WEIGHT_MEMORY])
             put_sample(&e, f, s);
+    put_mapping(&e);
     for (size_t i = 0; i < f->frames.len; i++)
         put_frame(&e, &f->frames.at[i], (int64_t)i + 1);
     put_number(&e.profile, TIME, when.start_ns);
@@ -139,7 +152,8 @@ void hs_flame_pprof(const hs_flame *f, hs_weight weight, hs_interval when, hs_te
     put_string(&e, &e.profile, DEFAULT_TYPE, types[weight]);
     for (hs_str id = 0; id < hs_strings_count(&e.strings); id++)
         put_bytes(&e.profile, STRING, hs_slice_of(hs_string(&e.strings, id)));
-    bool ok = !e.profile.failed && !e.outer.failed && !e.inner.failed && !e.word.failed && gzip(&e.profile, out);
+    bool ok =
+        !e.profile.failed && !e.outer.failed && !e.inner.failed && !e.word.failed && gzip(&e.profile, out);
     out->failed |= !ok;
     hs_text_free(&e.profile);
     hs_text_free(&e.outer);

@@ -77,7 +77,8 @@ static void put_picture(painter *p, const char *title, uint32_t *shown, double *
     uint32_t deepest = 0;
     for (uint32_t i = 0; i < p->f->nodes.len; i++) {
         /* Sums that overflowed, in a damaged trace, leave a child wider than its parent. */
-        bool fits = !i || (next_x[nodes[i].parent] > 0 && nodes[i].total[p->weight] <= nodes[nodes[i].parent].total[p->weight]);
+        bool fits = !i || (next_x[nodes[i].parent] > 0 &&
+                           nodes[i].total[p->weight] <= nodes[nodes[i].parent].total[p->weight]);
         if (fits && (double)nodes[i].total[p->weight] * p->scale >= NARROWEST) {
             shown[len++] = i;
             next_x[i] = 1;
@@ -85,11 +86,12 @@ static void put_picture(painter *p, const char *title, uint32_t *shown, double *
         }
     }
     qsort_r(shown, len, sizeof *shown, widest_first, p);
-    hs_text_printf(p->out,
-                   "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %u\" font-family=\"monospace\" "
-                   "font-size=\"11.5\" fill=\"#1c2430\">\n<style>g rect{stroke:#fff;stroke-width:.4}</style>\n"
-                   "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n<text x=\"%d\" y=\"23\" font-size=\"15\">",
-                   WIDTH, TOP + (deepest + 1) * ROW + MARGIN, MARGIN);
+    hs_text_printf(
+        p->out,
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %u\" font-family=\"monospace\" "
+        "font-size=\"11.5\" fill=\"#1c2430\">\n<style>g rect{stroke:#fff;stroke-width:.4}</style>\n"
+        "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n<text x=\"%d\" y=\"23\" font-size=\"15\">",
+        WIDTH, TOP + (deepest + 1) * ROW + MARGIN, MARGIN);
     hs_put_safe(&(hs_terminal){&p->text}, title, 120);
     put_markup(p, 0);
     hs_text_add(p->out, "</text>\n");

@@ -3,11 +3,11 @@
 #include "check.h"
 #include "render/chrome.h"
 #include "render/comparison.h"
-#include "render/page.h"
-#include "render/stacks.h"
 #include "render/dashboard.h"
+#include "render/page.h"
 #include "render/report.h"
 #include "render/results.h"
+#include "render/stacks.h"
 
 #include <glob.h>
 #include <inttypes.h>
@@ -33,8 +33,8 @@ static hs_status export(const hs_analysis *a, hs_text *out, hs_error *err) {
     hs_flame flames[2] = {{.by_origin = true}};
     hs_chrome chrome = {tmpfile()};
     CHECK(chrome.file);
-    bool ok = hs_flame_add(flames, a, 0) && hs_flame_finish(flames) && hs_flame_operators(flames, flames + 1) &&
-              hs_chrome_add(&chrome, a, 0);
+    bool ok = hs_flame_add(flames, a, 0) && hs_flame_finish(flames) &&
+              hs_flame_operators(flames, flames + 1) && hs_chrome_add(&chrome, a, 0);
     hs_text_printf(out, "%ld bytes\n", ftell(chrome.file));
     fclose(chrome.file);
     for (hs_weight weight = 0; ok && weight < HS_WEIGHT_CALLS; weight++)

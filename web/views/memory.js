@@ -2,7 +2,9 @@
 
 function holdersCard(memory) {
     const holder = h("div"), name = each => each.name ?? `${each.file}:${each.line}`;
-    const options = [["By line", memory.by_line], ["By module", memory.by_module], ["By operator", memory.by_op]].filter(([, list]) => list.length);
+    const options =
+        [["By line", memory.by_line], ["By module", memory.by_module], ["By operator", memory.by_op]].filter(
+            ([, list]) => list.length);
     const show = list => {
         const rows = list.map(each => [name(each), each.bytes, "forward"]);
         if (memory.earlier_bytes > 0)
@@ -15,14 +17,34 @@ function holdersCard(memory) {
 }
 
 function memoryView({details, rank, isRun}) {
-    const overRun = [["heap", details?.heap], ["GPU tensors", details?.device_heap]].filter(([, points]) => points?.length > 1).map(([name, points]) => ({name, points}));
-    const tensors = (details?.tensors ?? []).map((curve, i) => [curve, rank.memory[i]]).sort(([, a], [, b]) => b.peak_bytes - a.peak_bytes).map(([curve, memory]) => h(".tiles",
-        lineChart({
-            title: `Tensors on ${memory.device == null ? "the CPU" : `GPU ${memory.device}`}${isRun ? ", in the profiled steps" : ""}`, spellX: time, spellY: size, height: 220,
-            series: [{name: "held", points: curve.bytes.map((bytes, i) => [i * curve.span_us / curve.bytes.length, bytes])}],
-        }),
-        holdersCard(memory)));
+    const overRun = [["heap", details?.heap], ["GPU tensors", details?.device_heap]]
+                        .filter(([, points]) => points?.length > 1)
+                        .map(([name, points]) => ({name, points}));
+    const tensors = (details?.tensors ?? [])
+                        .map((curve, i) => [curve, rank.memory[i]])
+                        .sort(([, a], [, b]) => b.peak_bytes - a.peak_bytes)
+                        .map(([curve, memory]) => h(".tiles", lineChart({
+                            title: `Tensors on ${memory.device == null ? "the CPU" : `GPU ${memory.device}`}${
+                                isRun ? ", in the profiled steps" : ""}`,
+                            spellX: time,
+                            spellY: size,
+                            height: 220,
+                            series: [{
+                                name: "held",
+                                points: curve.bytes.map((bytes, i) => [i * curve.span_us / curve.bytes.length, bytes])
+                            }],
+                        }),
+                                 holdersCard(memory)));
     return h(".stack",
-        tensors.length ? tensors : empty(isRun ? "No tensor was allocated in a profiled step." : ["No allocation was recorded. Give torch.profiler ", command("profile_memory=True"), "."]),
-        overRun.length > 0 && lineChart({title: "In use at the end of each step, over the run", series: overRun, spellX: count, spellY: size, unit: "Step "}));
+        tensors.length
+            ? tensors
+            : empty(isRun ? "No tensor was allocated in a profiled step."
+                          : ["No allocation was recorded. Give torch.profiler ", command("profile_memory=True"), "."]),
+        overRun.length > 0 && lineChart({
+            title: "In use at the end of each step, over the run",
+            series: overRun,
+            spellX: count,
+            spellY: size,
+            unit: "Step "
+        }));
 }
