@@ -68,18 +68,35 @@ static void lay(walker *w, place at, hs_bar bar) {
     }
 }
 
+static void lay_step(walker *w, const hs_step *step, int64_t number, int64_t start_ns, int64_t end_ns) {
+    if (!step->whole || !touches(w, start_ns, end_ns))
+        return;
+    char name[48];
+    snprintf(name, sizeof name, "%sstep %" PRId64, step->series == HS_SERIES_MAIN ? "" : "evaluation ",
+             number);
+    lay(w, (place){HS_TRACK_STEPS, HS_HOST}, (hs_bar){start_ns, end_ns, {HS_FRAME_GROUP, name}});
+}
+
+/* A step may begin with the fetch that ends an epoch, and go on after the other series. It then has two bars.
+ */
 static void walk_steps(walker *w) {
-    int64_t counts[HS_SERIES_COUNT] = {0};
-    for (const hs_step *step = w->a->steps.list.at; step != hs_vec_end(&w->a->steps.list); step++) {
-        counts[step->series] += step->whole;
-        if (!step->whole || !touches(w, step->start_ns, step->end_ns))
-            continue;
-        char name[48];
-        snprintf(name, sizeof name, "%sstep %" PRId64, step->series == HS_SERIES_MAIN ? "" : "evaluation ",
-                 counts[step->series]);
-        lay(w, (place){HS_TRACK_STEPS, HS_HOST},
-            (hs_bar){step->start_ns, step->end_ns, {HS_FRAME_GROUP, name}});
+    const hs_steps *steps = &w->a->steps;
+    int64_t numbers[HS_SERIES_COUNT] = {0}, start_ns = 0, end_ns = INT64_MIN;
+    const hs_step *open = NULL;
+    for (size_t i = 0, counted = 0; i < w->p->spans.len; i++) {
+        const hs_step *step = hs_step_of(steps, i);
+        if (step && step != open) {
+            if (open)
+                lay_step(w, open, numbers[open->series], start_ns, end_ns);
+            for (; counted <= steps->of_span[i]; counted++)
+                numbers[steps->list.at[counted].series] += steps->list.at[counted].whole;
+            open = step;
+            start_ns = hs_max(end_ns, step->start_ns);
+        }
+        end_ns = step ? hs_max(start_ns, w->p->spans.at[i].start_ns + w->p->spans.at[i].dur_ns) : end_ns;
     }
+    if (open)
+        lay_step(w, open, numbers[open->series], start_ns, end_ns);
 }
 
 static void lay_phase(walker *w, hs_phase phase, int64_t start_ns, int64_t end_ns) {

@@ -48,7 +48,7 @@ def check_drawing(page):
     assert press_everything(page) > 3
     assert page.evaluate("document.documentElement.scrollWidth") <= 1280
     markup = page.locator("main").inner_html()
-    for sentence in page.locator("h1, article").all():  # These may well speak of NaN.
+    for sentence in reversed(page.locator("h1, article").all()):  # These may well speak of NaN.
         markup = markup.replace(sentence.inner_html(), "")
     assert not [word for word in ("NaN", "undefined", "Infinity", "[object") if word in markup]
 

@@ -51,7 +51,7 @@ function timelineView({details, isRun}) {
             pen.fillRect(x, y, across, down);
             pen.fillStyle = paint("soft");
         };
-        const marks = ticks(start, start + length, (width - LEFT) / 120, time);
+        const marks = ticks(start, start + length, (width - LEFT) / 120, time).filter(us => toX(us) < width - 50);
         for (const [i, us] of marks.entries()) {
             rule(toX(us), 4, 1, height);
             pen.fillText(
