@@ -12,6 +12,7 @@ __attribute__((noinline, aligned(64))) static int64_t hs_yardstick_ns(void) {
     int64_t start_ns = hs_now_ns();
     for (uint64_t i = 0; i < ROUNDS; i++) {
         a += i, b ^= i, c += a, d ^= b, e += c, f ^= d;
+        /* NOLINTNEXTLINE(portability-no-assembler): it is empty, and only keeps the loop as it is. */
         __asm__ volatile("" : "+r"(a), "+r"(b), "+r"(c), "+r"(d), "+r"(e), "+r"(f));
     }
     return hs_now_ns() - start_ns;

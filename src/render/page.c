@@ -84,26 +84,39 @@ static hs_status add_details(hs_writer *w, const hs_results *results, const hs_r
     return status;
 }
 
+/* The ranks that get their details, by their places in the report. */
+typedef struct {
+    size_t ranks[MOST_DETAILED], len;
+} chosen;
+
+static bool is_among(const chosen *c, size_t rank) {
+    for (size_t i = 0; i < c->len; i++)
+        if (c->ranks[i] == rank)
+            return true;
+    return false;
+}
+
 /* The first, the one that holds the others up, those that findings name, and then the next ones. */
-static size_t choose_ranks(const hs_report *report, bool *is_detailed) {
+static chosen choose_ranks(const hs_report *report) {
+    chosen c = {0};
     const hs_rank_summary *ranks = report->ranks.at;
-    size_t len = report->ranks.len, count = 0, slowest = 0;
+    size_t len = report->ranks.len, slowest = 0;
     for (size_t i = 0; i < len; i++)
         slowest = ranks[i].wait.caused_ns > ranks[slowest].wait.caused_ns ? i : slowest;
     for (int round = 0; round < 3; round++) {
-        for (size_t i = 0; i < len && count < MOST_DETAILED; i++) {
+        for (size_t i = 0; i < len && c.len < MOST_DETAILED; i++) {
             bool is_due = round == 2 || !i || i == slowest;
             for (size_t f = 0; round == 1 && f < report->findings.len; f++)
                 is_due |= report->findings.at[f].rank == ranks[i].rank;
-            count += is_due && !is_detailed[i];
-            is_detailed[i] |= is_due;
+            if (is_due && !is_among(&c, i))
+                c.ranks[c.len++] = i;
         }
     }
-    return count;
+    return c;
 }
 
 /* The report's own JSON, without what the page does not show. */
-static void write_summary(hs_writer *w, const hs_report *whole, const bool *is_detailed) {
+static void write_summary(hs_writer *w, const hs_report *whole, const chosen *detailed) {
     hs_report report = *whole;
     hs_text json = {0};
     report.ranks.at = hs_new(hs_rank_summary, MOST_RANKS + MOST_DETAILED);
@@ -111,10 +124,11 @@ static void write_summary(hs_writer *w, const hs_report *whole, const bool *is_d
     for (size_t i = 0; report.ranks.at && i < whole->ranks.len; i++) {
         hs_rank_summary rank = whole->ranks.at[i];
         rank.vitals.layers.len = 0;
-        rank.settings.len = (size_t)hs_min((int64_t)rank.settings.len, is_detailed[i] ? MOST_SETTINGS : 0);
-        if (!is_detailed[i])
+        rank.settings.len =
+            (size_t)hs_min((int64_t)rank.settings.len, is_among(detailed, i) ? MOST_SETTINGS : 0);
+        if (!is_among(detailed, i))
             rank.vitals.loss.len = rank.vitals.gradient_norm.len = rank.memories.len = rank.models.len = 0;
-        if (is_detailed[i] || i < MOST_RANKS)
+        if (is_among(detailed, i) || i < MOST_RANKS)
             report.ranks.at[report.ranks.len++] = rank;
     }
     hs_report_json(&report, &json);
@@ -140,9 +154,9 @@ static void write_title(hs_writer *w, const hs_input *input) {
     hs_text_free(&name);
 }
 
-static hs_status write_page(hs_writer *w, const hs_results *results, bool *is_detailed, hs_error *err) {
+static hs_status write_page(hs_writer *w, const hs_results *results, hs_error *err) {
     const hs_report *report = &results->report;
-    size_t detailed = choose_ranks(report, is_detailed);
+    chosen detailed = choose_ranks(report);
     hs_text ending = {0};
     hs_write_open(w, NULL, '{', true);
     hs_write_string(w, "version", HS_VERSION);
@@ -151,15 +165,16 @@ static hs_status write_page(hs_writer *w, const hs_results *results, bool *is_de
     hs_write_string(w, "ending", hs_text_string(&ending));
     w->out->failed |= ending.failed;
     hs_text_free(&ending);
-    write_summary(w, report, is_detailed);
+    write_summary(w, report, &detailed);
     hs_write_open(w, "gauges", '[', true);
     for (size_t i = 0; i < report->launches->len && i < MOST_NODES; i++)
         hs_write_gauges(w, &report->launches->at[i]);
     hs_write_close(w, ']');
     hs_write_open(w, "details", '[', true);
-    for (size_t i = 0, index = 0; i < report->ranks.len; index += is_detailed[i] || i < MOST_RANKS, i++)
-        if (is_detailed[i])
-            HS_TRY(add_details(w, results, &report->ranks.at[i], index, detailed, err));
+    for (size_t i = 0, index = 0; i < report->ranks.len;
+         index += is_among(&detailed, i) || i < MOST_RANKS, i++)
+        if (is_among(&detailed, i))
+            HS_TRY(add_details(w, results, &report->ranks.at[i], index, detailed.len, err));
     hs_write_close(w, ']');
     hs_write_close(w, '}');
     return HS_OK;
@@ -167,10 +182,7 @@ static hs_status write_page(hs_writer *w, const hs_results *results, bool *is_de
 
 hs_status hs_report_page(const hs_results *results, hs_text *out, hs_error *err) {
     hs_text json = {0};
-    bool *is_detailed = hs_new(bool, results->report.ranks.len);
-    hs_status status =
-        is_detailed ? write_page(&(hs_writer){.out = &json}, results, is_detailed, err) : hs_fail_memory(err);
+    hs_status status = write_page(&(hs_writer){.out = &json}, results, err);
     hs_page_wrap(&json, out);
-    free(is_detailed);
     return status == HS_OK && out->failed ? hs_fail_memory(err) : status;
 }

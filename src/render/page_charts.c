@@ -45,7 +45,8 @@ void hs_write_step_chart(hs_writer *w, const char *key, const hs_steps *steps, h
         sum->longest_ns = hs_max(sum->longest_ns, hs_step_dur_ns(step));
         for (int phase = 0; phase < HS_PHASES; phase++)
             sum->phase_ns[phase] += step->phase_ns[phase];
-        if (++seen - first == width || seen == all) {
+        seen++;
+        if (seen - first == width || seen == all) {
             write_column(w, sums, first, seen - first);
             memset(sums, 0, sizeof sums);
             first = seen;

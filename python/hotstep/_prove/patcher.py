@@ -68,9 +68,9 @@ class Patcher:
         return Line(script, script.line_at(edits.offset_before(offset, settled)))
 
     def _choices(self, asked: dict[str, Any], job: list[str], made: list[edits.Edit]) -> Iterator[Choice]:
-        lines = {key: [self._line(place, made) for place in asked[key]] for key in ("lines", "loop")}
+        lines, loop = ([self._line(place, made) for place in asked[key]] for key in ("lines", "loop"))
         numbers = {key: asked[key] for key in ("present", "wanted", "threads", "by_trainer")}
-        for choice in _WRITERS[asked["name"]](Remedy(**lines, **numbers, job=job)):
+        for choice in _WRITERS[asked["name"]](Remedy(lines, loop, **numbers, job=job)):
             patched = self._files(made + choice.edits)
             for path in {edit.path for edit in choice.edits}:
                 compile(patched[path], path, "exec")
@@ -81,7 +81,8 @@ class Patcher:
         self, asked: dict[str, Any], job: list[str], made: list[edits.Edit]
     ) -> Iterator[tuple[object, ...]]:
         """Each choice's number, effect, growth, workers and title; or -1, with a reason as the title."""
-        why, choices = "the source has that already", []
+        why = "the source has that already"
+        choices: list[Choice] = []
         try:
             choices.extend(self._choices(asked, job, made))
         except (Unpatchable, OSError) as error:

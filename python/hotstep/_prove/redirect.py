@@ -280,7 +280,7 @@ class _LikeFileIO(type):
         return isinstance(instance, _io.FileIO) if cls is _FileIO else super().__instancecheck__(instance)
 
 
-class _FileIO(_io.FileIO, metaclass=_LikeFileIO):
+class _FileIO(_io.FileIO, metaclass=_LikeFileIO):  # type: ignore[metaclass]
     """torch.save() opens a name that is not ASCII with this class."""
 
     def __init__(self, file: Any, mode: str = "r", closefd: bool = True, opener: Any = None) -> None:

@@ -143,7 +143,8 @@ class Script:
             end = self._end(spread)
             entry = self._insert(end, f', "{name}": {value}', name)
             return [self._insert(self._start(spread), "{**"), entry, self._insert(end, "}", order=1)]
-        end, last = self._end(call), max((*call.args, *call.keywords), key=self._end, default=None)
+        given: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
+        end, last = self._end(call), max(given, key=self._end, default=None)
         if last and self._end(last) == end:  # A generator has the call's own brackets.
             entry = self._insert(end, f", {name}={value}", name)
             return [self._insert(self._start(last), "("), entry, self._insert(end, ")", order=1)]
@@ -213,5 +214,5 @@ class Script:
         block = takewhile(lambda pair: pair[1].lineno == plain[0].lineno + pair[0], enumerate(plain))
         later = [each for _, each in block if not isinstance(each, ast.Import) or each.names[0].name > name]
         before = next(iter(kin + later + plain), top)
-        line = min(each.lineno for each in (before, *getattr(before, "decorator_list", ())))  # type: ignore[attr-defined]
+        line = min(each.lineno for each in (before, *getattr(before, "decorator_list", ())))
         return name, [self._insert(self._starts[line - 1], f"import {name}\n", order=-1)]
