@@ -155,9 +155,12 @@ static void walk_source(walker *w) {
                len < HS_DEEPEST_STACK;
              scope = p->scopes.at[scope].parent)
             entered[len++] = scope;
-        while (len-- && !(w->failed |= !hs_vec_push(
-                              &visits, (visit){p->segments.at[i - 1].end_ns, 0, entered[len], open})))
-            open = (uint32_t)visits.len - 1;
+        if ((w->failed |= !hs_vec_reserve(&visits, visits.len + len + 1)))
+            break;
+        while (len--) {
+            visits.at[visits.len] = (visit){p->segments.at[i - 1].end_ns, 0, entered[len], open};
+            open = (uint32_t)visits.len++;
+        }
         if (open != HS_NONE)
             visits.at[open].end_ns = segment.end_ns;
     }

@@ -49,7 +49,7 @@ function sourceView({details, report, isRun}) {
                          h(`tr.${cost ? "heat" : "idle"}.${number == wanted ? "target" : ""}`,
                              {style: {"--heat": `${cost ? 45 * Math.sqrt(heat(cost)) : 0}%`}},
                              columns.map(([, value, spell]) => h("td", cost && value(cost) > 0 && spell(value(cost)))),
-                             h("td.soft", `${number}`), h("td.code", {title: source}, source),
+                             h("td.soft", `${number}`), h("td.code", source),
                              h("td.flag", [...new Set(rules)].join(", "))),
         ]);
         picker.value = [...files.keys()].indexOf(file);
