@@ -50,9 +50,9 @@ def test_paths_that_hold_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("words", "said"),
     [
-        (["reprot"], "run, report, top, explain, watch or system"),
+        (["reprot"], "report, top, export, explain, watch or system"),
         (["report"], "needs a PATH"),
-        (["report", TRACE, "--format", "csv"], "text, json, sarif or lines"),
+        (["report", TRACE, "--format", "csv"], "text, json, sarif, lines or html"),
         (["report", TRACE, "--fail-on", "note"], "warning or error"),
         (["report", TRACE, "-o", TRACE], "overwrite"),
         (["report", TRACE, "-o", "/dev/full"], "No space"),
