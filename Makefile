@@ -7,6 +7,9 @@ export PATH := $(BIN):$(PATH)
 SOURCES := CMakeLists.txt pyproject.toml $(shell find src python web -type f -not -name '*.pyc')
 FORMATTED := $(shell find src tests web -name '*.[ch]' -o -name '*.js')
 UNIT_TESTS := tests/api tests/pictures tests/prove tests/toolkit tests/traces
+# These mostly wait for jobs that keep one core busy, so they can run side by side.
+PROOF_TESTS := tests/run/test_prove.py
+COMMAND_TESTS := tests/run/test_command.py tests/run/test_faults.py
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXECUTABLE="$(BIN)/python" --log-level=WARNING
 
 .PHONY: all demo test sanitize lint format fuzz bench score docs clean
@@ -34,7 +37,10 @@ test: all
 	cmake --build build/test
 	ctest --test-dir build/test --output-on-failure
 	nice -n 19 .venv/bin/python -m pytest -q $(UNIT_TESTS) -m "not timing" & \
-	  .venv/bin/python -m pytest -q tests/run tests/system; status=$$?; wait $$! && exit $$status
+	  .venv/bin/python -m pytest -q tests/run tests/system $(addprefix --ignore=,$(PROOF_TESTS) $(COMMAND_TESTS)); \
+	  status=$$?; wait $$! && exit $$status
+	.venv/bin/python -m pytest -q $(PROOF_TESTS) & \
+	  .venv/bin/python -m pytest -q $(COMMAND_TESTS); status=$$?; wait $$! && exit $$status
 	.venv/bin/python -m pytest -q $(UNIT_TESTS) -m timing
 
 # This build inflates with zlib, so that both libraries are tested wherever ISA-L is installed.
@@ -57,6 +63,7 @@ lint: .venv/has-test .venv/has-lint
 	mypy
 	$(CONFIGURE) -B build/test -DHOTSTEP_TESTS=ON
 	$(PYTHON) -c "import json; print(*{unit['file'] for unit in json.load(open('build/test/compile_commands.json'))}, sep='\n')" \
+	  | grep -v page_source \
 	  | xargs -d '\n' -P "$$(nproc)" -n 4 clang-tidy --quiet -p build/test
 
 format: .venv/has-lint

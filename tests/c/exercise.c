@@ -52,9 +52,8 @@ static hs_status export(const hs_analysis *a, hs_text *out, hs_error *err) {
 static hs_status query(hs_results *results, hs_text *out, hs_error *err) {
     struct ArrowArrayStream stream;
     hs_terminal terminal = {out, true, 50};
-    for (hs_report_format format = 0; format < HS_REPORT_FORMATS; format++)
+    for (hs_report_format format = 0; format < HS_REPORT_HTML; format++)
         HS_TRY(hs_results_render(results, format, &terminal, err));
-    HS_TRY(results->only.profile ? export(&results->only, out, err) : HS_OK);
     /* With an empty machine, so that the text does not vary. */
     static const hs_snapshot machine;
     hs_dashboard_render(&(hs_dashboard){&machine, "run", &results->report}, &terminal);
@@ -79,6 +78,16 @@ hs_status exercise_everything(const char *path, hs_text *out, hs_error *err) {
     hs_status status = query(results, out, err);
     hs_results_release(results);
     return status;
+}
+
+hs_status exercise_pictures(const char *path, hs_text *out, hs_error *err) {
+    hs_results *results;
+    HS_TRY(hs_results_load(path, 0, &results, err));
+    hs_status status = hs_report_page(results, out, err);
+    if (status == HS_OK && results->only.profile)
+        status = export(&results->only, out, err);
+    hs_results_release(results);
+    return status == HS_OK && out->failed ? hs_fail_memory(err) : status;
 }
 
 static hs_status compare(const char *path, hs_comparison *c, hs_text *out, hs_error *err) {

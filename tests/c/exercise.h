@@ -5,6 +5,8 @@
 
 /* Loads `path`, and appends its report, every table and the length of each Arrow stream to `out`. */
 hs_status exercise_everything(const char *path, hs_text *out, hs_error *err);
+/* Appends its page and its exports. */
+hs_status exercise_pictures(const char *path, hs_text *out, hs_error *err);
 /* Appends its comparison with itself. */
 hs_status exercise_diff(const char *path, hs_text *out, hs_error *err);
 /* Appends every row, notice and warning that the trace at `fd` gives with these options; or the error. */

@@ -28,6 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     hs_text out = {0};
     hs_error err;
     CHECK(exercise_everything(path, &out, &err) != HS_ERR_MEMORY);
+    CHECK(exercise_pictures(path, &out, &err) != HS_ERR_MEMORY);
     CHECK(exercise_diff(path, &out, &err) != HS_ERR_MEMORY);
     unlink(path);
     if (!is_log && !is_gzip) /* Where corruption is noticed depends on how much is inflated at once. */

@@ -78,8 +78,10 @@ int main(void) {
     CHECK(each_file(FIXTURES "/{traces/gpu.json,traces/damaged.json,traces/"
                              "frames.json.gz,run-v1,run-v1-full,run-v1-faults,ranks}",
                     walk_failures) == 7);
-    exercise = exercise_diff;
+    exercise = exercise_pictures;
     CHECK(each_file(FIXTURES "/{traces/gpu.json,run-v1-full}", walk_failures) == 2);
+    exercise = exercise_diff;
+    CHECK(each_file(FIXTURES "/{traces/gpu.json,run-v1}", walk_failures) == 2);
     walk_recorder_failures();
     return 0;
 }

@@ -85,10 +85,13 @@ def test_the_flame_graph_zooms_and_searches_by_pointer_and_by_keyboard(page):
     assert sleep.bounding_box()["width"] < whole - 1
     sleep.click()
     assert sleep.bounding_box()["width"] == pytest.approx(whole)
-    for key in ("Escape", "ArrowDown", "ArrowRight", "Enter"):
+    for key in ("Escape", "ArrowDown", "ArrowRight"):
         graph.press(key)
-    expect(graph.locator(".chosen")).to_contain_text("<module>:1")
-    expect(sleep).to_have_count(0)
+    chosen = graph.locator(".chosen")
+    expect(page.locator("#flame-graph").get_by_role("status")).to_contain_text("<module> (train.py:1")
+    assert chosen.bounding_box()["width"] < whole / 2
+    graph.press("Enter")
+    assert chosen.bounding_box()["width"] == pytest.approx(whole)
     graph.press("Escape")
     page.locator("#flame-graph").get_by_role("searchbox").fill("SLEEP")
     expect(graph.locator(".match")).to_have_count(1)
