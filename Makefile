@@ -6,10 +6,7 @@ export PATH := $(BIN):$(PATH)
 
 SOURCES := CMakeLists.txt pyproject.toml $(shell find src python web -type f -not -name '*.pyc')
 FORMATTED := $(shell find src tests web -name '*.[ch]' -o -name '*.js')
-UNIT_TESTS := tests/api tests/pictures tests/prove tests/toolkit tests/traces
-# These mostly wait for jobs that keep one core busy, so they can run side by side.
-PROOF_TESTS := tests/run/test_prove.py
-COMMAND_TESTS := tests/run/test_command.py tests/run/test_faults.py
+UNIT_TESTS := tests/api tests/toolkit tests/traces
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXECUTABLE="$(BIN)/python" --log-level=WARNING
 
 .PHONY: all demo test sanitize lint format fuzz bench score docs clean
@@ -32,16 +29,15 @@ demo: all
 	VIRTUAL_ENV="$(CURDIR)/.venv" .venv/bin/hotstep run examples/lstm_slow.py
 
 # Tests that the clock does not matter to fill in the idle core, and give way to the others.
+# Proofs and pages mostly wait, so they run side by side.
 test: all
 	$(CONFIGURE) -B build/test -DHOTSTEP_TESTS=ON
 	cmake --build build/test
 	ctest --test-dir build/test --output-on-failure
 	nice -n 19 .venv/bin/python -m pytest -q $(UNIT_TESTS) -m "not timing" & \
-	  .venv/bin/python -m pytest -q tests/run tests/system $(addprefix --ignore=,$(PROOF_TESTS) $(COMMAND_TESTS)); \
-	  status=$$?; wait $$! && exit $$status
-	.venv/bin/python -m pytest -q $(PROOF_TESTS) & \
-	  .venv/bin/python -m pytest -q $(COMMAND_TESTS); status=$$?; wait $$! && exit $$status
-	.venv/bin/python -m pytest -q $(UNIT_TESTS) -m timing
+	  .venv/bin/python -m pytest -q tests/run tests/system; status=$$?; wait $$! && exit $$status
+	.venv/bin/python -m pytest -q tests/prove tests/pictures -m "not timing" -n 3 --dist worksteal
+	.venv/bin/python -m pytest -q $(UNIT_TESTS) tests/pictures -m timing
 
 # This build inflates with zlib, so that both libraries are tested wherever ISA-L is installed.
 sanitize: all

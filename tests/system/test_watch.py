@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 
 import pytest
@@ -18,10 +19,11 @@ pytestmark = pytest.mark.usefixtures("inside")
 
 class Pane:
     def __init__(self):
+        self.socket = f"hotstep-test-{uuid.uuid4().hex}"  # The server before it may still be ending.
         self.tmux("new-session", "-d", "-x", "120", "-y", "40", "env -u TMUX PS1='ready$ ' sh")
 
     def tmux(self, *words):
-        command = ["tmux", "-u", "-f", "/dev/null", "-L", f"hotstep-test-{os.getpid()}", *words]
+        command = ["tmux", "-u", "-f", "/dev/null", "-L", self.socket, *words]
         return subprocess.check_output(command, text=True, env=environment())
 
     def watch(self, *words, env=None):

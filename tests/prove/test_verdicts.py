@@ -115,7 +115,7 @@ def test_a_patch_that_changes_the_results_is_left_to_the_user_with_both_curves()
             optimizer.step()
         """)
     before = files()
-    (trial,) = prove("--apply", "--budget", 40, "-m", "train")["trials"]
+    (trial,) = prove("--apply", "--budget", 70, "-m", "train")["trials"]
     assert (trial["rule"], trial["verdict"]) == ("missing-zero-grad", "changes-results")
     assert "+    optimizer.zero_grad()\n" in trial["patch"] and files() == before
     assert max(trial["after"]["loss_curve"][-5:]) < max(trial["before"]["loss_curve"][-5:]) / 10
@@ -125,7 +125,11 @@ def test_a_patch_that_changes_the_results_is_left_to_the_user_with_both_curves()
 def test_an_ended_proof_leaves_no_process_and_no_scratch(ending, status, tmp_path):
     write("import os, time\nif not os.fork(): os.setsid()\ntime.sleep(999)")
     (scratch := tmp_path / "scratch").mkdir()
-    with subprocess.Popen([EXECUTABLE, "prove", "train.py"], env=environment(TMPDIR=str(scratch))) as proof:
+    with subprocess.Popen(
+        [EXECUTABLE, "prove", "train.py"],
+        env=environment(TMPDIR=str(scratch)),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell's & ignores it.
+    ) as proof:
         eventually(lambda: sum("train.py" in each.cmdline()[1:2] for each in survivors()) == 2)
         proof.send_signal(ending)
     assert proof.returncode == status
