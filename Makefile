@@ -51,7 +51,7 @@ sanitize: all
 	  tests/traces tests/system tests/run -k "traces or sanitized"
 	PYTHONPATH=build/sanitize/package PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0 \
 	  LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
-	  .venv/bin/python -m pytest -q tests/api tests/toolkit -m "not timing" -k "api or sanitized"
+	  .venv/bin/python -m pytest -q tests/api tests/toolkit -m "not timing" -k "api or sanitized" -n 2
 
 lint: .venv/has-test .venv/has-lint
 	clang-format --dry-run --Werror $(FORMATTED)
@@ -60,7 +60,7 @@ lint: .venv/has-test .venv/has-lint
 	$(CONFIGURE) -B build/test -DHOTSTEP_TESTS=ON
 	$(PYTHON) -c "import json; print(*{unit['file'] for unit in json.load(open('build/test/compile_commands.json'))}, sep='\n')" \
 	  | grep -v page_source \
-	  | xargs -d '\n' -P "$$(nproc)" -n 4 clang-tidy --quiet -p build/test
+	  | xargs -d '\n' -P "$$(nproc)" -n 4 nice clang-tidy --quiet -p build/test
 
 format: .venv/has-lint
 	@clang-format -i $(FORMATTED)

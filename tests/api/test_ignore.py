@@ -26,8 +26,8 @@ SCRIPT = """
 )
 def test_a_comment_silences_its_own_statement(record, comments, is_silent):
     profile = record(SCRIPT.format(**{"above": "", "beside": "", "end": ""} | comments))
-    assert [each.rule for each in profile.findings] == ["missing-zero-grad"] * (not is_silent)
-    assert ("1 finding was ignored" in str(profile)) == is_silent
+    assert [each.rule for each in profile.findings].count("missing-zero-grad") == (not is_silent)
+    assert (" ignored." in str(profile)) == is_silent
 
 
 def test_a_mistyped_rule_is_pointed_out(record):

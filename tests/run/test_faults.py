@@ -54,6 +54,7 @@ def test_ctrl_c_and_ctrl_z_at_a_terminal():
     training(RESTS)
     shell, terminal = pty.fork()
     if not shell:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's & ignores it.
         os.execvpe("bash", ["bash", "--norc", "--noprofile", "-i"], environment(HISTFILE="/dev/null"))
     screen = b""
 
