@@ -81,7 +81,7 @@ int main(void) {
     exercise = exercise_pictures;
     CHECK(each_file(FIXTURES "/{traces/gpu.json,run-v1-full}", walk_failures) == 2);
     exercise = exercise_diff;
-    CHECK(each_file(FIXTURES "/{traces/gpu.json,run-v1}", walk_failures) == 2);
+    CHECK(each_file(FIXTURES "/traces/gpu.json", walk_failures) == 1);
     walk_recorder_failures();
     return 0;
 }

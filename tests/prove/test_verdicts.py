@@ -70,6 +70,22 @@ def survivors():
     ]
 
 
+def test_a_patch_that_changes_the_results_is_left_to_the_user_with_both_curves():
+    write("""\
+        import torch
+        model, x = torch.nn.Linear(8, 1), torch.randn(64, 8)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
+        for _ in range(60):
+            model(x).square().mean().backward()
+            optimizer.step()
+        """)
+    before = files()
+    (trial,) = prove("--apply", "--budget", 50, "-m", "train")["trials"]
+    assert (trial["rule"], trial["verdict"]) == ("missing-zero-grad", "changes-results")
+    assert "+    optimizer.zero_grad()\n" in trial["patch"] and files() == before
+    assert max(trial["after"]["loss_curve"][-5:]) < max(trial["before"]["loss_curve"][-5:]) / 10
+
+
 def test_a_patch_that_wins_is_applied_as_it_was_printed_and_nothing_else_is_touched():
     script, before = job("time.sleep(0.015)"), files()
     (trial,) = prove("--apply", "--budget", 200, script)["trials"][:1]
@@ -103,22 +119,6 @@ def test_a_patch_that_hangs_has_failed_and_leaves_no_process():
     (trial,) = prove(script)["trials"]
     assert trial["verdict"] == "failed" and trial["speedup"] is None and "it hung" in trial["reason"]
     assert survivors() == []
-
-
-def test_a_patch_that_changes_the_results_is_left_to_the_user_with_both_curves():
-    write("""\
-        import torch
-        model, x = torch.nn.Linear(8, 1), torch.randn(64, 8)
-        optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
-        for _ in range(60):
-            model(x).square().mean().backward()
-            optimizer.step()
-        """)
-    before = files()
-    (trial,) = prove("--apply", "--budget", 70, "-m", "train")["trials"]
-    assert (trial["rule"], trial["verdict"]) == ("missing-zero-grad", "changes-results")
-    assert "+    optimizer.zero_grad()\n" in trial["patch"] and files() == before
-    assert max(trial["after"]["loss_curve"][-5:]) < max(trial["before"]["loss_curve"][-5:]) / 10
 
 
 @pytest.mark.parametrize(("ending", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
