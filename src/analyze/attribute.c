@@ -58,10 +58,10 @@ typedef struct {
 } joiner;
 
 /* The two clocks may differ by a fraction of a microsecond, so look a little way into the event. */
-static hs_scope_id timeline_scope(const hs_analysis *a, hs_row row) {
+hs_scope_id hs_timeline_scope(const hs_analysis *a, hs_row row) {
     const hs_events *events = &a->profile->events;
     if (!a->profile->segments.len)
-        return a->scope[row];
+        return hs_event_scope(a, row);
     return scope_at(a->profile, events->start_ns[row] + hs_min(events->dur_ns[row] / 2, 2 * HS_US));
 }
 
@@ -105,7 +105,7 @@ static bool join_event(joiner *j, hs_row row) {
     hs_row outer = a->outer_op[row];
     bool backward = outer != HS_NONE && hs_event_is_backward(a, outer);
     bool on_timeline = backward || events->thread[row] == a->main_thread || !a->profile->segments.len;
-    hs_scope_id here = on_timeline ? timeline_scope(a, row) : HS_NONE,
+    hs_scope_id here = on_timeline ? hs_timeline_scope(a, row) : HS_NONE,
                 *waiting_in = &j->waiting_in[events->thread[row]];
     a->scope[row] = here;
     if (outer == row) {

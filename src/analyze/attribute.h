@@ -8,6 +8,8 @@
 HS_MUST_USE bool hs_attribute(hs_analysis *a);
 hs_scope_id hs_allocation_scope(const hs_analysis *a, hs_row allocation);
 
+/* Where the user's code was as an event began, whatever caused the event. */
+hs_scope_id hs_timeline_scope(const hs_analysis *a, hs_row row);
 /* The index of the first segment that ends after `ns`. */
 size_t hs_segment_at(const hs_profile *profile, int64_t ns);
 /* How much of [start, end) lies in a segment. */

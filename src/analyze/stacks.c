@@ -197,9 +197,7 @@ static void place_event(stacker *s, strand *t, hs_row row) {
     }
     uint32_t base = nests ? node_of(s, parent) : anchor(s, row);
     if (a->outer_op[row] == row) {
-        size_t segment =
-            hs_segment_at(s->p, events->start_ns[row] + hs_min(events->dur_ns[row] / 2, 2 * HS_US));
-        t->entered_from = segment < s->p->segments.len ? s->p->segments.at[segment].scope : HS_NONE;
+        t->entered_from = hs_timeline_scope(a, row);
         if (is_backward(s, row))
             base = child(s, base, HS_NONE, (hs_frame){HS_FRAME_BACKWARD, "[backward]"});
         if (is_backward(s, row) && events->thread[row] != a->main_thread && !s->p->segments.len)
