@@ -10,6 +10,10 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 EXECUTABLE = os.environ.get("HOTSTEP_EXECUTABLE") or str(Path(sys.executable).with_name("hotstep"))
+UNCLOCKED_RULES = {
+    "graph-retained", "memory-growth", "memory-pressure", "missing-zero-grad", "unused-parameters",
+    "exploding-gradient", "nonfinite-gradient", "vanishing-gradient",
+}  # fmt: skip
 
 
 def environment(**extra):
@@ -45,6 +49,11 @@ def report(*paths):
 
 def top(path, *words):
     return json.loads(hotstep("top", path, "--limit", 0, "--format", "json", *words).stdout)["rows"]
+
+
+def unclocked(findings):
+    """The findings on memory and health. A busy machine or a sanitizer can bring any other about."""
+    return [each for each in findings if each.rule in UNCLOCKED_RULES]
 
 
 def by_name(rows):

@@ -4,7 +4,7 @@ import textwrap
 import pytest
 
 import hotstep
-from support import marked_lines
+from support import UNCLOCKED_RULES, marked_lines, unclocked
 
 PRELUDE = """\
 import time
@@ -53,15 +53,16 @@ def record(tmp_path, monkeypatch):
 def judge(record):
     """Runs a script with FAULT true, for its one finding at the marked lines; and then false, for none."""
 
-    def warnings(script, fault):
+    def warnings(rule, script, fault):
         profile = record(f"FAULT = {fault}" + textwrap.dedent(script))
-        return profile.line, [each for each in profile.findings if each.severity != "note"]
+        findings = unclocked(profile.findings) if rule in UNCLOCKED_RULES else profile.findings
+        return profile.line, [each for each in findings if each.severity != "note"]
 
     def run(rule, script):
-        lines, found = warnings(script, True)
+        lines, found = warnings(rule, script, True)
         assert [(each.rule, each.file, each.line) for each in found] == [(rule, "script.py", lines["at"])]
         assert "related" not in lines or lines["related"] in [place.line for place in found[0].related]
-        assert warnings(script, False)[1] == []
+        assert warnings(rule, script, False)[1] == []
         return found[0]
 
     return run

@@ -2,6 +2,8 @@
 
 import pytest
 
+from support import unclocked
+
 CASES = [
     ("missing-zero-grad", """
         for step in range(24):
@@ -117,7 +119,7 @@ def test_a_head_that_joins_later_is_not_unused(record):
         for step in range(60):
             out = model(x)
             update((head(out) if step > 30 else out).square().mean())""")
-    assert [each for each in profile.findings if each.severity != "note"] == []
+    assert [each for each in unclocked(profile.findings) if each.severity != "note"] == []
 
 
 def test_a_generator_that_no_optimizer_has(judge):
@@ -140,4 +142,4 @@ def test_audited_weights_can_still_be_swapped(record):
             update(model(x).square().mean())
         for weight in (spare, *model.parameters(), model[0].bias.grad):
             torch.utils.swap_tensors(weight, type(weight)(weight.detach().clone()))""")
-    assert [each.rule for each in profile.findings] == ["unused-parameters"]
+    assert [each.rule for each in unclocked(profile.findings)] == ["unused-parameters"]

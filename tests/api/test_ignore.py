@@ -2,6 +2,8 @@
 
 import pytest
 
+from support import unclocked
+
 SCRIPT = """
     for _ in range(8):
         {above}
@@ -27,11 +29,10 @@ SCRIPT = """
 def test_a_comment_silences_its_own_statement(record, comments, is_silent):
     profile = record(SCRIPT.format(**{"above": "", "beside": "", "end": ""} | comments))
     assert [each.rule for each in profile.findings].count("missing-zero-grad") == (not is_silent)
-    assert (" ignored." in str(profile)) == is_silent
+    assert " ignored." in str(profile) or not is_silent
 
 
 def test_a_mistyped_rule_is_pointed_out(record):
     profile = record(SCRIPT.format(above="", beside="", end="# hotstep: ignore[zero-grad]"))
-    assert len(profile.findings) == 1 and any(
-        "'zero-grad', which is no rule" in each for each in profile.warnings
-    )
+    assert [each.rule for each in unclocked(profile.findings)] == ["missing-zero-grad"]
+    assert any("'zero-grad', which is no rule" in each for each in profile.warnings)

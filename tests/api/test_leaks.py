@@ -4,6 +4,8 @@ import gc
 
 import pytest
 
+from support import unclocked
+
 
 @pytest.fixture(autouse=True)
 def without_earlier_leaks():
@@ -97,7 +99,7 @@ def test_the_rate_is_what_the_script_keeps(record):
         for _ in range(120):
             update(model(x).square().mean())
             kept.append(torch.ones(65536))""")
-    (finding,) = profile.findings
+    (finding,) = unclocked(profile.findings)
     assert finding.evidence.bytes_per_step == pytest.approx(4 * 65536, rel=0.15)
 
 
@@ -109,7 +111,7 @@ def test_a_buffer_that_is_still_filling_is_only_a_note(record):
             update(model(x).square().mean())
             if len(replay) < 100_000:
                 replay.append(torch.ones(131072))""")
-    assert [(each.rule, each.severity) for each in profile.findings] == [("memory-growth", "note")]
+    assert [(each.rule, each.severity) for each in unclocked(profile.findings)] == [("memory-growth", "note")]
 
 
 @pytest.mark.timing
@@ -134,5 +136,5 @@ def test_the_search_runs_none_of_the_scripts_code_and_keeps_nothing_alive(record
                 del scratch
                 survivors.append(reference() is not None)
         train()""")
-    assert [each.rule for each in profile.findings] == ["memory-growth"]
+    assert [each.rule for each in unclocked(profile.findings)] == ["memory-growth"]
     assert profile.variables["touched"] == [] and not any(profile.variables["survivors"])

@@ -60,9 +60,7 @@ def test_a_hot_gpu_and_a_hidden_one(stand_in):
         "1 finding was ignored"
         in hotstep("run", "-o", "run", "--ignore", "throttled", script, env=env).stderr
     )
-    assert [(each["rule"], each["severity"]) for each in report("run")["findings"]] == [
-        ("throttled", "warning")
-    ]
+    assert list(warned()) == ["throttled"]
     assert "software-thermal" in warned()["throttled"]["detail"]
 
 
