@@ -1,6 +1,7 @@
 #include "analyze/kernels.h"
 
 #include "analyze/tree.h"
+#include "base/hash.h"
 
 #include <math.h>
 
@@ -33,7 +34,9 @@ bool hs_kernels_tally(const hs_analysis *a, hs_kernels *kernels) {
         hs_row owner = hs_work_owner(a, row);
         hs_str op =
             owner == a->launch[row] || hs_event_is(a, owner, HS_IS_STEP) ? 0 : a->profile->events.name[owner];
-        hs_kernel *kernel = hs_map_item(&index, hs_key(work->name[row], op), kernels);
+        const hs_geometry *geometry = &a->profile->geometries.at[work->geometry[row]];
+        uint64_t alike = hs_hash_bytes((hs_slice){(const char *)geometry, sizeof *geometry});
+        hs_kernel *kernel = hs_map_item(&index, hs_hash_pair(hs_key(work->name[row], op), alike), kernels);
         if (!(ok = kernel))
             break;
         if (!kernel->calls)

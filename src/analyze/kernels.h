@@ -1,4 +1,4 @@
-/* kernels.h: a device's work, added up by its name and the operator that launched it. */
+/* kernels.h: a device's work, added up by its name, its geometry and the operator that launched it. */
 #pragma once
 
 #include "analyze/analysis.h"

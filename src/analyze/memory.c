@@ -1,6 +1,7 @@
 #include "analyze/memory.h"
 
 #include "analyze/attribute.h"
+#include "analyze/blocks.h"
 
 /* Old traces give no totals. A running sum stands in, raised so that it never falls below zero. */
 static int64_t starting_level(const hs_allocations *all, const hs_row *rows, size_t len) {
@@ -69,48 +70,20 @@ int64_t hs_memory_curve(const hs_analysis *a, const hs_memory *memory, int64_t *
     return span_ns;
 }
 
-/* Replays `rows`, and keeps only the blocks that are still alive. Without addresses, a free is taken to
- * release the latest block of its size. Returns how many are left, or SIZE_MAX for lack of memory. */
-static size_t keep_alive(const hs_allocations *all, hs_row *rows, size_t len) {
-    hs_map latest = {0};
-    uint32_t *before = hs_new_ids(len);
-    bool ok = before;
-    for (size_t i = 0; ok && i < len; i++) {
-        hs_row row = rows[i];
-        uint32_t *slot =
-            hs_map_slot(&latest, all->address[row] ? all->address[row] : (uint64_t)llabs(all->bytes[row]));
-        if (!(ok = slot))
-            break;
-        /* An address that is handed out again was freed, even if no window saw that. */
-        if (*slot != HS_NONE && (all->bytes[row] < 0 || all->address[row])) {
-            rows[*slot] = HS_NONE;
-            *slot = before[*slot];
-        }
-        if (all->bytes[row] > 0) {
-            before[i] = *slot;
-            *slot = (uint32_t)i;
-        } else {
-            rows[i] = HS_NONE;
-        }
-    }
+/* Keeps only the blocks that are alive after the last of `rows`. Returns how many. */
+static size_t keep_alive(const hs_allocations *all, const hs_row *ends, hs_row *rows, size_t len) {
     size_t alive = 0;
     for (size_t i = 0; i < len; i++)
-        if (rows[i] != HS_NONE)
+        if (all->bytes[rows[i]] > 0 && ends[rows[i]] > rows[len - 1])
             rows[alive++] = rows[i];
-    hs_map_free(&latest);
-    free(before);
-    return ok ? alive : SIZE_MAX;
+    return alive;
 }
 
-/* The outermost operator, since the innermost is nearly always aten::empty. Name 0 is nobody. */
+/* Name 0 is nobody. */
 static hs_str holder_of(const hs_analysis *a, hs_row allocation, hs_held_by by, uint32_t *line) {
     const hs_profile *p = a->profile;
-    if (by == HS_HELD_BY_OP) {
-        hs_row around = a->allocator[allocation];
-        return around == HS_NONE
-                   ? 0
-                   : p->events.name[a->outer_op[around] != HS_NONE ? a->outer_op[around] : around];
-    }
+    if (by == HS_HELD_BY_OP)
+        return hs_block_maker(a, allocation);
     hs_scope_id scope = hs_scope_nearest(p, hs_allocation_scope(a, allocation),
                                          by == HS_HELD_BY_LINE ? HS_SCOPE_LINE : HS_SCOPE_MODULE);
     if (scope == HS_NONE)
@@ -151,7 +124,7 @@ static bool list_holders(const hs_analysis *a, const hs_row *alive, size_t len, 
     return ok;
 }
 
-static bool measure_device(hs_analysis *a, int device, hs_row *rows, size_t len) {
+static bool measure_device(hs_analysis *a, int device, const hs_row *ends, hs_row *rows, size_t len) {
     const hs_profile *p = a->profile;
     hs_memory memory = {.device = device};
     size_t until_peak = trace_levels(&p->allocations, rows, len, &memory), first = 0;
@@ -161,9 +134,7 @@ static bool measure_device(hs_analysis *a, int device, hs_row *rows, size_t len)
          i++)
         while (p->allocations.time_ns[rows[first]] < p->windows.at[i].start_ns)
             first++;
-    size_t alive = keep_alive(&p->allocations, rows + first, until_peak - first);
-    if (alive == SIZE_MAX)
-        return false;
+    size_t alive = keep_alive(&p->allocations, ends, rows + first, until_peak - first);
     memory.earlier_bytes = memory.peak_bytes;
     for (size_t i = 0; i < alive; i++)
         memory.earlier_bytes = hs_max(0, memory.earlier_bytes - p->allocations.bytes[rows[first + i]]);
@@ -189,10 +160,12 @@ bool hs_memory_measure(hs_analysis *a) {
         starts[i] += starts[i - 1];
     for (hs_row row = 0; row < all->rows.len; row++)
         rows[starts[all->device[row] - HS_HOST + 1]++] = row;
-    bool ok = true;
+    hs_row *ends = hs_block_ends(a->profile);
+    bool ok = ends;
     for (int i = 0; ok && i <= HS_MAX_DEVICES; i++)
         if (starts[i + 1] > starts[i])
-            ok = measure_device(a, i + HS_HOST, rows + starts[i], starts[i + 1] - starts[i]);
+            ok = measure_device(a, i + HS_HOST, ends, rows + starts[i], starts[i + 1] - starts[i]);
+    free(ends);
     free(rows);
     return ok;
 }

@@ -8,17 +8,10 @@ const hs_column hs_event_layout[] = {
 };
 
 const hs_column hs_work_layout[] = {
-    HS_COLUMN(hs_work, start_ns),
-    HS_COLUMN(hs_work, dur_ns),
-    HS_COLUMN(hs_work, name),
-    HS_COLUMN(hs_work, group),
-    HS_COLUMN(hs_work, correlation),
-    HS_COLUMN(hs_work, stream),
-    HS_COLUMN(hs_work, device),
-    HS_COLUMN(hs_work, kind),
-    HS_COLUMN(hs_work, blocks_per_sm),
-    HS_COLUMN(hs_work, occupancy),
-    {0},
+    HS_COLUMN(hs_work, start_ns),      HS_COLUMN(hs_work, dur_ns),      HS_COLUMN(hs_work, name),
+    HS_COLUMN(hs_work, group),         HS_COLUMN(hs_work, correlation), HS_COLUMN(hs_work, stream),
+    HS_COLUMN(hs_work, geometry),      HS_COLUMN(hs_work, device),      HS_COLUMN(hs_work, kind),
+    HS_COLUMN(hs_work, blocks_per_sm), HS_COLUMN(hs_work, occupancy),   {0},
 };
 
 const hs_column hs_allocation_layout[] = {
@@ -96,6 +89,7 @@ void hs_profile_free(hs_profile *profile) {
     hs_map_free(&profile->device_names);
     hs_vec_free(&profile->threads);
     hs_vec_free(&profile->details);
+    hs_vec_free(&profile->geometries);
     hs_vec_free(&profile->refusals);
     hs_vec_free(&profile->scopes);
     hs_vec_free(&profile->segments);

@@ -52,6 +52,12 @@ typedef enum {
     HS_WORK_ANNOTATION, /* The device's view of a record_function. It is no work. */
 } hs_work_kind;
 
+/* How a kernel was launched. */
+typedef struct {
+    uint32_t grid[3], block[3];      /* 0 if the trace does not say. */
+    int64_t registers, shared_bytes; /* For each thread, and for each block. Or HS_UNKNOWN. */
+} hs_geometry;
+
 /* What the devices did. Ascending once sealed. */
 typedef struct {
     hs_rows rows;
@@ -59,6 +65,7 @@ typedef struct {
     hs_str *name;
     hs_str *group; /* A collective's process group. */
     uint32_t *correlation, *stream;
+    uint32_t *geometry;   /* Index into `geometries`. */
     float *blocks_per_sm; /* 0 if the trace does not say. */
     uint16_t *device;
     uint8_t *occupancy; /* Its estimate, in percent. */
@@ -185,6 +192,7 @@ typedef struct {
     hs_strings strings;
     HS_VEC(hs_thread) threads;
     HS_VEC(hs_detail) details;
+    HS_VEC(hs_geometry) geometries;
     hs_events events;
     hs_work work;
     hs_allocations allocations;

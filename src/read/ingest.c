@@ -163,6 +163,29 @@ static int16_t device_index(int64_t device) {
     return (int16_t)(device >= 0 && device < HS_MAX_DEVICES ? device : 0);
 }
 
+static void read_extent(hs_slice array, uint32_t extent[3]) {
+    for (size_t i = 0, axis = 0; i < array.len && axis < 3; i++) {
+        unsigned digit = (unsigned)(array.at[i] - '0');
+        extent[axis] = digit <= 9 ? 10 * extent[axis] + digit : extent[axis];
+        axis += array.at[i] == ',';
+    }
+}
+
+/* HS_NONE for lack of memory. */
+static uint32_t geometry_of(hs_ingest *in, const hs_raw_event *event) {
+    hs_geometry made = {.registers = hs_raw_field(event, HS_FIELD_REGISTERS, HS_UNKNOWN),
+                        .shared_bytes = hs_raw_field(event, HS_FIELD_SHARED_BYTES, HS_UNKNOWN)};
+    read_extent(event->grid, made.grid);
+    read_extent(event->block, made.block);
+    hs_geometry *kept =
+        hs_map_item(&in->geometries, hs_hash_bytes((hs_slice){(const char *)&made, sizeof made}),
+                    &in->profile->geometries);
+    if (!kept)
+        return HS_NONE;
+    *kept = made;
+    return (uint32_t)(kept - in->profile->geometries.at);
+}
+
 static hs_status add_work(hs_ingest *in, const hs_raw_event *event, hs_error *err) {
     if (event->field[HS_FIELD_TS] == 0 && hs_raw_field(event, HS_FIELD_DUR, 0) == 0) {
         in->profile->notices[HS_NOTICE_NO_TIME]++;
@@ -170,7 +193,8 @@ static hs_status add_work(hs_ingest *in, const hs_raw_event *event, hs_error *er
     }
     const struct hs_spelled *spelled = spell(in, &in->names, event->name, event->name_hash);
     hs_str name = spelled ? spelled->id : HS_NONE, group = spell_text(in, event->group);
-    if (name == HS_NONE || group == HS_NONE)
+    uint32_t geometry = geometry_of(in, event);
+    if (name == HS_NONE || group == HS_NONE || geometry == HS_NONE)
         return hs_fail_memory(err);
     hs_row row;
     hs_work *work = &in->profile->work;
@@ -179,6 +203,7 @@ static hs_status add_work(hs_ingest *in, const hs_raw_event *event, hs_error *er
     work->dur_ns[row] = duration_of(in, event);
     work->name[row] = name;
     work->group[row] = group;
+    work->geometry[row] = geometry;
     work->correlation[row] = link_of(event, HS_FIELD_CORRELATION);
     work->stream[row] = (uint32_t)hs_raw_field(event, HS_FIELD_STREAM, hs_raw_field(event, HS_FIELD_TID, 0));
     work->device[row] =
@@ -255,6 +280,7 @@ void hs_ingest_free(hs_ingest *in) {
     free_spellings(&in->names);
     free_spellings(&in->shapes);
     hs_map_free(&in->details);
+    hs_map_free(&in->geometries);
     hs_map_free(&in->threads);
     hs_text_free(&in->scratch);
 }

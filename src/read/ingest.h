@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     hs_profile *profile;
     hs_spellings names, shapes;
-    hs_map details, threads;
+    hs_map details, geometries, threads;
     hs_thread last_thread;
     uint32_t last_thread_number; /* Its index plus 1. */
     hs_text scratch;

@@ -45,11 +45,29 @@ HS_INLINE hs_category category_of(hs_slice cat) {
 
 HS_INLINE void set_field(hs_raw_event *event, hs_field field, int64_t value) {
     event->field[field] = value;
-    event->present |= (uint16_t)((value != HS_UNKNOWN) << field);
+    event->present |= (uint32_t)(value != HS_UNKNOWN) << field;
+}
+
+HS_INLINE void clear_texts(hs_raw_event *event) {
+    event->shapes = event->values = event->stack = event->group = event->grid = event->block =
+        (hs_slice){"", 0};
 }
 
 /* What a key stands for. Those below these are the numeric fields. */
-enum { PHASE = HS_FIELD_COUNT, CATEGORY, NAME, ARGS, SHAPES, TYPES, VALUES, STACK, GROUP, IGNORED };
+enum {
+    PHASE = HS_FIELD_COUNT,
+    CATEGORY,
+    NAME,
+    ARGS,
+    SHAPES,
+    TYPES,
+    VALUES,
+    STACK,
+    GROUP,
+    GRID,
+    BLOCK,
+    IGNORED
+};
 
 static const hs_known_key event_keys[] = {
     {"ph", PHASE},       {"cat", CATEGORY},     {"name", NAME}, {"pid", HS_FIELD_PID}, {"tid", HS_FIELD_TID},
@@ -69,6 +87,10 @@ static const hs_known_key arg_keys[] = {
     {"Addr", HS_FIELD_ADDRESS},
     {"est. achieved occupancy %", HS_FIELD_OCCUPANCY},
     {"blocks per SM", HS_FIELD_BLOCKS_PER_SM},
+    {"registers per thread", HS_FIELD_REGISTERS},
+    {"shared memory", HS_FIELD_SHARED_BYTES},
+    {"grid", GRID},
+    {"block", BLOCK},
     {"Input Dims", SHAPES},
     {"Input dims", SHAPES},
     {"Input type", TYPES},
@@ -106,6 +128,8 @@ HS_INLINE void read_args(hs_json *json, hs_layout *layout, hs_raw_event *event) 
         case VALUES: event->values = value; break;
         case STACK: event->stack = value; break;
         case GROUP: event->group = value; break;
+        case GRID: event->grid = value; break;
+        case BLOCK: event->block = value; break;
         default: break;
         }
     }
@@ -123,7 +147,8 @@ HS_INLINE int64_t read_id(hs_json *json) {
 
 /* The cursor is on the event's opening brace. */
 HS_INLINE void read_event(hs_json *json, layouts *known, hs_raw_event *event) {
-    event->name = event->shapes = event->values = event->stack = event->group = (hs_slice){"", 0};
+    event->name = (hs_slice){"", 0};
+    clear_texts(event);
     event->present = 0;
     event->phase = event->type_letter = '\0';
     event->category = HS_CAT_OP;
@@ -187,9 +212,9 @@ static const char *mend(const char *start, const char *limit, layouts *known, hs
             keep(batch, event, json.repairs ? json.repairs : 1u << HS_NOTICE_STRAY_QUOTES);
             return json.at;
         }
-        uint16_t essential = 1 << HS_FIELD_TS | 1 << HS_FIELD_DUR | 1 << HS_FIELD_TID;
+        uint32_t essential = 1 << HS_FIELD_TS | 1 << HS_FIELD_DUR | 1 << HS_FIELD_TID;
         if (event->name.len && (event->present & essential) == essential) {
-            event->shapes = event->values = event->stack = event->group = (hs_slice){"", 0};
+            clear_texts(event);
             salvage_correlation(hs_slice_between(start, limit), event);
             keep(batch, event, 1u << HS_NOTICE_LOST_ARGS);
             return limit;

@@ -36,6 +36,8 @@ typedef enum {
     HS_FIELD_TOTAL_BYTES,
     HS_FIELD_ADDRESS,
     HS_FIELD_OCCUPANCY,
+    HS_FIELD_REGISTERS,
+    HS_FIELD_SHARED_BYTES,
     HS_FIELD_BLOCKS_PER_SM, /* In thousandths. */
     HS_FIELD_COUNT,
 } hs_field;
@@ -43,9 +45,9 @@ typedef enum {
 /* The slices point into the tokenized text, and still hold their escapes. */
 typedef struct {
     int64_t field[HS_FIELD_COUNT];
-    hs_slice name, shapes, values, stack, group;
+    hs_slice name, shapes, values, stack, group, grid, block;
     uint32_t name_hash, shapes_hash;
-    uint16_t present; /* One bit for each field that was read. */
+    uint32_t present; /* One bit for each field that was read. */
     char phase;
     uint8_t category;
     char type_letter; /* Tells the first input's type: float, double, or c10's Half and BFloat16. Else 0. */

@@ -1,12 +1,24 @@
 /* Tables go as their keys once, and then an array for each row. */
+#include "analyze/attribute.h"
 #include "render/page_parts.h"
 #include "render/top.h"
 
 #include <math.h>
+#include <stdio.h>
 
 static void begin_table(hs_writer *w, const char *key, size_t rows, size_t room) {
     hs_write_open(w, key, '{', true);
     hs_write_integer(w, "omitted", (int64_t)(rows > room ? rows - room : 0));
+}
+
+static void begin_rows(hs_writer *w, const char *const *keys, size_t len) {
+    hs_write_strings(w, "keys", keys, len);
+    hs_write_open(w, "rows", '[', true);
+}
+
+static void end_table(hs_writer *w) {
+    hs_write_close(w, ']');
+    hs_write_close(w, '}');
 }
 
 void hs_write_table(hs_writer *w, const char *key, const hs_table *table, size_t room) {
@@ -30,8 +42,7 @@ void hs_write_table(hs_writer *w, const char *key, const hs_table *table, size_t
         }
         hs_write_close(w, ']');
     }
-    hs_write_close(w, ']');
-    hs_write_close(w, '}');
+    end_table(w);
 }
 
 static const char *sort_of(const hs_analysis *a, hs_row row) {
@@ -45,13 +56,18 @@ static const char *sort_of(const hs_analysis *a, hs_row row) {
     return hs_work_does(a, row, HS_USES_TENSOR_CORES) ? "tensor cores" : "no tensor cores";
 }
 
+static void write_extent(hs_writer *w, const uint32_t extent[3]) {
+    char text[48];
+    (void)snprintf(text, sizeof text, "%u×%u×%u", extent[0], extent[1], extent[2]);
+    hs_write_string(w, NULL, extent[0] ? text : "");
+}
+
 void hs_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels *kernels, size_t room) {
-    static const char *const keys[] = {"name",          "op",        "sort",    "calls",
-                                       "total_us",      "least_us",  "most_us", "rated_us",
-                                       "blocks_per_sm", "occupancy", "filled"};
+    static const char *const keys[] = {"name",     "op",      "sort",     "calls",         "total_us",
+                                       "least_us", "most_us", "rated_us", "blocks_per_sm", "occupancy",
+                                       "filled",   "grid",    "block",    "registers",     "shared_bytes"};
     begin_table(w, "kernels", kernels->len, room);
-    hs_write_strings(w, "keys", keys, HS_COUNT(keys));
-    hs_write_open(w, "rows", '[', true);
+    begin_rows(w, keys, HS_COUNT(keys));
     for (size_t i = 0; i < kernels->len && i < room; i++) {
         const hs_kernel *k = &kernels->at[i];
         hs_write_open(w, NULL, '[', true);
@@ -66,10 +82,53 @@ void hs_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels *kern
         hs_write_real(w, NULL, k->rated_ns ? k->blocks_per_sm : NAN);
         hs_write_real(w, NULL, k->rated_ns ? k->occupancy : NAN);
         hs_write_real(w, NULL, k->rated_ns ? k->filled : NAN);
+        const hs_geometry *geometry = &a->profile->geometries.at[a->profile->work.geometry[k->first]];
+        write_extent(w, geometry->grid);
+        write_extent(w, geometry->block);
+        hs_write_integer(w, NULL, geometry->registers);
+        hs_write_integer(w, NULL, geometry->shared_bytes);
         hs_write_close(w, ']');
     }
-    hs_write_close(w, ']');
-    hs_write_close(w, '}');
+    end_table(w);
+}
+
+void hs_write_blocks(hs_writer *w, const hs_analysis *a, const hs_blocks *blocks, size_t room) {
+    static const char *const keys[] = {"name", "device", "file", "line", "bytes", "at_us", "lived_us"};
+    const hs_profile *p = a->profile;
+    begin_table(w, "blocks", blocks->count, room);
+    begin_rows(w, keys, HS_COUNT(keys));
+    for (size_t i = 0; i < blocks->largest.len && i < room; i++) {
+        const hs_lifetime *block = &blocks->largest.at[i];
+        hs_scope_id line = hs_scope_nearest(p, hs_allocation_scope(a, block->row), HS_SCOPE_LINE);
+        hs_write_open(w, NULL, '[', true);
+        hs_write_name(w, NULL, hs_name(p, hs_block_maker(a, block->row)));
+        hs_write_integer(w, NULL, p->allocations.device[block->row]);
+        hs_write_name(w, NULL, line == HS_NONE ? "" : hs_name(p, p->scopes.at[line].file));
+        hs_write_integer(w, NULL, line == HS_NONE ? 0 : p->scopes.at[line].line);
+        hs_write_integer(w, NULL, block->bytes);
+        hs_write_microseconds(w, NULL, p->allocations.time_ns[block->row] - p->allocations.time_ns[0]);
+        hs_write_microseconds(w, NULL, block->lived_ns);
+        hs_write_close(w, ']');
+    }
+    end_table(w);
+}
+
+void hs_write_makers(hs_writer *w, const hs_profile *p, const hs_blocks *blocks, size_t room) {
+    static const char *const keys[] = {"name",          "device",         "blocks",       "bytes",
+                                       "largest_bytes", "unfreed_blocks", "unfreed_bytes"};
+    begin_table(w, "makers", blocks->makers.len, room);
+    begin_rows(w, keys, HS_COUNT(keys));
+    for (size_t i = 0; i < blocks->makers.len && i < room; i++) {
+        const hs_maker *m = &blocks->makers.at[i];
+        const int64_t numbers[] = {m->device,        m->blocks,         m->bytes,
+                                   m->largest_bytes, m->unfreed_blocks, m->unfreed_bytes};
+        hs_write_open(w, NULL, '[', true);
+        hs_write_name(w, NULL, hs_name(p, m->op));
+        for (size_t column = 0; column < HS_COUNT(numbers); column++)
+            hs_write_integer(w, NULL, numbers[column]);
+        hs_write_close(w, ']');
+    }
+    end_table(w);
 }
 
 static bool holds_any(const hs_profile *p, const hs_lines *listing, const hs_table *lines, size_t room) {

@@ -1,5 +1,7 @@
 """The HTML report, in a real browser."""
 
+import json
+
 import pytest
 from playwright.sync_api import expect
 
@@ -155,6 +157,69 @@ def test_kernels_have_their_occupancy_and_hostile_names_stay_text(visit, write_t
     assert figures == ["2", "40.0 us", "20.0 us", "10.0 us", "30.0 us", "1", "30%"]
     check_drawing(page)
     assert page.locator("img").count() == 0
+
+
+def rows_of(view, choice):
+    view.get_by_role("button", name=choice, exact=True).click()
+    return [row.locator("td").all_text_contents() for row in view.locator("tbody tr").all()]
+
+
+def test_kernels_are_told_apart_by_their_launches(visit, write_trace):
+    kernels = [kernel("gemm", 20 * i, 10, 1) for i in (1, 2, 3)]
+    for each, blocks in zip(kernels, (64, 3136, 64), strict=True):
+        each["args"] |= {
+            "grid": [blocks, 2, 1],
+            "block": [128, 1, 1],
+            "registers per thread": 96,
+            "shared memory": 16384,
+        }
+    view = visit(html("report", write_trace([call("cudaLaunchKernel", 5, 5, 1), *kernels]))).locator(
+        "#kernels"
+    )
+    assert [row[1:6] for row in rows_of(view, "By launch")] == [
+        [grid.replace("x", "\u00d7"), "128\u00d71\u00d71", "96", "16.0 KiB", calls]
+        for grid, calls in (("64x2x1", "2"), ("3136x2x1", "1"))
+    ]
+    assert len(rows_of(view, "By kernel")) == 1
+
+
+def test_allocations_are_paired_with_their_frees(visit, write_trace):
+    events = [
+        span("aten::add", 0, 20),
+        span("aten::empty", 1, 5),
+        allocation(2, 512, 1),
+        allocation(10, 64, 2),
+        allocation(12, 256, 1, device=0),
+        allocation(32, -512, 1),
+        allocation(42, 8, 1),
+        allocation(45, -8, 1),
+    ]
+    view = visit(html("report", write_trace(events))).locator("#memory")
+    assert [[row[0], row[1], row[2], row[4]] for row in rows_of(view, "Single allocations")] == [
+        ["aten::add", "CPU", "512 B", "30.0 us"],
+        ["aten::add", "GPU 0", "256 B", "not freed"],
+        ["aten::add", "CPU", "64 B", "not freed"],
+        ["no operator", "CPU", "8 B", "3.00 us"],
+    ]
+    assert rows_of(view, "Allocations by operator")[0] == [
+        "aten::add",
+        "CPU",
+        "2",
+        "576 B",
+        "512 B",
+        "1",
+        "64 B",
+    ]
+
+
+def test_the_largest_allocations_are_kept(visit, write_trace):
+    sizes = [(i * 7919) % 9001 + 1 for i in range(9001)]
+    page = visit(html("report", write_trace([allocation(i, size, i + 1) for i, size in enumerate(sizes)])))
+    blocks = json.loads(page.locator("script[type='application/json']").text_content())["details"][0][
+        "blocks"
+    ]
+    assert [row[blocks["keys"].index("bytes")] for row in blocks["rows"]] == sorted(sizes)[:-2001:-1]
+    assert blocks["omitted"] == 7001
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,39 @@ function holdersCard(memory) {
         memory.refused_bytes && h("p.error", `It ran out on a request for ${size(memory.refused_bytes)}.`));
 }
 
+function allocationsCard({makers, blocks}) {
+    const option = (table, noun, columns) => () => {
+        const rows = records(table).map(row => ({
+            ...row,
+            name: row.name || "no operator",
+            on: row.device < 0 ? "CPU" : `GPU ${row.device}`,
+            place: row.file && `${row.file}:${row.line}`,
+        }));
+        const made = sortable(rows, [["Operator", "name"], ["On", "on"], ...columns], "bytes");
+        return {...made, element: [made.element, omission(table.omitted, noun)]};
+    };
+    const sums = [
+        ["Allocations", "blocks", count],
+        ["Allocated", "bytes", size],
+        ["Largest", "largest_bytes", size],
+        ["Not freed", "unfreed_blocks", count],
+        ["Size not freed", "unfreed_bytes", size],
+    ];
+    const singles = [
+        ["Line", "place"],
+        ["Size", "bytes", size],
+        ["Made at", "at_us", time],
+        ["Lived for", "lived_us", us => us == null ? "not freed" : time(us)],
+    ];
+    return tableCard(
+        [
+            ["Allocations by operator", option(makers, "small row", sums)],
+            ["Single allocations", option(blocks, "smaller allocation", singles)]
+        ],
+        caption(
+            "Times count from the first allocation or free. What is not freed was still there when profiling stopped."));
+}
+
 function memoryView({details, rank, isRun}) {
     const overRun = [["heap", details?.heap], ["GPU tensors", details?.device_heap]]
                         .filter(([, points]) => points?.length > 1)
@@ -40,7 +73,7 @@ function memoryView({details, rank, isRun}) {
             ? tensors
             : empty(isRun ? "No tensor was allocated in a profiled step."
                           : ["No allocation was recorded. Give torch.profiler ", command("profile_memory=True"), "."]),
-        overRun.length > 0 && lineChart({
+        details?.makers.rows.length > 0 && allocationsCard(details), overRun.length > 0 && lineChart({
             title: "In use at the end of each step, over the run",
             series: overRun,
             spellX: count,

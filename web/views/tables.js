@@ -35,11 +35,14 @@ function operatorsView({details, isRun}) {
 const ratedMean = (rows, key) =>
     sum(rows, row => row.rated_us) ? sum(rows, row => row[key] * row.rated_us) / sum(rows, row => row.rated_us) : null;
 
-function kernelsByName(rows) {
+function kernelsBy(keys, rows) {
     const groups = new Map();
-    rows.forEach(row => groups.get(row.name)?.push(row) ?? groups.set(row.name, [row]));
+    for (const row of rows) {
+        const alike = JSON.stringify(keys.map(key => row[key]));
+        groups.get(alike)?.push(row) ?? groups.set(alike, [row]);
+    }
     return [...groups.values()].map(group => ({
-        name: group[0].name,
+        ...Object.fromEntries(keys.map(key => [key, group[0][key]])),
         sort: group[0].sort,
         calls: sum(group, row => row.calls),
         total_us: sum(group, row => row.total_us),
@@ -59,6 +62,10 @@ function kernelsView({details, rank}) {
         ["Name", "name"],
         ["Operator", "op"],
         ["Kind", "sort"],
+        ["Grid", "grid"],
+        ["Block", "block"],
+        ["Registers", "registers", count],
+        ["Shared", "shared_bytes", size],
         ["Calls", "calls", count],
         ["Total", "total_us", time],
         ["Mean", "mean_us", time],
@@ -67,8 +74,10 @@ function kernelsView({details, rank}) {
         ["Blocks per SM", "blocks_per_sm", count],
         ["Occupancy", "occupancy", percent],
     ];
-    const option = some => () =>
-        sortable(some.map(row => ({...row, mean_us: row.total_us / row.calls})), columns, "total_us");
+    const launch = ["grid", "block", "registers", "shared_bytes"];
+    const option = (keys, unwanted = []) => () =>
+        sortable(kernelsBy(keys, rows).map(row => ({...row, mean_us: row.total_us / row.calls})),
+            columns.filter(([, key]) => !unwanted.includes(key)), "total_us");
     const timeOf = sort => sum(rows, row => row.sort == sort ? row.total_us : 0),
           products = timeOf("tensor cores") + timeOf("no tensor cores");
     const isRated = rows.some(row => row.rated_us);
@@ -81,6 +90,13 @@ function kernelsView({details, rank}) {
         ["occupancy (estimate)", percent(ratedMean(rows, "occupancy"))],
         ["matrix products on tensor cores, by kernel name", products > 0 && percent(timeOf("tensor cores") / products)],
     ]),
-        tableCard([["By kernel", option(kernelsByName(rows))], ["By kernel and operator", option(rows)]],
+        tableCard(
+            [
+                ["By kernel", option(["name"])], ["By kernel and operator", option(["name", "op"])],
+                [
+                    "By launch", option(["name", ...launch], ["sort", "least_us", "most_us"]),
+                    !rows.some(row => row.grid) && "The trace gives no grids"
+                ]
+            ],
             omission(details.kernels.omitted, "short row")));
 }
