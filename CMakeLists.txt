@@ -67,6 +67,11 @@ endif()
 # This honours `omp simd` alone, and links no OpenMP runtime.
 set_source_files_properties(src/tensor/block.c PROPERTIES COMPILE_OPTIONS "-fopenmp-simd;-ffp-contract=fast;-O3")
 
+set(weights ${PROJECT_SOURCE_DIR}/src/model/weights.bin)
+set_source_files_properties(src/model/weights.c PROPERTIES
+  OBJECT_DEPENDS ${weights} COMPILE_DEFINITIONS HS_WEIGHTS_FILE="${weights}")
+set_source_files_properties(src/model/network.c PROPERTIES COMPILE_OPTIONS -O3)
+
 add_executable(hotstep src/cli/main.c)
 target_link_libraries(hotstep PRIVATE engine)
 

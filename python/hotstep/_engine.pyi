@@ -17,6 +17,13 @@ def render(subject: Results | Top, format: str, /) -> str: ...
 def stream(subject: Results | Top, events: bool = False, /) -> object:
     """An Arrow stream's capsule: a table's rows, or the events or allocations of the results."""
 
+# The learned model, for training/. Tokens are those of model/tokens.h, and the rest is arrays of float32.
+def timeline(results: Results, /) -> tuple[bytes, list[tuple[int, int, str]]]:
+    """The tokens; and of each beat, its token or -1, its nanoseconds, and the functions around it."""
+
+def infer(tokens: bytes, /) -> tuple[bytes, bytes, bytes]:
+    """The probabilities, the summary and the attention."""
+
 # The recorder. The constants are those of record/format.h.
 LOG_SUFFIX: str
 WORKER_SUFFIX: str

@@ -13,7 +13,8 @@ static const hs_device *busiest_device(const hs_analysis *a) {
     return busiest;
 }
 
-bool hs_advise(const hs_analysis *a, const hs_launch *launch, hs_findings *out, hs_conduct *conduct) {
+bool hs_advise(const hs_analysis *a, const hs_launch *launch, hs_view *view, hs_findings *out,
+               hs_conduct *conduct) {
     hs_case c = {
         .a = a,
         .profile = a->profile,
@@ -37,6 +38,7 @@ bool hs_advise(const hs_analysis *a, const hs_launch *launch, hs_findings *out, 
         c.rule = hs_rules[i];
         ok = !c.rule->check || c.rule->check(&c);
     }
+    ok = ok && (!view || hs_add_hunches(&c, view));
     if (ok)
         *conduct = hs_conduct_of(&c);
     free(c.totals);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "advise/conduct.h"
+#include "advise/hunches.h"
 #include "advise/rule.h"
 #include "analyze/analysis.h"
 #include "analyze/drift.h"
@@ -31,8 +32,9 @@ typedef struct hs_case {
     hs_findings *out;
 } hs_case;
 
-/* Runs every rule of one rank. The findings and the conduct borrow from the profile. */
-HS_MUST_USE bool hs_advise(const hs_analysis *a, const hs_launch *launch, hs_findings *out,
+/* Runs every rule of one rank, and then the model unless `view` is NULL. The findings and the conduct borrow
+ * from the profile. */
+HS_MUST_USE bool hs_advise(const hs_analysis *a, const hs_launch *launch, hs_view *view, hs_findings *out,
                            hs_conduct *conduct);
 
 /* Signs the finding, adds the lines behind its line and the promised speed-up, and takes it. */

@@ -4,6 +4,7 @@
 
 #include "analyze/lap.h"
 #include "base/text.h"
+#include "model/beats.h"
 
 typedef enum {
     HS_NOTE,    /* Worth knowing; the only level allowed on a healthy run. */
@@ -11,6 +12,13 @@ typedef enum {
     HS_ERROR,   /* The training is wrong. */
     HS_SEVERITIES,
 } hs_severity;
+
+typedef enum {
+    HS_MEASURED,     /* By a rule. */
+    HS_CORROBORATED, /* And the learned model agrees. */
+    HS_SUSPECTED,    /* By the model alone. */
+    HS_CONFIDENCES,
+} hs_confidence;
 
 extern const char *const hs_severity_names[HS_SEVERITIES];
 /* As a sentence would name them. */
@@ -57,6 +65,9 @@ typedef struct {
     double saving;           /* An estimate, as a share of the run's time; 0 if there is none. */
     int64_t rank;            /* HS_UNKNOWN unless it is one rank's alone, of several. */
     hs_remedy remedy;
+    hs_confidence confidence;
+    float probability; /* The model's; with `attended`, only where it has a part in the finding. */
+    hs_attended attended;
 } hs_finding;
 
 typedef HS_VEC(hs_finding) hs_findings;

@@ -2,6 +2,7 @@
 
 #include "advise/case.h"
 #include "base/units.h"
+#include "model/school.h"
 
 typedef struct {
     hs_report *report;
@@ -113,7 +114,8 @@ static void adopt_finding(builder *b, hs_finding *finding, int64_t rank) {
             loser = *known;
             *known = *finding;
         }
-        known->rank = known->rank == loser.rank ? known->rank : HS_UNKNOWN;
+        if (loser.confidence != HS_SUSPECTED || known->confidence == HS_SUSPECTED)
+            known->rank = known->rank == loser.rank ? known->rank : HS_UNKNOWN;
         hs_finding_free(&loser);
         return;
     }
@@ -201,7 +203,8 @@ static const hs_launch *launch_of(const hs_launches *launches, const hs_profile 
 
 static void advise(builder *b, const hs_analysis *a, hs_rank_summary *summary) {
     hs_findings findings = {0};
-    b->failed |= !hs_advise(a, launch_of(b->report->launches, a->profile), &findings, &summary->conduct);
+    b->failed |= !hs_advise(a, launch_of(b->report->launches, a->profile), b->report->view, &findings,
+                            &summary->conduct);
     for (size_t i = 0; i < findings.len; i++)
         adopt_finding(b, &findings.at[i], summary->rank);
     hs_vec_free(&findings);
@@ -343,6 +346,27 @@ static void finish(builder *b) {
         b->failed |= hs_rules[i]->check_job && !hs_rules[i]->check_job(report);
     report->silenced = hs_silence_findings(&report->findings, report->ignored, &report->silences);
     hs_findings_rank(&report->findings);
+    if (report->view)
+        hs_view_finish(report->view);
+}
+
+static void wake_model(builder *b) {
+    const hs_weights *weights = hs_builtin_weights();
+    hs_view *view = b->report->view = weights ? calloc(1, sizeof *view) : NULL;
+    b->failed |= weights && !view;
+    if (!view)
+        return;
+    hs_error trouble;
+    hs_head_start(&view->head, weights);
+    view->sight = (hs_sight)HS_BLIND;
+    if (hs_school_load(hs_school_find().text, &view->head, &trouble) == HS_OK)
+        return;
+    hs_text text = {0};
+    hs_text_printf(&text,
+                   "%s, so the built-in model was used; `hotstep learn` fits the learned weights again",
+                   trouble.message);
+    b->failed |= trouble.code == HS_ERR_MEMORY || text.failed || !warn_of_job(b, text.at);
+    hs_text_free(&text);
 }
 
 hs_status hs_report_make(hs_report *report, const hs_input *input, hs_progress progress, hs_analysis *only,
@@ -351,6 +375,8 @@ hs_status hs_report_make(hs_report *report, const hs_input *input, hs_progress p
     report->is_run = input->is_run;
     report->launches = &input->launches;
     report->job = hs_launches_job(&input->launches);
+    if (report->asks_model)
+        wake_model(&b);
     hs_rank_visitor visitor = {&b, HS_STAGE_ALL, add_rank, skip_file, progress};
     hs_status status = hs_each_rank(input, &visitor, err);
     if (status == HS_OK && b.helpers && !report->ranks.len) {
@@ -377,6 +403,8 @@ void hs_report_free(hs_report *report) {
     hs_vec_free(&report->ranks);
     hs_vec_free(&report->warnings);
     hs_findings_free(&report->findings);
+    hs_view_free(report->view);
+    report->view = NULL;
     hs_table_free(&report->costs);
     hs_strings_free(&report->strings);
 }

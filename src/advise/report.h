@@ -3,6 +3,7 @@
 #pragma once
 
 #include "advise/conduct.h"
+#include "advise/hunches.h"
 #include "advise/rule.h"
 #include "advise/silence.h"
 #include "analyze/course.h"
@@ -44,15 +45,17 @@ typedef struct {
     size_t first_source, sources; /* Who gave it, and how many did. HS_NONE for the whole job. */
 } hs_warning;
 
-/* Zero-initialise it; the first three may then be set. */
+/* Zero-initialise it; the first four may then be set. */
 typedef struct hs_report {
     hs_rule_set ignored;
+    bool asks_model;
     bool (*onlooker)(void *context, const hs_analysis *a); /* Sees each rank. False for lack of memory. */
     void *onlooker_context;
     hs_strings strings;
     HS_VEC(hs_rank_summary) ranks; /* By rank. */
     hs_findings findings;          /* The most important first. */
     int64_t silenced;              /* How many more there would have been. */
+    hs_view *view;                 /* NULL unless the model was asked. */
     HS_VEC(const char *) warnings;
     hs_table costs; /* Where the first rank's time goes: by line, kernel or operator. Not sorted. */
     bool is_run;

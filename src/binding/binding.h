@@ -14,8 +14,12 @@ PyObject *hs_py_raise(const hs_error *err);
 /* Frees the text. */
 PyObject *hs_py_take_text(hs_text *text);
 
+/* NULL, with an exception, for any other object than the capsule. */
+struct hs_results *hs_py_results(PyObject *capsule);
+
 /* Each adds its functions and types to the module. -1 on failure. */
 int hs_py_add_results(PyObject *module);
+int hs_py_add_model(PyObject *module);
 int hs_py_add_recorder(PyObject *module);
 int hs_py_add_windows(PyObject *module);
 int hs_py_add_hook(PyObject *module);

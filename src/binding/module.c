@@ -44,9 +44,10 @@ PyMODINIT_FUNC PyInit__engine(void) {
     PyObject *module = PyModule_Create(&definition);
     if (module &&
         (PyModule_AddStringConstant(module, "VERSION", HS_VERSION) < 0 || hs_py_add_results(module) < 0 ||
-         hs_py_add_recorder(module) < 0 || hs_py_add_windows(module) < 0 || hs_py_add_hook(module) < 0 ||
-         hs_py_add_probe() < 0 || hs_py_add_clues(module) < 0 || hs_py_add_garbage(module) < 0 ||
-         hs_py_add_health(module) < 0 || hs_py_add_tensors(module) < 0 || hs_py_add_toolkit(module) < 0))
+         hs_py_add_model(module) < 0 || hs_py_add_recorder(module) < 0 || hs_py_add_windows(module) < 0 ||
+         hs_py_add_hook(module) < 0 || hs_py_add_probe() < 0 || hs_py_add_clues(module) < 0 ||
+         hs_py_add_garbage(module) < 0 || hs_py_add_health(module) < 0 || hs_py_add_tensors(module) < 0 ||
+         hs_py_add_toolkit(module) < 0))
         Py_CLEAR(module);
     return module;
 }

@@ -6,8 +6,12 @@
 static const char results_name[] = "hotstep.results", top_name[] = "hotstep.top",
                   stream_name[] = "arrow_array_stream";
 
+hs_results *hs_py_results(PyObject *capsule) {
+    return PyCapsule_GetPointer(capsule, results_name);
+}
+
 static void drop_results(PyObject *capsule) {
-    hs_results_release(PyCapsule_GetPointer(capsule, results_name));
+    hs_results_release(hs_py_results(capsule));
 }
 
 static void drop_top(PyObject *capsule) {
@@ -58,9 +62,8 @@ static PyObject *top(PyObject *module, PyObject *args) {
     PyObject *capsule;
     const char *by, *sort;
     Py_ssize_t limit;
-    const hs_results *results = PyArg_ParseTuple(args, "Oszn", &capsule, &by, &sort, &limit)
-                                    ? PyCapsule_GetPointer(capsule, results_name)
-                                    : NULL;
+    const hs_results *results =
+        PyArg_ParseTuple(args, "Oszn", &capsule, &by, &sort, &limit) ? hs_py_results(capsule) : NULL;
     if (!results)
         return NULL;
     hs_shared_top *shared;

@@ -19,6 +19,7 @@ static const char usage[] =
     "  hotstep top PATH --by line         List what costs the most\n"
     "  hotstep export PATH --to svg       Write a flame graph, or a file for Perfetto, speedscope or pprof\n"
     "  hotstep explain RULE               Say why a finding matters, how it is measured and how to mend it\n"
+    "  hotstep learn RUN --is RULE        Teach the learned model what one of your runs shows\n"
     "  hotstep watch [DIR]                Show the machine and a running job, live\n"
     "  hotstep system                     Print the machine, and the versions of Python, torch and CUDA\n"
     "\n"
@@ -134,10 +135,10 @@ hs_status hs_cli_write(const hs_text *text, const char *path, int fd, hs_error *
 
 int hs_cli_main(int argc, char **argv, hs_home home) {
     static const char *const names[] = {"run",    "prove",   "diff",  "report", "top",
-                                        "export", "explain", "watch", "system"};
-    static hs_command *const commands[] = {hs_cli_run,     hs_cli_prove, hs_cli_diff,
-                                           hs_cli_report,  hs_cli_top,   hs_cli_export,
-                                           hs_cli_explain, hs_cli_watch, hs_cli_system};
+                                        "export", "explain", "learn", "watch",  "system"};
+    static hs_command *const commands[] = {hs_cli_run,   hs_cli_prove,  hs_cli_diff,    hs_cli_report,
+                                           hs_cli_top,   hs_cli_export, hs_cli_explain, hs_cli_learn,
+                                           hs_cli_watch, hs_cli_system};
     if (argc < 2) {
         fputs(usage, stderr);
         return HS_EXIT_BAD_CALL;

@@ -4,6 +4,7 @@
 #include "advise/rule.h"
 #include "base/error.h"
 #include "launch/launch.h"
+#include "model/tokens.h"
 #include "read/input.h"
 #include "read/trace.h"
 #include "render/terminal.h"
@@ -19,7 +20,7 @@ int hs_cli_main(int argc, char **argv, hs_home home);
 /* The commands. argv[0] is the command's name. */
 typedef int hs_command(int argc, char **argv, hs_home home);
 hs_command hs_cli_run, hs_cli_prove, hs_cli_diff, hs_cli_report, hs_cli_top, hs_cli_export, hs_cli_explain,
-    hs_cli_watch, hs_cli_system;
+    hs_cli_learn, hs_cli_watch, hs_cli_system;
 
 /* Prints one line on standard error, and returns HS_EXIT_BAD_CALL. */
 int hs_cli_fail(const hs_error *err);
@@ -36,6 +37,10 @@ hs_status hs_cli_spare_input(const hs_input *input, const char *output, hs_error
 hs_status hs_cli_spare_terminal(const char *output, const char *format, hs_error *err);
 /* Writes to `path`, or to `fd` if that is NULL. */
 hs_status hs_cli_write(const hs_text *text, const char *path, int fd, hs_error *err);
+
+/* Keeps a lesson, refits the model, and says so. With every bit in `is_not`, the run is healthy. */
+hs_status hs_cli_teach(const hs_tokens *tokens, hs_rule_set is, hs_rule_set is_not, hs_text *out,
+                       hs_error *err);
 
 /* A bar on standard error, if that is a terminal and the read takes a while. */
 typedef struct {

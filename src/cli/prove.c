@@ -19,6 +19,7 @@ static const char usage[] =
     "\n"
     "  --apply            Write the faster patches to the source files\n"
     "  --apply=RULE,...   Write those rules' patches too, whatever their verdicts, unless they failed\n"
+    "  --learn            Teach the verdicts to the learned model, as `hotstep learn` would\n"
     "  --budget SECONDS   Stop by then (600)\n"
     "  --steps N          Run N steps each time, and not as many as the findings need\n"
     "  --ignore RULE      Try no patch for that rule; may be repeated, or a list with commas\n"
@@ -32,7 +33,7 @@ typedef struct {
     hs_format format;
     hs_job_words job;
     hs_rule_set named;
-    bool applies, help;
+    bool applies, learns, help;
 } request;
 
 typedef struct {
@@ -41,22 +42,29 @@ typedef struct {
     hs_strings strings;
     hs_runner runner;
     hs_search search;
+    hs_sight sight;
     int64_t began_ns;
     const char *shown; /* What the latest line of progress was about. */
 } workshop;
 
 static hs_status parse(int argc, char **argv, request *r, hs_search *search, hs_error *err) {
     static const struct option options[] = {
-        {"output", required_argument, NULL, 'o'}, {"format", required_argument, NULL, 'f'},
-        {"apply", optional_argument, NULL, 'a'},  {"budget", required_argument, NULL, 'b'},
-        {"steps", required_argument, NULL, 's'},  {"ignore", required_argument, NULL, 'i'},
-        {"help", no_argument, NULL, 'h'},         {0},
+        {"output", required_argument, NULL, 'o'},
+        {"format", required_argument, NULL, 'f'},
+        {"apply", optional_argument, NULL, 'a'},
+        {"budget", required_argument, NULL, 'b'},
+        {"steps", required_argument, NULL, 's'},
+        {"ignore", required_argument, NULL, 'i'},
+        {"learn", no_argument, NULL, 'l'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     hs_error unread;
     for (int option; !r->job.module && (option = hs_cli_option(argc, argv, "+:ho:m:", options, err)) != -1;) {
         switch (option) {
         case 'o': r->output = optarg; break;
         case 'm': r->job.module = optarg; break;
+        case 'l': r->learns = true; break;
         case 'f': HS_TRY(hs_choose_format(optarg, HS_FORMAT_CSV, &r->format, err)); break;
         case 'b': HS_TRY(hs_cli_count("--budget", optarg, 1, &search->budget_s, err)); break;
         case 's': HS_TRY(hs_cli_count("--steps", optarg, 2, &search->steps, err)); break;
@@ -159,6 +167,7 @@ static hs_status search(const request *r, hs_home home, workshop *s, hs_error *e
     s->runner.patcher = (hs_patcher){s->python.at, s->package.at, .job = s->argv.at, .strings = &s->strings};
     s->search.runner = &s->runner;
     s->search.listener = (hs_listener){show_run, show_verdict, s};
+    s->search.diagnoses->sight = r->learns ? &s->sight : NULL;
     HS_TRY(hs_runner_open(&s->runner, err));
     announce(r, s);
     hs_status status = hs_search_run(&s->search, err);
@@ -184,15 +193,38 @@ static hs_status answer(const request *r, workshop *s, hs_error *err) {
     return refused ? hs_fail(err, HS_ERR_IO, "nothing was applied: %s", refusal.message) : HS_OK;
 }
 
+/* A fault is real if mending it was faster, and not if no way of mending it was. Later rounds ran other code.
+ */
+static hs_status learn(workshop *s, hs_error *err) {
+    hs_rule_set real = 0, unreal = 0;
+    const hs_proof *proof = &s->search.proof;
+    for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++) {
+        hs_verdict verdict = trial->judgement.verdict;
+        if (trial->finding && !trial->base && verdict < HS_CHANGES_RESULTS)
+            *(verdict == HS_FASTER ? &real : &unreal) |= trial->rules;
+    }
+    if (s->sight.abstention || !(real | unreal)) {
+        hs_cli_say("hotstep: nothing was learned: ",
+                   s->sight.abstention ? s->sight.abstention : "no verdict says whether a finding is right");
+        return HS_OK;
+    }
+    hs_text_clear(&s->out);
+    HS_TRY(hs_cli_teach(&s->sight.tokens, real, unreal & ~real, &s->out, err));
+    return hs_cli_write(&s->out, NULL, STDERR_FILENO, err);
+}
+
 int hs_cli_prove(int argc, char **argv, hs_home home) {
     request r = {0};
-    workshop s = {.search.budget_s = 600, .began_ns = hs_now_ns()};
+    workshop s = {.search.budget_s = 600, .sight = HS_BLIND, .began_ns = hs_now_ns()};
     hs_error err;
     hs_status status = parse(argc, argv, &r, &s.search, &err);
     if (r.help)
         fputs(usage, stdout);
     else if (status == HS_OK && (status = search(&r, home, &s, &err)) == HS_OK)
         status = answer(&r, &s, &err);
+    if (status == HS_OK && r.learns && !r.help && !s.runner.interrupt)
+        status = learn(&s, &err);
+    hs_sight_free(&s.sight);
     hs_runner_close(&s.runner);
     hs_search_free(&s.search);
     hs_strings_free(&s.strings);

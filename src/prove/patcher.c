@@ -42,8 +42,8 @@ static hs_status spawn(const hs_patcher *p, const char *const *argv, pid_t *pid,
 
 static hs_status complain(const hs_patcher *p, hs_error *err) {
     hs_text said = {0};
-    if (hs_scratch_read(hs_path_in(p->scratch, streams[STDERR_FILENO]).text, sizeof err->message, &said,
-                        err) == HS_OK) {
+    if (hs_path_read(hs_path_in(p->scratch, streams[STDERR_FILENO]).text, sizeof err->message, &said, err) ==
+        HS_OK) {
         const char *line = said.len ? memrchr(said.at, '\n', said.len - 1) : NULL;
         line = line ? line + 1 : said.len ? said.at : "the program that writes patches was killed";
         hs_error_set(err, HS_ERR_IO, "%.*s", (int)strcspn(line, "\n"), line);
@@ -63,9 +63,8 @@ static hs_status call(const hs_patcher *p, const char *command, hs_patches patch
     HS_TRY(spawn(p, argv, &pid, err));
     if (waitpid(pid, &status, 0) != pid || status != 0)
         return complain(p, err);
-    return answer
-               ? hs_scratch_read(hs_path_in(p->scratch, streams[STDOUT_FILENO]).text, INT32_MAX, answer, err)
-               : HS_OK;
+    return answer ? hs_path_read(hs_path_in(p->scratch, streams[STDOUT_FILENO]).text, INT32_MAX, answer, err)
+                  : HS_OK;
 }
 
 static hs_status keep(const hs_patcher *p, hs_slice text, const char **kept, hs_error *err) {

@@ -80,13 +80,14 @@ static bool time_rank(void *context, const hs_analysis *a) {
 
 static bool follow_rank(void *context, const hs_analysis *a) {
     hs_attempt *o = context;
-    return time_rank(o, a) && (o->route.steps.len || hs_route_trace(&o->route, a));
+    return time_rank(o, a) && (o->route.steps.len || hs_route_trace(&o->route, a)) &&
+           (!o->sight || hs_sight_first_rank(o->sight, a));
 }
 
 static hs_status read_outcome(const hs_warrant *warrant, bool diagnoses, hs_attempt *o, hs_error *err) {
     o->report.onlooker = diagnoses ? follow_rank : time_rank;
     o->report.onlooker_context = o;
-    HS_TRY(hs_scratch_read(hs_path_in(warrant->folder, HS_TRIAL_OUTPUT).text, OUTPUT_BYTES, &o->output, err));
+    HS_TRY(hs_path_read(hs_path_in(warrant->folder, HS_TRIAL_OUTPUT).text, OUTPUT_BYTES, &o->output, err));
     HS_TRY(hs_input_add(&o->input, hs_path_in(warrant->folder, HS_TRIAL_RUN).text, err));
     HS_TRY(hs_report_make(&o->report, &o->input, (hs_progress){0}, NULL, err));
     o->lap.peak_bytes = hs_max(o->lap.peak_bytes, o->log.peak_bytes);

@@ -30,7 +30,8 @@ typedef struct {
     hs_input input;
     hs_report report;
     hs_lap lap;
-    hs_route route; /* Of a diagnosis. */
+    hs_route route;  /* Of a diagnosis. */
+    hs_sight *sight; /* If set, it takes the tokens of a diagnosis. */
     hs_warden_log log;
     hs_text failure; /* Empty if it went well. */
     hs_text output;  /* The last of it. */

@@ -14,6 +14,9 @@ typedef struct {
     hs_flame flame, modules;
     hs_table ops, shapes, lines;
     hs_kernels kernels;
+    hs_blocks blocks;
+    const hs_findings *findings;
+    int64_t rank;
 } details;
 
 static bool gather(details *d) {
@@ -23,7 +26,8 @@ static bool gather(details *d) {
     bool ok = hs_flame_add(&d->flame, d->a, HS_UNKNOWN) && hs_flame_finish(&d->flame) &&
               hs_flame_modules(&d->flame, &d->modules) && hs_table_add(&d->ops, d->a) &&
               (d->a->profile->details.len <= 1 || hs_table_add(&d->shapes, d->a)) &&
-              hs_table_add(&d->lines, d->a) && hs_kernels_tally(d->a, &d->kernels);
+              hs_table_add(&d->lines, d->a) && hs_kernels_tally(d->a, &d->kernels) &&
+              hs_blocks_tally(d->a, MOST_ROOM / ROOM_OF_ROW, &d->blocks);
     hs_table_sort(&d->ops, NULL);
     hs_table_sort(&d->shapes, NULL);
     hs_table_sort(&d->lines, "cpu_us");
@@ -37,12 +41,14 @@ static void write_details(hs_writer *w, const details *d, size_t index, size_t r
     hs_write_step_chart(w, "evaluation", &d->a->steps, HS_SERIES_EVALUATION);
     hs_write_flame(w, "flame", &d->flame, room);
     hs_write_flame(w, "modules", &d->modules, room / 4);
-    hs_write_timeline(w, d->a, room);
+    hs_write_timeline(w, d->a, d->findings, d->rank, room);
     hs_write_table(w, "lines", &d->lines, room / ROOM_OF_ROW);
     hs_write_listings(w, d->a->profile, &d->lines, room / ROOM_OF_ROW);
     hs_write_table(w, "ops", &d->ops, room / ROOM_OF_ROW);
     hs_write_table(w, "shapes", &d->shapes, room / ROOM_OF_ROW);
     hs_write_kernels(w, d->a, &d->kernels, room / ROOM_OF_ROW);
+    hs_write_blocks(w, d->a, &d->blocks, room / ROOM_OF_ROW);
+    hs_write_makers(w, d->a->profile, &d->blocks, room / ROOM_OF_ROW);
     hs_write_memory_charts(w, d->a);
     hs_write_gradient_chart(w, d->a);
     hs_write_close(w, '}');
@@ -59,7 +65,7 @@ static size_t escaped_size(const hs_text *json) {
 static hs_status add_details(hs_writer *w, const hs_results *results, const hs_rank_summary *rank,
                              size_t index, size_t among, hs_error *err) {
     hs_analysis spare = {0};
-    details d = {0};
+    details d = {.findings = &results->report.findings, .rank = rank->rank};
     hs_text json = {0};
     hs_status status = hs_results_rank(results, rank, HS_STAGE_ALL, &spare, &d.a, err);
     if (status == HS_OK && !gather(&d))
@@ -80,6 +86,7 @@ static hs_status add_details(hs_writer *w, const hs_results *results, const hs_r
     hs_table_free(&d.shapes);
     hs_table_free(&d.lines);
     hs_vec_free(&d.kernels);
+    hs_blocks_free(&d.blocks);
     hs_analysis_free(&spare);
     return status;
 }

@@ -2,6 +2,8 @@
  * `room`, they keep the largest, and give the number of the others as "omitted". */
 #pragma once
 
+#include "advise/finding.h"
+#include "analyze/blocks.h"
 #include "analyze/flame.h"
 #include "analyze/kernels.h"
 #include "analyze/table.h"
@@ -16,10 +18,14 @@ void hs_write_name(hs_writer *w, const char *key, const char *text);
 /* As [kind, name, file, line, source]. */
 void hs_write_frame(hs_writer *w, const hs_frame *frame);
 void hs_write_flame(hs_writer *w, const char *key, const hs_flame *f, size_t room);
-void hs_write_timeline(hs_writer *w, const hs_analysis *a, size_t room);
+/* Marks what the model attends to, for those findings that are of this rank. */
+void hs_write_timeline(hs_writer *w, const hs_analysis *a, const hs_findings *findings, int64_t rank,
+                       size_t room);
 
 void hs_write_table(hs_writer *w, const char *key, const hs_table *table, size_t room);
 void hs_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels *kernels, size_t room);
+void hs_write_blocks(hs_writer *w, const hs_analysis *a, const hs_blocks *blocks, size_t room);
+void hs_write_makers(hs_writer *w, const hs_profile *p, const hs_blocks *blocks, size_t room);
 /* Those around the first `room` lines of a table. */
 void hs_write_listings(hs_writer *w, const hs_profile *p, const hs_table *lines, size_t room);
 

@@ -1,4 +1,5 @@
 /* The timeline of one typical step. Where it has too many bars, runs of short ones become one. */
+#include "advise/rule.h"
 #include "analyze/series.h"
 #include "analyze/tracks.h"
 #include "render/page_parts.h"
@@ -136,7 +137,57 @@ static void write_tracks(hs_writer *w, const hs_tracks *tracks) {
     hs_write_close(w, ']');
 }
 
-void hs_write_timeline(hs_writer *w, const hs_analysis *a, size_t room) {
+static bool is_attended(const hs_attended *attended, hs_kind kind) {
+    for (size_t i = 0; i < attended->len; i++)
+        if (hs_kind_key(attended->at[i]) == hs_kind_key(kind))
+            return true;
+    return false;
+}
+
+/* As starts and lengths in turn. */
+static void write_attended(hs_writer *w, const hs_attended *attended, const hs_beats *beats,
+                           hs_interval range) {
+    hs_write_open(w, "spans", '[', true);
+    for (const hs_beat *beat = beats->at, *end = hs_vec_end(beats); beat != end;) {
+        hs_interval span = {0};
+        for (; beat != end; beat++) {
+            if (!is_attended(attended, beat->kind))
+                continue;
+            int64_t start_ns = beat->start_ns - beat->gap_ns;
+            if (span.end_ns && hs_share(start_ns - span.end_ns, range.end_ns - range.start_ns) >= NARROW_GAP)
+                break;
+            span = (hs_interval){span.end_ns ? span.start_ns : start_ns, beat->start_ns + beat->dur_ns};
+        }
+        if (span.end_ns) {
+            hs_write_microseconds(w, NULL, span.start_ns - range.start_ns);
+            hs_write_microseconds(w, NULL, span.end_ns - span.start_ns);
+        }
+    }
+    hs_write_close(w, ']');
+}
+
+static bool write_marks(hs_writer *w, const hs_analysis *a, const hs_step *step, hs_interval range,
+                        const hs_findings *findings, int64_t rank) {
+    hs_beats beats = {0};
+    bool ok = true;
+    hs_write_open(w, "marks", '[', true);
+    for (const hs_finding *f = findings->at; ok && step && f != hs_vec_end(findings); f++) {
+        if (!f->attended.len || (f->rank != HS_UNKNOWN && f->rank != rank) ||
+            hs_findings_by(findings, f->rule) != f)
+            continue;
+        ok = beats.len || hs_beats_find(a, step, &beats);
+        hs_write_open(w, NULL, '{', true);
+        hs_write_string(w, "rule", f->rule->name);
+        write_attended(w, &f->attended, &beats, range);
+        hs_write_close(w, '}');
+    }
+    hs_write_close(w, ']');
+    hs_vec_free(&beats);
+    return ok;
+}
+
+void hs_write_timeline(hs_writer *w, const hs_analysis *a, const hs_findings *findings, int64_t rank,
+                       size_t room) {
     int64_t *durations = hs_new(int64_t, a->steps.list.len);
     const hs_step *step = durations ? typical_step(a, durations) : NULL;
     timeline t = {w, range_of(a, step), .shortest_class = LENGTH_CLASSES};
@@ -158,6 +209,7 @@ void hs_write_timeline(hs_writer *w, const hs_analysis *a, size_t room) {
         hs_write_frame(w, &t.names.frames.at[i]);
     hs_write_close(w, ']');
     write_tracks(w, &tracks);
+    ok = ok && write_marks(w, a, step, t.range, findings, rank);
     hs_write_integer(w, "omitted", t.omitted);
     hs_write_close(w, '}');
     w->out->failed |= !ok || t.names.failed;

@@ -144,8 +144,10 @@ static void write_rank(hs_writer *w, const hs_report *report, const hs_rank_summ
 }
 
 void hs_write_finding(hs_writer *w, const hs_finding *finding) {
+    static const char *const confidences[HS_CONFIDENCES] = {"measured", "corroborated", "suspected"};
     hs_write_string(w, "rule", finding->rule->name);
     hs_write_string(w, "severity", hs_severity_names[finding->severity]);
+    hs_write_string(w, "confidence", confidences[finding->confidence]);
     hs_write_place(w, finding->at);
     hs_write_integer(w, "rank", finding->rank);
     hs_write_open(w, "related", '[', false);
@@ -164,6 +166,21 @@ void hs_write_finding(hs_writer *w, const hs_finding *finding) {
     hs_write_close(w, '}');
     hs_write_string(w, "fix", hs_text_string(&finding->fix));
     hs_write_real(w, "saving", finding->saving > 0 ? finding->saving : NAN);
+}
+
+static void write_view(hs_writer *w, const hs_view *view) {
+    hs_write_open(w, "model", '[', false);
+    for (size_t i = 0; view && i < view->len; i++) {
+        hs_write_open(w, NULL, '{', true);
+        hs_write_string(w, "rule", view->odds[i].name);
+        hs_write_real(w, "probability", view->odds[i].probability);
+        hs_write_close(w, '}');
+    }
+    hs_write_close(w, ']');
+    hs_write_string(w, "model_abstains",
+                    !view       ? "this build has no model"
+                    : view->len ? NULL
+                                : view->sight.abstention);
 }
 
 void hs_report_json(const hs_report *report, hs_text *out) {
@@ -196,7 +213,7 @@ void hs_report_json(const hs_report *report, hs_text *out) {
         hs_write_close(&w, '}');
     }
     hs_write_close(&w, ']');
-    hs_write_raw(&w, "model", "[]");
+    write_view(&w, report->view);
     hs_write_strings(&w, "warnings", report->warnings.at, report->warnings.len);
     hs_write_close(&w, '}');
 }

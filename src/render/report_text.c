@@ -66,6 +66,8 @@ void hs_put_finding(const hs_terminal *t, const hs_finding *finding) {
     for (size_t i = 0; i < HS_COUNT(finding->related) && finding->related[i].file; i++)
         put_source(t, finding->related[i], ":::", gutter);
     hs_put_remark(t, hs_text_string(&finding->detail), gutter);
+    if (finding->confidence == HS_CORROBORATED)
+        hs_put_remark(t, "the learned model sees this in the timeline too", gutter);
     hs_put_remark(t, hs_text_string(&finding->fix), gutter);
     hs_text_add(t->out, "\n");
 }

@@ -5,6 +5,7 @@
 #include "render/report.h"
 
 hs_status hs_results_read(hs_results *results, hs_progress progress, hs_error *err) {
+    results->report.asks_model = true;
     return hs_report_make(&results->report, &results->input, progress, &results->only, err);
 }
 

@@ -9,7 +9,7 @@
 #include "render/arrow.h"
 #include "render/top.h"
 
-typedef struct {
+typedef struct hs_results {
     _Atomic int references;
     hs_input input;
     hs_report report;

@@ -8,7 +8,10 @@ function findingCard(finding, isLinked) {
     const excerpt = ({file, line, role, source}) => h(".excerpt",
         isLinked ? h("button.link", {onclick: () => showLine(file, line)}, `${file}:${line}`) : `${file}:${line}`,
         role && h("span.soft", `, ${role}`), source && h("code", source));
-    const about = [finding.severity, finding.rule, finding.rank != null && `rank ${finding.rank}`].filter(Boolean);
+    const about = [
+        finding.severity, finding.rule, finding.rank != null && `rank ${finding.rank}`,
+        finding.confidence == "corroborated" && "the learned model agrees"
+    ].filter(Boolean);
     return h("article.card.finding", {style: {"--level": colour(finding.severity)}}, h(".rule", about.join(" · ")),
         h("h3", asHeading(finding.message)), finding.file && excerpt(finding), finding.related.map(excerpt),
         h("p", withCode(finding.detail)), h("p", h("b", "Fix: "), withCode(finding.fix)));

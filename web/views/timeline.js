@@ -13,6 +13,19 @@ function layOut(timeline, rowHeight, top) {
             ...frames[frame] ?? { kind: "group", title: plural(-frame, "short event") }
         };
     });
+    for (const {rule, spans} of timeline.marks.filter(mark => mark.spans.length)) {
+        const track = {name: `Model: ${rule}`, order: -1, rows: 1};
+        tracks.push(track);
+        for (let i = 0; i < spans.length; i += 2)
+            bars.push({
+                track,
+                depth: 0,
+                start: spans[i],
+                length: spans[i + 1],
+                kind: "attended",
+                title: `looks like ${rule}`
+            });
+    }
     const shown = tracks.filter(track => track.rows)
                       .sort((a, b) => (a.device ?? -1) - (b.device ?? -1) || a.order - b.order ||
                               a.name.localeCompare(b.name, "en", {numeric: true}));
@@ -131,6 +144,8 @@ function timelineView({details, isRun}) {
                 draw();
             }),
         caption(!timeline.is_step && "There are no steps, so this is the whole trace. ",
+            bars.some(bar => bar.kind == "attended") &&
+                "The top rows mark what the learned model's attention rests on. ",
             "Drag to pan; double-click a bar, pinch or Ctrl-scroll to zoom. For every step, open ",
             command("hotstep export --to chrome"), " in Perfetto."),
         omission(timeline.omitted, "event", "merged into grey blocks, or left out"));

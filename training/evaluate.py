@@ -1,0 +1,147 @@
+"""Prints the figures of docs/model.md: on families that were left out, and on the zoo."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+sys.path.append(str(Path(__file__).parent.parent / "zoo"))
+
+from cases import BIN, all_cases
+from hotstep import _engine
+from network import CLASSES, RULES, TOKEN, WORDS, Batch, Network, Tokens
+from runs import Run, read_runs
+from train import FOLDS, labels_of, read
+
+
+def f1(guesses: Tensor, labels: Tensor) -> Tensor:
+    """For each class."""
+    return 2 * (guesses * labels).sum(0) / (guesses.sum(0) + labels.sum(0))
+
+
+def summed(tokens: Tokens) -> Tensor:
+    """The features, plain and by time; and each word's share of the time and of the calls."""
+    batch = Batch.of([tokens])
+    time_share = batch.feature("time_share") ** 2 + batch.feature("gap_share") ** 2
+    weights = torch.cat([torch.ones_like(time_share), time_share, batch.feature("count_share") ** 2])
+    kinds = [F.one_hot(batch.kinds[0, :, i], size) for i, size in ((0, WORDS), (2, 7), (3, 4))]
+    sums = (weights @ torch.cat([batch.features[0], *kinds], 1)).flatten()
+    return sums.sign() * sums.abs().sqrt()
+
+
+def regression(runs: list[Run]) -> Callable[[Tokens], Tensor]:
+    x, labels = torch.stack([summed(run.tokens) for run in runs]), labels_of(runs)
+    mean, spread = x.mean(0), x.std(0) + 0.05
+    layer = torch.nn.Linear(x.shape[1], len(CLASSES))
+    optimizer = torch.optim.LBFGS(layer.parameters(), max_iter=300, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimizer.zero_grad()
+        fit = F.binary_cross_entropy_with_logits(layer((x - mean) / spread), labels, reduction="sum")
+        (total := fit + 2 * layer.weight.square().sum()).backward()
+        return total
+
+    optimizer.step(loss)
+    return lambda tokens: layer((summed(tokens) - mean) / spread).sigmoid().detach()
+
+
+def held_out(folder: Path, runs: list[Run]) -> None:
+    tested, odds, baseline, strange = [], [], [], []
+    for number, fold in enumerate(FOLDS):
+        network = Network.unpack((folder / f"fold{number}.bin").read_bytes()).requires_grad_(False)
+        some = [run for run in runs if run.family in fold]
+        summaries = network.summarize(read(network, some))
+        nearest = torch.cdist(summaries[:, : -len(CLASSES)], network.memories[:, : -len(CLASSES)]).amin(1)
+        strange.append(nearest > network.strange_distance)
+        odds.append(network.last(summaries).sigmoid() * ~strange[-1][:, None])
+        baseline += map(
+            regression([run for run in runs if run.family not in fold]), (run.tokens for run in some)
+        )
+        tested += some
+    labels, model = labels_of(tested), torch.cat(odds)
+    rules = torch.tensor([[rule in run.warned for rule in RULES] + [not run.warned] for run in tested])
+    guesses = {"Model": model > 0.5, "Regression": torch.stack(baseline) > 0.5, "Rules": rules}
+    is_bare = torch.tensor([run.view != "recording" for run in tested])
+    columns = {f"{name}, all runs": f1(each, labels) for name, each in guesses.items() if name != "Rules"}
+    columns |= {f"{name}, bare traces": f1(each[is_bare], labels[is_bare]) for name, each in guesses.items()}
+    print(f"| F1 | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
+    for i, name in enumerate(CLASSES):
+        print(f"| `{name}` |", *(f"{column[i]:.2f} |" for column in columns.values()))
+    print("| Macro-F1 |", *(f"{column.mean():.3f} |" for column in columns.values()))
+    print(f"\n{len(tested)} runs, {is_bare.sum()} of them bare; it abstained on {torch.cat(strange).sum()}.")
+    for fold in FOLDS:
+        inside = torch.tensor([run.family in fold for run in tested])
+        print(f"Without {', '.join(fold)}: {f1(model[inside] > 0.5, labels[inside]).nanmean():.3f}")
+    for low, high in ((0, 0.1), (0.1, 0.5), (0.5, 0.9), (0.9, 1.01)):
+        inside = (model >= low) & (model < high)
+        print(
+            f"Said {model[inside].mean():.3f}, and was true {labels[inside].mean():.3f}, {inside.sum()} times"
+        )
+
+
+def on_zoo(work: Path, baseline: Callable[[Tokens], Tensor]) -> None:
+    firsts, questioned, sound = [], [], 0
+    for case in all_cases():
+        script = case.script(work)
+        if script.needs or (case.is_faulty and script.rule not in RULES):
+            continue
+        healthy = case.script(work, mended=True) if case.is_faulty else script
+        sound += 1
+        questioned += [
+            f"{case.name}: {each['rule']}" for each in healthy.findings() if each["confidence"] == "suspected"
+        ]
+        if not case.is_faulty:
+            continue
+        script.findings()
+        run = script.folder / "run"
+        odds = json.loads(subprocess.check_output([BIN / "hotstep", "report", "--format", "json", run]))[
+            "model"
+        ]
+        tokens = np.frombuffer(_engine.timeline(_engine.load(os.fsencode(run), 0))[0], TOKEN)
+        guesses = odds[0]["rule"] if odds else "nothing", CLASSES[int(baseline(tokens).argmax())]
+        firsts.append([guess == script.rule for guess in guesses])
+        if not firsts[-1][0]:
+            print(f"{case.name} has {script.rule}, and the model says {guesses[0]}")
+    model, regressed = map(sum, zip(*firsts, strict=True))
+    print(
+        f"The right class comes first for {model} of {len(firsts)} scripts; by regression, for {regressed}."
+    )
+    print(
+        f"On {sound} healthy scripts and twins it asks {len(questioned)} questions:", *questioned, sep="\n  "
+    )
+
+
+def speed(runs: list[Run]) -> None:
+    tokens = np.resize(runs[0].tokens, 128).tobytes()
+    began = time.perf_counter()
+    for _ in range(100):
+        _engine.infer(tokens)
+    print(f"Reading 128 tokens takes {(time.perf_counter() - began) * 10:.1f} ms.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="the generator's, after training")
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep the zoo's runs")
+    args = parser.parse_args()
+    runs = read_runs(args.folder)
+    held_out(args.folder, runs)
+    speed(runs)
+    with tempfile.TemporaryDirectory() as work:
+        on_zoo(args.keep or Path(work), regression(runs))
+
+
+if __name__ == "__main__":
+    main()

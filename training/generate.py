@@ -1,0 +1,101 @@
+"""Records the runs that the model learns from. Run it again to go on where it stopped."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import gzip
+import json
+import multiprocessing
+import os
+import shutil
+import sys
+import traceback
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from random import Random
+
+os.environ |= {"OMP_NUM_THREADS": "1", "KINETO_LOG_LEVEL": "6", "TORCH_CPP_LOG_LEVEL": "ERROR"}
+
+import torch
+
+from families import FAMILIES
+from hotstep._hooks import host
+from simulator import simulate
+from workload import Job, Plan
+
+
+def record(job: Job, folder: Path) -> None:
+    """As `hotstep run` would."""
+    recorder = host.Host(str(folder), host.Plan())
+    job.run(9)
+    recorder.finish()
+
+
+def trace(job: Job, folder: Path) -> None:
+    """With the options, and the marks between steps, that one user or another would have."""
+    rng, path = Random(f"trace {job.plan.seed}"), folder / "trace.json"
+    options = {"record_shapes": rng.random() < 0.8, "profile_memory": rng.random() < 0.6}
+    # Nothing else shows a batch's size, a tensor's type, or a tensor that grows.
+    options["record_shapes"] |= bool({"float64", "tiny-batch"} & set(job.plan.faults))
+    options["profile_memory"] |= "growing-cat" in job.plan.faults
+    options["with_stack"] = job.plan.view != "gpu" and rng.random() < 0.08
+    marks = (lambda step: torch.profiler.ProfilerAction.RECORD) if rng.random() < 0.6 else None
+    job.run(1)
+    with torch.profiler.profile(schedule=marks, **options) as profiler:
+        job.run(rng.choice([3, 4, 6]), profiler.step)
+    profiler.export_chrome_trace(str(path))
+    if job.plan.view == "gpu":
+        simulate(content := json.loads(path.read_text()), rng)
+        path.write_text(json.dumps(content))
+
+
+def make(order: tuple[Path, int]) -> bool:
+    """In a process of its own. A run has its folder's name only once it is whole."""
+    folder, plan = order[0], Plan.draw(order[1])
+    draft = folder.with_suffix(".draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    (draft / "run").mkdir(parents=True)
+    multiprocessing.current_process().daemon = False  # It may start a DataLoader's workers.
+    try:
+        with contextlib.closing((job := Job(plan)).batches):
+            (record if plan.view == "recording" else trace)(job, draft / "run")
+    except Exception:
+        print(f"{plan} failed:\n{traceback.format_exc()}", file=sys.stderr)
+        return False
+    for path in (draft / "run").glob("*.json"):
+        path.write_bytes(gzip.compress(path.read_bytes(), 1))
+    (draft / "plan.json").write_text(json.dumps(asdict(plan)))
+    draft.rename(folder)
+    return True
+
+
+def warm_up() -> None:
+    """Pays once for what torch imports and sets up on first use."""
+    for family in FAMILIES:
+        Job(Plan(1, family, [], "trace"))
+    with torch.profiler.profile():
+        pass
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--runs", type=int, default=2400)
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    orders = [(path, seed) for seed in range(args.runs) if not (path := args.folder / f"{seed:05}").exists()]
+    warm_up()
+    with multiprocessing.get_context("fork").Pool(args.jobs, maxtasksperchild=1) as pool:
+        failures = 0
+        for done, is_made in enumerate(pool.imap_unordered(make, orders), 1):
+            failures += not is_made
+            if done % 100 == 0 or done == len(orders):
+                print(f"{done} of {len(orders)} runs, {failures} failed", flush=True)
+    sys.exit(failures > 0)
+
+
+if __name__ == "__main__":
+    main()
