@@ -6,10 +6,10 @@ export PATH := $(BIN):$(PATH)
 
 SOURCES := CMakeLists.txt pyproject.toml $(shell find src python web -type f -not -name '*.pyc')
 FORMATTED := $(shell find src tests web -name '*.[ch]' -o -name '*.js')
-UNIT_TESTS := tests/api tests/toolkit tests/traces
+UNIT_TESTS := tests/api tests/model tests/toolkit tests/traces tests/test_tree.py
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXECUTABLE="$(BIN)/python" --log-level=WARNING
 
-.PHONY: all demo test sanitize lint format fuzz bench score docs clean
+.PHONY: all demo test sanitize lint format fuzz bench score model docs clean
 .PRECIOUS: .venv/has-%
 
 all: .venv/installed
@@ -48,7 +48,7 @@ sanitize: all
 	cp -r python/hotstep build/sanitize/package/ && cp build/sanitize/_engine*.so build/sanitize/package/hotstep/
 	cp build/sanitize/hotstep build/sanitize/package/bin/
 	HOTSTEP_EXECUTABLE="$(CURDIR)/build/sanitize/package/bin/hotstep" .venv/bin/python -m pytest -q \
-	  tests/traces tests/system tests/run -k "traces or sanitized"
+	  tests/traces tests/model/test_learn.py tests/system tests/run -k "traces or sanitized"
 	PYTHONPATH=build/sanitize/package PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0 \
 	  LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
 	  .venv/bin/python -m pytest -q tests/api tests/toolkit -m "not timing" -k "api or sanitized" -n 2
@@ -72,7 +72,7 @@ fuzz: .venv/has-test
 	  -DHOTSTEP_SANITIZE=address,undefined
 	cmake --build build/fuzz --target fuzz_input
 	mkdir -p build/fuzz/corpus
-	build/fuzz/tests/c/fuzz_input -max_total_time=$(FUZZ_SECONDS) -max_len=5000 -timeout=5 -artifact_prefix=build/fuzz/ \
+	build/fuzz/tests/c/fuzz_input -max_total_time=$(FUZZ_SECONDS) -max_len=12000 -timeout=5 -artifact_prefix=build/fuzz/ \
 	  -dict=tests/c/trace.dict build/fuzz/corpus tests/fixtures
 
 bench: all .venv/has-bench
@@ -80,6 +80,13 @@ bench: all .venv/has-bench
 
 score: all
 	.venv/bin/python zoo/score.py $(ONLY)
+
+# Records runs into build/runs, where a second call finds them; trains; builds the weights in; and measures.
+model: all
+	.venv/bin/python training/generate.py build/runs
+	.venv/bin/python training/train.py build/runs
+	$(MAKE) all
+	.venv/bin/python training/evaluate.py build/runs --keep build/zoo
 
 docs: all
 	.venv/bin/hotstep explain --format markdown > docs/rules.md

@@ -68,6 +68,7 @@ def loss_of(network: Network, runs: list[Run]) -> Tensor:
 
 def fit(runs: list[Run], epochs: int) -> Network:
     torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
     torch.manual_seed(0)
     random.seed(0)
     network = Network()
@@ -128,7 +129,7 @@ def calibrate(scores: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="the generator's; the folds' models are kept there too")
-    parser.add_argument("--epochs", type=int, default=60)
+    parser.add_argument("--epochs", type=int, default=30)
     parser.add_argument("--output", type=Path, default=WEIGHTS)
     args = parser.parse_args()
     runs = read_runs(args.folder)

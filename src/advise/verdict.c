@@ -21,7 +21,8 @@ double hs_lap_speedup(const hs_lap *before, const hs_lap *after, double growth, 
     return growth * before->step_ns / hs_lap_step_like(after, before, reach);
 }
 
-bool hs_laps_agree(const hs_lap *a, const hs_lap *b) {
+/* Whether two laps with the same seeds did the same arithmetic, as far as their losses show. */
+static bool laps_agree(const hs_lap *a, const hs_lap *b) {
     return hs_losses_gap(&a->losses, &b->losses) <= STRICT_ROUNDING;
 }
 
@@ -60,7 +61,7 @@ static bool compare_losses(const hs_pairs *pairs, hs_judgement *j) {
     }
     j->loss_distance = sqrt(patched);
     j->seed_distance = sqrt(reseeded);
-    bool is_strict = pairs->effect == HS_KEEPS && hs_laps_agree(first, pairs->repeated);
+    bool is_strict = pairs->effect == HS_KEEPS && laps_agree(first, pairs->repeated);
     bool may_vary = !is_strict && pairs->effect != HS_ALTERS && isfinite(j->loss_distance);
     bool is_rounded =
         is_strict ? gap <= STRICT_ROUNDING : gap <= ROUNDING || j->loss_distance <= STRICT_ROUNDING;

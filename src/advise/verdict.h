@@ -53,5 +53,3 @@ typedef struct {
 hs_judgement hs_judge(const hs_pairs *pairs);
 /* In samples a second. */
 double hs_lap_speedup(const hs_lap *before, const hs_lap *after, double growth, hs_reach reach);
-/* Whether two laps with the same seeds did the same arithmetic, as far as their losses show. */
-bool hs_laps_agree(const hs_lap *a, const hs_lap *b);

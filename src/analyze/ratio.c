@@ -8,14 +8,14 @@ void hs_spread_add(hs_spread *spread, double value) {
     spread->squares += gap * (value - spread->mean);
 }
 
-double hs_spread_deviation(const hs_spread *spread) {
+/* 0 of fewer than two values. */
+static double deviation_of(const hs_spread *spread) {
     return spread->count > 1 ? sqrt(spread->squares / (double)(spread->count - 1)) : 0;
 }
 
 hs_estimate hs_estimate_mean(const hs_spread *logs, double least_deviation) {
     double count = (double)logs->count;
-    return (hs_estimate){logs->mean, fmax(hs_spread_deviation(logs), least_deviation) / sqrt(count),
-                         count - 1};
+    return (hs_estimate){logs->mean, fmax(deviation_of(logs), least_deviation) / sqrt(count), count - 1};
 }
 
 hs_estimate hs_estimate_minus(hs_estimate a, hs_estimate b) {

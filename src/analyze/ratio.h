@@ -11,8 +11,6 @@ typedef struct {
 } hs_spread;
 
 void hs_spread_add(hs_spread *spread, double value);
-/* 0 of fewer than two values. */
-double hs_spread_deviation(const hs_spread *spread);
 
 /* A logarithm, its standard error, and the degrees of freedom that this error rests on. */
 typedef struct {

@@ -23,7 +23,8 @@ uint32_t hs_table_find(hs_table *table, hs_row_key key) {
     return id - 1;
 }
 
-bool hs_table_add_work(hs_table *table, const hs_analysis *a) {
+/* Every kind of work with `as_torch`, else kernels only. */
+static bool add_work(hs_table *table, const hs_analysis *a) {
     const hs_profile *p = a->profile;
     hs_map index = {0};
     bool ok = true;
@@ -56,10 +57,10 @@ bool hs_table_add(hs_table *table, const hs_analysis *a) {
     table->has_memory |= a->profile->allocations.rows.len > 0;
     table->has_device |= a->profile->work.rows.len > 0;
     if (table->by == HS_BY_KERNEL)
-        return hs_table_add_work(table, a);
+        return add_work(table, a);
     if (table->by > HS_BY_KERNEL)
         return hs_table_add_scopes(table, a);
-    return hs_table_add_events(table, a) && (!table->as_torch || hs_table_add_work(table, a));
+    return hs_table_add_events(table, a) && (!table->as_torch || add_work(table, a));
 }
 
 void hs_table_free(hs_table *table) {

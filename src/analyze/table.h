@@ -82,5 +82,3 @@ uint32_t hs_table_find(hs_table *table, hs_row_key key);
 const char *hs_table_keep(hs_table *table, const char *text);
 HS_MUST_USE bool hs_table_add_events(hs_table *table, const hs_analysis *a);
 HS_MUST_USE bool hs_table_add_scopes(hs_table *table, const hs_analysis *a);
-/* Every kind of work with `as_torch`, else kernels only. */
-HS_MUST_USE bool hs_table_add_work(hs_table *table, const hs_analysis *a);

@@ -1,5 +1,6 @@
 #include "cli/cli.h"
 
+#include "base/guess.h"
 #include "render/format.h"
 
 #include <errno.h>
@@ -22,6 +23,7 @@ static const char usage[] =
     "  hotstep learn RUN --is RULE        Teach the learned model what one of your runs shows\n"
     "  hotstep watch [DIR]                Show the machine and a running job, live\n"
     "  hotstep system                     Print the machine, and the versions of Python, torch and CUDA\n"
+    "  hotstep completion bash            Print a script for the shell's Tab key\n"
     "\n"
     "`hotstep COMMAND --help` gives a command's options, and `hotstep --version` the version.\n";
 
@@ -38,6 +40,19 @@ int hs_cli_fail(const hs_error *err) {
     return HS_EXIT_BAD_CALL;
 }
 
+static void refuse_option(const char *command, const char *word, const struct option *options,
+                          hs_error *err) {
+    char name[80];
+    snprintf(name, sizeof name, "%.*s", (int)hs_min((int64_t)strcspn(word, "="), sizeof name), word);
+    hs_guess guess = {name + strspn(name, "-")};
+    for (; options->name; options++)
+        hs_guess_offer(&guess, options->name);
+    if (guess.best && guess.distance)
+        hs_error_set(err, HS_ERR_USAGE, "unknown option %s; did you mean --%s?", word, guess.best);
+    else
+        hs_error_set(err, HS_ERR_USAGE, "unknown option %s; see `hotstep %s --help`", word, command);
+}
+
 int hs_cli_option(int argc, char **argv, const char *letters, const struct option *options, hs_error *err) {
     int option = getopt_long(argc, argv, letters, options, NULL);
     if (option == ':')
@@ -45,8 +60,7 @@ int hs_cli_option(int argc, char **argv, const char *letters, const struct optio
     else if (option == '?' && optopt > ' ' && !hs_starts_with(argv[optind - 1], "--"))
         hs_error_set(err, HS_ERR_USAGE, "unknown option -%c; see `hotstep %s --help`", optopt, argv[0]);
     else if (option == '?')
-        hs_error_set(err, HS_ERR_USAGE, "unknown option %s; see `hotstep %s --help`", argv[optind - 1],
-                     argv[0]);
+        refuse_option(argv[0], argv[optind - 1], options, err);
     return option == ':' ? '?' : option;
 }
 
@@ -74,32 +88,17 @@ hs_status hs_cli_job(char **argv, hs_job_words *job, hs_error *err) {
                    first, argv[0], first);
 }
 
-/* A name that is cut short, or has other punctuation, is a fair guess at a rule. */
-static const hs_rule *rule_like(const char *word) {
-    size_t len = strcspn(word, "-_ ");
-    for (size_t i = 0; len >= 3 && i < hs_rule_count; i++)
-        if (strcasestr(hs_rules[i]->name, word))
-            return hs_rules[i];
-    const hs_rule *best = NULL;
-    for (size_t i = 0, longest = 2; i < hs_rule_count; i++) {
-        const char *name = hs_rules[i]->name;
-        size_t same = 0;
-        while (name[same] && (name[same] == word[same] || (name[same] == '-' && word[same] == '_')))
-            same++;
-        best = same > longest ? hs_rules[i] : best;
-        longest = same > longest ? same : longest;
-    }
-    return best;
-}
-
 hs_status hs_cli_rules(const char *list, hs_rule_set *set, hs_error *err) {
     do {
         char word[80];
         list += strspn(list, " ");
         snprintf(word, sizeof word, "%.*s", (int)hs_min((int64_t)strcspn(list, ","), sizeof word), list);
-        const hs_rule *rule = hs_rule_named(word), *guess = rule ? NULL : rule_like(word);
-        if (guess)
-            return hs_fail(err, HS_ERR_USAGE, "unknown rule '%s'; did you mean %s?", word, guess->name);
+        const hs_rule *rule = hs_rule_named(word);
+        hs_guess guess = {word};
+        for (size_t i = 0; !rule && i < hs_rule_count; i++)
+            hs_guess_offer(&guess, hs_rules[i]->name);
+        if (guess.best)
+            return hs_fail(err, HS_ERR_USAGE, "unknown rule '%s'; did you mean %s?", word, guess.best);
         if (!rule)
             return hs_fail(err, HS_ERR_USAGE, "unknown rule '%s'; `hotstep explain` lists them", word);
         *set |= (hs_rule_set)1 << hs_rule_index(rule);
@@ -134,11 +133,11 @@ hs_status hs_cli_write(const hs_text *text, const char *path, int fd, hs_error *
 }
 
 int hs_cli_main(int argc, char **argv, hs_home home) {
-    static const char *const names[] = {"run",    "prove",   "diff",  "report", "top",
-                                        "export", "explain", "learn", "watch",  "system"};
-    static hs_command *const commands[] = {hs_cli_run,   hs_cli_prove,  hs_cli_diff,    hs_cli_report,
-                                           hs_cli_top,   hs_cli_export, hs_cli_explain, hs_cli_learn,
-                                           hs_cli_watch, hs_cli_system};
+    static const char *const names[] = {"run",     "prove", "diff",  "report", "top",       "export",
+                                        "explain", "learn", "watch", "system", "completion"};
+    static hs_command *const commands[] = {hs_cli_run,   hs_cli_prove,  hs_cli_diff,      hs_cli_report,
+                                           hs_cli_top,   hs_cli_export, hs_cli_explain,   hs_cli_learn,
+                                           hs_cli_watch, hs_cli_system, hs_cli_completion};
     if (argc < 2) {
         fputs(usage, stderr);
         return HS_EXIT_BAD_CALL;
@@ -151,6 +150,10 @@ int hs_cli_main(int argc, char **argv, hs_home home) {
     }
     hs_error err;
     size_t index;
+    if (hs_ends_with(argv[1], ".py")) {
+        hs_error_set(&err, HS_ERR_USAGE, "a script needs a command: did you mean `hotstep run %s`?", argv[1]);
+        return hs_cli_fail(&err);
+    }
     if (hs_choose("command", argv[1], names, HS_COUNT(names), &index, &err) != HS_OK)
         return hs_cli_fail(&err);
     optind = 0;

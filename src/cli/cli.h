@@ -20,7 +20,7 @@ int hs_cli_main(int argc, char **argv, hs_home home);
 /* The commands. argv[0] is the command's name. */
 typedef int hs_command(int argc, char **argv, hs_home home);
 hs_command hs_cli_run, hs_cli_prove, hs_cli_diff, hs_cli_report, hs_cli_top, hs_cli_export, hs_cli_explain,
-    hs_cli_learn, hs_cli_watch, hs_cli_system;
+    hs_cli_learn, hs_cli_watch, hs_cli_system, hs_cli_completion;
 
 /* Prints one line on standard error, and returns HS_EXIT_BAD_CALL. */
 int hs_cli_fail(const hs_error *err);

@@ -16,7 +16,9 @@ static const char usage[] =
     "\n"
     "  --fail-over PERCENT  Exit with status 1 if AFTER is slower by more than that, and beyond the noise\n"
     "  --format FORM        text (the default), json, or html: a page with a differential flame graph\n"
-    "  -o, --output FILE    Write the answer there\n";
+    "  -o, --output FILE    Write the answer there\n"
+    "\n"
+    "Example: hotstep diff hotstep-runs/train-0001 hotstep-runs/train-0002 --fail-over 10\n";
 
 enum { TEXT, JSON, HTML };
 

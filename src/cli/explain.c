@@ -11,7 +11,9 @@ static const char usage[] =
     "Says why a rule's fault matters, how it is measured, and how to mend it.\n"
     "With no RULE, lists them all.\n"
     "\n"
-    "  --format FORM  text (the default) or markdown, which with no RULE has them all in full\n";
+    "  --format FORM  text (the default) or markdown, which with no RULE has them all in full\n"
+    "\n"
+    "Example: hotstep explain data-loading\n";
 
 typedef struct {
     hs_rule_set rules;

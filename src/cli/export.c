@@ -16,7 +16,9 @@ static const char usage[] =
     "  --to FORMAT        folded (stacks), svg (a flame graph), speedscope, pprof, or chrome (for Perfetto)\n"
     "  --value WHAT       The stacks' widths: cpu (time; the default), device (time) or memory (allocated)\n"
     "  --frames WHICH     all (the default), or ops: operators and their kernels only\n"
-    "  -o, --output FILE  Write it there, and not to standard output\n";
+    "  -o, --output FILE  Write it there, and not to standard output\n"
+    "\n"
+    "Example: hotstep export hotstep-runs/train-0001 --to svg -o flame.svg\n";
 
 typedef enum { FOLDED, SVG, PPROF, SPEEDSCOPE, CHROME, FORMATS } export_format;
 

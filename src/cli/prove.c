@@ -24,7 +24,9 @@ static const char usage[] =
     "  --steps N          Run N steps each time, and not as many as the findings need\n"
     "  --ignore RULE      Try no patch for that rule; may be repeated, or a list with commas\n"
     "  --format FORM      text (the default) or json\n"
-    "  -o, --output FILE  Write the answer there\n";
+    "  -o, --output FILE  Write the answer there\n"
+    "\n"
+    "Example: hotstep prove --budget 300 train.py --epochs 1\n";
 
 enum { LONGEST_BUDGET_S = 365 * 24 * 3600, OUTPUT_LINES = 20 };
 

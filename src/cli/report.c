@@ -15,7 +15,11 @@ static const char usage[] =
     "editor\n"
     "  --ignore RULE      Leave out that rule's findings; may be repeated, or a list with commas\n"
     "  -o, --output FILE  Write the report there\n"
-    "  --fail-on LEVEL    Exit with status 1 on a finding of this level or worse: warning or error\n";
+    "  --fail-on LEVEL    Exit with status 1 on a finding of this level or worse: warning or error\n"
+    "\n"
+    "Examples:\n"
+    "  hotstep report trace.json.gz --format html -o report.html\n"
+    "  hotstep report hotstep-runs/train-0001 --format sarif --fail-on warning\n";
 
 typedef struct {
     const char *output;

@@ -23,7 +23,11 @@ static const char usage[] =
     "  --ignore RULE         Leave that rule's findings out of the diagnosis\n"
     "  --nvtx                Mark steps and phases for Nsight Systems\n"
     "\n"
-    "While the job runs, `hotstep watch` shows it, and `kill -URG PID` takes another window.\n";
+    "While the job runs, `hotstep watch` shows it, and `kill -URG PID` takes another window.\n"
+    "\n"
+    "Examples:\n"
+    "  hotstep run --steps 200 train.py --lr 0.01\n"
+    "  hotstep run -- torchrun --nproc-per-node 2 train.py\n";
 
 typedef struct {
     const char *output;

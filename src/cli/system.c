@@ -12,7 +12,9 @@ static const char usage[] =
     "Usage: hotstep system [--format text|json]\n"
     "\n"
     "Prints the machine, its limits and its GPUs, and the versions of Python, torch, CUDA and cuDNN\n"
-    "that `hotstep run` would use.\n";
+    "that `hotstep run` would use.\n"
+    "\n"
+    "Example: hotstep system --format json\n";
 
 /* One line for each of hs_software, on a descriptor that no import prints to. It ends where something is
  * missing. cuDNN's number has had a digit more since version 9. */

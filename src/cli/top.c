@@ -15,7 +15,11 @@ static const char usage[] =
     "  --sort KEY     calls, cpu_us, self_cpu_us, device_us, self_device_us, cpu_bytes, or any other\n"
     "                 numeric key of the JSON. The default is self time: the device's, if there is any.\n"
     "  --limit N      How many rows (25); 0 is all\n"
-    "  --format FORM  text (the default), json or csv\n";
+    "  --format FORM  text (the default), json or csv\n"
+    "\n"
+    "Examples:\n"
+    "  hotstep top hotstep-runs/train-0001 --by line\n"
+    "  hotstep top trace.json --sort self_cpu_bytes --limit 10\n";
 
 typedef struct {
     const char *path, *by, *sort;

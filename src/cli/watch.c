@@ -14,7 +14,9 @@ static const char usage[] =
     "Without DIR, it follows the newest `hotstep run` on this machine.\n"
     "Keys: q quits, and w asks the job for another window.\n"
     "\n"
-    "  --once  Print one frame and exit, as when the output is no terminal\n";
+    "  --once  Print one frame and exit, as when the output is no terminal\n"
+    "\n"
+    "Example: hotstep watch hotstep-runs/train-0001\n";
 
 #define FRAME_NS HS_SECOND
 #define FIRST_FRAME_NS (200 * HS_MS)

@@ -15,7 +15,7 @@ static void read_distributed_info(parser *p) {
     hs_slice key;
     HS_JSON_EACH_MEMBER(&p->json, key) {
         int64_t number = hs_json_number(&p->json, 0);
-        if (hs_slice_is(key, "rank") && number >= 0)
+        if (hs_slice_is(key, "rank") && number >= 0 && p->profile->rank == HS_UNKNOWN)
             p->profile->rank = number;
         else if (hs_slice_is(key, "world_size"))
             p->profile->world_size = number;

@@ -1,5 +1,6 @@
 #include "render/format.h"
 
+#include "base/guess.h"
 #include "base/text.h"
 
 hs_status hs_choose(const char *what, const char *word, const char *const *choices, size_t count,
@@ -10,7 +11,14 @@ hs_status hs_choose(const char *what, const char *word, const char *const *choic
     hs_text list = {0};
     for (size_t i = 0; i < count; i++)
         hs_text_printf(&list, "%s%s", !i ? "" : i + 1 < count ? ", " : " or ", choices[i]);
-    hs_error_set(err, HS_ERR_USAGE, "unknown %s '%.80s'; choose %s", what, word, hs_text_string(&list));
+    hs_guess guess = {word};
+    for (size_t i = 0; i < count; i++)
+        hs_guess_offer(&guess, choices[i]);
+    if (guess.best)
+        hs_error_set(err, HS_ERR_USAGE, "unknown %s '%s' (did you mean %s?); choose %s", what, word,
+                     guess.best, hs_text_string(&list));
+    else
+        hs_error_set(err, HS_ERR_USAGE, "unknown %s '%.80s'; choose %s", what, word, hs_text_string(&list));
     hs_text_free(&list);
     return HS_ERR_USAGE;
 }

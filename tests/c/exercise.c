@@ -1,6 +1,7 @@
 #include "exercise.h"
 
 #include "check.h"
+#include "model/school.h"
 #include "render/chrome.h"
 #include "render/comparison.h"
 #include "render/dashboard.h"
@@ -107,6 +108,31 @@ hs_status exercise_diff(const char *path, hs_text *out, hs_error *err) {
     hs_comparison c = {0};
     hs_status status = compare(path, &c, out, err);
     hs_comparison_free(&c);
+    return status;
+}
+
+static void refuse_to_skip(const hs_error *why) {
+    CHECK(why == NULL);
+}
+
+static hs_status teach(const char *school, const hs_sight *sight, hs_head *head, hs_text *out,
+                       hs_error *err) {
+    HS_TRY(hs_school_keep(school, &sight->tokens, "+gc-stall", err));
+    HS_TRY(hs_school_refit(school, head, refuse_to_skip, err));
+    hs_head_free(head);
+    HS_TRY(hs_school_load(school, head, err));
+    hs_text_printf(out, "%f", hs_probability(&head->classes[HS_CLASSES], &sight->reading.summary));
+    return out->failed ? hs_fail_memory(err) : HS_OK;
+}
+
+hs_status exercise_school(const char *path, hs_text *out, hs_error *err) {
+    hs_results *results;
+    HS_TRY(hs_results_load(path, 0, &results, err));
+    hs_status status = teach("school", &results->report.view->sight, &results->report.view->head, out, err);
+    size_t lessons;
+    hs_error unused;
+    CHECK(hs_school_reset("school", &lessons, &unused) == HS_OK && access("school", F_OK) != 0);
+    hs_results_release(results);
     return status;
 }
 

@@ -1,7 +1,9 @@
-/* The libFuzzer target. An input that begins as a log is read as one, and any other as a trace. Everything
- * is then asked of it, and a trace must give the same rows however it is cut up and scanned. */
+/* The libFuzzer target. An input that begins as a log or a learned file is read as one, and any other as a
+ * trace. Everything is then asked of it, and a trace must give the same rows however it is cut up and
+ * scanned. */
 #include "check.h"
 #include "exercise.h"
+#include "model/school.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -19,7 +21,39 @@ static void compare_readings(int fd, size_t size) {
     hs_text_free(&other);
 }
 
+/* With the checksum put right, so that the parsers behind it are reached. */
+static void read_learned(hs_slice body) {
+    static hs_head head;
+    static hs_tokens tokens;
+    static hs_reading reading;
+    hs_seal seal;
+    hs_text file = {0};
+    hs_example example = {0};
+    hs_error err;
+    CHECK(hs_take(&body, &seal, sizeof seal));
+    seal.checksum = hs_checksum(body);
+    hs_text_append(&file, (hs_slice){(const char *)&seal, sizeof seal});
+    hs_text_append(&file, body);
+    hs_head_start(&head, hs_builtin_weights());
+    if (hs_lesson_parse(hs_text_slice(&file), &tokens, &example.labels, &err) == HS_OK) {
+        CHECK(hs_network_read(head.weights, &tokens, &reading));
+        example.summary = reading.summary;
+        CHECK(hs_head_refit(&head, &example, 1));
+    } else {
+        CHECK(hs_head_unpack(&head, body, &err) != HS_ERR_MEMORY);
+    }
+    for (size_t i = 0; i < head.len; i++)
+        CHECK(hs_probability(&head.classes[i], head.weights->memories) <= 1);
+    hs_head_free(&head);
+    hs_text_free(&example.labels);
+    hs_text_free(&file);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (size >= sizeof(hs_seal) && memcmp(data, "HSL", 3) == 0) {
+        read_learned((hs_slice){(const char *)data, size});
+        return 0;
+    }
     bool is_log = size >= 8 && memcmp(data, HS_LOG_MAGIC, 8) == 0, is_gzip = size && data[0] == 0x1f;
     char path[64];
     snprintf(path, sizeof path, "%s/hotstep-fuzz-XXXXXX%s", P_tmpdir, is_log ? HS_LOG_SUFFIX : "");

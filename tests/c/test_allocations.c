@@ -82,6 +82,8 @@ int main(void) {
     CHECK(each_file(FIXTURES "/{traces/gpu.json,run-v1-full}", walk_failures) == 2);
     exercise = exercise_diff;
     CHECK(each_file(FIXTURES "/traces/gpu.json", walk_failures) == 1);
+    exercise = exercise_school;
+    CHECK(each_file(FIXTURES "/model/one-sample.json.gz", walk_failures) == 1);
     walk_recorder_failures();
     return 0;
 }

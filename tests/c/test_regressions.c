@@ -15,6 +15,6 @@ static void replay(const char *path) {
 }
 
 int main(void) {
-    CHECK(each_file(FIXTURES "/{fuzz,traces,run-v1,run-v1-full}/*", replay) > 0);
+    CHECK(each_file(FIXTURES "/{fuzz,traces,run-v1,run-v1-full,school-v1}/*", replay) > 0);
     return 0;
 }
