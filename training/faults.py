@@ -6,11 +6,13 @@ joins the loss. Its name begins with its rule's, which tells the trainer which t
 
 from __future__ import annotations
 
+import functools
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from random import Random
 from typing import Any
 
 import numpy as np
@@ -94,6 +96,41 @@ def python_loop_of_crops(x: Tensor, n: int, images: Tensor) -> None:
 @spells("python-loop", "forward loss", prepare=lambda n: torch.randint(4, (n, 6)))
 def python_loop_of_lookups(x: Tensor, n: int, neighbours: Tensor) -> Tensor:
     return torch.stack([torch.dot(x[neighbours[i] % len(x)].sum(0), x[0]).sigmoid() for i in range(n)])
+
+
+MOVES: list[Callable[[Tensor], Tensor]] = [
+    torch.square, torch.abs, torch.sum, torch.mean, torch.norm, torch.max, torch.sigmoid, torch.clone,
+    lambda row: row * 2, lambda row: row + row, lambda row: row**2, lambda row: row.clamp(min=0),
+    lambda row: row.softmax(0), lambda row: row.expand(2, *row.shape).std(),
+]  # fmt: skip
+
+
+def body(_: int) -> tuple[list[Callable[[Tensor], Tensor]], bool]:
+    """Of a loop, drawn by the run's seed; and whether it is part of the graph."""
+    rng = Random(torch.initial_seed())
+    return rng.choices(MOVES, k=rng.randint(1, 3)), rng.random() < 0.5
+
+
+def passes(x: Tensor, n: int, drawn: Any, indexes: bool) -> Iterator[Tensor]:
+    moves, has_graph = drawn
+    x = x if has_graph else x.detach()
+    for row in (x[i % len(x)] for i in range(n)) if indexes else x[torch.arange(n) % len(x)]:
+        yield functools.reduce(lambda value, move: move(value), moves, row)
+
+
+@spells("python-loop", f"{IN_STEP} after", range(40, 900), body)
+def python_loop_into_a_list(x: Tensor, n: int, drawn: Any) -> Tensor:
+    return torch.stack(list(passes(x, n, drawn, True)))
+
+
+@spells("python-loop", f"{IN_STEP} after", range(40, 900), body)
+def python_loop_into_a_sum(x: Tensor, n: int, drawn: Any) -> Tensor:
+    return sum(passes(x, n, drawn, True))
+
+
+@spells("python-loop", f"{IN_STEP} after", range(40, 900), body)
+def python_loop_by_iteration(x: Tensor, n: int, drawn: Any) -> Tensor:
+    return sum(passes(x, n, drawn, False))
 
 
 READS = range(60, 2500)
