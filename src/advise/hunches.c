@@ -92,11 +92,15 @@ static void word_question(const hs_case *c, const focus *seen, bool is_taught, h
                    c->rule->name);
 }
 
-/* One cause gives one finding, and the model cannot tell a rule's fault from its symptoms. */
-static bool is_explained(const hs_case *c, hs_scope_id scope) {
+/* One cause gives one finding, and the model cannot tell a rule's fault from its symptoms. Without lines, all
+ * that parts two causes is whether they lie in the fetch. */
+static bool is_explained(const hs_case *c, focus *seen) {
+    hs_scope_id scope = hs_tally_top(&seen->lines).scope;
     hs_place place = hs_place_of(c->profile, scope);
+    bool in_fetch = seen->token->kind.phase == HS_PHASE_FETCH;
     for (const hs_finding *f = c->out->at; f != hs_vec_end(c->out); f++)
-        if (hs_place_equal(f->at, place) && (place.file || f->saving > 0))
+        if (hs_place_equal(f->at, place) &&
+            (place.file || (f->saving > 0 && (in_fetch || f->rule != &hs_rule_data_loading))))
             return true;
     return scope != HS_NONE && c->explained[scope];
 }
@@ -115,7 +119,7 @@ static bool weigh_class(hs_case *c, const hs_view *view, size_t class, float pro
         return true;
     const hs_class *built_in = class < HS_CLASSES ? &view->head.weights->classes[class] : NULL;
     bool is_taught = !built_in || hs_probability(built_in, &view->sight.reading.summary) < SURE;
-    if (!is_taught && (seen.share < LEAST_SHARE || is_explained(c, hs_tally_top(&seen.lines).scope)))
+    if (!is_taught && (seen.share < LEAST_SHARE || is_explained(c, &seen)))
         return true;
     hs_finding f = {
         .severity = HS_NOTE,

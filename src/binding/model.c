@@ -17,7 +17,7 @@ static PyObject *describe(const hs_analysis *a, const hs_sight *sight) {
     for (size_t i = 0; places && i < sight->beats.len; i++) {
         const hs_beat *beat = &sight->beats.at[i];
         PyObject *place = Py_BuildValue("iLN", (int)hs_sight_token(sight, beat),
-                                        (long long)(beat->dur_ns + beat->gap_ns), functions_of(a, beat));
+                                        (long long)beat->dur_ns + beat->gap_ns, functions_of(a, beat));
         if (!place || PyList_Append(places, place) < 0)
             Py_CLEAR(places);
         Py_XDECREF(place);

@@ -43,8 +43,8 @@ static void note_forward(walker *w, hs_beat *beat, uint32_t number, bool may_lac
 
 static void note_backward(walker *w, hs_beat *beat, uint32_t number) {
     size_t before = hs_count_until(w->bearers.at, w->bearers.len, sizeof(bearer), number);
-    hs_kind *maker = before ? &w->out->at[w->bearers.at[before - 1].beat].kind : NULL;
-    if (maker) {
+    if (before && w->bearers.at) {
+        hs_kind *maker = &w->out->at[w->bearers.at[before - 1].beat].kind;
         maker->graph = HS_NODE_USED;
         beat->kind.word = maker->word;
     }

@@ -131,7 +131,7 @@ bool hs_head_refit(hs_head *head, const hs_example *examples, size_t len) {
         for (size_t i = 0; i < len; i++) {
             char sign = sign_for(&examples[i], class->name);
             if (sign)
-                points[used++] = point_of(class, &examples[i].summary, sign == '+', EXAMPLE_PULL);
+                points[used++] = point_of(class, &examples[i].summary, sign == '+' ? 1 : 0, EXAMPLE_PULL);
         }
         fit(class, points, used);
     }

@@ -2,6 +2,7 @@
 
 enum { VERSION = 1 };
 
+// NOLINTNEXTLINE(portability-no-assembler): these are directives, which every ELF target knows.
 __asm__(".pushsection .rodata\n"
         ".balign 64\n"
         "hs_weights_start: .incbin \"" HS_WEIGHTS_FILE "\"\n"

@@ -44,15 +44,11 @@ def test_agreement_raises_confidence():
 
 
 def test_alone_it_only_asks():
-    (finding,) = report(trace("one-sample"))["findings"]
-    assert (finding["rule"], finding["severity"], finding["confidence"]) == (
-        "tiny-batch",
-        "note",
-        "suspected",
-    )
-    assert finding["message"].endswith("?")
-    hotstep("report", trace("one-sample"), "--fail-on", "warning")
-    assert "tiny-batch" not in hotstep("report", trace("one-sample"), "--ignore", "tiny-batch").stdout
+    (finding,) = report(trace("judged"))["findings"]
+    assert (finding["severity"], finding["confidence"]) == ("note", "suspected")
+    assert finding["rule"] == "missing-no-grad" and finding["message"].endswith("?")
+    hotstep("report", trace("judged"), "--fail-on", "warning")
+    assert "no-grad" not in hotstep("report", trace("judged"), "--ignore", "missing-no-grad").stdout
 
 
 def foreign(write_trace, names):
@@ -89,9 +85,9 @@ def test_five_lessons_catch_a_sixth_and_forget_nothing(rule):
 
 
 def test_a_second_label_replaces_the_first_and_healthy_silences_a_question():
-    hotstep("learn", trace("one-sample"), "--is", "float64,scalar-sync")
-    assert "1 lesson " in hotstep("learn", trace("one-sample"), "--is", "healthy").stdout
-    assert first("one-sample") == "healthy" and report(trace("one-sample"))["findings"] == []
+    hotstep("learn", trace("judged"), "--is", "float64,scalar-sync")
+    assert "1 lesson " in hotstep("learn", trace("judged"), "--is", "healthy").stdout
+    assert first("judged") == "healthy" and report(trace("judged"))["findings"] == []
 
 
 def test_the_project_is_found_from_below(monkeypatch, tmp_path):

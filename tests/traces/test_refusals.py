@@ -50,7 +50,7 @@ def test_paths_that_hold_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("words", "said"),
     [
-        (["reprot"], "report, top, export, explain, watch or system"),
+        (["reprot"], "explain, learn, watch, system or completion"),
         (["report"], "needs a PATH"),
         (["report", TRACE, "--format", "csv"], "text, json, sarif, lines or html"),
         (["report", TRACE, "--fail-on", "note"], "warning or error"),
