@@ -107,19 +107,20 @@ static bool is_explained(const hs_case *c, focus *seen) {
 
 static bool weigh_class(hs_case *c, const hs_view *view, size_t class, float probability) {
     const hs_finding *found = hs_findings_by(c->out, c->rule);
-    focus seen = probability >= (found ? AGREES : SURE) ? focus_of(c, view, class) : (focus){0};
+    const hs_class *built_in = view->head.weights->classes;
+    float untaught = class < HS_CLASSES ? hs_probability(&built_in[class], &view->sight.reading.summary) : 0;
+    bool is_taught = untaught < (probability < SURE ? AGREES : SURE);
+    if (probability < (found || is_taught ? AGREES : SURE))
+        return true;
+    focus seen = focus_of(c, view, class);
     for (hs_finding *f = c->out->at; found && f != hs_vec_end(c->out); f++) {
-        if (f->rule == c->rule && probability >= AGREES) {
+        if (f->rule == c->rule) {
             f->confidence = HS_CORROBORATED;
             f->probability = probability;
             f->attended = seen.kinds;
         }
     }
-    if (found || probability < SURE)
-        return true;
-    const hs_class *built_in = class < HS_CLASSES ? &view->head.weights->classes[class] : NULL;
-    bool is_taught = !built_in || hs_probability(built_in, &view->sight.reading.summary) < SURE;
-    if (!is_taught && (seen.share < LEAST_SHARE || is_explained(c, &seen)))
+    if (found || (!is_taught && (seen.share < LEAST_SHARE || is_explained(c, &seen))))
         return true;
     hs_finding f = {
         .severity = HS_NOTE,

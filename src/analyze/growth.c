@@ -10,7 +10,7 @@ typedef struct {
     const hs_steps *steps;
     const hs_levels *levels;
     size_t next;
-    int64_t high_bytes;
+    int64_t low_bytes, high_bytes;
 } climb;
 
 static int64_t position(const climb *c, size_t level) {
@@ -24,9 +24,12 @@ static int64_t rise(climb *c) {
          is_fair = has_settled && hs_windows_until(c->profile, level->time_ns) ==
                                       hs_windows_until(c->profile, level[-1].time_ns);
     int64_t before = c->high_bytes;
-    c->high_bytes = has_settled ? hs_max(before, level->bytes) : level->bytes;
+    /* A fall far below where the climb began freed something else, such as the garbage of imports. */
+    bool starts = !has_settled || c->low_bytes - level->bytes > before - c->low_bytes;
+    c->low_bytes = starts ? level->bytes : c->low_bytes;
+    c->high_bytes = starts ? level->bytes : hs_max(before, level->bytes);
     c->next++;
-    return is_fair ? c->high_bytes - before : 0;
+    return is_fair && !starts ? c->high_bytes - before : 0;
 }
 
 static hs_growth_trend follow(const hs_profile *p, const hs_steps *steps, const hs_levels *levels) {

@@ -71,6 +71,12 @@ CASES = [
                 if epoch >= 3 or not FAULT:
                     outputs += [{"features": torch.ones(8192)}]  # <- at
             outputs = outputs if FAULT else []"""),
+    ("memory-growth", "seen", """
+        seen, ballast = [], torch.ones(4_000_000)
+        for step in range(100):
+            update(model(x).square().mean())
+            seen.append(torch.ones(16384))  # <- at
+            seen, ballast = seen if FAULT else [], ballast if step < 60 else None"""),
     ("memory-growth", "features", """
         import functools
         @functools.lru_cache(maxsize=None if FAULT else 8)  # <- at

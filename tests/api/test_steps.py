@@ -232,7 +232,7 @@ def test_workers_start_outside_the_window_and_it_goes_on(record):
         def collate(rows):
             assert not torch.autograd._profiler_enabled()
             return torch.stack(rows)
-        for x in DataLoader(X, 256, num_workers=1, collate_fn=collate):
+        for x in DataLoader(X, 256, num_workers=1, collate_fn=collate, multiprocessing_context="fork"):
             update(model(x).sum())""")
     assert {row.name: row.calls for row in profile.table()}["aten::linear"] == 2
 

@@ -126,6 +126,12 @@ def test_the_timeline_zooms_and_follows_the_theme(page):
     assert pictures[0] == pictures[1] != canvas.evaluate("canvas => canvas.toDataURL()")
 
 
+@pytest.mark.parametrize(("name", "is_marked"), [("judged", True), ("sound", False)])
+def test_the_timeline_marks_what_the_model_attends_to(visit, name, is_marked):
+    page = visit(html("report", FIXTURES / "model" / f"{name}.json.gz"))
+    assert ("the learned model's attention" in page.locator("#timeline").inner_text()) == is_marked
+
+
 def test_a_view_with_no_data_says_how_to_record_it(visit, write_trace):
     page = visit(html("report", write_trace([span("aten::relu", 0, 5)])))
     hints = {

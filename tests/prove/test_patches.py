@@ -141,6 +141,13 @@ def test_a_remedy_changes_no_more_than_it_must(patcher, name, numbers, source, p
     assert Path("train.py").read_text() == patched
 
 
+@pytest.mark.parametrize(("head", "forks"), [("", True), ("if __name__ == '__main__':\n    ", False)])
+def test_workers_are_forked_where_they_would_run_the_script_again(patcher, monkeypatch, head, forks):
+    monkeypatch.setattr("multiprocessing.get_all_start_methods", lambda: ["forkserver", "fork"])
+    propose(patcher, "more_workers", head + "DataLoader(d) #1")
+    assert (b'multiprocessing_context="fork"' in patcher("diff", 0, 1)) == forks
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_the_diff_and_the_applied_file_agree_in_any_encoding(patcher, encoding, newline):

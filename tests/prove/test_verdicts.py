@@ -88,7 +88,10 @@ def test_a_patch_that_changes_the_results_is_left_to_the_user_with_both_curves()
 
 def test_a_patch_that_wins_is_applied_as_it_was_printed_and_nothing_else_is_touched():
     script, before = job("time.sleep(0.015)"), files()
-    (trial,) = prove("--apply", "--budget", 200, script)["trials"][:1]
+    Path(".git").mkdir()
+    (trial,) = prove("--apply", "--learn", "--budget", 200, script)["trials"][:1]
+    (lesson,) = Path(".hotstep").glob("*.lesson")
+    assert lesson.read_bytes().split(b"+")[-1].strip() == b"data-loading"
     assert (trial["rule"], trial["file"], trial["verdict"]) == ("data-loading", "data.py", "faster")
     assert 1.3 < trial["interval"][0] < trial["speedup"] < trial["interval"][1]
     assert trial["losses"] == "within-seeds" and trial["applied"] and trial["also_tried"]

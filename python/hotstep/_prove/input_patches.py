@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import multiprocessing
 from collections.abc import Iterator
 
 from .._hooks.names import function_at
@@ -59,12 +60,20 @@ def _loaders(remedy: Remedy) -> list[_Loader]:
     return [_Loader(remedy, line) for line in (remedy.line, *remedy.lines[1:])]
 
 
+def _needs_fork(remedy: Remedy) -> bool:
+    """From Python 3.14 on, each worker imports the script anew, which one without a guard cannot bear."""
+    is_guarded = any("__main__" in line.script.text for line in (remedy.line, *remedy.loop))
+    is_fresh = multiprocessing.get_all_start_methods()[0] != "fork"
+    return is_fresh and not (is_guarded or remedy.present or remedy.by_trainer)
+
+
 def _with_workers(remedy: Remedy, count: int, effect: Effect = "reshuffles") -> Choice:
     edits: list[Edit] = []
     for loader in _loaders(remedy):
         edits += loader.set_number("num_workers", count)
         if count:
             edits += loader.keep_workers(is_counted_here=True)
+            edits += loader.set("multiprocessing_context", '"fork"') if _needs_fork(remedy) else []
         else:
             edits += loader.reset("persistent_workers", "False") + loader.reset("prefetch_factor", "None")
     return Choice(f"{_option(remedy, 'num_workers')}={count}", edits, effect, workers=count)

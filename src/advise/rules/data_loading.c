@@ -291,7 +291,9 @@ const hs_rule hs_rule_data_loading = {
     .subject = HS_OF_INPUT,
     .summary = "Steps wait for the next batch.",
     .why = "Without workers, a DataLoader makes each batch while the model stands still. Workers make the "
-           "next ones meanwhile, if there are cores for them; if not, the samples must get cheaper.",
+           "next ones meanwhile, if there are cores for them; if not, the samples must get cheaper. From "
+           "Python 3.14 on, workers need the training under `if __name__ == \"__main__\":`, or "
+           "`multiprocessing_context=\"fork\"`.",
     .evidence = "The wait is at least 20% of a step and 15% of the run, and at least 1 ms a step or 0.2 ms a "
                 "sample. With a GPU, only the part of the wait in which it idles counts. Starting and "
                 "stopping workers does not count.\n"
