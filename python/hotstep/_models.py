@@ -29,7 +29,13 @@ def parameter_bytes(model: nn.Module) -> int:
 def class_name(module: nn.Module) -> str:
     if isinstance(module, torch.jit.ScriptModule):
         return str(getattr(module, "original_name", type(module).__name__))
-    return type(module._modules.get("_orig_mod", module)).__name__
+    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+        return class_name(module.module)
+    return (
+        class_name(inner)
+        if (inner := module._modules.get("_orig_mod")) is not None
+        else type(module).__name__
+    )
 
 
 def layers(model: nn.Module) -> list[nn.Module]:

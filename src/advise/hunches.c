@@ -105,6 +105,13 @@ static bool is_explained(const hs_case *c, focus *seen) {
     return scope != HS_NONE && c->explained[scope];
 }
 
+/* Any large allocation may look like a tensor that grows, but only a join can be one. */
+static bool is_plausible(const hs_case *c, const focus *seen) {
+    if (c->rule == &hs_rule_growing_cat && !(seen->op && hs_name_matches(seen->op, "cat|stack")))
+        return false;
+    return seen->share >= LEAST_SHARE;
+}
+
 static bool weigh_class(hs_case *c, const hs_view *view, size_t class, float probability) {
     const hs_finding *found = hs_findings_by(c->out, c->rule);
     const hs_class *built_in = view->head.weights->classes;
@@ -120,7 +127,7 @@ static bool weigh_class(hs_case *c, const hs_view *view, size_t class, float pro
             f->attended = seen.kinds;
         }
     }
-    if (found || (!is_taught && (seen.share < LEAST_SHARE || is_explained(c, &seen))))
+    if (found || (!is_taught && (!is_plausible(c, &seen) || is_explained(c, &seen))))
         return true;
     hs_finding f = {
         .severity = HS_NOTE,

@@ -323,8 +323,10 @@ static const char *compare_ranks(builder *b) {
                "out";
     if (b->world_size > (int64_t)report->ranks.len && !report->is_run)
         return "some of the job's ranks have no trace here; waits are among the others only";
-    return matched ? NULL
-                   : "the ranks disagree on how many of some collectives there were; waits leave those out";
+    /* A run's ranks end their windows apart, and its waits are the recorder's. */
+    return matched || report->is_run
+               ? NULL
+               : "the ranks disagree on how many of some collectives there were; waits leave those out";
 }
 
 static void finish(builder *b) {

@@ -162,7 +162,7 @@ HS_FUNCTION(note_worker) {
 
 HS_FUNCTION(note_optimizer) {
     (void)args;
-    g->recorder.schedule.optimizers++;
+    hs_schedule_optimizer_made(&g->recorder.schedule);
     Py_RETURN_NONE;
 }
 

@@ -154,6 +154,13 @@ void hs_schedule_step_ended(hs_schedule *s, int64_t end_ns) {
         s->plan.stop_after = steps(s);
 }
 
+/* Backward passes before the first optimizer were set-up, so a window that they opened only stands in. */
+void hs_schedule_optimizer_made(hs_schedule *s) {
+    if (s->open == HS_WINDOW_MAIN && !s->plan.chosen && !s->optimizers && !s->cycles && !s->marks)
+        s->open = HS_WINDOW_PRELUDE;
+    s->optimizers++;
+}
+
 bool hs_schedule_spent(const hs_schedule *s, const hs_lines_tracer *lines) {
     int64_t granted = is_chosen(s) ? LENIENCE : 1,
             lenience = s->retried && s->open == HS_WINDOW_MAIN ? LENIENCE : granted;

@@ -40,7 +40,7 @@ typedef struct {
 /* Zero-initialise it, and set `plan`. */
 typedef struct {
     hs_plan plan;
-    int64_t optimizers; /* How many were made; the caller counts them. */
+    int64_t optimizers; /* How many were made. */
     int64_t marks, cycles, backwards, forwards;
     hs_cycle cycle;
     uint32_t full_cycle;  /* How many optimizers the cycle before had. */
@@ -63,6 +63,7 @@ typedef struct {
 hs_move hs_schedule_before(hs_schedule *s, const hs_lines_tracer *lines, const hs_activity *next);
 hs_move hs_schedule_after(hs_schedule *s, hs_lines_tracer *lines, const hs_activity *ended);
 void hs_schedule_step_ended(hs_schedule *s, int64_t end_ns);
+void hs_schedule_optimizer_made(hs_schedule *s);
 /* Whether the open window must be cut now, in the middle of a step. */
 bool hs_schedule_spent(const hs_schedule *s, const hs_lines_tracer *lines);
 /* Whether the profile that the script is starting should become a window. */

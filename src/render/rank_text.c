@@ -79,6 +79,8 @@ static void put_memory(const hs_terminal *t, const hs_memory *memory) {
     hs_text_printf(t->out, ": peak %s", hs_size(memory->peak_bytes).text);
     if (hs_share(memory->earlier_bytes, memory->peak_bytes) >= 0.01)
         hs_text_printf(t->out, ", %s of it from before profiling", hs_size(memory->earlier_bytes).text);
+    else if (memory->device == HS_HOST)
+        hs_text_add(t->out, ", not counting any from before profiling");
     if (memory->refused_bytes)
         hs_text_printf(t->out, "; ran out on a request for %s", hs_size(memory->refused_bytes).text);
     hs_text_add(t->out, "\n\n  ");

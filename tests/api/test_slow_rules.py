@@ -117,6 +117,18 @@ def test_a_fault_and_its_near_miss(judge, rule, script):
     assert finding.severity == "warning" and 0.1 < finding.saving < 1
 
 
+@pytest.mark.parametrize("is_tied", [True, False])
+def test_a_table_that_the_output_layer_shares_cannot_be_sparse(record, is_tied):
+    profile = record(f"""
+        table, head = nn.Embedding(50_000, 32), nn.Linear(32, 50_000, bias=False)
+        head.weight = table.weight if {is_tied} else head.weight
+        model = nn.Sequential(table, head)
+        optimizer = torch.optim.Adam(model.parameters())
+        for _ in range(10):
+            update(model(torch.randint(50_000, (2,))).mean())""")
+    assert any("sparse=True" in each.fix for each in profile.findings) != is_tied
+
+
 def test_pythons_own_collections(record):
     thresholds = gc.get_threshold()
     try:

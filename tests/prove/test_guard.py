@@ -92,13 +92,14 @@ def run(tmp_path):
         (project / name).write_text(name)
     (project / "link").symlink_to("target.txt")
 
-    def run(source, in_trial):
+    def run(source, in_trial, variation="0"):
         folder, variables = project, {}
         if in_trial:
             shutil.rmtree(trial := tmp_path / "scratch" / "1", ignore_errors=True)
             trial.mkdir(parents=True)
             boot = f"{Path(hotstep.__file__).parent / '_boot'}:{tmp_path}"
             variables = {"PYTHONPATH": boot, "HOTSTEP_TRIAL": str(trial), "HOTSTEP_RUN": str(trial)}
+            variables["HOTSTEP_VARIATION"] = variation
         else:
             folder = shutil.copytree(project, tmp_path / "real", symlinks=True)
         before = contents(project)
@@ -120,6 +121,16 @@ def test_files_behave_as_they_really_do(run, source):
 def test_a_script_that_does_not_seed_itself_is_seeded(run):
     source = "import random, numpy.random as r; print(random.random(), r.rand(), r.default_rng().random())"
     assert run(source, in_trial=True) == run(source, in_trial=True) != run(source, in_trial=False)
+
+
+def test_other_seeds_outlast_a_check_that_puts_the_streams_back(run):
+    source = """
+        import torch
+        loader = torch.utils.data.DataLoader(range(20), 20, shuffle=True)
+        with torch.random.fork_rng():
+            list(loader)
+        print(*loader)"""
+    assert run(source, True, "1") != run(source, True, "2")
 
 
 def test_a_tracker_is_off_even_if_the_script_asks_for_it(run, tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from jobs import TRAINING, milliseconds, training
+from jobs import TRAINING, milliseconds, training, write
 from support import by_name, environment, hotstep, marked_lines, report, top
 
 pytestmark = pytest.mark.usefixtures("inside")
@@ -252,3 +252,20 @@ def test_a_range_may_outlive_several_windows():
                 assert torch.autograd._profiler_enabled()
                 ranges.pop().__exit__(None, None, None)"""))  # fmt: skip
     assert sum(row["calls"] for row in top("run") if row["name"].startswith("long ")) == 1000
+
+
+def test_backward_passes_of_the_set_up_do_not_spend_the_window():
+    script = write("""
+        import time, torch
+        model = torch.nn.Linear(8, 1)
+        for _ in range(2):
+            model(torch.ones(8)).backward()
+        time.sleep(0.5)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for _ in range(10):
+            optimizer.zero_grad()
+            model(torch.ones(8)).backward()
+            optimizer.step()""")
+    hotstep("run", "-o", "run", script)
+    lines = hotstep("top", "run", "--by", "line").stdout
+    assert "optimizer.step()" in lines and "sleep" not in lines

@@ -42,7 +42,7 @@ class Variation:
 
     def __init__(self, torch: Any, number: int) -> None:
         self._torch, self._number = torch, number
-        self._has_begun = self._has_nudged = False
+        self._has_nudged = False
         self._iterate = torch.utils.data.DataLoader.__iter__
         torch.utils.data.DataLoader.__iter__ = lambda loader: self._open(loader)
         sys.modules["torch.optim.optimizer"].register_optimizer_step_pre_hook(self._update)
@@ -51,10 +51,7 @@ class Variation:
         drawn = self._torch.randint(1 << 31, (), generator=generator, device=generator.device)
         generator.manual_seed(int(drawn) + self._number)
 
-    def _begin(self) -> None:
-        if self._has_begun:
-            return
-        self._has_begun = True
+    def _move_all(self) -> None:
         self._move(self._torch.default_generator)
         if self._torch.cuda.is_initialized():
             self._torch.cuda.manual_seed_all(self._torch.cuda.initial_seed() + self._number)
@@ -63,7 +60,8 @@ class Variation:
             numpy_random.seed(numpy_random.randint(1 << 30) + self._number)
 
     def _open(self, loader: Any) -> Any:
-        self._begin()
+        if not self._has_nudged:  # Each time, since Lightning puts the streams back after its sanity check.
+            self._move_all()
         if loader.generator is not None:
             self._move(loader.generator)
         return self._iterate(loader)
@@ -72,7 +70,7 @@ class Variation:
         if self._has_nudged:
             return
         self._has_nudged = True
-        self._begin()
+        self._move_all()
         sizes = random.Random(self._number)
         for group in optimizer.param_groups:
             for weights in group["params"]:

@@ -15,7 +15,8 @@ typedef struct {
     double elements;
     bool fused, foreach;
     double dense_share; /* Making the embeddings' gradients. */
-    double table_elements, rows, lookups;
+    double table_elements, lookups;
+    hs_dims table;
     hs_scope_id table_at;
 } survey;
 
@@ -27,10 +28,33 @@ static void look_at_lookup(const hs_case *c, hs_row row, survey *s) {
     if (inputs.at[0].len == 2 && elements > s->table_elements && p->events.link[row] != HS_NONE &&
         inputs.at[0].at[0] >= LEAST_ROWS_TO_LOOKUPS * lookups) {
         s->table_elements = elements;
-        s->rows = inputs.at[0].at[0];
+        s->table = inputs.at[0];
         s->lookups = lookups;
         s->table_at = hs_event_scope(c->a, row);
     }
+}
+
+static bool takes_table(const hs_profile *p, hs_row row, const hs_dims *table) {
+    hs_inputs inputs = hs_inputs_parse(hs_name(p, p->details.at[p->events.detail[row]].shapes));
+    for (const hs_dims *dims = inputs.at; dims < inputs.at + 2; dims++)
+        if (dims->len == 2 && dims->at[0] == table->at[0] && dims->at[1] == table->at[1])
+            return true;
+    return false;
+}
+
+/* A table that is also used whole, as by a language model's output layer, has a dense gradient in any case.
+ * Another tensor of the same shape would have a gradient of its own. */
+static bool is_tied(const hs_case *c, const hs_dims *table) {
+    const hs_events *events = &c->profile->events;
+    int64_t lookups = 0, gradients = 0, whole_uses = 0;
+    for (hs_row row = 0; row < events->rows.len; row++) {
+        bool is_gradient = hs_event_is(c->a, row, HS_IS_ACCUMULATION),
+             is_forward = c->a->outer_op[row] == row && events->link[row] != HS_NONE &&
+                          !hs_event_is_backward(c->a, row) && !hs_case_during(c, row, HS_SPAN_OPTIMIZER);
+        if ((is_gradient || is_forward) && takes_table(c->profile, row, table))
+            ++*(is_gradient ? &gradients : hs_event_is(c->a, row, HS_IS_LOOKUP) ? &lookups : &whole_uses);
+    }
+    return whole_uses >= lookups && gradients <= lookups;
 }
 
 static survey take_survey(const hs_case *c) {
@@ -78,7 +102,7 @@ static void blame_table(const hs_case *c, const survey *s, hs_finding *f) {
     hs_text_printf(
         &f->detail,
         "a step looks up %s of the %s rows of %s, but makes a gradient for all of them and updates them all",
-        hs_number((int64_t)s->lookups).text, hs_number((int64_t)fmin(s->rows, 1e15)).text,
+        hs_number((int64_t)s->lookups).text, hs_number((int64_t)fmin(s->table.at[0], 1e15)).text,
         is_named ? hs_name(c->profile, c->profile->scopes.at[s->table_at].name) : "an embedding");
     hs_text_add(&f->fix, "pass sparse=True to the embedding and update it with SparseAdam, Adagrad or SGD "
                          "(rows that a batch lacks then rest, which changes Adam's results)");
@@ -90,7 +114,7 @@ static bool check(hs_case *c) {
     if (c->steps->count < 2 || share < LEAST_SHARE * c->unwaited / 2)
         return true;
     survey s = take_survey(c);
-    bool by_table = s.table_elements >= LEAST_TABLE_ELEMENTS && s.dense_share > 0;
+    bool by_table = s.table_elements >= LEAST_TABLE_ELEMENTS && s.dense_share > 0 && !is_tied(c, &s.table);
     /* A trace times the host, whose work is free while the GPU has some queued. */
     if (c->device && !c->profile->lags.len && !by_table)
         share = fmin(share, hs_case_starved_share(c));
@@ -150,7 +174,8 @@ const hs_rule hs_rule_slow_optimizer = {
     .evidence =
         "The update takes 30% of the run, and either covers 48 tensors or more without a fused kernel, or an "
         "embedding of a million "
-        "elements or more, of which a step looks up at most an eighth. Otherwise it is a note, from 45%.\n"
+        "elements or more, of which a step looks up at most an eighth, and which no output layer shares. "
+        "Otherwise it is a note, from 45%.\n"
         "The savings, 70% of the update for fusing and 90% for sparse gradients, are rules of thumb.",
     .before = "optimizer = torch.optim.AdamW(model.parameters())",
     .after = "optimizer = torch.optim.AdamW(model.parameters(), fused=True)",

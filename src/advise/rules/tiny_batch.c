@@ -185,12 +185,16 @@ static bool check_series(hs_case *c, hs_series_id id, hs_finding *f) {
         hs_text_printf(&f->detail,
                        "about %s of each %s step goes on overhead that a larger batch would pay only once",
                        hs_duration(fixed_ns).text, hs_duration(series->mean_ns).text);
-    hs_text_printf(&f->fix, "try %s%u%s", s.fed ? "batch_size=" : "batches of ", suggested,
+    bool ok = locate(c, &s, f);
+    const char *setting = f->remedy.by_trainer ? "per_device_train_batch_size="
+                          : s.fed              ? "batch_size="
+                                               : "batches of ";
+    hs_text_printf(&f->fix, "try %s%u%s", setting, suggested,
                    !s.trains ? ""
                    : s.backwards * batch >= suggested * series->count
                        ? ", and accumulate that many times fewer of them"
                        : " (this changes the optimisation, so check the learning rate and the loss)");
-    return locate(c, &s, f);
+    return ok;
 }
 
 static bool check(hs_case *c) {
