@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -91,6 +92,26 @@ def held_out(folder: Path, runs: list[Run]) -> None:
         )
 
 
+def report_of(path: Path) -> Any:
+    return json.loads(subprocess.check_output([BIN / "hotstep", "report", "--format", "json", path]))
+
+
+def first_guesses(run: Path, baseline: Callable[[Tokens], Tensor]) -> dict[str, str | None]:
+    """The run's largest window stands for a bare trace of the script."""
+    trace = max(run.glob("*.json"), key=lambda each: each.stat().st_size)
+    guesses = {}
+    for view, path in (("recording", run), ("bare trace", trace)):
+        report = report_of(path)
+        tokens = np.frombuffer(_engine.timeline(_engine.load(os.fsencode(path), 0))[0], TOKEN)
+        warnings = (each["rule"] for each in report["findings"] if each["severity"] != "note")
+        guesses |= {
+            f"Model, {view}": report["model"][0]["rule"] if report["model"] else None,
+            f"Regression, {view}": CLASSES[int(baseline(tokens).argmax())] if len(tokens) else None,
+            f"Rules, {view}": next(warnings, None),
+        }
+    return guesses
+
+
 def on_zoo(work: Path, baseline: Callable[[Tokens], Tensor]) -> None:
     firsts, questioned, sound = [], [], 0
     for case in all_cases():
@@ -105,19 +126,10 @@ def on_zoo(work: Path, baseline: Callable[[Tokens], Tensor]) -> None:
         if not case.is_faulty:
             continue
         script.findings()
-        run = script.folder / "run"
-        odds = json.loads(subprocess.check_output([BIN / "hotstep", "report", "--format", "json", run]))[
-            "model"
-        ]
-        tokens = np.frombuffer(_engine.timeline(_engine.load(os.fsencode(run), 0))[0], TOKEN)
-        guesses = odds[0]["rule"] if odds else "nothing", CLASSES[int(baseline(tokens).argmax())]
-        firsts.append([guess == script.rule for guess in guesses])
-        if not firsts[-1][0]:
-            print(f"{case.name} has {script.rule}, and the model says {guesses[0]}")
-    model, regressed = map(sum, zip(*firsts, strict=True))
-    print(
-        f"The right class comes first for {model} of {len(firsts)} scripts; by regression, for {regressed}."
-    )
+        guesses = first_guesses(script.folder / "run", baseline)
+        firsts.append({name: guess == script.rule for name, guess in guesses.items()})
+    for name in firsts[0]:
+        print(f"{name}: the right class is first for {sum(each[name] for each in firsts)} of {len(firsts)}.")
     print(
         f"On {sound} healthy scripts and twins it asks {len(questioned)} questions:", *questioned, sep="\n  "
     )

@@ -14,9 +14,7 @@ typedef struct {
 } builder;
 
 static const char *keep(builder *b, const char *text) {
-    hs_str id = text ? hs_intern(&b->report->strings, hs_slice_of(text)) : 0;
-    b->failed |= id == HS_NONE;
-    return text ? hs_string(&b->report->strings, id == HS_NONE ? 0 : id) : NULL;
+    return hs_keep(&b->report->strings, text, &b->failed);
 }
 
 static bool warn_for(builder *b, const char *text, size_t source) {
@@ -130,48 +128,6 @@ int64_t hs_rank_of(const hs_profile *profile, const hs_input *input, const hs_so
     return *digits >= '0' && *digits <= '9' ? strtoll(digits, NULL, 10) : source - input->sources.at;
 }
 
-static hs_allocator allocator_of(const hs_gauges *gauges) {
-    uint32_t device = gauges->list.len ? gauges->list.at->device : HS_NONE;
-    return (hs_allocator){
-        device,
-        *hs_gauge_of(gauges, HS_GAUGE_ALLOCATED, device),
-        hs_gauge_of(gauges, HS_GAUGE_PEAK_ALLOCATED, device)->peak,
-        hs_gauge_of(gauges, HS_GAUGE_RESERVED, device)->peak,
-        hs_gauge_of(gauges, HS_GAUGE_RETRIES, device)->peak,
-        hs_gauge_of(gauges, HS_GAUGE_REFUSALS, device)->peak,
-    };
-}
-
-static void keep_name(builder *b, const hs_profile *p, hs_str *name) {
-    *name = hs_intern(&b->report->strings, hs_slice_of(hs_name(p, *name)));
-    b->failed |= *name == HS_NONE;
-}
-
-static void summarize_training(builder *b, const hs_analysis *a, hs_rank_summary *summary) {
-    const hs_profile *p = a->profile;
-    summary->health_cost_ns = p->facts[HS_FACT_HEALTH_COST];
-    summary->vitals = (hs_vitals){
-        .loss = a->vitals.loss, .gradient_norm = a->vitals.gradient_norm, .spoiling = a->vitals.spoiling};
-    keep_name(b, p, &summary->vitals.spoiling.layer);
-    for (size_t i = 0; i < a->vitals.layers.len; i++) {
-        hs_layer layer = a->vitals.layers.at[i];
-        keep_name(b, p, &layer.last.name);
-        b->failed |= !hs_vec_push(&summary->vitals.layers, layer);
-    }
-    for (size_t i = 0; i < p->training.models.len; i++) {
-        hs_model model = p->training.models.at[i];
-        keep_name(b, p, &model.name);
-        keep_name(b, p, &model.family);
-        b->failed |= !hs_vec_push(&summary->models, model);
-    }
-    for (size_t i = 0; i < p->training.settings.len; i++) {
-        hs_setting setting = p->training.settings.at[i];
-        keep_name(b, p, &setting.key);
-        keep_name(b, p, &setting.text);
-        b->failed |= !hs_vec_push(&summary->settings, setting);
-    }
-}
-
 static void note_silences(builder *b, const hs_profile *p) {
     hs_text text = {0};
     for (size_t i = 0; i < p->lines.len; i++) {
@@ -215,30 +171,6 @@ static void advise(builder *b, const hs_analysis *a, hs_rank_summary *summary) {
     note_silences(b, a->profile);
 }
 
-static void summarize(builder *b, const hs_analysis *a, hs_rank_summary *summary) {
-    summarize_training(b, a, summary);
-    hs_pulse *pulse = &summary->pulse;
-    *pulse = hs_pulse_of(a->profile, &a->steps);
-    pulse->file = keep(b, pulse->file);
-    pulse->function = keep(b, pulse->function);
-    pulse->source = keep(b, pulse->source);
-    summary->course = hs_course_of(a->profile, &a->steps);
-    summary->allocator = allocator_of(&a->profile->gauges);
-    memcpy(summary->series, a->steps.series, sizeof summary->series);
-    for (size_t i = 0; i < a->devices.len; i++) {
-        hs_device device = a->devices.at[i];
-        device.name = keep(b, device.name);
-        b->failed |= !hs_vec_push(&summary->devices, device);
-    }
-    for (size_t i = 0; i < a->memories.len; i++) {
-        hs_memory memory = a->memories.at[i];
-        for (hs_held_by by = 0; by < HS_HELD_BY_COUNT; by++)
-            for (hs_holder *holder = memory.holders[by]; holder->name; holder++)
-                holder->name = keep(b, holder->name);
-        b->failed |= !hs_vec_push(&summary->memories, memory);
-    }
-}
-
 static bool add_rank(void *context, hs_analysis *a, const hs_source *source) {
     builder *b = context;
     hs_report *report = b->report;
@@ -261,7 +193,7 @@ static bool add_rank(void *context, hs_analysis *a, const hs_source *source) {
     };
     if (!hs_vec_push(&report->ranks, summary))
         return false;
-    summarize(b, a, hs_vec_last(&report->ranks));
+    b->failed |= !hs_rank_summary_fill(hs_vec_last(&report->ranks), a, &report->strings);
     advise(b, a, hs_vec_last(&report->ranks));
     b->failed |= !hs_each_warning(p, warn_of_rank, b) || !hs_waits_add(&report->waits, a);
     warn_of_gaps(b, a);
@@ -395,13 +327,8 @@ hs_status hs_report_make(hs_report *report, const hs_input *input, hs_progress p
 }
 
 void hs_report_free(hs_report *report) {
-    for (size_t i = 0; i < report->ranks.len; i++) {
-        hs_vec_free(&report->ranks.at[i].devices);
-        hs_vec_free(&report->ranks.at[i].memories);
-        hs_vec_free(&report->ranks.at[i].models);
-        hs_vec_free(&report->ranks.at[i].settings);
-        hs_vec_free(&report->ranks.at[i].vitals.layers);
-    }
+    for (size_t i = 0; i < report->ranks.len; i++)
+        hs_rank_summary_free(&report->ranks.at[i]);
     hs_vec_free(&report->ranks);
     hs_vec_free(&report->warnings);
     hs_findings_free(&report->findings);

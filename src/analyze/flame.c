@@ -1,9 +1,7 @@
 #include "analyze/flame.h"
 
 static const char *keep(hs_flame *f, const char *text) {
-    hs_str id = hs_intern(&f->strings, hs_slice_of(text ? text : ""));
-    f->failed |= id == HS_NONE;
-    return hs_string(&f->strings, id == HS_NONE ? 0 : id);
+    return hs_keep(&f->strings, text ? text : "", &f->failed);
 }
 
 /* Kept texts are unique, so their addresses can stand for them in a key. */

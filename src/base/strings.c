@@ -50,6 +50,12 @@ hs_str hs_intern(hs_strings *pool, hs_slice text) {
     return hs_intern_hashed(pool, text, (uint32_t)hs_hash_bytes(text));
 }
 
+const char *hs_keep(hs_strings *pool, const char *text, bool *failed) {
+    hs_str id = text ? hs_intern(pool, hs_slice_of(text)) : 0;
+    *failed |= id == HS_NONE;
+    return text ? hs_string(pool, id == HS_NONE ? 0 : id) : NULL;
+}
+
 void hs_strings_free(hs_strings *pool) {
     hs_arena_free(&pool->arena);
     hs_vec_free(&pool->texts);

@@ -18,6 +18,9 @@ typedef struct {
 hs_str hs_intern(hs_strings *pool, hs_slice text);
 /* Likewise, for a caller that already has hs_hash_bytes(text). */
 hs_str hs_intern_hashed(hs_strings *pool, hs_slice text, uint32_t hash);
+/* A copy that lasts as long as the pool; NULL for NULL. For lack of memory it is empty, and sets `*failed`.
+ */
+const char *hs_keep(hs_strings *pool, const char *text, bool *failed);
 void hs_strings_free(hs_strings *pool);
 
 static inline const char *hs_string(const hs_strings *pool, hs_str id) {
