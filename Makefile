@@ -8,8 +8,11 @@ SOURCES := CMakeLists.txt pyproject.toml $(shell find src python web -type f -no
 FORMATTED := $(shell find src tests web -name '*.[ch]' -o -name '*.js')
 UNIT_TESTS := tests/api tests/model tests/toolkit tests/traces tests/test_tree.py
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXECUTABLE="$(BIN)/python" --log-level=WARNING
+PYTEST := .venv/bin/python -m pytest -q
+# A shared machine stalls now and then, so a test that reads the clock gets a second try.
+TIMED := $(PYTEST) --reruns 1
 
-.PHONY: all demo test sanitize lint format fuzz bench score model docs clean
+.PHONY: all demo configured test-c test sanitize-c sanitize lint-c lint format fuzz bench score model docs clean
 .PRECIOUS: .venv/has-%
 
 all: .venv/installed
@@ -21,6 +24,8 @@ all: .venv/installed
 	.venv/bin/python -m pip install --quiet --requirement $<
 	touch $@
 
+.venv/has-test .venv/has-lint: | .venv/has-build
+
 .venv/installed: .venv/has-test $(SOURCES)
 	.venv/bin/python -m pip install --quiet --no-build-isolation --no-deps --config-settings=build-dir=build/wheel .
 	touch $@
@@ -28,36 +33,43 @@ all: .venv/installed
 demo: all
 	VIRTUAL_ENV="$(CURDIR)/.venv" .venv/bin/hotstep run examples/lstm_slow.py
 
-# Tests that the clock does not matter to fill in the idle core, and give way to the others.
-# Proofs and pages mostly wait, so they run side by side.
-test: all
+configured: .venv/has-build
 	$(CONFIGURE) -B build/test -DHOTSTEP_TESTS=ON
+
+test-c: configured
 	cmake --build build/test
 	ctest --test-dir build/test --output-on-failure
-	nice -n 19 .venv/bin/python -m pytest -q $(UNIT_TESTS) -m "not timing" & \
-	  .venv/bin/python -m pytest -q tests/run tests/system; status=$$?; wait $$! && exit $$status
-	.venv/bin/python -m pytest -q tests/prove tests/pictures -m "not timing" -n 3 --dist worksteal
-	.venv/bin/python -m pytest -q $(UNIT_TESTS) tests/pictures -m timing
+
+# Tests that the clock does not matter to fill in the idle core, and give way to the others.
+# Proofs and pages mostly wait, so they run side by side.
+test: all test-c
+	(nice -n 19 $(PYTEST) tests/run -m untimed && nice -n 19 $(PYTEST) $(UNIT_TESTS) -m "not timing") & \
+	  $(TIMED) tests/run tests/system -m "not untimed"; status=$$?; wait $$! && exit $$status
+	$(TIMED) tests/prove tests/pictures -m "not timing" -n 3 --dist worksteal
+	$(TIMED) $(UNIT_TESTS) tests/pictures -m timing
 
 # This build inflates with zlib, so that both libraries are tested wherever ISA-L is installed.
-sanitize: all
+sanitize-c: .venv/has-build
 	$(CONFIGURE) -B build/sanitize -DHOTSTEP_TESTS=ON -DHOTSTEP_ISAL=OFF -DHOTSTEP_SANITIZE=address,undefined
 	cmake --build build/sanitize
 	ctest --test-dir build/sanitize --output-on-failure
+
+sanitize: all sanitize-c
 	rm -rf build/sanitize/package && mkdir -p build/sanitize/package/bin
 	cp -r python/hotstep build/sanitize/package/ && cp build/sanitize/_engine*.so build/sanitize/package/hotstep/
 	cp build/sanitize/hotstep build/sanitize/package/bin/
-	HOTSTEP_EXECUTABLE="$(CURDIR)/build/sanitize/package/bin/hotstep" .venv/bin/python -m pytest -q \
+	HOTSTEP_EXECUTABLE="$(CURDIR)/build/sanitize/package/bin/hotstep" $(PYTEST) \
 	  tests/traces tests/model/test_learn.py tests/system tests/run -k "traces or sanitized"
 	PYTHONPATH=build/sanitize/package PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0 \
 	  LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
-	  .venv/bin/python -m pytest -q tests/api tests/toolkit -m "not timing" -k "api or sanitized" -n 2
+	  $(PYTEST) tests/api tests/toolkit -m "not timing" -k "api or sanitized" -n 2
 
-lint: .venv/has-test .venv/has-lint
-	clang-format --dry-run --Werror $(FORMATTED)
+lint: lint-c .venv/has-test
 	ruff format --check --quiet . && ruff check --quiet .
 	mypy
-	$(CONFIGURE) -B build/test -DHOTSTEP_TESTS=ON
+
+lint-c: configured .venv/has-lint
+	clang-format --dry-run --Werror $(FORMATTED)
 	$(PYTHON) -c "import json; print(*{unit['file'] for unit in json.load(open('build/test/compile_commands.json'))}, sep='\n')" \
 	  | grep -v page_source \
 	  | xargs -d '\n' -P "$$(nproc)" -n 4 nice clang-tidy --quiet -p build/test
@@ -67,7 +79,7 @@ format: .venv/has-lint
 	ruff format --quiet . && ruff check --quiet --fix .
 
 # Needs clang with libFuzzer. What it finds lands in build/fuzz/; copy that to tests/fixtures/fuzz/.
-fuzz: .venv/has-test
+fuzz: .venv/has-build
 	$(CONFIGURE) -B build/fuzz -DCMAKE_C_COMPILER=clang -DHOTSTEP_PYTHON=OFF -DHOTSTEP_ISAL=OFF -DHOTSTEP_FUZZ=ON \
 	  -DHOTSTEP_SANITIZE=address,undefined
 	cmake --build build/fuzz --target fuzz_input

@@ -10,9 +10,10 @@ import time
 
 from support import EXECUTABLE, environment, report
 
+# On a shared machine, waiting for a second thread would swamp such small operators.
 TRAINING = """\
 import os, sys, time, torch
-torch.manual_seed(0)
+torch.manual_seed(0), torch.set_num_threads(1)
 model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Dropout(), torch.nn.BatchNorm1d(8))
 optimizer = torch.optim.Adam(model.parameters())
 def step(x=None):

@@ -72,6 +72,7 @@ def test_phases_are_the_gpus_own(driver, reads_loss):
     }  # fmt: skip
 
 
+@pytest.mark.untimed
 def test_with_another_makers_driver_the_host_times_the_phases(stand_in):
     script = training(
         PRETEND.replace("libcuda", "libother") + "\n    held = 1\n    for _ in range(4): step()"
@@ -80,6 +81,7 @@ def test_with_another_makers_driver_the_host_times_the_phases(stand_in):
     assert "timed on the host" in done.stderr and report("run")["ranks"][0]["clock"] == "host"
 
 
+@pytest.mark.untimed
 def test_nvtx_marks_steps_and_phases():
     script = training("""
         import json
@@ -103,6 +105,7 @@ def test_nvtx_marks_steps_and_phases():
 
 
 @pytest.mark.skipif(torch.version.cuda is not None, reason="this build of torch has NVTX")
+@pytest.mark.untimed
 def test_nvtx_in_a_build_without_it():
     done = hotstep("run", "-o", "run", "--nvtx", training("for _ in range(4): step()"))
     assert "lacks NVTX" in done.stderr and "4 steps" in done.stderr

@@ -167,6 +167,7 @@ def test_the_scripts_own_profiles_are_adopted(name, count, windows, seen):
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="tools share the interpreter's events")
 @pytest.mark.parametrize("tool", ["coverage", "pdb"])
+@pytest.mark.untimed
 def test_a_tracing_tool_keeps_its_hook(tool):
     training("for i in range(8):\n    step()\n    if i == 3:\n        print('in the window')")
     line = TRAINING.count("\n") + 4
@@ -191,6 +192,7 @@ def test_a_tracing_tool_keeps_its_hook(tool):
     assert "aten::linear" in by_name(top("run"))
 
 
+@pytest.mark.untimed
 def test_the_legacy_profiler_may_start_in_the_window():
     script = training(
         "for _ in range(3): step()\nwith torch.autograd.profiler_legacy.profile() as p: step()\nprint(len(p.function_events) > 9)"
@@ -222,6 +224,7 @@ def test_updates_inside_backward():
     assert "7 steps" in done.stderr and by_name(top("run"))["aten::linear"]["calls"] == 3
 
 
+@pytest.mark.untimed
 def test_nsight_keeps_the_gpu_to_itself():
     script = training("for _ in range(8):\n    step()\n    assert not torch.autograd._profiler_enabled()")
     done = hotstep("run", "-o", "run", script, env={"NSYS_PROFILING_SESSION_ID": "1"})
@@ -239,6 +242,7 @@ def test_one_call_of_very_many_operators_gets_lines_alone():
     assert any("recurrent(" in row["source"] for row in top("run", "--by", "line")[:2])
 
 
+@pytest.mark.untimed
 def test_a_range_may_outlive_several_windows():
     hotstep("run", "-o", "run", training("""
         ranges = []
@@ -254,6 +258,7 @@ def test_a_range_may_outlive_several_windows():
     assert sum(row["calls"] for row in top("run") if row["name"].startswith("long ")) == 1000
 
 
+@pytest.mark.untimed
 def test_backward_passes_of_the_set_up_do_not_spend_the_window():
     script = write("""
         import time, torch
