@@ -106,7 +106,7 @@ function overview({data, report, rank, details}) {
 
 function topCosts(details) {
     const [table, key] = details?.kernels.rows.length ? [details.kernels, "total_us"] : [details?.ops, "self_cpu_us"];
-    const rows = !table ? [] : table == details.kernels ? kernelsByName(records(table)) : records(table);
+    const rows = !table ? [] : table == details.kernels ? kernelsBy(["name"], records(table)) : records(table);
     const top = rows.sort((a, b) => b[key] - a[key]).slice(0, 6).filter(row => row[key] > 0);
     return top.length > 0 && shares(top.map(row => [row.name, row[key], "forward"]), sum(rows, row => row[key]), time);
 }

@@ -1,7 +1,7 @@
 // The ranks side by side.
 
 function collectivesCard(details, rank) {
-    const kernels = kernelsByName(records(details.kernels).filter(row => row.sort == "communication"));
+    const kernels = kernelsBy(["name"], records(details.kernels).filter(row => row.sort == "communication"));
     const elements = shapes =>
         sum(shapes.match(/\[[\d, ]+\]/g) ?? [], dims => dims.match(/\d+/g)?.reduce((product, dim) => product * dim, 1));
     const calls = records(details.shapes.rows.length ? details.shapes : details.ops)
