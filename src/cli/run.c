@@ -151,7 +151,7 @@ static void save_page(const hs_terminal *t, hs_results *results, const char *fol
         unlink(path.at);
     if (status == HS_OK) {
         hs_text_add(t->out, "Full report: ");
-        hs_put_shell_word(t, path.at);
+        hs_put_shell_path(t, path.at);
         hs_text_add(t->out, "\n");
     } else {
         hs_error_about(&err, "the HTML report was not saved");
@@ -173,7 +173,7 @@ static hs_status summarize(const char *folder, const request *r, hs_error *err) 
         hs_text_add(&out, "\n");
         save_page(&terminal, &results, folder);
         hs_text_add(&out, report->costs.rows.len ? "Line by line: hotstep top --by line " : "The run is in ");
-        hs_put_shell_word(&terminal, folder);
+        hs_put_shell_path(&terminal, folder);
         hs_text_add(&out, "\n");
         suggest_proof(&terminal, &report->findings, &r->job);
         status = hs_cli_write(&out, NULL, STDERR_FILENO, err);

@@ -33,7 +33,7 @@ static hs_status save(shelf *s, const char *lead, const char *name, hs_patches b
     hs_text_add(&s->diff, diff);
     HS_TRY(s->path.failed ? hs_fail_memory(err) : hs_text_save(&s->diff, s->path.at, err));
     hs_text_printf(s->t->out, "%s: patch -p1 %s< ", lead, strchr(diff, '\r') ? "--binary " : "");
-    hs_put_shell_word(s->t, s->path.at);
+    hs_put_shell_path(s->t, s->path.at);
     hs_text_add(s->t->out, "\n");
     return HS_OK;
 }

@@ -69,15 +69,20 @@ int hs_put_safe(const hs_terminal *t, const char *text, int room) {
 
 void hs_put_shell_word(const hs_terminal *t, const char *word) {
     hs_text quoted = {0};
-    bool plain = true;
+    bool plain = *word;
     for (const char *at = word; *at; at++) {
         plain &= isalnum((unsigned char)*at) || strchr("/._-+=@:,", *at);
         hs_text_append(&quoted, *at == '\'' ? hs_slice_of("'\\''") : (hs_slice){at, 1});
     }
-    hs_text_printf(t->out, "%s%s", plain ? "" : "'", *word == '-' ? "./" : "");
+    hs_text_add(t->out, plain ? "" : "'");
     hs_put_safe(t, hs_text_string(&quoted), 0);
     hs_text_add(t->out, plain ? "" : "'");
     hs_text_free(&quoted);
+}
+
+void hs_put_shell_path(const hs_terminal *t, const char *path) {
+    hs_text_add(t->out, *path == '-' ? "./" : "");
+    hs_put_shell_word(t, path);
 }
 
 void hs_put_wrapped(const hs_terminal *t, const char *text, int column, int indent) {

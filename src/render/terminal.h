@@ -21,6 +21,8 @@ int hs_put_safe(const hs_terminal *t, const char *text, int room);
 int hs_safe_width(const char *text);
 /* A path as a shell needs it, so that the command can be pasted. */
 void hs_put_shell_word(const hs_terminal *t, const char *word);
+/* Likewise, and so that it is not taken for an option. */
+void hs_put_shell_path(const hs_terminal *t, const char *path);
 /* Safe text in lines that fit, for a cursor that is `column` in. Later lines are indented by `indent`. */
 void hs_put_wrapped(const hs_terminal *t, const char *text, int column, int indent);
 /* Wraps the text, ends it with an empty line, and frees it. An empty one gives nothing. */

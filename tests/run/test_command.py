@@ -25,6 +25,7 @@ def test_the_demo_names_each_fault_at_its_line():
     assert set(findings) == {"data-loading", "tiny-batch", "missing-no-grad"} and all(
         rule in summary for rule in findings
     )
+    assert summary.endswith("lstm_slow.py --epochs 1\n")
     assert "train_loader = " in lines[findings["data-loading"]["line"] - 1]
     assert "complex(" in lines[findings["data-loading"]["related"][0]["line"] - 1]
     assert "batch_size=1" in lines[findings["tiny-batch"]["line"] - 1]
