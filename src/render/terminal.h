@@ -19,7 +19,7 @@ void hs_put_style(const hs_terminal *t, hs_style style);
  * out as escapes. Returns how many it wrote. */
 int hs_put_safe(const hs_terminal *t, const char *text, int room);
 int hs_safe_width(const char *text);
-/* A path as a shell needs it, so that the command can be pasted. */
+/* A word as a shell needs it, so that the command can be pasted. */
 void hs_put_shell_word(const hs_terminal *t, const char *word);
 /* Likewise, and so that it is not taken for an option. */
 void hs_put_shell_path(const hs_terminal *t, const char *path);
