@@ -31,11 +31,8 @@ def class_name(module: nn.Module) -> str:
         return str(getattr(module, "original_name", type(module).__name__))
     if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
         return class_name(module.module)
-    return (
-        class_name(inner)
-        if (inner := module._modules.get("_orig_mod")) is not None
-        else type(module).__name__
-    )
+    compiled = module._modules.get("_orig_mod")
+    return type(module).__name__ if compiled is None else class_name(compiled)
 
 
 def layers(model: nn.Module) -> list[nn.Module]:
