@@ -78,12 +78,14 @@ format: .venv/has-lint
 	@clang-format -i $(FORMATTED)
 	ruff format --quiet . && ruff check --quiet --fix .
 
-# Needs clang with libFuzzer. What it finds lands in build/fuzz/; copy that to tests/fixtures/fuzz/.
+# Needs clang with libFuzzer. What it finds lands in build/fuzz/; copy that to tests/fixtures/fuzz/ or fuzz-text/.
 fuzz: .venv/has-build
 	$(CONFIGURE) -B build/fuzz -DCMAKE_C_COMPILER=clang -DHOTSTEP_PYTHON=OFF -DHOTSTEP_ISAL=OFF -DHOTSTEP_FUZZ=ON \
 	  -DHOTSTEP_SANITIZE=address,undefined
-	cmake --build build/fuzz --target fuzz_input
-	mkdir -p build/fuzz/corpus
+	cmake --build build/fuzz --target fuzz_input fuzz_text
+	mkdir -p build/fuzz/corpus build/fuzz/text-corpus
+	build/fuzz/tests/c/fuzz_text -max_total_time=$(FUZZ_SECONDS) -max_len=9000 -timeout=5 -artifact_prefix=build/fuzz/text- \
+	  build/fuzz/text-corpus tests/fixtures/fuzz-text
 	build/fuzz/tests/c/fuzz_input -max_total_time=$(FUZZ_SECONDS) -max_len=12000 -timeout=5 -artifact_prefix=build/fuzz/ \
 	  -dict=tests/c/trace.dict build/fuzz/corpus tests/fixtures
 

@@ -22,23 +22,21 @@ typedef struct {
     double worth[SETTINGS]; /* Likewise, for time on the host. */
 } clerk;
 
-static const char *keep(clerk *c, const char *text) {
-    hs_str id = hs_intern(&c->ledger->strings, hs_slice_of(text));
-    return id == HS_NONE ? NULL : hs_string(&c->ledger->strings, id);
-}
-
 /* NULL for lack of memory. `scope` is NULL but for a line. */
 static hs_expense *expense_of(clerk *c, hs_account account, hs_str name, const hs_scope *scope) {
     uint64_t key = scope ? hs_key(scope->file, scope->line) : name;
     hs_entry *entry = hs_map_item(&c->index[account], key, &c->ledger->accounts[account]);
+    bool failed = !entry;
     if (entry && !entry->name) {
+        hs_strings *pool = &c->ledger->strings;
         hs_str source = scope ? hs_map_get(&c->sources, key) : HS_NONE;
         const char *text = hs_name(c->p, source == HS_NONE ? 0 : source);
-        *entry = (hs_entry){keep(c, hs_name(c->p, name)), keep(c, hs_name(c->p, scope ? scope->file : 0)),
-                            keep(c, text + strspn(text, " \t")), scope ? scope->line : 0,
+        *entry = (hs_entry){hs_keep(pool, hs_name(c->p, name), &failed),
+                            hs_keep(pool, hs_name(c->p, scope ? scope->file : 0), &failed),
+                            hs_keep(pool, text + strspn(text, " \t"), &failed), scope ? scope->line : 0,
                             scope ? scope->first_line : 0};
     }
-    return entry && entry->name && entry->file && entry->source ? &entry->expense : NULL;
+    return failed ? NULL : &entry->expense;
 }
 
 static bool is_seen(const clerk *c, size_t window) {

@@ -80,6 +80,7 @@ static uint32_t window_during(const hs_profile *p, int64_t start_ns, int64_t end
 static bool add_gap(assembler *s, hs_step *step, size_t index) {
     int64_t end_ns = s->profile->spans.at[index].start_ns;
     int phase = phase_before(s, index);
+    s->steps->before_span[index] = (uint8_t)phase;
     /* Between validation's last batch and training's next, its metrics are worked out. */
     if (phase == HS_PHASE_OTHER && s->latest == HS_SERIES_EVALUATION && step->series == HS_SERIES_MAIN)
         step = &s->steps->list.at[s->last_evaluation];
@@ -228,7 +229,8 @@ bool hs_steps_find(hs_analysis *a) {
         .profile = a->profile, .steps = &a->steps, .open = {HS_NONE, HS_NONE}, .until_ns = HS_UNKNOWN};
     uint8_t *roles = hs_span_roles(a->profile);
     a->steps.of_span = hs_new_ids(a->profile->spans.len);
-    bool ok = roles && a->steps.of_span;
+    a->steps.before_span = hs_new(uint8_t, a->profile->spans.len);
+    bool ok = roles && a->steps.of_span && a->steps.before_span;
     for (size_t i = 0; ok && i < a->profile->spans.len; i++)
         ok = take_span(&s, i, roles[i]);
     free(roles);
@@ -258,5 +260,6 @@ void hs_steps_free(hs_steps *steps) {
     hs_vec_free(&steps->gaps);
     hs_vec_free(&steps->hand_fetches);
     free(steps->of_span);
+    free(steps->before_span);
     free(steps->windows);
 }

@@ -81,6 +81,7 @@ typedef struct {
     HS_VEC(hs_step) list;
     hs_window_steps *windows; /* For each of the profile's. */
     uint32_t *of_span;        /* For each span its index in `list`, or HS_NONE. */
+    uint8_t *before_span;     /* For each span of a step, the phase of the time before it, or HS_LEAD. */
     hs_series series[HS_SERIES_COUNT];
     HS_VEC(hs_gap) gaps;
     hs_intervals hand_fetches; /* When, in the windows, the user's own code was making a batch. */

@@ -105,31 +105,23 @@ static void lay_phase(walker *w, hs_phase phase, int64_t start_ns, int64_t end_n
             (hs_bar){start_ns, end_ns, {HS_FRAME_PHASE, hs_phase_labels[phase]}, phase});
 }
 
-/* The time before a span has a phase too, if the step has any of that phase. */
-static hs_phase phase_before(const hs_step *step, const hs_span *span, hs_span_kind previous) {
-    hs_phase phase = HS_PHASE_OTHER;
-    if (span->kind == HS_SPAN_FORWARD)
-        phase = previous == HS_SPAN_FETCH     ? HS_PHASE_PREP
-                : previous == HS_SPAN_FORWARD ? HS_PHASE_FORWARD
-                : step->fed                   ? HS_PHASE_OTHER
-                                              : HS_PHASE_FETCH;
-    else if (span->kind == HS_SPAN_BACKWARD)
-        phase = previous == HS_SPAN_FORWARD ? HS_PHASE_LOSS : HS_PHASE_FORWARD;
-    return step->phase_ns[phase] ? phase : HS_PHASE_OTHER;
+/* A lead is drawn whole as the fetch, if any of it was found to be one. */
+static hs_phase drawn_as(const hs_step *step, hs_phase phase) {
+    if (phase != HS_LEAD)
+        return phase;
+    return !step->fed && step->phase_ns[HS_PHASE_FETCH] ? HS_PHASE_FETCH : HS_PHASE_OTHER;
 }
 
 static void walk_phases(walker *w) {
-    hs_span_kind previous = HS_SPAN_MARK;
     int64_t until_ns = INT64_MIN;
     for (size_t i = 0; i < w->p->spans.len; i++) {
         const hs_span *span = &w->p->spans.at[i];
         const hs_step *step = hs_step_of(&w->a->steps, i);
         if (step)
-            lay_phase(w, phase_before(step, span, previous), hs_max(until_ns, step->start_ns),
+            lay_phase(w, drawn_as(step, w->a->steps.before_span[i]), hs_max(until_ns, step->start_ns),
                       span->start_ns);
         until_ns = span->start_ns + span->dur_ns;
         lay_phase(w, hs_phase_of(span), span->start_ns, until_ns);
-        previous = span->kind == HS_SPAN_ZERO_GRAD || span->kind == HS_SPAN_OVERHEAD ? previous : span->kind;
     }
 }
 

@@ -111,6 +111,7 @@ static bool is_wanted(walker *w, const hs_step *step, uint32_t index) {
     return true;
 }
 
+/* Cruder than the steps' own phases, and apart from them: weights and stored lessons rest on this meaning. */
 static hs_phase phase_after(const hs_span *span) {
     return span->kind == HS_SPAN_FORWARD ? HS_PHASE_LOSS
            : span->kind == HS_SPAN_FETCH ? HS_PHASE_PREP

@@ -125,8 +125,8 @@ static void write_request(hs_writer *w, char **job, const hs_findings *findings)
     hs_write_close(w, '}');
 }
 
-static hs_status read_offers(const hs_patcher *p, const hs_text *answer, hs_offers *offers, size_t len,
-                             hs_error *err) {
+hs_status hs_patcher_read_offers(const hs_patcher *p, const hs_text *answer, hs_offers *offers, size_t len,
+                                 hs_error *err) {
     static const char *const effects[HS_EFFECTS] = {"keeps", "rounds", "reshuffles", "alters"};
     enum { OFFER, NUMBER, EFFECT, GROWTH, WORKERS, TITLE, FIELDS };
     for (size_t at = 0, effect; at < answer->len;) {
@@ -155,7 +155,7 @@ hs_status hs_patcher_propose(const hs_patcher *p, hs_patches base, const hs_find
     write_request(&(hs_writer){.out = &request}, p->job, findings);
     hs_status status = hs_text_save(&request, hs_path_in(p->scratch, streams[STDIN_FILENO]).text, err);
     if (status == HS_OK && (status = call(p, "propose", base, NULL, &answer, err)) == HS_OK)
-        status = read_offers(p, &answer, offers, findings->len, err);
+        status = hs_patcher_read_offers(p, &answer, offers, findings->len, err);
     hs_text_free(&request);
     hs_text_free(&answer);
     return status;

@@ -27,6 +27,9 @@ typedef struct {
 /* Fills one zeroed item of `offers` for each finding of the code that has `base`. */
 hs_status hs_patcher_propose(const hs_patcher *p, hs_patches base, const hs_findings *findings,
                              hs_offers *offers, hs_error *err);
+/* Its second half: what the patcher answered about `len` findings. */
+hs_status hs_patcher_read_offers(const hs_patcher *p, const hs_text *answer, hs_offers *offers, size_t len,
+                                 hs_error *err);
 /* Lays the patched files into a trial's folder. */
 hs_status hs_patcher_stage(const hs_patcher *p, hs_patches patches, const char *folder, hs_error *err);
 hs_status hs_patcher_diff(const hs_patcher *p, hs_patches base, hs_patches more, const char **diff,

@@ -32,6 +32,7 @@ enum { HS_MOST_COLUMNS = 24 };
 typedef struct hs_grid {
     hs_grid_column columns[HS_MOST_COLUMNS];
     size_t column_count, row_count;
+    const char *sorted_by; /* A column's key, or NULL. A narrow terminal keeps that column. */
     const void *data;
     int64_t rank;
     hs_cell (*cell)(const struct hs_grid *grid, size_t row, int column_id);

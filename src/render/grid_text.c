@@ -3,6 +3,7 @@
 #include "base/units.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 
 void hs_grid_json(hs_writer *w, const char *key, const hs_grid *grid) {
@@ -76,37 +77,74 @@ static const char *cell_text(const hs_grid *grid, size_t row, size_t column, hs_
     return words->text;
 }
 
-void hs_grid_terminal(const hs_terminal *t, const hs_grid *grid, int indent) {
-    enum { GAP = 2, WIDEST_TEXT = 120, WIDEST_PADDED_TEXT = 48, NARROWEST_TEXT = 24 };
-    size_t order[HS_MOST_COLUMNS], count = 0;
-    int widths[HS_MOST_COLUMNS] = {0};
-    hs_words words;
-    for (int texts = 0; texts < 2; texts++)
-        for (size_t i = 0; i < grid->column_count; i++)
-            if (grid->columns[i].heading && hs_cell_is_text(grid->columns[i].type) == texts)
-                order[count++] = i;
-    for (size_t row = 0; row <= grid->row_count; row++)
-        for (size_t i = 0; i < count; i++)
-            widths[i] = (int)hs_max(widths[i], hs_safe_width(cell_text(grid, row, order[i], &words)));
+enum { GAP = 2, WIDEST_TEXT = 120, WIDEST_PADDED_TEXT = 48, NARROWEST_NAME = 20, NARROWEST_TEXT = 8 };
 
+/* The columns that are shown, from left to right. */
+typedef struct {
+    size_t order[HS_MOST_COLUMNS], count, left_out;
+    int widths[HS_MOST_COLUMNS]; /* By the grid's own index. */
+} layout;
+
+static bool is_shown(const hs_grid *grid, size_t column, bool as_text) {
+    return grid->columns[column].heading && hs_cell_is_text(grid->columns[column].type) == as_text;
+}
+
+static bool is_sorted_by(const hs_grid *grid, size_t column) {
+    return grid->sorted_by && strcmp(grid->columns[column].key, grid->sorted_by) == 0;
+}
+
+static layout lay_out(const hs_grid *grid, int room) {
+    layout l = {0};
+    hs_words words;
+    int name_width = 0;
+    for (size_t i = 0; i < grid->column_count; i++) {
+        for (size_t row = 0; grid->columns[i].heading && row <= grid->row_count; row++)
+            l.widths[i] = (int)hs_max(l.widths[i], hs_safe_width(cell_text(grid, row, i, &words)));
+        if (!name_width && is_shown(grid, i, true))
+            name_width = GAP + (int)hs_min(l.widths[i], NARROWEST_NAME);
+        if (is_shown(grid, i, false) && is_sorted_by(grid, i))
+            room -= l.widths[i] + GAP;
+    }
+    room -= name_width - GAP;
+    for (size_t i = 0; i < grid->column_count; i++) {
+        if (!is_shown(grid, i, false))
+            continue;
+        if (is_sorted_by(grid, i) || (room -= l.widths[i] + GAP) >= 0)
+            l.order[l.count++] = i;
+        else
+            l.left_out++;
+    }
+    for (size_t i = 0; i < grid->column_count; i++)
+        if (is_shown(grid, i, true))
+            l.order[l.count++] = i;
+    return l;
+}
+
+size_t hs_grid_terminal(const hs_terminal *t, const hs_grid *grid, int indent) {
+    layout l = lay_out(grid, t->width ? t->width - indent : INT_MAX);
+    hs_words words;
     for (size_t row = 0; row <= grid->row_count; row++) {
         int column = 0, owed = indent; /* Spaces are written only when something follows them. */
         hs_put_style(t, row ? HS_PLAIN : HS_DIM);
-        for (size_t i = 0; i < count; i++) {
-            const char *text = cell_text(grid, row, order[i], &words);
-            bool is_text = hs_cell_is_text(grid->columns[order[i]].type);
-            owed += is_text ? 0 : widths[i] - hs_safe_width(text);
-            int room = t->width ? (int)hs_max(t->width - column - owed, NARROWEST_TEXT) : WIDEST_TEXT;
+        for (size_t i = 0; i < l.count; i++) {
+            const char *text = cell_text(grid, row, l.order[i], &words);
+            bool is_text = hs_cell_is_text(grid->columns[l.order[i]].type);
+            int width = l.widths[l.order[i]];
+            owed += is_text ? 0 : width - hs_safe_width(text);
+            int room = t->width ? t->width - column - owed : WIDEST_TEXT;
+            if (is_text && room < hs_min(width, NARROWEST_TEXT))
+                break;
             if (*text) {
                 hs_text_repeat(t->out, " ", owed);
                 column += owed;
                 owed = 0;
             }
-            int written = hs_put_safe(t, text, room);
+            int written = hs_put_safe(t, text, is_text ? room : 0);
             column += written;
-            owed += GAP + (is_text ? (int)hs_max(0, hs_min(widths[i], WIDEST_PADDED_TEXT) - written) : 0);
+            owed += GAP + (is_text ? (int)hs_max(0, hs_min(width, WIDEST_PADDED_TEXT) - written) : 0);
         }
         hs_text_add(t->out, "\n");
     }
     hs_put_style(t, HS_PLAIN);
+    return l.left_out;
 }

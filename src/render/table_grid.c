@@ -87,6 +87,7 @@ static bool is_blank(const hs_grid *grid, const hs_grid_column *column) {
 hs_grid hs_table_grid(const hs_table *table, size_t limit) {
     hs_grid grid = {.data = table,
                     .cell = grid_cell,
+                    .sorted_by = table->has_device ? "self_device_us" : "self_cpu_us",
                     .row_count = limit && limit < table->rows.len ? limit : table->rows.len};
     for (size_t i = 0; i < HS_COUNT(columns); i++) {
         hs_grid_column column = columns[i].column;

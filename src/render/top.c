@@ -94,7 +94,10 @@ void hs_top_render(const hs_top *top, hs_format format, const hs_terminal *t) {
         for (size_t i = 0; top->sort && i < grid.column_count; i++)
             if (!grid.columns[i].heading && strcmp(grid.columns[i].key, top->sort) == 0)
                 grid.columns[i].heading = grid.columns[i].key;
-        hs_grid_terminal(t, &grid, 0);
+        if (top->sort)
+            grid.sorted_by = top->sort;
+        if (hs_grid_terminal(t, &grid, 0))
+            hs_text_add(t->out, "(a wider terminal shows more columns)\n");
         if (grid.row_count < top->table.rows.len)
             hs_text_printf(t->out, "(%zu of %s rows; --limit 0 shows all)\n", grid.row_count,
                            hs_number((int64_t)top->table.rows.len).text);

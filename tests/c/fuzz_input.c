@@ -1,14 +1,10 @@
-/* The libFuzzer target. An input that begins as a log, a learned file or the kernel's text is read as one,
+/* The libFuzzer target for files. An input that begins as a log or a learned file is read as one,
  * and any other as a trace. Everything is then asked of it, and a trace must give the same rows however it is
  * cut up and scanned. */
 #include "check.h"
 #include "exercise.h"
 #include "model/school.h"
-#include "prove/scratch.h"
-#include "system/cgroup.h"
 
-#include <ctype.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -52,37 +48,7 @@ static void read_learned(hs_slice body) {
     hs_text_free(&file);
 }
 
-/* As each file of a control group. */
-static void read_kernel_text(hs_slice bytes) {
-    static const char *const folders[] = {"proc", "proc/self", "sys", "sys/fs", "sys/fs/cgroup"};
-    static const char *const files[] = {"proc/self/cgroup",
-                                        "proc/vmstat",
-                                        "sys/fs/cgroup/cpu.max",
-                                        "sys/fs/cgroup/cpu.stat",
-                                        "sys/fs/cgroup/memory.max",
-                                        "sys/fs/cgroup/memory.stat",
-                                        "sys/fs/cgroup/memory.current"};
-    char root[] = P_tmpdir "/hotstep-fuzz-XXXXXX";
-    hs_text text = {0};
-    hs_error err;
-    hs_text_append(&text, bytes);
-    CHECK(mkdtemp(root));
-    for (size_t i = 0; i < HS_COUNT(folders); i++)
-        CHECK(mkdir(hs_path_in(root, folders[i]).text, 0700) == 0);
-    for (size_t i = 0; i < HS_COUNT(files); i++)
-        CHECK(hs_text_save(&text, hs_path_in(root, files[i]).text, &err) == HS_OK);
-    hs_cgroup group = hs_cgroup_read(root);
-    CHECK(group.quota_millicores > 0 || group.quota_millicores == HS_UNKNOWN);
-    CHECK(group.memory_limit_bytes > 0 || group.memory_limit_bytes == HS_UNKNOWN);
-    hs_scratch_remove(root);
-    hs_text_free(&text);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    if (size && isdigit(data[0])) {
-        read_kernel_text((hs_slice){(const char *)data, size});
-        return 0;
-    }
     if (size >= sizeof(hs_seal) && memcmp(data, "HSL", 3) == 0) {
         read_learned((hs_slice){(const char *)data, size});
         return 0;

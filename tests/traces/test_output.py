@@ -1,12 +1,15 @@
 """Formats, sorting, gates, standard input, and text that must stay text."""
 
 import csv
+import fcntl
 import gzip
 import io
 import json
 import os
 import pty
+import struct
 import subprocess
+import termios
 import time
 
 import pytest
@@ -16,8 +19,9 @@ from support import EXECUTABLE, FIXTURES, environment, hotstep, report, span, to
 TRACE = FIXTURES / "traces" / "gpu.json"
 
 
-def on_terminal(*words, **env):
+def on_terminal(*words, columns=80, **env):
     ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     with subprocess.Popen(
         [EXECUTABLE, *words], stdout=theirs, env=environment(**{"TERM": "xterm", "NO_COLOR": ""} | env)
     ):
@@ -77,6 +81,19 @@ def test_csv_has_the_same_numbers_and_no_formulas(write_trace):
 def test_escapes_in_names_do_not_reach_the_terminal(write_trace, words):
     out = hotstep(*words, write_trace([span("\x1b]0;owned\x07\x1b[2J", 1, 1)])).stdout
     assert "owned" in out and "\x1b" not in out and "\x07" not in out
+
+
+@pytest.mark.parametrize("by", ["op", "shape", "kernel", "module", "function", "line"])
+@pytest.mark.parametrize("columns", [40, 80])
+def test_a_table_fits_a_narrow_terminal(by, columns):
+    path, kept = (TRACE, "self device") if by in ("op", "kernel") else (FIXTURES / "run-v1", "self CPU")
+    lines = on_terminal("top", path, "--by", by, "--limit", "0", columns=columns, NO_COLOR="1").splitlines()
+    assert max(map(len, lines)) <= columns and kept in lines[0] and "name" in lines[0]
+
+
+def test_a_narrow_table_keeps_what_it_is_sorted_by():
+    out = on_terminal("top", TRACE, "--sort", "device_us", columns=30, NO_COLOR="1")
+    assert out.split()[:2] == ["device", "name"] and "a wider terminal" in out
 
 
 def test_colour_is_for_terminals_only():

@@ -15,19 +15,21 @@ typedef struct {
     double elements;
     bool fused, foreach;
     double dense_share; /* Making the embeddings' gradients. */
-    double table_elements, lookups;
+    double lookups;
     hs_dims table;
     hs_scope_id table_at;
 } survey;
 
+static double cells_of(const hs_dims *table) {
+    return table->len == 2 ? hs_dims_product(table, 0, 2) : 0;
+}
+
 static void look_at_lookup(const hs_case *c, hs_row row, survey *s) {
     const hs_profile *p = c->profile;
     hs_inputs inputs = hs_inputs_parse(hs_name(p, p->details.at[p->events.detail[row]].shapes));
-    double elements = hs_dims_product(&inputs.at[0], 0, 2),
-           lookups = hs_dims_product(&inputs.at[1], 0, HS_MAX_DIMS);
-    if (inputs.at[0].len == 2 && elements > s->table_elements && p->events.link[row] != HS_NONE &&
+    double lookups = hs_dims_product(&inputs.at[1], 0, HS_MAX_DIMS);
+    if (cells_of(&inputs.at[0]) > cells_of(&s->table) && p->events.link[row] != HS_NONE &&
         inputs.at[0].at[0] >= LEAST_ROWS_TO_LOOKUPS * lookups) {
-        s->table_elements = elements;
         s->table = inputs.at[0];
         s->lookups = lookups;
         s->table_at = hs_event_scope(c->a, row);
@@ -114,7 +116,7 @@ static bool check(hs_case *c) {
     if (c->steps->count < 2 || share < LEAST_SHARE * c->unwaited / 2)
         return true;
     survey s = take_survey(c);
-    bool by_table = s.table_elements >= LEAST_TABLE_ELEMENTS && s.dense_share > 0 && !is_tied(c, &s.table);
+    bool by_table = cells_of(&s.table) >= LEAST_TABLE_ELEMENTS && s.dense_share > 0 && !is_tied(c, &s.table);
     /* A trace times the host, whose work is free while the GPU has some queued. */
     if (c->device && !c->profile->lags.len && !by_table)
         share = fmin(share, hs_case_starved_share(c));

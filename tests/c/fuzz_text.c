@@ -1,0 +1,69 @@
+/* The libFuzzer target for the small parsers: of what the kernel writes, and of what the patcher answers. */
+#include "check.h"
+#include "prove/patcher.h"
+#include "render/dashboard.h"
+#include "render/system.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+FILE *open_next_piece(const char *path, const char *mode) __asm__("__wrap_fopen");
+
+static hs_slice input;
+static size_t offset;
+
+/* Whatever file is opened holds the input's next piece, up to a form feed; an empty piece is a missing file.
+ */
+FILE *open_next_piece(const char *path, const char *mode) {
+    (void)path;
+    const char *start = input.at + offset, *end = memchr(start, '\f', input.len - offset);
+    size_t len = end ? (size_t)(end - start) : input.len - offset;
+    offset = end ? offset + len + 1 : 0;
+    return len ? fmemopen((void *)start, len, mode) : NULL;
+}
+
+static void read_machine(hs_machine *machine, hs_processes *processes) {
+    CHECK(hs_machine_read(machine));
+    CHECK(machine->cgroup.quota_millicores > 0 || machine->cgroup.quota_millicores == HS_UNKNOWN);
+    CHECK(machine->cgroup.memory_limit_bytes > 0 || machine->cgroup.memory_limit_bytes == HS_UNKNOWN);
+    hs_process process;
+    for (int pid = 1; pid <= 3; pid++)
+        CHECK(!hs_process_read(pid, &process) || hs_vec_push(processes, process));
+}
+
+static void read_kernel_text(void) {
+    hs_system system = {0};
+    hs_snapshot *s = &system.snapshot;
+    hs_text out = {0};
+    hs_identity_read(&s->identity);
+    read_machine(&s->earlier_machine, &s->earlier_processes);
+    read_machine(&s->machine, &s->processes);
+    hs_system_json(&system, &out);
+    hs_terminal terminal = {.out = &out, .width = 60};
+    hs_system_text(&system, &terminal);
+    hs_dashboard_render(&(hs_dashboard){.snapshot = s, .job_pid = 1, .rows = 40}, &terminal);
+    CHECK(!out.failed && !memchr(out.at, '\033', out.len));
+    hs_text_free(&out);
+    hs_snapshot_close(s);
+}
+
+static void read_offers(void) {
+    hs_strings strings = {0};
+    hs_text answer = {0};
+    hs_offers offers[2] = {0};
+    hs_error err;
+    hs_text_append(&answer, input);
+    CHECK(hs_patcher_read_offers(&(hs_patcher){.strings = &strings}, &answer, offers, HS_COUNT(offers),
+                                 &err) != HS_ERR_MEMORY);
+    for (const hs_offers *each = offers; each < offers + HS_COUNT(offers); each++)
+        for (size_t i = 0; i < each->first.len; i++)
+            CHECK(each->first.choices[i].patches && strlen(each->first.choices[i].title) <= input.len);
+    hs_text_free(&answer);
+    hs_strings_free(&strings);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    input = (hs_slice){(const char *)data, size};
+    offset = 0;
+    read_kernel_text();
+    read_offers();
+    return 0;
+}
