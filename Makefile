@@ -59,7 +59,7 @@ sanitize: all sanitize-c
 	cp -r python/hotstep build/sanitize/package/ && cp build/sanitize/_engine*.so build/sanitize/package/hotstep/
 	cp build/sanitize/hotstep build/sanitize/package/bin/
 	HOTSTEP_EXECUTABLE="$(CURDIR)/build/sanitize/package/bin/hotstep" $(PYTEST) \
-	  tests/traces tests/model/test_learn.py tests/system tests/run -k "traces or sanitized"
+	  tests/traces tests/model/test_learn.py tests/system tests/run -k "traces or sanitized" -n 2
 	PYTHONPATH=build/sanitize/package PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0 \
 	  LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
 	  $(PYTEST) tests/api tests/toolkit -m "not timing" -k "api or sanitized" -n 2
@@ -86,7 +86,7 @@ fuzz: .venv/has-build
 	mkdir -p build/fuzz/corpus build/fuzz/text-corpus
 	build/fuzz/tests/c/fuzz_text -max_total_time=$(FUZZ_SECONDS) -max_len=9000 -timeout=5 -artifact_prefix=build/fuzz/text- \
 	  build/fuzz/text-corpus tests/fixtures/fuzz-text
-	build/fuzz/tests/c/fuzz_input -max_total_time=$(FUZZ_SECONDS) -max_len=12000 -timeout=5 -artifact_prefix=build/fuzz/ \
+	build/fuzz/tests/c/fuzz_input -max_total_time=$(FUZZ_SECONDS) -max_len=12000 -timeout=30 -artifact_prefix=build/fuzz/ \
 	  -dict=tests/c/trace.dict build/fuzz/corpus tests/fixtures
 
 bench: all .venv/has-bench

@@ -11,6 +11,9 @@
 #define DOUBT 0.6
 /* Likewise for one phase against another, since some use more cores or more memory. */
 #define UNEVENNESS 0.09
+/* On a machine that is always shared, the yardstick is seldom near its best. Past this, that adds no doubt.
+ */
+#define MOST_CONTENTION 0.2
 /* Page faults cost the other threads and the caches about as much again as the kernel's time shows. */
 #define FAULT_DOUBT (2 * DOUBT)
 #define SAME_BATCH 1.1
@@ -161,7 +164,9 @@ static hs_estimate luck(const hs_tempo *before, const hs_tempo *after) {
 static double contention(const hs_tempo *t, const hs_tempo *other) {
     int64_t best_ns =
         hs_min(t->best_yardstick_ns, other->best_yardstick_ns > 0 ? other->best_yardstick_ns : INT64_MAX);
-    return t->whole.yardstick_ns > 0 ? t->thread.ran * log(t->whole.yardstick_ns / (double)best_ns) : 0;
+    return t->whole.yardstick_ns > 0
+               ? t->thread.ran * fmin(MOST_CONTENTION, log(t->whole.yardstick_ns / (double)best_ns))
+               : 0;
 }
 
 /* The change of the whole step. `*drift` is what the yardsticks show. */

@@ -6,6 +6,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 FILE *open_next_piece(const char *path, const char *mode) __asm__("__wrap_fopen");
+FILE *really_open(const char *path, const char *mode) __asm__("__real_fopen");
 
 static hs_slice input;
 static size_t offset;
@@ -13,7 +14,8 @@ static size_t offset;
 /* Whatever file is opened holds the input's next piece, up to a form feed; an empty piece is a missing file.
  */
 FILE *open_next_piece(const char *path, const char *mode) {
-    (void)path;
+    if (!input.at) /* Between inputs, it is the fuzzer's own file. */
+        return really_open(path, mode);
     const char *start = input.at + offset, *end = memchr(start, '\f', input.len - offset);
     size_t len = end ? (size_t)(end - start) : input.len - offset;
     offset = end ? offset + len + 1 : 0;
@@ -65,5 +67,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     offset = 0;
     read_kernel_text();
     read_offers();
+    input.at = NULL;
     return 0;
 }

@@ -1,15 +1,41 @@
 /* Fails the first allocation, then the second, until a run gets through. Each attempt must end in a clean
  * error, or else in the right answer; the sanitizer sees to leaks. */
+#include "base/hash.h"
 #include "check.h"
 #include "exercise.h"
 #include "record/recorder.h"
 
+#include <execinfo.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__
+#define ONCE_FOR_EACH_STACK true /* Each attempt is five times as slow there. */
+#else
+#define ONCE_FOR_EACH_STACK false
+#endif
+
+enum { MOST_ALLOCATIONS = 1 << 14, MOST_FRAMES = 32 };
+
 static _Atomic long countdown;
+/* While `countdown` falls from zero, a hash of the stack of each allocation, counted from 1. */
+static uint32_t stacks[MOST_ALLOCATIONS];
+static bool notes_stacks;
 
 static bool fails(void) {
-    return countdown-- == 1;
+    long left = countdown--;
+    if (notes_stacks && 1 - left < MOST_ALLOCATIONS) {
+        void *frames[MOST_FRAMES];
+        size_t len = (size_t)backtrace(frames, MOST_FRAMES);
+        stacks[1 - left] = (uint32_t)hs_hash_bytes((hs_slice){(const char *)frames, len * sizeof *frames});
+    }
+    return left == 1;
+}
+
+static bool is_repeat(long attempt) {
+    for (long earlier = 1; stacks[attempt] && earlier < attempt; earlier++)
+        if (stacks[earlier] == stacks[attempt])
+            return true;
+    return false;
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap chooses these names. */
@@ -29,11 +55,18 @@ static hs_status (*exercise)(const char *path, hs_text *out, hs_error *err) = ex
 static void walk_failures(const char *path) {
     hs_text expected = {0};
     hs_error err;
+    memset(stacks, 0, sizeof stacks);
+    countdown = 0;
+    notes_stacks = ONCE_FOR_EACH_STACK;
     CHECK(exercise(path, &expected, &err) == HS_OK);
+    notes_stacks = false;
     long attempt = 0;
     for (bool failed = true; failed;) {
+        CHECK(++attempt < MOST_ALLOCATIONS);
+        if (is_repeat(attempt))
+            continue;
         hs_text out = {0};
-        countdown = ++attempt;
+        countdown = attempt;
         hs_status status = exercise(path, &out, &err);
         failed = countdown <= 0;
         countdown = 0;

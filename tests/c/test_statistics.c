@@ -1,5 +1,6 @@
 /* Student's t against its printed table, and the verdicts against simulated machines. */
 #include "advise/verdict.h"
+#include "analyze/tempo.h"
 #include "check.h"
 
 #include <math.h>
@@ -86,7 +87,24 @@ static void test_losses(void) {
     CHECK(judge_losses(HS_ALTERS, 0, false).verdict == HS_CHANGES_RESULTS);
 }
 
+/* A steady job on a machine that is always busy, and half as fast as at its best. */
+static hs_tempo beside_neighbours(double step_ns) {
+    hs_tempo t = {.steps = 80, .block_len = HS_MOST_BLOCKS, .thread.ran = 1, .best_yardstick_ns = 15000};
+    t.whole = (hs_block){.phase_ns[HS_PHASE_FORWARD] = step_ns, .yardstick_ns = 30000};
+    for (size_t i = 0; i < t.block_len; i++)
+        t.blocks[i] = t.whole;
+    return t;
+}
+
+static void test_neighbours_who_stay_do_not_hide_a_slowdown(void) {
+    hs_tempo before = beside_neighbours(1e6), alike = beside_neighbours(1.15e6),
+             slow = beside_neighbours(1.4e6);
+    CHECK(!hs_ratio_rises(hs_tempo_change(&before, &alike).ratio, HS_LEAST_CHANGE));
+    CHECK(hs_ratio_rises(hs_tempo_change(&before, &slow).ratio, HS_LEAST_CHANGE));
+}
+
 int main(void) {
+    test_neighbours_who_stay_do_not_hide_a_slowdown();
     test_student();
     test_speeds();
     test_losses();

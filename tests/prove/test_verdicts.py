@@ -72,15 +72,17 @@ def survivors():
 
 def test_a_patch_that_changes_the_results_is_left_to_the_user_with_both_curves():
     write("""\
-        import torch
+        import time, torch
+        torch.set_num_threads(1)
         model, x = torch.nn.Linear(8, 1), torch.randn(64, 8)
         optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
         for _ in range(60):
             model(x).square().mean().backward()
             optimizer.step()
+            time.sleep(0.02)
         """)
     before = files()
-    (trial,) = prove("--apply", "--budget", 50, "-m", "train")["trials"]
+    (trial,) = prove("--apply", "-m", "train")["trials"]
     assert (trial["rule"], trial["verdict"]) == ("missing-zero-grad", "changes-results")
     assert "+    optimizer.zero_grad()\n" in trial["patch"] and files() == before
     assert max(trial["after"]["loss_curve"][-5:]) < max(trial["before"]["loss_curve"][-5:]) / 10
