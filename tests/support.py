@@ -11,9 +11,11 @@ ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 EXECUTABLE = os.environ.get("HOTSTEP_EXECUTABLE") or str(Path(sys.executable).with_name("hotstep"))
 UNCLOCKED_RULES = {
-    "graph-retained", "memory-growth", "memory-pressure", "missing-zero-grad", "unused-parameters",
+    "graph-retained", "missing-zero-grad", "unused-parameters",
     "exploding-gradient", "nonfinite-gradient", "vanishing-gradient",
 }  # fmt: skip
+if "libasan" not in os.environ.get("LD_PRELOAD", ""):  # It holds freed memory back, which looks like a leak.
+    UNCLOCKED_RULES |= {"memory-growth", "memory-pressure"}
 
 
 def environment(**extra):
