@@ -102,8 +102,6 @@ hs_scope_id hs_case_hottest_line(const hs_case *c, const bool *chosen, int64_t *
 
 /* ---- Lines (places.c) ---- */
 
-/* The latest of that kind, or NULL. */
-const hs_clue *hs_case_clue(const hs_case *c, hs_clue_kind kind);
 /* The clue may be NULL. */
 hs_place hs_case_place(const hs_case *c, const hs_clue *clue);
 /* The nth line that speaks of a topic. */

@@ -65,7 +65,7 @@ hs_conduct hs_conduct_of(const hs_case *c) {
     conduct.collectives = hs_share(hs_max(sends.all.count, kernels), hs_case_seen_steps(c));
     conduct.backwards = p->recorded ? hs_share(backwards, c->steps->count) : 1;
     conduct.sends_in_backward = in_backward * 2 > sends.all.count;
-    hs_place backward = hs_case_place(c, hs_case_clue(c, HS_CLUE_BACKWARD));
+    hs_place backward = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_BACKWARD));
     conduct.sends_at =
         hs_place_or(hs_place_of(p, hs_tally_top(&sends).scope),
                     conduct.backwards > 1.5 ? backward : hs_place_or(hs_case_mention(c, "ddp", 0), backward));

@@ -27,7 +27,7 @@ const hs_clue *hs_leak_keeper(const hs_case *c) {
 bool hs_leak_ran_out(const hs_case *c) {
     const hs_job *job = c->launch ? &c->launch->job : &(hs_job){0};
     return (job->oom_kills > 0 && (job->signal == SIGKILL || job->exit_status > 0)) ||
-           hs_case_clue(c, HS_CLUE_REFUSED);
+           hs_profile_clue(c->profile, HS_CLUE_REFUSED);
 }
 
 static hs_words time_left(double ns) {

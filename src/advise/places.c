@@ -2,13 +2,6 @@
 #include "advise/case.h"
 #include "analyze/attribute.h"
 
-const hs_clue *hs_case_clue(const hs_case *c, hs_clue_kind kind) {
-    for (size_t i = c->profile->clues.len; i-- > 0;)
-        if (c->profile->clues.at[i].kind == kind)
-            return &c->profile->clues.at[i];
-    return NULL;
-}
-
 hs_place hs_case_place(const hs_case *c, const hs_clue *clue) {
     return clue && clue->file ? hs_place_at(c->profile, clue->file, clue->line) : (hs_place){0};
 }

@@ -1,5 +1,7 @@
 #include "analyze/tempo.h"
 
+#include "analyze/stretch.h"
+
 #include <math.h>
 
 /* A trace's first step is warm-up if it takes this many times the median. */
@@ -11,9 +13,10 @@
 #define DOUBT 0.6
 /* Likewise for one phase against another, since some use more cores or more memory. */
 #define UNEVENNESS 0.09
-/* On a machine that is always shared, the yardstick is seldom near its best. Past this, that adds no doubt.
- */
+/* On some machines the yardstick is seldom near its best. Past this, that adds no doubt. */
 #define MOST_CONTENTION 0.2
+/* However restless the runs, phases that moved this much more than the yardstick were moved by the job. */
+#define MOST_UNSEEN_DRIFT 1.7
 /* Page faults cost the other threads and the caches about as much again as the kernel's time shows. */
 #define FAULT_DOUBT (2 * DOUBT)
 #define SAME_BATCH 1.1
@@ -76,12 +79,16 @@ static hs_block take_block(const hs_analysis *a, hs_series_id id, int64_t count,
 hs_tempo hs_tempo_of(const hs_analysis *a, hs_series_id id) {
     const hs_profile *p = a->profile;
     const hs_series *series = &a->steps.series[id];
+    const hs_clue *threads = hs_profile_clue(p, HS_CLUE_THREADS);
     hs_tempo t = {.steps = series->timed,
                   .samples = series->samples,
                   .thread = hs_thread_time_of(p),
                   .faulting = hs_faulting_share(p),
                   .allocated_bytes = allocated_bytes(a),
                   .best_yardstick_ns = hs_yardstick_best(p),
+                  .threads = threads ? threads->number : 0,
+                  .workers = hs_most_workers(p),
+                  .ranks = hs_max(1, p->world_size),
                   .on_device = a->devices.len || p->lags.len};
     if (!t.steps && !p->recorded && id == HS_SERIES_MAIN) {
         t.whole.phase_ns[HS_PHASE_OTHER] = (double)trace_ns(a);
@@ -169,14 +176,22 @@ static double contention(const hs_tempo *t, const hs_tempo *other) {
                : 0;
 }
 
+/* Threads, workers and ranks slow down the yardstick and the phases, just as a neighbour does. */
+static bool load_differs(const hs_tempo *a, const hs_tempo *b) {
+    return a->threads && b->threads &&
+           (a->threads != b->threads || a->workers != b->workers || a->ranks != b->ranks);
+}
+
 /* The change of the whole step. `*drift` is what the yardsticks show. */
 static hs_estimate whole_change(const hs_tempo *before, const hs_tempo *after, double *drift) {
-    bool by_yardstick = before->whole.yardstick_ns > 0 && after->whole.yardstick_ns > 0;
+    bool is_reloaded = load_differs(before, after),
+         by_yardstick = !is_reloaded && before->whole.yardstick_ns > 0 && after->whole.yardstick_ns > 0;
     double on_core = after->thread.ran > 0 ? after->thread.ran : 1;
     *drift =
         by_yardstick ? after->thread.ran * log(after->whole.yardstick_ns / before->whole.yardstick_ns) : 0;
     double unrest = fmax(contention(before, after), contention(after, before)) +
-                    gap_between(before->thread.queued, after->thread.queued) + fabs(*drift);
+                    (is_reloaded ? 0 : gap_between(before->thread.queued, after->thread.queued)) +
+                    fabs(*drift);
     double doubt =
         hypot(hypot(LEAST_DRIFT + LEAST_CORE_DRIFT * on_core, DOUBT * unrest), luck(before, after).error);
     return hs_estimate_minus(
@@ -231,7 +246,7 @@ static phase_set find_witnesses(const hs_tempo *before, const hs_tempo *after, d
 /* Drift slows every phase alike. So where only some have changed, the others show it better than anything. */
 static void refine(const hs_tempo *before, const hs_tempo *after, hs_estimate *change, double *drift) {
     double margin = hs_student(HS_CONFIDENCE, change->freedom) * change->error;
-    phase_set witnesses = find_witnesses(before, after, *drift, 1.5 * margin);
+    phase_set witnesses = find_witnesses(before, after, *drift, fmin(1.5 * margin, log(MOST_UNSEEN_DRIFT)));
     if (!witnesses)
         return;
     hs_estimate shift =
@@ -247,11 +262,13 @@ static void refine(const hs_tempo *before, const hs_tempo *after, hs_estimate *c
 
 hs_change hs_tempo_change(const hs_tempo *before, const hs_tempo *after) {
     double drift, growth = 1;
+    bool reloaded = load_differs(before, after);
     hs_estimate change = whole_change(before, after, &drift);
     if (before->samples > 0 && after->samples > 0 && !are_within(before->samples, after->samples, SAME_BATCH))
         growth = after->samples / before->samples;
-    else if (!before->on_device && !after->on_device && before->block_len > 1 && after->block_len > 1)
+    else if (!reloaded && !before->on_device && !after->on_device && before->block_len > 1 &&
+             after->block_len > 1)
         refine(before, after, &change, &drift);
     change.value -= log(growth);
-    return (hs_change){hs_ratio_of(change, HS_CONFIDENCE), exp(drift), growth};
+    return (hs_change){hs_ratio_of(change, HS_CONFIDENCE), exp(drift), growth, reloaded};
 }

@@ -25,6 +25,7 @@ typedef struct {
     double faulting;        /* See hs_faulting_share. */
     double allocated_bytes; /* In a step that a window saw. */
     int64_t best_yardstick_ns;
+    int64_t threads, workers, ranks; /* The job's own load on the cores; the first is 0 if it is unknown. */
     bool on_device;
 } hs_tempo;
 
@@ -36,6 +37,7 @@ typedef struct {
     hs_ratio ratio; /* Of the time for the same samples on the same machine; above 1 is slower. */
     double drift;   /* How many times as slow the machine was the second time. */
     double growth;  /* Of the batch; 1 if it is much the same. */
+    bool reloaded;  /* The job loads the cores differently, so the drift is not known, and is given as 1. */
 } hs_change;
 
 /* Both must have steps. */

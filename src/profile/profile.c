@@ -71,6 +71,13 @@ const hs_lines *hs_profile_lines(const hs_profile *profile, hs_lines_kind kind, 
     return NULL;
 }
 
+const hs_clue *hs_profile_clue(const hs_profile *profile, hs_clue_kind kind) {
+    for (size_t i = profile->clues.len; i-- > 0;)
+        if (profile->clues.at[i].kind == kind)
+            return &profile->clues.at[i];
+    return NULL;
+}
+
 bool hs_profile_sources(const hs_profile *p, hs_map *sources) {
     bool ok = true;
     for (const hs_lines *note = p->lines.at; ok && note != hs_vec_end(&p->lines); note++)

@@ -241,6 +241,8 @@ HS_MUST_USE bool hs_profile_warn(hs_profile *profile, const char *format, ...) H
 hs_str hs_profile_intern(hs_profile *profile, hs_slice bytes);
 /* The last note of `kind` that begins at `line`, or NULL. Takes time linear in the number of notes. */
 const hs_lines *hs_profile_lines(const hs_profile *profile, hs_lines_kind kind, hs_str file, uint32_t line);
+/* The latest of its kind, or NULL. */
+const hs_clue *hs_profile_clue(const hs_profile *profile, hs_clue_kind kind);
 /* Fills a map from the key of a file and a line to that line's text. */
 HS_MUST_USE bool hs_profile_sources(const hs_profile *profile, hs_map *sources);
 /* Accepts NULL. */

@@ -39,7 +39,9 @@ void hs_say_contrast(hs_text *out, const hs_comparison *c, hs_series_id id) {
         hs_text_printf(out, "with %s → %s samples; for the same samples, ",
                        hs_number(llround(before->samples)).text, hs_number(llround(after->samples)).text);
     say_change(out, s);
-    if (fabs(s->change.drift - 1) >= TELLING_DRIFT)
+    if (s->change.reloaded && id == HS_SERIES_MAIN)
+        hs_text_add(out, ", by the clock alone, since the threads, workers or ranks differ");
+    else if (fabs(s->change.drift - 1) >= TELLING_DRIFT)
         hs_text_printf(out, ", allowing for a machine that was %s %s the second time",
                        hs_percent(fabs(s->change.drift - 1)).text, s->change.drift > 1 ? "slower" : "faster");
 }

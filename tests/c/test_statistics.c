@@ -103,7 +103,31 @@ static void test_neighbours_who_stay_do_not_hide_a_slowdown(void) {
     CHECK(hs_ratio_rises(hs_tempo_change(&before, &slow).ratio, HS_LEAST_CHANGE));
 }
 
+/* A job that fetches and computes, whose blocks are slower and faster in turn. */
+static hs_tempo restless(double fetch_ns, double compute_ns, double unrest) {
+    hs_tempo t = {.steps = 80, .block_len = HS_MOST_BLOCKS, .thread.ran = 1, .threads = 2, .ranks = 1};
+    t.whole.phase_ns[HS_PHASE_FETCH] = fetch_ns;
+    t.whole.phase_ns[HS_PHASE_FORWARD] = compute_ns / 3;
+    t.whole.phase_ns[HS_PHASE_BACKWARD] = 2 * compute_ns / 3;
+    for (size_t i = 0; i < t.block_len; i++)
+        for (int phase = 0; phase < HS_PHASES; phase++)
+            t.blocks[i].phase_ns[phase] = t.whole.phase_ns[phase] * (i % 2 ? 1 + unrest : 1 - unrest);
+    return t;
+}
+
+static void test_the_jobs_own_change_is_not_drift(void) {
+    hs_tempo before = restless(7e6, 3e6, 0.4), after = restless(1e5, 9.9e6, 0.4);
+    CHECK(fabs(hs_tempo_change(&before, &after).ratio.value - 1) < 0.01);
+
+    before = restless(4e6, 6e6, 0.1), after = restless(1e6, 9e6, 0.1);
+    CHECK(hs_ratio_falls(hs_tempo_change(&before, &after).ratio, HS_LEAST_CHANGE));
+    after.workers = 2;
+    hs_change change = hs_tempo_change(&before, &after);
+    CHECK(change.reloaded && change.drift == 1 && fabs(change.ratio.value - 1) < 0.01);
+}
+
 int main(void) {
+    test_the_jobs_own_change_is_not_drift();
     test_neighbours_who_stay_do_not_hide_a_slowdown();
     test_student();
     test_speeds();

@@ -20,3 +20,10 @@ def test_a_planted_slowdown_is_traced_to_its_line_though_the_others_moved(inside
     assert (planted["source"], planted["line"], planted["before"]) == ("time.sleep(0.005)", 14, None)
     assert all(abs(each["change_us"]) < planted["change_us"] / 2 for each in others)
     assert "train.py:14  time.sleep(0.005)" in hotstep("diff", "before", "after").stdout
+
+
+def test_a_change_of_threads_is_not_put_down_to_the_machine(inside):
+    for name, threads in (("before", 1), ("after", 2)):
+        hotstep("run", "-o", name, training(f"torch.set_num_threads({threads})" + LOOP))
+    assert json.loads(hotstep("diff", "before", "after", "--format", "json").stdout)["drift"] == 1
+    assert "by the clock alone" in hotstep("diff", "before", "after", env={"COLUMNS": "200"}).stdout

@@ -19,7 +19,7 @@ static int64_t stack_ns(const hs_case *c, const hs_clue *clue, hs_scope_id origi
  * range. */
 static bool check_autograd(hs_case *c) {
     const hs_events *events = &c->profile->events;
-    const hs_clue *clue = hs_case_clue(c, HS_CLUE_ANOMALY);
+    const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_ANOMALY);
     double checks = 0, stacks = 0;
     int64_t nodes = 0, checked = 0;
     for (hs_row row = 0, last = HS_NONE; row < events->rows.len; row++) {
@@ -71,7 +71,7 @@ static bool check_autograd(hs_case *c) {
 static bool check_launches(hs_case *c) {
     const hs_events *events = &c->profile->events;
     const hs_work *work = &c->profile->work;
-    const hs_clue *gpus = hs_case_clue(c, HS_CLUE_GPUS);
+    const hs_clue *gpus = hs_profile_clue(c->profile, HS_CLUE_GPUS);
     int64_t kernels = 0, awaited = 0, long_ones = 0, long_awaited = 0;
     for (hs_piece piece = {0}; c->device && hs_case_next_piece(c, &piece);) {
         hs_row launch = c->a->launch[piece.kernel];

@@ -66,9 +66,9 @@ static bool check(hs_case *c) {
         return true;
     survey s = {0};
     take_survey(c, &s);
-    const hs_clue *gpus = hs_case_clue(c, HS_CLUE_GPUS);
+    const hs_clue *gpus = hs_profile_clue(c->profile, HS_CLUE_GPUS);
     hs_place setting = hs_case_mention(c, "cudnn", 0),
-             model = hs_case_place(c, hs_case_clue(c, HS_CLUE_MODEL));
+             model = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_MODEL));
     hs_finding f;
     if (s.fallbacks.all.share >= LEAST_FALLBACK_SHARE) {
         f = begin(c, &s.fallbacks, setting, s.fallbacks.all.share / 2);

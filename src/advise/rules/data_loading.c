@@ -189,7 +189,7 @@ static void prescribe_workers(const hs_case *c, const wait *w, hs_finding *f) {
     bool by_trainer;
     hs_case_loader_place(c, loader, "dataloader_num_workers", &by_trainer);
     const char *prefix = by_trainer ? "dataloader_" : "";
-    const hs_clue *threads = hs_case_clue(c, HS_CLUE_THREADS);
+    const hs_clue *threads = hs_profile_clue(c->profile, HS_CLUE_THREADS);
     int64_t spare_cores = hs_max(1, cores - wanted);
     f->remedy =
         (hs_remedy){loader && loader->flags & HS_LOADER_STREAM ? "stream_workers" : "more_workers",

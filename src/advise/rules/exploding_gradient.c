@@ -30,8 +30,8 @@ static bool check(hs_case *c) {
     if (factor < (loss_leapt ? LEAST_LEAP_WITH_LOSS : LEAST_LEAP))
         return true;
     double first_rate = rate(p, "lr"), last_rate = rate(p, "last_lr");
-    hs_place optimizer = hs_case_place(c, hs_case_clue(c, HS_CLUE_OPTIMIZER)),
-             update = hs_case_place(c, hs_case_clue(c, HS_CLUE_UPDATE));
+    hs_place optimizer = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER)),
+             update = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_UPDATE));
     hs_place schedule = hs_case_mention(c, "rate", 0);
     bool rate_rose = last_rate > 2 * first_rate, is_scheduled = rate(p, "initial_lr") > 0,
          diverged = spoiled || last_loss > first_loss;
@@ -55,7 +55,8 @@ static bool check(hs_case *c) {
     hs_finding_relate(&f, schedule, "the learning rate changes here");
     hs_finding_relate(&f, optimizer, "the optimizer");
     hs_place clipping = hs_case_mention(c, "clip", 0);
-    hs_finding_relate(&f, hs_case_place(c, hs_case_clue(c, HS_CLUE_BACKWARD)), "the loss that they come of");
+    hs_finding_relate(&f, hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_BACKWARD)),
+                      "the loss that they come of");
     hs_finding_relate(&f, hs_place_or(clipping, update),
                       clipping.file ? "this lets them through" : "clip before this");
     hs_text_printf(&f.message,

@@ -15,7 +15,7 @@ static const char *gpu_name(const hs_case *c) {
 
 static bool check(hs_case *c) {
     const hs_profile *p = c->profile;
-    const hs_clue *gpus = hs_case_clue(c, HS_CLUE_GPUS), *model = NULL;
+    const hs_clue *gpus = hs_profile_clue(c->profile, HS_CLUE_GPUS), *model = NULL;
     const char *name = gpu_name(c);
     if (!gpus || gpus->flags & HS_CLUE_HIDDEN || !(name || gpus->number) || c->device || p->gauges.list.len ||
         c->steps->count < 2)

@@ -6,7 +6,7 @@ enum { LEAST_AGE = 8, LEAST_BOUNDED_AGE = 256 };
 
 static bool check(hs_case *c) {
     const hs_profile *p = c->profile;
-    const hs_clue *keeper = hs_case_clue(c, HS_CLUE_GRAPH_KEEPER), *grower = hs_leak_keeper(c);
+    const hs_clue *keeper = hs_profile_clue(c->profile, HS_CLUE_GRAPH_KEEPER), *grower = hs_leak_keeper(c);
     /* Growth that another variable's data accounts for is memory-growth's to tell. */
     bool is_others = grower && !(grower->flags & (HS_CLUE_WITH_GRAPH | HS_CLUE_SCALARS)) &&
                      grower->value * 3 >= (double)c->growth.bytes;

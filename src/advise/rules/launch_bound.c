@@ -45,8 +45,8 @@ static bool check(hs_case *c) {
                      {"idle_share", share}},
     };
     hs_finding_relate(&f, hs_case_batch_size_place(c), "the batch size");
-    hs_place model = hs_case_place(c, hs_case_clue(c, HS_CLUE_MODEL)),
-             compiler = hs_case_place(c, hs_case_clue(c, HS_CLUE_COMPILER));
+    hs_place model = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_MODEL)),
+             compiler = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_COMPILER));
     if (is_compiled ? compiler.file : model.file)
         f.remedy = (hs_remedy){is_compiled ? "cuda_graphs" : "compiled_model",
                                {is_compiled ? compiler : model},

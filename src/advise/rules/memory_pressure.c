@@ -87,7 +87,7 @@ static void name_holders(const hs_case *c, const hs_memory *memory, hs_finding *
 }
 
 static void describe(const hs_case *c, const pressure *s, bool died, hs_finding *f) {
-    const hs_clue *refusal = hs_case_clue(c, HS_CLUE_REFUSED);
+    const hs_clue *refusal = hs_profile_clue(c->profile, HS_CLUE_REFUSED);
     const char *whose = s->on_device ? "the GPU's memory" : "memory";
     if (died || s->refused) {
         hs_text_printf(&f->message,
@@ -124,7 +124,7 @@ static bool check(hs_case *c) {
         (hs_case_found(c, &hs_rule_memory_growth) || hs_case_found(c, &hs_rule_graph_retained)))
         return true;
     bool died = hs_leak_ran_out(c);
-    const hs_clue *refusal = hs_case_clue(c, HS_CLUE_REFUSED);
+    const hs_clue *refusal = hs_profile_clue(c->profile, HS_CLUE_REFUSED);
     pressure host = on_host(c), device = on_device(c);
     if (!p->recorded && p->refusals.len) {
         device = (pressure){.on_device = hs_vec_last(&p->refusals)->device != HS_HOST, .refused = true};
@@ -147,7 +147,8 @@ static bool check(hs_case *c) {
     };
     describe(c, s, died, &f);
     const hs_memory *memory = fullest(c, s->on_device);
-    hs_place filling = s->on_device ? (hs_place){0} : hs_case_place(c, hs_case_clue(c, HS_CLUE_FILLING));
+    hs_place filling =
+        s->on_device ? (hs_place){0} : hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_FILLING));
     bool saw_peak = memory && (memory->peak_bytes * 4 >= s->peak_bytes || !(filling.file || f.at.file));
     if (saw_peak)
         name_holders(c, memory, &f);

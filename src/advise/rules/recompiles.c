@@ -55,7 +55,8 @@ static bool check(hs_case *c) {
                             c->run_ns + hs_intervals_total(&c->profile->episodes[HS_EPISODE_COMPILE]));
     if (found.steps < LEAST_RECOMPILES || found.last_step <= WARM_UP_STEPS || share < LEAST_SHARE)
         return true;
-    const hs_clue *guard = hs_case_clue(c, HS_CLUE_GUARD), *compiler = hs_case_clue(c, HS_CLUE_COMPILER);
+    const hs_clue *guard = hs_profile_clue(c->profile, HS_CLUE_GUARD),
+                  *compiler = hs_profile_clue(c->profile, HS_CLUE_COMPILER);
     const char *reason = guard ? hs_name(c->profile, guard->text) : "";
     bool by_shape = strstr(reason, "size mismatch"), is_static = by_shape && compiler && compiler->text;
     bool is_named = guard && guard->name;

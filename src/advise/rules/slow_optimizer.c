@@ -75,7 +75,7 @@ static survey take_survey(const hs_case *c) {
         s.fused |= hs_starts_with(name, "aten::_fused_") || hs_event_is(c->a, row, HS_IS_COMPILED);
         s.foreach |= hs_starts_with(name, "aten::_foreach_");
     }
-    const hs_clue *made = hs_case_clue(c, HS_CLUE_OPTIMIZER);
+    const hs_clue *made = hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER);
     s.tensors = made ? 0 : s.tensors / hs_case_seen_steps(c);
     for (const hs_clue *clue = p->clues.at; clue != hs_vec_end(&p->clues); clue++)
         s.tensors += clue->kind == HS_CLUE_OPTIMIZER ? clue->number : 0;
@@ -121,7 +121,7 @@ static bool check(hs_case *c) {
     if (c->device && !c->profile->lags.len && !by_table)
         share = fmin(share, hs_case_starved_share(c));
     bool by_count = s.tensors >= MANY_TENSORS && s.ops >= (c->device ? s.tensors : 0) && !s.fused;
-    const hs_clue *made = hs_case_clue(c, HS_CLUE_OPTIMIZER);
+    const hs_clue *made = hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER);
     bool can_fuse =
         !made || hs_name_matches(hs_name(c->profile, made->name), "^Adam$|^AdamW$|^SGD$|^Adagrad$");
     double whole = share + (by_table ? s.dense_share : 0);

@@ -7,7 +7,7 @@
 
 static bool check(hs_case *c) {
     const hs_profile *p = c->profile;
-    const hs_clue *clue = hs_case_clue(c, HS_CLUE_THREADS);
+    const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_THREADS);
     if (!clue || p->cores <= 0)
         return true;
     const hs_loader *loader = hs_case_main_loader(c);

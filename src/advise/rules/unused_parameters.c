@@ -35,15 +35,16 @@ static hs_scope_id cut_after(const hs_case *c, hs_scope_id call) {
 }
 
 static bool check_unused(hs_case *c) {
-    const hs_clue *clue = hs_case_clue(c, HS_CLUE_UNUSED);
+    const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_UNUSED);
     if (!clue || !clue->number)
         return true;
     hs_scope_id call = call_of(c->profile, clue->text), cut = call == HS_NONE ? HS_NONE : cut_after(c, call);
     hs_place made = hs_case_place(c, clue), called = hs_place_of(c->profile, call);
     hs_finding f = {
         .severity = clue->flags & HS_CLUE_BY_LIBRARY ? HS_NOTE : HS_WARNING,
-        .at = hs_place_or(hs_place_or(hs_place_of(c->profile, cut), called),
-                          hs_place_or(made, hs_case_place(c, hs_case_clue(c, HS_CLUE_OPTIMIZER)))),
+        .at =
+            hs_place_or(hs_place_or(hs_place_of(c->profile, cut), called),
+                        hs_place_or(made, hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER)))),
     };
     hs_finding_relate(&f, called, "it is called here");
     hs_finding_relate(&f, made, "it is made here");
@@ -67,11 +68,12 @@ static bool check_unused(hs_case *c) {
 }
 
 static bool check_orphans(hs_case *c) {
-    const hs_clue *clue = hs_case_clue(c, HS_CLUE_ORPHANS);
+    const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_ORPHANS);
     if (!clue || !clue->number)
         return true;
     bool unregistered = clue->flags & HS_CLUE_UNREGISTERED;
-    hs_place made = hs_case_place(c, clue), optimizer = hs_case_place(c, hs_case_clue(c, HS_CLUE_OPTIMIZER));
+    hs_place made = hs_case_place(c, clue),
+             optimizer = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER));
     hs_finding f = {.severity = HS_WARNING,
                     .at = unregistered ? hs_place_or(made, optimizer) : hs_place_or(optimizer, made)};
     hs_finding_relate(&f, made, "it is made here");
