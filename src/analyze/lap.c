@@ -33,8 +33,8 @@ static void take_pace(hs_lap *lap, const hs_analysis *a, double step_ns, int64_t
 
 /* Workers make batches while the first steps warm up, and then deliver one each, all at once. So the steps to
  * time begin after those batches, and are a multiple of the workers. */
-static int64_t head_start(const hs_analysis *a) {
-    int64_t workers = hs_most_workers(a->profile), count = 0;
+static int64_t head_start(const hs_analysis *a, int64_t workers) {
+    int64_t count = 0;
     for (size_t i = 0; i < a->steps.list.len; i++)
         count += a->steps.list.at[i].whole && a->steps.list.at[i].series == HS_SERIES_MAIN;
     int64_t rest = count - HS_BATCHES_AHEAD * workers - 1;
@@ -44,7 +44,7 @@ static int64_t head_start(const hs_analysis *a) {
 bool hs_lap_add_rank(hs_lap *lap, const hs_analysis *a, bool is_cut) {
     const hs_profile *p = a->profile;
     total totals[HS_SERIES_COUNT] = {0}, *training = &totals[HS_SERIES_MAIN];
-    int64_t until_ns = 0, samples = 0, skipped = lap->skips_head_start ? head_start(a) : 0;
+    int64_t until_ns = 0, samples = 0, skipped = head_start(a, lap->workers_ahead);
     for (size_t i = 0; i < a->steps.list.len; i++) {
         const hs_step *step = &a->steps.list.at[i];
         total *t = &totals[step->series];

@@ -16,7 +16,7 @@ typedef enum {
 /* Zero-initialise it; the first two may then be set. */
 typedef struct {
     double most_samples;   /* Steps after that many are left out, so that laps with other batches match. */
-    bool skips_head_start; /* For a lap within one pass, where no later wait pays for it. */
+    int64_t workers_ahead; /* The head start of that many is left out, whether this lap has them or not. */
     int64_t steps;
     double step_ns; /* For each training step, with its share of evaluation; of the slowest rank. */
     double samples; /* In each; 0 if unknown. */

@@ -28,10 +28,10 @@ static int64_t steps_for(const hs_venue *v, double growth) {
     return v->stretch.is_whole ? 2 * steps : steps;
 }
 
-/* The steps that a lap needs to get past its workers' head start. */
-static int64_t run_up(const hs_venue *v, const hs_choice *choice) {
-    int64_t workers = hs_max(v->diagnosis->route.workers, choice ? choice->workers : 0);
-    return v->stretch.has_rounds ? 0 : (HS_BATCHES_AHEAD + 1) * workers;
+/* Within one pass, no later wait pays for the workers' head start. A job also gains pace over its first
+ * steps, so the side without workers must leave out the same ones. */
+static int64_t workers_ahead(const hs_venue *v, const hs_choice *choice) {
+    return v->stretch.has_rounds ? 0 : hs_max(v->diagnosis->route.workers, choice->workers);
 }
 
 static double growth_of(const contest *c, const hs_choice *choice) {
@@ -43,7 +43,8 @@ static hs_status run_lap(contest *c, const hs_choice *choice, size_t variation, 
                          hs_lap *lap, hs_error *err) {
     const hs_venue *v = c->venue;
     double growth = choice ? growth_of(c, choice) : 1;
-    int64_t more = run_up(v, choice);
+    int64_t workers = workers_ahead(v, choice ? choice : &c->trial->chosen),
+            more = (HS_BATCHES_AHEAD + 1) * workers;
     int64_t more_ns = (int64_t)((double)more * v->diagnosis->lap.step_ns * growth);
     hs_order order = {
         .patches = c->trial->base | (choice ? choice->patches : 0),
@@ -52,7 +53,7 @@ static hs_status run_lap(contest *c, const hs_choice *choice, size_t variation, 
         .limit_ns = HUNG_AFTER * v->stretch.wall_ns + more_ns + SLACK_NS +
                     (choice && c->trial->remedy.compiles ? COMPILING_NS : 0),
     };
-    hs_attempt o = {.lap.skips_head_start = !v->stretch.has_rounds};
+    hs_attempt o = {.lap.workers_ahead = workers};
     if (growth > 1 && !v->stretch.is_whole)
         o.lap.most_samples = v->diagnosis->lap.samples * (double)v->stretch.steps;
     v->listener.doing(v->listener.context, hs_trial_name(c->trial), detail);

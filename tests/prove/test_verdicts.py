@@ -103,6 +103,12 @@ def test_a_patch_that_wins_is_applied_as_it_was_printed_and_nothing_else_is_touc
     assert files() == before
 
 
+def test_slow_first_steps_count_against_neither_side():
+    script = job("time.sleep(0.3 if 2 <= index < 8 else 0.015)")
+    trial = prove("--budget", 200, "--steps", 24, script)["trials"][0]
+    assert "num_workers" in trial["title"] and 30_000 < trial["before"]["step_us"] < 60_000
+
+
 def test_a_patch_that_does_nothing_is_not_applied():
     script = job("with open(torch.__file__) as lock: fcntl.flock(lock, fcntl.LOCK_EX); time.sleep(0.04)")
     before = files()
