@@ -1,5 +1,6 @@
 """Formats, sorting, gates, standard input, and text that must stay text."""
 
+import contextlib
 import csv
 import fcntl
 import gzip
@@ -19,6 +20,14 @@ from support import EXECUTABLE, FIXTURES, environment, hotstep, report, span, to
 TRACE = FIXTURES / "traces" / "gpu.json"
 
 
+def drained(end):
+    screen = b""
+    with open(end, "rb", buffering=0) as stream, contextlib.suppress(OSError):  # A terminal ends in an error.
+        while piece := stream.read(1 << 16):
+            screen += piece
+    return screen.decode()
+
+
 def on_terminal(*words, columns=80, **env):
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
@@ -26,7 +35,7 @@ def on_terminal(*words, columns=80, **env):
         [EXECUTABLE, *words], stdout=theirs, env=environment(**{"TERM": "xterm", "NO_COLOR": ""} | env)
     ):
         os.close(theirs)
-        return os.read(ours, 1 << 16).decode()
+        return drained(ours)
 
 
 @pytest.mark.parametrize("name", ["gpu.json.report", "gpu.json.top"])
@@ -111,8 +120,8 @@ def test_a_long_read_shows_progress_on_a_terminal_only(terminal):
         reader.stdin.write(b" " * (1 << 20))  # More than a pipe holds, so the read has begun.
         time.sleep(0.4)
         reader.stdin.write(TRACE.read_bytes())
-    os.write(theirs, b".")
-    assert (b"reading 1.0" in os.read(ours, 1000)) == terminal and reader.returncode == 0
+    os.close(theirs)
+    assert ("reading 1.0" in drained(ours)) == terminal and reader.returncode == 0
 
 
 def test_the_first_format_of_run_folder_still_opens():
