@@ -159,6 +159,7 @@ void hs_schedule_optimizer_made(hs_schedule *s) {
     if (s->open == HS_WINDOW_MAIN && !s->plan.chosen && !s->optimizers && !s->cycles && !s->marks)
         s->open = HS_WINDOW_PRELUDE;
     s->optimizers++;
+    s->cycle.renewed = true;
 }
 
 bool hs_schedule_spent(const hs_schedule *s, const hs_lines_tracer *lines) {

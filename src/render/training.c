@@ -112,6 +112,11 @@ void hs_write_training(hs_writer *w, const hs_report *report, const hs_rank_summ
     write_health(w, names, rank);
 }
 
+/* As those of one fold and the next are. */
+static bool are_alike(const hs_model *a, const hs_model *b) {
+    return a->name == b->name && a->parameters == b->parameters && a->trainable == b->trainable;
+}
+
 static void say_model(hs_text *out, const hs_strings *names, const hs_model *model) {
     const char *family = hs_string(names, model->family);
     hs_text_printf(out, "%s%s", out->len ? " " : "", hs_string(names, model->name));
@@ -176,7 +181,8 @@ void hs_put_training(const hs_terminal *t, const hs_report *report, const hs_ran
     enum { MOST_MODELS = 3 };
     hs_text text = {0};
     for (size_t i = 0; i < rank->models.len && i < MOST_MODELS; i++)
-        say_model(&text, &report->strings, &rank->models.at[i]);
+        if (!i || !are_alike(&rank->models.at[i], &rank->models.at[i - 1]))
+            say_model(&text, &report->strings, &rank->models.at[i]);
     say_optimizers(&text, &report->strings, rank);
     hs_say_curves(&text, &rank->vitals);
     hs_put_paragraph(t, &text, HS_PLAIN);

@@ -21,6 +21,18 @@ LOOPS = {
             critic(model(x).detach()).sum().backward()
             other.step()
             update(critic(model(x)).sum())"""),
+    "a new optimizer for each step": (8, 0, """
+        for x, y in loader:
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.0001)
+            update(model(x).sum())"""),
+    "folds": (12, 3, """
+        models = [nn.Sequential(nn.Linear(16, 1)) for fold in range(3)]
+        for model in models:
+            optimizer = torch.optim.SGD(model.parameters(), lr=0.0001)
+            for x in X.split(64):
+                update(model(x).sum())
+            with torch.no_grad():
+                model(X)"""),
     "closure": (4, 0, """
         lbfgs = torch.optim.LBFGS(model.parameters(), max_iter=3)
         def closure():
