@@ -45,9 +45,10 @@ typedef struct {
     uint32_t samples;   /* 0 if unknown. */
     uint32_t window;    /* The window that slowed it, or HS_NONE. */
     uint8_t series, upset;
-    bool whole; /* The job may have ended in the middle of it. */
-    bool timed; /* It counts in the series' timings. */
-    bool fed;   /* By a DataLoader. */
+    bool whole;   /* The job may have ended in the middle of it. */
+    bool timed;   /* It counts in the series' timings. */
+    bool fed;     /* By a DataLoader. */
+    bool renewed; /* It is the first since an optimizer was made. */
 } hs_step;
 
 typedef struct {

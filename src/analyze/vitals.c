@@ -13,6 +13,7 @@ typedef struct {
     const hs_training *training;
     hs_vitals *vitals;
     HS_VEC(int64_t) starts; /* Of the training steps. */
+    HS_VEC(int64_t) stages; /* The steps from which a new optimizer takes over for a while. */
 } gatherer;
 
 static int64_t step_at(const gatherer *g, int64_t time_ns) {
@@ -90,16 +91,26 @@ static void blame_layers(gatherer *g) {
     }
 }
 
+static bool begins_stage(const gatherer *g, int64_t step) {
+    size_t begun = hs_count_until(g->stages.at, g->stages.len, sizeof(int64_t), step);
+    return begun && g->stages.at[begun - 1] == step;
+}
+
 static void find_leap(gatherer *g, const totals *squares) {
     enum { HIGH = 10 };
     hs_leap *leap = &g->vitals->leap;
     double usual = 0;
-    for (size_t i = 1; i < squares->len; i++) {
+    for (size_t i = 1, first = 0; i < squares->len; i++) {
         /* Once the norm has left its history, what follows is no part of that. */
-        usual = leap->samples ? usual : fmax(usual, sqrt(squares->at[(i - 1) / 2].sum));
+        usual = leap->samples ? usual : fmax(usual, sqrt(squares->at[(first + i - 1) / 2].sum));
         double norm = sqrt(squares->at[i].sum);
         if (!(usual > 0 && norm > HIGH * usual))
             continue;
+        /* The new optimizer has done nothing yet, so the model or its loss is another. */
+        if (!leap->samples && begins_stage(g, squares->at[i].step)) {
+            first = i;
+            continue;
+        }
         leap->onset_step = leap->samples++ ? leap->onset_step : squares->at[i].step;
         if (norm > leap->norm)
             *leap = (hs_leap){squares->at[i].step, leap->onset_step, norm, usual, leap->samples};
@@ -142,10 +153,12 @@ bool hs_vitals_measure(const hs_profile *p, const hs_steps *steps, hs_vitals *vi
         const hs_step *step = &steps->list.at[i];
         if (step->series == HS_SERIES_MAIN &&
             (step->whole || (int64_t)g.starts.len == steps->series[HS_SERIES_MAIN].count))
-            ok = hs_vec_push(&g.starts, step->start_ns);
+            ok = hs_vec_push(&g.starts, step->start_ns) &&
+                 (!step->renewed || !i || step[-1].renewed || hs_vec_push(&g.stages, (int64_t)g.starts.len));
     }
     if ((ok = ok && follow_losses(&g) && follow_gradients(&g)))
         blame_layers(&g);
     hs_vec_free(&g.starts);
+    hs_vec_free(&g.stages);
     return ok;
 }

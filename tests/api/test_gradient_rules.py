@@ -134,6 +134,17 @@ def test_a_generator_that_no_optimizer_has(judge):
             update(critic(model(x)).square().mean())""")  # fmt: skip
 
 
+@pytest.mark.parametrize(("rate", "scale", "explodes"), [(1e-5, 100, False), (3, 1, True)])
+def test_a_new_stage_may_have_another_loss_but_not_any_rate(record, rate, scale, explodes):
+    profile = record(f"""
+        for _ in range(30):
+            update(F.mse_loss(model(x), y))
+        optimizer = torch.optim.SGD(model.parameters(), lr={rate})
+        for _ in range(30):
+            update(F.mse_loss(model(x), y) * {scale})""")
+    assert ("exploding-gradient" in [each.rule for each in profile.findings]) == explodes
+
+
 def test_audited_weights_can_still_be_swapped(record):
     profile = record("""
         spare = nn.Parameter(torch.ones(1))

@@ -100,7 +100,8 @@ const hs_rule hs_rule_exploding_gradient = {
     .evidence =
         "A sampled norm is 50 times the highest in the first half of the samples before it; or 10 times, "
         "with a loss three times its first. A leap "
-        "of the loss calls for a sample at once. Gradients are sampled at the update, after any clipping.\n"
+        "of the loss calls for a sample at once. Gradients are sampled at the update, after any clipping. A "
+        "leap in a new optimizer's first step is a new stage of training, with a history of its own.\n"
         "It is an error if the loss ends above where it began, or turns NaN; that is then told here. A "
         "single leap that the loss does not "
         "show is a note.",
