@@ -9,6 +9,8 @@ from hotstep._hooks import loops
 FREE = [
     "for i in r: out[i] = f(x[i])",
     "for i in r: out[i] = f(out[i])",
+    "for i in r: x[i, :, a:b] = x[i].mean()",
+    "for i in r:\n  for t in r: out[i][t] = f(out[i, t - 1])",
     "for i in r: total += f(x[i])",
     "for i in r: total = total + f(x[i]) * 2",
     "for i in r: self.total = f(x[i]) + self.total",
@@ -30,6 +32,8 @@ CHAINED = [
     "for layer in r: x = x + layer(x)",
     "for layer in r: x += layer(x)",
     "for t in r: out[t] = a * out[t - 1] + x[t]",
+    "for t in r: out[:, t] = f(out[:, t - 1])",
+    "for t in r: out[t, 0] = f(out[:, 0])",
     "for t in r: hs.append(f(hs[-1]))",
     "for t in r: gain = reward[t] + 0.9 * gain",
     "for t in r:\n  total += x[t]\n  out[t] = total",

@@ -83,6 +83,11 @@ def _indexes(node: ast.expr) -> list[ast.expr]:
     return found if dotted(node) and getattr(node, "attr", "") not in _METADATA else []
 
 
+def _axes(node: ast.expr) -> list[ast.expr]:
+    """The `i` and `j` of `name[i][j]` or of `name[i, j]`, in that order."""
+    return [axis for index in _indexes(node)[::-1] for axis in getattr(index, "elts", [index])]
+
+
 class _Passes:
     def __init__(self, loop: ast.For | ast.While) -> None:
         body = list(statements(loop))
@@ -110,11 +115,16 @@ class _Passes:
         self.varying = self.own | self.counters | assigned
 
     def _is_own_element(self, use: ast.expr) -> bool:
-        """`out[i]`, where this loop moves `i` and every store to `out` is to that same element."""
-        moves = any(
-            touches({dotted(part) or ""}, self.varying) for index in _indexes(use) for part in ast.walk(index)
-        )
-        return moves and all(_same(use, store) for store in self.stores if root(store) == root(use))
+        """`out[i]`, where this loop moves `i` and every store to `out` is within that element."""
+        stores = [store for store in self.stores if root(store) == root(use)]
+        for position, axis in enumerate(_axes(use)):
+            if not all(
+                len(each := _axes(store)) > position and _same(each[position], axis) for store in stores
+            ):
+                return False
+            if any(touches({dotted(part) or ""}, self.varying) for part in ast.walk(axis)):
+                return True
+        return False
 
     def _carries(self, statement: ast.stmt, fresh: set[str]) -> bool:
         stored = list(targets(statement))
