@@ -9,7 +9,7 @@ const hs_clue *hs_leak_keeper(const hs_case *c) {
     const hs_clue *clues = c->profile->clues.at, *best = NULL;
     double most = 0;
     for (size_t i = 0; i < c->profile->clues.len; i++) {
-        if (clues[i].kind != HS_CLUE_KEEPER)
+        if (clues[i].kind != HS_CLUE_KEEPER || clues[i].flags & HS_CLUE_REPLACED)
             continue;
         /* One that grew once may have just been made, so it counts for much less. */
         double growth = clues[i].value / 16;

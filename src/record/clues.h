@@ -56,6 +56,8 @@
     FLAG(WITH_GRAPH, 1)                                                                       \
     /* Of a keeper: each tensor is a single number. */                                        \
     FLAG(SCALARS, 2)                                                                          \
+    /* Of a keeper: larger tensors took the place of its earlier ones. */                     \
+    FLAG(REPLACED, 3)                                                                         \
     /* Of parameters or an optimizer: a library made them. */                                 \
     FLAG(BY_LIBRARY, 0)                                                                       \
     /* Of parameters: a module made them, and keeps them where parameters() does not look. */ \

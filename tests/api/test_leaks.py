@@ -48,6 +48,19 @@ CASES = [
             update(loss)
             losses.append(loss)  # <- at
             losses = losses if FAULT else losses[-3:]"""),
+    ("graph-retained", "average", """
+        average = torch.zeros(16, 16)
+        for _ in range(1000):
+            update(model(x).square().mean())
+            weight = model[0].weight if FAULT else model[0].weight.detach()
+            average = 0.99 * average + 0.01 * weight  # <- at"""),
+    ("memory-growth", "snapshots", """
+        import copy
+        spare, snapshots = nn.Linear(256, 256), []
+        for _ in range(60):
+            update(model(x).square().mean())
+            snapshots.append(copy.deepcopy(spare))  # <- at
+            snapshots = snapshots if FAULT else []"""),
     ("memory-growth", "kept", """
         import collections
         kept = collections.deque(maxlen=None if FAULT else 20)
@@ -90,12 +103,26 @@ CASES = [
 @pytest.mark.parametrize(
     ("rule", "name", "script"),
     [
-        pytest.param(*case, id=case[1], marks=[pytest.mark.timing] * (case[0] == "memory-growth"))
+        pytest.param(
+            *case,
+            id=case[1],
+            marks=[pytest.mark.timing] * (case[0] == "memory-growth" or case[1] == "average"),
+        )
         for case in CASES
     ],
 )
 def test_a_leak_and_its_near_miss(judge, rule, name, script):
     assert f"`{name}`" in judge(rule, script).message
+
+
+@pytest.mark.timing
+def test_inputs_that_get_longer_are_no_leak(record):
+    profile = record("""
+        for step in range(100):
+            x = torch.ones(1024 * (1 + step // 10), 16)
+            x = x.to("cpu")
+            update(model(x).square().mean())""")
+    assert "memory-growth" not in [each.rule for each in profile.findings]
 
 
 @pytest.mark.timing

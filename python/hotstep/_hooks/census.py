@@ -20,7 +20,7 @@ _SAMPLES = 48
 _FEW = 12
 _DEEPEST = 12
 _LONGEST_DESCENT = 4000
-_PLAIN = (str, bytes, int, float, complex, type(None), ModuleType, CodeType, FrameType, torch.nn.Parameter)
+_PLAIN = (str, bytes, int, float, complex, type(None), ModuleType, CodeType, FrameType)
 _SEQUENCES = (list, tuple, set, frozenset, deque)
 _CACHE = type(functools.cache(len))
 _OPTIMIZED = 1  # The flag of a code object whose variables are in no dict.
@@ -74,7 +74,11 @@ def _block(array: Any) -> tuple[int, int]:
         array = array.base
     if not _is(array, torch.Tensor):
         return id(array), array.nbytes
-    if type(array) is not torch.Tensor or array.layout is not torch.strided or array.is_nested:
+    if (
+        type(array) not in (torch.Tensor, torch.nn.Parameter)
+        or array.layout is not torch.strided
+        or array.is_nested
+    ):
         return 0, 0
     try:
         storage = array.untyped_storage()
@@ -98,7 +102,7 @@ def _oldest_node(node: Any) -> int:
 class Holding:
     """The tensors in one variable. Of a long collection only a sample is looked at."""
 
-    def __init__(self, names: list[Name], value: Any, with_graphs: bool) -> None:
+    def __init__(self, names: list[Name], value: Any) -> None:
         self.names = names
         self.is_bounded = _is(value, deque) and value.maxlen is not None
         self.is_collection = not _is_array(value)
@@ -116,7 +120,8 @@ class Holding:
                 break
         scale = len(items) / max(1, looked_at)
         self.bytes = int(sum(size * (scale if users == 1 else 1) for (_, size), users in blocks.items()))
-        self.graph_span = self._span() if with_graphs and self._nodes else 0
+        self.tensors = blocks.total() * scale
+        self.graph_span = self._span() if self._nodes else 0
         del self._nodes
 
     def _blocks_in(self, item: object) -> set[tuple[int, int]]:
@@ -193,7 +198,7 @@ def _parts(name: Name, value: Any, is_users: Any) -> Iterator[tuple[Name, Any]]:
         yield from ((name.then(f".{word}"), part) for word, part in attributes.items())
 
 
-def take(roots: Iterable[tuple[Name, Any]], is_users: Any, with_graphs: bool) -> list[Holding]:
+def take(roots: Iterable[tuple[Name, Any]], is_users: Any) -> list[Holding]:
     """Breadth first, so that each object goes by its shortest name, and by others too."""
     pending = deque((name, value, 0) for name, value in roots)
     names: dict[int, list[Name]] = {}
@@ -206,7 +211,7 @@ def take(roots: Iterable[tuple[Name, Any]], is_users: Any, with_graphs: bool) ->
             continue
         names[id(value)] = [name]
         if _is_array(value) or _is_collection(value):
-            holding = Holding(names[id(value)], value, with_graphs)
+            holding = Holding(names[id(value)], value)
             objects += holding.objects
             holdings += [holding] if holding.bytes or holding.has_graphs else []
         if depth < _DEEPEST and not _is_array(value):
@@ -216,6 +221,6 @@ def take(roots: Iterable[tuple[Name, Any]], is_users: Any, with_graphs: bool) ->
 
 
 def is_of_interest(value: Any) -> bool:
-    return not _is(value, _PLAIN) and not (
+    return not _is(value, (*_PLAIN, torch.nn.Parameter)) and not (
         type(value).__name__ in ("dict", "OrderedDict", "list", "set") and not value
     )

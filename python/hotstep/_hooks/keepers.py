@@ -49,6 +49,16 @@ def _adds_to(statement: ast.stmt, word: str) -> bool:
     )
 
 
+def _joins(statement: ast.stmt, word: str) -> bool:
+    """Whether it hands `word` to a function along with something else, as to cat()."""
+    for call in ast.walk(statement):
+        if isinstance(call, ast.Call):
+            parts = [part for each in call.args for part in getattr(each, "elts", [each])]
+            if len(parts) > 1 and any(_last_word(root(each) or "") == word for each in parts):
+                return True
+    return False
+
+
 def _removes_from(node: ast.AST, word: str) -> bool:
     if isinstance(node, ast.Delete):
         return any(
@@ -89,6 +99,8 @@ class Keepers:
     def __init__(self, clues: Clues) -> None:
         self._clues = clues
         self._peaks: dict[str, int] | None = None
+        self._counts: dict[str, float] = {}
+        self._widest_span = 0
         self._places: dict[tuple[str, bool], tuple[Place | None, bool]] = {}
 
     def _roots(self) -> Iterator[tuple[Name, Any]]:
@@ -168,19 +180,33 @@ class Keepers:
             self._places[key] = self._find_line(holding, of_graphs)
         return self._places[key]
 
+    def _was_replaced(self, holding: Holding) -> bool:
+        """Whether it has no more tensors than before, and no statement makes one of them longer."""
+        path = holding.names[0].path
+        if holding.tensors > self._counts.get(path, 0 if holding.is_collection else 1):
+            return False
+        words = {_last_word(name.path) for name in holding.names[:_MOST_KEEPERS]}
+        return not any(
+            isinstance(node, ast.Assign) and _adds_to(node, word) and _joins(node, word)
+            for word in words
+            for _, tree in self._trees_with(word)
+            for node in ast.walk(tree)
+        )
+
     def _note(self, kind: int, holding: Holding, step: int, value: int) -> None:
         place, limited = self._place(holding, holding.has_graphs)
         flags = (
             _engine.CLUE_BOUNDED * (limited or holding.is_bounded)
             | _engine.CLUE_WITH_GRAPH * holding.has_graphs
             | _engine.CLUE_SCALARS * holding.has_only_scalars
+            | _engine.CLUE_REPLACED * (kind == _engine.CLUE_KEEPER and self._was_replaced(holding))
         )
         name = holding.names[0]
         self._clues.note(kind, place or self._made_at(name), name.path, "", step, value, flags)
 
     @_SEARCH
     def take_census(self, step: int, graphs_pile_up: bool) -> None:
-        holdings = census.take(self._roots(), self._clues.source.is_users, graphs_pile_up)
+        holdings = census.take(self._roots(), self._clues.source.is_users)
         peaks, self._peaks = self._peaks, dict(self._peaks or {})
         for each in holdings:
             self._peaks[each.names[0].path] = max(each.bytes, self._peaks.get(each.names[0].path, 0))
@@ -194,9 +220,13 @@ class Keepers:
         for growth, each in growths[:_MOST_KEEPERS]:
             if growth > 0 and growth * 50 > each.bytes:
                 self._note(_engine.CLUE_KEEPER, each, step, each.bytes)
+        self._counts = {each.names[0].path: each.tensors for each in holdings}
         widest = max((each.graph_span for each in holdings), default=0)
         suspects = [each for each in holdings if each.graph_span * 2 > widest > 0][:8]
-        if suspects:
+        # A graph that the model's output is no part of, such as that of an average of weights, has no probe.
+        has_widened = widest * 10 > self._widest_span * 11 > 0
+        self._widest_span = max(self._widest_span, widest)
+        if suspects and (graphs_pile_up or has_widened):
             keeper = max(
                 suspects,
                 key=lambda each: (

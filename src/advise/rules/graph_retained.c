@@ -1,8 +1,22 @@
 #include "advise/leaks.h"
 
+#include <math.h>
+
 /* Holding a few graphs on purpose, as truncated backpropagation may, is no leak. */
 enum { LEAST_AGE = 8, LEAST_BOUNDED_AGE = 256 };
 #define LEAST_BYTES ((int64_t)HS_MIB)
+
+/* Whether the graphs in that variable reached ever further back, at several looks. */
+static bool lengthens(const hs_profile *p, const hs_clue *keeper) {
+
+    double least = keeper->value;
+    for (const hs_clue *clue = p->clues.at; clue != keeper; clue++) {
+        if (clue->kind == HS_CLUE_GRAPH_KEEPER && clue->name == keeper->name) {
+            least = fmin(least, clue->value);
+        }
+    }
+    return keeper->value > 1.2 * least;
+}
 
 static bool check(hs_case *c) {
     const hs_profile *p = c->profile;
@@ -12,13 +26,13 @@ static bool check(hs_case *c) {
                      grower->value * 3 >= (double)c->growth.bytes;
     int64_t bytes = is_others ? 0 : c->growth.bytes;
     bool grows = bytes > 0 && !c->growth.levels_off;
-    /* The graph of an inner layer's output has no probe, but its tensors pile up. */
-    if (!c->growth.graph_age &&
-        !(grows && c->growth.bytes >= LEAST_BYTES && grower && grower->flags & HS_CLUE_WITH_GRAPH))
+    /* The graph of an inner layer's output has no probe, but its tensors pile up, or it grows into a chain.
+     */
+    const hs_clue *pile = grower && grower->flags & HS_CLUE_WITH_GRAPH ? grower : NULL;
+    if (!c->growth.graph_age || !keeper)
+        keeper = pile ? pile : keeper && lengthens(p, keeper) ? keeper : NULL;
+    if (!c->growth.graph_age && !(keeper && grows && c->growth.bytes >= LEAST_BYTES))
         return true;
-    keeper = c->growth.graph_age && keeper                  ? keeper
-             : grower && grower->flags & HS_CLUE_WITH_GRAPH ? grower
-                                                            : NULL;
     bool is_bounded = keeper && keeper->flags & HS_CLUE_BOUNDED;
     bool matters = (grows && c->growth.bytes >= LEAST_BYTES && !is_bounded) ||
                    (keeper && c->growth.graph_age >= (is_bounded ? LEAST_BOUNDED_AGE : LEAST_AGE));
@@ -66,7 +80,8 @@ const hs_rule hs_rule_graph_retained = {
     .evidence = "The recorder ties a probe to the life of a step's graph: each of the first 500 steps, and "
                 "then one in 13. When the graphs of six steps "
                 "are overdue at once, it searches the user's variables for the one that holds them, and the "
-                "source for the line that adds to it.\n"
+                "source for the line that adds to it. It searches as memory rises too, which finds a graph "
+                "that hangs on weights or on an inner layer, such as a running average's.\n"
                 "It is a warning once they are 8 steps old, or 256 in a buffer of limited length, or once "
                 "memory has grown by 1 MiB.",
     .before = "total += loss",

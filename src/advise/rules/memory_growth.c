@@ -11,6 +11,15 @@ static bool trains(const hs_case *c) {
     return c->steps->phase_ns[HS_PHASE_BACKWARD] || c->steps->phase_ns[HS_PHASE_OPTIMIZER];
 }
 
+/* As with ever longer inputs, or a search over ever larger models. */
+static bool is_from_larger_tensors(const hs_case *c) {
+    for (const hs_clue *clue = c->profile->clues.at; clue != hs_vec_end(&c->profile->clues); clue++)
+        if (clue->kind == HS_CLUE_KEEPER && clue->flags & HS_CLUE_REPLACED &&
+            clue->value * 16 >= (double)c->growth.bytes)
+            return true;
+    return false;
+}
+
 static hs_severity severity_of(const hs_case *c, const hs_clue *keeper) {
     int64_t a_step = c->growth.bytes / c->growth.steps;
     if (hs_leak_ran_out(c))
@@ -29,7 +38,7 @@ static bool check(hs_case *c) {
     if ((hs_case_found(c, &hs_rule_graph_retained) &&
          (!keeper || keeper->flags & (HS_CLUE_WITH_GRAPH | HS_CLUE_SCALARS))) ||
         (join && (!keeper || hs_place_equal(join->at, hs_case_place(c, keeper)))) ||
-        (!keeper && hs_case_found(c, &hs_rule_recompiles)))
+        (!keeper && (hs_case_found(c, &hs_rule_recompiles) || is_from_larger_tensors(c))))
         return true;
     hs_finding f = {.severity = severity_of(c, keeper), .at = hs_case_place(c, keeper), .by_constants = true};
     hs_leak_describe(c, &f, f.evidence);
@@ -63,7 +72,8 @@ const hs_rule hs_rule_memory_growth = {
                 "user's variables for those that grow, at any point of the run.\n"
                 "The highest level so far must still be rising at the end, by 512 KiB in all and 1 KiB a "
                 "step; by 32 MiB if no variable can be named. So a "
-                "buffer that levels off, or is emptied every epoch, stays quiet.\n"
+                "buffer that levels off, or is emptied every epoch, stays quiet; and so do inputs or models "
+                "that only get larger.\n"
                 "It is a note for a buffer with a limit, for single numbers, and for a job that only "
                 "predicts and keeps under 256 KiB a step. Memory in "
                 "a loader's workers is not followed.",
