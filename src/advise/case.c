@@ -13,6 +13,13 @@ static const hs_device *busiest_device(const hs_analysis *a) {
     return busiest;
 }
 
+static int64_t first_step_end_ns(const hs_steps *steps) {
+    for (size_t i = 0; i < steps->list.len; i++)
+        if (steps->list.at[i].series == HS_SERIES_MAIN)
+            return steps->list.at[i].end_ns;
+    return INT64_MAX;
+}
+
 bool hs_advise(const hs_analysis *a, const hs_launch *launch, hs_view *view, hs_findings *out,
                hs_conduct *conduct) {
     hs_case c = {
@@ -20,6 +27,7 @@ bool hs_advise(const hs_analysis *a, const hs_launch *launch, hs_view *view, hs_
         .profile = a->profile,
         .launch = launch,
         .steps = &a->steps.series[HS_SERIES_MAIN],
+        .settled_ns = first_step_end_ns(&a->steps),
         .device = busiest_device(a),
         .growth = hs_growth_of(a->profile, &a->steps),
         .totals = hs_costs_inclusive(a),

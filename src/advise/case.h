@@ -16,6 +16,9 @@ typedef struct hs_case {
     const hs_profile *profile;
     const hs_launch *launch; /* NULL without `hotstep run`. */
     const hs_series *steps;  /* The main series. */
+    /* When its first step ended, or INT64_MAX. Until then the job was setting up, even if it called a model.
+     */
+    int64_t settled_ns;
     const hs_device *device; /* The busiest; NULL if no kernel was seen. */
     int64_t run_ns;          /* The time in all steps, which savings are shares of. */
     hs_drift drift;
@@ -58,6 +61,9 @@ double hs_case_share(const hs_case *c, int64_t at_ns, int64_t ns);
 /* The share of a step that `ns` of tiny operators in a window stands for. The profiler slows those the most.
  */
 double hs_case_tiny_share(const hs_case *c, uint32_t window, int64_t ns);
+/* The share of the run that goes on steps like those in the window. It is 0 for a window on a call that
+ * training makes only now and then. */
+double hs_case_run_share(const hs_case *c, uint32_t window);
 /* How many steps the profiler saw; at least 1. */
 int64_t hs_case_seen_steps(const hs_case *c);
 /* Whether the event is in a step of that kind, by the recorder's or the trace's spans. */

@@ -12,13 +12,23 @@ static size_t first_event_at(const hs_events *events, int64_t ns) {
 }
 
 /* A window on a call that training makes only now and then says nothing of the usual step. */
-static bool stands_for_series(const hs_case *c, uint32_t leader) {
+static bool is_occasional(const hs_case *c, uint32_t leader) {
     const hs_window_steps *seen = c->a->steps.windows;
     for (uint32_t other = 0; other < c->profile->windows.len; other++)
         if (seen[leader].series == HS_SERIES_MAIN && seen[other].series == HS_SERIES_MAIN &&
             c->profile->windows.at[other].is_main && !c->profile->windows.at[leader].is_main)
-            return false;
-    return !c->profile->windows.at[leader].replaced;
+            return true;
+    return false;
+}
+
+static bool stands_for_series(const hs_case *c, uint32_t leader) {
+    return !is_occasional(c, leader) && !c->profile->windows.at[leader].replaced;
+}
+
+double hs_case_run_share(const hs_case *c, uint32_t window) {
+    if (is_occasional(c, window) && !c->profile->windows.at[window].replaced)
+        return 0;
+    return c->run_ns ? c->a->steps.series[c->a->steps.windows[window].series].run_share : 1;
 }
 
 /* How long the window's steps would have taken without it. */
@@ -174,7 +184,7 @@ hs_tally hs_case_pauses(const hs_case *c, hs_episode_kind kind) {
         until_ns = steps->list.at[i].whole ? hs_max(until_ns, steps->list.at[i].end_ns) : until_ns;
     for (size_t i = 0; until_ns && i < p->pauses.len; i++) {
         const hs_pause *pause = &p->pauses.at[i];
-        if (pause->kind == kind && pause->start_ns >= steps->list.at->end_ns && pause->start_ns < until_ns)
+        if (pause->kind == kind && pause->start_ns >= c->settled_ns && pause->start_ns < until_ns)
             hs_tally_add(&tally, c, pause->scope, pause->dur_ns, hs_share(pause->dur_ns, c->run_ns));
     }
     return tally;

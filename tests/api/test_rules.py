@@ -40,6 +40,13 @@ FAULTS = [
                 yield x
         for x in augmented(loader):  # <- related
             update(model(x).sum())"""),
+    ("data-loading", """
+        def encode(rows):
+            time.sleep(0.02)  # <- at
+            return rows * 2
+        for rows, y in loader:
+            x = encode(rows)  # <- related
+            update(model(x).sum())"""),
     ("python-loop", """
         for x, y in loader:
             out, loss = model(x), 0
@@ -96,6 +103,20 @@ HEALTHY = {
             for (x,) in quick:
                 update(model(x).sum())""",
     "slow logging": WIDE + "for i in range(12):\n    x = X[i : i + 32]\n    update(model(x).sum())\n    time.sleep(0.02)",
+    "operators on the whole batch": """
+        def spectrum(x):
+            return torch.fft.rfft(x.repeat(32, 256)).abs()[:32, :16] / 256
+        for x, y in loader:
+            x = spectrum(x)
+            update(model(x).sum())""",
+    "a check of shapes before a slow set-up": """
+        import gc
+        with torch.no_grad():
+            model(x)
+        for _ in range(3):
+            gc.collect()
+        for x, y in loader:
+            update(model(x).sum())""",
     "a loop over time": """
         cell = nn.Linear(16, 16)
         optimizer.add_param_group({"params": cell.parameters()})

@@ -17,7 +17,7 @@ static saving_steps find_saving_steps(const hs_case *c) {
     const hs_intervals *saves = &c->profile->episodes[HS_EPISODE_CHECKPOINT];
     int64_t count[2] = {0}, total_ns[2] = {0}, all = 0;
     for (const hs_step *step = steps->list.at; saves->len && step != hs_vec_end(&steps->list); step++) {
-        bool has_save = step != steps->list.at && step->whole &&
+        bool has_save = step->end_ns > c->settled_ns && step->whole &&
                         hs_intervals_overlap(saves, step->start_ns, step->end_ns) > 0;
         all += has_save;
         count[has_save] += step->timed && step->series == HS_SERIES_MAIN;

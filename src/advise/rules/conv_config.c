@@ -14,10 +14,7 @@ typedef struct {
 /* To time its algorithms, cuDNN must wait for each. That is expected of a first step only. */
 static void find_tuning(const hs_case *c, survey *s) {
     const hs_events *events = &c->profile->events;
-    const hs_steps *steps = &c->a->steps;
-    int64_t since_ns = c->profile->recorded ? INT64_MIN
-                       : steps->list.len    ? steps->list.at->end_ns
-                                            : INT64_MAX;
+    int64_t since_ns = c->profile->recorded ? INT64_MIN : c->settled_ns;
     for (hs_row row = 0, latest = HS_NONE; row < events->rows.len; row++) {
         hs_row op = c->a->outer_op[row];
         if (events->kind[row] != HS_EVENT_CALL || op == HS_NONE || op == latest ||

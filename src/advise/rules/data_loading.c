@@ -7,6 +7,7 @@
 
 #define LEAST_STEP_SHARE 0.20
 #define LEAST_RUN_SHARE 0.15
+#define LEAST_PYTHON_SHARE 0.5
 /* Under both of these, the wait is what any DataLoader costs, next to a very small model. */
 #define LEAST_WAIT_NS HS_MS
 #define SLOW_SAMPLE_NS (200 * HS_US)
@@ -21,6 +22,7 @@ typedef struct {
     double fetches;         /* Likewise. */
     const hs_span *longest; /* Stands for the loader. NULL in a hand-written loop. */
     uint32_t workers;       /* HS_NONE for some, but how many is not known. */
+    bool after_fetch;       /* The loop's own code works on the loader's batch. */
     hs_scope_id slow_line, asked_at;
     double slow_share; /* Of the wait, or of the workers' time, in that line's function. */
     int64_t making_ns; /* What a worker takes for a batch, or 0. */
@@ -65,12 +67,41 @@ static bool ran_in_series(const hs_case *c, const hs_scope *scope, hs_series_id 
     return scope->window != HS_NONE && c->a->steps.windows[scope->window].series == id;
 }
 
+static bool makes_batch(hs_feed label) {
+    return label == HS_FEED_MAKES || label == HS_FEED_MAKES_INLINE;
+}
+
+/* What the mean step spends outside torch between a loader and the model, on the lines that make the model's
+ * input. Operators on a whole batch are as cheap there as anywhere, and the line that fetches may stop
+ * workers. */
+static int64_t remaking_ns(const hs_case *c, const uint8_t *labels, hs_series_id id, hs_scope_id fetching) {
+    const hs_profile *p = c->profile;
+    const hs_steps *steps = &c->a->steps;
+    int64_t python_ns = 0, gaps_ns = 0;
+    for (const hs_gap *gap = steps->gaps.at; gap != hs_vec_end(&steps->gaps); gap++) {
+        if (gap->series != id || gap->phase != HS_PHASE_PREP)
+            continue;
+        for (size_t i = hs_segment_at(p, gap->start_ns);
+             i < p->segments.len && (!i || p->segments.at[i - 1].end_ns < gap->end_ns); i++) {
+            hs_scope_id scope = p->segments.at[i].scope;
+            if (scope == HS_NONE || labels[scope] == HS_FEED_OVERHEAD)
+                continue;
+            const hs_cost *cost = &c->a->costs[scope];
+            int64_t ns = hs_segment_overlap(p, i, gap->start_ns, gap->end_ns);
+            gaps_ns += ns;
+            if (scope != fetching && makes_batch(labels[scope]))
+                python_ns += hs_scale(ns, hs_share(cost->self_ns - cost->op_ns, cost->self_ns));
+        }
+    }
+    double share = fmin(1, hs_share(python_ns, gaps_ns));
+    return share >= LEAST_PYTHON_SHARE ? hs_scale(steps->series[id].phase_ns[HS_PHASE_PREP], share) : 0;
+}
+
 /* Finds the user's slowest line behind the wait, and takes off what another finding explains. */
-static bool find_slow_line(const hs_case *c, hs_series_id id, wait *w) {
+static bool find_slow_line(const hs_case *c, const uint8_t *labels, hs_series_id id, wait *w) {
     const hs_profile *p = c->profile;
     bool *chosen = hs_new(bool, p->scopes.len);
-    uint8_t *labels = hs_feeding_labels(p);
-    bool ok = chosen && labels;
+    bool ok = chosen;
     int64_t total_ns = 0, explained_ns = 0, function_ns = 0, batches = 0;
     for (hs_scope_id i = 0; ok && p->recorded && i < p->scopes.len; i++) {
         const hs_scope *scope = &p->scopes.at[i];
@@ -81,8 +112,8 @@ static bool find_slow_line(const hs_case *c, hs_series_id id, wait *w) {
                             ? scope->line == HS_SPAN_FETCH && scope->parent == w->longest->scope
                             : scope->parent != HS_NONE && chosen[scope->parent];
         else
-            chosen[i] = (w->series->hand_fed ? labels[i] == HS_FEED_MAKES || labels[i] == HS_FEED_MAKES_INLINE
-                                             : labels[i] == HS_FEED_WRAPS) &&
+            chosen[i] = (w->series->hand_fed || w->after_fetch ? makes_batch(labels[i])
+                                                               : labels[i] == HS_FEED_WRAPS) &&
                         ran_in_series(c, scope, id);
         batches += chosen[i] && scope->worker_of && scope->parent == HS_NONE ? scope->hits : 0;
         *(c->explained[i] ? &explained_ns : &total_ns) += chosen[i] ? c->a->costs[i].self_ns : 0;
@@ -98,7 +129,6 @@ static bool find_slow_line(const hs_case *c, hs_series_id id, wait *w) {
            labels[p->scopes.at[w->asked_at].parent] == labels[w->asked_at])
         w->asked_at = p->scopes.at[w->asked_at].parent;
     free(chosen);
-    free(labels);
     return ok;
 }
 
@@ -120,7 +150,7 @@ static bool workers_keep_up(const wait *w) {
             w->making_ns < 4 * CHEAP_FETCH_NS + w->longest->batch * CHEAP_SAMPLE_NS);
 }
 
-static bool measure(const hs_case *c, hs_series_id id, wait *w) {
+static bool measure(const hs_case *c, const uint8_t *labels, hs_series_id id, wait *w) {
     *w = (wait){.series = &c->a->steps.series[id], .slow_line = HS_NONE, .asked_at = HS_NONE};
     if (w->series->count < 2 || w->series->guessed_fetch)
         return true;
@@ -133,9 +163,12 @@ static bool measure(const hs_case *c, hs_series_id id, wait *w) {
         w->step_ns = w->series->wrapper_ns;
         w->longest = NULL;
     }
-    if (w->step_ns && !find_slow_line(c, id, w))
+    int64_t later_ns = c->profile->recorded && w->longest ? remaking_ns(c, labels, id, w->longest->scope) : 0;
+    if (later_ns > w->step_ns)
+        *w = (wait){w->series, later_ns, .after_fetch = true};
+    if (w->step_ns && !find_slow_line(c, labels, id, w))
         return false;
-    double share = hs_share(w->step_ns, w->series->mean_ns) * unhidden_share(c);
+    double share = hs_share(w->step_ns, w->series->mean_ns) * (w->after_fetch ? 1 : unhidden_share(c));
     bool slow = w->step_ns >= LEAST_WAIT_NS || (w->longest && w->series->samples > 0 &&
                                                 (double)w->step_ns / w->series->samples >= SLOW_SAMPLE_NS);
     bool too_many_fetches =
@@ -156,8 +189,8 @@ static void describe(const hs_case *c, const wait *w, hs_finding *f) {
     double share = hs_share(w->step_ns, w->series->mean_ns);
     hs_say_function(&f->message, p, w->asked_at,
                     w->series == c->a->steps.series ? "the loop" : "the evaluation loop");
-    hs_text_printf(&f->message, " spends %s of its time waiting for data",
-                   share > 0.5 ? "most" : hs_percent(share).text);
+    hs_text_printf(&f->message, " spends %s of its time %s", share > 0.5 ? "most" : hs_percent(share).text,
+                   w->after_fetch ? "making the loader's batches ready" : "waiting for data");
     hs_text_printf(&f->detail, "each step waits %s of its %s", hs_duration(w->step_ns).text,
                    hs_duration(w->series->mean_ns).text);
     if (w->slow_share >= 0.25) {
@@ -171,7 +204,7 @@ static void describe(const hs_case *c, const wait *w, hs_finding *f) {
         hs_say_function(&f->detail, p, w->slow_line, "the code");
         hs_text_printf(&f->detail, " at %s:%u", slow.file, slow.line);
     }
-    if (c->a->devices.len)
+    if (c->a->devices.len && !w->after_fetch)
         hs_text_printf(&f->detail, "; the GPU sits idle for %s of the wait",
                        hs_percent(unhidden_share(c)).text);
     if (w->longest && !w->workers)
@@ -252,18 +285,28 @@ static void prescribe(const hs_case *c, const wait *w, hs_finding *f) {
         hs_place asked = f->at;
         f->at = slow.file ? slow : asked;
         f->remedy.sample = w->longest ? sample_place(c, w) : (hs_place){0};
-        hs_finding_relate(f, asked, w->longest ? "the loader" : "the loop asks for a batch");
+        hs_finding_relate(f, asked,
+                          w->longest       ? "the loader"
+                          : w->after_fetch ? "it is called from here"
+                                           : "the loop asks for a batch");
         hs_text_add(&f->fix, w->longest ? "no core is free for more workers, so compute the samples once and "
                                           "keep them, or make them cheaper"
-                                        : "compute this once before the loop, or move it into a Dataset "
-                                          "behind a DataLoader with workers");
+                             : w->after_fetch
+                                 ? "compute this once before the loop, or move it into the Dataset or "
+                                   "collate_fn, where workers can run it"
+                                 : "compute this once before the loop, or move it into a Dataset "
+                                   "behind a DataLoader with workers");
     }
     hs_finding_relate(f, slow, "the slow line");
 }
 
 static bool check(hs_case *c) {
     wait waits[HS_SERIES_COUNT];
-    if (!measure(c, HS_SERIES_MAIN, &waits[0]) || !measure(c, HS_SERIES_EVALUATION, &waits[1]))
+    uint8_t *labels = hs_feeding_labels(c->profile);
+    bool ok = labels && measure(c, labels, HS_SERIES_MAIN, &waits[0]) &&
+              measure(c, labels, HS_SERIES_EVALUATION, &waits[1]);
+    free(labels);
+    if (!ok)
         return false;
     const wait *worst = &waits[waits[1].saving > waits[0].saving], *other = &waits[worst == waits];
     if (worst->saving + other->saving < LEAST_RUN_SHARE)
@@ -296,7 +339,8 @@ const hs_rule hs_rule_data_loading = {
            "`multiprocessing_context=\"fork\"`.",
     .evidence = "The wait is at least 20% of a step and 15% of the run, and at least 1 ms a step or 0.2 ms a "
                 "sample. With a GPU, only the part of the wait in which it idles counts. Starting and "
-                "stopping workers does not count.\n"
+                "stopping workers does not count. The loop's own work on a loader's batch, such as "
+                "tokenizing, counts if most of it is outside torch's operators.\n"
                 "The finding points at the DataLoader if workers would help, and otherwise at the slow line; "
                 "with workers, that is the one on which they spend the most time. The saving assumes that "
                 "the suggested workers run in parallel with each other and with the step.\n"

@@ -9,9 +9,7 @@ enum { LEAST_CALLS = 3 };
 static hs_remedy remedy_for(const hs_case *c, hs_episode_kind kind, const hs_tally *pauses) {
     const hs_intervals *all = &c->profile->episodes[kind];
     hs_remedy remedy = {kind == HS_EPISODE_COLLECTION ? "frozen_heap" : "no_collection"};
-    size_t earlier = c->a->steps.list.len
-                         ? hs_count_until(all->at, all->len, sizeof *all->at, c->a->steps.list.at->end_ns)
-                         : 0;
+    size_t earlier = hs_count_until(all->at, all->len, sizeof *all->at, c->settled_ns);
     remedy.until_ns =
         all->len ? all->at[hs_min((int64_t)(earlier + LEAST_CALLS), (int64_t)all->len) - 1].end_ns : 0;
     for (size_t i = 0; kind != HS_EPISODE_COLLECTION && i < pauses->len && i < HS_COUNT(remedy.lines); i++)

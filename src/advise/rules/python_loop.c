@@ -124,7 +124,7 @@ static bool check_window(hs_case *c, uint32_t window, bool *inside, bool *found)
     }
     double share = worst.lines ? hs_case_tiny_share(c, window, worst.cost.self_ns) : 0;
     *found = worst.lines && share >= LEAST_STEP_SHARE * c->unwaited &&
-             (!series->count || share * series->run_share >= LEAST_RUN_SHARE * c->unwaited);
+             (!series->count || share * hs_case_run_share(c, window) >= LEAST_RUN_SHARE * c->unwaited);
     if (!*found)
         return true;
     measure(c, worst.lines, window, inside);

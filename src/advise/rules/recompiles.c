@@ -35,7 +35,7 @@ static recompiles find_traced(const hs_case *c) {
     const hs_events *events = &c->profile->events;
     const hs_steps *steps = &c->a->steps;
     recompiles found = {0};
-    int64_t until_ns = steps->list.len ? steps->list.at->end_ns : INT64_MAX;
+    int64_t until_ns = c->settled_ns;
     for (hs_row row = 0; row < events->rows.len; row++) {
         if (events->start_ns[row] < until_ns || !hs_event_is(c->a, row, HS_IS_COMPILING))
             continue;

@@ -105,8 +105,7 @@ static bool check_lines(hs_case *c, hs_tally *reads) {
         if (is_known)
             continue;
         found[len++] = s;
-        total += hs_case_tiny_share(c, s.window, s.ns) *
-                 (c->run_ns ? c->a->steps.series[seen->series].run_share : 1);
+        total += hs_case_tiny_share(c, s.window, s.ns) * hs_case_run_share(c, s.window);
         steps = len > 1 ? steps : hs_max(1, seen->steps);
         prints |= len == 1 && s.prints;
     }

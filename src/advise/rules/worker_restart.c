@@ -70,7 +70,7 @@ static hs_remedy remedy_for(const hs_case *c, const sites *all, const site *wors
 
 static bool report(hs_case *c, const sites *all, const site *s, double share) {
     bool by_trainer;
-    int64_t restarts = s->starts - 1;
+    int64_t restarts = s->starts - 1, batches = s->steady_fetches / s->starts + 1;
     hs_finding f = {
         .severity = HS_WARNING,
         .at = hs_case_loader_place(c, s->loader, "dataloader_num_workers", &by_trainer),
@@ -86,9 +86,9 @@ static bool report(hs_case *c, const sites *all, const site *s, double share) {
                    s->loader->workers, hs_plural(s->loader->workers));
     hs_text_printf(
         &f.detail,
-        "that happened %s more times, and the loop waited %s each time, with only %s batches in between",
-        hs_number(restarts).text, hs_duration(s->restart_ns / restarts).text,
-        hs_number(s->steady_fetches / s->starts + 1).text);
+        "that happened %s more times, and the loop waited %s each time, with only %s batch%s in between",
+        hs_number(restarts).text, hs_duration(s->restart_ns / restarts).text, hs_number(batches).text,
+        batches > 1 ? "es" : "");
     hs_text_printf(&f.fix, "%s %spersistent_workers=True",
                    s->other && !by_trainer ? "make the loader once, outside the loop, and pass" : "pass",
                    by_trainer ? "dataloader_" : "");
