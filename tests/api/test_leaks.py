@@ -126,6 +126,17 @@ def test_inputs_that_get_longer_are_no_leak(record):
 
 
 @pytest.mark.timing
+def test_graphs_that_get_longer_are_not_kept(record):
+    profile = record("""
+        for step in range(40):
+            state = x
+            for t in range(20 * step):
+                state = state * 0.5 + model[0].bias
+            update(model(state).square().mean())""")
+    assert "graph-retained" not in [each.rule for each in profile.findings]
+
+
+@pytest.mark.timing
 def test_the_rate_is_what_the_script_keeps(record):
     profile = record("""
         kept = []

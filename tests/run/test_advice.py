@@ -64,6 +64,25 @@ def test_a_hot_gpu_and_a_hidden_one(stand_in):
     assert "software-thermal" in warned()["throttled"]["detail"]
 
 
+@pytest.mark.untimed
+def test_a_model_that_only_a_trainer_holds_is_searched_for_leaks():
+    script = write("""
+        import lightning, torch
+        class Task(lightning.LightningModule):
+            def __init__(self):
+                super().__init__()
+                self.layer, self.losses = torch.nn.Linear(8, 1), []
+            def training_step(self, x):
+                self.losses.append(self.layer(x).square().mean())
+                return self.losses[-1]
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters(), lr=0.01)
+        trainer = lightning.Trainer(accelerator="cpu", max_epochs=1, barebones=True)
+        trainer.fit(Task(), list(torch.randn(40, 32, 8)))""")
+    hotstep("run", "-o", "run", script)
+    assert warned()["graph-retained"]["source"].startswith("self.losses.append")
+
+
 def test_a_refused_allocation_is_traced_to_its_line():
     script = training("for _ in range(8): step()\ntable = torch.empty(1 << 50, dtype=torch.uint8)")
     hotstep("run", "-o", "run", script, status=1)

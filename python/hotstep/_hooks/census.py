@@ -49,6 +49,18 @@ def variables(frame: FrameType) -> dict[str, Any]:
     return copy
 
 
+def modules_on_stack() -> list[torch.nn.Module]:
+    found: list[torch.nn.Module] = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if frame.f_code.co_varnames[:1] == ("self",) and _is(
+            owner := variables(frame).get("self"), torch.nn.Module
+        ):
+            found.append(owner)
+        frame = frame.f_back
+    return found
+
+
 def _is(value: object, kinds: Any) -> bool:
     """isinstance() would ask a proxy for its class."""
     return issubclass(type(value), kinds)
@@ -121,7 +133,7 @@ class Holding:
         scale = len(items) / max(1, looked_at)
         self.bytes = int(sum(size * (scale if users == 1 else 1) for (_, size), users in blocks.items()))
         self.tensors = blocks.total() * scale
-        self.graph_span = self._span() if self._nodes else 0
+        self.graph = self._span() if self._nodes else range(0)
         del self._nodes
 
     def _blocks_in(self, item: object) -> set[tuple[int, int]]:
@@ -142,10 +154,10 @@ class Holding:
         self.objects += len(seen) + 1
         return blocks
 
-    def _span(self) -> int:
-        """How many nodes autograd made between the oldest and the newest of those that are held."""
+    def _span(self) -> range:
+        """Autograd's numbers, from the oldest node that is held to the newest."""
         nodes = sorted(self._nodes, key=lambda node: node._sequence_nr())
-        return int(nodes[-1]._sequence_nr()) - _oldest_node(nodes[0]) + 1
+        return range(_oldest_node(nodes[0]), int(nodes[-1]._sequence_nr()) + 1)
 
 
 def _items(collection: Any) -> list[Any]:

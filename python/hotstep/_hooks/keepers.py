@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -100,7 +101,7 @@ class Keepers:
         self._clues = clues
         self._peaks: dict[str, int] | None = None
         self._counts: dict[str, float] = {}
-        self._widest_span = 0
+        self._graphs: dict[str, range] = {}
         self._places: dict[tuple[str, bool], tuple[Place | None, bool]] = {}
 
     def _roots(self) -> Iterator[tuple[Name, Any]]:
@@ -116,6 +117,11 @@ class Keepers:
             for word, value in space.items():
                 if isinstance(word, str) and not word.startswith("__") and census.is_of_interest(value):
                     yield Name(word, file, line), value
+        # The user may have handed a model to a trainer without giving it a name.
+        for model in census.modules_on_stack():
+            home = getattr(sys.modules.get(type(model).__module__), "__file__", None)
+            if home and source.is_users(home):
+                yield Name(type(model).__name__, home), model
 
     def _find_line(self, holding: Holding, of_graphs: bool) -> tuple[Place | None, bool]:
         """The statement that adds to it, and whether another limits it."""
@@ -204,9 +210,7 @@ class Keepers:
         name = holding.names[0]
         self._clues.note(kind, place or self._made_at(name), name.path, "", step, value, flags)
 
-    @_SEARCH
-    def take_census(self, step: int, graphs_pile_up: bool) -> None:
-        holdings = census.take(self._roots(), self._clues.source.is_users)
+    def _note_growers(self, holdings: list[Holding], step: int) -> None:
         peaks, self._peaks = self._peaks, dict(self._peaks or {})
         for each in holdings:
             self._peaks[each.names[0].path] = max(each.bytes, self._peaks.get(each.names[0].path, 0))
@@ -221,12 +225,19 @@ class Keepers:
             if growth > 0 and growth * 50 > each.bytes:
                 self._note(_engine.CLUE_KEEPER, each, step, each.bytes)
         self._counts = {each.names[0].path: each.tensors for each in holdings}
-        widest = max((each.graph_span for each in holdings), default=0)
-        suspects = [each for each in holdings if each.graph_span * 2 > widest > 0][:8]
-        # A graph that the model's output is no part of, such as that of an average of weights, has no probe.
-        has_widened = widest * 10 > self._widest_span * 11 > 0
-        self._widest_span = max(self._widest_span, widest)
-        if suspects and (graphs_pile_up or has_widened):
+
+    def _has_lengthened(self, holding: Holding) -> bool:
+        """Whether it holds new nodes, and still those of the census before."""
+        before = self._graphs.get(holding.names[0].path)
+        return bool(before and holding.graph.start < before.stop < holding.graph.stop)
+
+    def _note_graph_keeper(self, holdings: list[Holding], step: int, graphs_pile_up: bool) -> None:
+        """A graph that the model's output is no part of, such as that of an average of weights, has no probe
+        to show that it piles up."""
+        candidates = [each for each in holdings if graphs_pile_up or self._has_lengthened(each)]
+        self._graphs = {each.names[0].path: each.graph for each in holdings}
+        widest = max((len(each.graph) for each in candidates), default=0)
+        if suspects := [each for each in candidates if len(each.graph) * 2 > widest > 0][:8]:
             keeper = max(
                 suspects,
                 key=lambda each: (
@@ -234,4 +245,10 @@ class Keepers:
                     len(each.names[0].path) * each.is_collection,
                 ),
             )
-            self._note(_engine.CLUE_GRAPH_KEEPER, keeper, step, keeper.graph_span)
+            self._note(_engine.CLUE_GRAPH_KEEPER, keeper, step, len(keeper.graph))
+
+    @_SEARCH
+    def take_census(self, step: int, graphs_pile_up: bool) -> None:
+        holdings = census.take(self._roots(), self._clues.source.is_users)
+        self._note_growers(holdings, step)
+        self._note_graph_keeper(holdings, step, graphs_pile_up)
