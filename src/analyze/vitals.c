@@ -134,11 +134,13 @@ static bool follow_gradients(gatherer *g) {
         const hs_layer_sample *sample = &g->training->layers.at[i];
         if (sample->flags & HS_LAYER_WEIGHTS)
             continue;
+        int64_t step = step_at(g, sample->time_ns);
         hs_layer *layer = hs_map_item(&index, sample->name, &g->vitals->layers);
-        if ((ok = layer && add_to_step(&all, step_at(g, sample->time_ns),
-                                       hs_is_spoiled(sample) ? NAN : (double)sample->norm * sample->norm)))
+        if ((ok = layer &&
+                  add_to_step(&all, step, hs_is_spoiled(sample) ? NAN : (double)sample->norm * sample->norm)))
             *layer = (hs_layer){layer->samples + 1, layer->samples ? layer->first_norm : sample->norm,
-                                fmax(layer->peak_norm, sample->norm), *sample};
+                                fmax(layer->peak_norm, sample->norm), *sample,
+                                layer->samples ? layer->first_step : step};
     }
     hs_map_free(&index);
     find_leap(g, &all);

@@ -17,6 +17,7 @@ typedef struct {
     int64_t samples;
     double first_norm, peak_norm;
     hs_layer_sample last;
+    int64_t first_step; /* In which it was sampled. */
 } hs_layer;
 
 typedef enum { HS_IN_LOSS, HS_IN_GRADIENTS, HS_IN_WEIGHTS } hs_spoiled;

@@ -129,6 +129,28 @@ def test_a_table_that_the_output_layer_shares_cannot_be_sparse(record, is_tied):
     assert any("sparse=True" in each.fix for each in profile.findings) != is_tied
 
 
+def test_unfreezing_layers_is_no_drift(record):
+    profile = record("""
+        model = nn.Sequential(nn.Linear(16, 512), *(nn.Linear(512, 512) for _ in range(7))).requires_grad_(False)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0)
+        for step in range(80):
+            model[-1 - step // 10].requires_grad_(True)
+            update(model(X).square().mean())""")
+    assert "step-drift" not in [each.rule for each in profile.findings]
+
+
+def test_data_sorted_by_length_gets_no_warning(record):
+    profile = record("""
+        table, model = nn.Embedding(10, 16), nn.GRUCell(16, 16)
+        optimizer = torch.optim.SGD([*table.parameters(), *model.parameters()], lr=0)
+        for step in range(64):
+            state = torch.zeros(32, 16)
+            for words in table(torch.randint(10, (32, 4 + 2 * step))).unbind(1):
+                state = model(words, state)
+            update(state.square().mean())""")
+    assert ("step-drift", "warning") not in [(each.rule, each.severity) for each in profile.findings]
+
+
 def test_pythons_own_collections(record):
     thresholds = gc.get_threshold()
     try:

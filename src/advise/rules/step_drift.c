@@ -1,21 +1,37 @@
 #include "advise/case.h"
 #include "analyze/attribute.h"
 
-/* The mean size of what a window's forward passes allocate, or 0. A larger input makes larger results, where
- * more work on the same input makes more of them. */
-static double result_bytes(const hs_case *c, uint32_t window) {
+#include <math.h>
+
+/* Of what a window's forward passes allocate; or 0. A larger input makes larger results, where more work on
+ * the same input makes more of them. A recurrent layer does the second with a longer input, but for its first
+ * result. */
+typedef struct {
+    double mean_bytes, first_bytes;
+} results;
+
+static results results_in(const hs_case *c, uint32_t window) {
     const hs_allocations *all = &c->profile->allocations;
     const hs_window *during = &c->profile->windows.at[window];
-    int64_t bytes = 0, count = 0;
+    int64_t bytes = 0, count = 0, first_bytes = 0;
     size_t row = hs_count_until(all->time_ns, all->rows.len, sizeof(int64_t), during->start_ns);
     for (; row < all->rows.len && all->time_ns[row] < during->end_ns; row++) {
         if (all->bytes[row] > 0 && c->a->allocator[row] != HS_NONE &&
             hs_case_during(c, c->a->allocator[row], HS_SPAN_FORWARD)) {
             bytes += all->bytes[row];
-            count++;
+            first_bytes = count++ ? first_bytes : bytes;
         }
     }
-    return hs_share(bytes, count);
+    return (results){hs_share(bytes, count), (double)first_bytes};
+}
+
+static double growth_of_input(const hs_case *c, const uint32_t ends[2]) {
+    if (ends[1] == HS_NONE)
+        return 1;
+    results early = results_in(c, ends[0]), late = results_in(c, ends[1]);
+    return early.mean_bytes > 0
+               ? fmax(late.mean_bytes / early.mean_bytes, late.first_bytes / early.first_bytes)
+               : 1;
 }
 
 /* Each line's time in the later of two windows, less its time in the earlier; for one step. */
@@ -48,9 +64,19 @@ static hs_sum growing_line(const hs_case *c, const uint32_t ends[2]) {
     return most;
 }
 
+/* Layers that are unfrozen or added on the way lengthen the passes. */
+static bool trains_more_layers(const hs_case *c) {
+    const hs_vitals *v = &c->a->vitals;
+    size_t late = 0;
+    for (size_t i = 0; i < v->layers.len; i++)
+        late += v->layers.at[i].first_step * 8 > c->steps->count;
+    return late * 3 > v->layers.len && c->drift.phase >= HS_PHASE_FORWARD &&
+           c->drift.phase <= HS_PHASE_OPTIMIZER;
+}
+
 static bool check(hs_case *c) {
     const hs_drift *drift = &c->drift;
-    if (!drift->last_ns || hs_case_found(c, &hs_rule_growing_cat) ||
+    if (!drift->last_ns || trains_more_layers(c) || hs_case_found(c, &hs_rule_growing_cat) ||
         hs_case_found(c, &hs_rule_graph_retained) || hs_case_found(c, &hs_rule_throttled))
         return true;
     uint32_t ends[2] = {HS_NONE, HS_NONE}; /* The first and the last window on ordinary steps. */
@@ -58,8 +84,7 @@ static bool check(hs_case *c) {
         if (c->profile->windows.at[i].is_main)
             ends[ends[0] != HS_NONE] = i;
     hs_sum line = growing_line(c, ends);
-    double early_input = ends[1] == HS_NONE ? 0 : result_bytes(c, ends[0]),
-           input_growth = early_input > 0 ? result_bytes(c, ends[1]) / early_input : 1;
+    double input_growth = growth_of_input(c, ends);
     bool by_input =
         input_growth >= 1.3 && drift->phase >= HS_PHASE_FORWARD && drift->phase <= HS_PHASE_BACKWARD;
     hs_finding f = {
@@ -112,7 +137,7 @@ const hs_rule hs_rule_step_drift = {
     .evidence = "The run, of at least 24 steps, is cut in eight parts. The lower quartile of their steps "
                 "rises by half and by 0.5 ms, in at least three stages, and never falls far back; or one "
                 "phase does so against the others. It must have cost about 0.2 s. A batch that grows excuses "
-                "it, and an input that grows makes it a note.\n"
+                "it, as do layers that are unfrozen on the way; an input that grows makes it a note.\n"
                 "When steps slow down, the recorder takes another window. The finding points at the line "
                 "that gained the most since the first.",
     .before = "losses.append(loss.item())\nprint(statistics.mean(losses))",
