@@ -78,7 +78,7 @@ def test_a_model_that_only_a_trainer_holds_is_searched_for_leaks():
             def configure_optimizers(self):
                 return torch.optim.SGD(self.parameters(), lr=0.01)
         trainer = lightning.Trainer(accelerator="cpu", max_epochs=1, barebones=True)
-        trainer.fit(Task(), list(torch.randn(40, 32, 8)))""")
+        trainer.fit(Task(), torch.utils.data.DataLoader(torch.randn(1280, 8), 32))""")
     hotstep("run", "-o", "run", script)
     assert warned()["graph-retained"]["source"].startswith("self.losses.append")
 
