@@ -57,7 +57,10 @@ static void say_losses(hs_text *out, const hs_trial *trial) {
                                                        "the losses are identical",
                                                        "the losses match, but for rounding"};
     const hs_judgement *j = &trial->judgement;
-    if (trial->chosen.effect == HS_ALTERS)
+    if (trial->chosen.effect == HS_ALTERS && j->agreement == HS_IDENTICAL)
+        hs_text_add(out, "the training's losses are identical, but a score that is summed batch by batch may "
+                         "change, so that is for you to judge");
+    else if (trial->chosen.effect == HS_ALTERS)
         hs_text_add(out, "it alters the training, so that is for you to judge");
     else if (plainly[j->agreement])
         hs_text_add(out, plainly[j->agreement]);

@@ -79,6 +79,10 @@ static bool check(hs_case *c) {
     if (!drift->last_ns || trains_more_layers(c) || hs_case_found(c, &hs_rule_growing_cat) ||
         hs_case_found(c, &hs_rule_graph_retained) || hs_case_found(c, &hs_rule_throttled))
         return true;
+    /* The shapes that made it compile again are what changed, and no window sees inside compiled code. */
+    if (hs_case_found(c, &hs_rule_recompiles) &&
+        (drift->phase == HS_PHASE_FORWARD || drift->phase == HS_PHASE_BACKWARD))
+        return true;
     uint32_t ends[2] = {HS_NONE, HS_NONE}; /* The first and the last window on ordinary steps. */
     for (uint32_t i = 0; i < c->profile->windows.len; i++)
         if (c->profile->windows.at[i].is_main)
