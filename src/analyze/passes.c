@@ -82,15 +82,11 @@ static bool is_routine(const sorter *s, const hs_span *forward) {
     return forward->scope != HS_NONE && s->steps > 1 && s->habits[forward->scope].steps > s->steps / 2;
 }
 
-static bool tries_trained_model(const sorter *s, const hs_span *forward) {
-    return !forward->used && !is_routine(s, forward) && hs_map_get(&s->trained, forward->subject) != HS_NONE;
-}
-
 /* A pass is one batch's way through the models. It ends before the next fetch, before a module that it has
- * already called, where one model's evaluation gives way to another's training, and with a backward pass or
- * an update. Returns 0 for lack of memory. */
+ * already called, where an optimizer is made, and with a backward pass or an update. Returns 0 for lack of
+ * memory. */
 static size_t pass_end(sorter *s, size_t first) {
-    bool called = false, only_tried = s->profile->recorded; /* A trace does not tell its models apart. */
+    bool called = false, was_renewed = false;
     for (size_t i = first; i < s->len; i++) {
         const hs_span *span = &s->spans[i];
         if (span->kind == HS_SPAN_BACKWARD || span->kind == HS_SPAN_OPTIMIZER || span->kind == HS_SPAN_MARK)
@@ -99,14 +95,14 @@ static size_t pass_end(sorter *s, size_t first) {
             return i;
         if (!hs_span_completes(span, HS_SPAN_FORWARD))
             continue;
-        bool turns_to_training = called && only_tried && span->used;
-        only_tried &= tries_trained_model(s, span);
+        bool follows_set_up = called && !was_renewed && span->flags & HS_SPAN_RENEWED;
+        was_renewed = span->flags & HS_SPAN_RENEWED;
         called = true;
         uint32_t *seen =
             s->profile->recorded ? hs_map_slot(&s->last_pass, span->subject) : &(uint32_t){HS_NONE};
         if (!seen)
             return 0;
-        if (*seen == (uint32_t)first || turns_to_training) {
+        if (*seen == (uint32_t)first || follows_set_up) {
             while (s->spans[i - 1].flags & HS_SPAN_PARTIAL || s->spans[i - 1].kind == HS_SPAN_OVERHEAD)
                 i--;
             return i;

@@ -127,7 +127,7 @@ hs_phase hs_phase_of(const hs_span *span) {
 static void add_span(assembler *s, hs_step *step, const hs_span *span) {
     step->phase_ns[hs_phase_of(span)] += hs_max(0, s->to_ns - s->from_ns);
     step->end_ns = span->start_ns + span->dur_ns;
-    step->renewed |= span->flags & HS_SPAN_RENEWED;
+    step->renewed |= span->kind == HS_SPAN_OPTIMIZER && span->flags & HS_SPAN_RENEWED;
     if (hs_span_completes(span, HS_SPAN_FETCH)) {
         step->fed = true;
         s->loader_batch = span->batch;

@@ -143,7 +143,7 @@ enum {
     HS_SPAN_RAISED = 1 << 5,    /* For a fetch, that is how an epoch ends. */
     HS_SPAN_INNER = 1
         << 6, /* A forward pass that is one of several in a forward() that was called directly. */
-    HS_SPAN_RENEWED = 1 << 7, /* The first update since an optimizer was made. */
+    HS_SPAN_RENEWED = 1 << 7, /* An optimizer was made since the latest update. */
 };
 
 typedef enum {

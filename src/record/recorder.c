@@ -71,8 +71,7 @@ uint64_t hs_recorder_end(hs_recorder *r, int64_t end_ns) {
     hs_device_clock_mark(&r->device, end_ns);
     if (r->depth)
         hs_recorder_top(r)->start_ns = end_ns;
-    bool is_renewed = inner->kind == HS_SPAN_OPTIMIZER && r->schedule.cycle.renewed;
-    return log_span(r, inner, inner->flags | (is_renewed ? HS_SPAN_RENEWED : 0), end_ns);
+    return log_span(r, inner, inner->flags | (r->schedule.cycle.renewed ? HS_SPAN_RENEWED : 0), end_ns);
 }
 
 bool hs_recorder_begin_episode(hs_recorder *r, hs_episode_kind kind, uint32_t scope) {

@@ -33,6 +33,15 @@ LOOPS = {
                 update(model(x).sum())
             with torch.no_grad():
                 model(X)"""),
+    "a teacher that was trained first": (16, 0, """
+        for x, y in loader:
+            update(model(x).sum())
+        teacher, model = model.eval(), nn.Linear(16, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.0001)
+        for x, y in loader:
+            with torch.no_grad():
+                y = teacher(x)
+            update(F.mse_loss(model(x), y))"""),
     "closure": (4, 0, """
         lbfgs = torch.optim.LBFGS(model.parameters(), max_iter=3)
         def closure():
