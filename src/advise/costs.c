@@ -63,7 +63,7 @@ bool hs_case_weigh(hs_case *c) {
         uint32_t leader = p->windows.at[i].leader;
         hs_series_id id = c->a->steps.windows[leader].series;
         if (stands_for_series(c, leader))
-            c->weights[i] = (c->run_ns ? c->a->steps.series[id].run_share : 1) * hs_share(1, seen_ns[id]);
+            c->weights[i] = hs_case_run_share(c, leader) * hs_share(1, seen_ns[id]);
     }
     return true;
 }

@@ -8,13 +8,10 @@ enum { LEAST_AGE = 8, LEAST_BOUNDED_AGE = 256 };
 
 /* Whether the graphs in that variable reached ever further back, at several looks. */
 static bool lengthens(const hs_profile *p, const hs_clue *keeper) {
-
     double least = keeper->value;
-    for (const hs_clue *clue = p->clues.at; clue != keeper; clue++) {
-        if (clue->kind == HS_CLUE_GRAPH_KEEPER && clue->name == keeper->name) {
+    for (const hs_clue *clue = p->clues.at; clue != keeper; clue++)
+        if (clue->kind == HS_CLUE_GRAPH_KEEPER && clue->name == keeper->name)
             least = fmin(least, clue->value);
-        }
-    }
     return keeper->value > 1.2 * least;
 }
 
