@@ -7,6 +7,9 @@ enum { TIME_TO_COST = 200 };
 #define HEAD_START_NS (4 * HS_MS)
 /* The gap to the next sample is this part of the steps so far. */
 enum { LOSS_SPACING = 500, GRADIENT_SPACING = 100 };
+/* From this step on, each doubling of the steps gets a sample whatever it costs: the rules need a few, and a
+ * large model, or one stall, would leave them none. */
+enum { FIRST_SURE_STEP = 8 };
 /* A job that skips bad batches may turn again and again. */
 enum { MOST_ALARMS = 4, MOST_LOGGED_TURNS = 1000 };
 
@@ -47,10 +50,16 @@ bool hs_health_note_loss(hs_health *h, int64_t step, int64_t time_ns, double los
     return alarms;
 }
 
+/* Whether a power of two lies after `before`, and at or before `step`. */
+static bool has_doubled(int64_t before, int64_t step) {
+    return (step ^ before) > before;
+}
+
 /* A step may have several optimizers, and each has its turn. */
 bool hs_health_claim_gradients(hs_health *h, int64_t step, int64_t now_ns, bool crowded) {
     bool is_due = step > h->gradient_step + step / GRADIENT_SPACING &&
                   h->spent_ns < HEAD_START_NS + (now_ns - h->began_ns) / TIME_TO_COST;
+    is_due |= step >= FIRST_SURE_STEP && has_doubled(h->gradient_step, step);
     if (h->alarmed || (is_due && (!crowded || !h->gradient_step)))
         h->gradient_step = step;
     h->alarmed = false;

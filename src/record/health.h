@@ -1,6 +1,6 @@
 /* health.h: which losses and gradients go into the log. Every loss is looked at, which costs next to nothing,
  * and so the step at which it turns is known. Samples grow rarer as the run grows long, and those of
- * gradients also keep within a share of its time. Steps count from 1. */
+ * gradients also keep within a share of its time, but for a few. Steps count from 1. */
 #pragma once
 
 #include "record/log.h"

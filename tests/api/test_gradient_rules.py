@@ -1,7 +1,10 @@
 """The rules on gradients, each on a fault with its line marked, and on a near miss."""
 
+import time
+
 import pytest
 
+from hotstep import _tensors
 from support import unclocked
 
 CASES = [
@@ -110,6 +113,15 @@ CASES = [
 @pytest.mark.parametrize(("rule", "script"), CASES, ids=[rule for rule, _ in CASES])
 def test_a_fault_and_its_near_miss(judge, rule, script):
     assert judge(rule, script).saving is None
+
+
+@pytest.mark.parametrize(
+    "script", [script for rule, script in CASES if rule == "vanishing-gradient"], ids=["deep", "dead"]
+)
+def test_samples_that_cost_more_than_their_budget_still_show_a_fault(judge, monkeypatch, script):
+    measure = _tensors.measure
+    monkeypatch.setattr(_tensors, "measure", lambda tensors: time.sleep(0.02) or measure(tensors))
+    judge("vanishing-gradient", script)
 
 
 def test_a_head_that_joins_later_is_not_unused(record):
