@@ -58,6 +58,8 @@ static inline const hs_finding *hs_case_found(const hs_case *c, const hs_rule *r
 HS_MUST_USE bool hs_case_weigh(hs_case *c);
 /* The share of the run that `ns` of an operator or a kernel stands for, if it began at `at_ns`. */
 double hs_case_share(const hs_case *c, int64_t at_ns, int64_t ns);
+/* How many times as long as usual the window's steps took; 1 where there is nothing to compare. */
+double hs_case_window_slowdown(const hs_case *c, uint32_t window);
 /* The share of a step that `ns` of tiny operators in a window stands for. The profiler slows those the most.
  */
 double hs_case_tiny_share(const hs_case *c, uint32_t window, int64_t ns);

@@ -6,6 +6,8 @@
 
 /* About what torch's profiler adds for each event that it records with shapes and memory. */
 #define EVENT_COST_NS (3 * HS_US / 2)
+/* A window that is slower still probably saw other work than the usual step's. */
+#define MOST_SLOWDOWN 2.0
 
 static size_t first_event_at(const hs_events *events, int64_t ns) {
     return hs_count_until(events->start_ns, events->rows.len, sizeof(int64_t), ns - 1);
@@ -72,6 +74,14 @@ double hs_case_share(const hs_case *c, int64_t at_ns, int64_t ns) {
     const hs_profile *p = c->profile;
     size_t begun = p->recorded ? hs_windows_until(p, at_ns) : 1;
     return begun ? c->weights[begun - 1] * (double)ns : 0;
+}
+
+double hs_case_window_slowdown(const hs_case *c, uint32_t window) {
+    const hs_window_steps *seen = &c->a->steps.windows[window];
+    int64_t usual_ns = seen->steps * c->a->steps.series[seen->series].mean_ns;
+    if (c->profile->windows.at[window].cut || is_occasional(c, window))
+        return 1;
+    return fmax(1, fmin(MOST_SLOWDOWN, hs_share(seen->wall_ns, usual_ns)));
 }
 
 /* The true share lies between its share of the window and what is left if the whole slowdown is put down to

@@ -4,7 +4,6 @@
 #define LEAST_STEP_SHARE 0.20
 #define LEAST_RUN_SHARE 0.10
 enum { LEAST_PASSES = 10, LEAST_OPS_A_STEP = 64 };
-/* As the window times them, with the profiler's own cost. */
 #define TINY_OP_NS (60 * HS_US)
 
 typedef struct {
@@ -12,6 +11,7 @@ typedef struct {
     hs_scope_id head; /* The costliest of the scopes at the loop's own level. */
     hs_cost cost;
     int64_t entries, passes;
+    int64_t op_ns; /* The mean of its forward operators, at the pace of the steps outside the window. */
     bool drives_steps, nested;
 } loop;
 
@@ -59,22 +59,22 @@ static loop measure(const hs_case *c, const hs_lines *lines, uint32_t window, bo
     l.nested = l.passes > own_passes &&
                (own_passes > 2 * rounds || (p->windows.at[window].cut && l.entries && !calls_model));
     l.passes = l.nested ? l.passes : own_passes;
+    l.op_ns = (int64_t)(hs_share(l.cost.op_ns - l.cost.backward_ns, l.cost.ops) /
+                        hs_case_window_slowdown(c, window));
     return l;
 }
 
 static bool is_wasteful(const loop *l, int64_t steps) {
     int64_t forward_ns = l->cost.self_ns - l->cost.backward_ns, op_ns = l->cost.op_ns - l->cost.backward_ns;
     return !l->drives_steps && l->passes >= LEAST_PASSES * hs_max(hs_max(l->entries, steps), 1) &&
-           l->cost.ops >= LEAST_OPS_A_STEP * steps && op_ns <= TINY_OP_NS * l->cost.ops &&
-           op_ns * 4 >= forward_ns;
+           l->cost.ops >= LEAST_OPS_A_STEP * steps && l->op_ns <= TINY_OP_NS && op_ns * 4 >= forward_ns;
 }
 
 static bool report(hs_case *c, const loop *l, uint32_t window, double share, const bool *inside) {
     const hs_profile *p = c->profile;
     const hs_window_steps *seen = &c->a->steps.windows[window];
     const hs_series *series = &c->a->steps.series[seen->series];
-    int64_t steps = hs_max(1, seen->steps),
-            op_ns = (l->cost.op_ns - l->cost.backward_ns) / hs_max(1, l->cost.ops), function_ns;
+    int64_t steps = hs_max(1, seen->steps), function_ns;
     hs_finding f = {
         .severity = HS_WARNING,
         .at = hs_place_at(p, l->lines->file, l->lines->first),
@@ -82,7 +82,7 @@ static bool report(hs_case *c, const loop *l, uint32_t window, double share, con
             series->count ? share * series->run_share * (1 - hs_share(hs_max(1, l->entries), l->passes)) : 0,
         .evidence = {{"passes_per_step", hs_share(l->passes, steps)},
                      {"operators_per_step", hs_share(l->cost.ops, steps)},
-                     {"operator_us", (double)op_ns / HS_US},
+                     {"operator_us", (double)l->op_ns / HS_US},
                      {"step_share", share}},
     };
     bool ok = true;
@@ -95,7 +95,7 @@ static bool report(hs_case *c, const loop *l, uint32_t window, double share, con
     hs_text_printf(&f.detail, "it goes round %s%s times%s and runs %s operators of %s each",
                    p->windows.at[window].cut ? "at least " : "", hs_number(l->passes / steps).text,
                    series->count ? " a step" : "", hs_number(l->cost.ops / steps).text,
-                   hs_duration(op_ns).text);
+                   hs_duration(l->op_ns).text);
     if (l->cost.backward_ns * 10 >= l->cost.self_ns)
         hs_text_printf(&f.detail, "; %s of its cost comes later, in backward",
                        hs_percent(hs_share(l->cost.backward_ns, l->cost.self_ns)).text);
@@ -203,7 +203,8 @@ const hs_rule hs_rule_python_loop = {
            "a whole tensor pays that once.",
     .evidence = "The loop goes round at least 10 times for each entry and each step, with at least 64 "
                 "operators a step of at most 60 us each, and takes at least 20% of a step, with the backward "
-                "work that it causes. The finding points at its head.\n"
+                "work that it causes. An operator's time is scaled down by how much the window slowed the "
+                "steps, by at most half. The finding points at its head.\n"
                 "Dependence is read from the source. A loop over time steps or layers, which hands a value "
                 "to its next pass, stays quiet; a running total or a result that is filled in does not count "
                 "as that. State hidden inside a callee is not seen. A loop inside a DataLoader's dataset is "
