@@ -3,6 +3,8 @@
 #include "analyze/attribute.h"
 #include "analyze/series.h"
 
+#include <math.h>
+
 /* A line may be noted more than once, for several models; making a batch outranks the rest. -1 if never. */
 static int label_of_line(const hs_lines *notes, size_t len, const hs_scope *scope) {
     int label = -1;
@@ -62,6 +64,43 @@ uint8_t *hs_feeding_labels(const hs_profile *p) {
     return labels;
 }
 
+/* A stretch of a gap in one scope. */
+typedef struct {
+    size_t next; /* Segment. */
+    hs_scope_id scope;
+    int64_t dur_ns, end_ns;
+} piece;
+
+/* Moves to the gap's next piece that is not hotstep's own work. Begin with a zeroed one. */
+static bool next_piece(const hs_profile *p, const uint8_t *labels, const hs_gap *gap, piece *at) {
+    for (size_t i = at->next ? at->next : hs_segment_at(p, gap->start_ns);
+         i < p->segments.len && (!i || p->segments.at[i - 1].end_ns < gap->end_ns); i++) {
+        hs_segment segment = p->segments.at[i];
+        if (segment.scope == HS_NONE || labels[segment.scope] == HS_FEED_OVERHEAD)
+            continue;
+        *at = (piece){i + 1, segment.scope, hs_segment_overlap(p, i, gap->start_ns, gap->end_ns),
+                      hs_min(gap->end_ns, segment.end_ns)};
+        return true;
+    }
+    return false;
+}
+
+double hs_feeding_remaking_share(const hs_analysis *a, const uint8_t *labels, hs_series_id id,
+                                 hs_scope_id fetching) {
+    int64_t python_ns = 0, total_ns = 0;
+    for (const hs_gap *gap = a->steps.gaps.at; gap != hs_vec_end(&a->steps.gaps); gap++) {
+        if (gap->series != id || gap->phase != HS_PHASE_PREP)
+            continue;
+        for (piece at = {0}; next_piece(a->profile, labels, gap, &at);) {
+            const hs_cost *cost = &a->costs[at.scope];
+            total_ns += at.dur_ns;
+            if (at.scope != fetching && hs_feed_makes_batch(labels[at.scope]))
+                python_ns += hs_scale(at.dur_ns, hs_share(cost->self_ns - cost->op_ns, cost->self_ns));
+        }
+    }
+    return fmin(1, hs_share(python_ns, total_ns));
+}
+
 /* How the windows' gaps of one sort were spent. */
 typedef struct {
     int64_t total_ns, fetch_ns, prep_ns;
@@ -70,24 +109,18 @@ typedef struct {
 static bool split_gap(hs_analysis *a, const uint8_t *labels, const hs_gap *gap, split *sum) {
     const hs_profile *p = a->profile;
     bool come_round = false; /* Until then, the line of the call is still finishing the last step. */
-    for (size_t i = hs_segment_at(p, gap->start_ns);
-         i < p->segments.len && (!i || p->segments.at[i - 1].end_ns < gap->end_ns); i++) {
-        hs_scope_id scope = p->segments.at[i].scope;
-        if (scope == HS_NONE || labels[scope] == HS_FEED_OVERHEAD)
-            continue;
-        int64_t dur_ns = hs_segment_overlap(p, i, gap->start_ns, gap->end_ns),
-                end_ns = hs_min(gap->end_ns, p->segments.at[i].end_ns);
-        sum->total_ns += dur_ns;
-        hs_feed label = labels[scope];
+    for (piece at = {0}; next_piece(p, labels, gap, &at);) {
+        sum->total_ns += at.dur_ns;
+        hs_feed label = labels[at.scope];
         come_round |= label < HS_FEED_PREPARES_INLINE &&
-                      hs_scope_nearest(p, scope, HS_SCOPE_ACTIVITY) == HS_NONE && gap->phase == HS_LEAD;
+                      hs_scope_nearest(p, at.scope, HS_SCOPE_ACTIVITY) == HS_NONE && gap->phase == HS_LEAD;
         sum->prep_ns +=
-            come_round && (label == HS_FEED_PREPARES || label == HS_FEED_PREPARES_INLINE) ? dur_ns : 0;
+            come_round && (label == HS_FEED_PREPARES || label == HS_FEED_PREPARES_INLINE) ? at.dur_ns : 0;
         if (gap->phase == HS_PHASE_PREP
                 ? label == HS_FEED_WRAPS
                 : label == HS_FEED_MAKES || (label == HS_FEED_MAKES_INLINE && come_round)) {
-            sum->fetch_ns += dur_ns;
-            if (!hs_intervals_add(&a->steps.hand_fetches, end_ns - dur_ns, end_ns))
+            sum->fetch_ns += at.dur_ns;
+            if (!hs_intervals_add(&a->steps.hand_fetches, at.end_ns - at.dur_ns, at.end_ns))
                 return false;
         }
     }

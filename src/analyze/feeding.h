@@ -16,7 +16,15 @@ typedef enum {
     HS_FEED_OVERHEAD,
 } hs_feed;
 
+static inline bool hs_feed_makes_batch(hs_feed label) {
+    return label == HS_FEED_MAKES || label == HS_FEED_MAKES_INLINE;
+}
+
 /* The part that each scope plays; the caller frees them. NULL for lack of memory. */
 uint8_t *hs_feeding_labels(const hs_profile *profile);
 /* Empties every step's `lead_ns` into its phases. */
 HS_MUST_USE bool hs_feeding_share_out(hs_analysis *a);
+/* Of the windows' time between a loader and the model, the share that lines which make the model's input
+ * spend outside torch. `fetching`, the line that asks the loader, is left out: it may be stopping workers. */
+double hs_feeding_remaking_share(const hs_analysis *a, const uint8_t *labels, hs_series_id id,
+                                 hs_scope_id fetching);

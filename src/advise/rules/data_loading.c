@@ -67,34 +67,10 @@ static bool ran_in_series(const hs_case *c, const hs_scope *scope, hs_series_id 
     return scope->window != HS_NONE && c->a->steps.windows[scope->window].series == id;
 }
 
-static bool makes_batch(hs_feed label) {
-    return label == HS_FEED_MAKES || label == HS_FEED_MAKES_INLINE;
-}
-
-/* What the mean step spends outside torch between a loader and the model, on the lines that make the model's
- * input. Operators on a whole batch are as cheap there as anywhere, and the line that fetches may stop
- * workers. */
+/* Operators on a whole batch are as cheap after a loader as anywhere, so only Python's part of it counts. */
 static int64_t remaking_ns(const hs_case *c, const uint8_t *labels, hs_series_id id, hs_scope_id fetching) {
-    const hs_profile *p = c->profile;
-    const hs_steps *steps = &c->a->steps;
-    int64_t python_ns = 0, gaps_ns = 0;
-    for (const hs_gap *gap = steps->gaps.at; gap != hs_vec_end(&steps->gaps); gap++) {
-        if (gap->series != id || gap->phase != HS_PHASE_PREP)
-            continue;
-        for (size_t i = hs_segment_at(p, gap->start_ns);
-             i < p->segments.len && (!i || p->segments.at[i - 1].end_ns < gap->end_ns); i++) {
-            hs_scope_id scope = p->segments.at[i].scope;
-            if (scope == HS_NONE || labels[scope] == HS_FEED_OVERHEAD)
-                continue;
-            const hs_cost *cost = &c->a->costs[scope];
-            int64_t ns = hs_segment_overlap(p, i, gap->start_ns, gap->end_ns);
-            gaps_ns += ns;
-            if (scope != fetching && makes_batch(labels[scope]))
-                python_ns += hs_scale(ns, hs_share(cost->self_ns - cost->op_ns, cost->self_ns));
-        }
-    }
-    double share = fmin(1, hs_share(python_ns, gaps_ns));
-    return share >= LEAST_PYTHON_SHARE ? hs_scale(steps->series[id].phase_ns[HS_PHASE_PREP], share) : 0;
+    double share = hs_feeding_remaking_share(c->a, labels, id, fetching);
+    return share >= LEAST_PYTHON_SHARE ? hs_scale(c->a->steps.series[id].phase_ns[HS_PHASE_PREP], share) : 0;
 }
 
 /* Finds the user's slowest line behind the wait, and takes off what another finding explains. */
@@ -112,7 +88,7 @@ static bool find_slow_line(const hs_case *c, const uint8_t *labels, hs_series_id
                             ? scope->line == HS_SPAN_FETCH && scope->parent == w->longest->scope
                             : scope->parent != HS_NONE && chosen[scope->parent];
         else
-            chosen[i] = (w->series->hand_fed || w->after_fetch ? makes_batch(labels[i])
+            chosen[i] = (w->series->hand_fed || w->after_fetch ? hs_feed_makes_batch(labels[i])
                                                                : labels[i] == HS_FEED_WRAPS) &&
                         ran_in_series(c, scope, id);
         batches += chosen[i] && scope->worker_of && scope->parent == HS_NONE ? scope->hits : 0;
