@@ -5,9 +5,9 @@
 
 #include <math.h>
 
-/* A patch that did nothing is tried again once the others have left its fault this much to save, and this
- * many times what it had. */
-#define WORTH_ANOTHER_TRY 0.1
+/* The least saving of a major fault. A patch that did nothing is tried again once the others have made its
+ * fault one, with this many times the saving that it had. */
+#define MAJOR 0.1
 #define GROWN 1.5
 /* With this speed-up, a finding's first patch leaves no call for its fallback. */
 #define AMPLE 1.5
@@ -83,7 +83,7 @@ static bool is_worth_trying(const hs_proof *proof, const hs_finding *finding, co
     for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++)
         if (trial->finding && trial->chosen.patches & offered &&
             (trial->judgement.verdict != HS_NO_CHANGE || trial->is_beaten ||
-             finding->saving < fmax(WORTH_ANOTHER_TRY, GROWN * trial->finding->saving)))
+             finding->saving < fmax(MAJOR, GROWN * trial->finding->saving)))
             return false;
     return offer->len;
 }
@@ -127,17 +127,6 @@ static hs_status try_finding(hs_search *s, int64_t round, const hs_finding *find
     return hs_vec_push(&proof->leftovers, (hs_leftover){finding, why}) ? HS_OK : hs_fail_memory(err);
 }
 
-static hs_status try_findings(hs_search *s, int64_t round, hs_error *err) {
-    const hs_findings *findings = &s->diagnoses[round].report.findings;
-    hs_offers *offers = hs_new(hs_offers, findings->len);
-    hs_status status = offers ? hs_patcher_propose(&s->runner->patcher, s->proof.kept, findings, offers, err)
-                              : hs_fail_memory(err);
-    for (size_t i = 0; status == HS_OK && i < findings->len; i++)
-        status = try_finding(s, round, &findings->at[i], &offers[i], err);
-    free(offers);
-    return status;
-}
-
 /* Against the job as the user wrote it. */
 static hs_status try_together(hs_search *s, int64_t round, hs_patches patches, const char *title,
                               hs_error *err) {
@@ -164,16 +153,26 @@ static hs_status try_together(hs_search *s, int64_t round, hs_patches patches, c
     return try_offer(s, together, s->diagnoses, needs, &offer, err);
 }
 
+static bool has_won(const hs_trial *trial) {
+    return trial->judgement.verdict == HS_FASTER && !trial->is_beaten;
+}
+
+static hs_patches winners_since(const hs_proof *proof, size_t first) {
+    hs_patches winners = 0;
+    for (size_t i = first; i < proof->trials.len; i++)
+        winners |= has_won(&proof->trials.at[i]) ? proof->trials.at[i].chosen.patches : 0;
+    return winners;
+}
+
 /* Each of the round's winners was measured on top of those kept so far, so the best of them is safe alone. */
 static hs_status keep_winners(hs_search *s, int64_t round, size_t first, hs_error *err) {
     hs_proof *proof = &s->proof;
-    hs_patches winners = proof->kept, best = 0;
+    hs_patches winners = proof->kept | winners_since(proof, first), best = 0;
     double most = 0;
     for (size_t i = first; i < proof->trials.len; i++) {
         const hs_trial *trial = &proof->trials.at[i];
-        if (trial->judgement.verdict != HS_FASTER || trial->is_beaten)
+        if (!has_won(trial))
             continue;
-        winners |= trial->chosen.patches;
         best = trial->judgement.speedup.value > most ? trial->chosen.patches : best;
         most = fmax(most, trial->judgement.speedup.value);
     }
@@ -187,15 +186,31 @@ static hs_status keep_winners(hs_search *s, int64_t round, size_t first, hs_erro
 }
 
 /* What the user would get by accepting a larger batch too. */
-static hs_status try_everything(hs_search *s, int64_t round, hs_error *err) {
-    hs_patches patches = s->proof.kept;
+static hs_status try_everything(hs_search *s, int64_t round, hs_patches faster, hs_error *err) {
+    hs_patches patches = faster;
     for (const hs_trial *trial = s->proof.trials.at; trial != hs_vec_end(&s->proof.trials); trial++)
         if (trial->finding && trial->judgement.verdict == HS_CHANGES_RESULTS && trial->chosen.growth > 1)
             patches |= trial->chosen.patches;
-    bool is_new = patches != s->proof.kept && patches & (patches - 1);
+    bool is_new = patches != faster && patches & (patches - 1);
     for (const hs_trial *trial = s->proof.trials.at; trial != hs_vec_end(&s->proof.trials); trial++)
         is_new &= trial->chosen.patches != patches;
     return is_new ? try_together(s, round, patches, "the faster patches and the larger batch", err) : HS_OK;
+}
+
+/* What the major patches give together is worth more than a minor one, should the budget end between them. */
+static hs_status try_findings(hs_search *s, int64_t round, hs_error *err) {
+    const hs_findings *findings = &s->diagnoses[round].report.findings;
+    hs_offers *offers = hs_new(hs_offers, findings->len);
+    hs_status status = offers ? hs_patcher_propose(&s->runner->patcher, s->proof.kept, findings, offers, err)
+                              : hs_fail_memory(err);
+    size_t first = s->proof.trials.len;
+    for (size_t i = 0; status == HS_OK && i < findings->len; i++) {
+        if (i && findings->at[i - 1].saving >= MAJOR && findings->at[i].saving < MAJOR)
+            status = try_everything(s, round, s->proof.kept | winners_since(&s->proof, first), err);
+        status = status == HS_OK ? try_finding(s, round, &findings->at[i], &offers[i], err) : status;
+    }
+    free(offers);
+    return status;
 }
 
 static hs_status search(hs_search *s, hs_error *err) {
@@ -209,7 +224,7 @@ static hs_status search(hs_search *s, hs_error *err) {
         hs_patches kept = s->proof.kept;
         HS_TRY(try_findings(s, round, err));
         HS_TRY(keep_winners(s, round, first, err));
-        HS_TRY(try_everything(s, round, err));
+        HS_TRY(try_everything(s, round, s->proof.kept, err));
         if (kept == s->proof.kept || round + 1 == HS_MOST_ROUNDS || hs_runner_has_stopped(s->runner))
             break;
         HS_TRY(diagnose(s, ++round, err));
