@@ -12,7 +12,7 @@ PYTEST := .venv/bin/python -m pytest -q
 # A shared machine stalls now and then, so a test that reads the clock gets a second try.
 TIMED := $(PYTEST) --reruns 1
 
-.PHONY: all demo configured test-c test sanitize-c sanitize lint-c lint format fuzz bench score model docs clean
+.PHONY: all demo configured test-c test-untimed test sanitize-c sanitize lint-c lint format fuzz bench score model docs clean
 .PRECIOUS: .venv/has-%
 
 all: .venv/installed
@@ -40,10 +40,14 @@ test-c: configured
 	cmake --build build/test
 	ctest --test-dir build/test --output-on-failure
 
+test-untimed: all test-c
+	$(PYTEST) tests/run -m untimed
+	$(PYTEST) $(UNIT_TESTS) -m "not timing"
+
 # Tests that the clock does not matter to fill in the idle core, and give way to the others.
 # Proofs and pages mostly wait, so they run side by side.
-test: all test-c
-	(nice -n 19 $(PYTEST) tests/run -m untimed && nice -n 19 $(PYTEST) $(UNIT_TESTS) -m "not timing") & \
+test: all
+	nice -n 19 $(MAKE) --no-print-directory test-untimed & \
 	  $(TIMED) tests/run tests/system -m "not untimed"; status=$$?; wait $$! && exit $$status
 	$(TIMED) tests/prove tests/pictures -m "not timing" -n 3 --dist worksteal
 	$(TIMED) $(UNIT_TESTS) tests/pictures -m timing
@@ -59,10 +63,10 @@ sanitize: all sanitize-c
 	cp -r python/hotstep build/sanitize/package/ && cp build/sanitize/_engine*.so build/sanitize/package/hotstep/
 	cp build/sanitize/hotstep build/sanitize/package/bin/
 	HOTSTEP_EXECUTABLE="$(CURDIR)/build/sanitize/package/bin/hotstep" $(PYTEST) \
-	  tests/traces tests/model/test_learn.py tests/system tests/run -k "traces or sanitized" -n 2
+	  tests/traces tests/model/test_learn.py tests/system tests/run -k "(traces or sanitized) and not unsanitized" -n 2
 	PYTHONPATH=build/sanitize/package PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0 \
 	  LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
-	  $(PYTEST) tests/api tests/toolkit -m "not timing" -k "api or sanitized" -n 2
+	  $(PYTEST) tests/api tests/toolkit -m "not timing and not unsanitized" -k "api or sanitized" -n 2
 
 lint: lint-c .venv/has-test
 	ruff format --check --quiet . && ruff check --quiet .

@@ -10,9 +10,12 @@ import time
 
 from support import EXECUTABLE, environment, report
 
+# A third of such a job's time would go on Python's collections among the objects of torch, from import to exit.
+QUICK_IMPORT = "import gc; gc.disable(); import {}; gc.freeze(); gc.enable()\n"
 # On a shared machine, waiting for a second thread would swamp such small operators.
-TRAINING = """\
-import os, sys, time, torch
+TRAINING = (
+    QUICK_IMPORT.format("os, sys, time, torch, torch._dynamo")
+    + """\
 torch.manual_seed(0), torch.set_num_threads(1)
 model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Dropout(), torch.nn.BatchNorm1d(8))
 optimizer = torch.optim.Adam(model.parameters())
@@ -23,6 +26,7 @@ def step(x=None):
     optimizer.step()
     return loss.item()
 """
+)
 
 
 def write(source, name="train.py"):

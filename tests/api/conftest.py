@@ -1,3 +1,4 @@
+import gc
 import runpy
 import textwrap
 
@@ -29,7 +30,7 @@ def update(loss):
 
 
 @pytest.fixture
-def record(tmp_path, monkeypatch):
+def record(tmp_path, monkeypatch, request):
     """Runs PRELUDE and a script under profile(). The result also has `.line`, the script's marked lines."""
     import torch
 
@@ -45,7 +46,10 @@ def record(tmp_path, monkeypatch):
     torch.optim.SGD([torch.ones(1)], lr=0)  # The first optimizer imports for seconds.
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # On a busy machine, waiting for a second thread swamps small operators.
+    if not request.node.get_closest_marker("timing"):
+        gc.freeze()  # Searches of the heap pass over pytest and torch. Timed tests meet a heap of real size.
     yield run
+    gc.unfreeze()
     torch.set_num_threads(threads)
 
 

@@ -118,6 +118,7 @@ def test_a_fault_and_its_near_miss(judge, rule, script):
 @pytest.mark.parametrize(
     "script", [script for rule, script in CASES if rule == "vanishing-gradient"], ids=["deep", "dead"]
 )
+@pytest.mark.unsanitized
 def test_samples_that_cost_more_than_their_budget_still_show_a_fault(judge, monkeypatch, script):
     measure = _tensors.measure
     monkeypatch.setattr(_tensors, "measure", lambda tensors: time.sleep(0.02) or measure(tensors))

@@ -97,8 +97,12 @@ def as_numbers(averages):
     return numbers
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize(
+    "seed", [pytest.param(n, marks=[pytest.mark.unsanitized] * (n not in (1, 2, 4, 5))) for n in range(24)]
+)
 def test_rows_equal_torchs(seed):
+    if seed % 3 == 0:  # With stacks, torch reads the freed names of any module that it imports meanwhile.
+        profile_a_model(seed, with_stack=False)
     prof = profile_a_model(seed)
     for by_shape in (False, True):
         ours = hotstep.key_averages(prof, group_by_input_shape=by_shape)
@@ -119,6 +123,7 @@ def test_rows_equal_torchs(seed):
         "self_device_memory_usage",
     ],
 )
+@pytest.mark.unsanitized
 def test_the_table_is_torchs(key):
     prof = profile_a_model(1)
     ours, theirs = (

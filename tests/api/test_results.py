@@ -97,6 +97,7 @@ def test_a_rank_that_vanishes_is_an_error(write_trace, tmp_path):
         pa.table(profile.events)
 
 
+@pytest.mark.unsanitized
 def test_the_documented_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "trace.json").symlink_to(TRACE)

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from jobs import eventually, write
+from jobs import QUICK_IMPORT, eventually, write
 from support import EXECUTABLE, environment, hotstep, refusal
 
 pytestmark = pytest.mark.usefixtures("inside")
@@ -30,8 +30,9 @@ class Samples(torch.utils.data.Dataset):
 loader = torch.utils.data.DataLoader(Samples(), batch_size=2)  # stays
 """
 # It updates by hand, since the first optimizer imports for seconds.
-TRAIN = """\
-import os, torch
+TRAIN = (
+    QUICK_IMPORT.format("os, torch")
+    + """\
 from data import loader
 torch.set_num_threads(1)
 model = torch.nn.Linear(8, 1)
@@ -44,6 +45,7 @@ for batch in loader:
     torch.save(model.state_dict(), "model.pt") if not os.path.exists("done") else None
     open("done", "w").close()
 """
+)
 
 
 def job(making):
@@ -71,8 +73,8 @@ def survivors():
 
 
 def test_a_patch_that_changes_the_results_is_left_to_the_user_with_both_curves():
-    write("""\
-        import time, torch
+    write(f"""\
+        {QUICK_IMPORT.format("time, torch, torch._dynamo")}
         torch.set_num_threads(1)
         model, x = torch.nn.Linear(8, 1), torch.randn(64, 8)
         optimizer = torch.optim.SGD(model.parameters(), lr=0.05)

@@ -10,8 +10,8 @@ from support import ROOT, hotstep, report
 pytestmark = pytest.mark.usefixtures("inside")
 # Their faults do not go by the clock, or are far from any threshold.
 STEADY = [
-    "first/orbit_rollout_gru",
-    "first/twin_tower_retrieval",
+    "second/spectra_mahalanobis",
+    "second/session_rec_two_tower",
     "first/offline_q_replay",
     "first/heartbeat_gan",
 ]

@@ -4,14 +4,15 @@ import sys
 
 import pytest
 
-from jobs import free_port, milliseconds, running, write
+from jobs import QUICK_IMPORT, free_port, milliseconds, running, write
 from support import hotstep, report
 
 pytestmark = pytest.mark.usefixtures("inside")
 TORCHRUN = ["--", sys.executable, "-m", "torch.distributed.run", "--master-addr", "127.0.0.1"]
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-DDP = """
-import sys, time, torch, torch.distributed as dist
+DDP = (
+    QUICK_IMPORT.format("sys, time, torch, torch._dynamo, torch.distributed as dist")
+    + """
 
 def train(rank, address=None):
     dist.init_process_group("gloo", **({"init_method": address, "rank": rank, "world_size": 2} if address else {}))
@@ -40,6 +41,7 @@ if len(sys.argv) > 2:
 else:
     train(None)
 """
+)
 
 
 def check_rank_0_waits_for_rank_1(*folders, within):

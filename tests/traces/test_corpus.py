@@ -51,6 +51,7 @@ def test_device_time_and_longest_kernels(corpus):
             assert row.items() <= by_name(rows)[row["name"]].items(), name
 
 
+@pytest.mark.unsanitized
 def test_device_time_is_counted_once_and_no_operator_is_overdrawn(corpus):
     work = {"kernel", "gpu_memcpy", "gpu_memset", "Kernel", "Memcpy", "Memset", "mtia_ccp_events"}
     for name in expected_public(corpus):

@@ -1,5 +1,7 @@
 """Parts whose cost is known, because they sleep. Every loop here is made of them."""
 
+import atexit
+import gc
 import hashlib
 import time
 
@@ -7,6 +9,7 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, default_collate
 
+atexit.register(gc.freeze)  # Python's last collections take a second.
 torch.manual_seed(0)
 torch.set_num_threads(1)
 
