@@ -57,10 +57,13 @@ static int64_t log_levels(hs_trends *t, int64_t step, int64_t end_ns, int64_t gr
 static bool wants_census(hs_trends *t, int64_t step, int64_t bytes, int64_t graph_age, int64_t run_ns) {
     if (step < SETTLING_STEPS)
         return false;
-    t->counted_bytes = t->counted_bytes ? t->counted_bytes : bytes;
+    if (!t->settled_bytes)
+        t->settled_bytes = t->counted_bytes = bytes;
     bool grew =
         bytes > t->counted_bytes + LEAST_GROWTH_BYTES && step > t->census_step + step / CENSUS_SPACING;
     bool affordable = t->census_cost_ns < CENSUS_HEAD_START_NS + run_ns / TIME_TO_CENSUS;
+    /* It takes two to name what grows, however slow they are. Few runs quadruple their growth often. */
+    affordable |= bytes - t->settled_bytes > 4 * (t->counted_bytes - t->settled_bytes) + LEAST_GROWTH_BYTES;
     if (!(affordable && (grew || graph_age > 4 * t->census_age)) && !(graph_age && !t->census_age))
         return false;
     t->counted_bytes = hs_max(t->counted_bytes, bytes);

@@ -12,7 +12,7 @@ typedef struct {
     int64_t device_bytes; /* What tensors take on the job's GPU; the caller sets it. */
 
     int64_t level_step, level_cost_ns, logged_age;
-    int64_t counted_bytes; /* The level at the latest census, or before any the first. */
+    int64_t settled_bytes, counted_bytes; /* The first level that counts, and the highest at a census. */
     int64_t census_step, census_age;
     int64_t census_cost_ns; /* The caller adds it. */
 

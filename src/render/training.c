@@ -130,22 +130,18 @@ static void say_model(hs_text *out, const hs_strings *names, const hs_model *mod
     hs_text_add(out, ".");
 }
 
-/* Those of each optimizer's first group that people tune, unless they are off. */
-static void say_optimizers(hs_text *out, const hs_strings *names, const hs_rank_summary *rank) {
-    enum { MOST_OPTIMIZERS = 3 };
-    bool said = false;
+/* Its class, and the settings of its first group that people tune, unless they are off. */
+static void say_optimizer(hs_text *out, const hs_strings *names, const hs_rank_summary *rank,
+                          uint32_t optimizer) {
     double rate = NAN;
-    for (size_t i = 0; i < rank->settings.len && rank->settings.at[i].optimizer < MOST_OPTIMIZERS; i++) {
+    for (size_t i = 0; i < rank->settings.len; i++) {
         const hs_setting *s = &rank->settings.at[i];
         const char *key = hs_string(names, s->key);
+        if (s->optimizer != optimizer)
+            continue;
         if (s->group == HS_NONE && s->kind == HS_SETTING_TEXT) {
-            hs_text_printf(out, "%s%s",
-                           said       ? "; "
-                           : out->len ? " Optimizer: "
-                                      : "Optimizer: ",
-                           hs_string(names, s->text));
-            said = true;
-        } else if (said && !s->group && s->kind == HS_SETTING_NUMBER) {
+            hs_text_add(out, hs_string(names, s->text));
+        } else if (out->len && !s->group && s->kind == HS_SETTING_NUMBER) {
             bool is_rate = strcmp(key, "lr") == 0;
             rate = is_rate ? s->numbers[0] : rate;
             if (is_rate ||
@@ -155,7 +151,24 @@ static void say_optimizers(hs_text *out, const hs_strings *names, const hs_rank_
                 hs_text_printf(out, " (later %.3g)", s->numbers[0]);
         }
     }
-    hs_text_add(out, said ? "." : "");
+}
+
+/* One that is like the one before it, as in the next fold, is left out. */
+static void say_optimizers(hs_text *out, const hs_strings *names, const hs_rank_summary *rank) {
+    enum { MOST_OPTIMIZERS = 3 };
+    hs_text said[MOST_OPTIMIZERS] = {0};
+    const char *opening = out->len ? " Optimizer: " : "Optimizer: ", *last = "";
+    for (uint32_t i = 0; i < MOST_OPTIMIZERS; i++) {
+        say_optimizer(&said[i], names, rank, i);
+        out->failed |= said[i].failed;
+        if (said[i].len && strcmp(said[i].at, last) != 0) {
+            hs_text_printf(out, "%s%s", *last ? "; " : opening, said[i].at);
+            last = said[i].at;
+        }
+    }
+    hs_text_add(out, *last ? "." : "");
+    for (size_t i = 0; i < MOST_OPTIMIZERS; i++)
+        hs_text_free(&said[i]);
 }
 
 /* printf would give a NaN its sign. */

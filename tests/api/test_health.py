@@ -64,6 +64,16 @@ def test_samples_are_the_scripts_own_values(record):
     assert "Sequential (MLP) has 289 parameters in 3 layers. Optimizer: AdamW, lr 0.0003" in profile.report()
 
 
+def test_optimizers_that_are_alike_are_told_of_once(record):
+    profile = record("""
+        for rate in (0.01, 0.01, 0.02):
+            optimizer = torch.optim.SGD(model.parameters(), lr=rate)
+            for _ in range(12):
+                update(model(x).square().mean())""")
+    assert len(profile.ranks[0].optimizers) == 3
+    assert "Optimizer: SGD, lr 0.01; SGD, lr 0.02." in " ".join(profile.report().split())
+
+
 def test_a_layers_figures(record):
     profile = record(loop(8, "optimizer.param_groups[0]['lr'] = 0\nx[:, :4] = 0"))
     layer, gradient = profile.ranks[0].health.layers[0], profile.variables["model"][0].weight.grad

@@ -1,9 +1,11 @@
 """Graphs and tensors that pile up, traced to the variable and the line that keep them."""
 
 import gc
+import time
 
 import pytest
 
+from hotstep._hooks import census
 from support import unclocked
 
 
@@ -97,6 +99,17 @@ CASES = [
             return torch.ones(16384)
         for step in range(80):
             update(model(x).square().mean() * features(step)[0])"""),
+    ("memory-growth", "history['scores']", """
+        history = {"loss": [], "scores": []}
+        for _ in range(120):
+            update(loss := model(x).square().mean())
+            history["loss"].append(loss.item())
+            history["scores"].append(torch.rand(64, 1024 if FAULT else 1).tolist())  # <- at"""),
+    ("memory-growth", "replies", """
+        replies = {}
+        for step in range(100):
+            update(model(x).square().mean())
+            replies[step * FAULT] = str(step) * 300_000  # <- at"""),
 ]  # fmt: skip
 
 
@@ -112,6 +125,14 @@ CASES = [
     ],
 )
 def test_a_leak_and_its_near_miss(judge, rule, name, script):
+    assert f"`{name}`" in judge(rule, script).message
+
+
+@pytest.mark.timing
+def test_searches_that_cost_more_than_their_budget_still_name_the_variable(judge, monkeypatch):
+    take = census.take
+    monkeypatch.setattr(census, "take", lambda *arguments: time.sleep(0.1) or take(*arguments))
+    rule, name, script = next(case for case in CASES if case[1] == "snapshots")
     assert f"`{name}`" in judge(rule, script).message
 
 

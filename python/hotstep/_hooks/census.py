@@ -20,7 +20,9 @@ _SAMPLES = 48
 _FEW = 12
 _DEEPEST = 12
 _LONGEST_DESCENT = 4000
-_PLAIN = (str, bytes, int, float, complex, type(None), ModuleType, CodeType, FrameType)
+_LEAST_VALUE_BYTES = 1 << 16
+_VALUES = (str, bytes, int, float)
+_PLAIN = (*_VALUES, complex, type(None), ModuleType, CodeType, FrameType)
 _SEQUENCES = (list, tuple, set, frozenset, deque)
 _CACHE = type(functools.cache(len))
 _OPTIMIZED = 1  # The flag of a code object whose variables are in no dict.
@@ -99,6 +101,13 @@ def _block(array: Any) -> tuple[int, int]:
         return 0, 0
 
 
+def _value_bytes(value: Any) -> int:
+    """The size of a number, a text, or a long list of them, going by its ends. Of anything else, 0."""
+    if type(value) in (list, tuple) and len(value) > _FEW and {type(value[0]), type(value[-1])} <= {*_VALUES}:
+        return sys.getsizeof(value) + len(value) * sys.getsizeof(value[-1])
+    return sys.getsizeof(value) if type(value) in _VALUES else 0
+
+
 def _oldest_node(node: Any) -> int:
     """Always towards the oldest parent, so that a chain of sums is crossed in one node a step."""
     for _ in range(_LONGEST_DESCENT):
@@ -112,13 +121,13 @@ def _oldest_node(node: Any) -> int:
 
 
 class Holding:
-    """The tensors in one variable. Of a long collection only a sample is looked at."""
+    """The tensors, numbers and texts in one variable. Of a long collection only a sample is looked at."""
 
     def __init__(self, names: list[Name], value: Any) -> None:
         self.names = names
         self.is_bounded = _is(value, deque) and value.maxlen is not None
         self.is_collection = not _is_array(value)
-        self.objects = 0
+        self.objects = self.value_bytes = 0
         self.has_graphs, self.has_only_scalars = False, True
         self._nodes: list[Any] = []
         items = _items(value) if self.is_collection else [value]
@@ -133,6 +142,7 @@ class Holding:
         scale = len(items) / max(1, looked_at)
         self.bytes = int(sum(size * (scale if users == 1 else 1) for (_, size), users in blocks.items()))
         self.tensors = blocks.total() * scale
+        self.value_bytes = int(self.value_bytes * scale)
         self.graph = self._span() if self._nodes else range(0)
         del self._nodes
 
@@ -140,7 +150,8 @@ class Holding:
         blocks, pending, seen = set(), [item], set[int]()
         while pending and len(seen) < _MOST_IN_HOLDING:
             value: Any = pending.pop()
-            if _is(value, (*_PLAIN, type, FunctionType)) or id(value) in seen:
+            self.value_bytes += (size := _value_bytes(value))
+            if size or _is(value, (*_PLAIN, type, FunctionType)) or id(value) in seen:
                 continue
             seen.add(id(value))
             if not _is_array(value):
@@ -225,7 +236,8 @@ def take(roots: Iterable[tuple[Name, Any]], is_users: Any) -> list[Holding]:
         if _is_array(value) or _is_collection(value):
             holding = Holding(names[id(value)], value)
             objects += holding.objects
-            holdings += [holding] if holding.bytes or holding.has_graphs else []
+            if holding.bytes or holding.has_graphs or holding.value_bytes > _LEAST_VALUE_BYTES:
+                holdings.append(holding)
         if depth < _DEEPEST and not _is_array(value):
             parts = islice(_parts(name, value, is_users), _MOST_IN_HOLDING)
             pending += [(each, part, depth + 1) for each, part in parts if is_of_interest(part)]

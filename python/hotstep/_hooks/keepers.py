@@ -1,4 +1,4 @@
-"""Names the variables that keep tensors or graphs alive, and the lines that put them there."""
+"""Names the variables that keep tensors, graphs or values alive, and the lines that put them there."""
 
 from __future__ import annotations
 
@@ -101,6 +101,7 @@ class Keepers:
         self._clues = clues
         self._peaks: dict[str, int] | None = None
         self._counts: dict[str, float] = {}
+        self._values: dict[str, int] = {}
         self._graphs: dict[str, range] = {}
         self._places: dict[tuple[str, bool], tuple[Place | None, bool]] = {}
 
@@ -204,7 +205,7 @@ class Keepers:
         flags = (
             _engine.CLUE_BOUNDED * (limited or holding.is_bounded)
             | _engine.CLUE_WITH_GRAPH * holding.has_graphs
-            | _engine.CLUE_SCALARS * holding.has_only_scalars
+            | _engine.CLUE_SCALARS * (holding.has_only_scalars and holding.tensors > 0)
             | _engine.CLUE_REPLACED * (kind == _engine.CLUE_KEEPER and self._was_replaced(holding))
         )
         name = holding.names[0]
@@ -225,6 +226,16 @@ class Keepers:
             if growth > 0 and growth * 50 > each.bytes:
                 self._note(_engine.CLUE_KEEPER, each, step, each.bytes)
         self._counts = {each.names[0].path: each.tensors for each in holdings}
+
+    def _note_value_keeper(self, holdings: list[Holding], step: int) -> None:
+        before, self._values = self._values, {each.names[0].path: each.value_bytes for each in holdings}
+        growths = [
+            (each.value_bytes - before.get(each.names[0].path, each.value_bytes), each) for each in holdings
+        ]
+        most = max((growth for growth, _ in growths), default=0)
+        if growers := [each for growth, each in growths if growth * 2 > most > 0]:
+            keeper = max(growers, key=lambda each: len(each.names[0].path))
+            self._note(_engine.CLUE_VALUE_KEEPER, keeper, step, keeper.value_bytes)
 
     def _has_lengthened(self, holding: Holding) -> bool:
         """Whether it holds new nodes, and still those of the census before."""
@@ -251,4 +262,5 @@ class Keepers:
     def take_census(self, step: int, graphs_pile_up: bool) -> None:
         holdings = census.take(self._roots(), self._clues.source.is_users)
         self._note_growers(holdings, step)
+        self._note_value_keeper(holdings, step)
         self._note_graph_keeper(holdings, step, graphs_pile_up)

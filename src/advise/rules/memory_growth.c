@@ -29,6 +29,23 @@ static hs_severity severity_of(const hs_case *c, const hs_clue *keeper) {
     return a_step >= (trains(c) ? LEAST_BYTES_A_STEP : LEAST_INFERENCE_BYTES_A_STEP) ? HS_WARNING : HS_NOTE;
 }
 
+/* Where no tensors pile up, lists of numbers or texts may, as those of tolist() do. */
+static void say_without_tensors(const hs_case *c, hs_finding *f) {
+    const hs_clue *keeper = hs_profile_clue(c->profile, HS_CLUE_VALUE_KEEPER);
+    if (keeper && keeper->value * 8 >= (double)c->growth.bytes) {
+        f->at = hs_case_place(c, keeper);
+        f->severity = severity_of(c, keeper);
+        hs_text_printf(&f->message, "`%s` holds more numbers or text with every step",
+                       hs_name(c->profile, keeper->name));
+        hs_text_add(&f->fix, "do you need them all? Keep a running summary, or write them to disk; in a "
+                             "Python list a number takes 32 bytes, where a float32 tensor takes 4");
+    } else {
+        hs_text_add(&f->message, "memory grows from step to step, and does not level off");
+        hs_text_add(&f->fix, "none of your variables holds ever more tensors, numbers or text; does a "
+                             "library keep a cache or a log, or do you keep other objects?");
+    }
+}
+
 static bool check(hs_case *c) {
     const hs_clue *keeper = hs_leak_keeper(c);
     bool is_plain = keeper && !(keeper->flags & HS_CLUE_BOUNDED);
@@ -43,9 +60,7 @@ static bool check(hs_case *c) {
     hs_finding f = {.severity = severity_of(c, keeper), .at = hs_case_place(c, keeper), .by_constants = true};
     hs_leak_describe(c, &f, f.evidence);
     if (!keeper) {
-        hs_text_add(&f.message, "memory grows from step to step, and does not level off");
-        hs_text_add(&f.fix, "none of your variables holds ever more tensors; does a library keep a cache or "
-                            "a log, or do you keep other objects?");
+        say_without_tensors(c, &f);
         return hs_case_add(c, &f);
     }
     const char *name = hs_name(c->profile, keeper->name);
@@ -71,7 +86,8 @@ const hs_rule hs_rule_memory_growth = {
                 "resident memory. As they rise it searches the "
                 "user's variables for those that grow, at any point of the run.\n"
                 "The highest level so far must still be rising at the end, by 512 KiB in all and 1 KiB a "
-                "step; by 32 MiB if no variable can be named. So a "
+                "step; by 32 MiB if no variable's tensors explain it, and then one that holds Python's "
+                "numbers or text may be named. So a "
                 "buffer that levels off, or is emptied every epoch, stays quiet; and so do inputs or models "
                 "that only get larger.\n"
                 "It is a note for a buffer with a limit, for single numbers, and for a job that only "
