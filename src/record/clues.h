@@ -50,7 +50,11 @@
     CLUE(FILLING)                                                                                            \
     /* At step `number` the variable `name` held `value` bytes of Python's numbers and texts, and had grown. \
      */                                                                                                      \
-    CLUE(VALUE_KEEPER)
+    CLUE(VALUE_KEEPER)                                                                                       \
+    /* Where an optimizer of the class `name` was made, that left its `value` weights as they began. */      \
+    CLUE(IDLE_OPTIMIZER)                                                                                     \
+    /* Where a forward() makes a layer of the class `name` in every call. */                                 \
+    CLUE(REMADE)
 
 #define HS_CLUE_FLAGS(FLAG)                                                                   \
     /* Of a keeper: something limits its length. */                                           \

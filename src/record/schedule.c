@@ -11,8 +11,16 @@ enum { SOFT_EFFORT = 2500 * HS_FULL_EFFORT, HARD_EFFORT = 10000 * HS_FULL_EFFORT
  */
 enum { LENIENCE = 20, FEW_OPERATORS_BYTES = 2 << 20 };
 
+/* More than an adversarial attack makes before its first update. */
+enum { MOST_DISCARDS = 50 };
+
+/* One that only ever clears gradients is given up on. */
+static bool goes_by_optimizer(const hs_schedule *s) {
+    return s->cycles || (s->optimizers && s->discards < MOST_DISCARDS);
+}
+
 static int64_t updates(const hs_schedule *s) {
-    return s->marks ? s->marks : s->cycles || s->optimizers ? s->cycles : s->backwards;
+    return s->marks ? s->marks : goes_by_optimizer(s) ? s->cycles : s->backwards;
 }
 
 static bool is_inference(const hs_schedule *s) {
@@ -26,7 +34,7 @@ static int64_t steps(const hs_schedule *s) {
 static bool ends_step(const hs_schedule *s, hs_span_kind kind) {
     if (s->marks)
         return kind == HS_SPAN_MARK;
-    if (s->cycles || s->optimizers)
+    if (goes_by_optimizer(s))
         return kind == HS_SPAN_OPTIMIZER && s->cycle.len >= (s->cycles > 1 ? s->full_cycle : s->optimizers);
     return kind == (s->backwards ? HS_SPAN_BACKWARD : HS_SPAN_FORWARD);
 }
@@ -66,6 +74,11 @@ static bool begins_step(const hs_schedule *s, const hs_activity *next) {
 hs_move hs_schedule_before(hs_schedule *s, const hs_lines_tracer *lines, const hs_activity *next) {
     hs_span_kind kind = next->kind;
     uint32_t scope = next->scope;
+    if (kind == HS_SPAN_OPTIMIZER && !s->has_updated) {
+        s->asked |= s->discards >= MOST_DISCARDS && !s->plan.chosen; /* All so far was set-up. */
+        s->discards = 0;
+        s->has_updated = true;
+    }
     if (s->plan.stop_after && steps(s) >= s->plan.stop_after && begins_step(s, next))
         return HS_END_JOB;
     if (s->plan.chosen && !s->windows && s->plan.window_count && !s->plan.window_start &&
@@ -88,6 +101,10 @@ static void count(hs_schedule *s, const hs_activity *ended) {
     uint32_t cycle_len = s->cycle.len;
     s->marks += kind == HS_SPAN_MARK;
     s->backwards += kind == HS_SPAN_BACKWARD;
+    if (kind == HS_SPAN_ZERO_GRAD && !s->has_updated) {
+        s->discards += s->backwards > s->discarded;
+        s->discarded = s->backwards;
+    }
     s->forwards += kind == HS_SPAN_FORWARD && begins_pass(s, ended);
     if (kind == HS_SPAN_FORWARD && ended->flags & HS_SPAN_INNER && !s->first_inner)
         s->first_inner = ended->subject;

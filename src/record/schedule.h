@@ -42,6 +42,10 @@ typedef struct {
     hs_plan plan;
     int64_t optimizers; /* How many were made. */
     int64_t marks, cycles, backwards, forwards;
+    /* Before any optimizer began to update: how often gradients were cleared, and after which backward pass
+     * last. */
+    int64_t discards, discarded;
+    bool has_updated;
     hs_cycle cycle;
     uint32_t full_cycle;  /* How many optimizers the cycle before had. */
     uint32_t first_inner; /* The module that begins a directly called forward(), or 0. */

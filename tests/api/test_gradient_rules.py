@@ -66,6 +66,39 @@ CASES = [
             for weight in () if FAULT else head.parameters():
                 weight.data -= 0.01 * weight.grad
                 weight.grad = None"""),
+    ("unused-parameters", """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.body, self.head = model, nn.Linear(1, 1)
+            def forward(self, x):
+                head = nn.Linear(1, 1) if FAULT else self.head  # <- at
+                return head(nn.Tanh()(nn.BatchNorm1d(1, affine=False)(self.body(x))))
+        net = Net()
+        optimizer = torch.optim.SGD((model if FAULT else net).parameters(), lr=0.01)
+        for _ in range(10):
+            update(F.mse_loss(net(x), y))"""),
+    ("unused-parameters", """
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)  # <- related
+        for _ in range(70):
+            optimizer.zero_grad()
+            F.mse_loss(model(x), y).backward()  # <- at
+            for weight in () if FAULT else model.parameters():
+                weight.data -= 0.01 * weight.grad"""),
+    ("unused-parameters", """
+        for _ in range(10):
+            F.mse_loss(model(x), y).backward()  # <- related
+            if FAULT:
+                optimizer.zero_grad()
+            optimizer.step()  # <- at
+            optimizer.zero_grad()"""),
+    ("unused-parameters", """
+        for step in range(30):
+            optimizer.zero_grad()
+            loss = F.mse_loss(model(x), y)
+            if step > 8 and not FAULT:
+                loss.backward()
+            optimizer.step()  # <- at"""),
     ("exploding-gradient", """
         optimizer = torch.optim.SGD(model.parameters(), lr=3 if FAULT else 0.03)  # <- at
         for _ in range(30):
@@ -145,6 +178,17 @@ def test_a_generator_that_no_optimizer_has(judge):
             critic(model(x).detach()).square().mean().backward()
             first.step()
             update(critic(model(x)).square().mean())""")  # fmt: skip
+
+
+def test_gradients_that_are_only_looked_at_before_training_are_no_fault(record):
+    profile = record("""
+        for _ in range(70):
+            optimizer.zero_grad()
+            F.mse_loss(model(x), y).backward()
+        for _ in range(12):
+            update(F.mse_loss(model(x).cosh(), y))""")
+    assert unclocked(profile.findings) == []
+    assert "aten::cosh" in [row.name for row in profile.table()]
 
 
 @pytest.mark.parametrize(("rate", "scale", "explodes"), [(1e-5, 100, False), (3, 1, True)])

@@ -7,6 +7,7 @@ torch.utils.swap_tensors() fail."""
 from __future__ import annotations
 
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,11 +19,13 @@ from .clues import Clues, optional
 from .gpu import Reads, is_capturing
 from .health import Home
 from .origins import Origins
+from .source import Place
 
 _WITNESSES = 4
 _MOST_NODES = 20000
 _MOST_OPTIMIZERS = 16
 _MOST_GRAPHS_IN_SEARCH = 3
+_IDLE_STEPS = 4
 _AUDIT = optional("the use of gradients could not be audited")
 
 
@@ -112,9 +115,14 @@ class Audit:
         self._books: weakref.WeakKeyDictionary[Any, _Books] = weakref.WeakKeyDictionary()
         self._step = self._backwards = self._unused_count = 0
         self._next_search, self._graphs_searched = 2, 0
-        self._orphans: dict[
-            int, object
-        ] = {}  # For each of a step's backward passes, the fingerprint of its smallest.
+        # For each of a step's backward passes, the fingerprint of its smallest.
+        self._orphans: dict[int, object] = {}
+        self._made: tuple[int, Counter[tuple[Place | None, str]]] | None = (
+            None  # At the first step with orphans.
+        )
+        self._idle: tuple[int, object] | None = (
+            None  # A step before any gradient was used, and a weight's fingerprint.
+        )
         self._reads = Reads()
 
     def _move_to(self, step: int) -> None:
@@ -154,9 +162,15 @@ class Audit:
         self._backwards += 1
         if self._backwards <= 2:
             self._clues.note(_engine.CLUE_BACKWARD, next(self._clues.source.user_places(), None))
-        if step >= self._next_search and self._books and self._graphs_searched < _MOST_GRAPHS_IN_SEARCH:
+        if step < self._next_search or self._graphs_searched == _MOST_GRAPHS_IN_SEARCH:
+            return
+        if self._books:
             self._graphs_searched += 1
             self._find_orphans(root, self._graphs_searched)
+        elif optimizers := self._origins.optimizers():
+            self._note_idle(
+                optimizers[-1], [each for each in _parameters(optimizers[-1]) if each.grad is not None]
+            )
 
     @_AUDIT
     def after_update(self, optimizer: Any, step: int) -> None:
@@ -169,6 +183,8 @@ class Audit:
         if books.witnesses:
             books.updates += 1
             self._find_unused(optimizer, books)
+        elif len(self._books) == 1 and not books.updates:
+            self._note_idle(optimizer, _parameters(optimizer))
 
     def _open_books(self, optimizer: Any) -> _Books:
         books = self._books[optimizer] = _Books(optimizer)
@@ -240,10 +256,33 @@ class Audit:
         )
         if before:
             self._note_parameters(_engine.CLUE_ORPHANS, orphans if before == self._orphans[graph] else [])
+        if orphans:
+            self._find_remade()
+
+    def _find_remade(self) -> None:
+        """Layers that are made on first use are made only once."""
+        since, before = self._made or (self._step, self._origins.made_in_forward.copy())
+        self._made = since, before
+        for (place, kind), count in (self._origins.made_in_forward - before).most_common(1):
+            if count >= self._step - since > 1:
+                self._clues.note(_engine.CLUE_REMADE, place, kind)
+
+    def _note_idle(self, optimizer: Any, weights: list[torch.Tensor]) -> None:
+        """Off the CPU, an update by hand could go unseen."""
+        if weights := [each for each in weights if each.is_cpu and each.requires_grad]:
+            now = _fingerprint(min(weights, key=torch.Tensor.numel))
+            since, before = self._idle = self._idle or (self._step, now)
+            if self._step >= since + _IDLE_STEPS:
+                place, name = self._origins.of_optimizer(optimizer).place, type(optimizer).__name__
+                elements = sum(each.numel() for each in weights) * (now == before)
+                self._clues.note(_engine.CLUE_IDLE_OPTIMIZER, place, name, value=elements)
 
     def _note_parameters(self, kind: int, parameters: list[torch.Tensor]) -> None:
         name, module, model = self._locate(parameters[0]) if parameters else Home("")
-        origin, is_outside = self._origins.of_module(module), self._origins.of_module(model).in_constructor
+        origin, is_outside = (
+            self._origins.of_module(module),
+            self._origins.of_module(model).function == "__init__",
+        )
         flags = _engine.CLUE_BY_LIBRARY * origin.by_library | _engine.CLUE_UNREGISTERED * is_outside
         elements = sum(each.numel() for each in parameters)
         self._clues.note(kind, origin.place, name, name.rpartition(".")[0], len(parameters), elements, flags)

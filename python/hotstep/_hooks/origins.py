@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import sys
 import weakref
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,16 +17,18 @@ _MOST_MODULES = 1 << 17
 class Origin(NamedTuple):
     place: Place | None = None
     by_library: bool = False
-    in_constructor: bool = False
+    function: str = ""
 
 
 class Origins:
     def __init__(self, source: Callable[[], Source]) -> None:
         self._source = source
-        self._modules: dict[
-            int, tuple[type, Origin]
-        ] = {}  # By id. A module that died is overwritten in time.
+        # By id. A module that died is overwritten in time.
+        self._modules: dict[int, tuple[type, Origin]] = {}
         self._optimizers: dict[int, tuple[weakref.ref[Any], Origin]] = {}
+        self.made_in_forward: Counter[tuple[Place | None, str]] = (
+            Counter()
+        )  # Layers with weights, by line and class.
         self.settings: dict[str, Place | None] = {}
         self.compiles_statically = False
 
@@ -37,14 +40,16 @@ class Origins:
         while frame is not None:
             code = frame.f_code
             if code not in own and source.is_users(code.co_filename):
-                return Origin((code.co_filename, frame.f_lineno), by_library, code.co_name == "__init__")
+                return Origin((code.co_filename, frame.f_lineno), by_library, code.co_name)
             by_library |= code not in own and not source.is_torchs_or_ours(code.co_filename)
             frame = frame.f_back
         return Origin(None, by_library)
 
     def made_module(self, args: tuple[Any, ...], result: object) -> None:
         if len(self._modules) < _MOST_MODULES:
-            self._modules[id(args[0])] = type(args[0]), self._of_caller(args[0])
+            kind, origin = self._modules[id(args[0])] = type(args[0]), self._of_caller(args[0])
+            if origin.function == "forward" and not origin.by_library and hasattr(kind, "reset_parameters"):
+                self.made_in_forward[origin.place, kind.__name__] += 1
 
     def of_module(self, module: object) -> Origin:
         """A copy was never constructed, and may have the id of something that was."""

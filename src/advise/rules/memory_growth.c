@@ -35,10 +35,11 @@ static void say_without_tensors(const hs_case *c, hs_finding *f) {
     if (keeper && keeper->value * 8 >= (double)c->growth.bytes) {
         f->at = hs_case_place(c, keeper);
         f->severity = severity_of(c, keeper);
-        hs_text_printf(&f->message, "`%s` holds more numbers or text with every step",
+        hs_text_printf(&f->message, "`%s` holds more Python numbers or text with every step",
                        hs_name(c->profile, keeper->name));
-        hs_text_add(&f->fix, "do you need them all? Keep a running summary, or write them to disk; in a "
-                             "Python list a number takes 32 bytes, where a float32 tensor takes 4");
+        hs_text_add(
+            &f->fix,
+            "do you need them all? Keep a running summary or only the latest few, or write them to disk");
     } else {
         hs_text_add(&f->message, "memory grows from step to step, and does not level off");
         hs_text_add(&f->fix, "none of your variables holds ever more tensors, numbers or text; does a "

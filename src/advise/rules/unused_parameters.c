@@ -69,7 +69,7 @@ static bool check_unused(hs_case *c) {
 
 static bool check_orphans(hs_case *c) {
     const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_ORPHANS);
-    if (!clue || !clue->number)
+    if (!clue || !clue->number || hs_profile_clue(c->profile, HS_CLUE_REMADE))
         return true;
     bool unregistered = clue->flags & HS_CLUE_UNREGISTERED;
     hs_place made = hs_case_place(c, clue),
@@ -89,8 +89,59 @@ static bool check_orphans(hs_case *c) {
     return hs_case_add(c, &f);
 }
 
+static bool check_remade(hs_case *c) {
+    const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_REMADE);
+    if (!clue)
+        return true;
+    hs_finding f = {.severity = HS_WARNING, .at = hs_case_place(c, clue)};
+    hs_text_printf(&f.message, "forward() makes a new %s in every call, so that layer never learns",
+                   hs_name(c->profile, clue->name));
+    hs_text_add(&f.detail,
+                "its weights get gradients, but are in no optimizer, and are thrown away after each step");
+    hs_text_add(&f.fix, "make it once, in __init__(), and keep it as an attribute");
+    return hs_case_add(c, &f);
+}
+
+static bool has_span(const hs_profile *p, hs_span_kind kind) {
+    for (const hs_span *span = p->spans.at; span != hs_vec_end(&p->spans); span++)
+        if (span->kind == kind)
+            return true;
+    return false;
+}
+
+/* backward() or step() is missing, or zero_grad() comes between them. */
+static bool check_idle(hs_case *c) {
+    const hs_profile *p = c->profile;
+    const hs_clue *clue = hs_profile_clue(p, HS_CLUE_IDLE_OPTIMIZER);
+    bool steps = clue && has_span(p, HS_SPAN_OPTIMIZER), goes_back = clue && has_span(p, HS_SPAN_BACKWARD);
+    if (!clue || clue->value == 0 || (steps && p->training.layers.len) ||
+        hs_case_found(c, &hs_rule_unused_parameters))
+        return true;
+    hs_place made = hs_case_place(c, clue), backward = hs_case_place(c, hs_profile_clue(p, HS_CLUE_BACKWARD));
+    hs_finding f = {
+        .severity = HS_WARNING,
+        .at = hs_place_or(steps ? hs_case_place(c, hs_profile_clue(p, HS_CLUE_UPDATE)) : backward, made),
+        .evidence = {{"elements", clue->value}},
+    };
+    hs_finding_relate(&f, backward, "the backward pass");
+    hs_finding_relate(&f, made, "the optimizer");
+    /* no_grad() would hide that backward() is missing. */
+    for (size_t i = c->out->len; !goes_back && i-- > 0;)
+        if (c->out->at[i].rule == &hs_rule_missing_no_grad)
+            hs_findings_drop(c->out, i);
+    hs_text_printf(&f.message, "%s %s, so nothing is learned", hs_name(p, clue->name),
+                   steps ? "steps without any gradient" : "never steps");
+    hs_text_printf(&f.detail, "its %s weights stay as they began", hs_number((int64_t)clue->value).text);
+    hs_text_add(&f.fix,
+                !steps ? "is a call of the optimizer's step() missing after this line?"
+                : goes_back
+                    ? "does zero_grad() come between backward() and step()? Then move it before backward()"
+                    : "is a call of backward() on the loss missing before this line?");
+    return hs_case_add(c, &f);
+}
+
 static bool check(hs_case *c) {
-    return check_unused(c) && check_orphans(c);
+    return check_unused(c) && check_orphans(c) && check_remade(c) && check_idle(c);
 }
 
 const hs_rule hs_rule_unused_parameters = {
@@ -104,7 +155,9 @@ const hs_rule hs_rule_unused_parameters = {
                 "its module.\n"
                 "Or the loss's graph reaches a parameter that no optimizer has, and whose values do not "
                 "change. Parameters with `requires_grad=False`, "
-                "and target networks that get no gradient, stay quiet.",
+                "and target networks that get no gradient, stay quiet.\n"
+                "Or `forward` makes a layer with weights in every call. Or, on a CPU, the weights stand "
+                "still since the only optimizer never steps, or steps without any gradient.",
     .before = "self.blocks = [Block() for _ in range(4)]",
     .after = "self.blocks = nn.ModuleList(Block() for _ in range(4))",
     .check = check,
