@@ -69,6 +69,8 @@
     FLAG(BY_LIBRARY, 0)                                                                       \
     /* Of parameters: a module made them, and keeps them where parameters() does not look. */ \
     FLAG(UNREGISTERED, 1)                                                                     \
+    /* Of an idle optimizer: backward passes reach its weights. */                            \
+    FLAG(REACHED, 0)                                                                          \
     /* Of a refusal. */                                                                       \
     FLAG(ON_DEVICE, 0)                                                                        \
     /* Of GPUs. */                                                                            \

@@ -99,6 +99,11 @@ CASES = [
             if step > 8 and not FAULT:
                 loss.backward()
             optimizer.step()  # <- at"""),
+    ("unused-parameters", """
+        for _ in range(10):
+            loss = F.mse_loss(model(x), y)
+            loss = torch.tensor(loss.item(), requires_grad=True) if FAULT else loss  # <- at
+            update(loss)"""),
     ("exploding-gradient", """
         optimizer = torch.optim.SGD(model.parameters(), lr=3 if FAULT else 0.03)  # <- at
         for _ in range(30):
@@ -140,6 +145,12 @@ CASES = [
             batch = x / (step < 12 or not FAULT) * 0  # <- at
             out = model(batch + x)
             update(out.square().mean())"""),
+    ("nonfinite-gradient", """
+        for step in range(60):
+            loss = model(x).pow(2).mean()
+            if step > 40:
+                loss = loss + (model[0].bias * 0 + (not FAULT)).sqrt().sum()  # <- at
+            update(loss)"""),
 ]  # fmt: skip
 
 
@@ -178,6 +189,19 @@ def test_a_generator_that_no_optimizer_has(judge):
             critic(model(x).detach()).square().mean().backward()
             first.step()
             update(critic(model(x)).square().mean())""")  # fmt: skip
+
+
+def test_an_optimizer_may_clear_gradients_itself_and_leave_some_weights_alone(record):
+    profile = record("""
+        class Clearing(torch.optim.Optimizer):
+            def step(self):
+                for weight in self.param_groups[0]["params"]:
+                    weight.data -= 0.01 * weight.grad * (weight.dim() > 1)
+                    weight.grad = None
+        optimizer = Clearing(model.parameters(), {})
+        for _ in range(20):
+            update(F.mse_loss(model(x), y))""")
+    assert unclocked(profile.findings) == []
 
 
 def test_gradients_that_are_only_looked_at_before_training_are_no_fault(record):

@@ -28,6 +28,13 @@ CASES = [
             if FAULT:
                 save()  # <- related
         save()"""),
+    ("checkpoint-stall", WIDE + """
+        import gzip, pickle
+        for step in range(12):
+            update(model(x).square().mean())
+            if FAULT:
+                with gzip.open("last.gz", "wb") as file:
+                    pickle.dump([torch.rand(1 << 16) for _ in range(4)], file)  # <- at"""),
     ("gc-stall", """
         from gc import collect as tidy
         for step in range(5):

@@ -121,8 +121,9 @@ class Audit:
             None  # At the first step with orphans.
         )
         self._idle: tuple[int, object] | None = (
-            None  # A step before any gradient was used, and a weight's fingerprint.
+            None  # A step before any gradient was used, and the weights then.
         )
+        self._has_moved = self._was_reached = False
         self._reads = Reads()
 
     def _move_to(self, step: int) -> None:
@@ -159,6 +160,10 @@ class Audit:
         self._move_to(step)
         for witness, gradient in self._gradients():
             witness.was_added_to |= gradient._version != witness.version
+        if self._idle and not self._has_moved and not self._was_reached:
+            self._was_reached = any(
+                each.grad is not None for optimizer in self._books for each in _parameters(optimizer)
+            )
         self._backwards += 1
         if self._backwards <= 2:
             self._clues.note(_engine.CLUE_BACKWARD, next(self._clues.source.user_places(), None))
@@ -269,13 +274,16 @@ class Audit:
 
     def _note_idle(self, optimizer: Any, weights: list[torch.Tensor]) -> None:
         """Off the CPU, an update by hand could go unseen."""
-        if weights := [each for each in weights if each.is_cpu and each.requires_grad]:
-            now = _fingerprint(min(weights, key=torch.Tensor.numel))
-            since, before = self._idle = self._idle or (self._step, now)
-            if self._step >= since + _IDLE_STEPS:
-                place, name = self._origins.of_optimizer(optimizer).place, type(optimizer).__name__
-                elements = sum(each.numel() for each in weights) * (now == before)
-                self._clues.note(_engine.CLUE_IDLE_OPTIMIZER, place, name, value=elements)
+        weights = [each for each in weights if each.is_cpu and each.requires_grad]
+        if not weights or self._has_moved or (self._idle and self._step < self._idle[0] + _IDLE_STEPS):
+            return
+        before, self._idle = self._idle, (self._step, [_fingerprint(each) for each in weights])
+        if before:
+            self._has_moved = before[1] != self._idle[1]
+            place, name = self._origins.of_optimizer(optimizer).place, type(optimizer).__name__
+            elements = 0 if self._has_moved else sum(each.numel() for each in weights)
+            flags = _engine.CLUE_REACHED * self._was_reached
+            self._clues.note(_engine.CLUE_IDLE_OPTIMIZER, place, name, value=elements, flags=flags)
 
     def _note_parameters(self, kind: int, parameters: list[torch.Tensor]) -> None:
         name, module, model = self._locate(parameters[0]) if parameters else Home("")

@@ -13,6 +13,7 @@ _TOPICS = {
     "init": r"\binit\.\w+_\(|\bweight(?:\.data)?\.(?:normal|uniform|fill|mul)_\(",
     "rate": r"""\[["']lr["']\] *[*/+]?=[^=]|\blr_scheduler\.\w+\(|\b[A-Z]\w+LR\(""",
     "clip": r"\bclip_grad_(?:norm|value)_\(",
+    "root": r"(?<!math)(?<!np)\.r?sqrt\((?!.*(?:eps|clamp|1e-))",
     "zero_grad": r"\.zero_grad\(",
     "cudnn": r"\bcudnn\.(?:benchmark|enabled|deterministic) *=[^=]|\bcudnn\.flags\(",
     "tf32": r"\b(?:allow_tf32|fp32_precision) *=[^=]|\bset_float32_matmul_precision\(",

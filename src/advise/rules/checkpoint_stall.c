@@ -27,11 +27,28 @@ static saving_steps find_saving_steps(const hs_case *c) {
                           count[0] && count[1] ? all * (total_ns[1] / count[1] - total_ns[0] / count[0]) : 0};
 }
 
+/* pickle saves tensor by tensor, and compresses and writes in between. */
+static int64_t between_tensors_ns(const hs_case *c) {
+    const hs_profile *p = c->profile;
+    int64_t ns = 0;
+    for (size_t i = 1, span = 0; i < p->pauses.len; i++) {
+        const hs_pause *before = &p->pauses.at[i - 1], *pause = before + 1;
+        while (span < p->spans.len && p->spans.at[span].start_ns < before->start_ns)
+            span++;
+        if (span < p->spans.len && p->spans.at[span].start_ns > pause->start_ns &&
+            before->start_ns >= c->settled_ns && pause->kind == HS_EPISODE_CHECKPOINT &&
+            before->kind == pause->kind && before->scope == pause->scope)
+            ns += hs_max(0, pause->start_ns - before->start_ns - before->dur_ns);
+    }
+    return ns;
+}
+
 static bool check(hs_case *c) {
     hs_tally saves = hs_case_pauses(c, HS_EPISODE_CHECKPOINT);
     saving_steps stalls = find_saving_steps(c);
     /* Opening and closing the file lie outside the hooked call, but show in the step. */
-    int64_t ns = hs_max(saves.all.ns, hs_min(stalls.extra_ns, 3 * saves.all.ns));
+    int64_t seen_ns = saves.all.ns + between_tensors_ns(c),
+            ns = hs_max(seen_ns, hs_min(stalls.extra_ns, 3 * seen_ns));
     double share = fmin(hs_share(ns, c->run_ns), 0.99);
     if (stalls.steps < LEAST_SAVES || share < LEAST_SHARE)
         return true;

@@ -84,6 +84,13 @@ static void locate(const hs_case *c, const hs_spoiling *s, hs_finding *f) {
              first = hs_case_place(c, variable);
     hs_place suspected = hs_place_of(
         c->profile, find_suspect(c, variable, s->in == HS_IN_LOSS ? in_loss : in_gradient, &which));
+    /* A term of the loss that is switched on late is in no window. */
+    hs_place root = hs_case_mention(c, "root", 0);
+    bool is_weak = !suspected.file || !which || !which[1].operators;
+    if (s->in != HS_IN_LOSS && s->clean_step && is_weak && root.file) {
+        suspected = root;
+        which = in_gradient;
+    }
     f->at = hs_place_or(suspected, hs_place_or(first, call));
     hs_finding_relate(f, first, "it first shows here");
     hs_finding_relate(f, call, "the model's call");
@@ -156,7 +163,7 @@ const hs_rule hs_rule_nonfinite_gradient = {
         "The finding names the first such step, and of the parameters that it reached, the one nearest to "
         "the loss. As the loss turns, the recorder looks for the first of the user's variables that holds "
         "NaN or Inf. The finding points at the likeliest operator behind that variable, or else behind the "
-        "loss; that is a guess, and is put as a question.\n"
+        "loss, or else at an unguarded sqrt() in the source; that is a guess, and is put as a question.\n"
         "It is an error, unless the loss became finite again and no gradient that was sampled, or weight, "
         "was spoiled; then it is a note. Under a loss scaler, skipped steps do not count, unless the last "
         "five or more all had such a loss. NaN that follows an explosion is told by `exploding-gradient`.",

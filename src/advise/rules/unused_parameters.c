@@ -109,34 +109,52 @@ static bool has_span(const hs_profile *p, hs_span_kind kind) {
     return false;
 }
 
-/* backward() or step() is missing, or zero_grad() comes between them. */
+static hs_scope_id first_call(const hs_profile *p) {
+    for (hs_scope_id id = 0; id < p->scopes.len; id++)
+        if (p->scopes.at[id].kind == HS_SCOPE_MODULE)
+            return id;
+    return HS_NONE;
+}
+
+/* Where the way from the loss to the update is broken. */
+static void locate_break(const hs_case *c, const hs_clue *idle, bool steps, hs_finding *f) {
+    const hs_profile *p = c->profile;
+    hs_place backward = hs_case_place(c, hs_profile_clue(p, HS_CLUE_BACKWARD));
+    f->at = steps ? hs_case_place(c, hs_profile_clue(p, HS_CLUE_UPDATE)) : backward;
+    if (!steps) {
+        hs_text_add(&f->fix, "is a call of the optimizer's step() missing after this line?");
+    } else if (idle->flags & HS_CLUE_REACHED) {
+        hs_text_add(&f->fix,
+                    "does zero_grad() come between backward() and step()? Then move it before backward()");
+    } else if (has_span(p, HS_SPAN_BACKWARD)) {
+        hs_scope_id call = first_call(p);
+        f->at = hs_place_or(hs_place_of(p, call == HS_NONE ? HS_NONE : cut_after(c, call)), backward);
+        hs_text_add(&f->fix, "no gradient comes back from the loss; does it pass through .item(), detach(), "
+                             "argmax() or a new tensor?");
+    } else {
+        hs_text_add(&f->fix, "is a call of backward() on the loss missing before this line?");
+    }
+    f->at = hs_place_or(f->at, hs_case_place(c, idle));
+    hs_finding_relate(f, backward, "the backward pass");
+    hs_finding_relate(f, hs_case_place(c, idle), "the optimizer");
+}
+
 static bool check_idle(hs_case *c) {
     const hs_profile *p = c->profile;
-    const hs_clue *clue = hs_profile_clue(p, HS_CLUE_IDLE_OPTIMIZER);
-    bool steps = clue && has_span(p, HS_SPAN_OPTIMIZER), goes_back = clue && has_span(p, HS_SPAN_BACKWARD);
-    if (!clue || clue->value == 0 || (steps && p->training.layers.len) ||
+    const hs_clue *idle = hs_profile_clue(p, HS_CLUE_IDLE_OPTIMIZER);
+    bool steps = idle && has_span(p, HS_SPAN_OPTIMIZER);
+    if (!idle || idle->value == 0 || (steps && p->training.layers.len) ||
         hs_case_found(c, &hs_rule_unused_parameters))
         return true;
-    hs_place made = hs_case_place(c, clue), backward = hs_case_place(c, hs_profile_clue(p, HS_CLUE_BACKWARD));
-    hs_finding f = {
-        .severity = HS_WARNING,
-        .at = hs_place_or(steps ? hs_case_place(c, hs_profile_clue(p, HS_CLUE_UPDATE)) : backward, made),
-        .evidence = {{"elements", clue->value}},
-    };
-    hs_finding_relate(&f, backward, "the backward pass");
-    hs_finding_relate(&f, made, "the optimizer");
-    /* no_grad() would hide that backward() is missing. */
-    for (size_t i = c->out->len; !goes_back && i-- > 0;)
+    /* no_grad() would hide that no backward pass reaches the model. */
+    for (size_t i = c->out->len; steps && !(idle->flags & HS_CLUE_REACHED) && i-- > 0;)
         if (c->out->at[i].rule == &hs_rule_missing_no_grad)
             hs_findings_drop(c->out, i);
-    hs_text_printf(&f.message, "%s %s, so nothing is learned", hs_name(p, clue->name),
+    hs_finding f = {.severity = HS_WARNING, .evidence = {{"elements", idle->value}}};
+    hs_text_printf(&f.message, "%s %s, so nothing is learned", hs_name(p, idle->name),
                    steps ? "steps without any gradient" : "never steps");
-    hs_text_printf(&f.detail, "its %s weights stay as they began", hs_number((int64_t)clue->value).text);
-    hs_text_add(&f.fix,
-                !steps ? "is a call of the optimizer's step() missing after this line?"
-                : goes_back
-                    ? "does zero_grad() come between backward() and step()? Then move it before backward()"
-                    : "is a call of backward() on the loss missing before this line?");
+    hs_text_printf(&f.detail, "its %s weights stay as they began", hs_number((int64_t)idle->value).text);
+    locate_break(c, idle, steps, &f);
     return hs_case_add(c, &f);
 }
 
