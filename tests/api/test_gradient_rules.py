@@ -146,6 +146,11 @@ CASES = [
             out = model(batch + x)
             update(out.square().mean())"""),
     ("nonfinite-gradient", """
+        for step in range(20):
+            lengths = torch.arange(len(x)) + (step < 12 or not FAULT)
+            scores = model[0](x).masked_fill(torch.arange(16) >= lengths[:, None], -torch.inf)  # <- at
+            update(model[2](scores.softmax(-1)).square().mean())"""),
+    ("nonfinite-gradient", """
         for step in range(60):
             loss = model(x).pow(2).mean()
             if step > 40:

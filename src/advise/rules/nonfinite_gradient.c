@@ -7,6 +7,7 @@ enum { LEAST_SKIPPED_STEPS = 5 };
 /* The likeliest first. What makes a loss infinite differs from what makes only its gradient so. */
 typedef struct {
     const char *operators, *what, *remedy;
+    const char *source; /* What the line must say, if anything. */
 } suspect;
 
 static const suspect in_loss[] = {
@@ -17,6 +18,8 @@ static const suspect in_loss[] = {
     {"^aten::div$|^aten::div_$|^aten::reciprocal$", "division meet zero",
      "Clamp the divisor, or add a small number to it"},
     {"^aten::exp$", "exponential overflow", "Subtract the largest value first, or use logsumexp()"},
+    {"^aten::masked_fill", "mask hide a whole row, whose softmax is then NaN",
+     "Leave one position open in each row, or fill with the least finite number", "inf"},
     {0},
 };
 static const suspect in_gradient[] = {
@@ -51,11 +54,13 @@ static hs_scope_id find_suspect(const hs_case *c, const hs_clue *below, const su
             hs_event_is_backward(c->a, row) ||
             (below && !hs_scope_under_lines(p, scope, below->file, below->line, below->line)))
             continue;
+        const char *source = hs_place_of(p, scope).source;
         for (const suspect *each = table; each->operators; each++) {
-            if (!hs_name_matches(hs_name(p, p->events.name[row]), each->operators))
+            if (!hs_name_matches(hs_name(p, p->events.name[row]), each->operators) ||
+                (each->source && !hs_name_matches(source, each->source)))
                 continue;
             int64_t rank = each - table +
-                           8 * (int64_t)(hs_name_matches(hs_place_of(p, scope).source, "eps|clamp|clip|1e-") +
+                           8 * (int64_t)(hs_name_matches(source, "eps|clamp|clip|1e-|tril|triu|causal") +
                                          2 * is_by_constant(p, row));
             if (rank < best && !hs_case_during(c, row, HS_SPAN_OPTIMIZER)) {
                 best = rank;

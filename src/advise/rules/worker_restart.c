@@ -89,6 +89,8 @@ static bool report(hs_case *c, const sites *all, const site *s, double share) {
         "that happened %s more times, and the loop waited %s each time, with only %s batch%s in between",
         hs_number(restarts).text, hs_duration(s->restart_ns / restarts).text, hs_number(batches).text,
         batches > 1 ? "es" : "");
+    if (batches == 1 && !by_trainer)
+        hs_text_add(&f.fix, "is iter() called for every batch? Then keep one iterator; otherwise ");
     hs_text_printf(&f.fix, "%s %spersistent_workers=True",
                    s->other && !by_trainer ? "make the loader once, outside the loop, and pass" : "pass",
                    by_trainer ? "dataloader_" : "");
