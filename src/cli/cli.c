@@ -80,7 +80,13 @@ hs_status hs_cli_job(char **argv, hs_job_words *job, hs_error *err) {
     const char *first = job->words[0];
     if (!job->module && !first)
         return hs_fail(err, HS_ERR_USAGE, "%s needs a job: SCRIPT.py, -m MODULE or -- COMMAND", argv[0]);
-    if (job->module || job->is_command || access(first, R_OK) == 0)
+    if (job->module || job->is_command)
+        return HS_OK;
+    if (hs_ends_with(first, ".sh") || hs_ends_with(first, "/python") || strstr(first, "bin/python3"))
+        return hs_fail(err, HS_ERR_USAGE,
+                       "%s is no Python script; for a command, write `hotstep %s -- %s ...`", first, argv[0],
+                       first);
+    if (access(first, R_OK) == 0)
         return HS_OK;
     if (strchr(first, '.') || strchr(first, '/'))
         return hs_fail_os(err, first);

@@ -136,6 +136,17 @@ def test_a_table_that_the_output_layer_shares_cannot_be_sparse(record, is_tied):
     assert any("sparse=True" in each.fix for each in profile.findings) != is_tied
 
 
+def test_a_queue_that_fills_is_no_growing_tensor(record):
+    profile = record("""
+        queue = torch.zeros(0, 64)
+        for _ in range(200):
+            out = model(x)
+            update(out.square().mean() + (torch.ones(64, 64) @ queue.T).exp().sum() * 0)
+            queue = torch.cat([queue, torch.zeros(128, 64)])
+            queue = queue[-4096:]""")
+    assert ("growing-cat", "warning") not in [(each.rule, each.severity) for each in profile.findings]
+
+
 def test_unfreezing_layers_is_no_drift(record):
     profile = record("""
         model = nn.Sequential(nn.Linear(16, 512), *(nn.Linear(512, 512) for _ in range(7))).requires_grad_(False)

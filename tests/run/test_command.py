@@ -187,6 +187,8 @@ def test_a_run_is_never_overwritten():
         ([], "needs a job"),
         (["absent.py"], "No such file"),
         (["torchrun", "train.py"], "hotstep run -- torchrun"),
+        ([sys.executable, "train.py"], f"hotstep run -- {sys.executable}"),
+        (["./train.sh"], "hotstep run -- ./train.sh"),
         (["--", "no-such-command"], "No such file"),
         (["--steps", "0", "x.py"], "whole number"),
         (["--window", "3", "x.py"], "START:COUNT"),

@@ -28,6 +28,7 @@ _TOPICS = {
     "optim": r"""\boptim *= *["']""",
     "save_steps": r"\bsave_steps *=[^=]|\bevery_n_train_steps *=[^=]",
     "shard": r"\[[^\]]*\b(?:rank|RANK)\b[^\]]*\]|\bDistributedSampler\(",
+    "trim": r"\bcat\(.*\)\[[^\]]*:|(?<![\w.])(?P<kept>[\w.]+) *= *(?P=kept)\[[^\]]*:",
     "gc": r"\bgc\.set_threshold\(",
     "detect_anomaly": r"\bdetect_anomaly *= *True",
 }

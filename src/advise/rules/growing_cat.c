@@ -8,6 +8,7 @@
 #define SLOWEST_NS_A_BYTE 0.25
 /* A network whose layers each add some channels starts again sooner than this. */
 enum { LEAST_RISES = 2, LEAST_RISES_IN_STEP = 16 };
+enum { MOST_LINES_TO_CUT = 3 };
 
 /* The results of the joins on one line. */
 typedef struct {
@@ -96,6 +97,17 @@ static bool share_over_run(const hs_case *c, const series *s, double *share) {
     return parts != NULL;
 }
 
+/* A queue: the result is cut back on the join's line or just below, and memory does not go on rising. */
+static bool has_filled(const hs_case *c, const series *s) {
+    hs_place join = hs_place_of(c->profile, s->scope), cut;
+    if (c->growth.bytes && !c->growth.levels_off)
+        return false;
+    for (int i = 0; (cut = hs_case_mention(c, "trim", i)).file; i++)
+        if (cut.file == join.file && cut.line >= join.line && cut.line <= join.line + MOST_LINES_TO_CUT)
+            return true;
+    return false;
+}
+
 static bool report(hs_case *c, const series *s, double share) {
     hs_finding f = {
         .severity = HS_WARNING,
@@ -133,7 +145,7 @@ static bool check(hs_case *c) {
         double share = s->share;
         if (!across_steps && (s->longest_run < LEAST_RISES_IN_STEP || s->rises * 2 < s->calls))
             continue;
-        ok = !across_steps || !c->profile->recorded || share_over_run(c, s, &share);
+        ok = !across_steps || !c->profile->recorded || has_filled(c, s) || share_over_run(c, s, &share);
         total += s->share;
         if (share > most) {
             most = share;
@@ -155,7 +167,8 @@ const hs_rule hs_rule_growing_cat = {
         "Each join copies all that came before, so the total grows with the square of the number of pieces.",
     .evidence = "The results of one line's joins grow from step to step, or 16 times in a row within a step, "
                 "and take 12% of the run. Where "
-                "they grow across steps, the cost is read from how that part of the steps lengthens.\n"
+                "they grow across steps, the cost is read from how that part of the steps lengthens, "
+                "unless the tensor is a queue that has filled.\n"
                 "A trace must be taken with `profile_memory`, and must hold no other joins.",
     .before = "for x in loader:\n    outputs = torch.cat([outputs, model(x)])",
     .after = "outputs = torch.cat([model(x) for x in loader])",
