@@ -10,6 +10,8 @@ enum { MOST_ROWS = 4, NAME_COLUMN = 37 };
 #define LEAST_OF_CHANGE 0.1
 #define LEAST_OF_ITSELF 0.1
 #define TELLING_DRIFT 0.02
+/* An interval whose ends are further apart than this factor says nothing. */
+#define WIDEST_INTERVAL 3
 
 static hs_words duration(double ns) {
     return hs_duration(llround(ns));
@@ -17,7 +19,9 @@ static hs_words duration(double ns) {
 
 static void say_change(hs_text *out, const hs_contrast *s) {
     hs_ratio r = s->change.ratio;
-    if (!s->direction)
+    if (!s->direction && r.high > WIDEST_INTERVAL * r.low)
+        hs_text_add(out, "but the steps are too few or too uneven to tell");
+    else if (!s->direction)
         hs_text_printf(out, "no change beyond the noise (%+.0f%% to %+.0f%%)", (r.low - 1) * 100,
                        (r.high - 1) * 100);
     else if (s->direction < 0)

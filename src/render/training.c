@@ -186,6 +186,8 @@ void hs_say_curves(hs_text *out, const hs_vitals *vitals) {
         if (c->len > 1)
             hs_text_printf(out, " at first, %.3g at step %s", point_of(c, c->len - 1),
                            hs_number(c->points[c->len - 1].step).text);
+        if (i && c->len > 1 && fabs(point_of(c, c->len - 1) / point_of(c, 0) - 1) < 1e-3)
+            hs_text_add(out, ", after any clipping");
         hs_text_add(out, c->len ? "." : "");
     }
 }

@@ -136,6 +136,16 @@ def test_a_table_that_the_output_layer_shares_cannot_be_sparse(record, is_tied):
     assert any("sparse=True" in each.fix for each in profile.findings) != is_tied
 
 
+def test_the_steps_between_saves_are_counted(record):
+    profile = record("""
+        for step in range(1, 21):
+            update(model(x).square().mean())
+            if step % 5 == 0:
+                torch.save(torch.ones(1 << 23), "last.pt")""")
+    (finding,) = [each for each in profile.findings if each.rule == "checkpoint-stall"]
+    assert "once in 5 steps" in finding.detail
+
+
 def test_a_queue_that_fills_is_no_growing_tensor(record):
     profile = record("""
         queue = torch.zeros(0, 64)

@@ -70,6 +70,11 @@ def test_noise_alone_is_seldom_a_change(diff):
     assert sum(diff(runs[i], runs[i + 1])["verdict"] != "no-change" for i in range(0, 40, 2)) <= 1
 
 
+def test_a_wide_interval_is_not_worded_as_no_change(diff):
+    assert "too uneven to tell" in diff(training(), training(steps=3, noise=1.5), text=True)
+    assert "no change beyond the noise" in diff(training(), training(seed=1), text=True)
+
+
 def test_findings_come_and_go(diff):
     quick, starved = training(fetch=100), training(fetch=30000)
     assert [each["rule"] for each in diff(quick, starved)["new_findings"]] == ["data-loading"]

@@ -10,21 +10,24 @@ enum { LEAST_SAVES = 3 };
 typedef struct {
     int64_t steps;    /* That save. */
     int64_t extra_ns; /* How much longer than the others they take, together; 0 if there are no others. */
+    int64_t between;  /* Training steps from the first of them to the last. */
 } saving_steps;
 
 static saving_steps find_saving_steps(const hs_case *c) {
     const hs_steps *steps = &c->a->steps;
     const hs_intervals *saves = &c->profile->episodes[HS_EPISODE_CHECKPOINT];
-    int64_t count[2] = {0}, total_ns[2] = {0}, all = 0;
+    int64_t count[2] = {0}, total_ns[2] = {0}, all = 0, since_first = 0, between = 0;
     for (const hs_step *step = steps->list.at; saves->len && step != hs_vec_end(&steps->list); step++) {
         bool has_save = step->end_ns > c->settled_ns && step->whole &&
                         hs_intervals_overlap(saves, step->start_ns, step->end_ns) > 0;
+        since_first += all && step->series == HS_SERIES_MAIN;
+        between = has_save ? since_first : between;
         all += has_save;
         count[has_save] += step->timed && step->series == HS_SERIES_MAIN;
         total_ns[has_save] += step->timed && step->series == HS_SERIES_MAIN ? hs_step_dur_ns(step) : 0;
     }
-    return (saving_steps){all,
-                          count[0] && count[1] ? all * (total_ns[1] / count[1] - total_ns[0] / count[0]) : 0};
+    return (saving_steps){
+        all, count[0] && count[1] ? all * (total_ns[1] / count[1] - total_ns[0] / count[0]) : 0, between};
 }
 
 /* pickle saves tensor by tensor, and compresses and writes in between. */
@@ -53,7 +56,7 @@ static bool check(hs_case *c) {
     if (stalls.steps < LEAST_SAVES || share < LEAST_SHARE)
         return true;
     hs_scope_id scope = hs_tally_top(&saves).scope;
-    int64_t every = hs_max(1, c->steps->count / stalls.steps);
+    int64_t every = hs_max(1, stalls.between / (stalls.steps - 1));
     hs_finding f = {
         .severity = HS_WARNING,
         .by_constants = true,
