@@ -53,7 +53,11 @@ static hs_status vet_first_diagnosis(hs_search *s, hs_error *err) {
                              "the job took %s step%s in half of the time budget, too few to try a patch on; "
                              "raise --budget",
                              steps.text, hs_plural(d->lap.steps))
-                   : hs_fail(err, HS_ERR_USAGE, "the job fails without any patch; %s", d->failure.at);
+                   : hs_fail(err, HS_ERR_USAGE, "the job fails without any patch; %s%s", d->failure.at,
+                             strstr(d->failure.at, "No such file")
+                                 ? "; if it runs by itself, make its output folders first, since a native "
+                                   "library cannot see those that a trial makes"
+                                 : "");
     for (size_t i = 0; i < d->report.warnings.len; i++)
         HS_TRY(warn(s, err, "%s", d->report.warnings.at[i]));
     if (d->failure.len && !d->log.timed_out)

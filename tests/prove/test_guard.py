@@ -69,6 +69,17 @@ class Noting(torch.utils.data.Dataset):
         return open(f"kept/{index}", "w").write("x")
 print(list(torch.utils.data.DataLoader(Noting(), sampler=range(2), num_workers=1)), sorted(os.listdir("kept")))
 """
+TOKENIZERS = """
+import os, tokenizers
+tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0}, []))
+os.mkdir("new")
+for name in ("config.json", "new/tokenizer.json"):
+    tokenizer.save(name)
+    print(tokenizers.Tokenizer.from_file(name).get_vocab())
+for folder in ("old", "new"):
+    tokenizer.model.save(folder)
+    print(sorted(os.listdir(folder)))
+"""
 
 
 def contents(folder):
@@ -113,7 +124,7 @@ def run(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("source", [PYTHON, TORCH], ids=["python", "torch"])
+@pytest.mark.parametrize("source", [PYTHON, TORCH, TOKENIZERS], ids=["python", "torch", "tokenizers"])
 def test_files_behave_as_they_really_do(run, source):
     assert run(source, in_trial=True) == run(source, in_trial=False)
 

@@ -1,4 +1,4 @@
-"""Sends the file calls of Python, torch and safetensors through the overlay."""
+"""Sends the file calls of Python, torch, safetensors and tokenizers through the overlay."""
 
 from __future__ import annotations
 
@@ -260,6 +260,11 @@ class Redirection:
     def safetensors(self, module: Any) -> None:
         self._replace(module, "serialize_file", self._sending(self._overlay.to_replace, "filename", 1))
         self._replace(module, "safe_open", self._sending(self._overlay.to_read, "filename"))
+
+    def tokenizers(self, module: Any) -> None:
+        self._replace_method(module.Tokenizer, "save", self._overlay.to_replace, "path")
+        self._replace_method(module.models.Model, "save", self._overlay.to_change, "folder")
+        self._replace(module.Tokenizer, "from_file", self._sending(self._overlay.to_read))
 
     def sqlite(self, module: Any) -> None:
         def connect(original: Any, /, database: Any, *args: Any, **kwargs: Any) -> Any:

@@ -52,6 +52,7 @@ def begin() -> None:
             "numpy.random": seeds.seed_numpy,
             "safetensors": redirection.safetensors,
             "sqlite3.dbapi2": redirection.sqlite,
+            "tokenizers": redirection.tokenizers,
             **trackers.switch_off(os.environ["HOTSTEP_TRIAL"]),
         }
     )
