@@ -69,8 +69,8 @@ class Noting(torch.utils.data.Dataset):
         return open(f"kept/{index}", "w").write("x")
 print(list(torch.utils.data.DataLoader(Noting(), sampler=range(2), num_workers=1)), sorted(os.listdir("kept")))
 """
-TOKENIZERS = """
-import os, tokenizers
+NATIVE = """
+import os, h5py, pyarrow, pyarrow.parquet, tokenizers
 tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0}, []))
 os.mkdir("new")
 for name in ("config.json", "new/tokenizer.json"):
@@ -79,6 +79,20 @@ for name in ("config.json", "new/tokenizer.json"):
 for folder in ("old", "new"):
     tokenizer.model.save(folder)
     print(sorted(os.listdir(folder)))
+for name in ("log.txt", "new/data"):
+    for mode in "wa":
+        with h5py.File(name, mode) as file:
+            file[mode] = 1
+    with h5py.File(name) as file:
+        print(list(file))
+    pyarrow.parquet.write_table(pyarrow.table({"a": [1]}), name)
+    print(pyarrow.parquet.read_table(name))
+    with pyarrow.OSFile(name, "wb") as file:
+        file.write(b"arrow")
+    print(pyarrow.memory_map(name).read())
+elsewhere = pyarrow.fs._MockFileSystem()
+pyarrow.parquet.write_table(pyarrow.table({"b": [2]}), "key", filesystem=elsewhere)
+print(pyarrow.parquet.read_table("key", filesystem=elsewhere))
 """
 
 
@@ -124,7 +138,7 @@ def run(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("source", [PYTHON, TORCH, TOKENIZERS], ids=["python", "torch", "tokenizers"])
+@pytest.mark.parametrize("source", [PYTHON, TORCH, NATIVE], ids=["python", "torch", "native"])
 def test_files_behave_as_they_really_do(run, source):
     assert run(source, in_trial=True) == run(source, in_trial=False)
 

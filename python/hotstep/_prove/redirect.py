@@ -1,4 +1,4 @@
-"""Sends the file calls of Python, torch, safetensors and tokenizers through the overlay."""
+"""Sends Python's file calls through the overlay."""
 
 from __future__ import annotations
 
@@ -227,53 +227,6 @@ class Redirection:
             for name, value in list(vars(holder).items()):
                 if id(value) in self._stand_ins:
                     setattr(holder, name, self._stand_ins[id(value)])
-
-    def _replace_class(self, owner: Any, name: str, route: Route) -> None:
-        base = getattr(owner, name)
-        act = functools.partial(self._sending(route, index=1), base.__init__)
-        setattr(owner, name, type(name, (base,), {"__init__": lambda *args, **kwargs: act(*args, **kwargs)}))
-
-    def _replace_method(self, owner: Any, name: str, route: Route, key: str) -> None:
-        original, act = getattr(owner, name), self._sending(route, key, 1)
-        setattr(
-            owner, name, functools.wraps(original)(lambda *args, **kwargs: act(original, *args, **kwargs))
-        )
-
-    def _map_file(
-        self, original: Any, /, filename: Any, shared: Any = False, *args: Any, **kwargs: Any
-    ) -> Any:
-        route = self._overlay.to_change if shared else self._overlay.to_read
-        return original(self._send(route, filename), shared, *args, **kwargs)
-
-    def torch(self, torch: Any) -> None:
-        """Those of its calls that open a path in C++."""
-        to_read, to_replace = self._overlay.to_read, self._overlay.to_replace
-        self._replace_class(torch._C, "PyTorchFileWriter", to_replace)
-        self._replace_class(torch._C, "PyTorchFileReader", to_read)
-        self._replace(torch._C, "import_ir_module", self._sending(to_read, index=1))
-        self._replace(torch.UntypedStorage, "from_file", self._map_file)
-        self._replace(torch, "from_file", self._map_file)
-        for kind in (torch._C.ScriptModule, torch._C.ScriptFunction):
-            self._replace_method(kind, "save", to_replace, "filename")
-        self._replace_method(torch.autograd.profiler.profile, "export_chrome_trace", to_replace, "path")
-
-    def safetensors(self, module: Any) -> None:
-        self._replace(module, "serialize_file", self._sending(self._overlay.to_replace, "filename", 1))
-        self._replace(module, "safe_open", self._sending(self._overlay.to_read, "filename"))
-
-    def tokenizers(self, module: Any) -> None:
-        self._replace_method(module.Tokenizer, "save", self._overlay.to_replace, "path")
-        self._replace_method(module.models.Model, "save", self._overlay.to_change, "folder")
-        self._replace(module.Tokenizer, "from_file", self._sending(self._overlay.to_read))
-
-    def sqlite(self, module: Any) -> None:
-        def connect(original: Any, /, database: Any, *args: Any, **kwargs: Any) -> Any:
-            is_path = not kwargs.get("uri") and database != ":memory:"
-            return original(
-                self._send(self._overlay.to_change, database) if is_path else database, *args, **kwargs
-            )
-
-        self._replace(module, "connect", connect)
 
 
 def _opener(path: Any, flags: int) -> int:

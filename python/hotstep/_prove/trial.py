@@ -9,8 +9,8 @@ from typing import Any
 
 from .._hooks.patch import AfterImport
 from . import ROOT_NOTE, imports, seeds, trackers
+from .native import NativeRedirection
 from .overlay import Overlay
-from .redirect import Redirection
 
 # Compilers and other native code read what Python writes to these.
 _CACHES = {
@@ -31,9 +31,9 @@ def _caches() -> list[str]:
 
 
 @cache
-def _redirection() -> Redirection:
+def _redirection() -> NativeRedirection:
     folder = os.environ["HOTSTEP_TRIAL"]
-    return Redirection(Overlay(folder, ["/dev", "/proc", "/sys", os.path.dirname(folder), *_caches()]))
+    return NativeRedirection(Overlay(folder, ["/dev", "/proc", "/sys", os.path.dirname(folder), *_caches()]))
 
 
 def _place_sockets(processes: Any) -> None:
@@ -48,11 +48,14 @@ def begin() -> None:
     seeds.seed_python()
     AfterImport(
         {
+            "h5py": redirection.hdf5,
             "multiprocessing.process": _place_sockets,
             "numpy.random": seeds.seed_numpy,
+            "pyarrow": redirection.arrow,
+            "pyarrow.parquet": redirection.parquet,
             "safetensors": redirection.safetensors,
             "sqlite3.dbapi2": redirection.sqlite,
-            "tokenizers": redirection.tokenizers,
+            "tokenizers.tokenizers": redirection.tokenizers,
             **trackers.switch_off(os.environ["HOTSTEP_TRIAL"]),
         }
     )
