@@ -64,6 +64,7 @@ torch.jit.save(torch.jit.trace(torch.nn.ReLU(), torch.ones(1)), "old/b.pt")
 print(torch.jit.load("old/b.pt")(-torch.ones(1)))
 safetensors.torch.save_file({"w": torch.ones(3)}, "log.txt")
 print(safetensors.torch.load_file("log.txt"))
+torch.distributed.init_process_group("gloo", f"file://{os.getcwd()}/kept/store", rank=0, world_size=1)
 class Noting(torch.utils.data.Dataset):
     def __getitem__(self, index):
         return open(f"kept/{index}", "w").write("x")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -68,6 +69,8 @@ class NativeRedirection(Redirection):
         for kind in (torch._C.ScriptModule, torch._C.ScriptFunction):
             self._replace_method(kind, "save", to_replace, "filename")
         self._replace_method(torch.autograd.profiler.profile, "export_chrome_trace", to_replace, "path")
+        rendezvous = sys.modules.get("torch.distributed.rendezvous")
+        self._replace(rendezvous, "FileStore", self._sending(self._overlay.to_change))
 
     def safetensors(self, module: Any) -> None:
         self._replace(module, "serialize_file", self._sending(self._overlay.to_replace, "filename", 1))
