@@ -125,8 +125,8 @@ def test_the_first_step_that_is_not_finite(record, fault, step, place, layer):
     found, finding = profile.ranks[0].health.nonfinite, finding_of(profile)
     assert (found.step, found.layer, found.recovered) == (step, layer, False) and found["in"] in place
     assert (
-        finding.source.startswith("loss = loss *")
-        if place == {"loss"}
+        finding.source == fault["after_loss"]
+        if "after_loss" in fault
         else finding.line == profile.line["call"]
     )
     assert (finding.severity, finding.evidence.step) == (

@@ -72,6 +72,21 @@ static hs_scope_id find_suspect(const hs_case *c, const hs_clue *below, const su
     return found;
 }
 
+/* A term of the loss that is switched on late is in no window, but other lines of its file are. */
+static hs_place unguarded_root(const hs_case *c) {
+    const hs_profile *p = c->profile;
+    for (hs_row row = 0; c->a->scope && row < p->events.rows.len; row++) {
+        hs_scope_id scope = c->a->scope[row];
+        if (c->a->outer_op[row] != row || scope == HS_NONE || p->scopes.at[scope].kind != HS_SCOPE_LINE)
+            continue;
+        hs_place root;
+        for (int i = 0; (root = hs_case_mention(c, "root", i)).file; i++)
+            if (root.file == hs_place_of(p, scope).file)
+                return root;
+    }
+    return (hs_place){0};
+}
+
 /* Weights that an update spoiled spoil every variable after it. */
 static const hs_clue *first_spoiled(const hs_case *c, const hs_spoiling *s) {
     for (const hs_clue *clue = c->profile->clues.at;
@@ -89,8 +104,7 @@ static void locate(const hs_case *c, const hs_spoiling *s, hs_finding *f) {
              first = hs_case_place(c, variable);
     hs_place suspected = hs_place_of(
         c->profile, find_suspect(c, variable, s->in == HS_IN_LOSS ? in_loss : in_gradient, &which));
-    /* A term of the loss that is switched on late is in no window. */
-    hs_place root = hs_case_mention(c, "root", 0);
+    hs_place root = unguarded_root(c);
     bool is_weak = !suspected.file || !which || !which[1].operators;
     if (s->in != HS_IN_LOSS && s->clean_step && is_weak && root.file) {
         suspected = root;
@@ -168,7 +182,8 @@ const hs_rule hs_rule_nonfinite_gradient = {
         "The finding names the first such step, and of the parameters that it reached, the one nearest to "
         "the loss. As the loss turns, the recorder looks for the first of the user's variables that holds "
         "NaN or Inf. The finding points at the likeliest operator behind that variable, or else behind the "
-        "loss, or else at an unguarded sqrt() in the source; that is a guess, and is put as a question.\n"
+        "loss, or else at an unguarded sqrt() in a file that computes; that is a guess, and is put as a "
+        "question.\n"
         "It is an error, unless the loss became finite again and no gradient that was sampled, or weight, "
         "was spoiled; then it is a note. Under a loss scaler, skipped steps do not count, unless the last "
         "five or more all had such a loss. NaN that follows an explosion is told by `exploding-gradient`.",
