@@ -82,7 +82,9 @@ hs_status hs_cli_job(char **argv, hs_job_words *job, hs_error *err) {
         return hs_fail(err, HS_ERR_USAGE, "%s needs a job: SCRIPT.py, -m MODULE or -- COMMAND", argv[0]);
     if (job->module || job->is_command)
         return HS_OK;
-    if (hs_ends_with(first, ".sh") || hs_ends_with(first, "/python") || strstr(first, "bin/python3"))
+    bool is_python =
+        hs_ends_with(first, "/python") || (strstr(first, "bin/python3") && !hs_ends_with(first, ".py"));
+    if (is_python || hs_ends_with(first, ".sh"))
         return hs_fail(err, HS_ERR_USAGE,
                        "%s is no Python script; for a command, write `hotstep %s -- %s ...`", first, argv[0],
                        first);

@@ -186,6 +186,7 @@ def test_a_run_is_never_overwritten():
     [
         ([], "needs a job"),
         (["absent.py"], "No such file"),
+        (["bin/python3_demo.py"], "No such file"),
         (["torchrun", "train.py"], "hotstep run -- torchrun"),
         ([sys.executable, "train.py"], f"hotstep run -- {sys.executable}"),
         (["./train.sh"], "hotstep run -- ./train.sh"),
