@@ -109,6 +109,7 @@ static bool is_plausible(const hs_case *c, const focus *seen) {
     /* Any large allocation may look like a tensor that grows, but only a join can be one. */
     if (c->rule == &hs_rule_growing_cat && !(seen->op && hs_name_matches(seen->op, "cat|stack")))
         return false;
+    /* Sparse updates are what this rule would advise. */
     if (c->rule == &hs_rule_slow_optimizer && seen->op && strstr(seen->op, "sparse"))
         return false;
     /* Graphs that go unused while an optimizer waits for gradients are another fault. */

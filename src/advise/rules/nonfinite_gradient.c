@@ -104,9 +104,9 @@ static void locate(const hs_case *c, const hs_spoiling *s, hs_finding *f) {
              first = hs_case_place(c, variable);
     hs_place suspected = hs_place_of(
         c->profile, find_suspect(c, variable, s->in == HS_IN_LOSS ? in_loss : in_gradient, &which));
-    hs_place root = unguarded_root(c);
     bool is_weak = !suspected.file || !which || !which[1].operators;
-    if (s->in != HS_IN_LOSS && s->clean_step && is_weak && root.file) {
+    hs_place root = s->in != HS_IN_LOSS && s->clean_step && is_weak ? unguarded_root(c) : (hs_place){0};
+    if (root.file) {
         suspected = root;
         which = in_gradient;
     }
