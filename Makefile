@@ -6,7 +6,7 @@ export PATH := $(BIN):$(PATH)
 
 SOURCES := CMakeLists.txt pyproject.toml $(shell find src python web -type f -not -name '*.pyc')
 FORMATTED := $(shell find src tests web -name '*.[ch]' -o -name '*.js')
-UNIT_TESTS := tests/api tests/model tests/toolkit tests/traces tests/test_tree.py
+UNIT_TESTS := tests/api tests/classifier tests/toolkit tests/traces tests/test_tree.py
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXECUTABLE="$(BIN)/python" --log-level=WARNING
 PYTEST := .venv/bin/python -m pytest -q
 # A shared machine stalls now and then, so a test that reads the clock gets a second try.
@@ -41,16 +41,16 @@ test-c: configured
 	ctest --test-dir build/test --output-on-failure
 
 test-untimed: all test-c
-	$(PYTEST) tests/run -m untimed
+	$(PYTEST) tests/live -m untimed
 	$(PYTEST) $(UNIT_TESTS) -m "not timing"
 
 # Tests that the clock does not matter to fill in the idle core, and give way to the others.
 # Proofs and pages mostly wait, so they run side by side.
 test: all
 	nice -n 19 $(MAKE) --no-print-directory test-untimed & \
-	  $(TIMED) tests/run tests/system -m "not untimed"; status=$$?; wait $$! && exit $$status
-	$(TIMED) tests/prove tests/pictures -m "not timing" -n 3 --dist worksteal
-	$(TIMED) $(UNIT_TESTS) tests/pictures -m timing
+	  $(TIMED) tests/live tests/system -m "not untimed"; status=$$?; wait $$! && exit $$status
+	$(TIMED) tests/prove tests/html -m "not timing" -n 3 --dist worksteal
+	$(TIMED) $(UNIT_TESTS) tests/html -m timing
 
 # This build inflates with zlib, so that both libraries are tested wherever ISA-L is installed.
 sanitize-c: .venv/has-build
@@ -63,7 +63,7 @@ sanitize: all sanitize-c
 	cp -r python/hotstep build/sanitize/package/ && cp build/sanitize/_engine*.so build/sanitize/package/hotstep/
 	cp build/sanitize/hotstep build/sanitize/package/bin/
 	HOTSTEP_EXECUTABLE="$(CURDIR)/build/sanitize/package/bin/hotstep" $(PYTEST) \
-	  tests/traces tests/model/test_learn.py tests/system tests/run -k "(traces or sanitized) and not unsanitized" -n 2
+	  tests/traces tests/classifier/test_learn.py tests/system tests/live -k "(traces or sanitized) and not unsanitized" -n 2
 	PYTHONPATH=build/sanitize/package PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0 \
 	  LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
 	  $(PYTEST) tests/api tests/toolkit -m "not timing and not unsanitized" -k "api or sanitized" -n 2

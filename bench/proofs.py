@@ -62,7 +62,7 @@ def patches(folder):
 
 def patience(folder):
     """How long `hotstep prove` takes on a short script with one finding."""
-    source = (ROOT / "bench" / "regressing.py").read_text()
+    source = (ROOT / "bench" / "planted_slowdown.py").read_text()
     Path("train.py").write_text(
         source.replace("model, delay =", "torch.autograd.set_detect_anomaly(True)\nmodel, delay =")
     )
@@ -81,7 +81,7 @@ def drift(folder):
     def record(*words):
         run = f"run{next(numbers)}"
         subprocess.run(
-            [HOTSTEP, "run", "-o", run, ROOT / "bench" / "regressing.py", *words],
+            [HOTSTEP, "run", "-o", run, ROOT / "bench" / "planted_slowdown.py", *words],
             capture_output=True,
             check=True,
         )

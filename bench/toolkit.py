@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import hotstep
-from hotstep._tensors import measure
+from hotstep._torch.tensor_stats import measure
 from measure import HOTSTEP, check, timed
 from recorder import quietly, stepper
 

@@ -48,7 +48,7 @@ def control_group():
 
 @pytest.fixture
 def stand_in(tmp_path):
-    """Builds one of tests/stand_ins as a shared library. Gives the environment in which it is found."""
+    """Builds one of tests/fakes as a shared library. Gives the environment in which it is found."""
 
     def build(source, name, *flags):
         (tmp_path / "lib").mkdir(exist_ok=True)
@@ -62,7 +62,7 @@ def stand_in(tmp_path):
             tmp_path / "lib" / name,
             *flags,
         ]
-        subprocess.run([*command, ROOT / "tests" / "stand_ins" / source], check=True)
+        subprocess.run([*command, ROOT / "tests" / "fakes" / source], check=True)
         return {"LD_LIBRARY_PATH": str(tmp_path / "lib")}
 
     return build

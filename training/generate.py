@@ -21,14 +21,14 @@ os.environ |= {"OMP_NUM_THREADS": "1", "KINETO_LOG_LEVEL": "6", "TORCH_CPP_LOG_L
 import torch
 
 from families import FAMILIES
-from hotstep._hooks import host
+from hotstep._recorder import session
 from simulator import simulate
 from workload import Job, Plan
 
 
 def record(job: Job, folder: Path) -> None:
     """As `hotstep run` would."""
-    recorder = host.Host(str(folder), host.Plan())
+    recorder = session.Host(str(folder), session.Plan())
     job.run(9)
     recorder.finish()
 

@@ -1,4 +1,4 @@
-"""The model in PyTorch, and its weights file. src/model/network.c is the same arithmetic."""
+"""The model in PyTorch, and its weights file. src/classifier/network.c is the same arithmetic."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ from families import FAMILIES
 from network import CLASSES, FEATURES, MEMORIES, POOLED, Batch, Network, Reading
 from runs import Run, read_runs
 
-WEIGHTS = Path(__file__).parent.parent / "src" / "model" / "weights.bin"
+WEIGHTS = Path(__file__).parent.parent / "src" / "classifier" / "weights.bin"
 FOLDS = [list(FAMILIES)[start::4] for start in range(4)]
 BATCH, RATE, DECAY, GUIDANCE = 32, 4e-3, 0.05, 0.03
 # How far each feature of a whole run may be off: machines differ in what is cheap, and jobs in their sizes.

@@ -1,7 +1,7 @@
 # Joins the page's sources, and writes them as a C array to page_source.c in the working folder.
 set(web ${CMAKE_CURRENT_LIST_DIR})
 file(GLOB views ${web}/views/*.js)
-foreach(path ${web}/words.js ${web}/dom.js ${web}/charts.js ${web}/table.js ${web}/flame.js ${views} ${web}/main.js)
+foreach(path ${web}/format.js ${web}/dom.js ${web}/charts.js ${web}/table.js ${web}/flame.js ${views} ${web}/main.js)
   file(READ ${path} text)
   string(APPEND script "${text}")
 endforeach()

@@ -1,4 +1,4 @@
-"""The zoo's scripts: their labels, their mended twins, and how each is run. docs/score.md gives the
+"""The zoo's scripts: their labels, their mended twins, and how each is run. docs/accuracy.md gives the
 method."""
 
 import ast

@@ -1,4 +1,4 @@
-"""Runs the zoo, and prints how often hotstep's advice is right. docs/score.md gives the method."""
+"""Runs the zoo, and prints how often hotstep's advice is right. docs/accuracy.md gives the method."""
 
 import argparse
 import contextlib

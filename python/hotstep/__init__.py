@@ -5,19 +5,19 @@ from importlib.util import find_spec as _find_spec
 from typing import TYPE_CHECKING
 
 from . import _engine
-from ._averages import key_averages as key_averages
-from ._block import profile as profile
+from ._key_averages import key_averages as key_averages
 from ._profile import Profile as Profile
 from ._profile import load as load
+from ._profile_block import profile as profile
 
 if TYPE_CHECKING:
     from ._toolkit.architecture import ArchitectureAnalyzer as ArchitectureAnalyzer
-    from ._toolkit.checkup import check as check
-    from ._toolkit.deep import DeepAnalyzer as DeepAnalyzer
+    from ._toolkit.check import check as check
+    from ._toolkit.combined_report import DeepAnalyzer as DeepAnalyzer
     from ._toolkit.gradients import GradientAnalyzer as GradientAnalyzer
-    from ._toolkit.hyper import OptimizerHelper as OptimizerHelper
-    from ._toolkit.hyper import TrainingAnalyzer as TrainingAnalyzer
-    from ._toolkit.hyper import UltraOptimizer as UltraOptimizer
+    from ._toolkit.hyperparameters import OptimizerHelper as OptimizerHelper
+    from ._toolkit.hyperparameters import TrainingAnalyzer as TrainingAnalyzer
+    from ._toolkit.hyperparameters import UltraOptimizer as UltraOptimizer
     from ._toolkit.logger import TrainLogger as TrainLogger
     from ._toolkit.logger import get_trainsense_logger as get_trainsense_logger
     from ._toolkit.memory import GPUMemoryProfiler as GPUMemoryProfiler
@@ -29,11 +29,11 @@ if TYPE_CHECKING:
     from ._toolkit.system import GPUMonitor as GPUMonitor
     from ._toolkit.system import SystemConfig as SystemConfig
     from ._toolkit.system import SystemDiagnostics as SystemDiagnostics
-    from ._toolkit.words import format_bytes as format_bytes
-    from ._toolkit.words import format_time as format_time
-    from ._toolkit.words import print_section as print_section
-    from ._toolkit.words import validate_positive_float as validate_positive_float
-    from ._toolkit.words import validate_positive_integer as validate_positive_integer
+    from ._toolkit.utils import format_bytes as format_bytes
+    from ._toolkit.utils import format_time as format_time
+    from ._toolkit.utils import print_section as print_section
+    from ._toolkit.utils import validate_positive_float as validate_positive_float
+    from ._toolkit.utils import validate_positive_integer as validate_positive_integer
 
 __version__ = _engine.VERSION
 
@@ -41,16 +41,16 @@ _CORE = ("Profile", "key_averages", "load", "profile", "step")
 # Each is imported when it is first asked for, since most of them import torch.
 _TOOLKIT = {
     "architecture": "ArchitectureAnalyzer",
-    "checkup": "check",
-    "deep": "DeepAnalyzer",
+    "check": "check",
+    "combined_report": "DeepAnalyzer",
     "gradients": "GradientAnalyzer",
-    "hyper": "OptimizerHelper TrainingAnalyzer UltraOptimizer",
+    "hyperparameters": "OptimizerHelper TrainingAnalyzer UltraOptimizer",
     "logger": "TrainLogger get_trainsense_logger",
     "memory": "GPUMemoryProfiler MemorySnapshot ProfileResult TensorTracker",
     "plot": "plot_training_step_breakdown",
     "profiler": "ModelProfiler",
     "system": "GPUMonitor SystemConfig SystemDiagnostics",
-    "words": "format_bytes format_time print_section validate_positive_float validate_positive_integer",
+    "utils": "format_bytes format_time print_section validate_positive_float validate_positive_integer",
 }
 _HOMES = {name: module for module, names in _TOOLKIT.items() for name in names.split()}
 

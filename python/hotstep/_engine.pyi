@@ -17,14 +17,14 @@ def render(subject: Results | Top, format: str, /) -> str: ...
 def stream(subject: Results | Top, events: bool = False, /) -> object:
     """An Arrow stream's capsule: a table's rows, or the events or allocations of the results."""
 
-# The learned model, for training/. Tokens are those of model/tokens.h, and the rest is arrays of float32.
+# The learned model, for training/. Tokens are those of classifier/tokens.h; the rest is float32 arrays.
 def timeline(results: Results, /) -> tuple[bytes, list[tuple[int, int, str]]]:
     """The tokens; and of each beat, its token or -1, its nanoseconds, and the functions around it."""
 
 def infer(tokens: bytes, /) -> tuple[bytes, bytes, bytes]:
     """The probabilities, the summary and the attention."""
 
-# The recorder. The constants are those of record/format.h.
+# The recorder. The constants are those of log/format.h.
 LOG_SUFFIX: str
 WORKER_SUFFIX: str
 TORCH_MARK: str
@@ -100,7 +100,7 @@ CLUE_BLOCKING: int
 CLUE_UNTUNED: int
 
 class Hook:
-    """See binding/hook.c."""
+    """See binding/recorder/hook.c."""
 
     def __init__(
         self,

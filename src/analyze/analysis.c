@@ -1,9 +1,9 @@
 #include "analyze/analysis.h"
 
-#include "analyze/attribute.h"
-#include "analyze/frames.h"
-#include "analyze/infer.h"
-#include "analyze/tree.h"
+#include "analyze/attribution.h"
+#include "analyze/call_tree.h"
+#include "analyze/python_frames.h"
+#include "analyze/steps/infer_spans.h"
 
 static void classify(hs_analysis *a, const hs_str *names, hs_row len, bool *done) {
     for (hs_row row = 0; row < len; row++) {

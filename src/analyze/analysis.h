@@ -2,11 +2,11 @@
  * operators does not pay for a diagnosis. Each stage is linear in the profile, or nearly. */
 #pragma once
 
-#include "analyze/devices.h"
-#include "analyze/memory.h"
-#include "analyze/steps.h"
-#include "analyze/traits.h"
-#include "analyze/vitals.h"
+#include "analyze/op_classes.h"
+#include "analyze/resources/gpu_timeline.h"
+#include "analyze/resources/memory_timeline.h"
+#include "analyze/resources/training_health.h"
+#include "analyze/steps/steps.h"
 #include "profile/profile.h"
 
 typedef enum { HS_STAGE_NONE, HS_STAGE_TREE, HS_STAGE_SCOPES, HS_STAGE_ALL } hs_stage;

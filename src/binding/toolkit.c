@@ -1,8 +1,8 @@
 /* The probes, and the advice on hyperparameters, for the classes in hotstep/_toolkit. */
 #include "binding/binding.h"
 
-#include "advise/hyper.h"
 #include "base/units.h"
+#include "diagnose/hyperparameters.h"
 #include "render/system.h"
 
 #include <unistd.h>

@@ -1,7 +1,7 @@
 #include "cli/cli.h"
 
-#include "base/guess.h"
-#include "render/format.h"
+#include "base/suggest.h"
+#include "format/options.h"
 
 #include <errno.h>
 #include <fcntl.h>

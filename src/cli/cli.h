@@ -1,13 +1,13 @@
 /* cli.h: the `hotstep` program. The executable and `python -m hotstep` both run this. */
 #pragma once
 
-#include "advise/rule.h"
 #include "base/error.h"
+#include "classifier/tokens.h"
+#include "diagnose/registry.h"
+#include "format/terminal.h"
+#include "import/input.h"
+#include "import/kineto/reader.h"
 #include "launch/launch.h"
-#include "model/tokens.h"
-#include "read/input.h"
-#include "read/trace.h"
-#include "render/terminal.h"
 
 #include <getopt.h>
 #include <pthread.h>

@@ -1,6 +1,6 @@
 #include "cli/cli.h"
 
-#include "render/format.h"
+#include "format/options.h"
 
 #include <stdio.h>
 

@@ -1,8 +1,8 @@
 #include "cli/cli.h"
 
-#include "render/comparison.h"
-#include "render/format.h"
-#include "render/page.h"
+#include "format/options.h"
+#include "render/diff.h"
+#include "render/html/page.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "cli/cli.h"
 
-#include "render/format.h"
-#include "render/rules.h"
+#include "format/options.h"
+#include "render/explain.h"
 
 #include <unistd.h>
 

@@ -1,10 +1,10 @@
 #include "cli/cli.h"
 
-#include "advise/report.h"
-#include "analyze/tracks.h"
-#include "render/chrome.h"
-#include "render/format.h"
-#include "render/stacks.h"
+#include "diagnose/report.h"
+#include "export/chrome.h"
+#include "export/folded.h"
+#include "format/options.h"
+#include "query/timeline.h"
 
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 #include "cli/cli.h"
 
-#include "advise/report.h"
-#include "model/school.h"
+#include "classifier/example_store.h"
+#include "diagnose/report.h"
 
 #include <stdio.h>
 

@@ -1,9 +1,9 @@
 #include "cli/cli.h"
 
 #include "base/clock.h"
-#include "prove/deliver.h"
+#include "format/options.h"
+#include "prove/apply.h"
 #include "prove/search.h"
-#include "render/format.h"
 #include "render/proof.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "cli/cli.h"
 
-#include "render/results.h"
+#include "render/loaded_job.h"
 
 #include <stdio.h>
 #include <unistd.h>

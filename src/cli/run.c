@@ -1,8 +1,8 @@
 #include "cli/cli.h"
 
 #include "launch/child.h"
-#include "render/report.h"
-#include "render/results.h"
+#include "render/loaded_job.h"
+#include "render/report/report.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "render/system.h"
 #include "cli/cli.h"
-#include "render/format.h"
+#include "format/options.h"
 
 #include <fcntl.h>
 #include <spawn.h>

@@ -1,7 +1,7 @@
 /* child.h: a job that runs under this process, and gets every signal once, as it would without it. */
 #pragma once
 
-#include "read/job.h"
+#include "import/launcher_log.h"
 
 #include <signal.h>
 #include <sys/resource.h>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/text.h"
-#include "read/job.h"
-#include "record/sampler.h"
+#include "import/launcher_log.h"
+#include "record/system_sampler.h"
 
 /* What `python -m hotstep` knows for sure, and the executable has to look for. */
 typedef struct {

@@ -3,7 +3,7 @@
 
 #include "base/map.h"
 #include "base/vec.h"
-#include "record/format.h"
+#include "log/format.h"
 
 enum { HS_TREND_POINTS = 64 };
 

@@ -6,11 +6,11 @@
 #include "base/intervals.h"
 #include "base/map.h"
 #include "base/strings.h"
+#include "log/format.h"
 #include "profile/columns.h"
 #include "profile/gauges.h"
-#include "profile/notices.h"
+#include "profile/import_stats.h"
 #include "profile/training.h"
-#include "record/format.h"
 
 typedef uint32_t hs_scope_id;
 
@@ -164,7 +164,7 @@ typedef struct {
     hs_episode_kind kind;
 } hs_pause;
 
-/* record/clues.h says what the fields mean for each kind. `file` is 0 where there is no line. */
+/* log/observations.h says what the fields mean for each kind. `file` is 0 where there is no line. */
 typedef struct {
     hs_clue_kind kind;
     unsigned flags;

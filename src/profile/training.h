@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/strings.h"
-#include "record/format.h"
+#include "log/format.h"
 
 typedef struct {
     hs_str name, family;

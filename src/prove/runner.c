@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "render/report.h"
+#include "render/report/report.h"
 
 #include <regex.h>
 #include <stdio.h>

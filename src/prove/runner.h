@@ -1,10 +1,10 @@
 /* runner.h: runs the job once, with some patches, in a folder of its own, and reads what it recorded. */
 #pragma once
 
-#include "advise/report.h"
-#include "analyze/stretch.h"
-#include "prove/patcher.h"
-#include "prove/warden.h"
+#include "compare/trial_length.h"
+#include "diagnose/report.h"
+#include "prove/patcher_client.h"
+#include "prove/supervisor.h"
 
 /* Set `patcher`, but for its scratch folder, and zero the rest. It must not move. */
 typedef struct {

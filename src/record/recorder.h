@@ -3,11 +3,11 @@
  * It points into itself, so it must not move. */
 #pragma once
 
-#include "record/device_clock.h"
-#include "record/graphs.h"
-#include "record/health.h"
-#include "record/schedule.h"
-#include "record/trends.h"
+#include "record/cuda_timer.h"
+#include "record/graph_retention.h"
+#include "record/health_sampler.h"
+#include "record/trend_triggers.h"
+#include "record/window_scheduler.h"
 
 typedef struct {
     hs_log log;

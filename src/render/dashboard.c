@@ -2,7 +2,7 @@
 #include "render/dashboard.h"
 
 #include "base/units.h"
-#include "render/report.h"
+#include "render/report/report.h"
 
 enum { TREND_LABEL = 10 };
 

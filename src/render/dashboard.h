@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "advise/report.h"
-#include "render/terminal.h"
+#include "diagnose/report.h"
+#include "format/terminal.h"
 #include "system/snapshot.h"
 
 typedef struct {

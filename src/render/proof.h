@@ -1,8 +1,8 @@
 /* proof.h: the answer of `hotstep prove`. */
 #pragma once
 
-#include "advise/proof.h"
-#include "render/terminal.h"
+#include "compare/proof.h"
+#include "format/terminal.h"
 
 extern const char *const hs_verdict_names[HS_VERDICTS];
 

@@ -1,5 +1,5 @@
 #include "render/proof.h"
-#include "render/report.h"
+#include "render/report/report.h"
 
 #include <math.h>
 

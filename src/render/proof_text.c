@@ -1,6 +1,6 @@
 #include "base/units.h"
 #include "render/proof.h"
-#include "render/report.h"
+#include "render/report/report.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 /* system.h: the answer of `hotstep system`. */
 #pragma once
 
-#include "render/json.h"
-#include "render/terminal.h"
+#include "format/json_writer.h"
+#include "format/terminal.h"
 #include "system/snapshot.h"
 
 typedef enum { HS_PYTHON_PATH, HS_PYTHON, HS_TORCH, HS_CUDA, HS_CUDNN, HS_SOFTWARE } hs_software;

@@ -1,8 +1,8 @@
 #include "render/top.h"
 
-#include "advise/report.h"
 #include "base/units.h"
-#include "render/grid_text.h"
+#include "diagnose/report.h"
+#include "format/grid_text.h"
 
 hs_status hs_top_start(hs_top *top, const char *by, const char *sort, size_t limit, hs_error *err) {
     size_t index;

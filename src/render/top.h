@@ -1,11 +1,11 @@
 /* top.h: the answer of `hotstep top`: a table over all ranks, sorted and cut to length. */
 #pragma once
 
-#include "analyze/ranks.h"
-#include "analyze/table.h"
-#include "render/format.h"
-#include "render/grid.h"
-#include "render/terminal.h"
+#include "analyze/rank_loader.h"
+#include "format/grid.h"
+#include "format/options.h"
+#include "format/terminal.h"
+#include "query/table.h"
 
 /* Zero-initialise it, then call hs_top_start. */
 typedef struct {

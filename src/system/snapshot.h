@@ -1,8 +1,8 @@
 /* snapshot.h: all the probes together, read again and again, with the reading before for rates. */
 #pragma once
 
-#include "system/gpus.h"
 #include "system/machine.h"
+#include "system/nvml.h"
 #include "system/processes.h"
 
 typedef struct {

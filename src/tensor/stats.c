@@ -1,7 +1,7 @@
 #include "tensor/stats.h"
 
 #include "base/vec.h"
-#include "tensor/block.h"
+#include "tensor/moments_kernel.h"
 
 #include <math.h>
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from hotstep import _tensors
+from hotstep._torch import tensor_stats
 from support import unclocked
 
 CASES = [
@@ -169,8 +169,8 @@ def test_a_fault_and_its_near_miss(judge, rule, script):
 )
 @pytest.mark.unsanitized
 def test_samples_that_cost_more_than_their_budget_still_show_a_fault(judge, monkeypatch, script):
-    measure = _tensors.measure
-    monkeypatch.setattr(_tensors, "measure", lambda tensors: time.sleep(0.02) or measure(tensors))
+    measure = tensor_stats.measure
+    monkeypatch.setattr(tensor_stats, "measure", lambda tensors: time.sleep(0.02) or measure(tensors))
     judge("vanishing-gradient", script)
 
 

@@ -266,7 +266,7 @@ def test_norms_that_are_read_late_as_from_a_gpu(record, monkeypatch):
         answers = iter([False, True])
         return types.SimpleNamespace(query=lambda: next(answers))
 
-    monkeypatch.setattr("hotstep._tensors.is_on_gpu", lambda tensor: True)
+    monkeypatch.setattr("hotstep._torch.tensor_stats.is_on_gpu", lambda tensor: True)
     monkeypatch.setattr(
         torch.cuda, "current_stream", lambda device: types.SimpleNamespace(record_event=record_event)
     )

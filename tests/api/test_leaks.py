@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from hotstep._hooks import census
+from hotstep._recorder.collectors import heap_walk
 from support import unclocked
 
 
@@ -130,8 +130,8 @@ def test_a_leak_and_its_near_miss(judge, rule, name, script):
 
 @pytest.mark.timing
 def test_searches_that_cost_more_than_their_budget_still_name_the_variable(judge, monkeypatch):
-    take = census.take
-    monkeypatch.setattr(census, "take", lambda *arguments: time.sleep(0.1) or take(*arguments))
+    take = heap_walk.take
+    monkeypatch.setattr(heap_walk, "take", lambda *arguments: time.sleep(0.1) or take(*arguments))
     rule, name, script = next(case for case in CASES if case[1] == "snapshots")
     assert f"`{name}`" in judge(rule, script).message
 

@@ -4,7 +4,7 @@ import ast
 
 import pytest
 
-from hotstep._hooks import loops
+from hotstep._source import loop_dependence
 
 FREE = [
     "for i in r: out[i] = f(x[i])",
@@ -48,4 +48,4 @@ CHAINED = [
 
 @pytest.mark.parametrize("source", FREE + CHAINED)
 def test_loops(source):
-    assert loops.is_free(loops.all_loops(ast.parse(source))[0]) == (source in FREE)
+    assert loop_dependence.is_free(loop_dependence.all_loops(ast.parse(source))[0]) == (source in FREE)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 
-from hotstep import _tensors
+from hotstep._torch import tensor_stats
 
-DTYPES = _tensors.DTYPES
+DTYPES = tensor_stats.DTYPES
 
 
 @pytest.fixture(params=["widest", "avx2", "portable", "as on a GPU"])
@@ -16,9 +16,9 @@ def measure(request, monkeypatch):
     if request.param in ("avx2", "portable"):
         monkeypatch.setenv("HOTSTEP_SCANNER", request.param)
     elif request.param == "as on a GPU":
-        monkeypatch.setattr(_tensors, "is_on_gpu", lambda tensor: True)
+        monkeypatch.setattr(tensor_stats, "is_on_gpu", lambda tensor: True)
     torch.manual_seed(0)
-    return _tensors.measure
+    return tensor_stats.measure
 
 
 def check(stats, tensor):
@@ -80,7 +80,7 @@ def test_where_float32_overflows_or_cancels(measure):
 
 def test_where_float64_would():
     noise = torch.randn(10_000, dtype=torch.float64)
-    check_all(_tensors.measure, [noise * 1e200, noise * 1e-200])
+    check_all(tensor_stats.measure, [noise * 1e200, noise * 1e-200])
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -121,7 +121,7 @@ def test_a_tensor_whose_memory_was_taken_is_refused():
     tensor = torch.ones(3, 4)
     tensor.untyped_storage().resize_(0)
     with pytest.raises(ValueError, match="no memory"):
-        _tensors.measure([tensor])
+        tensor_stats.measure([tensor])
 
 
 def test_threads_do_not_change_the_answer():
@@ -129,16 +129,16 @@ def test_threads_do_not_change_the_answer():
     answers = set()
     for threads in (1, 2, 5, before):
         torch.set_num_threads(threads)
-        answers.add(*_tensors.measure([tensor]))
+        answers.add(*tensor_stats.measure([tensor]))
     assert len(answers) == 1
 
 
 def test_the_gpus_path_reads_once_and_batches(monkeypatch):
-    monkeypatch.setattr(_tensors, "is_on_gpu", lambda tensor: True)
+    monkeypatch.setattr(tensor_stats, "is_on_gpu", lambda tensor: True)
     reads, to_host = [], torch.Tensor.cpu
     monkeypatch.setattr(torch.Tensor, "cpu", lambda self: reads.append(1) or to_host(self))
     tensors = [torch.randn(100) for _ in range(200)]
     with torch.profiler.profile() as profile:
-        _tensors.measure(tensors)
+        tensor_stats.measure(tensors)
     counts = {row.key: row.count for row in profile.key_averages()}
     assert reads == [1] and "aten::item" not in counts and counts["aten::amax"] == 1

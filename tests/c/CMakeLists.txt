@@ -30,4 +30,4 @@ endforeach()
 target_link_options(test_allocations PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray)
 
 # The tests build these for themselves; here they get the warnings and the linter.
-add_library(stand_ins OBJECT ../stand_ins/nvml.c ../stand_ins/cuda.c)
+add_library(fakes OBJECT ../fakes/nvml.c ../fakes/cuda.c)

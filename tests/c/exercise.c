@@ -1,14 +1,14 @@
 #include "exercise.h"
 
 #include "check.h"
-#include "model/school.h"
-#include "render/chrome.h"
-#include "render/comparison.h"
+#include "classifier/example_store.h"
+#include "export/chrome.h"
+#include "export/folded.h"
 #include "render/dashboard.h"
-#include "render/page.h"
-#include "render/report.h"
-#include "render/results.h"
-#include "render/stacks.h"
+#include "render/diff.h"
+#include "render/html/page.h"
+#include "render/loaded_job.h"
+#include "render/report/report.h"
 
 #include <glob.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* exercise.h: what several tests do to an input. */
 #pragma once
 
-#include "read/trace.h"
+#include "import/kineto/reader.h"
 
 /* Loads `path`, and appends its report, every table and the length of each Arrow stream to `out`. */
 hs_status exercise_everything(const char *path, hs_text *out, hs_error *err);

@@ -2,8 +2,8 @@
  * and any other as a trace. Everything is then asked of it, and a trace must give the same rows however it is
  * cut up and scanned. */
 #include "check.h"
+#include "classifier/example_store.h"
 #include "exercise.h"
-#include "model/school.h"
 
 #include <unistd.h>
 

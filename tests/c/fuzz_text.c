@@ -1,6 +1,6 @@
 /* The libFuzzer target for the small parsers: of what the kernel writes, and of what the patcher answers. */
 #include "check.h"
-#include "prove/patcher.h"
+#include "prove/patcher_client.h"
 #include "render/dashboard.h"
 #include "render/system.h"
 

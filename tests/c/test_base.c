@@ -1,5 +1,5 @@
 /* Each structure against the plainest code that does the same. */
-#include "analyze/series.h"
+#include "analyze/steps/step_stats.h"
 #include "base/units.h"
 #include "check.h"
 

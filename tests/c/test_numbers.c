@@ -1,6 +1,6 @@
 /* Times go from digits to nanoseconds with no double in between. */
 #include "check.h"
-#include "read/json.h"
+#include "import/kineto/json_cursor.h"
 
 #include <inttypes.h>
 

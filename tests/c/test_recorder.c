@@ -1,7 +1,7 @@
 /* What the recorder writes is what the reader reads, also when the writer never gets to close its log. */
 #include "base/clock.h"
 #include "check.h"
-#include "read/recording.h"
+#include "import/hslog/reader.h"
 #include "record/recorder.h"
 
 #include <ctype.h>

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from hotstep._prove.patcher import main
+from hotstep._fixes.main import main
 
 
 @pytest.fixture

@@ -204,7 +204,7 @@ def test_a_straggler_is_named_with_its_phase(write_trace, delay):
     assert found == [("straggler", 1, True)] * (delay == 3000)
 
 
-# What the public traces are warned of; the others get no warning. docs/score.md says why each is right.
+# What the public traces are warned of; the others get no warning. docs/accuracy.md says why each is right.
 PUBLIC = {
     "dlrm8": {"launch-bound", "exposed-communication", "straggler"},
     "hta_a100_cudagraph_train.json.gz": {"scalar-sync", "exposed-communication"},

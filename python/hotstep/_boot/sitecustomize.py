@@ -34,7 +34,7 @@ def _guard(step: str) -> None:
     if not os.environ.get("HOTSTEP_TRIAL"):
         return
     try:
-        getattr(_import_own("hotstep._prove.trial"), step)()
+        getattr(_import_own("hotstep._trial.setup"), step)()
     except Exception as error:
         print("hotstep: cannot guard a trial under", sys.executable, "(" + str(error) + ")", file=sys.stderr)
         os._exit(1)
@@ -43,7 +43,7 @@ def _guard(step: str) -> None:
 def _attach() -> None:
     _guard("after_torch")
     try:
-        _import_own("hotstep._hooks.host").attach_to_run()
+        _import_own("hotstep._recorder.session").attach_to_run()
     except Exception as error:
         _warn_once(error)
 

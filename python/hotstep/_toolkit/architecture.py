@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from .. import _engine, _models
-from .feeding import first_layer, made_up_input
-from .keeper import device_of, require_module, unmarked
+from .. import _engine
+from .._torch import model_info
+from .inputs import first_layer, made_up_input
+from .restore_state import device_of, require_module, unmarked
 
 _LENGTH = 16
 _IMAGE_SIDES = (32, 28, 64, 224)
@@ -80,13 +81,13 @@ class ArchitectureAnalyzer:
 
     def count_parameters(self) -> tuple[int, int]:
         """All, and the trainable ones."""
-        return _models.count_parameters(self.model)
+        return model_info.count_parameters(self.model)
 
     def count_layers(self, exclude_containers: bool = True) -> int:
-        return len(_models.layers(self.model) if exclude_containers else list(self.model.modules()))
+        return len(model_info.layers(self.model) if exclude_containers else list(self.model.modules()))
 
     def detect_layer_types(self) -> dict[str, int]:
-        return dict(Counter(map(_models.class_name, _models.layers(self.model))))
+        return dict(Counter(map(model_info.class_name, model_info.layers(self.model))))
 
     def estimate_input_shape(self) -> tuple[int, ...] | None:
         shape: tuple[int, ...] | None = self.analyze()["estimated_input_shape"]
@@ -105,7 +106,7 @@ class ArchitectureAnalyzer:
         (total, trainable), layers, family = (
             self.count_parameters(),
             self.count_layers(),
-            _models.family(self.model),
+            model_info.family(self.model),
         )
         fitting = (name for name, (most, deepest) in _CATEGORIES.items() if total < most and layers < deepest)
         facts = (
@@ -135,6 +136,6 @@ class ArchitectureAnalyzer:
         )
         return {
             "estimated_input_shape": shape and (1, *shape),
-            "parameter_bytes": _models.parameter_bytes(self.model),
+            "parameter_bytes": model_info.parameter_bytes(self.model),
             "activation_bytes_per_sample": sample_bytes,
         }

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from .._tensors import Stats, measure, stored_values
-from .keeper import require_module
+from .._torch.tensor_stats import Stats, measure, stored_values
+from .restore_state import require_module
 
 _NEGLIGIBLE_NORM = 1e-8
 

@@ -13,9 +13,9 @@ from typing import Any
 import torch
 
 from .. import _engine
-from .keeper import existing_device
-from .ledger import Ledger, Region, live_tensors
-from .words import validate_positive_float, validate_positive_integer
+from .allocation_tracker import Ledger, Region, live_tensors
+from .restore_state import existing_device
+from .utils import validate_positive_float, validate_positive_integer
 
 
 @dataclasses.dataclass

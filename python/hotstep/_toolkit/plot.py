@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from .words import PHASES
+from .utils import PHASES
 
 _TITLE = "Where a training step's time goes"
 

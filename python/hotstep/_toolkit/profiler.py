@@ -12,15 +12,15 @@ import torch
 from torch import nn
 
 from .. import _engine
-from .._block import record
 from .._profile import Profile
-from .feeding import endless, tensors_in
+from .._profile_block import record
+from .allocation_tracker import Ledger
 from .gradients import GradientAnalyzer, why_untrainable
-from .keeper import device_of, existing_device, require_module, unmarked
-from .ledger import Ledger
-from .steps import Inference, Training
+from .inputs import endless, tensors_in
+from .restore_state import device_of, existing_device, require_module, unmarked
+from .step_runners import Inference, Training
 from .system import MIB
-from .words import PHASES, format_bytes, validate_positive_integer
+from .utils import PHASES, format_bytes, validate_positive_integer
 
 _WINDOW_STEPS = 2
 

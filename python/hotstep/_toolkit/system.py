@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 from .. import _engine
-from .words import validate_positive_float
+from .utils import validate_positive_float
 
 MIB, GIB = 1 << 20, 1 << 30
 

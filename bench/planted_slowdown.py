@@ -1,0 +1,66 @@
+"""A short training run, into which a slowdown of 20% can be planted.
+
+python planted_slowdown.py mlp|cnn|transformer [fetch|forward|other]
+"""
+
+import sys
+import time
+
+import torch
+from torch import nn
+
+KIND, PLANTED = (*sys.argv[1:], None)[:2]
+STEPS, THREADS, SHAPE = {
+    "mlp": (1500, 1, (64,)),
+    "cnn": (150, 2, (3, 32, 32)),
+    "transformer": (100, 2, (24, 64)),
+}[KIND]
+
+
+class Delay:
+    """Gives the time to waste: a fifth of what the rest of a step has lately taken."""
+
+    def __init__(self):
+        self.rests, self.wasted, self.last = [], 0, time.perf_counter()
+
+    def __call__(self):
+        now = time.perf_counter()
+        self.rests = [*self.rests[-10:], now - self.last - self.wasted]
+        self.last, self.wasted = now, 0.2 * sorted(self.rests)[len(self.rests) // 2] * (len(self.rests) > 2)
+        return now + self.wasted
+
+
+def waste(place):
+    until = delay() if place == PLANTED else 0
+    any(now >= until for now in iter(time.perf_counter, None))  # planted
+
+
+class Samples(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        for _ in range(STEPS):
+            waste("fetch")
+            yield torch.randn(32, *SHAPE)
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = {
+            "mlp": lambda: nn.Sequential(nn.Linear(64, 256), nn.ReLU(), nn.Linear(256, 10)),
+            "cnn": lambda: nn.Sequential(nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Conv2d(16, 16, 3)),
+            "transformer": lambda: nn.TransformerEncoderLayer(64, 4, 128, batch_first=True),
+        }[KIND]()
+
+    def forward(self, x):
+        waste("forward")
+        return self.layers(x)
+
+
+torch.set_num_threads(THREADS)
+model, delay = Model(), Delay()
+optimizer = torch.optim.Adam(model.parameters())
+for batch in torch.utils.data.DataLoader(Samples(), batch_size=None):
+    optimizer.zero_grad()
+    model(batch).square().mean().backward()
+    optimizer.step()
+    waste("other")

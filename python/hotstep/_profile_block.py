@@ -1,0 +1,49 @@
+"""`with hotstep.profile():`"""
+
+from __future__ import annotations
+
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+
+from . import _engine
+from ._profile import Profile
+
+
+def profile() -> AbstractContextManager[Profile]:
+    """Record the block: all its steps, and operators and lines for a few of them.
+
+    The profile is ready when the block ends, even by an exception. Under `hotstep run`, or inside another
+    such block, the two share one recording.
+    """
+    return record(takes_windows=True)
+
+
+@contextmanager
+def record(takes_windows: bool) -> Iterator[Profile]:
+    from ._recorder import session
+
+    result = Profile()
+    with ExitStack() as cleanup:
+        recorder = session.current()
+        if recorder is None:
+            folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hotstep-"))
+            recorder = session.Host(folder, session.Plan(chosen=not takes_windows))
+            cleanup.callback(recorder.finish)
+        since_ns = time.monotonic_ns()
+        cleanup.callback(setattr, recorder, "block_thread", recorder.block_thread)
+        recorder.block_thread = threading.current_thread()
+        recorder.begin_block()
+        if takes_windows:
+            _engine.open_window()
+        try:
+            yield result
+        finally:
+            _engine.close_window()
+            recorder.end_block()
+            if recorder.log_path is None:
+                result._why_empty = "nothing was recorded; hotstep's warning on standard error says why"
+            else:
+                result._load(recorder.log_path, since_ns)

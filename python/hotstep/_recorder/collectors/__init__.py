@@ -1,0 +1,1 @@
+"""Collectors: one file for each signal that a rule reads."""

@@ -1,0 +1,1 @@
+"""Static analysis of the user's source code. It imports neither torch nor the engine."""

@@ -1,0 +1,99 @@
+#include "analyze/op_classes.h"
+
+#include "analyze/flops.h"
+
+typedef struct {
+    uint32_t bit;
+    const char *patterns;
+} pattern_row;
+
+static const pattern_row known[] = {
+    {HS_IS_STEP, "^ProfilerStep#"},
+    {HS_IS_FETCH, "^enumerate(DataLoader)#|^enumerate(DataPipe)#"},
+    {HS_IS_OPTIMIZER, "^Optimizer.step#"},
+    {HS_IS_ZERO_GRAD, "^Optimizer.zero_grad#"},
+    {HS_IS_BACKWARD,
+     "^autograd::engine::evaluate_function|^torch::autograd::|Backward$|Backward0$|Backward1$"},
+    {HS_IS_OPERATOR, "::|^triton_"},
+    {HS_IS_LAYER,
+     "::conv|::linear|::matmul|::mm$|::addmm|::bmm|::baddbmm|::einsum|::embedding|::lstm|::gru|::rnn_|"
+     "attention|::batch_norm|::layer_norm|::group_norm|::_transformer_|^CompiledFunction$|^triton_"},
+    {HS_IS_LOSS, "_loss|cross_entropy|::kl_div"},
+    {HS_IS_INDEXING, "^aten::select$|^aten::slice$|^aten::index$|^aten::unbind$|^aten::index_put_$"},
+    {HS_IS_HIDDEN, "^profiler::_record_function_e|^aten::is_leaf$|^aten::output_nr$|^aten::_version$"},
+    {HS_IS_LAUNCH, "LaunchKernel|GraphLaunch|LaunchCooperativeKernel"},
+    {HS_IS_SYNC, "Synchronize|^cudaMemcpy|^hipMemcpy|^cuMemcpy|^cudaFree$|^hipFree$"},
+    {HS_IS_COLLECTIVE, "nccl|rccl|msccl|^all_reduce|_all_reduce|:all_reduce|allreduce|AllReduceKernel|all_"
+                       "gather|allgather|AllGather|reduce_scatter|"
+                       "ReduceScatter|all_to_all|alltoall|::internode|::intranode|cross_device_reduce"},
+    {HS_IS_HOST_COLLECTIVE, "^gloo:|^mpi:"},
+    {HS_IS_READ,
+     "^aten::item$|^aten::_local_scalar_dense$|^aten::is_nonzero$|^aten::equal$|^aten::allclose$"},
+    {HS_IS_WRITE, "^aten::copy_$|^aten::fill_$|^aten::index_put_$"},
+    {HS_IS_JOIN, "^aten::cat$|^aten::concat|^aten::stack$|^aten::vstack$|^aten::hstack$|^aten::row_stack$"},
+    {HS_IS_PRODUCT, "^aten::matmul$|^aten::bmm$|^aten::baddbmm$|^aten::einsum$"},
+    {HS_IS_SOFTMAX, "^aten::softmax$|^aten::_softmax$|^aten::special_softmax$"},
+    {HS_IS_NAN_CHECK, "^aten::isnan$|^aten::_is_any_true$"},
+    {HS_IS_FRESH, "^aten::lift_fresh$"},
+    {HS_IS_LOOKUP, "^aten::embedding$|^aten::embedding_bag$"},
+    {HS_IS_ACCUMULATION, "^torch::autograd::AccumulateGrad$"},
+    {HS_IS_DENSE_LOOKUP, "^aten::embedding_dense_backward$|^aten::_embedding_bag_dense_backward$"},
+    {HS_IS_CONVOLUTION, "^aten::conv|^aten::_convolution$|ConvolutionBackward"},
+    {HS_IS_SLOW_CONVOLUTION, "slow_conv|thnn_conv"},
+    {HS_IS_COMPILED, "^CompiledFunction|^Torch-Compiled Region|^triton_|GraphLaunch"},
+    {HS_IS_COMPILING, "compile_inner|^entire_frame_compile"},
+    {HS_IS_DEVICE_FREE, "^cudaFree$|^hipFree$"},
+    {HS_IS_SENDING, "^c10d::"},
+};
+
+static const pattern_row deeds[] = {
+    {HS_UPLOADS, "HtoD|HostToDevice"},
+    {HS_DOWNLOADS, "DtoH|DeviceToHost"},
+    {HS_MULTIPLIES, "gemm|scudnn|winograd|grad_engine|grad_alg|xmma|tensorop|s884|h884|s1688|h1688|16816"},
+    {HS_USES_TENSOR_CORES, "tensorop|884|1688|16816|tf32|f16|fp16|half|hmma|wmma|e4m3|e5m2|i8i8|hgemm"},
+    {HS_USES_DOUBLES, "dgemm|d884gemm|f64f64"},
+    {HS_LOADS_UNALIGNED, "_align1>|_align1$|_align2>|_align2$"},
+    {HS_TRANSPOSES, "nchwToNhwc|nhwcToNchw|^batched_transpose"},
+    {HS_UNFOLDS, "native::im2col|native::col2im|native::vol2col"},
+};
+
+static bool matches(hs_slice name, hs_slice pattern) {
+    bool at_start = pattern.at[0] == '^', at_end = pattern.at[pattern.len - 1] == '$';
+    hs_slice core = {pattern.at + at_start, pattern.len - at_start - at_end};
+    if (core.len > name.len || (at_start && at_end && core.len != name.len))
+        return false;
+    if (at_start || at_end)
+        return memcmp(at_start ? name.at : name.at + name.len - core.len, core.at, core.len) == 0;
+    return memmem(name.at, name.len, core.at, core.len) != NULL;
+}
+
+bool hs_name_matches(const char *name, const char *patterns) {
+    hs_slice text = hs_slice_of(name);
+    for (const char *at = patterns; *at;) {
+        hs_slice pattern = {at, strcspn(at, "|")};
+        if (matches(text, pattern))
+            return true;
+        at += pattern.len + (at[pattern.len] == '|');
+    }
+    return false;
+}
+
+static uint32_t bits_of(const char *name, const pattern_row *rows, size_t count) {
+    uint32_t bits = 0;
+    for (size_t i = 0; i < count; i++)
+        bits |= hs_name_matches(name, rows[i].patterns) ? rows[i].bit : 0;
+    return bits;
+}
+
+uint8_t hs_deeds_of(const char *name) {
+    return (uint8_t)bits_of(name, deeds, HS_COUNT(deeds));
+}
+
+uint32_t hs_traits_of(const char *name) {
+    uint32_t traits = bits_of(name, known, HS_COUNT(known)) | (hs_flops_knows(name) ? HS_IS_COUNTED : 0);
+    /* The compiler names a kernel for every operator that it fused, even one whose result it only waits for.
+     */
+    if (hs_starts_with(name, "triton_"))
+        traits &= ~(unsigned)(HS_IS_COLLECTIVE | HS_IS_LOSS);
+    return traits;
+}

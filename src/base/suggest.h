@@ -1,0 +1,13 @@
+/* suggest.h: which of some words the user meant. */
+#pragma once
+
+#include "base/base.h"
+
+/* Set `typed`, and zero the rest. */
+typedef struct {
+    const char *typed;
+    const char *best; /* NULL while none is near enough. */
+    size_t distance;
+} hs_guess;
+
+void hs_guess_offer(hs_guess *guess, const char *word);

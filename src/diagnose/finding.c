@@ -1,0 +1,105 @@
+#include "diagnose/finding.h"
+
+#include "analyze/attribution.h"
+#include "base/units.h"
+#include "diagnose/registry.h"
+
+#include <math.h>
+
+const char *const hs_severity_names[HS_SEVERITIES] = {"note", "warning", "error"};
+
+const char *const hs_phase_words[HS_PHASES] = {
+    "fetching data", "preparing the batch", "the forward pass",      "the loss",
+    "backward",      "the optimizer",       "the work between steps"};
+
+bool hs_findings_add(hs_findings *findings, hs_finding *finding) {
+    if (!finding->message.failed && !finding->detail.failed && !finding->fix.failed &&
+        hs_vec_push(findings, *finding))
+        return true;
+    hs_finding_free(finding);
+    return false;
+}
+
+static int by_importance(const void *left, const void *right) {
+    const hs_finding *a = left, *b = right;
+    if (a->severity != b->severity)
+        return a->severity > b->severity ? -1 : 1;
+    return a->saving != b->saving ? (a->saving < b->saving) - (a->saving > b->saving)
+                                  : strcmp(a->rule->name, b->rule->name);
+}
+
+void hs_findings_rank(hs_findings *findings) {
+    if (findings->len)
+        qsort(findings->at, findings->len, sizeof *findings->at, by_importance);
+}
+
+hs_finding *hs_findings_by(const hs_findings *findings, const hs_rule *rule) {
+    for (size_t i = 0; i < findings->len; i++)
+        if (findings->at[i].rule == rule)
+            return &findings->at[i];
+    return NULL;
+}
+
+void hs_findings_drop(hs_findings *findings, size_t index) {
+    hs_finding_free(&findings->at[index]);
+    memmove(&findings->at[index], &findings->at[index + 1], (--findings->len - index) * sizeof *findings->at);
+}
+
+void hs_finding_free(hs_finding *finding) {
+    hs_text_free(&finding->message);
+    hs_text_free(&finding->detail);
+    hs_text_free(&finding->fix);
+}
+
+void hs_findings_free(hs_findings *findings) {
+    for (size_t i = 0; i < findings->len; i++)
+        hs_finding_free(&findings->at[i]);
+    hs_vec_free(findings);
+}
+
+void hs_finding_relate(hs_finding *finding, hs_place place, const char *role) {
+    if (!place.file || hs_place_equal(place, finding->at))
+        return;
+    place.role = role;
+    for (size_t i = 0; i < HS_COUNT(finding->related) && !hs_place_equal(place, finding->related[i]); i++) {
+        if (!finding->related[i].file) {
+            finding->related[i] = place;
+            return;
+        }
+    }
+}
+
+void hs_finding_promise(hs_finding *finding) {
+    finding->saving = finding->saving > 0 ? fmin(finding->saving, 0.99) : 0;
+    if (finding->saving >= 0.1)
+        hs_text_printf(&finding->fix, ": up to %.1fx faster (estimate)", 1 / (1 - finding->saving));
+    else if (finding->saving >= 0.01)
+        hs_text_printf(&finding->fix, ": saves about %s of the run (estimate)",
+                       hs_percent(finding->saving).text);
+}
+
+hs_place hs_place_at(const hs_profile *profile, hs_str file, uint32_t line) {
+    const hs_lines *source = hs_profile_lines(profile, HS_LINES_SOURCE, file, line);
+    return (hs_place){hs_name(profile, file), hs_name(profile, source ? source->text : 0), "", line};
+}
+
+hs_place hs_place_of(const hs_profile *profile, hs_scope_id scope) {
+    scope = hs_scope_nearest(profile, scope, HS_SCOPE_LINE);
+    return scope == HS_NONE || !profile->recorded
+               ? (hs_place){0}
+               : hs_place_at(profile, profile->scopes.at[scope].file, profile->scopes.at[scope].line);
+}
+
+bool hs_place_equal(hs_place a, hs_place b) {
+    return a.line == b.line && (a.file && b.file ? strcmp(a.file, b.file) == 0 : a.file == b.file);
+}
+
+void hs_say_function(hs_text *out, const hs_profile *profile, hs_scope_id scope, const char *otherwise) {
+    scope = hs_scope_nearest(profile, scope, HS_SCOPE_LINE);
+    const char *name =
+        scope == HS_NONE || !profile->recorded ? "" : hs_name(profile, profile->scopes.at[scope].name);
+    if (name[0] && name[0] != '<')
+        hs_text_printf(out, "%s()", name);
+    else
+        hs_text_add(out, otherwise);
+}

@@ -1,0 +1,130 @@
+#include "diagnose/context.h"
+
+#include <math.h>
+
+#define LEAST_SHARE 0.05
+/* A library that launches kernels takes this long to get one under way; a launch that waits takes longer. */
+#define LAUNCH_NS (5 * HS_US)
+
+/* The recorder timed a stack at the model's call. Each module on the way to an operator makes it deeper. */
+static int64_t stack_ns(const hs_case *c, const hs_clue *clue, hs_scope_id origin) {
+    enum { FRAMES_A_MODULE = 3 };
+    double frames = fmax(1, clue->number), deeper = 0;
+    for (; origin != HS_NONE; origin = c->profile->scopes.at[origin].parent)
+        deeper += c->profile->scopes.at[origin].kind == HS_SCOPE_MODULE ? FRAMES_A_MODULE : 0;
+    return (int64_t)fmin(clue->value * (1 + deeper / frames), HS_SECOND);
+}
+
+/* Autograd checks each node's results between two nodes, so such a check hangs directly under the engine's
+ * range. */
+static bool check_autograd(hs_case *c) {
+    const hs_events *events = &c->profile->events;
+    const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_ANOMALY);
+    double checks = 0, stacks = 0;
+    int64_t nodes = 0, checked = 0;
+    for (hs_row row = 0, last = HS_NONE; row < events->rows.len; row++) {
+        hs_row outer = c->a->outer_op[row];
+        if (outer == HS_NONE || !hs_event_is_backward(c->a, outer))
+            continue;
+        if (outer == row) {
+            nodes++;
+            stacks += hs_case_share(c, events->start_ns[row],
+                                    clue ? stack_ns(c, clue, hs_event_scope(c->a, row)) : 0);
+        } else if (c->a->parent[row] == outer && hs_event_is(c->a, row, HS_IS_NAN_CHECK | HS_IS_READ)) {
+            checks += hs_case_share(c, events->start_ns[row], events->dur_ns[row]);
+            checked += outer != last && hs_event_is(c->a, row, HS_IS_NAN_CHECK);
+            last = hs_event_is(c->a, row, HS_IS_NAN_CHECK) ? outer : last;
+        }
+    }
+    if (!clue && (checked < 4 || checked * 4 < nodes))
+        return true;
+    /* Stacks are taken in forward, and cannot be all of it. */
+    stacks =
+        fmin(stacks, 0.85 * c->steps->run_share *
+                         hs_share(c->steps->phase_ns[HS_PHASE_FORWARD] + c->steps->phase_ns[HS_PHASE_LOSS],
+                                  c->steps->mean_ns));
+    hs_finding f = {
+        .severity = checks + stacks >= LEAST_SHARE * c->unwaited ? HS_WARNING : HS_NOTE,
+        .at = hs_place_or(hs_case_mention(c, "detect_anomaly", 0), hs_case_place(c, clue)),
+        .by_constants = true,
+        .remedy = {"no_anomaly_mode"},
+        .saving = fmin(checks + stacks, 0.9),
+        .evidence = {{"nodes_per_step", hs_share(nodes, hs_case_seen_steps(c))},
+                     {"check_share", checks},
+                     {"stack_share", stacks}},
+    };
+    hs_text_add(&f.message, "autograd's anomaly detection is on");
+    if (nodes)
+        hs_text_printf(&f.detail,
+                       "it records a Python traceback for each of a step's %s nodes and searches their "
+                       "gradients for NaN: %s %s of the run",
+                       hs_number(nodes / hs_case_seen_steps(c)).text, clue ? "about" : "at least",
+                       hs_percent(f.saving).text);
+    else
+        hs_text_add(&f.detail, "no window saw a backward pass, so its cost was not measured");
+    hs_text_add(&f.fix, "are you still hunting a NaN? If not, turn it off");
+    hs_case_discount(c, f.saving);
+    return hs_case_add(c, &f);
+}
+
+/* A launch normally returns before its kernel has even begun. */
+static bool check_launches(hs_case *c) {
+    const hs_events *events = &c->profile->events;
+    const hs_work *work = &c->profile->work;
+    const hs_clue *gpus = hs_profile_clue(c->profile, HS_CLUE_GPUS);
+    int64_t kernels = 0, awaited = 0, long_ones = 0, long_awaited = 0;
+    for (hs_piece piece = {0}; c->device && hs_case_next_piece(c, &piece);) {
+        hs_row launch = c->a->launch[piece.kernel];
+        if (launch == HS_NONE || work->kind[piece.kernel] != HS_WORK_KERNEL)
+            continue;
+        bool waits = hs_event_end(events, launch) >= work->start_ns[piece.kernel] + piece.ns &&
+                     events->start_ns[launch] <= work->start_ns[piece.kernel];
+        kernels++;
+        awaited += waits;
+        long_ones += piece.ns > 4 * LAUNCH_NS;
+        long_awaited += piece.ns > 4 * LAUNCH_NS && waits;
+    }
+    bool is_told = gpus && gpus->flags & HS_CLUE_BLOCKING;
+    if (kernels < 20 ||
+        !(is_told || (awaited * 10 >= kernels * 9 && long_ones >= 5 && long_awaited * 10 >= long_ones * 9)))
+        return true;
+    int64_t idle_ns = c->device->idle_by_ns[HS_IDLE_LAUNCHING] + c->device->idle_by_ns[HS_IDLE_PYTHON];
+    double saving = hs_share(hs_min(idle_ns, c->device->busy_ns), c->device->span_ns);
+    hs_finding f = {
+        .severity = saving >= LEAST_SHARE ? HS_WARNING : HS_NOTE,
+        .at = hs_case_mention(c, "blocking", 0),
+        .saving = saving,
+        .remedy = {"no_blocking"},
+        .evidence = {{"kernels", (double)kernels}, {"awaited", (double)awaited}},
+    };
+    hs_text_add(&f.message, "each launch waits for its kernel, so the host and the GPU take turns");
+    hs_text_printf(
+        &f.detail,
+        "%s of %s launches returned only after their kernel had ended, and the GPU idles %s of the time",
+        hs_number(awaited).text, hs_number(kernels).text,
+        hs_percent(hs_share(idle_ns, c->device->span_ns)).text);
+    hs_text_add(&f.fix, is_told ? "CUDA_LAUNCH_BLOCKING=1 is for debugging; unset it"
+                                : "is CUDA_LAUNCH_BLOCKING=1 left over from debugging? Unset it");
+    return hs_case_add(c, &f);
+}
+
+static bool check(hs_case *c) {
+    return check_autograd(c) && check_launches(c);
+}
+
+const hs_rule hs_rule_anomaly_mode = {
+    .name = "anomaly-mode",
+    .subject = HS_OF_COMPUTE,
+    .summary = "Anomaly detection or blocking launches were left on.",
+    .why =
+        "Anomaly detection records a Python traceback for every operator and searches every gradient for "
+        "NaN. `CUDA_LAUNCH_BLOCKING=1` makes the host wait for every kernel. Both are for one debugging run.",
+    .evidence = "The recorder notes who turned anomaly detection on. Its cost is the time of the checks in "
+                "backward, plus the timed cost of one stack for each node. A trace shows the checks alone.\n"
+                "Launches are blocking if the variable is set, or if nine in ten return only after their "
+                "kernel has ended.\n"
+                "Under 5% of the run, either is a note.",
+    .before = "torch.autograd.set_detect_anomaly(True)",
+    .after = "torch.autograd.set_detect_anomaly(args.debug)",
+    .check = check,
+};

@@ -1,0 +1,125 @@
+#include "diagnose/context.h"
+
+#include <math.h>
+
+#define LEAST_TRANSPOSE_SHARE 0.05
+#define LEAST_FALLBACK_SHARE 0.20
+#define LEAST_TUNING_SHARE 0.10
+#define LEAST_UNTUNED_SHARE 0.40
+
+typedef struct {
+    hs_tally convolutions, transposes, fallbacks, tuning;
+} survey;
+
+/* To time its algorithms, cuDNN must wait for each. That is expected of a first step only. */
+static void find_tuning(const hs_case *c, survey *s) {
+    const hs_events *events = &c->profile->events;
+    int64_t since_ns = c->profile->recorded ? INT64_MIN : c->settled_ns;
+    for (hs_row row = 0, latest = HS_NONE; row < events->rows.len; row++) {
+        hs_row op = c->a->outer_op[row];
+        if (events->kind[row] != HS_EVENT_CALL || op == HS_NONE || op == latest ||
+            events->start_ns[op] < since_ns || !hs_event_is(c->a, op, HS_IS_CONVOLUTION) ||
+            !strstr(hs_name(c->profile, events->name[row]), "EventSynchronize"))
+            continue;
+        latest = op;
+        hs_tally_add(&s->tuning, c, hs_event_scope(c->a, op), events->dur_ns[op],
+                     hs_case_share(c, events->start_ns[op], events->dur_ns[op]));
+    }
+}
+
+static bool is_fallback(const hs_case *c, const hs_piece *piece) {
+    for (hs_row row = c->a->launch[piece->kernel]; row != HS_NONE && row != piece->op;
+         row = c->a->parent[row])
+        if (hs_event_is(c->a, row, HS_IS_SLOW_CONVOLUTION))
+            return true;
+    return hs_work_does(c->a, piece->kernel, HS_UNFOLDS);
+}
+
+static void take_survey(const hs_case *c, survey *s) {
+    for (hs_piece piece = {0}; hs_case_next_piece(c, &piece);) {
+        hs_scope_id scope = hs_event_scope(c->a, piece.op);
+        if (hs_work_does(c->a, piece.kernel, HS_TRANSPOSES))
+            hs_tally_add(&s->transposes, c, scope, piece.ns, piece.share);
+        if (piece.op == HS_NONE || !hs_event_is(c->a, piece.op, HS_IS_CONVOLUTION))
+            continue;
+        hs_tally_add(is_fallback(c, &piece) ? &s->fallbacks : &s->convolutions, c, scope, piece.ns,
+                     piece.share);
+    }
+    find_tuning(c, s);
+}
+
+static hs_finding begin(const hs_case *c, hs_tally *tally, hs_place setting, double saving) {
+    hs_place costliest = hs_place_of(c->profile, hs_tally_top(tally).scope);
+    hs_finding f = {.severity = HS_WARNING,
+                    .at = hs_place_or(setting, costliest),
+                    .saving = saving,
+                    .evidence = {{"run_share", tally->all.share}}};
+    hs_finding_relate(&f, costliest, "the costliest convolution");
+    return f;
+}
+
+static bool check(hs_case *c) {
+    if (!c->device)
+        return true;
+    survey s = {0};
+    take_survey(c, &s);
+    const hs_clue *gpus = hs_profile_clue(c->profile, HS_CLUE_GPUS);
+    hs_place setting = hs_case_mention(c, "cudnn", 0),
+             model = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_MODEL));
+    hs_finding f;
+    if (s.fallbacks.all.share >= LEAST_FALLBACK_SHARE) {
+        f = begin(c, &s.fallbacks, setting, s.fallbacks.all.share / 2);
+        f.remedy.name = "cudnn_on";
+        hs_text_add(&f.message, "the convolutions run without cuDNN");
+        hs_text_printf(&f.detail,
+                       "torch's own fallback unfolds each image into a matrix, and takes %s of the run",
+                       hs_percent(s.fallbacks.all.share).text);
+        hs_text_add(&f.fix, "was torch.backends.cudnn.enabled set to False? Leave it on");
+    } else if (s.tuning.all.count >= 2 && s.tuning.all.share >= LEAST_TUNING_SHARE) {
+        f = begin(c, &s.tuning, setting, fmin(s.tuning.all.share, 1) * 0.8);
+        f.remedy = (hs_remedy){"cudnn_tuning", .wanted = false};
+        hs_text_add(&f.message, "cuDNN keeps trying out algorithms after the first step");
+        hs_text_printf(&f.detail,
+                       "%s convolutions did so, in %s of the run; it does that for every new shape",
+                       hs_number(s.tuning.all.count).text, hs_percent(fmin(s.tuning.all.share, 1)).text);
+        hs_text_add(&f.fix,
+                    "pad the inputs to a few fixed sizes, or set torch.backends.cudnn.benchmark = False");
+    } else if (s.transposes.all.share >= LEAST_TRANSPOSE_SHARE) {
+        f = begin(c, &s.transposes, model, s.transposes.all.share);
+        f.remedy.name = model.file ? "channels_last" : NULL;
+        hs_text_add(&f.message, "the GPU changes the layout of its tensors around each convolution");
+        hs_text_printf(&f.detail, "%s such kernels take %s of the run",
+                       hs_number(s.transposes.all.count).text, hs_percent(s.transposes.all.share).text);
+        hs_text_add(&f.fix, "move the model and its inputs with .to(memory_format=torch.channels_last)");
+    } else if (gpus && gpus->flags & HS_CLUE_UNTUNED && s.convolutions.all.share >= LEAST_UNTUNED_SHARE) {
+        f = begin(c, &s.convolutions, hs_place_or(setting, model), 0);
+        f.severity = HS_NOTE;
+        f.remedy = (hs_remedy){"cudnn_tuning", .wanted = true};
+        hs_text_add(&f.message, "cuDNN guesses at the best algorithm for each convolution");
+        hs_text_printf(&f.detail, "convolutions take %s of the run",
+                       hs_percent(s.convolutions.all.share).text);
+        hs_text_add(&f.fix, "are the inputs always of one size? Then torch.backends.cudnn.benchmark = True "
+                            "lets it measure instead");
+    } else {
+        return true;
+    }
+    return hs_case_add(c, &f);
+}
+
+const hs_rule hs_rule_conv_config = {
+    .name = "conv-config",
+    .subject = HS_OF_COMPUTE,
+    .summary = "cuDNN is off, untuned or retuning, or layout transposes surround the convolutions.",
+    .why = "cuDNN has many algorithms for a convolution, and the fastest want their channels last. It can "
+           "time them once for each shape, which "
+           "pays only if shapes repeat.",
+    .evidence = "The first of these that holds is reported: torch's fallback kernels take 20% of the run; "
+                "convolutions that wait for cuDNN's trials "
+                "after the first step take 10%; layout kernels take 5%.\n"
+                "Otherwise, if convolutions take 40% and `cudnn.benchmark` is off, that is a note, since the "
+                "gain cannot be measured.",
+    .before = "model = Net().cuda()",
+    .after =
+        "torch.backends.cudnn.benchmark = True\nmodel = Net().cuda().to(memory_format=torch.channels_last)",
+    .check = check,
+};

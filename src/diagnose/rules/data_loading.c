@@ -1,0 +1,329 @@
+#include "analyze/attribution.h"
+#include "analyze/steps/boundaries.h"
+#include "analyze/steps/input_phases.h"
+#include "diagnose/context.h"
+
+#include <math.h>
+
+#define LEAST_STEP_SHARE 0.20
+#define LEAST_RUN_SHARE 0.15
+#define LEAST_PYTHON_SHARE 0.5
+/* Under both of these, the wait is what any DataLoader costs, next to a very small model. */
+#define LEAST_WAIT_NS HS_MS
+#define SLOW_SAMPLE_NS (200 * HS_US)
+/* Under these, the dataset does no work of its own, and workers would cost more than they save. */
+#define CHEAP_SAMPLE_NS (25 * HS_US)
+#define CHEAP_FETCH_NS (150 * HS_US)
+
+/* How one series of steps waits. */
+typedef struct {
+    const hs_series *series;
+    int64_t step_ns;        /* In the mean step. */
+    double fetches;         /* Likewise. */
+    const hs_span *longest; /* Stands for the loader. NULL in a hand-written loop. */
+    uint32_t workers;       /* HS_NONE for some, but how many is not known. */
+    bool after_fetch;       /* The loop's own code works on the loader's batch. */
+    hs_scope_id slow_line, asked_at;
+    double slow_share; /* Of the wait, or of the workers' time, in that line's function. */
+    int64_t making_ns; /* What a worker takes for a batch, or 0. */
+    double saving;
+} wait;
+
+static uint32_t workers_of(const hs_case *c, const hs_span *fetch) {
+    if (!c->profile->recorded)
+        return strstr(hs_name(c->profile, fetch->subject), "MultiProcessing") ? HS_NONE : 0;
+    const hs_loader *loader = hs_case_loader(c, fetch->subject);
+    return loader ? loader->workers : 0;
+}
+
+/* Starting and stopping workers is another fault than slow data, so it is left out. */
+static void measure_loader(const hs_case *c, hs_series_id id, wait *w) {
+    int64_t total_ns = 0;
+    bool starting = true;
+    uint32_t loader = HS_NONE, workers = 0;
+    for (size_t i = 0; i < c->profile->spans.len; i++) {
+        const hs_span *span = &c->profile->spans.at[i];
+        if (span->kind != HS_SPAN_FETCH)
+            continue;
+        if (span->subject != loader)
+            workers = workers_of(c, span);
+        loader = span->subject;
+        bool steady = !workers || (!starting && hs_span_completes(span, HS_SPAN_FETCH));
+        starting = span->flags & HS_SPAN_OPENING;
+        const hs_step *step = hs_step_of(&c->a->steps, i);
+        if (!steady || !step || !step->timed || step->series != id)
+            continue;
+        total_ns += span->dur_ns;
+        w->fetches += hs_share(hs_span_completes(span, HS_SPAN_FETCH), w->series->timed);
+        if (hs_span_completes(span, HS_SPAN_FETCH) && (!w->longest || span->dur_ns > w->longest->dur_ns)) {
+            w->longest = span;
+            w->workers = workers;
+        }
+    }
+    w->step_ns = w->longest ? total_ns / w->series->timed : 0;
+}
+
+static bool ran_in_series(const hs_case *c, const hs_scope *scope, hs_series_id id) {
+    return scope->window != HS_NONE && c->a->steps.windows[scope->window].series == id;
+}
+
+/* Operators on a whole batch are as cheap after a loader as anywhere, so only Python's part of it counts. */
+static int64_t remaking_ns(const hs_case *c, const uint8_t *labels, hs_series_id id, hs_scope_id fetching) {
+    double share = hs_feeding_remaking_share(c->a, labels, id, fetching);
+    return share >= LEAST_PYTHON_SHARE ? hs_scale(c->a->steps.series[id].phase_ns[HS_PHASE_PREP], share) : 0;
+}
+
+/* Finds the user's slowest line behind the wait, and takes off what another finding explains. */
+static bool find_slow_line(const hs_case *c, const uint8_t *labels, hs_series_id id, wait *w) {
+    const hs_profile *p = c->profile;
+    bool *chosen = hs_new(bool, p->scopes.len);
+    bool ok = chosen;
+    int64_t total_ns = 0, explained_ns = 0, function_ns = 0, batches = 0;
+    for (hs_scope_id i = 0; ok && p->recorded && i < p->scopes.len; i++) {
+        const hs_scope *scope = &p->scopes.at[i];
+        if (w->longest && w->workers)
+            chosen[i] = scope->worker_of && scope->worker_of == w->longest->subject;
+        else if (w->longest)
+            chosen[i] = scope->kind == HS_SCOPE_ACTIVITY
+                            ? scope->line == HS_SPAN_FETCH && scope->parent == w->longest->scope
+                            : scope->parent != HS_NONE && chosen[scope->parent];
+        else
+            chosen[i] = (w->series->hand_fed || w->after_fetch ? hs_feed_makes_batch(labels[i])
+                                                               : labels[i] == HS_FEED_WRAPS) &&
+                        ran_in_series(c, scope, id);
+        batches += chosen[i] && scope->worker_of && scope->parent == HS_NONE ? scope->hits : 0;
+        *(c->explained[i] ? &explained_ns : &total_ns) += chosen[i] ? c->a->costs[i].self_ns : 0;
+    }
+    w->making_ns = batches ? total_ns / batches : 0;
+    if (explained_ns)
+        w->step_ns = hs_scale(w->step_ns, hs_share(total_ns, total_ns + explained_ns));
+    w->slow_line = ok ? hs_case_hottest_line(c, chosen, &function_ns, &ok) : HS_NONE;
+    w->slow_share = hs_share(function_ns, total_ns + explained_ns);
+    w->asked_at = w->longest ? w->longest->scope : w->slow_line;
+    while (!w->longest && w->asked_at != HS_NONE && p->scopes.at[w->asked_at].parent != HS_NONE &&
+           chosen[p->scopes.at[w->asked_at].parent] &&
+           labels[p->scopes.at[w->asked_at].parent] == labels[w->asked_at])
+        w->asked_at = p->scopes.at[w->asked_at].parent;
+    free(chosen);
+    return ok;
+}
+
+/* A device may go on with queued work while the host waits; only the rest of the wait costs anything. */
+static double unhidden_share(const hs_case *c) {
+    const hs_device *device = c->a->devices.len ? c->a->devices.at : NULL;
+    return device && device->fetch_ns ? hs_share(device->idle_by_ns[HS_IDLE_DATA], device->fetch_ns) : 1;
+}
+
+static bool is_cheap(const wait *w) {
+    return w->longest && !w->workers && w->longest->batch &&
+           (double)w->step_ns < w->fetches * (double)(CHEAP_FETCH_NS + w->longest->batch * CHEAP_SAMPLE_NS);
+}
+
+/* One worker alone makes batches faster than the rest of the step uses them, or next to for free. */
+static bool workers_keep_up(const wait *w) {
+    return w->making_ns && w->longest &&
+           ((double)w->making_ns * w->fetches < (double)(w->series->mean_ns - w->step_ns) ||
+            w->making_ns < 4 * CHEAP_FETCH_NS + w->longest->batch * CHEAP_SAMPLE_NS);
+}
+
+static bool measure(const hs_case *c, const uint8_t *labels, hs_series_id id, wait *w) {
+    *w = (wait){.series = &c->a->steps.series[id], .slow_line = HS_NONE, .asked_at = HS_NONE};
+    if (w->series->count < 2 || w->series->guessed_fetch)
+        return true;
+    if (w->series->hand_fed)
+        w->step_ns = w->series->phase_ns[HS_PHASE_FETCH];
+    else
+        measure_loader(c, id, w);
+    /* Workers would not run a generator around the loader, so that is a hand-written loop's case. */
+    if (w->series->wrapper_ns > w->step_ns) {
+        w->step_ns = w->series->wrapper_ns;
+        w->longest = NULL;
+    }
+    int64_t later_ns = c->profile->recorded && w->longest ? remaking_ns(c, labels, id, w->longest->scope) : 0;
+    if (later_ns > w->step_ns)
+        *w = (wait){w->series, later_ns, .after_fetch = true};
+    if (w->step_ns && !find_slow_line(c, labels, id, w))
+        return false;
+    double share = hs_share(w->step_ns, w->series->mean_ns) * (w->after_fetch ? 1 : unhidden_share(c));
+    bool slow = w->step_ns >= LEAST_WAIT_NS || (w->longest && w->series->samples > 0 &&
+                                                (double)w->step_ns / w->series->samples >= SLOW_SAMPLE_NS);
+    bool too_many_fetches =
+        is_cheap(w) && w->longest->batch * CHEAP_SAMPLE_NS < CHEAP_FETCH_NS; /* tiny-batch's. */
+    w->saving = slow && !too_many_fetches && share >= LEAST_STEP_SHARE ? share * w->series->run_share : 0;
+    return true;
+}
+
+static hs_place loader_place(const hs_case *c, const wait *w) {
+    const hs_loader *loader = w->longest ? hs_case_loader(c, w->longest->subject) : NULL;
+    bool by_trainer;
+    return hs_place_or(hs_case_loader_place(c, loader, "dataloader_num_workers", &by_trainer),
+                       hs_place_of(c->profile, w->asked_at));
+}
+
+static void describe(const hs_case *c, const wait *w, hs_finding *f) {
+    const hs_profile *p = c->profile;
+    double share = hs_share(w->step_ns, w->series->mean_ns);
+    hs_say_function(&f->message, p, w->asked_at,
+                    w->series == c->a->steps.series ? "the loop" : "the evaluation loop");
+    hs_text_printf(&f->message, " spends %s of its time %s", share > 0.5 ? "most" : hs_percent(share).text,
+                   w->after_fetch ? "making the loader's batches ready" : "waiting for data");
+    hs_text_printf(&f->detail, "each step waits %s of its %s", hs_duration(w->step_ns).text,
+                   hs_duration(w->series->mean_ns).text);
+    if (w->slow_share >= 0.25) {
+        hs_place slow = hs_place_of(p, w->slow_line);
+        if (w->longest && w->workers)
+            hs_text_printf(&f->detail, "; the workers spend %s of their time in ",
+                           hs_percent(w->slow_share).text);
+        else
+            hs_text_printf(&f->detail, ", %s of that in ",
+                           hs_duration(hs_scale(w->step_ns, w->slow_share)).text);
+        hs_say_function(&f->detail, p, w->slow_line, "the code");
+        hs_text_printf(&f->detail, " at %s:%u", slow.file, slow.line);
+    }
+    if (c->a->devices.len && !w->after_fetch)
+        hs_text_printf(&f->detail, "; the GPU sits idle for %s of the wait",
+                       hs_percent(unhidden_share(c)).text);
+    if (w->longest && !w->workers)
+        hs_text_add(&f->detail, "; the loader has no workers");
+}
+
+/* Enough to make batches as fast as the rest of the step uses them, and one to spare, if the cores allow. */
+static void prescribe_workers(const hs_case *c, const wait *w, hs_finding *f) {
+    int64_t cores = c->profile->cores, rest_ns = hs_max(1, w->series->mean_ns - w->step_ns);
+    int64_t work_ns = w->workers ? w->series->mean_ns * w->workers : w->step_ns;
+    int64_t wanted = hs_max(work_ns / rest_ns + 2, w->workers + 1);
+    wanted = cores == HS_UNKNOWN ? hs_min(hs_max(wanted, 4), 16)
+                                 : hs_max(hs_min(wanted, hs_min(cores, 16)), w->workers + 1);
+    const hs_loader *loader = hs_case_loader(c, w->longest->subject);
+    bool by_trainer;
+    hs_case_loader_place(c, loader, "dataloader_num_workers", &by_trainer);
+    const char *prefix = by_trainer ? "dataloader_" : "";
+    const hs_clue *threads = hs_profile_clue(c->profile, HS_CLUE_THREADS);
+    int64_t spare_cores = hs_max(1, cores - wanted);
+    f->remedy =
+        (hs_remedy){loader && loader->flags & HS_LOADER_STREAM ? "stream_workers" : "more_workers",
+                    .reach = HS_REACHES_CORES,
+                    .present = w->workers,
+                    .wanted = wanted,
+                    .by_trainer = by_trainer,
+                    .threads = !c->device && threads && threads->number > spare_cores ? spare_cores : 0};
+    hs_text_printf(&f->fix, "try %snum_workers=%d, %spersistent_workers=True", prefix, (int)wanted, prefix);
+    if (loader && loader->flags & HS_LOADER_STREAM)
+        hs_text_add(&f->fix, " (the IterableDataset must split its data by get_worker_info(), or each worker "
+                             "repeats all of it)");
+    f->saving *= 1 - fmin(0.9, hs_share(hs_max(0, work_ns / wanted - rest_ns), w->step_ns));
+}
+
+/* The dataset's own method is among the outermost calls on the way to the slow line. */
+static hs_place sample_place(const hs_case *c, const wait *w) {
+    const hs_profile *p = c->profile;
+    int64_t passes = 0;
+    for (size_t i = 0; i < p->spans.len; i++)
+        passes += p->spans.at[i].flags & HS_SPAN_OPENING && p->spans.at[i].subject == w->longest->subject;
+    hs_place place = {0};
+    for (hs_scope_id id = w->slow_line; passes >= HS_CACHING_PASSES && id != HS_NONE;
+         id = p->scopes.at[id].parent)
+        if (p->scopes.at[id].kind == HS_SCOPE_LINE &&
+            hs_ends_with(hs_name(p, p->scopes.at[id].name), "__getitem__"))
+            place = hs_place_of(p, id);
+    return place;
+}
+
+static void prescribe(const hs_case *c, const wait *w, hs_finding *f) {
+    int64_t cores = c->profile->cores;
+    hs_place slow = w->slow_share >= 0.25 ? hs_place_of(c->profile, w->slow_line) : (hs_place){0};
+
+    bool cores_free = cores == HS_UNKNOWN || (cores > 1 && w->workers < cores);
+    f->at = loader_place(c, w);
+    if (is_cheap(w)) {
+        f->severity = HS_NOTE;
+        hs_text_add(&f->fix, "the samples are cheap, but each is fetched by itself: index whole batches at "
+                             "once, as in x[indices]");
+    } else if (workers_keep_up(w)) {
+        f->severity = HS_NOTE;
+        f->saving *= fmax(0, 1 - hs_share(w->making_ns, w->step_ns));
+        f->remedy = (hs_remedy){"fewer_workers", .reach = HS_REACHES_CORES, .present = w->workers};
+        hs_case_loader_place(c, hs_case_loader(c, w->longest->subject), "dataloader_num_workers",
+                             &f->remedy.by_trainer);
+        hs_text_printf(
+            &f->fix,
+            "a worker makes a batch in only %s, so the wait is for handing it over; try num_workers=0",
+            hs_duration(w->making_ns).text);
+    } else if (w->longest && w->workers == HS_NONE) {
+        hs_text_add(&f->fix,
+                    "raise num_workers if cores are free; if not, cache or cheapen the dataset's work");
+    } else if (w->longest && cores_free) {
+        if (slow.file)
+            hs_text_add(&f->fix, "cache or cheapen the slow line; or ");
+        prescribe_workers(c, w, f);
+        f->remedy.sample = w->workers ? (hs_place){0} : sample_place(c, w);
+    } else {
+        hs_place asked = f->at;
+        f->at = slow.file ? slow : asked;
+        f->remedy.sample = w->longest ? sample_place(c, w) : (hs_place){0};
+        hs_finding_relate(f, asked,
+                          w->longest       ? "the loader"
+                          : w->after_fetch ? "it is called from here"
+                                           : "the loop asks for a batch");
+        hs_text_add(&f->fix, w->longest ? "no core is free for more workers, so compute the samples once and "
+                                          "keep them, or make them cheaper"
+                             : w->after_fetch
+                                 ? "compute this once before the loop, or move it into the Dataset or "
+                                   "collate_fn, where workers can run it"
+                                 : "compute this once before the loop, or move it into a Dataset "
+                                   "behind a DataLoader with workers");
+    }
+    hs_finding_relate(f, slow, "the slow line");
+}
+
+static bool check(hs_case *c) {
+    wait waits[HS_SERIES_COUNT];
+    uint8_t *labels = hs_feeding_labels(c->profile);
+    bool ok = labels && measure(c, labels, HS_SERIES_MAIN, &waits[0]) &&
+              measure(c, labels, HS_SERIES_EVALUATION, &waits[1]);
+    free(labels);
+    if (!ok)
+        return false;
+    const wait *worst = &waits[waits[1].saving > waits[0].saving], *other = &waits[worst == waits];
+    if (worst->saving + other->saving < LEAST_RUN_SHARE)
+        return true;
+    hs_finding f = {
+        .severity = HS_WARNING,
+        .saving = worst->saving + other->saving,
+        .evidence = {{"wait_us", (double)worst->step_ns / HS_US},
+                     {"step_us", (double)worst->series->mean_ns / HS_US},
+                     {"step_share", hs_share(worst->step_ns, worst->series->mean_ns)},
+                     {"steps", (double)worst->series->timed}},
+    };
+    describe(c, worst, &f);
+    prescribe(c, worst, &f);
+    if (other->saving > 0)
+        hs_finding_relate(&f, loader_place(c, other),
+                          other == waits ? "training waits too" : "evaluation waits too");
+    if (other->saving > 0 && other->longest && other->workers == worst->workers && f.remedy.wanted)
+        f.remedy.lines[1] = loader_place(c, other);
+    return hs_case_add(c, &f);
+}
+
+const hs_rule hs_rule_data_loading = {
+    .name = "data-loading",
+    .subject = HS_OF_INPUT,
+    .summary = "Steps wait for the next batch.",
+    .why = "Without workers, a DataLoader makes each batch while the model stands still. Workers make the "
+           "next ones meanwhile, if there are cores for them; if not, the samples must get cheaper. From "
+           "Python 3.14 on, workers need the training under `if __name__ == \"__main__\":`, or "
+           "`multiprocessing_context=\"fork\"`.",
+    .evidence = "The wait is at least 20% of a step and 15% of the run, and at least 1 ms a step or 0.2 ms a "
+                "sample. With a GPU, only the part of the wait in which it idles counts. Starting and "
+                "stopping workers does not count. The loop's own work on a loader's batch, such as "
+                "tokenizing, counts if most of it is outside torch's operators.\n"
+                "The finding points at the DataLoader if workers would help, and otherwise at the slow line; "
+                "with workers, that is the one on which they spend the most time. The saving assumes that "
+                "the suggested workers run in parallel with each other and with the step.\n"
+                "Where a fetch costs under 150 us and 25 us for each sample, the advice is to index whole "
+                "batches. Where one worker makes batches faster than the loop uses them, the wait is for "
+                "handing it over, and the advice is to have none. Both are only notes.",
+    .before = "loader = DataLoader(photos, batch_size=32)",
+    .after = "loader = DataLoader(photos, batch_size=32, num_workers=4, persistent_workers=True)",
+    .check = check,
+};

@@ -1,0 +1,65 @@
+#include "diagnose/context.h"
+
+/* Below this a GPU's launches would cost as much as the work. */
+#define LEAST_MODEL_NS (HS_MS / 2)
+#define LEAST_SHARE 0.30
+
+static const char *gpu_name(const hs_case *c) {
+    for (uint32_t index = 0; c->launch && index < HS_MAX_DEVICES; index++) {
+        hs_str name = hs_map_get(&c->launch->logs->device_names, index);
+        if (name != HS_NONE)
+            return hs_name(c->launch->logs, name);
+    }
+    return NULL;
+}
+
+static bool check(hs_case *c) {
+    const hs_profile *p = c->profile;
+    const hs_clue *gpus = hs_profile_clue(c->profile, HS_CLUE_GPUS), *model = NULL;
+    const char *name = gpu_name(c);
+    if (!gpus || gpus->flags & HS_CLUE_HIDDEN || !(name || gpus->number) || c->device || p->gauges.list.len ||
+        c->steps->count < 2)
+        return true;
+    for (const hs_clue *clue = p->clues.at; clue != hs_vec_end(&p->clues); clue++) {
+        if (clue->kind == HS_CLUE_MODEL && strcmp(hs_name(p, clue->text), "cpu") != 0)
+            return true;
+        model = !model && clue->kind == HS_CLUE_MODEL ? clue : model;
+    }
+    const int64_t *phases = c->steps->phase_ns;
+    int64_t model_ns = phases[HS_PHASE_FORWARD] + phases[HS_PHASE_LOSS] + phases[HS_PHASE_BACKWARD] +
+                       phases[HS_PHASE_OPTIMIZER];
+    double share = hs_share(model_ns, c->steps->mean_ns);
+    hs_place made = hs_place_or(hs_case_place(c, model), hs_place_of(p, hs_case_model_call(c, INT64_MAX)));
+    hs_finding f = {
+        .severity = model_ns >= LEAST_MODEL_NS && share >= LEAST_SHARE * c->unwaited ? HS_WARNING : HS_NOTE,
+        .at = hs_place_or(hs_case_mention(c, "device", 0), made),
+        .evidence = {{"model_us", (double)model_ns / HS_US}, {"step_share", share}},
+    };
+    hs_finding_relate(&f, made, "the model is made here");
+    hs_text_printf(&f.message, "%s never left the CPU, though this machine has a GPU",
+                   model ? hs_name(p, model->name) : "the model");
+    hs_text_printf(&f.detail, "it computes for %s of each %s step, and %s%s has no part in that",
+                   hs_duration(model_ns).text, hs_duration(c->steps->mean_ns).text, name ? "the " : "the GPU",
+                   name ? name : "");
+    if (gpus->flags & HS_CLUE_CPU_BUILD)
+        hs_text_printf(&f.fix, "torch %s is built without CUDA, so install a build with it; then ",
+                       hs_name(p, p->torch_version));
+    hs_text_add(&f.fix, "move the model and each batch with .to(\"cuda\")");
+    return hs_case_add(c, &f);
+}
+
+const hs_rule hs_rule_gpu_unused = {
+    .name = "gpu-unused",
+    .subject = HS_OF_COMPUTE,
+    .summary = "A GPU is visible, but the model runs on the CPU.",
+    .why = "torch computes wherever the tensors are. A missing `.to()`, or a build of torch without CUDA, "
+           "leaves the GPU idle without any error.",
+    .evidence =
+        "NVML lists a GPU that `CUDA_VISIBLE_DEVICES` does not hide, and no model's weights are on it. If "
+        "the model computes for less than half a "
+        "millisecond a step, or 30% of it, that is a note. No saving is given, since none can be measured.\n"
+        "A trace may simply have left the GPU out, so the rule needs a recording.",
+    .before = "model = Net()\nloss = model(x)",
+    .after = "model = Net().to(\"cuda\")\nloss = model(x.to(\"cuda\"))",
+    .check = check,
+};

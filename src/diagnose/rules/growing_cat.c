@@ -1,0 +1,176 @@
+#include "analyze/attribution.h"
+#include "analyze/steps/step_stats.h"
+#include "diagnose/context.h"
+
+#include <math.h>
+
+#define LEAST_SHARE 0.12
+#define SLOWEST_NS_A_BYTE 0.25
+/* A network whose layers each add some channels starts again sooner than this. */
+enum { LEAST_RISES = 2, LEAST_RISES_IN_STEP = 16 };
+enum { MOST_LINES_TO_CUT = 3 };
+
+/* The results of the joins on one line. */
+typedef struct {
+    hs_scope_id scope;
+    hs_row latest;
+    int64_t calls, rises, falls, run, longest_run;
+    int64_t first_bytes, bytes, peak_bytes;
+    int64_t ns;
+    double share;
+    bool in_forward;
+} series;
+
+typedef HS_VEC(series) all_series;
+
+static void add_join(const hs_case *c, series *s, hs_row op, int64_t bytes) {
+    const hs_events *events = &c->profile->events;
+    s->run = s->calls && bytes > s->bytes ? s->run + 1 : 0;
+    s->rises += s->run > 0;
+    s->falls += s->calls && bytes < s->bytes;
+    s->longest_run = hs_max(s->longest_run, s->run);
+    s->first_bytes = s->calls++ ? s->first_bytes : bytes;
+    s->bytes = bytes;
+    s->peak_bytes = hs_max(s->peak_bytes, bytes);
+    s->latest = op;
+    s->in_forward = hs_case_during(c, op, HS_SPAN_FORWARD);
+    s->ns += events->dur_ns[op];
+}
+
+/* A trace does not give the shapes in a list of tensors, but it does give what the result took. */
+static bool gather(const hs_case *c, all_series *all, hs_map *index) {
+    const hs_allocations *allocations = &c->profile->allocations;
+    for (hs_row row = 0; row < allocations->rows.len; row++) {
+        hs_row around = c->a->allocator[row], op = around == HS_NONE ? HS_NONE : c->a->outer_op[around];
+        if (op == HS_NONE || allocations->bytes[row] <= 0 || !hs_event_is(c->a, op, HS_IS_JOIN))
+            continue;
+        hs_scope_id scope = c->profile->recorded ? hs_event_scope(c->a, op) : HS_NONE;
+        series *s = hs_map_item(index, scope, all);
+        if (!s)
+            return false;
+        s->scope = scope;
+        if (!s->calls || s->latest != op)
+            add_join(c, s, op, allocations->bytes[row]);
+    }
+    for (hs_piece piece = {0}; all->len && hs_case_next_piece(c, &piece);) {
+        if (piece.op == HS_NONE ||
+            !(hs_event_is(c->a, piece.op, HS_IS_JOIN) ||
+              (c->profile->recorded && hs_event_is_backward(c->a, piece.op) &&
+               strstr(hs_name(c->profile, c->profile->events.name[piece.op]), "CatBackward"))))
+            continue;
+        uint32_t found = hs_map_get(index, c->profile->recorded ? hs_event_scope(c->a, piece.op) : HS_NONE);
+        if (found != HS_NONE)
+            all->at[found].share += piece.share;
+    }
+    return true;
+}
+
+static int64_t part_of(const hs_step *step, bool in_forward) {
+    int64_t model_ns = step->phase_ns[HS_PHASE_BACKWARD] + step->phase_ns[HS_PHASE_OPTIMIZER] +
+                       step->phase_ns[HS_PHASE_FORWARD];
+    return in_forward ? step->phase_ns[HS_PHASE_FORWARD]
+                      : hs_step_dur_ns(step) - model_ns - (step->fed ? step->phase_ns[HS_PHASE_FETCH] : 0);
+}
+
+/* A tensor that grows from step to step was still short in the window. What it costs later shows in the
+ * steps: by how much that part of them passes what it took at first. */
+static bool share_over_run(const hs_case *c, const series *s, double *share) {
+    const hs_steps *steps = &c->a->steps;
+    uint32_t window = s->scope == HS_NONE ? HS_NONE : c->profile->scopes.at[s->scope].window;
+    hs_series_id id = window == HS_NONE ? HS_SERIES_MAIN : steps->windows[window].series;
+    int64_t *parts = hs_new(int64_t, steps->list.len), total_ns = 0;
+    size_t len = 0;
+    for (size_t i = 0; parts && i < steps->list.len; i++)
+        if (steps->list.at[i].timed && steps->list.at[i].series == id)
+            total_ns += parts[len++] = part_of(&steps->list.at[i], s->in_forward);
+    if (len) {
+        /* A short tensor cannot cost much, so slow logging must not pass for it. */
+        int64_t most_ns = (int64_t)fmin((double)steps->series[id].count *
+                                            (double)(s->peak_bytes - s->first_bytes) * SLOWEST_NS_A_BYTE,
+                                        1e15);
+        int64_t extra_ns =
+            hs_min(total_ns / (int64_t)len, hs_quantile(parts, len, 0.9)) - hs_quantile(parts, len, 0.03);
+        *share = fmax(*share, hs_share(hs_min(extra_ns, most_ns), steps->series[id].mean_ns) *
+                                  steps->series[id].run_share);
+    }
+    free(parts);
+    return parts != NULL;
+}
+
+/* A queue: the result is cut back on the join's line or just below, and memory does not go on rising. */
+static bool has_filled(const hs_case *c, const series *s) {
+    hs_place join = hs_place_of(c->profile, s->scope), cut;
+    if (c->growth.bytes && !c->growth.levels_off)
+        return false;
+    for (int i = 0; (cut = hs_case_mention(c, "trim", i)).file; i++)
+        if (cut.file == join.file && cut.line >= join.line && cut.line <= join.line + MOST_LINES_TO_CUT)
+            return true;
+    return false;
+}
+
+static bool report(hs_case *c, const series *s, double share) {
+    hs_finding f = {
+        .severity = HS_WARNING,
+        .at = hs_place_of(c->profile, s->scope),
+        .saving = share,
+        .evidence = {{"first_bytes", (double)s->first_bytes},
+                     {"largest_bytes", (double)s->peak_bytes},
+                     {"run_share", share}},
+    };
+    hs_say_function(&f.message, c->profile, s->scope, "the loop");
+    hs_text_add(&f.message, " joins onto a tensor that gets ever longer, and copies all of it each time");
+    hs_text_printf(
+        &f.detail,
+        "its result grew from %s to %s in the profiled steps, and the copying takes about %s of the run",
+        hs_size(s->first_bytes).text, hs_size(s->peak_bytes).text, hs_percent(share).text);
+    if (c->drift.last_ns && !s->falls)
+        hs_text_printf(&f.detail, "; steps slowed from %s to %s", hs_duration(c->drift.first_ns).text,
+                       hs_duration(c->drift.last_ns).text);
+    hs_text_add(
+        &f.fix,
+        "append the pieces to a list and join them once, or write into a tensor that is made in advance");
+    if (s->scope != HS_NONE)
+        c->explained[s->scope] = true;
+    return hs_case_add(c, &f);
+}
+
+static bool check(hs_case *c) {
+    all_series all = {0};
+    hs_map index = {0};
+    bool ok = gather(c, &all, &index);
+    const series *worst = NULL;
+    double most = 0, total = 0;
+    for (const series *s = all.at; ok && s != hs_vec_end(&all); s++) {
+        bool across_steps = !s->falls && s->rises >= LEAST_RISES && s->rises * 3 >= s->calls;
+        double share = s->share;
+        if (!across_steps && (s->longest_run < LEAST_RISES_IN_STEP || s->rises * 2 < s->calls))
+            continue;
+        ok = !across_steps || !c->profile->recorded || has_filled(c, s) || share_over_run(c, s, &share);
+        total += s->share;
+        if (share > most) {
+            most = share;
+            worst = s;
+        }
+    }
+    if (ok && worst && fmax(most, total) >= LEAST_SHARE * c->unwaited)
+        ok = report(c, worst, fmax(most, total));
+    hs_vec_free(&all);
+    hs_map_free(&index);
+    return ok;
+}
+
+const hs_rule hs_rule_growing_cat = {
+    .name = "growing-cat",
+    .subject = HS_OF_COMPUTE,
+    .summary = "`cat` or `stack` onto an ever longer tensor.",
+    .why =
+        "Each join copies all that came before, so the total grows with the square of the number of pieces.",
+    .evidence = "The results of one line's joins grow from step to step, or 16 times in a row within a step, "
+                "and take 12% of the run. Where "
+                "they grow across steps, the cost is read from how that part of the steps lengthens, "
+                "unless the tensor is a queue that has filled.\n"
+                "A trace must be taken with `profile_memory`, and must hold no other joins.",
+    .before = "for x in loader:\n    outputs = torch.cat([outputs, model(x)])",
+    .after = "outputs = torch.cat([model(x) for x in loader])",
+    .check = check,
+};

@@ -1,0 +1,86 @@
+#include "diagnose/context.h"
+
+#include <math.h>
+
+#define LEAST_SHARE 0.40
+#define TINY_KERNEL_NS (50 * HS_US)
+/* A longer gap has another cause than the making of one kernel, such as a cold start. */
+#define LONGEST_GAP_NS HS_MS
+enum { LEAST_KERNELS = 50 };
+
+static bool check(hs_case *c) {
+    static const hs_rule *const causes[] = {&hs_rule_anomaly_mode, &hs_rule_scalar_sync,
+                                            &hs_rule_repeated_transfer, &hs_rule_python_loop,
+                                            &hs_rule_tiny_batch};
+    const hs_profile *p = c->profile;
+    if (!c->device || c->device->idle_ns == HS_UNKNOWN || !c->a->launches)
+        return true;
+    int64_t kernels = 0, tiny = 0, gaps_ns = 0, until_ns = INT64_MAX;
+    for (hs_piece piece = {0}; hs_case_next_piece(c, &piece);) {
+        int64_t start_ns = p->work.start_ns[piece.kernel];
+        gaps_ns +=
+            kernels && start_ns > until_ns && start_ns - until_ns < LONGEST_GAP_NS ? start_ns - until_ns : 0;
+        until_ns = hs_max(kernels++ ? until_ns : start_ns, start_ns + piece.ns);
+        tiny += piece.ns < TINY_KERNEL_NS;
+    }
+    double share = fmin(hs_case_starved_share(c), hs_share(gaps_ns, c->device->span_ns));
+    for (size_t i = 0; i < HS_COUNT(causes); i++)
+        share -= hs_case_found(c, causes[i]) ? hs_case_found(c, causes[i])->saving : 0;
+    if (kernels < LEAST_KERNELS || tiny * 2 < kernels || share < LEAST_SHARE * c->unwaited)
+        return true;
+    bool is_compiled = false, has_stacks = false;
+    for (hs_row row = 0; row < p->events.rows.len; row++) {
+        is_compiled |= hs_event_is(c->a, row, HS_IS_COMPILED);
+        has_stacks |= p->events.kind[row] == HS_EVENT_FRAME;
+    }
+    hs_finding f = {
+        .severity = HS_WARNING,
+        .at = hs_place_of(p, hs_case_model_call(c, INT64_MAX)),
+        /* A trace's host is slowed by the profiler, and no fix takes all its work away. */
+        .saving = share * (p->recorded  ? 0.75
+                           : has_stacks ? 0.5
+                                        : 0.65),
+        .evidence = {{"kernels_per_step", hs_share(kernels, hs_case_seen_steps(c))},
+                     {"kernel_us", hs_share(c->device->busy_ns, kernels) / HS_US},
+                     {"idle_share", share}},
+    };
+    hs_finding_relate(&f, hs_case_batch_size_place(c), "the batch size");
+    hs_place model = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_MODEL)),
+             compiler = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_COMPILER));
+    if (is_compiled ? compiler.file : model.file)
+        f.remedy = (hs_remedy){is_compiled ? "cuda_graphs" : "compiled_model",
+                               {is_compiled ? compiler : model},
+                               .compiles = true};
+    hs_text_printf(&f.message, "the GPU waits for the host to launch its next kernel %s of the time",
+                   hs_percent(share).text);
+    hs_text_printf(&f.detail, "a step has %s kernels, and %s of them take under 50 us",
+                   hs_number(kernels / hs_case_seen_steps(c)).text, hs_percent(hs_share(tiny, kernels)).text);
+    if (!p->recorded)
+        hs_text_add(&f.detail,
+                    has_stacks
+                        ? "; with_stack slows the host a good deal, so a trace without it would tell better"
+                        : "; the profiler itself adds to the host's work");
+    hs_text_add(
+        &f.fix,
+        is_compiled
+            ? "replay the launches as a CUDA graph, by torch.compile(mode=\"reduce-overhead\"), or use a "
+              "larger batch"
+            : "fuse the kernels with torch.compile, replay them as a CUDA graph, or use a larger batch");
+    return hs_case_add(c, &f);
+}
+
+const hs_rule hs_rule_launch_bound = {
+    .name = "launch-bound",
+    .subject = HS_OF_COMPUTE,
+    .summary = "The GPU idles between tiny kernels while the host is busy.",
+    .why = "Python and torch take some 10 us to launch a kernel. Where kernels are shorter than that, a "
+           "faster GPU changes nothing.",
+    .evidence =
+        "Of at least 50 kernels, half take under 50 us. The GPU idles for 40% of the run in gaps of under a "
+        "millisecond, while the host runs "
+        "operators or Python. What another finding explains is taken off.\n"
+        "A recording corrects for the profiler's own cost by the steps outside the window; a trace cannot.",
+    .before = "model = Net().cuda()",
+    .after = "model = torch.compile(Net().cuda(), mode=\"reduce-overhead\")",
+    .check = check,
+};

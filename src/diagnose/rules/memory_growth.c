@@ -1,0 +1,100 @@
+#include "diagnose/memory_leaks.h"
+
+#define LEAST_BYTES (512 * INT64_C(1024))
+#define LEAST_BYTES_A_STEP 1024
+/* Where no variable can be named, or one has a limit, it takes more. */
+#define LEAST_UNEXPLAINED_BYTES (32 * (int64_t)HS_MIB)
+/* A job that only predicts is meant to collect its results. */
+#define LEAST_INFERENCE_BYTES_A_STEP (256 * INT64_C(1024))
+
+static bool trains(const hs_case *c) {
+    return c->steps->phase_ns[HS_PHASE_BACKWARD] || c->steps->phase_ns[HS_PHASE_OPTIMIZER];
+}
+
+/* As with ever longer inputs, or a search over ever larger models. */
+static bool is_from_larger_tensors(const hs_case *c) {
+    for (const hs_clue *clue = c->profile->clues.at; clue != hs_vec_end(&c->profile->clues); clue++)
+        if (clue->kind == HS_CLUE_KEEPER && clue->flags & HS_CLUE_REPLACED &&
+            clue->value * 16 >= (double)c->growth.bytes)
+            return true;
+    return false;
+}
+
+static hs_severity severity_of(const hs_case *c, const hs_clue *keeper) {
+    int64_t a_step = c->growth.bytes / c->growth.steps;
+    if (hs_leak_ran_out(c))
+        return HS_ERROR;
+    if (keeper && keeper->flags & (HS_CLUE_BOUNDED | HS_CLUE_SCALARS))
+        return HS_NOTE;
+    return a_step >= (trains(c) ? LEAST_BYTES_A_STEP : LEAST_INFERENCE_BYTES_A_STEP) ? HS_WARNING : HS_NOTE;
+}
+
+/* Where no tensors pile up, lists of numbers or texts may, as those of tolist() do. */
+static void say_without_tensors(const hs_case *c, hs_finding *f) {
+    const hs_clue *keeper = hs_profile_clue(c->profile, HS_CLUE_VALUE_KEEPER);
+    if (keeper && keeper->value * 8 >= (double)c->growth.bytes) {
+        f->at = hs_case_place(c, keeper);
+        f->severity = severity_of(c, keeper);
+        hs_text_printf(&f->message, "`%s` holds more Python numbers or text with every step",
+                       hs_name(c->profile, keeper->name));
+        hs_text_add(
+            &f->fix,
+            "do you need them all? Keep a running summary or only the latest few, or write them to disk");
+    } else {
+        hs_text_add(&f->message, "memory grows from step to step, and does not level off");
+        hs_text_add(&f->fix, "none of your variables holds ever more tensors, numbers or text; does a "
+                             "library keep a cache or a log, or do you keep other objects?");
+    }
+}
+
+static bool check(hs_case *c) {
+    const hs_clue *keeper = hs_leak_keeper(c);
+    bool is_plain = keeper && !(keeper->flags & HS_CLUE_BOUNDED);
+    const hs_finding *join = hs_case_found(c, &hs_rule_growing_cat);
+    if (c->growth.levels_off || c->growth.bytes < (is_plain ? LEAST_BYTES : LEAST_UNEXPLAINED_BYTES))
+        return true;
+    if ((hs_case_found(c, &hs_rule_graph_retained) &&
+         (!keeper || keeper->flags & (HS_CLUE_WITH_GRAPH | HS_CLUE_SCALARS))) ||
+        (join && (!keeper || hs_place_equal(join->at, hs_case_place(c, keeper)))) ||
+        (!keeper && (hs_case_found(c, &hs_rule_recompiles) || is_from_larger_tensors(c))))
+        return true;
+    hs_finding f = {.severity = severity_of(c, keeper), .at = hs_case_place(c, keeper), .by_constants = true};
+    hs_leak_describe(c, &f, f.evidence);
+    if (!keeper) {
+        say_without_tensors(c, &f);
+        return hs_case_add(c, &f);
+    }
+    const char *name = hs_name(c->profile, keeper->name);
+    hs_text_printf(&f.message, "`%s` holds more tensors with every step", name);
+    if (keeper->flags & HS_CLUE_BOUNDED)
+        hs_text_printf(&f.fix, "`%s` has a limit, which this run did not reach; will it fit when it is full?",
+                       name);
+    else if (keeper->flags & HS_CLUE_SCALARS)
+        hs_text_add(&f.fix, "each is a single number in some hundred bytes; keep .item() instead");
+    else
+        hs_text_add(&f.fix, "do you need them all? Keep a running summary or only the latest few, or write "
+                            "them to disk; .detach() frees the graph, but not the data");
+    return hs_case_add(c, &f);
+}
+
+const hs_rule hs_rule_memory_growth = {
+    .name = "memory-growth",
+    .subject = HS_OF_MEMORY,
+    .summary = "Tensors pile up without bound, detached ones included.",
+    .why = "A list or a cache that gains a tensor in every step ends a long run. A slice keeps the whole of "
+           "the tensor that it was cut from.",
+    .evidence = "The recorder follows the bytes in use on the heap and on the GPU, which are steadier than "
+                "resident memory. As they rise it searches the "
+                "user's variables for those that grow, at any point of the run.\n"
+                "The highest level so far must still be rising at the end, by 512 KiB in all and 1 KiB a "
+                "step; by 32 MiB if no variable's tensors explain it, and then one that holds Python's "
+                "numbers or text may be named. So a "
+                "buffer that levels off, or is emptied every epoch, stays quiet; and so do inputs or models "
+                "that only get larger.\n"
+                "It is a note for a buffer with a limit, for single numbers, and for a job that only "
+                "predicts and keeps under 256 KiB a step. Memory in "
+                "a loader's workers is not followed.",
+    .before = "history.append(features.detach())",
+    .after = "history.append(features.mean().item())",
+    .check = check,
+};

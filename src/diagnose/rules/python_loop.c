@@ -1,0 +1,219 @@
+#include "analyze/attribution.h"
+#include "diagnose/context.h"
+
+#define LEAST_STEP_SHARE 0.20
+#define LEAST_RUN_SHARE 0.10
+enum { LEAST_PASSES = 10, LEAST_OPS_A_STEP = 64 };
+#define TINY_OP_NS (60 * HS_US)
+
+typedef struct {
+    const hs_lines *lines;
+    hs_scope_id head; /* The costliest of the scopes at the loop's own level. */
+    hs_cost cost;
+    int64_t entries, passes;
+    int64_t op_ns; /* The mean of its forward operators, at the pace of the steps outside the window. */
+    bool drives_steps, nested;
+} loop;
+
+static bool lies_in(const hs_scope *scope, const hs_lines *lines) {
+    return scope->kind == HS_SCOPE_LINE && scope->file == lines->file && scope->line >= lines->first &&
+           scope->line <= lines->last;
+}
+
+/* Marks in `inside` every scope that ran within the loop, in the given window. What runs inside a loader is
+ * data-loading's to report. */
+static loop measure(const hs_case *c, const hs_lines *lines, uint32_t window, bool *inside) {
+    const hs_profile *p = c->profile;
+    loop l = {.lines = lines, .head = HS_NONE};
+    int64_t own_passes = 0;
+    bool calls_model = false;
+    for (hs_scope_id id = 0; id < p->scopes.len; id++) {
+        const hs_scope *scope = &p->scopes.at[id];
+        bool continues = scope->parent != HS_NONE && inside[scope->parent];
+        inside[id] = continues || (lies_in(scope, lines) && scope->window == window && !c->explained[id]);
+        if (inside[id] && !continues) {
+            hs_scope_id activity = hs_scope_nearest(p, id, HS_SCOPE_ACTIVITY);
+            inside[id] = activity == HS_NONE || p->scopes.at[activity].line != HS_SPAN_FETCH;
+        }
+        if (!inside[id])
+            continue;
+        calls_model |= scope->kind == HS_SCOPE_ACTIVITY && scope->line == HS_SPAN_FORWARD;
+        l.drives_steps |= scope->kind == HS_SCOPE_ACTIVITY && scope->line != HS_SPAN_FORWARD &&
+                          scope->line != HS_SPAN_OVERHEAD;
+        if (!continues) {
+            hs_cost_add(&l.cost, &c->totals[id]);
+            l.entries += scope->line == lines->first ? scope->hits - scope->repeats : 0;
+            l.head = l.head == HS_NONE || c->totals[id].self_ns > c->totals[l.head].self_ns ? id : l.head;
+        }
+        if (lies_in(scope, lines) && scope->line == lines->first)
+            own_passes += lines->text ? c->a->costs[id].ops : scope->repeats;
+        else if (lines->text && continues && lies_in(&p->scopes.at[scope->parent], lines))
+            own_passes = hs_max(own_passes, scope->kind == HS_SCOPE_MODULE ? scope->hits : scope->calls);
+        else if (scope->repeats > l.passes &&
+                 hs_profile_lines(p, HS_LINES_FREE_LOOP, scope->file, scope->line))
+            l.passes = scope->repeats;
+    }
+    /* An inner loop's passes count only for a loop that does go round itself, or was cut short and cannot be
+     * the training loop. */
+    int64_t rounds = hs_max(l.entries, c->a->steps.windows[window].steps);
+    l.nested = l.passes > own_passes &&
+               (own_passes > 2 * rounds || (p->windows.at[window].cut && l.entries && !calls_model));
+    l.passes = l.nested ? l.passes : own_passes;
+    l.op_ns = (int64_t)(hs_share(l.cost.op_ns - l.cost.backward_ns, l.cost.ops) /
+                        hs_case_window_slowdown(c, window));
+    return l;
+}
+
+static bool is_wasteful(const loop *l, int64_t steps) {
+    int64_t forward_ns = l->cost.self_ns - l->cost.backward_ns, op_ns = l->cost.op_ns - l->cost.backward_ns;
+    return !l->drives_steps && l->passes >= LEAST_PASSES * hs_max(hs_max(l->entries, steps), 1) &&
+           l->cost.ops >= LEAST_OPS_A_STEP * steps && l->op_ns <= TINY_OP_NS && op_ns * 4 >= forward_ns;
+}
+
+static bool report(hs_case *c, const loop *l, uint32_t window, double share, const bool *inside) {
+    const hs_profile *p = c->profile;
+    const hs_window_steps *seen = &c->a->steps.windows[window];
+    const hs_series *series = &c->a->steps.series[seen->series];
+    int64_t steps = hs_max(1, seen->steps), function_ns;
+    hs_finding f = {
+        .severity = HS_WARNING,
+        .at = hs_place_at(p, l->lines->file, l->lines->first),
+        .saving =
+            series->count ? share * series->run_share * (1 - hs_share(hs_max(1, l->entries), l->passes)) : 0,
+        .evidence = {{"passes_per_step", hs_share(l->passes, steps)},
+                     {"operators_per_step", hs_share(l->cost.ops, steps)},
+                     {"operator_us", (double)l->op_ns / HS_US},
+                     {"step_share", share}},
+    };
+    bool ok = true;
+    hs_finding_relate(&f, hs_place_of(p, hs_case_hottest_line(c, inside, &function_ns, &ok)),
+                      "its costliest line");
+    hs_text_printf(&f.message, "a %sloop in ", l->nested ? "nested " : "");
+    hs_say_function(&f.message, p, l->head, "the script");
+    hs_text_printf(&f.message, " takes %s of %s on tiny operators", hs_percent(share).text,
+                   series->count ? "each step" : "the time");
+    hs_text_printf(&f.detail, "it goes round %s%s times%s and runs %s operators of %s each",
+                   p->windows.at[window].cut ? "at least " : "", hs_number(l->passes / steps).text,
+                   series->count ? " a step" : "", hs_number(l->cost.ops / steps).text,
+                   hs_duration(l->op_ns).text);
+    if (l->cost.backward_ns * 10 >= l->cost.self_ns)
+        hs_text_printf(&f.detail, "; %s of its cost comes later, in backward",
+                       hs_percent(hs_share(l->cost.backward_ns, l->cost.self_ns)).text);
+    hs_text_add(
+        &f.fix,
+        strstr(f.at.source, "param")
+            ? "no iteration needs the one before, so give all the tensors to one torch._foreach_ operator"
+            : "no iteration needs the one before, so do them all at once, on whole tensors");
+    for (size_t id = 0; id < p->scopes.len; id++)
+        c->explained[id] |= inside[id];
+    return hs_case_add(c, &f) && ok;
+}
+
+/* Reports the costliest wasteful loop that no finding covers yet. Of nested ones, that is the outermost. */
+static bool check_window(hs_case *c, uint32_t window, bool *inside, bool *found) {
+    const hs_profile *p = c->profile;
+    const hs_window_steps *seen = &c->a->steps.windows[window];
+    const hs_series *series = &c->a->steps.series[seen->series];
+    loop worst = {0};
+    for (size_t i = 0; i < p->lines.len; i++) {
+        if (p->lines.at[i].kind != HS_LINES_FREE_LOOP)
+            continue;
+        loop l = measure(c, &p->lines.at[i], window, inside);
+        if (l.cost.self_ns > worst.cost.self_ns && is_wasteful(&l, hs_max(1, seen->steps)))
+            worst = l;
+    }
+    double share = worst.lines ? hs_case_tiny_share(c, window, worst.cost.self_ns) : 0;
+    *found = worst.lines && share >= LEAST_STEP_SHARE * c->unwaited &&
+             (!series->count || share * hs_case_run_share(c, window) >= LEAST_RUN_SHARE * c->unwaited);
+    if (!*found)
+        return true;
+    measure(c, worst.lines, window, inside);
+    return report(c, &worst, window, share, inside);
+}
+
+/* A bare trace shows no loops. What gives one away is a long run of tiny operators, many of which index, with
+ * no layer among them: a recurrent loop has its matrix products. */
+typedef struct {
+    int64_t start_ns, end_ns, ops, indexing;
+} run;
+
+static void end_run(run *present, run *sum) {
+    enum { LEAST_RUN_OPS = 300 };
+    int64_t dur_ns = present->end_ns - present->start_ns;
+    if (present->ops >= LEAST_RUN_OPS && present->indexing * 4 >= present->ops &&
+        dur_ns <= TINY_OP_NS * present->ops)
+        *sum = (run){0, sum->end_ns + dur_ns, sum->ops + present->ops, sum->indexing + present->indexing};
+    *present = (run){0};
+}
+
+static bool check_trace(hs_case *c) {
+    const hs_analysis *a = c->a;
+    const hs_events *events = &c->profile->events;
+    run present = {0}, sum = {0};
+    int64_t skip_until_ns = INT64_MIN, first_ns = INT64_MAX, last_ns = INT64_MIN;
+    for (hs_row row = 0; row < events->rows.len; row++) {
+        first_ns = hs_min(first_ns, a->outer_op[row] == row ? events->start_ns[row] : INT64_MAX);
+        last_ns = hs_max(last_ns, a->outer_op[row] == row ? hs_event_end(events, row) : INT64_MIN);
+        if (events->thread[row] != a->main_thread || events->start_ns[row] < skip_until_ns)
+            continue;
+        if (hs_event_is(a, row, HS_IS_FETCH | HS_IS_OPTIMIZER | HS_IS_STEP | HS_IS_LAYER) ||
+            hs_event_is_backward(a, row)) {
+            end_run(&present, &sum);
+            skip_until_ns = hs_event_is(a, row, HS_IS_STEP) ? skip_until_ns : hs_event_end(events, row);
+        } else if (a->outer_op[row] == row) {
+            present = (run){present.ops ? present.start_ns : events->start_ns[row], hs_event_end(events, row),
+                            present.ops + 1, present.indexing + hs_event_is(a, row, HS_IS_INDEXING)};
+        }
+    }
+    end_run(&present, &sum);
+    double share = sum.ops ? hs_share(sum.end_ns, last_ns - first_ns) : 0;
+    if (share < LEAST_STEP_SHARE || hs_case_found(c, &hs_rule_scalar_sync) ||
+        hs_case_found(c, &hs_rule_repeated_transfer))
+        return true;
+    hs_finding f = {.severity = HS_WARNING,
+                    .saving = share,
+                    .evidence = {{"operators", (double)sum.ops}, {"step_share", share}}};
+    hs_text_printf(&f.message, "%s of the trace looks like a Python loop over the parts of a tensor",
+                   hs_percent(share).text);
+    hs_text_printf(&f.detail,
+                   "%s tiny operators come in long runs, and %s of them only pick out a part; `hotstep run` "
+                   "would name the line",
+                   hs_number(sum.ops).text, hs_percent(hs_share(sum.indexing, sum.ops)).text);
+    hs_text_add(&f.fix, "if no iteration needs the one before, do them all at once, on whole tensors");
+    return hs_case_add(c, &f);
+}
+
+static bool check(hs_case *c) {
+    if (!c->profile->recorded)
+        return check_trace(c);
+    bool *inside = hs_new(bool, c->profile->scopes.len);
+    bool ok = inside;
+    for (uint32_t window = 0; window < c->profile->windows.len; window++)
+        for (bool found = true; ok && found;)
+            ok = check_window(c, window, inside, &found);
+    free(inside);
+    return ok;
+}
+
+const hs_rule hs_rule_python_loop = {
+    .name = "python-loop",
+    .subject = HS_OF_COMPUTE,
+    .summary = "A loop issues many tiny operators, and its passes do not depend on each other.",
+    .why = "Each operator costs some microseconds whatever its size, and again in backward. One operator on "
+           "a whole tensor pays that once.",
+    .evidence = "The loop goes round at least 10 times for each entry and each step, with at least 64 "
+                "operators a step of at most 60 us each, and takes at least 20% of a step, with the backward "
+                "work that it causes. An operator's time is scaled down by how much the window slowed the "
+                "steps, by at most half. The finding points at its head.\n"
+                "Dependence is read from the source. A loop over time steps or layers, which hands a value "
+                "to its next pass, stays quiet; a running total or a result that is filled in does not count "
+                "as that. State hidden inside a callee is not seen. A loop inside a DataLoader's dataset is "
+                "left to `data-loading`.\n"
+                "In a trace the sign is a run of 300 or more tiny operators, a quarter of which index, with "
+                "no layer among them.",
+    .before = "for i in range(n):\n"
+              "    for j in range(n):\n"
+              "        distances[i, j] = (points[i] - points[j]).norm()",
+    .after = "distances = torch.cdist(points, points)",
+    .check = check,
+};

@@ -1,0 +1,62 @@
+#include "diagnose/h2d_copies.h"
+
+#include <math.h>
+
+#define LEAST_SHARE 0.08
+enum { LEAST_SMALL_COPIES = 16 };
+
+static bool report(hs_case *c, hs_tally *copies, bool small, double share) {
+    int64_t steps = hs_case_seen_steps(c) - (!c->profile->recorded && c->steps->count > 1);
+    hs_finding f = {
+        .severity = HS_WARNING,
+        .saving = share,
+        .evidence = {{"copies_per_step", hs_share(copies->all.count, steps)},
+                     {"copy_us", hs_share(copies->all.ns, copies->all.count) / HS_US},
+                     {"run_share", share}},
+    };
+    hs_tally_locate(copies, c, &f);
+    hs_say_function(&f.message, c->profile, copies->lines->scope, small ? "the loop" : "the forward pass");
+    if (small)
+        hs_text_printf(&f.message, " sends %s small tensors to the GPU in each step",
+                       hs_number(copies->all.count / steps).text);
+    else
+        hs_text_add(&f.message, " copies a tensor that is not the batch to the GPU in each step");
+    hs_text_printf(&f.detail, "each copy costs %s, and together they take %s of the run",
+                   hs_duration(copies->all.ns / copies->all.count).text, hs_percent(share).text);
+    hs_text_add(&f.fix, small ? "stack them and send them at once, or make them there with device="
+                              : "is it the same every time? Then make it a buffer, by register_buffer(); if "
+                                "not, make it on the GPU with device=");
+    for (size_t i = 0; i < copies->len && copies->lines[i].scope != HS_NONE; i++)
+        c->explained[copies->lines[i].scope] = true;
+    return hs_case_add(c, &f);
+}
+
+static bool check(hs_case *c) {
+    if (!c->device || c->steps->count < 2)
+        return true;
+    hs_tally small = hs_uploads(c, HS_UPLOAD_SMALL), constant = hs_uploads(c, HS_UPLOAD_CONSTANT);
+    /* While the GPU has work queued, the host's time costs nothing. */
+    double small_share = fmin(small.all.share, 1 - hs_share(c->device->compute_ns, c->device->span_ns));
+    if (small.all.count >= LEAST_SMALL_COPIES * (hs_case_seen_steps(c) - 1) && small_share >= LEAST_SHARE &&
+        !report(c, &small, true, small_share))
+        return false;
+    return constant.all.count < 2 || constant.all.share < LEAST_SHARE ||
+           report(c, &constant, false, constant.all.share);
+}
+
+const hs_rule hs_rule_repeated_transfer = {
+    .name = "repeated-transfer",
+    .subject = HS_OF_INPUT,
+    .summary = "The same tensor, or many small ones, cross to the device in each step.",
+    .why = "Every copy to the GPU has a fixed cost, and waits for the kernels before it. A mask or a table "
+           "that never changes needs to cross only "
+           "once.",
+    .evidence = "Either 16 or more copies a step take under 20 us each on the GPU, or a forward pass copies "
+                "a large tensor that lacks the batch's "
+                "size. They take 8% of the run. A trace does not show whether two copies are of one tensor, "
+                "so the finding asks.",
+    .before = "def forward(self, x):\n    return self.attend(x, self.mask.to(x.device))",
+    .after = "self.register_buffer(\"mask\", mask)\n...\ndef forward(self, x):\n    return self.attend(x, "
+             "self.mask)",
+    .check = check,
+};

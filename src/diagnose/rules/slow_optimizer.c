@@ -1,0 +1,185 @@
+#include "analyze/shapes.h"
+#include "diagnose/context.h"
+
+#include <math.h>
+
+#define LEAST_SHARE 0.30
+/* With fewer tensors than this, as in a small MLP, any optimizer has such a share; that is only a note. */
+enum { MANY_TENSORS = 48 };
+#define LEAST_NOTE_SHARE 0.45
+#define LEAST_TABLE_ELEMENTS 1e6
+enum { LEAST_ROWS_TO_LOOKUPS = 8 };
+
+typedef struct {
+    int64_t tensors, ops;
+    double elements;
+    bool fused, foreach;
+    double dense_share; /* Making the embeddings' gradients. */
+    double lookups;
+    hs_dims table;
+    hs_scope_id table_at;
+} survey;
+
+static double cells_of(const hs_dims *table) {
+    return table->len == 2 ? hs_dims_product(table, 0, 2) : 0;
+}
+
+static void look_at_lookup(const hs_case *c, hs_row row, survey *s) {
+    const hs_profile *p = c->profile;
+    hs_inputs inputs = hs_inputs_parse(hs_name(p, p->details.at[p->events.detail[row]].shapes));
+    double lookups = hs_dims_product(&inputs.at[1], 0, HS_MAX_DIMS);
+    if (cells_of(&inputs.at[0]) > cells_of(&s->table) && p->events.link[row] != HS_NONE &&
+        inputs.at[0].at[0] >= LEAST_ROWS_TO_LOOKUPS * lookups) {
+        s->table = inputs.at[0];
+        s->lookups = lookups;
+        s->table_at = hs_event_scope(c->a, row);
+    }
+}
+
+static bool takes_table(const hs_profile *p, hs_row row, const hs_dims *table) {
+    hs_inputs inputs = hs_inputs_parse(hs_name(p, p->details.at[p->events.detail[row]].shapes));
+    for (const hs_dims *dims = inputs.at; dims < inputs.at + 2; dims++)
+        if (dims->len == 2 && dims->at[0] == table->at[0] && dims->at[1] == table->at[1])
+            return true;
+    return false;
+}
+
+/* A table that is also used whole, as by a language model's output layer, has a dense gradient in any case.
+ * Another tensor of the same shape would have a gradient of its own. */
+static bool is_tied(const hs_case *c, const hs_dims *table) {
+    const hs_events *events = &c->profile->events;
+    int64_t lookups = 0, gradients = 0, whole_uses = 0;
+    for (hs_row row = 0; row < events->rows.len; row++) {
+        bool is_gradient = hs_event_is(c->a, row, HS_IS_ACCUMULATION),
+             is_forward = c->a->outer_op[row] == row && events->link[row] != HS_NONE &&
+                          !hs_event_is_backward(c->a, row) && !hs_case_during(c, row, HS_SPAN_OPTIMIZER);
+        if ((is_gradient || is_forward) && takes_table(c->profile, row, table))
+            ++*(is_gradient ? &gradients : hs_event_is(c->a, row, HS_IS_LOOKUP) ? &lookups : &whole_uses);
+    }
+    return whole_uses >= lookups && gradients <= lookups;
+}
+
+static survey take_survey(const hs_case *c) {
+    const hs_profile *p = c->profile;
+    survey s = {.table_at = HS_NONE};
+    for (hs_row row = 0; row < p->events.rows.len; row++) {
+        const char *name = hs_name(p, p->events.name[row]);
+        s.tensors += hs_event_is(c->a, row, HS_IS_ACCUMULATION);
+        if (hs_event_is(c->a, row, HS_IS_LOOKUP))
+            look_at_lookup(c, row, &s);
+        else if (hs_event_is(c->a, row, HS_IS_DENSE_LOOKUP))
+            s.dense_share += hs_case_share(c, p->events.start_ns[row], p->events.dur_ns[row]);
+        if (c->a->outer_op[row] != row || !hs_case_during(c, row, HS_SPAN_OPTIMIZER))
+            continue;
+        s.ops++;
+        s.fused |= hs_starts_with(name, "aten::_fused_") || hs_event_is(c->a, row, HS_IS_COMPILED);
+        s.foreach |= hs_starts_with(name, "aten::_foreach_");
+    }
+    const hs_clue *made = hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER);
+    s.tensors = made ? 0 : s.tensors / hs_case_seen_steps(c);
+    for (const hs_clue *clue = p->clues.at; clue != hs_vec_end(&p->clues); clue++)
+        s.tensors += clue->kind == HS_CLUE_OPTIMIZER ? clue->number : 0;
+    s.ops /= hs_case_seen_steps(c);
+    return s;
+}
+
+/* Where the module that ran in that scope was made. */
+static hs_place table_place(const hs_case *c, hs_scope_id scope) {
+    const hs_profile *p = c->profile;
+    const hs_clue *found = NULL;
+    for (const hs_clue *clue = p->clues.at; scope != HS_NONE && clue != hs_vec_end(&p->clues); clue++)
+        if (clue->kind == HS_CLUE_MODULE && clue->name == p->scopes.at[scope].file &&
+            (!found || clue->text == p->scopes.at[scope].name))
+            found = clue;
+    return hs_place_or(hs_case_place(c, found), hs_place_of(p, scope));
+}
+
+static void blame_table(const hs_case *c, const survey *s, hs_finding *f) {
+    hs_place optimizer = f->at;
+    bool is_named = c->profile->recorded && s->table_at != HS_NONE &&
+                    c->profile->scopes.at[s->table_at].kind == HS_SCOPE_MODULE;
+    f->at = hs_place_or(table_place(c, s->table_at), optimizer);
+    hs_finding_relate(f, optimizer, "the optimizer");
+    f->remedy = (hs_remedy){"sparse_gradients", {f->at, f->remedy.by_trainer ? (hs_place){0} : optimizer}};
+    hs_text_printf(
+        &f->detail,
+        "a step looks up %s of the %s rows of %s, but makes a gradient for all of them and updates them all",
+        hs_number((int64_t)s->lookups).text, hs_number((int64_t)fmin(s->table.at[0], 1e15)).text,
+        is_named ? hs_name(c->profile, c->profile->scopes.at[s->table_at].name) : "an embedding");
+    hs_text_add(&f->fix, "pass sparse=True to the embedding and update it with SparseAdam, Adagrad or SGD "
+                         "(rows that a batch lacks then rest, which changes Adam's results)");
+}
+
+static bool check(hs_case *c) {
+    int64_t optimizer_ns = c->steps->phase_ns[HS_PHASE_OPTIMIZER];
+    double share = hs_share(optimizer_ns, c->steps->mean_ns) * c->steps->run_share;
+    if (c->steps->count < 2 || share < LEAST_SHARE * c->unwaited / 2)
+        return true;
+    survey s = take_survey(c);
+    bool by_table = cells_of(&s.table) >= LEAST_TABLE_ELEMENTS && s.dense_share > 0 && !is_tied(c, &s.table);
+    /* A trace times the host, whose work is free while the GPU has some queued. */
+    if (c->device && !c->profile->lags.len && !by_table)
+        share = fmin(share, hs_case_starved_share(c));
+    bool by_count = s.tensors >= MANY_TENSORS && s.ops >= (c->device ? s.tensors : 0) && !s.fused;
+    const hs_clue *made = hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER);
+    bool can_fuse =
+        !made || hs_name_matches(hs_name(c->profile, made->name), "^Adam$|^AdamW$|^SGD$|^Adagrad$");
+    double whole = share + (by_table ? s.dense_share : 0);
+    if (whole < (by_table || by_count ? LEAST_SHARE : LEAST_NOTE_SHARE) * c->unwaited || !s.ops ||
+        (!by_table && !by_count && !can_fuse) ||
+        (!by_table && !by_count &&
+         (s.fused || optimizer_ns < HS_MS || hs_case_found(c, &hs_rule_tiny_batch))))
+        return true;
+    bool by_trainer =
+        made && made->flags & HS_CLUE_BY_LIBRARY && hs_case_mention(c, "TrainingArguments", 0).file;
+    hs_finding f = {
+        .severity = by_table || by_count ? HS_WARNING : HS_NOTE,
+        .at = by_trainer
+                  ? hs_place_or(hs_case_mention(c, "optim", 0), hs_case_mention(c, "TrainingArguments", 0))
+                  : hs_case_place(c, made),
+        .saving = whole * (by_table   ? 0.9
+                           : by_count ? 0.7
+                                      : 0.5),
+        .remedy = {"optimizer_kernel", .reach = HS_SPARES_MODEL, .by_trainer = by_trainer},
+        .evidence = {{"optimizer_us", (double)optimizer_ns / HS_US},
+                     {"tensors", (double)s.tensors},
+                     {"operators_per_step", (double)s.ops},
+                     {"run_share", whole}},
+    };
+    hs_text_printf(&f.message, "%s takes %s of each %s step",
+                   made ? hs_name(c->profile, made->name) : "the optimizer", hs_duration(optimizer_ns).text,
+                   hs_duration(c->steps->mean_ns).text);
+    if (by_table) {
+        blame_table(c, &s, &f);
+        return hs_case_add(c, &f);
+    }
+    hs_text_printf(&f.detail, "it updates %s tensors %s, in %s operators", hs_number(s.tensors).text,
+                   s.foreach ? "in several passes" : "one at a time", hs_number(s.ops).text);
+
+    hs_text_add(&f.fix,
+                by_trainer ? "pass optim=\"adamw_torch_fused\""
+                : can_fuse
+                    ? "pass fused=True, which does each tensor's whole update in one pass"
+                    : "pass foreach=True if it takes that, or do its updates with torch._foreach_ operators");
+    f.saving *= can_fuse || c->device ? 1 : 0.4;
+    return hs_case_add(c, &f);
+}
+
+const hs_rule hs_rule_slow_optimizer = {
+    .name = "slow-optimizer",
+    .subject = HS_OF_COMPUTE,
+    .summary =
+        "The optimizer takes a large share: many small tensors, or dense gradients of a large embedding.",
+    .why = "A plain optimizer runs about ten operators on each tensor. An embedding's gradient is dense "
+           "unless it is asked to be sparse, so every "
+           "row is updated though a batch touches few.",
+    .evidence =
+        "The update takes 30% of the run, and either covers 48 tensors or more without a fused kernel, or an "
+        "embedding of a million "
+        "elements or more, of which a step looks up at most an eighth, and which no output layer shares. "
+        "Otherwise it is a note, from 45%.\n"
+        "The savings, 70% of the update for fusing and 90% for sparse gradients, are rules of thumb.",
+    .before = "optimizer = torch.optim.AdamW(model.parameters())",
+    .after = "optimizer = torch.optim.AdamW(model.parameters(), fused=True)",
+    .check = check,
+};

@@ -1,0 +1,98 @@
+#include "analyze/attribution.h"
+#include "analyze/shapes.h"
+#include "diagnose/context.h"
+
+#include <math.h>
+
+#define LEAST_SHARE 0.15
+/* Below this, what it costs is the call and not the list. */
+enum { LEAST_ELEMENTS = 64 };
+/* Before it fills the tensor, torch walks the list to learn its type; and the list had to be made. */
+enum { MOST_TIMES_FILL = 4 };
+
+/* torch makes an empty tensor, fills it with no operator to show for that, converts it, and calls it fresh.
+ */
+static hs_tally find_fills(const hs_case *c, double *elements) {
+    const hs_events *events = &c->profile->events;
+    hs_tally fills = {0};
+    hs_row before[2] = {HS_NONE, HS_NONE}; /* The latest two outermost operators that read no element. */
+    for (hs_row row = 0; row < events->rows.len; row++) {
+        if (c->a->outer_op[row] != row || events->thread[row] != c->a->main_thread ||
+            hs_event_is(c->a, row, HS_IS_READ))
+            continue;
+        if (hs_event_is(c->a, row, HS_IS_FRESH) && before[1] != HS_NONE &&
+            strcmp(hs_name(c->profile, events->name[before[1]]), "aten::empty") == 0) {
+            hs_dims shape = hs_data_shape(c->profile, row);
+            int64_t ns = events->start_ns[before[0]] - hs_event_end(events, before[1]);
+            if (shape.len ? hs_dims_product(&shape, 0, shape.len) >= LEAST_ELEMENTS
+                          : !events->detail[row] && ns > 20 * HS_US) {
+                hs_tally_add(&fills, c, hs_event_scope(c->a, row), ns,
+                             hs_case_share(c, events->start_ns[row], ns));
+                *elements += shape.len ? hs_dims_product(&shape, 0, shape.len) : 0;
+            }
+        }
+        before[1] = before[0];
+        before[0] = row;
+    }
+    return fills;
+}
+
+/* The line's own time, as far as the conversion can account for it. */
+static double line_share(const hs_case *c, const hs_sum *fill) {
+    const hs_profile *p = c->profile;
+    int64_t ns = fill->scope == HS_NONE ? 2 * fill->ns : 0;
+    for (size_t id = 0; fill->scope != HS_NONE && id < p->scopes.len; id++)
+        if (p->scopes.at[id].file == p->scopes.at[fill->scope].file &&
+            p->scopes.at[id].line == p->scopes.at[fill->scope].line)
+            ns += c->a->costs[id].self_ns - c->a->costs[id].backward_ns;
+    return fill->share * fmax(1, fmin(hs_share(ns, fill->ns), MOST_TIMES_FILL));
+}
+
+static bool check(hs_case *c) {
+    double elements = 0, share = 0;
+    hs_tally fills = find_fills(c, &elements);
+    for (size_t i = 0; i < fills.len; i++)
+        share += line_share(c, &fills.lines[i]);
+    if (share < LEAST_SHARE || fills.all.count < 2)
+        return true;
+    hs_finding f = {
+        .severity = HS_WARNING,
+        .saving = fmin(share, 0.95),
+        .evidence = {{"tensors_per_step", hs_share(fills.all.count, hs_case_seen_steps(c))},
+                     {"elements", elements / (double)fills.all.count},
+                     {"run_share", share}},
+    };
+    hs_tally_locate(&fills, c, &f);
+    hs_say_function(&f.message, c->profile, fills.lines->scope, "the loop");
+    hs_text_printf(&f.message, " spends %s of the run building tensors from Python lists",
+                   hs_percent(f.saving).text);
+    hs_text_add(&f.detail, "torch copies them one element at a time");
+    if (elements > 0)
+        hs_text_printf(&f.detail, ": %s elements a tensor, at %s each",
+                       hs_number((int64_t)fmin(elements / (double)fills.all.count, 1e15)).text,
+                       hs_duration(hs_scale(fills.all.ns, f.saving / fills.all.share / elements)).text);
+    hs_text_add(&f.fix, "keep the data in one array or tensor and index that; join a list of arrays with "
+                        "np.stack() and wrap it with torch.from_numpy()");
+    for (size_t i = 0; i < fills.len && fills.lines[i].scope != HS_NONE; i++) {
+        const hs_scope *line = &c->profile->scopes.at[fills.lines[i].scope];
+        if (fills.lines[i].share * 2 * MOST_TIMES_FILL >= share)
+            hs_case_explain(c, line->file, line->line, line->line);
+    }
+    return hs_case_add(c, &f);
+}
+
+const hs_rule hs_rule_tensor_from_list = {
+    .name = "tensor-from-list",
+    .subject = HS_OF_INPUT,
+    .summary = "Time goes into building tensors from Python lists.",
+    .why = "`torch.tensor` visits each element of a list as a Python object, twice, and does so even for a "
+           "list of numpy arrays. Wrapping or "
+           "indexing an array costs next to nothing.",
+    .evidence = "The operators show how long torch took to fill each such tensor of 64 elements or more. The "
+                "line's own time, up to four "
+                "times that, comes to 15% of the run.\n"
+                "Inside a loader's workers there are no operators; there, `data-loading` names the line.",
+    .before = "states = torch.tensor([replay[i].state for i in chosen])",
+    .after = "states = torch.from_numpy(np.stack([replay[i].state for i in chosen]))",
+    .check = check,
+};

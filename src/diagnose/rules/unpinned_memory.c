@@ -1,0 +1,54 @@
+#include "diagnose/h2d_copies.h"
+
+#define LEAST_SHARE 0.08
+
+static bool check(hs_case *c) {
+    hs_tally copies = hs_uploads(c, HS_UPLOAD_PAGEABLE);
+    if (copies.all.count < 2 || copies.all.share < LEAST_SHARE || c->steps->count < 2)
+        return true;
+    const hs_loader *loader = hs_case_main_loader(c);
+    bool by_trainer = false, by_loader = loader && !(loader->flags & HS_LOADER_PINS);
+    hs_place copy = hs_place_of(c->profile, hs_tally_top(&copies).scope);
+    hs_finding f = {
+        .severity = HS_WARNING,
+        .at = by_loader
+                  ? hs_place_or(hs_case_loader_place(c, loader, "dataloader_pin_memory", &by_trainer), copy)
+                  : copy,
+        .saving = copies.all.share / 2,
+        .evidence = {{"copies", (double)copies.all.count},
+                     {"copy_us", hs_share(copies.all.ns, copies.all.count) / HS_US},
+                     {"run_share", copies.all.share}},
+    };
+    hs_finding_relate(&f, copy, "the copy");
+    if (by_loader)
+        f.remedy = (hs_remedy){"pinned_memory", {f.at, copy}, .by_trainer = by_trainer};
+    hs_text_printf(&f.message, "copying batches to the GPU from pageable memory takes %s of the run",
+                   hs_percent(copies.all.share).text);
+    hs_text_printf(&f.detail,
+                   "each copy takes %s, goes through a staging buffer, and holds the host until it is done",
+                   hs_duration(copies.all.ns / copies.all.count).text);
+    hs_text_add(
+        &f.fix,
+        by_trainer             ? "pass dataloader_pin_memory=True"
+        : loader && !by_loader ? "the loader pins its batches, but this tensor is no longer one of them; "
+                                 "copy first, and transform on the GPU"
+        : by_loader || !c->steps->hand_fed
+            ? "pass pin_memory=True to the DataLoader, and non_blocking=True to .to()"
+            : "keep the data in pinned memory, by .pin_memory(), and pass non_blocking=True to .to()");
+    return hs_case_add(c, &f);
+}
+
+const hs_rule hs_rule_unpinned_memory = {
+    .name = "unpinned-memory",
+    .subject = HS_OF_INPUT,
+    .summary = "Large copies to the GPU from pageable memory hold up the step.",
+    .why = "The driver first copies pageable memory into a pinned buffer, and the host waits meanwhile. From "
+           "pinned memory the GPU fetches "
+           "the data by itself, about twice as fast.",
+    .evidence = "Pageable copies of 20 us or more take 8% of the run. A trace's first step is left out, as "
+                "it may move the model. The saving is put "
+                "at half of their time.",
+    .before = "loader = DataLoader(photos)\nx = x.to(\"cuda\")",
+    .after = "loader = DataLoader(photos, pin_memory=True)\nx = x.to(\"cuda\", non_blocking=True)",
+    .check = check,
+};

@@ -1,0 +1,156 @@
+#include "format/json_writer.h"
+
+#include <math.h>
+
+static void new_line(hs_writer *w) {
+    hs_text_add(w->out, "\n");
+    hs_text_repeat(w->out, "  ", w->depth);
+}
+
+static void add_string(hs_text *out, const char *text) {
+    hs_text_add(out, "\"");
+    for (hs_slice rest = hs_slice_of(text); rest.len;) {
+        size_t plain = 0;
+        while (rest.at[plain] >= ' ' && rest.at[plain] < 0x7f && rest.at[plain] != '"' &&
+               rest.at[plain] != '\\')
+            plain++;
+        hs_text_append(out, (hs_slice){rest.at, plain});
+        if (!(rest = (hs_slice){rest.at + plain, rest.len - plain}).len)
+            break;
+        uint32_t point = hs_utf8_next(&rest);
+        if (point == '"' || point == '\\')
+            hs_text_add(out, "\\");
+        if (point < ' ' || (point >= 0x7f && point < 0xa0))
+            hs_text_printf(out, "\\u%04x", point);
+        else
+            hs_text_code_point(out, point == HS_NONE ? HS_REPLACEMENT : point);
+    }
+    hs_text_add(out, "\"");
+}
+
+static void begin_value(hs_writer *w, const char *key) {
+    if (w->has_value)
+        hs_text_add(w->out, w->flat_from ? ", " : ",");
+    if (w->depth && !w->flat_from)
+        new_line(w);
+    if (key) {
+        add_string(w->out, key);
+        hs_text_add(w->out, ": ");
+    }
+    w->has_value = true;
+}
+
+void hs_write_open(hs_writer *w, const char *key, char bracket, bool flat) {
+    begin_value(w, key);
+    hs_text_append(w->out, (hs_slice){&bracket, 1});
+    w->depth++;
+    w->has_value = false;
+    if (flat && !w->flat_from)
+        w->flat_from = w->depth;
+}
+
+bool hs_write_open_if(hs_writer *w, const char *key, bool exists) {
+    if (exists)
+        hs_write_open(w, key, '{', true);
+    else
+        hs_write_raw(w, key, "null");
+    return exists;
+}
+
+void hs_write_close(hs_writer *w, char bracket) {
+    w->depth--;
+    if (w->has_value && !w->flat_from)
+        new_line(w);
+    if (w->flat_from > w->depth)
+        w->flat_from = 0;
+    hs_text_append(w->out, (hs_slice){&bracket, 1});
+    w->has_value = true;
+    if (!w->depth)
+        hs_text_add(w->out, "\n");
+}
+
+void hs_write_raw(hs_writer *w, const char *key, const char *json) {
+    begin_value(w, key);
+    hs_text_add(w->out, json);
+}
+
+void hs_write_string(hs_writer *w, const char *key, const char *text) {
+    hs_write_raw(w, key, text ? "" : "null");
+    if (text)
+        add_string(w->out, text);
+}
+
+void hs_write_flag(hs_writer *w, const char *key, bool flag) {
+    hs_write_raw(w, key, flag ? "true" : "false");
+}
+
+void hs_write_strings(hs_writer *w, const char *key, const char *const *texts, size_t len) {
+    hs_write_open(w, key, '[', false);
+    for (size_t i = 0; i < len; i++)
+        hs_write_string(w, NULL, texts[i]);
+    hs_write_close(w, ']');
+}
+
+void hs_write_ratio(hs_writer *w, const char *key, hs_ratio ratio) {
+    hs_write_real(w, key, ratio.value);
+    if (isnan(ratio.low)) {
+        hs_write_raw(w, "interval", "null");
+        return;
+    }
+    hs_write_open(w, "interval", '[', true);
+    hs_write_real(w, NULL, ratio.low);
+    hs_write_real(w, NULL, ratio.high);
+    hs_write_close(w, ']');
+}
+
+/* `units` of 10^-decimals, with no trailing zeros. */
+static void add_fixed(hs_text *out, int64_t units, int decimals) {
+    char text[32], *end = text + sizeof text, *at = end;
+    uint64_t size = units < 0 ? -(uint64_t)units : (uint64_t)units;
+    for (; decimals && size % 10 == 0; decimals--)
+        size /= 10;
+    for (; size || decimals >= 0; size /= 10) {
+        *--at = (char)('0' + size % 10);
+        if (--decimals == 0)
+            *--at = '.';
+    }
+    if (units < 0)
+        *--at = '-';
+    hs_text_append(out, hs_slice_between(at, end));
+}
+
+void hs_text_microseconds(hs_text *out, int64_t ns) {
+    add_fixed(out, ns, 3);
+}
+
+void hs_write_integer(hs_writer *w, const char *key, int64_t number) {
+    hs_write_raw(w, key, number == HS_UNKNOWN ? "null" : "");
+    if (number != HS_UNKNOWN)
+        add_fixed(w->out, number, 0);
+}
+
+void hs_write_microseconds(hs_writer *w, const char *key, int64_t ns) {
+    hs_write_raw(w, key, ns == HS_UNKNOWN ? "null" : "");
+    if (ns != HS_UNKNOWN)
+        hs_text_microseconds(w->out, ns);
+}
+
+void hs_write_real(hs_writer *w, const char *key, double number) {
+    hs_write_raw(w, key, isfinite(number) ? "" : "null");
+    if (fabs(number) < 1e12)
+        add_fixed(w->out, llround(number * 1e6), 6);
+    else if (isfinite(number))
+        hs_text_printf(w->out, "%.0f", number);
+}
+
+void hs_write_figure(hs_writer *w, const char *key, double number) {
+    if (!isfinite(number) || number == round(number)) {
+        hs_write_real(w, key, number);
+        return;
+    }
+    int exponent = (int)floor(log10(fabs(number)));
+    hs_write_raw(w, key, "");
+    add_fixed(w->out, llroundl(number * powl(10, 8 - exponent)), 8);
+    if (exponent)
+        hs_text_printf(w->out, "e%d", exponent);
+}

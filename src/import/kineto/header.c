@@ -1,0 +1,167 @@
+#include "import/kineto/header.h"
+
+#include "import/kineto/json_cursor.h"
+#include "import/kineto/normalize.h"
+
+typedef struct {
+    hs_json json;
+    const char *start;
+    hs_header *header;
+    hs_profile *profile;
+    bool out_of_memory;
+} parser;
+
+static void read_distributed_info(parser *p) {
+    hs_slice key;
+    HS_JSON_EACH_MEMBER(&p->json, key) {
+        int64_t number = hs_json_number(&p->json, 0);
+        if (hs_slice_is(key, "rank") && number >= 0 && p->profile->rank == HS_UNKNOWN)
+            p->profile->rank = number;
+        else if (hs_slice_is(key, "world_size"))
+            p->profile->world_size = number;
+    }
+}
+
+static void read_device(parser *p) {
+    int64_t id = HS_UNKNOWN;
+    hs_text name = {0};
+    hs_slice key;
+    HS_JSON_EACH_MEMBER(&p->json, key) {
+        hs_slice value = hs_json_value(&p->json);
+        if (hs_slice_is(key, "id"))
+            id = hs_json_decimal(value, 0);
+        else if (hs_slice_is(key, "computeMajor"))
+            p->profile->capability = hs_max(p->profile->capability, hs_json_decimal(value, 0));
+        else if (hs_slice_is(key, "name"))
+            hs_spell_string(&name, value);
+    }
+    if (id >= 0 && id < HS_MAX_DEVICES && p->json.state == HS_JSON_OK) {
+        hs_str text = name.failed ? HS_NONE : hs_intern(&p->profile->strings, hs_text_slice(&name));
+        p->out_of_memory |= text == HS_NONE || !hs_map_put(&p->profile->device_names, (uint64_t)id, text);
+    }
+    hs_text_free(&name);
+}
+
+static void read_devices(parser *p) {
+    hs_json *json = &p->json;
+    while (json->state == HS_JSON_OK && *json->at != ']') {
+        if (*json->at == '[' || *json->at == ',')
+            json->at++;
+        else if (hs_json_enter(json))
+            read_device(p);
+        else
+            hs_json_stop(json, HS_JSON_BROKEN);
+        json->at = hs_json_after_blanks(json->at);
+    }
+    json->at += json->state == HS_JSON_OK;
+}
+
+static void read_member(parser *p, hs_slice key) {
+    hs_json *json = &p->json;
+    if (hs_slice_is(key, "traceEvents") && *json->at == '[') {
+        p->header->events_at = (size_t)(json->at + 1 - p->start);
+    } else if (hs_slice_is(key, "baseTimeNanoseconds")) {
+        int64_t base_ns = hs_json_number(json, 0);
+        if (base_ns >= 0 && base_ns < INT64_C(1) << 62 && json->at < json->end)
+            p->header->base_ns = base_ns;
+    } else if (hs_slice_is(key, "distributedInfo") && hs_json_enter(json)) {
+        read_distributed_info(p);
+    } else if (hs_slice_is(key, "deviceProperties") && *json->at == '[') {
+        read_devices(p);
+    } else if (hs_json_pasted_end(json)) {
+        json->at = hs_json_pasted_end(json) + 1;
+    } else {
+        hs_json_value(json);
+    }
+}
+
+/* The first key that matters, at or after `at`. */
+static const char *next_known_key(const char *at, const char *end) {
+    static const char *const keys[] = {"\"traceEvents\"", "\"baseTimeNanoseconds\"", "\"distributedInfo\"",
+                                       "\"deviceProperties\""};
+    for (; at < end && (at = memchr(at, '"', (size_t)(end - at))); at++)
+        for (size_t i = 0; i < HS_COUNT(keys); i++)
+            if (memcmp(at, keys[i], strlen(keys[i])) == 0 &&
+                *hs_json_after_blanks(at + strlen(keys[i])) == ':')
+                return at;
+    return NULL;
+}
+
+/* Reads members up to the events or the end of the text, going on at the next known key after damage. */
+static hs_status read_members(parser *p, bool first, bool last, hs_error *err) {
+    enum { MOST_DAMAGE = 64 }; /* Each attempt may scan the whole text. */
+    hs_json *json = &p->json;
+    for (int attempt = 0; attempt < MOST_DAMAGE; attempt++, first = true) {
+        const char *member = json->at;
+        hs_slice key;
+        for (; !p->header->events_at && hs_json_member(json, first, &key); first = false) {
+            member = key.at;
+            read_member(p, key);
+        }
+        if (p->out_of_memory)
+            return hs_fail_memory(err);
+        if (json->state == HS_JSON_TOO_DEEP)
+            return hs_fail(err, HS_ERR_LIMIT, "JSON nests deeper than %d levels", HS_JSON_MAX_DEPTH);
+        p->header->damaged += json->repairs != 0;
+        if (p->header->events_at || (json->state == HS_JSON_SHORT && !last))
+            break;
+        bool closed = json->state == HS_JSON_OK;
+        const char *next = next_known_key(closed ? json->at : member, json->end);
+        p->header->damaged += !closed;
+        if (!next)
+            break;
+        *json = (hs_json){.at = next, .end = json->end};
+    }
+    return HS_OK;
+}
+
+static const char *describe_foreign(hs_slice text) {
+    static const struct {
+        const char *magic, *description;
+    } formats[] = {
+        {"\xff\xfe", "UTF-16 text; save it as UTF-8"},
+        {"\xfe\xff", "UTF-16 text; save it as UTF-8"},
+        {"PK\3\4", "a zip archive or a torch checkpoint"},
+        {"\x28\xb5\x2f\xfd", "compressed with zstd; pipe it through `zstd -dc`"},
+        {"\3757zXZ", "compressed with xz; pipe it through `xz -dc`"},
+        {"BZh", "compressed with bzip2; pipe it through `bzip2 -dc`"},
+        {HS_LOG_MAGIC, "one log of a run; name its folder instead"},
+    };
+    for (size_t i = 0; i < HS_COUNT(formats); i++)
+        if (memcmp(text.at, formats[i].magic, strlen(formats[i].magic)) == 0)
+            return formats[i].description;
+    return "not JSON";
+}
+
+hs_status hs_header_read(hs_slice text, bool last, hs_header *header, hs_profile *profile, hs_error *err) {
+    enum { LONGEST_PREAMBLE = 64 * 1024 };
+    const char *end = text.at + text.len;
+    const char *at = hs_json_after_blanks(text.at + (memcmp(text.at, "\xef\xbb\xbf", 3) == 0 ? 3 : 0));
+    header->damaged = 0;
+    if (at >= end)
+        return last ? hs_fail(err, HS_ERR_FORMAT, "the file is empty") : HS_OK;
+    if (*at == '[' && strchr("{]", *hs_json_after_blanks(at + 1))) {
+        header->events_at = (size_t)(at + 1 - text.at);
+        header->bare_array = true;
+        return HS_OK;
+    }
+    parser p = {.json = {.at = at, .end = end}, .start = text.at, .header = header, .profile = profile};
+    bool is_object = hs_json_enter(&p.json);
+    if (!is_object)
+        p.json.state = HS_JSON_BROKEN; /* A job's output may precede a trace that was captured from it. */
+    HS_TRY(read_members(&p, true, last, err));
+    if (header->events_at || (!last && (is_object || text.len < LONGEST_PREAMBLE)))
+        return HS_OK;
+    const char *what =
+        is_object || *at == '[' ? "JSON with no \"traceEvents\" array" : describe_foreign(text);
+    return hs_fail(err, HS_ERR_FORMAT, "not a torch.profiler trace: it is %s", what);
+}
+
+hs_status hs_trailer_read(hs_slice text, hs_header *header, hs_profile *profile, hs_error *err) {
+    header->events_at = 0;
+    parser p = {.json = {.at = text.at, .end = text.at + text.len},
+                .start = text.at,
+                .header = header,
+                .profile = profile};
+    return header->bare_array ? HS_OK : read_members(&p, false, true, err);
+}

@@ -1,0 +1,153 @@
+#include "log/writer.h"
+
+#include "base/clock.h"
+#include "system/cgroup.h"
+#include "system/processes.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { CHUNK_BYTES = 256 * 1024, CHUNK_RECORDS = CHUNK_BYTES / sizeof(hs_record) };
+
+static void unmap(hs_log *log) {
+    if (log->chunk)
+        munmap(log->chunk, CHUNK_BYTES);
+    log->chunk = NULL;
+}
+
+static void overwrite(hs_log *log, uint64_t offset, const void *bytes, size_t len) {
+    int saved_errno = errno;
+    if (pwrite(log->fd, bytes, len, (off_t)offset) != (ssize_t)len && !hs_log_failed(log))
+        hs_error_set_os(&log->err, "cannot write the log");
+    errno = saved_errno;
+}
+
+/* The disk blocks are claimed first: on a full disk, a store into an unbacked page would be a SIGBUS. */
+static void map_next_chunk(hs_log *log) {
+    int saved_errno = errno;
+    off_t offset = (off_t)(log->len * sizeof(hs_record));
+    unmap(log);
+    do
+        errno = posix_fallocate(log->fd, offset, CHUNK_BYTES);
+    while (errno == EINTR);
+    void *chunk =
+        errno ? MAP_FAILED : mmap(NULL, CHUNK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, log->fd, offset);
+    if (chunk == MAP_FAILED) {
+        hs_error_set_os(&log->err, "cannot write the log");
+        overwrite(log, offsetof(hs_log_header, stopped_by), &log->err.os_error, sizeof(uint32_t));
+    } else {
+        log->chunk = chunk;
+        log->chunk_first = log->len;
+    }
+    errno = saved_errno;
+}
+
+uint64_t hs_log_append(hs_log *log, const hs_record *record) {
+    if (log->len % CHUNK_RECORDS == 0 && !hs_log_failed(log))
+        map_next_chunk(log);
+    if (hs_log_failed(log))
+        return 0;
+    hs_record *slot = &log->chunk[log->len - log->chunk_first];
+    memcpy(&slot->kind, &record->kind, sizeof *record - 1);
+    __atomic_store_n(&slot->type, record->type, __ATOMIC_RELEASE);
+    return log->len++;
+}
+
+static void append_bytes(hs_log *log, const void *bytes, size_t len) {
+    for (size_t at = 0; at < len; at += sizeof(hs_record)) {
+        hs_record record = {0};
+        memcpy(&record, (const char *)bytes + at, len - at < sizeof record ? len - at : sizeof record);
+        hs_log_append(log, &record);
+    }
+}
+
+hs_status hs_log_create(hs_log *log, const char *path, hs_error *err) {
+    *log = (hs_log){.fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
+    if (log->fd < 0)
+        return hs_fail_os(err, path);
+    hs_log_header header = {
+        .version = HS_LOG_VERSION,
+        .pid = (uint32_t)getpid(),
+        .epoch_ns = hs_clock_ns(CLOCK_REALTIME) - hs_now_ns(),
+    };
+    memcpy(header.magic, HS_LOG_MAGIC, sizeof header.magic);
+    append_bytes(log, &header, sizeof header);
+    if (!hs_log_failed(log))
+        return HS_OK;
+    *err = log->err;
+    hs_log_abandon(log);
+    unlink(path);
+    return err->code;
+}
+
+uint32_t hs_log_text(hs_log *log, hs_slice text) {
+    size_t known = hs_strings_count(&log->texts);
+    hs_str id = hs_intern(&log->texts, text);
+    if (id == HS_NONE) {
+        hs_log_out_of_memory(log);
+        return 0;
+    }
+    if (id == known) {
+        hs_log_append(log, &(hs_record){.type = HS_RECORD_TEXT, .text = {(uint32_t)text.len}});
+        append_bytes(log, text.at, text.len);
+    }
+    return id;
+}
+
+void hs_log_fact(hs_log *log, hs_fact fact, int64_t number, const char *text) {
+    uint32_t text_id = hs_log_text(log, hs_slice_of(text));
+    hs_log_append(log, &(hs_record){.type = HS_RECORD_FACT, .kind = fact, .fact = {number, text_id}});
+}
+
+void hs_log_gauge(hs_log *log, hs_gauge_kind kind, uint32_t device, int64_t time_ns, int64_t value) {
+    uint64_t *latest = hs_map_item(&log->gauge_index, hs_key(kind, device), &log->gauges);
+    if (!latest) {
+        hs_log_out_of_memory(log);
+    } else if (value >= 0 && *latest != (uint64_t)value + 1) {
+        *latest = (uint64_t)value + 1;
+        hs_log_append(
+            log,
+            &(hs_record){.type = HS_RECORD_GAUGE, .kind = kind, .id = device, .gauge = {time_ns, value}});
+    }
+}
+
+void hs_log_process(hs_log *log) {
+    char host[128] = "";
+    hs_process self;
+    gethostname(host, sizeof host - 1);
+    hs_log_fact(log, HS_FACT_HOST, 0, host);
+    hs_log_fact(log, HS_FACT_CORES, hs_usable_cores(), "");
+    hs_log_fact(log, HS_FACT_STARTED, hs_process_read(getpid(), &self) ? self.started_ns : hs_now_ns(), "");
+}
+
+void hs_log_mark_used(hs_log *log, uint64_t index) {
+    if (hs_log_failed(log) || index == 0)
+        return;
+    if (index >= log->chunk_first)
+        log->chunk[index - log->chunk_first].used = 1;
+    else
+        overwrite(log, index * sizeof(hs_record) + offsetof(hs_record, used), "\1", 1);
+}
+
+void hs_log_out_of_memory(hs_log *log) {
+    if (!hs_log_failed(log))
+        (void)hs_fail_memory(&log->err);
+}
+
+void hs_log_close(hs_log *log) {
+    unmap(log);
+    if (ftruncate(log->fd, (off_t)(log->len * sizeof(hs_record))) != 0)
+        hs_error_set_os(&log->err, "cannot trim the log"); /* Harmless: readers stop at the zeros. */
+    hs_log_abandon(log);
+}
+
+void hs_log_abandon(hs_log *log) {
+    unmap(log);
+    close(log->fd);
+    log->fd = -1;
+    hs_strings_free(&log->texts);
+    hs_map_free(&log->gauge_index);
+    hs_vec_free(&log->gauges);
+}

@@ -1,0 +1,116 @@
+#include "render/diff.h"
+#include "render/report/report.h"
+
+#include <math.h>
+
+enum { MOST_ROWS = 20 };
+
+static void write_time(hs_writer *w, const char *key, double ns) {
+    hs_write_microseconds(w, key, llround(ns));
+}
+
+static void write_expense(hs_writer *w, const char *key, const hs_expense *expense, bool exists,
+                          hs_account account) {
+    if (!hs_write_open_if(w, key, exists))
+        return;
+    write_time(w, "cpu_us", expense->cpu_ns);
+    if (account != HS_OF_OPS)
+        write_time(w, "device_us", expense->device_ns);
+    hs_write_real(w, "calls", expense->calls);
+    if (account <= HS_OF_MODULES)
+        hs_write_integer(w, "allocated_bytes", llround(expense->bytes));
+    hs_write_close(w, '}');
+}
+
+static void write_shifts(hs_writer *w, const hs_shifts *shifts, hs_account account) {
+    static const char *const keys[HS_ACCOUNTS] = {"lines", "modules", "operators", "kernels"};
+    hs_write_open(w, keys[account], '[', false);
+    for (size_t i = 0; i < shifts->len && i < MOST_ROWS; i++) {
+        const hs_shift *s = &shifts->at[i];
+        hs_write_open(w, NULL, '{', true);
+        if (account == HS_OF_LINES)
+            hs_write_place(w, (hs_place){s->entry->file, s->entry->source, .line = s->entry->line});
+        hs_write_string(w, account == HS_OF_LINES ? "function" : "name", s->entry->name);
+        write_time(w, "change_us", hs_shift_ns(s));
+        write_expense(w, "before", &s->before, !s->is_new, account);
+        write_expense(w, "after", &s->after, !s->is_gone, account);
+        hs_write_close(w, '}');
+    }
+    hs_write_close(w, ']');
+}
+
+static void write_tempo(hs_writer *w, const char *key, const hs_version *v, hs_series_id id) {
+    const hs_tempo *tempo = &v->tempos[id];
+    hs_write_open(w, key, '{', true);
+    hs_write_integer(w, "steps", v->has_steps ? tempo->steps : HS_UNKNOWN);
+    write_time(w, "step_us", hs_block_ns(&tempo->whole));
+    hs_write_real(w, "samples", tempo->samples > 0 ? tempo->samples : NAN);
+    hs_write_close(w, '}');
+}
+
+static void write_series(hs_writer *w, const hs_comparison *c, hs_series_id id) {
+    const hs_contrast *s = &c->series[id];
+    hs_write_string(w, "verdict", s->direction > 0 ? "slower" : s->direction ? "faster" : "no-change");
+    hs_write_ratio(w, "ratio", s->change.ratio);
+    hs_write_real(w, "drift", s->change.drift);
+    write_tempo(w, "before", &c->sides[HS_BEFORE], id);
+    write_tempo(w, "after", &c->sides[HS_AFTER], id);
+    hs_write_open(w, "phases", '[', false);
+    for (int phase = 0; c->sides->has_steps && phase < HS_PHASES; phase++) {
+        hs_shift shift = hs_comparison_phase(c, id, phase);
+        hs_write_open(w, NULL, '{', true);
+        hs_write_string(w, "name", hs_phase_keys[phase]);
+        write_time(w, "change_us", hs_shift_ns(&shift));
+        write_time(w, "before_us", shift.before.cpu_ns);
+        write_time(w, "after_us", shift.after.cpu_ns);
+        hs_write_close(w, '}');
+    }
+    hs_write_close(w, ']');
+    for (hs_account account = 0; account < HS_ACCOUNTS; account++)
+        write_shifts(w, &s->shifts[account], account);
+}
+
+static void write_peaks(hs_writer *w, const char *key, const hs_version *v) {
+    static const char *const keys[HS_PEAKS] = {"peak_bytes", "peak_tensor_bytes", "peak_device_bytes"};
+    hs_write_open(w, key, '{', true);
+    for (hs_peak peak = 0; peak < HS_PEAKS; peak++)
+        hs_write_integer(w, keys[peak], v->peak_bytes[peak] ? v->peak_bytes[peak] : HS_UNKNOWN);
+    hs_write_close(w, '}');
+}
+
+static void write_unmatched(hs_writer *w, const char *key, const hs_version *v) {
+    hs_write_open(w, key, '[', false);
+    for (size_t i = 0; i < v->unmatched.len; i++) {
+        hs_write_open(w, NULL, '{', false);
+        hs_write_finding(w, v->unmatched.at[i]);
+        hs_write_close(w, '}');
+    }
+    hs_write_close(w, ']');
+}
+
+void hs_comparison_json(const hs_comparison *c, double gate, hs_text *out) {
+    hs_writer w = {.out = out};
+    hs_write_open(&w, NULL, '{', false);
+    hs_write_integer(&w, "schema", HS_JSON_SCHEMA);
+    write_series(&w, c, HS_SERIES_MAIN);
+    if (c->series[HS_SERIES_EVALUATION].exists) {
+        hs_write_open(&w, "evaluation", '{', false);
+        write_series(&w, c, HS_SERIES_EVALUATION);
+        hs_write_close(&w, '}');
+    } else {
+        hs_write_raw(&w, "evaluation", "null");
+    }
+    hs_write_open(&w, "memory", '{', false);
+    write_peaks(&w, "before", &c->sides[HS_BEFORE]);
+    write_peaks(&w, "after", &c->sides[HS_AFTER]);
+    hs_write_close(&w, '}');
+    write_unmatched(&w, "new_findings", &c->sides[HS_AFTER]);
+    write_unmatched(&w, "gone_findings", &c->sides[HS_BEFORE]);
+    if (hs_write_open_if(&w, "gate", !isnan(gate))) {
+        hs_write_real(&w, "allowed", gate);
+        hs_write_flag(&w, "tripped", hs_comparison_slowdown(c) > gate);
+        hs_write_close(&w, '}');
+    }
+    hs_write_strings(&w, "warnings", c->warnings.at, c->warnings.len);
+    hs_write_close(&w, '}');
+}

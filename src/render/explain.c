@@ -1,0 +1,104 @@
+#include "render/explain.h"
+
+enum { PLAIN_WIDTH = 100, PAGE_WIDTH = 120 };
+
+static const char introduction[] =
+    "A rule fires on measured cost, never on configuration alone, and abstains when its signal is missing. "
+    "An `error` means that the training is wrong, and a "
+    "`warning` is a measured cost. A `note` is worth knowing, and is the only level that a healthy run "
+    "should get. Findings come by level, and then by "
+    "`saving`: an estimate, as a share of the time in all steps. On a bare trace they have no line.\n"
+    "One cause gives one finding: a symptom that another finding explains is told there. So that one fault "
+    "hides no other, the shares that rules ask of the "
+    "model's own work are of the time that is left without waits for a DataLoader, checkpoints, garbage "
+    "collection and anomaly detection, taken as at least a "
+    "tenth of the run.\n"
+    "[The score](accuracy.md) says how often the rules are right, and [the "
+    "commands](commands.md#ignoring-a-finding) how to silence one.";
+
+/* Each line of `text` in turn: wrapped and set apart as a paragraph, or else indented as code. */
+static void put_lines(const hs_terminal *t, const char *text, bool is_code, int indent) {
+    hs_text line = {0};
+    for (const char *at = text; *at; at += line.len + (at[line.len] == '\n')) {
+        hs_text_clear(&line);
+        hs_text_append(&line, (hs_slice){at, strcspn(at, "\n")});
+        if ((t->out->failed |= line.failed))
+            break;
+        hs_text_repeat(t->out, " ", indent);
+        if (is_code)
+            hs_text_add(t->out, hs_text_string(&line));
+        else
+            hs_put_wrapped(t, hs_text_string(&line), indent, indent);
+        hs_text_add(t->out, "\n");
+    }
+    hs_text_free(&line);
+}
+
+static void put_heading(const hs_terminal *t, const char *heading) {
+    hs_put_style(t, HS_BOLD);
+    hs_text_add(t->out, heading);
+    hs_put_style(t, HS_PLAIN);
+    hs_text_add(t->out, "\n");
+}
+
+static hs_terminal for_prose(const hs_terminal *t) {
+    return (hs_terminal){t->out, t->colour, t->width && t->width < PLAIN_WIDTH ? t->width : PLAIN_WIDTH};
+}
+
+void hs_rules_list(const hs_terminal *t) {
+    enum { NAME_WIDTH = 25 };
+    for (hs_subject subject = 0; subject < HS_SUBJECTS; subject++) {
+        put_heading(t, hs_subject_names[subject]);
+        for (size_t i = 0; i < hs_rule_count; i++) {
+            if (hs_rules[i]->subject != subject)
+                continue;
+            hs_text_printf(t->out, "  %-*s", NAME_WIDTH, hs_rules[i]->name);
+            hs_put_wrapped(t, hs_rules[i]->summary, NAME_WIDTH + 2, NAME_WIDTH + 2);
+        }
+    }
+    hs_text_add(t->out, "\n`hotstep explain RULE` says more of one.\n");
+}
+
+void hs_rule_text(const hs_terminal *terminal, const hs_rule *rule) {
+    hs_terminal t = for_prose(terminal);
+    put_heading(&t, rule->name);
+    put_lines(&t, rule->summary, false, 2);
+    put_heading(&t, "Why it matters");
+    put_lines(&t, rule->why, false, 2);
+    put_heading(&t, "The evidence");
+    put_lines(&t, rule->evidence, false, 2);
+    put_heading(&t, "Before");
+    put_lines(&t, rule->before, true, 4);
+    hs_text_add(t.out, "\n");
+    put_heading(&t, "After");
+    put_lines(&t, rule->after, true, 4);
+}
+
+void hs_rule_markdown(hs_text *out, const hs_rule *rule) {
+    hs_terminal t = {out, false, PAGE_WIDTH};
+    hs_text_printf(out, "### %s\n\n", rule->name);
+    put_lines(&t, rule->summary, false, 0);
+    put_lines(&t, rule->why, false, 0);
+    put_lines(&t, rule->evidence, false, 0);
+    hs_text_printf(out, "```python\n# Before\n%s\n\n# After\n%s\n```\n", rule->before, rule->after);
+}
+
+void hs_rules_markdown(hs_text *out) {
+    hs_text_add(out, "<!-- Made by `make docs`, from the texts in src/diagnose/rules/ that `hotstep explain` "
+                     "prints. -->\n# Rules\n\n");
+    put_lines(&(hs_terminal){out, false, PAGE_WIDTH}, introduction, false, 0);
+    hs_text_add(out, "| Rule | Fault |\n|---|---|\n");
+    for (hs_subject subject = 0; subject < HS_SUBJECTS; subject++)
+        for (size_t i = 0; i < hs_rule_count; i++)
+            if (hs_rules[i]->subject == subject)
+                hs_text_printf(out, "| [`%s`](#%s) | %s |\n", hs_rules[i]->name, hs_rules[i]->name,
+                               hs_rules[i]->summary);
+    for (hs_subject subject = 0; subject < HS_SUBJECTS; subject++) {
+        hs_text_printf(out, "\n## %s\n", hs_subject_names[subject]);
+        for (size_t i = 0; i < hs_rule_count; i++) {
+            hs_text_add(out, hs_rules[i]->subject == subject ? "\n" : "");
+            if (hs_rules[i]->subject == subject)
+                hs_rule_markdown(out, hs_rules[i]);
+        }
+    }
+}

@@ -1,0 +1,55 @@
+#include "render/diff.h"
+#include "render/html/page.h"
+#include "render/html/parts.h"
+
+enum { ROOM = 6000 };
+
+/* A window's steps are slowed by the profiler, so only its shares are used: of the whole run's step. */
+static double cpu_weight(const hs_version *v) {
+    const hs_flame *f = &v->flame;
+    int64_t seen_ns = 0;
+    for (size_t i = 1; i < f->nodes.len; i++)
+        if (f->nodes.at[i].depth == 1 && f->frames.at[f->nodes.at[i].frame].kind != HS_FRAME_GROUP)
+            seen_ns += f->nodes.at[i].total[HS_WEIGHT_CPU];
+    return v->input.is_run && seen_ns > 0 ? hs_block_ns(&v->tempos->whole) / (double)seen_ns
+                                          : v->ledgers->weight;
+}
+
+/* The weights turn the flame's figures into those of one step, at BEFORE's batch size and machine speed. */
+static void write_version(hs_writer *w, const hs_comparison *c, hs_side side) {
+    const hs_version *v = &c->sides[side];
+    hs_change change = side == HS_AFTER ? c->series->change : (hs_change){.drift = 1, .growth = 1};
+    hs_write_open(w, NULL, '{', true);
+    hs_write_name(w, "path", v->path);
+    hs_write_open(w, "weights", '{', true);
+    hs_write_figure(w, "cpu", cpu_weight(v) / change.growth / change.drift);
+    hs_write_figure(w, "device", v->ledgers->weight / change.growth);
+    hs_write_figure(w, "memory", v->ledgers->weight / change.growth);
+    hs_write_close(w, '}');
+    hs_write_flame(w, "flame", &v->flame, ROOM);
+    hs_write_close(w, '}');
+}
+
+void hs_comparison_page(const hs_comparison *c, double gate, hs_text *out) {
+    hs_text json = {0}, part = {0};
+    hs_writer w = {.out = &json};
+    hs_write_open(&w, NULL, '{', true);
+    hs_write_string(&w, "version", HS_VERSION);
+    hs_comparison_json(c, gate, &part);
+    hs_write_raw(&w, "comparison", hs_text_string(&part));
+    hs_write_open(&w, "headlines", '[', true);
+    for (hs_series_id id = 0; id < HS_SERIES_COUNT && c->series[id].exists; id++) {
+        hs_text_clear(&part);
+        hs_say_contrast(&part, c, id);
+        hs_write_string(&w, NULL, hs_text_string(&part));
+    }
+    hs_write_close(&w, ']');
+    hs_write_open(&w, "sides", '[', true);
+    for (hs_side side = 0; side < HS_SIDES; side++)
+        write_version(&w, c, side);
+    hs_write_close(&w, ']');
+    hs_write_close(&w, '}');
+    json.failed |= part.failed;
+    hs_text_free(&part);
+    hs_page_wrap(&json, out);
+}

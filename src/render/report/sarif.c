@@ -1,0 +1,159 @@
+/* Findings as SARIF 2.1.0, for editors and code scanning. */
+#include "base/hash.h"
+#include "render/explain.h"
+#include "render/report/report.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+
+typedef struct {
+    hs_writer w;
+    hs_text scratch;
+} sarif;
+
+/* Writes what the scratch text holds, and empties that. */
+static void write_scratch(sarif *s, const char *key) {
+    s->w.out->failed |= s->scratch.failed;
+    hs_write_string(&s->w, key, hs_text_string(&s->scratch));
+    hs_text_clear(&s->scratch);
+}
+
+/* In a message, brackets make a link and braces a placeholder. */
+static void write_message(sarif *s, const char *text) {
+    for (const char *at = text; *at; at++) {
+        hs_text_add(&s->scratch, *at == '[' || *at == ']' ? "\\" : *at == '{' ? "{" : *at == '}' ? "}" : "");
+        hs_text_append(&s->scratch, (hs_slice){at, 1});
+    }
+    hs_write_open(&s->w, "message", '{', true);
+    write_scratch(s, "text");
+    hs_write_close(&s->w, '}');
+}
+
+static void write_description(sarif *s, const char *key, const char *text) {
+    hs_write_open(&s->w, key, '{', true);
+    hs_write_string(&s->w, "text", text);
+    hs_write_close(&s->w, '}');
+}
+
+static void write_rule(sarif *s, const hs_rule *rule) {
+    hs_write_open(&s->w, NULL, '{', false);
+    hs_write_string(&s->w, "id", rule->name);
+    write_description(s, "shortDescription", rule->summary);
+    write_description(s, "fullDescription", rule->why);
+    hs_write_open(&s->w, "help", '{', false);
+    hs_rule_text(&(hs_terminal){.out = &s->scratch}, rule);
+    write_scratch(s, "text");
+    hs_rule_markdown(&s->scratch, rule);
+    write_scratch(s, "markdown");
+    hs_write_close(&s->w, '}');
+    hs_write_close(&s->w, '}');
+}
+
+/* A relative path is from where the job ran, which code scanning takes for the repository's root. */
+static void write_place(sarif *s, hs_place place) {
+    hs_write_open(&s->w, "physicalLocation", '{', true);
+    hs_write_open(&s->w, "artifactLocation", '{', true);
+    hs_text_add(&s->scratch, *place.file == '/' ? "file://" : "");
+    for (const unsigned char *at = (const unsigned char *)place.file; *at; at++)
+        hs_text_printf(&s->scratch, (*at < 0x80 && isalnum(*at)) || strchr("/-._~", *at) ? "%c" : "%%%02X",
+                       *at);
+    write_scratch(s, "uri");
+    hs_write_close(&s->w, '}');
+    if (place.line) {
+        hs_write_open(&s->w, "region", '{', true);
+        hs_write_integer(&s->w, "startLine", place.line);
+        hs_write_close(&s->w, '}');
+    }
+    hs_write_close(&s->w, '}');
+}
+
+static void write_locations(sarif *s, const hs_report *report, const hs_finding *finding) {
+    /* Code scanning refuses a result that has no location, so the input stands in for a missing line. */
+    const char *input = report->ranks.at->source;
+    hs_write_open(&s->w, "locations", '[', false);
+    hs_write_open(&s->w, NULL, '{', true);
+    write_place(s, hs_place_or(finding->at, (hs_place){.file = input}));
+    hs_write_close(&s->w, '}');
+    hs_write_close(&s->w, ']');
+    hs_write_open(&s->w, "relatedLocations", '[', false);
+    for (size_t i = 0; i < HS_COUNT(finding->related) && finding->related[i].file; i++) {
+        hs_write_open(&s->w, NULL, '{', true);
+        hs_write_integer(&s->w, "id", (int64_t)i + 1);
+        write_place(s, finding->related[i]);
+        write_message(s, finding->related[i].role);
+        hs_write_close(&s->w, '}');
+    }
+    hs_write_close(&s->w, ']');
+}
+
+static void write_result(sarif *s, const hs_report *report, const hs_finding *finding) {
+    hs_text said = {0};
+    hs_say_finding(&said, finding);
+    s->w.out->failed |= said.failed;
+    hs_write_open(&s->w, NULL, '{', false);
+    hs_write_string(&s->w, "ruleId", finding->rule->name);
+    hs_write_integer(&s->w, "ruleIndex", (int64_t)hs_rule_index(finding->rule));
+    hs_write_string(&s->w, "level", hs_severity_names[finding->severity]);
+    write_message(s, hs_text_string(&said));
+    write_locations(s, report, finding);
+    /* Measured numbers differ from run to run, and lines move; neither makes it another finding. */
+    hs_write_open(&s->w, "partialFingerprints", '{', true);
+    hs_text_printf(&s->scratch, "%016" PRIx64,
+                   hs_hash_bytes(hs_slice_of(finding->at.file ? finding->at.source : "")));
+    write_scratch(s, "sourceLine/v1");
+    hs_write_close(&s->w, '}');
+    hs_write_open(&s->w, "properties", '{', true);
+    for (size_t i = 0; i < HS_COUNT(finding->evidence) && finding->evidence[i].key; i++)
+        hs_write_real(&s->w, finding->evidence[i].key, finding->evidence[i].value);
+    if (finding->saving > 0)
+        hs_write_real(&s->w, "saving", finding->saving);
+    hs_write_close(&s->w, '}');
+    hs_write_close(&s->w, '}');
+    hs_text_free(&said);
+}
+
+static void write_warnings(sarif *s, const hs_report *report) {
+    hs_write_open(&s->w, "invocations", '[', false);
+    hs_write_open(&s->w, NULL, '{', false);
+    hs_write_flag(&s->w, "executionSuccessful", true);
+    hs_write_open(&s->w, "toolExecutionNotifications", '[', false);
+    for (size_t i = 0; i < report->warnings.len; i++) {
+        hs_write_open(&s->w, NULL, '{', true);
+        hs_write_string(&s->w, "level", "note");
+        write_message(s, report->warnings.at[i]);
+        hs_write_close(&s->w, '}');
+    }
+    hs_write_close(&s->w, ']');
+    hs_write_close(&s->w, '}');
+    hs_write_close(&s->w, ']');
+}
+
+void hs_report_sarif(const hs_report *report, hs_text *out) {
+    sarif s = {.w = {.out = out}};
+    hs_write_open(&s.w, NULL, '{', false);
+    hs_write_string(
+        &s.w, "$schema",
+        "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json");
+    hs_write_string(&s.w, "version", "2.1.0");
+    hs_write_open(&s.w, "runs", '[', false);
+    hs_write_open(&s.w, NULL, '{', false);
+    hs_write_open(&s.w, "tool", '{', false);
+    hs_write_open(&s.w, "driver", '{', false);
+    hs_write_string(&s.w, "name", "hotstep");
+    hs_write_string(&s.w, "version", HS_VERSION);
+    hs_write_open(&s.w, "rules", '[', false);
+    for (size_t i = 0; i < hs_rule_count; i++)
+        write_rule(&s, hs_rules[i]);
+    hs_write_close(&s.w, ']');
+    hs_write_close(&s.w, '}');
+    hs_write_close(&s.w, '}');
+    write_warnings(&s, report);
+    hs_write_open(&s.w, "results", '[', false);
+    for (size_t i = 0; i < report->findings.len; i++)
+        write_result(&s, report, &report->findings.at[i]);
+    hs_write_close(&s.w, ']');
+    hs_write_close(&s.w, '}');
+    hs_write_close(&s.w, ']');
+    hs_write_close(&s.w, '}');
+    hs_text_free(&s.scratch);
+}

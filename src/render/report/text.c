@@ -1,0 +1,116 @@
+#include "base/units.h"
+#include "format/grid_text.h"
+#include "render/report/report.h"
+#include "render/top.h"
+
+#include <stdio.h>
+
+static void put_source(const hs_terminal *t, hs_place place, const char *arrow, int gutter) {
+    hs_put_style(t, HS_BLUE);
+    hs_text_printf(t->out, "%*s%s ", gutter, "", arrow);
+    hs_put_style(t, HS_PLAIN);
+    hs_put_safe(t, place.file, 0);
+    hs_text_printf(t->out, ":%u%s", place.line, *place.role ? ", " : "");
+    hs_put_safe(t, place.role, 0);
+    hs_text_add(t->out, "\n");
+    if (!*place.source)
+        return;
+    hs_put_style(t, HS_BLUE);
+    hs_text_printf(t->out, "%*u | ", gutter, place.line);
+    hs_put_style(t, HS_PLAIN);
+    hs_put_safe(t, place.source + strspn(place.source, " \t"),
+                t->width ? (int)hs_max(t->width - gutter - 3, 20) : 200);
+    hs_text_add(t->out, "\n");
+}
+
+void hs_put_remark(const hs_terminal *t, const char *remark, int gutter) {
+    hs_put_style(t, HS_BLUE);
+    hs_text_printf(t->out, "%*s = ", gutter, "");
+    hs_put_style(t, HS_PLAIN);
+    hs_put_wrapped(t, remark, gutter + 3, gutter + 3);
+}
+
+void hs_put_notes(const hs_terminal *t, const char *const *notes, size_t len) {
+    for (size_t i = 0; i < len; i++) {
+        hs_put_style(t, HS_DIM);
+        hs_text_add(t->out, "note: ");
+        hs_put_style(t, HS_PLAIN);
+        hs_put_wrapped(t, notes[i], 6, 6);
+    }
+}
+
+hs_style hs_severity_style(hs_severity severity) {
+    static const hs_style styles[HS_SEVERITIES] = {HS_CYAN, HS_YELLOW, HS_RED};
+    return styles[severity];
+}
+
+void hs_put_finding(const hs_terminal *t, const hs_finding *finding) {
+    uint32_t last_line = finding->at.line;
+    for (size_t i = 0; i < HS_COUNT(finding->related); i++)
+        last_line = (uint32_t)hs_max(last_line, finding->related[i].line);
+    int gutter = (int)hs_max(2, snprintf(NULL, 0, "%u", last_line));
+
+    hs_put_style(t, hs_severity_style(finding->severity));
+    size_t start = t->out->len;
+    hs_text_add(t->out, finding->rule->name);
+    if (finding->severity != HS_WARNING)
+        hs_text_printf(t->out, " (%s)", hs_severity_names[finding->severity]);
+    if (finding->rank != HS_UNKNOWN)
+        hs_text_printf(t->out, " on rank %s", hs_number(finding->rank).text);
+    hs_text_add(t->out, ": ");
+    int column = (int)(t->out->len - start);
+    hs_put_style(t, HS_BOLD);
+    hs_put_wrapped(t, hs_text_string(&finding->message), column, 2);
+    if (finding->at.file)
+        put_source(t, finding->at, "-->", gutter);
+    for (size_t i = 0; i < HS_COUNT(finding->related) && finding->related[i].file; i++)
+        put_source(t, finding->related[i], ":::", gutter);
+    hs_put_remark(t, hs_text_string(&finding->detail), gutter);
+    if (finding->confidence == HS_CORROBORATED)
+        hs_put_remark(t, "the learned model sees this in the timeline too", gutter);
+    hs_put_remark(t, hs_text_string(&finding->fix), gutter);
+    hs_text_add(t->out, "\n");
+}
+
+static void put_costs(const hs_terminal *t, hs_table *costs) {
+    enum { ROWS = 5 };
+    hs_table_sort(costs, NULL);
+    hs_grid grid = hs_table_grid(costs, ROWS);
+    for (size_t i = 0; i < grid.column_count; i++) {
+        hs_grid_column *column = &grid.columns[i];
+        if (!hs_cell_is_text(column->type) && column->id != HS_CALLS &&
+            column->id != (costs->by == HS_BY_KERNEL ? HS_SELF_DEVICE_NS : HS_SELF_CPU_NS))
+            column->heading = NULL;
+    }
+    hs_text_printf(t->out, "Where the time goes%s (more with `hotstep top --by %s`):\n",
+                   costs->by == HS_BY_LINE ? " in the profiled steps" : "", hs_by_names[costs->by]);
+    hs_grid_terminal(t, &grid, 2);
+    hs_text_add(t->out, "\n");
+}
+
+void hs_report_text(hs_report *report, const hs_terminal *t) {
+    hs_put_ending(t, report);
+    if (report->ranks.len > 1)
+        hs_put_ranks(t, report);
+    else if (report->ranks.len)
+        hs_put_rank(t, report, report->ranks.at);
+    hs_put_whole_run(t, report);
+    if (report->ranks.len)
+        hs_put_training(t, report, report->ranks.at);
+
+    for (size_t i = 0; i < report->findings.len; i++)
+        hs_put_finding(t, &report->findings.at[i]);
+    if (report->silenced)
+        hs_text_printf(t->out, "%s finding%s ignored.\n\n", hs_number(report->silenced).text,
+                       report->silenced == 1 ? " was" : "s were");
+    if (report->ranks.len && (!report->findings.len || report->findings.at[0].severity == HS_NOTE)) {
+        if (report->ranks.at[0].series[HS_SERIES_MAIN].count)
+            hs_text_add(t->out, report->silenced ? "None of hotstep's other rules found a problem.\n\n"
+                                                 : "None of hotstep's rules found a problem.\n\n");
+        if (report->costs.rows.len)
+            put_costs(t, &report->costs);
+    }
+    hs_put_notes(t, report->warnings.at, report->warnings.len);
+    if (!report->warnings.len && t->out->len > 1 && t->out->at[t->out->len - 2] == '\n')
+        t->out->at[--t->out->len] = '\0';
+}
