@@ -20,6 +20,12 @@ add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wvla -Wno-missin
 if(HOTSTEP_TESTS)
   add_compile_options(-Werror)
 endif()
+# Assertions are on in test, sanitizer and fuzzing builds. Any other build must never abort, whatever its type.
+if(HOTSTEP_TESTS OR HOTSTEP_SANITIZE OR HOTSTEP_FUZZ)
+  add_compile_options(-UNDEBUG)
+else()
+  add_compile_definitions(NDEBUG)
+endif()
 if(HOTSTEP_SANITIZE)
   add_compile_options(-fsanitize=${HOTSTEP_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g)
   add_link_options(-fsanitize=${HOTSTEP_SANITIZE})

@@ -1,6 +1,7 @@
 /* base.h: the small vocabulary that every file shares. */
 #pragma once
 
+#include <assert.h> /* On in test, sanitizer and fuzzing builds; a release is built with NDEBUG. */
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

@@ -2,16 +2,9 @@
 #pragma once
 
 #include "analyze/analysis.h"
+#include "diagnose/finding.h"
 
 typedef HS_VEC(double) hs_losses;
-
-/* What a patch may change, and so which timing is left to show the speed of the machine. */
-typedef enum {
-    HS_REACHES_MODEL, /* The yardstick is. */
-    HS_SPARES_MODEL,  /* The training's forward and backward passes are, and show it better. */
-    HS_REACHES_CORES, /* None is: the job's own workers and threads slow its cores down. */
-    HS_REACHES,
-} hs_reach;
 
 /* Zero-initialise it; the first two may then be set. */
 typedef struct {

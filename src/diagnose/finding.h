@@ -2,9 +2,9 @@
  */
 #pragma once
 
+#include "analyze/analysis.h"
 #include "base/text.h"
 #include "classifier/op_sequence.h"
-#include "compare/trial_sample.h"
 
 typedef enum {
     HS_NOTE,    /* Worth knowing; the only level allowed on a healthy run. */
@@ -12,6 +12,14 @@ typedef enum {
     HS_ERROR,   /* The training is wrong. */
     HS_SEVERITIES,
 } hs_severity;
+
+/* What a patch may change, and so which timing is left to show the speed of the machine. */
+typedef enum {
+    HS_REACHES_MODEL, /* The yardstick is. */
+    HS_SPARES_MODEL,  /* The training's forward and backward passes are, and show it better. */
+    HS_REACHES_CORES, /* None is: the job's own workers and threads slow its cores down. */
+    HS_REACHES,
+} hs_reach;
 
 typedef enum {
     HS_MEASURED,     /* By a rule. */
