@@ -1,6 +1,9 @@
 #include "base/stats.h"
 
+#include "base/hash.h"
+
 #include <math.h>
+#include <stdlib.h>
 
 void hs_spread_add(hs_spread *spread, double value) {
     double gap = value - spread->mean;
@@ -49,4 +52,58 @@ double hs_student(double confidence, double freedom) {
 hs_ratio hs_ratio_of(hs_estimate estimate, double confidence) {
     double margin = hs_student(confidence, estimate.freedom) * estimate.error;
     return (hs_ratio){exp(estimate.value), exp(estimate.value - margin), exp(estimate.value + margin)};
+}
+
+/* Hoare's selection: afterwards values[rank] is in its sorted place, with nothing smaller after it. */
+/* NOLINTBEGIN(clang-analyzer-security.ArrayBound): the pivot is one of the values, and stops both scans. */
+static void select_rank(int64_t *values, int64_t len, int64_t rank) {
+    for (int64_t low = 0, high = len - 1; low < high;) {
+        int64_t pivot =
+            values[low + (int64_t)(hs_hash_pair((uint64_t)low, (uint64_t)high) % (uint64_t)(high - low + 1))];
+        int64_t left = low, right = high;
+        while (left <= right) {
+            while (values[left] < pivot)
+                left++;
+            while (values[right] > pivot)
+                right--;
+            if (left > right)
+                break;
+            int64_t held = values[left];
+            values[left++] = values[right];
+            values[right--] = held;
+        }
+        low = rank > right ? left : low;
+        high = rank < left ? right : high;
+    }
+}
+
+int64_t hs_quantile(int64_t *values, size_t len, double share) {
+    if (!len)
+        return 0;
+    double position = share * (double)(len - 1);
+    size_t rank = (size_t)position;
+    select_rank(values, (int64_t)len, (int64_t)rank);
+    int64_t next = rank + 1 < len ? INT64_MAX : values[rank];
+    for (size_t i = rank + 1; i < len; i++)
+        next = hs_min(next, values[i]);
+    return values[rank] + hs_scale(next - values[rank], position - (double)rank);
+}
+
+/* NOLINTEND(clang-analyzer-security.ArrayBound) */
+
+static int ascending(const void *left, const void *right) {
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+double hs_median(double *values, size_t len) {
+    qsort(values, len, sizeof *values, ascending);
+    return (values[(len - 1) / 2] + values[len / 2]) / 2;
+}
+
+double hs_robust_deviation(double *values, size_t len) {
+    double middle = hs_median(values, len);
+    for (size_t i = 0; i < len; i++)
+        values[i] = fabs(values[i] - middle);
+    return 1.4826 * hs_median(values, len);
 }

@@ -46,3 +46,10 @@ static inline bool hs_ratio_rises(hs_ratio ratio, double least) {
 static inline bool hs_ratio_falls(hs_ratio ratio, double least) {
     return ratio.high < 1 && ratio.value * (1 + least) <= 1;
 }
+
+/* The value below which that share of `values` lies, interpolated. Reorders them; takes linear time. */
+int64_t hs_quantile(int64_t *values, size_t len, double share);
+/* Sorts `values`, of which there is at least one. */
+double hs_median(double *values, size_t len);
+/* A standard deviation that a few outliers do not move. Overwrites `values`. */
+double hs_robust_deviation(double *values, size_t len);

@@ -1,5 +1,7 @@
 #include "base/suggest.h"
 
+#include "base/text.h"
+
 #include <ctype.h>
 
 enum { LONGEST = 48, LEAST_PART = 3 };
@@ -33,4 +35,24 @@ void hs_guess_offer(hs_guess *guess, const char *word) {
     bool is_near = distance <= typed_len / 3 || (typed_len >= LEAST_PART && strcasestr(word, guess->typed));
     if (is_near && (!guess->best || distance < guess->distance))
         *guess = (hs_guess){guess->typed, word, distance};
+}
+
+hs_status hs_choose(const char *what, const char *word, const char *const *choices, size_t count,
+                    size_t *index, hs_error *err) {
+    for (*index = 0; *index < count; ++*index)
+        if (strcmp(word, choices[*index]) == 0)
+            return HS_OK;
+    hs_text list = {0};
+    for (size_t i = 0; i < count; i++)
+        hs_text_printf(&list, "%s%s", !i ? "" : i + 1 < count ? ", " : " or ", choices[i]);
+    hs_guess guess = {word};
+    for (size_t i = 0; i < count; i++)
+        hs_guess_offer(&guess, choices[i]);
+    if (guess.best)
+        hs_error_set(err, HS_ERR_USAGE, "unknown %s '%s' (did you mean %s?); choose %s", what, word,
+                     guess.best, hs_text_string(&list));
+    else
+        hs_error_set(err, HS_ERR_USAGE, "unknown %s '%.80s'; choose %s", what, word, hs_text_string(&list));
+    hs_text_free(&list);
+    return HS_ERR_USAGE;
 }

@@ -1,7 +1,7 @@
 #include "classifier/tokens.h"
 
 #include "analyze/shapes.h"
-#include "analyze/steps/step_stats.h"
+#include "base/stats.h"
 #include "classifier/vocabulary.h"
 
 #include <math.h>

@@ -1,5 +1,6 @@
 #include "cli/cli.h"
 
+#include "base/suggest.h"
 #include "format/options.h"
 
 #include <stdio.h>

@@ -1,5 +1,6 @@
 #include "cli/cli.h"
 
+#include "base/suggest.h"
 #include "diagnose/report.h"
 #include "export/chrome.h"
 #include "export/folded.h"

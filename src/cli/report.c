@@ -1,5 +1,6 @@
 #include "cli/cli.h"
 
+#include "base/suggest.h"
 #include "render/loaded_job.h"
 
 #include <stdio.h>

@@ -111,24 +111,6 @@ hs_tempo hs_tempo_of(const hs_analysis *a, hs_series_id id) {
     return t;
 }
 
-static int ascending(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-static double median(double *values, size_t len) {
-    qsort(values, len, sizeof *values, ascending);
-    return (values[(len - 1) / 2] + values[len / 2]) / 2;
-}
-
-/* A standard deviation that a few wild values do not move. Overwrites them. */
-static double usual_deviation(double *values, size_t len) {
-    double middle = median(values, len);
-    for (size_t i = 0; i < len; i++)
-        values[i] = fabs(values[i] - middle);
-    return 1.4826 * median(values, len);
-}
-
 static double log_slowness(const hs_tempo *t, const hs_block *block) {
     return t->thread.ran * log(block->yardstick_ns > 0 ? block->yardstick_ns : t->whole.yardstick_ns);
 }
@@ -145,7 +127,7 @@ static hs_estimate step_time(const hs_tempo *t, bool by_yardstick) {
         hs_spread_add(&spread, logs[i] = log(hs_block_ns(&t->blocks[i])) -
                                          (by_yardstick ? log_slowness(t, &t->blocks[i]) : 0));
     hs_estimate mean = hs_estimate_mean(&spread, 0);
-    return (hs_estimate){time.value, fmax(mean.error, usual_deviation(logs, t->block_len)), mean.freedom};
+    return (hs_estimate){time.value, fmax(mean.error, hs_robust_deviation(logs, t->block_len)), mean.freedom};
 }
 
 static bool are_within(double a, double b, double factor) {

@@ -6,13 +6,6 @@
 /* A job that is this nearly done may as well finish. */
 #define NEARLY_WHOLE 0.7
 
-int64_t hs_most_workers(const hs_profile *p) {
-    int64_t most = 0;
-    for (size_t i = 0; i < p->loaders.len; i++)
-        most = hs_max(most, p->loaders.at[i].workers);
-    return most;
-}
-
 bool hs_route_trace(hs_route *route, const hs_analysis *a) {
     const hs_profile *p = a->profile;
     const hs_steps *steps = &a->steps;

@@ -31,7 +31,6 @@ typedef struct {
     bool has_rounds;
 } hs_stretch;
 
-int64_t hs_most_workers(const hs_profile *p);
 HS_MUST_USE bool hs_route_trace(hs_route *route, const hs_analysis *a);
 /* The route must have a step. See hs_remedy for `passes` and `until_ns`. */
 hs_stretch hs_stretch_of(const hs_route *route, int64_t passes, int64_t until_ns);

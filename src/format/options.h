@@ -17,6 +17,3 @@ typedef enum {
 /* Among the first `count`. */
 hs_status hs_choose_format(const char *word, size_t count, hs_format *format, hs_error *err);
 hs_status hs_choose_report_format(const char *word, hs_report_format *format, hs_error *err);
-/* The error lists the choices. */
-hs_status hs_choose(const char *what, const char *word, const char *const *choices, size_t count,
-                    size_t *index, hs_error *err);

@@ -86,6 +86,13 @@ bool hs_profile_sources(const hs_profile *p, hs_map *sources) {
     return ok;
 }
 
+int64_t hs_most_workers(const hs_profile *p) {
+    int64_t most = 0;
+    for (size_t i = 0; i < p->loaders.len; i++)
+        most = hs_max(most, p->loaders.at[i].workers);
+    return most;
+}
+
 void hs_profile_free(hs_profile *profile) {
     if (!profile)
         return;

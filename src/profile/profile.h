@@ -245,6 +245,7 @@ const hs_lines *hs_profile_lines(const hs_profile *profile, hs_lines_kind kind, 
 const hs_clue *hs_profile_clue(const hs_profile *profile, hs_clue_kind kind);
 /* Fills a map from the key of a file and a line to that line's text. */
 HS_MUST_USE bool hs_profile_sources(const hs_profile *profile, hs_map *sources);
+int64_t hs_most_workers(const hs_profile *p);
 /* Accepts NULL. */
 void hs_profile_free(hs_profile *profile);
 

@@ -1,5 +1,6 @@
 #include "prove/patcher_client.h"
 
+#include "base/suggest.h"
 #include "format/json_writer.h"
 #include "format/options.h"
 

@@ -1,5 +1,6 @@
 #include "render/top.h"
 
+#include "base/suggest.h"
 #include "base/units.h"
 #include "diagnose/report.h"
 #include "format/grid_text.h"

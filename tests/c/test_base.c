@@ -1,7 +1,8 @@
 /* Each structure against the plainest code that does the same. */
-#include "analyze/steps/step_stats.h"
+#include "base/stats.h"
 #include "base/units.h"
 #include "check.h"
+#include "profile/profile.h"
 
 static void test_intervals(void) {
     enum { LENGTH = 200 };

@@ -1,7 +1,7 @@
 #include "analyze/steps/input_phases.h"
 
 #include "analyze/attribution.h"
-#include "analyze/steps/step_stats.h"
+#include "base/stats.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "analyze/steps/slowdown_trend.h"
 
-#include "analyze/steps/step_stats.h"
+#include "base/stats.h"
 
 #include <math.h>
 

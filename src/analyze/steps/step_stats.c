@@ -1,43 +1,6 @@
 #include "analyze/steps/step_stats.h"
 
-#include "base/hash.h"
-
-/* Hoare's selection: afterwards values[rank] is in its sorted place, with nothing smaller after it. */
-/* NOLINTBEGIN(clang-analyzer-security.ArrayBound): the pivot is one of the values, and stops both scans. */
-static void select_rank(int64_t *values, int64_t len, int64_t rank) {
-    for (int64_t low = 0, high = len - 1; low < high;) {
-        int64_t pivot =
-            values[low + (int64_t)(hs_hash_pair((uint64_t)low, (uint64_t)high) % (uint64_t)(high - low + 1))];
-        int64_t left = low, right = high;
-        while (left <= right) {
-            while (values[left] < pivot)
-                left++;
-            while (values[right] > pivot)
-                right--;
-            if (left > right)
-                break;
-            int64_t held = values[left];
-            values[left++] = values[right];
-            values[right--] = held;
-        }
-        low = rank > right ? left : low;
-        high = rank < left ? right : high;
-    }
-}
-
-int64_t hs_quantile(int64_t *values, size_t len, double share) {
-    if (!len)
-        return 0;
-    double position = share * (double)(len - 1);
-    size_t rank = (size_t)position;
-    select_rank(values, (int64_t)len, (int64_t)rank);
-    int64_t next = rank + 1 < len ? INT64_MAX : values[rank];
-    for (size_t i = rank + 1; i < len; i++)
-        next = hs_min(next, values[i]);
-    return values[rank] + hs_scale(next - values[rank], position - (double)rank);
-}
-
-/* NOLINTEND(clang-analyzer-security.ArrayBound) */
+#include "base/stats.h"
 
 /* The steps that are the least upset; the first pays for set-up. */
 static void choose_steps(hs_steps *steps, hs_series_id id, bool warms_up) {

@@ -9,6 +9,3 @@ HS_MUST_USE bool hs_series_measure(hs_steps *steps, bool warms_up);
 /* Fills in the timings of the timed steps from index `first` on. `durations` needs room for each of those. */
 void hs_series_average(const hs_steps *steps, hs_series_id id, size_t first, int64_t *durations,
                        hs_series *series);
-
-/* The value below which that share of `values` lies, interpolated. Reorders them; takes linear time. */
-int64_t hs_quantile(int64_t *values, size_t len, double share);

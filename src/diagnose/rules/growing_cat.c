@@ -1,5 +1,5 @@
 #include "analyze/attribution.h"
-#include "analyze/steps/step_stats.h"
+#include "base/stats.h"
 #include "diagnose/context.h"
 
 #include <math.h>

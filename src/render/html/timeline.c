@@ -1,6 +1,6 @@
 /* The timeline of one typical step. Where it has too many bars, runs of short ones become one. */
 #include "query/timeline.h"
-#include "analyze/steps/step_stats.h"
+#include "base/stats.h"
 #include "diagnose/registry.h"
 #include "render/html/parts.h"
 
