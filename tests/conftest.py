@@ -1,14 +1,25 @@
 import contextlib
+import gc
 import os
+import runpy
 import subprocess
+import textwrap
 from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("support", "jobs")
+pytest.register_assert_rewrite("support", "jobs", "rule_scripts")
 
 import limits  # noqa: E402
-from support import ROOT, trace_text  # noqa: E402
+from rule_scripts import PRELUDE  # noqa: E402
+from support import ROOT, marked_lines, trace_text  # noqa: E402
+
+
+def pytest_collection_modifyitems(items):
+    """A shared machine stalls now and then, so a test that measures time gets a second try. No other test does."""
+    for item in items:
+        if item.get_closest_marker("timing"):
+            item.add_marker(pytest.mark.flaky(reruns=1))
 
 
 @pytest.fixture
@@ -30,6 +41,33 @@ def write_trace(tmp_path):
 @pytest.fixture
 def inside(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def record(tmp_path, monkeypatch, request):
+    """Runs PRELUDE and a script under profile(). The result also has `.line`, the script's marked lines."""
+    import torch
+
+    import hotstep
+
+    def run(script):
+        source = PRELUDE + textwrap.dedent(script)
+        (tmp_path / "script.py").write_text(source)
+        with hotstep.profile() as profile:
+            variables = runpy.run_path(str(tmp_path / "script.py"), run_name="__main__")
+        profile.line, profile.variables = marked_lines(source), variables
+        return profile
+
+    monkeypatch.chdir(tmp_path)
+    torch.optim.SGD([torch.ones(1)], lr=0)  # The first optimizer imports for seconds.
+    threads, thresholds = torch.get_num_threads(), gc.get_threshold()
+    torch.set_num_threads(1)  # On a busy machine, waiting for a second thread swamps small operators.
+    if not request.node.get_closest_marker("timing"):
+        gc.freeze()  # Heap walks then skip pytest and torch. Timed tests meet a heap of real size.
+    yield run
+    gc.unfreeze()
+    gc.set_threshold(*thresholds)
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture

@@ -10,12 +10,6 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 EXECUTABLE = os.environ.get("HOTSTEP_EXECUTABLE") or str(Path(sys.executable).with_name("hotstep"))
-UNCLOCKED_RULES = {
-    "graph-retained", "missing-zero-grad", "unused-parameters",
-    "exploding-gradient", "nonfinite-gradient", "vanishing-gradient",
-}  # fmt: skip
-if "libasan" not in os.environ.get("LD_PRELOAD", ""):  # It holds freed memory back, which looks like a leak.
-    UNCLOCKED_RULES |= {"memory-growth", "memory-pressure"}
 
 
 def environment(**extra):
@@ -53,9 +47,13 @@ def top(path, *words):
     return json.loads(hotstep("top", path, "--limit", 0, "--format", "json", *words).stdout)["rows"]
 
 
-def unclocked(findings):
-    """The findings on memory and health. A busy machine or a sanitizer can bring any other about."""
-    return [each for each in findings if each.rule in UNCLOCKED_RULES]
+def warnings_of(profile):
+    """Its findings that are more than notes."""
+    return [each for each in profile.findings if each.severity != "note"]
+
+
+def findings_of(profile, rule):
+    return [each for each in profile.findings if each.rule == rule]
 
 
 def by_name(rows):

@@ -3,7 +3,6 @@
 import sys
 
 import pyarrow as pa
-import pytest
 
 NET = """
 class Block(nn.Module):
@@ -133,27 +132,6 @@ def test_memory_goes_to_the_line_that_holds_it_at_the_peak(record):
     }
     assert memory.by_op[0].name == "aten::zeros" and memory.by_module
     assert profile.table("line", "self_cpu_bytes")[0].line == profile.line["big"]
-
-
-@pytest.mark.timing
-def test_plain_python_counts(record):
-    profile = record("""
-        def twice():
-            time.sleep(0.02)  # <- twice
-        def once(depth):
-            return once(depth - 1) if depth else time.sleep(0.01)
-        for x, y in loader:
-            twice(), once(3)
-            update(model(x).sum())""")
-    functions = {row.name: row for row in profile.table("function")}
-    assert functions["twice"].cpu_us / functions["once"].cpu_us == pytest.approx(2, rel=0.2)
-    assert functions["once"].calls == 4 * functions["twice"].calls
-    first = profile.table("line")[0]
-    assert (first.line, first.source, first.self_python_us) == (
-        profile.line["twice"],
-        "time.sleep(0.02)  # <- twice",
-        first.cpu_us,
-    )
 
 
 def test_another_tracer_is_left_in_place(record):

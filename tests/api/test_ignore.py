@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import unclocked
+from support import findings_of
 
 SCRIPT = """
     for _ in range(8):
@@ -34,5 +34,5 @@ def test_a_comment_silences_its_own_statement(record, comments, is_silent):
 
 def test_a_mistyped_rule_is_pointed_out(record):
     profile = record(SCRIPT.format(above="", beside="", end="# hotstep: ignore[zero-grad]"))
-    assert [each.rule for each in unclocked(profile.findings)] == ["missing-zero-grad"]
+    assert findings_of(profile, "missing-zero-grad")
     assert any("'zero-grad', which is no rule" in each for each in profile.warnings)

@@ -150,63 +150,6 @@ def test_steps_are_counted_and_results_unchanged(record, name):
     assert watched == outcome(runpy.run_path("script.py"))
 
 
-SLEEPY = """
-class Sleep(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, value):
-        time.sleep(0.008)
-        return value.clone()
-
-    @staticmethod
-    def backward(ctx, gradient):
-        time.sleep(0.012)
-        return gradient
-
-def load(*_):
-    time.sleep(0.024)
-    return x
-
-def batches():
-    while True:
-        yield load()
-
-model.register_forward_hook(lambda module, args, output: Sleep.apply(output))
-optimizer.register_step_pre_hook(lambda *_: time.sleep(0.004))
-
-def learn(output):
-    time.sleep(0.006)
-    update(output.sum())
-    time.sleep(0.016)
-"""
-FEEDS = {
-    "loader": "for batch in DataLoader(range(14), collate_fn=load):\n    time.sleep(0.010)\n    learn(model(batch))",
-    "function": "for i in range(14):\n    batch = load(i)\n    batch = batch.float()\n    learn(model(batch))",
-    "generator": "for i, batch in zip(range(14), batches()):\n    learn(model(batch))",
-    "inline": "for i in range(14):\n    learn(model(load()))",
-    "caller": "def step(batch):\n    learn(model(batch))\nfor i in range(14):\n    data = load()\n    step(data)",
-    "prefetch": "batch = load()\nfor i in range(14):\n    output = model(batch)\n    batch = load()\n    learn(output)",
-}
-
-
-@pytest.mark.timing
-@pytest.mark.parametrize("feed", FEEDS)
-def test_phases(record, feed):
-    sleeps = {
-        "data_fetch": 24,
-        "data_prep": 10 * (feed == "loader"),
-        "forward": 8,
-        "loss": 6,
-        "backward": 12,
-        "optimizer": 4,
-        "other": 16,
-    }
-    steps = record(SLEEPY + FEEDS[feed]).ranks[0].steps
-    assert steps.phases == pytest.approx(
-        {phase: ms / sum(sleeps.values()) for phase, ms in sleeps.items()}, abs=0.05
-    )
-    assert steps.samples_per_s == pytest.approx(32e6 / steps.mean_us)
-
-
 def test_a_block_with_no_step_still_has_its_operators():
     with hotstep.profile() as profile:
         torch.ones(8, 8) @ torch.ones(8, 8)

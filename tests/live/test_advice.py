@@ -1,41 +1,18 @@
-"""The rules that need `hotstep run`, and a steady part of the zoo."""
+"""The rules that need `hotstep run`."""
 
 import pytest
 
-import cases
-import score
 from jobs import training, write
 from support import ROOT, hotstep, report
 
 pytestmark = pytest.mark.usefixtures("inside")
-# Their faults do not go by the clock, or are far from any threshold.
-STEADY = [
-    "second/spectra_mahalanobis",
-    "second/session_rec_two_tower",
-    "first/offline_q_replay",
-    "first/heartbeat_gan",
-]
 
 
 def warned(folder="run"):
     return {each["rule"]: each for each in report(folder)["findings"] if each["severity"] != "note"}
 
 
-@pytest.mark.parametrize("name", STEADY)
-def test_the_zoo(name, tmp_path):
-    (case,) = [each for each in cases.all_cases() if each.name == name]
-    verdict = score.judge(case, tmp_path)
-    assert verdict.is_placed == case.is_faulty and verdict.alarms == verdict.others == []
-
-
-def test_every_script_of_the_zoo_is_labelled_and_can_be_mended(tmp_path):
-    faulty = [case for case in cases.all_cases() if case.is_faulty]
-    rules = [case.script(tmp_path).rule for case in faulty]
-    assert all(rules.count(rule) >= 2 and f"  {rule} " in hotstep("explain").stdout for rule in set(rules))
-    assert all(case.script(tmp_path, mended=True).rule is None for case in faulty)
-    assert len(cases.all_cases()) - len(faulty) >= 15
-
-
+@pytest.mark.timing
 def test_a_script_with_several_faults_gets_them_all(stand_in):
     source = (ROOT / "examples" / "lstm_slow.py").read_text()
     leak = "        SEEN.append(states.detach())"
@@ -51,6 +28,7 @@ def test_a_script_with_several_faults_gets_them_all(stand_in):
     )
 
 
+@pytest.mark.timing
 def test_a_hot_gpu_and_a_hidden_one(stand_in):
     script = training(
         "open('pid', 'w').write(str(os.getpid()))\nfor _ in range(100): step(), time.sleep(0.01)"
@@ -64,7 +42,6 @@ def test_a_hot_gpu_and_a_hidden_one(stand_in):
     assert "software-thermal" in warned()["throttled"]["detail"]
 
 
-@pytest.mark.untimed
 def test_a_model_that_only_a_trainer_holds_is_searched_for_leaks():
     script = write("""
         import lightning, torch

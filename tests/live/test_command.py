@@ -15,6 +15,7 @@ from support import EXECUTABLE, ROOT, by_name, environment, hotstep, refusal, re
 pytestmark = pytest.mark.usefixtures("inside")
 
 
+@pytest.mark.timing
 def test_the_demo_names_each_fault_at_its_line():
     script = ROOT / "examples" / "lstm_slow.py"
     summary = hotstep("run", "-o", "run", script, "--epochs", 1).stderr
@@ -32,6 +33,7 @@ def test_the_demo_names_each_fault_at_its_line():
     assert "scores = model(frames)" in lines[findings["missing-no-grad"]["line"] - 1]
 
 
+@pytest.mark.timing
 def test_the_mended_demo_gets_no_warning():
     assert (
         "None of hotstep's rules found a problem"
@@ -40,7 +42,6 @@ def test_the_mended_demo_gets_no_warning():
     hotstep("report", "run", "--fail-on", "warning")
 
 
-@pytest.mark.untimed
 def test_the_job_cannot_tell():
     write(TRAINING + textwrap.dedent("""
         import random, warnings
@@ -62,7 +63,6 @@ def test_the_job_cannot_tell():
 @pytest.mark.parametrize(
     "job", [["-m", "train"], ["--", "sh", "-c", f"'{sys.executable}' train.py"]], ids=["module", "command"]
 )
-@pytest.mark.untimed
 def test_steps_ends_any_job_cleanly(job):
     write(TRAINING + "try:\n    while True:\n        step()\nfinally:\n    print('tidied')")
     assert hotstep("run", "-o", "run", "--steps", 7, "--window", "4:2", *job).stdout == "tidied\n"
@@ -70,7 +70,6 @@ def test_steps_ends_any_job_cleanly(job):
     assert by_name(top("run"))["aten::linear"]["calls"] == 2
 
 
-@pytest.mark.untimed
 def test_no_window_and_python_m():
     write(TRAINING + "for _ in range(6): step()\nsys.exit(3)")
     done = subprocess.run(
@@ -81,7 +80,6 @@ def test_no_window_and_python_m():
 
 
 @pytest.mark.parametrize(("ending", "status"), [("os.kill(os.getpid(), 9)", 137), ("os._exit(5)", 5)])
-@pytest.mark.untimed
 def test_a_job_that_dies_in_its_window_keeps_its_steps(ending, status):
     hotstep("run", "-o", "run", write(TRAINING + f"for _ in range(3): step()\n{ending}"), status=status)
     assert steps() == 3 and report("run")["job"]["exit_status"] == status
@@ -101,7 +99,6 @@ def test_a_signal_reaches_the_job_and_its_memory_is_measured():
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
-@pytest.mark.untimed
 def test_loader_workers_are_no_ranks_and_are_not_profiled(start):
     write(TRAINING + textwrap.dedent(f"""
         def collate(rows):
@@ -122,7 +119,6 @@ def test_training_on_another_thread():
     assert steps() == 4
 
 
-@pytest.mark.untimed
 def test_a_recorder_that_fails_warns_once_and_the_job_goes_on():
     write(
         TRAINING

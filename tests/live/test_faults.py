@@ -150,14 +150,12 @@ def on_a_disk_of(size, before="true"):
 MANY = "for _ in range(4000): step()\nprint('trained')"
 
 
-@pytest.mark.untimed
 def test_a_disk_that_fills_with_the_log():
     done = on_a_disk_of("800k")("--no-window", training(MANY))
     assert done.stdout == "trained\n" and done.stderr.count("hotstep: ") == 1
     assert 1000 < steps() < 4000 and "No space left" in report("run")["warnings"][0]
 
 
-@pytest.mark.untimed
 def test_a_disk_that_fills_with_a_window():
     done = on_a_disk_of("800k")(training(MANY))
     assert (
@@ -174,7 +172,6 @@ def test_a_disk_that_is_full_already():
     assert done.stdout == "trained\n" and done.stderr.count("\n") == 1 and "No space left" in done.stderr
 
 
-@pytest.mark.untimed
 def test_a_limit_on_the_size_of_files():
     done = hotstep(
         "run",
@@ -187,7 +184,6 @@ def test_a_limit_on_the_size_of_files():
     assert done.stdout == "trained\n" and done.stderr.count("hotstep: ") == 1 and 1000 < steps() < 4000
 
 
-@pytest.mark.untimed
 def test_a_run_folder_travels_and_holds_no_secret(tmp_path):
     secret = "hunter2-" + os.urandom(8).hex()
     hotstep(

@@ -38,6 +38,7 @@ def driver(stand_in):
 
 
 @pytest.mark.parametrize("reads_loss", [False, True])
+@pytest.mark.timing
 def test_phases_are_the_gpus_own(driver, reads_loss):
     script = training(PRETEND + f"""
     def load(rows):
@@ -72,7 +73,6 @@ def test_phases_are_the_gpus_own(driver, reads_loss):
     }  # fmt: skip
 
 
-@pytest.mark.untimed
 def test_with_another_makers_driver_the_host_times_the_phases(stand_in):
     script = training(
         PRETEND.replace("libcuda", "libother") + "\n    held = 1\n    for _ in range(4): step()"
@@ -81,7 +81,6 @@ def test_with_another_makers_driver_the_host_times_the_phases(stand_in):
     assert "timed on the host" in done.stderr and report("run")["ranks"][0]["clock"] == "host"
 
 
-@pytest.mark.untimed
 def test_nvtx_marks_steps_and_phases():
     script = training("""
         import json
@@ -105,13 +104,13 @@ def test_nvtx_marks_steps_and_phases():
 
 
 @pytest.mark.skipif(torch.version.cuda is not None, reason="this build of torch has NVTX")
-@pytest.mark.untimed
 def test_nvtx_in_a_build_without_it():
     done = hotstep("run", "-o", "run", "--nvtx", training("for _ in range(4): step()"))
     assert "lacks NVTX" in done.stderr and "4 steps" in done.stderr
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.timing
 def test_on_a_real_gpu():
     done = hotstep("run", "-o", "run", "--nvtx", "--window", "2:2", training("""
         model = torch.nn.Sequential(*(torch.nn.Linear(4096, 4096) for _ in range(4))).cuda()

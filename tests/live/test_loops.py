@@ -73,12 +73,14 @@ def check_phases(series, count, fetch=FETCH, forward=FORWARD, backward=BACKWARD,
         ("generation", 20, {"fetch": 0, "backward": 0, "update": 0}),
     ],
 )
+@pytest.mark.timing
 def test_loop(name, count, phases):
     (rank,) = run_loop(name)["ranks"]
     check_phases(rank["steps"], count, **phases)
     assert rank["evaluation"] is None and "kit::pause" in by_name(top("run"))
 
 
+@pytest.mark.timing
 def test_lightning():
     (rank,) = run_loop("with_lightning")["ranks"]
     check_phases(rank["steps"], 24)
@@ -86,6 +88,7 @@ def test_lightning():
     assert rank["run"]["checkpoints_us"] > 0
 
 
+@pytest.mark.timing
 def test_hugging_face_trainer():
     (rank,) = run_loop("with_trainer")["ranks"]
     check_phases(rank["steps"], 16, 2 * FETCH, 2 * FORWARD, 2 * BACKWARD)
@@ -94,12 +97,14 @@ def test_hugging_face_trainer():
     assert rank["steps"]["samples_per_s"] * rank["steps"]["mean_us"] / 1e6 == pytest.approx(16)
 
 
+@pytest.mark.timing
 def test_inductor():
     (rank,) = run_loop("compiled")["ranks"]
     check_phases(rank["steps"], 14)
     assert rank["run"]["compilation_us"] > rank["run"]["training_us"]
 
 
+@pytest.mark.timing
 def test_validation_and_the_whole_run():
     answer = run_loop("validation")
     (rank,) = answer["ranks"]
@@ -114,6 +119,7 @@ def test_validation_and_the_whole_run():
     assert "checkpoints" in hotstep("report", "run").stdout
 
 
+@pytest.mark.timing
 def test_start_up_runs_from_the_process_to_the_first_step():
     before = time.time()
     done = hotstep(
@@ -130,6 +136,7 @@ def test_start_up_runs_from_the_process_to_the_first_step():
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn", "forkserver"])
+@pytest.mark.timing
 def test_the_slow_line_inside_a_worker(start):
     answer = run_loop("workers", start)
     (rank,) = answer["ranks"]
@@ -153,6 +160,7 @@ def test_the_slow_line_inside_a_worker(start):
 @pytest.mark.parametrize(
     ("name", "count", "windows", "seen"), [("profiled", 20, 4, 4), ("scheduled", 22, 2, 4)]
 )
+@pytest.mark.timing
 def test_the_scripts_own_profiles_are_adopted(name, count, windows, seen):
     answer = run_loop(name)
     check_phases(answer["ranks"][0]["steps"], count)
@@ -167,7 +175,6 @@ def test_the_scripts_own_profiles_are_adopted(name, count, windows, seen):
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="tools share the interpreter's events")
 @pytest.mark.parametrize("tool", ["coverage", "pdb"])
-@pytest.mark.untimed
 def test_a_tracing_tool_keeps_its_hook(tool):
     training("for i in range(8):\n    step()\n    if i == 3:\n        print('in the window')")
     line = TRAINING.count("\n") + 4
@@ -192,7 +199,6 @@ def test_a_tracing_tool_keeps_its_hook(tool):
     assert "aten::linear" in by_name(top("run"))
 
 
-@pytest.mark.untimed
 def test_the_legacy_profiler_may_start_in_the_window():
     script = training(
         "for _ in range(3): step()\nwith torch.autograd.profiler_legacy.profile() as p: step()\nprint(len(p.function_events) > 9)"
@@ -224,7 +230,6 @@ def test_updates_inside_backward():
     assert "7 steps" in done.stderr and by_name(top("run"))["aten::linear"]["calls"] == 3
 
 
-@pytest.mark.untimed
 def test_nsight_keeps_the_gpu_to_itself():
     script = training("for _ in range(8):\n    step()\n    assert not torch.autograd._profiler_enabled()")
     done = hotstep("run", "-o", "run", script, env={"NSYS_PROFILING_SESSION_ID": "1"})
@@ -242,7 +247,6 @@ def test_one_call_of_very_many_operators_gets_lines_alone():
     assert any("recurrent(" in row["source"] for row in top("run", "--by", "line")[:2])
 
 
-@pytest.mark.untimed
 def test_a_range_may_outlive_several_windows():
     hotstep("run", "-o", "run", training("""
         ranges = []
@@ -258,7 +262,6 @@ def test_a_range_may_outlive_several_windows():
     assert sum(row["calls"] for row in top("run") if row["name"].startswith("long ")) == 1000
 
 
-@pytest.mark.untimed
 def test_backward_passes_of_the_set_up_do_not_spend_the_window():
     script = write("""
         import time, torch

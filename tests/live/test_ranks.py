@@ -60,6 +60,7 @@ def check_rank_0_waits_for_rank_1(*folders, within):
 @pytest.mark.parametrize(
     ("meeting", "phase"), [("gradients", "backward"), ("buffers", "forward"), ("barrier", "data_prep")]
 )
+@pytest.mark.timing
 def test_torchrun(meeting, phase):
     job = [*TORCHRUN, "--master-port", free_port(), "--nproc-per-node", 2, write(DDP), meeting]
     done = hotstep("run", "-o", "run", *job, env=LOOPBACK)
@@ -70,6 +71,7 @@ def test_torchrun(meeting, phase):
         assert done.stdout == unrecorded.stdout != ""
 
 
+@pytest.mark.timing
 def test_ranks_that_are_forked():
     hotstep("run", "-o", "run", write(DDP), "gradients", f"tcp://127.0.0.1:{free_port()}", env=LOOPBACK)
     answer = check_rank_0_waits_for_rank_1("run", within="backward")
@@ -88,6 +90,7 @@ def test_the_process_that_starts_the_ranks_is_none_and_stops_with_them():
     assert [(rank["rank"], rank["steps"]["count"]) for rank in report("run")["ranks"]] == [(0, 6), (1, 6)]
 
 
+@pytest.mark.timing
 def test_two_nodes_merge():
     job = [*TORCHRUN, "--master-port", free_port(), "--nnodes", 2, "--nproc-per-node", 1]
     write(DDP)

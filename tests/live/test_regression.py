@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from jobs import training
 from support import hotstep
 
@@ -10,6 +12,7 @@ for _ in range(80):
 """
 
 
+@pytest.mark.timing
 def test_a_planted_slowdown_is_traced_to_its_line_though_the_others_moved(inside):
     hotstep("run", "-o", "before", training(LOOP))
     hotstep("run", "-o", "after", training(LOOP.replace("):\n", "):\n\n    time.sleep(0.005)\n")))

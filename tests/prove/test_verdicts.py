@@ -105,6 +105,7 @@ def test_a_patch_that_wins_is_applied_as_it_was_printed_and_nothing_else_is_touc
     assert files() == before
 
 
+@pytest.mark.timing
 def test_slow_first_steps_count_against_neither_side():
     script = job("time.sleep(0.3 if 2 <= index < 8 else 0.015)")
     trial = prove("--budget", 200, "--steps", 24, script)["trials"][0]

@@ -102,6 +102,7 @@ def test_a_python_without_torch_and_a_busy_core(tmp_path):
 
 
 @pytest.mark.sanitized
+@pytest.mark.timing
 def test_a_jobs_whole_tree_is_counted():
     done = hotstep("run", "-o", "run", write(f"""
         import psutil, socket, subprocess, sys, time
@@ -124,6 +125,7 @@ def test_a_jobs_whole_tree_is_counted():
     assert node["sent_bytes"] >= 10e6 and node["memory_bytes"] == psutil.virtual_memory().total
 
 
+@pytest.mark.timing
 def test_a_quota_and_its_throttling(control_group):
     enter = control_group("cpu", {"cpu.cfs_quota_us": 50_000}, {"cpu.max": "50000 100000"})
     hotstep("run", "-o", "run", write(SPIN.format(1)), preexec_fn=enter)

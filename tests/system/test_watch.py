@@ -47,6 +47,7 @@ def pane(inside):
     pane.tmux("kill-server")
 
 
+@pytest.mark.timing
 def test_a_job_from_start_to_end(pane):
     pane.watch()
     pane.shows("No job is being recorded")
