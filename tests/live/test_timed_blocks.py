@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import hotstep
-from rule_scripts import speed
+from rule_scripts import BY_NAME, speed
 from support import warnings_of
 
 pytestmark = pytest.mark.timing
@@ -94,6 +94,24 @@ def test_the_recorder_leads_a_speed_rule_to_its_line(record, script):
     """Near misses and false alarms are judged from recordings, in tests/rules."""
     (warning,) = [each for each in warnings_of(record(script.body)) if each.rule == script.rules[0]]
     script.check_location(warning)
+
+
+# The recordings of the next two are too large to keep.
+def test_a_loop_is_found_in_a_step_that_no_window_can_hold(record):
+    profile = record(BY_NAME["loop-over-pairs"].body.replace("X[:16]", "X[:100]"))
+    assert [(each.rule, each.line) for each in warnings_of(profile)] == [("python-loop", profile.line["at"])]
+
+
+def test_data_sorted_by_length_is_no_drift(record):
+    profile = record("""
+        table, model = nn.Embedding(10, 16), nn.GRUCell(16, 16)
+        optimizer = torch.optim.SGD([*table.parameters(), *model.parameters()], lr=0)
+        for step in range(64):
+            state = torch.zeros(32, 16)
+            for words in table(torch.randint(10, (32, 4 + 2 * step))).unbind(1):
+                state = model(words, state)
+            update(state.square().mean())""")
+    assert "step-drift" not in [each.rule for each in warnings_of(profile)]
 
 
 @pytest.mark.parametrize(

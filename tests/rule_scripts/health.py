@@ -5,9 +5,11 @@ from .script import Script
 TWO_STAGES = """
     for _ in range(30):
         update(F.mse_loss(model(x), y))
-    optimizer = torch.optim.SGD(model.parameters(), lr={rate})  # <- at
+    optimizer = torch.optim.SGD(model.parameters(), lr={rate})  # <- related
     for _ in range(30):
-        update(F.mse_loss(model(x), y) * {scale})"""
+        optimizer.zero_grad()
+        (F.mse_loss(model(x), y) * {scale}).backward()
+        optimizer.step()  # <- at"""
 
 SCRIPTS = [
     Script("gradients-never-zeroed", ["missing-zero-grad"], """
@@ -97,7 +99,8 @@ SCRIPTS = [
     Script("no-backward", ["unused-parameters"], """
         for step in range(30):
             optimizer.zero_grad()
-            loss = F.mse_loss(model(x), y)
+            with torch.set_grad_enabled(step > 8):
+                loss = F.mse_loss(model(x), y)
             if step > 8 and not FAULT:
                 loss.backward()
             optimizer.step()  # <- at"""),

@@ -118,5 +118,5 @@ SCRIPTS = [
             state = x
             for t in range(20 * step):
                 state = state * 0.5 + model[0].bias
-            update(model(state).square().mean())"""),
+            update(model(state).square().mean())""", window="2:1"),
 ]  # fmt: skip

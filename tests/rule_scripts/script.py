@@ -29,18 +29,19 @@ class Script:
 
     `# <- at` marks the first warning's line, and `# <- related` one of its related lines. `retainer` is the variable
     that a leak's message must name. A script that reads FAULT also has a near miss, in which FAULT is false and
-    no rule may warn.
+    no rule may warn. `window` is a value of --window that keeps the recording of a step of many operators small.
     """
 
-    def __init__(self, name, rules, *parts, retainer=None, fault=True):
-        self.name, self.rules, self.parts, self.retainer = name, rules, parts, retainer
+    def __init__(self, name, rules, *parts, retainer=None, window=None, fault=True):
+        self.name, self.rules, self.parts = name, rules, parts
+        self.retainer, self.window = retainer, window
         code = "\n".join(textwrap.dedent(part) for part in parts)
         self.has_near_miss = fault and "FAULT" in code
         self.body = f"FAULT = {fault}\n{code}\n"
         self.source = PRELUDE + self.body
 
     def near_miss(self):
-        return Script(f"{self.name}-fixed", [], *self.parts, fault=False)
+        return Script(f"{self.name}-fixed", [], *self.parts, window=self.window, fault=False)
 
     def check_location(self, finding):
         lines = marked_lines(self.source)

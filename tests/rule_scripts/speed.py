@@ -51,11 +51,11 @@ SCRIPTS = [
             for i in range(len(x)):  # <- at
                 for j in range(4):
                     loss = loss + (out[i] - x[i, j]) ** 2  # <- related
-            update(loss.sum() / 128)"""),
+            update(loss.sum() / 128)""", window="2:1"),
     Script("loop-over-rows", ["python-loop"], NO_UPDATES, """
         for x, y in loader:
             out = torch.stack([model(row) for row in x])  # <- at
-            update(out.sum())"""),
+            update(out.sum())""", window="2:1"),
     Script("loop-over-pairs", ["python-loop"], NO_UPDATES, """
         def distances(points):
             out = torch.zeros(len(points), len(points))
@@ -64,7 +64,7 @@ SCRIPTS = [
                     out[i, j] = (points[i] - points[j]).norm()
             return out
         for step in range(5):
-            update(model(x).sum() * distances(X[:100]).mean())"""),
+            update(model(x).sum() * distances(X[:16]).mean())""", window="2:1"),
     Script("validation-with-graphs", ["missing-no-grad"], NO_UPDATES, """
         def validate():
             model.eval()
@@ -133,7 +133,7 @@ SCRIPTS = [
             out, positive = model(X), 0
             for value in out.detach() if FAULT else out[:2]:
                 positive += (value > 0).item()  # <- at
-            update(out.square().mean())"""),
+            update(out.square().mean())""", window="2:1"),
     Script("printed-tensor", ["scalar-sync"], """
         for _ in range(12):
             out = model(x)
@@ -150,12 +150,12 @@ SCRIPTS = [
             for t in range(100):
                 state = state * 0.9
                 states = torch.cat([states, state[None]]) if FAULT else [*states, state]  # <- at
-            update(model(states[-1]).square().mean())"""),
+            update(model(states[-1]).square().mean())""", window="2:1"),
     Script("unfused-adam", ["slow-optimizer"], """
         model = nn.Sequential(*(nn.Sequential(nn.Linear(16, 16), nn.LayerNorm(16)) for _ in range(30)))
         optimizer = torch.optim.Adam(model.parameters(), fused=not FAULT)  # <- at
         for _ in range(10):
-            update((model(x) - x).square().mean())"""),
+            update((model(x) - x).square().mean())""", window="2:1"),
     Script("dense-embedding", ["slow-optimizer"], """
         table = nn.Embedding(100_000, 32, sparse=not FAULT)  # <- at
         optimizer = torch.optim.Adagrad(table.parameters())  # <- related
@@ -215,19 +215,19 @@ SCRIPTS = [
         optimizer = torch.optim.SGD(model.parameters(), lr=0)
         for _ in range(25):
             update(model(X).square().mean())"""),
-    Script("untied-embedding", ["slow-optimizer"], """
-        table, head = nn.Embedding(50_000, 32), nn.Linear(32, 50_000, bias=False)  # <- at
+    Script("untied-embedding", ["tiny-batch", "slow-optimizer"], """
+        table, head = nn.Embedding(50_000, 32), nn.Linear(32, 50_000, bias=False)
         model = nn.Sequential(table, head)
         optimizer = torch.optim.Adam(model.parameters())
         for _ in range(10):
-            update(model(torch.randint(50_000, (2,))).mean())"""),
-    Script("tied-embedding", ["slow-optimizer"], """
+            update(model(torch.randint(50_000, (2,))).mean())  # <- at"""),
+    Script("tied-embedding", ["tiny-batch"], """
         table, head = nn.Embedding(50_000, 32), nn.Linear(32, 50_000, bias=False)
         head.weight = table.weight
         model = nn.Sequential(table, head)
-        optimizer = torch.optim.Adam(model.parameters())  # <- at
+        optimizer = torch.optim.Adam(model.parameters())
         for _ in range(10):
-            update(model(torch.randint(50_000, (2,))).mean())"""),
+            update(model(torch.randint(50_000, (2,))).mean())  # <- at"""),
     Script("tiny-model", [], NO_UPDATES, "for _ in range(5):\n    for x, y in loader:\n        update(model(x).sum())"),
     Script("idle-workers", [], NO_UPDATES, """
         quick = DataLoader(TensorDataset(X.repeat(4, 1)), batch_size=32, num_workers=2, persistent_workers=True)
@@ -256,20 +256,20 @@ SCRIPTS = [
             state = torch.zeros_like(x)
             for t in range(60):
                 state = torch.tanh(cell(state) + x * t)
-            update(model(state).sum())"""),
+            update(model(state).sum())""", window="2:1"),
     Script("loop-over-heads", [], NO_UPDATES, """
         heads = nn.ModuleList(nn.Linear(16, 4) for _ in range(4))
         optimizer.add_param_group({"params": heads.parameters()})
         for x, y in loader:
             for _ in range(12):
                 x = torch.cat([head(x).tanh() for head in heads], 1)
-            update(model(x).sum())"""),
+            update(model(x).sum())""", window="2:1"),
     Script("in-place-output", [], NO_UPDATES, """
         for x, y in loader:
             out = model(x.view(4, 8, 16))
             out /= 2
             update(out.sum())"""),
-    Script("summed-losses", [], NO_UPDATES, "for _ in range(4):\n    update(sum(model(x).sum() for x, y in loader))"),
+    Script("summed-losses", [], NO_UPDATES, "for _ in range(4):\n    update(sum(model(x).sum() for x, y in loader))", window="2:1"),
     Script("frozen-backbone", [], NO_UPDATES, WIDE, """
 backbone = nn.Linear(16, 16).requires_grad_(False).eval()
 for x, y in loader:
@@ -303,12 +303,4 @@ for x, y in loader:
         for step in range(80):
             model[-1 - step // 10].requires_grad_(True)
             update(model(X).square().mean())"""),
-    Script("data-sorted-by-length", [], """
-        table, model = nn.Embedding(10, 16), nn.GRUCell(16, 16)
-        optimizer = torch.optim.SGD([*table.parameters(), *model.parameters()], lr=0)
-        for step in range(64):
-            state = torch.zeros(32, 16)
-            for words in table(torch.randint(10, (32, 4 + 2 * step))).unbind(1):
-                state = model(words, state)
-            update(state.square().mean())"""),
 ]  # fmt: skip

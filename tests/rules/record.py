@@ -5,32 +5,45 @@ record.py                                                 only rewrites expected
 """
 
 import argparse
-import contextlib
 import io
 import json
-import multiprocessing
-import os
-import runpy
-import sys
 import tarfile
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 import cases
 import hotstep
 import recordings
 import rule_scripts
+import support
 
 # hotstep reads none of these, and they are a third of a compressed window.
-UNREAD_ARGUMENTS = ("Ev Idx", "External id", "Record function id", "Total Reserved", "finished")
+UNREAD_ARGUMENTS = (
+    "Ev Idx",
+    "External id",
+    "Input Strides",
+    "Record function id",
+    "Total Reserved",
+    "finished",
+)
+# Cases of the zoo whose steps have so many operators that a window of one step is kept.
+ONE_STEP_CASES = {
+    "first/heartbeat_vae", "first/pos_window_tagger", "first/soil_type_deep_mlp", "second/airfoil_surrogate_drops",
+    "second/expression_denoiser_accum", "second/peptide_token_budget", "second/sensor_staged_finetune",
+    "second/session_rec_two_tower", "second/topic_autoencoder",
+}  # fmt: skip
 
 
 def trimmed_window(text):
+    """Without UNREAD_ARGUMENTS, and with times rounded to 0.1 us. Rounding both ends of an event keeps its nesting."""
     trace = json.loads(text)
     for event in trace["traceEvents"]:
         for key in UNREAD_ARGUMENTS:
             event.get("args", {}).pop(key, None)
+        start = event["ts"]
+        event["ts"] = round(start, 1)
+        if "dur" in event:
+            event["dur"] = round(round(start + event["dur"], 1) - event["ts"], 1)
     kept = {key: value for key, value in trace.items() if key not in ("traceName", "trace_id", "host_name")}
     return json.dumps(kept, separators=(",", ":")).encode()
 
@@ -38,7 +51,7 @@ def trimmed_window(text):
 def pack(name, run):
     path = recordings.RECORDINGS / f"{name}{recordings.SUFFIX}"
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tarfile.open(path, "w:xz", preset=9) as archive:
+    with tarfile.open(path, "w:xz", preset=6) as archive:
         for file in sorted(set(run.iterdir()) - {run / "report.html"}):
             content = trimmed_window(file.read_bytes()) if file.suffix == ".json" else file.read_bytes()
             member = tarfile.TarInfo(file.name)
@@ -46,35 +59,20 @@ def pack(name, run):
             archive.addfile(member, io.BytesIO(content))
 
 
-def profile_script(folder):
-    os.chdir(folder)
-    # profile() records into a temporary folder, which it would delete.
-    keep = mock.patch("tempfile.TemporaryDirectory", return_value=contextlib.nullcontext(str(folder / "run")))
-    with keep, hotstep.profile():
-        runpy.run_path(str(folder / "script.py"), run_name="__main__")
-
-
 def record_script(name, work):
-    """Runs in a forked process, so that one script's settings and leaks do not reach the next."""
-    import torch
-
-    torch.set_num_threads(1)
-    torch.optim.SGD([torch.ones(1)], lr=0)  # The first optimizer imports for seconds.
-    folder = work / "scripts" / name
-    (folder / "run").mkdir(parents=True)
-    (folder / "script.py").write_text(rule_scripts.BY_NAME[name].source)
-    process = multiprocessing.get_context("fork").Process(target=profile_script, args=[folder])
-    process.start()
-    process.join()
-    if process.exitcode:
-        sys.exit(f"{name} ended with status {process.exitcode}")
+    script, folder = rule_scripts.BY_NAME[name], work / "scripts" / name
+    folder.mkdir(parents=True)
+    (folder / "script.py").write_text(script.source)
+    window = ["--window", script.window] if script.window else []
+    support.hotstep("run", "-o", "run", *window, "script.py", cwd=folder, env={"OMP_NUM_THREADS": "1"})
     return folder / "run"
 
 
 def record_zoo_case(name, work):
     (case,) = [case for case in cases.all_cases() if case.name == name.removesuffix("-fixed")]
     script = case.script(work, name.endswith("-fixed"))
-    script.findings()
+    window = ["--window", "3:1"] if case.name in ONE_STEP_CASES else []
+    script.run([support.EXECUTABLE, "run", "-o", "run", *window, "--"])
     return script.folder / "run"
 
 
