@@ -3,8 +3,8 @@
 #pragma once
 
 #include "analyze/op_classes.h"
-#include "analyze/resources/gpu_timeline.h"
-#include "analyze/resources/memory_timeline.h"
+#include "analyze/resources/gpu_summary.h"
+#include "analyze/resources/memory_summary.h"
 #include "analyze/resources/training_health.h"
 #include "analyze/steps/steps.h"
 #include "profile/profile.h"
@@ -46,11 +46,11 @@ typedef struct hs_analysis {
     hs_vitals vitals;
 } hs_analysis;
 
-/* Start from {.profile = sealed_profile}; the analysis then owns it. After a failure, only free it. */
-HS_MUST_USE bool hs_analysis_reach(hs_analysis *analysis, hs_stage stage);
 void hs_analysis_free(hs_analysis *analysis);
 /* From the start of the first operator to the end of the last; after HS_STAGE_SCOPES. */
 int64_t hs_operators_span_ns(const hs_analysis *a);
+/* Whether that window, which may be none, looked at that series. All of a trace is of the main one. */
+bool hs_window_shows(const hs_analysis *a, size_t window, hs_series_id series);
 
 static inline bool hs_event_is(const hs_analysis *a, hs_row row, unsigned traits) {
     return a->traits[a->profile->events.name[row]] & traits;

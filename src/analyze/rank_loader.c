@@ -1,5 +1,6 @@
 #include "analyze/rank_loader.h"
 
+#include "analyze/driver.h"
 #include "base/pipeline.h"
 #include "system/cgroup.h"
 

@@ -1,5 +1,6 @@
 #include "render/loaded_job.h"
 
+#include "analyze/driver.h"
 #include "export/event_grid.h"
 #include "render/html/page.h"
 #include "render/report/report.h"

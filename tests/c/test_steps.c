@@ -3,7 +3,7 @@
  *   d  a fetch    e  the empty fetch that ends an epoch    z  zero_grad    b  backward    o, p  two
  * optimizers f, g  forward passes of two trained models    v  the first in eval mode    t  a third that is
  * never trained c  an optimizer around its closure    m  a mark    x  hotstep's own work    .  a gap */
-#include "analyze/analysis.h"
+#include "analyze/driver.h"
 #include "check.h"
 
 static hs_span span_of(char letter) {

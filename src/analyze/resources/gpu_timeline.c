@@ -1,7 +1,5 @@
 #include "analyze/resources/gpu_timeline.h"
 
-#include "analyze/analysis.h"
-
 /* The length of a union of stretches that arrive in the order of their starts. */
 typedef struct {
     int64_t total_ns, until_ns;

@@ -4,8 +4,6 @@
 #include "base/intervals.h"
 #include "profile/profile.h"
 
-struct hs_analysis;
-
 typedef enum {
     HS_PHASE_FETCH,
     HS_PHASE_PREP,
@@ -88,12 +86,9 @@ typedef struct {
     hs_intervals hand_fetches; /* When, in the windows, the user's own code was making a batch. */
 } hs_steps;
 
-HS_MUST_USE bool hs_steps_find(struct hs_analysis *a);
 void hs_steps_free(hs_steps *steps);
 int64_t hs_step_dur_ns(const hs_step *step);
 hs_phase hs_phase_of(const hs_span *span);
-/* Whether that window, which may be none, looked at that series. All of a trace is of the main one. */
-bool hs_window_shows(const struct hs_analysis *a, size_t window, hs_series_id series);
 
 /* How many steps, of any series, have begun by then. */
 static inline size_t hs_steps_until(const hs_steps *steps, int64_t ns) {

@@ -1,4 +1,5 @@
 /* Series over a whole run, each reduced to as many points as a chart can show. */
+#include "analyze/resources/memory_timeline.h"
 #include "render/html/parts.h"
 
 #include <math.h>
