@@ -25,8 +25,8 @@ typedef struct hs_analysis {
     hs_stage stage;
 
     /* HS_STAGE_TREE */
-    uint32_t *traits;             /* For each string that names an event. */
-    uint8_t *deeds;               /* For each string that names a device's work. */
+    hs_op_class *traits;          /* For each string that names an event. */
+    hs_kernel_class *deeds;       /* For each string that names a device's work. */
     hs_row *parent;               /* For each event; HS_NONE for a root. Nests as torch's tables do. */
     hs_row *launch;               /* For each row of work, the call that launched it, or HS_NONE. */
     HS_VEC(hs_row) lost_launches; /* Calls whose kernels are not in the trace. */
@@ -52,11 +52,11 @@ int64_t hs_operators_span_ns(const hs_analysis *a);
 /* Whether that window, which may be none, looked at that series. All of a trace is of the main one. */
 bool hs_window_shows(const hs_analysis *a, size_t window, hs_series_id series);
 
-static inline bool hs_event_is(const hs_analysis *a, hs_row row, unsigned traits) {
+static inline bool hs_event_is(const hs_analysis *a, hs_row row, hs_op_class traits) {
     return a->traits[a->profile->events.name[row]] & traits;
 }
 
-static inline bool hs_work_does(const hs_analysis *a, hs_row row, unsigned deeds) {
+static inline bool hs_work_does(const hs_analysis *a, hs_row row, hs_kernel_class deeds) {
     return a->deeds[a->profile->work.name[row]] & deeds;
 }
 

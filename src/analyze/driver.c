@@ -21,8 +21,8 @@ static void classify(hs_analysis *a, const hs_str *names, hs_row len, bool *done
 static bool classify_names(hs_analysis *a) {
     const hs_profile *p = a->profile;
     bool *done = hs_new(bool, hs_strings_count(&p->strings));
-    a->traits = hs_new(uint32_t, hs_strings_count(&p->strings));
-    a->deeds = hs_new(uint8_t, hs_strings_count(&p->strings));
+    a->traits = hs_new(hs_op_class, hs_strings_count(&p->strings));
+    a->deeds = hs_new(hs_kernel_class, hs_strings_count(&p->strings));
     bool ok = done && a->traits && a->deeds;
     if (ok) {
         classify(a, p->work.name, p->work.rows.len, done);

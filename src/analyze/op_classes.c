@@ -2,8 +2,10 @@
 
 #include "analyze/flops.h"
 
+#include <limits.h>
+
 typedef struct {
-    uint32_t bit;
+    uint64_t bit;
     const char *patterns;
 } pattern_row;
 
@@ -57,6 +59,10 @@ static const pattern_row deeds[] = {
     {HS_UNFOLDS, "native::im2col|native::col2im|native::vol2col"},
 };
 
+/* Every class has one row in its table, except the class that flops.c decides. */
+_Static_assert(HS_COUNT(known) + 1 <= sizeof(hs_op_class) * CHAR_BIT, "widen hs_op_class");
+_Static_assert(HS_COUNT(deeds) <= sizeof(hs_kernel_class) * CHAR_BIT, "widen hs_kernel_class");
+
 static bool matches(hs_slice name, hs_slice pattern) {
     bool at_start = pattern.at[0] == '^', at_end = pattern.at[pattern.len - 1] == '$';
     hs_slice core = {pattern.at + at_start, pattern.len - at_start - at_end};
@@ -78,22 +84,22 @@ bool hs_name_matches(const char *name, const char *patterns) {
     return false;
 }
 
-static uint32_t bits_of(const char *name, const pattern_row *rows, size_t count) {
-    uint32_t bits = 0;
+static uint64_t bits_of(const char *name, const pattern_row *rows, size_t count) {
+    uint64_t bits = 0;
     for (size_t i = 0; i < count; i++)
         bits |= hs_name_matches(name, rows[i].patterns) ? rows[i].bit : 0;
     return bits;
 }
 
-uint8_t hs_deeds_of(const char *name) {
-    return (uint8_t)bits_of(name, deeds, HS_COUNT(deeds));
+hs_kernel_class hs_deeds_of(const char *name) {
+    return (hs_kernel_class)bits_of(name, deeds, HS_COUNT(deeds));
 }
 
-uint32_t hs_traits_of(const char *name) {
-    uint32_t traits = bits_of(name, known, HS_COUNT(known)) | (hs_flops_knows(name) ? HS_IS_COUNTED : 0);
+hs_op_class hs_traits_of(const char *name) {
+    hs_op_class traits = bits_of(name, known, HS_COUNT(known)) | (hs_flops_knows(name) ? HS_IS_COUNTED : 0);
     /* The compiler names a kernel for every operator that it fused, even one whose result it only waits for.
      */
     if (hs_starts_with(name, "triton_"))
-        traits &= ~(unsigned)(HS_IS_COLLECTIVE | HS_IS_LOSS);
+        traits &= ~(HS_IS_COLLECTIVE | HS_IS_LOSS);
     return traits;
 }

@@ -4,53 +4,53 @@
 
 #include "base/base.h"
 
-typedef enum {
-    HS_IS_STEP = 1 << 0,
-    HS_IS_FETCH = 1 << 1,
-    HS_IS_OPTIMIZER = 1 << 2,
-    HS_IS_ZERO_GRAD = 1 << 3,
-    HS_IS_BACKWARD = 1 << 4,
-    HS_IS_OPERATOR = 1 << 5, /* Old traces give annotations the same category as operators. */
-    HS_IS_LAYER = 1 << 6,    /* The kind of work that a model does, and its surroundings do not. */
-    HS_IS_LOSS = 1 << 7,
-    HS_IS_INDEXING = 1 << 8,
-    HS_IS_HIDDEN = 1 << 9, /* torch leaves it out of its tables. */
-    HS_IS_LAUNCH = 1 << 10,
-    HS_IS_SYNC = 1 << 11,
-    HS_IS_COLLECTIVE = 1 << 12,      /* For a kernel. */
-    HS_IS_HOST_COLLECTIVE = 1 << 13, /* A range that lasts until all ranks are done. */
-    HS_IS_COUNTED = 1 << 14,         /* flops.c knows it. */
-    HS_IS_READ = 1 << 15,            /* It brings a tensor's value to Python. */
-    HS_IS_WRITE = 1 << 16,           /* Into a part of a tensor. */
-    HS_IS_JOIN = 1 << 17,
-    HS_IS_PRODUCT = 1 << 18, /* Of two batches of matrices. */
-    HS_IS_SOFTMAX = 1 << 19,
-    HS_IS_NAN_CHECK = 1 << 20,
-    HS_IS_FRESH = 1 << 21, /* Ends the making of a tensor from Python's data. */
-    HS_IS_LOOKUP = 1 << 22,
-    HS_IS_ACCUMULATION = 1 << 23, /* Of one parameter's gradient. */
-    HS_IS_DENSE_LOOKUP = 1 << 24, /* Makes a gradient for every row of an embedding. */
-    HS_IS_CONVOLUTION = 1 << 25,
-    HS_IS_SLOW_CONVOLUTION = 1 << 26, /* torch's own, for want of a library's. */
-    HS_IS_COMPILED = 1 << 27,
-    HS_IS_COMPILING = 1 << 28,
-    HS_IS_DEVICE_FREE = 1 << 29,
-    HS_IS_SENDING = 1 << 30, /* The operator that starts a collective. */
-} hs_trait;
+typedef uint64_t hs_op_class;
+#define HS_IS_STEP ((hs_op_class)1 << 0)
+#define HS_IS_FETCH ((hs_op_class)1 << 1)
+#define HS_IS_OPTIMIZER ((hs_op_class)1 << 2)
+#define HS_IS_ZERO_GRAD ((hs_op_class)1 << 3)
+#define HS_IS_BACKWARD ((hs_op_class)1 << 4)
+#define HS_IS_OPERATOR ((hs_op_class)1 << 5) /* Old traces give annotations the same category as operators. \
+                                              */
+#define HS_IS_LAYER \
+    ((hs_op_class)1 << 6) /* The kind of work that a model does, and its surroundings do not. */
+#define HS_IS_LOSS ((hs_op_class)1 << 7)
+#define HS_IS_INDEXING ((hs_op_class)1 << 8)
+#define HS_IS_HIDDEN ((hs_op_class)1 << 9) /* torch leaves it out of its tables. */
+#define HS_IS_LAUNCH ((hs_op_class)1 << 10)
+#define HS_IS_SYNC ((hs_op_class)1 << 11)
+#define HS_IS_COLLECTIVE ((hs_op_class)1 << 12)      /* For a kernel. */
+#define HS_IS_HOST_COLLECTIVE ((hs_op_class)1 << 13) /* A range that lasts until all ranks are done. */
+#define HS_IS_COUNTED ((hs_op_class)1 << 14)         /* flops.c knows it. */
+#define HS_IS_READ ((hs_op_class)1 << 15)            /* It brings a tensor's value to Python. */
+#define HS_IS_WRITE ((hs_op_class)1 << 16)           /* Into a part of a tensor. */
+#define HS_IS_JOIN ((hs_op_class)1 << 17)
+#define HS_IS_PRODUCT ((hs_op_class)1 << 18) /* Of two batches of matrices. */
+#define HS_IS_SOFTMAX ((hs_op_class)1 << 19)
+#define HS_IS_NAN_CHECK ((hs_op_class)1 << 20)
+#define HS_IS_FRESH ((hs_op_class)1 << 21) /* Ends the making of a tensor from Python's data. */
+#define HS_IS_LOOKUP ((hs_op_class)1 << 22)
+#define HS_IS_ACCUMULATION ((hs_op_class)1 << 23) /* Of one parameter's gradient. */
+#define HS_IS_DENSE_LOOKUP ((hs_op_class)1 << 24) /* Makes a gradient for every row of an embedding. */
+#define HS_IS_CONVOLUTION ((hs_op_class)1 << 25)
+#define HS_IS_SLOW_CONVOLUTION ((hs_op_class)1 << 26) /* torch's own, for want of a library's. */
+#define HS_IS_COMPILED ((hs_op_class)1 << 27)
+#define HS_IS_COMPILING ((hs_op_class)1 << 28)
+#define HS_IS_DEVICE_FREE ((hs_op_class)1 << 29)
+#define HS_IS_SENDING ((hs_op_class)1 << 30) /* The operator that starts a collective. */
 
 /* What a kernel or a copy does. */
-typedef enum {
-    HS_UPLOADS = 1 << 0,
-    HS_DOWNLOADS = 1 << 1,
-    HS_MULTIPLIES = 1 << 2, /* Matrices, for a product or a convolution. */
-    HS_USES_TENSOR_CORES = 1 << 3,
-    HS_USES_DOUBLES = 1 << 4,
-    HS_LOADS_UNALIGNED = 1 << 5,
-    HS_TRANSPOSES = 1 << 6, /* The layout, around a convolution. */
-    HS_UNFOLDS = 1 << 7,    /* An image into a matrix. */
-} hs_deed;
+typedef uint32_t hs_kernel_class;
+#define HS_UPLOADS ((hs_kernel_class)1 << 0)
+#define HS_DOWNLOADS ((hs_kernel_class)1 << 1)
+#define HS_MULTIPLIES ((hs_kernel_class)1 << 2) /* Matrices, for a product or a convolution. */
+#define HS_USES_TENSOR_CORES ((hs_kernel_class)1 << 3)
+#define HS_USES_DOUBLES ((hs_kernel_class)1 << 4)
+#define HS_LOADS_UNALIGNED ((hs_kernel_class)1 << 5)
+#define HS_TRANSPOSES ((hs_kernel_class)1 << 6) /* The layout, around a convolution. */
+#define HS_UNFOLDS ((hs_kernel_class)1 << 7)    /* An image into a matrix. */
 
-uint32_t hs_traits_of(const char *name);
-uint8_t hs_deeds_of(const char *name);
+hs_op_class hs_traits_of(const char *name);
+hs_kernel_class hs_deeds_of(const char *name);
 /* `^` and `$` anchor a pattern; `|` separates the alternatives. */
 bool hs_name_matches(const char *name, const char *patterns);
