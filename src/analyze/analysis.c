@@ -1,6 +1,8 @@
+/* analysis.c: the accessors of hs_analysis that are not inline, and its destructor. */
 #include "analyze/analysis.h"
 
 int64_t hs_operators_span_ns(const hs_analysis *a) {
+    assert(a->stage >= HS_STAGE_SCOPES);
     const hs_events *events = &a->profile->events;
     int64_t first_ns = INT64_MAX, last_ns = INT64_MIN;
     for (hs_row row = 0; row < events->rows.len; row++) {
@@ -16,13 +18,15 @@ bool hs_window_shows(const hs_analysis *a, size_t window, hs_series_id series) {
     const hs_profile *p = a->profile;
     if (!p->recorded)
         return series == HS_SERIES_MAIN;
-    return window < p->windows.len && !p->windows.at[window].replaced &&
-           a->steps.windows[p->windows.at[window].leader].series == series;
+    if (window >= p->windows.len || p->windows.at[window].replaced)
+        return false;
+    assert(a->stage == HS_STAGE_ALL);
+    return a->steps.windows[p->windows.at[window].leader].series == series;
 }
 
 void hs_analysis_free(hs_analysis *a) {
     free(a->traits);
-    free(a->deeds);
+    free(a->kernel_classes);
     free(a->parent);
     free(a->launch);
     free(a->outer_op);

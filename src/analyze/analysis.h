@@ -1,5 +1,8 @@
-/* analysis.h: everything that is worked out about one profile, in three stages, so that a plain table of
- * operators does not pay for a diagnosis. Each stage is linear in the profile, or nearly. */
+/* analysis.h: everything that is derived from one profile, and accessors for it. driver.h fills it in.
+ *
+ * The results come in three stages, so that a plain table of operators does not pay for a diagnosis. Each
+ * stage takes time linear in the size of the profile, or nearly. One thread runs the stages; afterwards any
+ * number may read the results. */
 #pragma once
 
 #include "analyze/op_classes.h"
@@ -9,63 +12,75 @@
 #include "analyze/steps/steps.h"
 #include "profile/profile.h"
 
+/* Each stage includes the stages before it. hs_analysis lists the fields that each one fills. */
 typedef enum { HS_STAGE_NONE, HS_STAGE_TREE, HS_STAGE_SCOPES, HS_STAGE_ALL } hs_stage;
 
-/* What a scope costs, without the scopes inside it, and with the backward work that it caused. */
+/* The cost of a scope. It leaves out the scopes inside, and includes the backward work that the scope's
+ * forward operators caused. */
 typedef struct {
     int64_t self_ns;
-    int64_t op_ns, backward_ns; /* Parts of `self_ns`; the second is a part of the first. */
-    int64_t ops;                /* Outermost forward operators. */
-    int64_t device_ns;
-    int64_t host_bytes, device_bytes; /* Allocated; frees are not taken off. */
+    int64_t op_ns;                    /* The part of `self_ns` that was spent in operators. */
+    int64_t backward_ns;              /* The part of `op_ns` that is backward work. */
+    int64_t ops;                      /* The number of outermost forward operators. */
+    int64_t device_ns;                /* The summed durations of the GPU events that the scope launched. */
+    int64_t host_bytes, device_bytes; /* Bytes allocated; frees are not subtracted. */
 } hs_cost;
 
-typedef struct hs_analysis {
+/* Start from {.profile = sealed_profile}. The analysis then owns the profile. */
+typedef struct {
     hs_profile *profile;
-    hs_stage stage;
+    hs_stage stage; /* The last stage that has run. */
 
     /* HS_STAGE_TREE */
-    hs_op_class *traits;          /* For each string that names an event. */
-    hs_kernel_class *deeds;       /* For each string that names a device's work. */
-    hs_row *parent;               /* For each event; HS_NONE for a root. Nests as torch's tables do. */
-    hs_row *launch;               /* For each row of work, the call that launched it, or HS_NONE. */
-    HS_VEC(hs_row) lost_launches; /* Calls whose kernels are not in the trace. */
-    int64_t launches;
+    hs_op_class *traits; /* By string id, for the names of host events and GPU events. */
+    hs_kernel_class *kernel_classes; /* By string id, for the names of GPU events. */
+    hs_row *parent; /* For each event its parent, as in torch's tables; HS_NONE for a root. */
+    hs_row *launch; /* For each GPU event, the runtime call that launched it, or HS_NONE. */
+    HS_VEC(hs_row) lost_launches; /* Launch calls whose kernels are not in the trace. */
+    int64_t launches; /* The number of launch calls, lost ones included. */
 
     /* HS_STAGE_SCOPES */
-    hs_row *outer_op;     /* For each event, the outermost operator that is or holds it, or HS_NONE. */
-    uint16_t main_thread; /* The one that drives the training. */
-    hs_scope_id *scope;   /* For each event. NULL if the profile has no scopes. */
-    hs_row *allocator;    /* For each allocation, the innermost event around it, or HS_NONE. */
-    hs_cost *costs;       /* For each scope. */
+    hs_row *outer_op; /* For each event, the outermost operator that is or contains it, or HS_NONE. */
+    uint16_t main_thread; /* The index of the thread that runs the training loop. */
+    hs_scope_id *scope; /* For each event, the scope that it is charged to. NULL if there are no scopes. */
+    hs_row *allocator; /* For each allocation, the innermost event around it, or HS_NONE. */
+    hs_cost *costs; /* For each scope. NULL if there are no scopes. */
 
     /* HS_STAGE_ALL */
     hs_steps steps;
-    hs_devices devices;
-    hs_memories memories;
+    hs_devices devices;   /* One for each GPU that ran anything, in order of id. */
+    hs_memories memories; /* One for each device with allocations; the host comes first. */
     hs_vitals vitals;
 } hs_analysis;
 
-void hs_analysis_free(hs_analysis *analysis);
-/* From the start of the first operator to the end of the last; after HS_STAGE_SCOPES. */
+/* Frees the results and the profile, and zeroes `a`. Accepts a zeroed analysis. */
+void hs_analysis_free(hs_analysis *a);
+/* The time from the start of the first operator to the end of the last. Needs HS_STAGE_SCOPES, and scans all
+ * events. */
 int64_t hs_operators_span_ns(const hs_analysis *a);
-/* Whether that window, which may be none, looked at that series. All of a trace is of the main one. */
+/* Whether a window profiled mostly steps of `series`. False for a window that was replaced, and for an index
+ * out of range. A bare trace has no windows, and all of it counts as the main series. For a recording this
+ * needs HS_STAGE_ALL. */
 bool hs_window_shows(const hs_analysis *a, size_t window, hs_series_id series);
 
-static inline bool hs_event_is(const hs_analysis *a, hs_row row, hs_op_class traits) {
-    return a->traits[a->profile->events.name[row]] & traits;
+/* Whether the name of a host event is in any of `classes`. */
+static inline bool hs_event_is(const hs_analysis *a, hs_row row, hs_op_class classes) {
+    return a->traits[a->profile->events.name[row]] & classes;
 }
 
-static inline bool hs_work_does(const hs_analysis *a, hs_row row, hs_kernel_class deeds) {
-    return a->deeds[a->profile->work.name[row]] & deeds;
+/* Whether the name of a GPU event is in any of `classes`. */
+static inline bool hs_work_does(const hs_analysis *a, hs_row row, hs_kernel_class classes) {
+    return a->kernel_classes[a->profile->work.name[row]] & classes;
 }
 
+/* Whether an event is an autograd node, by its kind or else by its name. */
 static inline bool hs_event_is_backward(const hs_analysis *a, hs_row row) {
     const hs_events *events = &a->profile->events;
     return events->kind[row] == HS_EVENT_BACKWARD_OP ||
            (events->kind[row] == HS_EVENT_OP && hs_event_is(a, row, HS_IS_BACKWARD));
 }
 
+/* The scope that an event is charged to, or HS_NONE. `row` may be HS_NONE. */
 static inline hs_scope_id hs_event_scope(const hs_analysis *a, hs_row row) {
     return a->scope && row != HS_NONE ? a->scope[row] : HS_NONE;
 }

@@ -1,3 +1,5 @@
+/* attribution.c: one pass over the events, in order of time, that gives each event a scope and adds up the
+ * scopes' costs. A backward node finds its forward operator by autograd's sequence number. */
 #include "analyze/attribution.h"
 
 #include "base/intervals.h"
@@ -18,12 +20,15 @@ static hs_scope_id scope_at(const hs_profile *p, int64_t ns) {
     return segment < p->segments.len ? p->segments.at[segment].scope : HS_NONE;
 }
 
+/* The nanoseconds of [start_ns, end_ns) during which `scope` was the innermost scope. */
 static int64_t time_in_scope(const hs_profile *p, hs_scope_id scope, int64_t start_ns, int64_t end_ns) {
     int64_t total_ns = 0;
-    for (size_t i = hs_segment_at(p, start_ns);
-         i < p->segments.len && (!i || p->segments.at[i - 1].end_ns < end_ns); i++)
+    for (size_t i = hs_segment_at(p, start_ns); i < p->segments.len; i++) {
+        if (i > 0 && p->segments.at[i - 1].end_ns >= end_ns)
+            break;
         if (p->segments.at[i].scope == scope)
             total_ns += hs_segment_overlap(p, i, start_ns, end_ns);
+    }
     return total_ns;
 }
 
@@ -34,6 +39,7 @@ hs_scope_id hs_scope_nearest(const hs_profile *p, hs_scope_id scope, hs_scope_ki
 }
 
 bool hs_scope_within(const hs_profile *p, hs_scope_id scope, hs_scope_id outer) {
+    /* A parent's id is lower than its child's, so the climb can stop as soon as it passes `outer`. */
     while (scope != HS_NONE && scope > outer)
         scope = p->scopes.at[scope].parent;
     return scope == outer && scope != HS_NONE;
@@ -49,125 +55,155 @@ bool hs_scope_under_lines(const hs_profile *p, hs_scope_id scope, hs_str file, u
     return false;
 }
 
-typedef struct {
-    hs_analysis *a;
-    hs_map origins; /* Sequence number to the scope of the latest forward operator that bore it. */
-    hs_scope_id last_origin;
-    hs_row last_node;        /* The latest backward node, if no forward operator has come since. */
-    hs_scope_id *waiting_in; /* For each thread, where the timeline was as its outermost operator began. */
-} joiner;
-
-/* The two clocks may differ by a fraction of a microsecond, so look a little way into the event. */
-hs_scope_id hs_timeline_scope(const hs_analysis *a, hs_row row) {
+hs_scope_id hs_attribution_running_scope(const hs_analysis *a, hs_row row) {
     const hs_events *events = &a->profile->events;
     if (!a->profile->segments.len)
         return hs_event_scope(a, row);
-    return scope_at(a->profile, events->start_ns[row] + hs_min(events->dur_ns[row] / 2, 2 * HS_US));
+    /* The clocks of the segments and of the trace may differ by a fraction of a microsecond, so look a little
+     * way into the event. */
+    int64_t inset_ns = hs_min(events->dur_ns[row] / 2, 2 * HS_US);
+    return scope_at(a->profile, events->start_ns[row] + inset_ns);
 }
 
-/* An operator that makes several nodes, as one that writes into a view does, bears only the first one's
- * number. */
-static hs_scope_id origin_of(const joiner *j, uint32_t number) {
-    enum { MOST_NODES = 8 };
-    hs_scope_id origin = HS_NONE;
-    for (uint32_t back = 0; origin == HS_NONE && back < MOST_NODES; back++)
-        origin = hs_map_get(&j->origins, number - back);
-    return origin;
+typedef struct {
+    hs_analysis *a;
+    hs_map forward_scopes; /* Sequence number to the scope of the latest forward operator that had it. */
+    hs_scope_id last_forward_scope; /* What the latest backward node with a sequence number resolved to. */
+    hs_row last_node; /* The latest backward node, or HS_NONE if a forward operator has come since. */
+    hs_scope_id *caller_scope; /* For each thread, the scope that was running when its outermost operator began. */
+} attributor;
+
+/* The scope of the forward operator that made the autograd node with this sequence number, or HS_NONE. An
+ * operator that makes several nodes, such as a write into a view, has only the first node's number, so the
+ * few numbers below are tried too. */
+static hs_scope_id find_forward_scope(const attributor *t, uint32_t sequence_number) {
+    enum { MAX_NODES_PER_OP = 8 };
+    hs_scope_id scope = HS_NONE;
+    for (uint32_t back = 0; scope == HS_NONE && back < MAX_NODES_PER_OP; back++)
+        scope = hs_map_get(&t->forward_scopes, sequence_number - back);
+    return scope;
 }
 
-/* A node with no number, such as AccumulateGrad, runs right after the node that feeds it. */
-static void credit_backward(joiner *j, hs_row row, hs_scope_id waiting_in) {
-    hs_analysis *a = j->a;
+/* Moves the time of an outermost backward node from `running`, the scope that called backward(), to the scope
+ * of its forward operator. */
+static void charge_backward_node(attributor *t, hs_row row, hs_scope_id running) {
+    hs_analysis *a = t->a;
     const hs_events *events = &a->profile->events;
+    /* A node with no sequence number, such as AccumulateGrad, runs right after the node that feeds it, and
+     * so keeps that node's scope. */
     if (events->link[row] != HS_NONE)
-        j->last_origin = origin_of(j, events->link[row]);
-    /* Autograd's own time between two nodes is spent on getting to the second. */
+        t->last_forward_scope = find_forward_scope(t, events->link[row]);
+    /* The engine's own time between two nodes is charged to the second. */
     int64_t start_ns = events->start_ns[row];
-    if (j->last_node != HS_NONE && a->profile->recorded)
-        start_ns = hs_min(start_ns, hs_event_end(events, j->last_node));
-    j->last_node = row;
-    hs_scope_id origin = a->scope[row] = j->last_origin != HS_NONE ? j->last_origin : waiting_in;
-    if (origin == HS_NONE)
+    if (t->last_node != HS_NONE && a->profile->recorded)
+        start_ns = hs_min(start_ns, hs_event_end(events, t->last_node));
+    t->last_node = row;
+
+    hs_scope_id scope = t->last_forward_scope != HS_NONE ? t->last_forward_scope : running;
+    a->scope[row] = scope;
+    if (scope == HS_NONE)
         return;
     int64_t moved_ns = events->dur_ns[row];
-    if (waiting_in != HS_NONE) {
+    if (running != HS_NONE) {
         if (a->profile->segments.len)
-            moved_ns = time_in_scope(a->profile, waiting_in, start_ns, hs_event_end(events, row));
-        a->costs[waiting_in].self_ns -= moved_ns;
+            moved_ns = time_in_scope(a->profile, running, start_ns, hs_event_end(events, row));
+        a->costs[running].self_ns -= moved_ns;
     }
-    hs_cost_add(&a->costs[origin],
-                &(hs_cost){.self_ns = moved_ns, .op_ns = moved_ns, .backward_ns = moved_ns});
+    hs_cost_add(&a->costs[scope], &(hs_cost){.self_ns = moved_ns, .op_ns = moved_ns, .backward_ns = moved_ns});
 }
 
-static bool join_event(joiner *j, hs_row row) {
-    hs_analysis *a = j->a;
+/* Whether `running` lies strictly inside `caller`, the scope that called the outermost operator. That means
+ * that the operator has called back into the user's code, as a hook or a custom function does. */
+static bool is_callback(const hs_profile *p, hs_scope_id running, hs_scope_id caller) {
+    return running != HS_NONE && hs_scope_within(p, p->scopes.at[running].parent, caller);
+}
+
+static bool attribute_event(attributor *t, hs_row row) {
+    hs_analysis *a = t->a;
     const hs_events *events = &a->profile->events;
+    uint16_t thread = events->thread[row];
     hs_row outer = a->outer_op[row];
-    bool backward = outer != HS_NONE && hs_event_is_backward(a, outer);
-    bool on_timeline = backward || events->thread[row] == a->main_thread || !a->profile->segments.len;
-    hs_scope_id here = on_timeline ? hs_timeline_scope(a, row) : HS_NONE,
-                *waiting_in = &j->waiting_in[events->thread[row]];
-    a->scope[row] = here;
+    bool in_backward = outer != HS_NONE && hs_event_is_backward(a, outer);
+    /* Segments describe the main thread, and the autograd threads that it waits for. */
+    bool can_have_scope = in_backward || thread == a->main_thread || !a->profile->segments.len;
+    hs_scope_id running = can_have_scope ? hs_attribution_running_scope(a, row) : HS_NONE;
+    a->scope[row] = running;
     if (outer == row) {
-        *waiting_in = here;
-        j->last_node = backward ? j->last_node : HS_NONE;
-        if (backward)
-            credit_backward(j, row, here);
-        else if (here != HS_NONE)
-            hs_cost_add(&a->costs[here], &(hs_cost){.op_ns = events->dur_ns[row], .ops = 1});
-    } else if (outer != HS_NONE &&
-               (here == HS_NONE ||
-                !hs_scope_within(a->profile, a->profile->scopes.at[here].parent, *waiting_in))) {
-        a->scope[row] = a->scope[outer]; /* Unless the operator has called back into the user's code. */
+        t->caller_scope[thread] = running;
+        if (in_backward) {
+            charge_backward_node(t, row, running);
+        } else {
+            t->last_node = HS_NONE;
+            if (running != HS_NONE)
+                hs_cost_add(&a->costs[running], &(hs_cost){.op_ns = events->dur_ns[row], .ops = 1});
+        }
+    } else if (outer != HS_NONE && !is_callback(a->profile, running, t->caller_scope[thread])) {
+        a->scope[row] = a->scope[outer];
     }
-    /* Several operators may bear one number; the last of them is the one that made the node. */
-    bool numbered = events->kind[row] == HS_EVENT_OP && events->link[row] != HS_NONE &&
-                    !hs_event_is(a, row, HS_IS_BACKWARD);
-    return !numbered || hs_map_put(&j->origins, events->link[row], a->scope[row]);
+    /* Several operators may have one sequence number. The last of them made the node, so it overwrites. */
+    bool is_numbered_forward_op = events->kind[row] == HS_EVENT_OP && events->link[row] != HS_NONE &&
+                                  !hs_event_is(a, row, HS_IS_BACKWARD);
+    return !is_numbered_forward_op || hs_map_put(&t->forward_scopes, events->link[row], a->scope[row]);
 }
 
 hs_scope_id hs_allocation_scope(const hs_analysis *a, hs_row allocation) {
     const hs_allocations *allocations = &a->profile->allocations;
-    hs_row around = a->allocator[allocation];
-    if (around != HS_NONE && a->outer_op[around] != HS_NONE)
-        return hs_event_scope(a, around);
-    return allocations->thread[allocation] == a->main_thread
-               ? scope_at(a->profile, allocations->time_ns[allocation])
-               : HS_NONE;
+    assert(allocation < allocations->rows.len);
+    hs_row event = a->allocator[allocation];
+    if (event != HS_NONE && a->outer_op[event] != HS_NONE)
+        return hs_event_scope(a, event);
+    if (allocations->thread[allocation] != a->main_thread)
+        return HS_NONE;
+    return scope_at(a->profile, allocations->time_ns[allocation]);
 }
 
-static void add_devices_and_memory(hs_analysis *a) {
-    const hs_profile *p = a->profile;
-    for (hs_row row = 0; row < p->work.rows.len; row++)
-        if (hs_event_scope(a, a->launch[row]) != HS_NONE)
-            a->costs[a->scope[a->launch[row]]].device_ns += p->work.dur_ns[row];
-    for (hs_row row = 0; row < p->allocations.rows.len; row++) {
-        hs_scope_id scope = p->allocations.bytes[row] > 0 ? hs_allocation_scope(a, row) : HS_NONE;
+static void charge_gpu_events(hs_analysis *a) {
+    const hs_work *gpu = &a->profile->work;
+    for (hs_row row = 0; row < gpu->rows.len; row++) {
+        hs_scope_id scope = hs_event_scope(a, a->launch[row]);
         if (scope != HS_NONE)
-            *(p->allocations.device[row] == HS_HOST ? &a->costs[scope].host_bytes
-                                                    : &a->costs[scope].device_bytes) +=
-                p->allocations.bytes[row];
+            a->costs[scope].device_ns += gpu->dur_ns[row];
     }
 }
 
-bool hs_attribute(hs_analysis *a) {
+static void charge_allocations(hs_analysis *a) {
+    const hs_allocations *allocations = &a->profile->allocations;
+    for (hs_row row = 0; row < allocations->rows.len; row++) {
+        int64_t bytes = allocations->bytes[row];
+        hs_scope_id scope = bytes > 0 ? hs_allocation_scope(a, row) : HS_NONE;
+        if (scope == HS_NONE)
+            continue;
+        if (allocations->device[row] == HS_HOST)
+            a->costs[scope].host_bytes += bytes;
+        else
+            a->costs[scope].device_bytes += bytes;
+    }
+}
+
+bool hs_attribution_run(hs_analysis *a) {
+    assert(a->outer_op && a->allocator && !a->costs);
     const hs_profile *p = a->profile;
     if (!p->scopes.len)
         return true;
-    joiner j = {
-        .a = a, .last_origin = HS_NONE, .last_node = HS_NONE, .waiting_in = hs_new_ids(p->threads.len)};
+    attributor t = {.a = a,
+                    .last_forward_scope = HS_NONE,
+                    .last_node = HS_NONE,
+                    .caller_scope = hs_new_ids(p->threads.len)};
     a->costs = hs_new(hs_cost, p->scopes.len);
-    if (!a->scope)
+    if (!a->scope) /* python_frames.c has set it if operators carry their own call stacks. */
         a->scope = hs_new_ids(p->events.rows.len);
-    bool ok = a->costs && a->scope && j.waiting_in;
+    bool ok = a->costs && a->scope && t.caller_scope;
     for (hs_row row = 0; ok && row < p->events.rows.len; row++)
-        ok = join_event(&j, row);
-    for (size_t i = 0; ok && i < p->scopes.len; i++)
-        a->costs[i].self_ns = hs_max(0, a->costs[i].self_ns + p->scopes.at[i].self_ns);
-    if (ok)
-        add_devices_and_memory(a);
-    hs_map_free(&j.origins);
-    free(j.waiting_in);
+        ok = attribute_event(&t, row);
+    if (ok) {
+        /* So far `self_ns` holds only the backward time that was moved in or out. */
+        for (size_t i = 0; i < p->scopes.len; i++)
+            a->costs[i].self_ns = hs_max(0, a->costs[i].self_ns + p->scopes.at[i].self_ns);
+        charge_gpu_events(a);
+        charge_allocations(a);
+    }
+    hs_map_free(&t.forward_scopes);
+    free(t.caller_scope);
     return ok;
 }
 
@@ -182,12 +218,18 @@ void hs_cost_add(hs_cost *sum, const hs_cost *cost) {
 }
 
 hs_cost *hs_costs_inclusive(const hs_analysis *a) {
+    assert(a->stage >= HS_STAGE_SCOPES);
     const hs_profile *p = a->profile;
     hs_cost *sums = hs_new(hs_cost, p->scopes.len);
-    for (size_t i = p->scopes.len; sums && i-- > 0;) {
+    if (!sums)
+        return NULL;
+    /* Children come after their parents, so going backwards completes each sum before it is passed up. */
+    for (size_t i = p->scopes.len; i-- > 0;) {
         hs_cost_add(&sums[i], &a->costs[i]);
-        if (p->scopes.at[i].parent != HS_NONE)
-            hs_cost_add(&sums[p->scopes.at[i].parent], &sums[i]);
+        hs_scope_id parent = p->scopes.at[i].parent;
+        assert(parent == HS_NONE || parent < i);
+        if (parent != HS_NONE)
+            hs_cost_add(&sums[parent], &sums[i]);
     }
     return sums;
 }

@@ -1,24 +1,31 @@
+/* call_tree.c: nests events by their times, and links GPU events to their launches by correlation id. Events
+ * are sorted by start, so a parent's row is always lower than its child's. */
 #include "analyze/call_tree.h"
 
 #include "base/units.h"
 
-/* torch's rule, except for calls: whole-microsecond traces let one stick out of its operator a little. */
-static bool holds(const hs_events *events, hs_row outer, hs_row row) {
+/* Whether event `row` nests in the earlier event `outer`. This is torch's rule, except for runtime calls: in a
+ * trace with whole microseconds, a call can end up to 1 us after its operator. */
+static bool contains(const hs_events *events, hs_row outer, hs_row row) {
     int64_t outer_end_ns = hs_event_end(events, outer);
-    if (events->kind[row] == HS_EVENT_CALL && events->kind[outer] != HS_EVENT_CALL)
-        return events->start_ns[row] + (events->dur_ns[row] > 0) <= outer_end_ns &&
-               hs_event_end(events, row) <= outer_end_ns + HS_US;
+    if (events->kind[row] == HS_EVENT_CALL && events->kind[outer] != HS_EVENT_CALL) {
+        /* Only a call with no duration may start exactly at the end. */
+        int64_t first_ns = events->start_ns[row] + (events->dur_ns[row] > 0);
+        return first_ns <= outer_end_ns && hs_event_end(events, row) <= outer_end_ns + HS_US;
+    }
     return events->start_ns[row] < outer_end_ns && hs_event_end(events, row) <= outer_end_ns;
 }
 
-/* Annotations cross Python frames by construction, and rounding makes others cross by a microsecond. */
+/* Whether `row` starts inside `outer` and ends after it, in a way that is worth reporting. Overlaps of up to
+ * 1 us come from rounding, and annotations always cross the Python frames that open them. */
 static bool crosses(const hs_events *events, hs_row outer, hs_row row) {
     int64_t outer_end_ns = hs_event_end(events, outer);
     return events->start_ns[row] + HS_US < outer_end_ns && hs_event_end(events, row) > outer_end_ns + HS_US &&
            events->kind[row] != HS_EVENT_FRAME && events->kind[outer] != HS_EVENT_FRAME;
 }
 
-bool hs_tree_build(hs_analysis *a) {
+bool hs_call_tree_build(hs_analysis *a) {
+    assert(a->traits && !a->parent);
     const hs_events *events = &a->profile->events;
     /* The chain of parents from each thread's latest event is that thread's stack. */
     hs_row *latest = hs_new_ids(a->profile->threads.len);
@@ -29,7 +36,7 @@ bool hs_tree_build(hs_analysis *a) {
             continue;
         hs_row outer = latest[events->thread[row]];
         bool crossed = false;
-        for (; outer != HS_NONE && !holds(events, outer, row); outer = a->parent[outer])
+        for (; outer != HS_NONE && !contains(events, outer, row); outer = a->parent[outer])
             crossed |= crosses(events, outer, row);
         a->profile->notices[HS_NOTICE_CROSSING] += crossed;
         a->parent[row] = outer;
@@ -39,7 +46,7 @@ bool hs_tree_build(hs_analysis *a) {
     return ok;
 }
 
-static bool warn_of_missing_work(hs_analysis *a) {
+static bool warn_of_missing_gpu_data(hs_analysis *a) {
     hs_profile *p = a->profile;
     int64_t lost = (int64_t)a->lost_launches.len;
     if (lost && lost == a->launches)
@@ -55,55 +62,74 @@ static bool warn_of_missing_work(hs_analysis *a) {
     return true;
 }
 
-/* The correlation id is the only link that every version writes correctly. One graph launch owns many rows.
- */
-bool hs_tree_link_work(hs_analysis *a) {
+/* The correlation id is the only link that every version of torch writes correctly. All the kernels of one
+ * CUDA graph launch share an id. */
+bool hs_call_tree_link_launches(hs_analysis *a) {
     const hs_events *events = &a->profile->events;
-    const hs_work *work = &a->profile->work;
-    hs_map row_of = {0};
-    a->launch = hs_new_ids(work->rows.len);
-    bool ok = a->launch;
-    for (hs_row row = 0; ok && row < work->rows.len; row++)
-        if (work->correlation[row] != HS_NONE && work->kind[row] != HS_WORK_ANNOTATION)
-            ok = hs_map_put(&row_of, work->correlation[row], row);
+    const hs_work *gpu = &a->profile->work;
+    hs_map last_with_id = {0}; /* Correlation id to the last GPU event that has it. */
+    a->launch = hs_new_ids(gpu->rows.len);
+    bool ok = a->launch != NULL;
+    for (hs_row row = 0; ok && row < gpu->rows.len; row++)
+        if (gpu->correlation[row] != HS_NONE && gpu->kind[row] != HS_WORK_ANNOTATION)
+            ok = hs_map_put(&last_with_id, gpu->correlation[row], row);
 
+    /* Link that one GPU event to the first runtime call with its id. */
     for (hs_row row = 0; ok && row < events->rows.len; row++) {
         if (events->kind[row] != HS_EVENT_CALL)
             continue;
-        hs_row launched = hs_map_get(&row_of, events->link[row]);
-        a->launches += hs_event_is(a, row, HS_IS_LAUNCH);
+        hs_row launched = hs_map_get(&last_with_id, events->link[row]);
+        bool is_launch = hs_event_is(a, row, HS_IS_LAUNCH);
+        a->launches += is_launch;
         if (launched != HS_NONE && a->launch[launched] == HS_NONE)
             a->launch[launched] = row;
-        else if (launched == HS_NONE && hs_event_is(a, row, HS_IS_LAUNCH))
+        else if (launched == HS_NONE && is_launch)
             ok = hs_vec_push(&a->lost_launches, row);
     }
 
-    for (hs_row row = 0; ok && row < work->rows.len; row++) {
-        if (work->kind[row] == HS_WORK_ANNOTATION)
+    /* Copy the link to the other GPU events with the same id. */
+    for (hs_row row = 0; ok && row < gpu->rows.len; row++) {
+        if (gpu->kind[row] == HS_WORK_ANNOTATION)
             continue;
-        if (work->correlation[row] != HS_NONE)
-            a->launch[row] = a->launch[hs_map_get(&row_of, work->correlation[row])];
-        a->profile->notices[HS_NOTICE_ORPHAN_KERNEL] += a->launch[row] == HS_NONE;
+        if (gpu->correlation[row] != HS_NONE)
+            a->launch[row] = a->launch[hs_map_get(&last_with_id, gpu->correlation[row])];
+        if (a->launch[row] == HS_NONE)
+            a->profile->notices[HS_NOTICE_ORPHAN_KERNEL]++;
     }
-    hs_map_free(&row_of);
-    return ok && warn_of_missing_work(a);
+    hs_map_free(&last_with_id);
+    return ok && warn_of_missing_gpu_data(a);
 }
 
-hs_row hs_work_owner(const hs_analysis *a, hs_row work) {
-    enum { FARTHEST = 256 }; /* Keeps a pathologically deep tree from costing quadratic time. */
+hs_row hs_work_owner(const hs_analysis *a, hs_row gpu_event) {
+    enum { MAX_ANCESTORS = 256 }; /* Keeps a pathologically deep tree from costing quadratic time. */
+    assert(gpu_event < a->profile->work.rows.len);
     const hs_events *events = &a->profile->events;
-    hs_row call = a->launch[work], row = call, fallback = call;
-    for (int climbed = 0; row != HS_NONE && climbed < FARTHEST; climbed++, row = a->parent[row]) {
+    hs_row call = a->launch[gpu_event];
+    hs_row row = call, fallback = call;
+    for (int climbed = 0; row != HS_NONE && climbed < MAX_ANCESTORS; climbed++) {
         if (hs_event_is_op(events, row))
             return row;
         if (fallback == call && events->kind[row] == HS_EVENT_ANNOTATION)
             fallback = row;
+        row = a->parent[row];
     }
     return fallback;
 }
 
-bool hs_tree_find_outer_ops(hs_analysis *a) {
-    enum { MARK_VOTES = 1 << 20 }; /* The thread that takes the steps wins, however few operators it runs. */
+/* Old traces give annotations the same category as operators, so an operator must also have an operator's
+ * name or a sequence number. */
+static bool is_real_operator(const hs_analysis *a, hs_row row) {
+    const hs_events *events = &a->profile->events;
+    if (!hs_event_is_op(events, row) || hs_event_is(a, row, HS_IS_HIDDEN))
+        return false;
+    return hs_event_is(a, row, HS_IS_OPERATOR | HS_IS_BACKWARD) || events->link[row] != HS_NONE;
+}
+
+bool hs_call_tree_find_outer_ops(hs_analysis *a) {
+    /* The main thread is elected: each outermost forward operator is one vote. A step marker or an optimizer
+     * step is so many votes that its thread wins, however few operators that thread runs. */
+    enum { VOTES_PER_STEP = 1 << 20 };
+    assert(a->parent);
     const hs_events *events = &a->profile->events;
     int64_t *votes = hs_new(int64_t, a->profile->threads.len);
     a->outer_op = hs_new_ids(events->rows.len);
@@ -112,14 +138,13 @@ bool hs_tree_find_outer_ops(hs_analysis *a) {
         uint16_t thread = events->thread[row];
         if (a->parent[row] != HS_NONE)
             a->outer_op[row] = a->outer_op[a->parent[row]];
-        bool is_operator =
-            hs_event_is_op(events, row) && !hs_event_is(a, row, HS_IS_HIDDEN) &&
-            (hs_event_is(a, row, HS_IS_OPERATOR | HS_IS_BACKWARD) || events->link[row] != HS_NONE);
-        if (a->outer_op[row] == HS_NONE && is_operator) {
+        if (a->outer_op[row] == HS_NONE && is_real_operator(a, row)) {
             a->outer_op[row] = row;
-            votes[thread] += !hs_event_is_backward(a, row);
+            if (!hs_event_is_backward(a, row))
+                votes[thread]++;
         }
-        votes[thread] += hs_event_is(a, row, HS_IS_STEP | HS_IS_OPTIMIZER) ? MARK_VOTES : 0;
+        if (hs_event_is(a, row, HS_IS_STEP | HS_IS_OPTIMIZER))
+            votes[thread] += VOTES_PER_STEP;
         if (votes[thread] > votes[a->main_thread])
             a->main_thread = thread;
     }
@@ -127,22 +152,26 @@ bool hs_tree_find_outer_ops(hs_analysis *a) {
     return ok;
 }
 
-bool hs_tree_find_allocators(hs_analysis *a) {
+bool hs_call_tree_find_allocators(hs_analysis *a) {
+    assert(a->parent);
     const hs_events *events = &a->profile->events;
     const hs_allocations *allocations = &a->profile->allocations;
-    hs_row *latest = hs_new_ids(a->profile->threads.len), next = 0;
+    hs_row *innermost = hs_new_ids(a->profile->threads.len); /* The top of each thread's stack. */
+    hs_row next_event = 0;
     a->allocator = hs_new_ids(allocations->rows.len);
-    bool ok = latest && a->allocator;
+    bool ok = innermost && a->allocator;
     for (hs_row row = 0; ok && row < allocations->rows.len; row++) {
         int64_t time_ns = allocations->time_ns[row];
-        for (; next < events->rows.len && events->start_ns[next] <= time_ns; next++)
-            if (!hs_event_is(a, next, HS_IS_HIDDEN))
-                latest[events->thread[next]] = next;
-        hs_row *around = &latest[allocations->thread[row]];
-        while (*around != HS_NONE && hs_event_end(events, *around) < time_ns)
-            *around = a->parent[*around];
-        a->allocator[row] = *around;
+        for (; next_event < events->rows.len && events->start_ns[next_event] <= time_ns; next_event++)
+            if (!hs_event_is(a, next_event, HS_IS_HIDDEN))
+                innermost[events->thread[next_event]] = next_event;
+        uint16_t thread = allocations->thread[row];
+        hs_row event = innermost[thread];
+        while (event != HS_NONE && hs_event_end(events, event) < time_ns)
+            event = a->parent[event];
+        innermost[thread] = event;
+        a->allocator[row] = event;
     }
-    free(latest);
+    free(innermost);
     return ok;
 }

@@ -1,3 +1,4 @@
+/* driver.c: the order of the analysis passes. Each pass may read what the passes before it filled in. */
 #include "analyze/driver.h"
 
 #include "analyze/attribution.h"
@@ -8,44 +9,68 @@
 #include "analyze/steps/assembly.h"
 #include "analyze/steps/infer_spans.h"
 
-static void classify(hs_analysis *a, const hs_str *names, hs_row len, bool *done) {
-    for (hs_row row = 0; row < len; row++) {
-        if (!done[names[row]] && names == a->profile->work.name)
-            a->deeds[names[row]] = hs_deeds_of(hs_name(a->profile, names[row]));
-        if (!done[names[row]])
-            a->traits[names[row]] = hs_traits_of(hs_name(a->profile, names[row]));
-        done[names[row]] = true;
-    }
-}
-
+/* Fills the class tables. Matching patterns is slow, so each distinct name is classified once. */
 static bool classify_names(hs_analysis *a) {
     const hs_profile *p = a->profile;
-    bool *done = hs_new(bool, hs_strings_count(&p->strings));
-    a->traits = hs_new(hs_op_class, hs_strings_count(&p->strings));
-    a->deeds = hs_new(hs_kernel_class, hs_strings_count(&p->strings));
-    bool ok = done && a->traits && a->deeds;
-    if (ok) {
-        classify(a, p->work.name, p->work.rows.len, done);
-        classify(a, p->events.name, p->events.rows.len, done);
+    size_t string_count = hs_strings_count(&p->strings);
+    bool *classified = hs_new(bool, string_count);
+    a->traits = hs_new(hs_op_class, string_count);
+    a->kernel_classes = hs_new(hs_kernel_class, string_count);
+    if (!classified || !a->traits || !a->kernel_classes) {
+        free(classified);
+        return false;
     }
-    free(done);
-    return ok;
+    /* GPU events come first, because their names need both kinds of class. */
+    for (hs_row row = 0; row < p->work.rows.len; row++) {
+        hs_str name = p->work.name[row];
+        if (classified[name])
+            continue;
+        a->kernel_classes[name] = hs_kernel_classes_of(hs_name(p, name));
+        a->traits[name] = hs_op_classes_of(hs_name(p, name));
+        classified[name] = true;
+    }
+    for (hs_row row = 0; row < p->events.rows.len; row++) {
+        hs_str name = p->events.name[row];
+        if (classified[name])
+            continue;
+        a->traits[name] = hs_op_classes_of(hs_name(p, name));
+        classified[name] = true;
+    }
+    free(classified);
+    return true;
+}
+
+static bool run_tree_stage(hs_analysis *a) {
+    return classify_names(a) && hs_call_tree_build(a) && hs_call_tree_link_launches(a);
+}
+
+static bool run_scopes_stage(hs_analysis *a) {
+    if (!hs_call_tree_find_outer_ops(a) || !hs_call_tree_find_allocators(a))
+        return false;
+    /* A recording brings its scopes. A bare trace gets them from its Python frames. */
+    if (!a->profile->recorded && !hs_python_frames_to_scopes(a))
+        return false;
+    return hs_attribution_run(a);
+}
+
+static bool run_final_stage(hs_analysis *a) {
+    /* A recording brings its spans. A bare trace gets them from its operators. */
+    if (!a->profile->recorded && !hs_infer_spans(a))
+        return false;
+    return hs_steps_assemble(a) && hs_gpu_timeline_measure(a) && hs_memory_timeline_measure(a) &&
+           hs_training_health_measure(a->profile, &a->steps, &a->vitals);
 }
 
 static bool run_stage(hs_analysis *a, hs_stage stage) {
-    bool recorded = a->profile->recorded;
     switch (stage) {
-    case HS_STAGE_TREE: return classify_names(a) && hs_tree_build(a) && hs_tree_link_work(a);
-    case HS_STAGE_SCOPES:
-        return hs_tree_find_outer_ops(a) && hs_tree_find_allocators(a) &&
-               (recorded || hs_frames_to_scopes(a)) && hs_attribute(a);
-    default:
-        return (recorded || hs_infer_spans(a)) && hs_steps_find(a) && hs_devices_measure(a) &&
-               hs_memory_measure(a) && hs_vitals_measure(a->profile, &a->steps, &a->vitals);
+    case HS_STAGE_TREE: return run_tree_stage(a);
+    case HS_STAGE_SCOPES: return run_scopes_stage(a);
+    default: return run_final_stage(a);
     }
 }
 
 bool hs_analysis_reach(hs_analysis *a, hs_stage stage) {
+    assert(a->profile && stage <= HS_STAGE_ALL);
     for (; a->stage < stage; a->stage++)
         if (!run_stage(a, a->stage + 1))
             return false;

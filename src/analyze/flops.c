@@ -1,53 +1,68 @@
+/* flops.c: one formula for each family of operators, and the table that maps names to formulas. */
 #include "analyze/flops.h"
 
 #include "analyze/shapes.h"
 
 #include <math.h>
 
+/* A larger count can only come from damaged shapes. */
+#define MAX_FLOPS 0x1p56
+
+/* `inputs[i]` is the shape of argument i, and `values[i]` its value if it is a scalar or a list of scalars. */
 typedef double formula(const hs_dims *inputs, const hs_dims *values);
 
-/* (..., n, k) by (..., k, m), or by a vector. */
-static double product(const hs_dims *inputs, const hs_dims *values) {
+/* (..., n, k) times (..., k, m), or times a vector. */
+static double matmul_flops(const hs_dims *inputs, const hs_dims *values) {
     (void)values;
     const hs_dims *left = &inputs[0], *right = &inputs[1];
     if (!left->len || !right->len)
         return 0;
-    return 2 * hs_dims_product(left, 0, left->len) * (right->len > 1 ? right->at[right->len - 1] : 1);
+    double columns = right->len > 1 ? right->at[right->len - 1] : 1;
+    return 2 * hs_dims_product(left, 0, left->len) * columns;
 }
 
-static double product_with_addend(const hs_dims *inputs, const hs_dims *values) {
-    return product(inputs + 1, values);
+/* The addend is the first argument, and adding it is not counted. */
+static double matmul_with_addend_flops(const hs_dims *inputs, const hs_dims *values) {
+    return matmul_flops(inputs + 1, values);
 }
 
-static double setting(const hs_dims *list, int axis) {
+/* The stride, padding or dilation along `axis`. A single value applies to every axis. */
+static double value_for_axis(const hs_dims *list, int axis) {
     return list->at[axis < list->len ? axis : 0];
 }
 
-/* Every weight is used once at each position of each sample: of the output, or the input if transposed. */
-static double over_positions(const hs_dims *weight, const hs_dims *feature_map) {
+/* Every weight is used once for each sample and each position of `feature_map`, whose shape is (batch,
+ * channels, positions...). That map is the convolution's output, or its input if it is transposed. */
+static double flops_over_positions(const hs_dims *weight, const hs_dims *feature_map) {
     return 2 * hs_dims_product(weight, 0, weight->len) * feature_map->at[0] *
            hs_dims_product(feature_map, 2, feature_map->len);
 }
 
-static double convolution(const hs_dims *inputs, const hs_dims *values) {
+static double convolution_flops(const hs_dims *inputs, const hs_dims *values) {
     enum { INPUT, WEIGHT, BIAS, STRIDE, PADDING, DILATION, TRANSPOSED };
-    hs_dims map = inputs[INPUT];
-    const hs_dims *weight = &inputs[WEIGHT];
-    if (map.len < 3 || map.len != weight->len || !values[STRIDE].len)
+    const hs_dims *input = &inputs[INPUT], *weight = &inputs[WEIGHT];
+    if (input->len < 3 || input->len != weight->len || !values[STRIDE].len)
         return 0;
-    for (int axis = 0; axis + 2 < map.len && values[TRANSPOSED].at[0] == 0; axis++) {
-        double reach = setting(&values[DILATION], axis) * (weight->at[axis + 2] - 1) + 1;
-        double room = map.at[axis + 2] + 2 * setting(&values[PADDING], axis) - reach;
-        map.at[axis + 2] = floor(room / fmax(setting(&values[STRIDE], axis), 1)) + 1;
+    if (values[TRANSPOSED].at[0] != 0)
+        return flops_over_positions(weight, input);
+    hs_dims output = *input;
+    for (int axis = 0; axis + 2 < input->len; axis++) {
+        double kernel_extent = value_for_axis(&values[DILATION], axis) * (weight->at[axis + 2] - 1) + 1;
+        double padded_size = input->at[axis + 2] + 2 * value_for_axis(&values[PADDING], axis);
+        double stride = fmax(value_for_axis(&values[STRIDE], axis), 1);
+        output.at[axis + 2] = floor((padded_size - kernel_extent) / stride) + 1;
     }
-    return over_positions(weight, &map);
+    return flops_over_positions(weight, &output);
 }
 
-/* The gradients of the input and of the weight each cost what the forward pass did. */
-static double convolution_backward(const hs_dims *inputs, const hs_dims *values) {
+/* The gradients of the input and of the weight each cost as much as the forward pass. The output mask says
+ * which of them are computed. */
+static double convolution_backward_flops(const hs_dims *inputs, const hs_dims *values) {
     enum { GRAD_OUTPUT, INPUT, WEIGHT, TRANSPOSED = 7, OUTPUT_MASK = 10 };
-    const hs_dims *map = &inputs[values[TRANSPOSED].at[0] != 0 ? INPUT : GRAD_OUTPUT];
-    return over_positions(&inputs[WEIGHT], map) * (values[OUTPUT_MASK].at[0] + values[OUTPUT_MASK].at[1]);
+    bool is_transposed = values[TRANSPOSED].at[0] != 0;
+    const hs_dims *feature_map = is_transposed ? &inputs[INPUT] : &inputs[GRAD_OUTPUT];
+    double gradients = values[OUTPUT_MASK].at[0] + values[OUTPUT_MASK].at[1];
+    return flops_over_positions(&inputs[WEIGHT], feature_map) * gradients;
 }
 
 static formula *formula_for(const char *name) {
@@ -55,19 +70,19 @@ static formula *formula_for(const char *name) {
         const char *name;
         formula *count;
     } formulas[] = {
-        {"aten::mm", product},
-        {"aten::bmm", product},
-        {"aten::dot", product},
-        {"aten::_int_mm", product},
-        {"aten::_scaled_mm", product},
-        {"aten::addmm", product_with_addend},
-        {"aten::baddbmm", product_with_addend},
-        {"aten::addbmm", product_with_addend},
-        {"aten::addmv", product_with_addend},
-        {"aten::mv", product},
-        {"aten::_addmm_activation", product_with_addend},
-        {"aten::convolution", convolution},
-        {"aten::convolution_backward", convolution_backward},
+        {"aten::mm", matmul_flops},
+        {"aten::bmm", matmul_flops},
+        {"aten::dot", matmul_flops},
+        {"aten::_int_mm", matmul_flops},
+        {"aten::_scaled_mm", matmul_flops},
+        {"aten::addmm", matmul_with_addend_flops},
+        {"aten::baddbmm", matmul_with_addend_flops},
+        {"aten::addbmm", matmul_with_addend_flops},
+        {"aten::addmv", matmul_with_addend_flops},
+        {"aten::mv", matmul_flops},
+        {"aten::_addmm_activation", matmul_with_addend_flops},
+        {"aten::convolution", convolution_flops},
+        {"aten::convolution_backward", convolution_backward_flops},
     };
     for (size_t i = 0; i < HS_COUNT(formulas); i++)
         if (strcmp(name, formulas[i].name) == 0)
@@ -75,13 +90,15 @@ static formula *formula_for(const char *name) {
     return NULL;
 }
 
-bool hs_flops_knows(const char *name) {
+bool hs_flops_has_formula(const char *name) {
     return formula_for(name) != NULL;
 }
 
-int64_t hs_flops(const char *name, const char *shapes, const char *values) {
+int64_t hs_flops_count(const char *name, const char *shapes, const char *values) {
     formula *count = formula_for(name);
-    hs_inputs inputs = hs_inputs_parse(shapes), settings = hs_inputs_parse(values);
-    double flops = count ? count(inputs.at, settings.at) : 0;
-    return flops > 0 && flops < 0x1p56 ? (int64_t)flops : 0;
+    if (!count)
+        return 0;
+    hs_inputs input_shapes = hs_inputs_parse(shapes), input_values = hs_inputs_parse(values);
+    double flops = count(input_shapes.at, input_values.at);
+    return flops > 0 && flops < MAX_FLOPS ? (int64_t)flops : 0;
 }

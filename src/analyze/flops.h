@@ -1,9 +1,12 @@
-/* flops.h: the arithmetic in matrix products and convolutions, from their shapes. A multiply-add is two. */
+/* flops.h: counts the floating-point operations of matrix products and convolutions from their shapes. A
+ * multiply-add counts as two. */
 #pragma once
 
 #include "base/base.h"
 
-/* Only the innermost operators of each family are counted, so nothing is counted twice. */
-bool hs_flops_knows(const char *name);
-/* 0 where the trace lacks what is needed: shapes, or a convolution's stride and padding. */
-int64_t hs_flops(const char *name, const char *shapes, const char *values);
+/* Whether there is a formula for the operator. Only the innermost operators of each family have one
+ * (aten::addmm, not aten::linear), so that nothing is counted twice. */
+bool hs_flops_has_formula(const char *name);
+/* The operations in one call, given the texts of its input shapes and scalar inputs. 0 if there is no formula,
+ * or the trace lacks what the formula needs: the shapes, or a convolution's stride and padding. */
+int64_t hs_flops_count(const char *name, const char *shapes, const char *values);

@@ -1,3 +1,4 @@
+/* op_classes.c: the name patterns of each class, and the matcher. */
 #include "analyze/op_classes.h"
 
 #include "analyze/flops.h"
@@ -5,11 +6,11 @@
 #include <limits.h>
 
 typedef struct {
-    uint64_t bit;
-    const char *patterns;
+    uint64_t bit; /* One operator class or kernel class. */
+    const char *patterns; /* In the syntax of hs_name_matches(). */
 } pattern_row;
 
-static const pattern_row known[] = {
+static const pattern_row op_patterns[] = {
     {HS_IS_STEP, "^ProfilerStep#"},
     {HS_IS_FETCH, "^enumerate(DataLoader)#|^enumerate(DataPipe)#"},
     {HS_IS_OPTIMIZER, "^Optimizer.step#"},
@@ -48,7 +49,7 @@ static const pattern_row known[] = {
     {HS_IS_SENDING, "^c10d::"},
 };
 
-static const pattern_row deeds[] = {
+static const pattern_row kernel_patterns[] = {
     {HS_UPLOADS, "HtoD|HostToDevice"},
     {HS_DOWNLOADS, "DtoH|DeviceToHost"},
     {HS_MULTIPLIES, "gemm|scudnn|winograd|grad_engine|grad_alg|xmma|tensorop|s884|h884|s1688|h1688|16816"},
@@ -60,46 +61,55 @@ static const pattern_row deeds[] = {
 };
 
 /* Every class has one row in its table, except the class that flops.c decides. */
-_Static_assert(HS_COUNT(known) + 1 <= sizeof(hs_op_class) * CHAR_BIT, "widen hs_op_class");
-_Static_assert(HS_COUNT(deeds) <= sizeof(hs_kernel_class) * CHAR_BIT, "widen hs_kernel_class");
+_Static_assert(HS_COUNT(op_patterns) + 1 <= sizeof(hs_op_class) * CHAR_BIT, "widen hs_op_class");
+_Static_assert(HS_COUNT(kernel_patterns) <= sizeof(hs_kernel_class) * CHAR_BIT, "widen hs_kernel_class");
 
-static bool matches(hs_slice name, hs_slice pattern) {
-    bool at_start = pattern.at[0] == '^', at_end = pattern.at[pattern.len - 1] == '$';
-    hs_slice core = {pattern.at + at_start, pattern.len - at_start - at_end};
-    if (core.len > name.len || (at_start && at_end && core.len != name.len))
+static bool matches_pattern(hs_slice name, hs_slice pattern) {
+    assert(pattern.len > 0);
+    bool at_start = pattern.at[0] == '^';
+    bool at_end = pattern.at[pattern.len - 1] == '$';
+    hs_slice literal = {pattern.at + at_start, pattern.len - at_start - at_end};
+    if (literal.len > name.len || (at_start && at_end && literal.len != name.len))
         return false;
-    if (at_start || at_end)
-        return memcmp(at_start ? name.at : name.at + name.len - core.len, core.at, core.len) == 0;
-    return memmem(name.at, name.len, core.at, core.len) != NULL;
+    if (at_start)
+        return memcmp(name.at, literal.at, literal.len) == 0;
+    if (at_end)
+        return memcmp(name.at + name.len - literal.len, literal.at, literal.len) == 0;
+    return memmem(name.at, name.len, literal.at, literal.len) != NULL;
 }
 
 bool hs_name_matches(const char *name, const char *patterns) {
     hs_slice text = hs_slice_of(name);
     for (const char *at = patterns; *at;) {
         hs_slice pattern = {at, strcspn(at, "|")};
-        if (matches(text, pattern))
+        if (matches_pattern(text, pattern))
             return true;
-        at += pattern.len + (at[pattern.len] == '|');
+        at += pattern.len;
+        if (*at == '|')
+            at++;
     }
     return false;
 }
 
-static uint64_t bits_of(const char *name, const pattern_row *rows, size_t count) {
-    uint64_t bits = 0;
+static uint64_t matching_classes(const char *name, const pattern_row *rows, size_t count) {
+    uint64_t classes = 0;
     for (size_t i = 0; i < count; i++)
-        bits |= hs_name_matches(name, rows[i].patterns) ? rows[i].bit : 0;
-    return bits;
+        if (hs_name_matches(name, rows[i].patterns))
+            classes |= rows[i].bit;
+    return classes;
 }
 
-hs_kernel_class hs_deeds_of(const char *name) {
-    return (hs_kernel_class)bits_of(name, deeds, HS_COUNT(deeds));
+hs_kernel_class hs_kernel_classes_of(const char *name) {
+    return (hs_kernel_class)matching_classes(name, kernel_patterns, HS_COUNT(kernel_patterns));
 }
 
-hs_op_class hs_traits_of(const char *name) {
-    hs_op_class traits = bits_of(name, known, HS_COUNT(known)) | (hs_flops_knows(name) ? HS_IS_COUNTED : 0);
-    /* The compiler names a kernel for every operator that it fused, even one whose result it only waits for.
-     */
+hs_op_class hs_op_classes_of(const char *name) {
+    hs_op_class classes = matching_classes(name, op_patterns, HS_COUNT(op_patterns));
+    if (hs_flops_has_formula(name))
+        classes |= HS_IS_FLOPS_COUNTED;
+    /* Inductor names a Triton kernel after every operator that it fused, even a collective whose result the
+     * kernel only waits for. */
     if (hs_starts_with(name, "triton_"))
-        traits &= ~(HS_IS_COLLECTIVE | HS_IS_LOSS);
-    return traits;
+        classes &= ~(HS_IS_COLLECTIVE | HS_IS_LOSS);
+    return classes;
 }

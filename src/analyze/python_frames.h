@@ -1,9 +1,10 @@
-/* python_frames.h: scopes for a bare trace, from the Python frames that it may hold. A trace taken with_stack
- * names modules by class and instance, and gives a function's first line in place of the one that was
- * running. */
+/* python_frames.h: derives scopes for a bare trace from the Python frames that it has if it was taken
+ * with_stack. These are coarser than a recording's scopes: a module is named by class and instance number, and
+ * a frame event gives the first line of its function, not the line that was running. */
 #pragma once
 
 #include "analyze/analysis.h"
 
-/* Adds scopes and segments to the profile. Sets `a->scope` where operators carry their own call stacks. */
-HS_MUST_USE bool hs_frames_to_scopes(hs_analysis *a);
+/* Adds scopes and segments to the profile. If the trace has call stacks on its operators instead of frame
+ * events (torch 1.9), adds scopes only and fills `a->scope`. False if out of memory. */
+HS_MUST_USE bool hs_python_frames_to_scopes(hs_analysis *a);

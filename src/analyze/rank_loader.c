@@ -1,69 +1,81 @@
+/* rank_loader.c: the three stages of a pipeline (base/pipeline.h) over ranks: claim, load and visit. */
 #include "analyze/rank_loader.h"
 
 #include "analyze/driver.h"
 #include "base/pipeline.h"
 #include "system/cgroup.h"
 
+/* One slot of the pipeline. */
 typedef struct {
-    size_t index;
+    size_t index; /* Into the input's sources. */
     hs_analysis analysis;
     hs_status status;
     hs_error err;
-} rank;
+} rank_slot;
 
 typedef struct {
     const hs_input *input;
     const hs_rank_visitor *visitor;
     hs_read_options options;
-    size_t next, visited;
-    rank ranks[HS_MAX_THREADS];
-} tour;
+    size_t next_index; /* The next source to claim. */
+    size_t visited;    /* Skipped files do not count. */
+    rank_slot slots[HS_MAX_THREADS];
+} rank_loader;
 
-static hs_status choose(void *context, unsigned slot, bool *last, hs_error *err) {
+static hs_status claim_rank(void *context, unsigned slot, bool *last, hs_error *err) {
     (void)err;
-    tour *t = context;
-    t->ranks[slot].index = t->next++;
-    *last = t->next == t->input->sources.len;
+    rank_loader *loader = context;
+    assert(loader->next_index < loader->input->sources.len);
+    loader->slots[slot].index = loader->next_index;
+    loader->next_index++;
+    *last = loader->next_index == loader->input->sources.len;
     return HS_OK;
 }
 
-static void analyze(void *context, unsigned slot) {
-    tour *t = context;
-    rank *r = &t->ranks[slot];
-    r->status = hs_input_load(t->input, r->index, &t->options, &r->analysis.profile, &r->err);
-    if (r->status == HS_OK && !hs_analysis_reach(&r->analysis, t->visitor->stage))
+/* Runs in parallel, so it writes only to its own slot. */
+static void load_rank(void *context, unsigned slot) {
+    rank_loader *loader = context;
+    rank_slot *r = &loader->slots[slot];
+    r->status = hs_input_load(loader->input, r->index, &loader->options, &r->analysis.profile, &r->err);
+    if (r->status == HS_OK && !hs_analysis_reach(&r->analysis, loader->visitor->stage))
         r->status = hs_fail_memory(&r->err);
 }
 
-static hs_status visit(void *context, unsigned slot, bool *enough, hs_error *err) {
-    tour *t = context;
-    rank *r = &t->ranks[slot];
-    const hs_source *source = &t->input->sources.at[r->index];
-    *enough = r->index + 1 == t->input->sources.len;
-    bool skipped = r->status == HS_ERR_FORMAT && source->found_in_folder && (t->visited || !*enough);
-    if (r->status != HS_OK && !skipped) {
+static hs_status visit_rank(void *context, unsigned slot, bool *done, hs_error *err) {
+    rank_loader *loader = context;
+    const hs_rank_visitor *visitor = loader->visitor;
+    rank_slot *r = &loader->slots[slot];
+    const hs_source *source = &loader->input->sources.at[r->index];
+    bool is_last = r->index + 1 == loader->input->sources.len;
+    *done = is_last;
+    bool ok;
+    if (r->status == HS_OK) {
+        loader->visited++;
+        ok = visitor->visit(visitor->context, &r->analysis, source);
+    } else if (r->status == HS_ERR_FORMAT && source->found_in_folder && (loader->visited || !is_last)) {
+        ok = visitor->skip(visitor->context, r->err.message);
+    } else {
         *err = r->err;
         return r->status;
     }
-    t->visited += !skipped;
-    bool ok = skipped ? t->visitor->skip(t->visitor->context, r->err.message)
-                      : t->visitor->visit(t->visitor->context, &r->analysis, source);
     hs_analysis_free(&r->analysis);
     return ok ? HS_OK : hs_fail_memory(err);
 }
 
 hs_status hs_each_rank(const hs_input *input, const hs_rank_visitor *visitor, hs_error *err) {
+    /* Loading few ranks at once keeps memory down. The other cores help to read each rank's trace. */
+    enum { MAX_PARALLEL_RANKS = 8 };
+    _Static_assert((int)MAX_PARALLEL_RANKS <= (int)HS_MAX_THREADS, "each parallel rank needs a slot");
     if (!input->sources.len)
         return HS_OK;
-    /* Few at once keeps memory down; the other cores help with reading each. */
-    enum { MOST_AT_ONCE = 8 };
-    unsigned cores = hs_usable_cores(),
-             at_once = (unsigned)hs_min(hs_min(cores, MOST_AT_ONCE), (int64_t)input->sources.len);
-    tour t = {.input = input,
-              .visitor = visitor,
-              .options = {.threads = cores / at_once, .progress = visitor->progress}};
-    hs_status status = hs_pipeline_run(&(hs_pipeline){&t, choose, analyze, visit, at_once, at_once}, err);
-    for (unsigned slot = 0; slot < at_once; slot++)
-        hs_analysis_free(&t.ranks[slot].analysis);
+    unsigned cores = hs_usable_cores();
+    unsigned parallel = (unsigned)hs_min(hs_min(cores, MAX_PARALLEL_RANKS), (int64_t)input->sources.len);
+    rank_loader loader = {.input = input,
+                          .visitor = visitor,
+                          .options = {.threads = cores / parallel, .progress = visitor->progress}};
+    hs_pipeline pipeline = {&loader, claim_rank, load_rank, visit_rank, parallel, parallel};
+    hs_status status = hs_pipeline_run(&pipeline, err);
+    for (unsigned slot = 0; slot < parallel; slot++)
+        hs_analysis_free(&loader.slots[slot].analysis);
     return status;
 }
