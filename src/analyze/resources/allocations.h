@@ -1,35 +1,41 @@
-/* allocations.h: single allocations, each with its free, and their sums by operator. */
+/* allocations.h: pairs each allocation with its free, and sums allocations by operator. A block is the memory
+ * of one allocation. */
 #pragma once
 
 #include "analyze/analysis.h"
 
-/* For each allocation, the row by which it was gone, or HS_NONE: its free, or else the next block to get its
- * address. Without addresses, a free releases the latest block of its size. Frees between two windows go
- * unseen, so no block is followed past its own. The caller frees it. NULL for lack of memory. */
-hs_row *hs_block_ends(const hs_profile *p);
-/* The outermost operator around an allocation, since the innermost is nearly always aten::empty. Or 0. */
+/* For each row of the allocations table that allocates a block, the row at which the block is gone, or HS_NONE.
+ * That row is its free, or else the next allocation at the same address. In a trace without addresses, a free
+ * releases the latest block of its size. Frees between two windows are not recorded, so no block is followed
+ * past the end of its window. The caller frees the array. NULL if out of memory. */
+hs_row *hs_allocations_find_ends(const hs_profile *p);
+/* The name of the outermost operator around an allocation (the innermost is nearly always aten::empty). Outside
+ * operators it is the name of the innermost event, and outside events 0. */
 hs_str hs_block_maker(const hs_analysis *a, hs_row allocation);
 
+/* One block. */
 typedef struct {
-    hs_row row;
+    hs_row row; /* In the allocations table. */
     int64_t bytes;
-    int64_t lived_ns; /* HS_UNKNOWN if it was not seen to be freed. */
+    int64_t lived_ns; /* HS_UNKNOWN if its free was not recorded. */
 } hs_lifetime;
 
+/* The blocks that one operator allocated on one device. */
 typedef struct {
-    hs_str op; /* 0 if there is none. */
+    hs_str op; /* 0 for blocks outside every event. */
     int device;
     int64_t blocks, bytes, largest_bytes;
-    int64_t unfreed_blocks, unfreed_bytes;
+    int64_t unfreed_blocks, unfreed_bytes; /* Those whose free was not recorded. */
 } hs_maker;
 
-/* Zero-initialise one to start. Both lists have the most bytes first. */
+/* Zero-initialise one to start. Both lists are sorted by bytes, descending. */
 typedef struct {
     HS_VEC(hs_lifetime) largest;
     HS_VEC(hs_maker) makers;
-    size_t count; /* Of all blocks. */
+    size_t count; /* The number of all blocks, including those not kept in `largest`. */
 } hs_blocks;
 
-/* Keeps `most` blocks; of those of one size, the earliest. */
-HS_MUST_USE bool hs_blocks_tally(const hs_analysis *a, size_t most, hs_blocks *blocks);
-void hs_blocks_free(hs_blocks *blocks);
+/* Fills `list` with the sums by operator and the `max_blocks` largest blocks; among blocks of equal size, the
+ * earliest are kept. Needs HS_STAGE_SCOPES. False if out of memory. */
+HS_MUST_USE bool hs_blocks_tally(const hs_analysis *a, size_t max_blocks, hs_blocks *list);
+void hs_blocks_free(hs_blocks *list);

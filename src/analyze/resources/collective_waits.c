@@ -1,14 +1,16 @@
+/* collective_waits.c: folds each rank's durations into running minima and sums, from which the waits follow. */
 #include "analyze/resources/collective_waits.h"
 
+/* One collective, over the ranks added so far. */
 typedef struct {
-    int64_t shortest_ns, sum_ns;
-    uint32_t latest_rank;
+    int64_t min_ns, sum_ns;
+    uint32_t last_to_arrive; /* The rank on which it took `min_ns`. */
 } collective;
 
 struct hs_wait_series {
     HS_VEC(collective) list;
-    uint32_t ranks; /* How many have it. */
-    size_t total;   /* The newest rank's entry in `totals`. */
+    uint32_t ranks;      /* How many ranks have this series. */
+    size_t latest_total; /* The index in `totals` of the last of those ranks. */
 };
 
 /* One rank's part in one series. */
@@ -18,27 +20,43 @@ struct hs_wait_total {
     int64_t sum_ns;
 };
 
-static bool add_collective(hs_waits *w, hs_text *key, const char *name, const char *group, int64_t dur_ns) {
+/* The series with this name and process group, which is added if it is new. NULL if out of memory. `key` is
+ * scratch space. */
+static struct hs_wait_series *find_series(hs_waits *w, hs_text *key, const char *name, const char *group) {
     hs_text_clear(key);
     hs_text_printf(key, "%s\n%s", name, group);
     hs_str id = key->failed ? HS_NONE : hs_intern(&w->names, hs_text_slice(key));
-    if (id == HS_NONE || (id > w->series.len && !hs_vec_push(&w->series, (struct hs_wait_series){0})))
+    if (id == HS_NONE)
+        return NULL;
+    if (id > w->series.len && !hs_vec_push(&w->series, (struct hs_wait_series){0}))
+        return NULL;
+    assert(id >= 1 && id <= w->series.len);
+    return &w->series.at[id - 1];
+}
+
+/* Adds a collective of the rank that is being added, whose index is `w->ranks`. */
+static bool add_collective(hs_waits *w, hs_text *key, const char *name, const char *group, int64_t dur_ns) {
+    struct hs_wait_series *series = find_series(w, key, name, group);
+    if (!series)
         return false;
-    struct hs_wait_series *series = &w->series.at[id - 1];
-    if (!series->ranks || w->totals.at[series->total].rank != w->ranks) {
-        if (!hs_vec_push(&w->totals, (struct hs_wait_total){.rank = w->ranks, .series = id - 1}))
+    bool is_first_of_rank = !series->ranks || w->totals.at[series->latest_total].rank != w->ranks;
+    if (is_first_of_rank) {
+        struct hs_wait_total empty = {.rank = w->ranks, .series = (uint32_t)(series - w->series.at)};
+        if (!hs_vec_push(&w->totals, empty))
             return false;
         series->ranks++;
-        series->total = w->totals.len - 1;
+        series->latest_total = w->totals.len - 1;
     }
-    struct hs_wait_total *total = &w->totals.at[series->total];
-    if (total->count == series->list.len &&
-        !hs_vec_push(&series->list, (collective){.shortest_ns = INT64_MAX}))
+    struct hs_wait_total *total = &w->totals.at[series->latest_total];
+    if (total->count == series->list.len && !hs_vec_push(&series->list, (collective){.min_ns = INT64_MAX}))
         return false;
-    collective *c = &series->list.at[total->count++];
-    if (dur_ns < c->shortest_ns)
-        *c = (collective){dur_ns, c->sum_ns, w->ranks};
+    collective *c = &series->list.at[total->count];
+    if (dur_ns < c->min_ns) {
+        c->min_ns = dur_ns;
+        c->last_to_arrive = w->ranks;
+    }
     c->sum_ns += dur_ns;
+    total->count++;
     total->sum_ns += dur_ns;
     return true;
 }
@@ -59,35 +77,43 @@ bool hs_waits_add(hs_waits *w, const hs_analysis *a) {
     return ok;
 }
 
-static bool is_matched(const hs_waits *w, uint32_t id) {
+/* Whether every rank that has the series has the same number of collectives in it. */
+static bool lengths_agree(const hs_waits *w, uint32_t id) {
     for (size_t i = 0; i < w->totals.len; i++)
         if (w->totals.at[i].series == id && w->totals.at[i].count != w->series.at[id].list.len)
             return false;
     return true;
 }
 
+static void add_series_waits(const hs_waits *w, uint32_t id, hs_wait *out) {
+    const struct hs_wait_series *series = &w->series.at[id];
+    int64_t transfer_ns = 0; /* What the series would take if no rank had to wait. */
+    for (size_t i = 0; i < series->list.len; i++) {
+        const collective *c = &series->list.at[i];
+        assert(c->last_to_arrive < w->ranks);
+        int64_t sum_without_waits_ns = c->min_ns * series->ranks;
+        transfer_ns += c->min_ns;
+        if (c->sum_ns > sum_without_waits_ns)
+            out[c->last_to_arrive].late++;
+        out[c->last_to_arrive].caused_ns += c->sum_ns - sum_without_waits_ns;
+    }
+    for (size_t i = 0; i < w->totals.len; i++) {
+        const struct hs_wait_total *total = &w->totals.at[i];
+        if (total->series == id) {
+            out[total->rank].collectives += (int64_t)total->count;
+            out[total->rank].wait_ns += total->sum_ns - transfer_ns;
+        }
+    }
+}
+
 bool hs_waits_settle(const hs_waits *w, hs_wait *out) {
     bool all_matched = true;
     for (uint32_t id = 0; id < w->series.len; id++) {
-        const struct hs_wait_series *series = &w->series.at[id];
-        bool matched = series->ranks > 1 && is_matched(w, id);
-        all_matched &= matched || series->ranks == 1;
-        if (!matched)
-            continue;
-        int64_t needed_ns = 0;
-        for (size_t i = 0; i < series->list.len; i++) {
-            const collective *c = &series->list.at[i];
-            needed_ns += c->shortest_ns;
-            out[c->latest_rank].late += c->sum_ns > c->shortest_ns * series->ranks;
-            out[c->latest_rank].caused_ns += c->sum_ns - c->shortest_ns * series->ranks;
-        }
-        for (size_t i = 0; i < w->totals.len; i++) {
-            const struct hs_wait_total *total = &w->totals.at[i];
-            if (total->series == id) {
-                out[total->rank].collectives += (int64_t)total->count;
-                out[total->rank].wait_ns += total->sum_ns - needed_ns;
-            }
-        }
+        uint32_t ranks = w->series.at[id].ranks;
+        if (ranks > 1 && lengths_agree(w, id))
+            add_series_waits(w, id, out);
+        else if (ranks != 1) /* A series that only one rank has is no mismatch. */
+            all_matched = false;
     }
     return all_matched;
 }

@@ -1,51 +1,62 @@
+/* cpu_contention.c: sums the differences between consecutive samples of the training thread's counters. */
 #include "analyze/resources/cpu_contention.h"
 
 #include <math.h>
 
-/* A timing of more than this many times the best was interrupted. */
-enum { SLOWEST = 3 };
-/* Even in a virtual machine; the rest of the time in the kernel went on something else. */
-#define DEAREST_FAULT_NS 5000.0
+/* A calibration run that took more than this many times the shortest was interrupted. */
+enum { MAX_CALIBRATION_RATIO = 3 };
+/* A page fault costs no more than this, even in a virtual machine. Kernel time beyond it has another cause. */
+#define MAX_NS_PER_FAULT 5000.0
+
+/* A window disturbs the thread, so a pair of samples with the start of a window between them is not used. */
+static bool window_opens_between(const hs_profile *p, int64_t from_ns, int64_t to_ns) {
+    return hs_windows_until(p, to_ns) != hs_windows_until(p, from_ns);
+}
 
 hs_thread_time hs_thread_time_of(const hs_profile *p) {
     int64_t ran_ns = 0, queued_ns = 0, wall_ns = 0;
     for (size_t i = 1; i < p->heap.len; i++) {
-        const hs_level *level = &p->heap.at[i];
-        if (hs_windows_until(p, level->time_ns) != hs_windows_until(p, level[-1].time_ns))
+        const hs_level *previous = &p->heap.at[i - 1], *sample = &p->heap.at[i];
+        if (window_opens_between(p, previous->time_ns, sample->time_ns))
             continue;
-        ran_ns += hs_max(0, level->ran_ns - level[-1].ran_ns);
-        queued_ns += hs_max(0, level->queued_ns - level[-1].queued_ns);
-        wall_ns += level->time_ns - level[-1].time_ns;
+        ran_ns += hs_max(0, sample->ran_ns - previous->ran_ns);
+        queued_ns += hs_max(0, sample->queued_ns - previous->queued_ns);
+        wall_ns += sample->time_ns - previous->time_ns;
     }
-    return (hs_thread_time){fmin(1, hs_share(ran_ns, wall_ns)), fmin(1, hs_share(queued_ns, wall_ns))};
+    return (hs_thread_time){.ran = fmin(1, hs_share(ran_ns, wall_ns)),
+                            .queued = fmin(1, hs_share(queued_ns, wall_ns))};
 }
 
 double hs_faulting_share(const hs_profile *p) {
     double kernel_ns = 0, faults = 0, wall_ns = 0;
     for (size_t i = 1; i < p->yardsticks.len; i++) {
-        const hs_yardstick *y = &p->yardsticks.at[i];
-        if (hs_windows_until(p, y->time_ns) != hs_windows_until(p, y[-1].time_ns) ||
-            y->kernel_ns < y[-1].kernel_ns)
+        const hs_yardstick *previous = &p->yardsticks.at[i - 1], *sample = &p->yardsticks.at[i];
+        if (window_opens_between(p, previous->time_ns, sample->time_ns) ||
+            sample->kernel_ns < previous->kernel_ns)
             continue;
-        kernel_ns += (double)(y->kernel_ns - y[-1].kernel_ns);
-        faults += y->faults - y[-1].faults;
-        wall_ns += (double)(y->time_ns - y[-1].time_ns);
+        kernel_ns += (double)(sample->kernel_ns - previous->kernel_ns);
+        faults += sample->faults - previous->faults;
+        wall_ns += (double)(sample->time_ns - previous->time_ns);
     }
-    return wall_ns > 0 ? fmin(kernel_ns, faults * DEAREST_FAULT_NS) / wall_ns : 0;
+    return wall_ns > 0 ? fmin(kernel_ns, faults * MAX_NS_PER_FAULT) / wall_ns : 0;
 }
 
 int64_t hs_yardstick_best(const hs_profile *p) {
-    int64_t best_ns = p->yardsticks.len ? INT64_MAX : 0;
+    if (!p->yardsticks.len)
+        return 0;
+    int64_t min_ns = INT64_MAX;
     for (size_t i = 0; i < p->yardsticks.len; i++)
-        best_ns = hs_min(best_ns, p->yardsticks.at[i].dur_ns);
-    return best_ns;
+        min_ns = hs_min(min_ns, p->yardsticks.at[i].dur_ns);
+    return min_ns;
 }
 
 double hs_yardstick_mean(const hs_profile *p, int64_t from_ns, int64_t until_ns) {
-    int64_t best_ns = hs_yardstick_best(p), total_ns = 0, count = 0;
-    for (const hs_yardstick *y = p->yardsticks.at; y != hs_vec_end(&p->yardsticks); y++) {
-        if (y->time_ns > from_ns && y->time_ns <= until_ns && y->dur_ns <= SLOWEST * best_ns) {
-            total_ns += y->dur_ns;
+    int64_t max_dur_ns = MAX_CALIBRATION_RATIO * hs_yardstick_best(p);
+    int64_t total_ns = 0, count = 0;
+    for (size_t i = 0; i < p->yardsticks.len; i++) {
+        const hs_yardstick *sample = &p->yardsticks.at[i];
+        if (sample->time_ns > from_ns && sample->time_ns <= until_ns && sample->dur_ns <= max_dur_ns) {
+            total_ns += sample->dur_ns;
             count++;
         }
     }

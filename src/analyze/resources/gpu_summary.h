@@ -1,30 +1,33 @@
-/* gpu_summary.h: how each GPU spent its time. */
+/* gpu_summary.h: how one GPU spent its time; the result of gpu_timeline.h. Kernels overlap, so every figure is
+ * the length of a union of intervals, never a sum of durations. */
 #pragma once
 
 #include "base/vec.h"
 
-/* What the host was doing while a device idled. Where several apply, the first wins. */
+/* Why a GPU was idle, by what the host was doing. Where several causes apply, the first is charged. */
 typedef enum {
-    HS_IDLE_MISSING, /* Kernels were launched, but the trace lacks them; or it is cut off, or has no host
-                        events. */
-    HS_IDLE_DATA,
-    HS_IDLE_SYNC,
-    HS_IDLE_LAUNCHING, /* In an operator or a call of the runtime, or the next kernel was already on its way.
-                        */
-    HS_IDLE_PYTHON,
+    /* Unknown: kernels were launched but are not in the trace, or the trace is cut off or has no host events. */
+    HS_IDLE_MISSING,
+    HS_IDLE_DATA, /* The host was fetching a batch. */
+    HS_IDLE_SYNC, /* The host was in a synchronizing call. */
+    /* The host was in an operator or a runtime call, or had launched the next kernel already. */
+    HS_IDLE_LAUNCHING,
+    HS_IDLE_PYTHON, /* None of the above. */
     HS_IDLE_CAUSES,
 } hs_idle_cause;
 
 typedef struct {
     int id;
-    const char *name; /* Empty if the trace does not say. */
-    int64_t span_ns, busy_ns;
+    const char *name; /* Borrowed from the profile. Empty if the trace does not say. */
+    int64_t span_ns;  /* From its first event to its last, without the idle time between windows. */
+    int64_t busy_ns;
     int64_t idle_ns; /* HS_UNKNOWN if so many kernels are missing that the gaps mean nothing. */
-    int64_t compute_ns, copy_ns, communication_ns;
-    int64_t exposed_ns; /* Communication with no compute beside it. */
+    int64_t compute_ns; /* In kernels other than collectives. */
+    int64_t copy_ns;    /* In copies and memsets. */
+    int64_t communication_ns; /* In collectives. */
+    int64_t exposed_ns; /* The part of `communication_ns` that no compute overlaps. */
     int64_t idle_by_ns[HS_IDLE_CAUSES];
-    int64_t
-        fetch_ns; /* How long the host waited for data during the span, whether the device idled or not. */
+    int64_t fetch_ns; /* How long the host fetched data during the span, whether or not the GPU was idle. */
 } hs_device;
 
 typedef HS_VEC(hs_device) hs_devices;

@@ -1,131 +1,171 @@
+/* gpu_timeline.c: one sweep over the GPU events finds each GPU's idle intervals. The host's activities are then
+ * subtracted from those, in order of priority, and each is charged with the time that it removed. */
 #include "analyze/resources/gpu_timeline.h"
 
-/* The length of a union of stretches that arrive in the order of their starts. */
+/* The length of a union of intervals that arrive in the order of their starts. */
 typedef struct {
-    int64_t total_ns, until_ns;
-} cover;
+    int64_t total_ns;
+    int64_t until_ns; /* The latest end so far. */
+} interval_union;
 
-static void cover_add(cover *c, int64_t start_ns, int64_t end_ns) {
-    if (c->total_ns)
-        start_ns = hs_max(start_ns, c->until_ns);
-    if (end_ns > start_ns)
-        *c = (cover){c->total_ns + end_ns - start_ns, end_ns};
+static void union_add(interval_union *u, int64_t start_ns, int64_t end_ns) {
+    if (u->total_ns)
+        start_ns = hs_max(start_ns, u->until_ns);
+    if (end_ns > start_ns) {
+        u->total_ns += end_ns - start_ns;
+        u->until_ns = end_ns;
+    }
 }
 
+/* One GPU, as far as the sweep has come. */
 typedef struct {
     bool seen;
     int64_t first_ns, until_ns;
-    cover busy, compute, copies, communication, kernels;
-    hs_intervals idle,
-        queued; /* The second is the part of the first in which the next kernel was launched already. */
+    interval_union busy, compute, copies, communication, kernels;
+    hs_intervals idle;
+    hs_intervals queued; /* The parts of `idle` in which the next GPU event had been launched already. */
 } timeline;
 
 typedef struct {
     hs_analysis *a;
-    timeline *timelines;
-    hs_intervals host[HS_IDLE_CAUSES];
-    hs_intervals unwatched; /* The time between a recording's windows. */
-} meter;
+    timeline *timelines;               /* By device id. */
+    hs_intervals host[HS_IDLE_CAUSES]; /* When the host fetched data, synchronized, and launched. */
+    hs_intervals between_windows;      /* A recording has no GPU events there. */
+} gpu_sweep;
 
-static bool add_work(meter *m, hs_row row) {
-    const hs_profile *p = m->a->profile;
-    timeline *t = &m->timelines[p->work.device[row]];
-    int64_t start_ns = p->work.start_ns[row], end_ns = start_ns + p->work.dur_ns[row];
+static bool add_gpu_event(gpu_sweep *s, hs_row row) {
+    const hs_profile *p = s->a->profile;
+    assert(p->work.device[row] < HS_MAX_DEVICES);
+    timeline *t = &s->timelines[p->work.device[row]];
+    int64_t start_ns = p->work.start_ns[row];
+    int64_t end_ns = start_ns + p->work.dur_ns[row];
     if (!t->seen)
         *t = (timeline){.seen = true, .first_ns = start_ns, .until_ns = start_ns};
-    hs_row launch = m->a->launch[row];
-    if (!hs_intervals_add(&t->idle, t->until_ns, start_ns) ||
-        (launch != HS_NONE &&
-         !hs_intervals_add(&t->queued, hs_max(t->until_ns, p->events.start_ns[launch]), start_ns)))
+    if (!hs_intervals_add(&t->idle, t->until_ns, start_ns))
         return false;
+    hs_row launch = s->a->launch[row];
+    if (launch != HS_NONE) {
+        int64_t queued_from_ns = hs_max(t->until_ns, p->events.start_ns[launch]);
+        if (!hs_intervals_add(&t->queued, queued_from_ns, start_ns))
+            return false;
+    }
     t->until_ns = hs_max(t->until_ns, end_ns);
-    cover_add(&t->busy, start_ns, end_ns);
+    union_add(&t->busy, start_ns, end_ns);
     if (p->work.kind[row] != HS_WORK_KERNEL) {
-        cover_add(&t->copies, start_ns, end_ns);
+        union_add(&t->copies, start_ns, end_ns);
         return true;
     }
-    cover_add(&t->kernels, start_ns, end_ns);
-    cover_add(m->a->traits[p->work.name[row]] & HS_IS_COLLECTIVE ? &t->communication : &t->compute, start_ns,
-              end_ns);
+    union_add(&t->kernels, start_ns, end_ns);
+    if (s->a->traits[p->work.name[row]] & HS_IS_COLLECTIVE)
+        union_add(&t->communication, start_ns, end_ns);
+    else
+        union_add(&t->compute, start_ns, end_ns);
     return true;
 }
 
-/* A stream runs its kernels one after another, give or take a little overlap at the ends. */
+/* A stream runs its kernels one after another, with at most a little overlap at the ends. So a kernel that
+ * covers many later kernels of its stream has a wrong duration. Counts such kernels in the import statistics. */
 static bool count_covering_kernels(hs_profile *p) {
-    enum { MANY = 16 };
+    enum { MIN_COVERED_KERNELS = 16 };
     typedef struct {
-        int64_t until_ns, covered;
-    } stream;
-    HS_VEC(stream) streams = {0};
+        int64_t until_ns; /* The end of the kernel that ends last. */
+        int64_t covered;  /* How many later kernels end before that. */
+    } stream_state;
+    HS_VEC(stream_state) streams = {0};
     hs_map index = {0};
     bool ok = true;
-    for (hs_row row = 0; ok && row < p->work.rows.len; row++) {
+    for (hs_row row = 0; row < p->work.rows.len; row++) {
         if (p->work.kind[row] != HS_WORK_KERNEL)
             continue;
-        stream *s = hs_map_item(&index, hs_key(p->work.device[row], p->work.stream[row]), &streams);
-        if (!(ok = s))
+        stream_state *stream = hs_map_item(&index, hs_key(p->work.device[row], p->work.stream[row]), &streams);
+        if (!stream) {
+            ok = false;
             break;
+        }
         int64_t end_ns = p->work.start_ns[row] + p->work.dur_ns[row];
-        if (end_ns >= s->until_ns)
-            *s = (stream){end_ns, 0};
-        else
-            p->notices[HS_NOTICE_COVERING_KERNEL] += ++s->covered == MANY;
+        if (end_ns >= stream->until_ns) {
+            *stream = (stream_state){.until_ns = end_ns};
+            continue;
+        }
+        stream->covered++;
+        if (stream->covered == MIN_COVERED_KERNELS)
+            p->notices[HS_NOTICE_COVERING_KERNEL]++;
     }
     hs_vec_free(&streams);
     hs_map_free(&index);
     return ok;
 }
 
-static bool trace_fetches(meter *m) {
-    const hs_profile *p = m->a->profile;
-    const hs_intervals *by_hand = &m->a->steps.hand_fetches;
-    hs_intervals *fetches = &m->host[HS_IDLE_DATA];
-    bool ok = true;
-    for (size_t i = 0, next = 0; ok && i <= p->spans.len; i++) {
-        const hs_span *span = i < p->spans.len ? &p->spans.at[i] : NULL;
-        for (; ok && next < by_hand->len && (!span || by_hand->at[next].start_ns < span->start_ns); next++)
-            ok = hs_intervals_add(fetches, by_hand->at[next].start_ns, by_hand->at[next].end_ns);
-        if (ok && span && span->kind == HS_SPAN_FETCH)
-            ok = hs_intervals_add(fetches, span->start_ns, span->start_ns + span->dur_ns);
+/* Merges the DataLoader's fetch spans with the times at which the user's own code made a batch. Both lists are
+ * in order of time. */
+static bool find_fetches(gpu_sweep *s) {
+    const hs_profile *p = s->a->profile;
+    const hs_intervals *manual = &s->a->steps.manual_fetches;
+    hs_intervals *fetches = &s->host[HS_IDLE_DATA];
+    size_t next = 0;
+    for (size_t i = 0; i < p->spans.len; i++) {
+        const hs_span *span = &p->spans.at[i];
+        for (; next < manual->len && manual->at[next].start_ns < span->start_ns; next++)
+            if (!hs_intervals_add(fetches, manual->at[next].start_ns, manual->at[next].end_ns))
+                return false;
+        if (span->kind == HS_SPAN_FETCH &&
+            !hs_intervals_add(fetches, span->start_ns, span->start_ns + span->dur_ns))
+            return false;
     }
-    return ok;
+    for (; next < manual->len; next++)
+        if (!hs_intervals_add(fetches, manual->at[next].start_ns, manual->at[next].end_ns))
+            return false;
+    return true;
 }
 
-/* A thread that only polls events, such as NCCL's watchdog, has no say in why a device idles. */
-static bool trace_host(meter *m) {
-    const hs_analysis *a = m->a;
+/* Finds when the host synchronized, and when it ran other runtime calls or operators. Only the main thread and
+ * threads that launch GPU work count: one that just polls events, such as NCCL's watchdog, is not why a GPU
+ * idles. */
+static bool find_host_activity(gpu_sweep *s) {
+    const hs_analysis *a = s->a;
     const hs_profile *p = a->profile;
-    bool *launches = hs_new(bool, p->threads.len);
-    bool ok = launches && trace_fetches(m);
-    for (hs_row row = 0; ok && row < p->work.rows.len; row++)
+    bool *thread_launches = hs_new(bool, p->threads.len);
+    if (!thread_launches)
+        return false;
+    for (hs_row row = 0; row < p->work.rows.len; row++)
         if (a->launch[row] != HS_NONE)
-            launches[p->events.thread[a->launch[row]]] = true;
+            thread_launches[p->events.thread[a->launch[row]]] = true;
+    bool ok = true;
     for (hs_row row = 0; ok && row < p->events.rows.len; row++) {
         bool is_call = p->events.kind[row] == HS_EVENT_CALL;
-        if ((is_call || a->outer_op[row] == row) &&
-            (launches[p->events.thread[row]] || p->events.thread[row] == a->main_thread))
-            ok = hs_intervals_add(
-                &m->host[is_call && hs_event_is(a, row, HS_IS_SYNC) ? HS_IDLE_SYNC : HS_IDLE_LAUNCHING],
-                p->events.start_ns[row], hs_event_end(&p->events, row));
+        if (!is_call && a->outer_op[row] != row)
+            continue;
+        uint16_t thread = p->events.thread[row];
+        if (!thread_launches[thread] && thread != a->main_thread)
+            continue;
+        hs_idle_cause cause = is_call && hs_event_is(a, row, HS_IS_SYNC) ? HS_IDLE_SYNC : HS_IDLE_LAUNCHING;
+        ok = hs_intervals_add(&s->host[cause], p->events.start_ns[row], hs_event_end(&p->events, row));
     }
-    for (size_t i = 1; ok && i < p->windows.len; i++)
-        ok = hs_intervals_add(&m->unwatched, p->windows.at[i - 1].end_ns, p->windows.at[i].start_ns);
-    free(launches);
+    free(thread_launches);
     return ok;
 }
 
-/* Takes `cause` out of the idle time, and adds what that removed to `charged_ns`. */
-static bool charge(hs_intervals *idle, const hs_intervals *cause, int64_t *charged_ns) {
+static bool find_time_between_windows(gpu_sweep *s) {
+    const hs_profile *p = s->a->profile;
+    for (size_t i = 1; i < p->windows.len; i++)
+        if (!hs_intervals_add(&s->between_windows, p->windows.at[i - 1].end_ns, p->windows.at[i].start_ns))
+            return false;
+    return true;
+}
+
+/* Removes `cause` from `idle`, and adds the time that this removed to `*charged_ns`. */
+static bool charge_idle_time(hs_intervals *idle, const hs_intervals *cause, int64_t *charged_ns) {
     int64_t before_ns = hs_intervals_total(idle);
     bool ok = hs_intervals_remove(idle, cause);
     *charged_ns += before_ns - hs_intervals_total(idle);
     return ok;
 }
 
-/* From a lost launch to the end of its gap, the device may well have been busy. Counts those launches too. */
-static bool find_missing(const meter *m, const timeline *t, hs_intervals *missing, int64_t *lost) {
-    const hs_analysis *a = m->a;
-    if (!m->host[HS_IDLE_LAUNCHING].len || a->profile->cut_off)
+/* Finds the time in which the GPU may have been busy although the trace shows nothing: from each lost launch to
+ * the end of the next idle interval. Adds the number of those launches to `*lost`. */
+static bool find_missing_time(const gpu_sweep *s, const timeline *t, hs_intervals *missing, int64_t *lost) {
+    const hs_analysis *a = s->a;
+    if (!s->host[HS_IDLE_LAUNCHING].len || a->profile->cut_off)
         return hs_intervals_add(missing, t->first_ns, t->until_ns);
     for (size_t i = 0, gap = 0; i < a->lost_launches.len; i++) {
         int64_t launch_ns = a->profile->events.start_ns[a->lost_launches.at[i]];
@@ -133,16 +173,26 @@ static bool find_missing(const meter *m, const timeline *t, hs_intervals *missin
             gap++;
         if (gap == t->idle.len || launch_ns < t->first_ns)
             continue;
-        ++*lost;
+        *lost += 1;
         if (!hs_intervals_add(missing, launch_ns, t->idle.at[gap].end_ns))
             return false;
     }
     return true;
 }
 
-static bool summarize(meter *m, int id) {
-    const hs_profile *p = m->a->profile;
-    timeline *t = &m->timelines[id];
+/* Divides the idle time among the causes. This uses up `t->idle`. */
+static bool charge_causes(const gpu_sweep *s, timeline *t, const hs_intervals *missing, int64_t *by_cause_ns) {
+    bool ok = charge_idle_time(&t->idle, missing, &by_cause_ns[HS_IDLE_MISSING]);
+    for (int cause = HS_IDLE_DATA; ok && cause <= HS_IDLE_LAUNCHING; cause++)
+        ok = charge_idle_time(&t->idle, &s->host[cause], &by_cause_ns[cause]);
+    ok = ok && charge_idle_time(&t->idle, &t->queued, &by_cause_ns[HS_IDLE_LAUNCHING]);
+    by_cause_ns[HS_IDLE_PYTHON] = hs_intervals_total(&t->idle);
+    return ok;
+}
+
+static bool summarize_gpu(gpu_sweep *s, int id) {
+    const hs_profile *p = s->a->profile;
+    timeline *t = &s->timelines[id];
     hs_str name = hs_map_get(&p->device_names, (uint64_t)id);
     hs_device device = {
         .id = id,
@@ -152,41 +202,44 @@ static bool summarize(meter *m, int id) {
         .copy_ns = t->copies.total_ns,
         .communication_ns = t->communication.total_ns,
         .exposed_ns = t->kernels.total_ns - t->compute.total_ns,
-        .fetch_ns = hs_intervals_overlap(&m->host[HS_IDLE_DATA], t->first_ns, t->until_ns),
+        .fetch_ns = hs_intervals_overlap(&s->host[HS_IDLE_DATA], t->first_ns, t->until_ns),
     };
     hs_intervals missing = {0};
-    int64_t lost = 0, *by = device.idle_by_ns;
-    bool ok = hs_intervals_remove(&t->idle, &m->unwatched) && find_missing(m, t, &missing, &lost);
+    int64_t lost = 0;
+    bool ok = hs_intervals_remove(&t->idle, &s->between_windows) && find_missing_time(s, t, &missing, &lost);
     device.idle_ns = hs_intervals_total(&t->idle);
     device.span_ns = device.busy_ns + device.idle_ns;
-    ok = ok && charge(&t->idle, &missing, &by[HS_IDLE_MISSING]);
-    for (int cause = HS_IDLE_DATA; ok && cause <= HS_IDLE_LAUNCHING; cause++)
-        ok = charge(&t->idle, &m->host[cause], &by[cause]);
-    ok = ok && charge(&t->idle, &t->queued, &by[HS_IDLE_LAUNCHING]);
-    by[HS_IDLE_PYTHON] = hs_intervals_total(&t->idle);
-    /* Kernels are not written in order of time, so a cut may take them from anywhere, with their launches. */
-    if (lost * 10 > m->a->launches || p->cut_off)
+    ok = ok && charge_causes(s, t, &missing, device.idle_by_ns);
+    /* Kernels are not written in order of time, so a trace that is cut off may lack kernels, and their launches,
+     * from any part of the run. */
+    if (lost * 10 > s->a->launches || p->cut_off)
         device.idle_ns = HS_UNKNOWN;
     hs_vec_free(&missing);
-    return ok && hs_vec_push(&m->a->devices, device);
+    return ok && hs_vec_push(&s->a->devices, device);
 }
 
-bool hs_devices_measure(hs_analysis *a) {
-    const hs_work *work = &a->profile->work;
-    if (!work->rows.len)
+bool hs_gpu_timeline_measure(hs_analysis *a) {
+    assert(a->stage >= HS_STAGE_SCOPES && !a->devices.len);
+    const hs_work *gpu = &a->profile->work;
+    if (!gpu->rows.len)
         return true;
-    meter m = {.a = a, .timelines = hs_new(timeline, HS_MAX_DEVICES)};
-    bool ok = m.timelines && count_covering_kernels(a->profile) && trace_host(&m);
-    for (hs_row row = 0; ok && row < work->rows.len; row++)
-        ok = work->kind[row] == HS_WORK_ANNOTATION || add_work(&m, row);
-    for (int id = 0; m.timelines && id < HS_MAX_DEVICES; id++) {
-        ok = ok && (!m.timelines[id].seen || summarize(&m, id));
-        hs_vec_free(&m.timelines[id].idle);
-        hs_vec_free(&m.timelines[id].queued);
+    gpu_sweep s = {.a = a, .timelines = hs_new(timeline, HS_MAX_DEVICES)};
+    if (!s.timelines)
+        return false;
+    bool ok = count_covering_kernels(a->profile) && find_fetches(&s) && find_host_activity(&s) &&
+              find_time_between_windows(&s);
+    for (hs_row row = 0; ok && row < gpu->rows.len; row++)
+        if (gpu->kind[row] != HS_WORK_ANNOTATION)
+            ok = add_gpu_event(&s, row);
+    for (int id = 0; id < HS_MAX_DEVICES; id++) {
+        if (ok && s.timelines[id].seen)
+            ok = summarize_gpu(&s, id);
+        hs_vec_free(&s.timelines[id].idle);
+        hs_vec_free(&s.timelines[id].queued);
     }
     for (int cause = 0; cause < HS_IDLE_CAUSES; cause++)
-        hs_vec_free(&m.host[cause]);
-    hs_vec_free(&m.unwatched);
-    free(m.timelines);
+        hs_vec_free(&s.host[cause]);
+    hs_vec_free(&s.between_windows);
+    free(s.timelines);
     return ok;
 }

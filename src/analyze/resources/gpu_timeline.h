@@ -1,7 +1,7 @@
-/* gpu_timeline.h: each device's timeline. Kernels overlap, so every figure is a union of time, never a sum.
- */
+/* gpu_timeline.h: measures when each GPU was busy, and charges its idle time to what the host was doing. */
 #pragma once
 
 #include "analyze/analysis.h"
 
-HS_MUST_USE bool hs_devices_measure(hs_analysis *a);
+/* Fills `a->devices`. Needs the steps. False if out of memory. */
+HS_MUST_USE bool hs_gpu_timeline_measure(hs_analysis *a);

@@ -1,80 +1,131 @@
+/* memory_trend.c: two passes over the memory samples. The first adds up the rises of the high-water mark. The
+ * second divides that growth into equal increments, and notes the step at which each is reached. A leak reaches
+ * many increments one after another, and a one-time allocation reaches them all at once. */
 #include "analyze/resources/memory_trend.h"
 
-/* The first steps make the optimizer's state and the libraries' caches. */
-enum { SETTLING_STEPS = 4 };
-/* The whole growth is cut into this many stages; a leak goes through several of them, one at a time. */
-enum { STAGES = 24, LEAST_RISES = 3 };
+/* The first steps allocate the optimizer's state and the libraries' caches. */
+enum { WARMUP_STEPS = 4 };
+/* The growth is divided into INCREMENTS. A trend must pass at least MIN_RISES of them at separate samples. */
+enum { INCREMENTS = 24, MIN_RISES = 3, MAX_RISES = 2 * INCREMENTS };
 
 typedef struct {
     const hs_profile *profile;
     const hs_steps *steps;
-    const hs_levels *levels;
-    size_t next;
-    int64_t low_bytes, high_bytes;
-} climb;
+    const hs_levels *samples;
+} memory_history;
 
-static int64_t position(const climb *c, size_t level) {
-    return (int64_t)hs_steps_until(c->steps, c->levels->at[level].time_ns - 1);
+/* The state of one pass over the samples. Zero-initialise one to start. */
+typedef struct {
+    int64_t base_bytes; /* The level from which the mark has been rising. */
+    int64_t high_bytes;
+} high_water_mark;
+
+/* The samples at which the growth passed another increment. Positions are those of position_of(). */
+typedef struct {
+    int64_t count;
+    int64_t positions[MAX_RISES];
+    int64_t half_position; /* Where half of the whole growth was reached. */
+} rise_list;
+
+/* The number of steps, of either series, that began before a sample was taken. */
+static int64_t position_of(const memory_history *h, size_t index) {
+    return (int64_t)hs_steps_until(h->steps, h->samples->at[index].time_ns - 1);
 }
 
-/* How far the next level passes all before it. What a window leaves behind is not the job's. */
-static int64_t rise(climb *c) {
-    const hs_level *level = &c->levels->at[c->next];
-    bool has_settled = c->next && position(c, c->next) > SETTLING_STEPS,
-         is_fair = has_settled && hs_windows_until(c->profile, level->time_ns) ==
-                                      hs_windows_until(c->profile, level[-1].time_ns);
-    int64_t before = c->high_bytes;
-    /* A fall far below where the climb began freed something else, such as the garbage of imports. */
-    bool starts = !has_settled || c->low_bytes - level->bytes > before - c->low_bytes;
-    c->low_bytes = starts ? level->bytes : c->low_bytes;
-    c->high_bytes = starts ? level->bytes : hs_max(before, level->bytes);
-    c->next++;
-    return is_fair && !starts ? c->high_bytes - before : 0;
-}
-
-static hs_growth_trend follow(const hs_profile *p, const hs_steps *steps, const hs_levels *levels) {
-    climb start = {p, steps, levels}, c = start;
-    int64_t total = 0, largest = 0;
-    while (c.next < levels->len) {
-        int64_t bytes = rise(&c);
-        total += bytes;
-        largest = hs_max(largest, bytes);
+/* Updates the mark with a sample, and returns by how many bytes the job raised it. */
+static int64_t advance_mark(const memory_history *h, high_water_mark *mark, size_t index) {
+    const hs_level *sample = &h->samples->at[index];
+    bool is_warming_up = index == 0 || position_of(h, index) <= WARMUP_STEPS;
+    /* A fall below the base by more than the whole rise so far freed something unrelated, such as the garbage
+     * of imports. Start again from there. */
+    bool fell_far = mark->base_bytes - sample->bytes > mark->high_bytes - mark->base_bytes;
+    if (is_warming_up || fell_far) {
+        *mark = (high_water_mark){sample->bytes, sample->bytes};
+        return 0;
     }
-    /* One jump, such as the first validation's, is no trend. */
-    int64_t stage = (total - largest) / STAGES, gathered = 0, rises = 0, at[2 * STAGES], longest_gap = 0;
-    int64_t risen = 0, middle = 0; /* The second is where half of it was reached. */
-    size_t first = 0;
-    for (c = start; stage > 0 && c.next < levels->len && rises < (int64_t)HS_COUNT(at);) {
-        if ((gathered += rise(&c)) < stage)
+    int64_t before_bytes = mark->high_bytes;
+    mark->high_bytes = hs_max(before_bytes, sample->bytes);
+    /* The memory that a profiling window leaves behind is not the job's. */
+    bool follows_window = hs_windows_until(h->profile, sample->time_ns) !=
+                          hs_windows_until(h->profile, h->samples->at[index - 1].time_ns);
+    return follows_window ? 0 : mark->high_bytes - before_bytes;
+}
+
+static rise_list find_rises(const memory_history *h, int64_t total_bytes, int64_t increment_bytes) {
+    rise_list rises = {0};
+    high_water_mark mark = {0};
+    int64_t counted_bytes = 0; /* The growth up to the latest rise. */
+    int64_t pending_bytes = 0; /* The growth since. */
+    for (size_t i = 0; i < h->samples->len && rises.count < MAX_RISES; i++) {
+        pending_bytes += advance_mark(h, &mark, i);
+        if (pending_bytes < increment_bytes)
             continue;
-        first = rises ? first : c.next - 1;
-        at[rises++] = position(&c, c.next - 1);
-        middle = risen * 2 < total ? at[rises - 1] : middle;
-        risen += gathered;
-        gathered = 0;
+        int64_t position = position_of(h, i);
+        rises.positions[rises.count++] = position;
+        if (counted_bytes * 2 < total_bytes)
+            rises.half_position = position;
+        counted_bytes += pending_bytes;
+        pending_bytes = 0;
     }
-    if (rises < LEAST_RISES)
+    return rises;
+}
+
+/* Whether the growth has stopped or slowed sharply by position `end`. */
+static bool levels_off(const rise_list *rises, int64_t end) {
+    assert(rises->count >= MIN_RISES);
+    const int64_t *positions = rises->positions;
+    int64_t max_late_gap = 0; /* Between two rises in the second half of the list. */
+    for (int64_t i = hs_max(2, rises->count / 2); i < rises->count; i++)
+        max_late_gap = hs_max(max_late_gap, positions[i] - positions[i - 1]);
+    bool has_stopped = end - positions[rises->count - 1] > hs_max(max_late_gap * 3 / 2, end / 12);
+    /* The second half of the growth took over four times as long as the first. */
+    int64_t half = rises->half_position;
+    bool has_slowed = rises->count > 2 * MIN_RISES && half > positions[0] && end - half > 4 * (half - positions[0]);
+    return has_stopped || has_slowed;
+}
+
+static hs_growth_trend measure_trend(const hs_profile *p, const hs_steps *steps, const hs_levels *samples) {
+    memory_history h = {p, steps, samples};
+    high_water_mark mark = {0};
+    int64_t total_bytes = 0, max_jump_bytes = 0;
+    for (size_t i = 0; i < samples->len; i++) {
+        int64_t bytes = advance_mark(&h, &mark, i);
+        total_bytes += bytes;
+        max_jump_bytes = hs_max(max_jump_bytes, bytes);
+    }
+    /* One jump, such as that of the first validation, is no trend, so the largest is left out. */
+    int64_t steady_bytes = total_bytes - max_jump_bytes;
+    int64_t increment_bytes = steady_bytes / INCREMENTS;
+    if (increment_bytes <= 0)
         return (hs_growth_trend){0};
-    for (int64_t i = hs_max(2, rises / 2); i < rises; i++)
-        longest_gap = hs_max(longest_gap, at[i] - at[i - 1]);
-    int64_t end = position(&c, levels->len - 1), len = hs_max(1, (int64_t)steps->list.len);
-    int64_t count = steps->series[HS_SERIES_MAIN].count, span = hs_max(1, (end - at[0]) * count / len);
+    rise_list rises = find_rises(&h, total_bytes, increment_bytes);
+    if (rises.count < MIN_RISES)
+        return (hs_growth_trend){0};
+
+    /* Positions count the steps of both series, so they are scaled to training steps. */
+    const hs_series *training = &steps->series[HS_SERIES_MAIN];
+    int64_t all_steps = hs_max(1, (int64_t)steps->list.len);
+    int64_t start = rises.positions[0], end = position_of(&h, samples->len - 1);
+    int64_t rising_steps = hs_max(1, (end - start) * training->count / all_steps);
+    double run_per_training_time = training->run_share > 0 ? 1 / training->run_share : 1;
     return (hs_growth_trend){
-        .bytes = total - largest + (total - largest) / (rises - 1),
-        .levels_off = end - at[rises - 1] > hs_max(longest_gap * 3 / 2, end / 12) ||
-                      (rises > 2 * LEAST_RISES && middle > at[0] && end - middle > 4 * (middle - at[0])),
-        .first_step = hs_max(1, position(&c, first) * count / len),
-        .steps = span,
-        .ns = hs_scale(span * steps->series[HS_SERIES_MAIN].mean_ns,
-                       steps->series->run_share > 0 ? 1 / steps->series->run_share : 1),
+        .bytes = steady_bytes + steady_bytes / (rises.count - 1), /* An average rise replaces the largest. */
+        .levels_off = levels_off(&rises, end),
+        .first_step = hs_max(1, start * training->count / all_steps),
+        .steps = rising_steps,
+        .ns = hs_scale(rising_steps * training->mean_ns, run_per_training_time),
     };
 }
 
+static int64_t lasting_bytes(const hs_growth_trend *trend) {
+    return trend->levels_off ? 0 : trend->bytes;
+}
+
 hs_growth_trend hs_growth_of(const hs_profile *p, const hs_steps *steps) {
-    hs_growth_trend host = follow(p, steps, &p->heap), device = follow(p, steps, &p->device_heap);
+    hs_growth_trend host = measure_trend(p, steps, &p->heap);
+    hs_growth_trend device = measure_trend(p, steps, &p->device_heap);
     device.on_device = true;
-    hs_growth_trend worse =
-        (device.levels_off ? 0 : device.bytes) > (host.levels_off ? 0 : host.bytes) ? device : host;
+    hs_growth_trend worse = lasting_bytes(&device) > lasting_bytes(&host) ? device : host;
     for (size_t i = 0; i < p->heap.len; i++)
         worse.graph_age = hs_max(worse.graph_age, p->heap.at[i].graph_age);
     return worse;

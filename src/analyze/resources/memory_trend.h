@@ -1,16 +1,18 @@
-/* memory_trend.h: whether the memory in use keeps rising. It goes by the highest level so far, so a list that
- * is emptied every epoch does not rise, and one that grows only between epochs does. */
+/* memory_trend.h: whether the memory in use keeps rising over a recording. It follows the high-water mark, so a
+ * list that is emptied every epoch is no rise, and a list that grows only between epochs is one. */
 #pragma once
 
 #include "analyze/steps/steps.h"
 
 typedef struct {
-    int64_t bytes;   /* How far it rose, without one-time jumps; 0 if it did not. */
-    bool levels_off; /* Before the end of the run. */
-    bool on_device;
-    int64_t first_step, steps; /* Over which it rose, among the training steps. */
-    int64_t ns;
-    int64_t graph_age; /* How many steps old the autograd graphs got that piled up, or 0. */
+    int64_t bytes;      /* How far the high-water mark rose, without one-time jumps; 0 if there is no trend. */
+    bool levels_off;    /* The rise stopped, or slowed sharply, before the end of the run. */
+    bool on_device;     /* It is the GPU's memory that rose, not the heap. */
+    int64_t first_step; /* The training step at which the rise began. */
+    int64_t steps;      /* The number of training steps from there to the last sample. */
+    int64_t ns;         /* The time that those steps take, with their share of evaluation. */
+    int64_t graph_age;  /* The greatest age in steps of autograd graphs that piled up, or 0. */
 } hs_growth_trend;
 
+/* The trend of the heap, or that of the GPU's memory if this has the larger rise that does not level off. */
 hs_growth_trend hs_growth_of(const hs_profile *p, const hs_steps *steps);

@@ -1,166 +1,250 @@
+/* training_health.c: assigns the loss and gradient samples to training steps by their times, and sums them for
+ * each step. */
 #include "analyze/resources/training_health.h"
 
 #include <math.h>
 
+/* The samples of one step. */
 typedef struct {
     int64_t step, count;
     double sum;
-} total;
+} step_sum;
 
-typedef HS_VEC(total) totals;
+typedef HS_VEC(step_sum) step_sums;
 
 typedef struct {
     const hs_training *training;
-    hs_vitals *vitals;
-    HS_VEC(int64_t) starts; /* Of the training steps. */
-    HS_VEC(int64_t) stages; /* The steps from which a new optimizer takes over for a while. */
-} gatherer;
+    hs_vitals *health;
+    HS_VEC(int64_t) step_starts_ns;      /* Of the training steps. */
+    HS_VEC(int64_t) new_optimizer_steps; /* The steps at which a new optimizer takes over, ascending. */
+} health_builder;
 
-static int64_t step_at(const gatherer *g, int64_t time_ns) {
-    return hs_max(1, (int64_t)hs_count_until(g->starts.at, g->starts.len, sizeof(int64_t), time_ns));
+static int64_t step_at(const health_builder *b, int64_t time_ns) {
+    size_t begun = hs_count_until(b->step_starts_ns.at, b->step_starts_ns.len, sizeof(int64_t), time_ns);
+    return hs_max(1, (int64_t)begun);
 }
 
-static bool add_to_step(totals *all, int64_t step, double value) {
-    if ((!all->len || hs_vec_last(all)->step != step) && !hs_vec_push(all, (total){step}))
+static bool is_of_weights(const hs_layer_sample *sample) {
+    return sample->flags & HS_LAYER_WEIGHTS;
+}
+
+static bool add_to_step(step_sums *sums, int64_t step, double value) {
+    bool is_new_step = !sums->len || hs_vec_last(sums)->step != step;
+    if (is_new_step && !hs_vec_push(sums, (step_sum){.step = step}))
         return false;
-    hs_vec_last(all)->count++;
-    hs_vec_last(all)->sum += value;
+    hs_vec_last(sums)->count++;
+    hs_vec_last(sums)->sum += value;
     return true;
 }
 
-/* Takes the totals. Samples thin out over a run, so points are picked by their steps. */
-static void draw(totals *all, bool of_squares, hs_curve *curve) {
-    for (size_t i = 0; i < all->len; i++) {
-        total t = all->at[i];
-        int64_t first = all->at->step, span = hs_vec_last(all)->step - first;
-        bool is_due = all->len <= HS_TREND_POINTS ||
-                      (curve->len + 1 < HS_TREND_POINTS &&
-                       (t.step - first) * (HS_TREND_POINTS - 1) >= span * (int64_t)curve->len);
-        if (is_due || i + 1 == all->len) {
-            curve->points[curve->len].step = t.step;
-            curve->points[curve->len++].value = of_squares ? sqrt(t.sum) : t.sum / (double)t.count;
-        }
-    }
-    hs_vec_free(all);
+/* Whether `sums->at[index]` becomes the next point of a curve that has `points` so far. Samples thin out over a
+ * run, so points are spaced evenly by step number, not by index. */
+static bool is_next_point(const step_sums *sums, size_t index, size_t points) {
+    if (sums->len <= HS_TREND_POINTS || index + 1 == sums->len)
+        return true;
+    if (points + 1 >= HS_TREND_POINTS) /* The last point is kept for the last step. */
+        return false;
+    int64_t first_step = sums->at[0].step;
+    int64_t step_range = hs_vec_last(sums)->step - first_step;
+    return (sums->at[index].step - first_step) * (HS_TREND_POINTS - 1) >= step_range * (int64_t)points;
 }
 
-static bool follow_losses(gatherer *g) {
-    totals all = {0};
-    hs_spoiling first = {0}, lasting = {0};
+/* A point's value is the mean of its step's samples, or with `sums_of_squares` the root of their sum. */
+static void fill_curve(const step_sums *sums, bool sums_of_squares, hs_curve *curve) {
+    for (size_t i = 0; i < sums->len; i++) {
+        if (!is_next_point(sums, i, curve->len))
+            continue;
+        const step_sum *each = &sums->at[i];
+        assert(curve->len < HS_TREND_POINTS);
+        curve->points[curve->len].step = each->step;
+        curve->points[curve->len].value = sums_of_squares ? sqrt(each->sum) : each->sum / (double)each->count;
+        curve->len++;
+    }
+}
+
+/* Fills the loss curve and the peak loss, and finds where the loss was not finite. */
+static bool measure_losses(health_builder *b) {
+    hs_vitals *health = b->health;
+    step_sums sums = {0};
+    hs_spoiling first = {0};   /* The first loss that was not finite. */
+    hs_spoiling ongoing = {0}; /* The first such loss since the last recovery; step 0 if there is none. */
     bool ok = true;
-    for (size_t i = 0; ok && i < g->training->losses.len; i++) {
-        hs_loss_sample loss = g->training->losses.at[i];
-        int64_t step = step_at(g, loss.time_ns);
-        ok = add_to_step(&all, step, loss.value);
-        g->vitals->peak_loss =
-            isfinite(loss.value) ? fmax(g->vitals->peak_loss, loss.value) : g->vitals->peak_loss;
-        if (!isfinite(loss.value) && !lasting.step)
-            lasting =
+    for (size_t i = 0; ok && i < b->training->losses.len; i++) {
+        hs_loss_sample loss = b->training->losses.at[i];
+        int64_t step = step_at(b, loss.time_ns);
+        ok = add_to_step(&sums, step, loss.value);
+        if (isfinite(loss.value)) {
+            health->peak_loss = fmax(health->peak_loss, loss.value);
+            if (step != ongoing.step) /* Another loss of the same step is no recovery. */
+                ongoing.step = 0;
+        } else if (!ongoing.step) {
+            ongoing =
                 (hs_spoiling){.step = step, .in = HS_IN_LOSS, .time_ns = loss.time_ns, .scaled = loss.scaled};
-        first = first.step ? first : lasting;
-        lasting.step = isfinite(loss.value) && step != lasting.step ? 0 : lasting.step;
+            if (!first.step)
+                first = ongoing;
+        }
     }
     first.recovered = true;
-    g->vitals->spoiling = lasting.step ? lasting : first;
-    draw(&all, false, &g->vitals->loss);
+    health->spoiling = ongoing.step ? ongoing : first;
+    fill_curve(&sums, false, &health->loss);
+    hs_vec_free(&sums);
     return ok;
 }
 
-/* Backward runs from the loss, so the fault enters at the last of the layers that it reaches. */
-static void blame_layers(gatherer *g) {
-    hs_spoiling *found = &g->vitals->spoiling;
-    const hs_layer_sample *samples = g->training->layers.at, *first = NULL;
-    for (size_t i = 0; i < g->training->layers.len; i++)
-        if (hs_is_spoiled(&samples[i]) && (!first || samples[i].time_ns < first->time_ns))
-            first = &samples[i];
-    int64_t step = first ? step_at(g, first->time_ns) : 0;
-    if (first && (!found->step || step < found->step || (found->recovered && step > found->step)))
-        *found = (hs_spoiling){.step = step,
-                               .in = first->flags & HS_LAYER_WEIGHTS ? HS_IN_WEIGHTS : HS_IN_GRADIENTS,
-                               .time_ns = first->time_ns};
-    found->recovered &= !first;
-    for (size_t i = 0; found->step && i < g->training->layers.len; i++) {
-        int64_t sampled = step_at(g, samples[i].time_ns);
-        if (sampled < found->step && !(samples[i].flags & HS_LAYER_WEIGHTS))
-            found->clean_step = sampled;
-        if (first && sampled == found->step && hs_is_spoiled(&samples[i]) &&
-            !((samples[i].flags ^ first->flags) & HS_LAYER_WEIGHTS)) {
-            found->layer = samples[i].name;
+/* The earliest sample of a gradient or of weights with NaN or Inf, or NULL. */
+static const hs_layer_sample *first_nonfinite_sample(const hs_training *training) {
+    const hs_layer_sample *first = NULL;
+    for (size_t i = 0; i < training->layers.len; i++) {
+        const hs_layer_sample *sample = &training->layers.at[i];
+        if (hs_is_spoiled(sample) && (!first || sample->time_ns < first->time_ns))
+            first = sample;
+    }
+    return first;
+}
+
+/* Refines what the losses showed about NaN and Inf with the samples of gradients and weights. */
+static void find_nonfinite_layers(health_builder *b) {
+    hs_spoiling *found = &b->health->spoiling;
+    const hs_layer_sample *first = first_nonfinite_sample(b->training);
+    if (first) {
+        int64_t step = step_at(b, first->time_ns);
+        bool replaces_loss = !found->step || step < found->step || (found->recovered && step > found->step);
+        if (replaces_loss)
+            *found = (hs_spoiling){.step = step,
+                                   .in = is_of_weights(first) ? HS_IN_WEIGHTS : HS_IN_GRADIENTS,
+                                   .time_ns = first->time_ns};
+        found->recovered = false;
+    }
+    if (!found->step)
+        return;
+    for (size_t i = 0; i < b->training->layers.len; i++) {
+        const hs_layer_sample *sample = &b->training->layers.at[i];
+        int64_t step = step_at(b, sample->time_ns);
+        if (step < found->step && !is_of_weights(sample))
+            found->clean_step = step;
+        /* Samples are in the order of the parameters, and backward runs the other way. So the last parameter
+         * that is affected is where the bad value entered. */
+        if (first && step == found->step && hs_is_spoiled(sample) &&
+            is_of_weights(sample) == is_of_weights(first)) {
+            found->layer = sample->name;
             found->layers++;
         }
     }
 }
 
-static bool begins_stage(const gatherer *g, int64_t step) {
-    size_t begun = hs_count_until(g->stages.at, g->stages.len, sizeof(int64_t), step);
-    return begun && g->stages.at[begun - 1] == step;
+static bool has_new_optimizer(const health_builder *b, int64_t step) {
+    size_t count = hs_count_until(b->new_optimizer_steps.at, b->new_optimizer_steps.len, sizeof(int64_t), step);
+    return count && b->new_optimizer_steps.at[count - 1] == step;
 }
 
-static void find_leap(gatherer *g, const totals *squares) {
-    enum { HIGH = 10 };
-    hs_leap *leap = &g->vitals->leap;
-    double usual = 0;
-    for (size_t i = 1, first = 0; i < squares->len; i++) {
-        /* Once the norm has left its history, what follows is no part of that. */
-        usual = leap->samples ? usual : fmax(usual, sqrt(squares->at[(first + i - 1) / 2].sum));
+/* The name of the parameter with the largest gradient norm in a step, or 0. */
+static hs_str layer_with_max_norm(const health_builder *b, int64_t step) {
+    hs_str name = 0;
+    float max_norm = 0;
+    for (size_t i = 0; i < b->training->layers.len; i++) {
+        const hs_layer_sample *sample = &b->training->layers.at[i];
+        if (sample->norm > max_norm && !is_of_weights(sample) && step_at(b, sample->time_ns) == step) {
+            max_norm = sample->norm;
+            name = sample->name;
+        }
+    }
+    return name;
+}
+
+/* `squares` has the squared total norm of each sampled step. */
+static void find_gradient_spike(health_builder *b, const step_sums *squares) {
+    enum { MIN_SPIKE_RATIO = 10 };
+    hs_leap *spike = &b->health->leap;
+    double baseline = 0;
+    size_t history_start = 0;
+    for (size_t i = 1; i < squares->len; i++) {
+        /* The baseline takes in samples at half speed, and is frozen at the first spike. */
+        if (!spike->samples)
+            baseline = fmax(baseline, sqrt(squares->at[(history_start + i - 1) / 2].sum));
+        int64_t step = squares->at[i].step;
         double norm = sqrt(squares->at[i].sum);
-        if (!(usual > 0 && norm > HIGH * usual))
+        bool is_high = baseline > 0 && norm > MIN_SPIKE_RATIO * baseline;
+        if (!is_high)
             continue;
-        /* The new optimizer has done nothing yet, so the model or its loss is another. */
-        if (!leap->samples && begins_stage(g, squares->at[i].step)) {
-            first = i;
-            continue;
+        if (!spike->samples) {
+            /* A new optimizer has changed no weight yet, so a jump here means a new model or loss. */
+            if (has_new_optimizer(b, step)) {
+                history_start = i;
+                continue;
+            }
+            spike->onset_step = step;
         }
-        leap->onset_step = leap->samples++ ? leap->onset_step : squares->at[i].step;
-        if (norm > leap->norm)
-            *leap = (hs_leap){squares->at[i].step, leap->onset_step, norm, usual, leap->samples};
-    }
-    float most = 0;
-    for (size_t i = 0; leap->step && i < g->training->layers.len; i++) {
-        const hs_layer_sample *sample = &g->training->layers.at[i];
-        if (sample->norm > most && !(sample->flags & HS_LAYER_WEIGHTS) &&
-            step_at(g, sample->time_ns) == leap->step) {
-            most = sample->norm;
-            leap->layer = sample->name;
+        spike->samples++;
+        if (norm > spike->norm) {
+            spike->step = step;
+            spike->norm = norm;
+            spike->usual_norm = baseline;
         }
     }
+    if (spike->step)
+        spike->layer = layer_with_max_norm(b, spike->step);
 }
 
-static bool follow_gradients(gatherer *g) {
-    totals all = {0};
+static void add_to_layer(hs_layer *layer, const hs_layer_sample *sample, int64_t step) {
+    if (!layer->samples) {
+        layer->first_norm = sample->norm;
+        layer->first_step = step;
+    }
+    layer->samples++;
+    layer->peak_norm = fmax(layer->peak_norm, sample->norm);
+    layer->last = *sample;
+}
+
+/* Fills the layers, the curve of the gradient norm, and its spike. */
+static bool measure_gradients(health_builder *b) {
+    step_sums squares = {0};
     hs_map index = {0};
     bool ok = true;
-    for (size_t i = 0; ok && i < g->training->layers.len; i++) {
-        const hs_layer_sample *sample = &g->training->layers.at[i];
-        if (sample->flags & HS_LAYER_WEIGHTS)
+    for (size_t i = 0; i < b->training->layers.len; i++) {
+        const hs_layer_sample *sample = &b->training->layers.at[i];
+        if (is_of_weights(sample))
             continue;
-        int64_t step = step_at(g, sample->time_ns);
-        hs_layer *layer = hs_map_item(&index, sample->name, &g->vitals->layers);
-        if ((ok = layer &&
-                  add_to_step(&all, step, hs_is_spoiled(sample) ? NAN : (double)sample->norm * sample->norm)))
-            *layer = (hs_layer){layer->samples + 1, layer->samples ? layer->first_norm : sample->norm,
-                                fmax(layer->peak_norm, sample->norm), *sample,
-                                layer->samples ? layer->first_step : step};
+        int64_t step = step_at(b, sample->time_ns);
+        double square = hs_is_spoiled(sample) ? NAN : (double)sample->norm * sample->norm;
+        hs_layer *layer = hs_map_item(&index, sample->name, &b->health->layers);
+        if (!layer || !add_to_step(&squares, step, square)) {
+            ok = false;
+            break;
+        }
+        add_to_layer(layer, sample, step);
     }
     hs_map_free(&index);
-    find_leap(g, &all);
-    draw(&all, true, &g->vitals->gradient_norm);
+    find_gradient_spike(b, &squares);
+    fill_curve(&squares, true, &b->health->gradient_norm);
+    hs_vec_free(&squares);
     return ok;
 }
 
-bool hs_vitals_measure(const hs_profile *p, const hs_steps *steps, hs_vitals *vitals) {
-    gatherer g = {&p->training, vitals};
-    bool ok = true;
-    for (size_t i = 0; ok && p->recorded && i < steps->list.len; i++) {
+/* Lists the complete training steps, and the step in which the run ended, if any. */
+static bool list_training_steps(health_builder *b, const hs_steps *steps) {
+    for (size_t i = 0; i < steps->list.len; i++) {
         const hs_step *step = &steps->list.at[i];
-        if (step->series == HS_SERIES_MAIN &&
-            (step->whole || (int64_t)g.starts.len == steps->series[HS_SERIES_MAIN].count))
-            ok = hs_vec_push(&g.starts, step->start_ns) &&
-                 (!step->renewed || !i || step[-1].renewed || hs_vec_push(&g.stages, (int64_t)g.starts.len));
+        bool follows_all_complete = (int64_t)b->step_starts_ns.len == steps->series[HS_SERIES_MAIN].count;
+        if (step->series != HS_SERIES_MAIN || (!step->whole && !follows_all_complete))
+            continue;
+        if (!hs_vec_push(&b->step_starts_ns, step->start_ns))
+            return false;
+        /* An optimizer that is made anew in every step does not take over from anything. */
+        bool takes_over = step->renewed && i > 0 && !steps->list.at[i - 1].renewed;
+        if (takes_over && !hs_vec_push(&b->new_optimizer_steps, (int64_t)b->step_starts_ns.len))
+            return false;
     }
-    if ((ok = ok && follow_losses(&g) && follow_gradients(&g)))
-        blame_layers(&g);
-    hs_vec_free(&g.starts);
-    hs_vec_free(&g.stages);
+    return true;
+}
+
+bool hs_training_health_measure(const hs_profile *p, const hs_steps *steps, hs_vitals *health) {
+    assert(!health->loss.len && !health->layers.len);
+    health_builder b = {.training = &p->training, .health = health};
+    bool ok = !p->recorded || list_training_steps(&b, steps);
+    ok = ok && measure_losses(&b) && measure_gradients(&b);
+    if (ok)
+        find_nonfinite_layers(&b);
+    hs_vec_free(&b.step_starts_ns);
+    hs_vec_free(&b.new_optimizer_steps);
     return ok;
 }
