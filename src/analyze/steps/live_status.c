@@ -1,47 +1,65 @@
+/* live_status.c: reads the end of the step list, and the watchdog's latest record. */
 #include "analyze/steps/live_status.h"
 
 #include "analyze/steps/step_stats.h"
 
 enum { RECENT_STEPS = 50 };
 
-static bool counts(const hs_step *step) {
-    return step->timed && step->series == HS_SERIES_MAIN;
-}
-
-static hs_series recent_steps(const hs_steps *steps) {
+static hs_series recent_stats(const hs_steps *steps) {
     size_t first = steps->list.len;
-    for (int found = 0; first && found < RECENT_STEPS;)
-        found += counts(&steps->list.at[--first]);
-    int64_t durations[RECENT_STEPS];
+    for (int found = 0; first > 0 && found < RECENT_STEPS;) {
+        first--;
+        if (hs_step_is_timed_main(&steps->list.at[first]))
+            found++;
+    }
+    int64_t durations_ns[RECENT_STEPS];
     hs_series recent = {.count = steps->series[HS_SERIES_MAIN].count};
-    hs_series_average(steps, HS_SERIES_MAIN, first, durations, &recent);
+    hs_step_stats_summarize(steps, HS_SERIES_MAIN, first, durations_ns, &recent);
     return recent;
 }
 
-static void trace_trend(const hs_steps *steps, hs_pulse *pulse) {
-    int64_t timed = steps->series[HS_SERIES_MAIN].timed,
-            each = (timed + HS_TREND_POINTS - 1) / HS_TREND_POINTS;
+static void fill_step_trend(const hs_steps *steps, hs_pulse *status) {
+    int64_t remaining = steps->series[HS_SERIES_MAIN].timed;
+    int64_t steps_per_point = (remaining + HS_TREND_POINTS - 1) / HS_TREND_POINTS;
     int64_t sum_ns = 0, summed = 0;
     for (size_t i = 0; i < steps->list.len; i++) {
-        if (!counts(&steps->list.at[i]))
+        if (!hs_step_is_timed_main(&steps->list.at[i]))
             continue;
         sum_ns += hs_step_dur_ns(&steps->list.at[i]);
         summed++;
-        if (!--timed || summed == each) {
-            pulse->step_trend_ns[pulse->trend_len++] = sum_ns / summed;
-            sum_ns = summed = 0;
+        remaining--;
+        if (summed == steps_per_point || !remaining) {
+            assert(status->trend_len < HS_TREND_POINTS);
+            status->step_trend_ns[status->trend_len++] = sum_ns / summed;
+            sum_ns = 0;
+            summed = 0;
         }
     }
 }
 
-static const char *stalled_phase(const hs_profile *p) {
-    static const char *const in_episode[HS_EPISODE_KINDS + 1] = {
-        "compilation", "a checkpoint", "a wait for other ranks",
-        [HS_EPISODE_ASKED_COLLECTION] = "garbage collection", "empty_cache()"};
+/* What a hanging process is doing: the stall event or span that it is in, or else what follows its last span. */
+static const char *describe_hang(const hs_profile *p) {
+    /* Both tables have one more entry than there are kinds, because the count of kinds stands for none. */
+    static const char *const in_stall_event[HS_EPISODE_KINDS + 1] = {
+        [HS_EPISODE_COMPILE] = "compilation",
+        [HS_EPISODE_CHECKPOINT] = "a checkpoint",
+        [HS_EPISODE_WAIT] = "a wait for other ranks",
+        [HS_EPISODE_ASKED_COLLECTION] = "garbage collection",
+        [HS_EPISODE_EMPTY_CACHE] = "empty_cache()",
+    };
     static const char *const in_span[HS_SPAN_KINDS + 1] = {
-        "data fetch", "forward", "backward", "the optimizer", "the optimizer", NULL, "hotstep's own work"};
-    if (in_episode[p->stall.episode] || in_span[p->stall.span])
-        return in_episode[p->stall.episode] ? in_episode[p->stall.episode] : in_span[p->stall.span];
+        [HS_SPAN_FETCH] = "data fetch",
+        [HS_SPAN_FORWARD] = "forward",
+        [HS_SPAN_BACKWARD] = "backward",
+        [HS_SPAN_OPTIMIZER] = "the optimizer",
+        [HS_SPAN_ZERO_GRAD] = "the optimizer",
+        [HS_SPAN_OVERHEAD] = "hotstep's own work",
+    };
+    assert(p->stall.episode <= HS_EPISODE_KINDS && p->stall.span <= HS_SPAN_KINDS);
+    if (in_stall_event[p->stall.episode])
+        return in_stall_event[p->stall.episode];
+    if (in_span[p->stall.span])
+        return in_span[p->stall.span];
     for (size_t i = p->spans.len; i-- > 0;) {
         const hs_span *span = &p->spans.at[i];
         if (span->kind == HS_SPAN_FETCH && !(span->flags & HS_SPAN_RAISED))
@@ -54,24 +72,26 @@ static const char *stalled_phase(const hs_profile *p) {
     return "start-up";
 }
 
-hs_pulse hs_pulse_of(const hs_profile *p, const hs_steps *steps) {
-    hs_pulse pulse = {.recent = recent_steps(steps), .last_pass_ns = p->started_ns};
-    trace_trend(steps, &pulse);
+static int64_t last_progress_ns(const hs_profile *p) {
     for (size_t i = p->spans.len; i-- > 0;) {
         const hs_span *span = &p->spans.at[i];
         if (span->kind != HS_SPAN_FETCH && span->kind != HS_SPAN_ZERO_GRAD &&
-            span->kind != HS_SPAN_OVERHEAD && !(span->flags & HS_SPAN_RAISED)) {
-            pulse.last_pass_ns = span->start_ns + span->dur_ns;
-            break;
-        }
+            span->kind != HS_SPAN_OVERHEAD && !(span->flags & HS_SPAN_RAISED))
+            return span->start_ns + span->dur_ns;
     }
-    if (pulse.last_pass_ns != HS_UNKNOWN && p->stall.time_ns > pulse.last_pass_ns) {
-        pulse.phase = stalled_phase(p);
-        pulse.file = p->stall.file ? hs_name(p, p->stall.file) : NULL;
-        pulse.function = hs_name(p, p->stall.function);
-        pulse.source = hs_name(p, p->stall.source);
-        pulse.line = p->stall.line;
-        pulse.stalled_ns = p->alive_ns - pulse.last_pass_ns;
+    return p->started_ns;
+}
+
+hs_pulse hs_pulse_of(const hs_profile *p, const hs_steps *steps) {
+    hs_pulse status = {.recent = recent_stats(steps), .last_pass_ns = last_progress_ns(p)};
+    fill_step_trend(steps, &status);
+    if (status.last_pass_ns != HS_UNKNOWN && p->stall.time_ns > status.last_pass_ns) {
+        status.phase = describe_hang(p);
+        status.file = p->stall.file ? hs_name(p, p->stall.file) : NULL;
+        status.function = hs_name(p, p->stall.function);
+        status.source = hs_name(p, p->stall.source);
+        status.line = p->stall.line;
+        status.stalled_ns = p->alive_ns - status.last_pass_ns;
     }
-    return pulse;
+    return status;
 }

@@ -1,22 +1,28 @@
-/* live_status.h: how a recorded process was doing when it was last heard of. */
+/* live_status.h: the latest progress of a recorded process, which may still be running: its recent step times,
+ * and where it hangs, if it does. */
 #pragma once
 
 #include "analyze/steps/steps.h"
 
 typedef struct {
-    hs_series recent;                       /* Of the latest steps that count in timings. */
-    int64_t step_trend_ns[HS_TREND_POINTS]; /* The mean step in each of some equal parts of the run. */
+    hs_series recent; /* Timings of the last 50 timed training steps. `count` is that of the whole run. */
+    int64_t step_trend_ns[HS_TREND_POINTS]; /* The mean step time in each of `trend_len` parts of the run. */
     size_t trend_len;
-    int64_t last_pass_ns; /* When a pass or an update last ended; else when the process began. */
-    /* If it has stalled since then, where. The texts are borrowed; `phase` is NULL if it has not. */
-    const char *phase, *file, *function, *source;
+    int64_t last_pass_ns; /* When the last pass, update or mark ended; else when the process began. */
+
+    /* Where the watchdog found the process, if it has made no progress since `last_pass_ns`. The texts are
+     * borrowed from the profile. */
+    const char *phase; /* What it was doing, in words; NULL if the watchdog found no hang. */
+    const char *file;  /* NULL if the line is unknown. */
+    const char *function, *source;
     uint32_t line;
-    int64_t stalled_ns;
+    int64_t stalled_ns; /* From `last_pass_ns` until it was last known to be alive. */
 } hs_pulse;
 
 hs_pulse hs_pulse_of(const hs_profile *p, const hs_steps *steps);
 
-/* Whether that long without a pass is more than a slow step would explain. */
-static inline bool hs_is_stalled(const hs_pulse *pulse, int64_t quiet_ns) {
-    return pulse->phase && quiet_ns >= 2 * HS_SECOND && quiet_ns / 3 >= pulse->recent.median_ns;
+/* Whether the watchdog found a hang, and `quiet_ns` without progress is more than a slow step would explain: at
+ * least two seconds, and at least three median steps. */
+static inline bool hs_is_stalled(const hs_pulse *status, int64_t quiet_ns) {
+    return status->phase && quiet_ns >= 2 * HS_SECOND && quiet_ns / 3 >= status->recent.median_ns;
 }

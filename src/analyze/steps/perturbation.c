@@ -1,49 +1,67 @@
+/* perturbation.c: walks each kind of stall event alongside the spans, to find the steps that it overlaps. */
 #include "analyze/steps/perturbation.h"
 
-/* The time before a span belongs to that span's step. `*span` moves on to the first that ends at `ns` or
- * later. */
+static int64_t span_end_ns(const hs_profile *p, size_t index) {
+    return p->spans.at[index].start_ns + p->spans.at[index].dur_ns;
+}
+
+/* The step that time `ns` belongs to, or NULL after the last. The gap before a span belongs to that span's step, so
+ * this moves the cursor `*span` on to the first span of a step that ends at `ns` or later. */
 static hs_step *step_at(const hs_profile *p, hs_steps *steps, size_t *span, int64_t ns) {
-    while (*span < p->spans.len &&
-           (p->spans.at[*span].start_ns + p->spans.at[*span].dur_ns < ns || steps->of_span[*span] == HS_NONE))
-        ++*span;
+    while (*span < p->spans.len && (span_end_ns(p, *span) < ns || steps->of_span[*span] == HS_NONE))
+        *span += 1;
     return *span < p->spans.len ? &steps->list.at[steps->of_span[*span]] : NULL;
 }
 
-static void upset_by(const hs_profile *p, hs_steps *steps, hs_episode_kind kind, hs_upset upset) {
+/* Raises to `perturbation` every step that a stall event of `kind` overlaps. */
+static void mark_overlapped_steps(const hs_profile *p, hs_steps *steps, hs_episode_kind kind, hs_upset perturbation) {
     size_t span = 0;
     for (size_t i = 0; i < p->episodes[kind].len; i++) {
-        hs_interval episode = p->episodes[kind].at[i];
-        for (hs_step *step; (step = step_at(p, steps, &span, episode.start_ns)); span++) {
-            step->upset = (uint8_t)hs_max(step->upset, upset);
-            if (p->spans.at[span].start_ns + p->spans.at[span].dur_ns >= episode.end_ns)
+        hs_interval event = p->episodes[kind].at[i];
+        for (;; span++) {
+            hs_step *step = step_at(p, steps, &span, event.start_ns);
+            if (!step)
+                return;
+            step->upset = (uint8_t)hs_max(step->upset, perturbation);
+            if (span_end_ns(p, span) >= event.end_ns)
                 break;
         }
     }
 }
 
+/* Adds each wait in a collective to the step in which it ends. */
 static void charge_waits(const hs_profile *p, hs_steps *steps) {
-    size_t span = 0, cursor = 0;
+    size_t span = 0, clock_cursor = 0;
     for (size_t i = 0; i < p->episodes[HS_EPISODE_WAIT].len; i++) {
         hs_interval wait = p->episodes[HS_EPISODE_WAIT].at[i];
         hs_step *step = step_at(p, steps, &span, wait.end_ns);
-        int64_t start_ns = hs_device_time(p, &cursor, wait.start_ns);
-        if (step)
-            step->wait_ns += hs_max(0, hs_device_time(p, &cursor, wait.end_ns) - start_ns);
+        if (!step)
+            return;
+        int64_t start_ns = hs_gpu_clock_ns(p, &clock_cursor, wait.start_ns);
+        int64_t end_ns = hs_gpu_clock_ns(p, &clock_cursor, wait.end_ns);
+        step->wait_ns += hs_max(0, end_ns - start_ns);
     }
 }
 
-void hs_episodes_charge(const hs_profile *p, hs_steps *steps) {
+/* Whether the run is timed on the GPU's clock, but the samples of that clock do not cover the step. */
+static bool lacks_gpu_timings(const hs_profile *p, const hs_step *step) {
+    return p->lags.len &&
+           (step->start_ns < p->lags.at[0].time_ns || step->end_ns > hs_vec_last(&p->lags)->time_ns);
+}
+
+void hs_perturbation_mark_steps(const hs_profile *p, hs_steps *steps) {
     charge_waits(p, steps);
     for (size_t i = 0; i < steps->list.len; i++) {
         hs_step *step = &steps->list.at[i];
-        /* Ranks take unequal times to close their windows, and make that up at their next meeting. */
-        bool follows_window = i && step[-1].window != HS_NONE && step->wait_ns;
-        bool untimed = p->lags.len && (step->start_ns < p->lags.at->time_ns ||
-                                       step->end_ns > hs_vec_last(&p->lags)->time_ns);
-        step->upset = step->window != HS_NONE     ? HS_PROFILED
-                      : follows_window || untimed ? HS_DOUBTFUL
-                                                  : HS_STEADY;
+        /* Ranks take unequal times to close their windows, and the faster ones wait in the next collective. */
+        bool waits_after_window = i > 0 && steps->list.at[i - 1].window != HS_NONE && step->wait_ns;
+        if (step->window != HS_NONE)
+            step->upset = HS_PERTURBATION_PROFILED;
+        else if (waits_after_window || lacks_gpu_timings(p, step))
+            step->upset = HS_PERTURBATION_DOUBTFUL;
+        else
+            step->upset = HS_STEADY;
     }
-    upset_by(p, steps, HS_EPISODE_PROFILER, HS_PROFILED);
-    upset_by(p, steps, HS_EPISODE_COMPILE, HS_COMPILING);
+    mark_overlapped_steps(p, steps, HS_EPISODE_PROFILER, HS_PERTURBATION_PROFILED);
+    mark_overlapped_steps(p, steps, HS_EPISODE_COMPILE, HS_PERTURBATION_COMPILING);
 }

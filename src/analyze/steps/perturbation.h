@@ -1,16 +1,18 @@
-/* perturbation.h: what compiling, other profilers and waiting for other ranks did to each step; and the clock
- * that steps are timed by. */
+/* perturbation.h: finds the steps whose times are not typical, because of compiling, a profiler or a wait for
+ * other ranks. It also has the conversion to the GPU's clock, by which phases are timed. */
 #pragma once
 
 #include "analyze/steps/steps.h"
 
-/* When the job's GPU reached what the host did at `ns`; `ns` itself for a job without one. Times must be
- * asked for in order, with one `*cursor` that starts at 0. */
-static inline int64_t hs_device_time(const hs_profile *p, size_t *cursor, int64_t ns) {
-    while (*cursor + 1 < p->lags.len && p->lags.at[*cursor + 1].time_ns <= ns)
-        ++*cursor;
-    return p->lags.len ? ns + p->lags.at[*cursor].lag_ns : ns;
+/* The time at which the GPU reached the work that the host queued at `host_ns`, give or take a constant. For a job
+ * without GPU timings it is `host_ns`. Ask for times in ascending order, with one `*cursor` that starts at 0. */
+static inline int64_t hs_gpu_clock_ns(const hs_profile *p, size_t *cursor, int64_t host_ns) {
+    if (!p->lags.len)
+        return host_ns;
+    while (*cursor + 1 < p->lags.len && p->lags.at[*cursor + 1].time_ns <= host_ns)
+        *cursor += 1;
+    return host_ns + p->lags.at[*cursor].lag_ns;
 }
 
-/* Fills each step's `wait_ns` and `upset`. */
-void hs_episodes_charge(const hs_profile *p, hs_steps *steps);
+/* Fills each step's `wait_ns` and its perturbation, except for warm-up, which step_stats.c marks. */
+void hs_perturbation_mark_steps(const hs_profile *p, hs_steps *steps);

@@ -1,65 +1,89 @@
+/* run_breakdown.c: walks the spans, and cuts the process's life into intervals of one category each. */
 #include "analyze/steps/run_breakdown.h"
 
 typedef struct {
     const hs_profile *profile;
-    hs_course course;
-    hs_part part;
-    int64_t since_ns;
-} splitter;
+    hs_course breakdown;
+    hs_run_category category; /* Of the current interval. */
+    int64_t since_ns;         /* The start of the current interval. */
+    /* A training step has had a pass. A script may look at a batch, or evaluate its model, long before that. */
+    bool training_begun;
+} breakdown_builder;
 
-/* Ends the stretch of the present part, less the episodes in it that are parts of their own. */
-static void end_stretch(splitter *s, int64_t end_ns) {
-    static const hs_part parts[] = {[HS_EPISODE_COMPILE] = HS_PART_COMPILATION,
-                                    [HS_EPISODE_CHECKPOINT] = HS_PART_CHECKPOINTS};
-    if (end_ns <= s->since_ns)
+/* Charges the current interval to its category, except for the compiling and checkpoints in it, which have
+ * categories of their own. */
+static void end_interval(breakdown_builder *b, int64_t end_ns) {
+    static const hs_run_category categories[] = {[HS_EPISODE_COMPILE] = HS_PART_COMPILATION,
+                                                 [HS_EPISODE_CHECKPOINT] = HS_PART_CHECKPOINTS};
+    if (end_ns <= b->since_ns)
         return;
-    int64_t left_ns = end_ns - s->since_ns;
-    s->course.total_ns += left_ns;
-    for (size_t kind = 0; kind < HS_COUNT(parts); kind++) {
-        int64_t ns = hs_min(left_ns, hs_intervals_overlap(&s->profile->episodes[kind], s->since_ns, end_ns));
-        s->course.part_ns[parts[kind]] += ns;
-        left_ns -= ns;
+    int64_t remaining_ns = end_ns - b->since_ns;
+    b->breakdown.total_ns += remaining_ns;
+    for (size_t kind = 0; kind < HS_COUNT(categories); kind++) {
+        int64_t overlap_ns = hs_intervals_overlap(&b->profile->episodes[kind], b->since_ns, end_ns);
+        int64_t charged_ns = hs_min(remaining_ns, overlap_ns);
+        b->breakdown.part_ns[categories[kind]] += charged_ns;
+        remaining_ns -= charged_ns;
     }
-    s->course.part_ns[s->part] += left_ns;
-    s->since_ns = end_ns;
+    b->breakdown.part_ns[b->category] += remaining_ns;
+    b->since_ns = end_ns;
 }
 
-static void turn_to(splitter *s, hs_part part, int64_t ns) {
-    if (part != s->part)
-        end_stretch(s, ns);
-    s->part = part;
+/* Lets the time from `ns` on count as `category`. */
+static void switch_category(breakdown_builder *b, hs_run_category category, int64_t ns) {
+    if (category != b->category)
+        end_interval(b, ns);
+    b->category = category;
+}
+
+static hs_run_category category_of_step(const hs_step *step) {
+    if (!step)
+        return HS_PART_OTHER;
+    return step->series == HS_SERIES_MAIN ? HS_PART_TRAINING : HS_PART_VALIDATION;
+}
+
+/* Adds a span of `category`, and the gap before it, which began at `gap_start_ns`. */
+static void add_span(breakdown_builder *b, const hs_span *span, hs_run_category category, int64_t gap_start_ns) {
+    bool is_pass = span->kind != HS_SPAN_FETCH && span->kind != HS_SPAN_ZERO_GRAD;
+    /* The gap between validation and training's next fetch is spent on validation's metrics. */
+    bool gap_is_validation = b->category == HS_PART_VALIDATION &&
+                             (category == HS_PART_VALIDATION || (b->training_begun && !is_pass));
+    if (!gap_is_validation)
+        switch_category(b, b->training_begun ? category : HS_PART_STARTUP, gap_start_ns);
+
+    if (category == HS_PART_TRAINING && is_pass)
+        b->training_begun = true;
+    bool is_startup = !b->training_begun && category != HS_PART_VALIDATION;
+    switch_category(b, is_startup ? HS_PART_STARTUP : category, span->start_ns);
+    if (span->kind == HS_SPAN_BACKWARD || span->kind == HS_SPAN_OPTIMIZER)
+        b->breakdown.trains = true;
 }
 
 hs_course hs_course_of(const hs_profile *p, const hs_steps *steps) {
     if (!p->recorded || !p->spans.len)
         return (hs_course){0};
-    splitter s = {p, .since_ns = p->started_ns == HS_UNKNOWN ? p->spans.at->start_ns : p->started_ns};
-    bool begun = false; /* A script may look at a batch, or try its model, long before it trains. */
-    int64_t until_ns = s.since_ns;
+    bool knows_start = p->started_ns != HS_UNKNOWN;
+    breakdown_builder b = {.profile = p,
+                           .category = HS_PART_STARTUP,
+                           .since_ns = knows_start ? p->started_ns : p->spans.at[0].start_ns};
+    int64_t previous_end_ns = b.since_ns;
     for (size_t i = 0; i < p->spans.len; i++) {
         const hs_span *span = &p->spans.at[i];
-        const hs_step *step = hs_step_of(steps, i);
-        bool trains = step && step->series == HS_SERIES_MAIN;
-        hs_part part = trains ? HS_PART_TRAINING : step ? HS_PART_VALIDATION : HS_PART_OTHER;
+        int64_t end_ns = span->start_ns + span->dur_ns;
         if (span->kind == HS_SPAN_OVERHEAD) {
-            hs_part interrupted = s.part;
-            turn_to(&s, HS_PART_HOTSTEP, span->start_ns);
-            turn_to(&s, interrupted, span->start_ns + span->dur_ns);
-            continue;
+            hs_run_category interrupted = b.category;
+            switch_category(&b, HS_PART_HOTSTEP, span->start_ns);
+            switch_category(&b, interrupted, end_ns);
+        } else {
+            add_span(&b, span, category_of_step(hs_step_of(steps, i)), previous_end_ns);
+            previous_end_ns = end_ns;
         }
-        bool is_pass = span->kind != HS_SPAN_FETCH && span->kind != HS_SPAN_ZERO_GRAD;
-        bool validates_on = s.part == HS_PART_VALIDATION && (part == s.part || (begun && !is_pass));
-        turn_to(&s, validates_on ? s.part : begun ? part : HS_PART_STARTUP, until_ns);
-        begun |= trains && is_pass;
-        turn_to(&s, begun || part == HS_PART_VALIDATION ? part : HS_PART_STARTUP, span->start_ns);
-        until_ns = span->start_ns + span->dur_ns;
-        s.course.trains |= span->kind == HS_SPAN_BACKWARD || span->kind == HS_SPAN_OPTIMIZER;
     }
-    turn_to(&s, HS_PART_OTHER, until_ns);
-    end_stretch(&s, p->alive_ns);
-    if (p->started_ns == HS_UNKNOWN) {
-        s.course.part_ns[HS_PART_OTHER] += s.course.part_ns[HS_PART_STARTUP];
-        s.course.part_ns[HS_PART_STARTUP] = HS_UNKNOWN;
+    switch_category(&b, HS_PART_OTHER, previous_end_ns);
+    end_interval(&b, p->alive_ns);
+    if (!knows_start) {
+        b.breakdown.part_ns[HS_PART_OTHER] += b.breakdown.part_ns[HS_PART_STARTUP];
+        b.breakdown.part_ns[HS_PART_STARTUP] = HS_UNKNOWN;
     }
-    return s.course;
+    return b.breakdown;
 }

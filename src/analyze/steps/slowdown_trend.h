@@ -1,14 +1,15 @@
-/* slowdown_trend.h: whether the steps get steadily slower. */
+/* slowdown_trend.h: whether the training steps get steadily slower over the run. */
 #pragma once
 
 #include "analyze/steps/steps.h"
 
-/* All zero if they do not. Times are of the median step in the first and the last part of the run. */
+/* All zero if they do not. Times are medians over the first and the last eighth of the timed steps. */
 typedef struct {
-    int64_t first_ns, last_ns;
-    hs_phase phase; /* That grows the most. */
+    int64_t first_ns, last_ns; /* The whole step, without waits in collectives. */
+    hs_phase phase;            /* The phase that grows by the most time. */
     int64_t phase_first_ns, phase_last_ns;
-    double saving; /* The share of the run that steps as quick as the first would save. */
+    double saving; /* The share of the run that would be saved if all steps were as quick as the first ones. */
 } hs_drift;
 
-HS_MUST_USE bool hs_drift_measure(const hs_steps *steps, hs_drift *drift);
+/* Fills `trend`. False if out of memory. */
+HS_MUST_USE bool hs_drift_measure(const hs_steps *steps, hs_drift *trend);

@@ -1,65 +1,81 @@
+/* step_stats.c: a series is timed on its least perturbed steps, so a run always has timings if it has a step. */
 #include "analyze/steps/step_stats.h"
 
 #include "base/stats.h"
 
-/* The steps that are the least upset; the first pays for set-up. */
-static void choose_steps(hs_steps *steps, hs_series_id id, bool warms_up) {
-    hs_series *series = &steps->series[id];
-    hs_upset least = HS_UPSETS;
+/* Counts the complete steps of a series, and sets `timed` in those with the mildest perturbation. */
+static void choose_timed_steps(hs_steps *steps, hs_series_id id, bool first_is_warmup) {
+    hs_series *stats = &steps->series[id];
+    hs_upset mildest = HS_UPSETS;
     for (size_t i = 0; i < steps->list.len; i++) {
         hs_step *step = &steps->list.at[i];
         if (!step->whole || step->series != id)
             continue;
-        step->upset = !series->count++ && warms_up ? HS_FIRST : step->upset;
-        least = step->upset < least ? step->upset : least;
+        if (first_is_warmup && stats->count == 0)
+            step->upset = HS_PERTURBATION_WARMUP;
+        stats->count++;
+        if (step->upset < mildest)
+            mildest = step->upset;
     }
     for (size_t i = 0; i < steps->list.len; i++) {
         hs_step *step = &steps->list.at[i];
-        if (step->whole && step->series == id && (step->timed = step->upset == least))
-            series->slowed |= least == HS_PROFILED || step->window != HS_NONE;
+        if (!step->whole || step->series != id || step->upset != mildest)
+            continue;
+        step->timed = true;
+        if (mildest == HS_PERTURBATION_PROFILED || step->window != HS_NONE)
+            stats->slowed = true;
     }
 }
 
-void hs_series_average(const hs_steps *steps, hs_series_id id, size_t first, int64_t *durations,
-                       hs_series *series) {
+void hs_step_stats_summarize(const hs_steps *steps, hs_series_id id, size_t first, int64_t *durations_ns,
+                             hs_series *stats) {
+    assert(stats->timed == 0);
     int64_t total_ns = 0, samples = 0;
     for (size_t i = first; i < steps->list.len; i++) {
         const hs_step *step = &steps->list.at[i];
         if (!step->timed || step->series != id)
             continue;
-        total_ns += durations[series->timed++] = hs_step_dur_ns(step);
+        int64_t dur_ns = hs_step_dur_ns(step);
+        durations_ns[stats->timed++] = dur_ns;
+        total_ns += dur_ns;
         samples += step->samples;
-        series->wrapper_ns += step->wrapper_ns;
-        series->wait_ns += step->wait_ns;
+        stats->wrapper_ns += step->wrapper_ns;
+        stats->wait_ns += step->wait_ns;
         for (int phase = 0; phase < HS_PHASES; phase++)
-            series->phase_ns[phase] += step->phase_ns[phase];
+            stats->phase_ns[phase] += step->phase_ns[phase];
     }
-    if (!series->timed)
+    if (!stats->timed)
         return;
-    series->mean_ns = total_ns / series->timed;
-    series->wrapper_ns /= series->timed;
-    series->wait_ns /= series->timed;
-    series->samples = hs_share(samples, series->timed);
-    series->median_ns = hs_quantile(durations, (size_t)series->timed, 0.5);
-    series->p95_ns = hs_quantile(durations, (size_t)series->timed, 0.95);
-    series->p99_ns = hs_quantile(durations, (size_t)series->timed, 0.99);
+    stats->mean_ns = total_ns / stats->timed;
+    stats->wrapper_ns /= stats->timed;
+    stats->wait_ns /= stats->timed;
+    stats->samples = hs_share(samples, stats->timed);
+    stats->median_ns = hs_quantile(durations_ns, (size_t)stats->timed, 0.5);
+    stats->p95_ns = hs_quantile(durations_ns, (size_t)stats->timed, 0.95);
+    stats->p99_ns = hs_quantile(durations_ns, (size_t)stats->timed, 0.99);
     for (int phase = 0; phase < HS_PHASES; phase++)
-        series->phase_ns[phase] /= series->timed;
+        stats->phase_ns[phase] /= stats->timed;
 }
 
-bool hs_series_measure(hs_steps *steps, bool warms_up) {
-    int64_t *durations = hs_new(int64_t, steps->list.len);
-    if (!durations)
+/* How long the series would take if none of its steps were perturbed. */
+static double estimated_total_ns(const hs_series *stats) {
+    return (double)stats->mean_ns * (double)stats->count;
+}
+
+bool hs_step_stats_measure(hs_steps *steps, bool first_is_warmup) {
+    int64_t *durations_ns = hs_new(int64_t, steps->list.len);
+    if (!durations_ns)
         return false;
     double run_ns = 0;
     for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++) {
-        choose_steps(steps, id, warms_up);
-        hs_series_average(steps, id, 0, durations, &steps->series[id]);
-        run_ns += (double)steps->series[id].mean_ns * (double)steps->series[id].count;
+        hs_series *stats = &steps->series[id];
+        choose_timed_steps(steps, id, first_is_warmup);
+        hs_step_stats_summarize(steps, id, 0, durations_ns, stats);
+        assert((stats->timed > 0) == (stats->count > 0));
+        run_ns += estimated_total_ns(stats);
     }
     for (hs_series_id id = 0; run_ns > 0 && id < HS_SERIES_COUNT; id++)
-        steps->series[id].run_share =
-            (double)steps->series[id].mean_ns * (double)steps->series[id].count / run_ns;
-    free(durations);
+        steps->series[id].run_share = estimated_total_ns(&steps->series[id]) / run_ns;
+    free(durations_ns);
     return true;
 }

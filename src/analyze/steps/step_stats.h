@@ -1,11 +1,13 @@
-/* step_stats.h: the statistics of each series of steps. */
+/* step_stats.h: chooses which steps of each series to time, and computes their means and quantiles. */
 #pragma once
 
 #include "analyze/steps/steps.h"
 
-/* Chooses the steps to time, and fills `steps->series`. With `warms_up`, the first of each is left out. */
-HS_MUST_USE bool hs_series_measure(hs_steps *steps, bool warms_up);
+/* Sets each step's `timed`, and fills the statistics of both series. With `first_is_warmup`, the first step of a
+ * series is timed only if there is no other. False if out of memory. */
+HS_MUST_USE bool hs_step_stats_measure(hs_steps *steps, bool first_is_warmup);
 
-/* Fills in the timings of the timed steps from index `first` on. `durations` needs room for each of those. */
-void hs_series_average(const hs_steps *steps, hs_series_id id, size_t first, int64_t *durations,
-                       hs_series *series);
+/* Fills the timings in `stats`, which must be zero, from the timed steps of a series from index `first` on.
+ * `durations_ns` is scratch space, and needs room for each of those steps. */
+void hs_step_stats_summarize(const hs_steps *steps, hs_series_id id, size_t first, int64_t *durations_ns,
+                             hs_series *stats);

@@ -1,3 +1,4 @@
+/* steps.c: the accessors of steps and phases that are not inline. */
 #include "analyze/steps/steps.h"
 
 const char *const hs_phase_labels[HS_PHASES] = {"data fetch", "data prep", "forward", "loss",
@@ -14,7 +15,7 @@ hs_phase hs_phase_of(const hs_span *span) {
 }
 
 int64_t hs_step_dur_ns(const hs_step *step) {
-    int64_t dur_ns = step->lead_ns;
+    int64_t dur_ns = step->unattributed_ns;
     for (int phase = 0; phase < HS_PHASES; phase++)
         dur_ns += step->phase_ns[phase];
     return dur_ns;
@@ -23,8 +24,8 @@ int64_t hs_step_dur_ns(const hs_step *step) {
 void hs_steps_free(hs_steps *steps) {
     hs_vec_free(&steps->list);
     hs_vec_free(&steps->gaps);
-    hs_vec_free(&steps->hand_fetches);
+    hs_vec_free(&steps->manual_fetches);
     free(steps->of_span);
-    free(steps->before_span);
+    free(steps->phase_before_span);
     free(steps->windows);
 }

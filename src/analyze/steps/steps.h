@@ -1,4 +1,5 @@
-/* steps.h: the run as a series of steps, each split into phases. docs/recording.md gives the definitions. */
+/* steps.h: a run as a list of steps, each split into phases, with statistics for the training steps and for the
+ * evaluation steps. assembly.h builds this from spans. docs/recording.md defines steps and phases. */
 #pragma once
 
 #include "base/intervals.h"
@@ -13,90 +14,105 @@ typedef enum {
     HS_PHASE_OPTIMIZER,
     HS_PHASE_OTHER,
     HS_PHASES,
-    HS_LEAD = HS_PHASES, /* Stands in for a phase until feeding.c has looked at the lines. */
+    /* Not a phase: time before a forward pass that follows no fetch. input_phases.c divides it among phases. */
+    HS_PHASE_UNATTRIBUTED = HS_PHASES,
 } hs_phase;
 
+/* The phases' names in reports. */
 extern const char *const hs_phase_labels[HS_PHASES];
 
+/* Every step belongs to one of two series, which are counted and timed apart. */
 typedef enum {
     HS_SERIES_MAIN,       /* Training; in a job that never trains, its forward passes. */
-    HS_SERIES_EVALUATION, /* Forward passes between training steps that are no part of them. */
+    HS_SERIES_EVALUATION, /* Forward passes that are no part of a training step. */
     HS_SERIES_COUNT,
 } hs_series_id;
 
-/* What makes a step's time unlike that of the others, from the least to the most. */
+/* Why a step's time is not typical, from the mildest reason to the worst. A series is timed on those of its
+ * steps that have the mildest. */
 typedef enum {
     HS_STEADY,
-    HS_DOUBTFUL, /* It waited for another rank's window, or the GPU did not get to time it. */
-    HS_PROFILED,
-    HS_COMPILING,
-    HS_FIRST,
+    HS_PERTURBATION_DOUBTFUL,  /* It may have waited for another rank's window, or it has no GPU timings. */
+    HS_PERTURBATION_PROFILED,  /* It ran in a window, or under the script's own profiler. */
+    HS_PERTURBATION_COMPILING, /* torch.compile's compiler ran in it. */
+    HS_PERTURBATION_WARMUP,    /* It is the first of its series in a recording. */
     HS_UPSETS,
 } hs_upset;
 
 typedef struct {
-    int64_t start_ns, end_ns; /* On the host's clock. Phases go by the GPU's, if there is one. */
-    int64_t phase_ns[HS_PHASES];
-    int64_t wait_ns; /* As in hs_series. */
-    int64_t lead_ns; /* Time before a forward pass that no loader explains, until feeding.c shares it out. */
-    int64_t wrapper_ns; /* As in hs_series. */
-    uint32_t samples;   /* 0 if unknown. */
-    uint32_t window;    /* The window that slowed it, or HS_NONE. */
-    uint8_t series, upset;
-    bool whole;   /* The job may have ended in the middle of it. */
-    bool timed;   /* It counts in the series' timings. */
-    bool fed;     /* By a DataLoader. */
-    bool renewed; /* It is the first since an optimizer was made. */
+    int64_t start_ns, end_ns;    /* On the host's clock. */
+    int64_t phase_ns[HS_PHASES]; /* On the GPU's clock, if the recording has one. */
+    int64_t wait_ns;             /* The part of the phases that was spent waiting in collectives. */
+    int64_t unattributed_ns;     /* Time in HS_PHASE_UNATTRIBUTED. 0 once the analysis is complete. */
+    int64_t wrapper_ns; /* The part of the fetch phase that was spent in a generator around the DataLoader. */
+    uint32_t samples;   /* The number of examples in its batches; 0 if unknown. */
+    uint32_t window;    /* The last window that overlaps a complete step, or HS_NONE. */
+    uint8_t series;     /* An hs_series_id. */
+    uint8_t upset;      /* The worst perturbation that applies. */
+    bool whole;         /* The step is complete. The job may have ended in the middle of its last step. */
+    bool timed;         /* It counts in its series' statistics. */
+    bool fed;           /* A DataLoader yielded a batch in it. */
+    bool renewed;       /* It has the first update since an optimizer was made. */
 } hs_step;
 
+/* The statistics of one series. All times, and `samples`, are over the timed steps. */
 typedef struct {
-    int64_t count, timed;
+    int64_t count; /* The number of complete steps. */
+    int64_t timed; /* How many of them are timed. */
     int64_t median_ns, p95_ns, p99_ns, mean_ns;
-    int64_t phase_ns[HS_PHASES]; /* In the mean step. */
-    int64_t wrapper_ns; /* The part of its fetch phase that goes on a generator around the DataLoader. */
-    int64_t wait_ns;    /* The part of its phases in which it is held up by collectives. */
-    double samples;     /* In the mean step; 0 if unknown. */
-    double run_share;   /* Of the time in all steps. */
-    bool slowed;        /* Every step ran under a profiler, so those had to be timed. */
-    bool hand_fed;      /* Its batches come from the user's own code. */
-    bool guessed_fetch; /* No window showed which lines make them. */
+    int64_t phase_ns[HS_PHASES]; /* This field and the next three are means of the steps' fields. */
+    int64_t wrapper_ns;
+    int64_t wait_ns;
+    double samples;
+    double run_share;   /* This series' share of the time in both, each estimated as count times mean. */
+    bool slowed;        /* Timed steps ran under a profiler, because there were no better ones. */
+    bool hand_fed;      /* Most steps get their batch from the user's own code, not from a DataLoader. */
+    bool guessed_fetch; /* No window showed which lines make it, so all unattributed time counts as fetching. */
 } hs_series;
 
-/* Time between two spans of a step in a window, during which the user's own code may have made a batch. */
+/* The time between two spans, in a window, during which the user's own code may have made a batch. */
 typedef struct {
     int64_t start_ns, end_ns;
-    uint8_t series;
-    uint8_t phase; /* HS_PHASE_PREP, HS_PHASE_LOSS or HS_LEAD. */
+    uint8_t series; /* An hs_series_id. */
+    uint8_t phase;  /* HS_PHASE_PREP, HS_PHASE_LOSS or HS_PHASE_UNATTRIBUTED. */
 } hs_gap;
 
-/* What one window saw, with those that it leads. */
+/* The steps that a group of windows covers. Only the entry of the group's first window is filled. */
 typedef struct {
-    hs_series_id series; /* That of most of its steps. */
-    int64_t steps;
-    int64_t wall_ns; /* Without hotstep's own work. */
+    hs_series_id series; /* The series of most of those steps. */
+    int64_t steps;       /* The number of complete steps of that series. */
+    int64_t wall_ns;     /* The windows' total length, without hotstep's own work. */
 } hs_window_steps;
 
 typedef struct {
-    HS_VEC(hs_step) list;
-    hs_window_steps *windows; /* For each of the profile's. */
-    uint32_t *of_span;        /* For each span its index in `list`, or HS_NONE. */
-    uint8_t *before_span;     /* For each span of a step, the phase of the time before it, or HS_LEAD. */
+    HS_VEC(hs_step) list;       /* The steps of both series, in order of their starts. */
+    hs_window_steps *windows;   /* For each of the profile's windows. */
+    uint32_t *of_span;          /* For each span, the index of its step in `list`, or HS_NONE. */
+    uint8_t *phase_before_span; /* For each span of a step, the hs_phase of the time since the previous span. */
     hs_series series[HS_SERIES_COUNT];
     HS_VEC(hs_gap) gaps;
-    hs_intervals hand_fetches; /* When, in the windows, the user's own code was making a batch. */
+    hs_intervals manual_fetches; /* When, in the windows, the user's own code was making a batch. */
 } hs_steps;
 
 void hs_steps_free(hs_steps *steps);
+/* The sum of a step's phases. Unlike `end_ns - start_ns`, this leaves out hotstep's own work and any steps of
+ * the other series in between. */
 int64_t hs_step_dur_ns(const hs_step *step);
+/* The phase that the time inside a span belongs to. */
 hs_phase hs_phase_of(const hs_span *span);
 
-/* How many steps, of any series, have begun by then. */
+/* How many steps, of either series, have begun at or before `ns`. A binary search. */
 static inline size_t hs_steps_until(const hs_steps *steps, int64_t ns) {
     return hs_count_until(steps->list.at, steps->list.len, sizeof *steps->list.at, ns);
 }
 
-/* The whole step that a span is part of, or NULL. */
+/* The complete step that the span with this index is part of, or NULL. */
 static inline const hs_step *hs_step_of(const hs_steps *steps, size_t span) {
-    const hs_step *step = steps->of_span[span] == HS_NONE ? NULL : &steps->list.at[steps->of_span[span]];
-    return step && step->whole ? step : NULL;
+    uint32_t index = steps->of_span[span];
+    return index != HS_NONE && steps->list.at[index].whole ? &steps->list.at[index] : NULL;
+}
+
+/* Whether a step counts in the statistics of the main series. */
+static inline bool hs_step_is_timed_main(const hs_step *step) {
+    return step->timed && step->series == HS_SERIES_MAIN;
 }
