@@ -32,19 +32,19 @@ typedef struct {
     hs_stage stage; /* The last stage that has run. */
 
     /* HS_STAGE_TREE */
-    hs_op_class *traits; /* By string id, for the names of host events and GPU events. */
+    hs_op_class *traits;             /* By string id, for the names of host events and GPU events. */
     hs_kernel_class *kernel_classes; /* By string id, for the names of GPU events. */
-    hs_row *parent; /* For each event its parent, as in torch's tables; HS_NONE for a root. */
-    hs_row *launch; /* For each GPU event, the runtime call that launched it, or HS_NONE. */
+    hs_row *parent;               /* For each event its parent, as in torch's tables; HS_NONE for a root. */
+    hs_row *launch;               /* For each GPU event, the runtime call that launched it, or HS_NONE. */
     HS_VEC(hs_row) lost_launches; /* Launch calls whose kernels are not in the trace. */
-    int64_t launches; /* The number of launch calls, lost ones included. */
+    int64_t launches;             /* The number of launch calls, lost ones included. */
 
     /* HS_STAGE_SCOPES */
-    hs_row *outer_op; /* For each event, the outermost operator that is or contains it, or HS_NONE. */
+    hs_row *outer_op;     /* For each event, the outermost operator that is or contains it, or HS_NONE. */
     uint16_t main_thread; /* The index of the thread that runs the training loop. */
-    hs_scope_id *scope; /* For each event, the scope that it is charged to. NULL if there are no scopes. */
-    hs_row *allocator; /* For each allocation, the innermost event around it, or HS_NONE. */
-    hs_cost *costs; /* For each scope. NULL if there are no scopes. */
+    hs_scope_id *scope;   /* For each event, the scope that it is charged to. NULL if there are no scopes. */
+    hs_row *allocator;    /* For each allocation, the innermost event around it, or HS_NONE. */
+    hs_cost *costs;       /* For each scope. NULL if there are no scopes. */
 
     /* HS_STAGE_ALL */
     hs_steps steps;

@@ -70,7 +70,8 @@ typedef struct {
     hs_map forward_scopes; /* Sequence number to the scope of the latest forward operator that had it. */
     hs_scope_id last_forward_scope; /* What the latest backward node with a sequence number resolved to. */
     hs_row last_node; /* The latest backward node, or HS_NONE if a forward operator has come since. */
-    hs_scope_id *caller_scope; /* For each thread, the scope that was running when its outermost operator began. */
+    hs_scope_id
+        *caller_scope; /* For each thread, the scope that was running when its outermost operator began. */
 } attributor;
 
 /* The scope of the forward operator that made the autograd node with this sequence number, or HS_NONE. An
@@ -109,7 +110,8 @@ static void charge_backward_node(attributor *t, hs_row row, hs_scope_id running)
             moved_ns = time_in_scope(a->profile, running, start_ns, hs_event_end(events, row));
         a->costs[running].self_ns -= moved_ns;
     }
-    hs_cost_add(&a->costs[scope], &(hs_cost){.self_ns = moved_ns, .op_ns = moved_ns, .backward_ns = moved_ns});
+    hs_cost_add(&a->costs[scope],
+                &(hs_cost){.self_ns = moved_ns, .op_ns = moved_ns, .backward_ns = moved_ns});
 }
 
 /* Whether `running` lies strictly inside `caller`, the scope that called the outermost operator. That means

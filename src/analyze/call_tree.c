@@ -4,8 +4,8 @@
 
 #include "base/units.h"
 
-/* Whether event `row` nests in the earlier event `outer`. This is torch's rule, except for runtime calls: in a
- * trace with whole microseconds, a call can end up to 1 us after its operator. */
+/* Whether event `row` nests in the earlier event `outer`. This is torch's rule, except for runtime calls: in
+ * a trace with whole microseconds, a call can end up to 1 us after its operator. */
 static bool contains(const hs_events *events, hs_row outer, hs_row row) {
     int64_t outer_end_ns = hs_event_end(events, outer);
     if (events->kind[row] == HS_EVENT_CALL && events->kind[outer] != HS_EVENT_CALL) {

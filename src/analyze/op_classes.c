@@ -6,7 +6,7 @@
 #include <limits.h>
 
 typedef struct {
-    uint64_t bit; /* One operator class or kernel class. */
+    uint64_t bit;         /* One operator class or kernel class. */
     const char *patterns; /* In the syntax of hs_name_matches(). */
 } pattern_row;
 

@@ -57,8 +57,8 @@ static bool parse_frame(scope_builder *b, const char *text, hs_scope *scope) {
     return true;
 }
 
-/* The scope of a frame that is called from `parent`, which is added if it is new. Returns `parent` if the frame
- * gets no scope. `at_first_line` says that the frame's line number is that of its function's `def`. */
+/* The scope of a frame that is called from `parent`, which is added if it is new. Returns `parent` if the
+ * frame gets no scope. `at_first_line` says that the frame's line number is that of its function's `def`. */
 static hs_scope_id child_scope(scope_builder *b, hs_scope_id parent, hs_str frame, bool at_first_line) {
     hs_profile *p = b->profile;
     size_t len_before = b->children.len;
@@ -118,8 +118,8 @@ static void add_frame(scope_builder *b, frame_stack *stack, hs_row row, bool mak
         b->failed = true;
 }
 
-/* The thread whose frames become the segments: the main thread if it has frames. Some versions of torch put the
- * frames on a thread of their own, so otherwise it is the thread with the most. Fills `frame_counts`. */
+/* The thread whose frames become the segments: the main thread if it has frames. Some versions of torch put
+ * the frames on a thread of their own, so otherwise it is the thread with the most. Fills `frame_counts`. */
 static uint16_t choose_segment_thread(const hs_analysis *a, int64_t *frame_counts) {
     const hs_events *events = &a->profile->events;
     uint16_t busiest = 0;
@@ -191,7 +191,8 @@ static void assign_stack_scopes(scope_builder *b, hs_analysis *a, const hs_scope
 
 static void build_from_call_stacks(scope_builder *b, hs_analysis *a) {
     hs_profile *p = b->profile;
-    hs_scope_id *scope_of_args = hs_new_ids(p->details.len); /* For each distinct set of operator arguments. */
+    hs_scope_id *scope_of_args =
+        hs_new_ids(p->details.len); /* For each distinct set of operator arguments. */
     if (!scope_of_args) {
         b->failed = true;
         return;

@@ -1,6 +1,6 @@
 /* python_frames.h: derives scopes for a bare trace from the Python frames that it has if it was taken
- * with_stack. These are coarser than a recording's scopes: a module is named by class and instance number, and
- * a frame event gives the first line of its function, not the line that was running. */
+ * with_stack. These are coarser than a recording's scopes: a module is named by class and instance number,
+ * and a frame event gives the first line of its function, not the line that was running. */
 #pragma once
 
 #include "analyze/analysis.h"

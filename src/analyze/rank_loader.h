@@ -1,5 +1,6 @@
 /* rank_loader.h: iterates over the processes of a job. They are loaded and analysed in parallel, passed to a
- * visitor one at a time and in order, and then freed. Only a few are in memory at once, however many there are. */
+ * visitor one at a time and in order, and then freed. Only a few are in memory at once, however many there
+ * are. */
 #pragma once
 
 #include "analyze/analysis.h"

@@ -1,70 +1,86 @@
+/* flame.c: the flame's data structure, and filtered copies of it. flame_build.c fills one from a profile. */
 #include "query/flame.h"
 
-static const char *keep(hs_flame *f, const char *text) {
+/* The flame's own copy of `text`; empty for NULL. */
+static const char *keep_text(hs_flame *f, const char *text) {
     return hs_keep(&f->strings, text ? text : "", &f->failed);
 }
 
-/* Kept texts are unique, so their addresses can stand for them in a key. */
-static uint32_t index_of(hs_flame *f, hs_strings *keys, const uint64_t words[4]) {
-    hs_str id = hs_intern(keys, (hs_slice){(const char *)words, 4 * sizeof *words});
-    f->failed |= id == HS_NONE;
+/* Numbers the distinct keys from 0, in order of appearance. Kept texts are unique, so their addresses can
+ * stand for them in a key. */
+static uint32_t index_of_key(hs_flame *f, hs_strings *keys, const uint64_t key[4]) {
+    hs_str id = hs_intern(keys, (hs_slice){(const char *)key, 4 * sizeof *key});
+    if (id == HS_NONE)
+        f->failed = true;
     return id - 1;
 }
 
-static uint32_t frame_index(hs_flame *f, hs_frame frame) {
-    frame =
-        (hs_frame){frame.kind, keep(f, frame.name), keep(f, frame.file), keep(f, frame.source), frame.line};
-    uint32_t index =
-        index_of(f, &f->frame_keys,
-                 (uint64_t[4]){(uintptr_t)frame.name, (uintptr_t)frame.file, frame.line, frame.kind});
-    f->failed |= index == f->frames.len && !hs_vec_push(&f->frames, frame);
+static uint32_t find_frame(hs_flame *f, hs_frame frame) {
+    frame.name = keep_text(f, frame.name);
+    frame.file = keep_text(f, frame.file);
+    frame.source = keep_text(f, frame.source);
+    uint64_t key[4] = {(uintptr_t)frame.name, (uintptr_t)frame.file, frame.line, frame.kind};
+    uint32_t index = index_of_key(f, &f->frame_keys, key);
+    if (index == f->frames.len && !hs_vec_push(&f->frames, frame))
+        f->failed = true;
     return index;
 }
 
 uint32_t hs_flame_origin(hs_flame *f, hs_origin origin) {
-    if (!f->by_origin)
-        origin = (hs_origin){NULL, origin.device && *origin.device ? "device" : NULL, HS_UNKNOWN, HS_UNKNOWN};
-    origin.thread = keep(f, origin.thread);
-    origin.device = keep(f, origin.device);
-    uint32_t index = index_of(f, &f->origin_keys,
-                              (uint64_t[4]){(uintptr_t)origin.thread, (uintptr_t)origin.device,
-                                            (uint64_t)origin.tid, (uint64_t)origin.rank});
-    f->failed |= index == f->origins.len && !hs_vec_push(&f->origins, origin);
+    if (!f->by_origin) {
+        bool on_device = origin.device && *origin.device;
+        origin = (hs_origin){.device = on_device ? "device" : NULL, .tid = HS_UNKNOWN, .rank = HS_UNKNOWN};
+    }
+    origin.thread = keep_text(f, origin.thread);
+    origin.device = keep_text(f, origin.device);
+    uint64_t key[4] = {(uintptr_t)origin.thread, (uintptr_t)origin.device, (uint64_t)origin.tid,
+                       (uint64_t)origin.rank};
+    uint32_t index = index_of_key(f, &f->origin_keys, key);
+    if (index == f->origins.len && !hs_vec_push(&f->origins, origin))
+        f->failed = true;
     return f->failed ? HS_NONE : index;
 }
 
-static bool has_root(hs_flame *f) {
-    f->failed |= !f->nodes.len && !hs_vec_push(&f->nodes, (hs_flame_node){HS_NONE, HS_NONE});
+/* Adds the root node if it is missing. False if the flame has failed. */
+static bool ensure_root(hs_flame *f) {
+    if (!f->nodes.len && !hs_vec_push(&f->nodes, (hs_flame_node){.parent = HS_NONE, .frame = HS_NONE}))
+        f->failed = true;
     return !f->failed;
 }
 
 uint32_t hs_flame_child(hs_flame *f, uint32_t parent, hs_frame frame) {
-    uint32_t index = frame_index(f, frame);
-    if (!has_root(f) || parent == HS_NONE)
+    uint32_t frame_index = find_frame(f, frame);
+    if (!ensure_root(f) || parent == HS_NONE)
         return HS_NONE;
+    assert(parent < f->nodes.len);
     uint32_t depth = f->nodes.at[parent].depth;
-    if (depth == HS_DEEPEST_STACK || f->nodes.at[parent].frame == index)
+    if (depth == HS_DEEPEST_STACK || f->nodes.at[parent].frame == frame_index)
         return parent;
-    hs_flame_node *node = hs_map_item(&f->children, hs_key(parent, index), &f->nodes);
-    if ((f->failed |= !node))
+    hs_flame_node *node = hs_map_item(&f->children, hs_key(parent, frame_index), &f->nodes);
+    if (!node) {
+        f->failed = true;
         return HS_NONE;
-    *node = (hs_flame_node){parent, index, depth + 1};
+    }
+    *node = (hs_flame_node){.parent = parent, .frame = frame_index, .depth = depth + 1};
     return (uint32_t)(node - f->nodes.at);
 }
 
 uint32_t hs_flame_sample(hs_flame *f, uint32_t node, uint32_t origin) {
     if (f->failed || node == HS_NONE)
         return HS_NONE;
+    assert(origin < f->origins.len);
     hs_sample *sample = hs_map_item(&f->sample_index, hs_key(node, origin), &f->samples);
-    if ((f->failed |= !sample))
+    if (!sample) {
+        f->failed = true;
         return HS_NONE;
+    }
     sample->node = node;
     sample->origin = origin;
     return (uint32_t)(sample - f->samples.at);
 }
 
 bool hs_flame_finish(hs_flame *f) {
-    if (!has_root(f))
+    if (!ensure_root(f))
         return false;
     for (hs_sample *sample = f->samples.at; sample != hs_vec_end(&f->samples); sample++) {
         for (hs_weight w = 0; w < HS_WEIGHTS; w++) {
@@ -72,11 +88,13 @@ bool hs_flame_finish(hs_flame *f) {
             f->nodes.at[sample->node].self[w] += sample->weight[w];
         }
     }
+    /* Children come after their parents, so going backwards completes each total before it is passed up. */
     for (size_t i = f->nodes.len; i-- > 0;) {
         hs_flame_node *node = &f->nodes.at[i];
+        assert(i == 0 || node->parent < i);
         for (hs_weight w = 0; w < HS_WEIGHTS; w++) {
             node->total[w] += node->self[w];
-            if (i)
+            if (i > 0)
                 f->nodes.at[node->parent].total[w] += node->total[w];
         }
     }
@@ -85,35 +103,44 @@ bool hs_flame_finish(hs_flame *f) {
 
 size_t hs_flame_stack(const hs_flame *f, uint32_t node, uint32_t frames[HS_DEEPEST_STACK]) {
     size_t len = f->nodes.at[node].depth;
+    assert(len <= HS_DEEPEST_STACK);
     for (size_t i = len; i-- > 0; node = f->nodes.at[node].parent)
         frames[i] = f->nodes.at[node].frame;
     return len;
 }
 
-/* A sample counts for the innermost of its frames that is kept, if any is. */
-static void copy_sample(const hs_flame *f, const hs_sample *sample, unsigned kinds, uint32_t root,
+/* Copies a sample to `part`, under `root`, with only the frames whose kinds have a bit in `kept_kinds`. Its
+ * cost goes to the innermost of those frames, and is dropped if there is none. */
+static void copy_sample(const hs_flame *f, const hs_sample *sample, unsigned kept_kinds, uint32_t root,
                         hs_flame *part) {
-    uint32_t frames[HS_DEEPEST_STACK], node = root;
+    uint32_t frames[HS_DEEPEST_STACK];
+    size_t len = hs_flame_stack(f, sample->node, frames);
+    uint32_t node = root;
     bool is_kept = false;
-    for (size_t i = 0, len = hs_flame_stack(f, sample->node, frames); i < len; i++) {
+    for (size_t i = 0; i < len; i++) {
         hs_frame frame = f->frames.at[frames[i]];
-        is_kept = kinds >> frame.kind & 1 && (frame.kind != HS_FRAME_BACKWARD || node != root);
-        node = is_kept ? hs_flame_child(part, node, frame) : node;
+        bool is_orphan_backward = frame.kind == HS_FRAME_BACKWARD && node == root;
+        is_kept = (kept_kinds & 1u << frame.kind) && !is_orphan_backward;
+        if (is_kept)
+            node = hs_flame_child(part, node, frame);
     }
     if (node == root)
         return;
-    uint32_t copy = hs_flame_sample(part, node, hs_flame_origin(part, f->origins.at[sample->origin]));
-    for (hs_weight w = 0; w < (is_kept ? HS_WEIGHTS : HS_WEIGHT_CALLS); w++)
-        hs_flame_charge(part, copy, w, sample->weight[w]);
+    uint32_t origin = hs_flame_origin(part, f->origins.at[sample->origin]);
+    uint32_t copy = hs_flame_sample(part, node, origin);
+    /* The calls are those of the sample's last frame, so they do not pass to an outer frame. */
+    for (hs_weight w = 0; w < HS_WEIGHTS; w++)
+        if (w != HS_WEIGHT_CALLS || is_kept)
+            hs_flame_charge(part, copy, w, sample->weight[w]);
 }
 
 bool hs_flame_operators(const hs_flame *f, hs_flame *part) {
     part->by_origin = f->by_origin;
     for (const hs_sample *sample = f->samples.at; sample != hs_vec_end(&f->samples); sample++) {
-        const char *root =
-            *f->origins.at[sample->origin].device ? "PYTORCH_DeviceType.CUDA" : "PYTORCH_DeviceType.CPU";
-        copy_sample(f, sample, 1 << HS_FRAME_OP | 1 << HS_FRAME_KERNEL,
-                    hs_flame_child(part, 0, (hs_frame){HS_FRAME_GROUP, root}), part);
+        bool on_device = *f->origins.at[sample->origin].device;
+        const char *name = on_device ? "PYTORCH_DeviceType.CUDA" : "PYTORCH_DeviceType.CPU";
+        uint32_t root = hs_flame_child(part, 0, (hs_frame){HS_FRAME_GROUP, name});
+        copy_sample(f, sample, 1 << HS_FRAME_OP | 1 << HS_FRAME_KERNEL, root, part);
     }
     return hs_flame_finish(part);
 }

@@ -1,3 +1,4 @@
+/* kernel_table.c: one pass over the GPU events, with a hash map from each group's key to its row. */
 #include "query/kernel_table.h"
 
 #include "analyze/call_tree.h"
@@ -5,43 +6,58 @@
 
 #include <math.h>
 
-static void add(hs_kernel *kernel, const hs_work *work, hs_row row) {
-    int64_t ns = work->dur_ns[row];
-    kernel->least_ns = kernel->calls++ ? hs_min(kernel->least_ns, ns) : ns;
-    kernel->most_ns = hs_max(kernel->most_ns, ns);
-    kernel->total_ns += ns;
-    if (!(work->blocks_per_sm[row] > 0) || ns <= 0)
+static void add_call(hs_kernel *kernel, const hs_work *gpu, hs_row row) {
+    int64_t dur_ns = gpu->dur_ns[row];
+    kernel->least_ns = kernel->calls ? hs_min(kernel->least_ns, dur_ns) : dur_ns;
+    kernel->most_ns = hs_max(kernel->most_ns, dur_ns);
+    kernel->total_ns += dur_ns;
+    kernel->calls++;
+    bool has_occupancy = gpu->blocks_per_sm[row] > 0;
+    if (!has_occupancy || dur_ns <= 0)
         return;
-    double weight = hs_share(ns, kernel->rated_ns += ns);
-    kernel->blocks_per_sm += weight * (work->blocks_per_sm[row] - kernel->blocks_per_sm);
-    kernel->filled += weight * (fmin(1, work->blocks_per_sm[row]) - kernel->filled);
-    kernel->occupancy += weight * (work->occupancy[row] / 100.0 - kernel->occupancy);
+    /* Running means, weighted by time. */
+    kernel->rated_ns += dur_ns;
+    double weight = hs_share(dur_ns, kernel->rated_ns);
+    kernel->blocks_per_sm += weight * (gpu->blocks_per_sm[row] - kernel->blocks_per_sm);
+    kernel->filled += weight * (fmin(1, gpu->blocks_per_sm[row]) - kernel->filled);
+    kernel->occupancy += weight * (gpu->occupancy[row] / 100.0 - kernel->occupancy);
 }
 
 static int longest_first(const void *left, const void *right) {
     const hs_kernel *a = left, *b = right;
-    return a->total_ns != b->total_ns ? (a->total_ns < b->total_ns) - (a->total_ns > b->total_ns)
-                                      : (a->first > b->first) - (a->first < b->first);
+    if (a->total_ns != b->total_ns)
+        return a->total_ns > b->total_ns ? -1 : 1;
+    return (a->first > b->first) - (a->first < b->first);
+}
+
+/* 0 if the GPU event has no launch, or nothing but a ProfilerStep around its launch. */
+static hs_str launching_op(const hs_analysis *a, hs_row gpu_event) {
+    hs_row owner = hs_work_owner(a, gpu_event);
+    if (owner == a->launch[gpu_event] || hs_event_is(a, owner, HS_IS_STEP))
+        return 0;
+    return a->profile->events.name[owner];
 }
 
 bool hs_kernels_tally(const hs_analysis *a, hs_kernels *kernels) {
-    const hs_work *work = &a->profile->work;
+    assert(a->stage >= HS_STAGE_TREE && !kernels->len);
+    const hs_work *gpu = &a->profile->work;
     hs_map index = {0};
     bool ok = true;
-    for (hs_row row = 0; ok && row < work->rows.len; row++) {
-        if (work->kind[row] == HS_WORK_ANNOTATION)
+    for (hs_row row = 0; row < gpu->rows.len; row++) {
+        if (gpu->kind[row] == HS_WORK_ANNOTATION)
             continue;
-        hs_row owner = hs_work_owner(a, row);
-        hs_str op =
-            owner == a->launch[row] || hs_event_is(a, owner, HS_IS_STEP) ? 0 : a->profile->events.name[owner];
-        const hs_geometry *geometry = &a->profile->geometries.at[work->geometry[row]];
-        uint64_t alike = hs_hash_bytes((hs_slice){(const char *)geometry, sizeof *geometry});
-        hs_kernel *kernel = hs_map_item(&index, hs_hash_pair(hs_key(work->name[row], op), alike), kernels);
-        if (!(ok = kernel))
+        hs_str op = launching_op(a, row);
+        const hs_geometry *config = &a->profile->geometries.at[gpu->geometry[row]];
+        uint64_t config_hash = hs_hash_bytes((hs_slice){(const char *)config, sizeof *config});
+        hs_kernel *kernel =
+            hs_map_item(&index, hs_hash_pair(hs_key(gpu->name[row], op), config_hash), kernels);
+        if (!kernel) {
+            ok = false;
             break;
+        }
         if (!kernel->calls)
-            *kernel = (hs_kernel){row, op};
-        add(kernel, work, row);
+            *kernel = (hs_kernel){.first = row, .op = op};
+        add_call(kernel, gpu, row);
     }
     hs_map_free(&index);
     if (kernels->len)

@@ -1,7 +1,7 @@
-/* The table by operator or shape: torch's key_averages(), from the trace alone.
+/* table_events.c: the tables by operator and by shape. They are torch's key_averages(), from the trace alone.
  *
- * A self value is an event's own less its children's. Sums commute, so each event adds to its own row and
- * subtracts from its parent's, and no value needs storing for each event. */
+ * An event's self value is its own value less its children's. Only the sums by row are needed, so each event
+ * adds to its own row and subtracts from its parent's row, and no self value is stored for an event. */
 #include "analyze/call_tree.h"
 #include "analyze/flops.h"
 #include "query/table.h"
@@ -10,225 +10,293 @@ typedef struct {
     hs_table *table;
     const hs_analysis *a;
     const hs_events *events;
-    uint32_t *row_of;  /* For each event its row; HS_NONE if torch hides it. */
-    uint8_t *children; /* For each event, up to 2; or MERGED. */
-} adder;
+    uint32_t *row_of;  /* For each event, the index of its table row; HS_NONE if torch hides the event. */
+    uint8_t *children; /* For each event, its number of children (0, 1, or 2 for more), and the MERGED bit. */
+} table_builder;
 
 /* torch merges an only child into a parent of the same name, which then adopts its children. */
 enum { MERGED = 0x80 };
 
-static int64_t *values_of(const adder *t, hs_row event) {
-    return t->table->rows.at[t->row_of[event]].value;
+static int64_t *values_of(const table_builder *b, hs_row event) {
+    assert(b->row_of[event] != HS_NONE);
+    return b->table->rows.at[b->row_of[event]].value;
 }
 
-static bool counts(const adder *t, hs_row event) {
-    return t->row_of[event] != HS_NONE && !(t->children[event] & MERGED);
+/* Whether the event is neither hidden nor merged into its parent. */
+static bool is_counted(const table_builder *b, hs_row event) {
+    return b->row_of[event] != HS_NONE && !(b->children[event] & MERGED);
 }
 
-static bool is_merged(const adder *t, hs_row row) {
-    hs_row parent = t->a->parent[row];
-    return parent != HS_NONE && (t->children[parent] & ~MERGED) == 1 &&
-           (t->events->name[row] == t->events->name[parent] ||
-            (hs_event_is(t->a, row, HS_IS_STEP) && hs_event_is(t->a, parent, HS_IS_STEP)));
+static bool merges_into_parent(const table_builder *b, hs_row event) {
+    hs_row parent = b->a->parent[event];
+    if (parent == HS_NONE || (b->children[parent] & ~MERGED) != 1)
+        return false;
+    /* All ProfilerStep#N have one name in the table. */
+    return b->events->name[event] == b->events->name[parent] ||
+           (hs_event_is(b->a, event, HS_IS_STEP) && hs_event_is(b->a, parent, HS_IS_STEP));
 }
 
-/* A merged event takes its parent's row, so that its children and kernels land there. */
-static bool assign_rows(adder *t) {
-    static const uint8_t kinds[HS_EVENT_KINDS] = {HS_ROW_OP, HS_ROW_OP, HS_ROW_ANNOTATION, HS_ROW_CALL,
-                                                  HS_ROW_FRAME};
-    const hs_profile *p = t->a->profile;
-    hs_map index[HS_ROW_FRAME + 1] = {0};
-    bool ok = true;
-    for (hs_row row = 0; row < t->events->rows.len; row++)
-        if (t->a->parent[row] != HS_NONE)
-            t->children[t->a->parent[row]] += t->children[t->a->parent[row]] < 2;
-    for (hs_row row = 0; ok && row < t->events->rows.len; row++) {
-        if (hs_event_is(t->a, row, HS_IS_HIDDEN))
-            continue;
-        if (is_merged(t, row)) {
-            t->children[row] |= MERGED;
-            t->row_of[row] = t->row_of[t->a->parent[row]];
-            continue;
-        }
-        hs_row_kind kind = kinds[t->events->kind[row]];
-        hs_str name = t->events->name[row],
-               shapes = t->table->by == HS_BY_SHAPE ? p->details.at[t->events->detail[row]].shapes : 0;
-        uint32_t *slot = hs_map_slot(&index[kind], hs_key(name, shapes));
-        if (slot && *slot == HS_NONE) {
-            const char *text = hs_event_is(t->a, row, HS_IS_STEP) ? "ProfilerStep*" : hs_name(p, name);
-            *slot = hs_table_find(t->table,
-                                  (hs_row_key){.name = text, .shapes = hs_name(p, shapes), .kind = kind});
-        }
-        ok = slot && (t->row_of[row] = *slot) != HS_NONE;
+static void count_children(table_builder *b) {
+    for (hs_row event = 0; event < b->events->rows.len; event++) {
+        hs_row parent = b->a->parent[event];
+        if (parent != HS_NONE && b->children[parent] < 2)
+            b->children[parent]++;
     }
-    for (size_t kind = 0; kind < HS_COUNT(index); kind++)
-        hs_map_free(&index[kind]);
+}
+
+/* The event's table row, or HS_NONE if out of memory. For each kind of row, `caches` maps (name, shapes) to
+ * rows. */
+static uint32_t find_row(table_builder *b, hs_row event, hs_map *caches) {
+    static const uint8_t row_kinds[HS_EVENT_KINDS] = {[HS_EVENT_OP] = HS_ROW_OP,
+                                                      [HS_EVENT_BACKWARD_OP] = HS_ROW_OP,
+                                                      [HS_EVENT_ANNOTATION] = HS_ROW_ANNOTATION,
+                                                      [HS_EVENT_CALL] = HS_ROW_CALL,
+                                                      [HS_EVENT_FRAME] = HS_ROW_FRAME};
+    const hs_profile *p = b->a->profile;
+    hs_row_kind kind = row_kinds[b->events->kind[event]];
+    hs_str name = b->events->name[event];
+    hs_str shapes = b->table->by == HS_BY_SHAPE ? p->details.at[b->events->detail[event]].shapes : 0;
+    uint32_t *slot = hs_map_slot(&caches[kind], hs_key(name, shapes));
+    if (!slot)
+        return HS_NONE;
+    if (*slot == HS_NONE) {
+        const char *text = hs_event_is(b->a, event, HS_IS_STEP) ? "ProfilerStep*" : hs_name(p, name);
+        *slot = hs_table_find_row(b->table,
+                                  (hs_row_key){.name = text, .shapes = hs_name(p, shapes), .kind = kind});
+    }
+    return *slot;
+}
+
+/* Fills `row_of`. A merged event takes its parent's row, so that its children and kernels are charged there.
+ */
+static bool assign_rows(table_builder *b) {
+    hs_map caches[HS_ROW_FRAME + 1] = {0};
+    bool ok = true;
+    count_children(b);
+    for (hs_row event = 0; ok && event < b->events->rows.len; event++) {
+        if (hs_event_is(b->a, event, HS_IS_HIDDEN))
+            continue;
+        if (merges_into_parent(b, event)) {
+            b->children[event] |= MERGED;
+            b->row_of[event] = b->row_of[b->a->parent[event]];
+        } else {
+            b->row_of[event] = find_row(b, event, caches);
+            ok = b->row_of[event] != HS_NONE;
+        }
+    }
+    for (size_t kind = 0; kind < HS_COUNT(caches); kind++)
+        hs_map_free(&caches[kind]);
     return ok;
 }
 
-static void add_times(adder *t) {
-    for (hs_row row = 0; row < t->events->rows.len; row++) {
-        hs_row parent = t->a->parent[row];
-        if (!counts(t, row))
+static void add_cpu_time(table_builder *b) {
+    for (hs_row event = 0; event < b->events->rows.len; event++) {
+        if (!is_counted(b, event))
             continue;
-        int64_t *value = values_of(t, row), dur_ns = t->events->dur_ns[row];
-        if (!value[HS_CALLS]++)
-            t->table->rows.at[t->row_of[row]].nested = parent != HS_NONE;
-        value[HS_CPU_NS] += dur_ns;
-        value[HS_SELF_CPU_NS] += dur_ns;
+        hs_row parent = b->a->parent[event];
+        int64_t dur_ns = b->events->dur_ns[event];
+        hs_table_row *row = &b->table->rows.at[b->row_of[event]];
+        if (!row->value[HS_CALLS])
+            row->nested = parent != HS_NONE;
+        row->value[HS_CALLS]++;
+        row->value[HS_CPU_NS] += dur_ns;
+        row->value[HS_SELF_CPU_NS] += dur_ns;
         if (parent != HS_NONE)
-            values_of(t, parent)[HS_SELF_CPU_NS] -= dur_ns;
+            values_of(b, parent)[HS_SELF_CPU_NS] -= dur_ns;
     }
 }
 
-static bool add_loose_memory(adder *t, const char *name, int device, int64_t bytes) {
-    uint32_t index = hs_table_find(t->table, (hs_row_key){.name = name, .kind = HS_ROW_MEMORY});
+static bool add_to_memory_row(table_builder *b, const char *name, int device, int64_t bytes) {
+    uint32_t index = hs_table_find_row(b->table, (hs_row_key){.name = name, .kind = HS_ROW_MEMORY});
     if (index == HS_NONE)
         return false;
-    int64_t *value = t->table->rows.at[index].value;
+    int64_t *value = b->table->rows.at[index].value;
     value[HS_CALLS]++;
-    value[device == HS_HOST ? HS_CPU_BYTES : HS_DEVICE_BYTES] += bytes;
-    value[device == HS_HOST ? HS_SELF_CPU_BYTES : HS_SELF_DEVICE_BYTES] += bytes;
+    if (device == HS_HOST) {
+        value[HS_CPU_BYTES] += bytes;
+        value[HS_SELF_CPU_BYTES] += bytes;
+    } else {
+        value[HS_DEVICE_BYTES] += bytes;
+        value[HS_SELF_DEVICE_BYTES] += bytes;
+    }
     return true;
 }
 
-static bool add_memory_outside_events(adder *t) {
-    const hs_profile *p = t->a->profile;
+static bool add_memory_outside_events(table_builder *b) {
+    const hs_profile *p = b->a->profile;
+    const hs_allocations *all = &p->allocations;
     int64_t covered_until_ns = INT64_MIN;
+    hs_row event = 0;
     bool ok = true;
-    for (hs_row row = 0, next = 0; ok && row < p->allocations.rows.len; row++) {
-        for (; next < t->events->rows.len && t->events->start_ns[next] <= p->allocations.time_ns[row]; next++)
-            if (t->row_of[next] != HS_NONE)
-                covered_until_ns = hs_max(covered_until_ns, hs_event_end(t->events, next));
-        if (p->allocations.time_ns[row] > covered_until_ns)
-            ok = add_loose_memory(t, "[memory]", p->allocations.device[row], p->allocations.bytes[row]);
+    for (hs_row row = 0; ok && row < all->rows.len; row++) {
+        for (; event < b->events->rows.len && b->events->start_ns[event] <= all->time_ns[row]; event++)
+            if (b->row_of[event] != HS_NONE)
+                covered_until_ns = hs_max(covered_until_ns, hs_event_end(b->events, event));
+        if (all->time_ns[row] > covered_until_ns)
+            ok = add_to_memory_row(b, "[memory]", all->device[row], all->bytes[row]);
     }
     for (size_t i = 0; ok && i < p->refusals.len; i++)
-        ok = add_loose_memory(t, "[OutOfMemory]", p->refusals.at[i].device, p->refusals.at[i].bytes);
+        ok = add_to_memory_row(b, "[OutOfMemory]", p->refusals.at[i].device, p->refusals.at[i].bytes);
     return ok;
 }
 
-/* An event's memory is all that was allocated and freed while it ran, on any thread. */
-static bool add_memory(adder *t, bool on_host, hs_measure total, hs_measure self) {
-    const hs_allocations *all = &t->a->profile->allocations;
+/* How many of the ascending `times_ns` are at or before `end_ns`. Most events hold only an allocation or two,
+ * so the range of the binary search is found by doubling. */
+static size_t count_until_galloping(const int64_t *times_ns, size_t len, int64_t end_ns) {
+    size_t bound = 1;
+    while (bound < len && times_ns[bound] <= end_ns)
+        bound *= 2;
+    return hs_count_until(times_ns, bound < len ? bound : len, sizeof *times_ns, end_ns);
+}
+
+/* Adds the memory of the host, or of all GPUs, to the measures `total` and `self`. As in torch, an event's
+ * memory is everything that was allocated and freed while it ran, on any thread. That is a difference of two
+ * prefix sums. */
+static bool add_memory(table_builder *b, bool on_host, hs_measure total, hs_measure self) {
+    const hs_allocations *all = &b->a->profile->allocations;
     hs_row len = all->rows.len, first = 0;
     while (first < len && (all->device[first] == HS_HOST) != on_host)
         first++;
     if (first == len)
         return true;
-    int64_t *sum_before = hs_new(int64_t, len + 1);
-    if (!sum_before)
+    int64_t *bytes_before = hs_new(int64_t, len + 1);
+    if (!bytes_before)
         return false;
-    for (hs_row row = 0; row < len; row++)
-        sum_before[row + 1] =
-            sum_before[row] + ((all->device[row] == HS_HOST) == on_host ? all->bytes[row] : 0);
-    for (hs_row row = 0; row < t->events->rows.len; row++) {
-        while (first < len && all->time_ns[first] < t->events->start_ns[row])
-            first++;
-        int64_t end_ns = hs_event_end(t->events, row);
-        size_t reach = 1; /* Most events hold an allocation or two at most, so gallop. */
-        if (first == len || all->time_ns[first] > end_ns || !counts(t, row))
-            continue;
-        while (reach < len - first && all->time_ns[first + reach] <= end_ns)
-            reach *= 2;
-        size_t inside = hs_count_until(all->time_ns + first, reach < len - first ? reach : len - first,
-                                       sizeof(int64_t), end_ns);
-        int64_t bytes = sum_before[first + inside] - sum_before[first];
-        values_of(t, row)[total] += bytes;
-        values_of(t, row)[self] += bytes;
-        if (t->a->parent[row] != HS_NONE)
-            values_of(t, t->a->parent[row])[self] -= bytes;
+    for (hs_row row = 0; row < len; row++) {
+        bool is_included = (all->device[row] == HS_HOST) == on_host;
+        bytes_before[row + 1] = bytes_before[row] + (is_included ? all->bytes[row] : 0);
     }
-    free(sum_before);
+    for (hs_row event = 0; event < b->events->rows.len; event++) {
+        while (first < len && all->time_ns[first] < b->events->start_ns[event])
+            first++;
+        int64_t end_ns = hs_event_end(b->events, event);
+        if (first == len || all->time_ns[first] > end_ns || !is_counted(b, event))
+            continue;
+        size_t inside = count_until_galloping(all->time_ns + first, len - first, end_ns);
+        int64_t bytes = bytes_before[first + inside] - bytes_before[first];
+        values_of(b, event)[total] += bytes;
+        values_of(b, event)[self] += bytes;
+        if (b->a->parent[event] != HS_NONE)
+            values_of(b, b->a->parent[event])[self] -= bytes;
+    }
+    free(bytes_before);
     return true;
 }
 
-static bool add_device_time(adder *t) {
-    const hs_work *work = &t->a->profile->work;
-    if (!work->rows.len)
-        return true;
-    int64_t *held_ns = hs_new(int64_t, t->events->rows.len), unowned_ns = 0, unowned = 0;
-    if (!held_ns)
-        return false;
-    for (hs_row row = 0; row < work->rows.len; row++) {
-        hs_row owner = hs_work_owner(t->a, row);
-        if (owner != HS_NONE && t->row_of[owner] != HS_NONE &&
-            (!t->table->as_torch || hs_event_is_op(t->events, owner))) {
-            held_ns[owner] += work->dur_ns[row];
-            values_of(t, owner)[HS_SELF_DEVICE_NS] += work->dur_ns[row];
-        } else if (work->kind[row] != HS_WORK_ANNOTATION) {
-            unowned_ns += work->dur_ns[row];
-            unowned++;
-        }
-    }
-    for (hs_row row = t->events->rows.len; row-- > 0;) {
-        if (held_ns[row] && counts(t, row))
-            values_of(t, row)[HS_DEVICE_NS] += held_ns[row];
-        if (held_ns[row] && t->a->parent[row] != HS_NONE)
-            held_ns[t->a->parent[row]] += held_ns[row];
-    }
-    free(held_ns);
-    if (!unowned || t->table->as_torch)
-        return true;
-    uint32_t index = hs_table_find(t->table, (hs_row_key){.name = "[no operator]", .kind = HS_ROW_KERNEL});
+static bool add_unowned_device_time(table_builder *b, int64_t calls, int64_t dur_ns) {
+    uint32_t index =
+        hs_table_find_row(b->table, (hs_row_key){.name = "[no operator]", .kind = HS_ROW_KERNEL});
     if (index == HS_NONE)
         return false;
-    int64_t *value = t->table->rows.at[index].value;
-    value[HS_CALLS] += unowned;
-    value[HS_DEVICE_NS] += unowned_ns;
-    value[HS_SELF_DEVICE_NS] += unowned_ns;
+    int64_t *value = b->table->rows.at[index].value;
+    value[HS_CALLS] += calls;
+    value[HS_DEVICE_NS] += dur_ns;
+    value[HS_SELF_DEVICE_NS] += dur_ns;
     return true;
 }
 
-/* Counts for each counted operator that has none around it, and for the operators that hold it. */
-static bool add_flops(adder *t) {
-    enum { DEEPEST = 16 };
-    const hs_profile *p = t->a->profile;
-    HS_VEC(int64_t) known = {0};
+/* Charges each GPU event to the self time of the host event that owns it, and to the totals of that event and
+ * its ancestors. In torch's table only an operator can be an owner. */
+static bool add_device_time(table_builder *b) {
+    const hs_work *gpu = &b->a->profile->work;
+    if (!gpu->rows.len)
+        return true;
+    int64_t *device_ns = hs_new(int64_t, b->events->rows.len); /* For each event. */
+    if (!device_ns)
+        return false;
+    int64_t unowned_calls = 0, unowned_ns = 0;
+    for (hs_row row = 0; row < gpu->rows.len; row++) {
+        hs_row owner = hs_work_owner(b->a, row);
+        bool is_owned = owner != HS_NONE && b->row_of[owner] != HS_NONE &&
+                        (!b->table->as_torch || hs_event_is_op(b->events, owner));
+        if (is_owned) {
+            device_ns[owner] += gpu->dur_ns[row];
+            values_of(b, owner)[HS_SELF_DEVICE_NS] += gpu->dur_ns[row];
+        } else if (gpu->kind[row] != HS_WORK_ANNOTATION) {
+            unowned_ns += gpu->dur_ns[row];
+            unowned_calls++;
+        }
+    }
+    /* Children come after their parents, so going backwards completes each total before it is passed up. */
+    for (hs_row event = b->events->rows.len; event-- > 0;) {
+        if (!device_ns[event])
+            continue;
+        if (is_counted(b, event))
+            values_of(b, event)[HS_DEVICE_NS] += device_ns[event];
+        if (b->a->parent[event] != HS_NONE)
+            device_ns[b->a->parent[event]] += device_ns[event];
+    }
+    free(device_ns);
+    if (!unowned_calls || b->table->as_torch)
+        return true;
+    return add_unowned_device_time(b, unowned_calls, unowned_ns);
+}
+
+/* Adds an operator's FLOPs to its own row and to those of the operators around it. The climb stops below an
+ * operator that has a formula of its own, whose count already includes this one. */
+static void charge_flops(table_builder *b, hs_row event, int64_t flops) {
+    enum { MAX_DEPTH = 16 };
+    for (int depth = 0; depth < MAX_DEPTH; depth++) {
+        if (is_counted(b, event))
+            values_of(b, event)[HS_FLOPS] += flops;
+        event = b->a->parent[event];
+        if (event == HS_NONE || !hs_event_is_op(b->events, event) ||
+            hs_event_is(b->a, event, HS_IS_FLOPS_COUNTED))
+            return;
+    }
+}
+
+static bool add_flops(table_builder *b) {
+    const hs_profile *p = b->a->profile;
+    /* Parsing shapes is slow, so the count is cached for each name and set of arguments. */
+    HS_VEC(int64_t) cache = {0};
     hs_map index = {0};
     bool ok = true;
-    for (hs_row row = 0; ok && row < t->events->rows.len; row++) {
-        if (!t->events->detail[row] || !hs_event_is(t->a, row, HS_IS_COUNTED))
+    for (hs_row event = 0; event < b->events->rows.len; event++) {
+        uint32_t args_id = b->events->detail[event];
+        if (!args_id || !hs_event_is(b->a, event, HS_IS_FLOPS_COUNTED))
             continue;
-        hs_row chain[DEEPEST] = {row};
-        size_t len = 1;
-        bool nested = false;
-        for (hs_row up = t->a->parent[row];
-             up != HS_NONE && len < DEEPEST && hs_event_is_op(t->events, up) && !nested;
-             up = t->a->parent[up]) {
-            nested = hs_event_is(t->a, up, HS_IS_COUNTED);
-            chain[len] = up;
-            len += !nested;
+        hs_str name = b->events->name[event];
+        int64_t *flops = hs_map_item(&index, hs_key(name, args_id), &cache);
+        if (!flops) {
+            ok = false;
+            break;
         }
-        int64_t *flops = hs_map_item(&index, hs_key(t->events->name[row], t->events->detail[row]), &known);
-        hs_detail detail = p->details.at[t->events->detail[row]];
-        if ((ok = flops) && !*flops)
-            *flops = hs_flops(hs_name(p, t->events->name[row]), hs_name(p, detail.shapes),
-                              hs_name(p, detail.values));
-        for (size_t i = 0; ok && i < len; i++)
-            if (counts(t, chain[i]))
-                values_of(t, chain[i])[HS_FLOPS] += *flops;
+        if (!*flops) {
+            const hs_detail *args = &p->details.at[args_id];
+            *flops = hs_flops_count(hs_name(p, name), hs_name(p, args->shapes), hs_name(p, args->values));
+        }
+        charge_flops(b, event, *flops);
     }
-    hs_vec_free(&known);
+    hs_vec_free(&cache);
     hs_map_free(&index);
     return ok;
 }
 
+/* Children that overlap each other can add up to more than their parent, which leaves it a negative self
+ * time. That always happens among Python frames, whose rows stay as torch has them. */
+static void clamp_self_times(hs_table *table) {
+    for (hs_table_row *row = table->rows.at; row != hs_vec_end(&table->rows); row++)
+        if (row->key.kind != HS_ROW_FRAME)
+            row->value[HS_SELF_CPU_NS] = hs_max(0, row->value[HS_SELF_CPU_NS]);
+}
+
 bool hs_table_add_events(hs_table *table, const hs_analysis *a) {
     const hs_events *events = &a->profile->events;
-    adder t = {table, a, events, hs_new_ids(events->rows.len), hs_new(uint8_t, events->rows.len)};
-    bool ok = t.row_of && t.children && assign_rows(&t);
+    table_builder b = {.table = table,
+                       .a = a,
+                       .events = events,
+                       .row_of = hs_new_ids(events->rows.len),
+                       .children = hs_new(uint8_t, events->rows.len)};
+    bool ok = b.row_of && b.children && assign_rows(&b);
     if (ok)
-        add_times(&t);
-    ok = ok && add_memory(&t, true, HS_CPU_BYTES, HS_SELF_CPU_BYTES) &&
-         add_memory(&t, false, HS_DEVICE_BYTES, HS_SELF_DEVICE_BYTES) && add_memory_outside_events(&t) &&
-         add_device_time(&t) && add_flops(&t);
-    /* Ranges that cross can overdraw their parent. Python frames do so by construction, and stay as torch has
-     * them. */
-    for (size_t i = 0; !table->as_torch && i < table->rows.len; i++)
-        if (table->rows.at[i].key.kind != HS_ROW_FRAME)
-            table->rows.at[i].value[HS_SELF_CPU_NS] = hs_max(0, table->rows.at[i].value[HS_SELF_CPU_NS]);
-    free(t.row_of);
-    free(t.children);
+        add_cpu_time(&b);
+    ok = ok && add_memory(&b, true, HS_CPU_BYTES, HS_SELF_CPU_BYTES) &&
+         add_memory(&b, false, HS_DEVICE_BYTES, HS_SELF_DEVICE_BYTES) && add_memory_outside_events(&b) &&
+         add_device_time(&b) && add_flops(&b);
+    if (!table->as_torch)
+        clamp_self_times(table);
+    free(b.row_of);
+    free(b.children);
     return ok;
 }

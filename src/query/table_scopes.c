@@ -1,89 +1,123 @@
-/* The tables by module, function and line. A row's self values are those of the scopes that have it as their
- * innermost one of that kind; its totals include every scope inside, once, even under recursion. */
+/* table_scopes.c: the tables by module, function and line. A scope's own cost goes to the self values of the
+ * row of the innermost module or line at or around it. A row's totals include every scope inside, and count
+ * each once, even under recursion. */
 #include "analyze/attribution.h"
 #include "query/table.h"
 
 typedef struct {
     hs_table *table;
     const hs_analysis *a;
-    hs_map sources;   /* (file, line) to its text. */
-    uint32_t *row_of; /* For each scope, the row of the nearest scope that has one. */
-    hs_text name;
-} adder;
+    hs_map sources; /* (file, line) to the line's text. */
+    uint32_t
+        *row_of;  /* For each scope, its own row or else that of its nearest ancestor with one; or HS_NONE. */
+    hs_text name; /* Scratch space. */
+} table_builder;
 
-/* HS_NONE for lack of memory. */
-static uint32_t find_row(adder *t, const hs_scope *scope) {
-    const hs_profile *p = t->a->profile;
-    hs_row_key key = {.name = hs_name(p, scope->name), .file = hs_name(p, scope->file), .kind = HS_ROW_SCOPE};
-    if (t->table->by != HS_BY_LINE) {
-        key.line = scope->first_line;
-        return hs_table_find(t->table, key);
-    }
-    hs_text_clear(&t->name);
-    hs_text_printf(&t->name, "%s:%u", key.file, scope->line);
-    key.name = hs_text_string(&t->name);
-    key.line = scope->line;
-    uint32_t index = t->name.failed ? HS_NONE : hs_table_find(t->table, key);
-    if (index == HS_NONE || t->table->rows.at[index].function[0])
+/* The row of a scope in the table by line. HS_NONE if out of memory. */
+static uint32_t find_line_row(table_builder *b, const hs_scope *scope) {
+    const hs_profile *p = b->a->profile;
+    const char *file = hs_name(p, scope->file);
+    hs_text_clear(&b->name);
+    hs_text_printf(&b->name, "%s:%u", file, scope->line);
+    if (b->name.failed)
+        return HS_NONE;
+    hs_row_key key = {
+        .name = hs_text_string(&b->name), .file = file, .line = scope->line, .kind = HS_ROW_SCOPE};
+    uint32_t index = hs_table_find_row(b->table, key);
+    if (index == HS_NONE || b->table->rows.at[index].function[0])
         return index;
-    hs_table_row *row = &t->table->rows.at[index];
-    hs_str source = hs_map_get(&t->sources, hs_key(scope->file, scope->line));
+    hs_table_row *row = &b->table->rows.at[index];
+    hs_str source = hs_map_get(&b->sources, hs_key(scope->file, scope->line));
     const char *text = hs_name(p, source == HS_NONE ? 0 : source);
-    row->function = hs_table_keep(t->table, hs_name(p, scope->name));
-    row->source = hs_table_keep(t->table, text + strspn(text, " \t"));
+    row->function = hs_table_keep_text(b->table, hs_name(p, scope->name));
+    row->source = hs_table_keep_text(b->table, text + strspn(text, " \t"));
     return row->function && row->source ? index : HS_NONE;
 }
 
-static bool is_recursive(const adder *t, hs_scope_id id) {
-    enum { FARTHEST = 4096 }; /* Past Python's own limit; keeps a damaged tree from costing quadratic time. */
-    const hs_scope *scopes = t->a->profile->scopes.at;
-    hs_scope_id up = scopes[id].parent;
-    for (int climbed = 0; up != HS_NONE && climbed < FARTHEST; climbed++, up = scopes[up].parent)
-        if (t->row_of[up] == t->row_of[id])
+/* HS_NONE if out of memory. */
+static uint32_t find_row(table_builder *b, const hs_scope *scope) {
+    if (b->table->by == HS_BY_LINE)
+        return find_line_row(b, scope);
+    const hs_profile *p = b->a->profile;
+    return hs_table_find_row(b->table, (hs_row_key){.name = hs_name(p, scope->name),
+                                                    .file = hs_name(p, scope->file),
+                                                    .line = scope->first_line,
+                                                    .kind = HS_ROW_SCOPE});
+}
+
+/* Whether an ancestor of the scope has the same row, whose totals then include the scope already. */
+static bool is_recursive(const table_builder *b, hs_scope_id id) {
+    /* More than Python's recursion limit. It keeps a damaged tree from costing quadratic time. */
+    enum { MAX_ANCESTORS = 4096 };
+    const hs_scope *scopes = b->a->profile->scopes.at;
+    hs_scope_id ancestor = scopes[id].parent;
+    for (int climbed = 0; ancestor != HS_NONE && climbed < MAX_ANCESTORS; climbed++) {
+        if (b->row_of[ancestor] == b->row_of[id])
             return true;
+        ancestor = scopes[ancestor].parent;
+    }
     return false;
 }
 
-static bool add_scope(adder *t, hs_scope_id id, const hs_cost *total) {
-    const hs_scope *scope = &t->a->profile->scopes.at[id];
-    bool has_row = scope->kind == (t->table->by == HS_BY_MODULE ? HS_SCOPE_MODULE : HS_SCOPE_LINE) &&
-                   (total->self_ns || scope->hits) && !(scope->worker_of && t->table->no_workers);
-    t->row_of[id] = has_row                    ? find_row(t, scope)
-                    : scope->parent == HS_NONE ? HS_NONE
-                                               : t->row_of[scope->parent];
-    if (t->row_of[id] == HS_NONE)
-        return !has_row;
-    int64_t *value = t->table->rows.at[t->row_of[id]].value;
-    const hs_cost *own = &t->a->costs[id];
-    bool is_engine = scope->kind == HS_SCOPE_ACTIVITY && scope->line == HS_SPAN_BACKWARD;
+static bool gets_own_row(const hs_table *table, const hs_scope *scope, const hs_cost *total) {
+    hs_scope_kind kind = table->by == HS_BY_MODULE ? HS_SCOPE_MODULE : HS_SCOPE_LINE;
+    bool has_run = total->self_ns || scope->hits;
+    bool is_left_out = scope->worker_of && table->no_workers;
+    return scope->kind == kind && has_run && !is_left_out;
+}
+
+static void add_self_values(int64_t *value, const hs_scope *scope, const hs_cost *own) {
+    /* The time between autograd's nodes is spent in its C++ engine, not in Python. */
+    bool is_autograd = scope->kind == HS_SCOPE_ACTIVITY && scope->line == HS_SPAN_BACKWARD;
+    if (!is_autograd)
+        value[HS_PYTHON_NS] += hs_max(0, own->self_ns - own->op_ns);
     value[HS_SELF_CPU_NS] += own->self_ns;
-    value[HS_PYTHON_NS] += is_engine ? 0 : hs_max(0, own->self_ns - own->op_ns);
     value[HS_SELF_DEVICE_NS] += own->device_ns;
     value[HS_SELF_CPU_BYTES] += own->host_bytes;
     value[HS_SELF_DEVICE_BYTES] += own->device_bytes;
-    if (!has_row)
-        return true;
-    value[HS_CALLS] += t->table->by == HS_BY_FUNCTION ? scope->calls : scope->hits;
-    if (!is_recursive(t, id)) {
-        value[HS_CPU_NS] += total->self_ns;
-        value[HS_BACKWARD_NS] += total->backward_ns;
-        value[HS_DEVICE_NS] += total->device_ns;
-        value[HS_CPU_BYTES] += total->host_bytes;
-        value[HS_DEVICE_BYTES] += total->device_bytes;
+}
+
+static void add_total_values(int64_t *value, const hs_cost *total) {
+    value[HS_CPU_NS] += total->self_ns;
+    value[HS_BACKWARD_NS] += total->backward_ns;
+    value[HS_DEVICE_NS] += total->device_ns;
+    value[HS_CPU_BYTES] += total->host_bytes;
+    value[HS_DEVICE_BYTES] += total->device_bytes;
+}
+
+/* `total` is the scope's cost with all its descendants. The scope's parent must have been added. */
+static bool add_scope(table_builder *b, hs_scope_id id, const hs_cost *total) {
+    const hs_scope *scope = &b->a->profile->scopes.at[id];
+    bool has_own_row = gets_own_row(b->table, scope, total);
+    if (has_own_row) {
+        b->row_of[id] = find_row(b, scope);
+        if (b->row_of[id] == HS_NONE)
+            return false;
+    } else if (scope->parent != HS_NONE) {
+        b->row_of[id] = b->row_of[scope->parent];
     }
+    if (b->row_of[id] == HS_NONE)
+        return true;
+    int64_t *value = b->table->rows.at[b->row_of[id]].value;
+    add_self_values(value, scope, &b->a->costs[id]);
+    if (!has_own_row)
+        return true;
+    value[HS_CALLS] += b->table->by == HS_BY_FUNCTION ? scope->calls : scope->hits;
+    if (!is_recursive(b, id))
+        add_total_values(value, total);
     return true;
 }
 
 bool hs_table_add_scopes(hs_table *table, const hs_analysis *a) {
     const hs_profile *p = a->profile;
-    adder t = {.table = table, .a = a, .row_of = hs_new_ids(p->scopes.len)};
+    table_builder b = {.table = table, .a = a, .row_of = hs_new_ids(p->scopes.len)};
     hs_cost *totals = hs_costs_inclusive(a);
-    bool ok = totals && t.row_of && hs_profile_sources(p, &t.sources);
+    bool ok = totals && b.row_of && hs_profile_sources(p, &b.sources);
     for (hs_scope_id id = 0; ok && id < p->scopes.len; id++)
-        ok = add_scope(&t, id, &totals[id]);
+        ok = add_scope(&b, id, &totals[id]);
     free(totals);
-    free(t.row_of);
-    hs_map_free(&t.sources);
-    hs_text_free(&t.name);
+    free(b.row_of);
+    hs_map_free(&b.sources);
+    hs_text_free(&b.name);
     return ok;
 }

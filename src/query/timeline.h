@@ -1,48 +1,51 @@
-/* timeline.h: a profile as a timeline: its steps, phases and source lines, its threads and its devices'
- * streams. The bars of one track nest strictly. One that would cross another goes to a further lane of that
- * track. */
+/* timeline.h: lays a profile out as bars on tracks: its steps, phases and source lines, its threads, and its
+ * GPUs' streams. The bars of one track nest strictly. A bar that would cross another goes to a further lane,
+ * which is a track of its own. Bars are passed to a callback, not stored. */
 #pragma once
 
 #include "query/flame.h"
 
-/* In the order in which they are shown. */
+/* In the order in which tracks are shown. */
 typedef enum {
     HS_TRACK_STEPS,
     HS_TRACK_PHASES,
-    HS_TRACK_SOURCE,
-    HS_TRACK_FRAMES,
-    HS_TRACK_THREAD,
-    HS_TRACK_DEVICE_NOTES,
-    HS_TRACK_STREAM,
+    HS_TRACK_SOURCE,       /* The user's lines and modules. */
+    HS_TRACK_FRAMES,       /* One thread's Python frames. */
+    HS_TRACK_THREAD,       /* One thread's operators, annotations and runtime calls. */
+    HS_TRACK_DEVICE_NOTES, /* One stream's annotations. */
+    HS_TRACK_STREAM,       /* One stream's kernels, copies and memsets. */
 } hs_track_kind;
 
 typedef struct {
     hs_track_kind kind;
-    int device; /* HS_HOST, or the one that has the stream. */
+    int device; /* HS_HOST, or the GPU that has the stream. */
     char name[64];
-    HS_VEC(int64_t) open_until_ns; /* The ends of the bars around the next. */
+    HS_VEC(int64_t)
+    open_until_ns; /* During a walk, the ends of the bars that are open, the outermost first. */
 } hs_track;
 
-/* Its texts last for the call. */
+/* The texts of its frame are valid only during the callback. */
 typedef struct {
     int64_t start_ns, end_ns;
     hs_frame frame;
-    hs_row row; /* The event, the work or the phase, by the track's kind. */
-    uint32_t track, depth;
+    hs_row row;     /* Depending on the track's kind: the host event, the GPU event, or the hs_phase. */
+    uint32_t track; /* Index into the list of tracks. */
+    uint32_t depth; /* The number of bars around it. */
 } hs_bar;
 
-/* Set the first three, and zero the rest. */
+/* Set the first three fields, and zero the rest. Tracks keep their indexes from one walk to the next. */
 typedef struct {
-    void (*see)(void *context, const hs_track *track, const hs_bar *bar);
+    void (*see)(void *context, const hs_track *track, const hs_bar *bar); /* Called for each bar. */
     void *context;
-    bool with_frames; /* All of a trace's Python frames, in place of the user's alone. */
+    bool with_frames; /* For a bare trace, show all Python frames in place of only the user's. */
     HS_VEC(hs_track) list;
     hs_map index;
 } hs_tracks;
 
-/* Shows each bar that touches `range`; on each track, in the order of their starts. Needs all stages. */
-HS_MUST_USE bool hs_tracks_walk(hs_tracks *tracks, const hs_analysis *a, hs_interval range);
-void hs_tracks_free(hs_tracks *tracks);
+/* Calls the callback for each bar that overlaps `range`. Each track's bars come in the order of their starts.
+ * Needs HS_STAGE_ALL. False if out of memory. */
+HS_MUST_USE bool hs_tracks_walk(hs_tracks *timeline, const hs_analysis *a, hs_interval range);
+void hs_tracks_free(hs_tracks *timeline);
 
-/* The time that its events, kernels, windows and steps cover. */
+/* The interval that covers all host events, GPU events, windows and steps; all zero if there are none. */
 hs_interval hs_profile_extent(const hs_analysis *a);

@@ -1,8 +1,19 @@
-/* From spans to steps and phases. A run is spelled one character to a microsecond:
+/* test_steps.c: checks how spans become steps and phases. A run is written as a string, in which each
+ * character is a span or a gap of one microsecond:
  *
- *   d  a fetch    e  the empty fetch that ends an epoch    z  zero_grad    b  backward    o, p  two
- * optimizers f, g  forward passes of two trained models    v  the first in eval mode    t  a third that is
- * never trained c  an optimizer around its closure    m  a mark    x  hotstep's own work    .  a gap */
+ *   d     a fetch from a DataLoader
+ *   e     the fetch that ends an epoch, with no batch
+ *   f, g  forward passes of two trained models
+ *   v     a forward pass of the first of them in eval mode
+ *   t     a forward pass of a third model, which is never trained
+ *   b     a backward pass
+ *   z     zero_grad
+ *   o, p  updates by two optimizers
+ *   c     a piece of optimizer o's step around its closure
+ *   m     a mark, as from hotstep.step()
+ *   x     hotstep's own work
+ *   .     a gap
+ */
 #include "analyze/driver.h"
 #include "check.h"
 
@@ -39,30 +50,47 @@ static hs_span span_of(char letter) {
     }
 }
 
-/* `expected` is "steps+evaluation steps, samples: the phases of the last step". */
-static void check(const char *step, int times, const char *tail, const char *expected) {
+/* Appends a span for each letter, from `*now_ns` on. */
+static void add_spans(hs_profile *profile, const char *letters, int64_t *now_ns) {
+    for (const char *at = letters; *at; at++) {
+        if (*at != '.') {
+            hs_span span = span_of(*at);
+            span.start_ns = *now_ns;
+            span.dur_ns = HS_US;
+            CHECK(hs_vec_push(&profile->spans, span));
+        }
+        *now_ns += HS_US;
+    }
+}
+
+static hs_step last_complete_main_step(const hs_steps *steps) {
+    hs_step last = {0};
+    for (size_t i = 0; i < steps->list.len; i++)
+        if (steps->list.at[i].whole && steps->list.at[i].series == HS_SERIES_MAIN)
+            last = steps->list.at[i];
+    return last;
+}
+
+/* Analyses a run that is `repeats` times `step`, and then `tail`. `expected` reads "T+E, S: phases", for T
+ * training steps and E evaluation steps, and the samples S and the phases in microseconds of the last
+ * training step. */
+static void check(const char *step, int repeats, const char *tail, const char *expected) {
+    enum { CALL_SITES = 4 }; /* The scopes that span_of() refers to. */
     hs_analysis a = {.profile = hs_profile_new()};
     CHECK(a.profile);
     a.profile->recorded = true;
-    for (int i = 0; i < 4; i++)
+    for (int i = 0; i < CALL_SITES; i++)
         CHECK(hs_vec_push(&a.profile->scopes, (hs_scope){.parent = HS_NONE, .window = HS_NONE}));
     int64_t now_ns = 0;
-    for (int i = 0; i <= times; i++) {
-        for (const char *at = i < times ? step : tail; *at; at++, now_ns += HS_US) {
-            hs_span span = span_of(*at);
-            span.start_ns = now_ns;
-            span.dur_ns = HS_US;
-            CHECK(*at == '.' || hs_vec_push(&a.profile->spans, span));
-        }
-    }
+    for (int i = 0; i < repeats; i++)
+        add_spans(a.profile, step, &now_ns);
+    add_spans(a.profile, tail, &now_ns);
     CHECK(hs_analysis_reach(&a, HS_STAGE_ALL));
-    hs_step last = {0};
-    for (size_t i = 0; i < a.steps.list.len; i++)
-        if (a.steps.list.at[i].whole && a.steps.list.at[i].series == HS_SERIES_MAIN)
-            last = a.steps.list.at[i];
+
+    hs_step last = last_complete_main_step(&a.steps);
     hs_text got = {0};
-    hs_text_printf(&got, "%d+%d, %u:", (int)a.steps.series[0].count, (int)a.steps.series[1].count,
-                   last.samples);
+    hs_text_printf(&got, "%d+%d, %u:", (int)a.steps.series[HS_SERIES_MAIN].count,
+                   (int)a.steps.series[HS_SERIES_EVALUATION].count, last.samples);
     for (int phase = 0; phase < HS_PHASES; phase++)
         hs_text_printf(&got, " %d", (int)(last.phase_ns[phase] / HS_US));
     printf("%s: %s\n", step, hs_text_string(&got));

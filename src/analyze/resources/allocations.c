@@ -12,7 +12,8 @@ static uint64_t block_key(const hs_allocations *all, hs_row row) {
 hs_row *hs_allocations_find_ends(const hs_profile *p) {
     const hs_allocations *all = &p->allocations;
     hs_row *ends = hs_new_ids(all->rows.len);
-    /* The live blocks with one key form a stack: `tops` maps the key to the latest, and `below` links the rest. */
+    /* The live blocks with one key form a stack: `tops` maps the key to the latest, and `below` links the
+     * rest. */
     hs_map tops = {0};
     hs_row *below = hs_new_ids(all->rows.len);
     bool ok = ends && below;
@@ -65,8 +66,8 @@ static int larger_sum_first(const void *left, const void *right) {
     return (a->op > b->op) - (a->op < b->op);
 }
 
-/* Sorts `largest` and cuts it to `max_blocks`. Returns the size that a later block must exceed to have a chance
- * of being kept. */
+/* Sorts `largest` and cuts it to `max_blocks`. Returns the size that a later block must exceed to have a
+ * chance of being kept. */
 static int64_t keep_largest(hs_blocks *list, size_t max_blocks) {
     if (list->largest.len)
         qsort(list->largest.at, list->largest.len, sizeof *list->largest.at, larger_block_first);

@@ -4,13 +4,13 @@
 
 #include "analyze/analysis.h"
 
-/* For each row of the allocations table that allocates a block, the row at which the block is gone, or HS_NONE.
- * That row is its free, or else the next allocation at the same address. In a trace without addresses, a free
- * releases the latest block of its size. Frees between two windows are not recorded, so no block is followed
- * past the end of its window. The caller frees the array. NULL if out of memory. */
+/* For each row of the allocations table that allocates a block, the row at which the block is gone, or
+ * HS_NONE. That row is its free, or else the next allocation at the same address. In a trace without
+ * addresses, a free releases the latest block of its size. Frees between two windows are not recorded, so no
+ * block is followed past the end of its window. The caller frees the array. NULL if out of memory. */
 hs_row *hs_allocations_find_ends(const hs_profile *p);
-/* The name of the outermost operator around an allocation (the innermost is nearly always aten::empty). Outside
- * operators it is the name of the innermost event, and outside events 0. */
+/* The name of the outermost operator around an allocation (the innermost is nearly always aten::empty).
+ * Outside operators it is the name of the innermost event, and outside events 0. */
 hs_str hs_block_maker(const hs_analysis *a, hs_row allocation);
 
 /* One block. */

@@ -1,6 +1,6 @@
-/* collective_waits.h: which rank the others wait for in collectives. A collective ends on all its ranks at the
- * same time, so the rank on which it is shortest arrived last, and the others waited for the difference. This
- * needs no common clock.
+/* collective_waits.h: which rank the others wait for in collectives. A collective ends on all its ranks at
+ * the same time, so the rank on which it is shortest arrived last, and the others waited for the difference.
+ * This needs no common clock.
  *
  * The collectives with one name and process group form a series, and the nth of a series is taken to be the
  * same collective on every rank. A series is left out if the ranks disagree on its length. Memory use is one
@@ -27,7 +27,7 @@ typedef struct {
 
 /* Adds the next rank's collectives. Keeps no pointer into `a`. False if out of memory. */
 HS_MUST_USE bool hs_waits_add(hs_waits *waits, const hs_analysis *a);
-/* Fills `out[i]`, which must start zeroed, for the ith rank that was added. Returns false if a series was left
- * out because its lengths differ. */
+/* Fills `out[i]`, which must start zeroed, for the ith rank that was added. Returns false if a series was
+ * left out because its lengths differ. */
 bool hs_waits_settle(const hs_waits *waits, hs_wait *out);
 void hs_waits_free(hs_waits *waits);

@@ -1,5 +1,5 @@
-/* gpu_timeline.c: one sweep over the GPU events finds each GPU's idle intervals. The host's activities are then
- * subtracted from those, in order of priority, and each is charged with the time that it removed. */
+/* gpu_timeline.c: one sweep over the GPU events finds each GPU's idle intervals. The host's activities are
+ * then subtracted from those, in order of priority, and each is charged with the time that it removed. */
 #include "analyze/resources/gpu_timeline.h"
 
 /* The length of a union of intervals that arrive in the order of their starts. */
@@ -64,7 +64,8 @@ static bool add_gpu_event(gpu_sweep *s, hs_row row) {
 }
 
 /* A stream runs its kernels one after another, with at most a little overlap at the ends. So a kernel that
- * covers many later kernels of its stream has a wrong duration. Counts such kernels in the import statistics. */
+ * covers many later kernels of its stream has a wrong duration. Counts such kernels in the import statistics.
+ */
 static bool count_covering_kernels(hs_profile *p) {
     enum { MIN_COVERED_KERNELS = 16 };
     typedef struct {
@@ -77,7 +78,8 @@ static bool count_covering_kernels(hs_profile *p) {
     for (hs_row row = 0; row < p->work.rows.len; row++) {
         if (p->work.kind[row] != HS_WORK_KERNEL)
             continue;
-        stream_state *stream = hs_map_item(&index, hs_key(p->work.device[row], p->work.stream[row]), &streams);
+        stream_state *stream =
+            hs_map_item(&index, hs_key(p->work.device[row], p->work.stream[row]), &streams);
         if (!stream) {
             ok = false;
             break;
@@ -96,8 +98,8 @@ static bool count_covering_kernels(hs_profile *p) {
     return ok;
 }
 
-/* Merges the DataLoader's fetch spans with the times at which the user's own code made a batch. Both lists are
- * in order of time. */
+/* Merges the DataLoader's fetch spans with the times at which the user's own code made a batch. Both lists
+ * are in order of time. */
 static bool find_fetches(gpu_sweep *s) {
     const hs_profile *p = s->a->profile;
     const hs_intervals *manual = &s->a->steps.manual_fetches;
@@ -118,9 +120,9 @@ static bool find_fetches(gpu_sweep *s) {
     return true;
 }
 
-/* Finds when the host synchronized, and when it ran other runtime calls or operators. Only the main thread and
- * threads that launch GPU work count: one that just polls events, such as NCCL's watchdog, is not why a GPU
- * idles. */
+/* Finds when the host synchronized, and when it ran other runtime calls or operators. Only the main thread
+ * and threads that launch GPU work count: one that just polls events, such as NCCL's watchdog, is not why a
+ * GPU idles. */
 static bool find_host_activity(gpu_sweep *s) {
     const hs_analysis *a = s->a;
     const hs_profile *p = a->profile;
@@ -161,8 +163,8 @@ static bool charge_idle_time(hs_intervals *idle, const hs_intervals *cause, int6
     return ok;
 }
 
-/* Finds the time in which the GPU may have been busy although the trace shows nothing: from each lost launch to
- * the end of the next idle interval. Adds the number of those launches to `*lost`. */
+/* Finds the time in which the GPU may have been busy although the trace shows nothing: from each lost launch
+ * to the end of the next idle interval. Adds the number of those launches to `*lost`. */
 static bool find_missing_time(const gpu_sweep *s, const timeline *t, hs_intervals *missing, int64_t *lost) {
     const hs_analysis *a = s->a;
     if (!s->host[HS_IDLE_LAUNCHING].len || a->profile->cut_off)
@@ -181,7 +183,8 @@ static bool find_missing_time(const gpu_sweep *s, const timeline *t, hs_interval
 }
 
 /* Divides the idle time among the causes. This uses up `t->idle`. */
-static bool charge_causes(const gpu_sweep *s, timeline *t, const hs_intervals *missing, int64_t *by_cause_ns) {
+static bool charge_causes(const gpu_sweep *s, timeline *t, const hs_intervals *missing,
+                          int64_t *by_cause_ns) {
     bool ok = charge_idle_time(&t->idle, missing, &by_cause_ns[HS_IDLE_MISSING]);
     for (int cause = HS_IDLE_DATA; ok && cause <= HS_IDLE_LAUNCHING; cause++)
         ok = charge_idle_time(&t->idle, &s->host[cause], &by_cause_ns[cause]);
@@ -210,8 +213,8 @@ static bool summarize_gpu(gpu_sweep *s, int id) {
     device.idle_ns = hs_intervals_total(&t->idle);
     device.span_ns = device.busy_ns + device.idle_ns;
     ok = ok && charge_causes(s, t, &missing, device.idle_by_ns);
-    /* Kernels are not written in order of time, so a trace that is cut off may lack kernels, and their launches,
-     * from any part of the run. */
+    /* Kernels are not written in order of time, so a trace that is cut off may lack kernels, and their
+     * launches, from any part of the run. */
     if (lost * 10 > s->a->launches || p->cut_off)
         device.idle_ns = HS_UNKNOWN;
     hs_vec_free(&missing);

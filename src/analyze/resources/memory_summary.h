@@ -1,5 +1,5 @@
-/* memory_summary.h: the tensor memory of one device: its level over time, its peak, and what had allocated the
- * blocks that were alive at the peak. This is the result of memory_timeline.h. */
+/* memory_summary.h: the tensor memory of one device: its level over time, its peak, and what had allocated
+ * the blocks that were alive at the peak. This is the result of memory_timeline.h. */
 #pragma once
 
 #include "base/vec.h"

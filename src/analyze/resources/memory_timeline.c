@@ -1,12 +1,13 @@
-/* memory_timeline.c: for each device, one pass finds the levels and the peak, and another groups the blocks that
- * were alive at the peak. Throughout, `rows` lists one device's rows of the allocations table, ascending. */
+/* memory_timeline.c: for each device, one pass finds the levels and the peak, and another groups the blocks
+ * that were alive at the peak. Throughout, `rows` lists one device's rows of the allocations table,
+ * ascending. */
 #include "analyze/resources/memory_timeline.h"
 
 #include "analyze/attribution.h"
 #include "analyze/resources/allocations.h"
 
-/* The level before the first row. Old traces do not give the allocator's totals; for them it is the least level
- * from which the running sum never falls below zero. */
+/* The level before the first row. Old traces do not give the allocator's totals; for them it is the least
+ * level from which the running sum never falls below zero. */
 static int64_t starting_level(const hs_allocations *all, const hs_row *rows, size_t len) {
     if (all->total_bytes[rows[0]] != HS_UNKNOWN)
         return hs_max(0, all->total_bytes[rows[0]] - all->bytes[rows[0]]);
@@ -22,8 +23,8 @@ static int64_t level_after(const hs_allocations *all, hs_row row, int64_t level)
     return all->total_bytes[row] != HS_UNKNOWN ? all->total_bytes[row] : level + all->bytes[row];
 }
 
-/* Fills in the span, the timeline and the peak. Returns how many of `rows` it takes to reach the peak, which is
- * 0 if the starting level is never exceeded. */
+/* Fills in the span, the timeline and the peak. Returns how many of `rows` it takes to reach the peak, which
+ * is 0 if the starting level is never exceeded. */
 static size_t replay_levels(const hs_allocations *all, const hs_row *rows, size_t len, hs_memory *memory) {
     assert(len > 0);
     int64_t first_ns = all->time_ns[rows[0]];
@@ -176,7 +177,8 @@ static bool measure_device(hs_analysis *a, int device, const hs_row *ends, hs_ro
     const hs_profile *p = a->profile;
     hs_memory memory = {.device = device};
     size_t rows_until_peak = replay_levels(&p->allocations, rows, len, &memory);
-    /* Frees between two windows are not recorded, so only blocks of the peak's own window are known to live. */
+    /* Frees between two windows are not recorded, so only blocks of the peak's own window are known to live.
+     */
     size_t skipped = rows_before_last_window(p, rows, rows_until_peak);
     hs_row *live = rows + skipped;
     size_t live_count = keep_live_blocks(&p->allocations, ends, live, rows_until_peak - skipped);

@@ -1,6 +1,6 @@
 /* memory_trend.c: two passes over the memory samples. The first adds up the rises of the high-water mark. The
- * second divides that growth into equal increments, and notes the step at which each is reached. A leak reaches
- * many increments one after another, and a one-time allocation reaches them all at once. */
+ * second divides that growth into equal increments, and notes the step at which each is reached. A leak
+ * reaches many increments one after another, and a one-time allocation reaches them all at once. */
 #include "analyze/resources/memory_trend.h"
 
 /* The first steps allocate the optimizer's state and the libraries' caches. */
@@ -80,7 +80,8 @@ static bool levels_off(const rise_list *rises, int64_t end) {
     bool has_stopped = end - positions[rises->count - 1] > hs_max(max_late_gap * 3 / 2, end / 12);
     /* The second half of the growth took over four times as long as the first. */
     int64_t half = rises->half_position;
-    bool has_slowed = rises->count > 2 * MIN_RISES && half > positions[0] && end - half > 4 * (half - positions[0]);
+    bool has_slowed =
+        rises->count > 2 * MIN_RISES && half > positions[0] && end - half > 4 * (half - positions[0]);
     return has_stopped || has_slowed;
 }
 

@@ -1,5 +1,5 @@
-/* training_health.c: assigns the loss and gradient samples to training steps by their times, and sums them for
- * each step. */
+/* training_health.c: assigns the loss and gradient samples to training steps by their times, and sums them
+ * for each step. */
 #include "analyze/resources/training_health.h"
 
 #include <math.h>
@@ -37,8 +37,8 @@ static bool add_to_step(step_sums *sums, int64_t step, double value) {
     return true;
 }
 
-/* Whether `sums->at[index]` becomes the next point of a curve that has `points` so far. Samples thin out over a
- * run, so points are spaced evenly by step number, not by index. */
+/* Whether `sums->at[index]` becomes the next point of a curve that has `points` so far. Samples thin out over
+ * a run, so points are spaced evenly by step number, not by index. */
 static bool is_next_point(const step_sums *sums, size_t index, size_t points) {
     if (sums->len <= HS_TREND_POINTS || index + 1 == sums->len)
         return true;
@@ -133,7 +133,8 @@ static void find_nonfinite_layers(health_builder *b) {
 }
 
 static bool has_new_optimizer(const health_builder *b, int64_t step) {
-    size_t count = hs_count_until(b->new_optimizer_steps.at, b->new_optimizer_steps.len, sizeof(int64_t), step);
+    size_t count =
+        hs_count_until(b->new_optimizer_steps.at, b->new_optimizer_steps.len, sizeof(int64_t), step);
     return count && b->new_optimizer_steps.at[count - 1] == step;
 }
 

@@ -1,6 +1,6 @@
-/* assembly.c: one pass over the spans. boundaries.c has decided which spans end a step. The time inside a span
- * goes to the phase of its kind. The phase of a gap between two spans depends on the span that follows, and on
- * how far the current batch has come:
+/* assembly.c: one pass over the spans. boundaries.c has decided which spans end a step. The time inside a
+ * span goes to the phase of its kind. The phase of a gap between two spans depends on the span that follows,
+ * and on how far the current batch has come:
  *
  *             fetch             forward               backward or update
  *   AWAITED --------> FETCHED ----------> FORWARDED ----------------------> LEARNED
@@ -70,7 +70,8 @@ static hs_span_kind find_upcoming_kind(assembler *s, size_t from) {
     return s->upcoming < len ? spans[s->upcoming].kind : HS_SPAN_MARK;
 }
 
-/* Whether the upcoming fetch lies between forward and backward. Such a prefetch does not end the loss phase. */
+/* Whether the upcoming fetch lies between forward and backward. Such a prefetch does not end the loss phase.
+ */
 static bool is_prefetch(const assembler *s) {
     const hs_span *spans = s->profile->spans.at;
     size_t len = s->profile->spans.len, next = s->upcoming + 1;
@@ -103,13 +104,14 @@ static uint32_t window_during(const hs_profile *p, int64_t start_ns, int64_t end
     return begun && p->windows.at[begun - 1].end_ns > start_ns ? (uint32_t)begun - 1 : HS_NONE;
 }
 
-/* Charges the gap before span `index` to a phase of `step`, and lists the gap for input_phases.c if a batch may
- * have been made in it. */
+/* Charges the gap before span `index` to a phase of `step`, and lists the gap for input_phases.c if a batch
+ * may have been made in it. */
 static bool add_gap(assembler *s, hs_step *step, size_t index) {
     hs_phase phase = phase_before(s, index);
     s->steps->phase_before_span[index] = (uint8_t)phase;
     /* The time between validation's last batch and training's next is spent on validation's metrics. */
-    if (phase == HS_PHASE_OTHER && s->previous_series == HS_SERIES_EVALUATION && step->series == HS_SERIES_MAIN)
+    if (phase == HS_PHASE_OTHER && s->previous_series == HS_SERIES_EVALUATION &&
+        step->series == HS_SERIES_MAIN)
         step = &s->steps->list.at[s->last_evaluation];
     int64_t gap_ns = hs_max(0, s->span_start_ns - s->gap_start_ns);
     if (phase == HS_PHASE_UNATTRIBUTED)
@@ -124,8 +126,8 @@ static bool add_gap(assembler *s, hs_step *step, size_t index) {
     return hs_vec_push(&s->steps->gaps, gap);
 }
 
-/* Each batch from a DataLoader counts once, however many models it passes through. If the loop feeds the model
- * one sample at a time, the loader's batch size is used. */
+/* Each batch from a DataLoader counts once, however many models it passes through. If the loop feeds the
+ * model one sample at a time, the loader's batch size is used. */
 static void count_loader_samples(assembler *s, hs_step *step, const hs_span *forward) {
     if (s->batch == FORWARDED || !s->pending_batches)
         return;
@@ -134,8 +136,8 @@ static void count_loader_samples(assembler *s, hs_step *step, const hs_span *for
     s->pending_batches--;
 }
 
-/* Without a loader, only the calls from the step's first call site count. Repeated calls with a batch of 1 may
- * be a loop over samples or a loop over time, so they leave the count unknown. */
+/* Without a loader, only the calls from the step's first call site count. Repeated calls with a batch of 1
+ * may be a loop over samples or a loop over time, so they leave the count unknown. */
 static void count_manual_samples(assembler *s, hs_step *step, const hs_span *forward) {
     if (s->seen_backward && step->series == HS_SERIES_MAIN && !forward->used)
         return;
@@ -228,8 +230,8 @@ static bool process_span(assembler *s, size_t index, uint8_t roles) {
         s->gap_start_ns += s->span_end_ns - s->span_start_ns;
         return true;
     }
-    /* After the closure's forward pass, such a piece is the closure's own code. It is left as a gap, to get the
-     * phase that it would have outside a closure. */
+    /* After the closure's forward pass, such a piece is the closure's own code. It is left as a gap, to get
+     * the phase that it would have outside a closure. */
     if (is_around_closure(span) && s->batch == FORWARDED)
         return true;
     if (s->previous_end_ns == HS_UNKNOWN) {
@@ -294,7 +296,8 @@ bool hs_steps_assemble(hs_analysis *a) {
     assert(a->stage >= HS_STAGE_SCOPES && !a->steps.list.len);
     const hs_profile *p = a->profile;
     hs_steps *steps = &a->steps;
-    assembler s = {.profile = p, .steps = steps, .open_step = {HS_NONE, HS_NONE}, .previous_end_ns = HS_UNKNOWN};
+    assembler s = {
+        .profile = p, .steps = steps, .open_step = {HS_NONE, HS_NONE}, .previous_end_ns = HS_UNKNOWN};
     uint8_t *roles = hs_boundaries_find_roles(a->profile);
     steps->of_span = hs_new_ids(p->spans.len);
     steps->phase_before_span = hs_new(uint8_t, p->spans.len);
@@ -307,5 +310,6 @@ bool hs_steps_assemble(hs_analysis *a) {
         return false;
     hs_perturbation_mark_steps(p, steps);
     sum_window_times(p, steps);
-    return count_window_steps(p, steps) && hs_input_phases_assign(a) && hs_step_stats_measure(steps, p->recorded);
+    return count_window_steps(p, steps) && hs_input_phases_assign(a) &&
+           hs_step_stats_measure(steps, p->recorded);
 }

@@ -1,6 +1,6 @@
 /* boundaries.c: steps end at the first of these that the run has at all: marks, cycles of optimizer updates,
- * backward passes, forward passes. In a run that trains, the spans are then cut into passes, each of which takes
- * one batch through the models. A pass that no backward pass reaches is an evaluation step. */
+ * backward passes, forward passes. In a run that trains, the spans are then cut into passes, each of which
+ * takes one batch through the models. A pass that no backward pass reaches is an evaluation step. */
 #include "analyze/steps/boundaries.h"
 
 #include "log/step_cycle.h"
@@ -22,9 +22,10 @@ typedef struct {
     hs_map last_pass;       /* Module to the first span of the latest pass that called it. */
 } span_classifier;
 
-/* The recorder stops watching the output of a call site that is always used, and cannot watch that of a compiled
- * function. Such a forward pass counts as used if a backward pass follows, unless the spans in between cast doubt
- * on that: for a pass with a graph, a watched and unused pass from the same site; for one without, a fetch. */
+/* The recorder stops watching the output of a call site that is always used, and cannot watch that of a
+ * compiled function. Such a forward pass counts as used if a backward pass follows, unless the spans in
+ * between cast doubt on that: for a pass with a graph, a watched and unused pass from the same site; for one
+ * without, a fetch. */
 static void infer_unwatched_use(span_classifier *s) {
     bool backward_follows = false, fetch_between = false;
     hs_scope_id unused_site = HS_NONE;
@@ -91,11 +92,13 @@ static bool count_site_usage(span_classifier *s) {
 }
 
 /* Whether an unused forward pass belongs to training because most steps make it, as with a teacher, a target
- * network, or acting in an environment. Validation is rarer than that, or else runs a trained model in eval mode. */
+ * network, or acting in an environment. Validation is rarer than that, or else runs a trained model in eval
+ * mode. */
 static bool runs_most_steps(const span_classifier *s, const hs_span *forward) {
     if (forward->flags & HS_SPAN_EVAL_MODE && hs_map_get(&s->trained_modules, forward->subject) != HS_NONE)
         return false;
-    return forward->scope != HS_NONE && s->step_count > 1 && s->sites[forward->scope].steps > s->step_count / 2;
+    return forward->scope != HS_NONE && s->step_count > 1 &&
+           s->sites[forward->scope].steps > s->step_count / 2;
 }
 
 /* The index of the first piece of the call that ends with span `last`, with any overhead spans before it. An
@@ -107,9 +110,9 @@ static size_t call_start(const span_classifier *s, size_t last) {
     return first;
 }
 
-/* Sets `*end` to one past the last span of the pass that begins at `first`. A pass ends with a backward pass, an
- * update or a mark. Once it has called a model, it also ends before a fetch, before a second call of the same
- * module, and before the first call after an optimizer was made. False if out of memory. */
+/* Sets `*end` to one past the last span of the pass that begins at `first`. A pass ends with a backward pass,
+ * an update or a mark. Once it has called a model, it also ends before a fetch, before a second call of the
+ * same module, and before the first call after an optimizer was made. False if out of memory. */
 static bool find_pass_end(span_classifier *s, size_t first, size_t *end) {
     assert(first < s->len);
     bool has_called = false, had_new_optimizer = false;
@@ -162,8 +165,8 @@ static size_t last_evaluation_span(const span_classifier *s, size_t first, size_
     return last;
 }
 
-/* Whether an unused forward span may be training whose backward pass had yet to come: it built a graph, outside
- * eval mode, and the recorder was not watching its call site. */
+/* Whether an unused forward span may be training whose backward pass had yet to come: it built a graph,
+ * outside eval mode, and the recorder was not watching its call site. */
 static bool looks_like_training(const hs_span *forward) {
     return (forward->flags & (HS_SPAN_GRAPH | HS_SPAN_EVAL_MODE)) == HS_SPAN_GRAPH &&
            (forward->scope == HS_NONE || forward->flags & HS_SPAN_UNWATCHED);

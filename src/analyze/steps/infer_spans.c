@@ -19,13 +19,15 @@ typedef struct {
     bool trains;             /* The trace has a backward pass or an optimizer. */
     int64_t until_ns;        /* The end of the latest span. */
     int64_t step_end_ns;     /* The end of the current ProfilerStep, or NO_STEP. */
-    /* If its kind is HS_SPAN_OPTIMIZER: the part of an optimizer's step after its closure, which is still running. */
+    /* If its kind is HS_SPAN_OPTIMIZER: the part of an optimizer's step after its closure, which is still
+     * running. */
     hs_span pending_update;
-    size_t open;                /* The forward or backward span that later operators may extend, or NO_SPAN. */
-    uint32_t first_number;      /* The first sequence number in the open forward span, or HS_NONE. */
-    HS_VEC(hs_row) forward_ops; /* The operators of the open forward span. Kept only if the trace never trains. */
-    bool guessed_steps;         /* A forward span was split where its operators repeat. */
-    bool failed;                /* Out of memory. */
+    size_t open;           /* The forward or backward span that later operators may extend, or NO_SPAN. */
+    uint32_t first_number; /* The first sequence number in the open forward span, or HS_NONE. */
+    HS_VEC(hs_row)
+    forward_ops;        /* The operators of the open forward span. Kept only if the trace never trains. */
+    bool guessed_steps; /* A forward span was split where its operators repeat. */
+    bool failed;        /* Out of memory. */
 } span_builder;
 
 /* Spans must not overlap, so the part that lies before the end of the latest span is cut off. */
@@ -47,8 +49,9 @@ static bool is_same_op(const hs_events *events, hs_row a, hs_row b, bool by_shap
     return events->name[a] == events->name[b] && (!by_shape || events->detail[a] == events->detail[b]);
 }
 
-/* The least p for which every operator equals the one p places before it, or `len`. This is the prefix function of
- * Knuth, Morris and Pratt: border[i] is the length of the longest proper prefix that also ends at ops[i]. */
+/* The least p for which every operator equals the one p places before it, or `len`. This is the prefix
+ * function of Knuth, Morris and Pratt: border[i] is the length of the longest proper prefix that also ends at
+ * ops[i]. */
 static size_t shortest_period(span_builder *b, const hs_row *ops, size_t len, bool by_shape) {
     const hs_events *events = &b->a->profile->events;
     size_t *border = hs_new(size_t, len);
@@ -88,8 +91,8 @@ static size_t ops_per_pass(span_builder *b, const hs_row *ops, size_t len) {
     return by_shape && attentions == 1 ? len : period;
 }
 
-/* With no fetches or marks to divide it, an inference loop looks like one long forward pass. This replaces the
- * open forward span with one span for each repetition of its operators. */
+/* With no fetches or marks to divide it, an inference loop looks like one long forward pass. This replaces
+ * the open forward span with one span for each repetition of its operators. */
 static void split_repeated_passes(span_builder *b) {
     hs_profile *p = b->a->profile;
     const hs_row *ops = b->forward_ops.at;
@@ -126,8 +129,8 @@ static bool has_open_span(const span_builder *b, hs_span_kind kind) {
     return b->open != NO_SPAN && b->a->profile->spans.at[b->open].kind == kind;
 }
 
-/* Extends the open span to the end of an event, after opening a new span if the kind differs. Returns the span, or
- * NULL if out of memory. */
+/* Extends the open span to the end of an event, after opening a new span if the kind differs. Returns the
+ * span, or NULL if out of memory. */
 static hs_span *extend_open_span(span_builder *b, hs_row row, hs_span_kind kind) {
     hs_profile *p = b->a->profile;
     if (!has_open_span(b, kind)) {
@@ -163,7 +166,8 @@ static void add_forward_op(span_builder *b, hs_row row) {
         if (data.len > 1 && data.at[0] < UINT32_MAX)
             span->batch = (uint32_t)data.at[0];
     }
-    /* The sequence number advances only when autograd makes a node, so a change shows that there is a graph. */
+    /* The sequence number advances only when autograd makes a node, so a change shows that there is a graph.
+     */
     uint32_t number = p->events.link[row];
     if (b->first_number == HS_NONE)
         b->first_number = number;
@@ -184,12 +188,14 @@ static void add_mark(span_builder *b, int64_t ns, uint8_t flags) {
     b->step_end_ns = NO_STEP;
 }
 
-/* The end of the last backward node that starts during an optimizer's step; the step's start if there is none. */
+/* The end of the last backward node that starts during an optimizer's step; the step's start if there is
+ * none. */
 static int64_t closure_end_ns(const hs_analysis *a, hs_row optimizer_step) {
     const hs_events *events = &a->profile->events;
     int64_t step_end_ns = hs_event_end(events, optimizer_step);
     int64_t end_ns = events->start_ns[optimizer_step];
-    for (hs_row row = optimizer_step + 1; row < events->rows.len && events->start_ns[row] < step_end_ns; row++)
+    for (hs_row row = optimizer_step + 1; row < events->rows.len && events->start_ns[row] < step_end_ns;
+         row++)
         if (hs_event_is_backward(a, row))
             end_ns = hs_max(end_ns, hs_event_end(events, row));
     return end_ns;
@@ -204,7 +210,8 @@ static hs_span_kind kind_of_range(const hs_analysis *a, hs_row row) {
 /* Handles torch's range around a fetch, an optimizer's step or zero_grad. */
 static void add_range(span_builder *b, hs_row row) {
     const hs_events *events = &b->a->profile->events;
-    hs_span span = {.start_ns = events->start_ns[row], .subject = events->name[row], .kind = kind_of_range(b->a, row)};
+    hs_span span = {
+        .start_ns = events->start_ns[row], .subject = events->name[row], .kind = kind_of_range(b->a, row)};
     if (span.kind == HS_SPAN_OPTIMIZER) {
         if (b->pending_update.kind == HS_SPAN_OPTIMIZER)
             return; /* This optimizer is wrapped by the one that is pending. */
@@ -256,8 +263,8 @@ static void add_event(span_builder *b, hs_row row) {
     }
 }
 
-/* torch.profiler opens one more ProfilerStep as it stops. This drops a last step that holds nothing but fetches,
- * unless the step before it is empty too. */
+/* torch.profiler opens one more ProfilerStep as it stops. This drops a last step that holds nothing but
+ * fetches, unless the step before it is empty too. */
 static void drop_stub_step(hs_profile *p) {
     const hs_span *spans = p->spans.at;
     if (!p->spans.len || hs_vec_last(&p->spans)->kind != HS_SPAN_MARK)

@@ -16,8 +16,8 @@ static int role_of_note(const hs_lines *note) {
     return note->kind == HS_LINES_PREPARE_BATCH ? HS_FEED_PREPARES : HS_FEED_NONE;
 }
 
-/* The role that the source notes give a line, or NOT_NOTED. A line may have several notes, one for each model;
- * making a batch then outranks preparing one. */
+/* The role that the source notes give a line, or NOT_NOTED. A line may have several notes, one for each
+ * model; making a batch then outranks preparing one. */
 static int noted_role(const hs_lines *notes, size_t len, const hs_scope *line) {
     int role = NOT_NOTED;
     for (size_t i = 0; i < len; i++)
@@ -86,7 +86,8 @@ typedef struct {
     int64_t dur_ns, end_ns;
 } gap_part;
 
-/* Moves to the gap's next part, skipping hotstep's own work and time in no scope. False at the end of the gap. */
+/* Moves to the gap's next part, skipping hotstep's own work and time in no scope. False at the end of the
+ * gap. */
 static bool next_gap_part(const hs_profile *p, const uint8_t *roles, const hs_gap *gap, gap_part *part) {
     size_t i = part->next_segment ? part->next_segment : hs_segment_at(p, gap->start_ns);
     for (; i < p->segments.len; i++) {
@@ -130,8 +131,8 @@ typedef struct {
 /* Adds one gap to `split`, and the times in which it made batches to `manual_fetches`. */
 static bool split_gap(hs_analysis *a, const uint8_t *roles, const hs_gap *gap, gap_split *split) {
     const hs_profile *p = a->profile;
-    /* An unattributed gap can begin on the line of the model's call, which is then still finishing the previous
-     * step. That line works on the next batch only after another line has run. */
+    /* An unattributed gap can begin on the line of the model's call, which is then still finishing the
+     * previous step. That line works on the next batch only after another line has run. */
     bool in_next_iteration = false;
     for (gap_part part = {0}; next_gap_part(p, roles, gap, &part);) {
         hs_input_role role = roles[part.scope];
@@ -202,7 +203,8 @@ static void assign_series(hs_steps *steps, hs_series_id id, gap_split *splits, i
             assign_step(&steps->list.at[i], max_input_ns, splits);
 }
 
-/* A series has manual input if most of its steps fetch nothing from a DataLoader. Only a recording can tell. */
+/* A series has manual input if most of its steps fetch nothing from a DataLoader. Only a recording can tell.
+ */
 static void detect_manual_input(const hs_profile *p, hs_steps *steps) {
     int64_t majority[HS_SERIES_COUNT] = {0}; /* The steps without a loader, less those with one. */
     for (size_t i = 0; i < steps->list.len; i++)

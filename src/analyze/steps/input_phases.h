@@ -1,6 +1,7 @@
-/* input_phases.h: the data phases of a loop that has no DataLoader, or has one behind a generator. No hook sees
- * such a loop make its batch. But a window times every line, and the recorder notes which lines the model's input
- * comes from. So each step's time before its forward pass is divided in the proportions seen in the windows. */
+/* input_phases.h: the data phases of a loop that has no DataLoader, or has one behind a generator. No hook
+ * sees such a loop make its batch. But a window times every line, and the recorder notes which lines the
+ * model's input comes from. So each step's time before its forward pass is divided in the proportions seen in
+ * the windows. */
 #pragma once
 
 #include "analyze/analysis.h"
@@ -23,12 +24,12 @@ static inline bool hs_feed_makes_batch(hs_input_role role) {
 
 /* Returns the hs_input_role of each scope, in an array that the caller frees. NULL if out of memory. */
 uint8_t *hs_feeding_labels(const hs_profile *profile);
-/* Divides each step's `unattributed_ns` among the fetch, prep and other phases, and moves to the fetch phase any
- * time in which batches were made during the prep and loss phases. Also fills the steps' `wrapper_ns` and
+/* Divides each step's `unattributed_ns` among the fetch, prep and other phases, and moves to the fetch phase
+ * any time in which batches were made during the prep and loss phases. Also fills the steps' `wrapper_ns` and
  * `manual_fetches`, and notes which series have manual input. False if out of memory. */
 HS_MUST_USE bool hs_input_phases_assign(hs_analysis *a);
-/* The share of a series' prep phase, in the windows, that the lines which make the model's input spend outside
- * operators. `roles` is the array of roles from above. `fetch_line`, the line that asks the loader for a batch, is
- * left out, because it may be shutting workers down. */
+/* The share of a series' prep phase, in the windows, that the lines which make the model's input spend
+ * outside operators. `roles` is the array of roles from above. `fetch_line`, the line that asks the loader
+ * for a batch, is left out, because it may be shutting workers down. */
 double hs_feeding_remaking_share(const hs_analysis *a, const uint8_t *roles, hs_series_id series,
                                  hs_scope_id fetch_line);

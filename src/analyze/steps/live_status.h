@@ -1,5 +1,5 @@
-/* live_status.h: the latest progress of a recorded process, which may still be running: its recent step times,
- * and where it hangs, if it does. */
+/* live_status.h: the latest progress of a recorded process, which may still be running: its recent step
+ * times, and where it hangs, if it does. */
 #pragma once
 
 #include "analyze/steps/steps.h"
@@ -21,8 +21,8 @@ typedef struct {
 
 hs_pulse hs_pulse_of(const hs_profile *p, const hs_steps *steps);
 
-/* Whether the watchdog found a hang, and `quiet_ns` without progress is more than a slow step would explain: at
- * least two seconds, and at least three median steps. */
+/* Whether the watchdog found a hang, and `quiet_ns` without progress is more than a slow step would explain:
+ * at least two seconds, and at least three median steps. */
 static inline bool hs_is_stalled(const hs_pulse *status, int64_t quiet_ns) {
     return status->phase && quiet_ns >= 2 * HS_SECOND && quiet_ns / 3 >= status->recent.median_ns;
 }

@@ -5,8 +5,8 @@ static int64_t span_end_ns(const hs_profile *p, size_t index) {
     return p->spans.at[index].start_ns + p->spans.at[index].dur_ns;
 }
 
-/* The step that time `ns` belongs to, or NULL after the last. The gap before a span belongs to that span's step, so
- * this moves the cursor `*span` on to the first span of a step that ends at `ns` or later. */
+/* The step that time `ns` belongs to, or NULL after the last. The gap before a span belongs to that span's
+ * step, so this moves the cursor `*span` on to the first span of a step that ends at `ns` or later. */
 static hs_step *step_at(const hs_profile *p, hs_steps *steps, size_t *span, int64_t ns) {
     while (*span < p->spans.len && (span_end_ns(p, *span) < ns || steps->of_span[*span] == HS_NONE))
         *span += 1;
@@ -14,7 +14,8 @@ static hs_step *step_at(const hs_profile *p, hs_steps *steps, size_t *span, int6
 }
 
 /* Raises to `perturbation` every step that a stall event of `kind` overlaps. */
-static void mark_overlapped_steps(const hs_profile *p, hs_steps *steps, hs_episode_kind kind, hs_upset perturbation) {
+static void mark_overlapped_steps(const hs_profile *p, hs_steps *steps, hs_episode_kind kind,
+                                  hs_upset perturbation) {
     size_t span = 0;
     for (size_t i = 0; i < p->episodes[kind].len; i++) {
         hs_interval event = p->episodes[kind].at[i];
@@ -53,7 +54,8 @@ void hs_perturbation_mark_steps(const hs_profile *p, hs_steps *steps) {
     charge_waits(p, steps);
     for (size_t i = 0; i < steps->list.len; i++) {
         hs_step *step = &steps->list.at[i];
-        /* Ranks take unequal times to close their windows, and the faster ones wait in the next collective. */
+        /* Ranks take unequal times to close their windows, and the faster ones wait in the next collective.
+         */
         bool waits_after_window = i > 0 && steps->list.at[i - 1].window != HS_NONE && step->wait_ns;
         if (step->window != HS_NONE)
             step->upset = HS_PERTURBATION_PROFILED;

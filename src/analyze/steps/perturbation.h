@@ -4,8 +4,9 @@
 
 #include "analyze/steps/steps.h"
 
-/* The time at which the GPU reached the work that the host queued at `host_ns`, give or take a constant. For a job
- * without GPU timings it is `host_ns`. Ask for times in ascending order, with one `*cursor` that starts at 0. */
+/* The time at which the GPU reached the work that the host queued at `host_ns`, give or take a constant. For
+ * a job without GPU timings it is `host_ns`. Ask for times in ascending order, with one `*cursor` that starts
+ * at 0. */
 static inline int64_t hs_gpu_clock_ns(const hs_profile *p, size_t *cursor, int64_t host_ns) {
     if (!p->lags.len)
         return host_ns;

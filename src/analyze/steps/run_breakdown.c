@@ -6,7 +6,8 @@ typedef struct {
     hs_course breakdown;
     hs_run_category category; /* Of the current interval. */
     int64_t since_ns;         /* The start of the current interval. */
-    /* A training step has had a pass. A script may look at a batch, or evaluate its model, long before that. */
+    /* A training step has had a pass. A script may look at a batch, or evaluate its model, long before that.
+     */
     bool training_begun;
 } breakdown_builder;
 
@@ -43,7 +44,8 @@ static hs_run_category category_of_step(const hs_step *step) {
 }
 
 /* Adds a span of `category`, and the gap before it, which began at `gap_start_ns`. */
-static void add_span(breakdown_builder *b, const hs_span *span, hs_run_category category, int64_t gap_start_ns) {
+static void add_span(breakdown_builder *b, const hs_span *span, hs_run_category category,
+                     int64_t gap_start_ns) {
     bool is_pass = span->kind != HS_SPAN_FETCH && span->kind != HS_SPAN_ZERO_GRAD;
     /* The gap between validation and training's next fetch is spent on validation's metrics. */
     bool gap_is_validation = b->category == HS_PART_VALIDATION &&

@@ -15,7 +15,7 @@ typedef enum {
 } hs_run_category;
 
 typedef struct {
-    int64_t total_ns;          /* The categories add up to this. 0 for a bare trace, or a run with no spans. */
+    int64_t total_ns; /* The categories add up to this. 0 for a bare trace, or a run with no spans. */
     int64_t part_ns[HS_PARTS]; /* Start-up is HS_UNKNOWN if the log does not say when the process began. */
     bool trains;               /* The run has a backward pass or an update. */
 } hs_course;

@@ -1,5 +1,6 @@
-/* slowdown_trend.c: divides the timed training steps into equal parts, and compares the parts' lower quartiles,
- * which occasional slow steps do not move. The hard case to rule out is another job that starts on the machine. */
+/* slowdown_trend.c: divides the timed training steps into equal parts, and compares the parts' lower
+ * quartiles, which occasional slow steps do not move. The hard case to rule out is another job that starts on
+ * the machine. */
 #include "analyze/steps/slowdown_trend.h"
 
 #include "base/stats.h"
@@ -34,8 +35,8 @@ static int64_t part_quantile_ns(const run_parts *p, int part, hs_phase phase, do
     return hs_quantile(p->scratch, len, share);
 }
 
-/* Another job on the machine slows the steps in one jump, and may stop again. A fault in the script raises the
- * level in several increments, none of which is most of the rise, and never lets it fall much. */
+/* Another job on the machine slows the steps in one jump, and may stop again. A fault in the script raises
+ * the level in several increments, none of which is most of the rise, and never lets it fall much. */
 static bool rises_steadily(const double levels[PARTS]) {
     double total_rise = levels[PARTS - 1] - levels[0];
     int rises = 0;
@@ -49,8 +50,8 @@ static bool rises_steadily(const double levels[PARTS]) {
     return rises >= MIN_RISES;
 }
 
-/* Whether a phase grows steadily relative to the rest of the step. Another job slows all phases alike, so its noise
- * cancels in this ratio. */
+/* Whether a phase grows steadily relative to the rest of the step. Another job slows all phases alike, so its
+ * noise cancels in this ratio. */
 static bool phase_outgrows_rest(const run_parts *p, hs_phase phase, const double step_ns[PARTS]) {
     double ratios[PARTS];
     for (int part = 0; part < PARTS; part++) {

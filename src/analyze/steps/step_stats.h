@@ -3,8 +3,8 @@
 
 #include "analyze/steps/steps.h"
 
-/* Sets each step's `timed`, and fills the statistics of both series. With `first_is_warmup`, the first step of a
- * series is timed only if there is no other. False if out of memory. */
+/* Sets each step's `timed`, and fills the statistics of both series. With `first_is_warmup`, the first step
+ * of a series is timed only if there is no other. False if out of memory. */
 HS_MUST_USE bool hs_step_stats_measure(hs_steps *steps, bool first_is_warmup);
 
 /* Fills the timings in `stats`, which must be zero, from the timed steps of a series from index `first` on.

@@ -1,5 +1,5 @@
-/* steps.h: a run as a list of steps, each split into phases, with statistics for the training steps and for the
- * evaluation steps. assembly.h builds this from spans. docs/recording.md defines steps and phases. */
+/* steps.h: a run as a list of steps, each split into phases, with statistics for the training steps and for
+ * the evaluation steps. assembly.h builds this from spans. docs/recording.md defines steps and phases. */
 #pragma once
 
 #include "base/intervals.h"
@@ -14,7 +14,8 @@ typedef enum {
     HS_PHASE_OPTIMIZER,
     HS_PHASE_OTHER,
     HS_PHASES,
-    /* Not a phase: time before a forward pass that follows no fetch. input_phases.c divides it among phases. */
+    /* Not a phase: time before a forward pass that follows no fetch. input_phases.c divides it among phases.
+     */
     HS_PHASE_UNATTRIBUTED = HS_PHASES,
 } hs_phase;
 
@@ -67,7 +68,8 @@ typedef struct {
     double run_share;   /* This series' share of the time in both, each estimated as count times mean. */
     bool slowed;        /* Timed steps ran under a profiler, because there were no better ones. */
     bool hand_fed;      /* Most steps get their batch from the user's own code, not from a DataLoader. */
-    bool guessed_fetch; /* No window showed which lines make it, so all unattributed time counts as fetching. */
+    bool guessed_fetch; /* No window showed which lines make it, so all unattributed time counts as fetching.
+                         */
 } hs_series;
 
 /* The time between two spans, in a window, during which the user's own code may have made a batch. */
@@ -85,10 +87,11 @@ typedef struct {
 } hs_window_steps;
 
 typedef struct {
-    HS_VEC(hs_step) list;       /* The steps of both series, in order of their starts. */
-    hs_window_steps *windows;   /* For each of the profile's windows. */
-    uint32_t *of_span;          /* For each span, the index of its step in `list`, or HS_NONE. */
-    uint8_t *phase_before_span; /* For each span of a step, the hs_phase of the time since the previous span. */
+    HS_VEC(hs_step) list;     /* The steps of both series, in order of their starts. */
+    hs_window_steps *windows; /* For each of the profile's windows. */
+    uint32_t *of_span;        /* For each span, the index of its step in `list`, or HS_NONE. */
+    uint8_t
+        *phase_before_span; /* For each span of a step, the hs_phase of the time since the previous span. */
     hs_series series[HS_SERIES_COUNT];
     HS_VEC(hs_gap) gaps;
     hs_intervals manual_fetches; /* When, in the windows, the user's own code was making a batch. */
