@@ -55,7 +55,7 @@ static int read_loss(PyObject *loss, int64_t step, int64_t time_ns) {
     if ((PyObject *)Py_TYPE(loss) != tensor_type)
         return 0;
     int64_t start_ns = hs_now_ns();
-    double value;
+    double value = 0;
     bool is_scalar = call_for_number(loss, numel_name) == 1,
          on_cpu = is_scalar && is(PyObject_GetAttr(loss, is_cpu_name), Py_True),
          read = on_cpu && read_scalar(loss, &value);
