@@ -1,7 +1,8 @@
-#include "cli/cli.h"
-
+/* completion.c: `hotstep completion`, which prints a tab-completion script for bash or zsh. */
 #include "base/suggest.h"
-#include "format/options.h"
+#include "cli/args.h"
+#include "cli/commands.h"
+#include "cli/output.h"
 
 #include <stdio.h>
 
@@ -11,7 +12,8 @@ static const char usage[] = "Usage: hotstep completion bash|zsh\n"
                             "\n"
                             "Example, for ~/.bashrc: eval \"$(hotstep completion bash)\"\n";
 
-/* The script takes its words from the program's help, and from its refusal of a wrong value. */
+/* The script holds no lists that could go stale. It reads commands and options from --help, rules from
+ * `hotstep explain`, and an option's values from the error message for a wrong value. */
 static const char script[] =
     "_hotstep() {\n"
     "    local command=${COMP_WORDS[1]} before=${COMP_WORDS[COMP_CWORD-1]} word=${COMP_WORDS[COMP_CWORD]}\n"
@@ -35,22 +37,26 @@ static const char script[] =
     "}\n"
     "complete -o default -F _hotstep hotstep\n";
 
-int hs_cli_completion(int argc, char **argv, hs_home home) {
-    (void)home;
+int hs_cli_completion(int argc, char **argv, hs_home install) {
+    (void)install;
     static const char *const shells[] = {"bash", "zsh"};
-    static const char *const preludes[] = {"", "autoload -U +X compinit bashcompinit\n"
-                                               "(( $+functions[compdef] )) || compinit\n"
-                                               "bashcompinit\n"};
-    static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+    /* What each shell needs first. zsh runs the bash script through bashcompinit. */
+    static const char *const preambles[] = {"", "autoload -U +X compinit bashcompinit\n"
+                                                "(( $+functions[compdef] )) || compinit\n"
+                                                "bashcompinit\n"};
+    static const struct option long_options[] = {{"help", no_argument, NULL, 'h'}, {0}};
     hs_error err;
-    size_t shell;
-    int option = hs_cli_option(argc, argv, ":h", options, &err);
-    if (option == 'h')
+    int option = hs_cli_next_option(argc, argv, ":h", long_options, &err);
+    if (option == 'h') {
         fputs(usage, stdout);
-    else if (option != -1 || hs_choose("shell", optind < argc ? argv[optind] : "", shells, HS_COUNT(shells),
-                                       &shell, &err) != HS_OK)
+        return HS_EXIT_OK;
+    }
+    if (option != -1)
         return hs_cli_fail(&err);
-    else
-        printf("%s%s", preludes[shell], script);
+    const char *shell_name = optind < argc ? argv[optind] : "";
+    size_t shell;
+    if (hs_choose("shell", shell_name, shells, HS_COUNT(shells), &shell, &err) != HS_OK)
+        return hs_cli_fail(&err);
+    printf("%s%s", preambles[shell], script);
     return HS_EXIT_OK;
 }

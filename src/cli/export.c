@@ -1,13 +1,14 @@
-#include "cli/cli.h"
-
+/* export.c: `hotstep export`, which converts a run or a trace for another tool. A Chrome trace is streamed to
+ * its file rank by rank. Every other format is written from one flame graph of all the ranks. */
 #include "base/suggest.h"
+#include "cli/args.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/progress.h"
 #include "diagnose/report.h"
 #include "export/chrome.h"
 #include "export/folded.h"
-#include "format/options.h"
 #include "query/timeline.h"
-
-#include <unistd.h>
 
 static const char usage[] =
     "Usage: hotstep export PATH... --to FORMAT [options]\n"
@@ -21,146 +22,193 @@ static const char usage[] =
     "\n"
     "Example: hotstep export hotstep-runs/train-0001 --to svg -o flame.svg\n";
 
-typedef enum { FOLDED, SVG, PPROF, SPEEDSCOPE, CHROME, FORMATS } export_format;
+enum { FOLDED, SVG, PPROF, SPEEDSCOPE, CHROME, FORMATS };
+enum { ALL_FRAMES, OP_FRAMES };
 
 typedef struct {
-    const char *output;
-    size_t format, weight, only_ops;
+    char **paths; /* Ended by NULL. */
+    const char *output_path;
+    size_t format; /* FORMATS until --to is given. */
+    size_t weight; /* An hs_weight. */
+    size_t frames;
     bool help;
-} request;
+} export_options;
 
 typedef struct {
-    const request *r;
+    const export_options *opts;
     hs_input input;
-    hs_flame flame, operators;
+    hs_strings warnings; /* Interned, so that a warning from several ranks is printed once. */
+
     hs_chrome chrome;
-    hs_interval when;
-    hs_strings warnings;
+    hs_error open_error; /* Why the Chrome trace's file could not be opened. */
+
+    hs_flame flame;
+    hs_flame op_flame;  /* `flame` reduced to operators and kernels, for --frames ops. */
+    hs_interval extent; /* The first rank's time range, which pprof stores. */
     hs_text title, out;
-    hs_error opening; /* Of the Chrome trace's file. */
 } exporter;
 
-static hs_status parse(int argc, char **argv, request *r, hs_error *err) {
-    static const char *const formats[FORMATS] = {"folded", "svg", "pprof", "speedscope", "chrome"},
-                             *const values[] = {"cpu", "device", "memory"}, *const frames[] = {"all", "ops"};
-    static const struct option options[] = {
+static hs_status parse_options(int argc, char **argv, export_options *opts, hs_error *err) {
+    static const char *const formats[FORMATS] = {"folded", "svg", "pprof", "speedscope", "chrome"};
+    static const char *const values[] = {"cpu", "device", "memory"}; /* In the order of hs_weight. */
+    static const char *const frames[] = {[ALL_FRAMES] = "all", [OP_FRAMES] = "ops"};
+    static const struct option long_options[] = {
         {"to", required_argument, NULL, 't'},     {"value", required_argument, NULL, 'v'},
         {"frames", required_argument, NULL, 'f'}, {"output", required_argument, NULL, 'o'},
         {"help", no_argument, NULL, 'h'},         {0},
     };
-    for (int option; (option = hs_cli_option(argc, argv, ":ho:", options, err)) != -1;) {
+    int option;
+    while ((option = hs_cli_next_option(argc, argv, ":ho:", long_options, err)) != -1) {
         switch (option) {
-        case 't': HS_TRY(hs_choose("format", optarg, formats, FORMATS, &r->format, err)); break;
-        case 'v': HS_TRY(hs_choose("value", optarg, values, HS_COUNT(values), &r->weight, err)); break;
-        case 'f': HS_TRY(hs_choose("frames", optarg, frames, HS_COUNT(frames), &r->only_ops, err)); break;
-        case 'o': r->output = optarg; break;
-        case 'h': r->help = true; return HS_OK;
+        case 't': HS_TRY(hs_choose("format", optarg, formats, FORMATS, &opts->format, err)); break;
+        case 'v': HS_TRY(hs_choose("value", optarg, values, HS_COUNT(values), &opts->weight, err)); break;
+        case 'f': HS_TRY(hs_choose("frames", optarg, frames, HS_COUNT(frames), &opts->frames, err)); break;
+        case 'o': opts->output_path = optarg; break;
+        case 'h': opts->help = true; return HS_OK;
         default: return HS_ERR_USAGE;
         }
     }
-    if (optind == argc || r->format == FORMATS)
+    if (optind == argc || opts->format == FORMATS)
         return hs_fail(err, HS_ERR_USAGE,
                        "export needs a PATH, and --to folded, svg, pprof, speedscope or chrome");
-    return r->format == PPROF ? hs_cli_spare_terminal(r->output, "pprof", err) : HS_OK;
+    opts->paths = argv + optind;
+    return opts->format == PPROF ? hs_cli_refuse_terminal(opts->output_path, "pprof", err) : HS_OK;
 }
 
-static bool warn(void *context, const char *text) {
+static bool add_warning(void *context, const char *text) {
     exporter *e = context;
     return hs_intern(&e->warnings, hs_slice_of(text)) != HS_NONE;
 }
 
-static bool add_rank(void *context, hs_analysis *a, const hs_source *source) {
-    exporter *e = context;
-    int64_t rank = e->input.sources.len > 1 ? hs_rank_of(a->profile, &e->input, source) : HS_UNKNOWN;
-    if (!hs_each_warning(a->profile, warn, e))
+/* The file is opened only once a rank has been read, so that a bad input leaves an earlier export as it is.
+ */
+static bool add_chrome_rank(exporter *e, const hs_analysis *analysis, int64_t rank) {
+    const char *path = e->opts->output_path;
+    if (!e->chrome.file)
+        e->chrome.file = path ? fopen(path, "we") : stdout;
+    if (!e->chrome.file) {
+        hs_error_set_os(&e->open_error, path);
         return false;
-    if (e->r->format != CHROME) {
-        e->when = e->when.end_ns ? e->when : hs_profile_extent(a);
-        return hs_flame_add(&e->flame, a, rank);
     }
-    /* Only now, so that an input that cannot be read leaves an earlier file as it is. */
-    if (!e->chrome.file && !(e->chrome.file = e->r->output ? fopen(e->r->output, "we") : stdout))
-        hs_error_set_os(&e->opening, e->r->output);
-    return e->chrome.file && hs_chrome_add(&e->chrome, a, rank);
+    return hs_chrome_add(&e->chrome, analysis, rank);
 }
 
-static hs_status finish_chrome(exporter *e, hs_status status, hs_error *err) {
+static bool add_rank(void *context, hs_analysis *analysis, const hs_source *source) {
+    exporter *e = context;
+    int64_t rank = e->input.sources.len > 1 ? hs_rank_of(analysis->profile, &e->input, source) : HS_UNKNOWN;
+    if (!hs_each_warning(analysis->profile, add_warning, e))
+        return false;
+    if (e->opts->format == CHROME)
+        return add_chrome_rank(e, analysis, rank);
+    if (!e->extent.end_ns)
+        e->extent = hs_profile_extent(analysis);
+    return hs_flame_add(&e->flame, analysis, rank);
+}
+
+/* Ends and closes the Chrome trace, also if reading failed. Returns the first error. */
+static hs_status finish_chrome(exporter *e, hs_status read_status, hs_error *err) {
     FILE *file = e->chrome.file;
-    if (e->opening.code != HS_OK)
-        *err = e->opening;
+    const char *path = e->opts->output_path;
+    /* The rank loader has taken the failure to open the file for a lack of memory. */
+    if (e->open_error.code != HS_OK)
+        *err = e->open_error;
     if (!file)
-        return status != HS_OK ? err->code : hs_fail(err, HS_ERR_USAGE, "nothing was recorded in this run");
+        return read_status != HS_OK ? err->code
+                                    : hs_fail(err, HS_ERR_USAGE, "nothing was recorded in this run");
     hs_chrome_finish(&e->chrome);
     bool written = !ferror(file);
-    written &= (file == stdout ? fflush(file) : fclose(file)) == 0;
-    return status != HS_OK || written
-               ? status
-               : hs_fail_os(err, e->r->output ? e->r->output : "cannot write the output");
-}
-
-static const char *why_empty(const exporter *e) {
-    if (e->r->weight == HS_WEIGHT_DEVICE)
-        return "there is no device time to export: the profile has no GPU kernels";
-    if (e->input.is_run)
-        return "there is nothing to export, since no window saw any: the run had --no-window, or was too "
-               "short "
-               "(try --window 0:1)";
-    return e->r->weight == HS_WEIGHT_MEMORY
-               ? "there are no allocations to export; give torch.profiler profile_memory=True"
-               : "there is no CPU time to export: the trace holds no operators; try --value device";
-}
-
-static hs_status finish_stacks(exporter *e, const char *path, hs_error *err) {
-    static const char *const titles[] = {"CPU time", "Device time", "Allocated memory"};
-    const request *r = e->r;
-    hs_weight weight = (hs_weight)r->weight;
-    if (!hs_flame_finish(&e->flame) || (r->only_ops && !hs_flame_operators(&e->flame, &e->operators)))
-        return hs_fail_memory(err);
-    const hs_flame *f = r->only_ops ? &e->operators : &e->flame;
-    if (f->nodes.at->total[weight] <= 0 && !(r->format == PPROF && f->samples.len))
-        return hs_fail(err, HS_ERR_USAGE, "%s", why_empty(e));
-    hs_text_printf(&e->title, "%s: ", titles[weight]);
-    hs_text_append(&e->title, hs_last_name(path));
-    switch (r->format) {
-    case FOLDED: hs_flame_folded(f, weight, &e->out); break;
-    case SVG: hs_flame_svg(f, weight, hs_text_string(&e->title), &e->out); break;
-    case PPROF: hs_flame_pprof(f, weight, e->when, &e->out); break;
-    default: hs_flame_speedscope(f, weight, hs_text_string(&e->title), &e->out);
-    }
-    return hs_cli_write(&e->out, r->output, STDOUT_FILENO, err);
-}
-
-static hs_status answer(exporter *e, char **paths, hs_error *err) {
-    for (char **path = paths; *path; path++)
-        HS_TRY(hs_input_add(&e->input, *path, err));
-    HS_TRY(hs_cli_spare_input(&e->input, e->r->output, err));
-    e->flame.by_origin = e->r->format == PPROF;
-    hs_progress_bar bar;
-    hs_rank_visitor visitor = {e, e->r->format == CHROME ? HS_STAGE_ALL : HS_STAGE_SCOPES, add_rank, warn,
-                               hs_progress_start(&bar, e->input.total_bytes)};
-    hs_status status = hs_each_rank(&e->input, &visitor, err);
-    hs_progress_stop(&bar);
-    HS_TRY(e->r->format == CHROME ? finish_chrome(e, status, err)
-           : status == HS_OK      ? finish_stacks(e, *paths, err)
-                                  : status);
-    for (hs_str id = 1; id < hs_strings_count(&e->warnings); id++)
-        hs_cli_say("note: ", hs_string(&e->warnings, id));
+    bool flushed = (file == stdout ? fflush(file) : fclose(file)) == 0;
+    HS_TRY(read_status);
+    if (!written || !flushed)
+        return hs_fail_os(err, path ? path : "cannot write the output");
     return HS_OK;
 }
 
-int hs_cli_export(int argc, char **argv, hs_home home) {
-    (void)home;
-    request r = {.format = FORMATS};
-    exporter e = {&r};
-    hs_error err;
-    hs_status status = parse(argc, argv, &r, &err);
-    if (r.help)
-        fputs(usage, stdout);
+static const char *why_empty(const exporter *e) {
+    if (e->opts->weight == HS_WEIGHT_DEVICE)
+        return "there is no device time to export: the profile has no GPU kernels";
+    if (e->input.is_run)
+        return "there is nothing to export, since no window saw any: the run had --no-window, or was too "
+               "short (try --window 0:1)";
+    if (e->opts->weight == HS_WEIGHT_MEMORY)
+        return "there are no allocations to export; give torch.profiler profile_memory=True";
+    return "there is no CPU time to export: the trace holds no operators; try --value device";
+}
+
+static hs_status write_flame(exporter *e, hs_error *err) {
+    static const char *const titles[] = {"CPU time", "Device time", "Allocated memory"};
+    const export_options *opts = e->opts;
+    hs_weight weight = (hs_weight)opts->weight;
+    if (!hs_flame_finish(&e->flame))
+        return hs_fail_memory(err);
+    const hs_flame *flame = &e->flame;
+    if (opts->frames == OP_FRAMES) {
+        if (!hs_flame_operators(&e->flame, &e->op_flame))
+            return hs_fail_memory(err);
+        flame = &e->op_flame;
+    }
+    /* A pprof file holds every weight, so it is worth writing if it has any sample. */
+    bool has_data = flame->nodes.at[0].total[weight] > 0 || (opts->format == PPROF && flame->samples.len);
+    if (!has_data)
+        return hs_fail(err, HS_ERR_USAGE, "%s", why_empty(e));
+    hs_text_printf(&e->title, "%s: ", titles[weight]);
+    hs_text_append(&e->title, hs_last_name(opts->paths[0]));
+    switch (opts->format) {
+    case FOLDED: hs_flame_folded(flame, weight, &e->out); break;
+    case SVG: hs_flame_svg(flame, weight, hs_text_string(&e->title), &e->out); break;
+    case PPROF: hs_flame_pprof(flame, weight, e->extent, &e->out); break;
+    default:
+        assert(opts->format == SPEEDSCOPE);
+        hs_flame_speedscope(flame, weight, hs_text_string(&e->title), &e->out);
+    }
+    return hs_cli_write(&e->out, opts->output_path, err);
+}
+
+static hs_status read_ranks(exporter *e, hs_error *err) {
+    e->flame.by_origin = e->opts->format == PPROF;
+    hs_progress_bar bar;
+    hs_rank_visitor visitor = {
+        .context = e,
+        .stage = e->opts->format == CHROME ? HS_STAGE_ALL : HS_STAGE_SCOPES,
+        .visit = add_rank,
+        .skip = add_warning,
+        .progress = hs_progress_bar_start(&bar, e->input.total_bytes),
+    };
+    hs_status status = hs_each_rank(&e->input, &visitor, err);
+    hs_progress_bar_stop(&bar);
+    return status;
+}
+
+static hs_status write_export(exporter *e, hs_error *err) {
+    for (char **path = e->opts->paths; *path; path++)
+        HS_TRY(hs_input_add(&e->input, *path, err));
+    HS_TRY(hs_cli_refuse_overwriting_input(&e->input, e->opts->output_path, err));
+    hs_status status = read_ranks(e, err);
+    if (e->opts->format == CHROME)
+        status = finish_chrome(e, status, err);
     else if (status == HS_OK)
-        status = answer(&e, argv + optind, &err);
+        status = write_flame(e, err);
+    HS_TRY(status);
+    for (hs_str id = 1; id < hs_strings_count(&e->warnings); id++)
+        hs_cli_print_message("note: ", hs_string(&e->warnings, id));
+    return HS_OK;
+}
+
+int hs_cli_export(int argc, char **argv, hs_home install) {
+    (void)install;
+    export_options opts = {.format = FORMATS};
+    hs_error err;
+    if (parse_options(argc, argv, &opts, &err) != HS_OK)
+        return hs_cli_fail(&err);
+    if (opts.help) {
+        fputs(usage, stdout);
+        return HS_EXIT_OK;
+    }
+    exporter e = {.opts = &opts};
+    hs_status status = write_export(&e, &err);
     hs_input_free(&e.input);
     hs_flame_free(&e.flame);
-    hs_flame_free(&e.operators);
+    hs_flame_free(&e.op_flame);
     hs_strings_free(&e.warnings);
     hs_text_free(&e.title);
     hs_text_free(&e.out);

@@ -1,3 +1,4 @@
+/* main.c: the entry point of the `hotstep` executable. */
 #include "cli/cli.h"
 
 int main(int argc, char **argv) {

@@ -1,6 +1,10 @@
-#include "cli/cli.h"
-
+/* prove.c: `hotstep prove`. Parses the options, shows the progress of the search (prove/search.h) on standard
+ * error, and then applies, prints and learns from its result. */
 #include "base/clock.h"
+#include "cli/args.h"
+#include "cli/commands.h"
+#include "cli/learn.h"
+#include "cli/output.h"
 #include "format/options.h"
 #include "prove/apply.h"
 #include "prove/search.h"
@@ -28,29 +32,52 @@ static const char usage[] =
     "\n"
     "Example: hotstep prove --budget 300 train.py --epochs 1\n";
 
-enum { LONGEST_BUDGET_S = 365 * 24 * 3600, OUTPUT_LINES = 20 };
+enum {
+    DEFAULT_BUDGET_S = 600,
+    MAX_BUDGET_S = 365 * 24 * 3600, /* Keeps the deadline in nanoseconds from overflowing. */
+    MAX_OUTPUT_LINES = 20,          /* That are shown of a job that fails by itself. */
+};
 
 typedef struct {
-    const char *output;
+    const char *output_path;
     hs_format format;
-    hs_job_words job;
-    hs_rule_set named;
-    bool applies, learns, help;
-} request;
+    hs_job_args job;
+    int64_t budget_s, steps;
+    hs_rule_set ignored;
+    hs_rule_set forced_rules; /* Those that --apply names. */
+    bool apply, learn, help;
+} prove_options;
+
+/* The lines of progress on standard error. */
+typedef struct {
+    int64_t start_ns;
+    const char *last_subject; /* Of the latest run that was shown; NULL after a verdict. */
+} progress_log;
 
 typedef struct {
     hs_text python, package, out;
     hs_argv argv;
-    hs_strings strings;
+    hs_strings strings; /* Owns the proof's texts. */
     hs_runner runner;
     hs_search search;
-    hs_sight sight;
-    int64_t began_ns;
-    const char *shown; /* What the latest line of progress was about. */
-} workshop;
+    hs_sight inference; /* The tokens of the first diagnosis, for --learn. */
+    progress_log progress;
+} prove_state;
 
-static hs_status parse(int argc, char **argv, request *r, hs_search *search, hs_error *err) {
-    static const struct option options[] = {
+/* getopt gives an optional value only after "=". The next argument counts as the value too, if it is a list
+ * of rules; otherwise it begins the job. */
+static hs_status parse_apply(int argc, char **argv, prove_options *opts, hs_error *err) {
+    opts->apply = true;
+    if (optarg)
+        return hs_cli_parse_rules(optarg, &opts->forced_rules, err);
+    hs_error ignored;
+    if (optind < argc && hs_cli_parse_rules(argv[optind], &opts->forced_rules, &ignored) == HS_OK)
+        optind++;
+    return HS_OK;
+}
+
+static hs_status parse_options(int argc, char **argv, prove_options *opts, hs_error *err) {
+    static const struct option long_options[] = {
         {"output", required_argument, NULL, 'o'},
         {"format", required_argument, NULL, 'f'},
         {"apply", optional_argument, NULL, 'a'},
@@ -61,178 +88,233 @@ static hs_status parse(int argc, char **argv, request *r, hs_search *search, hs_
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    hs_error unread;
-    for (int option; !r->job.module && (option = hs_cli_option(argc, argv, "+:ho:m:", options, err)) != -1;) {
-        switch (option) {
-        case 'o': r->output = optarg; break;
-        case 'm': r->job.module = optarg; break;
-        case 'l': r->learns = true; break;
-        case 'f': HS_TRY(hs_choose_format(optarg, HS_FORMAT_CSV, &r->format, err)); break;
-        case 'b': HS_TRY(hs_cli_count("--budget", optarg, 1, &search->budget_s, err)); break;
-        case 's': HS_TRY(hs_cli_count("--steps", optarg, 2, &search->steps, err)); break;
-        case 'i': HS_TRY(hs_cli_rules(optarg, &search->ignored, err)); break;
-        case 'a':
-            r->applies = true;
-            if (optarg)
-                HS_TRY(hs_cli_rules(optarg, &r->named, err));
-            else if (optind < argc && hs_cli_rules(argv[optind], &r->named, &unread) == HS_OK)
-                optind++;
+    /* Everything after the script, or after -m MODULE, belongs to the job. */
+    while (!opts->job.module) {
+        int option = hs_cli_next_option(argc, argv, "+:ho:m:", long_options, err);
+        if (option == -1)
             break;
-        case 'h': r->help = true; return HS_OK;
+        switch (option) {
+        case 'o': opts->output_path = optarg; break;
+        case 'm': opts->job.module = optarg; break;
+        case 'l': opts->learn = true; break;
+        case 'f': HS_TRY(hs_choose_format(optarg, HS_FORMAT_JSON + 1, &opts->format, err)); break;
+        case 'b': HS_TRY(hs_cli_parse_count("--budget", optarg, 1, &opts->budget_s, err)); break;
+        case 's': HS_TRY(hs_cli_parse_count("--steps", optarg, 2, &opts->steps, err)); break;
+        case 'i': HS_TRY(hs_cli_parse_rules(optarg, &opts->ignored, err)); break;
+        case 'a': HS_TRY(parse_apply(argc, argv, opts, err)); break;
+        case 'h': opts->help = true; return HS_OK;
         default: return HS_ERR_USAGE;
         }
     }
-    search->budget_s = hs_min(search->budget_s, LONGEST_BUDGET_S);
-    return hs_cli_job(argv, &r->job, err);
+    opts->budget_s = hs_min(opts->budget_s, MAX_BUDGET_S);
+    return hs_cli_parse_job(argv, &opts->job, err);
 }
 
-/* Before minutes are spent on an answer that has nowhere to go. */
-static hs_status check_output(const request *r, hs_error *err) {
-    if (!r->output)
+/* Checks that the output file can be written, before the search spends minutes. Leaves the file as it was. */
+static hs_status check_output_path(const char *path, hs_error *err) {
+    if (!path)
         return HS_OK;
-    if (hs_ends_with(r->output, ".py"))
-        return hs_fail(err, HS_ERR_USAGE, "-o names the file for the answer, and %s looks like source",
-                       r->output);
-    bool is_new = access(r->output, F_OK) != 0;
-    FILE *file = fopen(r->output, "ae");
+    if (hs_ends_with(path, ".py"))
+        return hs_fail(err, HS_ERR_USAGE, "-o names the file for the answer, and %s looks like source", path);
+    bool is_new = access(path, F_OK) != 0;
+    FILE *file = fopen(path, "ae");
     if (!file)
-        return hs_fail_os(err, r->output);
+        return hs_fail_os(err, path);
     fclose(file);
     if (is_new)
-        unlink(r->output);
+        unlink(path);
     return HS_OK;
 }
 
-static hs_terminal begin_line(const workshop *s, hs_text *line) {
-    hs_terminal t = hs_terminal_at(STDERR_FILENO, line);
-    int64_t seconds = (hs_now_ns() - s->began_ns) / HS_SECOND;
-    hs_text_printf(line, "%s%3d:%02d  ", t.width ? "\r\033[K" : "", (int)(seconds / 60), (int)(seconds % 60));
-    return t;
+/* Starts `line` with the elapsed time. On a terminal, the line replaces the one that the cursor is on. */
+static hs_terminal begin_progress_line(const progress_log *progress, hs_text *line) {
+    hs_terminal terminal = hs_terminal_at(STDERR_FILENO, line);
+    int64_t seconds = (hs_now_ns() - progress->start_ns) / HS_SECOND;
+    if (terminal.width)
+        hs_text_add(line, "\r\033[K");
+    hs_text_printf(line, "%3d:%02d  ", (int)(seconds / 60), (int)(seconds % 60));
+    return terminal;
 }
 
-static void end_line(hs_text *line) {
-    fputs(hs_text_string(line), stderr);
-    hs_text_free(line);
+static void print_and_free(hs_text *text) {
+    fputs(hs_text_string(text), stderr);
+    hs_text_free(text);
 }
 
-/* A terminal has one line that follows each run; a log gets a line for each subject. */
+/* On a terminal, each run overwrites one status line. In a file, only the first run of a subject gets a line.
+ */
 static void show_run(void *context, const char *subject, const char *detail) {
-    workshop *s = context;
+    enum { MARGIN_COLUMNS = 12 }; /* The time, the separators and the cursor. */
+    progress_log *progress = context;
     hs_text line = {0};
-    hs_terminal t = begin_line(s, &line);
+    hs_terminal terminal = begin_progress_line(progress, &line);
     hs_text_printf(&line, "%s: ", subject);
-    hs_put_safe(&t, detail, t.width ? (int)hs_max(1, t.width - (int)strlen(subject) - 12) : 0);
-    hs_text_add(&line, t.width ? "" : "\n");
-    if (!t.width && subject == s->shown)
+    if (terminal.width) {
+        int detail_columns = (int)hs_max(1, terminal.width - (int)strlen(subject) - MARGIN_COLUMNS);
+        hs_put_safe(&terminal, detail, detail_columns);
+    } else if (subject != progress->last_subject) {
+        hs_put_safe(&terminal, detail, 0);
+        hs_text_add(&line, "\n");
+    } else {
         hs_text_clear(&line);
-    s->shown = subject;
-    end_line(&line);
+    }
+    progress->last_subject = subject;
+    print_and_free(&line);
 }
 
 static void show_verdict(void *context, const hs_trial *trial) {
-    workshop *s = context;
+    progress_log *progress = context;
     hs_text line = {0};
-    hs_terminal t = begin_line(s, &line);
-    hs_put_verdict(&t, trial);
-    s->shown = NULL;
-    end_line(&line);
+    hs_terminal terminal = begin_progress_line(progress, &line);
+    hs_put_verdict(&terminal, trial);
+    progress->last_subject = NULL;
+    print_and_free(&line);
 }
 
-static void announce(const request *r, const workshop *s) {
-    hs_text line = {0}, text = {0};
+static void show_introduction(const prove_options *opts) {
+    hs_text wrapped = {0}, paragraph = {0};
     hs_text_printf(
-        &text,
+        &paragraph,
         "hotstep will run %s several times, for up to %d s in all. What it writes goes to a scratch "
         "folder, and experiment trackers are off; programs that it starts, and the network, are not held "
         "back. %s",
-        hs_job_name(&r->job), (int)s->search.budget_s,
-        r->applies ? "The faster patches will be written to its source." : "Its source stays as it is.");
-    hs_terminal t = hs_terminal_at(STDERR_FILENO, &line);
-    hs_put_paragraph(&t, &text, HS_PLAIN);
-    end_line(&line);
+        hs_job_name(&opts->job), (int)opts->budget_s,
+        opts->apply ? "The faster patches will be written to its source." : "Its source stays as it is.");
+    hs_terminal terminal = hs_terminal_at(STDERR_FILENO, &wrapped);
+    hs_put_paragraph(&terminal, &paragraph, HS_PLAIN);
+    print_and_free(&wrapped);
 }
 
-static void show_output(hs_text *output) {
-    char *from = output->at + output->len;
-    for (int lines = 0; from > output->at && (from[-1] != '\n' || lines++ < OUTPUT_LINES);)
-        from--;
-    for (const char *line; (line = strsep(&from, "\n")) && (from || *line);)
-        hs_cli_say("  | ", line);
+/* Prints the last lines of the job's output. Overwrites their newlines in `output`. */
+static void show_output_tail(hs_text *output) {
+    assert(output->len);
+    char *rest = output->at + output->len;
+    for (int newlines = 0; rest > output->at; rest--) {
+        if (rest[-1] != '\n')
+            continue;
+        if (newlines == MAX_OUTPUT_LINES)
+            break;
+        newlines++;
+    }
+    while (rest) {
+        const char *line = strsep(&rest, "\n");
+        if (rest || *line) /* Nothing follows a final newline. */
+            hs_cli_print_message("  | ", line);
+    }
 }
 
-static hs_status search(const request *r, hs_home home, workshop *s, hs_error *err) {
-    HS_TRY(check_output(r, err));
-    HS_TRY(hs_find_package(home, &s->package, err));
-    hs_find_python(home, &s->python);
-    if (s->python.failed || s->package.failed || !hs_job_argv(&r->job, s->python.at, &s->argv))
+static hs_status set_up_search(const prove_options *opts, hs_home install, prove_state *state,
+                               hs_error *err) {
+    HS_TRY(hs_find_package(install, &state->package, err));
+    hs_find_python(install, &state->python);
+    if (state->python.failed || state->package.failed ||
+        !hs_job_build_argv(&opts->job, state->python.at, &state->argv))
         return hs_fail_memory(err);
-    s->runner.patcher = (hs_patcher){s->python.at, s->package.at, .job = s->argv.at, .strings = &s->strings};
-    s->search.runner = &s->runner;
-    s->search.listener = (hs_listener){show_run, show_verdict, s};
-    s->search.diagnoses->sight = r->learns ? &s->sight : NULL;
-    HS_TRY(hs_runner_open(&s->runner, err));
-    announce(r, s);
-    hs_status status = hs_search_run(&s->search, err);
+    state->runner.patcher = (hs_patcher){
+        .python = state->python.at,
+        .package = state->package.at,
+        .job_argv = state->argv.at,
+        .strings = &state->strings,
+    };
+    hs_search *search = &state->search;
+    search->runner = &state->runner;
+    search->listener =
+        (hs_trial_listener){.on_run = show_run, .on_verdict = show_verdict, .context = &state->progress};
+    search->ignored = opts->ignored;
+    search->budget_s = opts->budget_s;
+    search->steps = opts->steps;
+    if (opts->learn)
+        search->diagnoses[0].inference = &state->inference;
+    return hs_runner_open(&state->runner, err);
+}
+
+static hs_status run_search(hs_search *search, hs_error *err) {
+    hs_status status = hs_search_run(search, err);
     fputs(isatty(STDERR_FILENO) ? "\r\033[K\n" : "\n", stderr);
-    if (status == HS_ERR_USAGE && s->search.diagnoses->output.len)
-        show_output(&s->search.diagnoses->output);
+    if (status == HS_ERR_USAGE && search->diagnoses[0].output.len)
+        show_output_tail(&search->diagnoses[0].output);
     return status;
 }
 
-static hs_status answer(const request *r, workshop *s, hs_error *err) {
-    hs_proof *proof = &s->search.proof;
-    hs_terminal t = r->output ? (hs_terminal){.out = &s->out} : hs_terminal_at(STDOUT_FILENO, &s->out);
-    hs_error refusal;
-    bool applies = r->applies && !s->runner.interrupt;
-    bool refused = applies && hs_deliver_apply(&s->runner.patcher, proof, r->named, &refusal) != HS_OK;
-    if (r->format == HS_FORMAT_JSON) {
-        hs_proof_json(proof, &s->out);
+/* Applies the patches first, so that the answer can say which were applied. If applying fails, the answer is
+ * still written, and the failure is returned afterwards. */
+static hs_status apply_and_write_proof(const prove_options *opts, prove_state *state, hs_error *err) {
+    hs_proof *proof = &state->search.proof;
+    const hs_patcher *patcher = &state->runner.patcher;
+    hs_terminal terminal = hs_cli_terminal(opts->output_path, &state->out);
+    hs_error apply_err;
+    hs_status apply_status = HS_OK;
+    if (opts->apply && !state->runner.interrupt_signal)
+        apply_status = hs_apply_patches(patcher, proof, opts->forced_rules, &apply_err);
+    if (opts->format == HS_FORMAT_JSON) {
+        hs_proof_json(proof, &state->out);
     } else {
-        hs_proof_text(proof, &t);
-        hs_deliver_rest(&s->runner.patcher, proof, hs_job_name(&r->job), &t);
+        hs_proof_text(proof, &terminal);
+        hs_apply_save_remaining(patcher, proof, hs_job_name(&opts->job), &terminal);
     }
-    HS_TRY(hs_cli_write(&s->out, r->output, STDOUT_FILENO, err));
-    return refused ? hs_fail(err, HS_ERR_IO, "nothing was applied: %s", refusal.message) : HS_OK;
+    HS_TRY(hs_cli_write(&state->out, opts->output_path, err));
+    if (apply_status != HS_OK)
+        return hs_fail(err, HS_ERR_IO, "nothing was applied: %s", apply_err.message);
+    return HS_OK;
 }
 
-/* A fault is real if mending it was faster, and not if no way of mending it was. Later rounds ran other code.
- */
-static hs_status learn(workshop *s, hs_error *err) {
-    hs_rule_set real = 0, unreal = 0;
-    const hs_proof *proof = &s->search.proof;
+/* Labels the first diagnosis for the classifier. A fault is present if a patch for it was faster, and absent
+ * if its patches only made no change or were slower. Trials on top of other patches ran other code. */
+static hs_status learn_from_verdicts(prove_state *state, hs_error *err) {
+    hs_rule_set helped = 0, did_not_help = 0;
+    const hs_proof *proof = &state->search.proof;
     for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++) {
+        if (!trial->finding || trial->base)
+            continue;
         hs_verdict verdict = trial->judgement.verdict;
-        if (trial->finding && !trial->base && verdict < HS_CHANGES_RESULTS)
-            *(verdict == HS_FASTER ? &real : &unreal) |= trial->rules;
+        if (verdict == HS_FASTER)
+            helped |= trial->rules;
+        else if (verdict == HS_NO_CHANGE || verdict == HS_SLOWER)
+            did_not_help |= trial->rules;
     }
-    if (s->sight.abstention || !(real | unreal)) {
-        hs_cli_say("hotstep: nothing was learned: ",
-                   s->sight.abstention ? s->sight.abstention : "no verdict says whether a finding is right");
+    const char *why_not = state->inference.abstention;
+    if (!why_not && !helped && !did_not_help)
+        why_not = "no verdict says whether a finding is right";
+    if (why_not) {
+        hs_cli_print_message("hotstep: nothing was learned: ", why_not);
         return HS_OK;
     }
-    hs_text_clear(&s->out);
-    HS_TRY(hs_cli_teach(&s->sight.tokens, real, unreal & ~real, &s->out, err));
-    return hs_cli_write(&s->out, NULL, STDERR_FILENO, err);
+    hs_text_clear(&state->out);
+    HS_TRY(hs_cli_learn_example(&state->inference.tokens, helped, did_not_help & ~helped, &state->out, err));
+    return hs_cli_write_stderr(&state->out, err);
 }
 
-int hs_cli_prove(int argc, char **argv, hs_home home) {
-    request r = {0};
-    workshop s = {.search.budget_s = 600, .sight = HS_BLIND, .began_ns = hs_now_ns()};
+static hs_status prove(const prove_options *opts, hs_home install, prove_state *state, hs_error *err) {
+    HS_TRY(check_output_path(opts->output_path, err));
+    HS_TRY(set_up_search(opts, install, state, err));
+    show_introduction(opts);
+    HS_TRY(run_search(&state->search, err));
+    HS_TRY(apply_and_write_proof(opts, state, err));
+    if (opts->learn && !state->runner.interrupt_signal)
+        return learn_from_verdicts(state, err);
+    return HS_OK;
+}
+
+int hs_cli_prove(int argc, char **argv, hs_home install) {
+    prove_options opts = {.budget_s = DEFAULT_BUDGET_S};
     hs_error err;
-    hs_status status = parse(argc, argv, &r, &s.search, &err);
-    if (r.help)
+    if (parse_options(argc, argv, &opts, &err) != HS_OK)
+        return hs_cli_fail(&err);
+    if (opts.help) {
         fputs(usage, stdout);
-    else if (status == HS_OK && (status = search(&r, home, &s, &err)) == HS_OK)
-        status = answer(&r, &s, &err);
-    if (status == HS_OK && r.learns && !r.help && !s.runner.interrupt)
-        status = learn(&s, &err);
-    hs_sight_free(&s.sight);
-    hs_runner_close(&s.runner);
-    hs_search_free(&s.search);
-    hs_strings_free(&s.strings);
-    hs_text_free(&s.python);
-    hs_text_free(&s.package);
-    hs_text_free(&s.out);
-    hs_vec_free(&s.argv);
-    return status != HS_OK ? hs_cli_fail(&err) : s.runner.interrupt ? 128 + s.runner.interrupt : HS_EXIT_OK;
+        return HS_EXIT_OK;
+    }
+    prove_state state = {.inference = HS_BLIND, .progress.start_ns = hs_now_ns()};
+    hs_status status = prove(&opts, install, &state, &err);
+    hs_sight_free(&state.inference);
+    hs_runner_close(&state.runner);
+    hs_search_free(&state.search);
+    hs_strings_free(&state.strings);
+    hs_text_free(&state.python);
+    hs_text_free(&state.package);
+    hs_text_free(&state.out);
+    hs_vec_free(&state.argv);
+    if (status != HS_OK)
+        return hs_cli_fail(&err);
+    return state.runner.interrupt_signal ? 128 + state.runner.interrupt_signal : HS_EXIT_OK;
 }

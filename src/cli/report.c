@@ -1,10 +1,12 @@
-#include "cli/cli.h"
-
+/* report.c: `hotstep report`, which diagnoses a run folder or traces. */
 #include "base/suggest.h"
+#include "cli/args.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/progress.h"
 #include "render/loaded_job.h"
 
 #include <stdio.h>
-#include <unistd.h>
 
 static const char usage[] =
     "Usage: hotstep report PATH... [options]\n"
@@ -23,69 +25,79 @@ static const char usage[] =
     "  hotstep report hotstep-runs/train-0001 --format sarif --fail-on warning\n";
 
 typedef struct {
-    const char *output;
+    char **paths; /* Ended by NULL. */
+    const char *output_path;
     hs_report_format format;
     hs_rule_set ignored;
-    hs_severity fail_on;
+    hs_severity fail_on; /* Without --fail-on it is HS_SEVERITIES, which no finding reaches. */
     bool help;
-} request;
+} report_options;
 
-static hs_status parse(int argc, char **argv, request *r, hs_error *err) {
-    static const struct option options[] = {
+/* Accepts the levels from "warning" up. */
+static hs_status parse_level(const char *text, hs_severity *level, hs_error *err) {
+    size_t index;
+    HS_TRY(hs_choose("level", text, hs_severity_names + HS_WARNING, HS_SEVERITIES - HS_WARNING, &index, err));
+    *level = (hs_severity)(HS_WARNING + index);
+    return HS_OK;
+}
+
+static hs_status parse_options(int argc, char **argv, report_options *opts, hs_error *err) {
+    static const struct option long_options[] = {
         {"format", required_argument, NULL, 'f'},  {"output", required_argument, NULL, 'o'},
         {"fail-on", required_argument, NULL, 'g'}, {"ignore", required_argument, NULL, 'i'},
         {"help", no_argument, NULL, 'h'},          {0},
     };
-    size_t level;
-    for (int option; (option = hs_cli_option(argc, argv, ":ho:", options, err)) != -1;) {
+    int option;
+    while ((option = hs_cli_next_option(argc, argv, ":ho:", long_options, err)) != -1) {
         switch (option) {
-        case 'f': HS_TRY(hs_choose_report_format(optarg, &r->format, err)); break;
-        case 'i': HS_TRY(hs_cli_rules(optarg, &r->ignored, err)); break;
-        case 'o': r->output = optarg; break;
-        case 'g':
-            HS_TRY(hs_choose("level", optarg, hs_severity_names + HS_WARNING, HS_SEVERITIES - HS_WARNING,
-                             &level, err));
-            r->fail_on = (hs_severity)(HS_WARNING + level);
-            break;
-        case 'h': r->help = true; return HS_OK;
+        case 'f': HS_TRY(hs_choose_report_format(optarg, &opts->format, err)); break;
+        case 'i': HS_TRY(hs_cli_parse_rules(optarg, &opts->ignored, err)); break;
+        case 'o': opts->output_path = optarg; break;
+        case 'g': HS_TRY(parse_level(optarg, &opts->fail_on, err)); break;
+        case 'h': opts->help = true; return HS_OK;
         default: return HS_ERR_USAGE;
         }
     }
-    return optind < argc ? HS_OK
-                         : hs_fail(err, HS_ERR_USAGE,
-                                   "report needs a PATH: a run folder, a trace or a folder of traces");
+    if (optind >= argc)
+        return hs_fail(err, HS_ERR_USAGE, "report needs a PATH: a run folder, a trace or a folder of traces");
+    opts->paths = argv + optind;
+    return HS_OK;
 }
 
-static hs_status answer(const request *r, char **paths, hs_results *results, hs_text *out, hs_error *err) {
-    hs_input *input = &results->input;
-    if (r->format == HS_REPORT_HTML)
-        HS_TRY(hs_cli_spare_terminal(r->output, "html", err));
-    for (; *paths; paths++)
-        HS_TRY(hs_input_add(input, *paths, err));
-    HS_TRY(hs_cli_spare_input(input, r->output, err));
+static hs_status write_report(const report_options *opts, hs_results *job, hs_text *out, hs_error *err) {
+    hs_input *input = &job->input;
+    if (opts->format == HS_REPORT_HTML)
+        HS_TRY(hs_cli_refuse_terminal(opts->output_path, "html", err));
+    for (char **path = opts->paths; *path; path++)
+        HS_TRY(hs_input_add(input, *path, err));
+    HS_TRY(hs_cli_refuse_overwriting_input(input, opts->output_path, err));
     hs_progress_bar bar;
-    hs_status status = hs_results_read(results, hs_progress_start(&bar, input->total_bytes), err);
-    hs_progress_stop(&bar);
+    hs_status status = hs_results_read(job, hs_progress_bar_start(&bar, input->total_bytes), err);
+    hs_progress_bar_stop(&bar);
     HS_TRY(status);
-    hs_terminal terminal = r->output ? (hs_terminal){.out = out} : hs_terminal_at(STDOUT_FILENO, out);
-    HS_TRY(hs_results_render(results, r->format, &terminal, err));
-    return hs_cli_write(out, r->output, STDOUT_FILENO, err);
+    hs_terminal terminal = hs_cli_terminal(opts->output_path, out);
+    HS_TRY(hs_results_render(job, opts->format, &terminal, err));
+    return hs_cli_write(out, opts->output_path, err);
 }
 
-int hs_cli_report(int argc, char **argv, hs_home home) {
-    (void)home;
-    request r = {.fail_on = HS_SEVERITIES};
-    hs_results results = {0};
-    hs_text out = {0};
+int hs_cli_report(int argc, char **argv, hs_home install) {
+    (void)install;
+    report_options opts = {.fail_on = HS_SEVERITIES};
     hs_error err;
-    hs_status status = parse(argc, argv, &r, &err);
-    results.report.ignored = r.ignored;
-    if (r.help)
+    if (parse_options(argc, argv, &opts, &err) != HS_OK)
+        return hs_cli_fail(&err);
+    if (opts.help) {
         fputs(usage, stdout);
-    else if (status == HS_OK)
-        status = answer(&r, argv + optind, &results, &out, &err);
-    bool tripped = results.report.findings.len && results.report.findings.at[0].severity >= r.fail_on;
+        return HS_EXIT_OK;
+    }
+    hs_results job = {.report.ignored = opts.ignored};
+    hs_text out = {0};
+    hs_status status = write_report(&opts, &job, &out, &err);
+    const hs_findings *findings = &job.report.findings; /* The most severe comes first. */
+    bool trips_gate = findings->len && findings->at[0].severity >= opts.fail_on;
     hs_text_free(&out);
-    hs_results_clear(&results);
-    return status != HS_OK ? hs_cli_fail(&err) : tripped ? HS_EXIT_GATE : HS_EXIT_OK;
+    hs_results_clear(&job);
+    if (status != HS_OK)
+        return hs_cli_fail(&err);
+    return trips_gate ? HS_EXIT_GATE : HS_EXIT_OK;
 }

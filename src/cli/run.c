@@ -1,6 +1,12 @@
-#include "cli/cli.h"
-
+/* run.c: `hotstep run`, which runs a job with the recorder enabled, and then prints its diagnosis. Once the
+ * job has run, hotstep exits with the job's status, whatever happens to the diagnosis. */
+#include "cli/args.h"
+#include "cli/commands.h"
+#include "cli/output.h"
 #include "launch/child.h"
+#include "launch/environment.h"
+#include "launch/job_log.h"
+#include "launch/run_folder.h"
 #include "render/loaded_job.h"
 #include "render/report/report.h"
 
@@ -30,172 +36,223 @@ static const char usage[] =
     "  hotstep run -- torchrun --nproc-per-node 2 train.py\n";
 
 typedef struct {
-    const char *output;
-    hs_job_words job;
-    hs_recording_plan plan;
+    const char *folder; /* Of -o, or NULL. */
+    hs_job_args job;
+    hs_recorder_settings recorder;
     hs_rule_set ignored;
     bool help;
-} request;
+} run_options;
 
 typedef struct {
     hs_text folder, python, package;
     hs_argv argv;
     hs_job_log log;
     hs_child child;
-    hs_job job;
-} launch;
+    hs_job exit_info;
+} run_state;
 
-static hs_status check_window(const char *text, hs_error *err) {
-    size_t start = strspn(text, "0123456789"),
-           count = text[start] == ':' ? strspn(text + start + 1, "0123456789") : 0;
-    if (start && start < 18 && count && count < 18 && !text[start + 1 + count] &&
-        strtoll(text + start + 1, NULL, 10) > 0)
-        return HS_OK;
-    return hs_fail(err, HS_ERR_USAGE, "--window takes START:COUNT in steps, such as 10:3, not '%s'", text);
+/* Returns how many digits `text` begins with; or 0 if there are so many that a sum could overflow. */
+static size_t count_digits(const char *text) {
+    enum { MAX_DIGITS = 17 };
+    size_t digits = strspn(text, "0123456789");
+    return digits <= MAX_DIGITS ? digits : 0;
 }
 
-static hs_status parse(int argc, char **argv, request *r, hs_error *err) {
-    static const struct option options[] = {
+/* Whether `text` is START:COUNT, with a COUNT above 0. */
+static bool is_window(const char *text) {
+    size_t start_digits = count_digits(text);
+    if (!start_digits || text[start_digits] != ':')
+        return false;
+    const char *count = text + start_digits + 1;
+    size_t count_len = count_digits(count);
+    return count_len && !count[count_len] && strtoll(count, NULL, 10) > 0;
+}
+
+static hs_status parse_window(const char *text, const char **window, hs_error *err) {
+    if (!is_window(text))
+        return hs_fail(err, HS_ERR_USAGE, "--window takes START:COUNT in steps, such as 10:3, not '%s'",
+                       text);
+    *window = text;
+    return HS_OK;
+}
+
+static hs_status parse_options(int argc, char **argv, run_options *opts, hs_error *err) {
+    static const struct option long_options[] = {
         {"output", required_argument, NULL, 'o'}, {"steps", required_argument, NULL, 's'},
         {"window", required_argument, NULL, 'w'}, {"no-window", no_argument, NULL, 'n'},
         {"nvtx", no_argument, NULL, 'x'},         {"ignore", required_argument, NULL, 'i'},
         {"help", no_argument, NULL, 'h'},         {0},
     };
-    for (int option; !r->job.module && (option = hs_cli_option(argc, argv, "+:ho:m:", options, err)) != -1;) {
-        if ((option == 'w' || option == 'n') && r->plan.window)
+    /* Everything after the script, or after -m MODULE, belongs to the job. */
+    while (!opts->job.module) {
+        int option = hs_cli_next_option(argc, argv, "+:ho:m:", long_options, err);
+        if (option == -1)
+            break;
+        if ((option == 'w' || option == 'n') && opts->recorder.window)
             return hs_fail(err, HS_ERR_USAGE, "give either --window or --no-window, once");
         switch (option) {
-        case 'o': r->output = optarg; break;
-        case 'm': r->job.module = optarg; break;
-        case 's': HS_TRY(hs_cli_count("--steps", optarg, 1, &r->plan.steps, err)); break;
-        case 'w': HS_TRY(check_window(r->plan.window = optarg, err)); break;
-        case 'n': r->plan.window = "0:0"; break;
-        case 'i': HS_TRY(hs_cli_rules(optarg, &r->ignored, err)); break;
-        case 'x': r->plan.nvtx = true; break;
-        case 'h': r->help = true; return HS_OK;
+        case 'o': opts->folder = optarg; break;
+        case 'm': opts->job.module = optarg; break;
+        case 's': HS_TRY(hs_cli_parse_count("--steps", optarg, 1, &opts->recorder.steps, err)); break;
+        case 'w': HS_TRY(parse_window(optarg, &opts->recorder.window, err)); break;
+        case 'n': opts->recorder.window = HS_NO_WINDOW; break;
+        case 'i': HS_TRY(hs_cli_parse_rules(optarg, &opts->ignored, err)); break;
+        case 'x': opts->recorder.nvtx = true; break;
+        case 'h': opts->help = true; return HS_OK;
         default: return HS_ERR_USAGE;
         }
     }
-    return hs_cli_job(argv, &r->job, err);
+    return hs_cli_parse_job(argv, &opts->job, err);
 }
 
-static hs_status prepare(const request *r, hs_home home, launch *l, hs_error *err) {
-    HS_TRY(hs_find_package(home, &l->package, err));
-    HS_TRY(hs_make_run_folder(r->output, hs_job_name(&r->job), "", &l->folder, err));
-    HS_TRY(hs_job_log_open(&l->log, l->folder.at, err));
-    return hs_inject(l->package.at, l->folder.at, r->plan, err);
+static hs_status prepare_recording(const run_options *opts, hs_home install, run_state *state,
+                                   hs_error *err) {
+    HS_TRY(hs_find_package(install, &state->package, err));
+    HS_TRY(hs_run_folder_create(opts->folder, hs_job_name(&opts->job), "", &state->folder, err));
+    HS_TRY(hs_job_log_open(&state->log, state->folder.at, err));
+    return hs_environment_enable_recorder(state->package.at, state->folder.at, opts->recorder, err);
 }
 
-static hs_status record(launch *l, hs_error *err) {
-    HS_TRY(hs_child_start(&l->child, l->argv.at, err));
-    hs_job_log_sample(&l->log);
-    HS_TRY(hs_child_await(&l->child, &l->job, err));
-    hs_job_log_ending(&l->log, &l->job);
+static hs_status run_recorded(run_state *state, hs_error *err) {
+    HS_TRY(hs_child_start(&state->child, state->argv.at, err));
+    hs_job_log_start_sampler(&state->log);
+    HS_TRY(hs_child_wait(&state->child, &state->exit_info, err));
+    hs_job_log_write_exit(&state->log, &state->exit_info);
     return HS_OK;
 }
 
-/* The training matters more than its recording. */
-static hs_status run_unrecorded(launch *l, hs_error *err) {
+/* Prints `err`, the reason why there is no recording, and runs the job anyway. */
+static hs_status run_unrecorded(run_state *state, hs_error *err) {
     hs_error_about(err, "the job runs unrecorded");
-    hs_cli_fail(err);
-    HS_TRY(hs_child_start(&l->child, l->argv.at, err));
-    return hs_child_await(&l->child, &l->job, err);
+    hs_cli_print_message("hotstep: ", err->message);
+    HS_TRY(hs_child_start(&state->child, state->argv.at, err));
+    return hs_child_wait(&state->child, &state->exit_info, err);
 }
 
-static hs_status run(const request *r, hs_home home, launch *l, hs_error *err) {
-    hs_find_python(home, &l->python);
-    if (l->python.failed || !hs_job_argv(&r->job, l->python.at, &l->argv))
+static bool is_out_of_space(int os_error) {
+    return os_error == ENOSPC || os_error == EDQUOT || os_error == EFBIG;
+}
+
+static hs_status run_job(const run_options *opts, hs_home install, run_state *state, hs_error *err) {
+    hs_find_python(install, &state->python);
+    if (state->python.failed || !hs_job_build_argv(&opts->job, state->python.at, &state->argv))
         return hs_fail_memory(err);
-    hs_child_hold_signals(&l->child);
-    hs_status status = prepare(r, home, l, err);
+    hs_child_block_signals(&state->child);
+    hs_status status = prepare_recording(opts, install, state, err);
     if (status == HS_OK)
-        status = record(l, err);
-    else if (status == HS_ERR_IO &&
-             (err->os_error == ENOSPC || err->os_error == EDQUOT || err->os_error == EFBIG))
-        status = run_unrecorded(l, err);
-    hs_job_log_close(&l->log, status == HS_OK);
-    if (l->log.is_open && status != HS_OK)
-        rmdir(l->folder.at);
-    signal(SIGPIPE, SIG_IGN); /* The job's status stands, even if nobody reads the summary. */
+        status = run_recorded(state, err);
+    else if (status == HS_ERR_IO && is_out_of_space(err->os_error))
+        status = run_unrecorded(state, err); /* A full disk must not cost the user the training itself. */
+    /* A job that could not be started leaves no run folder. rmdir removes only an empty folder. */
+    hs_job_log_close(&state->log, status == HS_OK);
+    if (state->log.is_open && status != HS_OK)
+        rmdir(state->folder.at);
+    /* A closed pipe or a file size limit must not kill this process, and so replace the job's exit status. */
+    signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    hs_child_release_signals(&l->child);
+    hs_child_restore_signals(&state->child);
     return status;
 }
 
-static void suggest_proof(const hs_terminal *t, const hs_findings *findings, const hs_job_words *job) {
-    bool has_patch = false;
-    for (const hs_finding *f = findings->at; f != hs_vec_end(findings); f++)
-        has_patch |= f->severity > HS_NOTE && (f->remedy.name || f->remedy.sample.file);
-    if (!has_patch)
-        return;
-    hs_text_printf(t->out, "Check the fix: hotstep prove%s",
-                   job->module       ? " -m "
-                   : job->is_command ? " --"
-                                     : "");
-    if (job->module)
-        hs_put_shell_word(t, job->module);
-    for (char **word = job->words; *word; word++) {
-        hs_text_add(t->out, " ");
-        hs_put_shell_word(t, *word);
-    }
-    hs_text_add(t->out, "\n");
+static bool has_patchable_finding(const hs_findings *findings) {
+    for (const hs_finding *finding = findings->at; finding != hs_vec_end(findings); finding++)
+        if (finding->severity > HS_NOTE && (finding->remedy.name || finding->remedy.sample.file))
+            return true;
+    return false;
 }
 
-static void save_page(const hs_terminal *t, hs_results *results, const char *folder) {
-    hs_text path = {0}, page = {0};
+static void suggest_prove(const hs_terminal *terminal, const hs_job_args *job) {
+    hs_text_add(terminal->out, "Check the fix: hotstep prove");
+    if (job->module) {
+        hs_text_add(terminal->out, " -m ");
+        hs_put_shell_word(terminal, job->module);
+    } else if (job->is_command) {
+        hs_text_add(terminal->out, " --");
+    }
+    for (char **arg = job->argv; *arg; arg++) {
+        hs_text_add(terminal->out, " ");
+        hs_put_shell_word(terminal, *arg);
+    }
+    hs_text_add(terminal->out, "\n");
+}
+
+/* Leaves no partial file. */
+static hs_status write_html(hs_results *job, const char *path, hs_error *err) {
+    hs_text page = {0};
+    hs_status status = hs_results_render(job, HS_REPORT_HTML, &(hs_terminal){.out = &page}, err);
+    if (status == HS_OK) {
+        status = hs_text_save(&page, path, err);
+        if (status != HS_OK)
+            unlink(path);
+    }
+    hs_text_free(&page);
+    return status;
+}
+
+/* Saves report.html in the run folder, and prints its path or why it is missing. */
+static void save_html_report(const hs_terminal *terminal, hs_results *job, const char *folder) {
+    hs_text path = {0};
     hs_error err;
     hs_text_printf(&path, "%s%sreport.html", folder, hs_ends_with(folder, "/") ? "" : "/");
-    hs_status status = path.failed ? hs_fail_memory(&err)
-                                   : hs_results_render(results, HS_REPORT_HTML, &(hs_terminal){&page}, &err);
-    if (status == HS_OK && (status = hs_text_save(&page, path.at, &err)) != HS_OK)
-        unlink(path.at);
+    hs_status status = path.failed ? hs_fail_memory(&err) : write_html(job, path.at, &err);
     if (status == HS_OK) {
-        hs_text_add(t->out, "Full report: ");
-        hs_put_shell_path(t, path.at);
-        hs_text_add(t->out, "\n");
+        hs_text_add(terminal->out, "Full report: ");
+        hs_put_shell_path(terminal, path.at);
+        hs_text_add(terminal->out, "\n");
     } else {
         hs_error_about(&err, "the HTML report was not saved");
-        hs_put_notes(t, &(const char *){err.message}, 1);
+        const char *note = err.message;
+        hs_put_notes(terminal, &note, 1);
     }
     hs_text_free(&path);
-    hs_text_free(&page);
 }
 
-static hs_status summarize(const char *folder, const request *r, hs_error *err) {
-    hs_results results = {.report.ignored = r->ignored};
-    hs_report *report = &results.report;
+static hs_status print_diagnosis(const run_options *opts, const char *folder, hs_results *job, hs_text *out,
+                                 hs_error *err) {
+    HS_TRY(hs_input_add(&job->input, folder, err));
+    HS_TRY(hs_results_read(job, (hs_progress){0}, err));
+    const hs_report *report = &job->report;
+    hs_terminal terminal = hs_terminal_at(STDERR_FILENO, out);
+    hs_text_add(out, "\n");
+    hs_report_text(&job->report, &terminal);
+    hs_text_add(out, "\n");
+    save_html_report(&terminal, job, folder);
+    hs_text_add(out, report->costs.rows.len ? "Line by line: hotstep top --by line " : "The run is in ");
+    hs_put_shell_path(&terminal, folder);
+    hs_text_add(out, "\n");
+    if (has_patchable_finding(&report->findings))
+        suggest_prove(&terminal, &opts->job);
+    return hs_cli_write_stderr(out, err);
+}
+
+/* A failure here is printed, and does not change the exit status. */
+static void diagnose_run(const run_options *opts, const char *folder) {
+    hs_results job = {.report.ignored = opts->ignored};
     hs_text out = {0};
-    hs_status status = hs_input_add(&results.input, folder, err);
-    if (status == HS_OK && (status = hs_results_read(&results, (hs_progress){0}, err)) == HS_OK) {
-        hs_terminal terminal = hs_terminal_at(STDERR_FILENO, &out);
-        hs_text_add(&out, "\n");
-        hs_report_text(report, &terminal);
-        hs_text_add(&out, "\n");
-        save_page(&terminal, &results, folder);
-        hs_text_add(&out, report->costs.rows.len ? "Line by line: hotstep top --by line " : "The run is in ");
-        hs_put_shell_path(&terminal, folder);
-        hs_text_add(&out, "\n");
-        suggest_proof(&terminal, &report->findings, &r->job);
-        status = hs_cli_write(&out, NULL, STDERR_FILENO, err);
-    }
+    hs_error err;
+    if (print_diagnosis(opts, folder, &job, &out, &err) != HS_OK)
+        hs_cli_print_message("hotstep: ", err.message);
     hs_text_free(&out);
-    hs_results_clear(&results);
-    return status;
+    hs_results_clear(&job);
 }
 
-int hs_cli_run(int argc, char **argv, hs_home home) {
-    request r = {0};
-    launch l = {0};
+int hs_cli_run(int argc, char **argv, hs_home install) {
+    run_options opts = {0};
     hs_error err;
-    hs_status status = parse(argc, argv, &r, &err);
-    if (r.help)
+    if (parse_options(argc, argv, &opts, &err) != HS_OK)
+        return hs_cli_fail(&err);
+    if (opts.help) {
         fputs(usage, stdout);
-    else if (status == HS_OK && (status = run(&r, home, &l, &err)) == HS_OK && l.log.is_open &&
-             summarize(l.folder.at, &r, &err) != HS_OK)
-        hs_cli_fail(&err); /* The job's status still stands. */
-    hs_text_free(&l.folder);
-    hs_text_free(&l.python);
-    hs_text_free(&l.package);
-    hs_vec_free(&l.argv);
-    return status == HS_OK ? (int)l.job.exit_status : hs_cli_fail(&err);
+        return HS_EXIT_OK;
+    }
+    run_state state = {0};
+    hs_status status = run_job(&opts, install, &state, &err);
+    bool was_recorded = state.log.is_open;
+    if (status == HS_OK && was_recorded)
+        diagnose_run(&opts, state.folder.at);
+    hs_text_free(&state.folder);
+    hs_text_free(&state.python);
+    hs_text_free(&state.package);
+    hs_vec_free(&state.argv);
+    return status == HS_OK ? (int)state.exit_info.exit_status : hs_cli_fail(&err);
 }

@@ -1,3 +1,12 @@
+/* child.c: starts the job, and forwards to it the signals that it did not get by itself.
+ *
+ * The job shares this process's group. A signal sent to the group (Ctrl-C, many schedulers) reaches both
+ * processes and must not be forwarded; a signal sent to this process alone must be. Nothing in siginfo_t
+ * tells the two apart, so a third process joins the group: the signal canary, an idle `cat` with every signal
+ * blocked. A signal that is pending on the canary went to the whole group.
+ *
+ * The canary is a different program so that `pkill hotstep` misses it. It reads a pipe from this process, and
+ * so exits when this process dies. */
 #include "launch/child.h"
 
 #include "system/processes.h"
@@ -11,158 +20,186 @@
 #include <time.h>
 #include <unistd.h>
 
-/* How long a scheduler may take to get round to all the processes that it signals. */
+/* How long a scheduler that signals processes one by one may take to reach all of them. */
 #define BROADCAST_NS (30 * HS_MS)
+enum { MAX_SIGNAL = 64 };
 
-void hs_child_hold_signals(hs_child *child) {
-    *child = (hs_child){0};
-    sigfillset(&child->held);
-    signal(SIGCHLD, SIG_DFL); /* Were it ignored, the child's status would be thrown away. */
-    pthread_sigmask(SIG_BLOCK, &child->held, &child->mask_before);
+/* Bit N - 1 stands for signal N, as in /proc/PID/status. */
+typedef uint64_t signal_bits;
+
+static signal_bits signal_bit(int signo) {
+    assert(signo >= 1 && signo <= MAX_SIGNAL);
+    return UINT64_C(1) << (signo - 1);
 }
 
-void hs_child_release_signals(hs_child *child) {
-    while (sigtimedwait(&child->held, NULL, &(struct timespec){0}) > 0)
+void hs_child_block_signals(hs_child *child) {
+    *child = (hs_child){0};
+    sigfillset(&child->blocked);
+    signal(SIGCHLD, SIG_DFL); /* If SIGCHLD were ignored, the kernel would discard the job's exit status. */
+    pthread_sigmask(SIG_BLOCK, &child->blocked, &child->mask_before);
+}
+
+void hs_child_restore_signals(hs_child *child) {
+    while (sigtimedwait(&child->blocked, NULL, &(struct timespec){0}) > 0)
         continue;
     pthread_sigmask(SIG_SETMASK, &child->mask_before, NULL);
 }
 
-/* Nothing in a signal says whether it was sent to this process alone, or to its whole group and so to the job
- * as well. A bystander that blocks them all can tell. It is another program, so that `pkill hotstep` misses
- * it, and it ends with its input. */
-static void call_witness(hs_child *child) {
-    int ends[2];
+/* The canary inherits this process's mask, which blocks every signal. On failure there is no canary. */
+static void start_canary(hs_child *child) {
+    assert(!child->canary_pid);
+    char *argv[] = {"cat", NULL}, *environment[] = {NULL};
+    int stdin_pipe[2];
     posix_spawn_file_actions_t actions;
-    if (pipe2(ends, O_CLOEXEC) != 0)
+    if (pipe2(stdin_pipe, O_CLOEXEC) != 0)
         return;
     if (posix_spawn_file_actions_init(&actions) == 0) {
-        if (posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO) != 0 ||
-            posix_spawnp(&child->witness, "cat", &actions, NULL, (char *[]){"cat", NULL}, (char *[]){NULL}) !=
-                0)
-            child->witness = 0;
+        if (posix_spawn_file_actions_adddup2(&actions, stdin_pipe[0], STDIN_FILENO) != 0 ||
+            posix_spawnp(&child->canary_pid, argv[0], &actions, NULL, argv, environment) != 0)
+            child->canary_pid = 0;
         posix_spawn_file_actions_destroy(&actions);
     }
-    close(ends[0]);
-    if (child->witness)
-        child->witness_input = ends[1];
+    close(stdin_pipe[0]);
+    if (child->canary_pid)
+        child->canary_stdin = stdin_pipe[1];
     else
-        close(ends[1]);
+        close(stdin_pipe[1]);
 }
 
-static void dismiss_witness(hs_child *child) {
-    if (!child->witness)
+static void stop_canary(hs_child *child) {
+    if (!child->canary_pid)
         return;
-    close(child->witness_input);
-    kill(child->witness, SIGKILL);
-    waitpid(child->witness, NULL, 0);
-    child->witness = 0;
+    close(child->canary_stdin);
+    kill(child->canary_pid, SIGKILL);
+    waitpid(child->canary_pid, NULL, 0);
+    child->canary_pid = 0;
 }
 
-static uint64_t bit_of(int number) {
-    return UINT64_C(1) << (number - 1);
-}
-
-/* The signals that it has had since it was last asked. */
-static uint64_t hear_witness(hs_child *child) {
+/* Returns the signals sent to the whole group since the last call. Another process's pending signals cannot
+ * be cleared, so a canary that has any is replaced. */
+static signal_bits take_group_signals(hs_child *child) {
     hs_page status;
-    const char *pending =
-        hs_page_read(&status, "/proc/%d/status", child->witness) ? hs_page_find(&status, "ShdPnd") : NULL;
-    uint64_t seen = pending ? strtoull(pending, NULL, 16) : 0;
-    if (seen) {
-        dismiss_witness(child);
-        call_witness(child);
+    if (!hs_page_read(&status, "/proc/%d/status", child->canary_pid))
+        return 0;
+    const char *pending_hex = hs_page_find(&status, "ShdPnd");
+    signal_bits pending = pending_hex ? strtoull(pending_hex, NULL, 16) : 0;
+    if (pending) {
+        stop_canary(child);
+        start_canary(child);
     }
-    return seen;
+    return pending;
+}
+
+/* Runs in the forked process. If exec fails, writes errno to `error_fd`; if it succeeds, that closes. */
+static _Noreturn void exec_job(const hs_child *child, char **argv, int error_fd) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL); /* SIGKILL cannot be caught, so only the kernel can forward it. */
+    sigprocmask(SIG_SETMASK, &child->mask_before, NULL);
+    execvp(argv[0], argv);
+    ssize_t written = write(error_fd, &errno, sizeof errno);
+    _exit(written > 0 ? 127 : 126);
 }
 
 hs_status hs_child_spawn(hs_child *child, char **argv, hs_error *err) {
-    int failure[2], cause = 0;
-    if (pipe2(failure, O_CLOEXEC) != 0)
+    assert(argv[0]);
+    int error_pipe[2];
+    if (pipe2(error_pipe, O_CLOEXEC) != 0)
         return hs_fail_os(err, "cannot start the job");
-    if ((child->pid = fork()) == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL); /* The one way to pass that signal on. */
-        sigprocmask(SIG_SETMASK, &child->mask_before, NULL);
-        execvp(argv[0], argv);
-        _exit(write(failure[1], &errno, sizeof errno) > 0 ? 127 : 126);
-    }
-    cause = child->pid < 0 ? errno : 0;
-    close(failure[1]);
-    if (!cause && read(failure[0], &cause, sizeof cause) > 0)
+    child->pid = fork();
+    if (child->pid == 0)
+        exec_job(child, argv, error_pipe[1]);
+    int os_error = child->pid < 0 ? errno : 0;
+    close(error_pipe[1]);
+    if (!os_error && read(error_pipe[0], &os_error, sizeof os_error) > 0)
         waitpid(child->pid, NULL, 0);
-    close(failure[0]);
-    return (errno = cause) ? hs_fail_os(err, argv[0]) : HS_OK;
+    close(error_pipe[0]);
+    errno = os_error;
+    return os_error ? hs_fail_os(err, argv[0]) : HS_OK;
 }
 
 hs_status hs_child_start(hs_child *child, char **argv, hs_error *err) {
     HS_TRY(hs_child_spawn(child, argv, err));
-    call_witness(child);
+    start_canary(child);
     return HS_OK;
 }
 
-/* A launcher would not pass the request for a window on to its ranks. */
-static void ask_for_windows(const hs_child *child) {
-    hs_processes all = {0};
-    bool ok = hs_processes_read(&all);
-    for (size_t i = 0; ok && i < all.len; i++)
-        if (hs_descends_from(&all, all.at[i].pid, child->pid))
-            kill(all.at[i].pid, HS_WINDOW_SIGNAL);
-    hs_vec_free(&all);
+/* Sends the window signal to every descendant of the job, since a launcher such as torchrun does not forward
+ * that signal to its ranks. */
+static void request_windows(const hs_child *child) {
+    hs_processes processes = {0};
+    if (hs_processes_read(&processes))
+        for (size_t i = 0; i < processes.len; i++)
+            if (hs_descends_from(&processes, processes.at[i].pid, child->pid))
+                kill(processes.at[i].pid, HS_WINDOW_SIGNAL);
+    hs_vec_free(&processes);
 }
 
-/* With no witness, only the terminal is known to signal the whole group. */
-static uint64_t for_the_job(const hs_child *child, const siginfo_t *info) {
-    bool has_it =
-        info->si_code == SI_KERNEL ? !child->witness : info->si_pid == child->pid || info->si_pid == getpid();
-    return info->si_signo == SIGCHLD || has_it ? 0 : bit_of(info->si_signo);
+/* Returns the signal's bit, or 0 if its sender already shows that it must not be forwarded. */
+static signal_bits bit_to_forward(const hs_child *child, const siginfo_t *info) {
+    if (info->si_signo == SIGCHLD)
+        return 0;
+    /* With no canary to ask, assume that the kernel's signals come from the terminal, and so went to the
+     * whole group. */
+    if (info->si_code == SI_KERNEL)
+        return child->canary_pid ? signal_bit(info->si_signo) : 0;
+    if (info->si_pid == child->pid || info->si_pid == getpid())
+        return 0;
+    return signal_bit(info->si_signo);
 }
 
-static void pass_signals_on(hs_child *child) {
+/* Waits for a signal, gathers any that follow within BROADCAST_NS, and forwards those the job did not get. */
+static void forward_signals(hs_child *child) {
     siginfo_t info;
-    uint64_t due = sigwaitinfo(&child->held, &info) > 0 ? for_the_job(child, &info) : 0;
-    if (!due)
+    if (sigwaitinfo(&child->blocked, &info) <= 0)
+        return;
+    signal_bits to_forward = bit_to_forward(child, &info);
+    if (!to_forward)
         return;
     nanosleep(&(struct timespec){0, BROADCAST_NS}, NULL);
-    while (sigtimedwait(&child->held, &info, &(struct timespec){0}) > 0)
-        due |= for_the_job(child, &info);
-    if (due & bit_of(HS_WINDOW_SIGNAL))
-        ask_for_windows(child);
-    due &= ~hear_witness(child);
-    for (int number = 1; number <= 64; number++)
-        if (due & bit_of(number))
-            kill(child->pid, number);
+    while (sigtimedwait(&child->blocked, &info, &(struct timespec){0}) > 0)
+        to_forward |= bit_to_forward(child, &info);
+    if (to_forward & signal_bit(HS_WINDOW_SIGNAL))
+        request_windows(child);
+    to_forward &= ~take_group_signals(child);
+    for (int signo = 1; signo <= MAX_SIGNAL; signo++)
+        if (to_forward & signal_bit(signo))
+            kill(child->pid, signo);
 }
 
-/* A shell gives its prompt back only when this process stops too. */
-static void stop_with(int number) {
+/* Stops this process with the signal that stopped the job, and returns when it is continued. A shell shows
+ * its prompt again only once its own child, this process, has stopped. */
+static void stop_self(int signo) {
     sigset_t only;
     sigemptyset(&only);
-    sigaddset(&only, number);
-    raise(number);
+    sigaddset(&only, signo);
+    raise(signo);
     pthread_sigmask(SIG_UNBLOCK, &only, NULL);
     pthread_sigmask(SIG_BLOCK, &only, NULL);
 }
 
-hs_status hs_child_await(hs_child *child, hs_job *job, hs_error *err) {
-    int status = 0;
+hs_status hs_child_wait(hs_child *child, hs_job *job, hs_error *err) {
+    assert(child->pid > 0); /* To kill() and wait4(), 0 and -1 mean many processes. */
+    int wait_status = 0;
     struct rusage usage = {0};
-    pid_t changed;
-    while ((changed = wait4(child->pid, &status, WNOHANG | WUNTRACED, &usage)) == 0 ||
-           (changed > 0 && WIFSTOPPED(status))) {
-        if (!changed)
-            pass_signals_on(child);
-        else if (WSTOPSIG(status) != SIGSTOP)
-            stop_with(WSTOPSIG(status));
+    pid_t waited;
+    for (;;) {
+        waited = wait4(child->pid, &wait_status, WNOHANG | WUNTRACED, &usage);
+        if (waited == 0)
+            forward_signals(child);
+        else if (waited < 0 || !WIFSTOPPED(wait_status))
+            break;
+        else if (WSTOPSIG(wait_status) != SIGSTOP)
+            stop_self(WSTOPSIG(wait_status));
     }
-    hs_status result = changed < 0 ? hs_fail_os(err, "cannot wait for the job") : HS_OK;
-    dismiss_witness(child);
-    *job = hs_child_ending(status, &usage);
-    return result;
+    hs_status status = waited < 0 ? hs_fail_os(err, "cannot wait for the job") : HS_OK;
+    stop_canary(child);
+    *job = hs_child_exit_info(wait_status, &usage);
+    return status;
 }
 
-hs_job hs_child_ending(int status, const struct rusage *usage) {
+hs_job hs_child_exit_info(int wait_status, const struct rusage *usage) {
     return (hs_job){
-        .exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
-        .signal = WIFSIGNALED(status) ? WTERMSIG(status) : HS_UNKNOWN,
+        .exit_status = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : 128 + WTERMSIG(wait_status),
+        .signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : HS_UNKNOWN,
         .peak_rss_bytes = usage->ru_maxrss * 1024,
     };
 }

@@ -1,4 +1,7 @@
-/* child.h: a job that runs under this process, and gets every signal once, as it would without it. */
+/* child.h: runs the job as a child process, which gets each signal exactly once, as it would without hotstep.
+ *
+ * `hotstep run` calls, in this order: hs_child_block_signals, hs_child_start, hs_child_wait and
+ * hs_child_restore_signals. Threads that start in between inherit the blocked mask. */
 #pragma once
 
 #include "import/launcher_log.h"
@@ -8,19 +11,24 @@
 
 typedef struct {
     pid_t pid;
-    sigset_t held, mask_before;
-    pid_t witness; /* Or 0. */
-    int witness_input;
+    sigset_t blocked;     /* The signals that hs_child_wait receives on the job's behalf. */
+    sigset_t mask_before; /* The mask that the job starts with, and that this process gets back. */
+    pid_t canary_pid;     /* The signal canary (see child.c), or 0 if there is none. */
+    int canary_stdin;     /* The write end of the canary's standard input. */
 } hs_child;
 
-/* Between these two, signals do not act on this process. Those that come after the job's end are dropped. */
-void hs_child_hold_signals(hs_child *child);
-void hs_child_release_signals(hs_child *child);
+/* Initialises `child` and blocks every signal, so that none acts on this process. */
+void hs_child_block_signals(hs_child *child);
+/* Discards the signals that arrived after the job ended, and restores the signal mask. */
+void hs_child_restore_signals(hs_child *child);
 
-hs_status hs_child_start(hs_child *child, char **argv, hs_error *err);
-/* For a caller that passes no signals on, and waits for the child itself. The child dies with the caller. */
+/* Forks and executes `argv` with the mask `child->mask_before`, and fails if the program cannot be executed.
+ * The job is killed if the calling thread dies. The caller reaps the job; no signal is forwarded. */
 hs_status hs_child_spawn(hs_child *child, char **argv, hs_error *err);
-/* From what wait4() gave. */
-hs_job hs_child_ending(int status, const struct rusage *usage);
-/* Fills all of `job` but `oom_kills`. */
-hs_status hs_child_await(hs_child *child, hs_job *job, hs_error *err);
+/* Does hs_child_spawn, and starts the signal canary that hs_child_wait uses. */
+hs_status hs_child_start(hs_child *child, char **argv, hs_error *err);
+/* Forwards signals to the job until it ends, and stops this process whenever job control stops the job. Fills
+ * every field of `job` but `oom_kills`. */
+hs_status hs_child_wait(hs_child *child, hs_job *job, hs_error *err);
+/* Converts the results of wait4(). Death by signal N gives the exit status 128 + N, as in a shell. */
+hs_job hs_child_exit_info(int wait_status, const struct rusage *usage);

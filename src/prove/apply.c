@@ -1,72 +1,88 @@
 #include "prove/apply.h"
 
-#include "launch/launch.h"
+#include "launch/run_folder.h"
 #include "render/report/report.h"
 
-hs_status hs_deliver_apply(const hs_patcher *patcher, hs_proof *proof, hs_rule_set named, hs_error *err) {
-    hs_patches wanted = proof->kept;
+hs_status hs_apply_patches(const hs_patcher *patcher, hs_proof *proof, hs_rule_set forced_rules,
+                           hs_error *err) {
+    hs_patches patches = proof->kept;
     for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++)
-        if (trial->finding && trial->rules & named && trial->judgement.verdict != HS_FAILED)
-            wanted |= trial->chosen.patches;
-    HS_TRY(hs_patcher_apply(patcher, wanted, err));
-    proof->applied = wanted;
+        if (trial->finding && (trial->rules & forced_rules) && trial->judgement.verdict != HS_FAILED)
+            patches |= trial->chosen.patches;
+    HS_TRY(hs_patcher_apply(patcher, patches, err));
+    proof->applied = patches;
     return HS_OK;
 }
 
 typedef struct {
     const hs_patcher *patcher;
     const char *job_name;
-    const hs_terminal *t;
-    hs_text folder, path, diff;
-    int saved;
-} shelf;
+    const hs_terminal *terminal;
+    hs_text folder;     /* Created with the first file. */
+    hs_text path, diff; /* Buffers for the current file. */
+    int file_count;
+} patch_writer;
 
-static hs_status save(shelf *s, const char *lead, const char *name, hs_patches base, hs_patches more,
-                      hs_error *err) {
+/* Saves the diff that adds `added` to `base` as the next NUMBER-NAME.patch. Prints `label` and the command
+ * that applies the file. */
+static hs_status save_patch(patch_writer *writer, const char *label, const char *name, hs_patches base,
+                            hs_patches added, hs_error *err) {
+    if (!writer->file_count)
+        HS_TRY(hs_run_folder_create(NULL, writer->job_name, "-proof", &writer->folder, err));
     const char *diff;
-    if (!s->saved)
-        HS_TRY(hs_make_run_folder(NULL, s->job_name, "-proof", &s->folder, err));
-    HS_TRY(hs_patcher_diff(s->patcher, base, more, &diff, err));
-    hs_text_clear(&s->path);
-    hs_text_clear(&s->diff);
-    hs_text_printf(&s->path, "%s/%d-%s.patch", s->folder.at, ++s->saved, name);
-    hs_text_add(&s->diff, diff);
-    HS_TRY(s->path.failed ? hs_fail_memory(err) : hs_text_save(&s->diff, s->path.at, err));
-    hs_text_printf(s->t->out, "%s: patch -p1 %s< ", lead, strchr(diff, '\r') ? "--binary " : "");
-    hs_put_shell_path(s->t, s->path.at);
-    hs_text_add(s->t->out, "\n");
+    HS_TRY(hs_patcher_diff(writer->patcher, base, added, &diff, err));
+    writer->file_count++;
+    hs_text_clear(&writer->path);
+    hs_text_clear(&writer->diff);
+    hs_text_printf(&writer->path, "%s/%d-%s.patch", writer->folder.at, writer->file_count, name);
+    hs_text_add(&writer->diff, diff);
+    if (writer->path.failed)
+        return hs_fail_memory(err);
+    HS_TRY(hs_text_save(&writer->diff, writer->path.at, err));
+    /* Without --binary, `patch` strips carriage returns, and the diff no longer matches a CRLF file. */
+    hs_text_printf(writer->terminal->out, "%s: patch -p1 %s< ", label, strchr(diff, '\r') ? "--binary " : "");
+    hs_put_shell_path(writer->terminal, writer->path.at);
+    hs_text_add(writer->terminal->out, "\n");
     return HS_OK;
 }
 
-static hs_status save_all(shelf *s, const hs_proof *proof, hs_error *err) {
-    hs_patches base = proof->kept | proof->applied;
+/* Saves one file for all the kept patches, then one for each patch that changes the results, on top of those.
+ */
+static hs_status save_patches(patch_writer *writer, const hs_proof *proof, hs_error *err) {
     if (proof->kept & ~proof->applied)
-        HS_TRY(save(s, "To take what is faster", "faster", 0, proof->kept, err));
-    const char *lead = s->saved ? "Then, if you accept its results" : "If you accept its results";
+        HS_TRY(save_patch(writer, "To take what is faster", "faster", 0, proof->kept, err));
+    hs_patches base = proof->kept | proof->applied;
+    const char *label = writer->file_count ? "Then, if you accept its results" : "If you accept its results";
     for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++)
         if (trial->finding && trial->judgement.verdict == HS_CHANGES_RESULTS && !hs_trial_is_in(trial, base))
-            HS_TRY(save(s, lead, hs_trial_name(trial), base, trial->chosen.patches, err));
+            HS_TRY(save_patch(writer, label, hs_trial_name(trial), base, trial->chosen.patches, err));
     return HS_OK;
 }
 
-void hs_deliver_rest(const hs_patcher *patcher, const hs_proof *proof, const char *job_name,
-                     const hs_terminal *t) {
-    const char *lead = "Applied to the source: ";
+static void list_applied(const hs_proof *proof, const hs_terminal *terminal) {
+    const char *prefix = "Applied to the source: ";
     for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++) {
         if (trial->finding && hs_trial_is_in(trial, proof->applied)) {
-            hs_text_add(t->out, lead);
-            hs_put_safe(t, trial->chosen.title, 0);
-            lead = "; ";
+            hs_text_add(terminal->out, prefix);
+            hs_put_safe(terminal, trial->chosen.title, 0);
+            prefix = "; ";
         }
     }
-    hs_text_add(t->out, proof->applied ? "\n" : "");
-    shelf s = {patcher, job_name, t};
+    if (proof->applied)
+        hs_text_add(terminal->out, "\n");
+}
+
+void hs_apply_save_remaining(const hs_patcher *patcher, const hs_proof *proof, const char *job_name,
+                             const hs_terminal *terminal) {
+    list_applied(proof, terminal);
+    patch_writer writer = {.patcher = patcher, .job_name = job_name, .terminal = terminal};
     hs_error err;
-    if (save_all(&s, proof, &err) != HS_OK) {
+    if (save_patches(&writer, proof, &err) != HS_OK) {
         hs_error_about(&err, "the patches were not saved");
-        hs_put_notes(t, &(const char *){err.message}, 1);
+        const char *note = err.message;
+        hs_put_notes(terminal, &note, 1);
     }
-    hs_text_free(&s.folder);
-    hs_text_free(&s.path);
-    hs_text_free(&s.diff);
+    hs_text_free(&writer.folder);
+    hs_text_free(&writer.path);
+    hs_text_free(&writer.diff);
 }

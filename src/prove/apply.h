@@ -1,11 +1,15 @@
-/* apply.h: hands the patches over: into the user's source, or into files for later. */
+/* apply.h: hands a proof's patches to the user: written into the source, or saved as patch files. */
 #pragma once
 
 #include "format/terminal.h"
 #include "prove/patcher_client.h"
 
-/* Writes the kept patches, and those of the `named` rules that did not fail; all, or none. */
-hs_status hs_deliver_apply(const hs_patcher *patcher, hs_proof *proof, hs_rule_set named, hs_error *err);
-/* Says what was applied, saves the other patches that are worth having, and says how to apply those. */
-void hs_deliver_rest(const hs_patcher *patcher, const hs_proof *proof, const char *job_name,
-                     const hs_terminal *t);
+/* Writes to the user's source the kept patches, and the patches of the `forced_rules` whose trials did not
+ * fail. Writes all of them or none, and on success sets `proof->applied`. */
+hs_status hs_apply_patches(const hs_patcher *patcher, hs_proof *proof, hs_rule_set forced_rules,
+                           hs_error *err);
+/* Lists the patches that were applied. Saves the others that are faster or change the results in
+ * hotstep-runs/NAME-proof-0001/, and prints the `patch` command for each. A failure becomes a printed note.
+ */
+void hs_apply_save_remaining(const hs_patcher *patcher, const hs_proof *proof, const char *job_name,
+                             const hs_terminal *terminal);

@@ -1,8 +1,8 @@
 #include "prove/patcher_client.h"
 
+#include "base/path.h"
 #include "base/suggest.h"
 #include "format/json_writer.h"
-#include "format/options.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,170 +12,220 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* By path, so that it is the hotstep that was run, whatever that Python has installed. */
-static const char program[] = "import os, sys; sys.path.insert(0, os.path.dirname(sys.argv.pop(1)));"
-                              "from hotstep._fixes.main import main; main(*sys.argv[1:])";
-/* In the scratch folder, by their descriptors. */
-static const char *const streams[] = {"request", "answer", "complaint"};
+/* Imports the patcher from this hotstep's package, whichever hotstep the job's Python has installed. */
+static const char bootstrap[] = "import os, sys; sys.path.insert(0, os.path.dirname(sys.argv.pop(1)));"
+                                "from hotstep._fixes.main import main; main(*sys.argv[1:])";
+
+/* The request numbers each fix that it asks for, and the reply repeats the number: the finding's index times
+ * FIXES_PER_FINDING, plus one of the first two. */
+enum { PRIMARY_FIX, FALLBACK_FIX, FIXES_PER_FINDING };
+
+/* The reply is a list of records, each of these NUL-terminated fields. A PATCH_NUMBER of -1 means that there
+ * is no candidate, and TITLE then says why. */
+enum { FIX_NUMBER, PATCH_NUMBER, EFFECT, BATCH_RATIO, WORKERS, TITLE, FIELDS_PER_RECORD };
 
 typedef struct {
     char text[24];
-} digits;
+} decimal;
 
-static digits digits_of(hs_patches patches) {
-    digits spelled;
-    snprintf(spelled.text, sizeof spelled.text, "%" PRIu64, patches);
-    return spelled;
+static decimal format_patches(hs_patches patches) {
+    decimal number;
+    snprintf(number.text, sizeof number.text, "%" PRIu64, patches);
+    return number;
 }
 
-static hs_status spawn(const hs_patcher *p, const char *const *argv, pid_t *pid, hs_error *err) {
+/* The patcher's standard input, output and error are files in the scratch folder. */
+static hs_path stream_path(const hs_patcher *patcher, int fd) {
+    static const char *const names[] = {"request", "answer", "complaint"};
+    assert(fd >= STDIN_FILENO && fd <= STDERR_FILENO);
+    return hs_path_in(patcher->scratch, names[fd]);
+}
+
+static hs_status spawn_patcher(const hs_patcher *patcher, const char *const *argv, pid_t *pid,
+                               hs_error *err) {
     posix_spawn_file_actions_t actions;
     if (posix_spawn_file_actions_init(&actions) != 0)
         return hs_fail_memory(err);
-    int cause = 0;
-    for (int fd = 0; !cause && fd < (int)HS_COUNT(streams); fd++)
-        cause = posix_spawn_file_actions_addopen(&actions, fd, hs_path_in(p->scratch, streams[fd]).text,
-                                                 O_CREAT | (fd ? O_WRONLY | O_TRUNC : O_RDONLY), 0600);
-    cause = cause ? cause : posix_spawnp(pid, p->python, &actions, NULL, (char *const *)argv, environ);
+    int os_error = 0;
+    for (int fd = STDIN_FILENO; !os_error && fd <= STDERR_FILENO; fd++) {
+        int flags = O_CREAT | (fd == STDIN_FILENO ? O_RDONLY : O_WRONLY | O_TRUNC);
+        os_error = posix_spawn_file_actions_addopen(&actions, fd, stream_path(patcher, fd).text, flags, 0600);
+    }
+    if (!os_error)
+        os_error = posix_spawnp(pid, patcher->python, &actions, NULL, (char *const *)argv, environ);
     posix_spawn_file_actions_destroy(&actions);
-    return (errno = cause) ? hs_fail_os(err, p->python) : HS_OK;
+    errno = os_error;
+    return os_error ? hs_fail_os(err, patcher->python) : HS_OK;
 }
 
-static hs_status complain(const hs_patcher *p, hs_error *err) {
-    hs_text said = {0};
-    if (hs_path_read(hs_path_in(p->scratch, streams[STDERR_FILENO]).text, sizeof err->message, &said, err) ==
-        HS_OK) {
-        const char *line = said.len ? memrchr(said.at, '\n', said.len - 1) : NULL;
-        line = line ? line + 1 : said.len ? said.at : "the program that writes patches was killed";
+static const char *last_line(const hs_text *text) {
+    assert(text->len);
+    const char *newline = memrchr(text->at, '\n', text->len - 1);
+    return newline ? newline + 1 : text->at;
+}
+
+/* Makes the last line of the patcher's standard error the message of `err`. */
+static hs_status fail_with_stderr(const hs_patcher *patcher, hs_error *err) {
+    hs_text output = {0};
+    if (hs_path_read(stream_path(patcher, STDERR_FILENO).text, sizeof err->message, &output, err) == HS_OK) {
+        const char *line = output.len ? last_line(&output) : "the program that writes patches was killed";
         hs_error_set(err, HS_ERR_IO, "%.*s", (int)strcspn(line, "\n"), line);
     }
-    hs_text_free(&said);
+    hs_text_free(&output);
     return HS_ERR_IO;
 }
 
-/* `more` and `answer` may be NULL. */
-static hs_status call(const hs_patcher *p, const char *command, hs_patches patches, const char *more,
-                      hs_text *answer, hs_error *err) {
-    digits bits = digits_of(patches);
-    const char *argv[] = {p->python,  "-I",    "-S",      "-c", program, p->package,
-                          p->scratch, command, bits.text, more, NULL};
+/* Runs `COMMAND PATCHES [ARGUMENT]` to its end, and appends its output to `reply`. `argument` and `reply` may
+ * be NULL. */
+static hs_status run_patcher(const hs_patcher *patcher, const char *command, hs_patches patches,
+                             const char *argument, hs_text *reply, hs_error *err) {
+    decimal bits = format_patches(patches);
+    const char *argv[] = {patcher->python,  "-I",    "-S",      "-c",     bootstrap, patcher->package,
+                          patcher->scratch, command, bits.text, argument, NULL};
     pid_t pid = 0;
-    int status = 0;
-    HS_TRY(spawn(p, argv, &pid, err));
-    if (waitpid(pid, &status, 0) != pid || status != 0)
-        return complain(p, err);
-    return answer ? hs_path_read(hs_path_in(p->scratch, streams[STDOUT_FILENO]).text, INT32_MAX, answer, err)
-                  : HS_OK;
+    int wait_status = 0;
+    HS_TRY(spawn_patcher(patcher, argv, &pid, err));
+    if (waitpid(pid, &wait_status, 0) != pid || wait_status != 0)
+        return fail_with_stderr(patcher, err);
+    if (!reply)
+        return HS_OK;
+    return hs_path_read(stream_path(patcher, STDOUT_FILENO).text, INT32_MAX, reply, err);
 }
 
-static hs_status keep(const hs_patcher *p, hs_slice text, const char **kept, hs_error *err) {
-    hs_str id = hs_intern(p->strings, text);
+static hs_status intern_slice(const hs_patcher *patcher, hs_slice text, const char **copy, hs_error *err) {
+    hs_str id = hs_intern(patcher->strings, text);
     if (id == HS_NONE)
         return hs_fail_memory(err);
-    *kept = hs_string(p->strings, id);
+    *copy = hs_string(patcher->strings, id);
     return HS_OK;
 }
 
-hs_status hs_patcher_keep(const hs_patcher *p, const hs_text *text, const char **kept, hs_error *err) {
-    return text->failed ? hs_fail_memory(err) : keep(p, hs_text_slice(text), kept, err);
+hs_status hs_patcher_intern(const hs_patcher *patcher, const hs_text *text, const char **copy,
+                            hs_error *err) {
+    return text->failed ? hs_fail_memory(err) : intern_slice(patcher, hs_text_slice(text), copy, err);
 }
 
-static void write_places(hs_writer *w, const char *key, const hs_place *places, size_t len) {
+static void write_locations(hs_writer *w, const char *key, const hs_place *locations, size_t len) {
     hs_write_open(w, key, '[', true);
-    for (const hs_place *place = places; place < places + len; place++) {
-        if (!place->file)
+    for (const hs_place *location = locations; location < locations + len; location++) {
+        if (!location->file)
             continue;
         hs_write_open(w, NULL, '{', true);
-        hs_write_string(w, "file", place->file);
-        hs_write_integer(w, "line", place->line);
-        hs_write_string(w, "source", place->source);
+        hs_write_string(w, "file", location->file);
+        hs_write_integer(w, "line", location->line);
+        hs_write_string(w, "source", location->source);
         hs_write_close(w, '}');
     }
     hs_write_close(w, ']');
 }
 
-/* Offers are numbered in pairs, as hs_offers has them. */
-static void write_remedy(hs_writer *w, size_t offer, const hs_remedy *remedy) {
+static void write_fix_request(hs_writer *w, size_t fix_number, const hs_remedy *fix) {
     hs_write_open(w, NULL, '{', true);
-    hs_write_integer(w, "offer", (int64_t)offer);
-    hs_write_string(w, "name", remedy->name);
-    write_places(w, "lines", remedy->lines, HS_COUNT(remedy->lines));
-    write_places(w, "loop", remedy->loop, HS_COUNT(remedy->loop));
-    hs_write_integer(w, "present", remedy->present);
-    hs_write_integer(w, "wanted", remedy->wanted);
-    hs_write_integer(w, "threads", remedy->threads);
-    hs_write_flag(w, "by_trainer", remedy->by_trainer);
+    hs_write_integer(w, "offer", (int64_t)fix_number);
+    hs_write_string(w, "name", fix->name);
+    write_locations(w, "lines", fix->lines, HS_COUNT(fix->lines));
+    write_locations(w, "loop", fix->loop, HS_COUNT(fix->loop));
+    hs_write_integer(w, "present", fix->present);
+    hs_write_integer(w, "wanted", fix->wanted);
+    hs_write_integer(w, "threads", fix->threads);
+    hs_write_flag(w, "by_trainer", fix->by_trainer);
     hs_write_close(w, '}');
 }
 
-static void write_request(hs_writer *w, char **job, const hs_findings *findings) {
+static void write_request(hs_writer *w, char **job_argv, const hs_findings *findings) {
     hs_write_open(w, NULL, '{', true);
     hs_write_open(w, "job", '[', true);
-    for (; *job; job++)
-        hs_write_string(w, NULL, *job);
+    for (char **arg = job_argv; *arg; arg++)
+        hs_write_string(w, NULL, *arg);
     hs_write_close(w, ']');
     hs_write_open(w, "remedies", '[', true);
     for (size_t i = 0; i < findings->len; i++) {
-        const hs_remedy *remedy = &findings->at[i].remedy;
-        if (remedy->name)
-            write_remedy(w, 2 * i, remedy);
-        if (remedy->sample.file)
-            write_remedy(w, 2 * i + 1, &(hs_remedy){"cached_samples", {remedy->sample}});
+        const hs_remedy *fix = &findings->at[i].remedy;
+        if (fix->name)
+            write_fix_request(w, i * FIXES_PER_FINDING + PRIMARY_FIX, fix);
+        if (fix->sample.file) {
+            hs_remedy caching = {.name = "cached_samples", .lines = {fix->sample}};
+            write_fix_request(w, i * FIXES_PER_FINDING + FALLBACK_FIX, &caching);
+        }
     }
     hs_write_close(w, ']');
     hs_write_close(w, '}');
 }
 
-hs_status hs_patcher_read_offers(const hs_patcher *p, const hs_text *answer, hs_offers *offers, size_t len,
-                                 hs_error *err) {
-    static const char *const effects[HS_EFFECTS] = {"keeps", "rounds", "reshuffles", "alters"};
-    enum { OFFER, NUMBER, EFFECT, GROWTH, WORKERS, TITLE, FIELDS };
-    for (size_t at = 0, effect; at < answer->len;) {
-        const char *fields[FIELDS], *title;
-        for (int i = 0; i < FIELDS; i++)
-            at += strlen(fields[i] = at < answer->len ? answer->at + at : "") + 1;
-        size_t index = strtoul(fields[OFFER], NULL, 10), number = strtoul(fields[NUMBER], NULL, 10);
-        HS_TRY(hs_choose("effect", fields[EFFECT], effects, HS_EFFECTS, &effect, err));
-        HS_TRY(keep(p, hs_slice_of(fields[TITLE]), &title, err));
-        if (index / 2 >= len)
-            continue;
-        hs_offer *offer = index % 2 ? &offers[index / 2].fallback : &offers[index / 2].first;
-        if (number >= sizeof(hs_patches) * CHAR_BIT)
-            offer->why_not = *fields[NUMBER] == '-' ? title : "too many patches have been written already";
-        else if (offer->len < HS_MOST_CHOICES)
-            offer->choices[offer->len++] =
-                (hs_choice){title, (hs_patches)1 << number, (hs_effect)effect, strtod(fields[GROWTH], NULL),
-                            strtol(fields[WORKERS], NULL, 10)};
+/* Adds one record of the reply to its proposal. Skips a record for a finding that does not exist. */
+static hs_status parse_record(const hs_patcher *patcher, const char *const fields[FIELDS_PER_RECORD],
+                              hs_proposal *proposals, size_t len, hs_error *err) {
+    static const char *const effect_names[HS_EFFECTS] = {"keeps", "rounds", "reshuffles", "alters"};
+    size_t effect;
+    const char *title;
+    HS_TRY(hs_choose("effect", fields[EFFECT], effect_names, HS_EFFECTS, &effect, err));
+    HS_TRY(intern_slice(patcher, hs_slice_of(fields[TITLE]), &title, err));
+
+    size_t fix_number = strtoul(fields[FIX_NUMBER], NULL, 10);
+    size_t finding = fix_number / FIXES_PER_FINDING;
+    if (finding >= len)
+        return HS_OK;
+    bool is_fallback = fix_number % FIXES_PER_FINDING == FALLBACK_FIX;
+    hs_candidates *candidates = is_fallback ? &proposals[finding].fallback : &proposals[finding].primary;
+
+    size_t patch_number = strtoul(fields[PATCH_NUMBER], NULL, 10); /* -1 wraps to the largest value. */
+    if (patch_number >= sizeof(hs_patches) * CHAR_BIT) {
+        bool is_refusal = fields[PATCH_NUMBER][0] == '-';
+        candidates->why_none = is_refusal ? title : "too many patches have been written already";
+    } else if (candidates->len < HS_MOST_CHOICES) {
+        candidates->at[candidates->len++] = (hs_choice){
+            .title = title,
+            .patches = (hs_patches)1 << patch_number,
+            .effect = (hs_effect)effect,
+            .growth = strtod(fields[BATCH_RATIO], NULL),
+            .workers = strtol(fields[WORKERS], NULL, 10),
+        };
     }
     return HS_OK;
 }
 
-hs_status hs_patcher_propose(const hs_patcher *p, hs_patches base, const hs_findings *findings,
-                             hs_offers *offers, hs_error *err) {
-    hs_text request = {0}, answer = {0};
-    write_request(&(hs_writer){.out = &request}, p->job, findings);
-    hs_status status = hs_text_save(&request, hs_path_in(p->scratch, streams[STDIN_FILENO]).text, err);
-    if (status == HS_OK && (status = call(p, "propose", base, NULL, &answer, err)) == HS_OK)
-        status = hs_patcher_read_offers(p, &answer, offers, findings->len, err);
-    hs_text_free(&request);
-    hs_text_free(&answer);
-    return status;
+hs_status hs_patcher_parse_proposals(const hs_patcher *patcher, const hs_text *reply, hs_proposal *proposals,
+                                     size_t len, hs_error *err) {
+    size_t offset = 0;
+    while (offset < reply->len) {
+        const char *fields[FIELDS_PER_RECORD];
+        for (int i = 0; i < FIELDS_PER_RECORD; i++) {
+            fields[i] = offset < reply->len ? reply->at + offset : "";
+            offset += strlen(fields[i]) + 1;
+        }
+        HS_TRY(parse_record(patcher, fields, proposals, len, err));
+    }
+    return HS_OK;
 }
 
-hs_status hs_patcher_stage(const hs_patcher *p, hs_patches patches, const char *folder, hs_error *err) {
-    return call(p, "stage", patches, folder, NULL, err);
-}
-
-hs_status hs_patcher_diff(const hs_patcher *p, hs_patches base, hs_patches more, const char **diff,
-                          hs_error *err) {
-    hs_text answer = {0};
-    hs_status status = call(p, "diff", base, digits_of(base | more).text, &answer, err);
+hs_status hs_patcher_propose(const hs_patcher *patcher, hs_patches base, const hs_findings *findings,
+                             hs_proposal *proposals, hs_error *err) {
+    hs_text request = {0}, reply = {0};
+    write_request(&(hs_writer){.out = &request}, patcher->job_argv, findings);
+    hs_status status = hs_text_save(&request, stream_path(patcher, STDIN_FILENO).text, err);
     if (status == HS_OK)
-        status = hs_patcher_keep(p, &answer, diff, err);
-    hs_text_free(&answer);
+        status = run_patcher(patcher, "propose", base, NULL, &reply, err);
+    if (status == HS_OK)
+        status = hs_patcher_parse_proposals(patcher, &reply, proposals, findings->len, err);
+    hs_text_free(&request);
+    hs_text_free(&reply);
     return status;
 }
 
-hs_status hs_patcher_apply(const hs_patcher *p, hs_patches patches, hs_error *err) {
-    return call(p, "apply", patches, NULL, NULL, err);
+hs_status hs_patcher_stage(const hs_patcher *patcher, hs_patches patches, const char *folder, hs_error *err) {
+    return run_patcher(patcher, "stage", patches, folder, NULL, err);
+}
+
+hs_status hs_patcher_diff(const hs_patcher *patcher, hs_patches base, hs_patches added, const char **diff,
+                          hs_error *err) {
+    hs_text reply = {0};
+    hs_status status = run_patcher(patcher, "diff", base, format_patches(base | added).text, &reply, err);
+    if (status == HS_OK)
+        status = hs_patcher_intern(patcher, &reply, diff, err);
+    hs_text_free(&reply);
+    return status;
+}
+
+hs_status hs_patcher_apply(const hs_patcher *patcher, hs_patches patches, hs_error *err) {
+    return run_patcher(patcher, "apply", patches, NULL, NULL, err);
 }

@@ -5,13 +5,14 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-enum { OPEN_FOLDERS = 16 };
+enum { MAX_OPEN_FOLDERS = 16 };
 
-hs_status hs_scratch_make(hs_path *folder, hs_error *err) {
-    const char *wanted = getenv("TMPDIR"), *parent = wanted && *wanted ? wanted : "/tmp";
-    hs_path real;
-    if (realpath(parent, real.text)) {
-        *folder = hs_path_in(real.text, "hotstep-XXXXXX");
+hs_status hs_scratch_create(hs_path *folder, hs_error *err) {
+    const char *tmpdir = getenv("TMPDIR");
+    const char *parent = tmpdir && *tmpdir ? tmpdir : "/tmp";
+    hs_path real_parent;
+    if (realpath(parent, real_parent.text)) {
+        *folder = hs_path_in(real_parent.text, "hotstep-XXXXXX");
         if (mkdtemp(folder->text))
             return HS_OK;
     }
@@ -21,20 +22,20 @@ hs_status hs_scratch_make(hs_path *folder, hs_error *err) {
     return HS_ERR_IO;
 }
 
-static int unlock(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)place;
-    if (kind == FTW_D || kind == FTW_DNR)
+static int make_folder_writable(const char *path, const struct stat *status, int type, struct FTW *position) {
+    (void)position;
+    if (type == FTW_D || type == FTW_DNR)
         chmod(path, status->st_mode | S_IRWXU);
     return 0;
 }
 
-static int erase(const char *path, const struct stat *status, int kind, struct FTW *place) {
-    (void)status, (void)kind, (void)place;
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position) {
+    (void)status, (void)type, (void)position;
     remove(path);
     return 0;
 }
 
 void hs_scratch_remove(const char *folder) {
-    nftw(folder, unlock, OPEN_FOLDERS, FTW_PHYS);
-    nftw(folder, erase, OPEN_FOLDERS, FTW_PHYS | FTW_DEPTH);
+    nftw(folder, make_folder_writable, MAX_OPEN_FOLDERS, FTW_PHYS);
+    nftw(folder, remove_entry, MAX_OPEN_FOLDERS, FTW_PHYS | FTW_DEPTH);
 }

@@ -1,9 +1,9 @@
-/* scratch.h: the temporary folder that holds all that trials write. */
+/* scratch.h: the temporary folder that holds everything that trials write. */
 #pragma once
 
 #include "base/path.h"
 
-/* Its path has no links. */
-hs_status hs_scratch_make(hs_path *folder, hs_error *err);
-/* With all that is in it. Follows no link. */
+/* Creates a private folder under $TMPDIR or /tmp. Its path has no symbolic links, and is empty on failure. */
+hs_status hs_scratch_create(hs_path *folder, hs_error *err);
+/* Deletes a folder and its contents, read-only subfolders too. Follows no symbolic link; ignores errors. */
 void hs_scratch_remove(const char *folder);

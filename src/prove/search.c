@@ -1,3 +1,20 @@
+/* search.c: the rounds of the search. `proof.kept` is the set of patches accepted so far, at first empty.
+ *
+ *   +-> DIAGNOSE      Run the job with the kept patches, and collect its findings. If the job fails in round
+ *   |      |          0 within its first steps, the search fails. If it starts to fail in a later round, the
+ *   |      v          previous round's patches are dropped and the search ends.
+ *   |   TRY FINDINGS  Run a trial of each finding's fix on top of the kept patches, the most important first.
+ *   |      |          If the fix gains little, also try its fallback, which caches the dataset's samples.
+ *   |      v
+ *   |   KEEP WINNERS  Run one trial of the kept patches and the round's faster ones together. Keep them all
+ *   |      |          if that can be as fast as the best one alone; otherwise add only the best.
+ *   |      v
+ *   |   LARGER BATCH  Run one trial of the kept patches with a larger batch, if one was tried. A larger batch
+ *   |      |          changes the results, so it is shown to the user but never kept.
+ *   +------+          Repeat if the round kept a new patch, for at most HS_MAX_SEARCH_ROUNDS rounds.
+ *
+ * After an interrupt, or once the budget is spent, no run starts and the current round winds up.
+ * `round` counts from 0 here, and from 1 in hs_trial. */
 #include "prove/search.h"
 
 #include "base/clock.h"
@@ -5,263 +22,363 @@
 
 #include <math.h>
 
-/* The least saving of a major fault. A patch that did nothing is tried again once the others have made its
- * fault one, with this many times the saving that it had. */
-#define MAJOR 0.1
-#define GROWN 1.5
-/* With this speed-up, a finding's first patch leaves no call for its fallback. */
-#define AMPLE 1.5
+/* A finding is major if its estimated saving is at least this share of the run's time. */
+#define MAJOR_SAVING 0.1
+/* A patch that made no change is tried again if its finding is now major, and its saving has grown by this
+ * factor, as happens when other patches remove a larger cost. */
+#define RETRY_SAVING_GROWTH 1.5
+/* If a finding's own fix gives this speed-up, its fallback is not tried. */
+#define SKIP_FALLBACK_SPEEDUP 1.5
 
-static hs_status warn(hs_search *s, hs_error *err, const char *format, ...) HS_PRINTF(3, 4);
+static hs_status add_warning(hs_search *s, hs_error *err, const char *format, ...) HS_PRINTF(3, 4);
 
-static hs_status warn(hs_search *s, hs_error *err, const char *format, ...) {
+static hs_status add_warning(hs_search *s, hs_error *err, const char *format, ...) {
     hs_text text = {0};
-    const char *kept = NULL;
+    const char *warning = NULL;
     va_list args;
     va_start(args, format);
     hs_text_vprintf(&text, format, args);
     va_end(args);
-    hs_status status = hs_patcher_keep(&s->runner->patcher, &text, &kept, err);
+    hs_status status = hs_patcher_intern(&s->runner->patcher, &text, &warning, err);
     hs_text_free(&text);
-    return status != HS_OK || hs_vec_push(&s->proof.warnings, kept) ? status : hs_fail_memory(err);
+    HS_TRY(status);
+    return hs_vec_push(&s->proof.warnings, warning) ? HS_OK : hs_fail_memory(err);
 }
 
-/* It leaves time for a dozen runs as long as itself. */
+/* Returns how long a diagnosis trains: 10 s and a twentieth of the budget, but at most a sixth of the budget,
+ * so that most of it is left for the trials. */
+static int64_t diagnosis_seconds(int64_t budget_s) {
+    return hs_max(1, hs_min(budget_s / 6, 10 + budget_s / 20));
+}
+
 static hs_status diagnose(hs_search *s, int64_t round, hs_error *err) {
-    hs_attempt *d = &s->diagnoses[round];
-    hs_order order = {
+    assert(round < HS_MAX_SEARCH_ROUNDS);
+    hs_run_result *diagnosis = &s->diagnoses[round];
+    hs_run_options options = {
         .patches = s->proof.kept,
         .steps = s->steps,
-        .seconds = s->steps ? 0 : hs_max(1, hs_min(s->budget_s / 6, 10 + s->budget_s / 20)),
-        .limit_ns = s->budget_s * HS_SECOND / 2,
-        .diagnoses = true,
+        .seconds = s->steps ? 0 : diagnosis_seconds(s->budget_s),
+        .timeout_ns = s->budget_s * HS_SECOND / 2,
+        .is_diagnosis = true,
     };
-    d->report.ignored = s->ignored;
-    s->listener.doing(s->listener.context, round ? "diagnosing again" : "diagnosing",
-                      round ? "with the faster patches" : "the job as it is");
-    HS_TRY(hs_runner_run(s->runner, order, d, err));
-    d->route.steps.len -= d->failure.len && d->route.steps.len; /* Trials stop short of the trouble. */
+    diagnosis->report.ignored = s->ignored;
+    if (round == 0)
+        s->listener.on_run(s->listener.context, "diagnosing", "the job as it is");
+    else
+        s->listener.on_run(s->listener.context, "diagnosing again", "with the faster patches");
+    HS_TRY(hs_runner_run(s->runner, options, diagnosis, err));
+    /* Forget the last step before a failure, so that trials end before they meet the same failure. */
+    if (diagnosis->failure.len && diagnosis->history.steps.len)
+        diagnosis->history.steps.len--;
     return HS_OK;
 }
 
-static hs_status vet_first_diagnosis(hs_search *s, hs_error *err) {
-    const hs_attempt *d = s->diagnoses;
-    hs_words steps = hs_number(d->lap.steps);
-    if (d->failure.len && d->lap.steps <= HS_LEAST_STEPS)
-        return d->log.timed_out
-                   ? hs_fail(err, HS_ERR_USAGE,
-                             "the job took %s step%s in half of the time budget, too few to try a patch on; "
-                             "raise --budget",
-                             steps.text, hs_plural(d->lap.steps))
-                   : hs_fail(err, HS_ERR_USAGE, "the job fails without any patch; %s%s", d->failure.at,
-                             strstr(d->failure.at, "No such file")
-                                 ? "; if it runs by itself, make its output folders first, since a native "
-                                   "library cannot see those that a trial makes"
-                                 : "");
-    for (size_t i = 0; i < d->report.warnings.len; i++)
-        HS_TRY(warn(s, err, "%s", d->report.warnings.at[i]));
-    if (d->failure.len && !d->log.timed_out)
-        return warn(s, err, "the job fails without any patch after %s steps, so trials stop before that; %s",
-                    steps.text, d->failure.at);
-    if (!d->route.is_whole && !s->steps)
-        return warn(
+/* Whether the job failed by itself, and was not killed by the supervisor. */
+static bool has_crashed(const hs_run_result *run) {
+    return run->failure.len && !run->supervisor.killed_job;
+}
+
+static hs_status fail_too_few_steps(const hs_run_result *diagnosis, hs_error *err) {
+    int64_t steps = diagnosis->sample.steps;
+    if (diagnosis->supervisor.killed_job)
+        return hs_fail(err, HS_ERR_USAGE,
+                       "the job took %s step%s in half of the time budget, too few to try a patch on; "
+                       "raise --budget",
+                       hs_number(steps).text, hs_plural(steps));
+    const char *hint = "";
+    if (strstr(diagnosis->failure.at, "No such file"))
+        hint = "; if it runs by itself, make its output folders first, since a native library cannot see "
+               "those that a trial makes";
+    return hs_fail(err, HS_ERR_USAGE, "the job fails without any patch; %s%s", diagnosis->failure.at, hint);
+}
+
+/* Fails if the unpatched job failed too early for any trial. Otherwise warns of what the diagnosis missed. */
+static hs_status check_first_diagnosis(hs_search *s, hs_error *err) {
+    const hs_run_result *diagnosis = &s->diagnoses[0];
+    if (diagnosis->failure.len && diagnosis->sample.steps <= HS_LEAST_STEPS)
+        return fail_too_few_steps(diagnosis, err);
+    for (size_t i = 0; i < diagnosis->report.warnings.len; i++)
+        HS_TRY(add_warning(s, err, "%s", diagnosis->report.warnings.at[i]));
+    hs_words steps = hs_number(diagnosis->sample.steps);
+    if (has_crashed(diagnosis))
+        return add_warning(s, err,
+                           "the job fails without any patch after %s steps, so trials stop before that; %s",
+                           steps.text, diagnosis->failure.at);
+    if (!diagnosis->history.is_whole && !s->steps)
+        return add_warning(
             s, err,
             "only the job's first %s steps were looked at; a larger --budget, or --steps, goes further",
             steps.text);
     return HS_OK;
 }
 
-static hs_status try_offer(hs_search *s, hs_trial trial, const hs_attempt *diagnosis, hs_remedy remedy,
-                           const hs_offer *offer, hs_error *err) {
-    hs_stretch stretch =
-        hs_stretch_of(&diagnosis->route, s->steps ? INT64_MAX : remedy.passes, remedy.until_ns);
-    trial.remedy = remedy;
-    HS_TRY(hs_trial_hold(&(hs_venue){s->runner, s->listener, diagnosis, stretch}, offer, &trial, err));
-    return !trial.patch || hs_vec_push(&s->proof.trials, trial) ? HS_OK : hs_fail_memory(err);
-}
-
-static bool is_worth_trying(const hs_proof *proof, const hs_finding *finding, const hs_offer *offer) {
-    hs_patches offered = 0;
-    for (size_t i = 0; i < offer->len; i++)
-        offered |= offer->choices[i].patches;
-    for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++)
-        if (trial->finding && trial->chosen.patches & offered &&
-            (trial->judgement.verdict != HS_NO_CHANGE || trial->is_beaten ||
-             finding->saving < fmax(MAJOR, GROWN * trial->finding->saving)))
-            return false;
-    return offer->len;
-}
-
-/* Workers and a cache each take away most of the other's gain, so only the better of the two is kept. */
-static hs_status try_fallback(hs_search *s, hs_trial trial, size_t held, const hs_offer *offer,
-                              hs_error *err) {
-    hs_proof *proof = &s->proof;
-    const hs_judgement *first = proof->trials.len > held ? &proof->trials.at[held].judgement : NULL;
-    double to_beat = first && first->verdict == HS_FASTER ? first->speedup.value : 0;
-    if (to_beat >= AMPLE || !is_worth_trying(proof, trial.finding, offer))
-        return HS_OK;
-    HS_TRY(try_offer(s, trial, &s->diagnoses[trial.round - 1], (hs_remedy){.passes = HS_CACHING_PASSES},
-                     offer, err));
-    hs_trial *second = proof->trials.len == held + 2 ? hs_vec_last(&proof->trials) : NULL;
-    if (second && second->judgement.verdict == HS_FASTER)
-        second[second->judgement.speedup.value > to_beat ? -1 : 0].is_beaten = true;
+/* Runs a trial, and appends it to the proof if it reached a verdict. That may move the earlier trials. */
+static hs_status run_trial(hs_search *s, hs_trial trial, const hs_run_result *diagnosis, hs_remedy fix,
+                           const hs_candidates *candidates, hs_error *err) {
+    int64_t passes =
+        s->steps ? INT64_MAX : fix.passes; /* With --steps, a trial repeats the whole diagnosis. */
+    hs_trial_context context = {
+        .runner = s->runner,
+        .listener = s->listener,
+        .diagnosis = diagnosis,
+        .length = hs_stretch_of(&diagnosis->history, passes, fix.until_ns),
+    };
+    trial.remedy = fix;
+    HS_TRY(hs_trial_run(&context, candidates, &trial, err));
+    if (trial.patch && !hs_vec_push(&s->proof.trials, trial))
+        return hs_fail_memory(err);
     return HS_OK;
 }
 
-/* Later rounds point at lines that the user's files do not have, so only the first leaves findings over. */
-static hs_status try_finding(hs_search *s, int64_t round, const hs_finding *finding, const hs_offers *offers,
-                             hs_error *err) {
-    hs_proof *proof = &s->proof;
-    const hs_offer *offer = finding->remedy.name ? &offers->first : &offers->fallback;
-    const hs_attempt *diagnosis = &s->diagnoses[round];
-    size_t held = proof->trials.len;
-    hs_trial trial = {finding, (hs_rule_set)1 << hs_rule_index(finding->rule), round + 1, proof->kept};
-    bool counts = diagnosis->route.steps.len && (!round || finding->severity > HS_NOTE);
-    bool is_due = counts && is_worth_trying(proof, finding, offer);
-    if (is_due && finding->remedy.name)
-        HS_TRY(try_offer(s, trial, diagnosis, finding->remedy, offer, err));
-    if (counts)
-        HS_TRY(try_fallback(s, trial, held, &offers->fallback, err));
-    if (round || proof->trials.len > held)
-        return HS_OK;
-    const char *why = !offer->len            ? offer->why_not
-                      : !is_due              ? "its patch is another finding's too"
-                      : s->runner->interrupt ? "the search was interrupted"
-                                             : "the time budget ran out";
-    return hs_vec_push(&proof->leftovers, (hs_leftover){finding, why}) ? HS_OK : hs_fail_memory(err);
+/* Whether an earlier trial's result rules out trying the same patch again for `finding`. */
+static bool rules_out_retry(const hs_trial *earlier, const hs_finding *finding) {
+    if (earlier->judgement.verdict != HS_NO_CHANGE || earlier->is_beaten)
+        return true;
+    return finding->saving < fmax(MAJOR_SAVING, RETRY_SAVING_GROWTH * earlier->finding->saving);
 }
 
-/* Against the job as the user wrote it. */
+static bool is_worth_trying(const hs_proof *proof, const hs_finding *finding,
+                            const hs_candidates *candidates) {
+    hs_patches patches = 0;
+    for (size_t i = 0; i < candidates->len; i++)
+        patches |= candidates->at[i].patches;
+    for (const hs_trial *earlier = proof->trials.at; earlier != hs_vec_end(&proof->trials); earlier++)
+        if (earlier->finding && (earlier->chosen.patches & patches) && rules_out_retry(earlier, finding))
+            return false;
+    return candidates->len > 0;
+}
+
+/* Tries caching the samples. `primary` is the index that the trial of the finding's own fix has, if that
+ * trial exists. Workers and a cache each remove most of the other's gain, so only the better of the two can
+ * win. */
+static hs_status try_fallback(hs_search *s, hs_trial trial, size_t primary, const hs_candidates *candidates,
+                              hs_error *err) {
+    hs_proof *proof = &s->proof;
+    double primary_speedup = 0;
+    if (primary < proof->trials.len && proof->trials.at[primary].judgement.verdict == HS_FASTER)
+        primary_speedup = proof->trials.at[primary].judgement.speedup.value;
+    if (primary_speedup >= SKIP_FALLBACK_SPEEDUP || !is_worth_trying(proof, trial.finding, candidates))
+        return HS_OK;
+    hs_remedy caching = {.passes = HS_CACHING_PASSES};
+    HS_TRY(run_trial(s, trial, &s->diagnoses[trial.round - 1], caching, candidates, err));
+    bool both_have_verdicts = proof->trials.len == primary + 2;
+    if (!both_have_verdicts)
+        return HS_OK;
+    hs_trial *fallback = hs_vec_last(&proof->trials);
+    if (fallback->judgement.verdict != HS_FASTER)
+        return HS_OK;
+    if (fallback->judgement.speedup.value > primary_speedup)
+        proof->trials.at[primary].is_beaten = true;
+    else
+        fallback->is_beaten = true;
+    return HS_OK;
+}
+
+/* Says why a finding got no trial. Returns NULL if its rule has no patch for it. */
+static const char *why_untried(const hs_search *s, const hs_candidates *candidates, bool was_worth_trying) {
+    if (!candidates->len)
+        return candidates->why_none;
+    if (!was_worth_trying)
+        return "its patch is another finding's too";
+    return s->runner->interrupt_signal ? "the search was interrupted" : "the time budget ran out";
+}
+
+/* Tries a finding's fix and its fallback. After round 0, notes are not tried. */
+static hs_status try_finding(hs_search *s, int64_t round, const hs_finding *finding,
+                             const hs_proposal *proposal, hs_error *err) {
+    hs_proof *proof = &s->proof;
+    const hs_run_result *diagnosis = &s->diagnoses[round];
+    bool has_own_fix = finding->remedy.name != NULL;
+    const hs_candidates *candidates = has_own_fix ? &proposal->primary : &proposal->fallback;
+    size_t trials_before = proof->trials.len;
+    hs_trial trial = {
+        .finding = finding,
+        .rules = (hs_rule_set)1 << hs_rule_index(finding->rule),
+        .round = round + 1,
+        .base = proof->kept,
+    };
+    bool is_eligible = diagnosis->history.steps.len && (round == 0 || finding->severity > HS_NOTE);
+    bool worth_trying = is_eligible && is_worth_trying(proof, finding, candidates);
+    if (worth_trying && has_own_fix)
+        HS_TRY(run_trial(s, trial, diagnosis, finding->remedy, candidates, err));
+    if (is_eligible)
+        HS_TRY(try_fallback(s, trial, trials_before, &proposal->fallback, err));
+    /* Only round 0 lists untried findings: later ones point at patched lines, which the user's files lack. */
+    if (round > 0 || proof->trials.len > trials_before)
+        return HS_OK;
+    hs_leftover unpatched = {finding, why_untried(s, candidates, worth_trying)};
+    return hs_vec_push(&proof->leftovers, unpatched) ? HS_OK : hs_fail_memory(err);
+}
+
+/* Widens a combined candidate, and its fix request, to cover the patch of the trial `part`. */
+static void merge_trial(hs_choice *combined, hs_remedy *combined_fix, const hs_trial *part) {
+    const hs_remedy *fix = &part->remedy;
+    if (part->judgement.verdict == HS_CHANGES_RESULTS)
+        combined->effect = HS_ALTERS;
+    else
+        combined->effect = (hs_effect)hs_max(combined->effect, part->chosen.effect);
+    combined->growth = fmax(combined->growth, fix->keeps_steps ? 1 : part->chosen.growth);
+    combined->workers = hs_max(combined->workers, part->chosen.workers);
+
+    /* The widest scope wins: the cores, then the model, then neither. */
+    if (combined_fix->reach != HS_REACHES_CORES && fix->reach != HS_SPARES_MODEL)
+        combined_fix->reach = fix->reach;
+    combined_fix->passes = hs_max(combined_fix->passes, fix->passes);
+    /* `until_ns` is a time within its own round's diagnosis, and a combined trial repeats the first one. */
+    if (part->round == 1)
+        combined_fix->until_ns = hs_max(combined_fix->until_ns, fix->until_ns);
+    combined_fix->compiles |= fix->compiles;
+}
+
+/* Runs one trial of all of `patches`, against the job as the user wrote it. */
 static hs_status try_together(hs_search *s, int64_t round, hs_patches patches, const char *title,
                               hs_error *err) {
     hs_trial together = {.round = round + 1};
-    hs_offer offer = {{{title, patches, HS_KEEPS, 1}}, 1};
-    hs_choice *all = offer.choices;
-    hs_remedy needs = {.reach = HS_SPARES_MODEL};
+    hs_choice combined = {.title = title, .patches = patches, .effect = HS_KEEPS, .growth = 1};
+    hs_remedy combined_fix = {.reach = HS_SPARES_MODEL};
     for (const hs_trial *trial = s->proof.trials.at; trial != hs_vec_end(&s->proof.trials); trial++) {
         if (!trial->finding || !hs_trial_is_in(trial, patches))
             continue;
-        const hs_remedy *remedy = &trial->remedy;
-        if (needs.reach != HS_REACHES_CORES && remedy->reach != HS_SPARES_MODEL)
-            needs.reach = remedy->reach;
         together.rules |= trial->rules;
-        all->effect = trial->judgement.verdict == HS_CHANGES_RESULTS
-                          ? HS_ALTERS
-                          : (hs_effect)hs_max(all->effect, trial->chosen.effect);
-        all->growth = fmax(all->growth, remedy->keeps_steps ? 1 : trial->chosen.growth);
-        all->workers = hs_max(all->workers, trial->chosen.workers);
-        needs.passes = hs_max(needs.passes, remedy->passes);
-        needs.until_ns = hs_max(needs.until_ns, trial->round == 1 ? remedy->until_ns : 0);
-        needs.compiles |= remedy->compiles;
+        merge_trial(&combined, &combined_fix, trial);
     }
-    return try_offer(s, together, s->diagnoses, needs, &offer, err);
+    hs_candidates candidates = {.at = {combined}, .len = 1};
+    return run_trial(s, together, &s->diagnoses[0], combined_fix, &candidates, err);
 }
 
-static bool has_won(const hs_trial *trial) {
+static bool is_winner(const hs_trial *trial) {
     return trial->judgement.verdict == HS_FASTER && !trial->is_beaten;
 }
 
-static hs_patches winners_since(const hs_proof *proof, size_t first) {
-    hs_patches winners = 0;
-    for (size_t i = first; i < proof->trials.len; i++)
-        winners |= has_won(&proof->trials.at[i]) ? proof->trials.at[i].chosen.patches : 0;
-    return winners;
+/* Returns the kept patches, with those of the winners from the index `first_trial` on. */
+static hs_patches kept_and_winners(const hs_proof *proof, size_t first_trial) {
+    hs_patches patches = proof->kept;
+    for (size_t i = first_trial; i < proof->trials.len; i++)
+        if (is_winner(&proof->trials.at[i]))
+            patches |= proof->trials.at[i].chosen.patches;
+    return patches;
 }
 
-/* Each of the round's winners was measured on top of those kept so far, so the best of them is safe alone. */
-static hs_status keep_winners(hs_search *s, int64_t round, size_t first, hs_error *err) {
+/* KEEP WINNERS, for the round whose trials begin at `first_trial`. Each winner was measured on top of the
+ * kept patches, so the best one is safe to add without a further trial. */
+static hs_status keep_winners(hs_search *s, int64_t round, size_t first_trial, hs_error *err) {
     hs_proof *proof = &s->proof;
-    hs_patches winners = proof->kept | winners_since(proof, first), best = 0;
-    double most = 0;
-    for (size_t i = first; i < proof->trials.len; i++) {
+    hs_patches all = kept_and_winners(proof, first_trial);
+    hs_patches best = 0;
+    double best_speedup = 0;
+    for (size_t i = first_trial; i < proof->trials.len; i++) {
         const hs_trial *trial = &proof->trials.at[i];
-        if (!has_won(trial))
-            continue;
-        best = trial->judgement.speedup.value > most ? trial->chosen.patches : best;
-        most = fmax(most, trial->judgement.speedup.value);
+        if (is_winner(trial) && trial->judgement.speedup.value > best_speedup) {
+            best = trial->chosen.patches;
+            best_speedup = trial->judgement.speedup.value;
+        }
     }
-    size_t held = proof->trials.len;
-    if (best && winners != best)
-        HS_TRY(try_together(s, round, winners, "the faster patches", err));
-    const hs_judgement *all = proof->trials.len > held ? &hs_vec_last(&proof->trials)->judgement : NULL;
-    bool get_along = all && all->verdict <= HS_NO_CHANGE && all->speedup.high >= most;
-    proof->kept |= get_along ? winners : best;
+    size_t trials_before = proof->trials.len;
+    if (best && all != best)
+        HS_TRY(try_together(s, round, all, "the faster patches", err));
+    bool work_together = false;
+    if (proof->trials.len > trials_before) {
+        const hs_judgement *together = &hs_vec_last(&proof->trials)->judgement;
+        bool is_harmless = together->verdict == HS_FASTER || together->verdict == HS_NO_CHANGE;
+        work_together = is_harmless && together->speedup.high >= best_speedup;
+    }
+    proof->kept |= work_together ? all : best;
     return HS_OK;
 }
 
-/* What the user would get by accepting a larger batch too. */
-static hs_status try_everything(hs_search *s, int64_t round, hs_patches faster, hs_error *err) {
+static bool was_tried(const hs_proof *proof, hs_patches patches) {
+    for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++)
+        if (trial->chosen.patches == patches)
+            return true;
+    return false;
+}
+
+/* LARGER BATCH: measures what the user would get by accepting a larger batch on top of `faster`. */
+static hs_status try_with_larger_batch(hs_search *s, int64_t round, hs_patches faster, hs_error *err) {
     hs_patches patches = faster;
     for (const hs_trial *trial = s->proof.trials.at; trial != hs_vec_end(&s->proof.trials); trial++)
         if (trial->finding && trial->judgement.verdict == HS_CHANGES_RESULTS && trial->chosen.growth > 1)
             patches |= trial->chosen.patches;
-    bool is_new = patches != faster && patches & (patches - 1);
-    for (const hs_trial *trial = s->proof.trials.at; trial != hs_vec_end(&s->proof.trials); trial++)
-        is_new &= trial->chosen.patches != patches;
-    return is_new ? try_together(s, round, patches, "the faster patches and the larger batch", err) : HS_OK;
+    bool has_several_patches = (patches & (patches - 1)) != 0;
+    if (patches == faster || !has_several_patches || was_tried(&s->proof, patches))
+        return HS_OK;
+    return try_together(s, round, patches, "the faster patches and the larger batch", err);
 }
 
-/* What the major patches give together is worth more than a minor one, should the budget end between them. */
+/* Between a major finding and a minor one, LARGER BATCH runs early: the budget may end soon, and what the
+ * major patches give together matters more than a minor patch. */
+static hs_status try_proposals(hs_search *s, int64_t round, const hs_proposal *proposals, hs_error *err) {
+    const hs_findings *findings = &s->diagnoses[round].report.findings;
+    size_t first_trial = s->proof.trials.len;
+    for (size_t i = 0; i < findings->len; i++) {
+        if (i > 0 && findings->at[i - 1].saving >= MAJOR_SAVING && findings->at[i].saving < MAJOR_SAVING)
+            HS_TRY(try_with_larger_batch(s, round, kept_and_winners(&s->proof, first_trial), err));
+        HS_TRY(try_finding(s, round, &findings->at[i], &proposals[i], err));
+    }
+    return HS_OK;
+}
+
+/* TRY FINDINGS. */
 static hs_status try_findings(hs_search *s, int64_t round, hs_error *err) {
     const hs_findings *findings = &s->diagnoses[round].report.findings;
-    hs_offers *offers = hs_new(hs_offers, findings->len);
-    hs_status status = offers ? hs_patcher_propose(&s->runner->patcher, s->proof.kept, findings, offers, err)
-                              : hs_fail_memory(err);
-    size_t first = s->proof.trials.len;
-    for (size_t i = 0; status == HS_OK && i < findings->len; i++) {
-        if (i && findings->at[i - 1].saving >= MAJOR && findings->at[i].saving < MAJOR)
-            status = try_everything(s, round, s->proof.kept | winners_since(&s->proof, first), err);
-        status = status == HS_OK ? try_finding(s, round, &findings->at[i], &offers[i], err) : status;
-    }
-    free(offers);
+    hs_proposal *proposals = hs_new(hs_proposal, findings->len);
+    if (!proposals)
+        return hs_fail_memory(err);
+    hs_status status = hs_patcher_propose(&s->runner->patcher, s->proof.kept, findings, proposals, err);
+    if (status == HS_OK)
+        status = try_proposals(s, round, proposals, err);
+    free(proposals);
     return status;
 }
 
-static hs_status search(hs_search *s, hs_error *err) {
+static hs_status run_rounds(hs_search *s, hs_error *err) {
     int64_t round = 0;
     HS_TRY(diagnose(s, round, err));
-    if (s->runner->interrupt)
+    if (s->runner->interrupt_signal)
         return HS_OK;
-    HS_TRY(vet_first_diagnosis(s, err));
+    HS_TRY(check_first_diagnosis(s, err));
     while (!hs_runner_has_stopped(s->runner)) {
-        size_t first = s->proof.trials.len;
-        hs_patches kept = s->proof.kept;
+        size_t first_trial = s->proof.trials.len;
+        hs_patches kept_before = s->proof.kept;
         HS_TRY(try_findings(s, round, err));
-        HS_TRY(keep_winners(s, round, first, err));
-        HS_TRY(try_everything(s, round, s->proof.kept, err));
-        if (kept == s->proof.kept || round + 1 == HS_MOST_ROUNDS || hs_runner_has_stopped(s->runner))
+        HS_TRY(keep_winners(s, round, first_trial, err));
+        HS_TRY(try_with_larger_batch(s, round, s->proof.kept, err));
+        round++;
+        if (s->proof.kept == kept_before || round == HS_MAX_SEARCH_ROUNDS || hs_runner_has_stopped(s->runner))
             break;
-        HS_TRY(diagnose(s, ++round, err));
-        const hs_attempt *d = &s->diagnoses[round];
-        if (d->failure.len && !d->log.timed_out && !s->diagnoses->failure.len && !s->runner->interrupt) {
-            s->proof.kept = kept;
-            HS_TRY(warn(
+        HS_TRY(diagnose(s, round, err));
+        /* A diagnosis runs longer than a trial, so it can meet a failure that the trials missed. */
+        const hs_run_result *diagnosis = &s->diagnoses[round];
+        if (has_crashed(diagnosis) && !s->diagnoses[0].failure.len && !s->runner->interrupt_signal) {
+            s->proof.kept = kept_before;
+            return add_warning(
                 s, err,
                 "a longer run with the patches of round %d failed after %s steps, so they are not kept; %s",
-                (int)round, hs_number(d->lap.steps).text, d->failure.at));
-            break;
+                (int)round, hs_number(diagnosis->sample.steps).text, diagnosis->failure.at);
         }
     }
     return HS_OK;
 }
 
 hs_status hs_search_run(hs_search *s, hs_error *err) {
-    int64_t began_ns = hs_now_ns();
-    s->runner->deadline_ns = began_ns + s->budget_s * HS_SECOND;
-    HS_TRY(search(s, err));
-    s->proof.runs = s->runner->runs;
-    s->proof.wall_ns = hs_now_ns() - began_ns;
-    if (s->runner->interrupt)
-        return warn(s, err, "the search was interrupted; these are the trials that had a verdict by then");
-    return s->runner->out_of_time
-               ? warn(s, err, "the time budget of %s s ended the search; --budget raises it",
-                      hs_number(s->budget_s).text)
-               : HS_OK;
+    assert(s->runner->is_open && s->budget_s > 0);
+    int64_t start_ns = hs_now_ns();
+    s->runner->deadline_ns = start_ns + s->budget_s * HS_SECOND;
+    HS_TRY(run_rounds(s, err));
+    s->proof.runs = s->runner->run_count;
+    s->proof.wall_ns = hs_now_ns() - start_ns;
+    if (s->runner->interrupt_signal)
+        return add_warning(s, err,
+                           "the search was interrupted; these are the trials that had a verdict by then");
+    if (s->runner->out_of_time)
+        return add_warning(s, err, "the time budget of %s s ended the search; --budget raises it",
+                           hs_number(s->budget_s).text);
+    return HS_OK;
 }
 
 void hs_search_free(hs_search *s) {
-    for (size_t i = 0; i < HS_MOST_ROUNDS; i++)
-        hs_attempt_free(&s->diagnoses[i]);
+    for (size_t i = 0; i < HS_MAX_SEARCH_ROUNDS; i++)
+        hs_run_result_free(&s->diagnoses[i]);
     hs_vec_free(&s->proof.trials);
     hs_vec_free(&s->proof.leftovers);
     hs_vec_free(&s->proof.warnings);

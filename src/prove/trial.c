@@ -1,3 +1,11 @@
+/* trial.c: the stages of one trial.
+ *
+ *   1. Selection. With several candidates and time to spare, run each once and choose the fastest. Otherwise
+ *      choose the first.
+ *   2. Pairs. Run the job without and with the chosen patch. From the second pair on, judge all the pairs so
+ *      far, and stop once the verdict is settled or the budget has no room for another pair.
+ *   3. Verdict. "failed" if the chosen candidate or a run of a pair failed; else the last judgement. With
+ *      fewer than two pairs there is no verdict. */
 #include "prove/trial.h"
 
 #include "base/clock.h"
@@ -5,155 +13,222 @@
 #include <math.h>
 #include <stdio.h>
 
-/* A run has hung once it takes that many times as long as the diagnosis did, and then some. */
-enum { HUNG_AFTER = 3 };
-#define SLACK_NS (10 * HS_SECOND)
-#define COMPILING_NS (300 * HS_SECOND)
-/* One run each is a rough measure, so a less likely choice must win by this much. */
-#define CLEAR_LEAD 1.1
+/* A run counts as hung after this many times its expected length, plus the slack, plus the time to compile if
+ * the patch compiles the model. */
+enum { TIMEOUT_FACTOR = 3 };
+#define TIMEOUT_SLACK_NS (10 * HS_SECOND)
+#define COMPILE_TIMEOUT_NS (300 * HS_SECOND)
+/* One run is a noisy measure, so a later, less likely candidate must beat the best so far by this factor. */
+#define MIN_CANDIDATE_LEAD 1.1
+/* The paired test needs this many pairs for any verdict. */
+enum { MIN_JUDGED_PAIRS = 2 };
 
 typedef struct {
-    const hs_venue *venue;
+    const hs_trial_context *context;
     hs_trial *trial;
     hs_pairs pairs;
-    const char *failure; /* Of the latest run. */
-    bool hung;
-} contest;
+    const char *last_failure; /* Why the latest run failed, or NULL. */
+    bool last_run_hung;
+} trial_state;
 
-/* With a larger batch, the same samples take fewer steps, and one more for the rest of each pass. */
-static int64_t steps_for(const hs_venue *v, double growth) {
-    int64_t steps = v->stretch.steps, passes = v->diagnosis->route.steps.at[steps - 1].passes;
-    if (growth > 1)
-        return hs_max(HS_LEAST_STEPS, (int64_t)ceil((double)steps / growth) + passes + 2);
-    return v->stretch.is_whole ? 2 * steps : steps;
+/* Returns the recorder's step limit for a run whose batch is `batch_ratio` times the diagnosis's. */
+static int64_t step_limit(const hs_trial_context *context, double batch_ratio) {
+    int64_t steps = context->length.steps;
+    if (batch_ratio > 1) {
+        /* The same samples take fewer steps, plus one for the partial batch that ends each pass. */
+        int64_t passes = context->diagnosis->history.steps.at[steps - 1].passes;
+        return hs_max(HS_LEAST_STEPS, (int64_t)ceil((double)steps / batch_ratio) + passes + 2);
+    }
+    /* A job that is to run to its own end gets a limit that it should not reach. */
+    return context->length.is_whole ? 2 * steps : steps;
 }
 
-/* Within one pass, no later wait pays for the workers' head start. A job also gains pace over its first
- * steps, so the side without workers must leave out the same ones. */
-static int64_t workers_ahead(const hs_venue *v, const hs_choice *choice) {
-    return v->stretch.has_rounds ? 0 : hs_max(v->diagnosis->route.workers, choice->workers);
+/* Returns how many loader workers' prefetched batches to leave out of the timing. Workers prefetch during
+ * warm-up, which makes the next steps look fast; only in a run of several epochs does a later wait cancel
+ * that gain. The side without workers skips the same steps, since any job speeds up over its first steps. */
+static int64_t prefetching_workers(const hs_trial_context *context, const hs_choice *candidate) {
+    if (context->length.has_rounds)
+        return 0;
+    return hs_max(context->diagnosis->history.workers, candidate->workers);
 }
 
-static double growth_of(const contest *c, const hs_choice *choice) {
-    return c->trial->remedy.keeps_steps ? 1 : choice->growth;
+/* Returns the factor by which a candidate grows the training batch. */
+static double training_batch_ratio(const hs_trial *trial, const hs_choice *candidate) {
+    return trial->remedy.keeps_steps ? 1 : candidate->growth;
 }
 
-/* `choice` is NULL for the job as it was. */
-static hs_status run_lap(contest *c, const hs_choice *choice, size_t variation, const char *detail,
-                         hs_lap *lap, hs_error *err) {
-    const hs_venue *v = c->venue;
-    double growth = choice ? growth_of(c, choice) : 1;
-    int64_t workers = workers_ahead(v, choice ? choice : &c->trial->chosen),
-            more = (HS_BATCHES_AHEAD + 1) * workers;
-    int64_t more_ns = (int64_t)((double)more * v->diagnosis->lap.step_ns * growth);
-    hs_order order = {
-        .patches = c->trial->base | (choice ? choice->patches : 0),
-        .variation = (int64_t)variation,
-        .steps = steps_for(v, growth) + more,
-        .limit_ns = HUNG_AFTER * v->stretch.wall_ns + more_ns + SLACK_NS +
-                    (choice && c->trial->remedy.compiles ? COMPILING_NS : 0),
+static hs_run_options plan_run(const trial_state *state, const hs_choice *candidate, double batch_ratio,
+                               int64_t workers) {
+    const hs_trial_context *context = state->context;
+    int64_t prefetch_steps = (HS_BATCHES_AHEAD + 1) * workers;
+    int64_t prefetch_ns =
+        (int64_t)((double)prefetch_steps * context->diagnosis->sample.step_ns * batch_ratio);
+    hs_run_options options = {
+        .patches = state->trial->base,
+        .steps = step_limit(context, batch_ratio) + prefetch_steps,
+        .timeout_ns = TIMEOUT_FACTOR * context->length.wall_ns + prefetch_ns + TIMEOUT_SLACK_NS,
     };
-    hs_attempt o = {.lap.workers_ahead = workers};
-    if (growth > 1 && !v->stretch.is_whole)
-        o.lap.most_samples = v->diagnosis->lap.samples * (double)v->stretch.steps;
-    v->listener.doing(v->listener.context, hs_trial_name(c->trial), detail);
-    hs_status status = hs_runner_run(v->runner, order, &o, err);
-    if (!o.failure.len && !(o.lap.step_ns > 0))
-        hs_text_add(&o.failure, "it took no step");
-    if (o.failure.len && !choice)
-        hs_text_add(&o.failure, "; and that was without the patch");
-    c->failure = NULL;
-    c->hung = o.log.timed_out && o.failure.len;
-    if (status == HS_OK && (o.failure.len || o.failure.failed))
-        status = hs_patcher_keep(&v->runner->patcher, &o.failure, &c->failure, err);
-    *lap = o.lap;
-    o.lap = (hs_lap){0};
-    hs_attempt_free(&o);
+    if (candidate) {
+        options.patches |= candidate->patches;
+        if (state->trial->remedy.compiles)
+            options.timeout_ns += COMPILE_TIMEOUT_NS;
+    }
+    return options;
+}
+
+/* Times one run with `candidate`, or with only the base patches if that is NULL. Sets `last_failure` and
+ * `last_run_hung`. The caller frees the losses of `*sample`, also after an error. */
+static hs_status time_run(trial_state *state, const hs_choice *candidate, size_t seed_variation,
+                          const char *detail, hs_lap *sample, hs_error *err) {
+    const hs_trial_context *context = state->context;
+    double batch_ratio = candidate ? training_batch_ratio(state->trial, candidate) : 1;
+    int64_t workers = prefetching_workers(context, candidate ? candidate : &state->trial->chosen);
+    hs_run_options options = plan_run(state, candidate, batch_ratio, workers);
+    options.seed_variation = (int64_t)seed_variation;
+    hs_run_result result = {0};
+    result.sample.workers_ahead = workers;
+    if (batch_ratio > 1 && !context->length.is_whole)
+        result.sample.most_samples = context->diagnosis->sample.samples * (double)context->length.steps;
+
+    context->listener.on_run(context->listener.context, hs_trial_name(state->trial), detail);
+    hs_status status = hs_runner_run(context->runner, options, &result, err);
+
+    hs_text *failure = &result.failure;
+    bool took_steps = result.sample.step_ns > 0;
+    if (!failure->len && !took_steps)
+        hs_text_add(failure, "it took no step");
+    if (failure->len && !candidate)
+        hs_text_add(failure, "; and that was without the patch");
+    state->last_failure = NULL;
+    state->last_run_hung = result.supervisor.killed_job && failure->len;
+    if (status == HS_OK && (failure->len || failure->failed))
+        status = hs_patcher_intern(&context->runner->patcher, failure, &state->last_failure, err);
+
+    *sample = result.sample;
+    result.sample = (hs_lap){0};
+    hs_run_result_free(&result);
     return status;
 }
 
-static bool has_time_for(const hs_venue *v, int64_t runs) {
-    v->runner->out_of_time |= v->runner->deadline_ns - hs_now_ns() < runs * v->stretch.wall_ns;
-    return !hs_runner_has_stopped(v->runner);
+static int64_t budget_left_ns(const hs_trial_context *context) {
+    return context->runner->deadline_ns - hs_now_ns();
 }
 
-/* These runs count in no pair, since the best of several is likely to have been lucky. */
-static hs_status choose(contest *c, const hs_offer *offer, hs_error *err) {
-    const hs_venue *v = c->venue;
-    hs_choice choices[HS_MOST_CHOICES];
+/* Stops the runner if the budget has no room for `pairs` more pairs. Returns whether the runner goes on. */
+static bool check_budget(const hs_trial_context *context, int64_t pairs) {
+    if (budget_left_ns(context) < pairs * HS_SIDES * context->length.wall_ns)
+        context->runner->out_of_time = true;
+    return !hs_runner_has_stopped(context->runner);
+}
+
+/* Runs each candidate once, up to the first that hangs, and sets the trial's `chosen` and `others`; also its
+ * `reason`, if the chosen one failed. These runs count in no pair: the best of several is biased by luck. */
+static hs_status select_candidate(trial_state *state, const hs_candidates *candidates, hs_error *err) {
+    const hs_trial_context *context = state->context;
+    hs_trial *trial = state->trial;
+    hs_choice tried[HS_MOST_CHOICES];
     size_t len = 0, best = 0;
-    for (; len < offer->len && !c->hung && !hs_runner_has_stopped(v->runner); len++) {
-        hs_lap lap = {0};
-        hs_choice *choice = &choices[len];
-        *choice = offer->choices[len];
-        hs_status status = run_lap(c, choice, 0, choice->title, &lap, err);
-        hs_vec_free(&lap.losses);
+    for (; len < candidates->len && !state->last_run_hung && !hs_runner_has_stopped(context->runner); len++) {
+        hs_choice *candidate = &tried[len];
+        *candidate = candidates->at[len];
+        hs_lap sample = {0};
+        hs_status status = time_run(state, candidate, 0, candidate->title, &sample, err);
+        hs_vec_free(&sample.losses);
         HS_TRY(status);
-        choice->speedup = c->failure ? 0
-                                     : hs_lap_speedup(&v->diagnosis->lap, &lap, growth_of(c, choice),
-                                                      c->trial->remedy.reach);
-        best = choice->speedup > CLEAR_LEAD * choices[best].speedup ? len : best;
-        c->trial->reason = best == len ? c->failure : c->trial->reason;
+        candidate->speedup = 0;
+        if (!state->last_failure)
+            candidate->speedup = hs_lap_speedup(&context->diagnosis->sample, &sample,
+                                                training_batch_ratio(trial, candidate), trial->remedy.reach);
+        if (len == 0 || candidate->speedup > MIN_CANDIDATE_LEAD * tried[best].speedup) {
+            best = len;
+            trial->reason = state->last_failure;
+        }
     }
-    for (size_t i = 0; i < len; i++)
-        *(i == best ? &c->trial->chosen : &c->trial->others[i - (i > best)]) = choices[i];
+    size_t others_len = 0;
+    for (size_t i = 0; i < len; i++) {
+        if (i == best)
+            trial->chosen = tried[i];
+        else
+            trial->others[others_len++] = tried[i];
+    }
     return HS_OK;
 }
 
-/* The patched run comes first and last by turns, so that a steady drift of the machine cancels out. */
-static hs_status run_pairs(contest *c, hs_error *err) {
-    hs_trial *trial = c->trial;
-    hs_pairs *pairs = &c->pairs;
-    *pairs = (hs_pairs){.effect = trial->chosen.effect,
-                        .reach = c->trial->remedy.reach,
-                        .growth = growth_of(c, &trial->chosen),
-                        .repeated = &c->venue->diagnosis->lap};
-    while (!trial->judgement.is_settled && has_time_for(c->venue, 2)) {
+/* Runs one side of the next pair. Both sides of a pair have the same seeds, and each pair has new ones. */
+static hs_status run_side(trial_state *state, hs_side side, hs_error *err) {
+    const hs_choice *chosen = &state->trial->chosen;
+    size_t pair = state->pairs.len;
+    assert(pair < HS_MOST_PAIRS); /* The paired test settles at the last pair. */
+    bool is_patched = side == HS_AFTER;
+    char detail[200];
+    snprintf(detail, sizeof detail, "%.150s; pair %zu, %s", chosen->title, pair + 1,
+             is_patched ? "patched" : "unpatched");
+    return time_run(state, is_patched ? chosen : NULL, pair, detail, &state->pairs.laps[pair][side], err);
+}
+
+/* Sets the trial's judgement, or its `reason` if a run fails. The patched run goes first in every other pair,
+ * so that a steady drift of the machine's speed cancels out. */
+static hs_status run_pairs(trial_state *state, hs_error *err) {
+    hs_trial *trial = state->trial;
+    hs_pairs *pairs = &state->pairs;
+    *pairs = (hs_pairs){
+        .effect = trial->chosen.effect,
+        .reach = trial->remedy.reach,
+        .growth = training_batch_ratio(trial, &trial->chosen),
+        .repeated = &state->context->diagnosis->sample,
+    };
+    while (!trial->judgement.is_settled && check_budget(state->context, 1)) {
         for (size_t turn = 0; turn < HS_SIDES; turn++) {
             hs_side side = (pairs->len + turn) % 2 ? HS_BEFORE : HS_AFTER;
-            char detail[200];
-            snprintf(detail, sizeof detail, "%.150s; pair %zu, %s", trial->chosen.title, pairs->len + 1,
-                     side == HS_AFTER ? "patched" : "unpatched");
-            HS_TRY(run_lap(c, side == HS_AFTER ? &trial->chosen : NULL, pairs->len, detail,
-                           &pairs->laps[pairs->len][side], err));
-            if (hs_runner_has_stopped(c->venue->runner) || (trial->reason = c->failure))
+            HS_TRY(run_side(state, side, err));
+            if (hs_runner_has_stopped(state->context->runner))
+                return HS_OK;
+            trial->reason = state->last_failure;
+            if (trial->reason)
                 return HS_OK;
         }
-        if (++pairs->len > 1)
+        pairs->len++;
+        if (pairs->len >= MIN_JUDGED_PAIRS)
             trial->judgement = hs_judge(pairs);
     }
     return HS_OK;
 }
 
-static hs_status hold(contest *c, const hs_offer *offer, hs_error *err) {
-    const hs_venue *v = c->venue;
-    hs_trial *trial = c->trial;
-    trial->chosen = offer->choices[0];
-    trial->steps = v->stretch.steps;
-    bool has_time_to_choose = v->runner->deadline_ns - hs_now_ns() >
-                              (int64_t)(offer->len + (size_t)HS_SIDES * HS_LEAST_PAIRS) * v->stretch.wall_ns;
-    if (!has_time_for(v, (int64_t)2 * HS_SIDES))
+static hs_status run_stages(trial_state *state, const hs_candidates *candidates, hs_error *err) {
+    const hs_trial_context *context = state->context;
+    hs_trial *trial = state->trial;
+    trial->chosen = candidates->at[0];
+    trial->steps = context->length.steps;
+    int64_t runs_with_selection = (int64_t)candidates->len + (int64_t)HS_SIDES * HS_LEAST_PAIRS;
+    bool has_time_to_select = budget_left_ns(context) > runs_with_selection * context->length.wall_ns;
+    if (!check_budget(context, MIN_JUDGED_PAIRS))
         return HS_OK;
-    if (offer->len > 1 && has_time_to_choose)
-        HS_TRY(choose(c, offer, err));
-    if (hs_runner_has_stopped(v->runner))
+    if (candidates->len > 1 && has_time_to_select)
+        HS_TRY(select_candidate(state, candidates, err));
+    if (hs_runner_has_stopped(context->runner))
         return HS_OK;
     if (!trial->reason)
-        HS_TRY(run_pairs(c, err));
+        HS_TRY(run_pairs(state, err));
     if (trial->reason)
         trial->judgement = (hs_judgement){.verdict = HS_FAILED, .speedup = {NAN, NAN, NAN}};
     else if (!trial->judgement.pairs)
         return HS_OK;
-    HS_TRY(hs_patcher_diff(&v->runner->patcher, trial->base, trial->chosen.patches, &trial->patch, err));
-    v->listener.judged(v->listener.context, trial);
+    HS_TRY(
+        hs_patcher_diff(&context->runner->patcher, trial->base, trial->chosen.patches, &trial->patch, err));
+    context->listener.on_verdict(context->listener.context, trial);
     return HS_OK;
 }
 
-hs_status hs_trial_hold(const hs_venue *venue, const hs_offer *offer, hs_trial *trial, hs_error *err) {
-    contest c = {venue, trial};
-    hs_status status = hold(&c, offer, err);
-    for (size_t i = 0; i < HS_MOST_PAIRS; i++)
+hs_status hs_trial_run(const hs_trial_context *context, const hs_candidates *candidates, hs_trial *trial,
+                       hs_error *err) {
+    assert(candidates->len >= 1 && candidates->len <= HS_MOST_CHOICES);
+    assert(context->length.steps >= 1 &&
+           (size_t)context->length.steps <= context->diagnosis->history.steps.len);
+    assert(!trial->patch && !trial->reason);
+    trial_state state = {.context = context, .trial = trial};
+    hs_status status = run_stages(&state, candidates, err);
+    for (size_t pair = 0; pair < HS_MOST_PAIRS; pair++)
         for (hs_side side = 0; side < HS_SIDES; side++)
-            hs_vec_free(&c.pairs.laps[i][side].losses);
+            hs_vec_free(&state.pairs.laps[pair][side].losses);
     return status;
 }

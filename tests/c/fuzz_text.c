@@ -50,14 +50,14 @@ static void read_kernel_text(void) {
 static void read_offers(void) {
     hs_strings strings = {0};
     hs_text answer = {0};
-    hs_offers offers[2] = {0};
+    hs_proposal offers[2] = {0};
     hs_error err;
     hs_text_append(&answer, input);
-    CHECK(hs_patcher_read_offers(&(hs_patcher){.strings = &strings}, &answer, offers, HS_COUNT(offers),
-                                 &err) != HS_ERR_MEMORY);
-    for (const hs_offers *each = offers; each < offers + HS_COUNT(offers); each++)
-        for (size_t i = 0; i < each->first.len; i++)
-            CHECK(each->first.choices[i].patches && strlen(each->first.choices[i].title) <= input.len);
+    CHECK(hs_patcher_parse_proposals(&(hs_patcher){.strings = &strings}, &answer, offers, HS_COUNT(offers),
+                                     &err) != HS_ERR_MEMORY);
+    for (const hs_proposal *each = offers; each < offers + HS_COUNT(offers); each++)
+        for (size_t i = 0; i < each->primary.len; i++)
+            CHECK(each->primary.at[i].patches && strlen(each->primary.at[i].title) <= input.len);
     hs_text_free(&answer);
     hs_strings_free(&strings);
 }
