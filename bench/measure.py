@@ -1,4 +1,4 @@
-"""Timing commands, and holding figures against their targets."""
+"""Helpers that time commands, and check figures against their targets."""
 
 import statistics
 import subprocess
@@ -8,14 +8,15 @@ from pathlib import Path
 
 HOTSTEP = str(Path(sys.executable).with_name("hotstep"))
 MB = 1e6
-missed = []
+missed = []  # The names of the targets that were missed so far.
 
 
-def check(what, ratio, at_least=float("-inf"), at_most=float("inf"), stretch=False):
-    met = at_least <= ratio <= at_most
+def check(what, value, at_least=float("-inf"), at_most=float("inf"), stretch=False):
+    """Prints a figure beside its target. Missing a `stretch` target does not fail the run."""
+    met = at_least <= value <= at_most
     target = f">= {at_least:g}" if at_least > 0 else f"<= {at_most:g}"
     verdict = "met" if met else "MISSED"
-    print(f"  {what}: {ratio:.3g}  ({'stretch' if stretch else 'target'} {target}: {verdict})")
+    print(f"  {what}: {value:.3g}  ({'stretch' if stretch else 'target'} {target}: {verdict})")
     if not met and not stretch:
         missed.append(what)
 
@@ -26,8 +27,9 @@ def timed(function):
     return time.perf_counter() - start
 
 
-def seconds(*commands, rounds=15):
-    """The median time of each whole command, taken in turns, after a round that fills the page cache."""
+def median_seconds(*commands, rounds=15):
+    """Returns each command's median wall time. The commands alternate, so that drift affects all alike,
+    and a first round that fills the page cache is not counted."""
     times = [
         [
             timed(lambda c=command: subprocess.run(c, stdout=subprocess.DEVNULL, check=True))
@@ -39,7 +41,9 @@ def seconds(*commands, rounds=15):
 
 
 def peak_bytes(*command):
-    # A child starts with its parent's peak, so a bare interpreter stands between; it only adds a floor.
+    """Returns the command's peak resident memory."""
+    # A child inherits its parent's ru_maxrss, and this process is large. So a bare interpreter starts the
+    # command, which only sets a floor of a few megabytes.
     report = (
         "import os, sys; child = os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]); "
         "print(os.wait4(child, 0)[2].ru_maxrss, file=sys.stderr)"

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from measure import HOTSTEP, MB, check, seconds, timed
+from measure import HOTSTEP, MB, check, median_seconds, timed
 
 
-def use(browser, file):
-    """Until it has drawn, and has answered a click."""
+def seconds_until_usable(browser, file):
+    """Times opening the page, until its flame graph is drawn and has responded to a click."""
     tab = browser.new_page()
 
     def open_and_click():
@@ -23,8 +23,8 @@ def use(browser, file):
 
 def check_page(path):
     file = Path("report.html").resolve()
-    (making,) = seconds([HOTSTEP, "report", path, "--format", "html", "-o", file], rounds=3)
-    print(f"  its page takes {making:.2f} s to make")
+    (render_s,) = median_seconds([HOTSTEP, "report", path, "--format", "html", "-o", file], rounds=3)
+    print(f"  its page takes {render_s:.2f} s to make")
     check("  MB in the page", file.stat().st_size / MB, at_most=10)
     if not shutil.which("chromium"):
         print("    not opened, for lack of Chromium")
@@ -32,5 +32,7 @@ def check_page(path):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         check(
-            "  seconds until it is usable", statistics.median(use(browser, file) for _ in range(3)), at_most=2
+            "  seconds until it is usable",
+            statistics.median(seconds_until_usable(browser, file) for _ in range(3)),
+            at_most=2,
         )

@@ -18,19 +18,23 @@ STEPS, THREADS, SHAPE = {
 
 
 class Delay:
-    """Gives the time to waste: a fifth of what the rest of a step has lately taken."""
+    """Sizes the slowdown: a fifth of the median time that recent steps took without it."""
 
     def __init__(self):
-        self.rests, self.wasted, self.last = [], 0, time.perf_counter()
+        self.recent_steps_s, self.delay_s, self.last_call = [], 0, time.perf_counter()
 
     def __call__(self):
+        """Call once per step. Returns the time until which to spin."""
         now = time.perf_counter()
-        self.rests = [*self.rests[-10:], now - self.last - self.wasted]
-        self.last, self.wasted = now, 0.2 * sorted(self.rests)[len(self.rests) // 2] * (len(self.rests) > 2)
-        return now + self.wasted
+        self.recent_steps_s = [*self.recent_steps_s[-10:], now - self.last_call - self.delay_s]
+        self.last_call = now
+        if len(self.recent_steps_s) > 2:
+            self.delay_s = 0.2 * sorted(self.recent_steps_s)[len(self.recent_steps_s) // 2]
+        return now + self.delay_s
 
 
 def waste(place):
+    """Spins if the slowdown is planted at `place`. proofs.py looks for the comment on the spinning line."""
     until = delay() if place == PLANTED else 0
     any(now >= until for now in iter(time.perf_counter, None))  # planted
 

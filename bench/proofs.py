@@ -1,4 +1,4 @@
-"""How well `hotstep prove` and `hotstep diff` do what they are for."""
+"""Benchmarks of `hotstep prove` and `hotstep diff`: the speed-ups found, the time taken, and errors."""
 
 import itertools
 import json
@@ -14,20 +14,20 @@ sys.path.append(str(ROOT / "zoo"))
 
 import cases  # noqa: E402
 
-# The rules that have a patch which shows on a CPU, and need not change the training.
-MENDABLE = (
+# The rules whose patch can be faster on a CPU without changing the results.
+PATCHABLE_RULES = (
     "data-loading worker-restart missing-no-grad slow-optimizer anomaly-mode gc-stall thread-oversubscription"
 )
 
 
-def answer(*words):
-    return json.loads(subprocess.run([HOTSTEP, *words], capture_output=True, check=True).stdout)
+def hotstep_json(*args):
+    return json.loads(subprocess.run([HOTSTEP, *args], capture_output=True, check=True).stdout)
 
 
-def tell(name, trial):
-    speed = (
-        "{:.2f}x ({:.2f} to {:.2f})".format(trial["speedup"], *trial["interval"]) if trial["speedup"] else ""
-    )
+def print_trial(name, trial):
+    speed = ""
+    if trial["speedup"]:
+        speed = "{:.2f}x ({:.2f} to {:.2f})".format(trial["speedup"], *trial["interval"])
     print(f"  {name}: {trial['title']}: {trial['verdict']} {speed}{trial['reason'] or ''}", flush=True)
 
 
@@ -35,10 +35,12 @@ def demo(folder):
     """What the patches gain on the LSTM demo."""
     shutil.copy(ROOT / "examples" / "lstm_slow.py", folder)
     trials = [
-        each for each in answer("prove", "--format", "json", "lstm_slow.py")["trials"] if each["speedup"]
+        each
+        for each in hotstep_json("prove", "--format", "json", "lstm_slow.py")["trials"]
+        if each["speedup"]
     ]
     for trial in trials:
-        tell(trial["rule"], trial)
+        print_trial(trial["rule"], trial)
     check(
         "speed-up with the same batch", max(each["speedup"] for each in trials if each["kept"]), at_least=1.5
     )
@@ -49,12 +51,13 @@ def patches(folder):
     """How many of the zoo's faults end in a faster patch."""
     wins = []
     for case in cases.all_cases():
-        if (script := case.script(folder)).rule in MENDABLE.split():
+        script = case.script(folder)
+        if script.rule in PATCHABLE_RULES.split():
             done = script.run([HOTSTEP, "prove", "--format", "json", "--budget", "240", "--"])
             proof = json.loads(done.stdout)
             trials = [each for each in proof["trials"] if each["rule"] == script.rule]
             for trial in trials:
-                tell(f"{case.name}, {script.rule}", trial)
+                print_trial(f"{case.name}, {script.rule}", trial)
             wins.append(any(each["verdict"] == "faster" for each in trials))
             print(f"    {'won' if wins[-1] else 'NOT WON'} in {proof['total_us'] / 1e6:.0f} s", flush=True)
     check(f"share of {len(wins)}", sum(wins) / len(wins), at_least=0.8)
@@ -67,9 +70,9 @@ def patience(folder):
         source.replace("model, delay =", "torch.autograd.set_detect_anomaly(True)\nmodel, delay =")
     )
     plain = timed(lambda: subprocess.run([sys.executable, "train.py", "cnn"], check=True))
-    proof = answer("prove", "--format", "json", "train.py", "cnn")
+    proof = hotstep_json("prove", "--format", "json", "train.py", "cnn")
     for trial in proof["trials"]:
-        tell(trial["rule"], trial)
+        print_trial(trial["rule"], trial)
     print(f"  the script takes {plain:.1f} s, and its proof {proof['total_us'] / 1e6:.0f} s")
     check("proof / script", proof["total_us"] / 1e6 / plain, at_most=120 / 5)
 
@@ -78,10 +81,10 @@ def drift(folder):
     """hotstep diff on runs of one script, one after the other, with and without a planted slowdown of 20%."""
     numbers = itertools.count()
 
-    def record(*words):
+    def record(*args):
         run = f"run{next(numbers)}"
         subprocess.run(
-            [HOTSTEP, "run", "-o", run, ROOT / "bench" / "planted_slowdown.py", *words],
+            [HOTSTEP, "run", "-o", run, ROOT / "bench" / "planted_slowdown.py", *args],
             capture_output=True,
             check=True,
         )
@@ -91,8 +94,9 @@ def drift(folder):
         runs, planted = [record(kind)], []
         for place in ("fetch", "forward", "other", None) * 5:
             runs.append(record(kind))
-            planted += [answer("diff", runs[-1], record(kind, place), "--format", "json")] if place else []
-        same = [answer("diff", *pair, "--format", "json") for pair in itertools.pairwise(runs)]
+            if place:
+                planted.append(hotstep_json("diff", runs[-1], record(kind, place), "--format", "json"))
+        same = [hotstep_json("diff", *pair, "--format", "json") for pair in itertools.pairwise(runs)]
         times = [each["after"]["step_us"] / each["before"]["step_us"] for each in same]
         caught = [
             each["verdict"] == "slower" and "# planted" in each["lines"][0]["source"] for each in planted

@@ -1,4 +1,4 @@
-"""What recording costs: a step, a whole run, a huge step and a very long run."""
+"""Benchmarks of the recorder's overhead: on a step, a whole run, a huge step and a very long run."""
 
 import contextlib
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from measure import HOTSTEP, MB, check, peak_bytes, seconds, timed
+from measure import HOTSTEP, MB, check, median_seconds, peak_bytes, timed
 from page import check_page
 
 HERE = Path(__file__).resolve().parent
@@ -25,7 +25,8 @@ LAUNCHERS = {
 
 @contextlib.contextmanager
 def stepper(tool, depth):
-    """Gives a function that has the job take some steps and returns their mean time; and the job's pid."""
+    """Starts tiny_steps.py under `tool`, and yields (take, pid). `take(n)` has the job run n steps, and
+    returns their mean time in seconds."""
     command = [HERE / "tiny_steps.py" if word == "SCRIPT" else word for word in LAUNCHERS[tool]]
     with socket.socket(socket.AF_UNIX) as server:
         server.bind("steps.socket")
@@ -36,27 +37,31 @@ def stepper(tool, depth):
             connection, _ = server.accept()
             os.unlink("steps.socket")
             pid = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)
-            with connection, connection.makefile() as answers:
+            with connection, connection.makefile() as replies:
 
                 def take(steps):
                     connection.sendall(b"%d\n" % steps)
-                    return float(answers.readline())
+                    return float(replies.readline())
 
                 yield take, pid
 
 
-def added_in_turns(depth, rounds=40, steps=200):
-    """For one set of processes: the plain step, and the median of what each tool added to it in a round."""
+def measure_overheads(depth, rounds=40, steps=200):
+    """Starts one job for each tool, all on one core, and times them in rotating order. Returns the median
+    seconds that each tool adds to a step; under "plain", the step's own time."""
     core = min(os.sched_getaffinity(0))
     with contextlib.ExitStack() as jobs:
-        takers = {}
+        take_steps = {}
         for tool in LAUNCHERS:
-            takers[tool], pid = jobs.enter_context(stepper(tool, depth))
+            take_steps[tool], pid = jobs.enter_context(stepper(tool, depth))
             os.sched_setaffinity(pid, {core})
-            takers[tool](steps)  # The warm-up, with hotstep's window in it.
-        tools = list(takers)
+            take_steps[tool](steps)  # Warms up, and gets past hotstep's window.
+        tools = list(take_steps)
         turns = [
-            {tool: takers[tool](steps) for tool in tools[start % len(tools) :] + tools[: start % len(tools)]}
+            {
+                tool: take_steps[tool](steps)
+                for tool in tools[start % len(tools) :] + tools[: start % len(tools)]
+            }
             for start in range(rounds)
         ]
     added = {tool: statistics.median(turn[tool] - turn["plain"] for turn in turns) for tool in tools}
@@ -67,7 +72,7 @@ def step(folder):
     """What each tool adds to a tiny step, outside hotstep's window."""
     sets, students_t = 6, 2.571  # For a 95% interval.
     for depth in (1, 100):
-        results = [added_in_turns(depth) for _ in range(sets)]
+        results = [measure_overheads(depth) for _ in range(sets)]
         mean = {tool: statistics.mean(result[tool] for result in results) * 1e6 for tool in LAUNCHERS}
         print(f"  {depth} modules: a plain step takes {mean['plain']:.0f} us")
         for tool in list(LAUNCHERS)[1:]:
@@ -77,14 +82,15 @@ def step(folder):
         check("  hotstep adds, in us", mean["hotstep"], at_most=40)
 
 
-def quietly(*words):
-    return ["sh", "-c", '"$@" 2>/dev/null', "sh", HOTSTEP, "run", *map(str, words)]
+def quiet_run_command(*args):
+    """Returns the command line of `hotstep run ARGS` with standard error discarded."""
+    return ["sh", "-c", '"$@" 2>/dev/null', "sh", HOTSTEP, "run", *map(str, args)]
 
 
 def whole(folder):
     """What recording adds to a whole run of each example, report included."""
     for example in sorted((HERE.parent / "examples").glob("lstm_*.py")):
-        alone, recorded = seconds([sys.executable, example], quietly(example), rounds=5)
+        alone, recorded = median_seconds([sys.executable, example], quiet_run_command(example), rounds=5)
         print(f"  {example.name}: {alone:.2f} s alone, {recorded:.2f} s under hotstep run")
         check("  seconds added", recorded - alone, at_most=2)
 
@@ -128,10 +134,10 @@ def million(folder):
             take(10_000)
             resident.append(psutil.Process(pid).memory_info().rss)
     (run,) = Path("hotstep-runs").iterdir()
-    answer = json.loads(subprocess.check_output([HOTSTEP, "report", run, "--format", "json"]))
-    (report,) = seconds([HOTSTEP, "report", run], rounds=5)
-    check("steps in the report", answer["ranks"][0]["steps"]["count"], at_least=1e6, at_most=1e6)
+    result = json.loads(subprocess.check_output([HOTSTEP, "report", run, "--format", "json"]))
+    (report_s,) = median_seconds([HOTSTEP, "report", run], rounds=5)
+    check("steps in the report", result["ranks"][0]["steps"]["count"], at_least=1e6, at_most=1e6)
     check("MB that the job grew by after 10,000 steps", (max(resident) - resident[0]) / MB, at_most=5)
     check("MB in the run folder", size_of(run) / MB, at_most=200)
-    check("seconds for the report", report, at_most=1)
+    check("seconds for the report", report_s, at_most=1)
     check_page(run)

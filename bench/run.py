@@ -2,10 +2,12 @@
 
     python bench/run.py [NAME...]
 
+Each NAME is a benchmark function, whose docstring is printed as its heading; the default is all of them.
 docs/benchmarks.md gives the method and the figures. The status is 1 if a target is missed.
 """
 
 import gzip
+import math
 import os
 import shutil
 import sys
@@ -14,7 +16,7 @@ import time
 from pathlib import Path
 
 import workloads
-from measure import HOTSTEP, MB, check, missed, peak_bytes, seconds, timed
+from measure import HOTSTEP, MB, check, median_seconds, missed, peak_bytes, timed
 from page import check_page
 from proofs import demo, drift, patches, patience
 from recorder import huge, million, step, whole
@@ -33,19 +35,19 @@ def tables(folder):
     import hotstep
 
     prof, trace = workloads.profile_transformer(steps=34), folder / "tables.json"
-    stand_in = timed(lambda: hotstep.key_averages(prof))
+    hotstep_s = timed(lambda: hotstep.key_averages(prof))
     prof.export_chrome_trace(str(trace))
-    torchs = timed(prof.key_averages)
-    top, lines = seconds([HOTSTEP, "top", trace], ["wc", "-l", trace])
+    torch_s = timed(prof.key_averages)
+    top, lines = median_seconds([HOTSTEP, "top", trace], ["wc", "-l", trace])
     print(f"  {trace.stat().st_size / MB:.0f} MB, {len(prof.events()):,} events")
     print(
-        f"  torch {torchs:.1f} s, hotstep.key_averages {stand_in:.2f} s, "
+        f"  torch {torch_s:.1f} s, hotstep.key_averages {hotstep_s:.2f} s, "
         f"hotstep top {top * 1000:.0f} ms, wc -l {lines * 1000:.0f} ms"
     )
     check("size in MB", trace.stat().st_size / MB, at_least=100)
-    check("key_averages() / hotstep top", torchs / top, at_least=200)
+    check("key_averages() / hotstep top", torch_s / top, at_least=200)
     check("hotstep top / wc -l", top / lines, at_most=4, stretch=True)
-    check("key_averages() / hotstep.key_averages()", torchs / stand_in, at_least=12)
+    check("key_averages() / hotstep.key_averages()", torch_s / hotstep_s, at_least=12)
 
 
 def hta(folder):
@@ -58,7 +60,7 @@ def hta(folder):
         theirs = timed(
             lambda: TraceAnalysis(trace_dir=str(folder / "hta")).get_temporal_breakdown(visualize=False)
         )
-        (ours,) = seconds([HOTSTEP, "report", trace])
+        (ours,) = median_seconds([HOTSTEP, "report", trace])
         print(f"  HTA {theirs:.1f} s, hotstep report {ours * 1000:.0f} ms")
         check("HTA / hotstep report", theirs / ours, at_least=30)
 
@@ -75,11 +77,11 @@ def scale(folder):
         sources["GPU"] = gzip.decompress(trace.read_bytes()).decode()
     small, large = folder / "small.json", folder / "large.json"
     for name, text in sources.items():
-        copies = -(-100_000_000 // len(text))
+        copies = math.ceil(100 * MB / len(text))
         workloads.repeat_trace(text, copies, small)
         workloads.repeat_trace(text, 10 * copies, large)
         for command in ("top", "report"):
-            short, long = seconds([HOTSTEP, command, small], [HOTSTEP, command, large], rounds=7)
+            short, long = median_seconds([HOTSTEP, command, small], [HOTSTEP, command, large], rounds=7)
             peak, size = peak_bytes(HOTSTEP, command, large), large.stat().st_size
             print(f"  {name}: {command} on {size / MB:.0f} MB takes {long:.2f} s and {peak / MB:.0f} MB")
             check("  memory / size", peak / size, at_most=0.25)

@@ -1,6 +1,8 @@
-"""Takes tiny training steps whenever it is told to, so that tools can be compared in turns.
+"""Runs tiny training steps on request, so that jobs under different tools can be timed alternately.
 
 python tiny_steps.py SOCKET TOOL DEPTH
+
+Each line from the Unix socket is a number of steps. The reply is their mean time in seconds.
 """
 
 import contextlib
@@ -29,8 +31,9 @@ elif tool == "TraceML":
 
 with socket.socket(socket.AF_UNIX) as connection:
     connection.connect(address)
-    for order in connection.makefile():
-        loader = torch.utils.data.DataLoader([torch.ones(2, 4)] * int(order), batch_size=None)
+    for line in connection.makefile():
+        steps = int(line)
+        loader = torch.utils.data.DataLoader([torch.ones(2, 4)] * steps, batch_size=None)
         with around_turn():
             start = time.perf_counter()
             for batch in loader:
@@ -39,4 +42,4 @@ with socket.socket(socket.AF_UNIX) as connection:
                     model(batch).sum().backward()
                     optimizer.step()
             seconds = time.perf_counter() - start
-        connection.sendall(b"%r\n" % (seconds / int(order)))
+        connection.sendall(b"%r\n" % (seconds / steps))

@@ -1,4 +1,4 @@
-"""The toolkit beside TrainSense and torch, and what health costs a run."""
+"""Benchmarks of the toolkit against TrainSense and torch, and of the cost of health sampling."""
 
 import json
 import statistics
@@ -11,10 +11,11 @@ from torch import nn
 import hotstep
 from hotstep._torch.tensor_stats import measure
 from measure import HOTSTEP, check, timed
-from recorder import quietly, stepper
+from recorder import quiet_run_command, stepper
 
 
-def in_turns(*functions, rounds=100):
+def time_alternately(*functions, rounds=100):
+    """Returns each function's median time in seconds."""
     times = [[timed(function) for function in functions] for _ in range(rounds)]
     return [statistics.median(column) for column in zip(*times, strict=True)]
 
@@ -26,14 +27,14 @@ def gradients(folder):
     model = nn.Sequential(*(nn.Linear(1000, 1000, bias=False) for _ in range(25)))
     for weight in model.parameters():
         weight.grad = torch.randn_like(weight)
-    ours, theirs = in_turns(
+    ours, theirs = time_alternately(
         hotstep.GradientAnalyzer(model).summary, TrainSense.GradientAnalyzer(model).summary
     )
     print(f"  summary(): TrainSense {theirs * 1000:.0f} ms, hotstep {ours * 1000:.1f} ms")
     check("TrainSense / hotstep", theirs / ours, at_least=10)
     for dtype in (torch.float32, torch.float64, torch.bfloat16, torch.float16):
         values = torch.randn(25_000_000).to(dtype)
-        kernel, one_sum = in_turns(lambda values=values: measure([values]), values.sum)
+        kernel, one_sum = time_alternately(lambda values=values: measure([values]), values.sum)
         print(f"  {dtype}: the kernel {kernel * 1000:.1f} ms, torch.sum {one_sum * 1000:.1f} ms")
         if dtype is torch.float32:
             check("the kernel / torch.sum", kernel / one_sum, at_most=1.5)
@@ -64,11 +65,11 @@ for _ in range(300):
 
 
 def health(folder):
-    """What losses and gradients cost, by the recorder's own clock, where that is the most."""
+    """The cost of sampling losses and gradients in the two worst cases, by the recorder's own clock."""
     with stepper("hotstep", 1) as (take, _):
         take(100_000)
     Path("wide.py").write_text(WIDE)
-    subprocess.run(quietly("-o", "wide", "wide.py"), check=True)
+    subprocess.run(quiet_run_command("-o", "wide", "wide.py"), check=True)
     for name, run in (("tiny steps", next(Path("hotstep-runs").iterdir())), ("25 million weights", "wide")):
         (rank,) = json.loads(subprocess.check_output([HOTSTEP, "report", run, "--format", "json"]))["ranks"]
         cost_us, samples = rank["health"]["cost_us"], rank["health"]["layers"][0]["samples"]

@@ -1,4 +1,4 @@
-"""Prints the figures of docs/model.md: on families that were left out, and on the zoo."""
+"""Prints the figures of docs/model.md: on held-out model families, and on the zoo."""
 
 from __future__ import annotations
 
@@ -24,16 +24,17 @@ from cases import BIN, all_cases
 from hotstep import _engine
 from network import CLASSES, RULES, TOKEN, WORDS, Batch, Network, Tokens
 from runs import Run, read_runs
-from train import FOLDS, labels_of, read
+from train import FOLDS, labels_of, predict
 
 
-def f1(guesses: Tensor, labels: Tensor) -> Tensor:
-    """For each class."""
-    return 2 * (guesses * labels).sum(0) / (guesses.sum(0) + labels.sum(0))
+def f1(predictions: Tensor, labels: Tensor) -> Tensor:
+    """Returns the F1 score of each class."""
+    return 2 * (predictions * labels).sum(0) / (predictions.sum(0) + labels.sum(0))
 
 
-def summed(tokens: Tokens) -> Tensor:
-    """The features, plain and by time; and each word's share of the time and of the calls."""
+def summed_features(tokens: Tokens) -> Tensor:
+    """The baseline's input: the tokens' features and one-hot kinds, summed with three weightings: equal,
+    by time, and by calls."""
     batch = Batch.of([tokens])
     time_share = batch.feature("time_share") ** 2 + batch.feature("gap_share") ** 2
     weights = torch.cat([torch.ones_like(time_share), time_share, batch.feature("count_share") ** 2])
@@ -42,46 +43,53 @@ def summed(tokens: Tokens) -> Tensor:
     return sums.sign() * sums.abs().sqrt()
 
 
-def regression(runs: list[Run]) -> Callable[[Tokens], Tensor]:
-    x, labels = torch.stack([summed(run.tokens) for run in runs]), labels_of(runs)
-    mean, spread = x.mean(0), x.std(0) + 0.05
+def fit_baseline(runs: list[Run]) -> Callable[[Tokens], Tensor]:
+    """Fits a logistic regression to compare the network with. Returns its function of a run's tokens."""
+    x, labels = torch.stack([summed_features(run.tokens) for run in runs]), labels_of(runs)
+    mean, std = x.mean(0), x.std(0) + 0.05
     layer = torch.nn.Linear(x.shape[1], len(CLASSES))
     optimizer = torch.optim.LBFGS(layer.parameters(), max_iter=300, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
         optimizer.zero_grad()
-        fit = F.binary_cross_entropy_with_logits(layer((x - mean) / spread), labels, reduction="sum")
-        (total := fit + 2 * layer.weight.square().sum()).backward()
+        fit = F.binary_cross_entropy_with_logits(layer((x - mean) / std), labels, reduction="sum")
+        total = fit + 2 * layer.weight.square().sum()
+        total.backward()
         return total
 
     optimizer.step(loss)
-    return lambda tokens: layer((summed(tokens) - mean) / spread).sigmoid().detach()
+    return lambda tokens: layer((summed_features(tokens) - mean) / std).sigmoid().detach()
 
 
-def held_out(folder: Path, runs: list[Run]) -> None:
-    tested, odds, baseline, strange = [], [], [], []
+def report_cross_validation(folder: Path, runs: list[Run]) -> None:
+    """Prints F1 scores and calibration, with each run judged by the fold that left its family out."""
+    tested, probabilities, baseline, is_ood = [], [], [], []
     for number, fold in enumerate(FOLDS):
         network = Network.unpack((folder / f"fold{number}.bin").read_bytes()).requires_grad_(False)
-        some = [run for run in runs if run.family in fold]
-        summaries = network.summarize(read(network, some))
-        nearest = torch.cdist(summaries[:, : -len(CLASSES)], network.memories[:, : -len(CLASSES)]).amin(1)
-        strange.append(nearest > network.strange_distance)
-        odds.append(network.last(summaries).sigmoid() * ~strange[-1][:, None])
+        fold_runs = [run for run in runs if run.family in fold]
+        embeddings = network.embed(predict(network, fold_runs))
+        nearest = torch.cdist(
+            embeddings[:, : -len(CLASSES)], network.reference_embeddings[:, : -len(CLASSES)]
+        ).amin(1)
+        is_ood.append(nearest > network.ood_threshold)
+        probabilities.append(network.last(embeddings).sigmoid() * ~is_ood[-1][:, None])
         baseline += map(
-            regression([run for run in runs if run.family not in fold]), (run.tokens for run in some)
+            fit_baseline([run for run in runs if run.family not in fold]), (run.tokens for run in fold_runs)
         )
-        tested += some
-    labels, model = labels_of(tested), torch.cat(odds)
+        tested += fold_runs
+    labels, model = labels_of(tested), torch.cat(probabilities)
     rules = torch.tensor([[rule in run.warned for rule in RULES] + [not run.warned] for run in tested])
-    guesses = {"Model": model > 0.5, "Regression": torch.stack(baseline) > 0.5, "Rules": rules}
+    predictions = {"Model": model > 0.5, "Regression": torch.stack(baseline) > 0.5, "Rules": rules}
     is_bare = torch.tensor([run.view != "recording" for run in tested])
-    columns = {f"{name}, all runs": f1(each, labels) for name, each in guesses.items() if name != "Rules"}
-    columns |= {f"{name}, bare traces": f1(each[is_bare], labels[is_bare]) for name, each in guesses.items()}
+    columns = {f"{name}, all runs": f1(each, labels) for name, each in predictions.items() if name != "Rules"}
+    columns |= {
+        f"{name}, bare traces": f1(each[is_bare], labels[is_bare]) for name, each in predictions.items()
+    }
     print(f"| F1 | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
     for i, name in enumerate(CLASSES):
         print(f"| `{name}` |", *(f"{column[i]:.2f} |" for column in columns.values()))
     print("| Macro-F1 |", *(f"{column.mean():.3f} |" for column in columns.values()))
-    print(f"\n{len(tested)} runs, {is_bare.sum()} of them bare; it abstained on {torch.cat(strange).sum()}.")
+    print(f"\n{len(tested)} runs, {is_bare.sum()} of them bare; it abstained on {torch.cat(is_ood).sum()}.")
     for fold in FOLDS:
         inside = torch.tensor([run.family in fold for run in tested])
         print(f"Without {', '.join(fold)}: {f1(model[inside] > 0.5, labels[inside]).nanmean():.3f}")
@@ -96,51 +104,54 @@ def report_of(path: Path) -> Any:
     return json.loads(subprocess.check_output([BIN / "hotstep", "report", "--format", "json", path]))
 
 
-def first_guesses(run: Path, baseline: Callable[[Tokens], Tensor]) -> dict[str, str | None]:
-    """The run's largest window stands for a bare trace of the script."""
+def top_predictions(run: Path, baseline: Callable[[Tokens], Tensor]) -> dict[str, str | None]:
+    """Returns the first class that each method names, from the recording and from a bare trace. The
+    run's largest window serves as the bare trace."""
     trace = max(run.glob("*.json"), key=lambda each: each.stat().st_size)
-    guesses = {}
+    predictions = {}
     for view, path in (("recording", run), ("bare trace", trace)):
         report = report_of(path)
         tokens = np.frombuffer(_engine.timeline(_engine.load(os.fsencode(path), 0))[0], TOKEN)
         warnings = (each["rule"] for each in report["findings"] if each["severity"] != "note")
-        guesses |= {
+        predictions |= {
             f"Model, {view}": report["model"][0]["rule"] if report["model"] else None,
             f"Regression, {view}": CLASSES[int(baseline(tokens).argmax())] if len(tokens) else None,
             f"Rules, {view}": next(warnings, None),
         }
-    return guesses
+    return predictions
 
 
-def on_zoo(work: Path, baseline: Callable[[Tokens], Tensor]) -> None:
-    firsts, questioned, sound = [], [], 0
+def report_zoo(work: Path, baseline: Callable[[Tokens], Tensor]) -> None:
+    hits, suspicions, healthy_count = [], [], 0
     for case in all_cases():
         script = case.script(work)
         if script.needs or (case.is_faulty and script.rule not in RULES):
             continue
         healthy = case.script(work, mended=True) if case.is_faulty else script
-        sound += 1
-        questioned += [
+        healthy_count += 1
+        suspicions += [
             f"{case.name}: {each['rule']}" for each in healthy.findings() if each["confidence"] == "suspected"
         ]
         if not case.is_faulty:
             continue
-        script.findings()
-        guesses = first_guesses(script.folder / "run", baseline)
-        firsts.append({name: guess == script.rule for name, guess in guesses.items()})
-    for name in firsts[0]:
-        print(f"{name}: the right class is first for {sum(each[name] for each in firsts)} of {len(firsts)}.")
+        script.findings()  # Records the run.
+        predictions = top_predictions(script.folder / "run", baseline)
+        hits.append({name: prediction == script.rule for name, prediction in predictions.items()})
+    for name in hits[0]:
+        print(f"{name}: the right class is first for {sum(each[name] for each in hits)} of {len(hits)}.")
     print(
-        f"On {sound} healthy scripts and twins it asks {len(questioned)} questions:", *questioned, sep="\n  "
+        f"On {healthy_count} healthy scripts and twins it asks {len(suspicions)} questions:",
+        *suspicions,
+        sep="\n  ",
     )
 
 
-def speed(runs: list[Run]) -> None:
+def report_speed(runs: list[Run]) -> None:
     tokens = np.resize(runs[0].tokens, 128).tobytes()
-    began = time.perf_counter()
+    start = time.perf_counter()
     for _ in range(100):
         _engine.infer(tokens)
-    print(f"Reading 128 tokens takes {(time.perf_counter() - began) * 10:.1f} ms.")
+    print(f"Reading 128 tokens takes {(time.perf_counter() - start) * 10:.1f} ms.")
 
 
 def main() -> None:
@@ -149,10 +160,10 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the zoo's runs")
     args = parser.parse_args()
     runs = read_runs(args.folder)
-    held_out(args.folder, runs)
-    speed(runs)
+    report_cross_validation(args.folder, runs)
+    report_speed(runs)
     with tempfile.TemporaryDirectory() as work:
-        on_zoo(args.keep or Path(work), regression(runs))
+        report_zoo(args.keep or Path(work), fit_baseline(runs))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Records the runs that the model learns from. Run it again to go on where it stopped."""
+"""Records the runs that the classifier is trained on. Run it again to resume where it stopped."""
 
 from __future__ import annotations
 
@@ -27,40 +27,47 @@ from workload import Job, Plan
 
 
 def record(job: Job, folder: Path) -> None:
-    """As `hotstep run` would."""
+    """Records the job as `hotstep run` would."""
     recorder = session.Host(str(folder), session.Plan())
     job.run(9)
     recorder.finish()
 
 
 def trace(job: Job, folder: Path) -> None:
-    """With the options, and the marks between steps, that one user or another would have."""
+    """Traces the job with torch.profiler. Its options and its step marks vary, as they do among users."""
     rng, path = Random(f"trace {job.plan.seed}"), folder / "trace.json"
     options = {"record_shapes": rng.random() < 0.8, "profile_memory": rng.random() < 0.6}
-    # Nothing else shows a batch's size, a tensor's type, or a tensor that grows.
+    # These faults are invisible in a trace that lacks shapes or memory.
     options["record_shapes"] |= bool({"float64", "tiny-batch"} & set(job.plan.faults))
     options["profile_memory"] |= "growing-cat" in job.plan.faults
     options["with_stack"] = job.plan.view != "gpu" and rng.random() < 0.08
-    marks = (lambda step: torch.profiler.ProfilerAction.RECORD) if rng.random() < 0.6 else None
+    schedule = (lambda step: torch.profiler.ProfilerAction.RECORD) if rng.random() < 0.6 else None
     job.run(1)
-    with torch.profiler.profile(schedule=marks, **options) as profiler:
+    with torch.profiler.profile(schedule=schedule, **options) as profiler:
         job.run(rng.choice([3, 4, 6]), profiler.step)
     profiler.export_chrome_trace(str(path))
     if job.plan.view == "gpu":
-        simulate(content := json.loads(path.read_text()), rng)
+        content = json.loads(path.read_text())
+        simulate(content, rng)
         path.write_text(json.dumps(content))
 
 
-def make(order: tuple[Path, int]) -> bool:
-    """In a process of its own. A run has its folder's name only once it is whole."""
-    folder, plan = order[0], Plan.draw(order[1])
+def generate_run(task: tuple[Path, int]) -> bool:
+    """Makes the run for a (folder, seed) in a process of its own, and returns whether that worked. The run is
+    renamed to `folder` only once it is complete."""
+    folder, seed = task
+    plan = Plan.draw(seed)
     draft = folder.with_suffix(".draft")
     shutil.rmtree(draft, ignore_errors=True)
     (draft / "run").mkdir(parents=True)
-    multiprocessing.current_process().daemon = False  # It may start a DataLoader's workers.
+    multiprocessing.current_process().daemon = False  # A daemon cannot start DataLoader workers.
     try:
-        with contextlib.closing((job := Job(plan)).batches):
-            (record if plan.view == "recording" else trace)(job, draft / "run")
+        job = Job(plan)
+        with contextlib.closing(job.batches):
+            if plan.view == "recording":
+                record(job, draft / "run")
+            else:
+                trace(job, draft / "run")
     except Exception:
         print(f"{plan} failed:\n{traceback.format_exc()}", file=sys.stderr)
         return False
@@ -72,7 +79,7 @@ def make(order: tuple[Path, int]) -> bool:
 
 
 def warm_up() -> None:
-    """Pays once for what torch imports and sets up on first use."""
+    """Triggers torch's lazy imports and set-up once, so that every forked process inherits them."""
     for family in FAMILIES:
         Job(Plan(1, family, [], "trace"))
     with torch.profiler.profile():
@@ -86,14 +93,14 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     args = parser.parse_args()
     warnings.simplefilter("ignore")
-    orders = [(path, seed) for seed in range(args.runs) if not (path := args.folder / f"{seed:05}").exists()]
+    tasks = [(path, seed) for seed in range(args.runs) if not (path := args.folder / f"{seed:05}").exists()]
     warm_up()
     with multiprocessing.get_context("fork").Pool(args.jobs, maxtasksperchild=1) as pool:
         failures = 0
-        for done, is_made in enumerate(pool.imap_unordered(make, orders), 1):
-            failures += not is_made
-            if done % 100 == 0 or done == len(orders):
-                print(f"{done} of {len(orders)} runs, {failures} failed", flush=True)
+        for done, succeeded in enumerate(pool.imap_unordered(generate_run, tasks), 1):
+            failures += not succeeded
+            if done % 100 == 0 or done == len(tasks):
+                print(f"{done} of {len(tasks)} runs, {failures} failed", flush=True)
     sys.exit(failures > 0)
 
 

@@ -1,4 +1,4 @@
-"""One training job, drawn by chance: a family, a way to feed and update it, some habits, and its faults."""
+"""One random training job: a model family, a loader, an optimizer, harmless habits and planted faults."""
 
 from __future__ import annotations
 
@@ -18,36 +18,37 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from families import ATTENDING, FAMILIES, WITH_HEAVY_SAMPLES, Sizes, Wired
-from faults import SPELLINGS, Spelling
+from families import FAMILIES, WITH_ATTENTION, WITH_HEAVY_SAMPLES, Builder, Wired
+from faults import VARIANTS, Variant
 from network import RULES
 from simulator import upload
 
 
 @dataclass
 class Plan:
-    """What is known of a run before it is made. It depends on its seed alone."""
+    """A run's family, faults and kind of profile. They depend only on its seed."""
 
     seed: int
     family: str
     faults: list[str]
-    view: str  # "recording", "trace" or "gpu".
+    view: str  # "recording" (hotstep's), "trace" (torch.profiler's) or "gpu" (a trace, through simulator.py).
 
     @classmethod
     def draw(cls, seed: int) -> Plan:
         rng, family = Random(seed), list(FAMILIES)[seed % len(FAMILIES)]
-        rules = [rule for rule in RULES if rule != "unfused-attention" or family in ATTENDING]
+        rules = [rule for rule in RULES if rule != "unfused-attention" or family in WITH_ATTENTION]
         faults = rng.sample(rules, rng.choices([0, 1, 2, 3], [25, 53, 18, 4])[0])
         on_gpu = "repeated-transfer" in faults or rng.random() < 0.12
         return cls(seed, family, sorted(faults), "gpu" if on_gpu else rng.choice(["recording", "trace"]))
 
 
 def seconds_of(work: Callable[[], object]) -> float:
+    """Returns the shorter time of two calls, since the first may warm up."""
     times = []
     for _ in range(2):
-        began = time.perf_counter()
+        start = time.perf_counter()
         work()
-        times.append(time.perf_counter() - began)
+        times.append(time.perf_counter() - start)
     return min(times)
 
 
@@ -56,14 +57,17 @@ class Samples:
         self.job = job
 
     def __getitem__(self, index: int | list[int]) -> tuple[Tensor, Tensor]:
-        self.job.do("sample", self.job.features)
+        self.job.run_extra_work("sample", self.job.features)
         return self.job.x[index], self.job.y[index]
 
 
 class Job:
+    """Everything is drawn from the plan's seed, except that faults are sized by the measured step time."""
+
     def __init__(self, plan: Plan) -> None:
         torch.manual_seed(plan.seed)
         self.plan, self.rng = plan, Random(f"job {plan.seed}")
+        # The extra work at each place in a step, and the terms that it has added to the next loss.
         self.work: dict[str, list[Callable[[Tensor], object]]] = defaultdict(list)
         self.penalties: list[Tensor] = []
         self.teacher: nn.Module | None = None
@@ -72,13 +76,13 @@ class Job:
         self.build()
         self.choose_optimizers()
         self.step_s = seconds_of(lambda: self.train_on(self.x[: self.batch], self.y[: self.batch]))
-        for habit in self.rng.sample(SPELLINGS["habit"], self.rng.randrange(4)):
-            self.add(habit, self.rng.choice(habit.places), self.rng.choice(habit.doses))
+        for habit in self.rng.sample(VARIANTS["habit"], self.rng.randrange(4)):
+            self.add_work(habit, self.rng.choice(habit.places), self.rng.choice(habit.amounts))
         for rule in plan.faults:
             self.plant(rule)
         if "missing-no-grad" not in plan.faults and self.chance(0.15):
             self.teacher = copy.deepcopy(self.task.model)
-        self.batches = self.feed()
+        self.batches = self.make_batches()
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability
@@ -86,7 +90,7 @@ class Job:
     def build(self) -> None:
         faults = self.plan.faults
         heavy = self.plan.family in WITH_HEAVY_SAMPLES and "tiny-batch" not in faults and self.chance(0.15)
-        self.task = FAMILIES[self.plan.family](Sizes(self.rng, "unfused-attention" in faults, heavy))
+        self.task = FAMILIES[self.plan.family](Builder(self.rng, "unfused-attention" in faults, heavy))
         self.batch = self.rng.choice([4, 6, 8]) if heavy else self.task.batch
         if "tiny-batch" in faults:
             self.batch = self.rng.choice([1, 1, 2, 2, 4, *[8] * (self.task.batch >= 64)])
@@ -110,22 +114,19 @@ class Job:
         models = (self.model, self.task.critic)
         self.optimizers = [kind(each.parameters(), lr=1e-4, **options) for each in models if each]
 
-    def add(self, spelling: Spelling, place: str, dose: int) -> None:
-        prepared = spelling.prepare(dose)
-        self.work[place].append(lambda x: spelling.work(x, dose, prepared))
+    def add_work(self, variant: Variant, place: str, amount: int) -> None:
+        prepared = variant.prepare(amount)
+        self.work[place].append(lambda x: variant.work(x, amount, prepared))
 
-    def cost_s(self) -> float:
-        """What a planted fault is to add to a step."""
+    def draw_fault_cost_s(self) -> float:
+        """Draws the time that a planted fault should add to a step: 0.4 to 5 times the healthy step."""
         return self.step_s * math.exp(self.rng.uniform(math.log(0.4), math.log(5)))
 
     def plant(self, rule: str) -> None:
         if rule == "anomaly-mode":
             torch.autograd.set_detect_anomaly(True)
         elif rule == "missing-no-grad":
-            self.graph_mode, way = contextlib.nullcontext, self.rng.random()
-            self.teacher = copy.deepcopy(self.task.model) if way < 0.35 else None
-            self.validates, self.trains = 0.35 <= way < 0.85, way < 0.85 or len(self.plan.faults) > 1
-            self.validates |= self.trains and not self.teacher
+            self.plant_missing_no_grad()
         elif rule == "slow-optimizer":
             self.plant_parameters()
         elif rule == "float64" and self.chance(0.75):
@@ -135,31 +136,43 @@ class Job:
                 each.double() if each.is_floating_point() else each for each in (self.x, self.y)
             )
             self.choose_optimizers()
-        elif rule in SPELLINGS:
-            self.plant_work(self.rng.choice(SPELLINGS[rule]))
+        elif rule in VARIANTS:
+            self.plant_work(self.rng.choice(VARIANTS[rule]))
 
-    def plant_work(self, spelling: Spelling) -> None:
-        place, doses = self.rng.choice(spelling.places), spelling.doses
-        trial = min(3 * doses.start, doses.stop)
-        prepared = spelling.prepare(trial)
-        trial_s = seconds_of(lambda: spelling.work(self.features, trial, prepared))
-        trial_s *= self.batch if place == "sample" else 1
-        self.add(spelling, place, int(min(max(trial * self.cost_s() / trial_s, doses.start), doses.stop)))
+    def plant_missing_no_grad(self) -> None:
+        """Leaves autograd on in a teacher model, in validation, or in a job that only does inference."""
+        self.graph_mode = contextlib.nullcontext
+        draw = self.rng.random()
+        self.teacher = copy.deepcopy(self.task.model) if draw < 0.35 else None
+        self.trains = draw < 0.85 or len(self.plan.faults) > 1  # Other faults need a training step.
+        self.validates = self.trains and not self.teacher
+
+    def plant_work(self, variant: Variant) -> None:
+        """Times a small amount of the work, and scales that up to the cost that the fault should have."""
+        place, amounts = self.rng.choice(variant.places), variant.amounts
+        probe_amount = min(3 * amounts.start, amounts.stop)
+        prepared = variant.prepare(probe_amount)
+        probe_s = seconds_of(lambda: variant.work(self.features, probe_amount, prepared))
+        if place == "sample":
+            probe_s *= self.batch
+        amount = probe_amount * self.draw_fault_cost_s() / probe_s
+        self.add_work(variant, place, int(min(max(amount, amounts.start), amounts.stop)))
 
     def plant_parameters(self) -> None:
-        """Many small ones, or one large table."""
+        """Slows the optimizer down, with many small parameters or with one large embedding table."""
         if self.chance(0.5):
-            count = int(min(max(self.cost_s() / 50e-6, 60), 300))
+            count = int(min(max(self.draw_fault_cost_s() / 50e-6, 60), 300))
             extra = nn.ParameterList(torch.zeros(self.rng.choice([1, 8, 64])) for _ in range(count))
             self.work["forward"].append(lambda x: torch.cat(tuple(extra.parameters())))
         else:
-            extra = nn.Embedding(int(min(max(self.cost_s() / 3e-7, 8000), 80_000)), 32)
+            extra = nn.Embedding(int(min(max(self.draw_fault_cost_s() / 3e-7, 8000), 80_000)), 32)
             self.work["forward"].append(lambda x: extra(torch.arange(len(x))))
         self.model.extra = extra
         self.optimizers[0].add_param_group({"params": list(extra.parameters())})
 
-    def feed(self) -> Iterator[tuple[Tensor, Tensor]]:
-        """Samples come one by one only where a sound script would have them so."""
+    def make_batches(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Draws a way of loading. Samples are fetched singly only if a planted fault needs that, or if it
+        costs less than a step, so that a healthy job is not slowed by its loader."""
         by_sample = bool(self.work["sample"]) or (self.batch * 15e-6 < self.step_s and self.chance(0.6))
         order = [[(i * self.batch + j) % len(self.x) for j in range(self.batch)] for i in range(64)]
         workers = int("data-loading" in self.plan.faults and bool(self.work["sample"]) and self.chance(0.15))
@@ -183,17 +196,18 @@ class Job:
         return self.finish(torch.utils.data.default_collate(samples))
 
     def finish(self, batch: Any) -> Any:
-        self.do("batch", self.features)
+        self.run_extra_work("batch", self.features)
         return batch
 
-    def do(self, place: str, features: Tensor) -> None:
+    def run_extra_work(self, place: str, features: Tensor) -> None:
         for work in self.work[place]:
-            if isinstance(result := work(features), Tensor) and result.requires_grad:
+            result = work(features)
+            if isinstance(result, Tensor) and result.requires_grad:
                 self.penalties.append(result)
 
     def forward(self, x: Tensor, model: nn.Module) -> Tensor:
         out = model(x)
-        self.do("forward", out)
+        self.run_extra_work("forward", out)
         return out
 
     def loss_of(self, x: Tensor, y: Tensor, out: Tensor) -> Tensor:
@@ -207,18 +221,19 @@ class Job:
             (F.softplus(critic(out.detach())).mean() + F.softplus(-critic(y)).mean()).backward()
             self.optimizers[1].step()
             loss = F.softplus(-critic(out)).mean()
-        self.do("loss", out)
+        self.run_extra_work("loss", out)
         penalties, self.penalties = self.penalties, []
         return sum((1e-6 * each.mean() for each in penalties), loss)
 
     def missing_no_grad_or_not(self, model: nn.Module, x: Tensor) -> Tensor:
+        """Runs inference. The name holds the rule's, so that runs.py finds these tokens."""
         with self.graph_mode():
             return model(x).detach()
 
     def train_on(self, x: Tensor, y: Tensor) -> None:
         if self.plan.view == "gpu":
             x, y = upload(x), upload(y)
-        self.do("prepare", self.features)
+        self.run_extra_work("prepare", self.features)
         self.optimizers[0].zero_grad()
         for _ in range(1 + self.accumulates):
             out = self.model(x)
@@ -226,7 +241,7 @@ class Job:
         if self.clips:
             nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
         self.optimizers[0].step()
-        self.do("after", out.detach())
+        self.run_extra_work("after", out.detach())
 
     def validate(self, passes: int) -> None:
         self.model.eval()

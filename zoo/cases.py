@@ -1,5 +1,8 @@
-"""The zoo's scripts: their labels, their mended twins, and how each is run. docs/accuracy.md gives the
-method."""
+"""The zoo's scripts, and how each is copied and run. docs/accuracy.md gives the method.
+
+A faulty script marks its fault with `# fault: RULE`, and has a .diff beside it that fixes the fault. The
+fixed script is called its twin. `# zoo: NAME=VALUE` asks for ranks, or for a limit of limits.py.
+"""
 
 import ast
 import contextlib
@@ -20,21 +23,22 @@ HALVES = ("first", "second")
 _LABEL = re.compile(r" *# fault: ([\w-]+)")
 
 
-def _head(tree, line):
-    """The lines of the innermost statement at `line`; of a compound one, of its head."""
-    around = [
+def _first_line(statement):
+    return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+
+
+def _statement_lines(tree, line):
+    """Returns the lines of the innermost statement at `line`, without its body if it has one; or None."""
+    enclosing = [
         node
         for node in ast.walk(tree)
-        if isinstance(node, ast.stmt)
-        and min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-        <= line
-        <= node.end_lineno
+        if isinstance(node, ast.stmt) and _first_line(node) <= line <= node.end_lineno
     ]
-    if not around:
+    if not enclosing:
         return None
-    node = min(around, key=lambda each: each.end_lineno - each.lineno)
-    first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-    return range(first, max(line + 1, node.body[0].lineno) if hasattr(node, "body") else node.end_lineno + 1)
+    node = min(enclosing, key=lambda each: each.end_lineno - each.lineno)
+    end = max(line + 1, node.body[0].lineno) if hasattr(node, "body") else node.end_lineno + 1
+    return range(_first_line(node), end)
 
 
 @dataclass
@@ -42,19 +46,19 @@ class Script:
     """A copy of one script, or of its twin, without its labels."""
 
     folder: Path
-    entry: str
-    rule: str | None = None
-    lines: set = field(
-        default_factory=set
-    )  # Each (file, line) that may be pointed at; (None, None) if there is none.
-    needs: dict = field(default_factory=dict)
+    entry: str  # The file to run.
+    rule: str | None = None  # The labelled fault.
+    # Each (file, line) that a finding may point at; (None, None) if the fault has no line.
+    lines: set = field(default_factory=set)
+    needs: dict = field(default_factory=dict)  # From the `# zoo:` comments.
 
     def run(self, before):
+        """Runs the script on the CPU and within its limits, with the command prefix `before`."""
         job = [BIN / "python", self.entry]
         if "ranks" in self.needs:
             job = [BIN / "torchrun", "--standalone", "--nproc-per-node", self.needs["ranks"], self.entry]
         with contextlib.ExitStack() as stack:
-            moves = [
+            cgroup_joins = [
                 stack.enter_context(getattr(limits, name)(float(value)))
                 for name, value in self.needs.items()
                 if name != "ranks"
@@ -63,14 +67,14 @@ class Script:
                 [*before, *job],
                 cwd=self.folder,
                 env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
-                preexec_fn=lambda: [move() for move in moves],
+                preexec_fn=lambda: [join() for join in cgroup_joins],
                 capture_output=True,
                 text=True,
                 timeout=300,
             )
 
     def findings(self):
-        """A run that is there already is read again."""
+        """Records the script, unless its folder already holds a run, and returns the run's findings."""
         if not (self.folder / "run").exists():
             done = self.run([BIN / "hotstep", "run", "-o", "run", "--"])
             if done.returncode and self.rule != "memory-pressure":
@@ -78,16 +82,27 @@ class Script:
                     f"{self.folder} ended with status {done.returncode}:\n{done.stderr[-2000:]}",
                     file=sys.stderr,
                 )
-        words = [BIN / "hotstep", "report", "--format", "json", self.folder / "run"]
-        return json.loads(subprocess.check_output(words))["findings"]
+        command = [BIN / "hotstep", "report", "--format", "json", self.folder / "run"]
+        return json.loads(subprocess.check_output(command))["findings"]
 
     def seconds(self):
-        """What it says its training took, without hotstep."""
+        """Runs the script without hotstep, and returns the training time that it prints."""
         return float(re.findall(r"trained in ([\d.]+) s", self.run([]).stdout)[-1])
+
+
+def _read_labels(script, file, text):
+    """Sets the script's `rule`, and adds to its `lines`, from the labels in one of its files."""
+    for number, line in enumerate(text.splitlines(), 1):
+        if label := _LABEL.search(line):
+            script.rule = label[1]
+            lines = _statement_lines(ast.parse(text), number)
+            script.lines |= {(file, each) for each in lines} if lines else {(None, None)}
 
 
 @dataclass
 class Case:
+    """One entry of the zoo: a script, or a folder with a train.py."""
+
     source: Path
 
     @property
@@ -99,6 +114,7 @@ class Case:
         return self.source.with_suffix(".diff").exists()
 
     def script(self, work, mended=False):
+        """Copies the case under `work`, fixed if `mended`. Removes the labels, so hotstep cannot see them."""
         base = Path(work, self.name + "-mended" * mended)
         if self.source.is_dir():
             script = Script(
@@ -114,14 +130,8 @@ class Case:
         for path in script.folder.rglob("*.py"):
             text = path.read_text()
             script.needs |= dict(re.findall(r"^# zoo: (\w+)=([\d.]+)", text, re.MULTILINE))
-            for number, line in enumerate(text.splitlines(), 1):
-                if (label := _LABEL.search(line)) and not mended:
-                    script.rule, head = label[1], _head(ast.parse(text), number)
-                    script.lines |= (
-                        {(str(path.relative_to(script.folder)), each) for each in head}
-                        if head
-                        else {(None, None)}
-                    )
+            if not mended:
+                _read_labels(script, str(path.relative_to(script.folder)), text)
             path.write_text(_LABEL.sub("", text))
         return script
 

@@ -1,4 +1,4 @@
-"""Control groups with one limit, below this process's own."""
+"""Temporary cgroups with one limit, created under this process's own cgroup."""
 
 import contextlib
 import os
@@ -8,8 +8,11 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def control_group(controller, version_1, version_2):
-    """Gives a function that moves the calling process into it. Raises OSError without the right to make
-    one."""
+    """Creates a cgroup, and yields a function that moves the calling process into it.
+
+    `version_1` and `version_2` map the files to write to their values, for each cgroup version. On exit, this
+    waits for the cgroup to empty and removes it. Raises OSError without the right to create a cgroup.
+    """
     groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
     mount = next((names for names in groups if controller in names.split(",")), "")
     folder = Path("/sys/fs/cgroup", mount, groups[mount].lstrip("/"), f"hotstep-test-{os.getpid()}")

@@ -11,37 +11,43 @@ from pathlib import Path
 
 from cases import HALVES, all_cases
 
+# The rules whose fix can be timed.
 SPEED_RULES = {
     "data-loading", "worker-restart", "tensor-from-list", "missing-no-grad", "python-loop", "tiny-batch",
     "scalar-sync", "growing-cat", "slow-optimizer", "float64", "anomaly-mode", "unfused-attention",
     "recompiles", "checkpoint-stall", "gc-stall", "thread-oversubscription", "throttled", "step-drift",
     "straggler", "exposed-communication",
 }  # fmt: skip
-FAIR_FACTOR = 1.5
+FAIR_FACTOR = 1.5  # An estimated speed-up counts as right within this factor of the measured one.
 
 
 @dataclass
 class Verdict:
+    """How hotstep did on one case."""
+
     name: str
-    rule: str | None = None
-    is_found: bool = False
-    is_placed: bool = False
+    rule: str | None = None  # The labelled fault; None for a healthy script.
+    is_found: bool = False  # It is a warning or an error among the first three findings.
+    is_placed: bool = False  # And that finding points at a labelled line.
     place: str = ""
-    others: list = field(default_factory=list)  # What else the faulty script was warned of.
-    alarms: list = field(default_factory=list)  # What the healthy script, or the twin, was warned of.
-    estimated: float = 1
-    measured: float | None = None
+    others: list = field(default_factory=list)  # The other rules that warned of the faulty script.
+    alarms: list = field(default_factory=list)  # The rules that warned of the healthy script, or the twin.
+    estimated: float = 1  # The speed-up that the finding promises.
+    measured: float | None = None  # The twin's real speed-up.
 
     @property
     def error(self):
+        """The factor, 1 or more, by which the estimate is off."""
         return math.exp(abs(math.log(self.estimated / self.measured)))
 
     def __str__(self):
         words = [f"{self.name:38} {self.rule or 'healthy':24}"]
-        if self.rule:
-            words.append(
-                "found" if self.is_placed else f"WRONG LINE {self.place}" if self.is_found else "MISSED"
-            )
+        if self.is_placed:
+            words.append("found")
+        elif self.is_found:
+            words.append(f"WRONG LINE {self.place}")
+        elif self.rule:
+            words.append("MISSED")
         if self.measured:
             words.append(
                 f"{self.estimated:.2f}x for {self.measured:.2f}x" + " OFF" * (self.error > FAIR_FACTOR)
@@ -55,15 +61,17 @@ def warned_of(findings):
 
 
 def speedup(faulty, mended, repeats):
-    """The two take turns, so that a busy machine slows both."""
-    kept = faulty.folder / "speedups.json"
-    ratios = json.loads(kept.read_text()) if kept.exists() else []
+    """Returns the median ratio of `repeats` pairs of runs, reusing any saved earlier. The two scripts
+    alternate, so that a busy machine slows both."""
+    saved = faulty.folder / "speedups.json"
+    ratios = json.loads(saved.read_text()) if saved.exists() else []
     ratios += [faulty.seconds() / mended.seconds() for _ in range(repeats - len(ratios))]
-    kept.write_text(json.dumps(ratios))
+    saved.write_text(json.dumps(ratios))
     return statistics.median(ratios)
 
 
 def judge(case, work, repeats=0):
+    """Runs a case and its twin under `work`, and returns a Verdict. With `repeats`, also times the fix."""
     script = case.script(work)
     findings = script.findings()
     if not case.is_faulty:
@@ -72,8 +80,10 @@ def judge(case, work, repeats=0):
     verdict = Verdict(case.name, script.rule, alarms=warned_of(twin.findings()))
     verdict.others = [rule for rule in warned_of(findings) if rule != script.rule]
     if hit := next((each for each in findings[:3] if warned_of([each]) == [script.rule]), None):
-        verdict.is_found, verdict.is_placed = True, (hit["file"], hit["line"]) in script.lines
-        verdict.place, verdict.estimated = f"{hit['file']}:{hit['line']}", 1 / (1 - (hit["saving"] or 0))
+        verdict.is_found = True
+        verdict.is_placed = (hit["file"], hit["line"]) in script.lines
+        verdict.place = f"{hit['file']}:{hit['line']}"
+        verdict.estimated = 1 / (1 - (hit["saving"] or 0))
     if repeats and script.rule in SPEED_RULES:
         verdict.measured = speedup(script, twin, repeats)
     return verdict

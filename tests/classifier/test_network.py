@@ -15,7 +15,7 @@ from hotstep import _engine
 from network import CLASSES, FEATURES, TOKEN, Batch, Network
 from support import FIXTURES, ROOT
 
-WEIGHTS = (ROOT / "src" / "model" / "weights.bin").read_bytes()
+WEIGHTS = (ROOT / "src" / "classifier" / "weights.bin").read_bytes()
 LOOP = FIXTURES / "model" / "loop.json.gz"
 
 
@@ -37,7 +37,7 @@ def test_c_matches_torch(source):
     tokens = random_tokens(source) if isinstance(source, int) else tokens_of(source)
     network = Network.unpack(WEIGHTS).requires_grad_(False)
     reading = network(Batch.of([tokens]))
-    summary = network.summarize(reading)
+    summary = network.embed(reading)
     odds, ours, attention = (
         torch.tensor(np.frombuffer(each, "f4")) for each in _engine.infer(tokens.tobytes())
     )
@@ -47,7 +47,7 @@ def test_c_matches_torch(source):
 
 
 def test_both_sides_agree_on_the_layout():
-    header = (ROOT / "src" / "model" / "tokens.h").read_text()
+    header = (ROOT / "src" / "classifier" / "tokens.h").read_text()
     assert tuple(name.lower() for name in re.findall(r"^    HS_F_(\w+),", header, re.MULTILINE)) == FEATURES
     assert Network.unpack(WEIGHTS).pack() == WEIGHTS and len(WEIGHTS) < 1e6
 
@@ -65,11 +65,11 @@ def test_tokens_depend_on_neither_speed_nor_names(write_trace):
 
 def test_the_generator_resumes_and_the_trainer_learns_from_its_runs(tmp_path):
     from runs import read_runs
-    from train import fit, labels_of, read
+    from train import fit, labels_of, predict
 
     (tmp_path / "00001").mkdir()
     subprocess.run([sys.executable, ROOT / "training" / "generate.py", tmp_path, "--runs", "7"], check=True)
     (tmp_path / "00001").rmdir()
     runs = read_runs(tmp_path)
     assert len(runs) == 6 and len({run.family for run in runs}) == 6
-    assert torch.equal(read(fit(runs, 150), runs).scores > 0, labels_of(runs) > 0)
+    assert torch.equal(predict(fit(runs, 150), runs).scores > 0, labels_of(runs) > 0)
