@@ -1,4 +1,5 @@
-/* check.h: a test is a program that stops at its first failed check. */
+/* check.h: what every C test uses. A test is a program that aborts at its first failed CHECK. Unlike assert,
+ * CHECK is never compiled out, so its condition may have effects. */
 #pragma once
 
 #include <stdint.h>
@@ -9,7 +10,7 @@
     ((condition) ? (void)0 \
                  : (fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition), abort()))
 
-/* The same numbers on every run. */
+/* Returns a pseudo-random number in [0, limit). The sequence is the same on every run. */
 static inline uint32_t random_below(uint32_t limit) {
     static uint64_t state = 1;
     state = state * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);

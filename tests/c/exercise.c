@@ -14,7 +14,8 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-static hs_status drain(bool opened, struct ArrowArrayStream *stream, hs_text *out, hs_error *err) {
+/* Reads an Arrow stream to its end, and appends each batch's length. `opened` is false if out of memory. */
+static hs_status drain_stream(bool opened, struct ArrowArrayStream *stream, hs_text *out, hs_error *err) {
     if (!opened)
         return hs_fail_memory(err);
     struct ArrowSchema schema;
@@ -22,7 +23,10 @@ static hs_status drain(bool opened, struct ArrowArrayStream *stream, hs_text *ou
     int failure = stream->get_schema(stream, &schema);
     if (!failure)
         schema.release(&schema);
-    while (!failure && !(failure = stream->get_next(stream, &batch)) && batch.release) {
+    while (!failure) {
+        failure = stream->get_next(stream, &batch);
+        if (failure || !batch.release)
+            break;
         hs_text_printf(out, "%" PRId64 " rows\n", batch.length);
         batch.release(&batch);
     }
@@ -30,32 +34,32 @@ static hs_status drain(bool opened, struct ArrowArrayStream *stream, hs_text *ou
     return failure ? hs_fail_memory(err) : HS_OK;
 }
 
-static hs_status export(const hs_analysis *a, hs_text *out, hs_error *err) {
-    hs_flame flames[2] = {{.by_origin = true}};
+static hs_status render_exports(const hs_analysis *a, hs_text *out, hs_error *err) {
+    hs_flame flame = {.by_origin = true}, op_flame = {0};
     hs_chrome chrome = {tmpfile()};
     CHECK(chrome.file);
-    bool ok = hs_flame_add(flames, a, 0) && hs_flame_finish(flames) &&
-              hs_flame_operators(flames, flames + 1) && hs_chrome_add(&chrome, a, 0);
+    bool ok = hs_flame_add(&flame, a, 0) && hs_flame_finish(&flame) &&
+              hs_flame_operators(&flame, &op_flame) && hs_chrome_add(&chrome, a, 0);
     hs_text_printf(out, "%ld bytes\n", ftell(chrome.file));
     fclose(chrome.file);
     for (hs_weight weight = 0; ok && weight < HS_WEIGHT_CALLS; weight++)
-        hs_flame_folded(flames + weight % 2, weight, out);
+        hs_flame_folded(weight % 2 ? &op_flame : &flame, weight, out);
     if (ok) {
-        hs_flame_svg(flames, HS_WEIGHT_CPU, "title", out);
-        hs_flame_speedscope(flames, HS_WEIGHT_CPU, "title", out);
-        hs_flame_pprof(flames, HS_WEIGHT_CPU, (hs_interval){0}, out);
+        hs_flame_svg(&flame, HS_WEIGHT_CPU, "title", out);
+        hs_flame_speedscope(&flame, HS_WEIGHT_CPU, "title", out);
+        hs_flame_pprof(&flame, HS_WEIGHT_CPU, (hs_interval){0}, out);
     }
-    hs_flame_free(flames);
-    hs_flame_free(flames + 1);
+    hs_flame_free(&flame);
+    hs_flame_free(&op_flame);
     return ok ? HS_OK : hs_fail_memory(err);
 }
 
-static hs_status query(hs_results *results, hs_text *out, hs_error *err) {
+static hs_status render_queries(hs_results *results, hs_text *out, hs_error *err) {
     struct ArrowArrayStream stream;
     hs_terminal terminal = {out, true, 50};
     for (hs_report_format format = 0; format < HS_REPORT_HTML; format++)
         HS_TRY(hs_results_render(results, format, &terminal, err));
-    /* With an empty machine, so that the text does not vary. */
+    /* An empty snapshot, so that the text is the same on every run. */
     static const hs_snapshot machine;
     hs_dashboard_render(&(hs_dashboard){&machine, "run", &results->report}, &terminal);
     for (hs_by by = 0; by < HS_BY_COUNT; by++) {
@@ -63,30 +67,31 @@ static hs_status query(hs_results *results, hs_text *out, hs_error *err) {
         HS_TRY(hs_results_top(results, hs_by_names[by], NULL, 0, &shared, err));
         for (hs_format format = 0; format < HS_FORMATS; format++)
             hs_top_render(&shared->top, format, &terminal);
-        hs_status status =
-            by == HS_BY_SHAPE ? drain(hs_shared_top_stream(shared, &stream), &stream, out, err) : HS_OK;
+        hs_status status = by == HS_BY_SHAPE
+                               ? drain_stream(hs_shared_top_stream(shared, &stream), &stream, out, err)
+                               : HS_OK;
         hs_shared_top_release(shared);
         HS_TRY(status);
     }
-    HS_TRY(drain(hs_results_stream(results, true, &stream), &stream, out, err));
-    HS_TRY(drain(hs_results_stream(results, false, &stream), &stream, out, err));
+    HS_TRY(drain_stream(hs_results_stream(results, true, &stream), &stream, out, err));
+    HS_TRY(drain_stream(hs_results_stream(results, false, &stream), &stream, out, err));
     return out->failed ? hs_fail_memory(err) : HS_OK;
 }
 
-hs_status exercise_everything(const char *path, hs_text *out, hs_error *err) {
+hs_status exercise_queries(const char *path, hs_text *out, hs_error *err) {
     hs_results *results;
     HS_TRY(hs_results_load(path, 0, &results, err));
-    hs_status status = query(results, out, err);
+    hs_status status = render_queries(results, out, err);
     hs_results_release(results);
     return status;
 }
 
-hs_status exercise_pictures(const char *path, hs_text *out, hs_error *err) {
+hs_status exercise_html_and_exports(const char *path, hs_text *out, hs_error *err) {
     hs_results *results;
     HS_TRY(hs_results_load(path, 0, &results, err));
     hs_status status = hs_report_page(results, out, err);
     if (status == HS_OK && results->only.profile)
-        status = export(&results->only, out, err);
+        status = render_exports(&results->only, out, err);
     hs_results_release(results);
     return status == HS_OK && out->failed ? hs_fail_memory(err) : status;
 }
@@ -98,7 +103,7 @@ static hs_status compare(const char *path, hs_comparison *c, hs_text *out, hs_er
         HS_TRY(hs_version_read(&c->sides[side], (hs_progress){0}, err));
     }
     HS_TRY(hs_comparison_finish(c, err));
-    c->series->direction = 1; /* So that the text goes through its rows. */
+    c->series->direction = 1; /* Pretend that it is slower, so that the text lists the changes. */
     hs_comparison_page(c, 0.1, out);
     hs_comparison_text(c, 0.1, &(hs_terminal){out, true, 50});
     return out->failed ? hs_fail_memory(err) : HS_OK;
@@ -111,27 +116,28 @@ hs_status exercise_diff(const char *path, hs_text *out, hs_error *err) {
     return status;
 }
 
-static void refuse_to_skip(const hs_error *why) {
+static void abort_on_skip(const hs_error *why) {
     CHECK(why == NULL);
 }
 
-static hs_status teach(const char *school, const hs_sight *sight, hs_head *head, hs_text *out,
-                       hs_error *err) {
-    HS_TRY(hs_school_keep(school, &sight->tokens, "+gc-stall", err));
-    HS_TRY(hs_school_refit(school, head, refuse_to_skip, err));
+static hs_status store_and_reload(const char *store, const hs_sight *inference, hs_head *head, hs_text *out,
+                                  hs_error *err) {
+    HS_TRY(hs_school_keep(store, &inference->tokens, "+gc-stall", err));
+    HS_TRY(hs_school_refit(store, head, abort_on_skip, err));
     hs_head_free(head);
-    HS_TRY(hs_school_load(school, head, err));
-    hs_text_printf(out, "%f", hs_probability(&head->classes[HS_CLASSES], &sight->reading.summary));
+    HS_TRY(hs_school_load(store, head, err));
+    hs_text_printf(out, "%f", hs_probability(&head->classes[HS_CLASSES], &inference->reading.summary));
     return out->failed ? hs_fail_memory(err) : HS_OK;
 }
 
-hs_status exercise_school(const char *path, hs_text *out, hs_error *err) {
+hs_status exercise_example_store(const char *path, hs_text *out, hs_error *err) {
     hs_results *results;
     HS_TRY(hs_results_load(path, 0, &results, err));
-    hs_status status = teach("school", &results->report.view->sight, &results->report.view->head, out, err);
-    size_t lessons;
+    hs_status status =
+        store_and_reload("store", &results->report.view->sight, &results->report.view->head, out, err);
+    size_t example_count;
     hs_error unused;
-    CHECK(hs_school_reset("school", &lessons, &unused) == HS_OK && access("school", F_OK) != 0);
+    CHECK(hs_school_reset("store", &example_count, &unused) == HS_OK && access("store", F_OK) != 0);
     hs_results_release(results);
     return status;
 }

@@ -1,4 +1,4 @@
-/* The libFuzzer target for the small parsers: of what the kernel writes, and of what the patcher answers. */
+/* fuzz_text.c: the libFuzzer target for the parsers of /proc and cgroup files, and of the patcher's reply. */
 #include "check.h"
 #include "prove/patcher_client.h"
 #include "render/dashboard.h"
@@ -6,16 +6,16 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 FILE *open_next_piece(const char *path, const char *mode) __asm__("__wrap_fopen");
-FILE *really_open(const char *path, const char *mode) __asm__("__real_fopen");
+FILE *real_fopen(const char *path, const char *mode) __asm__("__real_fopen");
 
 static hs_slice input;
 static size_t offset;
 
-/* Whatever file is opened holds the input's next piece, up to a form feed; an empty piece is a missing file.
- */
+/* Replaces fopen. Form feeds cut the input into pieces, and each file that is opened holds the next piece,
+ * starting over after the last. An empty piece is a missing file. */
 FILE *open_next_piece(const char *path, const char *mode) {
-    if (!input.at) /* Between inputs, it is the fuzzer's own file. */
-        return really_open(path, mode);
+    if (!input.at) /* Between inputs, the caller is libFuzzer itself. */
+        return real_fopen(path, mode);
     const char *start = input.at + offset, *end = memchr(start, '\f', input.len - offset);
     size_t len = end ? (size_t)(end - start) : input.len - offset;
     offset = end ? offset + len + 1 : 0;
@@ -31,7 +31,7 @@ static void read_machine(hs_machine *machine, hs_processes *processes) {
         CHECK(!hs_process_read(pid, &process) || hs_vec_push(processes, process));
 }
 
-static void read_kernel_text(void) {
+static void parse_proc_files(void) {
     hs_system system = {0};
     hs_snapshot *s = &system.snapshot;
     hs_text out = {0};
@@ -47,26 +47,26 @@ static void read_kernel_text(void) {
     hs_snapshot_close(s);
 }
 
-static void read_offers(void) {
+static void parse_patcher_reply(void) {
     hs_strings strings = {0};
-    hs_text answer = {0};
-    hs_proposal offers[2] = {0};
+    hs_text reply = {0};
+    hs_proposal proposals[2] = {0};
     hs_error err;
-    hs_text_append(&answer, input);
-    CHECK(hs_patcher_parse_proposals(&(hs_patcher){.strings = &strings}, &answer, offers, HS_COUNT(offers),
-                                     &err) != HS_ERR_MEMORY);
-    for (const hs_proposal *each = offers; each < offers + HS_COUNT(offers); each++)
-        for (size_t i = 0; i < each->primary.len; i++)
-            CHECK(each->primary.at[i].patches && strlen(each->primary.at[i].title) <= input.len);
-    hs_text_free(&answer);
+    hs_text_append(&reply, input);
+    CHECK(hs_patcher_parse_proposals(&(hs_patcher){.strings = &strings}, &reply, proposals,
+                                     HS_COUNT(proposals), &err) != HS_ERR_MEMORY);
+    for (const hs_proposal *proposal = proposals; proposal < proposals + HS_COUNT(proposals); proposal++)
+        for (size_t i = 0; i < proposal->primary.len; i++)
+            CHECK(proposal->primary.at[i].patches && strlen(proposal->primary.at[i].title) <= input.len);
+    hs_text_free(&reply);
     hs_strings_free(&strings);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     input = (hs_slice){(const char *)data, size};
     offset = 0;
-    read_kernel_text();
-    read_offers();
+    parse_proc_files();
+    parse_patcher_reply();
     input.at = NULL;
     return 0;
 }

@@ -1,4 +1,5 @@
-/* Inputs that once broke a fuzz target, and the seeds that it starts from. */
+/* replay.c: the main() of a fuzz target that is built without libFuzzer. It feeds the target every file in
+ * the fixture folders that SEEDS names: the fuzzer's seeds, and the inputs that once broke the target. */
 #include "check.h"
 #include "exercise.h"
 

@@ -1,5 +1,5 @@
-/* Fails the first allocation, then the second, until a run gets through. Each attempt must end in a clean
- * error, or else in the right answer; the sanitizer sees to leaks. */
+/* test_allocations.c: fails the first allocation, then the second, and so on until a run gets through. Each
+ * attempt must end in HS_ERR_MEMORY or in the right answer. The sanitizer build also catches leaks. */
 #include "base/hash.h"
 #include "check.h"
 #include "exercise.h"
@@ -8,30 +8,34 @@
 #include <execinfo.h>
 #include <unistd.h>
 
+/* An attempt is five times as slow under ASan, so there only the first allocation of each call stack fails.
+ */
 #ifdef __SANITIZE_ADDRESS__
-#define ONCE_FOR_EACH_STACK true /* Each attempt is five times as slow there. */
+#define FAIL_ONCE_PER_STACK true
 #else
-#define ONCE_FOR_EACH_STACK false
+#define FAIL_ONCE_PER_STACK false
 #endif
 
-enum { MOST_ALLOCATIONS = 1 << 14, MOST_FRAMES = 32 };
+enum { MAX_ALLOCATIONS = 1 << 14, MAX_FRAMES = 32 };
 
+/* Each allocation decrements it, and the one that finds it at 1 fails. From 0, none fails. */
 static _Atomic long countdown;
-/* While `countdown` falls from zero, a hash of the stack of each allocation, counted from 1. */
-static uint32_t stacks[MOST_ALLOCATIONS];
-static bool notes_stacks;
+/* From the run without failures: a hash of each allocation's call stack, by its number from 1. */
+static uint32_t stacks[MAX_ALLOCATIONS];
+static bool records_stacks;
 
-static bool fails(void) {
+static bool should_fail(void) {
     long left = countdown--;
-    if (notes_stacks && 1 - left < MOST_ALLOCATIONS) {
-        void *frames[MOST_FRAMES];
-        size_t len = (size_t)backtrace(frames, MOST_FRAMES);
-        stacks[1 - left] = (uint32_t)hs_hash_bytes((hs_slice){(const char *)frames, len * sizeof *frames});
+    long number = 1 - left;
+    if (records_stacks && number < MAX_ALLOCATIONS) {
+        void *frames[MAX_FRAMES];
+        size_t len = (size_t)backtrace(frames, MAX_FRAMES);
+        stacks[number] = (uint32_t)hs_hash_bytes((hs_slice){(const char *)frames, len * sizeof *frames});
     }
     return left == 1;
 }
 
-static bool is_repeat(long attempt) {
+static bool repeats_earlier_stack(long attempt) {
     for (long earlier = 1; stacks[attempt] && earlier < attempt; earlier++)
         if (stacks[earlier] == stacks[attempt])
             return true;
@@ -39,39 +43,42 @@ static bool is_repeat(long attempt) {
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's --wrap chooses these names. */
-#define WRAP(name, parameters, arguments)                \
-    void *__real_##name parameters;                      \
-    void *__wrap_##name parameters;                      \
-    void *__wrap_##name parameters {                     \
-        return fails() ? NULL : __real_##name arguments; \
+#define WRAP(name, parameters, arguments)                      \
+    void *__real_##name parameters;                            \
+    void *__wrap_##name parameters;                            \
+    void *__wrap_##name parameters {                           \
+        return should_fail() ? NULL : __real_##name arguments; \
     }
 WRAP(malloc, (size_t size), (size))
 WRAP(calloc, (size_t count, size_t size), (count, size))
 WRAP(reallocarray, (void *block, size_t count, size_t size), (block, count, size))
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-static hs_status (*exercise)(const char *path, hs_text *out, hs_error *err) = exercise_everything;
+static hs_status (*exercise)(const char *path, hs_text *out, hs_error *err) = exercise_queries;
 
 static void walk_failures(const char *path) {
     hs_text expected = {0};
     hs_error err;
     memset(stacks, 0, sizeof stacks);
     countdown = 0;
-    notes_stacks = ONCE_FOR_EACH_STACK;
+    records_stacks = FAIL_ONCE_PER_STACK;
     CHECK(exercise(path, &expected, &err) == HS_OK);
-    notes_stacks = false;
+    records_stacks = false;
     long attempt = 0;
     for (bool failed = true; failed;) {
-        CHECK(++attempt < MOST_ALLOCATIONS);
-        if (is_repeat(attempt))
+        attempt++;
+        CHECK(attempt < MAX_ALLOCATIONS);
+        if (repeats_earlier_stack(attempt))
             continue;
         hs_text out = {0};
         countdown = attempt;
         hs_status status = exercise(path, &out, &err);
         failed = countdown <= 0;
         countdown = 0;
-        CHECK(status == HS_OK ? strcmp(hs_text_string(&out), hs_text_string(&expected)) == 0
-                              : failed && status == HS_ERR_MEMORY);
+        if (status == HS_OK)
+            CHECK(strcmp(hs_text_string(&out), hs_text_string(&expected)) == 0);
+        else
+            CHECK(failed && status == HS_ERR_MEMORY);
         hs_text_free(&out);
     }
     printf("%s: %ld allocations\n", path, attempt - 1);
@@ -111,11 +118,11 @@ int main(void) {
     CHECK(each_file(FIXTURES "/{traces/gpu.json,traces/damaged.json,traces/"
                              "frames.json.gz,run-v1,run-v1-full,run-v1-faults,ranks}",
                     walk_failures) == 7);
-    exercise = exercise_pictures;
+    exercise = exercise_html_and_exports;
     CHECK(each_file(FIXTURES "/{traces/gpu.json,run-v1-full}", walk_failures) == 2);
     exercise = exercise_diff;
     CHECK(each_file(FIXTURES "/traces/gpu.json", walk_failures) == 1);
-    exercise = exercise_school;
+    exercise = exercise_example_store;
     CHECK(each_file(FIXTURES "/model/one-sample.json.gz", walk_failures) == 1);
     walk_recorder_failures();
     return 0;

@@ -1,5 +1,5 @@
-/* Stands in for libnvidia-ml.so.1, with three GPUs: a busy one, one that is not ours to open, and one that
- * supports next to nothing. The busy one lists the pid in the file that STAND_IN_PID names, and 40 strangers.
+/* nvml.c: a fake libnvidia-ml.so.1 with three GPUs. GPU 0 is busy, GPU 1 denies access, and GPU 2 supports
+ * almost no query. GPU 0 lists 40 unrelated processes, and the pid in the file that $STAND_IN_PID names.
  *
  *   -DOLD       lacks the newer form of every function that has two
  *   -DOVERLONG  writes 32 bytes for a process, as some 535 drivers do
@@ -15,14 +15,15 @@ enum {
     TOO_SHORT = 7,
     MISMATCH = 18,
     WRONG_VERSION = 25,
-    STRANGERS = 40
+    OTHER_PROCESSES = 40
 };
 typedef unsigned long long u64;
 #define GIB ((u64)1 << 30)
 
 static char devices[3];
 
-#define ANSWERS(name, type, ...)                          \
+/* Defines a query that gives these values for GPU 0, and is unsupported for the others. */
+#define BUSY_GPU_QUERY(name, type, ...)                   \
     int name(const char *device, type *out) {             \
         const type answer[] = {__VA_ARGS__};              \
         if (device == devices)                            \
@@ -70,8 +71,8 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, char **device) {
 }
 
 int nvmlDeviceGetName(const char *device, char *text, unsigned size) {
-    return snprintf(text, size, device == devices ? "Stand-in H100" : "Bare \033[2J GPU") > 0 ? SUCCESS
-                                                                                              : TOO_SHORT;
+    const char *name = device == devices ? "Stand-in H100" : "Bare \033[2J GPU";
+    return snprintf(text, size, "%s", name) > 0 ? SUCCESS : TOO_SHORT;
 }
 
 int nvmlDeviceGetUUID(const char *device, char *text, unsigned size) {
@@ -82,34 +83,36 @@ int nvmlDeviceGetSerial(const char *device, char *text, unsigned size) {
     return device == devices && snprintf(text, size, "1650000000001") > 0 ? SUCCESS : UNSUPPORTED;
 }
 
-ANSWERS(nvmlDeviceGetDisplayMode, int, 1)
-ANSWERS(nvmlDeviceGetDisplayActive, int, 0)
-ANSWERS(nvmlDeviceGetUtilizationRates, unsigned, 87, 33)
-ANSWERS(nvmlDeviceGetMemoryInfo, u64, 80 * GIB, 49 * GIB, 31 * GIB)
-ANSWERS(nvmlDeviceGetPowerUsage, unsigned, 412500)
-ANSWERS(nvmlDeviceGetEnforcedPowerLimit, unsigned, 700000)
+BUSY_GPU_QUERY(nvmlDeviceGetDisplayMode, int, 1)
+BUSY_GPU_QUERY(nvmlDeviceGetDisplayActive, int, 0)
+BUSY_GPU_QUERY(nvmlDeviceGetUtilizationRates, unsigned, 87, 33)
+BUSY_GPU_QUERY(nvmlDeviceGetMemoryInfo, u64, 80 * GIB, 49 * GIB, 31 * GIB)
+BUSY_GPU_QUERY(nvmlDeviceGetPowerUsage, unsigned, 412500)
+BUSY_GPU_QUERY(nvmlDeviceGetEnforcedPowerLimit, unsigned, 700000)
 
 int nvmlDeviceGetClockInfo(const char *device, unsigned clock, unsigned *mhz) {
     *mhz = 1000 + 100 * clock;
     return device == devices ? SUCCESS : UNSUPPORTED;
 }
 
+/* Each entry has the pid at byte 0 and the used memory at byte 8. Every other byte is 0xff. */
 static int list_processes(const char *device, unsigned *count, char *entries, size_t entry_bytes) {
     if (device != devices)
         return UNSUPPORTED;
-    unsigned room = *count;
-    if ((*count = STRANGERS + 1) > room)
+    unsigned capacity = *count;
+    *count = OTHER_PROCESSES + 1;
+    if (*count > capacity)
         return TOO_SHORT;
     char line[32] = "";
     const char *path = getenv("STAND_IN_PID");
     FILE *file = path ? fopen(path, "r") : NULL;
-    unsigned ours = file && fgets(line, sizeof line, file) ? (unsigned)strtoul(line, NULL, 10) : 1;
+    unsigned job_pid = file && fgets(line, sizeof line, file) ? (unsigned)strtoul(line, NULL, 10) : 1;
     if (file)
         fclose(file);
     memset(entries, 0xff, *count * entry_bytes);
     for (unsigned i = 0; i < *count; i++) {
-        memcpy(entries + i * entry_bytes, &(unsigned){i ? 5000000 + i : ours}, sizeof(unsigned));
-        if (i != STRANGERS) /* Its memory is unknown. */
+        memcpy(entries + i * entry_bytes, &(unsigned){i ? 5000000 + i : job_pid}, sizeof(unsigned));
+        if (i != OTHER_PROCESSES) /* The last one's memory stays 0xff..., which means unknown. */
             memcpy(entries + i * entry_bytes + 8, &(u64){i ? i << 20 : 29 * GIB}, sizeof(u64));
     }
     return SUCCESS;
@@ -117,7 +120,7 @@ static int list_processes(const char *device, unsigned *count, char *entries, si
 
 #ifdef OLD
 
-ANSWERS(nvmlDeviceGetCurrentClocksThrottleReasons, u64, 0x1 | 0x40)
+BUSY_GPU_QUERY(nvmlDeviceGetCurrentClocksThrottleReasons, u64, 0x1 | 0x40)
 
 int nvmlDeviceGetTemperature(const char *device, unsigned sensor, unsigned *degrees) {
     *degrees = 83;
@@ -130,16 +133,20 @@ int nvmlDeviceGetComputeRunningProcesses(const char *device, unsigned *count, ch
 
 #else
 
-ANSWERS(nvmlDeviceGetCurrentClocksEventReasons, u64, 0x4 | 0x20 | 0x100)
+BUSY_GPU_QUERY(nvmlDeviceGetCurrentClocksEventReasons, u64, 0x4 | 0x20 | 0x100)
 
 int nvmlDeviceGetMemoryInfo_v2(const char *device, u64 *out) {
     memcpy(out + 1, (u64[]){80 * GIB, GIB, 49 * GIB, 30 * GIB}, 4 * sizeof(u64));
-    return device != devices ? UNSUPPORTED : (unsigned)*out == 0x02000028 ? SUCCESS : WRONG_VERSION;
+    if (device != devices)
+        return UNSUPPORTED;
+    return (unsigned)*out == 0x02000028 ? SUCCESS : WRONG_VERSION;
 }
 
 int nvmlDeviceGetTemperatureV(const char *device, unsigned *out) {
     out[2] = 71;
-    return device != devices ? UNSUPPORTED : out[0] == 0x0100000C && !out[1] ? SUCCESS : WRONG_VERSION;
+    if (device != devices)
+        return UNSUPPORTED;
+    return out[0] == 0x0100000C && !out[1] ? SUCCESS : WRONG_VERSION;
 }
 
 int nvmlDeviceGetComputeRunningProcesses_v3(const char *device, unsigned *count, char *entries) {
@@ -150,9 +157,9 @@ int nvmlDeviceGetComputeRunningProcesses_v3(const char *device, unsigned *count,
 #endif
 }
 
-ANSWERS(nvmlDeviceGetConfComputeMemSizeInfo, u64, 0, 0)
+BUSY_GPU_QUERY(nvmlDeviceGetConfComputeMemSizeInfo, u64, 0, 0)
 #ifndef OVERLONG
-ANSWERS(nvmlDeviceGetRunningProcessDetailList, u64, 0)
+BUSY_GPU_QUERY(nvmlDeviceGetRunningProcessDetailList, u64, 0)
 #endif
 
 #endif
