@@ -1,5 +1,4 @@
-/* args.h: the parsing of options and arguments that several commands share. Errors are worded for the user.
- */
+/* args.h: option and argument parsing that several commands share. Errors are worded for the user. */
 #pragma once
 
 #include "base/error.h"

@@ -80,8 +80,7 @@ static bool add_warning(void *context, const char *text) {
     return hs_intern(&e->warnings, hs_slice_of(text)) != HS_NONE;
 }
 
-/* The file is opened only once a rank has been read, so that a bad input leaves an earlier export as it is.
- */
+/* The file is opened only once a rank has been read, so that a bad input spares an earlier export. */
 static bool add_chrome_rank(exporter *e, const hs_analysis *analysis, int64_t rank) {
     const char *path = e->opts->output_path;
     if (!e->chrome.file)

@@ -18,8 +18,7 @@ int hs_cli_fail(const hs_error *err);
 
 /* Fails if the output is the same file as one of the inputs, under any name. */
 hs_status hs_cli_refuse_overwriting_input(const hs_input *input, const char *output_path, hs_error *err);
-/* Fails if the output is a terminal. For formats that people cannot read; `format` names it in the message.
- */
+/* Fails if the output is a terminal. For a `format` that is not meant to be read as text. */
 hs_status hs_cli_refuse_terminal(const char *output_path, const char *format, hs_error *err);
 
 /* Returns a terminal that appends to `out`, with the colour and width of the output; a file has neither. */

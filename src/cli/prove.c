@@ -141,8 +141,7 @@ static void print_and_free(hs_text *text) {
     hs_text_free(text);
 }
 
-/* On a terminal, each run overwrites one status line. In a file, only the first run of a subject gets a line.
- */
+/* On a terminal, each run overwrites one status line. In a file, only a subject's first run is shown. */
 static void show_run(void *context, const char *subject, const char *detail) {
     enum { MARGIN_COLUMNS = 12 }; /* The time, the separators and the cursor. */
     progress_log *progress = context;

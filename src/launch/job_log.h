@@ -21,6 +21,5 @@ hs_status hs_job_log_open(hs_job_log *log, const char *run_folder, hs_error *err
 void hs_job_log_start_sampler(hs_job_log *log);
 /* Logs the job's exit status, signal and peak memory, and the cgroup's OOM kills since the log was opened. */
 void hs_job_log_write_exit(hs_job_log *log, const hs_job *job);
-/* Stops the sampler and closes the log, which is deleted unless `keep_file`. Call it even if opening failed.
- */
+/* Stops the sampler and closes the log; deletes it unless `keep_file`. Call it even if opening failed. */
 void hs_job_log_close(hs_job_log *log, bool keep_file);

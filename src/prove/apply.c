@@ -46,8 +46,7 @@ static hs_status save_patch(patch_writer *writer, const char *label, const char 
     return HS_OK;
 }
 
-/* Saves one file for all the kept patches, then one for each patch that changes the results, on top of those.
- */
+/* Saves one file for the kept patches; then, on top of those, one for each that changes the results. */
 static hs_status save_patches(patch_writer *writer, const hs_proof *proof, hs_error *err) {
     if (proof->kept & ~proof->applied)
         HS_TRY(save_patch(writer, "To take what is faster", "faster", 0, proof->kept, err));

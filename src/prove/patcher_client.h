@@ -35,14 +35,12 @@ hs_status hs_patcher_propose(const hs_patcher *patcher, hs_patches base, const h
 /* The parser behind hs_patcher_propose, exposed for fuzzing. Fills `len` zeroed proposals from `reply`. */
 hs_status hs_patcher_parse_proposals(const hs_patcher *patcher, const hs_text *reply, hs_proposal *proposals,
                                      size_t len, hs_error *err);
-/* Writes the source with `patches` into the overlay under a run's `folder`. The user's files are unchanged.
- */
+/* Writes the source with `patches` into the overlay under a run's `folder`, not to the user's files. */
 hs_status hs_patcher_stage(const hs_patcher *patcher, hs_patches patches, const char *folder, hs_error *err);
 /* Gives the unified diff from the source with `base` to the source with both `base` and `added`. */
 hs_status hs_patcher_diff(const hs_patcher *patcher, hs_patches base, hs_patches added, const char **diff,
                           hs_error *err);
-/* Writes `patches` to the user's files. Writes nothing if any of those files has changed since it was read.
- */
+/* Writes `patches` to the user's files. Writes nothing if any of them has changed since it was read. */
 hs_status hs_patcher_apply(const hs_patcher *patcher, hs_patches patches, hs_error *err);
 /* Copies `text` into `patcher->strings`. Fails if an append to `text` ran out of memory. */
 hs_status hs_patcher_intern(const hs_patcher *patcher, const hs_text *text, const char **copy, hs_error *err);

@@ -1,6 +1,5 @@
 /* search.h: the search for patches behind `hotstep prove`. It diagnoses the job, runs a trial for each
- * finding that has a patch, keeps the faster patches, and repeats on the patched job while that finds more.
- */
+ * finding that has a patch, keeps the faster patches, and repeats on the patched job while that helps. */
 #pragma once
 
 #include "prove/trial.h"

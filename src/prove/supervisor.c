@@ -1,4 +1,4 @@
-/* supervisor.c: forks the supervisor, and is its whole life.
+/* supervisor.c: the supervisor process, and hotstep's side of starting and awaiting it.
  *
  *   hotstep --fork--> supervisor (own session, subreaper) --exec--> job --> workers, ranks, daemons
  *
@@ -7,12 +7,12 @@
  *   SETTING UP   Redirects the standard streams, sets the environment, and starts the job.
  *       |        A failure goes straight to REPORTING.
  *       v
- *   RUNNING      Samples memory and reaps orphans, until the job ends. Kills the job at the timeout, or on
- *       |   \    SIGTERM, which hotstep sends to cancel the run and the kernel sends when hotstep dies.
- *       |    v
- *       |  EXITING   The recorder has marked the last step. As RUNNING, but the deadline is EXIT_GRACE_NS
- * away. v    v REAPING      The job has ended. Its descendants get ORPHAN_GRACE_NS to exit, and are then
- * killed.
+ *   RUNNING      Samples memory and reaps orphans until the job ends. Kills the job at the timeout, or on
+ *       |   |    SIGTERM, which hotstep sends to cancel the run and the kernel sends when hotstep dies.
+ *       |   v
+ *       |  EXITING   The recorder has marked the last step. As RUNNING, with EXIT_GRACE_NS left.
+ *       v   v
+ *   REAPING      The job has ended. Its descendants get ORPHAN_GRACE_NS to exit, and are then killed.
  *       |
  *       v
  *   REPORTING    Deletes the scratch folder if hotstep has died, writes the result to a pipe, and exits.

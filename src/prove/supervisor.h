@@ -1,6 +1,5 @@
 /* supervisor.h: the process between hotstep and one run of the job. As a subreaper it inherits every orphan
- * of the job, and it leaves no descendant running: not after a hang, and not when hotstep itself is killed.
- */
+ * of the job, and it leaves no descendant running: not after a hang, nor when hotstep is killed. */
 #pragma once
 
 #include "launch/environment.h"

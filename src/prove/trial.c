@@ -126,10 +126,10 @@ static bool check_budget(const hs_trial_context *context, int64_t pairs) {
 static hs_status select_candidate(trial_state *state, const hs_candidates *candidates, hs_error *err) {
     const hs_trial_context *context = state->context;
     hs_trial *trial = state->trial;
-    hs_choice tried[HS_MOST_CHOICES];
+    hs_choice measured[HS_MOST_CHOICES];
     size_t len = 0, best = 0;
     for (; len < candidates->len && !state->last_run_hung && !hs_runner_has_stopped(context->runner); len++) {
-        hs_choice *candidate = &tried[len];
+        hs_choice *candidate = &measured[len];
         *candidate = candidates->at[len];
         hs_lap sample = {0};
         hs_status status = time_run(state, candidate, 0, candidate->title, &sample, err);
@@ -139,7 +139,7 @@ static hs_status select_candidate(trial_state *state, const hs_candidates *candi
         if (!state->last_failure)
             candidate->speedup = hs_lap_speedup(&context->diagnosis->sample, &sample,
                                                 training_batch_ratio(trial, candidate), trial->remedy.reach);
-        if (len == 0 || candidate->speedup > MIN_CANDIDATE_LEAD * tried[best].speedup) {
+        if (len == 0 || candidate->speedup > MIN_CANDIDATE_LEAD * measured[best].speedup) {
             best = len;
             trial->reason = state->last_failure;
         }
@@ -147,9 +147,9 @@ static hs_status select_candidate(trial_state *state, const hs_candidates *candi
     size_t others_len = 0;
     for (size_t i = 0; i < len; i++) {
         if (i == best)
-            trial->chosen = tried[i];
+            trial->chosen = measured[i];
         else
-            trial->others[others_len++] = tried[i];
+            trial->others[others_len++] = measured[i];
     }
     return HS_OK;
 }

@@ -20,8 +20,7 @@ static void check_block_size_independence(int fd, size_t size) {
     hs_text_free(&other);
 }
 
-/* Parses an example, or else a refitted head. Corrects the checksum first, so that the parsers are reached.
- */
+/* Parses an example, or else a refitted head. Corrects the checksum first, to reach the parsers. */
 static void read_store_file(hs_slice body) {
     static hs_head head;
     static hs_tokens tokens;

@@ -8,8 +8,7 @@
 #include <execinfo.h>
 #include <unistd.h>
 
-/* An attempt is five times as slow under ASan, so there only the first allocation of each call stack fails.
- */
+/* An attempt is five times as slow under ASan, so there each call stack is made to fail only once. */
 #ifdef __SANITIZE_ADDRESS__
 #define FAIL_ONCE_PER_STACK true
 #else
