@@ -1,5 +1,6 @@
 #include "binding/binding.h"
 
+#include "base/vec.h"
 #include "cli/cli.h"
 
 PyObject *hs_py_raise(const hs_error *err) {
