@@ -1,5 +1,5 @@
 /* diff.c: `hotstep diff`, which compares two runs or traces. */
-#include "render/diff.h"
+#include "render/diff/diff.h"
 #include "base/suggest.h"
 #include "cli/args.h"
 #include "cli/commands.h"

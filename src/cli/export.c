@@ -7,7 +7,7 @@
 #include "cli/progress.h"
 #include "diagnose/report.h"
 #include "export/chrome.h"
-#include "export/folded.h"
+#include "export/flame_formats.h"
 #include "query/timeline.h"
 
 static const char usage[] =

@@ -8,7 +8,7 @@
 #include "format/options.h"
 #include "prove/apply.h"
 #include "prove/search.h"
-#include "render/proof.h"
+#include "render/proof/proof.h"
 
 #include <stdio.h>
 #include <unistd.h>

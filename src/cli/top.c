@@ -1,5 +1,5 @@
 /* top.c: `hotstep top`, which lists the costliest operators, kernels, modules, functions or lines. */
-#include "render/top.h"
+#include "render/top/top.h"
 #include "cli/args.h"
 #include "cli/commands.h"
 #include "cli/output.h"

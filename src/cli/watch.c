@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/screen.h"
-#include "render/dashboard.h"
+#include "render/dashboard/dashboard.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 
 #include "analyze/attribution.h"
 #include "base/units.h"
-#include "export/folded.h"
+#include "export/flame_formats.h"
 #include "format/json_writer.h"
 #include "query/timeline.h"
 

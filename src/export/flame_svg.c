@@ -1,6 +1,6 @@
 /* A flame graph as a picture. It has no script, so it is safe wherever images are. */
 #include "base/units.h"
-#include "export/folded.h"
+#include "export/flame_formats.h"
 #include "format/terminal.h"
 
 enum { WIDTH = 1200, MARGIN = 10, TOP = 36, ROW = 18, LETTER = 7, LONGEST_NAME = 400 };

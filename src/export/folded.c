@@ -1,5 +1,5 @@
 /* The two formats that are lists of stacks. */
-#include "export/folded.h"
+#include "export/flame_formats.h"
 
 #include "format/json_writer.h"
 #include "format/terminal.h"

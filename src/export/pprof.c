@@ -1,7 +1,7 @@
 /* The Profile message of pprof's profile.proto, gzipped. Each frame is a location and a function of its own.
  */
 #include "base/units.h"
-#include "export/folded.h"
+#include "export/flame_formats.h"
 #include "format/terminal.h"
 
 #define ZLIB_CONST

@@ -7,7 +7,7 @@
 
 #include "diagnose/report.h"
 #include "format/arrow.h"
-#include "render/top.h"
+#include "render/top/top.h"
 
 typedef struct hs_results {
     _Atomic int references;

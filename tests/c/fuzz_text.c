@@ -1,7 +1,7 @@
 /* fuzz_text.c: the libFuzzer target for the parsers of /proc and cgroup files, and of the patcher's reply. */
 #include "check.h"
 #include "prove/patcher_client.h"
-#include "render/dashboard.h"
+#include "render/dashboard/dashboard.h"
 #include "render/system.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -1,4 +1,4 @@
-#include "render/diff.h"
+#include "render/diff/diff.h"
 #include "render/html/page.h"
 #include "render/html/parts.h"
 

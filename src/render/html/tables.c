@@ -1,7 +1,7 @@
 /* Tables go as their keys once, and then an array for each row. */
 #include "analyze/attribution.h"
 #include "render/html/parts.h"
-#include "render/top.h"
+#include "render/top/top.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "base/units.h"
 #include "format/grid_text.h"
 #include "render/report/report.h"
-#include "render/top.h"
+#include "render/top/top.h"
 
 #include <stdio.h>
 

@@ -1,5 +1,5 @@
 /* The dashboard's frame, and the job's half of it. */
-#include "render/dashboard.h"
+#include "render/dashboard/dashboard.h"
 
 #include "base/units.h"
 #include "render/report/report.h"

@@ -1,4 +1,4 @@
-#include "render/top.h"
+#include "render/top/top.h"
 
 #include "base/suggest.h"
 #include "base/units.h"

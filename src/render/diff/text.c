@@ -1,5 +1,5 @@
 #include "base/units.h"
-#include "render/diff.h"
+#include "render/diff/diff.h"
 #include "render/report/report.h"
 
 #include <math.h>

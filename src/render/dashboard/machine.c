@@ -1,7 +1,7 @@
 /* The machine's half of the dashboard. */
 #include "base/units.h"
 #include "format/grid_text.h"
-#include "render/dashboard.h"
+#include "render/dashboard/dashboard.h"
 #include "render/system.h"
 
 #include <math.h>

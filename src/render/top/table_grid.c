@@ -1,5 +1,5 @@
 /* The columns of a table: their keys, types and headings. Sorting and every format go by these. */
-#include "render/top.h"
+#include "render/top/top.h"
 
 #include <math.h>
 

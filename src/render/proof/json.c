@@ -1,4 +1,4 @@
-#include "render/proof.h"
+#include "render/proof/proof.h"
 #include "render/report/report.h"
 
 #include <math.h>

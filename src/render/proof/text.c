@@ -1,5 +1,5 @@
 #include "base/units.h"
-#include "render/proof.h"
+#include "render/proof/proof.h"
 #include "render/report/report.h"
 
 #include <math.h>
