@@ -1,7 +1,8 @@
 /* Loading and querying. Results and tables cross into Python as capsules, which hotstep/_profile.py wraps. */
 #include "binding/binding.h"
 
-#include "render/loaded_job.h"
+#include "render/report_output.h"
+#include "render/top/shared_top.h"
 
 static const char results_name[] = "hotstep.results", top_name[] = "hotstep.top",
                   stream_name[] = "arrow_array_stream";

@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/progress.h"
-#include "render/loaded_job.h"
+#include "render/report_output.h"
 
 #include <stdio.h>
 

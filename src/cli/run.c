@@ -7,8 +7,8 @@
 #include "launch/environment.h"
 #include "launch/job_log.h"
 #include "launch/run_folder.h"
-#include "render/loaded_job.h"
 #include "render/report/report.h"
+#include "render/report_output.h"
 
 #include <errno.h>
 #include <stdio.h>

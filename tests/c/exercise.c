@@ -7,8 +7,9 @@
 #include "render/dashboard/dashboard.h"
 #include "render/diff/diff.h"
 #include "render/html/page.h"
-#include "render/loaded_job.h"
 #include "render/report/report.h"
+#include "render/report_output.h"
+#include "render/top/shared_top.h"
 
 #include <glob.h>
 #include <inttypes.h>
