@@ -5,7 +5,8 @@ BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
 SOURCES := CMakeLists.txt pyproject.toml $(shell find src python web -type f -not -name '*.pyc')
-FORMATTED := $(shell find src tests web -name '*.[ch]' -o -name '*.js')
+FORMATTED := $(shell find src tests -name '*.[ch]')
+FORMAT_JS := DENO_NO_UPDATE_CHECK=1 deno fmt --quiet --config web/deno.json
 UNIT_TESTS := tests/api tests/classifier tests/toolkit tests/traces tests/test_tree.py
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXECUTABLE="$(BIN)/python" --log-level=WARNING
 PYTEST := .venv/bin/python -m pytest -q
@@ -69,6 +70,7 @@ sanitize: all sanitize-c
 	  $(PYTEST) tests/api tests/toolkit -m "not timing and not unsanitized" -k "api or sanitized" -n 2
 
 lint: lint-c .venv/has-test
+	$(FORMAT_JS) --check
 	ruff format --check --quiet . && ruff check --quiet .
 	mypy
 
@@ -80,6 +82,7 @@ lint-c: configured .venv/has-lint
 
 format: .venv/has-lint
 	@clang-format -i $(FORMATTED)
+	$(FORMAT_JS)
 	ruff format --quiet . && ruff check --quiet --fix .
 
 # Needs clang with libFuzzer. What it finds lands in build/fuzz/; copy that to tests/fixtures/fuzz/ or fuzz-text/.
