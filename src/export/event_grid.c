@@ -1,8 +1,10 @@
+/* The columns and cells of the event and allocation grids. */
 #include "export/event_grid.h"
 
 #include "analyze/attribution.h"
 #include "analyze/call_tree.h"
 
+/* Column ids of both grids. */
 enum {
     RANK,
     ID,
@@ -38,13 +40,15 @@ static hs_cell text(const hs_profile *p, hs_str id) {
     return (hs_cell){.text = id ? hs_name(p, id) : NULL};
 }
 
+/* The MODULE, FILE_NAME, LINE or FUNCTION cell, from the nearest module or line at or above `scope`. */
 static hs_cell scope_cell(const hs_profile *p, hs_scope_id scope, int id) {
-    scope = hs_scope_nearest(p, scope, id == MODULE ? HS_SCOPE_MODULE : HS_SCOPE_LINE);
+    assert(id == MODULE || id == FILE_NAME || id == LINE || id == FUNCTION);
+    hs_scope_id nearest = hs_scope_nearest(p, scope, id == MODULE ? HS_SCOPE_MODULE : HS_SCOPE_LINE);
+    if (nearest == HS_NONE)
+        return id == LINE ? number(HS_UNKNOWN) : text(p, 0);
     if (id == LINE)
-        return row_id(scope == HS_NONE ? HS_NONE : p->scopes.at[scope].line);
-    return text(p, scope == HS_NONE  ? 0
-                   : id == FILE_NAME ? p->scopes.at[scope].file
-                                     : p->scopes.at[scope].name);
+        return row_id(p->scopes.at[nearest].line);
+    return text(p, id == FILE_NAME ? p->scopes.at[nearest].file : p->scopes.at[nearest].name);
 }
 
 static hs_cell host_cell(const hs_analysis *a, hs_row row, int id) {
@@ -66,7 +70,7 @@ static hs_cell host_cell(const hs_analysis *a, hs_row row, int id) {
     }
 }
 
-static hs_cell work_cell(const hs_analysis *a, hs_row row, int id) {
+static hs_cell gpu_cell(const hs_analysis *a, hs_row row, int id) {
     static const char *const kinds[] = {"kernel", "copy", "memset", "device_annotation"};
     const hs_profile *p = a->profile;
     switch (id) {
@@ -87,10 +91,12 @@ static hs_cell work_cell(const hs_analysis *a, hs_row row, int id) {
 
 static hs_cell event_cell(const hs_grid *grid, size_t row, int id) {
     const hs_analysis *a = grid->data;
-    hs_row hosts = a->profile->events.rows.len;
-    if (id == RANK || id == ID)
-        return number(id == RANK ? grid->rank : (int64_t)row);
-    return row < hosts ? host_cell(a, (hs_row)row, id) : work_cell(a, (hs_row)(row - hosts), id);
+    hs_row host_rows = a->profile->events.rows.len;
+    if (id == RANK)
+        return number(grid->rank);
+    if (id == ID)
+        return number((int64_t)row);
+    return row < host_rows ? host_cell(a, (hs_row)row, id) : gpu_cell(a, (hs_row)(row - host_rows), id);
 }
 
 static hs_cell allocation_cell(const hs_grid *grid, size_t row, int id) {
@@ -112,18 +118,20 @@ static hs_cell allocation_cell(const hs_grid *grid, size_t row, int id) {
 #define NUMBER(key, id) {key, HS_CELL_INTEGER, id, NULL}
 #define TEXT(key, id) {key, HS_CELL_TEXT, id, NULL}
 
-static hs_grid with_places(hs_grid grid) {
-    static const hs_grid_column places[] = {TEXT("op", OP), TEXT("module", MODULE), TEXT("file", FILE_NAME),
+/* Counts the grid's columns, and appends the ones that say which operator, module and line a row belongs to. */
+static hs_grid with_attribution_columns(hs_grid grid) {
+    static const hs_grid_column attribution[] = {TEXT("op", OP), TEXT("module", MODULE), TEXT("file", FILE_NAME),
                                             NUMBER("line", LINE), TEXT("function", FUNCTION)};
     while (grid.columns[grid.column_count].key)
         grid.column_count++;
-    for (size_t i = 0; i < HS_COUNT(places); i++)
-        grid.columns[grid.column_count++] = places[i];
+    assert(grid.column_count + HS_COUNT(attribution) <= HS_MAX_COLUMNS);
+    for (size_t i = 0; i < HS_COUNT(attribution); i++)
+        grid.columns[grid.column_count++] = attribution[i];
     return grid;
 }
 
 hs_grid hs_event_grid(const hs_analysis *a, int64_t rank) {
-    return with_places((hs_grid){
+    return with_attribution_columns((hs_grid){
         .columns = {NUMBER("rank", RANK), NUMBER("id", ID), NUMBER("parent", PARENT), TEXT("kind", KIND),
                     TEXT("name", NAME), NUMBER("start_ns", START), NUMBER("dur_ns", DUR), NUMBER("pid", PID),
                     NUMBER("tid", TID), NUMBER("device", DEVICE), NUMBER("stream", STREAM),
@@ -136,7 +144,7 @@ hs_grid hs_event_grid(const hs_analysis *a, int64_t rank) {
 }
 
 hs_grid hs_allocation_grid(const hs_analysis *a, int64_t rank) {
-    return with_places((hs_grid){
+    return with_attribution_columns((hs_grid){
         .columns = {NUMBER("rank", RANK), NUMBER("time_ns", START), NUMBER("device", DEVICE),
                     NUMBER("bytes", BYTES), NUMBER("total_bytes", TOTAL), NUMBER("address", ADDRESS),
                     NUMBER("event", PARENT)},

@@ -1,38 +1,48 @@
-/* A flame graph as a picture. It has no script, so it is safe wherever images are. */
+/* A flame graph as an SVG image. It contains no script, so it can be embedded wherever images are allowed. */
 #include "base/units.h"
 #include "export/flame_formats.h"
+#include "export/frame_label.h"
 #include "format/terminal.h"
 
-enum { WIDTH = 1200, MARGIN = 10, TOP = 36, ROW = 18, LETTER = 7, LONGEST_NAME = 400 };
-#define NARROWEST 0.2
+enum { WIDTH_PX = 1200, MARGIN_PX = 10, TOP_PX = 36, ROW_PX = 18, CHAR_PX = 7, MAX_NAME_CHARS = 400 };
+/* Narrower nodes are not drawn. */
+#define MIN_NODE_PX 0.2
 
 typedef struct {
     const hs_flame *f;
     hs_weight weight;
-    hs_text *out, text;
-    double scale;
+    hs_text *out;
+    hs_text text; /* Pending text for put_escaped. Its control characters are already escaped. */
+    double px_per_unit;
 } painter;
 
-/* Writes the painter's text, which is safe for a terminal, and clears it. */
-static void put_markup(painter *p, int room) {
-    int written = 0;
-    bool is_cut = room && hs_safe_width(hs_text_string(&p->text)) > room;
-    for (hs_slice rest = hs_text_slice(&p->text); rest.len && !(is_cut && ++written == room);) {
-        uint32_t point = hs_utf8_next(&rest);
-        if (point == '<' || point == '>' || point == '&')
-            hs_text_add(p->out, point == '<' ? "&lt;" : point == '>' ? "&gt;" : "&amp;");
-        else /* XML has no U+FFFE or U+FFFF. */
-            hs_text_code_point(p->out, point >> 1 == 0x7fff ? HS_REPLACEMENT : point);
+static void put_xml_char(hs_text *out, uint32_t point) {
+    switch (point) {
+    case '<': hs_text_add(out, "&lt;"); break;
+    case '>': hs_text_add(out, "&gt;"); break;
+    case '&': hs_text_add(out, "&amp;"); break;
+    case 0xfffe: /* XML forbids these two. */
+    case 0xffff: hs_text_code_point(out, HS_REPLACEMENT); break;
+    default: hs_text_code_point(out, point);
     }
-    hs_text_add(p->out, is_cut ? "…" : "");
+}
+
+/* Moves `p->text` to the output, escaped for XML and cut to `max_chars` unless that is 0. */
+static void put_escaped(painter *p, int max_chars) {
+    bool is_cut = max_chars && hs_safe_width(hs_text_string(&p->text)) > max_chars;
+    hs_slice rest = hs_text_slice(&p->text);
+    for (int written = 0; rest.len && (!is_cut || written < max_chars - 1); written++)
+        put_xml_char(p->out, hs_utf8_next(&rest));
+    if (is_cut)
+        hs_text_add(p->out, "…");
     hs_text_clear(&p->text);
 }
 
-static hs_words amount(const painter *p, int64_t value) {
+static hs_words format_weight(const painter *p, int64_t value) {
     return p->weight == HS_WEIGHT_MEMORY ? hs_size(value) : hs_duration(value);
 }
 
-/* No number passes through the locale. */
+/* Writes `number` with two decimals. Avoids %f, whose decimal point depends on the locale. */
 static void put_hundredths(hs_text *out, const char *before, double number, const char *after) {
     int64_t hundredths = (int64_t)(number * 100 + 0.5);
     hs_text_printf(out, "%s%d.%02d%s", before, (int)(hundredths / 100), (int)(hundredths % 100), after);
@@ -43,70 +53,81 @@ static void put_node(painter *p, const hs_flame_node *node, double x) {
                                                       "#e9e2c6", "#f8d3a8", "#e6d5cc", "#f3b8b0"};
     const hs_frame *frame = node->depth ? &p->f->frames.at[node->frame] : &(hs_frame){HS_FRAME_GROUP, "all"};
     int64_t total = node->total[p->weight];
-    double width = (double)total * p->scale;
-    unsigned y = TOP + node->depth * ROW;
+    double width = (double)total * p->px_per_unit;
+    unsigned y = TOP_PX + node->depth * ROW_PX;
     hs_text_add(p->out, "<g><title>");
-    hs_say_frame(&p->text, frame, LONGEST_NAME);
-    put_markup(p, 0);
-    hs_text_printf(p->out, " (%s, ", amount(p, total).text);
+    hs_format_frame(&p->text, frame, MAX_NAME_CHARS);
+    put_escaped(p, 0);
+    hs_text_printf(p->out, " (%s, ", format_weight(p, total).text);
     put_hundredths(p->out, "", 100 * hs_share(total, p->f->nodes.at->total[p->weight]), "%)</title>");
-    put_hundredths(p->out, "<rect x=\"", MARGIN + x, "\"");
+    put_hundredths(p->out, "<rect x=\"", MARGIN_PX + x, "\"");
     put_hundredths(p->out, " width=\"", width, "\"");
-    hs_text_printf(p->out, " y=\"%u\" height=\"%d\" fill=\"%s\"/>", y, ROW - 1, fills[frame->kind]);
-    if (width >= 4 * LETTER) {
-        put_hundredths(p->out, "<text x=\"", MARGIN + x + 3, "\"");
-        hs_text_printf(p->out, " y=\"%u\">", y + ROW - 6);
-        hs_say_frame(&p->text, frame, LONGEST_NAME);
-        put_markup(p, (int)(width - 4) / LETTER);
+    hs_text_printf(p->out, " y=\"%u\" height=\"%d\" fill=\"%s\"/>", y, ROW_PX - 1, fills[frame->kind]);
+    if (width >= 4 * CHAR_PX) {
+        put_hundredths(p->out, "<text x=\"", MARGIN_PX + x + 3, "\"");
+        hs_text_printf(p->out, " y=\"%u\">", y + ROW_PX - 6);
+        hs_format_frame(&p->text, frame, MAX_NAME_CHARS);
+        put_escaped(p, (int)(width - 4) / CHAR_PX);
         hs_text_add(p->out, "</text>");
     }
     hs_text_add(p->out, "</g>\n");
 }
 
-/* So a parent comes before its children, and of those the widest first. */
+/* Ties go to the lower index, so a parent always sorts before its children. */
 static int widest_first(const void *left, const void *right, void *context) {
     const painter *p = context;
     uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
     int64_t first = p->f->nodes.at[a].total[p->weight], second = p->f->nodes.at[b].total[p->weight];
-    return first != second ? (first < second) - (first > second) : (a > b) - (a < b);
+    if (first != second)
+        return first > second ? -1 : 1;
+    return (a > b) - (a < b);
 }
 
-static void put_picture(painter *p, const char *title, uint32_t *shown, double *next_x) {
-    const hs_flame_node *nodes = p->f->nodes.at;
-    size_t len = 0;
-    uint32_t deepest = 0;
-    for (uint32_t i = 0; i < p->f->nodes.len; i++) {
-        /* Sums that overflowed, in a damaged trace, leave a child wider than its parent. */
-        bool fits = !i || (next_x[nodes[i].parent] > 0 &&
-                           nodes[i].total[p->weight] <= nodes[nodes[i].parent].total[p->weight]);
-        if (fits && (double)nodes[i].total[p->weight] * p->scale >= NARROWEST) {
-            shown[len++] = i;
-            next_x[i] = 1;
-            deepest = (uint32_t)hs_max(deepest, nodes[i].depth);
-        }
-    }
-    qsort_r(shown, len, sizeof *shown, widest_first, p);
+static void put_header(painter *p, const char *title, uint32_t rows) {
     hs_text_printf(
         p->out,
         "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %u\" font-family=\"monospace\" "
         "font-size=\"11.5\" fill=\"#1c2430\">\n<style>g rect{stroke:#fff;stroke-width:.4}</style>\n"
         "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n<text x=\"%d\" y=\"23\" font-size=\"15\">",
-        WIDTH, TOP + (deepest + 1) * ROW + MARGIN, MARGIN);
+        WIDTH_PX, TOP_PX + rows * ROW_PX + MARGIN_PX, MARGIN_PX);
     hs_put_safe(&(hs_terminal){&p->text}, title, 120);
-    put_markup(p, 0);
+    put_escaped(p, 0);
     hs_text_add(p->out, "</text>\n");
+}
+
+/* `shown` and `next_x` are zeroed scratch arrays with one element for each node. While nodes are selected,
+ * next_x is 1 for a selected node. While they are drawn, it is where the node's next child starts. */
+static void put_picture(painter *p, const char *title, uint32_t *shown, double *next_x) {
+    const hs_flame_node *nodes = p->f->nodes.at;
+    size_t len = 0;
+    uint32_t max_depth = 0;
+    for (uint32_t i = 0; i < p->f->nodes.len; i++) {
+        int64_t total = nodes[i].total[p->weight];
+        uint32_t parent = nodes[i].parent;
+        /* In a damaged trace, sums can overflow and leave a child wider than its parent. */
+        bool fits = i == 0 || (next_x[parent] > 0 && total <= nodes[parent].total[p->weight]);
+        if (fits && (double)total * p->px_per_unit >= MIN_NODE_PX) {
+            shown[len++] = i;
+            next_x[i] = 1;
+            max_depth = (uint32_t)hs_max(max_depth, nodes[i].depth);
+        }
+    }
+    qsort_r(shown, len, sizeof *shown, widest_first, p);
+    assert(len == 0 || shown[0] == 0);
+    put_header(p, title, max_depth + 1);
     for (size_t i = 0; i < len; i++) {
         const hs_flame_node *node = &nodes[shown[i]];
-        next_x[shown[i]] = i ? next_x[node->parent] : 0;
-        put_node(p, node, next_x[shown[i]]);
-        if (i)
-            next_x[node->parent] += (double)node->total[p->weight] * p->scale;
+        double x = i > 0 ? next_x[node->parent] : 0;
+        put_node(p, node, x);
+        next_x[shown[i]] = x;
+        if (i > 0)
+            next_x[node->parent] += (double)node->total[p->weight] * p->px_per_unit;
     }
     hs_text_add(p->out, "</svg>\n");
 }
 
 void hs_flame_svg(const hs_flame *f, hs_weight weight, const char *title, hs_text *out) {
-    painter p = {f, weight, out, .scale = hs_share(WIDTH - 2 * MARGIN, f->nodes.at->total[weight])};
+    painter p = {f, weight, out, .px_per_unit = hs_share(WIDTH_PX - 2 * MARGIN_PX, f->nodes.at->total[weight])};
     uint32_t *shown = hs_new(uint32_t, f->nodes.len);
     double *next_x = hs_new(double, f->nodes.len);
     if (shown && next_x)

@@ -1,14 +1,15 @@
-/* The Profile message of pprof's profile.proto, gzipped. Each frame is a location and a function of its own.
- */
+/* A flame as a gzipped Profile message of pprof's profile.proto. Each frame gets one Location and one
+ * Function, whose id is the frame's index plus one. */
 #include "base/units.h"
 #include "export/flame_formats.h"
+#include "export/frame_label.h"
 #include "format/terminal.h"
 
 #define ZLIB_CONST
 #include <limits.h>
 #include <zlib.h>
 
-/* The numbers of the fields, message by message. */
+/* Field numbers of Profile, ValueType, Sample, Label, Mapping, Location, Line and Function. */
 enum { SAMPLE_TYPE = 1, SAMPLE, MAPPING, LOCATION, FUNCTION, STRING, TIME = 9, DURATION, DEFAULT_TYPE = 14 };
 enum { TYPE_NAME = 1, TYPE_UNIT };
 enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL };
@@ -18,12 +19,14 @@ enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_LINE = 4 };
 enum { LINE_FUNCTION = 1, LINE_NUMBER };
 enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
 
-static const char *const types[HS_WEIGHT_CALLS] = {"cpu-time", "gpu-time", "alloc-space"};
+static const char *const sample_types[HS_WEIGHT_CALLS] = {"cpu-time", "gpu-time", "alloc-space"};
 
-/* A message is written into the buffer of its depth, and then moved to the one above. */
+/* Protobuf puts a message's length before its bytes. So a nested message is built in the buffer for its depth,
+ * and then moved to the enclosing message's buffer: from `inner` to `outer` to `profile`. */
 typedef struct {
-    hs_text profile, outer, inner, word;
-    hs_strings strings; /* Its ids are the string table's. */
+    hs_text profile, outer, inner;
+    hs_text text;       /* Pending text for put_pending_text. */
+    hs_strings strings; /* Becomes pprof's string table, with the same ids. */
 } encoder;
 
 static void put_varint(hs_text *out, uint64_t value) {
@@ -51,28 +54,34 @@ static void move_message(hs_text *out, unsigned field, hs_text *message) {
     hs_text_clear(message);
 }
 
-/* Of the text in `e->word`. */
-static void put_word(encoder *e, hs_text *out, unsigned field) {
-    hs_str id = hs_intern(&e->strings, hs_text_slice(&e->word));
+/* Interns `e->text`, writes its index in the string table, and clears it. */
+static void put_pending_text(encoder *e, hs_text *out, unsigned field) {
+    hs_str id = hs_intern(&e->strings, hs_text_slice(&e->text));
     out->failed |= id == HS_NONE;
     put_number(out, field, id);
-    hs_text_clear(&e->word);
+    hs_text_clear(&e->text);
 }
 
 static void put_string(encoder *e, hs_text *out, unsigned field, const char *text) {
-    hs_put_safe(&(hs_terminal){&e->word}, text, 0);
-    put_word(e, out, field);
+    hs_put_safe(&(hs_terminal){&e->text}, text, 0);
+    put_pending_text(e, out, field);
 }
 
-/* A NULL text makes it a number. */
-static void put_label(encoder *e, const char *key, const char *text, int64_t number) {
-    if (text ? !*text : number == HS_UNKNOWN)
+/* Adds a label to the sample in `e->outer`, unless `text` is empty. */
+static void put_text_label(encoder *e, const char *key, const char *text) {
+    if (!*text)
         return;
     put_string(e, &e->inner, LABEL_KEY, key);
-    if (text)
-        put_string(e, &e->inner, LABEL_TEXT, text);
-    else
-        put_number(&e->inner, LABEL_NUMBER, number);
+    put_string(e, &e->inner, LABEL_TEXT, text);
+    move_message(&e->outer, SAMPLE_LABEL, &e->inner);
+}
+
+/* Adds a label to the sample in `e->outer`, unless `number` is HS_UNKNOWN. */
+static void put_number_label(encoder *e, const char *key, int64_t number) {
+    if (number == HS_UNKNOWN)
+        return;
+    put_string(e, &e->inner, LABEL_KEY, key);
+    put_number(&e->inner, LABEL_NUMBER, number);
     move_message(&e->outer, SAMPLE_LABEL, &e->inner);
 }
 
@@ -81,22 +90,22 @@ static void put_sample(encoder *e, const hs_flame *f, const hs_sample *sample) {
     for (uint32_t node = sample->node; node; node = f->nodes.at[node].parent)
         put_varint(&e->inner, f->nodes.at[node].frame + 1);
     move_message(&e->outer, SAMPLE_LOCATIONS, &e->inner);
-    for (size_t i = 0; i < HS_COUNT(types); i++)
+    for (size_t i = 0; i < HS_COUNT(sample_types); i++)
         put_varint(&e->inner, (uint64_t)sample->weight[i]);
     move_message(&e->outer, SAMPLE_VALUES, &e->inner);
-    put_label(e, "thread name", origin->thread, 0);
-    put_label(e, "thread id", NULL, origin->tid);
-    put_label(e, "gpu device name", origin->device, 0);
-    if (origin->rank != HS_UNKNOWN) /* As text, since pprof drops a label of 0. */
-        put_label(e, "rank", hs_number(origin->rank).text, 0);
+    put_text_label(e, "thread name", origin->thread);
+    put_number_label(e, "thread id", origin->tid);
+    put_text_label(e, "gpu device name", origin->device);
+    if (origin->rank != HS_UNKNOWN) /* As text, because pprof drops a numeric label of 0. */
+        put_text_label(e, "rank", hs_number(origin->rank).text);
     move_message(&e->profile, SAMPLE, &e->outer);
 }
 
 static void put_frame(encoder *e, const hs_frame *frame, int64_t id) {
     bool is_line = frame->kind == HS_FRAME_LINE;
     put_number(&e->outer, FUNCTION_ID, id);
-    hs_say_frame(&e->word, is_line ? &(hs_frame){.name = frame->name} : frame, 0);
-    put_word(e, &e->outer, FUNCTION_NAME);
+    hs_format_frame(&e->text, is_line ? &(hs_frame){.name = frame->name} : frame, 0);
+    put_pending_text(e, &e->outer, FUNCTION_NAME);
     put_string(e, &e->outer, FUNCTION_FILE, is_line ? frame->file : "");
     move_message(&e->profile, FUNCTION, &e->outer);
     put_number(&e->outer, LOCATION_ID, id);
@@ -107,7 +116,7 @@ static void put_frame(encoder *e, const hs_frame *frame, int64_t id) {
     move_message(&e->profile, LOCATION, &e->outer);
 }
 
-/* It tells pprof not to look for a binary. */
+/* A mapping that claims to be symbolized already stops pprof from looking for a binary. */
 static void put_mapping(encoder *e) {
     put_number(&e->outer, MAPPING_ID, 1);
     put_string(e, &e->outer, MAPPING_FILE, "python");
@@ -134,10 +143,11 @@ static bool gzip(const hs_text *plain, hs_text *out) {
     return status == Z_STREAM_END;
 }
 
-void hs_flame_pprof(const hs_flame *f, hs_weight weight, hs_interval when, hs_text *out) {
+void hs_flame_pprof(const hs_flame *f, hs_weight weight, hs_interval profiled, hs_text *out) {
+    assert(weight < HS_COUNT(sample_types));
     encoder e = {0};
-    for (hs_weight w = 0; w < HS_COUNT(types); w++) {
-        put_string(&e, &e.outer, TYPE_NAME, types[w]);
+    for (hs_weight w = 0; w < HS_COUNT(sample_types); w++) {
+        put_string(&e, &e.outer, TYPE_NAME, sample_types[w]);
         put_string(&e, &e.outer, TYPE_UNIT, w == HS_WEIGHT_MEMORY ? "bytes" : "nanoseconds");
         move_message(&e.profile, SAMPLE_TYPE, &e.outer);
     }
@@ -147,17 +157,17 @@ void hs_flame_pprof(const hs_flame *f, hs_weight weight, hs_interval when, hs_te
     put_mapping(&e);
     for (size_t i = 0; i < f->frames.len; i++)
         put_frame(&e, &f->frames.at[i], (int64_t)i + 1);
-    put_number(&e.profile, TIME, when.start_ns);
-    put_number(&e.profile, DURATION, when.end_ns - when.start_ns);
-    put_string(&e, &e.profile, DEFAULT_TYPE, types[weight]);
+    put_number(&e.profile, TIME, profiled.start_ns);
+    put_number(&e.profile, DURATION, profiled.end_ns - profiled.start_ns);
+    put_string(&e, &e.profile, DEFAULT_TYPE, sample_types[weight]);
     for (hs_str id = 0; id < hs_strings_count(&e.strings); id++)
         put_bytes(&e.profile, STRING, hs_slice_of(hs_string(&e.strings, id)));
     bool ok =
-        !e.profile.failed && !e.outer.failed && !e.inner.failed && !e.word.failed && gzip(&e.profile, out);
+        !e.profile.failed && !e.outer.failed && !e.inner.failed && !e.text.failed && gzip(&e.profile, out);
     out->failed |= !ok;
     hs_text_free(&e.profile);
     hs_text_free(&e.outer);
     hs_text_free(&e.inner);
-    hs_text_free(&e.word);
+    hs_text_free(&e.text);
     hs_strings_free(&e.strings);
 }

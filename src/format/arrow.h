@@ -1,5 +1,5 @@
-/* arrow.h: grids as an Arrow C stream. Each batch is a copy that the consumer owns, so it outlives the
- * stream. */
+/* arrow.h: exposes a sequence of grids as an Arrow C stream. Each batch is a copy that the consumer owns, so a
+ * batch may outlive the stream. */
 #pragma once
 
 #include "base/error.h"
@@ -30,13 +30,14 @@ struct ArrowArrayStream {
     void *private_data;
 };
 
-/* A consumer may call these on any thread, one at a time. */
+/* Supplies a stream's grids. The stream's consumer may cause these calls on any thread, one at a time. */
 typedef struct {
     void *context;
-    /* Replaces `*grid` with the next, which has the same columns, or sets `*done`. */
+    /* Replaces `*grid` with the next grid, which must have the same columns, or sets `*done`. */
     hs_status (*next)(void *context, hs_grid *grid, bool *done, hs_error *err);
     void (*release)(void *context);
 } hs_grid_source;
 
-/* Streams `first`, then whatever `source` gives. Releases the source in the end, and also if this fails. */
+/* Makes `*out` a stream of the rows of `first`, then of each grid from `source`. Takes ownership of `source`,
+ * even on failure. Returns false if out of memory. */
 HS_MUST_USE bool hs_arrow_stream(const hs_grid *first, hs_grid_source source, struct ArrowArrayStream *out);

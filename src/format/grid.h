@@ -1,5 +1,5 @@
-/* grid.h: typed rows and columns, which is all that the JSON, CSV, terminal and Arrow writers know of a
- * table. */
+/* grid.h: a table as typed columns and a callback for its cells. The JSON, CSV, terminal and Arrow writers
+ * see tables only in this form. A grid owns nothing, and may be copied. */
 #pragma once
 
 #include "base/text.h"
@@ -8,33 +8,33 @@ typedef enum {
     HS_CELL_TEXT,
     HS_CELL_SHAPES, /* Text that is a JSON array. */
     HS_CELL_INTEGER,
-    HS_CELL_ID, /* An integer that takes no commas. */
+    HS_CELL_ID, /* An integer that is shown without thousands separators. */
     HS_CELL_BYTES,
-    HS_CELL_TIME, /* Held as nanoseconds; written as microseconds. */
-    HS_CELL_RATE, /* A large number, such as FLOP/s. */
+    HS_CELL_TIME, /* Held as nanoseconds; written to JSON, CSV and Arrow as microseconds. */
+    HS_CELL_RATE, /* A large number, such as FLOP/s, that is shown with a metric prefix. */
 } hs_cell_type;
 
-/* Null is a NULL text, or the number HS_UNKNOWN. */
+/* The column's type says which member is set. A missing value is NULL or HS_UNKNOWN. */
 typedef union {
     const char *text;
     int64_t number;
 } hs_cell;
 
 typedef struct {
-    const char *key;
+    const char *key; /* The column's name in JSON, CSV and Arrow. */
     hs_cell_type type;
-    int id;              /* The grid's own. */
-    const char *heading; /* For a terminal, which leaves out the columns that have none. */
+    int id;              /* Passed to the grid's `cell` callback. */
+    const char *heading; /* The column's name on a terminal; NULL hides the column there. */
 } hs_grid_column;
 
-enum { HS_MOST_COLUMNS = 24 };
+enum { HS_MAX_COLUMNS = 24 };
 
 typedef struct hs_grid {
-    hs_grid_column columns[HS_MOST_COLUMNS];
+    hs_grid_column columns[HS_MAX_COLUMNS];
     size_t column_count, row_count;
-    const char *sorted_by; /* A column's key, or NULL. A narrow terminal keeps that column. */
-    const void *data;
-    int64_t rank;
+    const char *sorted_by; /* A column's key, or NULL. A narrow terminal never drops that column. */
+    const void *data;      /* Borrowed, for the `cell` callback. */
+    int64_t rank;          /* For the `cell` callback of a grid that covers one rank. */
     hs_cell (*cell)(const struct hs_grid *grid, size_t row, int column_id);
 } hs_grid;
 
@@ -42,6 +42,8 @@ static inline bool hs_cell_is_text(hs_cell_type type) {
     return type <= HS_CELL_SHAPES;
 }
 
+/* Reads one cell. `column` is an index into `grid->columns`, not a column's id. */
 static inline hs_cell hs_grid_cell(const hs_grid *grid, size_t row, size_t column) {
+    assert(row < grid->row_count && column < grid->column_count);
     return grid->cell(grid, row, grid->columns[column].id);
 }

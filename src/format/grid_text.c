@@ -1,3 +1,4 @@
+/* The JSON, CSV and terminal forms of a grid. */
 #include "format/grid_text.h"
 
 #include "base/units.h"
@@ -6,7 +7,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-void hs_grid_json(hs_writer *w, const char *key, const hs_grid *grid) {
+void hs_grid_write_json(hs_writer *w, const char *key, const hs_grid *grid) {
     hs_write_open(w, key, '[', false);
     for (size_t row = 0; row < grid->row_count; row++) {
         hs_write_open(w, NULL, '{', true);
@@ -26,8 +27,9 @@ void hs_grid_json(hs_writer *w, const char *key, const hs_grid *grid) {
 }
 
 static void add_csv_text(hs_text *out, const char *text) {
-    const char *lead = text + strspn(text, " ");
-    hs_text_add(out, *lead && strchr("=+-@\t\r\n", *lead) ? "\"'" : "\"");
+    char first = text[strspn(text, " ")];
+    bool looks_like_formula = first && strchr("=+-@\t\r\n", first);
+    hs_text_add(out, looks_like_formula ? "\"'" : "\"");
     for (; *text; text++) {
         if (*text == '"')
             hs_text_add(out, "\"\"");
@@ -39,7 +41,7 @@ static void add_csv_text(hs_text *out, const char *text) {
     hs_text_add(out, "\"");
 }
 
-void hs_grid_csv(hs_text *out, const hs_grid *grid) {
+void hs_grid_format_csv(hs_text *out, const hs_grid *grid) {
     for (size_t i = 0; i < grid->column_count; i++)
         hs_text_printf(out, "%s%s", grid->columns[i].key, i + 1 < grid->column_count ? "," : "\n");
     for (size_t row = 0; row < grid->row_count; row++) {
@@ -49,7 +51,7 @@ void hs_grid_csv(hs_text *out, const hs_grid *grid) {
                 if (cell.text)
                     add_csv_text(out, cell.text);
             } else if (cell.number != HS_UNKNOWN && grid->columns[i].type == HS_CELL_TIME) {
-                hs_text_microseconds(out, cell.number);
+                hs_format_microseconds(out, cell.number);
             } else if (cell.number != HS_UNKNOWN) {
                 hs_text_printf(out, "%" PRId64, cell.number);
             }
@@ -58,32 +60,49 @@ void hs_grid_csv(hs_text *out, const hs_grid *grid) {
     }
 }
 
-/* Row 0 is the headings. A number is worded into `words`. */
-static const char *cell_text(const hs_grid *grid, size_t row, size_t column, hs_words *words) {
+static hs_words format_number(hs_cell_type type, int64_t number) {
+    switch (type) {
+    case HS_CELL_TIME: return hs_duration(number);
+    case HS_CELL_BYTES: return hs_size(number);
+    case HS_CELL_RATE: return hs_metric((double)number);
+    case HS_CELL_ID: {
+        hs_words digits;
+        snprintf(digits.text, sizeof digits.text, "%" PRId64, number);
+        return digits;
+    }
+    default: return hs_number(number);
+    }
+}
+
+/* Returns a cell's text on the terminal, where line 0 holds the headings and line n holds row n - 1.
+ * The text of a number is stored in `buffer`. */
+static const char *cell_text(const hs_grid *grid, size_t line, size_t column, hs_words *buffer) {
     hs_cell_type type = grid->columns[column].type;
-    if (!row)
+    if (line == 0)
         return grid->columns[column].heading;
-    hs_cell cell = hs_grid_cell(grid, row - 1, column);
+    hs_cell cell = hs_grid_cell(grid, line - 1, column);
     if (hs_cell_is_text(type))
         return cell.text ? cell.text : "";
     if (cell.number == HS_UNKNOWN)
         return "-";
-    *words = type == HS_CELL_TIME    ? hs_duration(cell.number)
-             : type == HS_CELL_BYTES ? hs_size(cell.number)
-             : type == HS_CELL_RATE  ? hs_metric((double)cell.number)
-                                     : hs_number(cell.number);
-    if (type == HS_CELL_ID)
-        snprintf(words->text, sizeof words->text, "%" PRId64, cell.number);
-    return words->text;
+    *buffer = format_number(type, cell.number);
+    return buffer->text;
 }
 
-enum { GAP = 2, WIDEST_TEXT = 120, WIDEST_PADDED_TEXT = 48, NARROWEST_NAME = 20, NARROWEST_TEXT = 8 };
+/* All in characters. */
+enum {
+    GAP = 2,
+    MAX_TEXT_WIDTH = 120,  /* Applies when the output is not a terminal. */
+    MAX_PADDED_WIDTH = 48, /* Longer text pushes the rest of its own line to the right. */
+    MIN_NAME_WIDTH = 20,   /* Reserved for the first text column. */
+    MIN_TEXT_WIDTH = 8,    /* With less space left than this, a line ends instead of truncating a text. */
+};
 
-/* The columns that are shown, from left to right. */
 typedef struct {
-    size_t order[HS_MOST_COLUMNS], count, left_out;
-    int widths[HS_MOST_COLUMNS]; /* By the grid's own index. */
-} layout;
+    size_t order[HS_MAX_COLUMNS], count; /* Indexes of the columns that are shown, from left to right. */
+    size_t dropped;                      /* Numeric columns that did not fit. */
+    int widths[HS_MAX_COLUMNS];          /* By index in the grid. */
+} column_layout;
 
 static bool is_shown(const hs_grid *grid, size_t column, bool as_text) {
     return grid->columns[column].heading && hs_cell_is_text(grid->columns[column].type) == as_text;
@@ -93,58 +112,82 @@ static bool is_sorted_by(const hs_grid *grid, size_t column) {
     return grid->sorted_by && strcmp(grid->columns[column].key, grid->sorted_by) == 0;
 }
 
-static layout lay_out(const hs_grid *grid, int room) {
-    layout l = {0};
-    hs_words words;
-    int name_width = 0;
+static int column_width(const hs_grid *grid, size_t column) {
+    if (!grid->columns[column].heading)
+        return 0;
+    hs_words buffer;
+    int width = 0;
+    for (size_t line = 0; line <= grid->row_count; line++)
+        width = (int)hs_max(width, hs_safe_width(cell_text(grid, line, column, &buffer)));
+    return width;
+}
+
+/* Reserves space for the sort column and the first text column, then gives the rest to the numeric columns
+ * from left to right. */
+static column_layout lay_out(const hs_grid *grid, int max_width) {
+    column_layout layout = {0};
+    int free_width = max_width, name_width = 0;
     for (size_t i = 0; i < grid->column_count; i++) {
-        for (size_t row = 0; grid->columns[i].heading && row <= grid->row_count; row++)
-            l.widths[i] = (int)hs_max(l.widths[i], hs_safe_width(cell_text(grid, row, i, &words)));
+        layout.widths[i] = column_width(grid, i);
         if (!name_width && is_shown(grid, i, true))
-            name_width = GAP + (int)hs_min(l.widths[i], NARROWEST_NAME);
+            name_width = GAP + (int)hs_min(layout.widths[i], MIN_NAME_WIDTH);
         if (is_shown(grid, i, false) && is_sorted_by(grid, i))
-            room -= l.widths[i] + GAP;
+            free_width -= layout.widths[i] + GAP;
     }
-    room -= name_width - GAP;
+    free_width -= name_width - GAP;
     for (size_t i = 0; i < grid->column_count; i++) {
         if (!is_shown(grid, i, false))
             continue;
-        if (is_sorted_by(grid, i) || (room -= l.widths[i] + GAP) >= 0)
-            l.order[l.count++] = i;
+        bool is_reserved = is_sorted_by(grid, i);
+        if (!is_reserved)
+            free_width -= layout.widths[i] + GAP;
+        if (is_reserved || free_width >= 0)
+            layout.order[layout.count++] = i;
         else
-            l.left_out++;
+            layout.dropped++;
     }
     for (size_t i = 0; i < grid->column_count; i++)
         if (is_shown(grid, i, true))
-            l.order[l.count++] = i;
-    return l;
+            layout.order[layout.count++] = i;
+    return layout;
 }
 
-size_t hs_grid_terminal(const hs_terminal *t, const hs_grid *grid, int indent) {
-    layout l = lay_out(grid, t->width ? t->width - indent : INT_MAX);
-    hs_words words;
-    for (size_t row = 0; row <= grid->row_count; row++) {
-        int column = 0, owed = indent; /* Spaces are written only when something follows them. */
-        hs_put_style(t, row ? HS_PLAIN : HS_DIM);
-        for (size_t i = 0; i < l.count; i++) {
-            const char *text = cell_text(grid, row, l.order[i], &words);
-            bool is_text = hs_cell_is_text(grid->columns[l.order[i]].type);
-            int width = l.widths[l.order[i]];
-            owed += is_text ? 0 : width - hs_safe_width(text);
-            int room = t->width ? t->width - column - owed : WIDEST_TEXT;
-            if (is_text && room < hs_min(width, NARROWEST_TEXT))
-                break;
-            if (*text) {
-                hs_text_repeat(t->out, " ", owed);
-                column += owed;
-                owed = 0;
-            }
-            int written = hs_put_safe(t, text, is_text ? room : 0);
-            column += written;
-            owed += GAP + (is_text ? (int)hs_max(0, hs_min(width, WIDEST_PADDED_TEXT) - written) : 0);
+/* Numbers are aligned right and text left. Padding is held back until some text follows, so that no line ends
+ * in spaces. */
+static void put_line(const hs_terminal *t, const hs_grid *grid, const column_layout *layout, size_t line,
+                     int indent) {
+    hs_words buffer;
+    int cursor = 0, padding = indent;
+    hs_put_style(t, line ? HS_PLAIN : HS_DIM);
+    for (size_t i = 0; i < layout->count; i++) {
+        size_t column = layout->order[i];
+        const char *text = cell_text(grid, line, column, &buffer);
+        bool is_text = hs_cell_is_text(grid->columns[column].type);
+        int width = layout->widths[column];
+        if (!is_text)
+            padding += width - hs_safe_width(text);
+        int free_width = t->width ? t->width - cursor - padding : MAX_TEXT_WIDTH;
+        if (is_text && free_width < hs_min(width, MIN_TEXT_WIDTH))
+            break;
+        if (*text) {
+            hs_text_repeat(t->out, " ", padding);
+            cursor += padding;
+            padding = 0;
         }
-        hs_text_add(t->out, "\n");
+        int written = hs_put_safe(t, text, is_text ? free_width : 0);
+        cursor += written;
+        padding += GAP;
+        if (is_text)
+            padding += (int)hs_max(0, hs_min(width, MAX_PADDED_WIDTH) - written);
     }
+    hs_text_add(t->out, "\n");
+}
+
+size_t hs_grid_put(const hs_terminal *t, const hs_grid *grid, int indent) {
+    assert(grid->column_count <= HS_MAX_COLUMNS);
+    column_layout layout = lay_out(grid, t->width ? t->width - indent : INT_MAX);
+    for (size_t line = 0; line <= grid->row_count; line++)
+        put_line(t, grid, &layout, line, indent);
     hs_put_style(t, HS_PLAIN);
-    return l.left_out;
+    return layout.dropped;
 }

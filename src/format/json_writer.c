@@ -1,3 +1,4 @@
+/* JSON's punctuation, indentation, string escapes and numbers. */
 #include "format/json_writer.h"
 
 #include <math.h>
@@ -7,15 +8,20 @@ static void new_line(hs_writer *w) {
     hs_text_repeat(w->out, "  ", w->depth);
 }
 
+static bool is_plain_ascii(char c) {
+    return c >= ' ' && c < 0x7f && c != '"' && c != '\\';
+}
+
+/* Also escapes DEL and the C1 controls, which JSON allows, because the output may be shown on a terminal. */
 static void add_string(hs_text *out, const char *text) {
     hs_text_add(out, "\"");
     for (hs_slice rest = hs_slice_of(text); rest.len;) {
-        size_t plain = 0;
-        while (rest.at[plain] >= ' ' && rest.at[plain] < 0x7f && rest.at[plain] != '"' &&
-               rest.at[plain] != '\\')
-            plain++;
-        hs_text_append(out, (hs_slice){rest.at, plain});
-        if (!(rest = (hs_slice){rest.at + plain, rest.len - plain}).len)
+        size_t plain_len = 0;
+        while (is_plain_ascii(rest.at[plain_len]))
+            plain_len++;
+        hs_text_append(out, (hs_slice){rest.at, plain_len});
+        rest = (hs_slice){rest.at + plain_len, rest.len - plain_len};
+        if (!rest.len)
             break;
         uint32_t point = hs_utf8_next(&rest);
         if (point == '"' || point == '\\')
@@ -28,6 +34,7 @@ static void add_string(hs_text *out, const char *text) {
     hs_text_add(out, "\"");
 }
 
+/* Writes what precedes a value: the comma, the line break and the key. */
 static void begin_value(hs_writer *w, const char *key) {
     if (w->has_value)
         hs_text_add(w->out, w->flat_from ? ", " : ",");
@@ -41,6 +48,7 @@ static void begin_value(hs_writer *w, const char *key) {
 }
 
 void hs_write_open(hs_writer *w, const char *key, char bracket, bool flat) {
+    assert(bracket == '{' || bracket == '[');
     begin_value(w, key);
     hs_text_append(w->out, (hs_slice){&bracket, 1});
     w->depth++;
@@ -58,6 +66,8 @@ bool hs_write_open_if(hs_writer *w, const char *key, bool exists) {
 }
 
 void hs_write_close(hs_writer *w, char bracket) {
+    assert(bracket == '}' || bracket == ']');
+    assert(w->depth > 0);
     w->depth--;
     if (w->has_value && !w->flat_from)
         new_line(w);
@@ -75,9 +85,11 @@ void hs_write_raw(hs_writer *w, const char *key, const char *json) {
 }
 
 void hs_write_string(hs_writer *w, const char *key, const char *text) {
-    hs_write_raw(w, key, text ? "" : "null");
+    begin_value(w, key);
     if (text)
         add_string(w->out, text);
+    else
+        hs_text_add(w->out, "null");
 }
 
 void hs_write_flag(hs_writer *w, const char *key, bool flag) {
@@ -103,15 +115,17 @@ void hs_write_ratio(hs_writer *w, const char *key, hs_ratio ratio) {
     hs_write_close(w, ']');
 }
 
-/* `units` of 10^-decimals, with no trailing zeros. */
+/* Appends units / 10^decimals, with no trailing zeros. The digits are produced from right to left. */
 static void add_fixed(hs_text *out, int64_t units, int decimals) {
+    assert(decimals >= 0 && decimals < 20);
     char text[32], *end = text + sizeof text, *at = end;
-    uint64_t size = units < 0 ? -(uint64_t)units : (uint64_t)units;
-    for (; decimals && size % 10 == 0; decimals--)
-        size /= 10;
-    for (; size || decimals >= 0; size /= 10) {
-        *--at = (char)('0' + size % 10);
-        if (--decimals == 0)
+    uint64_t magnitude = units < 0 ? -(uint64_t)units : (uint64_t)units;
+    for (; decimals && magnitude % 10 == 0; decimals--)
+        magnitude /= 10;
+    for (; magnitude || decimals >= 0; magnitude /= 10) {
+        *--at = (char)('0' + magnitude % 10);
+        decimals--;
+        if (decimals == 0)
             *--at = '.';
     }
     if (units < 0)
@@ -119,27 +133,33 @@ static void add_fixed(hs_text *out, int64_t units, int decimals) {
     hs_text_append(out, hs_slice_between(at, end));
 }
 
-void hs_text_microseconds(hs_text *out, int64_t ns) {
+void hs_format_microseconds(hs_text *out, int64_t ns) {
     add_fixed(out, ns, 3);
 }
 
 void hs_write_integer(hs_writer *w, const char *key, int64_t number) {
-    hs_write_raw(w, key, number == HS_UNKNOWN ? "null" : "");
-    if (number != HS_UNKNOWN)
+    begin_value(w, key);
+    if (number == HS_UNKNOWN)
+        hs_text_add(w->out, "null");
+    else
         add_fixed(w->out, number, 0);
 }
 
 void hs_write_microseconds(hs_writer *w, const char *key, int64_t ns) {
-    hs_write_raw(w, key, ns == HS_UNKNOWN ? "null" : "");
-    if (ns != HS_UNKNOWN)
-        hs_text_microseconds(w->out, ns);
+    begin_value(w, key);
+    if (ns == HS_UNKNOWN)
+        hs_text_add(w->out, "null");
+    else
+        hs_format_microseconds(w->out, ns);
 }
 
 void hs_write_real(hs_writer *w, const char *key, double number) {
-    hs_write_raw(w, key, isfinite(number) ? "" : "null");
-    if (fabs(number) < 1e12)
+    begin_value(w, key);
+    if (!isfinite(number))
+        hs_text_add(w->out, "null");
+    else if (fabs(number) < 1e12)
         add_fixed(w->out, llround(number * 1e6), 6);
-    else if (isfinite(number))
+    else /* Its millionths could overflow 64 bits. With no decimal point, printf ignores the locale. */
         hs_text_printf(w->out, "%.0f", number);
 }
 
@@ -149,7 +169,7 @@ void hs_write_figure(hs_writer *w, const char *key, double number) {
         return;
     }
     int exponent = (int)floor(log10(fabs(number)));
-    hs_write_raw(w, key, "");
+    begin_value(w, key);
     add_fixed(w->out, llroundl(number * powl(10, 8 - exponent)), 8);
     if (exponent)
         hs_text_printf(w->out, "e%d", exponent);

@@ -1,37 +1,48 @@
-/* json_writer.h: writes JSON. Numbers never pass through the locale. `key` is NULL inside an array. */
+/* json_writer.h: appends JSON to a text, one value at a time. Numbers do not depend on the locale.
+ *
+ * Every function takes the value's `key`, which is NULL inside an array and at the top level. Running out of
+ * memory sets `out->failed`, so the caller checks once, at the end. */
 #pragma once
 
 #include "base/stats.h"
 #include "base/text.h"
 
+/* The value of "schema" in every command's JSON. */
 enum { HS_JSON_SCHEMA = 1 };
 
 /* Set `out`, and zero the rest. */
 typedef struct {
     hs_text *out;
-    int depth;
-    int flat_from; /* The depth from which values share a line, or 0. */
-    bool has_value;
+    int depth;      /* The number of open objects and arrays. */
+    int flat_from;  /* The depth from which values share one line, or 0. */
+    bool has_value; /* The innermost open container is not empty, so the next value needs a comma. */
 } hs_writer;
 
-/* `bracket` is '{' or '['. With `flat`, all that is inside stays on one line. */
+/* Opens an object or array: `bracket` is '{' or '['. With `flat`, everything inside stays on one line. */
 void hs_write_open(hs_writer *w, const char *key, char bracket, bool flat);
-/* Writes null, or opens a flat object for the caller to fill and close. */
+/* If `exists`, opens a flat object for the caller to fill and close; otherwise writes null. Returns `exists`. */
 bool hs_write_open_if(hs_writer *w, const char *key, bool exists);
+/* Closes the innermost container: `bracket` is '}' or ']'. Closing the outermost also ends the line. */
 void hs_write_close(hs_writer *w, char bracket);
-/* NULL and HS_UNKNOWN are null. */
+
+/* Writes null for NULL. Invalid UTF-8 becomes U+FFFD. */
 void hs_write_string(hs_writer *w, const char *key, const char *text);
+/* Writes an array of `len` strings. */
+void hs_write_strings(hs_writer *w, const char *key, const char *const *texts, size_t len);
+/* Both write null for HS_UNKNOWN. */
 void hs_write_integer(hs_writer *w, const char *key, int64_t number);
 void hs_write_microseconds(hs_writer *w, const char *key, int64_t ns);
-/* To six decimals, or to nine significant digits. What is not finite is null. */
+/* Rounds to six decimals. Writes null for NaN and infinities. */
 void hs_write_real(hs_writer *w, const char *key, double number);
+/* Rounds to nine significant digits, for values of any magnitude, such as a loss. Whole numbers, NaN and
+ * infinities are written as by hs_write_real. */
 void hs_write_figure(hs_writer *w, const char *key, double number);
+/* Writes true or false. */
 void hs_write_flag(hs_writer *w, const char *key, bool flag);
-void hs_write_strings(hs_writer *w, const char *key, const char *const *texts, size_t len);
-/* Its bounds go under "interval". Both are null if it is NaN. */
+/* Writes two members: the value under `key`, and [low, high] under "interval". Each is null if NaN. */
 void hs_write_ratio(hs_writer *w, const char *key, hs_ratio ratio);
-/* `json` goes out as it is. */
+/* Copies `json`, which must be a valid JSON value. */
 void hs_write_raw(hs_writer *w, const char *key, const char *json);
 
-/* Exact: three decimals at most. */
-void hs_text_microseconds(hs_text *out, int64_t ns);
+/* Appends `ns` as microseconds, exactly: with up to three decimals. */
+void hs_format_microseconds(hs_text *out, int64_t ns);

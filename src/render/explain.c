@@ -1,6 +1,7 @@
+/* Lays out the rules' explanations as terminal text and as Markdown. */
 #include "render/explain.h"
 
-enum { PLAIN_WIDTH = 100, PAGE_WIDTH = 120 };
+enum { MAX_PROSE_WIDTH = 100, MARKDOWN_WIDTH = 120 };
 
 static const char introduction[] =
     "A rule fires on measured cost, never on configuration alone, and abstains when its signal is missing. "
@@ -16,13 +17,14 @@ static const char introduction[] =
     "[The score](accuracy.md) says how often the rules are right, and [the "
     "commands](commands.md#ignoring-a-finding) how to silence one.";
 
-/* Each line of `text` in turn: wrapped and set apart as a paragraph, or else indented as code. */
+/* Prints each line of `text` indented: as it is if `is_code`, and otherwise as a wrapped paragraph. */
 static void put_lines(const hs_terminal *t, const char *text, bool is_code, int indent) {
     hs_text line = {0};
     for (const char *at = text; *at; at += line.len + (at[line.len] == '\n')) {
         hs_text_clear(&line);
         hs_text_append(&line, (hs_slice){at, strcspn(at, "\n")});
-        if ((t->out->failed |= line.failed))
+        t->out->failed |= line.failed;
+        if (t->out->failed)
             break;
         hs_text_repeat(t->out, " ", indent);
         if (is_code)
@@ -41,8 +43,12 @@ static void put_heading(const hs_terminal *t, const char *heading) {
     hs_text_add(t->out, "\n");
 }
 
+/* A copy of `t` that always wraps, at MAX_PROSE_WIDTH or less. */
 static hs_terminal for_prose(const hs_terminal *t) {
-    return (hs_terminal){t->out, t->colour, t->width && t->width < PLAIN_WIDTH ? t->width : PLAIN_WIDTH};
+    hs_terminal prose = *t;
+    if (!prose.width || prose.width > MAX_PROSE_WIDTH)
+        prose.width = MAX_PROSE_WIDTH;
+    return prose;
 }
 
 void hs_rules_list(const hs_terminal *t) {
@@ -75,7 +81,7 @@ void hs_rule_text(const hs_terminal *terminal, const hs_rule *rule) {
 }
 
 void hs_rule_markdown(hs_text *out, const hs_rule *rule) {
-    hs_terminal t = {out, false, PAGE_WIDTH};
+    hs_terminal t = {out, false, MARKDOWN_WIDTH};
     hs_text_printf(out, "### %s\n\n", rule->name);
     put_lines(&t, rule->summary, false, 0);
     put_lines(&t, rule->why, false, 0);
@@ -86,7 +92,7 @@ void hs_rule_markdown(hs_text *out, const hs_rule *rule) {
 void hs_rules_markdown(hs_text *out) {
     hs_text_add(out, "<!-- Made by `make docs`, from the texts in src/diagnose/rules/ that `hotstep explain` "
                      "prints. -->\n# Rules\n\n");
-    put_lines(&(hs_terminal){out, false, PAGE_WIDTH}, introduction, false, 0);
+    put_lines(&(hs_terminal){out, false, MARKDOWN_WIDTH}, introduction, false, 0);
     hs_text_add(out, "| Rule | Fault |\n|---|---|\n");
     for (hs_subject subject = 0; subject < HS_SUBJECTS; subject++)
         for (size_t i = 0; i < hs_rule_count; i++)
@@ -96,9 +102,10 @@ void hs_rules_markdown(hs_text *out) {
     for (hs_subject subject = 0; subject < HS_SUBJECTS; subject++) {
         hs_text_printf(out, "\n## %s\n", hs_subject_names[subject]);
         for (size_t i = 0; i < hs_rule_count; i++) {
-            hs_text_add(out, hs_rules[i]->subject == subject ? "\n" : "");
-            if (hs_rules[i]->subject == subject)
-                hs_rule_markdown(out, hs_rules[i]);
+            if (hs_rules[i]->subject != subject)
+                continue;
+            hs_text_add(out, "\n");
+            hs_rule_markdown(out, hs_rules[i]);
         }
     }
 }

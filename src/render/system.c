@@ -1,3 +1,4 @@
+/* Describes the machine, its GPUs and its software, as JSON and as text. */
 #include "render/system.h"
 
 #include "base/units.h"
@@ -9,7 +10,7 @@ double hs_from_milli(int64_t value) {
     return value == HS_UNKNOWN ? NAN : (double)value / 1000;
 }
 
-void hs_write_throttles(hs_writer *w, int64_t bits) {
+void hs_system_write_throttles(hs_writer *w, int64_t bits) {
     if (bits == HS_UNKNOWN) {
         hs_write_raw(w, "throttled_by", "null");
         return;
@@ -21,13 +22,17 @@ void hs_write_throttles(hs_writer *w, int64_t bits) {
     hs_write_close(w, ']');
 }
 
-void hs_say_throttles(hs_text *out, int64_t bits) {
-    for (int bit = 0, said = 0; bit < HS_THROTTLES; bit++)
-        if (bits >> bit & 1 && hs_throttle_names[bit])
-            hs_text_printf(out, "%s%s", said++ ? " and " : ", held down by ", hs_throttle_names[bit]);
+void hs_format_throttles(hs_text *out, int64_t bits) {
+    const char *separator = ", held down by ";
+    for (int bit = 0; bit < HS_THROTTLES; bit++) {
+        if (bits >> bit & 1 && hs_throttle_names[bit]) {
+            hs_text_printf(out, "%s%s", separator, hs_throttle_names[bit]);
+            separator = " and ";
+        }
+    }
 }
 
-void hs_say_gpu(hs_text *out, const hs_gpu *gpu) {
+void hs_format_gpu(hs_text *out, const hs_gpu *gpu) {
     hs_text_printf(out, "%s busy",
                    gpu->load_percent == HS_UNKNOWN ? "?" : hs_percent((double)gpu->load_percent / 100).text);
     if (gpu->used_bytes != HS_UNKNOWN)
@@ -39,27 +44,28 @@ void hs_say_gpu(hs_text *out, const hs_gpu *gpu) {
                        hs_from_milli(gpu->limit_milliwatts));
     else if (gpu->milliwatts != HS_UNKNOWN)
         hs_text_printf(out, ", %.0f W", hs_from_milli(gpu->milliwatts));
-    hs_say_throttles(out, gpu->throttles);
+    hs_format_throttles(out, gpu->throttles);
 }
 
-static const char *or_null(const char *text) {
+static const char *null_if_empty(const char *text) {
     return *text ? text : NULL;
 }
 
+/* The newest CUDA version that the driver supports, such as "12.4", or "". */
 static hs_words driver_cuda(const hs_gpus *gpus) {
-    hs_words words = {0};
+    hs_words version = {0};
     if (gpus->cuda_version)
-        snprintf(words.text, sizeof words.text, "%d.%d", gpus->cuda_version / 1000,
+        snprintf(version.text, sizeof version.text, "%d.%d", gpus->cuda_version / 1000,
                  gpus->cuda_version % 1000 / 10);
-    return words;
+    return version;
 }
 
 static void write_gpu(hs_writer *w, const hs_gpu *gpu) {
     hs_write_open(w, NULL, '{', false);
     hs_write_integer(w, "index", gpu->index);
-    hs_write_string(w, "name", or_null(gpu->name));
-    hs_write_string(w, "uuid", or_null(gpu->uuid));
-    hs_write_string(w, "serial", or_null(gpu->serial));
+    hs_write_string(w, "name", null_if_empty(gpu->name));
+    hs_write_string(w, "uuid", null_if_empty(gpu->uuid));
+    hs_write_string(w, "serial", null_if_empty(gpu->serial));
     hs_write_integer(w, "display_mode", gpu->has_display);
     hs_write_integer(w, "display_active", gpu->drives_display);
     hs_write_real(w, "load", hs_from_milli(gpu->load_percent) * 10);
@@ -69,7 +75,7 @@ static void write_gpu(hs_writer *w, const hs_gpu *gpu) {
     hs_write_real(w, "watts", hs_from_milli(gpu->milliwatts));
     hs_write_real(w, "limit_watts", hs_from_milli(gpu->limit_milliwatts));
     hs_write_integer(w, "clock_mhz", gpu->clock_mhz);
-    hs_write_throttles(w, gpu->throttles);
+    hs_system_write_throttles(w, gpu->throttles);
     hs_write_open(w, "processes", '[', false);
     for (size_t i = 0; i < gpu->processes.len; i++) {
         hs_write_open(w, NULL, '{', true);
@@ -84,7 +90,7 @@ static void write_gpu(hs_writer *w, const hs_gpu *gpu) {
 static void write_cpu(hs_writer *w, const hs_snapshot *s) {
     const hs_machine *m = &s->machine, *earlier = &s->earlier_machine;
     hs_write_open(w, "cpu", '{', false);
-    hs_write_string(w, "name", or_null(s->identity.cpu));
+    hs_write_string(w, "name", null_if_empty(s->identity.cpu));
     hs_write_string(w, "architecture", s->identity.architecture);
     hs_write_integer(w, "logical_cores", (int64_t)m->cores.len);
     hs_write_integer(w, "physical_cores", s->identity.physical_cores);
@@ -99,11 +105,11 @@ static void write_cpu(hs_writer *w, const hs_snapshot *s) {
     hs_write_close(w, '}');
 }
 
-/* `keys` ends with NULL. */
+/* Writes an object that pairs `keys`, which ends with NULL, with `numbers`. */
 static void write_numbers(hs_writer *w, const char *key, const char *const *keys, const int64_t *numbers) {
     hs_write_open(w, key, '{', true);
-    for (; *keys; keys++)
-        hs_write_integer(w, *keys, *numbers++);
+    for (size_t i = 0; keys[i]; i++)
+        hs_write_integer(w, keys[i], numbers[i]);
     hs_write_close(w, '}');
 }
 
@@ -137,14 +143,14 @@ void hs_system_json(const hs_system *system, hs_text *out) {
     hs_write_open(&w, NULL, '{', false);
     hs_write_integer(&w, "schema", HS_JSON_SCHEMA);
     hs_write_string(&w, "host", s->identity.host);
-    hs_write_string(&w, "os", or_null(s->identity.os));
+    hs_write_string(&w, "os", null_if_empty(s->identity.os));
     hs_write_string(&w, "kernel", s->identity.kernel);
     hs_write_microseconds(&w, "uptime_us", s->machine.uptime_ns);
     write_cpu(&w, s);
     write_counters(&w, &s->machine, system->space);
-    hs_write_string(&w, "gpu_driver", or_null(s->gpus.driver));
-    hs_write_string(&w, "gpu_driver_cuda", or_null(driver_cuda(&s->gpus).text));
-    hs_write_string(&w, "gpu_trouble", or_null(s->gpus.trouble));
+    hs_write_string(&w, "gpu_driver", null_if_empty(s->gpus.driver));
+    hs_write_string(&w, "gpu_driver_cuda", null_if_empty(driver_cuda(&s->gpus).text));
+    hs_write_string(&w, "gpu_trouble", null_if_empty(s->gpus.trouble));
     hs_write_open(&w, "gpus", '[', false);
     for (size_t i = 0; i < s->gpus.list.len; i++)
         write_gpu(&w, &s->gpus.list.at[i]);
@@ -154,13 +160,13 @@ void hs_system_json(const hs_system *system, hs_text *out) {
     hs_write_close(&w, '}');
 }
 
-/* Empties `line`. */
+/* Prints `line` beside its label, and clears `line` for the next row. */
 static void put_row(const hs_terminal *t, const char *label, hs_text *line) {
-    enum { LABELS = 9 };
+    enum { LABEL_WIDTH = 9 };
     hs_put_style(t, HS_BOLD);
-    hs_text_printf(t->out, "%-*s", LABELS, label);
+    hs_text_printf(t->out, "%-*s", LABEL_WIDTH, label);
     hs_put_style(t, HS_PLAIN);
-    hs_put_wrapped(t, hs_text_string(line), LABELS, LABELS);
+    hs_put_wrapped(t, hs_text_string(line), LABEL_WIDTH, LABEL_WIDTH);
     t->out->failed |= line->failed;
     hs_text_clear(line);
 }
@@ -199,7 +205,7 @@ static void put_gpus(const hs_terminal *t, const hs_gpus *gpus, hs_text *line) {
         char label[16];
         snprintf(label, sizeof label, "GPU %u", gpus->list.at[i].index);
         hs_text_printf(line, "%s: ", gpus->list.at[i].name);
-        hs_say_gpu(line, &gpus->list.at[i]);
+        hs_format_gpu(line, &gpus->list.at[i]);
         put_row(t, label, line);
     }
     if (gpus->list.len)
@@ -217,9 +223,12 @@ void hs_system_text(const hs_system *system, const hs_terminal *t) {
     put_hardware(t, system, &line);
     put_gpus(t, &system->snapshot.gpus, &line);
     for (int i = HS_PYTHON; i < HS_SOFTWARE; i++) {
-        hs_text_add(&line, system->software[i]                          ? system->software[i]
-                           : i > HS_TORCH && system->software[HS_TORCH] ? "not in this build of torch"
-                                                                        : "not found");
+        if (system->software[i])
+            hs_text_add(&line, system->software[i]);
+        else if (i > HS_TORCH && system->software[HS_TORCH])
+            hs_text_add(&line, "not in this build of torch");
+        else
+            hs_text_add(&line, "not found");
         if (i == HS_PYTHON && system->software[HS_PYTHON_PATH])
             hs_text_printf(&line, ", at %s", system->software[HS_PYTHON_PATH]);
         put_row(t, labels[i], &line);

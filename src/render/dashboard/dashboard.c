@@ -1,12 +1,12 @@
-/* The dashboard's frame, and the job's half of it. */
+/* Lays out the dashboard, and prints its section on the job: steps, hangs, trends and findings. */
 #include "render/dashboard/dashboard.h"
 
 #include "base/units.h"
 #include "render/report/report.h"
 
-enum { TREND_LABEL = 10 };
+enum { TREND_LABEL_WIDTH = 10 };
 
-/* Takes the text. */
+/* Prints `line`, wrapped with a hanging indent. Frees `line`, which leaves it empty and reusable. */
 static void put_line(const hs_terminal *t, hs_text *line, hs_style style, int indent) {
     t->out->failed |= line->failed;
     hs_text_repeat(t->out, " ", indent);
@@ -26,7 +26,7 @@ static void put_headline(const hs_dashboard *d, const hs_terminal *t) {
     else
         hs_text_printf(&line, "%s step%s, lately %s each", hs_number(recent->count).text,
                        hs_plural(recent->count), hs_duration(recent->median_ns).text);
-    if (hs_mean_is_apart(recent))
+    if (hs_mean_differs_from_median(recent))
         hs_text_printf(&line, " (mean %s)", hs_duration(recent->mean_ns).text);
     if (recent->samples > 0 && recent->mean_ns)
         hs_text_printf(&line, ", %s samples/s%s",
@@ -35,14 +35,17 @@ static void put_headline(const hs_dashboard *d, const hs_terminal *t) {
     put_line(t, &line, HS_BOLD, 0);
     if (report->job.running || !report->launches->len)
         return;
-    hs_say_ending(&line, report);
-    hs_style style = line.len ? HS_RED : HS_PLAIN;
-    hs_text_add(&line, line.len ? "" : "The job has finished.");
-    put_line(t, &line, style, 0);
+    hs_format_job_outcome(&line, report);
+    bool has_failed = line.len > 0;
+    if (!has_failed)
+        hs_text_add(&line, "The job has finished.");
+    put_line(t, &line, has_failed ? HS_RED : HS_PLAIN, 0);
 }
 
-static void put_stalls(const hs_dashboard *d, const hs_terminal *t) {
-    for (size_t i = 0; d->report->job.exit_status && i < d->report->ranks.len; i++) {
+static void put_hangs(const hs_dashboard *d, const hs_terminal *t) {
+    if (d->report->job.exit_status == 0) /* It is HS_UNKNOWN while the job runs. */
+        return;
+    for (size_t i = 0; i < d->report->ranks.len; i++) {
         const hs_pulse *pulse = &d->report->ranks.at[i].pulse;
         int64_t quiet_ns =
             d->report->job.running && pulse->phase ? d->now_ns - pulse->last_pass_ns : pulse->stalled_ns;
@@ -61,25 +64,39 @@ static void put_stalls(const hs_dashboard *d, const hs_terminal *t) {
     }
 }
 
-/* With how it has moved over the second half, by when a job has warmed up. */
+/* How much the values rose over the second half of the run, by when a job has warmed up: the mean of the last
+ * eighth, minus the mean of the eighth that starts half-way. */
+static int64_t change_since_half_way(const int64_t *values, size_t len) {
+    int64_t change = 0, count = (int64_t)(len + 6) / 8;
+    for (int64_t i = 0; i < count; i++)
+        change += (values[len - 1 - (size_t)i] - values[len / 2 + (size_t)i]) / count;
+    return change;
+}
+
+/* Prints a sparkline, the latest value, and the change since half-way if that is 10% or more. */
 static void put_trend(const hs_terminal *t, const char *label, const int64_t *values, size_t len,
-                      int64_t last, hs_words (*word)(int64_t)) {
-    enum { BESIDE = TREND_LABEL + 44 };
+                      int64_t last, hs_words (*format)(int64_t)) {
+    enum { TEXT_WIDTH = TREND_LABEL_WIDTH + 44, MIN_SPARKLINE_WIDTH = 16 };
     if (!len)
         return;
-    int64_t top = 0, change = 0, compared = (int64_t)(len + 6) / 8;
-    for (int64_t i = 0; i < compared; i++)
-        change += (values[len - 1 - (size_t)i] - values[len / 2 + (size_t)i]) / compared;
+    int64_t max = 0;
     for (size_t i = 0; i < len; i++)
-        top = hs_max(top, values[i]);
-    size_t stride = t->width ? (size_t)((HS_TREND_POINTS - 1) / hs_max(16, t->width - BESIDE) + 1) : 1;
-    hs_text_printf(t->out, "  %-*s  ", TREND_LABEL, label);
-    hs_put_sparkline(t, values, len, stride, top);
-    hs_text_printf(t->out, "  %s", word(last).text);
+        max = hs_max(max, values[i]);
+    size_t stride = 1;
+    if (t->width)
+        stride += (size_t)((HS_TREND_POINTS - 1) / hs_max(MIN_SPARKLINE_WIDTH, t->width - TEXT_WIDTH));
+    hs_text_printf(t->out, "  %-*s  ", TREND_LABEL_WIDTH, label);
+    hs_put_sparkline(t, values, len, stride, max);
+    hs_text_printf(t->out, "  %s", format(last).text);
+    int64_t change = change_since_half_way(values, len);
     if (hs_share(llabs(change), last) >= 0.1)
         hs_text_printf(t->out, ", %s %s since half-way", change > 0 ? "up" : "down",
-                       word(llabs(change)).text);
+                       format(llabs(change)).text);
     hs_text_add(t->out, "\n");
+}
+
+static void put_memory_trend(const hs_terminal *t, const char *label, const hs_gauge *gauge) {
+    put_trend(t, label, gauge->trend, gauge->trend_len, gauge->last, hs_size);
 }
 
 static void put_trends(const hs_report *report, const hs_terminal *t) {
@@ -87,13 +104,10 @@ static void put_trends(const hs_report *report, const hs_terminal *t) {
     if (rank && rank->pulse.trend_len)
         put_trend(t, "step time", rank->pulse.step_trend_ns, rank->pulse.trend_len,
                   rank->pulse.step_trend_ns[rank->pulse.trend_len - 1], hs_duration);
-    const hs_gauge *gauges[] = {
-        report->launches->len ? hs_gauge_of(&report->launches->at->logs->gauges, HS_GAUGE_JOB_RSS, 0) : NULL,
-        rank ? &rank->allocator.allocated : NULL};
-    for (size_t i = 0; i < HS_COUNT(gauges); i++)
-        if (gauges[i])
-            put_trend(t, i ? "GPU memory" : "memory", gauges[i]->trend, gauges[i]->trend_len, gauges[i]->last,
-                      hs_size);
+    if (report->launches->len)
+        put_memory_trend(t, "memory", hs_gauge_of(&report->launches->at->logs->gauges, HS_GAUGE_JOB_RSS, 0));
+    if (rank)
+        put_memory_trend(t, "GPU memory", &rank->allocator.allocated);
 }
 
 static void put_findings(const hs_report *report, const hs_terminal *t) {
@@ -114,35 +128,34 @@ static void put_findings(const hs_report *report, const hs_terminal *t) {
 static void put_job(const hs_dashboard *d, const hs_terminal *t) {
     const hs_report *report = d->report;
     put_headline(d, t);
-    put_stalls(d, t);
+    put_hangs(d, t);
     if (report->ranks.len > 1)
-        hs_put_rank_table(t, report, true);
+        hs_report_put_rank_table(t, report, true);
     else if (report->ranks.len)
-        hs_put_phases(t, &report->ranks.at->pulse.recent);
+        hs_report_put_phases(t, &report->ranks.at->pulse.recent);
     put_trends(report, t);
     hs_text curves = {0};
     if (report->ranks.len)
-        hs_say_curves(&curves, &report->ranks.at->vitals);
+        hs_format_curves(&curves, &report->ranks.at->vitals);
     if (curves.len || curves.failed)
         put_line(t, &curves, HS_PLAIN, 2);
     put_findings(report, t);
 }
 
 void hs_dashboard_render(const hs_dashboard *d, const hs_terminal *t) {
-    hs_put_machine(d, t);
+    hs_dashboard_put_machine(d, t);
     hs_text_add(t->out, "\n");
     if (d->report)
         put_job(d, t);
+    else if (d->folder)
+        hs_put_wrapped(t, d->trouble, 0, 2);
     else
-        hs_put_wrapped(t,
-                       d->folder ? d->trouble
-                                 : "No job is being recorded here. Start one with `hotstep run train.py`.",
-                       0, 2);
-    int room = d->rows - 1;
+        hs_put_wrapped(t, "No job is being recorded here. Start one with `hotstep run train.py`.", 0, 2);
+    int free_lines = d->rows - 1;
     for (size_t i = 0; i < t->out->len; i++)
-        room -= t->out->at[i] == '\n';
-    if (room < 2)
+        free_lines -= t->out->at[i] == '\n';
+    if (free_lines < 2)
         return;
     hs_text_add(t->out, "\n");
-    hs_put_processes(d, t, room);
+    hs_dashboard_put_processes(d, t, free_lines);
 }

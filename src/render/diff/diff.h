@@ -6,5 +6,5 @@
 
 void hs_comparison_json(const hs_comparison *c, double gate, hs_text *out);
 /* One sentence on a series that both have. */
-void hs_say_contrast(hs_text *out, const hs_comparison *c, hs_series_id id);
+void hs_format_series_diff(hs_text *out, const hs_comparison *c, hs_series_id id);
 void hs_comparison_text(const hs_comparison *c, double gate, const hs_terminal *t);

@@ -29,7 +29,7 @@ static void write_shifts(hs_writer *w, const hs_shifts *shifts, hs_account accou
         const hs_shift *s = &shifts->at[i];
         hs_write_open(w, NULL, '{', true);
         if (account == HS_OF_LINES)
-            hs_write_place(w, (hs_place){s->entry->file, s->entry->source, .line = s->entry->line});
+            hs_report_write_location(w, (hs_place){s->entry->file, s->entry->source, .line = s->entry->line});
         hs_write_string(w, account == HS_OF_LINES ? "function" : "name", s->entry->name);
         write_time(w, "change_us", hs_shift_ns(s));
         write_expense(w, "before", &s->before, !s->is_new, account);
@@ -82,7 +82,7 @@ static void write_unmatched(hs_writer *w, const char *key, const hs_version *v) 
     hs_write_open(w, key, '[', false);
     for (size_t i = 0; i < v->unmatched.len; i++) {
         hs_write_open(w, NULL, '{', false);
-        hs_write_finding(w, v->unmatched.at[i]);
+        hs_report_write_finding(w, v->unmatched.at[i]);
         hs_write_close(w, '}');
     }
     hs_write_close(w, ']');

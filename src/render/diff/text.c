@@ -31,7 +31,7 @@ static void say_change(hs_text *out, const hs_contrast *s) {
                        (r.high - 1) * 100);
 }
 
-void hs_say_contrast(hs_text *out, const hs_comparison *c, hs_series_id id) {
+void hs_format_series_diff(hs_text *out, const hs_comparison *c, hs_series_id id) {
     const hs_tempo *before = &c->sides[HS_BEFORE].tempos[id], *after = &c->sides[HS_AFTER].tempos[id];
     const hs_contrast *s = &c->series[id];
     hs_text_printf(out, "%s: %s → %s, ",
@@ -53,7 +53,7 @@ void hs_say_contrast(hs_text *out, const hs_comparison *c, hs_series_id id) {
 static void put_headline(const hs_terminal *t, const hs_comparison *c, hs_series_id id) {
     int direction = c->series[id].direction;
     hs_text text = {0};
-    hs_say_contrast(&text, c, id);
+    hs_format_series_diff(&text, c, id);
     hs_put_paragraph(t, &text, direction > 0 ? HS_RED : direction ? HS_GREEN : HS_BOLD);
 }
 
@@ -170,7 +170,7 @@ static void put_findings(const hs_terminal *t, const hs_comparison *c) {
     const hs_version *before = &c->sides[HS_BEFORE], *after = &c->sides[HS_AFTER];
     for (size_t i = 0; i < after->unmatched.len; i++) {
         hs_text_add(t->out, "New:\n");
-        hs_put_finding(t, after->unmatched.at[i]);
+        hs_report_put_finding(t, after->unmatched.at[i]);
     }
     for (size_t i = 0; i < before->unmatched.len; i++) {
         const hs_finding *gone = before->unmatched.at[i];

@@ -33,7 +33,7 @@ static void write_column(hs_writer *w, const step_sum sums[HS_UPSETS], int64_t f
     hs_write_close(w, ']');
 }
 
-void hs_write_step_chart(hs_writer *w, const char *key, const hs_steps *steps, hs_series_id id) {
+void hs_html_write_step_chart(hs_writer *w, const char *key, const hs_steps *steps, hs_series_id id) {
     int64_t all = steps->series[id].count, width = (all + STEP_COLUMNS - 1) / STEP_COLUMNS, seen = 0,
             first = 0;
     step_sum sums[HS_UPSETS] = {0};
@@ -76,7 +76,7 @@ static void write_levels(hs_writer *w, const char *key, const hs_levels *levels,
     hs_write_close(w, ']');
 }
 
-void hs_write_memory_charts(hs_writer *w, const hs_analysis *a) {
+void hs_html_write_memory_charts(hs_writer *w, const hs_analysis *a) {
     write_levels(w, "heap", &a->profile->heap, &a->steps);
     write_levels(w, "device_heap", &a->profile->device_heap, &a->steps);
     hs_write_open(w, "tensors", '[', true);
@@ -133,7 +133,7 @@ static void write_map(hs_writer *w, const heat_map *map, const hs_analysis *a) {
     hs_write_open(w, "rows", '[', true);
     for (size_t row = 0; row < map->rows; row++) {
         hs_write_open(w, NULL, '[', true);
-        hs_write_name(
+        hs_html_write_name(
             w, NULL,
             hs_name(a->profile, a->vitals.layers.at[(row * layers + map->rows - 1) / map->rows].last.name));
         for (size_t column = 0; column < map->columns; column++)
@@ -143,7 +143,7 @@ static void write_map(hs_writer *w, const heat_map *map, const hs_analysis *a) {
     hs_write_close(w, ']');
 }
 
-void hs_write_gradient_chart(hs_writer *w, const hs_analysis *a) {
+void hs_html_write_gradient_chart(hs_writer *w, const hs_analysis *a) {
     size_t layers = a->vitals.layers.len;
     if (!hs_write_open_if(w, "gradients", layers))
         return;
@@ -162,7 +162,7 @@ void hs_write_gradient_chart(hs_writer *w, const hs_analysis *a) {
     hs_map_free(&row_of);
 }
 
-void hs_write_gauges(hs_writer *w, const hs_launch *launch) {
+void hs_html_write_gauges(hs_writer *w, const hs_launch *launch) {
     static const char *const keys[HS_GAUGE_KINDS] = {
         [HS_GAUGE_JOB_CPU] = "job_cpu_ns",        [HS_GAUGE_JOB_RSS] = "job_bytes",
         [HS_GAUGE_CPU_BUSY] = "busy_ticks",       [HS_GAUGE_CPU_TOTAL] = "ticks",

@@ -20,13 +20,13 @@ static void write_version(hs_writer *w, const hs_comparison *c, hs_side side) {
     const hs_version *v = &c->sides[side];
     hs_change change = side == HS_AFTER ? c->series->change : (hs_change){.drift = 1, .growth = 1};
     hs_write_open(w, NULL, '{', true);
-    hs_write_name(w, "path", v->path);
+    hs_html_write_name(w, "path", v->path);
     hs_write_open(w, "weights", '{', true);
     hs_write_figure(w, "cpu", cpu_weight(v) / change.growth / change.drift);
     hs_write_figure(w, "device", v->ledgers->weight / change.growth);
     hs_write_figure(w, "memory", v->ledgers->weight / change.growth);
     hs_write_close(w, '}');
-    hs_write_flame(w, "flame", &v->flame, ROOM);
+    hs_html_write_flame(w, "flame", &v->flame, ROOM);
     hs_write_close(w, '}');
 }
 
@@ -40,7 +40,7 @@ void hs_comparison_page(const hs_comparison *c, double gate, hs_text *out) {
     hs_write_open(&w, "headlines", '[', true);
     for (hs_series_id id = 0; id < HS_SERIES_COUNT && c->series[id].exists; id++) {
         hs_text_clear(&part);
-        hs_say_contrast(&part, c, id);
+        hs_format_series_diff(&part, c, id);
         hs_write_string(&w, NULL, hs_text_string(&part));
     }
     hs_write_close(&w, ']');
@@ -51,5 +51,5 @@ void hs_comparison_page(const hs_comparison *c, double gate, hs_text *out) {
     hs_write_close(&w, '}');
     json.failed |= part.failed;
     hs_text_free(&part);
-    hs_page_wrap(&json, out);
+    hs_html_embed_data(&json, out);
 }

@@ -37,20 +37,20 @@ static bool gather(details *d) {
 static void write_details(hs_writer *w, const details *d, size_t index, size_t room) {
     hs_write_open(w, NULL, '{', true);
     hs_write_integer(w, "index", (int64_t)index);
-    hs_write_step_chart(w, "steps", &d->a->steps, HS_SERIES_MAIN);
-    hs_write_step_chart(w, "evaluation", &d->a->steps, HS_SERIES_EVALUATION);
-    hs_write_flame(w, "flame", &d->flame, room);
-    hs_write_flame(w, "modules", &d->modules, room / 4);
-    hs_write_timeline(w, d->a, d->findings, d->rank, room);
-    hs_write_table(w, "lines", &d->lines, room / ROOM_OF_ROW);
-    hs_write_listings(w, d->a->profile, &d->lines, room / ROOM_OF_ROW);
-    hs_write_table(w, "ops", &d->ops, room / ROOM_OF_ROW);
-    hs_write_table(w, "shapes", &d->shapes, room / ROOM_OF_ROW);
-    hs_write_kernels(w, d->a, &d->kernels, room / ROOM_OF_ROW);
-    hs_write_blocks(w, d->a, &d->blocks, room / ROOM_OF_ROW);
-    hs_write_makers(w, d->a->profile, &d->blocks, room / ROOM_OF_ROW);
-    hs_write_memory_charts(w, d->a);
-    hs_write_gradient_chart(w, d->a);
+    hs_html_write_step_chart(w, "steps", &d->a->steps, HS_SERIES_MAIN);
+    hs_html_write_step_chart(w, "evaluation", &d->a->steps, HS_SERIES_EVALUATION);
+    hs_html_write_flame(w, "flame", &d->flame, room);
+    hs_html_write_flame(w, "modules", &d->modules, room / 4);
+    hs_html_write_timeline(w, d->a, d->findings, d->rank, room);
+    hs_html_write_table(w, "lines", &d->lines, room / ROOM_OF_ROW);
+    hs_html_write_listings(w, d->a->profile, &d->lines, room / ROOM_OF_ROW);
+    hs_html_write_table(w, "ops", &d->ops, room / ROOM_OF_ROW);
+    hs_html_write_table(w, "shapes", &d->shapes, room / ROOM_OF_ROW);
+    hs_html_write_kernels(w, d->a, &d->kernels, room / ROOM_OF_ROW);
+    hs_html_write_allocations(w, d->a, &d->blocks, room / ROOM_OF_ROW);
+    hs_html_write_op_allocations(w, d->a->profile, &d->blocks, room / ROOM_OF_ROW);
+    hs_html_write_memory_charts(w, d->a);
+    hs_html_write_gradient_chart(w, d->a);
     hs_write_close(w, '}');
 }
 
@@ -155,7 +155,7 @@ static void write_title(hs_writer *w, const hs_input *input) {
     if (slash && (input->is_run || input->sources.len > 1))
         *slash = '\0';
     hs_text_append(&name, hs_last_name(hs_text_string(&path)));
-    hs_write_name(w, "title", hs_text_string(&name));
+    hs_html_write_name(w, "title", hs_text_string(&name));
     w->out->failed |= path.failed || name.failed;
     hs_text_free(&path);
     hs_text_free(&name);
@@ -168,14 +168,14 @@ static hs_status write_page(hs_writer *w, const hs_results *results, hs_error *e
     hs_write_open(w, NULL, '{', true);
     hs_write_string(w, "version", HS_VERSION);
     write_title(w, &results->input);
-    hs_say_ending(&ending, report);
+    hs_format_job_outcome(&ending, report);
     hs_write_string(w, "ending", hs_text_string(&ending));
     w->out->failed |= ending.failed;
     hs_text_free(&ending);
     write_summary(w, report, &detailed);
     hs_write_open(w, "gauges", '[', true);
     for (size_t i = 0; i < report->launches->len && i < MOST_NODES; i++)
-        hs_write_gauges(w, &report->launches->at[i]);
+        hs_html_write_gauges(w, &report->launches->at[i]);
     hs_write_close(w, ']');
     hs_write_open(w, "details", '[', true);
     for (size_t i = 0, index = 0; i < report->ranks.len;
@@ -190,6 +190,6 @@ static hs_status write_page(hs_writer *w, const hs_results *results, hs_error *e
 hs_status hs_report_page(const hs_results *results, hs_text *out, hs_error *err) {
     hs_text json = {0};
     hs_status status = write_page(&(hs_writer){.out = &json}, results, err);
-    hs_page_wrap(&json, out);
+    hs_html_embed_data(&json, out);
     return status == HS_OK && out->failed ? hs_fail_memory(err) : status;
 }

@@ -5,14 +5,14 @@
 #include <math.h>
 
 /* Made from web/ by its embed.cmake. */
-extern const char hs_page_source[];
+extern const char hs_html_template[];
 
 #define DATA_MARK "@DATA@"
 enum { LONGEST_NAME = 400 };
 
-void hs_page_wrap(hs_text *json, hs_text *out) {
-    const char *mark = strstr(hs_page_source, DATA_MARK);
-    hs_text_append(out, hs_slice_between(hs_page_source, mark));
+void hs_html_embed_data(hs_text *json, hs_text *out) {
+    const char *mark = strstr(hs_html_template, DATA_MARK);
+    hs_text_append(out, hs_slice_between(hs_html_template, mark));
     /* A '<' can only be in a string, and without one nothing can end the script element. */
     for (const char *at = hs_text_string(json); *at;) {
         size_t len = strcspn(at, "<");
@@ -25,7 +25,7 @@ void hs_page_wrap(hs_text *json, hs_text *out) {
     hs_text_free(json);
 }
 
-void hs_write_name(hs_writer *w, const char *key, const char *text) {
+void hs_html_write_name(hs_writer *w, const char *key, const char *text) {
     hs_text cut = {0};
     if (text && strlen(text) > LONGEST_NAME)
         hs_put_safe(&(hs_terminal){&cut}, text, LONGEST_NAME);
@@ -34,16 +34,16 @@ void hs_write_name(hs_writer *w, const char *key, const char *text) {
     hs_text_free(&cut);
 }
 
-void hs_write_frame(hs_writer *w, const hs_frame *frame) {
+void hs_html_write_frame(hs_writer *w, const hs_frame *frame) {
     static const char *const kinds[HS_FRAME_KINDS] = {"group", "line", "module", "phase", "backward",
                                                       "range", "op",   "call",   "kernel"};
     hs_write_open(w, NULL, '[', true);
     hs_write_string(w, NULL, kinds[frame->kind]);
-    hs_write_name(w, NULL, frame->name);
+    hs_html_write_name(w, NULL, frame->name);
     if (frame->file && *frame->file) {
-        hs_write_name(w, NULL, frame->file);
+        hs_html_write_name(w, NULL, frame->file);
         hs_write_integer(w, NULL, frame->line);
-        hs_write_name(w, NULL, frame->source);
+        hs_html_write_name(w, NULL, frame->source);
     }
     hs_write_close(w, ']');
 }
@@ -82,7 +82,7 @@ static void write_selection(hs_writer *w, const hs_flame *f, selection s, size_t
         uint32_t frame = f->nodes.at[s.order[i]].frame;
         if (s.frame_index[frame] == HS_NONE) {
             s.frame_index[frame] = count++;
-            hs_write_frame(w, &f->frames.at[frame]);
+            hs_html_write_frame(w, &f->frames.at[frame]);
         }
     }
     hs_write_close(w, ']');
@@ -102,7 +102,7 @@ static void write_selection(hs_writer *w, const hs_flame *f, selection s, size_t
     hs_write_close(w, ']');
 }
 
-void hs_write_flame(hs_writer *w, const char *key, const hs_flame *f, size_t room) {
+void hs_html_write_flame(hs_writer *w, const char *key, const hs_flame *f, size_t room) {
     selection s = {hs_new(double, f->nodes.len), hs_new_ids(f->nodes.len + 1), hs_new_ids(f->nodes.len),
                    hs_new_ids(f->frames.len)};
     hs_write_open(w, key, '{', true);

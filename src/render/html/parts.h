@@ -11,26 +11,26 @@
 #include "query/table.h"
 
 /* Puts the JSON into the page, and frees it. */
-void hs_page_wrap(hs_text *json, hs_text *out);
+void hs_html_embed_data(hs_text *json, hs_text *out);
 /* Cut to a length that a page can show. */
-void hs_write_name(hs_writer *w, const char *key, const char *text);
+void hs_html_write_name(hs_writer *w, const char *key, const char *text);
 
 /* As [kind, name, file, line, source]. */
-void hs_write_frame(hs_writer *w, const hs_frame *frame);
-void hs_write_flame(hs_writer *w, const char *key, const hs_flame *f, size_t room);
+void hs_html_write_frame(hs_writer *w, const hs_frame *frame);
+void hs_html_write_flame(hs_writer *w, const char *key, const hs_flame *f, size_t room);
 /* Marks what the model attends to, for those findings that are of this rank. */
-void hs_write_timeline(hs_writer *w, const hs_analysis *a, const hs_findings *findings, int64_t rank,
+void hs_html_write_timeline(hs_writer *w, const hs_analysis *a, const hs_findings *findings, int64_t rank,
                        size_t room);
 
-void hs_write_table(hs_writer *w, const char *key, const hs_table *table, size_t room);
-void hs_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels *kernels, size_t room);
-void hs_write_blocks(hs_writer *w, const hs_analysis *a, const hs_blocks *blocks, size_t room);
-void hs_write_makers(hs_writer *w, const hs_profile *p, const hs_blocks *blocks, size_t room);
+void hs_html_write_table(hs_writer *w, const char *key, const hs_table *table, size_t room);
+void hs_html_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels *kernels, size_t room);
+void hs_html_write_allocations(hs_writer *w, const hs_analysis *a, const hs_blocks *blocks, size_t room);
+void hs_html_write_op_allocations(hs_writer *w, const hs_profile *p, const hs_blocks *blocks, size_t room);
 /* Those around the first `room` lines of a table. */
-void hs_write_listings(hs_writer *w, const hs_profile *p, const hs_table *lines, size_t room);
+void hs_html_write_listings(hs_writer *w, const hs_profile *p, const hs_table *lines, size_t room);
 
 /* These are of a fixed size. */
-void hs_write_step_chart(hs_writer *w, const char *key, const hs_steps *steps, hs_series_id id);
-void hs_write_memory_charts(hs_writer *w, const hs_analysis *a);
-void hs_write_gradient_chart(hs_writer *w, const hs_analysis *a);
-void hs_write_gauges(hs_writer *w, const hs_launch *launch);
+void hs_html_write_step_chart(hs_writer *w, const char *key, const hs_steps *steps, hs_series_id id);
+void hs_html_write_memory_charts(hs_writer *w, const hs_analysis *a);
+void hs_html_write_gradient_chart(hs_writer *w, const hs_analysis *a);
+void hs_html_write_gauges(hs_writer *w, const hs_launch *launch);

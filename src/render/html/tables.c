@@ -21,7 +21,7 @@ static void end_table(hs_writer *w) {
     hs_write_close(w, '}');
 }
 
-void hs_write_table(hs_writer *w, const char *key, const hs_table *table, size_t room) {
+void hs_html_write_table(hs_writer *w, const char *key, const hs_table *table, size_t room) {
     hs_grid grid = hs_table_grid(table, room);
     begin_table(w, key, table->rows.len, room);
     hs_write_open(w, "keys", '[', true);
@@ -34,7 +34,7 @@ void hs_write_table(hs_writer *w, const char *key, const hs_table *table, size_t
         for (size_t i = 0; i < grid.column_count; i++) {
             hs_cell cell = hs_grid_cell(&grid, row, i);
             if (hs_cell_is_text(grid.columns[i].type))
-                hs_write_name(w, NULL, cell.text);
+                hs_html_write_name(w, NULL, cell.text);
             else if (grid.columns[i].type == HS_CELL_TIME)
                 hs_write_microseconds(w, NULL, cell.number);
             else
@@ -62,7 +62,7 @@ static void write_extent(hs_writer *w, const uint32_t extent[3]) {
     hs_write_string(w, NULL, extent[0] ? text : "");
 }
 
-void hs_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels *kernels, size_t room) {
+void hs_html_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels *kernels, size_t room) {
     static const char *const keys[] = {"name",     "op",      "sort",     "calls",         "total_us",
                                        "least_us", "most_us", "rated_us", "blocks_per_sm", "occupancy",
                                        "filled",   "grid",    "block",    "registers",     "shared_bytes"};
@@ -71,8 +71,8 @@ void hs_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels *kern
     for (size_t i = 0; i < kernels->len && i < room; i++) {
         const hs_kernel *k = &kernels->at[i];
         hs_write_open(w, NULL, '[', true);
-        hs_write_name(w, NULL, hs_name(a->profile, a->profile->work.name[k->first]));
-        hs_write_name(w, NULL, hs_name(a->profile, k->op));
+        hs_html_write_name(w, NULL, hs_name(a->profile, a->profile->work.name[k->first]));
+        hs_html_write_name(w, NULL, hs_name(a->profile, k->op));
         hs_write_string(w, NULL, sort_of(a, k->first));
         hs_write_integer(w, NULL, k->calls);
         hs_write_microseconds(w, NULL, k->total_ns);
@@ -92,7 +92,7 @@ void hs_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels *kern
     end_table(w);
 }
 
-void hs_write_blocks(hs_writer *w, const hs_analysis *a, const hs_blocks *blocks, size_t room) {
+void hs_html_write_allocations(hs_writer *w, const hs_analysis *a, const hs_blocks *blocks, size_t room) {
     static const char *const keys[] = {"name", "device", "file", "line", "bytes", "at_us", "lived_us"};
     const hs_profile *p = a->profile;
     begin_table(w, "blocks", blocks->count, room);
@@ -101,9 +101,9 @@ void hs_write_blocks(hs_writer *w, const hs_analysis *a, const hs_blocks *blocks
         const hs_lifetime *block = &blocks->largest.at[i];
         hs_scope_id line = hs_scope_nearest(p, hs_allocation_scope(a, block->row), HS_SCOPE_LINE);
         hs_write_open(w, NULL, '[', true);
-        hs_write_name(w, NULL, hs_name(p, hs_block_maker(a, block->row)));
+        hs_html_write_name(w, NULL, hs_name(p, hs_block_maker(a, block->row)));
         hs_write_integer(w, NULL, p->allocations.device[block->row]);
-        hs_write_name(w, NULL, line == HS_NONE ? "" : hs_name(p, p->scopes.at[line].file));
+        hs_html_write_name(w, NULL, line == HS_NONE ? "" : hs_name(p, p->scopes.at[line].file));
         hs_write_integer(w, NULL, line == HS_NONE ? 0 : p->scopes.at[line].line);
         hs_write_integer(w, NULL, block->bytes);
         hs_write_microseconds(w, NULL, p->allocations.time_ns[block->row] - p->allocations.time_ns[0]);
@@ -113,7 +113,7 @@ void hs_write_blocks(hs_writer *w, const hs_analysis *a, const hs_blocks *blocks
     end_table(w);
 }
 
-void hs_write_makers(hs_writer *w, const hs_profile *p, const hs_blocks *blocks, size_t room) {
+void hs_html_write_op_allocations(hs_writer *w, const hs_profile *p, const hs_blocks *blocks, size_t room) {
     static const char *const keys[] = {"name",          "device",         "blocks",       "bytes",
                                        "largest_bytes", "unfreed_blocks", "unfreed_bytes"};
     begin_table(w, "makers", blocks->makers.len, room);
@@ -123,7 +123,7 @@ void hs_write_makers(hs_writer *w, const hs_profile *p, const hs_blocks *blocks,
         const int64_t numbers[] = {m->device,        m->blocks,         m->bytes,
                                    m->largest_bytes, m->unfreed_blocks, m->unfreed_bytes};
         hs_write_open(w, NULL, '[', true);
-        hs_write_name(w, NULL, hs_name(p, m->op));
+        hs_html_write_name(w, NULL, hs_name(p, m->op));
         for (size_t column = 0; column < HS_COUNT(numbers); column++)
             hs_write_integer(w, NULL, numbers[column]);
         hs_write_close(w, ']');
@@ -141,13 +141,13 @@ static bool holds_any(const hs_profile *p, const hs_lines *listing, const hs_tab
     return false;
 }
 
-void hs_write_listings(hs_writer *w, const hs_profile *p, const hs_table *lines, size_t room) {
+void hs_html_write_listings(hs_writer *w, const hs_profile *p, const hs_table *lines, size_t room) {
     hs_write_open(w, "listings", '[', true);
     for (const hs_lines *note = p->lines.at; note != hs_vec_end(&p->lines); note++) {
         if (note->kind != HS_LINES_LISTING || !holds_any(p, note, lines, room))
             continue;
         hs_write_open(w, NULL, '{', true);
-        hs_write_name(w, "file", hs_name(p, note->file));
+        hs_html_write_name(w, "file", hs_name(p, note->file));
         hs_write_integer(w, "line", note->first);
         hs_write_string(w, "text", hs_name(p, note->text));
         hs_write_close(w, '}');

@@ -186,7 +186,7 @@ static bool write_marks(hs_writer *w, const hs_analysis *a, const hs_step *step,
     return ok;
 }
 
-void hs_write_timeline(hs_writer *w, const hs_analysis *a, const hs_findings *findings, int64_t rank,
+void hs_html_write_timeline(hs_writer *w, const hs_analysis *a, const hs_findings *findings, int64_t rank,
                        size_t room) {
     int64_t *durations = hs_new(int64_t, a->steps.list.len);
     const hs_step *step = durations ? typical_step(a, durations) : NULL;
@@ -206,7 +206,7 @@ void hs_write_timeline(hs_writer *w, const hs_analysis *a, const hs_findings *fi
     hs_write_close(w, ']');
     hs_write_open(w, "frames", '[', true);
     for (size_t i = 0; i < t.names.frames.len; i++)
-        hs_write_frame(w, &t.names.frames.at[i]);
+        hs_html_write_frame(w, &t.names.frames.at[i]);
     hs_write_close(w, ']');
     write_tracks(w, &tracks);
     ok = ok && write_marks(w, a, step, t.range, findings, rank);

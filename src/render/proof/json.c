@@ -42,7 +42,7 @@ static void write_trial(hs_writer *w, const hs_proof *proof, const hs_trial *tri
         if (trial->rules >> i & 1)
             hs_write_string(w, NULL, hs_rules[i]->name);
     hs_write_close(w, ']');
-    hs_write_place(w, trial->finding ? trial->finding->at : (hs_place){0});
+    hs_report_write_location(w, trial->finding ? trial->finding->at : (hs_place){0});
     hs_write_integer(w, "round", trial->round);
     hs_write_string(w, "title", trial->chosen.title);
     hs_write_string(w, "patch", trial->patch);
@@ -69,7 +69,7 @@ void hs_proof_json(const hs_proof *proof, hs_text *out) {
     hs_write_open(&w, "unpatched", '[', false);
     for (size_t i = 0; i < proof->leftovers.len; i++) {
         hs_write_open(&w, NULL, '{', false);
-        hs_write_finding(&w, proof->leftovers.at[i].finding);
+        hs_report_write_finding(&w, proof->leftovers.at[i].finding);
         hs_write_string(&w, "reason", proof->leftovers.at[i].why);
         hs_write_close(&w, '}');
     }

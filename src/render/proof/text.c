@@ -125,7 +125,7 @@ static void put_trial(const hs_terminal *t, const hs_trial *trial) {
     }
     for (size_t i = 0; i < HS_COUNT(remarks); i++) {
         if (remarks[i].len)
-            hs_put_remark(t, hs_text_string(&remarks[i]), GUTTER);
+            hs_report_put_remark(t, hs_text_string(&remarks[i]), GUTTER);
         t->out->failed |= remarks[i].failed;
         hs_text_free(&remarks[i]);
     }
@@ -163,7 +163,7 @@ void hs_proof_text(const hs_proof *proof, const hs_terminal *t) {
         hs_text_add(t->out, left->why ? "Not tried, since " : "No patch for this one; it is yours to mend:");
         hs_put_safe(t, left->why ? left->why : "", 0);
         hs_text_add(t->out, left->why ? ":\n" : "\n");
-        hs_put_finding(t, left->finding);
+        hs_report_put_finding(t, left->finding);
     }
     hs_put_notes(t, proof->warnings.at, proof->warnings.len);
     put_summary(t, proof);

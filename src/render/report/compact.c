@@ -1,8 +1,8 @@
-/* Findings as compilers print theirs, which editors turn into a list to step through. */
+/* Findings in the one-line form that compilers print, which editors can step through. */
 #include "base/units.h"
 #include "render/report/report.h"
 
-void hs_say_finding(hs_text *out, const hs_finding *finding) {
+void hs_format_finding(hs_text *out, const hs_finding *finding) {
     if (finding->rank != HS_UNKNOWN && finding->rule->subject != HS_OF_RANKS)
         hs_text_printf(out, "on rank %s, ", hs_number(finding->rank).text);
     hs_text_printf(out, "%s: %s. Fix: %s", hs_text_string(&finding->message),
@@ -11,18 +11,18 @@ void hs_say_finding(hs_text *out, const hs_finding *finding) {
 
 void hs_report_lines(const hs_report *report, hs_text *out) {
     hs_terminal t = {.out = out};
-    hs_text said = {0};
+    hs_text message = {0};
     for (size_t i = 0; i < report->findings.len; i++) {
         const hs_finding *finding = &report->findings.at[i];
         hs_put_safe(&t, finding->at.file ? finding->at.file : "hotstep", 0);
         if (finding->at.file)
             hs_text_printf(out, ":%u", finding->at.line);
         hs_text_printf(out, ": %s: ", hs_severity_names[finding->severity]);
-        hs_text_clear(&said);
-        hs_say_finding(&said, finding);
-        out->failed |= said.failed;
-        hs_put_safe(&t, hs_text_string(&said), 0);
+        hs_text_clear(&message);
+        hs_format_finding(&message, finding);
+        out->failed |= message.failed;
+        hs_put_safe(&t, hs_text_string(&message), 0);
         hs_text_printf(out, " [%s]\n", finding->rule->name);
     }
-    hs_text_free(&said);
+    hs_text_free(&message);
 }

@@ -1,3 +1,4 @@
+/* The JSON report. Its keys are a public interface, versioned by HS_JSON_SCHEMA. */
 #include "format/json_writer.h"
 #include "render/report/report.h"
 
@@ -7,7 +8,7 @@
 const char *const hs_phase_keys[HS_PHASES] = {"data_fetch", "data_prep", "forward", "loss",
                                               "backward",   "optimizer", "other"};
 
-static void write_series(hs_writer *w, const char *key, const hs_series *series) {
+static void write_step_stats(hs_writer *w, const char *key, const hs_series *series) {
     if (!series->count) {
         hs_write_raw(w, key, "null");
         return;
@@ -59,13 +60,13 @@ static void write_memory(hs_writer *w, const hs_memory *memory) {
     hs_write_integer(w, "refused_bytes", memory->refused_bytes ? memory->refused_bytes : HS_UNKNOWN);
     for (hs_held_by by = 0; by < HS_HELD_BY_COUNT; by++) {
         hs_write_open(w, lists[by], '[', false);
-        for (const hs_holder *holder = memory->holders[by]; holder->name; holder++) {
+        for (const hs_holder *owner = memory->holders[by]; owner->name; owner++) {
             hs_write_open(w, NULL, '{', true);
-            hs_write_string(w, by == HS_HELD_BY_LINE ? "file" : "name", holder->name);
+            hs_write_string(w, by == HS_HELD_BY_LINE ? "file" : "name", owner->name);
             if (by == HS_HELD_BY_LINE)
-                hs_write_integer(w, "line", holder->line);
-            hs_write_integer(w, "bytes", holder->bytes);
-            hs_write_integer(w, "blocks", holder->blocks);
+                hs_write_integer(w, "line", owner->line);
+            hs_write_integer(w, "bytes", owner->bytes);
+            hs_write_integer(w, "blocks", owner->blocks);
             hs_write_close(w, '}');
         }
         hs_write_close(w, ']');
@@ -78,14 +79,15 @@ static void write_memory(hs_writer *w, const hs_memory *memory) {
     hs_write_close(w, '}');
 }
 
-void hs_write_place(hs_writer *w, hs_place place) {
-    hs_write_string(w, "file", place.file);
-    hs_write_integer(w, "line", place.file ? place.line : HS_UNKNOWN);
-    hs_write_string(w, "source", place.file && *place.source ? place.source : NULL);
+void hs_report_write_location(hs_writer *w, hs_place location) {
+    hs_write_string(w, "file", location.file);
+    hs_write_integer(w, "line", location.file ? location.line : HS_UNKNOWN);
+    hs_write_string(w, "source", location.file && *location.source ? location.source : NULL);
 }
 
+/* Writes the members of a rank that describe its process, rather than its steps. */
 static void write_process(hs_writer *w, const hs_rank_summary *rank) {
-    static const char *const parts[HS_PARTS] = {"startup_us",    "compilation_us", "training_us",
+    static const char *const categories[HS_PARTS] = {"startup_us",    "compilation_us", "training_us",
                                                 "validation_us", "checkpoints_us", "hotstep_us",
                                                 "other_us"};
     hs_write_string(w, "host", rank->host);
@@ -93,8 +95,8 @@ static void write_process(hs_writer *w, const hs_rank_summary *rank) {
     hs_write_string(w, "clock", rank->timed_on_device ? "gpu" : "host");
     if (hs_write_open_if(w, "run", rank->course.total_ns)) {
         hs_write_microseconds(w, "total_us", rank->course.total_ns);
-        for (int part = 0; part < HS_PARTS; part++)
-            hs_write_microseconds(w, parts[part], rank->course.part_ns[part]);
+        for (int category = 0; category < HS_PARTS; category++)
+            hs_write_microseconds(w, categories[category], rank->course.part_ns[category]);
         hs_write_close(w, '}');
     }
     if (hs_write_open_if(w, "allocator", rank->allocator.allocated.trend_len)) {
@@ -110,7 +112,7 @@ static void write_process(hs_writer *w, const hs_rank_summary *rank) {
     if (hs_write_open_if(w, "stall", hs_is_stalled(&rank->pulse, rank->pulse.stalled_ns))) {
         hs_write_microseconds(w, "for_us", rank->pulse.stalled_ns);
         hs_write_string(w, "in", rank->pulse.phase);
-        hs_write_place(w, (hs_place){rank->pulse.file, rank->pulse.source, .line = rank->pulse.line});
+        hs_report_write_location(w, (hs_place){rank->pulse.file, rank->pulse.source, .line = rank->pulse.line});
         hs_write_close(w, '}');
     }
 }
@@ -121,10 +123,10 @@ static void write_rank(hs_writer *w, const hs_report *report, const hs_rank_summ
     hs_write_string(w, "source", rank->source);
     hs_write_string(w, "torch_version", *rank->torch_version ? rank->torch_version : NULL);
     hs_write_integer(w, "peak_rss_bytes", rank->peak_rss_bytes);
-    write_series(w, "steps", &rank->series[HS_SERIES_MAIN]);
-    write_series(w, "evaluation", &rank->series[HS_SERIES_EVALUATION]);
+    write_step_stats(w, "steps", &rank->series[HS_SERIES_MAIN]);
+    write_step_stats(w, "evaluation", &rank->series[HS_SERIES_EVALUATION]);
     write_process(w, rank);
-    hs_write_training(w, report, rank);
+    hs_report_write_training(w, report, rank);
     hs_write_open(w, "devices", '[', false);
     for (size_t i = 0; i < rank->devices.len; i++)
         write_device(w, &rank->devices.at[i]);
@@ -143,17 +145,17 @@ static void write_rank(hs_writer *w, const hs_report *report, const hs_rank_summ
     hs_write_close(w, '}');
 }
 
-void hs_write_finding(hs_writer *w, const hs_finding *finding) {
+void hs_report_write_finding(hs_writer *w, const hs_finding *finding) {
     static const char *const confidences[HS_CONFIDENCES] = {"measured", "corroborated", "suspected"};
     hs_write_string(w, "rule", finding->rule->name);
     hs_write_string(w, "severity", hs_severity_names[finding->severity]);
     hs_write_string(w, "confidence", confidences[finding->confidence]);
-    hs_write_place(w, finding->at);
+    hs_report_write_location(w, finding->at);
     hs_write_integer(w, "rank", finding->rank);
     hs_write_open(w, "related", '[', false);
     for (size_t i = 0; i < HS_COUNT(finding->related) && finding->related[i].file; i++) {
         hs_write_open(w, NULL, '{', true);
-        hs_write_place(w, finding->related[i]);
+        hs_report_write_location(w, finding->related[i]);
         hs_write_string(w, "role", finding->related[i].role);
         hs_write_close(w, '}');
     }
@@ -168,19 +170,22 @@ void hs_write_finding(hs_writer *w, const hs_finding *finding) {
     hs_write_real(w, "saving", finding->saving > 0 ? finding->saving : NAN);
 }
 
-static void write_view(hs_writer *w, const hs_view *view) {
+/* `predictions` is NULL in a build without the classifier, and empty if the classifier abstained. */
+static void write_predictions(hs_writer *w, const hs_view *predictions) {
     hs_write_open(w, "model", '[', false);
-    for (size_t i = 0; view && i < view->len; i++) {
+    for (size_t i = 0; predictions && i < predictions->len; i++) {
         hs_write_open(w, NULL, '{', true);
-        hs_write_string(w, "rule", view->odds[i].name);
-        hs_write_real(w, "probability", view->odds[i].probability);
+        hs_write_string(w, "rule", predictions->odds[i].name);
+        hs_write_real(w, "probability", predictions->odds[i].probability);
         hs_write_close(w, '}');
     }
     hs_write_close(w, ']');
-    hs_write_string(w, "model_abstains",
-                    !view       ? "this build has no model"
-                    : view->len ? NULL
-                                : view->sight.abstention);
+    const char *abstention = NULL;
+    if (!predictions)
+        abstention = "this build has no model";
+    else if (!predictions->len)
+        abstention = predictions->sight.abstention;
+    hs_write_string(w, "model_abstains", abstention);
 }
 
 void hs_report_json(const hs_report *report, hs_text *out) {
@@ -197,23 +202,23 @@ void hs_report_json(const hs_report *report, hs_text *out) {
     }
     hs_write_open(&w, "nodes", '[', false);
     for (size_t i = 0; i < report->launches->len; i++)
-        hs_write_launch(&w, &report->launches->at[i]);
+        hs_report_write_node(&w, &report->launches->at[i]);
     hs_write_close(&w, ']');
     hs_write_open(&w, "ranks", '[', false);
     for (size_t i = 0; i < report->ranks.len; i++)
         write_rank(&w, report, &report->ranks.at[i]);
-    if (!report->ranks.len) /* So that ranks[0].steps can always be asked for. */
+    if (!report->ranks.len) /* Write an empty rank, so that consumers can always read ranks[0].steps. */
         write_rank(&w, report,
                    &(hs_rank_summary){.torch_version = "", .pid = HS_UNKNOWN, .peak_rss_bytes = HS_UNKNOWN});
     hs_write_close(&w, ']');
     hs_write_open(&w, "findings", '[', false);
     for (size_t i = 0; i < report->findings.len; i++) {
         hs_write_open(&w, NULL, '{', false);
-        hs_write_finding(&w, &report->findings.at[i]);
+        hs_report_write_finding(&w, &report->findings.at[i]);
         hs_write_close(&w, '}');
     }
     hs_write_close(&w, ']');
-    write_view(&w, report->view);
+    write_predictions(&w, report->view);
     hs_write_strings(&w, "warnings", report->warnings.at, report->warnings.len);
     hs_write_close(&w, '}');
 }

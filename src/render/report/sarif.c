@@ -9,19 +9,23 @@
 typedef struct {
     hs_writer w;
     hs_text scratch;
-} sarif;
+} sarif_writer;
 
-/* Writes what the scratch text holds, and empties that. */
-static void write_scratch(sarif *s, const char *key) {
+/* Writes the scratch text as a string, and clears it. */
+static void write_scratch(sarif_writer *s, const char *key) {
     s->w.out->failed |= s->scratch.failed;
     hs_write_string(&s->w, key, hs_text_string(&s->scratch));
     hs_text_clear(&s->scratch);
 }
 
-/* In a message, brackets make a link and braces a placeholder. */
-static void write_message(sarif *s, const char *text) {
+/* In a SARIF message, brackets mark a link and braces a placeholder. So a bracket gets a backslash, and a brace
+ * is doubled. */
+static void write_message(sarif_writer *s, const char *text) {
     for (const char *at = text; *at; at++) {
-        hs_text_add(&s->scratch, *at == '[' || *at == ']' ? "\\" : *at == '{' ? "{" : *at == '}' ? "}" : "");
+        if (*at == '[' || *at == ']')
+            hs_text_add(&s->scratch, "\\");
+        else if (*at == '{' || *at == '}')
+            hs_text_append(&s->scratch, (hs_slice){at, 1});
         hs_text_append(&s->scratch, (hs_slice){at, 1});
     }
     hs_write_open(&s->w, "message", '{', true);
@@ -29,13 +33,13 @@ static void write_message(sarif *s, const char *text) {
     hs_write_close(&s->w, '}');
 }
 
-static void write_description(sarif *s, const char *key, const char *text) {
+static void write_description(sarif_writer *s, const char *key, const char *text) {
     hs_write_open(&s->w, key, '{', true);
     hs_write_string(&s->w, "text", text);
     hs_write_close(&s->w, '}');
 }
 
-static void write_rule(sarif *s, const hs_rule *rule) {
+static void write_rule(sarif_writer *s, const hs_rule *rule) {
     hs_write_open(&s->w, NULL, '{', false);
     hs_write_string(&s->w, "id", rule->name);
     write_description(s, "shortDescription", rule->summary);
@@ -49,54 +53,61 @@ static void write_rule(sarif *s, const hs_rule *rule) {
     hs_write_close(&s->w, '}');
 }
 
-/* A relative path is from where the job ran, which code scanning takes for the repository's root. */
-static void write_place(sarif *s, hs_place place) {
+/* Percent-encodes `path`. A relative path is relative to the job's working directory, and code scanning
+ * resolves it against the repository's root. */
+static void format_uri(hs_text *out, const char *path) {
+    if (*path == '/')
+        hs_text_add(out, "file://");
+    for (const unsigned char *at = (const unsigned char *)path; *at; at++) {
+        bool is_literal = (*at < 0x80 && isalnum(*at)) || strchr("/-._~", *at);
+        hs_text_printf(out, is_literal ? "%c" : "%%%02X", *at);
+    }
+}
+
+static void write_physical_location(sarif_writer *s, hs_place location) {
     hs_write_open(&s->w, "physicalLocation", '{', true);
     hs_write_open(&s->w, "artifactLocation", '{', true);
-    hs_text_add(&s->scratch, *place.file == '/' ? "file://" : "");
-    for (const unsigned char *at = (const unsigned char *)place.file; *at; at++)
-        hs_text_printf(&s->scratch, (*at < 0x80 && isalnum(*at)) || strchr("/-._~", *at) ? "%c" : "%%%02X",
-                       *at);
+    format_uri(&s->scratch, location.file);
     write_scratch(s, "uri");
     hs_write_close(&s->w, '}');
-    if (place.line) {
+    if (location.line) {
         hs_write_open(&s->w, "region", '{', true);
-        hs_write_integer(&s->w, "startLine", place.line);
+        hs_write_integer(&s->w, "startLine", location.line);
         hs_write_close(&s->w, '}');
     }
     hs_write_close(&s->w, '}');
 }
 
-static void write_locations(sarif *s, const hs_report *report, const hs_finding *finding) {
-    /* Code scanning refuses a result that has no location, so the input stands in for a missing line. */
+static void write_locations(sarif_writer *s, const hs_report *report, const hs_finding *finding) {
+    /* Code scanning rejects a result with no location, so a finding without a line points at the input file. */
     const char *input = report->ranks.at->source;
     hs_write_open(&s->w, "locations", '[', false);
     hs_write_open(&s->w, NULL, '{', true);
-    write_place(s, hs_place_or(finding->at, (hs_place){.file = input}));
+    write_physical_location(s, hs_place_or(finding->at, (hs_place){.file = input}));
     hs_write_close(&s->w, '}');
     hs_write_close(&s->w, ']');
     hs_write_open(&s->w, "relatedLocations", '[', false);
     for (size_t i = 0; i < HS_COUNT(finding->related) && finding->related[i].file; i++) {
         hs_write_open(&s->w, NULL, '{', true);
         hs_write_integer(&s->w, "id", (int64_t)i + 1);
-        write_place(s, finding->related[i]);
+        write_physical_location(s, finding->related[i]);
         write_message(s, finding->related[i].role);
         hs_write_close(&s->w, '}');
     }
     hs_write_close(&s->w, ']');
 }
 
-static void write_result(sarif *s, const hs_report *report, const hs_finding *finding) {
-    hs_text said = {0};
-    hs_say_finding(&said, finding);
-    s->w.out->failed |= said.failed;
+static void write_result(sarif_writer *s, const hs_report *report, const hs_finding *finding) {
+    hs_text message = {0};
+    hs_format_finding(&message, finding);
+    s->w.out->failed |= message.failed;
     hs_write_open(&s->w, NULL, '{', false);
     hs_write_string(&s->w, "ruleId", finding->rule->name);
     hs_write_integer(&s->w, "ruleIndex", (int64_t)hs_rule_index(finding->rule));
     hs_write_string(&s->w, "level", hs_severity_names[finding->severity]);
-    write_message(s, hs_text_string(&said));
+    write_message(s, hs_text_string(&message));
     write_locations(s, report, finding);
-    /* Measured numbers differ from run to run, and lines move; neither makes it another finding. */
+    /* The fingerprint hashes only the line's text, because measurements and line numbers change between runs. */
     hs_write_open(&s->w, "partialFingerprints", '{', true);
     hs_text_printf(&s->scratch, "%016" PRIx64,
                    hs_hash_bytes(hs_slice_of(finding->at.file ? finding->at.source : "")));
@@ -109,10 +120,10 @@ static void write_result(sarif *s, const hs_report *report, const hs_finding *fi
         hs_write_real(&s->w, "saving", finding->saving);
     hs_write_close(&s->w, '}');
     hs_write_close(&s->w, '}');
-    hs_text_free(&said);
+    hs_text_free(&message);
 }
 
-static void write_warnings(sarif *s, const hs_report *report) {
+static void write_warnings(sarif_writer *s, const hs_report *report) {
     hs_write_open(&s->w, "invocations", '[', false);
     hs_write_open(&s->w, NULL, '{', false);
     hs_write_flag(&s->w, "executionSuccessful", true);
@@ -129,7 +140,7 @@ static void write_warnings(sarif *s, const hs_report *report) {
 }
 
 void hs_report_sarif(const hs_report *report, hs_text *out) {
-    sarif s = {.w = {.out = out}};
+    sarif_writer s = {.w = {.out = out}};
     hs_write_open(&s.w, NULL, '{', false);
     hs_write_string(
         &s.w, "$schema",

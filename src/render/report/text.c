@@ -1,29 +1,31 @@
+/* The text report: the order of its sections, and its findings. */
 #include "base/units.h"
 #include "format/grid_text.h"
 #include "render/report/report.h"
-#include "render/top/top.h"
+#include "render/top/table_grid.h"
 
 #include <stdio.h>
 
-static void put_source(const hs_terminal *t, hs_place place, const char *arrow, int gutter) {
+/* Prints "--> file:line, role" with the given `arrow`, and under it the source line, if that is known. */
+static void put_source(const hs_terminal *t, hs_place location, const char *arrow, int gutter) {
     hs_put_style(t, HS_BLUE);
     hs_text_printf(t->out, "%*s%s ", gutter, "", arrow);
     hs_put_style(t, HS_PLAIN);
-    hs_put_safe(t, place.file, 0);
-    hs_text_printf(t->out, ":%u%s", place.line, *place.role ? ", " : "");
-    hs_put_safe(t, place.role, 0);
+    hs_put_safe(t, location.file, 0);
+    hs_text_printf(t->out, ":%u%s", location.line, *location.role ? ", " : "");
+    hs_put_safe(t, location.role, 0);
     hs_text_add(t->out, "\n");
-    if (!*place.source)
+    if (!*location.source)
         return;
     hs_put_style(t, HS_BLUE);
-    hs_text_printf(t->out, "%*u | ", gutter, place.line);
+    hs_text_printf(t->out, "%*u | ", gutter, location.line);
     hs_put_style(t, HS_PLAIN);
-    hs_put_safe(t, place.source + strspn(place.source, " \t"),
-                t->width ? (int)hs_max(t->width - gutter - 3, 20) : 200);
+    int max_width = t->width ? (int)hs_max(t->width - gutter - 3, 20) : 200;
+    hs_put_safe(t, location.source + strspn(location.source, " \t"), max_width);
     hs_text_add(t->out, "\n");
 }
 
-void hs_put_remark(const hs_terminal *t, const char *remark, int gutter) {
+void hs_report_put_remark(const hs_terminal *t, const char *remark, int gutter) {
     hs_put_style(t, HS_BLUE);
     hs_text_printf(t->out, "%*s = ", gutter, "");
     hs_put_style(t, HS_PLAIN);
@@ -44,7 +46,7 @@ hs_style hs_severity_style(hs_severity severity) {
     return styles[severity];
 }
 
-void hs_put_finding(const hs_terminal *t, const hs_finding *finding) {
+void hs_report_put_finding(const hs_terminal *t, const hs_finding *finding) {
     uint32_t last_line = finding->at.line;
     for (size_t i = 0; i < HS_COUNT(finding->related); i++)
         last_line = (uint32_t)hs_max(last_line, finding->related[i].line);
@@ -65,45 +67,48 @@ void hs_put_finding(const hs_terminal *t, const hs_finding *finding) {
         put_source(t, finding->at, "-->", gutter);
     for (size_t i = 0; i < HS_COUNT(finding->related) && finding->related[i].file; i++)
         put_source(t, finding->related[i], ":::", gutter);
-    hs_put_remark(t, hs_text_string(&finding->detail), gutter);
+    hs_report_put_remark(t, hs_text_string(&finding->detail), gutter);
     if (finding->confidence == HS_CORROBORATED)
-        hs_put_remark(t, "the learned model sees this in the timeline too", gutter);
-    hs_put_remark(t, hs_text_string(&finding->fix), gutter);
+        hs_report_put_remark(t, "the learned model sees this in the timeline too", gutter);
+    hs_report_put_remark(t, hs_text_string(&finding->fix), gutter);
     hs_text_add(t->out, "\n");
 }
 
+/* Prints the first rows of `hotstep top`, with only the calls and the self time. */
 static void put_costs(const hs_terminal *t, hs_table *costs) {
-    enum { ROWS = 5 };
+    enum { MAX_ROWS = 5 };
     hs_table_sort(costs, NULL);
-    hs_grid grid = hs_table_grid(costs, ROWS);
+    hs_grid grid = hs_table_grid(costs, MAX_ROWS);
+    int self_time = costs->by == HS_BY_KERNEL ? HS_SELF_DEVICE_NS : HS_SELF_CPU_NS;
     for (size_t i = 0; i < grid.column_count; i++) {
         hs_grid_column *column = &grid.columns[i];
-        if (!hs_cell_is_text(column->type) && column->id != HS_CALLS &&
-            column->id != (costs->by == HS_BY_KERNEL ? HS_SELF_DEVICE_NS : HS_SELF_CPU_NS))
+        if (!hs_cell_is_text(column->type) && column->id != HS_CALLS && column->id != self_time)
             column->heading = NULL;
     }
     hs_text_printf(t->out, "Where the time goes%s (more with `hotstep top --by %s`):\n",
                    costs->by == HS_BY_LINE ? " in the profiled steps" : "", hs_by_names[costs->by]);
-    hs_grid_terminal(t, &grid, 2);
+    hs_grid_put(t, &grid, 2);
     hs_text_add(t->out, "\n");
 }
 
 void hs_report_text(hs_report *report, const hs_terminal *t) {
-    hs_put_ending(t, report);
+    hs_report_put_outcome(t, report);
     if (report->ranks.len > 1)
-        hs_put_ranks(t, report);
+        hs_report_put_ranks(t, report);
     else if (report->ranks.len)
-        hs_put_rank(t, report, report->ranks.at);
-    hs_put_whole_run(t, report);
+        hs_report_put_rank(t, report, report->ranks.at);
+    hs_report_put_run_breakdown(t, report);
     if (report->ranks.len)
-        hs_put_training(t, report, report->ranks.at);
+        hs_report_put_training(t, report, report->ranks.at);
 
     for (size_t i = 0; i < report->findings.len; i++)
-        hs_put_finding(t, &report->findings.at[i]);
+        hs_report_put_finding(t, &report->findings.at[i]);
     if (report->silenced)
         hs_text_printf(t->out, "%s finding%s ignored.\n\n", hs_number(report->silenced).text,
                        report->silenced == 1 ? " was" : "s were");
-    if (report->ranks.len && (!report->findings.len || report->findings.at[0].severity == HS_NOTE)) {
+    /* Findings are sorted by severity. */
+    bool has_problem = report->findings.len && report->findings.at[0].severity != HS_NOTE;
+    if (report->ranks.len && !has_problem) {
         if (report->ranks.at[0].series[HS_SERIES_MAIN].count)
             hs_text_add(t->out, report->silenced ? "None of hotstep's other rules found a problem.\n\n"
                                                  : "None of hotstep's rules found a problem.\n\n");
@@ -111,6 +116,9 @@ void hs_report_text(hs_report *report, const hs_terminal *t) {
             put_costs(t, &report->costs);
     }
     hs_put_notes(t, report->warnings.at, report->warnings.len);
-    if (!report->warnings.len && t->out->len > 1 && t->out->at[t->out->len - 2] == '\n')
-        t->out->at[--t->out->len] = '\0';
+    bool ends_with_blank_line = t->out->len > 1 && t->out->at[t->out->len - 2] == '\n';
+    if (!report->warnings.len && ends_with_blank_line) {
+        t->out->len--;
+        t->out->at[t->out->len] = '\0';
+    }
 }

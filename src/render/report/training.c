@@ -1,4 +1,4 @@
-/* What a report says of a rank's models and optimizers, and of how its training went. */
+/* The report's sections on a rank's models, optimizers, loss and gradients, as JSON and as text. */
 #include "base/units.h"
 #include "render/report/report.h"
 
@@ -31,7 +31,7 @@ static void write_layer(hs_writer *w, const hs_strings *names, const hs_layer *l
 }
 
 static void write_health(hs_writer *w, const hs_strings *names, const hs_rank_summary *rank) {
-    static const char *const places[] = {"loss", "gradients", "weights"};
+    static const char *const nonfinite_in[] = {"loss", "gradients", "weights"};
     const hs_vitals *vitals = &rank->vitals;
     if (!vitals->loss.len && !vitals->layers.len) {
         hs_write_raw(w, "health", "null");
@@ -41,7 +41,7 @@ static void write_health(hs_writer *w, const hs_strings *names, const hs_rank_su
     hs_write_microseconds(w, "cost_us", rank->health_cost_ns);
     if (hs_write_open_if(w, "nonfinite", vitals->spoiling.step)) {
         hs_write_integer(w, "step", vitals->spoiling.step);
-        hs_write_string(w, "in", places[vitals->spoiling.in]);
+        hs_write_string(w, "in", nonfinite_in[vitals->spoiling.in]);
         hs_write_string(w, "layer",
                         vitals->spoiling.layers ? hs_string(names, vitals->spoiling.layer) : NULL);
         hs_write_flag(w, "recovered", vitals->spoiling.recovered);
@@ -72,7 +72,8 @@ static void write_setting(hs_writer *w, const hs_strings *names, const hs_settin
     }
 }
 
-/* Returns the first setting of the next. */
+/* Writes the optimizer whose settings start at `at`: first its own settings, then those of each parameter group.
+ * Returns the first setting of the next optimizer. */
 static const hs_setting *write_optimizer(hs_writer *w, const hs_strings *names, const hs_setting *at,
                                          const hs_setting *end) {
     uint32_t optimizer = at->optimizer;
@@ -91,7 +92,7 @@ static const hs_setting *write_optimizer(hs_writer *w, const hs_strings *names, 
     return at;
 }
 
-void hs_write_training(hs_writer *w, const hs_report *report, const hs_rank_summary *rank) {
+void hs_report_write_training(hs_writer *w, const hs_report *report, const hs_rank_summary *rank) {
     const hs_strings *names = &report->strings;
     hs_write_open(w, "models", '[', false);
     for (size_t i = 0; i < rank->models.len; i++) {
@@ -112,12 +113,12 @@ void hs_write_training(hs_writer *w, const hs_report *report, const hs_rank_summ
     write_health(w, names, rank);
 }
 
-/* As those of one fold and the next are. */
-static bool are_alike(const hs_model *a, const hs_model *b) {
+/* Cross-validation, for example, builds the same model once for each fold. */
+static bool is_same_model(const hs_model *a, const hs_model *b) {
     return a->name == b->name && a->parameters == b->parameters && a->trainable == b->trainable;
 }
 
-static void say_model(hs_text *out, const hs_strings *names, const hs_model *model) {
+static void format_model(hs_text *out, const hs_strings *names, const hs_model *model) {
     const char *family = hs_string(names, model->family);
     hs_text_printf(out, "%s%s", out->len ? " " : "", hs_string(names, model->name));
     if (strcmp(family, "Unknown") != 0)
@@ -130,75 +131,89 @@ static void say_model(hs_text *out, const hs_strings *names, const hs_model *mod
     hs_text_add(out, ".");
 }
 
-/* Its class, and the settings of its first group that people tune, unless they are off. */
-static void say_optimizer(hs_text *out, const hs_strings *names, const hs_rank_summary *rank,
-                          uint32_t optimizer) {
-    double rate = NAN;
+/* Appends the optimizer's class, and its first group's learning rate and any non-zero momentum or weight decay.
+ * `out` must start empty. */
+static void format_optimizer(hs_text *out, const hs_strings *names, const hs_rank_summary *rank,
+                             uint32_t optimizer) {
+    assert(!out->len);
+    double initial_lr = NAN;
     for (size_t i = 0; i < rank->settings.len; i++) {
         const hs_setting *s = &rank->settings.at[i];
-        const char *key = hs_string(names, s->key);
         if (s->optimizer != optimizer)
             continue;
-        if (s->group == HS_NONE && s->kind == HS_SETTING_TEXT) {
+        if (s->group == HS_NONE && s->kind == HS_SETTING_TEXT)
             hs_text_add(out, hs_string(names, s->text));
-        } else if (out->len && !s->group && s->kind == HS_SETTING_NUMBER) {
-            bool is_rate = strcmp(key, "lr") == 0;
-            rate = is_rate ? s->numbers[0] : rate;
-            if (is_rate ||
-                (s->numbers[0] != 0 && (strcmp(key, "momentum") == 0 || strcmp(key, "weight_decay") == 0)))
-                hs_text_printf(out, ", %s %.3g", key, s->numbers[0]);
-            else if (strcmp(key, "last_lr") == 0 && s->numbers[0] != rate)
-                hs_text_printf(out, " (later %.3g)", s->numbers[0]);
-        }
+        if (!out->len || s->group != 0 || s->kind != HS_SETTING_NUMBER)
+            continue;
+        const char *key = hs_string(names, s->key);
+        double value = s->numbers[0];
+        bool is_lr = strcmp(key, "lr") == 0;
+        bool is_optional = strcmp(key, "momentum") == 0 || strcmp(key, "weight_decay") == 0;
+        if (is_lr)
+            initial_lr = value;
+        if (is_lr || (is_optional && value != 0))
+            hs_text_printf(out, ", %s %.3g", key, value);
+        else if (strcmp(key, "last_lr") == 0 && value != initial_lr)
+            hs_text_printf(out, " (later %.3g)", value);
     }
 }
 
-/* One that is like the one before it, as in the next fold, is left out. */
-static void say_optimizers(hs_text *out, const hs_strings *names, const hs_rank_summary *rank) {
-    enum { MOST_OPTIMIZERS = 3 };
-    hs_text said[MOST_OPTIMIZERS] = {0};
-    const char *opening = out->len ? " Optimizer: " : "Optimizer: ", *last = "";
-    for (uint32_t i = 0; i < MOST_OPTIMIZERS; i++) {
-        say_optimizer(&said[i], names, rank, i);
-        out->failed |= said[i].failed;
-        if (said[i].len && strcmp(said[i].at, last) != 0) {
-            hs_text_printf(out, "%s%s", *last ? "; " : opening, said[i].at);
-            last = said[i].at;
+/* Leaves out an optimizer whose description repeats the previous one's. */
+static void format_optimizers(hs_text *out, const hs_strings *names, const hs_rank_summary *rank) {
+    enum { MAX_OPTIMIZERS = 3 };
+    hs_text descriptions[MAX_OPTIMIZERS] = {0};
+    const char *opening = out->len ? " Optimizer: " : "Optimizer: ";
+    const char *last = "";
+    for (uint32_t i = 0; i < MAX_OPTIMIZERS; i++) {
+        format_optimizer(&descriptions[i], names, rank, i);
+        out->failed |= descriptions[i].failed;
+        if (descriptions[i].len && strcmp(descriptions[i].at, last) != 0) {
+            hs_text_printf(out, "%s%s", *last ? "; " : opening, descriptions[i].at);
+            last = descriptions[i].at;
         }
     }
     hs_text_add(out, *last ? "." : "");
-    for (size_t i = 0; i < MOST_OPTIMIZERS; i++)
-        hs_text_free(&said[i]);
+    for (size_t i = 0; i < MAX_OPTIMIZERS; i++)
+        hs_text_free(&descriptions[i]);
 }
 
-/* printf would give a NaN its sign. */
-static double point_of(const hs_curve *curve, size_t index) {
+/* Drops the sign of a NaN, which printf would show as "-nan". */
+static double printable_value(const hs_curve *curve, size_t index) {
     return isnan(curve->points[index].value) ? NAN : curve->points[index].value;
 }
 
-void hs_say_curves(hs_text *out, const hs_vitals *vitals) {
-    const hs_curve *curves[] = {&vitals->loss, &vitals->gradient_norm};
-    for (size_t i = 0; i < HS_COUNT(curves); i++) {
-        const hs_curve *c = curves[i];
-        if (c->len)
-            hs_text_printf(out, "%s%s %.3g", out->len ? " " : "", i ? "Gradient norm" : "Loss",
-                           point_of(c, 0));
-        if (c->len > 1)
-            hs_text_printf(out, " at first, %.3g at step %s", point_of(c, c->len - 1),
-                           hs_number(c->points[c->len - 1].step).text);
-        if (i && c->len > 1 && fabs(point_of(c, c->len - 1) / point_of(c, 0) - 1) < 1e-3)
-            hs_text_add(out, ", after any clipping");
-        hs_text_add(out, c->len ? "." : "");
-    }
+/* Appends "Loss 2.3 at first, 0.41 at step 500", with no full stop. */
+static void format_curve(hs_text *out, const char *name, const hs_curve *curve) {
+    assert(curve->len > 0);
+    size_t last = curve->len - 1;
+    hs_text_printf(out, "%s%s %.3g", out->len ? " " : "", name, printable_value(curve, 0));
+    if (last > 0)
+        hs_text_printf(out, " at first, %.3g at step %s", printable_value(curve, last),
+                       hs_number(curve->points[last].step).text);
 }
 
-void hs_put_training(const hs_terminal *t, const hs_report *report, const hs_rank_summary *rank) {
-    enum { MOST_MODELS = 3 };
+void hs_format_curves(hs_text *out, const hs_vitals *health) {
+    if (health->loss.len) {
+        format_curve(out, "Loss", &health->loss);
+        hs_text_add(out, ".");
+    }
+    const hs_curve *norm = &health->gradient_norm;
+    if (!norm->len)
+        return;
+    format_curve(out, "Gradient norm", norm);
+    /* A norm that ends where it began has probably been clipped to that value. */
+    if (norm->len > 1 && fabs(printable_value(norm, norm->len - 1) / printable_value(norm, 0) - 1) < 1e-3)
+        hs_text_add(out, ", after any clipping");
+    hs_text_add(out, ".");
+}
+
+void hs_report_put_training(const hs_terminal *t, const hs_report *report, const hs_rank_summary *rank) {
+    enum { MAX_MODELS = 3 };
     hs_text text = {0};
-    for (size_t i = 0; i < rank->models.len && i < MOST_MODELS; i++)
-        if (!i || !are_alike(&rank->models.at[i], &rank->models.at[i - 1]))
-            say_model(&text, &report->strings, &rank->models.at[i]);
-    say_optimizers(&text, &report->strings, rank);
-    hs_say_curves(&text, &rank->vitals);
+    for (size_t i = 0; i < rank->models.len && i < MAX_MODELS; i++)
+        if (!i || !is_same_model(&rank->models.at[i], &rank->models.at[i - 1]))
+            format_model(&text, &report->strings, &rank->models.at[i]);
+    format_optimizers(&text, &report->strings, rank);
+    hs_format_curves(&text, &rank->vitals);
     hs_put_paragraph(t, &text, HS_PLAIN);
 }

@@ -1,6 +1,8 @@
 /* Builds, streams and frees reference-counted tables. */
 #include "render/top/shared_top.h"
 
+#include "render/top/table_grid.h"
+
 typedef struct {
     const char *by, *sort;
     size_t limit;
@@ -18,7 +20,7 @@ static hs_status make_top(const hs_input *input, const hs_analysis *analysis, ta
     hs_status status = hs_top_start(&shared->top, options.by, options.sort, options.limit, err);
     shared->top.table.as_torch = options.as_torch;
     if (status == HS_OK && analysis)
-        status = hs_top_take(&shared->top, analysis, err);
+        status = hs_top_from_analysis(&shared->top, analysis, err);
     else if (status == HS_OK)
         status = hs_top_read(&shared->top, input, (hs_progress){0}, err);
     if (status == HS_OK)

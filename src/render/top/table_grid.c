@@ -1,11 +1,12 @@
-/* The columns of a table: their keys, types and headings. Sorting and every format go by these. */
-#include "render/top/top.h"
+/* The columns of a table of costs: their keys, types and headings, which sorting and every format share. */
+#include "render/top/table_grid.h"
 
 #include <math.h>
 
-/* Column ids below these are hs_measure's. */
+/* Column ids. An id below NAME is an hs_measure. */
 enum { NAME = HS_MEASURES, KIND, SHAPES, FILE_NAME, LINE, FUNCTION, SOURCE, FLOP_RATE, NESTED };
 
+/* Sets of groupings, with one bit for each hs_by. */
 enum {
     OPS = 1 << HS_BY_OP | 1 << HS_BY_SHAPE,
     CODE = 1 << HS_BY_FUNCTION | 1 << HS_BY_LINE,
@@ -16,7 +17,8 @@ enum {
 
 static const struct {
     hs_grid_column column;
-    unsigned in_tables, on_terminal;
+    unsigned in_tables;   /* The groupings that have this column. */
+    unsigned on_terminal; /* The groupings that also show it on a terminal. */
 } columns[] = {
     {{"name", HS_CELL_TEXT, NAME, "name"}, ALL, ALL},
     {{"kind", HS_CELL_TEXT, KIND, NULL}, OPS, 0},
@@ -45,11 +47,13 @@ static hs_cell text_cell(const char *text) {
     return (hs_cell){.text = *text ? text : NULL};
 }
 
+/* FLOP/s over the row's device time if it has any, and otherwise over its CPU time. */
 static int64_t flop_rate(const hs_table *table, const hs_table_row *row) {
-    int64_t ns = row->value[table->has_device && row->value[HS_DEVICE_NS] ? HS_DEVICE_NS : HS_CPU_NS];
-    return row->value[HS_FLOPS] > 0 && ns > 0
-               ? (int64_t)fmin(hs_share(row->value[HS_FLOPS], ns) * HS_SECOND, 0x1p62)
-               : HS_UNKNOWN;
+    bool on_device = table->has_device && row->value[HS_DEVICE_NS];
+    int64_t ns = row->value[on_device ? HS_DEVICE_NS : HS_CPU_NS];
+    if (row->value[HS_FLOPS] <= 0 || ns <= 0)
+        return HS_UNKNOWN;
+    return (int64_t)fmin(hs_share(row->value[HS_FLOPS], ns) * HS_SECOND, 0x1p62);
 }
 
 static hs_cell cell_of(const hs_table *table, const hs_table_row *row, int id) {
@@ -106,6 +110,7 @@ typedef struct {
     int id;
 } ordering;
 
+/* Ties go by self CPU time, then by name, then by shapes. */
 static int largest_first(const void *left, const void *right, void *context) {
     const ordering *by = context;
     const hs_table_row *a = left, *b = right;
@@ -121,7 +126,7 @@ static int largest_first(const void *left, const void *right, void *context) {
 }
 
 void hs_table_sort(hs_table *table, const char *key) {
-    ordering by = {table, HS_SELF_DEVICE_NS}; /* Where that is zero throughout, ties fall to self CPU time. */
+    ordering by = {table, HS_SELF_DEVICE_NS}; /* Without a GPU all rows tie, so self CPU time decides. */
     for (size_t i = 0; key && i < HS_COUNT(columns); i++)
         if (strcmp(columns[i].column.key, key) == 0 && !hs_cell_is_text(columns[i].column.type))
             by.id = columns[i].column.id;

@@ -1,15 +1,17 @@
+/* Builds the table of `hotstep top`, and renders it as text, JSON or CSV. */
 #include "render/top/top.h"
 
 #include "base/suggest.h"
 #include "base/units.h"
 #include "diagnose/report.h"
 #include "format/grid_text.h"
+#include "render/top/table_grid.h"
 
 hs_status hs_top_start(hs_top *top, const char *by, const char *sort, size_t limit, hs_error *err) {
     size_t index;
     HS_TRY(hs_choose("grouping", by, hs_by_names, HS_BY_COUNT, &index, err));
     *top = (hs_top){.table = {.by = (hs_by)index}, .limit = limit};
-    const char *keys[HS_MOST_COLUMNS];
+    const char *keys[HS_MAX_COLUMNS];
     size_t count = 0;
     hs_grid grid = hs_table_grid(&top->table, 0);
     for (size_t i = 0; i < grid.column_count; i++)
@@ -22,19 +24,19 @@ hs_status hs_top_start(hs_top *top, const char *by, const char *sort, size_t lim
     return HS_OK;
 }
 
-static bool warn(void *context, const char *text) {
+static bool add_warning(void *context, const char *text) {
     hs_top *top = context;
     return hs_intern(&top->warnings, hs_slice_of(text)) != HS_NONE;
 }
 
-static bool add(hs_top *top, const hs_analysis *a) {
+static bool add_analysis(hs_top *top, const hs_analysis *a) {
     top->recorded |= a->profile->recorded;
-    return hs_table_add(&top->table, a) && hs_each_warning(a->profile, warn, top);
+    return hs_table_add(&top->table, a) && hs_each_warning(a->profile, add_warning, top);
 }
 
 static bool add_rank(void *context, hs_analysis *a, const hs_source *source) {
     (void)source;
-    return add(context, a);
+    return add_analysis(context, a);
 }
 
 static const char *why_empty(const hs_top *top) {
@@ -49,12 +51,13 @@ static const char *why_empty(const hs_top *top) {
     return "this trace holds no operators";
 }
 
+/* Sorts the table, and adds any warning about the table as a whole. */
 static hs_status finish(hs_top *top, hs_error *err) {
     if (!top->table.as_torch)
         hs_table_sort(&top->table, top->sort);
-    bool ok = top->table.rows.len || warn(top, why_empty(top));
+    bool ok = top->table.rows.len || add_warning(top, why_empty(top));
     if (ok && top->table.rows.len && top->table.by == HS_BY_LINE && !top->recorded)
-        ok = warn(top, "a trace mostly gives each function's first line, not the one that ran; `hotstep run` "
+        ok = add_warning(top, "a trace mostly gives each function's first line, not the one that ran; `hotstep run` "
                        "gives every line");
     return ok ? HS_OK : hs_fail_memory(err);
 }
@@ -62,12 +65,12 @@ static hs_status finish(hs_top *top, hs_error *err) {
 hs_status hs_top_read(hs_top *top, const hs_input *input, hs_progress progress, hs_error *err) {
     top->recorded = input->is_run;
     HS_TRY(hs_each_rank(
-        input, &(hs_rank_visitor){top, hs_table_stage(top->table.by), add_rank, warn, progress}, err));
+        input, &(hs_rank_visitor){top, hs_table_stage(top->table.by), add_rank, add_warning, progress}, err));
     return finish(top, err);
 }
 
-hs_status hs_top_take(hs_top *top, const hs_analysis *a, hs_error *err) {
-    return add(top, a) ? finish(top, err) : hs_fail_memory(err);
+hs_status hs_top_from_analysis(hs_top *top, const hs_analysis *a, hs_error *err) {
+    return add_analysis(top, a) ? finish(top, err) : hs_fail_memory(err);
 }
 
 static void render_json(const hs_top *top, const hs_grid *grid, hs_text *out) {
@@ -75,9 +78,9 @@ static void render_json(const hs_top *top, const hs_grid *grid, hs_text *out) {
     hs_write_open(&w, NULL, '{', false);
     hs_write_integer(&w, "schema", HS_JSON_SCHEMA);
     hs_write_string(&w, "by", hs_by_names[top->table.by]);
-    hs_write_raw(&w, "has_device_time", top->table.has_device ? "true" : "false");
-    hs_write_raw(&w, "has_memory", top->table.has_memory ? "true" : "false");
-    hs_grid_json(&w, "rows", grid);
+    hs_write_flag(&w, "has_device_time", top->table.has_device);
+    hs_write_flag(&w, "has_memory", top->table.has_memory);
+    hs_grid_write_json(&w, "rows", grid);
     hs_write_open(&w, "warnings", '[', false);
     for (hs_str id = 1; id < hs_strings_count(&top->warnings); id++)
         hs_write_string(&w, NULL, hs_string(&top->warnings, id));
@@ -85,24 +88,30 @@ static void render_json(const hs_top *top, const hs_grid *grid, hs_text *out) {
     hs_write_close(&w, '}');
 }
 
+static void render_text(const hs_top *top, hs_grid *grid, const hs_terminal *t) {
+    if (top->sort) {
+        /* Show the sort column even if it is normally hidden. */
+        for (size_t i = 0; i < grid->column_count; i++)
+            if (!grid->columns[i].heading && strcmp(grid->columns[i].key, top->sort) == 0)
+                grid->columns[i].heading = grid->columns[i].key;
+        grid->sorted_by = top->sort;
+    }
+    size_t dropped_columns = hs_grid_put(t, grid, 0);
+    if (dropped_columns)
+        hs_text_add(t->out, "(a wider terminal shows more columns)\n");
+    if (grid->row_count < top->table.rows.len)
+        hs_text_printf(t->out, "(%zu of %s rows; --limit 0 shows all)\n", grid->row_count,
+                       hs_number((int64_t)top->table.rows.len).text);
+}
+
 void hs_top_render(const hs_top *top, hs_format format, const hs_terminal *t) {
     hs_grid grid = hs_table_grid(&top->table, top->limit);
-    if (format == HS_FORMAT_JSON) {
+    if (format == HS_FORMAT_JSON)
         render_json(top, &grid, t->out);
-    } else if (format == HS_FORMAT_CSV) {
-        hs_grid_csv(t->out, &grid);
-    } else if (grid.row_count) {
-        for (size_t i = 0; top->sort && i < grid.column_count; i++)
-            if (!grid.columns[i].heading && strcmp(grid.columns[i].key, top->sort) == 0)
-                grid.columns[i].heading = grid.columns[i].key;
-        if (top->sort)
-            grid.sorted_by = top->sort;
-        if (hs_grid_terminal(t, &grid, 0))
-            hs_text_add(t->out, "(a wider terminal shows more columns)\n");
-        if (grid.row_count < top->table.rows.len)
-            hs_text_printf(t->out, "(%zu of %s rows; --limit 0 shows all)\n", grid.row_count,
-                           hs_number((int64_t)top->table.rows.len).text);
-    }
+    else if (format == HS_FORMAT_CSV)
+        hs_grid_format_csv(t->out, &grid);
+    else if (grid.row_count)
+        render_text(top, &grid, t);
 }
 
 void hs_top_free(hs_top *top) {
