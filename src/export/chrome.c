@@ -56,7 +56,8 @@ static int64_t tid_of(const rank_writer *r, size_t track) {
 }
 
 /* Writes the start (phase "s") or the end ("f") of the arrow from a launch call to its GPU work. */
-static void put_flow_event(rank_writer *r, const char *phase, const hs_track *track, const hs_bar *bar, hs_row call) {
+static void put_flow_event(rank_writer *r, const char *phase, const hs_track *track, const hs_bar *bar,
+                           hs_row call) {
     hs_writer *w = begin_event(r, phase, "launch", track->device, tid_of(r, bar->track));
     hs_write_string(w, "cat", "ac2g");
     hs_write_integer(w, "id", r->chrome->ranks << 32 | call);
@@ -193,7 +194,8 @@ bool hs_chrome_add(hs_chrome *chrome, const hs_analysis *a, int64_t rank) {
     int64_t start_ns = hs_profile_extent(a).start_ns;
     if (!chrome->events)
         chrome->base_ns = start_ns - (rank == HS_UNKNOWN ? 0 : HEADROOM_NS);
-    rank_writer r = {chrome, a, hs_min(chrome->base_ns, start_ns), .flow_pending = hs_new(bool, p->events.rows.len)};
+    rank_writer r = {chrome, a, hs_min(chrome->base_ns, start_ns),
+                     .flow_pending = hs_new(bool, p->events.rows.len)};
     hs_tracks tracks = {put_bar, &r, .with_frames = true};
     for (hs_row row = 0; r.flow_pending && row < p->work.rows.len; row++)
         if (a->launch[row] != HS_NONE)

@@ -14,8 +14,8 @@ typedef struct {
     int64_t ranks, events; /* How many have been written. */
 } hs_chrome;
 
-/* Writes one rank's events. `a` must be analysed through all stages. `rank` is HS_UNKNOWN if there is only one.
- * Returns false if out of memory. */
+/* Writes one rank's events. `a` must be analysed through all stages. `rank` is HS_UNKNOWN if there is only
+ * one. Returns false if out of memory. */
 HS_MUST_USE bool hs_chrome_add(hs_chrome *chrome, const hs_analysis *a, int64_t rank);
 /* Ends the JSON document. Does not close the file. */
 void hs_chrome_finish(hs_chrome *chrome);

@@ -1,7 +1,8 @@
 /* event_grid.h: a profile's raw events and allocations as grids, for other tools to query. docs/python.md
  * describes the columns.
  *
- * Both grids borrow an analysis that has reached HS_STAGE_SCOPES. With NULL, a grid has its columns and no rows. */
+ * Both grids borrow an analysis that has reached HS_STAGE_SCOPES. With NULL, a grid has its columns and no
+ * rows. */
 #pragma once
 
 #include "analyze/analysis.h"

@@ -1,6 +1,6 @@
-/* flame_formats.h: writes a finished flame in the formats that other tools read. docs/html-report.md describes
- * each. All append to `out`, and set `out->failed` if out of memory. `weight` is CPU time, device time or
- * memory. */
+/* flame_formats.h: writes a finished flame in the formats that other tools read. docs/html-report.md
+ * describes each. All append to `out`, and set `out->failed` if out of memory. `weight` is CPU time, device
+ * time or memory. */
 #pragma once
 
 #include "base/text.h"

@@ -127,7 +127,8 @@ static void put_picture(painter *p, const char *title, uint32_t *shown, double *
 }
 
 void hs_flame_svg(const hs_flame *f, hs_weight weight, const char *title, hs_text *out) {
-    painter p = {f, weight, out, .px_per_unit = hs_share(WIDTH_PX - 2 * MARGIN_PX, f->nodes.at->total[weight])};
+    painter p = {f, weight, out,
+                 .px_per_unit = hs_share(WIDTH_PX - 2 * MARGIN_PX, f->nodes.at->total[weight])};
     uint32_t *shown = hs_new(uint32_t, f->nodes.len);
     double *next_x = hs_new(double, f->nodes.len);
     if (shown && next_x)

@@ -21,8 +21,8 @@ enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
 
 static const char *const sample_types[HS_WEIGHT_CALLS] = {"cpu-time", "gpu-time", "alloc-space"};
 
-/* Protobuf puts a message's length before its bytes. So a nested message is built in the buffer for its depth,
- * and then moved to the enclosing message's buffer: from `inner` to `outer` to `profile`. */
+/* Protobuf puts a message's length before its bytes. So a nested message is built in the buffer for its
+ * depth, and then moved to the enclosing message's buffer: from `inner` to `outer` to `profile`. */
 typedef struct {
     hs_text profile, outer, inner;
     hs_text text;       /* Pending text for put_pending_text. */

@@ -17,8 +17,8 @@ typedef struct {
     hs_error err;
 } stream_state;
 
-/* The private data of a schema and of a batch. A consumer may move a child out and release it after its parent,
- * so no child points into these blocks. */
+/* The private data of a schema and of a batch. A consumer may move a child out and release it after its
+ * parent, so no child points into these blocks. */
 typedef struct {
     struct ArrowSchema fields[HS_MAX_COLUMNS], *children[HS_MAX_COLUMNS];
 } schema_block;
@@ -48,8 +48,10 @@ static int get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *out) 
         return ENOMEM;
     for (size_t i = 0; i < s->grid.column_count; i++) {
         const hs_grid_column *column = &s->grid.columns[i];
-        block->fields[i] = (struct ArrowSchema){
-            .format = arrow_format(column->type), .name = column->key, .flags = ARROW_FLAG_NULLABLE, .release = release_schema};
+        block->fields[i] = (struct ArrowSchema){.format = arrow_format(column->type),
+                                                .name = column->key,
+                                                .flags = ARROW_FLAG_NULLABLE,
+                                                .release = release_schema};
         block->children[i] = &block->fields[i];
     }
     *out = (struct ArrowSchema){.format = "+s",

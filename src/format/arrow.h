@@ -1,5 +1,5 @@
-/* arrow.h: exposes a sequence of grids as an Arrow C stream. Each batch is a copy that the consumer owns, so a
- * batch may outlive the stream. */
+/* arrow.h: exposes a sequence of grids as an Arrow C stream. Each batch is a copy that the consumer owns, so
+ * a batch may outlive the stream. */
 #pragma once
 
 #include "base/error.h"

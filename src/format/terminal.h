@@ -28,8 +28,8 @@ int hs_safe_width(const char *text);
 void hs_put_shell_word(const hs_terminal *t, const char *word);
 /* Like hs_put_shell_word, but puts "./" before a path that would be taken for an option. */
 void hs_put_shell_path(const hs_terminal *t, const char *path);
-/* Prints escaped text, wrapped at spaces, and ends the line. `column` is where the cursor is now, and `indent`
- * is where continuation lines start. */
+/* Prints escaped text, wrapped at spaces, and ends the line. `column` is where the cursor is now, and
+ * `indent` is where continuation lines start. */
 void hs_put_wrapped(const hs_terminal *t, const char *text, int column, int indent);
 /* Prints `text` wrapped and followed by a blank line, or nothing if it is empty. Frees `text`. */
 void hs_put_paragraph(const hs_terminal *t, hs_text *text, hs_style style);

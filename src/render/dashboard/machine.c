@@ -5,7 +5,13 @@
 
 #include <stdio.h>
 
-enum { LABEL_WIDTH = 7, METER_WIDTH = 20, MAX_METERED_CORES = 16, CORE_METER_WIDTH = 10, CORE_WIDTH = LABEL_WIDTH + CORE_METER_WIDTH + 9 };
+enum {
+    LABEL_WIDTH = 7,
+    METER_WIDTH = 20,
+    MAX_METERED_CORES = 16,
+    CORE_METER_WIDTH = 10,
+    CORE_WIDTH = LABEL_WIDTH + CORE_METER_WIDTH + 9
+};
 
 static void put_meter(const hs_terminal *t, const char *label, double share, int cells) {
     hs_text_printf(t->out, "%-*s[", LABEL_WIDTH, label);
@@ -92,4 +98,3 @@ void hs_dashboard_put_machine(const hs_dashboard *d, const hs_terminal *t) {
         hs_put_wrapped(t, s->gpus.trouble, LABEL_WIDTH, LABEL_WIDTH);
     }
 }
-

@@ -1,88 +1,97 @@
+/* The JSON output of `hotstep diff`. */
 #include "render/diff/diff.h"
 #include "render/report/report.h"
 
 #include <math.h>
 
-enum { MOST_ROWS = 20 };
+enum { MAX_ROWS = 20 };
 
 static void write_time(hs_writer *w, const char *key, double ns) {
     hs_write_microseconds(w, key, llround(ns));
 }
 
-static void write_expense(hs_writer *w, const char *key, const hs_expense *expense, bool exists,
-                          hs_account account) {
+static void write_cost(hs_writer *w, const char *key, const hs_expense *cost, bool exists,
+                       hs_account dimension) {
     if (!hs_write_open_if(w, key, exists))
         return;
-    write_time(w, "cpu_us", expense->cpu_ns);
-    if (account != HS_OF_OPS)
-        write_time(w, "device_us", expense->device_ns);
-    hs_write_real(w, "calls", expense->calls);
-    if (account <= HS_OF_MODULES)
-        hs_write_integer(w, "allocated_bytes", llround(expense->bytes));
+    write_time(w, "cpu_us", cost->cpu_ns);
+    if (dimension != HS_OF_OPS)
+        write_time(w, "device_us", cost->device_ns);
+    hs_write_real(w, "calls", cost->calls);
+    if (dimension <= HS_OF_MODULES)
+        hs_write_integer(w, "allocated_bytes", llround(cost->bytes));
     hs_write_close(w, '}');
 }
 
-static void write_shifts(hs_writer *w, const hs_shifts *shifts, hs_account account) {
+static void write_deltas(hs_writer *w, const hs_shifts *shifts, hs_account dimension) {
     static const char *const keys[HS_ACCOUNTS] = {"lines", "modules", "operators", "kernels"};
-    hs_write_open(w, keys[account], '[', false);
-    for (size_t i = 0; i < shifts->len && i < MOST_ROWS; i++) {
+    hs_write_open(w, keys[dimension], '[', false);
+    for (size_t i = 0; i < shifts->len && i < MAX_ROWS; i++) {
         const hs_shift *s = &shifts->at[i];
         hs_write_open(w, NULL, '{', true);
-        if (account == HS_OF_LINES)
+        if (dimension == HS_OF_LINES)
             hs_report_write_location(w, (hs_place){s->entry->file, s->entry->source, .line = s->entry->line});
-        hs_write_string(w, account == HS_OF_LINES ? "function" : "name", s->entry->name);
+        hs_write_string(w, dimension == HS_OF_LINES ? "function" : "name", s->entry->name);
         write_time(w, "change_us", hs_shift_ns(s));
-        write_expense(w, "before", &s->before, !s->is_new, account);
-        write_expense(w, "after", &s->after, !s->is_gone, account);
+        write_cost(w, "before", &s->before, !s->is_new, dimension);
+        write_cost(w, "after", &s->after, !s->is_gone, dimension);
         hs_write_close(w, '}');
     }
     hs_write_close(w, ']');
 }
 
-static void write_tempo(hs_writer *w, const char *key, const hs_version *v, hs_series_id id) {
-    const hs_tempo *tempo = &v->tempos[id];
+static void write_timing(hs_writer *w, const char *key, const hs_version *side, hs_series_id id) {
+    const hs_tempo *timing = &side->tempos[id];
     hs_write_open(w, key, '{', true);
-    hs_write_integer(w, "steps", v->has_steps ? tempo->steps : HS_UNKNOWN);
-    write_time(w, "step_us", hs_block_ns(&tempo->whole));
-    hs_write_real(w, "samples", tempo->samples > 0 ? tempo->samples : NAN);
+    hs_write_integer(w, "steps", side->has_steps ? timing->steps : HS_UNKNOWN);
+    write_time(w, "step_us", hs_block_ns(&timing->whole));
+    hs_write_real(w, "samples", timing->samples > 0 ? timing->samples : NAN);
     hs_write_close(w, '}');
 }
 
+static const char *verdict_name(int direction) {
+    if (direction == 0)
+        return "no-change";
+    return direction > 0 ? "slower" : "faster";
+}
+
+/* Writes members of an object that the caller has opened. */
 static void write_series(hs_writer *w, const hs_comparison *c, hs_series_id id) {
     const hs_contrast *s = &c->series[id];
-    hs_write_string(w, "verdict", s->direction > 0 ? "slower" : s->direction ? "faster" : "no-change");
+    hs_write_string(w, "verdict", verdict_name(s->direction));
     hs_write_ratio(w, "ratio", s->change.ratio);
     hs_write_real(w, "drift", s->change.drift);
-    write_tempo(w, "before", &c->sides[HS_BEFORE], id);
-    write_tempo(w, "after", &c->sides[HS_AFTER], id);
+    write_timing(w, "before", &c->sides[HS_BEFORE], id);
+    write_timing(w, "after", &c->sides[HS_AFTER], id);
     hs_write_open(w, "phases", '[', false);
     for (int phase = 0; c->sides->has_steps && phase < HS_PHASES; phase++) {
-        hs_shift shift = hs_comparison_phase(c, id, phase);
+        hs_shift delta = hs_comparison_phase(c, id, phase);
         hs_write_open(w, NULL, '{', true);
         hs_write_string(w, "name", hs_phase_keys[phase]);
-        write_time(w, "change_us", hs_shift_ns(&shift));
-        write_time(w, "before_us", shift.before.cpu_ns);
-        write_time(w, "after_us", shift.after.cpu_ns);
+        write_time(w, "change_us", hs_shift_ns(&delta));
+        write_time(w, "before_us", delta.before.cpu_ns);
+        write_time(w, "after_us", delta.after.cpu_ns);
         hs_write_close(w, '}');
     }
     hs_write_close(w, ']');
-    for (hs_account account = 0; account < HS_ACCOUNTS; account++)
-        write_shifts(w, &s->shifts[account], account);
+    for (hs_account dimension = 0; dimension < HS_ACCOUNTS; dimension++)
+        write_deltas(w, &s->shifts[dimension], dimension);
 }
 
-static void write_peaks(hs_writer *w, const char *key, const hs_version *v) {
+static void write_peaks(hs_writer *w, const char *key, const hs_version *side) {
     static const char *const keys[HS_PEAKS] = {"peak_bytes", "peak_tensor_bytes", "peak_device_bytes"};
     hs_write_open(w, key, '{', true);
     for (hs_peak peak = 0; peak < HS_PEAKS; peak++)
-        hs_write_integer(w, keys[peak], v->peak_bytes[peak] ? v->peak_bytes[peak] : HS_UNKNOWN);
+        hs_write_integer(w, keys[peak], side->peak_bytes[peak] ? side->peak_bytes[peak] : HS_UNKNOWN);
     hs_write_close(w, '}');
 }
 
-static void write_unmatched(hs_writer *w, const char *key, const hs_version *v) {
+/* Writes the findings that only this side has. */
+static void write_unmatched(hs_writer *w, const char *key, const hs_version *side) {
     hs_write_open(w, key, '[', false);
-    for (size_t i = 0; i < v->unmatched.len; i++) {
+    for (size_t i = 0; i < side->unmatched.len; i++) {
         hs_write_open(w, NULL, '{', false);
-        hs_report_write_finding(w, v->unmatched.at[i]);
+        hs_report_write_finding(w, side->unmatched.at[i]);
         hs_write_close(w, '}');
     }
     hs_write_close(w, ']');

@@ -1,3 +1,4 @@
+/* The text output of `hotstep diff`. */
 #include "base/units.h"
 #include "render/diff/diff.h"
 #include "render/report/report.h"
@@ -5,21 +6,23 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { MOST_ROWS = 4, NAME_COLUMN = 37 };
-/* Shares of the step's change, and of a row's own time, under which it is not worth a row. */
-#define LEAST_OF_CHANGE 0.1
-#define LEAST_OF_ITSELF 0.1
-#define TELLING_DRIFT 0.02
-/* An interval whose ends are further apart than this factor says nothing. */
-#define WIDEST_INTERVAL 3
+enum { MAX_ROWS = 4, NAME_COLUMN = 37 };
+/* A row is shown only if its change is at least these shares of the step's change, and of its own earlier
+ * cost. */
+#define MIN_SHARE_OF_CHANGE 0.1
+#define MIN_RELATIVE_CHANGE 0.1
+/* A smaller difference in machine speed is not mentioned. */
+#define MIN_MACHINE_DIFFERENCE 0.02
+/* A confidence interval whose ends differ by more than this factor is reported as inconclusive. */
+#define MAX_INTERVAL_RATIO 3
 
 static hs_words duration(double ns) {
     return hs_duration(llround(ns));
 }
 
-static void say_change(hs_text *out, const hs_contrast *s) {
+static void format_change(hs_text *out, const hs_contrast *s) {
     hs_ratio r = s->change.ratio;
-    if (!s->direction && r.high > WIDEST_INTERVAL * r.low)
+    if (!s->direction && r.high > MAX_INTERVAL_RATIO * r.low)
         hs_text_add(out, "but the steps are too few or too uneven to tell");
     else if (!s->direction)
         hs_text_printf(out, "no change beyond the noise (%+.0f%% to %+.0f%%)", (r.low - 1) * 100,
@@ -31,21 +34,24 @@ static void say_change(hs_text *out, const hs_contrast *s) {
                        (r.high - 1) * 100);
 }
 
+static const char *series_label(const hs_comparison *c, hs_series_id id) {
+    if (!c->sides->has_steps)
+        return "The whole trace";
+    return id == HS_SERIES_MAIN ? "A step" : "An evaluation step";
+}
+
 void hs_format_series_diff(hs_text *out, const hs_comparison *c, hs_series_id id) {
     const hs_tempo *before = &c->sides[HS_BEFORE].tempos[id], *after = &c->sides[HS_AFTER].tempos[id];
     const hs_contrast *s = &c->series[id];
-    hs_text_printf(out, "%s: %s → %s, ",
-                   !c->sides->has_steps   ? "The whole trace"
-                   : id == HS_SERIES_MAIN ? "A step"
-                                          : "An evaluation step",
-                   duration(hs_block_ns(&before->whole)).text, duration(hs_block_ns(&after->whole)).text);
+    hs_text_printf(out, "%s: %s → %s, ", series_label(c, id), duration(hs_block_ns(&before->whole)).text,
+                   duration(hs_block_ns(&after->whole)).text);
     if (s->change.growth != 1)
         hs_text_printf(out, "with %s → %s samples; for the same samples, ",
                        hs_number(llround(before->samples)).text, hs_number(llround(after->samples)).text);
-    say_change(out, s);
+    format_change(out, s);
     if (s->change.reloaded && id == HS_SERIES_MAIN)
         hs_text_add(out, ", by the clock alone, since the threads, workers or ranks differ");
-    else if (fabs(s->change.drift - 1) >= TELLING_DRIFT)
+    else if (fabs(s->change.drift - 1) >= MIN_MACHINE_DIFFERENCE)
         hs_text_printf(out, ", allowing for a machine that was %s %s the second time",
                        hs_percent(fabs(s->change.drift - 1)).text, s->change.drift > 1 ? "slower" : "faster");
 }
@@ -54,14 +60,19 @@ static void put_headline(const hs_terminal *t, const hs_comparison *c, hs_series
     int direction = c->series[id].direction;
     hs_text text = {0};
     hs_format_series_diff(&text, c, id);
-    hs_put_paragraph(t, &text, direction > 0 ? HS_RED : direction ? HS_GREEN : HS_BOLD);
+    hs_style style = HS_BOLD;
+    if (direction != 0)
+        style = direction > 0 ? HS_RED : HS_GREEN;
+    hs_put_paragraph(t, &text, style);
 }
 
-/* Up to the column where a row's name begins. */
+/* Prints "+change  before → after", up to NAME_COLUMN. `change` is unsigned, and `rose` gives its sign. */
 static void put_figures(const hs_terminal *t, const hs_shift *s, hs_words before, hs_words after,
                         hs_words change, bool rose) {
+    const char *sign = rose ? "+" : "-";
+    bool prints_as_zero = strtod(change.text, NULL) == 0;
     char text[sizeof change.text + 1];
-    snprintf(text, sizeof text, "%s%s", strtod(change.text, NULL) == 0 ? "" : rose ? "+" : "-", change.text);
+    snprintf(text, sizeof text, "%s%s", prints_as_zero ? "" : sign, change.text);
     hs_text_printf(t->out, "  %9s  ", text);
     hs_put_style(t, HS_DIM);
     hs_text_printf(t->out, "%9s → %-9s   ", s->is_new ? "new" : before.text,
@@ -81,8 +92,8 @@ static void put_name(const hs_terminal *t, const hs_entry *entry, const char *re
     if (*entry->file)
         hs_text_printf(&name, "%s:%u  ", entry->file, entry->line);
     hs_text_add(&name, *entry->source ? entry->source : entry->name);
-    hs_put_safe(t, hs_text_string(&name),
-                t->width ? (int)hs_max(20, t->width - NAME_COLUMN - (int)strlen(remark)) : 160);
+    int max_width = t->width ? (int)hs_max(20, t->width - NAME_COLUMN - (int)strlen(remark)) : 160;
+    hs_put_safe(t, hs_text_string(&name), max_width);
     hs_text_printf(t->out, "%s\n", remark);
     t->out->failed |= name.failed;
     hs_text_free(&name);
@@ -91,26 +102,30 @@ static void put_name(const hs_terminal *t, const hs_entry *entry, const char *re
 static void put_phases(const hs_terminal *t, const hs_comparison *c, hs_series_id id, double step_ns) {
     hs_text_add(t->out, "Phases\n");
     for (int phase = 0; phase < HS_PHASES; phase++) {
-        hs_shift shift = hs_comparison_phase(c, id, phase);
-        if (fmax(shift.before.cpu_ns, shift.after.cpu_ns) < 0.01 * step_ns)
+        hs_shift delta = hs_comparison_phase(c, id, phase);
+        if (fmax(delta.before.cpu_ns, delta.after.cpu_ns) < 0.01 * step_ns)
             continue;
-        put_times(t, &shift);
+        put_times(t, &delta);
         hs_text_printf(t->out, "%s\n", hs_phase_labels[phase]);
     }
 }
 
-static void put_shifts(const hs_terminal *t, const hs_contrast *s, hs_account account, double change_ns) {
+/* Prints the rows of one dimension that moved most in the same direction as the step. */
+static void put_deltas(const hs_terminal *t, const hs_contrast *s, hs_account dimension, double change_ns) {
     static const char *const headings[HS_ACCOUNTS] = {"Lines\n", "Modules\n", "Operators\n", "Kernels\n"};
-    const hs_shifts *shifts = &s->shifts[account];
-    for (size_t i = 0, rows = 0; i < shifts->len && rows < MOST_ROWS; i++) {
-        const hs_shift *shift = &shifts->at[i];
-        bool on_device = hs_shift_is_on_device(shift);
-        double own_ns = on_device ? shift->before.device_ns : shift->before.cpu_ns;
-        if (s->direction * hs_shift_ns(shift) < fmax(LEAST_OF_CHANGE * change_ns, LEAST_OF_ITSELF * own_ns))
+    const hs_shifts *shifts = &s->shifts[dimension];
+    for (size_t i = 0, rows = 0; i < shifts->len && rows < MAX_ROWS; i++) {
+        const hs_shift *delta = &shifts->at[i];
+        bool on_device = hs_shift_is_on_device(delta);
+        double own_ns = on_device ? delta->before.device_ns : delta->before.cpu_ns;
+        if (s->direction * hs_shift_ns(delta) <
+            fmax(MIN_SHARE_OF_CHANGE * change_ns, MIN_RELATIVE_CHANGE * own_ns))
             continue;
-        hs_text_add(t->out, rows++ ? "" : headings[account]);
-        put_times(t, shift);
-        put_name(t, shift->entry, on_device && account != HS_OF_KERNELS ? "  (GPU)" : "");
+        if (rows == 0)
+            hs_text_add(t->out, headings[dimension]);
+        rows++;
+        put_times(t, delta);
+        put_name(t, delta->entry, on_device && dimension != HS_OF_KERNELS ? "  (GPU)" : "");
     }
 }
 
@@ -118,12 +133,13 @@ static void put_series(const hs_terminal *t, const hs_comparison *c, hs_series_i
     const hs_contrast *s = &c->series[id];
     double step_ns = hs_block_ns(&c->sides[HS_BEFORE].tempos[id].whole);
     put_headline(t, c, id);
-    size_t len = t->out->len;
+    size_t headline_end = t->out->len;
     if (c->sides->has_steps && (s->direction || id == HS_SERIES_MAIN))
         put_phases(t, c, id, step_ns);
-    for (hs_account account = 0; s->direction && account < HS_ACCOUNTS; account++)
-        put_shifts(t, s, account, step_ns * fabs(s->change.ratio.value - 1));
-    hs_text_add(t->out, t->out->len > len ? "\n" : "");
+    for (hs_account dimension = 0; s->direction && dimension < HS_ACCOUNTS; dimension++)
+        put_deltas(t, s, dimension, step_ns * fabs(s->change.ratio.value - 1));
+    if (t->out->len > headline_end)
+        hs_text_add(t->out, "\n");
 }
 
 static void put_sizes(const hs_terminal *t, const hs_shift *s) {
@@ -131,18 +147,18 @@ static void put_sizes(const hs_terminal *t, const hs_shift *s) {
     put_figures(t, s, hs_size(before), hs_size(after), hs_size(llabs(after - before)), after >= before);
 }
 
-/* The line whose allocations changed the most, if that is by much. */
-static const hs_shift *most_moved(const hs_shifts *lines) {
-    const hs_shift *most = NULL;
-    double most_bytes = (double)HS_MIB;
+/* The line whose allocated bytes changed most, or NULL if none changed by 1 MiB and MIN_RELATIVE_CHANGE. */
+static const hs_shift *largest_memory_delta(const hs_shifts *lines) {
+    const hs_shift *largest = NULL;
+    double largest_bytes = (double)HS_MIB;
     for (const hs_shift *s = lines->at; s != hs_vec_end(lines); s++) {
         double bytes = fabs(s->after.bytes - s->before.bytes);
-        if (bytes >= most_bytes && bytes >= LEAST_OF_ITSELF * s->before.bytes) {
-            most = s;
-            most_bytes = bytes;
+        if (bytes >= largest_bytes && bytes >= MIN_RELATIVE_CHANGE * s->before.bytes) {
+            largest = s;
+            largest_bytes = bytes;
         }
     }
-    return most;
+    return largest;
 }
 
 static void put_memory(const hs_terminal *t, const hs_comparison *c) {
@@ -150,20 +166,24 @@ static void put_memory(const hs_terminal *t, const hs_comparison *c) {
         "peak of the process", "peak of tensors on the CPU, while profiled", "peak on the GPU"};
     int rows = 0;
     for (hs_peak peak = 0; peak < HS_PEAKS; peak++) {
-        hs_shift shift = {.before.bytes = (double)c->sides[HS_BEFORE].peak_bytes[peak],
+        hs_shift delta = {.before.bytes = (double)c->sides[HS_BEFORE].peak_bytes[peak],
                           .after.bytes = (double)c->sides[HS_AFTER].peak_bytes[peak]};
-        if (!(shift.before.bytes > 0 && shift.after.bytes > 0))
+        if (!(delta.before.bytes > 0 && delta.after.bytes > 0))
             continue;
-        hs_text_add(t->out, rows++ ? "" : "Memory\n");
-        put_sizes(t, &shift);
+        if (rows == 0)
+            hs_text_add(t->out, "Memory\n");
+        rows++;
+        put_sizes(t, &delta);
         hs_text_printf(t->out, "%s\n", labels[peak]);
     }
-    const hs_shift *line = rows ? most_moved(&c->series[HS_SERIES_MAIN].shifts[HS_OF_LINES]) : NULL;
+    if (rows == 0)
+        return;
+    const hs_shift *line = largest_memory_delta(&c->series[HS_SERIES_MAIN].shifts[HS_OF_LINES]);
     if (line) {
         put_sizes(t, line);
         put_name(t, line->entry, "  (allocated in a step)");
     }
-    hs_text_add(t->out, rows ? "\n" : "");
+    hs_text_add(t->out, "\n");
 }
 
 static void put_findings(const hs_terminal *t, const hs_comparison *c) {
@@ -174,26 +194,30 @@ static void put_findings(const hs_terminal *t, const hs_comparison *c) {
     }
     for (size_t i = 0; i < before->unmatched.len; i++) {
         const hs_finding *gone = before->unmatched.at[i];
-        hs_text_printf(t->out, "Gone: %s%s", gone->rule->name, gone->at.file ? " at " : "\n");
+        hs_text_printf(t->out, "Gone: %s", gone->rule->name);
         if (gone->at.file) {
+            hs_text_add(t->out, " at ");
             hs_put_safe(t, gone->at.file, 0);
-            hs_text_printf(t->out, ":%u\n", gone->at.line);
+            hs_text_printf(t->out, ":%u", gone->at.line);
         }
+        hs_text_add(t->out, "\n");
     }
-    hs_text_add(t->out, before->unmatched.len  ? "\n"
-                        : after->unmatched.len ? ""
-                                               : "No finding came or went.\n\n");
+    if (before->unmatched.len)
+        hs_text_add(t->out, "\n");
+    else if (!after->unmatched.len)
+        hs_text_add(t->out, "No finding came or went.\n\n");
 }
 
 static void put_gate(const hs_terminal *t, const hs_comparison *c, double gate) {
-    bool trips = hs_comparison_slowdown(c) > gate;
-    hs_put_style(t, trips ? HS_RED : HS_GREEN);
-    hs_text_printf(t->out,
-                   trips ? "Failed: it is slower by more than %g%%.\n"
-                   : c->series[HS_SERIES_MAIN].change.ratio.value > 1 + gate
-                       ? "Passed, but only since the noise could hide a slowdown of %g%%.\n"
-                       : "Passed: no slowdown of more than %g%% shows.\n",
-                   gate * 100);
+    bool is_tripped = hs_comparison_slowdown(c) > gate;
+    hs_put_style(t, is_tripped ? HS_RED : HS_GREEN);
+    if (is_tripped)
+        hs_text_printf(t->out, "Failed: it is slower by more than %g%%.\n", gate * 100);
+    else if (c->series[HS_SERIES_MAIN].change.ratio.value > 1 + gate)
+        hs_text_printf(t->out, "Passed, but only since the noise could hide a slowdown of %g%%.\n",
+                       gate * 100);
+    else
+        hs_text_printf(t->out, "Passed: no slowdown of more than %g%% shows.\n", gate * 100);
     hs_put_style(t, HS_PLAIN);
 }
 
@@ -204,8 +228,12 @@ void hs_comparison_text(const hs_comparison *c, double gate, const hs_terminal *
     put_memory(t, c);
     put_findings(t, c);
     hs_put_notes(t, c->warnings.at, c->warnings.len);
-    if (!isnan(gate))
+    if (!isnan(gate)) {
         put_gate(t, c, gate);
-    else if (!c->warnings.len && !t->out->failed)
-        t->out->at[--t->out->len] = '\0';
+    } else if (!c->warnings.len && !t->out->failed) {
+        /* Nothing follows the findings, so remove the blank line that ends them. */
+        assert(t->out->len > 0 && t->out->at[t->out->len - 1] == '\n');
+        t->out->len--;
+        t->out->at[t->out->len] = '\0';
+    }
 }

@@ -1,22 +1,26 @@
+/* The data of the page of `hotstep diff`: the command's JSON, its headlines, and a flame for each side. */
 #include "render/diff/diff.h"
 #include "render/html/page.h"
 #include "render/html/parts.h"
 
-enum { ROOM = 6000 };
+enum { MAX_FLAME_NODES = 6000 };
 
-/* A window's steps are slowed by the profiler, so only its shares are used: of the whole run's step. */
+/* The factor that turns the flame's CPU times into those of one step. The profiler slows the steps that it
+ * sees, so in a recorded run the flame is scaled to add up to the mean step of the whole run. */
 static double cpu_weight(const hs_version *v) {
     const hs_flame *f = &v->flame;
-    int64_t seen_ns = 0;
+    int64_t profiled_ns = 0;
     for (size_t i = 1; i < f->nodes.len; i++)
         if (f->nodes.at[i].depth == 1 && f->frames.at[f->nodes.at[i].frame].kind != HS_FRAME_GROUP)
-            seen_ns += f->nodes.at[i].total[HS_WEIGHT_CPU];
-    return v->input.is_run && seen_ns > 0 ? hs_block_ns(&v->tempos->whole) / (double)seen_ns
-                                          : v->ledgers->weight;
+            profiled_ns += f->nodes.at[i].total[HS_WEIGHT_CPU];
+    if (v->input.is_run && profiled_ns > 0)
+        return hs_block_ns(&v->tempos->whole) / (double)profiled_ns;
+    return v->ledgers->weight;
 }
 
-/* The weights turn the flame's figures into those of one step, at BEFORE's batch size and machine speed. */
-static void write_version(hs_writer *w, const hs_comparison *c, hs_side side) {
+/* The page multiplies the flame's totals by "weights", to get the costs of one step at the batch size and
+ * machine speed of the earlier side. */
+static void write_side(hs_writer *w, const hs_comparison *c, hs_side side) {
     const hs_version *v = &c->sides[side];
     hs_change change = side == HS_AFTER ? c->series->change : (hs_change){.drift = 1, .growth = 1};
     hs_write_open(w, NULL, '{', true);
@@ -26,7 +30,7 @@ static void write_version(hs_writer *w, const hs_comparison *c, hs_side side) {
     hs_write_figure(w, "device", v->ledgers->weight / change.growth);
     hs_write_figure(w, "memory", v->ledgers->weight / change.growth);
     hs_write_close(w, '}');
-    hs_html_write_flame(w, "flame", &v->flame, ROOM);
+    hs_html_write_flame(w, "flame", &v->flame, MAX_FLAME_NODES);
     hs_write_close(w, '}');
 }
 
@@ -46,7 +50,7 @@ void hs_comparison_page(const hs_comparison *c, double gate, hs_text *out) {
     hs_write_close(&w, ']');
     hs_write_open(&w, "sides", '[', true);
     for (hs_side side = 0; side < HS_SIDES; side++)
-        write_version(&w, c, side);
+        write_side(&w, c, side);
     hs_write_close(&w, ']');
     hs_write_close(&w, '}');
     json.failed |= part.failed;

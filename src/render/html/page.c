@@ -1,25 +1,29 @@
-/* The page of a report. Every rank is in its summary, and a few have their details too. */
+/* The data of a report's page: a summary of every rank, and the details of a few. */
 #include "render/html/page.h"
 
 #include "render/html/parts.h"
 #include "render/report/report.h"
+#include "render/top/table_grid.h"
 
-enum { MOST_RANKS = 1024, MOST_DETAILED = 8, MOST_NODES = 8, MOST_SETTINGS = 200 };
-/* All ranks' details share these. The second counts a flame graph's nodes, or a timeline's bars. */
-enum { DETAIL_BYTES = 5 << 20, MOST_ROOM = 24000, LEAST_ROOM = 100, ROOM_OF_ROW = 12 };
+enum { MAX_RANKS = 1024, MAX_DETAILED_RANKS = 8, MAX_MACHINES = 8, MAX_SETTINGS = 200 };
+/* The detailed ranks share this size equally. */
+enum { MAX_DETAIL_BYTES = 5 << 20 };
+/* An item is a flame graph's node or a timeline's bar. A table's row counts as several. */
+enum { MAX_ITEMS = 24000, MIN_ITEMS = 100, ITEMS_PER_ROW = 12 };
 
-/* What takes time to work out, and is then written with as much room as fits. */
+/* One rank's aggregates. They are computed once, but may be written several times to find a size that fits.
+ */
 typedef struct {
     const hs_analysis *a;
     hs_flame flame, modules;
     hs_table ops, shapes, lines;
     hs_kernels kernels;
-    hs_blocks blocks;
+    hs_blocks allocations;
     const hs_findings *findings;
     int64_t rank;
-} details;
+} rank_details;
 
-static bool gather(details *d) {
+static bool compute_details(rank_details *d) {
     d->ops.by = HS_BY_OP;
     d->shapes.by = HS_BY_SHAPE;
     d->lines.by = HS_BY_LINE;
@@ -27,34 +31,46 @@ static bool gather(details *d) {
               hs_flame_modules(&d->flame, &d->modules) && hs_table_add(&d->ops, d->a) &&
               (d->a->profile->details.len <= 1 || hs_table_add(&d->shapes, d->a)) &&
               hs_table_add(&d->lines, d->a) && hs_kernels_tally(d->a, &d->kernels) &&
-              hs_blocks_tally(d->a, MOST_ROOM / ROOM_OF_ROW, &d->blocks);
+              hs_blocks_tally(d->a, MAX_ITEMS / ITEMS_PER_ROW, &d->allocations);
     hs_table_sort(&d->ops, NULL);
     hs_table_sort(&d->shapes, NULL);
     hs_table_sort(&d->lines, "cpu_us");
     return ok;
 }
 
-static void write_details(hs_writer *w, const details *d, size_t index, size_t room) {
+static void free_details(rank_details *d) {
+    hs_flame_free(&d->flame);
+    hs_flame_free(&d->modules);
+    hs_table_free(&d->ops);
+    hs_table_free(&d->shapes);
+    hs_table_free(&d->lines);
+    hs_vec_free(&d->kernels);
+    hs_blocks_free(&d->allocations);
+}
+
+/* `index` is the rank's position in the summary's "ranks". */
+static void write_details(hs_writer *w, const rank_details *d, size_t index, size_t max_items) {
+    size_t max_rows = max_items / ITEMS_PER_ROW;
     hs_write_open(w, NULL, '{', true);
     hs_write_integer(w, "index", (int64_t)index);
     hs_html_write_step_chart(w, "steps", &d->a->steps, HS_SERIES_MAIN);
     hs_html_write_step_chart(w, "evaluation", &d->a->steps, HS_SERIES_EVALUATION);
-    hs_html_write_flame(w, "flame", &d->flame, room);
-    hs_html_write_flame(w, "modules", &d->modules, room / 4);
-    hs_html_write_timeline(w, d->a, d->findings, d->rank, room);
-    hs_html_write_table(w, "lines", &d->lines, room / ROOM_OF_ROW);
-    hs_html_write_listings(w, d->a->profile, &d->lines, room / ROOM_OF_ROW);
-    hs_html_write_table(w, "ops", &d->ops, room / ROOM_OF_ROW);
-    hs_html_write_table(w, "shapes", &d->shapes, room / ROOM_OF_ROW);
-    hs_html_write_kernels(w, d->a, &d->kernels, room / ROOM_OF_ROW);
-    hs_html_write_allocations(w, d->a, &d->blocks, room / ROOM_OF_ROW);
-    hs_html_write_op_allocations(w, d->a->profile, &d->blocks, room / ROOM_OF_ROW);
+    hs_html_write_flame(w, "flame", &d->flame, max_items);
+    hs_html_write_flame(w, "modules", &d->modules, max_items / 4);
+    hs_html_write_timeline(w, d->a, d->findings, d->rank, max_items);
+    hs_html_write_table(w, "lines", &d->lines, max_rows);
+    hs_html_write_listings(w, d->a->profile, &d->lines, max_rows);
+    hs_html_write_table(w, "ops", &d->ops, max_rows);
+    hs_html_write_table(w, "shapes", &d->shapes, max_rows);
+    hs_html_write_kernels(w, d->a, &d->kernels, max_rows);
+    hs_html_write_allocations(w, d->a, &d->allocations, max_rows);
+    hs_html_write_op_allocations(w, d->a->profile, &d->allocations, max_rows);
     hs_html_write_memory_charts(w, d->a);
     hs_html_write_gradient_chart(w, d->a);
     hs_write_close(w, '}');
 }
 
-/* As the page will hold it. */
+/* The size of `json` once hs_html_embed_data has escaped it. */
 static size_t escaped_size(const hs_text *json) {
     size_t size = json->len;
     for (size_t i = 0; i < json->len; i++)
@@ -62,82 +78,108 @@ static size_t escaped_size(const hs_text *json) {
     return size;
 }
 
-static hs_status add_details(hs_writer *w, const hs_results *results, const hs_rank_summary *rank,
-                             size_t index, size_t among, hs_error *err) {
-    hs_analysis spare = {0};
-    details d = {.findings = &results->report.findings, .rank = rank->rank};
+/* Halves the number of items until the details fit in `max_bytes`, or MIN_ITEMS is reached. */
+static void write_details_within(hs_writer *w, const rank_details *d, size_t index, size_t max_bytes) {
     hs_text json = {0};
-    hs_status status = hs_results_rank(results, rank, HS_STAGE_ALL, &spare, &d.a, err);
-    if (status == HS_OK && !gather(&d))
-        status = hs_fail_memory(err);
-    for (size_t room = MOST_ROOM;
-         status == HS_OK && (!json.len || escaped_size(&json) > DETAIL_BYTES / among) && room >= LEAST_ROOM &&
-         !json.failed;
-         room /= 2) {
+    for (size_t max_items = MAX_ITEMS; max_items >= MIN_ITEMS; max_items /= 2) {
         hs_text_clear(&json);
-        write_details(&(hs_writer){.out = &json}, &d, index, room);
+        write_details(&(hs_writer){.out = &json}, d, index, max_items);
+        if (json.failed || escaped_size(&json) <= max_bytes)
+            break;
     }
     hs_write_raw(w, NULL, hs_text_string(&json));
     w->out->failed |= json.failed;
     hs_text_free(&json);
-    hs_flame_free(&d.flame);
-    hs_flame_free(&d.modules);
-    hs_table_free(&d.ops);
-    hs_table_free(&d.shapes);
-    hs_table_free(&d.lines);
-    hs_vec_free(&d.kernels);
-    hs_blocks_free(&d.blocks);
-    hs_analysis_free(&spare);
+}
+
+static hs_status add_details(hs_writer *w, const hs_results *job, const hs_rank_summary *rank, size_t index,
+                             size_t max_bytes, hs_error *err) {
+    hs_analysis scratch = {0};
+    rank_details d = {.findings = &job->report.findings, .rank = rank->rank};
+    hs_status status = hs_results_rank(job, rank, HS_STAGE_ALL, &scratch, &d.a, err);
+    if (status == HS_OK && !compute_details(&d))
+        status = hs_fail_memory(err);
+    if (status == HS_OK)
+        write_details_within(w, &d, index, max_bytes);
+    free_details(&d);
+    hs_analysis_free(&scratch);
     return status;
 }
 
-/* The ranks that get their details, by their places in the report. */
+/* The ranks that get details, as indexes into the report's ranks. */
 typedef struct {
-    size_t ranks[MOST_DETAILED], len;
-} chosen;
+    size_t ranks[MAX_DETAILED_RANKS], len;
+} rank_set;
 
-static bool is_among(const chosen *c, size_t rank) {
-    for (size_t i = 0; i < c->len; i++)
-        if (c->ranks[i] == rank)
+static bool contains(const rank_set *set, size_t rank) {
+    for (size_t i = 0; i < set->len; i++)
+        if (set->ranks[i] == rank)
             return true;
     return false;
 }
 
-/* The first, the one that holds the others up, those that findings name, and then the next ones. */
-static chosen choose_ranks(const hs_report *report) {
-    chosen c = {0};
-    const hs_rank_summary *ranks = report->ranks.at;
-    size_t len = report->ranks.len, slowest = 0;
-    for (size_t i = 0; i < len; i++)
-        slowest = ranks[i].wait.caused_ns > ranks[slowest].wait.caused_ns ? i : slowest;
-    for (int round = 0; round < 3; round++) {
-        for (size_t i = 0; i < len && c.len < MOST_DETAILED; i++) {
-            bool is_due = round == 2 || !i || i == slowest;
-            for (size_t f = 0; round == 1 && f < report->findings.len; f++)
-                is_due |= report->findings.at[f].rank == ranks[i].rank;
-            if (is_due && !is_among(&c, i))
-                c.ranks[c.len++] = i;
-        }
-    }
-    return c;
+/* Does nothing if the set is full or has the rank already. */
+static void add_rank(rank_set *set, size_t rank) {
+    if (set->len < MAX_DETAILED_RANKS && !contains(set, rank))
+        set->ranks[set->len++] = rank;
 }
 
-/* The report's own JSON, without what the page does not show. */
-static void write_summary(hs_writer *w, const hs_report *whole, const chosen *detailed) {
+static bool has_finding(const hs_report *report, int64_t rank) {
+    for (size_t i = 0; i < report->findings.len; i++)
+        if (report->findings.at[i].rank == rank)
+            return true;
+    return false;
+}
+
+/* In order of priority: the first rank, the rank that causes the most waiting, the ranks that findings name,
+ * and then the lowest of the rest. */
+static rank_set choose_ranks(const hs_report *report) {
+    rank_set set = {0};
+    const hs_rank_summary *ranks = report->ranks.at;
+    size_t len = report->ranks.len, straggler = 0;
+    if (!len)
+        return set;
+    for (size_t i = 0; i < len; i++)
+        if (ranks[i].wait.caused_ns > ranks[straggler].wait.caused_ns)
+            straggler = i;
+    add_rank(&set, 0);
+    add_rank(&set, straggler);
+    for (size_t i = 0; i < len; i++)
+        if (has_finding(report, ranks[i].rank))
+            add_rank(&set, i);
+    for (size_t i = 0; i < len; i++)
+        add_rank(&set, i);
+    return set;
+}
+
+static bool is_in_summary(const rank_set *detailed, size_t rank) {
+    return rank < MAX_RANKS || contains(detailed, rank);
+}
+
+/* Returns a shallow copy of `rank`, with the lists that the page does not show made empty. */
+static hs_rank_summary trim_rank(hs_rank_summary rank, bool is_detailed) {
+    rank.vitals.layers.len = 0;
+    if (is_detailed) {
+        rank.settings.len = (size_t)hs_min((int64_t)rank.settings.len, MAX_SETTINGS);
+        return rank;
+    }
+    rank.settings.len = 0;
+    rank.vitals.loss.len = 0;
+    rank.vitals.gradient_norm.len = 0;
+    rank.memories.len = 0;
+    rank.models.len = 0;
+    return rank;
+}
+
+/* Writes the JSON report of a shallow copy of `whole` whose ranks are trimmed. */
+static void write_summary(hs_writer *w, const hs_report *whole, const rank_set *detailed) {
     hs_report report = *whole;
     hs_text json = {0};
-    report.ranks.at = hs_new(hs_rank_summary, MOST_RANKS + MOST_DETAILED);
+    report.ranks.at = hs_new(hs_rank_summary, MAX_RANKS + MAX_DETAILED_RANKS);
     report.ranks.len = 0;
-    for (size_t i = 0; report.ranks.at && i < whole->ranks.len; i++) {
-        hs_rank_summary rank = whole->ranks.at[i];
-        rank.vitals.layers.len = 0;
-        rank.settings.len =
-            (size_t)hs_min((int64_t)rank.settings.len, is_among(detailed, i) ? MOST_SETTINGS : 0);
-        if (!is_among(detailed, i))
-            rank.vitals.loss.len = rank.vitals.gradient_norm.len = rank.memories.len = rank.models.len = 0;
-        if (is_among(detailed, i) || i < MOST_RANKS)
-            report.ranks.at[report.ranks.len++] = rank;
-    }
+    for (size_t i = 0; report.ranks.at && i < whole->ranks.len; i++)
+        if (is_in_summary(detailed, i))
+            report.ranks.at[report.ranks.len++] = trim_rank(whole->ranks.at[i], contains(detailed, i));
     hs_report_json(&report, &json);
     hs_write_raw(w, "report", hs_text_string(&json));
     hs_write_integer(w, "omitted_ranks", (int64_t)(whole->ranks.len - report.ranks.len));
@@ -147,7 +189,8 @@ static void write_summary(hs_writer *w, const hs_report *whole, const chosen *de
     free(report.ranks.at);
 }
 
-/* A run's folder, or a lone trace; of several traces, the first one's folder. */
+/* The title is the name of the run folder or of the only trace. For several traces, it is the name of the
+ * folder that holds the first. */
 static void write_title(hs_writer *w, const hs_input *input) {
     hs_text path = {0}, name = {0};
     hs_text_add(&path, input->sources.len ? input->sources.at->path : "");
@@ -161,35 +204,39 @@ static void write_title(hs_writer *w, const hs_input *input) {
     hs_text_free(&name);
 }
 
-static hs_status write_page(hs_writer *w, const hs_results *results, hs_error *err) {
-    const hs_report *report = &results->report;
-    chosen detailed = choose_ranks(report);
-    hs_text ending = {0};
+static hs_status write_page(hs_writer *w, const hs_results *job, hs_error *err) {
+    const hs_report *report = &job->report;
+    rank_set detailed = choose_ranks(report);
+    hs_text outcome = {0};
     hs_write_open(w, NULL, '{', true);
     hs_write_string(w, "version", HS_VERSION);
-    write_title(w, &results->input);
-    hs_format_job_outcome(&ending, report);
-    hs_write_string(w, "ending", hs_text_string(&ending));
-    w->out->failed |= ending.failed;
-    hs_text_free(&ending);
+    write_title(w, &job->input);
+    hs_format_job_outcome(&outcome, report);
+    hs_write_string(w, "ending", hs_text_string(&outcome));
+    w->out->failed |= outcome.failed;
+    hs_text_free(&outcome);
     write_summary(w, report, &detailed);
     hs_write_open(w, "gauges", '[', true);
-    for (size_t i = 0; i < report->launches->len && i < MOST_NODES; i++)
+    for (size_t i = 0; i < report->launches->len && i < MAX_MACHINES; i++)
         hs_html_write_gauges(w, &report->launches->at[i]);
     hs_write_close(w, ']');
     hs_write_open(w, "details", '[', true);
-    for (size_t i = 0, index = 0; i < report->ranks.len;
-         index += is_among(&detailed, i) || i < MOST_RANKS, i++)
-        if (is_among(&detailed, i))
-            HS_TRY(add_details(w, results, &report->ranks.at[i], index, detailed.len, err));
+    size_t summary_index = 0;
+    for (size_t i = 0; i < report->ranks.len; i++) {
+        if (contains(&detailed, i))
+            HS_TRY(add_details(w, job, &report->ranks.at[i], summary_index, MAX_DETAIL_BYTES / detailed.len,
+                               err));
+        if (is_in_summary(&detailed, i))
+            summary_index++;
+    }
     hs_write_close(w, ']');
     hs_write_close(w, '}');
     return HS_OK;
 }
 
-hs_status hs_report_page(const hs_results *results, hs_text *out, hs_error *err) {
+hs_status hs_report_page(const hs_results *job, hs_text *out, hs_error *err) {
     hs_text json = {0};
-    hs_status status = write_page(&(hs_writer){.out = &json}, results, err);
+    hs_status status = write_page(&(hs_writer){.out = &json}, job, err);
     hs_html_embed_data(&json, out);
     return status == HS_OK && out->failed ? hs_fail_memory(err) : status;
 }

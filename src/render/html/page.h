@@ -1,11 +1,11 @@
-/* page.h: the HTML report. It is the sources in web/, with the answer in them as JSON; the page only draws.
- */
+/* page.h: the HTML pages of `hotstep report` and `hotstep diff`. A page is one self-contained file: the
+ * sources in web/, with its data embedded as JSON. */
 #pragma once
 
 #include "compare/comparison.h"
 #include "render/loaded_job.h"
 
-/* May read some ranks again. */
-hs_status hs_report_page(const hs_results *results, hs_text *out, hs_error *err);
-/* The comparison must have been read with `draws`. */
+/* Appends a report's page. In a job with several ranks, reads up to eight of them from disk again. */
+hs_status hs_report_page(const hs_results *job, hs_text *out, hs_error *err);
+/* Appends a comparison's page. Both sides must have been read with their flames. `gate` is as in diff.h. */
 void hs_comparison_page(const hs_comparison *c, double gate, hs_text *out);

@@ -1,14 +1,15 @@
-/* Tables go as their keys once, and then an array for each row. */
+/* The page's tables and source listings. To save space, a table is written as {omitted, keys, rows}, with
+ * each row an array in the order of the keys. */
 #include "analyze/attribution.h"
 #include "render/html/parts.h"
-#include "render/top/top.h"
+#include "render/top/table_grid.h"
 
 #include <math.h>
 #include <stdio.h>
 
-static void begin_table(hs_writer *w, const char *key, size_t rows, size_t room) {
+static void begin_table(hs_writer *w, const char *key, size_t rows, size_t max_items) {
     hs_write_open(w, key, '{', true);
-    hs_write_integer(w, "omitted", (int64_t)(rows > room ? rows - room : 0));
+    hs_write_integer(w, "omitted", (int64_t)(rows > max_items ? rows - max_items : 0));
 }
 
 static void begin_rows(hs_writer *w, const char *const *keys, size_t len) {
@@ -21,9 +22,9 @@ static void end_table(hs_writer *w) {
     hs_write_close(w, '}');
 }
 
-void hs_html_write_table(hs_writer *w, const char *key, const hs_table *table, size_t room) {
-    hs_grid grid = hs_table_grid(table, room);
-    begin_table(w, key, table->rows.len, room);
+void hs_html_write_table(hs_writer *w, const char *key, const hs_table *table, size_t max_items) {
+    hs_grid grid = hs_table_grid(table, max_items);
+    begin_table(w, key, table->rows.len, max_items);
     hs_write_open(w, "keys", '[', true);
     for (size_t i = 0; i < grid.column_count; i++)
         hs_write_string(w, NULL, grid.columns[i].key);
@@ -45,7 +46,8 @@ void hs_html_write_table(hs_writer *w, const char *key, const hs_table *table, s
     end_table(w);
 }
 
-static const char *sort_of(const hs_analysis *a, hs_row row) {
+/* The text of the kernel table's "Kind" column. web/views/tables.js and ranks.js match on these texts. */
+static const char *gpu_event_kind(const hs_analysis *a, hs_row row) {
     const hs_work *work = &a->profile->work;
     if (work->kind[row] != HS_WORK_KERNEL)
         return work->kind[row] == HS_WORK_COPY ? "copy" : "memset";
@@ -56,24 +58,25 @@ static const char *sort_of(const hs_analysis *a, hs_row row) {
     return hs_work_does(a, row, HS_USES_TENSOR_CORES) ? "tensor cores" : "no tensor cores";
 }
 
-static void write_extent(hs_writer *w, const uint32_t extent[3]) {
+/* Writes a grid or block size as "64×2×1", or "" if the trace did not give it. */
+static void write_dim3(hs_writer *w, const uint32_t dims[3]) {
     char text[48];
-    (void)snprintf(text, sizeof text, "%u×%u×%u", extent[0], extent[1], extent[2]);
-    hs_write_string(w, NULL, extent[0] ? text : "");
+    (void)snprintf(text, sizeof text, "%u×%u×%u", dims[0], dims[1], dims[2]);
+    hs_write_string(w, NULL, dims[0] ? text : "");
 }
 
-void hs_html_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels *kernels, size_t room) {
+void hs_html_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels *kernels, size_t max_items) {
     static const char *const keys[] = {"name",     "op",      "sort",     "calls",         "total_us",
                                        "least_us", "most_us", "rated_us", "blocks_per_sm", "occupancy",
                                        "filled",   "grid",    "block",    "registers",     "shared_bytes"};
-    begin_table(w, "kernels", kernels->len, room);
+    begin_table(w, "kernels", kernels->len, max_items);
     begin_rows(w, keys, HS_COUNT(keys));
-    for (size_t i = 0; i < kernels->len && i < room; i++) {
+    for (size_t i = 0; i < kernels->len && i < max_items; i++) {
         const hs_kernel *k = &kernels->at[i];
         hs_write_open(w, NULL, '[', true);
         hs_html_write_name(w, NULL, hs_name(a->profile, a->profile->work.name[k->first]));
         hs_html_write_name(w, NULL, hs_name(a->profile, k->op));
-        hs_write_string(w, NULL, sort_of(a, k->first));
+        hs_write_string(w, NULL, gpu_event_kind(a, k->first));
         hs_write_integer(w, NULL, k->calls);
         hs_write_microseconds(w, NULL, k->total_ns);
         hs_write_microseconds(w, NULL, k->least_ns);
@@ -82,44 +85,46 @@ void hs_html_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels 
         hs_write_real(w, NULL, k->rated_ns ? k->blocks_per_sm : NAN);
         hs_write_real(w, NULL, k->rated_ns ? k->occupancy : NAN);
         hs_write_real(w, NULL, k->rated_ns ? k->filled : NAN);
-        const hs_geometry *geometry = &a->profile->geometries.at[a->profile->work.geometry[k->first]];
-        write_extent(w, geometry->grid);
-        write_extent(w, geometry->block);
-        hs_write_integer(w, NULL, geometry->registers);
-        hs_write_integer(w, NULL, geometry->shared_bytes);
+        const hs_geometry *config = &a->profile->geometries.at[a->profile->work.geometry[k->first]];
+        write_dim3(w, config->grid);
+        write_dim3(w, config->block);
+        hs_write_integer(w, NULL, config->registers);
+        hs_write_integer(w, NULL, config->shared_bytes);
         hs_write_close(w, ']');
     }
     end_table(w);
 }
 
-void hs_html_write_allocations(hs_writer *w, const hs_analysis *a, const hs_blocks *blocks, size_t room) {
+void hs_html_write_allocations(hs_writer *w, const hs_analysis *a, const hs_blocks *allocations,
+                               size_t max_items) {
     static const char *const keys[] = {"name", "device", "file", "line", "bytes", "at_us", "lived_us"};
     const hs_profile *p = a->profile;
-    begin_table(w, "blocks", blocks->count, room);
+    begin_table(w, "blocks", allocations->count, max_items);
     begin_rows(w, keys, HS_COUNT(keys));
-    for (size_t i = 0; i < blocks->largest.len && i < room; i++) {
-        const hs_lifetime *block = &blocks->largest.at[i];
-        hs_scope_id line = hs_scope_nearest(p, hs_allocation_scope(a, block->row), HS_SCOPE_LINE);
+    for (size_t i = 0; i < allocations->largest.len && i < max_items; i++) {
+        const hs_lifetime *allocation = &allocations->largest.at[i];
+        hs_scope_id line = hs_scope_nearest(p, hs_allocation_scope(a, allocation->row), HS_SCOPE_LINE);
         hs_write_open(w, NULL, '[', true);
-        hs_html_write_name(w, NULL, hs_name(p, hs_block_maker(a, block->row)));
-        hs_write_integer(w, NULL, p->allocations.device[block->row]);
+        hs_html_write_name(w, NULL, hs_name(p, hs_block_maker(a, allocation->row)));
+        hs_write_integer(w, NULL, p->allocations.device[allocation->row]);
         hs_html_write_name(w, NULL, line == HS_NONE ? "" : hs_name(p, p->scopes.at[line].file));
         hs_write_integer(w, NULL, line == HS_NONE ? 0 : p->scopes.at[line].line);
-        hs_write_integer(w, NULL, block->bytes);
-        hs_write_microseconds(w, NULL, p->allocations.time_ns[block->row] - p->allocations.time_ns[0]);
-        hs_write_microseconds(w, NULL, block->lived_ns);
+        hs_write_integer(w, NULL, allocation->bytes);
+        hs_write_microseconds(w, NULL, p->allocations.time_ns[allocation->row] - p->allocations.time_ns[0]);
+        hs_write_microseconds(w, NULL, allocation->lived_ns);
         hs_write_close(w, ']');
     }
     end_table(w);
 }
 
-void hs_html_write_op_allocations(hs_writer *w, const hs_profile *p, const hs_blocks *blocks, size_t room) {
+void hs_html_write_op_allocations(hs_writer *w, const hs_profile *p, const hs_blocks *allocations,
+                                  size_t max_items) {
     static const char *const keys[] = {"name",          "device",         "blocks",       "bytes",
                                        "largest_bytes", "unfreed_blocks", "unfreed_bytes"};
-    begin_table(w, "makers", blocks->makers.len, room);
+    begin_table(w, "makers", allocations->makers.len, max_items);
     begin_rows(w, keys, HS_COUNT(keys));
-    for (size_t i = 0; i < blocks->makers.len && i < room; i++) {
-        const hs_maker *m = &blocks->makers.at[i];
+    for (size_t i = 0; i < allocations->makers.len && i < max_items; i++) {
+        const hs_maker *m = &allocations->makers.at[i];
         const int64_t numbers[] = {m->device,        m->blocks,         m->bytes,
                                    m->largest_bytes, m->unfreed_blocks, m->unfreed_bytes};
         hs_write_open(w, NULL, '[', true);
@@ -131,8 +136,9 @@ void hs_html_write_op_allocations(hs_writer *w, const hs_profile *p, const hs_bl
     end_table(w);
 }
 
-static bool holds_any(const hs_profile *p, const hs_lines *listing, const hs_table *lines, size_t room) {
-    for (size_t i = 0; i < lines->rows.len && i < room; i++) {
+static bool contains_any_line(const hs_profile *p, const hs_lines *listing, const hs_table *lines,
+                              size_t max_lines) {
+    for (size_t i = 0; i < lines->rows.len && i < max_lines; i++) {
         hs_row_key key = lines->rows.at[i].key;
         if (key.line >= listing->first && key.line <= listing->last &&
             !strcmp(key.file, hs_name(p, listing->file)))
@@ -141,10 +147,10 @@ static bool holds_any(const hs_profile *p, const hs_lines *listing, const hs_tab
     return false;
 }
 
-void hs_html_write_listings(hs_writer *w, const hs_profile *p, const hs_table *lines, size_t room) {
+void hs_html_write_listings(hs_writer *w, const hs_profile *p, const hs_table *lines, size_t max_lines) {
     hs_write_open(w, "listings", '[', true);
     for (const hs_lines *note = p->lines.at; note != hs_vec_end(&p->lines); note++) {
-        if (note->kind != HS_LINES_LISTING || !holds_any(p, note, lines, room))
+        if (note->kind != HS_LINES_LISTING || !contains_any_line(p, note, lines, max_lines))
             continue;
         hs_write_open(w, NULL, '{', true);
         hs_html_write_name(w, "file", hs_name(p, note->file));

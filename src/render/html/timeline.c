@@ -1,4 +1,8 @@
-/* The timeline of one typical step. Where it has too many bars, runs of short ones become one. */
+/* The page's timeline of one typical step.
+ *
+ * The tracks are walked twice. The first walk makes a histogram of the bars' durations, which gives the
+ * shortest duration that fits the limit on bars. The second writes the bars that are that long, and merges
+ * runs of shorter ones into single blocks. */
 #include "query/timeline.h"
 #include "base/stats.h"
 #include "diagnose/registry.h"
@@ -6,34 +10,50 @@
 
 #include <math.h>
 
-enum { MOST_TRACKS = 48, DEEPEST = 40, CLASSES_IN_OCTAVE = 4, LENGTH_CLASSES = 64 * CLASSES_IN_OCTAVE };
-/* Short bars are joined across gaps of up to this share of the step. */
-#define NARROW_GAP 0.001
+enum { MAX_TRACKS = 48, MAX_DEPTH = 40, BUCKETS_PER_OCTAVE = 4, BUCKETS = 64 * BUCKETS_PER_OCTAVE };
+/* Short bars are merged across gaps smaller than this share of the step. */
+#define MAX_MERGED_GAP 0.001
 
+/* Consecutive short bars of one track that are drawn as one block. */
 typedef struct {
-    hs_bar bar;
-    int64_t count;
-} crowd;
+    hs_bar bar;    /* The first bar, extended to the end of the last. */
+    int64_t count; /* 0 if no run is open. */
+} merged_run;
 
 typedef struct {
     hs_writer *w;
     hs_interval range;
-    int64_t lengths[LENGTH_CLASSES], omitted;
-    int shortest_class;
-    crowd crowds[MOST_TRACKS];
-    hs_flame names; /* Numbers the frames. */
+    int64_t histogram[BUCKETS]; /* The number of bars in each bucket of duration. */
+    int64_t omitted;            /* Bars that were merged or left out. */
+    int min_bucket;             /* Bars in lower buckets are merged. */
+    merged_run runs[MAX_TRACKS];
+    hs_flame names; /* Used only to give each distinct frame an index. */
 } timeline;
 
-static int length_class(const hs_bar *bar) {
-    return (int)(CLASSES_IN_OCTAVE * log2((double)hs_max(1, bar->end_ns - bar->start_ns)));
+static int duration_bucket(const hs_bar *bar) {
+    int bucket = (int)(BUCKETS_PER_OCTAVE * log2((double)hs_max(1, bar->end_ns - bar->start_ns)));
+    assert(bucket >= 0 && bucket < BUCKETS);
+    return bucket;
+}
+
+/* The lowest bucket such that it and the buckets above it hold at most `max_bars` bars. */
+static int lowest_bucket_within(const int64_t histogram[BUCKETS], int64_t max_bars) {
+    int64_t bars = 0;
+    for (int bucket = BUCKETS; bucket > 0; bucket--) {
+        bars += histogram[bucket - 1];
+        if (bars > max_bars)
+            return bucket;
+    }
+    return 0;
 }
 
 static void count_bar(void *context, const hs_track *track, const hs_bar *bar) {
     (void)track;
-    ((timeline *)context)->lengths[length_class(bar)]++;
+    ((timeline *)context)->histogram[duration_bucket(bar)]++;
 }
 
-/* As [track, depth, start, length, frame], where a negative frame counts the bars of a crowd. */
+/* Writes [track, depth, start, length, frame], clipped to the range. For a merged run, `frame` is minus the
+ * number of its bars. */
 static void write_bar(timeline *t, const hs_bar *bar, int64_t frame) {
     int64_t start_ns = hs_max(bar->start_ns, t->range.start_ns);
     hs_write_open(t->w, NULL, '[', true);
@@ -45,60 +65,65 @@ static void write_bar(timeline *t, const hs_bar *bar, int64_t frame) {
     hs_write_close(t->w, ']');
 }
 
-static void end_crowd(timeline *t, crowd *c) {
-    if (c->count)
-        write_bar(t, &c->bar, -c->count);
-    t->omitted += c->count;
-    c->count = 0;
+static void flush_run(timeline *t, merged_run *run) {
+    if (run->count)
+        write_bar(t, &run->bar, -run->count);
+    t->omitted += run->count;
+    run->count = 0;
 }
 
-static void take_bar(void *context, const hs_track *track, const hs_bar *bar) {
+static void write_or_merge_bar(void *context, const hs_track *track, const hs_bar *bar) {
     (void)track;
     timeline *t = context;
-    if (bar->track >= MOST_TRACKS || bar->depth >= DEEPEST) {
+    if (bar->track >= MAX_TRACKS || bar->depth >= MAX_DEPTH) {
         t->omitted++;
         return;
     }
-    crowd *c = &t->crowds[bar->track];
-    if (length_class(bar) >= t->shortest_class) {
-        end_crowd(t, c);
+    merged_run *run = &t->runs[bar->track];
+    if (duration_bucket(bar) >= t->min_bucket) {
+        flush_run(t, run);
         uint32_t node = hs_flame_child(&t->names, 0, bar->frame);
         if (node != HS_NONE)
             write_bar(t, bar, t->names.nodes.at[node].frame);
         return;
     }
-    int64_t gap_ns = bar->start_ns - c->bar.end_ns;
-    bool is_near =
-        bar->depth == c->bar.depth && hs_share(gap_ns, t->range.end_ns - t->range.start_ns) < NARROW_GAP;
+    int64_t gap_ns = bar->start_ns - run->bar.end_ns;
+    bool is_near = bar->depth == run->bar.depth &&
+                   hs_share(gap_ns, t->range.end_ns - t->range.start_ns) < MAX_MERGED_GAP;
     if (gap_ns >= 0 && !is_near)
-        end_crowd(t, c);
-    c->bar = c->count++ ? c->bar : *bar;
-    c->bar.end_ns = hs_max(c->bar.end_ns, bar->end_ns);
+        flush_run(t, run);
+    if (run->count == 0)
+        run->bar = *bar;
+    run->count++;
+    run->bar.end_ns = hs_max(run->bar.end_ns, bar->end_ns);
 }
 
-typedef enum { PROFILED, PARTLY_PROFILED, TIMED, STANDARDS } standard;
+/* Which training steps may be shown, from the most informative to the least. */
+typedef enum { PROFILED, PARTLY_PROFILED, TIMED, STEP_FILTERS } step_filter;
 
-static bool meets(const hs_analysis *a, const hs_step *step, standard wanted) {
+static bool passes_filter(const hs_analysis *a, const hs_step *step, step_filter filter) {
     if (!step->whole || step->series != HS_SERIES_MAIN)
         return false;
-    if (wanted == TIMED)
+    if (filter == TIMED)
         return step->timed;
-    return hs_window_shows(a, step->window, HS_SERIES_MAIN) &&
-           (wanted == PARTLY_PROFILED || !a->profile->recorded || !a->profile->windows.at[step->window].cut);
+    if (!hs_window_shows(a, step->window, HS_SERIES_MAIN))
+        return false;
+    return filter == PARTLY_PROFILED || !a->profile->recorded || !a->profile->windows.at[step->window].cut;
 }
 
-/* The median of the steps that show the most. */
+/* Of the steps that pass the first filter that any step passes, returns the one nearest their median
+ * duration, or NULL. `durations` is scratch space with one element for each step. */
 static const hs_step *typical_step(const hs_analysis *a, int64_t *durations) {
     const hs_step *first = a->steps.list.at, *end = hs_vec_end(&a->steps.list);
-    for (standard wanted = 0; wanted < STANDARDS; wanted++) {
+    for (step_filter filter = 0; filter < STEP_FILTERS; filter++) {
         size_t len = 0;
         for (const hs_step *s = first; s != end; s++)
-            if (meets(a, s, wanted))
+            if (passes_filter(a, s, filter))
                 durations[len++] = hs_step_dur_ns(s);
         int64_t median_ns = hs_quantile(durations, len, 0.5);
         const hs_step *best = NULL;
         for (const hs_step *s = first; s != end; s++)
-            if (meets(a, s, wanted) &&
+            if (passes_filter(a, s, filter) &&
                 (!best || llabs(hs_step_dur_ns(s) - median_ns) <= llabs(hs_step_dur_ns(best) - median_ns)))
                 best = s;
         if (best)
@@ -107,8 +132,8 @@ static const hs_step *typical_step(const hs_analysis *a, int64_t *durations) {
     return NULL;
 }
 
-/* It goes on until the device has done what the step asked of it, and leaves out hotstep's own work at its
- * start. */
+/* The time to show: the step, without hotstep's own work at its start, and extended until the GPU finishes
+ * the work that the step launched. With no step, it is the whole profile. */
 static hs_interval range_of(const hs_analysis *a, const hs_step *step) {
     const hs_profile *p = a->profile;
     if (!step)
@@ -126,7 +151,7 @@ static hs_interval range_of(const hs_analysis *a, const hs_step *step) {
 
 static void write_tracks(hs_writer *w, const hs_tracks *tracks) {
     hs_write_open(w, "tracks", '[', true);
-    for (size_t i = 0; i < tracks->list.len && i < MOST_TRACKS; i++) {
+    for (size_t i = 0; i < tracks->list.len && i < MAX_TRACKS; i++) {
         const hs_track *track = &tracks->list.at[i];
         hs_write_open(w, NULL, '{', true);
         hs_write_string(w, "name", track->name);
@@ -144,65 +169,73 @@ static bool is_attended(const hs_attended *attended, hs_kind kind) {
     return false;
 }
 
-/* As starts and lengths in turn. */
-static void write_attended(hs_writer *w, const hs_attended *attended, const hs_beats *beats,
+static void write_span(hs_writer *w, hs_interval span, hs_interval range) {
+    hs_write_microseconds(w, NULL, span.start_ns - range.start_ns);
+    hs_write_microseconds(w, NULL, span.end_ns - span.start_ns);
+}
+
+/* Writes "spans" as [start, length, start, length...]. A span covers attended events and the gap before each,
+ * and nearby spans are merged. */
+static void write_attended(hs_writer *w, const hs_attended *attended, const hs_beats *events,
                            hs_interval range) {
+    hs_interval span = {0}; /* Its end is 0 while no span is open. */
     hs_write_open(w, "spans", '[', true);
-    for (const hs_beat *beat = beats->at, *end = hs_vec_end(beats); beat != end;) {
-        hs_interval span = {0};
-        for (; beat != end; beat++) {
-            if (!is_attended(attended, beat->kind))
-                continue;
-            int64_t start_ns = beat->start_ns - beat->gap_ns;
-            if (span.end_ns && hs_share(start_ns - span.end_ns, range.end_ns - range.start_ns) >= NARROW_GAP)
-                break;
-            span = (hs_interval){span.end_ns ? span.start_ns : start_ns, beat->start_ns + beat->dur_ns};
+    for (const hs_beat *event = events->at; event != hs_vec_end(events); event++) {
+        if (!is_attended(attended, event->kind))
+            continue;
+        int64_t start_ns = event->start_ns - event->gap_ns;
+        if (span.end_ns &&
+            hs_share(start_ns - span.end_ns, range.end_ns - range.start_ns) >= MAX_MERGED_GAP) {
+            write_span(w, span, range);
+            span.end_ns = 0;
         }
-        if (span.end_ns) {
-            hs_write_microseconds(w, NULL, span.start_ns - range.start_ns);
-            hs_write_microseconds(w, NULL, span.end_ns - span.start_ns);
-        }
+        if (!span.end_ns)
+            span.start_ns = start_ns;
+        span.end_ns = event->start_ns + event->dur_ns;
     }
+    if (span.end_ns)
+        write_span(w, span, range);
     hs_write_close(w, ']');
 }
 
+/* Writes "marks": for each rule's first finding, what the classifier attended to in `step`. Returns false if
+ * out of memory. */
 static bool write_marks(hs_writer *w, const hs_analysis *a, const hs_step *step, hs_interval range,
                         const hs_findings *findings, int64_t rank) {
-    hs_beats beats = {0};
+    hs_beats events = {0};
     bool ok = true;
     hs_write_open(w, "marks", '[', true);
     for (const hs_finding *f = findings->at; ok && step && f != hs_vec_end(findings); f++) {
-        if (!f->attended.len || (f->rank != HS_UNKNOWN && f->rank != rank) ||
-            hs_findings_by(findings, f->rule) != f)
+        bool is_of_other_rank = f->rank != HS_UNKNOWN && f->rank != rank;
+        if (!f->attended.len || is_of_other_rank || hs_findings_by(findings, f->rule) != f)
             continue;
-        ok = beats.len || hs_beats_find(a, step, &beats);
+        ok = events.len || hs_beats_find(a, step, &events);
         hs_write_open(w, NULL, '{', true);
         hs_write_string(w, "rule", f->rule->name);
-        write_attended(w, &f->attended, &beats, range);
+        write_attended(w, &f->attended, &events, range);
         hs_write_close(w, '}');
     }
     hs_write_close(w, ']');
-    hs_vec_free(&beats);
+    hs_vec_free(&events);
     return ok;
 }
 
 void hs_html_write_timeline(hs_writer *w, const hs_analysis *a, const hs_findings *findings, int64_t rank,
-                       size_t room) {
+                            size_t max_items) {
     int64_t *durations = hs_new(int64_t, a->steps.list.len);
     const hs_step *step = durations ? typical_step(a, durations) : NULL;
-    timeline t = {w, range_of(a, step), .shortest_class = LENGTH_CLASSES};
+    timeline t = {w, range_of(a, step)};
     hs_tracks tracks = {count_bar, &t};
     bool ok = durations && hs_tracks_walk(&tracks, a, t.range);
-    for (int64_t kept = 0; t.shortest_class && (kept += t.lengths[t.shortest_class - 1]) <= (int64_t)room;)
-        t.shortest_class--;
+    t.min_bucket = lowest_bucket_within(t.histogram, (int64_t)max_items);
     hs_write_open(w, "timeline", '{', true);
     hs_write_flag(w, "is_step", step);
     hs_write_microseconds(w, "span_us", t.range.end_ns - t.range.start_ns);
     hs_write_open(w, "bars", '[', true);
-    tracks.see = take_bar;
+    tracks.see = write_or_merge_bar;
     ok = ok && hs_tracks_walk(&tracks, a, t.range);
-    for (size_t i = 0; i < MOST_TRACKS; i++)
-        end_crowd(&t, &t.crowds[i]);
+    for (size_t i = 0; i < MAX_TRACKS; i++)
+        flush_run(&t, &t.runs[i]);
     hs_write_close(w, ']');
     hs_write_open(w, "frames", '[', true);
     for (size_t i = 0; i < t.names.frames.len; i++)

@@ -1,3 +1,4 @@
+/* The JSON output of `hotstep prove`. */
 #include "render/proof/proof.h"
 #include "render/report/report.h"
 
@@ -6,32 +7,33 @@
 const char *const hs_verdict_names[HS_VERDICTS] = {"faster", "no-change", "slower", "changes-results",
                                                    "failed"};
 
-static void write_side(hs_writer *w, const char *key, const hs_judgement *j, hs_side side) {
-    const hs_figures *figures = &j->sides[side];
-    if (!hs_write_open_if(w, key, j->pairs))
+/* Writes null if no pair of runs finished. */
+static void write_side(hs_writer *w, const char *key, const hs_judgement *result, hs_side side) {
+    const hs_figures *stats = &result->sides[side];
+    if (!hs_write_open_if(w, key, result->pairs))
         return;
-    hs_write_microseconds(w, "step_us", llround(figures->step_ns));
-    hs_write_real(w, "samples_per_s", figures->samples_per_s > 0 ? figures->samples_per_s : NAN);
-    hs_write_integer(w, "peak_bytes", figures->peak_bytes ? figures->peak_bytes : HS_UNKNOWN);
-    hs_write_integer(w, "peak_device_bytes", figures->device_bytes ? figures->device_bytes : HS_UNKNOWN);
+    hs_write_microseconds(w, "step_us", llround(stats->step_ns));
+    hs_write_real(w, "samples_per_s", stats->samples_per_s > 0 ? stats->samples_per_s : NAN);
+    hs_write_integer(w, "peak_bytes", stats->peak_bytes ? stats->peak_bytes : HS_UNKNOWN);
+    hs_write_integer(w, "peak_device_bytes", stats->device_bytes ? stats->device_bytes : HS_UNKNOWN);
     hs_write_open(w, "loss_curve", '[', true);
-    for (size_t i = 0; i < figures->loss_len; i++)
-        hs_write_figure(w, NULL, figures->losses[i]);
+    for (size_t i = 0; i < stats->loss_len; i++)
+        hs_write_figure(w, NULL, stats->losses[i]);
     hs_write_close(w, ']');
     hs_write_close(w, '}');
 }
 
-static void write_judgement(hs_writer *w, const hs_judgement *j) {
+static void write_result(hs_writer *w, const hs_judgement *result) {
     static const char *const agreements[HS_AGREEMENTS] = {NULL, "identical", "rounding", "within-seeds",
                                                           "different"};
-    hs_write_string(w, "verdict", hs_verdict_names[j->verdict]);
-    hs_write_ratio(w, "speedup", j->speedup);
-    hs_write_integer(w, "pairs", (int64_t)j->pairs);
-    hs_write_string(w, "losses", agreements[j->agreement]);
-    hs_write_figure(w, "loss_distance", j->agreement ? j->loss_distance : NAN);
-    hs_write_figure(w, "seed_distance", j->agreement ? j->seed_distance : NAN);
-    write_side(w, "before", j, HS_BEFORE);
-    write_side(w, "after", j, HS_AFTER);
+    hs_write_string(w, "verdict", hs_verdict_names[result->verdict]);
+    hs_write_ratio(w, "speedup", result->speedup);
+    hs_write_integer(w, "pairs", (int64_t)result->pairs);
+    hs_write_string(w, "losses", agreements[result->agreement]);
+    hs_write_figure(w, "loss_distance", result->agreement ? result->loss_distance : NAN);
+    hs_write_figure(w, "seed_distance", result->agreement ? result->seed_distance : NAN);
+    write_side(w, "before", result, HS_BEFORE);
+    write_side(w, "after", result, HS_AFTER);
 }
 
 static void write_trial(hs_writer *w, const hs_proof *proof, const hs_trial *trial) {
@@ -47,7 +49,7 @@ static void write_trial(hs_writer *w, const hs_proof *proof, const hs_trial *tri
     hs_write_string(w, "title", trial->chosen.title);
     hs_write_string(w, "patch", trial->patch);
     hs_write_integer(w, "steps", trial->steps);
-    write_judgement(w, &trial->judgement);
+    write_result(w, &trial->judgement);
     hs_write_string(w, "reason", trial->reason);
     hs_write_open(w, "also_tried", '[', true);
     for (size_t i = 0; i < HS_COUNT(trial->others) && trial->others[i].title; i++)

@@ -58,7 +58,8 @@ void hs_report_write_node(hs_writer *w, const hs_launch *launcher) {
     hs_write_integer(w, "exit_status", launcher->job.exit_status);
     hs_write_integer(w, "usable_cores", logs->cores);
     hs_write_real(w, "cores_used", cores_used(launcher));
-    hs_write_real(w, "machine_load", ticks > 0 ? hs_share(counter_increase(launcher, HS_GAUGE_CPU_BUSY), ticks) : NAN);
+    hs_write_real(w, "machine_load",
+                  ticks > 0 ? hs_share(counter_increase(launcher, HS_GAUGE_CPU_BUSY), ticks) : NAN);
     hs_write_real(w, "quota_cores", hs_from_milli(gauge(launcher, HS_GAUGE_QUOTA, 0)->last));
     hs_write_microseconds(w, "throttled_us", counter_increase(launcher, HS_GAUGE_THROTTLED));
     hs_write_integer(w, "peak_rss_bytes", gauge(launcher, HS_GAUGE_JOB_RSS, 0)->peak);
@@ -143,8 +144,8 @@ static void format_breakdown(hs_text *out, const hs_course *breakdown) {
     hs_text_add(out, ".");
 }
 
-/* Appends a sentence on each GPU that the job used. In a container the driver may not say which processes are the
- * job's. Then, if the job used a GPU at all, every GPU that was ever busy is shown. */
+/* Appends a sentence on each GPU that the job used. In a container the driver may not say which processes are
+ * the job's. Then, if the job used a GPU at all, every GPU that was ever busy is shown. */
 static void format_gpus(hs_text *out, const hs_launch *launcher, bool job_used_gpu) {
     bool knows_job_gpus = false;
     for (uint32_t index = 0; index < HS_MAX_DEVICES; index++)
@@ -175,8 +176,8 @@ static void format_node(hs_text *out, const hs_report *report, const hs_launch *
         hs_text_printf(out, " On %s it", hs_name(logs, logs->host));
     else
         hs_text_add(out, " It");
-    hs_text_printf(out, " kept %.1f of %s core%s busy",
-                   cores_used(launcher), hs_number(logs->cores).text, hs_plural(logs->cores));
+    hs_text_printf(out, " kept %.1f of %s core%s busy", cores_used(launcher), hs_number(logs->cores).text,
+                   hs_plural(logs->cores));
     if (hs_share(throttled_ns, logs->alive_ns - logs->started_ns) >= 0.01)
         hs_text_printf(out, "; its control group's quota held it back for %s",
                        hs_duration(throttled_ns).text);

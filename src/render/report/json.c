@@ -88,8 +88,8 @@ void hs_report_write_location(hs_writer *w, hs_place location) {
 /* Writes the members of a rank that describe its process, rather than its steps. */
 static void write_process(hs_writer *w, const hs_rank_summary *rank) {
     static const char *const categories[HS_PARTS] = {"startup_us",    "compilation_us", "training_us",
-                                                "validation_us", "checkpoints_us", "hotstep_us",
-                                                "other_us"};
+                                                     "validation_us", "checkpoints_us", "hotstep_us",
+                                                     "other_us"};
     hs_write_string(w, "host", rank->host);
     hs_write_integer(w, "pid", rank->pid);
     hs_write_string(w, "clock", rank->timed_on_device ? "gpu" : "host");
@@ -112,7 +112,8 @@ static void write_process(hs_writer *w, const hs_rank_summary *rank) {
     if (hs_write_open_if(w, "stall", hs_is_stalled(&rank->pulse, rank->pulse.stalled_ns))) {
         hs_write_microseconds(w, "for_us", rank->pulse.stalled_ns);
         hs_write_string(w, "in", rank->pulse.phase);
-        hs_report_write_location(w, (hs_place){rank->pulse.file, rank->pulse.source, .line = rank->pulse.line});
+        hs_report_write_location(w,
+                                 (hs_place){rank->pulse.file, rank->pulse.source, .line = rank->pulse.line});
         hs_write_close(w, '}');
     }
 }

@@ -4,7 +4,19 @@
 #include "render/report/report.h"
 
 /* Column ids. Ids below RANK are phases. Those from BUSY on come from profiled windows or traces. */
-enum { RANK = HS_PHASES, STEPS, MEDIAN, MEAN, STEP_WAIT, EVALUATIONS, BUSY, IDLE, EXPOSED, PROFILED_WAIT, CAME_LAST };
+enum {
+    RANK = HS_PHASES,
+    STEPS,
+    MEDIAN,
+    MEAN,
+    STEP_WAIT,
+    EVALUATIONS,
+    BUSY,
+    IDLE,
+    EXPOSED,
+    PROFILED_WAIT,
+    CAME_LAST
+};
 
 typedef struct {
     const hs_report *report;

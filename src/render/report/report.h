@@ -1,7 +1,7 @@
 /* report.h: the output of `hotstep report`, and the parts of it that other commands reuse.
  *
- * Throughout render/, "put" prints to a terminal, "write" writes JSON, and "format" appends plain text that the
- * caller still has to escape and wrap. Running out of memory sets `failed` on the output text. */
+ * Throughout render/, "put" prints to a terminal, "write" writes JSON, and "format" appends plain text that
+ * the caller still has to escape and wrap. Running out of memory sets `failed` on the output text. */
 #pragma once
 
 #include "diagnose/report.h"
@@ -55,7 +55,8 @@ void hs_say_stall(hs_text *out, const hs_pulse *status);
 /* Appends the first and the latest loss and gradient norm. */
 void hs_format_curves(hs_text *out, const hs_vitals *health);
 
-/* Whether the mean step is more than 10% off the median. Phases add up to the mean, so it is then shown too. */
+/* Whether the mean step is more than 10% off the median. Phases add up to the mean, so it is then shown too.
+ */
 static inline bool hs_mean_differs_from_median(const hs_series *steps) {
     return llabs(steps->mean_ns - steps->median_ns) * 10 > steps->median_ns;
 }

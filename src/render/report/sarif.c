@@ -18,8 +18,8 @@ static void write_scratch(sarif_writer *s, const char *key) {
     hs_text_clear(&s->scratch);
 }
 
-/* In a SARIF message, brackets mark a link and braces a placeholder. So a bracket gets a backslash, and a brace
- * is doubled. */
+/* In a SARIF message, brackets mark a link and braces a placeholder. So a bracket gets a backslash, and a
+ * brace is doubled. */
 static void write_message(sarif_writer *s, const char *text) {
     for (const char *at = text; *at; at++) {
         if (*at == '[' || *at == ']')
@@ -79,7 +79,8 @@ static void write_physical_location(sarif_writer *s, hs_place location) {
 }
 
 static void write_locations(sarif_writer *s, const hs_report *report, const hs_finding *finding) {
-    /* Code scanning rejects a result with no location, so a finding without a line points at the input file. */
+    /* Code scanning rejects a result with no location, so a finding without a line points at the input file.
+     */
     const char *input = report->ranks.at->source;
     hs_write_open(&s->w, "locations", '[', false);
     hs_write_open(&s->w, NULL, '{', true);
@@ -107,7 +108,8 @@ static void write_result(sarif_writer *s, const hs_report *report, const hs_find
     hs_write_string(&s->w, "level", hs_severity_names[finding->severity]);
     write_message(s, hs_text_string(&message));
     write_locations(s, report, finding);
-    /* The fingerprint hashes only the line's text, because measurements and line numbers change between runs. */
+    /* The fingerprint hashes only the line's text, because measurements and line numbers change between runs.
+     */
     hs_write_open(&s->w, "partialFingerprints", '{', true);
     hs_text_printf(&s->scratch, "%016" PRIx64,
                    hs_hash_bytes(hs_slice_of(finding->at.file ? finding->at.source : "")));

@@ -72,8 +72,8 @@ static void write_setting(hs_writer *w, const hs_strings *names, const hs_settin
     }
 }
 
-/* Writes the optimizer whose settings start at `at`: first its own settings, then those of each parameter group.
- * Returns the first setting of the next optimizer. */
+/* Writes the optimizer whose settings start at `at`: first its own settings, then those of each parameter
+ * group. Returns the first setting of the next optimizer. */
 static const hs_setting *write_optimizer(hs_writer *w, const hs_strings *names, const hs_setting *at,
                                          const hs_setting *end) {
     uint32_t optimizer = at->optimizer;
@@ -131,8 +131,8 @@ static void format_model(hs_text *out, const hs_strings *names, const hs_model *
     hs_text_add(out, ".");
 }
 
-/* Appends the optimizer's class, and its first group's learning rate and any non-zero momentum or weight decay.
- * `out` must start empty. */
+/* Appends the optimizer's class, and its first group's learning rate and any non-zero momentum or weight
+ * decay. `out` must start empty. */
 static void format_optimizer(hs_text *out, const hs_strings *names, const hs_rank_summary *rank,
                              uint32_t optimizer) {
     assert(!out->len);

@@ -57,8 +57,9 @@ static hs_status finish(hs_top *top, hs_error *err) {
         hs_table_sort(&top->table, top->sort);
     bool ok = top->table.rows.len || add_warning(top, why_empty(top));
     if (ok && top->table.rows.len && top->table.by == HS_BY_LINE && !top->recorded)
-        ok = add_warning(top, "a trace mostly gives each function's first line, not the one that ran; `hotstep run` "
-                       "gives every line");
+        ok = add_warning(
+            top, "a trace mostly gives each function's first line, not the one that ran; `hotstep run` "
+                 "gives every line");
     return ok ? HS_OK : hs_fail_memory(err);
 }
 
