@@ -1,93 +1,89 @@
-// Charts with axes. Each can be read with the pointer, or with the arrow keys.
+// Charts with axes. Each can be read with the pointer or with the arrow keys.
 
-// Round values from `low` to `high`, about `wanted` of them.
-function ticks(low, high, wanted, spell) {
-    const rough = (high - low) / wanted || 1, base = spell == size ? 2 : 10;
-    const unit = spell == time ? [3.6e9, 6e7, 1].find((each) => rough >= each) ?? 1 : 1;
-    const power = unit * base ** Math.floor(Math.log(rough / unit) / Math.log(base));
-    const step = Math.max(
-        spell == count ? 1 : 0,
-        [1, 2, 5, 10].map((each) => each * power).find((each) => each >= rough),
-    );
+// About `wanted` round values from `low` to `high`. What counts as round depends on the formatter: bytes go
+// by powers of 2, long times by minutes and hours, and counts by whole numbers.
+function ticks(low, high, wanted, format) {
+    const roughStep = (high - low) / wanted || 1;
+    const base = format == formatBytes ? 2 : 10;
+    const units = format == formatTime ? [3.6e9, 6e7] : [];
+    const unit = units.find((each) => roughStep >= each) ?? 1;
+    const power = unit * base ** Math.floor(Math.log(roughStep / unit) / Math.log(base));
+    const roundStep = [1, 2, 5, 10].map((factor) => factor * power).find((each) => each >= roughStep);
+    const step = Math.max(format == formatCount ? 1 : 0, roundStep);
     const first = Math.ceil(low / step);
-    return Array.from(
-        { length: Math.max(0, Math.floor(high / step) - first + 1) },
-        (_, i) => (first + i) * step,
-    );
+    const length = Math.max(0, Math.floor(high / step) - first + 1);
+    return Array.from({ length }, (_, i) => (first + i) * step);
 }
 
-// An axis has no need of "2.00 ms".
-const terse = (text) => text.replace(/(\.\d*?)0+(?= |$)/, "$1").replace(/\.(?= |$)/, "");
+// Turns "2.00 ms" into "2 ms", for an axis.
+const trimZeros = (text) => text.replace(/(\.\d*?)0+(?= |$)/, "$1").replace(/\.(?= |$)/, "");
 
-// `x` and `y` are {low, high, spell}. `marks(toX, toY)` gives the SVG, and `describe(i)` the text for `stops[i]`.
+// Draws axes around `marks(toX, toY)`, which returns SVG elements. `x` and `y` are { low, high, format }. The
+// cursor snaps to the x values in `stops`, and `describe(i)` gives the text for `stops[i]`.
 function chart({ title, x, y, stops, marks, describe, height = 170 }) {
-    const LEFT = 58, RIGHT = 10, TOP = 8, BOTTOM = 22;
-    const box = h(".chart", { role: "img", "aria-label": title, style: { height: `${height}px` } }),
-        readout = h(".readout", { role: "status", hidden: true });
+    const LEFT = 58, RIGHT = 10, TOP = 8, BOTTOM = 22; // Margins, in pixels.
+    const box = h(".chart", { role: "img", "aria-label": title, style: { height: `${height}px` } });
+    const readout = h(".readout", { role: "status", hidden: true });
     const cursor = svg("line", {
         y1: TOP,
         y2: height - BOTTOM,
-        stroke: colour("soft"),
+        stroke: cssColour("soft"),
         visibility: "hidden",
     });
-    let toX = () => 0, chosen = -1;
+    let selected = -1;
+    let toX = () => 0; // Replaced once the width is known.
     const toY = (value) =>
         TOP + (height - TOP - BOTTOM) * (1 - (Math.min(value, y.high) - y.low) / (y.high - y.low || 1));
-    const point = (index) => {
-        chosen = Math.max(0, Math.min(index, stops.length - 1));
-        fill(cursor, { x1: toX(stops[chosen]), x2: toX(stops[chosen]), visibility: "visible" }, []);
-        return describe(chosen);
+
+    // Moves the cursor to a stop, and returns the stop's text.
+    function select(index) {
+        selected = clamp(index, 0, stops.length - 1);
+        const cursorX = toX(stops[selected]);
+        populate(cursor, { x1: cursorX, x2: cursorX, visibility: "visible" });
+        return describe(selected);
+    }
+
+    const moveBy = (offset) => () => {
+        setChildren(readout, select(selected + offset).replaceAll("\n", " · "));
+        readout.hidden = false;
     };
-    const move = (by) => () => replace(readout, point(chosen + by).replaceAll("\n", " · ")).hidden = false;
-    whenSized(box, (width) => {
+
+    onWidthChange(box, (width) => {
         toX = (value) => LEFT + (width - LEFT - RIGHT) * (value - x.low) / (x.high - x.low || 1);
-        replace(
-            box,
+        const yTick = (value) => [
+            svg("line", {
+                x1: LEFT,
+                x2: width - RIGHT,
+                y1: toY(value),
+                y2: toY(value),
+                stroke: cssColour("rule"),
+            }),
+            svg("text", { x: LEFT - 6, y: toY(value) + 4, "text-anchor": "end" }, trimZeros(y.format(value))),
+        ];
+        const xTick = (value) =>
             svg(
-                "svg",
-                { height },
-                ticks(y.low, y.high, 4, y.spell)
-                    .map(
-                        (value) => [
-                            svg("line", {
-                                x1: LEFT,
-                                x2: width - RIGHT,
-                                y1: toY(value),
-                                y2: toY(value),
-                                stroke: colour("rule"),
-                            }),
-                            svg(
-                                "text",
-                                { x: LEFT - 6, y: toY(value) + 4, "text-anchor": "end" },
-                                terse(y.spell(value)),
-                            ),
-                        ],
-                    ),
-                ticks(x.low, x.high, width / 110, x.spell)
-                    .filter((value) => toX(value) < width - 20)
-                    .map((value) =>
-                        svg(
-                            "text",
-                            { x: toX(value), y: height - 6, "text-anchor": "middle" },
-                            terse(x.spell(value)),
-                        )
-                    ),
-                marks(toX, toY),
-                cursor,
-            ),
-        );
+                "text",
+                { x: toX(value), y: height - 6, "text-anchor": "middle" },
+                trimZeros(x.format(value)),
+            );
+        const yAxis = ticks(y.low, y.high, 4, y.format).map(yTick);
+        const xAxis = ticks(x.low, x.high, width / 110, x.format).filter((value) => toX(value) < width - 20)
+            .map(xTick);
+        setChildren(box, svg("svg", { height }, yAxis, xAxis, marks(toX, toY), cursor));
     });
-    withTip(box, (event) => {
-        const distances = stops.map((stop) =>
-            Math.abs(toX(stop) + box.getBoundingClientRect().left - event.clientX)
-        );
-        return point(distances.indexOf(Math.min(...distances)));
+    addTooltip(box, (event) => {
+        const { left } = box.getBoundingClientRect();
+        const distances = stops.map((stop) => Math.abs(toX(stop) + left - event.clientX));
+        return select(distances.indexOf(Math.min(...distances)));
     });
     box.addEventListener("pointerleave", () => cursor.setAttribute("visibility", "hidden"));
-    return [
-        onKeys(box, { ArrowLeft: move(-1), ArrowRight: move(1), Home: move(-Infinity), End: move(Infinity) }),
-        readout,
-    ];
+    onKeys(box, {
+        ArrowLeft: moveBy(-1),
+        ArrowRight: moveBy(1),
+        Home: moveBy(-Infinity),
+        End: moveBy(Infinity),
+    });
+    return [box, readout];
 }
 
 const SERIES_COLOURS = [
@@ -100,62 +96,59 @@ const SERIES_COLOURS = [
     "data_prep",
     "other",
 ];
+const seriesColour = (index) => SERIES_COLOURS[index % SERIES_COLOURS.length];
 
-// Series are {name, points: [[x, y]]}. A y of null was not finite, and is marked.
-function lineChart({ title, series, spellX, spellY, unit = "", high = 0, height }) {
-    const points = series.flatMap((each) => each.points),
-        stops = [...new Set(points.map(([x]) => x))].sort((a, b) => a - b);
-    const paint = (i) => SERIES_COLOURS[i % SERIES_COLOURS.length];
-    const y = {
-        low: -most(points, ([, value]) => -value),
-        high: Math.max(high, most(points, ([, value]) => value) * 1.06) || 1,
-        spell: spellY,
+// A card with a line for each series, which is { name, points: [[x, y]] }. A y of null stands for NaN or Inf,
+// and is drawn as a dot at the top. The y axis reaches at least `high`, and `xPrefix` goes before x in the
+// tooltip.
+function lineChart({ title, series, formatX, formatY, xPrefix = "", high = 0, height }) {
+    const allPoints = series.flatMap((each) => each.points);
+    const stops = [...new Set(allPoints.map(([x]) => x))].sort((a, b) => a - b);
+    const xAxis = { low: stops[0], high: stops.at(-1), format: formatX };
+    const yAxis = {
+        low: -maxOf(allPoints, ([, y]) => -y),
+        high: Math.max(high, maxOf(allPoints, ([, y]) => y) * 1.06) || 1,
+        format: formatY,
     };
-    const marks = (toX, toY) =>
-        series.map((each, i) => {
-            const finite = each.points.filter(([, value]) => value != null),
-                path = finite.map(([x, value]) => `${toX(x)},${toY(value)}`).join(" ");
-            return [
-                series.length == 1 && finite.length > 1 && svg("polygon", {
-                    points: `${toX(finite[0][0])},${toY(0)} ${path} ${toX(finite.at(-1)[0])},${toY(0)}`,
-                    fill: colour(paint(i)),
-                    opacity: 0.15,
-                }),
-                svg("polyline", {
-                    points: `${path} ${finite.length == 1 ? path : ""}`,
-                    fill: "none",
-                    stroke: colour(paint(i)),
-                    "stroke-width": finite.length == 1 ? 6 : 1.6,
-                    "stroke-linejoin": "round",
-                    "stroke-linecap": "round",
-                }),
-                each.points.filter(([, value]) => value == null)
-                    .map(([x]) =>
-                        svg("circle", { cx: toX(x), cy: toY(y.high), r: 3, fill: colour("error") })
-                    ),
-            ];
+
+    function drawSeries(points, colour, toX, toY) {
+        const finite = points.filter(([, y]) => y != null);
+        const path = finite.map(([x, y]) => `${toX(x)},${toY(y)}`).join(" ");
+        const area = series.length == 1 && finite.length > 1 && svg("polygon", {
+            points: `${toX(finite[0][0])},${toY(0)} ${path} ${toX(finite.at(-1)[0])},${toY(0)}`,
+            fill: cssColour(colour),
+            opacity: 0.15,
         });
-    const describe = (index) =>
-        [
-            unit + spellX(stops[index]),
-            ...series.flatMap((each) =>
-                each.points.filter(([x]) => x == stops[index]).slice(-1).map(([, value]) =>
-                    `${each.name}: ${value == null ? "not finite" : spellY(value)}`
-                )
-            ),
-        ]
-            .join("\n");
+        // A single point is drawn as a thick line of no length, whose round caps make a dot.
+        const isDot = finite.length == 1;
+        const line = svg("polyline", {
+            points: `${path} ${isDot ? path : ""}`,
+            fill: "none",
+            stroke: cssColour(colour),
+            "stroke-width": isDot ? 6 : 1.6,
+            "stroke-linejoin": "round",
+            "stroke-linecap": "round",
+        });
+        const nonfinite = points.filter(([, y]) => y == null)
+            .map(([x]) => svg("circle", { cx: toX(x), cy: toY(yAxis.high), r: 3, fill: cssColour("error") }));
+        return [area, line, nonfinite];
+    }
+
+    function describe(index) {
+        const lines = [xPrefix + formatX(stops[index])];
+        for (const { name, points } of series) {
+            const point = points.findLast(([x]) => x == stops[index]);
+            if (point) {
+                lines.push(`${name}: ${point[1] == null ? "not finite" : formatY(point[1])}`);
+            }
+        }
+        return lines.join("\n");
+    }
+
+    const marks = (toX, toY) => series.map((each, i) => drawSeries(each.points, seriesColour(i), toX, toY));
     return card(
         title,
-        chart({
-            title,
-            x: { low: stops[0], high: stops.at(-1), spell: spellX },
-            y,
-            stops,
-            marks,
-            describe,
-            height,
-        }),
-        series.length > 1 && legend(series.map((each, i) => [each.name, paint(i)])),
+        chart({ title, x: xAxis, y: yAxis, stops, marks, describe, height }),
+        series.length > 1 && legend(series.map((each, i) => [each.name, seriesColour(i)])),
     );
 }

@@ -1,139 +1,149 @@
-// Everything is built from these, and text only ever becomes a text node.
+// Builds DOM elements, and the small widgets that the views share. Text only ever becomes a text node or an
+// attribute's value, never markup, so names from a trace cannot inject HTML.
 
-function fill(element, properties, children) {
+// Sets properties and appends children. A property is an event handler ("onclick"), an object of CSS
+// properties ("style"), or an attribute, which is skipped if null or false. Children may be nested in arrays,
+// and falsy children are skipped.
+function populate(element, properties, children = []) {
     for (const [key, value] of Object.entries(properties)) {
         if (key.startsWith("on")) {
             element.addEventListener(key.slice(2), value);
         } else if (key == "style") {
             Object.entries(value).forEach(([name, setting]) => element.style.setProperty(name, setting));
         } else if (value != null && value !== false) {
-            element.setAttribute(key, typeof value == "string" ? visible(value) : value);
+            element.setAttribute(key, typeof value == "string" ? escapeControls(value) : value);
         }
     }
     for (const child of children.flat(Infinity)) {
         if (child) {
-            element.append(typeof child == "string" ? visible(child) : child);
+            element.append(typeof child == "string" ? escapeControls(child) : child);
         }
     }
     return element;
 }
 
-// h("p.soft", {title}, "text", [more]); the properties are optional, and children that are false are left out.
+// Makes an HTML element: h("p.soft", { title }, "text", [more]). The tag defaults to div, and the properties
+// are optional.
 function h(selector, ...rest) {
     const [tag, ...classes] = selector.split(".");
     const element = document.createElement(tag || "div");
     element.classList.add(...classes.filter(Boolean));
-    return fill(element, rest[0]?.constructor == Object ? rest.shift() : {}, rest);
+    const hasProperties = rest[0]?.constructor == Object;
+    return hasProperties ? populate(element, rest[0], rest.slice(1)) : populate(element, {}, rest);
 }
 
 const svg = (tag, properties, ...children) =>
-    fill(document.createElementNS("http://www.w3.org/2000/svg", tag), properties, children);
+    populate(document.createElementNS("http://www.w3.org/2000/svg", tag), properties, children);
 
-function replace(element, ...children) {
+function setChildren(element, ...children) {
     element.replaceChildren();
-    return fill(element, {}, children);
+    populate(element, {}, children);
 }
 
-const colour = (name) => `var(--${name})`;
+// Colours are passed around by the names of their variables in page.css, so they follow the theme.
+const cssColour = (name) => `var(--${name})`;
+
 const card = (title, ...children) => h(".card", title && h("h3", title), children);
 const caption = (...children) => h("p.caption", children);
-const empty = (...children) => h(".card.empty", children);
-const command = (text) => h("code", text);
-const omission = (number, noun, fate = "left out") =>
+const emptyCard = (...children) => h(".card.empty", children);
+const code = (text) => h("code", text);
+
+// A caption that says how many items the engine left out of the page, or false if none.
+const omittedCaption = (number, noun, fate = "left out") =>
     number > 0 &&
     caption(`${plural(number, noun)} ${number == 1 ? "was" : "were"} ${fate}, to keep the page small.`);
-const legend = (items) =>
-    h(
-        ".legend",
-        items.map(([name, paint]) => h("span", h("i", { style: { background: colour(paint) } }), name)),
-    );
 
-// Parts are [share, colour, title].
-const meter = (parts) =>
-    h(
-        ".meter",
-        parts.map(([share, paint, title]) =>
-            h("span", { title, style: { width: `${share * 100}%`, background: colour(paint) } })
-        ),
-    );
-
-// Rows are [name, value, colour].
-function shares(rows, whole, spell) {
-    return h(
-        ".shares",
-        rows.map((
-            [name, value, paint],
-        ) => [
-            h("span", { title: name }, name),
-            meter([[value / whole, paint]]),
-            h("span", spell(value)),
-            h("span.soft", percent(value / whole)),
-        ]),
-    );
+// Items are [name, colour].
+function legend(items) {
+    const entry = ([name, colour]) => h("span", h("i", { style: { background: cssColour(colour) } }), name);
+    return h(".legend", items.map(entry));
 }
 
-function facts(pairs) {
-    return h(
-        "dl.facts",
-        pairs.filter(([, value]) => value).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
-    );
+// A stacked horizontal bar. Parts are [share, colour, title].
+function meter(parts) {
+    const segment = ([share, colour, title]) =>
+        h("span", { title, style: { width: `${share * 100}%`, background: cssColour(colour) } });
+    return h(".meter", parts.map(segment));
 }
 
-// Buttons of which one is pressed. Options are [name, value, why it cannot be had]. It calls `pick` at once.
-function choice(title, options, pick) {
-    const buttons = options.map(([name, value, lacking]) =>
-        h("button", {
-            disabled: !!lacking,
-            title: lacking || null,
-            onclick: () => {
-                buttons.forEach((each, i) => each.setAttribute("aria-pressed", options[i][1] == value));
-                pick(value);
-            },
-        }, name)
+// A bar for each row's share of `whole`. Rows are [name, value, colour].
+function shareBars(rows, whole, format) {
+    const cells = ([name, value, colour]) => [
+        h("span", { title: name }, name),
+        meter([[value / whole, colour]]),
+        h("span", format(value)),
+        h("span.soft", formatPercent(value / whole)),
+    ];
+    return h(".shares", rows.map(cells));
+}
+
+// A row of headline numbers. Pairs are [name, text], and a pair with no text is left out.
+function keyFigures(pairs) {
+    const figure = ([name, text]) => h("div", h("dt", name), h("dd", text));
+    return h("dl.facts", pairs.filter(([, text]) => text).map(figure));
+}
+
+// Buttons of which exactly one is pressed. Options are [name, value, reason]; a reason disables the option
+// and becomes its tooltip. Calls `onSelect` with the first enabled value before it returns.
+function toggleGroup(title, options, onSelect) {
+    function select(value) {
+        buttons.forEach((button, i) => button.setAttribute("aria-pressed", options[i][1] == value));
+        onSelect(value);
+    }
+    const buttons = options.map(([name, value, reason]) =>
+        h("button", { disabled: !!reason, title: reason || null, onclick: () => select(value) }, name)
     );
-    buttons.find((each) => !each.disabled)?.click();
+    buttons.find((button) => !button.disabled)?.click();
     return h("div", { role: "group", "aria-label": title }, buttons);
 }
 
-const searchBox = (title, look) =>
+// Calls `onSearch` with the text, in lower case, at each change.
+const searchBox = (title, onSearch) =>
     h("input", {
         type: "search",
         placeholder: title,
         "aria-label": title,
-        oninput: (event) => look(event.target.value.toLowerCase()),
+        oninput: (event) => onSearch(event.target.value.toLowerCase()),
     });
 
-const tip = h("div", { id: "tip", hidden: true });
+// The page's only tooltip.
+const tooltip = h("div", { id: "tip", hidden: true });
 
-// Shows `describe(event)`, if it gives any text, beside the pointer.
-function withTip(element, describe) {
-    element.addEventListener("pointerleave", () => tip.hidden = true);
+// While the pointer is over `element`, shows `describe(event)` beside it, unless that is falsy.
+function addTooltip(element, describe) {
+    element.addEventListener("pointerleave", () => {
+        tooltip.hidden = true;
+    });
     element.addEventListener("pointermove", (event) => {
         const text = describe(event);
-        if ((tip.hidden = !text)) {
+        tooltip.hidden = !text;
+        if (!text) {
             return;
         }
-        replace(tip, text).style.left = 0;
-        tip.style.left = `${Math.max(0, Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 24))}px`;
+        setChildren(tooltip, text);
+        tooltip.style.left = 0; // So that the window's right edge does not narrow it while it is measured.
+        tooltip.style.left = `${clamp(event.clientX + 14, 0, innerWidth - tooltip.offsetWidth - 24)}px`;
         const below = event.clientY + 18;
-        tip.style.top = `${
-            below + tip.offsetHeight < innerHeight ? below : event.clientY - tip.offsetHeight - 10
-        }px`;
+        const above = event.clientY - tooltip.offsetHeight - 10;
+        tooltip.style.top = `${below + tooltip.offsetHeight < innerHeight ? below : above}px`;
     });
-    return element;
 }
 
-// Calls `draw(width)` once the element is laid out, and whenever its width changes.
-function whenSized(element, draw) {
+// Calls `draw(width)` once `element` is laid out, and whenever its width changes.
+function onWidthChange(element, draw) {
     let width = 0;
+    const redraw = () => {
+        width = element.clientWidth;
+        draw(width);
+    };
     new ResizeObserver(() => {
         if (element.clientWidth && element.clientWidth != width) {
-            requestAnimationFrame(() => draw(width = element.clientWidth));
+            requestAnimationFrame(redraw);
         }
     }).observe(element);
-    return element;
 }
 
+// Makes `element` focusable. `actions` maps the names of keys to functions.
 function onKeys(element, actions) {
     element.tabIndex = 0;
     element.addEventListener("keydown", (event) => {
@@ -143,5 +153,4 @@ function onKeys(element, actions) {
         event.preventDefault();
         actions[event.key]();
     });
-    return element;
 }

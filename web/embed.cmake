@@ -1,7 +1,9 @@
-# Joins the page's sources, and writes them as a C array to page_source.c in the working folder.
+# Joins the page's HTML, CSS and JavaScript into one template, and writes that as a C array to page_source.c in the
+# working folder. The scripts share one global scope, so a file's top-level code can use only the files before it.
 set(web ${CMAKE_CURRENT_LIST_DIR})
 file(GLOB views ${web}/views/*.js)
-foreach(path ${web}/format.js ${web}/dom.js ${web}/charts.js ${web}/table.js ${web}/flame.js ${views} ${web}/main.js)
+foreach(path ${web}/format.js ${web}/dom.js ${web}/hints.js ${web}/charts.js ${web}/table.js ${web}/flame.js ${views}
+    ${web}/main.js)
   file(READ ${path} text)
   string(APPEND script "${text}")
 endforeach()

@@ -1,150 +1,160 @@
-// The flame graph, for one profile or for the difference between two.
+// The flame graph widget, for one profile or for the difference between two.
 
+// What a node's width can stand for. `missing` explains a weight that was not recorded.
 const WEIGHTS = {
-    cpu: { name: "CPU time", spell: time, lacking: "No operator or line was recorded" },
-    device: { name: "Device time", spell: time, lacking: "No GPU kernel was recorded" },
+    cpu: { name: "CPU time", format: formatTime, missing: "No operator or line was recorded" },
+    device: { name: "Device time", format: formatTime, missing: "No GPU kernel was recorded" },
     memory: {
         name: "Memory",
-        spell: size,
-        lacking: "No allocation was recorded; torch.profiler needs profile_memory=True",
+        format: formatBytes,
+        missing: "No allocation was recorded; torch.profiler needs profile_memory=True",
     },
 };
 
-// Gives the root. A node has its frame's fields, `parent`, `children`, `calls`, and a total for each weight.
-function treeOf(flame) {
-    const frames = flame.frames.map(frameOf), nodes = [];
-    for (const [above, frame, cpu, device, memory, calls] of flame.nodes) {
-        const parent = nodes[above],
-            node = {
-                ...frames[frame] ?? frameOf(["group", "all"]),
-                parent,
-                children: [],
-                cpu,
-                device,
-                memory,
-                calls,
-            };
-        node.isBackward = node.kind == "backward" || !!parent?.isBackward;
+// Turns a flame of the page's data into a tree, and returns its root. A node has its frame's fields,
+// `parent`, `children`, `calls`, `isBackward`, and a total for each weight.
+function parseFlame(flame) {
+    const frames = flame.frames.map(parseFrame);
+    const nodes = [];
+    for (const [parentIndex, frameIndex, cpu, device, memory, calls] of flame.nodes) {
+        const parent = nodes[parentIndex];
+        const frame = frames[frameIndex] ?? parseFrame(["group", "all"]);
+        const isBackward = frame.kind == "backward" || !!parent?.isBackward;
+        const node = { ...frame, parent, children: [], cpu, device, memory, calls, isBackward };
         parent?.children.push(node);
         nodes.push(node);
     }
     return nodes[0];
 }
 
-const ownPart = (node, weight) => Math.max(0, node[weight] - sum(node.children, (child) => child[weight]));
+const selfWeight = (node, weight) => Math.max(0, node[weight] - sum(node.children, (child) => child[weight]));
+const hasWeight = (root) => Object.keys(WEIGHTS).some((weight) => root?.[weight] > 0);
 
-// `paint(node, weight)` gives a colour, and `describe(node, weight)` some lines of text.
-function flameGraph(root, { paint, describe }) {
-    const ROW = 20, NARROWEST = 1.5;
+// `colourOf(node, weight)` returns a CSS colour, and `describe(node, weight)` the lines of the node's
+// tooltip.
+function flameGraph(root, { colourOf, describe }) {
+    const ROW_PX = 20, MIN_NODE_PX = 1.5, MIN_LABEL_PX = 28;
     const graph = h(".flame", {
         role: "application",
         "aria-label": "Flame graph. Arrow keys move, Enter zooms, and Escape zooms out.",
     });
-    const readout = h(".readout", { role: "status" }), found = h("span.soft");
-    const nodeOf = new WeakMap();
-    let weight, zoomed = root, chosen = root, query = "", elements = new Map();
+    const readout = h(".readout", { role: "status" });
+    const matchSummary = h("span.soft");
+    const nodeOfElement = new WeakMap();
+    let elementOfNode = new Map(); // Holds only the nodes that are drawn.
+    let weight;
+    let zoomed = root; // The node that spans the whole width.
+    let selected = root; // The keyboard's cursor.
+    let query = "";
+    let widthPx = 0;
 
-    const children = (node) =>
+    const sortedChildren = (node) =>
         node.children.filter((child) => child[weight] > 0).sort((a, b) => b[weight] - a[weight]);
     const matches = (node) =>
         query && node.parent && `${node.title}\n${node.source}`.toLowerCase().includes(query);
-    const matching = (node) => matches(node) ? node[weight] : sum(node.children, matching);
-    const text = (node) => [node.title, node.source, ...describe(node, weight)].filter(Boolean).join("\n");
+    const matchingWeight = (node) => matches(node) ? node[weight] : sum(node.children, matchingWeight);
+    const textOf = (node) => [node.title, node.source, ...describe(node, weight)].filter(Boolean).join("\n");
 
-    function place(node, depth, left, width, mark) {
-        const name = node.source
+    // `left` and `width` are shares of the graph's width.
+    function addElement(node, depth, left, width, className) {
+        const label = node.source
             ? `${node.name}:${node.line}  ${node.source}`
             : node.title.replace("autograd::engine::evaluate_function: ", "");
         const style = {
-            top: `${depth * ROW}px`,
+            top: `${depth * ROW_PX}px`,
             left: `${left * 100}%`,
             width: `${width * 100}%`,
-            background: paint(node, weight),
+            background: colourOf(node, weight),
         };
-        const element = h(
-            `div.${mark}.${matches(node) ? "match" : ""}`,
-            { style },
-            width * pixels > 28 && name,
-        );
-        nodeOf.set(element, node);
-        elements.set(node, element);
+        const selector = `div.${className}.${matches(node) ? "match" : ""}`;
+        const element = h(selector, { style }, width * widthPx > MIN_LABEL_PX && label);
+        nodeOfElement.set(element, node);
+        elementOfNode.set(node, element);
     }
 
-    let pixels = 0;
-    function draw() {
-        const above = [];
-        for (let node = zoomed.parent; node; node = node.parent) {
-            above.unshift(node);
-        }
-        let rows = 0;
-        const descend = (node, depth, left) => {
-            place(node, depth, left, node[weight] / zoomed[weight], "");
-            rows = Math.max(rows, depth + 1);
-            for (const child of children(node)) {
-                if (child[weight] / zoomed[weight] * pixels >= NARROWEST) {
-                    descend(child, depth + 1, left);
-                }
-                left += child[weight] / zoomed[weight];
+    // Returns the number of rows that the graph needs to show the subtree.
+    function addSubtree(node, depth, left) {
+        addElement(node, depth, left, node[weight] / zoomed[weight], "");
+        let rows = depth + 1;
+        for (const child of sortedChildren(node)) {
+            const width = child[weight] / zoomed[weight];
+            if (width * widthPx >= MIN_NODE_PX) {
+                rows = Math.max(rows, addSubtree(child, depth + 1, left));
             }
-        };
-        elements = new Map();
-        above.forEach((node, depth) => place(node, depth, 0, 1, "above"));
-        descend(zoomed, above.length, 0);
-        replace(graph, [...elements.values()]).style.height = `${rows * ROW}px`;
-        replace(found, query && `${percent(matching(root) / root[weight])} matches`);
-        reset.disabled = zoomed == root;
-        choose(elements.has(chosen) ? chosen : zoomed);
+            left += width;
+        }
+        return rows;
     }
 
-    function choose(node) {
-        if (!elements.has(node)) {
+    function draw() {
+        const ancestors = [];
+        for (let node = zoomed.parent; node; node = node.parent) {
+            ancestors.unshift(node);
+        }
+        elementOfNode = new Map();
+        ancestors.forEach((node, depth) => addElement(node, depth, 0, 1, "above"));
+        const rows = addSubtree(zoomed, ancestors.length, 0);
+        setChildren(graph, [...elementOfNode.values()]);
+        graph.style.height = `${rows * ROW_PX}px`;
+        setChildren(matchSummary, query && `${formatPercent(matchingWeight(root) / root[weight])} matches`);
+        zoomOut.disabled = zoomed == root;
+        select(elementOfNode.has(selected) ? selected : zoomed);
+    }
+
+    // Does nothing if `node` is undefined or not drawn.
+    function select(node) {
+        const element = elementOfNode.get(node);
+        if (!element) {
             return;
         }
-        elements.get(chosen)?.classList.remove("chosen");
-        elements.get(chosen = node).classList.add("chosen");
-        replace(readout, text(node).replaceAll("\n", " · "));
+        elementOfNode.get(selected)?.classList.remove("chosen");
+        selected = node;
+        element.classList.add("chosen");
+        setChildren(readout, textOf(node).replaceAll("\n", " · "));
         if (graph.matches(":focus-visible")) {
-            elements.get(node).scrollIntoView({ block: "nearest" });
+            element.scrollIntoView({ block: "nearest" });
         }
+    }
+
+    function selectSibling(offset) {
+        const siblings = selected.parent ? sortedChildren(selected.parent) : [];
+        select(siblings[siblings.indexOf(selected) + offset]);
     }
 
     function zoom(node) {
-        zoomed = chosen = node;
+        zoomed = node;
+        selected = node;
         draw();
     }
 
-    const beside = (by) => () => {
-        const siblings = chosen.parent ? children(chosen.parent) : [];
-        choose(siblings[siblings.indexOf(chosen) + by]);
-    };
-    const reset = h("button", { onclick: () => zoom(root) }, "Zoom out");
-    const chooser = choice(
-        "Width",
-        Object.keys(WEIGHTS).map((key) => [WEIGHTS[key].name, key, !(root[key] > 0) && WEIGHTS[key].lacking]),
-        (key) => {
-            weight = key;
-            zoom(zoomed[key] > 0 ? zoomed : root);
-        },
-    );
-    const search = searchBox("Search", (wanted) => {
-        query = wanted;
+    const zoomOut = h("button", { onclick: () => zoom(root) }, "Zoom out");
+    const weightOptions = Object.entries(WEIGHTS)
+        .map(([key, { name, missing }]) => [name, key, root[key] > 0 ? null : missing]);
+    const toggles = toggleGroup("Width", weightOptions, (key) => {
+        weight = key;
+        zoom(zoomed[key] > 0 ? zoomed : root);
+    });
+    const search = searchBox("Search", (text) => {
+        query = text;
         draw();
     });
-    graph.addEventListener("click", (event) => nodeOf.has(event.target) && zoom(nodeOf.get(event.target)));
-    withTip(graph, (event) => nodeOf.has(event.target) && text(nodeOf.get(event.target)));
+    graph.addEventListener("click", (event) => {
+        if (nodeOfElement.has(event.target)) {
+            zoom(nodeOfElement.get(event.target));
+        }
+    });
+    addTooltip(graph, (event) => nodeOfElement.has(event.target) && textOf(nodeOfElement.get(event.target)));
     onKeys(graph, {
-        ArrowUp: () => choose(chosen.parent),
-        ArrowDown: () => choose(children(chosen)[0]),
-        ArrowLeft: beside(-1),
-        ArrowRight: beside(1),
-        Enter: () => zoom(chosen),
+        ArrowUp: () => select(selected.parent),
+        ArrowDown: () => select(sortedChildren(selected)[0]),
+        ArrowLeft: () => selectSibling(-1),
+        ArrowRight: () => selectSibling(1),
+        Enter: () => zoom(selected),
         Escape: () => zoom(root),
     });
-    whenSized(graph, (width) => {
-        pixels = width;
+    onWidthChange(graph, (width) => {
+        widthPx = width;
         draw();
     });
-    return [h(".tools", chooser, reset, found, search), h(".scroll", graph), readout];
+    return [h(".tools", toggles, zoomOut, matchSummary, search), h(".scroll", graph), readout];
 }
-
-const hasWeight = (root) => Object.keys(WEIGHTS).some((key) => root?.[key] > 0);

@@ -1,95 +1,108 @@
-// Tables that sort and filter.
+// Tables that the reader can sort and filter.
 
-const records = (table) =>
+// Turns a { keys, rows } table of the page's data into one object for each row.
+const tableRows = (table) =>
     table.rows.map((row) => Object.fromEntries(table.keys.map((key, i) => [key, row[i]])));
 
-// Columns are [heading, key, spell]; one without `spell` holds text, and one in which all is blank is left out.
-// The column that sorts also gets bars. Gives {element, filter(text)}.
-function sortable(rows, allColumns, firstKey) {
-    const PAGE = 15, MORE = 200;
-    const columns = allColumns.filter(([, key], i) => !i || rows.some((row) => row[key]));
-    const wide = columns.map(([, key]) => key).filter((key) =>
-        key == "name" || rows.some((row) => row[key]?.length > 24)
-    );
-    const body = h("tbody"), footer = caption();
-    let sortKey = firstKey, sign = -1, query = "", limit = PAGE;
-    const heads = columns.map(([heading, key, spell]) =>
-        h(
-            spell ? "th" : "th.text",
-            h("button", {
-                onclick: () => {
-                    sign = key == sortKey ? -sign : spell ? -1 : 1;
-                    sortKey = key;
-                    draw();
-                },
-            }, heading),
-        )
+// Columns are [heading, key, format], and a column with no formatter holds text. A column that is blank in
+// every row is left out, unless it is the first. The sort column's cells get bars. Returns { element,
+// filter(text) }.
+function sortableTable(rows, allColumns, initialSortKey) {
+    const INITIAL_ROWS = 15, MORE_ROWS = 200;
+    const columns = allColumns.filter(([, key], i) => i == 0 || rows.some((row) => row[key]));
+    const isWide = (key) => key == "name" || rows.some((row) => row[key]?.length > 24);
+    const wideKeys = columns.map(([, key]) => key).filter(isWide);
+    const body = h("tbody");
+    const footer = caption();
+    let sortKey = initialSortKey;
+    let direction = -1; // 1 is ascending, and -1 descending.
+    let query = "";
+    let limit = INITIAL_ROWS;
+
+    // Numbers sort descending at first, and text ascending. A second click reverses the order.
+    function sortBy(key, isNumeric) {
+        if (key == sortKey) {
+            direction = -direction;
+        } else {
+            direction = isNumeric ? -1 : 1;
+        }
+        sortKey = key;
+        draw();
+    }
+
+    const headings = columns.map(([heading, key, format]) =>
+        h(format ? "th" : "th.text", h("button", { onclick: () => sortBy(key, !!format) }, heading))
     );
 
-    function cell(row, [, key, spell], top) {
-        if (!spell) {
-            return h(wide.includes(key) ? "td.text.code.wide" : "td.text", { title: row[key] }, row[key]);
+    function cell(row, [, key, format], max) {
+        if (!format) {
+            return h(wideKeys.includes(key) ? "td.text.code.wide" : "td.text", { title: row[key] }, row[key]);
         }
-        const shown = spell(row[key]);
-        return key == sortKey
-            ? h("td.lead", { style: { "--share": `${100 * Math.abs(row[key]) / top}%` } }, shown)
-            : h("td", shown);
+        if (key != sortKey) {
+            return h("td", format(row[key]));
+        }
+        return h("td.lead", { style: { "--share": `${100 * Math.abs(row[key]) / max}%` } }, format(row[key]));
+    }
+
+    const matchesQuery = (row) =>
+        !query ||
+        columns.some(([, key, format]) => !format && (row[key] ?? "").toLowerCase().includes(query));
+    const compare = (a, b) => typeof a == "string" ? a.localeCompare(b) : (a ?? 0) - (b ?? 0);
+
+    function showMore() {
+        limit += MORE_ROWS;
+        draw();
     }
 
     function draw() {
-        const matches = rows.filter(
-            (row) =>
-                columns.some(([, key, spell]) => !spell && (row[key] ?? "").toLowerCase().includes(query)) ||
-                !query,
-        );
-        const order = (a, b) => typeof a == "string" ? a.localeCompare(b) : (a ?? 0) - (b ?? 0);
-        const top = most(matches, (row) => Math.abs(row[sortKey])) || 1;
+        const matches = rows.filter(matchesQuery);
+        const max = maxOf(matches, (row) => Math.abs(row[sortKey])) || 1;
         if (sortKey) {
-            matches.sort((a, b) => sign * order(a[sortKey], b[sortKey]));
+            matches.sort((a, b) => direction * compare(a[sortKey], b[sortKey]));
         }
-        heads.forEach((head, i) =>
-            columns[i][1] == sortKey
-                ? head.setAttribute("aria-sort", sign < 0 ? "descending" : "ascending")
-                : head.removeAttribute("aria-sort")
-        );
-        replace(
-            body,
-            matches.slice(0, limit).map((row) => h("tr", columns.map((column) => cell(row, column, top)))),
-        );
-        const more = () => {
-            limit += MORE;
-            draw();
-        };
-        replace(
+        columns.forEach(([, key], i) => {
+            if (key == sortKey) {
+                headings[i].setAttribute("aria-sort", direction < 0 ? "descending" : "ascending");
+            } else {
+                headings[i].removeAttribute("aria-sort");
+            }
+        });
+        const tableRow = (row) => h("tr", columns.map((column) => cell(row, column, max)));
+        setChildren(body, matches.slice(0, limit).map(tableRow));
+        setChildren(
             footer,
             !matches.length && "Nothing matches.",
             matches.length > limit && [
-                `${count(limit)} of ${plural(matches.length, "row")}. `,
-                h("button.link", { onclick: more }, "Show more"),
+                `${formatCount(limit)} of ${plural(matches.length, "row")}. `,
+                h("button.link", { onclick: showMore }, "Show more"),
             ],
-        ).hidden = !footer.firstChild;
+        );
+        footer.hidden = !footer.firstChild;
+    }
+
+    function filter(text) {
+        query = text;
+        draw();
     }
 
     draw();
-    const filter = (text) => {
-        query = text;
-        draw();
-    };
-    return { element: [h(".scroll", h("table", h("thead", h("tr", heads)), body)), footer], filter };
+    return { element: [h(".scroll", h("table", h("thead", h("tr", headings)), body)), footer], filter };
 }
 
-// A card with one of several tables. Options are [name, a function that gives a sortable, why it cannot be had].
-function tableCard(options, ...more) {
-    const holder = h("div");
-    let table, query = "";
-    const chooser = choice("Rows", options, (make) => {
-        (table = make()).filter(query);
-        replace(holder, table.element);
+// A card that shows one of several tables, with a filter that they share. Options are as in toggleGroup, and
+// each value is a function that returns a sortableTable.
+function tableCard(options, ...footers) {
+    const container = h("div");
+    let table;
+    let query = "";
+    const toggles = toggleGroup("Rows", options, (makeTable) => {
+        table = makeTable();
+        table.filter(query);
+        setChildren(container, table.element);
     });
-    return card(
-        null,
-        h(".tools", chooser, searchBox("Filter", (text) => table.filter(query = text))),
-        holder,
-        more,
-    );
+    const search = searchBox("Filter", (text) => {
+        query = text;
+        table.filter(query);
+    });
+    return card(null, h(".tools", toggles, search), container, footers);
 }

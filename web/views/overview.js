@@ -1,20 +1,26 @@
-// The first screen: the verdict, where a step goes, and the findings.
+// The Overview, which is the first screen: the main problem, what a step's time goes on, and the findings.
 
-// Any other first word may be a name of the user's.
+// Rows with a smaller share get no bar.
+const MIN_BAR_SHARE = 0.005;
+
+// Capitalises only a leading "the", because any other first word may be an identifier of the user's.
 const asHeading = (message) => message.replace(/^the /, "The ");
-const withCode = (text) => text.split(/`([^`]+)`/).map((part, i) => i % 2 ? command(part) : part);
 
+// Turns each `backticked` part of a text into a code element.
+const withCode = (text) => text.split(/`([^`]+)`/).map((part, i) => i % 2 ? code(part) : part);
+
+// With `isLinked`, each location is a link into the Source view.
 function findingCard(finding, isLinked) {
-    const excerpt = ({ file, line, role, source }) =>
-        h(
+    function excerpt({ file, line, role, source }) {
+        const location = `${file}:${line}`;
+        return h(
             ".excerpt",
-            isLinked
-                ? h("button.link", { onclick: () => showLine(file, line) }, `${file}:${line}`)
-                : `${file}:${line}`,
+            isLinked ? h("button.link", { onclick: () => showSourceLine(file, line) }, location) : location,
             role && h("span.soft", `, ${role}`),
-            source && h("code", source),
+            source && code(source),
         );
-    const about = [
+    }
+    const tags = [
         finding.severity,
         finding.rule,
         finding.rank != null && `rank ${finding.rank}`,
@@ -22,8 +28,8 @@ function findingCard(finding, isLinked) {
     ].filter(Boolean);
     return h(
         "article.card.finding",
-        { style: { "--level": colour(finding.severity) } },
-        h(".rule", about.join(" · ")),
+        { style: { "--level": cssColour(finding.severity) } },
+        h(".rule", tags.join(" · ")),
         h("h3", asHeading(finding.message)),
         finding.file && excerpt(finding),
         finding.related.map(excerpt),
@@ -33,12 +39,15 @@ function findingCard(finding, isLinked) {
 }
 
 function stepCard(title, steps) {
-    const rows = PHASES.filter((phase) => steps.phases[phase] >= 0.005)
-        .map((phase) => [label(phase), steps.phases[phase] * steps.mean_us, phase]);
-    return card(title, shares(rows, steps.mean_us, time));
+    const rows = PHASES.filter((phase) => steps.phases[phase] >= MIN_BAR_SHARE)
+        .map((phase) => [phaseLabel(phase), steps.phases[phase] * steps.mean_us, phase]);
+    return card(`${title}: ${formatTime(steps.mean_us)}`, shareBars(rows, steps.mean_us, formatTime));
 }
 
-function deviceParts(device) {
+// What a GPU's time went on, as [name, microseconds, colour]. The first BUSY_CATEGORIES rows are its busy
+// time.
+const BUSY_CATEGORIES = 3;
+function deviceBreakdown(device) {
     const idle = device.idle_by_cause_us;
     return [
         ["compute", device.compute_us, "forward"],
@@ -53,102 +62,92 @@ function deviceParts(device) {
 }
 
 function deviceCard(device) {
+    const name = device.name ? `GPU ${device.id}, ${device.name}` : `GPU ${device.id}`;
     const busy = device.idle_us == null
         ? "many kernels are missing from the trace"
-        : `busy for ${percent(device.busy_us / device.span_us)} of ${time(device.span_us)}`;
-    return card(
-        `GPU ${device.id}${device.name ? `, ${device.name}` : ""}: ${busy}`,
-        shares(deviceParts(device).filter(([, us]) => us / device.span_us >= 0.005), device.span_us, time),
-    );
+        : `busy for ${formatPercent(device.busy_us / device.span_us)} of ${formatTime(device.span_us)}`;
+    const rows = deviceBreakdown(device).filter(([, us]) => us / device.span_us >= MIN_BAR_SHARE);
+    return card(`${name}: ${busy}`, shareBars(rows, device.span_us, formatTime));
 }
 
 function runCard(run) {
-    const parts = {
-        startup: "start-up",
-        compilation: "compilation",
-        training: "steps",
-        validation: "validation",
-        checkpoints: "checkpoints",
-        hotstep: "hotstep",
-        other: "other",
-    };
-    const rows = Object.entries(parts).map(([key, name]) => [name, run[`${key}_us`], "other"]);
-    return card(
-        `The whole run: ${time(run.total_us)}`,
-        shares(rows.filter(([, us]) => us / run.total_us >= 0.005), run.total_us, time),
-    );
+    const rows = [
+        ["start-up", run.startup_us],
+        ["compilation", run.compilation_us],
+        ["steps", run.training_us],
+        ["validation", run.validation_us],
+        ["checkpoints", run.checkpoints_us],
+        ["hotstep", run.hotstep_us],
+        ["other", run.other_us],
+    ].filter(([, us]) => us / run.total_us >= MIN_BAR_SHARE).map(([name, us]) => [name, us, "other"]);
+    return card(`The whole run: ${formatTime(run.total_us)}`, shareBars(rows, run.total_us, formatTime));
 }
 
-function verdict(report, rank) {
-    const problems = report.findings.filter((finding) => finding.severity != "note");
-    if (problems.length) {
-        return asHeading(problems[0].message);
+function headline(report, rank) {
+    const problem = report.findings.find((finding) => finding.severity != "note");
+    if (problem) {
+        return asHeading(problem.message);
     }
     return rank.steps || rank.devices.length
         ? "None of hotstep's rules found a problem"
         : "No step was seen, so there is little to diagnose";
 }
 
-function overview({ data, report, rank, details }) {
-    const steps = rank.steps, notes = report.warnings;
-    const subject = [
-        data.title,
-        rank.models.map((model) => `${model.name}, ${plural(model.parameters, "parameter")}`).slice(0, 3),
-        rank.torch_version && `torch ${rank.torch_version}`,
-    ];
-    const calm = !report.findings.length &&
-        card(null, h("p.soft", "No findings. The views below show where the time goes."), topCosts(details));
-    return [
-        h("h1", verdict(report, rank)),
-        h("p.soft", subject.flat().filter(Boolean).join(" · ")),
-        data.ending && h("p.error", data.ending),
-        facts([
-            ["ranks", report.ranks.length > 1 && count(report.ranks.length + data.omitted_ranks)],
-            ["steps", count(steps?.count)],
-            ["median step", time(steps?.median_us)],
-            ["p95", steps?.timed > 1 && time(steps.p95_us)],
-            ["samples a second", count(steps?.samples_per_s)],
-            ["peak memory", size(rank.peak_rss_bytes ?? report.job?.peak_rss_bytes)],
-            [
-                "peak on the GPU",
-                size(
-                    rank.allocator?.peak_allocated_bytes ??
-                        rank.memory.find((each) => each.device != null)?.peak_bytes,
-                ),
-            ],
-        ]),
-        h(
-            ".overview",
-            h(
-                ".stack",
-                steps && stepCard(`The mean step: ${time(steps.mean_us)}`, steps),
-                rank.devices.slice(0, 8).map(deviceCard),
-                rank.evaluation &&
-                    stepCard(`The mean evaluation step: ${time(rank.evaluation.mean_us)}`, rank.evaluation),
-                rank.run && runCard(rank.run),
-                notes.length > 0 &&
-                    card("Notes on the recording", notes.map((note) => caption(withCode(note)))),
-            ),
-            h(
-                ".stack",
-                report.findings.map((finding) => findingCard(finding, details?.lines.rows.length > 0)),
-                calm,
-                data.ignored > 0 && caption(`${plural(data.ignored, "finding")} ignored.`),
-            ),
-        ),
-    ];
+function rankFigures(data, report, rank) {
+    const { steps } = rank;
+    const gpuMemory = rank.memory.find((memory) => memory.device != null);
+    return keyFigures([
+        ["ranks", report.ranks.length > 1 && formatCount(report.ranks.length + data.omitted_ranks)],
+        ["steps", formatCount(steps?.count)],
+        ["median step", formatTime(steps?.median_us)],
+        ["p95", steps?.timed > 1 && formatTime(steps.p95_us)],
+        ["samples a second", formatCount(steps?.samples_per_s)],
+        ["peak memory", formatBytes(rank.peak_rss_bytes ?? report.job?.peak_rss_bytes)],
+        ["peak on the GPU", formatBytes(rank.allocator?.peak_allocated_bytes ?? gpuMemory?.peak_bytes)],
+    ]);
 }
 
+// Bars for the six costliest kernels or, if there are no kernels, operators.
 function topCosts(details) {
-    const [table, key] = details?.kernels.rows.length
-        ? [details.kernels, "total_us"]
-        : [details?.ops, "self_cpu_us"];
-    const rows = !table
-        ? []
-        : table == details.kernels
-        ? kernelsBy(["name"], records(table))
-        : records(table);
-    const top = rows.sort((a, b) => b[key] - a[key]).slice(0, 6).filter((row) => row[key] > 0);
-    return top.length > 0 &&
-        shares(top.map((row) => [row.name, row[key], "forward"]), sum(rows, (row) => row[key]), time);
+    const hasKernels = details.kernels.rows.length > 0;
+    const rows = hasKernels ? groupKernels(["name"], tableRows(details.kernels)) : tableRows(details.ops);
+    const key = hasKernels ? "total_us" : "self_cpu_us";
+    rows.sort((a, b) => b[key] - a[key]);
+    const bars = rows.slice(0, 6).filter((row) => row[key] > 0).map((row) => [row.name, row[key], "forward"]);
+    return bars.length > 0 && shareBars(bars, sum(rows, (row) => row[key]), formatTime);
+}
+
+function overviewView({ data, report, rank, details }) {
+    const { findings, warnings } = report;
+    const subtitle = [
+        data.title,
+        ...rank.models.slice(0, 3).map((model) => `${model.name}, ${plural(model.parameters, "parameter")}`),
+        rank.torch_version && `torch ${rank.torch_version}`,
+    ];
+    const measurementsColumn = h(
+        ".stack",
+        rank.steps && stepCard("The mean step", rank.steps),
+        rank.devices.slice(0, 8).map(deviceCard),
+        rank.evaluation && stepCard("The mean evaluation step", rank.evaluation),
+        rank.run && runCard(rank.run),
+        warnings.length > 0 &&
+            card("Notes on the recording", warnings.map((warning) => caption(withCode(warning)))),
+    );
+    const findingsColumn = h(
+        ".stack",
+        findings.map((finding) => findingCard(finding, details?.lines.rows.length > 0)),
+        !findings.length && card(
+            null,
+            h("p.soft", "No findings. The views below show where the time goes."),
+            details && topCosts(details),
+        ),
+        data.ignored > 0 && caption(`${plural(data.ignored, "finding")} ignored.`),
+    );
+    return [
+        h("h1", headline(report, rank)),
+        h("p.soft", subtitle.filter(Boolean).join(" · ")),
+        data.ending && h("p.error", data.ending),
+        rankFigures(data, report, rank),
+        h(".overview", measurementsColumn, findingsColumn),
+    ];
 }

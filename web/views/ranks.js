@@ -1,143 +1,135 @@
-// The ranks side by side.
+// The Ranks view: the ranks side by side, and the selected rank's collectives.
 
+// The total number of elements in the tensors of a text of shapes, such as "[[4, 8], [16]]".
+function countElements(shapes) {
+    const product = (shape) => shape.match(/\d+/g)?.reduce((total, dim) => total * dim, 1);
+    return sum(shapes.match(/\[[\d, ]+\]/g) ?? [], product);
+}
+
+// Lists the communication kernels, and the operators that start collectives.
 function collectivesCard(details, rank) {
-    const kernels = kernelsBy(
-        ["name"],
-        records(details.kernels).filter((row) => row.sort == "communication"),
-    );
-    const elements = (shapes) =>
-        sum(
-            shapes.match(/\[[\d, ]+\]/g) ?? [],
-            (dims) => dims.match(/\d+/g)?.reduce((product, dim) => product * dim, 1),
-        );
-    const calls = records(details.shapes.rows.length ? details.shapes : details.ops)
+    const communication = tableRows(details.kernels).filter((row) => row.sort == "communication");
+    const kernels = groupKernels(["name"], communication).map((row) => ({ ...row, timedOn: "GPU" }));
+    const operators = tableRows(details.shapes.rows.length ? details.shapes : details.ops)
         .filter((row) => /^(nccl|gloo|mpi):/.test(row.name))
         .map((row) => ({
             name: row.name,
             calls: row.calls,
-            elements: elements(row.shapes ?? "") || null,
+            elements: countElements(row.shapes ?? "") || null,
             total_us: row.device_us || row.cpu_us,
-            where: row.device_us ? "GPU" : "host",
+            timedOn: row.device_us ? "GPU" : "host",
         }));
-    const rows = [...kernels.map((row) => ({ ...row, where: "GPU" })), ...calls].map(
-        (row) => ({ ...row, mean_us: row.total_us / row.calls }),
-    );
+    const rows = [...kernels, ...operators].map((row) => ({ ...row, mean_us: row.total_us / row.calls }));
     const columns = [
         ["Name", "name"],
-        ["Timed on", "where"],
-        ["Calls", "calls", count],
-        ["Values in each", "elements", count],
-        ["Total", "total_us", time],
-        ["Mean", "mean_us", time],
+        ["Timed on", "timedOn"],
+        ["Calls", "calls", formatCount],
+        ["Values in each", "elements", formatCount],
+        ["Total", "total_us", formatTime],
+        ["Mean", "mean_us", formatTime],
     ];
     return rows.length > 0 &&
-        card(`Collectives on rank ${rank.rank}`, sortable(rows, columns, "total_us").element);
+        card(`Collectives on rank ${rank.rank}`, sortableTable(rows, columns, "total_us").element);
 }
 
-function ranksView({ data, report, details, rank }) {
-    if (report.ranks.length < 2) {
+// A stacked bar for each rank. Bars are { rank, parts, text }, with `parts` as for meter, or undefined if the
+// rank has no data. `categories` are the legend's items, in the order of the parts.
+function rankBarsCard(title, bars, categories) {
+    const cells = (
+        { rank, parts, text },
+    ) => [h("span", `Rank ${rank}`), meter(parts ?? []), h("span", text), h("span")];
+    const isVisible = (_, i) => bars.some(({ parts }) => parts?.[i][0] >= MIN_BAR_SHARE);
+    return card(title, h(".scroll", h(".shares", bars.map(cells))), legend(categories.filter(isVisible)));
+}
+
+function rankStepsCard(ranks) {
+    if (!ranks.some((rank) => rank.steps)) {
+        return null;
+    }
+    const longestUs = maxOf(ranks, (rank) => rank.steps?.mean_us);
+    const bars = ranks.map(({ rank, steps }) => {
+        const part = (phase) => {
+            const us = steps.phases[phase] * steps.mean_us;
+            return [us / longestUs, phase, `${phaseLabel(phase)} ${formatTime(us)}`];
+        };
+        return { rank, parts: steps ? PHASES.map(part) : undefined, text: formatTime(steps?.mean_us) };
+    });
+    return rankBarsCard("The mean step", bars, PHASES.map((phase) => [phaseLabel(phase), phase]));
+}
+
+// Shows each rank's first GPU.
+function rankDevicesCard(ranks) {
+    const anyDevice = ranks.find((rank) => rank.devices.length)?.devices[0];
+    if (!anyDevice) {
+        return null;
+    }
+    const longestUs = maxOf(ranks, (rank) => rank.devices[0]?.span_us);
+    const totalShare = (parts) => sum(parts, ([share]) => share);
+    const bars = ranks.map(({ rank, devices: [device] }) => {
+        if (!device) {
+            return { rank };
+        }
+        const parts = deviceBreakdown(device)
+            .map(([name, us, colour]) => [us / longestUs, colour, `${name} ${formatTime(us)}`]);
+        const busy = totalShare(parts.slice(0, BUSY_CATEGORIES)) / totalShare(parts);
+        return { rank, parts, text: `${formatPercent(busy)} busy` };
+    });
+    return rankBarsCard(
+        "The GPU",
+        bars,
+        deviceBreakdown(anyDevice).map(([name, , colour]) => [name, colour]),
+    );
+}
+
+function rankTable(ranks) {
+    const rows = ranks.map(({ rank, host, steps, peak_rss_bytes, collectives, devices: [device] }) => ({
+        rank,
+        host,
+        step_us: steps?.mean_us,
+        peak_rss_bytes,
+        ...collectives,
+        hidden_us: device && device.communication_us - device.exposed_communication_us,
+        exposed_us: device?.exposed_communication_us,
+    }));
+    const columns = [
+        ["Rank", "rank", String],
+        ["Host", "host"],
+        ["Mean step", "step_us", formatTime],
+        ["Came last", "came_last", formatCount],
+        ["Waited for others", "wait_us", formatTime],
+        ["Kept others waiting", "caused_wait_us", formatTime],
+        ["Exposed communication", "exposed_us", formatTime],
+        ["Hidden behind compute", "hidden_us", formatTime],
+        ["Peak memory", "peak_rss_bytes", formatBytes],
+    ];
+    return sortableTable(rows, columns).element;
+}
+
+function ranksView({ data, report: { ranks }, details, rank }) {
+    if (ranks.length < 2) {
         return h(
             ".stack",
-            empty(
+            emptyCard(
                 "This is one process. Record a distributed job with ",
-                command("hotstep run -- torchrun …"),
+                code("hotstep run -- torchrun …"),
                 ", or give ",
-                command("hotstep report"),
+                code("hotstep report"),
                 " a folder with a trace for each rank.",
             ),
             details && collectivesCard(details, rank),
         );
     }
-    const ranks = report.ranks,
-        longest = most(ranks, (each) => each.steps?.mean_us),
-        widest = most(ranks, (each) => each.devices[0]?.span_us);
-    const rows = ranks.map((each) => {
-        const device = each.devices[0];
-        return {
-            rank: each.rank,
-            host: each.host,
-            step_us: each.steps?.mean_us,
-            peak: each.peak_rss_bytes,
-            ...each.collectives,
-            hidden_us: device && device.communication_us - device.exposed_communication_us,
-            exposed_us: device?.exposed_communication_us,
-            phases: each.steps &&
-                PHASES.map(
-                    (phase) => [
-                        each.steps.phases[phase] * each.steps.mean_us / longest,
-                        phase,
-                        `${label(phase)} ${time(each.steps.phases[phase] * each.steps.mean_us)}`,
-                    ],
-                ),
-            device: device &&
-                deviceParts(device).map(([name, us, paint]) => [us / widest, paint, `${name} ${time(us)}`]),
-        };
-    });
-    const bars = (title, key, names, spell) =>
-        rows.some((row) => row[key]) &&
-        card(
-            title,
-            h(
-                ".scroll",
-                h(
-                    ".shares",
-                    rows.map(
-                        (row) => [
-                            h("span", `Rank ${row.rank}`),
-                            meter(row[key] ?? []),
-                            h("span", spell(row)),
-                            h("span"),
-                        ],
-                    ),
-                ),
-            ),
-            legend(names.filter((_, i) => rows.some((row) => row[key]?.[i][0] >= 0.005))),
-        );
-    const device = ranks.find((each) => each.devices.length)?.devices[0];
-    const columns = [
-        ["Rank", "rank", String],
-        ["Host", "host"],
-        ["Mean step", "step_us", time],
-        ["Came last", "came_last", count],
-        ["Waited for others", "wait_us", time],
-        ["Kept others waiting", "caused_wait_us", time],
-        ["Exposed communication", "exposed_us", time],
-        ["Hidden behind compute", "hidden_us", time],
-        ["Peak memory", "peak", size],
-    ];
+    const detailed = data.details.length;
     return h(
         ".stack",
-        h(
-            ".tiles",
-            bars(
-                "The mean step",
-                "phases",
-                PHASES.map((phase) => [label(phase), phase]),
-                (row) => time(row.step_us),
-            ),
-            device &&
-                bars(
-                    "The GPU",
-                    "device",
-                    deviceParts(device).map(([name, , paint]) => [name, paint]),
-                    (row) =>
-                        row.device
-                            ? `${
-                                percent(
-                                    sum(row.device.slice(0, 3), ([share]) => share) /
-                                        sum(row.device, ([share]) => share),
-                                )
-                            } busy`
-                            : "",
-                ),
-        ),
+        h(".tiles", rankStepsCard(ranks), rankDevicesCard(ranks)),
         card(
             null,
-            sortable(rows, columns).element,
-            omission(data.omitted_ranks, "rank"),
-            data.details.length < ranks.length &&
+            rankTable(ranks),
+            omittedCaption(data.omitted_ranks, "rank"),
+            detailed < ranks.length &&
                 caption(
-                    `The other views hold ${data.details.length} of the ranks. For another, report on its own file.`,
+                    `The other views hold ${detailed} of the ranks. For another, report on its own file.`,
                 ),
         ),
         collectivesCard(details, rank),

@@ -1,27 +1,30 @@
-// The user's source, with what each line costs.
+// The Source view: the user's source, with what each line costs.
 
-// The view that is on the page sets this.
-let showLine;
+// Scrolls to (file, line number) in the Source view. sourceView sets it each time that it draws.
+let showSourceLine;
 
-// For each file, a map from line numbers to {source, cost}.
-function filesOf(details, findings) {
+// Returns a map from each file to a map from line numbers to { source, cost, rules }. `cost` is the line's
+// row in the table of lines, if it has one, and `rules` names the findings that point at the line.
+function collectLines(details, findings) {
     const files = new Map();
-    const lineOf = (file, number) => {
-        const lines = files.get(file) ?? files.set(file, new Map()).get(file);
-        return lines.get(number) ?? lines.set(number, { rules: [] }).get(number);
-    };
-    for (const cost of records(details.lines)) {
-        Object.assign(lineOf(cost.file, cost.line), { cost, source: cost.source || `${cost.function}()` });
+    function lineAt(file, number) {
+        const lines = getOrAdd(files, file, () => new Map());
+        return getOrAdd(lines, number, () => ({ rules: [] }));
+    }
+    for (const cost of tableRows(details.lines)) {
+        const line = lineAt(cost.file, cost.line);
+        line.cost = cost;
+        line.source = cost.source || `${cost.function}()`;
     }
     for (const listing of details.listings) {
-        listing.text.split("\n").forEach((source, i) =>
-            lineOf(listing.file, listing.line + i).source = source
-        );
+        listing.text.split("\n").forEach((source, i) => {
+            lineAt(listing.file, listing.line + i).source = source;
+        });
     }
     for (const finding of findings) {
-        for (const place of [finding, ...finding.related].filter((each) => each.file)) {
-            const line = lineOf(place.file, place.line);
-            line.source ??= place.source ?? "";
+        for (const location of [finding, ...finding.related].filter((each) => each.file)) {
+            const line = lineAt(location.file, location.line);
+            line.source ??= location.source ?? "";
             line.rules.push(finding.rule);
         }
     }
@@ -30,79 +33,80 @@ function filesOf(details, findings) {
 
 function sourceView({ details, report, isRun }) {
     if (!details?.lines.rows.length) {
-        return empty(isRun ? NO_WINDOW : noFrames("Python frames"));
+        return emptyCard(isRun ? NO_WINDOW_HINT : noFramesHint("Python frames"));
     }
-    const files = filesOf(details, report.findings), costs = records(details.lines), holder = h(".scroll");
+    const files = collectLines(details, report.findings);
+    const fileNames = [...files.keys()];
+    const costs = tableRows(details.lines);
+    const container = h(".scroll");
     const columns = [
-        ["Runs", (cost) => cost.calls, count],
-        ["CPU", (cost) => cost.cpu_us, time],
-        ["Self CPU", (cost) => cost.self_cpu_us, time],
-        ["GPU", (cost) => cost.device_us, time],
-        ["Allocated", (cost) => cost.cpu_bytes + cost.device_bytes, size],
+        ["Runs", (cost) => cost.calls, formatCount],
+        ["CPU", (cost) => cost.cpu_us, formatTime],
+        ["Self CPU", (cost) => cost.self_cpu_us, formatTime],
+        ["GPU", (cost) => cost.device_us, formatTime],
+        ["Allocated", (cost) => cost.cpu_bytes + cost.device_bytes, formatBytes],
     ].filter(([, value]) => costs.some(value));
-    const heat = (cost) => Math.max(cost.self_cpu_us / topCpu, cost.self_device_us / topDevice);
-    const topCpu = most(costs, (cost) => cost.self_cpu_us) || 1,
-        topDevice = most(costs, (cost) => cost.self_device_us) || 1;
-    const hottest = costs.reduce((top, cost) => heat(cost) > heat(top) ? cost : top);
 
-    function list(file, wanted) {
-        const rows = [...files.get(file)]
-            .sort(([a], [b]) => a - b)
-            .map(([number, { source, cost, rules }], i, all) => [
-                i > 0 && number > all[i - 1][0] + 1 &&
-                h("tr.idle", h("td", { colspan: columns.length + 3 }, "\u00a0")),
-                h(
-                    `tr.${cost ? "heat" : "idle"}.${number == wanted ? "target" : ""}`,
-                    { style: { "--heat": `${cost ? 45 * Math.sqrt(heat(cost)) : 0}%` } },
-                    columns.map(([, value, spell]) => h("td", cost && value(cost) > 0 && spell(value(cost)))),
-                    h("td.soft", `${number}`),
-                    h("td.code", source),
-                    h("td.flag", [...new Set(rules)].join(", ")),
-                ),
-            ]);
-        picker.value = [...files.keys()].indexOf(file);
-        replace(
-            holder,
-            h(
-                "table.listing",
-                h(
-                    "thead",
-                    h(
-                        "tr",
-                        columns.map(([heading]) => h("th", heading)),
-                        h("th", "Line"),
-                        h("th", { colspan: 2 }),
-                    ),
-                ),
-                h("tbody", rows),
-            ),
+    // A line's heat, from 0 to 1, is its self time relative to the costliest line's, on the CPU or on the
+    // GPU.
+    const maxCpuUs = maxOf(costs, (cost) => cost.self_cpu_us) || 1;
+    const maxDeviceUs = maxOf(costs, (cost) => cost.self_device_us) || 1;
+    const heat = (cost) => Math.max(cost.self_cpu_us / maxCpuUs, cost.self_device_us / maxDeviceUs);
+    const hottest = costs.reduce((best, cost) => heat(cost) > heat(best) ? cost : best);
+
+    const lineRow = (number, { source, cost, rules }, isTarget) =>
+        h(
+            `tr.${cost ? "heat" : "idle"}.${isTarget ? "target" : ""}`,
+            { style: { "--heat": `${cost ? 45 * Math.sqrt(heat(cost)) : 0}%` } },
+            columns.map(([, value, format]) => h("td", cost && value(cost) > 0 && format(value(cost)))),
+            h("td.soft", `${number}`),
+            h("td.code", source),
+            h("td.flag", [...new Set(rules)].join(", ")),
         );
-        return holder.querySelector(".target");
+    const gapRow = () => h("tr.idle", h("td", { colspan: columns.length + 3 }, "\u00a0"));
+
+    // Lists the file's known lines, and outlines line `target` if that is given.
+    function showFile(file, target) {
+        const lines = [...files.get(file)].sort(([a], [b]) => a - b);
+        const rows = lines.map(([number, line], i) => {
+            const followsGap = i > 0 && number > lines[i - 1][0] + 1;
+            return [followsGap && gapRow(), lineRow(number, line, number == target)];
+        });
+        const headings = [
+            columns.map(([heading]) => h("th", heading)),
+            h("th", "Line"),
+            h("th", { colspan: 2 }),
+        ];
+        picker.value = fileNames.indexOf(file);
+        setChildren(container, h("table.listing", h("thead", h("tr", headings)), h("tbody", rows)));
     }
 
-    const picker = h("select", {
-        "aria-label": "File",
-        onchange: () => list([...files.keys()][picker.value]),
-    }, [...files.keys()].map((file, i) => h("option", { value: i }, file)));
-    showLine = (file, number) => files.has(file) && list(file, number).scrollIntoView({ block: "center" });
-    list(hottest.file);
+    const picker = h(
+        "select",
+        { "aria-label": "File", onchange: () => showFile(fileNames[picker.value]) },
+        fileNames.map((file, i) => h("option", { value: i }, file)),
+    );
+    showSourceLine = (file, number) => {
+        if (files.has(file)) {
+            showFile(file, number);
+            container.querySelector(".target").scrollIntoView({ block: "center" });
+        }
+    };
+    showFile(hottest.file);
+    const showHottest = () => showSourceLine(hottest.file, hottest.line);
     return card(
         null,
-        h(
-            ".tools",
-            picker,
-            h("button", { onclick: () => showLine(hottest.file, hottest.line) }, "Go to the hottest line"),
-        ),
-        holder,
+        h(".tools", picker, h("button", { onclick: showHottest }, "Go to the hottest line")),
+        container,
         caption(
-            "CPU includes what a line calls, and the backward work that it causes; Self CPU leaves out your other lines. ",
-            !isRun &&
-                [
-                    "A trace has no source, and mostly gives each function's first line, not the one that ran; ",
-                    command("hotstep run"),
-                    " records both.",
-                ],
+            "CPU includes what a line calls, and the backward work that it causes; " +
+                "Self CPU leaves out your other lines. ",
+            !isRun && [
+                "A trace has no source, and mostly gives each function's first line, not the one that ran; ",
+                code("hotstep run"),
+                " records both.",
+            ],
         ),
-        omission(details.lines.omitted, "cheap line"),
+        omittedCaption(details.lines.omitted, "cheap line"),
     );
 }

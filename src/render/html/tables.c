@@ -46,7 +46,7 @@ void hs_html_write_table(hs_writer *w, const char *key, const hs_table *table, s
     end_table(w);
 }
 
-/* The text of the kernel table's "Kind" column. web/views/tables.js and ranks.js match on these texts. */
+/* The text of the kernel table's "Kind" column. web/views/kernels.js and ranks.js match on these texts. */
 static const char *gpu_event_kind(const hs_analysis *a, hs_row row) {
     const hs_work *work = &a->profile->work;
     if (work->kind[row] != HS_WORK_KERNEL)
