@@ -22,11 +22,12 @@ if(HOTSTEP_FUZZ)
   return()
 endif()
 
-foreach(name base system numbers reader steps recorder statistics allocations)
+foreach(name base ticker system numbers reader steps recorder statistics allocations)
   add_executable(test_${name} test_${name}.c)
   target_link_libraries(test_${name} PRIVATE exercise)
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()
+target_link_options(test_ticker PRIVATE LINKER:--wrap=clock_gettime)
 target_link_options(test_allocations PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray)
 
 # The tests build these for themselves; here they get the warnings and the linter.
