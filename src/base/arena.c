@@ -1,3 +1,4 @@
+/* arena.c: a bump allocator over a list of blocks, each twice the size of the last up to a maximum. */
 #include "base/arena.h"
 
 #include <stdlib.h>
@@ -7,19 +8,25 @@ struct hs_arena_block {
     char bytes[];
 };
 
-enum { FIRST_BLOCK = 1024, LARGEST_BLOCK = 256 * 1024 };
+enum { MIN_BLOCK_BYTES = 1024, MAX_BLOCK_BYTES = 256 * 1024 };
+
+/* A request above MAX_BLOCK_BYTES gets a block of exactly its size. */
+static bool add_block(hs_arena *arena, size_t needed_bytes) {
+    size_t size = (size_t)hs_min(hs_max((int64_t)arena->size * 2, MIN_BLOCK_BYTES), MAX_BLOCK_BYTES);
+    if (size < needed_bytes)
+        size = needed_bytes;
+    struct hs_arena_block *block = malloc(sizeof *block + size);
+    if (!block)
+        return false;
+    block->previous = arena->block;
+    *arena = (hs_arena){.block = block, .size = size};
+    return true;
+}
 
 char *hs_arena_copy(hs_arena *arena, hs_slice bytes) {
-    if (arena->size - arena->used <= bytes.len) {
-        size_t size = (size_t)hs_min(hs_max((int64_t)arena->size * 2, FIRST_BLOCK), LARGEST_BLOCK);
-        if (size <= bytes.len)
-            size = bytes.len + 1;
-        struct hs_arena_block *block = malloc(sizeof *block + size);
-        if (!block)
-            return NULL;
-        block->previous = arena->block;
-        *arena = (hs_arena){.block = block, .size = size};
-    }
+    assert(arena->used <= arena->size);
+    if (arena->size - arena->used <= bytes.len && !add_block(arena, bytes.len + 1))
+        return NULL;
     char *copy = arena->block->bytes + arena->used;
     if (bytes.len)
         memcpy(copy, bytes.at, bytes.len);

@@ -1,4 +1,5 @@
-/* base.h: the small vocabulary that every file shares. */
+/* base.h: what every file uses: compiler attributes, sentinel values, units, and helpers for integers and
+ * strings. */
 #pragma once
 
 #include <assert.h> /* On in test, sanitizer and fuzzing builds; a release is built with NDEBUG. */
@@ -14,11 +15,12 @@
 #define HS_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define HS_COUNT(array) (sizeof(array) / sizeof *(array))
 
-/* The absent row, id or index. */
+/* Stands for no row, id or index. */
 #define HS_NONE UINT32_MAX
 /* A quantity that was not measured. It is printed as null, never as zero. */
 #define HS_UNKNOWN INT64_MIN
 
+/* Units of time in nanoseconds, and of size in bytes. */
 #define HS_US INT64_C(1000)
 #define HS_MS INT64_C(1000000)
 #define HS_SECOND INT64_C(1000000000)
@@ -32,16 +34,22 @@ static inline int64_t hs_max(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
-/* part / whole, or 0 of an empty whole. */
+/* part / whole, or 0 if `whole` is not positive. */
 static inline double hs_share(int64_t part, int64_t whole) {
     return whole > 0 ? (double)part / (double)whole : 0;
 }
 
+/* value * factor, rounded toward zero. */
 static inline int64_t hs_scale(int64_t value, double factor) {
     return (int64_t)((double)value * factor);
 }
 
-/* Borrowed bytes, with no terminator and no promise about their encoding. */
+/* How much a counter grew: after - before, but at least 0. HS_UNKNOWN if either reading is. */
+static inline int64_t hs_growth(int64_t before, int64_t after) {
+    return before == HS_UNKNOWN || after == HS_UNKNOWN ? HS_UNKNOWN : hs_max(0, after - before);
+}
+
+/* Borrowed bytes, with no terminator and in any encoding. */
 typedef struct {
     const char *at;
     size_t len;
@@ -55,16 +63,18 @@ static inline hs_slice hs_slice_between(const char *start, const char *end) {
     return (hs_slice){start, (size_t)(end - start)};
 }
 
+/* Whether `slice` equals `text`. Always inlined, so that the length of a literal is a constant. */
 HS_INLINE bool hs_slice_is(hs_slice slice, const char *text) {
     return slice.len == strlen(text) && memcmp(slice.at, text, strlen(text)) == 0;
 }
 
-/* Of a path, which may end in slashes. */
+/* The last component of `path`, ignoring trailing slashes. */
 static inline hs_slice hs_last_name(const char *path) {
-    const char *end = path + strlen(path), *start;
+    const char *end = path + strlen(path);
     while (end > path + 1 && end[-1] == '/')
         end--;
-    for (start = end; start > path && start[-1] != '/';)
+    const char *start = end;
+    while (start > path && start[-1] != '/')
         start--;
     return hs_slice_between(start, end);
 }

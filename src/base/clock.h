@@ -11,6 +11,7 @@ static inline int64_t hs_clock_ns(clockid_t clock) {
     return now.tv_sec * HS_SECOND + now.tv_nsec;
 }
 
+/* Reads the monotonic clock. */
 static inline int64_t hs_now_ns(void) {
     return hs_clock_ns(CLOCK_MONOTONIC);
 }

@@ -1,3 +1,4 @@
+/* error.c: formats error messages. */
 #include "base/error.h"
 
 #include <errno.h>

@@ -1,20 +1,23 @@
-/* hash.h: fast hashes for tables in memory. Never stored, so they may change. */
+/* hash.h: fast hashes for tables in memory. They are never written to a file, so the functions may change. */
 #pragma once
 
 #include "base/base.h"
 
+/* Mixes two words by folding their 128-bit product. */
 static inline uint64_t hs_hash_pair(uint64_t a, uint64_t b) {
     __extension__ unsigned __int128 product =
         (unsigned __int128)(a ^ UINT64_C(0x9e3779b97f4a7c15)) * (b ^ UINT64_C(0xd6e8feb86659fd93));
     return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+/* Loads eight bytes of any alignment. */
 HS_INLINE uint64_t hs_load64(const char *bytes) {
     uint64_t word;
     memcpy(&word, bytes, sizeof word);
     return word;
 }
 
+/* Hashes 16 bytes at a time, and never reads outside the slice. */
 static inline uint64_t hs_hash_bytes(hs_slice bytes) {
     const char *at = bytes.at;
     size_t len = bytes.len;

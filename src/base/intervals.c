@@ -1,3 +1,4 @@
+/* intervals.c: union, difference and overlap of sorted intervals. */
 #include "base/intervals.h"
 
 bool hs_intervals_add(hs_intervals *set, int64_t start_ns, int64_t end_ns) {
@@ -36,13 +37,16 @@ int64_t hs_intervals_total(const hs_intervals *set) {
 
 int64_t hs_intervals_overlap(const hs_intervals *set, int64_t start_ns, int64_t end_ns) {
     size_t i = hs_count_until(set->at, set->len, sizeof *set->at, start_ns);
+    if (i > 0)
+        i--; /* The last interval that starts by `start_ns` may reach past it. */
     int64_t total_ns = 0;
-    for (i -= i > 0; i < set->len && set->at[i].start_ns < end_ns; i++)
+    for (; i < set->len && set->at[i].start_ns < end_ns; i++)
         total_ns += hs_max(0, hs_min(end_ns, set->at[i].end_ns) - hs_max(start_ns, set->at[i].start_ns));
     return total_ns;
 }
 
 size_t hs_count_until(const void *items, size_t len, size_t stride, int64_t ns) {
+    assert(stride >= sizeof(int64_t));
     size_t low = 0;
     while (len) {
         size_t half = len / 2;

@@ -1,3 +1,4 @@
+/* map.c: open addressing with linear probing. The table doubles when it is two thirds full. */
 #include "base/map.h"
 
 #include "base/hash.h"
@@ -9,7 +10,9 @@ struct hs_map_entry {
     bool taken;
 };
 
+/* Returns the entry that holds `key`, or the free entry where the key belongs. */
 static struct hs_map_entry *find(const hs_map *map, uint64_t key) {
+    assert(map->len < map->cap);
     size_t at = hs_hash_pair(key, 0) & (map->cap - 1);
     while (map->entries[at].taken && map->entries[at].key != key)
         at = (at + 1) & (map->cap - 1);
@@ -56,12 +59,16 @@ bool hs_map_put(hs_map *map, uint64_t key, uint32_t id) {
 
 void *hs_map_item_of(hs_map *map, uint64_t key, void *items, size_t *len, size_t *cap, size_t item_size) {
     uint32_t *slot = hs_map_slot(map, key);
-    if (!slot || (*slot == HS_NONE && *len == *cap && !hs_grow(items, cap, *len + 1, item_size)))
+    if (!slot)
+        return NULL;
+    bool is_new = *slot == HS_NONE;
+    if (is_new && *len == *cap && !hs_grow(items, cap, *len + 1, item_size))
         return NULL;
     char *at;
     memcpy((void *)&at, items, sizeof at);
-    if (*slot == HS_NONE) {
-        *slot = (uint32_t)(*len)++;
+    if (is_new) {
+        *slot = (uint32_t)*len;
+        *len += 1;
         memset(at + *slot * item_size, 0, item_size);
     }
     return at + *slot * item_size;

@@ -1,3 +1,4 @@
+/* path.c: joins paths and reads small files. */
 #include "base/path.h"
 
 #include <stdio.h>
@@ -9,15 +10,23 @@ hs_path hs_path_in(const char *folder, const char *name) {
     return path;
 }
 
-hs_status hs_path_read(const char *path, int64_t most, hs_text *text, hs_error *err) {
+hs_status hs_path_read(const char *path, int64_t max_bytes, hs_text *text, hs_error *err) {
+    assert(max_bytes >= 0);
     FILE *file = fopen(path, "rbe");
     if (!file)
         return hs_fail_os(err, path);
-    fseeko(file, -most, SEEK_END); /* A shorter file stays at its start. */
+    fseeko(file, -max_bytes,
+           SEEK_END); /* In a shorter file the seek fails, and reading begins at the start. */
     char bytes[4096];
-    while (!feof(file) && !ferror(file))
-        hs_text_append(text, (hs_slice){bytes, fread(bytes, 1, sizeof bytes, file)});
-    hs_status status = ferror(file) ? hs_fail_os(err, path) : text->failed ? hs_fail_memory(err) : HS_OK;
+    while (!feof(file) && !ferror(file)) {
+        size_t len = fread(bytes, 1, sizeof bytes, file);
+        hs_text_append(text, (hs_slice){bytes, len});
+    }
+    hs_status status = HS_OK;
+    if (ferror(file))
+        status = hs_fail_os(err, path);
+    else if (text->failed)
+        status = hs_fail_memory(err);
     fclose(file);
     return status;
 }

@@ -1,3 +1,4 @@
+/* strings.c: the pool's hash table, which probes linearly and doubles when it is half full. */
 #include "base/strings.h"
 
 #include "base/hash.h"
@@ -51,9 +52,14 @@ hs_str hs_intern(hs_strings *pool, hs_slice text) {
 }
 
 const char *hs_keep(hs_strings *pool, const char *text, bool *failed) {
-    hs_str id = text ? hs_intern(pool, hs_slice_of(text)) : 0;
-    *failed |= id == HS_NONE;
-    return text ? hs_string(pool, id == HS_NONE ? 0 : id) : NULL;
+    if (!text)
+        return NULL;
+    hs_str id = hs_intern(pool, hs_slice_of(text));
+    if (id == HS_NONE) {
+        *failed = true;
+        return "";
+    }
+    return hs_string(pool, id);
 }
 
 void hs_strings_free(hs_strings *pool) {

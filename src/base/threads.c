@@ -1,3 +1,5 @@
+/* threads.c: a new thread inherits its creator's signal mask, so all signals are blocked around its creation.
+ */
 #include "base/threads.h"
 
 #include <signal.h>
@@ -18,6 +20,6 @@ void hs_run_threads(unsigned count, void *(*work)(void *), void *context) {
            hs_start_thread(&helpers[started], work, context))
         started++;
     work(context);
-    while (started)
-        pthread_join(helpers[--started], NULL);
+    for (unsigned i = 0; i < started; i++)
+        pthread_join(helpers[i], NULL);
 }

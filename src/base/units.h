@@ -1,5 +1,5 @@
-/* units.h: quantities as people read them. Use the result within one expression:
- * printf("%s", hs_duration(ns).text). */
+/* units.h: formats quantities for people to read. Results are returned by value: use `.text` within the same
+ * expression, as in printf("%s", hs_duration(ns).text), or keep the struct in a variable. */
 #pragma once
 
 #include "base/base.h"
@@ -15,6 +15,7 @@ hs_words hs_percent(double share); /* 62%, or <1% */
 hs_words hs_rate(double rate);     /* 1,250, or 0.42 */
 hs_words hs_metric(double value);  /* 1.25 G */
 
+/* The ending of a regular English noun that counts `n` things. */
 static inline const char *hs_plural(int64_t n) {
     return n == 1 ? "" : "s";
 }

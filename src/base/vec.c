@@ -1,3 +1,4 @@
+/* vec.c: allocates and grows arrays. */
 #include "base/vec.h"
 
 bool hs_grow(void *items, size_t *cap, size_t need, size_t item_size) {

@@ -1,7 +1,5 @@
 #include "profile/gauges.h"
 
-#include "system/procfs.h"
-
 #include <math.h>
 
 static void hold(hs_gauge *g, int64_t until_ns) {

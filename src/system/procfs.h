@@ -17,8 +17,3 @@ const char *hs_page_find(const hs_page *page, const char *key);
 int64_t hs_page_number(const hs_page *page, const char *key, int64_t unit);
 /* Reads blank-separated words as numbers, 0 for one that is none. Returns how many there were. */
 size_t hs_read_numbers(const char *text, int64_t *numbers, size_t most);
-
-/* after - before, unless either is unknown. */
-static inline int64_t hs_growth(int64_t before, int64_t after) {
-    return before == HS_UNKNOWN || after == HS_UNKNOWN ? HS_UNKNOWN : hs_max(0, after - before);
-}

@@ -6,7 +6,7 @@
 
 hs_tokenizer *hs_best_tokenizer(void) {
 #ifdef HS_HAVE_AVX2
-    if (hs_uses_avx2())
+    if (hs_cpu_use_avx2())
         return hs_tokenize_avx2;
 #endif
     return hs_tokenize_portable;
