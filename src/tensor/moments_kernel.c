@@ -1,12 +1,13 @@
-/* The loops here are plain, and written so that the compiler makes vectors of them: each lane's sum is a
- * chain of its own. What they cannot get right, they notice, and leave to `carefully`. */
+/* moments_kernel.c: plain loops that the compiler vectorizes, since each lane keeps its own sums. They work
+ * in double precision and do not check each value. If their sums show NaN, Inf, overflow, underflow or
+ * cancellation, the block is measured again by the scalar measure_exactly. */
 #include "tensor/moments_kernel.h"
 
 #include "base/cpu_features.h"
 
 #include <math.h>
 
-enum { MOST_LANES = 16, AHEAD_BYTES = 2048 };
+enum { MAX_LANES = 16, PREFETCH_BYTES = 2048 };
 
 HS_INLINE float float_of(uint32_t bits) {
     float value;
@@ -20,13 +21,16 @@ HS_INLINE uint32_t bits_of(float value) {
     return bits;
 }
 
-/* With no branch, and no subnormal float on the way, which a job may have told the processor to flush. */
+/* Converts float16 to float with masks in place of branches. No intermediate value is a subnormal float,
+ * because the job may have told the processor to flush those to zero. */
 HS_INLINE float widen_half(uint16_t half) {
-    uint32_t size = half & 0x7fffU, is_subnormal = -(uint32_t)(size < 0x400),
-             is_special = -(uint32_t)(size >= 0x7c00);
-    uint32_t normal = ((size << 13) + ((127 - 15) << 23)) | (is_special & 0x7f800000);
-    uint32_t subnormal = bits_of((float)(int32_t)size * 0x1p-24F);
-    return float_of((subnormal & is_subnormal) | (normal & ~is_subnormal) | (uint32_t)(half & 0x8000) << 16);
+    uint32_t magnitude = half & 0x7fffU;
+    uint32_t subnormal_mask = -(uint32_t)(magnitude < 0x400);
+    uint32_t nonfinite_mask = -(uint32_t)(magnitude >= 0x7c00);
+    uint32_t normal = ((magnitude << 13) + ((127 - 15) << 23)) | (nonfinite_mask & 0x7f800000);
+    uint32_t subnormal = bits_of((float)(int32_t)magnitude * 0x1p-24F);
+    return float_of((subnormal & subnormal_mask) | (normal & ~subnormal_mask) |
+                    (uint32_t)(half & 0x8000) << 16);
 }
 
 HS_INLINE float widen_bfloat(uint16_t bfloat) {
@@ -35,9 +39,9 @@ HS_INLINE float widen_bfloat(uint16_t bfloat) {
 
 HS_INLINE double value_at(const void *values, hs_dtype dtype, size_t i) {
     switch (dtype) {
-    case HS_FLOAT64: return ((const double *)values)[i];
-    case HS_FLOAT16: return widen_half(((const uint16_t *)values)[i]);
-    case HS_BFLOAT16: return widen_bfloat(((const uint16_t *)values)[i]);
+    case HS_DTYPE_FLOAT64: return ((const double *)values)[i];
+    case HS_DTYPE_FLOAT16: return widen_half(((const uint16_t *)values)[i]);
+    case HS_DTYPE_BFLOAT16: return widen_bfloat(((const uint16_t *)values)[i]);
     default: return ((const float *)values)[i];
     }
 }
@@ -46,13 +50,16 @@ double hs_value_at(const void *data, hs_dtype dtype) {
     return value_at(data, dtype, 0);
 }
 
-/* The reference. A long double holds the square of any double. */
-static hs_moments carefully(const void *values, hs_dtype dtype, size_t len) {
+/* The scalar reference, in two passes. A long double holds the square of any double. */
+static hs_moments measure_exactly(const void *values, hs_dtype dtype, size_t len) {
     hs_moments m = {.least = INFINITY, .most = -INFINITY};
     for (size_t i = 0; i < len; i++) {
         double x = value_at(values, dtype, i);
         if (!isfinite(x)) {
-            ++*(isnan(x) ? &m.nans : &m.infinities);
+            if (isnan(x))
+                m.nans++;
+            else
+                m.infinities++;
             continue;
         }
         m.finite++;
@@ -60,49 +67,51 @@ static hs_moments carefully(const void *values, hs_dtype dtype, size_t len) {
         m.least = x < m.least ? x : m.least;
         m.most = x > m.most ? x : m.most;
         m.sum += x;
-        m.magnitudes += fabs(x);
-        m.squares += (long double)x * x;
+        m.abs_sum += fabs(x);
+        m.square_sum += (long double)x * x;
     }
     long double mean = m.finite ? m.sum / m.finite : 0;
     for (size_t i = 0; m.finite && i < len; i++) {
         double x = value_at(values, dtype, i);
         if (isfinite(x))
-            m.scatter += (x - mean) * (x - mean);
+            m.m2 += (x - mean) * (x - mean);
     }
     return m;
 }
 
-/* Comparing in the narrow type does twice as many at once. */
-#define SWEEP(name, stored, widen, type, count_type)                                           \
-    HS_INLINE hs_moments name(const stored *restrict values, size_t len, int lanes) {          \
-        double sum[MOST_LANES] = {0}, magnitudes[MOST_LANES] = {0}, squares[MOST_LANES] = {0}; \
-        type least[MOST_LANES], most[MOST_LANES];                                              \
-        count_type zeros[MOST_LANES] = {0};                                                    \
-        for (int lane = 0; lane < lanes; lane++)                                               \
-            least[lane] = most[lane] = widen(values[0]);                                       \
-        for (size_t i = 0; i < len; i += (size_t)lanes) {                                      \
-            __builtin_prefetch((const char *)(values + i) + AHEAD_BYTES);                      \
-            _Pragma("omp simd") for (int lane = 0; lane < lanes; lane++) {                     \
-                type narrow = widen(values[i + lane]);                                         \
-                double x = narrow;                                                             \
-                sum[lane] += x;                                                                \
-                magnitudes[lane] += fabs(x);                                                   \
-                squares[lane] += x * x;                                                        \
-                least[lane] = least[lane] < narrow ? least[lane] : narrow;                     \
-                most[lane] = most[lane] > narrow ? most[lane] : narrow;                        \
-                zeros[lane] += narrow == 0;                                                    \
-            }                                                                                  \
-        }                                                                                      \
-        for (int lane = 1; lane < lanes; lane++) {                                             \
-            sum[0] += sum[lane];                                                               \
-            magnitudes[0] += magnitudes[lane];                                                 \
-            squares[0] += squares[lane];                                                       \
-            least[0] = least[0] < least[lane] ? least[0] : least[lane];                        \
-            most[0] = most[0] > most[lane] ? most[0] : most[lane];                             \
-            zeros[0] += zeros[lane];                                                           \
-        }                                                                                      \
-        return (hs_moments){(int64_t)len, zeros[0],      0,         0, least[0], most[0],      \
-                            sum[0],       magnitudes[0], squares[0]};                          \
+/* Defines a vectorized pass over `len` values, a multiple of `lanes`, that leaves `m2` unset. `widen`
+ * converts a `stored` value to `type`. Comparisons are made in `type`, since a vector holds twice as many
+ * floats as doubles. */
+#define SWEEP(name, stored, widen, type, count_type)                                          \
+    HS_INLINE hs_moments name(const stored *restrict values, size_t len, int lanes) {         \
+        double sum[MAX_LANES] = {0}, abs_sum[MAX_LANES] = {0}, square_sum[MAX_LANES] = {0};   \
+        type min[MAX_LANES], max[MAX_LANES];                                                  \
+        count_type zeros[MAX_LANES] = {0};                                                    \
+        for (int lane = 0; lane < lanes; lane++)                                              \
+            min[lane] = max[lane] = widen(values[0]);                                         \
+        for (size_t i = 0; i < len; i += (size_t)lanes) {                                     \
+            __builtin_prefetch((const char *)(values + i) + PREFETCH_BYTES);                  \
+            _Pragma("omp simd") for (int lane = 0; lane < lanes; lane++) {                    \
+                type narrow = widen(values[i + lane]);                                        \
+                double x = narrow;                                                            \
+                sum[lane] += x;                                                               \
+                abs_sum[lane] += fabs(x);                                                     \
+                square_sum[lane] += x * x;                                                    \
+                min[lane] = min[lane] < narrow ? min[lane] : narrow;                          \
+                max[lane] = max[lane] > narrow ? max[lane] : narrow;                          \
+                zeros[lane] += narrow == 0;                                                   \
+            }                                                                                 \
+        }                                                                                     \
+        for (int lane = 1; lane < lanes; lane++) {                                            \
+            sum[0] += sum[lane];                                                              \
+            abs_sum[0] += abs_sum[lane];                                                      \
+            square_sum[0] += square_sum[lane];                                                \
+            min[0] = min[0] < min[lane] ? min[0] : min[lane];                                 \
+            max[0] = max[0] > max[lane] ? max[0] : max[lane];                                 \
+            zeros[0] += zeros[lane];                                                          \
+        }                                                                                     \
+        return (hs_moments){                                                                  \
+            (int64_t)len, zeros[0], 0, 0, min[0], max[0], sum[0], abs_sum[0], square_sum[0]}; \
     }
 
 SWEEP(sweep_floats, float, , float, int32_t)
@@ -112,27 +121,31 @@ SWEEP(sweep_bfloats, uint16_t, widen_bfloat, float, int32_t)
 
 HS_INLINE hs_moments sweep(const void *values, hs_dtype dtype, size_t len, int lanes) {
     switch (dtype) {
-    case HS_FLOAT64: return sweep_doubles(values, len, lanes);
-    case HS_FLOAT16: return sweep_halves(values, len, lanes);
-    case HS_BFLOAT16: return sweep_bfloats(values, len, lanes);
+    case HS_DTYPE_FLOAT64: return sweep_doubles(values, len, lanes);
+    case HS_DTYPE_FLOAT16: return sweep_halves(values, len, lanes);
+    case HS_DTYPE_BFLOAT16: return sweep_bfloats(values, len, lanes);
     default: return sweep_floats(values, len, lanes);
     }
 }
 
 HS_INLINE hs_moments measure(const void *values, hs_dtype dtype, size_t len, int lanes) {
+    assert(len >= 1 && len <= HS_MAX_BLOCK_VALUES && lanes <= MAX_LANES);
     size_t swept = len - len % (size_t)lanes;
     if (!swept)
-        return carefully(values, dtype, len);
+        return measure_exactly(values, dtype, len);
     hs_moments m = sweep(values, dtype, swept, lanes);
-    double squares = (double)m.squares;
-    if (!isfinite(squares) || (squares < 0x1p-900 && m.magnitudes > 0))
-        return carefully(values, dtype, len);
-    /* Far from zero, the squares hardly differ from the mean's, and their difference is mostly rounding. */
-    m.scatter = m.least == m.most ? 0 : m.squares - m.sum * m.sum / swept;
-    if (m.least != m.most && m.scatter < m.squares * 1e-4)
-        return carefully(values, dtype, len);
+    double square_sum = (double)m.square_sum;
+    bool underflowed = square_sum < 0x1p-900 && m.abs_sum > 0;
+    if (!isfinite(square_sum) || underflowed)
+        return measure_exactly(values, dtype, len);
+    m.m2 = m.least == m.most ? 0 : m.square_sum - m.sum * m.sum / swept;
+    /* When the mean is large beside the deviation, that subtraction cancels and leaves mostly rounding error.
+     */
+    if (m.least != m.most && m.m2 < m.square_sum * 1e-4)
+        return measure_exactly(values, dtype, len);
     if (swept < len) {
-        hs_moments rest = carefully((const char *)values + swept * hs_dtype_bytes(dtype), dtype, len - swept);
+        hs_moments rest =
+            measure_exactly((const char *)values + swept * hs_dtype_bytes(dtype), dtype, len - swept);
         hs_moments_add(&m, &rest);
     }
     return m;
@@ -154,11 +167,11 @@ measure_with_avx512(const void *values, hs_dtype dtype, size_t len) {
 }
 #endif
 
-hs_block_kernel *hs_best_block_kernel(void) {
+hs_moments_kernel *hs_moments_best_kernel(void) {
 #ifdef HS_HAVE_AVX2
-    if (hs_uses_avx512())
+    if (hs_cpu_use_avx512())
         return measure_with_avx512;
-    if (hs_uses_avx2())
+    if (hs_cpu_use_avx2())
         return measure_with_avx2;
 #endif
     return measure_portably;

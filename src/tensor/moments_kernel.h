@@ -1,16 +1,25 @@
-/* moments_kernel.h: the moments of some thousands of values that lie side by side. */
+/* moments_kernel.h: computes the moments of one block of contiguous values, with vector instructions. */
 #pragma once
 
-#include "tensor/stats.h"
+#include "tensor/moments.h"
 
-enum { HS_BLOCK = 65536 };
+typedef enum { HS_DTYPE_FLOAT32, HS_DTYPE_FLOAT64, HS_DTYPE_FLOAT16, HS_DTYPE_BFLOAT16, HS_DTYPES } hs_dtype;
 
-/* `len` is from 1 to HS_BLOCK. */
-typedef hs_moments hs_block_kernel(const void *values, hs_dtype dtype, size_t len);
+enum { HS_MAX_BLOCK_VALUES = 65536 };
 
-/* The fastest that this processor runs. */
-hs_block_kernel *hs_best_block_kernel(void);
+/* Returns the moments of `len` values; `len` is from 1 to HS_MAX_BLOCK_VALUES. */
+typedef hs_moments hs_moments_kernel(const void *values, hs_dtype dtype, size_t len);
+
+/* Returns the fastest kernel that this processor supports and HOTSTEP_SCANNER allows. */
+hs_moments_kernel *hs_moments_best_kernel(void);
+
+/* Reads the one value at `data`, as a double. */
+double hs_value_at(const void *data, hs_dtype dtype);
 
 static inline size_t hs_dtype_bytes(hs_dtype dtype) {
-    return dtype == HS_FLOAT64 ? 8 : dtype == HS_FLOAT32 ? 4 : 2;
+    switch (dtype) {
+    case HS_DTYPE_FLOAT64: return 8;
+    case HS_DTYPE_FLOAT32: return 4;
+    default: return 2;
+    }
 }
