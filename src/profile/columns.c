@@ -1,7 +1,12 @@
+/* columns.c: grows and sorts columnar tables. The sort is a natural merge sort of row numbers, whose result
+ * is then applied to each column. */
 #include "profile/columns.h"
 
 #include "base/vec.h"
 
+enum { MIN_CAPACITY = 256 };
+
+/* The address of the table's pointer to `column`. */
 static void *column_pointer(hs_rows *rows, const hs_column *column) {
     return (char *)rows + column->offset;
 }
@@ -15,7 +20,7 @@ static char *cells(hs_rows *rows, const hs_column *column) {
 bool hs_rows_grow(hs_rows *rows, const hs_column *layout) {
     if (rows->cap >= HS_MAX_ROWS)
         return false;
-    size_t need = (size_t)hs_min(hs_max((int64_t)rows->cap * 2, 256), HS_MAX_ROWS);
+    size_t need = (size_t)hs_min(hs_max((int64_t)rows->cap * 2, MIN_CAPACITY), HS_MAX_ROWS);
     for (const hs_column *column = layout; column->item_size; column++) {
         size_t cap = 0;
         if (!hs_grow(column_pointer(rows, column), &cap, need, column->item_size))
@@ -26,6 +31,7 @@ bool hs_rows_grow(hs_rows *rows, const hs_column *layout) {
 }
 
 void hs_rows_copy(hs_rows *rows, const hs_column *layout, hs_row to, hs_row from) {
+    assert(to < rows->len && from < rows->len);
     for (const hs_column *column = layout; column->item_size; column++) {
         char *at = cells(rows, column);
         memmove(at + to * column->item_size, at + from * column->item_size, column->item_size);
@@ -50,21 +56,28 @@ HS_INLINE bool precedes(sort_keys keys, hs_row a, hs_row b) {
     return keys.dur_ns && keys.dur_ns[a] > keys.dur_ns[b];
 }
 
-static hs_row run_end(sort_keys keys, const hs_row *order, hs_row at, hs_row len) {
-    if (at < len)
-        for (at++; at < len && !precedes(keys, order[at], order[at - 1]);)
-            at++;
-    return at;
+/* Returns the end of the ascending run of `order` that begins at `start`. */
+static hs_row run_end(sort_keys keys, const hs_row *order, hs_row start, hs_row len) {
+    if (start >= len)
+        return start;
+    hs_row end = start + 1;
+    while (end < len && !precedes(keys, order[end], order[end - 1]))
+        end++;
+    return end;
 }
 
-/* Merges neighbouring runs of `from` into `to`. Returns how many runs are left. */
+/* Merges each pair of neighbouring runs of `from` into `to`. Returns how many runs are left. */
 static hs_row merge_runs(sort_keys keys, const hs_row *from, hs_row *to, hs_row len) {
     hs_row runs = 0;
     for (hs_row out = 0; out < len; runs++) {
         hs_row left = out, middle = run_end(keys, from, left, len);
         hs_row right = middle, end = run_end(keys, from, middle, len);
-        while (left < middle && right < end)
-            to[out++] = precedes(keys, from[right], from[left]) ? from[right++] : from[left++];
+        while (left < middle && right < end) {
+            if (precedes(keys, from[right], from[left]))
+                to[out++] = from[right++];
+            else
+                to[out++] = from[left++];
+        }
         while (left < middle)
             to[out++] = from[left++];
         while (right < end)
@@ -81,8 +94,10 @@ HS_INLINE void gather(char *at, size_t stride, size_t size, const hs_row *order,
         memcpy(at + i * stride, scratch + i * size, size);
 }
 
-/* Wide cells move in halves, so that the sort's spare array is all the scratch that is needed. */
+/* Puts one column in `order`. Wider cells move four bytes at a time, so that the sort's spare array of row
+ * numbers is large enough as `scratch`. */
 static void reorder(char *at, size_t item_size, const hs_row *order, char *scratch, hs_row len) {
+    assert(item_size <= 2 || item_size % 4 == 0);
     if (item_size == 1)
         gather(at, 1, 1, order, scratch, len);
     else if (item_size == 2)
@@ -102,7 +117,8 @@ bool hs_rows_sort(hs_rows *rows, const hs_column *layout, const int64_t *start_n
     if (sorted >= len)
         return true;
 
-    hs_row *order = hs_new(hs_row, len), *spare = hs_new(hs_row, len);
+    hs_row *order = hs_new(hs_row, len);
+    hs_row *spare = hs_new(hs_row, len);
     bool ok = order && spare;
     if (ok) {
         for (hs_row i = 0; i < len; i++)

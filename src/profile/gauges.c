@@ -1,22 +1,37 @@
+/* gauges.c: updates a gauge's summary and its trend with each sample. */
 #include "profile/gauges.h"
 
 #include <math.h>
 
+#define FIRST_BUCKET_NS (250 * HS_MS)
+
+static int64_t bucket_at(const hs_gauge *g, int64_t time_ns) {
+    return (time_ns - g->first_ns) / g->stretch_ns;
+}
+
+/* Merges each pair of neighbouring buckets into a bucket of twice the length. */
+static void merge_buckets(hs_gauge *g) {
+    for (size_t i = 0; i < g->trend_len; i++)
+        g->trend[i / 2] = i % 2 ? hs_max(g->trend[i / 2], g->trend[i]) : g->trend[i];
+    g->trend_len = (g->trend_len + 1) / 2;
+    g->stretch_ns *= 2;
+}
+
+/* Extends the gauge, at its last value, up to `until_ns`. */
 static void hold(hs_gauge *g, int64_t until_ns) {
     if (until_ns <= g->last_ns)
         return;
     g->area += (double)g->last * (double)(until_ns - g->last_ns);
     g->last_ns = until_ns;
-    for (; (until_ns - g->first_ns) / g->stretch_ns >= HS_TREND_POINTS; g->stretch_ns *= 2) {
-        for (size_t i = 0; i < g->trend_len; i++)
-            g->trend[i / 2] = i % 2 ? hs_max(g->trend[i / 2], g->trend[i]) : g->trend[i];
-        g->trend_len = (g->trend_len + 1) / 2;
-    }
-    while ((int64_t)g->trend_len <= (until_ns - g->first_ns) / g->stretch_ns)
+    while (bucket_at(g, until_ns) >= HS_TREND_POINTS)
+        merge_buckets(g);
+    while ((int64_t)g->trend_len <= bucket_at(g, until_ns))
         g->trend[g->trend_len++] = g->last;
+    assert(g->trend_len <= HS_TREND_POINTS);
 }
 
 bool hs_gauges_add(hs_gauges *gauges, hs_gauge_kind kind, uint32_t device, int64_t time_ns, int64_t value) {
+    assert(value >= 0);
     hs_gauge *g = hs_map_item(&gauges->index, hs_key(kind, device), &gauges->list);
     if (!g)
         return false;
@@ -27,7 +42,7 @@ bool hs_gauges_add(hs_gauges *gauges, hs_gauge_kind kind, uint32_t device, int64
                         .least = value,
                         .first_ns = time_ns,
                         .last_ns = time_ns,
-                        .stretch_ns = 250 * HS_MS,
+                        .stretch_ns = FIRST_BUCKET_NS,
                         .trend_len = 1};
     hold(g, time_ns);
     g->last = value;
@@ -51,9 +66,11 @@ const hs_gauge *hs_gauge_of(const hs_gauges *gauges, hs_gauge_kind kind, uint32_
 }
 
 double hs_gauge_mean(const hs_gauge *g) {
-    return !g->trend_len              ? NAN
-           : g->last_ns > g->first_ns ? g->area / (double)(g->last_ns - g->first_ns)
-                                      : (double)g->last;
+    if (!g->trend_len)
+        return NAN;
+    if (g->last_ns <= g->first_ns)
+        return (double)g->last;
+    return g->area / (double)(g->last_ns - g->first_ns);
 }
 
 int64_t hs_gauge_growth(const hs_gauge *g) {

@@ -1,3 +1,4 @@
+/* import_stats.c: the sentence for each counter, in the form "<verb> <count> <noun>s <rest>". */
 #include "profile/import_stats.h"
 
 #include "base/units.h"
@@ -33,7 +34,8 @@ static const struct {
     [HS_NOTICE_BROKEN_RECORD] = {"skipped", "damaged record", "in the log"},
 };
 
-void hs_notice_describe(hs_text *out, hs_notice notice, int64_t count) {
-    hs_text_printf(out, "%s %s %s%s %s", wording[notice].verb, hs_number(count).text, wording[notice].noun,
-                   hs_plural(count), wording[notice].rest);
+void hs_notice_describe(hs_text *out, hs_notice stat, int64_t count) {
+    assert(stat < HS_NOTICE_KINDS);
+    hs_text_printf(out, "%s %s %s%s %s", wording[stat].verb, hs_number(count).text, wording[stat].noun,
+                   hs_plural(count), wording[stat].rest);
 }

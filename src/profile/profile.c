@@ -1,3 +1,4 @@
+/* profile.c: creates, seals, searches and frees a profile. */
 #include "profile/profile.h"
 
 const hs_column hs_event_layout[] = {
@@ -30,10 +31,15 @@ hs_profile *hs_profile_new(void) {
         free(profile);
         return NULL;
     }
-    profile->rank = profile->world_size = profile->cores = profile->peak_rss_bytes = HS_UNKNOWN;
-    profile->pid = profile->started_ns = profile->alive_ns = HS_UNKNOWN;
-    for (int fact = 0; fact < HS_FACT_COUNT; fact++)
-        profile->facts[fact] = HS_UNKNOWN;
+    profile->rank = HS_UNKNOWN;
+    profile->world_size = HS_UNKNOWN;
+    profile->cores = HS_UNKNOWN;
+    profile->peak_rss_bytes = HS_UNKNOWN;
+    profile->pid = HS_UNKNOWN;
+    profile->started_ns = HS_UNKNOWN;
+    profile->alive_ns = HS_UNKNOWN;
+    for (int kind = 0; kind < HS_FACT_COUNT; kind++)
+        profile->facts[kind] = HS_UNKNOWN;
     return profile;
 }
 
@@ -78,19 +84,21 @@ const hs_clue *hs_profile_clue(const hs_profile *profile, hs_clue_kind kind) {
     return NULL;
 }
 
-bool hs_profile_sources(const hs_profile *p, hs_map *sources) {
-    bool ok = true;
-    for (const hs_lines *note = p->lines.at; ok && note != hs_vec_end(&p->lines); note++)
-        ok =
-            note->kind != HS_LINES_SOURCE || hs_map_put(sources, hs_key(note->file, note->first), note->text);
-    return ok;
+bool hs_profile_sources(const hs_profile *profile, hs_map *sources) {
+    for (size_t i = 0; i < profile->lines.len; i++) {
+        const hs_lines *note = &profile->lines.at[i];
+        if (note->kind == HS_LINES_SOURCE &&
+            !hs_map_put(sources, hs_key(note->file, note->first), note->text))
+            return false;
+    }
+    return true;
 }
 
-int64_t hs_most_workers(const hs_profile *p) {
-    int64_t most = 0;
-    for (size_t i = 0; i < p->loaders.len; i++)
-        most = hs_max(most, p->loaders.at[i].workers);
-    return most;
+int64_t hs_most_workers(const hs_profile *profile) {
+    int64_t max_workers = 0;
+    for (size_t i = 0; i < profile->loaders.len; i++)
+        max_workers = hs_max(max_workers, profile->loaders.at[i].workers);
+    return max_workers;
 }
 
 void hs_profile_free(hs_profile *profile) {

@@ -1,6 +1,7 @@
-/* profile.h: the one model of one process's run. Readers fill it from a trace or a recording; every analysis
- * and view reads only this. Times are nanoseconds since 1970 where the input says so, and every string is
- * valid UTF-8. It is not locked: one thread builds it, and then any number may read it. */
+/* profile.h: the data model of one process's run. An importer fills it from a trace or a recording, and every
+ * analysis and view works from it alone. Times are nanoseconds, since 1970 if the input gives an epoch, and
+ * every string is valid UTF-8. There is no lock: one thread builds a profile, and then any number may read
+ * it. */
 #pragma once
 
 #include "base/intervals.h"
@@ -12,35 +13,36 @@
 #include "profile/import_stats.h"
 #include "profile/training.h"
 
+/* An index into a profile's `scopes`. */
 typedef uint32_t hs_scope_id;
 
 typedef enum {
     HS_EVENT_OP,
     HS_EVENT_BACKWARD_OP, /* An autograd node; it names its forward operator by sequence number. */
     HS_EVENT_ANNOTATION,  /* record_function */
-    HS_EVENT_CALL,        /* A call of the device's runtime or driver. */
+    HS_EVENT_CALL,        /* A call into the device's runtime or driver, such as cudaLaunchKernel. */
     HS_EVENT_FRAME,       /* A Python function, in a trace taken with_stack. */
     HS_EVENT_KINDS,
 } hs_event_kind;
 
-/* What the host's threads did. Ascending once sealed; on a tie the longer event is first. */
+/* Events on the host's threads. Ascending by start once sealed; on a tie the longer event is first. */
 typedef struct {
     hs_rows rows;
     int64_t *start_ns, *dur_ns;
     hs_str *name;
-    uint32_t *detail; /* Index into `details`. */
+    uint32_t *detail; /* Index into the profile's `op_args`. */
     uint32_t *link;   /* An operator's sequence number, or a call's correlation id; else HS_NONE. */
-    uint16_t *thread; /* Index into `threads`. */
-    uint8_t *kind;
+    uint16_t *thread; /* Index into the profile's `threads`. */
+    uint8_t *kind;    /* hs_event_kind */
 } hs_events;
 
-/* Of an operator's first input. */
+/* The floating-point width of an operator's first input. HS_FLOAT16 includes bfloat16. */
 typedef enum { HS_NO_FLOAT, HS_FLOAT16, HS_FLOAT32, HS_FLOAT64 } hs_precision;
 
-/* An operator's arguments. Most operators share theirs with many others. Detail 0 is empty. */
+/* An operator's arguments. Operators with equal arguments share one entry, and entry 0 is empty. */
 typedef struct {
-    hs_str shapes; /* Spelled "[[32, 8], []]". As in torch's tables, a list of tensors is "[]". */
-    hs_str values; /* The scalar inputs of a convolution, as the trace spells them. */
+    hs_str shapes; /* In the form "[[32, 8], []]". As in torch's tables, a list of tensors is "[]". */
+    hs_str values; /* The scalar inputs of a convolution, as the trace writes them. */
     hs_str stack;  /* torch 1.9's frames, innermost first, joined by ';'. */
     hs_precision precision;
 } hs_detail;
@@ -49,32 +51,38 @@ typedef enum {
     HS_WORK_KERNEL,
     HS_WORK_COPY,
     HS_WORK_MEMSET,
-    HS_WORK_ANNOTATION, /* The device's view of a record_function. It is no work. */
+    HS_WORK_ANNOTATION, /* A record_function range on the device's timeline. It does not count as busy time.
+                         */
 } hs_work_kind;
 
-/* How a kernel was launched. */
+/* A kernel's launch configuration. */
 typedef struct {
     uint32_t grid[3], block[3];      /* 0 if the trace does not say. */
-    int64_t registers, shared_bytes; /* For each thread, and for each block. Or HS_UNKNOWN. */
+    int64_t registers, shared_bytes; /* Per thread and per block; or HS_UNKNOWN. */
 } hs_geometry;
 
-/* What the devices did. Ascending once sealed. */
+/* Kernels, copies and memsets on the GPUs. Sorted like hs_events once sealed. */
 typedef struct {
     hs_rows rows;
     int64_t *start_ns, *dur_ns;
     hs_str *name;
-    hs_str *group; /* A collective's process group. */
-    uint32_t *correlation, *stream;
-    uint32_t *geometry;   /* Index into `geometries`. */
+    hs_str *group;         /* A collective's process group. */
+    uint32_t *correlation; /* Equals the `link` of the call that launched it; or HS_NONE. */
+    uint32_t *stream;
+    uint32_t *geometry;   /* Index into the profile's `launch_configs`. */
     float *blocks_per_sm; /* 0 if the trace does not say. */
     uint16_t *device;
-    uint8_t *occupancy; /* Its estimate, in percent. */
-    uint8_t *kind;
+    uint8_t *occupancy; /* The profiler's estimate, in percent. */
+    uint8_t *kind;      /* hs_gpu_event_kind */
 } hs_work;
 
-enum { HS_HOST = -1, HS_MAX_DEVICES = 1024, HS_MAX_THREADS_SEEN = UINT16_MAX };
+enum {
+    HS_HOST = -1, /* The device index of main memory. */
+    HS_MAX_DEVICES = 1024,
+    HS_MAX_PROFILE_THREADS = UINT16_MAX,
+};
 
-/* Allocations and frees. Ascending once sealed. */
+/* Allocations and frees. Ascending by time once sealed. */
 typedef struct {
     hs_rows rows;
     int64_t *time_ns;
@@ -85,86 +93,92 @@ typedef struct {
     int16_t *device; /* HS_HOST for main memory. */
 } hs_allocations;
 
-/* A request that the allocator could not meet. */
+/* An allocation that failed because the device was out of memory. */
 typedef struct {
     int64_t time_ns, bytes;
     int device;
-} hs_refusal;
+} hs_oom_event;
 
 typedef struct {
     int64_t pid, tid;
 } hs_thread;
 
-/* One node of the tree of user lines, module calls and activities. A parent's id is lower than its child's.
- */
+/* One node of the tree of user lines, module calls and spans. A parent's id is lower than its children's. */
 typedef struct {
-    hs_scope_id parent;
+    hs_scope_id parent; /* HS_NONE for a root. */
     hs_scope_kind kind;
-    hs_str name;                           /* The function, or the module's path. */
-    hs_str file;                           /* Or the module's class. */
-    uint32_t line, first_line;             /* For an activity, `line` is its hs_span_kind. */
-    uint32_t window;                       /* The window in which it ran longest, or HS_NONE. */
-    uint32_t worker_of;                    /* The number of the loader in whose worker it ran, or 0. */
-    int64_t self_ns, hits, calls, repeats; /* As in a tally. */
+    hs_str name;               /* A line's function, or a module's path. */
+    hs_str file;               /* A line's file, or a module's class. */
+    uint32_t line, first_line; /* `first_line` is the function's. For a span, `line` is its hs_span_kind. */
+    uint32_t window;           /* The group of windows in which it ran longest, or HS_NONE. */
+    uint32_t worker_of;        /* The number of the loader in whose worker it ran, or 0. */
+    int64_t self_ns, hits, calls, repeats; /* Sums of the log's tally records; see log/format.h. */
 } hs_scope;
 
-/* The training thread was in `scope` from the end of the segment before until `end_ns`. */
+/* The training thread was in `scope` from the end of the previous segment until `end_ns`. */
 typedef struct {
     int64_t end_ns;
     hs_scope_id scope;
 } hs_segment;
 
+/* An interval in which the training thread fetched a batch, ran a forward pass, and so on. */
 typedef struct {
     int64_t start_ns, dur_ns;
     hs_scope_id scope;
-    uint32_t subject, batch;
-    uint8_t kind, flags;
-    bool used;
+    uint32_t subject;    /* The id of its loader, module or optimizer. */
+    uint32_t batch;      /* The batch size, or 0 if unknown. */
+    uint8_t kind, flags; /* An hs_span_kind, and the span flags of log/format.h. */
+    bool used;           /* For a forward pass: a backward pass reached its output. */
 } hs_span;
 
+/* An interval in which operators or lines were profiled. */
 typedef struct {
     int64_t start_ns, end_ns;
-    uint32_t leader; /* Windows on the same steps count as one, under the index of the first. */
-    bool cut;
-    bool is_main;  /* It looks at ordinary steps. */
-    bool replaced; /* By a better one, so only its times are kept. */
+    uint32_t leader; /* Windows on the same kind of steps form a group, known by the index of its first. */
+    bool cut;        /* It ran out of events or time in the middle of a step. */
+    bool is_main;    /* It covers ordinary steps. */
+    bool replaced;   /* A better window superseded it, so only its times are kept. */
 } hs_window;
 
-/* From `time_ns` on, the GPU was that far behind the host, give or take a constant. */
+/* From `time_ns` on, the GPU's queue was this far behind the host, plus an unknown constant. */
 typedef struct {
     int64_t time_ns, lag_ns;
-} hs_lag;
+} hs_gpu_queue_delay;
 
-/* The latest of the log's. A kind that is the count of kinds stands for none. */
+/* Where the watchdog last found the training thread while the job made no progress. */
 typedef struct {
-    int64_t time_ns; /* 0 if there is no stall. */
-    hs_span_kind span;
-    hs_episode_kind episode;
-    hs_str file, function, source;
+    int64_t time_ns;               /* 0 if that never happened. */
+    hs_span_kind span;             /* The open span, or HS_SPAN_KINDS for none. */
+    hs_episode_kind episode;       /* The open stall event, or HS_STALL_KINDS for none. */
+    hs_str file, function, source; /* `source` is the text of the line. */
     uint32_t line;
-} hs_stall;
+} hs_hang;
 
+/* A note on the source lines from `first` to `last`. log/format.h says what `text` holds for each kind. */
 typedef struct {
     hs_lines_kind kind;
     hs_str file, text;
     uint32_t first, last;
 } hs_lines;
 
+/* A DataLoader. */
 typedef struct {
-    uint32_t number;
+    uint32_t number;     /* The id by which spans and scopes refer to it. */
     hs_scope_id made_at; /* HS_NONE if it was made before recording began. */
     uint32_t batch, workers;
-    unsigned flags;
+    unsigned flags; /* HS_LOADER_* */
 } hs_loader;
 
-/* An episode that may be the user's to mend. */
+/* One stall that the user's code may be able to avoid: a compile, a checkpoint, a garbage collection or a
+ * call of empty_cache. */
 typedef struct {
     int64_t start_ns, dur_ns;
     hs_scope_id scope;
     hs_episode_kind kind;
 } hs_pause;
 
-/* log/observations.h says what the fields mean for each kind. `file` is 0 where there is no line. */
+/* An observation. log/observations.h says what the fields mean for each kind. `file` is 0 if it has no line.
+ */
 typedef struct {
     hs_clue_kind kind;
     unsigned flags;
@@ -173,32 +187,35 @@ typedef struct {
     double value;
 } hs_clue;
 
-/* As in the log. */
+/* A sample of memory and thread time at the end of a step. */
 typedef struct {
     int64_t time_ns, bytes;
-    int64_t ran_ns, queued_ns;
-    uint32_t graph_age;
+    int64_t ran_ns, queued_ns; /* The training thread's totals: on a core, and waiting for a core. */
+    uint32_t graph_age; /* The age in steps of the autograd graphs that are retained, or 0 if none is. */
 } hs_level;
 
 typedef HS_VEC(hs_level) hs_levels;
 
-/* As in the log. */
+/* One run of the CPU calibration benchmark, at the end of a step. */
 typedef struct {
-    int64_t time_ns, dur_ns, kernel_ns;
-    uint32_t faults;
+    int64_t time_ns, dur_ns;
+    int64_t kernel_ns; /* The training thread's total time in the kernel. */
+    uint32_t faults;   /* Its total of page faults. */
 } hs_yardstick;
 
 typedef struct {
-    hs_strings strings;
+    hs_strings strings; /* Holds the text of every hs_str in the profile. */
+
+    /* From traces, including those of a recording's windows. */
     HS_VEC(hs_thread) threads;
     HS_VEC(hs_detail) details;
     HS_VEC(hs_geometry) geometries;
     hs_events events;
     hs_work work;
     hs_allocations allocations;
-    HS_VEC(hs_refusal) refusals;
+    HS_VEC(hs_oom_event) refusals;
 
-    /* A recording brings these. For a trace, analysis derives scopes, segments and spans from the events. */
+    /* From a recording. For a bare trace, the analysis derives scopes, segments and spans from the events. */
     HS_VEC(hs_scope) scopes;
     HS_VEC(hs_segment) segments;
     HS_VEC(hs_span) spans;
@@ -207,22 +224,23 @@ typedef struct {
     HS_VEC(hs_loader) loaders;
 
     /* Only a recording has these. */
-    hs_intervals episodes[HS_EPISODE_KINDS];
-    HS_VEC(hs_pause) pauses; /* By their ends. */
+    hs_intervals episodes[HS_EPISODE_KINDS]; /* The time that each kind of stall took. */
+    HS_VEC(hs_pause) pauses;                 /* In the order of their ends. */
     HS_VEC(hs_clue) clues;
     hs_levels heap, device_heap;
     HS_VEC(hs_yardstick) yardsticks;
-    HS_VEC(hs_lag) lags;
+    HS_VEC(hs_gpu_queue_delay) lags;
     hs_gauges gauges;
     hs_training training;
-    hs_stall stall;
-    int64_t facts[HS_FACT_COUNT];      /* The latest number of each, or HS_UNKNOWN. */
-    int64_t pid, started_ns, alive_ns; /* Likewise. The last is when it was last known to run. */
-    hs_str host;
+    hs_hang stall;
+    int64_t facts[HS_FACT_COUNT]; /* The latest number of each kind, or HS_UNKNOWN. */
+    int64_t pid, started_ns;      /* Or HS_UNKNOWN. */
+    int64_t alive_ns;             /* When the process was last known to run, or HS_UNKNOWN. */
+    hs_str host;                  /* The machine's name. */
 
-    bool recorded; /* By hotstep, as opposed to a bare trace. */
+    bool recorded; /* hotstep recorded it; false for a bare trace. */
     bool cut_off;  /* A trace ends early, or has a hole, so events of any time may be missing. */
-    int64_t rank, world_size, cores, peak_rss_bytes; /* HS_UNKNOWN where the input does not say. */
+    int64_t rank, world_size, cores, peak_rss_bytes; /* HS_UNKNOWN if the input does not say. */
     hs_str torch_version;
     hs_map device_names; /* Device index to hs_str. */
     int64_t capability;  /* The highest major compute capability among the devices, or 0. */
@@ -230,38 +248,45 @@ typedef struct {
     HS_VEC(hs_str) warnings;
 } hs_profile;
 
+/* The columns of the three tables, for the functions of columns.h. */
 extern const hs_column hs_event_layout[], hs_work_layout[], hs_allocation_layout[];
 
-/* NULL for lack of memory. */
+/* Returns an empty profile, which the caller frees with hs_profile_free. NULL if out of memory. */
 hs_profile *hs_profile_new(void);
-/* Sorts the columns, once everything is read. */
+/* Sorts the three tables by time. Call it once everything is read. False if out of memory. */
 HS_MUST_USE bool hs_profile_seal(hs_profile *profile);
+/* Adds a warning for the report to show. False if out of memory. */
 HS_MUST_USE bool hs_profile_warn(hs_profile *profile, const char *format, ...) HS_PRINTF(2, 3);
-/* Interns bytes of any origin, as valid UTF-8. HS_NONE for lack of memory. */
+/* Interns `bytes`, replacing whatever is not valid UTF-8. HS_NONE if out of memory. */
 hs_str hs_profile_intern(hs_profile *profile, hs_slice bytes);
-/* The last note of `kind` that begins at `line`, or NULL. Takes time linear in the number of notes. */
+/* Returns the last source note of `kind` that begins at `line`, or NULL. Linear in the number of notes. */
 const hs_lines *hs_profile_lines(const hs_profile *profile, hs_lines_kind kind, hs_str file, uint32_t line);
-/* The latest of its kind, or NULL. */
+/* Returns the latest observation of `kind`, or NULL. Linear in the number of observations. */
 const hs_clue *hs_profile_clue(const hs_profile *profile, hs_clue_kind kind);
-/* Fills a map from the key of a file and a line to that line's text. */
+/* Fills `sources` with the text of each recorded line, under hs_key(file, line). False if out of memory. */
 HS_MUST_USE bool hs_profile_sources(const hs_profile *profile, hs_map *sources);
-int64_t hs_most_workers(const hs_profile *p);
+/* The largest number of workers that any loader has, or 0. */
+int64_t hs_most_workers(const hs_profile *profile);
 /* Accepts NULL. */
 void hs_profile_free(hs_profile *profile);
 
+/* Returns the text of `id`, which lasts as long as the profile. */
 static inline const char *hs_name(const hs_profile *profile, hs_str id) {
     return hs_string(&profile->strings, id);
 }
 
-/* How many windows have opened by then. */
+/* How many windows start at or before `ns`. */
 static inline size_t hs_windows_until(const hs_profile *profile, int64_t ns) {
     return hs_count_until(profile->windows.at, profile->windows.len, sizeof *profile->windows.at, ns);
 }
 
 static inline int64_t hs_event_end(const hs_events *events, hs_row row) {
+    assert(row < events->rows.len);
     return events->start_ns[row] + events->dur_ns[row];
 }
 
+/* Whether the event is an operator, forward or backward. */
 static inline bool hs_event_is_op(const hs_events *events, hs_row row) {
+    assert(row < events->rows.len);
     return events->kind[row] <= HS_EVENT_BACKWARD_OP;
 }

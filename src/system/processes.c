@@ -1,3 +1,4 @@
+/* processes.c: parses /proc/<pid>/stat. */
 #include "system/processes.h"
 
 #include "base/clock.h"
@@ -7,7 +8,7 @@
 #include <unistd.h>
 
 bool hs_process_read(int pid, hs_process *out) {
-    /* Counted from the state, which follows the name. */
+    /* Field numbers, counted from the state, which follows the name. */
     enum {
         PARENT = 1,
         USER = 11,
@@ -19,20 +20,22 @@ bool hs_process_read(int pid, hs_process *out) {
         RSS = 21,
         FIELDS
     };
-    hs_page page;
-    int64_t f[FIELDS], tick_ns = HS_SECOND / sysconf(_SC_CLK_TCK);
-    hs_page_read(&page, "/proc/%d/stat", pid);
-    const char *opening = strchr(page.text, '('), *closing = strrchr(page.text, ')');
-    if (!opening || !closing || hs_read_numbers(closing + 1, f, FIELDS) < FIELDS)
+    hs_page file;
+    int64_t fields[FIELDS];
+    int64_t tick_ns = HS_SECOND / sysconf(_SC_CLK_TCK);
+    hs_page_read(&file, "/proc/%d/stat", pid);
+    /* The name is in parentheses, and may itself contain blanks and parentheses. */
+    const char *opening = strchr(file.text, '('), *closing = strrchr(file.text, ')');
+    if (!opening || !closing || hs_procfs_parse_numbers(closing + 1, fields, FIELDS) < FIELDS)
         return false;
     *out = (hs_process){
         .pid = pid,
-        .parent = (int)f[PARENT],
-        .started_ns = f[START] * tick_ns + hs_now_ns() - hs_clock_ns(CLOCK_BOOTTIME),
-        .cpu_ns = (f[USER] + f[KERNEL]) * tick_ns,
-        .children_cpu_ns = (f[CHILDREN_USER] + f[CHILDREN_KERNEL]) * tick_ns,
-        .rss_bytes = f[RSS] * getpagesize(),
-        .threads = f[THREADS],
+        .parent = (int)fields[PARENT],
+        .started_ns = fields[START] * tick_ns + hs_now_ns() - hs_clock_ns(CLOCK_BOOTTIME),
+        .cpu_ns = (fields[USER] + fields[KERNEL]) * tick_ns,
+        .children_cpu_ns = (fields[CHILDREN_USER] + fields[CHILDREN_KERNEL]) * tick_ns,
+        .rss_bytes = fields[RSS] * getpagesize(),
+        .threads = fields[THREADS],
     };
     snprintf(out->name, sizeof out->name, "%.*s", (int)(closing - opening - 1), opening + 1);
     return true;
@@ -44,15 +47,17 @@ static int by_pid(const void *left, const void *right) {
 
 bool hs_processes_read(hs_processes *all) {
     DIR *folder = opendir("/proc");
-    bool ok = true;
     all->len = 0;
-    for (const struct dirent *entry; ok && folder && (entry = readdir(folder));) {
+    if (!folder)
+        return true;
+    bool ok = true;
+    for (const struct dirent *entry = readdir(folder); ok && entry; entry = readdir(folder)) {
         hs_process process;
         int pid = (int)strtol(entry->d_name, NULL, 10);
-        ok = pid <= 0 || !hs_process_read(pid, &process) || hs_vec_push(all, process);
+        if (pid > 0 && hs_process_read(pid, &process))
+            ok = hs_vec_push(all, process);
     }
-    if (folder)
-        closedir(folder);
+    closedir(folder);
     if (all->len)
         qsort(all->at, all->len, sizeof *all->at, by_pid);
     return ok;
@@ -63,9 +68,9 @@ const hs_process *hs_processes_find(const hs_processes *all, int pid) {
 }
 
 bool hs_descends_from(const hs_processes *all, int pid, int ancestor) {
-    /* A pid that was reused while the list was read could close a circle. */
+    /* The depth is bounded, because a pid that was reused while the list was read could form a cycle. */
     const hs_process *process = hs_processes_find(all, pid);
-    for (size_t climbed = 0; process && process->parent != ancestor && climbed < all->len; climbed++)
+    for (size_t depth = 0; process && process->parent != ancestor && depth < all->len; depth++)
         process = hs_processes_find(all, process->parent);
     return process && process->parent == ancestor;
 }

@@ -1,3 +1,4 @@
+/* procfs.c: reads "key: value" files and rows of numbers. */
 #include "system/procfs.h"
 
 #include <ctype.h>
@@ -5,38 +6,47 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-bool hs_page_read(hs_page *page, const char *path_format, ...) {
+bool hs_page_read(hs_page *file, const char *path_format, ...) {
     char path[PATH_MAX];
     va_list args;
     va_start(args, path_format);
     vsnprintf(path, sizeof path, path_format, args);
     va_end(args);
-    FILE *file = fopen(path, "re");
-    size_t len = file ? fread(page->text, 1, sizeof page->text - 1, file) : 0;
-    page->text[len] = '\0';
-    if (file)
-        fclose(file);
+    size_t len = 0;
+    FILE *stream = fopen(path, "re");
+    if (stream) {
+        len = fread(file->text, 1, sizeof file->text - 1, stream);
+        fclose(stream);
+    }
+    file->text[len] = '\0';
     return len > 0;
 }
 
-const char *hs_page_find(const hs_page *page, const char *key) {
-    size_t len = strlen(key);
-    for (const char *at = page->text; (at = strstr(at, key)); at += len) {
-        size_t gap = strspn(at + len, " \t:=");
-        if (gap && (at == page->text || at[-1] == '\n'))
-            return at + len + gap;
+const char *hs_page_find(const hs_page *file, const char *key) {
+    size_t key_len = strlen(key);
+    assert(key_len > 0);
+    for (const char *at = strstr(file->text, key); at; at = strstr(at + key_len, key)) {
+        size_t separator_len = strspn(at + key_len, " \t:=");
+        if (separator_len && (at == file->text || at[-1] == '\n'))
+            return at + key_len + separator_len;
     }
     return NULL;
 }
 
-int64_t hs_page_number(const hs_page *page, const char *key, int64_t unit) {
-    const char *at = key ? hs_page_find(page, key) : page->text;
+int64_t hs_page_number(const hs_page *file, const char *key, int64_t unit) {
+    const char *at = key ? hs_page_find(file, key) : file->text;
     return at && isdigit((unsigned char)*at) ? strtoll(at, NULL, 10) * unit : HS_UNKNOWN;
 }
 
-size_t hs_read_numbers(const char *text, int64_t *numbers, size_t most) {
-    size_t len = 0;
-    for (; len < most && *(text += strspn(text, " \t\n")); text += strcspn(text, " \t\n"))
-        numbers[len++] = strtoll(text, NULL, 10);
-    return len;
+size_t hs_procfs_parse_numbers(const char *text, int64_t *numbers, size_t max_count) {
+    static const char blanks[] = " \t\n";
+    size_t count = 0;
+    for (; count < max_count; count++) {
+        text += strspn(text, blanks);
+        if (!*text)
+            break;
+        numbers[count] = strtoll(text, NULL, 10);
+        text += strcspn(text, blanks);
+    }
+    return count;
 }

@@ -1,19 +1,25 @@
-/* procfs.h: the small text files of /proc and /sys. */
+/* procfs.h: reads and parses the small text files of /proc and /sys. Nothing here allocates a result. */
 #pragma once
 
 #include "base/base.h"
 
 #include <stdio.h>
 
+/* The start of one file, NUL-terminated. */
 typedef struct {
     char text[8192];
 } hs_page;
 
-/* Reads as much of the file as fits. False if it cannot be read; the page is then empty. */
-bool hs_page_read(hs_page *page, const char *path_format, ...) HS_PRINTF(2, 3);
-/* What follows `key` on the line that begins with it, past any blanks, colon or equals sign; or NULL. */
-const char *hs_page_find(const hs_page *page, const char *key);
-/* The number there, times `unit`; HS_UNKNOWN if there is none. With a NULL key, the page's first. */
-int64_t hs_page_number(const hs_page *page, const char *key, int64_t unit);
-/* Reads blank-separated words as numbers, 0 for one that is none. Returns how many there were. */
-size_t hs_read_numbers(const char *text, int64_t *numbers, size_t most);
+/* Reads as much of the file as fits. If it is empty or cannot be read, returns false and leaves an empty
+ * text.
+ */
+bool hs_page_read(hs_page *file, const char *path_format, ...) HS_PRINTF(2, 3);
+/* Finds the line that begins with `key`, and returns its value: the text after the blanks, colon or equals
+ * sign that follow the key. NULL if there is no such line. */
+const char *hs_page_find(const hs_page *file, const char *key);
+/* Returns the number that `key` has, times `unit`; with a NULL key, the number that begins the file.
+ * HS_UNKNOWN if there is none, or if it is negative. */
+int64_t hs_page_number(const hs_page *file, const char *key, int64_t unit);
+/* Parses up to `max_count` blank-separated words as integers; a word that is not a number gives 0. Returns
+ * how many words were parsed. */
+size_t hs_procfs_parse_numbers(const char *text, int64_t *numbers, size_t max_count);

@@ -1,3 +1,4 @@
+/* self.c: reads /proc/self/statm, /proc/thread-self/schedstat and malloc's own counters. */
 #include "system/self.h"
 
 #include "system/cgroup.h"
@@ -6,24 +7,28 @@
 #include <malloc.h>
 #include <unistd.h>
 
-enum { RESIDENT = 1, SHARED = 2 };
+/* Fields of /proc/self/statm. */
+enum { RESIDENT = 1, SHARED = 2, STATM_FIELDS };
 
 static int64_t statm_bytes(size_t field) {
-    hs_page page;
-    int64_t pages[SHARED + 1];
-    return hs_page_read(&page, "/proc/self/statm") &&
-                   hs_read_numbers(page.text, pages, HS_COUNT(pages)) > field
-               ? pages[field] * sysconf(_SC_PAGESIZE)
-               : HS_UNKNOWN;
+    assert(field < STATM_FIELDS);
+    hs_page file;
+    int64_t pages[STATM_FIELDS];
+    hs_page_read(&file, "/proc/self/statm");
+    size_t count = hs_procfs_parse_numbers(file.text, pages, STATM_FIELDS);
+    return field < count ? pages[field] * sysconf(_SC_PAGESIZE) : HS_UNKNOWN;
 }
 
 int64_t hs_heap_bytes(void) {
 #if defined __GLIBC__ && __GLIBC_MINOR__ >= 33
-    /* Importing torch alone takes more than this, unless another allocator was preloaded. */
-    enum { LEAST_BYTES = 8 << 20 };
+    /* Importing torch alone allocates more than this, so a smaller heap means that another allocator is in
+     * use.
+     */
+    enum { MIN_HEAP_BYTES = 8 << 20 };
     struct mallinfo2 info = mallinfo2();
-    if (info.uordblks + info.hblkhd >= LEAST_BYTES)
-        return (int64_t)(info.uordblks + info.hblkhd);
+    size_t allocated_bytes = info.uordblks + info.hblkhd;
+    if (allocated_bytes >= MIN_HEAP_BYTES)
+        return (int64_t)allocated_bytes;
 #endif
     return hs_max(0, statm_bytes(RESIDENT));
 }
@@ -33,9 +38,9 @@ int64_t hs_own_bytes(void) {
 }
 
 int64_t hs_limit_bytes(void) {
-    int64_t machine_bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
-            group_bytes = hs_cgroup_read("").memory_limit_bytes;
-    return group_bytes > 0 ? hs_min(group_bytes, machine_bytes) : machine_bytes;
+    int64_t machine_bytes = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+    int64_t cgroup_bytes = hs_cgroup_read("").memory_limit_bytes;
+    return cgroup_bytes > 0 ? hs_min(cgroup_bytes, machine_bytes) : machine_bytes;
 }
 
 int64_t hs_shared_bytes(void) {
@@ -43,9 +48,9 @@ int64_t hs_shared_bytes(void) {
 }
 
 hs_thread_times hs_thread_times_read(void) {
-    hs_page page;
+    hs_page file;
     int64_t numbers[2] = {0};
-    if (hs_page_read(&page, "/proc/thread-self/schedstat"))
-        hs_read_numbers(page.text, numbers, HS_COUNT(numbers));
+    if (hs_page_read(&file, "/proc/thread-self/schedstat"))
+        hs_procfs_parse_numbers(file.text, numbers, HS_COUNT(numbers));
     return (hs_thread_times){numbers[0], numbers[1]};
 }

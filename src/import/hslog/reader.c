@@ -82,9 +82,9 @@ static hs_outcome read_lags(hs_log_reader *r, const hs_record *record) {
     if (!hs_is_time(record->lags.first_ns) || record->kind > HS_LAGS_IN_RECORD)
         return HS_DAMAGED;
     for (int i = 0; i < record->kind; i++) {
-        hs_lag lag = {record->lags.first_ns + r->header.epoch_ns +
-                          (i ? record->lags.later[i - 1].after_ns : 0),
-                      (int32_t)(i ? record->lags.later[i - 1].lag_us : record->id) * HS_US};
+        hs_gpu_queue_delay lag = {record->lags.first_ns + r->header.epoch_ns +
+                                      (i ? record->lags.later[i - 1].after_ns : 0),
+                                  (int32_t)(i ? record->lags.later[i - 1].lag_us : record->id) * HS_US};
         if (profile->lags.len && lag.time_ns < hs_vec_last(&profile->lags)->time_ns)
             return HS_DAMAGED;
         if (!hs_vec_push(&profile->lags, lag))
@@ -108,7 +108,7 @@ static hs_outcome read_stall(hs_log_reader *r, const hs_record *record) {
     if (!hs_is_time(record->stall.time_ns))
         return HS_DAMAGED;
     note_alive(r, record->stall.time_ns);
-    r->profile->stall = (hs_stall){
+    r->profile->stall = (hs_hang){
         .time_ns = record->stall.time_ns + r->header.epoch_ns,
         .span = record->kind && record->kind <= HS_SPAN_KINDS ? record->kind - 1 : HS_SPAN_KINDS,
         .episode = record->flags && record->flags <= HS_EPISODE_KINDS ? record->flags - 1 : HS_EPISODE_KINDS,

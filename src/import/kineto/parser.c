@@ -85,8 +85,8 @@ static hs_status thread_of(hs_ingest *in, const hs_raw_event *event, uint16_t *i
                     (uint32_t)i))
                 return hs_fail_memory(err);
         uint32_t *slot = hs_map_slot(&in->threads, hs_hash_pair((uint64_t)thread.pid, (uint64_t)thread.tid));
-        if (slot && *slot == HS_NONE && profile->threads.len == HS_MAX_THREADS_SEEN)
-            return hs_fail(err, HS_ERR_LIMIT, "has more than %d threads", HS_MAX_THREADS_SEEN);
+        if (slot && *slot == HS_NONE && profile->threads.len == HS_MAX_PROFILE_THREADS)
+            return hs_fail(err, HS_ERR_LIMIT, "has more than %d threads", HS_MAX_PROFILE_THREADS);
         if (!slot || (*slot == HS_NONE && !hs_vec_push(&profile->threads, thread)))
             return hs_fail_memory(err);
         if (*slot == HS_NONE)
@@ -226,7 +226,7 @@ static hs_status add_allocation(hs_ingest *in, const hs_raw_event *event, bool r
         return HS_OK;
     }
     if (refused) {
-        hs_refusal refusal = {event->field[HS_FIELD_TS], bytes, device};
+        hs_oom_event refusal = {event->field[HS_FIELD_TS], bytes, device};
         return hs_vec_push(&in->profile->refusals, refusal) ? HS_OK : hs_fail_memory(err);
     }
     uint16_t thread;
