@@ -1,29 +1,34 @@
-/* input.h: what the user's PATHs stand for: one source for each process, to be loaded one by one. */
+/* input.h: expands the PATHs of a command into sources, one file for each process, and loads a source into a
+ * profile. */
 #pragma once
 
-#include "import/hslog/reader.h"
+#include "import/importer.h"
 #include "import/launcher_log.h"
 
 typedef struct {
     const char *path; /* "-" is standard input. */
-    bool is_log;
-    bool found_in_folder; /* So it may be some other JSON file. */
+    /* It was picked from a folder of traces by its name, so it may turn out to be an unrelated file. */
+    bool found_in_folder;
 } hs_source;
 
 /* Zero-initialise it. */
 typedef struct {
-    hs_arena arena;
-    HS_VEC(hs_source) sources; /* Those of one folder are in natural order: rank2 before rank10. */
-    uint64_t total_bytes;      /* 0 for a pipe. */
-    int64_t since_ns;          /* See hs_recording_read. */
-    bool is_run;               /* It has a run folder; then the fields below mean something. */
-    bool torch_imported, not_attached;
+    hs_arena arena;            /* Owns the sources' paths. */
+    HS_VEC(hs_source) sources; /* A folder's files are in natural order: rank2 before rank10. */
+    uint64_t total_bytes;      /* The sources' size on disk; a pipe counts as 0. */
+    int64_t since_ns;          /* The caller may set it; see hs_hslog_read. */
+    bool is_run;               /* A run folder was added. The fields below describe run folders. */
+    bool torch_imported;       /* Some process of the job imported torch. */
+    bool not_attached;         /* Some Python process could not load the recorder. */
     hs_launches launches;
 } hs_input;
 
-/* Adds a trace, a folder of traces or a run folder. */
+/* Adds one file, a folder of traces, or a run folder. Of all these, only a run's launcher logs are read yet.
+ */
 hs_status hs_input_add(hs_input *input, const char *path, hs_error *err);
-/* The caller owns `*out`, which is sealed, or NULL on failure. Sources may be loaded at the same time. */
+/* Loads source `index`. The caller owns `*out`, which is sealed, or NULL on failure. Several sources may be
+ * loaded at once. */
 hs_status hs_input_load(const hs_input *input, size_t index, const hs_read_options *options, hs_profile **out,
                         hs_error *err);
+/* Leaves the input empty and usable. */
 void hs_input_free(hs_input *input);

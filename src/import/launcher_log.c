@@ -1,3 +1,5 @@
+/* launcher_log.c: loads job.hslog and system.hslog into one profile, and ranks the outcomes of several nodes.
+ */
 #include "import/launcher_log.h"
 
 #include "import/hslog/reader.h"
@@ -7,60 +9,77 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-/* `hotstep run` holds a lock on its log for as long as it lives, which tells even from another node. */
+/* `hotstep run` holds a lock on its log for as long as it lives. Unlike a pid, a lock can be checked from
+ * another node. */
 static bool is_locked(const char *path) {
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    bool locked = fd >= 0 && flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-    if (fd >= 0)
-        close(fd);
+    if (fd < 0)
+        return false;
+    bool locked = flock(fd, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    close(fd);
     return locked;
 }
 
-static hs_status read_logs(const char *path, hs_profile *logs, hs_error *err) {
-    hs_text beside = {0};
-    hs_text_printf(&beside, "%.*s" HS_SYSTEM_LOG, (int)(strlen(path) - strlen(HS_JOB_LOG)), path);
-    /* The gauges are worth less than the steps, so a run does not fail to open for their sake. */
-    hs_status status = beside.failed ? hs_fail_memory(err)
-                                     : hs_recording_read(beside.at, 0, &(hs_read_options){0}, logs, err);
-    hs_text_free(&beside);
-    return status == HS_ERR_MEMORY ? status : hs_recording_read(path, 0, &(hs_read_options){0}, logs, err);
+/* A missing or damaged system log loses only the gauges, so it is not an error. */
+static hs_status read_logs(const char *job_path, hs_profile *logs, hs_error *err) {
+    assert(hs_ends_with(job_path, HS_JOB_LOG));
+    const hs_read_options options = {0};
+    int folder_len = (int)(strlen(job_path) - strlen(HS_JOB_LOG));
+    hs_text system_path = {0};
+    hs_text_printf(&system_path, "%.*s" HS_SYSTEM_LOG, folder_len, job_path);
+    hs_status status =
+        system_path.failed ? hs_fail_memory(err) : hs_recording_read(system_path.at, 0, &options, logs, err);
+    hs_text_free(&system_path);
+    if (status == HS_ERR_MEMORY)
+        return status;
+    return hs_recording_read(job_path, 0, &options, logs, err);
 }
 
-hs_status hs_launches_add(hs_launches *launches, const char *path, hs_error *err) {
+hs_status hs_launcher_logs_add(hs_launches *all, const char *path, hs_error *err) {
     hs_profile *logs = hs_profile_new();
-    if (!logs || !hs_vec_push(launches, (hs_launch){.logs = logs})) {
+    if (!logs || !hs_vec_push(all, (hs_launch){.logs = logs})) {
         hs_profile_free(logs);
         return hs_fail_memory(err);
     }
-    bool was_locked = is_locked(path); /* Asked first, so that a job that ends meanwhile has its status. */
+    /* Check the lock before reading: if the job ends in between, the log then has its exit status. */
+    bool was_locked = is_locked(path);
     HS_TRY(read_logs(path, logs, err));
-    const int64_t *facts = logs->facts;
-    hs_vec_last(launches)->job =
-        (hs_job){facts[HS_FACT_EXIT_STATUS], facts[HS_FACT_SIGNAL], facts[HS_FACT_PEAK_RSS],
-                 facts[HS_FACT_OOM_KILLS], was_locked && facts[HS_FACT_EXIT_STATUS] == HS_UNKNOWN};
+    const int64_t *metadata = logs->facts;
+    hs_vec_last(all)->job = (hs_job){
+        .exit_status = metadata[HS_FACT_EXIT_STATUS],
+        .signal = metadata[HS_FACT_SIGNAL],
+        .peak_rss_bytes = metadata[HS_FACT_PEAK_RSS],
+        .oom_kills = metadata[HS_FACT_OOM_KILLS],
+        .running = was_locked && metadata[HS_FACT_EXIT_STATUS] == HS_UNKNOWN,
+    };
     return HS_OK;
 }
 
-/* When one node fails, the others do too, for want of it. */
-static int badness(hs_job job) {
-    return job.running           ? 5
-           : job.exit_status > 0 ? 2 + (job.signal > 0) + (job.oom_kills > 0)
-                                 : job.exit_status == HS_UNKNOWN;
+/* The node with the highest priority stands for the job. When one node fails, the others fail because they
+ * lost it, so a failure with a signal or an OOM kill is the likelier cause. */
+static int priority(hs_job job) {
+    enum { SUCCEEDED, END_UNKNOWN, FAILED, STILL_RUNNING = FAILED + 3 };
+    if (job.running)
+        return STILL_RUNNING;
+    if (job.exit_status > 0)
+        return FAILED + (job.signal > 0) + (job.oom_kills > 0);
+    return job.exit_status == HS_UNKNOWN ? END_UNKNOWN : SUCCEEDED;
 }
 
-hs_job hs_launches_job(const hs_launches *launches) {
-    hs_job worst = {HS_UNKNOWN, HS_UNKNOWN, HS_UNKNOWN, HS_UNKNOWN};
-    for (size_t i = 0; i < launches->len; i++) {
-        hs_job job = launches->at[i].job;
-        int64_t peak_bytes = hs_max(worst.peak_rss_bytes, job.peak_rss_bytes);
-        worst = !i || badness(job) > badness(worst) ? job : worst;
-        worst.peak_rss_bytes = peak_bytes;
+hs_job hs_launches_job(const hs_launches *all) {
+    hs_job combined = {HS_UNKNOWN, HS_UNKNOWN, HS_UNKNOWN, HS_UNKNOWN};
+    for (size_t i = 0; i < all->len; i++) {
+        hs_job job = all->at[i].job;
+        int64_t peak_bytes = hs_max(combined.peak_rss_bytes, job.peak_rss_bytes);
+        if (i == 0 || priority(job) > priority(combined))
+            combined = job;
+        combined.peak_rss_bytes = peak_bytes;
     }
-    return worst;
+    return combined;
 }
 
-void hs_launches_free(hs_launches *launches) {
-    for (size_t i = 0; i < launches->len; i++)
-        hs_profile_free(launches->at[i].logs);
-    hs_vec_free(launches);
+void hs_launcher_logs_free(hs_launches *all) {
+    for (size_t i = 0; i < all->len; i++)
+        hs_profile_free(all->at[i].logs);
+    hs_vec_free(all);
 }

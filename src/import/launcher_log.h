@@ -1,27 +1,28 @@
-/* launcher_log.h: what `hotstep run` saw of a job from outside: how it ended, and the machine that it ran on.
- */
+/* launcher_log.h: reads the logs that `hotstep run` itself writes about a job: how the job ended, and the
+ * gauges of the machine that it ran on. */
 #pragma once
 
 #include "base/error.h"
 #include "profile/profile.h"
 
-/* Each number is HS_UNKNOWN where it does not apply. */
+/* How a job ended, or that it has not. A number that does not apply is HS_UNKNOWN. */
 typedef struct {
     int64_t exit_status, signal, peak_rss_bytes;
-    int64_t oom_kills; /* Processes that the kernel killed for lack of memory meanwhile. */
+    int64_t oom_kills; /* Processes that the kernel's OOM killer ended while the job ran. */
     bool running;
 } hs_job;
 
-/* One `hotstep run`; a job on several nodes has one for each. */
+/* The logs of one `hotstep run`. A job on several nodes has one for each node. */
 typedef struct {
     hs_job job;
-    hs_profile *logs; /* Its host, pid, cores, times, gauges and the names of its GPUs. */
+    hs_profile *logs; /* Owned. Holds the host name, pid, cores, times, gauges and the GPUs' names. */
 } hs_launch;
 
+/* Zero-initialise it. */
 typedef HS_VEC(hs_launch) hs_launches;
 
-/* Adds the launch whose job log is at `path`. */
-hs_status hs_launches_add(hs_launches *launches, const char *path, hs_error *err);
-/* All of them as one job, which ended as the worst of them did. */
-hs_job hs_launches_job(const hs_launches *launches);
-void hs_launches_free(hs_launches *launches);
+/* Reads the job log at `path` and the system log beside it, and appends them to `all`. */
+hs_status hs_launcher_logs_add(hs_launches *all, const char *path, hs_error *err);
+/* Combines the nodes' outcomes: that of the node that explains the most, with the highest peak RSS of any. */
+hs_job hs_launches_job(const hs_launches *all);
+void hs_launcher_logs_free(hs_launches *all);

@@ -12,9 +12,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static void check_block_size_independence(int fd, size_t size) {
     hs_text usual = {0}, other = {0};
     dump_trace(fd, (hs_read_options){.threads = 1}, &usual);
-    dump_trace(
-        fd, (hs_read_options){.threads = 1, .block_bytes = 40 + size % 300, .tokenize = hs_tokenize_portable},
-        &other);
+    dump_trace(fd, (hs_read_options){.threads = 1, .block_bytes = 40 + size % 300, .portable = true}, &other);
     CHECK(usual.len == other.len && memcmp(usual.at, other.at, usual.len) == 0);
     hs_text_free(&usual);
     hs_text_free(&other);

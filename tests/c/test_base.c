@@ -1,4 +1,5 @@
-/* Each structure against the plainest code that does the same. */
+/* Checks each container and statistic against a naive implementation, and text formatting against examples.
+ */
 #include "base/stats.h"
 #include "base/units.h"
 #include "check.h"
@@ -46,9 +47,12 @@ static void test_sort_is_stable_and_moves_whole_rows(void) {
     CHECK(hs_profile_seal(p));
     for (uint32_t i = 1; i < 5000; i++) {
         CHECK(e->link[i] == e->start_ns[i] >> 33 && e->kind[i] == e->dur_ns[i] && e->thread[i] == e->name[i]);
-        CHECK(e->start_ns[i - 1] != e->start_ns[i] ? e->start_ns[i - 1] < e->start_ns[i]
-              : e->dur_ns[i - 1] != e->dur_ns[i]   ? e->dur_ns[i - 1] > e->dur_ns[i]
-                                                   : e->name[i - 1] < e->name[i]);
+        if (e->start_ns[i - 1] != e->start_ns[i])
+            CHECK(e->start_ns[i - 1] < e->start_ns[i]);
+        else if (e->dur_ns[i - 1] != e->dur_ns[i])
+            CHECK(e->dur_ns[i - 1] > e->dur_ns[i]);
+        else
+            CHECK(e->name[i - 1] < e->name[i]);
     }
     hs_profile_free(p);
 }
@@ -66,6 +70,13 @@ static void test_quantiles(void) {
         CHECK(hs_quantile(values, len, 0.5) == (sorted[len / 2] + sorted[(len - 1) / 2]) / 2);
         CHECK(hs_quantile(values, len, 1) == sorted[len - 1] && hs_quantile(values, len, 0) == sorted[0]);
     }
+}
+
+static void test_median_and_robust_deviation(void) {
+    CHECK(hs_median((double[]){9, 1, 4}, 3) == 4);
+    CHECK(hs_median((double[]){9, 1, 4, 2}, 4) == 3);
+    double with_outlier = hs_robust_deviation((double[]){1, 2, 3, 4, 1e9}, 5);
+    CHECK(with_outlier > 1.48 && with_outlier < 1.49);
 }
 
 static void test_strings_and_map(void) {
@@ -91,12 +102,15 @@ static void check_repair(const char *bytes, const char *expected) {
     hs_text_free(&text);
 }
 
-static void test_words(void) {
+static void test_utf8_repair(void) {
     check_repair("aé€😀", "aé€😀");
     check_repair("\xc0\xaf.", "��.");
     check_repair("\xed\xa0\x80", "���");
     check_repair("\xf4\x90\x80\x80", "����");
     check_repair("cut \xe2\x82", "cut ��");
+}
+
+static void test_units(void) {
     CHECK(strcmp(hs_duration(999600).text, "1.00 ms") == 0 &&
           strcmp(hs_duration(48 * HS_MS).text, "48.0 ms") == 0);
     CHECK(strcmp(hs_size(412 << 20).text, "412 MiB") == 0 &&
@@ -108,7 +122,9 @@ int main(void) {
     test_intervals();
     test_sort_is_stable_and_moves_whole_rows();
     test_quantiles();
+    test_median_and_robust_deviation();
     test_strings_and_map();
-    test_words();
+    test_utf8_repair();
+    test_units();
     return 0;
 }

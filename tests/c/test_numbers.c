@@ -1,4 +1,4 @@
-/* Times go from digits to nanoseconds with no double in between. */
+/* A trace's times, in decimal microseconds, must convert to nanoseconds exactly, which a double cannot do. */
 #include "check.h"
 #include "import/kineto/json_cursor.h"
 

@@ -1,5 +1,5 @@
-/* Control groups of both versions, as trees of files; and gauges. The live probes are compared with psutil in
- * tests/system. */
+/* Reads cgroups v1 and v2 from fake trees of files, and checks a gauge against its samples. The live probes
+ * are compared with psutil in tests/system. */
 #include "check.h"
 #include "profile/gauges.h"
 #include "system/cgroup.h"
@@ -7,14 +7,15 @@
 #include <math.h>
 #include <sys/stat.h>
 
-/* `files` holds paths and contents in turn. */
+/* Creates the files under `root`, and reads the cgroup from them. `files` alternates paths and contents. */
 static hs_cgroup read_tree(const char *root, const char *const *files) {
     for (; *files; files += 2) {
         char path[256];
         snprintf(path, sizeof path, "%s/%s", root, files[0]);
-        for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        for (char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
             *slash = '\0';
             mkdir(path, 0777);
+            *slash = '/';
         }
         FILE *file = fopen(path, "we");
         CHECK(file && fputs(files[1], file) >= 0 && fclose(file) == 0);
@@ -26,7 +27,7 @@ static void check_group(hs_cgroup got, hs_cgroup expected) {
     CHECK(memcmp(&got, &expected, sizeof got) == 0);
 }
 
-static void test_control_groups(void) {
+static void test_cgroups(void) {
     /* clang-format off */
     check_group(read_tree("nested", (const char *[]){
         "proc/self/cgroup", "0::/pod/job\n",
@@ -68,8 +69,10 @@ static void test_a_gauge_agrees_with_its_samples(void) {
     int64_t sum = 0;
     for (int second = 0; second < SECONDS; second++) {
         bool changes = !second || random_below(40) == 0;
-        sum += values[second] = changes ? random_below(1000) : values[second - 1];
-        CHECK(!changes || hs_gauges_add(&gauges, HS_GAUGE_GPU_USED, 3, second * HS_SECOND, values[second]));
+        values[second] = changes ? random_below(1000) : values[second - 1];
+        sum += values[second];
+        if (changes)
+            CHECK(hs_gauges_add(&gauges, HS_GAUGE_GPU_USED, 3, second * HS_SECOND, values[second]));
     }
     hs_gauges_hold(&gauges, SECONDS * HS_SECOND);
     const hs_gauge *gauge = hs_gauge_of(&gauges, HS_GAUGE_GPU_USED, 3);
@@ -77,7 +80,7 @@ static void test_a_gauge_agrees_with_its_samples(void) {
           gauge->trend_len > HS_TREND_POINTS / 2);
     for (int64_t point = 0, width = gauge->stretch_ns / HS_SECOND; point < (int64_t)gauge->trend_len;
          point++) {
-        int64_t peak = 0; /* The value before a stretch lasts until the first sample in it. */
+        int64_t peak = 0; /* The value from before a bucket lasts until the bucket's first sample. */
         for (int64_t second = hs_max(0, point * width - 1); second < hs_min(SECONDS, (point + 1) * width);
              second++)
             peak = hs_max(peak, values[second]);
@@ -88,7 +91,7 @@ static void test_a_gauge_agrees_with_its_samples(void) {
 }
 
 int main(void) {
-    test_control_groups();
+    test_cgroups();
     test_a_gauge_agrees_with_its_samples();
     return 0;
 }

@@ -1,57 +1,80 @@
-/* internal.h: what the files that read an event log share. */
+/* internal.h: the state of reading one event log, and the handlers for its records. A log is untrusted input,
+ * so each handler checks its record. A record of a kind that this version does not know is skipped in
+ * silence. */
 #pragma once
 
-#include "import/hslog/reader.h"
+#include "import/importer.h"
 
 #include <stdio.h>
 
-#define HS_LONGEST_NS (INT64_C(1) << 50)
+/* A longer duration, about 13 days, is taken to be damage. */
+#define HS_HSLOG_MAX_DUR_NS (INT64_C(1) << 50)
 
 typedef struct {
     const char *path;
     int64_t since_ns;
-    const hs_read_options *options;
+    const hs_read_options *options; /* For the windows' traces. */
     hs_profile *profile;
-    bool of_worker; /* Only its lines are wanted, and they join those of the rank. */
+    bool
+        is_worker; /* A DataLoader worker's log: only its scopes are read, and they join those of its rank. */
 
     FILE *file;
     hs_log_header header;
-    HS_VEC(hs_str) texts; /* Text 1 is at index 0. */
-    hs_scope_id first_scope;
-    hs_map module_paths, module_types;
-    HS_VEC(uint32_t) worker_loaders;
-    int64_t spans_until_ns;
-    bool in_window;       /* Tallies and segments belong to a window that is being kept. */
-    uint32_t main_window; /* The first that looked at ordinary steps, plus 1. */
-} hs_log_reader;
+    HS_VEC(hs_str) texts;              /* From the log's text numbers to string ids. Text 1 is at index 0. */
+    hs_scope_id first_scope;           /* The profile's id for the log's scope 0. */
+    hs_map module_paths, module_types; /* From a module's number to a string id. */
+    HS_VEC(uint32_t) worker_loaders;   /* The numbers of the loaders that have a worker's log. */
+    int64_t last_span_end_ns;          /* On the log's clock. */
+    bool in_window;                    /* The next tallies and segments belong to a window that is kept. */
+    uint32_t main_window;              /* The index of the first window on ordinary steps, plus 1; or 0. */
+} hs_hslog_reader;
 
-typedef enum { HS_KEPT, HS_DAMAGED, HS_NO_MEMORY } hs_outcome;
+/* What became of a record. */
+typedef enum {
+    HS_HSLOG_OK,      /* Stored, or skipped on purpose. */
+    HS_HSLOG_DAMAGED, /* Skipped, and counted in the import stats. */
+    HS_HSLOG_NO_MEMORY,
+} hs_hslog_result;
 
-static inline hs_outcome hs_kept_if(bool allocated) {
-    return allocated ? HS_KEPT : HS_NO_MEMORY;
+/* The result of a push that can fail only by running out of memory. */
+static inline hs_hslog_result hs_hslog_stored(bool ok) {
+    return ok ? HS_HSLOG_OK : HS_HSLOG_NO_MEMORY;
 }
 
-static inline hs_str hs_text_of(const hs_log_reader *r, uint32_t id) {
-    return id && id <= r->texts.len ? r->texts.at[id - 1] : 0;
+/* The string id for the log's text `number`; the empty string if there is no such text. */
+static inline hs_str hs_hslog_text(const hs_hslog_reader *r, uint32_t number) {
+    return number && number <= r->texts.len ? r->texts.at[number - 1] : 0;
 }
 
-static inline hs_scope_id hs_scope_of(const hs_log_reader *r, uint32_t id) {
-    return id < r->profile->scopes.len - r->first_scope ? r->first_scope + id : HS_NONE;
+/* The profile's id for the log's scope `number`; HS_NONE if there is no such scope yet. */
+static inline hs_scope_id hs_hslog_scope(const hs_hslog_reader *r, uint32_t number) {
+    return number < r->profile->scopes.len - r->first_scope ? r->first_scope + number : HS_NONE;
 }
 
-static inline bool hs_is_time(int64_t ns) {
+/* Whether `ns` is a plausible time, and small enough that sums of such times do not overflow. */
+static inline bool hs_hslog_is_time(int64_t ns) {
     return ns >= 0 && ns < INT64_C(1) << 61;
 }
 
-/* log_training.c: losses, layers, models and settings. */
-hs_outcome hs_read_training_record(hs_log_reader *r, const hs_record *record);
+/* Converts a time on the log's monotonic clock to nanoseconds since 1970. */
+static inline int64_t hs_hslog_wall_ns(const hs_hslog_reader *r, int64_t ns) {
+    return ns + r->header.epoch_ns;
+}
 
-/* log_clues.c */
-hs_outcome hs_read_clue(hs_log_reader *r, const hs_record *record);
-hs_outcome hs_read_level(hs_log_reader *r, const hs_record *record);
-hs_outcome hs_read_yardstick(hs_log_reader *r, const hs_record *record);
+/* Each handler stores one record of its type in the profile. These are in training.c. */
+hs_hslog_result hs_hslog_read_setting(hs_hslog_reader *r, const hs_record *record);
+hs_hslog_result hs_hslog_read_loss(hs_hslog_reader *r, const hs_record *record);
+hs_hslog_result hs_hslog_read_layer(hs_hslog_reader *r, const hs_record *record);
+hs_hslog_result hs_hslog_read_model(hs_hslog_reader *r, const hs_record *record);
 
-/* log_windows.c: scopes, and what windows saw of them. */
-hs_outcome hs_read_window_record(hs_log_reader *r, const hs_record *record);
-/* Modules get their paths when a window closes, so this waits for the end of the log. */
-void hs_name_scopes(hs_log_reader *r);
+/* In observations.c. */
+hs_hslog_result hs_hslog_read_observation(hs_hslog_reader *r, const hs_record *record);
+hs_hslog_result hs_hslog_read_resource_sample(hs_hslog_reader *r, const hs_record *record);
+hs_hslog_result hs_hslog_read_calibration(hs_hslog_reader *r, const hs_record *record);
+
+/* In windows.c. Handles scopes, tallies, windows, segments, modules and source notes, and skips any other
+ * type. */
+hs_hslog_result hs_hslog_read_window_record(hs_hslog_reader *r, const hs_record *record);
+/* Gives module scopes their paths, and comprehensions the name of their function. Call it at the end of the
+ * log, since a module's record is written only when a window closes. */
+void hs_hslog_name_scopes(hs_hslog_reader *r);

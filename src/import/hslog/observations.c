@@ -1,54 +1,66 @@
+/* observations.c: reads the records that only rules and comparisons use: observations, resource samples and
+ * CPU calibrations. */
 #include "import/hslog/internal.h"
 
-enum { MOST_CLUES = 1 << 14 };
+enum { MAX_OBSERVATIONS = 1 << 14 };
+#define MAX_SAMPLE_BYTES (INT64_C(1) << 50)
 
-/* A profile() block that joins a recording keeps what was found of the script, but not of the steps before
- * it. */
-static bool is_of_steps(hs_clue_kind kind) {
+/* A profile() block that joins a running recording keeps the observations about the script, but not those
+ * about steps before the block. */
+static bool is_about_steps(hs_clue_kind kind) {
     return kind == HS_CLUE_STALE || kind == HS_CLUE_KEEPER || kind == HS_CLUE_GRAPH_KEEPER ||
            kind == HS_CLUE_SPOILED;
 }
 
-hs_outcome hs_read_clue(hs_log_reader *r, const hs_record *record) {
+hs_hslog_result hs_hslog_read_observation(hs_hslog_reader *r, const hs_record *record) {
     hs_profile *profile = r->profile;
-    if (record->kind >= HS_CLUE_KINDS || profile->clues.len == MOST_CLUES ||
-        (is_of_steps(record->kind) && !profile->spans.len))
-        return HS_KEPT;
-    if (!(record->clue.value >= 0 && record->clue.value < 0x1p60))
-        return HS_DAMAGED;
-    hs_clue clue = {
+    if (record->kind >= HS_CLUE_KINDS || profile->clues.len == MAX_OBSERVATIONS ||
+        (is_about_steps(record->kind) && !profile->spans.len))
+        return HS_HSLOG_OK;
+    bool in_range = record->clue.value >= 0 && record->clue.value < 0x1p60; /* False for NaN. */
+    if (!in_range)
+        return HS_HSLOG_DAMAGED;
+    hs_clue observation = {
         .kind = record->kind,
         .flags = record->flags,
-        .file = hs_text_of(r, record->clue.file),
-        .name = hs_text_of(r, record->clue.name),
-        .text = hs_text_of(r, record->clue.text),
+        .file = hs_hslog_text(r, record->clue.file),
+        .name = hs_hslog_text(r, record->clue.name),
+        .text = hs_hslog_text(r, record->clue.text),
         .line = record->clue.line,
         .number = record->id,
         .value = record->clue.value,
     };
-    return hs_kept_if(hs_vec_push(&profile->clues, clue));
+    return hs_hslog_stored(hs_vec_push(&profile->clues, observation));
 }
 
-hs_outcome hs_read_level(hs_log_reader *r, const hs_record *record) {
-    hs_levels *levels = record->kind ? &r->profile->device_heap : &r->profile->heap;
+hs_hslog_result hs_hslog_read_resource_sample(hs_hslog_reader *r, const hs_record *record) {
+    enum { OF_HOST, OF_DEVICE };
     int64_t time_ns = record->level.time_ns;
-    if (record->kind > 1 || time_ns < r->since_ns)
-        return HS_KEPT;
-    if (!hs_is_time(time_ns) || record->level.bytes < 0 || record->level.bytes > INT64_C(1) << 50 ||
-        (levels->len && time_ns + r->header.epoch_ns < hs_vec_last(levels)->time_ns))
-        return HS_DAMAGED;
-    return hs_kept_if(hs_vec_push(levels, (hs_level){time_ns + r->header.epoch_ns, record->level.bytes,
-                                                     record->level.ran_ms * HS_MS,
-                                                     record->level.queued_ms * HS_MS, record->id}));
+    if (record->kind > OF_DEVICE || time_ns < r->since_ns)
+        return HS_HSLOG_OK;
+    if (!hs_hslog_is_time(time_ns) || record->level.bytes < 0 || record->level.bytes > MAX_SAMPLE_BYTES)
+        return HS_HSLOG_DAMAGED;
+    hs_level sample = {
+        .time_ns = hs_hslog_wall_ns(r, time_ns),
+        .bytes = record->level.bytes,
+        .ran_ns = record->level.ran_ms * HS_MS,
+        .queued_ns = record->level.queued_ms * HS_MS,
+        .graph_age = record->id,
+    };
+    hs_levels *samples = record->kind == OF_HOST ? &r->profile->heap : &r->profile->device_heap;
+    if (samples->len && sample.time_ns < hs_vec_last(samples)->time_ns)
+        return HS_HSLOG_DAMAGED;
+    return hs_hslog_stored(hs_vec_push(samples, sample));
 }
 
-hs_outcome hs_read_yardstick(hs_log_reader *r, const hs_record *record) {
-    int64_t time_ns = record->yardstick.time_ns, dur_ns = record->yardstick.dur_ns,
-            kernel_ns = record->yardstick.kernel_ns;
-    if (!hs_is_time(time_ns) || dur_ns < 0 || kernel_ns < 0)
-        return HS_DAMAGED;
+hs_hslog_result hs_hslog_read_calibration(hs_hslog_reader *r, const hs_record *record) {
+    int64_t time_ns = record->yardstick.time_ns;
+    int64_t dur_ns = record->yardstick.dur_ns;
+    int64_t kernel_ns = record->yardstick.kernel_ns;
+    if (!hs_hslog_is_time(time_ns) || dur_ns < 0 || kernel_ns < 0)
+        return HS_HSLOG_DAMAGED;
     if (time_ns < r->since_ns || !dur_ns || dur_ns > HS_SECOND)
-        return HS_KEPT;
-    return hs_kept_if(hs_vec_push(&r->profile->yardsticks, (hs_yardstick){time_ns + r->header.epoch_ns,
-                                                                          dur_ns, kernel_ns, record->id}));
+        return HS_HSLOG_OK;
+    hs_yardstick calibration = {hs_hslog_wall_ns(r, time_ns), dur_ns, kernel_ns, .faults = record->id};
+    return hs_hslog_stored(hs_vec_push(&r->profile->yardsticks, calibration));
 }

@@ -1,8 +1,13 @@
+/* reader.c: reads a log record by record and passes each to its handler; then does the same for the workers'
+ * logs. The handlers for texts, metadata, spans, stalls, gauges and loaders are here. */
+#include "import/hslog/reader.h"
+
 #include "import/hslog/internal.h"
 
 #include <errno.h>
 
-static hs_outcome read_text(hs_log_reader *r, const hs_record *record) {
+/* The text's bytes fill the records that follow this one. */
+static hs_hslog_result read_text(hs_hslog_reader *r, const hs_record *record) {
     hs_text text = {0};
     char piece[sizeof(hs_record)];
     for (size_t left = record->text.len; left && fread(piece, sizeof piece, 1, r->file) == 1;) {
@@ -12,160 +17,194 @@ static hs_outcome read_text(hs_log_reader *r, const hs_record *record) {
     }
     hs_str id = text.failed ? HS_NONE : hs_profile_intern(r->profile, hs_text_slice(&text));
     hs_text_free(&text);
-    return hs_kept_if(id != HS_NONE && hs_vec_push(&r->texts, id));
+    return hs_hslog_stored(id != HS_NONE && hs_vec_push(&r->texts, id));
 }
 
-static void note_alive(hs_log_reader *r, int64_t time_ns) {
-    r->profile->alive_ns = hs_max(r->profile->alive_ns, time_ns + r->header.epoch_ns);
+/* Records that the process was running at `time_ns`, on the log's clock. */
+static void mark_alive(hs_hslog_reader *r, int64_t time_ns) {
+    r->profile->alive_ns = hs_max(r->profile->alive_ns, hs_hslog_wall_ns(r, time_ns));
 }
 
-static hs_outcome read_fact(hs_log_reader *r, const hs_record *record) {
+static hs_hslog_result read_metadata(hs_hslog_reader *r, const hs_record *record) {
     hs_profile *profile = r->profile;
-    hs_str text = hs_text_of(r, record->fact.text);
+    hs_str text = hs_hslog_text(r, record->fact.text);
     int64_t number = record->fact.number;
-    if (record->kind >= HS_FACT_COUNT || !hs_is_time(number))
-        return HS_KEPT;
+    if (record->kind >= HS_FACT_COUNT || !hs_hslog_is_time(number))
+        return HS_HSLOG_OK;
     profile->facts[record->kind] = number;
     switch (record->kind) {
-    case HS_FACT_WARNING: return hs_kept_if(hs_vec_push(&profile->warnings, text));
+    case HS_FACT_WARNING: return hs_hslog_stored(hs_vec_push(&profile->warnings, text));
     case HS_FACT_GPU:
-        return number < HS_MAX_DEVICES
-                   ? hs_kept_if(hs_map_put(&profile->device_names, (uint64_t)number, text))
-                   : HS_DAMAGED;
+        if (number >= HS_MAX_DEVICES)
+            return HS_HSLOG_DAMAGED;
+        return hs_hslog_stored(hs_map_put(&profile->device_names, (uint64_t)number, text));
     case HS_FACT_TORCH_VERSION: profile->torch_version = text; break;
     case HS_FACT_HOST: profile->host = text; break;
-    case HS_FACT_STARTED: profile->started_ns = hs_max(number, r->since_ns) + r->header.epoch_ns; break;
-    case HS_FACT_ALIVE: note_alive(r, number); break;
+    case HS_FACT_STARTED: profile->started_ns = hs_hslog_wall_ns(r, hs_max(number, r->since_ns)); break;
+    case HS_FACT_ALIVE: mark_alive(r, number); break;
     default: break;
     }
-    return HS_KEPT;
+    return HS_HSLOG_OK;
 }
 
-static hs_outcome read_span(hs_log_reader *r, const hs_record *record) {
+static hs_hslog_result read_span(hs_hslog_reader *r, const hs_record *record) {
     int64_t start_ns = record->span.start_ns, dur_ns = record->span.dur_ns;
     if (record->kind >= HS_SPAN_KINDS || start_ns < r->since_ns)
-        return HS_KEPT;
-    if (!hs_is_time(start_ns) || start_ns < r->spans_until_ns || dur_ns < 0 || dur_ns > HS_LONGEST_NS)
-        return HS_DAMAGED;
-    r->spans_until_ns = start_ns + dur_ns;
+        return HS_HSLOG_OK;
+    if (!hs_hslog_is_time(start_ns) || start_ns < r->last_span_end_ns || dur_ns < 0 ||
+        dur_ns > HS_HSLOG_MAX_DUR_NS)
+        return HS_HSLOG_DAMAGED;
+    r->last_span_end_ns = start_ns + dur_ns;
     hs_span span = {
-        .start_ns = start_ns + r->header.epoch_ns,
+        .start_ns = hs_hslog_wall_ns(r, start_ns),
         .dur_ns = dur_ns,
-        .scope = hs_scope_of(r, record->id),
+        .scope = hs_hslog_scope(r, record->id),
         .subject = record->span.subject,
         .batch = record->span.batch,
         .kind = record->kind,
         .flags = record->flags,
         .used = record->used != 0,
     };
-    return hs_kept_if(hs_vec_push(&r->profile->spans, span));
+    return hs_hslog_stored(hs_vec_push(&r->profile->spans, span));
 }
 
-static hs_outcome read_episode(hs_log_reader *r, const hs_record *record) {
+static hs_hslog_result read_stall_event(hs_hslog_reader *r, const hs_record *record) {
     int64_t start_ns = record->span.start_ns, dur_ns = record->span.dur_ns;
     if (record->kind >= HS_EPISODE_KINDS || start_ns < r->since_ns)
-        return HS_KEPT;
-    hs_intervals *episodes = &r->profile->episodes[record->kind];
-    if (!hs_is_time(start_ns) || dur_ns < 0 || dur_ns > HS_LONGEST_NS ||
-        (episodes->len && start_ns + r->header.epoch_ns < hs_vec_last(episodes)->start_ns))
-        return HS_DAMAGED;
-    note_alive(r, start_ns + dur_ns);
-    start_ns += r->header.epoch_ns;
-    hs_pause pause = {start_ns, dur_ns, hs_scope_of(r, record->id - 1), record->kind};
-    bool is_pause = record->kind != HS_EPISODE_WAIT && record->kind != HS_EPISODE_PROFILER;
-    return hs_kept_if(hs_intervals_add(episodes, start_ns, start_ns + dur_ns) &&
-                      (!is_pause || hs_vec_push(&r->profile->pauses, pause)));
+        return HS_HSLOG_OK;
+    if (!hs_hslog_is_time(start_ns) || dur_ns < 0 || dur_ns > HS_HSLOG_MAX_DUR_NS)
+        return HS_HSLOG_DAMAGED;
+    hs_pause event = {
+        .start_ns = hs_hslog_wall_ns(r, start_ns),
+        .dur_ns = dur_ns,
+        .scope = hs_hslog_scope(r, record->id - 1), /* An id of 0 wraps around to HS_NONE. */
+        .kind = record->kind,
+    };
+    hs_intervals *stalled = &r->profile->episodes[record->kind];
+    if (stalled->len && event.start_ns < hs_vec_last(stalled)->start_ns)
+        return HS_HSLOG_DAMAGED;
+    mark_alive(r, start_ns + dur_ns);
+    if (!hs_intervals_add(stalled, event.start_ns, event.start_ns + dur_ns))
+        return HS_HSLOG_NO_MEMORY;
+    if (record->kind == HS_EPISODE_WAIT || record->kind == HS_EPISODE_PROFILER)
+        return HS_HSLOG_OK; /* Only the time of these matters, not the line. */
+    return hs_hslog_stored(hs_vec_push(&r->profile->pauses, event));
 }
 
-static hs_outcome read_lags(hs_log_reader *r, const hs_record *record) {
+/* The record holds `kind` samples. The first delay is in `id`, and the later times are offsets from the
+ * first. */
+static hs_hslog_result read_queue_delays(hs_hslog_reader *r, const hs_record *record) {
     hs_profile *profile = r->profile;
-    if (!hs_is_time(record->lags.first_ns) || record->kind > HS_LAGS_IN_RECORD)
-        return HS_DAMAGED;
+    if (!hs_hslog_is_time(record->lags.first_ns) || record->kind > HS_LAGS_IN_RECORD)
+        return HS_HSLOG_DAMAGED;
+    int64_t first_ns = hs_hslog_wall_ns(r, record->lags.first_ns);
     for (int i = 0; i < record->kind; i++) {
-        hs_gpu_queue_delay lag = {record->lags.first_ns + r->header.epoch_ns +
-                                      (i ? record->lags.later[i - 1].after_ns : 0),
-                                  (int32_t)(i ? record->lags.later[i - 1].lag_us : record->id) * HS_US};
-        if (profile->lags.len && lag.time_ns < hs_vec_last(&profile->lags)->time_ns)
-            return HS_DAMAGED;
-        if (!hs_vec_push(&profile->lags, lag))
-            return HS_NO_MEMORY;
+        uint32_t after_ns = i ? record->lags.later[i - 1].after_ns : 0;
+        int32_t delay_us = (int32_t)(i ? record->lags.later[i - 1].lag_us : record->id);
+        hs_gpu_queue_delay delay = {first_ns + after_ns, delay_us * HS_US};
+        if (profile->lags.len && delay.time_ns < hs_vec_last(&profile->lags)->time_ns)
+            return HS_HSLOG_DAMAGED;
+        if (!hs_vec_push(&profile->lags, delay))
+            return HS_HSLOG_NO_MEMORY;
     }
-    return HS_KEPT;
+    return HS_HSLOG_OK;
 }
 
-static hs_outcome read_gauge(hs_log_reader *r, const hs_record *record) {
+static hs_hslog_result read_gauge(hs_hslog_reader *r, const hs_record *record) {
     int64_t time_ns = record->gauge.time_ns;
     if (record->kind >= HS_GAUGE_KINDS)
-        return HS_KEPT;
-    if (!hs_is_time(time_ns) || record->gauge.value < 0 || record->id >= HS_MAX_DEVICES)
-        return HS_DAMAGED;
-    note_alive(r, time_ns);
-    return hs_kept_if(hs_gauges_add(&r->profile->gauges, record->kind, record->id,
-                                    time_ns + r->header.epoch_ns, record->gauge.value));
+        return HS_HSLOG_OK;
+    if (!hs_hslog_is_time(time_ns) || record->gauge.value < 0 || record->id >= HS_MAX_DEVICES)
+        return HS_HSLOG_DAMAGED;
+    mark_alive(r, time_ns);
+    return hs_hslog_stored(hs_gauges_add(&r->profile->gauges, record->kind, record->id,
+                                         hs_hslog_wall_ns(r, time_ns), record->gauge.value));
 }
 
-static hs_outcome read_stall(hs_log_reader *r, const hs_record *record) {
-    if (!hs_is_time(record->stall.time_ns))
-        return HS_DAMAGED;
-    note_alive(r, record->stall.time_ns);
+/* The log stores these kinds plus 1, with 0 for none. The profile uses `kind_count` for none. */
+static unsigned optional_kind(uint8_t stored, unsigned kind_count) {
+    return stored && stored <= kind_count ? stored - 1u : kind_count;
+}
+
+static hs_hslog_result read_hang(hs_hslog_reader *r, const hs_record *record) {
+    if (!hs_hslog_is_time(record->stall.time_ns))
+        return HS_HSLOG_DAMAGED;
+    mark_alive(r, record->stall.time_ns);
     r->profile->stall = (hs_hang){
-        .time_ns = record->stall.time_ns + r->header.epoch_ns,
-        .span = record->kind && record->kind <= HS_SPAN_KINDS ? record->kind - 1 : HS_SPAN_KINDS,
-        .episode = record->flags && record->flags <= HS_EPISODE_KINDS ? record->flags - 1 : HS_EPISODE_KINDS,
-        .file = hs_text_of(r, record->stall.file),
-        .function = hs_text_of(r, record->stall.function),
-        .source = hs_text_of(r, record->stall.source),
+        .time_ns = hs_hslog_wall_ns(r, record->stall.time_ns),
+        .span = optional_kind(record->kind, HS_SPAN_KINDS),
+        .episode = optional_kind(record->flags, HS_EPISODE_KINDS),
+        .file = hs_hslog_text(r, record->stall.file),
+        .function = hs_hslog_text(r, record->stall.function),
+        .source = hs_hslog_text(r, record->stall.source),
         .line = record->stall.line,
     };
-    return HS_KEPT;
+    return HS_HSLOG_OK;
 }
 
-static hs_outcome read_record(hs_log_reader *r, const hs_record *record) {
+static hs_hslog_result read_loader(hs_hslog_reader *r, const hs_record *record) {
+    hs_loader loader = {
+        .number = record->loader.number,
+        .made_at = hs_hslog_scope(r, record->id),
+        .batch = record->loader.batch,
+        .workers = record->loader.workers,
+        .flags = record->flags,
+    };
+    return hs_hslog_stored(hs_vec_push(&r->profile->loaders, loader));
+}
+
+static hs_hslog_result read_record(hs_hslog_reader *r, const hs_record *record) {
     if (record->type == HS_RECORD_TEXT)
         return read_text(r, record);
-    switch (r->of_worker ? HS_RECORD_END : record->type) {
+    if (r->is_worker)
+        return hs_hslog_read_window_record(r, record);
+    switch (record->type) {
     case HS_RECORD_SPAN: return read_span(r, record);
-    case HS_RECORD_FACT: return read_fact(r, record);
-    case HS_RECORD_EPISODE: return read_episode(r, record);
-    case HS_RECORD_LAGS: return read_lags(r, record);
+    case HS_RECORD_FACT: return read_metadata(r, record);
+    case HS_RECORD_EPISODE: return read_stall_event(r, record);
+    case HS_RECORD_LAGS: return read_queue_delays(r, record);
     case HS_RECORD_GAUGE: return read_gauge(r, record);
-    case HS_RECORD_STALL: return read_stall(r, record);
-    case HS_RECORD_LOSS:
-    case HS_RECORD_LAYER:
-    case HS_RECORD_MODEL:
-    case HS_RECORD_SETTING: return hs_read_training_record(r, record);
-    case HS_RECORD_CLUE: return hs_read_clue(r, record);
-    case HS_RECORD_LEVEL: return hs_read_level(r, record);
-    case HS_RECORD_YARDSTICK: return hs_read_yardstick(r, record);
-    case HS_RECORD_WORKER: return hs_kept_if(hs_vec_push(&r->worker_loaders, record->id));
-    case HS_RECORD_LOADER:
-        return hs_kept_if(hs_vec_push(
-            &r->profile->loaders, (hs_loader){record->loader.number, hs_scope_of(r, record->id),
-                                              record->loader.batch, record->loader.workers, record->flags}));
-    default: return hs_read_window_record(r, record);
+    case HS_RECORD_STALL: return read_hang(r, record);
+    case HS_RECORD_LOADER: return read_loader(r, record);
+    case HS_RECORD_WORKER: return hs_hslog_stored(hs_vec_push(&r->worker_loaders, record->id));
+    case HS_RECORD_LOSS: return hs_hslog_read_loss(r, record);
+    case HS_RECORD_LAYER: return hs_hslog_read_layer(r, record);
+    case HS_RECORD_MODEL: return hs_hslog_read_model(r, record);
+    case HS_RECORD_SETTING: return hs_hslog_read_setting(r, record);
+    case HS_RECORD_CLUE: return hs_hslog_read_observation(r, record);
+    case HS_RECORD_LEVEL: return hs_hslog_read_resource_sample(r, record);
+    case HS_RECORD_YARDSTICK: return hs_hslog_read_calibration(r, record);
+    default: return hs_hslog_read_window_record(r, record);
     }
 }
 
-static hs_status read_records(hs_log_reader *r, hs_error *err) {
+static hs_status read_header(hs_hslog_reader *r, hs_error *err) {
     if (fread(&r->header, sizeof r->header, 1, r->file) != 1 ||
-        memcmp(r->header.magic, HS_LOG_MAGIC, sizeof r->header.magic) != 0 || !hs_is_time(r->header.epoch_ns))
+        memcmp(r->header.magic, HS_LOG_MAGIC, sizeof r->header.magic) != 0 ||
+        !hs_hslog_is_time(r->header.epoch_ns))
         return hs_fail(err, HS_ERR_FORMAT, "%s: not a hotstep log", r->path);
     if (r->header.version > HS_LOG_VERSION)
         return hs_fail(err, HS_ERR_FORMAT,
                        "%s: a newer hotstep wrote this (format %u; this one reads up to %d)", r->path,
                        r->header.version, HS_LOG_VERSION);
+    return HS_OK;
+}
+
+static hs_status read_records(hs_hslog_reader *r, hs_error *err) {
+    HS_TRY(read_header(r, err));
     hs_record record;
     while (fread_unlocked(&record, sizeof record, 1, r->file) == 1 && record.type != HS_RECORD_END) {
-        hs_outcome result = read_record(r, &record);
-        if (result == HS_NO_MEMORY)
+        hs_hslog_result result = read_record(r, &record);
+        if (result == HS_HSLOG_NO_MEMORY)
             return hs_fail_memory(err);
-        r->profile->notices[HS_NOTICE_BROKEN_RECORD] += result == HS_DAMAGED;
+        if (result == HS_HSLOG_DAMAGED)
+            r->profile->notices[HS_NOTICE_BROKEN_RECORD]++;
     }
-    hs_name_scopes(r);
+    hs_hslog_name_scopes(r);
     return ferror(r->file) ? hs_fail_os(err, r->path) : HS_OK;
 }
 
-static hs_status read_log(hs_log_reader *r, hs_error *err) {
+static hs_status read_log(hs_hslog_reader *r, hs_error *err) {
     r->first_scope = (hs_scope_id)r->profile->scopes.len;
     r->file = fopen(r->path, "rbe");
     if (!r->file)
@@ -178,22 +217,32 @@ static hs_status read_log(hs_log_reader *r, hs_error *err) {
     return status;
 }
 
-/* A worker that never got to write its log costs the run nothing but its lines. */
-static bool read_worker(const hs_log_reader *rank, uint32_t loader) {
+/* Adds the scopes of a loader's worker to its rank's profile. A missing or unreadable log is ignored, since
+ * the worker may have ended before it wrote one. False if out of memory. */
+static bool read_worker(const hs_hslog_reader *rank, uint32_t loader) {
+    int stem_len = (int)(strlen(rank->path) - strlen(HS_LOG_SUFFIX));
     hs_text path = {0};
-    hs_text_printf(&path, "%.*s.loader%u" HS_WORKER_SUFFIX, (int)(strlen(rank->path) - strlen(HS_LOG_SUFFIX)),
-                   rank->path, loader);
-    hs_log_reader r = {
-        .path = path.at, .since_ns = rank->since_ns, .profile = rank->profile, .of_worker = true};
-    bool ok = !path.failed && read_log(&r, &(hs_error){0}) != HS_ERR_MEMORY;
+    hs_text_printf(&path, "%.*s.loader%u" HS_WORKER_SUFFIX, stem_len, rank->path, loader);
+    hs_hslog_reader r = {
+        .path = path.at, .since_ns = rank->since_ns, .profile = rank->profile, .is_worker = true};
+    hs_error ignored;
+    bool ok = !path.failed && read_log(&r, &ignored) != HS_ERR_MEMORY;
     for (size_t i = r.first_scope; ok && i < r.profile->scopes.len; i++)
         r.profile->scopes.at[i].worker_of = loader;
     hs_text_free(&path);
     return ok;
 }
 
-static bool conclude(hs_log_reader *r) {
-    enum { MOST_WORKERS = 64 };
+static bool read_workers(const hs_hslog_reader *rank) {
+    enum { MAX_WORKER_LOGS = 64 };
+    for (size_t i = 0; i < rank->worker_loaders.len && i < MAX_WORKER_LOGS; i++)
+        if (!read_worker(rank, rank->worker_loaders.at[i]))
+            return false;
+    return true;
+}
+
+/* Sets the fields of the profile that depend on the whole log. False if out of memory. */
+static bool finish_profile(hs_hslog_reader *r) {
     hs_profile *profile = r->profile;
     profile->recorded = true;
     profile->pid = r->header.pid;
@@ -203,22 +252,33 @@ static bool conclude(hs_log_reader *r) {
     if (profile->facts[HS_FACT_RANK] != HS_UNKNOWN)
         profile->rank = profile->facts[HS_FACT_RANK];
     if (profile->spans.len)
-        note_alive(r, r->spans_until_ns);
+        mark_alive(r, r->last_span_end_ns);
     hs_gauges_hold(&profile->gauges, profile->alive_ns);
-    bool ok = !r->header.stopped_by ||
-              hs_profile_warn(profile, "recording stopped early (%s), so later steps are missing",
-                              strerror((int)r->header.stopped_by));
-    for (size_t i = 0; ok && i < r->worker_loaders.len && i < MOST_WORKERS; i++)
-        ok = read_worker(r, r->worker_loaders.at[i]);
-    return ok;
+    if (!r->header.stopped_by)
+        return true;
+    return hs_profile_warn(profile, "recording stopped early (%s), so later steps are missing",
+                           strerror((int)r->header.stopped_by));
 }
 
 hs_status hs_recording_read(const char *path, int64_t since_ns, const hs_read_options *options,
                             hs_profile *profile, hs_error *err) {
-    hs_log_reader r = {.path = path, .since_ns = since_ns, .options = options, .profile = profile};
+    hs_hslog_reader r = {.path = path, .since_ns = since_ns, .options = options, .profile = profile};
     hs_status status = read_log(&r, err);
-    if (status == HS_OK && !conclude(&r))
+    if (status == HS_OK && (!finish_profile(&r) || !read_workers(&r)))
         status = hs_fail_memory(err);
     hs_vec_free(&r.worker_loaders);
     return status;
 }
+
+/* Only the name counts, because the traces and the workers' logs are found by replacing its suffix. */
+static hs_match recognise(const char *path, hs_slice head) {
+    (void)head;
+    return hs_ends_with(path, HS_LOG_SUFFIX) ? HS_MATCH_CERTAIN : HS_MATCH_NONE;
+}
+
+static hs_status read_file(const hs_import_file *file, const hs_read_options *options, hs_profile *profile,
+                           hs_error *err) {
+    return hs_recording_read(file->path, file->since_ns, options, profile, err);
+}
+
+const hs_importer hs_hslog_importer = {.recognise = recognise, .read = read_file};

@@ -1,16 +1,21 @@
+/* training.c: reads the records of models, optimizer settings, losses and gradient statistics. */
 #include "import/hslog/internal.h"
 
-enum { MOST_SETTINGS = 4096 };
+enum { MAX_SETTINGS = 4096 };
 
-/* A setting that comes again replaces itself, as the latest learning rate does. */
-static hs_outcome read_setting(hs_log_reader *r, const hs_record *record) {
+/* A later value of a setting, such as a new learning rate, replaces the earlier value. */
+hs_hslog_result hs_hslog_read_setting(hs_hslog_reader *r, const hs_record *record) {
     hs_training *training = &r->profile->training;
     if (record->kind >= HS_SETTING_KINDS)
-        return HS_KEPT;
-    hs_setting setting = {record->id, record->setting.group, record->kind,
-                          hs_text_of(r, record->setting.key)};
+        return HS_HSLOG_OK;
+    hs_setting setting = {
+        .optimizer = record->id,
+        .group = record->setting.group,
+        .kind = record->kind,
+        .key = hs_hslog_text(r, record->setting.key),
+    };
     if (record->kind == HS_SETTING_TEXT)
-        setting.text = hs_text_of(r, record->setting.text);
+        setting.text = hs_hslog_text(r, record->setting.text);
     else
         memcpy(setting.numbers, record->setting.numbers, sizeof setting.numbers);
     for (size_t i = 0; i < training->settings.len; i++) {
@@ -18,35 +23,52 @@ static hs_outcome read_setting(hs_log_reader *r, const hs_record *record) {
         if (known->optimizer == setting.optimizer && known->group == setting.group &&
             known->key == setting.key) {
             *known = setting;
-            return HS_KEPT;
+            return HS_HSLOG_OK;
         }
     }
-    return training->settings.len == MOST_SETTINGS ? HS_DAMAGED
-                                                   : hs_kept_if(hs_vec_push(&training->settings, setting));
+    if (training->settings.len == MAX_SETTINGS)
+        return HS_HSLOG_DAMAGED;
+    return hs_hslog_stored(hs_vec_push(&training->settings, setting));
 }
 
-static hs_outcome read_sample(hs_log_reader *r, const hs_record *record) {
-    hs_training *training = &r->profile->training;
-    int64_t time_ns = record->type == HS_RECORD_LOSS ? record->loss.time_ns : record->layer.time_ns;
-    if (!hs_is_time(time_ns))
-        return HS_DAMAGED;
-    if (time_ns < r->since_ns)
-        return HS_KEPT;
-    time_ns += r->header.epoch_ns;
-    if (record->type == HS_RECORD_LOSS)
-        return hs_kept_if(hs_vec_push(&training->losses, (hs_loss_sample){time_ns, record->loss.value,
-                                                                          record->flags & HS_LOSS_SCALED}));
-    return hs_kept_if(hs_vec_push(
-        &training->layers, (hs_layer_sample){time_ns, hs_text_of(r, record->id), record->flags,
-                                             record->layer.norm, record->layer.mean, record->layer.deviation,
-                                             record->layer.largest, (float)record->kind / UINT8_MAX}));
+hs_hslog_result hs_hslog_read_loss(hs_hslog_reader *r, const hs_record *record) {
+    if (!hs_hslog_is_time(record->loss.time_ns))
+        return HS_HSLOG_DAMAGED;
+    if (record->loss.time_ns < r->since_ns)
+        return HS_HSLOG_OK;
+    hs_loss_sample sample = {
+        .time_ns = hs_hslog_wall_ns(r, record->loss.time_ns),
+        .value = record->loss.value,
+        .scaled = record->flags & HS_LOSS_SCALED,
+    };
+    return hs_hslog_stored(hs_vec_push(&r->profile->training.losses, sample));
 }
 
-hs_outcome hs_read_training_record(hs_log_reader *r, const hs_record *record) {
-    if (record->type != HS_RECORD_MODEL)
-        return (record->type == HS_RECORD_SETTING ? read_setting : read_sample)(r, record);
-    return hs_kept_if(
-        hs_vec_push(&r->profile->training.models,
-                    (hs_model){hs_text_of(r, record->model.name), hs_text_of(r, record->model.family),
-                               record->model.parameters, record->model.trainable, record->id}));
+hs_hslog_result hs_hslog_read_layer(hs_hslog_reader *r, const hs_record *record) {
+    if (!hs_hslog_is_time(record->layer.time_ns))
+        return HS_HSLOG_DAMAGED;
+    if (record->layer.time_ns < r->since_ns)
+        return HS_HSLOG_OK;
+    hs_layer_sample sample = {
+        .time_ns = hs_hslog_wall_ns(r, record->layer.time_ns),
+        .name = hs_hslog_text(r, record->id),
+        .flags = record->flags,
+        .norm = record->layer.norm,
+        .mean = record->layer.mean,
+        .deviation = record->layer.deviation,
+        .largest = record->layer.largest,
+        .zero_share = (float)record->kind / UINT8_MAX,
+    };
+    return hs_hslog_stored(hs_vec_push(&r->profile->training.layers, sample));
+}
+
+hs_hslog_result hs_hslog_read_model(hs_hslog_reader *r, const hs_record *record) {
+    hs_model model = {
+        .name = hs_hslog_text(r, record->model.name),
+        .family = hs_hslog_text(r, record->model.family),
+        .parameters = record->model.parameters,
+        .trainable = record->model.trainable,
+        .layers = record->id,
+    };
+    return hs_hslog_stored(hs_vec_push(&r->profile->training.models, model));
 }

@@ -1,3 +1,4 @@
+/* inflate_zlib.c: implements inflate.h with zlib, for builds without ISA-L. */
 #include "import/io/inflate.h"
 
 #include <stdlib.h>
@@ -17,15 +18,16 @@ hs_inflater *hs_inflater_new(void) {
     return NULL;
 }
 
-hs_inflate_result hs_inflate(hs_inflater *inflater, hs_slice *in, char *out, uint32_t room, size_t *written) {
+hs_inflate_result hs_inflate(hs_inflater *inflater, hs_slice *in, char *out, uint32_t capacity,
+                             size_t *written) {
     z_stream *z = &inflater->z;
     z->next_in = (const Bytef *)in->at;
     z->avail_in = (uInt)in->len;
     z->next_out = (Bytef *)out;
-    z->avail_out = room;
+    z->avail_out = capacity;
     int status = inflate(z, Z_NO_FLUSH);
     *in = (hs_slice){(const char *)z->next_in, z->avail_in};
-    *written = room - z->avail_out;
+    *written = capacity - z->avail_out;
     switch (status) {
     case Z_OK:
     case Z_BUF_ERROR: return HS_INFLATE_MORE;

@@ -1,26 +1,11 @@
-/* The parts of tokenize.h that are the same on every processor. */
-#include "import/kineto/tokenizer.h"
-
-#include "base/cpu_features.h"
-#include "base/hash.h"
-
-hs_tokenizer *hs_best_tokenizer(void) {
-#ifdef HS_HAVE_AVX2
-    if (hs_cpu_use_avx2())
-        return hs_tokenize_avx2;
-#endif
-    return hs_tokenize_portable;
-}
-
-int64_t hs_raw_label(hs_slice text) {
-    int64_t number = hs_json_decimal(text, 0);
-    return number != HS_UNKNOWN ? number : (int64_t)(hs_hash_bytes(text) >> 2 | UINT64_C(1) << 62);
-}
+/* event_boundaries.c: searches for a brace that looks like the start of an event. */
+#include "import/kineto/event_boundaries.h"
 
 /* An event's brace follows a comma or a line break, and its first key is one that events have. */
 static bool starts_event(const char *brace, hs_slice text) {
     static const char *const keys[] = {"\"ph\"",  "\"name\"", "\"cat\"", "\"args\"", "\"pid\"",
                                        "\"tid\"", "\"ts\"",   "\"dur\"", "\"id\"",   "\"bp\""};
+    assert(brace > text.at);
     const char *before = brace - 1;
     while (before > text.at && (*before == ' ' || *before == '\t'))
         before--;
@@ -37,16 +22,20 @@ static bool starts_event(const char *brace, hs_slice text) {
 
 const char *hs_first_event_start(hs_slice text) {
     const char *end = text.at + text.len;
-    for (const char *at = text.at + 1; at < end && (at = memchr(at, '{', (size_t)(end - at))); at++)
-        if (starts_event(at, text))
+    for (const char *at = text.at + 1; at < end; at++) {
+        at = memchr(at, '{', (size_t)(end - at));
+        if (!at || starts_event(at, text))
             return at;
+    }
     return NULL;
 }
 
 const char *hs_last_event_start(hs_slice text) {
     const char *first = text.at + 1;
-    for (const char *at = text.at + text.len; at > first && (at = memrchr(first, '{', (size_t)(at - first)));)
-        if (starts_event(at, text))
+    for (const char *at = text.at + text.len; at > first;) {
+        at = memrchr(first, '{', (size_t)(at - first));
+        if (!at || starts_event(at, text))
             return at;
+    }
     return NULL;
 }

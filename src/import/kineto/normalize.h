@@ -1,10 +1,10 @@
-/* normalize.h: the text of a trace's fields, as the profile stores it. */
+/* normalize.h: converts the raw text of a trace's strings and shapes to the form that the profile stores. */
 #pragma once
 
 #include "base/text.h"
 
-/* Appends the inside of a JSON string, unescaped and as valid UTF-8. Returns a bit for each hs_notice raised.
- */
-uint32_t hs_spell_string(hs_text *out, hs_slice raw);
-/* Appends an "Input Dims" array in the form that hs_detail describes, however it was laid out. */
-void hs_spell_shapes(hs_text *out, hs_slice raw);
+/* Appends the contents of a JSON string, unescaped and as valid UTF-8. Returns one bit for each
+ * hs_import_stat that the string raises. */
+uint32_t hs_normalize_string(hs_text *out, hs_slice raw);
+/* Appends an "Input Dims" array in the form "[[32, 8], []]", whatever its blanks. `out` must be empty. */
+void hs_normalize_shapes(hs_text *out, hs_slice raw);

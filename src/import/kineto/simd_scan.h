@@ -1,6 +1,12 @@
-/* simd_scan.h: looks at 32 bytes at once and answers with one bit for each, the first byte's lowest.
- * The tokenizer is written on these three questions alone and compiled once for each answer here,
- * so the vector path and the portable one cannot differ in anything else. */
+/* simd_scan.h: tests on 32 bytes at once. Each returns a mask with one bit for each byte; the lowest bit is
+ * the first byte's.
+ *
+ *   hs_scan_equal     the bytes that equal a given byte
+ *   hs_scan_differ    the bytes in which two chunks differ
+ *   hs_scan_nonblank  the bytes above the space; between tokens, every control byte counts as a blank
+ *
+ * Each has an AVX2 and a portable implementation. The tokenizer is compiled once with each and has no other
+ * vector code, so its two versions can differ only here. */
 #pragma once
 
 #include "base/base.h"
@@ -25,8 +31,7 @@ HS_INLINE uint32_t hs_scan_differ(hs_chunk a, hs_chunk b) {
     return ~(uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(a, b));
 }
 
-/* The bytes above the space. Between tokens, every control byte counts as blank. */
-HS_INLINE uint32_t hs_scan_solid(hs_chunk chunk) {
+HS_INLINE uint32_t hs_scan_nonblank(hs_chunk chunk) {
     hs_chunk blank = _mm256_cmpeq_epi8(_mm256_min_epu8(chunk, _mm256_set1_epi8(' ')), chunk);
     return ~(uint32_t)_mm256_movemask_epi8(blank);
 }
@@ -52,6 +57,7 @@ HS_INLINE uint32_t hs_word_above(uint64_t word, uint8_t limit) {
     return (uint32_t)(tops * UINT64_C(0x0002040810204081) >> 56);
 }
 
+/* The bytes of `chunk` that are above `limit` after an XOR with `flip`. */
 HS_INLINE uint32_t hs_scan_above(hs_chunk chunk, uint64_t flip, uint8_t limit) {
     return hs_word_above(chunk.words[0] ^ flip, limit) | hs_word_above(chunk.words[1] ^ flip, limit) << 8 |
            hs_word_above(chunk.words[2] ^ flip, limit) << 16 |
@@ -68,7 +74,7 @@ HS_INLINE uint32_t hs_scan_differ(hs_chunk a, hs_chunk b) {
     return hs_scan_above(a, 0, 0);
 }
 
-HS_INLINE uint32_t hs_scan_solid(hs_chunk chunk) {
+HS_INLINE uint32_t hs_scan_nonblank(hs_chunk chunk) {
     return hs_scan_above(chunk, 0, ' ');
 }
 
@@ -79,12 +85,13 @@ HS_INLINE unsigned hs_first_bit(uint32_t bits) {
     return (unsigned)__builtin_ctz(bits);
 }
 
-/* Every bit below the lowest set one. */
+/* A mask of the bits below the lowest set bit; all bits if none is set. */
 HS_INLINE uint32_t hs_below_first(uint32_t bits) {
     return ~bits & (bits - 1);
 }
 
-/* From a mask of quotes, the mask of bytes from each opening quote up to its closing one. */
+/* Turns a mask of quotes into a mask of the bytes inside strings, by a prefix XOR. It includes each opening
+ * quote, but not the closing quote. */
 HS_INLINE uint32_t hs_between_pairs(uint32_t bits) {
     for (unsigned shift = 1; shift < HS_SCAN_WIDTH; shift *= 2)
         bits ^= bits << shift;

@@ -1,13 +1,31 @@
-/* Compiled twice; see scan.h. */
+/* tokenizer.c: the hot loop of importing a trace. It is compiled twice, with and without HS_SCAN_AVX2; see
+ * simd_scan.h. Each event is first parsed as valid JSON. If that fails, it is parsed again in lenient mode,
+ * up to where the next event seems to start, and skipped if that fails too. */
 #include "import/kineto/tokenizer.h"
 
+#include "base/cpu_features.h"
 #include "base/hash.h"
+#include "import/kineto/event_boundaries.h"
 #include "import/kineto/key_predictor.h"
 
 #ifdef HS_SCAN_AVX2
 #define hs_tokenize hs_tokenize_avx2
 #else
 #define hs_tokenize hs_tokenize_portable
+
+/* Only the portable copy defines these two functions. */
+hs_tokenizer *hs_best_tokenizer(void) {
+#ifdef HS_HAVE_AVX2
+    if (hs_cpu_use_avx2())
+        return hs_tokenize_avx2;
+#endif
+    return hs_tokenize_portable;
+}
+
+int64_t hs_raw_id_from_text(hs_slice text) {
+    int64_t number = hs_json_decimal(text, 0);
+    return number != HS_UNKNOWN ? number : (int64_t)(hs_hash_bytes(text) >> 2 | UINT64_C(1) << 62);
+}
 #endif
 
 HS_INLINE bool ends_with(hs_slice text, const char *suffix) {
@@ -15,6 +33,7 @@ HS_INLINE bool ends_with(hs_slice text, const char *suffix) {
     return text.len >= len && memcmp(text.at + text.len - len, suffix, len) == 0;
 }
 
+/* The most frequent categories are tested first. The capitalised names are from older versions of torch. */
 HS_INLINE hs_category category_of(hs_slice cat) {
     if (hs_slice_is(cat, "cpu_op") || hs_slice_is(cat, "Operator") || hs_slice_is(cat, "cpu_instant_event") ||
         !cat.len)
@@ -48,12 +67,17 @@ HS_INLINE void set_field(hs_raw_event *event, hs_field field, int64_t value) {
     event->present |= (uint32_t)(value != HS_UNKNOWN) << field;
 }
 
-HS_INLINE void clear_texts(hs_raw_event *event) {
-    event->shapes = event->values = event->stack = event->group = event->grid = event->block =
-        (hs_slice){"", 0};
+HS_INLINE void clear_text_args(hs_raw_event *event) {
+    const hs_slice empty = {"", 0};
+    event->shapes = empty;
+    event->values = empty;
+    event->stack = empty;
+    event->group = empty;
+    event->grid = empty;
+    event->block = empty;
 }
 
-/* What a key stands for. Those below these are the numeric fields. */
+/* The ids of keys. A key with a numeric value has its hs_field as its id, so these continue that enum. */
 enum {
     PHASE = HS_FIELD_COUNT,
     CATEGORY,
@@ -101,25 +125,35 @@ static const hs_known_key arg_keys[] = {
 };
 
 typedef struct {
-    hs_layout event, args;
-} layouts;
+    hs_key_predictor event, args;
+} predictors;
 
+/* Classifies the first string of an "Input type" array by its first bytes; see hs_raw_event. */
 HS_INLINE char type_letter(hs_slice types) {
-    const char *quote = memchr(types.at, '"', (size_t)hs_min((int64_t)types.len, 32));
-    size_t left = quote ? (size_t)(types.at + types.len - quote) : 0;
-    if (left > 7 && (memcmp(quote, "\"float\"", 7) == 0 || memcmp(quote, "\"double", 7) == 0))
+    enum { MAX_OFFSET = 32, PREFIX_LEN = 7 };
+    const char *quote = memchr(types.at, '"', (size_t)hs_min((int64_t)types.len, MAX_OFFSET));
+    if (!quote || types.at + types.len - quote <= PREFIX_LEN)
+        return '\0';
+    if (memcmp(quote, "\"float\"", PREFIX_LEN) == 0 || memcmp(quote, "\"double", PREFIX_LEN) == 0)
         return quote[1];
-    return left > 7 && (memcmp(quote, "\"c10::H", 7) == 0 || memcmp(quote, "\"c10::B", 7) == 0) ? 'h' : '\0';
+    if (memcmp(quote, "\"c10::H", PREFIX_LEN) == 0 || memcmp(quote, "\"c10::B", PREFIX_LEN) == 0)
+        return 'h';
+    return '\0';
 }
 
-HS_INLINE void read_args(hs_json *json, hs_layout *layout, hs_raw_event *event) {
-    for (hs_joint *joint = NULL; (joint = hs_layout_next(layout, arg_keys, json, joint));) {
-        if (joint->meaning < HS_FIELD_BLOCKS_PER_SM) {
-            set_field(event, joint->meaning, hs_json_number(json, 0));
+/* The cursor is just inside the opening brace of "args". */
+HS_INLINE void read_args(hs_json *json, hs_key_predictor *predictor, hs_raw_event *event) {
+    hs_key_prefix *key = NULL;
+    for (;;) {
+        key = hs_key_predictor_next(predictor, arg_keys, json, key);
+        if (!key)
+            return;
+        if (key->id < HS_FIELD_BLOCKS_PER_SM) {
+            set_field(event, key->id, hs_json_number(json, 0));
             continue;
         }
         hs_slice value = hs_json_value(json);
-        switch (joint->meaning) {
+        switch (key->id) {
         case HS_FIELD_BLOCKS_PER_SM:
             set_field(event, HS_FIELD_BLOCKS_PER_SM, hs_json_decimal(value, 3));
             break;
@@ -135,105 +169,122 @@ HS_INLINE void read_args(hs_json *json, hs_layout *layout, hs_raw_event *event) 
     }
 }
 
+/* Reads microseconds, and returns nanoseconds. */
 HS_INLINE int64_t read_time(hs_json *json) {
     if (HS_UNLIKELY(*json->at == '"'))
         json->repairs |= 1u << HS_NOTICE_QUOTED_TIME;
     return hs_json_number(json, 3);
 }
 
+/* Reads a pid or a tid. */
 HS_INLINE int64_t read_id(hs_json *json) {
-    return *json->at == '"' ? hs_raw_label(hs_json_string(json, false)) : hs_json_number(json, 0);
+    return *json->at == '"' ? hs_raw_id_from_text(hs_json_string(json, false)) : hs_json_number(json, 0);
 }
 
-/* The cursor is on the event's opening brace. */
-HS_INLINE void read_event(hs_json *json, layouts *known, hs_raw_event *event) {
+/* The cursor is on the event's opening brace. Afterwards its state says whether the event is usable. */
+HS_INLINE void read_event(hs_json *json, predictors *keys, hs_raw_event *event) {
     event->name = (hs_slice){"", 0};
-    clear_texts(event);
+    clear_text_args(event);
     event->present = 0;
-    event->phase = event->type_letter = '\0';
+    event->phase = '\0';
+    event->type_letter = '\0';
     event->category = HS_CAT_OP;
-    size_t names = 0; /* Mending a name reads the whole event, so only the first is treated as one. */
+    /* In lenient mode the search for the end of a name may scan the whole event. To keep the time linear,
+     * only the first "name" member gets that search. */
+    bool is_first_name = true;
+    hs_key_prefix *key = NULL;
     json->at++;
-    for (hs_joint *joint = NULL; (joint = hs_layout_next(&known->event, event_keys, json, joint));) {
-        int meaning = joint->meaning;
+    for (;;) {
+        key = hs_key_predictor_next(&keys->event, event_keys, json, key);
+        if (!key)
+            return;
+        int id = key->id;
         bool is_text = *json->at == '"';
-        if (meaning == PHASE && is_text)
+        if (id == PHASE && is_text) {
             event->phase = *hs_json_string(json, false).at;
-        else if (meaning == CATEGORY && is_text)
+        } else if (id == CATEGORY && is_text) {
             event->category = category_of(hs_json_string(json, false));
-        else if (meaning == NAME && is_text)
-            event->name = hs_json_string(json, !names++);
-        else if (meaning == HS_FIELD_PID || meaning == HS_FIELD_TID)
-            set_field(event, meaning, read_id(json));
-        else if (meaning == HS_FIELD_TS || meaning == HS_FIELD_DUR)
-            set_field(event, meaning, read_time(json));
-        else if (meaning == ARGS && hs_json_enter(json))
-            read_args(json, &known->args, event);
-        else
+        } else if (id == NAME && is_text) {
+            event->name = hs_json_string(json, is_first_name);
+            is_first_name = false;
+        } else if (id == HS_FIELD_PID || id == HS_FIELD_TID) {
+            set_field(event, id, read_id(json));
+        } else if (id == HS_FIELD_TS || id == HS_FIELD_DUR) {
+            set_field(event, id, read_time(json));
+        } else if (id == ARGS && hs_json_enter(json)) {
+            read_args(json, &keys->args, event);
+        } else {
             hs_json_value(json);
+        }
     }
 }
 
-HS_INLINE void keep(hs_batch *batch, hs_raw_event *event, uint32_t repairs) {
+/* Counts `event` and its repairs. It was read into the slot after the batch's last event, and stays there
+ * only if it is a complete event or an instant. */
+HS_INLINE void finish_event(hs_batch *batch, hs_raw_event *event, uint32_t repairs) {
+    assert(event == &batch->events.at[batch->events.len]);
     for (; HS_UNLIKELY(repairs); repairs &= repairs - 1)
-        batch->notices[hs_first_bit(repairs)]++;
-    batch->seen += event->phase != '\0';
+        batch->import_stats[hs_first_bit(repairs)]++;
+    batch->event_count += event->phase != '\0';
     if (HS_UNLIKELY(event->category == HS_CAT_LEGACY_LAUNCH)) {
-        batch->notices[HS_NOTICE_LEGACY_LAUNCH] += event->phase == 's';
+        batch->import_stats[HS_NOTICE_LEGACY_LAUNCH] += event->phase == 's';
     } else if (event->phase == 'X' || event->phase == 'i' || event->phase == 'I') {
-        /* Hashing here keeps it off the one thread that interns. */
+        /* Hashing here runs in parallel; the parser, which interns the strings, runs on one thread at a time.
+         */
         event->name_hash = (uint32_t)hs_hash_bytes(event->name);
         event->shapes_hash = (uint32_t)hs_hash_bytes(event->shapes);
         batch->events.len++;
     } else if (event->phase == 'B' || event->phase == 'E') {
-        batch->notices[HS_NOTICE_UNPAIRED_PHASE]++;
+        batch->import_stats[HS_NOTICE_UNPAIRED_PHASE]++;
     } else if (event->phase == '\0') {
-        batch->notices[HS_NOTICE_BROKEN_EVENT]++;
+        batch->import_stats[HS_NOTICE_BROKEN_EVENT]++;
     }
 }
 
-/* Of all the arguments, this one must not be lost: it ties a kernel to its operator. */
+/* Searches arguments that cannot be parsed for the correlation id, which ties a kernel to its operator. */
 static void salvage_correlation(hs_slice text, hs_raw_event *event) {
     static const char key[] = "\"correlation\":";
     const char *found = memmem(text.at, text.len, key, strlen(key));
-    hs_json json = {.at = found ? hs_json_after_blanks(found + strlen(key)) : NULL,
-                    .end = text.at + text.len};
-    if (found && (unsigned)(*json.at - '0') <= 9)
+    if (!found)
+        return;
+    hs_json json = {.at = hs_json_after_blanks(found + strlen(key)), .end = text.at + text.len};
+    if (hs_json_is_digit(*json.at))
         set_field(event, HS_FIELD_CORRELATION, hs_json_number(&json, 0));
 }
 
-/* Tries the text from `start` to `limit` again, trusting none of its strings. Returns where to go on. */
-static const char *mend(const char *start, const char *limit, layouts *known, hs_batch *batch) {
+/* Parses the text from `start` to `limit` again, in lenient mode. If that fails too, keeps the event without
+ * its arguments provided that its name, times and thread were read. Returns where to continue. */
+static const char *retry_leniently(const char *start, const char *limit, predictors *keys, hs_batch *batch) {
     hs_raw_event *event = &batch->events.at[batch->events.len];
-    hs_json json = {.at = start, .end = limit, .mending = true};
+    hs_json json = {.at = start, .end = limit, .lenient = true};
     if (*start == '{') {
-        read_event(&json, known, event);
+        read_event(&json, keys, event);
         if (json.state == HS_JSON_OK && json.at <= limit) {
-            keep(batch, event, json.repairs ? json.repairs : 1u << HS_NOTICE_STRAY_QUOTES);
+            finish_event(batch, event, json.repairs ? json.repairs : 1u << HS_NOTICE_STRAY_QUOTES);
             return json.at;
         }
         uint32_t essential = 1 << HS_FIELD_TS | 1 << HS_FIELD_DUR | 1 << HS_FIELD_TID;
         if (event->name.len && (event->present & essential) == essential) {
-            clear_texts(event);
+            clear_text_args(event);
             salvage_correlation(hs_slice_between(start, limit), event);
-            keep(batch, event, 1u << HS_NOTICE_LOST_ARGS);
+            finish_event(batch, event, 1u << HS_NOTICE_LOST_ARGS);
             return limit;
         }
     }
-    batch->notices[HS_NOTICE_BROKEN_EVENT]++;
+    batch->import_stats[HS_NOTICE_BROKEN_EVENT]++;
     return limit;
 }
 
-/* Whether the text ends the way that a whole trace does. */
-static bool ends_closed(const char *start, const char *end) {
+/* Whether the text ends as a complete trace does: with ']', or with '}' somewhere after a ']'. */
+static bool ends_like_trace(const char *start, const char *end) {
     while (end > start && (unsigned char)end[-1] <= ' ')
         end--;
     return end > start && (end[-1] == ']' || (end[-1] == '}' && memchr(start, ']', (size_t)(end - start))));
 }
 
-/* Deals with an event that did not parse. Returns where to go on, or NULL when the batch is over. */
-static const char *recover(const char *start, const char *end, hs_json_state state, bool last, layouts *known,
-                           hs_batch *batch) {
+/* Handles an event whose parse ended in `state`. Returns where to continue, or NULL to end the batch. */
+static const char *recover(const char *start, const char *end, hs_json_state state, bool last,
+                           predictors *keys, hs_batch *batch) {
     if (state == HS_JSON_TOO_DEEP) {
         batch->end = HS_BATCH_TOO_DEEP;
         return NULL;
@@ -242,28 +293,29 @@ static const char *recover(const char *start, const char *end, hs_json_state sta
         return NULL;
     const char *next = hs_first_event_start(hs_slice_between(start, end));
     if (next)
-        return mend(start, next, known, batch);
+        return retry_leniently(start, next, keys, batch);
     if (!last || state == HS_JSON_SHORT)
         return NULL;
-    next = mend(start, end, known, batch);
-    if (next == end && ends_closed(start, end))
+    next = retry_leniently(start, end, keys, batch);
+    if (next == end && ends_like_trace(start, end))
         batch->end = HS_BATCH_ARRAY_END; /* The array's bracket was among the skipped bytes. */
     return next == end ? NULL : next;
 }
 
 void hs_tokenize(hs_slice text, bool last, hs_batch *batch) {
+    assert(text.at[text.len] == '"'); /* The padding. */
     *batch = (hs_batch){.events = {.at = batch->events.at, .cap = batch->events.cap}};
     const char *end = text.at + text.len;
-    layouts known = {0};
+    predictors keys = {0};
     for (const char *at = text.at; at;) {
         at = hs_json_after_blanks(at + (*at == ','));
         if (*at == ',')
             continue;
-        batch->used = (size_t)(at - text.at);
+        batch->used_bytes = (size_t)(at - text.at);
         if (at >= end)
             return;
         if (*at == ']') {
-            batch->used++;
+            batch->used_bytes++;
             batch->end = HS_BATCH_ARRAY_END;
             return;
         }
@@ -274,12 +326,12 @@ void hs_tokenize(hs_slice text, bool last, hs_batch *batch) {
         hs_raw_event *event = &batch->events.at[batch->events.len];
         hs_json json = {.at = at, .end = end, .state = *at == '{' ? HS_JSON_OK : HS_JSON_BROKEN};
         if (HS_LIKELY(json.state == HS_JSON_OK))
-            read_event(&json, &known, event);
+            read_event(&json, &keys, event);
         if (HS_LIKELY(json.state == HS_JSON_OK)) {
-            keep(batch, event, json.repairs);
+            finish_event(batch, event, json.repairs);
             at = json.at;
         } else {
-            at = recover(at, end, json.state, last, &known, batch);
+            at = recover(at, end, json.state, last, &keys, batch);
         }
     }
 }
