@@ -1,1 +1,4 @@
-"""The classes for a notebook. Their names and keys are those of TrainSense 0.3 and of Stormlog's profiler."""
+"""The public classes for notebooks and scripts, which `hotstep/__init__.py` imports on first use.
+
+Their names, arguments and dictionary keys are compatible with TrainSense 0.3 and with Stormlog's profiler.
+"""

@@ -1,4 +1,7 @@
-"""Advice on hyperparameters. These classes gather the inputs for diagnose/hyperparameters.c."""
+"""TrainingAnalyzer, UltraOptimizer and OptimizerHelper: advice on hyperparameters.
+
+The advice comes from src/diagnose/hyperparameters.c. These classes only gather its inputs.
+"""
 
 from __future__ import annotations
 
@@ -9,41 +12,45 @@ from .. import _engine
 from .system import GIB, MIB, SystemConfig
 from .utils import validate_positive_float, validate_positive_integer
 
+# The order of the values in each sequence that `_engine.advise_setup` returns. Some stop after "epochs".
 _NAMES = ("batch_size", "learning_rate", "epochs", "optimizer_name", "scheduler_name")
 
 
-def _number(facts: Mapping[str, Any], key: str, scale: int = 1) -> int:
-    value = facts.get(key)
+def _get_count(values: Mapping[str, Any], key: str, scale: int = 1) -> int:
+    """`values[key] * scale` as an integer, or 0 if the value is missing, negative or not a number."""
+    value = values.get(key)
     return max(0, int(value * scale)) if isinstance(value, int | float) else 0
 
 
-def setup_of(model: Mapping[str, Any], machine: Mapping[str, Any]) -> dict[str, Any]:
-    """An analysis of a model and a summary of a machine, as hs_setup wants them."""
-    gpus = [size for gpu in machine.get("gpu_info") or () if (size := _number(gpu, "memory_total_mb", MIB))]
-    parameters = _number(model, "total_parameters")
-    weights = _number(model, "parameter_bytes") or 4 * parameters
-    trained_share = (
-        _number(model, "trainable_parameters") / parameters
-        if parameters and "trainable_parameters" in model
-        else 1
-    )
+def estimated_setup(architecture: Mapping[str, Any], machine: Mapping[str, Any]) -> dict[str, Any]:
+    """Arguments for `_engine.advise_setup`, from an ArchitectureAnalyzer's and a SystemConfig's summaries."""
+    gpu_sizes = [_get_count(gpu, "memory_total_mb", MIB) for gpu in machine.get("gpu_info") or ()]
+    smallest_gpu_bytes = min(filter(None, gpu_sizes), default=0)
+    parameters = _get_count(architecture, "total_parameters")
+    weight_bytes = _get_count(architecture, "parameter_bytes") or 4 * parameters
+    trainable_share: float = 1
+    if parameters and "trainable_parameters" in architecture:
+        trainable_share = _get_count(architecture, "trainable_parameters") / parameters
+    ram_bytes = _get_count(machine, "usable_memory_gb", GIB) or _get_count(machine, "total_memory_gb", GIB)
     return {
-        "family": str(model.get("primary_architecture_type", "")),
+        "family": str(architecture.get("primary_architecture_type", "")),
         "parameters": parameters,
-        # Each trained weight also has a gradient, and Adam's two moments.
-        "fixed_bytes": int(weights * (1 + 3 * trained_share)),
-        "sample_bytes": _number(model, "activation_bytes_per_sample"),
-        "room_bytes": min(
-            gpus,
-            default=_number(machine, "usable_memory_gb", GIB) or _number(machine, "total_memory_gb", GIB),
-        ),
-        "cores": _number(machine, "usable_cores") or _number(machine, "cpu_cores"),
-        "on_gpu": bool(gpus),
+        # Each trainable weight also has a gradient, and Adam's two moments.
+        "fixed_bytes": int(weight_bytes * (1 + 3 * trainable_share)),
+        "sample_bytes": _get_count(architecture, "activation_bytes_per_sample"),
+        "room_bytes": smallest_gpu_bytes or ram_bytes,
+        "cores": _get_count(machine, "usable_cores") or _get_count(machine, "cpu_cores"),
+        "on_gpu": smallest_gpu_bytes > 0,
     }
 
 
+def adjusted_values(advice: Mapping[str, Any]) -> dict[str, Any]:
+    """The corrected batch size, learning rate and epochs in a result of `_engine.advise_setup`, by name."""
+    return dict(zip(_NAMES, advice["mended"], strict=False))
+
+
 class TrainingAnalyzer:
-    """Judges the hyperparameters that were chosen."""
+    """Checks a chosen batch size, learning rate and number of epochs against the model and the machine."""
 
     def __init__(
         self,
@@ -56,29 +63,32 @@ class TrainingAnalyzer:
         validate_positive_integer(batch_size, "batch_size")
         validate_positive_float(learning_rate, "learning_rate")
         validate_positive_integer(epochs, "epochs")
-        self.batch_size, self.learning_rate, self.epochs = batch_size, learning_rate, epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.epochs = epochs
         self.system_config = system_config
         self.arch_info = arch_info or {}
 
-    def _values(self) -> dict[str, Any]:
+    def _current_values(self) -> dict[str, Any]:
         return {"batch_size": self.batch_size, "learning_rate": self.learning_rate, "epochs": self.epochs}
 
-    def _advise(self, model: Mapping[str, Any] | None = None, **measured: Any) -> dict[str, Any]:
+    def _advise(self, architecture: Mapping[str, Any] | None = None, **measured: Any) -> dict[str, Any]:
+        """Ask the engine. `architecture` is used if `arch_info` is empty; `measured` overrides estimates."""
         machine = (self.system_config or SystemConfig()).get_summary()
-        return _engine.advise_setup(
-            **setup_of(self.arch_info or model or {}, machine) | self._values() | measured
-        )
+        estimated = estimated_setup(self.arch_info or architecture or {}, machine)
+        return _engine.advise_setup(**(estimated | self._current_values() | measured))
 
     def check_hyperparameters(self) -> list[str]:
-        """A sentence on each."""
+        """Return a remark on each of the three values."""
         return list(self._advise()["remarks"])
 
     def auto_adjust(self) -> dict[str, Any]:
-        """The same values, but for those that the check finds fault with."""
-        return adjusted(self._advise())
+        """Return the three values, with a replacement for each value that fails the check."""
+        return adjusted_values(self._advise())
 
     def summary(self) -> dict[str, Any]:
-        summary = self._values()
+        """Return what this analyzer was given."""
+        summary = self._current_values()
         if self.system_config:
             summary["system_summary"] = self.system_config.get_summary()
         if self.arch_info:
@@ -86,12 +96,8 @@ class TrainingAnalyzer:
         return summary
 
 
-def adjusted(advice: Mapping[str, Any]) -> dict[str, Any]:
-    return dict(zip(_NAMES, advice["mended"], strict=False))
-
-
 class UltraOptimizer:
-    """Suggests hyperparameters to start from. Each argument also goes by its name in TrainSense."""
+    """Suggests initial hyperparameters. The keyword-only arguments are TrainSense's names for the rest."""
 
     def __init__(
         self,
@@ -103,28 +109,31 @@ class UltraOptimizer:
         model_arch_stats: Mapping[str, Any] | None = None,
         system_config_summary: Mapping[str, Any] | None = None,
     ) -> None:
-        self.training_data_stats = _mapping("data_stats", data_stats, training_data_stats)
-        self.model_arch_stats = _mapping("arch_info", arch_info, model_arch_stats)
-        self.system_config_summary = _mapping("config_summary", config_summary, system_config_summary)
+        self.training_data_stats = _require_mapping("data_stats", data_stats, training_data_stats)
+        self.model_arch_stats = _require_mapping("arch_info", arch_info, model_arch_stats)
+        self.system_config_summary = _require_mapping("config_summary", config_summary, system_config_summary)
 
     def compute_heuristic_hyperparams(self) -> dict[str, dict[str, Any]]:
-        setup = setup_of(self.model_arch_stats, self.system_config_summary)
-        advice = _engine.advise_setup(**setup, samples=_number(self.training_data_stats, "data_size"))
+        """Return the suggested `hyperparameters`, and the `reasoning` for each."""
+        setup = estimated_setup(self.model_arch_stats, self.system_config_summary)
+        advice = _engine.advise_setup(**setup, samples=_get_count(self.training_data_stats, "data_size"))
         return {
             "hyperparameters": dict(zip(_NAMES, advice["suggested"], strict=True)),
             "reasoning": dict(zip(_NAMES, advice["reasons"], strict=True)),
         }
 
 
-def _mapping(name: str, value: object, by_other_name: object) -> Mapping[str, Any]:
-    value = by_other_name if value is None else value
+def _require_mapping(name: str, value: object, alias_value: object) -> Mapping[str, Any]:
+    """Return an argument that may be passed under either of two names. It must be a mapping."""
+    if value is None:
+        value = alias_value
     if not isinstance(value, Mapping):
         raise TypeError(f"{name} must be a dictionary, not {type(value).__name__}")
     return value
 
 
 class OptimizerHelper:
-    """Rules of thumb. `model_size_params` is TrainSense's name for `total_parameters`."""
+    """Rules of thumb for optimizers. `model_size_params` is TrainSense's name for `total_parameters`."""
 
     @staticmethod
     def suggest_optimizer(
@@ -134,38 +143,34 @@ class OptimizerHelper:
         *,
         model_size_params: int = 0,
     ) -> str:
-        """Its first word is the optimizer."""
-        return str(
-            _engine.advise_setup(family=architecture_type, parameters=total_parameters or model_size_params)[
-                "reasons"
-            ][3]
-        )
+        """Return a sentence whose first word is the name of an optimizer."""
+        parameters = total_parameters or model_size_params
+        advice = _engine.advise_setup(family=architecture_type, parameters=parameters)
+        return str(advice["reasons"][_NAMES.index("optimizer_name")])
 
     @staticmethod
     def suggest_learning_rate_scheduler(optimizer_name: str) -> str:
-        """Its first word is the scheduler."""
-        return str(_engine.advise_setup(optimizer=optimizer_name.partition(" ")[0])["reasons"][4])
+        """Return a sentence whose first word is the name of a scheduler."""
+        advice = _engine.advise_setup(optimizer=optimizer_name.partition(" ")[0])
+        return str(advice["reasons"][_NAMES.index("scheduler_name")])
 
     @staticmethod
     def suggest_initial_learning_rate(
         architecture_type: str = "Unknown", total_parameters: int = 0, *, model_size_params: int = 0
     ) -> float:
-        return float(
-            _engine.advise_setup(family=architecture_type, parameters=total_parameters or model_size_params)[
-                "suggested"
-            ][1]
-        )
+        """Return a learning rate for a model of this kind and size."""
+        parameters = total_parameters or model_size_params
+        advice = _engine.advise_setup(family=architecture_type, parameters=parameters)
+        return float(advice["suggested"][_NAMES.index("learning_rate")])
 
     @staticmethod
     def adjust_learning_rate_on_plateau(
         current_lr: float, plateau_epochs: int, min_lr: float = 1e-6, factor: float = 0.1, patience: int = 10
     ) -> tuple[float | None, str]:
-        """The rate to go on with, or None if it is time to stop; and why."""
+        """Return the learning rate to continue with, or None if training should stop, and the reason."""
         if plateau_epochs < patience:
             return current_lr, "Keep the learning rate."
-        if current_lr * factor < min_lr:
+        new_lr = current_lr * factor
+        if new_lr < min_lr:
             return None, f"No progress for {plateau_epochs} epochs, and the rate cannot go lower: stop."
-        return (
-            current_lr * factor,
-            f"No progress for {plateau_epochs} epochs: multiply the rate by {factor:g}.",
-        )
+        return new_lr, f"No progress for {plateau_epochs} epochs: multiply the rate by {factor:g}."

@@ -1,9 +1,10 @@
-"""Giving a model its input: made up from a shape, or taken from a batch of any form."""
+"""Inputs for a model: random tensors of a given shape, or batches of any usual form from a data loader."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,43 +14,47 @@ _TARGET_KEYS = ("labels", "label", "targets", "target", "y")
 _OUTPUT_KEYS = ("logits", "out", "output")
 _EMBEDDINGS = (nn.Embedding, nn.EmbeddingBag)
 
-Split = tuple[tuple[Any, ...], dict[str, Any], Any]  # The model's arguments and keywords, and the target.
+# Splits a batch into the model's positional arguments, its keyword arguments, and the target or None.
+Splitter = Callable[[Any], tuple[tuple[Any, ...], dict[str, Any], Any]]
 
 
 def tensors_in(value: object) -> Iterator[torch.Tensor]:
+    """Yield the tensors in `value`, looking inside nested mappings, tuples and lists."""
     if isinstance(value, torch.Tensor):
         yield value
-    elif isinstance(value, Mapping | tuple | list):
-        for part in value.values() if isinstance(value, Mapping) else value:
+    elif isinstance(value, Mapping):
+        for part in value.values():
+            yield from tensors_in(part)
+    elif isinstance(value, tuple | list):
+        for part in value:
             yield from tensors_in(part)
 
 
-def moved(value: Any, device: torch.device) -> Any:
+def to_device(value: Any, device: torch.device) -> Any:
+    """Return `value` with all its nested tensors on `device`. Any mapping becomes a dict."""
     if isinstance(value, torch.Tensor):
         return value.to(device)
     if isinstance(value, Mapping):
-        return {key: moved(part, device) for key, part in value.items()}
+        return {key: to_device(part, device) for key, part in value.items()}
     if isinstance(value, tuple | list):
-        parts = [moved(part, device) for part in value]
-        return type(value)(*parts) if hasattr(value, "_fields") else type(value)(parts)
+        parts = [to_device(part, device) for part in value]
+        is_named_tuple = hasattr(value, "_fields")
+        return type(value)(*parts) if is_named_tuple else type(value)(parts)
     return value
 
 
 def first_layer(model: nn.Module) -> nn.Module | None:
-    """The first with weights of its own, which is usually the one that takes the input."""
-    return next(
-        (
-            each
-            for each in model.modules()
-            if next(each.parameters(recurse=False), None) is not None
-            and (next(each.children(), None) is None or isinstance(each, nn.MultiheadAttention))
-        ),
-        None,
-    )
+    """The first layer with parameters of its own, which is usually the layer that takes the input."""
+    for module in model.modules():
+        if next(module.parameters(recurse=False), None) is None:
+            continue
+        if next(module.children(), None) is None or isinstance(module, nn.MultiheadAttention):
+            return module
+    return None
 
 
-def first_that_works(attempts: list[Callable[[], Any]]) -> Any:
-    """If none does, the error is the first's, which was the likeliest."""
+def _first_success(attempts: Iterable[Callable[[], Any]]) -> Any:
+    """Return the result of the first attempt that does not raise. If all raise, re-raise the first error."""
     errors = []
     for attempt in attempts:
         try:
@@ -59,101 +64,118 @@ def first_that_works(attempts: list[Callable[[], Any]]) -> Any:
     raise errors[0]
 
 
-def made_up_input(model: nn.Module, shape: tuple[int, ...], device: torch.device) -> torch.Tensor:
-    """One that the model has been seen to take: ids if it begins with an embedding, and else real numbers."""
-    dtype = next((each.dtype for each in model.parameters() if each.is_floating_point()), torch.float32)
-    makers = [lambda: torch.randn(shape, dtype=dtype, device=device)]
-    if sizes := [each.num_embeddings for each in model.modules() if isinstance(each, _EMBEDDINGS)]:
-        makers.insert(
-            not isinstance(first_layer(model), _EMBEDDINGS),
-            lambda: torch.randint(min(sizes), shape, device=device),
-        )
+def synthetic_input(model: nn.Module, shape: tuple[int, ...], device: torch.device) -> torch.Tensor:
+    """Return a random tensor that the model accepts, which is checked by a forward pass.
 
-    def tried(make: Callable[[], torch.Tensor]) -> torch.Tensor:
-        model(value := make())
+    Token ids are tried first if the model begins with an embedding, and second if it has one elsewhere.
+    """
+    dtype = next((each.dtype for each in model.parameters() if each.is_floating_point()), torch.float32)
+    vocabulary_sizes = [each.num_embeddings for each in model.modules() if isinstance(each, _EMBEDDINGS)]
+
+    def try_floats() -> torch.Tensor:
+        value = torch.randn(shape, dtype=dtype, device=device)
+        model(value)
         return value
 
-    return first_that_works([lambda make=make: tried(make) for make in makers])  # type: ignore[misc]
+    def try_ids() -> torch.Tensor:
+        value = torch.randint(min(vocabulary_sizes), shape, device=device)
+        model(value)
+        return value
+
+    if not vocabulary_sizes:
+        return try_floats()
+    if isinstance(first_layer(model), _EMBEDDINGS):
+        return _first_success([try_ids, try_floats])
+    return _first_success([try_floats, try_ids])
 
 
-def _splitters(batch: Any) -> list[Callable[[Any], Split]]:
-    """The ways in which a batch of this form may be meant, the likeliest first."""
-    if isinstance(batch, Mapping):
-        target = next((key for key in _TARGET_KEYS if key in batch), None)
-        keys = [key for key in batch if key != target and next(tensors_in(batch[key]), None) is not None]
-        ways: list[Callable[[Any], Split]] = [
-            lambda b: ((), {key: b[key] for key in keys}, b.get(target)),
-            lambda b: (tuple(b[key] for key in keys), {}, b.get(target)),
-            lambda b: ((b[keys[0]],), {}, b[target or keys[-1]]),
-            lambda b: ((b,), {}, b.get(target)),
+def _splitters(example: Any) -> list[Splitter]:
+    """The plausible ways to split batches that have the form of `example`, the likeliest first."""
+    if isinstance(example, Mapping):
+        target_key = next((key for key in _TARGET_KEYS if key in example), None)
+        input_keys = [
+            key for key in example if key != target_key and next(tensors_in(example[key]), None) is not None
         ]
-        return ways
-    if isinstance(batch, tuple | list) and len(batch) > 1:
         return [
-            lambda b: (tuple(b[:-1]), {}, b[-1]),
-            lambda b: ((b[0],), {}, b[1]),
-            lambda b: ((), dict(b[0]), b[1]),
+            lambda batch: ((), {key: batch[key] for key in input_keys}, batch.get(target_key)),
+            lambda batch: (tuple(batch[key] for key in input_keys), {}, batch.get(target_key)),
+            lambda batch: ((batch[input_keys[0]],), {}, batch[target_key or input_keys[-1]]),
+            lambda batch: ((batch,), {}, batch.get(target_key)),
         ]
-    return [lambda b: (tuple(b) if isinstance(b, tuple | list) else (b,), {}, None)]
+    if isinstance(example, tuple | list) and len(example) > 1:
+        return [
+            lambda batch: (tuple(batch[:-1]), {}, batch[-1]),
+            lambda batch: ((batch[0],), {}, batch[1]),
+            lambda batch: ((), dict(batch[0]), batch[1]),
+        ]
+    return [lambda batch: (tuple(batch) if isinstance(batch, tuple | list) else (batch,), {}, None)]
 
 
-def _main_part(output: Any) -> Any:
+def _main_output(output: Any) -> Any:
+    """The part of a model's output that a criterion most likely takes: the logits, or the first tensor."""
     if isinstance(output, Mapping):
-        return next((output[key] for key in _OUTPUT_KEYS if key in output), next(tensors_in(output), output))
+        for key in _OUTPUT_KEYS:
+            if key in output:
+                return output[key]
     return next(tensors_in(output), output)
 
 
-def _made_up_target(criterion: object, output: torch.Tensor) -> torch.Tensor:
+def _zero_target(criterion: object, output: torch.Tensor) -> torch.Tensor:
+    """A target of zeros, in the shape and type that `criterion` expects for `output`."""
     if isinstance(criterion, nn.CrossEntropyLoss | nn.NLLLoss):
         return output.new_zeros(output.shape[:1] + output.shape[2:], dtype=torch.long)
     return torch.zeros_like(output)
 
 
-class Recipe:
-    """How one kind of batch becomes a loss. It is found by trying the usual ways on the first."""
+class BatchAdapter:
+    """Turns a loader's batches into the model's arguments (`split`), and the model's output into a loss.
+
+    The constructor runs the model on `batch` with each usual convention, and keeps the first that works.
+    """
 
     def __init__(
         self, model: nn.Module, criterion: Any, make_target: Callable[[Any], Any] | None, batch: Any
     ) -> None:
-        self._criterion, self._make_target = criterion, make_target
+        self._criterion = criterion
+        self._make_target = make_target
         splitters = _splitters(batch)
         if criterion is None and isinstance(batch, Mapping):
-            splitters.insert(0, lambda b: ((), dict(b), None))
+            # A model that computes its own loss needs the labels among its arguments.
+            splitters.insert(0, lambda batch: ((), dict(batch), None))
 
-        def attempt(split: Callable[[Any], Split], unwrap: Callable[[Any], Any]) -> None:
-            self.split, self._unwrap = split, unwrap
+        def attempt(split: Splitter, select_output: Callable[[Any], Any]) -> None:
+            self.split = split
+            self._select_output = select_output
             args, kwargs, target = split(batch)
             loss = self.loss(model(*args, **kwargs), target)
             if not isinstance(loss, torch.Tensor) or loss.numel() != 1:
-                raise ValueError(
-                    "the loss must be a tensor of one value"
-                    + (", and there is no criterion to make one" if criterion is None else "")
-                )
+                hint = ", and there is no criterion to make one" if criterion is None else ""
+                raise ValueError(f"the loss must be a tensor of one value{hint}")
 
-        ways = itertools.product(splitters, (_main_part, lambda output: output))
-        first_that_works([lambda way=way: attempt(*way) for way in ways])  # type: ignore[misc]
+        conventions = itertools.product(splitters, (_main_output, lambda output: output))
+        _first_success(partial(attempt, split, select_output) for split, select_output in conventions)
 
     def loss(self, output: Any, target: Any) -> Any:
+        """Apply the criterion. A `target` of None is replaced by `make_target`'s, or else by zeros."""
         if self._criterion is None:
-            return output["loss"] if isinstance(output, Mapping) else _main_part(output)
+            return output["loss"] if isinstance(output, Mapping) else _main_output(output)
         if target is None:
-            main = _main_part(output).detach()
-            target = (
-                moved(self._make_target(main), main.device)
-                if self._make_target
-                else _made_up_target(self._criterion, main)
-            )
-        return self._criterion(self._unwrap(output), target)
+            main = _main_output(output).detach()
+            if self._make_target:
+                target = to_device(self._make_target(main), main.device)
+            else:
+                target = _zero_target(self._criterion, main)
+        return self._criterion(self._select_output(output), target)
 
 
-def endless(loader: Any) -> Generator[Any, None, None]:
-    """A short loader is gone through again. One that cannot be is replayed from memory."""
+def cycle_batches(loader: Any) -> Generator[Any, None, None]:
+    """Yield the loader's batches endlessly. An iterator, which cannot restart, is replayed from memory."""
     if isinstance(loader, Iterator):
-        yield from itertools.cycle(loader)
+        yield from itertools.cycle(loader)  # Ends only if the iterator is empty.
     while True:
-        empty = True
+        is_empty = True
         for batch in loader:
-            empty = False
+            is_empty = False
             yield batch
-        if empty:
+        if is_empty:
             raise ValueError("the data loader is empty: it gave no batch")

@@ -1,4 +1,4 @@
-"""Logging to the console and to a file."""
+"""TrainLogger: sets up a standard logger that writes to a rotating file and to the console."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import os
 import sys
 from logging.handlers import RotatingFileHandler
 
-_FORMAT = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
+_FORMATTER = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
 
 
 class TrainLogger:
-    """Sets up the standard logger of that name. The latest to be made decides where its lines go."""
+    """Configures the logger `logger_name`, replacing the handlers of any earlier TrainLogger of that name."""
 
     def __init__(
         self,
@@ -33,12 +33,12 @@ class TrainLogger:
             self.logger.removeHandler(earlier)
             earlier.close()
         for handler in handlers:
-            handler.setFormatter(_FORMAT)
+            handler.setFormatter(_FORMATTER)
             self.logger.addHandler(handler)
         self.logger.setLevel(level)
         self.logger.propagate = False
-        global _latest
-        _latest = self.logger
+        global _latest_logger
+        _latest_logger = self.logger
 
     def get_logger(self) -> logging.Logger:
         return self.logger
@@ -59,16 +59,18 @@ class TrainLogger:
         self._log(logging.CRITICAL, message, exc_info)
 
     def _log(self, level: int, message: str, exc_info: bool) -> None:
-        self.logger.log(level, message, exc_info=exc_info and sys.exc_info()[0] is not None)
+        is_handling_exception = sys.exc_info()[0] is not None
+        self.logger.log(level, message, exc_info=exc_info and is_handling_exception)
 
 
-_latest: logging.Logger | None = None
+_latest_logger: logging.Logger | None = None
 
 
 def _own_handlers(logger: logging.Logger) -> list[logging.Handler]:
-    return [handler for handler in logger.handlers if handler.formatter is _FORMAT]
+    """The handlers that a TrainLogger added, which are recognised by their formatter."""
+    return [handler for handler in logger.handlers if handler.formatter is _FORMATTER]
 
 
 def get_trainsense_logger() -> logging.Logger:
-    """The latest TrainLogger's, or else that of a new one."""
-    return _latest or TrainLogger().logger
+    """Return the logger of the most recent TrainLogger, first creating a default one if there is none."""
+    return _latest_logger or TrainLogger().logger

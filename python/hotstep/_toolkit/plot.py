@@ -1,4 +1,4 @@
-"""A chart of a training step, through matplotlib."""
+"""A bar chart of the phases of a training step, drawn with matplotlib."""
 
 from __future__ import annotations
 
@@ -15,15 +15,17 @@ _TITLE = "Where a training step's time goes"
 def plot_training_step_breakdown(profile_results: Mapping[str, Any], *args: Any, **kwargs: Any) -> bool:
     """plot_training_step_breakdown(profile_results, save_path=None, show_plot=True, title=...)
 
-    True on success; otherwise a warning says why. TrainSense's order, with the title first, works too.
+    Draw the result of `profile_training_step()`. Return True on success, or warn and return False.
+    TrainSense's order of arguments, with the title before `save_path`, is accepted too.
     """
-    has_title = (
+    title_comes_first = (
         len(args) > 2
         or (len(args) == 2 and not isinstance(args[1], bool))
         or (len(args) == 1 and "save_path" in kwargs)
     )
-    if has_title:
-        kwargs["title"], args = args[0], args[1:]
+    if title_comes_first:
+        kwargs["title"] = args[0]
+        args = args[1:]
     try:
         _plot(profile_results, *args, **kwargs)
     except (ImportError, OSError, ValueError) as error:
@@ -46,9 +48,8 @@ def _plot(
 
     figure, axes = pyplot.subplots(figsize=(7, 3), layout="constrained")
     try:
-        axes.bar_label(
-            axes.barh(list(shares), list(shares.values()), color="#4c78a8"), fmt="%.0f%%", padding=3
-        )
+        bars = axes.barh(list(shares), list(shares.values()), color="#4c78a8")
+        axes.bar_label(bars, fmt="%.0f%%", padding=3)
         axes.invert_yaxis()
         axes.margins(x=0.1)
         axes.set_xlabel("% of the step")

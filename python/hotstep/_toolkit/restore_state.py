@@ -1,8 +1,9 @@
-"""Running a model without leaving a mark on it."""
+"""Saves a model, its optimizer and the random number generators, and restores them after a measurement."""
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import random
 import sys
 from collections.abc import Iterator
@@ -13,111 +14,122 @@ from torch import nn
 
 from .._torch.model_info import parameter_bytes
 
-_CHEAP_TO_COPY_BYTES = 1 << 30
+# Above this size, a model that is only run forward is trusted not to change its own weights.
+_MAX_INFERENCE_COPY_BYTES = 1 << 30
 
 
-def require_module(model: object) -> None:
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"the model must be a torch.nn.Module, not {type(model).__name__}")
+class _StateSaver:
+    """Walks an object graph, and pushes onto `undo` the callbacks that restore it in place.
 
-
-def existing_device(wanted: object) -> torch.device:
-    try:
-        device = torch.device(wanted)
-        return torch.empty(0, device=device).device
-    except Exception as error:  # Each backend has its own way to say that it is not there.
-        raise ValueError(
-            f"the device {wanted!r} is not available: {str(error).splitlines()[0][:200]}"
-        ) from error
-
-
-def device_of(model: nn.Module) -> torch.device:
-    return next((each.device for each in (*model.parameters(), *model.buffers())), torch.device("cpu"))
-
-
-class _Keeper:
-    """Puts things back in place: the same objects, in the same containers, with the same bytes."""
+    Restoring puts the same objects back into the same containers, and the same bytes into the same storages,
+    so references that the user holds stay valid. Objects of types not named in `save` are left alone.
+    """
 
     def __init__(self, undo: contextlib.ExitStack, copies_weights: bool) -> None:
         self._undo = undo
         self._copies_weights = copies_weights
+        # Objects by id, and storages by (device, address). Holding the values prevents reuse of the keys.
         self._seen: dict[object, object] = {}
 
-    def keep(self, thing: Any) -> None:
-        if isinstance(thing, str | int | float | None) or id(thing) in self._seen:
+    def save(self, value: Any) -> None:
+        if isinstance(value, str | int | float | None) or id(value) in self._seen:
             return
-        self._seen[id(thing)] = thing
-        if isinstance(thing, torch.Tensor):
-            self._keep_tensor(thing)
-        elif isinstance(thing, torch.Generator):
-            self._undo.callback(thing.set_state, thing.get_state())
-        elif isinstance(thing, nn.Module | torch.optim.Optimizer):
-            self.keep(vars(thing))
-            if isinstance(thing, torch.jit.ScriptModule):  # Its state lives in C++.
-                self._undo.callback(setattr, thing, "training", thing.training)
-                self.keep([*thing.parameters(), *thing.buffers()])
-        elif isinstance(thing, dict | set | list | tuple):
-            if not isinstance(thing, tuple):
-                self._undo.callback(_refill, thing, list(thing.items() if isinstance(thing, dict) else thing))
-            for part in list(thing.values() if isinstance(thing, dict) else thing):
-                self.keep(part)
+        self._seen[id(value)] = value
+        if isinstance(value, torch.Tensor):
+            self._save_tensor(value)
+        elif isinstance(value, torch.Generator):
+            self._undo.callback(value.set_state, value.get_state())
+        elif isinstance(value, nn.Module | torch.optim.Optimizer):
+            self.save(vars(value))
+            if isinstance(value, torch.jit.ScriptModule):  # Its state lives in C++, not in vars().
+                self._undo.callback(setattr, value, "training", value.training)
+                self.save([*value.parameters(), *value.buffers()])
+        elif isinstance(value, dict):
+            self._undo.callback(_restore_dict, value, list(value.items()))
+            for part in list(value.values()):
+                self.save(part)
+        elif isinstance(value, set | list | tuple):
+            if not isinstance(value, tuple):
+                self._undo.callback(_restore_list_or_set, value, list(value))
+            for part in list(value):
+                self.save(part)
 
-    def _keep_tensor(self, tensor: torch.Tensor) -> None:
+    def _save_tensor(self, tensor: torch.Tensor) -> None:
+        """Save the tensor's version counter, gradient and values, and clear its gradient."""
         if nn.parameter.is_lazy(tensor):
             raise ValueError("the model has lazy modules, which running it would change; call it once first")
         if tensor.is_inference() or tensor.is_meta:
             return
-        # So that a graph of the user's, which saved this tensor, can still be run backward.
+        # If a pending graph of the user's saved this tensor, a changed version would fail its backward pass.
         self._undo.enter_context(torch.autograd.grad_mode._unsafe_preserve_version_counter(tensor))
         if tensor.is_leaf and tensor.requires_grad:
             self._undo.callback(setattr, tensor, "grad", tensor.grad)
             tensor.grad = None
         if isinstance(tensor, nn.Parameter):
-            self._undo.callback(setattr, tensor, "data", tensor.data)
+            self._undo.callback(setattr, tensor, "data", tensor.data)  # Undoes a move to another device.
             if not self._copies_weights:
                 return
         if tensor.layout is not torch.strided or type(tensor) not in (torch.Tensor, nn.Parameter):
             self._undo.callback(tensor.detach().copy_, tensor.detach().clone())
-        elif (key := (tensor.device, (storage := tensor.untyped_storage()).data_ptr())) not in self._seen:
+            return
+        storage = tensor.untyped_storage()
+        key = (tensor.device, storage.data_ptr())
+        if key not in self._seen:
             self._seen[key] = storage
             self._undo.callback(storage.copy_, storage.clone() if tensor.is_cpu else storage.cpu())
 
 
-def _refill(container: Any, contents: list[Any]) -> None:
-    now = list(container.items() if isinstance(container, dict) else container)
-    flat = (lambda items: [x for pair in items for x in pair]) if isinstance(container, dict) else list
-    if list(map(id, flat(now))) == list(map(id, flat(contents))):
-        return  # It may be of a kind that cannot be changed.
+# Both functions below leave an unchanged container alone, since it may be of a read-only subclass.
+
+
+def _restore_dict(container: dict[Any, Any], items: list[tuple[Any, Any]]) -> None:
+    flatten = itertools.chain.from_iterable
+    if _are_same_objects(list(flatten(container.items())), list(flatten(items))):
+        return
+    container.clear()
+    container.update(dict(items))
+
+
+def _restore_list_or_set(container: list[Any] | set[Any], items: list[Any]) -> None:
+    if _are_same_objects(list(container), items):
+        return
     container.clear()
     if isinstance(container, list):
-        container.extend(contents)
+        container.extend(items)
     else:
-        container.update(dict(contents) if isinstance(container, dict) else contents)
+        container.update(items)
+
+
+def _are_same_objects(first: list[Any], second: list[Any]) -> bool:
+    return list(map(id, first)) == list(map(id, second))
 
 
 def _generators_of(loader: object) -> list[object]:
-    sampler = getattr(getattr(loader, "batch_sampler", None), "sampler", None)
-    return [
-        getattr(owner, "generator", None) for owner in (loader, getattr(loader, "sampler", None), sampler)
-    ]
+    """The random generators of a DataLoader and of its samplers, with None for each that is absent."""
+    sampler = getattr(loader, "sampler", None)
+    inner_sampler = getattr(getattr(loader, "batch_sampler", None), "sampler", None)
+    return [getattr(owner, "generator", None) for owner in (loader, sampler, inner_sampler)]
 
 
 @contextlib.contextmanager
-def unmarked(
+def restoring_state(
     model: nn.Module, *others: object, loader: object = None, trains: bool = False
 ) -> Iterator[None]:
-    """Whatever the block does to the model, the others and the random streams is undone. It starts without
-    gradients. Weights are copied to main memory; those of a large model only if it `trains`."""
+    """Undo whatever the block does to `model`, to `others` and to the random number generators.
+
+    The block starts with no gradients. Tensors are copied to main memory, except that the weights of a large
+    model are copied only if the block `trains`.
+    """
     with contextlib.ExitStack() as undo:
         undo.callback(random.setstate, random.getstate())
         if numpy := sys.modules.get("numpy"):
             undo.callback(numpy.random.set_state, numpy.random.get_state())
         undo.callback(torch.set_rng_state, torch.get_rng_state())
-        if isinstance(loader, torch.utils.data.DataLoader):  # Workers that were to persist are not kept.
+        if isinstance(loader, torch.utils.data.DataLoader):
+            # Dropping the iterator shuts down any persistent workers that the block started.
             undo.callback(setattr, loader, "_iterator", loader._iterator)
         if torch.cuda.is_initialized():
             undo.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
-        _Keeper(undo, trains or parameter_bytes(model) <= _CHEAP_TO_COPY_BYTES).keep(
-            (model, *others, *_generators_of(loader))
-        )
+        copies_weights = trains or parameter_bytes(model) <= _MAX_INFERENCE_COPY_BYTES
+        _StateSaver(undo, copies_weights).save((model, *others, *_generators_of(loader)))
         yield

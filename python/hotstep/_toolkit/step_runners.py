@@ -1,4 +1,7 @@
-"""A model's steps, spelled so that the recorder sees each phase whatever the model and the loader are."""
+"""The inference step and the training step that ModelProfiler times.
+
+Each phase is wrapped in a span of its own, so the recorder sees the phases with any model and any loader.
+"""
 
 from __future__ import annotations
 
@@ -10,40 +13,50 @@ from torch import nn
 
 from .. import _engine
 from .._recorder.torch_hooks import optimizer_number
-from .inputs import Recipe, made_up_input, moved, tensors_in
-from .memory import wait_for
+from .inputs import BatchAdapter, synthetic_input, tensors_in, to_device
+from .torch_utils import synchronize
 
 
-def _phase(
+def _as_span(
     kind: int,
     device: torch.device,
     work: Callable[[], Any],
-    facts: Callable[[], tuple[int, int, int]] | None = None,
+    describe: Callable[..., tuple[int, int, int]] | None = None,
 ) -> Callable[[], Any]:
-    """`work` as one span, which lasts until the device has done it."""
+    """Wrap `work` so that each call is recorded as a span, which lasts until the device has finished.
+
+    `describe` is the hook's `before` callback. It returns the span's object id, batch size and flags.
+    """
 
     def work_and_wait() -> Any:
         result = work()
-        wait_for(device)
+        synchronize(device)
         return result
 
-    return _engine.Hook(work if device.type == "cpu" else work_and_wait, kind, facts and (lambda *_: facts()))
+    return _engine.Hook(work if device.type == "cpu" else work_and_wait, kind, describe)
 
 
-class Inference:
+class InferenceRunner:
+    """`step()` runs the model in eval mode on one random input, which `batch_tensors` holds."""
+
     def __init__(self, model: nn.Module, device: torch.device, shape: tuple[int, ...]) -> None:
         model.eval()
         try:
-            value = made_up_input(model, shape, device)
+            value = synthetic_input(model, shape, device)
         except Exception as error:
             raise ValueError(f"the model does not take an input of shape {shape}: {error}") from error
-        self.held = [value]
-        self.step = _phase(
-            _engine.SPAN_FORWARD, device, lambda: model(value), lambda: (1, shape[0], _engine.SPAN_EVAL_MODE)
+        self.batch_tensors = [value]
+        self.step = _as_span(
+            _engine.SPAN_FORWARD,
+            device,
+            lambda: model(value),
+            lambda *_: (1, shape[0], _engine.SPAN_EVAL_MODE),
         )
 
 
-class Training:
+class TrainingRunner:
+    """`step()` trains the model on the next of `batches`, an endless iterator over `loader`."""
+
     def __init__(
         self,
         model: nn.Module,
@@ -55,52 +68,65 @@ class Training:
         make_target: Any,
     ) -> None:
         model.train()
-        self._device, self._optimizer = device, optimizer
-        self._first = [moved(next(batches), device)]
+        self._device = device
+        self._optimizer = optimizer
+        # The first batch is fetched early, to learn its form. The first step takes it from this list.
+        self._prefetched = [to_device(next(batches), device)]
         try:
-            self._recipe = Recipe(model, criterion, make_target, self._first[0])
+            self._adapter = BatchAdapter(model, criterion, make_target, self._prefetched[0])
         except Exception as error:
             raise ValueError(
                 f"the loader's first batch does not fit the model and the criterion: {error}"
             ) from error
-        self._take(self._first[0])
-        # A DataLoader tells the recorder of its fetches itself, with its workers and its batch size.
+        self._set_batch(self._prefetched[0])
+
         self._fetch = batches.__next__
+        # The recorder's own hook records a DataLoader's fetches, along with its workers and batch size.
         if not isinstance(loader, torch.utils.data.DataLoader):
-            self._fetch = _phase(_engine.SPAN_FETCH, device, self._fetch)
-        self._forward = _phase(
+            self._fetch = _as_span(_engine.SPAN_FETCH, device, self._fetch)
+        self._forward = _as_span(
             _engine.SPAN_FORWARD,
             device,
             lambda: model(*self._args, **self._kwargs),
-            lambda: (1, self.batch_size, _engine.SPAN_UNWATCHED),
+            lambda *_: (1, self.batch_size, _engine.SPAN_UNWATCHED),
         )
-        self._backward = _phase(_engine.SPAN_BACKWARD, device, lambda: self._loss.backward())
-        self._update = _phase(
-            _engine.SPAN_OPTIMIZER, device, self._step_optimizer, lambda: (optimizer_number(optimizer), 0, 0)
+        self._backward = _as_span(_engine.SPAN_BACKWARD, device, lambda: self._loss.backward())
+        self._update = _as_span(
+            _engine.SPAN_OPTIMIZER,
+            device,
+            self._step_optimizer,
+            lambda *_: (optimizer_number(optimizer), 0, 0),
         )
 
     @property
-    def held(self) -> list[torch.Tensor]:
+    def batch_tensors(self) -> list[torch.Tensor]:
+        """The inputs and the target of the current batch."""
         return list(tensors_in((self._args, self._kwargs, self._target)))
 
-    def _take(self, batch: Any) -> None:
-        self._args, self._kwargs, self._target = self._recipe.split(batch)
+    def _set_batch(self, batch: Any) -> None:
+        self._args, self._kwargs, self._target = self._adapter.split(batch)
         first = next(tensors_in((self._args, self._kwargs)), None)
         self.batch_size = len(first) if first is not None and first.dim() else 0
 
-    def learn(self) -> torch.Tensor:
-        """The gradients of the present batch."""
+    def compute_gradients(self) -> torch.Tensor:
+        """Run the forward and backward passes on the current batch, and return the loss."""
         self._optimizer.zero_grad()
-        self._loss: torch.Tensor = self._recipe.loss(self._forward(), self._target)
-        wait_for(self._device)
+        self._loss: torch.Tensor = self._adapter.loss(self._forward(), self._target)
+        synchronize(self._device)
         self._backward()
         return self._loss
 
     def _step_optimizer(self) -> None:
-        self._optimizer.step(*[self.learn] * isinstance(self._optimizer, torch.optim.LBFGS))
+        if isinstance(self._optimizer, torch.optim.LBFGS):
+            self._optimizer.step(self.compute_gradients)
+        else:
+            self._optimizer.step()
 
     def step(self) -> None:
-        self._take(self._first.pop() if self._first else moved(self._fetch(), self._device))
-        wait_for(self._device)
-        self.learn()
+        if self._prefetched:
+            self._set_batch(self._prefetched.pop())
+        else:
+            self._set_batch(to_device(self._fetch(), self._device))
+        synchronize(self._device)
+        self.compute_gradients()
         self._update()

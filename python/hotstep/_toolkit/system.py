@@ -1,4 +1,4 @@
-"""The machine, from the same probes as `hotstep system`."""
+"""SystemConfig, SystemDiagnostics and GPUMonitor, which use the same probes as `hotstep system`."""
 
 from __future__ import annotations
 
@@ -11,32 +11,33 @@ from typing import Any
 from .. import _engine
 from .utils import validate_positive_float
 
-MIB, GIB = 1 << 20, 1 << 30
+MIB = 1 << 20
+GIB = 1 << 30
+_NO_LIMIT_BYTES = 1 << 62
 
 
-def probe(seconds: float = 0) -> dict[str, Any]:
-    """The JSON of `hotstep system`, with loads over that long."""
+def _read_system(seconds: float = 0) -> dict[str, Any]:
+    """The JSON output of `hotstep system`, with the loads measured over `seconds`."""
     return dict(json.loads(_engine.read_system(int(seconds * 1e9), b"/")))
 
 
-def usable_bytes(system: dict[str, Any]) -> int:
-    """What this process can still get, within its control group."""
-    group = system["cgroup"]
-    return int(
-        min(
-            system["memory"]["available_bytes"],
-            (group["limit_bytes"] or 1 << 62) - (group["used_bytes"] or 0),
-        )
-    )
+def _usable_bytes(system: dict[str, Any]) -> int:
+    """The memory that this process can still allocate, within both the machine and its cgroup."""
+    cgroup = system["cgroup"]
+    cgroup_free_bytes = (cgroup["limit_bytes"] or _NO_LIMIT_BYTES) - (cgroup["used_bytes"] or 0)
+    return int(min(system["memory"]["available_bytes"], cgroup_free_bytes))
 
 
 def _ratio(part: float | None, whole: float | None, scale: float = 1) -> float | None:
-    return None if part is None or whole is None else part / whole * scale if whole else 0.0
+    """`part / whole * scale`. It is None if either operand is unknown, and 0 if `whole` is 0."""
+    if part is None or whole is None:
+        return None
+    return part / whole * scale if whole else 0.0
 
 
 def _gpu_status(gpu: dict[str, Any], driver: str) -> dict[str, Any]:
     used, total = gpu["used_bytes"], gpu["total_bytes"]
-    switch = {0: "Disabled", 1: "Enabled", None: None}
+    state_names = {0: "Disabled", 1: "Enabled", None: None}
     return {
         "id": gpu["index"],
         "uuid": gpu["uuid"],
@@ -49,8 +50,8 @@ def _gpu_status(gpu: dict[str, Any], driver: str) -> dict[str, Any]:
         "temperature_celsius": gpu["celsius"],
         "driver_version": driver,
         "serial": gpu["serial"],
-        "display_mode": switch[gpu["display_mode"]],
-        "display_active": switch[gpu["display_active"]],
+        "display_mode": state_names[gpu["display_mode"]],
+        "display_active": state_names[gpu["display_active"]],
     }
 
 
@@ -59,25 +60,30 @@ def _gpu_statuses(system: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 class GPUMonitor:
-    """NVIDIA's GPUs. What one does not support is None."""
+    """Reads the status of NVIDIA GPUs. A value that a GPU does not report is None."""
 
     def is_available(self) -> bool:
+        """Whether there is any NVIDIA GPU."""
         return bool(self.get_gpu_status())
 
     def get_gpu_status(self) -> list[dict[str, Any]]:
-        return _gpu_statuses(probe())
+        """Return the load, memory and temperature of each GPU."""
+        return _gpu_statuses(_read_system())
 
     def get_status_summary(self) -> dict[str, Any] | None:
-        """All of them together; None without any."""
+        """Return totals and averages over all GPUs, or None if there is no GPU."""
         gpus = self.get_gpu_status()
+        if not gpus:
+            return None
 
         def known(key: str) -> list[Any]:
             return [gpu[key] for gpu in gpus if gpu[key] is not None]
 
         def mean(key: str) -> float | None:
-            return _ratio(sum(known(key)), len(known(key)) or None)
+            values = known(key)
+            return sum(values) / len(values) if values else None
 
-        summary = {
+        return {
             "count": len(gpus),
             "total_memory_mb": sum(known("memory_total_mb")),
             "total_memory_used_mb": sum(known("memory_used_mb")),
@@ -87,18 +93,18 @@ class GPUMonitor:
             "min_temperature_celsius": min(known("temperature_celsius"), default=None),
             "gpu_names": sorted(set(known("name"))),
         }
-        return summary if gpus else None
 
 
 class SystemDiagnostics:
-    """How busy the machine is. The CPUs are watched for `cpu_interval` seconds."""
+    """Measures how busy the machine is. CPU load is sampled over `cpu_interval` seconds."""
 
     def __init__(self, cpu_interval: float = 0.2) -> None:
         validate_positive_float(cpu_interval, "cpu_interval")
         self.cpu_interval = cpu_interval
 
     def diagnostics(self) -> dict[str, Any]:
-        system = probe(self.cpu_interval)
+        """Return the use of CPUs, memory, swap, the root disk and the network."""
+        system = _read_system(self.cpu_interval)
         cpu, memory, swap, disk, network = (
             system[key] for key in ("cpu", "memory", "swap", "disk", "network")
         )
@@ -128,17 +134,16 @@ class SystemDiagnostics:
         }
 
     def get_load_average(self) -> tuple[float, float, float]:
+        """Return the load averages over 1, 5 and 15 minutes."""
         return os.getloadavg()
 
 
 def _torch_config() -> dict[str, Any]:
-    import torch
+    import torch  # Imported late, so that the other classes of this module work without torch.
 
     has_cuda = torch.cuda.is_available()
-    gpus = [
-        torch.cuda.get_device_properties(index)
-        for index in range(torch.cuda.device_count() if has_cuda else 0)
-    ]
+    gpu_count = torch.cuda.device_count() if has_cuda else 0
+    gpus = [torch.cuda.get_device_properties(index) for index in range(gpu_count)]
     return {
         "pytorch_version": str(torch.__version__),
         "is_cuda_available": has_cuda,
@@ -159,13 +164,14 @@ def _torch_config() -> dict[str, Any]:
 
 
 class SystemConfig:
-    """What the machine is, and what of it this process may use, as it was when last refreshed."""
+    """The machine's hardware and software, and the cores and memory that this process may use."""
 
     def __init__(self) -> None:
         self.refresh()
 
     def refresh(self) -> None:
-        system = probe()
+        """Read the configuration again. The other methods return what was last read."""
+        system = _read_system()
         cpu, memory = system["cpu"], system["memory"]
         self._config = {
             "os_platform": "Linux",
@@ -183,24 +189,28 @@ class SystemConfig:
             "total_memory_gb": memory["total_bytes"] / GIB,
             "available_memory_bytes": memory["available_bytes"],
             "available_memory_gb": memory["available_bytes"] / GIB,
-            "usable_memory_gb": usable_bytes(system) / GIB,
+            "usable_memory_gb": _usable_bytes(system) / GIB,
             **_torch_config(),
             "gpu_info_gputil": _gpu_statuses(system),
         }
 
     def get_config(self) -> dict[str, Any]:
+        """Return every value that was read."""
         return self._config
 
     def get_summary(self) -> dict[str, Any]:
+        """Return the main values, in the form that UltraOptimizer takes."""
         config = self._config
-        # torch's list holds only the GPUs that this process can see, and those of other makers too.
-        details = {gpu["name"]: gpu for gpu in config["gpu_info_gputil"]}
-        gpus = [
+        # NVML's list has more detail, but torch's has only the GPUs visible to this process, and includes
+        # other makers' GPUs. NVML's list is used if the two are equally long.
+        nvml_gpus = config["gpu_info_gputil"]
+        nvml_by_name = {gpu["name"]: gpu for gpu in nvml_gpus}
+        torch_gpus = [
             {
                 "id": gpu["id_torch"],
                 "name": gpu["name_torch"],
                 "memory_total_mb": gpu["total_memory_mb_torch"],
-                "driver_version": details.get(gpu["name_torch"], {}).get("driver_version"),
+                "driver_version": nvml_by_name.get(gpu["name_torch"], {}).get("driver_version"),
             }
             for gpu in config["gpu_details_torch"]
         ]
@@ -214,7 +224,7 @@ class SystemConfig:
             "cuda_version": config["cuda_version"],
             "cudnn_version": config["cudnn_version"],
             "gpu_count": config["gpu_count_torch"],
-            "gpu_info": config["gpu_info_gputil"] if len(config["gpu_info_gputil"]) == len(gpus) else gpus,
+            "gpu_info": nvml_gpus if len(nvml_gpus) == len(torch_gpus) else torch_gpus,
             "usable_cores": config["usable_cores"],
             "usable_memory_gb": round(config["usable_memory_gb"], 2),
         }
