@@ -1,1 +1,1 @@
-"""Writes the source patches that `hotstep prove` tries. It runs as a program; see `main`."""
+"""Generates the source patches that `hotstep prove` tries. It runs as a separate program; see `main`."""

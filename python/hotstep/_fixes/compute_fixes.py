@@ -1,4 +1,4 @@
-"""Patches for the model, the optimizer and torch's settings."""
+"""Fix functions for the model, the optimizer, garbage collection and torch's settings. See `candidates`."""
 
 from __future__ import annotations
 
@@ -7,179 +7,212 @@ import re
 from collections.abc import Iterator
 
 from .._source.ast_utils import dotted, function_at
-from .candidates import Choice, Line, Remedy
+from .candidates import Candidate, FixRequest, SourceLine
 from .edits import Edit
-from .source_file import Unpatchable, argument, callee
+from .source_file import Unpatchable, callee_name, find_argument
 
 _NEEDS_AUTOGRAD = re.compile(r"\b(backward|grad|enable_grad|set_grad_enabled|requires_grad_)\(")
-_FUSABLE = "^(Adam|AdamW|SGD|Adagrad)$"
+_FUSABLE_OPTIMIZERS = "^(Adam|AdamW|SGD|Adagrad)$"
 
 
-def _within(line: Line, context: str) -> list[Edit]:
-    torch, imports = line.script.module("torch", line.statement)
-    return imports + line.script.wrap(line.statement, f"with {torch}.{context.format(torch=torch)}:")
+def _wrap_in_context(line: SourceLine, context: str) -> list[Edit]:
+    """Put the line under `with torch.CONTEXT:`. In `context`, "{torch}" stands for torch's alias."""
+    torch, imports = line.file.ensure_import("torch", line.statement)
+    return imports + line.file.wrap(line.statement, f"with {torch}.{context.format(torch=torch)}:")
 
 
-def no_grad_call(remedy: Remedy) -> Iterator[Choice]:
-    edits = [edit for line in (remedy.line, *remedy.lines[1:]) for edit in _within(line, "no_grad()")]
-    yield Choice("with torch.no_grad()", edits)
+def no_grad_call(request: FixRequest) -> Iterator[Candidate]:
+    """Put each of the lines under `torch.no_grad()`."""
+    edits = [edit for line in request.require_lines() for edit in _wrap_in_context(line, "no_grad()")]
+    yield Candidate("with torch.no_grad()", edits)
 
 
-def no_grad_function(remedy: Remedy) -> Iterator[Choice]:
-    script = remedy.line.script
-    function = function_at(script.tree, remedy.line.number)
-    if not isinstance(function, ast.FunctionDef) or _NEEDS_AUTOGRAD.search(script.source(function)):
-        yield from no_grad_call(remedy)
+def no_grad_function(request: FixRequest) -> Iterator[Candidate]:
+    """Decorate the line's function with `torch.no_grad()`, unless some part of it needs autograd."""
+    file = request.line.file
+    function = function_at(file.tree, request.line.number)
+    if not isinstance(function, ast.FunctionDef) or _NEEDS_AUTOGRAD.search(file.source(function)):
+        yield from no_grad_call(request)
         return
-    torch, imports = script.module("torch", function)
-    yield Choice(
+    torch, imports = file.ensure_import("torch", function)
+    yield Candidate(
         f"@torch.no_grad() on {function.name}()",
-        imports + script.insert_before(function, f"@{torch}.no_grad()"),
+        imports + file.insert_before(function, f"@{torch}.no_grad()"),
     )
 
 
-def _kernel_choices(line: Line) -> Iterator[Choice]:
-    call = line.call("the optimizer being made", _FUSABLE, "^[A-Z]", "opt")
-    for name, other in (("fused", "foreach"), ("foreach", "fused")):
-        present = argument(call, name)
-        is_plain = callee(call)[0].islower() or re.search(_FUSABLE, callee(call))
-        if (is_plain or name == "foreach") and not (present and line.script.source(present) == "True"):
-            undone = line.script.set_argument(call, other, "False") if argument(call, other) else []
-            yield Choice(f"{name}=True", line.script.set_argument(call, name, "True") + undone)
+def _optimizer_candidates(line: SourceLine) -> Iterator[Candidate]:
+    """Try `fused=True` and `foreach=True` on the optimizer that `line` makes. They exclude each other."""
+    call = line.require_call("the optimizer being made", _FUSABLE_OPTIMIZERS, "^[A-Z]", "opt")
+    # A lower-case name is a factory function, which may build an optimizer that has a fused kernel.
+    may_fuse = callee_name(call)[0].islower() or re.search(_FUSABLE_OPTIMIZERS, callee_name(call))
+    for option, other in (("fused", "foreach"), ("foreach", "fused")):
+        present = find_argument(call, option)
+        is_already_on = present and line.file.source(present) == "True"
+        if is_already_on or (option == "fused" and not may_fuse):
+            continue
+        edits = line.file.set_argument(call, option, "True")
+        if find_argument(call, other):
+            edits += line.file.set_argument(call, other, "False")
+        yield Candidate(f"{option}=True", edits)
 
 
-def optimizer_kernel(remedy: Remedy) -> Iterator[Choice]:
-    if not remedy.by_trainer:
-        yield from _kernel_choices(remedy.line)
+def optimizer_kernel(request: FixRequest) -> Iterator[Candidate]:
+    """Switch the optimizer to an implementation that updates many parameters in one kernel."""
+    if not request.by_trainer:
+        yield from _optimizer_candidates(request.line)
         return
-    call = remedy.line.call("the trainer's arguments", "Arguments$|Config$", "^dict$")
-    is_adamw = not (present := argument(call, "optim")) or "adamw_torch" in remedy.line.script.source(present)
-    edits = remedy.line.script.set_argument(call, "optim", '"adamw_torch_fused"')
-    yield Choice('optim="adamw_torch_fused"', edits, "rounds" if is_adamw else "alters")
+    call = request.line.require_call("the trainer's arguments", "Arguments$|Config$", "^dict$")
+    present = find_argument(call, "optim")
+    is_adamw = present is None or "adamw_torch" in request.line.file.source(present)
+    edits = request.line.file.set_argument(call, "optim", '"adamw_torch_fused"')
+    yield Candidate('optim="adamw_torch_fused"', edits, "rounds" if is_adamw else "alters")
 
 
-def sparse_gradients(remedy: Remedy) -> Iterator[Choice]:
-    """Adam takes no sparse gradients, but its fused kernel gets through dense ones faster."""
-    table, optimizers = remedy.line, remedy.lines[1:]
-    if not any(each.calls("^AdamW?$") for each in optimizers) and (
-        calls := table.calls("Embedding|^from_pretrained$")
-    ):
-        edits = [edit for call in calls for edit in table.script.set_argument(call, "sparse", "True")]
-        yield Choice("sparse=True", edits)
+def sparse_gradients(request: FixRequest) -> Iterator[Candidate]:
+    """Make the embedding on the first line sparse, or speed up the optimizers on the other lines.
+
+    Adam and AdamW do not accept sparse gradients, so with them only the faster kernels are tried.
+    """
+    embedding = request.line
+    optimizers = request.lines[1:]
+    if not any(optimizer.calls("^AdamW?$") for optimizer in optimizers):
+        calls = embedding.calls("Embedding|^from_pretrained$")
+        if calls:
+            edits = [edit for call in calls for edit in embedding.file.set_argument(call, "sparse", "True")]
+            yield Candidate("sparse=True", edits)
     for optimizer in optimizers:
-        yield from _kernel_choices(optimizer)
+        yield from _optimizer_candidates(optimizer)
 
 
-def no_anomaly_mode(remedy: Remedy) -> Iterator[Choice]:
-    line, script = remedy.line, remedy.line.script
+def no_anomaly_mode(request: FixRequest) -> Iterator[Candidate]:
+    """Turn off anomaly detection, whether a trainer's argument or one of torch's calls turned it on."""
+    line = request.line
+    file = line.file
     for call in line.calls():
-        if flag := argument(call, "detect_anomaly"):
-            edits = script.replace(flag, "False")
-        elif callee(call) == "set_detect_anomaly":
-            edits = script.set_argument(call, "mode", "False", 0)
-        elif callee(call) == "detect_anomaly":
-            torch, edits = script.module("torch", line.statement)
-            edits += script.replace(call, f"{torch}.autograd.set_detect_anomaly(False)")
+        if flag := find_argument(call, "detect_anomaly"):
+            edits = file.replace(flag, "False")
+        elif callee_name(call) == "set_detect_anomaly":
+            edits = file.set_argument(call, "mode", "False", 0)
+        elif callee_name(call) == "detect_anomaly":
+            torch, edits = file.ensure_import("torch", line.statement)
+            edits += file.replace(call, f"{torch}.autograd.set_detect_anomaly(False)")
         else:
             continue
-        yield Choice("anomaly detection off", edits, "keeps")
+        yield Candidate("anomaly detection off", edits, "keeps")
         return
     raise Unpatchable("its line does not show anomaly detection being turned on")
 
 
-def no_blocking(remedy: Remedy) -> Iterator[Choice]:
-    yield Choice("CUDA_LAUNCH_BLOCKING unset", remedy.line.script.remove(remedy.line.statement), "keeps")
+def no_blocking(request: FixRequest) -> Iterator[Candidate]:
+    """Remove the statement that sets CUDA_LAUNCH_BLOCKING."""
+    yield Candidate("CUDA_LAUNCH_BLOCKING unset", request.line.file.remove(request.line.statement), "keeps")
 
 
-def no_collection(remedy: Remedy) -> Iterator[Choice]:
+def no_collection(request: FixRequest) -> Iterator[Candidate]:
+    """Remove calls of `gc.collect()` and `empty_cache()`, or else the line's first call."""
     edits: list[Edit] = []
-    for line in remedy.lines:
+    for line in request.lines:
         calls = line.calls("^(collect|empty_cache)$") or line.calls()[:1]
-        statements = (line.script.statement_of(call) for call in calls)
-        for statement, call in zip(statements, calls, strict=True):
+        for call in calls:
+            statement = line.file.statement_of(call)
             if isinstance(statement, ast.Expr) and statement.value is call and not call.keywords:
-                edits += line.script.remove(statement)
+                edits += line.file.remove(statement)
     if not edits:
         raise Unpatchable("the call is not a statement by itself")
-    yield Choice("without the call", edits, "keeps")
+    yield Candidate("without the call", edits, "keeps")
 
 
-def frozen_heap(remedy: Remedy) -> Iterator[Choice]:
-    freeze = remedy.before_loop("gc", "freeze()")
-    yield Choice("gc.freeze()", freeze, "keeps")
+def frozen_heap(request: FixRequest) -> Iterator[Candidate]:
+    """Exempt the objects made before the loop from garbage collection; then also collect less often."""
+    freeze = request.insert_before_loop("gc", "freeze()")
+    yield Candidate("gc.freeze()", freeze, "keeps")
     threshold = "set_threshold(100_000)"
-    yield Choice(f"gc.freeze(), gc.{threshold}", freeze + remedy.before_loop("gc", threshold), "keeps")
+    yield Candidate(
+        f"gc.freeze(), gc.{threshold}", freeze + request.insert_before_loop("gc", threshold), "keeps"
+    )
 
 
-def fewer_threads(remedy: Remedy) -> Iterator[Choice]:
-    for count in dict.fromkeys((remedy.wanted, max(1, remedy.wanted // 2))):
-        if calls := remedy.lines and remedy.line.calls("^set_num_threads$"):
-            edits = remedy.line.script.set_argument(calls[0], "n", str(count), 0)
+def fewer_threads(request: FixRequest) -> Iterator[Candidate]:
+    """Try the wanted number of threads, and half as many."""
+    calls = request.line.calls("^set_num_threads$") if request.lines else []
+    for count in dict.fromkeys((request.wanted, max(1, request.wanted // 2))):
+        if calls:
+            edits = request.line.file.set_argument(calls[0], "n", str(count), 0)
         else:
-            edits = remedy.before_loop("torch", f"set_num_threads({count})")
-        yield Choice(f"torch.set_num_threads({count})", edits)
+            edits = request.insert_before_loop("torch", f"set_num_threads({count})")
+        yield Candidate(f"torch.set_num_threads({count})", edits)
 
 
-def _switch(remedy: Remedy, name: str, value: str) -> Choice:
-    """Sets one of torch.backends: where the script does, or else before its loop."""
+def _set_backend_flag(request: FixRequest, name: str, value: str) -> Candidate:
+    """Set a flag of `torch.backends`: where the script already sets it, or else before the training loop."""
     setting = f"backends.{name} = {value}"
-    for line in remedy.lines:
-        if present := line.assigned(re.escape(name) + "$"):
-            return Choice(f"torch.{setting}", line.script.replace(present, value))
-    return Choice(f"torch.{setting}", remedy.before_loop("torch", setting))
+    for line in request.lines:
+        if present := line.assigned_value(re.escape(name) + "$"):
+            return Candidate(f"torch.{setting}", line.file.replace(present, value))
+    return Candidate(f"torch.{setting}", request.insert_before_loop("torch", setting))
 
 
-def cudnn_on(remedy: Remedy) -> Iterator[Choice]:
-    yield _switch(remedy, "cudnn.enabled", "True")
+def cudnn_on(request: FixRequest) -> Iterator[Candidate]:
+    """Enable cuDNN."""
+    yield _set_backend_flag(request, "cudnn.enabled", "True")
 
 
-def cudnn_tuning(remedy: Remedy) -> Iterator[Choice]:
-    yield _switch(remedy, "cudnn.benchmark", str(bool(remedy.wanted)))
+def cudnn_tuning(request: FixRequest) -> Iterator[Candidate]:
+    """Turn `cudnn.benchmark` on if `wanted` is nonzero, and otherwise off."""
+    yield _set_backend_flag(request, "cudnn.benchmark", str(bool(request.wanted)))
 
 
-def _model_name(line: Line) -> str:
+def _model_name(line: SourceLine) -> str:
     statement = line.statement
-    if not (isinstance(statement, ast.Assign) and (name := dotted(statement.targets[0]))):
+    name = dotted(statement.targets[0]) if isinstance(statement, ast.Assign) else None
+    if not name:
         raise Unpatchable("the model is not given a name where it is made")
     return name
 
 
-def channels_last(remedy: Remedy) -> Iterator[Choice]:
-    """Convolutions take their layout from the weights, so the inputs can stay as they are."""
-    line = remedy.line
-    torch, edits = line.script.module("torch", line.statement)
+def channels_last(request: FixRequest) -> Iterator[Candidate]:
+    """Convert the model's weights. Convolutions follow their layout, so the inputs need no change."""
+    line = request.line
+    torch, edits = line.file.ensure_import("torch", line.statement)
     move = f"{_model_name(line)}.to(memory_format={torch}.channels_last)"
-    yield Choice("channels_last", edits + line.script.insert_after(line.statement, move))
+    yield Candidate("channels_last", edits + line.file.insert_after(line.statement, move))
 
 
-def tensor_cores(remedy: Remedy) -> Iterator[Choice]:
-    """`wanted` says whether the GPU has TF32 and bfloat16. float16 would take a loss scaler."""
-    if not remedy.wanted:
+def tensor_cores(request: FixRequest) -> Iterator[Candidate]:
+    """Try TF32, and autocast to bfloat16. `wanted` is nonzero if the GPU supports both."""
+    if not request.wanted:
         raise Unpatchable("this GPU needs float16, and so a GradScaler")
-    yield Choice("TF32", remedy.before_loop("torch", 'set_float32_matmul_precision("high")'))
-    yield Choice("autocast to bfloat16", _within(remedy.loop[0], 'autocast("cuda", {torch}.bfloat16)'))
+    yield Candidate("TF32", request.insert_before_loop("torch", 'set_float32_matmul_precision("high")'))
+    yield Candidate(
+        "autocast to bfloat16", _wrap_in_context(request.loop[0], 'autocast("cuda", {torch}.bfloat16)')
+    )
 
 
-def compiled_model(remedy: Remedy) -> Iterator[Choice]:
-    """In place, so that the names in its checkpoints stay."""
-    line = remedy.line
-    for words in ("", 'mode="reduce-overhead"'):
-        call = f"{_model_name(line)}.compile({words})"
-        yield Choice(call, line.script.insert_after(line.statement, call), "reshuffles")
+def compiled_model(request: FixRequest) -> Iterator[Candidate]:
+    """Compile the model in place, which unlike `torch.compile()` keeps the keys of its checkpoints."""
+    line = request.line
+    for arguments in ("", 'mode="reduce-overhead"'):
+        call = f"{_model_name(line)}.compile({arguments})"
+        yield Candidate(call, line.file.insert_after(line.statement, call), "reshuffles")
 
 
-def cuda_graphs(remedy: Remedy) -> Iterator[Choice]:
-    call = remedy.line.call("a call of torch.compile()", "^compile$")
-    edits = remedy.line.script.set_argument(call, "mode", '"reduce-overhead"')
-    yield Choice('mode="reduce-overhead"', edits, "reshuffles")
+def cuda_graphs(request: FixRequest) -> Iterator[Candidate]:
+    """Make an existing call of `torch.compile()` use CUDA graphs."""
+    call = request.line.require_call("a call of torch.compile()", "^compile$")
+    edits = request.line.file.set_argument(call, "mode", '"reduce-overhead"')
+    yield Candidate('mode="reduce-overhead"', edits, "reshuffles")
 
 
-def cleared_gradients(remedy: Remedy) -> Iterator[Choice]:
-    line = remedy.line
-    call = line.call("the optimizer's step", "^step$")
-    owner = call.func.value if isinstance(call.func, ast.Attribute) else call.func
-    optimizer = call.args[0] if call.args and "scal" in line.script.source(owner).lower() else owner
-    statement, text = line.script.statement_of(call), f"{line.script.source(optimizer)}.zero_grad()"
+def cleared_gradients(request: FixRequest) -> Iterator[Candidate]:
+    """Add `zero_grad()` after `optimizer.step()` or `scaler.step(optimizer)`."""
+    line = request.line
+    call = line.require_call("the optimizer's step", "^step$")
+    receiver = call.func.value if isinstance(call.func, ast.Attribute) else call.func
+    is_grad_scaler = call.args and "scal" in line.file.source(receiver).lower()
+    optimizer = call.args[0] if is_grad_scaler else receiver
+    text = f"{line.file.source(optimizer)}.zero_grad()"
+    statement = line.file.statement_of(call)
     if not isinstance(statement, ast.Expr | ast.Assign):
         raise Unpatchable("the optimizer's step is not a statement by itself")
-    yield Choice(text, line.script.insert_after(statement, text), "alters")
+    yield Candidate(text, line.file.insert_after(statement, text), "alters")

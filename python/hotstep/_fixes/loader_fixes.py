@@ -1,4 +1,4 @@
-"""Patches for how batches are made."""
+"""Fix functions for data loading: workers, caching, pinned memory and batch sizes. See `candidates`."""
 
 from __future__ import annotations
 
@@ -7,167 +7,212 @@ import multiprocessing
 from collections.abc import Iterator
 
 from .._source.ast_utils import function_at
-from .candidates import Choice, Effect, Line, Remedy, is_number, statement_before
+from .candidates import Candidate, Effect, FixRequest, SourceLine, insert_module_statement, is_int_literal
 from .edits import Edit
-from .source_file import Unpatchable, argument, callee
+from .source_file import Unpatchable, callee_name, find_argument
 
-_POSITIONS = {"batch_size": 1, "num_workers": 5, "pin_memory": 7}
-_LARGEST_BATCH = 512
+_DATALOADER_POSITIONS = {"batch_size": 1, "num_workers": 5, "pin_memory": 7}
+_MAX_BATCH_SIZE = 512
 
 
-class _Loader:
-    """The call that sets a loader up: a DataLoader's, or that of a trainer's arguments."""
+class _LoaderCall:
+    """The call that configures a loader: a DataLoader's constructor, or that of a trainer's arguments.
 
-    def __init__(self, remedy: Remedy, line: Line) -> None:
-        self._remedy, self._line = remedy, line
-        if remedy.by_trainer:
-            self._call = line.call("the trainer's arguments", "Arguments$|Config$", "^dict$")
+    The methods take DataLoader's names for the options, and translate them for a trainer.
+    """
+
+    def __init__(self, request: FixRequest, line: SourceLine) -> None:
+        self._request = request
+        self._line = line
+        if request.by_trainer:
+            self._call = line.require_call("the trainer's arguments", "Arguments$|Config$", "^dict$")
         else:
-            self._call = line.call("the loader being made", "DataLoader$", "[Ll]oader|^__init__$")
+            self._call = line.require_call("the loader being made", "DataLoader$", "[Ll]oader|^__init__$")
 
-    def _spelled(self, name: str) -> tuple[str, int | None]:
-        return _option(self._remedy, name), _POSITIONS.get(name) if callee(
-            self._call
-        ) == "DataLoader" else None
+    def _keyword_and_position(self, option: str) -> tuple[str, int | None]:
+        position = _DATALOADER_POSITIONS.get(option) if callee_name(self._call) == "DataLoader" else None
+        return _keyword(self._request, option), position
 
-    def set_number(self, name: str, number: int) -> list[Edit]:
-        return self._remedy.set_number(self._line, self._call, *self._spelled(name), number)
+    def _argument(self, option: str) -> ast.expr | None:
+        return find_argument(self._call, *self._keyword_and_position(option))
 
-    def set(self, name: str, value: str) -> list[Edit]:
-        name, position = self._spelled(name)
-        return self._line.script.set_argument(self._call, name, value, position)
+    def set_number(self, option: str, number: int) -> list[Edit]:
+        """Set an option, at the constant that defines it if there is one."""
+        return self._request.set_number(self._line, self._call, *self._keyword_and_position(option), number)
 
-    def reset(self, name: str, value: str) -> list[Edit]:
-        """Only if it is given."""
-        return self.set(name, value) if argument(self._call, *self._spelled(name)) else []
+    def set(self, option: str, value: str) -> list[Edit]:
+        keyword, position = self._keyword_and_position(option)
+        return self._line.file.set_argument(self._call, keyword, value, position)
 
-    def keep_workers(self, is_counted_here: bool) -> list[Edit]:
-        """torch refuses persistent workers once someone sets their number to 0."""
-        count, script = argument(self._call, *self._spelled("num_workers")), self._line.script
-        follows = isinstance(count, ast.Name | ast.Attribute | ast.Subscript) and (
-            not is_counted_here or self._remedy.constant_behind(script, count)
-        )
-        return self.set("persistent_workers", f"{script.source(count)} > 0" if count and follows else "True")
+    def set_if_given(self, option: str, value: str) -> list[Edit]:
+        return self.set(option, value) if self._argument(option) else []
 
+    def make_workers_persistent(self, patch_sets_count: bool) -> list[Edit]:
+        """Turn on `persistent_workers`. `patch_sets_count` says that the patch also sets `num_workers`.
 
-def _option(remedy: Remedy, name: str) -> str:
-    if not remedy.by_trainer:
-        return name
-    return "per_device_train_batch_size" if name == "batch_size" else f"dataloader_{name}"
-
-
-def _loaders(remedy: Remedy) -> list[_Loader]:
-    return [_Loader(remedy, line) for line in (remedy.line, *remedy.lines[1:])]
+        torch rejects persistent workers if there are 0 workers. So if the count is a variable in the patched
+        source, the value is `count > 0` rather than `True`.
+        """
+        file = self._line.file
+        count = self._argument("num_workers")
+        if isinstance(count, ast.Name | ast.Attribute | ast.Subscript):
+            becomes_literal = patch_sets_count and not self._request.constant_behind(file, count)
+            if not becomes_literal:
+                return self.set("persistent_workers", f"{file.source(count)} > 0")
+        return self.set("persistent_workers", "True")
 
 
-def _needs_fork(remedy: Remedy) -> bool:
-    """From Python 3.14 on, each worker imports the script anew, which one without a guard cannot bear."""
-    is_guarded = any("__main__" in line.script.text for line in (remedy.line, *remedy.loop))
-    is_fresh = multiprocessing.get_all_start_methods()[0] != "fork"
-    return is_fresh and not (is_guarded or remedy.present or remedy.by_trainer)
+def _keyword(request: FixRequest, option: str) -> str:
+    """The keyword that sets a DataLoader option, which differs in Hugging Face's TrainingArguments."""
+    if not request.by_trainer:
+        return option
+    return "per_device_train_batch_size" if option == "batch_size" else f"dataloader_{option}"
 
 
-def _with_workers(remedy: Remedy, count: int, effect: Effect = "reshuffles") -> Choice:
+def _loader_calls(request: FixRequest) -> list[_LoaderCall]:
+    return [_LoaderCall(request, line) for line in request.require_lines()]
+
+
+def _needs_fork(request: FixRequest) -> bool:
+    """Whether a loader that gets its first workers must be told to fork them.
+
+    From Python 3.14 on, workers import the main script by default, which needs a `__main__` guard.
+    """
+    has_main_guard = any("__main__" in line.file.text for line in (request.line, *request.loop))
+    forks_by_default = multiprocessing.get_all_start_methods()[0] == "fork"
+    return not (forks_by_default or has_main_guard or request.present or request.by_trainer)
+
+
+def _with_workers(request: FixRequest, count: int, effect: Effect = "reshuffles") -> Candidate:
     edits: list[Edit] = []
-    for loader in _loaders(remedy):
+    for loader in _loader_calls(request):
         edits += loader.set_number("num_workers", count)
         if count:
-            edits += loader.keep_workers(is_counted_here=True)
-            edits += loader.set("multiprocessing_context", '"fork"') if _needs_fork(remedy) else []
-        else:
-            edits += loader.reset("persistent_workers", "False") + loader.reset("prefetch_factor", "None")
-    return Choice(f"{_option(remedy, 'num_workers')}={count}", edits, effect, workers=count)
+            edits += loader.make_workers_persistent(patch_sets_count=True)
+            if _needs_fork(request):
+                edits += loader.set("multiprocessing_context", '"fork"')
+        else:  # torch rejects these options without workers.
+            edits += loader.set_if_given("persistent_workers", "False")
+            edits += loader.set_if_given("prefetch_factor", "None")
+    return Candidate(f"{_keyword(request, 'num_workers')}={count}", edits, effect, workers=count)
 
 
-def more_workers(remedy: Remedy, effect: Effect = "reshuffles") -> Iterator[Choice]:
-    yield (plain := _with_workers(remedy, remedy.wanted, effect))
-    if remedy.threads:
-        threads = f"set_num_threads({remedy.threads})"
-        edits = statement_before(remedy.line.script, remedy.line.statement, "torch", threads)
-        yield plain._replace(title=f"{plain.title}, torch.{threads}", edits=plain.edits + edits)
-    elif remedy.wanted // 2 > remedy.present + 1:
-        yield _with_workers(remedy, remedy.wanted // 2, effect)
-    yield _with_workers(remedy, remedy.wanted * 2, effect)  # Workers that wait for a disk need no core.
+def more_workers(request: FixRequest, effect: Effect = "reshuffles") -> Iterator[Candidate]:
+    """Try the wanted number of workers; then fewer threads with them, or half as many; then twice as many."""
+    plain = _with_workers(request, request.wanted, effect)
+    yield plain
+    if request.threads:
+        call = f"set_num_threads({request.threads})"
+        edits = insert_module_statement(request.line.file, request.line.statement, "torch", call)
+        yield plain._replace(title=f"{plain.title}, torch.{call}", edits=plain.edits + edits)
+    elif request.wanted // 2 > request.present + 1:
+        yield _with_workers(request, request.wanted // 2, effect)
+    yield _with_workers(request, request.wanted * 2, effect)  # Workers that wait for a disk need no core.
 
 
-def stream_workers(remedy: Remedy) -> Iterator[Choice]:
-    """Unless the stream splits itself, each worker repeats all of it, which the losses hardly show."""
-    splits = any("get_worker_info" in line.script.text for line in (*remedy.lines, *remedy.loop))
-    return more_workers(remedy, "reshuffles" if splits else "keeps")
+def stream_workers(request: FixRequest) -> Iterator[Candidate]:
+    """Like `more_workers`, for an IterableDataset.
+
+    Unless the dataset shards itself by `get_worker_info()`, every worker repeats the whole stream. That moves
+    the losses too little to notice among random changes, so then they must not change at all.
+    """
+    is_sharded = any("get_worker_info" in line.file.text for line in (*request.lines, *request.loop))
+    return more_workers(request, "reshuffles" if is_sharded else "keeps")
 
 
-def fewer_workers(remedy: Remedy) -> Iterator[Choice]:
-    for count in dict.fromkeys((remedy.wanted, remedy.wanted // 2)):
-        yield _with_workers(remedy, count)
+def fewer_workers(request: FixRequest) -> Iterator[Candidate]:
+    """Try the wanted number of workers, and half as many."""
+    for count in dict.fromkeys((request.wanted, request.wanted // 2)):
+        yield _with_workers(request, count)
 
 
-def persistent_workers(remedy: Remedy) -> Iterator[Choice]:
-    edits = [edit for loader in _loaders(remedy) for edit in loader.keep_workers(is_counted_here=False)]
-    yield Choice(f"{_option(remedy, 'persistent_workers')}=True", edits, "reshuffles")
+def persistent_workers(request: FixRequest) -> Iterator[Candidate]:
+    """Keep the workers alive between epochs."""
+    edits: list[Edit] = []
+    for loader in _loader_calls(request):
+        edits += loader.make_workers_persistent(patch_sets_count=False)
+    yield Candidate(f"{_keyword(request, 'persistent_workers')}=True", edits, "reshuffles")
 
 
-def loader_in_loop(remedy: Remedy) -> Iterator[Choice]:
-    """Workers die with their loader, but a trainer keeps one whose workers are persistent."""
-    yield from persistent_workers(remedy) if remedy.by_trainer else ()
-    yield _with_workers(remedy, 0)
+def loader_in_loop(request: FixRequest) -> Iterator[Candidate]:
+    """Use no workers for a loader that is rebuilt each epoch, since even persistent workers end with it."""
+    if request.by_trainer:  # A trainer reuses a loader whose workers are persistent.
+        yield from persistent_workers(request)
+    yield _with_workers(request, 0)
 
 
-def cached_samples(remedy: Remedy) -> Iterator[Choice]:
-    """It would freeze random augmentation, so the losses must stay as they are."""
-    script = remedy.line.script
-    if isinstance(method := function_at(script.tree, remedy.line.number), ast.FunctionDef):
-        name, imports = script.module("functools", method)
-        edits = imports + script.insert_before(method, f"@{name}.cache")
-        yield Choice("each sample kept once it is made", edits, "keeps")
+def cached_samples(request: FixRequest) -> Iterator[Candidate]:
+    """Cache the dataset's `__getitem__`. That would freeze random augmentation, so no loss may change."""
+    file = request.line.file
+    method = function_at(file.tree, request.line.number)
+    if isinstance(method, ast.FunctionDef):
+        functools, imports = file.ensure_import("functools", method)
+        edits = imports + file.insert_before(method, f"@{functools}.cache")
+        yield Candidate("each sample kept once it is made", edits, "keeps")
 
 
-def pinned_memory(remedy: Remedy) -> Iterator[Choice]:
-    edits = _Loader(remedy, remedy.line).set("pin_memory", "True")
-    for line in remedy.lines[1:]:
+def pinned_memory(request: FixRequest) -> Iterator[Candidate]:
+    """Pin memory in the loader on the first line, and make the copies on the other lines asynchronous."""
+    edits = _LoaderCall(request, request.line).set("pin_memory", "True")
+    for line in request.lines[1:]:
         for call in line.calls("^(to|cuda)$"):
-            if "cpu" not in line.script.source(call):  # A copy to the host would be read before it is done.
-                edits += line.script.set_argument(call, "non_blocking", "True")
-    yield Choice(f"{_option(remedy, 'pin_memory')}=True", edits, "keeps")
+            # The result of an asynchronous copy to the CPU could be read before the copy is complete.
+            if "cpu" not in line.file.source(call):
+                edits += line.file.set_argument(call, "non_blocking", "True")
+    yield Candidate(f"{_keyword(request, 'pin_memory')}=True", edits, "keeps")
 
 
-def _sizes(remedy: Remedy) -> list[int]:
-    return [size for size in (remedy.wanted, remedy.wanted * 2) if size <= _LARGEST_BATCH]
+def _batch_sizes(request: FixRequest) -> list[int]:
+    return [size for size in (request.wanted, request.wanted * 2) if size <= _MAX_BATCH_SIZE]
 
 
-def loader_batch(remedy: Remedy) -> Iterator[Choice]:
-    for size in _sizes(remedy):
-        edits = [edit for loader in _loaders(remedy) for edit in loader.set_number("batch_size", size)]
-        yield Choice(f"{_option(remedy, 'batch_size')}={size}", edits, "alters", size / remedy.present)
+def loader_batch(request: FixRequest) -> Iterator[Candidate]:
+    """Raise the batch size of a loader."""
+    for size in _batch_sizes(request):
+        edits = [edit for loader in _loader_calls(request) for edit in loader.set_number("batch_size", size)]
+        yield Candidate(f"{_keyword(request, 'batch_size')}={size}", edits, "alters", size / request.present)
 
 
-def _size_literals(remedy: Remedy) -> tuple[Line, list[ast.expr]]:
-    """The constant that gives the size; or each literal that does, where the loop cuts its batch."""
-    for line in remedy.lines:
-        parts = [
-            each
-            for each in ast.walk(line.statement)
-            if isinstance(each, ast.expr) and each.lineno <= line.number
+def _loop_stride(line: SourceLine) -> list[ast.expr]:
+    """The `step` of `for i in range(start, stop, step)`, from the innermost `for` around the line, or []."""
+    loop = next((each for each in line.file.ancestors(line.statement) if isinstance(each, ast.For)), None)
+    return loop.iter.args[2:] if loop and isinstance(loop.iter, ast.Call) else []
+
+
+def _batch_size_literals(request: FixRequest) -> tuple[SourceLine, list[ast.expr]]:
+    """Find the literals that give the size of hand-sliced batches, and the line that led to them."""
+    for line in request.lines:
+        expressions = [
+            node
+            for node in ast.walk(line.statement)
+            if isinstance(node, ast.expr) and node.lineno <= line.number
         ]
-        literals = [each for each in parts if is_number(each, remedy.present)]
-        named = filter(None, (remedy.constant_behind(line.script, each) for each in parts))
-        is_setting = not line.calls("^(?!add_argument$|dict$)") and not any(
-            isinstance(each, ast.Subscript) for each in parts
-        )
-        if literals and is_setting:
-            return line, literals[:1] if len(literals) == 1 else []
-        if constant := next(named, None):
-            return line, [constant]
-        if literals and remedy.present > 1:  # A 1 could be anything.
-            loops = [each for each in line.script.around(line.statement) if isinstance(each, ast.For)]
-            stride = loops[0].iter.args[2:] if loops and isinstance(loops[0].iter, ast.Call) else []
-            return line, literals + [each for each in stride if is_number(each, remedy.present)]
-    return remedy.line, []
+        literals = [node for node in expressions if is_int_literal(node, request.present)]
+
+        # The line defines a setting, as in `BATCH = 2` or `add_argument("--batch", default=2)`.
+        has_other_call = bool(line.calls("^(?!add_argument$|dict$)"))
+        has_subscript = any(isinstance(node, ast.Subscript) for node in expressions)
+        if literals and not has_other_call and not has_subscript:
+            return line, literals if len(literals) == 1 else []
+
+        # The line uses a setting, as in `x[i : i + BATCH]`.
+        for node in expressions:
+            if constant := request.constant_behind(line.file, node):
+                return line, [constant]
+
+        # The line has the number itself, as in `x[i : i + 2]`. A literal 1 could mean anything.
+        if literals and request.present > 1:
+            return line, literals + [
+                node for node in _loop_stride(line) if is_int_literal(node, request.present)
+            ]
+    return request.line, []
 
 
-def cut_batch(remedy: Remedy) -> Iterator[Choice]:
-    line, literals = _size_literals(remedy)
+def cut_batch(request: FixRequest) -> Iterator[Candidate]:
+    """Raise the size of batches that the script slices by hand, without a loader."""
+    line, literals = _batch_size_literals(request)
     if not literals:
         raise Unpatchable("the batch size is not a number in the source")
-    for size in _sizes(remedy):
-        edits = [edit for each in literals for edit in line.script.replace(each, str(size))]
-        yield Choice(f"batches of {size}", edits, "alters", size / remedy.present)
+    for size in _batch_sizes(request):
+        edits = [edit for literal in literals for edit in line.file.replace(literal, str(size))]
+        yield Candidate(f"batches of {size}", edits, "alters", size / request.present)

@@ -1,11 +1,13 @@
-"""The program that prove/patcher_client.c runs, under the job's Python, to read or write source.
+"""The patcher: the program that src/prove/patcher_client.c runs, under the job's Python, to edit source.
 
-    SCRATCH propose PATCHES     Reads remedies as JSON, for the code with those patches; lists their choices
-    SCRATCH stage PATCHES RUN   Lays the patched files into a run's overlay
-    SCRATCH diff PATCHES MORE   Prints the change from the code with PATCHES to the code with MORE
-    SCRATCH apply PATCHES       Writes them to the user's files
+    SCRATCH propose PATCHES     Reads fix requests as JSON, about the code with PATCHES; prints candidates
+    SCRATCH stage PATCHES RUN   Writes the patched files into the overlay in the folder RUN
+    SCRATCH diff PATCHES MORE   Prints the diff from the code with PATCHES to the code with MORE
+    SCRATCH apply PATCHES       Writes the patches to the user's files
 
-PATCHES is a number with a bit for each patch. A failure is one line on standard error, and status 1.
+Patches are numbered as they are proposed, and PATCHES and MORE are bit sets of those numbers, in decimal.
+Each call is a new process, and the state is kept in the folder SCRATCH. A failure prints one line on standard
+error and exits with status 1.
 """
 
 from __future__ import annotations
@@ -21,142 +23,168 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
-from .._trial import ROOT_NOTE
-from . import compute_fixes, edits, loader_fixes
-from .candidates import Choice, Line, Remedy
-from .source_file import Script, Unpatchable
+from .._trial import ROOT_FILE
+from . import compute_fixes, loader_fixes
+from .candidates import Candidate, FixRequest, SourceLine
+from .edits import Edit, apply_edits, merge, original_offset, split_lines, unified_diff
+from .source_file import BOM, SourceFile, Unpatchable
 
-_WRITERS = vars(loader_fixes) | vars(compute_fixes)
+_FIX_FUNCTIONS = vars(loader_fixes) | vars(compute_fixes)
+_NO_PATCH = -1
 
 
 class Patcher:
+    """Each public method is one of the program's commands."""
+
     def __init__(self, scratch: Path) -> None:
-        self._scratch, self._state = scratch, scratch / "patches"
-        # Each file as it was first read, and each patch so far.
-        self._contents: dict[str, bytes] = {}
-        self._patches: list[list[edits.Edit]] = []
-        if self._state.exists():
-            self._contents, self._patches = pickle.loads(self._state.read_bytes())
-        self._scripts = {path: Script(path, content) for path, content in self._contents.items()}
+        self._scratch = scratch
+        self._state_path = scratch / "patches"
+        self._originals: dict[str, bytes] = {}  # The content of each file when it was first read.
+        self._patches: list[list[Edit]] = []  # Indexed by the patch's number.
+        if self._state_path.exists():
+            self._originals, self._patches = pickle.loads(self._state_path.read_bytes())
+        self._files = {path: SourceFile(path, content) for path, content in self._originals.items()}
 
-    def _edits(self, bits: str) -> list[edits.Edit]:
-        return [
-            edit for number, patch in enumerate(self._patches) if int(bits) >> number & 1 for edit in patch
-        ]
+    def _edits_of(self, patch_set: str) -> list[Edit]:
+        bits = int(patch_set)
+        return [edit for number, patch in enumerate(self._patches) if bits >> number & 1 for edit in patch]
 
-    def _texts(self, wanted: list[edits.Edit]) -> dict[str, str]:
-        return {
-            path: edits.edited(each.text, edits.settle(wanted, path)) for path, each in self._scripts.items()
-        }
+    def _patched_texts(self, edits: list[Edit]) -> dict[str, str]:
+        """The text of every file that has been read, with `edits` applied."""
+        return {path: apply_edits(file.text, merge(edits, path)) for path, file in self._files.items()}
 
-    def _files(self, wanted: list[edits.Edit]) -> dict[str, bytes]:
-        return {path: text.encode(self._scripts[path].encoding) for path, text in self._texts(wanted).items()}
+    def _patched_bytes(self, edits: list[Edit]) -> dict[str, bytes]:
+        texts = self._patched_texts(edits)
+        return {path: text.encode(self._files[path].encoding) for path, text in texts.items()}
 
-    def _line(self, place: dict[str, Any], made: list[edits.Edit]) -> Line:
-        """From a line of the code that ran to the one that it was at first."""
-        folder, name = os.path.split(
-            os.path.join(os.fsdecode((self._scratch / ROOT_NOTE).read_bytes()), place["file"])
-        )
+    def _load(self, relative_path: str) -> SourceFile:
+        """Return the file at a path relative to the job's working folder. Each file is read only once."""
+        root = os.fsdecode((self._scratch / ROOT_FILE).read_bytes())
+        folder, name = os.path.split(os.path.join(root, relative_path))
         path = os.path.join(os.path.realpath(folder), name)
-        if path not in self._scripts:
+        if path not in self._files:
             content = Path(path).read_bytes()
-            self._scripts[path], self._contents[path] = Script(path, content), content
-        script, settled = self._scripts[path], edits.settle(made, path)
-        *above, line = edits.lines_of(edits.edited(script.text, settled))[: place["line"]] or [""]
-        if not line.strip().lstrip("\ufeff").startswith(place["source"].lstrip("\ufeff")):
-            raise Unpatchable(f"{place['file']} has changed since the job ran")
-        offset = sum(map(len, above)) + len(line) - len(line.lstrip())
-        return Line(script, script.line_at(edits.offset_before(offset, settled)))
+            self._files[path] = SourceFile(path, content)
+            self._originals[path] = content
+        return self._files[path]
 
-    def _choices(self, asked: dict[str, Any], job: list[str], made: list[edits.Edit]) -> Iterator[Choice]:
-        lines, loop = ([self._line(place, made) for place in asked[key]] for key in ("lines", "loop"))
-        numbers = {key: asked[key] for key in ("present", "wanted", "threads", "by_trainer")}
-        for choice in _WRITERS[asked["name"]](Remedy(lines, loop, **numbers, job=job)):
-            patched = self._files(made + choice.edits)
-            for path in {edit.path for edit in choice.edits}:
-                compile(patched[path], path, "exec")
-            if patched != self._files(made):
-                yield choice
+    def _original_line(self, location: dict[str, Any], base: list[Edit]) -> SourceLine:
+        """Map a location in the code that ran, with the edits `base`, to a line of the unpatched file."""
+        file = self._load(location["file"])
+        merged = merge(base, file.path)
+        lines = split_lines(apply_edits(file.text, merged))
+        *lines_above, line = lines[: location["line"]] or [""]
+        if not line.strip().lstrip(BOM).startswith(location["source"].lstrip(BOM)):
+            raise Unpatchable(f"{location['file']} has changed since the job ran")
+        indent = len(line) - len(line.lstrip())
+        offset = sum(map(len, lines_above)) + indent
+        return SourceLine(file, file.line_at(original_offset(offset, merged)))
 
-    def _answers(
-        self, asked: dict[str, Any], job: list[str], made: list[edits.Edit]
-    ) -> Iterator[tuple[object, ...]]:
-        """Each choice's number, effect, growth, workers and title; or -1, with a reason as the title."""
-        why = "the source has that already"
-        choices: list[Choice] = []
+    def _candidates(self, fields: dict[str, Any], job: list[str], base: list[Edit]) -> Iterator[Candidate]:
+        """Run the fix function that a request names, and yield those candidates that change the code."""
+        request = FixRequest(
+            lines=[self._original_line(location, base) for location in fields["lines"]],
+            loop=[self._original_line(location, base) for location in fields["loop"]],
+            present=fields["present"],
+            wanted=fields["wanted"],
+            threads=fields["threads"],
+            by_trainer=fields["by_trainer"],
+            job=job,
+        )
+        for candidate in _FIX_FUNCTIONS[fields["name"]](request):
+            patched = self._patched_bytes(base + candidate.edits)
+            for path in {edit.path for edit in candidate.edits}:
+                compile(patched[path], path, "exec")  # Raises SyntaxError if the patch broke the file.
+            if patched != self._patched_bytes(base):
+                yield candidate
+
+    def _number(self, patch: list[Edit]) -> int:
+        """The number of a patch. A patch that was proposed before keeps its number."""
+        if patch not in self._patches:
+            self._patches.append(patch)
+        return self._patches.index(patch)
+
+    def _answers(self, fields: dict[str, Any], job: list[str], base: list[Edit]) -> list[tuple[object, ...]]:
+        """(patch number, effect, batch ratio, workers, title) for each candidate of one request.
+
+        If there is no candidate, the only answer has the number -1, and the reason as its title.
+        """
+        reason = "the source has that already"
+        answers: list[tuple[object, ...]] = []
         try:
-            choices.extend(self._choices(asked, job, made))
+            for candidate in self._candidates(fields, job, base):
+                number = self._number(candidate.edits)
+                answers.append(
+                    (number, candidate.effect, candidate.batch_ratio, candidate.workers, candidate.title)
+                )
         except (Unpatchable, OSError) as error:
-            why = str(error)
+            reason = str(error)
         except (SyntaxError, ValueError, LookupError):
-            why = "the source is of a form that cannot be patched"
-        for choice in choices:
-            if choice.edits not in self._patches:
-                self._patches.append(choice.edits)
-            yield (
-                self._patches.index(choice.edits),
-                choice.effect,
-                choice.growth,
-                choice.workers,
-                choice.title,
-            )
-        if not choices:
-            yield -1, "keeps", 1, 0, why
+            reason = "the source is of a form that cannot be patched"
+        return answers or [(_NO_PATCH, "keeps", 1, 0, reason)]
 
-    def propose(self, bits: str) -> None:
-        request = json.load(sys.stdin.buffer)
-        for asked in request["remedies"]:
-            for answer in self._answers(asked, request["job"], self._edits(bits)):
-                fields = (asked["offer"], *answer)
-                sys.stdout.buffer.write("".join(f"{field}\0" for field in fields).encode(errors="replace"))
-        self._state.write_bytes(pickle.dumps((self._contents, self._patches)))
+    def propose(self, patch_set: str) -> None:
+        """Print each answer after the id of its request. Every field ends with a NUL."""
+        message = json.load(sys.stdin.buffer)
+        for fields in message["remedies"]:
+            for answer in self._answers(fields, message["job"], self._edits_of(patch_set)):
+                record = "".join(f"{field}\0" for field in (fields["offer"], *answer))
+                sys.stdout.buffer.write(record.encode(errors="replace"))
+        self._state_path.write_bytes(pickle.dumps((self._originals, self._patches)))
 
-    def stage(self, bits: str, run: str) -> None:
-        """The files without patches too, so that an edit meanwhile reaches neither side of a comparison."""
-        for path, content in self._files(self._edits(bits)).items():
-            for spelling in {path, os.path.realpath(path)}:
-                staged = Path(f"{run}/files{spelling}")
+    def stage(self, patch_set: str, run_folder: str) -> None:
+        """Unpatched files are staged too, so that no run sees an edit that the user makes meanwhile."""
+        for path, content in self._patched_bytes(self._edits_of(patch_set)).items():
+            for alias in {path, os.path.realpath(path)}:  # The two differ if the file is a symbolic link.
+                staged = Path(f"{run_folder}/files{alias}")
                 staged.parent.mkdir(parents=True, exist_ok=True)
                 staged.write_bytes(content)
                 with suppress(OSError):
                     shutil.copymode(path, staged)
 
-    def diff(self, bits: str, more: str) -> None:
-        before, after = self._texts(self._edits(bits)), self._texts(self._edits(more))
+    def diff(self, old_set: str, new_set: str) -> None:
+        before = self._patched_texts(self._edits_of(old_set))
+        after = self._patched_texts(self._edits_of(new_set))
         for path in sorted(before):
-            lines = list(edits.unified(os.path.relpath(os.path.realpath(path)), before[path], after[path]))
+            name = os.path.relpath(os.path.realpath(path))
+            lines = list(unified_diff(name, before[path], after[path]))
+            # The two header lines are in the file system's encoding, and the hunks in the file's.
             sys.stdout.buffer.write(os.fsencode("".join(lines[:2])))
-            sys.stdout.buffer.write("".join(lines[2:]).encode(self._scripts[path].encoding))
+            sys.stdout.buffer.write("".join(lines[2:]).encode(self._files[path].encoding))
 
-    def apply(self, bits: str) -> None:
-        """Nothing is replaced until all are written, and found as they were."""
-        files = {
-            path: new for path, new in self._files(self._edits(bits)).items() if new != self._contents[path]
-        }
-        with ExitStack() as cleaning:
+    def apply(self, patch_set: str) -> None:
+        """No file is replaced until every new version is on disk, and every original is found unchanged."""
+        patched = self._patched_bytes(self._edits_of(patch_set))
+        changed = {path: content for path, content in patched.items() if content != self._originals[path]}
+        with ExitStack() as cleanup:
             drafts = {}
-            for path, content in files.items():
+            for path, content in changed.items():
                 compile(content, path, "exec")
-                folder, name = os.path.split(os.path.realpath(path))
-                drafts[path] = Path(
-                    cleaning.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=folder)), name
-                )
-                with open(drafts[path], "wb") as draft:
-                    draft.write(content)
-                    draft.flush()
-                    os.fsync(draft)
-                shutil.copymode(path, drafts[path])
-                with suppress(PermissionError):
-                    os.chown(drafts[path], os.stat(path).st_uid, os.stat(path).st_gid)
-            for path in files:
-                if Path(path).read_bytes() != self._contents[path]:
+                drafts[path] = _write_draft(path, content, cleanup)
+            for path in changed:
+                if Path(path).read_bytes() != self._originals[path]:
                     sys.exit(f"{os.path.relpath(path)} has changed since it was measured")
-            for path, draft_path in drafts.items():
-                os.replace(draft_path, os.path.realpath(path))
+            for path, draft in drafts.items():
+                os.replace(draft, os.path.realpath(path))
 
 
-def main(scratch: str, command: str, *words: str) -> None:
+def _write_draft(path: str, content: bytes, cleanup: ExitStack) -> Path:
+    """Write `content` to a temporary file that can be renamed over `path`, with the same mode and owner."""
+    folder, name = os.path.split(os.path.realpath(path))
+    draft = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix=".", dir=folder)), name)
+    with open(draft, "wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file)
+    shutil.copymode(path, draft)
+    original = os.stat(path)
+    with suppress(PermissionError):
+        os.chown(draft, original.st_uid, original.st_gid)
+    return draft
+
+
+def main(scratch: str, command: str, *arguments: str) -> None:
     try:
-        getattr(Patcher(Path(scratch)), command)(*words)
+        getattr(Patcher(Path(scratch)), command)(*arguments)
     except (OSError, SyntaxError) as error:
         sys.exit(str(error))

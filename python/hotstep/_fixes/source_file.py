@@ -1,4 +1,8 @@
-"""One of the user's files, and edits that keep its encoding, newlines, indents and comments."""
+"""One of the user's source files: queries on its syntax tree, and edits that preserve its formatting.
+
+The methods that edit change nothing themselves. They return `Edit`s, which keep the file's encoding, line
+ends, indentation and comments. Offsets count characters of `text`, including any byte order mark.
+"""
 
 from __future__ import annotations
 
@@ -9,39 +13,77 @@ import warnings
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate, takewhile
+from itertools import accumulate
 
-from .._source.ast_utils import dotted, header, holds
-from .edits import Edit, lines_of
+from .._source.ast_utils import dotted, header_calls, header_covers
+from .edits import Edit, split_lines
 
 Node = ast.expr | ast.stmt | ast.keyword
-_BOM = "\ufeff"
+BOM = "\ufeff"
+
+# Values of `Edit.order`, for insertions at one offset. Other insertions have the order 0.
+_ORDER_IMPORT = -1
+_ORDER_CLOSING_BRACKET = 1
+_ORDER_NEXT_STATEMENT = 2
+_ORDER_INDENT = 3
 
 
 class Unpatchable(Exception):
-    """Its text says why, to the user."""
+    """A fix cannot be written for this source. The message is shown to the user as the reason."""
 
 
-def callee(call: ast.Call) -> str:
-    """The last word of what is called."""
-    return call.func.attr if isinstance(call.func, ast.Attribute) else dotted(call.func) or ""
+def callee_name(call: ast.Call) -> str:
+    """The last part of the called name: "Adam" for `torch.optim.Adam(...)`."""
+    if isinstance(call.func, ast.Attribute):
+        return call.func.attr
+    return dotted(call.func) or ""
 
 
-def argument(call: ast.Call, name: str, position: int | None = None) -> ast.expr | None:
-    given = [each.value for each in call.keywords if each.arg == name]
-    if position is not None and not any(isinstance(each, ast.Starred) for each in call.args[: position + 1]):
-        given += call.args[position : position + 1]
-    return given[0] if given else None
+def find_argument(call: ast.Call, name: str, position: int | None = None) -> ast.expr | None:
+    """The argument that is passed with the keyword `name`, or else at `position`."""
+    for keyword in call.keywords:
+        if keyword.arg == name:
+            return keyword.value
+    if position is None or position >= len(call.args):
+        return None
+    if any(isinstance(each, ast.Starred) for each in call.args[: position + 1]):
+        return None  # After `*args`, positions are unknown.
+    return call.args[position]
 
 
-class Script:
+def _last_line(node: Node) -> int:
+    return node.end_lineno or node.lineno
+
+
+def _line_end(line: str) -> str:
+    return line[len(line.rstrip("\r\n")) :]
+
+
+def _sorted_position(imports: list[ast.Import | ast.ImportFrom], module: str) -> ast.stmt:
+    """The import above which `import module` fits best, among the non-empty list `imports`.
+
+    That is the first import of the leading run of lines that sorts after it, or else the first import.
+    """
+    for index, statement in enumerate(imports):
+        if statement.lineno != imports[0].lineno + index:
+            break
+        if isinstance(statement, ast.ImportFrom) or statement.names[0].name > module:
+            return statement
+    return imports[0]
+
+
+class SourceFile:
     def __init__(self, path: str, content: bytes) -> None:
         self.path = path
+        # "utf-8-sig" would drop the byte order mark, which must stay in the text.
         self.encoding = tokenize.detect_encoding(io.BytesIO(content).readline)[0].removesuffix("-sig")
         self.text = content.decode(self.encoding)
-        self._lines = lines_of(self.text.removeprefix(_BOM))
-        self._starts = list(accumulate(map(len, self._lines), initial=int(self.text.startswith(_BOM))))
-        self._newline = "".join(self._lines[:1])[len("".join(self._lines[:1]).rstrip("\r\n")) :] or "\n"
+        self._lines = split_lines(self.text.removeprefix(BOM))
+        # Line n runs from _line_starts[n - 1] up to _line_starts[n].
+        first_offset = len(BOM) if self.text.startswith(BOM) else 0
+        self._line_starts = list(accumulate(map(len, self._lines), initial=first_offset))
+        first_line = self._lines[0] if self._lines else ""
+        self._newline = _line_end(first_line) or "\n"
 
     @cached_property
     def tree(self) -> ast.Module:
@@ -55,164 +97,209 @@ class Script:
 
     @cached_property
     def _token_ends(self) -> list[int]:
+        """The end offset of every token but whitespace and comments, in ascending order."""
         tokens = tokenize.generate_tokens(iter(self._lines).__next__)
-        code = (each for each in tokens if each.string.strip() and each.type != tokenize.COMMENT)
-        return [self._starts[each.end[0] - 1] + each.end[1] for each in code]
+        code = (token for token in tokens if token.string.strip() and token.type != tokenize.COMMENT)
+        return [self._line_starts[token.end[0] - 1] + token.end[1] for token in code]
 
-    # ---- Finding things ----
+    # ---- Queries ----
 
     def line_at(self, offset: int) -> int:
-        return max(1, bisect_right(self._starts, offset))
+        """The number of the line that holds `offset`, counting from 1."""
+        return max(1, bisect_right(self._line_starts, offset))
 
     def _offset(self, line: int, utf8_column: int) -> int:
-        return self._starts[line - 1] + len(self._lines[line - 1].encode()[:utf8_column].decode())
+        return self._line_starts[line - 1] + len(self._lines[line - 1].encode()[:utf8_column].decode())
 
     def _start(self, node: Node) -> int:
         return self._offset(node.lineno, node.col_offset)
 
     def _end(self, node: Node) -> int:
-        return self._offset(node.end_lineno or node.lineno, node.end_col_offset or 0)
+        return self._offset(_last_line(node), node.end_col_offset or 0)
 
     def source(self, node: Node) -> str:
+        """The text of `node`, as the user wrote it."""
         return self.text[self._start(node) : self._end(node)]
 
-    def around(self, node: ast.AST) -> Iterator[ast.AST]:
-        """From its parent outwards."""
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        """Yield the nodes that contain `node`, from its parent to the module."""
         while node in self._parents:
-            yield (node := self._parents[node])
+            node = self._parents[node]
+            yield node
+
+    def _statements_at(self, line: int) -> list[ast.stmt]:
+        return [
+            node for node in ast.walk(self.tree) if isinstance(node, ast.stmt) and header_covers(node, line)
+        ]
 
     def statement_at(self, line: int) -> ast.stmt:
-        found = [each for each in ast.walk(self.tree) if isinstance(each, ast.stmt) and holds(each, line)]
+        """The statement on `line`. If there are several, the last of the most deeply nested."""
+        found = self._statements_at(line)
         if not found:
             raise Unpatchable("its line holds no statement")
         return found[-1]
 
     def statement_of(self, node: ast.AST) -> ast.stmt:
-        return next(each for each in (node, *self.around(node)) if isinstance(each, ast.stmt))
+        """The innermost statement that is or contains `node`."""
+        return next(each for each in (node, *self.ancestors(node)) if isinstance(each, ast.stmt))
 
     def calls_at(self, line: int) -> list[ast.Call]:
-        """Those of its statements; the outermost of those that begin nearest to it first."""
-        heads = (
-            header(each) for each in ast.walk(self.tree) if isinstance(each, ast.stmt) and holds(each, line)
-        )
-        calls = [
-            each for head in heads for part in head for each in ast.walk(part) if isinstance(each, ast.Call)
-        ]
-        return sorted(calls, key=lambda each: (each.lineno > line, abs(line - each.lineno)))
+        """The calls in the statements on `line`.
+
+        Calls that begin on or above the line come first, then nearer calls, then outer calls.
+        """
+        calls = [call for statement in self._statements_at(line) for call in header_calls(statement)]
+        return sorted(calls, key=lambda call: (call.lineno > line, abs(line - call.lineno)))
 
     def _indent(self, node: Node) -> str:
+        """The leading whitespace of the line on which `node` begins."""
         line = self._lines[node.lineno - 1]
         return line[: len(line) - len(line.lstrip(" \t"))]
+
+    def _indent_unit(self) -> str:
+        """One level of indentation, in the file's own style."""
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.stmt) and self._indent(node):
+                return self._indent(node)
+        return "    "
 
     def _begins_line(self, node: Node) -> bool:
         return node.col_offset == len(self._indent(node))
 
-    def _is_alone(self, statement: ast.stmt) -> bool:
-        rest = self.text[self._end(statement) : self._starts[statement.end_lineno or statement.lineno]]
+    def _has_own_lines(self, statement: ast.stmt) -> bool:
+        """Whether the statement shares its lines with nothing but a comment."""
+        rest = self.text[self._end(statement) : self._line_starts[_last_line(statement)]]
         return self._begins_line(statement) and rest.strip()[:1] in ("", "#")
 
     def _block_of(self, statement: ast.stmt) -> list[ast.stmt]:
+        """The list of statements, such as a body or an `else` block, that holds `statement`."""
         blocks = (value for _, value in ast.iter_fields(self._parents[statement]) if isinstance(value, list))
-        return next(each for each in blocks if statement in each)
+        return next(block for block in blocks if statement in block)
 
-    def _opening_line(self, statement: ast.stmt) -> ast.stmt:
-        """Itself, or the statement that begins the line which it shares."""
-        for each in (statement, *self.around(statement)):
-            for peer in self._block_of(each) if isinstance(each, ast.stmt) else ():
-                begins = peer.lineno == statement.lineno and self._begins_line(peer)
-                if begins and not self.source(peer).startswith("elif"):
-                    return peer
+    def _first_on_line(self, statement: ast.stmt) -> ast.stmt:
+        """The statement that begins the line of `statement`: the `if`, for the `f()` of `if x: f()`."""
+        for node in (statement, *self.ancestors(statement)):
+            if not isinstance(node, ast.stmt):
+                continue
+            for sibling in self._block_of(node):
+                begins_line = sibling.lineno == statement.lineno and self._begins_line(sibling)
+                if begins_line and not self.source(sibling).startswith("elif"):
+                    return sibling
         raise Unpatchable("no line can be added before its statement")
 
     # ---- Edits ----
 
-    def _insert(self, offset: int, text: str, subject: str = "", order: int = 0) -> Edit:
-        return Edit(self.path, offset, offset, text.replace("\n", self._newline), subject, order)
+    def _insert(self, offset: int, text: str, key: str = "", order: int = 0) -> Edit:
+        return Edit(self.path, offset, offset, text.replace("\n", self._newline), key, order)
 
     def replace(self, node: Node, text: str) -> list[Edit]:
+        """Replace the source of `node` with `text`."""
         return [Edit(self.path, self._start(node), self._end(node), text)]
 
-    def append(self, node: ast.expr, text: str) -> list[Edit]:
-        return [self._insert(self._end(node), text, order=-1)]
-
     def set_argument(self, call: ast.Call, name: str, value: str, position: int | None = None) -> list[Edit]:
-        if present := argument(call, name, position):
+        """Replace the argument `name` (or the one at `position`) with `value`, or add it as a keyword."""
+        if present := find_argument(call, name, position):
             return self.replace(present, value)
-        if spread := next((each.value for each in reversed(call.keywords) if each.arg is None), None):
-            # It may hold that name already.
-            end = self._end(spread)
-            entry = self._insert(end, f', "{name}": {value}', name)
-            return [self._insert(self._start(spread), "{**"), entry, self._insert(end, "}", order=1)]
-        given: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
-        end, last = self._end(call), max(given, key=self._end, default=None)
-        if last and self._end(last) == end:  # A generator has the call's own brackets.
-            entry = self._insert(end, f", {name}={value}", name)
-            return [self._insert(self._start(last), "("), entry, self._insert(end, ")", order=1)]
-        after = self._token_ends[bisect_left(self._token_ends, end) - 1]
-        has_comma, line = self.text[after - 1] == ",", self.line_at(after - 1)
-        if last and has_comma and line < self.line_at(end - 1):
-            return [self._insert(self._starts[line], f"{self._indent(last)}{name}={value},\n", name)]
-        text = f" {name}={value}," if has_comma else f"{', ' if last else ''}{name}={value}"
-        return [self._insert(after, text, name)]
+        unpacked = [keyword.value for keyword in call.keywords if keyword.arg is None]
+        if unpacked:
+            # `**options` may already hold the name, so write `**{**options, "name": value}`.
+            return self._append_in_brackets(unpacked[-1], "{**", f', "{name}": {value}', "}", name)
+        arguments: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
+        last = max(arguments, key=self._end, default=None)
+        call_end = self._end(call)
+        if last and self._end(last) == call_end:
+            # A lone generator argument shares the call's parentheses, so the call needs a new pair.
+            return self._append_in_brackets(last, "(", f", {name}={value}", ")", name)
 
-    def insert_before(self, statement: ast.stmt, text: str, subject: str = "") -> list[Edit]:
-        """For a definition, this goes below its decorators."""
-        statement = self._opening_line(statement)
-        line = f"{self._indent(statement)}{text}\n"
-        return [self._insert(self._starts[statement.lineno - 1], line, subject)]
+        offset = self._token_ends[bisect_left(self._token_ends, call_end) - 1]  # After the token before ")".
+        line = self.line_at(offset - 1)
+        has_trailing_comma = self.text[offset - 1] == ","
+        if last and has_trailing_comma and line < self.line_at(call_end - 1):
+            offset = self._line_starts[line]
+            text = f"{self._indent(last)}{name}={value},\n"
+        elif has_trailing_comma:
+            text = f" {name}={value},"
+        elif last:
+            text = f", {name}={value}"
+        else:
+            text = f"{name}={value}"
+        return [self._insert(offset, text, name)]
 
-    def insert_after(self, statement: ast.stmt, text: str) -> list[Edit]:
-        if not self._is_alone(statement):
-            return [self._insert(self._end(statement), f"; {text}")]
-        last = statement.end_lineno or statement.lineno
-        end = self._starts[last - 1] + len(self._lines[last - 1].rstrip("\r\n"))
-        return [self._insert(end, f"\n{self._indent(statement)}{text}", order=2)]
-
-    def remove(self, statement: ast.stmt) -> list[Edit]:
-        """With an `if` that has no other purpose."""
-        parent, is_last = self._parents[statement], len(self._block_of(statement)) == 1
-        if (
-            is_last
-            and isinstance(parent, ast.If)
-            and not parent.orelse
-            and self.source(parent).startswith("if")
-            and not any(isinstance(each, ast.Call | ast.NamedExpr) for each in ast.walk(parent.test))
-        ):
-            return self.remove(parent)
-        if is_last or not self._is_alone(statement):
-            return self.replace(statement, "pass")
-        first, last = statement.lineno - 1, statement.end_lineno or statement.lineno
-        return [Edit(self.path, self._starts[first], self._starts[last], "")]
-
-    def wrap(self, statement: ast.stmt, head: str) -> list[Edit]:
-        statement = self._opening_line(statement)
-        first = next(
-            (each for each in ast.walk(self.tree) if isinstance(each, ast.stmt) and self._indent(each)), None
-        )
-        unit = self._indent(first) if first else "    "
-        texts = (each for each in ast.walk(statement) if isinstance(each, ast.Constant | ast.JoinedStr))
-        quoted = {line for each in texts for line in range(each.lineno + 1, (each.end_lineno or 0) + 1)}
-        return self.insert_before(statement, head) + [
-            self._insert(self._starts[line - 1], unit, head + "indent", order=3)
-            for line in range(statement.lineno, (statement.end_lineno or statement.lineno) + 1)
-            if line not in quoted and self._lines[line - 1].strip()
+    def _append_in_brackets(self, node: Node, opening: str, entry: str, closing: str, key: str) -> list[Edit]:
+        """Turn `node` into `opening node entry closing`. Several entries for one node share the brackets."""
+        return [
+            self._insert(self._start(node), opening),
+            self._insert(self._end(node), entry, key),
+            self._insert(self._end(node), closing, order=_ORDER_CLOSING_BRACKET),
         ]
 
-    def module(self, name: str, user: ast.stmt) -> tuple[str, list[Edit]]:
-        """What that module is called by the time of a statement, and the import that this may take."""
+    def insert_before(self, statement: ast.stmt, text: str, key: str = "") -> list[Edit]:
+        """Insert a line above the statement's line. Above a definition, it goes below the decorators."""
+        statement = self._first_on_line(statement)
+        line = f"{self._indent(statement)}{text}\n"
+        return [self._insert(self._line_starts[statement.lineno - 1], line, key)]
+
+    def insert_after(self, statement: ast.stmt, text: str) -> list[Edit]:
+        """Insert a statement after `statement`: on a new line, or after a semicolon if the line is shared."""
+        if not self._has_own_lines(statement):
+            return [self._insert(self._end(statement), f"; {text}")]
+        last = _last_line(statement)
+        end = self._line_starts[last - 1] + len(self._lines[last - 1].rstrip("\r\n"))
+        return [self._insert(end, f"\n{self._indent(statement)}{text}", order=_ORDER_NEXT_STATEMENT)]
+
+    def remove(self, statement: ast.stmt) -> list[Edit]:
+        """Delete a statement, and an `if` that guards nothing else. Leave `pass` where one is needed."""
+        parent = self._parents[statement]
+        is_only_statement = len(self._block_of(statement)) == 1
+        if is_only_statement and isinstance(parent, ast.If) and self._is_removable_if(parent):
+            return self.remove(parent)
+        if is_only_statement or not self._has_own_lines(statement):
+            return self.replace(statement, "pass")
+        start = self._line_starts[statement.lineno - 1]
+        return [Edit(self.path, start, self._line_starts[_last_line(statement)], "")]
+
+    def _is_removable_if(self, statement: ast.If) -> bool:
+        """Whether this `if` is no `elif`, has no `else`, and has a condition without side effects."""
+        return (
+            not statement.orelse
+            and self.source(statement).startswith("if")
+            and not any(isinstance(node, ast.Call | ast.NamedExpr) for node in ast.walk(statement.test))
+        )
+
+    def wrap(self, statement: ast.stmt, head: str) -> list[Edit]:
+        """Indent the statement under a new line `head`, such as "with torch.no_grad():"."""
+        statement = self._first_on_line(statement)
+        # Indenting the later lines of a multi-line string would change its value.
+        literals = (node for node in ast.walk(statement) if isinstance(node, ast.Constant | ast.JoinedStr))
+        inside_strings = {line for node in literals for line in range(node.lineno + 1, _last_line(node) + 1)}
+        unit = self._indent_unit()
+        indents = [
+            self._insert(self._line_starts[line - 1], unit, key=head + "indent", order=_ORDER_INDENT)
+            for line in range(statement.lineno, _last_line(statement) + 1)
+            if line not in inside_strings and self._lines[line - 1].strip()
+        ]
+        return self.insert_before(statement, head) + indents
+
+    def ensure_import(self, module: str, used_by: ast.stmt) -> tuple[str, list[Edit]]:
+        """Return the name by which `used_by` can refer to `module`, and any edits needed to import it."""
         imports = [
             each
             for each in self.tree.body
-            if isinstance(each, ast.Import | ast.ImportFrom) and each.lineno < user.lineno
+            if isinstance(each, ast.Import | ast.ImportFrom) and each.lineno < used_by.lineno
         ]
-        for alias in (alias for each in imports if isinstance(each, ast.Import) for alias in each.names):
-            if alias.name == name or (alias.name.startswith(name + ".") and not alias.asname):
-                return alias.asname or name, []
-        plain = [each for each in imports if getattr(each, "module", "") != "__future__"]
-        kin = [each for each in plain if name in self.source(each)]
-        top = next(each for each in (user, *self.around(user)) if each in self.tree.body)
-        block = takewhile(lambda pair: pair[1].lineno == plain[0].lineno + pair[0], enumerate(plain))
-        later = [each for _, each in block if not isinstance(each, ast.Import) or each.names[0].name > name]
-        before = next(iter(kin + later + plain), top)
+        aliases = [alias for each in imports if isinstance(each, ast.Import) for alias in each.names]
+        for alias in aliases:
+            if alias.name == module or (alias.name.startswith(module + ".") and not alias.asname):
+                return alias.asname or module, []
+
+        imports = [each for each in imports if getattr(each, "module", "") != "__future__"]
+        related = [each for each in imports if module in self.source(each)]
+        before: ast.AST
+        if related:
+            before = related[0]
+        elif imports:
+            before = _sorted_position(imports, module)
+        else:
+            before = next(each for each in (used_by, *self.ancestors(used_by)) if each in self.tree.body)
         line = min(each.lineno for each in (before, *getattr(before, "decorator_list", ())))
-        return name, [self._insert(self._starts[line - 1], f"import {name}\n", order=-1)]
+        return module, [self._insert(self._line_starts[line - 1], f"import {module}\n", order=_ORDER_IMPORT)]

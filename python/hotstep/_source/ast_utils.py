@@ -1,37 +1,50 @@
-"""What a piece of syntax reads and writes. A name here may be dotted, as `self.state` is."""
+"""Helpers over Python's syntax trees: which names a statement reads and writes, and which lines it covers.
+
+A "name" in this package may be a dotted path, such as `self.state`.
+"""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
 
-_MUTATORS = {"append", "appendleft", "extend", "add", "insert", "update"}
+_MUTATING_METHODS = {"append", "appendleft", "extend", "add", "insert", "update"}
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 def dotted(node: ast.AST) -> str | None:
+    """The dotted name that `node` spells, such as "a.b.c", or None if it is any other expression."""
     if isinstance(node, ast.Name):
         return node.id
-    base = dotted(node.value) if isinstance(node, ast.Attribute) else None
-    return f"{base}.{node.attr}" if base and isinstance(node, ast.Attribute) else None
+    if isinstance(node, ast.Attribute) and (base := dotted(node.value)):
+        return f"{base}.{node.attr}"
+    return None
+
+
+def last_part(name: str | None) -> str:
+    """The "c" of "a.b.c". None gives ""."""
+    return (name or "").rpartition(".")[2]
 
 
 def root(node: ast.AST) -> str | None:
-    """The name that a chain of indexing, attributes and calls starts from."""
+    """The name at the start of a chain of subscripts, attributes and calls: "a.b" for `a.b[0].c()`."""
     while dotted(node) is None and isinstance(node, ast.Subscript | ast.Attribute | ast.Starred | ast.Call):
         node = node.func if isinstance(node, ast.Call) else node.value
     return dotted(node)
 
 
 def is_part_of(name: str, whole: str) -> bool:
+    """Whether `name` is `whole` or an attribute of it, as "a.b" is of "a"."""
     return name == whole or name.startswith(whole + ".")
 
 
-def touches(names: set[str], others: set[str]) -> bool:
-    return any(is_part_of(name, other) for name in names for other in others)
+def any_part_of(names: set[str], wholes: set[str]) -> bool:
+    """Whether any of `names` is part of any of `wholes`."""
+    return any(is_part_of(name, whole) for name in names for whole in wholes)
 
 
 def reads(node: ast.AST) -> set[str]:
+    """The names that are loaded anywhere inside `node`."""
     name = dotted(node)
     if name is not None:
         return {name} if isinstance(getattr(node, "ctx", None), ast.Load) else set()
@@ -39,7 +52,7 @@ def reads(node: ast.AST) -> set[str]:
 
 
 def targets(node: ast.AST) -> Iterator[ast.expr]:
-    """The single things that a statement, or a pattern in it, assigns to or changes in place."""
+    """Yield each expression that a statement assigns to or mutates, with tuples and lists unpacked."""
     if isinstance(node, ast.Assign):
         for target in node.targets:
             yield from targets(target)
@@ -47,26 +60,30 @@ def targets(node: ast.AST) -> Iterator[ast.expr]:
         yield from targets(node.target)
     elif isinstance(node, ast.With):
         for item in node.items:
-            yield from targets(item.optional_vars) if item.optional_vars else ()
+            if item.optional_vars:
+                yield from targets(item.optional_vars)
     elif isinstance(node, ast.Tuple | ast.List):
         for element in node.elts:
             yield from targets(element)
     elif isinstance(node, ast.Expr):
-        call = node.value
-        while isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
-            method, call = call.func.attr, call.func.value
-            if (method in _MUTATORS or method.endswith("_")) and not isinstance(call, ast.Call):
-                yield call
+        # Follow a chain such as `x.mul_(2).add_(1)` to its receiver. In torch, a trailing "_" means in place.
+        receiver = node.value
+        while isinstance(receiver, ast.Call) and isinstance(receiver.func, ast.Attribute):
+            method = receiver.func.attr
+            receiver = receiver.func.value
+            if (method in _MUTATING_METHODS or method.endswith("_")) and not isinstance(receiver, ast.Call):
+                yield receiver
     elif isinstance(node, ast.expr):
         yield node
 
 
 def writes(node: ast.AST) -> set[str]:
+    """The root names of a statement's targets."""
     return {name for target in targets(node) if (name := root(target))}
 
 
 def header(statement: ast.stmt) -> list[ast.AST]:
-    """What a statement evaluates itself, leaving out the statements inside it."""
+    """The parts that a statement evaluates itself: all of a simple statement, or a compound one's head."""
     if isinstance(statement, ast.For):
         return [statement.iter]
     if isinstance(statement, ast.If | ast.While):
@@ -76,8 +93,13 @@ def header(statement: ast.stmt) -> list[ast.AST]:
     return [] if hasattr(statement, "body") or isinstance(statement, ast.Match) else [statement]
 
 
+def header_calls(statement: ast.stmt) -> list[ast.Call]:
+    """The calls in a statement's header, outer calls first."""
+    return [node for part in header(statement) for node in ast.walk(part) if isinstance(node, ast.Call)]
+
+
 def statements(node: ast.AST) -> Iterator[ast.stmt]:
-    """Those inside `node`, in order, but not inside the functions and classes that it defines."""
+    """Yield the statements nested in `node` in source order, skipping nested functions and classes."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.stmt) and not isinstance(child, SCOPES):
             yield child
@@ -85,21 +107,23 @@ def statements(node: ast.AST) -> Iterator[ast.stmt]:
             yield from statements(child)
 
 
-def line_range(statement: ast.stmt) -> tuple[int, int]:
-    return statement.lineno, max(
-        [statement.lineno, *(getattr(part, "end_lineno", 0) for part in header(statement))]
-    )
+def header_lines(statement: ast.stmt) -> tuple[int, int]:
+    """The first and the last line of a statement's header."""
+    ends = [getattr(part, "end_lineno", 0) for part in header(statement)]
+    return statement.lineno, max([statement.lineno, *ends])
 
 
-def holds(statement: ast.stmt, line: int) -> bool:
-    first, last = line_range(statement)
+def header_covers(statement: ast.stmt, line: int) -> bool:
+    """Whether `line` is one of the lines of a statement's header."""
+    first, last = header_lines(statement)
     return first <= line <= last
 
 
 def function_at(tree: ast.Module, line: int) -> ast.AST:
-    around = [
-        each
-        for each in ast.walk(tree)
-        if isinstance(each, SCOPES) and each.lineno <= line <= (each.end_lineno or 0)
+    """The innermost function or class that contains `line`, or else the module."""
+    enclosing = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, SCOPES) and node.lineno <= line <= (node.end_lineno or 0)
     ]
-    return max(around, key=lambda each: each.lineno, default=tree)
+    return max(enclosing, key=lambda node: node.lineno, default=tree)

@@ -1,27 +1,48 @@
-"""Where a model's input comes from, and where its batch size is set, as far as the source shows."""
+"""Finds the statements that build a model's input by hand, and the lines that set the batch size.
+
+The analysis follows names within one function. It does not model control flow or aliasing.
+"""
 
 from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import NamedTuple
 
-from . import constants
-from .ast_utils import SCOPES, dotted, header, holds, line_range, reads, root, statements, touches, writes
+from .ast_utils import (
+    SCOPES,
+    any_part_of,
+    dotted,
+    header,
+    header_calls,
+    header_covers,
+    header_lines,
+    last_part,
+    reads,
+    root,
+    statements,
+    writes,
+)
+from .constants import Constant, find_constants
 
-Range = tuple[int, int]
+LineRange = tuple[int, int]  # The first and the last line.
 
-_SIZE_NAME = re.compile(r"(^|[_-])(batch|bs|bsz|batchsize|minibatch)($|[_-]?size|[_-]sz)", re.IGNORECASE)
+_BATCH_SIZE_NAME = re.compile(
+    r"(^|[_-])(batch|bs|bsz|batchsize|minibatch)($|[_-]?size|[_-]sz)", re.IGNORECASE
+)
 _TENSOR_LIBRARIES = {"torch", "F"}
 
 
-class Feed(NamedTuple):
-    function: Range
-    makes: list[Range]
-    prepares: list[Range]
+class InputFlow(NamedTuple):
+    """How the input of one call is produced."""
+
+    function: LineRange  # The outermost loop around the call, or else its function, or else its line.
+    makes: list[LineRange]  # The statements that fetch or create the batch.
+    prepares: list[LineRange]  # The statements that only move, cast or derive from the batch.
     in_loop: bool
-    feeds_back: bool = False
+    feeds_back: bool = False  # The input is the model's own earlier output, as in text generation.
 
 
 def _covers(node: ast.AST, line: int) -> bool:
@@ -29,121 +50,172 @@ def _covers(node: ast.AST, line: int) -> bool:
     return bool(first <= line <= (getattr(node, "end_lineno", None) or first))
 
 
-def _reads(statement: ast.stmt) -> set[str]:
+def _header_reads(statement: ast.stmt) -> set[str]:
     return set().union(*map(reads, header(statement)))
 
 
-def _calls(statement: ast.stmt) -> list[ast.Call]:
-    return [node for part in header(statement) for node in ast.walk(part) if isinstance(node, ast.Call)]
+def _all_reads(block: Iterable[ast.stmt]) -> set[str]:
+    return set().union(*map(_header_reads, block))
 
 
-def _only_converts(statement: ast.stmt, batch: set[str]) -> bool:
-    """Moves, casts or arithmetic on a batch that exists already."""
+def _all_writes(block: Iterable[ast.stmt]) -> set[str]:
+    return set().union(*map(writes, block))
+
+
+def _only_converts(statement: ast.stmt, batch_names: set[str]) -> bool:
+    """Whether the statement only moves, casts or does arithmetic on a batch that already exists."""
     if not isinstance(statement, ast.Assign | ast.AugAssign | ast.AnnAssign):
         return False
     for node in ast.walk(statement):
         if isinstance(node, ast.comprehension):
             return False
         if isinstance(node, ast.Call | ast.Subscript):
-            start = root(node)
-            if start and not touches({start}, batch | _TENSOR_LIBRARIES):
+            name = root(node)
+            if name and not any_part_of({name}, batch_names | _TENSOR_LIBRARIES):
                 return False
-    return isinstance(statement, ast.AugAssign) or touches(_reads(statement), batch)
+    return isinstance(statement, ast.AugAssign) or any_part_of(_header_reads(statement), batch_names)
 
 
-def _results(body: list[ast.stmt], model_calls: set[int]) -> set[ast.stmt]:
-    """The statements that call a model, or use what one returned."""
-    found = {each for each in body if any(holds(each, line) for line in model_calls)}
+def _downstream_of_model(body: list[ast.stmt], model_calls: set[int]) -> set[ast.stmt]:
+    """The statements that call a model, and those that depend on a model's output, directly or not."""
+    found = {each for each in body if any(header_covers(each, line) for line in model_calls)}
     while True:
-        names = set().union(*map(writes, found))
-        more = {each for each in body if each not in found and touches(_reads(each), names)}
+        outputs = _all_writes(found)
+        more = {each for each in body if each not in found and any_part_of(_header_reads(each), outputs)}
         if not more:
             return found
         found |= more
 
 
-def _sources(candidates: list[ast.stmt], wanted: set[str]) -> list[ast.stmt]:
+def _upstream_of(names: set[str], candidates: list[ast.stmt]) -> list[ast.stmt]:
+    """The statements among `candidates` on which `names` depend, directly or not."""
     found: list[ast.stmt] = []
-    while more := [each for each in candidates if each not in found and touches(wanted, writes(each))]:
+    while more := [each for each in candidates if each not in found and any_part_of(names, writes(each))]:
         found += more
-        wanted = wanted.union(*map(_reads, more))
+        names = names | _all_reads(more)
     return found
 
 
-def _feeds_back(loop: ast.stmt, call: list[ast.stmt], results: set[ast.stmt]) -> bool:
-    """Whether all that this loop changes of the call's input comes of the model's own output."""
-    arguments = [part for each in call for node in _calls(each) for part in (*node.args, *node.keywords)]
-    wanted: set[str] = set().union(*map(reads, arguments))
-    always = [each for each in (loop, *getattr(loop, "body", ())) if each.lineno < call[0].lineno]
-    fresh = any(touches(wanted, writes(each)) for each in always if each not in results)
-    return not fresh and any(touches(wanted, writes(each)) for each in statements(loop) if each in results)
+def _feeds_back(loop: ast.stmt, call_statements: list[ast.stmt], downstream: set[ast.stmt]) -> bool:
+    """Whether `loop` updates the call's arguments from the model's output, and not from new data.
+
+    New data is any write by the loop's header, or by a statement directly in its body before the call.
+    """
+    calls = [call for each in call_statements for call in header_calls(each)]
+    arguments: set[str] = set().union(
+        *(reads(part) for call in calls for part in (*call.args, *call.keywords))
+    )
+    call_line = call_statements[0].lineno
+    before_call = [each for each in (loop, *getattr(loop, "body", ())) if each.lineno < call_line]
+    if any(any_part_of(arguments, writes(each)) for each in before_call if each not in downstream):
+        return False
+    return any(any_part_of(arguments, writes(each)) for each in statements(loop) if each in downstream)
 
 
-def trace_input(tree: ast.Module, line: int, model_calls: set[int]) -> Feed:
-    """Follows the names that `line` reads back to the statements that set them."""
-    scopes = [node for node in ast.walk(tree) if isinstance(node, SCOPES) and _covers(node, line)]
-    scope = max(scopes, key=lambda node: node.lineno, default=None)
-    body = list(statements(scope or tree))
-    loops = [each for each in body if isinstance(each, ast.For | ast.While) and _covers(each, line)]
-    span = loops[0] if loops else scope
-    extent = (span.lineno, span.end_lineno or line) if span else (line, line)
-    if loops:
-        body = [loops[0], *statements(loops[0])]
-    call = [each for each in body if holds(each, line)]
-    results = _results(body, model_calls)
-    if not call or (loops and _feeds_back(loops[-1], call, results)):
-        return Feed(extent, [], [], bool(loops), feeds_back=bool(call))
-
-    candidates = [each for each in body if each not in results]
-    sources = _sources(candidates, set().union(*map(_reads, call)))
-    batch: set[str] = set().union(*map(writes, sources))
-    makes = [each for each in sources if not _only_converts(each, batch - _counters(sources))]
-    # A pause just before a batch is a wait for it, and labels are made beside the input.
-    makes += [each for each, following in pairwise(body) if following in makes and _sleeps(each)]
-    beside = [
-        each for each in candidates if each.lineno < line and writes(each) and touches(_reads(each), batch)
-    ]
-    arguments = [arg for each in call for node in _calls(each) for arg in node.args]
-    if any(isinstance(arg, ast.Call | ast.Subscript) for arg in arguments) and all(
-        isinstance(each, ast.For) for each in makes
-    ):
-        makes += call
-    prepares = [each for each in (*sources, *beside, *call) if each not in makes]
-    return Feed(extent, [*map(line_range, makes)], [*map(line_range, prepares)], bool(loops))
-
-
-def _counters(sources: list[ast.stmt]) -> set[str]:
-    counting = [each for each in sources if isinstance(each, ast.For) and root(each.iter) == "range"]
-    return set().union(*map(writes, counting))
+def _range_counters(block: list[ast.stmt]) -> set[str]:
+    """The variables of the `for ... in range()` loops in `block`."""
+    return _all_writes(each for each in block if isinstance(each, ast.For) and root(each.iter) == "range")
 
 
 def _sleeps(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Expr) and any(
-        (dotted(call.func) or "").endswith("sleep") for call in _calls(statement)
+        (dotted(call.func) or "").endswith("sleep") for call in header_calls(statement)
     )
 
 
-def _constants(tree: ast.Module) -> list[tuple[int, str, object]]:
-    return [each for each in constants.all_in(tree) if type(each[2]) is int]
+def _batch_makers(
+    body: list[ast.stmt], upstream: list[ast.stmt], call_statements: list[ast.stmt]
+) -> list[ast.stmt]:
+    """The statements that fetch or create the batch, as opposed to converting it."""
+    batch_names = _all_writes(upstream) - _range_counters(upstream)
+    makers = [each for each in upstream if not _only_converts(each, batch_names)]
+    # A sleep just before the batch is made counts as waiting for the batch.
+    makers += [each for each, following in pairwise(body) if following in makers and _sleeps(each)]
+    # In `for i in ...: model(data[i])`, the call's own statement makes the batch.
+    arguments = [arg for each in call_statements for call in header_calls(each) for arg in call.args]
+    has_computed_argument = any(isinstance(arg, ast.Call | ast.Subscript) for arg in arguments)
+    if has_computed_argument and all(isinstance(each, ast.For) for each in makers):
+        makers += call_statements
+    return makers
+
+
+def trace_input(tree: ast.Module, line: int, model_calls: set[int]) -> InputFlow:
+    """Follow the names that `line` reads back to the statements that set them.
+
+    `model_calls` holds the lines of this file that are known to call a model.
+    """
+    scopes = [node for node in ast.walk(tree) if isinstance(node, SCOPES) and _covers(node, line)]
+    scope = max(scopes, key=lambda node: node.lineno, default=None)
+    body = list(statements(scope or tree))
+    # The loops around the line, the outermost first.
+    loops = [each for each in body if isinstance(each, ast.For | ast.While) and _covers(each, line)]
+    container = loops[0] if loops else scope
+    extent = (container.lineno, container.end_lineno or line) if container else (line, line)
+    if loops:
+        body = [loops[0], *statements(loops[0])]
+
+    call_statements = [each for each in body if header_covers(each, line)]
+    if not call_statements:
+        return InputFlow(extent, [], [], in_loop=bool(loops))
+    downstream = _downstream_of_model(body, model_calls)
+    if loops and _feeds_back(loops[-1], call_statements, downstream):
+        return InputFlow(extent, [], [], in_loop=True, feeds_back=True)
+
+    candidates = [each for each in body if each not in downstream]
+    upstream = _upstream_of(_all_reads(call_statements), candidates)
+    makers = _batch_makers(body, upstream, call_statements)
+    # Other values that are computed from the batch before the call, such as the labels.
+    batch_names = _all_writes(upstream)
+    derived = [
+        each
+        for each in candidates
+        if each.lineno < line and writes(each) and any_part_of(_header_reads(each), batch_names)
+    ]
+    preparers = [each for each in (*upstream, *derived, *call_statements) if each not in makers]
+    return InputFlow(
+        extent, [*map(header_lines, makers)], [*map(header_lines, preparers)], in_loop=bool(loops)
+    )
+
+
+def _integer_constants(tree: ast.Module) -> list[Constant]:
+    return [constant for constant in find_constants(tree) if type(constant.value) is int]
 
 
 def size_constants(tree: ast.Module, batch: int) -> list[tuple[int, str]]:
-    """The constant that looks like a batch size and has this value, if there is exactly one."""
+    """[(line, name)] of the only constant that is named like a batch size and equals `batch`, or else []."""
     found = [
-        (line, name) for line, name, value in _constants(tree) if value == batch and _SIZE_NAME.search(name)
+        (constant.line, constant.name)
+        for constant in _integer_constants(tree)
+        if constant.value == batch and _BATCH_SIZE_NAME.search(constant.name)
     ]
     return found if len(found) == 1 else []
 
 
+def _batch_size_argument(call: ast.Call) -> ast.expr | None:
+    for keyword in call.keywords:
+        if keyword.arg and keyword.arg.endswith("batch_size"):
+            return keyword.value
+    if (dotted(call.func) or "").endswith("DataLoader") and len(call.args) > 1:
+        return call.args[1]
+    return None
+
+
 def loader_settings(tree: ast.Module, line: int) -> list[tuple[int, str]]:
-    """For the call at `line`: where its batch size is passed, with no name; then the constant behind that."""
+    """Find the lines that set the batch size of the loader that is constructed at `line`.
+
+    The first item is (the line of the argument, ""). If the argument is a name that exactly one constant
+    defines, a second item is (the line of that constant, its name).
+    """
     for call in ast.walk(tree):
-        if isinstance(call, ast.Call) and _covers(call, line):
-            given = [each.value for each in call.keywords if each.arg and each.arg.endswith("batch_size")]
-            if not given and (dotted(call.func) or "").endswith("DataLoader"):
-                given = call.args[1:2]
-            for value in given[:1]:
-                name = (dotted(value) or "").rpartition(".")[2]
-                defined = [(at, name) for at, constant, _ in _constants(tree) if name and constant == name]
-                return [(value.lineno, ""), *(defined if len(defined) == 1 else [])]
+        if not (isinstance(call, ast.Call) and _covers(call, line)):
+            continue
+        argument = _batch_size_argument(call)
+        if argument is None:
+            continue
+        sites = [(argument.lineno, "")]
+        name = last_part(dotted(argument))
+        definitions = [constant for constant in _integer_constants(tree) if name and constant.name == name]
+        if len(definitions) == 1:
+            sites.append((definitions[0].line, name))
+        return sites
     return []

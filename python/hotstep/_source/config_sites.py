@@ -1,4 +1,4 @@
-"""Lines that can be told by their text: those that set something up, and comments that silence a rule."""
+"""Finds, by regular expressions, the lines that configure something and the `# hotstep: ignore` comments."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import re
 import tokenize
 from collections.abc import Iterator
 
-# The rules ask for these by name.
-_TOPICS = {
+# The pattern for each kind of config site. The rules in src/diagnose/ ask for a kind by its key.
+_PATTERNS = {
     "double": r"\.double\(\)|\btorch\.(?:float64|double|DoubleTensor)\b",
     "numpy": r"\b(?:from_numpy\(|(?:as_tensor|tensor)\(np\.)(?!.*(?:float32|\.float\(\)|dtype=))",
     "init": r"\binit\.\w+_\(|\bweight(?:\.data)?\.(?:normal|uniform|fill|mul)_\(",
@@ -32,26 +32,33 @@ _TOPICS = {
     "gc": r"\bgc\.set_threshold\(",
     "detect_anomaly": r"\bdetect_anomaly *= *True",
 }
-_MENTION = re.compile("|".join(f"(?P<{topic}>{pattern})" for topic, pattern in _TOPICS.items()))
-_IGNORE = re.compile(r"#\s*hotstep:\s*ignore\b(?:\s*\[([^\]]*)\])?")
+_CONFIG_SITE = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()))
+_IGNORE_COMMENT = re.compile(r"#\s*hotstep:\s*ignore\b(?:\s*\[([^\]]*)\])?")
 
 
 def topics(lines: list[str]) -> Iterator[tuple[int, str]]:
+    """Yield (line number, kind) for each config site. Text after a `#` is not searched."""
     for number, line in enumerate(lines, 1):
-        for match in _MENTION.finditer(line.partition("#")[0]):
+        for match in _CONFIG_SITE.finditer(line.partition("#")[0]):
             yield number, match.lastgroup or ""
 
 
 def ignores(lines: list[str]) -> Iterator[tuple[int, int, str]]:
-    """Each (first line, last line, rule); an empty rule is all. A comment holds for the statement that it is
-    in, or else for the next; of a compound statement, for its head."""
-    first, rules = 0, list[str]()
+    """Yield (first line, last line, rule) for each rule in an ignore comment. The rule "" means all rules.
+
+    A comment applies to the statement that it is in or, on a line of its own, to the next statement. Of a
+    compound statement it covers only the header.
+    """
+    first_line = 0  # Of the logical line that is being read; 0 until its first token.
+    rules: list[str] = []
     for token in tokenize.generate_tokens(iter(lines).__next__):
         if token.type == tokenize.COMMENT:
-            if match := _IGNORE.search(token.string):
+            if match := _IGNORE_COMMENT.search(token.string):
                 rules += [rule.strip() for rule in (match[1] or "").split(",")]
         elif token.type == tokenize.NEWLINE:
-            yield from ((first, token.start[0], rule) for rule in rules)
-            first, rules = 0, []
-        elif token.string.strip():
-            first = first or token.start[0]
+            for rule in rules:
+                yield first_line, token.start[0], rule
+            first_line = 0
+            rules = []
+        elif token.string.strip() and not first_line:
+            first_line = token.start[0]

@@ -1,18 +1,30 @@
-"""The constants behind a line: settings at the top of a file, in a configuration, or on the command line."""
+"""Finds the numeric settings that control a line: assignments, dictionary entries and argparse defaults."""
 
 from __future__ import annotations
 
 import ast
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from .ast_utils import dotted, header, holds
+from .ast_utils import dotted, header_calls, header_covers, last_part
 
-Place = tuple[str, int]
+Place = tuple[str, int]  # A file and a line.
+
+
+class Constant(NamedTuple):
+    """A number or a boolean that is bound to a name."""
+
+    line: int
+    name: str  # Without any dotted prefix.
+    value: object
 
 
 def bindings(node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
-    """`name = 8`, `a, b = 8, 16`, `{"name": 8}` and `add_argument("--name", default=8)`."""
+    """Yield the (name, value) pairs that `node` itself binds.
+
+    The forms are `name = 8`, `a, b = 8, 16`, `{"name": 8}` and `add_argument("--name", default=8)`.
+    """
     if isinstance(node, ast.Assign | ast.AnnAssign):
         target = node.targets[0] if isinstance(node, ast.Assign) else node.target
         if isinstance(target, ast.Tuple) and isinstance(node.value, ast.Tuple):
@@ -31,43 +43,52 @@ def bindings(node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
         yield from ((name, each.value) for each in node.keywords if each.arg == "default")
 
 
-def all_in(tree: ast.Module) -> list[tuple[int, str, object]]:
-    """Each (line, name, value) that is a number or a flag."""
+def find_constants(tree: ast.Module) -> list[Constant]:
+    """Every binding in the module whose value is a literal number or boolean."""
     return [
-        (value.lineno, name.rpartition(".")[2], value.value)
+        Constant(value.lineno, last_part(name), value.value)
         for node in ast.walk(tree)
         for name, value in bindings(node)
         if isinstance(value, ast.Constant) and isinstance(value.value, int | float)
     ]
 
 
+def _identifier(node: ast.AST) -> str | None:
+    """The name of a variable or an attribute, or the text of a string that could be a setting's key."""
+    if isinstance(node, ast.Name):
+        return node.id
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    if isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.isidentifier():
+        return node.value
+    return None
+
+
 def deciding_names(tree: ast.Module, line: int) -> set[str]:
-    """The words in the conditions around a line, and among the arguments of its calls."""
+    """The identifiers in the `if` conditions that enclose `line`, and in the arguments of its calls."""
     parts: list[ast.AST] = []
     for node in ast.walk(tree):
         if isinstance(node, ast.If) and node.lineno <= line <= (node.end_lineno or 0):
             parts.append(node.test)
-        elif isinstance(node, ast.stmt) and holds(node, line):
-            calls = [each for part in header(node) for each in ast.walk(part) if isinstance(each, ast.Call)]
-            parts += [argument for call in calls for argument in (*call.args, *call.keywords)]
-    words = (
-        getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "value", None)
-        for part in parts
-        for node in ast.walk(part)
-    )
-    return {word for word in words if isinstance(word, str) and word.isidentifier()}
+        elif isinstance(node, ast.stmt) and header_covers(node, line):
+            parts += [argument for call in header_calls(node) for argument in (*call.args, *call.keywords)]
+    return {name for part in parts for node in ast.walk(part) if (name := _identifier(node))}
 
 
 def definitions(trees: Iterable[tuple[str, ast.Module]], names: set[str]) -> dict[str, Place]:
-    """Where each of `names` is given a constant: in the first file that does, if it does so once, and for no
-    counter."""
+    """Find where each of `names` is bound to a constant, searching the (file, tree) pairs in order.
+
+    The first file that binds a name decides. The name is left out if that file binds it more than once, or if
+    that file or an earlier one uses it as a counter: the target of a `for` or of an operator such as `+=`.
+    """
     found: dict[str, Place] = {}
-    settled: set[str] = set()
+    excluded: set[str] = set()
     for file, tree in trees:
-        changed = (node.target for node in ast.walk(tree) if isinstance(node, ast.AugAssign | ast.For))
-        settled |= {(dotted(target) or "").rpartition(".")[2] for target in changed}
-        here = [(name, line) for line, name, _ in all_in(tree) if name in names - settled]
-        counts = Counter(name for name, _ in here)
-        found |= {name: (file, line) for name, line in here if counts[name] == 1}
-        settled |= set(counts)
+        counters = (node.target for node in ast.walk(tree) if isinstance(node, ast.AugAssign | ast.For))
+        excluded |= {last_part(dotted(target)) for target in counters}
+        wanted = names - excluded
+        matches = [constant for constant in find_constants(tree) if constant.name in wanted]
+        counts = Counter(constant.name for constant in matches)
+        found |= {constant.name: (file, constant.line) for constant in matches if counts[constant.name] == 1}
+        excluded |= set(counts)
     return found

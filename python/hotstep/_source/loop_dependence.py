@@ -1,7 +1,8 @@
-"""Whether a loop has a vector form: that is, whether its passes are free of each other.
+"""Decides whether a loop could be vectorized, which is when it has no loop-carried dependence.
 
-A loop over time steps or layers hands a value from one pass to the next, and has none. A running total does
-not count as that, and nor does filling in a result. When in doubt, a loop is not free.
+A loop over time steps or layers passes a value from one iteration to the next, so it is dependent. Reductions
+(a running total, an extreme, a growing list) and stores to the iteration's own element are not counted as
+dependences. When in doubt, a loop is taken to be dependent.
 """
 
 from __future__ import annotations
@@ -9,187 +10,206 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from .ast_utils import dotted, header, is_part_of, root, statements, targets, touches
+from .ast_utils import any_part_of, dotted, header, last_part, root, statements, targets, writes
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_FOLDS = {"cat", "concat", "stack", "vstack", "hstack", "max", "min", "maximum", "minimum"}
-_METADATA = {"shape", "size", "dtype", "device", "ndim"}
-
+_REDUCING_FUNCTIONS = {"cat", "concat", "stack", "vstack", "hstack", "max", "min", "maximum", "minimum"}
 _LOOPING_FUNCTIONS = {"map", "starmap", "itertools.starmap", "filter", "sum", "min", "max", "sorted"}
+# Reading one of these attributes does not read a tensor's values.
+_METADATA = {"shape", "size", "dtype", "device", "ndim"}
 
 Loop = ast.For | ast.While | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp | ast.Call
 
 
 def all_loops(tree: ast.AST) -> list[Loop]:
-    """With the calls of functions that loop, unless the loop is written out in them."""
+    """The loops and comprehensions in `tree`, and the calls that loop implicitly, such as `map(f, rows)`."""
     return [
         node
         for node in ast.walk(tree)
-        if isinstance(node, Loop)
-        and (
-            not isinstance(node, ast.Call)
-            or (
-                dotted(node.func) in _LOOPING_FUNCTIONS
-                and not any(isinstance(each, _COMPREHENSIONS) for each in ast.walk(node))
-            )
-        )
+        if isinstance(node, Loop) and (not isinstance(node, ast.Call) or _is_implicit_loop(node))
     ]
 
 
-def _same(a: ast.AST, b: ast.AST) -> bool:
+def _is_implicit_loop(call: ast.Call) -> bool:
+    """In `sum(f(x) for x in rows)` the comprehension is the loop, so the call does not count as another."""
+    return dotted(call.func) in _LOOPING_FUNCTIONS and not any(
+        isinstance(node, _COMPREHENSIONS) for node in ast.walk(call)
+    )
+
+
+def _same_source(a: ast.AST, b: ast.AST) -> bool:
     return ast.unparse(a) == ast.unparse(b)
 
 
-def _folded_into(target: ast.expr, value: ast.expr) -> ast.expr | None:
-    """The first `total` on the right of `total = total + x`, or of `total = cat([total, x])`."""
+def _accumulator_in(value: ast.expr, target: ast.expr) -> ast.expr | None:
+    """If `target = value` is a reduction, return the node in `value` that reads the accumulator.
+
+    That is the `total` on the right of `total = total + x`, or of `total = cat([total, x])`.
+    """
     if isinstance(value, ast.BinOp) and isinstance(value.op, ast.Add | ast.Sub):
-        return _folded_into(target, value.left) or _folded_into(target, value.right)
-    if isinstance(value, ast.Call) and (dotted(value.func) or "").rpartition(".")[2] in _FOLDS:
-        parts = [
-            part
-            for arg in value.args
-            for part in (arg.elts if isinstance(arg, ast.List | ast.Tuple) else [arg])
-        ]
-        return next((part for part in parts if _same(part, target)), None)
-    return value if _same(value, target) else None
+        return _accumulator_in(value.left, target) or _accumulator_in(value.right, target)
+    if isinstance(value, ast.Call) and last_part(dotted(value.func)) in _REDUCING_FUNCTIONS:
+        operands: list[ast.expr] = []
+        for argument in value.args:
+            operands += argument.elts if isinstance(argument, ast.List | ast.Tuple) else [argument]
+        return next((operand for operand in operands if _same_source(operand, target)), None)
+    return value if _same_source(value, target) else None
 
 
-def _uses(node: ast.AST, excused: set[ast.AST]) -> Iterator[ast.expr]:
-    """The names that are read, each with its indexing if it has any."""
-    if node in excused:
-        if isinstance(node, ast.Subscript):
-            yield from _uses(node.slice, excused)
-    elif (isinstance(node, ast.Attribute) and node.attr in _METADATA) or (
-        isinstance(node, ast.Call) and dotted(node.func) == "len"
-    ):
+def _reads_only_metadata(node: ast.AST) -> bool:
+    if isinstance(node, ast.Attribute):
+        return node.attr in _METADATA
+    return isinstance(node, ast.Call) and dotted(node.func) == "len"
+
+
+def _uses(node: ast.AST, exempt: set[ast.AST]) -> Iterator[ast.expr]:
+    """Yield the names whose values `node` reads, each with its subscripts. Skip the nodes in `exempt`."""
+    if node in exempt:
+        if isinstance(node, ast.Subscript):  # The index is still read.
+            yield from _uses(node.slice, exempt)
+    elif _reads_only_metadata(node):
         return
     elif isinstance(node, ast.expr) and dotted(node):
         yield node
-    elif isinstance(node, ast.Subscript) and _indexes(node):
+    elif isinstance(node, ast.Subscript) and _subscripts(node):
         yield node
-        for index in _indexes(node):
-            yield from _uses(index, excused)
+        for index in _subscripts(node):
+            yield from _uses(index, exempt)
     else:
         for child in ast.iter_child_nodes(node):
-            yield from _uses(child, excused)
+            yield from _uses(child, exempt)
 
 
-def _indexes(node: ast.expr) -> list[ast.expr]:
-    """The `i` and `j` of `name[i][j]`; nothing if it is not of that form."""
+def _subscripts(node: ast.expr) -> list[ast.expr]:
+    """[j, i] for `name[i][j]`, or [] if `node` is not a subscripted name."""
     found = []
     while isinstance(node, ast.Subscript):
         found.append(node.slice)
         node = node.value
-    return found if dotted(node) and getattr(node, "attr", "") not in _METADATA else []
+    return found if dotted(node) and not _reads_only_metadata(node) else []
 
 
 def _axes(node: ast.expr) -> list[ast.expr]:
-    """The `i` and `j` of `name[i][j]` or of `name[i, j]`, in that order."""
-    return [axis for index in _indexes(node)[::-1] for axis in getattr(index, "elts", [index])]
+    """[i, j] for `name[i][j]` and for `name[i, j]`."""
+    return [axis for index in reversed(_subscripts(node)) for axis in getattr(index, "elts", [index])]
 
 
-class _Passes:
-    def __init__(self, loop: ast.For | ast.While) -> None:
-        body = list(statements(loop))
-        self.leaves_early = any(isinstance(each, ast.Break | ast.Return) for each in body)
-        self.own = (
-            {name for target in targets(loop) if (name := root(target))}
-            if isinstance(loop, ast.For)
-            else set()
-        )
-        self.stores = [target for each in body for target in targets(each)]
-        changed = {name for target in self.stores if (name := root(target))}
-        self.counters = {
-            name
-            for name in changed
-            if all(_counts(each, changed) for each in body if name in map(root, targets(each)))
-        }
-        self.changed = changed - self.counters
-        assigned = {
-            name
-            for each in body
-            if isinstance(each, ast.Assign)
-            for target in targets(each)
-            if (name := dotted(target))
-        }
-        self.varying = self.own | self.counters | assigned
+def _assigned_names(statement: ast.stmt) -> set[str]:
+    """The names that a statement sets as a whole, as opposed to setting an element."""
+    return {name for target in targets(statement) if (name := dotted(target))}
 
-    def _is_own_element(self, use: ast.expr) -> bool:
-        """`out[i]`, where this loop moves `i` and every store to `out` is within that element."""
-        stores = [store for store in self.stores if root(store) == root(use)]
-        for position, axis in enumerate(_axes(use)):
-            if not all(
-                len(each := _axes(store)) > position and _same(each[position], axis) for store in stores
-            ):
-                return False
-            if any(touches({dotted(part) or ""}, self.varying) for part in ast.walk(axis)):
-                return True
+
+def _is_reduction(statement: ast.stmt) -> bool:
+    if not isinstance(statement, ast.Assign):
         return False
-
-    def _carries(self, statement: ast.stmt, fresh: set[str]) -> bool:
-        stored = list(targets(statement))
-        excused: set[ast.AST] = set(stored)
-        if isinstance(statement, ast.Assign) and len(stored) == 1:
-            excused.add(_folded_into(stored[0], statement.value) or statement.targets[0])
-        elif isinstance(statement, ast.If) and isinstance(statement.test, ast.Compare):
-            # `if x < best: best = x` keeps an extreme.
-            kept = [target for inner in statement.body for target in targets(inner)]
-            sides = [statement.test.left, *statement.test.comparators]
-            excused.update(side for side in sides if any(_same(side, target) for target in kept))
-        elif isinstance(statement, ast.Expr):
-            excused.update(
-                node
-                for node in ast.walk(statement)
-                if isinstance(node, ast.Attribute) and node.value in stored
-            )
-        for use in (use for part in header(statement) for use in _uses(part, excused)):
-            name = root(use) or ""
-            if (
-                not touches({name}, fresh)
-                and any(is_part_of(name, each) for each in self.changed)
-                and not self._is_own_element(use)
-            ):
-                return True
-        return False
-
-    def carries(self, block: list[ast.stmt], fresh: set[str]) -> bool:
-        """Whether the block reads what an earlier pass left. Adds what it surely sets to `fresh`."""
-        for statement in block:
-            if self._carries(statement, fresh):
-                return True
-            if isinstance(statement, ast.Assign | ast.AnnAssign | ast.For | ast.With):
-                folded = isinstance(statement, ast.Assign) and _folded_into(
-                    statement.targets[0], statement.value
-                )
-                fresh.update(name for target in targets(statement) if (name := dotted(target)) and not folded)
-            if isinstance(statement, ast.If):
-                taken, other = set(fresh), set(fresh)
-                if self.carries(statement.body, taken) or self.carries(statement.orelse, other):
-                    return True
-                fresh |= taken & other
-            elif isinstance(statement, ast.For | ast.While | ast.With | ast.Try) and self.carries(
-                statement.body, fresh
-            ):
-                return True
-        return False
+    return _accumulator_in(statement.value, statement.targets[0]) is not None
 
 
-def _counts(statement: ast.stmt, changed: set[str]) -> bool:
-    """`i += 1`, or `start += size`: the value in any pass is known beforehand."""
+def _is_fixed_increment(statement: ast.stmt, written: set[str]) -> bool:
+    """Whether the statement is like `i += 1` or `start += size`, with a step that the loop does not write."""
     if not (
         isinstance(statement, ast.AugAssign)
         and isinstance(statement.op, ast.Add | ast.Sub)
         and dotted(statement.target)
     ):
         return False
-    return isinstance(statement.value, ast.Constant) or (
-        isinstance(statement.value, ast.Name) and statement.value.id not in changed
-    )
+    step = statement.value
+    return isinstance(step, ast.Constant) or (isinstance(step, ast.Name) and step.id not in written)
+
+
+def _exempt_nodes(statement: ast.stmt) -> set[ast.AST]:
+    """The nodes of a statement that are not reads of a carried value: its targets, and its accumulators."""
+    stores = list(targets(statement))
+    exempt: set[ast.AST] = set(stores)
+    if isinstance(statement, ast.Assign) and len(stores) == 1:
+        exempt.add(_accumulator_in(statement.value, stores[0]) or statement.targets[0])
+    elif isinstance(statement, ast.If) and isinstance(statement.test, ast.Compare):
+        # `if x < best: best = x` is a reduction to an extreme.
+        updated = [target for inner in statement.body for target in targets(inner)]
+        sides = [statement.test.left, *statement.test.comparators]
+        exempt.update(side for side in sides if any(_same_source(side, target) for target in updated))
+    elif isinstance(statement, ast.Expr):
+        # The `rows.append` of `rows.append(x)`.
+        exempt.update(
+            node for node in ast.walk(statement) if isinstance(node, ast.Attribute) and node.value in stores
+        )
+    return exempt
+
+
+class _LoopAnalysis:
+    """Sorts the names that a `for` or `while` loop writes, and searches its body for carried dependences."""
+
+    def __init__(self, loop: ast.For | ast.While) -> None:
+        body = list(statements(loop))
+        self.exits_early = any(isinstance(each, ast.Break | ast.Return) for each in body)
+        self.loop_variables = writes(loop)
+        self._stores = [target for each in body for target in targets(each)]
+        written: set[str] = set().union(*map(writes, body))
+        # An induction variable's value in any iteration is known without running the earlier iterations.
+        induction_variables = {
+            name
+            for name in written
+            if all(_is_fixed_increment(each, written) for each in body if name in writes(each))
+        }
+        # The names through which one iteration could pass a value to the next.
+        self._mutated = written - induction_variables
+        # The names that can make an index differ between iterations.
+        self._varying = self.loop_variables | induction_variables
+        for statement in body:
+            if isinstance(statement, ast.Assign):
+                self._varying |= _assigned_names(statement)
+
+    def _is_own_element(self, use: ast.expr) -> bool:
+        """Whether `use` is like `out[i]`, where `i` varies and every store to `out` is within `out[i]`."""
+        store_axes = [_axes(store) for store in self._stores if root(store) == root(use)]
+        for position, axis in enumerate(_axes(use)):
+            if not all(len(axes) > position and _same_source(axes[position], axis) for axes in store_axes):
+                return False
+            if any_part_of({dotted(node) or "" for node in ast.walk(axis)}, self._varying):
+                return True
+        return False
+
+    def _header_has_dependence(self, statement: ast.stmt, defined: set[str]) -> bool:
+        exempt = _exempt_nodes(statement)
+        for part in header(statement):
+            for use in _uses(part, exempt):
+                name = {root(use) or ""}
+                may_be_carried = any_part_of(name, self._mutated) and not any_part_of(name, defined)
+                if may_be_carried and not self._is_own_element(use):
+                    return True
+        return False
+
+    def has_dependence(self, block: list[ast.stmt], defined: set[str]) -> bool:
+        """Whether `block` may read a value that an earlier iteration wrote.
+
+        `defined` holds the names that this iteration has already set. The block's names are added to it.
+        """
+        for statement in block:
+            if self._header_has_dependence(statement, defined):
+                return True
+            defines_names = isinstance(statement, ast.Assign | ast.AnnAssign | ast.For | ast.With)
+            if defines_names and not _is_reduction(statement):
+                defined |= _assigned_names(statement)
+            if isinstance(statement, ast.If):
+                defined_if_true = set(defined)
+                defined_if_false = set(defined)
+                if self.has_dependence(statement.body, defined_if_true):
+                    return True
+                if self.has_dependence(statement.orelse, defined_if_false):
+                    return True
+                defined |= defined_if_true & defined_if_false
+            is_other_block = isinstance(statement, ast.For | ast.While | ast.With | ast.Try)
+            if is_other_block and self.has_dependence(statement.body, defined):
+                return True
+        return False
 
 
 def is_free(loop: Loop) -> bool:
-    if not isinstance(loop, ast.For | ast.While):
+    """Whether the loop's iterations are independent of each other."""
+    if not isinstance(loop, ast.For | ast.While):  # A comprehension or a call can carry a value only by `:=`.
         return not any(isinstance(node, ast.NamedExpr) for node in ast.walk(loop))
-    passes = _Passes(loop)
+    analysis = _LoopAnalysis(loop)
+    if analysis.exits_early:
+        return False
     block = loop.body if isinstance(loop, ast.For) else [ast.Expr(loop.test), *loop.body]
-    return not passes.leaves_early and not passes.carries(block, set(passes.own))
+    return not analysis.has_dependence(block, set(analysis.loop_variables))
