@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
 
-_LARGEST_COPY = 1 << 30
-_MOST_LINKS = 40
+_MAX_COPY_BYTES = 1 << 30
+_MAX_SYMLINKS = 40
 
 _real_folder = lru_cache(maxsize=4096)(os.path.realpath)
 
@@ -61,7 +61,7 @@ class Overlay:
         """The one absolute spelling of a path."""
         if not path.startswith("/"):
             path = f"{os.getcwd() if dir_fd is None else os.readlink(f'/proc/self/fd/{dir_fd}')}/{path}"
-        for _ in range(_MOST_LINKS):
+        for _ in range(_MAX_SYMLINKS):
             path = self.outside(path)
             if path.startswith(("/dev/", "/proc/")):  # Their links differ from process to process.
                 return path
@@ -118,7 +118,7 @@ class Overlay:
         return own
 
     def _copy(self, path: str, own: str) -> None:
-        if os.path.getsize(path) > _LARGEST_COPY:
+        if os.path.getsize(path) > _MAX_COPY_BYTES:
             raise OSError(errno.EFBIG, "a trial may change only its own copy, and this is over 1 GiB", path)
         whole = f"{os.path.dirname(self._files)}/copy-{os.getpid()}"
         shutil.copy2(path, whole)

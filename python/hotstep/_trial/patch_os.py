@@ -30,7 +30,7 @@ class _Inside(threading.local):
 _inside = _Inside()
 
 
-class _StandIn:
+class _Wrapper:
     """Like a builtin, and unlike a function, it does not become a method when a class holds it."""
 
     def __init__(self, owner: Any, name: str, action: Callable[..., Any]) -> None:
@@ -47,7 +47,7 @@ class _StandIn:
         return self._name
 
 
-def _really(action: Callable[..., Any], *args: Any) -> Any:
+def _unpatched(action: Callable[..., Any], *args: Any) -> Any:
     """Runs it on the real file system."""
     was_set, _inside.is_set = _inside.is_set, True
     try:
@@ -103,32 +103,32 @@ class _Scan:
 class Redirection:
     def __init__(self, overlay: Overlay) -> None:
         self._overlay = overlay
-        self._stand_ins: dict[int, Any] = {}
+        self._wrappers: dict[int, Any] = {}
 
     def _replace(self, owner: Any, name: str, action: Callable[..., Any]) -> None:
         if hasattr(owner, name):
-            self._stand_ins[id(getattr(owner, name))] = stand_in = _StandIn(owner, name, action)
-            setattr(owner, name, stand_in)
+            self._wrappers[id(getattr(owner, name))] = wrapper = _Wrapper(owner, name, action)
+            setattr(owner, name, wrapper)
 
-    def _send(self, route: Route, path: Any, dir_fd: int | None = None, follow: bool = True) -> Any:
+    def _translate(self, route: Route, path: Any, dir_fd: int | None = None, follow: bool = True) -> Any:
         """Where a call for that path must go. A descriptor or a buffer stays as it is."""
         if not isinstance(path, _PATHS) or not (text := os.fsdecode(path)):
             return path
-        sent = _really(lambda: route(self._overlay.locate(text, dir_fd, follow)))
+        sent = _unpatched(lambda: route(self._overlay.locate(text, dir_fd, follow)))
         return os.fsencode(sent) if isinstance(os.fspath(path), bytes) else sent
 
     def is_changed(self, path: str) -> bool:
-        return bool(self._send(self._overlay.to_read, path) != self._send(str, path))
+        return bool(self._translate(self._overlay.to_read, path) != self._translate(str, path))
 
-    def _sending(self, route: Route, key: str = "path", index: int = 0, follow: bool = True) -> Any:
+    def _translating(self, route: Route, key: str = "path", index: int = 0, follow: bool = True) -> Any:
         """An action that sends one argument, given by its position or its name, along that route."""
 
         def act(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             how = kwargs.get("dir_fd"), follow and kwargs.get("follow_symlinks", True)
             if len(args) > index:
-                args = (*args[:index], self._send(route, args[index], *how), *args[index + 1 :])
+                args = (*args[:index], self._translate(route, args[index], *how), *args[index + 1 :])
             elif key in kwargs:
-                kwargs[key] = self._send(route, kwargs[key], *how)
+                kwargs[key] = self._translate(route, kwargs[key], *how)
             return original(*args, **kwargs)
 
         return act
@@ -141,7 +141,7 @@ class Redirection:
         return self._overlay.to_change if flags & (os.O_ACCMODE | os.O_CREAT) else self._overlay.to_read
 
     def _open_descriptor(self, original: Any, /, path: Any, flags: int, *args: Any, **kwargs: Any) -> Any:
-        sent = self._send(self._route_for(flags), path, kwargs.get("dir_fd"))
+        sent = self._translate(self._route_for(flags), path, kwargs.get("dir_fd"))
         return original(sent, flags, *args, **kwargs)
 
     def _open_file(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -153,11 +153,11 @@ class Redirection:
     def _list(self, original: Any, /, path: Any = None, *, entries: bool) -> Any:
         is_descriptor, path = isinstance(path, int), "." if path is None else path
         text = "." if is_descriptor else os.fsdecode(path)
-        folder = text and _really(self._overlay.locate, text, path if is_descriptor else None)
-        if not folder or not _really(self._overlay.may_differ, folder):
+        folder = text and _unpatched(self._overlay.locate, text, path if is_descriptor else None)
+        if not folder or not _unpatched(self._overlay.may_differ, folder):
             return original(path)
         spell = os.fsencode if not is_descriptor and isinstance(os.fspath(path), bytes) else str
-        names = _really(self._overlay.names, folder)
+        names = _unpatched(self._overlay.names, folder)
         if not entries:
             return [spell(name) for name in names]
         prefix = "" if is_descriptor else text
@@ -169,28 +169,28 @@ class Redirection:
     def _located(self, path: Any, dir_fd: int | None) -> str:
         if not os.fspath(path):
             os.stat(path)
-        return str(_really(self._overlay.locate, os.fsdecode(path), dir_fd, False))
+        return str(_unpatched(self._overlay.locate, os.fsdecode(path), dir_fd, False))
 
     def _remove(self, _: Any, /, path: Any, *, dir_fd: int | None = None, of_folder: bool = False) -> None:
-        _really(self._overlay.remove, self._located(path, dir_fd), of_folder)
+        _unpatched(self._overlay.remove, self._located(path, dir_fd), of_folder)
 
     def _rename(self, _: Any, /, src: Any, dst: Any, **folders: int | None) -> None:
         source = self._located(src, folders.get("src_dir_fd"))
-        _really(self._overlay.rename, source, self._located(dst, folders.get("dst_dir_fd")))
+        _unpatched(self._overlay.rename, source, self._located(dst, folders.get("dst_dir_fd")))
 
     def _link(self, original: Any, /, src: Any, dst: Any, **kwargs: Any) -> None:
-        source = self._send(self._overlay.to_change, src, kwargs.get("src_dir_fd"))
-        original(source, self._send(self._overlay.to_create, dst, kwargs.get("dst_dir_fd"), False))
+        source = self._translate(self._overlay.to_change, src, kwargs.get("src_dir_fd"))
+        original(source, self._translate(self._overlay.to_create, dst, kwargs.get("dst_dir_fd"), False))
 
     def python(self) -> None:
         overlay = self._overlay
         for names, action in (
-            ("stat access statvfs getxattr listxattr", self._sending(overlay.to_read)),
-            ("lstat readlink", self._sending(overlay.to_read, follow=False)),
-            ("chmod chown lchown utime truncate setxattr removexattr", self._sending(overlay.to_change)),
-            ("mkdir mkfifo mknod", self._sending(overlay.to_create, follow=False)),
-            ("symlink", self._sending(overlay.to_link, "dst", 1, follow=False)),
-            ("chdir", self._sending(overlay.to_enter)),
+            ("stat access statvfs getxattr listxattr", self._translating(overlay.to_read)),
+            ("lstat readlink", self._translating(overlay.to_read, follow=False)),
+            ("chmod chown lchown utime truncate setxattr removexattr", self._translating(overlay.to_change)),
+            ("mkdir mkfifo mknod", self._translating(overlay.to_create, follow=False)),
+            ("symlink", self._translating(overlay.to_link, "dst", 1, follow=False)),
+            ("chdir", self._translating(overlay.to_enter)),
             ("getcwd", lambda original: overlay.outside(original())),
             ("open", self._open_descriptor),
             ("listdir", functools.partial(self._list, entries=False)),
@@ -208,10 +208,10 @@ class Redirection:
             os.supports_follow_symlinks,
             os.supports_effective_ids,
         ):
-            able.update([self._stand_ins[id(each)] for each in able if id(each) in self._stand_ins])
+            able.update([self._wrappers[id(each)] for each in able if id(each) in self._wrappers])
         self._replace(builtins, "open", self._open_file)
-        self._replace(io, "open_code", self._sending(overlay.to_read))
-        self._stand_ins[id(io.FileIO)] = _FileIO
+        self._replace(io, "open_code", self._translating(overlay.to_read))
+        self._wrappers[id(io.FileIO)] = _FileIO
         self._replace_copies()
 
     def _replace_copies(self) -> None:
@@ -225,8 +225,8 @@ class Redirection:
             *filter(None, [getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)]),
         ):
             for name, value in list(vars(holder).items()):
-                if id(value) in self._stand_ins:
-                    setattr(holder, name, self._stand_ins[id(value)])
+                if id(value) in self._wrappers:
+                    setattr(holder, name, self._wrappers[id(value)])
 
 
 def _opener(path: Any, flags: int) -> int:

@@ -1,4 +1,8 @@
-"""Has Python run a trial's patched source in place of the files on disk, and cache none of it."""
+"""Makes Python run a trial's patched source instead of the files on disk.
+
+`open()` already returns the patched text, through the overlay. Two readers bypass it: the bytecode cache, and
+the interpreter's C code that reads the main script.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType
 from typing import Any
 
-# Python runs this as __main__, and it leaves things as a script finds them.
+# Python runs this as __main__. It calls _MainScriptImporter.prepare(), and executes the code that it returns.
 _PRELUDE = compile("exec(__loader__.prepare(globals()))", "<hotstep>", "exec")
 
 
@@ -18,8 +22,12 @@ def _compile(path: str) -> CodeType:
         return compile(file.read(), path, "exec", dont_inherit=True)
 
 
-class _Script:
-    """Python reads a script in C, unless an importer claims its path, as one does for a zip file."""
+class _MainScriptImporter:
+    """The finder and loader of a patched main script.
+
+    If an importer claims the script's path, as zipimport does for `python app.zip`, Python imports `__main__`
+    from that importer instead of reading the file in C.
+    """
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -33,28 +41,31 @@ class _Script:
     def get_code(self, name: str) -> CodeType:
         return _PRELUDE
 
-    def prepare(self, space: dict[str, Any]) -> CodeType:
+    def prepare(self, namespace: dict[str, Any]) -> CodeType:
+        """Make `sys.path` and the globals of `__main__` look as for a plain script, and return its code."""
         sys.path_importer_cache.pop(self._path, None)
-        sys.path[:1] = (
-            [] if getattr(sys.flags, "safe_path", False) else [os.path.dirname(os.path.realpath(self._path))]
-        )
+        # Python put the script's own path first. A plain script gets its folder there, or nothing under -P.
+        if getattr(sys.flags, "safe_path", False):
+            del sys.path[:1]
+        else:
+            sys.path[:1] = [os.path.dirname(os.path.realpath(self._path))]
         loader = SourceFileLoader("__main__", self._path)
-        space.update(__file__=self._path, __spec__=None, __package__=None, __loader__=loader)
+        namespace.update(__file__=self._path, __spec__=None, __package__=None, __loader__=loader)
         return _compile(self._path)
 
 
 def install(is_patched: Callable[[str], bool]) -> None:
-    """open() gives the patched text already."""
-    from_cache = SourceFileLoader.get_code
+    """Compile every file for which `is_patched(path)` holds from its source, and cache no bytecode for it."""
+    original_get_code = SourceFileLoader.get_code
 
     def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
-        return _compile(loader.path) if is_patched(loader.path) else from_cache(loader, fullname)
+        return _compile(loader.path) if is_patched(loader.path) else original_get_code(loader, fullname)
 
     def claim_script(path: str) -> Any:
         if os.path.abspath(path) != script:
             raise ImportError
         sys.path_hooks.remove(claim_script)
-        return _Script(path)
+        return _MainScriptImporter(path)
 
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
     script = os.path.abspath(sys.argv[0])

@@ -1,4 +1,4 @@
-"""Keeps experiment trackers from hearing of a trial."""
+"""Disables experiment trackers such as Weights & Biases, so that a trial is not logged as an experiment."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-_OFF = {
+_DISABLING_VARIABLES = {
     "WANDB_MODE": "disabled",
     "SWANLAB_MODE": "disabled",
     "NEPTUNE_MODE": "debug",
@@ -16,32 +16,39 @@ _OFF = {
 }
 
 
-def _overrule(name: str, /, **forced: object) -> Callable[[Any], None]:
-    """A script's own argument would beat the environment."""
+def _force_arguments(name: str, /, **forced: object) -> Callable[[Any], None]:
+    """Return a callback that makes a module's function `name` always receive the keyword arguments `forced`.
+
+    The environment alone is not enough, since an argument that the script passes takes precedence over it.
+    """
 
     def patch(module: Any) -> None:
         if original := getattr(module, name, None):
 
             @functools.wraps(original)
-            def overruled(*args: Any, **kwargs: Any) -> Any:
-                return original(*args, **kwargs | forced)
+            def wrapper(*args: Any, **kwargs: Any) -> Any:
+                return original(*args, **(kwargs | forced))
 
-            setattr(module, name, overruled)
+            setattr(module, name, wrapper)
 
     return patch
 
 
-def switch_off(folder: str) -> dict[str, Callable[[Any], None]]:
-    """Gives what is left to do once each is imported. Those that must write somewhere get `folder`."""
-    store = f"file:{folder}/mlflow"
-    os.environ.update(_OFF, MLFLOW_TRACKING_URI=store, TRACKIO_DIR=f"{folder}/trackio")
+def _ignore_tracking_uri(mlflow: Any) -> None:
+    mlflow.set_tracking_uri = lambda uri: None
 
-    def pin_store(mlflow: Any) -> None:
-        mlflow.set_tracking_uri = lambda uri: None
 
+def disable(folder: str) -> dict[str, Callable[[Any], None]]:
+    """Set the trackers' environment variables, and return the callback to run when each module is imported.
+
+    Trackers that cannot be turned off write to `folder`.
+    """
+    os.environ.update(
+        _DISABLING_VARIABLES, MLFLOW_TRACKING_URI=f"file:{folder}/mlflow", TRACKIO_DIR=f"{folder}/trackio"
+    )
     return {
-        "wandb": _overrule("init", mode="disabled"),
-        "swanlab": _overrule("init", mode="disabled"),
-        "neptune": _overrule("init_run", mode="debug"),
-        "mlflow": pin_store,
+        "wandb": _force_arguments("init", mode="disabled"),
+        "swanlab": _force_arguments("init", mode="disabled"),
+        "neptune": _force_arguments("init_run", mode="debug"),
+        "mlflow": _ignore_tracking_uri,
     }
