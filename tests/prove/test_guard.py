@@ -65,10 +65,10 @@ print(torch.jit.load("old/b.pt")(-torch.ones(1)))
 safetensors.torch.save_file({"w": torch.ones(3)}, "log.txt")
 print(safetensors.torch.load_file("log.txt"))
 torch.distributed.init_process_group("gloo", f"file://{os.getcwd()}/kept/store", rank=0, world_size=1)
-class Noting(torch.utils.data.Dataset):
+class Writing(torch.utils.data.Dataset):
     def __getitem__(self, index):
         return open(f"kept/{index}", "w").write("x")
-print(list(torch.utils.data.DataLoader(Noting(), sampler=range(2), num_workers=1)), sorted(os.listdir("kept")))
+print(list(torch.utils.data.DataLoader(Writing(), sampler=range(2), num_workers=1)), sorted(os.listdir("kept")))
 """
 NATIVE = """
 import os, h5py, pyarrow, pyarrow.parquet, tokenizers
@@ -98,11 +98,13 @@ print(pyarrow.parquet.read_table("key", filesystem=elsewhere))
 
 
 def contents(folder):
+    """The mode and the bytes of everything below `folder`."""
     return {path: (path.lstat().st_mode, path.is_file() and path.read_bytes()) for path in folder.rglob("*")}
 
 
 @pytest.fixture
 def run(tmp_path):
+    """Runs a script in a trial, or in a plain copy of the project, and checks that the project is unchanged."""
     project = tmp_path / "project"
     for name in (
         "log.txt",
@@ -129,9 +131,9 @@ def run(tmp_path):
         else:
             folder = shutil.copytree(project, tmp_path / "real", symlinks=True)
         before = contents(project)
-        words = [sys.executable, "-c", textwrap.dedent(source)]
+        argv = [sys.executable, "-c", textwrap.dedent(source)]
         output = subprocess.check_output(
-            words, cwd=folder, env=environment(**variables), text=True, timeout=120
+            argv, cwd=folder, env=environment(**variables), text=True, timeout=120
         )
         assert contents(project) == before
         return output.splitlines()
@@ -140,7 +142,7 @@ def run(tmp_path):
 
 
 @pytest.mark.parametrize("source", [PYTHON, TORCH, NATIVE], ids=["python", "torch", "native"])
-def test_files_behave_as_they_really_do(run, source):
+def test_file_operations_give_the_same_results_in_a_trial(run, source):
     assert run(source, in_trial=True) == run(source, in_trial=False)
 
 
@@ -149,7 +151,7 @@ def test_a_script_that_does_not_seed_itself_is_seeded(run):
     assert run(source, in_trial=True) == run(source, in_trial=True) != run(source, in_trial=False)
 
 
-def test_other_seeds_outlast_a_check_that_puts_the_streams_back(run):
+def test_a_variation_survives_restoring_the_random_streams(run):
     source = """
         import torch
         loader = torch.utils.data.DataLoader(range(20), 20, shuffle=True)

@@ -1,4 +1,4 @@
-"""What each remedy writes. In a source, `#1` marks the remedy's line, and `#L` the model's call."""
+"""The patch that each fix function writes. In a source, `#1` marks a line to fix, and `#L` the model's call."""
 
 import io
 import json
@@ -15,27 +15,29 @@ from hotstep._fixes.main import main
 
 @pytest.fixture
 def patcher(tmp_path, inside, monkeypatch, capfdbinary):
+    """Runs one of the patcher's commands, and returns its output."""
     (tmp_path / "root").write_text(str(tmp_path))
 
-    def call(*words, request=None):
+    def call(*arguments, request=None):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(json.dumps(request).encode())))
-        main(str(tmp_path), *map(str, words))
+        main(str(tmp_path), *map(str, arguments))
         sys.stdout.flush()
         return capfdbinary.readouterr().out
 
     return call
 
 
-def propose(patcher, name, source, encoding="utf-8", newline="\n", job=(), **numbers):
+def propose(patcher, name, source, encoding="utf-8", newline="\n", job=(), **fields):
+    """Writes `source` to train.py, asks for the fix `name`, and returns the fields of the answer."""
     source = textwrap.dedent(source).lstrip("\n")
     Path("train.py").write_text(re.sub(" *#[1L]", "", source), encoding, newline=newline)
     lines = list(enumerate(source.splitlines(), 1))
-    places = {
+    locations = {
         key: [{"file": "train.py", "line": number, "source": ""} for number, line in lines if mark in line]
         for key, mark in (("lines", "#1"), ("loop", "#L"))
     }
-    remedy = {"offer": 0, "name": name, "present": 0, "wanted": 2, "threads": 0, "by_trainer": False}
-    request = {"job": ["python", *job], "remedies": [remedy | places | numbers]}
+    defaults = {"offer": 0, "name": name, "present": 0, "wanted": 2, "threads": 0, "by_trainer": False}
+    request = {"job": ["python", *job], "remedies": [defaults | locations | fields]}
     return patcher("propose", 0, request=request).decode().split("\0")
 
 
@@ -134,9 +136,9 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("name", "numbers", "source", "patched"), CASES)
-def test_a_remedy_changes_no_more_than_it_must(patcher, name, numbers, source, patched):
-    propose(patcher, name, source, **numbers)
+@pytest.mark.parametrize(("name", "fields", "source", "patched"), CASES)
+def test_a_fix_changes_no_more_than_it_must(patcher, name, fields, source, patched):
+    propose(patcher, name, source, **fields)
     patcher("apply", 1)
     assert Path("train.py").read_text() == patched
 

@@ -1,4 +1,4 @@
-"""Whole proofs. The scripts wait rather than compute, so that the machine's load decides nothing."""
+"""`hotstep prove` from end to end. The scripts sleep rather than compute, so verdicts do not depend on load."""
 
 import json
 import os
@@ -29,7 +29,7 @@ class Samples(torch.utils.data.Dataset):
 
 loader = torch.utils.data.DataLoader(Samples(), batch_size=2)  # stays
 """
-# It updates by hand, since the first optimizer imports for seconds.
+# The weights are updated by hand, because constructing the first optimizer takes seconds of imports.
 TRAIN = (
     QUICK_IMPORT.format("os, torch")
     + """\
@@ -48,8 +48,9 @@ for batch in loader:
 )
 
 
-def job(making):
-    write(DATA.format(making), "data.py")
+def job(per_sample):
+    """Writes a job whose dataset runs the statement `per_sample` for each sample, and returns its script."""
+    write(DATA.format(per_sample), "data.py")
     Path("model.pt").write_text("precious")
     return write(TRAIN)
 
@@ -64,7 +65,8 @@ def prove(*words, **options):
     )
 
 
-def survivors():
+def job_processes():
+    """The other processes that are running in the test's folder."""
     return [
         each
         for each in psutil.process_iter(["cwd"])
@@ -132,11 +134,11 @@ def test_a_patch_that_hangs_has_failed_and_leaves_no_process():
     script = job("subprocess.run(['setsid', 'sleep', '999']) if is_worker else time.sleep(0.01)")
     (trial,) = prove(script)["trials"]
     assert trial["verdict"] == "failed" and trial["speedup"] is None and "it hung" in trial["reason"]
-    assert survivors() == []
+    assert job_processes() == []
 
 
-@pytest.mark.parametrize(("ending", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
-def test_an_ended_proof_leaves_no_process_and_no_scratch(ending, status, tmp_path):
+@pytest.mark.parametrize(("signal_number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_a_signal_leaves_no_process_and_no_scratch_folder(signal_number, status, tmp_path):
     write("import os, time\nif not os.fork(): os.setsid()\ntime.sleep(999)")
     (scratch := tmp_path / "scratch").mkdir()
     with subprocess.Popen(
@@ -144,10 +146,10 @@ def test_an_ended_proof_leaves_no_process_and_no_scratch(ending, status, tmp_pat
         env=environment(TMPDIR=str(scratch)),
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell's & ignores it.
     ) as proof:
-        eventually(lambda: sum("train.py" in each.cmdline()[1:2] for each in survivors()) == 2)
-        proof.send_signal(ending)
+        eventually(lambda: sum("train.py" in each.cmdline()[1:2] for each in job_processes()) == 2)
+        proof.send_signal(signal_number)
     assert proof.returncode == status
-    assert eventually(lambda: not survivors() and not any(scratch.iterdir()), seconds=10)
+    assert eventually(lambda: not job_processes() and not any(scratch.iterdir()), seconds=10)
 
 
 def test_a_job_that_fails_by_itself_is_shown_and_refused():

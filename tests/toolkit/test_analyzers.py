@@ -1,4 +1,4 @@
-"""The classes that take no steps."""
+"""The toolkit's classes that run no training steps: the analyzers, the system probes, logging and charts."""
 
 import json
 import logging
@@ -47,13 +47,13 @@ def gpt2():
         (nn.ReLU, "Unknown", None),
     ],
 )
-def test_families_and_shapes(make, family, shape):
+def test_architecture_type_and_input_shape(make, family, shape):
     analysis = hotstep.ArchitectureAnalyzer(make()).analyze()
     assert (analysis["primary_architecture_type"], analysis["estimated_input_shape"]) == (family, shape)
     assert (analysis["activation_bytes_per_sample"] is None) == (shape is None) and json.dumps(analysis)
 
 
-def test_trying_shapes_is_no_part_of_a_recording():
+def test_shape_guessing_is_not_recorded_as_steps():
     with hotstep.profile() as profile:
         assert hotstep.ArchitectureAnalyzer(nn.Linear(4, 4)).analyze()["activation_bytes_per_sample"] == 32
     assert (profile.ranks[0].steps, profile.findings) == (None, [])
@@ -104,13 +104,16 @@ def test_gradients_agree_with_torch():
         == max(model.named_parameters(), key=lambda each: each[1].grad.norm())[0]
     )
     model.layers[0].linear1.bias.grad[0], model.layers[1].linear1.bias.grad[0] = torch.nan, torch.inf
-    spoiled = analyzer.summary()
-    assert (spoiled["num_params_nan_grad"], spoiled["num_params_inf_grad"]) == (1, 1)
-    assert math.isnan(spoiled["global_grad_norm_L2"]) and spoiled["max_grad_norm"] == summary["max_grad_norm"]
+    nonfinite = analyzer.summary()
+    assert (nonfinite["num_params_nan_grad"], nonfinite["num_params_inf_grad"]) == (1, 1)
+    assert (
+        math.isnan(nonfinite["global_grad_norm_L2"])
+        and nonfinite["max_grad_norm"] == summary["max_grad_norm"]
+    )
 
 
 @pytest.mark.sanitized
-def test_the_machine_agrees_with_psutil():
+def test_system_values_agree_with_psutil():
     summary, now = hotstep.SystemConfig().get_summary(), hotstep.SystemDiagnostics().diagnostics()
     memory, disk = psutil.virtual_memory(), psutil.disk_usage("/")
     assert (summary["cpu_cores"], summary["total_memory_gb"]) == (
@@ -131,7 +134,7 @@ def python(source, **options):
     return subprocess.check_output([sys.executable, "-c", source], text=True, **options)
 
 
-def test_gpus_without_torch(stand_in):
+def test_the_gpu_monitor_does_not_import_torch(stand_in):
     source = "import hotstep, json, sys; m = hotstep.GPUMonitor(); print(json.dumps([m.get_gpu_status(), m.get_status_summary(), 'torch' in sys.modules]))"
     (busy, bare), summary, imported = json.loads(
         python(source, env=environment(**stand_in("nvml.c", "libnvidia-ml.so.1")))
@@ -150,24 +153,24 @@ def test_a_star_import_needs_no_torch():
     assert all(getattr(hotstep, name) for name in hotstep.__all__) and "check" in hotstep.__all__
 
 
-def test_batch_advice_follows_the_control_group(control_group):
+def test_batch_advice_respects_the_cgroup_limit(control_group):
     enter = control_group("memory", {"memory.limit_in_bytes": 1 << 30}, {"memory.max": 1 << 30})
     source = """import hotstep, torch
 model = torch.nn.Sequential(torch.nn.Linear(4, 1 << 18), torch.nn.Tanh(), torch.nn.Linear(1 << 18, 1))
 print(hotstep.TrainingAnalyzer(2048, 0.001, 10, None, hotstep.ArchitectureAnalyzer(model).analyze()).auto_adjust()["batch_size"])"""
-    assert int(python(source, preexec_fn=enter)) in (256, 512)  # A sample takes 1 MiB.
+    assert int(python(source, preexec_fn=enter)) in (256, 512)  # Activations take 1 MiB per sample.
 
 
 @pytest.mark.sanitized
 def test_hyperparameters():
-    sound = hotstep.TrainingAnalyzer(32, 0.001, 20)
+    reasonable = hotstep.TrainingAnalyzer(32, 0.001, 20)
     assert (
-        sound.auto_adjust() == {"batch_size": 32, "learning_rate": 0.001, "epochs": 20}
-        and "not measured" in sound.check_hyperparameters()[0]
+        reasonable.auto_adjust() == {"batch_size": 32, "learning_rate": 0.001, "epochs": 20}
+        and "not measured" in reasonable.check_hyperparameters()[0]
     )
-    odd = hotstep.TrainingAnalyzer(1, 5.0, 5000)
-    assert odd.auto_adjust() == {"batch_size": 32, "learning_rate": 0.001, "epochs": 100}
-    assert all("rule of thumb" in remark for remark in odd.check_hyperparameters())
+    extreme = hotstep.TrainingAnalyzer(1, 5.0, 5000)
+    assert extreme.auto_adjust() == {"batch_size": 32, "learning_rate": 0.001, "epochs": 100}
+    assert all("rule of thumb" in remark for remark in extreme.check_hyperparameters())
     with pytest.raises(ValueError, match="batch_size"):
         hotstep.TrainingAnalyzer(0, 0.1, 1)
     model = {
@@ -189,21 +192,21 @@ def test_hyperparameters():
     assert hotstep.OptimizerHelper.suggest_optimizer(model_size_params=10**9).split()[0] == "AdamW"
 
 
-def test_the_logger_rotates_and_says_each_line_once(tmp_path, capsys):
+def test_the_logger_rotates_and_prints_each_line_once(tmp_path, capsys):
     for _ in range(2):
         logger = hotstep.TrainLogger(
             tmp_path / "new" / "a.log", max_bytes=100, backup_count=1, logger_name="rotating"
         )
     for number in range(9):
         logger.log_error(f"line {number} is 100%s")
-    logger.log_debug("unsaid")
+    logger.log_debug("below the level")
     assert len(
         capsys.readouterr().out.splitlines()
     ) == 9 and hotstep.get_trainsense_logger() is logging.getLogger("rotating")
     assert sorted(path.name for path in (tmp_path / "new").iterdir()) == ["a.log", "a.log.1"]
 
 
-def test_a_chart_in_either_order_of_arguments(tmp_path):
+def test_the_chart_accepts_both_orders_of_arguments(tmp_path):
     results = {"percent_time_forward": 60, "percent_time_backward": 40}
     assert hotstep.plot_training_step_breakdown(results, tmp_path / "a.png", False)
     assert hotstep.plot_training_step_breakdown(results, "Costs in $\\oops$", tmp_path / "b.png", False)

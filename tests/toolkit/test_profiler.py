@@ -1,4 +1,4 @@
-"""ModelProfiler, DeepAnalyzer and check(): what they measure, and that they leave no mark."""
+"""ModelProfiler, DeepAnalyzer and check(): what they measure, and that they restore all state."""
 
 import copy
 import multiprocessing
@@ -21,7 +21,9 @@ def sgd(model):
     return torch.optim.SGD(model.parameters(), lr=0.01)
 
 
-class Restless(nn.Module):
+class StatefulModel(nn.Module):
+    """A model whose forward pass changes its buffers, its attributes and every random stream."""
+
     def __init__(self):
         super().__init__()
         self.layers = nn.Sequential(
@@ -42,24 +44,26 @@ class Restless(nn.Module):
         return self.layers(x)
 
 
-def bits(value):
+def fingerprint(value):
+    """`value` with each tensor replaced by its bytes, address and version, for an exact comparison."""
     if isinstance(value, torch.Tensor):
         return value.detach().numpy().tobytes(), value.data_ptr(), value._version
     if isinstance(value, dict):
-        return {key: bits(part) for key, part in value.items()}
-    return [bits(part) for part in value] if isinstance(value, list | tuple) else value
+        return {key: fingerprint(part) for key, part in value.items()}
+    return [fingerprint(part) for part in value] if isinstance(value, list | tuple) else value
 
 
-def everything(model, optimizer, loader):
+def full_state(model, optimizer, loader):
+    """All the state that a measurement must restore."""
     streams = torch.get_rng_state(), model.noise.get_state(), loader.generator.get_state()
     return (
-        bits([dict(model.named_parameters()), dict(model.named_buffers()), [each.grad for each in model.parameters()], optimizer.state_dict()]),
+        fingerprint([dict(model.named_parameters()), dict(model.named_buffers()), [each.grad for each in model.parameters()], optimizer.state_dict()]),
         [each.training for each in model.modules()], model.calls, list(model.history), sorted(vars(optimizer)),
         [each.tolist() for each in streams], random.getstate(), numpy.random.get_state()[1].tolist(),
     )  # fmt: skip
 
 
-def deep(model, batch_size=16):
+def deep_analyzer(model, batch_size=16):
     arch = hotstep.ArchitectureAnalyzer(model)
     analyzer = hotstep.TrainingAnalyzer(batch_size, 0.01, 20, hotstep.SystemConfig(), arch.analyze())
     return hotstep.DeepAnalyzer(
@@ -72,6 +76,7 @@ def deep(model, batch_size=16):
 
 
 def fails_late(output, target, calls=[]):  # noqa: B006
+    """A criterion that raises at every eighth call, which is in the middle of a measurement."""
     calls.append(1)
     if len(calls) % 8 == 0:
         raise RuntimeError("the criterion gave up")
@@ -86,7 +91,7 @@ def fails_late(output, target, calls=[]):  # noqa: B006
         (lambda m, o, d: hotstep.ModelProfiler(m).profile_training_step(d, LOSS, o), None),
         (lambda m, o, d: hotstep.ArchitectureAnalyzer(m).analyze(), None),
         (lambda m, o, d: hotstep.check(m, d, LOSS, o), None),
-        (lambda m, o, d: deep(m).comprehensive_report(True, True, True, None, d, LOSS, o), None),
+        (lambda m, o, d: deep_analyzer(m).comprehensive_report(True, True, True, None, d, LOSS, o), None),
         (lambda m, o, d: hotstep.ModelProfiler(m).profile_model((4, 9)), "input of shape (4, 9)"),
         (lambda m, o, d: hotstep.ModelProfiler(m).profile_model((4, 0)), "input_shape must be"),
         (
@@ -104,8 +109,8 @@ def fails_late(output, target, calls=[]):  # noqa: B006
         (lambda m, o, d: hotstep.check(m, [(X[:, :5], Y)], LOSS, o), "shapes cannot be multiplied"),
     ],
 )
-def test_nothing_leaves_a_mark(use, error, trained):
-    model = Restless()
+def test_all_state_is_restored(use, error, trained):
+    model = StatefulModel()
     optimizer = torch.optim.Adam(model.parameters())
     loader = DataLoader(TensorDataset(X, Y), 16, shuffle=True, generator=torch.Generator().manual_seed(2))
     if trained:
@@ -113,10 +118,10 @@ def test_nothing_leaves_a_mark(use, error, trained):
         optimizer.step()
     model.layers[4].eval()
     pending = LOSS(model(X), Y)
-    before = everything(model, optimizer, loader)
+    before = full_state(model, optimizer, loader)
     result = use(model, optimizer, loader)
     assert error in result["error"] if error else "error" not in result
-    assert everything(model, optimizer, loader) == before
+    assert full_state(model, optimizer, loader) == before
     pending.backward()
 
 
@@ -133,11 +138,13 @@ def test_training_goes_on_as_if_never_profiled():
             schedule.step()
         return [each.numpy().tobytes() for each in model.state_dict().values()]
 
-    model = Restless().layers
+    model = StatefulModel().layers
     assert train(copy.deepcopy(model), False) == train(model, True)
 
 
-class Pause(torch.autograd.Function):
+class Sleep(torch.autograd.Function):
+    """Takes 10 ms in the forward pass and 20 ms in the backward pass."""
+
     @staticmethod
     def forward(context, value):
         time.sleep(0.010)
@@ -149,9 +156,9 @@ class Pause(torch.autograd.Function):
         return gradient
 
 
-def sleepy_model():
+def sleeping_model():
     model = nn.Linear(8, 3)
-    model.register_forward_hook(lambda module, args, output: Pause.apply(output))
+    model.register_forward_hook(lambda module, args, output: Sleep.apply(output))
     return model
 
 
@@ -160,17 +167,19 @@ def slow_batch(rows=None):
     return X[:16], Y[:16]
 
 
-class Batches:
+class SlowBatches:
     def __iter__(self):
         yield from (slow_batch() for _ in range(2))
 
 
 @pytest.mark.timing
 @pytest.mark.parametrize(
-    "loader", [DataLoader(range(32), 16, collate_fn=slow_batch), Batches()], ids=["DataLoader", "iterable"]
+    "loader",
+    [DataLoader(range(32), 16, collate_fn=slow_batch), SlowBatches()],
+    ids=["DataLoader", "iterable"],
 )
 def test_phases_of_a_short_loader(loader):
-    model = sleepy_model()
+    model = sleeping_model()
     optimizer = sgd(model)
     optimizer.register_step_pre_hook(lambda *_: time.sleep(0.005))
     result = hotstep.ModelProfiler(model).profile_training_step(
@@ -188,7 +197,7 @@ def test_phases_of_a_short_loader(loader):
 
 @pytest.mark.timing
 def test_inference():
-    result = hotstep.ModelProfiler(sleepy_model()).profile_model((64, 8), 10, 0, use_torch_profiler=False)
+    result = hotstep.ModelProfiler(sleeping_model()).profile_model((64, 8), 10, 0, use_torch_profiler=False)
     assert (
         10 <= result["p50_time_ms"] <= result["p95_time_ms"] <= result["p99_time_ms"]
         and result["avg_total_time_ms"] < 13
@@ -199,13 +208,15 @@ def test_inference():
     )
 
 
-def test_a_peak_is_a_peak():
+def test_peak_memory_includes_freed_activations():
     model = nn.Sequential(nn.Linear(10, 1000, bias=False), nn.Tanh(), nn.Linear(1000, 1, bias=False))
     result = hotstep.ModelProfiler(model).profile_model((500, 10), 2, 0)
     assert result["max_memory_allocated_b"] == 4 * (11_000 + 500 * 10 + 2 * 500 * 1000)
 
 
-class Pair(nn.Module):
+class TwoInputModel(nn.Module):
+    """Like a Hugging Face model, it takes two inputs, and returns its loss if it is given labels."""
+
     def __init__(self):
         super().__init__()
         self.table = nn.Embedding(5, 3)
@@ -229,13 +240,13 @@ IDS, MASK = torch.randint(5, (48, 4)), torch.ones(48, 4)
         (lambda: nn.Linear(8, 3), {"features": X, "class": Y}, LOSS),
         (lambda: nn.LSTM(8, 3), (X, torch.ones(48, 3)), nn.MSELoss()),
         (lambda: torch.jit.script(nn.Linear(8, 3)), (X, Y), LOSS),
-        (Pair, (IDS, MASK, Y), LOSS),
-        (Pair, {"mask": MASK, "ids": IDS, "labels": Y}, LOSS),
-        (Pair, {"mask": MASK, "ids": IDS, "labels": Y}, None),
-        (Pair, ({"mask": MASK, "ids": IDS}, Y), LOSS),
+        (TwoInputModel, (IDS, MASK, Y), LOSS),
+        (TwoInputModel, {"mask": MASK, "ids": IDS, "labels": Y}, LOSS),
+        (TwoInputModel, {"mask": MASK, "ids": IDS, "labels": Y}, None),
+        (TwoInputModel, ({"mask": MASK, "ids": IDS}, Y), LOSS),
     ],
 )
-def test_forms_of_batch(make, batch, criterion):
+def test_batch_formats(make, batch, criterion):
     model = make()
     result = hotstep.ModelProfiler(model).profile_training_step(
         iter([batch]), criterion, sgd(model), 2, 0, False
@@ -245,7 +256,7 @@ def test_forms_of_batch(make, batch, criterion):
     ] > 0
 
 
-def test_embeddings_closures_and_trainsenses_order():
+def test_embeddings_lbfgs_and_trainsense_argument_order():
     model = nn.Sequential(nn.Embedding(5, 8, max_norm=0.1), nn.Flatten(), nn.Linear(32, 3))
     weights, profiler, targets = model[0].weight.clone(), hotstep.ModelProfiler(model), []
     assert "error" not in profiler.profile_model([2, 4], 2) and torch.equal(model[0].weight, weights)
@@ -285,7 +296,7 @@ def test_models_and_devices_that_cannot_be_measured():
 def test_advice_comes_from_the_rules_and_then_the_hyperparameters():
     model = nn.Linear(8, 3)
     loader = DataLoader(range(32), 16, collate_fn=slow_batch)
-    report = deep(model, 10**9).comprehensive_report(
+    report = deep_analyzer(model, 10**9).comprehensive_report(
         False, True, True, None, loader, LOSS, sgd(model), train_profile_iterations=3
     )
     advice = report["overall_recommendations"]
@@ -298,11 +309,11 @@ def test_advice_comes_from_the_rules_and_then_the_hyperparameters():
         advice[1:] == report["hyperparameter_analysis"]["recommendations"]
         and report["gradient_analysis"]["num_params_with_grads"] == 2
     )
-    assert "error" in deep(model).comprehensive_report(False, True)["training_step_profiling"]
+    assert "error" in deep_analyzer(model).comprehensive_report(False, True)["training_step_profiling"]
 
 
 @pytest.mark.sanitized
-def test_a_checkup_keeps_names_as_text():
+def test_check_escapes_names_in_text_and_html():
     model = nn.Sequential()
     model.add_module("<b>\033[2J", nn.Linear(8, 3))
     checkup = hotstep.check(model, [(X * torch.nan, Y)], LOSS, torch.optim.Adam(model.parameters(), lr=0.5))
