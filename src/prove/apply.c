@@ -24,9 +24,18 @@ typedef struct {
 } patch_writer;
 
 /* Saves the diff that adds `added` to `base` as the next NUMBER-NAME.patch. Prints `label` and the command
- * that applies the file. */
+ * that applies the file. If the patches clash, it prints a note instead. */
 static hs_status save_patch(patch_writer *writer, const char *label, const char *name, hs_patches base,
                             hs_patches added, hs_error *err) {
+    const char *clash;
+    HS_TRY(hs_patcher_find_clash(writer->patcher, base | added, &clash, err));
+    if (clash) {
+        hs_error refusal;
+        hs_error_set(&refusal, HS_ERR_USAGE, "the patch for %s was not saved: %s", name, clash);
+        const char *note = refusal.message;
+        hs_put_notes(writer->terminal, &note, 1);
+        return HS_OK;
+    }
     if (!writer->file_count)
         HS_TRY(hs_run_folder_create(NULL, writer->job_name, "-proof", &writer->folder, err));
     const char *diff;

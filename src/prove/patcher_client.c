@@ -212,6 +212,17 @@ hs_status hs_patcher_propose(const hs_patcher *patcher, hs_patches base, const h
     return status;
 }
 
+hs_status hs_patcher_find_clash(const hs_patcher *patcher, hs_patches patches, const char **clash,
+                                hs_error *err) {
+    hs_text reply = {0};
+    *clash = NULL;
+    hs_status status = run_patcher(patcher, "clash", patches, NULL, &reply, err);
+    if (status == HS_OK && reply.len)
+        status = hs_patcher_intern(patcher, &reply, clash, err);
+    hs_text_free(&reply);
+    return status;
+}
+
 hs_status hs_patcher_stage(const hs_patcher *patcher, hs_patches patches, const char *folder, hs_error *err) {
     return run_patcher(patcher, "stage", patches, folder, NULL, err);
 }

@@ -35,6 +35,10 @@ hs_status hs_patcher_propose(const hs_patcher *patcher, hs_patches base, const h
 /* The parser behind hs_patcher_propose, exposed for fuzzing. Fills `len` zeroed proposals from `reply`. */
 hs_status hs_patcher_parse_proposals(const hs_patcher *patcher, const hs_text *reply, hs_proposal *proposals,
                                      size_t len, hs_error *err);
+/* Sets `*clash` to NULL if `patches` can be combined, or else to a sentence that names two of them and the
+ * line that both edit. The three functions below fail on patches that clash. */
+hs_status hs_patcher_find_clash(const hs_patcher *patcher, hs_patches patches, const char **clash,
+                                hs_error *err);
 /* Writes the source with `patches` into the overlay under a run's `folder`, not to the user's files. */
 hs_status hs_patcher_stage(const hs_patcher *patcher, hs_patches patches, const char *folder, hs_error *err);
 /* Gives the unified diff from the source with `base` to the source with both `base` and `added`. */

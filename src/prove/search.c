@@ -42,6 +42,9 @@ static hs_status add_warning(hs_search *s, hs_error *err, const char *format, ..
     hs_status status = hs_patcher_intern(&s->runner->patcher, &text, &warning, err);
     hs_text_free(&text);
     HS_TRY(status);
+    for (size_t i = 0; i < s->proof.warnings.len; i++)
+        if (s->proof.warnings.at[i] == warning) /* Warnings are interned, so this one was given before. */
+            return HS_OK;
     return hs_vec_push(&s->proof.warnings, warning) ? HS_OK : hs_fail_memory(err);
 }
 
@@ -230,9 +233,13 @@ static void merge_trial(hs_choice *combined, hs_remedy *combined_fix, const hs_t
     combined_fix->compiles |= fix->compiles;
 }
 
-/* Runs one trial of all of `patches`, against the job as the user wrote it. */
+/* Runs one trial of all of `patches`, against the job as the user wrote it; or warns, if they clash. */
 static hs_status try_together(hs_search *s, int64_t round, hs_patches patches, const char *title,
                               hs_error *err) {
+    const char *clash;
+    HS_TRY(hs_patcher_find_clash(&s->runner->patcher, patches, &clash, err));
+    if (clash)
+        return add_warning(s, err, "%s, so they were not tried together", clash);
     hs_trial together = {.round = round + 1};
     hs_choice combined = {.title = title, .patches = patches, .effect = HS_KEEPS, .growth = 1};
     hs_remedy combined_fix = {.reach = HS_SPARES_MODEL};

@@ -27,7 +27,7 @@ def patcher(tmp_path, inside, monkeypatch, capfdbinary):
     return call
 
 
-def propose(patcher, name, source, encoding="utf-8", newline="\n", job=(), **fields):
+def propose(patcher, name, source, encoding="utf-8", newline="\n", job=(), base=0, **fields):
     """Writes `source` to train.py, asks for the fix `name`, and returns the fields of the answer."""
     source = textwrap.dedent(source).lstrip("\n")
     Path("train.py").write_text(re.sub(" *#[1L]", "", source), encoding, newline=newline)
@@ -38,7 +38,7 @@ def propose(patcher, name, source, encoding="utf-8", newline="\n", job=(), **fie
     }
     defaults = {"offer": 0, "name": name, "present": 0, "wanted": 2, "threads": 0, "by_trainer": False}
     request = {"job": ["python", *job], "remedies": [defaults | locations | fields]}
-    return patcher("propose", 0, request=request).decode().split("\0")
+    return patcher("propose", base, request=request).decode().split("\0")
 
 
 CASES = [
@@ -176,3 +176,57 @@ def test_a_file_that_changed_meanwhile_is_refused(patcher):
 def test_a_line_that_cannot_be_patched_gets_a_reason(patcher):
     _, number, *_, reason, _ = propose(patcher, "more_workers", "batches = make() #1")
     assert (number, reason) == ("-1", "its line does not show the loader being made")
+
+
+def first_patch(patcher, name, source, **fields):
+    """The bit of the first candidate's patch."""
+    return 1 << int(propose(patcher, name, source, **fields)[1])
+
+
+@pytest.mark.parametrize("source", ["x = 1\nDataLoader(d) #1", "x = 1\nDataLoader(d, num_workers=1) #1"])
+def test_patches_that_clash_are_refused_and_nothing_is_written(patcher, tmp_path, source):
+    more = first_patch(patcher, "more_workers", source, wanted=4)
+    fewer = first_patch(patcher, "loader_in_loop", source)
+    before = Path("train.py").read_bytes()
+    reason = 'the patches "num_workers=4" and "num_workers=0" clash at train.py:2'
+    for command in (["apply", more | fewer], ["diff", more, more | fewer], ["stage", more | fewer, tmp_path]):
+        with pytest.raises(SystemExit) as refused:
+            patcher(*command)
+        assert refused.value.code == reason
+    assert Path("train.py").read_bytes() == before and not (tmp_path / "files").exists()
+    assert [patcher("clash", patches).decode() for patches in (more, fewer, more | fewer)] == ["", "", reason]
+
+
+def test_a_patch_that_would_undo_part_of_a_kept_patch_gets_a_reason(patcher):
+    source = "import torch\ntorch.set_num_threads(64) #1\ngo()"
+    kept = first_patch(patcher, "fewer_threads", source)
+    _, number, *_, reason, _ = propose(patcher, "no_collection", source, base=kept)
+    assert number == "-1"
+    assert reason == 'the patches "torch.set_num_threads(2)" and "without the call" clash at train.py:2'
+
+
+def test_a_patch_whose_own_edits_overlap_gets_a_reason(patcher):
+    source = "DataLoader(d, #1\n    pin_memory=flag.cuda()) #1"
+    _, number, *_, reason, _ = propose(patcher, "pinned_memory", source)
+    assert (number, reason) == ("-1", 'the patch "pin_memory=True" has two edits that clash at train.py:2')
+
+
+def test_identical_edits_are_no_clash(patcher):
+    source = "DataLoader(d) #1"
+    patches = first_patch(patcher, "more_workers", source) | first_patch(
+        patcher, "persistent_workers", source
+    )
+    patcher("apply", patches)
+    assert Path("train.py").read_text() == "DataLoader(d, num_workers=2, persistent_workers=True)"
+
+
+def test_a_later_round_revises_a_kept_value_whichever_was_proposed_first(patcher):
+    source = "DataLoader(d, num_workers=0) #1\n"
+    first_patch(patcher, "fewer_workers", source, wanted=4)
+    kept = first_patch(patcher, "fewer_workers", source, wanted=8)
+    for old, new in ((8, 4), (4, 8)):
+        revision = first_patch(patcher, "fewer_workers", source, base=kept, present=old, wanted=new)
+        removed, added = patcher("diff", kept, kept | revision).decode().splitlines()[-2:]
+        assert removed.startswith(f"-DataLoader(d, num_workers={old},")
+        assert added.startswith(f"+DataLoader(d, num_workers={new},")
+        kept |= revision

@@ -1,13 +1,14 @@
 """The patcher: the program that src/prove/patcher_client.c runs, under the job's Python, to edit source.
 
     SCRATCH propose PATCHES     Reads fix requests as JSON, about the code with PATCHES; prints candidates
+    SCRATCH clash PATCHES       Prints why the patches cannot be combined, or nothing if they can
     SCRATCH stage PATCHES RUN   Writes the patched files into the overlay in the folder RUN
     SCRATCH diff PATCHES MORE   Prints the diff from the code with PATCHES to the code with MORE
     SCRATCH apply PATCHES       Writes the patches to the user's files
 
 Patches are numbered as they are proposed, and PATCHES and MORE are bit sets of those numbers, in decimal.
 Each call is a new process, and the state is kept in the folder SCRATCH. A failure prints one line on standard
-error and exits with status 1.
+error and exits with status 1. `stage`, `diff` and `apply` fail on patches that clash, and then write nothing.
 """
 
 from __future__ import annotations
@@ -26,7 +27,18 @@ from typing import Any
 from .._trial import ROOT_FILE
 from . import compute_fixes, loader_fixes
 from .candidates import Candidate, FixRequest, SourceLine
-from .edits import Edit, apply_edits, merge, original_offset, split_lines, unified_diff
+from .edits import (
+    Clash,
+    Edit,
+    Patch,
+    apply_edits,
+    combine,
+    edits_for,
+    original_offset,
+    patch_on_top,
+    split_lines,
+    unified_diff,
+)
 from .source_file import BOM, SourceFile, Unpatchable
 
 _FIX_FUNCTIONS = vars(loader_fixes) | vars(compute_fixes)
@@ -40,18 +52,33 @@ class Patcher:
         self._scratch = scratch
         self._state_path = scratch / "patches"
         self._originals: dict[str, bytes] = {}  # The content of each file when it was first read.
-        self._patches: list[list[Edit]] = []  # Indexed by the patch's number.
+        self._patches: list[Patch] = []  # Indexed by the patch's number.
         if self._state_path.exists():
             self._originals, self._patches = pickle.loads(self._state_path.read_bytes())
         self._files = {path: SourceFile(path, content) for path, content in self._originals.items()}
 
-    def _edits_of(self, patch_set: str) -> list[Edit]:
+    def _select(self, patch_set: str) -> dict[int, Patch]:
         bits = int(patch_set)
-        return [edit for number, patch in enumerate(self._patches) if bits >> number & 1 for edit in patch]
+        return {number: patch for number, patch in enumerate(self._patches) if bits >> number & 1}
+
+    def _combine(self, patches: dict[int, Patch]) -> list[Edit]:
+        """Return the edits of `patches`. If they clash, raise Unpatchable with the titles and the line."""
+        try:
+            return combine(patches)
+        except Clash as clash:
+            path = clash.edit.path
+            location = f"{os.path.relpath(path)}:{self._files[path].line_at(clash.edit.start)}"
+            first, second = patches[clash.first].title, patches[clash.second].title
+            if clash.first == clash.second:
+                raise Unpatchable(f'the patch "{first}" has two edits that clash at {location}') from None
+            raise Unpatchable(f'the patches "{first}" and "{second}" clash at {location}') from None
+
+    def _edits_of(self, patch_set: str) -> list[Edit]:
+        return self._combine(self._select(patch_set))
 
     def _patched_texts(self, edits: list[Edit]) -> dict[str, str]:
         """The text of every file that has been read, with `edits` applied."""
-        return {path: apply_edits(file.text, merge(edits, path)) for path, file in self._files.items()}
+        return {path: apply_edits(file.text, edits_for(path, edits)) for path, file in self._files.items()}
 
     def _patched_bytes(self, edits: list[Edit]) -> dict[str, bytes]:
         texts = self._patched_texts(edits)
@@ -71,20 +98,23 @@ class Patcher:
     def _original_line(self, location: dict[str, Any], base: list[Edit]) -> SourceLine:
         """Map a location in the code that ran, with the edits `base`, to a line of the unpatched file."""
         file = self._load(location["file"])
-        merged = merge(base, file.path)
-        lines = split_lines(apply_edits(file.text, merged))
+        edits = edits_for(file.path, base)
+        lines = split_lines(apply_edits(file.text, edits))
         *lines_above, line = lines[: location["line"]] or [""]
         if not line.strip().lstrip(BOM).startswith(location["source"].lstrip(BOM)):
             raise Unpatchable(f"{location['file']} has changed since the job ran")
         indent = len(line) - len(line.lstrip())
         offset = sum(map(len, lines_above)) + indent
-        return SourceLine(file, file.line_at(original_offset(offset, merged)))
+        return SourceLine(file, file.line_at(original_offset(offset, edits)))
 
-    def _candidates(self, fields: dict[str, Any], job: list[str], base: list[Edit]) -> Iterator[Candidate]:
+    def _candidates(
+        self, fields: dict[str, Any], job: list[str], base: dict[int, Patch]
+    ) -> Iterator[tuple[Candidate, Patch]]:
         """Run the fix function that a request names, and yield those candidates that change the code."""
+        base_edits = self._combine(base)
         request = FixRequest(
-            lines=[self._original_line(location, base) for location in fields["lines"]],
-            loop=[self._original_line(location, base) for location in fields["loop"]],
+            lines=[self._original_line(location, base_edits) for location in fields["lines"]],
+            loop=[self._original_line(location, base_edits) for location in fields["loop"]],
             present=fields["present"],
             wanted=fields["wanted"],
             threads=fields["threads"],
@@ -92,19 +122,24 @@ class Patcher:
             job=job,
         )
         for candidate in _FIX_FUNCTIONS[fields["name"]](request):
-            patched = self._patched_bytes(base + candidate.edits)
+            patch = patch_on_top(base, candidate.title, candidate.edits)
+            patched = self._patched_bytes(self._combine(base | {len(self._patches): patch}))
             for path in {edit.path for edit in candidate.edits}:
                 compile(patched[path], path, "exec")  # Raises SyntaxError if the patch broke the file.
-            if patched != self._patched_bytes(base):
-                yield candidate
+            if patched != self._patched_bytes(base_edits):
+                yield candidate, patch
 
-    def _number(self, patch: list[Edit]) -> int:
-        """The number of a patch. A patch that was proposed before keeps its number."""
-        if patch not in self._patches:
-            self._patches.append(patch)
-        return self._patches.index(patch)
+    def _number(self, patch: Patch) -> int:
+        """The number of a patch. A patch that was proposed before keeps its number, whatever its title."""
+        for number, known in enumerate(self._patches):
+            if (known.edits, known.revises) == (patch.edits, patch.revises):
+                return number
+        self._patches.append(patch)
+        return len(self._patches) - 1
 
-    def _answers(self, fields: dict[str, Any], job: list[str], base: list[Edit]) -> list[tuple[object, ...]]:
+    def _answers(
+        self, fields: dict[str, Any], job: list[str], base: dict[int, Patch]
+    ) -> list[tuple[object, ...]]:
         """(patch number, effect, batch ratio, workers, title) for each candidate of one request.
 
         If there is no candidate, the only answer has the number -1, and the reason as its title.
@@ -112,8 +147,8 @@ class Patcher:
         reason = "the source has that already"
         answers: list[tuple[object, ...]] = []
         try:
-            for candidate in self._candidates(fields, job, base):
-                number = self._number(candidate.edits)
+            for candidate, patch in self._candidates(fields, job, base):
+                number = self._number(patch)
                 answers.append(
                     (number, candidate.effect, candidate.batch_ratio, candidate.workers, candidate.title)
                 )
@@ -127,10 +162,16 @@ class Patcher:
         """Print each answer after the id of its request. Every field ends with a NUL."""
         message = json.load(sys.stdin.buffer)
         for fields in message["remedies"]:
-            for answer in self._answers(fields, message["job"], self._edits_of(patch_set)):
+            for answer in self._answers(fields, message["job"], self._select(patch_set)):
                 record = "".join(f"{field}\0" for field in (fields["offer"], *answer))
                 sys.stdout.buffer.write(record.encode(errors="replace"))
         self._state_path.write_bytes(pickle.dumps((self._originals, self._patches)))
+
+    def clash(self, patch_set: str) -> None:
+        try:
+            self._edits_of(patch_set)
+        except Unpatchable as error:
+            sys.stdout.buffer.write(str(error).encode(errors="replace"))
 
     def stage(self, patch_set: str, run_folder: str) -> None:
         """Unpatched files are staged too, so that no run sees an edit that the user makes meanwhile."""
@@ -186,5 +227,5 @@ def _write_draft(path: str, content: bytes, cleanup: ExitStack) -> Path:
 def main(scratch: str, command: str, *arguments: str) -> None:
     try:
         getattr(Patcher(Path(scratch)), command)(*arguments)
-    except (OSError, SyntaxError) as error:
+    except (OSError, SyntaxError, Unpatchable) as error:
         sys.exit(str(error))
