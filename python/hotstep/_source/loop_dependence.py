@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from .ast_utils import any_part_of, dotted, header, last_part, root, statements, targets, writes
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_OTHER_BLOCKS = (ast.For, ast.While, ast.With, ast.Try)  # The compound statements besides `if`.
 _REDUCING_FUNCTIONS = {"cat", "concat", "stack", "vstack", "hstack", "max", "min", "maximum", "minimum"}
 _LOOPING_FUNCTIONS = {"map", "starmap", "itertools.starmap", "filter", "sum", "min", "max", "sorted"}
 # Reading one of these attributes does not read a tensor's values.
@@ -198,8 +199,7 @@ class _LoopAnalysis:
                 if self.has_dependence(statement.orelse, defined_if_false):
                     return True
                 defined |= defined_if_true & defined_if_false
-            is_other_block = isinstance(statement, ast.For | ast.While | ast.With | ast.Try)
-            if is_other_block and self.has_dependence(statement.body, defined):
+            elif isinstance(statement, _OTHER_BLOCKS) and self.has_dependence(statement.body, defined):
                 return True
         return False
 
