@@ -5,7 +5,7 @@
 
 #include "base/strings.h"
 #include "base/text.h"
-#include "compare/proof.h"
+#include "compare/trials/proof.h"
 
 /* Borrows everything that it points to. */
 typedef struct {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/path.h"
-#include "compare/trial_length.h"
+#include "compare/trials/trial_length.h"
 #include "diagnose/report.h"
 #include "prove/patcher_client.h"
 #include "prove/supervisor.h"

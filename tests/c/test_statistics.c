@@ -1,7 +1,7 @@
 /* Student's t against its printed table, and the verdicts against simulated machines. */
 #include "check.h"
-#include "compare/paired_test.h"
-#include "compare/step_change.h"
+#include "compare/runs/step_change.h"
+#include "compare/trials/paired_test.h"
 
 #include <math.h>
 

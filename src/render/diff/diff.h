@@ -2,7 +2,7 @@
  * the option was not given. */
 #pragma once
 
-#include "compare/comparison.h"
+#include "compare/runs/comparison.h"
 #include "format/terminal.h"
 
 /* Appends the comparison as JSON. */

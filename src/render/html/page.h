@@ -2,7 +2,7 @@
  * sources in web/, with its data embedded as JSON. */
 #pragma once
 
-#include "compare/comparison.h"
+#include "compare/runs/comparison.h"
 #include "render/loaded_job.h"
 
 /* Appends a report's page. In a job with several ranks, reads up to eight of them from disk again. */

@@ -1,7 +1,7 @@
 /* proof.h: the output of `hotstep prove`. */
 #pragma once
 
-#include "compare/proof.h"
+#include "compare/trials/proof.h"
 #include "format/terminal.h"
 
 /* The name of each verdict, in both the text and the JSON. */

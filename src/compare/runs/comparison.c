@@ -1,4 +1,4 @@
-#include "compare/comparison.h"
+#include "compare/runs/comparison.h"
 
 #include <math.h>
 

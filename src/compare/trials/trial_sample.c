@@ -1,7 +1,7 @@
-#include "compare/trial_sample.h"
+#include "compare/trials/trial_sample.h"
 
 #include "analyze/resources/cpu_contention.h"
-#include "compare/trial_length.h"
+#include "compare/trials/trial_length.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "compare/trial_length.h"
+#include "compare/trials/trial_length.h"
 
 #define LEAST_NS (2 * HS_SECOND)
 /* Evaluation that takes this much of the run is never left out. */

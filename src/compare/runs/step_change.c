@@ -1,6 +1,6 @@
-#include "compare/step_change.h"
+#include "compare/runs/step_change.h"
 
-#include "compare/trial_length.h"
+#include "compare/trials/trial_length.h"
 
 #include <math.h>
 

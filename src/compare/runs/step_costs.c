@@ -1,6 +1,6 @@
 /* A window is a few steps under a profiler, so its times are both noisy and too long. It only gives shares:
  * of the time that the whole run spent in each kind of span, and between spans. */
-#include "compare/step_costs.h"
+#include "compare/runs/step_costs.h"
 
 #include "analyze/attribution.h"
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/stats.h"
-#include "compare/trial_sample.h"
+#include "compare/trials/trial_sample.h"
 
 typedef enum { HS_FASTER, HS_NO_CHANGE, HS_SLOWER, HS_CHANGES_RESULTS, HS_FAILED, HS_VERDICTS } hs_verdict;
 

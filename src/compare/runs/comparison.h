@@ -1,8 +1,8 @@
 /* comparison.h: all that `hotstep diff` has to say of two runs or traces. */
 #pragma once
 
-#include "compare/cost_diff.h"
-#include "compare/step_change.h"
+#include "compare/runs/cost_diff.h"
+#include "compare/runs/step_change.h"
 #include "diagnose/report.h"
 #include "query/flame.h"
 

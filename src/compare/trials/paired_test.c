@@ -1,4 +1,4 @@
-#include "compare/paired_test.h"
+#include "compare/trials/paired_test.h"
 
 #include <math.h>
 

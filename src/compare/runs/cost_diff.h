@@ -2,7 +2,7 @@
  * still itself after it has moved; failing that by its place in the function, for one that was edited. */
 #pragma once
 
-#include "compare/step_costs.h"
+#include "compare/runs/step_costs.h"
 
 typedef struct {
     const hs_entry *entry; /* The later, if there is one. */

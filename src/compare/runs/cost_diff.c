@@ -1,4 +1,4 @@
-#include "compare/cost_diff.h"
+#include "compare/runs/cost_diff.h"
 
 #include <math.h>
 

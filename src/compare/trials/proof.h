@@ -1,7 +1,7 @@
 /* proof.h: all that `hotstep prove` has to say. It borrows its findings and texts from the search. */
 #pragma once
 
-#include "compare/paired_test.h"
+#include "compare/trials/paired_test.h"
 #include "diagnose/finding.h"
 #include "diagnose/registry.h"
 
