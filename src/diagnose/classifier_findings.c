@@ -32,13 +32,13 @@ static const struct {
 
 typedef struct {
     hs_attended kinds;
-    hs_tally lines;
+    hs_line_costs lines;
     double share;
     const hs_token *token; /* The one with the most attention. */
     const char *op;        /* One of that token's; NULL for time between operators. */
 } focus;
 
-static focus focus_of(const hs_case *c, const hs_view *view, size_t class) {
+static focus focus_of(const hs_rule_context *c, const hs_view *view, size_t class) {
     const hs_sight *sight = &view->sight;
     float attention[HS_MOST_TOKENS], most = 0;
     double token_ns[HS_MOST_TOKENS] = {0};
@@ -64,8 +64,8 @@ static focus focus_of(const hs_case *c, const hs_view *view, size_t class) {
             if (t == HS_NONE || attention[t] < ATTENDED * most)
                 continue;
             if (pass)
-                hs_tally_add(&f.lines, c, hs_beat_scope(c->a, m), ns,
-                             attention[t] * (double)ns / token_ns[t]);
+                hs_line_costs_add(&f.lines, c, hs_beat_scope(c->a, m), ns,
+                                  attention[t] * (double)ns / token_ns[t]);
             else
                 token_ns[t] += (double)ns;
             if (&sight->tokens.at[t] == f.token && m->op != HS_NONE)
@@ -75,7 +75,7 @@ static focus focus_of(const hs_case *c, const hs_view *view, size_t class) {
     return f;
 }
 
-static void word_question(const hs_case *c, const focus *seen, bool is_taught, hs_finding *f) {
+static void word_question(const hs_rule_context *c, const focus *seen, bool is_taught, hs_finding *f) {
     for (size_t i = 0; i < HS_COUNT(questions); i++)
         if (questions[i].rule == c->rule)
             hs_text_add(&f->message, questions[i].question);
@@ -87,25 +87,25 @@ static void word_question(const hs_case *c, const focus *seen, bool is_taught, h
     hs_text_printf(&f->detail, "; its attention rests on %s%s%s",
                    seen->op ? seen->op : "the time between operators",
                    seen->token->kind.phase == HS_PHASE_OTHER ? " and " : " in ",
-                   hs_phase_words[seen->token->kind.phase]);
+                   hs_phase_phrases[seen->token->kind.phase]);
     hs_text_printf(&f->fix, "`hotstep explain %s` shows the fix; if it is wrong, say so with `hotstep learn`",
                    c->rule->name);
 }
 
 /* One cause gives one finding, and the model cannot tell a rule's fault from its symptoms. Without lines, all
  * that parts two causes is whether they lie in the fetch. */
-static bool is_explained(const hs_case *c, focus *seen) {
-    hs_scope_id scope = hs_tally_top(&seen->lines).scope;
-    hs_place place = hs_place_of(c->profile, scope);
+static bool is_explained(const hs_rule_context *c, focus *seen) {
+    hs_scope_id scope = hs_line_costs_top(&seen->lines).scope;
+    hs_place place = hs_location_of(c->profile, scope);
     bool in_fetch = seen->token->kind.phase == HS_PHASE_FETCH;
-    for (const hs_finding *f = c->out->at; f != hs_vec_end(c->out); f++)
-        if (hs_place_equal(f->at, place) &&
+    for (const hs_finding *f = c->findings->at; f != hs_vec_end(c->findings); f++)
+        if (hs_location_equal(f->at, place) &&
             (place.file || (f->saving > 0 && (in_fetch || f->rule != &hs_rule_data_loading))))
             return true;
-    return scope != HS_NONE && c->explained[scope];
+    return scope != HS_NONE && c->claimed[scope];
 }
 
-static bool is_plausible(const hs_case *c, const focus *seen) {
+static bool is_plausible(const hs_rule_context *c, const focus *seen) {
     /* Any large allocation may look like a tensor that grows, but only a join can be one. */
     if (c->rule == &hs_rule_growing_cat && !(seen->op && hs_name_matches(seen->op, "cat|stack")))
         return false;
@@ -118,15 +118,15 @@ static bool is_plausible(const hs_case *c, const focus *seen) {
     return seen->share >= LEAST_SHARE;
 }
 
-static bool weigh_class(hs_case *c, const hs_view *view, size_t class, float probability) {
-    const hs_finding *found = hs_findings_by(c->out, c->rule);
+static bool weigh_class(hs_rule_context *c, const hs_view *view, size_t class, float probability) {
+    const hs_finding *found = hs_findings_by(c->findings, c->rule);
     const hs_class *built_in = view->head.weights->classes;
     float untaught = class < HS_CLASSES ? hs_probability(&built_in[class], &view->sight.reading.summary) : 0;
     bool is_taught = untaught < (probability < SURE ? AGREES : SURE);
     if (probability < (found || is_taught ? AGREES : SURE))
         return true;
     focus seen = focus_of(c, view, class);
-    for (hs_finding *f = c->out->at; found && f != hs_vec_end(c->out); f++) {
+    for (hs_finding *f = c->findings->at; found && f != hs_vec_end(c->findings); f++) {
         if (f->rule == c->rule) {
             f->confidence = HS_CORROBORATED;
             f->probability = probability;
@@ -142,12 +142,12 @@ static bool weigh_class(hs_case *c, const hs_view *view, size_t class, float pro
         .attended = seen.kinds,
         .evidence = {{"probability", probability}, {"attended_share", fmin(1, seen.share)}},
     };
-    hs_tally_locate(&seen.lines, c, &f);
+    hs_line_costs_locate(&seen.lines, c, &f);
     word_question(c, &seen, is_taught, &f);
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
-bool hs_add_hunches(hs_case *c, hs_view *view) {
+bool hs_classifier_findings_add(hs_rule_context *c, hs_view *view) {
     if (!hs_sight_take(c->a, &view->head, &view->sight))
         return false;
     if (view->sight.abstention)
@@ -156,7 +156,7 @@ bool hs_add_hunches(hs_case *c, hs_view *view) {
         const hs_class *class = &view->head.classes[i];
         float probability = hs_probability(class, &view->sight.reading.summary);
         if (!view->len || (probability < view->odds[i].probability) == (strcmp(class->name, HS_HEALTHY) == 0))
-            view->odds[i] = (hs_odds){class->name, probability};
+            view->odds[i] = (hs_class_probability){class->name, probability};
         if ((c->rule = hs_rule_named(class->name)) && !weigh_class(c, view, i, probability))
             return false;
     }
@@ -165,16 +165,16 @@ bool hs_add_hunches(hs_case *c, hs_view *view) {
 }
 
 static int likelier_first(const void *left, const void *right) {
-    const hs_odds *a = left, *b = right;
+    const hs_class_probability *a = left, *b = right;
     return a->probability != b->probability ? (a->probability < b->probability ? 1 : -1)
                                             : strcmp(a->name, b->name);
 }
 
-void hs_view_finish(hs_view *view) {
+void hs_predictions_sort(hs_view *view) {
     qsort(view->odds, view->len, sizeof *view->odds, likelier_first);
 }
 
-void hs_view_free(hs_view *view) {
+void hs_predictions_free(hs_view *view) {
     if (!view)
         return;
     hs_head_free(&view->head);

@@ -14,7 +14,7 @@ static size_t first_event_at(const hs_events *events, int64_t ns) {
 }
 
 /* A window on a call that training makes only now and then says nothing of the usual step. */
-static bool is_occasional(const hs_case *c, uint32_t leader) {
+static bool is_occasional(const hs_rule_context *c, uint32_t leader) {
     const hs_window_steps *seen = c->a->steps.windows;
     for (uint32_t other = 0; other < c->profile->windows.len; other++)
         if (seen[leader].series == HS_SERIES_MAIN && seen[other].series == HS_SERIES_MAIN &&
@@ -23,18 +23,18 @@ static bool is_occasional(const hs_case *c, uint32_t leader) {
     return false;
 }
 
-static bool stands_for_series(const hs_case *c, uint32_t leader) {
+static bool stands_for_series(const hs_rule_context *c, uint32_t leader) {
     return !is_occasional(c, leader) && !c->profile->windows.at[leader].replaced;
 }
 
-double hs_case_run_share(const hs_case *c, uint32_t window) {
+double hs_cost_window_run_share(const hs_rule_context *c, uint32_t window) {
     if (is_occasional(c, window) && !c->profile->windows.at[window].replaced)
         return 0;
     return c->run_ns ? c->a->steps.series[c->a->steps.windows[window].series].run_share : 1;
 }
 
 /* How long the window's steps would have taken without it. */
-static int64_t unprofiled_ns(const hs_case *c, uint32_t leader) {
+static int64_t unprofiled_ns(const hs_rule_context *c, uint32_t leader) {
     const hs_profile *p = c->profile;
     const hs_window_steps *seen = &c->a->steps.windows[leader];
     int64_t usual_ns = seen->steps * c->a->steps.series[seen->series].mean_ns, events = 0;
@@ -48,12 +48,12 @@ static int64_t unprofiled_ns(const hs_case *c, uint32_t leader) {
                   p->windows.at[leader].cut ? 0 : usual_ns);
 }
 
-bool hs_case_weigh(hs_case *c) {
+bool hs_cost_weigh_windows(hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    if (!(c->weights = hs_new(double, p->windows.len)))
+    if (!(c->window_weights = hs_new(double, p->windows.len)))
         return false;
     if (!p->recorded) {
-        c->weights[0] =
+        c->window_weights[0] =
             hs_share(1, hs_max(c->run_ns, c->device ? c->device->span_ns : hs_operators_span_ns(c->a)));
         return true;
     }
@@ -65,18 +65,18 @@ bool hs_case_weigh(hs_case *c) {
         uint32_t leader = p->windows.at[i].leader;
         hs_series_id id = c->a->steps.windows[leader].series;
         if (stands_for_series(c, leader))
-            c->weights[i] = hs_case_run_share(c, leader) * hs_share(1, seen_ns[id]);
+            c->window_weights[i] = hs_cost_window_run_share(c, leader) * hs_share(1, seen_ns[id]);
     }
     return true;
 }
 
-double hs_case_share(const hs_case *c, int64_t at_ns, int64_t ns) {
+double hs_cost_share(const hs_rule_context *c, int64_t at_ns, int64_t ns) {
     const hs_profile *p = c->profile;
     size_t begun = p->recorded ? hs_windows_until(p, at_ns) : 1;
-    return begun ? c->weights[begun - 1] * (double)ns : 0;
+    return begun ? c->window_weights[begun - 1] * (double)ns : 0;
 }
 
-double hs_case_window_slowdown(const hs_case *c, uint32_t window) {
+double hs_cost_window_slowdown(const hs_rule_context *c, uint32_t window) {
     const hs_window_steps *seen = &c->a->steps.windows[window];
     int64_t usual_ns = seen->steps * c->a->steps.series[seen->series].mean_ns;
     if (c->profile->windows.at[window].cut || is_occasional(c, window))
@@ -86,7 +86,7 @@ double hs_case_window_slowdown(const hs_case *c, uint32_t window) {
 
 /* The true share lies between its share of the window and what is left if the whole slowdown is put down to
  * it. */
-double hs_case_tiny_share(const hs_case *c, uint32_t window, int64_t ns) {
+double hs_cost_tiny_ops_share(const hs_rule_context *c, uint32_t window, int64_t ns) {
     const hs_window_steps *seen = &c->a->steps.windows[window];
     const hs_series *series = &c->a->steps.series[seen->series];
     double most = fmin(1, hs_share(ns, seen->wall_ns));
@@ -97,15 +97,15 @@ double hs_case_tiny_share(const hs_case *c, uint32_t window, int64_t ns) {
     return seen->steps ? (most + fmin(most, fmax(least, most / 2))) / 2 : most;
 }
 
-int64_t hs_case_seen_steps(const hs_case *c) {
+int64_t hs_cost_profiled_steps(const hs_rule_context *c) {
     int64_t steps = c->profile->recorded ? 0 : c->steps->count;
     for (uint32_t i = 0; c->profile->recorded && i < c->profile->windows.len; i++)
-        if (c->a->steps.windows[i].series == HS_SERIES_MAIN && c->weights[i] > 0)
+        if (c->a->steps.windows[i].series == HS_SERIES_MAIN && c->window_weights[i] > 0)
             steps += c->a->steps.windows[i].steps;
     return hs_max(1, steps);
 }
 
-bool hs_case_during(const hs_case *c, hs_row row, hs_span_kind kind) {
+bool hs_context_in_span(const hs_rule_context *c, hs_row row, hs_span_kind kind) {
     const hs_profile *p = c->profile;
     int64_t ns = p->events.start_ns[row];
     size_t begun = hs_count_until(p->spans.at, p->spans.len, sizeof *p->spans.at, ns);
@@ -115,27 +115,28 @@ bool hs_case_during(const hs_case *c, hs_row row, hs_span_kind kind) {
 
 /* The profiler slows the host and not the GPU, so the steps outside a window have less idle time than it
  * shows. */
-double hs_case_starved_share(const hs_case *c) {
+double hs_cost_host_bound_share(const hs_rule_context *c) {
     const hs_device *device = c->device;
     int64_t starved_ns = device->idle_by_ns[HS_IDLE_LAUNCHING] + device->idle_by_ns[HS_IDLE_PYTHON];
-    int64_t usual_ns = c->profile->recorded ? c->steps->mean_ns * hs_case_seen_steps(c) : 0;
+    int64_t usual_ns = c->profile->recorded ? c->steps->mean_ns * hs_cost_profiled_steps(c) : 0;
     int64_t slowdown_ns = usual_ns ? hs_min(starved_ns, hs_max(0, device->span_ns - usual_ns)) : 0;
     return hs_share(starved_ns - slowdown_ns, device->span_ns - slowdown_ns);
 }
 
-bool hs_case_next_piece(const hs_case *c, hs_piece *piece) {
+bool hs_cost_next_compute_event(const hs_rule_context *c, hs_compute_event *piece) {
     const hs_events *events = &c->profile->events;
     const hs_work *work = &c->profile->work;
     for (hs_row row = piece->next; row < (c->device ? work->rows.len : events->rows.len); row++) {
         if (!c->device && c->a->outer_op[row] == row) {
-            *piece = (hs_piece){row + 1, row, HS_NONE, events->dur_ns[row],
-                                hs_case_share(c, events->start_ns[row], events->dur_ns[row])};
+            *piece = (hs_compute_event){row + 1, row, HS_NONE, events->dur_ns[row],
+                                        hs_cost_share(c, events->start_ns[row], events->dur_ns[row])};
             return true;
         }
         if (c->device && work->kind[row] != HS_WORK_ANNOTATION && work->device[row] == c->device->id) {
             hs_row launch = c->a->launch[row];
-            *piece = (hs_piece){row + 1, launch == HS_NONE ? HS_NONE : c->a->outer_op[launch], row,
-                                work->dur_ns[row], hs_case_share(c, work->start_ns[row], work->dur_ns[row])};
+            *piece = (hs_compute_event){row + 1, launch == HS_NONE ? HS_NONE : c->a->outer_op[launch], row,
+                                        work->dur_ns[row],
+                                        hs_cost_share(c, work->start_ns[row], work->dur_ns[row])};
             return true;
         }
     }
@@ -147,17 +148,18 @@ static bool on_one_line(const hs_profile *p, hs_scope_id a, hs_scope_id b) {
                       p->scopes.at[a].line == p->scopes.at[b].line);
 }
 
-static void add_to(hs_sum *sum, int64_t ns, double share) {
+static void add_to(hs_line_cost *sum, int64_t ns, double share) {
     sum->count++;
     sum->ns += ns;
     sum->share += share;
 }
 
-void hs_tally_add(hs_tally *tally, const hs_case *c, hs_scope_id scope, int64_t ns, double share) {
+void hs_line_costs_add(hs_line_costs *tally, const hs_rule_context *c, hs_scope_id scope, int64_t ns,
+                       double share) {
     scope = c->profile->recorded ? hs_scope_nearest(c->profile, scope, HS_SCOPE_LINE) : HS_NONE;
     add_to(&tally->all, ns, share);
-    hs_sum *cheapest = tally->lines;
-    for (hs_sum *line = tally->lines; line < tally->lines + tally->len; line++) {
+    hs_line_cost *cheapest = tally->lines;
+    for (hs_line_cost *line = tally->lines; line < tally->lines + tally->len; line++) {
         if (on_one_line(c->profile, line->scope, scope)) {
             add_to(line, ns, share);
             return;
@@ -165,42 +167,43 @@ void hs_tally_add(hs_tally *tally, const hs_case *c, hs_scope_id scope, int64_t 
         cheapest = line->ns < cheapest->ns ? line : cheapest;
     }
     *(tally->len < HS_COUNT(tally->lines) ? &tally->lines[tally->len++] : cheapest) =
-        (hs_sum){scope, 1, ns, share};
+        (hs_line_cost){scope, 1, ns, share};
 }
 
 static int costlier_first(const void *left, const void *right) {
-    const hs_sum *a = left, *b = right;
+    const hs_line_cost *a = left, *b = right;
     return a->share != b->share ? (a->share < b->share) - (a->share > b->share)
                                 : (a->ns < b->ns) - (a->ns > b->ns);
 }
 
-hs_sum hs_tally_top(hs_tally *tally) {
+hs_line_cost hs_line_costs_top(hs_line_costs *tally) {
     qsort(tally->lines, tally->len, sizeof *tally->lines, costlier_first);
-    return tally->len ? tally->lines[0] : (hs_sum){HS_NONE};
+    return tally->len ? tally->lines[0] : (hs_line_cost){HS_NONE};
 }
 
-void hs_tally_locate(hs_tally *tally, const hs_case *c, hs_finding *finding) {
-    finding->at = hs_place_of(c->profile, hs_tally_top(tally).scope);
+void hs_line_costs_locate(hs_line_costs *tally, const hs_rule_context *c, hs_finding *finding) {
+    finding->at = hs_location_of(c->profile, hs_line_costs_top(tally).scope);
     for (size_t i = 1; i < tally->len && i < 3 && tally->lines[i].share * 5 >= tally->all.share; i++)
-        hs_finding_relate(finding, hs_place_of(c->profile, tally->lines[i].scope), "this line too");
+        hs_finding_relate(finding, hs_location_of(c->profile, tally->lines[i].scope), "this line too");
 }
 
-hs_tally hs_case_pauses(const hs_case *c, hs_episode_kind kind) {
+hs_line_costs hs_line_costs_of_stalls(const hs_rule_context *c, hs_episode_kind kind) {
     const hs_profile *p = c->profile;
     const hs_steps *steps = &c->a->steps;
-    hs_tally tally = {0};
+    hs_line_costs tally = {0};
     int64_t until_ns = 0;
     for (size_t i = 0; i < steps->list.len; i++)
         until_ns = steps->list.at[i].whole ? hs_max(until_ns, steps->list.at[i].end_ns) : until_ns;
     for (size_t i = 0; until_ns && i < p->pauses.len; i++) {
         const hs_pause *pause = &p->pauses.at[i];
-        if (pause->kind == kind && pause->start_ns >= c->settled_ns && pause->start_ns < until_ns)
-            hs_tally_add(&tally, c, pause->scope, pause->dur_ns, hs_share(pause->dur_ns, c->run_ns));
+        if (pause->kind == kind && pause->start_ns >= c->first_step_end_ns && pause->start_ns < until_ns)
+            hs_line_costs_add(&tally, c, pause->scope, pause->dur_ns, hs_share(pause->dur_ns, c->run_ns));
     }
     return tally;
 }
 
-hs_scope_id hs_case_hottest_line(const hs_case *c, const bool *chosen, int64_t *function_ns, bool *ok) {
+hs_scope_id hs_line_costs_hottest(const hs_rule_context *c, const bool *chosen, int64_t *function_ns,
+                                  bool *ok) {
     const hs_profile *p = c->profile;
     hs_map first_of = {0};
     int64_t *line_ns = hs_new(int64_t, p->scopes.len);

@@ -8,7 +8,7 @@
 
 const char *const hs_severity_names[HS_SEVERITIES] = {"note", "warning", "error"};
 
-const char *const hs_phase_words[HS_PHASES] = {
+const char *const hs_phase_phrases[HS_PHASES] = {
     "fetching data", "preparing the batch", "the forward pass",      "the loss",
     "backward",      "the optimizer",       "the work between steps"};
 
@@ -28,7 +28,7 @@ static int by_importance(const void *left, const void *right) {
                                   : strcmp(a->rule->name, b->rule->name);
 }
 
-void hs_findings_rank(hs_findings *findings) {
+void hs_findings_sort(hs_findings *findings) {
     if (findings->len)
         qsort(findings->at, findings->len, sizeof *findings->at, by_importance);
 }
@@ -58,10 +58,11 @@ void hs_findings_free(hs_findings *findings) {
 }
 
 void hs_finding_relate(hs_finding *finding, hs_place place, const char *role) {
-    if (!place.file || hs_place_equal(place, finding->at))
+    if (!place.file || hs_location_equal(place, finding->at))
         return;
     place.role = role;
-    for (size_t i = 0; i < HS_COUNT(finding->related) && !hs_place_equal(place, finding->related[i]); i++) {
+    for (size_t i = 0; i < HS_COUNT(finding->related) && !hs_location_equal(place, finding->related[i]);
+         i++) {
         if (!finding->related[i].file) {
             finding->related[i] = place;
             return;
@@ -69,7 +70,7 @@ void hs_finding_relate(hs_finding *finding, hs_place place, const char *role) {
     }
 }
 
-void hs_finding_promise(hs_finding *finding) {
+void hs_finding_append_estimate(hs_finding *finding) {
     finding->saving = finding->saving > 0 ? fmin(finding->saving, 0.99) : 0;
     if (finding->saving >= 0.1)
         hs_text_printf(&finding->fix, ": up to %.1fx faster (estimate)", 1 / (1 - finding->saving));
@@ -78,23 +79,23 @@ void hs_finding_promise(hs_finding *finding) {
                        hs_percent(finding->saving).text);
 }
 
-hs_place hs_place_at(const hs_profile *profile, hs_str file, uint32_t line) {
+hs_place hs_location_at(const hs_profile *profile, hs_str file, uint32_t line) {
     const hs_lines *source = hs_profile_lines(profile, HS_LINES_SOURCE, file, line);
     return (hs_place){hs_name(profile, file), hs_name(profile, source ? source->text : 0), "", line};
 }
 
-hs_place hs_place_of(const hs_profile *profile, hs_scope_id scope) {
+hs_place hs_location_of(const hs_profile *profile, hs_scope_id scope) {
     scope = hs_scope_nearest(profile, scope, HS_SCOPE_LINE);
     return scope == HS_NONE || !profile->recorded
                ? (hs_place){0}
-               : hs_place_at(profile, profile->scopes.at[scope].file, profile->scopes.at[scope].line);
+               : hs_location_at(profile, profile->scopes.at[scope].file, profile->scopes.at[scope].line);
 }
 
-bool hs_place_equal(hs_place a, hs_place b) {
+bool hs_location_equal(hs_place a, hs_place b) {
     return a.line == b.line && (a.file && b.file ? strcmp(a.file, b.file) == 0 : a.file == b.file);
 }
 
-void hs_say_function(hs_text *out, const hs_profile *profile, hs_scope_id scope, const char *otherwise) {
+void hs_format_function(hs_text *out, const hs_profile *profile, hs_scope_id scope, const char *otherwise) {
     scope = hs_scope_nearest(profile, scope, HS_SCOPE_LINE);
     const char *name =
         scope == HS_NONE || !profile->recorded ? "" : hs_name(profile, profile->scopes.at[scope].name);

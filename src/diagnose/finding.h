@@ -15,11 +15,11 @@ typedef enum {
 
 /* What a patch may change, and so which timing is left to show the speed of the machine. */
 typedef enum {
-    HS_REACHES_MODEL, /* The yardstick is. */
-    HS_SPARES_MODEL,  /* The training's forward and backward passes are, and show it better. */
-    HS_REACHES_CORES, /* None is: the job's own workers and threads slow its cores down. */
-    HS_REACHES,
-} hs_reach;
+    HS_PATCH_AFFECTS_MODEL, /* The yardstick is. */
+    HS_SPARES_MODEL,        /* The training's forward and backward passes are, and show it better. */
+    HS_REACHES_CORES,       /* None is: the job's own workers and threads slow its cores down. */
+    HS_PATCH_SCOPES,
+} hs_patch_scope;
 
 typedef enum {
     HS_MEASURED,     /* By a rule. */
@@ -30,7 +30,7 @@ typedef enum {
 
 extern const char *const hs_severity_names[HS_SEVERITIES];
 /* As a sentence would name them. */
-extern const char *const hs_phase_words[HS_PHASES];
+extern const char *const hs_phase_phrases[HS_PHASES];
 
 /* A line of the user's code. The texts are borrowed. `file` is NULL where there is no line to point at. */
 typedef struct {
@@ -53,7 +53,7 @@ typedef struct {
     hs_place lines[3]; /* To change. The finding's own stands in if there is none. */
     hs_place loop[6];  /* From the training's model call outwards. Both lists may have gaps. */
     hs_place sample;   /* In the dataset's __getitem__, if its results could be kept. */
-    hs_reach reach;
+    hs_patch_scope reach;
     int64_t present, wanted;
     int64_t threads;  /* Those that leave the wanted workers their cores; 0 if that is no fewer. */
     bool by_trainer;  /* The setting is among a trainer's arguments. */
@@ -67,7 +67,7 @@ typedef struct {
     const struct hs_rule *rule;
     hs_severity severity;
     hs_place at, related[4];
-    bool by_constants; /* The settings behind its line are to be related too. */
+    bool relate_constants; /* The settings behind its line are to be related too. */
     hs_text message, detail, fix;
     hs_evidence evidence[8]; /* Ends early at a NULL key, as `related` does at a NULL file. */
     double saving;           /* An estimate, as a share of the run's time; 0 if there is none. */
@@ -81,7 +81,7 @@ typedef struct {
 typedef HS_VEC(hs_finding) hs_findings;
 
 /* The most important first. */
-void hs_findings_rank(hs_findings *findings);
+void hs_findings_sort(hs_findings *findings);
 /* The first that this rule made, or NULL. */
 hs_finding *hs_findings_by(const hs_findings *findings, const struct hs_rule *rule);
 /* Frees the one at `index`, and closes the gap. */
@@ -93,17 +93,17 @@ void hs_finding_free(hs_finding *finding);
 /* Ignores a place that is missing, is there already, or has no room. */
 void hs_finding_relate(hs_finding *finding, hs_place place, const char *role);
 /* Ends the fix with the speed-up that `saving` stands for. */
-void hs_finding_promise(hs_finding *finding);
+void hs_finding_append_estimate(hs_finding *finding);
 
-hs_place hs_place_at(const hs_profile *profile, hs_str file, uint32_t line);
+hs_place hs_location_at(const hs_profile *profile, hs_str file, uint32_t line);
 /* The innermost line of a scope, which may be HS_NONE. A bare trace cannot tell the user's lines from a
  * library's, so it has none. */
-hs_place hs_place_of(const hs_profile *profile, hs_scope_id scope);
-bool hs_place_equal(hs_place a, hs_place b);
+hs_place hs_location_of(const hs_profile *profile, hs_scope_id scope);
+bool hs_location_equal(hs_place a, hs_place b);
 
 static inline hs_place hs_place_or(hs_place best, hs_place otherwise) {
     return best.file ? best : otherwise;
 }
 
 /* Appends "train()" for a scope in that function, and `otherwise` for top-level code or no scope. */
-void hs_say_function(hs_text *out, const hs_profile *profile, hs_scope_id scope, const char *otherwise);
+void hs_format_function(hs_text *out, const hs_profile *profile, hs_scope_id scope, const char *otherwise);

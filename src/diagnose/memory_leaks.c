@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-const hs_clue *hs_leak_keeper(const hs_case *c) {
+const hs_clue *hs_leak_retainer(const hs_rule_context *c) {
     enum { LOOK_BACK = 64 };
     const hs_clue *clues = c->profile->clues.at, *best = NULL;
     double most = 0;
@@ -21,11 +21,12 @@ const hs_clue *hs_leak_keeper(const hs_case *c) {
             best = &clues[i];
         }
     }
-    return most * 100 >= (double)c->growth.bytes || (best && best->flags & HS_CLUE_SCALARS) ? best : NULL;
+    return most * 100 >= (double)c->memory_trend.bytes || (best && best->flags & HS_CLUE_SCALARS) ? best
+                                                                                                  : NULL;
 }
 
-bool hs_leak_ran_out(const hs_case *c) {
-    const hs_job *job = c->launch ? &c->launch->job : &(hs_job){0};
+bool hs_leak_ended_in_oom(const hs_rule_context *c) {
+    const hs_job *job = c->launcher_log ? &c->launcher_log->job : &(hs_job){0};
     return (job->oom_kills > 0 && (job->signal == SIGKILL || job->exit_status > 0)) ||
            hs_profile_clue(c->profile, HS_CLUE_REFUSED);
 }
@@ -43,9 +44,9 @@ static hs_words time_left(double ns) {
     return words;
 }
 
-void hs_leak_describe(const hs_case *c, hs_finding *finding, hs_evidence *evidence) {
-    const hs_growth_trend *growth = &c->growth;
-    int64_t room = hs_case_room(c, growth->on_device);
+void hs_leak_describe(const hs_rule_context *c, hs_finding *finding, hs_evidence *evidence) {
+    const hs_growth_trend *growth = &c->memory_trend;
+    int64_t room = hs_context_headroom_bytes(c, growth->on_device);
     hs_text_printf(&finding->detail, "%s grew by %s a step, %s in all",
                    growth->on_device ? "the GPU's memory" : "memory",
                    hs_size(growth->bytes / growth->steps).text, hs_size(growth->bytes).text);
@@ -53,7 +54,7 @@ void hs_leak_describe(const hs_case *c, hs_finding *finding, hs_evidence *eviden
         hs_text_printf(&finding->detail, ", from about step %s on", hs_number(growth->first_step).text);
     evidence[0] = (hs_evidence){"bytes_per_step", hs_share(growth->bytes, growth->steps)};
     evidence[1] = (hs_evidence){"bytes", (double)growth->bytes};
-    if (hs_leak_ran_out(c)) {
+    if (hs_leak_ended_in_oom(c)) {
         hs_text_add(&finding->detail, ", until the job died of it");
     } else if (room != HS_UNKNOWN && !growth->levels_off) {
         double left_ns = fmin(hs_share(room, growth->bytes) * (double)growth->ns, 1e18);

@@ -4,26 +4,26 @@
 #include "analyze/steps/boundaries.h"
 #include "diagnose/context.h"
 
-static void list_lines(const hs_case *c, hs_conduct *conduct) {
+static void list_lines(const hs_rule_context *c, hs_rank_costs *costs) {
     const hs_profile *p = c->profile;
-    hs_tally tally = {0};
+    hs_line_costs tally = {0};
     for (size_t i = 1; i < p->segments.len; i++) {
         int64_t start_ns = p->segments.at[i - 1].end_ns, end_ns = p->segments.at[i].end_ns;
         hs_scope_id scope = p->segments.at[i].scope, activity = hs_scope_nearest(p, scope, HS_SCOPE_ACTIVITY);
         int64_t ns =
             end_ns - start_ns - hs_intervals_overlap(&p->episodes[HS_EPISODE_WAIT], start_ns, end_ns);
         if (scope != HS_NONE && (activity == HS_NONE || p->scopes.at[activity].line != HS_SPAN_OVERHEAD))
-            hs_tally_add(&tally, c, scope, ns, hs_case_share(c, start_ns, ns));
+            hs_line_costs_add(&tally, c, scope, ns, hs_cost_share(c, start_ns, ns));
     }
-    hs_tally_top(&tally);
-    for (size_t i = 0; i < tally.len && i < HS_COUNT(conduct->lines); i++) {
-        conduct->lines[i].place = hs_place_of(p, tally.lines[i].scope);
-        conduct->lines[i].ns = tally.lines[i].ns / hs_case_seen_steps(c);
+    hs_line_costs_top(&tally);
+    for (size_t i = 0; i < tally.len && i < HS_COUNT(costs->lines); i++) {
+        costs->lines[i].place = hs_location_of(p, tally.lines[i].scope);
+        costs->lines[i].ns = tally.lines[i].ns / hs_cost_profiled_steps(c);
     }
 }
 
 /* A wait between two spans is in the loss if backward comes next, and else after the update. */
-static void take_off_waits(const hs_case *c, hs_conduct *conduct) {
+static void take_off_waits(const hs_rule_context *c, hs_rank_costs *costs) {
     const hs_profile *p = c->profile;
     const hs_intervals *waits = &p->episodes[HS_EPISODE_WAIT];
     int64_t by_phase[HS_PHASES] = {0};
@@ -39,37 +39,37 @@ static void take_off_waits(const hs_case *c, hs_conduct *conduct) {
     }
     int64_t total_ns = hs_intervals_total(waits);
     for (hs_phase phase = 0; phase < HS_PHASES; phase++)
-        conduct->phase_ns[phase] = hs_max(
+        costs->phase_ns[phase] = hs_max(
             0, c->steps->phase_ns[phase] - hs_scale(c->steps->wait_ns, hs_share(by_phase[phase], total_ns)));
 }
 
-hs_conduct hs_conduct_of(const hs_case *c) {
+hs_rank_costs hs_rank_costs_of(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    hs_conduct conduct = {.batch_at =
-                              hs_place_or(hs_case_mention(c, "shard", 0), hs_case_batch_size_place(c)),
-                          .seen_steps = hs_case_seen_steps(c)};
-    take_off_waits(c, &conduct);
-    hs_tally sends = {0};
+    hs_rank_costs costs = {.batch_at =
+                               hs_place_or(hs_locate_config_site(c, "shard", 0), hs_locate_batch_size(c)),
+                           .profiled_steps = hs_cost_profiled_steps(c)};
+    take_off_waits(c, &costs);
+    hs_line_costs sends = {0};
     int64_t in_backward = 0, kernels = 0, backwards = 0;
     for (hs_row row = 0; row < p->events.rows.len; row++) {
         if (!hs_event_is(c->a, row, HS_IS_SENDING))
             continue;
         bool is_backward = c->a->outer_op[row] != HS_NONE && hs_event_is_backward(c->a, c->a->outer_op[row]);
         in_backward += is_backward;
-        hs_tally_add(&sends, c, is_backward ? HS_NONE : hs_event_scope(c->a, row), 1, 1);
+        hs_line_costs_add(&sends, c, is_backward ? HS_NONE : hs_event_scope(c->a, row), 1, 1);
     }
     for (hs_row row = 0; row < p->work.rows.len; row++)
         kernels += p->work.kind[row] == HS_WORK_KERNEL && c->a->traits[p->work.name[row]] & HS_IS_COLLECTIVE;
     for (size_t i = 0; i < p->spans.len; i++)
         backwards += hs_span_completes(&p->spans.at[i], HS_SPAN_BACKWARD);
-    conduct.collectives = hs_share(hs_max(sends.all.count, kernels), hs_case_seen_steps(c));
-    conduct.backwards = p->recorded ? hs_share(backwards, c->steps->count) : 1;
-    conduct.sends_in_backward = in_backward * 2 > sends.all.count;
-    hs_place backward = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_BACKWARD));
-    conduct.sends_at =
-        hs_place_or(hs_place_of(p, hs_tally_top(&sends).scope),
-                    conduct.backwards > 1.5 ? backward : hs_place_or(hs_case_mention(c, "ddp", 0), backward));
+    costs.collectives = hs_share(hs_max(sends.all.count, kernels), hs_cost_profiled_steps(c));
+    costs.backwards = p->recorded ? hs_share(backwards, c->steps->count) : 1;
+    costs.collectives_in_backward = in_backward * 2 > sends.all.count;
+    hs_place backward = hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_BACKWARD));
+    costs.collectives_at = hs_place_or(
+        hs_location_of(p, hs_line_costs_top(&sends).scope),
+        costs.backwards > 1.5 ? backward : hs_place_or(hs_locate_config_site(c, "ddp", 0), backward));
     if (p->recorded && p->world_size > 1)
-        list_lines(c, &conduct);
-    return conduct;
+        list_lines(c, &costs);
+    return costs;
 }

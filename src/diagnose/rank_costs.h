@@ -4,7 +4,7 @@
 
 #include "diagnose/finding.h"
 
-struct hs_case;
+struct hs_rule_context;
 
 /* Counts and times are for the mean step. */
 typedef struct {
@@ -12,12 +12,12 @@ typedef struct {
         hs_place place;
         int64_t ns;
     } lines[16];                 /* The costliest, without their waits for other ranks. */
-    hs_place sends_at;           /* The line that starts most of its collectives. */
+    hs_place collectives_at;     /* The line that starts most of its collectives. */
     hs_place batch_at;           /* Where its share of the data is chosen. */
     int64_t phase_ns[HS_PHASES]; /* Likewise without the waits, where those were recorded. */
     double collectives, backwards;
-    bool sends_in_backward;
-    int64_t seen_steps; /* By the profiler. */
-} hs_conduct;
+    bool collectives_in_backward;
+    int64_t profiled_steps; /* By the profiler. */
+} hs_rank_costs;
 
-hs_conduct hs_conduct_of(const struct hs_case *c);
+hs_rank_costs hs_rank_costs_of(const struct hs_rule_context *c);

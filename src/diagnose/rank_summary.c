@@ -5,9 +5,9 @@ typedef struct {
     bool failed;
 } copier;
 
-static hs_allocator allocator_of(const hs_gauges *gauges) {
+static hs_allocator_stats allocator_of(const hs_gauges *gauges) {
     uint32_t device = gauges->list.len ? gauges->list.at->device : HS_NONE;
-    return (hs_allocator){
+    return (hs_allocator_stats){
         device,
         *hs_gauge_of(gauges, HS_GAUGE_ALLOCATED, device),
         hs_gauge_of(gauges, HS_GAUGE_PEAK_ALLOCATED, device)->peak,

@@ -11,14 +11,14 @@ typedef struct {
     uint32_t device; /* HS_NONE if the job has none. */
     hs_gauge allocated;
     int64_t peak_allocated_bytes, peak_reserved_bytes, retries, refusals;
-} hs_allocator;
+} hs_allocator_stats;
 
 typedef struct {
     int64_t rank, pid;
     const char *source, *torch_version, *host;
     hs_course course;
     hs_pulse pulse;
-    hs_allocator allocator;
+    hs_allocator_stats allocator;
     /* The names in these three are of the report's pool. */
     HS_VEC(hs_model) models;
     HS_VEC(hs_setting) settings;
@@ -29,7 +29,7 @@ typedef struct {
     hs_devices devices;
     hs_memories memories;
     hs_wait wait;
-    hs_conduct conduct;
+    hs_rank_costs costs;
     int64_t peak_rss_bytes;
     size_t source_index, order; /* Among the sources, and among those that could be read. */
 } hs_rank_summary;

@@ -4,15 +4,15 @@
 
 #include "base/base.h"
 
-struct hs_case;
+struct hs_rule_context;
 struct hs_report;
 
 typedef enum {
-    HS_OF_INPUT,
-    HS_OF_COMPUTE,
-    HS_OF_STALLS,
-    HS_OF_MEMORY,
-    HS_OF_HEALTH,
+    HS_CATEGORY_INPUT,
+    HS_CATEGORY_COMPUTE,
+    HS_CATEGORY_STALLS,
+    HS_CATEGORY_MEMORY,
+    HS_CATEGORY_HEALTH,
     HS_OF_RANKS,
     HS_SUBJECTS
 } hs_subject;
@@ -26,7 +26,7 @@ typedef struct hs_rule {
     const char *before, *after;
     /* A rule has one of these two. The first sees one rank's analysis; the second, the summaries of all
      * ranks. Both add their findings, and are false for lack of memory. */
-    bool (*check)(struct hs_case *c);
+    bool (*check)(struct hs_rule_context *c);
     bool (*check_job)(struct hs_report *report);
 } hs_rule;
 

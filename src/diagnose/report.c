@@ -105,7 +105,7 @@ static void adopt_finding(builder *b, hs_finding *finding, int64_t rank) {
     finding->rank = b->input->sources.len > 1 ? rank : HS_UNKNOWN;
     for (size_t i = 0; i < findings->len; i++) {
         hs_finding *known = &findings->at[i], loser = *finding;
-        if (known->rule != finding->rule || !hs_place_equal(known->at, finding->at))
+        if (known->rule != finding->rule || !hs_location_equal(known->at, finding->at))
             continue;
         if (finding->severity != known->severity ? finding->severity > known->severity
                                                  : finding->saving > known->saving) {
@@ -134,16 +134,16 @@ static void note_silences(builder *b, const hs_profile *p) {
         const hs_lines *note = &p->lines.at[i];
         if (note->kind != HS_LINES_IGNORE)
             continue;
-        hs_silence silence = {keep(b, hs_name(p, note->file)), note->first, note->last,
-                              hs_rule_named(hs_name(p, note->text))};
-        if (silence.rule || !note->text) {
-            b->failed |= !hs_silences_add(&b->report->silences, silence);
+        hs_suppression suppression = {keep(b, hs_name(p, note->file)), note->first, note->last,
+                                      hs_rule_named(hs_name(p, note->text))};
+        if (suppression.rule || !note->text) {
+            b->failed |= !hs_suppressions_add(&b->report->suppressions, suppression);
             continue;
         }
         hs_text_clear(&text);
         hs_text_printf(&text,
                        "the comment at %s:%u ignores '%s', which is no rule; `hotstep explain` lists them",
-                       silence.file, note->first, hs_name(p, note->text));
+                       suppression.file, note->first, hs_name(p, note->text));
         b->failed |= text.failed || !warn_of_job(b, text.at);
     }
     hs_text_free(&text);
@@ -159,15 +159,15 @@ static const hs_launch *launch_of(const hs_launches *launches, const hs_profile 
 
 static void advise(builder *b, const hs_analysis *a, hs_rank_summary *summary) {
     hs_findings findings = {0};
-    b->failed |= !hs_advise(a, launch_of(b->report->launches, a->profile), b->report->view, &findings,
-                            &summary->conduct);
+    b->failed |= !hs_diagnose_rank(a, launch_of(b->report->launches, a->profile), b->report->view, &findings,
+                                   &summary->costs);
     for (size_t i = 0; i < findings.len; i++)
         adopt_finding(b, &findings.at[i], summary->rank);
     hs_vec_free(&findings);
-    for (size_t i = 0; i < HS_COUNT(summary->conduct.lines); i++)
-        keep_place(b, &summary->conduct.lines[i].place);
-    keep_place(b, &summary->conduct.sends_at);
-    keep_place(b, &summary->conduct.batch_at);
+    for (size_t i = 0; i < HS_COUNT(summary->costs.lines); i++)
+        keep_place(b, &summary->costs.lines[i].place);
+    keep_place(b, &summary->costs.collectives_at);
+    keep_place(b, &summary->costs.batch_at);
     note_silences(b, a->profile);
 }
 
@@ -278,10 +278,10 @@ static void finish(builder *b) {
     b->failed |= caveat && !hs_vec_push(&report->warnings, caveat);
     for (size_t i = 0; !b->failed && report->ranks.len && i < hs_rule_count; i++)
         b->failed |= hs_rules[i]->check_job && !hs_rules[i]->check_job(report);
-    report->silenced = hs_silence_findings(&report->findings, report->ignored, &report->silences);
-    hs_findings_rank(&report->findings);
+    report->silenced = hs_suppressions_apply(&report->findings, report->ignored, &report->suppressions);
+    hs_findings_sort(&report->findings);
     if (report->view)
-        hs_view_finish(report->view);
+        hs_predictions_sort(report->view);
 }
 
 static void wake_model(builder *b) {
@@ -322,7 +322,7 @@ hs_status hs_report_make(hs_report *report, const hs_input *input, hs_progress p
         finish(&b);
     hs_waits_free(&report->waits);
     hs_vec_free(&report->pending);
-    hs_vec_free(&report->silences);
+    hs_vec_free(&report->suppressions);
     return status == HS_OK && b.failed ? hs_fail_memory(err) : status;
 }
 
@@ -332,7 +332,7 @@ void hs_report_free(hs_report *report) {
     hs_vec_free(&report->ranks);
     hs_vec_free(&report->warnings);
     hs_findings_free(&report->findings);
-    hs_view_free(report->view);
+    hs_predictions_free(report->view);
     report->view = NULL;
     hs_table_free(&report->costs);
     hs_strings_free(&report->strings);

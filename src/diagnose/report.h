@@ -34,7 +34,7 @@ typedef struct hs_report {
     /* Only until it is finished. */
     hs_waits waits;
     HS_VEC(hs_warning) pending;
-    hs_silences silences;
+    hs_suppressions suppressions;
 } hs_report;
 
 /* Reads every source of `input`. If `only` is not NULL and there is one source, it receives that analysis. */

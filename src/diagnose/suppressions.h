@@ -9,11 +9,12 @@ typedef struct {
     const char *file;
     uint32_t first, last;
     const hs_rule *rule; /* NULL for all. */
-} hs_silence;
+} hs_suppression;
 
-typedef HS_VEC(hs_silence) hs_silences;
+typedef HS_VEC(hs_suppression) hs_suppressions;
 
 /* Every rank brings the same ones; each is kept once. */
-HS_MUST_USE bool hs_silences_add(hs_silences *silences, hs_silence silence);
+HS_MUST_USE bool hs_suppressions_add(hs_suppressions *suppressions, hs_suppression suppression);
 /* Drops those of an ignored rule, and those with a silenced line among theirs. Returns how many. */
-int64_t hs_silence_findings(hs_findings *findings, hs_rule_set ignored, const hs_silences *silences);
+int64_t hs_suppressions_apply(hs_findings *findings, hs_rule_set ignored,
+                              const hs_suppressions *suppressions);

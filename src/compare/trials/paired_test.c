@@ -15,7 +15,7 @@
 /* Multiples of the distance between seeds. */
 enum { WITHIN_SEEDS = 2, CLEARLY_APART = 4 };
 
-double hs_lap_speedup(const hs_lap *before, const hs_lap *after, double growth, hs_reach reach) {
+double hs_lap_speedup(const hs_lap *before, const hs_lap *after, double growth, hs_patch_scope reach) {
     if (growth != 1 && before->samples > 0 && after->samples > 0)
         growth = after->samples / before->samples;
     return growth * before->step_ns / hs_lap_step_like(after, before, reach);

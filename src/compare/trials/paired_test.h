@@ -27,7 +27,7 @@ typedef struct {
     hs_lap laps[HS_MOST_PAIRS][HS_SIDES];
     size_t len;
     hs_effect effect;
-    hs_reach reach;
+    hs_patch_scope reach;
     double growth;          /* Of the batch, for a job whose samples cannot be counted. */
     const hs_lap *repeated; /* Another run like the first pair's first. */
 } hs_pairs;
@@ -52,4 +52,4 @@ typedef struct {
 /* Needs two pairs. */
 hs_judgement hs_judge(const hs_pairs *pairs);
 /* In samples a second. */
-double hs_lap_speedup(const hs_lap *before, const hs_lap *after, double growth, hs_reach reach);
+double hs_lap_speedup(const hs_lap *before, const hs_lap *after, double growth, hs_patch_scope reach);

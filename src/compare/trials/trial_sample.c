@@ -27,7 +27,7 @@ static void take_pace(hs_lap *lap, const hs_analysis *a, double step_ns, int64_t
     double yardstick_ns = hs_yardstick_mean(a->profile, 0, until_ns);
     lap->step_ns = step_ns;
     lap->on_core = yardstick_ns > 0 ? hs_thread_time_of(a->profile).ran : 0;
-    lap->witness_ns[HS_REACHES_MODEL] = yardstick_ns;
+    lap->witness_ns[HS_PATCH_AFFECTS_MODEL] = yardstick_ns;
     lap->witness_ns[HS_SPARES_MODEL] = (double)(phase_ns[HS_PHASE_FORWARD] + phase_ns[HS_PHASE_BACKWARD]);
 }
 
@@ -76,7 +76,7 @@ bool hs_lap_add_rank(hs_lap *lap, const hs_analysis *a, bool is_cut) {
     return take_losses(lap, p, until_ns);
 }
 
-double hs_lap_step_like(const hs_lap *lap, const hs_lap *other, hs_reach reach) {
+double hs_lap_step_like(const hs_lap *lap, const hs_lap *other, hs_patch_scope reach) {
     double own_ns = lap->witness_ns[reach], others_ns = other->witness_ns[reach];
     return lap->step_ns * (own_ns > 0 && others_ns > 0 ? pow(others_ns / own_ns, lap->on_core) : 1);
 }

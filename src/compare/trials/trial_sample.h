@@ -13,8 +13,8 @@ typedef struct {
     int64_t steps;
     double step_ns; /* For each training step, with its share of evaluation; of the slowest rank. */
     double samples; /* In each; 0 if unknown. */
-    double witness_ns[HS_REACHES]; /* Those timings, of the same rank; 0 where there is none. */
-    double on_core;                /* The share of its time that goes at the speed of a core. */
+    double witness_ns[HS_PATCH_SCOPES]; /* Those timings, of the same rank; 0 where there is none. */
+    double on_core;                     /* The share of its time that goes at the speed of a core. */
     int64_t peak_bytes, device_bytes;
     int64_t rank;
     hs_losses losses; /* Of the lowest rank, in their order. */
@@ -24,7 +24,7 @@ typedef struct {
 HS_MUST_USE bool hs_lap_add_rank(hs_lap *lap, const hs_analysis *a, bool is_cut);
 
 /* The lap's step, had its machine been as fast as the other's. */
-double hs_lap_step_like(const hs_lap *lap, const hs_lap *other, hs_reach reach);
+double hs_lap_step_like(const hs_lap *lap, const hs_lap *other, hs_patch_scope reach);
 
 /* The next two are over the steps that both have, and are shares of the losses' size. A loss that is not
  * finite is infinitely far from one that is. */

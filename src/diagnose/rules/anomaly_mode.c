@@ -7,7 +7,7 @@
 #define LAUNCH_NS (5 * HS_US)
 
 /* The recorder timed a stack at the model's call. Each module on the way to an operator makes it deeper. */
-static int64_t stack_ns(const hs_case *c, const hs_clue *clue, hs_scope_id origin) {
+static int64_t stack_ns(const hs_rule_context *c, const hs_clue *clue, hs_scope_id origin) {
     enum { FRAMES_A_MODULE = 3 };
     double frames = fmax(1, clue->number), deeper = 0;
     for (; origin != HS_NONE; origin = c->profile->scopes.at[origin].parent)
@@ -17,7 +17,7 @@ static int64_t stack_ns(const hs_case *c, const hs_clue *clue, hs_scope_id origi
 
 /* Autograd checks each node's results between two nodes, so such a check hangs directly under the engine's
  * range. */
-static bool check_autograd(hs_case *c) {
+static bool check_autograd(hs_rule_context *c) {
     const hs_events *events = &c->profile->events;
     const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_ANOMALY);
     double checks = 0, stacks = 0;
@@ -28,10 +28,10 @@ static bool check_autograd(hs_case *c) {
             continue;
         if (outer == row) {
             nodes++;
-            stacks += hs_case_share(c, events->start_ns[row],
+            stacks += hs_cost_share(c, events->start_ns[row],
                                     clue ? stack_ns(c, clue, hs_event_scope(c->a, row)) : 0);
         } else if (c->a->parent[row] == outer && hs_event_is(c->a, row, HS_IS_NAN_CHECK | HS_IS_READ)) {
-            checks += hs_case_share(c, events->start_ns[row], events->dur_ns[row]);
+            checks += hs_cost_share(c, events->start_ns[row], events->dur_ns[row]);
             checked += outer != last && hs_event_is(c->a, row, HS_IS_NAN_CHECK);
             last = hs_event_is(c->a, row, HS_IS_NAN_CHECK) ? outer : last;
         }
@@ -44,12 +44,12 @@ static bool check_autograd(hs_case *c) {
                          hs_share(c->steps->phase_ns[HS_PHASE_FORWARD] + c->steps->phase_ns[HS_PHASE_LOSS],
                                   c->steps->mean_ns));
     hs_finding f = {
-        .severity = checks + stacks >= LEAST_SHARE * c->unwaited ? HS_WARNING : HS_NOTE,
-        .at = hs_place_or(hs_case_mention(c, "detect_anomaly", 0), hs_case_place(c, clue)),
-        .by_constants = true,
+        .severity = checks + stacks >= LEAST_SHARE * c->active_share ? HS_WARNING : HS_NOTE,
+        .at = hs_place_or(hs_locate_config_site(c, "detect_anomaly", 0), hs_locate_observation(c, clue)),
+        .relate_constants = true,
         .remedy = {"no_anomaly_mode"},
         .saving = fmin(checks + stacks, 0.9),
-        .evidence = {{"nodes_per_step", hs_share(nodes, hs_case_seen_steps(c))},
+        .evidence = {{"nodes_per_step", hs_share(nodes, hs_cost_profiled_steps(c))},
                      {"check_share", checks},
                      {"stack_share", stacks}},
     };
@@ -58,22 +58,22 @@ static bool check_autograd(hs_case *c) {
         hs_text_printf(&f.detail,
                        "it records a Python traceback for each of a step's %s nodes and searches their "
                        "gradients for NaN: %s %s of the run",
-                       hs_number(nodes / hs_case_seen_steps(c)).text, clue ? "about" : "at least",
+                       hs_number(nodes / hs_cost_profiled_steps(c)).text, clue ? "about" : "at least",
                        hs_percent(f.saving).text);
     else
         hs_text_add(&f.detail, "no window saw a backward pass, so its cost was not measured");
     hs_text_add(&f.fix, "are you still hunting a NaN? If not, turn it off");
-    hs_case_discount(c, f.saving);
-    return hs_case_add(c, &f);
+    hs_context_subtract_stall(c, f.saving);
+    return hs_rule_add_finding(c, &f);
 }
 
 /* A launch normally returns before its kernel has even begun. */
-static bool check_launches(hs_case *c) {
+static bool check_launches(hs_rule_context *c) {
     const hs_events *events = &c->profile->events;
     const hs_work *work = &c->profile->work;
     const hs_clue *gpus = hs_profile_clue(c->profile, HS_CLUE_GPUS);
     int64_t kernels = 0, awaited = 0, long_ones = 0, long_awaited = 0;
-    for (hs_piece piece = {0}; c->device && hs_case_next_piece(c, &piece);) {
+    for (hs_compute_event piece = {0}; c->device && hs_cost_next_compute_event(c, &piece);) {
         hs_row launch = c->a->launch[piece.kernel];
         if (launch == HS_NONE || work->kind[piece.kernel] != HS_WORK_KERNEL)
             continue;
@@ -92,7 +92,7 @@ static bool check_launches(hs_case *c) {
     double saving = hs_share(hs_min(idle_ns, c->device->busy_ns), c->device->span_ns);
     hs_finding f = {
         .severity = saving >= LEAST_SHARE ? HS_WARNING : HS_NOTE,
-        .at = hs_case_mention(c, "blocking", 0),
+        .at = hs_locate_config_site(c, "blocking", 0),
         .saving = saving,
         .remedy = {"no_blocking"},
         .evidence = {{"kernels", (double)kernels}, {"awaited", (double)awaited}},
@@ -105,16 +105,16 @@ static bool check_launches(hs_case *c) {
         hs_percent(hs_share(idle_ns, c->device->span_ns)).text);
     hs_text_add(&f.fix, is_told ? "CUDA_LAUNCH_BLOCKING=1 is for debugging; unset it"
                                 : "is CUDA_LAUNCH_BLOCKING=1 left over from debugging? Unset it");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     return check_autograd(c) && check_launches(c);
 }
 
 const hs_rule hs_rule_anomaly_mode = {
     .name = "anomaly-mode",
-    .subject = HS_OF_COMPUTE,
+    .subject = HS_CATEGORY_COMPUTE,
     .summary = "Anomaly detection or blocking launches were left on.",
     .why =
         "Anomaly detection records a Python traceback for every operator and searches every gradient for "

@@ -13,12 +13,12 @@ typedef struct {
     int64_t between;  /* Training steps from the first of them to the last. */
 } saving_steps;
 
-static saving_steps find_saving_steps(const hs_case *c) {
+static saving_steps find_saving_steps(const hs_rule_context *c) {
     const hs_steps *steps = &c->a->steps;
     const hs_intervals *saves = &c->profile->episodes[HS_EPISODE_CHECKPOINT];
     int64_t count[2] = {0}, total_ns[2] = {0}, all = 0, since_first = 0, between = 0;
     for (const hs_step *step = steps->list.at; saves->len && step != hs_vec_end(&steps->list); step++) {
-        bool has_save = step->end_ns > c->settled_ns && step->whole &&
+        bool has_save = step->end_ns > c->first_step_end_ns && step->whole &&
                         hs_intervals_overlap(saves, step->start_ns, step->end_ns) > 0;
         since_first += all && step->series == HS_SERIES_MAIN;
         between = has_save ? since_first : between;
@@ -31,7 +31,7 @@ static saving_steps find_saving_steps(const hs_case *c) {
 }
 
 /* pickle saves tensor by tensor, and compresses and writes in between. */
-static int64_t between_tensors_ns(const hs_case *c) {
+static int64_t between_tensors_ns(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
     int64_t ns = 0;
     for (size_t i = 1, span = 0; i < p->pauses.len; i++) {
@@ -39,15 +39,15 @@ static int64_t between_tensors_ns(const hs_case *c) {
         while (span < p->spans.len && p->spans.at[span].start_ns < before->start_ns)
             span++;
         if (span < p->spans.len && p->spans.at[span].start_ns > pause->start_ns &&
-            before->start_ns >= c->settled_ns && pause->kind == HS_EPISODE_CHECKPOINT &&
+            before->start_ns >= c->first_step_end_ns && pause->kind == HS_EPISODE_CHECKPOINT &&
             before->kind == pause->kind && before->scope == pause->scope)
             ns += hs_max(0, pause->start_ns - before->start_ns - before->dur_ns);
     }
     return ns;
 }
 
-static bool check(hs_case *c) {
-    hs_tally saves = hs_case_pauses(c, HS_EPISODE_CHECKPOINT);
+static bool check(hs_rule_context *c) {
+    hs_line_costs saves = hs_line_costs_of_stalls(c, HS_EPISODE_CHECKPOINT);
     saving_steps stalls = find_saving_steps(c);
     /* Opening and closing the file lie outside the hooked call, but show in the step. */
     int64_t seen_ns = saves.all.ns + between_tensors_ns(c),
@@ -55,33 +55,33 @@ static bool check(hs_case *c) {
     double share = fmin(hs_share(ns, c->run_ns), 0.99);
     if (stalls.steps < LEAST_SAVES || share < LEAST_SHARE)
         return true;
-    hs_scope_id scope = hs_tally_top(&saves).scope;
+    hs_scope_id scope = hs_line_costs_top(&saves).scope;
     int64_t every = hs_max(1, stalls.between / (stalls.steps - 1));
     hs_finding f = {
         .severity = HS_WARNING,
-        .by_constants = true,
+        .relate_constants = true,
         .saving = share - FAIR_SHARE,
         .evidence = {{"saves", (double)stalls.steps},
                      {"save_us", (double)ns / (double)stalls.steps / HS_US},
                      {"run_share", share}},
     };
-    hs_tally_locate(&saves, c, &f);
-    f.at = hs_place_or(hs_case_mention(c, "save_steps", 0), f.at);
-    hs_finding_relate(&f, hs_case_caller(c, scope), "it is called from here");
-    hs_say_function(&f.message, c->profile, scope, "the loop");
+    hs_line_costs_locate(&saves, c, &f);
+    f.at = hs_place_or(hs_locate_config_site(c, "save_steps", 0), f.at);
+    hs_finding_relate(&f, hs_locate_caller(c, scope), "it is called from here");
+    hs_format_function(&f.message, c->profile, scope, "the loop");
     hs_text_printf(&f.message, " spends %s of the run saving checkpoints", hs_percent(share).text);
     hs_text_printf(&f.detail, "it saved %s times, %s each, ", hs_number(stalls.steps).text,
                    hs_duration(ns / stalls.steps).text);
     hs_text_printf(&f.detail, every > 1 ? "once in %s steps" : "on most steps", hs_number(every).text);
     hs_text_printf(&f.fix, "save once in %s steps or so, or hand a copy to a background thread",
                    hs_number(hs_scale(every, share / (1 - share) / FAIR_SHARE)).text);
-    hs_case_discount(c, share);
-    return hs_case_add(c, &f);
+    hs_context_subtract_stall(c, share);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_checkpoint_stall = {
     .name = "checkpoint-stall",
-    .subject = HS_OF_STALLS,
+    .subject = HS_CATEGORY_STALLS,
     .summary = "Saving takes a large share of the run.",
     .why = "Training stands still while the weights and the optimizer's state are copied and written.",
     .evidence = "At least 3 steps save, and that takes 15% of the run. The recorder times `torch.save`, "

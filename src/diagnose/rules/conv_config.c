@@ -8,13 +8,13 @@
 #define LEAST_UNTUNED_SHARE 0.40
 
 typedef struct {
-    hs_tally convolutions, transposes, fallbacks, tuning;
+    hs_line_costs convolutions, transposes, fallbacks, tuning;
 } survey;
 
 /* To time its algorithms, cuDNN must wait for each. That is expected of a first step only. */
-static void find_tuning(const hs_case *c, survey *s) {
+static void find_tuning(const hs_rule_context *c, survey *s) {
     const hs_events *events = &c->profile->events;
-    int64_t since_ns = c->profile->recorded ? INT64_MIN : c->settled_ns;
+    int64_t since_ns = c->profile->recorded ? INT64_MIN : c->first_step_end_ns;
     for (hs_row row = 0, latest = HS_NONE; row < events->rows.len; row++) {
         hs_row op = c->a->outer_op[row];
         if (events->kind[row] != HS_EVENT_CALL || op == HS_NONE || op == latest ||
@@ -22,12 +22,12 @@ static void find_tuning(const hs_case *c, survey *s) {
             !strstr(hs_name(c->profile, events->name[row]), "EventSynchronize"))
             continue;
         latest = op;
-        hs_tally_add(&s->tuning, c, hs_event_scope(c->a, op), events->dur_ns[op],
-                     hs_case_share(c, events->start_ns[op], events->dur_ns[op]));
+        hs_line_costs_add(&s->tuning, c, hs_event_scope(c->a, op), events->dur_ns[op],
+                          hs_cost_share(c, events->start_ns[op], events->dur_ns[op]));
     }
 }
 
-static bool is_fallback(const hs_case *c, const hs_piece *piece) {
+static bool is_fallback(const hs_rule_context *c, const hs_compute_event *piece) {
     for (hs_row row = c->a->launch[piece->kernel]; row != HS_NONE && row != piece->op;
          row = c->a->parent[row])
         if (hs_event_is(c->a, row, HS_IS_SLOW_CONVOLUTION))
@@ -35,21 +35,21 @@ static bool is_fallback(const hs_case *c, const hs_piece *piece) {
     return hs_work_does(c->a, piece->kernel, HS_UNFOLDS);
 }
 
-static void take_survey(const hs_case *c, survey *s) {
-    for (hs_piece piece = {0}; hs_case_next_piece(c, &piece);) {
+static void take_survey(const hs_rule_context *c, survey *s) {
+    for (hs_compute_event piece = {0}; hs_cost_next_compute_event(c, &piece);) {
         hs_scope_id scope = hs_event_scope(c->a, piece.op);
         if (hs_work_does(c->a, piece.kernel, HS_TRANSPOSES))
-            hs_tally_add(&s->transposes, c, scope, piece.ns, piece.share);
+            hs_line_costs_add(&s->transposes, c, scope, piece.ns, piece.share);
         if (piece.op == HS_NONE || !hs_event_is(c->a, piece.op, HS_IS_CONVOLUTION))
             continue;
-        hs_tally_add(is_fallback(c, &piece) ? &s->fallbacks : &s->convolutions, c, scope, piece.ns,
-                     piece.share);
+        hs_line_costs_add(is_fallback(c, &piece) ? &s->fallbacks : &s->convolutions, c, scope, piece.ns,
+                          piece.share);
     }
     find_tuning(c, s);
 }
 
-static hs_finding begin(const hs_case *c, hs_tally *tally, hs_place setting, double saving) {
-    hs_place costliest = hs_place_of(c->profile, hs_tally_top(tally).scope);
+static hs_finding begin(const hs_rule_context *c, hs_line_costs *tally, hs_place setting, double saving) {
+    hs_place costliest = hs_location_of(c->profile, hs_line_costs_top(tally).scope);
     hs_finding f = {.severity = HS_WARNING,
                     .at = hs_place_or(setting, costliest),
                     .saving = saving,
@@ -58,14 +58,14 @@ static hs_finding begin(const hs_case *c, hs_tally *tally, hs_place setting, dou
     return f;
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     if (!c->device)
         return true;
     survey s = {0};
     take_survey(c, &s);
     const hs_clue *gpus = hs_profile_clue(c->profile, HS_CLUE_GPUS);
-    hs_place setting = hs_case_mention(c, "cudnn", 0),
-             model = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_MODEL));
+    hs_place setting = hs_locate_config_site(c, "cudnn", 0),
+             model = hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_MODEL));
     hs_finding f;
     if (s.fallbacks.all.share >= LEAST_FALLBACK_SHARE) {
         f = begin(c, &s.fallbacks, setting, s.fallbacks.all.share / 2);
@@ -103,12 +103,12 @@ static bool check(hs_case *c) {
     } else {
         return true;
     }
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_conv_config = {
     .name = "conv-config",
-    .subject = HS_OF_COMPUTE,
+    .subject = HS_CATEGORY_COMPUTE,
     .summary = "cuDNN is off, untuned or retuning, or layout transposes surround the convolutions.",
     .why = "cuDNN has many algorithms for a convolution, and the fastest want their channels last. It can "
            "time them once for each shape, which "

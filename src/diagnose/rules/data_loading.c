@@ -29,15 +29,15 @@ typedef struct {
     double saving;
 } wait;
 
-static uint32_t workers_of(const hs_case *c, const hs_span *fetch) {
+static uint32_t workers_of(const hs_rule_context *c, const hs_span *fetch) {
     if (!c->profile->recorded)
         return strstr(hs_name(c->profile, fetch->subject), "MultiProcessing") ? HS_NONE : 0;
-    const hs_loader *loader = hs_case_loader(c, fetch->subject);
+    const hs_loader *loader = hs_context_loader(c, fetch->subject);
     return loader ? loader->workers : 0;
 }
 
 /* Starting and stopping workers is another fault than slow data, so it is left out. */
-static void measure_loader(const hs_case *c, hs_series_id id, wait *w) {
+static void measure_loader(const hs_rule_context *c, hs_series_id id, wait *w) {
     int64_t total_ns = 0;
     bool starting = true;
     uint32_t loader = HS_NONE, workers = 0;
@@ -63,18 +63,19 @@ static void measure_loader(const hs_case *c, hs_series_id id, wait *w) {
     w->step_ns = w->longest ? total_ns / w->series->timed : 0;
 }
 
-static bool ran_in_series(const hs_case *c, const hs_scope *scope, hs_series_id id) {
+static bool ran_in_series(const hs_rule_context *c, const hs_scope *scope, hs_series_id id) {
     return scope->window != HS_NONE && c->a->steps.windows[scope->window].series == id;
 }
 
 /* Operators on a whole batch are as cheap after a loader as anywhere, so only Python's part of it counts. */
-static int64_t remaking_ns(const hs_case *c, const uint8_t *labels, hs_series_id id, hs_scope_id fetching) {
+static int64_t remaking_ns(const hs_rule_context *c, const uint8_t *labels, hs_series_id id,
+                           hs_scope_id fetching) {
     double share = hs_feeding_remaking_share(c->a, labels, id, fetching);
     return share >= LEAST_PYTHON_SHARE ? hs_scale(c->a->steps.series[id].phase_ns[HS_PHASE_PREP], share) : 0;
 }
 
 /* Finds the user's slowest line behind the wait, and takes off what another finding explains. */
-static bool find_slow_line(const hs_case *c, const uint8_t *labels, hs_series_id id, wait *w) {
+static bool find_slow_line(const hs_rule_context *c, const uint8_t *labels, hs_series_id id, wait *w) {
     const hs_profile *p = c->profile;
     bool *chosen = hs_new(bool, p->scopes.len);
     bool ok = chosen;
@@ -92,12 +93,12 @@ static bool find_slow_line(const hs_case *c, const uint8_t *labels, hs_series_id
                                                                : labels[i] == HS_FEED_WRAPS) &&
                         ran_in_series(c, scope, id);
         batches += chosen[i] && scope->worker_of && scope->parent == HS_NONE ? scope->hits : 0;
-        *(c->explained[i] ? &explained_ns : &total_ns) += chosen[i] ? c->a->costs[i].self_ns : 0;
+        *(c->claimed[i] ? &explained_ns : &total_ns) += chosen[i] ? c->a->costs[i].self_ns : 0;
     }
     w->making_ns = batches ? total_ns / batches : 0;
     if (explained_ns)
         w->step_ns = hs_scale(w->step_ns, hs_share(total_ns, total_ns + explained_ns));
-    w->slow_line = ok ? hs_case_hottest_line(c, chosen, &function_ns, &ok) : HS_NONE;
+    w->slow_line = ok ? hs_line_costs_hottest(c, chosen, &function_ns, &ok) : HS_NONE;
     w->slow_share = hs_share(function_ns, total_ns + explained_ns);
     w->asked_at = w->longest ? w->longest->scope : w->slow_line;
     while (!w->longest && w->asked_at != HS_NONE && p->scopes.at[w->asked_at].parent != HS_NONE &&
@@ -109,7 +110,7 @@ static bool find_slow_line(const hs_case *c, const uint8_t *labels, hs_series_id
 }
 
 /* A device may go on with queued work while the host waits; only the rest of the wait costs anything. */
-static double unhidden_share(const hs_case *c) {
+static double unhidden_share(const hs_rule_context *c) {
     const hs_device *device = c->a->devices.len ? c->a->devices.at : NULL;
     return device && device->fetch_ns ? hs_share(device->idle_by_ns[HS_IDLE_DATA], device->fetch_ns) : 1;
 }
@@ -126,7 +127,7 @@ static bool workers_keep_up(const wait *w) {
             w->making_ns < 4 * CHEAP_FETCH_NS + w->longest->batch * CHEAP_SAMPLE_NS);
 }
 
-static bool measure(const hs_case *c, const uint8_t *labels, hs_series_id id, wait *w) {
+static bool measure(const hs_rule_context *c, const uint8_t *labels, hs_series_id id, wait *w) {
     *w = (wait){.series = &c->a->steps.series[id], .slow_line = HS_NONE, .asked_at = HS_NONE};
     if (w->series->count < 2 || w->series->guessed_fetch)
         return true;
@@ -153,31 +154,31 @@ static bool measure(const hs_case *c, const uint8_t *labels, hs_series_id id, wa
     return true;
 }
 
-static hs_place loader_place(const hs_case *c, const wait *w) {
-    const hs_loader *loader = w->longest ? hs_case_loader(c, w->longest->subject) : NULL;
+static hs_place loader_place(const hs_rule_context *c, const wait *w) {
+    const hs_loader *loader = w->longest ? hs_context_loader(c, w->longest->subject) : NULL;
     bool by_trainer;
-    return hs_place_or(hs_case_loader_place(c, loader, "dataloader_num_workers", &by_trainer),
-                       hs_place_of(c->profile, w->asked_at));
+    return hs_place_or(hs_locate_loader_option(c, loader, "dataloader_num_workers", &by_trainer),
+                       hs_location_of(c->profile, w->asked_at));
 }
 
-static void describe(const hs_case *c, const wait *w, hs_finding *f) {
+static void describe(const hs_rule_context *c, const wait *w, hs_finding *f) {
     const hs_profile *p = c->profile;
     double share = hs_share(w->step_ns, w->series->mean_ns);
-    hs_say_function(&f->message, p, w->asked_at,
-                    w->series == c->a->steps.series ? "the loop" : "the evaluation loop");
+    hs_format_function(&f->message, p, w->asked_at,
+                       w->series == c->a->steps.series ? "the loop" : "the evaluation loop");
     hs_text_printf(&f->message, " spends %s of its time %s", share > 0.5 ? "most" : hs_percent(share).text,
                    w->after_fetch ? "making the loader's batches ready" : "waiting for data");
     hs_text_printf(&f->detail, "each step waits %s of its %s", hs_duration(w->step_ns).text,
                    hs_duration(w->series->mean_ns).text);
     if (w->slow_share >= 0.25) {
-        hs_place slow = hs_place_of(p, w->slow_line);
+        hs_place slow = hs_location_of(p, w->slow_line);
         if (w->longest && w->workers)
             hs_text_printf(&f->detail, "; the workers spend %s of their time in ",
                            hs_percent(w->slow_share).text);
         else
             hs_text_printf(&f->detail, ", %s of that in ",
                            hs_duration(hs_scale(w->step_ns, w->slow_share)).text);
-        hs_say_function(&f->detail, p, w->slow_line, "the code");
+        hs_format_function(&f->detail, p, w->slow_line, "the code");
         hs_text_printf(&f->detail, " at %s:%u", slow.file, slow.line);
     }
     if (c->a->devices.len && !w->after_fetch)
@@ -188,15 +189,15 @@ static void describe(const hs_case *c, const wait *w, hs_finding *f) {
 }
 
 /* Enough to make batches as fast as the rest of the step uses them, and one to spare, if the cores allow. */
-static void prescribe_workers(const hs_case *c, const wait *w, hs_finding *f) {
+static void prescribe_workers(const hs_rule_context *c, const wait *w, hs_finding *f) {
     int64_t cores = c->profile->cores, rest_ns = hs_max(1, w->series->mean_ns - w->step_ns);
     int64_t work_ns = w->workers ? w->series->mean_ns * w->workers : w->step_ns;
     int64_t wanted = hs_max(work_ns / rest_ns + 2, w->workers + 1);
     wanted = cores == HS_UNKNOWN ? hs_min(hs_max(wanted, 4), 16)
                                  : hs_max(hs_min(wanted, hs_min(cores, 16)), w->workers + 1);
-    const hs_loader *loader = hs_case_loader(c, w->longest->subject);
+    const hs_loader *loader = hs_context_loader(c, w->longest->subject);
     bool by_trainer;
-    hs_case_loader_place(c, loader, "dataloader_num_workers", &by_trainer);
+    hs_locate_loader_option(c, loader, "dataloader_num_workers", &by_trainer);
     const char *prefix = by_trainer ? "dataloader_" : "";
     const hs_clue *threads = hs_profile_clue(c->profile, HS_CLUE_THREADS);
     int64_t spare_cores = hs_max(1, cores - wanted);
@@ -215,7 +216,7 @@ static void prescribe_workers(const hs_case *c, const wait *w, hs_finding *f) {
 }
 
 /* The dataset's own method is among the outermost calls on the way to the slow line. */
-static hs_place sample_place(const hs_case *c, const wait *w) {
+static hs_place sample_place(const hs_rule_context *c, const wait *w) {
     const hs_profile *p = c->profile;
     int64_t passes = 0;
     for (size_t i = 0; i < p->spans.len; i++)
@@ -225,13 +226,13 @@ static hs_place sample_place(const hs_case *c, const wait *w) {
          id = p->scopes.at[id].parent)
         if (p->scopes.at[id].kind == HS_SCOPE_LINE &&
             hs_ends_with(hs_name(p, p->scopes.at[id].name), "__getitem__"))
-            place = hs_place_of(p, id);
+            place = hs_location_of(p, id);
     return place;
 }
 
-static void prescribe(const hs_case *c, const wait *w, hs_finding *f) {
+static void prescribe(const hs_rule_context *c, const wait *w, hs_finding *f) {
     int64_t cores = c->profile->cores;
-    hs_place slow = w->slow_share >= 0.25 ? hs_place_of(c->profile, w->slow_line) : (hs_place){0};
+    hs_place slow = w->slow_share >= 0.25 ? hs_location_of(c->profile, w->slow_line) : (hs_place){0};
 
     bool cores_free = cores == HS_UNKNOWN || (cores > 1 && w->workers < cores);
     f->at = loader_place(c, w);
@@ -243,8 +244,8 @@ static void prescribe(const hs_case *c, const wait *w, hs_finding *f) {
         f->severity = HS_NOTE;
         f->saving *= fmax(0, 1 - hs_share(w->making_ns, w->step_ns));
         f->remedy = (hs_remedy){"fewer_workers", .reach = HS_REACHES_CORES, .present = w->workers};
-        hs_case_loader_place(c, hs_case_loader(c, w->longest->subject), "dataloader_num_workers",
-                             &f->remedy.by_trainer);
+        hs_locate_loader_option(c, hs_context_loader(c, w->longest->subject), "dataloader_num_workers",
+                                &f->remedy.by_trainer);
         hs_text_printf(
             &f->fix,
             "a worker makes a batch in only %s, so the wait is for handing it over; try num_workers=0",
@@ -276,7 +277,7 @@ static void prescribe(const hs_case *c, const wait *w, hs_finding *f) {
     hs_finding_relate(f, slow, "the slow line");
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     wait waits[HS_SERIES_COUNT];
     uint8_t *labels = hs_feeding_labels(c->profile);
     bool ok = labels && measure(c, labels, HS_SERIES_MAIN, &waits[0]) &&
@@ -302,12 +303,12 @@ static bool check(hs_case *c) {
                           other == waits ? "training waits too" : "evaluation waits too");
     if (other->saving > 0 && other->longest && other->workers == worst->workers && f.remedy.wanted)
         f.remedy.lines[1] = loader_place(c, other);
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_data_loading = {
     .name = "data-loading",
-    .subject = HS_OF_INPUT,
+    .subject = HS_CATEGORY_INPUT,
     .summary = "Steps wait for the next batch.",
     .why = "Without workers, a DataLoader makes each batch while the model stands still. Workers make the "
            "next ones meanwhile, if there are cores for them; if not, the samples must get cheaper. From "

@@ -16,13 +16,13 @@ static double rate(const hs_profile *p, const char *key) {
     return NAN;
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
     const hs_vitals *v = &c->a->vitals;
     const hs_leap *leap = &v->leap;
     bool spoiled = v->spoiling.step && !v->spoiling.recovered;
     if (!leap->step || (spoiled && v->spoiling.step < leap->step) ||
-        hs_case_found(c, &hs_rule_missing_zero_grad))
+        hs_context_warning_by(c, &hs_rule_missing_zero_grad))
         return true;
     double factor = leap->norm / leap->usual_norm, first_loss = v->loss.len ? v->loss.points->value : NAN,
            last_loss = v->loss.len ? v->loss.points[v->loss.len - 1].value : NAN;
@@ -30,9 +30,9 @@ static bool check(hs_case *c) {
     if (factor < (loss_leapt ? LEAST_LEAP_WITH_LOSS : LEAST_LEAP))
         return true;
     double first_rate = rate(p, "lr"), last_rate = rate(p, "last_lr");
-    hs_place optimizer = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER)),
-             update = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_UPDATE));
-    hs_place schedule = hs_case_mention(c, "rate", 0);
+    hs_place optimizer = hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER)),
+             update = hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_UPDATE));
+    hs_place schedule = hs_locate_config_site(c, "rate", 0);
     bool rate_rose = last_rate > 2 * first_rate, is_scheduled = rate(p, "initial_lr") > 0,
          diverged = spoiled || last_loss > first_loss;
     /* A rate that was too high from the first shows soon. One that served for long is not the cause. */
@@ -46,7 +46,7 @@ static bool check(hs_case *c) {
                           : by_first_rate ? optimizer
                                           : update,
                           hs_place_or(update, optimizer)),
-        .by_constants = true,
+        .relate_constants = true,
         .evidence = {{"step", (double)leap->onset_step},
                      {"peak_step", (double)leap->step},
                      {"norm", leap->norm},
@@ -54,8 +54,8 @@ static bool check(hs_case *c) {
     };
     hs_finding_relate(&f, schedule, "the learning rate changes here");
     hs_finding_relate(&f, optimizer, "the optimizer");
-    hs_place clipping = hs_case_mention(c, "clip", 0);
-    hs_finding_relate(&f, hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_BACKWARD)),
+    hs_place clipping = hs_locate_config_site(c, "clip", 0);
+    hs_finding_relate(&f, hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_BACKWARD)),
                       "the loss that they come of");
     hs_finding_relate(&f, hs_place_or(clipping, update),
                       clipping.file ? "this lets them through" : "clip before this");
@@ -87,12 +87,12 @@ static bool check(hs_case *c) {
                    clipping.file ? ", or lower the limit of your clipping to about %.2g"
                                  : ", or call nn.utils.clip_grad_norm_(parameters, %.2g) before the update",
                    leap->usual_norm);
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_exploding_gradient = {
     .name = "exploding-gradient",
-    .subject = HS_OF_HEALTH,
+    .subject = HS_CATEGORY_HEALTH,
     .summary = "The gradients' norm leaps far above its own history.",
     .why = "One huge update throws the weights where the gradients are larger still. The usual causes are a "
            "learning rate that is too high, a long "

@@ -15,16 +15,16 @@ static double exposed_share(const hs_rank_summary *rank) {
     return rank->devices.len ? share : hs_share(rank->series->wait_ns, rank->series->mean_ns);
 }
 
-static void prescribe(const hs_conduct *conduct, hs_finding *f) {
-    if (conduct->backwards > 1.5 && conduct->sends_in_backward &&
-        conduct->collectives >= conduct->backwards * 0.9) {
+static void prescribe(const hs_rank_costs *costs, hs_finding *f) {
+    if (costs->backwards > 1.5 && costs->collectives_in_backward &&
+        costs->collectives >= costs->backwards * 0.9) {
         hs_text_printf(&f->fix,
                        "the gradients are exchanged after each of a step's %.0f backward passes; run all but "
                        "the last under no_sync()",
-                       conduct->backwards);
-        f->saving *= 1 - 1 / conduct->backwards;
-    } else if (conduct->collectives >= MANY_COLLECTIVES) {
-        hs_text_add(&f->fix, conduct->sends_in_backward
+                       costs->backwards);
+        f->saving *= 1 - 1 / costs->backwards;
+    } else if (costs->collectives >= MANY_COLLECTIVES) {
+        hs_text_add(&f->fix, costs->collectives_in_backward
                                  ? "send the gradients in fewer and larger messages; for "
                                    "DistributedDataParallel, raise bucket_cap_mb"
                                  : "can they be merged into fewer and larger ones? DistributedDataParallel "
@@ -49,9 +49,9 @@ static bool check_job(hs_report *report) {
         .rule = &hs_rule_exposed_communication,
         .severity = HS_WARNING,
         .rank = HS_UNKNOWN,
-        .at = least->conduct.sends_at,
+        .at = least->costs.collectives_at,
         .saving = share,
-        .evidence = {{"exposed_share", share}, {"collectives_per_step", least->conduct.collectives}},
+        .evidence = {{"exposed_share", share}, {"collectives_per_step", least->costs.collectives}},
     };
     hs_text_printf(&f.message,
                    "communication between ranks takes %s of the time, with no computing beside it",
@@ -60,11 +60,11 @@ static bool check_job(hs_report *report) {
         hs_text_printf(&f.detail, "that is on rank %s, which waits least", hs_number(least->rank).text);
     else
         hs_text_add(&f.detail, "only one rank is here, so some of that may be waiting for a slower one");
-    if (least->conduct.collectives > 0)
-        hs_text_printf(&f.detail, "; a step has %.0f collective%s", least->conduct.collectives,
-                       least->conduct.collectives < 1.5 ? "" : "s");
-    prescribe(&least->conduct, &f);
-    hs_finding_promise(&f);
+    if (least->costs.collectives > 0)
+        hs_text_printf(&f.detail, "; a step has %.0f collective%s", least->costs.collectives,
+                       least->costs.collectives < 1.5 ? "" : "s");
+    prescribe(&least->costs, &f);
+    hs_finding_append_estimate(&f);
     return hs_findings_add(&report->findings, &f);
 }
 

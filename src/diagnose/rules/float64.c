@@ -8,7 +8,7 @@ static hs_precision precision_of(const hs_profile *p, hs_row row) {
 }
 
 /* An outer operator may take indices or a list first, so it goes by the first inner one that has a float. */
-static hs_precision precision_within(const hs_case *c, hs_row op) {
+static hs_precision precision_within(const hs_rule_context *c, hs_row op) {
     const hs_events *events = &c->profile->events;
     for (hs_row row = op;
          row < events->rows.len && row < op + 8 && events->start_ns[row] <= hs_event_end(events, op); row++)
@@ -18,12 +18,12 @@ static hs_precision precision_within(const hs_case *c, hs_row op) {
 }
 
 /* The operator after which a forward pass goes on in double precision, though its layers began in single. */
-static hs_scope_id turning_point(const hs_case *c) {
+static hs_scope_id turning_point(const hs_rule_context *c) {
     const hs_events *events = &c->profile->events;
     hs_row single = HS_NONE;
     for (hs_row row = 0; row < events->rows.len; row++) {
         if (c->a->outer_op[row] != row || hs_event_is_backward(c->a, row) ||
-            hs_case_during(c, row, HS_SPAN_OPTIMIZER))
+            hs_context_in_span(c, row, HS_SPAN_OPTIMIZER))
             continue;
         hs_precision precision = precision_of(c->profile, row);
         if (precision == HS_FLOAT64 && single != HS_NONE && hs_event_is(c->a, row, HS_IS_LAYER))
@@ -34,10 +34,10 @@ static hs_scope_id turning_point(const hs_case *c) {
     return HS_NONE;
 }
 
-static bool check(hs_case *c) {
-    hs_tally heavy = {0};
+static bool check(hs_rule_context *c) {
+    hs_line_costs heavy = {0};
     double share = 0, single_share = 0;
-    for (hs_piece piece = {0}; hs_case_next_piece(c, &piece);) {
+    for (hs_compute_event piece = {0}; hs_cost_next_compute_event(c, &piece);) {
         bool by_name = piece.kernel != HS_NONE && hs_work_does(c->a, piece.kernel, HS_USES_DOUBLES);
         hs_precision precision = by_name               ? HS_FLOAT64
                                  : piece.op == HS_NONE ? HS_NO_FLOAT
@@ -47,24 +47,26 @@ static bool check(hs_case *c) {
             continue;
         *(precision == HS_FLOAT64 ? &share : &single_share) += piece.share;
         if (precision == HS_FLOAT64)
-            hs_tally_add(&heavy, c, hs_event_scope(c->a, piece.op), piece.ns, piece.share);
+            hs_line_costs_add(&heavy, c, hs_event_scope(c->a, piece.op), piece.ns, piece.share);
     }
-    if (share < LEAST_SHARE * c->unwaited)
+    if (share < LEAST_SHARE * c->active_share)
         return true;
-    hs_scope_id costliest = hs_tally_top(&heavy).scope;
-    hs_place turn = hs_place_of(c->profile, turning_point(c)), cast = hs_case_mention(c, "double", 0),
-             array = hs_place_or(hs_case_mention(c, "first double", 0), hs_case_mention(c, "numpy", 0));
+    hs_scope_id costliest = hs_line_costs_top(&heavy).scope;
+    hs_place turn = hs_location_of(c->profile, turning_point(c)),
+             cast = hs_locate_config_site(c, "double", 0),
+             array = hs_place_or(hs_locate_config_site(c, "first double", 0),
+                                 hs_locate_config_site(c, "numpy", 0));
     bool throughout = single_share < share / 10;
     hs_finding f = {
         .severity = HS_WARNING,
         .at = hs_place_or(hs_place_or(throughout ? cast : turn, hs_place_or(cast, array)),
-                          hs_place_of(c->profile, costliest)),
+                          hs_location_of(c->profile, costliest)),
         .saving = share / 2,
         .evidence = {{"run_share", share}},
     };
     hs_finding_relate(&f, cast, "double precision is asked for here");
     hs_finding_relate(&f, array, "float64 comes in here, as numpy makes it by default");
-    hs_finding_relate(&f, hs_place_of(c->profile, costliest), "the costliest line");
+    hs_finding_relate(&f, hs_location_of(c->profile, costliest), "the costliest line");
     hs_text_printf(&f.message, "%s runs in double precision",
                    throughout ? "the model" : "a part of the model");
     hs_text_printf(&f.detail,
@@ -73,12 +75,12 @@ static bool check(hs_case *c) {
                    hs_percent(share < 1 ? share : 1).text, c->device ? "at least twice" : "twice");
     hs_text_add(&f.fix, "does it need the precision? If not, cast with .float() where the data comes in, and "
                         "leave the model in float32");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_float64 = {
     .name = "float64",
-    .subject = HS_OF_COMPUTE,
+    .subject = HS_CATEGORY_COMPUTE,
     .summary = "Heavy operators run in double precision.",
     .why = "numpy makes float64 by default, and `model.double()` silences the error that follows. It halves "
            "the speed of a CPU, and costs most GPUs "

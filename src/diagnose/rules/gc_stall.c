@@ -6,22 +6,22 @@
 enum { LEAST_CALLS = 3 };
 
 /* The tally must be sorted. */
-static hs_remedy remedy_for(const hs_case *c, hs_episode_kind kind, const hs_tally *pauses) {
+static hs_remedy remedy_for(const hs_rule_context *c, hs_episode_kind kind, const hs_line_costs *pauses) {
     const hs_intervals *all = &c->profile->episodes[kind];
     hs_remedy remedy = {kind == HS_EPISODE_COLLECTION ? "frozen_heap" : "no_collection"};
-    size_t earlier = hs_count_until(all->at, all->len, sizeof *all->at, c->settled_ns);
+    size_t earlier = hs_count_until(all->at, all->len, sizeof *all->at, c->first_step_end_ns);
     remedy.until_ns =
         all->len ? all->at[hs_min((int64_t)(earlier + LEAST_CALLS), (int64_t)all->len) - 1].end_ns : 0;
     for (size_t i = 0; kind != HS_EPISODE_COLLECTION && i < pauses->len && i < HS_COUNT(remedy.lines); i++)
-        remedy.lines[i] = hs_place_of(c->profile, pauses->lines[i].scope);
+        remedy.lines[i] = hs_location_of(c->profile, pauses->lines[i].scope);
     return remedy;
 }
 
-static bool report(hs_case *c, hs_episode_kind kind, hs_tally *pauses) {
-    hs_scope_id scope = hs_tally_top(pauses).scope;
+static bool report(hs_rule_context *c, hs_episode_kind kind, hs_line_costs *pauses) {
+    hs_scope_id scope = hs_line_costs_top(pauses).scope;
     hs_finding f = {
         .severity = HS_WARNING,
-        .by_constants = true,
+        .relate_constants = true,
         .remedy = remedy_for(c, kind, pauses),
         .saving = pauses->all.share,
         .evidence = {{"calls", (double)pauses->all.count},
@@ -30,11 +30,11 @@ static bool report(hs_case *c, hs_episode_kind kind, hs_tally *pauses) {
     };
     hs_words count = hs_number(pauses->all.count), each = hs_duration(pauses->all.ns / pauses->all.count),
              share = hs_percent(pauses->all.share);
-    hs_case_discount(c, pauses->all.share);
+    hs_context_subtract_stall(c, pauses->all.share);
     if (kind == HS_EPISODE_COLLECTION) {
-        f.at =
-            hs_place_or(hs_case_mention(c, "gc", 0),
-                        hs_place_of(c->profile, scope != HS_NONE ? scope : hs_case_model_call(c, INT64_MAX)));
+        f.at = hs_place_or(
+            hs_locate_config_site(c, "gc", 0),
+            hs_location_of(c->profile, scope != HS_NONE ? scope : hs_context_model_call(c, INT64_MAX)));
         hs_text_printf(&f.message, "Python's garbage collector takes %s of the run", share.text);
         hs_text_printf(
             &f.detail,
@@ -42,11 +42,11 @@ static bool report(hs_case *c, hs_episode_kind kind, hs_tally *pauses) {
             count.text, each.text);
         hs_text_add(&f.fix, "call gc.freeze() once the data and the model are built, and raise "
                             "gc.set_threshold() if steps make many small objects");
-        return hs_case_add(c, &f);
+        return hs_rule_add_finding(c, &f);
     }
-    hs_tally_locate(pauses, c, &f);
-    hs_finding_relate(&f, hs_case_caller(c, scope), "it is called from here");
-    hs_say_function(&f.message, c->profile, scope, "the loop");
+    hs_line_costs_locate(pauses, c, &f);
+    hs_finding_relate(&f, hs_locate_caller(c, scope), "it is called from here");
+    hs_format_function(&f.message, c->profile, scope, "the loop");
     hs_text_printf(&f.message, " spends %s of the run in %s", share.text,
                    kind == HS_EPISODE_EMPTY_CACHE ? "empty_cache()" : "gc.collect()");
     hs_text_printf(&f.detail, "%s calls took %s each", count.text, each.text);
@@ -55,15 +55,15 @@ static bool report(hs_case *c, hs_episode_kind kind, hs_tally *pauses) {
         kind == HS_EPISODE_EMPTY_CACHE
             ? "remove the call; torch reuses that memory, and empties its cache itself before it gives up"
             : "remove the call; a tensor is freed as soon as nothing refers to it");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 /* Emptying the cache shows in a trace as memory handed back to the driver, and asked for again, in step after
  * step. */
-static bool check_trace(hs_case *c) {
+static bool check_trace(hs_rule_context *c) {
     const hs_events *events = &c->profile->events;
     const hs_steps *steps = &c->a->steps;
-    hs_tally frees = {0};
+    hs_line_costs frees = {0};
     int64_t freeing_steps = 0;
     size_t latest = 1;
     for (hs_row row = 0; c->device && row < events->rows.len; row++) {
@@ -73,18 +73,18 @@ static bool check_trace(hs_case *c) {
         freeing_steps += step > latest;
         latest = step > latest ? step : latest;
         if (step > 1)
-            hs_tally_add(&frees, c, HS_NONE, events->dur_ns[row],
-                         hs_case_share(c, events->start_ns[row], events->dur_ns[row]));
+            hs_line_costs_add(&frees, c, HS_NONE, events->dur_ns[row],
+                              hs_cost_share(c, events->start_ns[row], events->dur_ns[row]));
     }
     return freeing_steps < 2 || frees.all.share < LEAST_SHARE || report(c, HS_EPISODE_EMPTY_CACHE, &frees);
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     if (!c->profile->recorded)
         return check_trace(c);
     bool ok = true;
     for (hs_episode_kind kind = HS_EPISODE_COLLECTION; ok && kind <= HS_EPISODE_EMPTY_CACHE; kind++) {
-        hs_tally pauses = hs_case_pauses(c, kind);
+        hs_line_costs pauses = hs_line_costs_of_stalls(c, kind);
         int64_t longest_ns = 0;
         for (size_t i = 0; kind == HS_EPISODE_COLLECTION && i < c->profile->episodes[kind].len; i++)
             longest_ns = hs_max(longest_ns, c->profile->episodes[kind].at[i].end_ns -
@@ -99,7 +99,7 @@ static bool check(hs_case *c) {
 
 const hs_rule hs_rule_gc_stall = {
     .name = "gc-stall",
-    .subject = HS_OF_STALLS,
+    .subject = HS_CATEGORY_STALLS,
     .summary = "Garbage collection or `empty_cache()` takes a large share.",
     .why = "With torch imported, a full collection visits some hundred thousand objects, and frees no tensor "
            "that is not in a cycle. "

@@ -4,16 +4,16 @@
 #define LEAST_MODEL_NS (HS_MS / 2)
 #define LEAST_SHARE 0.30
 
-static const char *gpu_name(const hs_case *c) {
-    for (uint32_t index = 0; c->launch && index < HS_MAX_DEVICES; index++) {
-        hs_str name = hs_map_get(&c->launch->logs->device_names, index);
+static const char *gpu_name(const hs_rule_context *c) {
+    for (uint32_t index = 0; c->launcher_log && index < HS_MAX_DEVICES; index++) {
+        hs_str name = hs_map_get(&c->launcher_log->logs->device_names, index);
         if (name != HS_NONE)
-            return hs_name(c->launch->logs, name);
+            return hs_name(c->launcher_log->logs, name);
     }
     return NULL;
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
     const hs_clue *gpus = hs_profile_clue(c->profile, HS_CLUE_GPUS), *model = NULL;
     const char *name = gpu_name(c);
@@ -29,10 +29,12 @@ static bool check(hs_case *c) {
     int64_t model_ns = phases[HS_PHASE_FORWARD] + phases[HS_PHASE_LOSS] + phases[HS_PHASE_BACKWARD] +
                        phases[HS_PHASE_OPTIMIZER];
     double share = hs_share(model_ns, c->steps->mean_ns);
-    hs_place made = hs_place_or(hs_case_place(c, model), hs_place_of(p, hs_case_model_call(c, INT64_MAX)));
+    hs_place made =
+        hs_place_or(hs_locate_observation(c, model), hs_location_of(p, hs_context_model_call(c, INT64_MAX)));
     hs_finding f = {
-        .severity = model_ns >= LEAST_MODEL_NS && share >= LEAST_SHARE * c->unwaited ? HS_WARNING : HS_NOTE,
-        .at = hs_place_or(hs_case_mention(c, "device", 0), made),
+        .severity =
+            model_ns >= LEAST_MODEL_NS && share >= LEAST_SHARE * c->active_share ? HS_WARNING : HS_NOTE,
+        .at = hs_place_or(hs_locate_config_site(c, "device", 0), made),
         .evidence = {{"model_us", (double)model_ns / HS_US}, {"step_share", share}},
     };
     hs_finding_relate(&f, made, "the model is made here");
@@ -45,12 +47,12 @@ static bool check(hs_case *c) {
         hs_text_printf(&f.fix, "torch %s is built without CUDA, so install a build with it; then ",
                        hs_name(p, p->torch_version));
     hs_text_add(&f.fix, "move the model and each batch with .to(\"cuda\")");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_gpu_unused = {
     .name = "gpu-unused",
-    .subject = HS_OF_COMPUTE,
+    .subject = HS_CATEGORY_COMPUTE,
     .summary = "A GPU is visible, but the model runs on the CPU.",
     .why = "torch computes wherever the tensors are. A missing `.to()`, or a build of torch without CUDA, "
            "leaves the GPU idle without any error.",

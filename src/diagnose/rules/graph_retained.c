@@ -15,61 +15,61 @@ static bool lengthens(const hs_profile *p, const hs_clue *keeper) {
     return keeper->value > 1.2 * least;
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    const hs_clue *keeper = hs_profile_clue(c->profile, HS_CLUE_GRAPH_KEEPER), *grower = hs_leak_keeper(c);
+    const hs_clue *keeper = hs_profile_clue(c->profile, HS_CLUE_GRAPH_KEEPER), *grower = hs_leak_retainer(c);
     /* Growth that another variable's data accounts for is memory-growth's to tell. */
     bool is_others = grower && !(grower->flags & (HS_CLUE_WITH_GRAPH | HS_CLUE_SCALARS)) &&
-                     grower->value * 3 >= (double)c->growth.bytes;
-    int64_t bytes = is_others ? 0 : c->growth.bytes;
-    bool grows = bytes > 0 && !c->growth.levels_off;
+                     grower->value * 3 >= (double)c->memory_trend.bytes;
+    int64_t bytes = is_others ? 0 : c->memory_trend.bytes;
+    bool grows = bytes > 0 && !c->memory_trend.levels_off;
     /* The graph of an inner layer's output has no probe, but its tensors pile up, or it grows into a chain.
      */
     const hs_clue *pile = grower && grower->flags & HS_CLUE_WITH_GRAPH ? grower : NULL;
-    if (!c->growth.graph_age || !keeper)
+    if (!c->memory_trend.graph_age || !keeper)
         keeper = pile ? pile : keeper && lengthens(p, keeper) ? keeper : NULL;
-    if (!c->growth.graph_age && !(keeper && grows && c->growth.bytes >= LEAST_BYTES))
+    if (!c->memory_trend.graph_age && !(keeper && grows && c->memory_trend.bytes >= LEAST_BYTES))
         return true;
     bool is_bounded = keeper && keeper->flags & HS_CLUE_BOUNDED;
-    bool matters = (grows && c->growth.bytes >= LEAST_BYTES && !is_bounded) ||
-                   (keeper && c->growth.graph_age >= (is_bounded ? LEAST_BOUNDED_AGE : LEAST_AGE));
+    bool matters = (grows && c->memory_trend.bytes >= LEAST_BYTES && !is_bounded) ||
+                   (keeper && c->memory_trend.graph_age >= (is_bounded ? LEAST_BOUNDED_AGE : LEAST_AGE));
     if (!keeper && !matters)
         return true;
-    hs_place call = hs_place_of(p, hs_case_model_call(c, INT64_MAX));
+    hs_place call = hs_location_of(p, hs_context_model_call(c, INT64_MAX));
     hs_finding f = {
-        .severity = !matters                      ? HS_NOTE
-                    : grows && hs_leak_ran_out(c) ? HS_ERROR
-                                                  : HS_WARNING,
-        .at = hs_place_or(hs_case_place(c, keeper), call),
-        .by_constants = true,
-        .saving = matters ? c->drift.saving : 0,
-        .evidence = {{"graph_age_steps", (double)c->growth.graph_age}},
+        .severity = !matters                           ? HS_NOTE
+                    : grows && hs_leak_ended_in_oom(c) ? HS_ERROR
+                                                       : HS_WARNING,
+        .at = hs_place_or(hs_locate_observation(c, keeper), call),
+        .relate_constants = true,
+        .saving = matters ? c->slowdown.saving : 0,
+        .evidence = {{"graph_age_steps", (double)c->memory_trend.graph_age}},
     };
     if (keeper)
         hs_text_printf(&f.message, "`%s` keeps the autograd graphs of past steps alive",
                        hs_name(p, keeper->name));
     else
         hs_text_add(&f.message, "something keeps the autograd graphs of this call alive, step after step");
-    if (c->growth.graph_age)
+    if (c->memory_trend.graph_age)
         hs_text_printf(&f.detail, "graphs were still there %s steps after they were made%s",
-                       hs_number(c->growth.graph_age).text, bytes ? "; " : "");
+                       hs_number(c->memory_trend.graph_age).text, bytes ? "; " : "");
     if (bytes)
         hs_leak_describe(c, &f, &f.evidence[1]);
-    if (c->drift.last_ns)
-        hs_text_printf(&f.detail, "; steps slowed from %s to %s", hs_duration(c->drift.first_ns).text,
-                       hs_duration(c->drift.last_ns).text);
+    if (c->slowdown.last_ns)
+        hs_text_printf(&f.detail, "; steps slowed from %s to %s", hs_duration(c->slowdown.first_ns).text,
+                       hs_duration(c->slowdown.last_ns).text);
     hs_text_add(
         &f.fix,
         !keeper
             ? "where do you keep a loss or an output from step to step? Call .detach() or .item() on it there"
         : keeper->flags & HS_CLUE_SCALARS ? "keep only the number, by .item() or .detach()"
                                           : "call .detach() on what goes into it");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_graph_retained = {
     .name = "graph-retained",
-    .subject = HS_OF_MEMORY,
+    .subject = HS_CATEGORY_MEMORY,
     .summary = "Autograd graphs outlive their step.",
     .why = "A tensor that requires a gradient holds the graph that made it. A running total, a list of "
            "losses or a carried state thus holds every "

@@ -23,7 +23,7 @@ typedef struct {
 
 typedef HS_VEC(series) all_series;
 
-static void add_join(const hs_case *c, series *s, hs_row op, int64_t bytes) {
+static void add_join(const hs_rule_context *c, series *s, hs_row op, int64_t bytes) {
     const hs_events *events = &c->profile->events;
     s->run = s->calls && bytes > s->bytes ? s->run + 1 : 0;
     s->rises += s->run > 0;
@@ -33,12 +33,12 @@ static void add_join(const hs_case *c, series *s, hs_row op, int64_t bytes) {
     s->bytes = bytes;
     s->peak_bytes = hs_max(s->peak_bytes, bytes);
     s->latest = op;
-    s->in_forward = hs_case_during(c, op, HS_SPAN_FORWARD);
+    s->in_forward = hs_context_in_span(c, op, HS_SPAN_FORWARD);
     s->ns += events->dur_ns[op];
 }
 
 /* A trace does not give the shapes in a list of tensors, but it does give what the result took. */
-static bool gather(const hs_case *c, all_series *all, hs_map *index) {
+static bool gather(const hs_rule_context *c, all_series *all, hs_map *index) {
     const hs_allocations *allocations = &c->profile->allocations;
     for (hs_row row = 0; row < allocations->rows.len; row++) {
         hs_row around = c->a->allocator[row], op = around == HS_NONE ? HS_NONE : c->a->outer_op[around];
@@ -52,7 +52,7 @@ static bool gather(const hs_case *c, all_series *all, hs_map *index) {
         if (!s->calls || s->latest != op)
             add_join(c, s, op, allocations->bytes[row]);
     }
-    for (hs_piece piece = {0}; all->len && hs_case_next_piece(c, &piece);) {
+    for (hs_compute_event piece = {0}; all->len && hs_cost_next_compute_event(c, &piece);) {
         if (piece.op == HS_NONE ||
             !(hs_event_is(c->a, piece.op, HS_IS_JOIN) ||
               (c->profile->recorded && hs_event_is_backward(c->a, piece.op) &&
@@ -74,7 +74,7 @@ static int64_t part_of(const hs_step *step, bool in_forward) {
 
 /* A tensor that grows from step to step was still short in the window. What it costs later shows in the
  * steps: by how much that part of them passes what it took at first. */
-static bool share_over_run(const hs_case *c, const series *s, double *share) {
+static bool share_over_run(const hs_rule_context *c, const series *s, double *share) {
     const hs_steps *steps = &c->a->steps;
     uint32_t window = s->scope == HS_NONE ? HS_NONE : c->profile->scopes.at[s->scope].window;
     hs_series_id id = window == HS_NONE ? HS_SERIES_MAIN : steps->windows[window].series;
@@ -98,43 +98,43 @@ static bool share_over_run(const hs_case *c, const series *s, double *share) {
 }
 
 /* A queue: the result is cut back on the join's line or just below, and memory does not go on rising. */
-static bool has_filled(const hs_case *c, const series *s) {
-    hs_place join = hs_place_of(c->profile, s->scope), cut;
-    if (c->growth.bytes && !c->growth.levels_off)
+static bool has_filled(const hs_rule_context *c, const series *s) {
+    hs_place join = hs_location_of(c->profile, s->scope), cut;
+    if (c->memory_trend.bytes && !c->memory_trend.levels_off)
         return false;
-    for (int i = 0; (cut = hs_case_mention(c, "trim", i)).file; i++)
+    for (int i = 0; (cut = hs_locate_config_site(c, "trim", i)).file; i++)
         if (cut.file == join.file && cut.line >= join.line && cut.line <= join.line + MOST_LINES_TO_CUT)
             return true;
     return false;
 }
 
-static bool report(hs_case *c, const series *s, double share) {
+static bool report(hs_rule_context *c, const series *s, double share) {
     hs_finding f = {
         .severity = HS_WARNING,
-        .at = hs_place_of(c->profile, s->scope),
+        .at = hs_location_of(c->profile, s->scope),
         .saving = share,
         .evidence = {{"first_bytes", (double)s->first_bytes},
                      {"largest_bytes", (double)s->peak_bytes},
                      {"run_share", share}},
     };
-    hs_say_function(&f.message, c->profile, s->scope, "the loop");
+    hs_format_function(&f.message, c->profile, s->scope, "the loop");
     hs_text_add(&f.message, " joins onto a tensor that gets ever longer, and copies all of it each time");
     hs_text_printf(
         &f.detail,
         "its result grew from %s to %s in the profiled steps, and the copying takes about %s of the run",
         hs_size(s->first_bytes).text, hs_size(s->peak_bytes).text, hs_percent(share).text);
-    if (c->drift.last_ns && !s->falls)
-        hs_text_printf(&f.detail, "; steps slowed from %s to %s", hs_duration(c->drift.first_ns).text,
-                       hs_duration(c->drift.last_ns).text);
+    if (c->slowdown.last_ns && !s->falls)
+        hs_text_printf(&f.detail, "; steps slowed from %s to %s", hs_duration(c->slowdown.first_ns).text,
+                       hs_duration(c->slowdown.last_ns).text);
     hs_text_add(
         &f.fix,
         "append the pieces to a list and join them once, or write into a tensor that is made in advance");
     if (s->scope != HS_NONE)
-        c->explained[s->scope] = true;
-    return hs_case_add(c, &f);
+        c->claimed[s->scope] = true;
+    return hs_rule_add_finding(c, &f);
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     all_series all = {0};
     hs_map index = {0};
     bool ok = gather(c, &all, &index);
@@ -152,7 +152,7 @@ static bool check(hs_case *c) {
             worst = s;
         }
     }
-    if (ok && worst && fmax(most, total) >= LEAST_SHARE * c->unwaited)
+    if (ok && worst && fmax(most, total) >= LEAST_SHARE * c->active_share)
         ok = report(c, worst, fmax(most, total));
     hs_vec_free(&all);
     hs_map_free(&index);
@@ -161,7 +161,7 @@ static bool check(hs_case *c) {
 
 const hs_rule hs_rule_growing_cat = {
     .name = "growing-cat",
-    .subject = HS_OF_COMPUTE,
+    .subject = HS_CATEGORY_COMPUTE,
     .summary = "`cat` or `stack` onto an ever longer tensor.",
     .why =
         "Each join copies all that came before, so the total grows with the square of the number of pieces.",

@@ -8,7 +8,7 @@
 #define LONGEST_GAP_NS HS_MS
 enum { LEAST_KERNELS = 50 };
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     static const hs_rule *const causes[] = {&hs_rule_anomaly_mode, &hs_rule_scalar_sync,
                                             &hs_rule_repeated_transfer, &hs_rule_python_loop,
                                             &hs_rule_tiny_batch};
@@ -16,17 +16,17 @@ static bool check(hs_case *c) {
     if (!c->device || c->device->idle_ns == HS_UNKNOWN || !c->a->launches)
         return true;
     int64_t kernels = 0, tiny = 0, gaps_ns = 0, until_ns = INT64_MAX;
-    for (hs_piece piece = {0}; hs_case_next_piece(c, &piece);) {
+    for (hs_compute_event piece = {0}; hs_cost_next_compute_event(c, &piece);) {
         int64_t start_ns = p->work.start_ns[piece.kernel];
         gaps_ns +=
             kernels && start_ns > until_ns && start_ns - until_ns < LONGEST_GAP_NS ? start_ns - until_ns : 0;
         until_ns = hs_max(kernels++ ? until_ns : start_ns, start_ns + piece.ns);
         tiny += piece.ns < TINY_KERNEL_NS;
     }
-    double share = fmin(hs_case_starved_share(c), hs_share(gaps_ns, c->device->span_ns));
+    double share = fmin(hs_cost_host_bound_share(c), hs_share(gaps_ns, c->device->span_ns));
     for (size_t i = 0; i < HS_COUNT(causes); i++)
-        share -= hs_case_found(c, causes[i]) ? hs_case_found(c, causes[i])->saving : 0;
-    if (kernels < LEAST_KERNELS || tiny * 2 < kernels || share < LEAST_SHARE * c->unwaited)
+        share -= hs_context_warning_by(c, causes[i]) ? hs_context_warning_by(c, causes[i])->saving : 0;
+    if (kernels < LEAST_KERNELS || tiny * 2 < kernels || share < LEAST_SHARE * c->active_share)
         return true;
     bool is_compiled = false, has_stacks = false;
     for (hs_row row = 0; row < p->events.rows.len; row++) {
@@ -35,18 +35,18 @@ static bool check(hs_case *c) {
     }
     hs_finding f = {
         .severity = HS_WARNING,
-        .at = hs_place_of(p, hs_case_model_call(c, INT64_MAX)),
+        .at = hs_location_of(p, hs_context_model_call(c, INT64_MAX)),
         /* A trace's host is slowed by the profiler, and no fix takes all its work away. */
         .saving = share * (p->recorded  ? 0.75
                            : has_stacks ? 0.5
                                         : 0.65),
-        .evidence = {{"kernels_per_step", hs_share(kernels, hs_case_seen_steps(c))},
+        .evidence = {{"kernels_per_step", hs_share(kernels, hs_cost_profiled_steps(c))},
                      {"kernel_us", hs_share(c->device->busy_ns, kernels) / HS_US},
                      {"idle_share", share}},
     };
-    hs_finding_relate(&f, hs_case_batch_size_place(c), "the batch size");
-    hs_place model = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_MODEL)),
-             compiler = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_COMPILER));
+    hs_finding_relate(&f, hs_locate_batch_size(c), "the batch size");
+    hs_place model = hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_MODEL)),
+             compiler = hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_COMPILER));
     if (is_compiled ? compiler.file : model.file)
         f.remedy = (hs_remedy){is_compiled ? "cuda_graphs" : "compiled_model",
                                {is_compiled ? compiler : model},
@@ -54,7 +54,8 @@ static bool check(hs_case *c) {
     hs_text_printf(&f.message, "the GPU waits for the host to launch its next kernel %s of the time",
                    hs_percent(share).text);
     hs_text_printf(&f.detail, "a step has %s kernels, and %s of them take under 50 us",
-                   hs_number(kernels / hs_case_seen_steps(c)).text, hs_percent(hs_share(tiny, kernels)).text);
+                   hs_number(kernels / hs_cost_profiled_steps(c)).text,
+                   hs_percent(hs_share(tiny, kernels)).text);
     if (!p->recorded)
         hs_text_add(&f.detail,
                     has_stacks
@@ -66,12 +67,12 @@ static bool check(hs_case *c) {
             ? "replay the launches as a CUDA graph, by torch.compile(mode=\"reduce-overhead\"), or use a "
               "larger batch"
             : "fuse the kernels with torch.compile, replay them as a CUDA graph, or use a larger batch");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_launch_bound = {
     .name = "launch-bound",
-    .subject = HS_OF_COMPUTE,
+    .subject = HS_CATEGORY_COMPUTE,
     .summary = "The GPU idles between tiny kernels while the host is busy.",
     .why = "Python and torch take some 10 us to launch a kernel. Where kernels are shorter than that, a "
            "faster GPU changes nothing.",

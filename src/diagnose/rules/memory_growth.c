@@ -7,22 +7,22 @@
 /* A job that only predicts is meant to collect its results. */
 #define LEAST_INFERENCE_BYTES_A_STEP (256 * INT64_C(1024))
 
-static bool trains(const hs_case *c) {
+static bool trains(const hs_rule_context *c) {
     return c->steps->phase_ns[HS_PHASE_BACKWARD] || c->steps->phase_ns[HS_PHASE_OPTIMIZER];
 }
 
 /* As with ever longer inputs, or a search over ever larger models. */
-static bool is_from_larger_tensors(const hs_case *c) {
+static bool is_from_larger_tensors(const hs_rule_context *c) {
     for (const hs_clue *clue = c->profile->clues.at; clue != hs_vec_end(&c->profile->clues); clue++)
         if (clue->kind == HS_CLUE_KEEPER && clue->flags & HS_CLUE_REPLACED &&
-            clue->value * 16 >= (double)c->growth.bytes)
+            clue->value * 16 >= (double)c->memory_trend.bytes)
             return true;
     return false;
 }
 
-static hs_severity severity_of(const hs_case *c, const hs_clue *keeper) {
-    int64_t a_step = c->growth.bytes / c->growth.steps;
-    if (hs_leak_ran_out(c))
+static hs_severity severity_of(const hs_rule_context *c, const hs_clue *keeper) {
+    int64_t a_step = c->memory_trend.bytes / c->memory_trend.steps;
+    if (hs_leak_ended_in_oom(c))
         return HS_ERROR;
     if (keeper && keeper->flags & (HS_CLUE_BOUNDED | HS_CLUE_SCALARS))
         return HS_NOTE;
@@ -30,10 +30,10 @@ static hs_severity severity_of(const hs_case *c, const hs_clue *keeper) {
 }
 
 /* Where no tensors pile up, lists of numbers or texts may, as those of tolist() do. */
-static void say_without_tensors(const hs_case *c, hs_finding *f) {
+static void say_without_tensors(const hs_rule_context *c, hs_finding *f) {
     const hs_clue *keeper = hs_profile_clue(c->profile, HS_CLUE_VALUE_KEEPER);
-    if (keeper && keeper->value * 8 >= (double)c->growth.bytes) {
-        f->at = hs_case_place(c, keeper);
+    if (keeper && keeper->value * 8 >= (double)c->memory_trend.bytes) {
+        f->at = hs_locate_observation(c, keeper);
         f->severity = severity_of(c, keeper);
         hs_text_printf(&f->message, "`%s` holds more Python numbers or text with every step",
                        hs_name(c->profile, keeper->name));
@@ -47,22 +47,24 @@ static void say_without_tensors(const hs_case *c, hs_finding *f) {
     }
 }
 
-static bool check(hs_case *c) {
-    const hs_clue *keeper = hs_leak_keeper(c);
+static bool check(hs_rule_context *c) {
+    const hs_clue *keeper = hs_leak_retainer(c);
     bool is_plain = keeper && !(keeper->flags & HS_CLUE_BOUNDED);
-    const hs_finding *join = hs_case_found(c, &hs_rule_growing_cat);
-    if (c->growth.levels_off || c->growth.bytes < (is_plain ? LEAST_BYTES : LEAST_UNEXPLAINED_BYTES))
+    const hs_finding *join = hs_context_warning_by(c, &hs_rule_growing_cat);
+    if (c->memory_trend.levels_off ||
+        c->memory_trend.bytes < (is_plain ? LEAST_BYTES : LEAST_UNEXPLAINED_BYTES))
         return true;
-    if ((hs_case_found(c, &hs_rule_graph_retained) &&
+    if ((hs_context_warning_by(c, &hs_rule_graph_retained) &&
          (!keeper || keeper->flags & (HS_CLUE_WITH_GRAPH | HS_CLUE_SCALARS))) ||
-        (join && (!keeper || hs_place_equal(join->at, hs_case_place(c, keeper)))) ||
-        (!keeper && (hs_case_found(c, &hs_rule_recompiles) || is_from_larger_tensors(c))))
+        (join && (!keeper || hs_location_equal(join->at, hs_locate_observation(c, keeper)))) ||
+        (!keeper && (hs_context_warning_by(c, &hs_rule_recompiles) || is_from_larger_tensors(c))))
         return true;
-    hs_finding f = {.severity = severity_of(c, keeper), .at = hs_case_place(c, keeper), .by_constants = true};
+    hs_finding f = {
+        .severity = severity_of(c, keeper), .at = hs_locate_observation(c, keeper), .relate_constants = true};
     hs_leak_describe(c, &f, f.evidence);
     if (!keeper) {
         say_without_tensors(c, &f);
-        return hs_case_add(c, &f);
+        return hs_rule_add_finding(c, &f);
     }
     const char *name = hs_name(c->profile, keeper->name);
     hs_text_printf(&f.message, "`%s` holds more tensors with every step", name);
@@ -74,12 +76,12 @@ static bool check(hs_case *c) {
     else
         hs_text_add(&f.fix, "do you need them all? Keep a running summary or only the latest few, or write "
                             "them to disk; .detach() frees the graph, but not the data");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_memory_growth = {
     .name = "memory-growth",
-    .subject = HS_OF_MEMORY,
+    .subject = HS_CATEGORY_MEMORY,
     .summary = "Tensors pile up without bound, detached ones included.",
     .why = "A list or a cache that gains a tensor in every step ends a long run. A slice keeps the whole of "
            "the tensor that it was cut from.",

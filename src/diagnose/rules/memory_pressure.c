@@ -14,11 +14,11 @@ typedef struct {
 } pressure;
 
 /* Samples miss a short peak, but the process's own high-water mark does not. */
-static pressure on_host(const hs_case *c) {
+static pressure on_host(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    if (!c->launch)
+    if (!c->launcher_log)
         return (pressure){0};
-    const hs_gauges *gauges = &c->launch->logs->gauges;
+    const hs_gauges *gauges = &c->launcher_log->logs->gauges;
     int64_t own_bytes = hs_max(0, p->peak_rss_bytes) - hs_max(0, p->facts[HS_FACT_SHARED_RSS]),
             job_bytes = hs_max(own_bytes, hs_gauge_of(gauges, HS_GAUGE_JOB_RSS, 0)->peak),
             limit_bytes = hs_gauge_of(gauges, HS_GAUGE_LIMIT, 0)->last,
@@ -32,11 +32,11 @@ static pressure on_host(const hs_case *c) {
     return (pressure){.peak_bytes = hs_min(peak_bytes, limit_bytes), .limit_bytes = limit_bytes};
 }
 
-static pressure on_device(const hs_case *c) {
+static pressure on_device(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
     uint32_t device = p->gauges.list.len ? p->gauges.list.at->device : HS_NONE;
     int64_t reserved_bytes = hs_gauge_of(&p->gauges, HS_GAUGE_RESERVED, device)->peak,
-            room = hs_case_room(c, true);
+            room = hs_context_headroom_bytes(c, true);
     return (pressure){
         .on_device = true,
         .peak_bytes = hs_max(0, hs_gauge_of(&p->gauges, HS_GAUGE_PEAK_ALLOCATED, device)->peak),
@@ -46,7 +46,7 @@ static pressure on_device(const hs_case *c) {
     };
 }
 
-static const hs_memory *fullest(const hs_case *c, bool device) {
+static const hs_memory *fullest(const hs_rule_context *c, bool device) {
     const hs_memory *found = NULL;
     for (const hs_memory *memory = c->a->memories.at; memory != hs_vec_end(&c->a->memories); memory++)
         if ((memory->device != HS_HOST) == device && (!found || memory->peak_bytes > found->peak_bytes))
@@ -55,23 +55,24 @@ static const hs_memory *fullest(const hs_case *c, bool device) {
 }
 
 /* A model's activations are as large as its batch. That is chosen by a setting, or by the call. */
-static hs_place what_sizes(const hs_case *c, hs_scope_id holder) {
+static hs_place what_sizes(const hs_rule_context *c, hs_scope_id holder) {
     const hs_profile *p = c->profile;
     hs_scope_id pass = hs_scope_nearest(p, holder, HS_SCOPE_ACTIVITY);
     uint32_t window = p->scopes.at[holder].window;
     if (pass == HS_NONE || p->scopes.at[pass].line != HS_SPAN_FORWARD || window == HS_NONE)
         return (hs_place){0};
-    return c->a->steps.windows[window].series == HS_SERIES_MAIN ? hs_case_batch_size_place(c)
-                                                                : hs_place_of(p, pass);
+    return c->a->steps.windows[window].series == HS_SERIES_MAIN ? hs_locate_batch_size(c)
+                                                                : hs_location_of(p, pass);
 }
 
-static void name_holders(const hs_case *c, const hs_memory *memory, hs_finding *f) {
+static void name_holders(const hs_rule_context *c, const hs_memory *memory, hs_finding *f) {
     const hs_profile *p = c->profile;
     const hs_holder *line = memory->holders[HS_HELD_BY_LINE], *op = memory->holders[HS_HELD_BY_OP];
     for (size_t id = 0; p->recorded && line->name && id < p->scopes.len; id++) {
         if (hs_name(p, p->scopes.at[id].file) == line->name && p->scopes.at[id].line == line->line &&
-            hs_max(c->totals[id].host_bytes, c->totals[id].device_bytes) * 4 >= line->bytes) {
-            hs_place holder = hs_place_at(p, p->scopes.at[id].file, line->line);
+            hs_max(c->inclusive_costs[id].host_bytes, c->inclusive_costs[id].device_bytes) * 4 >=
+                line->bytes) {
+            hs_place holder = hs_location_at(p, p->scopes.at[id].file, line->line);
             f->at = hs_place_or(f->at, hs_place_or(what_sizes(c, (hs_scope_id)id), holder));
             hs_finding_relate(f, holder, "this holds the most");
             hs_text_printf(&f->detail,
@@ -86,7 +87,7 @@ static void name_holders(const hs_case *c, const hs_memory *memory, hs_finding *
                        hs_size(memory->peak_bytes).text, op->name);
 }
 
-static void describe(const hs_case *c, const pressure *s, bool died, hs_finding *f) {
+static void describe(const hs_rule_context *c, const pressure *s, bool died, hs_finding *f) {
     const hs_clue *refusal = hs_profile_clue(c->profile, HS_CLUE_REFUSED);
     const char *whose = s->on_device ? "the GPU's memory" : "memory";
     if (died || s->refused) {
@@ -118,12 +119,13 @@ static void prescribe(const pressure *s, hs_finding *f) {
                          "torch.utils.checkpoint, or halve them with torch.autocast");
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    if (!c->growth.levels_off && c->growth.bytes &&
-        (hs_case_found(c, &hs_rule_memory_growth) || hs_case_found(c, &hs_rule_graph_retained)))
+    if (!c->memory_trend.levels_off && c->memory_trend.bytes &&
+        (hs_context_warning_by(c, &hs_rule_memory_growth) ||
+         hs_context_warning_by(c, &hs_rule_graph_retained)))
         return true;
-    bool died = hs_leak_ran_out(c);
+    bool died = hs_leak_ended_in_oom(c);
     const hs_clue *refusal = hs_profile_clue(c->profile, HS_CLUE_REFUSED);
     pressure host = on_host(c), device = on_device(c);
     if (!p->recorded && p->refusals.len) {
@@ -140,7 +142,7 @@ static bool check(hs_case *c) {
         .severity = died || s->refused         ? HS_ERROR
                     : of_device && !s->retries ? HS_NOTE
                                                : HS_WARNING,
-        .at = hs_case_place(c, refusal),
+        .at = hs_locate_observation(c, refusal),
         .evidence = {{"peak_bytes", (double)s->peak_bytes},
                      {"limit_bytes", s->limit_bytes ? (double)s->limit_bytes : NAN},
                      {"retries", (double)s->retries}},
@@ -148,7 +150,7 @@ static bool check(hs_case *c) {
     describe(c, s, died, &f);
     const hs_memory *memory = fullest(c, s->on_device);
     hs_place filling =
-        s->on_device ? (hs_place){0} : hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_FILLING));
+        s->on_device ? (hs_place){0} : hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_FILLING));
     bool saw_peak = memory && (memory->peak_bytes * 4 >= s->peak_bytes || !(filling.file || f.at.file));
     if (saw_peak)
         name_holders(c, memory, &f);
@@ -160,14 +162,14 @@ static bool check(hs_case *c) {
             &f.fix,
             "does this line make a large tensor on the way, as broadcasting does? Work in chunks; or ");
     prescribe(s, &f);
-    f.at = hs_place_or(f.at, hs_place_of(p, hs_case_model_call(c, INT64_MAX)));
-    hs_finding_relate(&f, hs_case_batch_size_place(c), "the batch size");
-    return hs_case_add(c, &f);
+    f.at = hs_place_or(f.at, hs_location_of(p, hs_context_model_call(c, INT64_MAX)));
+    hs_finding_relate(&f, hs_locate_batch_size(c), "the batch size");
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_memory_pressure = {
     .name = "memory-pressure",
-    .subject = HS_OF_MEMORY,
+    .subject = HS_CATEGORY_MEMORY,
     .summary = "The job is near its memory limit, fragmented, or dead of it.",
     .why = "One longer batch ends a job that is near its limit. Before that, a full GPU makes torch empty "
            "its cache and ask again, which stalls it.",

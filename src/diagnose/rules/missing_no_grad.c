@@ -24,14 +24,15 @@ typedef struct {
 
 typedef HS_VEC(waste) wastes;
 
-static bool is_unused(const hs_case *c, const hs_span *span, bool in_step) {
+static bool is_unused(const hs_rule_context *c, const hs_span *span, bool in_step) {
     if (!hs_span_completes(span, HS_SPAN_FORWARD) || !(span->flags & HS_SPAN_GRAPH) || span->used)
         return false;
     /* A hook may have carried an inner result into the loss, though the output went unused. */
-    return !in_step || (span->scope != HS_NONE && !c->totals[span->scope].backward_ns);
+    return !in_step || (span->scope != HS_NONE && !c->inclusive_costs[span->scope].backward_ns);
 }
 
-static bool add_pass(const hs_case *c, wastes *found, hs_map *index, const hs_span *span, waste seen) {
+static bool add_pass(const hs_rule_context *c, wastes *found, hs_map *index, const hs_span *span,
+                     waste seen) {
     const hs_scope *scope = span->scope == HS_NONE ? &(hs_scope){0} : &c->profile->scopes.at[span->scope];
     waste *sum = hs_map_item(index, hs_key(scope->file, scope->first_line * 2 + seen.in_step), found);
     if (!sum)
@@ -48,7 +49,7 @@ static bool add_pass(const hs_case *c, wastes *found, hs_map *index, const hs_sp
     return true;
 }
 
-static bool find_waste(const hs_case *c, wastes *found, bool *trains) {
+static bool find_waste(const hs_rule_context *c, wastes *found, bool *trains) {
     const hs_profile *p = c->profile;
     for (size_t i = 0; i < p->spans.len; i++)
         *trains |= p->spans.at[i].kind == HS_SPAN_BACKWARD || p->spans.at[i].kind == HS_SPAN_OPTIMIZER;
@@ -100,29 +101,29 @@ static bool find_remedy(const hs_profile *p, const waste *w, bool trains, hs_rem
                                                    !is_shared(p, trained, w->other_scope, false);
         *remedy =
             (hs_remedy){w->in_step || is_shared(p, trained, id, true) ? "no_grad_call" : "no_grad_function",
-                        {hs_place_of(p, id), hs_place_of(p, also_other ? w->other_scope : HS_NONE)},
-                        .reach = w->in_step || !trains ? HS_REACHES_MODEL : HS_SPARES_MODEL,
+                        {hs_location_of(p, id), hs_location_of(p, also_other ? w->other_scope : HS_NONE)},
+                        .reach = w->in_step || !trains ? HS_PATCH_AFFECTS_MODEL : HS_SPARES_MODEL,
                         .until_ns = w->first_ns};
     }
     free(trained);
     return trained != NULL;
 }
 
-static bool report(hs_case *c, const waste *w, bool trains, hs_severity severity) {
+static bool report(hs_rule_context *c, const waste *w, bool trains, hs_severity severity) {
     const hs_profile *p = c->profile;
-    bool is_large = w->scope != HS_NONE && c->totals[w->scope].host_bytes >=
+    bool is_large = w->scope != HS_NONE && c->inclusive_costs[w->scope].host_bytes >=
                                                LARGE_GRAPH_BYTES * hs_max(1, p->scopes.at[w->scope].hits);
     hs_finding f = {
         .severity = severity,
-        .at = hs_place_of(p, w->scope),
+        .at = hs_location_of(p, w->scope),
         .saving =
             c->a->devices.len || c->a->launches ? 0 : w->share * (is_large ? LARGE_GRAPH_SHARE : GRAPH_SHARE),
         .evidence = {{"calls", (double)w->calls}, {"run_share", w->share}},
     };
     if (p->recorded && !find_remedy(p, w, trains, &f.remedy))
         return false;
-    hs_finding_relate(&f, hs_place_of(p, w->other_scope), "this call too");
-    hs_say_function(&f.message, p, w->scope, p->recorded ? "this line" : "the model");
+    hs_finding_relate(&f, hs_location_of(p, w->other_scope), "this call too");
+    hs_format_function(&f.message, p, w->scope, p->recorded ? "this line" : "the model");
     hs_text_add(&f.message, " builds autograd graphs that no backward pass uses");
     hs_text_printf(&f.detail, "%s forward pass%s, %s of the run, kept every layer's activations for nothing",
                    hs_number(w->calls).text, w->calls == 1 ? "" : "es", hs_percent(w->share).text);
@@ -130,10 +131,10 @@ static bool report(hs_case *c, const waste *w, bool trains, hs_severity severity
         hs_text_add(&f.detail, "; eval() does not turn autograd off");
     hs_text_add(&f.fix, p->recorded ? "run this call" : "if these passes are only inference, run them");
     hs_text_add(&f.fix, " under `with torch.no_grad():`, which also frees that memory");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     wastes found = {0};
     bool trains = false, ok = find_waste(c, &found, &trains);
     for (size_t i = 0; ok && i < found.len; i++) {
@@ -145,7 +146,7 @@ static bool check(hs_case *c) {
             (trains || c->profile->recorded))
             continue;
         /* A trace of a pass or two may have been meant to leave backward out. */
-        bool costly = w->share / c->unwaited >= (w->in_step ? LEAST_SHARE_IN_STEP : LEAST_SHARE) &&
+        bool costly = w->share / c->active_share >= (w->in_step ? LEAST_SHARE_IN_STEP : LEAST_SHARE) &&
                       (w->calls > 2 || c->profile->recorded);
         ok = c->profile->cut_off || report(c, w, trains, costly ? HS_WARNING : HS_NOTE);
     }
@@ -155,7 +156,7 @@ static bool check(hs_case *c) {
 
 const hs_rule hs_rule_missing_no_grad = {
     .name = "missing-no-grad",
-    .subject = HS_OF_COMPUTE,
+    .subject = HS_CATEGORY_COMPUTE,
     .summary = "Forward passes build graphs that no backward pass uses.",
     .why = "With autograd on, a forward pass keeps the activations of every layer until its output is "
            "dropped. `eval()` does not turn autograd off.",

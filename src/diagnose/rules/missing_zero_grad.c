@@ -1,18 +1,18 @@
 #include "diagnose/context.h"
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
     const hs_clue *stale = hs_profile_clue(c->profile, HS_CLUE_STALE);
     if (!stale)
         return true;
     hs_finding f = {
         .severity = HS_ERROR,
-        .at = hs_case_place(c, stale),
+        .at = hs_locate_observation(c, stale),
         .remedy = {"cleared_gradients"},
         .evidence = {{"first_step", stale->number}, {"update_share", stale->value}},
     };
-    hs_place clearing = hs_case_mention(c, "zero_grad", 0);
-    hs_finding_relate(&f, hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_BACKWARD)),
+    hs_place clearing = hs_locate_config_site(c, "zero_grad", 0);
+    hs_finding_relate(&f, hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_BACKWARD)),
                       "backward adds to them");
     hs_finding_relate(&f, clearing, "this does not clear them in time");
     hs_text_printf(&f.message, "%s steps on gradients that it has used before", hs_name(p, stale->name));
@@ -21,12 +21,12 @@ static bool check(hs_case *c) {
                    "previous one, so old batches keep pushing the weights",
                    hs_number(stale->number).text, hs_percent(stale->value).text, hs_name(p, stale->text));
     hs_text_add(&f.fix, "call this optimizer's zero_grad() right after its step()");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_missing_zero_grad = {
     .name = "missing-zero-grad",
-    .subject = HS_OF_HEALTH,
+    .subject = HS_CATEGORY_HEALTH,
     .summary = "An optimizer steps on gradients that it has already used.",
     .why = "Backward adds to `.grad`. Unless that is cleared after an update, each step follows the sum of "
            "all gradients so far. The loss often falls all the same, so it goes unnoticed.",

@@ -43,7 +43,7 @@ static bool is_by_constant(const hs_profile *p, hs_row row) {
 
 /* The scope of the likeliest such operator in the user's own code, below that line if there is one. A line
  * that seems to guard against it comes after all others. */
-static hs_scope_id find_suspect(const hs_case *c, const hs_clue *below, const suspect *table,
+static hs_scope_id find_suspect(const hs_rule_context *c, const hs_clue *below, const suspect *table,
                                 const suspect **which) {
     const hs_profile *p = c->profile;
     hs_scope_id found = HS_NONE;
@@ -54,7 +54,7 @@ static hs_scope_id find_suspect(const hs_case *c, const hs_clue *below, const su
             hs_event_is_backward(c->a, row) ||
             (below && !hs_scope_under_lines(p, scope, below->file, below->line, below->line)))
             continue;
-        const char *source = hs_place_of(p, scope).source;
+        const char *source = hs_location_of(p, scope).source;
         for (const suspect *each = table; each->operators; each++) {
             if (!hs_name_matches(hs_name(p, p->events.name[row]), each->operators) ||
                 (each->source && !hs_name_matches(source, each->source)))
@@ -62,7 +62,7 @@ static hs_scope_id find_suspect(const hs_case *c, const hs_clue *below, const su
             int64_t rank = each - table +
                            8 * (int64_t)(hs_name_matches(source, "eps|clamp|clip|1e-|tril|triu|causal") +
                                          2 * is_by_constant(p, row));
-            if (rank < best && !hs_case_during(c, row, HS_SPAN_OPTIMIZER)) {
+            if (rank < best && !hs_context_in_span(c, row, HS_SPAN_OPTIMIZER)) {
                 best = rank;
                 found = scope;
                 *which = each;
@@ -73,22 +73,22 @@ static hs_scope_id find_suspect(const hs_case *c, const hs_clue *below, const su
 }
 
 /* A term of the loss that is switched on late is in no window, but other lines of its file are. */
-static hs_place unguarded_root(const hs_case *c) {
+static hs_place unguarded_root(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
     for (hs_row row = 0; c->a->scope && row < p->events.rows.len; row++) {
         hs_scope_id scope = c->a->scope[row];
         if (c->a->outer_op[row] != row || scope == HS_NONE || p->scopes.at[scope].kind != HS_SCOPE_LINE)
             continue;
         hs_place root;
-        for (int i = 0; (root = hs_case_mention(c, "root", i)).file; i++)
-            if (root.file == hs_place_of(p, scope).file)
+        for (int i = 0; (root = hs_locate_config_site(c, "root", i)).file; i++)
+            if (root.file == hs_location_of(p, scope).file)
                 return root;
     }
     return (hs_place){0};
 }
 
 /* Weights that an update spoiled spoil every variable after it. */
-static const hs_clue *first_spoiled(const hs_case *c, const hs_spoiling *s) {
+static const hs_clue *first_spoiled(const hs_rule_context *c, const hs_spoiling *s) {
     for (const hs_clue *clue = c->profile->clues.at;
          s->in == HS_IN_LOSS && clue != hs_vec_end(&c->profile->clues); clue++)
         if (clue->kind == HS_CLUE_SPOILED && llabs(clue->number - s->step) <= 1)
@@ -96,13 +96,13 @@ static const hs_clue *first_spoiled(const hs_case *c, const hs_spoiling *s) {
     return NULL;
 }
 
-static void locate(const hs_case *c, const hs_spoiling *s, hs_finding *f) {
+static void locate(const hs_rule_context *c, const hs_spoiling *s, hs_finding *f) {
     const hs_clue *variable = first_spoiled(c, s);
     const suspect *which = NULL;
     bool in_data = variable && !(variable->flags & HS_CLUE_WITH_GRAPH);
-    hs_place call = hs_place_of(c->profile, hs_case_model_call(c, s->time_ns)),
-             first = hs_case_place(c, variable);
-    hs_place suspected = hs_place_of(
+    hs_place call = hs_location_of(c->profile, hs_context_model_call(c, s->time_ns)),
+             first = hs_locate_observation(c, variable);
+    hs_place suspected = hs_location_of(
         c->profile, find_suspect(c, variable, s->in == HS_IN_LOSS ? in_loss : in_gradient, &which));
     bool is_weak = !suspected.file || !which || !which[1].operators;
     hs_place root = s->in != HS_IN_LOSS && s->clean_step && is_weak ? unguarded_root(c) : (hs_place){0};
@@ -155,12 +155,12 @@ static void describe(const hs_profile *p, const hs_spoiling *s, hs_finding *f) {
                        hs_number(s->clean_step).text);
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     const hs_spoiling *s = &c->a->vitals.spoiling;
     if (!s->step || (s->scaled && !s->layers &&
                      (s->recovered || c->a->steps.series->count - s->step + 1 < LEAST_SKIPPED_STEPS)))
         return true;
-    const hs_finding *explosion = hs_findings_by(c->out, &hs_rule_exploding_gradient);
+    const hs_finding *explosion = hs_findings_by(c->findings, &hs_rule_exploding_gradient);
     if (explosion && explosion->severity == HS_ERROR)
         return true;
     hs_finding f = {
@@ -169,12 +169,12 @@ static bool check(hs_case *c) {
     };
     describe(c->profile, s, &f);
     locate(c, s, &f);
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_nonfinite_gradient = {
     .name = "nonfinite-gradient",
-    .subject = HS_OF_HEALTH,
+    .subject = HS_CATEGORY_HEALTH,
     .summary = "NaN or Inf got into the loss, the gradients or the weights.",
     .why = "One update with such a gradient spoils the weights for good. It usually comes of a logarithm or "
            "a division that meets zero, of a root whose derivative does, or of the data.",

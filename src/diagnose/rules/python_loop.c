@@ -22,7 +22,7 @@ static bool lies_in(const hs_scope *scope, const hs_lines *lines) {
 
 /* Marks in `inside` every scope that ran within the loop, in the given window. What runs inside a loader is
  * data-loading's to report. */
-static loop measure(const hs_case *c, const hs_lines *lines, uint32_t window, bool *inside) {
+static loop measure(const hs_rule_context *c, const hs_lines *lines, uint32_t window, bool *inside) {
     const hs_profile *p = c->profile;
     loop l = {.lines = lines, .head = HS_NONE};
     int64_t own_passes = 0;
@@ -30,7 +30,7 @@ static loop measure(const hs_case *c, const hs_lines *lines, uint32_t window, bo
     for (hs_scope_id id = 0; id < p->scopes.len; id++) {
         const hs_scope *scope = &p->scopes.at[id];
         bool continues = scope->parent != HS_NONE && inside[scope->parent];
-        inside[id] = continues || (lies_in(scope, lines) && scope->window == window && !c->explained[id]);
+        inside[id] = continues || (lies_in(scope, lines) && scope->window == window && !c->claimed[id]);
         if (inside[id] && !continues) {
             hs_scope_id activity = hs_scope_nearest(p, id, HS_SCOPE_ACTIVITY);
             inside[id] = activity == HS_NONE || p->scopes.at[activity].line != HS_SPAN_FETCH;
@@ -41,9 +41,11 @@ static loop measure(const hs_case *c, const hs_lines *lines, uint32_t window, bo
         l.drives_steps |= scope->kind == HS_SCOPE_ACTIVITY && scope->line != HS_SPAN_FORWARD &&
                           scope->line != HS_SPAN_OVERHEAD;
         if (!continues) {
-            hs_cost_add(&l.cost, &c->totals[id]);
+            hs_cost_add(&l.cost, &c->inclusive_costs[id]);
             l.entries += scope->line == lines->first ? scope->hits - scope->repeats : 0;
-            l.head = l.head == HS_NONE || c->totals[id].self_ns > c->totals[l.head].self_ns ? id : l.head;
+            l.head = l.head == HS_NONE || c->inclusive_costs[id].self_ns > c->inclusive_costs[l.head].self_ns
+                         ? id
+                         : l.head;
         }
         if (lies_in(scope, lines) && scope->line == lines->first)
             own_passes += lines->text ? c->a->costs[id].ops : scope->repeats;
@@ -60,7 +62,7 @@ static loop measure(const hs_case *c, const hs_lines *lines, uint32_t window, bo
                (own_passes > 2 * rounds || (p->windows.at[window].cut && l.entries && !calls_model));
     l.passes = l.nested ? l.passes : own_passes;
     l.op_ns = (int64_t)(hs_share(l.cost.op_ns - l.cost.backward_ns, l.cost.ops) /
-                        hs_case_window_slowdown(c, window));
+                        hs_cost_window_slowdown(c, window));
     return l;
 }
 
@@ -70,14 +72,14 @@ static bool is_wasteful(const loop *l, int64_t steps) {
            l->cost.ops >= LEAST_OPS_A_STEP * steps && l->op_ns <= TINY_OP_NS && op_ns * 4 >= forward_ns;
 }
 
-static bool report(hs_case *c, const loop *l, uint32_t window, double share, const bool *inside) {
+static bool report(hs_rule_context *c, const loop *l, uint32_t window, double share, const bool *inside) {
     const hs_profile *p = c->profile;
     const hs_window_steps *seen = &c->a->steps.windows[window];
     const hs_series *series = &c->a->steps.series[seen->series];
     int64_t steps = hs_max(1, seen->steps), function_ns;
     hs_finding f = {
         .severity = HS_WARNING,
-        .at = hs_place_at(p, l->lines->file, l->lines->first),
+        .at = hs_location_at(p, l->lines->file, l->lines->first),
         .saving =
             series->count ? share * series->run_share * (1 - hs_share(hs_max(1, l->entries), l->passes)) : 0,
         .evidence = {{"passes_per_step", hs_share(l->passes, steps)},
@@ -86,10 +88,10 @@ static bool report(hs_case *c, const loop *l, uint32_t window, double share, con
                      {"step_share", share}},
     };
     bool ok = true;
-    hs_finding_relate(&f, hs_place_of(p, hs_case_hottest_line(c, inside, &function_ns, &ok)),
+    hs_finding_relate(&f, hs_location_of(p, hs_line_costs_hottest(c, inside, &function_ns, &ok)),
                       "its costliest line");
     hs_text_printf(&f.message, "a %sloop in ", l->nested ? "nested " : "");
-    hs_say_function(&f.message, p, l->head, "the script");
+    hs_format_function(&f.message, p, l->head, "the script");
     hs_text_printf(&f.message, " takes %s of %s on tiny operators", hs_percent(share).text,
                    series->count ? "each step" : "the time");
     hs_text_printf(&f.detail, "it goes round %s%s times%s and runs %s operators of %s each",
@@ -105,12 +107,12 @@ static bool report(hs_case *c, const loop *l, uint32_t window, double share, con
             ? "no iteration needs the one before, so give all the tensors to one torch._foreach_ operator"
             : "no iteration needs the one before, so do them all at once, on whole tensors");
     for (size_t id = 0; id < p->scopes.len; id++)
-        c->explained[id] |= inside[id];
-    return hs_case_add(c, &f) && ok;
+        c->claimed[id] |= inside[id];
+    return hs_rule_add_finding(c, &f) && ok;
 }
 
 /* Reports the costliest wasteful loop that no finding covers yet. Of nested ones, that is the outermost. */
-static bool check_window(hs_case *c, uint32_t window, bool *inside, bool *found) {
+static bool check_window(hs_rule_context *c, uint32_t window, bool *inside, bool *found) {
     const hs_profile *p = c->profile;
     const hs_window_steps *seen = &c->a->steps.windows[window];
     const hs_series *series = &c->a->steps.series[seen->series];
@@ -122,9 +124,10 @@ static bool check_window(hs_case *c, uint32_t window, bool *inside, bool *found)
         if (l.cost.self_ns > worst.cost.self_ns && is_wasteful(&l, hs_max(1, seen->steps)))
             worst = l;
     }
-    double share = worst.lines ? hs_case_tiny_share(c, window, worst.cost.self_ns) : 0;
-    *found = worst.lines && share >= LEAST_STEP_SHARE * c->unwaited &&
-             (!series->count || share * hs_case_run_share(c, window) >= LEAST_RUN_SHARE * c->unwaited);
+    double share = worst.lines ? hs_cost_tiny_ops_share(c, window, worst.cost.self_ns) : 0;
+    *found =
+        worst.lines && share >= LEAST_STEP_SHARE * c->active_share &&
+        (!series->count || share * hs_cost_window_run_share(c, window) >= LEAST_RUN_SHARE * c->active_share);
     if (!*found)
         return true;
     measure(c, worst.lines, window, inside);
@@ -146,7 +149,7 @@ static void end_run(run *present, run *sum) {
     *present = (run){0};
 }
 
-static bool check_trace(hs_case *c) {
+static bool check_trace(hs_rule_context *c) {
     const hs_analysis *a = c->a;
     const hs_events *events = &c->profile->events;
     run present = {0}, sum = {0};
@@ -167,8 +170,8 @@ static bool check_trace(hs_case *c) {
     }
     end_run(&present, &sum);
     double share = sum.ops ? hs_share(sum.end_ns, last_ns - first_ns) : 0;
-    if (share < LEAST_STEP_SHARE || hs_case_found(c, &hs_rule_scalar_sync) ||
-        hs_case_found(c, &hs_rule_repeated_transfer))
+    if (share < LEAST_STEP_SHARE || hs_context_warning_by(c, &hs_rule_scalar_sync) ||
+        hs_context_warning_by(c, &hs_rule_repeated_transfer))
         return true;
     hs_finding f = {.severity = HS_WARNING,
                     .saving = share,
@@ -180,10 +183,10 @@ static bool check_trace(hs_case *c) {
                    "would name the line",
                    hs_number(sum.ops).text, hs_percent(hs_share(sum.indexing, sum.ops)).text);
     hs_text_add(&f.fix, "if no iteration needs the one before, do them all at once, on whole tensors");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     if (!c->profile->recorded)
         return check_trace(c);
     bool *inside = hs_new(bool, c->profile->scopes.len);
@@ -197,7 +200,7 @@ static bool check(hs_case *c) {
 
 const hs_rule hs_rule_python_loop = {
     .name = "python-loop",
-    .subject = HS_OF_COMPUTE,
+    .subject = HS_CATEGORY_COMPUTE,
     .summary = "A loop issues many tiny operators, and its passes do not depend on each other.",
     .why = "Each operator costs some microseconds whatever its size, and again in backward. One operator on "
            "a whole tensor pays that once.",

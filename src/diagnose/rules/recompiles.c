@@ -6,11 +6,11 @@
 enum { WARM_UP_STEPS = 2, LEAST_RECOMPILES = 3 };
 
 typedef struct {
-    hs_tally tally;
+    hs_line_costs tally;
     int64_t steps, last_step; /* In which it compiled. */
 } recompiles;
 
-static recompiles find_recorded(const hs_case *c) {
+static recompiles find_recorded(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
     const hs_steps *steps = &c->a->steps;
     recompiles found = {0};
@@ -24,31 +24,31 @@ static recompiles find_recorded(const hs_case *c) {
             first_evaluation = step;
         if (step == first_evaluation)
             continue;
-        hs_tally_add(&found.tally, c, pause->scope, pause->dur_ns, 0);
+        hs_line_costs_add(&found.tally, c, pause->scope, pause->dur_ns, 0);
         found.steps += step != latest;
         found.last_step = latest = step;
     }
     return found;
 }
 
-static recompiles find_traced(const hs_case *c) {
+static recompiles find_traced(const hs_rule_context *c) {
     const hs_events *events = &c->profile->events;
     const hs_steps *steps = &c->a->steps;
     recompiles found = {0};
-    int64_t until_ns = c->settled_ns;
+    int64_t until_ns = c->first_step_end_ns;
     for (hs_row row = 0; row < events->rows.len; row++) {
         if (events->start_ns[row] < until_ns || !hs_event_is(c->a, row, HS_IS_COMPILING))
             continue;
         until_ns = hs_event_end(events, row);
         int64_t step = (int64_t)hs_steps_until(steps, events->start_ns[row]);
-        hs_tally_add(&found.tally, c, HS_NONE, events->dur_ns[row], 0);
+        hs_line_costs_add(&found.tally, c, HS_NONE, events->dur_ns[row], 0);
         found.steps += step != found.last_step;
         found.last_step = step;
     }
     return found;
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     recompiles found = c->profile->recorded ? find_recorded(c) : find_traced(c);
     /* A recording leaves all compiling out of its timings. */
     double share = hs_share(found.tally.all.ns,
@@ -60,11 +60,11 @@ static bool check(hs_case *c) {
     const char *reason = guard ? hs_name(c->profile, guard->text) : "";
     bool by_shape = strstr(reason, "size mismatch"), is_static = by_shape && compiler && compiler->text;
     bool is_named = guard && guard->name;
-    hs_place call = hs_place_of(c->profile, hs_tally_top(&found.tally).scope),
-             guarded = hs_case_place(c, guard);
+    hs_place call = hs_location_of(c->profile, hs_line_costs_top(&found.tally).scope),
+             guarded = hs_locate_observation(c, guard);
     hs_finding f = {
         .severity = HS_WARNING,
-        .at = hs_place_or(is_static  ? hs_case_place(c, compiler)
+        .at = hs_place_or(is_static  ? hs_locate_observation(c, compiler)
                           : by_shape ? call
                                      : guarded,
                           call),
@@ -74,7 +74,7 @@ static bool check(hs_case *c) {
                      {"last_step", (double)found.last_step}},
     };
     hs_finding_relate(&f, call, "the compiled call");
-    hs_finding_relate(&f, hs_case_place(c, compiler), "it is compiled here");
+    hs_finding_relate(&f, hs_locate_observation(c, compiler), "it is compiled here");
     hs_text_printf(&f.message, "torch.compile compiled %s%s anew in %s different steps",
                    is_named ? hs_name(c->profile, guard->name) : "the model", is_named ? "()" : "",
                    hs_number(found.steps).text);
@@ -89,12 +89,12 @@ static bool check(hs_case *c) {
         : guard
             ? "keep that value in a tensor and change it in place, or work it out outside the compiled code"
             : "do the inputs' shapes change? TORCH_LOGS=recompiles gives torch's reasons");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_recompiles = {
     .name = "recompiles",
-    .subject = HS_OF_COMPUTE,
+    .subject = HS_CATEGORY_COMPUTE,
     .summary = "`torch.compile` compiles again after warm-up.",
     .why = "Compiled code holds only for the shapes and Python values that it was made for. Each new one "
            "costs a compilation, and after eight torch gives up and runs the function as it is.",

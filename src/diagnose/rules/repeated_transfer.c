@@ -5,8 +5,8 @@
 #define LEAST_SHARE 0.08
 enum { LEAST_SMALL_COPIES = 16 };
 
-static bool report(hs_case *c, hs_tally *copies, bool small, double share) {
-    int64_t steps = hs_case_seen_steps(c) - (!c->profile->recorded && c->steps->count > 1);
+static bool report(hs_rule_context *c, hs_line_costs *copies, bool small, double share) {
+    int64_t steps = hs_cost_profiled_steps(c) - (!c->profile->recorded && c->steps->count > 1);
     hs_finding f = {
         .severity = HS_WARNING,
         .saving = share,
@@ -14,8 +14,8 @@ static bool report(hs_case *c, hs_tally *copies, bool small, double share) {
                      {"copy_us", hs_share(copies->all.ns, copies->all.count) / HS_US},
                      {"run_share", share}},
     };
-    hs_tally_locate(copies, c, &f);
-    hs_say_function(&f.message, c->profile, copies->lines->scope, small ? "the loop" : "the forward pass");
+    hs_line_costs_locate(copies, c, &f);
+    hs_format_function(&f.message, c->profile, copies->lines->scope, small ? "the loop" : "the forward pass");
     if (small)
         hs_text_printf(&f.message, " sends %s small tensors to the GPU in each step",
                        hs_number(copies->all.count / steps).text);
@@ -27,18 +27,18 @@ static bool report(hs_case *c, hs_tally *copies, bool small, double share) {
                               : "is it the same every time? Then make it a buffer, by register_buffer(); if "
                                 "not, make it on the GPU with device=");
     for (size_t i = 0; i < copies->len && copies->lines[i].scope != HS_NONE; i++)
-        c->explained[copies->lines[i].scope] = true;
-    return hs_case_add(c, &f);
+        c->claimed[copies->lines[i].scope] = true;
+    return hs_rule_add_finding(c, &f);
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     if (!c->device || c->steps->count < 2)
         return true;
-    hs_tally small = hs_uploads(c, HS_UPLOAD_SMALL), constant = hs_uploads(c, HS_UPLOAD_CONSTANT);
+    hs_line_costs small = hs_h2d_copies(c, HS_H2D_SMALL), constant = hs_h2d_copies(c, HS_H2D_CONSTANT);
     /* While the GPU has work queued, the host's time costs nothing. */
     double small_share = fmin(small.all.share, 1 - hs_share(c->device->compute_ns, c->device->span_ns));
-    if (small.all.count >= LEAST_SMALL_COPIES * (hs_case_seen_steps(c) - 1) && small_share >= LEAST_SHARE &&
-        !report(c, &small, true, small_share))
+    if (small.all.count >= LEAST_SMALL_COPIES * (hs_cost_profiled_steps(c) - 1) &&
+        small_share >= LEAST_SHARE && !report(c, &small, true, small_share))
         return false;
     return constant.all.count < 2 || constant.all.share < LEAST_SHARE ||
            report(c, &constant, false, constant.all.share);
@@ -46,7 +46,7 @@ static bool check(hs_case *c) {
 
 const hs_rule hs_rule_repeated_transfer = {
     .name = "repeated-transfer",
-    .subject = HS_OF_INPUT,
+    .subject = HS_CATEGORY_INPUT,
     .summary = "The same tensor, or many small ones, cross to the device in each step.",
     .why = "Every copy to the GPU has a fixed cost, and waits for the kernels before it. A mask or a table "
            "that never changes needs to cross only "

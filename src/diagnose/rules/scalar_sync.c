@@ -9,10 +9,10 @@
 enum { LEAST_READS_A_STEP = 16, MOST_OPS_A_READ = 4, LEAST_SYNCS = 3 };
 
 /* An optimizer reads its step counts, and a loader collates numbers; neither is the script's doing. */
-static bool is_scripts_own(const hs_case *c, hs_row row) {
+static bool is_scripts_own(const hs_rule_context *c, hs_row row) {
     hs_row outer = c->a->outer_op[row];
     return (outer == HS_NONE || !hs_event_is_backward(c->a, outer)) &&
-           !hs_case_during(c, row, HS_SPAN_OPTIMIZER) && !hs_case_during(c, row, HS_SPAN_FETCH);
+           !hs_context_in_span(c, row, HS_SPAN_OPTIMIZER) && !hs_context_in_span(c, row, HS_SPAN_FETCH);
 }
 
 /* ---- On a CPU, the cost is that of the calls. ---- */
@@ -24,7 +24,7 @@ typedef struct {
 } stretch;
 
 /* The line, or the outermost loop around it whose passes are independent and take no step. */
-static stretch stretch_around(const hs_case *c, hs_scope_id scope) {
+static stretch stretch_around(const hs_rule_context *c, hs_scope_id scope) {
     const hs_profile *p = c->profile;
     const hs_scope *line = &p->scopes.at[scope];
     stretch s = {line->file, line->line, line->line, line->window};
@@ -40,7 +40,7 @@ static stretch stretch_around(const hs_case *c, hs_scope_id scope) {
     return s;
 }
 
-static void measure(const hs_case *c, stretch *s) {
+static void measure(const hs_rule_context *c, stretch *s) {
     const hs_profile *p = c->profile;
     for (hs_scope_id id = 0; id < p->scopes.len; id++)
         s->ns +=
@@ -58,14 +58,15 @@ static void measure(const hs_case *c, stretch *s) {
     }
 }
 
-static bool report_on_host(hs_case *c, hs_tally *reads, double share, int64_t steps, bool prints) {
+static bool report_on_host(hs_rule_context *c, hs_line_costs *reads, double share, int64_t steps,
+                           bool prints) {
     hs_finding f = {
         .severity = HS_WARNING,
         .saving = share,
         .evidence = {{"reads_per_step", hs_share(reads->all.count, steps)}, {"run_share", share}},
     };
-    hs_tally_locate(reads, c, &f);
-    hs_say_function(&f.message, c->profile, reads->lines->scope, "the loop");
+    hs_line_costs_locate(reads, c, &f);
+    hs_format_function(&f.message, c->profile, reads->lines->scope, "the loop");
     hs_text_printf(&f.message, " spends %s of the run %s", hs_percent(share).text,
                    prints ? "turning tensors into text" : "reading tensors one number at a time");
     hs_text_printf(&f.detail, "each step brings %s values to Python, by %s",
@@ -75,17 +76,17 @@ static bool report_on_host(hs_case *c, hs_tally *reads, double share, int64_t st
         &f.fix,
         prints ? "log a number or two instead, or only once in many steps"
                : "reduce whole tensors and read the result once, or take all the values with one .tolist()");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
-static bool check_lines(hs_case *c, hs_tally *reads) {
-    hs_tally guilty = {0};
+static bool check_lines(hs_rule_context *c, hs_line_costs *reads) {
+    hs_line_costs guilty = {0};
     double total = 0;
     int64_t steps = 1;
     bool prints = false;
     stretch found[HS_COUNT(reads->lines)];
     size_t len = 0;
-    for (const hs_sum *line = reads->lines; line < reads->lines + reads->len; line++) {
+    for (const hs_line_cost *line = reads->lines; line < reads->lines + reads->len; line++) {
         if (line->scope == HS_NONE || c->profile->scopes.at[line->scope].window == HS_NONE || line->count < 4)
             continue;
         stretch s = stretch_around(c, line->scope);
@@ -105,20 +106,20 @@ static bool check_lines(hs_case *c, hs_tally *reads) {
         if (is_known)
             continue;
         found[len++] = s;
-        total += hs_case_tiny_share(c, s.window, s.ns) * hs_case_run_share(c, s.window);
+        total += hs_cost_tiny_ops_share(c, s.window, s.ns) * hs_cost_window_run_share(c, s.window);
         steps = len > 1 ? steps : hs_max(1, seen->steps);
         prints |= len == 1 && s.prints;
     }
-    if (total < LEAST_SHARE * c->unwaited)
+    if (total < LEAST_SHARE * c->active_share)
         return true;
     for (size_t i = 0; i < len; i++)
-        hs_case_explain(c, found[i].file, found[i].first, found[i].last);
+        hs_context_claim_lines(c, found[i].file, found[i].first, found[i].last);
     return report_on_host(c, &guilty, fmin(total, 0.95), steps, prints);
 }
 
-static bool check_host(hs_case *c) {
+static bool check_host(hs_rule_context *c) {
     const hs_events *events = &c->profile->events;
-    hs_tally reads = {0};
+    hs_line_costs reads = {0};
     int64_t since_ns = 0, ops = 0;
     double in_runs = 0; /* The time from a read to the next, where next to nothing lies between them. */
     for (hs_row row = 0; row < events->rows.len; row++) {
@@ -127,26 +128,26 @@ static bool check_host(hs_case *c) {
         ops += hs_event_is(c->a, row, HS_IS_LAYER | HS_IS_WRITE) ? MOST_OPS_A_READ : 1;
         if (!hs_event_is(c->a, row, HS_IS_READ) || !is_scripts_own(c, row))
             continue;
-        hs_tally_add(&reads, c, hs_event_scope(c->a, row), events->dur_ns[row],
-                     hs_case_share(c, events->start_ns[row], events->dur_ns[row]));
+        hs_line_costs_add(&reads, c, hs_event_scope(c->a, row), events->dur_ns[row],
+                          hs_cost_share(c, events->start_ns[row], events->dur_ns[row]));
         int64_t gap_ns = hs_event_end(events, row) - since_ns;
         in_runs += reads.all.count > 1 && ops <= MOST_OPS_A_READ && gap_ns < 200 * HS_US
-                       ? hs_case_share(c, since_ns, gap_ns)
+                       ? hs_cost_share(c, since_ns, gap_ns)
                        : 0;
         since_ns = hs_event_end(events, row);
         ops = 0;
     }
-    hs_tally_top(&reads);
+    hs_line_costs_top(&reads);
     if (c->profile->recorded)
         return check_lines(c, &reads);
-    return in_runs < LEAST_SHARE || reads.all.count < LEAST_READS_A_STEP * hs_case_seen_steps(c) ||
-           report_on_host(c, &reads, in_runs, hs_case_seen_steps(c), false);
+    return in_runs < LEAST_SHARE || reads.all.count < LEAST_READS_A_STEP * hs_cost_profiled_steps(c) ||
+           report_on_host(c, &reads, in_runs, hs_cost_profiled_steps(c), false);
 }
 
 /* ---- On a GPU, the host loses its lead. ---- */
 
 /* A copy to the host waits as item() does. A call outside any operator is the script's own synchronize(). */
-static bool waits_for_value(const hs_case *c, hs_row call, hs_row latest_download) {
+static bool waits_for_value(const hs_rule_context *c, hs_row call, hs_row latest_download) {
     hs_row outer = c->a->outer_op[call];
     if (outer == HS_NONE || !hs_event_is(c->a, call, HS_IS_SYNC) ||
         hs_event_is(c->a, call, HS_IS_DEVICE_FREE))
@@ -154,23 +155,23 @@ static bool waits_for_value(const hs_case *c, hs_row call, hs_row latest_downloa
     return outer == latest_download || hs_event_is(c->a, outer, HS_IS_READ);
 }
 
-static bool check_device(hs_case *c) {
+static bool check_device(hs_rule_context *c) {
     const hs_profile *p = c->profile;
     const hs_events *events = &p->events;
     hs_map downloads = {0};
     bool ok = true;
-    for (hs_piece piece = {0}; ok && hs_case_next_piece(c, &piece);)
+    for (hs_compute_event piece = {0}; ok && hs_cost_next_compute_event(c, &piece);)
         if (piece.op != HS_NONE && hs_work_does(c->a, piece.kernel, HS_DOWNLOADS))
             ok = hs_map_put(&downloads, piece.op, piece.op);
-    hs_tally syncs = {0};
+    hs_line_costs syncs = {0};
     int64_t reads = 0;
     for (hs_row row = 0, latest = HS_NONE; ok && row < events->rows.len; row++) {
         hs_row outer = c->a->outer_op[row];
         if (events->kind[row] != HS_EVENT_CALL || !waits_for_value(c, row, hs_map_get(&downloads, outer)) ||
             hs_event_is_backward(c->a, outer))
             continue;
-        hs_tally_add(&syncs, c, hs_event_scope(c->a, row), events->dur_ns[row],
-                     hs_case_share(c, events->start_ns[row], events->dur_ns[row]));
+        hs_line_costs_add(&syncs, c, hs_event_scope(c->a, row), events->dur_ns[row],
+                          hs_cost_share(c, events->start_ns[row], events->dur_ns[row]));
         reads += outer != latest;
         latest = outer;
     }
@@ -179,12 +180,12 @@ static bool check_device(hs_case *c) {
     const int64_t *idle = c->device->idle_by_ns;
     /* A GPU that seems idle for long while the host waits for it is running something that the trace lacks.
      */
-    double idle_share = hs_case_starved_share(c) +
+    double idle_share = hs_cost_host_bound_share(c) +
                         hs_share(hs_min(idle[HS_IDLE_SYNC], reads * READ_LATENCY_NS), c->device->span_ns),
            saving = fmin(syncs.all.share, idle_share);
     if (!ok || reads < LEAST_SYNCS || saving < LEAST_GPU_SHARE || c->device->idle_ns == HS_UNKNOWN)
         return ok;
-    int64_t steps = hs_case_seen_steps(c);
+    int64_t steps = hs_cost_profiled_steps(c);
     hs_finding f = {
         .severity = HS_WARNING,
         .saving = saving,
@@ -192,8 +193,8 @@ static bool check_device(hs_case *c) {
                      {"blocked_share", syncs.all.share},
                      {"idle_share", idle_share}},
     };
-    hs_tally_locate(&syncs, c, &f);
-    hs_say_function(&f.message, p, syncs.lines->scope, "the loop");
+    hs_line_costs_locate(&syncs, c, &f);
+    hs_format_function(&f.message, p, syncs.lines->scope, "the loop");
     hs_text_add(&f.message, " waits for values from the GPU, which then has nothing queued");
     hs_text_printf(&f.detail,
                    "%s read%s a step, such as .item(), .cpu() or a branch on a tensor, hold%s the host for "
@@ -202,16 +203,16 @@ static bool check_device(hs_case *c) {
                    reads / steps > 1 ? "" : "s", hs_percent(fmin(syncs.all.share, 1)).text,
                    hs_percent(idle_share).text);
     hs_text_add(&f.fix, "sum on the GPU, and read the total once for each logging interval");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     return c->device ? check_device(c) : check_host(c);
 }
 
 const hs_rule hs_rule_scalar_sync = {
     .name = "scalar-sync",
-    .subject = HS_OF_COMPUTE,
+    .subject = HS_CATEGORY_COMPUTE,
     .summary = "`.item()`, printing or a branch on a tensor costs real time, or drains the GPU's queue.",
     .why = "Reading a GPU's value stalls the host until the queue is empty, and the GPU then waits for new "
            "work. On a CPU a read takes "

@@ -24,7 +24,7 @@ static double cells_of(const hs_dims *table) {
     return table->len == 2 ? hs_dims_product(table, 0, 2) : 0;
 }
 
-static void look_at_lookup(const hs_case *c, hs_row row, survey *s) {
+static void look_at_lookup(const hs_rule_context *c, hs_row row, survey *s) {
     const hs_profile *p = c->profile;
     hs_inputs inputs = hs_inputs_parse(hs_name(p, p->details.at[p->events.detail[row]].shapes));
     double lookups = hs_dims_product(&inputs.at[1], 0, HS_MAX_DIMS);
@@ -46,20 +46,20 @@ static bool takes_table(const hs_profile *p, hs_row row, const hs_dims *table) {
 
 /* A table that is also used whole, as by a language model's output layer, has a dense gradient in any case.
  * Another tensor of the same shape would have a gradient of its own. */
-static bool is_tied(const hs_case *c, const hs_dims *table) {
+static bool is_tied(const hs_rule_context *c, const hs_dims *table) {
     const hs_events *events = &c->profile->events;
     int64_t lookups = 0, gradients = 0, whole_uses = 0;
     for (hs_row row = 0; row < events->rows.len; row++) {
         bool is_gradient = hs_event_is(c->a, row, HS_IS_ACCUMULATION),
              is_forward = c->a->outer_op[row] == row && events->link[row] != HS_NONE &&
-                          !hs_event_is_backward(c->a, row) && !hs_case_during(c, row, HS_SPAN_OPTIMIZER);
+                          !hs_event_is_backward(c->a, row) && !hs_context_in_span(c, row, HS_SPAN_OPTIMIZER);
         if ((is_gradient || is_forward) && takes_table(c->profile, row, table))
             ++*(is_gradient ? &gradients : hs_event_is(c->a, row, HS_IS_LOOKUP) ? &lookups : &whole_uses);
     }
     return whole_uses >= lookups && gradients <= lookups;
 }
 
-static survey take_survey(const hs_case *c) {
+static survey take_survey(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
     survey s = {.table_at = HS_NONE};
     for (hs_row row = 0; row < p->events.rows.len; row++) {
@@ -68,33 +68,33 @@ static survey take_survey(const hs_case *c) {
         if (hs_event_is(c->a, row, HS_IS_LOOKUP))
             look_at_lookup(c, row, &s);
         else if (hs_event_is(c->a, row, HS_IS_DENSE_LOOKUP))
-            s.dense_share += hs_case_share(c, p->events.start_ns[row], p->events.dur_ns[row]);
-        if (c->a->outer_op[row] != row || !hs_case_during(c, row, HS_SPAN_OPTIMIZER))
+            s.dense_share += hs_cost_share(c, p->events.start_ns[row], p->events.dur_ns[row]);
+        if (c->a->outer_op[row] != row || !hs_context_in_span(c, row, HS_SPAN_OPTIMIZER))
             continue;
         s.ops++;
         s.fused |= hs_starts_with(name, "aten::_fused_") || hs_event_is(c->a, row, HS_IS_COMPILED);
         s.foreach |= hs_starts_with(name, "aten::_foreach_");
     }
     const hs_clue *made = hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER);
-    s.tensors = made ? 0 : s.tensors / hs_case_seen_steps(c);
+    s.tensors = made ? 0 : s.tensors / hs_cost_profiled_steps(c);
     for (const hs_clue *clue = p->clues.at; clue != hs_vec_end(&p->clues); clue++)
         s.tensors += clue->kind == HS_CLUE_OPTIMIZER ? clue->number : 0;
-    s.ops /= hs_case_seen_steps(c);
+    s.ops /= hs_cost_profiled_steps(c);
     return s;
 }
 
 /* Where the module that ran in that scope was made. */
-static hs_place table_place(const hs_case *c, hs_scope_id scope) {
+static hs_place table_place(const hs_rule_context *c, hs_scope_id scope) {
     const hs_profile *p = c->profile;
     const hs_clue *found = NULL;
     for (const hs_clue *clue = p->clues.at; scope != HS_NONE && clue != hs_vec_end(&p->clues); clue++)
         if (clue->kind == HS_CLUE_MODULE && clue->name == p->scopes.at[scope].file &&
             (!found || clue->text == p->scopes.at[scope].name))
             found = clue;
-    return hs_place_or(hs_case_place(c, found), hs_place_of(p, scope));
+    return hs_place_or(hs_locate_observation(c, found), hs_location_of(p, scope));
 }
 
-static void blame_table(const hs_case *c, const survey *s, hs_finding *f) {
+static void blame_table(const hs_rule_context *c, const survey *s, hs_finding *f) {
     hs_place optimizer = f->at;
     bool is_named = c->profile->recorded && s->table_at != HS_NONE &&
                     c->profile->scopes.at[s->table_at].kind == HS_SCOPE_MODULE;
@@ -110,33 +110,33 @@ static void blame_table(const hs_case *c, const survey *s, hs_finding *f) {
                          "(rows that a batch lacks then rest, which changes Adam's results)");
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     int64_t optimizer_ns = c->steps->phase_ns[HS_PHASE_OPTIMIZER];
     double share = hs_share(optimizer_ns, c->steps->mean_ns) * c->steps->run_share;
-    if (c->steps->count < 2 || share < LEAST_SHARE * c->unwaited / 2)
+    if (c->steps->count < 2 || share < LEAST_SHARE * c->active_share / 2)
         return true;
     survey s = take_survey(c);
     bool by_table = cells_of(&s.table) >= LEAST_TABLE_ELEMENTS && s.dense_share > 0 && !is_tied(c, &s.table);
     /* A trace times the host, whose work is free while the GPU has some queued. */
     if (c->device && !c->profile->lags.len && !by_table)
-        share = fmin(share, hs_case_starved_share(c));
+        share = fmin(share, hs_cost_host_bound_share(c));
     bool by_count = s.tensors >= MANY_TENSORS && s.ops >= (c->device ? s.tensors : 0) && !s.fused;
     const hs_clue *made = hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER);
     bool can_fuse =
         !made || hs_name_matches(hs_name(c->profile, made->name), "^Adam$|^AdamW$|^SGD$|^Adagrad$");
     double whole = share + (by_table ? s.dense_share : 0);
-    if (whole < (by_table || by_count ? LEAST_SHARE : LEAST_NOTE_SHARE) * c->unwaited || !s.ops ||
+    if (whole < (by_table || by_count ? LEAST_SHARE : LEAST_NOTE_SHARE) * c->active_share || !s.ops ||
         (!by_table && !by_count && !can_fuse) ||
         (!by_table && !by_count &&
-         (s.fused || optimizer_ns < HS_MS || hs_case_found(c, &hs_rule_tiny_batch))))
+         (s.fused || optimizer_ns < HS_MS || hs_context_warning_by(c, &hs_rule_tiny_batch))))
         return true;
     bool by_trainer =
-        made && made->flags & HS_CLUE_BY_LIBRARY && hs_case_mention(c, "TrainingArguments", 0).file;
+        made && made->flags & HS_CLUE_BY_LIBRARY && hs_locate_config_site(c, "TrainingArguments", 0).file;
     hs_finding f = {
         .severity = by_table || by_count ? HS_WARNING : HS_NOTE,
-        .at = by_trainer
-                  ? hs_place_or(hs_case_mention(c, "optim", 0), hs_case_mention(c, "TrainingArguments", 0))
-                  : hs_case_place(c, made),
+        .at = by_trainer ? hs_place_or(hs_locate_config_site(c, "optim", 0),
+                                       hs_locate_config_site(c, "TrainingArguments", 0))
+                         : hs_locate_observation(c, made),
         .saving = whole * (by_table   ? 0.9
                            : by_count ? 0.7
                                       : 0.5),
@@ -151,7 +151,7 @@ static bool check(hs_case *c) {
                    hs_duration(c->steps->mean_ns).text);
     if (by_table) {
         blame_table(c, &s, &f);
-        return hs_case_add(c, &f);
+        return hs_rule_add_finding(c, &f);
     }
     hs_text_printf(&f.detail, "it updates %s tensors %s, in %s operators", hs_number(s.tensors).text,
                    s.foreach ? "in several passes" : "one at a time", hs_number(s.ops).text);
@@ -162,12 +162,12 @@ static bool check(hs_case *c) {
                     ? "pass fused=True, which does each tensor's whole update in one pass"
                     : "pass foreach=True if it takes that, or do its updates with torch._foreach_ operators");
     f.saving *= can_fuse || c->device ? 1 : 0.4;
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_slow_optimizer = {
     .name = "slow-optimizer",
-    .subject = HS_OF_COMPUTE,
+    .subject = HS_CATEGORY_COMPUTE,
     .summary =
         "The optimizer takes a large share: many small tensors, or dense gradients of a large embedding.",
     .why = "A plain optimizer runs about ten operators on each tensor. An embedding's gradient is dense "

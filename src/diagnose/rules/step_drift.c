@@ -10,14 +10,14 @@ typedef struct {
     double mean_bytes, first_bytes;
 } results;
 
-static results results_in(const hs_case *c, uint32_t window) {
+static results results_in(const hs_rule_context *c, uint32_t window) {
     const hs_allocations *all = &c->profile->allocations;
     const hs_window *during = &c->profile->windows.at[window];
     int64_t bytes = 0, count = 0, first_bytes = 0;
     size_t row = hs_count_until(all->time_ns, all->rows.len, sizeof(int64_t), during->start_ns);
     for (; row < all->rows.len && all->time_ns[row] < during->end_ns; row++) {
         if (all->bytes[row] > 0 && c->a->allocator[row] != HS_NONE &&
-            hs_case_during(c, c->a->allocator[row], HS_SPAN_FORWARD)) {
+            hs_context_in_span(c, c->a->allocator[row], HS_SPAN_FORWARD)) {
             bytes += all->bytes[row];
             first_bytes = count++ ? first_bytes : bytes;
         }
@@ -25,7 +25,7 @@ static results results_in(const hs_case *c, uint32_t window) {
     return (results){hs_share(bytes, count), (double)first_bytes};
 }
 
-static double growth_of_input(const hs_case *c, const uint32_t ends[2]) {
+static double growth_of_input(const hs_rule_context *c, const uint32_t ends[2]) {
     if (ends[1] == HS_NONE)
         return 1;
     results early = results_in(c, ends[0]), late = results_in(c, ends[1]);
@@ -35,10 +35,10 @@ static double growth_of_input(const hs_case *c, const uint32_t ends[2]) {
 }
 
 /* Each line's time in the later of two windows, less its time in the earlier; for one step. */
-static hs_sum growing_line(const hs_case *c, const uint32_t ends[2]) {
+static hs_line_cost growing_line(const hs_rule_context *c, const uint32_t ends[2]) {
     const hs_profile *p = c->profile;
     const hs_steps *steps = &c->a->steps;
-    hs_tally tallies[2] = {0};
+    hs_line_costs tallies[2] = {0};
     for (int end = 0; end < 2 && ends[1] != HS_NONE; end++) {
         const hs_window *window = &p->windows.at[ends[end]];
         int64_t count = 0;
@@ -50,74 +50,75 @@ static hs_sum growing_line(const hs_case *c, const uint32_t ends[2]) {
                         activity = hs_scope_nearest(p, scope, HS_SCOPE_ACTIVITY);
             int64_t ns = hs_segment_overlap(p, i, window->start_ns, window->end_ns) / hs_max(1, count);
             if (scope != HS_NONE && (activity == HS_NONE || p->scopes.at[activity].line != HS_SPAN_OVERHEAD))
-                hs_tally_add(&tallies[end], c, scope, ns, 0);
+                hs_line_costs_add(&tallies[end], c, scope, ns, 0);
         }
     }
-    hs_sum most = {HS_NONE};
-    for (const hs_sum *late = tallies[1].lines; late < tallies[1].lines + tallies[1].len; late++) {
+    hs_line_cost most = {HS_NONE};
+    for (const hs_line_cost *late = tallies[1].lines; late < tallies[1].lines + tallies[1].len; late++) {
         int64_t growth_ns = late->ns;
-        for (const hs_sum *early = tallies[0].lines; early < tallies[0].lines + tallies[0].len; early++)
-            growth_ns -=
-                hs_place_equal(hs_place_of(p, early->scope), hs_place_of(p, late->scope)) ? early->ns : 0;
-        most = growth_ns > most.ns ? (hs_sum){late->scope, .ns = growth_ns} : most;
+        for (const hs_line_cost *early = tallies[0].lines; early < tallies[0].lines + tallies[0].len; early++)
+            growth_ns -= hs_location_equal(hs_location_of(p, early->scope), hs_location_of(p, late->scope))
+                             ? early->ns
+                             : 0;
+        most = growth_ns > most.ns ? (hs_line_cost){late->scope, .ns = growth_ns} : most;
     }
     return most;
 }
 
 /* Layers that are unfrozen or added on the way lengthen the passes. */
-static bool trains_more_layers(const hs_case *c) {
+static bool trains_more_layers(const hs_rule_context *c) {
     const hs_vitals *v = &c->a->vitals;
     size_t late = 0;
     for (size_t i = 0; i < v->layers.len; i++)
         late += v->layers.at[i].first_step * 8 > c->steps->count;
-    return late * 3 > v->layers.len && c->drift.phase >= HS_PHASE_FORWARD &&
-           c->drift.phase <= HS_PHASE_OPTIMIZER;
+    return late * 3 > v->layers.len && c->slowdown.phase >= HS_PHASE_FORWARD &&
+           c->slowdown.phase <= HS_PHASE_OPTIMIZER;
 }
 
-static bool check(hs_case *c) {
-    const hs_drift *drift = &c->drift;
-    if (!drift->last_ns || trains_more_layers(c) || hs_case_found(c, &hs_rule_growing_cat) ||
-        hs_case_found(c, &hs_rule_graph_retained) || hs_case_found(c, &hs_rule_throttled))
+static bool check(hs_rule_context *c) {
+    const hs_drift *drift = &c->slowdown;
+    if (!drift->last_ns || trains_more_layers(c) || hs_context_warning_by(c, &hs_rule_growing_cat) ||
+        hs_context_warning_by(c, &hs_rule_graph_retained) || hs_context_warning_by(c, &hs_rule_throttled))
         return true;
     /* The shapes that made it compile again are what changed, and no window sees inside compiled code. */
-    if (hs_case_found(c, &hs_rule_recompiles) &&
+    if (hs_context_warning_by(c, &hs_rule_recompiles) &&
         (drift->phase == HS_PHASE_FORWARD || drift->phase == HS_PHASE_BACKWARD))
         return true;
     uint32_t ends[2] = {HS_NONE, HS_NONE}; /* The first and the last window on ordinary steps. */
     for (uint32_t i = 0; i < c->profile->windows.len; i++)
         if (c->profile->windows.at[i].is_main)
             ends[ends[0] != HS_NONE] = i;
-    hs_sum line = growing_line(c, ends);
+    hs_line_cost line = growing_line(c, ends);
     double input_growth = growth_of_input(c, ends);
     bool by_input =
         input_growth >= 1.3 && drift->phase >= HS_PHASE_FORWARD && drift->phase <= HS_PHASE_BACKWARD;
     hs_finding f = {
         .severity = by_input ? HS_NOTE : HS_WARNING,
-        .at = hs_place_of(c->profile, line.scope),
+        .at = hs_location_of(c->profile, line.scope),
         .saving = drift->saving,
         .evidence = {{"first_step_us", (double)drift->first_ns / HS_US},
                      {"last_step_us", (double)drift->last_ns / HS_US},
                      {"phase_first_us", (double)drift->phase_first_ns / HS_US},
                      {"phase_last_us", (double)drift->phase_last_ns / HS_US}},
     };
-    hs_finding_relate(&f, hs_case_caller(c, line.scope), "it is called from here");
+    hs_finding_relate(&f, hs_locate_caller(c, line.scope), "it is called from here");
     hs_text_printf(&f.message, "steps get steadily slower, from %s to %s", hs_duration(drift->first_ns).text,
                    hs_duration(drift->last_ns).text);
-    hs_text_printf(&f.detail, "%s grows from %s to %s", hs_phase_words[drift->phase],
+    hs_text_printf(&f.detail, "%s grows from %s to %s", hs_phase_phrases[drift->phase],
                    hs_duration(drift->phase_first_ns).text, hs_duration(drift->phase_last_ns).text);
     if (by_input) {
-        f.at = hs_place_of(c->profile, hs_case_model_call(c, INT64_MAX));
+        f.at = hs_location_of(c->profile, hs_context_model_call(c, INT64_MAX));
         f.saving = 0;
         hs_text_printf(&f.detail,
                        "; between an early window and a late one, the model's tensors grew %.1f times",
                        input_growth);
         hs_text_add(&f.fix,
                     "is that meant, as with data sorted by length? If not, limit what the model is given");
-        return hs_case_add(c, &f);
+        return hs_rule_add_finding(c, &f);
     }
     if (f.at.file) {
         hs_text_add(&f.detail, "; between an early window and a late one, this line of ");
-        hs_say_function(&f.detail, c->profile, line.scope, "the script");
+        hs_format_function(&f.detail, c->profile, line.scope, "the script");
         hs_text_printf(&f.detail, " gained the most, %s a step", hs_duration(line.ns).text);
     }
     hs_text_printf(&f.fix,
@@ -125,16 +126,16 @@ static bool check(hs_case *c) {
                    "list of hooks? Keep a running result instead",
                    f.at.file ? "this line" : "that phase");
     /* Slow data that is only the drift's doing is no finding of its own. */
-    const hs_finding *data = hs_findings_by(c->out, &hs_rule_data_loading);
+    const hs_finding *data = hs_findings_by(c->findings, &hs_rule_data_loading);
     if (data && drift->phase == HS_PHASE_FETCH &&
         drift->phase_first_ns * 4 < drift->first_ns + drift->phase_last_ns / 4)
-        hs_findings_drop(c->out, (size_t)(data - c->out->at));
-    return hs_case_add(c, &f);
+        hs_findings_drop(c->findings, (size_t)(data - c->findings->at));
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_step_drift = {
     .name = "step-drift",
-    .subject = HS_OF_STALLS,
+    .subject = HS_CATEGORY_STALLS,
     .summary = "Steps get steadily slower.",
     .why = "Work that goes over everything so far, such as the mean of a whole history, costs little in a "
            "short trial and rules a long run.",

@@ -13,16 +13,17 @@ static int64_t step_ns(const hs_rank_summary *rank) {
 static int64_t wait_ns(const hs_report *report, const hs_rank_summary *rank) {
     const hs_series *steps = &rank->series[HS_SERIES_MAIN];
     return report->is_run && steps->wait_ns ? steps->wait_ns
-                                            : rank->wait.wait_ns / hs_max(1, rank->conduct.seen_steps);
+                                            : rank->wait.wait_ns / hs_max(1, rank->costs.profiled_steps);
 }
 
 /* The line on which the late rank spends the most beyond what the other does. */
-static hs_place late_line(const hs_conduct *late, const hs_conduct *other, int64_t least_ns) {
+static hs_place late_line(const hs_rank_costs *late, const hs_rank_costs *other, int64_t least_ns) {
     hs_place found = {0};
     for (size_t i = 0; i < HS_COUNT(late->lines); i++) {
         int64_t extra_ns = late->lines[i].ns;
         for (size_t j = 0; j < HS_COUNT(other->lines); j++)
-            extra_ns -= hs_place_equal(late->lines[i].place, other->lines[j].place) ? other->lines[j].ns : 0;
+            extra_ns -=
+                hs_location_equal(late->lines[i].place, other->lines[j].place) ? other->lines[j].ns : 0;
         if (extra_ns > least_ns) {
             least_ns = extra_ns;
             found = late->lines[i].place;
@@ -49,7 +50,7 @@ static void take_over_cause(hs_report *report, const hs_rank_summary *late, hs_f
 static bool report_late(hs_report *report, const hs_rank_summary *late, const hs_rank_summary *prompt,
                         int64_t lost_ns) {
     const hs_series *own = late->series, *other = prompt->series;
-    const int64_t *own_ns = late->conduct.phase_ns, *other_ns = prompt->conduct.phase_ns;
+    const int64_t *own_ns = late->costs.phase_ns, *other_ns = prompt->costs.phase_ns;
     hs_phase phase = 0;
     for (hs_phase each = 0; each < HS_PHASES; each++)
         phase = own_ns[each] - other_ns[each] > own_ns[phase] - other_ns[phase] ? each : phase;
@@ -59,12 +60,12 @@ static bool report_late(hs_report *report, const hs_rank_summary *late, const hs
     bool has_more =
         has_more_samples || (own_ns[HS_PHASE_FORWARD] > hs_scale(other_ns[HS_PHASE_FORWARD], 1.3) &&
                              (own_ns[HS_PHASE_BACKWARD] - other_ns[HS_PHASE_BACKWARD]) * 3 > lost_ns);
-    hs_place line = late_line(&late->conduct, &prompt->conduct, lost_ns / 4);
+    hs_place line = late_line(&late->costs, &prompt->costs, lost_ns / 4);
     hs_finding f = {
         .rule = &hs_rule_straggler,
         .severity = HS_WARNING,
         .rank = late->rank,
-        .at = has_more ? hs_place_or(late->conduct.batch_at, line) : line,
+        .at = has_more ? hs_place_or(late->costs.batch_at, line) : line,
         .saving = hs_share(lost_ns, step_ns(prompt)) * (has_more ? 1 - 1 / (double)report->ranks.len : 1),
         .evidence = {{"rank", (double)late->rank},
                      {"wait_us", (double)lost_ns / HS_US},
@@ -75,7 +76,7 @@ static bool report_late(hs_report *report, const hs_rank_summary *late, const hs
                    report->ranks.len > 2 ? "the other ranks wait" : "the other rank waits",
                    hs_number(late->rank).text);
     if (shows)
-        hs_text_printf(&f.message, ", which is late in %s", hs_phase_words[phase]);
+        hs_text_printf(&f.message, ", which is late in %s", hs_phase_phrases[phase]);
     hs_text_printf(&f.detail, "that costs %s of each %s step", hs_duration(lost_ns).text,
                    hs_duration(step_ns(prompt)).text);
     if (shows)
@@ -99,7 +100,7 @@ static bool report_late(hs_report *report, const hs_rank_summary *late, const hs
                 ? ", and so few steps were traced that it may only have started late; trace more of them"
                 : "; is its GPU or its link slower?");
     f.saving = shows || f.at.file || own->count >= 3 ? f.saving : 0;
-    hs_finding_promise(&f);
+    hs_finding_append_estimate(&f);
     return hs_findings_add(&report->findings, &f);
 }
 

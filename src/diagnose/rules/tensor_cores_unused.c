@@ -6,7 +6,7 @@
 enum { HALF_CAPABILITY = 7, TF32_CAPABILITY = 8 };
 
 /* A trace may lack the device's properties, but libraries name their kernels for the generation. */
-static int64_t capability_of(const hs_case *c, const char *kernel) {
+static int64_t capability_of(const hs_rule_context *c, const char *kernel) {
     if (c->profile->capability)
         return strstr(c->device->name, "GTX") || strstr(c->device->name, "AMD") ? 0 : c->profile->capability;
     if (hs_name_matches(kernel, "^ampere_|sm8|sm9|sm100|cutlass_80") ||
@@ -15,19 +15,19 @@ static int64_t capability_of(const hs_case *c, const char *kernel) {
     return hs_name_matches(kernel, "^volta_|^turing_|sm7") ? HALF_CAPABILITY : 0;
 }
 
-static bool check(hs_case *c) {
-    hs_tally plain = {0}, misaligned = {0};
+static bool check(hs_rule_context *c) {
+    hs_line_costs plain = {0}, misaligned = {0};
     const char *longest = "";
     int64_t longest_ns = 0;
-    for (hs_piece piece = {0}; c->device && hs_case_next_piece(c, &piece);) {
+    for (hs_compute_event piece = {0}; c->device && hs_cost_next_compute_event(c, &piece);) {
         if (!hs_work_does(c->a, piece.kernel, HS_MULTIPLIES) ||
             hs_work_does(c->a, piece.kernel, HS_USES_DOUBLES))
             continue;
         bool on_cores = hs_work_does(c->a, piece.kernel, HS_USES_TENSOR_CORES);
         if (on_cores && !hs_work_does(c->a, piece.kernel, HS_LOADS_UNALIGNED))
             continue;
-        hs_tally_add(on_cores ? &misaligned : &plain, c, hs_event_scope(c->a, piece.op), piece.ns,
-                     piece.share);
+        hs_line_costs_add(on_cores ? &misaligned : &plain, c, hs_event_scope(c->a, piece.op), piece.ns,
+                          piece.share);
         if (piece.ns > longest_ns) {
             longest_ns = piece.ns;
             longest = hs_name(c->profile, c->profile->work.name[piece.kernel]);
@@ -37,15 +37,15 @@ static bool check(hs_case *c) {
     int64_t capability = longest_ns ? capability_of(c, longest) : 0;
     if (capability < HALF_CAPABILITY || (!by_size && plain.all.share < LEAST_NOTE_SHARE))
         return true;
-    hs_tally *tally = by_size ? &misaligned : &plain;
+    hs_line_costs *tally = by_size ? &misaligned : &plain;
     hs_finding f = {
         .severity = by_size || plain.all.share >= LEAST_SHARE ? HS_WARNING : HS_NOTE,
         .remedy = {by_size ? NULL : "tensor_cores", .wanted = capability >= TF32_CAPABILITY},
         .saving = tally->all.share * (by_size ? 0.4 : 0.6),
         .evidence = {{"kernels", (double)tally->all.count}, {"run_share", tally->all.share}},
     };
-    hs_tally_locate(tally, c, &f);
-    hs_finding_relate(&f, by_size ? (hs_place){0} : hs_case_mention(c, "tf32", 0),
+    hs_line_costs_locate(tally, c, &f);
+    hs_finding_relate(&f, by_size ? (hs_place){0} : hs_locate_config_site(c, "tf32", 0),
                       "the precision is set here");
     hs_text_printf(&f.message,
                    by_size ? "matrix kernels for odd sizes take %s of the run"
@@ -63,12 +63,12 @@ static bool check(hs_case *c) {
             ? "can the model bear less precision? Then call torch.set_float32_matmul_precision(\"high\"), or "
               "use torch.autocast with bfloat16"
             : "can the model bear less precision? Then use torch.autocast with float16, and a GradScaler");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_tensor_cores_unused = {
     .name = "tensor-cores-unused",
-    .subject = HS_OF_COMPUTE,
+    .subject = HS_CATEGORY_COMPUTE,
     .summary = "Matrix kernels rule in float32, or with misaligned sizes, on hardware that can do better.",
     .why = "Since Volta, NVIDIA's GPUs multiply 16-bit matrices several times faster on their tensor cores, "
            "and since Ampere float32 ones too, as "

@@ -12,9 +12,9 @@ enum { MOST_TIMES_FILL = 4 };
 
 /* torch makes an empty tensor, fills it with no operator to show for that, converts it, and calls it fresh.
  */
-static hs_tally find_fills(const hs_case *c, double *elements) {
+static hs_line_costs find_fills(const hs_rule_context *c, double *elements) {
     const hs_events *events = &c->profile->events;
-    hs_tally fills = {0};
+    hs_line_costs fills = {0};
     hs_row before[2] = {HS_NONE, HS_NONE}; /* The latest two outermost operators that read no element. */
     for (hs_row row = 0; row < events->rows.len; row++) {
         if (c->a->outer_op[row] != row || events->thread[row] != c->a->main_thread ||
@@ -26,8 +26,8 @@ static hs_tally find_fills(const hs_case *c, double *elements) {
             int64_t ns = events->start_ns[before[0]] - hs_event_end(events, before[1]);
             if (shape.len ? hs_dims_product(&shape, 0, shape.len) >= LEAST_ELEMENTS
                           : !events->detail[row] && ns > 20 * HS_US) {
-                hs_tally_add(&fills, c, hs_event_scope(c->a, row), ns,
-                             hs_case_share(c, events->start_ns[row], ns));
+                hs_line_costs_add(&fills, c, hs_event_scope(c->a, row), ns,
+                                  hs_cost_share(c, events->start_ns[row], ns));
                 *elements += shape.len ? hs_dims_product(&shape, 0, shape.len) : 0;
             }
         }
@@ -38,7 +38,7 @@ static hs_tally find_fills(const hs_case *c, double *elements) {
 }
 
 /* The line's own time, as far as the conversion can account for it. */
-static double line_share(const hs_case *c, const hs_sum *fill) {
+static double line_share(const hs_rule_context *c, const hs_line_cost *fill) {
     const hs_profile *p = c->profile;
     int64_t ns = fill->scope == HS_NONE ? 2 * fill->ns : 0;
     for (size_t id = 0; fill->scope != HS_NONE && id < p->scopes.len; id++)
@@ -48,9 +48,9 @@ static double line_share(const hs_case *c, const hs_sum *fill) {
     return fill->share * fmax(1, fmin(hs_share(ns, fill->ns), MOST_TIMES_FILL));
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     double elements = 0, share = 0;
-    hs_tally fills = find_fills(c, &elements);
+    hs_line_costs fills = find_fills(c, &elements);
     for (size_t i = 0; i < fills.len; i++)
         share += line_share(c, &fills.lines[i]);
     if (share < LEAST_SHARE || fills.all.count < 2)
@@ -58,12 +58,12 @@ static bool check(hs_case *c) {
     hs_finding f = {
         .severity = HS_WARNING,
         .saving = fmin(share, 0.95),
-        .evidence = {{"tensors_per_step", hs_share(fills.all.count, hs_case_seen_steps(c))},
+        .evidence = {{"tensors_per_step", hs_share(fills.all.count, hs_cost_profiled_steps(c))},
                      {"elements", elements / (double)fills.all.count},
                      {"run_share", share}},
     };
-    hs_tally_locate(&fills, c, &f);
-    hs_say_function(&f.message, c->profile, fills.lines->scope, "the loop");
+    hs_line_costs_locate(&fills, c, &f);
+    hs_format_function(&f.message, c->profile, fills.lines->scope, "the loop");
     hs_text_printf(&f.message, " spends %s of the run building tensors from Python lists",
                    hs_percent(f.saving).text);
     hs_text_add(&f.detail, "torch copies them one element at a time");
@@ -76,14 +76,14 @@ static bool check(hs_case *c) {
     for (size_t i = 0; i < fills.len && fills.lines[i].scope != HS_NONE; i++) {
         const hs_scope *line = &c->profile->scopes.at[fills.lines[i].scope];
         if (fills.lines[i].share * 2 * MOST_TIMES_FILL >= share)
-            hs_case_explain(c, line->file, line->line, line->line);
+            hs_context_claim_lines(c, line->file, line->line, line->line);
     }
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_tensor_from_list = {
     .name = "tensor-from-list",
-    .subject = HS_OF_INPUT,
+    .subject = HS_CATEGORY_INPUT,
     .summary = "Time goes into building tensors from Python lists.",
     .why = "`torch.tensor` visits each element of a list as a Python object, twice, and does so even for a "
            "list of numpy arrays. Wrapping or "

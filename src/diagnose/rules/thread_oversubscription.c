@@ -5,12 +5,12 @@
 
 #define LEAST_QUEUED_SHARE 0.15
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
     const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_THREADS);
     if (!clue || p->cores <= 0)
         return true;
-    const hs_loader *loader = hs_case_main_loader(c);
+    const hs_loader *loader = hs_context_main_loader(c);
     int64_t ranks = clue->value >= 1 ? (int64_t)fmin(clue->value, HS_MAX_DEVICES)
                                      : hs_max(1, hs_min(p->world_size, p->cores));
     int64_t workers = loader ? loader->workers * ranks : 0,
@@ -23,9 +23,10 @@ static bool check(hs_case *c) {
     bool by_workers = spare_workers > threads, by_trainer = false;
     hs_finding f = {
         .severity = HS_WARNING,
-        .at = by_workers ? hs_case_loader_place(c, loader, "dataloader_num_workers", &by_trainer)
-                         : hs_place_or(hs_case_place(c, clue), hs_case_mention(c, "threads", 0)),
-        .by_constants = true,
+        .at = by_workers
+                  ? hs_locate_loader_option(c, loader, "dataloader_num_workers", &by_trainer)
+                  : hs_place_or(hs_locate_observation(c, clue), hs_locate_config_site(c, "threads", 0)),
+        .relate_constants = true,
         .saving = by_workers ? time.queued / 2 : fmin(1.4 * time.queued, 1 - time.ran),
         .evidence = {{"threads", clue->number},
                      {"workers", (double)workers},
@@ -50,12 +51,12 @@ static bool check(hs_case *c) {
                                "the job may use only some");
     hs_text_printf(&f.fix, by_workers ? "try num_workers=%d" : "try torch.set_num_threads(%d)",
                    (int)f.remedy.wanted);
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_thread_oversubscription = {
     .name = "thread-oversubscription",
-    .subject = HS_OF_STALLS,
+    .subject = HS_CATEGORY_STALLS,
     .summary = "Threads, workers and ranks together far exceed the usable cores.",
     .why = "Each operator splits its work over all of torch's threads and waits for the last. With more "
            "threads than cores, "

@@ -15,8 +15,8 @@ static size_t stretch_at(const hs_gauge *gauge, int64_t ns) {
 }
 
 /* How fast a counter grew during the steps, for each nanosecond. */
-static double rate(const hs_case *c, hs_gauge_kind kind) {
-    const hs_gauge *gauge = hs_gauge_of(&c->launch->logs->gauges, kind, 0);
+static double rate(const hs_rule_context *c, hs_gauge_kind kind) {
+    const hs_gauge *gauge = hs_gauge_of(&c->launcher_log->logs->gauges, kind, 0);
     if (!gauge->trend_len)
         return 0;
     size_t first = stretch_at(gauge, c->a->steps.list.at->start_ns),
@@ -26,10 +26,10 @@ static double rate(const hs_case *c, hs_gauge_kind kind) {
                         : 0;
 }
 
-static bool check_quota(hs_case *c) {
+static bool check_quota(hs_rule_context *c) {
     double held = rate(c, HS_GAUGE_THROTTLED);
-    int64_t quota = hs_gauge_of(&c->launch->logs->gauges, HS_GAUGE_QUOTA, 0)->last;
-    if (held < LEAST_SHARE || quota <= 0 || hs_case_found(c, &hs_rule_thread_oversubscription))
+    int64_t quota = hs_gauge_of(&c->launcher_log->logs->gauges, HS_GAUGE_QUOTA, 0)->last;
+    if (held < LEAST_SHARE || quota <= 0 || hs_context_warning_by(c, &hs_rule_thread_oversubscription))
         return true;
     /* The kernel adds up the time that each core is held. */
     double cores = (double)quota / 1000, share = fmin(held / (held + cores), held);
@@ -41,10 +41,10 @@ static bool check_quota(hs_case *c) {
     hs_text_printf(&f.detail, "the kernel holds it back for about %s of the time; it would use %.1f cores",
                    hs_percent(share).text, cores + held);
     hs_text_add(&f.fix, "raise the CPU limit of the container, pod or batch job");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
-static bool check_swap(hs_case *c) {
+static bool check_swap(hs_rule_context *c) {
     double speed = rate(c, HS_GAUGE_SWAPPED);
     int64_t bytes = hs_scale(c->run_ns, speed);
     if (speed < LEAST_SWAP_RATE || bytes < LEAST_SWAPPED_BYTES)
@@ -55,11 +55,11 @@ static bool check_swap(hs_case *c) {
                    hs_size(hs_scale(HS_SECOND, speed)).text);
     hs_text_add(&f.fix, "is it this job that fills the memory? Then use fewer workers or keep less data in "
                         "it; if not, move it to a quieter machine");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
-static bool check_gpu(hs_case *c, const hs_gauge *throttles) {
-    const hs_gauges *gauges = &c->launch->logs->gauges;
+static bool check_gpu(hs_rule_context *c, const hs_gauge *throttles) {
+    const hs_gauges *gauges = &c->launcher_log->logs->gauges;
     const hs_gauge *job = hs_gauge_of(gauges, HS_GAUGE_GPU_JOB, throttles->device);
     size_t first = stretch_at(throttles, c->a->steps.list.at->start_ns), held = 0;
     int64_t reasons = 0, celsius = hs_gauge_of(gauges, HS_GAUGE_GPU_CELSIUS, throttles->device)->peak;
@@ -86,14 +86,14 @@ static bool check_gpu(hs_case *c, const hs_gauge *throttles) {
             ? "check its cooling and its power supply; `nvidia-smi -q -d PERFORMANCE` shows the present state"
             : "that is usual for a busy GPU; `nvidia-smi -q -d POWER,CLOCK` shows whether its limits were "
               "lowered");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
-static bool check(hs_case *c) {
-    if (!c->launch || !c->steps->count)
+static bool check(hs_rule_context *c) {
+    if (!c->launcher_log || !c->steps->count)
         return true;
     bool ok = check_quota(c) && check_swap(c);
-    const hs_gauges *gauges = &c->launch->logs->gauges;
+    const hs_gauges *gauges = &c->launcher_log->logs->gauges;
     for (size_t i = 0; ok && i < gauges->list.len; i++)
         ok = gauges->list.at[i].kind != HS_GAUGE_GPU_THROTTLES || check_gpu(c, &gauges->list.at[i]);
     return ok;
@@ -101,7 +101,7 @@ static bool check(hs_case *c) {
 
 const hs_rule hs_rule_throttled = {
     .name = "throttled",
-    .subject = HS_OF_STALLS,
+    .subject = HS_CATEGORY_STALLS,
     .summary = "A CPU quota, swapping, heat or power holds the job back.",
     .why = "No change to the script helps while the machine withholds what it needs. The finding names the "
            "limit.",

@@ -37,7 +37,7 @@ static double scaling_ns(int64_t dur_ns, double elements) {
                         : (double)hs_max(0, dur_ns - 20 * HS_US);
 }
 
-static void watch(const hs_case *c, const hs_span *forward, survey *s) {
+static void watch(const hs_rule_context *c, const hs_span *forward, survey *s) {
     const hs_events *events = &c->profile->events;
     int64_t ops = 0;
     size_t row = hs_count_until(events->start_ns, events->rows.len, sizeof(int64_t), forward->start_ns - 1);
@@ -60,7 +60,7 @@ static bool feeds_back(const hs_profile *p, hs_scope_id scope) {
     return false;
 }
 
-static survey take_survey(const hs_case *c, hs_series_id id) {
+static survey take_survey(const hs_rule_context *c, hs_series_id id) {
     const hs_profile *p = c->profile;
     survey s = {.id = id};
     const hs_span *fetch = &(hs_span){.subject = HS_NONE};
@@ -79,12 +79,12 @@ static survey take_survey(const hs_case *c, hs_series_id id) {
         s.calls++;
         s.small_calls += hs_max(span->batch, step->fed ? fetch->batch : 0) > LARGEST_TINY_BATCH;
         if (!span->batch || hs_max(span->batch, step->fed ? fetch->batch : 0) > LARGEST_SMALL_BATCH ||
-            (span->scope != HS_NONE && c->explained[span->scope]))
+            (span->scope != HS_NONE && c->claimed[span->scope]))
             continue;
         if (!s.tiny_calls++) {
             s.forward = span;
             s.fed = step->fed;
-            s.loader = step->fed && p->recorded ? hs_case_loader(c, fetch->subject) : NULL;
+            s.loader = step->fed && p->recorded ? hs_context_loader(c, fetch->subject) : NULL;
         }
         if (step->window != HS_NONE || !p->recorded)
             watch(c, span, &s);
@@ -93,7 +93,7 @@ static survey take_survey(const hs_case *c, hs_series_id id) {
 }
 
 /* The share of forward and backward time that does not grow with the batch. */
-static double fixed_share(const hs_case *c, const survey *s) {
+static double fixed_share(const hs_rule_context *c, const survey *s) {
     if (!c->a->devices.len)
         return s->watched_ns && !s->large_input ? 1 - s->scaling_ns / (double)s->watched_ns : 0;
     const hs_device *device = c->a->devices.at;
@@ -102,32 +102,33 @@ static double fixed_share(const hs_case *c, const survey *s) {
 }
 
 /* The line that gives the size, if the source shows it; else the one that makes the batch. */
-static bool locate(const hs_case *c, const survey *s, hs_finding *f) {
+static bool locate(const hs_rule_context *c, const survey *s, hs_finding *f) {
     const hs_profile *p = c->profile;
     bool by_loader = s->loader && s->loader->made_at != HS_NONE && s->loader->batch == s->forward->batch;
     hs_scope_id user = by_loader ? s->loader->made_at : s->forward->scope;
     if (user == HS_NONE)
         return true;
     bool by_trainer;
-    f->at = hs_case_loader_place(c, s->loader, "per_device_train_batch_size", &by_trainer);
+    f->at = hs_locate_loader_option(c, s->loader, "per_device_train_batch_size", &by_trainer);
     f->remedy.name = by_loader || by_trainer ? "loader_batch" : "cut_batch";
     f->remedy.lines[0] = f->at;
     if ((f->remedy.by_trainer = by_trainer))
         return true;
-    hs_place used = f->at = hs_place_of(p, user), defined = {0};
+    hs_place used = f->at = hs_location_of(p, user), defined = {0};
     for (size_t i = 0; i < p->lines.len; i++) {
         const hs_lines *note = &p->lines.at[i];
         if (note->kind == HS_LINES_SET_BATCH_SIZE && note->file == p->scopes.at[user].file &&
             note->last == used.line)
-            *(note->text ? &defined : &f->at) = hs_place_at(p, note->file, note->first);
+            *(note->text ? &defined : &f->at) = hs_location_at(p, note->file, note->first);
     }
     uint8_t *labels = hs_feeding_labels(p);
     hs_scope_id maker = HS_NONE;
     for (hs_scope_id id = 0; labels && !by_loader && id < p->scopes.len; id++)
         if (labels[id] == HS_FEED_MAKES && p->scopes.at[id].parent == p->scopes.at[user].parent &&
-            c->totals[id].self_ns && (maker == HS_NONE || c->totals[id].ops > c->totals[maker].ops))
+            c->inclusive_costs[id].self_ns &&
+            (maker == HS_NONE || c->inclusive_costs[id].ops > c->inclusive_costs[maker].ops))
             maker = id;
-    hs_place made = hs_place_of(p, maker);
+    hs_place made = hs_location_of(p, maker);
     if (!by_loader) {
         f->remedy.lines[0] = f->at = defined.file ? defined : made.file ? made : used;
         f->remedy.lines[1] = made;
@@ -139,7 +140,7 @@ static bool locate(const hs_case *c, const survey *s, hs_finding *f) {
     return labels != NULL;
 }
 
-static bool check_series(hs_case *c, hs_series_id id, hs_finding *f) {
+static bool check_series(hs_rule_context *c, hs_series_id id, hs_finding *f) {
     const hs_series *series = &c->a->steps.series[id];
     survey s = take_survey(c, id);
     /* Forward passes with no loader behind them may be generation or serving, where the batch is not a
@@ -156,15 +157,15 @@ static bool check_series(hs_case *c, hs_series_id id, hs_finding *f) {
     double saving =
         hs_share(fixed_ns, series->mean_ns) * series->run_share * (1 - hs_share(batch, suggested));
     if (fixed < (is_small ? LEAST_SMALL_FIXED_SHARE : LEAST_FIXED_SHARE) ||
-        saving < LEAST_RUN_SHARE * c->unwaited ||
+        saving < LEAST_RUN_SHARE * c->active_share ||
         (is_small && (series->count < LEAST_SMALL_STEPS || batch <= LARGEST_TINY_BATCH)))
         return true;
     if (f->saving > 0) {
         f->saving += saving;
-        hs_finding_relate(f, hs_place_of(c->profile, s.loader ? s.loader->made_at : HS_NONE),
+        hs_finding_relate(f, hs_location_of(c->profile, s.loader ? s.loader->made_at : HS_NONE),
                           "evaluation has a tiny batch too");
         if (s.loader && s.loader->batch == batch && !(s.loader->flags & HS_LOADER_BY_LIBRARY))
-            f->remedy.lines[2] = hs_place_of(c->profile, s.loader->made_at);
+            f->remedy.lines[2] = hs_location_of(c->profile, s.loader->made_at);
         return true;
     }
     *f = (hs_finding){
@@ -175,8 +176,8 @@ static bool check_series(hs_case *c, hs_series_id id, hs_finding *f) {
         .remedy = {.present = batch, .wanted = suggested, .keeps_steps = id != HS_SERIES_MAIN},
         .evidence = {{"batch_size", batch}, {"fixed_share", fixed}, {"fixed_us", (double)fixed_ns / HS_US}},
     };
-    hs_say_function(&f->message, c->profile, s.forward->scope,
-                    id == HS_SERIES_MAIN ? "the loop" : "the evaluation loop");
+    hs_format_function(&f->message, c->profile, s.forward->scope,
+                       id == HS_SERIES_MAIN ? "the loop" : "the evaluation loop");
     hs_text_printf(&f->message, " gives the model only %u sample%s at a time", batch, hs_plural(batch));
     if (c->a->devices.len)
         hs_text_printf(&f->detail, "the GPU waits for its next small kernel %s of the time",
@@ -197,18 +198,18 @@ static bool check_series(hs_case *c, hs_series_id id, hs_finding *f) {
     return ok;
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     hs_finding f = {0};
     if (!check_series(c, HS_SERIES_MAIN, &f) || !check_series(c, HS_SERIES_EVALUATION, &f)) {
         hs_finding_free(&f);
         return false;
     }
-    return !(f.saving > 0) || hs_case_add(c, &f);
+    return !(f.saving > 0) || hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_tiny_batch = {
     .name = "tiny-batch",
-    .subject = HS_OF_COMPUTE,
+    .subject = HS_CATEGORY_COMPUTE,
     .summary = "The batch is so small that fixed costs rule, or the device is mostly empty.",
     .why = "A step pays for every operator call and for the whole update, however few samples it has. A "
            "larger batch changes the optimisation, so the learning rate may have to follow.",

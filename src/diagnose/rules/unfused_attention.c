@@ -19,7 +19,7 @@ typedef struct {
     bool drops;
 } blocks;
 
-static bool add_block(const hs_case *c, blocks *all, block b) {
+static bool add_block(const hs_rule_context *c, blocks *all, block b) {
     const hs_events *events = &c->profile->events;
     all->first = all->count++ ? all->first : b;
     bool ok = true;
@@ -41,7 +41,7 @@ static bool is_over_pairs(const hs_profile *p, hs_row softmax) {
                           shape.at[shape.len - 2] >= LEAST_QUERIES);
 }
 
-static bool find_blocks(const hs_case *c, blocks *all) {
+static bool find_blocks(const hs_rule_context *c, blocks *all) {
     const hs_events *events = &c->profile->events;
     block open = {HS_NONE, HS_NONE};
     int between = 0;
@@ -65,9 +65,9 @@ static bool find_blocks(const hs_case *c, blocks *all) {
     return true;
 }
 
-static double share_of(const hs_case *c, const blocks *all) {
+static double share_of(const hs_rule_context *c, const blocks *all) {
     double share = 0;
-    for (hs_piece piece = {0}; all->count && hs_case_next_piece(c, &piece);) {
+    for (hs_compute_event piece = {0}; all->count && hs_cost_next_compute_event(c, &piece);) {
         if (piece.op == HS_NONE)
             continue;
         bool is_backward = hs_event_is_backward(c->a, piece.op);
@@ -78,7 +78,7 @@ static double share_of(const hs_case *c, const blocks *all) {
     return fmin(share, 1);
 }
 
-static bool report(hs_case *c, const blocks *all, double share) {
+static bool report(hs_rule_context *c, const blocks *all, double share) {
     const hs_profile *p = c->profile;
     hs_scope_id scope = hs_event_scope(c->a, all->first.scores);
     hs_dims shape = hs_data_shape(p, all->first.softmax);
@@ -88,14 +88,15 @@ static bool report(hs_case *c, const blocks *all, double share) {
     bool gains = c->device || !all->drops;
     hs_finding f = {
         .severity = gains ? HS_WARNING : HS_NOTE,
-        .at = hs_place_of(p, scope),
+        .at = hs_location_of(p, scope),
         .saving = gains ? share * 0.6 : 0,
-        .evidence = {{"calls_per_step", hs_share(all->count, hs_case_seen_steps(c))}, {"run_share", share}},
+        .evidence = {{"calls_per_step", hs_share(all->count, hs_cost_profiled_steps(c))},
+                     {"run_share", share}},
     };
-    hs_finding_relate(&f, hs_place_of(p, hs_event_scope(c->a, all->first.softmax)), "the softmax");
-    hs_finding_relate(&f, hs_place_of(p, hs_event_scope(c->a, all->first.result)),
+    hs_finding_relate(&f, hs_location_of(p, hs_event_scope(c->a, all->first.softmax)), "the softmax");
+    hs_finding_relate(&f, hs_location_of(p, hs_event_scope(c->a, all->first.result)),
                       "the weights meet the values");
-    hs_say_function(&f.message, p, scope, "the model");
+    hs_format_function(&f.message, p, scope, "the model");
     hs_text_printf(&f.message, " works out attention step by step, in %s of the run", hs_percent(share).text);
     hs_text_add(&f.detail, "it writes the whole matrix of scores");
     if (shape.len >= 2)
@@ -108,14 +109,14 @@ static bool report(hs_case *c, const blocks *all, double share) {
                   : "call F.scaled_dot_product_attention(q, k, v), with is_causal= or attn_mask= for a mask");
     if (!gains)
         hs_text_add(&f.fix, "; on a CPU that helps only without dropout");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     blocks all = {0};
     bool ok = find_blocks(c, &all);
     double share = ok ? share_of(c, &all) : 0;
-    ok = ok && (share < LEAST_SHARE * c->unwaited || report(c, &all, share));
+    ok = ok && (share < LEAST_SHARE * c->active_share || report(c, &all, share));
     hs_map_free(&all.ops);
     hs_map_free(&all.nodes);
     return ok;
@@ -123,7 +124,7 @@ static bool check(hs_case *c) {
 
 const hs_rule hs_rule_unfused_attention = {
     .name = "unfused-attention",
-    .subject = HS_OF_COMPUTE,
+    .subject = HS_CATEGORY_COMPUTE,
     .summary = "A matrix product, a softmax and another product are written out by hand.",
     .why = "Written out, attention stores a score for every pair of positions, and reads it back for the "
            "mask, the softmax and backward. The fused "

@@ -2,18 +2,18 @@
 
 #define LEAST_SHARE 0.08
 
-static bool check(hs_case *c) {
-    hs_tally copies = hs_uploads(c, HS_UPLOAD_PAGEABLE);
+static bool check(hs_rule_context *c) {
+    hs_line_costs copies = hs_h2d_copies(c, HS_H2D_PAGEABLE);
     if (copies.all.count < 2 || copies.all.share < LEAST_SHARE || c->steps->count < 2)
         return true;
-    const hs_loader *loader = hs_case_main_loader(c);
+    const hs_loader *loader = hs_context_main_loader(c);
     bool by_trainer = false, by_loader = loader && !(loader->flags & HS_LOADER_PINS);
-    hs_place copy = hs_place_of(c->profile, hs_tally_top(&copies).scope);
+    hs_place copy = hs_location_of(c->profile, hs_line_costs_top(&copies).scope);
     hs_finding f = {
         .severity = HS_WARNING,
-        .at = by_loader
-                  ? hs_place_or(hs_case_loader_place(c, loader, "dataloader_pin_memory", &by_trainer), copy)
-                  : copy,
+        .at = by_loader ? hs_place_or(
+                              hs_locate_loader_option(c, loader, "dataloader_pin_memory", &by_trainer), copy)
+                        : copy,
         .saving = copies.all.share / 2,
         .evidence = {{"copies", (double)copies.all.count},
                      {"copy_us", hs_share(copies.all.ns, copies.all.count) / HS_US},
@@ -35,12 +35,12 @@ static bool check(hs_case *c) {
         : by_loader || !c->steps->hand_fed
             ? "pass pin_memory=True to the DataLoader, and non_blocking=True to .to()"
             : "keep the data in pinned memory, by .pin_memory(), and pass non_blocking=True to .to()");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_unpinned_memory = {
     .name = "unpinned-memory",
-    .subject = HS_OF_INPUT,
+    .subject = HS_CATEGORY_INPUT,
     .summary = "Large copies to the GPU from pageable memory hold up the step.",
     .why = "The driver first copies pageable memory into a pinned buffer, and the host waits meanwhile. From "
            "pinned memory the GPU fetches "

@@ -1,7 +1,7 @@
 #include "analyze/attribution.h"
 #include "diagnose/context.h"
 
-static void say_parameters(const hs_case *c, const hs_clue *clue, hs_finding *f) {
+static void say_parameters(const hs_rule_context *c, const hs_clue *clue, hs_finding *f) {
     hs_text_add(&f->message, hs_name(c->profile, clue->name));
     if (clue->number > 1)
         hs_text_printf(&f->message, " and %s more parameter%s", hs_number(clue->number - 1).text,
@@ -19,7 +19,7 @@ static hs_scope_id call_of(const hs_profile *p, hs_str path) {
 }
 
 /* The first operator after that call, and before backward, that lets no gradient through. */
-static hs_scope_id cut_after(const hs_case *c, hs_scope_id call) {
+static hs_scope_id cut_after(const hs_rule_context *c, hs_scope_id call) {
     const hs_events *events = &c->profile->events;
     bool called = false;
     for (hs_row row = 0; c->a->scope && row < events->rows.len; row++) {
@@ -34,25 +34,26 @@ static hs_scope_id cut_after(const hs_case *c, hs_scope_id call) {
     return HS_NONE;
 }
 
-static bool check_unused(hs_case *c) {
+static bool check_unused(hs_rule_context *c) {
     const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_UNUSED);
     if (!clue || !clue->number)
         return true;
     hs_scope_id call = call_of(c->profile, clue->text), cut = call == HS_NONE ? HS_NONE : cut_after(c, call);
-    hs_place made = hs_case_place(c, clue), called = hs_place_of(c->profile, call);
+    hs_place made = hs_locate_observation(c, clue), called = hs_location_of(c->profile, call);
     hs_finding f = {
         .severity = clue->flags & HS_CLUE_BY_LIBRARY ? HS_NOTE : HS_WARNING,
-        .at =
-            hs_place_or(hs_place_or(hs_place_of(c->profile, cut), called),
-                        hs_place_or(made, hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER)))),
+        .at = hs_place_or(
+            hs_place_or(hs_location_of(c->profile, cut), called),
+            hs_place_or(made, hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER)))),
     };
     hs_finding_relate(&f, called, "it is called here");
     hs_finding_relate(&f, made, "it is made here");
     /* A module that is cut off from the loss also builds graphs for nothing, and no_grad() would hide the
      * fault. */
-    for (size_t i = c->out->len; called.file && i-- > 0;)
-        if (c->out->at[i].rule == &hs_rule_missing_no_grad && hs_place_equal(c->out->at[i].at, called))
-            hs_findings_drop(c->out, i);
+    for (size_t i = c->findings->len; called.file && i-- > 0;)
+        if (c->findings->at[i].rule == &hs_rule_missing_no_grad &&
+            hs_location_equal(c->findings->at[i].at, called))
+            hs_findings_drop(c->findings, i);
     say_parameters(c, clue, &f);
     hs_text_printf(&f.message, " never get%s a gradient", clue->number > 1 ? "" : "s");
     hs_text_printf(&f.detail, "these %s weights are in the optimizer, but stay as they began; %s",
@@ -64,16 +65,16 @@ static bool check_unused(hs_case *c) {
                     ? "is its result dropped, detached or made under no_grad()? If it is meant to stay "
                       "fixed, call requires_grad_(False) on it"
                     : "should forward() use it? If not, remove it, or call requires_grad_(False) on it");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
-static bool check_orphans(hs_case *c) {
+static bool check_orphans(hs_rule_context *c) {
     const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_ORPHANS);
     if (!clue || !clue->number || hs_profile_clue(c->profile, HS_CLUE_REMADE))
         return true;
     bool unregistered = clue->flags & HS_CLUE_UNREGISTERED;
-    hs_place made = hs_case_place(c, clue),
-             optimizer = hs_case_place(c, hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER));
+    hs_place made = hs_locate_observation(c, clue),
+             optimizer = hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER));
     hs_finding f = {.severity = HS_WARNING,
                     .at = unregistered ? hs_place_or(made, optimizer) : hs_place_or(optimizer, made)};
     hs_finding_relate(&f, made, "it is made here");
@@ -86,20 +87,20 @@ static bool check_orphans(hs_case *c) {
                                        "modules in an nn.ModuleList or nn.ModuleDict"
                                      : "should they learn? Then give them to the optimizer; if not, call "
                                        "requires_grad_(False) on them, which also spares backward");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
-static bool check_remade(hs_case *c) {
+static bool check_remade(hs_rule_context *c) {
     const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_REMADE);
     if (!clue)
         return true;
-    hs_finding f = {.severity = HS_WARNING, .at = hs_case_place(c, clue)};
+    hs_finding f = {.severity = HS_WARNING, .at = hs_locate_observation(c, clue)};
     hs_text_printf(&f.message, "forward() makes a new %s in every call, so that layer never learns",
                    hs_name(c->profile, clue->name));
     hs_text_add(&f.detail,
                 "its weights get gradients, but are in no optimizer, and are thrown away after each step");
     hs_text_add(&f.fix, "make it once, in __init__(), and keep it as an attribute");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
 static bool has_span(const hs_profile *p, hs_span_kind kind) {
@@ -117,10 +118,10 @@ static hs_scope_id first_call(const hs_profile *p) {
 }
 
 /* Where the way from the loss to the update is broken. */
-static void locate_break(const hs_case *c, const hs_clue *idle, bool steps, hs_finding *f) {
+static void locate_break(const hs_rule_context *c, const hs_clue *idle, bool steps, hs_finding *f) {
     const hs_profile *p = c->profile;
-    hs_place backward = hs_case_place(c, hs_profile_clue(p, HS_CLUE_BACKWARD));
-    f->at = steps ? hs_case_place(c, hs_profile_clue(p, HS_CLUE_UPDATE)) : backward;
+    hs_place backward = hs_locate_observation(c, hs_profile_clue(p, HS_CLUE_BACKWARD));
+    f->at = steps ? hs_locate_observation(c, hs_profile_clue(p, HS_CLUE_UPDATE)) : backward;
     if (!steps) {
         hs_text_add(&f->fix, "is a call of the optimizer's step() missing after this line?");
     } else if (idle->flags & HS_CLUE_REACHED) {
@@ -128,43 +129,43 @@ static void locate_break(const hs_case *c, const hs_clue *idle, bool steps, hs_f
                     "does zero_grad() come between backward() and step()? Then move it before backward()");
     } else if (has_span(p, HS_SPAN_BACKWARD)) {
         hs_scope_id call = first_call(p);
-        f->at = hs_place_or(hs_place_of(p, call == HS_NONE ? HS_NONE : cut_after(c, call)), backward);
+        f->at = hs_place_or(hs_location_of(p, call == HS_NONE ? HS_NONE : cut_after(c, call)), backward);
         hs_text_add(&f->fix, "no gradient comes back from the loss; does it pass through .item(), detach(), "
                              "argmax() or a new tensor?");
     } else {
         hs_text_add(&f->fix, "is a call of backward() on the loss missing before this line?");
     }
-    f->at = hs_place_or(f->at, hs_case_place(c, idle));
+    f->at = hs_place_or(f->at, hs_locate_observation(c, idle));
     hs_finding_relate(f, backward, "the backward pass");
-    hs_finding_relate(f, hs_case_place(c, idle), "the optimizer");
+    hs_finding_relate(f, hs_locate_observation(c, idle), "the optimizer");
 }
 
-static bool check_idle(hs_case *c) {
+static bool check_idle(hs_rule_context *c) {
     const hs_profile *p = c->profile;
     const hs_clue *idle = hs_profile_clue(p, HS_CLUE_IDLE_OPTIMIZER);
     bool steps = idle && has_span(p, HS_SPAN_OPTIMIZER);
     if (!idle || idle->value == 0 || (steps && p->training.layers.len) ||
-        hs_case_found(c, &hs_rule_unused_parameters))
+        hs_context_warning_by(c, &hs_rule_unused_parameters))
         return true;
     /* no_grad() would hide that no backward pass reaches the model. */
-    for (size_t i = c->out->len; steps && !(idle->flags & HS_CLUE_REACHED) && i-- > 0;)
-        if (c->out->at[i].rule == &hs_rule_missing_no_grad)
-            hs_findings_drop(c->out, i);
+    for (size_t i = c->findings->len; steps && !(idle->flags & HS_CLUE_REACHED) && i-- > 0;)
+        if (c->findings->at[i].rule == &hs_rule_missing_no_grad)
+            hs_findings_drop(c->findings, i);
     hs_finding f = {.severity = HS_WARNING, .evidence = {{"elements", idle->value}}};
     hs_text_printf(&f.message, "%s %s, so nothing is learned", hs_name(p, idle->name),
                    steps ? "steps without any gradient" : "never steps");
     hs_text_printf(&f.detail, "its %s weights stay as they began", hs_number((int64_t)idle->value).text);
     locate_break(c, idle, steps, &f);
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     return check_unused(c) && check_orphans(c) && check_remade(c) && check_idle(c);
 }
 
 const hs_rule hs_rule_unused_parameters = {
     .name = "unused-parameters",
-    .subject = HS_OF_HEALTH,
+    .subject = HS_CATEGORY_HEALTH,
     .summary = "Trainable parameters get no gradient, or are in no optimizer.",
     .why = "A layer that `forward` skips, or that the optimizer was never given, keeps its random weights. "
            "The model trains, only worse.",

@@ -43,7 +43,7 @@ typedef struct {
 } history;
 
 /* The line that applies the most sigmoids; for a module, the line that made it. */
-static hs_place saturating_line(const hs_case *c) {
+static hs_place saturating_line(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
     const hs_clue *module = NULL;
     for (const hs_clue *clue = p->clues.at; clue != hs_vec_end(&p->clues); clue++)
@@ -51,53 +51,53 @@ static hs_place saturating_line(const hs_case *c) {
             hs_name_matches(hs_name(p, clue->name), "^Sigmoid$|^Hardsigmoid$") &&
             (!module || clue->number > module->number))
             module = clue;
-    hs_tally calls = {0};
+    hs_line_costs calls = {0};
     for (hs_row row = 0; row < p->events.rows.len; row++)
         if (c->a->outer_op[row] == row &&
             hs_name_matches(hs_name(p, p->events.name[row]), "^aten::sigmoid$|^aten::hardsigmoid$"))
-            hs_tally_add(&calls, c, hs_event_scope(c->a, row), 1, 1);
-    if (calls.all.count < 3 * hs_case_seen_steps(c) && !(module && module->number >= 3))
+            hs_line_costs_add(&calls, c, hs_event_scope(c->a, row), 1, 1);
+    if (calls.all.count < 3 * hs_cost_profiled_steps(c) && !(module && module->number >= 3))
         return (hs_place){0};
-    return hs_place_or(hs_case_place(c, module), hs_place_of(p, hs_tally_top(&calls).scope));
+    return hs_place_or(hs_locate_observation(c, module), hs_location_of(p, hs_line_costs_top(&calls).scope));
 }
 
 static bool is_inside(const char *parameter, const char *path) {
     return hs_starts_with(parameter, path) && (!*path || parameter[strlen(path)] == '.');
 }
 
-static hs_place maker_of(const hs_case *c, const char *parameter) {
+static hs_place maker_of(const hs_rule_context *c, const char *parameter) {
     const hs_profile *p = c->profile;
     const hs_clue *found = NULL;
     for (const hs_clue *clue = p->clues.at; clue != hs_vec_end(&p->clues); clue++)
         if (clue->kind == HS_CLUE_MODULE && is_inside(parameter, hs_name(p, clue->text)))
             found = clue;
-    return hs_case_place(c, found);
+    return hs_locate_observation(c, found);
 }
 
 /* The user's loop that runs the layer and those after it, if there is one. */
-static hs_place loop_over(const hs_case *c, const char *parameter) {
+static hs_place loop_over(const hs_rule_context *c, const char *parameter) {
     const hs_profile *p = c->profile;
     for (hs_scope_id id = 0; id < p->scopes.len; id++) {
         hs_scope_id line = hs_scope_nearest(p, id, HS_SCOPE_LINE);
         if (p->scopes.at[id].kind == HS_SCOPE_MODULE && p->scopes.at[id].name &&
             is_inside(parameter, hs_name(p, p->scopes.at[id].name)) && line != HS_NONE &&
             p->scopes.at[line].hits >= 3 * p->scopes.at[id].hits)
-            return hs_place_of(p, line);
+            return hs_location_of(p, line);
     }
     return (hs_place){0};
 }
 
-static bool report(hs_case *c, const history *h) {
+static bool report(hs_rule_context *c, const history *h) {
     const hs_profile *p = c->profile;
     const cut *seen = &h->latest;
     const char *first = hs_name(p, seen->first->name);
-    hs_place saturating = saturating_line(c), start = hs_case_mention(c, "init", 0),
+    hs_place saturating = saturating_line(c), start = hs_locate_config_site(c, "init", 0),
              made = maker_of(c, first);
     hs_finding f = {
         .severity = h->in_a_row >= LEAST_SAMPLES ? HS_ERROR : HS_WARNING,
         .at = hs_place_or(hs_place_or(saturating, start),
                           hs_place_or(hs_place_or(loop_over(c, first), made),
-                                      hs_place_of(p, hs_case_model_call(c, INT64_MAX)))),
+                                      hs_location_of(p, hs_context_model_call(c, INT64_MAX)))),
         .evidence = {{"first_norm", seen->first->norm},
                      {"largest_norm", seen->strongest->norm},
                      {"layers", (double)seen->faint},
@@ -124,10 +124,10 @@ static bool report(hs_case *c, const history *h) {
                        "connections or normalisation"
                      : "does something between the layers scale the gradient down? If not, add residual "
                        "connections or normalisation");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     const hs_layer_sample *samples = c->profile->training.layers.at,
                           *end = hs_vec_end(&c->profile->training.layers);
     HS_VEC(history) all = {0};
@@ -143,8 +143,8 @@ static bool check(hs_case *c) {
                            seen.faint ? seen : h->latest};
     }
     /* Gradients that explode leave all other layers faint beside them. */
-    for (size_t i = 0;
-         ok && i < all.len && !hs_case_found(c, &hs_rule_exploding_gradient) && !hs_case_found(c, c->rule);
+    for (size_t i = 0; ok && i < all.len && !hs_context_warning_by(c, &hs_rule_exploding_gradient) &&
+                       !hs_context_warning_by(c, c->rule);
          i++) {
         const history *h = &all.at[i];
         if (h->faint >= LEAST_SAMPLES && (h->in_a_row >= LEAST_SAMPLES || h->faint * 4 >= h->samples * 3))
@@ -157,7 +157,7 @@ static bool check(hs_case *c) {
 
 const hs_rule hs_rule_vanishing_gradient = {
     .name = "vanishing-gradient",
-    .subject = HS_OF_HEALTH,
+    .subject = HS_CATEGORY_HEALTH,
     .summary = "The early layers get almost no gradient.",
     .why = "Each saturating activation, and each matrix of small weights, shrinks the gradient on its way "
            "back. The last layers still learn, so the global norm looks sound.",

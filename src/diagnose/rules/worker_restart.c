@@ -14,7 +14,7 @@ typedef struct {
 
 typedef HS_VEC(site) sites;
 
-static bool gather(const hs_case *c, sites *all) {
+static bool gather(const hs_rule_context *c, sites *all) {
     const hs_profile *p = c->profile;
     hs_map index = {0};
     const hs_loader *loader = NULL;
@@ -23,10 +23,10 @@ static bool gather(const hs_case *c, sites *all) {
         const hs_span *span = &p->spans.at[i];
         if (span->kind != HS_SPAN_FETCH)
             continue;
-        loader = loader && loader->number == span->subject ? loader : hs_case_loader(c, span->subject);
+        loader = loader && loader->number == span->subject ? loader : hs_context_loader(c, span->subject);
         if (!loader || !loader->workers)
             continue;
-        hs_place made = hs_place_of(p, loader->made_at);
+        hs_place made = hs_location_of(p, loader->made_at);
         site *s = hs_map_item(&index, (uintptr_t)made.file + ((uint64_t)made.line << 48), all);
         if (!(ok = s))
             break;
@@ -54,26 +54,26 @@ static int64_t avoidable_ns(const site *s) {
     return s->starts > LEAST_RESTARTS - 1 ? hs_max(0, s->restart_ns - (s->starts - 1) * batch_ns) : 0;
 }
 
-static hs_remedy remedy_for(const hs_case *c, const sites *all, const site *worst) {
+static hs_remedy remedy_for(const hs_rule_context *c, const sites *all, const site *worst) {
     hs_remedy remedy = {worst->other ? "loader_in_loop" : "persistent_workers", .reach = HS_REACHES_CORES,
                         .present = worst->loader->workers, .passes = LEAST_RESTARTS};
-    remedy.lines[0] = hs_case_loader_place(c, worst->loader, "dataloader_num_workers", &remedy.by_trainer);
+    remedy.lines[0] = hs_locate_loader_option(c, worst->loader, "dataloader_num_workers", &remedy.by_trainer);
     bool by_trainer;
     for (size_t i = 0, len = 1; i < all->len && len < HS_COUNT(remedy.lines); i++) {
         const site *s = &all->at[i];
-        hs_place place = hs_case_loader_place(c, s->loader, "dataloader_num_workers", &by_trainer);
+        hs_place place = hs_locate_loader_option(c, s->loader, "dataloader_num_workers", &by_trainer);
         if (s != worst && avoidable_ns(s) && !s->other == !worst->other && by_trainer == remedy.by_trainer)
             remedy.lines[len++] = place;
     }
     return remedy;
 }
 
-static bool report(hs_case *c, const sites *all, const site *s, double share) {
+static bool report(hs_rule_context *c, const sites *all, const site *s, double share) {
     bool by_trainer;
     int64_t restarts = s->starts - 1, batches = s->steady_fetches / s->starts + 1;
     hs_finding f = {
         .severity = HS_WARNING,
-        .at = hs_case_loader_place(c, s->loader, "dataloader_num_workers", &by_trainer),
+        .at = hs_locate_loader_option(c, s->loader, "dataloader_num_workers", &by_trainer),
         .saving = share,
         .remedy = remedy_for(c, all, s),
         .evidence = {{"restarts", (double)restarts},
@@ -81,7 +81,7 @@ static bool report(hs_case *c, const sites *all, const site *s, double share) {
                      {"run_share", share}},
     };
     if (s->other)
-        hs_finding_relate(&f, hs_case_caller(c, s->loader->made_at), "it is called from here");
+        hs_finding_relate(&f, hs_locate_caller(c, s->loader->made_at), "it is called from here");
     hs_text_printf(&f.message, "this loader starts its %u worker%s anew for every pass over the data",
                    s->loader->workers, hs_plural(s->loader->workers));
     hs_text_printf(
@@ -94,10 +94,10 @@ static bool report(hs_case *c, const sites *all, const site *s, double share) {
     hs_text_printf(&f.fix, "%s %spersistent_workers=True",
                    s->other && !by_trainer ? "make the loader once, outside the loop, and pass" : "pass",
                    by_trainer ? "dataloader_" : "");
-    return hs_case_add(c, &f);
+    return hs_rule_add_finding(c, &f);
 }
 
-static bool check(hs_case *c) {
+static bool check(hs_rule_context *c) {
     sites all = {0};
     bool ok = !c->profile->recorded || gather(c, &all);
     const site *worst = NULL;
@@ -115,7 +115,7 @@ static bool check(hs_case *c) {
 
 const hs_rule hs_rule_worker_restart = {
     .name = "worker-restart",
-    .subject = HS_OF_INPUT,
+    .subject = HS_CATEGORY_INPUT,
     .summary = "The first batch of each epoch waits for new workers.",
     .why = "A DataLoader stops its workers at the end of every pass and starts new ones for the next. With "
            "short epochs, that is most of "
