@@ -1,16 +1,19 @@
+/* classifier_findings.c: turns the classifier's probabilities and attention into findings. */
 #include "diagnose/classifier_findings.h"
 
 #include "analyze/attribution.h"
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 #include <math.h>
 
-#define AGREES 0.5f
-#define SURE 0.9f
-/* Tokens with this part of the most attention that any has are what the model looks at. */
-#define ATTENDED 0.25f
-/* They must take this share of the run, to be worth a question. */
-#define LEAST_SHARE 0.1
+/* The probability that corroborates a rule's finding, or reports a pattern that the user taught. */
+#define LIKELY 0.5f
+/* The probability at which the built-in model reports a fault that no rule found. */
+#define VERY_LIKELY 0.9f
+/* A token counts as attended to if it has this fraction of the highest attention. */
+#define MIN_RELATIVE_ATTENTION 0.25f
+/* The attended tokens must take this share of the run, to be worth a finding. */
+#define MIN_ATTENDED_SHARE 0.1
 
 static const struct {
     const hs_rule *rule;
@@ -30,52 +33,68 @@ static const struct {
     {&hs_rule_unfused_attention, "is attention written out by hand?"},
 };
 
+/* The part of the timeline that the classifier attends to for one class. */
 typedef struct {
     hs_attended kinds;
-    hs_line_costs lines;
-    double share;
-    const hs_token *token; /* The one with the most attention. */
-    const char *op;        /* One of that token's; NULL for time between operators. */
+    hs_line_costs lines;       /* Their shares are of the attention, not of the run. */
+    double run_share;          /* Of the attended tokens. */
+    const hs_token *top_token; /* The token with the most attention. */
+    const char *top_op;        /* An operator of that token; NULL if it is the time between operators. */
 } focus;
 
-static focus focus_of(const hs_rule_context *c, const hs_view *view, size_t class) {
-    const hs_sight *sight = &view->sight;
-    float attention[HS_MOST_TOKENS], most = 0;
+/* Never 0, so that a token's attention can be divided by its time. */
+static int64_t event_ns(const hs_beat *event) {
+    return event->dur_ns + event->gap_ns + 1;
+}
+
+/* Shares each attended token's attention among its events by their time, and sums that by line. */
+static void find_attended_lines(const hs_rule_context *c, const hs_sight *inference, const float *attention,
+                                float threshold, focus *out) {
+    const hs_beat *first = inference->beats.at, *end = hs_vec_end(&inference->beats);
     double token_ns[HS_MOST_TOKENS] = {0};
-    focus f = {.token = sight->tokens.at};
-    hs_sight_attention(sight, &view->head, class, attention);
-    for (size_t t = 0; t < sight->tokens.len; t++) {
-        f.token = attention[t] > most ? &sight->tokens.at[t] : f.token;
-        most = fmaxf(most, attention[t]);
+    for (const hs_beat *event = first; event != end; event++) {
+        uint32_t t = hs_sight_token(inference, event);
+        if (t != HS_NONE)
+            token_ns[t] += (double)event_ns(event);
     }
-    for (size_t t = 0; t < sight->tokens.len; t++) {
-        if (attention[t] < ATTENDED * most)
+    for (const hs_beat *event = first; event != end; event++) {
+        uint32_t t = hs_sight_token(inference, event);
+        if (t == HS_NONE || attention[t] < threshold)
             continue;
-        const float *features = sight->tokens.at[t].features;
-        f.share += fmax(hs_token_share(&sight->tokens.at[t]), pow(features[HS_F_DEVICE_SHARE], 2));
-        if (f.kinds.len < HS_COUNT(f.kinds.at))
-            f.kinds.at[f.kinds.len++] = sight->tokens.at[t].kind;
+        int64_t ns = event_ns(event);
+        hs_line_costs_add(&out->lines, c, hs_beat_scope(c->a, event), ns,
+                          attention[t] * (double)ns / token_ns[t]);
+        if (&inference->tokens.at[t] == out->top_token && event->op != HS_NONE)
+            out->top_op = hs_name(c->profile, c->profile->events.name[event->op]);
     }
-    /* A token's attention is shared among its beats by their time, which the first pass sums. */
-    for (int pass = 0; pass < 2; pass++) {
-        for (const hs_beat *m = sight->beats.at; m != hs_vec_end(&sight->beats); m++) {
-            uint32_t t = hs_sight_token(sight, m);
-            int64_t ns = m->dur_ns + m->gap_ns + 1;
-            if (t == HS_NONE || attention[t] < ATTENDED * most)
-                continue;
-            if (pass)
-                hs_line_costs_add(&f.lines, c, hs_beat_scope(c->a, m), ns,
-                                  attention[t] * (double)ns / token_ns[t]);
-            else
-                token_ns[t] += (double)ns;
-            if (&sight->tokens.at[t] == f.token && m->op != HS_NONE)
-                f.op = hs_name(c->profile, c->profile->events.name[m->op]);
+}
+
+static focus focus_of(const hs_rule_context *c, const hs_view *predictions, size_t class) {
+    const hs_sight *inference = &predictions->sight;
+    const hs_tokens *tokens = &inference->tokens;
+    float attention[HS_MOST_TOKENS], max_attention = 0;
+    focus f = {.top_token = tokens->at};
+    hs_sight_attention(inference, &predictions->head, class, attention);
+    for (size_t t = 0; t < tokens->len; t++) {
+        if (attention[t] > max_attention) {
+            max_attention = attention[t];
+            f.top_token = &tokens->at[t];
         }
     }
+    float threshold = MIN_RELATIVE_ATTENTION * max_attention;
+    for (size_t t = 0; t < tokens->len; t++) {
+        if (attention[t] < threshold)
+            continue;
+        const hs_token *token = &tokens->at[t];
+        f.run_share += fmax(hs_token_share(token), pow(token->features[HS_F_DEVICE_SHARE], 2));
+        if (f.kinds.len < HS_COUNT(f.kinds.at))
+            f.kinds.at[f.kinds.len++] = token->kind;
+    }
+    find_attended_lines(c, inference, attention, threshold, &f);
     return f;
 }
 
-static void word_question(const hs_rule_context *c, const focus *seen, bool is_taught, hs_finding *f) {
+static void format_question(const hs_rule_context *c, const focus *attended, bool is_taught, hs_finding *f) {
     for (size_t i = 0; i < HS_COUNT(questions); i++)
         if (questions[i].rule == c->rule)
             hs_text_add(&f->message, questions[i].question);
@@ -84,100 +103,125 @@ static void word_question(const hs_rule_context *c, const focus *seen, bool is_t
     hs_text_printf(&f->detail, "no rule measured this, but to the learned model the steps look like %s (%s)",
                    is_taught ? "those that it was taught here" : "those of jobs with this fault",
                    hs_percent(f->probability).text);
+    hs_phase phase = attended->top_token->kind.phase;
     hs_text_printf(&f->detail, "; its attention rests on %s%s%s",
-                   seen->op ? seen->op : "the time between operators",
-                   seen->token->kind.phase == HS_PHASE_OTHER ? " and " : " in ",
-                   hs_phase_phrases[seen->token->kind.phase]);
+                   attended->top_op ? attended->top_op : "the time between operators",
+                   phase == HS_PHASE_OTHER ? " and " : " in ", hs_phase_phrases[phase]);
     hs_text_printf(&f->fix, "`hotstep explain %s` shows the fix; if it is wrong, say so with `hotstep learn`",
                    c->rule->name);
 }
 
-/* One cause gives one finding, and the model cannot tell a rule's fault from its symptoms. Without lines, all
- * that parts two causes is whether they lie in the fetch. */
-static bool is_explained(const hs_rule_context *c, focus *seen) {
-    hs_scope_id scope = hs_line_costs_top(&seen->lines).scope;
-    hs_place place = hs_location_of(c->profile, scope);
-    bool in_fetch = seen->token->kind.phase == HS_PHASE_FETCH;
-    for (const hs_finding *f = c->findings->at; f != hs_vec_end(c->findings); f++)
-        if (hs_location_equal(f->at, place) &&
-            (place.file || (f->saving > 0 && (in_fetch || f->rule != &hs_rule_data_loading))))
+/* Whether an earlier finding covers the attended line. The classifier cannot tell a fault from the symptoms
+ * of another, and one cause must give one finding. Where there are no lines, any finding with a saving
+ * counts, except that data-loading covers only the fetch phase. */
+static bool is_covered(const hs_rule_context *c, focus *attended) {
+    hs_scope_id scope = hs_line_costs_top(&attended->lines).scope;
+    hs_place location = hs_location_of(c->profile, scope);
+    bool in_fetch = attended->top_token->kind.phase == HS_PHASE_FETCH;
+    for (const hs_finding *f = c->findings->at; f != hs_vec_end(c->findings); f++) {
+        bool may_be_cause = f->saving > 0 && (in_fetch || f->rule != &hs_rule_data_loading);
+        if (hs_location_equal(f->at, location) && (location.file || may_be_cause))
             return true;
+    }
     return scope != HS_NONE && c->claimed[scope];
 }
 
-static bool is_plausible(const hs_rule_context *c, const focus *seen) {
-    /* Any large allocation may look like a tensor that grows, but only a join can be one. */
-    if (c->rule == &hs_rule_growing_cat && !(seen->op && hs_name_matches(seen->op, "cat|stack")))
+/* Rejects the classifier's known kinds of false alarm, and faults that would cost little. */
+static bool is_plausible(const hs_rule_context *c, const focus *attended) {
+    const char *op = attended->top_op;
+    /* Any large allocation may look like a growing tensor, but only cat or stack can make one. */
+    if (c->rule == &hs_rule_growing_cat && !(op && hs_name_matches(op, "cat|stack")))
         return false;
     /* Sparse updates are what this rule would advise. */
-    if (c->rule == &hs_rule_slow_optimizer && seen->op && strstr(seen->op, "sparse"))
+    if (c->rule == &hs_rule_slow_optimizer && op && strstr(op, "sparse"))
         return false;
-    /* Graphs that go unused while an optimizer waits for gradients are another fault. */
+    /* Graphs that go unused while an optimizer gets no gradients are another fault. */
     if (c->rule == &hs_rule_missing_no_grad && hs_profile_clue(c->profile, HS_CLUE_IDLE_OPTIMIZER))
         return false;
-    return seen->share >= LEAST_SHARE;
+    return attended->run_share >= MIN_ATTENDED_SHARE;
 }
 
-static bool weigh_class(hs_rule_context *c, const hs_view *view, size_t class, float probability) {
-    const hs_finding *found = hs_findings_by(c->findings, c->rule);
-    const hs_class *built_in = view->head.weights->classes;
-    float untaught = class < HS_CLASSES ? hs_probability(&built_in[class], &view->sight.reading.summary) : 0;
-    bool is_taught = untaught < (probability < SURE ? AGREES : SURE);
-    if (probability < (found || is_taught ? AGREES : SURE))
+/* Whether the class owes its probability to the user's examples: the built-in head alone would not reach the
+ * same threshold. */
+static bool was_taught(const hs_view *predictions, size_t class, float probability) {
+    if (class >= HS_CLASSES)
         return true;
-    focus seen = focus_of(c, view, class);
-    for (hs_finding *f = c->findings->at; found && f != hs_vec_end(c->findings); f++) {
+    const hs_class *built_in = &predictions->head.weights->classes[class];
+    float threshold = probability < VERY_LIKELY ? LIKELY : VERY_LIKELY;
+    return hs_probability(built_in, &predictions->sight.reading.summary) < threshold;
+}
+
+static void corroborate(hs_rule_context *c, float probability, hs_attended kinds) {
+    for (hs_finding *f = c->findings->at; f != hs_vec_end(c->findings); f++) {
         if (f->rule == c->rule) {
             f->confidence = HS_CORROBORATED;
             f->probability = probability;
-            f->attended = seen.kinds;
+            f->attended = kinds;
         }
     }
-    if (found || (!is_taught && (!is_plausible(c, &seen) || is_explained(c, &seen))))
+}
+
+/* Corroborates the findings of `c->rule`, which `class` stands for, or else adds a suspected finding. */
+static bool check_class(hs_rule_context *c, const hs_view *predictions, size_t class, float probability) {
+    bool rule_fired = hs_findings_by(c->findings, c->rule) != NULL;
+    bool is_taught = was_taught(predictions, class, probability);
+    if (probability < (rule_fired || is_taught ? LIKELY : VERY_LIKELY))
+        return true;
+    focus attended = focus_of(c, predictions, class);
+    if (rule_fired) {
+        corroborate(c, probability, attended.kinds);
+        return true;
+    }
+    if (!is_taught && (!is_plausible(c, &attended) || is_covered(c, &attended)))
         return true;
     hs_finding f = {
         .severity = HS_NOTE,
         .confidence = HS_SUSPECTED,
         .probability = probability,
-        .attended = seen.kinds,
-        .evidence = {{"probability", probability}, {"attended_share", fmin(1, seen.share)}},
+        .attended = attended.kinds,
+        .evidence = {{"probability", probability}, {"attended_share", fmin(1, attended.run_share)}},
     };
-    hs_line_costs_locate(&seen.lines, c, &f);
-    word_question(c, &seen, is_taught, &f);
+    hs_line_costs_locate(&attended.lines, c, &f);
+    format_question(c, &attended, is_taught, &f);
     return hs_rule_add_finding(c, &f);
 }
 
-bool hs_classifier_findings_add(hs_rule_context *c, hs_view *view) {
-    if (!hs_sight_take(c->a, &view->head, &view->sight))
+bool hs_classifier_findings_add(hs_rule_context *c, hs_view *predictions) {
+    if (!hs_sight_take(c->a, &predictions->head, &predictions->sight))
         return false;
-    if (view->sight.abstention)
+    if (predictions->sight.abstention)
         return true;
-    for (size_t i = 0; i < view->head.len; i++) {
-        const hs_class *class = &view->head.classes[i];
-        float probability = hs_probability(class, &view->sight.reading.summary);
-        if (!view->len || (probability < view->odds[i].probability) == (strcmp(class->name, HS_HEALTHY) == 0))
-            view->odds[i] = (hs_class_probability){class->name, probability};
-        if ((c->rule = hs_rule_named(class->name)) && !weigh_class(c, view, i, probability))
+    bool is_first_rank = !predictions->len;
+    for (size_t i = 0; i < predictions->head.len; i++) {
+        const hs_class *class = &predictions->head.classes[i];
+        float probability = hs_probability(class, &predictions->sight.reading.summary);
+        bool is_lower = probability < predictions->odds[i].probability;
+        bool is_worse = strcmp(class->name, HS_HEALTHY) == 0 ? is_lower : !is_lower;
+        if (is_first_rank || is_worse)
+            predictions->odds[i] = (hs_class_probability){class->name, probability};
+        c->rule = hs_rule_named(class->name);
+        if (c->rule && !check_class(c, predictions, i, probability))
             return false;
     }
-    view->len = view->head.len;
+    predictions->len = predictions->head.len;
     return true;
 }
 
 static int likelier_first(const void *left, const void *right) {
     const hs_class_probability *a = left, *b = right;
-    return a->probability != b->probability ? (a->probability < b->probability ? 1 : -1)
-                                            : strcmp(a->name, b->name);
+    if (a->probability != b->probability)
+        return a->probability < b->probability ? 1 : -1;
+    return strcmp(a->name, b->name);
 }
 
-void hs_predictions_sort(hs_view *view) {
-    qsort(view->odds, view->len, sizeof *view->odds, likelier_first);
+void hs_predictions_sort(hs_view *predictions) {
+    qsort(predictions->odds, predictions->len, sizeof *predictions->odds, likelier_first);
 }
 
-void hs_predictions_free(hs_view *view) {
-    if (!view)
+void hs_predictions_free(hs_view *predictions) {
+    if (!predictions)
         return;
-    hs_head_free(&view->head);
-    hs_sight_free(&view->sight);
-    free(view);
+    hs_head_free(&predictions->head);
+    hs_sight_free(&predictions->sight);
+    free(predictions);
 }

@@ -1,28 +1,28 @@
-/* classifier_findings.h: what the learned model adds to the rules: its odds, its support for their findings,
- * and questions of its own. It never makes more than a note. */
+/* classifier_findings.h: what the classifier adds to a report: a probability for each class, support for the
+ * rules' findings, and findings of its own. Those are always notes, and are worded as questions. */
 #pragma once
 
 #include "classifier/inference.h"
+#include "diagnose/context.h"
 
 typedef struct {
-    const char *name;
+    const char *name; /* Of a class of the head. */
     float probability;
 } hs_class_probability;
 
-/* The model's view of a job. A fault has its odds in the rank where they are highest, and health its lowest.
- */
+/* The classifier's predictions for a job. Over several ranks, a fault gets its highest probability, and the
+ * healthy class its lowest. */
 typedef struct {
     hs_head head;
-    hs_sight sight; /* Of the latest rank. */
+    hs_sight sight; /* The inference on the latest rank. */
     hs_class_probability odds[HS_MOST_CLASSES];
-    size_t len; /* 0 while it has abstained on every rank. */
+    size_t len; /* 0 as long as the classifier has abstained on every rank. */
 } hs_view;
 
-struct hs_rule_context;
-
-/* After the rules. */
-HS_MUST_USE bool hs_classifier_findings_add(struct hs_rule_context *c, hs_view *view);
-/* The likeliest first. No rank can be added after this. */
-void hs_predictions_sort(hs_view *view);
-/* Accepts NULL. */
-void hs_predictions_free(hs_view *view);
+/* Runs the classifier on the context's rank, merges its probabilities into `predictions`, and corroborates or
+ * adds findings. Call it after the rules. False if out of memory. */
+HS_MUST_USE bool hs_classifier_findings_add(hs_rule_context *c, hs_view *predictions);
+/* Sorts the classes, the likeliest first. No rank can be added after this. */
+void hs_predictions_sort(hs_view *predictions);
+/* Frees the struct itself too. Accepts NULL. */
+void hs_predictions_free(hs_view *predictions);

@@ -1,97 +1,96 @@
+/* context.c: updates to the rules' shared context, and look-ups in the profile that several rules make. */
 #include "diagnose/context.h"
 
 #include "analyze/attribution.h"
 
 #include <math.h>
 
-#define LEAST_UNWAITED 0.1
-
-static const hs_device *busiest_device(const hs_analysis *a) {
-    const hs_device *busiest = NULL;
-    for (size_t i = 0; i < a->devices.len; i++)
-        busiest = !busiest || a->devices.at[i].busy_ns > busiest->busy_ns ? &a->devices.at[i] : busiest;
-    return busiest;
-}
-
-static int64_t first_step_end_ns(const hs_steps *steps) {
-    for (size_t i = 0; i < steps->list.len; i++)
-        if (steps->list.at[i].series == HS_SERIES_MAIN)
-            return steps->list.at[i].end_ns;
-    return INT64_MAX;
-}
-
-bool hs_diagnose_rank(const hs_analysis *a, const hs_launch *launch, hs_view *view, hs_findings *out,
-                      hs_rank_costs *costs) {
-    hs_rule_context c = {
-        .a = a,
-        .profile = a->profile,
-        .launch = launch,
-        .steps = &a->steps.series[HS_SERIES_MAIN],
-        .settled_ns = first_step_end_ns(&a->steps),
-        .device = busiest_device(a),
-        .growth = hs_growth_of(a->profile, &a->steps),
-        .totals = hs_costs_inclusive(a),
-        .explained = hs_new(bool, a->profile->scopes.len),
-        .unwaited = 1,
-        .out = out,
-    };
-    for (const hs_series *series = a->steps.series; series < a->steps.series + HS_SERIES_COUNT; series++) {
-        c.run_ns += series->mean_ns * series->count;
-        if (!series->hand_fed)
-            hs_context_subtract_stall(&c, hs_share(series->phase_ns[HS_PHASE_FETCH], series->mean_ns) *
-                                              series->run_share);
-    }
-    bool ok = c.totals && c.explained && hs_cost_weigh_windows(&c) && hs_drift_measure(&a->steps, &c.drift);
-    for (size_t i = 0; ok && i < hs_rule_count; i++) {
-        c.rule = hs_rules[i];
-        ok = !c.rule->check || c.rule->check(&c);
-    }
-    ok = ok && (!view || hs_classifier_findings_add(&c, view));
-    if (ok)
-        *costs = hs_rank_costs_of(&c);
-    free(c.totals);
-    free(c.weights);
-    free(c.explained);
-    return ok;
-}
-
-static void relate_clues(const hs_rule_context *c, hs_finding *finding, hs_place to) {
-    const hs_profile *p = c->profile;
-    for (size_t i = 0; to.file && i < p->clues.len; i++) {
-        const hs_clue *clue = &p->clues.at[i];
-        if (clue->kind == HS_CLUE_RELATED && clue->number == to.line &&
-            strcmp(hs_name(p, clue->text), to.file) == 0)
-            hs_finding_relate(finding, hs_locate_observation(c, clue), hs_name(p, clue->name));
-    }
-}
-
-static void place_remedy(const hs_rule_context *c, hs_remedy *remedy, hs_place otherwise) {
-    remedy->lines[0] = hs_place_or(remedy->lines[0], otherwise);
-    hs_scope_id scope = hs_context_model_call(c, INT64_MAX);
-    for (size_t i = 0; i < HS_COUNT(remedy->loop); i++) {
-        if ((scope = hs_scope_nearest(c->profile, scope, HS_SCOPE_LINE)) == HS_NONE)
-            return;
-        remedy->loop[i] = hs_location_of(c->profile, scope);
-        scope = c->profile->scopes.at[scope].parent;
-    }
-}
-
-bool hs_rule_add_finding(hs_rule_context *c, hs_finding *finding) {
-    finding->rule = c->rule;
-    if (finding->remedy.name)
-        place_remedy(c, &finding->remedy, finding->at);
-    if (finding->relate_constants)
-        relate_clues(c, finding, finding->at);
-    hs_finding_append_estimate(finding);
-    return hs_findings_add(c->findings, finding);
-}
+/* Keeps thresholds that are scaled by the active share from falling to zero. */
+#define MIN_ACTIVE_SHARE 0.1
 
 void hs_context_subtract_stall(hs_rule_context *c, double share) {
-    c->active_share = fmax(LEAST_UNWAITED, c->active_share - share);
+    c->active_share = fmax(MIN_ACTIVE_SHARE, c->active_share - share);
 }
 
 void hs_context_claim_lines(hs_rule_context *c, hs_str file, uint32_t first, uint32_t last) {
     const hs_profile *p = c->profile;
     for (hs_scope_id id = 0; id < p->scopes.len; id++)
         c->claimed[id] |= hs_scope_under_lines(p, id, file, first, last);
+}
+
+const hs_finding *hs_context_warning_by(const hs_rule_context *c, const hs_rule *rule) {
+    const hs_finding *finding = hs_findings_by(c->findings, rule);
+    return finding && finding->severity > HS_NOTE ? finding : NULL;
+}
+
+bool hs_context_in_span(const hs_rule_context *c, hs_row row, hs_span_kind kind) {
+    const hs_profile *p = c->profile;
+    assert(row < p->events.rows.len);
+    int64_t start_ns = p->events.start_ns[row];
+    size_t begun = hs_count_until(p->spans.at, p->spans.len, sizeof *p->spans.at, start_ns);
+    const hs_span *span = begun ? &p->spans.at[begun - 1] : NULL;
+    return span && span->kind == kind && start_ns < span->start_ns + span->dur_ns;
+}
+
+const hs_loader *hs_context_loader(const hs_rule_context *c, uint32_t number) {
+    for (size_t i = c->profile->loaders.len; i-- > 0;)
+        if (c->profile->loaders.at[i].number == number)
+            return &c->profile->loaders.at[i];
+    return NULL;
+}
+
+const hs_loader *hs_context_main_loader(const hs_rule_context *c) {
+    const hs_profile *p = c->profile;
+    if (!p->recorded)
+        return NULL;
+    for (size_t i = p->spans.len; i-- > 0;) {
+        const hs_step *step = hs_step_of(&c->a->steps, i);
+        /* In a job that finished no step, any fetch will do. */
+        bool is_main = step ? step->series == HS_SERIES_MAIN : !c->steps->count;
+        if (p->spans.at[i].kind == HS_SPAN_FETCH && is_main)
+            return hs_context_loader(c, p->spans.at[i].subject);
+    }
+    return NULL;
+}
+
+hs_scope_id hs_context_model_call(const hs_rule_context *c, int64_t until_ns) {
+    const hs_profile *p = c->profile;
+    hs_scope_id latest_unused = HS_NONE;
+    for (size_t i = hs_count_until(p->spans.at, p->spans.len, sizeof *p->spans.at, until_ns); i-- > 0;) {
+        const hs_span *span = &p->spans.at[i];
+        if (span->kind != HS_SPAN_FORWARD)
+            continue;
+        if (span->used)
+            return span->scope;
+        if (latest_unused == HS_NONE)
+            latest_unused = span->scope;
+    }
+    return latest_unused;
+}
+
+/* The machine's available memory, or what the cgroup's limit leaves if that is less. */
+static int64_t host_headroom_bytes(const hs_gauges *gauges) {
+    int64_t available = hs_gauge_of(gauges, HS_GAUGE_AVAILABLE, 0)->least;
+    int64_t limit = hs_gauge_of(gauges, HS_GAUGE_LIMIT, 0)->last;
+    int64_t used = hs_gauge_of(gauges, HS_GAUGE_LIMIT_USED, 0)->peak;
+    return limit > 0 && used > 0 ? hs_min(available, hs_max(0, limit - used)) : available;
+}
+
+static int64_t device_headroom_bytes(const hs_gauges *gauges) {
+    uint32_t fullest = HS_NONE;
+    for (size_t i = 0; i < gauges->list.len; i++) {
+        const hs_gauge *used = &gauges->list.at[i];
+        if (used->kind == HS_GAUGE_GPU_USED &&
+            used->peak > hs_gauge_of(gauges, HS_GAUGE_GPU_USED, fullest)->peak)
+            fullest = used->device;
+    }
+    int64_t total = hs_gauge_of(gauges, HS_GAUGE_GPU_MEMORY, fullest)->last;
+    return total > 0 ? hs_max(0, total - hs_gauge_of(gauges, HS_GAUGE_GPU_USED, fullest)->peak) : HS_UNKNOWN;
+}
+
+int64_t hs_context_headroom_bytes(const hs_rule_context *c, bool on_device) {
+    if (!c->launcher_log)
+        return HS_UNKNOWN;
+    const hs_gauges *gauges = &c->launcher_log->logs->gauges;
+    return on_device ? device_headroom_bytes(gauges) : host_headroom_bytes(gauges);
 }

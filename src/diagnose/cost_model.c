@@ -1,30 +1,34 @@
-/* From what a window or a trace saw to what it costs the run. */
-#include "analyze/attribution.h"
-#include "diagnose/context.h"
+/* cost_model.c: scales what windows and traces saw to the whole run. Windows on the same steps form a group,
+ * which is known by the index of its first window. */
+#include "diagnose/cost_model.h"
 
 #include <math.h>
 
 /* About what torch's profiler adds for each event that it records with shapes and memory. */
 #define EVENT_COST_NS (3 * HS_US / 2)
-/* A window that is slower still probably saw other work than the usual step's. */
-#define MOST_SLOWDOWN 2.0
+/* A window that is slower than this probably saw other work than the usual step's. */
+#define MAX_SLOWDOWN 2.0
 
-static size_t first_event_at(const hs_events *events, int64_t ns) {
+static size_t events_before(const hs_events *events, int64_t ns) {
     return hs_count_until(events->start_ns, events->rows.len, sizeof(int64_t), ns - 1);
 }
 
-/* A window on a call that training makes only now and then says nothing of the usual step. */
-static bool is_occasional(const hs_rule_context *c, uint32_t leader) {
+/* Whether the window was opened on a call that training makes only occasionally, while another window shows
+ * the ordinary training step. */
+static bool is_occasional(const hs_rule_context *c, uint32_t window) {
+    const hs_profile *p = c->profile;
     const hs_window_steps *seen = c->a->steps.windows;
-    for (uint32_t other = 0; other < c->profile->windows.len; other++)
-        if (seen[leader].series == HS_SERIES_MAIN && seen[other].series == HS_SERIES_MAIN &&
-            c->profile->windows.at[other].is_main && !c->profile->windows.at[leader].is_main)
+    assert(window < p->windows.len);
+    if (seen[window].series != HS_SERIES_MAIN || p->windows.at[window].is_main)
+        return false;
+    for (uint32_t other = 0; other < p->windows.len; other++)
+        if (seen[other].series == HS_SERIES_MAIN && p->windows.at[other].is_main)
             return true;
     return false;
 }
 
-static bool stands_for_series(const hs_rule_context *c, uint32_t leader) {
-    return !is_occasional(c, leader) && !c->profile->windows.at[leader].replaced;
+static bool represents_series(const hs_rule_context *c, uint32_t group) {
+    return !is_occasional(c, group) && !c->profile->windows.at[group].replaced;
 }
 
 double hs_cost_window_run_share(const hs_rule_context *c, uint32_t window) {
@@ -33,200 +37,141 @@ double hs_cost_window_run_share(const hs_rule_context *c, uint32_t window) {
     return c->run_ns ? c->a->steps.series[c->a->steps.windows[window].series].run_share : 1;
 }
 
-/* How long the window's steps would have taken without it. */
-static int64_t unprofiled_ns(const hs_rule_context *c, uint32_t leader) {
-    const hs_profile *p = c->profile;
-    const hs_window_steps *seen = &c->a->steps.windows[leader];
-    int64_t usual_ns = seen->steps * c->a->steps.series[seen->series].mean_ns, events = 0;
-    for (size_t i = 0; i < p->windows.len; i++)
-        if (p->windows.at[i].leader == leader)
-            events += (int64_t)(first_event_at(&p->events, p->windows.at[i].end_ns) -
-                                first_event_at(&p->events, p->windows.at[i].start_ns));
-    if (c->device && usual_ns && !p->windows.at[leader].cut)
+static int64_t events_in_group(const hs_profile *p, uint32_t group) {
+    int64_t count = 0;
+    for (size_t i = 0; i < p->windows.len; i++) {
+        const hs_window *window = &p->windows.at[i];
+        if (window->leader == group)
+            count += (int64_t)(events_before(&p->events, window->end_ns) -
+                               events_before(&p->events, window->start_ns));
+    }
+    return count;
+}
+
+/* Estimates how long the group's steps would have taken without the profiler. */
+static int64_t unprofiled_ns(const hs_rule_context *c, uint32_t group) {
+    const hs_window_steps *seen = &c->a->steps.windows[group];
+    bool is_cut = c->profile->windows.at[group].cut;
+    int64_t usual_ns = is_cut ? 0 : seen->steps * c->a->steps.series[seen->series].mean_ns;
+    if (c->device && usual_ns)
         return usual_ns;
-    return hs_max(hs_max(seen->wall_ns - events * EVENT_COST_NS, seen->wall_ns / 2),
-                  p->windows.at[leader].cut ? 0 : usual_ns);
+    int64_t overhead_ns = events_in_group(c->profile, group) * EVENT_COST_NS;
+    int64_t corrected_ns = hs_max(seen->wall_ns - overhead_ns, seen->wall_ns / 2);
+    return hs_max(corrected_ns, usual_ns);
 }
 
 bool hs_cost_weigh_windows(hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    if (!(c->window_weights = hs_new(double, p->windows.len)))
+    c->window_weights = hs_new(double, p->windows.len);
+    if (!c->window_weights)
         return false;
     if (!p->recorded) {
-        c->window_weights[0] =
-            hs_share(1, hs_max(c->run_ns, c->device ? c->device->span_ns : hs_operators_span_ns(c->a)));
+        int64_t trace_ns = c->device ? c->device->span_ns : hs_operators_span_ns(c->a);
+        c->window_weights[0] = hs_share(1, hs_max(c->run_ns, trace_ns));
         return true;
     }
+    /* The windows of a series together stand for that series' share of the run. */
     int64_t seen_ns[HS_SERIES_COUNT] = {0};
     for (uint32_t i = 0; i < p->windows.len; i++)
-        if (p->windows.at[i].leader == i && stands_for_series(c, i))
+        if (p->windows.at[i].leader == i && represents_series(c, i))
             seen_ns[c->a->steps.windows[i].series] += unprofiled_ns(c, i);
     for (uint32_t i = 0; i < p->windows.len; i++) {
-        uint32_t leader = p->windows.at[i].leader;
-        hs_series_id id = c->a->steps.windows[leader].series;
-        if (stands_for_series(c, leader))
-            c->window_weights[i] = hs_cost_window_run_share(c, leader) * hs_share(1, seen_ns[id]);
+        uint32_t group = p->windows.at[i].leader;
+        hs_series_id id = c->a->steps.windows[group].series;
+        if (represents_series(c, group))
+            c->window_weights[i] = hs_cost_window_run_share(c, group) * hs_share(1, seen_ns[id]);
     }
     return true;
 }
 
-double hs_cost_share(const hs_rule_context *c, int64_t at_ns, int64_t ns) {
+double hs_cost_share(const hs_rule_context *c, int64_t start_ns, int64_t dur_ns) {
     const hs_profile *p = c->profile;
-    size_t begun = p->recorded ? hs_windows_until(p, at_ns) : 1;
-    return begun ? c->window_weights[begun - 1] * (double)ns : 0;
+    size_t opened = p->recorded ? hs_windows_until(p, start_ns) : 1;
+    return opened ? c->window_weights[opened - 1] * (double)dur_ns : 0;
 }
 
 double hs_cost_window_slowdown(const hs_rule_context *c, uint32_t window) {
-    const hs_window_steps *seen = &c->a->steps.windows[window];
-    int64_t usual_ns = seen->steps * c->a->steps.series[seen->series].mean_ns;
     if (c->profile->windows.at[window].cut || is_occasional(c, window))
         return 1;
-    return fmax(1, fmin(MOST_SLOWDOWN, hs_share(seen->wall_ns, usual_ns)));
+    const hs_window_steps *seen = &c->a->steps.windows[window];
+    int64_t usual_ns = seen->steps * c->a->steps.series[seen->series].mean_ns;
+    return fmax(1, fmin(MAX_SLOWDOWN, hs_share(seen->wall_ns, usual_ns)));
 }
 
-/* The true share lies between its share of the window and what is left if the whole slowdown is put down to
- * it. */
-double hs_cost_tiny_ops_share(const hs_rule_context *c, uint32_t window, int64_t ns) {
+/* Upper bound: the operators' share of the profiled time. Lower bound: their share if all the profiler's
+ * overhead fell in them, but at least half the upper bound. Returns the midpoint. */
+double hs_cost_tiny_ops_share(const hs_rule_context *c, uint32_t window, int64_t dur_ns) {
     const hs_window_steps *seen = &c->a->steps.windows[window];
     const hs_series *series = &c->a->steps.series[seen->series];
-    double most = fmin(1, hs_share(ns, seen->wall_ns));
-    if (c->profile->windows.at[window].cut)
-        return most * (1 - hs_share(series->phase_ns[HS_PHASE_OPTIMIZER] + series->phase_ns[HS_PHASE_FETCH],
-                                    series->mean_ns));
-    double least = 1 - hs_share(seen->wall_ns - ns, series->mean_ns * seen->steps);
-    return seen->steps ? (most + fmin(most, fmax(least, most / 2))) / 2 : most;
+    double upper = fmin(1, hs_share(dur_ns, seen->wall_ns));
+    if (c->profile->windows.at[window].cut) {
+        /* The window saw only part of a step, so its share is taken to hold for the model's phases alone. */
+        int64_t other_phases_ns = series->phase_ns[HS_PHASE_OPTIMIZER] + series->phase_ns[HS_PHASE_FETCH];
+        return upper * (1 - hs_share(other_phases_ns, series->mean_ns));
+    }
+    if (!seen->steps)
+        return upper;
+    double without_overhead = 1 - hs_share(seen->wall_ns - dur_ns, series->mean_ns * seen->steps);
+    double lower = fmin(upper, fmax(without_overhead, upper / 2));
+    return (upper + lower) / 2;
 }
 
 int64_t hs_cost_profiled_steps(const hs_rule_context *c) {
-    int64_t steps = c->profile->recorded ? 0 : c->steps->count;
-    for (uint32_t i = 0; c->profile->recorded && i < c->profile->windows.len; i++)
+    if (!c->profile->recorded)
+        return hs_max(1, c->steps->count);
+    int64_t steps = 0;
+    for (uint32_t i = 0; i < c->profile->windows.len; i++)
         if (c->a->steps.windows[i].series == HS_SERIES_MAIN && c->window_weights[i] > 0)
             steps += c->a->steps.windows[i].steps;
     return hs_max(1, steps);
 }
 
-bool hs_context_in_span(const hs_rule_context *c, hs_row row, hs_span_kind kind) {
-    const hs_profile *p = c->profile;
-    int64_t ns = p->events.start_ns[row];
-    size_t begun = hs_count_until(p->spans.at, p->spans.len, sizeof *p->spans.at, ns);
-    const hs_span *span = begun ? &p->spans.at[begun - 1] : NULL;
-    return span && span->kind == kind && ns < span->start_ns + span->dur_ns;
-}
-
-/* The profiler slows the host and not the GPU, so the steps outside a window have less idle time than it
- * shows. */
+/* The profiler slows the host and not the GPU, so a window shows more idle time than other steps have. The
+ * time by which the window was slower than usual is therefore taken off the idle time. */
 double hs_cost_host_bound_share(const hs_rule_context *c) {
     const hs_device *device = c->device;
-    int64_t starved_ns = device->idle_by_ns[HS_IDLE_LAUNCHING] + device->idle_by_ns[HS_IDLE_PYTHON];
+    assert(device);
+    int64_t idle_ns = device->idle_by_ns[HS_IDLE_LAUNCHING] + device->idle_by_ns[HS_IDLE_PYTHON];
     int64_t usual_ns = c->profile->recorded ? c->steps->mean_ns * hs_cost_profiled_steps(c) : 0;
-    int64_t slowdown_ns = usual_ns ? hs_min(starved_ns, hs_max(0, device->span_ns - usual_ns)) : 0;
-    return hs_share(starved_ns - slowdown_ns, device->span_ns - slowdown_ns);
+    int64_t overhead_ns = usual_ns ? hs_min(idle_ns, hs_max(0, device->span_ns - usual_ns)) : 0;
+    return hs_share(idle_ns - overhead_ns, device->span_ns - overhead_ns);
 }
 
-bool hs_cost_next_compute_event(const hs_rule_context *c, hs_compute_event *piece) {
+static bool next_operator(const hs_rule_context *c, hs_compute_event *event) {
     const hs_events *events = &c->profile->events;
-    const hs_work *work = &c->profile->work;
-    for (hs_row row = piece->next; row < (c->device ? work->rows.len : events->rows.len); row++) {
-        if (!c->device && c->a->outer_op[row] == row) {
-            *piece = (hs_compute_event){row + 1, row, HS_NONE, events->dur_ns[row],
-                                        hs_cost_share(c, events->start_ns[row], events->dur_ns[row])};
-            return true;
-        }
-        if (c->device && work->kind[row] != HS_WORK_ANNOTATION && work->device[row] == c->device->id) {
-            hs_row launch = c->a->launch[row];
-            *piece = (hs_compute_event){row + 1, launch == HS_NONE ? HS_NONE : c->a->outer_op[launch], row,
-                                        work->dur_ns[row],
-                                        hs_cost_share(c, work->start_ns[row], work->dur_ns[row])};
-            return true;
-        }
+    for (hs_row row = event->next; row < events->rows.len; row++) {
+        if (c->a->outer_op[row] != row)
+            continue;
+        *event = (hs_compute_event){
+            .next = row + 1,
+            .op = row,
+            .kernel = HS_NONE,
+            .ns = events->dur_ns[row],
+            .share = hs_cost_share(c, events->start_ns[row], events->dur_ns[row]),
+        };
+        return true;
     }
     return false;
 }
 
-static bool on_one_line(const hs_profile *p, hs_scope_id a, hs_scope_id b) {
-    return a == b || (a != HS_NONE && b != HS_NONE && p->scopes.at[a].file == p->scopes.at[b].file &&
-                      p->scopes.at[a].line == p->scopes.at[b].line);
-}
-
-static void add_to(hs_line_cost *sum, int64_t ns, double share) {
-    sum->count++;
-    sum->ns += ns;
-    sum->share += share;
-}
-
-void hs_line_costs_add(hs_line_costs *tally, const hs_rule_context *c, hs_scope_id scope, int64_t ns,
-                       double share) {
-    scope = c->profile->recorded ? hs_scope_nearest(c->profile, scope, HS_SCOPE_LINE) : HS_NONE;
-    add_to(&tally->all, ns, share);
-    hs_line_cost *cheapest = tally->lines;
-    for (hs_line_cost *line = tally->lines; line < tally->lines + tally->len; line++) {
-        if (on_one_line(c->profile, line->scope, scope)) {
-            add_to(line, ns, share);
-            return;
-        }
-        cheapest = line->ns < cheapest->ns ? line : cheapest;
-    }
-    *(tally->len < HS_COUNT(tally->lines) ? &tally->lines[tally->len++] : cheapest) =
-        (hs_line_cost){scope, 1, ns, share};
-}
-
-static int costlier_first(const void *left, const void *right) {
-    const hs_line_cost *a = left, *b = right;
-    return a->share != b->share ? (a->share < b->share) - (a->share > b->share)
-                                : (a->ns < b->ns) - (a->ns > b->ns);
-}
-
-hs_line_cost hs_line_costs_top(hs_line_costs *tally) {
-    qsort(tally->lines, tally->len, sizeof *tally->lines, costlier_first);
-    return tally->len ? tally->lines[0] : (hs_line_cost){HS_NONE};
-}
-
-void hs_line_costs_locate(hs_line_costs *tally, const hs_rule_context *c, hs_finding *finding) {
-    finding->at = hs_location_of(c->profile, hs_line_costs_top(tally).scope);
-    for (size_t i = 1; i < tally->len && i < 3 && tally->lines[i].share * 5 >= tally->all.share; i++)
-        hs_finding_relate(finding, hs_location_of(c->profile, tally->lines[i].scope), "this line too");
-}
-
-hs_line_costs hs_line_costs_of_stalls(const hs_rule_context *c, hs_episode_kind kind) {
-    const hs_profile *p = c->profile;
-    const hs_steps *steps = &c->a->steps;
-    hs_line_costs tally = {0};
-    int64_t until_ns = 0;
-    for (size_t i = 0; i < steps->list.len; i++)
-        until_ns = steps->list.at[i].whole ? hs_max(until_ns, steps->list.at[i].end_ns) : until_ns;
-    for (size_t i = 0; until_ns && i < p->pauses.len; i++) {
-        const hs_pause *pause = &p->pauses.at[i];
-        if (pause->kind == kind && pause->start_ns >= c->first_step_end_ns && pause->start_ns < until_ns)
-            hs_line_costs_add(&tally, c, pause->scope, pause->dur_ns, hs_share(pause->dur_ns, c->run_ns));
-    }
-    return tally;
-}
-
-hs_scope_id hs_line_costs_hottest(const hs_rule_context *c, const bool *chosen, int64_t *function_ns,
-                                  bool *ok) {
-    const hs_profile *p = c->profile;
-    hs_map first_of = {0};
-    int64_t *line_ns = hs_new(int64_t, p->scopes.len);
-    hs_scope_id hottest = HS_NONE;
-    *ok = *ok && line_ns;
-    for (hs_scope_id id = 0; *ok && id < p->scopes.len; id++) {
-        hs_scope_id line = chosen[id] ? hs_scope_nearest(p, id, HS_SCOPE_LINE) : HS_NONE;
-        if (line == HS_NONE || !chosen[line])
+static bool next_gpu_event(const hs_rule_context *c, hs_compute_event *event) {
+    const hs_work *gpu = &c->profile->work;
+    for (hs_row row = event->next; row < gpu->rows.len; row++) {
+        if (gpu->kind[row] == HS_WORK_ANNOTATION || gpu->device[row] != c->device->id)
             continue;
-        uint32_t *first = hs_map_slot(&first_of, hs_key(p->scopes.at[line].file, p->scopes.at[line].line));
-        if (!(*ok = first))
-            break;
-        *first = *first == HS_NONE ? line : *first;
-        line_ns[*first] += c->a->costs[id].self_ns;
-        if (hottest == HS_NONE || line_ns[*first] > line_ns[hottest])
-            hottest = *first;
+        hs_row launch = c->a->launch[row];
+        *event = (hs_compute_event){
+            .next = row + 1,
+            .op = launch == HS_NONE ? HS_NONE : c->a->outer_op[launch],
+            .kernel = row,
+            .ns = gpu->dur_ns[row],
+            .share = hs_cost_share(c, gpu->start_ns[row], gpu->dur_ns[row]),
+        };
+        return true;
     }
-    *function_ns = 0;
-    for (hs_scope_id id = 0; hottest != HS_NONE && id < p->scopes.len; id++)
-        if (p->scopes.at[id].file == p->scopes.at[hottest].file &&
-            p->scopes.at[id].first_line == p->scopes.at[hottest].first_line)
-            *function_ns += line_ns[id];
-    hs_map_free(&first_of);
-    free(line_ns);
-    return hottest;
+    return false;
+}
+
+bool hs_cost_next_compute_event(const hs_rule_context *c, hs_compute_event *event) {
+    return c->device ? next_gpu_event(c, event) : next_operator(c, event);
 }

@@ -1,3 +1,4 @@
+/* finding.c: lists of findings, and the source locations that findings point at. */
 #include "diagnose/finding.h"
 
 #include "analyze/attribution.h"
@@ -13,8 +14,9 @@ const char *const hs_phase_phrases[HS_PHASES] = {
     "backward",      "the optimizer",       "the work between steps"};
 
 bool hs_findings_add(hs_findings *findings, hs_finding *finding) {
-    if (!finding->message.failed && !finding->detail.failed && !finding->fix.failed &&
-        hs_vec_push(findings, *finding))
+    assert(finding->rule);
+    bool texts_failed = finding->message.failed || finding->detail.failed || finding->fix.failed;
+    if (!texts_failed && hs_vec_push(findings, *finding))
         return true;
     hs_finding_free(finding);
     return false;
@@ -24,8 +26,9 @@ static int by_importance(const void *left, const void *right) {
     const hs_finding *a = left, *b = right;
     if (a->severity != b->severity)
         return a->severity > b->severity ? -1 : 1;
-    return a->saving != b->saving ? (a->saving < b->saving) - (a->saving > b->saving)
-                                  : strcmp(a->rule->name, b->rule->name);
+    if (a->saving != b->saving)
+        return (a->saving < b->saving) - (a->saving > b->saving);
+    return strcmp(a->rule->name, b->rule->name);
 }
 
 void hs_findings_sort(hs_findings *findings) {
@@ -41,8 +44,10 @@ hs_finding *hs_findings_by(const hs_findings *findings, const hs_rule *rule) {
 }
 
 void hs_findings_drop(hs_findings *findings, size_t index) {
+    assert(index < findings->len);
     hs_finding_free(&findings->at[index]);
-    memmove(&findings->at[index], &findings->at[index + 1], (--findings->len - index) * sizeof *findings->at);
+    findings->len--;
+    memmove(&findings->at[index], &findings->at[index + 1], (findings->len - index) * sizeof *findings->at);
 }
 
 void hs_finding_free(hs_finding *finding) {
@@ -57,14 +62,14 @@ void hs_findings_free(hs_findings *findings) {
     hs_vec_free(findings);
 }
 
-void hs_finding_relate(hs_finding *finding, hs_place place, const char *role) {
-    if (!place.file || hs_location_equal(place, finding->at))
+void hs_finding_relate(hs_finding *finding, hs_place location, const char *role) {
+    if (!location.file || hs_location_equal(location, finding->at))
         return;
-    place.role = role;
-    for (size_t i = 0; i < HS_COUNT(finding->related) && !hs_location_equal(place, finding->related[i]);
+    location.role = role;
+    for (size_t i = 0; i < HS_COUNT(finding->related) && !hs_location_equal(location, finding->related[i]);
          i++) {
         if (!finding->related[i].file) {
-            finding->related[i] = place;
+            finding->related[i] = location;
             return;
         }
     }
@@ -86,21 +91,23 @@ hs_place hs_location_at(const hs_profile *profile, hs_str file, uint32_t line) {
 
 hs_place hs_location_of(const hs_profile *profile, hs_scope_id scope) {
     scope = hs_scope_nearest(profile, scope, HS_SCOPE_LINE);
-    return scope == HS_NONE || !profile->recorded
-               ? (hs_place){0}
-               : hs_location_at(profile, profile->scopes.at[scope].file, profile->scopes.at[scope].line);
+    if (scope == HS_NONE || !profile->recorded)
+        return (hs_place){0};
+    return hs_location_at(profile, profile->scopes.at[scope].file, profile->scopes.at[scope].line);
 }
 
 bool hs_location_equal(hs_place a, hs_place b) {
-    return a.line == b.line && (a.file && b.file ? strcmp(a.file, b.file) == 0 : a.file == b.file);
+    if (a.line != b.line)
+        return false;
+    return a.file && b.file ? strcmp(a.file, b.file) == 0 : a.file == b.file;
 }
 
-void hs_format_function(hs_text *out, const hs_profile *profile, hs_scope_id scope, const char *otherwise) {
+void hs_format_function(hs_text *out, const hs_profile *profile, hs_scope_id scope, const char *fallback) {
     scope = hs_scope_nearest(profile, scope, HS_SCOPE_LINE);
     const char *name =
         scope == HS_NONE || !profile->recorded ? "" : hs_name(profile, profile->scopes.at[scope].name);
-    if (name[0] && name[0] != '<')
+    if (name[0] && name[0] != '<') /* Not <module>, <lambda> or the like. */
         hs_text_printf(out, "%s()", name);
     else
-        hs_text_add(out, otherwise);
+        hs_text_add(out, fallback);
 }

@@ -1,5 +1,4 @@
-/* finding.h: one diagnosis: what is wrong, where, the evidence, and the next move. Renderers own the layout.
- */
+/* finding.h: one diagnosis: what is wrong, where, the evidence, and the fix. Renderers own the layout. */
 #pragma once
 
 #include "analyze/analysis.h"
@@ -13,97 +12,108 @@ typedef enum {
     HS_SEVERITIES,
 } hs_severity;
 
-/* What a patch may change, and so which timing is left to show the speed of the machine. */
+/* What a patch can affect. That decides which timing a trial may use as a control for the machine's speed. */
 typedef enum {
-    HS_PATCH_AFFECTS_MODEL, /* The yardstick is. */
-    HS_SPARES_MODEL,        /* The training's forward and backward passes are, and show it better. */
-    HS_REACHES_CORES,       /* None is: the job's own workers and threads slow its cores down. */
+    HS_PATCH_AFFECTS_MODEL, /* The control is the CPU calibration. */
+    HS_SPARES_MODEL,  /* The training's forward and backward passes are unchanged, and a better control. */
+    HS_REACHES_CORES, /* No control: the patch changes workers or threads, which slow the cores down. */
     HS_PATCH_SCOPES,
 } hs_patch_scope;
 
 typedef enum {
-    HS_MEASURED,     /* By a rule. */
-    HS_CORROBORATED, /* And the learned model agrees. */
-    HS_SUSPECTED,    /* By the model alone. */
+    HS_MEASURED,     /* A rule found it. */
+    HS_CORROBORATED, /* A rule found it, and the classifier agrees. */
+    HS_SUSPECTED,    /* Only the classifier found it. */
     HS_CONFIDENCES,
 } hs_confidence;
 
 extern const char *const hs_severity_names[HS_SEVERITIES];
-/* As a sentence would name them. */
+/* Each phase as a sentence would name it, such as "the forward pass". */
 extern const char *const hs_phase_phrases[HS_PHASES];
 
 /* A line of the user's code. The texts are borrowed. `file` is NULL where there is no line to point at. */
 typedef struct {
-    const char *file, *source;
-    const char *role; /* What a related line has to do with the finding. */
+    const char *file;
+    const char *source; /* The line's text; empty if it is not known. */
+    const char *role;   /* For a related line, what it has to do with the finding. */
     uint32_t line;
 } hs_place;
 
+/* A measured figure, under its key in the JSON report. */
 typedef struct {
     const char *key;
     double value;
 } hs_evidence;
 
-/* Keeping samples can show its worth after that many passes over them. */
+/* The passes over the data that it takes for caching samples to show a gain. */
 enum { HS_CACHING_PASSES = 3 };
 
-/* What `hotstep prove` needs to write the fix as a patch. */
+/* What `hotstep prove` needs in order to write a finding's fix as a patch, and to time it. */
 typedef struct {
-    const char *name;  /* Of its writer, in hotstep/_prove/; NULL if there is none. */
-    hs_place lines[3]; /* To change. The finding's own stands in if there is none. */
-    hs_place loop[6];  /* From the training's model call outwards. Both lists may have gaps. */
-    hs_place sample;   /* In the dataset's __getitem__, if its results could be kept. */
+    const char *name;  /* Of the fix, in hotstep/_fixes/; NULL if no patch can be written. */
+    hs_place lines[3]; /* The lines to change; the first defaults to the finding's own. May have gaps. */
+    hs_place loop[6];  /* The call stack of the training's model call, innermost first. May have gaps. */
+    hs_place sample;   /* A line in the dataset's __getitem__, if its results could be cached. */
     hs_patch_scope reach;
-    int64_t present, wanted;
-    int64_t threads;  /* Those that leave the wanted workers their cores; 0 if that is no fewer. */
-    bool by_trainer;  /* The setting is among a trainer's arguments. */
-    bool keeps_steps; /* Though it changes a batch size, since that is evaluation's. */
-    bool compiles;
-    /* A trial must go on for that many passes over the data, and as far as this run had come by then. */
-    int64_t passes, until_ns;
+    int64_t present, wanted; /* The setting's current value, and the value to try. */
+    int64_t threads;         /* The thread count that leaves cores for the wanted workers; 0 for no change. */
+    bool by_trainer;         /* The setting is among a trainer's arguments. */
+    bool keeps_steps;        /* It changes only evaluation's batch size, so training takes as many steps. */
+    bool compiles;           /* The patched job needs time to compile. */
+    int64_t passes;          /* A trial must finish this many passes over the data, */
+    int64_t until_ns;        /* and reach the step that the diagnosed run was in at this time. */
 } hs_remedy;
 
 typedef struct {
     const struct hs_rule *rule;
     hs_severity severity;
-    hs_place at, related[4];
-    bool relate_constants; /* The settings behind its line are to be related too. */
-    hs_text message, detail, fix;
-    hs_evidence evidence[8]; /* Ends early at a NULL key, as `related` does at a NULL file. */
-    double saving;           /* An estimate, as a share of the run's time; 0 if there is none. */
-    int64_t rank;            /* HS_UNKNOWN unless it is one rank's alone, of several. */
+    hs_place at;
+    hs_place related[4]; /* Ends early at a NULL file. */
+    bool
+        relate_constants; /* Asks hs_rule_add_finding to relate the settings that the line `at` depends on. */
+    hs_text message, detail, fix; /* Owned. */
+    hs_evidence evidence[8];      /* Ends early at a NULL key. */
+    double saving;                /* An estimate, as a share of the run's time; 0 if there is none. */
+    int64_t rank; /* If only one of several ranks has the finding, that rank; else HS_UNKNOWN. */
     hs_remedy remedy;
     hs_confidence confidence;
-    float probability; /* The model's; with `attended`, only where it has a part in the finding. */
+    /* What the classifier gives this fault, and the operators it attends to. Unset for HS_MEASURED. */
+    float probability;
     hs_attended attended;
 } hs_finding;
 
 typedef HS_VEC(hs_finding) hs_findings;
 
-/* The most important first. */
-void hs_findings_sort(hs_findings *findings);
-/* The first that this rule made, or NULL. */
-hs_finding *hs_findings_by(const hs_findings *findings, const struct hs_rule *rule);
-/* Frees the one at `index`, and closes the gap. */
-void hs_findings_drop(hs_findings *findings, size_t index);
-/* Takes the finding's texts, also when it fails. */
+/* Appends `finding`. Takes ownership of its texts, also on failure. False if out of memory, now or while the
+ * texts were written. */
 HS_MUST_USE bool hs_findings_add(hs_findings *findings, hs_finding *finding);
+/* Sorts by severity and then by saving, the highest first; ties go by the rule's name. */
+void hs_findings_sort(hs_findings *findings);
+/* Returns the first finding that `rule` made, or NULL. */
+hs_finding *hs_findings_by(const hs_findings *findings, const struct hs_rule *rule);
+/* Frees the finding at `index`, and closes the gap. */
+void hs_findings_drop(hs_findings *findings, size_t index);
 void hs_findings_free(hs_findings *findings);
+
 void hs_finding_free(hs_finding *finding);
-/* Ignores a place that is missing, is there already, or has no room. */
-void hs_finding_relate(hs_finding *finding, hs_place place, const char *role);
-/* Ends the fix with the speed-up that `saving` stands for. */
+/* Adds a related line, unless it has no file, the finding has that line already, or `related` is full. */
+void hs_finding_relate(hs_finding *finding, hs_place location, const char *role);
+/* Clamps `saving` to between 0 and 0.99, and appends it to the fix as an estimate if it is 1% or more. */
 void hs_finding_append_estimate(hs_finding *finding);
 
+/* Returns that line, with its text borrowed from the profile. Linear in the profile's source notes. */
 hs_place hs_location_at(const hs_profile *profile, hs_str file, uint32_t line);
-/* The innermost line of a scope, which may be HS_NONE. A bare trace cannot tell the user's lines from a
- * library's, so it has none. */
+/* Returns the innermost line around `scope`, which may be HS_NONE. A bare trace cannot tell the user's lines
+ * from a library's, so for a trace the file is always NULL. */
 hs_place hs_location_of(const hs_profile *profile, hs_scope_id scope);
+/* Compares file names and line numbers. Two locations without a file are equal. */
 bool hs_location_equal(hs_place a, hs_place b);
 
-static inline hs_place hs_place_or(hs_place best, hs_place otherwise) {
-    return best.file ? best : otherwise;
+/* Returns `preferred` if it has a file, else `fallback`. */
+static inline hs_place hs_place_or(hs_place preferred, hs_place fallback) {
+    return preferred.file ? preferred : fallback;
 }
 
-/* Appends "train()" for a scope in that function, and `otherwise` for top-level code or no scope. */
-void hs_format_function(hs_text *out, const hs_profile *profile, hs_scope_id scope, const char *otherwise);
+/* Appends the name of the function that `scope` is in, as "train()"; or `fallback` for top-level code, an
+ * anonymous function, a trace or HS_NONE. */
+void hs_format_function(hs_text *out, const hs_profile *profile, hs_scope_id scope, const char *fallback);

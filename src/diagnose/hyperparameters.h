@@ -1,5 +1,5 @@
-/* hyperparameters.h: advice on hyperparameters. What fits in memory is worked out; all else is a rule of
- * thumb, and says so. docs/toolkit.md gives the rules. */
+/* hyperparameters.h: advice on hyperparameters, for the Python toolkit. Which batch fits in memory is worked
+ * out; all else is a rule of thumb, and the text says so. docs/toolkit.md gives the rules. */
 #pragma once
 
 #include "base/base.h"
@@ -9,14 +9,16 @@ typedef struct {
     double learning_rate;
 } hs_hyperparameters;
 
-/* What is not known is 0, or an empty text. */
+/* The model, the machine and the user's choices. What is not known is 0, or an empty text. */
 typedef struct {
-    const char *family, *optimizer;
+    const char *family; /* The model's kind of architecture. */
+    const char *optimizer;
     int64_t parameters;
-    int64_t fixed_bytes,
-        sample_bytes;          /* What training needs whatever the batch, and more for each sample in it. */
-    int64_t room_bytes, cores; /* What the machine allows. */
-    int64_t samples;           /* In the dataset. */
+    int64_t fixed_bytes;  /* The memory that training needs whatever the batch size. */
+    int64_t sample_bytes; /* The further memory for each sample in a batch. */
+    int64_t room_bytes;   /* The memory that is available. */
+    int64_t cores;
+    int64_t samples; /* In the dataset. */
     bool on_gpu;
     hs_hyperparameters chosen;
 } hs_setup;
@@ -26,14 +28,16 @@ typedef struct {
 } hs_sentence;
 
 typedef struct {
-    /* Where to start, from nothing. The two reasons that are constant begin with the name. */
+    /* Values to start from, whatever the user chose, and the reason for each. */
     hs_hyperparameters suggested;
     const char *optimizer, *scheduler;
     hs_sentence batch_reason, rate_reason, epochs_reason;
-    const char *optimizer_reason, *scheduler_reason;
-    /* On those that were chosen; and the same, with any that the remarks find fault with replaced. */
+    const char *optimizer_reason, *scheduler_reason; /* Static texts, which begin with the name. */
+
+    /* A remark on each value that the user chose, and those values with any poor ones replaced. */
     hs_sentence batch_remark, rate_remark, epochs_remark;
     hs_hyperparameters mended;
 } hs_hyper_advice;
 
+/* Fills all of `advice`. Allocates nothing. */
 void hs_advise_setup(const hs_setup *setup, hs_hyper_advice *advice);

@@ -1,66 +1,87 @@
+/* memory_leaks.c: names the variable behind growing memory, and describes the growth. */
 #include "diagnose/memory_leaks.h"
+
+#include "base/units.h"
 
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
 
-const hs_clue *hs_leak_retainer(const hs_rule_context *c) {
+/* By how many bytes the variable of `observations[index]` grew since its oldest recent observation. */
+static double retained_growth(const hs_clue *observations, size_t index) {
     enum { LOOK_BACK = 64 };
-    const hs_clue *clues = c->profile->clues.at, *best = NULL;
-    double most = 0;
+    const hs_clue *latest = &observations[index];
+    /* A variable that was seen only once may have just been made, so its size counts for much less. */
+    double growth = latest->value / 16;
+    for (size_t back = 1; back <= index && back < LOOK_BACK; back++) {
+        const hs_clue *earlier = latest - back;
+        if (earlier->kind == HS_CLUE_KEEPER && earlier->name == latest->name)
+            growth = latest->value - earlier->value;
+    }
+    return growth;
+}
+
+const hs_clue *hs_leak_retainer(const hs_rule_context *c) {
+    const hs_clue *observations = c->profile->clues.at, *best = NULL;
+    double max_growth = 0;
     for (size_t i = 0; i < c->profile->clues.len; i++) {
-        if (clues[i].kind != HS_CLUE_KEEPER || clues[i].flags & HS_CLUE_REPLACED)
+        if (observations[i].kind != HS_CLUE_KEEPER || observations[i].flags & HS_CLUE_REPLACED)
             continue;
-        /* One that grew once may have just been made, so it counts for much less. */
-        double growth = clues[i].value / 16;
-        for (size_t back = 1; back <= i && back < LOOK_BACK; back++)
-            if (clues[i - back].kind == HS_CLUE_KEEPER && clues[i - back].name == clues[i].name)
-                growth = clues[i].value - clues[i - back].value;
-        if (growth > most) {
-            most = growth;
-            best = &clues[i];
+        double growth = retained_growth(observations, i);
+        if (growth > max_growth) {
+            max_growth = growth;
+            best = &observations[i];
         }
     }
-    return most * 100 >= (double)c->memory_trend.bytes || (best && best->flags & HS_CLUE_SCALARS) ? best
-                                                                                                  : NULL;
+    /* A scalar tensor takes far more memory than its data, which is all that a heap walk counts. */
+    bool holds_scalars = best && best->flags & HS_CLUE_SCALARS;
+    return holds_scalars || max_growth * 100 >= (double)c->memory_trend.bytes ? best : NULL;
 }
 
 bool hs_leak_ended_in_oom(const hs_rule_context *c) {
-    const hs_job *job = c->launcher_log ? &c->launcher_log->job : &(hs_job){0};
-    return (job->oom_kills > 0 && (job->signal == SIGKILL || job->exit_status > 0)) ||
-           hs_profile_clue(c->profile, HS_CLUE_REFUSED);
+    const hs_job *job = c->launcher_log ? &c->launcher_log->job : NULL;
+    bool was_killed = job && job->oom_kills > 0 && (job->signal == SIGKILL || job->exit_status > 0);
+    return was_killed || hs_profile_clue(c->profile, HS_CLUE_REFUSED);
 }
 
-static hs_words time_left(double ns) {
+/* Uses the largest unit of which there are at least two. */
+static hs_words format_time_left(double ns) {
     static const struct {
         const char *name;
         double seconds;
     } units[] = {{"days", 86400}, {"hours", 3600}, {"minutes", 60}};
-    hs_words words = hs_duration((int64_t)ns);
-    for (size_t i = HS_COUNT(units); i-- > 0;)
-        if (ns / HS_SECOND >= 2 * units[i].seconds)
-            snprintf(words.text, sizeof words.text, "%.0f %s", ns / HS_SECOND / units[i].seconds,
-                     units[i].name);
-    return words;
+    double seconds = ns / HS_SECOND;
+    for (size_t i = 0; i < HS_COUNT(units); i++) {
+        if (seconds >= 2 * units[i].seconds) {
+            hs_words out;
+            snprintf(out.text, sizeof out.text, "%.0f %s", seconds / units[i].seconds, units[i].name);
+            return out;
+        }
+    }
+    return hs_duration((int64_t)ns);
 }
 
 void hs_leak_describe(const hs_rule_context *c, hs_finding *finding, hs_evidence *evidence) {
-    const hs_growth_trend *growth = &c->memory_trend;
-    int64_t room = hs_context_headroom_bytes(c, growth->on_device);
+    const hs_growth_trend *trend = &c->memory_trend;
+    assert(trend->steps != 0);
+    int64_t headroom_bytes = hs_context_headroom_bytes(c, trend->on_device);
     hs_text_printf(&finding->detail, "%s grew by %s a step, %s in all",
-                   growth->on_device ? "the GPU's memory" : "memory",
-                   hs_size(growth->bytes / growth->steps).text, hs_size(growth->bytes).text);
-    if (growth->first_step * 5 > c->steps->count && growth->first_step > 12)
-        hs_text_printf(&finding->detail, ", from about step %s on", hs_number(growth->first_step).text);
-    evidence[0] = (hs_evidence){"bytes_per_step", hs_share(growth->bytes, growth->steps)};
-    evidence[1] = (hs_evidence){"bytes", (double)growth->bytes};
+                   trend->on_device ? "the GPU's memory" : "memory",
+                   hs_size(trend->bytes / trend->steps).text, hs_size(trend->bytes).text);
+    bool began_late = trend->first_step * 5 > c->steps->count && trend->first_step > 12;
+    if (began_late)
+        hs_text_printf(&finding->detail, ", from about step %s on", hs_number(trend->first_step).text);
+    evidence[0] = (hs_evidence){"bytes_per_step", hs_share(trend->bytes, trend->steps)};
+    evidence[1] = (hs_evidence){"bytes", (double)trend->bytes};
     if (hs_leak_ended_in_oom(c)) {
         hs_text_add(&finding->detail, ", until the job died of it");
-    } else if (room != HS_UNKNOWN && !growth->levels_off) {
-        double left_ns = fmin(hs_share(room, growth->bytes) * (double)growth->ns, 1e18);
+    } else if (headroom_bytes != HS_UNKNOWN && !trend->levels_off) {
+        double headroom_ratio = hs_share(headroom_bytes, trend->bytes);
+        double left_ns = fmin(headroom_ratio * (double)trend->ns, 1e18);
+        int64_t left_steps = hs_scale(trend->steps, fmin(headroom_ratio, 1e9));
         hs_text_printf(&finding->detail, "; at that rate the %s that is left lasts about %s, or %s steps",
-                       hs_size(room).text, time_left(left_ns).text,
-                       hs_number(hs_scale(growth->steps, fmin(hs_share(room, growth->bytes), 1e9))).text);
+                       hs_size(headroom_bytes).text, format_time_left(left_ns).text,
+                       hs_number(left_steps).text);
         evidence[2] = (hs_evidence){"time_left_us", left_ns / HS_US};
     }
 }

@@ -1,75 +1,113 @@
+/* rank_costs.c: measures a rank's lines, phases and collectives, leaving out its waits for other ranks. */
 #include "diagnose/rank_costs.h"
 
 #include "analyze/attribution.h"
 #include "analyze/steps/boundaries.h"
-#include "diagnose/context.h"
+#include "diagnose/cost_model.h"
+#include "diagnose/line_costs.h"
+#include "diagnose/locations.h"
 
-static void list_lines(const hs_rule_context *c, hs_rank_costs *costs) {
+static bool is_recorder_overhead(const hs_profile *p, hs_scope_id scope) {
+    hs_scope_id span = hs_scope_nearest(p, scope, HS_SCOPE_ACTIVITY);
+    return span != HS_NONE && p->scopes.at[span].line == HS_SPAN_OVERHEAD;
+}
+
+static void measure_lines(const hs_rule_context *c, hs_rank_costs *costs) {
     const hs_profile *p = c->profile;
-    hs_line_costs tally = {0};
+    hs_line_costs by_line = {0};
     for (size_t i = 1; i < p->segments.len; i++) {
+        hs_scope_id scope = p->segments.at[i].scope;
+        if (scope == HS_NONE || is_recorder_overhead(p, scope))
+            continue;
         int64_t start_ns = p->segments.at[i - 1].end_ns, end_ns = p->segments.at[i].end_ns;
-        hs_scope_id scope = p->segments.at[i].scope, activity = hs_scope_nearest(p, scope, HS_SCOPE_ACTIVITY);
-        int64_t ns =
-            end_ns - start_ns - hs_intervals_overlap(&p->episodes[HS_EPISODE_WAIT], start_ns, end_ns);
-        if (scope != HS_NONE && (activity == HS_NONE || p->scopes.at[activity].line != HS_SPAN_OVERHEAD))
-            hs_line_costs_add(&tally, c, scope, ns, hs_cost_share(c, start_ns, ns));
+        int64_t wait_ns = hs_intervals_overlap(&p->episodes[HS_EPISODE_WAIT], start_ns, end_ns);
+        int64_t own_ns = end_ns - start_ns - wait_ns;
+        hs_line_costs_add(&by_line, c, scope, own_ns, hs_cost_share(c, start_ns, own_ns));
     }
-    hs_line_costs_top(&tally);
-    for (size_t i = 0; i < tally.len && i < HS_COUNT(costs->lines); i++) {
-        costs->lines[i].place = hs_location_of(p, tally.lines[i].scope);
-        costs->lines[i].ns = tally.lines[i].ns / hs_cost_profiled_steps(c);
+    hs_line_costs_top(&by_line);
+    for (size_t i = 0; i < by_line.len && i < HS_COUNT(costs->lines); i++) {
+        costs->lines[i].location = hs_location_of(p, by_line.lines[i].scope);
+        costs->lines[i].ns = by_line.lines[i].ns / costs->profiled_steps;
     }
 }
 
-/* A wait between two spans is in the loss if backward comes next, and else after the update. */
-static void take_off_waits(const hs_rule_context *c, hs_rank_costs *costs) {
+/* A wait between two spans is in the loss if backward comes next, and otherwise between steps. */
+static hs_phase phase_of_wait(const hs_profile *p, int64_t start_ns) {
+    size_t begun = hs_count_until(p->spans.at, p->spans.len, sizeof *p->spans.at, start_ns);
+    const hs_span *span = begun ? &p->spans.at[begun - 1] : NULL;
+    if (span && start_ns < span->start_ns + span->dur_ns)
+        return hs_phase_of(span);
+    if (begun < p->spans.len && p->spans.at[begun].kind == HS_SPAN_BACKWARD)
+        return HS_PHASE_LOSS;
+    return HS_PHASE_OTHER;
+}
+
+/* Takes the mean step's wait off the phases, in proportion to the waits that began in each. */
+static void measure_phases(const hs_rule_context *c, hs_rank_costs *costs) {
     const hs_profile *p = c->profile;
     const hs_intervals *waits = &p->episodes[HS_EPISODE_WAIT];
-    int64_t by_phase[HS_PHASES] = {0};
+    int64_t waited_ns[HS_PHASES] = {0};
     for (size_t i = 0; p->spans.at && i < waits->len; i++) {
         const hs_interval *wait = &waits->at[i];
-        size_t begun = hs_count_until(p->spans.at, p->spans.len, sizeof *p->spans.at, wait->start_ns);
-        const hs_span *span = begun ? &p->spans.at[begun - 1] : NULL;
-        bool is_inside = span && wait->start_ns < span->start_ns + span->dur_ns,
-             is_in_loss = begun < p->spans.len && p->spans.at[begun].kind == HS_SPAN_BACKWARD;
-        by_phase[is_inside    ? hs_phase_of(span)
-                 : is_in_loss ? HS_PHASE_LOSS
-                              : HS_PHASE_OTHER] += wait->end_ns - wait->start_ns;
+        waited_ns[phase_of_wait(p, wait->start_ns)] += wait->end_ns - wait->start_ns;
     }
     int64_t total_ns = hs_intervals_total(waits);
-    for (hs_phase phase = 0; phase < HS_PHASES; phase++)
-        costs->phase_ns[phase] = hs_max(
-            0, c->steps->phase_ns[phase] - hs_scale(c->steps->wait_ns, hs_share(by_phase[phase], total_ns)));
+    for (hs_phase phase = 0; phase < HS_PHASES; phase++) {
+        int64_t wait_ns = hs_scale(c->steps->wait_ns, hs_share(waited_ns[phase], total_ns));
+        costs->phase_ns[phase] = hs_max(0, c->steps->phase_ns[phase] - wait_ns);
+    }
 }
 
-hs_rank_costs hs_rank_costs_of(const hs_rule_context *c) {
+static double backwards_per_step(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    hs_rank_costs costs = {.batch_at =
-                               hs_place_or(hs_locate_config_site(c, "shard", 0), hs_locate_batch_size(c)),
-                           .profiled_steps = hs_cost_profiled_steps(c)};
-    take_off_waits(c, &costs);
-    hs_line_costs sends = {0};
-    int64_t in_backward = 0, kernels = 0, backwards = 0;
+    if (!p->recorded)
+        return 1;
+    int64_t count = 0;
+    for (size_t i = 0; i < p->spans.len; i++)
+        count += hs_span_completes(&p->spans.at[i], HS_SPAN_BACKWARD);
+    return hs_share(count, c->steps->count);
+}
+
+static int64_t count_collective_kernels(const hs_rule_context *c) {
+    const hs_work *gpu = &c->profile->work;
+    int64_t count = 0;
+    for (hs_row row = 0; row < gpu->rows.len; row++)
+        count += gpu->kind[row] == HS_WORK_KERNEL && c->a->traits[gpu->name[row]] & HS_IS_COLLECTIVE;
+    return count;
+}
+
+static void measure_collectives(const hs_rule_context *c, hs_rank_costs *costs) {
+    const hs_profile *p = c->profile;
+    hs_line_costs calls = {0};
+    int64_t in_backward = 0;
     for (hs_row row = 0; row < p->events.rows.len; row++) {
         if (!hs_event_is(c->a, row, HS_IS_SENDING))
             continue;
         bool is_backward = c->a->outer_op[row] != HS_NONE && hs_event_is_backward(c->a, c->a->outer_op[row]);
         in_backward += is_backward;
-        hs_line_costs_add(&sends, c, is_backward ? HS_NONE : hs_event_scope(c->a, row), 1, 1);
+        hs_line_costs_add(&calls, c, is_backward ? HS_NONE : hs_event_scope(c->a, row), 1, 1);
     }
-    for (hs_row row = 0; row < p->work.rows.len; row++)
-        kernels += p->work.kind[row] == HS_WORK_KERNEL && c->a->traits[p->work.name[row]] & HS_IS_COLLECTIVE;
-    for (size_t i = 0; i < p->spans.len; i++)
-        backwards += hs_span_completes(&p->spans.at[i], HS_SPAN_BACKWARD);
-    costs.collectives = hs_share(hs_max(sends.all.count, kernels), hs_cost_profiled_steps(c));
-    costs.backwards = p->recorded ? hs_share(backwards, c->steps->count) : 1;
-    costs.collectives_in_backward = in_backward * 2 > sends.all.count;
-    hs_place backward = hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_BACKWARD));
-    costs.collectives_at = hs_place_or(
-        hs_location_of(p, hs_line_costs_top(&sends).scope),
-        costs.backwards > 1.5 ? backward : hs_place_or(hs_locate_config_site(c, "ddp", 0), backward));
-    if (p->recorded && p->world_size > 1)
-        list_lines(c, &costs);
+    costs->collectives =
+        hs_share(hs_max(calls.all.count, count_collective_kernels(c)), costs->profiled_steps);
+    costs->collectives_in_backward = in_backward * 2 > calls.all.count;
+
+    /* Collectives inside backward have no line of their own. With gradient accumulation the fix belongs at
+     * the call of backward(), and otherwise where DistributedDataParallel is made. */
+    hs_place fallback = hs_locate_observation(c, hs_profile_clue(p, HS_CLUE_BACKWARD));
+    if (costs->backwards <= 1.5)
+        fallback = hs_place_or(hs_locate_config_site(c, "ddp", 0), fallback);
+    costs->collectives_at = hs_place_or(hs_location_of(p, hs_line_costs_top(&calls).scope), fallback);
+}
+
+hs_rank_costs hs_rank_costs_of(const hs_rule_context *c) {
+    hs_rank_costs costs = {
+        .batch_at = hs_place_or(hs_locate_config_site(c, "shard", 0), hs_locate_batch_size(c)),
+        .backwards = backwards_per_step(c),
+        .profiled_steps = hs_cost_profiled_steps(c),
+    };
+    measure_phases(c, &costs);
+    measure_collectives(c, &costs);
+    if (c->profile->recorded && c->profile->world_size > 1)
+        measure_lines(c, &costs);
     return costs;
 }

@@ -1,23 +1,24 @@
-/* rank_costs.h: what the rules that compare ranks need to know of each, beyond its steps. Its size is fixed.
- */
+/* rank_costs.h: one rank's costliest lines and its collectives, for the rules that compare ranks. The struct
+ * has a fixed size, so a report can keep one for each rank after the profiles are freed. */
 #pragma once
 
-#include "diagnose/finding.h"
-
-struct hs_rule_context;
+#include "diagnose/context.h"
 
 /* Counts and times are for the mean step. */
 typedef struct {
     struct {
-        hs_place place;
+        hs_place location;
         int64_t ns;
-    } lines[16];                 /* The costliest, without their waits for other ranks. */
-    hs_place collectives_at;     /* The line that starts most of its collectives. */
-    hs_place batch_at;           /* Where its share of the data is chosen. */
-    int64_t phase_ns[HS_PHASES]; /* Likewise without the waits, where those were recorded. */
-    double collectives, backwards;
-    bool collectives_in_backward;
-    int64_t profiled_steps; /* By the profiler. */
+    } lines[16]; /* The costliest, without their waits for other ranks. Only for a recording of several ranks.
+                  */
+    hs_place collectives_at;     /* The line that starts most of the rank's collectives. */
+    hs_place batch_at;           /* The line that chooses the rank's share of the data. */
+    int64_t phase_ns[HS_PHASES]; /* Without the waits for other ranks, if those were recorded. */
+    double collectives;
+    double backwards;             /* Backward passes; over 1 with gradient accumulation. */
+    bool collectives_in_backward; /* Most collectives start inside a backward pass. */
+    int64_t profiled_steps;
 } hs_rank_costs;
 
-hs_rank_costs hs_rank_costs_of(const struct hs_rule_context *c);
+/* Measures the context's rank. The locations borrow from the profile. */
+hs_rank_costs hs_rank_costs_of(const hs_rule_context *c);

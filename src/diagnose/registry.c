@@ -1,3 +1,4 @@
+/* registry.c: the table of rules, and look-ups in it. */
 #include "diagnose/registry.h"
 
 #define ADDRESS(name) &hs_rule_##name,
@@ -18,5 +19,6 @@ size_t hs_rule_index(const hs_rule *rule) {
     size_t index = 0;
     while (index + 1 < hs_rule_count && hs_rules[index] != rule)
         index++;
+    assert(hs_rules[index] == rule);
     return index;
 }

@@ -1,5 +1,6 @@
-/* registry.h: a rule looks for one kind of fault. It fires on measured cost, never on configuration alone,
- * and abstains when its signal is missing. Its texts feed `hotstep explain`, SARIF and docs/rules.md. */
+/* registry.h: what a rule is, and the list of all rules. A rule looks for one kind of fault. It fires on
+ * measured cost, never on configuration alone, and abstains when its signal is missing. Its texts feed
+ * `hotstep explain`, SARIF and docs/rules.md. */
 #pragma once
 
 #include "base/base.h"
@@ -7,6 +8,7 @@
 struct hs_rule_context;
 struct hs_report;
 
+/* The heading that a rule is listed under. */
 typedef enum {
     HS_CATEGORY_INPUT,
     HS_CATEGORY_COMPUTE,
@@ -20,17 +22,18 @@ typedef enum {
 typedef struct hs_rule {
     const char *name;
     hs_subject subject;
-    const char *summary;
-    const char *why;
-    const char *evidence; /* What it measures, its thresholds and its limits: a paragraph to a line. */
-    const char *before, *after;
-    /* A rule has one of these two. The first sees one rank's analysis; the second, the summaries of all
-     * ranks. Both add their findings, and are false for lack of memory. */
+    const char *summary;  /* The fault, in one line. */
+    const char *why;      /* Why the fault matters. */
+    const char *evidence; /* What the rule measures, its thresholds and limits. Each line is a paragraph. */
+    const char *before, *after; /* Example code with the fault, and with the fix. */
+    /* Exactly one of these is set. `check` sees one rank's analysis, and `check_job` the summaries of all
+     * ranks. Both add their findings, and return false if out of memory. */
     bool (*check)(struct hs_rule_context *c);
     bool (*check_job)(struct hs_report *report);
 } hs_rule;
 
-/* Causes come before the symptoms that they explain. */
+/* Rules run in this order. Causes come before their symptoms, so that a later rule can leave out what an
+ * earlier finding explains. */
 #define HS_RULES(RULE)            \
     RULE(anomaly_mode)            \
     RULE(thread_oversubscription) \
@@ -74,9 +77,10 @@ extern const hs_rule *const hs_rules[];
 extern const size_t hs_rule_count;
 extern const char *const hs_subject_names[HS_SUBJECTS];
 
-/* One bit for each of hs_rules. */
+/* Bit i stands for hs_rules[i]. */
 typedef uint64_t hs_rule_set;
 
-/* NULL if there is none. */
+/* Returns the rule with that name, such as "scalar-sync", or NULL. */
 const hs_rule *hs_rule_named(const char *name);
+/* Returns the position of `rule` in hs_rules. */
 size_t hs_rule_index(const hs_rule *rule);

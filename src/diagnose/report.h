@@ -1,50 +1,46 @@
-/* report.h: all that is said about a job. Each rank is reduced to a summary of fixed size as it is added, and
- * the report keeps its own copy of every text, so no profile needs to outlive that moment. */
+/* report.h: the diagnosis of a whole job: a summary of each rank, the merged findings, and warnings. Ranks
+ * are read one at a time. The report copies every text that it keeps, so each profile is freed before the
+ * next. */
 #pragma once
 
 #include "analyze/rank_loader.h"
 #include "diagnose/classifier_findings.h"
 #include "diagnose/rank_summary.h"
 #include "diagnose/registry.h"
-#include "diagnose/suppressions.h"
 #include "query/table.h"
 
-typedef struct {
-    const char *text;
-    size_t first_source, sources; /* Who gave it, and how many did. HS_NONE for the whole job. */
-} hs_warning;
-
-/* Zero-initialise it; the first four may then be set. */
+/* Zero-initialise it, and then set any of the options. */
 typedef struct hs_report {
+    /* Options */
     hs_rule_set ignored;
-    bool asks_model;
-    bool (*onlooker)(void *context, const hs_analysis *a); /* Sees each rank. False for lack of memory. */
+    bool asks_model; /* Whether to run the classifier. */
+    /* If set, it is called with each rank's analysis, and returns false if out of memory. */
+    bool (*onlooker)(void *context, const hs_analysis *a);
     void *onlooker_context;
-    hs_strings strings;
-    HS_VEC(hs_rank_summary) ranks; /* By rank. */
-    hs_findings findings;          /* The most important first. */
-    int64_t silenced;              /* How many more there would have been. */
-    hs_view *view;                 /* NULL unless the model was asked. */
-    HS_VEC(const char *) warnings;
-    hs_table costs; /* Where the first rank's time goes: by line, kernel or operator. Not sorted. */
-    bool is_run;
-    hs_job job;
-    const hs_launches *launches; /* The input's, which must outlive the report. */
 
-    /* Only until it is finished. */
-    hs_waits waits;
-    HS_VEC(hs_warning) pending;
-    hs_suppressions suppressions;
+    /* Results */
+    hs_strings strings;            /* Owns the text that the report points to. */
+    HS_VEC(hs_rank_summary) ranks; /* Sorted by rank. */
+    hs_findings findings;          /* The most important first. */
+    int64_t silenced;              /* How many findings were suppressed. */
+    hs_view *view;                 /* The classifier's predictions; NULL unless it ran. */
+    HS_VEC(const char *) warnings;
+    hs_table costs; /* The first rank's time by line, kernel or operator. Not sorted. */
+    bool is_run;    /* The input is a run folder, not traces. */
+    hs_job job;
+    const hs_launches *launches; /* Borrowed from the input, which must outlive the report. */
 } hs_report;
 
-/* Reads every source of `input`. If `only` is not NULL and there is one source, it receives that analysis. */
+/* Reads and diagnoses every source of `input`. If `only` is not NULL and there is just one source, the caller
+ * gets that source's analysis in `only`, and must free it. Free the report on failure too. */
 hs_status hs_report_make(hs_report *report, const hs_input *input, hs_progress progress, hs_analysis *only,
                          hs_error *err);
 void hs_report_free(hs_report *report);
 
-/* Calls `say` with each sentence about what was repaired, skipped or missing in a profile, until one fails.
- */
-HS_MUST_USE bool hs_each_warning(const hs_profile *profile, bool (*say)(void *context, const char *text),
+/* Calls `emit` with each warning about what was repaired, skipped or missing in a profile. Stops and returns
+ * false if `emit` does, or if out of memory. The text lasts only for the call. */
+HS_MUST_USE bool hs_each_warning(const hs_profile *profile, bool (*emit)(void *context, const char *text),
                                  void *context);
-/* The rank that a source stands for: its own word, else the number in its file's name, else its position. */
+/* Returns the rank of a source: the one that its profile gives; else the number after "rank" in its file's
+ * name, if there are several sources; else its position among them. */
 int64_t hs_rank_of(const hs_profile *profile, const hs_input *input, const hs_source *source);

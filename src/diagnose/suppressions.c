@@ -1,3 +1,4 @@
+/* suppressions.c: matches findings against ignored rules and ignore comments. */
 #include "diagnose/suppressions.h"
 
 bool hs_suppressions_add(hs_suppressions *suppressions, hs_suppression suppression) {
@@ -10,13 +11,14 @@ bool hs_suppressions_add(hs_suppressions *suppressions, hs_suppression suppressi
     return hs_vec_push(suppressions, suppression);
 }
 
-static bool covers(const hs_suppression *suppression, hs_place place) {
-    return place.file == suppression->file && place.line >= suppression->first &&
-           place.line <= suppression->last;
+static bool covers(const hs_suppression *suppression, hs_place location) {
+    return location.file == suppression->file && location.line >= suppression->first &&
+           location.line <= suppression->last;
 }
 
-/* A comment that names no rule holds only for findings that point at its own line. */
-static bool silences_finding(const hs_suppression *suppression, const hs_finding *finding) {
+/* A comment that names a rule also applies through a finding's related lines; one that names none does not.
+ */
+static bool applies_to(const hs_suppression *suppression, const hs_finding *finding) {
     bool covered = covers(suppression, finding->at);
     for (size_t i = 0; suppression->rule && i < HS_COUNT(finding->related); i++)
         covered |= covers(suppression, finding->related[i]);
@@ -27,10 +29,10 @@ int64_t hs_suppressions_apply(hs_findings *findings, hs_rule_set ignored,
                               const hs_suppressions *suppressions) {
     size_t before = findings->len;
     for (size_t i = findings->len; i-- > 0;) {
-        bool silent = ignored >> hs_rule_index(findings->at[i].rule) & 1;
+        bool suppressed = (ignored >> hs_rule_index(findings->at[i].rule)) & 1;
         for (size_t j = 0; j < suppressions->len; j++)
-            silent |= silences_finding(&suppressions->at[j], &findings->at[i]);
-        if (silent)
+            suppressed |= applies_to(&suppressions->at[j], &findings->at[i]);
+        if (suppressed)
             hs_findings_drop(findings, i);
     }
     return (int64_t)(before - findings->len);

@@ -1,7 +1,7 @@
 #include "analyze/attribution.h"
 #include "analyze/steps/boundaries.h"
 #include "analyze/steps/input_phases.h"
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 #include <math.h>
 

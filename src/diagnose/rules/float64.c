@@ -1,4 +1,4 @@
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 #define LEAST_SHARE 0.25
 #define LEAST_OP_NS (20 * HS_US)

@@ -1,4 +1,4 @@
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 #define LEAST_SHARE 0.10
 /* Python makes a full collection or two as any job starts. */

@@ -1,4 +1,4 @@
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 /* Below this a GPU's launches would cost as much as the work. */
 #define LEAST_MODEL_NS (HS_MS / 2)

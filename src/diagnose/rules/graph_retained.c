@@ -1,4 +1,5 @@
 #include "diagnose/memory_leaks.h"
+#include "diagnose/rule.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "analyze/attribution.h"
 #include "base/stats.h"
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 #include <math.h>
 

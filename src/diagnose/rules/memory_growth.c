@@ -1,4 +1,5 @@
 #include "diagnose/memory_leaks.h"
+#include "diagnose/rule.h"
 
 #define LEAST_BYTES (512 * INT64_C(1024))
 #define LEAST_BYTES_A_STEP 1024

@@ -1,5 +1,6 @@
 #include "analyze/attribution.h"
 #include "diagnose/memory_leaks.h"
+#include "diagnose/rule.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "analyze/attribution.h"
 #include "analyze/steps/boundaries.h"
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 /* What building the graph adds to a forward pass on a CPU. A rule of thumb. */
 #define GRAPH_SHARE 0.15

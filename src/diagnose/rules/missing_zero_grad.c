@@ -1,4 +1,4 @@
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;

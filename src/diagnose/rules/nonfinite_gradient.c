@@ -1,5 +1,5 @@
 #include "analyze/attribution.h"
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 /* A loss scaler skips a bad step, so it takes a row of them to show that the job is stuck. */
 enum { LEAST_SKIPPED_STEPS = 5 };

@@ -1,5 +1,5 @@
 #include "analyze/attribution.h"
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 #define LEAST_STEP_SHARE 0.20
 #define LEAST_RUN_SHARE 0.10

@@ -1,5 +1,5 @@
 #include "analyze/steps/boundaries.h"
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 #define LEAST_SHARE 0.10
 /* A second shape makes torch compile once more, for any shape; and evaluation is compiled apart. */

@@ -1,4 +1,5 @@
 #include "diagnose/h2d_copies.h"
+#include "diagnose/rule.h"
 
 #include <math.h>
 

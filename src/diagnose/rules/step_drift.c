@@ -1,5 +1,5 @@
 #include "analyze/attribution.h"
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 #include <math.h>
 

@@ -23,10 +23,10 @@ static hs_place late_line(const hs_rank_costs *late, const hs_rank_costs *other,
         int64_t extra_ns = late->lines[i].ns;
         for (size_t j = 0; j < HS_COUNT(other->lines); j++)
             extra_ns -=
-                hs_location_equal(late->lines[i].place, other->lines[j].place) ? other->lines[j].ns : 0;
+                hs_location_equal(late->lines[i].location, other->lines[j].location) ? other->lines[j].ns : 0;
         if (extra_ns > least_ns) {
             least_ns = extra_ns;
-            found = late->lines[i].place;
+            found = late->lines[i].location;
         }
     }
     return found;

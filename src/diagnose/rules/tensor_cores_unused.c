@@ -1,4 +1,4 @@
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 #define LEAST_SHARE 0.50
 #define LEAST_NOTE_SHARE 0.25

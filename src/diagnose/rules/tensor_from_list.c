@@ -1,6 +1,6 @@
 #include "analyze/attribution.h"
 #include "analyze/shapes.h"
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 #include "analyze/shapes.h"
 #include "analyze/steps/boundaries.h"
 #include "analyze/steps/input_phases.h"
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 /* A small batch is often chosen for how it trains, so it takes more to speak of one, and then only in a note.
  */

@@ -1,5 +1,5 @@
 #include "analyze/attribution.h"
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 static void say_parameters(const hs_rule_context *c, const hs_clue *clue, hs_finding *f) {
     hs_text_add(&f->message, hs_name(c->profile, clue->name));

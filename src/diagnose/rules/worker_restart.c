@@ -1,5 +1,5 @@
 #include "analyze/steps/boundaries.h"
-#include "diagnose/context.h"
+#include "diagnose/rule.h"
 
 #define LEAST_SHARE 0.12
 enum { LEAST_RESTARTS = 2 };
