@@ -31,7 +31,8 @@ typedef struct hs_rule_context {
     /* The share of the run that is not spent in stalls or waiting for a DataLoader. Rules scale their
      * thresholds for the model's own work by it, so that one fault does not hide another. */
     double active_share;
-    hs_findings *findings; /* This rank's, so far. */
+    hs_findings *findings;                      /* This rank's, so far. */
+    struct hs_line_costs_pool *line_costs_pool; /* See line_costs.h. */
 } hs_rule_context;
 
 /* Reduces `active_share` by a stall that takes `share` of the run. */

@@ -36,6 +36,8 @@ static bool run_rules(hs_rule_context *c) {
         assert(!c->rule->check != !c->rule->check_job);
         if (c->rule->check && !c->rule->check(c))
             return false;
+        if (!hs_line_costs_pool_release(c->line_costs_pool))
+            return false;
     }
     return true;
 }
@@ -43,6 +45,7 @@ static bool run_rules(hs_rule_context *c) {
 bool hs_diagnose_rank(const hs_analysis *a, const hs_launch *launcher_log, hs_view *predictions,
                       hs_findings *findings, hs_rank_costs *costs) {
     assert(a->stage == HS_STAGE_ALL);
+    hs_line_costs_pool pool = {0};
     hs_rule_context c = {
         .a = a,
         .profile = a->profile,
@@ -55,6 +58,7 @@ bool hs_diagnose_rank(const hs_analysis *a, const hs_launch *launcher_log, hs_vi
         .claimed = hs_new(bool, a->profile->scopes.len),
         .active_share = 1,
         .findings = findings,
+        .line_costs_pool = &pool,
     };
     measure_run(&c);
     bool ok = c.inclusive_costs && c.claimed && hs_cost_weigh_windows(&c) &&
@@ -63,6 +67,7 @@ bool hs_diagnose_rank(const hs_analysis *a, const hs_launch *launcher_log, hs_vi
         ok = hs_classifier_findings_add(&c, predictions);
     if (ok)
         *costs = hs_rank_costs_of(&c);
+    ok &= hs_line_costs_pool_release(&pool);
     free(c.inclusive_costs);
     free(c.window_weights);
     free(c.claimed);

@@ -6,31 +6,75 @@
 
 enum { MAX_LINES_SHOWN = 3 };
 
-static bool on_one_line(const hs_profile *p, hs_scope_id a, hs_scope_id b) {
-    return a == b || (a != HS_NONE && b != HS_NONE && p->scopes.at[a].file == p->scopes.at[b].file &&
-                      p->scopes.at[a].line == p->scopes.at[b].line);
+/* The memory behind one hs_line_costs. */
+typedef struct hs_line_table {
+    struct hs_line_table *next; /* In the pool. */
+    hs_map index;               /* From a line's key to its position in `lines`. Sorting outdates it. */
+    HS_VEC(hs_line_cost) lines;
+} line_table;
+
+bool hs_line_costs_pool_release(hs_line_costs_pool *pool) {
+    while (pool->tables) {
+        line_table *table = pool->tables;
+        pool->tables = table->next;
+        hs_map_free(&table->index);
+        hs_vec_free(&table->lines);
+        free(table);
+    }
+    return !pool->failed;
 }
 
-static void add_to(hs_line_cost *sum, int64_t ns, double share) {
-    sum->count++;
-    sum->ns += ns;
-    sum->share += share;
+static uint64_t line_key(const hs_profile *p, hs_scope_id line) {
+    return line == HS_NONE ? UINT64_MAX : hs_key(p->scopes.at[line].file, p->scopes.at[line].line);
+}
+
+/* Returns the entry under `key`, which is zeroed if it is new; or NULL if out of memory. */
+static hs_line_cost *entry_for(hs_line_costs *costs, hs_line_costs_pool *pool, uint64_t key) {
+    if (!costs->table) {
+        costs->table = calloc(1, sizeof *costs->table);
+        if (!costs->table)
+            return NULL;
+        costs->table->next = pool->tables;
+        pool->tables = costs->table;
+    }
+    line_table *table = costs->table;
+    assert(costs->len == table->lines.len);
+    hs_line_cost *entry = hs_map_item(&table->index, key, &table->lines);
+    costs->lines = table->lines.at;
+    costs->len = table->lines.len;
+    return entry;
+}
+
+static void accumulate(hs_line_cost *sum, hs_line_cost cost) {
+    sum->count += cost.count;
+    sum->ns += cost.ns;
+    sum->share += cost.share;
+}
+
+void hs_line_costs_add_line(hs_line_costs *costs, const hs_rule_context *c, hs_line_cost cost) {
+    assert(!costs->is_sorted && cost.count > 0);
+    accumulate(&costs->all, cost);
+    hs_line_cost *entry = entry_for(costs, c->line_costs_pool, line_key(c->profile, cost.scope));
+    if (!entry)
+        c->line_costs_pool->failed = true;
+    else if (entry->count)
+        accumulate(entry, cost);
+    else
+        *entry = cost;
 }
 
 void hs_line_costs_add(hs_line_costs *costs, const hs_rule_context *c, hs_scope_id scope, int64_t ns,
                        double share) {
-    scope = c->profile->recorded ? hs_scope_nearest(c->profile, scope, HS_SCOPE_LINE) : HS_NONE;
-    add_to(&costs->all, ns, share);
-    hs_line_cost *cheapest = costs->lines;
-    for (hs_line_cost *line = costs->lines; line < costs->lines + costs->len; line++) {
-        if (on_one_line(c->profile, line->scope, scope)) {
-            add_to(line, ns, share);
-            return;
-        }
-        cheapest = line->ns < cheapest->ns ? line : cheapest;
-    }
-    *(costs->len < HS_COUNT(costs->lines) ? &costs->lines[costs->len++] : cheapest) =
-        (hs_line_cost){scope, 1, ns, share};
+    hs_scope_id line = c->profile->recorded ? hs_scope_nearest(c->profile, scope, HS_SCOPE_LINE) : HS_NONE;
+    hs_line_costs_add_line(costs, c, (hs_line_cost){line, 1, ns, share});
+}
+
+const hs_line_cost *hs_line_costs_find(const hs_line_costs *costs, const hs_rule_context *c,
+                                       hs_line_cost cost) {
+    assert(!costs->is_sorted);
+    uint32_t index =
+        costs->table ? hs_map_get(&costs->table->index, line_key(c->profile, cost.scope)) : HS_NONE;
+    return index == HS_NONE ? NULL : &costs->lines[index];
 }
 
 static int costlier_first(const void *left, const void *right) {
@@ -43,7 +87,9 @@ static int costlier_first(const void *left, const void *right) {
 hs_line_cost hs_line_costs_top(hs_line_costs *costs) {
     if (!costs->len)
         return (hs_line_cost){HS_NONE};
-    qsort(costs->lines, costs->len, sizeof *costs->lines, costlier_first);
+    if (!costs->is_sorted)
+        qsort(costs->lines, costs->len, sizeof *costs->lines, costlier_first);
+    costs->is_sorted = true;
     return costs->lines[0];
 }
 
@@ -90,8 +136,7 @@ hs_scope_id hs_line_costs_hottest(const hs_rule_context *c, const bool *chosen, 
         hs_scope_id line = chosen[id] ? hs_scope_nearest(p, id, HS_SCOPE_LINE) : HS_NONE;
         if (line == HS_NONE || !chosen[line])
             continue;
-        uint32_t *first =
-            hs_map_slot(&first_scopes, hs_key(p->scopes.at[line].file, p->scopes.at[line].line));
+        uint32_t *first = hs_map_slot(&first_scopes, line_key(p, line));
         if (!first) {
             *ok = false;
             break;

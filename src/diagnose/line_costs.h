@@ -9,16 +9,37 @@ typedef struct {
     double share; /* Of the run. */
 } hs_line_cost;
 
-/* Zero-initialise it. */
+/* Owns the memory of every hs_line_costs that is filled under one context, so that rules need not free those
+ * or check each addition. Zero-initialise it. */
+typedef struct hs_line_costs_pool {
+    struct hs_line_table *tables; /* A linked list. */
+    bool failed;                  /* An allocation failed, so some sums lack lines. */
+} hs_line_costs_pool;
+
+/* Frees the lines of every hs_line_costs in the pool, and leaves the pool ready for more. False if an
+ * allocation has failed, in which case whatever was worked out from those costs must be discarded. */
+HS_MUST_USE bool hs_line_costs_pool_release(hs_line_costs_pool *pool);
+
+/* Zero-initialise it, add all costs, and only then sort. It holds any number of lines, and is valid until the
+ * running rule returns. Its memory is the pool's, so after a copy, add only to one of the two. */
 typedef struct {
-    hs_line_cost all, lines[32];
+    hs_line_cost all;
+    hs_line_cost *lines; /* In the order of their first costs, until sorted. NULL if there are none. */
     size_t len;
+    bool is_sorted;
+    struct hs_line_table *table; /* Private. */
 } hs_line_costs;
 
 /* Adds one event's cost to the innermost line around `scope`, which may be HS_NONE. A trace cannot tell the
  * user's lines from a library's, so all its costs go to one entry without a line. */
 void hs_line_costs_add(hs_line_costs *costs, const hs_rule_context *c, hs_scope_id scope, int64_t ns,
                        double share);
+/* Likewise adds a whole line of another hs_line_costs. */
+void hs_line_costs_add_line(hs_line_costs *costs, const hs_rule_context *c, hs_line_cost cost);
+/* Returns the entry for the same line as `cost`, which is from another hs_line_costs; or NULL. `costs` must
+ * not be sorted. */
+const hs_line_cost *hs_line_costs_find(const hs_line_costs *costs, const hs_rule_context *c,
+                                       hs_line_cost cost);
 /* Sorts the lines by share and then by time, the costliest first, and returns the first. Its scope is HS_NONE
  * if nothing was added. */
 hs_line_cost hs_line_costs_top(hs_line_costs *costs);

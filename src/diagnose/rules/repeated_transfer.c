@@ -16,7 +16,8 @@ static bool report(hs_rule_context *c, hs_line_costs *copies, bool small, double
                      {"run_share", share}},
     };
     hs_line_costs_locate(copies, c, &f);
-    hs_format_function(&f.message, c->profile, copies->lines->scope, small ? "the loop" : "the forward pass");
+    hs_format_function(&f.message, c->profile, hs_line_costs_top(copies).scope,
+                       small ? "the loop" : "the forward pass");
     if (small)
         hs_text_printf(&f.message, " sends %s small tensors to the GPU in each step",
                        hs_number(copies->all.count / steps).text);

@@ -66,7 +66,7 @@ static bool report_on_host(hs_rule_context *c, hs_line_costs *reads, double shar
         .evidence = {{"reads_per_step", hs_share(reads->all.count, steps)}, {"run_share", share}},
     };
     hs_line_costs_locate(reads, c, &f);
-    hs_format_function(&f.message, c->profile, reads->lines->scope, "the loop");
+    hs_format_function(&f.message, c->profile, hs_line_costs_top(reads).scope, "the loop");
     hs_text_printf(&f.message, " spends %s of the run %s", hs_percent(share).text,
                    prints ? "turning tensors into text" : "reading tensors one number at a time");
     hs_text_printf(&f.detail, "each step brings %s values to Python, by %s",
@@ -84,9 +84,12 @@ static bool check_lines(hs_rule_context *c, hs_line_costs *reads) {
     double total = 0;
     int64_t steps = 1;
     bool prints = false;
-    stretch found[HS_COUNT(reads->lines)];
+    stretch *found = hs_new(stretch, reads->len);
+    if (!found)
+        return false;
     size_t len = 0;
-    for (const hs_line_cost *line = reads->lines; line < reads->lines + reads->len; line++) {
+    for (size_t index = 0; index < reads->len; index++) {
+        const hs_line_cost *line = &reads->lines[index];
         if (line->scope == HS_NONE || c->profile->scopes.at[line->scope].window == HS_NONE || line->count < 4)
             continue;
         stretch s = stretch_around(c, line->scope);
@@ -100,9 +103,7 @@ static bool check_lines(hs_rule_context *c, hs_line_costs *reads) {
             continue;
         if (!s.prints && (s.ops > MOST_OPS_A_READ * s.reads + s.reads / 4 || s.writes * 4 > s.reads))
             continue;
-        guilty.lines[guilty.len++] = *line;
-        guilty.all.count += line->count;
-        guilty.all.share += line->share;
+        hs_line_costs_add_line(&guilty, c, *line);
         if (is_known)
             continue;
         found[len++] = s;
@@ -110,11 +111,11 @@ static bool check_lines(hs_rule_context *c, hs_line_costs *reads) {
         steps = len > 1 ? steps : hs_max(1, seen->steps);
         prints |= len == 1 && s.prints;
     }
-    if (total < LEAST_SHARE * c->active_share)
-        return true;
-    for (size_t i = 0; i < len; i++)
+    bool is_cheap = total < LEAST_SHARE * c->active_share;
+    for (size_t i = 0; !is_cheap && i < len; i++)
         hs_context_claim_lines(c, found[i].file, found[i].first, found[i].last);
-    return report_on_host(c, &guilty, fmin(total, 0.95), steps, prints);
+    free(found);
+    return is_cheap || report_on_host(c, &guilty, fmin(total, 0.95), steps, prints);
 }
 
 static bool check_host(hs_rule_context *c) {
@@ -194,7 +195,7 @@ static bool check_device(hs_rule_context *c) {
                      {"idle_share", idle_share}},
     };
     hs_line_costs_locate(&syncs, c, &f);
-    hs_format_function(&f.message, p, syncs.lines->scope, "the loop");
+    hs_format_function(&f.message, p, hs_line_costs_top(&syncs).scope, "the loop");
     hs_text_add(&f.message, " waits for values from the GPU, which then has nothing queued");
     hs_text_printf(&f.detail,
                    "%s read%s a step, such as .item(), .cpu() or a branch on a tensor, hold%s the host for "

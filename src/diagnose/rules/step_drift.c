@@ -54,12 +54,9 @@ static hs_line_cost growing_line(const hs_rule_context *c, const uint32_t ends[2
         }
     }
     hs_line_cost most = {HS_NONE};
-    for (const hs_line_cost *late = tallies[1].lines; late < tallies[1].lines + tallies[1].len; late++) {
-        int64_t growth_ns = late->ns;
-        for (const hs_line_cost *early = tallies[0].lines; early < tallies[0].lines + tallies[0].len; early++)
-            growth_ns -= hs_location_equal(hs_location_of(p, early->scope), hs_location_of(p, late->scope))
-                             ? early->ns
-                             : 0;
+    for (size_t i = 0; i < tallies[1].len; i++) {
+        const hs_line_cost *late = &tallies[1].lines[i], *early = hs_line_costs_find(&tallies[0], c, *late);
+        int64_t growth_ns = late->ns - (early ? early->ns : 0);
         most = growth_ns > most.ns ? (hs_line_cost){late->scope, .ns = growth_ns} : most;
     }
     return most;

@@ -63,7 +63,7 @@ static bool check(hs_rule_context *c) {
                      {"run_share", share}},
     };
     hs_line_costs_locate(&fills, c, &f);
-    hs_format_function(&f.message, c->profile, fills.lines->scope, "the loop");
+    hs_format_function(&f.message, c->profile, hs_line_costs_top(&fills).scope, "the loop");
     hs_text_printf(&f.message, " spends %s of the run building tensors from Python lists",
                    hs_percent(f.saving).text);
     hs_text_add(&f.detail, "torch copies them one element at a time");
