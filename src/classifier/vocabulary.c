@@ -1,11 +1,13 @@
+/* vocabulary.c: the patterns that map an operator's name to a word. */
 #include "classifier/vocabulary.h"
 
 #include "analyze/op_classes.h"
 
 #include <stdio.h>
 
-/* Of a name without `aten::` and without the underscore that means "in place". The first match counts. */
-static const char *const aten_words[] = {
+/* One pattern for each word. They are matched against the name without `aten::`, and without the trailing
+ * underscore that means "in place". The first match counts. */
+static const char *const aten_patterns[] = {
     "^_foreach_|^_fused_adam|^_fused_sgd|^_fused_adagrad|^_amp_",
     "^select$",
     "^slice$|^narrow$",
@@ -49,28 +51,29 @@ static const char *const aten_words[] = {
     "^fft_|^stft$|^linalg_",
 };
 
-static const char *const other_words[] = {
+/* Likewise, for the whole names of operators outside `aten::`. */
+static const char *const other_patterns[] = {
     "AccumulateGrad$",
     "^c10d::|^_c10d_functional::|^record_param_comms$",
     "^triton_|^CompiledFunction|^Torch-Compiled Region",
 };
 
-enum { FIRST_OTHER = HS_WORD_EDGE + 1, FIRST_ATEN = FIRST_OTHER + HS_COUNT(other_words) };
-_Static_assert(FIRST_ATEN + HS_COUNT(aten_words) <= HS_WORDS, "the network has a row for each word");
+enum { FIRST_OTHER = HS_WORD_EDGE + 1, FIRST_ATEN = FIRST_OTHER + HS_COUNT(other_patterns) };
+_Static_assert(FIRST_ATEN + HS_COUNT(aten_patterns) <= HS_WORDS, "the network has a row for each word");
 
-static uint8_t first_match(const char *name, const char *const *words, size_t count, size_t first) {
+static uint8_t first_match(const char *name, const char *const *patterns, size_t count, size_t first_word) {
     for (size_t i = 0; i < count; i++)
-        if (hs_name_matches(name, words[i]))
-            return (uint8_t)(first + i);
+        if (hs_name_matches(name, patterns[i]))
+            return (uint8_t)(first_word + i);
     return HS_WORD_UNKNOWN;
 }
 
-uint8_t hs_word_of(const char *op_name) {
+uint8_t hs_vocabulary_word(const char *op_name) {
     if (!hs_starts_with(op_name, "aten::"))
-        return first_match(op_name, other_words, HS_COUNT(other_words), FIRST_OTHER);
+        return first_match(op_name, other_patterns, HS_COUNT(other_patterns), FIRST_OTHER);
     char name[80];
     snprintf(name, sizeof name, "%s", op_name + strlen("aten::"));
     if (hs_ends_with(name, "_"))
         name[strlen(name) - 1] = '\0';
-    return first_match(name, aten_words, HS_COUNT(aten_words), FIRST_ATEN);
+    return first_match(name, aten_patterns, HS_COUNT(aten_patterns), FIRST_ATEN);
 }

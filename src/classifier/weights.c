@@ -1,3 +1,4 @@
+/* weights.c: embeds weights.bin in the engine. */
 #include "classifier/weights.h"
 
 enum { VERSION = 1 };
@@ -14,5 +15,5 @@ extern const char hs_weights_end[] __attribute__((visibility("hidden")));
 const hs_weights *hs_builtin_weights(void) {
     const hs_weights *weights = (const void *)hs_weights_start;
     bool fits = (uintptr_t)hs_weights_end - (uintptr_t)hs_weights_start == sizeof *weights;
-    return fits && weights->seal.version == VERSION ? weights : NULL;
+    return fits && weights->header.version == VERSION ? weights : NULL;
 }

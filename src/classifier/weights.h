@@ -1,5 +1,5 @@
-/* weights.h: what the model has learned. training/network.py writes weights.bin in this order, and the
- * assembler builds that into the engine. Matrices are (inputs, outputs). */
+/* weights.h: the layout of the classifier's trained weights. training/network.py writes weights.bin in this
+ * order, and the assembler builds that file into the engine. Matrices are (inputs, outputs). */
 #pragma once
 
 #include "classifier/file_header.h"
@@ -7,15 +7,15 @@
 #include "classifier/vocabulary.h"
 
 enum {
-    HS_WIDTH = 48,
-    HS_HEADS = 4,
-    HS_HIDDEN = 96,
+    HS_WIDTH = 48,  /* Of a token's state. */
+    HS_HEADS = 4,   /* Of self-attention. */
+    HS_HIDDEN = 96, /* The width inside a block's MLP. */
     HS_BLOCKS = 2,
-    HS_CLASSES = 13,
-    HS_POOLED = 2 * HS_WIDTH,
-    HS_SUMMARY = HS_POOLED + HS_CLASSES,
-    HS_MEMORIES = 480,
-    HS_CLASS_NAME = 32,
+    HS_CLASSES = 13,          /* The built-in ones: twelve faults, and HS_HEALTHY. */
+    HS_POOLED = 2 * HS_WIDTH, /* Two weighted means of the states. */
+    HS_EMBEDDING_SIZE = HS_POOLED + HS_CLASSES,
+    HS_REFERENCES = 480,
+    HS_CLASS_NAME_SIZE = 32,
 };
 
 #define HS_HEALTHY "healthy"
@@ -27,42 +27,46 @@ enum {
 
 typedef struct {
     float scale[HS_WIDTH], shift[HS_WIDTH];
-} hs_norm;
+} hs_layer_norm;
 
+/* One transformer block: self-attention, then an MLP. Each has a layer norm before it. */
 typedef struct {
-    hs_norm before_attention;
-    HS_LINEAR(HS_WIDTH, 3 * HS_WIDTH) ask; /* Queries, keys and values, each (heads, head width). */
-    HS_LINEAR(HS_WIDTH, HS_WIDTH) join;
-    hs_norm before_thought;
+    hs_layer_norm attention_norm;
+    HS_LINEAR(HS_WIDTH, 3 * HS_WIDTH) qkv; /* Queries, keys and values, each (heads, head width). */
+    HS_LINEAR(HS_WIDTH, HS_WIDTH) projection;
+    hs_layer_norm mlp_norm;
     HS_LINEAR(HS_WIDTH, HS_HIDDEN) up;
     HS_LINEAR(HS_HIDDEN, HS_WIDTH) down;
-} hs_layer_weights;
+} hs_block_weights;
 
-/* All that the last layer knows of a timeline: its mean token by time and by count, whitened; then a score
- * for each built-in class. */
+/* The last layer's input for a timeline: the mean state weighted by time and the mean weighted by count, both
+ * whitened; then a score for each built-in class. */
 typedef struct {
-    float at[HS_SUMMARY];
-} hs_summary;
+    float at[HS_EMBEDDING_SIZE];
+} hs_embedding;
 
 /* One row of the last layer. */
 typedef struct {
-    char name[HS_CLASS_NAME]; /* A rule's, or HS_HEALTHY. */
-    float weight[HS_SUMMARY], bias;
+    char name[HS_CLASS_NAME_SIZE]; /* A rule's, or HS_HEALTHY. */
+    float weight[HS_EMBEDDING_SIZE], bias;
 } hs_class;
 
 typedef struct {
-    hs_seal seal;
+    hs_seal header;
+    /* A token's first state is the sum of a row from each of these four tables, and its projected features.
+     */
     float words[HS_WORDS][HS_WIDTH], previous_words[HS_WORDS][HS_WIDTH];
     float phases[HS_PHASES][HS_WIDTH], graphs[HS_GRAPH_STATES][HS_WIDTH];
     HS_LINEAR(HS_FEATURES, HS_WIDTH) features;
-    hs_layer_weights blocks[HS_BLOCKS];
-    hs_norm last_norm;
-    HS_LINEAR(HS_WIDTH, 2 * HS_CLASSES) pool; /* Where each class looks, and what it makes of a token. */
+    hs_block_weights blocks[HS_BLOCKS];
+    hs_layer_norm last_norm;
+    HS_LINEAR(HS_WIDTH, 2 * HS_CLASSES) pool; /* A token's attention logit for each class, then its scores. */
     HS_LINEAR(HS_POOLED, HS_POOLED) whiten;
     hs_class classes[HS_CLASSES];
-    hs_summary memories[HS_MEMORIES]; /* Of runs that it was trained on. */
-    float strange_distance;           /* From the nearest memory. */
+    hs_embedding memories[HS_REFERENCES]; /* Reference embeddings, of runs in the training data. */
+    float ood_threshold; /* An embedding this far from every reference is out of distribution. */
 } hs_weights;
 
-/* NULL if weights.bin is not of this shape, as when the network was changed and is yet to be trained. */
+/* Returns the weights that are built into the engine. NULL if weights.bin has another size or version, as
+ * when the network was changed and is yet to be trained. */
 const hs_weights *hs_builtin_weights(void);

@@ -74,7 +74,7 @@ static focus focus_of(const hs_rule_context *c, const hs_view *predictions, size
     const hs_tokens *tokens = &inference->tokens;
     float attention[HS_MOST_TOKENS], max_attention = 0;
     focus f = {.top_token = tokens->at};
-    hs_sight_attention(inference, &predictions->head, class, attention);
+    hs_inference_attention(inference, &predictions->head, class, attention);
     for (size_t t = 0; t < tokens->len; t++) {
         if (attention[t] > max_attention) {
             max_attention = attention[t];

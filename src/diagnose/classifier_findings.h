@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     hs_head head;
     hs_sight sight; /* The inference on the latest rank. */
-    hs_class_probability odds[HS_MOST_CLASSES];
+    hs_class_probability odds[HS_MAX_CLASSES];
     size_t len; /* 0 as long as the classifier has abstained on every rank. */
 } hs_view;
 
