@@ -1,4 +1,4 @@
-/* Student's t against its printed table, and the verdicts against simulated machines. */
+/* Checks Student's t against a printed table, and the verdicts of prove and diff against simulated runs. */
 #include "check.h"
 #include "compare/runs/step_change.h"
 #include "compare/trials/paired_test.h"
@@ -20,37 +20,39 @@ static void test_student(void) {
         CHECK(fabs(hs_student(table[i][0], table[i][1]) - table[i][2]) < 0.001);
 }
 
-/* Laps are noisy by `noise`, and the machine, as its yardstick shows, by `drift`. */
-static hs_judgement simulate(double speedup, double noise, double drift) {
+/* Runs pairs until the test is settled. `noise` and `machine_noise` are deviations of a step time's
+ * logarithm; only the second shows in the control timing too. */
+static hs_judgement simulate(double speedup, double noise, double machine_noise) {
     hs_pairs pairs = {.growth = 1};
-    hs_judgement j = {0};
-    while (!j.is_settled) {
+    hs_judgement result = {0};
+    while (!result.is_settled) {
         for (hs_side side = 0; side < HS_SIDES; side++) {
-            double slowness = exp(drift * normal());
+            double slowness = exp(machine_noise * normal());
             pairs.laps[pairs.len][side] =
                 (hs_lap){.step_ns = 1e6 * slowness * exp(noise * normal()) / (side ? speedup : 1),
-                         .witness_ns = {slowness},
-                         .on_core = 1};
+                         .control_ns = {slowness},
+                         .cpu_share = 1};
         }
-        if (++pairs.len > 1)
-            j = hs_judge(&pairs);
+        pairs.len++;
+        if (pairs.len > 1)
+            result = hs_judge(&pairs);
     }
-    return j;
+    return result;
 }
 
-static double share_judged(hs_verdict verdict, double speedup, double noise, double drift) {
+static double verdict_rate(hs_verdict verdict, double speedup, double noise, double machine_noise) {
     int count = 0;
     for (int i = 0; i < TRIALS; i++)
-        count += simulate(speedup, noise, drift).verdict == verdict;
+        count += simulate(speedup, noise, machine_noise).verdict == verdict;
     return hs_share(count, TRIALS);
 }
 
 static void test_speeds(void) {
-    CHECK(share_judged(HS_NO_CHANGE, 1, 0.01, 0) > 0.99);
-    CHECK(share_judged(HS_NO_CHANGE, 1, 0.05, 0.1) >= 0.95);
-    CHECK(share_judged(HS_NO_CHANGE, 1, 0.15, 0) >= 0.95);
-    CHECK(share_judged(HS_FASTER, 1.15, 0.04, 0.2) > 0.9);
-    CHECK(share_judged(HS_SLOWER, 0.7, 0.1, 0) > 0.9);
+    CHECK(verdict_rate(HS_NO_CHANGE, 1, 0.01, 0) > 0.99);
+    CHECK(verdict_rate(HS_NO_CHANGE, 1, 0.05, 0.1) >= 0.95);
+    CHECK(verdict_rate(HS_NO_CHANGE, 1, 0.15, 0) >= 0.95);
+    CHECK(verdict_rate(HS_FASTER, 1.15, 0.04, 0.2) > 0.9);
+    CHECK(verdict_rate(HS_SLOWER, 0.7, 0.1, 0) > 0.9);
     int covered = 0;
     for (int i = 0; i < TRIALS; i++) {
         hs_ratio found = simulate(2, 0.1, 0).speedup;
@@ -59,8 +61,8 @@ static void test_speeds(void) {
     CHECK(hs_share(covered, TRIALS) > 0.93);
 }
 
-/* Seeds move each loss by 5%. The patch adds `shift`, and draws again if it `reshuffles`. */
-static hs_judgement judge_losses(hs_effect effect, double shift, bool reshuffles) {
+/* Seeds move each loss by 5%. The patch adds `offset` to it, and draws it anew if `reshuffles` is set. */
+static hs_judgement verdict_on_losses(hs_effect effect, double offset, bool reshuffles) {
     static double losses[HS_MOST_PAIRS][HS_SIDES][LOSSES];
     hs_pairs pairs = {.len = HS_MOST_PAIRS, .effect = effect, .growth = 1};
     pairs.repeated = &pairs.laps[0][HS_BEFORE];
@@ -68,7 +70,7 @@ static hs_judgement judge_losses(hs_effect effect, double shift, bool reshuffles
         for (int step = 0; step < LOSSES; step++) {
             losses[i][HS_BEFORE][step] = 1 + 0.05 * normal();
             losses[i][HS_AFTER][step] =
-                shift + (reshuffles ? 1 + 0.05 * normal() : losses[i][HS_BEFORE][step]);
+                offset + (reshuffles ? 1 + 0.05 * normal() : losses[i][HS_BEFORE][step]);
         }
         for (hs_side side = 0; side < HS_SIDES; side++)
             pairs.laps[i][side] = (hs_lap){.step_ns = side ? 1e6 : 2e6, .losses = {losses[i][side], LOSSES}};
@@ -77,58 +79,60 @@ static hs_judgement judge_losses(hs_effect effect, double shift, bool reshuffles
 }
 
 static void test_losses(void) {
-    CHECK(judge_losses(HS_KEEPS, 0, false).agreement == HS_IDENTICAL);
-    CHECK(judge_losses(HS_ROUNDS, 1e-6, false).agreement == HS_ROUNDED);
-    hs_judgement reshuffled = judge_losses(HS_RESHUFFLES, 0, true);
-    CHECK(reshuffled.agreement == HS_WITHIN_SEEDS && reshuffled.verdict == HS_FASTER);
-    CHECK(judge_losses(HS_KEEPS, 0, true).verdict == HS_CHANGES_RESULTS);
-    CHECK(judge_losses(HS_RESHUFFLES, 0.2, true).verdict == HS_CHANGES_RESULTS);
-    CHECK(judge_losses(HS_ROUNDS, NAN, false).verdict == HS_CHANGES_RESULTS);
-    CHECK(judge_losses(HS_ALTERS, 0, false).verdict == HS_CHANGES_RESULTS);
+    CHECK(verdict_on_losses(HS_KEEPS, 0, false).agreement == HS_IDENTICAL);
+    CHECK(verdict_on_losses(HS_EFFECT_ROUNDS, 1e-6, false).agreement == HS_LOSSES_ROUNDED);
+    hs_judgement reshuffled = verdict_on_losses(HS_EFFECT_RESHUFFLES, 0, true);
+    CHECK(reshuffled.agreement == HS_LOSSES_WITHIN_SEEDS && reshuffled.verdict == HS_FASTER);
+    CHECK(verdict_on_losses(HS_KEEPS, 0, true).verdict == HS_CHANGES_RESULTS);
+    CHECK(verdict_on_losses(HS_EFFECT_RESHUFFLES, 0.2, true).verdict == HS_CHANGES_RESULTS);
+    CHECK(verdict_on_losses(HS_EFFECT_ROUNDS, NAN, false).verdict == HS_CHANGES_RESULTS);
+    CHECK(verdict_on_losses(HS_ALTERS, 0, false).verdict == HS_CHANGES_RESULTS);
 }
 
 /* A steady job on a machine that is always busy, and half as fast as at its best. */
-static hs_tempo beside_neighbours(double step_ns) {
-    hs_tempo t = {.steps = 80, .block_len = HS_MOST_BLOCKS, .thread.ran = 1, .best_yardstick_ns = 15000};
-    t.whole = (hs_block){.phase_ns[HS_PHASE_FORWARD] = step_ns, .yardstick_ns = 30000};
-    for (size_t i = 0; i < t.block_len; i++)
+static hs_tempo contended_timing(double step_ns) {
+    hs_tempo t = {
+        .steps = 80, .block_count = HS_MAX_TIMING_BLOCKS, .thread.ran = 1, .best_calibration_ns = 15000};
+    t.whole = (hs_block_mean){.phase_ns[HS_PHASE_FORWARD] = step_ns, .calibration_ns = 30000};
+    for (size_t i = 0; i < t.block_count; i++)
         t.blocks[i] = t.whole;
     return t;
 }
 
-static void test_neighbours_who_stay_do_not_hide_a_slowdown(void) {
-    hs_tempo before = beside_neighbours(1e6), alike = beside_neighbours(1.15e6),
-             slow = beside_neighbours(1.4e6);
-    CHECK(!hs_ratio_rises(hs_tempo_change(&before, &alike).ratio, HS_LEAST_CHANGE));
-    CHECK(hs_ratio_rises(hs_tempo_change(&before, &slow).ratio, HS_LEAST_CHANGE));
+static void test_steady_contention_does_not_hide_a_slowdown(void) {
+    hs_tempo before = contended_timing(1e6), alike = contended_timing(1.15e6), slow = contended_timing(1.4e6);
+    CHECK(!hs_ratio_rises(hs_step_change_of(&before, &alike).ratio, HS_LEAST_CHANGE));
+    CHECK(hs_ratio_rises(hs_step_change_of(&before, &slow).ratio, HS_LEAST_CHANGE));
 }
 
-/* A job that fetches and computes, whose blocks are slower and faster in turn. */
-static hs_tempo restless(double fetch_ns, double compute_ns, double unrest) {
-    hs_tempo t = {.steps = 80, .block_len = HS_MOST_BLOCKS, .thread.ran = 1, .threads = 2, .ranks = 1};
+/* A job that fetches and computes, whose blocks are slower and faster in turn, by the share `swing`. */
+static hs_tempo alternating_timing(double fetch_ns, double compute_ns, double swing) {
+    hs_tempo t = {
+        .steps = 80, .block_count = HS_MAX_TIMING_BLOCKS, .thread.ran = 1, .threads = 2, .ranks = 1};
     t.whole.phase_ns[HS_PHASE_FETCH] = fetch_ns;
     t.whole.phase_ns[HS_PHASE_FORWARD] = compute_ns / 3;
     t.whole.phase_ns[HS_PHASE_BACKWARD] = 2 * compute_ns / 3;
-    for (size_t i = 0; i < t.block_len; i++)
+    for (size_t i = 0; i < t.block_count; i++)
         for (int phase = 0; phase < HS_PHASES; phase++)
-            t.blocks[i].phase_ns[phase] = t.whole.phase_ns[phase] * (i % 2 ? 1 + unrest : 1 - unrest);
+            t.blocks[i].phase_ns[phase] = t.whole.phase_ns[phase] * (i % 2 ? 1 + swing : 1 - swing);
     return t;
 }
 
-static void test_the_jobs_own_change_is_not_drift(void) {
-    hs_tempo before = restless(7e6, 3e6, 0.4), after = restless(1e5, 9.9e6, 0.4);
-    CHECK(fabs(hs_tempo_change(&before, &after).ratio.value - 1) < 0.01);
+static void test_the_jobs_own_change_is_not_blamed_on_the_machine(void) {
+    hs_tempo before = alternating_timing(7e6, 3e6, 0.4), after = alternating_timing(1e5, 9.9e6, 0.4);
+    CHECK(fabs(hs_step_change_of(&before, &after).ratio.value - 1) < 0.01);
 
-    before = restless(4e6, 6e6, 0.1), after = restless(1e6, 9e6, 0.1);
-    CHECK(hs_ratio_falls(hs_tempo_change(&before, &after).ratio, HS_LEAST_CHANGE));
+    before = alternating_timing(4e6, 6e6, 0.1);
+    after = alternating_timing(1e6, 9e6, 0.1);
+    CHECK(hs_ratio_falls(hs_step_change_of(&before, &after).ratio, HS_LEAST_CHANGE));
     after.workers = 2;
-    hs_change change = hs_tempo_change(&before, &after);
+    hs_change change = hs_step_change_of(&before, &after);
     CHECK(change.reloaded && change.drift == 1 && fabs(change.ratio.value - 1) < 0.01);
 }
 
 int main(void) {
-    test_the_jobs_own_change_is_not_drift();
-    test_neighbours_who_stay_do_not_hide_a_slowdown();
+    test_the_jobs_own_change_is_not_blamed_on_the_machine();
+    test_steady_contention_does_not_hide_a_slowdown();
     test_student();
     test_speeds();
     test_losses();

@@ -1,106 +1,133 @@
+/* comparison.c: reads the two sides of a diff, and compares them. */
 #include "compare/runs/comparison.h"
 
 #include <math.h>
 
-static bool see_rank(void *context, const hs_analysis *a) {
-    hs_version *v = context;
-    hs_tempo tempo = hs_tempo_of(a, HS_SERIES_MAIN);
-    double own_ns = hs_block_ns(&tempo.whole) - (double)a->steps.series[HS_SERIES_MAIN].wait_ns;
-    if (!tempo.steps || (v->tempos->steps && own_ns <= v->own_ns))
+/* Keeps the timings, costs and flame graph of the rank whose own work takes longest so far. */
+static bool on_rank(void *context, const hs_analysis *a) {
+    hs_version *side = context;
+    hs_tempo timing = hs_step_timing_of(a, HS_SERIES_MAIN);
+    double own_ns = hs_block_ns(&timing.whole) - (double)a->steps.series[HS_SERIES_MAIN].wait_ns;
+    if (!timing.steps || (side->tempos[HS_SERIES_MAIN].steps && own_ns <= side->own_ns))
         return true;
-    v->own_ns = own_ns;
-    v->has_steps = a->steps.series[HS_SERIES_MAIN].timed;
+    side->own_ns = own_ns;
+    side->has_steps = a->steps.series[HS_SERIES_MAIN].timed;
     for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++) {
-        v->tempos[id] = id == HS_SERIES_MAIN ? tempo : hs_tempo_of(a, id);
-        hs_ledger_free(&v->ledgers[id]);
-        if (v->tempos[id].steps && !hs_ledger_fill(&v->ledgers[id], a, id))
+        side->tempos[id] = id == HS_SERIES_MAIN ? timing : hs_step_timing_of(a, id);
+        hs_step_costs_free(&side->ledgers[id]);
+        if (side->tempos[id].steps && !hs_step_costs_fill(&side->ledgers[id], a, id))
             return false;
     }
-    hs_flame_free(&v->flame);
-    v->flame.training_only = true;
-    return !v->draws || (hs_flame_add(&v->flame, a, HS_UNKNOWN) && hs_flame_finish(&v->flame));
+    hs_flame_free(&side->flame);
+    side->flame.training_only = true;
+    return !side->draws || (hs_flame_add(&side->flame, a, HS_UNKNOWN) && hs_flame_finish(&side->flame));
 }
 
-static void raise_peak(hs_version *v, hs_peak peak, int64_t bytes) {
-    v->peak_bytes[peak] = hs_max(v->peak_bytes[peak], bytes);
+static void raise_peak(hs_version *side, hs_peak peak, int64_t bytes) {
+    side->peak_bytes[peak] = hs_max(side->peak_bytes[peak], bytes);
 }
 
-hs_status hs_version_open(hs_version *v, const char *path, hs_error *err) {
-    v->path = path;
-    return hs_input_add(&v->input, path, err);
+hs_status hs_version_open(hs_version *side, const char *path, hs_error *err) {
+    side->path = path;
+    return hs_input_add(&side->input, path, err);
 }
 
-hs_status hs_version_read(hs_version *v, hs_progress progress, hs_error *err) {
-    v->report.onlooker = see_rank;
-    v->report.onlooker_context = v;
-    HS_TRY(hs_report_make(&v->report, &v->input, progress, NULL, err));
-    for (const hs_rank_summary *rank = v->report.ranks.at; rank != hs_vec_end(&v->report.ranks); rank++) {
-        raise_peak(v, HS_PEAK_OF_PROCESS, rank->peak_rss_bytes);
-        raise_peak(v, HS_PEAK_OF_DEVICE, rank->allocator.peak_allocated_bytes);
+hs_status hs_version_read(hs_version *side, hs_progress progress, hs_error *err) {
+    side->report.onlooker = on_rank;
+    side->report.onlooker_context = side;
+    HS_TRY(hs_report_make(&side->report, &side->input, progress, NULL, err));
+    for (const hs_rank_summary *rank = side->report.ranks.at; rank != hs_vec_end(&side->report.ranks);
+         rank++) {
+        raise_peak(side, HS_PEAK_PROCESS, rank->peak_rss_bytes);
+        raise_peak(side, HS_PEAK_DEVICE, rank->allocator.peak_allocated_bytes);
         for (const hs_memory *memory = rank->memories.at; memory != hs_vec_end(&rank->memories); memory++)
-            raise_peak(v, memory->device == HS_HOST ? HS_PEAK_OF_TENSORS : HS_PEAK_OF_DEVICE,
+            raise_peak(side, memory->device == HS_HOST ? HS_PEAK_TENSORS : HS_PEAK_DEVICE,
                        memory->peak_bytes);
     }
-    return v->tempos->steps ? HS_OK
-                            : hs_fail(err, HS_ERR_USAGE, "%s has no %s to compare", v->path,
-                                      v->input.is_run ? "finished step" : "operator or kernel");
+    if (side->tempos[HS_SERIES_MAIN].steps)
+        return HS_OK;
+    return hs_fail(err, HS_ERR_USAGE, "%s has no %s to compare", side->path,
+                   side->input.is_run ? "finished step" : "operator or kernel");
 }
 
-static bool reads_alike(const hs_finding *a, const hs_finding *b) {
+static bool same_source_text(const hs_finding *a, const hs_finding *b) {
     const char *left = a->at.file ? a->at.source : "", *right = b->at.file ? b->at.source : "";
     return strcmp(left + strspn(left, " \t"), right + strspn(right, " \t")) == 0;
 }
 
-/* A finding whose line was edited is still the same one. */
-static bool match_findings(hs_version *before, hs_version *after) {
-    for (hs_version *v = before; v <= after; v++)
-        for (size_t i = 0; i < v->report.findings.len; i++)
-            if (!hs_vec_push(&v->unmatched, &v->report.findings.at[i]))
-                return false;
-    for (int is_lenient = 0; is_lenient < 2; is_lenient++) {
-        for (size_t i = 0; i < before->unmatched.len; i++) {
-            const hs_finding **a = &before->unmatched.at[i];
-            for (const hs_finding **b = after->unmatched.at; *a && b != hs_vec_end(&after->unmatched); b++)
-                if (*b && (*a)->rule == (*b)->rule && (is_lenient || reads_alike(*a, *b)))
-                    *a = *b = NULL;
+static bool list_findings(hs_version *side) {
+    for (size_t i = 0; i < side->report.findings.len; i++)
+        if (!hs_vec_push(&side->unmatched, &side->report.findings.at[i]))
+            return false;
+    return true;
+}
+
+/* Pairs up findings of the same rule, and replaces both of a pair with NULL. */
+static void strike_out_pairs(hs_version *before, hs_version *after, bool needs_same_text) {
+    for (size_t i = 0; i < before->unmatched.len; i++) {
+        for (size_t j = 0; before->unmatched.at[i] && j < after->unmatched.len; j++) {
+            const hs_finding *a = before->unmatched.at[i], *b = after->unmatched.at[j];
+            if (b && a->rule == b->rule && (!needs_same_text || same_source_text(a, b))) {
+                before->unmatched.at[i] = NULL;
+                after->unmatched.at[j] = NULL;
+            }
         }
     }
-    for (hs_version *v = before; v <= after; v++) {
-        size_t len = 0;
-        for (size_t i = 0; i < v->unmatched.len; i++)
-            if (v->unmatched.at[i])
-                v->unmatched.at[len++] = v->unmatched.at[i];
-        v->unmatched.len = len;
-    }
+}
+
+static void drop_struck_out(hs_version *side) {
+    size_t len = 0;
+    for (size_t i = 0; i < side->unmatched.len; i++)
+        if (side->unmatched.at[i])
+            side->unmatched.at[len++] = side->unmatched.at[i];
+    side->unmatched.len = len;
+}
+
+/* Matches findings by rule and source text first, and then by rule alone, since a line may have been edited.
+ */
+static bool match_findings(hs_version *before, hs_version *after) {
+    if (!list_findings(before) || !list_findings(after))
+        return false;
+    strike_out_pairs(before, after, true);
+    strike_out_pairs(before, after, false);
+    drop_struck_out(before);
+    drop_struck_out(after);
     return true;
 }
 
-static bool contrast(hs_comparison *c, hs_series_id id) {
+static bool compare_series(hs_comparison *c, hs_series_id id) {
     const hs_version *before = &c->sides[HS_BEFORE], *after = &c->sides[HS_AFTER];
-    hs_contrast *s = &c->series[id];
-    if (!(s->exists = before->tempos[id].steps && after->tempos[id].steps))
+    hs_contrast *diff = &c->series[id];
+    diff->exists = before->tempos[id].steps && after->tempos[id].steps;
+    if (!diff->exists)
         return true;
-    s->change = hs_tempo_change(&before->tempos[id], &after->tempos[id]);
-    s->direction =
-        hs_ratio_rises(s->change.ratio, HS_LEAST_CHANGE) - hs_ratio_falls(s->change.ratio, HS_LEAST_CHANGE);
-    for (hs_account account = 0; account < HS_ACCOUNTS; account++) {
-        const hs_entries *earlier = &before->ledgers[id].accounts[account],
-                         *later = &after->ledgers[id].accounts[account];
-        if (!earlier->len || !later->len) /* What one side did not record has not come or gone. */
+    diff->change = hs_step_change_of(&before->tempos[id], &after->tempos[id]);
+    diff->direction = hs_ratio_rises(diff->change.ratio, HS_LEAST_CHANGE) -
+                      hs_ratio_falls(diff->change.ratio, HS_LEAST_CHANGE);
+    for (hs_account dimension = 0; dimension < HS_ACCOUNTS; dimension++) {
+        const hs_cost_rows *earlier = &before->ledgers[id].rows[dimension],
+                           *later = &after->ledgers[id].rows[dimension];
+        if (!earlier->len || !later->len) /* Rows that a side did not record are neither new nor gone. */
             continue;
-        if (!hs_shifts_find(&s->shifts[account], earlier, later, s->change.growth, s->change.drift))
+        if (!hs_cost_deltas_find(&diff->shifts[dimension], earlier, later, diff->change.growth,
+                                 diff->change.drift))
             return false;
-        hs_shifts_sort(&s->shifts[account], s->direction);
+        hs_cost_deltas_sort(&diff->shifts[dimension], diff->direction);
     }
     return true;
 }
 
+/* Adds a warning, unless there is an equal one already. `subject` may be empty. */
 static bool warn(hs_comparison *c, const char *subject, const char *text) {
     hs_text line = {0};
     hs_text_printf(&line, "%s%s%s", subject, *subject ? ": " : "", text);
     hs_str id = line.failed ? HS_NONE : hs_intern(&c->strings, hs_text_slice(&line));
     hs_text_free(&line);
-    return id != HS_NONE && (id <= c->warnings.len || hs_vec_push(&c->warnings, hs_string(&c->strings, id)));
+    if (id == HS_NONE)
+        return false;
+    /* Ids count from 1, and the pool holds only the warnings. */
+    bool is_repeat = id <= c->warnings.len;
+    return is_repeat || hs_vec_push(&c->warnings, hs_string(&c->strings, id));
 }
 
 static bool add_warnings(hs_comparison *c) {
@@ -111,14 +138,14 @@ static bool add_warnings(hs_comparison *c) {
     if (before->report.ranks.len != after->report.ranks.len)
         ok = ok &&
              warn(c, "", "they have different numbers of ranks, and the times are those of one rank's step");
-    if (before->tempos->block_len < 2 || after->tempos->block_len < 2)
+    if (before->tempos[HS_SERIES_MAIN].block_count < 2 || after->tempos[HS_SERIES_MAIN].block_count < 2)
         ok = ok && warn(c, "",
                         "one step or none shows no noise, so the interval is only the least that is assumed");
-    for (const hs_version *v = before; v <= after; v++) {
-        if (v->input.is_run && v->report.job.exit_status > 0)
-            ok = ok && warn(c, v->path, "the job failed, so these are its steps until then");
-        for (size_t i = 0; i < v->report.warnings.len; i++)
-            ok = ok && warn(c, v->path, v->report.warnings.at[i]);
+    for (const hs_version *side = before; side <= after; side++) {
+        if (side->input.is_run && side->report.job.exit_status > 0)
+            ok = ok && warn(c, side->path, "the job failed, so these are its steps until then");
+        for (size_t i = 0; i < side->report.warnings.len; i++)
+            ok = ok && warn(c, side->path, side->report.warnings.at[i]);
     }
     return ok;
 }
@@ -128,7 +155,7 @@ hs_status hs_comparison_finish(hs_comparison *c, hs_error *err) {
     if (before->has_steps != after->has_steps)
         return hs_fail(err, HS_ERR_USAGE, "%s has no steps to set against the other's",
                        before->has_steps ? after->path : before->path);
-    bool ok = contrast(c, HS_SERIES_MAIN) && contrast(c, HS_SERIES_EVALUATION) &&
+    bool ok = compare_series(c, HS_SERIES_MAIN) && compare_series(c, HS_SERIES_EVALUATION) &&
               match_findings(before, after) && add_warnings(c);
     return ok ? HS_OK : hs_fail_memory(err);
 }
@@ -142,27 +169,27 @@ hs_shift hs_comparison_phase(const hs_comparison *c, hs_series_id id, hs_phase p
 }
 
 double hs_comparison_slowdown(const hs_comparison *c) {
-    double most = 0;
+    double max_slowdown = 0;
     for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++) {
         double share = id == HS_SERIES_MAIN ? 1 : c->sides[HS_BEFORE].report.ranks.at->series[id].run_share;
         if (c->series[id].direction > 0)
-            most = fmax(most, share * (c->series[id].change.ratio.value - 1));
+            max_slowdown = fmax(max_slowdown, share * (c->series[id].change.ratio.value - 1));
     }
-    return most;
+    return max_slowdown;
 }
 
 void hs_comparison_free(hs_comparison *c) {
-    for (hs_version *v = c->sides; v < c->sides + HS_SIDES; v++) {
+    for (hs_version *side = c->sides; side < c->sides + HS_SIDES; side++) {
         for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++)
-            hs_ledger_free(&v->ledgers[id]);
-        hs_flame_free(&v->flame);
-        hs_vec_free(&v->unmatched);
-        hs_report_free(&v->report);
-        hs_input_free(&v->input);
+            hs_step_costs_free(&side->ledgers[id]);
+        hs_flame_free(&side->flame);
+        hs_vec_free(&side->unmatched);
+        hs_report_free(&side->report);
+        hs_input_free(&side->input);
     }
     for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++)
-        for (hs_account account = 0; account < HS_ACCOUNTS; account++)
-            hs_vec_free(&c->series[id].shifts[account]);
+        for (hs_account dimension = 0; dimension < HS_ACCOUNTS; dimension++)
+            hs_vec_free(&c->series[id].shifts[dimension]);
     hs_vec_free(&c->warnings);
     hs_strings_free(&c->strings);
 }

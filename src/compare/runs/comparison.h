@@ -1,4 +1,5 @@
-/* comparison.h: all that `hotstep diff` has to say of two runs or traces. */
+/* comparison.h: the result of `hotstep diff`: how step times, costs, memory and findings differ between two
+ * runs or traces. */
 #pragma once
 
 #include "compare/runs/cost_diff.h"
@@ -6,46 +7,56 @@
 #include "diagnose/report.h"
 #include "query/flame.h"
 
-typedef enum { HS_PEAK_OF_PROCESS, HS_PEAK_OF_TENSORS, HS_PEAK_OF_DEVICE, HS_PEAKS } hs_peak;
+/* The kinds of peak memory that are compared. */
+typedef enum {
+    HS_PEAK_PROCESS, /* Resident memory. */
+    HS_PEAK_TENSORS, /* Tensors on the host. */
+    HS_PEAK_DEVICE,  /* Tensors on a GPU. */
+    HS_PEAKS,
+} hs_peak;
 
-/* One of the two. Of several ranks, the steps are those of the one that keeps the others waiting. */
+/* One side of the comparison. Of several ranks, the timings and costs are those of the rank that spends
+ * longest on its own work, and so keeps the others waiting. */
 typedef struct {
-    const char *path;
-    bool draws; /* Set it before reading, for a flame of the training steps. */
+    const char *path; /* Borrowed. */
+    bool draws;       /* Set it before reading, to get a flame graph of the training steps in `flame`. */
     hs_flame flame;
     hs_input input;
     hs_report report;
     hs_tempo tempos[HS_SERIES_COUNT];
-    hs_ledger ledgers[HS_SERIES_COUNT];
-    double own_ns; /* That rank's step, without its waits. */
-    bool has_steps;
-    int64_t peak_bytes[HS_PEAKS];         /* Of any rank; 0 if unknown. */
-    HS_VEC(const hs_finding *) unmatched; /* Findings that the other does not have. */
+    hs_step_costs ledgers[HS_SERIES_COUNT];
+    double own_ns;                        /* That rank's mean step, without its waits for other ranks. */
+    bool has_steps;                       /* False for a trace without steps, which is compared whole. */
+    int64_t peak_bytes[HS_PEAKS];         /* The highest of any rank; 0 if unknown. */
+    HS_VEC(const hs_finding *) unmatched; /* The findings that the other side does not have. */
 } hs_version;
 
-/* Of a series that both have. */
+/* How one series of steps changed. */
 typedef struct {
-    bool exists;
+    bool exists; /* Both sides have the series. If not, the other fields are empty. */
     hs_change change;
     int direction; /* 1 if it is slower beyond the noise, -1 if faster, else 0. */
     hs_shifts shifts[HS_ACCOUNTS];
 } hs_contrast;
 
-/* Zero-initialise it. It must not move. */
+/* Zero-initialise it. Open both sides, so that a wrong path is reported at once; then read both; then finish.
+ * It must not move in between. */
 typedef struct {
     hs_version sides[HS_SIDES];
     hs_contrast series[HS_SERIES_COUNT];
-    hs_strings strings;
+    hs_strings strings; /* Holds the warnings, and nothing else. */
     HS_VEC(const char *) warnings;
 } hs_comparison;
 
-/* First open both, so that a wrong path is told at once; then read both; then finish. `path` is borrowed. */
-hs_status hs_version_open(hs_version *version, const char *path, hs_error *err);
-hs_status hs_version_read(hs_version *version, hs_progress progress, hs_error *err);
+/* Finds the sources at `path`, which is borrowed. */
+hs_status hs_version_open(hs_version *side, const char *path, hs_error *err);
+/* Reads and diagnoses the side, and measures its steps. Fails if there is nothing to compare. */
+hs_status hs_version_read(hs_version *side, hs_progress progress, hs_error *err);
+/* Compares the series, matches the findings, and collects the warnings. */
 hs_status hs_comparison_finish(hs_comparison *c, hs_error *err);
-/* As times on the host, and with no entry. */
+/* Returns a phase's time on both sides, as host times in a delta that has no row. */
 hs_shift hs_comparison_phase(const hs_comparison *c, hs_series_id id, hs_phase phase);
-/* By what share a training step is slower, or what slower evaluation adds to the run, whichever is more. It
- * is 0 unless that is beyond the noise. */
+/* Returns the share by which a training step is slower, or the share that slower evaluation adds to the run,
+ * whichever is more. A change within the noise counts as 0. */
 double hs_comparison_slowdown(const hs_comparison *c);
 void hs_comparison_free(hs_comparison *c);

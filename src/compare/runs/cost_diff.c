@@ -1,96 +1,125 @@
+/* cost_diff.c: matches rows by two sort-merge joins: first on their text, then what is left on position. */
 #include "compare/runs/cost_diff.h"
 
 #include <math.h>
 
-typedef int order(const hs_entry *a, const hs_entry *b);
+typedef int row_order(const hs_entry *a, const hs_entry *b);
+typedef HS_VEC(const hs_entry *) row_list;
 
 static int by_text(const hs_entry *a, const hs_entry *b) {
     int names = strcmp(a->name, b->name);
     return names ? names : strcmp(a->source, b->source);
 }
 
-static int by_place(const hs_entry *a, const hs_entry *b) {
+static int by_offset_in_function(const hs_entry *a, const hs_entry *b) {
     int names = strcmp(a->name, b->name);
-    int64_t gap = (int64_t)a->line - a->first_line - b->line + b->first_line;
-    return names ? names : (gap > 0) - (gap < 0);
+    int64_t a_offset = (int64_t)a->line - a->first_line, b_offset = (int64_t)b->line - b->first_line;
+    return names ? names : (a_offset > b_offset) - (a_offset < b_offset);
 }
 
-/* Lines that read alike pair off in their order. */
-static int compare_entries(const void *left, const void *right, void *context) {
+/* Breaks the ties of the order in `context` by file and line, so that equal rows pair up in source order. */
+static int compare_rows(const void *left, const void *right, void *context) {
     const hs_entry *a = *(const hs_entry *const *)left, *b = *(const hs_entry *const *)right;
-    int first = (*(order **)context)(a, b), files = strcmp(a->file, b->file);
-    return first ? first : files ? files : (a->line > b->line) - (a->line < b->line);
+    row_order *order = *(row_order **)context;
+    int sign = order(a, b);
+    if (!sign)
+        sign = strcmp(a->file, b->file);
+    return sign ? sign : (a->line > b->line) - (a->line < b->line);
 }
 
-typedef HS_VEC(const hs_entry *) queue;
+static void push_reserved(hs_shifts *deltas, hs_shift delta) {
+    assert(deltas->len < deltas->cap);
+    deltas->at[deltas->len++] = delta;
+}
 
-/* Leaves in each queue those that found no partner. `shifts` has room. */
-static void pair_off(hs_shifts *shifts, queue *before, queue *after, order *compare) {
-    qsort_r((void *)before->at, before->len, sizeof *before->at, compare_entries, (void *)&compare);
-    qsort_r((void *)after->at, after->len, sizeof *after->at, compare_entries, (void *)&compare);
-    size_t before_len = before->len, after_len = after->len;
-    before->len = after->len = 0;
-    for (size_t i = 0, j = 0; i < before_len || j < after_len;) {
-        int sign = i == before_len ? 1 : j == after_len ? -1 : compare(before->at[i], after->at[j]);
+/* Adds a delta for each pair of rows that are equal under `order`, and leaves only the other rows in the
+ * lists. */
+static void match_rows(hs_shifts *deltas, row_list *before, row_list *after, row_order *order) {
+    qsort_r((void *)before->at, before->len, sizeof *before->at, compare_rows, (void *)&order);
+    qsort_r((void *)after->at, after->len, sizeof *after->at, compare_rows, (void *)&order);
+    size_t before_len = before->len, after_len = after->len, i = 0, j = 0;
+    before->len = 0;
+    after->len = 0;
+    while (i < before_len && j < after_len) {
+        const hs_entry *earlier = before->at[i], *later = after->at[j];
+        int sign = order(earlier, later);
         if (sign < 0)
-            before->at[before->len++] = before->at[i];
+            before->at[before->len++] = earlier;
         else if (sign > 0)
-            after->at[after->len++] = after->at[j];
+            after->at[after->len++] = later;
         else
-            shifts->at[shifts->len++] =
-                (hs_shift){after->at[j], before->at[i]->expense, after->at[j]->expense};
+            push_reserved(deltas, (hs_shift){later, earlier->cost, later->cost});
         i += sign <= 0;
         j += sign >= 0;
     }
+    for (; i < before_len; i++)
+        before->at[before->len++] = before->at[i];
+    for (; j < after_len; j++)
+        after->at[after->len++] = after->at[j];
 }
 
-static bool line_up(queue *q, const hs_entries *entries) {
-    bool ok = hs_vec_reserve(q, entries->len + 1);
-    for (; ok && q->len < entries->len; q->len++)
-        q->at[q->len] = &entries->at[q->len];
-    return ok;
+static bool list_rows(row_list *list, const hs_cost_rows *rows) {
+    if (!hs_vec_reserve(list, rows->len + 1))
+        return false;
+    for (size_t i = 0; i < rows->len; i++)
+        list->at[i] = &rows->at[i];
+    list->len = rows->len;
+    return true;
 }
 
-bool hs_shifts_find(hs_shifts *shifts, const hs_entries *before, const hs_entries *after, double growth,
-                    double drift) {
-    queue gone = {0}, come = {0};
-    bool ok =
-        line_up(&gone, before) && line_up(&come, after) && hs_vec_reserve(shifts, gone.len + come.len + 1);
+static hs_expense normalized(hs_expense cost, double batch_ratio, double machine_ratio) {
+    return (hs_expense){
+        .cpu_ns = cost.cpu_ns / batch_ratio / machine_ratio,
+        .device_ns = cost.device_ns / batch_ratio,
+        .calls = cost.calls / batch_ratio,
+        .bytes = cost.bytes / batch_ratio,
+    };
+}
+
+bool hs_cost_deltas_find(hs_shifts *deltas, const hs_cost_rows *before, const hs_cost_rows *after,
+                         double batch_ratio, double machine_ratio) {
+    assert(!deltas->len);
+    row_list gone = {0}, added = {0};
+    bool ok = list_rows(&gone, before) && list_rows(&added, after) &&
+              hs_vec_reserve(deltas, gone.len + added.len + 1);
     if (ok) {
-        pair_off(shifts, &gone, &come, by_text);
-        pair_off(shifts, &gone, &come, by_place);
-    }
-    for (size_t i = 0; ok && i < gone.len; i++)
-        shifts->at[shifts->len++] = (hs_shift){gone.at[i], .before = gone.at[i]->expense, .is_gone = true};
-    for (size_t i = 0; ok && i < come.len; i++)
-        shifts->at[shifts->len++] = (hs_shift){come.at[i], .after = come.at[i]->expense, .is_new = true};
-    for (size_t i = 0; i < shifts->len; i++) {
-        hs_expense *e = &shifts->at[i].after;
-        *e = (hs_expense){e->cpu_ns / growth / drift, e->device_ns / growth, e->calls / growth,
-                          e->bytes / growth};
+        match_rows(deltas, &gone, &added, by_text);
+        match_rows(deltas, &gone, &added, by_offset_in_function);
+        for (size_t i = 0; i < gone.len; i++)
+            push_reserved(deltas, (hs_shift){gone.at[i], .before = gone.at[i]->cost, .is_gone = true});
+        for (size_t i = 0; i < added.len; i++)
+            push_reserved(deltas, (hs_shift){added.at[i], .after = added.at[i]->cost, .is_new = true});
+        for (size_t i = 0; i < deltas->len; i++)
+            deltas->at[i].after = normalized(deltas->at[i].after, batch_ratio, machine_ratio);
     }
     hs_vec_free(&gone);
-    hs_vec_free(&come);
+    hs_vec_free(&added);
     return ok;
 }
 
-bool hs_shift_is_on_device(const hs_shift *s) {
-    return fabs(s->after.device_ns - s->before.device_ns) > fabs(s->after.cpu_ns - s->before.cpu_ns);
+bool hs_shift_is_on_device(const hs_shift *delta) {
+    return fabs(delta->after.device_ns - delta->before.device_ns) >
+           fabs(delta->after.cpu_ns - delta->before.cpu_ns);
 }
 
-double hs_shift_ns(const hs_shift *s) {
-    return hs_shift_is_on_device(s) ? s->after.device_ns - s->before.device_ns
-                                    : s->after.cpu_ns - s->before.cpu_ns;
+double hs_shift_ns(const hs_shift *delta) {
+    if (hs_shift_is_on_device(delta))
+        return delta->after.device_ns - delta->before.device_ns;
+    return delta->after.cpu_ns - delta->before.cpu_ns;
+}
+
+static double sort_key(const hs_shift *delta, int direction) {
+    return direction ? direction * hs_shift_ns(delta) : fabs(hs_shift_ns(delta));
 }
 
 static int larger_first(const void *left, const void *right, void *context) {
     int direction = *(int *)context;
     const hs_shift *a = left, *b = right;
-    double x = direction ? direction * hs_shift_ns(a) : fabs(hs_shift_ns(a)),
-           y = direction ? direction * hs_shift_ns(b) : fabs(hs_shift_ns(b));
-    return x != y ? (x < y) - (x > y) : by_text(a->entry, b->entry);
+    double a_key = sort_key(a, direction), b_key = sort_key(b, direction);
+    return a_key != b_key ? (a_key < b_key) - (a_key > b_key) : by_text(a->entry, b->entry);
 }
 
-void hs_shifts_sort(hs_shifts *shifts, int direction) {
-    qsort_r(shifts->at, shifts->len, sizeof *shifts->at, larger_first, &direction);
+void hs_cost_deltas_sort(hs_shifts *deltas, int direction) {
+    assert(direction >= -1 && direction <= 1);
+    qsort_r(deltas->at, deltas->len, sizeof *deltas->at, larger_first, &direction);
 }

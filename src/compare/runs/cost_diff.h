@@ -1,23 +1,26 @@
-/* cost_diff.h: two ledgers' entries side by side. A line is known by its function and its text, so that it is
- * still itself after it has moved; failing that by its place in the function, for one that was edited. */
+/* cost_diff.h: matches the cost rows of two runs, and gives each row's change. Rows are matched by name. A
+ * line is matched by its function and its text, so that it is found after it has moved; failing that, as for
+ * an edited line, by its offset in the function. */
 #pragma once
 
 #include "compare/runs/step_costs.h"
 
 typedef struct {
-    const hs_entry *entry; /* The later, if there is one. */
-    hs_expense before, after;
+    const hs_entry *entry;    /* The second run's row if it has one, else the first's. */
+    hs_expense before, after; /* Zero for a run that lacks the row. */
     bool is_new, is_gone;
 } hs_shift;
 
 typedef HS_VEC(hs_shift) hs_shifts;
 
-/* Borrows the entries. The later expenses are divided by `growth`, and their times on the
- * host by `drift` too. */
-HS_MUST_USE bool hs_shifts_find(hs_shifts *shifts, const hs_entries *before, const hs_entries *after,
-                                double growth, double drift);
-/* Whether its time changed more there than on the host; and by how much, where it changed more. */
-bool hs_shift_is_on_device(const hs_shift *shift);
-double hs_shift_ns(const hs_shift *shift);
-/* The largest first; with a `direction` of 1 or -1, the largest that way. */
-void hs_shifts_sort(hs_shifts *shifts, int direction);
+/* Fills empty `deltas`, which borrow the rows. To make the runs comparable, the second one's costs are
+ * divided by `batch_ratio`, and its host times by `machine_ratio` too. False if out of memory. */
+HS_MUST_USE bool hs_cost_deltas_find(hs_shifts *deltas, const hs_cost_rows *before, const hs_cost_rows *after,
+                                     double batch_ratio, double machine_ratio);
+/* Whether the row's time changed more on the GPU than on the host. */
+bool hs_shift_is_on_device(const hs_shift *delta);
+/* Returns the change in time on the GPU or on the host, whichever is larger in size. */
+double hs_shift_ns(const hs_shift *delta);
+/* Sorts the largest increase first if `direction` is 1, the largest decrease if -1, and the largest of either
+ * if 0. */
+void hs_cost_deltas_sort(hs_shifts *deltas, int direction);

@@ -1,3 +1,4 @@
+/* step_change.c: measures a series' steps in blocks, and models the noise between two runs. */
 #include "compare/runs/step_change.h"
 
 #include "compare/trials/trial_length.h"
@@ -5,20 +6,20 @@
 #include <math.h>
 
 /* A trace's first step is warm-up if it takes this many times the median. */
-#define WARM_UP 1.5
+#define WARM_UP_RATIO 1.5
 /* Two processes differ by this much however steady each is; by the second as well, while they compute. */
-#define LEAST_DRIFT 0.01
-#define LEAST_CORE_DRIFT 0.035
+#define MIN_MACHINE_NOISE 0.01
+#define MIN_CORE_NOISE 0.035
 /* A sign of other loads on the machine, or of luck, adds this share of its size to the standard error. */
-#define DOUBT 0.6
+#define STDERR_FACTOR 0.6
 /* Likewise for one phase against another, since some use more cores or more memory. */
 #define UNEVENNESS 0.09
-/* On some machines the yardstick is seldom near its best. Past this, that adds no doubt. */
-#define MOST_CONTENTION 0.2
-/* However restless the runs, phases that moved this much more than the yardstick were moved by the job. */
-#define MOST_UNSEEN_DRIFT 1.7
+/* On some machines the calibration is seldom near its best. Past this, that adds no doubt. */
+#define MAX_CONTENTION 0.2
+/* However restless the runs, phases that moved this much more than the calibration were moved by the job. */
+#define MAX_UNSEEN_MACHINE_RATIO 1.7
 /* Page faults cost the other threads and the caches about as much again as the kernel's time shows. */
-#define FAULT_DOUBT (2 * DOUBT)
+#define FAULT_STDERR_FACTOR (2 * STDERR_FACTOR)
 #define SAME_BATCH 1.1
 #define SAME_ALLOCATIONS 1.25
 /* Drift moves no two phases this far apart; or the second, if one of them may sleep through it. */
@@ -26,21 +27,21 @@
 #define FAR_APART 1.5
 #define MOSTLY_ON_CORE 0.85
 /* Shares of a step: of a phase that counts, of those that are to show the drift, and of a change. */
-#define LEAST_PHASE 0.04
-#define LEAST_WITNESS 0.06
-#define LEAST_SHIFT 0.06
+#define MIN_PHASE_SHARE 0.04
+#define MIN_CONTROL_SHARE 0.06
+#define MIN_CHANGE_SHARE 0.06
 
 typedef unsigned phase_set;
 enum { ALL_PHASES = (1 << HS_PHASES) - 1 };
 
-static double part_ns(const hs_block *block, phase_set phases) {
+static double part_ns(const hs_block_mean *block, phase_set phases) {
     double ns = 0;
     for (int phase = 0; phase < HS_PHASES; phase++)
         ns += phases >> phase & 1 ? block->phase_ns[phase] : 0;
     return fmax(ns, 1);
 }
 
-double hs_block_ns(const hs_block *block) {
+double hs_block_ns(const hs_block_mean *block) {
     return part_ns(block, ALL_PHASES);
 }
 
@@ -62,30 +63,34 @@ static double allocated_bytes(const hs_analysis *a) {
     return bytes / (double)hs_max(1, steps);
 }
 
-/* Takes the next `count` timed steps, from `*next` on. */
-static hs_block take_block(const hs_analysis *a, hs_series_id id, int64_t count, const hs_step **next) {
-    hs_block block = {0};
+/* Averages the next `count` timed steps of the series, from `*next` on, and advances `*next` past them. */
+static hs_block_mean take_block(const hs_analysis *a, hs_series_id id, int64_t count, const hs_step **next) {
+    hs_block_mean block = {0};
     int64_t start_ns = (*next)->start_ns;
-    for (int64_t left = count; left; ++*next) {
-        bool counts = (*next)->timed && (*next)->series == id;
-        for (int phase = 0; counts && phase < HS_PHASES; phase++)
-            block.phase_ns[phase] += hs_share((*next)->phase_ns[phase], count);
-        left -= counts;
+    const hs_step *step = *next;
+    for (int64_t left = count; left; step++) {
+        assert(step < hs_vec_end(&a->steps.list));
+        if (!step->timed || step->series != id)
+            continue;
+        for (int phase = 0; phase < HS_PHASES; phase++)
+            block.phase_ns[phase] += hs_share(step->phase_ns[phase], count);
+        left--;
     }
-    block.yardstick_ns = hs_yardstick_mean(a->profile, start_ns, (*next)[-1].end_ns);
+    *next = step;
+    block.calibration_ns = hs_yardstick_mean(a->profile, start_ns, step[-1].end_ns);
     return block;
 }
 
-hs_tempo hs_tempo_of(const hs_analysis *a, hs_series_id id) {
+hs_tempo hs_step_timing_of(const hs_analysis *a, hs_series_id id) {
     const hs_profile *p = a->profile;
     const hs_series *series = &a->steps.series[id];
     const hs_clue *threads = hs_profile_clue(p, HS_CLUE_THREADS);
     hs_tempo t = {.steps = series->timed,
                   .samples = series->samples,
                   .thread = hs_thread_time_of(p),
-                  .faulting = hs_faulting_share(p),
+                  .fault_share = hs_faulting_share(p),
                   .allocated_bytes = allocated_bytes(a),
-                  .best_yardstick_ns = hs_yardstick_best(p),
+                  .best_calibration_ns = hs_yardstick_best(p),
                   .threads = threads ? threads->number : 0,
                   .workers = hs_most_workers(p),
                   .ranks = hs_max(1, p->world_size),
@@ -97,37 +102,38 @@ hs_tempo hs_tempo_of(const hs_analysis *a, hs_series_id id) {
     if (!series->timed)
         return t;
     const hs_step *first = a->steps.list.at, *next = first;
-    hs_block opening = take_block(a, id, 1, &next);
-    if (!p->recorded && t.steps > 2 && hs_block_ns(&opening) > WARM_UP * (double)series->median_ns) {
+    hs_block_mean first_step = take_block(a, id, 1, &next);
+    if (!p->recorded && t.steps > 2 && hs_block_ns(&first_step) > WARM_UP_RATIO * (double)series->median_ns) {
         first = next;
         t.steps--;
     }
     next = first;
     t.whole = take_block(a, id, t.steps, &next);
-    int64_t blocks = hs_min(t.steps, HS_MOST_BLOCKS);
+    int64_t blocks = hs_min(t.steps, HS_MAX_TIMING_BLOCKS);
     for (int64_t i = 0; i < blocks; i++)
-        t.blocks[t.block_len++] =
+        t.blocks[t.block_count++] =
             take_block(a, id, (i + 1) * t.steps / blocks - i * t.steps / blocks, &first);
     return t;
 }
 
-static double log_slowness(const hs_tempo *t, const hs_block *block) {
-    return t->thread.ran * log(block->yardstick_ns > 0 ? block->yardstick_ns : t->whole.yardstick_ns);
+static double log_slowness(const hs_tempo *t, const hs_block_mean *block) {
+    return t->thread.ran * log(block->calibration_ns > 0 ? block->calibration_ns : t->whole.calibration_ns);
 }
 
 /* The blocks vary by chance, which averages out, and by drift, which does not: the whole run may be as far
  * off as its blocks are from each other. */
-static hs_estimate step_time(const hs_tempo *t, bool by_yardstick) {
+static hs_estimate step_time(const hs_tempo *t, bool by_calibration) {
     hs_estimate time = {log(hs_block_ns(&t->whole)), 0, INFINITY};
-    if (t->block_len < 2)
+    if (t->block_count < 2)
         return time;
-    double logs[HS_MOST_BLOCKS];
-    hs_spread spread = {0};
-    for (size_t i = 0; i < t->block_len; i++)
-        hs_spread_add(&spread, logs[i] = log(hs_block_ns(&t->blocks[i])) -
-                                         (by_yardstick ? log_slowness(t, &t->blocks[i]) : 0));
-    hs_estimate mean = hs_estimate_mean(&spread, 0);
-    return (hs_estimate){time.value, fmax(mean.error, hs_robust_deviation(logs, t->block_len)), mean.freedom};
+    double logs[HS_MAX_TIMING_BLOCKS];
+    hs_spread stats = {0};
+    for (size_t i = 0; i < t->block_count; i++)
+        hs_spread_add(&stats, logs[i] = log(hs_block_ns(&t->blocks[i])) -
+                                        (by_calibration ? log_slowness(t, &t->blocks[i]) : 0));
+    hs_estimate mean = hs_estimate_mean(&stats, 0);
+    return (hs_estimate){time.value, fmax(mean.error, hs_robust_deviation(logs, t->block_count)),
+                         mean.freedom};
 }
 
 static bool are_within(double a, double b, double factor) {
@@ -141,44 +147,49 @@ static double gap_between(double share, double other) {
 
 /* Whether malloc gives a step's memory back to the kernel, to fault it in again, is settled by chance in each
  * process, and can be a third of the time. */
-static hs_estimate luck(const hs_tempo *before, const hs_tempo *after) {
-    bool asks_alike = !(before->allocated_bytes > 0 && after->allocated_bytes > 0) ||
-                      are_within(before->allocated_bytes, after->allocated_bytes, SAME_ALLOCATIONS);
-    return (hs_estimate){0, asks_alike ? FAULT_DOUBT * gap_between(before->faulting, after->faulting) : 0,
-                         INFINITY};
+static hs_estimate fault_noise(const hs_tempo *before, const hs_tempo *after) {
+    bool allocates_alike = !(before->allocated_bytes > 0 && after->allocated_bytes > 0) ||
+                           are_within(before->allocated_bytes, after->allocated_bytes, SAME_ALLOCATIONS);
+    return (hs_estimate){
+        0, allocates_alike ? FAULT_STDERR_FACTOR * gap_between(before->fault_share, after->fault_share) : 0,
+        INFINITY};
 }
 
-/* Neighbours that slow the yardstick also take caches, memory bandwidth and the other cores, which it does
+/* Neighbours that slow the calibration also take caches, memory bandwidth and the other cores, which it does
  * not feel. They may stay for a whole run, so it is held against its best in either. */
 static double contention(const hs_tempo *t, const hs_tempo *other) {
-    int64_t best_ns =
-        hs_min(t->best_yardstick_ns, other->best_yardstick_ns > 0 ? other->best_yardstick_ns : INT64_MAX);
-    return t->whole.yardstick_ns > 0
-               ? t->thread.ran * fmin(MOST_CONTENTION, log(t->whole.yardstick_ns / (double)best_ns))
+    int64_t best_ns = hs_min(t->best_calibration_ns,
+                             other->best_calibration_ns > 0 ? other->best_calibration_ns : INT64_MAX);
+    return t->whole.calibration_ns > 0
+               ? t->thread.ran * fmin(MAX_CONTENTION, log(t->whole.calibration_ns / (double)best_ns))
                : 0;
 }
 
-/* Threads, workers and ranks slow down the yardstick and the phases, just as a neighbour does. */
-static bool load_differs(const hs_tempo *a, const hs_tempo *b) {
+/* Threads, workers and ranks slow down the calibration and the phases, just as a neighbour does. */
+static bool parallelism_differs(const hs_tempo *a, const hs_tempo *b) {
     return a->threads && b->threads &&
            (a->threads != b->threads || a->workers != b->workers || a->ranks != b->ranks);
 }
 
-/* The change of the whole step. `*drift` is what the yardsticks show. */
-static hs_estimate whole_change(const hs_tempo *before, const hs_tempo *after, double *drift) {
-    bool is_reloaded = load_differs(before, after),
-         by_yardstick = !is_reloaded && before->whole.yardstick_ns > 0 && after->whole.yardstick_ns > 0;
-    double on_core = after->thread.ran > 0 ? after->thread.ran : 1;
-    *drift =
-        by_yardstick ? after->thread.ran * log(after->whole.yardstick_ns / before->whole.yardstick_ns) : 0;
-    double unrest = fmax(contention(before, after), contention(after, before)) +
-                    (is_reloaded ? 0 : gap_between(before->thread.queued, after->thread.queued)) +
-                    fabs(*drift);
-    double doubt =
-        hypot(hypot(LEAST_DRIFT + LEAST_CORE_DRIFT * on_core, DOUBT * unrest), luck(before, after).error);
+/* The change of the whole step. `*log_machine_ratio` is what the calibrations show. */
+static hs_estimate whole_change(const hs_tempo *before, const hs_tempo *after, double *log_machine_ratio) {
+    bool parallelism_changed = parallelism_differs(before, after),
+         by_calibration =
+             !parallelism_changed && before->whole.calibration_ns > 0 && after->whole.calibration_ns > 0;
+    double cpu_share = after->thread.ran > 0 ? after->thread.ran : 1;
+    *log_machine_ratio =
+        by_calibration ? after->thread.ran * log(after->whole.calibration_ns / before->whole.calibration_ns)
+                       : 0;
+    double total_contention =
+        fmax(contention(before, after), contention(after, before)) +
+        (parallelism_changed ? 0 : gap_between(before->thread.queued, after->thread.queued)) +
+        fabs(*log_machine_ratio);
+    double extra_stderr =
+        hypot(hypot(MIN_MACHINE_NOISE + MIN_CORE_NOISE * cpu_share, STDERR_FACTOR * total_contention),
+              fault_noise(before, after).error);
     return hs_estimate_minus(
-        hs_estimate_minus(step_time(after, by_yardstick), step_time(before, by_yardstick)),
-        (hs_estimate){*drift, doubt, INFINITY});
+        hs_estimate_minus(step_time(after, by_calibration), step_time(before, by_calibration)),
+        (hs_estimate){*log_machine_ratio, extra_stderr, INFINITY});
 }
 
 static double log_ratio(const hs_tempo *before, const hs_tempo *after, phase_set phases) {
@@ -190,34 +201,37 @@ static double share_of(const hs_tempo *t, phase_set phases) {
 }
 
 /* The step as a multiple of some of its phases, which is the same on a fast day as on a slow one. */
-static hs_estimate step_in_units(const hs_tempo *t, const hs_tempo *other, phase_set witnesses) {
+static hs_estimate step_in_units(const hs_tempo *t, const hs_tempo *other, phase_set controls) {
     hs_spread logs = {0};
-    for (size_t i = 0; i < t->block_len; i++)
-        hs_spread_add(&logs, log(hs_block_ns(&t->blocks[i]) / part_ns(&t->blocks[i], witnesses)));
+    for (size_t i = 0; i < t->block_count; i++)
+        hs_spread_add(&logs, log(hs_block_ns(&t->blocks[i]) / part_ns(&t->blocks[i], controls)));
     hs_estimate multiple = hs_estimate_mean(&logs, 0);
-    multiple.value = -log(share_of(t, witnesses));
+    multiple.value = -log(share_of(t, controls));
     return hs_estimate_minus(
-        multiple, (hs_estimate){0, hypot(1.5 * LEAST_DRIFT, UNEVENNESS * contention(t, other)), INFINITY});
+        multiple,
+        (hs_estimate){0, hypot(1.5 * MIN_MACHINE_NOISE, UNEVENNESS * contention(t, other)), INFINITY});
 }
 
 /* The most phases that moved together, and by no more than the machine may have. */
-static phase_set find_witnesses(const hs_tempo *before, const hs_tempo *after, double drift, double margin) {
+static phase_set find_controls(const hs_tempo *before, const hs_tempo *after, double log_machine_ratio,
+                               double margin) {
     double apart = log(fmax(before->thread.ran, after->thread.ran) >= MOSTLY_ON_CORE ? APART : FAR_APART),
            best_score = 0;
     phase_set best = 0;
     for (int anchor = 0; anchor < HS_PHASES; anchor++) {
         phase_set alike = 0;
         int votes = 0;
-        for (int phase = 0; share_of(before, 1U << anchor) >= LEAST_PHASE && phase < HS_PHASES; phase++) {
+        for (int phase = 0; share_of(before, 1U << anchor) >= MIN_PHASE_SHARE && phase < HS_PHASES; phase++) {
             if (fabs(log_ratio(before, after, 1U << phase) - log_ratio(before, after, 1U << anchor)) <
                 apart) {
                 alike |= 1U << phase;
-                votes += share_of(before, 1U << phase) >= LEAST_PHASE;
+                votes += share_of(before, 1U << phase) >= MIN_PHASE_SHARE;
             }
         }
-        double off = fabs(log_ratio(before, after, alike) - drift) / margin, score = votes + 1 - off;
+        double off = fabs(log_ratio(before, after, alike) - log_machine_ratio) / margin,
+               score = votes + 1 - off;
         if (votes && off <= 1 && score > best_score &&
-            fmin(share_of(before, alike), share_of(after, alike)) >= LEAST_WITNESS) {
+            fmin(share_of(before, alike), share_of(after, alike)) >= MIN_CONTROL_SHARE) {
             best = alike;
             best_score = score;
         }
@@ -226,31 +240,36 @@ static phase_set find_witnesses(const hs_tempo *before, const hs_tempo *after, d
 }
 
 /* Drift slows every phase alike. So where only some have changed, the others show it better than anything. */
-static void refine(const hs_tempo *before, const hs_tempo *after, hs_estimate *change, double *drift) {
+static void refine(const hs_tempo *before, const hs_tempo *after, hs_estimate *change,
+                   double *log_machine_ratio) {
     double margin = hs_student(HS_CONFIDENCE, change->freedom) * change->error;
-    phase_set witnesses = find_witnesses(before, after, *drift, fmin(1.5 * margin, log(MOST_UNSEEN_DRIFT)));
-    if (!witnesses)
+    phase_set controls =
+        find_controls(before, after, *log_machine_ratio, fmin(1.5 * margin, log(MAX_UNSEEN_MACHINE_RATIO)));
+    if (!controls)
         return;
     hs_estimate shift =
-        hs_estimate_minus(step_in_units(after, before, witnesses), step_in_units(before, after, witnesses));
-    shift = hs_estimate_minus(shift, luck(before, after));
+        hs_estimate_minus(step_in_units(after, before, controls), step_in_units(before, after, controls));
+    shift = hs_estimate_minus(shift, fault_noise(before, after));
     hs_ratio sure = hs_ratio_of(shift, 0.99);
-    bool is_belied = shift.value * change->value < 0 && fabs(change->value) > change->error / 2;
-    if (!is_belied && (hs_ratio_rises(sure, LEAST_SHIFT) || hs_ratio_falls(sure, LEAST_SHIFT))) {
+    bool is_contradicted = shift.value * change->value < 0 && fabs(change->value) > change->error / 2;
+    if (!is_contradicted &&
+        (hs_ratio_rises(sure, MIN_CHANGE_SHARE) || hs_ratio_falls(sure, MIN_CHANGE_SHARE))) {
         *change = shift;
-        *drift = log_ratio(before, after, witnesses);
+        *log_machine_ratio = log_ratio(before, after, controls);
     }
 }
 
-hs_change hs_tempo_change(const hs_tempo *before, const hs_tempo *after) {
-    double drift, growth = 1;
-    bool reloaded = load_differs(before, after);
-    hs_estimate change = whole_change(before, after, &drift);
+hs_change hs_step_change_of(const hs_tempo *before, const hs_tempo *after) {
+    assert(before->steps > 0 && after->steps > 0);
+    double log_machine_ratio, batch_ratio = 1;
+    bool parallelism_changed = parallelism_differs(before, after);
+    hs_estimate change = whole_change(before, after, &log_machine_ratio);
     if (before->samples > 0 && after->samples > 0 && !are_within(before->samples, after->samples, SAME_BATCH))
-        growth = after->samples / before->samples;
-    else if (!reloaded && !before->on_device && !after->on_device && before->block_len > 1 &&
-             after->block_len > 1)
-        refine(before, after, &change, &drift);
-    change.value -= log(growth);
-    return (hs_change){hs_ratio_of(change, HS_CONFIDENCE), exp(drift), growth, reloaded};
+        batch_ratio = after->samples / before->samples;
+    else if (!parallelism_changed && !before->on_device && !after->on_device && before->block_count > 1 &&
+             after->block_count > 1)
+        refine(before, after, &change, &log_machine_ratio);
+    change.value -= log(batch_ratio);
+    return (hs_change){hs_ratio_of(change, HS_CONFIDENCE), exp(log_machine_ratio), batch_ratio,
+                       parallelism_changed};
 }

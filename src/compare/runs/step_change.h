@@ -1,44 +1,48 @@
-/* step_change.h: how fast one series of steps went, and whether another run's went any differently. With one
- * run on each side, the machine's drift between them has to be told from the job's own change; docs/diff.md
- * says how.
- */
+/* step_change.h: how long one series of steps took, and whether that changed between two runs. With one run
+ * on each side, a change in the machine's speed has to be told from a change in the job; docs/diff.md says
+ * how. */
 #pragma once
 
 #include "analyze/analysis.h"
 #include "analyze/resources/cpu_contention.h"
 #include "base/stats.h"
 
-enum { HS_MOST_BLOCKS = 8 };
+enum { HS_MAX_TIMING_BLOCKS = 8 };
 
-/* Means over steps that follow each other. */
+/* Means over a block of consecutive steps. */
 typedef struct {
     double phase_ns[HS_PHASES];
-    double yardstick_ns; /* 0 if unknown. */
-} hs_block;
+    double calibration_ns; /* The CPU microbenchmark's time during those steps; 0 if unknown. */
+} hs_block_mean;
 
+/* One run's step timing, and the signs of how noisy it is. */
 typedef struct {
-    int64_t steps;  /* That were timed; 0 if there are none. */
-    double samples; /* In each; 0 if unknown. */
-    hs_block whole, blocks[HS_MOST_BLOCKS];
-    size_t block_len;
+    int64_t steps;                              /* That were timed; 0 if there are none. */
+    double samples;                             /* In each step; 0 if unknown. */
+    hs_block_mean whole;                        /* Over all timed steps. */
+    hs_block_mean blocks[HS_MAX_TIMING_BLOCKS]; /* Over equal parts of them. Their spread shows the noise. */
+    size_t block_count;
     hs_thread_time thread;
-    double faulting;        /* See hs_faulting_share. */
-    double allocated_bytes; /* In a step that a window saw. */
-    int64_t best_yardstick_ns;
-    int64_t threads, workers, ranks; /* The job's own load on the cores; the first is 0 if it is unknown. */
-    bool on_device;
+    double fault_share;     /* The share of the time that went on page faults. */
+    double allocated_bytes; /* In a profiled step. */
+    int64_t best_calibration_ns;
+    int64_t threads, workers, ranks; /* The job's own load on the cores. `threads` is 0 if unknown. */
+    bool on_device;                  /* The job uses a GPU. */
 } hs_tempo;
 
-/* A trace without steps counts as one, of the phase HS_PHASE_OTHER. */
-hs_tempo hs_tempo_of(const hs_analysis *a, hs_series_id id);
-double hs_block_ns(const hs_block *block);
+/* Measures a series. A trace without steps counts as one step, all in the phase HS_PHASE_OTHER. */
+hs_tempo hs_step_timing_of(const hs_analysis *a, hs_series_id id);
+/* Returns the block's mean step time; at least 1. */
+double hs_block_ns(const hs_block_mean *block);
 
 typedef struct {
-    hs_ratio ratio; /* Of the time for the same samples on the same machine; above 1 is slower. */
-    double drift;   /* How many times as slow the machine was the second time. */
-    double growth;  /* Of the batch; 1 if it is much the same. */
-    bool reloaded;  /* The job loads the cores differently, so the drift is not known, and is given as 1. */
+    hs_ratio ratio; /* Of the time for the same samples at the same machine speed; above 1 is slower. */
+    double drift;   /* How many times as slow the machine was in the second run. */
+    double growth;  /* The second batch size over the first; 1 if they are much the same. */
+    /* The runs differ in threads, workers or ranks, so the machine's ratio is not known, and is given as 1.
+     */
+    bool reloaded;
 } hs_change;
 
-/* Both must have steps. */
-hs_change hs_tempo_change(const hs_tempo *before, const hs_tempo *after);
+/* Estimates the change in step time, with its confidence interval. Both runs must have steps. */
+hs_change hs_step_change_of(const hs_tempo *before, const hs_tempo *after);

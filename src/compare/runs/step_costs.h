@@ -1,32 +1,37 @@
-/* step_costs.h: what each line, module, operator and kernel costs in one step of a series, in a form that can
- * be set beside another run's. It owns its text. */
+/* step_costs.h: what each line, module, operator and kernel costs in the mean step of a series. The costs own
+ * their text, so they outlive the profile and can be compared with another run's. */
 #pragma once
 
 #include "analyze/analysis.h"
 
+/* What the costs are broken down by. */
 typedef enum { HS_OF_LINES, HS_OF_MODULES, HS_OF_OPS, HS_OF_KERNELS, HS_ACCOUNTS } hs_account;
 
-/* Without what is inside it, and with the backward work that it caused. */
+/* Self cost in one step: without nested lines, modules or operators. A line's or a module's includes the
+ * backward work that it caused. */
 typedef struct {
     double cpu_ns, device_ns, calls;
-    double bytes; /* Allocated, by a line or a module. */
+    double bytes; /* Allocated; only for lines and modules. */
 } hs_expense;
 
 typedef struct {
-    const char *name;          /* A line's is its function's. */
-    const char *file, *source; /* Of a line; else empty. */
-    uint32_t line, first_line;
-    hs_expense expense;
+    const char *name;          /* For a line, its function's name. */
+    const char *file, *source; /* Empty unless the row is a line. `source` has no indentation. */
+    uint32_t line;
+    uint32_t first_line; /* Of the line's function. */
+    hs_expense cost;
 } hs_entry;
 
-typedef HS_VEC(hs_entry) hs_entries;
+typedef HS_VEC(hs_entry) hs_cost_rows;
 
 /* Zero-initialise it. */
 typedef struct {
-    hs_entries accounts[HS_ACCOUNTS];
-    double weight; /* Of what the windows saw, in one step. */
+    hs_cost_rows rows[HS_ACCOUNTS];
+    double weight; /* Multiplies a total over the series' windows to give the amount in one step. */
     hs_strings strings;
-} hs_ledger;
+} hs_step_costs;
 
-HS_MUST_USE bool hs_ledger_fill(hs_ledger *ledger, const hs_analysis *a, hs_series_id id);
-void hs_ledger_free(hs_ledger *ledger);
+/* Fills empty `costs` for the series `id`. False if out of memory; free `costs` either way. */
+HS_MUST_USE bool hs_step_costs_fill(hs_step_costs *costs, const hs_analysis *a, hs_series_id id);
+/* Leaves `costs` empty, and ready to be filled again. */
+void hs_step_costs_free(hs_step_costs *costs);

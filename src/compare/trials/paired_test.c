@@ -1,108 +1,126 @@
+/* paired_test.c: the statistics of a trial. Speed-ups are tested as logarithms, since noise multiplies a
+ * time. */
 #include "compare/trials/paired_test.h"
 
 #include <math.h>
 
-/* Each look at the pairs so far is a chance to be fooled. With the first of these to stop early, and the
- * second for the interval, all looks together hold to HS_CONFIDENCE. */
+/* Testing after every pair raises the rate of false positives. Stopping early only at EARLY_CONFIDENCE, and
+ * drawing the interval at FINAL_CONFIDENCE, keeps all the tests together at HS_CONFIDENCE. */
 #define EARLY_CONFIDENCE 0.99
 #define FINAL_CONFIDENCE 0.975
-/* No two processes agree better than this, but by luck. */
-#define LEAST_DEVIATION 0.01
+/* A floor for the deviation of the speed-ups: processes agree more closely than this only by chance. */
+#define MIN_DEVIATION 0.01
+/* A test may be given up as futile only if the change in speed is likely under this. */
 #define SMALL_CHANGE 0.08
-/* Shares of the losses' size. A patch that keeps the arithmetic is held to the second. */
+/* Relative differences in loss that count as rounding. The strict one is for a patch that keeps the
+ * arithmetic. */
 #define ROUNDING 1e-3
 #define STRICT_ROUNDING 1e-4
 /* Multiples of the distance between seeds. */
 enum { WITHIN_SEEDS = 2, CLEARLY_APART = 4 };
 
-double hs_lap_speedup(const hs_lap *before, const hs_lap *after, double growth, hs_patch_scope reach) {
-    if (growth != 1 && before->samples > 0 && after->samples > 0)
-        growth = after->samples / before->samples;
-    return growth * before->step_ns / hs_lap_step_like(after, before, reach);
+double hs_lap_speedup(const hs_lap *before, const hs_lap *after, double batch_ratio, hs_patch_scope scope) {
+    if (batch_ratio != 1 && before->samples > 0 && after->samples > 0)
+        batch_ratio = after->samples / before->samples;
+    return batch_ratio * before->step_ns / hs_trial_sample_adjusted_ns(after, before, scope);
 }
 
-/* Whether two laps with the same seeds did the same arithmetic, as far as their losses show. */
-static bool laps_agree(const hs_lap *a, const hs_lap *b) {
+/* Whether two runs with the same seeds did the same arithmetic, as far as their losses show. */
+static bool losses_agree(const hs_lap *a, const hs_lap *b) {
     return hs_losses_gap(&a->losses, &b->losses) <= STRICT_ROUNDING;
 }
 
-static hs_figures figures_of(const hs_pairs *pairs, hs_side side) {
+static hs_figures side_stats_of(const hs_pairs *pairs, hs_side side) {
     const hs_lap *first = &pairs->laps[0][side];
-    hs_figures figures = {0};
+    hs_figures stats = {0};
     hs_spread time = {0}, peak = {0}, device = {0};
     for (size_t i = 0; i < pairs->len; i++) {
-        hs_spread_add(&time,
-                      log(hs_lap_step_like(&pairs->laps[i][side], &pairs->laps[i][HS_BEFORE], pairs->reach)));
+        hs_spread_add(&time, log(hs_trial_sample_adjusted_ns(&pairs->laps[i][side],
+                                                             &pairs->laps[i][HS_BEFORE], pairs->reach)));
         hs_spread_add(&peak, (double)pairs->laps[i][side].peak_bytes);
         hs_spread_add(&device, (double)pairs->laps[i][side].device_bytes);
     }
-    figures.step_ns = exp(time.mean);
-    figures.samples_per_s = first->samples * HS_SECOND / figures.step_ns;
-    figures.peak_bytes = llround(peak.mean);
-    figures.device_bytes = llround(device.mean);
-    figures.loss_len = hs_losses_means(&first->losses, first->losses.len, figures.losses, HS_LOSS_PARTS);
-    return figures;
+    stats.step_ns = exp(time.mean);
+    stats.samples_per_s = first->samples * HS_SECOND / stats.step_ns;
+    stats.peak_bytes = llround(peak.mean);
+    stats.device_bytes = llround(device.mean);
+    stats.loss_len = hs_losses_means(&first->losses, first->losses.len, stats.losses, HS_LOSS_PARTS);
+    return stats;
 }
 
-/* Returns whether that is clear. */
-static bool compare_losses(const hs_pairs *pairs, hs_judgement *j) {
-    const hs_lap *first = &pairs->laps[0][HS_BEFORE];
-    if (!first->losses.len || !pairs->laps[0][HS_AFTER].losses.len)
-        return true;
-    double gap = 0, count = (double)pairs->len, patched = 0, reseeded = 0;
+/* Fills in the result's two distances. Returns the largest gap between two losses of one step in any pair. */
+static double measure_losses(const hs_pairs *pairs, hs_judgement *result) {
+    double max_gap = 0, count = (double)pairs->len, within_pairs = 0, between_seeds = 0;
     for (size_t i = 0; i < pairs->len; i++) {
         const hs_losses *before = &pairs->laps[i][HS_BEFORE].losses,
                         *after = &pairs->laps[i][HS_AFTER].losses;
-        gap = fmax(gap, hs_losses_gap(before, after));
-        patched += pow(hs_losses_distance(before, after), 2) / count;
-        for (size_t other = 0; other < i; other++)
-            reseeded += pow(hs_losses_distance(&pairs->laps[other][HS_BEFORE].losses, before), 2) * 2 /
-                        count / (count - 1);
+        max_gap = fmax(max_gap, hs_losses_gap(before, after));
+        within_pairs += pow(hs_losses_distance(before, after), 2) / count;
+        for (size_t other = 0; other < i; other++) {
+            double distance = hs_losses_distance(&pairs->laps[other][HS_BEFORE].losses, before);
+            between_seeds += pow(distance, 2) * 2 / count / (count - 1);
+        }
     }
-    j->loss_distance = sqrt(patched);
-    j->seed_distance = sqrt(reseeded);
-    bool is_strict = pairs->effect == HS_KEEPS && laps_agree(first, pairs->repeated);
-    bool may_vary = !is_strict && pairs->effect != HS_ALTERS && isfinite(j->loss_distance);
-    bool is_rounded =
-        is_strict ? gap <= STRICT_ROUNDING : gap <= ROUNDING || j->loss_distance <= STRICT_ROUNDING;
-    j->agreement = gap == 0                                                          ? HS_IDENTICAL
-                   : is_rounded                                                      ? HS_ROUNDED
-                   : may_vary && j->loss_distance <= WITHIN_SEEDS * j->seed_distance ? HS_WITHIN_SEEDS
-                                                                                     : HS_DIFFERENT;
-    return j->agreement != HS_DIFFERENT || !may_vary || j->loss_distance > CLEARLY_APART * j->seed_distance;
+    result->loss_distance = sqrt(within_pairs);
+    result->seed_distance = sqrt(between_seeds);
+    return max_gap;
 }
 
-static hs_verdict by_speed(hs_ratio speedup) {
-    return hs_ratio_rises(speedup, HS_LEAST_CHANGE)   ? HS_FASTER
-           : hs_ratio_falls(speedup, HS_LEAST_CHANGE) ? HS_SLOWER
-                                                      : HS_NO_CHANGE;
+/* Sets the result's agreement. Returns false if the losses differ by a margin that more pairs might close. */
+static bool compare_losses(const hs_pairs *pairs, hs_judgement *result) {
+    const hs_lap *first = &pairs->laps[0][HS_BEFORE];
+    if (!first->losses.len || !pairs->laps[0][HS_AFTER].losses.len)
+        return true;
+    double gap = measure_losses(pairs, result), distance = result->loss_distance;
+    /* Only a job that repeats its own losses can be held to the same arithmetic. */
+    bool is_strict = pairs->effect == HS_KEEPS && losses_agree(first, pairs->repeated);
+    bool may_vary = !is_strict && pairs->effect != HS_ALTERS && isfinite(distance);
+    bool is_rounded = is_strict ? gap <= STRICT_ROUNDING : gap <= ROUNDING || distance <= STRICT_ROUNDING;
+    if (gap == 0)
+        result->agreement = HS_IDENTICAL;
+    else if (is_rounded)
+        result->agreement = HS_LOSSES_ROUNDED;
+    else if (may_vary && distance <= WITHIN_SEEDS * result->seed_distance)
+        result->agreement = HS_LOSSES_WITHIN_SEEDS;
+    else
+        result->agreement = HS_DIFFERENT;
+    return result->agreement != HS_DIFFERENT || !may_vary || distance > CLEARLY_APART * result->seed_distance;
 }
 
-/* Whether any change is likely small, and the pairs that are left could show none even if they were steadier.
- */
+static hs_verdict verdict_by_speed(hs_ratio speedup) {
+    if (hs_ratio_rises(speedup, HS_LEAST_CHANGE))
+        return HS_FASTER;
+    if (hs_ratio_falls(speedup, HS_LEAST_CHANGE))
+        return HS_SLOWER;
+    return HS_NO_CHANGE;
+}
+
+/* Whether any change is likely small, and would not be significant even with the full number of pairs and
+ * half the deviation. */
 static bool is_futile(const hs_spread *logs) {
-    hs_estimate hoped = hs_estimate_mean(logs, LEAST_DEVIATION);
-    bool is_small = fabs(hoped.value) + hoped.error < SMALL_CHANGE;
-    hoped.error *= sqrt((double)logs->count / HS_MOST_PAIRS) / 2;
-    hoped.freedom = HS_MOST_PAIRS - 1;
-    return is_small && by_speed(hs_ratio_of(hoped, FINAL_CONFIDENCE)) == HS_NO_CHANGE;
+    hs_estimate best_case = hs_estimate_mean(logs, MIN_DEVIATION);
+    bool is_small = fabs(best_case.value) + best_case.error < SMALL_CHANGE;
+    best_case.error *= sqrt((double)logs->count / HS_MOST_PAIRS) / 2;
+    best_case.freedom = HS_MOST_PAIRS - 1;
+    return is_small && verdict_by_speed(hs_ratio_of(best_case, FINAL_CONFIDENCE)) == HS_NO_CHANGE;
 }
 
 hs_judgement hs_judge(const hs_pairs *pairs) {
-    hs_judgement j = {.pairs = pairs->len,
-                      .sides = {figures_of(pairs, HS_BEFORE), figures_of(pairs, HS_AFTER)}};
+    assert(pairs->len >= 2 && pairs->len <= HS_MOST_PAIRS);
+    hs_judgement result = {.pairs = pairs->len,
+                           .sides = {side_stats_of(pairs, HS_BEFORE), side_stats_of(pairs, HS_AFTER)}};
     hs_spread logs = {0};
     for (size_t i = 0; i < pairs->len; i++)
         hs_spread_add(&logs, log(hs_lap_speedup(&pairs->laps[i][HS_BEFORE], &pairs->laps[i][HS_AFTER],
                                                 pairs->growth, pairs->reach)));
-    hs_estimate estimate = hs_estimate_mean(&logs, LEAST_DEVIATION);
-    j.speedup = hs_ratio_of(estimate, FINAL_CONFIDENCE);
-    bool losses_are_clear = compare_losses(pairs, &j);
-    bool changes_results = pairs->effect == HS_ALTERS || j.agreement == HS_DIFFERENT;
-    j.verdict = changes_results ? HS_CHANGES_RESULTS : by_speed(j.speedup);
+    hs_estimate estimate = hs_estimate_mean(&logs, MIN_DEVIATION);
+    result.speedup = hs_ratio_of(estimate, FINAL_CONFIDENCE);
+    bool losses_are_clear = compare_losses(pairs, &result);
+    bool changes_results = pairs->effect == HS_ALTERS || result.agreement == HS_DIFFERENT;
+    result.verdict = changes_results ? HS_CHANGES_RESULTS : verdict_by_speed(result.speedup);
     bool speed_is_clear =
-        by_speed(hs_ratio_of(estimate, EARLY_CONFIDENCE)) != HS_NO_CHANGE || is_futile(&logs);
-    j.is_settled =
+        verdict_by_speed(hs_ratio_of(estimate, EARLY_CONFIDENCE)) != HS_NO_CHANGE || is_futile(&logs);
+    result.is_settled =
         pairs->len == HS_MOST_PAIRS || (pairs->len >= HS_LEAST_PAIRS && losses_are_clear && speed_is_clear);
-    return j;
+    return result;
 }

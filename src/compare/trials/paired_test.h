@@ -1,5 +1,6 @@
-/* paired_test.h: what some pairs of laps, each without and with a patch, say of it. docs/prove.md gives the
- * method. */
+/* paired_test.h: a sequential paired t-test of a patch. Each pair is one run without the patch and one with
+ * it. The test gives the speed-up, and checks that the losses stay the same. docs/prove.md gives the method.
+ */
 #pragma once
 
 #include "base/stats.h"
@@ -7,49 +8,61 @@
 
 typedef enum { HS_FASTER, HS_NO_CHANGE, HS_SLOWER, HS_CHANGES_RESULTS, HS_FAILED, HS_VERDICTS } hs_verdict;
 
-/* What a patch may do to the losses, and still be right. */
-typedef enum { HS_KEEPS, HS_ROUNDS, HS_RESHUFFLES, HS_ALTERS, HS_EFFECTS } hs_effect;
-
-/* What it did to them. */
+/* What a patch is expected to do to the losses. */
 typedef enum {
-    HS_UNSEEN,
+    HS_KEEPS,             /* The arithmetic is the same. */
+    HS_EFFECT_ROUNDS,     /* It rounds differently. */
+    HS_EFFECT_RESHUFFLES, /* It draws other random numbers. */
+    HS_ALTERS,            /* It changes the optimisation, so its verdict is always HS_CHANGES_RESULTS. */
+    HS_EFFECTS,
+} hs_effect;
+
+/* What a patch did to the losses. */
+typedef enum {
+    HS_LOSSES_UNSEEN, /* A side recorded no loss. */
     HS_IDENTICAL,
-    HS_ROUNDED,
-    HS_WITHIN_SEEDS,
+    HS_LOSSES_ROUNDED,
+    HS_LOSSES_WITHIN_SEEDS, /* They differ about as much as between seeds. */
     HS_DIFFERENT,
-    HS_AGREEMENTS
-} hs_agreement;
+    HS_AGREEMENTS,
+} hs_loss_agreement;
 
 enum { HS_LEAST_PAIRS = 3, HS_MOST_PAIRS = 7, HS_LOSS_PARTS = 20 };
 
-/* The two laps of a pair have the same seeds, and each pair has others. */
+/* The two runs of a pair have the same seeds, and different pairs have different seeds. */
 typedef struct {
     hs_lap laps[HS_MOST_PAIRS][HS_SIDES];
     size_t len;
     hs_effect effect;
     hs_patch_scope reach;
-    double growth;          /* Of the batch, for a job whose samples cannot be counted. */
-    const hs_lap *repeated; /* Another run like the first pair's first. */
+    double growth; /* The factor by which the patch is meant to change the batch size. */
+    /* Another unpatched run with the first pair's seeds, which shows whether the job is deterministic. */
+    const hs_lap *repeated;
 } hs_pairs;
 
+/* Means over one side of the pairs. Times are at the machine speed of the unpatched runs. */
 typedef struct {
-    double step_ns, samples_per_s; /* At the machine's speed without the patch. The second is 0 if unknown. */
+    double step_ns;
+    double samples_per_s; /* 0 if unknown. */
     int64_t peak_bytes, device_bytes;
-    double losses[HS_LOSS_PARTS]; /* Means over equal parts of the first lap. */
+    double losses[HS_LOSS_PARTS]; /* Means over equal parts of the first pair's run. */
     size_t loss_len;
 } hs_figures;
 
 typedef struct {
     hs_verdict verdict;
     hs_ratio speedup;
-    hs_agreement agreement;
-    double loss_distance, seed_distance; /* See hs_losses_distance. */
+    hs_loss_agreement agreement;
+    double loss_distance; /* The root mean square of hs_losses_distance within pairs. */
+    double seed_distance; /* Likewise between the unpatched runs of different pairs. */
     hs_figures sides[HS_SIDES];
     size_t pairs;
-    bool is_settled; /* More pairs would hardly change it. */
+    bool is_settled; /* No more pairs are needed, or allowed. */
 } hs_judgement;
 
-/* Needs two pairs. */
+/* Tests the pairs so far, of which there must be at least two. Call it after each pair until it is settled.
+ */
 hs_judgement hs_judge(const hs_pairs *pairs);
-/* In samples a second. */
-double hs_lap_speedup(const hs_lap *before, const hs_lap *after, double growth, hs_patch_scope reach);
+/* Returns the ratio of the runs' throughputs in samples a second, at equal machine speed. If `batch_ratio` is
+ * not 1 and both runs counted their samples, those counts replace it. */
+double hs_lap_speedup(const hs_lap *before, const hs_lap *after, double batch_ratio, hs_patch_scope scope);

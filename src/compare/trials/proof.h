@@ -1,36 +1,38 @@
-/* proof.h: all that `hotstep prove` has to say. It borrows its findings and texts from the search. */
+/* proof.h: the result of `hotstep prove`: its trials and their verdicts. It borrows its findings and texts
+ * from the search that made it. */
 #pragma once
 
 #include "compare/trials/paired_test.h"
 #include "diagnose/finding.h"
 #include "diagnose/registry.h"
 
-/* One bit for each patch that was written. */
+/* A set of patches: one bit for each that was written. */
 typedef uint64_t hs_patches;
 
 enum { HS_MOST_CHOICES = 4 };
 
-/* One way to mend a finding. */
+/* One candidate fix for a finding. */
 typedef struct {
     const char *title;
     hs_patches patches;
     hs_effect effect;
-    double growth;   /* Of the batch. */
-    int64_t workers; /* That it gives a loader. */
-    double speedup;  /* By its one run among the others; 0 if it failed. */
+    double growth;   /* The factor by which it changes the batch size. */
+    int64_t workers; /* The number that it gives a DataLoader. */
+    double speedup;  /* From the single run that chose among the candidates; 0 if that run failed. */
 } hs_choice;
 
 typedef struct {
-    const hs_finding *finding; /* NULL for several patches together. */
-    hs_rule_set rules;
-    int64_t round;
-    hs_patches base;                               /* What both sides had. */
-    hs_choice chosen, others[HS_MOST_CHOICES - 1]; /* The others end at a NULL title. */
-    const char *patch;                             /* A unified diff. */
-    const char *reason;                            /* Why it failed. */
-    int64_t steps;
+    const hs_finding *finding; /* NULL for a trial of several patches together. */
+    hs_rule_set rules;         /* The rules whose findings it fixes. */
+    int64_t round;             /* Of diagnosis and trials, from 1. */
+    hs_patches base;           /* The patches that both sides had. */
+    hs_choice chosen;
+    hs_choice others[HS_MOST_CHOICES - 1]; /* The candidates that lost. Ends early at a NULL title. */
+    const char *patch;                     /* A unified diff. */
+    const char *reason;                    /* Why the trial failed, or NULL. */
+    int64_t steps;                         /* The trial's length, before patching. */
     hs_remedy remedy;
-    bool is_beaten; /* By another trial for its finding. */
+    bool is_beaten; /* Another trial for the same finding did better. */
     hs_judgement judgement;
 } hs_trial;
 
@@ -44,15 +46,17 @@ typedef struct {
     HS_VEC(hs_trial) trials;
     HS_VEC(hs_leftover) leftovers;
     HS_VEC(const char *) warnings;
-    hs_patches kept; /* The faster ones that work together. */
-    hs_patches applied;
-    int64_t runs, wall_ns;
+    hs_patches kept;       /* The patches that are faster, and work together. */
+    hs_patches applied;    /* The patches that were written to the user's files. */
+    int64_t runs, wall_ns; /* What the whole search took. */
 } hs_proof;
 
+/* Returns the name of the trial's rule, or "together". */
 static inline const char *hs_trial_name(const hs_trial *trial) {
     return trial->finding ? trial->finding->rule->name : "together";
 }
 
+/* Whether the trial has chosen patches, and all of them are in `patches`. */
 static inline bool hs_trial_is_in(const hs_trial *trial, hs_patches patches) {
     return trial->chosen.patches && !(trial->chosen.patches & ~patches);
 }

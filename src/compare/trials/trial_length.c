@@ -1,58 +1,77 @@
+/* trial_length.c: records a diagnosed run's steps, and picks the step at which a trial stops. */
 #include "compare/trials/trial_length.h"
 
-#define LEAST_NS (2 * HS_SECOND)
+#define MIN_TRIAL_NS (2 * HS_SECOND)
 /* Evaluation that takes this much of the run is never left out. */
-#define TELLING_EVALUATION 0.1
-/* A job that is this nearly done may as well finish. */
-#define NEARLY_WHOLE 0.7
+#define LARGE_EVALUATION_SHARE 0.1
+/* A trial that would cover this much of the job runs all of it. */
+#define NEARLY_WHOLE_SHARE 0.7
 
-bool hs_route_trace(hs_route *route, const hs_analysis *a) {
+static int64_t process_start_ns(const hs_profile *p) {
+    if (p->started_ns != HS_UNKNOWN)
+        return p->started_ns;
+    return p->spans.len ? p->spans.at->start_ns : 0;
+}
+
+bool hs_route_trace(hs_route *history, const hs_analysis *a) {
     const hs_profile *p = a->profile;
     const hs_steps *steps = &a->steps;
     const hs_series *evaluation = &steps->series[HS_SERIES_EVALUATION];
-    route->started_ns = p->started_ns != HS_UNKNOWN ? p->started_ns
-                        : p->spans.len              ? p->spans.at->start_ns
-                                                    : 0;
-    route->alive_ns = p->alive_ns;
-    route->workers = hs_most_workers(p);
-    route->evaluation_share = evaluation->run_share;
-    hs_milestone next = {0};
+    history->started_ns = process_start_ns(p);
+    history->alive_ns = p->alive_ns;
+    history->workers = hs_most_workers(p);
+    history->evaluation_share = evaluation->run_share;
+    hs_step_mark next = {0};
     for (size_t i = 0, span = 0; i < steps->list.len; i++) {
         const hs_step *step = &steps->list.at[i];
         next.spent_ns += step->timed ? hs_step_dur_ns(step) : steps->series[step->series].mean_ns;
         next.begins_round |= step->series == HS_SERIES_EVALUATION;
         if (!step->whole || step->series != HS_SERIES_MAIN)
             continue;
-        bool opens = false;
+        bool starts_pass = false;
         for (; span < p->spans.len && p->spans.at[span].start_ns < step->end_ns; span++)
-            opens |= steps->of_span[span] == i && p->spans.at[span].kind == HS_SPAN_FETCH &&
-                     p->spans.at[span].flags & HS_SPAN_OPENING;
+            starts_pass |= steps->of_span[span] == i && p->spans.at[span].kind == HS_SPAN_FETCH &&
+                           p->spans.at[span].flags & HS_SPAN_OPENING;
         next.end_ns = step->end_ns;
-        next.passes += opens && route->steps.len;
-        next.begins_round |= opens && !evaluation->count;
-        if (!hs_vec_push(&route->steps, next))
+        next.passes += starts_pass && history->steps.len;
+        next.begins_round |= starts_pass && !evaluation->count;
+        if (!hs_vec_push(&history->steps, next))
             return false;
         next.begins_round = false;
     }
     return true;
 }
 
-hs_stretch hs_stretch_of(const hs_route *route, int64_t passes, int64_t until_ns) {
-    const hs_milestone *first = route->steps.at, *last = hs_vec_last(&route->steps), *enough = first;
-    while (enough < last && (enough - first < HS_LEAST_STEPS || enough->spent_ns < LEAST_NS ||
-                             enough->passes < passes || enough->end_ns < until_ns))
-        enough++;
-    const hs_milestone *end = enough;
+/* Returns the earliest step that meets all of a trial's minimums, or else the last. */
+static const hs_step_mark *minimum_end(const hs_route *history, int64_t passes, int64_t until_ns) {
+    const hs_step_mark *first = history->steps.at, *last = hs_vec_last(&history->steps), *end = first;
+    while (end < last && (end - first < HS_LEAST_STEPS || end->spent_ns < MIN_TRIAL_NS ||
+                          end->passes < passes || end->end_ns < until_ns))
+        end++;
+    return end;
+}
+
+/* Goes on from `minimum` to the first step of the next round, so that evaluation has its fair share. Where
+ * there is little evaluation, does so only if there is such a step, and it at most doubles the time. */
+static const hs_step_mark *extend_to_round(const hs_route *history, const hs_step_mark *minimum) {
+    const hs_step_mark *last = hs_vec_last(&history->steps), *end = minimum;
     while (end < last && !end->begins_round)
         end++;
-    if (route->evaluation_share < TELLING_EVALUATION &&
-        (!end->begins_round || end->spent_ns > 2 * enough->spent_ns))
-        end = enough;
-    hs_stretch stretch = {end - first + 1, end->end_ns - route->started_ns};
-    if (route->is_whole && hs_share(end->spent_ns, last->spent_ns) >= NEARLY_WHOLE)
-        stretch =
-            (hs_stretch){last - first + 1, hs_max(route->alive_ns, last->end_ns) - route->started_ns, true};
-    for (int64_t i = 1; i < stretch.steps; i++)
-        stretch.has_rounds |= first[i].begins_round;
-    return stretch;
+    bool is_cheap = end->begins_round && end->spent_ns <= 2 * minimum->spent_ns;
+    return history->evaluation_share < LARGE_EVALUATION_SHARE && !is_cheap ? minimum : end;
+}
+
+hs_stretch hs_stretch_of(const hs_route *history, int64_t passes, int64_t until_ns) {
+    assert(history->steps.len > 0);
+    const hs_step_mark *first = history->steps.at, *last = hs_vec_last(&history->steps);
+    const hs_step_mark *end = extend_to_round(history, minimum_end(history, passes, until_ns));
+    hs_stretch length = {.steps = end - first + 1, .wall_ns = end->end_ns - history->started_ns};
+    if (history->is_whole && hs_share(end->spent_ns, last->spent_ns) >= NEARLY_WHOLE_SHARE) {
+        length.steps = last - first + 1;
+        length.wall_ns = hs_max(history->alive_ns, last->end_ns) - history->started_ns;
+        length.is_whole = true;
+    }
+    for (int64_t i = 1; i < length.steps; i++)
+        length.has_rounds |= first[i].begins_round;
+    return length;
 }

@@ -1,36 +1,40 @@
-/* trial_length.h: how much of a job a trial must run, to time it fairly and to reach the part that is mended.
- */
+/* trial_length.h: chooses how many steps of a job a trial runs: enough to time it fairly, and to reach the
+ * code that the patch changes. A round is some training steps and the evaluation after them; in a job without
+ * evaluation, it is a pass over the data. */
 #pragma once
 
 #include "analyze/analysis.h"
 
 enum { HS_LEAST_STEPS = 8 };
-/* The batches that a worker makes before they are asked for, unless its loader says otherwise. */
+/* The batches that a DataLoader's worker makes in advance: the default of prefetch_factor. */
 enum { HS_BATCHES_AHEAD = 2 };
 
+/* How far the job had come at the end of one training step. */
 typedef struct {
     int64_t end_ns;
-    int64_t spent_ns;  /* In steps until then, as it would be without a window. */
-    int64_t passes;    /* Over the data, that are done. */
-    bool begins_round; /* It follows an evaluation; or, in a job that has none, begins a pass. */
-} hs_milestone;
+    int64_t spent_ns; /* In all steps so far, as it would be without profiling. */
+    int64_t passes;   /* Completed passes over the data. */
+    bool begins_round;
+} hs_step_mark;
 
-/* The way that one rank of a diagnosed run went. Zero-initialise it. */
+/* The training steps of one rank of a diagnosed run. Zero-initialise it. */
 typedef struct {
-    HS_VEC(hs_milestone) steps;
-    int64_t started_ns, alive_ns;
-    int64_t workers;
-    double evaluation_share;
-    bool is_whole; /* The job came to its own end. The caller sets it. */
+    HS_VEC(hs_step_mark) steps;
+    int64_t started_ns, alive_ns; /* When the process started, and when it was last known to run. */
+    int64_t workers;              /* Of the loader that has the most. */
+    double evaluation_share;      /* Of the run. */
+    bool is_whole;                /* The job ran to its own end. The caller sets this. */
 } hs_route;
 
 typedef struct {
     int64_t steps;
-    int64_t wall_ns; /* That the process took to get there. */
-    bool is_whole;
-    bool has_rounds;
+    int64_t wall_ns; /* What the diagnosed process took from its start until there. */
+    bool is_whole;   /* The trial runs the job to its end. */
+    bool has_rounds; /* A new round begins within those steps. */
 } hs_stretch;
 
-HS_MUST_USE bool hs_route_trace(hs_route *route, const hs_analysis *a);
-/* The route must have a step. See hs_remedy for `passes` and `until_ns`. */
-hs_stretch hs_stretch_of(const hs_route *route, int64_t passes, int64_t until_ns);
+/* Fills an empty history from the rank's analysis. False if out of memory. */
+HS_MUST_USE bool hs_route_trace(hs_route *history, const hs_analysis *a);
+/* Chooses a trial's length, which covers `passes` passes over the data and the diagnosed run up to
+ * `until_ns`, as far as the history goes. The history must have a step. */
+hs_stretch hs_stretch_of(const hs_route *history, int64_t passes, int64_t until_ns);

@@ -1,3 +1,4 @@
+/* trial_sample.c: measures one run of a trial from the analyses of its ranks. */
 #include "compare/trials/trial_sample.h"
 
 #include "analyze/resources/cpu_contention.h"
@@ -6,123 +7,106 @@
 #include <math.h>
 
 typedef struct {
-    int64_t count, timed, ns, samples;
-} total;
+    int64_t count; /* Whole steps. */
+    int64_t timed; /* The steps that `ns` and `samples` are summed over. */
+    int64_t ns, samples;
+} series_total;
 
-static double mean_ns(total t) {
-    return hs_share(t.ns, t.timed);
+static double mean_ns(series_total total) {
+    return hs_share(total.ns, total.timed);
 }
 
-static bool take_losses(hs_lap *lap, const hs_profile *p, int64_t until_ns) {
-    lap->rank = p->rank;
-    lap->losses.len = 0;
+static bool take_losses(hs_lap *sample, const hs_profile *p, int64_t until_ns) {
+    sample->losses.len = 0;
     for (size_t i = 0; i < p->training.losses.len && p->training.losses.at[i].time_ns <= until_ns; i++)
-        if (!hs_vec_push(&lap->losses, p->training.losses.at[i].value))
+        if (!hs_vec_push(&sample->losses, p->training.losses.at[i].value))
             return false;
     return true;
 }
 
-static void take_pace(hs_lap *lap, const hs_analysis *a, double step_ns, int64_t until_ns) {
+static void take_timing(hs_lap *sample, const hs_analysis *a, double step_ns, int64_t until_ns) {
     const int64_t *phase_ns = a->steps.series[HS_SERIES_MAIN].phase_ns;
-    double yardstick_ns = hs_yardstick_mean(a->profile, 0, until_ns);
-    lap->step_ns = step_ns;
-    lap->on_core = yardstick_ns > 0 ? hs_thread_time_of(a->profile).ran : 0;
-    lap->witness_ns[HS_PATCH_AFFECTS_MODEL] = yardstick_ns;
-    lap->witness_ns[HS_SPARES_MODEL] = (double)(phase_ns[HS_PHASE_FORWARD] + phase_ns[HS_PHASE_BACKWARD]);
+    double calibration_ns = hs_yardstick_mean(a->profile, 0, until_ns);
+    sample->step_ns = step_ns;
+    sample->cpu_share = calibration_ns > 0 ? hs_thread_time_of(a->profile).ran : 0;
+    sample->control_ns[HS_PATCH_AFFECTS_MODEL] = calibration_ns;
+    sample->control_ns[HS_SPARES_MODEL] = (double)(phase_ns[HS_PHASE_FORWARD] + phase_ns[HS_PHASE_BACKWARD]);
 }
 
-/* Workers make batches while the first steps warm up, and then deliver one each, all at once. So the steps to
- * time begin after those batches, and are a multiple of the workers. */
-static int64_t head_start(const hs_analysis *a, int64_t workers) {
+static void take_peaks(hs_lap *sample, const hs_profile *p) {
+    uint32_t device = p->gauges.list.len ? p->gauges.list.at->device : HS_NONE;
+    sample->peak_bytes = hs_max(sample->peak_bytes, p->peak_rss_bytes);
+    sample->device_bytes =
+        hs_max(sample->device_bytes, hs_gauge_of(&p->gauges, HS_GAUGE_PEAK_ALLOCATED, device)->peak);
+}
+
+/* Returns how many training steps to leave untimed. Workers prefetch batches while the first steps warm up,
+ * and later deliver in bursts of one batch each. So the timed steps begin after the prefetched batches, and
+ * their number is a multiple of the workers. A run that is too short for that is timed over its second half.
+ */
+static int64_t steps_to_skip(const hs_analysis *a, int64_t workers) {
+    if (!workers)
+        return 0;
     int64_t count = 0;
     for (size_t i = 0; i < a->steps.list.len; i++)
         count += a->steps.list.at[i].whole && a->steps.list.at[i].series == HS_SERIES_MAIN;
-    int64_t rest = count - HS_BATCHES_AHEAD * workers - 1;
-    return !workers ? 0 : rest >= workers ? count - rest + rest % workers : count / 2;
+    int64_t after_prefetch = count - HS_BATCHES_AHEAD * workers - 1;
+    if (after_prefetch < workers)
+        return count / 2;
+    int64_t timed = after_prefetch - after_prefetch % workers;
+    return count - timed;
 }
 
-bool hs_lap_add_rank(hs_lap *lap, const hs_analysis *a, bool is_cut) {
-    const hs_profile *p = a->profile;
-    total totals[HS_SERIES_COUNT] = {0}, *training = &totals[HS_SERIES_MAIN];
-    int64_t until_ns = 0, samples = 0, skipped = head_start(a, lap->workers_ahead);
+/* Adds up the steps that the sample's options let count. Returns when the last such training step ended. */
+static int64_t sum_steps(const hs_lap *sample, const hs_analysis *a, series_total totals[HS_SERIES_COUNT]) {
+    int64_t until_ns = 0, samples = 0, skipped = steps_to_skip(a, sample->workers_ahead);
     for (size_t i = 0; i < a->steps.list.len; i++) {
         const hs_step *step = &a->steps.list.at[i];
-        total *t = &totals[step->series];
-        t->count += step->whole;
-        bool is_early = t == training && t->count <= skipped;
-        if (step->timed && !is_early)
-            *t = (total){t->count, t->timed + 1, t->ns + hs_step_dur_ns(step), t->samples + step->samples};
-        if (!step->whole || t != training)
+        series_total *total = &totals[step->series];
+        total->count += step->whole;
+        bool is_training = step->series == HS_SERIES_MAIN;
+        bool is_skipped = is_training && total->count <= skipped;
+        if (step->timed && !is_skipped) {
+            total->timed++;
+            total->ns += hs_step_dur_ns(step);
+            total->samples += step->samples;
+        }
+        if (!step->whole || !is_training)
             continue;
         until_ns = step->end_ns;
-        samples += is_early ? 0 : step->samples;
-        if (lap->most_samples > 0 && (double)samples >= lap->most_samples &&
-            t->count >= skipped + HS_LEAST_STEPS)
+        if (!is_skipped)
+            samples += step->samples;
+        bool has_enough_samples = sample->most_samples > 0 && (double)samples >= sample->most_samples;
+        if (has_enough_samples && total->count >= skipped + HS_LEAST_STEPS)
             break;
     }
-    total evaluation = totals[HS_SERIES_EVALUATION];
-    double evaluations = hs_share(evaluation.count, training->count - is_cut);
-    double step_ns = mean_ns(*training) + evaluations * mean_ns(evaluation);
-    if (step_ns > lap->step_ns)
-        take_pace(lap, a, step_ns, until_ns);
-    lap->peak_bytes = hs_max(lap->peak_bytes, p->peak_rss_bytes);
-    uint32_t device = p->gauges.list.len ? p->gauges.list.at->device : HS_NONE;
-    lap->device_bytes =
-        hs_max(lap->device_bytes, hs_gauge_of(&p->gauges, HS_GAUGE_PEAK_ALLOCATED, device)->peak);
-    if (lap->steps && p->rank >= lap->rank)
+    return until_ns;
+}
+
+bool hs_lap_add_rank(hs_lap *sample, const hs_analysis *a, bool is_cut) {
+    assert(a->stage == HS_STAGE_ALL);
+    const hs_profile *p = a->profile;
+    series_total totals[HS_SERIES_COUNT] = {0};
+    int64_t until_ns = sum_steps(sample, a, totals);
+    series_total training = totals[HS_SERIES_MAIN], evaluation = totals[HS_SERIES_EVALUATION];
+    double evaluations_per_step = hs_share(evaluation.count, training.count - is_cut);
+    double step_ns = mean_ns(training) + evaluations_per_step * mean_ns(evaluation);
+    if (step_ns > sample->step_ns)
+        take_timing(sample, a, step_ns, until_ns);
+    take_peaks(sample, p);
+    bool is_lowest_rank = !sample->steps || p->rank < sample->rank;
+    if (!is_lowest_rank)
         return true;
-    lap->steps = training->count;
-    lap->samples = hs_share(training->samples, training->timed);
-    return take_losses(lap, p, until_ns);
+    sample->rank = p->rank;
+    sample->steps = training.count;
+    sample->samples = hs_share(training.samples, training.timed);
+    return take_losses(sample, p, until_ns);
 }
 
-double hs_lap_step_like(const hs_lap *lap, const hs_lap *other, hs_patch_scope reach) {
-    double own_ns = lap->witness_ns[reach], others_ns = other->witness_ns[reach];
-    return lap->step_ns * (own_ns > 0 && others_ns > 0 ? pow(others_ns / own_ns, lap->on_core) : 1);
-}
-
-/* Losses are sampled by their step's number, but for a run's last. */
-static size_t common_len(const hs_losses *a, const hs_losses *b) {
-    size_t len = a->len < b->len ? a->len : b->len;
-    return len - (len > 1 && a->len != b->len);
-}
-
-static double apart(double a, double b) {
-    return isfinite(a) && isfinite(b) ? fabs(a - b) : isfinite(a) || isfinite(b) ? INFINITY : 0;
-}
-
-static double relative(double gap, const hs_losses *losses, size_t len) {
-    double sum = 0;
-    for (size_t i = 0; i < len; i++)
-        sum += isfinite(losses->at[i]) ? fabs(losses->at[i]) : 0;
-    return gap > 0 ? gap * (double)len / sum : 0;
-}
-
-double hs_losses_gap(const hs_losses *a, const hs_losses *b) {
-    size_t len = common_len(a, b);
-    double widest = 0;
-    for (size_t i = 0; i < len; i++)
-        widest = fmax(widest, apart(a->at[i], b->at[i]));
-    return relative(widest, a, len);
-}
-
-size_t hs_losses_means(const hs_losses *losses, size_t len, double *means, size_t parts) {
-    parts = len < parts ? len : parts;
-    for (size_t part = 0; part < parts; part++) {
-        size_t first = part * len / parts, end = (part + 1) * len / parts;
-        means[part] = 0;
-        for (size_t i = first; i < end; i++)
-            means[part] += losses->at[i] / (double)(end - first);
-    }
-    return parts;
-}
-
-double hs_losses_distance(const hs_losses *a, const hs_losses *b) {
-    enum { PARTS = 10 };
-    double left[PARTS], right[PARTS], squares = 0;
-    size_t len = common_len(a, b), parts = hs_losses_means(a, len, left, PARTS);
-    hs_losses_means(b, len, right, PARTS);
-    for (size_t i = 0; i < parts; i++)
-        squares += pow(apart(left[i], right[i]), 2) / (double)parts;
-    return relative(sqrt(squares), a, len);
+double hs_trial_sample_adjusted_ns(const hs_lap *sample, const hs_lap *reference, hs_patch_scope scope) {
+    assert(scope < HS_PATCH_SCOPES);
+    double own_ns = sample->control_ns[scope], reference_ns = reference->control_ns[scope];
+    /* Only the time on a core scales with the machine's speed. */
+    double factor = own_ns > 0 && reference_ns > 0 ? pow(reference_ns / own_ns, sample->cpu_share) : 1;
+    return sample->step_ns * factor;
 }

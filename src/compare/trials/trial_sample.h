@@ -1,36 +1,39 @@
-/* trial_sample.h: one run of a trial, reduced to what is compared: its pace, its memory and its losses. */
+/* trial_sample.h: one timed run of a trial, reduced to what is compared: its step time, memory and losses. */
 #pragma once
 
 #include "analyze/analysis.h"
+#include "compare/trials/losses.h"
 #include "diagnose/finding.h"
 
-typedef HS_VEC(double) hs_losses;
-
-/* Zero-initialise it; the first two may then be set. */
+/* Zero-initialise it, and then set any of the options. The owner frees `losses`. */
 typedef struct {
-    double most_samples;   /* Steps after that many are left out, so that laps with other batches match. */
-    int64_t workers_ahead; /* The head start of that many is left out, whether this lap has them or not. */
-    int64_t steps;
-    double step_ns; /* For each training step, with its share of evaluation; of the slowest rank. */
-    double samples; /* In each; 0 if unknown. */
-    double witness_ns[HS_PATCH_SCOPES]; /* Those timings, of the same rank; 0 where there is none. */
-    double on_core;                     /* The share of its time that goes at the speed of a core. */
+    /* Options */
+    /* If above 0, steps after this many training samples are left out, so that runs with different batch
+     * sizes cover the same data. */
+    double most_samples;
+    /* The first steps, whose batches this many workers would have prefetched, are not timed, whether this run
+     * has workers or not. */
+    int64_t workers_ahead;
+
+    /* Of the slowest rank */
+    double step_ns;                     /* A training step, with its share of evaluation. */
+    double control_ns[HS_PATCH_SCOPES]; /* For each scope, a timing that such a patch leaves alone; or 0. */
+    double cpu_share; /* The share of the time in which the training thread ran on a core. */
+
+    /* The highest of any rank */
     int64_t peak_bytes, device_bytes;
+
+    /* Of the lowest rank */
     int64_t rank;
-    hs_losses losses; /* Of the lowest rank, in their order. */
+    int64_t steps;
+    double samples; /* In each step; 0 if unknown. */
+    hs_losses losses;
 } hs_lap;
 
-/* A lap that `is_cut` ends with one step of the next round of training and evaluation. */
-HS_MUST_USE bool hs_lap_add_rank(hs_lap *lap, const hs_analysis *a, bool is_cut);
+/* Merges one rank into `sample`. `is_cut` says that the run was stopped one step into a new round of training
+ * and evaluation, so that step has no evaluation of its own. False if out of memory. */
+HS_MUST_USE bool hs_lap_add_rank(hs_lap *sample, const hs_analysis *a, bool is_cut);
 
-/* The lap's step, had its machine been as fast as the other's. */
-double hs_lap_step_like(const hs_lap *lap, const hs_lap *other, hs_patch_scope reach);
-
-/* The next two are over the steps that both have, and are shares of the losses' size. A loss that is not
- * finite is infinitely far from one that is. */
-/* The widest gap between two losses of one step. */
-double hs_losses_gap(const hs_losses *a, const hs_losses *b);
-/* The root mean square gap between their means, over ten equal parts. */
-double hs_losses_distance(const hs_losses *a, const hs_losses *b);
-/* The mean in each of at most `parts` equal parts of the first `len`. Returns how many there are. */
-size_t hs_losses_means(const hs_losses *losses, size_t len, double *means, size_t parts);
+/* Returns the step time that `sample` would have had at the machine speed of `reference`, going by their
+ * controls. */
+double hs_trial_sample_adjusted_ns(const hs_lap *sample, const hs_lap *reference, hs_patch_scope scope);
