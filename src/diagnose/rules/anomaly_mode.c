@@ -2,24 +2,24 @@
 
 #include <math.h>
 
-#define LEAST_SHARE 0.05
+#define MIN_SHARE 0.05
 /* A library that launches kernels takes this long to get one under way; a launch that waits takes longer. */
 #define LAUNCH_NS (5 * HS_US)
 
 /* The recorder timed a stack at the model's call. Each module on the way to an operator makes it deeper. */
-static int64_t stack_ns(const hs_rule_context *c, const hs_clue *clue, hs_scope_id origin) {
-    enum { FRAMES_A_MODULE = 3 };
-    double frames = fmax(1, clue->number), deeper = 0;
+static int64_t stack_ns(const hs_rule_context *c, const hs_clue *obs, hs_scope_id origin) {
+    enum { FRAMES_PER_MODULE = 3 };
+    double frames = fmax(1, obs->number), deeper = 0;
     for (; origin != HS_NONE; origin = c->profile->scopes.at[origin].parent)
-        deeper += c->profile->scopes.at[origin].kind == HS_SCOPE_MODULE ? FRAMES_A_MODULE : 0;
-    return (int64_t)fmin(clue->value * (1 + deeper / frames), HS_SECOND);
+        deeper += c->profile->scopes.at[origin].kind == HS_SCOPE_MODULE ? FRAMES_PER_MODULE : 0;
+    return (int64_t)fmin(obs->value * (1 + deeper / frames), HS_SECOND);
 }
 
 /* Autograd checks each node's results between two nodes, so such a check hangs directly under the engine's
  * range. */
 static bool check_autograd(hs_rule_context *c) {
     const hs_events *events = &c->profile->events;
-    const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_ANOMALY);
+    const hs_clue *obs = hs_profile_clue(c->profile, HS_CLUE_ANOMALY);
     double checks = 0, stacks = 0;
     int64_t nodes = 0, checked = 0;
     for (hs_row row = 0, last = HS_NONE; row < events->rows.len; row++) {
@@ -29,14 +29,14 @@ static bool check_autograd(hs_rule_context *c) {
         if (outer == row) {
             nodes++;
             stacks += hs_cost_share(c, events->start_ns[row],
-                                    clue ? stack_ns(c, clue, hs_event_scope(c->a, row)) : 0);
+                                    obs ? stack_ns(c, obs, hs_event_scope(c->a, row)) : 0);
         } else if (c->a->parent[row] == outer && hs_event_is(c->a, row, HS_IS_NAN_CHECK | HS_IS_READ)) {
             checks += hs_cost_share(c, events->start_ns[row], events->dur_ns[row]);
             checked += outer != last && hs_event_is(c->a, row, HS_IS_NAN_CHECK);
             last = hs_event_is(c->a, row, HS_IS_NAN_CHECK) ? outer : last;
         }
     }
-    if (!clue && (checked < 4 || checked * 4 < nodes))
+    if (!obs && (checked < 4 || checked * 4 < nodes))
         return true;
     /* Stacks are taken in forward, and cannot be all of it. */
     stacks =
@@ -44,8 +44,8 @@ static bool check_autograd(hs_rule_context *c) {
                          hs_share(c->steps->phase_ns[HS_PHASE_FORWARD] + c->steps->phase_ns[HS_PHASE_LOSS],
                                   c->steps->mean_ns));
     hs_finding f = {
-        .severity = checks + stacks >= LEAST_SHARE * c->active_share ? HS_WARNING : HS_NOTE,
-        .at = hs_place_or(hs_locate_config_site(c, "detect_anomaly", 0), hs_locate_observation(c, clue)),
+        .severity = checks + stacks >= MIN_SHARE * c->active_share ? HS_WARNING : HS_NOTE,
+        .at = hs_place_or(hs_locate_config_site(c, "detect_anomaly", 0), hs_locate_observation(c, obs)),
         .relate_constants = true,
         .remedy = {"no_anomaly_mode"},
         .saving = fmin(checks + stacks, 0.9),
@@ -58,7 +58,7 @@ static bool check_autograd(hs_rule_context *c) {
         hs_text_printf(&f.detail,
                        "it records a Python traceback for each of a step's %s nodes and searches their "
                        "gradients for NaN: %s %s of the run",
-                       hs_number(nodes / hs_cost_profiled_steps(c)).text, clue ? "about" : "at least",
+                       hs_number(nodes / hs_cost_profiled_steps(c)).text, obs ? "about" : "at least",
                        hs_percent(f.saving).text);
     else
         hs_text_add(&f.detail, "no window saw a backward pass, so its cost was not measured");
@@ -70,28 +70,28 @@ static bool check_autograd(hs_rule_context *c) {
 /* A launch normally returns before its kernel has even begun. */
 static bool check_launches(hs_rule_context *c) {
     const hs_events *events = &c->profile->events;
-    const hs_work *work = &c->profile->work;
+    const hs_work *gpu_events = &c->profile->work;
     const hs_clue *gpus = hs_profile_clue(c->profile, HS_CLUE_GPUS);
     int64_t kernels = 0, awaited = 0, long_ones = 0, long_awaited = 0;
-    for (hs_compute_event piece = {0}; c->device && hs_cost_next_compute_event(c, &piece);) {
-        hs_row launch = c->a->launch[piece.kernel];
-        if (launch == HS_NONE || work->kind[piece.kernel] != HS_WORK_KERNEL)
+    for (hs_compute_event event = {0}; c->device && hs_cost_next_compute_event(c, &event);) {
+        hs_row launch = c->a->launch[event.kernel];
+        if (launch == HS_NONE || gpu_events->kind[event.kernel] != HS_WORK_KERNEL)
             continue;
-        bool waits = hs_event_end(events, launch) >= work->start_ns[piece.kernel] + piece.ns &&
-                     events->start_ns[launch] <= work->start_ns[piece.kernel];
+        bool waits = hs_event_end(events, launch) >= gpu_events->start_ns[event.kernel] + event.ns &&
+                     events->start_ns[launch] <= gpu_events->start_ns[event.kernel];
         kernels++;
         awaited += waits;
-        long_ones += piece.ns > 4 * LAUNCH_NS;
-        long_awaited += piece.ns > 4 * LAUNCH_NS && waits;
+        long_ones += event.ns > 4 * LAUNCH_NS;
+        long_awaited += event.ns > 4 * LAUNCH_NS && waits;
     }
-    bool is_told = gpus && gpus->flags & HS_CLUE_BLOCKING;
-    if (kernels < 20 ||
-        !(is_told || (awaited * 10 >= kernels * 9 && long_ones >= 5 && long_awaited * 10 >= long_ones * 9)))
+    bool is_configured = gpus && gpus->flags & HS_CLUE_BLOCKING;
+    if (kernels < 20 || !(is_configured || (awaited * 10 >= kernels * 9 && long_ones >= 5 &&
+                                            long_awaited * 10 >= long_ones * 9)))
         return true;
     int64_t idle_ns = c->device->idle_by_ns[HS_IDLE_LAUNCHING] + c->device->idle_by_ns[HS_IDLE_PYTHON];
     double saving = hs_share(hs_min(idle_ns, c->device->busy_ns), c->device->span_ns);
     hs_finding f = {
-        .severity = saving >= LEAST_SHARE ? HS_WARNING : HS_NOTE,
+        .severity = saving >= MIN_SHARE ? HS_WARNING : HS_NOTE,
         .at = hs_locate_config_site(c, "blocking", 0),
         .saving = saving,
         .remedy = {"no_blocking"},
@@ -103,8 +103,8 @@ static bool check_launches(hs_rule_context *c) {
         "%s of %s launches returned only after their kernel had ended, and the GPU idles %s of the time",
         hs_number(awaited).text, hs_number(kernels).text,
         hs_percent(hs_share(idle_ns, c->device->span_ns)).text);
-    hs_text_add(&f.fix, is_told ? "CUDA_LAUNCH_BLOCKING=1 is for debugging; unset it"
-                                : "is CUDA_LAUNCH_BLOCKING=1 left over from debugging? Unset it");
+    hs_text_add(&f.fix, is_configured ? "CUDA_LAUNCH_BLOCKING=1 is for debugging; unset it"
+                                      : "is CUDA_LAUNCH_BLOCKING=1 left over from debugging? Unset it");
     return hs_rule_add_finding(c, &f);
 }
 

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#define LEAST_SHARE 0.15
+#define MIN_SHARE 0.15
 /* Saving seldom is all that can be asked, and a short run must not be blamed for it. */
-enum { LEAST_SAVES = 3 };
+enum { MIN_SAVES = 3 };
 #define FAIR_SHARE 0.02
 
 typedef struct {
@@ -35,13 +35,13 @@ static int64_t between_tensors_ns(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
     int64_t ns = 0;
     for (size_t i = 1, span = 0; i < p->pauses.len; i++) {
-        const hs_pause *before = &p->pauses.at[i - 1], *pause = before + 1;
+        const hs_pause *before = &p->pauses.at[i - 1], *stall = before + 1;
         while (span < p->spans.len && p->spans.at[span].start_ns < before->start_ns)
             span++;
-        if (span < p->spans.len && p->spans.at[span].start_ns > pause->start_ns &&
-            before->start_ns >= c->first_step_end_ns && pause->kind == HS_EPISODE_CHECKPOINT &&
-            before->kind == pause->kind && before->scope == pause->scope)
-            ns += hs_max(0, pause->start_ns - before->start_ns - before->dur_ns);
+        if (span < p->spans.len && p->spans.at[span].start_ns > stall->start_ns &&
+            before->start_ns >= c->first_step_end_ns && stall->kind == HS_EPISODE_CHECKPOINT &&
+            before->kind == stall->kind && before->scope == stall->scope)
+            ns += hs_max(0, stall->start_ns - before->start_ns - before->dur_ns);
     }
     return ns;
 }
@@ -53,7 +53,7 @@ static bool check(hs_rule_context *c) {
     int64_t seen_ns = saves.all.ns + between_tensors_ns(c),
             ns = hs_max(seen_ns, hs_min(stalls.extra_ns, 3 * seen_ns));
     double share = fmin(hs_share(ns, c->run_ns), 0.99);
-    if (stalls.steps < LEAST_SAVES || share < LEAST_SHARE)
+    if (stalls.steps < MIN_SAVES || share < MIN_SHARE)
         return true;
     hs_scope_id scope = hs_line_costs_top(&saves).scope;
     int64_t every = hs_max(1, stalls.between / (stalls.steps - 1));

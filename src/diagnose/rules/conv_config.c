@@ -2,17 +2,17 @@
 
 #include <math.h>
 
-#define LEAST_TRANSPOSE_SHARE 0.05
-#define LEAST_FALLBACK_SHARE 0.20
-#define LEAST_TUNING_SHARE 0.10
-#define LEAST_UNTUNED_SHARE 0.40
+#define MIN_TRANSPOSE_SHARE 0.05
+#define MIN_FALLBACK_SHARE 0.20
+#define MIN_TUNING_SHARE 0.10
+#define MIN_UNTUNED_SHARE 0.40
 
 typedef struct {
     hs_line_costs convolutions, transposes, fallbacks, tuning;
-} survey;
+} measurements;
 
 /* To time its algorithms, cuDNN must wait for each. That is expected of a first step only. */
-static void find_tuning(const hs_rule_context *c, survey *s) {
+static void find_tuning(const hs_rule_context *c, measurements *s) {
     const hs_events *events = &c->profile->events;
     int64_t since_ns = c->profile->recorded ? INT64_MIN : c->first_step_end_ns;
     for (hs_row row = 0, latest = HS_NONE; row < events->rows.len; row++) {
@@ -27,33 +27,33 @@ static void find_tuning(const hs_rule_context *c, survey *s) {
     }
 }
 
-static bool is_fallback(const hs_rule_context *c, const hs_compute_event *piece) {
-    for (hs_row row = c->a->launch[piece->kernel]; row != HS_NONE && row != piece->op;
+static bool is_fallback(const hs_rule_context *c, const hs_compute_event *event) {
+    for (hs_row row = c->a->launch[event->kernel]; row != HS_NONE && row != event->op;
          row = c->a->parent[row])
         if (hs_event_is(c->a, row, HS_IS_SLOW_CONVOLUTION))
             return true;
-    return hs_work_does(c->a, piece->kernel, HS_UNFOLDS);
+    return hs_work_does(c->a, event->kernel, HS_UNFOLDS);
 }
 
-static void take_survey(const hs_rule_context *c, survey *s) {
-    for (hs_compute_event piece = {0}; hs_cost_next_compute_event(c, &piece);) {
-        hs_scope_id scope = hs_event_scope(c->a, piece.op);
-        if (hs_work_does(c->a, piece.kernel, HS_TRANSPOSES))
-            hs_line_costs_add(&s->transposes, c, scope, piece.ns, piece.share);
-        if (piece.op == HS_NONE || !hs_event_is(c->a, piece.op, HS_IS_CONVOLUTION))
+static void take_measurements(const hs_rule_context *c, measurements *s) {
+    for (hs_compute_event event = {0}; hs_cost_next_compute_event(c, &event);) {
+        hs_scope_id scope = hs_event_scope(c->a, event.op);
+        if (hs_work_does(c->a, event.kernel, HS_TRANSPOSES))
+            hs_line_costs_add(&s->transposes, c, scope, event.ns, event.share);
+        if (event.op == HS_NONE || !hs_event_is(c->a, event.op, HS_IS_CONVOLUTION))
             continue;
-        hs_line_costs_add(is_fallback(c, &piece) ? &s->fallbacks : &s->convolutions, c, scope, piece.ns,
-                          piece.share);
+        hs_line_costs_add(is_fallback(c, &event) ? &s->fallbacks : &s->convolutions, c, scope, event.ns,
+                          event.share);
     }
     find_tuning(c, s);
 }
 
-static hs_finding begin(const hs_rule_context *c, hs_line_costs *tally, hs_place setting, double saving) {
-    hs_place costliest = hs_location_of(c->profile, hs_line_costs_top(tally).scope);
+static hs_finding begin(const hs_rule_context *c, hs_line_costs *costs, hs_place setting, double saving) {
+    hs_place costliest = hs_location_of(c->profile, hs_line_costs_top(costs).scope);
     hs_finding f = {.severity = HS_WARNING,
                     .at = hs_place_or(setting, costliest),
                     .saving = saving,
-                    .evidence = {{"run_share", tally->all.share}}};
+                    .evidence = {{"run_share", costs->all.share}}};
     hs_finding_relate(&f, costliest, "the costliest convolution");
     return f;
 }
@@ -61,13 +61,13 @@ static hs_finding begin(const hs_rule_context *c, hs_line_costs *tally, hs_place
 static bool check(hs_rule_context *c) {
     if (!c->device)
         return true;
-    survey s = {0};
-    take_survey(c, &s);
+    measurements s = {0};
+    take_measurements(c, &s);
     const hs_clue *gpus = hs_profile_clue(c->profile, HS_CLUE_GPUS);
     hs_place setting = hs_locate_config_site(c, "cudnn", 0),
              model = hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_MODEL));
     hs_finding f;
-    if (s.fallbacks.all.share >= LEAST_FALLBACK_SHARE) {
+    if (s.fallbacks.all.share >= MIN_FALLBACK_SHARE) {
         f = begin(c, &s.fallbacks, setting, s.fallbacks.all.share / 2);
         f.remedy.name = "cudnn_on";
         hs_text_add(&f.message, "the convolutions run without cuDNN");
@@ -75,7 +75,7 @@ static bool check(hs_rule_context *c) {
                        "torch's own fallback unfolds each image into a matrix, and takes %s of the run",
                        hs_percent(s.fallbacks.all.share).text);
         hs_text_add(&f.fix, "was torch.backends.cudnn.enabled set to False? Leave it on");
-    } else if (s.tuning.all.count >= 2 && s.tuning.all.share >= LEAST_TUNING_SHARE) {
+    } else if (s.tuning.all.count >= 2 && s.tuning.all.share >= MIN_TUNING_SHARE) {
         f = begin(c, &s.tuning, setting, fmin(s.tuning.all.share, 1) * 0.8);
         f.remedy = (hs_remedy){"cudnn_tuning", .wanted = false};
         hs_text_add(&f.message, "cuDNN keeps trying out algorithms after the first step");
@@ -84,14 +84,14 @@ static bool check(hs_rule_context *c) {
                        hs_number(s.tuning.all.count).text, hs_percent(fmin(s.tuning.all.share, 1)).text);
         hs_text_add(&f.fix,
                     "pad the inputs to a few fixed sizes, or set torch.backends.cudnn.benchmark = False");
-    } else if (s.transposes.all.share >= LEAST_TRANSPOSE_SHARE) {
+    } else if (s.transposes.all.share >= MIN_TRANSPOSE_SHARE) {
         f = begin(c, &s.transposes, model, s.transposes.all.share);
         f.remedy.name = model.file ? "channels_last" : NULL;
         hs_text_add(&f.message, "the GPU changes the layout of its tensors around each convolution");
         hs_text_printf(&f.detail, "%s such kernels take %s of the run",
                        hs_number(s.transposes.all.count).text, hs_percent(s.transposes.all.share).text);
         hs_text_add(&f.fix, "move the model and its inputs with .to(memory_format=torch.channels_last)");
-    } else if (gpus && gpus->flags & HS_CLUE_UNTUNED && s.convolutions.all.share >= LEAST_UNTUNED_SHARE) {
+    } else if (gpus && gpus->flags & HS_CLUE_UNTUNED && s.convolutions.all.share >= MIN_UNTUNED_SHARE) {
         f = begin(c, &s.convolutions, hs_place_or(setting, model), 0);
         f.severity = HS_NOTE;
         f.remedy = (hs_remedy){"cudnn_tuning", .wanted = true};

@@ -5,11 +5,11 @@
 
 #include <math.h>
 
-#define LEAST_STEP_SHARE 0.20
-#define LEAST_RUN_SHARE 0.15
-#define LEAST_PYTHON_SHARE 0.5
+#define MIN_STEP_SHARE 0.20
+#define MIN_RUN_SHARE 0.15
+#define MIN_PYTHON_SHARE 0.5
 /* Under both of these, the wait is what any DataLoader costs, next to a very small model. */
-#define LEAST_WAIT_NS HS_MS
+#define MIN_WAIT_NS HS_MS
 #define SLOW_SAMPLE_NS (200 * HS_US)
 /* Under these, the dataset does no work of its own, and workers would cost more than they save. */
 #define CHEAP_SAMPLE_NS (25 * HS_US)
@@ -71,7 +71,7 @@ static bool ran_in_series(const hs_rule_context *c, const hs_scope *scope, hs_se
 static int64_t remaking_ns(const hs_rule_context *c, const uint8_t *labels, hs_series_id id,
                            hs_scope_id fetching) {
     double share = hs_feeding_remaking_share(c->a, labels, id, fetching);
-    return share >= LEAST_PYTHON_SHARE ? hs_scale(c->a->steps.series[id].phase_ns[HS_PHASE_PREP], share) : 0;
+    return share >= MIN_PYTHON_SHARE ? hs_scale(c->a->steps.series[id].phase_ns[HS_PHASE_PREP], share) : 0;
 }
 
 /* Finds the user's slowest line behind the wait, and takes off what another finding explains. */
@@ -79,7 +79,7 @@ static bool find_slow_line(const hs_rule_context *c, const uint8_t *labels, hs_s
     const hs_profile *p = c->profile;
     bool *chosen = hs_new(bool, p->scopes.len);
     bool ok = chosen;
-    int64_t total_ns = 0, explained_ns = 0, function_ns = 0, batches = 0;
+    int64_t total_ns = 0, claimed_ns = 0, function_ns = 0, batches = 0;
     for (hs_scope_id i = 0; ok && p->recorded && i < p->scopes.len; i++) {
         const hs_scope *scope = &p->scopes.at[i];
         if (w->longest && w->workers)
@@ -93,13 +93,13 @@ static bool find_slow_line(const hs_rule_context *c, const uint8_t *labels, hs_s
                                                                : labels[i] == HS_FEED_WRAPS) &&
                         ran_in_series(c, scope, id);
         batches += chosen[i] && scope->worker_of && scope->parent == HS_NONE ? scope->hits : 0;
-        *(c->claimed[i] ? &explained_ns : &total_ns) += chosen[i] ? c->a->costs[i].self_ns : 0;
+        *(c->claimed[i] ? &claimed_ns : &total_ns) += chosen[i] ? c->a->costs[i].self_ns : 0;
     }
     w->making_ns = batches ? total_ns / batches : 0;
-    if (explained_ns)
-        w->step_ns = hs_scale(w->step_ns, hs_share(total_ns, total_ns + explained_ns));
+    if (claimed_ns)
+        w->step_ns = hs_scale(w->step_ns, hs_share(total_ns, total_ns + claimed_ns));
     w->slow_line = ok ? hs_line_costs_hottest(c, chosen, &function_ns, &ok) : HS_NONE;
-    w->slow_share = hs_share(function_ns, total_ns + explained_ns);
+    w->slow_share = hs_share(function_ns, total_ns + claimed_ns);
     w->asked_at = w->longest ? w->longest->scope : w->slow_line;
     while (!w->longest && w->asked_at != HS_NONE && p->scopes.at[w->asked_at].parent != HS_NONE &&
            chosen[p->scopes.at[w->asked_at].parent] &&
@@ -146,15 +146,15 @@ static bool measure(const hs_rule_context *c, const uint8_t *labels, hs_series_i
     if (w->step_ns && !find_slow_line(c, labels, id, w))
         return false;
     double share = hs_share(w->step_ns, w->series->mean_ns) * (w->after_fetch ? 1 : unhidden_share(c));
-    bool slow = w->step_ns >= LEAST_WAIT_NS || (w->longest && w->series->samples > 0 &&
-                                                (double)w->step_ns / w->series->samples >= SLOW_SAMPLE_NS);
+    bool slow = w->step_ns >= MIN_WAIT_NS || (w->longest && w->series->samples > 0 &&
+                                              (double)w->step_ns / w->series->samples >= SLOW_SAMPLE_NS);
     bool too_many_fetches =
         is_cheap(w) && w->longest->batch * CHEAP_SAMPLE_NS < CHEAP_FETCH_NS; /* tiny-batch's. */
-    w->saving = slow && !too_many_fetches && share >= LEAST_STEP_SHARE ? share * w->series->run_share : 0;
+    w->saving = slow && !too_many_fetches && share >= MIN_STEP_SHARE ? share * w->series->run_share : 0;
     return true;
 }
 
-static hs_place loader_place(const hs_rule_context *c, const wait *w) {
+static hs_place loader_location(const hs_rule_context *c, const wait *w) {
     const hs_loader *loader = w->longest ? hs_context_loader(c, w->longest->subject) : NULL;
     bool by_trainer;
     return hs_place_or(hs_locate_loader_option(c, loader, "dataloader_num_workers", &by_trainer),
@@ -216,18 +216,18 @@ static void prescribe_workers(const hs_rule_context *c, const wait *w, hs_findin
 }
 
 /* The dataset's own method is among the outermost calls on the way to the slow line. */
-static hs_place sample_place(const hs_rule_context *c, const wait *w) {
+static hs_place sample_location(const hs_rule_context *c, const wait *w) {
     const hs_profile *p = c->profile;
     int64_t passes = 0;
     for (size_t i = 0; i < p->spans.len; i++)
         passes += p->spans.at[i].flags & HS_SPAN_OPENING && p->spans.at[i].subject == w->longest->subject;
-    hs_place place = {0};
+    hs_place location = {0};
     for (hs_scope_id id = w->slow_line; passes >= HS_CACHING_PASSES && id != HS_NONE;
          id = p->scopes.at[id].parent)
         if (p->scopes.at[id].kind == HS_SCOPE_LINE &&
             hs_ends_with(hs_name(p, p->scopes.at[id].name), "__getitem__"))
-            place = hs_location_of(p, id);
-    return place;
+            location = hs_location_of(p, id);
+    return location;
 }
 
 static void prescribe(const hs_rule_context *c, const wait *w, hs_finding *f) {
@@ -235,7 +235,7 @@ static void prescribe(const hs_rule_context *c, const wait *w, hs_finding *f) {
     hs_place slow = w->slow_share >= 0.25 ? hs_location_of(c->profile, w->slow_line) : (hs_place){0};
 
     bool cores_free = cores == HS_UNKNOWN || (cores > 1 && w->workers < cores);
-    f->at = loader_place(c, w);
+    f->at = loader_location(c, w);
     if (is_cheap(w)) {
         f->severity = HS_NOTE;
         hs_text_add(&f->fix, "the samples are cheap, but each is fetched by itself: index whole batches at "
@@ -257,11 +257,11 @@ static void prescribe(const hs_rule_context *c, const wait *w, hs_finding *f) {
         if (slow.file)
             hs_text_add(&f->fix, "cache or cheapen the slow line; or ");
         prescribe_workers(c, w, f);
-        f->remedy.sample = w->workers ? (hs_place){0} : sample_place(c, w);
+        f->remedy.sample = w->workers ? (hs_place){0} : sample_location(c, w);
     } else {
         hs_place asked = f->at;
         f->at = slow.file ? slow : asked;
-        f->remedy.sample = w->longest ? sample_place(c, w) : (hs_place){0};
+        f->remedy.sample = w->longest ? sample_location(c, w) : (hs_place){0};
         hs_finding_relate(f, asked,
                           w->longest       ? "the loader"
                           : w->after_fetch ? "it is called from here"
@@ -286,7 +286,7 @@ static bool check(hs_rule_context *c) {
     if (!ok)
         return false;
     const wait *worst = &waits[waits[1].saving > waits[0].saving], *other = &waits[worst == waits];
-    if (worst->saving + other->saving < LEAST_RUN_SHARE)
+    if (worst->saving + other->saving < MIN_RUN_SHARE)
         return true;
     hs_finding f = {
         .severity = HS_WARNING,
@@ -299,10 +299,10 @@ static bool check(hs_rule_context *c) {
     describe(c, worst, &f);
     prescribe(c, worst, &f);
     if (other->saving > 0)
-        hs_finding_relate(&f, loader_place(c, other),
+        hs_finding_relate(&f, loader_location(c, other),
                           other == waits ? "training waits too" : "evaluation waits too");
     if (other->saving > 0 && other->longest && other->workers == worst->workers && f.remedy.wanted)
-        f.remedy.lines[1] = loader_place(c, other);
+        f.remedy.lines[1] = loader_location(c, other);
     return hs_rule_add_finding(c, &f);
 }
 

@@ -3,9 +3,9 @@
 #include <math.h>
 
 /* The first is enough by itself; the second, with a loss that has risen this far above where it began. */
-#define LEAST_LEAP 50
-#define LEAST_LEAP_WITH_LOSS 10
-#define LEAST_LOSS_RISE 3
+#define MIN_SPIKE 50
+#define MIN_SPIKE_WITH_LOSS 10
+#define MIN_LOSS_RISE 3
 enum { EARLY_STEPS = 30 };
 
 /* The learning rate of the first optimizer's first group: as it began, or as it was last. */
@@ -19,38 +19,38 @@ static double rate(const hs_profile *p, const char *key) {
 static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
     const hs_vitals *v = &c->a->vitals;
-    const hs_leap *leap = &v->leap;
-    bool spoiled = v->spoiling.step && !v->spoiling.recovered;
-    if (!leap->step || (spoiled && v->spoiling.step < leap->step) ||
+    const hs_leap *spike = &v->leap;
+    bool nonfinite = v->spoiling.step && !v->spoiling.recovered;
+    if (!spike->step || (nonfinite && v->spoiling.step < spike->step) ||
         hs_context_warning_by(c, &hs_rule_missing_zero_grad))
         return true;
-    double factor = leap->norm / leap->usual_norm, first_loss = v->loss.len ? v->loss.points->value : NAN,
+    double factor = spike->norm / spike->usual_norm, first_loss = v->loss.len ? v->loss.points->value : NAN,
            last_loss = v->loss.len ? v->loss.points[v->loss.len - 1].value : NAN;
-    bool loss_leapt = first_loss > 0 && v->peak_loss >= LEAST_LOSS_RISE * first_loss;
-    if (factor < (loss_leapt ? LEAST_LEAP_WITH_LOSS : LEAST_LEAP))
+    bool loss_spiked = first_loss > 0 && v->peak_loss >= MIN_LOSS_RISE * first_loss;
+    if (factor < (loss_spiked ? MIN_SPIKE_WITH_LOSS : MIN_SPIKE))
         return true;
     double first_rate = rate(p, "lr"), last_rate = rate(p, "last_lr");
     hs_place optimizer = hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER)),
              update = hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_UPDATE));
     hs_place schedule = hs_locate_config_site(c, "rate", 0);
     bool rate_rose = last_rate > 2 * first_rate, is_scheduled = rate(p, "initial_lr") > 0,
-         diverged = spoiled || last_loss > first_loss;
+         diverged = nonfinite || last_loss > first_loss;
     /* A rate that was too high from the first shows soon. One that served for long is not the cause. */
     bool by_first_rate =
-        !rate_rose && !is_scheduled && leap->onset_step <= hs_max(EARLY_STEPS, c->steps->count / 4);
+        !rate_rose && !is_scheduled && spike->onset_step <= hs_max(EARLY_STEPS, c->steps->count / 4);
     hs_finding f = {
-        .severity = diverged                          ? HS_ERROR
-                    : leap->samples > 1 || loss_leapt ? HS_WARNING
-                                                      : HS_NOTE,
+        .severity = diverged                            ? HS_ERROR
+                    : spike->samples > 1 || loss_spiked ? HS_WARNING
+                                                        : HS_NOTE,
         .at = hs_place_or(rate_rose       ? schedule
                           : by_first_rate ? optimizer
                                           : update,
                           hs_place_or(update, optimizer)),
         .relate_constants = true,
-        .evidence = {{"step", (double)leap->onset_step},
-                     {"peak_step", (double)leap->step},
-                     {"norm", leap->norm},
-                     {"usual_norm", leap->usual_norm}},
+        .evidence = {{"step", (double)spike->onset_step},
+                     {"peak_step", (double)spike->step},
+                     {"norm", spike->norm},
+                     {"usual_norm", spike->usual_norm}},
     };
     hs_finding_relate(&f, schedule, "the learning rate changes here");
     hs_finding_relate(&f, optimizer, "the optimizer");
@@ -62,13 +62,13 @@ static bool check(hs_rule_context *c) {
     hs_text_printf(&f.message,
                    diverged ? "the gradients explode from step %s on"
                             : "the gradients leap, first at step %s",
-                   hs_number(leap->onset_step).text);
+                   hs_number(spike->onset_step).text);
     hs_text_printf(&f.detail,
                    "their norm had been at most %.3g, and reached %.3g at step %s, most of it in %s",
-                   leap->usual_norm, leap->norm, hs_number(leap->step).text, hs_name(p, leap->layer));
-    if (spoiled)
+                   spike->usual_norm, spike->norm, hs_number(spike->step).text, hs_name(p, spike->layer));
+    if (nonfinite)
         hs_text_printf(&f.detail, "; NaN or Inf followed at step %s", hs_number(v->spoiling.step).text);
-    else if (loss_leapt)
+    else if (loss_spiked)
         hs_text_printf(&f.detail, "; the loss went from %.3g to %.3g%s", first_loss, v->peak_loss,
                        diverged ? "" : ", and came back");
     if (rate_rose)
@@ -86,7 +86,7 @@ static bool check(hs_rule_context *c) {
     hs_text_printf(&f.fix,
                    clipping.file ? ", or lower the limit of your clipping to about %.2g"
                                  : ", or call nn.utils.clip_grad_norm_(parameters, %.2g) before the update",
-                   leap->usual_norm);
+                   spike->usual_norm);
     return hs_rule_add_finding(c, &f);
 }
 

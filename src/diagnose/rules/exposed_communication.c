@@ -1,9 +1,9 @@
 #include "base/units.h"
 #include "diagnose/report.h"
 
-#define LEAST_DEVICE_SHARE 0.10
+#define MIN_DEVICE_SHARE 0.10
 /* Ranks on CPUs share their cores with the transport, and can hide little. */
-#define LEAST_HOST_SHARE 0.30
+#define MIN_HOST_SHARE 0.30
 enum { MANY_COLLECTIVES = 8 };
 
 static double exposed_share(const hs_rank_summary *rank) {
@@ -39,31 +39,32 @@ static void prescribe(const hs_rank_costs *costs, hs_finding *f) {
 
 /* The rank that is exposed least waits for nobody, so what remains there is the transfer. */
 static bool check_job(hs_report *report) {
-    const hs_rank_summary *least = report->ranks.at;
-    for (const hs_rank_summary *rank = least; rank != hs_vec_end(&report->ranks); rank++)
-        least = exposed_share(rank) < exposed_share(least) ? rank : least;
-    double share = exposed_share(least);
-    if (share < (least->devices.len ? LEAST_DEVICE_SHARE : LEAST_HOST_SHARE))
+    const hs_rank_summary *least_exposed = report->ranks.at;
+    for (const hs_rank_summary *rank = least_exposed; rank != hs_vec_end(&report->ranks); rank++)
+        least_exposed = exposed_share(rank) < exposed_share(least_exposed) ? rank : least_exposed;
+    double share = exposed_share(least_exposed);
+    if (share < (least_exposed->devices.len ? MIN_DEVICE_SHARE : MIN_HOST_SHARE))
         return true;
     hs_finding f = {
         .rule = &hs_rule_exposed_communication,
         .severity = HS_WARNING,
         .rank = HS_UNKNOWN,
-        .at = least->costs.collectives_at,
+        .at = least_exposed->costs.collectives_at,
         .saving = share,
-        .evidence = {{"exposed_share", share}, {"collectives_per_step", least->costs.collectives}},
+        .evidence = {{"exposed_share", share}, {"collectives_per_step", least_exposed->costs.collectives}},
     };
     hs_text_printf(&f.message,
                    "communication between ranks takes %s of the time, with no computing beside it",
                    hs_percent(share).text);
     if (report->ranks.len > 1)
-        hs_text_printf(&f.detail, "that is on rank %s, which waits least", hs_number(least->rank).text);
+        hs_text_printf(&f.detail, "that is on rank %s, which waits least",
+                       hs_number(least_exposed->rank).text);
     else
         hs_text_add(&f.detail, "only one rank is here, so some of that may be waiting for a slower one");
-    if (least->costs.collectives > 0)
-        hs_text_printf(&f.detail, "; a step has %.0f collective%s", least->costs.collectives,
-                       least->costs.collectives < 1.5 ? "" : "s");
-    prescribe(&least->costs, &f);
+    if (least_exposed->costs.collectives > 0)
+        hs_text_printf(&f.detail, "; a step has %.0f collective%s", least_exposed->costs.collectives,
+                       least_exposed->costs.collectives < 1.5 ? "" : "s");
+    prescribe(&least_exposed->costs, &f);
     hs_finding_append_estimate(&f);
     return hs_findings_add(&report->findings, &f);
 }

@@ -1,7 +1,7 @@
 #include "diagnose/rule.h"
 
-#define LEAST_SHARE 0.25
-#define LEAST_OP_NS (20 * HS_US)
+#define MIN_SHARE 0.25
+#define MIN_OP_NS (20 * HS_US)
 
 static hs_precision precision_of(const hs_profile *p, hs_row row) {
     return row == HS_NONE ? HS_NO_FLOAT : p->details.at[p->events.detail[row]].precision;
@@ -37,19 +37,19 @@ static hs_scope_id turning_point(const hs_rule_context *c) {
 static bool check(hs_rule_context *c) {
     hs_line_costs heavy = {0};
     double share = 0, single_share = 0;
-    for (hs_compute_event piece = {0}; hs_cost_next_compute_event(c, &piece);) {
-        bool by_name = piece.kernel != HS_NONE && hs_work_does(c->a, piece.kernel, HS_USES_DOUBLES);
+    for (hs_compute_event event = {0}; hs_cost_next_compute_event(c, &event);) {
+        bool by_name = event.kernel != HS_NONE && hs_work_does(c->a, event.kernel, HS_USES_DOUBLES);
         hs_precision precision = by_name               ? HS_FLOAT64
-                                 : piece.op == HS_NONE ? HS_NO_FLOAT
-                                                       : precision_within(c, piece.op);
+                                 : event.op == HS_NONE ? HS_NO_FLOAT
+                                                       : precision_within(c, event.op);
         /* Of a small operator, next to nothing is arithmetic. */
-        if (piece.ns < (c->device ? 0 : LEAST_OP_NS) || !precision)
+        if (event.ns < (c->device ? 0 : MIN_OP_NS) || !precision)
             continue;
-        *(precision == HS_FLOAT64 ? &share : &single_share) += piece.share;
+        *(precision == HS_FLOAT64 ? &share : &single_share) += event.share;
         if (precision == HS_FLOAT64)
-            hs_line_costs_add(&heavy, c, hs_event_scope(c->a, piece.op), piece.ns, piece.share);
+            hs_line_costs_add(&heavy, c, hs_event_scope(c->a, event.op), event.ns, event.share);
     }
-    if (share < LEAST_SHARE * c->active_share)
+    if (share < MIN_SHARE * c->active_share)
         return true;
     hs_scope_id costliest = hs_line_costs_top(&heavy).scope;
     hs_place turn = hs_location_of(c->profile, turning_point(c)),

@@ -1,36 +1,37 @@
 #include "diagnose/rule.h"
 
-#define LEAST_SHARE 0.10
+#define MIN_SHARE 0.10
 /* Python makes a full collection or two as any job starts. */
-#define LEAST_AUTOMATIC_SHARE 0.15
-enum { LEAST_CALLS = 3 };
+#define MIN_AUTOMATIC_SHARE 0.15
+enum { MIN_CALLS = 3 };
 
 /* The tally must be sorted. */
-static hs_remedy remedy_for(const hs_rule_context *c, hs_episode_kind kind, const hs_line_costs *pauses) {
+static hs_remedy fix_request_for(const hs_rule_context *c, hs_episode_kind kind,
+                                 const hs_line_costs *stalls) {
     const hs_intervals *all = &c->profile->episodes[kind];
-    hs_remedy remedy = {kind == HS_EPISODE_COLLECTION ? "frozen_heap" : "no_collection"};
+    hs_remedy request = {kind == HS_EPISODE_COLLECTION ? "frozen_heap" : "no_collection"};
     size_t earlier = hs_count_until(all->at, all->len, sizeof *all->at, c->first_step_end_ns);
-    remedy.until_ns =
-        all->len ? all->at[hs_min((int64_t)(earlier + LEAST_CALLS), (int64_t)all->len) - 1].end_ns : 0;
-    for (size_t i = 0; kind != HS_EPISODE_COLLECTION && i < pauses->len && i < HS_COUNT(remedy.lines); i++)
-        remedy.lines[i] = hs_location_of(c->profile, pauses->lines[i].scope);
-    return remedy;
+    request.until_ns =
+        all->len ? all->at[hs_min((int64_t)(earlier + MIN_CALLS), (int64_t)all->len) - 1].end_ns : 0;
+    for (size_t i = 0; kind != HS_EPISODE_COLLECTION && i < stalls->len && i < HS_COUNT(request.lines); i++)
+        request.lines[i] = hs_location_of(c->profile, stalls->lines[i].scope);
+    return request;
 }
 
-static bool report(hs_rule_context *c, hs_episode_kind kind, hs_line_costs *pauses) {
-    hs_scope_id scope = hs_line_costs_top(pauses).scope;
+static bool report(hs_rule_context *c, hs_episode_kind kind, hs_line_costs *stalls) {
+    hs_scope_id scope = hs_line_costs_top(stalls).scope;
     hs_finding f = {
         .severity = HS_WARNING,
         .relate_constants = true,
-        .remedy = remedy_for(c, kind, pauses),
-        .saving = pauses->all.share,
-        .evidence = {{"calls", (double)pauses->all.count},
-                     {"call_us", hs_share(pauses->all.ns, pauses->all.count) / HS_US},
-                     {"run_share", pauses->all.share}},
+        .remedy = fix_request_for(c, kind, stalls),
+        .saving = stalls->all.share,
+        .evidence = {{"calls", (double)stalls->all.count},
+                     {"call_us", hs_share(stalls->all.ns, stalls->all.count) / HS_US},
+                     {"run_share", stalls->all.share}},
     };
-    hs_words count = hs_number(pauses->all.count), each = hs_duration(pauses->all.ns / pauses->all.count),
-             share = hs_percent(pauses->all.share);
-    hs_context_subtract_stall(c, pauses->all.share);
+    hs_words count = hs_number(stalls->all.count), each = hs_duration(stalls->all.ns / stalls->all.count),
+             share = hs_percent(stalls->all.share);
+    hs_context_subtract_stall(c, stalls->all.share);
     if (kind == HS_EPISODE_COLLECTION) {
         f.at = hs_place_or(
             hs_locate_config_site(c, "gc", 0),
@@ -44,7 +45,7 @@ static bool report(hs_rule_context *c, hs_episode_kind kind, hs_line_costs *paus
                             "gc.set_threshold() if steps make many small objects");
         return hs_rule_add_finding(c, &f);
     }
-    hs_line_costs_locate(pauses, c, &f);
+    hs_line_costs_locate(stalls, c, &f);
     hs_finding_relate(&f, hs_locate_caller(c, scope), "it is called from here");
     hs_format_function(&f.message, c->profile, scope, "the loop");
     hs_text_printf(&f.message, " spends %s of the run in %s", share.text,
@@ -76,7 +77,7 @@ static bool check_trace(hs_rule_context *c) {
             hs_line_costs_add(&frees, c, HS_NONE, events->dur_ns[row],
                               hs_cost_share(c, events->start_ns[row], events->dur_ns[row]));
     }
-    return freeing_steps < 2 || frees.all.share < LEAST_SHARE || report(c, HS_EPISODE_EMPTY_CACHE, &frees);
+    return freeing_steps < 2 || frees.all.share < MIN_SHARE || report(c, HS_EPISODE_EMPTY_CACHE, &frees);
 }
 
 static bool check(hs_rule_context *c) {
@@ -84,15 +85,15 @@ static bool check(hs_rule_context *c) {
         return check_trace(c);
     bool ok = true;
     for (hs_episode_kind kind = HS_EPISODE_COLLECTION; ok && kind <= HS_EPISODE_EMPTY_CACHE; kind++) {
-        hs_line_costs pauses = hs_line_costs_of_stalls(c, kind);
+        hs_line_costs stalls = hs_line_costs_of_stalls(c, kind);
         int64_t longest_ns = 0;
         for (size_t i = 0; kind == HS_EPISODE_COLLECTION && i < c->profile->episodes[kind].len; i++)
             longest_ns = hs_max(longest_ns, c->profile->episodes[kind].at[i].end_ns -
                                                 c->profile->episodes[kind].at[i].start_ns);
-        double share = hs_share(pauses.all.ns - longest_ns, c->run_ns);
-        if (pauses.all.count >= LEAST_CALLS &&
-            share >= (kind == HS_EPISODE_COLLECTION ? LEAST_AUTOMATIC_SHARE : LEAST_SHARE))
-            ok = report(c, kind, &pauses);
+        double share = hs_share(stalls.all.ns - longest_ns, c->run_ns);
+        if (stalls.all.count >= MIN_CALLS &&
+            share >= (kind == HS_EPISODE_COLLECTION ? MIN_AUTOMATIC_SHARE : MIN_SHARE))
+            ok = report(c, kind, &stalls);
     }
     return ok;
 }

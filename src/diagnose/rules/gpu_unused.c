@@ -1,8 +1,8 @@
 #include "diagnose/rule.h"
 
 /* Below this a GPU's launches would cost as much as the work. */
-#define LEAST_MODEL_NS (HS_MS / 2)
-#define LEAST_SHARE 0.30
+#define MIN_MODEL_NS (HS_MS / 2)
+#define MIN_SHARE 0.30
 
 static const char *gpu_name(const hs_rule_context *c) {
     for (uint32_t index = 0; c->launcher_log && index < HS_MAX_DEVICES; index++) {
@@ -20,10 +20,10 @@ static bool check(hs_rule_context *c) {
     if (!gpus || gpus->flags & HS_CLUE_HIDDEN || !(name || gpus->number) || c->device || p->gauges.list.len ||
         c->steps->count < 2)
         return true;
-    for (const hs_clue *clue = p->clues.at; clue != hs_vec_end(&p->clues); clue++) {
-        if (clue->kind == HS_CLUE_MODEL && strcmp(hs_name(p, clue->text), "cpu") != 0)
+    for (const hs_clue *obs = p->clues.at; obs != hs_vec_end(&p->clues); obs++) {
+        if (obs->kind == HS_CLUE_MODEL && strcmp(hs_name(p, obs->text), "cpu") != 0)
             return true;
-        model = !model && clue->kind == HS_CLUE_MODEL ? clue : model;
+        model = !model && obs->kind == HS_CLUE_MODEL ? obs : model;
     }
     const int64_t *phases = c->steps->phase_ns;
     int64_t model_ns = phases[HS_PHASE_FORWARD] + phases[HS_PHASE_LOSS] + phases[HS_PHASE_BACKWARD] +
@@ -32,8 +32,7 @@ static bool check(hs_rule_context *c) {
     hs_place made =
         hs_place_or(hs_locate_observation(c, model), hs_location_of(p, hs_context_model_call(c, INT64_MAX)));
     hs_finding f = {
-        .severity =
-            model_ns >= LEAST_MODEL_NS && share >= LEAST_SHARE * c->active_share ? HS_WARNING : HS_NOTE,
+        .severity = model_ns >= MIN_MODEL_NS && share >= MIN_SHARE * c->active_share ? HS_WARNING : HS_NOTE,
         .at = hs_place_or(hs_locate_config_site(c, "device", 0), made),
         .evidence = {{"model_us", (double)model_ns / HS_US}, {"step_share", share}},
     };

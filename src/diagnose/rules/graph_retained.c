@@ -4,51 +4,54 @@
 #include <math.h>
 
 /* Holding a few graphs on purpose, as truncated backpropagation may, is no leak. */
-enum { LEAST_AGE = 8, LEAST_BOUNDED_AGE = 256 };
-#define LEAST_BYTES ((int64_t)HS_MIB)
+enum { MIN_AGE = 8, MIN_BOUNDED_AGE = 256 };
+#define MIN_BYTES ((int64_t)HS_MIB)
 
 /* Whether the graphs in that variable reached ever further back, at several looks. */
-static bool lengthens(const hs_profile *p, const hs_clue *keeper) {
-    double least = keeper->value;
-    for (const hs_clue *clue = p->clues.at; clue != keeper; clue++)
-        if (clue->kind == HS_CLUE_GRAPH_KEEPER && clue->name == keeper->name)
-            least = fmin(least, clue->value);
-    return keeper->value > 1.2 * least;
+static bool lengthens(const hs_profile *p, const hs_clue *retainer) {
+    double min_nodes = retainer->value;
+    for (const hs_clue *obs = p->clues.at; obs != retainer; obs++)
+        if (obs->kind == HS_CLUE_GRAPH_KEEPER && obs->name == retainer->name)
+            min_nodes = fmin(min_nodes, obs->value);
+    return retainer->value > 1.2 * min_nodes;
 }
 
 static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    const hs_clue *keeper = hs_profile_clue(c->profile, HS_CLUE_GRAPH_KEEPER), *grower = hs_leak_retainer(c);
+    const hs_clue *retainer = hs_profile_clue(c->profile, HS_CLUE_GRAPH_KEEPER),
+                  *growing_retainer = hs_leak_retainer(c);
     /* Growth that another variable's data accounts for is memory-growth's to tell. */
-    bool is_others = grower && !(grower->flags & (HS_CLUE_WITH_GRAPH | HS_CLUE_SCALARS)) &&
-                     grower->value * 3 >= (double)c->memory_trend.bytes;
+    bool is_others = growing_retainer &&
+                     !(growing_retainer->flags & (HS_CLUE_WITH_GRAPH | HS_CLUE_SCALARS)) &&
+                     growing_retainer->value * 3 >= (double)c->memory_trend.bytes;
     int64_t bytes = is_others ? 0 : c->memory_trend.bytes;
     bool grows = bytes > 0 && !c->memory_trend.levels_off;
     /* The graph of an inner layer's output has no probe, but its tensors pile up, or it grows into a chain.
      */
-    const hs_clue *pile = grower && grower->flags & HS_CLUE_WITH_GRAPH ? grower : NULL;
-    if (!c->memory_trend.graph_age || !keeper)
-        keeper = pile ? pile : keeper && lengthens(p, keeper) ? keeper : NULL;
-    if (!c->memory_trend.graph_age && !(keeper && grows && c->memory_trend.bytes >= LEAST_BYTES))
+    const hs_clue *graph_retainer =
+        growing_retainer && growing_retainer->flags & HS_CLUE_WITH_GRAPH ? growing_retainer : NULL;
+    if (!c->memory_trend.graph_age || !retainer)
+        retainer = graph_retainer ? graph_retainer : retainer && lengthens(p, retainer) ? retainer : NULL;
+    if (!c->memory_trend.graph_age && !(retainer && grows && c->memory_trend.bytes >= MIN_BYTES))
         return true;
-    bool is_bounded = keeper && keeper->flags & HS_CLUE_BOUNDED;
-    bool matters = (grows && c->memory_trend.bytes >= LEAST_BYTES && !is_bounded) ||
-                   (keeper && c->memory_trend.graph_age >= (is_bounded ? LEAST_BOUNDED_AGE : LEAST_AGE));
-    if (!keeper && !matters)
+    bool is_bounded = retainer && retainer->flags & HS_CLUE_BOUNDED;
+    bool matters = (grows && c->memory_trend.bytes >= MIN_BYTES && !is_bounded) ||
+                   (retainer && c->memory_trend.graph_age >= (is_bounded ? MIN_BOUNDED_AGE : MIN_AGE));
+    if (!retainer && !matters)
         return true;
     hs_place call = hs_location_of(p, hs_context_model_call(c, INT64_MAX));
     hs_finding f = {
         .severity = !matters                           ? HS_NOTE
                     : grows && hs_leak_ended_in_oom(c) ? HS_ERROR
                                                        : HS_WARNING,
-        .at = hs_place_or(hs_locate_observation(c, keeper), call),
+        .at = hs_place_or(hs_locate_observation(c, retainer), call),
         .relate_constants = true,
         .saving = matters ? c->slowdown.saving : 0,
         .evidence = {{"graph_age_steps", (double)c->memory_trend.graph_age}},
     };
-    if (keeper)
+    if (retainer)
         hs_text_printf(&f.message, "`%s` keeps the autograd graphs of past steps alive",
-                       hs_name(p, keeper->name));
+                       hs_name(p, retainer->name));
     else
         hs_text_add(&f.message, "something keeps the autograd graphs of this call alive, step after step");
     if (c->memory_trend.graph_age)
@@ -61,10 +64,10 @@ static bool check(hs_rule_context *c) {
                        hs_duration(c->slowdown.last_ns).text);
     hs_text_add(
         &f.fix,
-        !keeper
+        !retainer
             ? "where do you keep a loss or an output from step to step? Call .detach() or .item() on it there"
-        : keeper->flags & HS_CLUE_SCALARS ? "keep only the number, by .item() or .detach()"
-                                          : "call .detach() on what goes into it");
+        : retainer->flags & HS_CLUE_SCALARS ? "keep only the number, by .item() or .detach()"
+                                            : "call .detach() on what goes into it");
     return hs_rule_add_finding(c, &f);
 }
 

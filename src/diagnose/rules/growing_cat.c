@@ -4,11 +4,11 @@
 
 #include <math.h>
 
-#define LEAST_SHARE 0.12
-#define SLOWEST_NS_A_BYTE 0.25
+#define MIN_SHARE 0.12
+#define MAX_NS_PER_BYTE 0.25
 /* A network whose layers each add some channels starts again sooner than this. */
-enum { LEAST_RISES = 2, LEAST_RISES_IN_STEP = 16 };
-enum { MOST_LINES_TO_CUT = 3 };
+enum { MIN_RISES = 2, MIN_RISES_IN_STEP = 16 };
+enum { MAX_LINES_TO_CUT = 3 };
 
 /* The results of the joins on one line. */
 typedef struct {
@@ -52,15 +52,15 @@ static bool gather(const hs_rule_context *c, all_series *all, hs_map *index) {
         if (!s->calls || s->latest != op)
             add_join(c, s, op, allocations->bytes[row]);
     }
-    for (hs_compute_event piece = {0}; all->len && hs_cost_next_compute_event(c, &piece);) {
-        if (piece.op == HS_NONE ||
-            !(hs_event_is(c->a, piece.op, HS_IS_JOIN) ||
-              (c->profile->recorded && hs_event_is_backward(c->a, piece.op) &&
-               strstr(hs_name(c->profile, c->profile->events.name[piece.op]), "CatBackward"))))
+    for (hs_compute_event event = {0}; all->len && hs_cost_next_compute_event(c, &event);) {
+        if (event.op == HS_NONE ||
+            !(hs_event_is(c->a, event.op, HS_IS_JOIN) ||
+              (c->profile->recorded && hs_event_is_backward(c->a, event.op) &&
+               strstr(hs_name(c->profile, c->profile->events.name[event.op]), "CatBackward"))))
             continue;
-        uint32_t found = hs_map_get(index, c->profile->recorded ? hs_event_scope(c->a, piece.op) : HS_NONE);
+        uint32_t found = hs_map_get(index, c->profile->recorded ? hs_event_scope(c->a, event.op) : HS_NONE);
         if (found != HS_NONE)
-            all->at[found].share += piece.share;
+            all->at[found].share += event.share;
     }
     return true;
 }
@@ -85,12 +85,12 @@ static bool share_over_run(const hs_rule_context *c, const series *s, double *sh
             total_ns += parts[len++] = part_of(&steps->list.at[i], s->in_forward);
     if (len) {
         /* A short tensor cannot cost much, so slow logging must not pass for it. */
-        int64_t most_ns = (int64_t)fmin((double)steps->series[id].count *
-                                            (double)(s->peak_bytes - s->first_bytes) * SLOWEST_NS_A_BYTE,
-                                        1e15);
+        int64_t max_ns = (int64_t)fmin((double)steps->series[id].count *
+                                           (double)(s->peak_bytes - s->first_bytes) * MAX_NS_PER_BYTE,
+                                       1e15);
         int64_t extra_ns =
             hs_min(total_ns / (int64_t)len, hs_quantile(parts, len, 0.9)) - hs_quantile(parts, len, 0.03);
-        *share = fmax(*share, hs_share(hs_min(extra_ns, most_ns), steps->series[id].mean_ns) *
+        *share = fmax(*share, hs_share(hs_min(extra_ns, max_ns), steps->series[id].mean_ns) *
                                   steps->series[id].run_share);
     }
     free(parts);
@@ -103,7 +103,7 @@ static bool has_filled(const hs_rule_context *c, const series *s) {
     if (c->memory_trend.bytes && !c->memory_trend.levels_off)
         return false;
     for (int i = 0; (cut = hs_locate_config_site(c, "trim", i)).file; i++)
-        if (cut.file == join.file && cut.line >= join.line && cut.line <= join.line + MOST_LINES_TO_CUT)
+        if (cut.file == join.file && cut.line >= join.line && cut.line <= join.line + MAX_LINES_TO_CUT)
             return true;
     return false;
 }
@@ -139,21 +139,21 @@ static bool check(hs_rule_context *c) {
     hs_map index = {0};
     bool ok = gather(c, &all, &index);
     const series *worst = NULL;
-    double most = 0, total = 0;
+    double max_share = 0, total = 0;
     for (const series *s = all.at; ok && s != hs_vec_end(&all); s++) {
-        bool across_steps = !s->falls && s->rises >= LEAST_RISES && s->rises * 3 >= s->calls;
+        bool across_steps = !s->falls && s->rises >= MIN_RISES && s->rises * 3 >= s->calls;
         double share = s->share;
-        if (!across_steps && (s->longest_run < LEAST_RISES_IN_STEP || s->rises * 2 < s->calls))
+        if (!across_steps && (s->longest_run < MIN_RISES_IN_STEP || s->rises * 2 < s->calls))
             continue;
         ok = !across_steps || !c->profile->recorded || has_filled(c, s) || share_over_run(c, s, &share);
         total += s->share;
-        if (share > most) {
-            most = share;
+        if (share > max_share) {
+            max_share = share;
             worst = s;
         }
     }
-    if (ok && worst && fmax(most, total) >= LEAST_SHARE * c->active_share)
-        ok = report(c, worst, fmax(most, total));
+    if (ok && worst && fmax(max_share, total) >= MIN_SHARE * c->active_share)
+        ok = report(c, worst, fmax(max_share, total));
     hs_vec_free(&all);
     hs_map_free(&index);
     return ok;

@@ -2,11 +2,11 @@
 
 #include <math.h>
 
-#define LEAST_SHARE 0.40
+#define MIN_SHARE 0.40
 #define TINY_KERNEL_NS (50 * HS_US)
 /* A longer gap has another cause than the making of one kernel, such as a cold start. */
-#define LONGEST_GAP_NS HS_MS
-enum { LEAST_KERNELS = 50 };
+#define MAX_GAP_NS HS_MS
+enum { MIN_KERNELS = 50 };
 
 static bool check(hs_rule_context *c) {
     static const hs_rule *const causes[] = {&hs_rule_anomaly_mode, &hs_rule_scalar_sync,
@@ -16,17 +16,17 @@ static bool check(hs_rule_context *c) {
     if (!c->device || c->device->idle_ns == HS_UNKNOWN || !c->a->launches)
         return true;
     int64_t kernels = 0, tiny = 0, gaps_ns = 0, until_ns = INT64_MAX;
-    for (hs_compute_event piece = {0}; hs_cost_next_compute_event(c, &piece);) {
-        int64_t start_ns = p->work.start_ns[piece.kernel];
+    for (hs_compute_event event = {0}; hs_cost_next_compute_event(c, &event);) {
+        int64_t start_ns = p->work.start_ns[event.kernel];
         gaps_ns +=
-            kernels && start_ns > until_ns && start_ns - until_ns < LONGEST_GAP_NS ? start_ns - until_ns : 0;
-        until_ns = hs_max(kernels++ ? until_ns : start_ns, start_ns + piece.ns);
-        tiny += piece.ns < TINY_KERNEL_NS;
+            kernels && start_ns > until_ns && start_ns - until_ns < MAX_GAP_NS ? start_ns - until_ns : 0;
+        until_ns = hs_max(kernels++ ? until_ns : start_ns, start_ns + event.ns);
+        tiny += event.ns < TINY_KERNEL_NS;
     }
     double share = fmin(hs_cost_host_bound_share(c), hs_share(gaps_ns, c->device->span_ns));
     for (size_t i = 0; i < HS_COUNT(causes); i++)
         share -= hs_context_warning_by(c, causes[i]) ? hs_context_warning_by(c, causes[i])->saving : 0;
-    if (kernels < LEAST_KERNELS || tiny * 2 < kernels || share < LEAST_SHARE * c->active_share)
+    if (kernels < MIN_KERNELS || tiny * 2 < kernels || share < MIN_SHARE * c->active_share)
         return true;
     bool is_compiled = false, has_stacks = false;
     for (hs_row row = 0; row < p->events.rows.len; row++) {

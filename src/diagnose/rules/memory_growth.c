@@ -1,12 +1,12 @@
 #include "diagnose/memory_leaks.h"
 #include "diagnose/rule.h"
 
-#define LEAST_BYTES (512 * INT64_C(1024))
-#define LEAST_BYTES_A_STEP 1024
+#define MIN_BYTES (512 * INT64_C(1024))
+#define MIN_BYTES_PER_STEP 1024
 /* Where no variable can be named, or one has a limit, it takes more. */
-#define LEAST_UNEXPLAINED_BYTES (32 * (int64_t)HS_MIB)
+#define MIN_UNEXPLAINED_BYTES (32 * (int64_t)HS_MIB)
 /* A job that only predicts is meant to collect its results. */
-#define LEAST_INFERENCE_BYTES_A_STEP (256 * INT64_C(1024))
+#define MIN_INFERENCE_BYTES_PER_STEP (256 * INT64_C(1024))
 
 static bool trains(const hs_rule_context *c) {
     return c->steps->phase_ns[HS_PHASE_BACKWARD] || c->steps->phase_ns[HS_PHASE_OPTIMIZER];
@@ -14,30 +14,31 @@ static bool trains(const hs_rule_context *c) {
 
 /* As with ever longer inputs, or a search over ever larger models. */
 static bool is_from_larger_tensors(const hs_rule_context *c) {
-    for (const hs_clue *clue = c->profile->clues.at; clue != hs_vec_end(&c->profile->clues); clue++)
-        if (clue->kind == HS_CLUE_KEEPER && clue->flags & HS_CLUE_REPLACED &&
-            clue->value * 16 >= (double)c->memory_trend.bytes)
+    for (const hs_clue *obs = c->profile->clues.at; obs != hs_vec_end(&c->profile->clues); obs++)
+        if (obs->kind == HS_CLUE_KEEPER && obs->flags & HS_CLUE_REPLACED &&
+            obs->value * 16 >= (double)c->memory_trend.bytes)
             return true;
     return false;
 }
 
-static hs_severity severity_of(const hs_rule_context *c, const hs_clue *keeper) {
-    int64_t a_step = c->memory_trend.bytes / c->memory_trend.steps;
+static hs_severity severity_of(const hs_rule_context *c, const hs_clue *retainer) {
+    int64_t bytes_per_step = c->memory_trend.bytes / c->memory_trend.steps;
     if (hs_leak_ended_in_oom(c))
         return HS_ERROR;
-    if (keeper && keeper->flags & (HS_CLUE_BOUNDED | HS_CLUE_SCALARS))
+    if (retainer && retainer->flags & (HS_CLUE_BOUNDED | HS_CLUE_SCALARS))
         return HS_NOTE;
-    return a_step >= (trains(c) ? LEAST_BYTES_A_STEP : LEAST_INFERENCE_BYTES_A_STEP) ? HS_WARNING : HS_NOTE;
+    return bytes_per_step >= (trains(c) ? MIN_BYTES_PER_STEP : MIN_INFERENCE_BYTES_PER_STEP) ? HS_WARNING
+                                                                                             : HS_NOTE;
 }
 
 /* Where no tensors pile up, lists of numbers or texts may, as those of tolist() do. */
-static void say_without_tensors(const hs_rule_context *c, hs_finding *f) {
-    const hs_clue *keeper = hs_profile_clue(c->profile, HS_CLUE_VALUE_KEEPER);
-    if (keeper && keeper->value * 8 >= (double)c->memory_trend.bytes) {
-        f->at = hs_locate_observation(c, keeper);
-        f->severity = severity_of(c, keeper);
+static void describe_without_tensors(const hs_rule_context *c, hs_finding *f) {
+    const hs_clue *retainer = hs_profile_clue(c->profile, HS_CLUE_VALUE_KEEPER);
+    if (retainer && retainer->value * 8 >= (double)c->memory_trend.bytes) {
+        f->at = hs_locate_observation(c, retainer);
+        f->severity = severity_of(c, retainer);
         hs_text_printf(&f->message, "`%s` holds more Python numbers or text with every step",
-                       hs_name(c->profile, keeper->name));
+                       hs_name(c->profile, retainer->name));
         hs_text_add(
             &f->fix,
             "do you need them all? Keep a running summary or only the latest few, or write them to disk");
@@ -49,30 +50,30 @@ static void say_without_tensors(const hs_rule_context *c, hs_finding *f) {
 }
 
 static bool check(hs_rule_context *c) {
-    const hs_clue *keeper = hs_leak_retainer(c);
-    bool is_plain = keeper && !(keeper->flags & HS_CLUE_BOUNDED);
+    const hs_clue *retainer = hs_leak_retainer(c);
+    bool is_plain = retainer && !(retainer->flags & HS_CLUE_BOUNDED);
     const hs_finding *join = hs_context_warning_by(c, &hs_rule_growing_cat);
-    if (c->memory_trend.levels_off ||
-        c->memory_trend.bytes < (is_plain ? LEAST_BYTES : LEAST_UNEXPLAINED_BYTES))
+    if (c->memory_trend.levels_off || c->memory_trend.bytes < (is_plain ? MIN_BYTES : MIN_UNEXPLAINED_BYTES))
         return true;
     if ((hs_context_warning_by(c, &hs_rule_graph_retained) &&
-         (!keeper || keeper->flags & (HS_CLUE_WITH_GRAPH | HS_CLUE_SCALARS))) ||
-        (join && (!keeper || hs_location_equal(join->at, hs_locate_observation(c, keeper)))) ||
-        (!keeper && (hs_context_warning_by(c, &hs_rule_recompiles) || is_from_larger_tensors(c))))
+         (!retainer || retainer->flags & (HS_CLUE_WITH_GRAPH | HS_CLUE_SCALARS))) ||
+        (join && (!retainer || hs_location_equal(join->at, hs_locate_observation(c, retainer)))) ||
+        (!retainer && (hs_context_warning_by(c, &hs_rule_recompiles) || is_from_larger_tensors(c))))
         return true;
-    hs_finding f = {
-        .severity = severity_of(c, keeper), .at = hs_locate_observation(c, keeper), .relate_constants = true};
+    hs_finding f = {.severity = severity_of(c, retainer),
+                    .at = hs_locate_observation(c, retainer),
+                    .relate_constants = true};
     hs_leak_describe(c, &f, f.evidence);
-    if (!keeper) {
-        say_without_tensors(c, &f);
+    if (!retainer) {
+        describe_without_tensors(c, &f);
         return hs_rule_add_finding(c, &f);
     }
-    const char *name = hs_name(c->profile, keeper->name);
+    const char *name = hs_name(c->profile, retainer->name);
     hs_text_printf(&f.message, "`%s` holds more tensors with every step", name);
-    if (keeper->flags & HS_CLUE_BOUNDED)
+    if (retainer->flags & HS_CLUE_BOUNDED)
         hs_text_printf(&f.fix, "`%s` has a limit, which this run did not reach; will it fit when it is full?",
                        name);
-    else if (keeper->flags & HS_CLUE_SCALARS)
+    else if (retainer->flags & HS_CLUE_SCALARS)
         hs_text_add(&f.fix, "each is a single number in some hundred bytes; keep .item() instead");
     else
         hs_text_add(&f.fix, "do you need them all? Keep a running summary or only the latest few, or write "

@@ -37,11 +37,12 @@ static pressure on_device(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
     uint32_t device = p->gauges.list.len ? p->gauges.list.at->device : HS_NONE;
     int64_t reserved_bytes = hs_gauge_of(&p->gauges, HS_GAUGE_RESERVED, device)->peak,
-            room = hs_context_headroom_bytes(c, true);
+            headroom_bytes = hs_context_headroom_bytes(c, true);
     return (pressure){
         .on_device = true,
         .peak_bytes = hs_max(0, hs_gauge_of(&p->gauges, HS_GAUGE_PEAK_ALLOCATED, device)->peak),
-        .limit_bytes = reserved_bytes > 0 && room != HS_UNKNOWN ? reserved_bytes + room : 0,
+        .limit_bytes =
+            reserved_bytes > 0 && headroom_bytes != HS_UNKNOWN ? reserved_bytes + headroom_bytes : 0,
         .retries = hs_max(0, hs_gauge_of(&p->gauges, HS_GAUGE_RETRIES, device)->peak),
         .reserved_bytes = reserved_bytes,
     };
@@ -56,26 +57,26 @@ static const hs_memory *fullest(const hs_rule_context *c, bool device) {
 }
 
 /* A model's activations are as large as its batch. That is chosen by a setting, or by the call. */
-static hs_place what_sizes(const hs_rule_context *c, hs_scope_id holder) {
+static hs_place what_sizes(const hs_rule_context *c, hs_scope_id owner) {
     const hs_profile *p = c->profile;
-    hs_scope_id pass = hs_scope_nearest(p, holder, HS_SCOPE_ACTIVITY);
-    uint32_t window = p->scopes.at[holder].window;
+    hs_scope_id pass = hs_scope_nearest(p, owner, HS_SCOPE_ACTIVITY);
+    uint32_t window = p->scopes.at[owner].window;
     if (pass == HS_NONE || p->scopes.at[pass].line != HS_SPAN_FORWARD || window == HS_NONE)
         return (hs_place){0};
     return c->a->steps.windows[window].series == HS_SERIES_MAIN ? hs_locate_batch_size(c)
                                                                 : hs_location_of(p, pass);
 }
 
-static void name_holders(const hs_rule_context *c, const hs_memory *memory, hs_finding *f) {
+static void name_peak_owners(const hs_rule_context *c, const hs_memory *memory, hs_finding *f) {
     const hs_profile *p = c->profile;
     const hs_holder *line = memory->holders[HS_HELD_BY_LINE], *op = memory->holders[HS_HELD_BY_OP];
     for (size_t id = 0; p->recorded && line->name && id < p->scopes.len; id++) {
         if (hs_name(p, p->scopes.at[id].file) == line->name && p->scopes.at[id].line == line->line &&
             hs_max(c->inclusive_costs[id].host_bytes, c->inclusive_costs[id].device_bytes) * 4 >=
                 line->bytes) {
-            hs_place holder = hs_location_at(p, p->scopes.at[id].file, line->line);
-            f->at = hs_place_or(f->at, hs_place_or(what_sizes(c, (hs_scope_id)id), holder));
-            hs_finding_relate(f, holder, "this holds the most");
+            hs_place owner = hs_location_at(p, p->scopes.at[id].file, line->line);
+            f->at = hs_place_or(f->at, hs_place_or(what_sizes(c, (hs_scope_id)id), owner));
+            hs_finding_relate(f, owner, "this holds the most");
             hs_text_printf(&f->detail,
                            "; at the peak of a profiled step, %s:%u holds %s, or %s of all tensors",
                            line->name, line->line, hs_size(line->bytes).text,
@@ -89,7 +90,7 @@ static void name_holders(const hs_rule_context *c, const hs_memory *memory, hs_f
 }
 
 static void describe(const hs_rule_context *c, const pressure *s, bool died, hs_finding *f) {
-    const hs_clue *refusal = hs_profile_clue(c->profile, HS_CLUE_REFUSED);
+    const hs_clue *oom = hs_profile_clue(c->profile, HS_CLUE_REFUSED);
     const char *whose = s->on_device ? "the GPU's memory" : "memory";
     if (died || s->refused) {
         hs_text_printf(&f->message,
@@ -106,8 +107,8 @@ static void describe(const hs_rule_context *c, const pressure *s, bool died, hs_
     hs_text_printf(&f->detail, "it took %s%s", died ? "at least " : "", hs_size(s->peak_bytes).text);
     if (s->limit_bytes)
         hs_text_printf(&f->detail, " of %s", hs_size(s->limit_bytes).text);
-    if (refusal && refusal->text)
-        hs_text_printf(&f->detail, ", and then asked for %s more", hs_name(c->profile, refusal->text));
+    if (oom && oom->text)
+        hs_text_printf(&f->detail, ", and then asked for %s more", hs_name(c->profile, oom->text));
     if (s->retries)
         hs_text_printf(&f->detail, "; torch had reserved %s, and stalled the GPU %s times to make room",
                        hs_size(s->reserved_bytes).text, hs_number(s->retries).text);
@@ -127,14 +128,13 @@ static bool check(hs_rule_context *c) {
          hs_context_warning_by(c, &hs_rule_graph_retained)))
         return true;
     bool died = hs_leak_ended_in_oom(c);
-    const hs_clue *refusal = hs_profile_clue(c->profile, HS_CLUE_REFUSED);
+    const hs_clue *oom = hs_profile_clue(c->profile, HS_CLUE_REFUSED);
     pressure host = on_host(c), device = on_device(c);
     if (!p->recorded && p->refusals.len) {
         device = (pressure){.on_device = hs_vec_last(&p->refusals)->device != HS_HOST, .refused = true};
         device.peak_bytes = fullest(c, device.on_device) ? fullest(c, device.on_device)->peak_bytes : 0;
     }
-    bool of_device = device.refused || device.retries > 1 ||
-                     (refusal && refusal->flags & HS_CLUE_ON_DEVICE) ||
+    bool of_device = device.refused || device.retries > 1 || (oom && oom->flags & HS_CLUE_ON_DEVICE) ||
                      (!died && hs_share(device.peak_bytes, device.limit_bytes) >= NEAR_DEVICE_LIMIT);
     const pressure *s = of_device ? &device : &host;
     if (!died && !of_device && hs_share(host.peak_bytes, host.limit_bytes) < NEAR_HOST_LIMIT)
@@ -143,21 +143,21 @@ static bool check(hs_rule_context *c) {
         .severity = died || s->refused         ? HS_ERROR
                     : of_device && !s->retries ? HS_NOTE
                                                : HS_WARNING,
-        .at = hs_locate_observation(c, refusal),
+        .at = hs_locate_observation(c, oom),
         .evidence = {{"peak_bytes", (double)s->peak_bytes},
                      {"limit_bytes", s->limit_bytes ? (double)s->limit_bytes : NAN},
                      {"retries", (double)s->retries}},
     };
     describe(c, s, died, &f);
     const hs_memory *memory = fullest(c, s->on_device);
-    hs_place filling =
+    hs_place near_oom =
         s->on_device ? (hs_place){0} : hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_FILLING));
-    bool saw_peak = memory && (memory->peak_bytes * 4 >= s->peak_bytes || !(filling.file || f.at.file));
+    bool saw_peak = memory && (memory->peak_bytes * 4 >= s->peak_bytes || !(near_oom.file || f.at.file));
     if (saw_peak)
-        name_holders(c, memory, &f);
-    else if (filling.file && !f.at.file)
+        name_peak_owners(c, memory, &f);
+    else if (near_oom.file && !f.at.file)
         hs_text_add(&f.detail, "; it was on this line as its memory last rose");
-    f.at = hs_place_or(f.at, filling);
+    f.at = hs_place_or(f.at, near_oom);
     if (!saw_peak)
         hs_text_add(
             &f.fix,

@@ -9,9 +9,9 @@
 #define LARGE_GRAPH_BYTES (16 * (int64_t)HS_MIB)
 /* Shares of the run that such passes must take to be a warning. Inside a training step the bar is higher,
  * since a detached generator or target network is common and cheap. */
-#define LEAST_SHARE 0.005
-#define LEAST_SHARE_IN_STEP 0.25
-#define LEAST_SHARE_OF_ONE_CALL 0.05
+#define MIN_SHARE 0.005
+#define MIN_SHARE_IN_STEP 0.25
+#define MIN_SHARE_OF_ONE_CALL 0.05
 
 /* The unused passes made by one function. */
 typedef struct {
@@ -86,7 +86,7 @@ static bool is_shared(const hs_profile *p, const bool *trained, hs_scope_id id, 
 }
 
 /* One helper may serve both training and validation; then it is its caller that must change. */
-static bool find_remedy(const hs_profile *p, const waste *w, bool trains, hs_remedy *remedy) {
+static bool find_fix_request(const hs_profile *p, const waste *w, bool trains, hs_remedy *request) {
     bool *trained = hs_new(bool, p->scopes.len);
     for (size_t i = 0; trained && i < p->spans.len; i++)
         if (p->spans.at[i].kind == HS_SPAN_FORWARD && p->spans.at[i].used)
@@ -99,7 +99,7 @@ static bool find_remedy(const hs_profile *p, const waste *w, bool trains, hs_rem
     if (id != HS_NONE) {
         bool is_own = id == w->scope, also_other = is_own && w->other_scope != HS_NONE &&
                                                    !is_shared(p, trained, w->other_scope, false);
-        *remedy =
+        *request =
             (hs_remedy){w->in_step || is_shared(p, trained, id, true) ? "no_grad_call" : "no_grad_function",
                         {hs_location_of(p, id), hs_location_of(p, also_other ? w->other_scope : HS_NONE)},
                         .reach = w->in_step || !trains ? HS_PATCH_AFFECTS_MODEL : HS_SPARES_MODEL,
@@ -120,7 +120,7 @@ static bool report(hs_rule_context *c, const waste *w, bool trains, hs_severity 
             c->a->devices.len || c->a->launches ? 0 : w->share * (is_large ? LARGE_GRAPH_SHARE : GRAPH_SHARE),
         .evidence = {{"calls", (double)w->calls}, {"run_share", w->share}},
     };
-    if (p->recorded && !find_remedy(p, w, trains, &f.remedy))
+    if (p->recorded && !find_fix_request(p, w, trains, &f.remedy))
         return false;
     hs_finding_relate(&f, hs_location_of(p, w->other_scope), "this call too");
     hs_format_function(&f.message, p, w->scope, p->recorded ? "this line" : "the model");
@@ -141,12 +141,12 @@ static bool check(hs_rule_context *c) {
         const waste *w = &found.at[i];
         /* One call is usually a check of shapes, or a step that was never finished. */
         if (w->calls == 1 &&
-            !(w->share >= LEAST_SHARE_OF_ONE_CALL &&
+            !(w->share >= MIN_SHARE_OF_ONE_CALL &&
               (w->eval_mode || (w->after_training && c->profile->recorded))) &&
             (trains || c->profile->recorded))
             continue;
         /* A trace of a pass or two may have been meant to leave backward out. */
-        bool costly = w->share / c->active_share >= (w->in_step ? LEAST_SHARE_IN_STEP : LEAST_SHARE) &&
+        bool costly = w->share / c->active_share >= (w->in_step ? MIN_SHARE_IN_STEP : MIN_SHARE) &&
                       (w->calls > 2 || c->profile->recorded);
         ok = c->profile->cut_off || report(c, w, trains, costly ? HS_WARNING : HS_NOTE);
     }

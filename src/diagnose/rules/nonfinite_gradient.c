@@ -2,11 +2,11 @@
 #include "diagnose/rule.h"
 
 /* A loss scaler skips a bad step, so it takes a row of them to show that the job is stuck. */
-enum { LEAST_SKIPPED_STEPS = 5 };
+enum { MIN_SKIPPED_STEPS = 5 };
 
 /* The likeliest first. What makes a loss infinite differs from what makes only its gradient so. */
 typedef struct {
-    const char *operators, *what, *remedy;
+    const char *operators, *what, *advice;
     const char *source; /* What the line must say, if anything. */
 } suspect;
 
@@ -88,16 +88,16 @@ static hs_place unguarded_root(const hs_rule_context *c) {
 }
 
 /* Weights that an update spoiled spoil every variable after it. */
-static const hs_clue *first_spoiled(const hs_rule_context *c, const hs_spoiling *s) {
-    for (const hs_clue *clue = c->profile->clues.at;
-         s->in == HS_IN_LOSS && clue != hs_vec_end(&c->profile->clues); clue++)
-        if (clue->kind == HS_CLUE_SPOILED && llabs(clue->number - s->step) <= 1)
-            return clue;
+static const hs_clue *first_nonfinite_variable(const hs_rule_context *c, const hs_spoiling *s) {
+    for (const hs_clue *obs = c->profile->clues.at;
+         s->in == HS_IN_LOSS && obs != hs_vec_end(&c->profile->clues); obs++)
+        if (obs->kind == HS_CLUE_SPOILED && llabs(obs->number - s->step) <= 1)
+            return obs;
     return NULL;
 }
 
 static void locate(const hs_rule_context *c, const hs_spoiling *s, hs_finding *f) {
-    const hs_clue *variable = first_spoiled(c, s);
+    const hs_clue *variable = first_nonfinite_variable(c, s);
     const suspect *which = NULL;
     bool in_data = variable && !(variable->flags & HS_CLUE_WITH_GRAPH);
     hs_place call = hs_location_of(c->profile, hs_context_model_call(c, s->time_ns)),
@@ -117,7 +117,7 @@ static void locate(const hs_rule_context *c, const hs_spoiling *s, hs_finding *f
         hs_text_printf(&f->detail, "; the first of your variables to hold it was `%s`",
                        hs_name(c->profile, variable->name));
     if (suspected.file && which)
-        hs_text_printf(&f->fix, "can this %s? %s", which->what, which->remedy);
+        hs_text_printf(&f->fix, "can this %s? %s", which->what, which->advice);
     else if (in_data)
         hs_text_printf(&f->fix,
                        "`%s` does not come of the model, so look for NaN in the data, or in what prepares it",
@@ -158,7 +158,7 @@ static void describe(const hs_profile *p, const hs_spoiling *s, hs_finding *f) {
 static bool check(hs_rule_context *c) {
     const hs_spoiling *s = &c->a->vitals.spoiling;
     if (!s->step || (s->scaled && !s->layers &&
-                     (s->recovered || c->a->steps.series->count - s->step + 1 < LEAST_SKIPPED_STEPS)))
+                     (s->recovered || c->a->steps.series->count - s->step + 1 < MIN_SKIPPED_STEPS)))
         return true;
     const hs_finding *explosion = hs_findings_by(c->findings, &hs_rule_exploding_gradient);
     if (explosion && explosion->severity == HS_ERROR)

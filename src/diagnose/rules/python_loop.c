@@ -1,9 +1,9 @@
 #include "analyze/attribution.h"
 #include "diagnose/rule.h"
 
-#define LEAST_STEP_SHARE 0.20
-#define LEAST_RUN_SHARE 0.10
-enum { LEAST_PASSES = 10, LEAST_OPS_A_STEP = 64 };
+#define MIN_STEP_SHARE 0.20
+#define MIN_RUN_SHARE 0.10
+enum { MIN_PASSES = 10, MIN_OPS_PER_STEP = 64 };
 #define TINY_OP_NS (60 * HS_US)
 
 typedef struct {
@@ -32,8 +32,8 @@ static loop measure(const hs_rule_context *c, const hs_lines *lines, uint32_t wi
         bool continues = scope->parent != HS_NONE && inside[scope->parent];
         inside[id] = continues || (lies_in(scope, lines) && scope->window == window && !c->claimed[id]);
         if (inside[id] && !continues) {
-            hs_scope_id activity = hs_scope_nearest(p, id, HS_SCOPE_ACTIVITY);
-            inside[id] = activity == HS_NONE || p->scopes.at[activity].line != HS_SPAN_FETCH;
+            hs_scope_id span = hs_scope_nearest(p, id, HS_SCOPE_ACTIVITY);
+            inside[id] = span == HS_NONE || p->scopes.at[span].line != HS_SPAN_FETCH;
         }
         if (!inside[id])
             continue;
@@ -68,8 +68,8 @@ static loop measure(const hs_rule_context *c, const hs_lines *lines, uint32_t wi
 
 static bool is_wasteful(const loop *l, int64_t steps) {
     int64_t forward_ns = l->cost.self_ns - l->cost.backward_ns, op_ns = l->cost.op_ns - l->cost.backward_ns;
-    return !l->drives_steps && l->passes >= LEAST_PASSES * hs_max(hs_max(l->entries, steps), 1) &&
-           l->cost.ops >= LEAST_OPS_A_STEP * steps && l->op_ns <= TINY_OP_NS && op_ns * 4 >= forward_ns;
+    return !l->drives_steps && l->passes >= MIN_PASSES * hs_max(hs_max(l->entries, steps), 1) &&
+           l->cost.ops >= MIN_OPS_PER_STEP * steps && l->op_ns <= TINY_OP_NS && op_ns * 4 >= forward_ns;
 }
 
 static bool report(hs_rule_context *c, const loop *l, uint32_t window, double share, const bool *inside) {
@@ -126,8 +126,8 @@ static bool check_window(hs_rule_context *c, uint32_t window, bool *inside, bool
     }
     double share = worst.lines ? hs_cost_tiny_ops_share(c, window, worst.cost.self_ns) : 0;
     *found =
-        worst.lines && share >= LEAST_STEP_SHARE * c->active_share &&
-        (!series->count || share * hs_cost_window_run_share(c, window) >= LEAST_RUN_SHARE * c->active_share);
+        worst.lines && share >= MIN_STEP_SHARE * c->active_share &&
+        (!series->count || share * hs_cost_window_run_share(c, window) >= MIN_RUN_SHARE * c->active_share);
     if (!*found)
         return true;
     measure(c, worst.lines, window, inside);
@@ -141,9 +141,9 @@ typedef struct {
 } run;
 
 static void end_run(run *present, run *sum) {
-    enum { LEAST_RUN_OPS = 300 };
+    enum { MIN_RUN_OPS = 300 };
     int64_t dur_ns = present->end_ns - present->start_ns;
-    if (present->ops >= LEAST_RUN_OPS && present->indexing * 4 >= present->ops &&
+    if (present->ops >= MIN_RUN_OPS && present->indexing * 4 >= present->ops &&
         dur_ns <= TINY_OP_NS * present->ops)
         *sum = (run){0, sum->end_ns + dur_ns, sum->ops + present->ops, sum->indexing + present->indexing};
     *present = (run){0};
@@ -170,7 +170,7 @@ static bool check_trace(hs_rule_context *c) {
     }
     end_run(&present, &sum);
     double share = sum.ops ? hs_share(sum.end_ns, last_ns - first_ns) : 0;
-    if (share < LEAST_STEP_SHARE || hs_context_warning_by(c, &hs_rule_scalar_sync) ||
+    if (share < MIN_STEP_SHARE || hs_context_warning_by(c, &hs_rule_scalar_sync) ||
         hs_context_warning_by(c, &hs_rule_repeated_transfer))
         return true;
     hs_finding f = {.severity = HS_WARNING,

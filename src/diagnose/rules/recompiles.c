@@ -1,12 +1,12 @@
 #include "analyze/steps/boundaries.h"
 #include "diagnose/rule.h"
 
-#define LEAST_SHARE 0.10
+#define MIN_SHARE 0.10
 /* A second shape makes torch compile once more, for any shape; and evaluation is compiled apart. */
-enum { WARM_UP_STEPS = 2, LEAST_RECOMPILES = 3 };
+enum { WARM_UP_STEPS = 2, MIN_RECOMPILES = 3 };
 
 typedef struct {
-    hs_line_costs tally;
+    hs_line_costs costs;
     int64_t steps, last_step; /* In which it compiled. */
 } recompiles;
 
@@ -16,15 +16,15 @@ static recompiles find_recorded(const hs_rule_context *c) {
     recompiles found = {0};
     int64_t latest = 0, first_evaluation = 0;
     for (size_t i = 0; i < p->pauses.len; i++) {
-        const hs_pause *pause = &p->pauses.at[i];
-        int64_t step = (int64_t)hs_steps_until(steps, pause->start_ns);
-        if (pause->kind != HS_EPISODE_COMPILE || step <= 1)
+        const hs_pause *stall = &p->pauses.at[i];
+        int64_t step = (int64_t)hs_steps_until(steps, stall->start_ns);
+        if (stall->kind != HS_EPISODE_COMPILE || step <= 1)
             continue;
         if (!first_evaluation && steps->list.at[step - 1].series == HS_SERIES_EVALUATION)
             first_evaluation = step;
         if (step == first_evaluation)
             continue;
-        hs_line_costs_add(&found.tally, c, pause->scope, pause->dur_ns, 0);
+        hs_line_costs_add(&found.costs, c, stall->scope, stall->dur_ns, 0);
         found.steps += step != latest;
         found.last_step = latest = step;
     }
@@ -41,7 +41,7 @@ static recompiles find_traced(const hs_rule_context *c) {
             continue;
         until_ns = hs_event_end(events, row);
         int64_t step = (int64_t)hs_steps_until(steps, events->start_ns[row]);
-        hs_line_costs_add(&found.tally, c, HS_NONE, events->dur_ns[row], 0);
+        hs_line_costs_add(&found.costs, c, HS_NONE, events->dur_ns[row], 0);
         found.steps += step != found.last_step;
         found.last_step = step;
     }
@@ -51,16 +51,16 @@ static recompiles find_traced(const hs_rule_context *c) {
 static bool check(hs_rule_context *c) {
     recompiles found = c->profile->recorded ? find_recorded(c) : find_traced(c);
     /* A recording leaves all compiling out of its timings. */
-    double share = hs_share(found.tally.all.ns,
+    double share = hs_share(found.costs.all.ns,
                             c->run_ns + hs_intervals_total(&c->profile->episodes[HS_EPISODE_COMPILE]));
-    if (found.steps < LEAST_RECOMPILES || found.last_step <= WARM_UP_STEPS || share < LEAST_SHARE)
+    if (found.steps < MIN_RECOMPILES || found.last_step <= WARM_UP_STEPS || share < MIN_SHARE)
         return true;
     const hs_clue *guard = hs_profile_clue(c->profile, HS_CLUE_GUARD),
                   *compiler = hs_profile_clue(c->profile, HS_CLUE_COMPILER);
     const char *reason = guard ? hs_name(c->profile, guard->text) : "";
     bool by_shape = strstr(reason, "size mismatch"), is_static = by_shape && compiler && compiler->text;
     bool is_named = guard && guard->name;
-    hs_place call = hs_location_of(c->profile, hs_line_costs_top(&found.tally).scope),
+    hs_place call = hs_location_of(c->profile, hs_line_costs_top(&found.costs).scope),
              guarded = hs_locate_observation(c, guard);
     hs_finding f = {
         .severity = HS_WARNING,
@@ -70,7 +70,7 @@ static bool check(hs_rule_context *c) {
                           call),
         .saving = share,
         .evidence = {{"recompiles", (double)found.steps},
-                     {"compile_us", (double)found.tally.all.ns / HS_US},
+                     {"compile_us", (double)found.costs.all.ns / HS_US},
                      {"last_step", (double)found.last_step}},
     };
     hs_finding_relate(&f, call, "the compiled call");
@@ -78,7 +78,7 @@ static bool check(hs_rule_context *c) {
     hs_text_printf(&f.message, "torch.compile compiled %s%s anew in %s different steps",
                    is_named ? hs_name(c->profile, guard->name) : "the model", is_named ? "()" : "",
                    hs_number(found.steps).text);
-    hs_text_printf(&f.detail, "that takes %s, %s of the run", hs_duration(found.tally.all.ns).text,
+    hs_text_printf(&f.detail, "that takes %s, %s of the run", hs_duration(found.costs.all.ns).text,
                    hs_percent(share).text);
     if (guard)
         hs_text_printf(&f.detail, "; the last time, this no longer held: %s", reason);

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#define LEAST_SHARE 0.08
-enum { LEAST_SMALL_COPIES = 16 };
+#define MIN_SHARE 0.08
+enum { MIN_SMALL_COPIES = 16 };
 
 static bool report(hs_rule_context *c, hs_line_costs *copies, bool small, double share) {
     int64_t steps = hs_cost_profiled_steps(c) - (!c->profile->recorded && c->steps->count > 1);
@@ -39,10 +39,10 @@ static bool check(hs_rule_context *c) {
     hs_line_costs small = hs_h2d_copies(c, HS_H2D_SMALL), constant = hs_h2d_copies(c, HS_H2D_CONSTANT);
     /* While the GPU has work queued, the host's time costs nothing. */
     double small_share = fmin(small.all.share, 1 - hs_share(c->device->compute_ns, c->device->span_ns));
-    if (small.all.count >= LEAST_SMALL_COPIES * (hs_cost_profiled_steps(c) - 1) &&
-        small_share >= LEAST_SHARE && !report(c, &small, true, small_share))
+    if (small.all.count >= MIN_SMALL_COPIES * (hs_cost_profiled_steps(c) - 1) && small_share >= MIN_SHARE &&
+        !report(c, &small, true, small_share))
         return false;
-    return constant.all.count < 2 || constant.all.share < LEAST_SHARE ||
+    return constant.all.count < 2 || constant.all.share < MIN_SHARE ||
            report(c, &constant, false, constant.all.share);
 }
 

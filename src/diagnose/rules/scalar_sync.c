@@ -3,10 +3,10 @@
 
 #include <math.h>
 
-#define LEAST_SHARE 0.15
-#define LEAST_GPU_SHARE 0.10
+#define MIN_SHARE 0.15
+#define MIN_GPU_SHARE 0.10
 #define READ_LATENCY_NS (50 * HS_US)
-enum { LEAST_READS_A_STEP = 16, MOST_OPS_A_READ = 4, LEAST_SYNCS = 3 };
+enum { MIN_READS_PER_STEP = 16, MAX_OPS_PER_READ = 4, MIN_SYNCS = 3 };
 
 /* An optimizer reads its step counts, and a loader collates numbers; neither is the script's doing. */
 static bool is_scripts_own(const hs_rule_context *c, hs_row row) {
@@ -21,13 +21,13 @@ typedef struct {
     hs_str file;
     uint32_t first, last, window;
     int64_t ns, ops, reads, writes, prints;
-} stretch;
+} line_range;
 
 /* The line, or the outermost loop around it whose passes are independent and take no step. */
-static stretch stretch_around(const hs_rule_context *c, hs_scope_id scope) {
+static line_range range_around(const hs_rule_context *c, hs_scope_id scope) {
     const hs_profile *p = c->profile;
     const hs_scope *line = &p->scopes.at[scope];
-    stretch s = {line->file, line->line, line->line, line->window};
+    line_range s = {line->file, line->line, line->line, line->window};
     for (const hs_lines *loop = p->lines.at; loop != hs_vec_end(&p->lines); loop++) {
         bool widens = loop->kind == HS_LINES_FREE_LOOP && loop->file == s.file && loop->first <= s.first &&
                       loop->last >= s.last;
@@ -35,12 +35,12 @@ static stretch stretch_around(const hs_rule_context *c, hs_scope_id scope) {
             if (p->scopes.at[id].kind == HS_SCOPE_ACTIVITY && p->scopes.at[id].line != HS_SPAN_OVERHEAD)
                 widens = !hs_scope_under_lines(p, (hs_scope_id)id, loop->file, loop->first, loop->last);
         if (widens)
-            s = (stretch){s.file, loop->first, loop->last, s.window};
+            s = (line_range){s.file, loop->first, loop->last, s.window};
     }
     return s;
 }
 
-static void measure(const hs_rule_context *c, stretch *s) {
+static void measure(const hs_rule_context *c, line_range *s) {
     const hs_profile *p = c->profile;
     for (hs_scope_id id = 0; id < p->scopes.len; id++)
         s->ns +=
@@ -80,11 +80,11 @@ static bool report_on_host(hs_rule_context *c, hs_line_costs *reads, double shar
 }
 
 static bool check_lines(hs_rule_context *c, hs_line_costs *reads) {
-    hs_line_costs guilty = {0};
+    hs_line_costs wasteful = {0};
     double total = 0;
     int64_t steps = 1;
     bool prints = false;
-    stretch *found = hs_new(stretch, reads->len);
+    line_range *found = hs_new(line_range, reads->len);
     if (!found)
         return false;
     size_t len = 0;
@@ -92,18 +92,18 @@ static bool check_lines(hs_rule_context *c, hs_line_costs *reads) {
         const hs_line_cost *line = &reads->lines[index];
         if (line->scope == HS_NONE || c->profile->scopes.at[line->scope].window == HS_NONE || line->count < 4)
             continue;
-        stretch s = stretch_around(c, line->scope);
+        line_range s = range_around(c, line->scope);
         const hs_window_steps *seen = &c->a->steps.windows[s.window];
         bool is_known = false;
         for (size_t i = 0; i < len; i++)
             is_known |= found[i].file == s.file && found[i].first == s.first;
         measure(c, &s);
         /* A loop that also fills in a result is python-loop's. */
-        if (s.reads < LEAST_READS_A_STEP * hs_max(1, seen->steps) && !s.prints)
+        if (s.reads < MIN_READS_PER_STEP * hs_max(1, seen->steps) && !s.prints)
             continue;
-        if (!s.prints && (s.ops > MOST_OPS_A_READ * s.reads + s.reads / 4 || s.writes * 4 > s.reads))
+        if (!s.prints && (s.ops > MAX_OPS_PER_READ * s.reads + s.reads / 4 || s.writes * 4 > s.reads))
             continue;
-        hs_line_costs_add_line(&guilty, c, *line);
+        hs_line_costs_add_line(&wasteful, c, *line);
         if (is_known)
             continue;
         found[len++] = s;
@@ -111,11 +111,11 @@ static bool check_lines(hs_rule_context *c, hs_line_costs *reads) {
         steps = len > 1 ? steps : hs_max(1, seen->steps);
         prints |= len == 1 && s.prints;
     }
-    bool is_cheap = total < LEAST_SHARE * c->active_share;
+    bool is_cheap = total < MIN_SHARE * c->active_share;
     for (size_t i = 0; !is_cheap && i < len; i++)
         hs_context_claim_lines(c, found[i].file, found[i].first, found[i].last);
     free(found);
-    return is_cheap || report_on_host(c, &guilty, fmin(total, 0.95), steps, prints);
+    return is_cheap || report_on_host(c, &wasteful, fmin(total, 0.95), steps, prints);
 }
 
 static bool check_host(hs_rule_context *c) {
@@ -126,13 +126,13 @@ static bool check_host(hs_rule_context *c) {
     for (hs_row row = 0; row < events->rows.len; row++) {
         if (c->a->outer_op[row] != row || events->thread[row] != c->a->main_thread)
             continue;
-        ops += hs_event_is(c->a, row, HS_IS_LAYER | HS_IS_WRITE) ? MOST_OPS_A_READ : 1;
+        ops += hs_event_is(c->a, row, HS_IS_LAYER | HS_IS_WRITE) ? MAX_OPS_PER_READ : 1;
         if (!hs_event_is(c->a, row, HS_IS_READ) || !is_scripts_own(c, row))
             continue;
         hs_line_costs_add(&reads, c, hs_event_scope(c->a, row), events->dur_ns[row],
                           hs_cost_share(c, events->start_ns[row], events->dur_ns[row]));
         int64_t gap_ns = hs_event_end(events, row) - since_ns;
-        in_runs += reads.all.count > 1 && ops <= MOST_OPS_A_READ && gap_ns < 200 * HS_US
+        in_runs += reads.all.count > 1 && ops <= MAX_OPS_PER_READ && gap_ns < 200 * HS_US
                        ? hs_cost_share(c, since_ns, gap_ns)
                        : 0;
         since_ns = hs_event_end(events, row);
@@ -141,7 +141,7 @@ static bool check_host(hs_rule_context *c) {
     hs_line_costs_top(&reads);
     if (c->profile->recorded)
         return check_lines(c, &reads);
-    return in_runs < LEAST_SHARE || reads.all.count < LEAST_READS_A_STEP * hs_cost_profiled_steps(c) ||
+    return in_runs < MIN_SHARE || reads.all.count < MIN_READS_PER_STEP * hs_cost_profiled_steps(c) ||
            report_on_host(c, &reads, in_runs, hs_cost_profiled_steps(c), false);
 }
 
@@ -161,9 +161,9 @@ static bool check_device(hs_rule_context *c) {
     const hs_events *events = &p->events;
     hs_map downloads = {0};
     bool ok = true;
-    for (hs_compute_event piece = {0}; ok && hs_cost_next_compute_event(c, &piece);)
-        if (piece.op != HS_NONE && hs_work_does(c->a, piece.kernel, HS_DOWNLOADS))
-            ok = hs_map_put(&downloads, piece.op, piece.op);
+    for (hs_compute_event event = {0}; ok && hs_cost_next_compute_event(c, &event);)
+        if (event.op != HS_NONE && hs_work_does(c->a, event.kernel, HS_DOWNLOADS))
+            ok = hs_map_put(&downloads, event.op, event.op);
     hs_line_costs syncs = {0};
     int64_t reads = 0;
     for (hs_row row = 0, latest = HS_NONE; ok && row < events->rows.len; row++) {
@@ -184,7 +184,7 @@ static bool check_device(hs_rule_context *c) {
     double idle_share = hs_cost_host_bound_share(c) +
                         hs_share(hs_min(idle[HS_IDLE_SYNC], reads * READ_LATENCY_NS), c->device->span_ns),
            saving = fmin(syncs.all.share, idle_share);
-    if (!ok || reads < LEAST_SYNCS || saving < LEAST_GPU_SHARE || c->device->idle_ns == HS_UNKNOWN)
+    if (!ok || reads < MIN_SYNCS || saving < MIN_GPU_SHARE || c->device->idle_ns == HS_UNKNOWN)
         return ok;
     int64_t steps = hs_cost_profiled_steps(c);
     hs_finding f = {

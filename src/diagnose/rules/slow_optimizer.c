@@ -3,12 +3,12 @@
 
 #include <math.h>
 
-#define LEAST_SHARE 0.30
+#define MIN_SHARE 0.30
 /* With fewer tensors than this, as in a small MLP, any optimizer has such a share; that is only a note. */
 enum { MANY_TENSORS = 48 };
-#define LEAST_NOTE_SHARE 0.45
-#define LEAST_TABLE_ELEMENTS 1e6
-enum { LEAST_ROWS_TO_LOOKUPS = 8 };
+#define MIN_NOTE_SHARE 0.45
+#define MIN_TABLE_ELEMENTS 1e6
+enum { MIN_ROWS_TO_LOOKUPS = 8 };
 
 typedef struct {
     int64_t tensors, ops;
@@ -18,18 +18,18 @@ typedef struct {
     double lookups;
     hs_dims table;
     hs_scope_id table_at;
-} survey;
+} measurements;
 
 static double cells_of(const hs_dims *table) {
     return table->len == 2 ? hs_dims_product(table, 0, 2) : 0;
 }
 
-static void look_at_lookup(const hs_rule_context *c, hs_row row, survey *s) {
+static void look_at_lookup(const hs_rule_context *c, hs_row row, measurements *s) {
     const hs_profile *p = c->profile;
     hs_inputs inputs = hs_inputs_parse(hs_name(p, p->details.at[p->events.detail[row]].shapes));
     double lookups = hs_dims_product(&inputs.at[1], 0, HS_MAX_DIMS);
     if (cells_of(&inputs.at[0]) > cells_of(&s->table) && p->events.link[row] != HS_NONE &&
-        inputs.at[0].at[0] >= LEAST_ROWS_TO_LOOKUPS * lookups) {
+        inputs.at[0].at[0] >= MIN_ROWS_TO_LOOKUPS * lookups) {
         s->table = inputs.at[0];
         s->lookups = lookups;
         s->table_at = hs_event_scope(c->a, row);
@@ -59,9 +59,9 @@ static bool is_tied(const hs_rule_context *c, const hs_dims *table) {
     return whole_uses >= lookups && gradients <= lookups;
 }
 
-static survey take_survey(const hs_rule_context *c) {
+static measurements take_measurements(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    survey s = {.table_at = HS_NONE};
+    measurements s = {.table_at = HS_NONE};
     for (hs_row row = 0; row < p->events.rows.len; row++) {
         const char *name = hs_name(p, p->events.name[row]);
         s.tensors += hs_event_is(c->a, row, HS_IS_ACCUMULATION);
@@ -77,28 +77,28 @@ static survey take_survey(const hs_rule_context *c) {
     }
     const hs_clue *made = hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER);
     s.tensors = made ? 0 : s.tensors / hs_cost_profiled_steps(c);
-    for (const hs_clue *clue = p->clues.at; clue != hs_vec_end(&p->clues); clue++)
-        s.tensors += clue->kind == HS_CLUE_OPTIMIZER ? clue->number : 0;
+    for (const hs_clue *obs = p->clues.at; obs != hs_vec_end(&p->clues); obs++)
+        s.tensors += obs->kind == HS_CLUE_OPTIMIZER ? obs->number : 0;
     s.ops /= hs_cost_profiled_steps(c);
     return s;
 }
 
 /* Where the module that ran in that scope was made. */
-static hs_place table_place(const hs_rule_context *c, hs_scope_id scope) {
+static hs_place table_location(const hs_rule_context *c, hs_scope_id scope) {
     const hs_profile *p = c->profile;
     const hs_clue *found = NULL;
-    for (const hs_clue *clue = p->clues.at; scope != HS_NONE && clue != hs_vec_end(&p->clues); clue++)
-        if (clue->kind == HS_CLUE_MODULE && clue->name == p->scopes.at[scope].file &&
-            (!found || clue->text == p->scopes.at[scope].name))
-            found = clue;
+    for (const hs_clue *obs = p->clues.at; scope != HS_NONE && obs != hs_vec_end(&p->clues); obs++)
+        if (obs->kind == HS_CLUE_MODULE && obs->name == p->scopes.at[scope].file &&
+            (!found || obs->text == p->scopes.at[scope].name))
+            found = obs;
     return hs_place_or(hs_locate_observation(c, found), hs_location_of(p, scope));
 }
 
-static void blame_table(const hs_rule_context *c, const survey *s, hs_finding *f) {
+static void blame_table(const hs_rule_context *c, const measurements *s, hs_finding *f) {
     hs_place optimizer = f->at;
     bool is_named = c->profile->recorded && s->table_at != HS_NONE &&
                     c->profile->scopes.at[s->table_at].kind == HS_SCOPE_MODULE;
-    f->at = hs_place_or(table_place(c, s->table_at), optimizer);
+    f->at = hs_place_or(table_location(c, s->table_at), optimizer);
     hs_finding_relate(f, optimizer, "the optimizer");
     f->remedy = (hs_remedy){"sparse_gradients", {f->at, f->remedy.by_trainer ? (hs_place){0} : optimizer}};
     hs_text_printf(
@@ -113,10 +113,10 @@ static void blame_table(const hs_rule_context *c, const survey *s, hs_finding *f
 static bool check(hs_rule_context *c) {
     int64_t optimizer_ns = c->steps->phase_ns[HS_PHASE_OPTIMIZER];
     double share = hs_share(optimizer_ns, c->steps->mean_ns) * c->steps->run_share;
-    if (c->steps->count < 2 || share < LEAST_SHARE * c->active_share / 2)
+    if (c->steps->count < 2 || share < MIN_SHARE * c->active_share / 2)
         return true;
-    survey s = take_survey(c);
-    bool by_table = cells_of(&s.table) >= LEAST_TABLE_ELEMENTS && s.dense_share > 0 && !is_tied(c, &s.table);
+    measurements s = take_measurements(c);
+    bool by_table = cells_of(&s.table) >= MIN_TABLE_ELEMENTS && s.dense_share > 0 && !is_tied(c, &s.table);
     /* A trace times the host, whose work is free while the GPU has some queued. */
     if (c->device && !c->profile->lags.len && !by_table)
         share = fmin(share, hs_cost_host_bound_share(c));
@@ -125,7 +125,7 @@ static bool check(hs_rule_context *c) {
     bool can_fuse =
         !made || hs_name_matches(hs_name(c->profile, made->name), "^Adam$|^AdamW$|^SGD$|^Adagrad$");
     double whole = share + (by_table ? s.dense_share : 0);
-    if (whole < (by_table || by_count ? LEAST_SHARE : LEAST_NOTE_SHARE) * c->active_share || !s.ops ||
+    if (whole < (by_table || by_count ? MIN_SHARE : MIN_NOTE_SHARE) * c->active_share || !s.ops ||
         (!by_table && !by_count && !can_fuse) ||
         (!by_table && !by_count &&
          (s.fused || optimizer_ns < HS_MS || hs_context_warning_by(c, &hs_rule_tiny_batch))))

@@ -38,7 +38,7 @@ static double growth_of_input(const hs_rule_context *c, const uint32_t ends[2]) 
 static hs_line_cost growing_line(const hs_rule_context *c, const uint32_t ends[2]) {
     const hs_profile *p = c->profile;
     const hs_steps *steps = &c->a->steps;
-    hs_line_costs tallies[2] = {0};
+    hs_line_costs costs[2] = {0};
     for (int end = 0; end < 2 && ends[1] != HS_NONE; end++) {
         const hs_window *window = &p->windows.at[ends[end]];
         int64_t count = 0;
@@ -46,20 +46,19 @@ static hs_line_cost growing_line(const hs_rule_context *c, const uint32_t ends[2
             count += steps->list.at[i].window == ends[end] && steps->list.at[i].series == HS_SERIES_MAIN;
         for (size_t i = hs_segment_at(p, window->start_ns);
              i < p->segments.len && p->segments.at[i].end_ns <= window->end_ns; i++) {
-            hs_scope_id scope = p->segments.at[i].scope,
-                        activity = hs_scope_nearest(p, scope, HS_SCOPE_ACTIVITY);
+            hs_scope_id scope = p->segments.at[i].scope, span = hs_scope_nearest(p, scope, HS_SCOPE_ACTIVITY);
             int64_t ns = hs_segment_overlap(p, i, window->start_ns, window->end_ns) / hs_max(1, count);
-            if (scope != HS_NONE && (activity == HS_NONE || p->scopes.at[activity].line != HS_SPAN_OVERHEAD))
-                hs_line_costs_add(&tallies[end], c, scope, ns, 0);
+            if (scope != HS_NONE && (span == HS_NONE || p->scopes.at[span].line != HS_SPAN_OVERHEAD))
+                hs_line_costs_add(&costs[end], c, scope, ns, 0);
         }
     }
-    hs_line_cost most = {HS_NONE};
-    for (size_t i = 0; i < tallies[1].len; i++) {
-        const hs_line_cost *late = &tallies[1].lines[i], *early = hs_line_costs_find(&tallies[0], c, *late);
+    hs_line_cost largest = {HS_NONE};
+    for (size_t i = 0; i < costs[1].len; i++) {
+        const hs_line_cost *late = &costs[1].lines[i], *early = hs_line_costs_find(&costs[0], c, *late);
         int64_t growth_ns = late->ns - (early ? early->ns : 0);
-        most = growth_ns > most.ns ? (hs_line_cost){late->scope, .ns = growth_ns} : most;
+        largest = growth_ns > largest.ns ? (hs_line_cost){late->scope, .ns = growth_ns} : largest;
     }
-    return most;
+    return largest;
 }
 
 /* Layers that are unfrozen or added on the way lengthen the passes. */

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#define LEAST_SHARE 0.15
+#define MIN_SHARE 0.15
 
 static int64_t step_ns(const hs_rank_summary *rank) {
     return rank->series[HS_SERIES_MAIN].mean_ns;
@@ -17,15 +17,15 @@ static int64_t wait_ns(const hs_report *report, const hs_rank_summary *rank) {
 }
 
 /* The line on which the late rank spends the most beyond what the other does. */
-static hs_place late_line(const hs_rank_costs *late, const hs_rank_costs *other, int64_t least_ns) {
+static hs_place late_line(const hs_rank_costs *late, const hs_rank_costs *other, int64_t min_ns) {
     hs_place found = {0};
     for (size_t i = 0; i < HS_COUNT(late->lines); i++) {
         int64_t extra_ns = late->lines[i].ns;
         for (size_t j = 0; j < HS_COUNT(other->lines); j++)
             extra_ns -=
                 hs_location_equal(late->lines[i].location, other->lines[j].location) ? other->lines[j].ns : 0;
-        if (extra_ns > least_ns) {
-            least_ns = extra_ns;
+        if (extra_ns > min_ns) {
+            min_ns = extra_ns;
             found = late->lines[i].location;
         }
     }
@@ -117,7 +117,7 @@ static bool check_job(hs_report *report) {
     }
     int64_t lost_ns = count > 1 ? (total_ns - count * wait_ns(report, late)) / (count - 1) : 0;
     /* In a trace, ranks that are late by turns have no straggler among them. */
-    if (hs_share(lost_ns, step_ns(prompt)) < LEAST_SHARE ||
+    if (hs_share(lost_ns, step_ns(prompt)) < MIN_SHARE ||
         (!report->is_run && late->wait.caused_ns * 2 < caused_ns))
         return true;
     return report_late(report, late, prompt, lost_ns);

@@ -1,8 +1,8 @@
 #include "diagnose/rule.h"
 
-#define LEAST_SHARE 0.50
-#define LEAST_NOTE_SHARE 0.25
-#define LEAST_MISALIGNED_SHARE 0.25
+#define MIN_SHARE 0.50
+#define MIN_NOTE_SHARE 0.25
+#define MIN_MISALIGNED_SHARE 0.25
 enum { HALF_CAPABILITY = 7, TF32_CAPABILITY = 8 };
 
 /* A trace may lack the device's properties, but libraries name their kernels for the generation. */
@@ -19,38 +19,38 @@ static bool check(hs_rule_context *c) {
     hs_line_costs plain = {0}, misaligned = {0};
     const char *longest = "";
     int64_t longest_ns = 0;
-    for (hs_compute_event piece = {0}; c->device && hs_cost_next_compute_event(c, &piece);) {
-        if (!hs_work_does(c->a, piece.kernel, HS_MULTIPLIES) ||
-            hs_work_does(c->a, piece.kernel, HS_USES_DOUBLES))
+    for (hs_compute_event event = {0}; c->device && hs_cost_next_compute_event(c, &event);) {
+        if (!hs_work_does(c->a, event.kernel, HS_MULTIPLIES) ||
+            hs_work_does(c->a, event.kernel, HS_USES_DOUBLES))
             continue;
-        bool on_cores = hs_work_does(c->a, piece.kernel, HS_USES_TENSOR_CORES);
-        if (on_cores && !hs_work_does(c->a, piece.kernel, HS_LOADS_UNALIGNED))
+        bool on_cores = hs_work_does(c->a, event.kernel, HS_USES_TENSOR_CORES);
+        if (on_cores && !hs_work_does(c->a, event.kernel, HS_LOADS_UNALIGNED))
             continue;
-        hs_line_costs_add(on_cores ? &misaligned : &plain, c, hs_event_scope(c->a, piece.op), piece.ns,
-                          piece.share);
-        if (piece.ns > longest_ns) {
-            longest_ns = piece.ns;
-            longest = hs_name(c->profile, c->profile->work.name[piece.kernel]);
+        hs_line_costs_add(on_cores ? &misaligned : &plain, c, hs_event_scope(c->a, event.op), event.ns,
+                          event.share);
+        if (event.ns > longest_ns) {
+            longest_ns = event.ns;
+            longest = hs_name(c->profile, c->profile->work.name[event.kernel]);
         }
     }
-    bool by_size = misaligned.all.share >= LEAST_MISALIGNED_SHARE && misaligned.all.share > plain.all.share;
+    bool by_size = misaligned.all.share >= MIN_MISALIGNED_SHARE && misaligned.all.share > plain.all.share;
     int64_t capability = longest_ns ? capability_of(c, longest) : 0;
-    if (capability < HALF_CAPABILITY || (!by_size && plain.all.share < LEAST_NOTE_SHARE))
+    if (capability < HALF_CAPABILITY || (!by_size && plain.all.share < MIN_NOTE_SHARE))
         return true;
-    hs_line_costs *tally = by_size ? &misaligned : &plain;
+    hs_line_costs *costs = by_size ? &misaligned : &plain;
     hs_finding f = {
-        .severity = by_size || plain.all.share >= LEAST_SHARE ? HS_WARNING : HS_NOTE,
+        .severity = by_size || plain.all.share >= MIN_SHARE ? HS_WARNING : HS_NOTE,
         .remedy = {by_size ? NULL : "tensor_cores", .wanted = capability >= TF32_CAPABILITY},
-        .saving = tally->all.share * (by_size ? 0.4 : 0.6),
-        .evidence = {{"kernels", (double)tally->all.count}, {"run_share", tally->all.share}},
+        .saving = costs->all.share * (by_size ? 0.4 : 0.6),
+        .evidence = {{"kernels", (double)costs->all.count}, {"run_share", costs->all.share}},
     };
-    hs_line_costs_locate(tally, c, &f);
+    hs_line_costs_locate(costs, c, &f);
     hs_finding_relate(&f, by_size ? (hs_place){0} : hs_locate_config_site(c, "tf32", 0),
                       "the precision is set here");
     hs_text_printf(&f.message,
                    by_size ? "matrix kernels for odd sizes take %s of the run"
                            : "matrix kernels in plain float32 take %s of the run",
-                   hs_percent(tally->all.share).text);
+                   hs_percent(costs->all.share).text);
     hs_text_printf(
         &f.detail,
         by_size ? "the tensor cores of the %s are at full speed only where each size is a multiple of 8"

@@ -4,11 +4,11 @@
 
 #include <math.h>
 
-#define LEAST_SHARE 0.15
+#define MIN_SHARE 0.15
 /* Below this, what it costs is the call and not the list. */
-enum { LEAST_ELEMENTS = 64 };
+enum { MIN_ELEMENTS = 64 };
 /* Before it fills the tensor, torch walks the list to learn its type; and the list had to be made. */
-enum { MOST_TIMES_FILL = 4 };
+enum { MAX_TIMES_FILL = 4 };
 
 /* torch makes an empty tensor, fills it with no operator to show for that, converts it, and calls it fresh.
  */
@@ -24,7 +24,7 @@ static hs_line_costs find_fills(const hs_rule_context *c, double *elements) {
             strcmp(hs_name(c->profile, events->name[before[1]]), "aten::empty") == 0) {
             hs_dims shape = hs_data_shape(c->profile, row);
             int64_t ns = events->start_ns[before[0]] - hs_event_end(events, before[1]);
-            if (shape.len ? hs_dims_product(&shape, 0, shape.len) >= LEAST_ELEMENTS
+            if (shape.len ? hs_dims_product(&shape, 0, shape.len) >= MIN_ELEMENTS
                           : !events->detail[row] && ns > 20 * HS_US) {
                 hs_line_costs_add(&fills, c, hs_event_scope(c->a, row), ns,
                                   hs_cost_share(c, events->start_ns[row], ns));
@@ -45,7 +45,7 @@ static double line_share(const hs_rule_context *c, const hs_line_cost *fill) {
         if (p->scopes.at[id].file == p->scopes.at[fill->scope].file &&
             p->scopes.at[id].line == p->scopes.at[fill->scope].line)
             ns += c->a->costs[id].self_ns - c->a->costs[id].backward_ns;
-    return fill->share * fmax(1, fmin(hs_share(ns, fill->ns), MOST_TIMES_FILL));
+    return fill->share * fmax(1, fmin(hs_share(ns, fill->ns), MAX_TIMES_FILL));
 }
 
 static bool check(hs_rule_context *c) {
@@ -53,7 +53,7 @@ static bool check(hs_rule_context *c) {
     hs_line_costs fills = find_fills(c, &elements);
     for (size_t i = 0; i < fills.len; i++)
         share += line_share(c, &fills.lines[i]);
-    if (share < LEAST_SHARE || fills.all.count < 2)
+    if (share < MIN_SHARE || fills.all.count < 2)
         return true;
     hs_finding f = {
         .severity = HS_WARNING,
@@ -75,7 +75,7 @@ static bool check(hs_rule_context *c) {
                         "np.stack() and wrap it with torch.from_numpy()");
     for (size_t i = 0; i < fills.len && fills.lines[i].scope != HS_NONE; i++) {
         const hs_scope *line = &c->profile->scopes.at[fills.lines[i].scope];
-        if (fills.lines[i].share * 2 * MOST_TIMES_FILL >= share)
+        if (fills.lines[i].share * 2 * MAX_TIMES_FILL >= share)
             hs_context_claim_lines(c, line->file, line->line, line->line);
     }
     return hs_rule_add_finding(c, &f);

@@ -3,32 +3,30 @@
 
 #include <math.h>
 
-#define LEAST_QUEUED_SHARE 0.15
+#define MIN_QUEUED_SHARE 0.15
 
 static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_THREADS);
-    if (!clue || p->cores <= 0)
+    const hs_clue *obs = hs_profile_clue(c->profile, HS_CLUE_THREADS);
+    if (!obs || p->cores <= 0)
         return true;
     const hs_loader *loader = hs_context_main_loader(c);
-    int64_t ranks = clue->value >= 1 ? (int64_t)fmin(clue->value, HS_MAX_DEVICES)
-                                     : hs_max(1, hs_min(p->world_size, p->cores));
-    int64_t workers = loader ? loader->workers * ranks : 0,
-            threads = c->device ? ranks : clue->number * ranks;
+    int64_t ranks = obs->value >= 1 ? (int64_t)fmin(obs->value, HS_MAX_DEVICES)
+                                    : hs_max(1, hs_min(p->world_size, p->cores));
+    int64_t workers = loader ? loader->workers * ranks : 0, threads = c->device ? ranks : obs->number * ranks;
     /* Workers sleep while their queue is full, so a core's worth of them does no harm. */
     int64_t spare_workers = hs_max(0, workers - p->cores), demand = threads + spare_workers;
     hs_thread_time time = hs_thread_time_of(c->profile);
-    if (demand < 2 * p->cores || demand < p->cores + 2 || time.queued < LEAST_QUEUED_SHARE)
+    if (demand < 2 * p->cores || demand < p->cores + 2 || time.queued < MIN_QUEUED_SHARE)
         return true;
     bool by_workers = spare_workers > threads, by_trainer = false;
     hs_finding f = {
         .severity = HS_WARNING,
-        .at = by_workers
-                  ? hs_locate_loader_option(c, loader, "dataloader_num_workers", &by_trainer)
-                  : hs_place_or(hs_locate_observation(c, clue), hs_locate_config_site(c, "threads", 0)),
+        .at = by_workers ? hs_locate_loader_option(c, loader, "dataloader_num_workers", &by_trainer)
+                         : hs_place_or(hs_locate_observation(c, obs), hs_locate_config_site(c, "threads", 0)),
         .relate_constants = true,
         .saving = by_workers ? time.queued / 2 : fmin(1.4 * time.queued, 1 - time.ran),
-        .evidence = {{"threads", clue->number},
+        .evidence = {{"threads", obs->number},
                      {"workers", (double)workers},
                      {"ranks", (double)ranks},
                      {"cores", (double)p->cores},
@@ -37,8 +35,8 @@ static bool check(hs_rule_context *c) {
     f.remedy = (hs_remedy){by_workers ? "fewer_workers" : "fewer_threads", .reach = HS_REACHES_CORES,
                            .present = workers / ranks, .wanted = hs_max(1, p->cores / ranks),
                            .by_trainer = by_trainer};
-    hs_text_printf(&f.message, "%s thread%s", hs_number(clue->number * ranks).text,
-                   hs_plural(clue->number * ranks));
+    hs_text_printf(&f.message, "%s thread%s", hs_number(obs->number * ranks).text,
+                   hs_plural(obs->number * ranks));
     if (workers)
         hs_text_printf(&f.message, " and %s worker%s", hs_number(workers).text, hs_plural(workers));
     if (ranks > 1)

@@ -3,13 +3,13 @@
 
 #include <math.h>
 
-#define LEAST_SHARE 0.15
-#define LEAST_SWAPPED_BYTES (256 * (int64_t)HS_MIB)
-#define LEAST_SWAP_RATE (16.0 * HS_MIB / HS_SECOND)
+#define MIN_SHARE 0.15
+#define MIN_SWAPPED_BYTES (256 * (int64_t)HS_MIB)
+#define MIN_SWAP_RATE (16.0 * HS_MIB / HS_SECOND)
 /* A busy GPU sits at its power cap by design. */
 enum { ROUTINE_THROTTLES = 1 << 1 | 1 << 2 };
 
-static size_t stretch_at(const hs_gauge *gauge, int64_t ns) {
+static size_t interval_at(const hs_gauge *gauge, int64_t ns) {
     return (size_t)hs_max(0,
                           hs_min((ns - gauge->first_ns) / gauge->stretch_ns, (int64_t)gauge->trend_len - 1));
 }
@@ -19,8 +19,8 @@ static double rate(const hs_rule_context *c, hs_gauge_kind kind) {
     const hs_gauge *gauge = hs_gauge_of(&c->launcher_log->logs->gauges, kind, 0);
     if (!gauge->trend_len)
         return 0;
-    size_t first = stretch_at(gauge, c->a->steps.list.at->start_ns),
-           last = stretch_at(gauge, hs_vec_last(&c->a->steps.list)->end_ns);
+    size_t first = interval_at(gauge, c->a->steps.list.at->start_ns),
+           last = interval_at(gauge, hs_vec_last(&c->a->steps.list)->end_ns);
     return last > first ? hs_share(gauge->trend[last] - gauge->trend[first],
                                    (int64_t)(last - first) * gauge->stretch_ns)
                         : 0;
@@ -29,7 +29,7 @@ static double rate(const hs_rule_context *c, hs_gauge_kind kind) {
 static bool check_quota(hs_rule_context *c) {
     double held = rate(c, HS_GAUGE_THROTTLED);
     int64_t quota = hs_gauge_of(&c->launcher_log->logs->gauges, HS_GAUGE_QUOTA, 0)->last;
-    if (held < LEAST_SHARE || quota <= 0 || hs_context_warning_by(c, &hs_rule_thread_oversubscription))
+    if (held < MIN_SHARE || quota <= 0 || hs_context_warning_by(c, &hs_rule_thread_oversubscription))
         return true;
     /* The kernel adds up the time that each core is held. */
     double cores = (double)quota / 1000, share = fmin(held / (held + cores), held);
@@ -47,7 +47,7 @@ static bool check_quota(hs_rule_context *c) {
 static bool check_swap(hs_rule_context *c) {
     double speed = rate(c, HS_GAUGE_SWAPPED);
     int64_t bytes = hs_scale(c->run_ns, speed);
-    if (speed < LEAST_SWAP_RATE || bytes < LEAST_SWAPPED_BYTES)
+    if (speed < MIN_SWAP_RATE || bytes < MIN_SWAPPED_BYTES)
         return true;
     hs_finding f = {.severity = HS_WARNING, .evidence = {{"swapped_bytes", (double)bytes}}};
     hs_text_add(&f.message, "the machine is swapping while the job trains");
@@ -61,14 +61,14 @@ static bool check_swap(hs_rule_context *c) {
 static bool check_gpu(hs_rule_context *c, const hs_gauge *throttles) {
     const hs_gauges *gauges = &c->launcher_log->logs->gauges;
     const hs_gauge *job = hs_gauge_of(gauges, HS_GAUGE_GPU_JOB, throttles->device);
-    size_t first = stretch_at(throttles, c->a->steps.list.at->start_ns), held = 0;
+    size_t first = interval_at(throttles, c->a->steps.list.at->start_ns), held = 0;
     int64_t reasons = 0, celsius = hs_gauge_of(gauges, HS_GAUGE_GPU_CELSIUS, throttles->device)->peak;
     for (size_t i = first; i < throttles->trend_len; i++) {
         held += throttles->trend[i] != 0;
         reasons |= throttles->trend[i];
     }
     double share = hs_share((int64_t)held, (int64_t)(throttles->trend_len - first));
-    if (share < 2 * LEAST_SHARE || !(job->peak > 0 || (!job->trend_len && c->profile->gauges.list.len)))
+    if (share < 2 * MIN_SHARE || !(job->peak > 0 || (!job->trend_len && c->profile->gauges.list.len)))
         return true;
     hs_finding f = {.severity = reasons & ~ROUTINE_THROTTLES ? HS_WARNING : HS_NOTE,
                     .evidence = {{"gpu", throttles->device}, {"throttled_share", share}}};

@@ -5,16 +5,10 @@
 
 /* A small batch is often chosen for how it trains, so it takes more to speak of one, and then only in a note.
  */
-enum {
-    LARGEST_TINY_BATCH = 4,
-    LARGEST_SMALL_BATCH = 16,
-    SUGGESTED_BATCH = 32,
-    LEAST_STEPS = 3,
-    LEAST_SMALL_STEPS = 500
-};
-#define LEAST_FIXED_SHARE 0.60
-#define LEAST_SMALL_FIXED_SHARE 0.80
-#define LEAST_RUN_SHARE 0.10
+enum { MAX_TINY_BATCH = 4, MAX_SMALL_BATCH = 16, SUGGESTED_BATCH = 32, MIN_STEPS = 3, MIN_SMALL_STEPS = 500 };
+#define MIN_FIXED_SHARE 0.60
+#define MIN_SMALL_FIXED_SHARE 0.80
+#define MIN_RUN_SHARE 0.10
 /* About where an operator's work on its input equals its fixed cost: dispatch, and one walk over its weights.
  */
 #define BREAK_EVEN_ELEMENTS 32768.0
@@ -23,13 +17,13 @@ typedef struct {
     hs_series_id id;
     const hs_span *forward; /* One that stands for all. */
     const hs_loader *loader;
-    int64_t calls, tiny_calls, watched_ns;
+    int64_t calls, tiny_calls, measured_ns;
     int64_t small_calls; /* Those with more than a tiny batch. */
     double scaling_ns;   /* The part of `watched_ns` that a larger batch would multiply. */
     int64_t backwards;
     bool fed, trains;
     bool large_input; /* Few samples, but large ones. */
-} survey;
+} measurements;
 
 /* No shape, as with a list of tensors or a compiled graph, must not pass for a small one. */
 static double scaling_ns(int64_t dur_ns, double elements) {
@@ -37,7 +31,7 @@ static double scaling_ns(int64_t dur_ns, double elements) {
                         : (double)hs_max(0, dur_ns - 20 * HS_US);
 }
 
-static void watch(const hs_rule_context *c, const hs_span *forward, survey *s) {
+static void measure_forward(const hs_rule_context *c, const hs_span *forward, measurements *s) {
     const hs_events *events = &c->profile->events;
     int64_t ops = 0;
     size_t row = hs_count_until(events->start_ns, events->rows.len, sizeof(int64_t), forward->start_ns - 1);
@@ -50,7 +44,7 @@ static void watch(const hs_rule_context *c, const hs_span *forward, survey *s) {
                 !ops++ && hs_event_is(c->a, (hs_row)row, HS_IS_LAYER) && elements > BREAK_EVEN_ELEMENTS;
         }
     }
-    s->watched_ns += ops ? forward->dur_ns : 0;
+    s->measured_ns += ops ? forward->dur_ns : 0;
 }
 
 static bool feeds_back(const hs_profile *p, hs_scope_id scope) {
@@ -60,9 +54,9 @@ static bool feeds_back(const hs_profile *p, hs_scope_id scope) {
     return false;
 }
 
-static survey take_survey(const hs_rule_context *c, hs_series_id id) {
+static measurements take_measurements(const hs_rule_context *c, hs_series_id id) {
     const hs_profile *p = c->profile;
-    survey s = {.id = id};
+    measurements s = {.id = id};
     const hs_span *fetch = &(hs_span){.subject = HS_NONE};
     for (size_t i = 0; i < p->spans.len; i++)
         s.trains |= id == HS_SERIES_MAIN && p->spans.at[i].kind == HS_SPAN_BACKWARD;
@@ -77,8 +71,8 @@ static survey take_survey(const hs_rule_context *c, hs_series_id id) {
         if (!hs_span_completes(span, HS_SPAN_FORWARD) || (s.trains && !span->used))
             continue;
         s.calls++;
-        s.small_calls += hs_max(span->batch, step->fed ? fetch->batch : 0) > LARGEST_TINY_BATCH;
-        if (!span->batch || hs_max(span->batch, step->fed ? fetch->batch : 0) > LARGEST_SMALL_BATCH ||
+        s.small_calls += hs_max(span->batch, step->fed ? fetch->batch : 0) > MAX_TINY_BATCH;
+        if (!span->batch || hs_max(span->batch, step->fed ? fetch->batch : 0) > MAX_SMALL_BATCH ||
             (span->scope != HS_NONE && c->claimed[span->scope]))
             continue;
         if (!s.tiny_calls++) {
@@ -87,22 +81,22 @@ static survey take_survey(const hs_rule_context *c, hs_series_id id) {
             s.loader = step->fed && p->recorded ? hs_context_loader(c, fetch->subject) : NULL;
         }
         if (step->window != HS_NONE || !p->recorded)
-            watch(c, span, &s);
+            measure_forward(c, span, &s);
     }
     return s;
 }
 
 /* The share of forward and backward time that does not grow with the batch. */
-static double fixed_share(const hs_rule_context *c, const survey *s) {
+static double fixed_share(const hs_rule_context *c, const measurements *s) {
     if (!c->a->devices.len)
-        return s->watched_ns && !s->large_input ? 1 - s->scaling_ns / (double)s->watched_ns : 0;
+        return s->measured_ns && !s->large_input ? 1 - s->scaling_ns / (double)s->measured_ns : 0;
     const hs_device *device = c->a->devices.at;
-    int64_t starved_ns = device->idle_by_ns[HS_IDLE_LAUNCHING] + device->idle_by_ns[HS_IDLE_PYTHON];
-    return device->idle_ns == HS_UNKNOWN ? 0 : hs_share(starved_ns, starved_ns + device->busy_ns);
+    int64_t host_bound_ns = device->idle_by_ns[HS_IDLE_LAUNCHING] + device->idle_by_ns[HS_IDLE_PYTHON];
+    return device->idle_ns == HS_UNKNOWN ? 0 : hs_share(host_bound_ns, host_bound_ns + device->busy_ns);
 }
 
 /* The line that gives the size, if the source shows it; else the one that makes the batch. */
-static bool locate(const hs_rule_context *c, const survey *s, hs_finding *f) {
+static bool locate(const hs_rule_context *c, const measurements *s, hs_finding *f) {
     const hs_profile *p = c->profile;
     bool by_loader = s->loader && s->loader->made_at != HS_NONE && s->loader->batch == s->forward->batch;
     hs_scope_id user = by_loader ? s->loader->made_at : s->forward->scope;
@@ -142,10 +136,10 @@ static bool locate(const hs_rule_context *c, const survey *s, hs_finding *f) {
 
 static bool check_series(hs_rule_context *c, hs_series_id id, hs_finding *f) {
     const hs_series *series = &c->a->steps.series[id];
-    survey s = take_survey(c, id);
+    measurements s = take_measurements(c, id);
     /* Forward passes with no loader behind them may be generation or serving, where the batch is not a
      * choice. */
-    if (series->count < LEAST_STEPS || !s.forward || s.tiny_calls * 2 <= s.calls ||
+    if (series->count < MIN_STEPS || !s.forward || s.tiny_calls * 2 <= s.calls ||
         !(s.fed || (s.trains && !feeds_back(c->profile, s.forward->scope))))
         return true;
     double fixed = fixed_share(c, &s);
@@ -156,9 +150,9 @@ static bool check_series(hs_rule_context *c, hs_series_id id, hs_finding *f) {
     uint32_t batch = s.forward->batch, suggested = is_small ? 8 * batch : SUGGESTED_BATCH;
     double saving =
         hs_share(fixed_ns, series->mean_ns) * series->run_share * (1 - hs_share(batch, suggested));
-    if (fixed < (is_small ? LEAST_SMALL_FIXED_SHARE : LEAST_FIXED_SHARE) ||
-        saving < LEAST_RUN_SHARE * c->active_share ||
-        (is_small && (series->count < LEAST_SMALL_STEPS || batch <= LARGEST_TINY_BATCH)))
+    if (fixed < (is_small ? MIN_SMALL_FIXED_SHARE : MIN_FIXED_SHARE) ||
+        saving < MIN_RUN_SHARE * c->active_share ||
+        (is_small && (series->count < MIN_SMALL_STEPS || batch <= MAX_TINY_BATCH)))
         return true;
     if (f->saving > 0) {
         f->saving += saving;
@@ -169,9 +163,8 @@ static bool check_series(hs_rule_context *c, hs_series_id id, hs_finding *f) {
         return true;
     }
     *f = (hs_finding){
-        .severity = is_small && (batch > 2 * LARGEST_TINY_BATCH || s.backwards > series->count + 1)
-                        ? HS_NOTE
-                        : HS_WARNING,
+        .severity = is_small && (batch > 2 * MAX_TINY_BATCH || s.backwards > series->count + 1) ? HS_NOTE
+                                                                                                : HS_WARNING,
         .saving = saving,
         .remedy = {.present = batch, .wanted = suggested, .keeps_steps = id != HS_SERIES_MAIN},
         .evidence = {{"batch_size", batch}, {"fixed_share", fixed}, {"fixed_us", (double)fixed_ns / HS_US}},

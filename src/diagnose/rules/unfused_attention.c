@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#define LEAST_SHARE 0.20
-enum { MOST_OPS_BETWEEN = 12, LEAST_KEYS = 32, LEAST_QUERIES = 16 };
+#define MIN_SHARE 0.20
+enum { MAX_OPS_BETWEEN = 12, MIN_KEYS = 32, MIN_QUERIES = 16 };
 
 /* The operators from a product of queries and keys to the product of their weights and the values. */
 typedef struct {
@@ -37,8 +37,8 @@ static bool add_block(const hs_rule_context *c, blocks *all, block b) {
 /* Pooling by attention has one query, and nothing to gain. A trace without shapes goes by the order alone. */
 static bool is_over_pairs(const hs_profile *p, hs_row softmax) {
     hs_dims shape = hs_data_shape(p, softmax);
-    return !shape.len || (shape.len >= 3 && shape.at[shape.len - 1] >= LEAST_KEYS &&
-                          shape.at[shape.len - 2] >= LEAST_QUERIES);
+    return !shape.len ||
+           (shape.len >= 3 && shape.at[shape.len - 1] >= MIN_KEYS && shape.at[shape.len - 2] >= MIN_QUERIES);
 }
 
 static bool find_blocks(const hs_rule_context *c, blocks *all) {
@@ -57,7 +57,7 @@ static bool find_blocks(const hs_rule_context *c, blocks *all) {
                    is_over_pairs(c->profile, row)) {
             open.softmax = row;
             between = 0;
-        } else if (++between > MOST_OPS_BETWEEN || hs_event_is(c->a, row, HS_IS_LAYER) ||
+        } else if (++between > MAX_OPS_BETWEEN || hs_event_is(c->a, row, HS_IS_LAYER) ||
                    hs_event_is_backward(c->a, row)) {
             open = (block){HS_NONE, HS_NONE};
         }
@@ -67,13 +67,13 @@ static bool find_blocks(const hs_rule_context *c, blocks *all) {
 
 static double share_of(const hs_rule_context *c, const blocks *all) {
     double share = 0;
-    for (hs_compute_event piece = {0}; all->count && hs_cost_next_compute_event(c, &piece);) {
-        if (piece.op == HS_NONE)
+    for (hs_compute_event event = {0}; all->count && hs_cost_next_compute_event(c, &event);) {
+        if (event.op == HS_NONE)
             continue;
-        bool is_backward = hs_event_is_backward(c->a, piece.op);
+        bool is_backward = hs_event_is_backward(c->a, event.op);
         if (hs_map_get(is_backward ? &all->nodes : &all->ops,
-                       is_backward ? c->profile->events.link[piece.op] : piece.op) != HS_NONE)
-            share += piece.share;
+                       is_backward ? c->profile->events.link[event.op] : event.op) != HS_NONE)
+            share += event.share;
     }
     return fmin(share, 1);
 }
@@ -116,7 +116,7 @@ static bool check(hs_rule_context *c) {
     blocks all = {0};
     bool ok = find_blocks(c, &all);
     double share = ok ? share_of(c, &all) : 0;
-    ok = ok && (share < LEAST_SHARE * c->active_share || report(c, &all, share));
+    ok = ok && (share < MIN_SHARE * c->active_share || report(c, &all, share));
     hs_map_free(&all.ops);
     hs_map_free(&all.nodes);
     return ok;

@@ -1,11 +1,11 @@
 #include "diagnose/h2d_copies.h"
 #include "diagnose/rule.h"
 
-#define LEAST_SHARE 0.08
+#define MIN_SHARE 0.08
 
 static bool check(hs_rule_context *c) {
     hs_line_costs copies = hs_h2d_copies(c, HS_H2D_PAGEABLE);
-    if (copies.all.count < 2 || copies.all.share < LEAST_SHARE || c->steps->count < 2)
+    if (copies.all.count < 2 || copies.all.share < MIN_SHARE || c->steps->count < 2)
         return true;
     const hs_loader *loader = hs_context_main_loader(c);
     bool by_trainer = false, by_loader = loader && !(loader->flags & HS_LOADER_PINS);

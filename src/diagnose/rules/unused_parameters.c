@@ -1,13 +1,13 @@
 #include "analyze/attribution.h"
 #include "diagnose/rule.h"
 
-static void say_parameters(const hs_rule_context *c, const hs_clue *clue, hs_finding *f) {
-    hs_text_add(&f->message, hs_name(c->profile, clue->name));
-    if (clue->number > 1)
-        hs_text_printf(&f->message, " and %s more parameter%s", hs_number(clue->number - 1).text,
-                       hs_plural(clue->number - 1));
-    f->evidence[0] = (hs_evidence){"tensors", clue->number};
-    f->evidence[1] = (hs_evidence){"elements", clue->value};
+static void format_parameters(const hs_rule_context *c, const hs_clue *obs, hs_finding *f) {
+    hs_text_add(&f->message, hs_name(c->profile, obs->name));
+    if (obs->number > 1)
+        hs_text_printf(&f->message, " and %s more parameter%s", hs_number(obs->number - 1).text,
+                       hs_plural(obs->number - 1));
+    f->evidence[0] = (hs_evidence){"tensors", obs->number};
+    f->evidence[1] = (hs_evidence){"elements", obs->value};
 }
 
 /* A call of the module with that path in a window, or HS_NONE. */
@@ -35,13 +35,13 @@ static hs_scope_id cut_after(const hs_rule_context *c, hs_scope_id call) {
 }
 
 static bool check_unused(hs_rule_context *c) {
-    const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_UNUSED);
-    if (!clue || !clue->number)
+    const hs_clue *obs = hs_profile_clue(c->profile, HS_CLUE_UNUSED);
+    if (!obs || !obs->number)
         return true;
-    hs_scope_id call = call_of(c->profile, clue->text), cut = call == HS_NONE ? HS_NONE : cut_after(c, call);
-    hs_place made = hs_locate_observation(c, clue), called = hs_location_of(c->profile, call);
+    hs_scope_id call = call_of(c->profile, obs->text), cut = call == HS_NONE ? HS_NONE : cut_after(c, call);
+    hs_place made = hs_locate_observation(c, obs), called = hs_location_of(c->profile, call);
     hs_finding f = {
-        .severity = clue->flags & HS_CLUE_BY_LIBRARY ? HS_NOTE : HS_WARNING,
+        .severity = obs->flags & HS_CLUE_BY_LIBRARY ? HS_NOTE : HS_WARNING,
         .at = hs_place_or(
             hs_place_or(hs_location_of(c->profile, cut), called),
             hs_place_or(made, hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER)))),
@@ -54,10 +54,10 @@ static bool check_unused(hs_rule_context *c) {
         if (c->findings->at[i].rule == &hs_rule_missing_no_grad &&
             hs_location_equal(c->findings->at[i].at, called))
             hs_findings_drop(c->findings, i);
-    say_parameters(c, clue, &f);
-    hs_text_printf(&f.message, " never get%s a gradient", clue->number > 1 ? "" : "s");
+    format_parameters(c, obs, &f);
+    hs_text_printf(&f.message, " never get%s a gradient", obs->number > 1 ? "" : "s");
     hs_text_printf(&f.detail, "these %s weights are in the optimizer, but stay as they began; %s",
-                   hs_number((int64_t)clue->value).text,
+                   hs_number((int64_t)obs->value).text,
                    call != HS_NONE ? "their module runs, but no gradient comes back from the loss"
                                    : "their module was not seen to run");
     hs_text_add(&f.fix,
@@ -68,21 +68,21 @@ static bool check_unused(hs_rule_context *c) {
     return hs_rule_add_finding(c, &f);
 }
 
-static bool check_orphans(hs_rule_context *c) {
-    const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_ORPHANS);
-    if (!clue || !clue->number || hs_profile_clue(c->profile, HS_CLUE_REMADE))
+static bool check_unoptimized(hs_rule_context *c) {
+    const hs_clue *obs = hs_profile_clue(c->profile, HS_CLUE_ORPHANS);
+    if (!obs || !obs->number || hs_profile_clue(c->profile, HS_CLUE_REMADE))
         return true;
-    bool unregistered = clue->flags & HS_CLUE_UNREGISTERED;
-    hs_place made = hs_locate_observation(c, clue),
+    bool unregistered = obs->flags & HS_CLUE_UNREGISTERED;
+    hs_place made = hs_locate_observation(c, obs),
              optimizer = hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER));
     hs_finding f = {.severity = HS_WARNING,
                     .at = unregistered ? hs_place_or(made, optimizer) : hs_place_or(optimizer, made)};
     hs_finding_relate(&f, made, "it is made here");
     hs_finding_relate(&f, optimizer, "the optimizer");
-    say_parameters(c, clue, &f);
-    hs_text_printf(&f.message, " %s in no optimizer", clue->number > 1 ? "are" : "is");
+    format_parameters(c, obs, &f);
+    hs_text_printf(&f.message, " %s in no optimizer", obs->number > 1 ? "are" : "is");
     hs_text_printf(&f.detail, "backward works out gradients for these %s weights, but nothing updates them",
-                   hs_number((int64_t)clue->value).text);
+                   hs_number((int64_t)obs->value).text);
     hs_text_add(&f.fix, unregistered ? "parameters() does not look into a plain list or dict; keep these "
                                        "modules in an nn.ModuleList or nn.ModuleDict"
                                      : "should they learn? Then give them to the optimizer; if not, call "
@@ -90,13 +90,13 @@ static bool check_orphans(hs_rule_context *c) {
     return hs_rule_add_finding(c, &f);
 }
 
-static bool check_remade(hs_rule_context *c) {
-    const hs_clue *clue = hs_profile_clue(c->profile, HS_CLUE_REMADE);
-    if (!clue)
+static bool check_built_in_forward(hs_rule_context *c) {
+    const hs_clue *obs = hs_profile_clue(c->profile, HS_CLUE_REMADE);
+    if (!obs)
         return true;
-    hs_finding f = {.severity = HS_WARNING, .at = hs_locate_observation(c, clue)};
+    hs_finding f = {.severity = HS_WARNING, .at = hs_locate_observation(c, obs)};
     hs_text_printf(&f.message, "forward() makes a new %s in every call, so that layer never learns",
-                   hs_name(c->profile, clue->name));
+                   hs_name(c->profile, obs->name));
     hs_text_add(&f.detail,
                 "its weights get gradients, but are in no optimizer, and are thrown away after each step");
     hs_text_add(&f.fix, "make it once, in __init__(), and keep it as an attribute");
@@ -160,7 +160,7 @@ static bool check_idle(hs_rule_context *c) {
 }
 
 static bool check(hs_rule_context *c) {
-    return check_unused(c) && check_orphans(c) && check_remade(c) && check_idle(c);
+    return check_unused(c) && check_unoptimized(c) && check_built_in_forward(c) && check_idle(c);
 }
 
 const hs_rule hs_rule_unused_parameters = {

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#define FAINT 1e-4
-enum { LEAST_SAMPLES = 3 };
+#define MIN_NORM_RATIO 1e-4
+enum { MIN_SAMPLES = 3 };
 
 /* One sample of one optimizer's gradients. */
 typedef struct {
@@ -29,9 +29,9 @@ static cut look_at(const hs_profile *p, const hs_layer_sample *from, const hs_la
         found.strongest = !found.strongest || sample->norm > found.strongest->norm ? sample : found.strongest;
     }
     for (const hs_layer_sample *sample = from; found.weights && sample < to; sample++)
-        found.faint += is_weight(p, sample) && sample->norm < FAINT * found.strongest->norm;
+        found.faint += is_weight(p, sample) && sample->norm < MIN_NORM_RATIO * found.strongest->norm;
     bool vanishes = found.weights >= (found.first && found.first->norm == 0 ? 2 : 3) && found.first &&
-                    found.first->norm < FAINT * found.strongest->norm;
+                    found.first->norm < MIN_NORM_RATIO * found.strongest->norm;
     found.faint = vanishes ? found.faint : 0;
     return found;
 }
@@ -46,11 +46,11 @@ typedef struct {
 static hs_place saturating_line(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
     const hs_clue *module = NULL;
-    for (const hs_clue *clue = p->clues.at; clue != hs_vec_end(&p->clues); clue++)
-        if (clue->kind == HS_CLUE_MODULE &&
-            hs_name_matches(hs_name(p, clue->name), "^Sigmoid$|^Hardsigmoid$") &&
-            (!module || clue->number > module->number))
-            module = clue;
+    for (const hs_clue *obs = p->clues.at; obs != hs_vec_end(&p->clues); obs++)
+        if (obs->kind == HS_CLUE_MODULE &&
+            hs_name_matches(hs_name(p, obs->name), "^Sigmoid$|^Hardsigmoid$") &&
+            (!module || obs->number > module->number))
+            module = obs;
     hs_line_costs calls = {0};
     for (hs_row row = 0; row < p->events.rows.len; row++)
         if (c->a->outer_op[row] == row &&
@@ -68,9 +68,9 @@ static bool is_inside(const char *parameter, const char *path) {
 static hs_place maker_of(const hs_rule_context *c, const char *parameter) {
     const hs_profile *p = c->profile;
     const hs_clue *found = NULL;
-    for (const hs_clue *clue = p->clues.at; clue != hs_vec_end(&p->clues); clue++)
-        if (clue->kind == HS_CLUE_MODULE && is_inside(parameter, hs_name(p, clue->text)))
-            found = clue;
+    for (const hs_clue *obs = p->clues.at; obs != hs_vec_end(&p->clues); obs++)
+        if (obs->kind == HS_CLUE_MODULE && is_inside(parameter, hs_name(p, obs->text)))
+            found = obs;
     return hs_locate_observation(c, found);
 }
 
@@ -94,7 +94,7 @@ static bool report(hs_rule_context *c, const history *h) {
     hs_place saturating = saturating_line(c), start = hs_locate_config_site(c, "init", 0),
              made = maker_of(c, first);
     hs_finding f = {
-        .severity = h->in_a_row >= LEAST_SAMPLES ? HS_ERROR : HS_WARNING,
+        .severity = h->in_a_row >= MIN_SAMPLES ? HS_ERROR : HS_WARNING,
         .at = hs_place_or(hs_place_or(saturating, start),
                           hs_place_or(hs_place_or(loop_over(c, first), made),
                                       hs_location_of(p, hs_context_model_call(c, INT64_MAX)))),
@@ -147,7 +147,7 @@ static bool check(hs_rule_context *c) {
                        !hs_context_warning_by(c, c->rule);
          i++) {
         const history *h = &all.at[i];
-        if (h->faint >= LEAST_SAMPLES && (h->in_a_row >= LEAST_SAMPLES || h->faint * 4 >= h->samples * 3))
+        if (h->faint >= MIN_SAMPLES && (h->in_a_row >= MIN_SAMPLES || h->faint * 4 >= h->samples * 3))
             ok = report(c, h);
     }
     hs_vec_free(&all);

@@ -1,8 +1,8 @@
 #include "analyze/steps/boundaries.h"
 #include "diagnose/rule.h"
 
-#define LEAST_SHARE 0.12
-enum { LEAST_RESTARTS = 2 };
+#define MIN_SHARE 0.12
+enum { MIN_RESTARTS = 2 };
 
 /* The loaders that one line made. */
 typedef struct {
@@ -51,21 +51,22 @@ static bool gather(const hs_rule_context *c, sites *all) {
 /* The first batch takes as long to make whether the worker is new or not. */
 static int64_t avoidable_ns(const site *s) {
     int64_t batch_ns = s->steady_ns / hs_max(1, s->steady_fetches) * s->loader->workers;
-    return s->starts > LEAST_RESTARTS - 1 ? hs_max(0, s->restart_ns - (s->starts - 1) * batch_ns) : 0;
+    return s->starts > MIN_RESTARTS - 1 ? hs_max(0, s->restart_ns - (s->starts - 1) * batch_ns) : 0;
 }
 
-static hs_remedy remedy_for(const hs_rule_context *c, const sites *all, const site *worst) {
-    hs_remedy remedy = {worst->other ? "loader_in_loop" : "persistent_workers", .reach = HS_REACHES_CORES,
-                        .present = worst->loader->workers, .passes = LEAST_RESTARTS};
-    remedy.lines[0] = hs_locate_loader_option(c, worst->loader, "dataloader_num_workers", &remedy.by_trainer);
+static hs_remedy fix_request_for(const hs_rule_context *c, const sites *all, const site *worst) {
+    hs_remedy request = {worst->other ? "loader_in_loop" : "persistent_workers", .reach = HS_REACHES_CORES,
+                         .present = worst->loader->workers, .passes = MIN_RESTARTS};
+    request.lines[0] =
+        hs_locate_loader_option(c, worst->loader, "dataloader_num_workers", &request.by_trainer);
     bool by_trainer;
-    for (size_t i = 0, len = 1; i < all->len && len < HS_COUNT(remedy.lines); i++) {
+    for (size_t i = 0, len = 1; i < all->len && len < HS_COUNT(request.lines); i++) {
         const site *s = &all->at[i];
-        hs_place place = hs_locate_loader_option(c, s->loader, "dataloader_num_workers", &by_trainer);
-        if (s != worst && avoidable_ns(s) && !s->other == !worst->other && by_trainer == remedy.by_trainer)
-            remedy.lines[len++] = place;
+        hs_place location = hs_locate_loader_option(c, s->loader, "dataloader_num_workers", &by_trainer);
+        if (s != worst && avoidable_ns(s) && !s->other == !worst->other && by_trainer == request.by_trainer)
+            request.lines[len++] = location;
     }
-    return remedy;
+    return request;
 }
 
 static bool report(hs_rule_context *c, const sites *all, const site *s, double share) {
@@ -75,7 +76,7 @@ static bool report(hs_rule_context *c, const sites *all, const site *s, double s
         .severity = HS_WARNING,
         .at = hs_locate_loader_option(c, s->loader, "dataloader_num_workers", &by_trainer),
         .saving = share,
-        .remedy = remedy_for(c, all, s),
+        .remedy = fix_request_for(c, all, s),
         .evidence = {{"restarts", (double)restarts},
                      {"restart_us", hs_share(s->restart_ns, restarts) / HS_US},
                      {"run_share", share}},
@@ -107,7 +108,7 @@ static bool check(hs_rule_context *c) {
         restarts = hs_max(restarts, all.at[i].starts - 1);
         worst = avoidable_ns(&all.at[i]) > (worst ? avoidable_ns(worst) : 0) ? &all.at[i] : worst;
     }
-    if (worst && restarts >= LEAST_RESTARTS && hs_share(total_ns, c->run_ns) >= LEAST_SHARE)
+    if (worst && restarts >= MIN_RESTARTS && hs_share(total_ns, c->run_ns) >= MIN_SHARE)
         ok = report(c, &all, worst, hs_share(total_ns, c->run_ns));
     hs_vec_free(&all);
     return ok;
