@@ -1,40 +1,59 @@
+"""The C extension, whose source is in src/binding/. Paths and texts for the log are passed as bytes."""
+
 from collections.abc import Callable
 from types import CodeType, FrameType
-from typing import Any, NewType
+from typing import Any, NewType, Protocol, type_check_only
 
+# Capsules, which exist as types only here.
 Results = NewType("Results", object)
 Top = NewType("Top", object)
 
 VERSION: str
 
-def main(argv: tuple[bytes, ...], python: bytes, package: bytes, /) -> int: ...
+def main(argv: tuple[bytes, ...], python: bytes, package: bytes, /) -> int:
+    """Run the command line and return its exit status. The paths are the interpreter's and the package's."""
 
-# Results. Bad input raises ValueError, and a file that cannot be read OSError.
-def load(path: bytes, since_ns: int, /) -> Results: ...
-def top(results: Results, by: str, sort: str | None, limit: int, /) -> Top: ...
-def top_as_torch(path: bytes, by_shape: bool, /) -> Top: ...
-def render(subject: Results | Top, format: str, /) -> str: ...
-def stream(subject: Results | Top, events: bool = False, /) -> object:
-    """An Arrow stream's capsule: a table's rows, or the events or allocations of the results."""
+# Queries (binding/queries.c). Bad input raises ValueError, and a file that cannot be read raises OSError.
 
-# The learned model, for training/. Tokens are those of classifier/tokens.h; the rest is float32 arrays.
+def load(path: bytes, since_ns: int, /) -> Results:
+    """Load and analyse a run or a trace, leaving out what was recorded before `since_ns`."""
+
+def top(results: Results, by: str, sort: str | None, limit: int, /) -> Top:
+    """Build the table of `hotstep top`. A limit of 0 keeps every row."""
+
+def top_as_torch(path: bytes, by_shape: bool, /) -> Top:
+    """Build a trace's table of operators, grouped as torch's key_averages() groups them."""
+
+def render(source: Results | Top, format: str, /) -> str:
+    """Render the report or the table in a format such as "text" or "json"."""
+
+def stream(source: Results | Top, events: bool = False, /) -> object:
+    """Return the capsule of an Arrow stream: a table's rows, or the events or allocations of the results."""
+
+# The classifier, for training/ (binding/classifier.c). Tokens are packed as in classifier/tokens.h.
+
 def timeline(results: Results, /) -> tuple[bytes, list[tuple[int, int, str]]]:
-    """The tokens; and of each beat, its token or -1, its nanoseconds, and the functions around it."""
+    """Return the tokens, and for each event its token's index or -1, its nanoseconds and its functions."""
 
 def infer(tokens: bytes, /) -> tuple[bytes, bytes, bytes]:
-    """The probabilities, the summary and the attention."""
+    """Run the network, and return the probabilities, the embedding and the attention as float32 arrays."""
 
-# The recorder. The constants are those of log/format.h.
+# The constants of log/format.h and log/observations.h, without the prefix HS_.
+
 LOG_SUFFIX: str
 WORKER_SUFFIX: str
 TORCH_MARK: str
 LAST_STEP_MARK: str
+FACT_WARNING: int
+FACT_RANK: int
+FACT_PEAK_RSS: int
+FACT_TORCH_VERSION: int
+FACT_ALIVE: int
+FACT_WORLD_SIZE: int
 EPISODE_COMPILE: int
 EPISODE_CHECKPOINT: int
 EPISODE_WAIT: int
 EPISODE_EMPTY_CACHE: int
-FACT_ALIVE: int
-FACT_WORLD_SIZE: int
 SPAN_FETCH: int
 SPAN_FORWARD: int
 SPAN_BACKWARD: int
@@ -46,14 +65,6 @@ SPAN_EVAL_MODE: int
 SPAN_GRAPH: int
 SPAN_UNWATCHED: int
 SPAN_INNER: int
-LOADER_STREAM: int
-LOADER_RESTARTS: int
-LOADER_BY_LIBRARY: int
-LOADER_PINS: int
-FACT_WARNING: int
-FACT_RANK: int
-FACT_PEAK_RSS: int
-FACT_TORCH_VERSION: int
 LINES_SOURCE: int
 LINES_FREE_LOOP: int
 LINES_MAKE_BATCH: int
@@ -63,6 +74,10 @@ LINES_SET_BATCH_SIZE: int
 LINES_FEEDS_BACK: int
 LINES_IGNORE: int
 LINES_LISTING: int
+LOADER_STREAM: int
+LOADER_RESTARTS: int
+LOADER_BY_LIBRARY: int
+LOADER_PINS: int
 CLUE_MENTION: int
 CLUE_RELATED: int
 CLUE_MODEL: int
@@ -86,21 +101,118 @@ CLUE_FILLING: int
 CLUE_VALUE_KEEPER: int
 CLUE_IDLE_OPTIMIZER: int
 CLUE_REMADE: int
-CLUE_REACHED: int
 CLUE_BOUNDED: int
 CLUE_WITH_GRAPH: int
 CLUE_SCALARS: int
 CLUE_REPLACED: int
 CLUE_BY_LIBRARY: int
 CLUE_UNREGISTERED: int
+CLUE_REACHED: int
 CLUE_ON_DEVICE: int
 CLUE_HIDDEN: int
 CLUE_CPU_BUILD: int
 CLUE_BLOCKING: int
 CLUE_UNTUNED: int
 
+# Calls from the engine to Python (binding/recorder/session.c).
+
+SESSION_CALLBACKS: dict[str, str]
+"""The engine's own table of those calls: the Py_BuildValue format of each one's arguments, by name."""
+
+@type_check_only
+class SessionCallbacks(Protocol):
+    """What the engine calls on the session. Hooks record nothing while one of these runs.
+
+    An Exception from any but find_line() ends the recording, through fail(). A result typed `object` is
+    ignored. Steps count from 1, and `time_ns` is a time within the step on the monotonic clock.
+    """
+
+    def start(self) -> object:
+        """The first hook has fired since arm(). Start the recording, or arm again."""
+
+    def fail(self, reason: object, /) -> object:
+        """The recording is about to stop, because of an exception or the error that a str describes."""
+
+    def reach_last_step(self) -> object:
+        """The job has taken the steps that were asked of it, and SystemExit is about to be raised."""
+
+    def name_code(self, code: CodeType, /) -> tuple[bytes, bytes] | None:
+        """Return the file as reports show it and the function's name, or None for a library's code."""
+
+    def note_lines(self, locations: list[tuple[str, int]], /) -> object:
+        """Log the source of these (filename, line) pairs, each of which has become a scope."""
+
+    def note_call(self, batch: int, /) -> object:
+        """A model is about to be called from the current line for the first time."""
+
+    def note_pause(self) -> object:
+        """The current line is about to cause its first stall event."""
+
+    def find_line(self, thread: int, /) -> tuple[bytes, int, bytes, bytes]:
+        """Return the user's file, line, function and source that a thread is at. Runs on another thread."""
+
+    def open_window(self, with_operators: bool, /) -> bool | None:
+        """Start torch's profiler if `with_operators`. Return True, False for not now, or None for never."""
+
+    def close_window(self, number: int, keep: bool, /) -> int:
+        """Stop torch's profiler, and save its trace if `keep`. Return its bytes, or -1 if it is lost."""
+
+    def number_module(self, module: Any, /) -> int:
+        """Return the number of a module that is being called in a window."""
+
+    def count_nodes(self) -> int:
+        """Return how many nodes autograd has created so far."""
+
+    def sample_gradients(self, optimizer: Any, step: int, time_ns: int, /) -> int:
+        """Log gradient statistics after an update, which was made by hand if `optimizer` is None.
+
+        Return the nanoseconds to add to this call's cost, as do the next two methods.
+        """
+
+    def check_spoiled_loss(self, loss: Any, step: int, time_ns: int, /) -> int:
+        """The loss has become NaN or Inf. Look for such values in the weights and the user's variables."""
+
+    def conclude_health(self, unused: None, step: int, time_ns: int, /) -> int:
+        """The block or the job is ending. Check the weights, since no later loss will."""
+
+    def read_loss_later(self, loss: Any, step: int, time_ns: int, /) -> object:
+        """Start copying a loss from the GPU without waiting, and pass it to note_loss() when it arrives."""
+
+    def audit_before_backward(self, root: Any, step: int, /) -> object:
+        """Note whether gradients have been cleared. `root` is the tensor or tensors given to backward()."""
+
+    def audit_backward(self, root: Any, step: int, /) -> object:
+        """Note which gradients the pass has changed, and look for parameters in no optimizer."""
+
+    def audit_update(self, optimizer: Any, step: int, /) -> object:
+        """Look for stale gradients, and for parameters that got none."""
+
+    def watch_output(self, output: Any, probe: object, /) -> object:
+        """Register `probe` as a hook on the autograd nodes of `output`."""
+
+    def take_census(self, step: int, graphs_pile_up: bool, /) -> object:
+        """Memory has grown. Find the variables that retain it."""
+
+    def read_gpu(self) -> tuple[int, ...] | None:
+        """Return the device, its current stream and the allocator's five gauges, or None for no GPU."""
+
+    def show_phase(self, step: int, span: int, /) -> object:
+        """Update the NVTX ranges. `span` is the innermost open span's kind, or -1."""
+
+# Hooks (binding/recorder/hook.c).
+
 class Hook:
-    """See binding/recorder/hook.c."""
+    """Wraps one of torch's functions or methods. No hook records anything while a callback runs.
+
+    kind        The kind of span that a call is. With -1, only the callbacks run.
+    before      Gets (args, kwargs or None). For a span, it returns (object id, batch size, flags), or None if
+                this call is not a span after all.
+    after       Gets (args, result). For a forward pass it gets (result, probe) instead, returns the span's
+                flags, and runs only if the output needs a probe.
+    caller      For Module._call_impl: the only code that gets the hook. Other code gets `original`.
+    episode     The kind of stall event that a call is. Such a hook has no `kind` and no callbacks.
+    any_thread  If false, a hook with no `kind` runs its callbacks only on the training thread.
+    """
 
     def __init__(
         self,
@@ -114,90 +226,138 @@ class Hook:
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
-def arm(host: object, /) -> None:
-    """The first hook to fire will call host.start()."""
+def time_collection(phase: str, info: dict[str, int], /) -> None:
+    """A callback for gc.callbacks, which logs collections as stall events."""
+
+# The recording (binding/recorder/api.c).
+
+def arm(session: SessionCallbacks, /) -> None:
+    """Set the session. The next hook to fire calls session.start()."""
 
 def start(
     log: bytes,
-    chosen: bool,
+    user_chose_window: bool,
     window_start: int,
     window_count: int,
-    stop_after: int,
+    stop_after_steps: int,
     stop_after_ns: int,
     optimizers: int,
     /,
-) -> None: ...
-def go_live(shows_phases: bool, /) -> None:
-    """Listen for the signal and watch for stalls. With `shows_phases`, tell host.show_phase() of each."""
+) -> None:
+    """Create the log and start recording, with the fields of hs_plan and the optimizers so far."""
 
-def stop(owns_log: bool, /) -> None: ...
+def go_live(shows_phases: bool, /) -> None:
+    """Watch for hangs, the memory limit and the window signal. `shows_phases` enables show_phase()."""
+
+def stop(owns_log: bool, /) -> None:
+    """Stop the watchdog and the recording. A forked child passes False, to leave its parent's log alone."""
+
+def mark() -> None:
+    """End a step explicitly."""
+
+def note_optimizer() -> None:
+    """Report that the script has created an optimizer."""
+
+def begin_update(frame: FrameType, optimizer_id: int, /) -> None:
+    """Begin an optimizer's span. `frame` is that of its step(), and shows later whether step() raised."""
+
+def end_update(frame: FrameType, optimizer: object, /) -> None:
+    """End the span that `frame` began, and sample the gradients if that is due."""
+
+def begin_compiled(batch: int, /) -> bool:
+    """Enter a compiled function. Return whether that began a forward span, for end_compiled()."""
+
+def end_compiled(begun: bool, optimizer: object, optimizer_id: int, /) -> None:
+    """Leave a compiled function. `optimizer` is the one whose update was compiled into it, or None."""
+
+def begin_wait() -> None:
+    """Report that the rest of this backward pass is a wait for other ranks."""
+
+# Windows (binding/recorder/windows.c).
+
 def open_window() -> None:
-    """Open a provisional window now, if there is none and the user chose none."""
+    """Open a provisional window now, unless one is open or the user chose the window."""
 
 def take_window() -> None:
-    """Open one on the next steps, whatever the plan."""
+    """Open a window over the next steps, whatever the options say, unless one is open."""
 
-def close_window() -> None: ...
+def close_window() -> None:
+    """Close the open window, if there is one."""
+
 def set_window_aside() -> None:
-    """Close the window. If it had seen no step, resume_window() opens it again."""
+    """Close the window early. If it had seen no step, it is dropped and resume_window() opens it again."""
 
 def resume_window() -> None: ...
 def adopt_window() -> int:
-    """Trace lines beside the profile that the script has just started. The window's number, or 0 for none."""
+    """Trace lines beside the profile that the script has just started. Return the window's number, or 0."""
 
 def pause_window() -> None:
-    """Stop the window's clock; close_window() is still due."""
+    """Stop tracing and fix the window's end. close_window() must still follow."""
 
-def open_worker_window() -> None: ...
-def mark() -> None: ...
-def begin_update(frame: FrameType, optimizer: int, /) -> None: ...
-def end_update(frame: FrameType, optimizer: object, /) -> None: ...
-def begin_compiled(batch: int, /) -> bool: ...
-def end_compiled(begun: bool, optimizer: object, number: int, /) -> None: ...
-def begin_wait() -> None:
-    """The rest of this backward pass is a wait for other ranks."""
+def open_worker_window() -> None:
+    """In a DataLoader worker, open a window that traces the lines of one fetch."""
 
-def note_profiled(since_ns: int, /) -> None: ...
-def note_worker(loader: int, /) -> None: ...
-def note_optimizer() -> None: ...
-def note_fact(fact: int, number: int, text: bytes, /) -> None: ...
+# Losses (binding/recorder/health.c).
+
+def know_tensors(type: type, dtypes: tuple[object, ...], /) -> None:
+    """Give torch.Tensor, and torch's dtypes in the order of hs_dtype. No loss is read before this."""
+
+def note_unscaled_loss(loss: object, /) -> None:
+    """Read a loss that a loss scaler is about to multiply."""
+
+def note_loss(step: int, time_ns: int, loss: float, /) -> None:
+    """Hand over a loss that has arrived from the GPU."""
+
+def conclude_health() -> None:
+    """Call session.conclude_health(), and log the last loss."""
+
+# Records (binding/recorder/records.c). log/format.h describes their fields. These do nothing unless a
+# recording is under way.
+
+def note_fact(key: int, number: int, text: bytes, /) -> None: ...
 def note_lines(kind: int, file: bytes, first: int, last: int, text: bytes, /) -> None: ...
-def note_module(number: int, path: bytes, type: bytes, /) -> None: ...
-def note_loader(number: int, batch: int, workers: int, flags: int, made_here: bool, /) -> None: ...
 def note_clue(
     kind: int, flags: int, file: bytes, line: int, name: bytes, text: bytes, number: int, value: float, /
 ) -> None: ...
-def time_collection(phase: str, info: dict[str, int], /) -> None:
-    """For gc.callbacks."""
+def note_module(number: int, path: bytes, type: bytes, /) -> None: ...
+def note_loader(number: int, batch: int, workers: int, flags: int, created_here: bool, /) -> None:
+    """With `created_here`, the user's current line is logged as the one that created the loader."""
 
-# Health. Times are on the monotonic clock, and lie within the step.
-def know_tensors(type: type, dtypes: tuple[object, ...], /) -> None: ...
-def note_unscaled_loss(loss: object, /) -> None: ...
-def note_loss(step: int, time_ns: int, loss: float, /) -> None: ...
+def note_worker(loader: int, /) -> None: ...
+def note_profiled(since_ns: int, /) -> None:
+    """Log that the script's own profiler has run from `since_ns` until now."""
+
 def note_layer(time_ns: int, name: bytes, of_weights: bool, stats: tuple[float, ...], /) -> None:
-    """Spoiled weights are put down to the latest update."""
+    """Statistics of weights, which are logged only if they hold NaN or Inf, get the latest update's time."""
 
 def note_model(name: bytes, family: bytes, parameters: int, trainable: int, layers: int, /) -> None: ...
-def note_setting(optimizer: int, group: int, key: bytes, value: object, /) -> None: ...
-def conclude_health() -> None:
-    """Call host.conclude_health(), and log the last loss."""
+def note_setting(optimizer: int, group: int, key: bytes, value: object, /) -> None:
+    """`value` is a number, a pair of numbers, a bool or bytes."""
 
-# Tensors. The answers have the fields of _tensors.Stats.
+# Tensors (binding/tensors.c). Statistics are tuples with the fields of _torch.tensor_stats.Stats.
+
 def measure(views: list[tuple[int, int, Any, Any, int]], threads: int, /) -> list[tuple[Any, ...]]:
-    """Each view is an address, a dtype's number, sizes, strides, and how many zeros are not stored."""
+    """Compute statistics of CPU tensors, each given as (address, dtype, sizes, strides, unstored zeros)."""
 
 def merge(address: int, rows: int, stored: int, unstored_zeros: int, /) -> tuple[Any, ...]:
-    """From the moments of a tensor's rows, as doubles; binding/tensors.c names the columns."""
+    """Compute a tensor's statistics from a table of its rows' moments. tensors.c names the columns."""
 
-def instances(objects: list[Any], type: type, /) -> list[Any]: ...
+def instances(objects: list[Any], type: type, /) -> list[Any]:
+    """Filter by type. Unlike isinstance(), this never runs an object's own code."""
 
-# The toolkit.
-def read_system(pause_ns: int, disk: bytes, /) -> str: ...
+# The toolkit (binding/toolkit.c).
+
+def read_system(pause_ns: int, disk: bytes, /) -> str:
+    """Measure the machine over a pause, and the free space at the path `disk`. Return JSON."""
+
 def resident_bytes() -> int: ...
 def word_size(bytes: int, /) -> str: ...
 def word_duration(ns: int, /) -> str: ...
 def safe_text(text: str, /) -> str:
-    """With control characters as escapes."""
+    """Replace control characters with escapes."""
 
 def advise_setup(**setup: Any) -> dict[str, Any]:
-    """The fields of hs_setup in; `suggested` and its `reasons`, `mended` and `remarks` out."""
+    """Advise on hyperparameters, given the fields of the struct in diagnose/hyperparameters.h.
+
+    The result has "suggested" values with their "reasons", and the user's own "mended", with "remarks".
+    """

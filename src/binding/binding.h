@@ -1,5 +1,9 @@
-/* binding.h: the CPython extension, hotstep._engine. Only this folder includes Python.h; _engine.pyi types
- * it. */
+/* binding.h: what every file of the CPython extension, hotstep._engine, shares. Only this folder includes
+ * Python.h, which must come before any system header. python/hotstep/_engine.pyi types and describes all that
+ * the extension exports.
+ *
+ * A module that exports something has a function hs_*_register, which module.c calls. It returns -1 with an
+ * exception set on failure. Everything here requires the GIL. */
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
@@ -8,34 +12,28 @@
 #include "base/error.h"
 #include "base/text.h"
 
-/* Raises the exception that stands for `err`, and returns NULL. */
+/* Each begins a function for Python: with METH_VARARGS, METH_O and METH_NOARGS. */
+#define HS_FUNCTION(name) static PyObject *name(PyObject *Py_UNUSED(module), PyObject *args)
+#define HS_FUNCTION_O(name, arg) static PyObject *name(PyObject *Py_UNUSED(module), PyObject *(arg))
+#define HS_FUNCTION_NOARGS(name) static PyObject *name(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
+
+/* Casts a function of any calling convention to the type that a PyMethodDef holds. */
+#define HS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+/* The PyMethodDef that exports a function under its name in C. */
+#define HS_ENTRY(name, convention) {#name, HS_METHOD(name), convention, NULL}
+
+/* Raises MemoryError, OSError or ValueError, according to `err`, and returns NULL. */
 PyObject *hs_py_raise(const hs_error *err);
 
-/* Frees the text. */
+/* Converts `text` to a str and frees it. Raises MemoryError if building the text had failed. */
 PyObject *hs_py_take_text(hs_text *text);
 
-/* NULL, with an exception, for any other object than the capsule. */
-struct hs_results *hs_py_results(PyObject *capsule);
-
-/* Each adds its functions and types to the module. -1 on failure. */
-int hs_py_add_results(PyObject *module);
-int hs_py_add_model(PyObject *module);
-int hs_py_add_recorder(PyObject *module);
-int hs_py_add_windows(PyObject *module);
-int hs_py_add_hook(PyObject *module);
-int hs_py_add_probe(void);
-int hs_py_add_clues(PyObject *module);
-int hs_py_add_garbage(PyObject *module);
-int hs_py_add_health(PyObject *module);
-int hs_py_add_tensors(PyObject *module);
-int hs_py_add_toolkit(PyObject *module);
-
-#define HS_FUNCTION(name) static PyObject *name(PyObject *Py_UNUSED(module), PyObject *args)
-#define HS_ENTRY(name, convention) {#name, name, convention, NULL}
-
-static inline PyObject *hs_none_unless(int status) {
-    return status < 0 ? NULL : Py_NewRef(Py_None);
+/* Returns -1 if an exception is set, else 0. */
+static inline int hs_py_error_status(void) {
+    return PyErr_Occurred() ? -1 : 0;
 }
 
-/* Lets a function of any calling convention into a PyMethodDef. */
-#define HS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+/* Converts a status to a function's result: NULL if it is negative, else None. */
+static inline PyObject *hs_py_none_or_error(int status) {
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}

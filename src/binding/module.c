@@ -1,54 +1,67 @@
+/* module.c: creates the module hotstep._engine, and exports the command line's entry point. */
 #include "binding/binding.h"
 
 #include "base/vec.h"
+#include "binding/classifier.h"
+#include "binding/queries.h"
+#include "binding/recorder/api.h"
+#include "binding/recorder/autograd_probe.h"
+#include "binding/recorder/constants.h"
+#include "binding/recorder/gc_timer.h"
+#include "binding/recorder/health.h"
+#include "binding/recorder/hook.h"
+#include "binding/recorder/records.h"
+#include "binding/recorder/session.h"
+#include "binding/recorder/windows.h"
+#include "binding/tensors.h"
+#include "binding/toolkit.h"
 #include "cli/cli.h"
 
-PyObject *hs_py_raise(const hs_error *err) {
-    if (err->code == HS_ERR_MEMORY)
-        return PyErr_NoMemory();
-    PyObject *message = PyUnicode_DecodeFSDefault(err->message);
-    if (!message)
-        return NULL;
-    /* OSError picks the subclass, such as FileNotFoundError, from the number. */
-    PyObject *value =
-        err->code == HS_ERR_IO ? Py_BuildValue("(iO)", err->os_error, message) : Py_NewRef(message);
-    if (value)
-        PyErr_SetObject(err->code == HS_ERR_IO ? PyExc_OSError : PyExc_ValueError, value);
-    Py_XDECREF(value);
-    Py_DECREF(message);
-    return NULL;
+/* Borrows the bytes in a tuple as C strings. Returns false with an exception set if one is not bytes. */
+static bool borrow_strings(PyObject *tuple, char **strings) {
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(tuple); i++) {
+        strings[i] = PyBytes_AsString(PyTuple_GET_ITEM(tuple, i));
+        if (!strings[i])
+            return false;
+    }
+    return true;
 }
 
-static PyObject *run_main(PyObject *module, PyObject *args) {
-    (void)module;
-    PyObject *words;
-    hs_home home;
-    if (!PyArg_ParseTuple(args, "O!yy", &PyTuple_Type, &words, &home.python, &home.package))
+HS_FUNCTION(run_main) {
+    PyObject *argv_tuple;
+    hs_home paths;
+    if (!PyArg_ParseTuple(args, "O!yy", &PyTuple_Type, &argv_tuple, &paths.python, &paths.package))
         return NULL;
-    int argc = (int)PyTuple_GET_SIZE(words);
+    int argc = (int)PyTuple_GET_SIZE(argv_tuple);
     char **argv = hs_new(char *, argc);
     if (!argv)
         return PyErr_NoMemory();
-    bool ok = true;
-    for (int i = 0; ok && i < argc; i++)
-        ok = (argv[i] = PyBytes_AsString(PyTuple_GET_ITEM(words, i)));
-    PyObject *status = ok ? PyLong_FromLong(hs_cli_main(argc, argv, home)) : NULL;
+    PyObject *exit_status = NULL;
+    if (borrow_strings(argv_tuple, argv))
+        exit_status = PyLong_FromLong(hs_cli_main(argc, argv, paths));
     free((void *)argv);
-    return status;
+    return exit_status;
 }
 
-static PyMethodDef functions[] = {{"main", run_main, METH_VARARGS, NULL}, {0}};
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "hotstep._engine", .m_size = -1,
-                                 .m_methods = functions};
+static int populate(PyObject *module) {
+    static int (*const registrations[])(PyObject *module) = {
+        hs_py_queries_register, hs_py_classifier_register,  hs_py_tensors_register, hs_py_toolkit_register,
+        hs_api_register,        hs_autograd_probe_register, hs_constants_register,  hs_gc_timer_register,
+        hs_health_register,     hs_hook_register,           hs_records_register,    hs_session_register,
+        hs_windows_register,
+    };
+    for (size_t i = 0; i < HS_COUNT(registrations); i++)
+        if (registrations[i](module) < 0)
+            return -1;
+    return PyModule_AddStringConstant(module, "VERSION", HS_VERSION);
+}
 
 PyMODINIT_FUNC PyInit__engine(void) {
+    static PyMethodDef functions[] = {{"main", run_main, METH_VARARGS, NULL}, {0}};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "hotstep._engine", .m_size = -1,
+                                     .m_methods = functions};
     PyObject *module = PyModule_Create(&definition);
-    if (module &&
-        (PyModule_AddStringConstant(module, "VERSION", HS_VERSION) < 0 || hs_py_add_results(module) < 0 ||
-         hs_py_add_model(module) < 0 || hs_py_add_recorder(module) < 0 || hs_py_add_windows(module) < 0 ||
-         hs_py_add_hook(module) < 0 || hs_py_add_probe() < 0 || hs_py_add_clues(module) < 0 ||
-         hs_py_add_garbage(module) < 0 || hs_py_add_health(module) < 0 || hs_py_add_tensors(module) < 0 ||
-         hs_py_add_toolkit(module) < 0))
+    if (module && populate(module) < 0)
         Py_CLEAR(module);
     return module;
 }

@@ -1,5 +1,4 @@
-/* The probes, and the advice on hyperparameters, for the classes in hotstep/_toolkit. */
-#include "binding/binding.h"
+#include "binding/toolkit.h"
 
 #include "base/units.h"
 #include "diagnose/hyperparameters.h"
@@ -24,8 +23,7 @@ HS_FUNCTION(read_system) {
     return hs_py_take_text(&out);
 }
 
-HS_FUNCTION(resident_bytes) {
-    (void)args;
+HS_FUNCTION_NOARGS(resident_bytes) {
     hs_process self = {0};
     hs_process_read(getpid(), &self);
     return PyLong_FromLongLong(self.rss_bytes);
@@ -33,13 +31,16 @@ HS_FUNCTION(resident_bytes) {
 
 HS_FUNCTION(word_size) {
     long long bytes;
-    return PyArg_ParseTuple(args, "L", &bytes) ? PyUnicode_FromString(bytes ? hs_size(bytes).text : "0 B")
-                                               : NULL;
+    if (!PyArg_ParseTuple(args, "L", &bytes))
+        return NULL;
+    return PyUnicode_FromString(bytes ? hs_size(bytes).text : "0 B");
 }
 
 HS_FUNCTION(word_duration) {
     long long ns;
-    return PyArg_ParseTuple(args, "L", &ns) ? PyUnicode_FromString(ns ? hs_duration(ns).text : "0 s") : NULL;
+    if (!PyArg_ParseTuple(args, "L", &ns))
+        return NULL;
+    return PyUnicode_FromString(ns ? hs_duration(ns).text : "0 s");
 }
 
 HS_FUNCTION(safe_text) {
@@ -51,38 +52,46 @@ HS_FUNCTION(safe_text) {
     return hs_py_take_text(&out);
 }
 
-static PyObject *advise_setup(PyObject *module, PyObject *args, PyObject *kwargs) {
-    (void)module;
-    static char *names[] = {"family",        "optimizer", "parameters", "fixed_bytes", "sample_bytes",
-                            "room_bytes",    "cores",     "samples",    "batch_size",  "epochs",
-                            "learning_rate", "on_gpu",    NULL};
-    hs_setup s = {.family = "", .optimizer = ""};
-    int on_gpu = 0;
-    _Static_assert(sizeof(long) == sizeof(int64_t), "the format below says long");
-    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "|$sslllllllldp", names, &s.family, &s.optimizer,
-                                     &s.parameters, &s.fixed_bytes, &s.sample_bytes, &s.room_bytes, &s.cores,
-                                     &s.samples, &s.chosen.batch_size, &s.chosen.epochs,
-                                     &s.chosen.learning_rate, &on_gpu))
-        return NULL;
-    s.on_gpu = on_gpu;
-    hs_hyper_advice a;
-    hs_advise_setup(&s, &a);
-    return Py_BuildValue("{s(ldlss)s(sssss)s(ldl)s[sss]}", "suggested", a.suggested.batch_size,
-                         a.suggested.learning_rate, a.suggested.epochs, a.optimizer, a.scheduler, "reasons",
-                         a.batch_reason.text, a.rate_reason.text, a.epochs_reason.text, a.optimizer_reason,
-                         a.scheduler_reason, "mended", a.mended.batch_size, a.mended.learning_rate,
-                         a.mended.epochs, "remarks", a.batch_remark.text, a.rate_remark.text,
-                         a.epochs_remark.text);
+/* Builds the result of advise_setup(). */
+static PyObject *build_advice(const hs_hyper_advice *a) {
+    PyObject *suggested = Py_BuildValue("(ldlss)", a->suggested.batch_size, a->suggested.learning_rate,
+                                        a->suggested.epochs, a->optimizer, a->scheduler);
+    PyObject *reasons = Py_BuildValue("(sssss)", a->batch_reason.text, a->rate_reason.text,
+                                      a->epochs_reason.text, a->optimizer_reason, a->scheduler_reason);
+    PyObject *corrected =
+        Py_BuildValue("(ldl)", a->mended.batch_size, a->mended.learning_rate, a->mended.epochs);
+    PyObject *remarks =
+        Py_BuildValue("[sss]", a->batch_remark.text, a->rate_remark.text, a->epochs_remark.text);
+    return Py_BuildValue("{sNsNsNsN}", "suggested", suggested, "reasons", reasons, "mended", corrected,
+                         "remarks", remarks);
 }
 
-int hs_py_add_toolkit(PyObject *module) {
+static PyObject *advise_setup(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs) {
+    static char *keywords[] = {"family",        "optimizer", "parameters", "fixed_bytes", "sample_bytes",
+                               "room_bytes",    "cores",     "samples",    "batch_size",  "epochs",
+                               "learning_rate", "on_gpu",    NULL};
+    hs_setup setup = {.family = "", .optimizer = ""};
+    int on_gpu = 0;
+    _Static_assert(sizeof(long) == sizeof(int64_t), "the format below parses int64_t fields as long");
+    if (!PyArg_ParseTupleAndKeywords(
+            args, kwargs, "|$sslllllllldp", keywords, &setup.family, &setup.optimizer, &setup.parameters,
+            &setup.fixed_bytes, &setup.sample_bytes, &setup.room_bytes, &setup.cores, &setup.samples,
+            &setup.chosen.batch_size, &setup.chosen.epochs, &setup.chosen.learning_rate, &on_gpu))
+        return NULL;
+    setup.on_gpu = on_gpu;
+    hs_hyper_advice advice;
+    hs_advise_setup(&setup, &advice);
+    return build_advice(&advice);
+}
+
+int hs_py_toolkit_register(PyObject *module) {
     static PyMethodDef functions[] = {
         HS_ENTRY(read_system, METH_VARARGS),
         HS_ENTRY(resident_bytes, METH_NOARGS),
         HS_ENTRY(word_size, METH_VARARGS),
         HS_ENTRY(safe_text, METH_VARARGS),
         HS_ENTRY(word_duration, METH_VARARGS),
-        {"advise_setup", HS_METHOD(advise_setup), METH_VARARGS | METH_KEYWORDS, NULL},
+        HS_ENTRY(advise_setup, METH_VARARGS | METH_KEYWORDS),
         {0},
     };
     return PyModule_AddFunctions(module, functions);

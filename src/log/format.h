@@ -1,37 +1,42 @@
 /* format.h: the event log on disk. docs/run-folder.md describes it for other readers.
  *
- * A log is a header followed by 32-byte little-endian records. Its writer stores each record's type last,
- * and the file is zero beyond the last one, so a killed process leaves whole records only.
- * Released numbers keep their meaning. Readers skip types and facts that they do not know, so adding one
- * needs no new version. Times are on the writer's monotonic clock. */
+ * A log is a header followed by 32-byte little-endian records. The writer stores each record's type last, and
+ * the file is zero beyond the last record, so a killed process leaves whole records only.
+ *
+ * Every number in this file is stored: add enumerators at the end, and never change a released one. Readers
+ * skip record types and metadata keys that they do not know, so adding one needs no new version. Times are on
+ * the writer's monotonic clock. */
 #pragma once
 
 #include "log/observations.h"
 
 #define HS_LOG_MAGIC "HOTSTEP\n"
 #define HS_LOG_SUFFIX ".hslog"
-#define HS_JOB_LOG "job" HS_LOG_SUFFIX       /* Written by `hotstep run` itself. */
-#define HS_SYSTEM_LOG "system" HS_LOG_SUFFIX /* Likewise. */
-#define HS_WORKER_SUFFIX ".hsworker"         /* The log of a DataLoader's worker, which is no rank. */
-/* Empty files, made by a Python that could not load the recorder, and by any that imports torch. */
-#define HS_FAILED_MARK "not-attached"
-#define HS_TORCH_MARK "torch-imported"
-/* An empty file, made by a process that has taken the last step that was asked of it. */
-#define HS_LAST_STEP_MARK "steps-reached"
-/* Asks a running job for a window. It is ignored by default, and no scheduler or trainer has a use for it. */
+#define HS_JOB_LOG "job" HS_LOG_SUFFIX       /* The launcher's log: how the job ended. */
+#define HS_SYSTEM_LOG "system" HS_LOG_SUFFIX /* The gauges that the launcher sampled. */
+#define HS_WORKER_SUFFIX ".hsworker"         /* The log of a DataLoader worker, which is not a rank. */
+
+/* Empty marker files in the run folder. */
+#define HS_FAILED_MARK "not-attached"     /* A Python process could not load the recorder. */
+#define HS_TORCH_MARK "torch-imported"    /* A process imported torch. */
+#define HS_LAST_STEP_MARK "steps-reached" /* A process took the last step that was asked of it. */
+
+/* Asks a running job for a window. SIGURG is ignored by default, and no scheduler or trainer uses it. */
 #define HS_WINDOW_SIGNAL SIGURG
+
 enum { HS_LOG_VERSION = 1 };
 
 typedef struct {
     char magic[8];
     uint32_t version, pid;
-    int64_t epoch_ns;    /* Add it to a time to get nanoseconds since 1970. */
-    uint32_t stopped_by; /* Set later, in place: the errno with which the log could not grow. */
+    int64_t epoch_ns;    /* Add this to a time in the log to get nanoseconds since 1970. */
+    uint32_t stopped_by; /* Set later, in place: the errno with which the log failed to grow. */
     uint32_t reserved;
 } hs_log_header;
 
+/* Each type's fields are described at its member of hs_record. */
 typedef enum {
-    HS_RECORD_END,
+    HS_RECORD_END, /* Not written: the zeros after the last record. */
     HS_RECORD_TEXT,
     HS_RECORD_FACT,
     HS_RECORD_SPAN,
@@ -42,11 +47,11 @@ typedef enum {
     HS_RECORD_LINES,
     HS_RECORD_MODULE,
     HS_RECORD_LOADER,
-    HS_RECORD_EPISODE,
+    HS_RECORD_EPISODE, /* Uses the member `span`. */
     HS_RECORD_LAGS,
     HS_RECORD_GAUGE,
     HS_RECORD_STALL,
-    HS_RECORD_WORKER,
+    HS_RECORD_WORKER, /* Has only `id`: the number of a loader whose worker was asked to trace its lines. */
     HS_RECORD_LOSS,
     HS_RECORD_LAYER,
     HS_RECORD_MODEL,
@@ -56,6 +61,7 @@ typedef enum {
     HS_RECORD_YARDSTICK,
 } hs_record_type;
 
+/* Metadata about the process or the job. The value is a number, unless it is said to be text. */
 typedef enum {
     HS_FACT_WARNING, /* Text. May repeat. */
     HS_FACT_RANK,
@@ -64,70 +70,73 @@ typedef enum {
     HS_FACT_TORCH_VERSION, /* Text. */
     HS_FACT_EXIT_STATUS,
     HS_FACT_SIGNAL,
-    HS_FACT_STARTED, /* When the process began. */
-    HS_FACT_ALIVE,   /* When it was last known to run. */
+    HS_FACT_STARTED, /* When the process started. */
+    HS_FACT_ALIVE,   /* When the process was last known to be running. */
     HS_FACT_WORLD_SIZE,
     HS_FACT_HOST, /* Text. */
     HS_FACT_OOM_KILLS,
-    HS_FACT_GPU,         /* NVML's index, and the name as text. May repeat. */
-    HS_FACT_HEALTH_COST, /* The nanoseconds that went on losses and gradients. */
-    HS_FACT_SHARED_RSS,  /* The part of its resident memory that is libraries and other files. */
+    HS_FACT_GPU,         /* NVML's index, and the GPU's name as text. May repeat. */
+    HS_FACT_HEALTH_COST, /* Nanoseconds spent reading losses and sampling gradients. */
+    HS_FACT_SHARED_RSS,  /* Resident bytes that are backed by libraries and other files. */
     HS_FACT_COUNT,
-} hs_fact;
+} hs_metadata_key;
 
-/* A gauge keeps its value until its next record. Counters only grow, and matter by how much. */
+/* A gauge keeps its value until its next record. A counter only grows, and readers use its differences. The
+ * unit is bytes unless another is named. */
 typedef enum {
-    HS_GAUGE_JOB_CPU,  /* Counts nanoseconds, over the job's processes. */
-    HS_GAUGE_JOB_RSS,  /* From here on, the unit is bytes unless another is named. */
-    HS_GAUGE_CPU_BUSY, /* This and the next count the kernel's ticks, over all cores. */
-    HS_GAUGE_CPU_TOTAL,
+    HS_GAUGE_JOB_CPU, /* Counter of nanoseconds, summed over the job's processes. */
+    HS_GAUGE_JOB_RSS,
+    HS_GAUGE_CPU_BUSY,  /* Counter of kernel ticks, summed over all cores. */
+    HS_GAUGE_CPU_TOTAL, /* Counter of kernel ticks, idle ones included. */
     HS_GAUGE_MEMORY,
     HS_GAUGE_AVAILABLE,
     HS_GAUGE_SWAP_USED,
-    HS_GAUGE_SWAPPED, /* This and the next four are counters. */
-    HS_GAUGE_DISK_READ,
-    HS_GAUGE_DISK_WRITTEN,
-    HS_GAUGE_RECEIVED,
-    HS_GAUGE_SENT,
-    HS_GAUGE_QUOTA,     /* The control group's, in thousandths of a core. */
-    HS_GAUGE_THROTTLED, /* Counts nanoseconds. */
-    HS_GAUGE_LIMIT,     /* The control group's. */
-    HS_GAUGE_LIMIT_USED,
+    HS_GAUGE_SWAPPED,      /* Counter. */
+    HS_GAUGE_DISK_READ,    /* Counter. */
+    HS_GAUGE_DISK_WRITTEN, /* Counter. */
+    HS_GAUGE_RECEIVED,     /* Counter, for the network. */
+    HS_GAUGE_SENT,         /* Counter, for the network. */
+    HS_GAUGE_QUOTA,        /* The cgroup's CPU quota, in thousandths of a core. */
+    HS_GAUGE_THROTTLED,    /* Counter of nanoseconds for which the cgroup was throttled. */
+    HS_GAUGE_LIMIT,        /* The cgroup's memory limit. */
+    HS_GAUGE_LIMIT_USED,   /* The memory that counts against that limit. */
     /* For each GPU, by NVML's index. */
     HS_GAUGE_GPU_LOAD, /* Percent. */
     HS_GAUGE_GPU_MEMORY,
     HS_GAUGE_GPU_USED,
-    HS_GAUGE_GPU_JOB, /* What the job's processes hold. */
+    HS_GAUGE_GPU_JOB, /* The memory that the job's processes hold. */
     HS_GAUGE_GPU_CELSIUS,
     HS_GAUGE_GPU_POWER,     /* Milliwatts. */
-    HS_GAUGE_GPU_THROTTLES, /* NVML's bits. */
-    /* torch's allocator at the end of each step, by CUDA's index. */
+    HS_GAUGE_GPU_THROTTLES, /* NVML's bit set of throttle reasons. */
+    /* torch's caching allocator at the end of each step, by CUDA's index. */
     HS_GAUGE_ALLOCATED,
     HS_GAUGE_RESERVED,
     HS_GAUGE_PEAK_ALLOCATED,
-    HS_GAUGE_RETRIES,  /* Counts the times that it emptied its cache and tried again. */
-    HS_GAUGE_REFUSALS, /* Counts the times that this did not help. */
+    HS_GAUGE_RETRIES,  /* Counter of allocations that were retried after emptying the cache. */
+    HS_GAUGE_REFUSALS, /* Counter of allocations that failed even then. */
     HS_GAUGE_KINDS,
 } hs_gauge_kind;
 
-/* Something that the training thread does inside a span or between two. It stays a part of that phase. */
+/* A stall event is an interval in which the training thread does something other than train. It may lie
+ * inside a span or between two, and its time stays a part of that phase. */
 typedef enum {
     HS_EPISODE_COMPILE,
     HS_EPISODE_CHECKPOINT,
-    HS_EPISODE_WAIT,             /* For a collective, and so for the other ranks. */
-    HS_EPISODE_PROFILER,         /* The script's own. Only this kind can overlap others. */
-    HS_EPISODE_COLLECTION,       /* Of garbage, when Python saw fit. Short ones are left out. */
-    HS_EPISODE_ASKED_COLLECTION, /* By gc.collect(). */
+    HS_EPISODE_WAIT,             /* A wait for a collective, and so for the other ranks. */
+    HS_EPISODE_PROFILER,         /* The script's own profiler runs. Only this kind can overlap others. */
+    HS_EPISODE_COLLECTION,       /* A garbage collection that Python started. Short ones are left out. */
+    HS_EPISODE_ASKED_COLLECTION, /* A call of gc.collect(). */
     HS_EPISODE_EMPTY_CACHE,
     HS_EPISODE_KINDS,
 } hs_episode_kind;
 
-/* What the training thread was doing. Spans never overlap: one that another interrupts is cut in pieces. */
+/* What the training thread was doing. Spans never overlap: a span that another interrupts is logged in
+ * pieces. */
 typedef enum {
-    HS_SPAN_FETCH,   /* The subject is a loader. */
-    HS_SPAN_FORWARD, /* The subject is a module, or HS_NONE for a compiled function. */
+    HS_SPAN_FETCH,   /* The object id is a loader's number. */
+    HS_SPAN_FORWARD, /* The object id is a module's number, or HS_NONE for a compiled function. */
     HS_SPAN_BACKWARD,
-    HS_SPAN_OPTIMIZER, /* The subject tells optimizers apart. */
+    HS_SPAN_OPTIMIZER, /* The object id tells optimizers apart. */
     HS_SPAN_ZERO_GRAD,
     HS_SPAN_MARK,     /* Has no length: hotstep.step(), or either end of a trace's ProfilerStep. */
     HS_SPAN_OVERHEAD, /* hotstep's own work, which no step is charged for. */
@@ -135,70 +144,86 @@ typedef enum {
 } hs_span_kind;
 
 enum {
-    HS_SPAN_PARTIAL = 1 << 0,   /* A later piece completes it. */
-    HS_SPAN_OPENING = 1 << 1,   /* A fetch that made a new iterator; a mark that begins a step. */
-    HS_SPAN_EVAL_MODE = 1 << 2, /* A forward pass of a module in eval mode. */
-    HS_SPAN_GRAPH = 1 << 3,     /* A forward pass whose output carries an autograd graph. */
-    HS_SPAN_UNWATCHED = 1 << 4, /* A forward pass whose output was not watched, so `used` says nothing. */
-    HS_SPAN_RAISED = 1 << 5,    /* For a fetch, that is how an epoch ends. */
-    HS_SPAN_INNER = 1
-        << 6, /* A forward pass that is one of several in a forward() that was called directly. */
-    HS_SPAN_RENEWED = 1 << 7, /* An optimizer was made since the latest update. */
+    /* A piece of a span that was interrupted; another piece stands for the whole call. */
+    HS_SPAN_PARTIAL = 1 << 0,
+    /* A fetch that created an iterator, or a mark that begins a step. */
+    HS_SPAN_OPENING = 1 << 1,
+    /* A forward pass of a module in eval mode. */
+    HS_SPAN_EVAL_MODE = 1 << 2,
+    /* A forward pass whose output carries an autograd graph. */
+    HS_SPAN_GRAPH = 1 << 3,
+    /* A forward pass whose output got no autograd probe, so the record's `used` says nothing. */
+    HS_SPAN_UNWATCHED = 1 << 4,
+    /* The call raised an exception. For a fetch, that is how an epoch ends. */
+    HS_SPAN_RAISED = 1 << 5,
+    /* One of several forward passes inside a forward() that the script called directly. */
+    HS_SPAN_INNER = 1 << 6,
+    /* An optimizer has been created since the latest update. */
+    HS_SPAN_RENEWED = 1 << 7,
 };
 
 typedef enum {
     HS_SCOPE_LINE,     /* A line of one of the user's functions. */
-    HS_SCOPE_MODULE,   /* A call of the module numbered `line`. */
-    HS_SCOPE_ACTIVITY, /* A span of the kind numbered `line`. */
+    HS_SCOPE_MODULE,   /* A call of a module; `line` holds the module's number. */
+    HS_SCOPE_ACTIVITY, /* A span; `line` holds its hs_span_kind. */
 } hs_scope_kind;
 
-/* What the source says about a range of lines. */
+/* What static analysis says about a range of source lines. */
 typedef enum {
-    HS_LINES_SOURCE,     /* `text` is the line itself. */
-    HS_LINES_FREE_LOOP,  /* A loop whose passes do not depend on each other. It has a `text` if it is inside a
-                            function such as map(). */
-    HS_LINES_MAKE_BATCH, /* The model's input comes from here. */
+    /* `text` is the line itself. */
+    HS_LINES_SOURCE,
+    /* A loop whose iterations do not depend on each other. `text` is not empty if the loop is a call such as
+     * map(). */
+    HS_LINES_FREE_LOOP,
+    /* The statements that create the model's input. */
+    HS_LINES_MAKE_BATCH,
+    /* The statements that only move or cast the model's input. */
     HS_LINES_PREPARE_BATCH,
-    HS_LINES_BESIDE_BATCH,   /* In a function that leads to the model, but no part of its input. */
-    HS_LINES_SET_BATCH_SIZE, /* Gives the batch size used at line `last`; `text` names the constant that it
-                                defines, if any. */
-    HS_LINES_FEEDS_BACK,     /* A model's call whose next input comes of its own output, as in generation or a
-                                rollout. */
-    HS_LINES_IGNORE,         /* A comment silences the rule that `text` names; all, if that is empty. */
-    HS_LINES_LISTING,        /* `text` is all of a function or a top-level statement in which a line ran. */
+    /* A function that leads to the model's call. Its lines with no other note do not feed the input. */
+    HS_LINES_BESIDE_BATCH,
+    /* Line `first` sets the batch size that line `last` uses. `text` names the constant, if there is one. */
+    HS_LINES_SET_BATCH_SIZE,
+    /* A model call whose next input derives from its own output, as in generation or a rollout. */
+    HS_LINES_FEEDS_BACK,
+    /* A comment suppresses the rule that `text` names, or every rule if `text` is empty. */
+    HS_LINES_IGNORE,
+    /* `text` is the whole of a function or top-level statement in which a line ran. */
+    HS_LINES_LISTING,
 } hs_lines_kind;
 
 enum {
-    HS_LOADER_STREAM = 1 << 0,     /* Of an IterableDataset, which every worker would read whole. */
+    HS_LOADER_STREAM = 1 << 0,     /* It reads an IterableDataset, which every worker would read whole. */
     HS_LOADER_RESTARTS = 1 << 1,   /* Its workers are not persistent. */
-    HS_LOADER_BY_LIBRARY = 1 << 2, /* Such as a trainer, in a call from the user's line. */
-    HS_LOADER_PINS = 1 << 3,
+    HS_LOADER_BY_LIBRARY = 1 << 2, /* A library such as a trainer created it, called from the user's line. */
+    HS_LOADER_PINS = 1 << 3,       /* pin_memory is on. */
 };
 
+/* The order matters: record/window_scheduler.h says which kinds count as which. */
 typedef enum {
-    HS_WINDOW_NONE,    /* Or unknown. */
-    HS_WINDOW_PRELUDE, /* The start of a profile() block, in case that is all there is to it. */
-    HS_WINDOW_SCOUT,   /* Lines alone, to learn whether a huge step can be cut short. */
-    HS_WINDOW_EXTRA,   /* For model calls that no window has seen yet, such as validation. */
-    HS_WINDOW_MAIN,    /* This and those after it all look at ordinary steps. */
-    HS_WINDOW_ASKED,   /* For, by a signal. */
-    HS_WINDOW_ADOPTED, /* The script's own profile, whose trace may go on after the window's end. */
+    HS_WINDOW_NONE,       /* No window, or one of unknown kind. */
+    HS_WINDOW_INITIAL,    /* The start of a profile() block, in case the block ends before the main window. */
+    HS_WINDOW_LINES_ONLY, /* Has no operators; finds out whether a huge step can be cut short. */
+    HS_WINDOW_CALL_SITE,  /* Covers a model call that no window has seen yet, such as validation. */
+    HS_WINDOW_MAIN,       /* This kind and those after it cover ordinary steps. */
+    HS_WINDOW_ON_SIGNAL,  /* Requested by HS_WINDOW_SIGNAL, or by the recorder when steps slow down. */
+    HS_WINDOW_ADOPTED,    /* The script's own profile, whose trace may go on after the window ends. */
 } hs_window_kind;
 
 enum {
-    HS_WINDOW_CUT = 1 << 0,      /* It ran out of events or time in the middle of a step. */
-    HS_WINDOW_NO_TRACE = 1 << 1, /* It has lines alone. */
+    HS_WINDOW_CUT = 1 << 0,      /* It reached its limit of events or time in the middle of a step. */
+    HS_WINDOW_NO_TRACE = 1 << 1, /* It has lines but no trace of operators. */
 };
 
 enum { HS_LAGS_IN_RECORD = 3 };
 
-enum { HS_LOSS_SCALED = 1 << 0 }; /* A scaler multiplied it afterwards, and skips a step that goes wrong. */
+/* A loss scaler multiplies the loss after it was read, and skips any update whose gradients overflow. */
+enum { HS_LOSS_SCALED = 1 << 0 };
 
 enum {
     HS_LAYER_NAN = 1 << 0,
     HS_LAYER_INFINITE = 1 << 1,
-    HS_LAYER_WEIGHTS = 1
-        << 2, /* Not of the gradient, but of weights that were found spoiled after an update. */
+    /* The statistics are not a gradient's, but those of weights found to hold NaN or Inf after an update. */
+    HS_LAYER_WEIGHTS = 1 << 2,
 };
 
 typedef enum {
@@ -209,69 +234,85 @@ typedef enum {
     HS_SETTING_KINDS
 } hs_setting_kind;
 
-/* Texts are numbered from 1 and scopes from 0, in the order of their records. Text 0 is empty. */
+/* Texts are numbered from 1 and scopes from 0, in the order of their records. Text 0 is the empty string.
+ * Fields that hold names, paths or source are text numbers. */
 typedef struct {
-    uint8_t type;
+    uint8_t type; /* An hs_record_type. The meaning of the next four fields depends on it. */
     uint8_t kind;
     uint8_t flags;
-    uint8_t used; /* Set later, in place: a backward pass reached this forward pass, or a better window
-                     replaced this one. */
-    uint32_t id;  /* The scope of a span, tally, segment or loader; the number of a window or module, or of a
-                     worker's loader; a gauge's device; an episode's scope plus 1; a clue's number. */
+    /* Set later, in place: a backward pass reached this forward span, or a better window replaced this
+     * window. */
+    uint8_t used;
+    uint32_t id;
     union {
+        /* The UTF-8 bytes fill the records that follow, padded with zeros. */
         struct {
-            uint32_t len; /* The UTF-8 bytes fill the next records, padded with zeros. */
+            uint32_t len;
         } text;
+        /* `kind` is an hs_metadata_key. */
         struct {
             int64_t number;
             uint32_t text;
         } fact;
+        /* For a span, `kind` is an hs_span_kind and `id` its scope. For a stall event, `kind` is an
+         * hs_episode_kind and `id` its scope plus 1. */
         struct {
             int64_t start_ns, dur_ns;
-            uint32_t subject, batch; /* A batch of 0 is unknown. */
-        } span;                      /* An episode too. */
-        /* At the end of a step. `id` counts the training thread's page faults so far. */
+            uint32_t subject; /* The object id; see hs_span_kind. */
+            uint32_t batch;   /* The batch size, or 0 if it is unknown. */
+        } span;
+        /* One run of the CPU microbenchmark, at the end of a step. `id` counts the training thread's minor
+         * page faults so far. */
         struct {
             int64_t time_ns, dur_ns;
-            int64_t kernel_ns; /* That thread's time in the kernel so far. */
+            int64_t kernel_ns; /* The training thread's system time so far. */
         } yardstick;
+        /* `kind` is an hs_scope_kind. */
         struct {
             uint32_t parent, file, function, first_line, line;
         } scope;
+        /* The totals of the scope `id` in the latest window. */
         struct {
-            int64_t self_ns; /* All are for the latest window. */
+            int64_t self_ns;
             uint32_t hits, calls;
-            uint32_t repeats; /* The hits that came from a jump back, as a loop's head gets them. */
+            uint32_t repeats; /* The hits that followed a backward jump, as at the head of a loop. */
         } tally;
+        /* The scope `id` ran until `end_ns`, from the end of the previous segment or the start of the latest
+         * window. */
         struct {
-            int64_t end_ns; /* It began where the one before it ended, or with the latest window. */
+            int64_t end_ns;
         } segment;
+        /* `kind` is an hs_window_kind and `id` the window's number. */
         struct {
             int64_t start_ns, end_ns;
             int64_t epoch_ns; /* As in the header, but read when the window opened. */
         } window;
+        /* `kind` is an hs_lines_kind. */
         struct {
             uint32_t file, first, last, text;
         } lines;
+        /* `id` is the module's number. */
         struct {
             uint32_t path, type;
         } module;
+        /* `id` is the scope that created the loader, or HS_NONE. */
         struct {
             uint32_t number, batch, workers;
         } loader;
-        /* How far the GPU was behind at `kind` moments, in signed microseconds from an arbitrary origin. The
-         * first lag is in `id`. */
+        /* How far the GPU ran behind the host at `kind` moments, in signed microseconds from an arbitrary
+         * origin. The delay at `first_ns` is in `id`. */
         struct {
             int64_t first_ns;
             struct {
-                uint32_t after_ns, lag_us;
+                uint32_t after_ns, lag_us; /* `after_ns` counts from `first_ns`. */
             } later[HS_LAGS_IN_RECORD - 1];
         } lags;
+        /* `kind` is an hs_gauge_kind and `id` the device. */
         struct {
             int64_t time_ns, value;
         } gauge;
-        /* Where the training thread was, after seconds in which no pass had ended. `kind` is the span that it
-         * was in and `flags` the episode, each plus 1; or 0. */
+        /* Where the training thread was, after seconds in which no pass had ended. `kind` is the open span's
+         * kind plus 1, and `flags` the open stall event's kind plus 1; 0 means that none was open. */
         struct {
             int64_t time_ns;
             uint32_t file, line, function, source;
@@ -280,33 +321,37 @@ typedef struct {
             int64_t time_ns;
             double value;
         } loss;
-        /* Of the finite values of one parameter's gradient; NaN is unknown. `id` is the text of its name, and
-         * `kind` its share of zeros in 255ths. */
+        /* Statistics of the finite values in one parameter's gradient; NaN means unknown. `id` is the text of
+         * the parameter's name, and `kind` the share of zeros in 255ths. */
         struct {
             int64_t time_ns;
             float norm, mean, deviation, largest;
         } layer;
+        /* `id` counts the model's layers. */
         struct {
             int64_t parameters, trainable;
             uint32_t name, family;
-        } model; /* `id` counts its layers. */
-        /* `id` numbers the optimizer, and a group of HS_NONE stands for the whole of it. */
+        } model;
+        /* One setting of the optimizer `id`. `kind` is an hs_setting_kind. */
         struct {
-            uint32_t group, key;
+            uint32_t group; /* The parameter group, or HS_NONE for the optimizer as a whole. */
+            uint32_t key;
             union {
                 double numbers[2];
                 uint32_t text;
             };
         } setting;
+        /* `kind` is an hs_clue_kind, and `id` is what observations.h calls `number`. */
         struct {
             uint32_t file, line, name, text;
             double value;
         } clue;
-        /* At the end of a step. `kind` is 1 for the memory of the job's GPU, and 0 for the heap. `id` is how
-         * many steps old the autograd graphs are that pile up, or 0 if none do. */
+        /* Memory in use at the end of a step: on the heap if `kind` is 0, on the job's GPU if it is 1. If
+         * autograd graphs pile up, `id` is their age in steps; otherwise it is 0. */
         struct {
             int64_t time_ns, bytes;
-            uint32_t ran_ms, queued_ms; /* The training thread so far: on a core, and waiting for one. */
+            uint32_t ran_ms,
+                queued_ms; /* The training thread's time so far on a core, and waiting for one. */
         } level;
         char payload[24];
     };

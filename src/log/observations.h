@@ -1,85 +1,88 @@
-/* observations.h: what the recorder finds out for the rules, from live objects and from the source. A clue
- * has a line, two texts, a number, a value and flags; each kind says what they stand for. Released numbers
- * keep their meaning. */
+/* observations.h: the kinds of observation, which are what the recorder finds out for the rules from live
+ * objects and from the source.
+ *
+ * An observation has a source line, two texts (`name` and `text`), a `number`, a `value` and flags. Each kind
+ * says what they mean. The enumerators are stored in logs: add new ones at the end, and export them to Python
+ * in binding/recorder/constants.c. */
 #pragma once
 
 #include "base/base.h"
 
-/* CLUE(kind) for each, so that Python gets the same numbers. */
-#define HS_CLUES(CLUE)                                                                                       \
-    /* A line that speaks of the topic `name`; _source/config_sites.py lists those. */                       \
-    CLUE(MENTION)                                                                                            \
-    /* A line that has to do with line `number` of the file `text`; `name` says how. */                      \
-    CLUE(RELATED)                                                                                            \
-    /* Where the model `name` was made, whose weights are on a device of the type `text`. */                 \
-    CLUE(MODEL)                                                                                              \
-    /* Where `number` modules of the class `name` were made; `text` is the first one's path. */              \
-    CLUE(MODULE)                                                                                             \
-    /* Where an optimizer of the class `name` was made, for `number` tensors. */                             \
-    CLUE(OPTIMIZER)                                                                                          \
-    /* Where backward is called, and where an optimizer of the class `name` steps. */                        \
-    CLUE(BACKWARD)                                                                                           \
-    CLUE(UPDATE)                                                                                             \
-    /* Who set torch's `number` threads; `value` ranks share the machine. */                                 \
-    CLUE(THREADS)                                                                                            \
-    /* Who turned anomaly detection on. Taking down `number` frames costs it `value` nanoseconds. */         \
-    CLUE(ANOMALY)                                                                                            \
-    /* torch sees `number` GPUs. The flags say how it is set up for them. */                                 \
-    CLUE(GPUS)                                                                                               \
-    /* Where torch.compile was called; `text` is "static" if it was told dynamic=False. */                   \
-    CLUE(COMPILER)                                                                                           \
-    /* The guard `text` made torch compile the function `name` again; the line is the one it stands for. */  \
-    CLUE(GUARD)                                                                                              \
-    /* At step `number`, the optimizer `name` used a gradient of `text` that it had used before; */          \
-    /* it did so in the share `value` of the updates that were audited. */                                   \
-    CLUE(STALE)                                                                                              \
-    /* `number` tensors, of `value` elements, that have had no gradient; `name` is the first, and `text` */  \
-    /* its module. A later clue of the kind replaces this one. */                                            \
-    CLUE(UNUSED)                                                                                             \
-    /* Likewise, of those that have gradients but no optimizer. */                                           \
-    CLUE(ORPHANS)                                                                                            \
-    /* At step `number` the variable `name` held `value` bytes of tensors, more than it ever had. */         \
-    CLUE(KEEPER)                                                                                             \
-    /* At step `number` the variable `name` held autograd graphs, made over `value` nodes. */                \
-    CLUE(GRAPH_KEEPER)                                                                                       \
-    /* As the loss of step `number` turned, the variable `name` was the first with NaN or Inf in it. */      \
-    CLUE(SPOILED)                                                                                            \
-    /* The process ended with an error, since it was refused the memory `text`. */                           \
-    CLUE(REFUSED)                                                                                            \
-    /* Where the training thread was as the process first held `value` bytes, which is near its limit. */    \
-    CLUE(FILLING)                                                                                            \
-    /* At step `number` the variable `name` held `value` bytes of Python's numbers and texts, and had grown. \
-     */                                                                                                      \
-    CLUE(VALUE_KEEPER)                                                                                       \
-    /* Where an optimizer of the class `name` was made, that left its `value` weights as they began. */      \
-    CLUE(IDLE_OPTIMIZER)                                                                                     \
-    /* Where a forward() makes a layer of the class `name` in every call. */                                 \
-    CLUE(REMADE)
+typedef enum {
+    /* The line configures something. `name` is one of the kinds listed in _source/config_sites.py. */
+    HS_CLUE_MENTION,
+    /* The line is related to line `number` of the file `text`, and `name` says how. */
+    HS_CLUE_RELATED,
+    /* The line created the model `name`, whose weights are on a device of the type `text`. */
+    HS_CLUE_MODEL,
+    /* The line created `number` modules of the class `name`. `text` is the path of the first. */
+    HS_CLUE_MODULE,
+    /* The line created an optimizer of the class `name`, for `number` tensors. */
+    HS_CLUE_OPTIMIZER,
+    /* The line calls backward(). */
+    HS_CLUE_BACKWARD,
+    /* The line steps an optimizer of the class `name`. */
+    HS_CLUE_UPDATE,
+    /* torch uses `number` threads, which the line set. `value` ranks share the machine. */
+    HS_CLUE_THREADS,
+    /* The line turned anomaly detection on. Capturing a stack of `number` frames takes `value` ns. */
+    HS_CLUE_ANOMALY,
+    /* torch sees `number` GPUs. The flags say how it is configured for them. */
+    HS_CLUE_GPUS,
+    /* The line called torch.compile. `text` is "static" if it passed dynamic=False. */
+    HS_CLUE_COMPILER,
+    /* The guard `text`, which comes from the line, made torch recompile the function `name`. */
+    HS_CLUE_GUARD,
+    /* At step `number`, the optimizer `name` applied a gradient of the parameter `text` that it had applied
+     * before. `value` is the share of the checked updates in which it did so. */
+    HS_CLUE_STALE,
+    /* `number` parameters, with `value` elements in all, have had no gradient. `name` is the first of them
+     * and `text` its module. A later observation of this kind replaces this one. */
+    HS_CLUE_UNUSED,
+    /* The same fields, for parameters that get gradients but are in no optimizer. */
+    HS_CLUE_ORPHANS,
+    /* At step `number`, the variable `name` retained `value` bytes of tensors, more than ever before. */
+    HS_CLUE_KEEPER,
+    /* At step `number`, the variable `name` retained autograd graphs that span `value` nodes. */
+    HS_CLUE_GRAPH_KEEPER,
+    /* When the loss of step `number` became NaN or Inf, `name` was the first variable to hold such a value.
+     */
+    HS_CLUE_SPOILED,
+    /* The process ended with an out-of-memory error. `text` is the size that it failed to allocate. */
+    HS_CLUE_REFUSED,
+    /* The training thread was at the line when the process first held `value` bytes, near its limit. */
+    HS_CLUE_FILLING,
+    /* At step `number`, the variable `name` had grown to `value` bytes of Python numbers and strings. */
+    HS_CLUE_VALUE_KEEPER,
+    /* The line created an optimizer of the class `name`, which has left its `value` weights unchanged. */
+    HS_CLUE_IDLE_OPTIMIZER,
+    /* The line, inside a forward(), creates a layer of the class `name` in every call. */
+    HS_CLUE_REMADE,
+    HS_CLUE_KINDS
+} hs_clue_kind;
 
-#define HS_CLUE_FLAGS(FLAG)                                                                   \
-    /* Of a keeper: something limits its length. */                                           \
-    FLAG(BOUNDED, 0)                                                                          \
-    /* Of a keeper, or a spoiled variable: its tensors carry graphs. */                       \
-    FLAG(WITH_GRAPH, 1)                                                                       \
-    /* Of a keeper: each tensor is a single number. */                                        \
-    FLAG(SCALARS, 2)                                                                          \
-    /* Of a keeper: larger tensors took the place of its earlier ones. */                     \
-    FLAG(REPLACED, 3)                                                                         \
-    /* Of parameters or an optimizer: a library made them. */                                 \
-    FLAG(BY_LIBRARY, 0)                                                                       \
-    /* Of parameters: a module made them, and keeps them where parameters() does not look. */ \
-    FLAG(UNREGISTERED, 1)                                                                     \
-    /* Of an idle optimizer: backward passes reach its weights. */                            \
-    FLAG(REACHED, 0)                                                                          \
-    /* Of a refusal. */                                                                       \
-    FLAG(ON_DEVICE, 0)                                                                        \
-    /* Of GPUs. */                                                                            \
-    FLAG(HIDDEN, 0)                                                                           \
-    FLAG(CPU_BUILD, 1)                                                                        \
-    FLAG(BLOCKING, 2)                                                                         \
-    FLAG(UNTUNED, 3)
+/* Flags. Those of different kinds share bits. */
+enum {
+    /* For the three kinds of retainer. */
+    HS_CLUE_BOUNDED = 1 << 0,    /* Something limits the container's length. */
+    HS_CLUE_WITH_GRAPH = 1 << 1, /* The tensors carry autograd graphs. Also for the first NaN or Inf. */
+    HS_CLUE_SCALARS = 1 << 2,    /* Each tensor is a single number. */
+    HS_CLUE_REPLACED = 1 << 3,   /* Larger tensors have replaced the earlier ones. */
 
-#define HS_CLUE_KIND(name) HS_CLUE_##name,
-#define HS_CLUE_FLAG(name, bit) HS_CLUE_##name = 1 << (bit),
-typedef enum { HS_CLUES(HS_CLUE_KIND) HS_CLUE_KINDS } hs_clue_kind;
-enum { HS_CLUE_FLAGS(HS_CLUE_FLAG) };
+    /* For parameters and optimizers. */
+    HS_CLUE_BY_LIBRARY = 1 << 0, /* A library created them. */
+    HS_CLUE_UNREGISTERED = 1
+        << 1, /* A module created them, but keeps them where parameters() does not look. */
+
+    /* For an idle optimizer. */
+    HS_CLUE_REACHED = 1 << 0, /* Backward passes do reach its weights. */
+
+    /* For an out-of-memory error. */
+    HS_CLUE_ON_DEVICE = 1 << 0, /* The GPU ran out of memory, not the host. */
+
+    /* For GPUs. */
+    HS_CLUE_HIDDEN = 1 << 0,    /* CUDA_VISIBLE_DEVICES hides them all. */
+    HS_CLUE_CPU_BUILD = 1 << 1, /* This torch was built without CUDA or HIP. */
+    HS_CLUE_BLOCKING = 1 << 2,  /* CUDA_LAUNCH_BLOCKING is 1. */
+    HS_CLUE_UNTUNED = 1 << 3,   /* cudnn.benchmark is off. */
+};

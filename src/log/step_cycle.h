@@ -1,27 +1,31 @@
-/* step_cycle.h: what makes a step. A step is one cycle of weight updates, so several optimizers share one,
- * and the next begins when any of them goes again. A new optimizer, as for the next fold or stage, begins one
- * too. The recorder and the analysis both count with this. */
+/* step_cycle.h: groups optimizer updates into steps. The recorder and the analysis both count with this, so
+ * that they agree.
+ *
+ * A step is one cycle of weight updates. Several optimizers share a cycle, and the next cycle begins when any
+ * of them updates again. Creating an optimizer, as for the next fold or stage, also begins a new cycle. */
 #pragma once
 
 #include "base/base.h"
 
+/* Zero-initialise it. */
 typedef struct {
-    uint32_t
-        optimizers[32]; /* Those that have updated in the present cycle. Any further ones just join it. */
+    /* The optimizers that have updated in this cycle. Any that do not fit join it without being listed. */
+    uint32_t optimizers[32];
     uint32_t len;
-    bool renewed; /* An optimizer was made since the latest update; the caller sets it. */
+    bool renewed; /* The caller sets this when an optimizer is created. The next update clears it. */
 } hs_cycle;
 
-static inline bool hs_cycle_would_begin(const hs_cycle *cycle, uint32_t optimizer) {
+/* Whether an update by `optimizer` would begin a new cycle. */
+static inline bool hs_step_cycle_would_begin(const hs_cycle *cycle, uint32_t optimizer) {
     for (uint32_t i = 0; i < cycle->len; i++)
         if (cycle->optimizers[i] == optimizer)
             return true;
     return cycle->len == 0 || cycle->renewed;
 }
 
-/* Notes an update. True if it is the first of a new cycle. */
+/* Adds an update by `optimizer`. Returns whether it began a new cycle. */
 static inline bool hs_cycle_update(hs_cycle *cycle, uint32_t optimizer) {
-    bool begins = hs_cycle_would_begin(cycle, optimizer);
+    bool begins = hs_step_cycle_would_begin(cycle, optimizer);
     cycle->renewed = false;
     if (begins)
         cycle->len = 0;

@@ -17,6 +17,7 @@ static void unmap(hs_log *log) {
     log->chunk = NULL;
 }
 
+/* Writes to a part of the file that may not be mapped. Keeps errno. */
 static void overwrite(hs_log *log, uint64_t offset, const void *bytes, size_t len) {
     int saved_errno = errno;
     if (pwrite(log->fd, bytes, len, (off_t)offset) != (ssize_t)len && !hs_log_failed(log))
@@ -24,7 +25,8 @@ static void overwrite(hs_log *log, uint64_t offset, const void *bytes, size_t le
     errno = saved_errno;
 }
 
-/* The disk blocks are claimed first: on a full disk, a store into an unbacked page would be a SIGBUS. */
+/* Allocates the disk blocks before mapping them: on a full disk, a store into an unbacked page would raise
+ * SIGBUS. Keeps errno, which belongs to the training script. */
 static void map_next_chunk(hs_log *log) {
     int saved_errno = errno;
     off_t offset = (off_t)(log->len * sizeof(hs_record));
@@ -32,8 +34,9 @@ static void map_next_chunk(hs_log *log) {
     do
         errno = posix_fallocate(log->fd, offset, CHUNK_BYTES);
     while (errno == EINTR);
-    void *chunk =
-        errno ? MAP_FAILED : mmap(NULL, CHUNK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, log->fd, offset);
+    void *chunk = MAP_FAILED;
+    if (errno == 0)
+        chunk = mmap(NULL, CHUNK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, log->fd, offset);
     if (chunk == MAP_FAILED) {
         hs_error_set_os(&log->err, "cannot write the log");
         overwrite(log, offsetof(hs_log_header, stopped_by), &log->err.os_error, sizeof(uint32_t));
@@ -49,16 +52,20 @@ uint64_t hs_log_append(hs_log *log, const hs_record *record) {
         map_next_chunk(log);
     if (hs_log_failed(log))
         return 0;
+    assert(log->chunk && log->len - log->chunk_first < CHUNK_RECORDS);
     hs_record *slot = &log->chunk[log->len - log->chunk_first];
+    /* The type goes last, so that a reader never sees half a record. */
     memcpy(&slot->kind, &record->kind, sizeof *record - 1);
     __atomic_store_n(&slot->type, record->type, __ATOMIC_RELEASE);
     return log->len++;
 }
 
+/* Appends raw bytes, padded with zeros to whole records. */
 static void append_bytes(hs_log *log, const void *bytes, size_t len) {
     for (size_t at = 0; at < len; at += sizeof(hs_record)) {
         hs_record record = {0};
-        memcpy(&record, (const char *)bytes + at, len - at < sizeof record ? len - at : sizeof record);
+        size_t piece_len = len - at < sizeof record ? len - at : sizeof record;
+        memcpy(&record, (const char *)bytes + at, piece_len);
         hs_log_append(log, &record);
     }
 }
@@ -83,22 +90,22 @@ hs_status hs_log_create(hs_log *log, const char *path, hs_error *err) {
 }
 
 uint32_t hs_log_text(hs_log *log, hs_slice text) {
-    size_t known = hs_strings_count(&log->texts);
+    size_t next_id = hs_strings_count(&log->texts);
     hs_str id = hs_intern(&log->texts, text);
     if (id == HS_NONE) {
         hs_log_out_of_memory(log);
         return 0;
     }
-    if (id == known) {
+    if (id == next_id) {
         hs_log_append(log, &(hs_record){.type = HS_RECORD_TEXT, .text = {(uint32_t)text.len}});
         append_bytes(log, text.at, text.len);
     }
     return id;
 }
 
-void hs_log_fact(hs_log *log, hs_fact fact, int64_t number, const char *text) {
+void hs_log_fact(hs_log *log, hs_metadata_key key, int64_t number, const char *text) {
     uint32_t text_id = hs_log_text(log, hs_slice_of(text));
-    hs_log_append(log, &(hs_record){.type = HS_RECORD_FACT, .kind = fact, .fact = {number, text_id}});
+    hs_log_append(log, &(hs_record){.type = HS_RECORD_FACT, .kind = key, .fact = {number, text_id}});
 }
 
 void hs_log_gauge(hs_log *log, hs_gauge_kind kind, uint32_t device, int64_t time_ns, int64_t value) {
@@ -114,17 +121,19 @@ void hs_log_gauge(hs_log *log, hs_gauge_kind kind, uint32_t device, int64_t time
 }
 
 void hs_log_process(hs_log *log) {
-    char host[128] = "";
-    hs_process self;
-    gethostname(host, sizeof host - 1);
-    hs_log_fact(log, HS_FACT_HOST, 0, host);
+    char hostname[128] = "";
+    gethostname(hostname, sizeof hostname - 1);
+    hs_log_fact(log, HS_FACT_HOST, 0, hostname);
     hs_log_fact(log, HS_FACT_CORES, hs_usable_cores(), "");
-    hs_log_fact(log, HS_FACT_STARTED, hs_process_read(getpid(), &self) ? self.started_ns : hs_now_ns(), "");
+    hs_process self;
+    int64_t started_ns = hs_process_read(getpid(), &self) ? self.started_ns : hs_now_ns();
+    hs_log_fact(log, HS_FACT_STARTED, started_ns, "");
 }
 
 void hs_log_mark_used(hs_log *log, uint64_t index) {
     if (hs_log_failed(log) || index == 0)
         return;
+    assert(index < log->len);
     if (index >= log->chunk_first)
         log->chunk[index - log->chunk_first].used = 1;
     else

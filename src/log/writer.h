@@ -1,7 +1,7 @@
-/* writer.h: appends records to a memory-mapped file. What is appended survives the death of the process.
- * Memory stays flat: only the newest chunk is mapped. One thread at a time.
+/* writer.h: appends records to a memory-mapped log file. What has been appended survives the death of the
+ * process. Only the newest chunk is mapped, so memory use stays flat. One thread at a time.
  *
- * The first failure is kept in `err` and turns every later call into a no-op. */
+ * The first failure is kept in `err`, and nothing is written after it. */
 #pragma once
 
 #include "base/error.h"
@@ -11,31 +11,35 @@
 
 typedef struct {
     int fd;
-    hs_record *chunk;
-    uint64_t chunk_first; /* The index of the chunk's first record; the header is record 0. */
-    uint64_t len;
+    hs_record *chunk;     /* The mapped part of the file. */
+    uint64_t chunk_first; /* The index of the chunk's first record. The header is record 0. */
+    uint64_t len;         /* Records written, including the header. */
     hs_strings texts;
-    hs_map gauge_index;
-    HS_VEC(uint64_t) gauges; /* The latest value of each, plus 1. */
+    hs_map gauge_index;      /* From a gauge's kind and device to its index in `gauges`. */
+    HS_VEC(uint64_t) gauges; /* Each gauge's latest value plus 1, or 0 before its first. */
     hs_error err;
 } hs_log;
 
-/* Refuses a file that exists. On failure there is nothing to close. */
+/* Creates the file and writes its header. Fails if the file exists. After a failure there is nothing to
+ * close. */
 hs_status hs_log_create(hs_log *log, const char *path, hs_error *err);
-/* Returns the record's index. */
+/* Appends a record and returns its index, or 0 if the log has failed. */
 uint64_t hs_log_append(hs_log *log, const hs_record *record);
-/* The id of `text`, which is written the first time that it is seen. */
+/* Returns the number of `text`, and writes the text to the log if it is new. */
 uint32_t hs_log_text(hs_log *log, hs_slice text);
-void hs_log_fact(hs_log *log, hs_fact fact, int64_t number, const char *text);
-/* Leaves out a value that is unknown, or the same as before. */
+/* Appends a metadata record. Pass "" if the key has no text. */
+void hs_log_fact(hs_log *log, hs_metadata_key key, int64_t number, const char *text);
+/* Appends a gauge's value, unless it is negative (unknown) or has not changed. */
 void hs_log_gauge(hs_log *log, hs_gauge_kind kind, uint32_t device, int64_t time_ns, int64_t value);
-/* Logs the host, the usable cores and when this process began. */
+/* Appends the hostname, the number of usable cores and this process's start time. */
 void hs_log_process(hs_log *log);
+/* Sets `used` in the record at `index`. Does nothing for index 0. */
 void hs_log_mark_used(hs_log *log, uint64_t index);
+/* Makes the log fail with an out-of-memory error, unless it has failed already. */
 void hs_log_out_of_memory(hs_log *log);
-/* Trims the file to its records, then frees the log. */
+/* Trims the file to its records, and frees the log. */
 void hs_log_close(hs_log *log);
-/* Frees the log and leaves the file alone, as a forked child must. */
+/* Frees the log without touching the file, as a forked child must. */
 void hs_log_abandon(hs_log *log);
 
 static inline bool hs_log_failed(const hs_log *log) {

@@ -1,12 +1,19 @@
-/* The names and numbers are those of cuda.h. Every function returns 0 for success. */
 #include "record/cuda_timer.h"
 
 #include <dlfcn.h>
 #include <math.h>
 
-enum { CAPTURE_MODE_RELAXED = 2, NOT_READY = 600 };
+enum { MAX_MARKS = 1024 };
+/* From cuda.h. */
+enum { CUDA_SUCCESS = 0, CUDA_ERROR_NOT_READY = 600, CU_STREAM_CAPTURE_MODE_RELAXED = 2 };
+
+typedef struct {
+    void *event; /* Created on first use, and then reused. */
+    int64_t host_ns;
+} mark;
 
 struct hs_cuda {
+    /* The driver's functions. Each returns a CUresult. */
     int (*retain_context)(void **context, int device);
     int (*release_context)(int device);
     int (*push_context)(void *context);
@@ -20,11 +27,8 @@ struct hs_cuda {
 
     void *library, *context;
     int device;
-    /* A ring. The oldest mark is the one that the next is measured from. */
-    struct {
-        void *event;
-        int64_t host_ns;
-    } marks[HS_MARKS_IN_FLIGHT];
+    /* A ring buffer. The oldest mark has been logged, and stays so that the next can be measured from it. */
+    mark marks[MAX_MARKS];
     size_t oldest, len;
 };
 
@@ -37,94 +41,124 @@ static bool find_functions(struct hs_cuda *c) {
            FIND(exchange_capture_mode, "cuThreadExchangeStreamCaptureMode") &&
            FIND(create_event, "cuEventCreate") && FIND(destroy_event, "cuEventDestroy_v2") &&
            FIND(record_event, "cuEventRecord") && FIND(elapsed_ms, "cuEventElapsedTime");
+#undef FIND
 }
 
-bool hs_device_clock_open(hs_device_clock *clock, int device, hs_log *log) {
+bool hs_cuda_timer_open(hs_cuda_timer *timer, int device, hs_log *log) {
+    assert(!timer->cuda);
     struct hs_cuda *c = calloc(1, sizeof *c);
-    if (c && (c->library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD)) && find_functions(c) &&
-        c->retain_context(&c->context, c->device = device) == 0) {
-        *clock = (hs_device_clock){.cuda = c, .log = log, .pending = {.type = HS_RECORD_LAGS}};
+    if (!c)
+        return false;
+    c->device = device;
+    c->library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    if (c->library && find_functions(c) && c->retain_context(&c->context, device) == CUDA_SUCCESS) {
+        *timer = (hs_cuda_timer){.cuda = c, .log = log, .pending = {.type = HS_RECORD_LAGS}};
         return true;
     }
-    if (c && c->library)
+    if (c->library)
         dlclose(c->library);
     free(c);
     return false;
 }
 
-static void flush(hs_device_clock *clock) {
-    if (clock->pending.kind)
-        hs_log_append(clock->log, &clock->pending);
-    clock->pending = (hs_record){.type = HS_RECORD_LAGS};
+static void pop_context(struct hs_cuda *c) {
+    void *popped = NULL;
+    c->pop_context(&popped);
 }
 
-static void log_lag(hs_device_clock *clock, int64_t host_ns) {
-    hs_record *record = &clock->pending;
+static void flush_pending(hs_cuda_timer *timer) {
+    if (timer->pending.kind)
+        hs_log_append(timer->log, &timer->pending);
+    timer->pending = (hs_record){.type = HS_RECORD_LAGS};
+}
+
+/* Adds the present delay to the pending record, after flushing that if the delay does not fit. */
+static void log_delay(hs_cuda_timer *timer, int64_t host_ns) {
+    hs_record *record = &timer->pending;
     if (record->kind == HS_LAGS_IN_RECORD || host_ns - record->lags.first_ns > UINT32_MAX)
-        flush(clock);
-    uint32_t lag_us = (uint32_t)(int32_t)(clock->lag_ns / HS_US);
-    if (record->kind++) {
-        record->lags.later[record->kind - 2].after_ns = (uint32_t)(host_ns - record->lags.first_ns);
-        record->lags.later[record->kind - 2].lag_us = lag_us;
-    } else {
+        flush_pending(timer);
+    uint32_t delay_us = (uint32_t)(int32_t)(timer->delay_ns / HS_US);
+    if (record->kind == 0) {
         record->lags.first_ns = host_ns;
-        record->id = lag_us;
+        record->id = delay_us;
+    } else {
+        record->lags.later[record->kind - 1].after_ns = (uint32_t)(host_ns - record->lags.first_ns);
+        record->lags.later[record->kind - 1].lag_us = delay_us;
     }
+    record->kind++;
 }
 
-void hs_device_clock_poll(hs_device_clock *clock) {
-    struct hs_cuda *c = clock->cuda;
-    if (!c || c->push_context(c->context) != 0)
-        return;
-    /* Otherwise, asking about an event would spoil a graph that another stream is capturing. */
-    int mode = CAPTURE_MODE_RELAXED;
-    bool relaxed = c->exchange_capture_mode(&mode) == 0;
-    for (; relaxed && c->len > 1; c->len--) {
-        size_t from = c->oldest, to = (from + 1) % HS_MARKS_IN_FLIGHT;
-        float ms = 0;
-        int status = c->elapsed_ms(&ms, c->marks[from].event, c->marks[to].event);
-        if (status == NOT_READY)
-            break;
-        if (status == 0) {
-            clock->lag_ns +=
-                llround((double)ms * (double)HS_MS) - (c->marks[to].host_ns - c->marks[from].host_ns);
-            log_lag(clock, c->marks[to].host_ns);
+/* Between two marks, the delay grows by the time that passed on the GPU less the time that passed on the
+ * host.
+ */
+static void log_passed_marks(hs_cuda_timer *timer) {
+    struct hs_cuda *c = timer->cuda;
+    while (c->len > 1) {
+        size_t next = (c->oldest + 1) % MAX_MARKS;
+        const mark *from = &c->marks[c->oldest], *to = &c->marks[next];
+        float gpu_ms = 0;
+        int status = c->elapsed_ms(&gpu_ms, from->event, to->event);
+        if (status == CUDA_ERROR_NOT_READY)
+            return;
+        if (status == CUDA_SUCCESS) {
+            timer->delay_ns += llround((double)gpu_ms * (double)HS_MS) - (to->host_ns - from->host_ns);
+            log_delay(timer, to->host_ns);
         }
-        c->oldest = to;
+        c->oldest = next;
+        c->len--;
     }
-    if (relaxed)
-        c->exchange_capture_mode(&mode);
-    c->pop_context(&(void *){NULL});
 }
 
-void hs_device_clock_mark(hs_device_clock *clock, int64_t host_ns) {
-    struct hs_cuda *c = clock->cuda;
-    if (c && c->len >= HS_MARKS_IN_FLIGHT / 2) /* Evaluation ends no step, so nobody else may poll. */
-        hs_device_clock_poll(clock);
-    if (!c || c->len == HS_MARKS_IN_FLIGHT || c->push_context(c->context) != 0)
+void hs_cuda_timer_poll(hs_cuda_timer *timer) {
+    struct hs_cuda *c = timer->cuda;
+    if (!c || c->push_context(c->context) != CUDA_SUCCESS)
         return;
-    size_t next = (c->oldest + c->len) % HS_MARKS_IN_FLIGHT;
+    /* In any other mode, querying an event would invalidate a graph that another stream is capturing. */
+    int mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    if (c->exchange_capture_mode(&mode) == CUDA_SUCCESS) {
+        log_passed_marks(timer);
+        c->exchange_capture_mode(&mode);
+    }
+    pop_context(c);
+}
+
+/* Records the mark's event on the stream, unless the stream is being captured. Returns whether it did. */
+static bool record_mark(struct hs_cuda *c, mark *m, void *stream) {
     int capturing = 0;
-    if (c->is_capturing(clock->stream, &capturing) == 0 && !capturing &&
-        (c->marks[next].event || c->create_event(&c->marks[next].event, 0) == 0) &&
-        c->record_event(c->marks[next].event, clock->stream) == 0) {
-        c->marks[next].host_ns = host_ns;
+    if (c->is_capturing(stream, &capturing) != CUDA_SUCCESS || capturing)
+        return false;
+    if (!m->event && c->create_event(&m->event, 0) != CUDA_SUCCESS)
+        return false;
+    return c->record_event(m->event, stream) == CUDA_SUCCESS;
+}
+
+void hs_cuda_timer_mark(hs_cuda_timer *timer, int64_t host_ns) {
+    struct hs_cuda *c = timer->cuda;
+    if (!c)
+        return;
+    if (c->len >= MAX_MARKS / 2) /* The caller polls at the end of a step, but evaluation ends none. */
+        hs_cuda_timer_poll(timer);
+    if (c->len == MAX_MARKS || c->push_context(c->context) != CUDA_SUCCESS)
+        return;
+    mark *next = &c->marks[(c->oldest + c->len) % MAX_MARKS];
+    if (record_mark(c, next, timer->stream)) {
+        next->host_ns = host_ns;
         c->len++;
     }
-    c->pop_context(&(void *){NULL});
+    pop_context(c);
 }
 
-void hs_device_clock_close(hs_device_clock *clock, bool owns_events) {
-    struct hs_cuda *c = clock->cuda;
+void hs_cuda_timer_close(hs_cuda_timer *timer, bool owns_events) {
+    struct hs_cuda *c = timer->cuda;
     if (c && owns_events) {
-        hs_device_clock_poll(clock);
-        flush(clock);
-        for (size_t i = 0; i < HS_MARKS_IN_FLIGHT; i++)
+        hs_cuda_timer_poll(timer);
+        flush_pending(timer);
+        for (size_t i = 0; i < MAX_MARKS; i++)
             if (c->marks[i].event)
                 c->destroy_event(c->marks[i].event);
         c->release_context(c->device);
         dlclose(c->library);
     }
     free(c);
-    *clock = (hs_device_clock){0};
+    *timer = (hs_cuda_timer){0};
 }

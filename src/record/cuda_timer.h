@@ -1,26 +1,29 @@
-/* cuda_timer.h: how far a GPU's stream runs behind the host. Each mark puts a CUDA event on the stream, and
- * a later poll logs the lag of those that the GPU has passed. Nothing here ever waits for the GPU.
+/* cuda_timer.h: measures the GPU's queue delay, which is how far a stream runs behind the host. Each mark
+ * puts a CUDA event on the stream, and a later poll logs the delay at the events that the GPU has passed.
+ * Nothing here ever waits for the GPU.
  *
- * It calls the driver's library, which torch has loaded already; so it works with any build of torch for
- * CUDA, and its errors are not torch's. Zero-initialise it: a clock that is not open does nothing. */
+ * It calls the driver library that torch has loaded already. So it works with any CUDA build of torch, and
+ * its errors do not become torch's. Zero-initialise it: a timer that is not open does nothing. */
 #pragma once
 
 #include "log/writer.h"
 
-enum { HS_MARKS_IN_FLIGHT = 1024 };
-
 typedef struct {
-    struct hs_cuda *cuda; /* NULL unless it is open. */
-    void *stream;         /* The caller's to set. NULL is the default stream. */
+    struct hs_cuda *cuda; /* NULL unless the timer is open. */
+    void *stream;         /* The caller sets this. NULL is the default stream. */
     hs_log *log;
-    int64_t lag_ns;
-    hs_record pending; /* Its `kind` counts the lags in it. */
-} hs_device_clock;
+    int64_t delay_ns;  /* At the latest mark that was polled, relative to the first mark. */
+    hs_record pending; /* Delays that are not in the log yet. Its `kind` counts them. */
+} hs_cuda_timer;
 
-/* False if the driver cannot be used. `device` is CUDA's index, and torch must be using that device. */
-bool hs_device_clock_open(hs_device_clock *clock, int device, hs_log *log);
-/* Is skipped while the stream is being captured into a graph, or when the GPU is too many marks behind. */
-void hs_device_clock_mark(hs_device_clock *clock, int64_t host_ns);
-void hs_device_clock_poll(hs_device_clock *clock);
-/* A forked child must not touch the driver, and passes `owns_events` false. */
-void hs_device_clock_close(hs_device_clock *clock, bool owns_events);
+/* Opens the timer on the device with this CUDA index, which torch must be using. Returns false if the driver
+ * cannot be used. */
+bool hs_cuda_timer_open(hs_cuda_timer *timer, int device, hs_log *log);
+/* Puts an event on the stream, for the host's time `host_ns`. Does nothing while the stream is being captured
+ * into a graph, or while the GPU is too many marks behind. */
+void hs_cuda_timer_mark(hs_cuda_timer *timer, int64_t host_ns);
+/* Logs the delay at each mark that the GPU has passed. */
+void hs_cuda_timer_poll(hs_cuda_timer *timer);
+/* Polls a last time and frees the events. A forked child must not touch the driver, and passes `owns_events`
+ * false. */
+void hs_cuda_timer_close(hs_cuda_timer *timer, bool owns_events);

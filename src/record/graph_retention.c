@@ -1,53 +1,68 @@
 #include "record/graph_retention.h"
 
-/* A probe costs microseconds. The spacing is prime, so that it also meets a script's "every 100th step". */
-enum { CLOSELY_WATCHED_STEPS = 500, SPACING = 13, MOST_IN_STEP = 4 };
-/* A loop's variables hold a graph until the next step overwrites them. */
-enum { OVERDUE_STEPS = 2, RECENT_STEPS = 16 };
+/* A probe costs microseconds, so after the first steps only one step in PROBE_INTERVAL gets any. The interval
+ * is prime, so that the probed steps also include some of a script's "every 100th step". */
+enum { ALWAYS_PROBED_STEPS = 500, PROBE_INTERVAL = 13, MAX_PROBES_PER_STEP = 4 };
+/* A loop's variables hold a graph until the next step overwrites them, so a younger graph is not retained. */
+enum { MIN_RETAINED_AGE = 2, RECENT_AGE = 16 };
 /* A few old graphs are harmless: a check of shapes, or the last batch of validation. */
-enum { HARMLESS = 2, LEAST_PILE = 6 };
+enum { HARMLESS_GENERATIONS = 2, MIN_RETAINED_GENERATIONS = 6 };
 
-bool hs_graphs_want(const hs_graphs *g, int64_t step) {
-    return (step <= CLOSELY_WATCHED_STEPS || step % SPACING == 0 || g->suspicious) &&
-           (step != g->latest_step || g->joined < MOST_IN_STEP);
+bool hs_graph_retention_wants_probe(const hs_graph_retention *g, int64_t step) {
+    bool is_probed = step <= ALWAYS_PROBED_STEPS || step % PROBE_INTERVAL == 0 || g->recently_retained;
+    return is_probed && (step != g->latest_step || g->latest_probes < MAX_PROBES_PER_STEP);
 }
 
-uint32_t hs_graphs_join(hs_graphs *g, int64_t step) {
+static uint32_t find_free_generation(const hs_graph_retention *g) {
+    for (uint32_t i = 0; i < HS_COUNT(g->generations); i++)
+        if (!g->generations[i].live_probes)
+            return i;
+    return HS_NONE;
+}
+
+uint32_t hs_graph_retention_add_probe(hs_graph_retention *g, int64_t step) {
+    assert(step >= 1);
     if (step != g->latest_step) {
         g->latest_step = step;
-        g->joined = 0;
-        g->latest = HS_NONE;
-        for (uint32_t i = 0; i < HS_COUNT(g->cohorts) && g->latest == HS_NONE; i++)
-            g->latest = g->cohorts[i].probes ? HS_NONE : i;
+        g->latest_probes = 0;
+        g->latest_generation = find_free_generation(g);
     }
-    g->joined++;
-    if (g->latest != HS_NONE) {
-        g->cohorts[g->latest].step = step;
-        g->cohorts[g->latest].probes++;
+    g->latest_probes++;
+    if (g->latest_generation != HS_NONE) {
+        g->generations[g->latest_generation].step = step;
+        g->generations[g->latest_generation].live_probes++;
     }
-    return g->latest;
+    return g->latest_generation;
 }
 
-void hs_graphs_leave(hs_graphs *g, uint32_t cohort) {
-    if (cohort != HS_NONE)
-        g->cohorts[cohort].probes--;
+void hs_graph_retention_remove_probe(hs_graph_retention *g, uint32_t generation) {
+    if (generation == HS_NONE)
+        return;
+    assert(generation < HS_COUNT(g->generations) && g->generations[generation].live_probes > 0);
+    g->generations[generation].live_probes--;
 }
 
-int64_t hs_graphs_end_step(hs_graphs *g, int64_t step) {
-    int64_t oldest[HARMLESS + 1] = {0};
-    int overdue = 0;
-    g->suspicious = false;
-    for (size_t i = 0; i < HS_COUNT(g->cohorts); i++) {
-        int64_t age = step - g->cohorts[i].step;
-        if (!g->cohorts[i].probes || age < OVERDUE_STEPS)
+/* Inserts `value` into an array in descending order. The smallest value drops out. */
+static void insert_descending(int64_t *values, size_t len, int64_t value) {
+    for (size_t i = 0; i < len; i++) {
+        int64_t smaller = hs_min(value, values[i]);
+        values[i] = hs_max(value, values[i]);
+        value = smaller;
+    }
+}
+
+int64_t hs_graph_retention_end_step(hs_graph_retention *g, int64_t step) {
+    int64_t highest_ages[HARMLESS_GENERATIONS + 1] = {0};
+    int retained = 0;
+    g->recently_retained = false;
+    for (size_t i = 0; i < HS_COUNT(g->generations); i++) {
+        int64_t age = step - g->generations[i].step;
+        if (!g->generations[i].live_probes || age < MIN_RETAINED_AGE)
             continue;
-        overdue++;
-        g->suspicious |= age < RECENT_STEPS;
-        for (size_t rank = 0; rank < HS_COUNT(oldest); rank++) {
-            int64_t younger = hs_min(age, oldest[rank]);
-            oldest[rank] = hs_max(age, oldest[rank]);
-            age = younger;
-        }
+        retained++;
+        if (age < RECENT_AGE)
+            g->recently_retained = true;
+        insert_descending(highest_ages, HS_COUNT(highest_ages), age);
     }
-    return overdue >= LEAST_PILE ? oldest[HARMLESS] : 0;
+    return retained >= MIN_RETAINED_GENERATIONS ? highest_ages[HARMLESS_GENERATIONS] : 0;
 }

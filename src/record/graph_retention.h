@@ -1,5 +1,6 @@
-/* graph_retention.h: counts the autograd graphs that outlive their step. The caller ties a probe to the life
- * of a graph; the probes of one step are a cohort. Steps count from 1. */
+/* graph_retention.h: detects autograd graphs that outlive their step. The caller attaches probes to graphs,
+ * and reports when each probe is created and freed. The probes of one step form a generation. Steps count
+ * from 1. */
 #pragma once
 
 #include "base/base.h"
@@ -8,18 +9,20 @@
 typedef struct {
     struct {
         int64_t step;
-        uint32_t probes; /* 0 if the cohort is free. */
-    } cohorts[32];
-    int64_t latest_step; /* That has had a probe. */
-    uint32_t latest;     /* Its cohort, or HS_NONE if none was free. */
-    uint32_t joined;     /* In that step. */
-    bool suspicious;     /* A recent graph is overdue. */
-} hs_graphs;
+        uint32_t live_probes; /* 0 if the slot is free. */
+    } generations[32];
+    int64_t latest_step;        /* The latest step that got a probe. */
+    uint32_t latest_generation; /* That step's slot, or HS_NONE if none was free. */
+    uint32_t latest_probes;     /* How many probes that step got. */
+    bool recently_retained;     /* A recent step's graph is still alive, so every step gets probes. */
+} hs_graph_retention;
 
-/* Whether a graph of this step should get a probe, even if nothing else calls for one. */
-bool hs_graphs_want(const hs_graphs *g, int64_t step);
-/* Returns the new probe's cohort, or HS_NONE; give that to hs_graphs_leave when the probe dies. */
-uint32_t hs_graphs_join(hs_graphs *g, int64_t step);
-void hs_graphs_leave(hs_graphs *g, uint32_t cohort);
-/* If the graphs of many steps are alive as this one ends, how many steps old they get. Else 0. */
-int64_t hs_graphs_end_step(hs_graphs *g, int64_t step);
+/* Whether a graph of this step should get a probe, even if nothing else needs one. */
+bool hs_graph_retention_wants_probe(const hs_graph_retention *g, int64_t step);
+/* Counts a new probe. Returns its generation, which may be HS_NONE. */
+uint32_t hs_graph_retention_add_probe(hs_graph_retention *g, int64_t step);
+/* Counts a probe as freed. `generation` is what hs_graph_retention_add_probe returned. */
+void hs_graph_retention_remove_probe(hs_graph_retention *g, uint32_t generation);
+/* Call this at the end of each step. If the graphs of many steps are still alive, returns their age in steps,
+ * ignoring the oldest few. Otherwise returns 0. */
+int64_t hs_graph_retention_end_step(hs_graph_retention *g, int64_t step);

@@ -2,78 +2,98 @@
 
 #include <math.h>
 
-/* Gradients get half a percent of the time, and a head start that is less than that of importing torch. */
-enum { TIME_TO_COST = 200 };
-#define HEAD_START_NS (4 * HS_MS)
-/* The gap to the next sample is this part of the steps so far. */
-enum { LOSS_SPACING = 500, GRADIENT_SPACING = 100 };
-/* From this step on, each doubling of the steps gets a sample whatever it costs: the rules need a few, and a
- * large model, or one stall, would leave them none. */
-enum { FIRST_SURE_STEP = 8 };
-/* A job that skips bad batches may turn again and again. */
-enum { MOST_ALARMS = 4, MOST_LOGGED_TURNS = 1000 };
+/* Gradient samples may cost 0.5% of the run's time, plus an allowance that is small beside importing torch.
+ */
+enum { RUN_TIME_PER_COST = 200 };
+#define COST_ALLOWANCE_NS (4 * HS_MS)
+/* The gap between two samples is the number of steps so far, divided by this. */
+enum { LOSS_GAP_DIVISOR = 500, GRADIENT_GAP_DIVISOR = 100 };
+/* From this step on, each power of two is sampled whatever that costs. The rules need a few samples, and a
+ * large model or one slow sample would otherwise use up the budget. */
+enum { FIRST_FORCED_STEP = 8 };
+/* In a job that skips bad batches, the loss may become NaN or Inf again and again. */
+enum { MAX_NONFINITE_ALARMS = 4, MAX_LOGGED_NONFINITE_RUNS = 1000 };
+/* A usage check lasts long enough to see two generator updates in a GAN with five critic updates to each. */
+enum { USAGE_CHECK_STEPS = 12, USAGE_CHECK_GAP_DIVISOR = 2 };
+/* A spike is a loss of SPIKE_FACTOR times the moving average, which covers about MEAN_LOSS_SAMPLES losses. */
+enum { SPIKE_FACTOR = 4, MAX_SPIKE_ALARMS = 16, MEAN_LOSS_SAMPLES = 8 };
 
-/* An audit lasts long enough to see two updates of a generator that has five of its critic to each. */
-enum { AUDIT_STEPS = 12, AUDIT_SPACING = 2 };
-enum { LEAP = 4, MOST_LEAPS = 16, LOSS_MEMORY = 8 };
-
-/* Gradients that explode for a few steps would slip between two samples, but the loss gives them away. */
-static void watch_for_leap(hs_health *h, double size) {
-    if (h->usual_loss > 0 && size > LEAP * h->usual_loss && h->leaps < MOST_LEAPS) {
-        h->leaps++;
+/* Gradients that explode for a few steps could fall between two samples, but they show as a spike in the
+ * loss. */
+static void detect_spike(hs_health_sampler *h, double magnitude) {
+    bool has_mean = h->mean_loss > 0;
+    if (has_mean && magnitude > SPIKE_FACTOR * h->mean_loss && h->spikes < MAX_SPIKE_ALARMS) {
+        h->spikes++;
         h->alarmed = true;
     }
-    h->usual_loss = h->usual_loss > 0 ? h->usual_loss + (size - h->usual_loss) / LOSS_MEMORY : size;
+    if (has_mean)
+        h->mean_loss += (magnitude - h->mean_loss) / MEAN_LOSS_SAMPLES;
+    else
+        h->mean_loss = magnitude;
 }
 
-static void flush(hs_health *h) {
-    if (h->latest_loss.type)
-        hs_log_append(h->log, &h->latest_loss);
-    h->latest_loss.type = 0;
+static void log_pending_loss(hs_health_sampler *h) {
+    if (h->pending_loss.type != HS_RECORD_END)
+        hs_log_append(h->log, &h->pending_loss);
+    h->pending_loss.type = HS_RECORD_END;
 }
 
-bool hs_health_note_loss(hs_health *h, int64_t step, int64_t time_ns, double loss) {
-    bool is_bad = !isfinite(loss), changes = is_bad != h->loss_is_bad && h->turns < MOST_LOGGED_TURNS;
+bool hs_health_sampler_add_loss(hs_health_sampler *h, int64_t step, int64_t time_ns, double loss) {
+    bool is_nonfinite = !isfinite(loss);
+    /* At a change between finite and not, the losses on both sides are logged. */
+    bool changes = is_nonfinite != h->loss_is_nonfinite && h->nonfinite_runs < MAX_LOGGED_NONFINITE_RUNS;
     if (changes)
-        flush(h);
-    h->latest_loss =
-        (hs_record){.type = HS_RECORD_LOSS, .flags = h->scaled ? HS_LOSS_SCALED : 0, .loss = {time_ns, loss}};
-    if (step > h->loss_step + step / LOSS_SPACING)
+        log_pending_loss(h);
+    h->pending_loss = (hs_record){
+        .type = HS_RECORD_LOSS,
+        .flags = h->has_loss_scaler ? HS_LOSS_SCALED : 0,
+        .loss = {time_ns, loss},
+    };
+    if (step > h->loss_step + step / LOSS_GAP_DIVISOR)
         h->loss_step = step;
     if (changes || step == h->loss_step)
-        flush(h);
-    h->loss_is_bad = is_bad;
-    if (!is_bad)
-        watch_for_leap(h, fabs(loss));
-    bool alarms = changes && is_bad && ++h->turns <= MOST_ALARMS;
-    h->alarmed |= alarms;
-    return alarms;
+        log_pending_loss(h);
+    h->loss_is_nonfinite = is_nonfinite;
+
+    if (!is_nonfinite) {
+        detect_spike(h, fabs(loss));
+        return false;
+    }
+    if (!changes)
+        return false;
+    h->nonfinite_runs++;
+    if (h->nonfinite_runs > MAX_NONFINITE_ALARMS)
+        return false;
+    h->alarmed = true;
+    return true;
 }
 
 /* Whether a power of two lies after `before`, and at or before `step`. */
-static bool has_doubled(int64_t before, int64_t step) {
+static bool passed_power_of_two(int64_t before, int64_t step) {
     return (step ^ before) > before;
 }
 
-/* A step may have several optimizers, and each has its turn. */
-bool hs_health_claim_gradients(hs_health *h, int64_t step, int64_t now_ns, bool crowded) {
-    bool is_due = step > h->gradient_step + step / GRADIENT_SPACING &&
-                  h->spent_ns < HEAD_START_NS + (now_ns - h->began_ns) / TIME_TO_COST;
-    is_due |= step >= FIRST_SURE_STEP && has_doubled(h->gradient_step, step);
-    if (h->alarmed || (is_due && (!crowded || !h->gradient_step)))
+bool hs_health_sampler_claim_gradients(hs_health_sampler *h, int64_t step, int64_t now_ns, bool in_window) {
+    bool gap_has_passed = step > h->gradient_step + step / GRADIENT_GAP_DIVISOR;
+    bool within_budget = h->cost_ns < COST_ALLOWANCE_NS + (now_ns - h->started_ns) / RUN_TIME_PER_COST;
+    bool is_forced = step >= FIRST_FORCED_STEP && passed_power_of_two(h->gradient_step, step);
+    bool is_due = (gap_has_passed && within_budget) || is_forced;
+    bool is_first = h->gradient_step == 0;
+    if (h->alarmed || (is_due && (!in_window || is_first)))
         h->gradient_step = step;
     h->alarmed = false;
     return step == h->gradient_step;
 }
 
-bool hs_health_audits(hs_health *h, int64_t step) {
-    if (step > h->audit_step + h->audit_step / AUDIT_SPACING + AUDIT_STEPS)
-        h->audit_step = step;
-    return step <= h->audit_step + AUDIT_STEPS;
+bool hs_health_sampler_checks_usage(hs_health_sampler *h, int64_t step) {
+    int64_t gap = h->usage_check_step / USAGE_CHECK_GAP_DIVISOR;
+    if (step > h->usage_check_step + USAGE_CHECK_STEPS + gap)
+        h->usage_check_step = step;
+    return step <= h->usage_check_step + USAGE_CHECK_STEPS;
 }
 
-void hs_health_flush(hs_health *h) {
-    flush(h);
-    if (h->spent_ns)
-        hs_log_fact(h->log, HS_FACT_HEALTH_COST, h->spent_ns, "");
+void hs_health_sampler_flush(hs_health_sampler *h) {
+    log_pending_loss(h);
+    if (h->cost_ns)
+        hs_log_fact(h->log, HS_FACT_HEALTH_COST, h->cost_ns, "");
 }

@@ -2,20 +2,23 @@
 
 #include "base/clock.h"
 
-hs_status hs_recorder_open(hs_recorder *r, const char *path, hs_plan plan, hs_error *err) {
+hs_status hs_recorder_open(hs_recorder *r, const char *path, hs_plan options, hs_error *err) {
     *r = (hs_recorder){.lines = {.log = &r->log},
-                       .schedule = {.plan = plan},
-                       .health = {.log = &r->log, .began_ns = hs_now_ns()},
-                       .trends = {.log = &r->log, .began_ns = hs_now_ns()}};
+                       .scheduler = {.options = options},
+                       .health = {.log = &r->log, .started_ns = hs_now_ns()},
+                       .trends = {.log = &r->log, .started_ns = hs_now_ns()}};
     HS_TRY(hs_log_create(&r->log, path, err));
     hs_log_process(&r->log);
     return HS_OK;
 }
 
 void hs_recorder_close(hs_recorder *r, bool owns_log) {
-    hs_device_clock_close(&r->device, owns_log);
-    (owns_log ? hs_log_close : hs_log_abandon)(&r->log);
-    hs_lines_free(&r->lines);
+    hs_cuda_timer_close(&r->cuda_timer, owns_log);
+    if (owns_log)
+        hs_log_close(&r->log);
+    else
+        hs_log_abandon(&r->log);
+    hs_line_tracer_free(&r->lines);
 }
 
 bool hs_recorder_is_in(const hs_recorder *r, hs_span_kind kind) {
@@ -25,129 +28,162 @@ bool hs_recorder_is_in(const hs_recorder *r, hs_span_kind kind) {
     return false;
 }
 
-bool hs_recorder_admits(const hs_recorder *r, hs_span_kind kind) {
+bool hs_recorder_can_begin(const hs_recorder *r, hs_span_kind kind) {
     if (!r->depth)
         return true;
-    hs_span_kind top = r->stack[r->depth - 1].kind;
     if (r->depth == HS_COUNT(r->stack) || hs_recorder_is_in(r, kind))
         return false;
-    return kind == HS_SPAN_OVERHEAD || top == HS_SPAN_OPTIMIZER ||
-           (top == HS_SPAN_FORWARD && kind != HS_SPAN_FETCH);
+    hs_span_kind outer = r->stack[r->depth - 1].kind;
+    return kind == HS_SPAN_OVERHEAD || outer == HS_SPAN_OPTIMIZER ||
+           (outer == HS_SPAN_FORWARD && kind != HS_SPAN_FETCH);
 }
 
-static uint64_t log_span(hs_recorder *r, const hs_activity *a, unsigned flags, int64_t end_ns) {
-    return hs_log_append(
-        &r->log,
-        &(hs_record){
-            .type = HS_RECORD_SPAN,
-            .kind = a->kind,
-            .flags = (uint8_t)flags,
-            .used = a->learned,
-            .id = a->scope,
-            .span = {a->start_ns, a->kind == HS_SPAN_MARK ? 0 : end_ns - a->start_ns, a->subject, a->batch},
-        });
+static uint64_t log_span(hs_recorder *r, const hs_activity *span, unsigned flags, int64_t end_ns) {
+    int64_t dur_ns = span->kind == HS_SPAN_MARK ? 0 : end_ns - span->start_ns;
+    hs_record record = {
+        .type = HS_RECORD_SPAN,
+        .kind = span->kind,
+        .flags = (uint8_t)flags,
+        .used = span->held_backward,
+        .id = span->scope,
+        .span = {span->start_ns, dur_ns, span->object_id, span->batch},
+    };
+    return hs_log_append(&r->log, &record);
 }
 
-void hs_recorder_begin(hs_recorder *r, hs_activity activity) {
-    hs_activity *outer = hs_recorder_top(r), *inner = &r->stack[r->depth++];
-    hs_lines_enter(&r->lines, inner, HS_SCOPE_ACTIVITY, activity.kind);
-    activity.start_ns = hs_now_ns();
-    hs_device_clock_mark(&r->device, activity.start_ns);
-    if (outer) {
-        outer->learned |= activity.kind == HS_SPAN_BACKWARD;
-        /* What came before a backward pass was a whole forward pass, whatever follows. */
-        bool whole = outer->kind == HS_SPAN_FORWARD && activity.kind == HS_SPAN_BACKWARD;
-        log_span(r, outer, outer->flags | (whole ? 0 : HS_SPAN_PARTIAL), activity.start_ns);
-        outer->flags |= whole ? HS_SPAN_PARTIAL : 0;
+/* Logs the piece of `outer` that ends where `inner` starts. */
+static void interrupt_span(hs_recorder *r, hs_activity *outer, const hs_activity *inner) {
+    if (inner->kind == HS_SPAN_BACKWARD)
+        outer->held_backward = true;
+    if (outer->kind == HS_SPAN_FORWARD && inner->kind == HS_SPAN_BACKWARD) {
+        /* The piece before a backward pass is the forward pass proper, so the later pieces are the partial
+         * ones. */
+        log_span(r, outer, outer->flags, inner->start_ns);
+        outer->flags |= HS_SPAN_PARTIAL;
+    } else {
+        log_span(r, outer, outer->flags | HS_SPAN_PARTIAL, inner->start_ns);
     }
-    *inner = activity;
+}
+
+void hs_recorder_begin(hs_recorder *r, hs_activity span) {
+    assert(hs_recorder_can_begin(r, span.kind));
+    hs_activity *outer = hs_recorder_top(r);
+    hs_activity *inner = &r->stack[r->depth];
+    r->depth++;
+    hs_line_tracer_enter(&r->lines, inner, HS_SCOPE_ACTIVITY, span.kind);
+    *inner = span;
+    inner->start_ns = hs_now_ns();
+    hs_cuda_timer_mark(&r->cuda_timer, inner->start_ns);
+    if (outer)
+        interrupt_span(r, outer, inner);
 }
 
 uint64_t hs_recorder_end(hs_recorder *r, int64_t end_ns) {
-    const hs_activity *inner = &r->stack[--r->depth];
-    hs_lines_leave(&r->lines, inner);
-    if (inner->kind == HS_SPAN_BACKWARD) /* What a data-parallel wrapper waits for ends with the pass. */
-        hs_recorder_end_episode(r, HS_EPISODE_WAIT, end_ns);
-    hs_device_clock_mark(&r->device, end_ns);
+    assert(r->depth > 0);
+    r->depth--;
+    const hs_activity *inner = &r->stack[r->depth];
+    hs_line_tracer_leave(&r->lines, inner);
+    if (inner->kind == HS_SPAN_BACKWARD) /* A data-parallel wait for other ranks ends with the pass. */
+        hs_recorder_end_stall(r, HS_EPISODE_WAIT, end_ns);
+    hs_cuda_timer_mark(&r->cuda_timer, end_ns);
     if (r->depth)
         hs_recorder_top(r)->start_ns = end_ns;
-    return log_span(r, inner, inner->flags | (r->schedule.cycle.renewed ? HS_SPAN_RENEWED : 0), end_ns);
+    unsigned flags = inner->flags;
+    if (r->scheduler.cycle.renewed)
+        flags |= HS_SPAN_RENEWED;
+    return log_span(r, inner, flags, end_ns);
 }
 
-bool hs_recorder_begin_episode(hs_recorder *r, hs_episode_kind kind, uint32_t scope) {
-    if (r->episode_start_ns)
+void hs_recorder_end_raised_span(hs_recorder *r, int64_t end_ns) {
+    assert(r->depth > 0);
+    r->stack[r->depth - 1].flags |= HS_SPAN_RAISED;
+    hs_recorder_end(r, end_ns);
+}
+
+bool hs_recorder_begin_stall(hs_recorder *r, hs_episode_kind kind, uint32_t scope) {
+    if (r->stall_start_ns)
         return false;
-    r->episode = kind;
-    r->episode_scope = scope;
-    r->episode_start_ns = hs_now_ns();
-    hs_device_clock_mark(&r->device, r->episode_start_ns);
+    r->stall_kind = kind;
+    r->stall_scope = scope;
+    r->stall_start_ns = hs_now_ns();
+    hs_cuda_timer_mark(&r->cuda_timer, r->stall_start_ns);
     return true;
 }
 
-void hs_recorder_end_episode(hs_recorder *r, hs_episode_kind kind, int64_t end_ns) {
-    if (!r->episode_start_ns || r->episode != kind)
+void hs_recorder_end_stall(hs_recorder *r, hs_episode_kind kind, int64_t end_ns) {
+    if (!r->stall_start_ns || r->stall_kind != kind)
         return;
-    hs_device_clock_mark(&r->device, end_ns);
-    hs_recorder_log_episode(r, kind, r->episode_scope, r->episode_start_ns, end_ns);
-    r->episode_start_ns = 0;
+    hs_cuda_timer_mark(&r->cuda_timer, end_ns);
+    hs_recorder_log_stall(r, kind, r->stall_scope, r->stall_start_ns, end_ns);
+    r->stall_start_ns = 0;
 }
 
-void hs_recorder_log_episode(hs_recorder *r, hs_episode_kind kind, uint32_t scope, int64_t start_ns,
-                             int64_t end_ns) {
+void hs_recorder_log_stall(hs_recorder *r, hs_episode_kind kind, uint32_t scope, int64_t start_ns,
+                           int64_t end_ns) {
     hs_log_append(&r->log, &(hs_record){.type = HS_RECORD_EPISODE,
                                         .kind = kind,
                                         .id = scope + 1,
                                         .span = {start_ns, end_ns - start_ns}});
 }
 
-bool hs_recorder_doubts(hs_recorder *r, const hs_activity *forward) {
+bool hs_recorder_needs_probe(hs_recorder *r, const hs_activity *forward) {
     if (forward->scope == HS_NONE)
         return true;
-    hs_site *site = &r->lines.nodes.at[forward->scope].site;
-    if (site->last_backward != r->schedule.backwards)
-        site->calls = site->proven = 0;
-    site->last_backward = r->schedule.backwards;
-    site->calls += site->calls < UINT32_MAX;
-    return forward->flags & HS_SPAN_EVAL_MODE || site->calls > site->trusted;
+    hs_call_site *site = hs_line_tracer_call_site(&r->lines, forward->scope);
+    if (site->last_backward != r->scheduler.backwards) {
+        site->last_backward = r->scheduler.backwards;
+        site->recent_calls = 0;
+        site->reached_calls = 0;
+    }
+    if (site->recent_calls < UINT32_MAX)
+        site->recent_calls++;
+    return (forward->flags & HS_SPAN_EVAL_MODE) || site->recent_calls > site->max_reached_calls;
 }
 
-void hs_recorder_reached(hs_recorder *r, uint64_t record, uint32_t scope) {
+void hs_recorder_mark_reached(hs_recorder *r, uint64_t record, uint32_t scope) {
     hs_log_mark_used(&r->log, record);
-    hs_site *site = scope == HS_NONE ? NULL : &r->lines.nodes.at[scope].site;
-    if (site && ++site->proven > site->trusted)
-        site->trusted = site->proven;
+    if (scope == HS_NONE)
+        return;
+    hs_call_site *site = hs_line_tracer_call_site(&r->lines, scope);
+    site->reached_calls++;
+    if (site->reached_calls > site->max_reached_calls)
+        site->max_reached_calls = site->reached_calls;
 }
 
 void hs_recorder_open_window(hs_recorder *r, hs_window_kind kind, bool has_trace) {
     r->window_has_trace = has_trace;
-    hs_schedule_opened(&r->schedule, kind);
+    hs_window_scheduler_opened(&r->scheduler, kind);
     r->window_epoch_ns = hs_clock_ns(CLOCK_REALTIME) - hs_now_ns();
-    hs_lines_start(&r->lines);
+    hs_line_tracer_start(&r->lines);
 }
 
 bool hs_recorder_stop_window(hs_recorder *r, int64_t end_ns, bool cut) {
-    hs_lines_stop(&r->lines);
+    const hs_window_scheduler *s = &r->scheduler;
+    hs_line_tracer_stop(&r->lines);
     r->window_end_ns = end_ns;
-    bool stands_alone = r->schedule.open == HS_WINDOW_PRELUDE || r->schedule.open == HS_WINDOW_ADOPTED;
-    return !r->schedule.set_aside && (cut || r->schedule.seen_work || stands_alone);
+    bool needs_no_model = s->open == HS_WINDOW_INITIAL || s->open == HS_WINDOW_ADOPTED;
+    return !s->suspended && (cut || s->seen_work || needs_no_model);
 }
 
 void hs_recorder_close_window(hs_recorder *r, bool cut, int64_t trace_bytes) {
-    bool keep = trace_bytes >= 0, replaces = keep && (r->schedule.seen_steps || cut);
+    hs_window_scheduler *s = &r->scheduler;
+    assert(!r->lines.running);
+    bool keep = trace_bytes >= 0;
     hs_record record = {
         .type = HS_RECORD_WINDOW,
-        .kind = r->schedule.open,
+        .kind = s->open,
         .flags = (cut ? HS_WINDOW_CUT : 0) | (r->window_has_trace ? 0 : HS_WINDOW_NO_TRACE),
-        .id = r->schedule.windows,
+        .id = s->window_number,
         .window = {r->lines.started_ns, r->window_end_ns, r->window_epoch_ns},
     };
     uint64_t index = keep ? hs_log_append(&r->log, &record) : 0;
-    hs_lines_flush(&r->lines, keep);
-    /* An extra window stands in for a main one only in a job that has nothing but forward passes. */
-    if (replaces && (r->schedule.open >= HS_WINDOW_MAIN || !r->schedule.backwards)) {
-        hs_log_mark_used(&r->log, r->provisional);
-        r->provisional = 0;
+    hs_line_tracer_flush(&r->lines, keep);
+    /* A window of a kind before MAIN replaces the provisional one only in a job with no backward passes. */
+    bool covers_steps = s->open >= HS_WINDOW_MAIN || !s->backwards;
+    if (keep && (s->seen_steps || cut) && covers_steps) {
+        hs_log_mark_used(&r->log, r->provisional_window);
+        r->provisional_window = 0;
     }
-    if (hs_schedule_closed(&r->schedule, cut, trace_bytes))
-        r->provisional = index;
+    if (hs_window_scheduler_closed(s, cut, trace_bytes))
+        r->provisional_window = index;
 }

@@ -1,6 +1,8 @@
-/* recorder.h: what the training thread is doing, as spans in the log, and the records of its windows. It
- * knows nothing of Python. It never fails its caller: trouble shows in hs_log_failed. One thread at a time.
- * It points into itself, so it must not move. */
+/* recorder.h: logs what the training thread does: spans, stall events and windows. It knows nothing of
+ * Python; binding/recorder/ drives it.
+ *
+ * Once open, it never fails its caller: trouble shows in hs_log_failed. One thread at a time. Its parts point
+ * at its log, so the struct must not move. */
 #pragma once
 
 #include "record/cuda_timer.h"
@@ -11,54 +13,86 @@
 
 typedef struct {
     hs_log log;
-    hs_lines_tracer lines;
-    hs_schedule schedule;
-    hs_device_clock device;
-    hs_health health;
-    hs_graphs graphs;
-    hs_trends trends;
-    hs_activity stack[6];
+    hs_line_tracer lines;
+    hs_window_scheduler scheduler;
+    hs_cuda_timer cuda_timer;
+    hs_health_sampler health;
+    hs_graph_retention graphs;
+    hs_trend_triggers trends;
+
+    hs_activity stack[6]; /* The open spans, outermost first. No kind occurs twice. */
     size_t depth;
-    hs_episode_kind episode;
-    uint32_t episode_scope;
-    int64_t episode_start_ns; /* 0 outside one. */
+
+    /* The open stall event. */
+    hs_episode_kind stall_kind;
+    uint32_t stall_scope;
+    int64_t stall_start_ns; /* 0 if no stall event is open. */
+
+    /* The latest window. */
     bool window_has_trace;
     int64_t window_epoch_ns, window_end_ns;
-    uint64_t provisional; /* The record of a window that a better one would replace, or 0. */
+    uint64_t provisional_window; /* The record of a window that a better one would replace, or 0. */
 } hs_recorder;
 
-hs_status hs_recorder_open(hs_recorder *r, const char *path, hs_plan plan, hs_error *err);
-/* In a forked child, pass `owns_log` false: the file is the parent's. */
+/* Creates the log at `path`, and writes this process's metadata to it. */
+hs_status hs_recorder_open(hs_recorder *r, const char *path, hs_plan options, hs_error *err);
+/* Closes the log and frees the recorder. A forked child passes `owns_log` false, which leaves the parent's
+ * file and CUDA events alone. */
 void hs_recorder_close(hs_recorder *r, bool owns_log);
 
-/* Whether an activity of this kind counts here. Inside another, most are just a part of that one; but an
- * optimizer may run a closure, and a compiled function may hold a whole step. */
-bool hs_recorder_admits(const hs_recorder *r, hs_span_kind kind);
+/* Spans. */
+
+/* Whether a call of this kind gets a span of its own now. Inside another span most calls do not, and count as
+ * part of the outer span. The exceptions are an optimizer, which may run a closure, and a forward pass, which
+ * may be a compiled function that holds a whole step. */
+bool hs_recorder_can_begin(const hs_recorder *r, hs_span_kind kind);
+/* Whether a span of this kind is open, at any depth. */
 bool hs_recorder_is_in(const hs_recorder *r, hs_span_kind kind);
-/* The activity must be admitted. */
-void hs_recorder_begin(hs_recorder *r, hs_activity activity);
-/* Ends the innermost activity, whose fields may have been changed meanwhile. Returns its record. */
+/* Opens a span now, and logs the piece of the outer span that it interrupts. Requires hs_recorder_can_begin.
+ */
+void hs_recorder_begin(hs_recorder *r, hs_activity span);
+/* Logs the innermost span and closes it. Returns the index of its record. */
 uint64_t hs_recorder_end(hs_recorder *r, int64_t end_ns);
+/* Does the same for a span whose call raised an exception. */
+void hs_recorder_end_raised_span(hs_recorder *r, int64_t end_ns);
 
-/* An episode inside another is a part of that one, and then this is false. */
-bool hs_recorder_begin_episode(hs_recorder *r, hs_episode_kind kind, uint32_t scope);
-/* Does nothing unless an episode of that kind is open. */
-void hs_recorder_end_episode(hs_recorder *r, hs_episode_kind kind, int64_t end_ns);
-void hs_recorder_log_episode(hs_recorder *r, hs_episode_kind kind, uint32_t scope, int64_t start_ns,
-                             int64_t end_ns);
-
-/* Whether the output of this forward pass needs watching, to learn if a backward pass reaches it. That costs
- * microseconds, so a place whose calls were all reached is trusted for as many again. */
-bool hs_recorder_doubts(hs_recorder *r, const hs_activity *forward);
-void hs_recorder_reached(hs_recorder *r, uint64_t record, uint32_t scope);
-
-void hs_recorder_open_window(hs_recorder *r, hs_window_kind kind, bool has_trace);
-/* Stops the clock; `end_ns` is where the window's last step ended. Returns whether it saw anything worth
- * keeping. */
-bool hs_recorder_stop_window(hs_recorder *r, int64_t end_ns, bool cut);
-/* `trace_bytes` is negative if the window is dropped. */
-void hs_recorder_close_window(hs_recorder *r, bool cut, int64_t trace_bytes);
-
+/* The innermost open span, or NULL. */
 static inline hs_activity *hs_recorder_top(hs_recorder *r) {
     return r->depth ? &r->stack[r->depth - 1] : NULL;
 }
+
+/* The scope of the innermost open span, or HS_NONE. */
+static inline uint32_t hs_recorder_top_scope(const hs_recorder *r) {
+    return r->depth ? r->stack[r->depth - 1].scope : HS_NONE;
+}
+
+/* Stall events. */
+
+/* Opens a stall event now. Returns false if one is open already; the new one then counts as part of it. */
+bool hs_recorder_begin_stall(hs_recorder *r, hs_episode_kind kind, uint32_t scope);
+/* Logs the open stall event and closes it, if it is of this kind. */
+void hs_recorder_end_stall(hs_recorder *r, hs_episode_kind kind, int64_t end_ns);
+/* Logs a stall event that the caller has timed. */
+void hs_recorder_log_stall(hs_recorder *r, hs_episode_kind kind, uint32_t scope, int64_t start_ns,
+                           int64_t end_ns);
+
+/* Telling training from evaluation: a probe on a forward pass's output fires if a backward pass reaches it.
+ */
+
+/* Counts a forward pass at its call site, and returns whether its output needs a probe. A probe costs
+ * microseconds, so once a backward pass has reached N calls from a site, the first N calls there after each
+ * backward pass go without one. */
+bool hs_recorder_needs_probe(hs_recorder *r, const hs_activity *forward);
+/* Marks the forward pass at index `record`, called from `scope`, as reached by a backward pass. */
+void hs_recorder_mark_reached(hs_recorder *r, uint64_t record, uint32_t scope);
+
+/* Windows. Each is opened, stopped and closed, in that order; torch's trace is exported between the last two.
+ */
+
+/* Opens a window and starts the line tracer. `has_trace` says whether torch's profiler runs too. */
+void hs_recorder_open_window(hs_recorder *r, hs_window_kind kind, bool has_trace);
+/* Stops the line tracer. `end_ns` is the end of the window's last step, and `cut` says that the window ends
+ * mid-step. Returns whether the window is worth keeping. */
+bool hs_recorder_stop_window(hs_recorder *r, int64_t end_ns, bool cut);
+/* Logs the window with its timeline and tallies, or drops it if `trace_bytes` is negative. */
+void hs_recorder_close_window(hs_recorder *r, bool cut, int64_t trace_bytes);

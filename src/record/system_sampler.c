@@ -4,14 +4,17 @@
 
 #include <unistd.h>
 
-#define SHORTEST_PAUSE_NS (250 * HS_MS)
-#define LONGEST_PAUSE_NS (30 * HS_SECOND)
-enum { PAUSES_IN_AGE = 2000, PAUSE_TO_COST = 100 };
+#define MIN_PAUSE_NS (250 * HS_MS)
+#define MAX_PAUSE_NS (30 * HS_SECOND)
+/* The pause between samples is at least the job's age / AGE_PER_PAUSE, and a sample's cost * PAUSE_PER_COST.
+ */
+enum { AGE_PER_PAUSE = 2000, PAUSE_PER_COST = 100 };
 
 static void log_machine(hs_sampler *s) {
     const hs_machine *m = &s->snapshot.machine;
     hs_tree_usage job = hs_snapshot_tree(&s->snapshot, getpid());
-    /* The job's first process has been waited for by the time of the last sample. */
+    /* By the last sample the job's first process has been reaped, and its CPU time has moved to this
+     * process's count for its children. */
     const hs_process *self = hs_processes_find(&s->snapshot.processes, getpid());
     const int64_t values[HS_GAUGE_GPU_LOAD] = {
         [HS_GAUGE_JOB_CPU] = job.cpu_ns + (self ? self->children_cpu_ns : 0),
@@ -49,10 +52,11 @@ static void log_gpu(hs_sampler *s, const hs_gpu *gpu) {
         hs_log_gauge(&s->log, kind, gpu->index, s->snapshot.machine.time_ns, values[kind]);
 }
 
-static bool read_probes(hs_sampler *s) {
-    if (s->opened)
+/* The first call opens the snapshot, and logs the names of the GPUs. */
+static bool read_snapshot(hs_sampler *s) {
+    if (s->has_snapshot)
         return hs_snapshot_read(&s->snapshot);
-    s->opened = true;
+    s->has_snapshot = true;
     bool ok = hs_snapshot_open(&s->snapshot);
     for (size_t i = 0; i < s->snapshot.gpus.list.len; i++)
         hs_log_fact(&s->log, HS_FACT_GPU, s->snapshot.gpus.list.at[i].index,
@@ -60,29 +64,32 @@ static bool read_probes(hs_sampler *s) {
     return ok;
 }
 
+/* Logs one sample, and returns the pause until the next. */
 static int64_t sample(void *context) {
     hs_sampler *s = context;
     int64_t cpu_before_ns = hs_clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    bool is_first = !s->opened; /* Its cost is mostly the driver's start. */
-    if (hs_log_failed(&s->log) || !read_probes(s))
-        return LONGEST_PAUSE_NS;
+    bool is_first = !s->has_snapshot; /* The first sample's cost is mostly NVML's start-up. */
+    if (hs_log_failed(&s->log) || !read_snapshot(s))
+        return MAX_PAUSE_NS;
     log_machine(s);
     for (size_t i = 0; i < s->snapshot.gpus.list.len; i++)
         log_gpu(s, &s->snapshot.gpus.list.at[i]);
-    int64_t cost_ns = is_first ? 0 : hs_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns,
-            age_ns = hs_now_ns() - s->started_ns;
-    return hs_min(LONGEST_PAUSE_NS,
-                  hs_max(SHORTEST_PAUSE_NS, hs_max(age_ns / PAUSES_IN_AGE, cost_ns * PAUSE_TO_COST)));
+    int64_t cost_ns = is_first ? 0 : hs_clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_before_ns;
+    int64_t age_ns = hs_now_ns() - s->started_ns;
+    int64_t pause_ns = hs_max(age_ns / AGE_PER_PAUSE, cost_ns * PAUSE_PER_COST);
+    return hs_min(MAX_PAUSE_NS, hs_max(MIN_PAUSE_NS, pause_ns));
 }
 
 void hs_sampler_start(hs_sampler *s, const char *log_path) {
     *s = (hs_sampler){.started_ns = hs_now_ns()};
-    if ((s->logging = hs_log_create(&s->log, log_path, &(hs_error){0}) == HS_OK))
+    hs_error ignored;
+    s->has_log = hs_log_create(&s->log, log_path, &ignored) == HS_OK;
+    if (s->has_log)
         hs_ticker_start(&s->ticker, sample, s);
 }
 
 void hs_sampler_stop(hs_sampler *s) {
-    if (!s->logging)
+    if (!s->has_log)
         return;
     hs_ticker_stop(&s->ticker);
     sample(s);

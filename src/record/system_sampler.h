@@ -1,7 +1,8 @@
-/* system_sampler.h: watches this process's descendants, the machine and its GPUs from a thread of its own,
- * and logs their gauges. It takes at most about 1% of a core, and samples less often as the job grows old. It
- * never fails its caller: without memory, a thread or room on the disk, the gauges just end. It must not
- * move. */
+/* system_sampler.h: a background thread that logs gauges for this process's descendants, the machine and its
+ * GPUs. It takes at most about 1% of a core, and samples less often as the job grows old.
+ *
+ * It never fails its caller: without memory, a thread or disk space, the gauges just end. The thread points
+ * at the struct, which therefore must not move. */
 #pragma once
 
 #include "base/ticker.h"
@@ -13,9 +14,10 @@ typedef struct {
     hs_log log;
     hs_snapshot snapshot;
     int64_t started_ns;
-    bool logging, opened;
+    bool has_log, has_snapshot; /* Whether each of the two has been opened. */
 } hs_sampler;
 
+/* Creates the log at `log_path` and starts the thread. */
 void hs_sampler_start(hs_sampler *sampler, const char *log_path);
-/* Takes a last sample. */
+/* Stops the thread, takes a last sample and closes the log. */
 void hs_sampler_stop(hs_sampler *sampler);

@@ -1,32 +1,45 @@
-/* trend_triggers.h: watches, from step to step, for faults that begin after the window: memory that piles up,
- * and steps that slow down. It logs the levels and the core's speed, and says when a closer look is due. Each
- * kind of look keeps within a share of the time. */
+/* trend_triggers.h: watches from step to step for faults that begin after the window: memory that grows, and
+ * steps that slow down. It logs resource samples and CPU calibrations, and tells the caller when a heap walk
+ * or another window is due. Samples and heap walks each keep within a share of the run's time. */
 #pragma once
 
 #include "log/writer.h"
 
-/* Zero-initialise it, and set `log` and `began_ns`. */
+/* Zero-initialise it, and set `log` and `started_ns`. */
 typedef struct {
     hs_log *log;
-    int64_t began_ns;
-    int64_t device_bytes; /* What tensors take on the job's GPU; the caller sets it. */
+    int64_t started_ns;
+    int64_t device_bytes; /* The caller sets this to the bytes of tensors on the job's GPU. */
+    int64_t calibration_due_ns;
 
-    int64_t level_step, level_cost_ns, logged_age;
-    int64_t settled_bytes, counted_bytes; /* The first level that counts, and the highest at a census. */
-    int64_t census_step, census_age;
-    int64_t census_cost_ns; /* The caller adds it. */
+    /* Resource samples. */
+    int64_t sample_step;           /* The step of the latest sample. */
+    int64_t sample_cost_ns;        /* The cost of all samples. */
+    int64_t max_sampled_graph_age; /* The highest graph age that a sample has logged. */
 
-    int64_t last_end_ns, yardstick_due_ns;
-    int64_t block_steps, block_best_ns; /* Steps go by blocks, each judged by its quickest. */
-    int64_t best_ns;
-    int slow_blocks, late_windows;
-} hs_trends;
+    /* Heap walks. */
+    int64_t baseline_bytes;       /* Memory in use at the first sample after the job has settled. */
+    int64_t walk_step;            /* The step of the latest walk. */
+    int64_t max_walked_bytes;     /* The most memory in use at any walk, or else the baseline. */
+    int64_t max_walked_graph_age; /* The highest graph age at any walk. */
+    int64_t walk_cost_ns;         /* The caller adds the cost of each walk. */
+
+    /* Slowdowns. Steps are grouped in blocks, and each block is judged by its fastest step. */
+    int64_t last_step_end_ns;
+    int64_t block_steps, block_min_ns; /* For the block that is being filled. */
+    int64_t baseline_ns;               /* The fastest step since the latest slowdown. */
+    int slow_blocks;                   /* How many blocks in a row have been slow. */
+    int slowdown_windows;              /* How many windows slowdowns have triggered. */
+} hs_trend_triggers;
 
 enum {
-    HS_TREND_CENSUS = 1 << 0, /* Find out which variables hold tensors and graphs. */
-    HS_TREND_WINDOW = 1 << 1,
+    HS_TRIGGER_HEAP_WALK = 1 << 0, /* Find out which variables retain tensors and graphs. */
+    HS_TRIGGER_WINDOW = 1 << 1,    /* Take another window. */
 };
 
-/* Returns what is due. `graph_age` is from hs_graphs_end_step. A window upsets both memory and time. */
-unsigned hs_trends_end_step(hs_trends *t, int64_t step, int64_t end_ns, int64_t graph_age, bool in_window);
-void hs_trends_flush(hs_trends *t);
+/* Takes the samples that are due at the end of a step, and returns HS_TRIGGER_* flags. `graph_age` comes from
+ * hs_graph_retention_end_step. Steps inside a window are skipped, since a window distorts memory and time. */
+unsigned hs_trend_triggers_end_step(hs_trend_triggers *t, int64_t step, int64_t end_ns, int64_t graph_age,
+                                    bool in_window);
+/* Logs how much of the process's resident memory is backed by files. */
+void hs_trend_triggers_log_shared_rss(hs_trend_triggers *t);

@@ -1,220 +1,333 @@
 #include "record/window_scheduler.h"
 
-enum { WARM_UP_STEPS = 2, WINDOW_STEPS = 3, MOST_EXTRAS = 4, MOST_ADOPTED = 4 };
+enum { WARM_UP_STEPS = 2, WINDOW_STEPS = 3, MAX_CALL_SITE_WINDOWS = 4, MAX_USER_PROFILER_WINDOWS = 4 };
 
-/* Closing a window costs about 30 us an event, and there are several events to a long stretch. Past the soft
- * limits it closes with the step; past the hard ones, at once. */
-enum { SOFT_EFFORT = 2500 * HS_FULL_EFFORT, HARD_EFFORT = 10000 * HS_FULL_EFFORT, HARD_SEGMENTS = 1000000 };
+/* Exporting a window's trace costs about 30 us for each event, and a line that runs an operator makes several
+ * events. Past a soft limit the window closes at the end of the step; past a hard limit, at once. */
+enum {
+    SOFT_EXPORT_COST = 2500 * HS_OPERATOR_EXPORT_COST,
+    HARD_EXPORT_COST = 10000 * HS_OPERATOR_EXPORT_COST,
+    SOFT_NODES = HS_MAX_WINDOW_NODES / 4,
+    HARD_SEGMENTS = 1000000,
+};
 #define SOFT_NS (300 * HS_MS)
 #define HARD_NS (20 * HS_SECOND)
-/* How much more a window gets when the user chose it, or when the stretches turned out to hold no operators.
- */
-enum { LENIENCE = 20, FEW_OPERATORS_BYTES = 2 << 20 };
 
-/* More than an adversarial attack makes before its first update. */
-enum { MOST_DISCARDS = 50 };
+/* The hard limits are multiplied by this for a window that the user chose. So is the limit on the export cost
+ * for the retry of a window that was cut although its trace turned out to be small. */
+enum { WIDE_LIMIT_SCALE = 20, SMALL_TRACE_BYTES = 2 << 20 };
 
-/* One that only ever clears gradients is given up on. */
-static bool goes_by_optimizer(const hs_schedule *s) {
-    return s->cycles || (s->optimizers && s->discards < MOST_DISCARDS);
+/* More backward passes than an adversarial attack discards before the job's first update. */
+enum { MAX_DISCARDS = 50 };
+
+/* Counting steps */
+
+/* Steps are counted by optimizer updates, unless MAX_DISCARDS backward passes were discarded with no update.
+ * Then they are counted by backward passes. */
+static bool counts_by_optimizer(const hs_window_scheduler *s) {
+    return s->cycles || (s->optimizers && s->discards < MAX_DISCARDS);
 }
 
-static int64_t updates(const hs_schedule *s) {
-    return s->marks ? s->marks : goes_by_optimizer(s) ? s->cycles : s->backwards;
+static int64_t training_steps(const hs_window_scheduler *s) {
+    if (s->marks)
+        return s->marks;
+    return counts_by_optimizer(s) ? s->cycles : s->backwards;
 }
 
-static bool is_inference(const hs_schedule *s) {
+static bool is_inference(const hs_window_scheduler *s) {
     return !s->marks && !s->cycles && !s->optimizers && !s->backwards;
 }
 
-static int64_t steps(const hs_schedule *s) {
-    return is_inference(s) ? s->forwards : updates(s);
+static int64_t step_count(const hs_window_scheduler *s) {
+    return is_inference(s) ? s->forwards : training_steps(s);
 }
 
-static bool ends_step(const hs_schedule *s, hs_span_kind kind) {
+/* Whether a span of this kind, which has just been counted, ends a step. */
+static bool ends_step(const hs_window_scheduler *s, hs_span_kind kind) {
     if (s->marks)
         return kind == HS_SPAN_MARK;
-    if (goes_by_optimizer(s))
-        return kind == HS_SPAN_OPTIMIZER && s->cycle.len >= (s->cycles > 1 ? s->full_cycle : s->optimizers);
+    if (counts_by_optimizer(s)) {
+        int64_t expected_updates = s->cycles > 1 ? s->previous_cycle_len : s->optimizers;
+        return kind == HS_SPAN_OPTIMIZER && s->cycle.len >= expected_updates;
+    }
     return kind == (s->backwards ? HS_SPAN_BACKWARD : HS_SPAN_FORWARD);
 }
 
-static bool wants_extra(const hs_schedule *s, const hs_site *site) {
-    return !s->plan.chosen && !s->open && s->extras < MOST_EXTRAS && !site->window && site->sightings;
+/* Of the module calls inside a directly called forward(), only the first begins a forward pass. */
+static bool begins_forward_pass(const hs_window_scheduler *s, const hs_activity *forward) {
+    return !(forward->flags & HS_SPAN_INNER) || !s->first_inner_module ||
+           forward->object_id == s->first_inner_module;
 }
 
-static bool is_tired(const hs_schedule *s, const hs_lines_tracer *lines) {
-    return lines->effort > SOFT_EFFORT || s->seen_nodes > HS_MOST_NODES / 4 ||
-           lines->stamp_ns - lines->started_ns > SOFT_NS;
-}
-
-static bool is_chosen(const hs_schedule *s) {
-    return s->plan.chosen && s->open == HS_WINDOW_MAIN;
-}
-
-static bool has_seen_enough(const hs_schedule *s, const hs_lines_tracer *lines) {
-    return is_chosen(s) ? s->seen_steps >= s->plan.window_count
-                        : s->seen_steps >= WINDOW_STEPS || s->open == HS_WINDOW_SCOUT || is_tired(s, lines);
-}
-
-static bool begins_pass(const hs_schedule *s, const hs_activity *forward) {
-    return !(forward->flags & HS_SPAN_INNER) || !s->first_inner || forward->subject == s->first_inner;
-}
-
-static bool begins_step(const hs_schedule *s, const hs_activity *next) {
+static bool begins_step(const hs_window_scheduler *s, const hs_activity *next) {
     switch (next->kind) {
-    case HS_SPAN_OPTIMIZER: return !s->marks && hs_cycle_would_begin(&s->cycle, next->subject);
+    case HS_SPAN_OPTIMIZER: return !s->marks && hs_step_cycle_would_begin(&s->cycle, next->object_id);
     case HS_SPAN_FETCH: return s->between_steps;
-    case HS_SPAN_FORWARD: return s->between_steps && (!is_inference(s) || begins_pass(s, next));
+    case HS_SPAN_FORWARD: return s->between_steps && (!is_inference(s) || begins_forward_pass(s, next));
     case HS_SPAN_BACKWARD: return s->between_steps && !is_inference(s);
     default: return false;
     }
 }
 
-hs_move hs_schedule_before(hs_schedule *s, const hs_lines_tracer *lines, const hs_activity *next) {
-    hs_span_kind kind = next->kind;
-    uint32_t scope = next->scope;
-    if (kind == HS_SPAN_OPTIMIZER && !s->has_updated) {
-        s->asked |= s->discards >= MOST_DISCARDS && !s->plan.chosen; /* All so far was set-up. */
-        s->discards = 0;
-        s->has_updated = true;
-    }
-    if (s->plan.stop_after && steps(s) >= s->plan.stop_after && begins_step(s, next))
-        return HS_END_JOB;
-    if (s->plan.chosen && !s->windows && s->plan.window_count && !s->plan.window_start &&
-        !(next->flags & HS_SPAN_OPENING))
-        return HS_OPEN_MAIN;
-    const hs_site *site = kind == HS_SPAN_FORWARD && scope != HS_NONE ? &lines->nodes.at[scope].site : NULL;
-    if (s->open == HS_WINDOW_EXTRA && (kind == HS_SPAN_BACKWARD || kind == HS_SPAN_OPTIMIZER ||
-                                       (site && site->window && site->window != s->windows)))
-        return HS_CLOSE;
-    /* A call that comes once in a while would be over by the time that it ended twice in a row. */
-    if (site && wants_extra(s, site) && s->main_done && site->last_update != updates(s)) {
-        s->followed = scope;
-        return HS_OPEN_EXTRA;
-    }
-    return HS_GO_ON;
+static void count_zero_grad(hs_window_scheduler *s) {
+    if (s->has_updated)
+        return;
+    if (s->backwards > s->backwards_at_zero_grad)
+        s->discards++;
+    s->backwards_at_zero_grad = s->backwards;
 }
 
-static void count(hs_schedule *s, const hs_activity *ended) {
-    hs_span_kind kind = ended->kind;
+static void count_forward(hs_window_scheduler *s, const hs_activity *forward) {
+    if (begins_forward_pass(s, forward))
+        s->forwards++;
+    if ((forward->flags & HS_SPAN_INNER) && !s->first_inner_module)
+        s->first_inner_module = forward->object_id;
+}
+
+static void count_update(hs_window_scheduler *s, uint32_t optimizer) {
     uint32_t cycle_len = s->cycle.len;
-    s->marks += kind == HS_SPAN_MARK;
-    s->backwards += kind == HS_SPAN_BACKWARD;
-    if (kind == HS_SPAN_ZERO_GRAD && !s->has_updated) {
-        s->discards += s->backwards > s->discarded;
-        s->discarded = s->backwards;
-    }
-    s->forwards += kind == HS_SPAN_FORWARD && begins_pass(s, ended);
-    if (kind == HS_SPAN_FORWARD && ended->flags & HS_SPAN_INNER && !s->first_inner)
-        s->first_inner = ended->subject;
-    if (kind == HS_SPAN_OPTIMIZER && hs_cycle_update(&s->cycle, ended->subject)) {
+    if (hs_cycle_update(&s->cycle, optimizer)) {
         s->cycles++;
-        s->full_cycle = cycle_len;
+        s->previous_cycle_len = cycle_len;
     }
-    s->seen_work |= kind == HS_SPAN_FORWARD || kind == HS_SPAN_BACKWARD || kind == HS_SPAN_MARK;
-    if (kind != HS_SPAN_ZERO_GRAD)
-        s->between_steps = ends_step(s, kind);
 }
 
-/* Whether this call opens an extra window. Passes that will be trained on are the main window's. */
-static bool follow_site(hs_schedule *s, hs_site *site, uint32_t scope, unsigned flags) {
-    bool trains = (flags & (HS_SPAN_GRAPH | HS_SPAN_EVAL_MODE)) == HS_SPAN_GRAPH && !is_inference(s);
-    bool opens = wants_extra(s, site) && site->last_update == updates(s) && (s->main_done || !trains);
-    if (opens)
-        s->followed = scope;
-    if (s->open >= HS_WINDOW_EXTRA && !site->window)
-        site->window = s->windows;
-    site->sightings += site->sightings < UINT32_MAX;
-    site->last_update = updates(s);
-    return opens;
-}
-
-hs_move hs_schedule_after(hs_schedule *s, hs_lines_tracer *lines, const hs_activity *ended) {
+/* Counts a span that has ended. Returns whether it ended a step. */
+static bool count_span(hs_window_scheduler *s, const hs_activity *ended) {
     hs_span_kind kind = ended->kind;
-    uint32_t scope = ended->scope;
-    count(s, ended);
-    bool is_call = kind == HS_SPAN_FORWARD && scope != HS_NONE,
-         at_end = s->between_steps && kind != HS_SPAN_ZERO_GRAD;
-    s->ends += at_end;
-    if (is_call && follow_site(s, &lines->nodes.at[scope].site, scope, ended->flags))
-        return HS_OPEN_EXTRA;
-    switch (s->open) {
-    case HS_WINDOW_NONE: break;
-    case HS_WINDOW_ADOPTED: s->seen_steps += at_end; return HS_GO_ON;
-    case HS_WINDOW_PRELUDE:
-        /* Several models may make up one pass, so inference is over its warm-up only when a call comes round
-         * again. */
-        s->seen_steps += at_end && (!is_inference(s) || !is_call || !s->seen_steps ||
-                                    lines->nodes.at[scope].site.sightings > 1);
-        return s->seen_steps >= WARM_UP_STEPS ? HS_CLOSE : HS_GO_ON;
-    default:
-        at_end = s->open == HS_WINDOW_EXTRA ? is_call && scope == s->followed : at_end;
-        s->seen_steps += at_end;
-        return at_end && has_seen_enough(s, lines) ? HS_CLOSE : HS_GO_ON;
+    switch (kind) {
+    case HS_SPAN_ZERO_GRAD:
+        count_zero_grad(s);
+        return false; /* It may come on either side of a step's end. */
+    case HS_SPAN_FORWARD: count_forward(s, ended); break;
+    case HS_SPAN_BACKWARD: s->backwards++; break;
+    case HS_SPAN_OPTIMIZER: count_update(s, ended->object_id); break;
+    case HS_SPAN_MARK: s->marks++; break;
+    default: break;
     }
-    if (at_end && s->asked)
-        return HS_OPEN_ASKED;
-    if (!at_end || s->main_done)
-        return HS_GO_ON;
-    if (s->plan.chosen)
-        return s->plan.window_count && steps(s) >= s->plan.window_start ? HS_OPEN_MAIN : HS_GO_ON;
-    if (s->backwards && s->ends == 1 && steps(s) < WARM_UP_STEPS)
-        return HS_OPEN_SCOUT;
-    return (!is_inference(s) || scope == HS_NONE) && steps(s) >= WARM_UP_STEPS ? HS_OPEN_MAIN : HS_GO_ON;
+    if (kind == HS_SPAN_FORWARD || kind == HS_SPAN_BACKWARD || kind == HS_SPAN_MARK)
+        s->seen_work = true;
+    s->between_steps = ends_step(s, kind);
+    if (s->between_steps)
+        s->steps_ended++;
+    return s->between_steps;
 }
 
-void hs_schedule_step_ended(hs_schedule *s, int64_t end_ns) {
-    s->first_end_ns = s->first_end_ns ? s->first_end_ns : end_ns;
-    if (s->plan.stop_after_ns && end_ns - s->first_end_ns >= s->plan.stop_after_ns &&
-        steps(s) >= 2 * (WARM_UP_STEPS + WINDOW_STEPS))
-        s->plan.stop_after = steps(s);
+void hs_window_scheduler_step_ended(hs_window_scheduler *s, int64_t end_ns) {
+    if (!s->first_step_end_ns)
+        s->first_step_end_ns = end_ns;
+    bool time_is_up = s->options.stop_after_ns && end_ns - s->first_step_end_ns >= s->options.stop_after_ns;
+    if (time_is_up && step_count(s) >= 2 * (WARM_UP_STEPS + WINDOW_STEPS))
+        s->options.stop_after_steps = step_count(s);
 }
 
-/* Backward passes before the first optimizer were set-up, so a window that they opened only stands in. */
-void hs_schedule_optimizer_made(hs_schedule *s) {
-    if (s->open == HS_WINDOW_MAIN && !s->plan.chosen && !s->optimizers && !s->cycles && !s->marks)
-        s->open = HS_WINDOW_PRELUDE;
+void hs_window_scheduler_optimizer_created(hs_window_scheduler *s) {
+    /* Backward passes before the first optimizer were set-up, so a window that they opened is provisional. */
+    bool is_first = !s->optimizers && !s->cycles && !s->marks;
+    if (is_first && s->open == HS_WINDOW_MAIN && !s->options.user_chose_window)
+        s->open = HS_WINDOW_INITIAL;
     s->optimizers++;
     s->cycle.renewed = true;
 }
 
-bool hs_schedule_spent(const hs_schedule *s, const hs_lines_tracer *lines) {
-    int64_t granted = is_chosen(s) ? LENIENCE : 1,
-            lenience = s->retried && s->open == HS_WINDOW_MAIN ? LENIENCE : granted;
-    return lines->effort > HARD_EFFORT * lenience || lines->timeline.len > HARD_SEGMENTS ||
-           s->seen_nodes > HS_MOST_NODES * granted || lines->stamp_ns - lines->started_ns > HARD_NS * granted;
+/* Limits */
+
+static bool is_chosen_window(const hs_window_scheduler *s) {
+    return s->options.user_chose_window && s->open == HS_WINDOW_MAIN;
 }
 
-bool hs_schedule_adopts(const hs_schedule *s) {
-    bool is_due = s->plan.window_count && steps(s) >= s->plan.window_start && !s->main_done;
-    return !s->open && (s->asked || (s->plan.chosen ? is_due : s->adopted < MOST_ADOPTED));
+static bool over_soft_limit(const hs_window_scheduler *s, const hs_line_tracer *lines) {
+    return lines->export_cost > SOFT_EXPORT_COST || s->seen_nodes > SOFT_NODES ||
+           lines->last_event_ns - lines->started_ns > SOFT_NS;
 }
 
-void hs_schedule_opened(hs_schedule *s, hs_window_kind kind) {
+bool hs_window_scheduler_over_hard_limit(const hs_window_scheduler *s, const hs_line_tracer *lines) {
+    int64_t limit_scale = is_chosen_window(s) ? WIDE_LIMIT_SCALE : 1;
+    bool is_retry = s->main_retried && s->open == HS_WINDOW_MAIN;
+    int64_t export_scale = is_retry ? WIDE_LIMIT_SCALE : limit_scale;
+    return lines->export_cost > HARD_EXPORT_COST * export_scale || lines->timeline.len > HARD_SEGMENTS ||
+           s->seen_nodes > HS_MAX_WINDOW_NODES * limit_scale ||
+           lines->last_event_ns - lines->started_ns > HARD_NS * limit_scale;
+}
+
+static bool has_seen_enough(const hs_window_scheduler *s, const hs_line_tracer *lines) {
+    if (is_chosen_window(s))
+        return s->seen_steps >= s->options.window_count;
+    return s->seen_steps >= WINDOW_STEPS || s->open == HS_WINDOW_LINES_ONLY || over_soft_limit(s, lines);
+}
+
+/* Call sites */
+
+/* The call site of a forward pass; NULL for any other span, or if the scope is unknown. */
+static hs_call_site *call_site_of(hs_line_tracer *lines, const hs_activity *span) {
+    if (span->kind != HS_SPAN_FORWARD || span->scope == HS_NONE)
+        return NULL;
+    return hs_line_tracer_call_site(lines, span->scope);
+}
+
+/* Whether the site has been called before, has been in no window, and may get one now. */
+static bool can_open_for_site(const hs_window_scheduler *s, const hs_call_site *site) {
+    return !s->options.user_chose_window && !s->open && s->call_site_windows < MAX_CALL_SITE_WINDOWS &&
+           !site->first_window && site->call_count;
+}
+
+/* Counts a call that has ended at its site. Returns whether to open a CALL_SITE window, which happens when
+ * the site is called twice with no update in between. Calls that will be trained on wait for the MAIN window.
+ */
+static bool count_call(hs_window_scheduler *s, hs_call_site *site, const hs_activity *call) {
+    bool trains = (call->flags & HS_SPAN_GRAPH) && !(call->flags & HS_SPAN_EVAL_MODE) && !is_inference(s);
+    bool repeats = site->last_step == training_steps(s);
+    bool opens = can_open_for_site(s, site) && repeats && (s->main_done || !trains);
+    if (opens)
+        s->followed_site = call->scope;
+    if (s->open >= HS_WINDOW_CALL_SITE && !site->first_window)
+        site->first_window = s->window_number;
+    if (site->call_count < UINT32_MAX)
+        site->call_count++;
+    site->last_step = training_steps(s);
+    return opens;
+}
+
+/* Decisions */
+
+static void begin_first_update(hs_window_scheduler *s) {
+    /* If so many gradients were discarded, every window so far covered set-up. Take another. */
+    if (s->discards >= MAX_DISCARDS && !s->options.user_chose_window)
+        s->requested = true;
+    s->discards = 0;
+    s->has_updated = true;
+}
+
+hs_window_action hs_window_scheduler_before_span(hs_window_scheduler *s, hs_line_tracer *lines,
+                                                 const hs_activity *next) {
+    const hs_plan *options = &s->options;
+    if (next->kind == HS_SPAN_OPTIMIZER && !s->has_updated)
+        begin_first_update(s);
+    if (options->stop_after_steps && step_count(s) >= options->stop_after_steps && begins_step(s, next))
+        return HS_ACTION_END_JOB;
+
+    bool chose_first_step = options->user_chose_window && options->window_count && !options->window_start;
+    if (chose_first_step && !s->window_number && !(next->flags & HS_SPAN_OPENING))
+        return HS_ACTION_OPEN_MAIN;
+
+    const hs_call_site *site = call_site_of(lines, next);
+    if (s->open == HS_WINDOW_CALL_SITE) {
+        bool trains = next->kind == HS_SPAN_BACKWARD || next->kind == HS_SPAN_OPTIMIZER;
+        bool seen_by_earlier_window = site && site->first_window && site->first_window != s->window_number;
+        if (trains || seen_by_earlier_window)
+            return HS_ACTION_CLOSE;
+    }
+    /* A site that is called once every few steps never repeats between updates, so count_call would never
+     * open its window. Open it before the site's next call instead. */
+    if (site && can_open_for_site(s, site) && s->main_done && site->last_step != training_steps(s)) {
+        s->followed_site = next->scope;
+        return HS_ACTION_OPEN_CALL_SITE;
+    }
+    return HS_ACTION_NONE;
+}
+
+/* Whether a span that ended counts towards the open window's `seen_steps`. */
+static bool advances_window(const hs_window_scheduler *s, const hs_activity *ended, const hs_call_site *site,
+                            bool step_ended) {
+    if (s->open == HS_WINDOW_CALL_SITE)
+        return site && ended->scope == s->followed_site;
+    /* Several models may make up one pass of inference, so its second step ends only when a site repeats. */
+    if (s->open == HS_WINDOW_INITIAL && is_inference(s) && site && s->seen_steps)
+        return step_ended && site->call_count > 1;
+    return step_ended;
+}
+
+static hs_window_action decide_in_window(const hs_window_scheduler *s, const hs_line_tracer *lines,
+                                         bool advanced) {
+    if (s->open == HS_WINDOW_ADOPTED)
+        return HS_ACTION_NONE;
+    if (s->open == HS_WINDOW_INITIAL)
+        return s->seen_steps >= WARM_UP_STEPS ? HS_ACTION_CLOSE : HS_ACTION_NONE;
+    return advanced && has_seen_enough(s, lines) ? HS_ACTION_CLOSE : HS_ACTION_NONE;
+}
+
+/* Decides at the end of a step, while no window is open. `scope` is that of the span that ended the step. */
+static hs_window_action decide_between_steps(const hs_window_scheduler *s, uint32_t scope) {
+    if (s->requested)
+        return HS_ACTION_OPEN_ON_SIGNAL;
+    if (s->main_done)
+        return HS_ACTION_NONE;
+    if (s->options.user_chose_window) {
+        bool is_due = s->options.window_count && step_count(s) >= s->options.window_start;
+        return is_due ? HS_ACTION_OPEN_MAIN : HS_ACTION_NONE;
+    }
+    if (step_count(s) < WARM_UP_STEPS)
+        return s->backwards && s->steps_ended == 1 ? HS_ACTION_OPEN_LINES_ONLY : HS_ACTION_NONE;
+    /* Inference gets CALL_SITE windows instead, unless its call sites are unknown. */
+    return !is_inference(s) || scope == HS_NONE ? HS_ACTION_OPEN_MAIN : HS_ACTION_NONE;
+}
+
+hs_window_action hs_window_scheduler_after_span(hs_window_scheduler *s, hs_line_tracer *lines,
+                                                const hs_activity *ended) {
+    bool step_ended = count_span(s, ended);
+    hs_call_site *site = call_site_of(lines, ended);
+    if (site && count_call(s, site, ended))
+        return HS_ACTION_OPEN_CALL_SITE;
+    if (s->open == HS_WINDOW_NONE)
+        return step_ended ? decide_between_steps(s, ended->scope) : HS_ACTION_NONE;
+    bool advanced = advances_window(s, ended, site, step_ended);
+    if (advanced)
+        s->seen_steps++;
+    return decide_in_window(s, lines, advanced);
+}
+
+bool hs_window_scheduler_wants_user_profiler(const hs_window_scheduler *s) {
+    if (s->open)
+        return false;
+    if (s->requested)
+        return true;
+    if (s->options.user_chose_window)
+        return s->options.window_count && step_count(s) >= s->options.window_start && !s->main_done;
+    return s->user_profiler_windows < MAX_USER_PROFILER_WINDOWS;
+}
+
+/* Transitions */
+
+void hs_window_scheduler_opened(hs_window_scheduler *s, hs_window_kind kind) {
+    assert(kind != HS_WINDOW_NONE && kind <= HS_WINDOW_ADOPTED);
     s->open = kind;
-    s->set_aside = HS_WINDOW_NONE;
-    s->windows++;
-    s->extras += kind == HS_WINDOW_EXTRA;
-    s->adopted += kind == HS_WINDOW_ADOPTED;
-    s->asked &= kind < HS_WINDOW_ASKED;
-    s->seen_steps = s->seen_nodes = 0;
+    s->suspended = HS_WINDOW_NONE;
+    s->window_number++;
+    if (kind == HS_WINDOW_CALL_SITE)
+        s->call_site_windows++;
+    if (kind == HS_WINDOW_ADOPTED)
+        s->user_profiler_windows++;
+    if (kind == HS_WINDOW_ON_SIGNAL || kind == HS_WINDOW_ADOPTED)
+        s->requested = false;
+    s->seen_steps = 0;
+    s->seen_nodes = 0;
     s->seen_work = false;
 }
 
-void hs_schedule_set_aside(hs_schedule *s) {
-    s->set_aside = s->seen_steps ? HS_WINDOW_NONE : s->open;
-    s->extras -= s->set_aside == HS_WINDOW_EXTRA;
+void hs_window_scheduler_suspend(hs_window_scheduler *s) {
+    s->suspended = s->seen_steps ? HS_WINDOW_NONE : s->open;
+    if (s->suspended == HS_WINDOW_CALL_SITE) {
+        assert(s->call_site_windows > 0);
+        s->call_site_windows--; /* It is counted again when it reopens. */
+    }
 }
 
-bool hs_schedule_closed(hs_schedule *s, bool cut, int64_t trace_bytes) {
-    bool retry = s->open == HS_WINDOW_MAIN && cut && !s->seen_steps && !s->retried && !s->plan.chosen &&
-                 trace_bytes < FEW_OPERATORS_BYTES;
-    bool provisional = retry || s->open < HS_WINDOW_EXTRA;
-    bool was_main = s->open == HS_WINDOW_ADOPTED ? s->seen_steps || s->plan.chosen
-                                                 : s->open == HS_WINDOW_MAIN && !s->set_aside;
-    s->retried |= retry;
-    s->main_done = !provisional && (s->main_done || was_main);
+/* Whether the window that is closing takes the place of the MAIN window. */
+static bool serves_as_main(const hs_window_scheduler *s) {
+    if (s->open == HS_WINDOW_ADOPTED)
+        return s->seen_steps || s->options.user_chose_window;
+    return s->open == HS_WINDOW_MAIN && !s->suspended;
+}
+
+bool hs_window_scheduler_closed(hs_window_scheduler *s, bool cut, int64_t trace_bytes) {
+    /* A small trace shows that slow Python lines, not operators, used up the estimated export cost. */
+    bool was_cut_needlessly = cut && !s->seen_steps && trace_bytes < SMALL_TRACE_BYTES;
+    bool retry =
+        s->open == HS_WINDOW_MAIN && was_cut_needlessly && !s->main_retried && !s->options.user_chose_window;
+    bool provisional = retry || s->open < HS_WINDOW_CALL_SITE;
+    if (retry)
+        s->main_retried = true;
+    s->main_done = !provisional && (s->main_done || serves_as_main(s));
     s->open = HS_WINDOW_NONE;
     return provisional;
 }

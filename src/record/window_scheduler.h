@@ -1,80 +1,109 @@
-/* window_scheduler.h: counts steps as they happen, and says when to open a window, close it, or end the job.
- * It only decides; the caller acts, and reports back with hs_schedule_opened and hs_schedule_closed. */
+/* window_scheduler.h: counts steps as they happen, and decides when to open a window, close it, or end the
+ * job. The state is the kind of the open window, `open`:
+ *
+ *            a profile() block begins                     two steps have ended
+ *   NONE -+-------------------------------> INITIAL -------------------------------------+-> NONE
+ *         |                                    ^                                         |
+ *         |                                    | the job creates its first optimizer     |
+ *         |  two warm-up steps have ended      |          three steps, or a soft limit   |
+ *         +-------------------------------> MAIN ----------------------------------------+
+ *         |                                    ^                                         |
+ *         |                                    | one step has ended                      |
+ *         |  the first step was huge           |                                         |
+ *         +-------------------------------> LINES_ONLY                                   |
+ *         |  an unseen call site repeats                  three calls, or training resumes
+ *         +-------------------------------> CALL_SITE -----------------------------------+
+ *         |  `requested`, at a step's end                 three steps, or a soft limit   |
+ *         +-------------------------------> ON_SIGNAL -----------------------------------+
+ *         |  the script starts its profiler               the script stops it            |
+ *         +-------------------------------> USER_PROFILER -------------------------------+
+ *
+ * Any window also returns to NONE when it is cut at a hard limit, or suspended. INITIAL and LINES_ONLY
+ * windows are provisional: a later window replaces them. If the user chose the window, MAIN covers the chosen
+ * steps, and INITIAL, LINES_ONLY and CALL_SITE do not occur.
+ *
+ * The scheduler only decides. The caller acts, and reports back through hs_window_scheduler_opened and
+ * hs_window_scheduler_closed. */
 #pragma once
 
 #include "log/step_cycle.h"
 #include "record/line_tracer.h"
+#include "record/open_span.h"
 
-/* A span in the making. */
-typedef struct {
-    hs_span_kind kind;
-    unsigned flags;
-    uint32_t scope, subject, batch;
-    int64_t start_ns;
-    bool learned; /* A backward pass ran inside it. */
-} hs_activity;
-
-/* A move that opens a window is that window's kind. */
+/* What the caller should do. An action that opens a window has the value of that window's kind. */
 typedef enum {
-    HS_GO_ON,
-    HS_OPEN_SCOUT = HS_WINDOW_SCOUT,
-    HS_OPEN_EXTRA = HS_WINDOW_EXTRA,
-    HS_OPEN_MAIN = HS_WINDOW_MAIN,
-    HS_OPEN_ASKED = HS_WINDOW_ASKED,
-    HS_CLOSE = HS_WINDOW_ADOPTED + 1,
-    HS_END_JOB,
-} hs_move;
+    HS_ACTION_NONE,
+    HS_ACTION_OPEN_LINES_ONLY = HS_WINDOW_LINES_ONLY, /* Only if the step exceeded the node limit below. */
+    HS_ACTION_OPEN_CALL_SITE = HS_WINDOW_CALL_SITE,
+    HS_ACTION_OPEN_MAIN = HS_WINDOW_MAIN,
+    HS_ACTION_OPEN_ON_SIGNAL = HS_WINDOW_ON_SIGNAL,
+    HS_ACTION_CLOSE = HS_WINDOW_ADOPTED + 1,
+    HS_ACTION_END_JOB,
+} hs_window_action;
 
-/* Each node of autograd's graph stands for several operators, forward and backward. A window holds this many.
- */
-enum { HS_MOST_NODES = 20000 };
+/* The most autograd nodes that a window may cover. Each stands for several forward and backward operators. */
+enum { HS_MAX_WINDOW_NODES = 20000 };
 
-/* Counts of steps. Without `chosen`, the recorder picks its own windows. */
 typedef struct {
-    bool chosen;
-    int64_t window_start, window_count; /* A count of 0 is no window. */
-    int64_t stop_after;                 /* 0 is never. */
-    int64_t stop_after_ns;              /* Likewise; from the end of the first step. */
+    bool user_chose_window;   /* If not, the scheduler picks the windows and ignores the next two fields. */
+    int64_t window_start;     /* How many steps come before the window. */
+    int64_t window_count;     /* How many steps the window covers; 0 for no window. */
+    int64_t stop_after_steps; /* End the job after this many steps; 0 for never. */
+    int64_t stop_after_ns;    /* End the job this long after the end of its first step; 0 for never. */
 } hs_plan;
 
-/* Zero-initialise it, and set `plan`. */
+/* Zero-initialise it, and set `options`. */
 typedef struct {
-    hs_plan plan;
-    int64_t optimizers; /* How many were made. */
-    int64_t marks, cycles, backwards, forwards;
-    /* Before any optimizer began to update: how often gradients were cleared, and after which backward pass
-     * last. */
-    int64_t discards, discarded;
-    bool has_updated;
+    hs_plan options;
+
+    /* Counting steps. */
+    int64_t optimizers;                         /* How many the job has created. */
+    int64_t marks, cycles, backwards, forwards; /* How many of each there have been. */
+    bool has_updated;                           /* An optimizer has begun an update. */
+    /* Until then: how often zero_grad() has discarded new gradients, and `backwards` when it last ran. */
+    int64_t discards, backwards_at_zero_grad;
     hs_cycle cycle;
-    uint32_t full_cycle;  /* How many optimizers the cycle before had. */
-    uint32_t first_inner; /* The module that begins a directly called forward(), or 0. */
-    bool between_steps;
-    int64_t ends; /* How often a step has ended. */
-    int64_t first_end_ns;
-    bool asked; /* For a window; the caller sets it. */
+    uint32_t previous_cycle_len; /* How many optimizers updated in the cycle before this one. */
+    uint32_t first_inner_module; /* The module that begins a directly called forward(), or 0. */
+    bool between_steps;          /* The latest span, zero_grad() aside, ended a step. */
+    int64_t steps_ended;
+    int64_t first_step_end_ns;
 
-    hs_window_kind open, set_aside;
-    uint32_t windows, extras, adopted;
-    bool main_done, retried;
+    /* Windows so far. */
+    hs_window_kind open;
+    hs_window_kind suspended; /* The kind of a window that was dropped early and should be reopened. */
+    bool requested;           /* The caller sets this to get an ON_SIGNAL window. */
+    uint32_t window_number;   /* The latest window's, counting from 1. */
+    uint32_t call_site_windows, user_profiler_windows;
+    bool main_done;    /* The MAIN window, or a USER_PROFILER window in its place, has been taken. */
+    bool main_retried; /* A MAIN window was cut before it saw many operators, so the next gets a wider limit.
+                        */
 
-    int64_t seen_steps; /* By the open window; for an extra one, passes through `followed`. */
-    int64_t seen_nodes; /* The caller counts them. */
-    bool seen_work;
-    uint32_t followed;
-} hs_schedule;
+    /* What the open window has seen. */
+    int64_t seen_steps;     /* For a CALL_SITE window, the calls from `followed_site`. */
+    int64_t seen_nodes;     /* Autograd nodes, which the caller counts. */
+    bool seen_work;         /* A forward pass, a backward pass or a mark. */
+    uint32_t followed_site; /* The scope for which a CALL_SITE window was opened. */
+} hs_window_scheduler;
 
-hs_move hs_schedule_before(hs_schedule *s, const hs_lines_tracer *lines, const hs_activity *next);
-hs_move hs_schedule_after(hs_schedule *s, hs_lines_tracer *lines, const hs_activity *ended);
-void hs_schedule_step_ended(hs_schedule *s, int64_t end_ns);
-void hs_schedule_optimizer_made(hs_schedule *s);
+/* Decides what to do before the outermost span `next` begins. */
+hs_window_action hs_window_scheduler_before_span(hs_window_scheduler *s, hs_line_tracer *lines,
+                                                 const hs_activity *next);
+/* Counts a span that has ended, and decides what to do. If the span ended a step, `steps_ended` goes up. */
+hs_window_action hs_window_scheduler_after_span(hs_window_scheduler *s, hs_line_tracer *lines,
+                                                const hs_activity *ended);
+/* Gives the time at which a step ended, and makes that step the last if `stop_after_ns` has passed. */
+void hs_window_scheduler_step_ended(hs_window_scheduler *s, int64_t end_ns);
+/* Counts a new optimizer. */
+void hs_window_scheduler_optimizer_created(hs_window_scheduler *s);
 /* Whether the open window must be cut now, in the middle of a step. */
-bool hs_schedule_spent(const hs_schedule *s, const hs_lines_tracer *lines);
+bool hs_window_scheduler_over_hard_limit(const hs_window_scheduler *s, const hs_line_tracer *lines);
 /* Whether the profile that the script is starting should become a window. */
-bool hs_schedule_adopts(const hs_schedule *s);
-void hs_schedule_opened(hs_schedule *s, hs_window_kind kind);
-/* The open window is about to be closed early. If it has seen no step, it is dropped, and `set_aside` says
- * what to open in its place. */
-void hs_schedule_set_aside(hs_schedule *s);
-/* Returns whether a better window is still to come. */
-bool hs_schedule_closed(hs_schedule *s, bool cut, int64_t trace_bytes);
+bool hs_window_scheduler_wants_user_profiler(const hs_window_scheduler *s);
+/* Reports that a window has been opened. */
+void hs_window_scheduler_opened(hs_window_scheduler *s, hs_window_kind kind);
+/* Reports that the open window is about to be closed early. If it has seen no step it will be dropped, and
+ * `suspended` says which kind to reopen. */
+void hs_window_scheduler_suspend(hs_window_scheduler *s);
+/* Reports that the open window has been closed. Returns whether it was provisional. */
+bool hs_window_scheduler_closed(hs_window_scheduler *s, bool cut, int64_t trace_bytes);

@@ -1,4 +1,5 @@
-/* What the recorder writes is what the reader reads, also when the writer never gets to close its log. */
+/* Tests that the reader gets back what the recorder wrote, even if the log was never closed, and that the
+ * window scheduler opens and closes windows at the right spans. */
 #include "base/clock.h"
 #include "check.h"
 #include "import/hslog/reader.h"
@@ -13,10 +14,10 @@
 
 static hs_recorder r;
 
-static void start(hs_plan plan) {
+static void start(hs_plan options) {
     hs_error err;
     unlink(PATH);
-    CHECK(hs_recorder_open(&r, PATH, plan, &err) == HS_OK);
+    CHECK(hs_recorder_open(&r, PATH, options, &err) == HS_OK);
 }
 
 static hs_profile *read_back(void) {
@@ -37,12 +38,13 @@ static void test_round_trip_without_closing(void) {
     static char text[700000];
     memset(text, 'a', sizeof text - 1);
     start((hs_plan){0});
-    uint64_t first = log_forward(0), last = 0;
+    uint64_t first = log_forward(0);
+    uint64_t last = 0;
     hs_log_fact(&r.log, HS_FACT_WARNING, 0, text);
     for (uint32_t i = 1; i < SPANS; i++)
         last = log_forward(i);
-    hs_recorder_reached(&r, first, HS_NONE);
-    hs_recorder_reached(&r, last, HS_NONE);
+    hs_recorder_mark_reached(&r, first, HS_NONE);
+    hs_recorder_mark_reached(&r, last, HS_NONE);
     hs_recorder_close(&r, false);
 
     hs_profile *p = read_back();
@@ -69,69 +71,97 @@ static void test_a_full_disk_keeps_what_was_written(void) {
     hs_profile_free(p);
 }
 
-/* Plays forward passes (f, v at two places), backward passes and two optimizers (o, p) through the schedule,
- * and puts its moves among them: [ and ] for a window, < for an extra one, { for one that ? asked for, and !
- * for the end of the job. */
-static void check_moves(hs_plan plan, int optimizers, const char *expected) {
-    static const char letters[] = {[HS_OPEN_MAIN] = '[',
-                                   [HS_OPEN_EXTRA] = '<',
-                                   [HS_OPEN_ASKED] = '{',
-                                   [HS_CLOSE] = ']',
-                                   [HS_END_JOB] = '!'};
-    start(plan);
-    hs_schedule *s = &r.schedule;
+/* The span that a letter of a script stands for. */
+static hs_activity span_for(char letter, uint32_t function) {
+    hs_activity span = {
+        .kind = HS_SPAN_OPTIMIZER,
+        .flags = letter == 'f' ? HS_SPAN_GRAPH : HS_SPAN_EVAL_MODE,
+        .scope = HS_NONE,
+        .object_id = (uint32_t)letter,
+    };
+    if (letter == 'b') {
+        span.kind = HS_SPAN_BACKWARD;
+    } else if (letter == 'f' || letter == 'v') {
+        span.kind = HS_SPAN_FORWARD;
+        span.scope = hs_line_tracer_scope(&r.lines, HS_NONE, function, (uint32_t)letter);
+    }
+    return span;
+}
+
+/* Carries out an action, and appends its symbol to `played`. Returns false if the action ends the job. */
+static bool apply(hs_window_action action, hs_text *played) {
+    static const char symbols[] = {[HS_ACTION_OPEN_MAIN] = '[',
+                                   [HS_ACTION_OPEN_CALL_SITE] = '<',
+                                   [HS_ACTION_OPEN_ON_SIGNAL] = '{',
+                                   [HS_ACTION_CLOSE] = ']',
+                                   [HS_ACTION_END_JOB] = '!'};
+    if (!symbols[action]) /* No step here is large enough for a lines-only window. */
+        return true;
+    hs_text_append(played, (hs_slice){&symbols[action], 1});
+    if (action == HS_ACTION_END_JOB)
+        return false;
+    if (action == HS_ACTION_CLOSE)
+        hs_window_scheduler_closed(&r.scheduler, false, 0);
+    else
+        hs_window_scheduler_opened(&r.scheduler, (hs_window_kind)action);
+    return true;
+}
+
+/* Plays the events of `script` through the scheduler, and checks that its actions come where the script has
+ * them.
+ *
+ *   Events    f  a training forward pass    v  a validation forward pass, from another line
+ *             b  a backward pass            o, p  updates by two optimizers    ?  a request for a window
+ *   Actions   [  open the main window       <  open a call-site window         {  open a requested window
+ *             ]  close the window           !  end the job */
+static void check_actions(hs_plan options, int optimizers, const char *script) {
+    start(options);
+    hs_window_scheduler *s = &r.scheduler;
     s->optimizers = optimizers;
     uint32_t function = hs_lines_function(&r.lines, (hs_function){0});
-    hs_text got = {0};
-    hs_move move = HS_GO_ON;
-    for (const char *at = expected; *at && move != HS_END_JOB; at++) {
-        s->asked |= *at == '?';
-        hs_text_append(&got, (hs_slice){at, *at == '?'});
-        hs_span_kind kind = *at == 'b'          ? HS_SPAN_BACKWARD
-                            : strchr("op", *at) ? HS_SPAN_OPTIMIZER
-                                                : HS_SPAN_FORWARD;
-        uint32_t scope =
-            kind == HS_SPAN_FORWARD ? hs_lines_scope(&r.lines, HS_NONE, function, (uint32_t)*at) : HS_NONE;
-        for (int after = 0; after < 2 && islower(*at) && move != HS_END_JOB; after++) {
-            hs_text_append(&got, (hs_slice){at, (size_t)after});
-            hs_activity activity = {kind, *at == 'f' ? HS_SPAN_GRAPH : HS_SPAN_EVAL_MODE, scope,
-                                    (uint32_t)*at};
-            move = after ? hs_schedule_after(s, &r.lines, &activity)
-                         : hs_schedule_before(s, &r.lines, &activity);
-            hs_text_append(&got, (hs_slice){&letters[move], letters[move] != 0});
-            if (move == HS_CLOSE)
-                hs_schedule_closed(s, false, 0);
-            else if (move == HS_OPEN_MAIN || move == HS_OPEN_EXTRA || move == HS_OPEN_ASKED)
-                hs_schedule_opened(s, (hs_window_kind)move);
+    hs_text played = {0};
+    bool running = true;
+    for (const char *at = script; *at && running; at++) {
+        if (*at == '?') {
+            s->requested = true;
+            hs_text_append(&played, (hs_slice){at, 1});
+        } else if (islower(*at)) {
+            hs_activity span = span_for(*at, function);
+            running = apply(hs_window_scheduler_before_span(s, &r.lines, &span), &played);
+            if (!running)
+                break;
+            hs_text_append(&played, (hs_slice){at, 1});
+            running = apply(hs_window_scheduler_after_span(s, &r.lines, &span), &played);
         }
     }
-    printf("%s\n%s\n", expected, hs_text_string(&got));
+    printf("%s\n%s\n", script, hs_text_string(&played));
     fflush(stdout);
-    CHECK(strncmp(hs_text_string(&got), expected, move == HS_END_JOB ? got.len : SIZE_MAX) == 0);
-    CHECK((move == HS_END_JOB) == (strchr(expected, '!') != NULL));
-    hs_text_free(&got);
+    CHECK(strncmp(hs_text_string(&played), script, running ? SIZE_MAX : played.len) == 0);
+    CHECK(running == (strchr(script, '!') == NULL));
+    hs_text_free(&played);
     hs_recorder_close(&r, true);
     unlink(PATH);
 }
 
-static void test_schedule(void) {
-    check_moves((hs_plan){0}, 1, "fbofbo[fbofbofbo]fbovv<vvv]vvfbovvvv");
-    check_moves((hs_plan){0}, 1, "fbofbo[fbofbofbo]vfbo<v]fbovfbo");
-    check_moves((hs_plan){0}, 1, "fffbofffbo[fffbo");
-    check_moves((hs_plan){0}, 0, "vv<vvv]vvvv");
-    check_moves((hs_plan){0}, 1, "fbofbo[fb?ofbofbo]fbo{fbofbofbo]fbo");
-    check_moves((hs_plan){.chosen = true}, 1, "fbofbof?bo{fbofbofbo]fbo");
-    check_moves((hs_plan){0}, 2, "fbofbpfbofbp[fbofbp");
-    check_moves((hs_plan){.chosen = true, .window_count = 2}, 1, "[fbofbo]fbovvvv");
-    check_moves((hs_plan){.chosen = true, .window_start = 3, .window_count = 1}, 1, "fbofbofbo[fbo]fbo");
-    check_moves((hs_plan){.chosen = true, .stop_after = 1}, 2, "fbofbp!f");
-    check_moves((hs_plan){.chosen = true, .stop_after = 2}, 1, "fbfbofbfbo!f");
-    check_moves((hs_plan){.chosen = true, .stop_after = 3}, 0, "vvv!v");
+static void test_window_scheduler(void) {
+    check_actions((hs_plan){0}, 1, "fbofbo[fbofbofbo]fbovv<vvv]vvfbovvvv");
+    check_actions((hs_plan){0}, 1, "fbofbo[fbofbofbo]vfbo<v]fbovfbo");
+    check_actions((hs_plan){0}, 1, "fffbofffbo[fffbo");
+    check_actions((hs_plan){0}, 0, "vv<vvv]vvvv");
+    check_actions((hs_plan){0}, 1, "fbofbo[fb?ofbofbo]fbo{fbofbofbo]fbo");
+    check_actions((hs_plan){.user_chose_window = true}, 1, "fbofbof?bo{fbofbofbo]fbo");
+    check_actions((hs_plan){0}, 2, "fbofbpfbofbp[fbofbp");
+    check_actions((hs_plan){.user_chose_window = true, .window_count = 2}, 1, "[fbofbo]fbovvvv");
+    check_actions((hs_plan){.user_chose_window = true, .window_start = 3, .window_count = 1}, 1,
+                  "fbofbofbo[fbo]fbo");
+    check_actions((hs_plan){.user_chose_window = true, .stop_after_steps = 1}, 2, "fbofbp!f");
+    check_actions((hs_plan){.user_chose_window = true, .stop_after_steps = 2}, 1, "fbfbofbfbo!f");
+    check_actions((hs_plan){.user_chose_window = true, .stop_after_steps = 3}, 0, "vvv!v");
 }
 
 int main(void) {
     test_round_trip_without_closing();
     test_a_full_disk_keeps_what_was_written();
-    test_schedule();
+    test_window_scheduler();
     return 0;
 }

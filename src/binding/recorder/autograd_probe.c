@@ -1,47 +1,47 @@
-/* The object that tells whether a backward pass reaches a graph, and how long that graph lives. */
+#include "binding/recorder/autograd_probe.h"
+
 #include "binding/recorder/state.h"
 
-static hs_guest *const g = &hs_the_guest;
-
-static bool is_current(const hs_probe *probe) {
-    return g->recording && probe->generation == g->generation;
+/* A graph, and so its probe, can outlive the recording that it was made in. */
+static bool is_current(const hs_autograd_probe *probe) {
+    return hs_state.recording && probe->recording_id == hs_state.recording_id;
 }
 
-static PyObject *fire_probe(PyObject *self, PyObject *args, PyObject *kwargs) {
-    (void)args, (void)kwargs;
-    hs_probe *probe = (hs_probe *)self;
+static PyObject *fire_probe(PyObject *self, PyObject *Py_UNUSED(args), PyObject *Py_UNUSED(kwargs)) {
+    hs_autograd_probe *probe = (hs_autograd_probe *)self;
     if (probe->record && is_current(probe))
-        hs_recorder_reached(&g->recorder, probe->record, probe->scope);
+        hs_recorder_mark_reached(&hs_state.recorder, probe->record, probe->scope);
     probe->record = 0;
     Py_RETURN_NONE;
 }
 
 static void free_probe(PyObject *self) {
-    const hs_probe *probe = (hs_probe *)self;
+    const hs_autograd_probe *probe = (hs_autograd_probe *)self;
     if (is_current(probe))
-        hs_graphs_leave(&g->recorder.graphs, probe->cohort);
+        hs_graph_retention_remove_probe(&hs_state.recorder.graphs, probe->generation);
     Py_TYPE(self)->tp_free(self);
 }
 
 static PyTypeObject probe_type = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "hotstep._engine.Probe",
-    .tp_basicsize = sizeof(hs_probe),
+    .tp_basicsize = sizeof(hs_autograd_probe),
     .tp_dealloc = free_probe,
     .tp_call = fire_probe,
     .tp_flags = Py_TPFLAGS_DEFAULT,
 };
 
-hs_probe *hs_probe_new(uint32_t scope) {
-    hs_probe *probe = PyObject_New(hs_probe, &probe_type);
-    if (probe) {
-        probe->generation = g->generation;
-        probe->record = 0;
-        probe->scope = scope;
-        probe->cohort = hs_graphs_join(&g->recorder.graphs, g->recorder.schedule.ends + 1);
-    }
+hs_autograd_probe *hs_autograd_probe_new(uint32_t scope) {
+    assert(hs_state.recording);
+    hs_autograd_probe *probe = PyObject_New(hs_autograd_probe, &probe_type);
+    if (!probe)
+        return NULL;
+    probe->recording_id = hs_state.recording_id;
+    probe->record = 0;
+    probe->scope = scope;
+    probe->generation = hs_graph_retention_add_probe(&hs_state.recorder.graphs, hs_state_current_step());
     return probe;
 }
 
-int hs_py_add_probe(void) {
+int hs_autograd_probe_register(PyObject *Py_UNUSED(module)) {
     return PyType_Ready(&probe_type);
 }

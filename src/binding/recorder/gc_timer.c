@@ -1,18 +1,19 @@
-/* Times the garbage collector. This is C because the compiler would trace a Python callback that fired in its
- * code. */
-#include "binding/recorder/state.h"
+#include "binding/recorder/gc_timer.h"
 
 #include "base/clock.h"
+#include "binding/recorder/stall_events.h"
 
-#define SHORTEST_NS (100 * HS_US)
+/* Automatic collections that are shorter than this are not logged. */
+#define MIN_COLLECTION_NS (100 * HS_US)
 
-static hs_guest *const g = &hs_the_guest;
+static hs_recorder *const recorder = &hs_state.recorder;
 static PyObject *gc_module;
-static int64_t started_ns; /* Of a collection that Python chose to make; else 0. */
+static int64_t automatic_start_ns; /* When the automatic collection that is being timed began, or 0. */
 
-static long youngest(const char *function) {
-    PyObject *numbers = PyObject_CallMethod(gc_module, function, NULL),
-             *first = numbers ? PySequence_GetItem(numbers, 0) : NULL;
+/* Calls gc.get_count or gc.get_threshold, and returns the youngest generation's number, or 0 on failure. */
+static long read_youngest_generation(const char *function) {
+    PyObject *numbers = PyObject_CallMethod(gc_module, function, NULL);
+    PyObject *first = numbers ? PySequence_GetItem(numbers, 0) : NULL;
     long number = first ? PyLong_AsLong(first) : 0;
     Py_XDECREF(first);
     Py_XDECREF(numbers);
@@ -20,36 +21,44 @@ static long youngest(const char *function) {
     return number;
 }
 
-/* Python collects by itself only when the count of young objects has passed its threshold. */
-static bool was_asked_for(void) {
-    long threshold = youngest("get_threshold");
-    return !PyGC_IsEnabled() || !threshold || youngest("get_count") <= threshold;
+/* Python collects automatically only when the count of young objects has passed its threshold. Any other
+ * collection comes from gc.collect(). */
+static bool is_explicit_collection(void) {
+    long threshold = read_youngest_generation("get_threshold");
+    return !PyGC_IsEnabled() || !threshold || read_youngest_generation("get_count") <= threshold;
 }
 
-/* Takes the phase, and a dict that it has no use for. */
-static PyObject *time_collection(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    (void)module;
-    if (!g->recording || g->busy || PyThread_get_thread_ident() != g->thread || !count ||
+static int begin_collection(void) {
+    if (is_explicit_collection()) {
+        automatic_start_ns = 0;
+        return hs_stall_events_begin(HS_EPISODE_ASKED_COLLECTION);
+    }
+    automatic_start_ns = recorder->stall_start_ns ? 0 : hs_now_ns();
+    return 0;
+}
+
+static void end_collection(void) {
+    int64_t end_ns = hs_now_ns();
+    hs_recorder_end_stall(recorder, HS_EPISODE_ASKED_COLLECTION, end_ns);
+    if (automatic_start_ns && end_ns - automatic_start_ns >= MIN_COLLECTION_NS)
+        hs_recorder_log_stall(recorder, HS_EPISODE_COLLECTION, hs_recorder_top_scope(recorder),
+                              automatic_start_ns, end_ns);
+    automatic_start_ns = 0;
+}
+
+/* The arguments are the phase, "start" or "stop", and a dict that is not used. */
+static PyObject *time_collection(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
+    if (!hs_state.recording || hs_state.in_hook || !hs_state_on_training_thread() || !count ||
         !PyUnicode_Check(args[0]))
         Py_RETURN_NONE;
-    hs_recorder *r = &g->recorder;
-    if (PyUnicode_CompareWithASCIIString(args[0], "start") == 0) {
-        bool asked = was_asked_for();
-        started_ns = asked || r->episode_start_ns ? 0 : hs_now_ns();
-        return hs_none_unless(asked ? hs_guest_begin_episode(HS_EPISODE_ASKED_COLLECTION) : 0);
-    }
-    int64_t end_ns = hs_now_ns();
-    hs_recorder_end_episode(r, HS_EPISODE_ASKED_COLLECTION, end_ns);
-    if (started_ns && end_ns - started_ns >= SHORTEST_NS)
-        hs_recorder_log_episode(r, HS_EPISODE_COLLECTION, r->depth ? hs_recorder_top(r)->scope : HS_NONE,
-                                started_ns, end_ns);
-    started_ns = 0;
+    if (PyUnicode_CompareWithASCIIString(args[0], "start") == 0)
+        return hs_py_none_or_error(begin_collection());
+    end_collection();
     Py_RETURN_NONE;
 }
 
-int hs_py_add_garbage(PyObject *module) {
-    static PyMethodDef functions[] = {{"time_collection", HS_METHOD(time_collection), METH_FASTCALL, NULL},
-                                      {0}};
+int hs_gc_timer_register(PyObject *module) {
+    static PyMethodDef functions[] = {HS_ENTRY(time_collection, METH_FASTCALL), {0}};
     Py_XSETREF(gc_module, PyImport_ImportModule("gc"));
     return gc_module ? PyModule_AddFunctions(module, functions) : -1;
 }

@@ -1,39 +1,34 @@
-/* What the recorder does for a job on a GPU. */
-#include "binding/recorder/state.h"
+#include "binding/recorder/gpu.h"
 
-static hs_guest *const g = &hs_the_guest;
+#include "binding/recorder/session.h"
 
-int hs_gpu_end_step(int64_t end_ns) {
-    hs_recorder *r = &g->recorder;
-    /* A job on the CPU is asked ever more rarely. */
-    if (g->blind || (!g->on_gpu && r->schedule.ends & (r->schedule.ends - 1)))
+static hs_recorder *const recorder = &hs_state.recorder;
+
+int hs_gpu_sample_step(int64_t end_ns) {
+    /* Until the job uses a GPU, the session is asked only at steps 1, 2, 4, 8 and so on. */
+    int64_t step = recorder->scheduler.steps_ended;
+    bool is_power_of_two = (step & (step - 1)) == 0;
+    if (hs_state.compiled_depth || (!hs_state.on_gpu && !is_power_of_two))
         return 0;
-    PyObject *answer = hs_guest_ask("read_gpu", "()");
-    int device;
-    unsigned long long stream;
-    long long counters[HS_GAUGE_KINDS - HS_GAUGE_ALLOCATED];
-    if (!answer || answer == Py_None || !g->recording)
-        return hs_guest_outcome(answer);
-    bool parsed = PyArg_ParseTuple(answer, "iKLLLLL", &device, &stream, &counters[0], &counters[1],
-                                   &counters[2], &counters[3], &counters[4]);
-    Py_DECREF(answer);
-    if (!parsed)
-        return hs_guest_absorb();
-    if (!g->on_gpu)
-        hs_device_clock_open(&r->device, device, &r->log); /* The report tells if there are no lags. */
-    g->on_gpu = true;
-    r->device.stream = (void *)(uintptr_t)stream; /* NOLINT(performance-no-int-to-ptr): torch gives it so. */
-    hs_device_clock_poll(&r->device);
-    r->trends.device_bytes = counters[0];
-    for (size_t i = 0; i < HS_COUNT(counters); i++)
-        hs_log_gauge(&r->log, HS_GAUGE_ALLOCATED + i, (uint32_t)device, end_ns, counters[i]);
+    hs_gpu_reading gpu;
+    int status = hs_session_read_gpu(&gpu);
+    if (status <= 0)
+        return status;
+    if (!gpu.in_use || !hs_state.recording)
+        return 0;
+    if (!hs_state.on_gpu) /* If this fails, the report says that queue delays are missing. */
+        hs_cuda_timer_open(&recorder->cuda_timer, gpu.device, &recorder->log);
+    hs_state.on_gpu = true;
+    recorder->cuda_timer.stream = gpu.stream;
+    hs_cuda_timer_poll(&recorder->cuda_timer);
+    recorder->trends.device_bytes = gpu.gauges[0];
+    for (size_t i = 0; i < HS_COUNT(gpu.gauges); i++)
+        hs_log_gauge(&recorder->log, HS_GAUGE_ALLOCATED + i, (uint32_t)gpu.device, end_ns, gpu.gauges[i]);
     return 0;
 }
 
 int hs_gpu_show_phase(void) {
-    if (!g->shows_phases || !g->recording || g->blind)
+    if (!hs_state.shows_phases || !hs_state.recording || hs_state.compiled_depth)
         return 0;
-    const hs_activity *top = hs_recorder_top(&g->recorder);
-    return hs_guest_outcome(hs_guest_ask("show_phase", "(Li)", (long long)g->recorder.schedule.ends + 1,
-                                         top ? (int)top->kind : -1));
+    return hs_session_show_phase(hs_state_current_step(), hs_recorder_top(recorder)) < 0 ? -1 : 0;
 }

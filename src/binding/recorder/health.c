@@ -1,170 +1,195 @@
-/* Reads the job's losses, has the host sample its gradients, and logs what the host tells of both. */
-#include "binding/recorder/state.h"
+#include "binding/recorder/health.h"
 
 #include "base/clock.h"
+#include "binding/recorder/autograd_probe.h"
+#include "binding/recorder/session.h"
 #include "tensor/stats.h"
 
-#include <float.h>
-#include <math.h>
+static hs_health_sampler *const sampler = &hs_state.recorder.health;
+static const hs_window_scheduler *const scheduler = &hs_state.recorder.scheduler;
 
-static hs_guest *const g = &hs_the_guest;
-static hs_health *const health = &hs_the_guest.recorder.health;
+static PyObject *tensor_type; /* torch.Tensor. */
+static PyObject *dtypes;      /* A tuple of torch's dtypes, in the order of hs_dtype. */
+static PyObject *is_cpu_name, *dtype_name, *numel_name, *data_ptr_name, *accumulate_grad_name; /* Interned. */
 
-static PyObject *tensor_type, *dtypes; /* The second is a tuple, in the order of hs_dtype. */
-static PyObject *is_cpu_name, *dtype_name, *numel_name, *data_ptr_name, *accumulate_name;
+/* Reading a loss. These helpers return 0 or false after a failure, and leave the exception set. */
 
-static bool is(PyObject *answer, PyObject *expected) {
-    Py_XDECREF(answer);
-    return answer == expected;
-}
-
-static int64_t call_for_number(PyObject *tensor, PyObject *name) {
-    PyObject *answer = PyObject_CallMethodNoArgs(tensor, name);
-    int64_t number = answer ? PyLong_AsLongLong(answer) : 0;
-    Py_XDECREF(answer);
+static int64_t call_for_integer(PyObject *tensor, PyObject *method_name) {
+    PyObject *result = PyObject_CallMethodNoArgs(tensor, method_name);
+    int64_t number = result ? PyLong_AsLongLong(result) : 0;
+    Py_XDECREF(result);
     return PyErr_Occurred() ? 0 : number;
 }
 
-/* item() would be an operator, and show in the script's profiles. */
-static bool read_scalar(PyObject *tensor, double *value) {
+static bool is_on_cpu(PyObject *tensor) {
+    PyObject *is_cpu = PyObject_GetAttr(tensor, is_cpu_name);
+    bool on_cpu = is_cpu == Py_True;
+    Py_XDECREF(is_cpu);
+    return on_cpu;
+}
+
+/* Returns HS_DTYPES for a dtype that the engine cannot read. */
+static hs_dtype dtype_of(PyObject *tensor) {
     PyObject *dtype = PyObject_GetAttr(tensor, dtype_name);
+    hs_dtype kind = 0;
+    while (kind < HS_DTYPES && dtype != PyTuple_GET_ITEM(dtypes, kind))
+        kind++;
     Py_XDECREF(dtype);
-    for (hs_dtype kind = 0; kind < HS_DTYPES; kind++) {
-        intptr_t address =
-            dtype == PyTuple_GET_ITEM(dtypes, kind) ? call_for_number(tensor, data_ptr_name) : 0;
-        if (address) {
-            *value = hs_value_at((const void *)address, kind); /* NOLINT(performance-no-int-to-ptr) */
-            return true;
-        }
-    }
-    return false;
+    return kind;
 }
 
-/* The host returns a correction to what the call cost, such as the time that it has queued on a GPU. */
-static int have_host(const char *method, PyObject *subject, int64_t step, int64_t time_ns) {
+/* Reads a CPU scalar straight from its memory. item() would be an operator, and show in the script's
+ * profiles.
+ */
+static bool read_scalar(PyObject *tensor, double *value) {
+    hs_dtype dtype = dtype_of(tensor);
+    intptr_t address = dtype < HS_DTYPES ? call_for_integer(tensor, data_ptr_name) : 0;
+    if (!address)
+        return false;
+    *value = hs_value_at((const void *)address, dtype); /* NOLINT(performance-no-int-to-ptr) */
+    return true;
+}
+
+typedef int sampling_callback(PyObject *object, int64_t step, int64_t time_ns, int64_t *extra_cost_ns);
+
+/* Calls the session inside an overhead span, and charges the cost to the sampler's budget. */
+static int call_and_charge(sampling_callback *callback, PyObject *object, int64_t step, int64_t time_ns) {
     int64_t start_ns = hs_now_ns();
-    bool begun = hs_guest_begin_overhead();
-    PyObject *correction_ns = hs_guest_ask(method, "(OLL)", subject, (long long)step, (long long)time_ns);
-    hs_guest_end_overhead(begun);
-    if (correction_ns && g->recording)
-        health->spent_ns += hs_now_ns() - start_ns + PyLong_AsLongLong(correction_ns);
-    return hs_guest_outcome(correction_ns);
+    int64_t extra_cost_ns = 0;
+    bool in_overhead = hs_state_begin_overhead();
+    int status = callback(object, step, time_ns, &extra_cost_ns);
+    hs_state_end_overhead(in_overhead);
+    if (status > 0 && hs_state.recording)
+        sampler->cost_ns += hs_now_ns() - start_ns + extra_cost_ns;
+    return status < 0 ? -1 : 0;
 }
 
+/* Gives the sampler the value of `loss`, if it is a plain scalar tensor. A loss on a GPU is read later. */
 static int read_loss(PyObject *loss, int64_t step, int64_t time_ns) {
     if ((PyObject *)Py_TYPE(loss) != tensor_type)
         return 0;
     int64_t start_ns = hs_now_ns();
     double value = 0;
-    bool is_scalar = call_for_number(loss, numel_name) == 1,
-         on_cpu = is_scalar && is(PyObject_GetAttr(loss, is_cpu_name), Py_True),
-         read = on_cpu && read_scalar(loss, &value);
+    bool is_scalar = call_for_integer(loss, numel_name) == 1;
+    bool on_cpu = is_scalar && is_on_cpu(loss);
+    bool has_value = on_cpu && read_scalar(loss, &value);
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))
         return -1;
-    PyErr_Clear(); /* A tensor inside a functional transform has no memory of its own. */
-    if (!g->recording)
+    PyErr_Clear(); /* data_ptr() raises for a tensor inside a functional transform, which has no memory. */
+    if (!hs_state.recording)
         return 0;
-    health->spent_ns += hs_now_ns() - start_ns;
-    if (is_scalar && !on_cpu && !g->blind)
-        return hs_guest_outcome(
-            hs_guest_ask("read_loss_later", "(OLL)", loss, (long long)step, (long long)time_ns));
-    /* If the weights are spoiled already, it was the update before that did it. */
-    return read && hs_health_note_loss(health, step, time_ns, value) && !g->blind
-               ? have_host("check_spoiled_loss", loss, step, time_ns)
-               : 0;
+    sampler->cost_ns += hs_now_ns() - start_ns;
+    if (is_scalar && !on_cpu && !hs_state.compiled_depth)
+        return hs_session_read_loss_later(loss, step, time_ns) < 0 ? -1 : 0;
+    bool became_nonfinite = has_value && hs_health_sampler_add_loss(sampler, step, time_ns, value);
+    if (!became_nonfinite || hs_state.compiled_depth)
+        return 0;
+    /* If the weights hold NaN or Inf already, the previous update put them there. */
+    return call_and_charge(hs_session_check_nonfinite_loss, loss, step, time_ns);
 }
 
-/* A gradient that nothing cleared is told by what it holds around each backward pass and update. */
-static int audit(const char *method, PyObject *subject, int64_t step) {
-    return g->recording && !g->blind && hs_health_audits(health, step)
-               ? hs_guest_outcome(hs_guest_ask(method, "(OL)", subject, (long long)step))
-               : 0;
+/* Gradient usage. A gradient that is never cleared shows in what it holds around backward passes and updates.
+ */
+
+static bool usage_check_is_due(int64_t step) {
+    return hs_state.recording && !hs_state.compiled_depth && hs_health_sampler_checks_usage(sampler, step);
 }
 
-static int audit_as_overhead(const char *method, PyObject *subject, int64_t step) {
-    bool begun = g->recording && !g->blind && hs_health_audits(health, step) && hs_guest_begin_overhead();
-    int status = audit(method, subject, step);
-    hs_guest_end_overhead(begun);
-    return status;
+typedef int usage_callback(PyObject *object, int64_t step);
+
+/* Calls the session inside an overhead span, if a check is due. */
+static int check_usage(usage_callback *callback, PyObject *object, int64_t step) {
+    if (!usage_check_is_due(step))
+        return 0;
+    bool in_overhead = hs_state_begin_overhead();
+    int status = callback(object, step);
+    hs_state_end_overhead(in_overhead);
+    return status < 0 ? -1 : 0;
 }
 
-int hs_guest_after_update(PyObject *optimizer, int64_t step, int64_t time_ns) {
-    g->updated_ns = time_ns;
-    if (g->recording && g->blind) {
-        Py_XSETREF(g->unsampled, Py_NewRef(optimizer));
+int hs_health_after_update(PyObject *optimizer, int64_t step, int64_t time_ns) {
+    hs_state.last_update_ns = time_ns;
+    if (!hs_state.recording)
+        return 0;
+    if (hs_state.compiled_depth) {
+        Py_XSETREF(hs_state.unsampled_optimizer, Py_NewRef(optimizer));
         return 0;
     }
-    if (g->recording && hs_health_claim_gradients(health, step, time_ns, g->recorder.schedule.open) &&
-        have_host("sample_gradients", optimizer, step, time_ns) < 0)
+    bool in_window = scheduler->open != HS_WINDOW_NONE;
+    if (hs_health_sampler_claim_gradients(sampler, step, time_ns, in_window) &&
+        call_and_charge(hs_session_sample_gradients, optimizer, step, time_ns) < 0)
         return -1;
-    return audit_as_overhead("audit_update", optimizer, step);
+    return check_usage(hs_session_check_usage_after_update, optimizer, step);
 }
 
-/* NULL for autograd.grad(), which differentiates something else than the loss. */
-static PyObject *root_of(PyObject *args, PyObject *kwargs) {
-    if (!g->recording || !PyTuple_GET_SIZE(args) ||
-        (kwargs && PyDict_GetItem(kwargs, accumulate_name) == Py_False))
+/* Borrows the tensor, or the tuple of several, that a backward call starts from. Returns NULL for
+ * autograd.grad(), which differentiates something other than the loss. */
+static PyObject *backward_root(PyObject *args, PyObject *kwargs) {
+    if (!hs_state.recording || !PyTuple_GET_SIZE(args))
+        return NULL;
+    if (kwargs && PyDict_GetItem(kwargs, accumulate_grad_name) == Py_False)
         return NULL;
     PyObject *root = PyTuple_GET_ITEM(args, 0);
     return PyTuple_Check(root) && PyTuple_GET_SIZE(root) == 1 ? PyTuple_GET_ITEM(root, 0) : root;
 }
 
-int hs_guest_before_backward(PyObject *args, PyObject *kwargs) {
-    PyObject *root = root_of(args, kwargs);
-    return root ? audit("audit_before_backward", root, g->recorder.schedule.ends + 1) : 0;
-}
-
-/* A compiled model's output cannot be watched, and plain functions have none. */
-static int watch_root(PyObject *root, int64_t step) {
-    const hs_graphs *graphs = &g->recorder.graphs;
-    if (!g->recording || g->blind || graphs->latest_step == step || !hs_graphs_want(graphs, step))
+int hs_health_before_backward(PyObject *args, PyObject *kwargs) {
+    PyObject *root = backward_root(args, kwargs);
+    int64_t step = hs_state_current_step();
+    if (!root || !usage_check_is_due(step))
         return 0;
-    hs_probe *probe = hs_probe_new(HS_NONE);
-    return probe ? hs_guest_outcome(hs_guest_ask("watch_output", "(ON)", root, probe)) : hs_guest_absorb();
+    return hs_session_check_usage_before_backward(root, step) < 0 ? -1 : 0;
 }
 
-int hs_guest_after_backward(PyObject *args, PyObject *kwargs, int64_t step, int64_t time_ns) {
-    PyObject *root = root_of(args, kwargs);
+/* Probes the loss's graph, if no forward pass of this step got a probe. That happens when the model is
+ * compiled, or is a plain function and not a module. */
+static int probe_root(PyObject *root, int64_t step) {
+    const hs_graph_retention *graphs = &hs_state.recorder.graphs;
+    if (!hs_state.recording || hs_state.compiled_depth || graphs->latest_step == step ||
+        !hs_graph_retention_wants_probe(graphs, step))
+        return 0;
+    PyObject *probe = (PyObject *)hs_autograd_probe_new(HS_NONE);
+    if (!probe)
+        return hs_session_handle_error();
+    int status = hs_session_watch_output(root, probe);
+    Py_DECREF(probe);
+    return status < 0 ? -1 : 0;
+}
+
+int hs_health_after_backward(PyObject *args, PyObject *kwargs, int64_t step, int64_t time_ns) {
+    PyObject *root = backward_root(args, kwargs);
     if (!root)
         return 0;
-    bool was_read = g->loss_was_read;
-    g->loss_was_read = false;
-    if ((!was_read && read_loss(root, step, time_ns) < 0) || watch_root(root, step) < 0 ||
-        audit_as_overhead("audit_backward", root, step) < 0)
+    bool loss_was_read = hs_state.loss_was_read;
+    hs_state.loss_was_read = false;
+    if (!loss_was_read && read_loss(root, step, time_ns) < 0)
         return -1;
-    const hs_schedule *schedule = &g->recorder.schedule;
-    return schedule->optimizers || schedule->cycles || step == 1
-               ? 0
-               : hs_guest_after_update(Py_None, step, time_ns);
+    if (probe_root(root, step) < 0 || check_usage(hs_session_check_usage_after_backward, root, step) < 0)
+        return -1;
+    /* In the first step, the script may simply not have created its optimizer yet. */
+    bool updates_by_hand = !scheduler->optimizers && !scheduler->cycles && step != 1;
+    return updates_by_hand ? hs_health_after_update(Py_None, step, time_ns) : 0;
 }
 
+/* Functions for Python, which _engine.pyi describes. */
+
 HS_FUNCTION(know_tensors) {
-    PyObject *type, *kinds;
-    if (!PyArg_ParseTuple(args, "OO!", &type, &PyTuple_Type, &kinds))
+    PyObject *type, *dtype_tuple;
+    if (!PyArg_ParseTuple(args, "OO!", &type, &PyTuple_Type, &dtype_tuple))
         return NULL;
-    if (PyTuple_GET_SIZE(kinds) != HS_DTYPES)
+    if (PyTuple_GET_SIZE(dtype_tuple) != HS_DTYPES)
         return PyErr_Format(PyExc_ValueError, "expected %d dtypes", HS_DTYPES);
     Py_XSETREF(tensor_type, Py_NewRef(type));
-    Py_XSETREF(dtypes, Py_NewRef(kinds));
+    Py_XSETREF(dtypes, Py_NewRef(dtype_tuple));
     Py_RETURN_NONE;
 }
 
-HS_FUNCTION(note_unscaled_loss) {
-    if (!g->recording || PyThread_get_thread_ident() != g->thread)
+HS_FUNCTION_O(note_unscaled_loss, loss) {
+    if (!hs_state.recording || !hs_state_on_training_thread())
         Py_RETURN_NONE;
-    health->scaled = g->loss_was_read = true;
-    return hs_none_unless(read_loss(args, g->recorder.schedule.ends + 1, hs_now_ns()));
-}
-
-HS_FUNCTION(conclude_health) {
-    (void)args;
-    int status =
-        g->recording ? have_host("conclude_health", Py_None, g->recorder.schedule.ends, hs_now_ns()) : 0;
-    if (g->recording) {
-        hs_health_flush(health);
-        hs_trends_flush(&g->recorder.trends);
-    }
-    return hs_none_unless(status);
+    sampler->has_loss_scaler = true;
+    hs_state.loss_was_read = true;
+    return hs_py_none_or_error(read_loss(loss, hs_state_current_step(), hs_now_ns()));
 }
 
 HS_FUNCTION(note_loss) {
@@ -172,89 +197,37 @@ HS_FUNCTION(note_loss) {
     double loss;
     if (!PyArg_ParseTuple(args, "LLd", &step, &time_ns, &loss))
         return NULL;
-    if (g->recording)
-        hs_health_note_loss(health, step, time_ns, loss);
+    if (hs_state.recording)
+        hs_health_sampler_add_loss(sampler, step, time_ns, loss);
     Py_RETURN_NONE;
 }
 
-/* So that a huge value does not pass for an infinite one. */
-static float narrow(double value) {
-    return (float)(fabs(value) > FLT_MAX ? copysign(FLT_MAX, value) : value);
-}
-
-HS_FUNCTION(note_layer) {
-    long long time_ns, count, zeros, nans, infinities;
-    const char *name;
-    int of_weights;
-    double norm, mean, deviation, least, most, magnitude;
-    if (!PyArg_ParseTuple(args, "Lyp(ddddddLLLL)", &time_ns, &name, &of_weights, &norm, &mean, &deviation,
-                          &least, &most, &magnitude, &count, &zeros, &nans, &infinities))
-        return NULL;
-    if (g->recording)
-        hs_log_append(health->log,
-                      &(hs_record){
-                          .type = HS_RECORD_LAYER,
-                          .kind = (uint8_t)lround(hs_share(zeros, count) * UINT8_MAX),
-                          .flags = (nans ? HS_LAYER_NAN : 0) | (infinities ? HS_LAYER_INFINITE : 0) |
-                                   (of_weights ? HS_LAYER_WEIGHTS : 0),
-                          .id = hs_log_text(health->log, hs_slice_of(name)),
-                          .layer = {of_weights && g->updated_ns ? g->updated_ns : time_ns, narrow(norm),
-                                    narrow(mean), narrow(deviation), narrow(fmax(-least, most))},
-                      });
-    Py_RETURN_NONE;
-}
-
-HS_FUNCTION(note_model) {
-    const char *name, *family;
-    long long parameters, trainable;
-    unsigned layers;
-    if (!PyArg_ParseTuple(args, "yyLLI", &name, &family, &parameters, &trainable, &layers))
-        return NULL;
-    if (g->recording)
-        hs_log_append(health->log, &(hs_record){.type = HS_RECORD_MODEL,
-                                                .id = layers,
-                                                .model = {parameters, trainable,
-                                                          hs_log_text(health->log, hs_slice_of(name)),
-                                                          hs_log_text(health->log, hs_slice_of(family))}});
-    Py_RETURN_NONE;
-}
-
-HS_FUNCTION(note_setting) {
-    hs_record record = {.type = HS_RECORD_SETTING};
-    const char *key;
-    PyObject *value;
-    if (!PyArg_ParseTuple(args, "IIyO", &record.id, &record.setting.group, &key, &value))
-        return NULL;
-    if (!g->recording)
+HS_FUNCTION_NOARGS(conclude_health) {
+    if (!hs_state.recording)
         Py_RETURN_NONE;
-    record.kind = PyBytes_Check(value)   ? HS_SETTING_TEXT
-                  : PyTuple_Check(value) ? HS_SETTING_PAIR
-                  : PyBool_Check(value)  ? HS_SETTING_FLAG
-                                         : HS_SETTING_NUMBER;
-    record.setting.key = hs_log_text(health->log, hs_slice_of(key));
-    if (record.kind == HS_SETTING_TEXT)
-        record.setting.text = hs_log_text(health->log, hs_slice_of(PyBytes_AS_STRING(value)));
-    else if (record.kind == HS_SETTING_PAIR)
-        PyArg_ParseTuple(value, "dd", &record.setting.numbers[0], &record.setting.numbers[1]);
-    else
-        record.setting.numbers[0] = PyFloat_AsDouble(value);
-    if (PyErr_Occurred())
-        return NULL;
-    hs_log_append(health->log, &record);
-    Py_RETURN_NONE;
+    int status = call_and_charge(hs_session_conclude_health, Py_None, scheduler->steps_ended, hs_now_ns());
+    if (hs_state.recording) {
+        hs_health_sampler_flush(sampler);
+        hs_trend_triggers_log_shared_rss(&hs_state.recorder.trends);
+    }
+    return hs_py_none_or_error(status);
 }
 
-int hs_py_add_health(PyObject *module) {
+static bool intern(PyObject **name, const char *text) {
+    *name = PyUnicode_InternFromString(text);
+    return *name != NULL;
+}
+
+int hs_health_register(PyObject *module) {
     static PyMethodDef functions[] = {
-        HS_ENTRY(know_tensors, METH_VARARGS), HS_ENTRY(note_unscaled_loss, METH_O),
-        HS_ENTRY(note_loss, METH_VARARGS),    HS_ENTRY(conclude_health, METH_NOARGS),
-        HS_ENTRY(note_layer, METH_VARARGS),   HS_ENTRY(note_model, METH_VARARGS),
-        HS_ENTRY(note_setting, METH_VARARGS), {0},
+        HS_ENTRY(know_tensors, METH_VARARGS),
+        HS_ENTRY(note_unscaled_loss, METH_O),
+        HS_ENTRY(note_loss, METH_VARARGS),
+        HS_ENTRY(conclude_health, METH_NOARGS),
+        {0},
     };
-    bool named = (is_cpu_name = PyUnicode_InternFromString("is_cpu")) &&
-                 (dtype_name = PyUnicode_InternFromString("dtype")) &&
-                 (numel_name = PyUnicode_InternFromString("numel")) &&
-                 (data_ptr_name = PyUnicode_InternFromString("data_ptr")) &&
-                 (accumulate_name = PyUnicode_InternFromString("accumulate_grad"));
-    return named ? PyModule_AddFunctions(module, functions) : -1;
+    bool ok = intern(&is_cpu_name, "is_cpu") && intern(&dtype_name, "dtype") &&
+              intern(&numel_name, "numel") && intern(&data_ptr_name, "data_ptr") &&
+              intern(&accumulate_grad_name, "accumulate_grad");
+    return ok ? PyModule_AddFunctions(module, functions) : -1;
 }

@@ -1,190 +1,242 @@
-/* Hook(original, kind, before, after, caller, episode, any_thread): stands in for one of torch's functions or
- * methods. Being C, it leaves no frame in a traceback, and does not shift the line that a warning points at.
- *
- *   kind    The span that a call is, or -1 for none: then only the callbacks run.
- *   before  (args, kwargs) -> (subject, batch, flags), or None if this call is no span after all.
- *   after   (args, result). For a forward pass it is (result, probe) -> flags, and runs only when in doubt.
- *   caller  For Module._call_impl: the only code that is handed the hook.
- *   episode The episode that a call is, or -1. Such a hook has no kind and no callbacks.
- *   any_thread  False keeps a hook with no kind to the training thread. While a callback runs, other hooks do
- * not. */
-#include "binding/recorder/state.h"
+#include "binding/recorder/hook.h"
 
 #include "base/clock.h"
+#include "binding/recorder/autograd_probe.h"
+#include "binding/recorder/health.h"
+#include "binding/recorder/session.h"
+#include "binding/recorder/spans.h"
+#include "binding/recorder/stall_events.h"
+#include "binding/recorder/windows.h"
 
 #include <frameobject.h>
 
-static hs_guest *const g = &hs_the_guest;
+static hs_recorder *const recorder = &hs_state.recorder;
 
 typedef struct {
     PyObject_HEAD
-    PyObject *original, *before, *after, *caller, *dict;
-    int kind, episode, any_thread;
+    PyObject *original;
+    PyObject *before, *after, *caller; /* None if not given. */
+    PyObject *dict;                    /* For what functools.update_wrapper copies. */
+    int span_kind, stall_kind;         /* -1 for none. */
+    int any_thread;
 } hook;
 
-/* NULL after any failure; see hs_guest_ask. */
-static PyObject *call_back(PyObject *callback, PyObject *first, PyObject *second) {
-    g->busy = true;
+/* Calls `before` or `after` with other hooks switched off. `second` may be NULL, which is passed as None.
+ * Returns NULL after any failure, with the exception still set only if the script must see it. */
+static PyObject *call_callback(PyObject *callback, PyObject *first, PyObject *second) {
+    hs_state.in_hook = true;
     PyObject *result = PyObject_CallFunctionObjArgs(callback, first, second ? second : Py_None, NULL);
-    g->busy = false;
+    hs_state.in_hook = false;
     if (!result)
-        hs_guest_absorb();
+        hs_session_handle_error();
     return result;
 }
 
-static int tell(PyObject *callback, PyObject *first, PyObject *second) {
-    return callback == Py_None ? 0 : hs_guest_outcome(call_back(callback, first, second));
+/* Calls a callback, if it is not None, and drops its result. Returns 0 or -1. */
+static int notify(PyObject *callback, PyObject *first, PyObject *second) {
+    return callback == Py_None ? 0 : hs_session_check_result(call_callback(callback, first, second));
 }
+
+/* Hooks that record a span */
 
 static bool is_in_window(void) {
-    return g->recording && g->recorder.lines.running && !g->busy && !g->blind &&
-           PyThread_get_thread_ident() == g->thread;
+    return hs_state.recording && recorder->lines.running && hs_state_in_user_code() &&
+           hs_state_on_training_thread();
 }
 
-/* In a window, a module's call is a scope. */
-static PyObject *call_original(hook *h, PyObject *args, PyObject *kwargs) {
-    if (h->kind != HS_SPAN_FORWARD || !is_in_window() || !PyTuple_GET_SIZE(args))
-        return PyObject_Call(h->original, args, kwargs);
-    PyObject *number =
-        hs_guest_check_budget() < 0 ? NULL : hs_guest_ask("number_module", "(O)", PyTuple_GET_ITEM(args, 0));
-    if (!number && PyErr_Occurred())
+/* Calls a module as a scope of the line tracer. `args` begins with the module, and serves as the token. */
+static PyObject *call_module_in_window(hook *h, PyObject *args, PyObject *kwargs) {
+    if (hs_windows_enforce_limits() < 0)
         return NULL;
-    if (number && g->recording)
-        hs_lines_enter(&g->recorder.lines, args, HS_SCOPE_MODULE,
-                       (uint32_t)PyLong_AsUnsignedLongMask(number));
-    Py_XDECREF(number);
+    uint32_t number = 0;
+    int status = hs_session_number_module(PyTuple_GET_ITEM(args, 0), &number);
+    if (status < 0)
+        return NULL;
+    if (status > 0 && hs_state.recording)
+        hs_line_tracer_enter(&recorder->lines, args, HS_SCOPE_MODULE, number);
     PyObject *result = PyObject_Call(h->original, args, kwargs);
-    if (g->recording)
-        hs_lines_leave(&g->recorder.lines, args);
+    if (hs_state.recording)
+        hs_line_tracer_leave(&recorder->lines, args);
     return result;
 }
 
-static int begin(hook *h, PyObject *args, PyObject *kwargs) {
-    int admitted = hs_guest_admits(h->kind);
-    if (admitted <= 0)
-        return admitted;
-    hs_activity activity = {.kind = h->kind};
-    if (h->before != Py_None && !g->blind) {
-        PyObject *facts = call_back(h->before, args, kwargs);
-        bool is_span = facts && facts != Py_None &&
-                       PyArg_ParseTuple(facts, "III", &activity.subject, &activity.batch, &activity.flags);
-        Py_XDECREF(facts);
-        if (!is_span || !g->recording)
-            return PyErr_Occurred() ? hs_guest_absorb() : 0;
-    }
-    if (h->kind == HS_SPAN_BACKWARD && hs_guest_before_backward(args, kwargs) < 0)
-        return -1;
-    return g->recording ? hs_guest_begin(activity) : 0;
+static PyObject *call_original(hook *h, PyObject *args, PyObject *kwargs) {
+    if (h->span_kind == HS_SPAN_FORWARD && is_in_window() && PyTuple_GET_SIZE(args))
+        return call_module_in_window(h, args, kwargs);
+    return PyObject_Call(h->original, args, kwargs);
 }
 
-static int end_forward(hook *h, PyObject *result, int64_t end_ns) {
-    hs_activity *forward = hs_recorder_top(&g->recorder);
-    if (!(forward->flags & HS_SPAN_GRAPH) || forward->learned)
-        return hs_guest_end(end_ns, NULL);
-    hs_recorder *r = &g->recorder;
-    if (!hs_recorder_doubts(r, forward) && !hs_graphs_want(&r->graphs, r->schedule.ends + 1)) {
-        forward->flags |= HS_SPAN_UNWATCHED;
-        return hs_guest_end(end_ns, NULL);
+/* Has `before` fill in the span. Returns 1, or 0 if the call gets no span after all, or -1. */
+static int describe_span(hook *h, PyObject *args, PyObject *kwargs, hs_activity *span) {
+    PyObject *description = call_callback(h->before, args, kwargs);
+    bool is_span = description && description != Py_None &&
+                   PyArg_ParseTuple(description, "III", &span->object_id, &span->batch, &span->flags);
+    Py_XDECREF(description);
+    return is_span && hs_state.recording ? 1 : hs_session_handle_error();
+}
+
+/* Returns 1 if a span began, else 0 or -1. */
+static int begin_span(hook *h, PyObject *args, PyObject *kwargs) {
+    int status = hs_spans_should_record(h->span_kind);
+    hs_activity span = {.kind = h->span_kind};
+    if (status > 0 && h->before != Py_None && !hs_state.compiled_depth)
+        status = describe_span(h, args, kwargs, &span);
+    if (status <= 0)
+        return status;
+    if (h->span_kind == HS_SPAN_BACKWARD && hs_health_before_backward(args, kwargs) < 0)
+        return -1;
+    return hs_state.recording ? hs_spans_begin(span) : 0;
+}
+
+/* Ends a forward span after `after` has attached a probe to its output. */
+static int end_forward_with_probe(hook *h, hs_activity *forward, PyObject *output, int64_t end_ns) {
+    hs_autograd_probe *probe = hs_autograd_probe_new(forward->scope);
+    if (!probe)
+        return hs_session_handle_error();
+    PyObject *flags = call_callback(h->after, output, (PyObject *)probe);
+    int status = 0;
+    if (hs_state.recording) {
+        /* Until now the flag meant that grad mode was on. `after` has seen whether there is a graph. */
+        forward->flags &= ~HS_SPAN_GRAPH;
+        forward->flags |= flags ? (unsigned)PyLong_AsUnsignedLongMask(flags) : HS_SPAN_RAISED;
+        status = hs_spans_end(end_ns, &probe->record);
     }
-    hs_probe *p = hs_probe_new(forward->scope);
-    if (!p)
-        return hs_guest_absorb();
-    PyObject *flags = call_back(h->after, result, (PyObject *)p);
-    if (g->recording)
-        forward->flags = (forward->flags & ~HS_SPAN_GRAPH) |
-                         (flags ? (unsigned)PyLong_AsUnsignedLongMask(flags) : HS_SPAN_RAISED);
-    int status = g->recording ? hs_guest_end(end_ns, &p->record) : 0;
     Py_XDECREF(flags);
-    Py_DECREF(p);
+    Py_DECREF(probe);
     return PyErr_Occurred() ? -1 : status;
 }
 
-static int end(hook *h, PyObject *args, PyObject *kwargs, PyObject *result, size_t depth) {
-    int64_t end_ns = hs_now_ns(), step = g->recorder.schedule.ends + 1;
-    /* An optimizer inside may have raised, and so never ended. */
-    while (g->recorder.depth > depth || (!result && g->recorder.depth == depth)) {
-        hs_recorder_top(&g->recorder)->flags |= HS_SPAN_RAISED;
-        hs_recorder_end(&g->recorder, end_ns);
+static int end_forward(hook *h, PyObject *output, int64_t end_ns) {
+    hs_activity *forward = hs_recorder_top(recorder);
+    assert(forward);
+    if ((forward->flags & HS_SPAN_GRAPH) && !forward->held_backward) {
+        if (hs_recorder_needs_probe(recorder, forward) ||
+            hs_graph_retention_wants_probe(&recorder->graphs, hs_state_current_step()))
+            return end_forward_with_probe(h, forward, output, end_ns);
+        forward->flags |= HS_SPAN_UNWATCHED;
     }
-    if (!result || g->recorder.depth != depth)
-        return 0;
-    if (h->kind == HS_SPAN_FORWARD)
-        return end_forward(h, result, end_ns);
-    if (hs_guest_end(end_ns, NULL) < 0)
-        return -1;
-    if (h->kind == HS_SPAN_BACKWARD)
-        return hs_guest_after_backward(args, kwargs, step, end_ns - 1);
-    return g->recording && !g->blind ? tell(h->after, args, result) : 0;
+    return hs_spans_end(end_ns, NULL);
 }
 
-static PyObject *call_episode(hook *h, PyObject *args, PyObject *kwargs) {
-    int begun = hs_guest_begin_episode(h->episode);
-    PyObject *result = begun < 0 ? NULL : PyObject_Call(h->original, args, kwargs);
-    if (begun > 0 && g->recording)
-        hs_recorder_end_episode(&g->recorder, h->episode, hs_now_ns());
+/* Ends the span at `depth` in the recorder's stack. `result` is NULL if the call raised. Returns 0 or -1. */
+static int end_span(hook *h, PyObject *args, PyObject *kwargs, PyObject *result, size_t depth) {
+    int64_t end_ns = hs_now_ns();
+    int64_t step = hs_state_current_step();
+    while (recorder->depth > depth) /* An optimizer inside the call raised, so its span never ended. */
+        hs_recorder_end_raised_span(recorder, end_ns);
+    if (recorder->depth != depth)
+        return 0;
+    if (!result) {
+        hs_recorder_end_raised_span(recorder, end_ns);
+        return 0;
+    }
+    if (h->span_kind == HS_SPAN_FORWARD)
+        return end_forward(h, result, end_ns);
+    if (hs_spans_end(end_ns, NULL) < 0)
+        return -1;
+    if (h->span_kind == HS_SPAN_BACKWARD)
+        return hs_health_after_backward(args, kwargs, step, end_ns - 1);
+    return hs_state.recording && !hs_state.compiled_depth ? notify(h->after, args, result) : 0;
+}
+
+static PyObject *call_as_span(hook *h, PyObject *args, PyObject *kwargs) {
+    int begun = begin_span(h, args, kwargs);
+    if (begun < 0)
+        return NULL;
+    unsigned long recording_id = hs_state.recording_id;
+    size_t depth = recorder->depth;
+    PyObject *result = call_original(h, args, kwargs);
+    /* During the call, the recording may have been replaced, or another thread may have taken over. */
+    bool is_open =
+        begun && hs_state.recording && recording_id == hs_state.recording_id && hs_state_on_training_thread();
+    if (is_open && end_span(h, args, kwargs, result, depth) < 0)
+        Py_CLEAR(result);
     return result;
 }
+
+/* Hooks that record no span */
+
+static PyObject *call_as_stall_event(hook *h, PyObject *args, PyObject *kwargs) {
+    int begun = hs_stall_events_begin(h->stall_kind);
+    if (begun < 0)
+        return NULL;
+    PyObject *result = PyObject_Call(h->original, args, kwargs);
+    if (begun && hs_state.recording)
+        hs_recorder_end_stall(recorder, h->stall_kind, hs_now_ns());
+    return result;
+}
+
+static bool should_notify(const hook *h) {
+    if (!hs_state_in_user_code())
+        return false;
+    return hs_state.armed || (hs_state.recording && (h->any_thread || hs_state_on_training_thread()));
+}
+
+static PyObject *call_with_callbacks(hook *h, PyObject *args, PyObject *kwargs) {
+    bool notifies = should_notify(h);
+    if (notifies && notify(h->before, args, kwargs) < 0)
+        return NULL;
+    PyObject *result = PyObject_Call(h->original, args, kwargs);
+    if (notifies && result && !hs_state.in_hook && notify(h->after, args, result) < 0)
+        Py_CLEAR(result);
+    return result;
+}
+
+/* The type */
 
 static PyObject *call_hook(PyObject *self, PyObject *args, PyObject *kwargs) {
     hook *h = (hook *)self;
-    if (h->episode >= 0)
-        return call_episode(h, args, kwargs);
-    bool only_tells =
-        h->kind < 0 && !g->busy && !g->blind &&
-        (g->armed || (g->recording && (h->any_thread || PyThread_get_thread_ident() == g->thread)));
-    int begun = h->kind >= 0 ? begin(h, args, kwargs) : only_tells ? tell(h->before, args, kwargs) : 0;
-    if (begun < 0)
-        return NULL;
-    unsigned long generation = g->generation;
-    size_t depth = g->recorder.depth;
-    PyObject *result = call_original(h, args, kwargs);
-    int status = 0;
-    if (begun && g->recording && generation == g->generation && PyThread_get_thread_ident() == g->thread)
-        status = end(h, args, kwargs, result, depth);
-    else if (only_tells && result && !g->busy)
-        status = tell(h->after, args, result);
-    if (status < 0)
-        Py_CLEAR(result);
-    return result;
+    if (h->stall_kind >= 0)
+        return call_as_stall_event(h, args, kwargs);
+    if (h->span_kind >= 0)
+        return call_as_span(h, args, kwargs);
+    return call_with_callbacks(h, args, kwargs);
 }
 
 static bool is_called_by(PyObject *code) {
     PyFrameObject *frame = PyEval_GetFrame();
     PyCodeObject *running = frame ? PyFrame_GetCode(frame) : NULL;
+    bool matches = (PyObject *)running == code;
     Py_XDECREF(running);
-    return (PyObject *)running == code;
+    return matches;
 }
 
-/* A submodule is bound straight to torch's own method, so the depth of a model costs nothing. */
-static PyObject *bind_hook(PyObject *self, PyObject *instance, PyObject *type) {
-    (void)type;
+/* Whether a call now could start the recording, become a span, or become a scope in a window. */
+static bool could_record(const hook *h) {
+    if (hs_state.armed)
+        return true;
+    return hs_state.recording && (recorder->lines.running || hs_recorder_can_begin(recorder, h->span_kind));
+}
+
+/* The descriptor's __get__. A hook with a `caller` binds torch's own method whenever it would record nothing.
+ * So outside a window, calls of submodules bypass the hook, and a deep model costs no more than a flat one.
+ */
+static PyObject *bind_hook(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(type)) {
     hook *h = (hook *)self;
     if (!instance || instance == Py_None)
         return Py_NewRef(h->caller == Py_None ? self : h->original);
-    bool wanted = h->caller == Py_None ||
-                  ((g->armed || (g->recording &&
-                                 (g->recorder.lines.running || hs_recorder_admits(&g->recorder, h->kind)))) &&
-                   is_called_by(h->caller));
-    return PyMethod_New(wanted ? self : h->original, instance);
+    bool binds_hook = h->caller == Py_None || (could_record(h) && is_called_by(h->caller));
+    return PyMethod_New(binds_hook ? self : h->original, instance);
 }
 
 static PyObject *new_hook(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
-    static char *names[] = {"original", "kind", "before", "after", "caller", "episode", "any_thread", NULL};
+    static char *keywords[] = {"original", "kind",    "before",     "after",
+                               "caller",   "episode", "any_thread", NULL};
     PyObject *original, *before = Py_None, *after = Py_None, *caller = Py_None;
-    int kind = -1, episode = -1, any_thread = true;
-    hook *h = PyArg_ParseTupleAndKeywords(args, kwargs, "O|iOOOip", names, &original, &kind, &before, &after,
-                                          &caller, &episode, &any_thread)
-                  ? (hook *)type->tp_alloc(type, 0)
-                  : NULL;
-    if (h) {
-        h->original = Py_NewRef(original);
-        h->before = Py_NewRef(before);
-        h->after = Py_NewRef(after);
-        h->caller = Py_NewRef(caller);
-        h->kind = kind;
-        h->episode = episode;
-        h->any_thread = any_thread;
-    }
+    int span_kind = -1, stall_kind = -1, any_thread = true;
+    if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|iOOOip", keywords, &original, &span_kind, &before,
+                                     &after, &caller, &stall_kind, &any_thread))
+        return NULL;
+    hook *h = (hook *)type->tp_alloc(type, 0);
+    if (!h)
+        return NULL;
+    h->original = Py_NewRef(original);
+    h->before = Py_NewRef(before);
+    h->after = Py_NewRef(after);
+    h->caller = Py_NewRef(caller);
+    h->span_kind = span_kind;
+    h->stall_kind = stall_kind;
+    h->any_thread = any_thread;
     return (PyObject *)h;
 }
 
@@ -221,6 +273,6 @@ static PyTypeObject hook_type = {
     .tp_getset = hook_attributes,
 };
 
-int hs_py_add_hook(PyObject *module) {
+int hs_hook_register(PyObject *module) {
     return PyModule_AddType(module, &hook_type);
 }

@@ -1,8 +1,15 @@
-/* state.h: the recorder as it lives inside a training process. There is one, since the hooks are global, and
- * the GIL guards it. Python's half is the host, hotstep/_recorder/session.py.
+/* state.h: the recorder's state in the training process. There is one instance, because the hooks are global.
+ * The GIL guards it.
  *
- * A function here that returns -1 has an exception that the script must see: Ctrl-C, or the SystemExit of
- * --steps. Any other failure is reported once through the host, and ends the recording but not the job. */
+ *            arm()           a hook fires, and the session calls start()
+ *   idle ------------> armed --------------------------------------------> recording
+ *    ^                                                                         |
+ *    +--------------------- stop(), or an error in hotstep --------------------+
+ *
+ * Errors are handled alike throughout this folder. A function that returns -1 has set an exception that the
+ * script must see: Ctrl-C, or the SystemExit of --steps. Any other exception is reported once through the
+ * session and ends the recording, but not the job. So any call into Python can end the recording and zero
+ * `recorder`: check `recording` again after each. */
 #pragma once
 
 #include "binding/binding.h"
@@ -12,101 +19,66 @@
 #include <signal.h>
 
 typedef struct {
-    PyObject *host;
-    bool armed; /* The first hook to fire asks the host to start recording. */
-    bool recording;
-    hs_recorder recorder;
-    unsigned long generation; /* Tells this recording's probes and calls from an earlier one's. */
-    unsigned long thread;     /* The training thread. No other is recorded. */
-    bool busy;                /* In hotstep's own code, which no hook may re-enter. */
-    int blind; /* In compiled code: its frames are not the user's, and Python that ran now would be compiled.
-                */
-    bool tracing;
-    PyObject *optimizer_frame; /* The frame of a step() whose end will be told by a hook, unless it raises. */
-    PyObject *unsampled; /* An optimizer that ran inside a compiled call, and is sampled when that ends. */
-    size_t noted_scopes; /* The host has been given the lines of those before this. */
-    hs_map function_of;  /* Code object to its index in the tracer; NOT_USERS for a library's. */
-    PyObject *codes;     /* Keeps those code objects, and so their addresses, alive. */
-    PyObject *filenames; /* For each of the tracer's functions. */
-    int64_t nodes, nodes_counted_ns; /* How many autograd has made, when it was last asked. */
-    int64_t step_end_ns, updated_ns;
-    _Atomic unsigned long
-        beats; /* Counts the passes and updates that have ended, for the watchdog's thread. */
-    volatile sig_atomic_t window_asked;
-    bool too_dense; /* For torch's profiler. */
-    bool on_gpu, shows_phases;
-    bool loss_was_read; /* Before a scaler got it, so the next backward pass's root is not the loss. */
-} hs_guest;
+    PyObject *session; /* The recorder's Python half; see session.h. */
+    bool armed, recording;
+    hs_recorder recorder;          /* Zeroed unless `recording`. */
+    unsigned long recording_id;    /* Tells this recording's probes and calls from those of an earlier one. */
+    unsigned long training_thread; /* No other thread's spans are recorded. */
 
-extern hs_guest hs_the_guest;
+    bool in_hook; /* Re-entrancy guard: hotstep's own Python is running, so hooks record nothing. */
+    /* How many torch.compile'd calls are running. Their frames are not the user's, and any Python that
+     * hotstep ran inside them would be compiled too. */
+    int compiled_depth;
 
-/* Whether this thread, now, is one that an activity of `kind` would be recorded on. May start the recording.
- */
-int hs_guest_admits(hs_span_kind kind);
-/* The activity must be admitted; its scope is filled in. 1 if it began, 0 if the recording ended instead. */
-int hs_guest_begin(hs_activity activity);
-/* Ends the innermost activity. `record`, if not NULL, gets its record before a window can move. */
-int hs_guest_end(int64_t end_ns, uint64_t *record);
-/* 0 if this thread is not training, or is in an episode already. */
-int hs_guest_begin_episode(hs_episode_kind kind);
-/* No step is charged for what happens between these two. */
-bool hs_guest_begin_overhead(void);
-void hs_guest_end_overhead(bool begun);
-/* Gives the host the lines that it has not seen yet. */
-int hs_guest_note_lines(void);
-void hs_guest_stop(bool owns_log);
+    /* The frame of the optimizer.step() whose span is open. A post-hook ends the span, unless step() raises.
+     */
+    PyObject *optimizer_frame;
+    /* An optimizer that ran inside a compiled call. Its gradients are sampled when that call returns. */
+    PyObject *unsampled_optimizer;
+    int64_t last_step_end_ns, last_update_ns;
+    /* The loss was read before a loss scaler multiplied it, so the next backward pass's root is not the loss.
+     */
+    bool loss_was_read;
 
-/* Calls a method of the host. NULL after any failure, with the exception still set only if the script must
- * see it. */
-PyObject *hs_guest_ask(const char *method, const char *format, ...);
-/* Drops such an answer. */
-int hs_guest_outcome(PyObject *result);
-/* Deals with the exception that is set in that same way. Returns -1 if it stays. */
-int hs_guest_absorb(void);
+    /* For frames.c. */
+    hs_map function_by_code; /* From a code object's address to its function index, or HS_LIBRARY_CODE. */
+    PyObject *codes;         /* A list that keeps those code objects alive, so their addresses stay unique. */
+    PyObject *filenames;     /* A list of co_filename, by function index. */
+    size_t reported_scopes;  /* How many scopes' lines the session has been given. */
 
-/* windows.c */
-bool hs_windows_can_move(void);
-int hs_guest_move(hs_move move, int64_t now_ns);
-/* Cuts the window if it is spent, and this is a safe moment. */
-int hs_guest_check_budget(void);
-/* How many nodes autograd has made since the last call; check PyErr_Occurred. */
-int64_t hs_guest_new_nodes(void);
+    /* For windows.c. */
+    int64_t node_count, node_count_ns; /* How many nodes autograd has created, and when that was read. */
+    bool too_many_operators; /* One call overflows a window, so windows go without torch's profiler. */
 
-/* gpu.c. The second tells the host of the present step and phase, if it marks those for Nsight. */
-int hs_gpu_end_step(int64_t end_ns);
-int hs_gpu_show_phase(void);
+    /* For gpu.c. */
+    bool on_gpu;
+    bool shows_phases; /* Steps and phases are marked as NVTX ranges. */
 
-/* health.c. `time_ns` lies within the step. An optimizer of None stands for updates by hand. */
-int hs_guest_before_backward(PyObject *args, PyObject *kwargs);
-int hs_guest_after_backward(PyObject *args, PyObject *kwargs, int64_t step, int64_t time_ns);
-int hs_guest_after_update(PyObject *optimizer, int64_t step, int64_t time_ns);
+    /* Accessed without the GIL, by the watchdog's thread and the signal handler. */
+    _Atomic unsigned long heartbeat; /* Counts the passes, updates and marks that have ended. */
+    volatile sig_atomic_t window_requested;
+} hs_recorder_state;
 
-/* probe.c. Autograd calls a probe when a backward pass reaches the node that holds it, and frees it with that
- * node. A new one is NULL after a failure, with the exception set. */
-typedef struct {
-    PyObject_HEAD
-    unsigned long generation;
-    uint64_t record; /* Of the forward pass that it reports on; 0 once it has fired. */
-    uint32_t scope, cohort;
-} hs_probe;
+extern hs_recorder_state hs_state;
 
-hs_probe *hs_probe_new(uint32_t scope);
+static inline bool hs_state_on_training_thread(void) {
+    return PyThread_get_thread_ident() == hs_state.training_thread;
+}
 
-/* trends.c */
-int hs_guest_after_step(int64_t end_ns);
+/* Whether the code that is running is the script's own: neither hotstep's nor compiled. */
+static inline bool hs_state_in_user_code(void) {
+    return !hs_state.in_hook && !hs_state.compiled_depth;
+}
 
-/* live.c. Stopping lets go of the GIL. A forked child has no watchdog's thread. */
-void hs_live_start(void);
-void hs_live_stop(bool owns_thread);
+/* The number of the step that is under way, counting from 1. */
+static inline int64_t hs_state_current_step(void) {
+    return hs_state.recorder.scheduler.steps_ended + 1;
+}
 
-/* frames.c */
-#define HS_NOT_USERS (HS_NONE - 1)
-/* HS_NOT_USERS also after a failure; check PyErr_Occurred. */
-uint32_t hs_function_of(PyCodeObject *code);
-/* The scope of the user's frames on this thread's stack; with `enter`, the tracer is told of each. */
-uint32_t hs_present_scope(bool enter);
-bool hs_frame_is_running(PyObject *frame);
+/* Returns the number of `text` in the log, and logs the text if it is new. Requires a recording. */
+uint32_t hs_state_log_text(const char *text);
 
-/* tracer.c. Starting fails quietly, and says so, where a debugger or coverage tool has the hook. */
-bool hs_tracer_start(void);
-void hs_tracer_stop(void);
+/* Opens an overhead span, so that no step is charged for hotstep's own work. Returns whether it did; pass
+ * that to hs_state_end_overhead. */
+bool hs_state_begin_overhead(void);
+void hs_state_end_overhead(bool begun);

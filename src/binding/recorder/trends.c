@@ -1,25 +1,29 @@
-/* At the end of a step, takes the closer look that a trend calls for. */
-#include "binding/recorder/state.h"
+#include "binding/recorder/trends.h"
 
 #include "base/clock.h"
+#include "binding/recorder/session.h"
 
-static hs_guest *const g = &hs_the_guest;
+static hs_recorder *const recorder = &hs_state.recorder;
 
-int hs_guest_after_step(int64_t end_ns) {
-    hs_recorder *r = &g->recorder;
-    if (!g->recording || g->blind)
-        return 0;
-    int64_t step = r->schedule.ends, graph_age = hs_graphs_end_step(&r->graphs, step);
-    unsigned due = hs_trends_end_step(&r->trends, step, end_ns, graph_age, r->schedule.open);
-    r->schedule.asked |= due & HS_TREND_WINDOW && !r->schedule.plan.chosen;
-    if (!(due & HS_TREND_CENSUS))
-        return 0;
+static int run_heap_walk(int64_t step, bool graphs_pile_up) {
     int64_t start_ns = hs_now_ns();
-    bool begun = hs_guest_begin_overhead();
-    int status = hs_guest_outcome(
-        hs_guest_ask("take_census", "(LO)", (long long)step, graph_age ? Py_True : Py_False));
-    hs_guest_end_overhead(begun);
-    if (g->recording)
-        r->trends.census_cost_ns += hs_now_ns() - start_ns;
-    return status;
+    bool in_overhead = hs_state_begin_overhead();
+    int status = hs_session_walk_heap(step, graphs_pile_up);
+    hs_state_end_overhead(in_overhead);
+    if (hs_state.recording)
+        recorder->trends.walk_cost_ns += hs_now_ns() - start_ns;
+    return status < 0 ? -1 : 0;
+}
+
+int hs_trends_check(int64_t end_ns) {
+    if (!hs_state.recording || hs_state.compiled_depth)
+        return 0;
+    hs_window_scheduler *scheduler = &recorder->scheduler;
+    int64_t step = scheduler->steps_ended;
+    int64_t graph_age = hs_graph_retention_end_step(&recorder->graphs, step);
+    bool in_window = scheduler->open != HS_WINDOW_NONE;
+    unsigned triggers = hs_trend_triggers_end_step(&recorder->trends, step, end_ns, graph_age, in_window);
+    if ((triggers & HS_TRIGGER_WINDOW) && !scheduler->options.user_chose_window)
+        scheduler->requested = true;
+    return triggers & HS_TRIGGER_HEAP_WALK ? run_heap_walk(step, graph_age != 0) : 0;
 }

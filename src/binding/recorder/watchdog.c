@@ -1,117 +1,127 @@
-/* What a running job does for those who watch it: it takes a window on a signal, and says where it is when it
- * stalls, or nears its memory limit. */
-#include "binding/recorder/state.h"
+#include "binding/recorder/watchdog.h"
 
 #include "base/clock.h"
 #include "base/ticker.h"
+#include "binding/recorder/session.h"
 #include "system/self.h"
 
-/* A process takes memory no faster than this, so one that is far from its limit need not be looked at often.
+/* A process cannot fill memory faster than this, so one that is far from its limit is checked less often. */
+enum { MAX_BYTES_PER_NS = 4 };
+/* Past half of the memory limit, the line is logged each time that memory grows by the limit divided by this.
  */
-enum { MOST_BYTES_A_NS = 4, FILLING_STAGES = 16 };
-#define SHORTEST_PAUSE_NS (20 * HS_MS)
+enum { NEAR_OOM_STAGES = 16 };
+#define MIN_PAUSE_NS (20 * HS_MS)
 
-static hs_guest *const g = &hs_the_guest;
+static hs_recorder *const recorder = &hs_state.recorder;
 
-static hs_ticker watchdog;
-static unsigned long beats_seen;
-static int64_t next_beat_check_ns, limit_bytes, next_filling_bytes;
+static hs_ticker ticker;
+static unsigned long last_heartbeat;
+static int64_t next_heartbeat_check_ns;
+static int64_t limit_bytes, next_near_oom_bytes;
 
-static void ask_for_window(int number) {
-    (void)number;
-    g->window_asked = 1;
+static void request_window(int Py_UNUSED(signal_number)) {
+    hs_state.window_requested = 1;
 }
 
-/* The texts are the log's. */
+/* `file`, `function` and `source` are text numbers in the log. */
 typedef struct {
     uint32_t file, line, function, source;
-} place;
+} logged_line;
 
-/* The training thread may run on meanwhile, so the host is called without marking the guest as busy. */
-static bool find_place(place *out) {
-    PyObject *answer = g->recording ? PyObject_CallMethod(g->host, "find_line", "k", g->thread) : NULL;
-    const char *file, *function, *source;
-    bool found =
-        answer && PyArg_ParseTuple(answer, "yIyy", &file, &out->line, &function, &source) && g->recording;
-    if (found) {
-        out->file = hs_log_text(&g->recorder.log, hs_slice_of(file));
-        out->function = hs_log_text(&g->recorder.log, hs_slice_of(function));
-        out->source = hs_log_text(&g->recorder.log, hs_slice_of(source));
-    }
-    Py_XDECREF(answer);
-    PyErr_Clear();
-    return found;
-}
-
-static void log_stall(place at) {
-    hs_recorder *r = &g->recorder;
-    hs_log_append(&r->log, &(hs_record){.type = HS_RECORD_STALL,
-                                        .kind = r->depth ? hs_recorder_top(r)->kind + 1 : 0,
-                                        .flags = r->episode_start_ns ? r->episode + 1 : 0,
-                                        .stall = {hs_now_ns(), at.file, at.line, at.function, at.source}});
-}
-
-/* The kernel kills without a word, so this is the only way to learn which line took the memory. */
-static void log_filling(place at, int64_t bytes) {
-    hs_log *log = &g->recorder.log;
-    hs_log_append(log, &(hs_record){.type = HS_RECORD_LINES,
-                                    .kind = HS_LINES_SOURCE,
-                                    .lines = {at.file, at.line, at.line, at.source}});
-    hs_log_append(log, &(hs_record){.type = HS_RECORD_CLUE,
-                                    .kind = HS_CLUE_FILLING,
-                                    .clue = {at.file, at.line, .value = (double)bytes}});
-}
-
-static bool has_stalled(int64_t now_ns) {
-    if (now_ns < next_beat_check_ns)
+/* Finds the user's line that the training thread is at, and logs its texts. Requires the GIL. */
+static bool locate_training_thread(logged_line *out) {
+    hs_user_line line;
+    if (!hs_state.recording || !hs_session_find_line(hs_state.training_thread, &line))
         return false;
-    unsigned long beats = g->beats;
-    bool stalled = beats == beats_seen;
-    beats_seen = beats;
-    next_beat_check_ns = now_ns + (stalled ? 2 * HS_SECOND : HS_SECOND);
-    return stalled;
-}
-
-/* While passes keep ending and memory is ample, this thread never asks for the GIL, and Python does not know
- * of it. */
-static int64_t look(void *context) {
-    (void)context;
-    int64_t now_ns = hs_now_ns(), bytes = hs_own_bytes();
-    bool stalled = has_stalled(now_ns), fills = bytes >= next_filling_bytes;
-    if (stalled || fills) {
-        PyGILState_STATE state = PyGILState_Ensure();
-        place at;
-        bool found = find_place(&at);
-        if (found && stalled && g->beats == beats_seen)
-            log_stall(at);
-        if (found && fills && !g->busy)
-            log_filling(at, bytes);
-        PyGILState_Release(state);
+    bool still_recording = hs_state.recording; /* The training thread may have run during the call. */
+    if (still_recording) {
+        out->line = line.line;
+        out->file = hs_state_log_text(line.file);
+        out->function = hs_state_log_text(line.function);
+        out->source = hs_state_log_text(line.source);
     }
-    next_filling_bytes = fills ? bytes + limit_bytes / FILLING_STAGES : next_filling_bytes;
-    return hs_max(SHORTEST_PAUSE_NS,
-                  hs_min(next_beat_check_ns - now_ns, (next_filling_bytes - bytes) / MOST_BYTES_A_NS));
+    Py_DECREF(line.owner);
+    return still_recording;
 }
 
-void hs_live_start(void) {
-    struct sigaction present;
-    if (sigaction(HS_WINDOW_SIGNAL, NULL, &present) == 0 && present.sa_handler == SIG_DFL)
-        sigaction(HS_WINDOW_SIGNAL, &(struct sigaction){.sa_handler = ask_for_window, .sa_flags = SA_RESTART},
-                  NULL);
-    beats_seen = g->beats - 1;
-    if (watchdog.running)
+static void log_hang(logged_line at) {
+    hs_record record = {
+        .type = HS_RECORD_STALL,
+        .kind = recorder->depth ? hs_recorder_top(recorder)->kind + 1 : 0,
+        .flags = recorder->stall_start_ns ? recorder->stall_kind + 1 : 0,
+        .stall = {hs_now_ns(), at.file, at.line, at.function, at.source},
+    };
+    hs_log_append(&recorder->log, &record);
+}
+
+/* The kernel's OOM killer gives no warning, so the line that takes the memory must be logged beforehand. */
+static void log_near_oom(logged_line at, int64_t bytes) {
+    hs_log_append(&recorder->log, &(hs_record){.type = HS_RECORD_LINES,
+                                               .kind = HS_LINES_SOURCE,
+                                               .lines = {at.file, at.line, at.line, at.source}});
+    hs_log_append(&recorder->log, &(hs_record){.type = HS_RECORD_CLUE,
+                                               .kind = HS_CLUE_FILLING,
+                                               .clue = {at.file, at.line, .value = (double)bytes}});
+}
+
+/* Returns true if a check is due and the heartbeat has not moved since the previous check. */
+static bool detect_hang(int64_t now_ns) {
+    if (now_ns < next_heartbeat_check_ns)
+        return false;
+    unsigned long heartbeat = hs_state.heartbeat;
+    bool hangs = heartbeat == last_heartbeat;
+    last_heartbeat = heartbeat;
+    next_heartbeat_check_ns = now_ns + (hangs ? 2 * HS_SECOND : HS_SECOND);
+    return hangs;
+}
+
+/* The thread's tick. Returns the pause until the next one. */
+static int64_t check_job(void *Py_UNUSED(context)) {
+    int64_t now_ns = hs_now_ns();
+    int64_t bytes = hs_own_bytes();
+    bool hangs = detect_hang(now_ns);
+    bool near_oom = bytes >= next_near_oom_bytes;
+    if (hangs || near_oom) {
+        PyGILState_STATE gil = PyGILState_Ensure();
+        logged_line at;
+        if (locate_training_thread(&at)) {
+            if (hangs && hs_state.heartbeat == last_heartbeat) /* The job may have moved on meanwhile. */
+                log_hang(at);
+            if (near_oom && !hs_state.in_hook)
+                log_near_oom(at, bytes);
+        }
+        PyGILState_Release(gil);
+    }
+    if (near_oom)
+        next_near_oom_bytes = bytes + limit_bytes / NEAR_OOM_STAGES;
+    int64_t until_near_oom_ns = (next_near_oom_bytes - bytes) / MAX_BYTES_PER_NS;
+    return hs_max(MIN_PAUSE_NS, hs_min(next_heartbeat_check_ns - now_ns, until_near_oom_ns));
+}
+
+static void install_signal_handler(void) {
+    struct sigaction current;
+    if (sigaction(HS_WINDOW_SIGNAL, NULL, &current) != 0 || current.sa_handler != SIG_DFL)
         return;
-    next_beat_check_ns = 0;
-    limit_bytes = hs_limit_bytes();
-    next_filling_bytes = limit_bytes / 2;
-    hs_ticker_start(&watchdog, look, NULL);
+    struct sigaction handler = {.sa_handler = request_window, .sa_flags = SA_RESTART};
+    sigaction(HS_WINDOW_SIGNAL, &handler, NULL);
 }
 
-void hs_live_stop(bool owns_thread) {
+void hs_watchdog_start(void) {
+    install_signal_handler();
+    last_heartbeat = hs_state.heartbeat - 1; /* So that the first check finds progress. */
+    if (ticker.running)
+        return;
+    next_heartbeat_check_ns = 0;
+    limit_bytes = hs_limit_bytes();
+    next_near_oom_bytes = limit_bytes / 2;
+    hs_ticker_start(&ticker, check_job, NULL);
+}
+
+void hs_watchdog_stop(bool owns_thread) {
     if (owns_thread) {
-        PyThreadState *thread = PyEval_SaveThread();
-        hs_ticker_stop(&watchdog);
+        PyThreadState *thread = PyEval_SaveThread(); /* The watchdog may be waiting for the GIL. */
+        hs_ticker_stop(&ticker);
         PyEval_RestoreThread(thread);
     }
-    watchdog = (hs_ticker){0};
+    ticker = (hs_ticker){0};
 }

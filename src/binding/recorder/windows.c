@@ -1,179 +1,227 @@
-/* Opens and closes windows: when the schedule says so, and when Python's half asks. */
-#include "binding/recorder/state.h"
+#include "binding/recorder/windows.h"
 
 #include "base/clock.h"
+#include "binding/recorder/frames.h"
+#include "binding/recorder/line_events.h"
+#include "binding/recorder/session.h"
 
 #include <malloc.h>
 
-static hs_guest *const g = &hs_the_guest;
-static hs_recorder *const r = &hs_the_guest.recorder;
+/* Reading autograd's node count is a call into Python, so a window does it at most this often. */
+#define NODE_COUNT_INTERVAL_NS HS_MS
 
-/* Autograd restores the thread's profiler state when a backward pass ends, which would undo a change. */
-bool hs_windows_can_move(void) {
-    return !g->blind && !g->busy && !hs_recorder_is_in(r, HS_SPAN_BACKWARD);
+static hs_recorder *const recorder = &hs_state.recorder;
+static hs_window_scheduler *const scheduler = &hs_state.recorder.scheduler;
+
+/* Autograd restores the thread's profiler state when a backward pass ends, which would undo a switch that was
+ * made inside the pass. */
+bool hs_windows_can_switch(void) {
+    return hs_state_in_user_code() && !hs_recorder_is_in(recorder, HS_SPAN_BACKWARD);
 }
 
-int64_t hs_guest_new_nodes(void) {
-    PyObject *count = hs_guest_ask("count_nodes", "()");
-    int64_t before = g->nodes;
-    g->nodes = count ? PyLong_AsLongLong(count) : before;
-    g->nodes_counted_ns = hs_now_ns();
-    Py_XDECREF(count);
-    return g->nodes - before;
+int64_t hs_windows_count_new_nodes(void) {
+    int64_t before = hs_state.node_count;
+    hs_session_count_nodes(&hs_state.node_count);
+    hs_state.node_count_ns = hs_now_ns();
+    return hs_state.node_count - before;
 }
 
-/* One line may stand for any number of operators, as a call of a recurrent layer does. A window cannot be cut
- * inside such a call, so once one has been seen, windows go without torch's profiler. */
-static void count_nodes(void) {
-    int64_t nodes = hs_guest_new_nodes();
-    r->schedule.seen_nodes += nodes;
-    if (nodes <= HS_MOST_NODES || g->too_dense || r->schedule.plan.chosen || !g->recording)
+/* Adds autograd's new nodes to the open window's count. A single call, such as a recurrent layer's, may run
+ * any number of operators, and a window cannot be cut inside it. So once one call has exceeded a window's
+ * limit, later windows go without torch's profiler. */
+static void update_seen_nodes(void) {
+    int64_t nodes = hs_windows_count_new_nodes();
+    scheduler->seen_nodes += nodes;
+    if (nodes <= HS_MAX_WINDOW_NODES || hs_state.too_many_operators || scheduler->options.user_chose_window ||
+        !hs_state.recording)
         return;
-    g->too_dense = true;
+    hs_state.too_many_operators = true;
     hs_log_fact(
-        &r->log, HS_FACT_WARNING, 0,
+        &recorder->log, HS_FACT_WARNING, 0,
         "one call runs more operators than a window can hold, so windows have lines and modules but no "
         "operators; --window overrules this");
 }
 
-static void start_lines(hs_window_kind kind, bool has_trace, bool from_the_top) {
-    hs_guest_new_nodes();
-    if (!g->recording)
-        return;
-    hs_recorder_open_window(r, kind, has_trace);
-    if (!(g->tracing = hs_tracer_start()))
-        hs_log_fact(&r->log, HS_FACT_WARNING, 0,
-                    "a debugger or coverage tool was tracing, so operators have modules but no lines");
-    else if (from_the_top)
-        hs_present_scope(true);
-    hs_lines_caught_up(&r->lines);
-}
-
-static int open_kind(hs_window_kind kind) {
-    bool has_trace = kind != HS_WINDOW_SCOUT && !g->too_dense, begun = hs_guest_begin_overhead();
-    PyObject *opened = hs_guest_ask("open_window", "(O)", has_trace ? Py_True : Py_False);
-    hs_guest_end_overhead(begun);
-    if (opened == Py_True) {
-        start_lines(kind, has_trace, true);
-    } else if (opened == Py_None && g->recording) {
-        r->schedule.plan.chosen = true; /* There will never be one. */
-        r->schedule.plan.window_count = 0;
-        r->schedule.asked = false;
-    }
-    Py_XDECREF(opened);
-    return PyErr_Occurred() ? -1 : 0;
-}
-
-static int close_at(int64_t end_ns, bool cut) {
-    if (!g->recording || !r->schedule.open)
+/* Closes the open window, if there is one, and has the session export its trace. */
+static int close_window_at(int64_t end_ns, bool cut) {
+    if (!hs_state.recording || !scheduler->open)
         return 0;
-    hs_tracer_stop();
-    bool keep = hs_recorder_stop_window(r, end_ns, cut), begun = hs_guest_begin_overhead();
-    if (r->schedule.open == HS_WINDOW_SCOUT)
-        count_nodes();
-    PyObject *bytes = PyErr_Occurred() ? NULL
-                                       : hs_guest_ask("close_window", "(IO)", r->schedule.windows,
-                                                      keep ? Py_True : Py_False);
-    if (g->recording)
-        hs_recorder_close_window(r, cut, bytes && keep ? PyLong_AsLongLong(bytes) : -1);
+    hs_line_events_stop();
+    bool keep = hs_recorder_stop_window(recorder, end_ns, cut);
+    bool in_overhead = hs_state_begin_overhead();
+    if (scheduler->open == HS_WINDOW_LINES_ONLY)
+        update_seen_nodes();
+    int64_t trace_bytes = -1;
+    int status =
+        PyErr_Occurred() ? -1 : hs_session_close_window(scheduler->window_number, keep, &trace_bytes);
+    if (hs_state.recording)
+        hs_recorder_close_window(recorder, cut, keep ? trace_bytes : -1);
 #ifdef __GLIBC__
-    if (r->window_has_trace)
-        malloc_trim(0); /* torch's export takes about 4 KB an operator, which the job would otherwise keep. */
+    /* torch's export allocates about 4 KB for each operator, which would otherwise stay resident. */
+    if (recorder->window_has_trace)
+        malloc_trim(0);
 #endif
-    int status = hs_guest_outcome(bytes) < 0 ? -1 : hs_guest_note_lines();
-    hs_guest_end_overhead(begun);
+    if (status >= 0)
+        status = hs_frames_log_new_lines();
+    hs_state_end_overhead(in_overhead);
     return status;
 }
 
-int hs_guest_check_budget(void) {
-    if (!g->recording || !r->lines.running || !hs_windows_can_move())
+int hs_windows_enforce_limits(void) {
+    if (!hs_state.recording || !recorder->lines.running || !hs_windows_can_switch())
         return 0;
-    if (r->lines.stamp_ns - g->nodes_counted_ns > HS_MS)
-        count_nodes();
+    if (recorder->lines.last_event_ns - hs_state.node_count_ns > NODE_COUNT_INTERVAL_NS)
+        update_seen_nodes();
     if (PyErr_Occurred())
         return -1;
-    return g->recording && hs_schedule_spent(&r->schedule, &r->lines) ? close_at(hs_now_ns(), true) : 0;
+    if (hs_state.recording && hs_window_scheduler_over_hard_limit(scheduler, &recorder->lines))
+        return close_window_at(hs_now_ns(), true);
+    return 0;
 }
 
-int hs_guest_move(hs_move move, int64_t now_ns) {
-    if (move == HS_END_JOB) {
-        if (hs_guest_outcome(hs_guest_ask("reach_last_step", "()")) == 0)
-            PyErr_SetNone(PyExc_SystemExit);
-        return -1;
+/* The hs_line_listener of every window. */
+static int on_line_event(hs_line_event event, PyCodeObject *code, int line) {
+    uint32_t function = hs_frames_function_of(code);
+    if (function == HS_LIBRARY_CODE)
+        return PyErr_Occurred() ? -1 : 1;
+    hs_line_tracer *tracer = &recorder->lines;
+    switch (event) {
+    case HS_LINE_EVENT_CALL:
+    case HS_LINE_EVENT_RESUME: hs_lines_call(tracer, code, function, (uint32_t)hs_max(line, 0)); break;
+    case HS_LINE_EVENT_LEAVE: hs_line_tracer_leave(tracer, code); break;
+    case HS_LINE_EVENT_LINE:
+        if (line > 0)
+            hs_lines_line(tracer, code, (uint32_t)line);
+        return hs_windows_enforce_limits();
     }
-    if (move == HS_GO_ON || !hs_windows_can_move())
+    return 0;
+}
+
+/* Opens the window in the recorder and starts tracing lines. With `enter_running`, the functions on the stack
+ * are traced too, and not only those called from now on. Check PyErr_Occurred. */
+static void start_tracing(hs_window_kind kind, bool has_trace, bool enter_running) {
+    hs_windows_count_new_nodes(); /* Earlier nodes are not this window's. */
+    if (!hs_state.recording)
+        return;
+    hs_recorder_open_window(recorder, kind, has_trace);
+    if (!hs_line_events_start(on_line_event))
+        hs_log_fact(&recorder->log, HS_FACT_WARNING, 0,
+                    "a debugger or coverage tool was tracing, so operators have modules but no lines");
+    else if (enter_running)
+        hs_frames_enter_running();
+    hs_line_tracer_caught_up(&recorder->lines);
+}
+
+/* Makes the scheduler behave as under --no-window. */
+static void disable_windows(void) {
+    scheduler->options.user_chose_window = true;
+    scheduler->options.window_count = 0;
+    scheduler->requested = false;
+}
+
+/* Opens a window, if the session agrees and can start torch's profiler. */
+static int try_open_window(hs_window_kind kind) {
+    bool has_trace = kind != HS_WINDOW_LINES_ONLY && !hs_state.too_many_operators;
+    hs_open_outcome outcome = HS_WINDOW_NOT_NOW;
+    bool in_overhead = hs_state_begin_overhead();
+    hs_session_open_window(has_trace, &outcome);
+    hs_state_end_overhead(in_overhead);
+    if (outcome == HS_WINDOW_OPENED)
+        start_tracing(kind, has_trace, true);
+    else if (outcome == HS_WINDOW_NEVER && hs_state.recording)
+        disable_windows();
+    return hs_py_error_status();
+}
+
+static int end_job(void) {
+    if (hs_session_reach_last_step() >= 0)
+        PyErr_SetNone(PyExc_SystemExit);
+    return -1;
+}
+
+int hs_windows_apply(hs_window_action action, int64_t now_ns) {
+    if (action == HS_ACTION_END_JOB)
+        return end_job();
+    if (action == HS_ACTION_NONE || !hs_windows_can_switch())
         return 0;
-    if (move == HS_OPEN_SCOUT && hs_guest_new_nodes() <= HS_MOST_NODES)
-        return PyErr_Occurred() ? -1 : 0;
-    if (move != HS_CLOSE)
-        return open_kind((hs_window_kind)move);
-    bool was_scout = r->schedule.open == HS_WINDOW_SCOUT;
-    return close_at(now_ns, false) < 0 ? -1 : was_scout && g->recording ? open_kind(HS_WINDOW_MAIN) : 0;
-}
-
-HS_FUNCTION(open_window) {
-    (void)args;
-    bool possible = g->recording && !r->schedule.open && !r->schedule.plan.chosen && !g->blind && !r->depth;
-    if (possible)
-        g->thread = PyThread_get_thread_ident();
-    return hs_none_unless(possible ? open_kind(HS_WINDOW_PRELUDE) : 0);
-}
-
-HS_FUNCTION(take_window) {
-    (void)args;
-    return hs_none_unless(
-        g->recording && !r->schedule.open && hs_windows_can_move() ? open_kind(HS_WINDOW_ASKED) : 0);
-}
-
-HS_FUNCTION(close_window) {
-    (void)args;
-    return hs_none_unless(close_at(r->lines.running ? hs_now_ns() : r->window_end_ns, false));
-}
-
-HS_FUNCTION(set_window_aside) {
-    (void)args;
-    if (r->schedule.open == HS_WINDOW_ADOPTED) /* The profiler is not ours to stop. */
-        Py_RETURN_NONE;
-    hs_schedule_set_aside(&r->schedule);
-    return hs_none_unless(close_at(hs_now_ns(), false));
-}
-
-HS_FUNCTION(resume_window) {
-    (void)args;
-    return hs_none_unless(g->recording && r->schedule.set_aside ? open_kind(r->schedule.set_aside) : 0);
-}
-
-HS_FUNCTION(adopt_window) {
-    (void)args;
-    bool adopts =
-        g->recording && PyThread_get_thread_ident() == g->thread && hs_schedule_adopts(&r->schedule);
-    if (adopts)
-        start_lines(HS_WINDOW_ADOPTED, true, true);
-    return PyErr_Occurred() ? NULL : PyLong_FromUnsignedLong(adopts ? r->schedule.windows : 0);
-}
-
-/* What follows the profile's last step is the start of the next, which it has not seen. */
-HS_FUNCTION(pause_window) {
-    (void)args;
-    if (g->recording && r->lines.running) {
-        hs_tracer_stop();
-        hs_recorder_stop_window(
-            r, r->schedule.seen_steps && r->schedule.between_steps ? g->step_end_ns : hs_now_ns(), false);
+    if (action == HS_ACTION_CLOSE) {
+        bool main_follows = scheduler->open == HS_WINDOW_LINES_ONLY;
+        if (close_window_at(now_ns, false) < 0)
+            return -1;
+        return main_follows && hs_state.recording ? try_open_window(HS_WINDOW_MAIN) : 0;
     }
+    if (action == HS_ACTION_OPEN_LINES_ONLY && hs_windows_count_new_nodes() <= HS_MAX_WINDOW_NODES)
+        return hs_py_error_status();
+    return try_open_window((hs_window_kind)action);
+}
+
+/* Functions for Python, which _engine.pyi describes. */
+
+HS_FUNCTION_NOARGS(open_window) {
+    if (!hs_state.recording || scheduler->open || scheduler->options.user_chose_window ||
+        hs_state.compiled_depth || recorder->depth)
+        Py_RETURN_NONE;
+    hs_state.training_thread = PyThread_get_thread_ident();
+    return hs_py_none_or_error(try_open_window(HS_WINDOW_INITIAL));
+}
+
+HS_FUNCTION_NOARGS(take_window) {
+    if (!hs_state.recording || scheduler->open || !hs_windows_can_switch())
+        Py_RETURN_NONE;
+    return hs_py_none_or_error(try_open_window(HS_WINDOW_ON_SIGNAL));
+}
+
+HS_FUNCTION_NOARGS(close_window) {
+    bool was_paused = !recorder->lines.running;
+    return hs_py_none_or_error(close_window_at(was_paused ? recorder->window_end_ns : hs_now_ns(), false));
+}
+
+HS_FUNCTION_NOARGS(set_window_aside) {
+    if (scheduler->open == HS_WINDOW_ADOPTED) /* Only the script may stop its profiler. */
+        Py_RETURN_NONE;
+    hs_window_scheduler_suspend(scheduler);
+    return hs_py_none_or_error(close_window_at(hs_now_ns(), false));
+}
+
+HS_FUNCTION_NOARGS(resume_window) {
+    if (!hs_state.recording || !scheduler->suspended)
+        Py_RETURN_NONE;
+    return hs_py_none_or_error(try_open_window(scheduler->suspended));
+}
+
+HS_FUNCTION_NOARGS(adopt_window) {
+    uint32_t window_number = 0;
+    if (hs_state.recording && hs_state_on_training_thread() &&
+        hs_window_scheduler_wants_user_profiler(scheduler)) {
+        start_tracing(HS_WINDOW_ADOPTED, true, true);
+        window_number = scheduler->window_number;
+    }
+    return PyErr_Occurred() ? NULL : PyLong_FromUnsignedLong(window_number);
+}
+
+HS_FUNCTION_NOARGS(pause_window) {
+    if (!hs_state.recording || !recorder->lines.running)
+        Py_RETURN_NONE;
+    hs_line_events_stop();
+    /* The time since the last step ended belongs to the next step, which the window will not see. */
+    bool after_whole_steps = scheduler->seen_steps && scheduler->between_steps;
+    hs_recorder_stop_window(recorder, after_whole_steps ? hs_state.last_step_end_ns : hs_now_ns(), false);
     Py_RETURN_NONE;
 }
 
-/* The first fetch may open files, so it only stands in until there is a second. */
-HS_FUNCTION(open_worker_window) {
-    (void)args;
-    r->lines.no_timeline = true;
-    start_lines(r->schedule.windows ? HS_WINDOW_MAIN : HS_WINDOW_PRELUDE, false, false);
-    r->schedule.seen_steps = r->schedule.seen_work = true;
-    hs_lines_enter(&r->lines, r, HS_SCOPE_ACTIVITY, HS_SPAN_FETCH);
-    return hs_none_unless(PyErr_Occurred() ? -1 : 0);
+HS_FUNCTION_NOARGS(open_worker_window) {
+    /* The first fetch may open files, so its window is provisional and the second replaces it. */
+    hs_window_kind kind = scheduler->window_number ? HS_WINDOW_MAIN : HS_WINDOW_INITIAL;
+    recorder->lines.no_timeline = true;
+    start_tracing(kind, false, false);
+    /* A worker has no spans, so the fetch is counted as a step by hand. */
+    scheduler->seen_steps = 1;
+    scheduler->seen_work = true;
+    hs_line_tracer_enter(&recorder->lines, recorder, HS_SCOPE_ACTIVITY, HS_SPAN_FETCH);
+    return hs_py_none_or_error(hs_py_error_status());
 }
 
-int hs_py_add_windows(PyObject *module) {
+int hs_windows_register(PyObject *module) {
     static PyMethodDef functions[] = {
         HS_ENTRY(open_window, METH_NOARGS),
         HS_ENTRY(take_window, METH_NOARGS),

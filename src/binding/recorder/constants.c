@@ -1,0 +1,58 @@
+#include "binding/recorder/constants.h"
+
+#include "log/format.h"
+
+#define CONSTANT(name) {#name, name}
+
+static const struct {
+    const char *c_name;
+    long value;
+} integers[] = {
+    CONSTANT(HS_FACT_WARNING),        CONSTANT(HS_FACT_RANK),           CONSTANT(HS_FACT_PEAK_RSS),
+    CONSTANT(HS_FACT_TORCH_VERSION),  CONSTANT(HS_FACT_ALIVE),          CONSTANT(HS_FACT_WORLD_SIZE),
+    CONSTANT(HS_EPISODE_COMPILE),     CONSTANT(HS_EPISODE_CHECKPOINT),  CONSTANT(HS_EPISODE_WAIT),
+    CONSTANT(HS_EPISODE_EMPTY_CACHE), CONSTANT(HS_SPAN_FETCH),          CONSTANT(HS_SPAN_FORWARD),
+    CONSTANT(HS_SPAN_BACKWARD),       CONSTANT(HS_SPAN_OPTIMIZER),      CONSTANT(HS_SPAN_ZERO_GRAD),
+    CONSTANT(HS_SPAN_OVERHEAD),       CONSTANT(HS_SPAN_OPENING),        CONSTANT(HS_SPAN_EVAL_MODE),
+    CONSTANT(HS_SPAN_GRAPH),          CONSTANT(HS_SPAN_UNWATCHED),      CONSTANT(HS_SPAN_INNER),
+    CONSTANT(HS_LINES_SOURCE),        CONSTANT(HS_LINES_FREE_LOOP),     CONSTANT(HS_LINES_MAKE_BATCH),
+    CONSTANT(HS_LINES_PREPARE_BATCH), CONSTANT(HS_LINES_BESIDE_BATCH),  CONSTANT(HS_LINES_SET_BATCH_SIZE),
+    CONSTANT(HS_LINES_FEEDS_BACK),    CONSTANT(HS_LINES_IGNORE),        CONSTANT(HS_LINES_LISTING),
+    CONSTANT(HS_LOADER_STREAM),       CONSTANT(HS_LOADER_RESTARTS),     CONSTANT(HS_LOADER_BY_LIBRARY),
+    CONSTANT(HS_LOADER_PINS),         CONSTANT(HS_CLUE_MENTION),        CONSTANT(HS_CLUE_RELATED),
+    CONSTANT(HS_CLUE_MODEL),          CONSTANT(HS_CLUE_MODULE),         CONSTANT(HS_CLUE_OPTIMIZER),
+    CONSTANT(HS_CLUE_BACKWARD),       CONSTANT(HS_CLUE_UPDATE),         CONSTANT(HS_CLUE_THREADS),
+    CONSTANT(HS_CLUE_ANOMALY),        CONSTANT(HS_CLUE_GPUS),           CONSTANT(HS_CLUE_COMPILER),
+    CONSTANT(HS_CLUE_GUARD),          CONSTANT(HS_CLUE_STALE),          CONSTANT(HS_CLUE_UNUSED),
+    CONSTANT(HS_CLUE_ORPHANS),        CONSTANT(HS_CLUE_KEEPER),         CONSTANT(HS_CLUE_GRAPH_KEEPER),
+    CONSTANT(HS_CLUE_SPOILED),        CONSTANT(HS_CLUE_REFUSED),        CONSTANT(HS_CLUE_FILLING),
+    CONSTANT(HS_CLUE_VALUE_KEEPER),   CONSTANT(HS_CLUE_IDLE_OPTIMIZER), CONSTANT(HS_CLUE_REMADE),
+    CONSTANT(HS_CLUE_BOUNDED),        CONSTANT(HS_CLUE_WITH_GRAPH),     CONSTANT(HS_CLUE_SCALARS),
+    CONSTANT(HS_CLUE_REPLACED),       CONSTANT(HS_CLUE_BY_LIBRARY),     CONSTANT(HS_CLUE_UNREGISTERED),
+    CONSTANT(HS_CLUE_REACHED),        CONSTANT(HS_CLUE_ON_DEVICE),      CONSTANT(HS_CLUE_HIDDEN),
+    CONSTANT(HS_CLUE_CPU_BUILD),      CONSTANT(HS_CLUE_BLOCKING),       CONSTANT(HS_CLUE_UNTUNED),
+};
+
+static const struct {
+    const char *c_name, *value;
+} strings[] = {
+    CONSTANT(HS_LOG_SUFFIX),
+    CONSTANT(HS_WORKER_SUFFIX),
+    CONSTANT(HS_TORCH_MARK),
+    CONSTANT(HS_LAST_STEP_MARK),
+};
+
+static const char *python_name(const char *c_name) {
+    assert(hs_starts_with(c_name, "HS_"));
+    return c_name + strlen("HS_");
+}
+
+int hs_constants_register(PyObject *module) {
+    for (size_t i = 0; i < HS_COUNT(integers); i++)
+        if (PyModule_AddIntConstant(module, python_name(integers[i].c_name), integers[i].value) < 0)
+            return -1;
+    for (size_t i = 0; i < HS_COUNT(strings); i++)
+        if (PyModule_AddStringConstant(module, python_name(strings[i].c_name), strings[i].value) < 0)
+            return -1;
+    return 0;
+}

@@ -1,0 +1,297 @@
+#include "binding/recorder/session.h"
+
+#include "binding/recorder/lifecycle.h"
+
+typedef enum {
+    START,
+    FAIL,
+    REACH_LAST_STEP,
+    NAME_CODE,
+    LOG_SOURCE_LINES,
+    INSPECT_CALL_SITE,
+    INSPECT_STALL_SITE,
+    FIND_LINE,
+    OPEN_WINDOW,
+    CLOSE_WINDOW,
+    NUMBER_MODULE,
+    COUNT_NODES,
+    SAMPLE_GRADIENTS,
+    CHECK_NONFINITE_LOSS,
+    CONCLUDE_HEALTH,
+    READ_LOSS_LATER,
+    CHECK_USAGE_BEFORE_BACKWARD,
+    CHECK_USAGE_AFTER_BACKWARD,
+    CHECK_USAGE_AFTER_UPDATE,
+    WATCH_OUTPUT,
+    WALK_HEAP,
+    READ_GPU,
+    SHOW_PHASE,
+    CALLBACK_COUNT
+} callback_id;
+
+/* Each callback's name in Python, and the Py_BuildValue format of its arguments. A test compares this table
+ * with the protocol in _engine.pyi and with the session's class. */
+static const struct {
+    const char *name, *format;
+} callbacks[CALLBACK_COUNT] = {
+    [START] = {"start", "()"},
+    [FAIL] = {"fail", "(O)"},
+    [REACH_LAST_STEP] = {"reach_last_step", "()"},
+    [NAME_CODE] = {"name_code", "(O)"},
+    [LOG_SOURCE_LINES] = {"note_lines", "(O)"},
+    [INSPECT_CALL_SITE] = {"note_call", "(I)"},
+    [INSPECT_STALL_SITE] = {"note_pause", "()"},
+    [FIND_LINE] = {"find_line", "(k)"},
+    [OPEN_WINDOW] = {"open_window", "(O)"},
+    [CLOSE_WINDOW] = {"close_window", "(IO)"},
+    [NUMBER_MODULE] = {"number_module", "(O)"},
+    [COUNT_NODES] = {"count_nodes", "()"},
+    [SAMPLE_GRADIENTS] = {"sample_gradients", "(OLL)"},
+    [CHECK_NONFINITE_LOSS] = {"check_spoiled_loss", "(OLL)"},
+    [CONCLUDE_HEALTH] = {"conclude_health", "(OLL)"},
+    [READ_LOSS_LATER] = {"read_loss_later", "(OLL)"},
+    [CHECK_USAGE_BEFORE_BACKWARD] = {"audit_before_backward", "(OL)"},
+    [CHECK_USAGE_AFTER_BACKWARD] = {"audit_backward", "(OL)"},
+    [CHECK_USAGE_AFTER_UPDATE] = {"audit_update", "(OL)"},
+    [WATCH_OUTPUT] = {"watch_output", "(OO)"},
+    [WALK_HEAP] = {"take_census", "(LO)"},
+    [READ_GPU] = {"read_gpu", "()"},
+    [SHOW_PHASE] = {"show_phase", "(Li)"},
+};
+
+/* The names are interned once. The methods are looked up at each call, because the session rebinds some of
+ * them after a fork. */
+static PyObject *interned_names[CALLBACK_COUNT];
+
+int hs_session_register(PyObject *module) {
+    PyObject *table = PyDict_New();
+    int status = table ? 0 : -1;
+    for (callback_id id = 0; status == 0 && id < CALLBACK_COUNT; id++) {
+        interned_names[id] = PyUnicode_InternFromString(callbacks[id].name);
+        PyObject *format = interned_names[id] ? PyUnicode_FromString(callbacks[id].format) : NULL;
+        status = format ? PyDict_SetItem(table, interned_names[id], format) : -1;
+        Py_XDECREF(format);
+    }
+    if (status == 0)
+        status = PyModule_AddObjectRef(module, "SESSION_CALLBACKS", table);
+    Py_XDECREF(table);
+    return status;
+}
+
+/* Calls the session with the arguments that the callback's format asks for. Returns a new reference, or NULL
+ * with the exception still set. Without a session, returns NULL and sets none. */
+static PyObject *invoke(callback_id id, ...) {
+    if (!hs_state.session)
+        return NULL;
+    va_list values;
+    va_start(values, id);
+    PyObject *args = Py_VaBuildValue(callbacks[id].format, values);
+    va_end(values);
+    PyObject *method = args ? PyObject_GetAttr(hs_state.session, interned_names[id]) : NULL;
+    PyObject *result = NULL;
+    if (method && id == FIND_LINE) { /* This is not the training thread, so `in_hook` is not ours to set. */
+        result = PyObject_CallObject(method, args);
+    } else if (method) {
+        bool was_in_hook = hs_state.in_hook;
+        hs_state.in_hook = true;
+        result = PyObject_CallObject(method, args);
+        hs_state.in_hook = was_in_hook;
+    }
+    Py_XDECREF(method);
+    Py_XDECREF(args);
+    return result;
+}
+
+void hs_session_disable(PyObject *reason) {
+    /* The session goes first, since it may have to stop torch's profiler, and it logs a warning. */
+    PyObject *result = reason ? invoke(FAIL, reason) : NULL;
+    Py_XDECREF(result);
+    PyErr_Clear();
+    hs_lifecycle_stop(true);
+}
+
+int hs_session_handle_error(void) {
+    if (!PyErr_Occurred())
+        return 0;
+    if (!PyErr_ExceptionMatches(PyExc_Exception))
+        return -1;
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    hs_session_disable(value);
+    Py_XDECREF(type);
+    Py_XDECREF(value);
+    Py_XDECREF(traceback);
+    return 0;
+}
+
+int hs_session_check_result(PyObject *result) {
+    Py_XDECREF(result);
+    return !result && PyErr_Occurred() ? -1 : 0;
+}
+
+/* Releases what invoke() returned, and gives the callback's status. */
+static int finish(PyObject *result) {
+    if (!result)
+        return hs_session_handle_error();
+    Py_DECREF(result);
+    return 1;
+}
+
+/* Releases a result that could not be converted, and handles the exception that says why. */
+static int reject(PyObject *result) {
+    Py_DECREF(result);
+    return hs_session_handle_error();
+}
+
+/* Like finish(), for a callback that returns an integer. */
+static int finish_with_integer(PyObject *result, int64_t *out) {
+    if (result) {
+        long long value = PyLong_AsLongLong(result);
+        if (value == -1 && PyErr_Occurred())
+            return reject(result);
+        *out = value;
+    }
+    return finish(result);
+}
+
+static PyObject *borrow_bool(bool value) {
+    return value ? Py_True : Py_False;
+}
+
+int hs_session_start(void) {
+    return finish(invoke(START));
+}
+
+int hs_session_reach_last_step(void) {
+    return finish(invoke(REACH_LAST_STEP));
+}
+
+int hs_session_name_code(PyCodeObject *code, hs_code_names *names) {
+    PyObject *result = invoke(NAME_CODE, code);
+    if (!result || result == Py_None) {
+        *names = (hs_code_names){0};
+        return finish(result);
+    }
+    const char *file, *function;
+    Py_ssize_t file_len, function_len;
+    if (!PyArg_ParseTuple(result, "y#y#", &file, &file_len, &function, &function_len))
+        return reject(result);
+    *names = (hs_code_names){result, {file, (size_t)file_len}, {function, (size_t)function_len}};
+    return 1;
+}
+
+int hs_session_log_source_lines(PyObject *locations) {
+    return finish(invoke(LOG_SOURCE_LINES, locations));
+}
+
+int hs_session_inspect_call_site(uint32_t batch) {
+    return finish(invoke(INSPECT_CALL_SITE, batch));
+}
+
+int hs_session_inspect_stall_site(void) {
+    return finish(invoke(INSPECT_STALL_SITE));
+}
+
+bool hs_session_find_line(unsigned long thread, hs_user_line *line) {
+    PyObject *result = invoke(FIND_LINE, thread);
+    if (result &&
+        PyArg_ParseTuple(result, "yIyy", &line->file, &line->line, &line->function, &line->source)) {
+        line->owner = result;
+        return true;
+    }
+    Py_XDECREF(result);
+    PyErr_Clear();
+    return false;
+}
+
+int hs_session_open_window(bool with_operators, hs_open_outcome *outcome) {
+    PyObject *result = invoke(OPEN_WINDOW, borrow_bool(with_operators));
+    if (result == Py_True)
+        *outcome = HS_WINDOW_OPENED;
+    else if (result == Py_None)
+        *outcome = HS_WINDOW_NEVER;
+    else if (result)
+        *outcome = HS_WINDOW_NOT_NOW;
+    return finish(result);
+}
+
+int hs_session_close_window(uint32_t number, bool keep, int64_t *trace_bytes) {
+    return finish_with_integer(invoke(CLOSE_WINDOW, number, borrow_bool(keep)), trace_bytes);
+}
+
+int hs_session_number_module(PyObject *module, uint32_t *number) {
+    int64_t value = 0;
+    int status = finish_with_integer(invoke(NUMBER_MODULE, module), &value);
+    if (status > 0)
+        *number = (uint32_t)value;
+    return status;
+}
+
+int hs_session_count_nodes(int64_t *count) {
+    return finish_with_integer(invoke(COUNT_NODES), count);
+}
+
+int hs_session_sample_gradients(PyObject *optimizer, int64_t step, int64_t time_ns, int64_t *extra_cost_ns) {
+    PyObject *result = invoke(SAMPLE_GRADIENTS, optimizer, (long long)step, (long long)time_ns);
+    return finish_with_integer(result, extra_cost_ns);
+}
+
+int hs_session_check_nonfinite_loss(PyObject *loss, int64_t step, int64_t time_ns, int64_t *extra_cost_ns) {
+    PyObject *result = invoke(CHECK_NONFINITE_LOSS, loss, (long long)step, (long long)time_ns);
+    return finish_with_integer(result, extra_cost_ns);
+}
+
+int hs_session_conclude_health(PyObject *none, int64_t step, int64_t time_ns, int64_t *extra_cost_ns) {
+    assert(none == Py_None);
+    PyObject *result = invoke(CONCLUDE_HEALTH, none, (long long)step, (long long)time_ns);
+    return finish_with_integer(result, extra_cost_ns);
+}
+
+int hs_session_read_loss_later(PyObject *loss, int64_t step, int64_t time_ns) {
+    return finish(invoke(READ_LOSS_LATER, loss, (long long)step, (long long)time_ns));
+}
+
+int hs_session_check_usage_before_backward(PyObject *root, int64_t step) {
+    return finish(invoke(CHECK_USAGE_BEFORE_BACKWARD, root, (long long)step));
+}
+
+int hs_session_check_usage_after_backward(PyObject *root, int64_t step) {
+    return finish(invoke(CHECK_USAGE_AFTER_BACKWARD, root, (long long)step));
+}
+
+int hs_session_check_usage_after_update(PyObject *optimizer, int64_t step) {
+    return finish(invoke(CHECK_USAGE_AFTER_UPDATE, optimizer, (long long)step));
+}
+
+int hs_session_watch_output(PyObject *output, PyObject *probe) {
+    return finish(invoke(WATCH_OUTPUT, output, probe));
+}
+
+int hs_session_walk_heap(int64_t step, bool graphs_pile_up) {
+    return finish(invoke(WALK_HEAP, (long long)step, borrow_bool(graphs_pile_up)));
+}
+
+int hs_session_read_gpu(hs_gpu_reading *reading) {
+    PyObject *result = invoke(READ_GPU);
+    if (!result || result == Py_None) {
+        reading->in_use = false;
+        return finish(result);
+    }
+    unsigned long long stream;
+    long long gauges[HS_COUNT(reading->gauges)];
+    _Static_assert(HS_COUNT(gauges) == 5, "the format below has five gauges");
+    if (!PyArg_ParseTuple(result, "iKLLLLL", &reading->device, &stream, &gauges[0], &gauges[1], &gauges[2],
+                          &gauges[3], &gauges[4]))
+        return reject(result);
+    reading->in_use = true;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): torch gives the stream's address as an integer. */
+    reading->stream = (void *)(uintptr_t)stream;
+    for (size_t i = 0; i < HS_COUNT(gauges); i++)
+        reading->gauges[i] = gauges[i];
+    return finish(result);
+}
+
+int hs_session_show_phase(int64_t step, const hs_activity *span) {
+    return finish(invoke(SHOW_PHASE, (long long)step, span ? (int)span->kind : -1));
+}

@@ -1,0 +1,19 @@
+/* windows.h: opens and closes windows, when the scheduler decides to and when Python asks. While a window is
+ * open, it feeds the interpreter's events to the line tracer. */
+#pragma once
+
+#include "binding/recorder/state.h"
+
+/* Whether a window may be opened or closed at this moment. */
+bool hs_windows_can_switch(void);
+/* Carries out the scheduler's action; a window that closes ends at `now_ns`. An action that would open or
+ * close a window is dropped unless hs_windows_can_switch. Returns 0, or -1 with an exception, which is
+ * SystemExit for HS_ACTION_END_JOB. */
+int hs_windows_apply(hs_window_action action, int64_t now_ns);
+/* Cuts the open window if it is over a hard limit and may be closed now. Returns 0 or -1. */
+int hs_windows_enforce_limits(void);
+/* Returns how many nodes autograd has created since the previous call. Check PyErr_Occurred. */
+int64_t hs_windows_count_new_nodes(void);
+
+/* Adds open_window() and its relatives to the module. */
+int hs_windows_register(PyObject *module);
