@@ -70,8 +70,7 @@ typedef struct {
     hs_map forward_scopes; /* Sequence number to the scope of the latest forward operator that had it. */
     hs_scope_id last_forward_scope; /* What the latest backward node with a sequence number resolved to. */
     hs_row last_node; /* The latest backward node, or HS_NONE if a forward operator has come since. */
-    hs_scope_id
-        *caller_scope; /* For each thread, the scope that was running when its outermost operator began. */
+    hs_scope_id *caller_scope; /* For each thread, the scope that called its outermost operator. */
 } attributor;
 
 /* The scope of the forward operator that made the autograd node with this sequence number, or HS_NONE. An

@@ -5,6 +5,9 @@
 #include "base/pipeline.h"
 #include "system/cgroup.h"
 
+/* Loading few ranks at once keeps memory down. The other cores help to read each rank's trace. */
+enum { MAX_PARALLEL_RANKS = 8 };
+
 /* One slot of the pipeline. */
 typedef struct {
     size_t index; /* Into the input's sources. */
@@ -19,7 +22,7 @@ typedef struct {
     hs_read_options options;
     size_t next_index; /* The next source to claim. */
     size_t visited;    /* Skipped files do not count. */
-    rank_slot slots[HS_MAX_THREADS];
+    rank_slot slots[MAX_PARALLEL_RANKS];
 } rank_loader;
 
 static hs_status claim_rank(void *context, unsigned slot, bool *last, hs_error *err) {
@@ -63,9 +66,6 @@ static hs_status visit_rank(void *context, unsigned slot, bool *done, hs_error *
 }
 
 hs_status hs_each_rank(const hs_input *input, const hs_rank_visitor *visitor, hs_error *err) {
-    /* Loading few ranks at once keeps memory down. The other cores help to read each rank's trace. */
-    enum { MAX_PARALLEL_RANKS = 8 };
-    _Static_assert((int)MAX_PARALLEL_RANKS <= (int)HS_MAX_THREADS, "each parallel rank needs a slot");
     if (!input->sources.len)
         return HS_OK;
     unsigned cores = hs_usable_cores();

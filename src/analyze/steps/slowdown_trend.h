@@ -8,8 +8,7 @@ typedef struct {
     int64_t first_ns, last_ns; /* The whole step, without waits in collectives. */
     hs_phase phase;            /* The phase that grows by the most time. */
     int64_t phase_first_ns, phase_last_ns;
-    double
-        saving; /* The share of the run that would be saved if all steps were as quick as the first ones. */
+    double saving; /* The share of the run saved if all steps were as quick as the first ones. */
 } hs_drift;
 
 /* Fills `trend`. False if out of memory. */

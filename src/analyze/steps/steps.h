@@ -68,8 +68,7 @@ typedef struct {
     double run_share;   /* This series' share of the time in both, each estimated as count times mean. */
     bool slowed;        /* Timed steps ran under a profiler, because there were no better ones. */
     bool hand_fed;      /* Most steps get their batch from the user's own code, not from a DataLoader. */
-    bool guessed_fetch; /* No window showed which lines make it, so all unattributed time counts as fetching.
-                         */
+    bool guessed_fetch; /* No window showed that code, so all unattributed time counts as fetching. */
 } hs_series;
 
 /* The time between two spans, in a window, during which the user's own code may have made a batch. */
@@ -87,11 +86,10 @@ typedef struct {
 } hs_window_steps;
 
 typedef struct {
-    HS_VEC(hs_step) list;     /* The steps of both series, in order of their starts. */
-    hs_window_steps *windows; /* For each of the profile's windows. */
-    uint32_t *of_span;        /* For each span, the index of its step in `list`, or HS_NONE. */
-    uint8_t
-        *phase_before_span; /* For each span of a step, the hs_phase of the time since the previous span. */
+    HS_VEC(hs_step) list;       /* The steps of both series, in order of their starts. */
+    hs_window_steps *windows;   /* For each of the profile's windows. */
+    uint32_t *of_span;          /* For each span, the index of its step in `list`, or HS_NONE. */
+    uint8_t *phase_before_span; /* For each span of a step, the hs_phase of the gap before it. */
     hs_series series[HS_SERIES_COUNT];
     HS_VEC(hs_gap) gaps;
     hs_intervals manual_fetches; /* When, in the windows, the user's own code was making a batch. */
