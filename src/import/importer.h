@@ -14,8 +14,8 @@ typedef struct {
 
 /* Zero selects the default for each field. */
 typedef struct {
-    unsigned threads;   /* Default: every usable core. */
     size_t block_bytes; /* How much text a thread takes at a time. */
+    unsigned threads;   /* Default: every usable core. */
     bool portable;      /* Use no vector instructions. */
     hs_progress progress;
     int64_t shift_ns; /* Added to every time. */

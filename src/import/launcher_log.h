@@ -23,6 +23,7 @@ typedef HS_VEC(hs_launch) hs_launches;
 
 /* Reads the job log at `path` and the system log beside it, and appends them to `all`. */
 hs_status hs_launcher_logs_add(hs_launches *all, const char *path, hs_error *err);
-/* Combines the nodes' outcomes: that of the node that explains the most, with the highest peak RSS of any. */
+/* Returns the outcome of a node that still runs, or else of the node that failed worst, with the highest peak
+ * RSS of any node. */
 hs_job hs_launches_job(const hs_launches *all);
 void hs_launcher_logs_free(hs_launches *all);
