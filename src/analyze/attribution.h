@@ -11,8 +11,8 @@ HS_MUST_USE bool hs_attribution_run(hs_analysis *a);
  * thread was in when it allocated. HS_NONE if there is neither. */
 hs_scope_id hs_allocation_scope(const hs_analysis *a, hs_row allocation);
 /* The scope that the training thread was in when an event began. For backward work this is the line that
- * called backward(), whereas hs_event_scope() gives the forward line. With no segments the two are the same.
- */
+ * called backward(), whereas hs_event_scope() gives the forward line. With no segments the two
+ * are the same. */
 hs_scope_id hs_attribution_running_scope(const hs_analysis *a, hs_row row);
 
 /* The index of the first segment that ends after `ns`, or the number of segments. A binary search. */

@@ -4,8 +4,8 @@
 
 #include "analyze/analysis.h"
 
-/* Fills `a->parent`, and counts the events that overlap another without nesting. Needs the operator classes.
- */
+/* Fills `a->parent`, and counts the events that overlap another without nesting. Needs
+ * the operator classes. */
 HS_MUST_USE bool hs_call_tree_build(hs_analysis *a);
 /* Fills `a->launch`, `a->launches` and `a->lost_launches`, and adds a warning if GPU data is missing. */
 HS_MUST_USE bool hs_call_tree_link_launches(hs_analysis *a);

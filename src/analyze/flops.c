@@ -8,8 +8,8 @@
 /* A larger count can only come from damaged shapes. */
 #define MAX_FLOPS 0x1p56
 
-/* `inputs[i]` is the shape of argument i, and `values[i]` its value if it is a scalar or a list of scalars.
- */
+/* `inputs[i]` is the shape of argument i, and `values[i]` its value if it is a scalar or a
+ * list of scalars. */
 typedef double formula(const hs_dims *inputs, const hs_dims *values);
 
 /* (..., n, k) times (..., k, m), or times a vector. */

@@ -21,8 +21,8 @@ typedef enum {
     HS_FRAME_KINDS,
 } hs_frame_kind;
 
-/* One level of a stack. Texts that do not apply are NULL, except in a flame's `frames`, where they are empty.
- */
+/* One level of a stack. Texts that do not apply are NULL, except in a flame's `frames`, where
+ * they are empty. */
 typedef struct {
     hs_frame_kind kind;
     const char *name;

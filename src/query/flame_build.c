@@ -138,8 +138,8 @@ static void init_unclaimed_time(flame_builder *b) {
             b->unclaimed_ns[id] = p->scopes.at[id].self_ns;
         return;
     }
-    /* A bare trace's scopes also include the frames of threads that only wait, so use the segments instead.
-     */
+    /* A bare trace's scopes also include the frames of threads that only wait, so use
+     * the segments instead. */
     for (size_t i = 1; i < p->segments.len; i++)
         if (p->segments.at[i].scope != HS_NONE)
             b->unclaimed_ns[p->segments.at[i].scope] +=

@@ -1,5 +1,5 @@
-/* kernel_table.h: kernels, copies and memsets, grouped by name, launch configuration and launching operator.
- */
+/* kernel_table.h: kernels, copies and memsets, grouped by name, launch configuration
+ * and launching operator. */
 #pragma once
 
 #include "analyze/analysis.h"
@@ -18,6 +18,6 @@ typedef struct {
 
 typedef HS_VEC(hs_kernel) hs_kernels;
 
-/* Fills the empty `kernels`, sorted by total time, descending. The caller frees it. False if out of memory.
- */
+/* Fills the empty `kernels`, sorted by total time, descending. The caller frees it. False if
+ * out of memory. */
 HS_MUST_USE bool hs_kernels_tally(const hs_analysis *a, hs_kernels *kernels);

@@ -1,5 +1,5 @@
-/* table.c: a table's rows and texts, the rows of GPU events, and the choice among the other kinds of table.
- */
+/* table.c: a table's rows and texts, the rows of GPU events, and the choice among the other
+ * kinds of table. */
 #include "query/table.h"
 
 const char *const hs_by_names[HS_BY_COUNT] = {"op", "shape", "kernel", "module", "function", "line"};

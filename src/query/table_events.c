@@ -67,8 +67,8 @@ static uint32_t find_row(table_builder *b, hs_row event, hs_map *caches) {
     return *slot;
 }
 
-/* Fills `row_of`. A merged event takes its parent's row, so that its children and kernels are charged there.
- */
+/* Fills `row_of`. A merged event takes its parent's row, so that its children and kernels
+ * are charged there. */
 static bool assign_rows(table_builder *b) {
     hs_map caches[HS_ROW_FRAME + 1] = {0};
     bool ok = true;

@@ -1,5 +1,5 @@
-/* collective_waits.c: folds each rank's durations into running minima and sums, from which the waits follow.
- */
+/* collective_waits.c: folds each rank's durations into running minima and sums, from which
+ * the waits follow. */
 #include "analyze/resources/collective_waits.h"
 
 /* One collective, over the ranks added so far. */

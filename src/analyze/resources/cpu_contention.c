@@ -5,8 +5,8 @@
 
 /* A calibration run that took more than this many times the shortest was interrupted. */
 enum { MAX_CALIBRATION_RATIO = 3 };
-/* A page fault costs no more than this, even in a virtual machine. Kernel time beyond it has another cause.
- */
+/* A page fault costs no more than this, even in a virtual machine. Kernel time beyond it
+ * has another cause. */
 #define MAX_NS_PER_FAULT 5000.0
 
 /* A window disturbs the thread, so a pair of samples with the start of a window between them is not used. */

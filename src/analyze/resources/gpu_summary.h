@@ -6,8 +6,8 @@
 
 /* Why a GPU was idle, by what the host was doing. Where several causes apply, the first is charged. */
 typedef enum {
-    /* Unknown: kernels were launched but are not in the trace, or the trace is cut off or has no host events.
-     */
+    /* Unknown: kernels were launched but are not in the trace, or the trace is cut off or has
+     * no host events. */
     HS_IDLE_MISSING,
     HS_IDLE_DATA, /* The host was fetching a batch. */
     HS_IDLE_SYNC, /* The host was in a synchronizing call. */

@@ -64,8 +64,8 @@ static bool add_gpu_event(gpu_sweep *s, hs_row row) {
 }
 
 /* A stream runs its kernels one after another, with at most a little overlap at the ends. So a kernel that
- * covers many later kernels of its stream has a wrong duration. Counts such kernels in the import statistics.
- */
+ * covers many later kernels of its stream has a wrong duration. Counts such kernels in
+ * the import statistics. */
 static bool count_covering_kernels(hs_profile *p) {
     enum { MIN_COVERED_KERNELS = 16 };
     typedef struct {

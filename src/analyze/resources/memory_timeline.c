@@ -177,8 +177,8 @@ static bool measure_device(hs_analysis *a, int device, const hs_row *ends, hs_ro
     const hs_profile *p = a->profile;
     hs_memory memory = {.device = device};
     size_t rows_until_peak = replay_levels(&p->allocations, rows, len, &memory);
-    /* Frees between two windows are not recorded, so only blocks of the peak's own window are known to live.
-     */
+    /* Frees between two windows are not recorded, so only blocks of the peak's own window are
+     * known to live. */
     size_t skipped = rows_before_last_window(p, rows, rows_until_peak);
     hs_row *live = rows + skipped;
     size_t live_count = keep_live_blocks(&p->allocations, ends, live, rows_until_peak - skipped);

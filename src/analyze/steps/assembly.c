@@ -70,8 +70,8 @@ static hs_span_kind find_upcoming_kind(assembler *s, size_t from) {
     return s->upcoming < len ? spans[s->upcoming].kind : HS_SPAN_MARK;
 }
 
-/* Whether the upcoming fetch lies between forward and backward. Such a prefetch does not end the loss phase.
- */
+/* Whether the upcoming fetch lies between forward and backward. Such a prefetch does not end
+ * the loss phase. */
 static bool is_prefetch(const assembler *s) {
     const hs_span *spans = s->profile->spans.at;
     size_t len = s->profile->spans.len, next = s->upcoming + 1;

@@ -1,5 +1,5 @@
-/* boundaries.h: decides which spans end a step, and which forward passes are evaluation rather than training.
- */
+/* boundaries.h: decides which spans end a step, and which forward passes are evaluation
+ * rather than training. */
 #pragma once
 
 #include "profile/profile.h"

@@ -166,8 +166,8 @@ static void add_forward_op(span_builder *b, hs_row row) {
         if (data.len > 1 && data.at[0] < UINT32_MAX)
             span->batch = (uint32_t)data.at[0];
     }
-    /* The sequence number advances only when autograd makes a node, so a change shows that there is a graph.
-     */
+    /* The sequence number advances only when autograd makes a node, so a change shows that there
+     * is a graph. */
     uint32_t number = p->events.link[row];
     if (b->first_number == HS_NONE)
         b->first_number = number;

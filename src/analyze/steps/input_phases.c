@@ -203,8 +203,8 @@ static void assign_series(hs_steps *steps, hs_series_id id, gap_split *splits, i
             assign_step(&steps->list.at[i], max_input_ns, splits);
 }
 
-/* A series has manual input if most of its steps fetch nothing from a DataLoader. Only a recording can tell.
- */
+/* A series has manual input if most of its steps fetch nothing from a DataLoader. Only a
+ * recording can tell. */
 static void detect_manual_input(const hs_profile *p, hs_steps *steps) {
     int64_t majority[HS_SERIES_COUNT] = {0}; /* The steps without a loader, less those with one. */
     for (size_t i = 0; i < steps->list.len; i++)

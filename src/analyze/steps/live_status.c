@@ -37,8 +37,8 @@ static void fill_step_trend(const hs_steps *steps, hs_pulse *status) {
     }
 }
 
-/* What a hanging process is doing: the stall event or span that it is in, or else what follows its last span.
- */
+/* What a hanging process is doing: the stall event or span that it is in, or else what follows
+ * its last span. */
 static const char *describe_hang(const hs_profile *p) {
     /* Both tables have one more entry than there are kinds, because the count of kinds stands for none. */
     static const char *const in_stall_event[HS_EPISODE_KINDS + 1] = {

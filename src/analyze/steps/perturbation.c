@@ -54,8 +54,8 @@ void hs_perturbation_mark_steps(const hs_profile *p, hs_steps *steps) {
     charge_waits(p, steps);
     for (size_t i = 0; i < steps->list.len; i++) {
         hs_step *step = &steps->list.at[i];
-        /* Ranks take unequal times to close their windows, and the faster ones wait in the next collective.
-         */
+        /* Ranks take unequal times to close their windows, and the faster ones wait in
+         * the next collective. */
         bool waits_after_window = i > 0 && steps->list.at[i - 1].window != HS_NONE && step->wait_ns;
         if (step->window != HS_NONE)
             step->upset = HS_PERTURBATION_PROFILED;

@@ -6,8 +6,8 @@ typedef struct {
     hs_course breakdown;
     hs_run_category category; /* Of the current interval. */
     int64_t since_ns;         /* The start of the current interval. */
-    /* A training step has had a pass. A script may look at a batch, or evaluate its model, long before that.
-     */
+    /* A training step has had a pass. A script may look at a batch, or evaluate its model,
+     * long before that. */
     bool training_begun;
 } breakdown_builder;
 

@@ -1,5 +1,5 @@
-/* step_stats.c: a series is timed on its least perturbed steps, so a run always has timings if it has a step.
- */
+/* step_stats.c: a series is timed on its least perturbed steps, so a run always has timings if it
+ * has a step. */
 #include "analyze/steps/step_stats.h"
 
 #include "base/stats.h"

@@ -14,8 +14,8 @@ typedef enum {
     HS_PHASE_OPTIMIZER,
     HS_PHASE_OTHER,
     HS_PHASES,
-    /* Not a phase: time before a forward pass that follows no fetch. input_phases.c divides it among phases.
-     */
+    /* Not a phase: time before a forward pass that follows no fetch. input_phases.c divides
+     * it among phases. */
     HS_PHASE_UNATTRIBUTED = HS_PHASES,
 } hs_phase;
 
