@@ -28,7 +28,7 @@ from workload import Job, Plan
 
 def record(job: Job, folder: Path) -> None:
     """Records the job as `hotstep run` would."""
-    recorder = session.Host(str(folder), session.Plan())
+    recorder = session.Session(str(folder), session.RecordOptions())
     job.run(9)
     recorder.finish()
 

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 __version__ = _engine.VERSION
 
 _CORE = ("Profile", "key_averages", "load", "profile", "step")
-# Each is imported when it is first asked for, since most of them import torch.
+# The toolkit's public names, by module. A module is imported on first use, since most of them import torch.
 _TOOLKIT = {
     "architecture": "ArchitectureAnalyzer",
     "check": "check",
@@ -52,21 +52,21 @@ _TOOLKIT = {
     "system": "GPUMonitor SystemConfig SystemDiagnostics",
     "utils": "format_bytes format_time print_section validate_positive_float validate_positive_integer",
 }
-_HOMES = {name: module for module, names in _TOOLKIT.items() for name in names.split()}
+_MODULE_OF = {name: module for module, names in _TOOLKIT.items() for name in names.split()}
 
 
 def step() -> None:
-    """End a step here, overriding hotstep's own idea of one. Does nothing unless a recording is under way."""
+    """End a step here, in place of the boundaries that hotstep infers. Does nothing outside a recording."""
     _engine.mark()
 
 
 def __getattr__(name: str) -> object:
     if name == "__all__":
-        return [*_CORE, *(_HOMES if _find_spec("torch") else ())]
-    if name not in _HOMES:
+        return [*_CORE, *(_MODULE_OF if _find_spec("torch") else ())]
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'hotstep' has no attribute {name!r}")
-    return getattr(_import_module(f"._toolkit.{_HOMES[name]}", __name__), name)
+    return getattr(_import_module(f"._toolkit.{_MODULE_OF[name]}", __name__), name)
 
 
 def __dir__() -> list[str]:
-    return [*_CORE, *_HOMES]
+    return [*_CORE, *_MODULE_OF]

@@ -1,4 +1,4 @@
-"""Replacing an attribute by a hook, now or when its module is imported."""
+"""Replaces a function with a hook (Patch), and runs code when a module is imported (AfterImport)."""
 
 from __future__ import annotations
 
@@ -13,7 +13,10 @@ from . import _engine
 
 
 class Patch:
-    """One attribute, replaced by a hook."""
+    """Replaces the attribute `name` of a module or class with an _engine.Hook.
+
+    The hook takes the other arguments. The patch is applied at once; if that raises, the owner is unchanged.
+    """
 
     def __init__(self, owner: Any, name: str, kind: int = -1, **callbacks: Any) -> None:
         self._owner = owner
@@ -21,14 +24,15 @@ class Patch:
         self._original = vars(owner)[name]
         self._hook = _engine.Hook(self._original, kind, **callbacks)
         functools.update_wrapper(self._hook, self._original)
-        # Pickle then finds it by its name, as it would the function.
+        # Makes pickle store the hook by name, as it does a function.
         vars(self._hook)["__reduce_ex__"] = lambda protocol: getattr(self._hook, "__qualname__", name)
         self.apply()
 
-    def _swap(self, present: object, wanted: object) -> None:
-        # Someone else may have wrapped it since. Theirs stays, and a hook inside it does no harm.
-        if vars(self._owner).get(self._name) is present:
-            setattr(self._owner, self._name, wanted)
+    def _swap(self, expected: object, replacement: object) -> None:
+        # If another library has wrapped the attribute since, its wrapper stays. A hook inside that wrapper is
+        # harmless: it only calls the original once the recording has ended.
+        if vars(self._owner).get(self._name) is expected:
+            setattr(self._owner, self._name, replacement)
 
     def apply(self) -> None:
         self._swap(self._original, self._hook)
@@ -38,13 +42,22 @@ class Patch:
 
 
 class AfterImport:
-    """Calls back with each of some submodules once it is there. Importing them is left to the script."""
+    """An import finder that passes each module named in `callbacks` to its callback, once the module has run.
 
-    def __init__(self, callbacks: Mapping[str, Callable[[Any], None]]) -> None:
+    It imports nothing itself. Modules that are already imported are passed at once. A callback's exception
+    goes to `on_error`, with the module's name; without `on_error` it propagates from the import statement.
+    """
+
+    def __init__(
+        self,
+        callbacks: Mapping[str, Callable[[Any], None]],
+        on_error: Callable[[str, Exception], None] | None = None,
+    ) -> None:
         self._callbacks = callbacks
+        self._on_error = on_error
         sys.meta_path.insert(0, self)
         for name in callbacks.keys() & sys.modules.keys():
-            callbacks[name](sys.modules[name])
+            self._guarded(name, callbacks[name], sys.modules[name])
 
     def remove(self) -> None:
         self._callbacks = {}
@@ -56,17 +69,28 @@ class AfterImport:
     ) -> ModuleSpec | None:
         if name not in self._callbacks or self not in sys.meta_path:
             return None
-        later = (
-            each for each in sys.meta_path[sys.meta_path.index(self) + 1 :] if hasattr(each, "find_spec")
-        )
-        spec = next(filter(None, (each.find_spec(name, path) for each in later)), None)
+        later_finders = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (finder.find_spec(name, path) for finder in later_finders if hasattr(finder, "find_spec"))
+        spec = next(filter(None, specs), None)
+        # A loader that is a class, such as BuiltinImporter, serves many modules and must not be changed.
         if spec is not None and spec.loader is not None and not isinstance(spec.loader, type):
-            execute = spec.loader.exec_module
-
-            def execute_and_tell(module: ModuleType) -> None:
-                execute(module)
-                if name in self._callbacks:
-                    self._callbacks[name](module)
-
-            spec.loader.exec_module = execute_and_tell  # type: ignore[method-assign]
+            self._guarded(name, self._wrap_loader, name, spec.loader)
         return spec
+
+    def _wrap_loader(self, name: str, loader: Any) -> None:
+        execute = loader.exec_module
+
+        def execute_and_call_back(module: ModuleType) -> None:
+            execute(module)
+            if name in self._callbacks:
+                self._guarded(name, self._callbacks[name], module)
+
+        loader.exec_module = execute_and_call_back
+
+    def _guarded(self, name: str, function: Callable[..., None], *args: object) -> None:
+        try:
+            function(*args)
+        except Exception as error:
+            if self._on_error is None:
+                raise
+            self._on_error(name, error)

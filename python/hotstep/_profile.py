@@ -1,4 +1,4 @@
-"""A run or a trace, as a program sees it. The engine computes everything; this only wraps its answers."""
+"""The Python API for a recorded run or a trace. The engine computes everything; this wraps its results."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from . import _engine
 
 
 class Record(dict[str, Any]):
-    """An object of the JSON answers. Its keys are attributes too."""
+    """An object of the engine's JSON output. Its keys can also be read as attributes."""
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -25,7 +25,7 @@ def parse(subject: _engine.Results | _engine.Top) -> Any:
 
 
 class Table(Sequence[Record]):
-    """The rows of `hotstep top`. It prints as that does, and Arrow's consumers take it."""
+    """The rows of `hotstep top`. It prints as that command does, and implements Arrow's stream protocol."""
 
     def __init__(self, top: _engine.Top) -> None:
         self._top = top
@@ -48,7 +48,7 @@ class Table(Sequence[Record]):
 
 
 class Rows:
-    """A table that only leaves through Arrow. It can be read any number of times."""
+    """A table that can be read only through Arrow's stream protocol, any number of times."""
 
     def __init__(self, results: _engine.Results, events: bool) -> None:
         self._results = results
@@ -96,7 +96,7 @@ class Profile:
 
     @property
     def allocations(self) -> Rows:
-        """Every allocation and free of tensor memory, likewise."""
+        """Every allocation and free of tensor memory, for pyarrow, pandas, polars or DuckDB."""
         return Rows(self._results, events=False)
 
     def table(self, by: str = "op", sort: str | None = None, limit: int | None = None) -> Table:
@@ -113,8 +113,8 @@ class Profile:
         return self.events.__arrow_c_stream__(requested_schema)
 
     def _repr_html_(self) -> str | None:
-        """A frame keeps the page's styles and script apart from the notebook's."""
-        from html import escape  # Not in every job that is recorded.
+        """The HTML report for a notebook, in an iframe that isolates its styles and script."""
+        from html import escape  # Imported late, to spare every recorded job the cost.
 
         if self._loaded is None:
             return None
@@ -131,6 +131,6 @@ def load(path: str | os.PathLike[str]) -> Profile:
     Raises OSError if it cannot be read, and ValueError if it is none of those.
     """
     loaded = Profile()
-    # Several ranks are read again for each table, perhaps after the program has changed its directory.
+    # An absolute path, since a run of several ranks is read again for each table, perhaps after a chdir().
     loaded._load("-" if path == "-" else os.path.abspath(path))
     return loaded

@@ -1,4 +1,4 @@
-"""`with hotstep.profile():`"""
+"""The context manager hotstep.profile(), which records a block of code in this process."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ def profile() -> AbstractContextManager[Profile]:
 
 @contextmanager
 def record(takes_windows: bool) -> Iterator[Profile]:
+    """profile(), with the choice to take no windows, and so to record steps and phases only."""
     from ._recorder import session
 
     result = Profile()
@@ -30,7 +31,7 @@ def record(takes_windows: bool) -> Iterator[Profile]:
         recorder = session.current()
         if recorder is None:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hotstep-"))
-            recorder = session.Host(folder, session.Plan(chosen=not takes_windows))
+            recorder = session.Session(folder, session.RecordOptions(windows_chosen=not takes_windows))
             cleanup.callback(recorder.finish)
         since_ns = time.monotonic_ns()
         cleanup.callback(setattr, recorder, "block_thread", recorder.block_thread)

@@ -54,8 +54,8 @@ def test_a_fault_and_its_near_miss(check, name):
 
 @MEASURES_MEMORY
 def test_heap_walks_that_cost_more_than_their_budget_still_name_the_variable(check, monkeypatch):
-    take = heap_walk.take
-    monkeypatch.setattr(heap_walk, "take", lambda *arguments: time.sleep(0.1) or take(*arguments))
+    walk = heap_walk.walk
+    monkeypatch.setattr(heap_walk, "walk", lambda *arguments: time.sleep(0.1) or walk(*arguments))
     check("module-snapshots")
 
 

@@ -1,7 +1,8 @@
 """`hotstep run` puts this folder first on PYTHONPATH, so every Python that the job starts runs this file.
 
-It steps out of sys.path, runs the sitecustomize that it hid, and waits for torch to be imported. Outside a
-trial of `hotstep prove` it imports next to nothing. It keeps to syntax that any Python 3 can read.
+It removes its folder from sys.path, runs any sitecustomize that it shadowed, and starts the recorder once
+torch is imported. Until then it imports almost nothing, except in a trial of `hotstep prove`. The job's
+Python may be older than hotstep supports, so the file keeps to syntax that any Python 3 can parse.
 """
 
 import os
@@ -13,14 +14,15 @@ from types import ModuleType
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
 
-def _import_own(name: str) -> ModuleType:
-    """By path, so that it is the hotstep that was run, whatever this interpreter has installed."""
+def _import_from_hotstep(name: str) -> ModuleType:
+    """Import a module of the hotstep that launched the job, whichever one this interpreter has installed."""
     from importlib.util import module_from_spec, spec_from_file_location
 
     if "hotstep" not in sys.modules:
         spec = spec_from_file_location("hotstep", os.path.join(os.path.dirname(_HERE), "__init__.py"))
         assert spec is not None and spec.loader is not None
-        sys.modules["hotstep"] = package = module_from_spec(spec)
+        package = module_from_spec(spec)
+        sys.modules["hotstep"] = package
         try:
             spec.loader.exec_module(package)
         except BaseException:
@@ -29,31 +31,33 @@ def _import_own(name: str) -> ModuleType:
     return import_module(name)
 
 
-def _guard(step: str) -> None:
-    """A job may run on unrecorded, but a trial must not run on unguarded."""
+def _set_up_trial(stage: str) -> None:
+    """In a trial, call the function `stage` of _trial.setup.
+
+    A failure ends the process, since a trial without its file overlay could overwrite the user's files.
+    """
     if not os.environ.get("HOTSTEP_TRIAL"):
         return
     try:
-        getattr(_import_own("hotstep._trial.setup"), step)()
+        getattr(_import_from_hotstep("hotstep._trial.setup"), stage)()
     except Exception as error:
         print("hotstep: cannot guard a trial under", sys.executable, "(" + str(error) + ")", file=sys.stderr)
         os._exit(1)
 
 
 def _attach() -> None:
-    _guard("after_torch")
+    _set_up_trial("after_torch")
     try:
-        _import_own("hotstep._recorder.session").attach_to_run()
+        _import_from_hotstep("hotstep._recorder.session").attach_to_run()
     except Exception as error:
         _warn_once(error)
 
 
 def _warn_once(error: Exception) -> None:
-    """Once for the whole job: the first process to make the mark speaks for all."""
+    """Warn once for the whole job: only the process that creates the marker file prints."""
+    marker = os.path.join(os.environ["HOTSTEP_RUN"], "not-attached")
     try:
-        os.close(
-            os.open(os.path.join(os.environ["HOTSTEP_RUN"], "not-attached"), os.O_CREAT | os.O_EXCL, 0o666)
-        )
+        os.close(os.open(marker, os.O_CREAT | os.O_EXCL, 0o666))
     except OSError:
         return
     print(
@@ -65,7 +69,7 @@ def _warn_once(error: Exception) -> None:
 
 
 class _AfterTorch:
-    """A finder that finds nothing itself, but has torch's own loader call back when it is done."""
+    """An import finder that lets the other finders find torch, and attaches once torch's __init__ has run."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
         if name != "torch":
@@ -90,17 +94,17 @@ class _AfterTorch:
 
 def _main() -> None:
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
-    _guard("begin")
+    _set_up_trial("begin")
     if os.environ.get("HOTSTEP_RUN"):
         sys.meta_path.insert(0, _AfterTorch())
-    this = sys.modules.pop("sitecustomize")
+    this_module = sys.modules.pop("sitecustomize")
     try:
         import_module("sitecustomize")
     except ModuleNotFoundError as error:
         if error.name != "sitecustomize":
             raise
     finally:
-        sys.modules.setdefault("sitecustomize", this)
+        sys.modules.setdefault("sitecustomize", this_module)
     if "torch" in sys.modules and os.environ.get("HOTSTEP_RUN"):
         _attach()
 

@@ -1,1 +1,1 @@
-"""The recorder's Python half, which lives inside the training process."""
+"""The Python half of the recorder, which runs inside the training process. Start with session.py."""

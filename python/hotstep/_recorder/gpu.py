@@ -1,4 +1,4 @@
-"""What the hooks ask of the job's GPU, without waiting for it; and the ranges that Nsight Systems shows."""
+"""Reads the GPU's state and values without waiting for it, and emits NVTX ranges for Nsight."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ _NSIGHT_VARIABLES = (
     "NV_NSIGHT_INJECTION_PORT_BASE",
     "NV_NSIGHT_INJECTION_TRANSPORT_TYPE",
 )
-_MOST_READS_UNDER_WAY = 256
-_PHASES = {
+_MAX_PENDING_READS = 256
+_PHASE_NAMES = {
     _engine.SPAN_FETCH: "data_fetch",
     _engine.SPAN_FORWARD: "forward",
     _engine.SPAN_BACKWARD: "backward",
@@ -30,8 +30,13 @@ def is_under_nsight() -> bool:
     return any(name in os.environ for name in _NSIGHT_VARIABLES)
 
 
-def _counters(device: int) -> tuple[int, ...]:
-    """In the order of the log's gauges; -1 for one that is unknown."""
+def is_capturing(tensor: torch.Tensor) -> bool:
+    """Whether an operator on `tensor` would now be captured into a CUDA graph."""
+    return bool(tensor.is_cuda and torch.cuda.is_current_stream_capturing())
+
+
+def _allocator_counters(device: int) -> tuple[int, ...]:
+    """The caching allocator's counters, in the order of the log's gauges. All are -1 if it keeps none."""
     try:
         stats = torch.cuda.memory_stats_as_nested_dict(device)
         allocated, reserved = stats["allocated_bytes"]["all"], stats["reserved_bytes"]["all"]
@@ -42,53 +47,63 @@ def _counters(device: int) -> tuple[int, ...]:
             stats["num_alloc_retries"],
             stats["num_ooms"],
         )
-    except (RuntimeError, KeyError):  # A pluggable allocator keeps none.
+    except (RuntimeError, KeyError):  # A pluggable allocator.
         return (-1,) * 5
 
 
-class Gpu:
+def _device_in_use() -> int | None:
+    """The device that holds the most tensor memory, or None if none holds any yet.
+
+    The current device is only a fallback: a script may use another, and a query would create a CUDA context.
+    """
+    usage = [(_allocator_counters(device)[0], device) for device in range(torch.cuda.device_count())]
+    allocated_bytes, device = max(usage, default=(0, 0))
+    if allocated_bytes < 0:
+        return int(torch.cuda.current_device())
+    return device if allocated_bytes else None
+
+
+class GpuState:
     def __init__(self) -> None:
         self._device: int | None = None
 
     def read(self) -> tuple[int, ...] | None:
-        """The device, its present stream and the allocator's counters. None of this waits for the GPU."""
+        """The job's device, its current stream and the allocator's counters; None until it uses a GPU."""
         if self._device is None and torch.cuda.is_initialized():
-            # Not the current device: a script may use another, and must not be given a context on this one.
-            held, device = max(
-                ((_counters(each)[0], each) for each in range(torch.cuda.device_count())), default=(0, 0)
-            )
-            self._device = device if held > 0 else torch.cuda.current_device() if held < 0 else None
+            self._device = _device_in_use()
         if self._device is None:
             return None
-        return self._device, torch.cuda.current_stream(self._device).cuda_stream, *_counters(self._device)
+        stream = torch.cuda.current_stream(self._device).cuda_stream
+        return self._device, stream, *_allocator_counters(self._device)
 
 
-def is_capturing(tensor: torch.Tensor) -> bool:
-    return bool(tensor.is_cuda and torch.cuda.is_current_stream_capturing())
-
-
-class Reads:
-    """Values on their way from a GPU. Nothing waits for them."""
+class AsyncReads:
+    """Non-blocking copies from a GPU, each with a callback that gets the values as a list of floats."""
 
     def __init__(self) -> None:
-        self._under_way: deque[tuple[Any, torch.Tensor, Callable[[Any], None]]] = deque()
+        # Each is a CUDA event, the copy that is complete once the event has passed, and the callback.
+        self._pending: deque[tuple[Any, torch.Tensor, Callable[[Any], None]]] = deque()
 
-    def start(self, values: torch.Tensor, then: Callable[[Any], None]) -> None:
+    def start(self, values: torch.Tensor, on_arrival: Callable[[Any], None]) -> None:
+        """Begin a copy. If too many are pending, the read is dropped and the callback never runs."""
         self.poll()
-        if len(self._under_way) < _MOST_READS_UNDER_WAY:
+        if len(self._pending) < _MAX_PENDING_READS:
             copy = values.detach().to("cpu", torch.float32, non_blocking=True, copy=True)
-            self._under_way.append((torch.cuda.current_stream(values.device).record_event(), copy, then))
+            event = torch.cuda.current_stream(values.device).record_event()
+            self._pending.append((event, copy, on_arrival))
 
     def poll(self) -> None:
-        while (
-            self._under_way and not torch.cuda.is_current_stream_capturing() and self._under_way[0][0].query()
-        ):
-            _, copy, then = self._under_way.popleft()
-            then(copy.flatten().tolist())
+        """Run the callbacks of the copies that are complete, in order."""
+        while self._pending and not torch.cuda.is_current_stream_capturing():
+            event, copy, on_arrival = self._pending[0]
+            if not event.query():
+                return
+            self._pending.popleft()
+            on_arrival(copy.flatten().tolist())
 
 
-class Nvtx:
-    """These ranges have handles, so they cannot get entangled with those that the script pushes and pops."""
+class NvtxRanges:
+    """Marks steps and phases. It uses start/end ranges, which leave the script's push/pop stack alone."""
 
     def __init__(self) -> None:
         self._step = 0
@@ -103,13 +118,15 @@ class Nvtx:
             return False
         return True
 
-    def show(self, step: int, span: int) -> None:
+    def switch_to(self, step: int, span: int) -> None:
+        """End the ranges that are over, and begin those for `step` and the span kind `span`."""
         nvtx = torch.cuda.nvtx
         if self._phase_range is not None:
             nvtx.range_end(self._phase_range)
         if self._step_range is not None and step != self._step:
             nvtx.range_end(self._step_range)
             self._step_range = None
-        if self._step_range is None and span in _PHASES:
-            self._step, self._step_range = step, nvtx.range_start(f"step {step}")
-        self._phase_range = nvtx.range_start(_PHASES[span]) if span in _PHASES else None
+        if self._step_range is None and span in _PHASE_NAMES:
+            self._step = step
+            self._step_range = nvtx.range_start(f"step {step}")
+        self._phase_range = nvtx.range_start(_PHASE_NAMES[span]) if span in _PHASE_NAMES else None

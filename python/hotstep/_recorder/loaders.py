@@ -1,4 +1,4 @@
-"""What the log says about each DataLoader."""
+"""Numbers the job's DataLoaders, logs their settings, and tells the engine the loader of each fetch."""
 
 from __future__ import annotations
 
@@ -8,68 +8,81 @@ from typing import Any
 from torch.utils.data import IterableDataset
 
 from .. import _engine
-from .user_code import Source
+from .._torch import compat
+from .user_code import UserCode
 
-Span = tuple[int, int, int]
+SpanInfo = tuple[int, int, int]  # What a hook's `before` returns: the loader's number, its batch size, flags.
 
 
 class Loaders:
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, user_code: UserCode) -> None:
+        self._user_code = user_code
         self._count = 0
-        self._spans: dict[int, Span] = {}  # By the id of a loader or of its iterator.
-        self.latest_batch = 0
-        self.latest_opened = 0
+        self._spans: dict[int, SpanInfo] = {}  # By the id of a loader or of its iterator, while that lives.
+        self.latest_batch_size = 0  # Of the loader that was last fetched from; 0 if unknown.
+        self.latest_iterated = 0  # The number of the loader that iter() was last called on.
 
-    def _remember(self, subject: object, span: Span) -> Span:
-        if id(subject) not in self._spans:
-            weakref.finalize(subject, self._spans.pop, id(subject), None).atexit = False
-        self._spans[id(subject)] = span
+    def _remember(self, owner: object, span: SpanInfo) -> SpanInfo:
+        if id(owner) not in self._spans:
+            finalizer = weakref.finalize(owner, self._spans.pop, id(owner), None)
+            finalizer.atexit = False
+        self._spans[id(owner)] = span
         return span
 
     def _register(
         self,
-        subject: object,
+        owner: object,
         dataset: object,
         sampler: object,
         workers: int,
-        made_here: bool = False,
+        just_created: bool = False,
         flags: int = 0,
-    ) -> Span:
+    ) -> SpanInfo:
+        """Number and log a loader. `owner` is the loader, or its iterator if the loader was never seen."""
         self._count += 1
-        batch = getattr(sampler, "batch_size", 0)
-        batch = batch if isinstance(batch, int) else 0
-        flags |= _engine.LOADER_STREAM * isinstance(dataset, IterableDataset)
-        flags |= _engine.LOADER_RESTARTS * (not getattr(subject, "persistent_workers", True))
-        flags |= _engine.LOADER_PINS * bool(getattr(subject, "pin_memory", False))
-        _engine.note_loader(self._count, batch, workers, flags, made_here)
-        return self._remember(subject, (self._count, batch, 0))
+        batch_size = getattr(sampler, "batch_size", 0)
+        if not isinstance(batch_size, int):
+            batch_size = 0
+        if isinstance(dataset, IterableDataset):
+            flags |= _engine.LOADER_STREAM
+        if not getattr(owner, "persistent_workers", True):
+            flags |= _engine.LOADER_RESTARTS
+        if getattr(owner, "pin_memory", False):
+            flags |= _engine.LOADER_PINS
+        _engine.note_loader(self._count, batch_size, workers, flags, just_created)
+        return self._remember(owner, (self._count, batch_size, 0))
 
-    def made(self, loader: Any, by_library: bool) -> None:
-        flags = _engine.LOADER_BY_LIBRARY * by_library
+    def on_created(self, loader: Any, by_library: bool) -> None:
+        flags = _engine.LOADER_BY_LIBRARY if by_library else 0
         self._register(
-            loader, loader.dataset, loader.batch_sampler, loader.num_workers, made_here=True, flags=flags
+            loader, loader.dataset, loader.batch_sampler, loader.num_workers, just_created=True, flags=flags
         )
-        self._source.note_loader_call()
+        self._user_code.log_loader_call()
 
-    def opening(self, loader: Any) -> Span:
-        # A worker forked during a window would log its allocations for the rest of its life.
-        if loader.num_workers and loader._iterator is None:
+    def before_iter(self, loader: Any) -> SpanInfo:
+        # A worker that is forked during a window would record its allocations for the rest of its life.
+        if loader.num_workers and compat.LOADER_ITERATOR.get_from(loader) is None:
             _engine.set_window_aside()
-        number, batch, _ = self._spans.get(id(loader)) or self._register(
-            loader, loader.dataset, loader.batch_sampler, loader.num_workers
-        )
-        self.latest_opened = number
-        return number, batch, _engine.SPAN_OPENING
+        span = self._spans.get(id(loader))
+        if span is None:
+            span = self._register(loader, loader.dataset, loader.batch_sampler, loader.num_workers)
+        number, batch_size, _ = span
+        self.latest_iterated = number
+        return number, batch_size, _engine.SPAN_OPENING
 
-    def opened(self, loader: Any, iterator: object) -> None:
+    def after_iter(self, loader: Any, iterator: object) -> None:
         _engine.resume_window()
         if id(loader) in self._spans and hasattr(iterator, "__weakref__"):
             self._remember(iterator, self._spans[id(loader)])
 
-    def fetching(self, iterator: Any) -> Span:
+    def before_next(self, iterator: Any) -> SpanInfo:
         span = self._spans.get(id(iterator))
-        if span is None:  # It was made before the recording began.
-            span = self._register(iterator, iterator._dataset, iterator._index_sampler, iterator._num_workers)
-        self.latest_batch = span[1]
+        if span is None:  # The iterator is older than the recording.
+            span = self._register(
+                iterator,
+                compat.ITERATOR_DATASET.get_from(iterator),
+                compat.ITERATOR_SAMPLER.get_from(iterator),
+                compat.ITERATOR_WORKERS.get_from(iterator, 0),
+            )
+        self.latest_batch_size = span[1]
         return span

@@ -1,4 +1,7 @@
-"""Which modules are models, what they are given, what they return, and what they are called."""
+"""Decides which module calls are forward passes, finds their batch sizes, and names the job's modules.
+
+A "model" here is any module that has weights and is not a loss.
+"""
 
 from __future__ import annotations
 
@@ -14,36 +17,37 @@ import torch
 from torch import nn
 
 from .. import _engine
-from .._torch.model_info import class_name
+from .._torch import compat
+from .._torch.model_info import class_name, own_parameters, submodules
 from .dynamo import is_compiling
 from .loaders import Loaders
 from .user_code import encode
 
-_MOST_OUTPUTS = 32
+_MAX_OUTPUT_TENSORS = 32
 
-Named = tuple[nn.Module, str, str]  # A model, its name, and the prefix of the paths inside it.
+NamedModel = tuple[nn.Module, str, str]  # A model, its name, and the prefix of the paths inside it.
 
 
-def _tensors(value: object, depth: int = 4) -> Iterator[torch.Tensor]:
+def _tensors_in(value: object, depth: int = 4) -> Iterator[torch.Tensor]:
     if isinstance(value, torch.Tensor):
         yield value
     elif depth and not isinstance(value, str | int | float | nn.Module | type):
         if isinstance(value, dict):
             parts: Iterable[object] = dict.values(value)
         elif isinstance(value, tuple | list):
-            parts = value[: _MOST_OUTPUTS + 1]
+            parts = value[: _MAX_OUTPUT_TENSORS + 1]
         else:  # A dataclass, a distribution or a tokenizer's output.
             parts = getattr(value, "__dict__", {}).values()
         for part in parts:
-            yield from _tensors(part, depth - 1)
+            yield from _tensors_in(part, depth - 1)
 
 
 def _is_model(module: nn.Module) -> bool:
-    """A loss or a transform is no forward pass. Scripted and quantised modules hide their weights."""
-    if isinstance(module, nn.modules.loss._Loss):
+    """Scripted and quantised modules count without a look at their weights, which are not parameters."""
+    if isinstance(module, compat.LOSS_CLASS.get(())):
         return False
     return any(
-        any(weight is not None for weight in part._parameters.values())
+        any(weight is not None for weight in own_parameters(part))
         or isinstance(part, torch.jit.ScriptModule)
         or ".quantized." in type(part).__module__
         for part in module.modules()
@@ -57,19 +61,20 @@ def _is_sequence_first(module: nn.Module) -> bool:
     )
 
 
-def _called_from_forward() -> bool:
-    """Between here and the caller are inspect_call, the hook's callback and Module.__call__."""
+def _is_called_from_forward() -> bool:
+    """Whether a function named `forward` called the module. Only Modules.inspect_call() may call this."""
+    # Frames 1 to 3 are inspect_call, the hook's callback and Module.__call__.
     caller = sys._getframe(3).f_back
     return caller is not None and caller.f_code.co_name == "forward"
 
 
-class _Known:
+class _ModuleInfo:
     __slots__ = ("is_model", "module", "number", "sequence_first")
 
     def __init__(self, module: weakref.ref[nn.Module], number: int) -> None:
         self.module = module
-        self.number = number
-        self.is_model: bool | None = None
+        self.number = number  # The module's id in the log.
+        self.is_model: bool | None = None  # None until the module is called outside any other.
         self.sequence_first = False
 
 
@@ -77,135 +82,151 @@ class Modules:
     def __init__(self, loaders: Loaders) -> None:
         self._loaders = loaders
         self._count = 0
-        self._known: dict[int, _Known] = {}
-        self._in_window: dict[int, tuple[_Known, str]] = {}
+        self._infos: dict[int, _ModuleInfo] = {}  # By the id of a module, while it lives.
+        self._seen_in_windows: dict[int, tuple[_ModuleInfo, str]] = {}  # By number; with the class's name.
+        self._jit_tracing_state = compat.TRACING_STATE.get(lambda: None)
 
-    def _add(self, module: nn.Module) -> _Known:
+    def _add(self, module: nn.Module) -> _ModuleInfo:
         key = id(module)
         self._count += 1
-        known = self._known[key] = _Known(
-            weakref.ref(module, lambda _: self._known.pop(key, None)), self._count
-        )
-        return known
+        info = _ModuleInfo(weakref.ref(module, lambda _: self._infos.pop(key, None)), self._count)
+        self._infos[key] = info
+        return info
 
     def inspect_call(
         self, args: tuple[Any, ...], kwargs: dict[str, Any] | None
     ) -> tuple[int, int, int] | None:
+        """The module's number, the batch size and the span's flags; None if the call is no forward pass.
+
+        This runs at every outermost module call.
+        """
         module = args[0]
-        known = self._known.get(id(module)) or self._add(module)
-        if known.is_model is None:
-            known.is_model, known.sequence_first = _is_model(module), _is_sequence_first(module)
-        if not known.is_model or torch._C._get_tracing_state() or is_compiling():
+        info = self._infos.get(id(module)) or self._add(module)
+        if info.is_model is None:
+            info.is_model = _is_model(module)
+            info.sequence_first = _is_sequence_first(module)
+        if not info.is_model or self._jit_tracing_state() or is_compiling():
             return None
         flags = _engine.SPAN_GRAPH if torch.is_grad_enabled() else 0
         if not getattr(module, "training", False):
             flags |= _engine.SPAN_EVAL_MODE
-        if _called_from_forward():
+        if _is_called_from_forward():
             flags |= _engine.SPAN_INNER
-        first = args[1] if len(args) > 1 else None
-        if type(first) is not torch.Tensor:
-            first = next(_tensors((args[1:], kwargs)), None)
-        return known.number, self._batch_of(first, known.sequence_first), flags
+        first_input = args[1] if len(args) > 1 else None
+        if type(first_input) is not torch.Tensor:
+            first_input = next(_tensors_in((args[1:], kwargs)), None)
+        return info.number, self._batch_size(first_input, info.sequence_first), flags
 
-    def _batch_of(self, tensor: Any, sequence_first: bool) -> int:
-        promised = self._loaders.latest_batch
+    def _batch_size(self, tensor: Any, sequence_first: bool) -> int:
+        """Guess the batch size from a model's first input, preferring the size that the loader declares."""
+        declared = self._loaders.latest_batch_size
         if type(tensor) is not torch.Tensor or tensor.is_nested:
-            return promised
+            return declared
         shape = tensor.shape
-        if promised and promised in shape[:2]:
-            return promised
-        if len(shape) < 2:  # A vector of numbers is one sample; a vector of ids is many.
+        if declared and declared in shape[:2]:
+            return declared
+        if len(shape) < 2:  # A vector of floats is one sample; a vector of ids is a batch.
             return shape[0] if shape and not tensor.is_floating_point() else 1
-        has_time = len(shape) == 3 or not tensor.is_floating_point()
-        return int(
-            shape[1] if sequence_first and has_time and not (promised and shape[0] < promised) else shape[0]
-        )
+        has_time_axis = len(shape) == 3 or not tensor.is_floating_point()
+        is_short_batch = declared and shape[0] < declared  # Such as an epoch's last.
+        return int(shape[1] if sequence_first and has_time_axis and not is_short_batch else shape[0])
 
-    def watch(self, output: object, probe: object) -> int:
-        """Have autograd call `probe` if it reaches any part of the output. Returns the span's flags."""
+    def attach_probe(self, output: object, probe: object) -> int:
+        """Have autograd call `probe` if a backward pass reaches any part of `output`.
+
+        Returns the span's flags. SPAN_UNWATCHED means that `output` has no tensors, or too many.
+        """
         flags = _engine.SPAN_UNWATCHED
-        for count, tensor in enumerate(_tensors(output)):
-            if count == _MOST_OUTPUTS:
+        for count, tensor in enumerate(_tensors_in(output)):
+            if count == _MAX_OUTPUT_TENSORS:
                 return flags | _engine.SPAN_UNWATCHED
             flags &= ~_engine.SPAN_UNWATCHED
-            # Changing a view in place replaces its node, but still leads through its base's.
             node = tensor.grad_fn
-            if node is not None:
-                base = tensor._base
-                (node if base is None or base.grad_fn is None else base.grad_fn).register_prehook(probe)
-                flags |= _engine.SPAN_GRAPH
+            if node is None:
+                continue
+            # Changing a view in place replaces the view's node, but the graph still leads to its base's node.
+            base = compat.TENSOR_BASE.get_from(tensor)
+            if base is not None and base.grad_fn is not None:
+                node = base.grad_fn
+            node.register_prehook(probe)
+            flags |= _engine.SPAN_GRAPH
         return flags
 
-    def enter_window(self, module: nn.Module) -> int:
-        known = self._known.get(id(module)) or self._add(module)
-        if known.number not in self._in_window:
-            self._in_window[known.number] = known, class_name(module)
-        return known.number
+    def number_in_window(self, module: nn.Module) -> int:
+        """The number of a module that is called during a window. log_names() will name it."""
+        info = self._infos.get(id(module)) or self._add(module)
+        if info.number not in self._seen_in_windows:
+            self._seen_in_windows[info.number] = info, class_name(module)
+        return info.number
 
-    def name_those_seen(self, frames: Iterable[FrameType]) -> None:
-        alive = [module for known, _ in self._in_window.values() if (module := known.module()) is not None]
+    def log_names(self, frames: Iterable[FrameType]) -> None:
+        """Log the path and class of each module that windows have seen. `frames` are the user's frames."""
+        seen = [info.module() for info, _ in self._seen_in_windows.values()]
+        roots = _roots_around([module for module in seen if module is not None])
         paths: dict[int, str] = {}
-        for owner, name, prefix in _named(_owners(alive), frames):
-            for path, module in owner.named_modules(prefix=prefix):
+        for root, name, prefix in _name_roots(roots, frames):
+            for path, module in root.named_modules(prefix=prefix):
                 paths.setdefault(id(module), path or name)
-        for number, (known, kind) in self._in_window.items():
-            _engine.note_module(number, encode(paths.get(id(known.module()), kind)), encode(kind))
+        for number, (info, kind) in self._seen_in_windows.items():
+            _engine.note_module(number, encode(paths.get(id(info.module()), kind)), encode(kind))
 
-    def find_models(self, parameters: list[torch.Tensor], frames: Iterable[FrameType]) -> list[Named]:
-        """Those that were called, and those that hold any of `parameters`."""
-        called = [
-            module
-            for known in list(self._known.values())
-            if known.is_model and (module := known.module()) is not None
-        ]
-        owners = _owners(called)
-        if missing := set(map(id, parameters)) - {
-            id(each) for owner in owners for each in owner.parameters()
-        }:
-            holders = [
-                each for each in _all_outermost() if not missing.isdisjoint(map(id, each.parameters()))
-            ]
-            owners = _outermost(
-                {id(part): part for each in owners + holders for part in each.modules()}.values()
-            )
-        return _named(owners, frames)
+    def find_models(self, parameters: list[torch.Tensor], frames: Iterable[FrameType]) -> list[NamedModel]:
+        """The outermost modules that were called or that hold any of `parameters`. May search the heap."""
+        called = [info.module() for info in list(self._infos.values()) if info.is_model]
+        roots = _roots_around([module for module in called if module is not None])
+        covered = {id(parameter) for root in roots for parameter in root.parameters()}
+        if missing := set(map(id, parameters)) - covered:
+            holders = [root for root in _all_roots() if not missing.isdisjoint(map(id, root.parameters()))]
+            roots = _outermost(_with_descendants(roots + holders))
+        return _name_roots(roots, frames)
 
 
-def _outermost(modules: Iterable[nn.Module]) -> list[nn.Module]:
-    modules = list(modules)
-    inner = {id(child) for module in modules for child in module._modules.values()}
-    return [module for module in modules if id(module) not in inner]
+def _with_descendants(modules: list[nn.Module]) -> list[nn.Module]:
+    return list({id(part): part for module in modules for part in module.modules()}.values())
 
 
-def _all_outermost() -> list[nn.Module]:
-    return _outermost(
-        each for each in _engine.instances(gc.get_objects(), nn.Module) if "_modules" in vars(each)
-    )
+def _outermost(modules: list[nn.Module]) -> list[nn.Module]:
+    """The modules that are not a child of another in the list."""
+    children = {id(child) for module in modules for child in submodules(module).values()}
+    return [module for module in modules if id(module) not in children]
 
 
-def _owners(called: list[nn.Module]) -> list[nn.Module]:
-    """The outermost modules around those that were called. A container, or a model whose forward() or
-    generate() is called directly, is never called itself, so only the collector knows of it."""
-    roots = _outermost({id(part): part for module in called for part in module.modules()}.values())
+def _all_roots() -> list[nn.Module]:
+    """Every outermost module on the heap, but for those whose __init__ has not run."""
+    modules = _engine.instances(gc.get_objects(), nn.Module)
+    return _outermost([module for module in modules if compat.MODULE_CHILDREN.attribute in vars(module)])
+
+
+def _roots_around(called: list[nn.Module]) -> list[nn.Module]:
+    """The outermost modules around those that were called, in the order of the calls.
+
+    Several called models may be parts of one that is never called itself: a container, or a model whose
+    forward() or generate() is called directly. Only a search of the heap finds such a parent.
+    """
+    roots = _outermost(_with_descendants(called))
     if sum(map(_is_model, roots)) < 2:
         return roots
     wanted = set(map(id, roots))
-    owners = [module for module in _all_outermost() if not wanted.isdisjoint(map(id, module.modules()))]
+    parents = [root for root in _all_roots() if not wanted.isdisjoint(map(id, root.modules()))]
     order = {id(module): index for index, module in enumerate(called)}
-    return sorted(owners, key=lambda owner: min(order.get(id(part), len(order)) for part in owner.modules()))
+    return sorted(parents, key=lambda root: min(order.get(id(part), len(order)) for part in root.modules()))
 
 
-def _named(owners: list[nn.Module], frames: Iterable[FrameType]) -> list[Named]:
-    """Paths are as named_modules() gives them. With several models, each begins with its model's name."""
+def _name_roots(roots: list[nn.Module], frames: Iterable[FrameType]) -> list[NamedModel]:
+    """Name a job's only model after its class, and give its paths no prefix.
+
+    Any other root is named after a global variable that holds it, if there is one, and the name prefixes its
+    paths.
+    """
     variables = {id(value): name for frame in frames for name, value in list(frame.f_globals.items())}
-    models = [owner for owner in owners if _is_model(owner)]
-    taken: Counter[str] = Counter()
+    models = [root for root in roots if _is_model(root)]
+    uses: Counter[str] = Counter()
     named = []
-    for owner in owners:
-        alone = models == [owner]
-        name = class_name(owner) if alone else variables.get(id(owner), class_name(owner))
-        taken[name] += 1
-        if taken[name] > 1:
-            name += f"#{taken[name]}"
-        named.append((owner, name, "" if alone else name))
+    for root in roots:
+        is_only_model = models == [root]
+        name = class_name(root) if is_only_model else variables.get(id(root), class_name(root))
+        uses[name] += 1
+        if uses[name] > 1:
+            name += f"#{uses[name]}"
+        named.append((root, name, "" if is_only_model else name))
     return named

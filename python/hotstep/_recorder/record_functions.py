@@ -1,31 +1,45 @@
-"""A record_function that begins under one profiler and ends under the next writes to freed memory."""
+"""Ends the record_function ranges that are still open when a profiler stops.
+
+In torch, a range that begins under one profiler and ends under the next writes to freed memory.
+"""
 
 from __future__ import annotations
 
 import weakref
 from typing import Any
 
-import torch
+from .._torch import compat
+from .hook_set import HookSet
 
-from .._patching import Patch
+_ENTER = compat.Name("torch.autograd.profiler", "record_function.__enter__", compat.END_RANGE.loss)
+_EXIT = compat.Name("torch.autograd.profiler", "record_function.__exit__", compat.END_RANGE.loss)
+
+
+def can_end_ranges() -> bool:
+    """Whether torch has all that OpenRanges needs. Reports the loss if not."""
+    needed = (_ENTER, _EXIT, compat.END_RANGE, compat.DISABLE_SUBCLASS_DISPATCH)
+    return all(name.get() is not None for name in needed)
 
 
 class OpenRanges:
     def __init__(self) -> None:
         self._open: weakref.WeakSet[Any] = weakref.WeakSet()
-        self._patches: list[Patch] = []
+        self._hooks = HookSet()
+        self._is_tracking = False
 
-    def follow(self) -> None:
-        ranges = torch.autograd.profiler.record_function
-        self._patches = self._patches or [
-            Patch(ranges, "__enter__", after=lambda args, _: self._open.add(args[0])),
-            Patch(ranges, "__exit__", after=lambda args, _: self._open.discard(args[0])),
-        ]
+    def start_tracking(self) -> None:
+        """Call this as a profiler starts."""
+        if self._is_tracking or not can_end_ranges():
+            return
+        self._is_tracking = True
+        self._hooks.add(_ENTER, after=lambda args, _: self._open.add(args[0]))
+        self._hooks.add(_EXIT, after=lambda args, _: self._open.discard(args[0]))
 
-    def end(self) -> None:
-        """Once the profiler has stopped, end those that outlive it. Their own exits then do nothing."""
-        while self._patches:
-            self._patches.pop().remove()
+    def end_all(self) -> None:
+        """Call this once the profiler has stopped. The later __exit__ of an ended range does nothing."""
+        self._hooks.remove()
+        self._is_tracking = False
         while self._open:
-            with torch._C.DisableTorchFunctionSubclass():
-                torch.ops.profiler._record_function_exit._RecordFunction(self._open.pop().record)
+            end_range = compat.END_RANGE.require()
+            with compat.DISABLE_SUBCLASS_DISPATCH.require()():
+                end_range(self._open.pop().record)

@@ -1,4 +1,12 @@
-"""One recording of this process. The engine calls the methods here when it needs live objects or source."""
+"""One recording of this process: owns the hooks and the collectors, and answers the engine's callbacks.
+
+    created --first hook fires--> started --finish()--> finished
+       ^                             |
+       +-------- in a fork's child --+
+
+A session starts, and makes its log, only when a hook first fires, so helper processes leave no log. In a
+DataLoader's worker it removes its hooks instead, and at most traces a few fetches (workers.py).
+"""
 
 from __future__ import annotations
 
@@ -15,110 +23,136 @@ from typing import Any, NamedTuple
 import torch
 
 from .. import _engine
+from .._torch import compat
 from . import gpu, workers
 from .collectors.configuration import Configuration
-from .collectors.creation_sites import Origins
-from .collectors.first_nonfinite import Suspects
-from .collectors.gradient_samples import Health
-from .collectors.gradient_usage import Audit
-from .collectors.observations import Clues
-from .collectors.retainers import Keepers
+from .collectors.creation_sites import CreationSites
+from .collectors.first_nonfinite import VariableSearch
+from .collectors.gradient_samples import GradientSampler
+from .collectors.gradient_usage import GradientUsage
+from .collectors.observations import Observations
+from .collectors.retainers import RetainerSearch
 from .loaders import Loaders
 from .modules import Modules
-from .torch_hooks import Patches
-from .user_code import Source, encode
-from .user_profiler import Adoption
+from .torch_hooks import TorchHooks
+from .user_code import UserCode, encode
+from .user_profiler import UserProfiler
 from .window import Window
 
 
-class Plan(NamedTuple):
-    """See hs_plan."""
+class RecordOptions(NamedTuple):
+    """The arguments of _engine.start() that say when to take windows and when to end the job."""
 
-    chosen: bool = False
-    window_start: int = 0
-    window_count: int = 0
-    stop_after: int = 0
-    stop_after_ns: int = 0
-
-
-_current: Host | None = None
+    windows_chosen: bool = False  # The next two fields give the window; otherwise the recorder picks windows.
+    window_start: int = 0  # In steps.
+    window_count: int = 0  # In steps; 0 is no window.
+    stop_after_steps: int = 0  # 0 is never.
+    stop_after_ns: int = 0  # From the end of the first step; 0 is never.
 
 
-def current() -> Host | None:
+_current: Session | None = None
+
+
+def current() -> Session | None:
     return _current
 
 
-class Host:
-    def __init__(self, folder: str, plan: Plan, whole_job: bool = False) -> None:
+class Session:
+    """Hooks torch and records into `folder`. `whole_job` is for `hotstep run`, and not for profile()."""
+
+    def __init__(self, folder: str, options: RecordOptions, whole_job: bool = False) -> None:
         global _current
         self._folder = folder
-        self._plan = plan
+        self._options = options
         self._whole_job = whole_job
-        self._records_here = True
+        self._records_this_process = True  # False in a child that was forked inside a profile() block.
         self._root = os.getcwd()
-        self._optimizers = 0
-        self.origins = Origins(lambda: self.source)
+        self._optimizer_count = 0
+        self._losses: list[str] = []  # The features that this torch does not allow. They survive a fork.
+        self.log_path: str | None = None
+        compat.set_loss_handler(self._log_loss)
+        self.creation_sites = CreationSites(lambda: self.user_code)
+        self._next_sequence_number = compat.NEXT_SEQUENCE_NUMBER.get(lambda: 0)
         self._reset()
-        self._patches = Patches(self)
+        self._hooks = TorchHooks(self)
         _current = self
         _engine.arm(self)
 
     def _reset(self) -> None:
-        self.log_path: str | None = None
-        self.block_thread: threading.Thread | None = None
-        self._stem = os.path.join(self._folder, f"{os.uname().nodename}-{os.getpid()}")
-        self._started = self._is_worker = False
-        self._peak_before = self._peak_after = 0
+        """Make the state that belongs to one process. A forked child gets its own."""
+        self.log_path = None
+        self.block_thread: threading.Thread | None = None  # The thread that is inside a profile() block.
+        self._path_prefix = os.path.join(self._folder, f"{os.uname().nodename}-{os.getpid()}")
+        self._started = False
+        self._is_worker = False
+        self._peak_before_export_bytes = 0
+        self._peak_after_export_bytes = 0
         self._warned: set[str] = set()
-        self._invitations = workers.Invitations()
-        self.source = Source(self._root)
-        self.loaders = Loaders(self.source)
+        self._worker_handshake = workers.WorkerHandshake()
+        self.user_code = UserCode(self._root)
+        self.loaders = Loaders(self.user_code)
         self.modules = Modules(self.loaders)
         self.window = Window()
-        self.adoption = Adoption(self.warn, self._trace_path)
-        clues = Clues(self.source)
-        self._configuration, self._suspects = Configuration(clues, self.origins), Suspects(clues)
-        self.health = Health(
-            lambda parameters: self.modules.find_models(parameters, self.source.user_frames()),
-            self._configuration.describe_model,
+        self.user_profiler = UserProfiler(self.warn, self._trace_path)
+
+        observations = Observations(self.user_code)
+        self._configuration = Configuration(observations, self.creation_sites)
+        self._variable_search = VariableSearch(observations)
+        self._sampler = GradientSampler(
+            lambda parameters: self.modules.find_models(parameters, self.user_code.user_frames()),
+            self._configuration.log_model,
         )
-        self._audit = Audit(clues, self.origins, self.health.locate)
-        self.audit_before_backward, self.audit_update = self._audit.before_backward, self._audit.after_update
-        self.take_census, self.note_pause = Keepers(clues).take_census, clues.note_pause
-        self.sample_gradients, self.watch_output = self.health.sample_gradients, self.modules.watch
-        self.read_loss_later, self.conclude_health = self.health.read_loss_later, self.health.conclude
-        self.read_gpu = gpu.Gpu().read
-        self.show_phase = gpu.Nvtx().show
+        self._gradient_usage = GradientUsage(observations, self.creation_sites, self._sampler.locate)
+
+        # The engine's callbacks that go straight to one part of the session.
+        self.audit_before_backward = self._gradient_usage.before_backward
+        self.audit_update = self._gradient_usage.after_update
+        self.take_census = RetainerSearch(observations).search
+        self.note_pause = observations.log_stall_site
+        self.sample_gradients = self._sampler.sample
+        self.read_loss_later = self._sampler.start_loss_read
+        self.conclude_health = self._sampler.finish
+        self.watch_output = self.modules.attach_probe
+        self.read_gpu = gpu.GpuState().read
+        self.show_phase = gpu.NvtxRanges().switch_to
+
+    # Starting and ending.
 
     def start(self) -> None:
-        """Make the log. That waits for the first hook, so that helper processes leave none."""
+        """Make the log and begin to record, unless that was done or this process is a loader's worker."""
         if self._started:
             return
-        # A spawned process first runs the script's top level; only later is it known to be a worker.
+        # A spawned process runs the script's top level before it is known whether it is a worker.
         if torch.utils.data.get_worker_info() is not None or _is_being_spawned():
             _engine.arm(self)
             return
         self._started = True
-        if not self._records_here:
+        if not self._records_this_process:
             return
-        _engine.start(os.fsencode(self._stem + _engine.LOG_SUFFIX), *self._plan, self._optimizers)
-        self.log_path = self._stem + _engine.LOG_SUFFIX
+        log_path = self._path_prefix + _engine.LOG_SUFFIX
+        _engine.start(os.fsencode(log_path), *self._options, self._optimizer_count)
+        self.log_path = log_path
         _engine.note_fact(_engine.FACT_TORCH_VERSION, 0, encode(torch.__version__))
-        self.note_process()
+        for message in self._losses:
+            _log_warning(message)
+        self._log_process_state()
         if self._whole_job:
-            _engine.go_live(bool(os.environ.get("HOTSTEP_NVTX")) and self._has_nvtx())
+            _engine.go_live(bool(os.environ.get("HOTSTEP_NVTX")) and self._check_nvtx())
             # A child of multiprocessing may end without running atexit.
             if multiprocessing.parent_process() is not None:
                 multiprocessing.util.Finalize(None, self.finish, exitpriority=0)
 
-    def _has_nvtx(self) -> bool:
-        if not (available := gpu.Nvtx.is_available()):
+    def _check_nvtx(self) -> bool:
+        is_available = gpu.NvtxRanges.is_available()
+        if not is_available:
             self.warn("this build of torch lacks NVTX, so --nvtx marked nothing")
-        return available
+        return is_available
 
     def begin_block(self) -> None:
-        if not self._records_here:
-            self._records_here, self._started = True, False
+        """A profile() block begins."""
+        if not self._records_this_process:
+            self._records_this_process = True
+            self._started = False
         try:
             self.start()
         except OSError as error:
@@ -126,153 +160,200 @@ class Host:
         _engine.close_window()
 
     def end_block(self, ends_process: bool = False) -> None:
-        self.note_process()
+        """Log what the collectors still hold, so that the log can be read. The recording goes on."""
+        self._log_process_state()
         if self.log_path:
-            self._configuration.conclude(ends_process)
+            self._configuration.finish(ends_process)
         _engine.conclude_health()
 
-    def note_process(self) -> None:
-        self._note_rank()
-        _engine.note_fact(_engine.FACT_PEAK_RSS, self._own_peak(), b"")
-        _engine.note_fact(_engine.FACT_ALIVE, time.monotonic_ns(), b"")
-
-    def _note_rank(self) -> None:
-        distributed = torch.distributed
-        if distributed.is_available() and distributed.is_initialized():
-            rank, size = str(distributed.get_rank()), str(distributed.get_world_size())
-            if size != "1" and not self._is_worker:
-                self._patches.episodes.watch_backward()
-        else:
-            rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
-        for fact, text in ((_engine.FACT_RANK, rank), (_engine.FACT_WORLD_SIZE, size)):
-            if text.isdecimal():
-                _engine.note_fact(fact, int(text), b"")
-
-    def _own_peak(self) -> int:
-        """The process's peak, unless that was set by exporting a window."""
-        peak = _peak_rss()
-        return self._peak_before if peak == self._peak_after else peak
-
     def finish(self) -> None:
+        """End the recording and remove the hooks."""
         global _current
         _engine.close_window()
-        self.adoption.finish()
+        self.user_profiler.finish()
         self.end_block(self._whole_job)
-        self.health.let_go()
+        self._sampler.release_optimizers()
         _engine.stop(True)
-        self._invitations.withdraw()
-        self._patches.remove()
+        self._worker_handshake.remove_files()
+        self._hooks.remove()
+        compat.set_loss_handler(None)
         _current = None
 
     def after_fork(self) -> None:
+        """In the child: drop the parent's log, and wait for a hook to start a new one."""
         _engine.stop(False)
         if self.window.mute_in_child():
-            self._plan = self._plan._replace(chosen=True, window_count=0)
-        self._records_here = self._whole_job
+            self._options = self._options._replace(windows_chosen=True, window_count=0)
+        self._records_this_process = self._whole_job
         self._reset()
         _engine.arm(self)
 
+    def reach_last_step(self) -> None:
+        """Leave a file that tells the job's other processes that the step or time limit was reached."""
+        _touch(os.path.join(self._folder, _engine.LAST_STEP_MARK))
+
+    # Warnings.
+
     def warn(self, message: str) -> None:
+        """Put a warning in the report, once. Starts the recording if need be."""
         if message not in self._warned:
             self.start()
             self._warned.add(message)
-            _engine.note_fact(_engine.FACT_WARNING, 0, encode(message))
+            _log_warning(message)
+
+    def _log_loss(self, message: str) -> None:
+        """Like warn(), but never starts the recording: start() logs the losses that came before it."""
+        if message not in self._losses:
+            self._losses.append(message)
+            if self.log_path:
+                _log_warning(message)
 
     def fail(self, reason: object) -> None:
-        if self._is_worker:  # Only some lines are lost, and the rank speaks for the job.
+        """The engine is about to stop recording, because of an exception or a failed write."""
+        if self._is_worker:  # Only the worker's lines are lost, which is not worth a message.
             return
-        message = f"recording stopped early ({reason if isinstance(reason, str | OSError) else repr(reason)})"
+        detail = reason if isinstance(reason, str | OSError) else repr(reason)
+        message = f"recording stopped early ({detail})"
         self.warn(message)
         print(f"hotstep: {message}; the job runs on", file=sys.stderr)
         self.window.close(None)
 
-    def reach_last_step(self) -> None:
-        with open(os.path.join(self._folder, _engine.LAST_STEP_MARK), "a"):
-            pass
+    # Metadata of the process.
 
-    def joined_ranks(self, args: object, all_ended: bool) -> None:
-        """If --steps ended them, the process that started them would wait for results that never come."""
+    def _log_process_state(self) -> None:
+        self._log_rank()
+        _engine.note_fact(_engine.FACT_PEAK_RSS, self._job_peak_bytes(), b"")
+        _engine.note_fact(_engine.FACT_ALIVE, time.monotonic_ns(), b"")
+
+    def _log_rank(self) -> None:
+        distributed = torch.distributed
+        if distributed.is_available() and distributed.is_initialized():
+            rank, size = str(distributed.get_rank()), str(distributed.get_world_size())
+            if size != "1" and not self._is_worker:
+                self._hooks.stalls.time_gradient_waits()
+        else:
+            rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
+        for key, text in ((_engine.FACT_RANK, rank), (_engine.FACT_WORLD_SIZE, size)):
+            if text.isdecimal():
+                _engine.note_fact(key, int(text), b"")
+
+    def _job_peak_bytes(self) -> int:
+        """The process's peak resident size; or the peak before that, if exporting a window set the latest."""
+        peak_bytes = _peak_rss_bytes()
+        return self._peak_before_export_bytes if peak_bytes == self._peak_after_export_bytes else peak_bytes
+
+    # Called by the hooks.
+
+    def on_ranks_joined(self, args: object, all_ended: bool) -> None:
+        """Exit if --steps ended the ranks: their parent would otherwise wait for results that never come."""
         if all_ended and os.path.exists(os.path.join(self._folder, _engine.LAST_STEP_MARK)):
             raise SystemExit
 
-    def made_optimizer(self, args: tuple[Any, ...], result: object) -> None:
-        self.origins.made_optimizer(args[0])
-        self._optimizers += 1
+    def on_optimizer_created(self, args: tuple[Any, ...], result: object) -> None:
+        self.creation_sites.on_optimizer_created(args[0])
+        self._optimizer_count += 1
         _engine.note_optimizer()
 
-    def made_iterator(self, iterator: Any) -> None:
-        if iterator._num_workers and self.log_path and (self._plan.window_count or not self._plan.chosen):
-            self._invitations.send(self._stem, self.loaders.latest_opened, iterator._base_seed)
+    def on_iterator_created(self, iterator: Any) -> None:
+        """If the loader is about to start workers, ask the first of them to trace its lines."""
+        takes_windows = self._options.window_count or not self._options.windows_chosen
+        if compat.ITERATOR_WORKERS.get_from(iterator) and self.log_path and takes_windows:
+            seed = compat.ITERATOR_BASE_SEED.get_from(iterator)
+            if seed is not None:
+                self._worker_handshake.request_trace(self._path_prefix, self.loaders.latest_iterated, seed)
 
-    def made_fetcher(self, fetcher: Any) -> None:
-        """In a worker, this is the last that the hooks are needed for."""
+    def on_fetcher_created(self, fetcher: Any) -> None:
+        """In a loader's worker: remove the hooks, and trace the first fetches if the rank asked for that."""
         if torch.utils.data.get_worker_info() is None:
             return
-        self._started = self._is_worker = True
-        self._patches.remove()
-        if path := workers.accept_invitation(self._folder):
-            _engine.start(os.fsencode(path), *Plan(), 0)
+        self._started = True
+        self._is_worker = True
+        self._hooks.remove()
+        if path := workers.take_requested_log_path(self._folder):
+            _engine.start(os.fsencode(path), *RecordOptions(), 0)
             workers.TracedFetches(fetcher, self.finish)
 
+    # Called by the engine, as are start(), fail(), reach_last_step() and the attributes that _reset() sets.
+
     def name_code(self, code: CodeType) -> tuple[bytes, bytes] | None:
-        return self.source.name_code(code)
+        return self.user_code.file_and_function(code)
 
     def find_line(self, thread: int) -> tuple[bytes, int, bytes, bytes]:
-        return self.source.find_line(sys._current_frames().get(thread))
+        return self.user_code.innermost_line(sys._current_frames().get(thread))
 
     def note_lines(self, places: list[tuple[str, int]]) -> None:
-        self.source.note_lines(places)
+        self.user_code.log_executed_lines(places)
 
     def note_call(self, batch: int) -> None:
-        self._note_rank()
-        self.source.note_model_call(batch)
-        self._suspects.find_double()
-        self._configuration.describe()
+        """A model is called from a line for the first time."""
+        self._log_rank()
+        self.user_code.log_model_call(batch)
+        self._variable_search.log_first_double()
+        self._configuration.log_settings()
 
     def audit_backward(self, root: object, step: int) -> None:
-        self._configuration.describe()
-        self._configuration.note_guards()
-        self._audit.after_backward(root, step)
+        self._configuration.log_settings()
+        self._configuration.log_recompiles()
+        self._gradient_usage.after_backward(root, step)
 
     def check_spoiled_loss(self, loss: object, step: int, time_ns: int) -> int:
-        self.health.check_weights(None, step, time_ns)
-        return self._suspects.find_spoiled(step)
+        """The loss has become NaN or Inf: look for the weights and the variable where that began."""
+        self._sampler.check_weights(time_ns)
+        return self._variable_search.log_first_nonfinite(step)
 
     def number_module(self, module: torch.nn.Module) -> int:
-        return self.modules.enter_window(module)
+        return self.modules.number_in_window(module)
 
     def count_nodes(self) -> int:
-        return int(torch._C._autograd._get_sequence_nr())
+        """How many autograd nodes this thread has made."""
+        return int(self._next_sequence_number())
 
     def open_window(self, with_operators: bool) -> bool | None:
-        """False for not now, and None for never."""
+        """Returns True if the window is open, False if it cannot open now, and None if none ever can."""
+        if not self._can_ever_open_window():
+            return None
+        if self.user_profiler.is_active:
+            return False
+        return self.window.open() if with_operators else True
+
+    def _can_ever_open_window(self) -> bool:
         if gpu.is_under_nsight():
             self.warn("Nsight is attached, and a GPU can have only one profiler, so hotstep took no windows")
-        elif not torch.autograd.kineto_available():
+            return False
+        if not torch.autograd.kineto_available():
             self.warn("this build of torch lacks Kineto, which a window needs")
-        # A thread that ends with torch's profiler on crashes the process.
-        # Only the end of a block, or atexit on the main thread, is sure to stop it first.
-        elif threading.current_thread() not in (threading.main_thread(), self.block_thread):
+            return False
+        # A thread that ends while torch's profiler runs on it crashes the process. Only the end of a
+        # profile() block, or atexit on the main thread, is sure to stop the profiler first.
+        if threading.current_thread() not in (threading.main_thread(), self.block_thread):
             self.warn("training runs outside the main thread, where only hotstep.profile() takes windows")
-        else:
-            return not self.adoption.is_in_the_way and (not with_operators or self.window.open())
-        return None
+            return False
+        return self._hooks.allows_windows
 
     def _trace_path(self, window: int) -> str:
-        return f"{self._stem}.window{window}.json"
+        return f"{self._path_prefix}.window{window}.json"
 
     def close_window(self, number: int, keep: bool) -> int:
-        """The size of the trace, or -1 if it is lost."""
-        self._peak_before = self._own_peak()
-        size = self.window.close(self._trace_path(number) if keep else None)
-        self._peak_after = _peak_rss()
-        self.modules.name_those_seen(self.source.user_frames())
-        self.health.describe_if_never()
-        self.note_process()
-        return size
+        """Returns the size of the window's trace in bytes, or -1 if the trace is lost or not kept."""
+        self._peak_before_export_bytes = self._job_peak_bytes()
+        size_bytes = self.window.close(self._trace_path(number) if keep else None)
+        self._peak_after_export_bytes = _peak_rss_bytes()
+        self.modules.log_names(self.user_code.user_frames())
+        self._sampler.log_models_once()
+        self._log_process_state()
+        return size_bytes
 
 
-def _peak_rss() -> int:
+def _log_warning(message: str) -> None:
+    _engine.note_fact(_engine.FACT_WARNING, 0, encode(message))
+
+
+def _touch(path: str) -> None:
+    with open(path, "a"):
+        pass
+
+
+def _peak_rss_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
 
 
@@ -280,18 +361,25 @@ def _is_being_spawned() -> bool:
     return getattr(multiprocessing.current_process(), "_inheriting", False)
 
 
+def _options_from_environment() -> RecordOptions:
+    start, _, count = os.environ.get("HOTSTEP_WINDOW", "").partition(":")
+    return RecordOptions(
+        windows_chosen=bool(count),
+        window_start=int(start or 0),
+        window_count=int(count or 0),
+        stop_after_steps=int(os.environ.get("HOTSTEP_STEPS") or 0),
+        stop_after_ns=int(os.environ.get("HOTSTEP_SECONDS") or 0) * 10**9,
+    )
+
+
 def attach_to_run() -> None:
-    """Join the `hotstep run` that the environment describes."""
+    """Record this process for the `hotstep run` that the environment describes, until the process exits."""
     if _current is not None:
         return
     folder = os.environ["HOTSTEP_RUN"]
-    start, _, count = os.environ.get("HOTSTEP_WINDOW", "").partition(":")
-    steps, seconds = (int(os.environ.get(name) or 0) for name in ("HOTSTEP_STEPS", "HOTSTEP_SECONDS"))
-    plan = Plan(bool(count), int(start or 0), int(count or 0), steps, seconds * 10**9)
-    with open(os.path.join(folder, _engine.TORCH_MARK), "a"):
-        pass
-
-    atexit.register(Host(folder, plan, whole_job=True).finish)
+    options = _options_from_environment()
+    _touch(os.path.join(folder, _engine.TORCH_MARK))
+    atexit.register(Session(folder, options, whole_job=True).finish)
 
 
 def _after_fork() -> None:

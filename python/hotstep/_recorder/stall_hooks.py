@@ -1,80 +1,110 @@
-"""Compiling, saving checkpoints, freeing memory and waiting for other ranks: the calls that are each of
-those."""
+"""Times the calls that stall a step: compiling, checkpointing, freeing memory and waiting for other ranks.
+
+Each hook is installed when the script imports the module that holds its target.
+"""
 
 from __future__ import annotations
 
 import gc
-from types import ModuleType
+from functools import partial
 from typing import Any
 
-import torch
-
 from .. import _engine
-from .._patching import AfterImport, Patch
+from .._patching import AfterImport
+from .._torch import compat
+from .._torch.compat import Name
+from .hook_set import HookSet, report_import_error
 
-# Only the outermost counts, and one that this version of a library lacks is skipped. Inner functions are
-# chosen where a script may hold, compare or pickle the public one.
-_CALLS: dict[str, tuple[Any, ...]] = {
-    "torch._dynamo.convert_frame": (_engine.EPISODE_COMPILE, "_compile"),
-    # A backward graph is compiled when it first runs.
-    "torch._inductor.compile_fx": (_engine.EPISODE_COMPILE, "_compile_fx_inner", "fx_codegen_and_compile"),
-    "torch.serialization": (
-        _engine.EPISODE_CHECKPOINT,
-        "_save",
-        "_legacy_save",
-        "_open_zipfile_writer_file.__init__",
-        "_open_zipfile_writer_file.__exit__",
+
+def _optional(module: str, path: str) -> Name:
+    """A target that only some versions of its library have, so that its absence is not reported."""
+    return Name(module, path, "its calls count as ordinary step time", only_if=lambda torch: False)
+
+
+# The targets, by the kind of stall. Where calls nest, only the outermost counts. An inner function is hooked
+# where a script might hold, compare or pickle the public function.
+_TARGETS = {
+    _engine.EPISODE_COMPILE: (
+        compat.COMPILE_FRAME,
+        # A backward graph is compiled when it first runs, outside the compilation of any frame.
+        compat.COMPILE_GRAPH,
+        compat.GENERATE_CODE,
     ),
-    "numpy.lib._npyio_impl": (_engine.EPISODE_CHECKPOINT, "_savez"),
-    "torch._C": (_engine.EPISODE_EMPTY_CACHE, "_cuda_emptyCache", "_accelerator_emptyCache"),
-    "torch.distributed.checkpoint.state_dict_saver": (_engine.EPISODE_CHECKPOINT, "_save_state_dict"),
-    "safetensors.torch": (_engine.EPISODE_CHECKPOINT, "serialize_file"),
-    "lightning.pytorch.trainer.trainer": (_engine.EPISODE_CHECKPOINT, "Trainer.save_checkpoint"),
-    "pytorch_lightning.trainer.trainer": (_engine.EPISODE_CHECKPOINT, "Trainer.save_checkpoint"),
-    "transformers.trainer": (_engine.EPISODE_CHECKPOINT, "Trainer._save_checkpoint"),
-    "accelerate.accelerator": (_engine.EPISODE_CHECKPOINT, "Accelerator.save_state"),
-    "torch.distributed": (_engine.EPISODE_WAIT, "Work.wait", "_broadcast_coalesced"),
+    _engine.EPISODE_CHECKPOINT: (
+        compat.SAVE,
+        compat.LEGACY_SAVE,
+        compat.OPEN_CHECKPOINT,
+        compat.CLOSE_CHECKPOINT,
+        compat.SAVE_SHARDS,
+        _optional("numpy.lib._npyio_impl", "_savez"),
+        _optional("safetensors.torch", "serialize_file"),
+        _optional("lightning.pytorch.trainer.trainer", "Trainer.save_checkpoint"),
+        _optional("pytorch_lightning.trainer.trainer", "Trainer.save_checkpoint"),
+        _optional("transformers.trainer", "Trainer._save_checkpoint"),
+        _optional("accelerate.accelerator", "Accelerator.save_state"),
+    ),
+    _engine.EPISODE_EMPTY_CACHE: (compat.CUDA_EMPTY_CACHE, compat.ACCELERATOR_EMPTY_CACHE),
+    _engine.EPISODE_WAIT: (_optional("torch.distributed", "Work.wait"), compat.BROADCAST_BUFFERS),
 }
 
-BACKWARD = "_engine_run_backward" if hasattr(torch.autograd, "_engine_run_backward") else "backward"
+
+def backward_function() -> Name:
+    """The function to hook for backward passes. The private one also sees autograd.grad()."""
+    if compat.RUN_BACKWARD.get() is not None:
+        return compat.RUN_BACKWARD
+    return Name("torch.autograd", "backward", "backward passes are not recorded")
 
 
-def _queue_wait(gradients: object) -> None:
-    torch.autograd.Variable._execution_engine.queue_callback(_engine.begin_wait)
+def _first_root(args: tuple[Any, ...]) -> object:
+    """The first tensor that a backward pass starts from, given the pass's arguments."""
+    roots = args[0] if args else None
+    if isinstance(roots, tuple | list) and roots:
+        return roots[0]
+    return roots
 
 
-def _before_backward(args: tuple[Any, ...], kwargs: object) -> None:
-    """A data-parallel wrapper waits for its gradients in a callback, which autograd runs when all else is
-    done. One that is queued from the graph's root runs just before that."""
-    root = args[0][0] if args and isinstance(args[0], tuple | list) and args[0] else args and args[0]
-    node = getattr(root, "grad_fn", None)
-    if node is not None and torch._C._current_graph_task_id() == -1:
-        node.register_prehook(_queue_wait)
-
-
-class Episodes:
+class StallHooks:
     def __init__(self) -> None:
-        self._patches: list[Patch] = []
-        self._watches_backward = False
-        self._imports = AfterImport(dict.fromkeys(_CALLS, self._patch))
+        self._hooks = HookSet()
+        self._times_gradient_waits = False
+        by_module: dict[str, list[tuple[Name, int]]] = {}
+        for kind, targets in _TARGETS.items():
+            for target in targets:
+                by_module.setdefault(target.module, []).append((target, kind))
+        callbacks = {module: partial(self._install, targets) for module, targets in by_module.items()}
+        self._imports = AfterImport(callbacks, report_import_error)
         gc.callbacks.append(_engine.time_collection)
 
-    def _patch(self, module: ModuleType) -> None:
-        episode, *paths = _CALLS[module.__name__]
-        for path in paths:
-            class_name, _, name = path.rpartition(".")
-            owner = getattr(module, class_name, None) if class_name else module
-            if name in getattr(owner, "__dict__", ()):
-                self._patches.append(Patch(owner, name, episode=episode))
+    def _install(self, targets: list[tuple[Name, int]], module: object) -> None:
+        for target, kind in targets:
+            self._hooks.add(target, episode=kind)
 
-    def watch_backward(self) -> None:
-        """This costs each pass a few microseconds, so it is for jobs of several ranks."""
-        if not self._watches_backward:
-            self._watches_backward = True
-            self._patches.append(Patch(torch.autograd, BACKWARD, before=_before_backward))
+    def time_gradient_waits(self) -> None:
+        """From now on, time the wait for other ranks' gradients at the end of each backward pass.
+
+        A data-parallel wrapper waits in a callback that autograd runs after the graph's last node. A callback
+        that is queued from the graph's root runs just before that one, and marks the start of the wait.
+        This costs each pass a few microseconds, so only jobs of several ranks ask for it.
+        """
+        if self._times_gradient_waits:
+            return
+        self._times_gradient_waits = True
+        queue_callback = compat.QUEUE_CALLBACK.get()
+        current_graph_task = compat.CURRENT_GRAPH_TASK.get()
+        if queue_callback is None or current_graph_task is None:
+            return
+
+        def queue_wait_marker(gradients: object) -> None:
+            queue_callback(_engine.begin_wait)
+
+        def before_backward(args: tuple[Any, ...], kwargs: object) -> None:
+            node = getattr(_first_root(args), "grad_fn", None)
+            if node is not None and current_graph_task() == -1:  # Not a pass nested in another.
+                node.register_prehook(queue_wait_marker)
+
+        self._hooks.add(backward_function(), before=before_backward)
 
     def remove(self) -> None:
         self._imports.remove()
         gc.callbacks[:] = [each for each in gc.callbacks if each is not _engine.time_collection]
-        while self._patches:
-            self._patches.pop().remove()
+        self._hooks.remove()

@@ -1,4 +1,7 @@
-"""The user's source: which files are theirs, and what the log needs to know of the lines that ran."""
+"""The user's code: which files are theirs, where it is on the stack, and what the log records of its lines.
+
+A file is the user's unless it belongs to Python, torch, hotstep or an installed package, or is generated.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +12,6 @@ import sys
 import warnings
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate, takewhile
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
@@ -17,244 +19,289 @@ from .. import _engine
 from .._source import batch_dataflow, config_sites, loop_dependence
 from .._source.constants import Place as Place
 
-_MOST_FILES = 100
-_MOST_CHARACTERS = 300_000
+# Limits on a search through the user's files.
+_MAX_FILES = 100
+_MAX_CHARACTERS = 300_000
 
-_LONGEST_LINE = 400
-_LONGEST_LISTING = 500  # In lines.
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-_GENERATED = ("/site-packages/", "/dist-packages/", "/torchinductor_")
+_MAX_LINE_LENGTH = 400
+_MAX_LISTING_LINES = 500
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+_THIRD_PARTY_MARKERS = ("/site-packages/", "/dist-packages/", "/torchinductor_")
+_INTERACTIVE_FILENAMES = ("<stdin>", "<ipython-input", "<python-input")
+
+Namespace = dict[str, Any]
 
 
 def encode(text: str) -> bytes:
+    """Text as the engine takes it: UTF-8 with no NUL."""
     return text.replace("\0", "").encode(errors="replace")
 
 
-def _library_folders() -> tuple[str, ...]:
-    torch_file = getattr(sys.modules.get("torch"), "__file__", None) or __file__
-    folders = [
-        os.path.dirname(os.__file__),
-        os.path.dirname(torch_file),
-        _PACKAGE,
-        os.path.join(sys.prefix, "bin"),
-    ]
-    if os.environ.get("TORCHINDUCTOR_CACHE_DIR"):
-        folders.append(os.environ["TORCHINDUCTOR_CACHE_DIR"])
+def _as_prefixes(*folders: str) -> tuple[str, ...]:
     return tuple(os.path.abspath(folder) + "/" for folder in folders)
 
 
 def _parse(text: str) -> ast.Module | None:
-    # Python has already said what it thinks of this file. catch_warnings() would make it repeat others.
-    silence = ("ignore", None, Warning, None, 0)
-    warnings.filters.insert(0, silence)  # type: ignore[attr-defined]
+    # Python gave this file's SyntaxWarnings when it compiled the file. catch_warnings() would hide them too,
+    # but it resets the registry of warnings already shown, so that the script's would be repeated.
+    ignore_all = ("ignore", None, Warning, None, 0)
+    warnings.filters.insert(0, ignore_all)  # type: ignore[attr-defined]
     try:
         return ast.parse(text)
     except (SyntaxError, ValueError, RecursionError):
         return None
     finally:
-        warnings.filters.remove(silence)  # type: ignore[attr-defined]
+        warnings.filters.remove(ignore_all)  # type: ignore[attr-defined]
 
 
-class _File:
-    def __init__(self, shown: str, path: str) -> None:
-        self.shown = encode(shown)
+def _statement_around(body: list[ast.stmt], line: int) -> ast.stmt | None:
+    """The statement of `body` that contains `line`. In a class, the method or other member that does."""
+    for node in body:
+        if node.lineno <= line <= (node.end_lineno or 0):
+            return _statement_around(node.body, line) if isinstance(node, ast.ClassDef) else node
+    return None
+
+
+def _defining_module(value: Any) -> object:
+    """A module itself, or the module that defines a function, a class or an object's class.
+
+    Runs none of the value's code, since that could make a lazy module import itself.
+    """
+    kind = type(value)
+    if issubclass(kind, ModuleType):
+        return value
+    if kind is FunctionType:
+        name = value.__module__
+    else:
+        name = type.__getattribute__(value if issubclass(kind, type) else kind, "__module__")
+    return sys.modules.get(name) if isinstance(name, str) else None
+
+
+class SourceFile:
+    """One of the user's files. It is parsed on first need, and logs each note only once."""
+
+    def __init__(self, display_path: str, path: str) -> None:
+        self.display_path = encode(display_path)
         self.lines = linecache.getlines(path)
         self.text = "".join(self.lines)
-        self.model_calls: set[int] = set()
+        self.model_call_lines: set[int] = set()
         self._listed: set[ast.stmt] = set()
-        self._noted: set[tuple[int, int, int, str]] = set()
+        self._logged: set[tuple[int, int, int, str]] = set()
 
     @cached_property
     def tree(self) -> ast.Module | None:
         return _parse(self.text)
 
     @cached_property
-    def unjudged_loops(self) -> dict[int, list[loop_dependence.Loop]]:
-        found: dict[int, list[loop_dependence.Loop]] = {}
-        for loop in loop_dependence.all_loops(self.tree) if self.tree else ():
-            found.setdefault(loop.lineno, []).append(loop)
-        return found
+    def _unchecked_loops(self) -> dict[int, list[loop_dependence.Loop]]:
+        """The loops that have not run yet, by their first line."""
+        loops: dict[int, list[loop_dependence.Loop]] = {}
+        if self.tree:
+            for loop in loop_dependence.all_loops(self.tree):
+                loops.setdefault(loop.lineno, []).append(loop)
+        return loops
 
-    def note(self, kind: int, first: int, last: int, text: str = "") -> None:
-        """Log it, unless that was done before."""
-        if (kind, first, last, text) not in self._noted:
-            self._noted.add((kind, first, last, text))
-            _engine.note_lines(kind, self.shown, first, last, encode(text))
+    def log(self, kind: int, first: int, last: int, text: str = "") -> None:
+        """Log a note on the lines from `first` to `last`."""
+        if (kind, first, last, text) not in self._logged:
+            self._logged.add((kind, first, last, text))
+            _engine.note_lines(kind, self.display_path, first, last, encode(text))
 
-    def note_line(self, line: int) -> None:
+    def log_line(self, line: int) -> None:
+        """Log a line's text. If that is the file's first note, also log its `# hotstep: ignore` comments."""
         text = self.lines[line - 1].strip() if 0 < line <= len(self.lines) else ""
-        is_first = not self._noted
-        self.note(_engine.LINES_SOURCE, line, line, text[:_LONGEST_LINE])
-        for first, last, rule in (
-            config_sites.ignores(self.lines) if is_first and "hotstep:" in self.text and self.tree else ()
-        ):
-            self.note(_engine.LINES_IGNORE, first, last, rule)
+        is_first_note = not self._logged
+        self.log(_engine.LINES_SOURCE, line, line, text[:_MAX_LINE_LENGTH])
+        if is_first_note and "hotstep:" in self.text and self.tree:
+            for first, last, rule in config_sites.ignores(self.lines):
+                self.log(_engine.LINES_IGNORE, first, last, rule)
 
-    def note_listing(self, line: int) -> None:
-        """The function or the top-level statement around it, for the HTML report."""
-        body = self.tree.body if self.tree else []
-        while node := next((each for each in body if each.lineno <= line <= (each.end_lineno or 0)), None):
-            if not isinstance(node, ast.ClassDef):
-                break
-            body = node.body
+    def log_listing(self, line: int) -> None:
+        """Log the function or the top-level statement around `line`, for the HTML report."""
+        node = _statement_around(self.tree.body, line) if self.tree else None
         if node and node.end_lineno and node not in self._listed:
             self._listed.add(node)
-            lines = self.lines[node.lineno - 1 : node.end_lineno][:_LONGEST_LISTING]
-            text = "\n".join(each.rstrip().expandtabs(4)[:_LONGEST_LINE] for each in lines)
-            self.note(_engine.LINES_LISTING, node.lineno, node.lineno + len(lines) - 1, text)
+            lines = self.lines[node.lineno - 1 : node.end_lineno][:_MAX_LISTING_LINES]
+            text = "\n".join(each.rstrip().expandtabs(4)[:_MAX_LINE_LENGTH] for each in lines)
+            self.log(_engine.LINES_LISTING, node.lineno, node.lineno + len(lines) - 1, text)
 
-    def note_batch_size(self, settings: list[tuple[int, str]], used_at: int) -> None:
-        for line, name in settings:
-            self.note_line(line)
-            self.note(_engine.LINES_SET_BATCH_SIZE, line, used_at, name)
+    def log_independent_loops(self, line: int) -> None:
+        """Log the loops that begin at `line` and have no loop-carried dependence."""
+        for loop in self._unchecked_loops.pop(line, ()):
+            if loop_dependence.is_free(loop):
+                text = "call" if isinstance(loop, ast.Call) else ""
+                self.log(_engine.LINES_FREE_LOOP, line, loop.end_lineno or line, text)
+
+    def log_batch_size_sites(self, sites: list[tuple[int, str]], used_at: int) -> None:
+        """Log the lines, each with a variable's name, that set the batch size used at the line `used_at`."""
+        for line, name in sites:
+            self.log_line(line)
+            self.log(_engine.LINES_SET_BATCH_SIZE, line, used_at, name)
 
 
-class Source:
+class UserCode:
+    """`root` is the folder that relative filenames start from, and that paths are displayed relative to."""
+
     def __init__(self, root: str) -> None:
         self._root = root
-        self._libraries = _library_folders()
-        self._paths: dict[str, str | None] = {}
-        self._files: dict[str, _File] = {}
+        torch_file = getattr(sys.modules.get("torch"), "__file__", None) or __file__
+        self._torch_and_hotstep = _as_prefixes(os.path.dirname(torch_file), _PACKAGE_FOLDER)
+        self._libraries = self._torch_and_hotstep + _as_prefixes(
+            os.path.dirname(os.__file__), os.path.join(sys.prefix, "bin")
+        )
+        if compiler_cache := os.environ.get("TORCHINDUCTOR_CACHE_DIR"):
+            self._libraries += _as_prefixes(compiler_cache)
+        self._paths: dict[str, str | None] = {}  # Caches _user_path().
+        self._files: dict[str, SourceFile] = {}
 
-    def _path_if_users(self, filename: str) -> str | None:
+    # Which files are the user's. A `filename` is a code object's co_filename.
+
+    def _user_path(self, filename: str) -> str | None:
+        """The file's absolute path, or None if the file is not the user's."""
         if filename not in self._paths:
-            if filename.startswith("<"):
-                typed = filename.startswith(("<stdin>", "<ipython-input", "<python-input"))
-                self._paths[filename] = (
-                    filename if typed or (filename == "<string>" and sys.argv[:1] == ["-c"]) else None
-                )
-            else:
-                path = os.path.normpath(os.path.join(self._root, filename))
-                library = path.startswith(self._libraries) or any(part in path for part in _GENERATED)
-                self._paths[filename] = None if library else path
+            self._paths[filename] = self._resolve(filename)
         return self._paths[filename]
 
-    def is_users(self, filename: str) -> bool:
-        return self._path_if_users(filename) is not None
+    def _resolve(self, filename: str) -> str | None:
+        if filename.startswith("<"):
+            is_command = filename == "<string>" and sys.argv[:1] == ["-c"]
+            return filename if is_command or filename.startswith(_INTERACTIVE_FILENAMES) else None
+        path = os.path.normpath(os.path.join(self._root, filename))
+        if path.startswith(self._libraries) or any(marker in path for marker in _THIRD_PARTY_MARKERS):
+            return None
+        return path
 
-    def is_torchs_or_ours(self, filename: str) -> bool:
-        """Or Python's own."""
-        return filename.startswith(self._libraries[1:3]) or not any(part in filename for part in _GENERATED)
+    def is_user_file(self, filename: str) -> bool:
+        return self._user_path(filename) is not None
 
-    def _shown(self, path: str) -> str:
+    def is_third_party_file(self, filename: str) -> bool:
+        """Whether the file belongs to an installed package other than torch and hotstep."""
+        if filename.startswith(self._torch_and_hotstep):
+            return False
+        return any(marker in filename for marker in _THIRD_PARTY_MARKERS)
+
+    def _display_path(self, path: str) -> str:
         return path.removeprefix(self._root.rstrip("/") + "/")
 
-    def file(self, filename: str) -> _File:
-        path = self._path_if_users(filename) or filename
+    def file(self, filename: str) -> SourceFile:
+        path = self._user_path(filename) or filename
         if path not in self._files:
-            self._files[path] = _File(self._shown(path), path)
+            self._files[path] = SourceFile(self._display_path(path), path)
         return self._files[path]
 
-    def name_code(self, code: CodeType) -> tuple[bytes, bytes] | None:
-        path = self._path_if_users(code.co_filename)
+    def file_and_function(self, code: CodeType) -> tuple[bytes, bytes] | None:
+        """The names that the report shows for a code object, or None if it is not the user's."""
+        path = self._user_path(code.co_filename)
         name = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
-        return (encode(self._shown(path)), encode(name)) if path else None
+        return (encode(self._display_path(path)), encode(name)) if path else None
 
-    def find_line(self, innermost: FrameType | None) -> tuple[bytes, int, bytes, bytes]:
-        """The file, line, function and source where a stack is in the user's code. Any thread may ask."""
-        for frame in self.user_frames(innermost) if innermost else ():
-            file, function = self.name_code(frame.f_code) or (b"", b"")
-            line = frame.f_lineno or 0
-            text = linecache.getline(self._path_if_users(frame.f_code.co_filename) or "", line)
-            return file, line, function, encode(text.strip()[:_LONGEST_LINE])
-        return b"", 0, b"", b""
+    # The stack.
 
     def user_frames(self, frame: FrameType | None = None) -> Iterator[FrameType]:
+        """The user's frames from `frame`, or from the caller's, outwards."""
         frame = frame or sys._getframe()
         while frame is not None:
-            if self._path_if_users(frame.f_code.co_filename):
+            if self._user_path(frame.f_code.co_filename):
                 yield frame
             frame = frame.f_back
 
-    def user_places(self) -> Iterator[Place]:
+    def user_locations(self) -> Iterator[Place]:
         return ((frame.f_code.co_filename, frame.f_lineno or 1) for frame in self.user_frames())
 
-    def _imported_by(self, space: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
-        """The user's modules that it holds, or holds a function, a class or an object of. A lazy one must not
-        be woken."""
-        for value in list(space.values()):
-            kind = type(value)
-            if not issubclass(kind, ModuleType):
-                home = (
-                    value.__module__
-                    if kind is FunctionType
-                    else type.__getattribute__(value if issubclass(kind, type) else kind, "__module__")
-                )
-                value = sys.modules.get(home) if isinstance(home, str) else None
-            inner = object.__getattribute__(value, "__dict__") if issubclass(type(value), ModuleType) else {}
-            file = inner.get("__file__")
-            if isinstance(file, str) and file.endswith(".py") and self.is_users(file):
-                yield file, inner
+    def current_location(self) -> Place | None:
+        return next(self.user_locations(), None)
 
-    def user_modules(self) -> list[tuple[str, dict[str, Any]]]:
-        """The file and the variables of each: those on the stack, then what they import, and so on."""
-        found = {
+    def innermost_line(self, stack: FrameType | None) -> tuple[bytes, int, bytes, bytes]:
+        """The file, line, function and text of the user's innermost frame in `stack`. Any thread may call."""
+        frame = next(self.user_frames(stack), None) if stack else None
+        if frame is None:
+            return b"", 0, b"", b""
+        file, function = self.file_and_function(frame.f_code) or (b"", b"")
+        line = frame.f_lineno or 0
+        text = linecache.getline(self._user_path(frame.f_code.co_filename) or "", line)
+        return file, line, function, encode(text.strip()[:_MAX_LINE_LENGTH])
+
+    # Searching the user's modules.
+
+    def _modules_used_by(self, namespace: Namespace) -> Iterator[tuple[str, Namespace]]:
+        """The user's modules that `namespace` holds, or holds a function, a class or an object of."""
+        for value in list(namespace.values()):
+            module = _defining_module(value)
+            if not issubclass(type(module), ModuleType):
+                continue
+            variables = object.__getattribute__(module, "__dict__")
+            file = variables.get("__file__")
+            if isinstance(file, str) and file.endswith(".py") and self.is_user_file(file):
+                yield file, variables
+
+    def user_modules(self) -> list[tuple[str, Namespace]]:
+        """The filename and globals of the user's modules, breadth first from those on the stack."""
+        on_stack = {
             id(frame.f_globals): (frame.f_code.co_filename, frame.f_globals) for frame in self.user_frames()
         }
-        modules = list(found.values())
-        for _, space in modules:
-            for module in self._imported_by(space) if len(modules) < _MOST_FILES else ():
-                if found.setdefault(id(module[1]), module) is module:
-                    modules.append(module)
+        modules = list(on_stack.values())
+        seen = set(on_stack)
+        for _, namespace in modules:  # The list grows during the loop.
+            if len(modules) >= _MAX_FILES:
+                break
+            for file, variables in self._modules_used_by(namespace):
+                if id(variables) not in seen:
+                    seen.add(id(variables))
+                    modules.append((file, variables))
         return modules
 
     def user_files(self) -> list[str]:
-        """In that order, until they add up to more than can be read in a moment."""
-        names = {
-            self._path_if_users(name): name for name, _ in (*self.user_places(), *self.user_modules())
-        }.values()
-        sizes = accumulate((len(self.file(name).text) for name in names), initial=0)
-        return [
-            name
-            for name, _ in zip(names, takewhile(lambda size: size < _MOST_CHARACTERS, sizes), strict=False)
-        ]
+        """The filenames on the stack and then those of user_modules(), until they total _MAX_CHARACTERS."""
+        by_path = {self._user_path(name): name for name, _ in (*self.user_locations(), *self.user_modules())}
+        names, characters = [], 0
+        for name in by_path.values():
+            if characters >= _MAX_CHARACTERS:
+                break
+            names.append(name)
+            characters += len(self.file(name).text)
+        return names
 
-    def trees_with(self, words: set[str]) -> Iterator[tuple[str, ast.Module]]:
+    def trees_containing(self, words: set[str]) -> Iterator[tuple[str, ast.Module]]:
+        """The filename and syntax tree of each of user_files() whose text contains any of `words`."""
         for name in self.user_files():
-            if any(word in self.file(name).text for word in words) and (tree := self.file(name).tree):
-                yield name, tree
+            file = self.file(name)
+            if any(word in file.text for word in words) and file.tree:
+                yield name, file.tree
 
-    def note_lines(self, places: list[Place]) -> None:
-        for filename, line in places:
+    # Logging.
+
+    def log_executed_lines(self, locations: list[Place]) -> None:
+        for filename, line in locations:
             file = self.file(filename)
-            file.note_line(line)
-            file.note_listing(line)
-            for loop in file.unjudged_loops.pop(line, ()):
-                if loop_dependence.is_free(loop):
-                    file.note(
-                        _engine.LINES_FREE_LOOP,
-                        line,
-                        loop.end_lineno or line,
-                        "call" * isinstance(loop, ast.Call),
-                    )
+            file.log_line(line)
+            file.log_listing(line)
+            file.log_independent_loops(line)
 
-    def note_loader_call(self) -> None:
-        for frame in self.user_frames():
-            file = self.file(frame.f_code.co_filename)
-            if file.tree:
-                file.note_batch_size(
-                    batch_dataflow.loader_settings(file.tree, frame.f_lineno), frame.f_lineno
-                )
+    def log_loader_call(self) -> None:
+        """Log the lines that set the batch size of the DataLoader that is being created."""
+        frame = next(self.user_frames(), None)
+        if frame is None:
             return
+        file, line = self.file(frame.f_code.co_filename), frame.f_lineno
+        if file.tree:
+            file.log_batch_size_sites(batch_dataflow.loader_settings(file.tree, line), line)
 
-    def note_model_call(self, batch: int) -> None:
-        """Label the lines that feed the call, from its own function out to the one with the loop."""
+    def log_model_call(self, batch_size: int) -> None:
+        """Log the lines that make the input of the current model call, in each function out to the loop's."""
         for depth, frame in enumerate(self.user_frames()):
             file, line = self.file(frame.f_code.co_filename), frame.f_lineno
             if not file.tree:
                 return
-            file.model_calls.add(line)
+            file.model_call_lines.add(line)
             if depth == 0:
-                file.note_batch_size(batch_dataflow.size_constants(file.tree, batch), line)
-            feed = batch_dataflow.trace_input(file.tree, line, file.model_calls)
-            file.note(_engine.LINES_BESIDE_BATCH, *feed.function)
-            for kind, ranges in (
-                (_engine.LINES_MAKE_BATCH, feed.makes),
-                (_engine.LINES_PREPARE_BATCH, feed.prepares),
-            ):
-                for first, last in ranges:
-                    file.note(kind, first, last)
-            if feed.feeds_back:
-                file.note(_engine.LINES_FEEDS_BACK, line, line)
-            if feed.in_loop:
+                file.log_batch_size_sites(batch_dataflow.size_constants(file.tree, batch_size), line)
+            flow = batch_dataflow.trace_input(file.tree, line, file.model_call_lines)
+            file.log(_engine.LINES_BESIDE_BATCH, *flow.function)
+            for first, last in flow.makes:
+                file.log(_engine.LINES_MAKE_BATCH, first, last)
+            for first, last in flow.prepares:
+                file.log(_engine.LINES_PREPARE_BATCH, first, last)
+            if flow.feeds_back:
+                file.log(_engine.LINES_FEEDS_BACK, line, line)
+            if flow.in_loop:
                 return

@@ -1,5 +1,8 @@
-"""A profiler of the script's own. hotstep's would empty it, and be emptied by it; so hotstep keeps out of its
-way, and takes the first few of its profiles for windows."""
+"""Shares torch's profiler with a script that runs one itself.
+
+Two profilers at once empty each other's results. So hotstep opens no window while the script profiles, and
+uses the script's first few profiles as its windows instead.
+"""
 
 from __future__ import annotations
 
@@ -11,34 +14,37 @@ from typing import Any
 import torch
 
 from .. import _engine
+from .._torch import compat
 from .._torch.saved_trace import trace_of
 from .record_functions import OpenRanges
 
-_MOST_EVENTS = 300_000
+_MAX_EVENTS = 300_000
 
 
-class Adoption:
+def is_profiler_running() -> bool:
+    """Whether any profiler runs on this thread, hotstep's included. True if torch cannot tell."""
+    is_enabled = compat.PROFILER_ENABLED.get()
+    return is_enabled is None or bool(is_enabled())
+
+
+class UserProfiler:
+    """The hooks call the before_ and after_ methods, in the order in which they appear here."""
+
     def __init__(self, warn: Callable[[str], None], trace_path: Callable[[int], str]) -> None:
         self._warn = warn
         self._trace_path = trace_path
         self._ranges = OpenRanges()
-        self._scheduled = False
-        self._since_ns = 0
-        self._window = 0
+        self._has_schedule = False  # Between its start() and stop(), a profiler may begin at any step.
+        self._prepared_ns = 0  # When the script's current profile was prepared, or 0.
+        self._window = 0  # The number of the window that the script's current profile serves as, or 0.
 
     @property
-    def is_in_the_way(self) -> bool:
-        return self._scheduled or bool(self._since_ns) or bool(torch.autograd._profiler_enabled())
+    def is_active(self) -> bool:
+        """Whether the script is profiling, or may begin to at any step."""
+        return self._has_schedule or bool(self._prepared_ns) or is_profiler_running()
 
-    def scheduled(self, running: bool) -> None:
-        """Between start() and stop(), a profiler with a schedule may begin at any step."""
-        self._scheduled = running
-        if running:
-            self.step_aside()
-        else:
-            self.finish()
-
-    def step_aside(self) -> None:
+    def yield_to_user(self) -> None:
+        """Close hotstep's own window, since the script is about to start a profiler."""
         self._warn(
             "the script runs a profiler of its own; hotstep uses the first few of those profiles as its "
             "windows, and takes none of its own meanwhile"
@@ -46,33 +52,47 @@ class Adoption:
         if not self._window:
             _engine.close_window()
 
-    def preparing(self) -> None:
-        self.step_aside()
-        self._since_ns = self._since_ns or time.monotonic_ns()
+    def before_schedule_start(self) -> None:
+        self._has_schedule = True
+        self.yield_to_user()
 
-    def started(self) -> None:
-        self._ranges.follow()
+    def before_prepare(self) -> None:
+        self.yield_to_user()
+        self._prepared_ns = self._prepared_ns or time.monotonic_ns()
+
+    def after_start(self) -> None:
+        self._ranges.start_tracking()
         if torch.autograd.kineto_available():
             self._window = self._window or _engine.adopt_window()
 
-    def stopping(self) -> None:
+    def before_stop(self) -> None:
         if self._window:
             _engine.pause_window()
 
-    def stopped(self, profile: Any) -> None:
-        window, self._window = self._window, 0
+    def after_stop(self, profile: Any) -> None:
+        window = self._window
+        self._window = 0
         if window:
             _engine.close_window()
-            if len(profile.kineto_results.events()) > _MOST_EVENTS:
-                self._warn(
-                    "a profile of the script's was too large to keep; `hotstep report` reads its trace"
-                )
-            elif saved := trace_of(profile):
-                shutil.copyfile(saved, self._trace_path(window))
+            self._copy_trace(profile, window)
         self.finish()
 
+    def after_schedule_stop(self) -> None:
+        self._has_schedule = False
+        self.finish()
+
+    def _copy_trace(self, profile: Any, window: int) -> None:
+        results = compat.KINETO_RESULTS.get_from(profile)
+        if results is None:
+            return
+        if len(results.events()) > _MAX_EVENTS:
+            self._warn("a profile of the script's was too large to keep; `hotstep report` reads its trace")
+        elif saved := trace_of(profile):
+            shutil.copyfile(saved, self._trace_path(window))
+
     def finish(self) -> None:
-        self._ranges.end()
-        if self._since_ns:
-            _engine.note_profiled(self._since_ns)
-        self._since_ns = 0
+        """End the ranges that the script's profile left open, and log the interval that it slowed down."""
+        self._ranges.end_all()
+        if self._prepared_ns:
+            _engine.note_profiled(self._prepared_ns)
+        self._prepared_ns = 0

@@ -1,4 +1,4 @@
-"""torch's profiler, run for a few steps without a word on standard error."""
+"""Runs torch's profiler for a window of a few steps, and keeps it from printing to standard error."""
 
 from __future__ import annotations
 
@@ -13,37 +13,39 @@ from typing import Any
 import torch
 from torch.autograd import profiler
 
+from .._torch import compat
 from .record_functions import OpenRanges
 
 _CPP_ERROR_LEVEL = 2
 _TAIL_BYTES = 64
-_ENDING = re.compile(rb'["\d\]]\s*}\s*\Z')
+_COMPLETE_TRACE_ENDING = re.compile(rb'["\d\]]\s*}\s*\Z')
 
 
 @contextlib.contextmanager
-def _quiet_torch() -> Iterator[None]:
-    """While memory is profiled, torch warns about each block that predates the window."""
+def _silence_torch_warnings() -> Iterator[None]:
+    """While it profiles memory, torch's C++ code warns on freeing a block that is older than the window."""
     try:
         library = ctypes.CDLL(os.path.join(os.path.dirname(torch.__file__), "lib", "libc10.so"))
-        level = ctypes.c_int.in_dll(library, "FLAGS_caffe2_log_level")
+        level = ctypes.c_int.in_dll(library, compat.CPP_LOG_LEVEL.attribute)
     except (OSError, ValueError):
-        level = ctypes.c_int()  # A build that logs through glog.
-    before, level.value = level.value, max(level.value, _CPP_ERROR_LEVEL)
+        level = ctypes.c_int()  # A build that logs through glog has no such variable.
+    previous = level.value
+    level.value = max(previous, _CPP_ERROR_LEVEL)
     try:
         yield
     finally:
-        level.value = before
+        level.value = previous
 
 
 @contextlib.contextmanager
-def _quiet_kineto() -> Iterator[None]:
-    """Kineto reads this once, as it is first used."""
-    ours = "KINETO_LOG_LEVEL" not in os.environ
+def _silence_kineto() -> Iterator[None]:
+    """Kineto reads its log level from the environment once, when it is first used."""
+    was_set = "KINETO_LOG_LEVEL" in os.environ
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
     try:
         yield
     finally:
-        if ours:
+        if not was_set:
             del os.environ["KINETO_LOG_LEVEL"]
 
 
@@ -51,59 +53,74 @@ def _uses_cuda() -> bool:
     return bool(torch.cuda.is_initialized())
 
 
-def _size_if_whole(path: str) -> int:
-    """torch does not tell when it cannot write. What it left would keep the room that the job needs."""
+def _check_exported_trace(path: str) -> int:
+    """Returns the size of a complete trace. Deletes a partial trace, to free the disk, and raises OSError.
+
+    torch does not report a failed write, so the end of the file is the only evidence.
+    """
     with contextlib.suppress(OSError), open(path, "rb") as trace:
-        size = trace.seek(-_TAIL_BYTES, os.SEEK_END) + _TAIL_BYTES
-        if _ENDING.search(trace.read()):
-            return size
-    for remains in (path, path + ".tmp"):
+        size_bytes = trace.seek(-_TAIL_BYTES, os.SEEK_END) + _TAIL_BYTES
+        if _COMPLETE_TRACE_ENDING.search(trace.read()):
+            return size_bytes
+    for partial in (path, path + ".tmp"):
         with contextlib.suppress(OSError):
-            os.unlink(remains)
+            os.unlink(partial)
     raise OSError("cannot write a window's trace; the disk may be full")
 
 
 class Window:
     def __init__(self) -> None:
-        self._profile: Any = None
-        self._thread = 0
-        self._undo = contextlib.ExitStack()
+        self._profile: Any = None  # torch's profiler, while a window with operators is open.
+        self._thread = 0  # The thread that started it.
+        self._cleanup = contextlib.ExitStack()
         self._ranges = OpenRanges()
+        # Looked up now, since the forked child that needs it may have no log to report its absence in.
+        self._enable_record_function = compat.ENABLE_RECORD_FUNCTION.get()
 
     def open(self) -> bool:
+        """Start the profiler. Returns False, and does nothing, while a CUDA graph is being captured."""
         if _uses_cuda() and torch.cuda.is_current_stream_capturing():
             return False
-        # torch.profiler.profile would spend seconds on imports here.
         device: dict[str, Any] = {}
         if _uses_cuda():
             device = {"use_device": "cuda"} if torch.__version__ >= "2.4" else {"use_cuda": True}
+        # Not torch.profiler.profile, which would spend seconds on imports here.
         profile = profiler.profile(use_kineto=True, record_shapes=True, profile_memory=True, **device)
-        self._undo.enter_context(_quiet_torch())
-        self._ranges.follow()
-        self._undo.callback(self._ranges.end)
-        with _quiet_kineto():
+        self._cleanup.enter_context(_silence_torch_warnings())
+        self._ranges.start_tracking()
+        self._cleanup.callback(self._ranges.end_all)
+        with _silence_kineto():
             profile.__enter__()
-        self._profile, self._thread = profile, threading.get_ident()
+        self._profile = profile
+        self._thread = threading.get_ident()
         return True
 
     def close(self, path: str | None) -> int:
-        """Stop, and export to `path` unless that is None. Returns the trace's size, or -1 if it is lost."""
-        profile, self._profile = self._profile, None
-        with self._undo:
+        """Stop the profiler, and export its trace to `path` unless that is None.
+
+        Returns the trace's size in bytes; 0 if no profiler was running; -1 if the trace is lost or unwanted.
+        """
+        profile = self._profile
+        self._profile = None
+        with self._cleanup:
             if profile is None:
                 return 0
-            if self._thread != threading.get_ident():  # Only its own thread can stop a profiler.
+            if self._thread != threading.get_ident():  # Only the thread that started a profiler can stop it.
                 return -1
             profile.__exit__(None, None, None)
             if path is None:
                 return -1
             profile.export_chrome_trace(path)
-        return _size_if_whole(path)
+        return _check_exported_trace(path)
 
     def mute_in_child(self) -> bool:
-        """A process forked during a window inherits a profiler that it cannot stop. True if so."""
+        """After a fork: stop feeding operators to an inherited profiler, which the child cannot stop.
+
+        Returns whether there was such a profiler.
+        """
         if self._profile is None:
             return False
-        torch._C._autograd._enable_record_function(False)
-        self._undo.close()
+        if self._enable_record_function is not None:
+            self._enable_record_function(False)
+        self._cleanup.close()
         return True

@@ -1,8 +1,9 @@
-"""Lines inside a DataLoader's workers. The first worker of a loader traces its first few batches into a log
-of its own, which the reader joins to the rank's.
+"""Traces lines inside a DataLoader's workers.
 
-A worker may be forked, spawned or served, so the two meet through a file. Its name is made of what both know:
-the rank's pid, and the seed that the loader gave its workers."""
+The first worker of a loader traces its first few batches into a log of its own, which the reader joins to the
+rank's log. A worker may be forked, spawned or started by a fork server, so the rank passes it the log's path
+in a handshake file. The file is named after what both know: the rank's pid and the loader's base seed.
+"""
 
 from __future__ import annotations
 
@@ -17,42 +18,44 @@ from torch.utils.data import get_worker_info
 
 from .. import _engine
 from .._patching import Patch
+from .._torch import compat
 
-_MOST_LOADERS = 8
-_MOST_BATCHES = 4
-_MOST_SECONDS = 1.0
+_MAX_LOADERS = 8
+_MAX_TRACED_BATCHES = 4
+_MAX_TRACED_SECONDS = 1.0  # From the end of the first batch.
 
 
-def _invitation(folder: str, rank_pid: int, seed: int) -> str:
+def _handshake_path(folder: str, rank_pid: int, seed: int) -> str:
     return os.path.join(folder, f".{os.uname().nodename}-{rank_pid}-{seed}")
 
 
-class Invitations:
-    """The rank's side."""
+class WorkerHandshake:
+    """The rank's side: writes one handshake file for each loader."""
 
     def __init__(self) -> None:
-        self._sent: dict[int, str] = {}
+        self._paths: dict[int, str] = {}  # By the loader's number.
 
-    def send(self, stem: str, loader: int, seed: int) -> None:
-        if loader in self._sent or len(self._sent) == _MOST_LOADERS:
+    def request_trace(self, path_prefix: str, loader: int, seed: int) -> None:
+        if loader in self._paths or len(self._paths) == _MAX_LOADERS:
             return
-        self._sent[loader] = _invitation(os.path.dirname(stem), os.getpid(), seed)
-        with open(self._sent[loader], "wb") as file:
-            file.write(os.fsencode(f"{stem}.loader{loader}{_engine.WORKER_SUFFIX}"))
+        self._paths[loader] = _handshake_path(os.path.dirname(path_prefix), os.getpid(), seed)
+        with open(self._paths[loader], "wb") as file:
+            file.write(os.fsencode(f"{path_prefix}.loader{loader}{_engine.WORKER_SUFFIX}"))
         _engine.note_worker(loader)
 
-    def withdraw(self) -> None:
-        for path in self._sent.values():
+    def remove_files(self) -> None:
+        """Delete the handshake files that no worker took."""
+        for path in self._paths.values():
             with contextlib.suppress(OSError):
                 os.unlink(path)
 
 
-def accept_invitation(folder: str) -> str | None:
-    """The path of the log that this worker should write, if any."""
+def take_requested_log_path(folder: str) -> str | None:
+    """The worker's side: consumes the handshake file, and returns the path of the log to write, if any."""
     parent, info = multiprocessing.parent_process(), get_worker_info()
     if info.id or parent is None or parent.pid is None:
         return None
-    path = _invitation(folder, parent.pid, info.seed)
+    path = _handshake_path(folder, parent.pid, info.seed)  # Worker 0's seed is the base seed.
     try:
         with open(path, "rb") as file:
             os.unlink(path)
@@ -62,20 +65,24 @@ def accept_invitation(folder: str) -> str | None:
 
 
 class TracedFetches:
+    """Makes a window of each of a worker's first fetches, and then calls `finish`."""
+
     def __init__(self, fetcher: Any, finish: Callable[[], None]) -> None:
         self._finish = finish
         self._batches = 0
         self._deadline = float("inf")
-        self._patch = Patch(type(fetcher), "fetch", before=self._before, after=self._after)
+        self._patch = Patch(
+            type(fetcher), compat.FETCHER_FETCH.attribute, before=self._before_fetch, after=self._after_fetch
+        )
 
-    def _before(self, args: object, kwargs: object) -> None:
-        _engine.close_window()  # The fetch before may have raised.
+    def _before_fetch(self, args: object, kwargs: object) -> None:
+        _engine.close_window()  # Still open if the previous fetch raised.
         _engine.open_worker_window()
 
-    def _after(self, args: object, batch: object) -> None:
+    def _after_fetch(self, args: object, batch: object) -> None:
         _engine.close_window()
         self._batches += 1
-        self._deadline = min(self._deadline, time.monotonic() + _MOST_SECONDS)
-        if self._batches == _MOST_BATCHES or time.monotonic() > self._deadline:
+        self._deadline = min(self._deadline, time.monotonic() + _MAX_TRACED_SECONDS)
+        if self._batches == _MAX_TRACED_BATCHES or time.monotonic() > self._deadline:
             self._patch.remove()
             self._finish()

@@ -1,1 +1,1 @@
-"""What depends on torch's internals, shared by the recorder, the public API and the toolkit."""
+"""Code that depends on torch's internals, shared by the recorder, the public API and the toolkit."""

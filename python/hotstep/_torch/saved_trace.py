@@ -1,4 +1,4 @@
-"""The trace of a finished profile of torch's, taken so that the profile can still be exported."""
+"""Gets the trace file of a finished torch profile, in a way that lets the script still export the profile."""
 
 from __future__ import annotations
 
@@ -8,14 +8,16 @@ import tempfile
 import weakref
 from typing import Any
 
+from . import compat
+
 
 class _SavedResults:
-    """Takes the place of a profile's results. torch can save them only once, so later exports get a copy."""
+    """Wraps a profile's results. torch can save them only once, so later exports copy the saved file."""
 
     def __init__(self, results: Any) -> None:
         self._results = results
         folder = tempfile.mkdtemp(prefix="hotstep-")
-        weakref.finalize(self, _remove, folder, os.getpid())
+        weakref.finalize(self, _remove_folder, folder, os.getpid())
         self.path = os.path.join(folder, "trace.json")
         results.save(self.path)
 
@@ -26,18 +28,20 @@ class _SavedResults:
         return getattr(self._results, name)
 
 
-def _remove(folder: str, owner: int) -> None:
-    if os.getpid() == owner:
+def _remove_folder(folder: str, owner_pid: int) -> None:
+    if os.getpid() == owner_pid:  # Not in a forked child.
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def trace_of(profiler: Any) -> str | None:
-    """None if torch has exported it already, and so cannot again."""
-    if not isinstance(profiler.kineto_results, _SavedResults):
+    """The path of a file that lasts as long as `profiler`. None if torch has exported the trace already."""
+    results = compat.KINETO_RESULTS.require_from(profiler)
+    if not isinstance(results, _SavedResults):
         try:
-            profiler.kineto_results = _SavedResults(profiler.kineto_results)
+            results = _SavedResults(results)
         except RuntimeError as error:
             if "already saved" not in str(error):
                 raise
             return None
-    return str(profiler.kineto_results.path)
+        setattr(profiler, compat.KINETO_RESULTS.attribute, results)
+    return str(results.path)

@@ -1,5 +1,7 @@
-"""How the job is set up, as far as the rules need to know: its threads, GPUs, models, debugging aids and
-compiler."""
+"""Logs how the job is set up: its threads, GPUs, models, anomaly detection and compiler.
+
+It also logs the out-of-memory error that ends a process.
+"""
 
 from __future__ import annotations
 
@@ -9,121 +11,148 @@ import sys
 import time
 import traceback
 from collections import Counter
-from typing import Any
 
 import torch
 
 from ... import _engine
-from ..._torch.model_info import class_name
+from ..._torch import compat
+from ..._torch.model_info import class_name, without_compile_wrapper
 from ..user_code import Place
-from .creation_sites import Origins
-from .observations import Clues, optional
+from .creation_sites import CreationSites
+from .observations import Observations, disable_on_error
 
-_MOST_KINDS_OF_MODULE = 64
-_NO_MEMORY = re.compile(r"out of memory|can't allocate memory|not enough memory|bad_alloc", re.IGNORECASE)
-_GUARDED_LINE = re.compile(r'File "([^"]+)", line (\d+)')
-_STUDY = optional("the job's set-up could not be studied")
+_MAX_MODULE_SITES = 64  # For one model.
+_OOM_MESSAGE = re.compile(r"out of memory|can't allocate memory|not enough memory|bad_alloc", re.IGNORECASE)
+_OOM_REQUEST = re.compile(r"allocate (\d[\d.]* \w+)")
+_GUARD_LOCATION = re.compile(r'File "([^"]+)", line (\d+)')
+_GUARD_DECORATION = re.compile(r"^\d+/\d+: |\s+#.*|\. Guard failed.*")
+_disable_on_error = disable_on_error("the job's set-up could not be studied")
 
 
-def _time_to_take_stack() -> tuple[int, int]:
-    """What anomaly detection does for each node of a graph. Gives the frames, and the nanoseconds."""
-    times = []
+def _time_stack_capture() -> tuple[int, int]:
+    """The stack's depth, and the median ns to format it, as anomaly detection does for each graph node."""
+    times_ns = []
     for _ in range(3):
         start_ns = time.monotonic_ns()
         frames = traceback.format_stack(sys._getframe(1))
-        times.append(time.monotonic_ns() - start_ns)
-    return len(frames), sorted(times)[1]
+        times_ns.append(time.monotonic_ns() - start_ns)
+    return len(frames), sorted(times_ns)[1]
+
+
+def _is_oom(error: object) -> bool:
+    if isinstance(error, RuntimeError) and _OOM_MESSAGE.search(str(error)):
+        return True
+    return isinstance(error, MemoryError)
 
 
 class Configuration:
-    def __init__(self, clues: Clues, origins: Origins) -> None:
-        self._clues = clues
-        self._origins = origins
-        self._is_described = self._saw_anomaly_mode = False
+    def __init__(self, observations: Observations, sites: CreationSites) -> None:
+        self._observations = observations
+        self._user_code = observations.user_code
+        self._sites = sites
+        self._has_logged_settings = False
+        self._has_logged_anomaly_mode = False
 
-    @_STUDY
-    def describe(self) -> None:
-        """Cheap after the first time."""
-        if not self._is_described:
-            self._is_described = True
-            self._clues.note_mentions()
-            self._note_gpus()
-        ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
-        setter = self._origins.settings.get("threads")
-        threads = torch.get_num_threads()
-        self._clues.note(
-            _engine.CLUE_THREADS, setter, number=threads, value=int(ranks) if ranks.isdecimal() else 0
+    @_disable_on_error
+    def log_settings(self) -> None:
+        """The first call searches the source and counts GPUs. Later calls are cheap, and log only changes."""
+        if not self._has_logged_settings:
+            self._has_logged_settings = True
+            self._observations.log_config_sites()
+            self._log_gpus()
+        self._log_threads()
+        if torch.is_anomaly_enabled() and not self._has_logged_anomaly_mode:
+            self._has_logged_anomaly_mode = True
+            set_at = self._sites.settings.get("anomaly")
+            depth, cost_ns = _time_stack_capture()
+            self._observations.log(_engine.CLUE_ANOMALY, set_at, number=depth, value=cost_ns)
+            self._observations.log_constants(set_at)
+
+    def _log_threads(self) -> None:
+        ranks_text = os.environ.get("LOCAL_WORLD_SIZE", "")
+        local_ranks = int(ranks_text) if ranks_text.isdecimal() else 0
+        set_at = self._sites.settings.get("threads")
+        self._observations.log(
+            _engine.CLUE_THREADS, set_at, number=torch.get_num_threads(), value=local_ranks
         )
-        self._clues.note_constants(setter)
-        if torch.is_anomaly_enabled() and not self._saw_anomaly_mode:
-            self._saw_anomaly_mode = True
-            setter = self._origins.settings.get("anomaly")
-            self._clues.note(_engine.CLUE_ANOMALY, setter, "", "", *_time_to_take_stack())
-            self._clues.note_constants(setter)
+        self._observations.log_constants(set_at)
 
-    def _note_gpus(self) -> None:
-        """Counting GPUs goes through NVML, and so gives the job no context on one."""
-        hidden = os.environ.get("CUDA_VISIBLE_DEVICES", "0") in ("", "-1")
-        cpu_build = not (torch.version.cuda or torch.version.hip)
-        flags = (
-            _engine.CLUE_HIDDEN * hidden
-            | _engine.CLUE_CPU_BUILD * cpu_build
-            | _engine.CLUE_BLOCKING * (os.environ.get("CUDA_LAUNCH_BLOCKING") == "1")
-            | _engine.CLUE_UNTUNED * (not torch.backends.cudnn.benchmark)
-        )
-        count = 0 if hidden or cpu_build else max(0, torch.cuda._device_count_nvml())
-        self._clues.note(_engine.CLUE_GPUS, None, number=count, flags=flags)
+    def _log_gpus(self) -> None:
+        are_hidden = os.environ.get("CUDA_VISIBLE_DEVICES", "0") in ("", "-1")
+        is_cpu_build = not (torch.version.cuda or torch.version.hip)
+        flags = 0
+        if are_hidden:
+            flags |= _engine.CLUE_HIDDEN
+        if is_cpu_build:
+            flags |= _engine.CLUE_CPU_BUILD
+        if os.environ.get("CUDA_LAUNCH_BLOCKING") == "1":
+            flags |= _engine.CLUE_BLOCKING
+        if not torch.backends.cudnn.benchmark:
+            flags |= _engine.CLUE_UNTUNED
+        count = 0
+        if not are_hidden and not is_cpu_build:
+            # This asks NVML, and so creates no CUDA context.
+            count_gpus = compat.COUNT_GPUS.get(lambda: 0)
+            count = max(0, count_gpus())
+        self._observations.log(_engine.CLUE_GPUS, None, number=count, flags=flags)
 
-    @_STUDY
-    def describe_model(self, model: torch.nn.Module, name: str, prefix: str) -> None:
-        devices = {each.device.type for each in model.parameters()}
-        inner = next((each for each in model.modules() if self._origins.of_module(each).place), model)
-        place = self._origins.of_module(getattr(model, "_orig_mod", inner)).place
-        self._clues.note(_engine.CLUE_MODEL, place, name, min(devices - {"cpu"} or devices, default=""))
-        counts: Counter[tuple[Place, str]] = Counter()
-        paths: dict[tuple[Place, str], str] = {}
+    @_disable_on_error
+    def log_model(self, model: torch.nn.Module, name: str, prefix: str) -> None:
+        """Log where the model and its modules were created, and the type of device that holds its weights."""
+        devices = {parameter.device.type for parameter in model.parameters()}
+        device = min(devices - {"cpu"} or devices, default="")
+        first_known = next((part for part in model.modules() if self._sites.of_module(part).location), model)
+        created_at = self._sites.of_module(
+            getattr(model, compat.COMPILED_CHILD.attribute, first_known)
+        ).location
+        self._observations.log(_engine.CLUE_MODEL, created_at, name, device)
+
+        counts: Counter[tuple[Place, str]] = Counter()  # By the line that created a module, and its class.
+        first_paths: dict[tuple[Place, str], str] = {}
         for path, module in model.named_modules(prefix=prefix):
-            if place := self._origins.of_module(module).place:
-                counts[place, class_name(module)] += 1
-                paths.setdefault((place, class_name(module)), path.replace("_orig_mod.", ""))
-        for (place, kind), path in list(paths.items())[:_MOST_KINDS_OF_MODULE]:
-            self._clues.note(_engine.CLUE_MODULE, place, kind, path, counts[place, kind])
+            if location := self._sites.of_module(module).location:
+                key = location, class_name(module)
+                counts[key] += 1
+                first_paths.setdefault(key, without_compile_wrapper(path))
+        for (location, kind), path in list(first_paths.items())[:_MAX_MODULE_SITES]:
+            self._observations.log(_engine.CLUE_MODULE, location, kind, path, counts[location, kind])
 
-    @_STUDY
-    def note_guards(self) -> None:
-        """The compiler keeps its reasons for compiling again."""
-        failures = getattr(sys.modules.get("torch._dynamo.utils"), "guard_failures", None)
-        if failures or "compiler" in self._origins.settings:
-            static = "static" if self._origins.compiles_statically else ""
-            self._clues.note(_engine.CLUE_COMPILER, self._origins.settings.get("compiler"), text=static)
+    @_disable_on_error
+    def log_recompiles(self) -> None:
+        """Log where torch.compile was called, and the latest failed guard of the most recompiled function."""
+        failures = compat.GUARD_FAILURES.get() if compat.GUARD_FAILURES.module in sys.modules else None
+        if failures or "compiler" in self._sites.settings:
+            text = "static" if self._sites.compiles_statically else ""
+            self._observations.log(_engine.CLUE_COMPILER, self._sites.settings.get("compiler"), text=text)
         if not failures:
             return
         code, reasons = max(failures.items(), key=lambda item: len(item[1]))
         reason = str(getattr(reasons[-1], "reason", reasons[-1]))
-        lines = [(file, int(line)) for file, line in _GUARDED_LINE.findall(reason)]
-        place = next((each for each in reversed(lines) if self._clues.source.is_users(each[0])), None)
-        guard = re.sub(r"^\d+/\d+: |\s+#.*|\. Guard failed.*", "", reason.splitlines()[0])
-        self._clues.note(
-            _engine.CLUE_GUARD, place, code.co_name * self._clues.source.is_users(code.co_filename), guard
+        stack = [(file, int(line)) for file, line in _GUARD_LOCATION.findall(reason)]
+        function = code.co_name if self._user_code.is_user_file(code.co_filename) else ""
+        guard = _GUARD_DECORATION.sub("", reason.splitlines()[0])
+        self._observations.log(_engine.CLUE_GUARD, self._innermost_user_line(stack), function, guard)
+
+    @_disable_on_error
+    def finish(self, ends_process: bool) -> None:
+        if self._has_logged_settings:
+            self.log_settings()
+            self.log_recompiles()
+        error = getattr(sys, "last_value", None)  # The uncaught exception, if one is ending the process.
+        if ends_process and error is not None and _is_oom(error):
+            self._log_oom(error)
+
+    def _log_oom(self, error: BaseException) -> None:
+        message = str(error)
+        stack = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        request = _OOM_REQUEST.search(message)
+        self._observations.log(
+            _engine.CLUE_REFUSED,
+            self._innermost_user_line(stack),
+            text=request[1] if request else "",
+            flags=_engine.CLUE_ON_DEVICE if "GPU" in message or "CUDA" in message else 0,
         )
 
-    @_STUDY
-    def conclude(self, ends_process: bool) -> None:
-        if self._is_described:
-            self.describe()
-            self.note_guards()
-        error: Any = getattr(sys, "last_value", None) if ends_process else None
-        if isinstance(error, MemoryError) or (
-            isinstance(error, RuntimeError) and _NO_MEMORY.search(str(error))
-        ):
-            places = [
-                (frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)
-            ]
-            place = next((each for each in reversed(places) if self._clues.source.is_users(each[0])), None)
-            asked = re.search(r"allocate (\d[\d.]* \w+)", str(error))
-            self._clues.note(
-                _engine.CLUE_REFUSED,
-                place,
-                text=asked[1] if asked else "",
-                flags=_engine.CLUE_ON_DEVICE * ("GPU" in str(error) or "CUDA" in str(error)),
-            )
+    def _innermost_user_line(self, stack: list[Place]) -> Place | None:
+        """`stack` has the outermost call first."""
+        return next((each for each in reversed(stack) if self._user_code.is_user_file(each[0])), None)

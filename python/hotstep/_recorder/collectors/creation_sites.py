@@ -1,5 +1,7 @@
-"""Who made each module and optimizer, and who changed a global setting. All this may come before a recording
-starts, so it is only remembered here."""
+"""Remembers which line created each module and optimizer, and which line changed each global setting.
+
+These may happen before the recording starts, so nothing is logged here; other collectors ask later.
+"""
 
 from __future__ import annotations
 
@@ -9,71 +11,80 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..user_code import Place, Source
+from ..user_code import Place, UserCode
 
-_MOST_MODULES = 1 << 17
+_MAX_MODULES = 1 << 17
 
-
-class Origin(NamedTuple):
-    place: Place | None = None
-    by_library: bool = False
-    function: str = ""
+LayerCounts = Counter[tuple[Place | None, str]]  # By the line that created a layer, and the layer's class.
 
 
-class Origins:
-    def __init__(self, source: Callable[[], Source]) -> None:
-        self._source = source
-        # By id. A module that died is overwritten in time.
-        self._modules: dict[int, tuple[type, Origin]] = {}
-        self._optimizers: dict[int, tuple[weakref.ref[Any], Origin]] = {}
-        self.made_in_forward: Counter[tuple[Place | None, str]] = (
-            Counter()
-        )  # Layers with weights, by line and class.
-        self.settings: dict[str, Place | None] = {}
-        self.compiles_statically = False
+class CreationSite(NamedTuple):
+    location: Place | None = None  # The user's innermost line on the stack, if any.
+    by_library: bool = False  # Whether a third-party package was between that line and the constructor.
+    function: str = ""  # The name of the function around that line.
 
-    def _of_caller(self, made: object) -> Origin:
-        """Passes over the constructors of the object's own classes."""
-        own = {getattr(vars(kind).get("__init__"), "__code__", None) for kind in type(made).__mro__}
-        source, by_library = self._source(), False
+
+class CreationSites:
+    def __init__(self, user_code: Callable[[], UserCode]) -> None:
+        self._user_code = user_code
+        # By id. The entry of a dead module stays until another module takes its address.
+        self._modules: dict[int, tuple[type, CreationSite]] = {}
+        self._optimizers: dict[int, tuple[weakref.ref[Any], CreationSite]] = {}  # By id, while they live.
+        self.built_in_forward: LayerCounts = Counter()  # Layers with weights that a forward() created.
+        self.settings: dict[str, Place | None] = {}  # The keys are "threads", "anomaly" and "compiler".
+        self.compiles_statically = False  # Whether any torch.compile was given dynamic=False.
+
+    def _site_of(self, created: object) -> CreationSite:
+        """Where `created` is being constructed. Skips the __init__ methods of its own classes."""
+        constructors = {
+            getattr(vars(kind).get("__init__"), "__code__", None) for kind in type(created).__mro__
+        }
+        user_code = self._user_code()
+        by_library = False
         frame: Any = sys._getframe(1)
         while frame is not None:
             code = frame.f_code
-            if code not in own and source.is_users(code.co_filename):
-                return Origin((code.co_filename, frame.f_lineno), by_library, code.co_name)
-            by_library |= code not in own and not source.is_torchs_or_ours(code.co_filename)
+            if code not in constructors:
+                if user_code.is_user_file(code.co_filename):
+                    return CreationSite((code.co_filename, frame.f_lineno), by_library, code.co_name)
+                by_library |= user_code.is_third_party_file(code.co_filename)
             frame = frame.f_back
-        return Origin(None, by_library)
+        return CreationSite(None, by_library)
 
-    def made_module(self, args: tuple[Any, ...], result: object) -> None:
-        if len(self._modules) < _MOST_MODULES:
-            kind, origin = self._modules[id(args[0])] = type(args[0]), self._of_caller(args[0])
-            if origin.function == "forward" and not origin.by_library and hasattr(kind, "reset_parameters"):
-                self.made_in_forward[origin.place, kind.__name__] += 1
+    def on_module_created(self, args: tuple[Any, ...], result: object) -> None:
+        if len(self._modules) >= _MAX_MODULES:
+            return
+        module = args[0]
+        kind, site = type(module), self._site_of(module)
+        self._modules[id(module)] = kind, site
+        if site.function == "forward" and not site.by_library and hasattr(kind, "reset_parameters"):
+            self.built_in_forward[site.location, kind.__name__] += 1
 
-    def of_module(self, module: object) -> Origin:
-        """A copy was never constructed, and may have the id of something that was."""
-        kind, origin = self._modules.get(id(module), (object, Origin()))
-        return origin if isinstance(module, kind) else Origin()
+    def of_module(self, module: object) -> CreationSite:
+        # A deep copy never ran __init__, and may have the id of a dead module; the class check catches most.
+        kind, site = self._modules.get(id(module), (object, CreationSite()))
+        return site if isinstance(module, kind) else CreationSite()
 
-    def made_optimizer(self, optimizer: object) -> None:
+    def on_optimizer_created(self, optimizer: object) -> None:
         key = id(optimizer)
         reference = weakref.ref(optimizer, lambda _: self._optimizers.pop(key, None))
-        self._optimizers[key] = reference, self._of_caller(optimizer)
+        self._optimizers[key] = reference, self._site_of(optimizer)
 
-    def of_optimizer(self, optimizer: object) -> Origin:
-        return self._optimizers[id(optimizer)][1] if id(optimizer) in self._optimizers else Origin()
+    def of_optimizer(self, optimizer: object) -> CreationSite:
+        return self._optimizers[id(optimizer)][1] if id(optimizer) in self._optimizers else CreationSite()
 
-    def optimizers(self) -> list[Any]:
-        return [each for reference, _ in list(self._optimizers.values()) if (each := reference()) is not None]
+    def live_optimizers(self) -> list[Any]:
+        optimizers = [reference() for reference, _ in list(self._optimizers.values())]
+        return [optimizer for optimizer in optimizers if optimizer is not None]
 
-    def is_called_by_library(self, made: object) -> bool:
-        return self._of_caller(made).by_library
+    def is_created_by_library(self, created: object) -> bool:
+        return self._site_of(created).by_library
 
-    def changed(self, setting: str) -> None:
-        self.settings[setting] = next(self._source().user_places(), None)
+    def on_setting_changed(self, setting: str) -> None:
+        self.settings[setting] = self._user_code().current_location()
 
-    def made_compiler(self, dynamic: object) -> None:
+    def on_compile_called(self, dynamic: object) -> None:
+        """Keeps the latest call with dynamic=False, or the latest call if there is no such call."""
         if dynamic is False or not self.compiles_statically:
-            self.changed("compiler")
+            self.on_setting_changed("compiler")
         self.compiles_statically |= dynamic is False

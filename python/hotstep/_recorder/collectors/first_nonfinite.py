@@ -1,4 +1,4 @@
-"""The first of the user's variables to hold NaN, or float64, and the line that put it there."""
+"""Finds the first of the user's variables to hold NaN or Inf, or float64, and the line that assigned it."""
 
 from __future__ import annotations
 
@@ -11,39 +11,40 @@ import torch
 from ... import _engine
 from ..._source import config_sites
 from ..._source.ast_utils import dotted, function_at, header, statements, writes
-from ..._torch import tensor_stats
+from ..._torch import compat, tensor_stats
 from ..user_code import Place
 from . import heap_walk
-from .observations import Clues, optional
+from .observations import Observations, disable_on_error
 
-_MOST_MEASURED_ELEMENTS = 1 << 26
-_LEAST_DOUBLES = 64
-_SEARCH = optional("the variables that hold tensors could not be searched")
+_MAX_MEASURED_ELEMENTS = 1 << 26
+_MIN_DOUBLE_ELEMENTS = 64
+_disable_on_error = disable_on_error("the variables that hold tensors could not be searched")
 
 
 class _Variable(NamedTuple):
     name: str
     tensor: torch.Tensor
     file: str
-    set_by: ast.stmt
+    assignment: ast.stmt  # The last statement before the running line that writes the variable.
 
     @property
-    def place(self) -> Place:
-        return self.file, self.set_by.lineno
+    def location(self) -> Place:
+        return self.file, self.assignment.lineno
 
     @property
     def order(self) -> tuple[int, int]:
-        """Data comes before what the model made of it."""
+        """Sorts tensors with no graph (data) first, and the rest in the order that autograd saw them."""
         node = self.tensor.grad_fn
-        return -1 if node is None else node._sequence_nr(), self.set_by.lineno
+        number = -1 if node is None else compat.NODE_SEQUENCE_NUMBER.get_from(node, lambda: 0)()
+        return number, self.assignment.lineno
 
 
-def _is_spoiled(tensor: torch.Tensor) -> bool:
-    """A mask may be infinite on purpose, so data counts only with NaN."""
+def _is_nonfinite(tensor: torch.Tensor) -> bool:
+    """Inf counts only in a tensor with a graph, since data such as a mask may be infinite on purpose."""
     if not (
         tensor.is_cpu
         and tensor.is_floating_point()
-        and tensor.numel() < _MOST_MEASURED_ELEMENTS
+        and tensor.numel() < _MAX_MEASURED_ELEMENTS
         and tensor_stats.is_readable(tensor)
     ):
         return False
@@ -51,50 +52,63 @@ def _is_spoiled(tensor: torch.Tensor) -> bool:
     return bool(stats.nans or (stats.infinities and tensor.grad_fn is not None))
 
 
-class Suspects:
-    def __init__(self, clues: Clues) -> None:
-        self._clues = clues
-        self._has_sought_double = False
+def _is_large_double(tensor: torch.Tensor) -> bool:
+    return bool(tensor.dtype is torch.float64 and tensor.numel() >= _MIN_DOUBLE_ELEMENTS)
+
+
+def _last_assignment(tree: ast.Module, name: str, line: int) -> ast.stmt | None:
+    """The last statement up to `line`, in the function around that line, that writes `name`."""
+    assignments = [
+        each for each in statements(function_at(tree, line)) if each.lineno <= line and name in writes(each)
+    ]
+    return assignments[-1] if assignments else None
+
+
+class VariableSearch:
+    """Searches the local and global variables of the user's frames on the stack."""
+
+    def __init__(self, observations: Observations) -> None:
+        self._observations = observations
+        self._user_code = observations.user_code
+        self._has_searched_for_double = False
 
     def _variables(self, is_wanted: Callable[[torch.Tensor], bool]) -> Iterator[_Variable]:
-        for frame in self._clues.source.user_frames():
+        for frame in self._user_code.user_frames():
             file, line = frame.f_code.co_filename, frame.f_lineno
-            for name, value in heap_walk.variables(frame).items():
-                if (
-                    type(value) is torch.Tensor
-                    and is_wanted(value)
-                    and (tree := self._clues.source.file(file).tree)
-                ):
-                    setters = [
-                        each
-                        for each in statements(function_at(tree, line))
-                        if each.lineno <= line and name in writes(each)
-                    ]
-                    yield from (_Variable(name, value, file, each) for each in setters[-1:])
+            for name, value in heap_walk.frame_variables(frame).items():
+                if type(value) is not torch.Tensor or not is_wanted(value):
+                    continue
+                tree = self._user_code.file(file).tree
+                if tree and (assignment := _last_assignment(tree, name, line)):
+                    yield _Variable(name, value, file, assignment)
 
-    @_SEARCH
-    def find_spoiled(self, step: int) -> None:
-        if first := min(self._variables(_is_spoiled), key=lambda each: each.order, default=None):
-            flags = _engine.CLUE_WITH_GRAPH * (first.tensor.grad_fn is not None)
-            self._clues.note(_engine.CLUE_SPOILED, first.place, first.name, number=step, flags=flags)
+    def _first(self, is_wanted: Callable[[torch.Tensor], bool]) -> _Variable | None:
+        return min(self._variables(is_wanted), key=lambda variable: variable.order, default=None)
 
-    @_SEARCH
-    def find_double(self) -> None:
-        if self._has_sought_double:
+    @_disable_on_error
+    def log_first_nonfinite(self, step: int) -> None:
+        if first := self._first(_is_nonfinite):
+            flags = 0 if first.tensor.grad_fn is None else _engine.CLUE_WITH_GRAPH
+            self._observations.log(_engine.CLUE_SPOILED, first.location, first.name, number=step, flags=flags)
+
+    @_disable_on_error
+    def log_first_double(self) -> None:
+        """Searches only the first time that it is called."""
+        if self._has_searched_for_double:
             return
-        self._has_sought_double = True
-        doubles = self._variables(lambda each: each.dtype is torch.float64 and each.numel() >= _LEAST_DOUBLES)
-        if first := min(doubles, key=lambda each: each.order, default=None):
-            self._clues.note(_engine.CLUE_MENTION, self._source_of(first), "first double")
+        self._has_searched_for_double = True
+        if first := self._first(_is_large_double):
+            self._observations.log(_engine.CLUE_MENTION, self._origin_of_double(first), "first double")
 
-    def _source_of(self, variable: _Variable) -> Place:
-        """If one of the user's functions returned it, the line there that speaks of numpy or of doubles."""
-        calls = (
-            each for part in header(variable.set_by) for each in ast.walk(part) if isinstance(each, ast.Call)
-        )
-        names = {(dotted(call.func) or "").rpartition(".")[2] for call in calls} - {""}
-        for file, tree in self._clues.source.trees_with(names):
-            for line, topic in config_sites.topics(self._clues.source.file(file).lines):
-                if topic in ("numpy", "double") and getattr(function_at(tree, line), "name", "") in names:
+    def _origin_of_double(self, variable: _Variable) -> Place:
+        """The assignment; or, if it calls a function of the user's, the line there that makes float64."""
+        nodes = (node for part in header(variable.assignment) for node in ast.walk(part))
+        called = {
+            (dotted(node.func) or "").rpartition(".")[2] for node in nodes if isinstance(node, ast.Call)
+        }
+        called.discard("")
+        for file, tree in self._user_code.trees_containing(called):
+            for line, kind in config_sites.topics(self._user_code.file(file).lines):
+                if kind in ("numpy", "double") and getattr(function_at(tree, line), "name", "") in called:
                     return file, line
-        return variable.place
+        return variable.location

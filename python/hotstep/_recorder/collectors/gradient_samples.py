@@ -1,4 +1,7 @@
-"""Samples the job's gradients, and describes its models and optimizers. The engine decides when."""
+"""Logs statistics of the job's gradients and weights, and describes its models and optimizers.
+
+The engine decides when to take a sample (record/health_sampler.h).
+"""
 
 from __future__ import annotations
 
@@ -13,80 +16,127 @@ from typing import Any, NamedTuple
 import torch
 
 from ... import _engine
-from ..._torch import model_info, tensor_stats
-from ..gpu import Reads, is_capturing
-from ..modules import Named
+from ..._torch import compat, model_info, tensor_stats
+from ..gpu import AsyncReads, is_capturing
+from ..modules import NamedModel
 from ..user_code import encode
-from .observations import optional
+from ..user_profiler import is_profiler_running
+from .observations import disable_on_error
 
-_MOST_MODELS = _MOST_OPTIMIZERS = _MOST_GROUPS = 16
-_MOST_SEARCHES = 4
-_WHOLE_OPTIMIZER = 0xFFFFFFFF
-_GPU_BYTES_PER_NS = 300  # A slow GPU's, so that the estimate of a sample's cost errs on the high side.
+_MAX_MODELS = 16
+_MAX_OPTIMIZERS = 16
+_MAX_GROUPS = 16
+_MAX_MODEL_SEARCHES = 4
+_MAX_SETTING_LENGTH = 100
+_WHOLE_OPTIMIZER = 0xFFFFFFFF  # In place of a group's index.
+_GPU_BYTES_PER_NS = 300  # The bandwidth of a slow GPU, so that a sample's cost is overestimated.
+_disable_on_error = disable_on_error("gradients could not be sampled")
 
-_SAMPLING = optional("gradients could not be sampled")
+ParamGroups = list[dict[str, Any]]
+NamedTensors = list[tuple[bytes, torch.Tensor]]
 
-Groups = list[dict[str, Any]]
+
+class ParameterInfo(NamedTuple):
+    name: str
+    module: torch.nn.Module | None = None  # The module that holds the parameter.
+    model: torch.nn.Module | None = None  # The outermost module around that.
 
 
-def _parameters(groups: Groups) -> list[torch.Tensor]:
-    return [each for group in groups for each in group["params"]]
+class _SeenOptimizer(NamedTuple):
+    number: int
+    groups: ParamGroups  # Empty unless its weights are to be checked for NaN.
+    finalizer: Any
+
+
+def _parameters(groups: ParamGroups) -> list[torch.Tensor]:
+    return [parameter for group in groups for parameter in group["params"]]
+
+
+def _is_pair_of_numbers(value: object) -> bool:
+    return (
+        isinstance(value, tuple | list) and len(value) == 2 and all(isinstance(x, int | float) for x in value)
+    )
 
 
 def _settings(group: dict[str, Any]) -> Iterator[tuple[str, object]]:
-    """Only plain values: a group may carry anything, and reading a tensor on a GPU would wait for it."""
+    """A group's strings, numbers and pairs. Tensors on a GPU are skipped, since a read would wait."""
     for key, value in group.items():
         if isinstance(value, torch.Tensor) and value.is_cpu and value.numel() == 1:
             value = tensor_stats.measure([value])[0].mean
         if isinstance(value, str):
-            yield key, encode(value[:100])
+            yield key, encode(value[:_MAX_SETTING_LENGTH])
         elif isinstance(value, int | float):
             yield key, value
-        elif (
-            isinstance(value, tuple | list)
-            and len(value) == 2
-            and all(isinstance(x, int | float) for x in value)
-        ):
+        elif _is_pair_of_numbers(value):
             yield key, tuple(value)
 
 
-class Home(NamedTuple):
-    """A parameter's name, the module that holds it, and the outermost module around that."""
+def _nonfinite(parameters: list[torch.Tensor]) -> list[tuple[torch.Tensor, tensor_stats.Stats]]:
+    """The parameters on the CPU that hold NaN or Inf, with their statistics."""
+    readable = [each for each in parameters if each.is_cpu and tensor_stats.is_readable(each)]
+    measured = zip(readable, tensor_stats.measure(readable), strict=True)
+    return [(parameter, stats) for parameter, stats in measured if not stats.is_finite]
 
-    name: str
-    module: torch.nn.Module | None = None
-    model: torch.nn.Module | None = None
+
+def _stats_from_norm(norm: float) -> tensor_stats.Stats:
+    unknown = tensor_stats.Stats._make([math.nan] * 6 + [0] * 4)
+    if math.isfinite(norm):
+        return unknown._replace(norm=norm)
+    return unknown._replace(nans=math.isnan(norm), infinities=math.isinf(norm))
 
 
-class Health:
+def _log_gradients(
+    time_ns: int, only_finite: bool, names: list[bytes], all_stats: Iterable[tensor_stats.Stats]
+) -> None:
+    for name, stats in zip(names, all_stats, strict=True):
+        if stats.is_finite or not only_finite:
+            _engine.note_layer(time_ns, name, False, stats)
+
+
+def _log_optimizer_settings(number: int, optimizer: Any) -> None:
+    _engine.note_setting(number, _WHOLE_OPTIMIZER, b"name", encode(type(optimizer).__name__))
+    for index, group in enumerate(optimizer.param_groups[:_MAX_GROUPS]):
+        settings = dict(_settings(group), parameters=sum(each.numel() for each in group["params"]))
+        if index == 0 and "lr" in settings:
+            settings["last_lr"] = settings["lr"]
+        for key, value in settings.items():
+            _engine.note_setting(number, index, encode(str(key)), value)
+
+
+class GradientSampler:
+    """`find_models` finds the job's models, given parameters to cover. `on_model` gets each new model."""
+
     def __init__(
-        self, find_models: Callable[[list[torch.Tensor]], list[Named]], on_model: Callable[..., object]
+        self, find_models: Callable[[list[torch.Tensor]], list[NamedModel]], on_model: Callable[..., object]
     ) -> None:
-        self._on_model = on_model
-        self._infinite_on_purpose: set[int] = set()  # The ids of parameters, such as a mask that is learned.
         self._find_models = find_models
+        self._on_model = on_model
         self._pid = os.getpid()
-        self._searches = 0
+        self._search_count = 0
         self._names: dict[int, bytes] = {}  # By the id of a parameter.
+        # The ids of parameters that were nonfinite from the start, as a learned mask may be.
+        self._infinite_on_purpose: set[int] = set()
         self._models: weakref.WeakValueDictionary[int, torch.nn.Module] = weakref.WeakValueDictionary()
-        self._described = 0
-        self._optimizers: dict[int, tuple[int, Groups, Any]] = {}  # By id, while they live.
-        self._optimizers_seen = 0
-        self._reads = Reads()
-        self._updated_ns = 0
+        self._model_count = 0
+        self._optimizers: dict[int, _SeenOptimizer] = {}  # By id, while they live.
+        self._optimizer_count = 0
+        self._reads = AsyncReads()
+        self._sampled_update_ns = 0  # The time of the latest update that was sampled, or 0.
         _engine.know_tensors(torch.Tensor, tensor_stats.DTYPES)
 
-    def describe_models(self, parameters: Iterable[torch.Tensor] = ()) -> None:
-        """That may search the whole heap, so it is done only a few times."""
-        if self._searches == _MOST_SEARCHES:
+    # Models, and the names of their parameters.
+
+    def _log_models(self, parameters: Iterable[torch.Tensor] = ()) -> None:
+        """Log new models and learn their parameters' names. It may search the heap, so it runs few times."""
+        if self._search_count == _MAX_MODEL_SEARCHES:
             return
-        self._searches += 1
+        self._search_count += 1
         for model, name, prefix in self._find_models(list(parameters)):
             for path, parameter in model.named_parameters(prefix):
-                self._names.setdefault(id(parameter), encode(path.replace("_orig_mod.", "")))
-            if id(model) not in self._models and self._described < _MOST_MODELS:
+                self._names.setdefault(id(parameter), encode(model_info.without_compile_wrapper(path)))
+            if id(model) not in self._models and self._model_count < _MAX_MODELS:
                 self._models[id(model)] = model
-                self._described += 1
+                self._model_count += 1
                 _engine.note_model(
                     encode(name),
                     encode(model_info.family(model)),
@@ -95,159 +145,149 @@ class Health:
                 )
                 self._on_model(model, name, prefix)
 
-    @_SAMPLING
-    def describe_if_never(self) -> None:
-        if not self._described:
-            self.describe_models()
+    @_disable_on_error
+    def log_models_once(self) -> None:
+        if not self._model_count:
+            self._log_models()
 
     def _names_of(self, parameters: list[torch.Tensor]) -> list[bytes]:
         if unknown := [each for each in parameters if id(each) not in self._names]:
-            self.describe_models(unknown)
+            self._log_models(unknown)
         return [self._names.setdefault(id(each), b"parameter %d" % n) for n, each in enumerate(parameters)]
 
-    def locate(self, parameter: torch.Tensor) -> Home:
+    def locate(self, parameter: torch.Tensor) -> ParameterInfo:
         name = self._names_of([parameter])[0].decode()
         for model in list(self._models.values()):
             for module in model.modules():
-                if any(each is parameter for each in module._parameters.values()):
-                    return Home(name, module, model)
-        return Home(name)
+                if any(each is parameter for each in model_info.own_parameters(module)):
+                    return ParameterInfo(name, module, model)
+        return ParameterInfo(name)
 
-    def _by_hand(self) -> list[torch.Tensor]:
-        self.describe_if_never()
-        return [each for model in self._models.values() for each in model.parameters()]
+    def _model_parameters(self) -> list[torch.Tensor]:
+        """The parameters of all models, for a job that updates them without an optimizer."""
+        self.log_models_once()
+        return [parameter for model in self._models.values() for parameter in model.parameters()]
 
-    def _note_optimizer(self, optimizer: Any) -> None:
+    # Optimizers.
+
+    def _log_optimizer(self, optimizer: Any) -> None:
+        """Log all the settings of a new optimizer, or the learning rate of a known one."""
         groups = optimizer.param_groups
-        if id(optimizer) in self._optimizers:
-            number = self._optimizers[id(optimizer)][0]
-            if number < _MOST_OPTIMIZERS and (rate := dict(_settings(groups[0])).get("lr")) is not None:
-                _engine.note_setting(number, 0, b"last_lr", rate)
+        if seen := self._optimizers.get(id(optimizer)):
+            if seen.number < _MAX_OPTIMIZERS and (rate := dict(_settings(groups[0])).get("lr")) is not None:
+                _engine.note_setting(seen.number, 0, b"last_lr", rate)
             return
-        number = self._optimizers_seen
-        self._optimizers_seen += 1
-        # A weight's hook may lead back to its optimizer, and then holding it keeps both alive. So only
-        # weights that can be searched are held, and only of a few.
-        held = (
-            groups if number < _MOST_OPTIMIZERS and all(each.is_cpu for each in _parameters(groups)) else []
-        )
-        self._optimizers[id(optimizer)] = (
-            number,
-            held,
-            weakref.finalize(optimizer, self._part_with, id(optimizer)),
-        )
-        if number >= _MOST_OPTIMIZERS:
-            return
-        _engine.note_setting(number, _WHOLE_OPTIMIZER, b"name", encode(type(optimizer).__name__))
-        for index, group in enumerate(groups[:_MOST_GROUPS]):
-            settings = dict(_settings(group), parameters=sum(each.numel() for each in group["params"]))
-            if not index and "lr" in settings:
-                settings["last_lr"] = settings["lr"]
-            for key, value in settings.items():
-                _engine.note_setting(number, index, encode(str(key)), value)
+        number = self._optimizer_count
+        self._optimizer_count += 1
+        # A hook on a weight may refer to its optimizer, and then holding the weight keeps both alive. So the
+        # groups are held only for the first optimizers, and only on the CPU, where weights can be checked.
+        holds_groups = number < _MAX_OPTIMIZERS and all(each.is_cpu for each in _parameters(groups))
+        finalizer = weakref.finalize(optimizer, self._on_optimizer_freed, id(optimizer))
+        self._optimizers[id(optimizer)] = _SeenOptimizer(number, groups if holds_groups else [], finalizer)
+        if number < _MAX_OPTIMIZERS:
+            _log_optimizer_settings(number, optimizer)
 
-    @_SAMPLING
-    def _part_with(self, optimizer_id: int) -> None:
-        """Its weights may be gone by the end of the run."""
-        _, groups, _ = self._optimizers.pop(optimizer_id)
+    @_disable_on_error
+    def _on_optimizer_freed(self, optimizer_id: int) -> None:
+        """Check its weights now, since they may be gone by the end of the run."""
+        seen = self._optimizers.pop(optimizer_id)
         if os.getpid() == self._pid:
-            self._note_spoiled(_parameters(groups), self._updated_ns)
+            self._log_nonfinite_weights(_parameters(seen.groups), self._sampled_update_ns)
 
-    def _note_spoiled(self, parameters: list[torch.Tensor], time_ns: int) -> None:
-        for parameter, stats in _spoiled(parameters):
+    def release_optimizers(self) -> None:
+        while self._optimizers:
+            _, seen = self._optimizers.popitem()
+            seen.finalizer.detach()
+
+    # Weights.
+
+    def _log_nonfinite_weights(self, parameters: list[torch.Tensor], time_ns: int) -> None:
+        for parameter, stats in _nonfinite(parameters):
             if stats.nans or id(parameter) not in self._infinite_on_purpose:
                 _engine.note_layer(time_ns, self._names.get(id(parameter), b"a parameter"), True, stats)
 
-    @_SAMPLING
-    def check_weights(self, _: None, step: int, time_ns: int) -> None:
-        groups = [group for _, groups, _ in list(self._optimizers.values()) for group in groups]
-        if self._updated_ns:  # Before that, nothing could have spoiled them.
-            self._note_spoiled(_parameters(groups) if self._optimizers_seen else self._by_hand(), time_ns)
+    @_disable_on_error
+    def check_weights(self, time_ns: int) -> None:
+        """Log the weights that an update has made NaN or Inf."""
+        if not self._sampled_update_ns:
+            return
+        if self._optimizer_count:
+            parameters = [
+                each for seen in list(self._optimizers.values()) for each in _parameters(seen.groups)
+            ]
+        else:
+            parameters = self._model_parameters()
+        self._log_nonfinite_weights(parameters, time_ns)
 
-    @_SAMPLING
-    def sample_gradients(self, optimizer: Any, step: int, time_ns: int) -> int:
-        """Returns what to add to its cost: about how long a GPU will take, less the one search for names."""
-        is_first = not self._updated_ns if optimizer is None else id(optimizer) not in self._optimizers
-        self._updated_ns = time_ns
-        parameters = self._by_hand() if optimizer is None else _parameters(optimizer.param_groups)
-        start_ns, searches = time.monotonic_ns(), self._searches
+    # Gradients and losses.
+
+    @_disable_on_error
+    def sample(self, optimizer: Any, step: int, time_ns: int) -> int:
+        """Log the gradients that an update used. `optimizer` is None if the job has none.
+
+        Returns a correction in ns to the measured cost of this call, which the engine budgets: plus the work
+        queued on a GPU, minus any search for models, which does not recur.
+        """
+        if optimizer is None:
+            is_first_sample = not self._sampled_update_ns
+        else:
+            is_first_sample = id(optimizer) not in self._optimizers
+        self._sampled_update_ns = time_ns
+        parameters = self._model_parameters() if optimizer is None else _parameters(optimizer.param_groups)
+
+        start_ns, searches_before = time.monotonic_ns(), self._search_count
         names = self._names_of(parameters)
-        search_ns = (time.monotonic_ns() - start_ns) * (searches != self._searches)
-        named = [
+        search_ns = time.monotonic_ns() - start_ns if self._search_count != searches_before else 0
+
+        gradients = [
             (name, each.grad)
             for name, each in zip(names, parameters, strict=True)
             if each.is_leaf and each.grad is not None and tensor_stats.is_readable(each.grad)
         ]
-        if is_first:
-            self._infinite_on_purpose |= {id(each) for each, _ in _spoiled(parameters)}
+        if is_first_sample:
+            self._infinite_on_purpose |= {id(each) for each, _ in _nonfinite(parameters)}
         if optimizer is not None:
-            self._note_optimizer(optimizer)
-        # A fused optimizer is given the gradients that a loss scaler has found bad, and skips them itself.
-        note = functools.partial(_note_layers, time_ns, hasattr(optimizer, "found_inf"))
-        on_host = [
-            (name, gradient)
-            for name, gradient in named
-            if gradient.is_cpu and not tensor_stats.is_on_gpu(gradient)
-        ]
-        note([name for name, _ in on_host], tensor_stats.measure([gradient for _, gradient in on_host]))
-        return (
-            self._sample_on_gpu([each for each in named if tensor_stats.is_on_gpu(each[1])], note) - search_ns
-        )
+            self._log_optimizer(optimizer)
 
-    def _sample_on_gpu(self, named: list[tuple[bytes, torch.Tensor]], note: Callable[..., None]) -> int:
-        """Norms alone, which one batched operator gives. A half-precision norm would overflow."""
-        named = [
+        # A loss scaler hands overflowed gradients to a fused optimizer, which skips the update itself.
+        skips_nonfinite = hasattr(optimizer, "found_inf")
+        log = functools.partial(_log_gradients, time_ns, skips_nonfinite)
+        on_cpu = [
+            (name, each) for name, each in gradients if each.is_cpu and not tensor_stats.is_on_gpu(each)
+        ]
+        log([name for name, _ in on_cpu], tensor_stats.measure([each for _, each in on_cpu]))
+        on_gpu = [(name, each) for name, each in gradients if tensor_stats.is_on_gpu(each)]
+        return self._sample_on_gpu(on_gpu, log) - search_ns
+
+    def _sample_on_gpu(self, gradients: NamedTensors, log: Callable[..., None]) -> int:
+        """Queue one batched operator for the norms, and log them on arrival. Returns its estimated ns."""
+        # The norm of a float16 tensor would overflow.
+        gradients = [
             (name, each)
-            for name, each in named
+            for name, each in gradients
             if each.layout is torch.strided and each.dtype is not torch.float16
         ]
-        if not named or is_capturing(named[0][1]) or torch.autograd._profiler_enabled():
+        if not gradients or is_capturing(gradients[0][1]) or is_profiler_running():
             return 0
-        names, gradients = (
-            [name for name, _ in named],
-            [tensor_stats.stored_values(each)[0] for _, each in named],
-        )
+        foreach_norm = compat.FOREACH_NORM.get()
+        if foreach_norm is None:
+            return 0
+        names = [name for name, _ in gradients]
+        values = [tensor_stats.stored_values(each)[0] for _, each in gradients]
         with torch.no_grad():
-            norms = torch.stack(
-                [each.to(gradients[0].device, torch.float32) for each in torch._foreach_norm(gradients)]
-            )
-        self._reads.start(norms, lambda values: note(names, map(_stats_of_norm, values)))
-        return int(sum(each.nbytes for each in gradients) // _GPU_BYTES_PER_NS)
+            norms = torch.stack([norm.to(values[0].device, torch.float32) for norm in foreach_norm(values)])
+        self._reads.start(norms, lambda arrived: log(names, map(_stats_from_norm, arrived)))
+        return int(sum(each.nbytes for each in values) // _GPU_BYTES_PER_NS)
 
-    @_SAMPLING
-    def read_loss_later(self, loss: torch.Tensor, step: int, time_ns: int) -> None:
+    @_disable_on_error
+    def start_loss_read(self, loss: torch.Tensor, step: int, time_ns: int) -> None:
+        """Log a loss that is on a GPU once its value arrives."""
         if loss.is_cuda and not is_capturing(loss):
-            self._reads.start(loss, lambda values: _engine.note_loss(step, time_ns, values[0]))
+            self._reads.start(loss, lambda arrived: _engine.note_loss(step, time_ns, arrived[0]))
 
-    @_SAMPLING
-    def conclude(self, _: None, step: int, time_ns: int) -> None:
-        """No later loss will show what the last update did."""
-        self.describe_if_never()
+    @_disable_on_error
+    def finish(self, _: None, step: int, time_ns: int) -> None:
+        """Collect pending reads, and check the weights: no later loss shows the last update's effect."""
+        self.log_models_once()
         self._reads.poll()
-        self.check_weights(None, step, time_ns)
-
-    def let_go(self) -> None:
-        while self._optimizers:
-            self._optimizers.popitem()[1][2].detach()
-
-
-def _spoiled(parameters: list[torch.Tensor]) -> list[tuple[torch.Tensor, tensor_stats.Stats]]:
-    readable = [each for each in parameters if each.is_cpu and tensor_stats.is_readable(each)]
-    return [
-        pair for pair in zip(readable, tensor_stats.measure(readable), strict=True) if not pair[1].is_finite
-    ]
-
-
-def _stats_of_norm(norm: float) -> tensor_stats.Stats:
-    unknown = tensor_stats.Stats._make([math.nan] * 6 + [0] * 4)
-    if math.isfinite(norm):
-        return unknown._replace(norm=norm)
-    return unknown._replace(nans=math.isnan(norm), infinities=math.isinf(norm))
-
-
-def _note_layers(
-    time_ns: int, only_finite: bool, names: list[bytes], stats: Iterable[tensor_stats.Stats]
-) -> None:
-    for name, each in zip(names, stats, strict=True):
-        if each.is_finite or not only_finite:
-            _engine.note_layer(time_ns, name, False, each)
+        self.check_weights(time_ns)

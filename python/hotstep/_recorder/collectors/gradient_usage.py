@@ -1,13 +1,16 @@
-"""Looks at what becomes of gradients: whether they are cleared, whether every weight gets one, and whether an
-optimizer uses it. The engine picks a few steps in a row for this, ever more rarely.
+"""Checks how gradients are used: whether they are cleared, whether every weight gets one, and whether an
+optimizer applies them.
 
-Tensors are remembered by their places and ids. A strong reference would keep them alive, and a weak one makes
-torch.utils.swap_tensors() fail."""
+The engine runs these checks on a few consecutive steps at a time, ever more rarely.
+
+Tensors are remembered by id and by position in their optimizer. A strong reference would keep them alive, and
+a weak one makes torch.utils.swap_tensors() fail.
+"""
 
 from __future__ import annotations
 
+import math
 import weakref
-from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,34 +18,41 @@ import torch
 from torch import nn
 
 from ... import _engine
-from ..._torch import tensor_stats
-from ..gpu import Reads, is_capturing
-from ..user_code import Place
-from .creation_sites import Origins
-from .gradient_samples import Home
-from .observations import Clues, optional
+from ..._torch import compat, tensor_stats
+from ..gpu import AsyncReads, is_capturing
+from ..user_profiler import is_profiler_running
+from .creation_sites import CreationSites, LayerCounts
+from .gradient_samples import ParameterInfo
+from .observations import Observations, disable_on_error
 
-_WITNESSES = 4
-_MOST_NODES = 20000
-_MOST_OPTIMIZERS = 16
-_MOST_GRAPHS_IN_SEARCH = 3
-_IDLE_STEPS = 4
-_AUDIT = optional("the use of gradients could not be audited")
+_SAMPLES_PER_OPTIMIZER = 4
+_MAX_PENDING_UPDATES = 4
+_MAX_GRAPH_NODES = 20000
+_MAX_OPTIMIZERS = 16
+_MAX_GRAPHS_PER_SEARCH = 3
+_MIN_UPDATES_FOR_UNUSED = 3
+_MIN_IDLE_STEPS = 4
+_disable_on_error = disable_on_error("the use of gradients could not be audited")
+
+_version_of = compat.TENSOR_VERSION.require_from  # A counter that each change in place raises.
 
 
 def _parameters(optimizer: Any) -> list[torch.Tensor]:
     return [each for group in optimizer.param_groups for each in group["params"] if each.is_leaf]
 
 
-def _leaves(root: Any) -> Iterator[torch.Tensor]:
+def _parameters_in_graph(root: Any) -> Iterator[torch.Tensor]:
+    """The parameters that a backward pass from `root` reaches."""
     pending: list[Any] = [getattr(root, "grad_fn", None)]
     seen = {None}
-    while pending and len(seen) < _MOST_NODES:
-        if (node := pending.pop()) not in seen:
-            seen.add(node)
-            pending += [following for following, _ in node.next_functions]
-            if type(getattr(node, "variable", None)) is nn.Parameter:
-                yield node.variable
+    while pending and len(seen) < _MAX_GRAPH_NODES:
+        node = pending.pop()
+        if node in seen:
+            continue
+        seen.add(node)
+        pending += [parent for parent, _ in node.next_functions]
+        if type(getattr(node, "variable", None)) is nn.Parameter:
+            yield node.variable
 
 
 def _is_plain(gradient: Any) -> bool:
@@ -54,246 +64,299 @@ def _is_plain(gradient: Any) -> bool:
 
 
 def _fingerprint(parameter: torch.Tensor) -> object:
-    """An update through `.data` leaves the version as it is."""
-    readable = parameter.is_cpu and tensor_stats.is_readable(parameter)
-    return id(parameter), parameter._version, tensor_stats.measure([parameter])[0] if readable else None
+    """A value that changes when the parameter does. The version alone misses an update through `.data`."""
+    is_readable = parameter.is_cpu and tensor_stats.is_readable(parameter)
+    stats = tensor_stats.measure([parameter])[0] if is_readable else None
+    return id(parameter), _version_of(parameter), stats
 
 
-class _Witness:
-    """One weight's gradient, from an update to the next."""
+class _GradSample:
+    """Follows one parameter's gradient from one update to the next."""
 
     def __init__(self, group: int, index: int, gradient: torch.Tensor) -> None:
-        self.group, self.index = group, index
-        self._gradient_id, self.version = id(gradient), gradient._version
-        self.was_cleared = self.was_added_to = False
-        self.reads_under_way = 0
+        self._group = group
+        self._index = index
+        self._gradient_id = id(gradient)
+        self.version = _version_of(gradient)
+        self.was_cleared = False
+        self.was_added_to = False
+        self.pending_reads = 0
 
     def parameter(self, optimizer: Any) -> Any:
-        parameters = (
-            optimizer.param_groups[self.group]["params"] if self.group < len(optimizer.param_groups) else ()
-        )
-        return parameters[self.index] if self.index < len(parameters) else None
+        """The parameter that is now at the sample's position, or None."""
+        if self._group >= len(optimizer.param_groups):
+            return None
+        parameters = optimizer.param_groups[self._group]["params"]
+        return parameters[self._index] if self._index < len(parameters) else None
 
-    def gradient(self, optimizer: Any) -> torch.Tensor | None:
-        """None once it was dropped, replaced or zeroed."""
+    def uncleared_gradient(self, optimizer: Any) -> torch.Tensor | None:
+        """The gradient, or None once it was dropped, replaced or found to be zero."""
         gradient: Any = getattr(self.parameter(optimizer), "grad", None)
-        self.was_cleared |= id(gradient) != self._gradient_id or gradient._version < self.version
+        # A lower version means a new tensor at the old one's address.
+        self.was_cleared |= id(gradient) != self._gradient_id or _version_of(gradient) < self.version
         return None if self.was_cleared else gradient
 
-    def hear(self, values: list[float]) -> None:
-        self.reads_under_way -= 1
-        self.was_cleared |= not values[0]
+    def on_read_arrived(self, any_nonzero: list[float]) -> None:
+        self.pending_reads -= 1
+        self.was_cleared |= not any_nonzero[0]
 
 
-def _choose_witnesses(optimizer: Any) -> list[_Witness]:
-    """The smallest of each part of the model, since a script may clear only some parts."""
-    places = [
-        (group, index, each.grad)
-        for group, settings in enumerate(optimizer.param_groups)
-        for index, each in enumerate(settings["params"])
-        if each.is_leaf and _is_plain(each.grad)
+def _choose_samples(optimizer: Any) -> list[_GradSample]:
+    """The smallest gradient of each quarter of the parameters, since a script may clear only some of them."""
+    candidates = [
+        (group_index, index, parameter.grad)
+        for group_index, group in enumerate(optimizer.param_groups)
+        for index, parameter in enumerate(group["params"])
+        if parameter.is_leaf and _is_plain(parameter.grad)
     ]
-    part = max(1, -(-len(places) // _WITNESSES))
+    part_size = max(1, math.ceil(len(candidates) / _SAMPLES_PER_OPTIMIZER))
     return [
-        _Witness(*min(places[first : first + part], key=lambda each: each[2].numel()))
-        for first in range(0, len(places), part)
+        _GradSample(*min(candidates[first : first + part_size], key=lambda each: each[2].numel()))
+        for first in range(0, len(candidates), part_size)
     ]
 
 
-class _Books:
-    """What is known of one optimizer."""
-
+class _OptimizerState:
     def __init__(self, optimizer: Any) -> None:
-        self.witnesses: list[_Witness] = []
-        self.unsettled: list[tuple[int, list[_Witness]]] = []
-        self.updates = self.judged = self.stale = self.first_stale = 0
+        self.samples: list[_GradSample] = []  # Chosen at the latest update.
+        self.pending: list[tuple[int, list[_GradSample]]] = []  # Steps whose samples may await a GPU.
+        self.updates = 0  # Checked updates that had any gradient.
+        self.stale_updates = 0  # Those that used a gradient that an earlier update had used.
+        self.updates_since_stale = 0  # Checked updates from the first stale one on.
+        self.first_stale_step = 0
+        # The ids of the trainable parameters that have had no gradient yet.
         self.unused = {id(each) for each in _parameters(optimizer) if each.requires_grad}
 
 
-class Audit:
-    def __init__(self, clues: Clues, origins: Origins, locate: Callable[[torch.Tensor], Home]) -> None:
-        self._clues = clues
-        self._origins = origins
+class GradientUsage:
+    def __init__(
+        self,
+        observations: Observations,
+        sites: CreationSites,
+        locate: Callable[[torch.Tensor], ParameterInfo],
+    ) -> None:
+        self._observations = observations
+        self._user_code = observations.user_code
+        self._sites = sites
         self._locate = locate
-        self._books: weakref.WeakKeyDictionary[Any, _Books] = weakref.WeakKeyDictionary()
-        self._step = self._backwards = self._unused_count = 0
-        self._next_search, self._graphs_searched = 2, 0
-        # For each of a step's backward passes, the fingerprint of its smallest.
-        self._orphans: dict[int, object] = {}
-        self._made: tuple[int, Counter[tuple[Place | None, str]]] | None = (
-            None  # At the first step with orphans.
-        )
-        self._idle: tuple[int, object] | None = (
-            None  # A step before any gradient was used, and the weights then.
-        )
-        self._has_moved = self._was_reached = False
-        self._reads = Reads()
+        self._states: weakref.WeakKeyDictionary[Any, _OptimizerState] = weakref.WeakKeyDictionary()
+        self._reads = AsyncReads()
+        self._step = 0
+        self._backward_count = 0
+        self._unused_count = 0  # As last logged.
 
-    def _move_to(self, step: int) -> None:
-        """Whatever happened between two audits went unseen."""
-        for books in self._books.values() if step > self._step + 1 else ():
-            books.witnesses = []
-        if step != self._step and self._graphs_searched:
-            self._graphs_searched = 0
-            self._next_search = self._step * 2 + 2 if any(self._orphans.values()) else self._step * 16
-        self._step = step
+        # The search for parameters that have gradients but are in no optimizer.
+        self._next_search_step = 2
+        self._graphs_searched = 0  # In this step.
+        # By the number of a backward pass within its step, the fingerprint of its smallest such parameter.
+        self._unoptimized: dict[int, object] = {}
+        # The first step that had such parameters, and the layers that forward() had built by then.
+        self._built_at_first: tuple[int, LayerCounts] | None = None
 
-    def _gradients(self) -> Iterator[tuple[_Witness, torch.Tensor]]:
-        for optimizer, books in list(self._books.items()):
-            for witness in books.witnesses:
-                if (gradient := witness.gradient(optimizer)) is not None:
-                    yield witness, gradient
+        # The check for an optimizer that never changes its weights.
+        self._idle_since: tuple[int, object] | None = None  # A step, and the weights' fingerprints then.
+        self._weights_have_changed = False
+        self._gradients_reach_weights = False
 
-    @_AUDIT
+    @_disable_on_error
     def before_backward(self, root: object, step: int) -> None:
-        self._move_to(step)
-        for witness, gradient in self._gradients():
-            witness.version = gradient._version
+        """Find out which sampled gradients were zeroed in place."""
+        self._enter_step(step)
+        for sample, gradient in self._uncleared_gradients():
+            sample.version = _version_of(gradient)
             if gradient.is_cpu:
                 (stats,) = tensor_stats.measure([gradient])
-                witness.was_cleared = stats.zeros == stats.values
-            elif gradient.is_cuda and not is_capturing(gradient) and not torch.autograd._profiler_enabled():
-                witness.reads_under_way += 1
-                self._reads.start(gradient.any(), witness.hear)
-            else:
-                witness.was_cleared = True
+                sample.was_cleared = stats.zeros == stats.values
+            elif gradient.is_cuda and not is_capturing(gradient) and not is_profiler_running():
+                sample.pending_reads += 1
+                self._reads.start(gradient.any(), sample.on_read_arrived)
+            else:  # It cannot be read now, so raise no alarm.
+                sample.was_cleared = True
 
-    @_AUDIT
+    @_disable_on_error
     def after_backward(self, root: object, step: int) -> None:
-        self._move_to(step)
-        for witness, gradient in self._gradients():
-            witness.was_added_to |= gradient._version != witness.version
-        if self._idle and not self._has_moved and not self._was_reached:
-            self._was_reached = any(
-                each.grad is not None for optimizer in self._books for each in _parameters(optimizer)
+        self._enter_step(step)
+        for sample, gradient in self._uncleared_gradients():
+            sample.was_added_to |= _version_of(gradient) != sample.version
+        if self._idle_since and not self._weights_have_changed and not self._gradients_reach_weights:
+            self._gradients_reach_weights = any(
+                each.grad is not None for optimizer in self._states for each in _parameters(optimizer)
             )
-        self._backwards += 1
-        if self._backwards <= 2:
-            self._clues.note(_engine.CLUE_BACKWARD, next(self._clues.source.user_places(), None))
-        if step < self._next_search or self._graphs_searched == _MOST_GRAPHS_IN_SEARCH:
+        self._backward_count += 1
+        if self._backward_count <= 2:
+            self._observations.log(_engine.CLUE_BACKWARD, self._user_code.current_location())
+        if step < self._next_search_step or self._graphs_searched == _MAX_GRAPHS_PER_SEARCH:
             return
-        if self._books:
+        if self._states:
             self._graphs_searched += 1
-            self._find_orphans(root, self._graphs_searched)
-        elif optimizers := self._origins.optimizers():
-            self._note_idle(
-                optimizers[-1], [each for each in _parameters(optimizers[-1]) if each.grad is not None]
-            )
+            self._check_unoptimized(root, self._graphs_searched)
+        elif never_stepped := self._sites.live_optimizers():
+            optimizer = never_stepped[-1]
+            self._check_idle(optimizer, [each for each in _parameters(optimizer) if each.grad is not None])
 
-    @_AUDIT
+    @_disable_on_error
     def after_update(self, optimizer: Any, step: int) -> None:
-        if optimizer is None or (optimizer not in self._books and len(self._books) == _MOST_OPTIMIZERS):
+        if optimizer is None or (optimizer not in self._states and len(self._states) == _MAX_OPTIMIZERS):
             return
-        self._move_to(step)
-        books = self._books.get(optimizer) or self._open_books(optimizer)
-        self._judge(optimizer, books, step)
-        books.witnesses = _choose_witnesses(optimizer)
-        if books.witnesses:
-            books.updates += 1
-            self._find_unused(optimizer, books)
-        elif len(self._books) == 1 and not books.updates:
-            self._note_idle(optimizer, _parameters(optimizer))
+        self._enter_step(step)
+        state = self._states.get(optimizer) or self._add_optimizer(optimizer)
+        self._check_stale(optimizer, state, step)
+        state.samples = _choose_samples(optimizer)
+        if state.samples:
+            state.updates += 1
+            self._check_unused(optimizer, state)
+        elif len(self._states) == 1 and not state.updates:
+            self._check_idle(optimizer, _parameters(optimizer))
 
-    def _open_books(self, optimizer: Any) -> _Books:
-        books = self._books[optimizer] = _Books(optimizer)
-        name, origin = type(optimizer).__name__, self._origins.of_optimizer(optimizer)
-        flags = _engine.CLUE_BY_LIBRARY * origin.by_library
-        self._clues.note(_engine.CLUE_OPTIMIZER, origin.place, name, number=len(books.unused), flags=flags)
-        self._clues.note_constants(origin.place)
-        self._clues.note(_engine.CLUE_UPDATE, next(self._clues.source.user_places(), None), name)
-        return books
+    def _enter_step(self, step: int) -> None:
+        if step > self._step + 1:  # Steps went unchecked, so the samples no longer say anything.
+            for state in self._states.values():
+                state.samples = []
+        if step != self._step and self._graphs_searched:
+            self._graphs_searched = 0
+            needs_confirming = any(self._unoptimized.values())
+            self._next_search_step = self._step * 2 + 2 if needs_confirming else self._step * 16
+        self._step = step
 
-    def _judge(self, optimizer: Any, books: _Books, step: int) -> None:
-        """A GPU's answers come late, so an update may be judged at a later one."""
+    def _uncleared_gradients(self) -> Iterator[tuple[_GradSample, torch.Tensor]]:
+        for optimizer, state in list(self._states.items()):
+            for sample in state.samples:
+                if (gradient := sample.uncleared_gradient(optimizer)) is not None:
+                    yield sample, gradient
+
+    def _add_optimizer(self, optimizer: Any) -> _OptimizerState:
+        state = _OptimizerState(optimizer)
+        self._states[optimizer] = state
+        name, site = type(optimizer).__name__, self._sites.of_optimizer(optimizer)
+        flags = _engine.CLUE_BY_LIBRARY if site.by_library else 0
+        log = self._observations.log
+        log(_engine.CLUE_OPTIMIZER, site.location, name, number=len(state.unused), flags=flags)
+        self._observations.log_constants(site.location)
+        log(_engine.CLUE_UPDATE, self._user_code.current_location(), name)
+        return state
+
+    def _check_stale(self, optimizer: Any, state: _OptimizerState, step: int) -> None:
+        """Count the updates that used a gradient left over from the update before.
+
+        Reads from a GPU arrive late, so an update may be counted during a later one.
+        """
         self._reads.poll()
-        books.unsettled = [*books.unsettled[-_WITNESSES:], (step, books.witnesses)]
-        while books.unsettled and not any(each.reads_under_way for each in books.unsettled[0][1]):
-            step, witnesses = books.unsettled.pop(0)
-            books.judged = books.judged + bool(witnesses) if books.stale else 1
-            stale = (
-                each.parameter(optimizer) for each in witnesses if each.was_added_to and not each.was_cleared
-            )
-            if (parameter := next(stale, None)) is None:
-                continue
-            books.stale += 1
-            books.first_stale = books.first_stale or step
-            if books.stale > 1 and books.stale.bit_count() == 1:
-                place, name = next(self._clues.source.user_places(), None), self._locate(parameter).name
-                self._clues.note(
-                    _engine.CLUE_STALE,
-                    place,
-                    type(optimizer).__name__,
-                    name,
-                    books.first_stale,
-                    books.stale / books.judged,
-                )
+        state.pending = [*state.pending[-_MAX_PENDING_UPDATES:], (step, state.samples)]
+        while state.pending:
+            sampled_step, samples = state.pending[0]
+            if any(sample.pending_reads for sample in samples):
+                return
+            del state.pending[0]
+            self._count_update(optimizer, state, sampled_step, samples)
 
-    def _find_unused(self, optimizer: Any, books: _Books) -> None:
-        if books.unused:
-            books.unused &= {
+    def _count_update(
+        self, optimizer: Any, state: _OptimizerState, step: int, samples: list[_GradSample]
+    ) -> None:
+        if not state.stale_updates:
+            state.updates_since_stale = 1
+        elif samples:
+            state.updates_since_stale += 1
+        stale = next((sample for sample in samples if sample.was_added_to and not sample.was_cleared), None)
+        parameter = stale.parameter(optimizer) if stale else None
+        if parameter is None:
+            return
+        state.stale_updates += 1
+        state.first_stale_step = state.first_stale_step or step
+        if state.stale_updates > 1 and state.stale_updates.bit_count() == 1:  # At 2, 4, 8 and so on.
+            self._observations.log(
+                _engine.CLUE_STALE,
+                self._user_code.current_location(),
+                type(optimizer).__name__,
+                self._locate(parameter).name,
+                state.first_stale_step,
+                state.stale_updates / state.updates_since_stale,
+            )
+
+    def _check_unused(self, optimizer: Any, state: _OptimizerState) -> None:
+        """Log the optimizers' parameters that have never had a gradient, whenever their count changes."""
+        if state.unused:
+            state.unused &= {
                 id(each)
                 for each in _parameters(optimizer)
                 if each.requires_grad and each.grad is None and not optimizer.state.get(each)
             }
-        seasoned = {
-            owner: each.unused for owner, each in self._books.items() if each.updates >= 3 and each.unused
+        unused_ids = {
+            owner: each.unused
+            for owner, each in self._states.items()
+            if each.updates >= _MIN_UPDATES_FOR_UNUSED and each.unused
         }
-        if (count := sum(map(len, seasoned.values()))) != self._unused_count:
+        count = sum(map(len, unused_ids.values()))
+        if count != self._unused_count:
             self._unused_count = count
             unused = [
-                each for owner, ids in seasoned.items() for each in _parameters(owner) if id(each) in ids
+                each for owner, ids in unused_ids.items() for each in _parameters(owner) if id(each) in ids
             ]
-            self._note_parameters(_engine.CLUE_UNUSED, unused)
+            self._log_parameters(_engine.CLUE_UNUSED, unused)
 
-    def _find_orphans(self, root: object, graph: int) -> None:
-        """It takes two searches to tell, as a script may update them by hand. An optimizer may also take them
-        on later."""
-        optimizers = (*self._books, *self._origins.optimizers())
-        optimised, leaves = (
-            {id(each) for optimizer in optimizers for each in _parameters(optimizer)},
-            list(_leaves(root)),
-        )
-        orphans = sorted(
-            (each for each in leaves if id(each) not in optimised), key=torch.Tensor.numel, reverse=True
-        )
-        # Off the CPU, weights that follow an optimizer's own copies of them cannot be told from orphans.
-        is_doubtful = not orphans or (len(orphans) == len(leaves) and not orphans[0].is_cpu)
-        before, self._orphans[graph] = (
-            self._orphans.get(graph),
-            None if is_doubtful else _fingerprint(orphans[-1]),
-        )
-        if before:
-            self._note_parameters(_engine.CLUE_ORPHANS, orphans if before == self._orphans[graph] else [])
-        if orphans:
-            self._find_remade()
+    def _check_unoptimized(self, root: object, pass_number: int) -> None:
+        """Log the parameters in the graph of `root` that no optimizer holds.
 
-    def _find_remade(self) -> None:
-        """Layers that are made on first use are made only once."""
-        since, before = self._made or (self._step, self._origins.made_in_forward.copy())
-        self._made = since, before
-        for (place, kind), count in (self._origins.made_in_forward - before).most_common(1):
-            if count >= self._step - since > 1:
-                self._clues.note(_engine.CLUE_REMADE, place, kind)
+        The script may update them by hand, so they count only if a second search finds them unchanged. A
+        later search logs an empty list if they have changed or an optimizer has taken them on.
+        """
+        optimizers = (*self._states, *self._sites.live_optimizers())
+        optimized_ids = {id(each) for optimizer in optimizers for each in _parameters(optimizer)}
+        in_graph = list(_parameters_in_graph(root))
+        unoptimized = [each for each in in_graph if id(each) not in optimized_ids]
+        unoptimized.sort(key=torch.Tensor.numel, reverse=True)
+        # An optimizer may hold master copies of all the weights. Off the CPU, their updates cannot be seen.
+        if not unoptimized or (len(unoptimized) == len(in_graph) and not unoptimized[0].is_cpu):
+            fingerprint = None
+        else:
+            fingerprint = _fingerprint(unoptimized[-1])
+        previous = self._unoptimized.get(pass_number)
+        self._unoptimized[pass_number] = fingerprint
+        if previous:
+            self._log_parameters(_engine.CLUE_ORPHANS, unoptimized if previous == fingerprint else [])
+        if unoptimized:
+            self._check_built_in_forward()
 
-    def _note_idle(self, optimizer: Any, weights: list[torch.Tensor]) -> None:
-        """Off the CPU, an update by hand could go unseen."""
+    def _check_built_in_forward(self) -> None:
+        """Log a line that builds a layer in every step. A layer that is built once, on first use, is fine."""
+        if self._built_at_first is None:
+            self._built_at_first = self._step, self._sites.built_in_forward.copy()
+        first_step, built_before = self._built_at_first
+        steps = self._step - first_step
+        for (location, kind), count in (self._sites.built_in_forward - built_before).most_common(1):
+            if steps > 1 and count >= steps:
+                self._observations.log(_engine.CLUE_REMADE, location, kind)
+
+    def _check_idle(self, optimizer: Any, weights: list[torch.Tensor]) -> None:
+        """Log whether the weights of an optimizer that has applied no gradient have changed all the same.
+
+        Only weights on the CPU count, since elsewhere an update by hand could go unseen.
+        """
         weights = [each for each in weights if each.is_cpu and each.requires_grad]
-        if not weights or self._has_moved or (self._idle and self._step < self._idle[0] + _IDLE_STEPS):
+        previous = self._idle_since
+        is_too_soon = previous and self._step < previous[0] + _MIN_IDLE_STEPS
+        if not weights or self._weights_have_changed or is_too_soon:
             return
-        before, self._idle = self._idle, (self._step, [_fingerprint(each) for each in weights])
-        if before:
-            self._has_moved = before[1] != self._idle[1]
-            place, name = self._origins.of_optimizer(optimizer).place, type(optimizer).__name__
-            elements = 0 if self._has_moved else sum(each.numel() for each in weights)
-            flags = _engine.CLUE_REACHED * self._was_reached
-            self._clues.note(_engine.CLUE_IDLE_OPTIMIZER, place, name, value=elements, flags=flags)
-
-    def _note_parameters(self, kind: int, parameters: list[torch.Tensor]) -> None:
-        name, module, model = self._locate(parameters[0]) if parameters else Home("")
-        origin, is_outside = (
-            self._origins.of_module(module),
-            self._origins.of_module(model).function == "__init__",
+        fingerprints = [_fingerprint(each) for each in weights]
+        self._idle_since = self._step, fingerprints
+        if not previous:
+            return
+        self._weights_have_changed = previous[1] != fingerprints
+        self._observations.log(
+            _engine.CLUE_IDLE_OPTIMIZER,
+            self._sites.of_optimizer(optimizer).location,
+            type(optimizer).__name__,
+            value=0 if self._weights_have_changed else sum(each.numel() for each in weights),
+            flags=_engine.CLUE_REACHED if self._gradients_reach_weights else 0,
         )
-        flags = _engine.CLUE_BY_LIBRARY * origin.by_library | _engine.CLUE_UNREGISTERED * is_outside
+
+    def _log_parameters(self, kind: int, parameters: list[torch.Tensor]) -> None:
+        """Log how many parameters and elements there are, and the name and creation site of the first."""
+        name, module, model = self._locate(parameters[0]) if parameters else ParameterInfo("")
+        site = self._sites.of_module(module)
+        flags = _engine.CLUE_BY_LIBRARY if site.by_library else 0
+        # An outermost module that an __init__ created is a submodule that its parent never registered.
+        if self._sites.of_module(model).function == "__init__":
+            flags |= _engine.CLUE_UNREGISTERED
+        module_path = name.rpartition(".")[0]
         elements = sum(each.numel() for each in parameters)
-        self._clues.note(kind, origin.place, name, name.rpartition(".")[0], len(parameters), elements, flags)
+        self._observations.log(kind, site.location, name, module_path, len(parameters), elements, flags)

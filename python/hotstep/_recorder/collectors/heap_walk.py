@@ -1,92 +1,123 @@
-"""Which of the user's variables hold tensors, and how many. It walks from their frames and modules, runs none
-of their code, and keeps nothing alive."""
+"""Walks the heap from the user's variables, and measures the tensors, graphs and values that each retains.
+
+The walk runs none of the user's code and keeps nothing alive. Its cost is bounded by the limits below.
+"""
 
 from __future__ import annotations
 
 import functools
 import gc
+import math
 import sys
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import torch
 
-_MOST_OBJECTS = 40000
-_MOST_IN_HOLDING = 2000
-_SAMPLES = 48
-_FEW = 12
-_DEEPEST = 12
-_LONGEST_DESCENT = 4000
-_LEAST_VALUE_BYTES = 1 << 16
-_VALUES = (str, bytes, int, float)
-_PLAIN = (*_VALUES, complex, type(None), ModuleType, CodeType, FrameType)
-_SEQUENCES = (list, tuple, set, frozenset, deque)
-_CACHE = type(functools.cache(len))
-_OPTIMIZED = 1  # The flag of a code object whose variables are in no dict.
+from ..._torch import compat
+
+_MAX_OBJECTS = 40000  # In a whole walk.
+_MAX_OBJECTS_PER_VARIABLE = 2000
+_MAX_SAMPLED_ITEMS = 48  # Of one collection.
+_MAX_SHORT_LENGTH = 12  # The items of a collection up to this long get paths of their own.
+_MAX_DEPTH = 12
+_MAX_GRAPH_DESCENT = 4000
+_MIN_VALUE_BYTES = 1 << 16
+_MAX_SCALAR_BYTES = 8
+_VALUE_TYPES = (str, bytes, int, float)
+_LEAF_TYPES = (*_VALUE_TYPES, complex, type(None), ModuleType, CodeType, FrameType)
+_SEQUENCE_TYPES = (list, tuple, set, frozenset, deque)
+_CACHE_TYPE = type(functools.cache(len))
+_CO_OPTIMIZED = 1  # The flag of a code object whose variables are not stored in a dict.
+
+Block = tuple[int, int]  # The address and the size in bytes of an array's memory.
+IsUserFile = Callable[[str], bool]
 
 
-class Name(NamedTuple):
-    """How the user would write it, and the file and lines of the function in which its last part is a
-    variable."""
+class VariablePath(NamedTuple):
+    path: str  # As the user would write it, such as `trainer.history['loss']`.
+    file: str  # The file of the variable that the path starts from.
+    first_line: int = 0  # Where that variable's function begins; 0 for a global.
 
-    path: str
-    file: str
-    first_line: int = 0
-
-    def then(self, part: str) -> Name:
-        return self._replace(path=self.path + part)
+    def extended(self, suffix: str) -> VariablePath:
+        return self._replace(path=self.path + suffix)
 
 
-def variables(frame: FrameType) -> dict[str, Any]:
-    """Before Python 3.13, reading a function's variables leaves it with a copy of them, which would keep them
-    alive."""
-    code, view = frame.f_code, frame.f_locals
-    copy = dict(view)
-    if code.co_flags & _OPTIMIZED and type(view) is dict and sys.getrefcount(view) == 3 and not frame.f_trace:
+def frame_variables(frame: FrameType) -> dict[str, Any]:
+    """A copy of the frame's variables.
+
+    Before Python 3.13, reading f_locals leaves a snapshot in the frame, which would keep the values alive.
+    The snapshot is emptied again, unless a debugger or the script also holds it.
+    """
+    code, snapshot = frame.f_code, frame.f_locals
+    variables = dict(snapshot)
+    is_snapshot = code.co_flags & _CO_OPTIMIZED and type(snapshot) is dict
+    # The three references are the frame's, this function's and getrefcount's argument.
+    if is_snapshot and sys.getrefcount(snapshot) == 3 and not frame.f_trace:
         for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
-            view.pop(name, None)
-    return copy
+            snapshot.pop(name, None)
+    return variables
 
 
 def modules_on_stack() -> list[torch.nn.Module]:
-    found: list[torch.nn.Module] = []
+    """The modules that are `self` in a running method, innermost first."""
+    modules: list[torch.nn.Module] = []
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if frame.f_code.co_varnames[:1] == ("self",) and _is(
-            owner := variables(frame).get("self"), torch.nn.Module
-        ):
-            found.append(owner)
+        if frame.f_code.co_varnames[:1] == ("self",):
+            owner = frame_variables(frame).get("self")
+            if _has_type(owner, torch.nn.Module):
+                modules.append(owner)
         frame = frame.f_back
-    return found
+    return modules
 
 
-def _is(value: object, kinds: Any) -> bool:
-    """isinstance() would ask a proxy for its class."""
+def _has_type(value: object, kinds: Any) -> bool:
+    """Like isinstance(), which would run a proxy's __class__ property."""
     return issubclass(type(value), kinds)
 
 
 def _is_array(value: object) -> bool:
-    return _is(value, torch.Tensor) or (
-        type(value).__name__ == "ndarray" and type(value).__module__ == "numpy"
-    )
+    """Whether it is a tensor or a NumPy array."""
+    kind = type(value)
+    return issubclass(kind, torch.Tensor) or (kind.__name__ == "ndarray" and kind.__module__ == "numpy")
 
 
-def _attributes(value: object) -> dict[str, Any]:
-    try:
-        found = object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        return {}
-    return dict(found)
+def _is_collection(value: object) -> bool:
+    return _has_type(value, (dict, _CACHE_TYPE, *_SEQUENCE_TYPES))
 
 
-def _block(array: Any) -> tuple[int, int]:
-    """The address and size of the memory that a tensor or an array keeps alive."""
-    while not _is(array, torch.Tensor) and _is_array(array.base):
+def is_worth_visiting(value: Any) -> bool:
+    if _has_type(value, (*_LEAF_TYPES, torch.nn.Parameter)):
+        return False
+    return type(value).__name__ not in ("dict", "OrderedDict", "list", "set") or bool(value)
+
+
+def _items(collection: Any) -> list[Any]:
+    """The values of a dict, a sequence or a functools cache, read without a subclass's methods."""
+    if _has_type(collection, dict):
+        return list(dict.values(collection))
+    if _has_type(collection, _CACHE_TYPE):
+        referents = gc.get_referents(collection)
+        direct = [each for each in referents if not _has_type(each, dict)]
+        return direct + [item for each in referents if _has_type(each, dict) for item in _items(each)]
+    kind: Any = next(kind for kind in _SEQUENCE_TYPES if _has_type(collection, kind))
+    return list(kind.__iter__(collection))
+
+
+def _is_measured_apart(collection: object, item: object) -> bool:
+    """Whether an item of a short collection, such as a callback, is measured by its own attributes."""
+    return _has_type(collection, list | tuple | dict) and not (_is_collection(item) or _is_array(item))
+
+
+def _block_of(array: Any) -> Block:
+    """The memory that a tensor or an array keeps alive, or (0, 0) if that is unknown."""
+    while not _has_type(array, torch.Tensor) and _is_array(array.base):
         array = array.base
-    if not _is(array, torch.Tensor):
+    if not _has_type(array, torch.Tensor):
         return id(array), array.nbytes
     if (
         type(array) not in (torch.Tensor, torch.nn.Parameter)
@@ -102,149 +133,181 @@ def _block(array: Any) -> tuple[int, int]:
 
 
 def _value_bytes(value: Any) -> int:
-    """The size of a number, a text, or a long list of them, going by its ends. Of anything else, 0."""
-    if type(value) in (list, tuple) and len(value) > _FEW and {type(value[0]), type(value[-1])} <= {*_VALUES}:
+    """The size of a number or a string, or of a long list that begins and ends with such. Otherwise 0."""
+    if type(value) in _VALUE_TYPES:
+        return sys.getsizeof(value)
+    is_long_list = type(value) in (list, tuple) and len(value) > _MAX_SHORT_LENGTH
+    if is_long_list and type(value[0]) in _VALUE_TYPES and type(value[-1]) in _VALUE_TYPES:
         return sys.getsizeof(value) + len(value) * sys.getsizeof(value[-1])
-    return sys.getsizeof(value) if type(value) in _VALUES else 0
+    return 0
 
 
-def _oldest_node(node: Any) -> int:
-    """Always towards the oldest parent, so that a chain of sums is crossed in one node a step."""
-    for _ in range(_LONGEST_DESCENT):
+def _sequence_number(node: Any) -> int:
+    """Autograd numbers its nodes in the order of their creation."""
+    return int(compat.NODE_SEQUENCE_NUMBER.require_from(node)())
+
+
+def _oldest_ancestor(node: Any) -> Any:
+    """Follows the oldest parent each time, so a running sum costs one node for each step that it spans."""
+    for _ in range(_MAX_GRAPH_DESCENT):
         parents = [
             each for each, _ in node.next_functions if each is not None and not hasattr(each, "variable")
         ]
         if not parents:
             break
-        node = min(parents, key=lambda each: each._sequence_nr())
-    return int(node._sequence_nr())
+        node = min(parents, key=_sequence_number)
+    return node
 
 
-class Holding:
-    """The tensors, numbers and texts in one variable. Of a long collection only a sample is looked at."""
+def _graph_range(nodes: list[Any]) -> range:
+    """The sequence numbers from the oldest node that `nodes` keep alive to the newest. Empty if unknown."""
+    if not nodes:
+        return range(0)
+    try:
+        nodes = sorted(nodes, key=_sequence_number)
+    except compat.MissingNameError as error:
+        error.name.report_missing()
+        return range(0)
+    return range(_sequence_number(_oldest_ancestor(nodes[0])), _sequence_number(nodes[-1]) + 1)
 
-    def __init__(self, names: list[Name], value: Any) -> None:
-        self.names = names
-        self.is_bounded = _is(value, deque) and value.maxlen is not None
+
+class RetainedSize:
+    """What one array or collection keeps alive. For a long collection, it is scaled up from a sample."""
+
+    def __init__(self, names: list[VariablePath], value: Any) -> None:
+        self.names = names  # The shortest first. The walk appends to the list as it finds more.
+        self.is_bounded = _has_type(value, deque) and value.maxlen is not None
         self.is_collection = not _is_array(value)
-        self.objects = self.value_bytes = 0
-        self.has_graphs, self.has_only_scalars = False, True
-        self._nodes: list[Any] = []
-        items = _items(value) if self.is_collection else [value]
-        items = [each for each in items if not _has_own_name(value, each)] if len(items) <= _FEW else items
-        blocks: Counter[tuple[int, int]] = Counter()
-        looked_at = 0
-        for item in items[:: -(-len(items) // _SAMPLES) or 1]:
-            blocks.update(self._blocks_in(item))
-            looked_at += 1
-            if self.objects > _MOST_IN_HOLDING:
-                break
-        scale = len(items) / max(1, looked_at)
-        self.bytes = int(sum(size * (scale if users == 1 else 1) for (_, size), users in blocks.items()))
-        self.tensors = blocks.total() * scale
-        self.value_bytes = int(self.value_bytes * scale)
-        self.graph = self._span() if self._nodes else range(0)
-        del self._nodes
+        self.objects_visited = 0
+        self.value_bytes = 0  # Of Python's numbers and strings.
+        self.has_only_scalars = True
 
-    def _blocks_in(self, item: object) -> set[tuple[int, int]]:
-        blocks, pending, seen = set(), [item], set[int]()
-        while pending and len(seen) < _MOST_IN_HOLDING:
+        items = _items(value) if self.is_collection else [value]
+        if len(items) <= _MAX_SHORT_LENGTH:
+            items = [each for each in items if not _is_measured_apart(value, each)]
+        stride = max(1, math.ceil(len(items) / _MAX_SAMPLED_ITEMS))
+        sharers: Counter[Block] = Counter()  # How many sampled items hold each block.
+        nodes: list[Any] = []
+        sampled = 0
+        for item in items[::stride]:
+            sharers.update(self._visit(item, nodes))
+            sampled += 1
+            if self.objects_visited > _MAX_OBJECTS_PER_VARIABLE:
+                break
+
+        scale = len(items) / max(1, sampled)
+        # A block that several items share is not scaled: the other items probably share it too.
+        self.bytes = int(sum(size * (scale if count == 1 else 1) for (_, size), count in sharers.items()))
+        self.tensors = sharers.total() * scale
+        self.value_bytes = int(self.value_bytes * scale)
+        self.has_graphs = bool(nodes)
+        self.graph = _graph_range(nodes)
+
+    @property
+    def path(self) -> str:
+        return self.names[0].path
+
+    def _visit(self, item: object, nodes: list[Any]) -> set[Block]:
+        """Returns the blocks that `item` refers to at any depth. Appends their autograd nodes to `nodes`."""
+        blocks: set[Block] = set()
+        seen: set[int] = set()
+        pending = [item]
+        while pending and len(seen) < _MAX_OBJECTS_PER_VARIABLE:
             value: Any = pending.pop()
-            self.value_bytes += (size := _value_bytes(value))
-            if size or _is(value, (*_PLAIN, type, FunctionType)) or id(value) in seen:
+            size_bytes = _value_bytes(value)
+            self.value_bytes += size_bytes
+            if size_bytes or _has_type(value, (*_LEAF_TYPES, type, FunctionType)) or id(value) in seen:
                 continue
             seen.add(id(value))
             if not _is_array(value):
-                pending += gc.get_referents(value)[:_MOST_IN_HOLDING]
+                pending += gc.get_referents(value)[:_MAX_OBJECTS_PER_VARIABLE]
                 continue
-            blocks.add(block := _block(value))
-            self.has_only_scalars &= block[1] <= 8
+            block = _block_of(value)
+            blocks.add(block)
+            self.has_only_scalars &= block[1] <= _MAX_SCALAR_BYTES
             if type(value) is torch.Tensor and value.grad_fn is not None:
-                self.has_graphs = True
-                self._nodes.append(value.grad_fn)
-        self.objects += len(seen) + 1
+                nodes.append(value.grad_fn)
+        self.objects_visited += len(seen) + 1
         return blocks
 
-    def _span(self) -> range:
-        """Autograd's numbers, from the oldest node that is held to the newest."""
-        nodes = sorted(self._nodes, key=lambda node: node._sequence_nr())
-        return range(_oldest_node(nodes[0]), int(nodes[-1]._sequence_nr()) + 1)
+
+def _attributes(value: object) -> dict[str, Any]:
+    """A copy of an object's attributes. For a module, that includes its submodules and buffers."""
+    try:
+        attributes = dict(object.__getattribute__(value, "__dict__"))
+    except AttributeError:
+        return {}
+    if _has_type(value, torch.nn.Module):
+        is_initialized = "training" in attributes
+        for name in (compat.MODULE_CHILDREN, compat.MODULE_BUFFERS):
+            if is_initialized and name.attribute not in attributes:
+                name.report_missing()
+        children = attributes.pop(compat.MODULE_CHILDREN.attribute, {})
+        attributes |= children | attributes.pop(compat.MODULE_BUFFERS.attribute, {})
+    return attributes
 
 
-def _items(collection: Any) -> list[Any]:
-    if _is(collection, dict):
-        return list(dict.values(collection))
-    if _is(collection, _CACHE):
-        return [each for each in gc.get_referents(collection) if not _is(each, dict)] + [
-            item for each in gc.get_referents(collection) if _is(each, dict) for item in _items(each)
-        ]
-    kind: Any = next(kind for kind in _SEQUENCES if _is(collection, kind))
-    return list(kind.__iter__(collection))
+def _captured_variables(function: FunctionType) -> Iterator[tuple[VariablePath, Any]]:
+    """The variables in a function's closure, and the defaults of its arguments."""
+    code = function.__code__
+    cell_values = (next(iter(gc.get_referents(cell)), None) for cell in function.__closure__ or ())
+    arguments = code.co_varnames[: code.co_argcount]
+    captured = [
+        *zip(code.co_freevars, cell_values, strict=False),
+        *zip(reversed(arguments), reversed(function.__defaults__ or ()), strict=False),
+    ]
+    for variable, value in captured:
+        yield VariablePath(variable, code.co_filename, code.co_firstlineno), value
 
 
-def _is_collection(value: object) -> bool:
-    return _is(value, (dict, _CACHE, *_SEQUENCES))
-
-
-def _has_own_name(collection: object, item: object) -> bool:
-    """In a short collection an object, such as a callback, is counted by its attributes."""
-    return _is(collection, list | tuple | dict) and not (_is_collection(item) or _is_array(item))
-
-
-def _parts(name: Name, value: Any, is_users: Any) -> Iterator[tuple[Name, Any]]:
-    """Those that have names of their own."""
-    if _is(value, FunctionType):
-        code = value.__code__
-        if is_users(code.co_filename):
-            cells = (next(iter(gc.get_referents(cell)), None) for cell in value.__closure__ or ())
-            arguments = code.co_varnames[: code.co_argcount]
-            named = [
-                *zip(code.co_freevars, cells, strict=False),
-                *zip(arguments[::-1], (value.__defaults__ or ())[::-1], strict=False),
-            ]
-            yield from ((Name(word, code.co_filename, code.co_firstlineno), part) for word, part in named)
-    elif _is(value, MethodType):
+def _children(name: VariablePath, value: Any, is_user_file: IsUserFile) -> Iterator[tuple[VariablePath, Any]]:
+    """The parts of `value` that get paths of their own."""
+    if _has_type(value, FunctionType):
+        if is_user_file(value.__code__.co_filename):
+            yield from _captured_variables(value)
+    elif _has_type(value, MethodType):
         yield name, value.__self__
-    elif _is(value, dict) and dict.__len__(value) <= _FEW:
-        for key, part in list(dict.items(value)):
-            if type(key) is str or _has_own_name(value, part):
-                yield name.then(f"[{key!r}]" if type(key) is str else "[...]"), part
-    elif _is(value, list | tuple) and len(items := _items(value)) <= _FEW:
-        yield from ((name.then(f"[{n}]"), part) for n, part in enumerate(items) if _has_own_name(value, part))
-    elif _is(value, type):
-        if is_users(getattr(sys.modules.get(value.__module__), "__file__", None) or "<built-in>"):
-            yield from ((name.then(f".{word}"), part) for word, part in list(vars(value).items()))
+    elif _has_type(value, dict) and dict.__len__(value) <= _MAX_SHORT_LENGTH:
+        for key, item in list(dict.items(value)):
+            if type(key) is str:
+                yield name.extended(f"[{key!r}]"), item
+            elif _is_measured_apart(value, item):
+                yield name.extended("[...]"), item
+    elif _has_type(value, list | tuple) and len(items := _items(value)) <= _MAX_SHORT_LENGTH:
+        for index, item in enumerate(items):
+            if _is_measured_apart(value, item):
+                yield name.extended(f"[{index}]"), item
+    elif _has_type(value, type):
+        if is_user_file(getattr(sys.modules.get(value.__module__), "__file__", None) or "<built-in>"):
+            for attribute, part in list(vars(value).items()):
+                yield name.extended(f".{attribute}"), part
     elif not _is_collection(value):
-        attributes = _attributes(value)
-        if _is(value, torch.nn.Module):
-            attributes |= attributes.pop("_modules", {}) | attributes.pop("_buffers", {})
-        yield from ((name.then(f".{word}"), part) for word, part in attributes.items())
+        for attribute, part in _attributes(value).items():
+            yield name.extended(f".{attribute}"), part
 
 
-def take(roots: Iterable[tuple[Name, Any]], is_users: Any) -> list[Holding]:
-    """Breadth first, so that each object goes by its shortest name, and by others too."""
+def walk(roots: Iterable[tuple[VariablePath, Any]], is_user_file: IsUserFile) -> list[RetainedSize]:
+    """Measure each array and collection that `roots` lead to, and return those that retain anything.
+
+    The walk is breadth first, so an object's first name is its shortest.
+    """
     pending = deque((name, value, 0) for name, value in roots)
-    names: dict[int, list[Name]] = {}
-    holdings, objects = [], 0
-    while pending and objects < _MOST_OBJECTS:
+    names: dict[int, list[VariablePath]] = {}  # By the id of an object.
+    sizes = []
+    objects_visited = 0
+    while pending and objects_visited < _MAX_OBJECTS:
         name, value, depth = pending.popleft()
-        objects += 1
+        objects_visited += 1
         if id(value) in names:
             names[id(value)].append(name)
             continue
         names[id(value)] = [name]
         if _is_array(value) or _is_collection(value):
-            holding = Holding(names[id(value)], value)
-            objects += holding.objects
-            if holding.bytes or holding.has_graphs or holding.value_bytes > _LEAST_VALUE_BYTES:
-                holdings.append(holding)
-        if depth < _DEEPEST and not _is_array(value):
-            parts = islice(_parts(name, value, is_users), _MOST_IN_HOLDING)
-            pending += [(each, part, depth + 1) for each, part in parts if is_of_interest(part)]
-    return holdings
-
-
-def is_of_interest(value: Any) -> bool:
-    return not _is(value, (*_PLAIN, torch.nn.Parameter)) and not (
-        type(value).__name__ in ("dict", "OrderedDict", "list", "set") and not value
-    )
+            size = RetainedSize(names[id(value)], value)
+            objects_visited += size.objects_visited
+            if size.bytes or size.has_graphs or size.value_bytes > _MIN_VALUE_BYTES:
+                sizes.append(size)
+        if depth < _MAX_DEPTH and not _is_array(value):
+            children = islice(_children(name, value, is_user_file), _MAX_OBJECTS_PER_VARIABLE)
+            pending += [(path, child, depth + 1) for path, child in children if is_worth_visiting(child)]
+    return sizes

@@ -1,4 +1,7 @@
-"""Writes down what was found for the rules. log/observations.h says what each kind of clue holds."""
+"""Logs observations: typed facts from live objects or from source, which the rules read.
+
+log/observations.h says what the fields of each kind hold.
+"""
 
 from __future__ import annotations
 
@@ -9,92 +12,111 @@ from typing import Any
 
 from ... import _engine
 from ..._source import config_sites, constants
-from ..user_code import Place, Source, encode
+from ..._torch import compat
+from ..user_code import Place, UserCode, encode
 
-_MOST_CLUES = 4096
-_MOST_OF_TOPIC = 2
-_MOST_SEARCHED_FILES = 4
-_LONGEST_TEXT = 200
+_MAX_OBSERVATIONS = 4096
+_MAX_SITES_PER_KIND = 2  # In one file.
+_MAX_SEARCHED_FILES = 4
+_MAX_TEXT_LENGTH = 200
+_MAX_STALL_CALLERS = 3
 
 
-def optional(lost: str) -> Callable[[Callable[..., int | None]], Callable[..., int]]:
-    """An object of some strange kind costs the run this part of its record, but not its steps."""
+def disable_on_error(loss: str) -> Callable[[Callable[..., int | None]], Callable[..., int]]:
+    """A decorator for a collector's entry points, which meet objects of any kind and so may raise.
+
+    The first exception logs `loss` as a warning, and turns off all the decorated methods of that collector.
+    The rest of the recording goes on. A decorated method returns 0 in place of None, and when it is off.
+    """
 
     def decorate(method: Callable[..., int | None]) -> Callable[..., int]:
         @functools.wraps(method)
-        def guarded(owner: Any, *args: object) -> int:
-            try:
-                return 0 if vars(owner).get("has_failed") else method(owner, *args) or 0
-            except Exception as error:
-                owner.has_failed = True
-                _engine.note_fact(_engine.FACT_WARNING, 0, encode(f"{lost} ({error!r})"))
+        def guarded(collector: Any, *args: object) -> int:
+            if vars(collector).get("has_failed"):
                 return 0
+            try:
+                return method(collector, *args) or 0
+            except compat.MissingNameError as error:
+                error.name.report_missing()
+            except Exception as error:
+                _engine.note_fact(_engine.FACT_WARNING, 0, encode(f"{loss} ({error!r})"))
+            collector.has_failed = True
+            return 0
 
         return guarded
 
     return decorate
 
 
-class Clues:
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self._noted: set[tuple[object, ...]] = set()
-        self._explained: set[Place] = set()
+class Observations:
+    def __init__(self, user_code: UserCode) -> None:
+        self.user_code = user_code
+        self._logged: set[tuple[object, ...]] = set()
+        self._searched_for_constants: set[Place] = set()
 
-    def note(
+    def log(
         self,
         kind: int,
-        place: Place | None,
+        location: Place | None,
         name: str = "",
         text: str = "",
         number: int = 0,
         value: float = 0,
         flags: int = 0,
     ) -> None:
-        """Log it, unless that was done before."""
-        clue = kind, place, name, text, number, value, flags
-        if clue in self._noted or len(self._noted) == _MOST_CLUES:
+        """Log an observation and the text of its line, unless the same observation was logged before."""
+        key = kind, location, name, text, number, value, flags
+        if key in self._logged or len(self._logged) == _MAX_OBSERVATIONS:
             return
-        self._noted.add(clue)
-        file, line = b"", 0
-        if place:
-            self.source.file(place[0]).note_line(place[1])
-            file, line = self.source.file(place[0]).shown, place[1]
-        texts = (
-            encode(name[:_LONGEST_TEXT]),
-            encode(text if kind == _engine.CLUE_RELATED else text[:_LONGEST_TEXT]),
+        self._logged.add(key)
+        path, line = b"", 0
+        if location:
+            filename, line = location
+            file = self.user_code.file(filename)
+            file.log_line(line)
+            path = file.display_path
+        if kind != _engine.CLUE_RELATED:  # There the text is a path, which must stay whole.
+            text = text[:_MAX_TEXT_LENGTH]
+        _engine.note_clue(
+            kind, flags, path, line, encode(name[:_MAX_TEXT_LENGTH]), encode(text), number, value
         )
-        _engine.note_clue(kind, flags, file, line, *texts, number, value)
 
-    def relate(self, place: Place, role: str, to: Place) -> None:
-        self.note(_engine.CLUE_RELATED, place, role, self.source.file(to[0]).shown.decode(), to[1])
+    def log_related(self, location: Place, role: str, to: Place) -> None:
+        """Have a finding at `to` also show `location`, with `role` as its label."""
+        filename, line = to
+        path = self.user_code.file(filename).display_path.decode()
+        self.log(_engine.CLUE_RELATED, location, role, path, line)
 
-    def note_constants(self, place: Place | None, deciding: Place | None = None) -> None:
-        """Relate to `place` the constants that its statement, or the one at `deciding`, depends on."""
-        deciding = deciding or place
-        if not place or not deciding or deciding in self._explained:
+    def log_constants(self, location: Place | None, statement: Place | None = None) -> None:
+        """Relate to `location` the constants that control `statement`, which defaults to `location`."""
+        statement = statement or location
+        if not location or not statement or statement in self._searched_for_constants:
             return
-        self._explained.add(deciding)
-        tree = self.source.file(deciding[0]).tree
-        if names := constants.deciding_names(tree, deciding[1]) if tree else set():
-            for name, defined in constants.definitions(
-                islice(self.source.trees_with(names), _MOST_SEARCHED_FILES), names
-            ).items():
-                self.relate(defined, f"{name} is set here", place)
+        self._searched_for_constants.add(statement)
+        filename, line = statement
+        tree = self.user_code.file(filename).tree
+        names = constants.deciding_names(tree, line) if tree else set()
+        if not names:
+            return
+        trees = islice(self.user_code.trees_containing(names), _MAX_SEARCHED_FILES)
+        for name, definition in constants.definitions(trees, names).items():
+            self.log_related(definition, f"{name} is set here", location)
 
-    def note_mentions(self) -> None:
-        for name in self.source.user_files():
-            found: dict[str, list[int]] = {}
-            for line, topic in config_sites.topics(self.source.file(name).lines):
-                found.setdefault(topic, []).append(line)
-            for topic, lines in found.items():
-                for line in lines[:_MOST_OF_TOPIC]:
-                    self.note(_engine.CLUE_MENTION, (name, line), topic)
-            self.note_constants((name, found["rate"][0]) if "rate" in found else None)
+    def log_config_sites(self) -> None:
+        """Log the first lines of each kind that config_sites recognises in each of the user's files."""
+        for filename in self.user_code.user_files():
+            lines_by_kind: dict[str, list[int]] = {}
+            for line, kind in config_sites.topics(self.user_code.file(filename).lines):
+                lines_by_kind.setdefault(kind, []).append(line)
+            for kind, lines in lines_by_kind.items():
+                for line in lines[:_MAX_SITES_PER_KIND]:
+                    self.log(_engine.CLUE_MENTION, (filename, line), kind)
+            if "rate" in lines_by_kind:
+                self.log_constants((filename, lines_by_kind["rate"][0]))
 
-    @optional("the lines that pause the job could not be studied")
-    def note_pause(self) -> None:
-        """What decides how often that happens is near this call, or near one of those that lead to it."""
-        places = list(islice(self.source.user_places(), 3))
-        for place in places:
-            self.note_constants(places[0], place)
+    @disable_on_error("the lines that pause the job could not be studied")
+    def log_stall_site(self) -> None:
+        """Log the constants that decide how often the current line runs, looking at its callers too."""
+        callers = list(islice(self.user_code.user_locations(), _MAX_STALL_CALLERS))
+        for caller in callers:
+            self.log_constants(callers[0], caller)

@@ -1,4 +1,7 @@
-"""Names the variables that keep tensors, graphs or values alive, and the lines that put them there."""
+"""Names the variables that retain ever more tensors, graphs or values, and the lines that add to them.
+
+The engine asks for a heap walk when memory or graphs pile up. Growth is found by comparing successive walks.
+"""
 
 from __future__ import annotations
 
@@ -6,261 +9,218 @@ import ast
 import re
 import sys
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from ... import _engine
-from ..._source.ast_utils import dotted, function_at, reads, root, targets, writes
+from ..._source import container_writes
+from ..._source.ast_utils import function_at
+from ..._source.container_writes import container_name
 from ..user_code import Place
 from . import heap_walk
-from .heap_walk import Holding, Name
-from .observations import Clues, optional
+from .heap_walk import RetainedSize, VariablePath
+from .observations import Observations, disable_on_error
 
-_MOST_KEEPERS = 3
-_ADDS = {"append", "appendleft", "extend", "add", "insert", "update", "setdefault", "put", "push"}
-_REMOVES = {"pop", "popleft", "popitem", "remove"}
-_SEARCH = optional("the variables that hold tensors could not be searched")
-
-
-def _last_word(path: str) -> str:
-    return re.sub(r"\[[^\]]*\]", "", path).rpartition(".")[2]
+_MAX_RETAINERS = 3  # Logged for one walk.
+_MAX_NAMES = 3  # Of one retainer, that the source is searched for.
+_MAX_GRAPH_CANDIDATES = 8
+_MIN_GROWTH_DIVISOR = 50  # A retainer has grown by more than its size divided by this.
+_DROPS_TENSOR = r"\.item\(\)|\bfloat\(|\.tolist\(\)"
+_DROPS_GRAPH = _DROPS_TENSOR + r"|\.detach\(\)|\.data\b"
 
 
-def _method_calls(node: ast.AST, word: str) -> Iterator[str]:
-    """The methods called on `word`, or on one of its items."""
-    for call in ast.walk(node):
-        if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute):
-            owner = call.func.value
-            while isinstance(owner, ast.Call) and isinstance(owner.func, ast.Attribute):
-                owner = owner.func.value
-            if _last_word(root(owner) or "") == word:
-                yield call.func.attr
+class _AddingLine(NamedTuple):
+    location: Place | None  # The statement that most likely adds to a retainer.
+    is_limited: bool  # Whether some statement limits the retainer's length.
 
 
-def _adds_to(statement: ast.stmt, word: str) -> bool:
-    """Whether it makes `word` hold more: what it held, and something new."""
-    if isinstance(statement, ast.Expr):
-        return any(method in _ADDS or method.endswith("_") for method in _method_calls(statement, word))
-    if not isinstance(statement, ast.Assign | ast.AugAssign):
-        return False
-    written = [each for each in targets(statement) if _last_word(root(each) or "") == word]
-    read = {part for name in reads(statement.value) for part in name.split(".")}
-    return any(
-        isinstance(statement, ast.AugAssign) or isinstance(each, ast.Subscript) or word in read
-        for each in written
-    )
+def _rank_statement(
+    statement: ast.stmt, name: VariablePath, is_in_scope: bool, of_graphs: bool
+) -> tuple[bool, ...]:
+    """A key that is highest for the statement most likely to be the one that fills the variable `name`."""
+    text = ast.unparse(statement)
+    is_attribute = "." in name.path  # Any function may then reach it.
+    keeps_tensor = not re.search(_DROPS_GRAPH if of_graphs else _DROPS_TENSOR, text)
+    has_keys = all(key in text for key in re.findall(r"\['([^']*)'\]", name.path))
+    is_rebinding = isinstance(statement, ast.Assign) and not isinstance(statement.targets[0], ast.Subscript)
+    return is_in_scope or is_attribute, keeps_tensor, has_keys, is_in_scope, not is_rebinding
 
 
-def _joins(statement: ast.stmt, word: str) -> bool:
-    """Whether it hands `word` to a function along with something else, as to cat()."""
-    for call in ast.walk(statement):
-        if isinstance(call, ast.Call):
-            parts = [part for each in call.args for part in getattr(each, "elts", [each])]
-            if len(parts) > 1 and any(_last_word(root(each) or "") == word for each in parts):
-                return True
-    return False
+def _nodes_in_scope(name: VariablePath, file: str, tree: ast.Module) -> set[ast.AST]:
+    """The nodes of `file` that can see the variable that `name` starts from."""
+    if file != name.file:
+        return set()
+    return set(ast.walk(function_at(tree, name.first_line + 1) if name.first_line else tree))
 
 
-def _removes_from(node: ast.AST, word: str) -> bool:
-    if isinstance(node, ast.Delete):
-        return any(
-            isinstance(each, ast.Subscript) and _last_word(root(each) or "") == word for each in node.targets
-        )
-    return not _REMOVES.isdisjoint(_method_calls(node, word))
-
-
-def _limits(node: ast.AST, word: str) -> bool:
-    """Whether it keeps only the end of `word`, or lets its length decide whether to add to it or take from
-    it."""
-    if (
-        isinstance(node, ast.Subscript)
-        and isinstance(node.slice, ast.Slice)
-        and _last_word(root(node) or "") == word
-    ):
-        return isinstance(node.ctx, ast.Del) and isinstance(node.slice.upper, ast.UnaryOp)
-    if (
-        isinstance(node, ast.Assign)
-        and isinstance(node.value, ast.Subscript)
-        and isinstance(node.value.slice, ast.Slice)
-    ):
-        return isinstance(node.value.slice.lower, ast.UnaryOp) and word in map(_last_word, writes(node))
-    if not isinstance(node, ast.If | ast.While) or not isinstance(node.test, ast.Compare):
-        return False
-    lengths = [
-        each for each in ast.walk(node.test) if isinstance(each, ast.Call) and dotted(each.func) == "len"
-    ]
-    measures = any(
-        _last_word(root(argument) or "") in (word, "self") for each in lengths for argument in each.args
-    )
-    return measures and any(
-        _adds_to(each, word) or _removes_from(each, word) for each in (*node.body, *node.orelse)
-    )
-
-
-class Keepers:
-    def __init__(self, clues: Clues) -> None:
-        self._clues = clues
-        self._peaks: dict[str, int] | None = None
-        self._counts: dict[str, float] = {}
-        self._values: dict[str, int] = {}
+class RetainerSearch:
+    def __init__(self, observations: Observations) -> None:
+        self._observations = observations
+        self._user_code = observations.user_code
+        # What earlier walks found, by each variable's path.
+        self._peak_bytes: dict[str, int] | None = None  # None before the first walk.
+        self._tensor_counts: dict[str, float] = {}
+        self._value_bytes: dict[str, int] = {}
         self._graphs: dict[str, range] = {}
-        self._places: dict[tuple[str, bool], tuple[Place | None, bool]] = {}
+        self._adding_lines: dict[tuple[str, bool], _AddingLine] = {}  # Caches _find_adding_line().
 
-    def _roots(self) -> Iterator[tuple[Name, Any]]:
-        source = self._clues.source
-        frames = list(source.user_frames())
-        spaces = [
-            (frame.f_code.co_filename, frame.f_code.co_firstlineno, heap_walk.variables(frame))
+    @disable_on_error("the variables that hold tensors could not be searched")
+    def search(self, step: int, graphs_pile_up: bool) -> None:
+        sizes = heap_walk.walk(self._roots(), self._user_code.is_user_file)
+        self._log_tensor_retainers(sizes, step)
+        self._log_value_retainer(sizes, step)
+        self._log_graph_retainer(sizes, step, graphs_pile_up)
+
+    def _roots(self) -> Iterator[tuple[VariablePath, Any]]:
+        """The variables of the user's running functions, then those of their modules."""
+        frames = list(self._user_code.user_frames())
+        namespaces = [
+            (frame.f_code.co_filename, frame.f_code.co_firstlineno, heap_walk.frame_variables(frame))
             for frame in frames
             if frame.f_code.co_name != "<module>"
         ]
-        spaces += [(file, 0, dict(space)) for file, space in source.user_modules()]
-        for file, line, space in spaces:
-            for word, value in space.items():
-                if isinstance(word, str) and not word.startswith("__") and heap_walk.is_of_interest(value):
-                    yield Name(word, file, line), value
-        # The user may have handed a model to a trainer without giving it a name.
+        namespaces += [(file, 0, dict(variables)) for file, variables in self._user_code.user_modules()]
+        for file, line, variables in namespaces:
+            for name, value in variables.items():
+                if isinstance(name, str) and not name.startswith("__") and heap_walk.is_worth_visiting(value):
+                    yield VariablePath(name, file, line), value
+        # The user may have passed a model to a trainer without keeping it in a variable.
         for model in heap_walk.modules_on_stack():
-            home = getattr(sys.modules.get(type(model).__module__), "__file__", None)
-            if home and source.is_users(home):
-                yield Name(type(model).__name__, home), model
+            model_file = getattr(sys.modules.get(type(model).__module__), "__file__", None)
+            if model_file and self._user_code.is_user_file(model_file):
+                yield VariablePath(type(model).__name__, model_file), model
 
-    def _find_line(self, holding: Holding, of_graphs: bool) -> tuple[Place | None, bool]:
-        """The statement that adds to it, and whether another limits it."""
-        best: tuple[tuple[bool, ...], Place, Name] | None = None
-        limited = False
-        harmless = r"\.item\(\)|\bfloat\(|\.tolist\(\)" + (r"|\.detach\(\)|\.data\b" if of_graphs else "")
-        for name in holding.names[:_MOST_KEEPERS]:
-            word, keys = _last_word(name.path), re.findall(r"\['([^']*)'\]", name.path)
-            for file, tree in self._trees_with(word):
-                scope = (
-                    function_at(tree, name.first_line + 1) if file == name.file and name.first_line else tree
-                )
-                near = set(ast.walk(scope)) if file == name.file else set()
+    # Choosing the retainers.
+
+    def _log_tensor_retainers(self, sizes: list[RetainedSize], step: int) -> None:
+        """Log the variables whose tensors have grown the most beyond their earlier peaks."""
+        earlier = self._peak_bytes
+        self._peak_bytes = dict(earlier or {})
+        for size in sizes:
+            self._peak_bytes[size.path] = max(size.bytes, self._peak_bytes.get(size.path, 0))
+        if earlier is not None:
+            growths = [(size.bytes - earlier.get(size.path, 0), size) for size in sizes]
+            # A collection grows with its parts. Among equal growths, the longest path is the most exact.
+            growths.sort(key=lambda pair: (-pair[0], -len(pair[1].path)))
+            for growth, size in growths[:_MAX_RETAINERS]:
+                if growth > 0 and growth * _MIN_GROWTH_DIVISOR > size.bytes:
+                    self._log(_engine.CLUE_KEEPER, size, step, size.bytes)
+        self._tensor_counts = {size.path: size.tensors for size in sizes}
+
+    def _log_value_retainer(self, sizes: list[RetainedSize], step: int) -> None:
+        """Of the variables whose numbers and strings grew by over half the most, log the longest path."""
+        earlier = self._value_bytes
+        self._value_bytes = {size.path: size.value_bytes for size in sizes}
+        growths = [(size.value_bytes - earlier.get(size.path, size.value_bytes), size) for size in sizes]
+        max_growth = max((growth for growth, _ in growths), default=0)
+        if max_growth <= 0:
+            return
+        candidates = [size for growth, size in growths if growth * 2 > max_growth]
+        retainer = max(candidates, key=lambda size: len(size.path))
+        self._log(_engine.CLUE_VALUE_KEEPER, retainer, step, retainer.value_bytes)
+
+    def _has_longer_graph(self, size: RetainedSize) -> bool:
+        """Whether the variable holds new nodes, and still holds nodes from before the previous walk."""
+        earlier = self._graphs.get(size.path)
+        return bool(earlier and size.graph.start < earlier.stop < size.graph.stop)
+
+    def _log_graph_retainer(self, sizes: list[RetainedSize], step: int, graphs_pile_up: bool) -> None:
+        """Log a variable that holds one of the longest graphs, preferring one that some line adds to.
+
+        `graphs_pile_up` comes from probes on the model's output. A graph that the output is no part of,
+        such as that of a moving average of the weights, shows only by growing between walks.
+        """
+        candidates = [size for size in sizes if graphs_pile_up or self._has_longer_graph(size)]
+        self._graphs = {size.path: size.graph for size in sizes}
+        max_length = max((len(size.graph) for size in candidates), default=0)
+        if not max_length:
+            return
+        longest = [size for size in candidates if len(size.graph) * 2 > max_length]
+
+        def preference(size: RetainedSize) -> tuple[bool, int]:
+            has_line = self._adding_line(size, of_graphs=True).location is not None
+            return has_line, len(size.path) if size.is_collection else 0
+
+        retainer = max(longest[:_MAX_GRAPH_CANDIDATES], key=preference)
+        self._log(_engine.CLUE_GRAPH_KEEPER, retainer, step, len(retainer.graph))
+
+    def _log(self, kind: int, size: RetainedSize, step: int, value: int) -> None:
+        location, is_limited = self._adding_line(size, size.has_graphs)
+        flags = 0
+        if is_limited or size.is_bounded:
+            flags |= _engine.CLUE_BOUNDED
+        if size.has_graphs:
+            flags |= _engine.CLUE_WITH_GRAPH
+        if size.has_only_scalars and size.tensors > 0:
+            flags |= _engine.CLUE_SCALARS
+        if kind == _engine.CLUE_KEEPER and self._was_replaced(size):
+            flags |= _engine.CLUE_REPLACED
+        location = location or self._find_definition(size.path)
+        self._observations.log(kind, location, size.path, "", step, value, flags)
+
+    # Finding their lines.
+
+    def _nodes_near(self, name: str) -> Iterator[tuple[str, ast.AST]]:
+        """Each syntax node, with its filename, of the user's files that contain `name`."""
+        for file, tree in self._user_code.trees_containing({name}):
+            for node in ast.walk(tree):
+                yield file, node
+
+    def _adding_line(self, size: RetainedSize, of_graphs: bool) -> _AddingLine:
+        key = size.path, of_graphs
+        if key not in self._adding_lines:
+            self._adding_lines[key] = self._find_adding_line(size, of_graphs)
+        return self._adding_lines[key]
+
+    def _find_adding_line(self, size: RetainedSize, of_graphs: bool) -> _AddingLine:
+        candidates: list[tuple[tuple[bool, ...], Place, VariablePath]] = []
+        is_limited = False
+        for name in size.names[:_MAX_NAMES]:
+            container = container_name(name.path)
+            for file, tree in self._user_code.trees_containing({container}):
+                in_scope = _nodes_in_scope(name, file, tree)
                 for node in ast.walk(tree):
-                    limited |= _limits(node, word)
-                    if isinstance(node, ast.stmt) and _adds_to(node, word):
-                        text = ast.unparse(node)
-                        is_rebinding = isinstance(node, ast.Assign) and not isinstance(
-                            node.targets[0], ast.Subscript
-                        )
-                        merit = (
-                            node in near or "." in name.path,
-                            not re.search(harmless, text),
-                            all(key in text for key in keys),
-                            node in near,
-                            not is_rebinding,
-                        )
-                        if best is None or merit > best[0]:
-                            best = merit, (file, node.lineno), name
-        if best:
-            self._relate_caller(best[1], best[2])
-        return (best[1] if best else None), limited
+                    is_limited |= container_writes.limits_length(node, container)
+                    if isinstance(node, ast.stmt) and container_writes.adds_to(node, container):
+                        rank = _rank_statement(node, name, node in in_scope, of_graphs)
+                        candidates.append((rank, (file, node.lineno), name))
+        if not candidates:
+            return _AddingLine(None, is_limited)
+        _, location, name = max(candidates, key=lambda candidate: candidate[0])
+        self._log_caller(location, name)
+        return _AddingLine(location, is_limited)
 
-    def _trees_with(self, word: str) -> Iterator[tuple[str, ast.Module]]:
-        return self._clues.source.trees_with({word})
+    def _log_caller(self, location: Place, name: VariablePath) -> None:
+        """If `location` is in a method, such as a meter's update(), relate to it the line that calls it."""
+        filename, line = location
+        tree = self._user_code.file(filename).tree
+        method = getattr(function_at(tree, line), "name", "") if tree else ""
+        owner = container_name(name.path.rpartition(".")[0])
+        if not method or owner in ("", "self"):
+            return
+        for file, node in self._nodes_near(owner):
+            if isinstance(node, ast.Expr) and method in container_writes.methods_called_on(node, owner):
+                self._observations.log_related((file, node.lineno), "they are handed over here", location)
+                return
 
-    def _relate_caller(self, place: Place, name: Name) -> None:
-        """A meter keeps whatever it is given, so the line that gives it matters too."""
-        tree = self._clues.source.file(place[0]).tree
-        method = getattr(function_at(tree, place[1]), "name", "") if tree else ""
-        owner = _last_word(name.path.rpartition(".")[0])
-        for file, tree in self._trees_with(owner) if method and owner and owner != "self" else ():
-            for node in ast.walk(tree):
-                if isinstance(node, ast.Expr) and method in _method_calls(node, owner):
-                    self._clues.relate((file, node.lineno), "they are handed over here", place)
-                    return
-
-    def _made_at(self, name: Name) -> Place | None:
-        """A cached function keeps its results without a line that says so."""
-        word = _last_word(name.path)
-        for file, tree in self._trees_with(word):
-            for node in ast.walk(tree):
-                if isinstance(node, ast.FunctionDef) and node.name == word:
-                    return file, node.decorator_list[0].lineno if node.decorator_list else node.lineno
-                if isinstance(node, ast.Assign | ast.AnnAssign) and word in map(_last_word, writes(node)):
-                    return file, node.lineno
+    def _find_definition(self, path: str) -> Place | None:
+        """Where the variable is defined, for one that no statement adds to, such as a cached function."""
+        name = container_name(path)
+        for file, node in self._nodes_near(name):
+            if isinstance(node, ast.FunctionDef) and node.name == name:
+                return file, node.decorator_list[0].lineno if node.decorator_list else node.lineno
+            if isinstance(node, ast.Assign | ast.AnnAssign) and container_writes.assigns(node, name):
+                return file, node.lineno
         return None
 
-    def _place(self, holding: Holding, of_graphs: bool) -> tuple[Place | None, bool]:
-        key = holding.names[0].path, of_graphs
-        if key not in self._places:
-            self._places[key] = self._find_line(holding, of_graphs)
-        return self._places[key]
-
-    def _was_replaced(self, holding: Holding) -> bool:
-        """Whether it has no more tensors than before, and no statement makes one of them longer."""
-        path = holding.names[0].path
-        if holding.tensors > self._counts.get(path, 0 if holding.is_collection else 1):
+    def _was_replaced(self, size: RetainedSize) -> bool:
+        """Whether larger tensors replaced the old ones: no more of them, and no line concatenates them."""
+        if size.tensors > self._tensor_counts.get(size.path, 0 if size.is_collection else 1):
             return False
-        words = {_last_word(name.path) for name in holding.names[:_MOST_KEEPERS]}
+        containers = {container_name(name.path) for name in size.names[:_MAX_NAMES]}
         return not any(
-            isinstance(node, ast.Assign) and _adds_to(node, word) and _joins(node, word)
-            for word in words
-            for _, tree in self._trees_with(word)
-            for node in ast.walk(tree)
+            isinstance(node, ast.Assign)
+            and container_writes.adds_to(node, container)
+            and container_writes.concatenates(node, container)
+            for container in containers
+            for _, node in self._nodes_near(container)
         )
-
-    def _note(self, kind: int, holding: Holding, step: int, value: int) -> None:
-        place, limited = self._place(holding, holding.has_graphs)
-        flags = (
-            _engine.CLUE_BOUNDED * (limited or holding.is_bounded)
-            | _engine.CLUE_WITH_GRAPH * holding.has_graphs
-            | _engine.CLUE_SCALARS * (holding.has_only_scalars and holding.tensors > 0)
-            | _engine.CLUE_REPLACED * (kind == _engine.CLUE_KEEPER and self._was_replaced(holding))
-        )
-        name = holding.names[0]
-        self._clues.note(kind, place or self._made_at(name), name.path, "", step, value, flags)
-
-    def _note_growers(self, holdings: list[Holding], step: int) -> None:
-        peaks, self._peaks = self._peaks, dict(self._peaks or {})
-        for each in holdings:
-            self._peaks[each.names[0].path] = max(each.bytes, self._peaks.get(each.names[0].path, 0))
-        # A collection holds at least what its parts do. Of those that grew alike, the longer name says more.
-        growths = (
-            [(each.bytes - peaks.get(each.names[0].path, 0), each) for each in holdings]
-            if peaks is not None
-            else []
-        )
-        growths.sort(key=lambda pair: (-pair[0], -len(pair[1].names[0].path)))
-        for growth, each in growths[:_MOST_KEEPERS]:
-            if growth > 0 and growth * 50 > each.bytes:
-                self._note(_engine.CLUE_KEEPER, each, step, each.bytes)
-        self._counts = {each.names[0].path: each.tensors for each in holdings}
-
-    def _note_value_keeper(self, holdings: list[Holding], step: int) -> None:
-        before, self._values = self._values, {each.names[0].path: each.value_bytes for each in holdings}
-        growths = [
-            (each.value_bytes - before.get(each.names[0].path, each.value_bytes), each) for each in holdings
-        ]
-        most = max((growth for growth, _ in growths), default=0)
-        if growers := [each for growth, each in growths if growth * 2 > most > 0]:
-            keeper = max(growers, key=lambda each: len(each.names[0].path))
-            self._note(_engine.CLUE_VALUE_KEEPER, keeper, step, keeper.value_bytes)
-
-    def _has_lengthened(self, holding: Holding) -> bool:
-        """Whether it holds new nodes, and still those of the census before."""
-        before = self._graphs.get(holding.names[0].path)
-        return bool(before and holding.graph.start < before.stop < holding.graph.stop)
-
-    def _note_graph_keeper(self, holdings: list[Holding], step: int, graphs_pile_up: bool) -> None:
-        """A graph that the model's output is no part of, such as that of an average of weights, has no probe
-        to show that it piles up."""
-        candidates = [each for each in holdings if graphs_pile_up or self._has_lengthened(each)]
-        self._graphs = {each.names[0].path: each.graph for each in holdings}
-        widest = max((len(each.graph) for each in candidates), default=0)
-        if suspects := [each for each in candidates if len(each.graph) * 2 > widest > 0][:8]:
-            keeper = max(
-                suspects,
-                key=lambda each: (
-                    self._place(each, True)[0] is not None,
-                    len(each.names[0].path) * each.is_collection,
-                ),
-            )
-            self._note(_engine.CLUE_GRAPH_KEEPER, keeper, step, len(keeper.graph))
-
-    @_SEARCH
-    def take_census(self, step: int, graphs_pile_up: bool) -> None:
-        holdings = heap_walk.take(self._roots(), self._clues.source.is_users)
-        self._note_growers(holdings, step)
-        self._note_value_keeper(holdings, step)
-        self._note_graph_keeper(holdings, step, graphs_pile_up)
