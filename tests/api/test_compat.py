@@ -31,6 +31,9 @@ STEPS = 12
 NEVER_REPORTED = {"COMPILED_CHILD", "ACCUMULATE_GRAD", "CPP_LOG_LEVEL"}
 NO_WINDOWS = {key for key, name in NAMES.items() if "takes no windows" in name.loss}
 
+TOOLKIT = {"DISPATCH_MODE", "HAS_STORAGE", "STORAGE_ADDRESS", "PRESERVE_VERSION"}
+TRIAL = {key for key, name in NAMES.items() if "runs no trials" in name.loss}
+
 # What the job must do for a name to be needed. The plain job needs all the others.
 FEATURES = {
     "workers": {"ITERATOR_INIT", "ITERATOR_BASE_SEED", "ITERATOR_WORKERS", "LOADER_ITERATOR", "FETCHER_INIT", "FETCHER_FETCH"},
@@ -122,10 +125,40 @@ def outcome(feature):
     }
 
 
+def toolkit_outcome():
+    import torch
+
+    model = torch.nn.Linear(4, 2)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        with hotstep.GPUMemoryProfiler("cpu").profile_context("block"):
+            total = torch.ones(4).sum().item()
+        answer = hotstep.ModelProfiler(model).profile_model(
+            (3, 4), iterations=2, warmup=1, use_torch_profiler=False
+        )
+    return {"results": [total, answer.get("error")], "warnings": [str(each.message) for each in caught]}
+
+
+def trial_outcome():
+    from hotstep._trial import setup
+
+    os.mkdir("trial")
+    os.environ["HOTSTEP_TRIAL"] = os.path.abspath("trial")
+    with pytest.raises(compat.MissingNameError) as refusal:
+        setup.after_torch()
+    return {"refusal": str(refusal.value)}
+
+
 def without(key):
     name = NAMES[key]
     name.attribute += "_renamed"
-    return outcome(feature_for(key)) | {"message": name.loss_message, "is expected": name.is_expected()}
+    if key in TOOLKIT:
+        answer = toolkit_outcome()
+    elif key in TRIAL:
+        answer = trial_outcome()
+    else:
+        answer = outcome(feature_for(key))
+    return answer | {"message": name.loss_message, "is expected": name.is_expected()}
 
 
 def with_legacy_profiler_deleted():
@@ -220,7 +253,19 @@ def test_nothing_is_lost_under_this_torch(answers, feature):
     assert losses(check_job(answers, feature, feature)) == []
 
 
-@pytest.mark.parametrize("key", NAMES)
+@pytest.mark.parametrize("key", sorted(TOOLKIT))
+def test_the_toolkit_warns_of_a_missing_name_and_goes_on(answers, key):
+    answer = answers[key]
+    assert answer.get("results") == [4, None], answer
+    assert f"hotstep: {answer['message']}" in answer["warnings"]
+
+
+@pytest.mark.parametrize("key", sorted(TRIAL))
+def test_a_trial_is_refused_if_torchs_files_cannot_be_redirected(answers, key):
+    assert answers[key].get("refusal") == answers[key].get("message", "no message"), answers[key]
+
+
+@pytest.mark.parametrize("key", sorted(NAMES.keys() - TOOLKIT - TRIAL))
 def test_a_missing_name_costs_only_its_feature_and_is_reported(answers, key):
     lost_phases = []
     if "forward passes are not recorded" in NAMES[key].loss:
@@ -249,7 +294,7 @@ def test_a_hook_that_fails_does_not_break_the_import(answers):
 NOT_TORCHS = {
     "_getframe", "_current_frames", "_exit", "_replace", "_make", "_fields", "_asdict", "_config", "_inheriting",
     "_initializing", "_io", "_frozen_importlib", "_frozen_importlib_external", "_npyio_impl", "_savez",
-    "_save_checkpoint", "_hotstep_attached",
+    "_save_checkpoint", "_hotstep_attached", "_NormalAccessor",
 }  # fmt: skip
 
 
@@ -294,7 +339,7 @@ def test_no_private_name_is_used_outside_the_table():
         for word in text.split(".")
         if word in unmarked or (is_private(word) and word not in own | NOT_TORCHS)
     ]
-    assert strays == []
+    assert not strays, "\n".join(strays)
 
 
 def test_the_binding_reads_no_private_name_outside_the_table():

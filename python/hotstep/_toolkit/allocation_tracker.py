@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from .. import _engine
+from .._torch import compat
 from .inputs import tensors_in
 
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
@@ -25,6 +25,8 @@ _MAX_YOUNG_OBJECTS = 5000
 # Before torch 2.2, each request for a storage makes a new Python object, and a weak reference to that object
 # crashes. There the tensor is watched instead.
 _CAN_WATCH_STORAGES = torch.__version__ >= "2.2"
+# Without dispatch modes the tracker still works as a context manager, but sees no operators.
+_DispatchMode: Any = compat.DISPATCH_MODE.peek(contextlib.nullcontext)
 
 
 @dataclass(eq=False)
@@ -66,7 +68,7 @@ class _Allocation(weakref.ref[Any]):
     size_bytes: int
 
 
-class AllocationTracker(TorchDispatchMode):  # type: ignore[misc]
+class AllocationTracker(_DispatchMode):  # type: ignore[misc]
     """Tracks tensor memory on `device` while a `region()` is open.
 
     `live_bytes` is the size of the tensors that were allocated inside regions and are still alive, and
@@ -82,6 +84,9 @@ class AllocationTracker(TorchDispatchMode):  # type: ignore[misc]
         self._device = device
         self._allocations: dict[int, _Allocation] = {}
         self._open_regions: list[Region] = []
+        self._has_storage = compat.HAS_STORAGE.get(lambda tensor: False)
+        if _DispatchMode is contextlib.nullcontext:
+            compat.DISPATCH_MODE.report_missing()
         # At a dispatch mode's first operator torch imports its compiler, which takes seconds. Pay for that
         # here, outside any timed region.
         with self:
@@ -93,11 +98,13 @@ class AllocationTracker(TorchDispatchMode):  # type: ignore[misc]
             if (
                 type(tensor) not in _PLAIN_TYPES
                 or tensor.device != self._device
-                or not torch._C._has_storage(tensor)
+                or not self._has_storage(tensor)
             ):
                 continue
             storage = tensor.untyped_storage()
-            key = storage._cdata
+            key = compat.STORAGE_ADDRESS.get_from(storage)
+            if key is None:
+                continue
             size_bytes = storage.nbytes()
             allocation = self._allocations.get(key)
             if allocation is not None:

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from .. import _engine
-from .._torch import model_info
+from .._torch import compat, model_info
 from .inputs import first_layer, synthetic_input
 from .restore_state import restoring_state
 from .torch_utils import device_of, require_module
@@ -33,7 +33,7 @@ def _likely_shapes(model: nn.Module) -> list[tuple[int, ...]]:
     layer: Any = first_layer(model)
     if isinstance(layer, nn.Embedding | nn.EmbeddingBag):
         return [(_SEQUENCE_LENGTH,)]
-    if isinstance(layer, nn.modules.conv._ConvNd):
+    if isinstance(layer, compat.CONV_CLASS.get(())):
         dimensions = len(layer.kernel_size)
         sides = _CONV_SIDES.get(dimensions, _OTHER_CONV_SIDES)
         return [(layer.in_channels, *[side] * dimensions) for side in sides]

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from .._torch import compat
 from .._torch.model_info import parameter_bytes
 
 # Above this size, a model that is only run forward is trusted not to change its own weights.
@@ -61,7 +62,8 @@ class _StateSaver:
         if tensor.is_inference() or tensor.is_meta:
             return
         # If a pending graph of the user's saved this tensor, a changed version would fail its backward pass.
-        self._undo.enter_context(torch.autograd.grad_mode._unsafe_preserve_version_counter(tensor))
+        if preserve_version := compat.PRESERVE_VERSION.get():
+            self._undo.enter_context(preserve_version(tensor))
         if tensor.is_leaf and tensor.requires_grad:
             self._undo.callback(setattr, tensor, "grad", tensor.grad)
             tensor.grad = None
@@ -127,7 +129,8 @@ def restoring_state(
         undo.callback(torch.set_rng_state, torch.get_rng_state())
         if isinstance(loader, torch.utils.data.DataLoader):
             # Dropping the iterator shuts down any persistent workers that the block started.
-            undo.callback(setattr, loader, "_iterator", loader._iterator)
+            iterator = compat.LOADER_ITERATOR.get_from(loader)
+            undo.callback(setattr, loader, compat.LOADER_ITERATOR.attribute, iterator)
         if torch.cuda.is_initialized():
             undo.callback(torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all())
         copies_weights = trains or parameter_bytes(model) <= _MAX_INFERENCE_COPY_BYTES

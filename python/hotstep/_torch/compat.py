@@ -127,6 +127,11 @@ class Name:
             return default
         return value
 
+    def require_owner(self) -> Any:
+        """The module or class that holds the name. Raises MissingNameError if the name is missing."""
+        self.require()
+        return self.owner()
+
     def require(self) -> Any:
         """The name's value. Raises MissingNameError if the name is missing."""
         value = self.peek(_ABSENT)
@@ -168,6 +173,8 @@ _NO_COMPILED_CALLS = "forward passes are not recorded once torch.compile is used
 _LESS_COMPILING = "some of the time spent compiling may count as ordinary step time"
 _LESS_SAVING = "some of the time spent saving checkpoints may count as ordinary step time"
 _NO_EMPTY_CACHE = "calls of empty_cache() are not timed"
+_NO_TENSOR_MEMORY = "the toolkit counts no tensor memory on devices other than CUDA's"
+_NO_TRIALS = "a trial's files cannot be kept apart from the user's, and `hotstep prove` runs no trials"
 _SLOW_AVERAGES = "hotstep.key_averages() leaves the work to torch, which is slower"
 
 _LOADERS = "torch.utils.data.dataloader"
@@ -253,6 +260,20 @@ BROADCAST_BUFFERS = Name("torch.distributed", "_broadcast_coalesced",
                          "waiting for other ranks' buffers counts as forward time", only_if=_has_distributed)
 QUEUE_CALLBACK = Name("torch.autograd", "Variable._execution_engine.queue_callback", _NO_WAITS)
 CURRENT_GRAPH_TASK = Name("torch", "_C._current_graph_task_id", _NO_WAITS)
+
+# The toolkit.
+DISPATCH_MODE = Name("torch.utils._python_dispatch", "TorchDispatchMode", _NO_TENSOR_MEMORY)
+HAS_STORAGE = Name("torch", "_C._has_storage", _NO_TENSOR_MEMORY)
+STORAGE_ADDRESS = Name("torch", "UntypedStorage._cdata", _NO_TENSOR_MEMORY)
+PRESERVE_VERSION = Name("torch.autograd.grad_mode", "_unsafe_preserve_version_counter",
+                        "a graph that was built before the toolkit ran a model may fail its backward pass")
+
+# Trials: the calls that open a path in C++.
+FILE_WRITER = Name("torch._C", "PyTorchFileWriter", _NO_TRIALS)
+FILE_READER = Name("torch._C", "PyTorchFileReader", _NO_TRIALS)
+LOAD_SCRIPT = Name("torch._C", "import_ir_module", _NO_TRIALS)
+SCRIPT_MODULE = Name("torch._C", "ScriptModule", _NO_TRIALS)
+SCRIPT_FUNCTION = Name("torch._C", "ScriptFunction", _NO_TRIALS)
 
 # Names whose absence cannot be told from an ordinary case, and so is never reported.
 # The child in which torch.compile's wrapper keeps the module; other modules have no such child.

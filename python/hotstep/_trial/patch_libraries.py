@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from .._torch import compat
 from .patch_os import Redirection, Route
 
 
@@ -59,14 +60,15 @@ class NativeRedirection(Redirection):
         return original(self._translate(route, filename), shared, *args, **kwargs)
 
     def torch(self, torch: Any) -> None:
-        """Those of its calls that open a path in C++."""
+        """Redirects the calls of torch that open a path in C++. Raises if one of them is missing."""
         to_read, to_replace = self._overlay.to_read, self._overlay.to_replace
-        self._replace_class(torch._C, "PyTorchFileWriter", to_replace)
-        self._replace_class(torch._C, "PyTorchFileReader", to_read)
-        self._replace(torch._C, "import_ir_module", self._translating(to_read, index=1))
+        writer, reader, load_script = compat.FILE_WRITER, compat.FILE_READER, compat.LOAD_SCRIPT
+        self._replace_class(writer.require_owner(), writer.attribute, to_replace)
+        self._replace_class(reader.require_owner(), reader.attribute, to_read)
+        self._replace(load_script.require_owner(), load_script.attribute, self._translating(to_read, index=1))
         self._replace(torch.UntypedStorage, "from_file", self._map_file)
         self._replace(torch, "from_file", self._map_file)
-        for kind in (torch._C.ScriptModule, torch._C.ScriptFunction):
+        for kind in (compat.SCRIPT_MODULE.require(), compat.SCRIPT_FUNCTION.require()):
             self._replace_method(kind, "save", to_replace, "filename")
         self._replace_method(torch.autograd.profiler.profile, "export_chrome_trace", to_replace, "path")
         rendezvous = sys.modules.get("torch.distributed.rendezvous")
