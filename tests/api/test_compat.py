@@ -296,6 +296,7 @@ NOT_TORCHS = {
     "_initializing", "_io", "_frozen_importlib", "_frozen_importlib_external", "_npyio_impl", "_savez",
     "_save_checkpoint", "_hotstep_attached", "_NormalAccessor",
 }  # fmt: skip
+KEY_SUFFIXES = {"_time_ms", "_time_total", "_us", "_memory_usage", "_bytes", "_sent", "_recv"}
 
 
 def is_private(word):
@@ -337,7 +338,7 @@ def test_no_private_name_is_used_outside_the_table():
         for path, tree in trees.items()
         for text, line in foreign_names(tree)
         for word in text.split(".")
-        if word in unmarked or (is_private(word) and word not in own | NOT_TORCHS)
+        if word in unmarked or (is_private(word) and word not in own | NOT_TORCHS | KEY_SUFFIXES)
     ]
     assert not strays, "\n".join(strays)
 
