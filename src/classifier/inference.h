@@ -17,8 +17,7 @@ typedef struct {
 /* Fills `out` for the rank. With a NULL head it stops at the tokens, and abstains only if those are unfit to
  * learn from. False if out of memory. */
 HS_MUST_USE bool hs_sight_take(const hs_analysis *a, const hs_head *head, hs_sight *out);
-/* A report's callback for each rank: it leaves in `inference` the tokens of the first rank that has enough.
- */
+/* A report's callback for each rank: leaves in `inference` the tokens of the first usable rank. */
 HS_MUST_USE bool hs_sight_first_rank(void *inference, const hs_analysis *a);
 void hs_sight_free(hs_sight *inference);
 /* Fills `attention` with a weight for each token: how much the probability of that class rests on it. The

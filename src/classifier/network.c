@@ -96,8 +96,7 @@ static void mlp(const hs_block_weights *block, float *state) {
     hs_add_scaled(state, residual, 1, HS_WIDTH);
 }
 
-/* Fills each class's attention, and the embedding's scores: the tokens' scores, weighted by that attention.
- */
+/* Fills each class's attention, and its score in the embedding: the tokens' scores, weighted by it. */
 static void pool_by_attention(const hs_weights *w, size_t len, hs_reading *out) {
     float scores[HS_CLASSES][HS_MOST_TOKENS];
     for (size_t t = 0; t < len; t++) {

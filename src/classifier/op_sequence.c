@@ -144,8 +144,7 @@ bool hs_beats_find(const hs_analysis *a, const hs_step *only, hs_beats *out) {
         .latest_step = {HS_NONE, HS_NONE},
     };
     w.failed = !w.words;
-    /* The time between two spans belongs to the later span's step. Spans of hotstep's own work are cut out.
-     */
+    /* The time between two spans belongs to the later span's step. hotstep's own spans are cut out. */
     for (size_t i = 0, previous = 0; !w.failed && i < a->profile->spans.len; i++) {
         if (spans[i].kind == HS_SPAN_OVERHEAD)
             continue;

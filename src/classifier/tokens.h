@@ -58,8 +58,7 @@ typedef struct {
 /* Folds `events` into `out`. If there are too many kinds, leaves out those with the least time and the fewest
  * events. False if out of memory. */
 HS_MUST_USE bool hs_tokens_fold(const hs_analysis *a, const hs_beats *sequence, hs_tokens *out);
-/* Whether the network can run on `tokens`: there is at least one, and all indexes and features are in range.
- */
+/* Whether the network can run on `tokens`: there is at least one, and all their values are in range. */
 bool hs_tokens_are_sound(const hs_tokens *tokens);
 
 /* Returns the share of the run that the token's operators, and the gaps before them, take. */

@@ -53,8 +53,7 @@ typedef struct {
 
 typedef struct {
     hs_seal header;
-    /* A token's first state is the sum of a row from each of these four tables, and its projected features.
-     */
+    /* A token's first state is the sum of a row from each of these tables, and its projected features. */
     float words[HS_WORDS][HS_WIDTH], previous_words[HS_WORDS][HS_WIDTH];
     float phases[HS_PHASES][HS_WIDTH], graphs[HS_GRAPH_STATES][HS_WIDTH];
     HS_LINEAR(HS_FEATURES, HS_WIDTH) features;

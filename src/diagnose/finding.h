@@ -68,9 +68,8 @@ typedef struct {
     const struct hs_rule *rule;
     hs_severity severity;
     hs_place at;
-    hs_place related[4]; /* Ends early at a NULL file. */
-    bool
-        relate_constants; /* Asks hs_rule_add_finding to relate the settings that the line `at` depends on. */
+    hs_place related[4];          /* Ends early at a NULL file. */
+    bool relate_constants;        /* Asks hs_rule_add_finding to relate the settings behind `at`. */
     hs_text message, detail, fix; /* Owned. */
     hs_evidence evidence[8];      /* Ends early at a NULL key. */
     double saving;                /* An estimate, as a share of the run's time; 0 if there is none. */

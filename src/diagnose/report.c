@@ -176,8 +176,7 @@ static void merge_duplicate(hs_finding *kept, hs_finding duplicate) {
     hs_finding_free(&duplicate);
 }
 
-/* Moves `finding` into the report. Ranks run the same code, so findings of one rule at one line are merged.
- */
+/* Moves `finding` into the report. Ranks run the same code, so a rule's findings at one line are merged. */
 static void merge_finding(builder *b, hs_finding *finding, int64_t rank) {
     hs_findings *findings = &b->report->findings;
     keep_finding_locations(b, finding);

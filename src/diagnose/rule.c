@@ -3,8 +3,7 @@
 
 #include "analyze/attribution.h"
 
-/* Relates the lines that the recorder found to bear on the finding's line, such as a constant's definition.
- */
+/* Relates the lines that the recorder linked to the finding's line, such as a constant's definition. */
 static void relate_constants(const hs_rule_context *c, hs_finding *finding) {
     const hs_profile *p = c->profile;
     if (!finding->at.file)

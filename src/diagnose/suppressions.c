@@ -16,8 +16,7 @@ static bool covers(const hs_suppression *suppression, hs_place location) {
            location.line <= suppression->last;
 }
 
-/* A comment that names a rule also applies through a finding's related lines; one that names none does not.
- */
+/* Only a comment that names a rule also applies through a finding's related lines. */
 static bool applies_to(const hs_suppression *suppression, const hs_finding *finding) {
     bool covered = covers(suppression, finding->at);
     for (size_t i = 0; suppression->rule && i < HS_COUNT(finding->related); i++)

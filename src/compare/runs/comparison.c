@@ -83,8 +83,7 @@ static void drop_struck_out(hs_version *side) {
     side->unmatched.len = len;
 }
 
-/* Matches findings by rule and source text first, and then by rule alone, since a line may have been edited.
- */
+/* Matches findings by rule and source text first, then by rule alone, since a line may have been edited. */
 static bool match_findings(hs_version *before, hs_version *after) {
     if (!list_findings(before) || !list_findings(after))
         return false;

@@ -39,8 +39,7 @@ typedef struct {
     hs_ratio ratio; /* Of the time for the same samples at the same machine speed; above 1 is slower. */
     double drift;   /* How many times as slow the machine was in the second run. */
     double growth;  /* The second batch size over the first; 1 if they are much the same. */
-    /* The runs differ in threads, workers or ranks, so the machine's ratio is not known, and is given as 1.
-     */
+    /* The runs differ in threads, workers or ranks, so the machine's ratio is unknown, and is given as 1. */
     bool reloaded;
 } hs_change;
 

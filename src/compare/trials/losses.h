@@ -10,8 +10,7 @@ typedef HS_VEC(double) hs_losses;
 
 /* Returns the largest difference between the two losses of one step. */
 double hs_losses_gap(const hs_losses *a, const hs_losses *b);
-/* Splits both curves into ten equal parts, and returns the root mean square difference of the parts' means.
- */
+/* Splits both curves into ten equal parts, and returns the root mean square difference of their means. */
 double hs_losses_distance(const hs_losses *a, const hs_losses *b);
 /* Splits the first `len` losses into at most `parts` equal parts, and writes the mean of each to `means`.
  * Returns the number of parts. */

@@ -1,6 +1,5 @@
 /* paired_test.h: a sequential paired t-test of a patch. Each pair is one run without the patch and one with
- * it. The test gives the speed-up, and checks that the losses stay the same. docs/prove.md gives the method.
- */
+ * it. The test gives the speed-up, and checks that the losses stay the same. See docs/prove.md. */
 #pragma once
 
 #include "base/stats.h"
@@ -60,8 +59,7 @@ typedef struct {
     bool is_settled; /* No more pairs are needed, or allowed. */
 } hs_judgement;
 
-/* Tests the pairs so far, of which there must be at least two. Call it after each pair until it is settled.
- */
+/* Tests the pairs so far, which must be at least two. Call it after each pair until the result is settled. */
 hs_judgement hs_judge(const hs_pairs *pairs);
 /* Returns the ratio of the runs' throughputs in samples a second, at equal machine speed. If `batch_ratio` is
  * not 1 and both runs counted their samples, those counts replace it. */

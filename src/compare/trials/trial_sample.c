@@ -42,8 +42,7 @@ static void take_peaks(hs_lap *sample, const hs_profile *p) {
 
 /* Returns how many training steps to leave untimed. Workers prefetch batches while the first steps warm up,
  * and later deliver in bursts of one batch each. So the timed steps begin after the prefetched batches, and
- * their number is a multiple of the workers. A run that is too short for that is timed over its second half.
- */
+ * their number is a multiple of the workers. A run too short for that is timed over its second half. */
 static int64_t steps_to_skip(const hs_analysis *a, int64_t workers) {
     if (!workers)
         return 0;
