@@ -7,10 +7,9 @@
 typedef struct {
     hs_table *table;
     const hs_analysis *a;
-    hs_map sources; /* (file, line) to the line's text. */
-    uint32_t
-        *row_of;  /* For each scope, its own row or else that of its nearest ancestor with one; or HS_NONE. */
-    hs_text name; /* Scratch space. */
+    hs_map sources;   /* (file, line) to the line's text. */
+    uint32_t *row_of; /* For each scope, its own row, or its nearest ancestor's, or HS_NONE. */
+    hs_text name;     /* Scratch space. */
 } table_builder;
 
 /* The row of a scope in the table by line. HS_NONE if out of memory. */
