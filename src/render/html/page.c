@@ -221,11 +221,11 @@ static hs_status write_page(hs_writer *w, const hs_results *job, hs_error *err) 
         hs_html_write_gauges(w, &report->launches->at[i]);
     hs_write_close(w, ']');
     hs_write_open(w, "details", '[', true);
+    size_t bytes_per_rank = detailed.len ? MAX_DETAIL_BYTES / detailed.len : 0;
     size_t summary_index = 0;
     for (size_t i = 0; i < report->ranks.len; i++) {
         if (contains(&detailed, i))
-            HS_TRY(add_details(w, job, &report->ranks.at[i], summary_index, MAX_DETAIL_BYTES / detailed.len,
-                               err));
+            HS_TRY(add_details(w, job, &report->ranks.at[i], summary_index, bytes_per_rank, err));
         if (is_in_summary(&detailed, i))
             summary_index++;
     }
