@@ -45,8 +45,7 @@ typedef enum {
     HS_CLUE_KEEPER,
     /* At step `number`, the variable `name` retained autograd graphs that span `value` nodes. */
     HS_CLUE_GRAPH_KEEPER,
-    /* When the loss of step `number` became NaN or Inf, `name` was the first variable to hold such a value.
-     */
+    /* When the loss of step `number` became NaN or Inf, `name` was the first variable with such a value. */
     HS_CLUE_SPOILED,
     /* The process ended with an out-of-memory error. `text` is the size that it failed to allocate. */
     HS_CLUE_REFUSED,

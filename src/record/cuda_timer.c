@@ -88,9 +88,7 @@ static void log_delay(hs_cuda_timer *timer, int64_t host_ns) {
     record->kind++;
 }
 
-/* Between two marks, the delay grows by the time that passed on the GPU less the time that passed on the
- * host.
- */
+/* Between two marks, the delay grows by the GPU's elapsed time less the host's. */
 static void log_passed_marks(hs_cuda_timer *timer) {
     struct hs_cuda *c = timer->cuda;
     while (c->len > 1) {

@@ -2,8 +2,7 @@
 
 #include <math.h>
 
-/* Gradient samples may cost 0.5% of the run's time, plus an allowance that is small beside importing torch.
- */
+/* Gradient samples may cost 0.5% of the run's time, plus a small fixed allowance. */
 enum { RUN_TIME_PER_COST = 200 };
 #define COST_ALLOWANCE_NS (4 * HS_MS)
 /* The gap between two samples is the number of steps so far, divided by this. */

@@ -26,10 +26,8 @@ typedef struct {
     bool alarmed; /* The loss has spiked or become NaN or Inf, so the next update's gradients are sampled. */
 } hs_health_sampler;
 
-/* Examines a loss, and logs it if a sample is due or if it changes between finite and not. Returns true if
- * the loss has just become NaN or Inf and the caller should search the weights, which is so the first few
- * times.
- */
+/* Examines a loss, and logs it if a sample is due or if it changes between finite and not. The first few
+ * times that the loss becomes NaN or Inf, it returns true, and the caller should search the weights. */
 bool hs_health_sampler_add_loss(hs_health_sampler *h, int64_t step, int64_t time_ns, double loss);
 /* Returns whether to sample gradients now, and if so counts the step as sampled. The answer stays true for
  * the step's other optimizers. A sample would distort a window, so there it takes an alarm, or being the

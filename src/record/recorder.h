@@ -48,8 +48,7 @@ void hs_recorder_close(hs_recorder *r, bool owns_log);
 bool hs_recorder_can_begin(const hs_recorder *r, hs_span_kind kind);
 /* Whether a span of this kind is open, at any depth. */
 bool hs_recorder_is_in(const hs_recorder *r, hs_span_kind kind);
-/* Opens a span now, and logs the piece of the outer span that it interrupts. Requires hs_recorder_can_begin.
- */
+/* Opens a span, and logs the piece of the outer span that it interrupts. Needs hs_recorder_can_begin. */
 void hs_recorder_begin(hs_recorder *r, hs_activity span);
 /* Logs the innermost span and closes it. Returns the index of its record. */
 uint64_t hs_recorder_end(hs_recorder *r, int64_t end_ns);
@@ -76,8 +75,7 @@ void hs_recorder_end_stall(hs_recorder *r, hs_episode_kind kind, int64_t end_ns)
 void hs_recorder_log_stall(hs_recorder *r, hs_episode_kind kind, uint32_t scope, int64_t start_ns,
                            int64_t end_ns);
 
-/* Telling training from evaluation: a probe on a forward pass's output fires if a backward pass reaches it.
- */
+/* Training or evaluation? A probe on a forward pass's output fires if a backward pass reaches it. */
 
 /* Counts a forward pass at its call site, and returns whether its output needs a probe. A probe costs
  * microseconds, so once a backward pass has reached N calls from a site, the first N calls there after each
@@ -86,8 +84,7 @@ bool hs_recorder_needs_probe(hs_recorder *r, const hs_activity *forward);
 /* Marks the forward pass at index `record`, called from `scope`, as reached by a backward pass. */
 void hs_recorder_mark_reached(hs_recorder *r, uint64_t record, uint32_t scope);
 
-/* Windows. Each is opened, stopped and closed, in that order; torch's trace is exported between the last two.
- */
+/* Windows. Each is opened, stopped and then closed. torch's trace is exported before the close. */
 
 /* Opens a window and starts the line tracer. `has_trace` says whether torch's profiler runs too. */
 void hs_recorder_open_window(hs_recorder *r, hs_window_kind kind, bool has_trace);

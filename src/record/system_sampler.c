@@ -6,8 +6,7 @@
 
 #define MIN_PAUSE_NS (250 * HS_MS)
 #define MAX_PAUSE_NS (30 * HS_SECOND)
-/* The pause between samples is at least the job's age / AGE_PER_PAUSE, and a sample's cost * PAUSE_PER_COST.
- */
+/* The pause grows with the job's age, and with the cost of a sample. */
 enum { AGE_PER_PAUSE = 2000, PAUSE_PER_COST = 100 };
 
 static void log_machine(hs_sampler *s) {

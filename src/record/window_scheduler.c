@@ -171,9 +171,9 @@ static bool can_open_for_site(const hs_window_scheduler *s, const hs_call_site *
            !site->first_window && site->call_count;
 }
 
-/* Counts a call that has ended at its site. Returns whether to open a CALL_SITE window, which happens when
- * the site is called twice with no update in between. Calls that will be trained on wait for the MAIN window.
- */
+/* Counts a call that has ended at its site. Returns whether to open a CALL_SITE window, which happens
+ * when the site is called twice with no update in between. Calls that will be trained on are left to the
+ * MAIN window. */
 static bool count_call(hs_window_scheduler *s, hs_call_site *site, const hs_activity *call) {
     bool trains = (call->flags & HS_SPAN_GRAPH) && !(call->flags & HS_SPAN_EVAL_MODE) && !is_inference(s);
     bool repeats = site->last_step == training_steps(s);

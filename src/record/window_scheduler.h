@@ -11,7 +11,7 @@
  *         |                                    | one step has ended                      |
  *         |  the first step was huge           |                                         |
  *         +-------------------------------> LINES_ONLY                                   |
- *         |  an unseen call site repeats                  three calls, or training resumes
+ *         |  an unseen call site repeats                  three calls, or training       |
  *         +-------------------------------> CALL_SITE -----------------------------------+
  *         |  `requested`, at a step's end                 three steps, or a soft limit   |
  *         +-------------------------------> ON_SIGNAL -----------------------------------+
@@ -76,8 +76,7 @@ typedef struct {
     uint32_t window_number;   /* The latest window's, counting from 1. */
     uint32_t call_site_windows, user_profiler_windows;
     bool main_done;    /* The MAIN window, or a USER_PROFILER window in its place, has been taken. */
-    bool main_retried; /* A MAIN window was cut before it saw many operators, so the next gets a wider limit.
-                        */
+    bool main_retried; /* A MAIN window was cut needlessly, so the next gets a wider limit. */
 
     /* What the open window has seen. */
     int64_t seen_steps;     /* For a CALL_SITE window, the calls from `followed_site`. */

@@ -8,9 +8,8 @@
 typedef struct {
     PyObject_HEAD
     unsigned long recording_id;
-    uint64_t
-        record;     /* The caller sets this to the forward pass's record. It is 0 once the probe has fired. */
-    uint32_t scope; /* The forward pass's call site, or HS_NONE. */
+    uint64_t record;     /* The forward pass's record, which the caller sets. 0 once the probe has fired. */
+    uint32_t scope;      /* The forward pass's call site, or HS_NONE. */
     uint32_t generation; /* See record/graph_retention.h. */
 } hs_autograd_probe;
 

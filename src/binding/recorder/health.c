@@ -38,9 +38,7 @@ static hs_dtype dtype_of(PyObject *tensor) {
     return kind;
 }
 
-/* Reads a CPU scalar straight from its memory. item() would be an operator, and show in the script's
- * profiles.
- */
+/* Reads a CPU scalar from its memory. item() is an operator, and would show in the script's profiles. */
 static bool read_scalar(PyObject *tensor, double *value) {
     hs_dtype dtype = dtype_of(tensor);
     intptr_t address = dtype < HS_DTYPES ? call_for_integer(tensor, data_ptr_name) : 0;
@@ -88,8 +86,7 @@ static int read_loss(PyObject *loss, int64_t step, int64_t time_ns) {
     return call_and_charge(hs_session_check_nonfinite_loss, loss, step, time_ns);
 }
 
-/* Gradient usage. A gradient that is never cleared shows in what it holds around backward passes and updates.
- */
+/* Gradient usage, which the session judges from the gradients around backward passes and updates. */
 
 static bool usage_check_is_due(int64_t step) {
     return hs_state.recording && !hs_state.compiled_depth && hs_health_sampler_checks_usage(sampler, step);

@@ -208,9 +208,8 @@ static bool could_record(const hook *h) {
     return hs_state.recording && (recorder->lines.running || hs_recorder_can_begin(recorder, h->span_kind));
 }
 
-/* The descriptor's __get__. A hook with a `caller` binds torch's own method whenever it would record nothing.
- * So outside a window, calls of submodules bypass the hook, and a deep model costs no more than a flat one.
- */
+/* The descriptor's __get__. A hook with a `caller` binds torch's own method whenever it would record
+ * nothing. So outside a window, calls of submodules bypass the hook, and a model's depth costs nothing. */
 static PyObject *bind_hook(PyObject *self, PyObject *instance, PyObject *Py_UNUSED(type)) {
     hook *h = (hook *)self;
     if (!instance || instance == Py_None)

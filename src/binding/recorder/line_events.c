@@ -136,8 +136,7 @@ static bool subscribe(void) {
     return ok && succeeded(PyObject_CallMethod(monitoring, "set_events", "il", tool_id, event_set));
 }
 
-/* Takes one of the tool ids that Python does not set aside for debuggers, coverage, profilers or optimizers.
- */
+/* Takes one of the tool ids that Python does not reserve for a particular kind of tool. */
 static bool claim_tool_id(void) {
     enum { FIRST_UNASSIGNED_ID = 3, LAST_UNASSIGNED_ID = 4 };
     for (int id = FIRST_UNASSIGNED_ID; tool_id < 0 && id <= LAST_UNASSIGNED_ID; id++)

@@ -1,5 +1,4 @@
-/* stall_events.h: begins a stall event, such as a compile or a checkpoint, at the user's line that causes it.
- */
+/* stall_events.h: begins a stall event, such as a compile or a checkpoint, and finds its line. */
 #pragma once
 
 #include "binding/recorder/state.h"

@@ -30,14 +30,12 @@ typedef struct {
      * hotstep ran inside them would be compiled too. */
     int compiled_depth;
 
-    /* The frame of the optimizer.step() whose span is open. A post-hook ends the span, unless step() raises.
-     */
+    /* The frame of the optimizer.step() whose span is open. A post-hook ends it, unless step() raises. */
     PyObject *optimizer_frame;
     /* An optimizer that ran inside a compiled call. Its gradients are sampled when that call returns. */
     PyObject *unsampled_optimizer;
     int64_t last_step_end_ns, last_update_ns;
-    /* The loss was read before a loss scaler multiplied it, so the next backward pass's root is not the loss.
-     */
+    /* The loss was read before a scaler multiplied it, so the next backward pass's root is not the loss. */
     bool loss_was_read;
 
     /* For frames.c. */

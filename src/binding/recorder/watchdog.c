@@ -7,8 +7,7 @@
 
 /* A process cannot fill memory faster than this, so one that is far from its limit is checked less often. */
 enum { MAX_BYTES_PER_NS = 4 };
-/* Past half of the memory limit, the line is logged each time that memory grows by the limit divided by this.
- */
+/* Past half of the memory limit, the line is logged again at each further sixteenth of the limit. */
 enum { NEAR_OOM_STAGES = 16 };
 #define MIN_PAUSE_NS (20 * HS_MS)
 
