@@ -7,13 +7,12 @@ export PATH := $(BIN):$(PATH)
 SOURCES := CMakeLists.txt pyproject.toml $(shell find src python web -type f -not -name '*.pyc')
 FORMATTED := $(shell find src tests -name '*.[ch]')
 FORMAT_JS := DENO_NO_UPDATE_CHECK=1 deno fmt --quiet --config web/deno.json
-UNIT_TESTS := tests/api tests/classifier tests/toolkit tests/traces tests/test_tree.py
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXECUTABLE="$(BIN)/python" --log-level=WARNING
 PYTEST := .venv/bin/python -m pytest -q
-# A shared machine stalls now and then, so a test that reads the clock gets a second try.
-TIMED := $(PYTEST) --reruns 1
+INSTALL := -m pip install --quiet --no-build-isolation --no-deps .
 
-.PHONY: all demo configured test-c test-untimed test sanitize-c sanitize lint-c lint format fuzz bench score model docs clean
+.PHONY: all demo test-c test test-monitoring sanitize-c sanitize lint-c lint format fuzz bench score model
+.PHONY: docs expected clean
 .PRECIOUS: .venv/has-%
 
 all: .venv/installed
@@ -27,31 +26,35 @@ all: .venv/installed
 
 .venv/has-test .venv/has-lint: | .venv/has-build
 
+# .venv holds one of two builds: the release, or one with assertions and the C tests.
 .venv/installed: .venv/has-test $(SOURCES)
-	.venv/bin/python -m pip install --quiet --no-build-isolation --no-deps --config-settings=build-dir=build/wheel .
-	touch $@
+	.venv/bin/python $(INSTALL) --config-settings=build-dir=build/wheel
+	rm -f .venv/installed-for-tests && touch $@
+
+.venv/installed-for-tests: .venv/has-test $(SOURCES) $(wildcard tests/c/* tests/fakes/*)
+	.venv/bin/python $(INSTALL) --config-settings=build-dir=build/test --config-settings=cmake.define.HOTSTEP_TESTS=ON
+	rm -f .venv/installed && touch $@
 
 demo: all
 	VIRTUAL_ENV="$(CURDIR)/.venv" .venv/bin/hotstep run examples/lstm_slow.py
 
-configured: .venv/has-build
-	$(CONFIGURE) -B build/test -DHOTSTEP_TESTS=ON
+test-c: .venv/installed-for-tests
+	ctest --test-dir build/test --output-on-failure --parallel 2
 
-test-c: configured
-	cmake --build build/test
-	ctest --test-dir build/test --output-on-failure
+# The tests that measure time come last, with the machine to themselves. They mostly sleep, so two run at once.
+test: test-c
+	$(PYTEST) -m "not timing" -n 3 --dist worksteal
+	$(PYTEST) -m timing -n 2 --dist worksteal
 
-test-untimed: all test-c
-	$(PYTEST) tests/live -m untimed
-	$(PYTEST) $(UNIT_TESTS) -m "not timing"
-
-# Tests that the clock does not matter to fill in the idle core, and give way to the others.
-# Proofs and pages mostly wait, so they run side by side.
-test: all
-	nice -n 19 $(MAKE) --no-print-directory test-untimed & \
-	  $(TIMED) tests/live tests/system -m "not untimed"; status=$$?; wait $$! && exit $$status
-	$(TIMED) tests/prove tests/html -m "not timing" -n 3 --dist worksteal
-	$(TIMED) $(UNIT_TESTS) tests/html -m timing
+# From Python 3.12 on, lines are traced by other code, through sys.monitoring. NEWER_PYTHON must have torch.
+test-monitoring: .venv/has-lint
+	$(NEWER_PYTHON) -c "import sys, torch; sys.monitoring"
+	$(NEWER_PYTHON) -m venv --system-site-packages build/monitoring/venv
+	build/monitoring/venv/bin/python -m pip install --quiet -r requirements/build.txt -r requirements/monitoring.txt
+	build/monitoring/venv/bin/python $(INSTALL) --config-settings=build-dir=build/monitoring/wheel \
+	  --config-settings=cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON
+	clang-tidy --quiet -p build/monitoring/wheel $$(grep -rl PY_VERSION_HEX src --include='*.c')
+	build/monitoring/venv/bin/python -m pytest -q tests/api/test_attribution.py tests/api/test_steps.py tests/live/test_tracer.py
 
 # This build inflates with zlib, so that both libraries are tested wherever ISA-L is installed.
 sanitize-c: .venv/has-build
@@ -59,7 +62,7 @@ sanitize-c: .venv/has-build
 	cmake --build build/sanitize
 	ctest --test-dir build/sanitize --output-on-failure
 
-sanitize: all sanitize-c
+sanitize: .venv/installed-for-tests sanitize-c
 	rm -rf build/sanitize/package && mkdir -p build/sanitize/package/bin
 	cp -r python/hotstep build/sanitize/package/ && cp build/sanitize/_engine*.so build/sanitize/package/hotstep/
 	cp build/sanitize/hotstep build/sanitize/package/bin/
@@ -67,18 +70,19 @@ sanitize: all sanitize-c
 	  tests/traces tests/classifier/test_learn.py tests/system tests/live -k "(traces or sanitized) and not unsanitized" -n 2
 	PYTHONPATH=build/sanitize/package PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0 \
 	  LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
-	  $(PYTEST) tests/api tests/toolkit -m "not timing and not unsanitized" -k "api or sanitized" -n 2
+	  $(PYTEST) tests/api tests/rules tests/toolkit -m "not timing and not unsanitized" -k "api or rules or sanitized" -n 2
 
 lint: lint-c .venv/has-test
 	$(FORMAT_JS) --check
 	ruff format --check --quiet . && ruff check --quiet .
 	mypy
 
-lint-c: configured .venv/has-lint
+lint-c: .venv/has-lint
+	$(CONFIGURE) -B build/lint -DHOTSTEP_TESTS=ON
 	clang-format --dry-run --Werror $(FORMATTED)
-	$(PYTHON) -c "import json; print(*{unit['file'] for unit in json.load(open('build/test/compile_commands.json'))}, sep='\n')" \
+	$(PYTHON) -c "import json; print(*{unit['file'] for unit in json.load(open('build/lint/compile_commands.json'))}, sep='\n')" \
 	  | grep -v page_source \
-	  | xargs -d '\n' -P "$$(nproc)" -n 4 nice clang-tidy --quiet -p build/test
+	  | xargs -d '\n' -P "$$(nproc)" -n 4 nice clang-tidy --quiet -p build/lint
 
 format: .venv/has-lint
 	@clang-format -i $(FORMATTED)
@@ -111,6 +115,9 @@ model: all
 
 docs: all
 	.venv/bin/hotstep explain --format markdown > docs/rules.md
+
+expected: all
+	PYTHONPATH=tests:zoo .venv/bin/python tests/rules/record.py $(ONLY)
 
 clean:
 	rm -rf build .venv

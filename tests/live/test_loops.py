@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from jobs import TRAINING, milliseconds, training, write
+from jobs import milliseconds, training, write
 from support import by_name, environment, hotstep, marked_lines, report, top
 
 pytestmark = pytest.mark.usefixtures("inside")
@@ -171,32 +171,6 @@ def test_the_scripts_own_profiles_are_adopted(name, count, windows, seen):
     assert any(
         row["source"] == "loss.backward()" and row["calls"] == seen for row in top("run", "--by", "line")
     )
-
-
-@pytest.mark.skipif(sys.version_info >= (3, 12), reason="tools share the interpreter's events")
-@pytest.mark.parametrize("tool", ["coverage", "pdb"])
-def test_a_tracing_tool_keeps_its_hook(tool):
-    training("for i in range(8):\n    step()\n    if i == 3:\n        print('in the window')")
-    line = TRAINING.count("\n") + 4
-    if tool == "coverage":
-        done = hotstep("run", "-o", "run", "-m", "coverage", "run", "--include=train.py", "train.py")
-        assert (
-            subprocess.check_output([sys.executable, "-m", "coverage", "report", "--format=total"])
-            == b"100\n"
-        )
-    else:
-        done = hotstep(
-            "run",
-            "-o",
-            "run",
-            "-m",
-            "pdb",
-            "train.py",
-            input=f"import torch\nb {line}\nc\np i + 100\nc\nq\n".encode(),
-        )
-        assert "103" in done.stdout
-    assert "a debugger or coverage tool was tracing" in done.stderr and "8 steps" in done.stderr
-    assert "aten::linear" in by_name(top("run"))
 
 
 def test_the_legacy_profiler_may_start_in_the_window():
