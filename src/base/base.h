@@ -69,7 +69,7 @@ HS_INLINE bool hs_slice_is(hs_slice slice, const char *text) {
 }
 
 /* The last component of `path`, ignoring trailing slashes. */
-static inline hs_slice hs_last_name(const char *path) {
+static inline hs_slice hs_basename(const char *path) {
     const char *end = path + strlen(path);
     while (end > path + 1 && end[-1] == '/')
         end--;

@@ -71,7 +71,7 @@ double hs_robust_deviation(double *values, size_t len) {
     return DEVIATION_PER_MAD * hs_median(values, len);
 }
 
-void hs_spread_add(hs_spread *stats, double value) {
+void hs_running_stats_add(hs_running_stats *stats, double value) {
     double delta = value - stats->mean;
     stats->count++;
     stats->mean += delta / (double)stats->count;
@@ -79,18 +79,18 @@ void hs_spread_add(hs_spread *stats, double value) {
 }
 
 /* Returns 0 for fewer than two values. */
-static double sample_deviation(const hs_spread *stats) {
+static double sample_deviation(const hs_running_stats *stats) {
     return stats->count > 1 ? sqrt(stats->squares / (double)(stats->count - 1)) : 0;
 }
 
-hs_estimate hs_estimate_mean(const hs_spread *logs, double min_deviation) {
+hs_estimate hs_estimate_mean(const hs_running_stats *logs, double min_deviation) {
     double count = (double)logs->count;
     return (hs_estimate){logs->mean, fmax(sample_deviation(logs), min_deviation) / sqrt(count), count - 1};
 }
 
 hs_estimate hs_estimate_minus(hs_estimate a, hs_estimate b) {
     double error = hypot(a.error, b.error);
-    double denominator = pow(a.error, 4) / a.freedom + pow(b.error, 4) / b.freedom;
+    double denominator = pow(a.error, 4) / a.dof + pow(b.error, 4) / b.dof;
     double dof = denominator > 0 ? pow(error, 4) / denominator : INFINITY;
     return (hs_estimate){a.value - b.value, error, dof};
 }
@@ -108,7 +108,7 @@ static double probability_within(double angle, int dof) {
 }
 
 /* Inverts probability_within by bisection. */
-double hs_student(double confidence, double dof) {
+double hs_student_t(double confidence, double dof) {
     enum { MAX_DOF = 1000, BISECTIONS = 50 }; /* Beyond MAX_DOF the distribution is as good as normal. */
     int whole_dof = (int)fmax(1, fmin(dof, MAX_DOF));
     double low = 0, high = M_PI_2;
@@ -123,6 +123,6 @@ double hs_student(double confidence, double dof) {
 }
 
 hs_ratio hs_ratio_of(hs_estimate estimate, double confidence) {
-    double margin = hs_student(confidence, estimate.freedom) * estimate.error;
+    double margin = hs_student_t(confidence, estimate.dof) * estimate.error;
     return (hs_ratio){exp(estimate.value), exp(estimate.value - margin), exp(estimate.value + margin)};
 }

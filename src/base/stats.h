@@ -18,18 +18,18 @@ typedef struct {
     int64_t count;
     double mean;
     double squares; /* The sum of squared distances from the mean. */
-} hs_spread;
+} hs_running_stats;
 
-void hs_spread_add(hs_spread *stats, double value);
+void hs_running_stats_add(hs_running_stats *stats, double value);
 
 /* A logarithm, its standard error, and the degrees of freedom of that error. */
 typedef struct {
-    double value, error, freedom;
+    double value, error, dof;
 } hs_estimate;
 
 /* Estimates the mean of two or more logarithms. A few values can agree by chance, so their standard deviation
  * is taken to be at least `min_deviation`. */
-hs_estimate hs_estimate_mean(const hs_spread *logs, double min_deviation);
+hs_estimate hs_estimate_mean(const hs_running_stats *logs, double min_deviation);
 /* Returns a - b for independent estimates, with Welch-Satterthwaite degrees of freedom. */
 hs_estimate hs_estimate_minus(hs_estimate a, hs_estimate b);
 
@@ -42,14 +42,14 @@ typedef struct {
 typedef enum { HS_BEFORE, HS_AFTER, HS_SIDES } hs_side;
 
 /* A relative change in speed below this is reported as no change. */
-#define HS_LEAST_CHANGE 0.03
+#define HS_MIN_CHANGE 0.03
 /* The confidence level of every interval that is shown. */
 #define HS_CONFIDENCE 0.95
 
 /* Turns the estimate of a logarithm into a ratio with an interval at that confidence. */
 hs_ratio hs_ratio_of(hs_estimate estimate, double confidence);
 /* Returns the two-sided critical value of Student's t distribution. `dof` is rounded down, to at least 1. */
-double hs_student(double confidence, double dof);
+double hs_student_t(double confidence, double dof);
 
 /* Whether the whole interval is above 1, and the ratio is at least 1 + min_change. */
 static inline bool hs_ratio_rises(hs_ratio ratio, double min_change) {

@@ -51,7 +51,7 @@ hs_str hs_intern(hs_strings *pool, hs_slice text) {
     return hs_intern_hashed(pool, text, (uint32_t)hs_hash_bytes(text));
 }
 
-const char *hs_keep(hs_strings *pool, const char *text, bool *failed) {
+const char *hs_strings_keep(hs_strings *pool, const char *text, bool *failed) {
     if (!text)
         return NULL;
     hs_str id = hs_intern(pool, hs_slice_of(text));

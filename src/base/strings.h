@@ -21,7 +21,7 @@ hs_str hs_intern(hs_strings *pool, hs_slice text);
 hs_str hs_intern_hashed(hs_strings *pool, hs_slice text, uint32_t hash);
 /* Returns a copy of `text` that lasts as long as the pool, or NULL if `text` is NULL. If out of memory, sets
  * `*failed` and returns "". */
-const char *hs_keep(hs_strings *pool, const char *text, bool *failed);
+const char *hs_strings_keep(hs_strings *pool, const char *text, bool *failed);
 /* Leaves the pool empty and usable. */
 void hs_strings_free(hs_strings *pool);
 

@@ -32,7 +32,7 @@ static size_t edit_distance(const char *a, size_t a_len, const char *b, size_t b
     return cost[a_len][b_len];
 }
 
-void hs_guess_offer(hs_guess *suggestion, const char *candidate) {
+void hs_suggestion_consider(hs_suggestion *suggestion, const char *candidate) {
     const char *typed = suggestion->typed;
     size_t typed_len = strlen(typed), len = strlen(candidate);
     if (typed_len > MAX_WORD_LEN || len > MAX_WORD_LEN)
@@ -41,7 +41,7 @@ void hs_guess_offer(hs_guess *suggestion, const char *candidate) {
     bool is_near =
         distance <= typed_len / 3 || (typed_len >= MIN_SUBSTRING_LEN && strcasestr(candidate, typed));
     if (is_near && (!suggestion->best || distance < suggestion->distance))
-        *suggestion = (hs_guess){typed, candidate, distance};
+        *suggestion = (hs_suggestion){typed, candidate, distance};
 }
 
 /* Appends "a, b or c". */
@@ -60,9 +60,9 @@ hs_status hs_choose(const char *what, const char *word, const char *const *choic
             return HS_OK;
     hs_text list = {0};
     format_choices(&list, choices, count);
-    hs_guess suggestion = {word};
+    hs_suggestion suggestion = {word};
     for (size_t i = 0; i < count; i++)
-        hs_guess_offer(&suggestion, choices[i]);
+        hs_suggestion_consider(&suggestion, choices[i]);
     if (suggestion.best)
         hs_error_set(err, HS_ERR_USAGE, "unknown %s '%s' (did you mean %s?); choose %s", what, word,
                      suggestion.best, hs_text_string(&list));

@@ -14,36 +14,37 @@ static int decimals_for(double value) {
 
 /* Formats `value` in the first unit that keeps it under a thousand. Each unit is `ratio` times the one
  * before, and the first unit gets no decimals. */
-static hs_words format_scaled(double value, double ratio, const char *const *units, size_t unit_count) {
+static hs_short_string format_scaled(double value, double ratio, const char *const *units,
+                                     size_t unit_count) {
     size_t unit = 0;
     for (; fabs(value) >= 999.5 && unit + 1 < unit_count; unit++)
         value /= ratio;
     int decimals = unit == 0 ? 0 : decimals_for(value);
-    hs_words result;
+    hs_short_string result;
     snprintf(result.text, sizeof result.text, "%.*f %s", decimals, value, units[unit]);
     return result;
 }
 
-hs_words hs_duration(int64_t ns) {
+hs_short_string hs_duration(int64_t ns) {
     static const char *const units[] = {"ns", "us", "ms", "s"};
-    return ns ? format_scaled((double)ns, 1000, units, HS_COUNT(units)) : (hs_words){"0"};
+    return ns ? format_scaled((double)ns, 1000, units, HS_COUNT(units)) : (hs_short_string){"0"};
 }
 
-hs_words hs_size(int64_t bytes) {
+hs_short_string hs_size(int64_t bytes) {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
-    return bytes ? format_scaled((double)bytes, 1024, units, HS_COUNT(units)) : (hs_words){"0"};
+    return bytes ? format_scaled((double)bytes, 1024, units, HS_COUNT(units)) : (hs_short_string){"0"};
 }
 
-hs_words hs_metric(double value) {
+hs_short_string hs_metric(double value) {
     static const char *const units[] = {"", "k", "M", "G", "T", "P", "E"};
     return format_scaled(value, 1000, units, HS_COUNT(units));
 }
 
-hs_words hs_number(int64_t n) {
+hs_short_string hs_number(int64_t n) {
     char digits[24];
     int len = snprintf(digits, sizeof digits, "%" PRId64, n);
     int sign_len = n < 0;
-    hs_words result = {0};
+    hs_short_string result = {0};
     for (int i = 0, at = 0; i < len; i++) {
         if (i > sign_len && (len - i) % 3 == 0)
             result.text[at++] = ',';
@@ -52,16 +53,16 @@ hs_words hs_number(int64_t n) {
     return result;
 }
 
-hs_words hs_rate(double rate) {
+hs_short_string hs_rate(double rate) {
     if (rate >= 10)
         return hs_number(llround(fmin(rate, 1e15)));
-    hs_words result;
+    hs_short_string result;
     snprintf(result.text, sizeof result.text, "%.2g", rate);
     return result;
 }
 
-hs_words hs_percent(double share) {
-    hs_words result = {"<1%"};
+hs_short_string hs_percent(double share) {
+    hs_short_string result = {"<1%"};
     if (share <= 0 || share >= 0.005)
         snprintf(result.text, sizeof result.text, "%.0f%%", share * 100);
     return result;

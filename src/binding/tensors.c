@@ -10,9 +10,9 @@
 
 /* Builds a tuple with the fields of Stats in _torch/tensor_stats.py. */
 static PyObject *stats_tuple(const hs_moments *m) {
-    hs_stats s = hs_stats_of(m);
-    double min = m->finite ? m->least : NAN;
-    double max = m->finite ? m->most : NAN;
+    hs_tensor_stats s = hs_tensor_stats_of(m);
+    double min = m->finite ? m->min : NAN;
+    double max = m->finite ? m->max : NAN;
     long long count = (long long)m->finite + m->nans + m->infinities;
     return Py_BuildValue("(ddddddLLLL)", s.norm, s.mean, s.deviation, min, max, s.mean_magnitude, count,
                          (long long)m->zeros, (long long)m->nans, (long long)m->infinities);
@@ -55,7 +55,7 @@ static bool parse_view(PyObject *view, hs_tensor *tensor, int_vec *shapes) {
                           &unstored_zeros))
         return false;
     Py_ssize_t dimensions = PyTuple_GET_SIZE(sizes);
-    if (dtype < 0 || dtype >= HS_DTYPES || dimensions > HS_MOST_DIMENSIONS ||
+    if (dtype < 0 || dtype >= HS_DTYPES || dimensions > HS_MAX_TENSOR_DIMS ||
         dimensions != PyTuple_GET_SIZE(strides)) {
         PyErr_SetString(PyExc_ValueError, "cannot measure a tensor of that kind or shape");
         return false;

@@ -11,7 +11,7 @@ HS_FUNCTION(read_system) {
     const char *path;
     if (!PyArg_ParseTuple(args, "Ly", &pause_ns, &path))
         return NULL;
-    hs_system system = {.space = hs_space_read(path)};
+    hs_system system = {.space = hs_disk_space_read(path)};
     hs_text out = {0};
     PyThreadState *thread = PyEval_SaveThread();
     if (hs_snapshot_measure(&system.snapshot, pause_ns))

@@ -17,9 +17,9 @@ static void fail_unknown_long_option(const char *command, const char *arg, const
                                      hs_error *err) {
     char name[MAX_NAME_BYTES];
     copy_name(name, arg, "=");
-    hs_guess guess = {.typed = name + strspn(name, "-")};
+    hs_suggestion guess = {.typed = name + strspn(name, "-")};
     for (const struct option *option = long_options; option->name; option++)
-        hs_guess_offer(&guess, option->name);
+        hs_suggestion_consider(&guess, option->name);
     if (guess.best && guess.distance)
         hs_error_set(err, HS_ERR_USAGE, "unknown option %s; did you mean --%s?", arg, guess.best);
     else
@@ -55,9 +55,9 @@ hs_status hs_cli_parse_count(const char *option, const char *text, int64_t min, 
 }
 
 static hs_status fail_unknown_rule(const char *name, hs_error *err) {
-    hs_guess guess = {.typed = name};
+    hs_suggestion guess = {.typed = name};
     for (size_t i = 0; i < hs_rule_count; i++)
-        hs_guess_offer(&guess, hs_rules[i]->name);
+        hs_suggestion_consider(&guess, hs_rules[i]->name);
     if (guess.best)
         return hs_fail(err, HS_ERR_USAGE, "unknown rule '%s'; did you mean %s?", name, guess.best);
     return hs_fail(err, HS_ERR_USAGE, "unknown rule '%s'; `hotstep explain` lists them", name);

@@ -151,7 +151,7 @@ static hs_status write_flame(exporter *e, hs_error *err) {
     if (!has_data)
         return hs_fail(err, HS_ERR_USAGE, "%s", why_empty(e));
     hs_text_printf(&e->title, "%s: ", titles[weight]);
-    hs_text_append(&e->title, hs_last_name(opts->paths[0]));
+    hs_text_append(&e->title, hs_basename(opts->paths[0]));
     switch (opts->format) {
     case FOLDED: hs_flame_folded(flame, weight, &e->out); break;
     case SVG: hs_flame_svg(flame, weight, hs_text_string(&e->title), &e->out); break;

@@ -104,7 +104,7 @@ static hs_status read_system(hs_home install, system_state *state, hs_error *err
         const char *line = strsep(&rest, "\n");
         system->software[i] = *line ? line : NULL;
     }
-    system->space = hs_space_read(".");
+    system->space = hs_disk_space_read(".");
     return HS_OK;
 }
 

@@ -45,7 +45,7 @@ bool hs_leak_ended_in_oom(const hs_rule_context *c) {
 }
 
 /* Uses the largest unit of which there are at least two. */
-static hs_words format_time_left(double ns) {
+static hs_short_string format_time_left(double ns) {
     static const struct {
         const char *name;
         double seconds;
@@ -53,7 +53,7 @@ static hs_words format_time_left(double ns) {
     double seconds = ns / HS_SECOND;
     for (size_t i = 0; i < HS_COUNT(units); i++) {
         if (seconds >= 2 * units[i].seconds) {
-            hs_words out;
+            hs_short_string out;
             snprintf(out.text, sizeof out.text, "%.0f %s", seconds / units[i].seconds, units[i].name);
             return out;
         }

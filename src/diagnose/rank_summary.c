@@ -51,23 +51,23 @@ static void summarize_training(copier *c, const hs_analysis *a, hs_rank_summary 
 
 static void summarize_live_status(copier *c, const hs_analysis *a, hs_pulse *status) {
     *status = hs_pulse_of(a->profile, &a->steps);
-    status->file = hs_keep(c->pool, status->file, &c->failed);
-    status->function = hs_keep(c->pool, status->function, &c->failed);
-    status->source = hs_keep(c->pool, status->source, &c->failed);
+    status->file = hs_strings_keep(c->pool, status->file, &c->failed);
+    status->function = hs_strings_keep(c->pool, status->function, &c->failed);
+    status->source = hs_strings_keep(c->pool, status->source, &c->failed);
 }
 
 static void summarize_resources(copier *c, const hs_analysis *a, hs_rank_summary *summary) {
     summary->allocator = allocator_of(&a->profile->gauges);
     for (size_t i = 0; i < a->devices.len; i++) {
         hs_device device = a->devices.at[i];
-        device.name = hs_keep(c->pool, device.name, &c->failed);
+        device.name = hs_strings_keep(c->pool, device.name, &c->failed);
         c->failed |= !hs_vec_push(&summary->devices, device);
     }
     for (size_t i = 0; i < a->memories.len; i++) {
         hs_memory memory = a->memories.at[i];
         for (hs_held_by by = 0; by < HS_HELD_BY_COUNT; by++)
             for (hs_holder *owner = memory.holders[by]; owner->name; owner++)
-                owner->name = hs_keep(c->pool, owner->name, &c->failed);
+                owner->name = hs_strings_keep(c->pool, owner->name, &c->failed);
         c->failed |= !hs_vec_push(&summary->memories, memory);
     }
 }

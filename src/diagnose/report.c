@@ -29,7 +29,7 @@ typedef struct {
 } builder;
 
 static const char *keep(builder *b, const char *text) {
-    return hs_keep(&b->report->strings, text, &b->failed);
+    return hs_strings_keep(&b->report->strings, text, &b->failed);
 }
 
 static void keep_location(builder *b, hs_place *location) {

@@ -38,7 +38,7 @@ static void put_escaped(painter *p, int max_chars) {
     hs_text_clear(&p->text);
 }
 
-static hs_words format_weight(const painter *p, int64_t value) {
+static hs_short_string format_weight(const painter *p, int64_t value) {
     return p->weight == HS_WEIGHT_MEMORY ? hs_size(value) : hs_duration(value);
 }
 

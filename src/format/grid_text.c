@@ -60,13 +60,13 @@ void hs_grid_format_csv(hs_text *out, const hs_grid *grid) {
     }
 }
 
-static hs_words format_number(hs_cell_type type, int64_t number) {
+static hs_short_string format_number(hs_cell_type type, int64_t number) {
     switch (type) {
     case HS_CELL_TIME: return hs_duration(number);
     case HS_CELL_BYTES: return hs_size(number);
     case HS_CELL_RATE: return hs_metric((double)number);
     case HS_CELL_ID: {
-        hs_words digits;
+        hs_short_string digits;
         snprintf(digits.text, sizeof digits.text, "%" PRId64, number);
         return digits;
     }
@@ -76,7 +76,7 @@ static hs_words format_number(hs_cell_type type, int64_t number) {
 
 /* Returns a cell's text on the terminal, where line 0 holds the headings and line n holds row n - 1.
  * The text of a number is stored in `buffer`. */
-static const char *cell_text(const hs_grid *grid, size_t line, size_t column, hs_words *buffer) {
+static const char *cell_text(const hs_grid *grid, size_t line, size_t column, hs_short_string *buffer) {
     hs_cell_type type = grid->columns[column].type;
     if (line == 0)
         return grid->columns[column].heading;
@@ -115,7 +115,7 @@ static bool is_sorted_by(const hs_grid *grid, size_t column) {
 static int column_width(const hs_grid *grid, size_t column) {
     if (!grid->columns[column].heading)
         return 0;
-    hs_words buffer;
+    hs_short_string buffer;
     int width = 0;
     for (size_t line = 0; line <= grid->row_count; line++)
         width = (int)hs_max(width, hs_safe_width(cell_text(grid, line, column, &buffer)));
@@ -156,7 +156,7 @@ static column_layout lay_out(const hs_grid *grid, int max_width) {
  * in spaces. */
 static void put_line(const hs_terminal *t, const hs_grid *grid, const column_layout *layout, size_t line,
                      int indent) {
-    hs_words buffer;
+    hs_short_string buffer;
     int cursor = 0, padding = indent;
     hs_put_style(t, line ? HS_PLAIN : HS_DIM);
     for (size_t i = 0; i < layout->count; i++) {

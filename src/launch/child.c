@@ -78,10 +78,10 @@ static void stop_canary(hs_child *child) {
 /* Returns the signals sent to the whole group since the last call. Another process's pending signals cannot
  * be cleared, so a canary that has any is replaced. */
 static signal_bits take_group_signals(hs_child *child) {
-    hs_page status;
-    if (!hs_page_read(&status, "/proc/%d/status", child->canary_pid))
+    hs_proc_file status;
+    if (!hs_procfs_read(&status, "/proc/%d/status", child->canary_pid))
         return 0;
-    const char *pending_hex = hs_page_find(&status, "ShdPnd");
+    const char *pending_hex = hs_procfs_find(&status, "ShdPnd");
     signal_bits pending = pending_hex ? strtoull(pending_hex, NULL, 16) : 0;
     if (pending) {
         stop_canary(child);

@@ -102,7 +102,7 @@ static hs_status check_first_diagnosis(hs_search *s, hs_error *err) {
         return fail_too_few_steps(diagnosis, err);
     for (size_t i = 0; i < diagnosis->report.warnings.len; i++)
         HS_TRY(add_warning(s, err, "%s", diagnosis->report.warnings.at[i]));
-    hs_words steps = hs_number(diagnosis->sample.steps);
+    hs_short_string steps = hs_number(diagnosis->sample.steps);
     if (has_crashed(diagnosis))
         return add_warning(s, err,
                            "the job fails without any patch after %s steps, so trials stop before that; %s",

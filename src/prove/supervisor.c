@@ -70,16 +70,16 @@ static int64_t sample_memory_bytes(hs_processes *processes) {
     if (!hs_processes_read(processes))
         return 0;
     int64_t anonymous_bytes = 0, max_file_bytes = 0;
-    hs_page file;
+    hs_proc_file file;
     for (size_t i = 0; i < processes->len; i++) {
         int pid = processes->at[i].pid;
         if (!hs_descends_from(processes, pid, getpid()))
             continue;
-        hs_page_read(&file, "/proc/%d/smaps_rollup", pid);
-        anonymous_bytes += hs_max(0, hs_page_number(&file, "Pss_Anon", 1024));
-        anonymous_bytes += hs_max(0, hs_page_number(&file, "Pss_Shmem", 1024));
-        hs_page_read(&file, "/proc/%d/status", pid);
-        max_file_bytes = hs_max(max_file_bytes, hs_page_number(&file, "RssFile", 1024));
+        hs_procfs_read(&file, "/proc/%d/smaps_rollup", pid);
+        anonymous_bytes += hs_max(0, hs_procfs_number(&file, "Pss_Anon", 1024));
+        anonymous_bytes += hs_max(0, hs_procfs_number(&file, "Pss_Shmem", 1024));
+        hs_procfs_read(&file, "/proc/%d/status", pid);
+        max_file_bytes = hs_max(max_file_bytes, hs_procfs_number(&file, "RssFile", 1024));
     }
     return anonymous_bytes + max_file_bytes;
 }

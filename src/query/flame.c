@@ -3,7 +3,7 @@
 
 /* The flame's own copy of `text`; empty for NULL. */
 static const char *keep_text(hs_flame *f, const char *text) {
-    return hs_keep(&f->strings, text ? text : "", &f->failed);
+    return hs_strings_keep(&f->strings, text ? text : "", &f->failed);
 }
 
 /* Numbers the distinct keys from 0, in order of appearance. Kept texts are unique, so their addresses can

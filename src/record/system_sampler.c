@@ -42,7 +42,7 @@ static void log_gpu(hs_sampler *s, const hs_gpu *gpu) {
         [HS_GAUGE_GPU_LOAD] = gpu->load_percent,
         [HS_GAUGE_GPU_MEMORY] = gpu->memory_bytes,
         [HS_GAUGE_GPU_USED] = gpu->used_bytes,
-        [HS_GAUGE_GPU_JOB] = hs_snapshot_tree_on(&s->snapshot, getpid(), gpu),
+        [HS_GAUGE_GPU_JOB] = hs_snapshot_tree_gpu_bytes(&s->snapshot, getpid(), gpu),
         [HS_GAUGE_GPU_CELSIUS] = gpu->celsius,
         [HS_GAUGE_GPU_POWER] = gpu->milliwatts,
         [HS_GAUGE_GPU_THROTTLES] = gpu->throttles,

@@ -52,8 +52,8 @@ static const char *null_if_empty(const char *text) {
 }
 
 /* The newest CUDA version that the driver supports, such as "12.4", or "". */
-static hs_words driver_cuda(const hs_gpus *gpus) {
-    hs_words version = {0};
+static hs_short_string driver_cuda(const hs_gpus *gpus) {
+    hs_short_string version = {0};
     if (gpus->cuda_version)
         snprintf(version.text, sizeof version.text, "%d.%d", gpus->cuda_version / 1000,
                  gpus->cuda_version % 1000 / 10);
@@ -95,7 +95,7 @@ static void write_cpu(hs_writer *w, const hs_snapshot *s) {
     hs_write_integer(w, "logical_cores", (int64_t)m->cores.len);
     hs_write_integer(w, "physical_cores", s->identity.physical_cores);
     hs_write_integer(w, "mhz", s->identity.mhz);
-    hs_write_integer(w, "top_mhz", s->identity.top_mhz);
+    hs_write_integer(w, "top_mhz", s->identity.max_mhz);
     hs_write_integer(w, "usable_cores", hs_usable_cores());
     hs_write_real(w, "load", hs_busy_share(earlier->cpu, m->cpu));
     hs_write_open(w, "core_loads", '[', true);
@@ -113,7 +113,7 @@ static void write_numbers(hs_writer *w, const char *key, const char *const *keys
     hs_write_close(w, '}');
 }
 
-static void write_counters(hs_writer *w, const hs_machine *m, hs_space space) {
+static void write_counters(hs_writer *w, const hs_machine *m, hs_disk_space space) {
     write_numbers(w, "memory", (const char *[]){"total_bytes", "available_bytes", NULL},
                   (int64_t[]){m->memory_bytes, m->available_bytes});
     write_numbers(w, "swap", (const char *[]){"total_bytes", "used_bytes", "swapped_bytes", NULL},
@@ -150,7 +150,7 @@ void hs_system_json(const hs_system *system, hs_text *out) {
     write_counters(&w, &s->machine, system->space);
     hs_write_string(&w, "gpu_driver", null_if_empty(s->gpus.driver));
     hs_write_string(&w, "gpu_driver_cuda", null_if_empty(driver_cuda(&s->gpus).text));
-    hs_write_string(&w, "gpu_trouble", null_if_empty(s->gpus.trouble));
+    hs_write_string(&w, "gpu_trouble", null_if_empty(s->gpus.error));
     hs_write_open(&w, "gpus", '[', false);
     for (size_t i = 0; i < s->gpus.list.len; i++)
         write_gpu(&w, &s->gpus.list.at[i]);
@@ -210,8 +210,8 @@ static void put_gpus(const hs_terminal *t, const hs_gpus *gpus, hs_text *line) {
     }
     if (gpus->list.len)
         hs_text_printf(line, "%s, for CUDA up to %s", gpus->driver, driver_cuda(gpus).text);
-    else if (*gpus->trouble)
-        hs_text_printf(line, "NVIDIA's driver does not answer: %s", gpus->trouble);
+    else if (*gpus->error)
+        hs_text_printf(line, "NVIDIA's driver does not answer: %s", gpus->error);
     else
         hs_text_add(line, "none of NVIDIA's");
     put_row(t, gpus->list.len ? "Driver" : "GPU", line);

@@ -9,7 +9,7 @@ typedef enum { HS_PYTHON_PATH, HS_PYTHON, HS_TORCH, HS_CUDA, HS_CUDNN, HS_SOFTWA
 
 typedef struct {
     hs_snapshot snapshot;              /* Must have been read twice, since CPU loads are differences. */
-    hs_space space;                    /* Of the file system that holds the working directory. */
+    hs_disk_space space;               /* Of the file system that holds the working directory. */
     const char *software[HS_SOFTWARE]; /* Python's path, then versions; NULL for what was not found. */
 } hs_system;
 

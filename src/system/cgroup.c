@@ -14,9 +14,9 @@
 typedef void group_reader(const char *folder, hs_cgroup *out);
 
 static int64_t read_number(const char *folder, const char *name, const char *key, int64_t unit) {
-    hs_page file;
-    hs_page_read(&file, "%s/%s", folder, name);
-    return hs_page_number(&file, key, unit);
+    hs_proc_file file;
+    hs_procfs_read(&file, "%s/%s", folder, name);
+    return hs_procfs_number(&file, key, unit);
 }
 
 static bool is_tighter(int64_t value, int64_t limit) {
@@ -26,8 +26,8 @@ static bool is_tighter(int64_t value, int64_t limit) {
 static void read_cpu(const char *folder, hs_cgroup *out) {
     enum { QUOTA, PERIOD, FIELDS };
     int64_t us[FIELDS] = {0};
-    hs_page file;
-    bool is_v2 = hs_page_read(&file, "%s/cpu.max", folder);
+    hs_proc_file file;
+    bool is_v2 = hs_procfs_read(&file, "%s/cpu.max", folder);
     if (is_v2) {
         hs_procfs_parse_numbers(file.text, us, FIELDS);
     } else {
@@ -46,10 +46,10 @@ static void read_cpu(const char *folder, hs_cgroup *out) {
 }
 
 static void read_memory(const char *folder, hs_cgroup *out) {
-    hs_page file;
-    bool is_v2 = hs_page_read(&file, "%s/memory.max", folder);
+    hs_proc_file file;
+    bool is_v2 = hs_procfs_read(&file, "%s/memory.max", folder);
     int64_t limit_bytes =
-        is_v2 ? hs_page_number(&file, NULL, 1) : read_number(folder, "memory.limit_in_bytes", NULL, 1);
+        is_v2 ? hs_procfs_number(&file, NULL, 1) : read_number(folder, "memory.limit_in_bytes", NULL, 1);
     if (limit_bytes < NO_LIMIT_BYTES && is_tighter(limit_bytes, out->memory_limit_bytes)) {
         /* The kernel reclaims inactive file pages before it kills anything, so they do not count as used. */
         int64_t inactive_bytes =
@@ -81,7 +81,7 @@ typedef struct {
 
 /* `groups` is /proc/self/cgroup, whose lines are "id:controllers:path". The v2 line lists no controllers, and
  * applies unless a v1 line lists `controller`. */
-static group_location find_group(const hs_page *groups, const char *controller) {
+static group_location find_group(const hs_proc_file *groups, const char *controller) {
     group_location v2 = {"", {"", 0}};
     const char *line = groups->text;
     for (const char *end = strchr(line, '\n'); end; line = end + 1, end = strchr(line, '\n')) {
@@ -105,8 +105,8 @@ static group_location find_group(const hs_page *groups, const char *controller) 
  * may be the host's, and then only the folders nearest the root exist. */
 static void read_hierarchy(const char *root, const char *controller, group_reader *read_group,
                            hs_cgroup *out) {
-    hs_page groups;
-    hs_page_read(&groups, "%s/proc/self/cgroup", root);
+    hs_proc_file groups;
+    hs_procfs_read(&groups, "%s/proc/self/cgroup", root);
     group_location group = find_group(&groups, controller);
     int path_len = group.path.len > 1 ? (int)group.path.len : 0; /* The root's path, "/", adds nothing. */
     size_t mount_len = (size_t)snprintf(NULL, 0, "%s/sys/fs/cgroup/%s", root, group.mount);

@@ -23,11 +23,11 @@ static void copy_value(char *out, size_t size, const char *value) {
 /* Each core is counted at the first of its hardware threads. */
 static int64_t count_physical_cores(void) {
     int64_t cores = 0;
-    hs_page file;
+    hs_proc_file file;
     long cpus = sysconf(_SC_NPROCESSORS_CONF);
     for (long cpu = 0; cpu < cpus; cpu++) {
-        hs_page_read(&file, "/sys/devices/system/cpu/cpu%ld/topology/thread_siblings_list", cpu);
-        if (hs_page_number(&file, NULL, 1) == cpu)
+        hs_procfs_read(&file, "/sys/devices/system/cpu/cpu%ld/topology/thread_siblings_list", cpu);
+        if (hs_procfs_number(&file, NULL, 1) == cpu)
             cores++;
     }
     return cores ? cores : HS_UNKNOWN;
@@ -35,19 +35,19 @@ static int64_t count_physical_cores(void) {
 
 void hs_identity_read(hs_identity *identity) {
     struct utsname names = {0};
-    hs_page file;
+    hs_proc_file file;
     uname(&names);
     copy_value(identity->host, sizeof identity->host, names.nodename);
     copy_value(identity->kernel, sizeof identity->kernel, names.release);
     copy_value(identity->architecture, sizeof identity->architecture, names.machine);
-    hs_page_read(&file, "/etc/os-release");
-    copy_value(identity->os, sizeof identity->os, hs_page_find(&file, "PRETTY_NAME"));
-    hs_page_read(&file, "/proc/cpuinfo");
-    copy_value(identity->cpu, sizeof identity->cpu, hs_page_find(&file, "model name"));
-    identity->mhz = hs_page_number(&file, "cpu MHz", 1);
-    hs_page_read(&file, "/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq");
-    int64_t max_khz = hs_page_number(&file, NULL, 1);
-    identity->top_mhz = max_khz == HS_UNKNOWN ? HS_UNKNOWN : max_khz / 1000;
+    hs_procfs_read(&file, "/etc/os-release");
+    copy_value(identity->os, sizeof identity->os, hs_procfs_find(&file, "PRETTY_NAME"));
+    hs_procfs_read(&file, "/proc/cpuinfo");
+    copy_value(identity->cpu, sizeof identity->cpu, hs_procfs_find(&file, "model name"));
+    identity->mhz = hs_procfs_number(&file, "cpu MHz", 1);
+    hs_procfs_read(&file, "/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq");
+    int64_t max_khz = hs_procfs_number(&file, NULL, 1);
+    identity->max_mhz = max_khz == HS_UNKNOWN ? HS_UNKNOWN : max_khz / 1000;
     identity->physical_cores = count_physical_cores();
 }
 
@@ -125,16 +125,16 @@ static bool read_interface(const char *line, hs_machine *m) {
 }
 
 static void read_memory(hs_machine *m) {
-    hs_page file;
-    hs_page_read(&file, "/proc/meminfo");
-    m->memory_bytes = hs_page_number(&file, "MemTotal", KIB);
-    m->available_bytes = hs_page_number(&file, "MemAvailable", KIB);
-    m->swap_bytes = hs_page_number(&file, "SwapTotal", KIB);
-    m->swap_used_bytes = hs_growth(hs_page_number(&file, "SwapFree", KIB), m->swap_bytes);
-    hs_page_read(&file, "/proc/vmstat");
-    m->swapped_bytes = hs_page_number(&file, "pswpin", getpagesize());
+    hs_proc_file file;
+    hs_procfs_read(&file, "/proc/meminfo");
+    m->memory_bytes = hs_procfs_number(&file, "MemTotal", KIB);
+    m->available_bytes = hs_procfs_number(&file, "MemAvailable", KIB);
+    m->swap_bytes = hs_procfs_number(&file, "SwapTotal", KIB);
+    m->swap_used_bytes = hs_growth(hs_procfs_number(&file, "SwapFree", KIB), m->swap_bytes);
+    hs_procfs_read(&file, "/proc/vmstat");
+    m->swapped_bytes = hs_procfs_number(&file, "pswpin", getpagesize());
     if (m->swapped_bytes != HS_UNKNOWN)
-        m->swapped_bytes += hs_max(0, hs_page_number(&file, "pswpout", getpagesize()));
+        m->swapped_bytes += hs_max(0, hs_procfs_number(&file, "pswpout", getpagesize()));
 }
 
 bool hs_machine_read(hs_machine *m) {
@@ -155,11 +155,11 @@ void hs_machine_free(hs_machine *m) {
     hs_vec_free(&m->cores);
 }
 
-hs_space hs_space_read(const char *path) {
+hs_disk_space hs_disk_space_read(const char *path) {
     struct statvfs info;
     if (statvfs(path, &info) != 0)
-        return (hs_space){HS_UNKNOWN, HS_UNKNOWN, HS_UNKNOWN};
-    return (hs_space){(int64_t)(info.f_blocks * info.f_frsize),
-                      (int64_t)((info.f_blocks - info.f_bfree) * info.f_frsize),
-                      (int64_t)(info.f_bavail * info.f_frsize)};
+        return (hs_disk_space){HS_UNKNOWN, HS_UNKNOWN, HS_UNKNOWN};
+    return (hs_disk_space){(int64_t)(info.f_blocks * info.f_frsize),
+                           (int64_t)((info.f_blocks - info.f_bfree) * info.f_frsize),
+                           (int64_t)(info.f_bavail * info.f_frsize)};
 }

@@ -9,7 +9,7 @@
 typedef struct {
     char host[65], os[128], kernel[65], architecture[65], cpu[128];
     int64_t physical_cores;
-    int64_t mhz, top_mhz; /* The first core's current and maximum clock. */
+    int64_t mhz, max_mhz; /* The first core's current and maximum clock. */
 } hs_identity;
 
 /* CPU time since boot, in the kernel's clock ticks. `busy` leaves out idle time and I/O wait. */
@@ -39,7 +39,7 @@ typedef struct {
 /* A file system's capacity. `free_bytes` is what an unprivileged user can still write. */
 typedef struct {
     int64_t total_bytes, used_bytes, free_bytes;
-} hs_space;
+} hs_disk_space;
 
 /* Reads the names of the host, OS and CPU, and the CPU's cores and clocks. */
 void hs_identity_read(hs_identity *identity);
@@ -47,7 +47,7 @@ void hs_identity_read(hs_identity *identity);
 HS_MUST_USE bool hs_machine_read(hs_machine *machine);
 void hs_machine_free(hs_machine *machine);
 /* Reads the capacity of the file system that holds `path`. */
-hs_space hs_space_read(const char *path);
+hs_disk_space hs_disk_space_read(const char *path);
 
 /* The share of the time between two readings in which the CPU was busy. */
 static inline double hs_busy_share(hs_ticks before, hs_ticks after) {

@@ -164,7 +164,7 @@ static bool initialise(hs_gpus *gpus) {
         return true;
     const char *(*describe)(int) = (const char *(*)(int))dlsym(gpus->library, "nvmlErrorString");
     if (status != NO_GPU)
-        snprintf(gpus->trouble, sizeof gpus->trouble, "%s", describe ? describe(status) : "not NVML");
+        snprintf(gpus->error, sizeof gpus->error, "%s", describe ? describe(status) : "not NVML");
     dlclose(gpus->library);
     gpus->library = NULL;
     return false;

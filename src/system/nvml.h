@@ -32,10 +32,10 @@ enum { HS_THROTTLES = 8 };
 extern const char *const hs_throttle_names[HS_THROTTLES];
 
 typedef struct {
-    void *library;     /* From dlopen; NULL if there is no usable driver. */
-    char driver[80];   /* The driver's version. */
-    char trouble[128]; /* Why an installed driver could not be used; else empty. */
-    int cuda_version;  /* The newest CUDA that the driver supports, as 1000 * major + 10 * minor; or 0. */
+    void *library;    /* From dlopen; NULL if there is no usable driver. */
+    char driver[80];  /* The driver's version. */
+    char error[128];  /* Why an installed driver could not be used; else empty. */
+    int cuda_version; /* The newest CUDA that the driver supports, as 1000 * major + 10 * minor; or 0. */
     HS_VEC(hs_gpu) list;
 } hs_gpus;
 

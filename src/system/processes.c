@@ -20,10 +20,10 @@ bool hs_process_read(int pid, hs_process *out) {
         RSS = 21,
         FIELDS
     };
-    hs_page file;
+    hs_proc_file file;
     int64_t fields[FIELDS];
     int64_t tick_ns = HS_SECOND / sysconf(_SC_CLK_TCK);
-    hs_page_read(&file, "/proc/%d/stat", pid);
+    hs_procfs_read(&file, "/proc/%d/stat", pid);
     /* The name is in parentheses, and may itself contain blanks and parentheses. */
     const char *opening = strchr(file.text, '('), *closing = strrchr(file.text, ')');
     if (!opening || !closing || hs_procfs_parse_numbers(closing + 1, fields, FIELDS) < FIELDS)

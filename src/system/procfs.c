@@ -6,7 +6,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-bool hs_page_read(hs_page *file, const char *path_format, ...) {
+bool hs_procfs_read(hs_proc_file *file, const char *path_format, ...) {
     char path[PATH_MAX];
     va_list args;
     va_start(args, path_format);
@@ -22,7 +22,7 @@ bool hs_page_read(hs_page *file, const char *path_format, ...) {
     return len > 0;
 }
 
-const char *hs_page_find(const hs_page *file, const char *key) {
+const char *hs_procfs_find(const hs_proc_file *file, const char *key) {
     size_t key_len = strlen(key);
     assert(key_len > 0);
     for (const char *at = strstr(file->text, key); at; at = strstr(at + key_len, key)) {
@@ -33,8 +33,8 @@ const char *hs_page_find(const hs_page *file, const char *key) {
     return NULL;
 }
 
-int64_t hs_page_number(const hs_page *file, const char *key, int64_t unit) {
-    const char *at = key ? hs_page_find(file, key) : file->text;
+int64_t hs_procfs_number(const hs_proc_file *file, const char *key, int64_t unit) {
+    const char *at = key ? hs_procfs_find(file, key) : file->text;
     return at && isdigit((unsigned char)*at) ? strtoll(at, NULL, 10) * unit : HS_UNKNOWN;
 }
 

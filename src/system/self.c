@@ -12,9 +12,9 @@ enum { RESIDENT = 1, SHARED = 2, STATM_FIELDS };
 
 static int64_t statm_bytes(size_t field) {
     assert(field < STATM_FIELDS);
-    hs_page file;
+    hs_proc_file file;
     int64_t pages[STATM_FIELDS];
-    hs_page_read(&file, "/proc/self/statm");
+    hs_procfs_read(&file, "/proc/self/statm");
     size_t count = hs_procfs_parse_numbers(file.text, pages, STATM_FIELDS);
     return field < count ? pages[field] * sysconf(_SC_PAGESIZE) : HS_UNKNOWN;
 }
@@ -48,9 +48,9 @@ int64_t hs_shared_bytes(void) {
 }
 
 hs_thread_times hs_thread_times_read(void) {
-    hs_page file;
+    hs_proc_file file;
     int64_t numbers[2] = {0};
-    if (hs_page_read(&file, "/proc/thread-self/schedstat"))
+    if (hs_procfs_read(&file, "/proc/thread-self/schedstat"))
         hs_procfs_parse_numbers(file.text, numbers, HS_COUNT(numbers));
     return (hs_thread_times){numbers[0], numbers[1]};
 }

@@ -47,7 +47,7 @@ hs_tree_usage hs_snapshot_tree(const hs_snapshot *s, int ancestor) {
     return sum;
 }
 
-int64_t hs_snapshot_tree_on(const hs_snapshot *s, int ancestor, const hs_gpu *gpu) {
+int64_t hs_snapshot_tree_gpu_bytes(const hs_snapshot *s, int ancestor, const hs_gpu *gpu) {
     int64_t bytes = HS_UNKNOWN;
     for (size_t i = 0; i < gpu->processes.len; i++) {
         hs_gpu_process process = gpu->processes.at[i];

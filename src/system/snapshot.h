@@ -31,7 +31,7 @@ void hs_snapshot_close(hs_snapshot *s);
 hs_tree_usage hs_snapshot_tree(const hs_snapshot *s, int ancestor);
 /* Sums the memory that the descendants of `ancestor` hold on `gpu`. HS_UNKNOWN if the driver gives a figure
  * for none of them. */
-int64_t hs_snapshot_tree_on(const hs_snapshot *s, int ancestor, const hs_gpu *gpu);
+int64_t hs_snapshot_tree_gpu_bytes(const hs_snapshot *s, int ancestor, const hs_gpu *gpu);
 /* How many cores `process` kept busy, on average, between the last two readings. */
 double hs_snapshot_cores_used(const hs_snapshot *s, const hs_process *process);
 /* The rate of a counter that was `before` and `after` at the last two readings. HS_UNKNOWN if either is. */

@@ -12,8 +12,8 @@ void hs_moments_add(hs_moments *total, const hs_moments *more) {
         long double mean_gap = more->sum / more->finite - total->sum / total->finite;
         total->m2 += mean_gap * mean_gap * total->finite * more->finite / (total->finite + more->finite);
     }
-    total->least = total->finite && total->least < more->least ? total->least : more->least;
-    total->most = total->finite && total->most > more->most ? total->most : more->most;
+    total->min = total->finite && total->min < more->min ? total->min : more->min;
+    total->max = total->finite && total->max > more->max ? total->max : more->max;
     total->finite += more->finite;
     total->zeros += more->zeros;
     total->sum += more->sum;
@@ -26,10 +26,10 @@ void hs_moments_add_zeros(hs_moments *total, int64_t zeros) {
     hs_moments_add(total, &(hs_moments){.finite = zeros, .zeros = zeros});
 }
 
-hs_stats hs_stats_of(const hs_moments *m) {
+hs_tensor_stats hs_tensor_stats_of(const hs_moments *m) {
     if (!m->finite)
-        return (hs_stats){0, NAN, NAN, NAN};
-    return (hs_stats){
+        return (hs_tensor_stats){0, NAN, NAN, NAN};
+    return (hs_tensor_stats){
         .norm = (double)sqrtl(m->square_sum),
         .mean = (double)(m->sum / m->finite),
         .deviation = m->finite > 1 ? (double)sqrtl(m->m2 / (m->finite - 1)) : 0,

@@ -8,7 +8,7 @@
  * values. */
 typedef struct {
     int64_t finite, zeros, nans, infinities; /* Counts. `finite` includes `zeros`. */
-    double least, most;
+    double min, max;
     long double sum, abs_sum, square_sum;
     long double m2; /* The sum of squared distances from the mean. */
 } hs_moments;
@@ -17,11 +17,11 @@ typedef struct {
     double norm, mean;
     double deviation; /* The sample standard deviation, as in torch; 0 for a single value. */
     double mean_magnitude;
-} hs_stats;
+} hs_tensor_stats;
 
 /* Merges the values that `more` describes into `total`. */
 void hs_moments_add(hs_moments *total, const hs_moments *more);
 /* Adds `zeros` values of 0 to `total`. */
 void hs_moments_add_zeros(hs_moments *total, int64_t zeros);
 /* Derives the statistics. With no finite value, the norm is 0 and the others are NaN. */
-hs_stats hs_stats_of(const hs_moments *moments);
+hs_tensor_stats hs_tensor_stats_of(const hs_moments *moments);

@@ -52,7 +52,7 @@ double hs_value_at(const void *data, hs_dtype dtype) {
 
 /* The scalar reference, in two passes. A long double holds the square of any double. */
 static hs_moments measure_exactly(const void *values, hs_dtype dtype, size_t len) {
-    hs_moments m = {.least = INFINITY, .most = -INFINITY};
+    hs_moments m = {.min = INFINITY, .max = -INFINITY};
     for (size_t i = 0; i < len; i++) {
         double x = value_at(values, dtype, i);
         if (!isfinite(x)) {
@@ -64,8 +64,8 @@ static hs_moments measure_exactly(const void *values, hs_dtype dtype, size_t len
         }
         m.finite++;
         m.zeros += x == 0;
-        m.least = x < m.least ? x : m.least;
-        m.most = x > m.most ? x : m.most;
+        m.min = x < m.min ? x : m.min;
+        m.max = x > m.max ? x : m.max;
         m.sum += x;
         m.abs_sum += fabs(x);
         m.square_sum += (long double)x * x;
@@ -138,10 +138,10 @@ HS_INLINE hs_moments measure(const void *values, hs_dtype dtype, size_t len, int
     bool underflowed = square_sum < 0x1p-900 && m.abs_sum > 0;
     if (!isfinite(square_sum) || underflowed)
         return measure_exactly(values, dtype, len);
-    m.m2 = m.least == m.most ? 0 : m.square_sum - m.sum * m.sum / swept;
+    m.m2 = m.min == m.max ? 0 : m.square_sum - m.sum * m.sum / swept;
     /* When the mean is large beside the deviation, that subtraction cancels and leaves mostly rounding error.
      */
-    if (m.least != m.most && m.m2 < m.square_sum * 1e-4)
+    if (m.min != m.max && m.m2 < m.square_sum * 1e-4)
         return measure_exactly(values, dtype, len);
     if (swept < len) {
         hs_moments rest =

@@ -14,7 +14,7 @@ enum { TASK_VALUES = 4 * HS_MAX_BLOCK_VALUES, GATHER_VALUES = 4096 };
  * then a single run. */
 typedef struct {
     int dimensions;
-    int64_t sizes[HS_MOST_DIMENSIONS], strides[HS_MOST_DIMENSIONS];
+    int64_t sizes[HS_MAX_TENSOR_DIMS], strides[HS_MAX_TENSOR_DIMS];
 } traversal;
 
 /* A stride of 0 repeats the other dimensions, so it wraps around to sort last. */
@@ -41,7 +41,7 @@ static int sort_dimensions(const hs_tensor *t, traversal *order) {
 }
 
 static void plan_traversal(const hs_tensor *t, traversal *order) {
-    assert(t->dimensions <= HS_MOST_DIMENSIONS);
+    assert(t->dimensions <= HS_MAX_TENSOR_DIMS);
     int sorted = sort_dimensions(t, order);
     if (!sorted) {
         order->sizes[0] = 1;

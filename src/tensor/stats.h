@@ -4,7 +4,7 @@
 
 #include "tensor/moments_kernel.h"
 
-enum { HS_MOST_DIMENSIONS = 64 };
+enum { HS_MAX_TENSOR_DIMS = 64 };
 
 /* A view of a tensor; all pointers are borrowed. */
 typedef struct {

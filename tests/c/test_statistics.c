@@ -17,7 +17,7 @@ static void test_student(void) {
                                       {0.99, 6, 3.707},       {0.98, 3, 4.541}, {0.95, 30, 2.042},
                                       {0.95, INFINITY, 1.962}};
     for (size_t i = 0; i < HS_COUNT(table); i++)
-        CHECK(fabs(hs_student(table[i][0], table[i][1]) - table[i][2]) < 0.001);
+        CHECK(fabs(hs_student_t(table[i][0], table[i][1]) - table[i][2]) < 0.001);
 }
 
 /* Runs pairs until the test is settled. `noise` and `machine_noise` are deviations of a step time's
@@ -101,8 +101,8 @@ static hs_tempo contended_timing(double step_ns) {
 
 static void test_steady_contention_does_not_hide_a_slowdown(void) {
     hs_tempo before = contended_timing(1e6), alike = contended_timing(1.15e6), slow = contended_timing(1.4e6);
-    CHECK(!hs_ratio_rises(hs_step_change_of(&before, &alike).ratio, HS_LEAST_CHANGE));
-    CHECK(hs_ratio_rises(hs_step_change_of(&before, &slow).ratio, HS_LEAST_CHANGE));
+    CHECK(!hs_ratio_rises(hs_step_change_of(&before, &alike).ratio, HS_MIN_CHANGE));
+    CHECK(hs_ratio_rises(hs_step_change_of(&before, &slow).ratio, HS_MIN_CHANGE));
 }
 
 /* A job that fetches and computes, whose blocks are slower and faster in turn, by the share `swing`. */
@@ -124,7 +124,7 @@ static void test_the_jobs_own_change_is_not_blamed_on_the_machine(void) {
 
     before = alternating_timing(4e6, 6e6, 0.1);
     after = alternating_timing(1e6, 9e6, 0.1);
-    CHECK(hs_ratio_falls(hs_step_change_of(&before, &after).ratio, HS_LEAST_CHANGE));
+    CHECK(hs_ratio_falls(hs_step_change_of(&before, &after).ratio, HS_MIN_CHANGE));
     after.workers = 2;
     hs_change change = hs_step_change_of(&before, &after);
     CHECK(change.reloaded && change.drift == 1 && fabs(change.ratio.value - 1) < 0.01);

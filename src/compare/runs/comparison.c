@@ -101,8 +101,8 @@ static bool compare_series(hs_comparison *c, hs_series_id id) {
     if (!diff->exists)
         return true;
     diff->change = hs_step_change_of(&before->tempos[id], &after->tempos[id]);
-    diff->direction = hs_ratio_rises(diff->change.ratio, HS_LEAST_CHANGE) -
-                      hs_ratio_falls(diff->change.ratio, HS_LEAST_CHANGE);
+    diff->direction =
+        hs_ratio_rises(diff->change.ratio, HS_MIN_CHANGE) - hs_ratio_falls(diff->change.ratio, HS_MIN_CHANGE);
     for (hs_account dimension = 0; dimension < HS_ACCOUNTS; dimension++) {
         const hs_cost_rows *earlier = &before->ledgers[id].rows[dimension],
                            *later = &after->ledgers[id].rows[dimension];

@@ -127,13 +127,12 @@ static hs_estimate step_time(const hs_tempo *t, bool by_calibration) {
     if (t->block_count < 2)
         return time;
     double logs[HS_MAX_TIMING_BLOCKS];
-    hs_spread stats = {0};
+    hs_running_stats stats = {0};
     for (size_t i = 0; i < t->block_count; i++)
-        hs_spread_add(&stats, logs[i] = log(hs_block_ns(&t->blocks[i])) -
-                                        (by_calibration ? log_slowness(t, &t->blocks[i]) : 0));
+        hs_running_stats_add(&stats, logs[i] = log(hs_block_ns(&t->blocks[i])) -
+                                               (by_calibration ? log_slowness(t, &t->blocks[i]) : 0));
     hs_estimate mean = hs_estimate_mean(&stats, 0);
-    return (hs_estimate){time.value, fmax(mean.error, hs_robust_deviation(logs, t->block_count)),
-                         mean.freedom};
+    return (hs_estimate){time.value, fmax(mean.error, hs_robust_deviation(logs, t->block_count)), mean.dof};
 }
 
 static bool are_within(double a, double b, double factor) {
@@ -202,9 +201,9 @@ static double share_of(const hs_tempo *t, phase_set phases) {
 
 /* The step as a multiple of some of its phases, which is the same on a fast day as on a slow one. */
 static hs_estimate step_in_units(const hs_tempo *t, const hs_tempo *other, phase_set controls) {
-    hs_spread logs = {0};
+    hs_running_stats logs = {0};
     for (size_t i = 0; i < t->block_count; i++)
-        hs_spread_add(&logs, log(hs_block_ns(&t->blocks[i]) / part_ns(&t->blocks[i], controls)));
+        hs_running_stats_add(&logs, log(hs_block_ns(&t->blocks[i]) / part_ns(&t->blocks[i], controls)));
     hs_estimate multiple = hs_estimate_mean(&logs, 0);
     multiple.value = -log(share_of(t, controls));
     return hs_estimate_minus(
@@ -242,7 +241,7 @@ static phase_set find_controls(const hs_tempo *before, const hs_tempo *after, do
 /* Drift slows every phase alike. So where only some have changed, the others show it better than anything. */
 static void refine(const hs_tempo *before, const hs_tempo *after, hs_estimate *change,
                    double *log_machine_ratio) {
-    double margin = hs_student(HS_CONFIDENCE, change->freedom) * change->error;
+    double margin = hs_student_t(HS_CONFIDENCE, change->dof) * change->error;
     phase_set controls =
         find_controls(before, after, *log_machine_ratio, fmin(1.5 * margin, log(MAX_UNSEEN_MACHINE_RATIO)));
     if (!controls)

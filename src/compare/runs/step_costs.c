@@ -38,9 +38,9 @@ static hs_expense *cost_for(builder *b, hs_account dimension, hs_str name, const
     hs_str source = line ? hs_map_get(&b->sources, key) : HS_NONE;
     const char *text = hs_name(b->p, source == HS_NONE ? 0 : source);
     bool failed = false;
-    row->name = hs_keep(pool, hs_name(b->p, name), &failed);
-    row->file = hs_keep(pool, hs_name(b->p, line ? line->file : 0), &failed);
-    row->source = hs_keep(pool, text + strspn(text, " \t"), &failed);
+    row->name = hs_strings_keep(pool, hs_name(b->p, name), &failed);
+    row->file = hs_strings_keep(pool, hs_name(b->p, line ? line->file : 0), &failed);
+    row->source = hs_strings_keep(pool, text + strspn(text, " \t"), &failed);
     if (line) {
         row->line = line->line;
         row->first_line = line->first_line;

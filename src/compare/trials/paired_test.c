@@ -33,12 +33,12 @@ static bool losses_agree(const hs_lap *a, const hs_lap *b) {
 static hs_figures side_stats_of(const hs_pairs *pairs, hs_side side) {
     const hs_lap *first = &pairs->laps[0][side];
     hs_figures stats = {0};
-    hs_spread time = {0}, peak = {0}, device = {0};
+    hs_running_stats time = {0}, peak = {0}, device = {0};
     for (size_t i = 0; i < pairs->len; i++) {
-        hs_spread_add(&time, log(hs_trial_sample_adjusted_ns(&pairs->laps[i][side],
-                                                             &pairs->laps[i][HS_BEFORE], pairs->reach)));
-        hs_spread_add(&peak, (double)pairs->laps[i][side].peak_bytes);
-        hs_spread_add(&device, (double)pairs->laps[i][side].device_bytes);
+        hs_running_stats_add(&time, log(hs_trial_sample_adjusted_ns(
+                                        &pairs->laps[i][side], &pairs->laps[i][HS_BEFORE], pairs->reach)));
+        hs_running_stats_add(&peak, (double)pairs->laps[i][side].peak_bytes);
+        hs_running_stats_add(&device, (double)pairs->laps[i][side].device_bytes);
     }
     stats.step_ns = exp(time.mean);
     stats.samples_per_s = first->samples * HS_SECOND / stats.step_ns;
@@ -88,20 +88,20 @@ static bool compare_losses(const hs_pairs *pairs, hs_judgement *result) {
 }
 
 static hs_verdict verdict_by_speed(hs_ratio speedup) {
-    if (hs_ratio_rises(speedup, HS_LEAST_CHANGE))
+    if (hs_ratio_rises(speedup, HS_MIN_CHANGE))
         return HS_FASTER;
-    if (hs_ratio_falls(speedup, HS_LEAST_CHANGE))
+    if (hs_ratio_falls(speedup, HS_MIN_CHANGE))
         return HS_SLOWER;
     return HS_NO_CHANGE;
 }
 
 /* Whether any change is likely small, and would not be significant even with the full number of pairs and
  * half the deviation. */
-static bool is_futile(const hs_spread *logs) {
+static bool is_futile(const hs_running_stats *logs) {
     hs_estimate best_case = hs_estimate_mean(logs, MIN_DEVIATION);
     bool is_small = fabs(best_case.value) + best_case.error < SMALL_CHANGE;
     best_case.error *= sqrt((double)logs->count / HS_MOST_PAIRS) / 2;
-    best_case.freedom = HS_MOST_PAIRS - 1;
+    best_case.dof = HS_MOST_PAIRS - 1;
     return is_small && verdict_by_speed(hs_ratio_of(best_case, FINAL_CONFIDENCE)) == HS_NO_CHANGE;
 }
 
@@ -109,10 +109,10 @@ hs_judgement hs_judge(const hs_pairs *pairs) {
     assert(pairs->len >= 2 && pairs->len <= HS_MOST_PAIRS);
     hs_judgement result = {.pairs = pairs->len,
                            .sides = {side_stats_of(pairs, HS_BEFORE), side_stats_of(pairs, HS_AFTER)}};
-    hs_spread logs = {0};
+    hs_running_stats logs = {0};
     for (size_t i = 0; i < pairs->len; i++)
-        hs_spread_add(&logs, log(hs_lap_speedup(&pairs->laps[i][HS_BEFORE], &pairs->laps[i][HS_AFTER],
-                                                pairs->growth, pairs->reach)));
+        hs_running_stats_add(&logs, log(hs_lap_speedup(&pairs->laps[i][HS_BEFORE], &pairs->laps[i][HS_AFTER],
+                                                       pairs->growth, pairs->reach)));
     hs_estimate estimate = hs_estimate_mean(&logs, MIN_DEVIATION);
     result.speedup = hs_ratio_of(estimate, FINAL_CONFIDENCE);
     bool losses_are_clear = compare_losses(pairs, &result);

@@ -29,8 +29,9 @@ static bool report(hs_rule_context *c, hs_episode_kind kind, hs_line_costs *stal
                      {"call_us", hs_share(stalls->all.ns, stalls->all.count) / HS_US},
                      {"run_share", stalls->all.share}},
     };
-    hs_words count = hs_number(stalls->all.count), each = hs_duration(stalls->all.ns / stalls->all.count),
-             share = hs_percent(stalls->all.share);
+    hs_short_string count = hs_number(stalls->all.count),
+                    each = hs_duration(stalls->all.ns / stalls->all.count),
+                    share = hs_percent(stalls->all.share);
     hs_context_subtract_stall(c, stalls->all.share);
     if (kind == HS_EPISODE_COLLECTION) {
         f.at = hs_place_or(

@@ -75,7 +75,7 @@ static int64_t change_since_half_way(const int64_t *values, size_t len) {
 
 /* Prints a sparkline, the latest value, and the change since half-way if that is 10% or more. */
 static void put_trend(const hs_terminal *t, const char *label, const int64_t *values, size_t len,
-                      int64_t last, hs_words (*format)(int64_t)) {
+                      int64_t last, hs_short_string (*format)(int64_t)) {
     enum { TEXT_WIDTH = TREND_LABEL_WIDTH + 44, MIN_SPARKLINE_WIDTH = 16 };
     if (!len)
         return;

@@ -51,11 +51,11 @@ static void put_usage(const hs_terminal *t, const char *label, int64_t used_byte
 }
 
 /* Formats the bytes per second between two readings of a counter. */
-static hs_words format_rate(const hs_snapshot *s, int64_t before, int64_t after) {
+static hs_short_string format_rate(const hs_snapshot *s, int64_t before, int64_t after) {
     int64_t bytes = hs_snapshot_per_second(s, before, after);
     if (bytes == HS_UNKNOWN)
-        return (hs_words){"?"};
-    return bytes ? hs_size(bytes) : (hs_words){"0 B"};
+        return (hs_short_string){"?"};
+    return bytes ? hs_size(bytes) : (hs_short_string){"0 B"};
 }
 
 static void put_gpu(const hs_terminal *t, const hs_gpu *gpu) {
@@ -93,8 +93,8 @@ void hs_dashboard_put_machine(const hs_dashboard *d, const hs_terminal *t) {
                    format_rate(s, earlier->sent.bytes, m->sent.bytes).text);
     for (size_t i = 0; i < s->gpus.list.len; i++)
         put_gpu(t, &s->gpus.list.at[i]);
-    if (*s->gpus.trouble) {
+    if (*s->gpus.error) {
         hs_text_printf(t->out, "%-*s", LABEL_WIDTH, "GPU");
-        hs_put_wrapped(t, s->gpus.trouble, LABEL_WIDTH, LABEL_WIDTH);
+        hs_put_wrapped(t, s->gpus.error, LABEL_WIDTH, LABEL_WIDTH);
     }
 }

@@ -16,7 +16,7 @@ enum { MAX_ROWS = 4, NAME_COLUMN = 37 };
 /* A confidence interval whose ends differ by more than this factor is reported as inconclusive. */
 #define MAX_INTERVAL_RATIO 3
 
-static hs_words duration(double ns) {
+static hs_short_string duration(double ns) {
     return hs_duration(llround(ns));
 }
 
@@ -67,8 +67,8 @@ static void put_headline(const hs_terminal *t, const hs_comparison *c, hs_series
 }
 
 /* Prints "+change  before → after", up to NAME_COLUMN. `change` is unsigned, and `rose` gives its sign. */
-static void put_figures(const hs_terminal *t, const hs_shift *s, hs_words before, hs_words after,
-                        hs_words change, bool rose) {
+static void put_figures(const hs_terminal *t, const hs_shift *s, hs_short_string before,
+                        hs_short_string after, hs_short_string change, bool rose) {
     const char *sign = rose ? "+" : "-";
     bool prints_as_zero = strtod(change.text, NULL) == 0;
     char text[sizeof change.text + 1];

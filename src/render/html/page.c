@@ -197,7 +197,7 @@ static void write_title(hs_writer *w, const hs_input *input) {
     char *slash = path.at ? strrchr(path.at, '/') : NULL;
     if (slash && (input->is_run || input->sources.len > 1))
         *slash = '\0';
-    hs_text_append(&name, hs_last_name(hs_text_string(&path)));
+    hs_text_append(&name, hs_basename(hs_text_string(&path)));
     hs_html_write_name(w, "title", hs_text_string(&name));
     w->out->failed |= path.failed || name.failed;
     hs_text_free(&path);
