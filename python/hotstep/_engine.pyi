@@ -44,16 +44,16 @@ LOG_SUFFIX: str
 WORKER_SUFFIX: str
 TORCH_MARK: str
 LAST_STEP_MARK: str
-FACT_WARNING: int
-FACT_RANK: int
-FACT_PEAK_RSS: int
-FACT_TORCH_VERSION: int
-FACT_ALIVE: int
-FACT_WORLD_SIZE: int
-EPISODE_COMPILE: int
-EPISODE_CHECKPOINT: int
-EPISODE_WAIT: int
-EPISODE_EMPTY_CACHE: int
+META_WARNING: int
+META_RANK: int
+META_PEAK_RSS: int
+META_TORCH_VERSION: int
+META_ALIVE: int
+META_WORLD_SIZE: int
+STALL_COMPILE: int
+STALL_CHECKPOINT: int
+STALL_WAIT: int
+STALL_EMPTY_CACHE: int
 SPAN_FETCH: int
 SPAN_FORWARD: int
 SPAN_BACKWARD: int
@@ -63,56 +63,56 @@ SPAN_OVERHEAD: int
 SPAN_OPENING: int
 SPAN_EVAL_MODE: int
 SPAN_GRAPH: int
-SPAN_UNWATCHED: int
+SPAN_NO_PROBE: int
 SPAN_INNER: int
-LINES_SOURCE: int
-LINES_FREE_LOOP: int
-LINES_MAKE_BATCH: int
-LINES_PREPARE_BATCH: int
-LINES_BESIDE_BATCH: int
-LINES_SET_BATCH_SIZE: int
-LINES_FEEDS_BACK: int
-LINES_IGNORE: int
-LINES_LISTING: int
+SOURCE_TEXT: int
+SOURCE_INDEPENDENT_LOOP: int
+SOURCE_MAKES_BATCH: int
+SOURCE_PREPARES_BATCH: int
+SOURCE_LEADS_TO_MODEL: int
+SOURCE_SETS_BATCH_SIZE: int
+SOURCE_FEEDS_BACK: int
+SOURCE_IGNORE: int
+SOURCE_LISTING: int
 LOADER_STREAM: int
 LOADER_RESTARTS: int
 LOADER_BY_LIBRARY: int
 LOADER_PINS: int
-CLUE_MENTION: int
-CLUE_RELATED: int
-CLUE_MODEL: int
-CLUE_MODULE: int
-CLUE_OPTIMIZER: int
-CLUE_BACKWARD: int
-CLUE_UPDATE: int
-CLUE_THREADS: int
-CLUE_ANOMALY: int
-CLUE_GPUS: int
-CLUE_COMPILER: int
-CLUE_GUARD: int
-CLUE_STALE: int
-CLUE_UNUSED: int
-CLUE_ORPHANS: int
-CLUE_KEEPER: int
-CLUE_GRAPH_KEEPER: int
-CLUE_SPOILED: int
-CLUE_REFUSED: int
-CLUE_FILLING: int
-CLUE_VALUE_KEEPER: int
-CLUE_IDLE_OPTIMIZER: int
-CLUE_REMADE: int
-CLUE_BOUNDED: int
-CLUE_WITH_GRAPH: int
-CLUE_SCALARS: int
-CLUE_REPLACED: int
-CLUE_BY_LIBRARY: int
-CLUE_UNREGISTERED: int
-CLUE_REACHED: int
-CLUE_ON_DEVICE: int
-CLUE_HIDDEN: int
-CLUE_CPU_BUILD: int
-CLUE_BLOCKING: int
-CLUE_UNTUNED: int
+OBS_CONFIG_SITE: int
+OBS_RELATED: int
+OBS_MODEL: int
+OBS_MODULE: int
+OBS_OPTIMIZER: int
+OBS_BACKWARD: int
+OBS_UPDATE: int
+OBS_THREADS: int
+OBS_ANOMALY: int
+OBS_GPUS: int
+OBS_COMPILER: int
+OBS_GUARD: int
+OBS_STALE_GRADIENT: int
+OBS_UNUSED_PARAMETERS: int
+OBS_UNOPTIMIZED: int
+OBS_TENSOR_RETAINER: int
+OBS_GRAPH_RETAINER: int
+OBS_FIRST_NONFINITE: int
+OBS_OOM: int
+OBS_NEAR_OOM: int
+OBS_VALUE_RETAINER: int
+OBS_IDLE_OPTIMIZER: int
+OBS_BUILT_IN_FORWARD: int
+OBS_BOUNDED: int
+OBS_WITH_GRAPH: int
+OBS_SCALARS: int
+OBS_REPLACED: int
+OBS_BY_LIBRARY: int
+OBS_UNREGISTERED: int
+OBS_REACHED: int
+OBS_ON_DEVICE: int
+OBS_HIDDEN: int
+OBS_CPU_BUILD: int
+OBS_BLOCKING: int
+OBS_UNTUNED: int
 
 # Calls from the engine to Python (binding/recorder/session.c).
 
@@ -244,7 +244,7 @@ def start(
     optimizers: int,
     /,
 ) -> None:
-    """Create the log and start recording, with the fields of hs_plan and the optimizers so far."""
+    """Create the log and start recording, with the fields of hs_record_options and the optimizers so far."""
 
 def go_live(shows_phases: bool, /) -> None:
     """Watch for hangs, the memory limit and the window signal. `shows_phases` enables show_phase()."""

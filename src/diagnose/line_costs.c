@@ -100,7 +100,7 @@ void hs_line_costs_locate(hs_line_costs *costs, const hs_rule_context *c, hs_fin
         hs_finding_relate(finding, hs_location_of(c->profile, costs->lines[i].scope), "this line too");
 }
 
-hs_line_costs hs_line_costs_of_stalls(const hs_rule_context *c, hs_episode_kind kind) {
+hs_line_costs hs_line_costs_of_stalls(const hs_rule_context *c, hs_stall_kind kind) {
     const hs_profile *p = c->profile;
     const hs_steps *steps = &c->a->steps;
     hs_line_costs costs = {0};

@@ -11,7 +11,7 @@ hs_place hs_locate_config_site(const hs_rule_context *c, const char *kind, int n
     int skipped = 0;
     for (size_t i = 0; i < c->profile->clues.len; i++) {
         const hs_clue *obs = &c->profile->clues.at[i];
-        if (obs->kind != HS_CLUE_MENTION || strcmp(hs_name(c->profile, obs->name), kind) != 0)
+        if (obs->kind != HS_OBS_CONFIG_SITE || strcmp(hs_name(c->profile, obs->name), kind) != 0)
             continue;
         if (skipped == nth)
             return hs_locate_observation(c, obs);
@@ -56,7 +56,7 @@ hs_place hs_locate_batch_size(const hs_rule_context *c) {
     /* In such a source note, `first` is the line that sets the size, and `last` the line that uses it. */
     for (size_t i = 0; use.file && i < p->lines.len; i++) {
         const hs_lines *note = &p->lines.at[i];
-        if (note->kind == HS_LINES_SET_BATCH_SIZE && note->last == use.line &&
+        if (note->kind == HS_SOURCE_SETS_BATCH_SIZE && note->last == use.line &&
             hs_name(p, note->file) == use.file)
             found = hs_location_at(p, note->file, note->first);
     }

@@ -15,7 +15,7 @@ static double retained_growth(const hs_clue *observations, size_t index) {
     double growth = latest->value / 16;
     for (size_t back = 1; back <= index && back < LOOK_BACK; back++) {
         const hs_clue *earlier = latest - back;
-        if (earlier->kind == HS_CLUE_KEEPER && earlier->name == latest->name)
+        if (earlier->kind == HS_OBS_TENSOR_RETAINER && earlier->name == latest->name)
             growth = latest->value - earlier->value;
     }
     return growth;
@@ -25,7 +25,7 @@ const hs_clue *hs_leak_retainer(const hs_rule_context *c) {
     const hs_clue *observations = c->profile->clues.at, *best = NULL;
     double max_growth = 0;
     for (size_t i = 0; i < c->profile->clues.len; i++) {
-        if (observations[i].kind != HS_CLUE_KEEPER || observations[i].flags & HS_CLUE_REPLACED)
+        if (observations[i].kind != HS_OBS_TENSOR_RETAINER || observations[i].flags & HS_OBS_REPLACED)
             continue;
         double growth = retained_growth(observations, i);
         if (growth > max_growth) {
@@ -34,14 +34,14 @@ const hs_clue *hs_leak_retainer(const hs_rule_context *c) {
         }
     }
     /* A scalar tensor takes far more memory than its data, which is all that a heap walk counts. */
-    bool holds_scalars = best && best->flags & HS_CLUE_SCALARS;
+    bool holds_scalars = best && best->flags & HS_OBS_SCALARS;
     return holds_scalars || max_growth * 100 >= (double)c->memory_trend.bytes ? best : NULL;
 }
 
 bool hs_leak_ended_in_oom(const hs_rule_context *c) {
     const hs_job *job = c->launcher_log ? &c->launcher_log->job : NULL;
     bool was_killed = job && job->oom_kills > 0 && (job->signal == SIGKILL || job->exit_status > 0);
-    return was_killed || hs_profile_clue(c->profile, HS_CLUE_REFUSED);
+    return was_killed || hs_profile_clue(c->profile, HS_OBS_OOM);
 }
 
 /* Uses the largest unit of which there are at least two. */

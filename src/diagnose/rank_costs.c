@@ -8,7 +8,7 @@
 #include "diagnose/locations.h"
 
 static bool is_recorder_overhead(const hs_profile *p, hs_scope_id scope) {
-    hs_scope_id span = hs_scope_nearest(p, scope, HS_SCOPE_ACTIVITY);
+    hs_scope_id span = hs_scope_nearest(p, scope, HS_SCOPE_SPAN);
     return span != HS_NONE && p->scopes.at[span].line == HS_SPAN_OVERHEAD;
 }
 
@@ -20,7 +20,7 @@ static void measure_lines(const hs_rule_context *c, hs_rank_costs *costs) {
         if (scope == HS_NONE || is_recorder_overhead(p, scope))
             continue;
         int64_t start_ns = p->segments.at[i - 1].end_ns, end_ns = p->segments.at[i].end_ns;
-        int64_t wait_ns = hs_intervals_overlap(&p->episodes[HS_EPISODE_WAIT], start_ns, end_ns);
+        int64_t wait_ns = hs_intervals_overlap(&p->episodes[HS_STALL_WAIT], start_ns, end_ns);
         int64_t own_ns = end_ns - start_ns - wait_ns;
         hs_line_costs_add(&by_line, c, scope, own_ns, hs_cost_share(c, start_ns, own_ns));
     }
@@ -45,7 +45,7 @@ static hs_phase phase_of_wait(const hs_profile *p, int64_t start_ns) {
 /* Takes the mean step's wait off the phases, in proportion to the waits that began in each. */
 static void measure_phases(const hs_rule_context *c, hs_rank_costs *costs) {
     const hs_profile *p = c->profile;
-    const hs_intervals *waits = &p->episodes[HS_EPISODE_WAIT];
+    const hs_intervals *waits = &p->episodes[HS_STALL_WAIT];
     int64_t waited_ns[HS_PHASES] = {0};
     for (size_t i = 0; p->spans.at && i < waits->len; i++) {
         const hs_interval *wait = &waits->at[i];
@@ -93,7 +93,7 @@ static void measure_collectives(const hs_rule_context *c, hs_rank_costs *costs) 
 
     /* Collectives inside backward have no line of their own. With gradient accumulation the fix belongs at
      * the call of backward(), and otherwise where DistributedDataParallel is made. */
-    hs_place fallback = hs_locate_observation(c, hs_profile_clue(p, HS_CLUE_BACKWARD));
+    hs_place fallback = hs_locate_observation(c, hs_profile_clue(p, HS_OBS_BACKWARD));
     if (costs->backwards <= 1.5)
         fallback = hs_place_or(hs_locate_config_site(c, "ddp", 0), fallback);
     costs->collectives_at = hs_place_or(hs_location_of(p, hs_line_costs_top(&calls).scope), fallback);

@@ -209,7 +209,7 @@ static void collect_suppressions(builder *b, const hs_profile *p) {
     hs_text text = {0};
     for (size_t i = 0; i < p->lines.len; i++) {
         const hs_lines *note = &p->lines.at[i];
-        if (note->kind != HS_LINES_IGNORE)
+        if (note->kind != HS_SOURCE_IGNORE)
             continue;
         const char *file = keep(b, hs_name(p, note->file));
         const hs_rule *rule = hs_rule_named(hs_name(p, note->text));

@@ -10,7 +10,7 @@ static void relate_constants(const hs_rule_context *c, hs_finding *finding) {
         return;
     for (size_t i = 0; i < p->clues.len; i++) {
         const hs_clue *obs = &p->clues.at[i];
-        if (obs->kind == HS_CLUE_RELATED && obs->number == finding->at.line &&
+        if (obs->kind == HS_OBS_RELATED && obs->number == finding->at.line &&
             strcmp(hs_name(p, obs->text), finding->at.file) == 0)
             hs_finding_relate(finding, hs_locate_observation(c, obs), hs_name(p, obs->name));
     }

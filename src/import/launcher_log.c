@@ -46,11 +46,11 @@ hs_status hs_launcher_logs_add(hs_launches *all, const char *path, hs_error *err
     HS_TRY(read_logs(path, logs, err));
     const int64_t *metadata = logs->facts;
     hs_vec_last(all)->job = (hs_job){
-        .exit_status = metadata[HS_FACT_EXIT_STATUS],
-        .signal = metadata[HS_FACT_SIGNAL],
-        .peak_rss_bytes = metadata[HS_FACT_PEAK_RSS],
-        .oom_kills = metadata[HS_FACT_OOM_KILLS],
-        .running = was_locked && metadata[HS_FACT_EXIT_STATUS] == HS_UNKNOWN,
+        .exit_status = metadata[HS_META_EXIT_STATUS],
+        .signal = metadata[HS_META_SIGNAL],
+        .peak_rss_bytes = metadata[HS_META_PEAK_RSS],
+        .oom_kills = metadata[HS_META_OOM_KILLS],
+        .running = was_locked && metadata[HS_META_EXIT_STATUS] == HS_UNKNOWN,
     };
     return HS_OK;
 }

@@ -23,21 +23,21 @@ hs_status hs_job_log_open(hs_job_log *log, const char *run_folder, hs_error *err
 
 void hs_job_log_start_sampler(hs_job_log *log) {
     assert(log->is_open);
-    hs_sampler_start(&log->sampler, log->system_path.at);
+    hs_system_sampler_start(&log->sampler, log->system_path.at);
 }
 
 void hs_job_log_write_exit(hs_job_log *log, const hs_job *job) {
     assert(log->is_open);
     int64_t oom_kills = hs_growth(log->oom_kills_at_start, hs_cgroup_read("").oom_kills);
-    hs_log_fact(&log->log, HS_FACT_OOM_KILLS, oom_kills, "");
-    hs_log_fact(&log->log, HS_FACT_SIGNAL, job->signal, "");
-    hs_log_fact(&log->log, HS_FACT_PEAK_RSS, job->peak_rss_bytes, "");
-    hs_log_fact(&log->log, HS_FACT_ALIVE, hs_now_ns(), "");
-    hs_log_fact(&log->log, HS_FACT_EXIT_STATUS, job->exit_status, "");
+    hs_log_metadata(&log->log, HS_META_OOM_KILLS, oom_kills, "");
+    hs_log_metadata(&log->log, HS_META_SIGNAL, job->signal, "");
+    hs_log_metadata(&log->log, HS_META_PEAK_RSS, job->peak_rss_bytes, "");
+    hs_log_metadata(&log->log, HS_META_ALIVE, hs_now_ns(), "");
+    hs_log_metadata(&log->log, HS_META_EXIT_STATUS, job->exit_status, "");
 }
 
 void hs_job_log_close(hs_job_log *log, bool keep_file) {
-    hs_sampler_stop(&log->sampler);
+    hs_system_sampler_stop(&log->sampler);
     if (log->is_open) {
         hs_log_close(&log->log);
         if (!keep_file)

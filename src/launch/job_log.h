@@ -10,7 +10,7 @@
 typedef struct {
     hs_text path, system_path; /* Of the job log, and of the sampler's log. */
     hs_log log;
-    hs_sampler sampler;
+    hs_system_sampler sampler;
     int64_t oom_kills_at_start; /* The cgroup's counter when the log was opened. */
     bool is_open;               /* Opening succeeded. Stays true after hs_job_log_close. */
 } hs_job_log;

@@ -38,47 +38,47 @@ typedef struct {
 typedef enum {
     HS_RECORD_END, /* Not written: the zeros after the last record. */
     HS_RECORD_TEXT,
-    HS_RECORD_FACT,
+    HS_RECORD_METADATA,
     HS_RECORD_SPAN,
     HS_RECORD_SCOPE,
     HS_RECORD_TALLY,
     HS_RECORD_SEGMENT,
     HS_RECORD_WINDOW,
-    HS_RECORD_LINES,
+    HS_RECORD_SOURCE_NOTE,
     HS_RECORD_MODULE,
     HS_RECORD_LOADER,
-    HS_RECORD_EPISODE, /* Uses the member `span`. */
-    HS_RECORD_LAGS,
+    HS_RECORD_STALL, /* Uses the member `span`. */
+    HS_RECORD_QUEUE_DELAYS,
     HS_RECORD_GAUGE,
-    HS_RECORD_STALL,
+    HS_RECORD_HANG,
     HS_RECORD_WORKER, /* Has only `id`: the number of a loader whose worker was asked to trace its lines. */
     HS_RECORD_LOSS,
     HS_RECORD_LAYER,
     HS_RECORD_MODEL,
     HS_RECORD_SETTING,
-    HS_RECORD_CLUE,
-    HS_RECORD_LEVEL,
-    HS_RECORD_YARDSTICK,
+    HS_RECORD_OBSERVATION,
+    HS_RECORD_RESOURCE_SAMPLE,
+    HS_RECORD_CALIBRATION,
 } hs_record_type;
 
 /* Metadata about the process or the job. The value is a number, unless it is said to be text. */
 typedef enum {
-    HS_FACT_WARNING, /* Text. May repeat. */
-    HS_FACT_RANK,
-    HS_FACT_CORES,
-    HS_FACT_PEAK_RSS,
-    HS_FACT_TORCH_VERSION, /* Text. */
-    HS_FACT_EXIT_STATUS,
-    HS_FACT_SIGNAL,
-    HS_FACT_STARTED, /* When the process started. */
-    HS_FACT_ALIVE,   /* When the process was last known to be running. */
-    HS_FACT_WORLD_SIZE,
-    HS_FACT_HOST, /* Text. */
-    HS_FACT_OOM_KILLS,
-    HS_FACT_GPU,         /* NVML's index, and the GPU's name as text. May repeat. */
-    HS_FACT_HEALTH_COST, /* Nanoseconds spent reading losses and sampling gradients. */
-    HS_FACT_SHARED_RSS,  /* Resident bytes that are backed by libraries and other files. */
-    HS_FACT_COUNT,
+    HS_META_WARNING, /* Text. May repeat. */
+    HS_META_RANK,
+    HS_META_CORES,
+    HS_META_PEAK_RSS,
+    HS_META_TORCH_VERSION, /* Text. */
+    HS_META_EXIT_STATUS,
+    HS_META_SIGNAL,
+    HS_META_STARTED, /* When the process started. */
+    HS_META_ALIVE,   /* When the process was last known to be running. */
+    HS_META_WORLD_SIZE,
+    HS_META_HOST, /* Text. */
+    HS_META_OOM_KILLS,
+    HS_META_GPU,         /* NVML's index, and the GPU's name as text. May repeat. */
+    HS_META_HEALTH_COST, /* Nanoseconds spent reading losses and sampling gradients. */
+    HS_META_SHARED_RSS,  /* Resident bytes that are backed by libraries and other files. */
+    HS_META_COUNT,
 } hs_metadata_key;
 
 /* A gauge keeps its value until its next record. A counter only grows, and readers use its differences. The
@@ -112,23 +112,23 @@ typedef enum {
     HS_GAUGE_ALLOCATED,
     HS_GAUGE_RESERVED,
     HS_GAUGE_PEAK_ALLOCATED,
-    HS_GAUGE_RETRIES,  /* Counter of allocations that were retried after emptying the cache. */
-    HS_GAUGE_REFUSALS, /* Counter of allocations that failed even then. */
+    HS_GAUGE_RETRIES, /* Counter of allocations that were retried after emptying the cache. */
+    HS_GAUGE_OOMS,    /* Counter of allocations that failed even then. */
     HS_GAUGE_KINDS,
 } hs_gauge_kind;
 
 /* A stall event is an interval in which the training thread does something other than train. It may lie
  * inside a span or between two, and its time stays a part of that phase. */
 typedef enum {
-    HS_EPISODE_COMPILE,
-    HS_EPISODE_CHECKPOINT,
-    HS_EPISODE_WAIT,             /* A wait for a collective, and so for the other ranks. */
-    HS_EPISODE_PROFILER,         /* The script's own profiler runs. Only this kind can overlap others. */
-    HS_EPISODE_COLLECTION,       /* A garbage collection that Python started. Short ones are left out. */
-    HS_EPISODE_ASKED_COLLECTION, /* A call of gc.collect(). */
-    HS_EPISODE_EMPTY_CACHE,
-    HS_EPISODE_KINDS,
-} hs_episode_kind;
+    HS_STALL_COMPILE,
+    HS_STALL_CHECKPOINT,
+    HS_STALL_WAIT,        /* A wait for a collective, and so for the other ranks. */
+    HS_STALL_PROFILER,    /* The script's own profiler runs. Only this kind can overlap others. */
+    HS_STALL_GC,          /* A garbage collection that Python started. Short ones are left out. */
+    HS_STALL_EXPLICIT_GC, /* A call of gc.collect(). */
+    HS_STALL_EMPTY_CACHE,
+    HS_STALL_KINDS,
+} hs_stall_kind;
 
 /* What the training thread was doing. Spans never overlap: a span that another interrupts is logged in
  * pieces. */
@@ -153,43 +153,43 @@ enum {
     /* A forward pass whose output carries an autograd graph. */
     HS_SPAN_GRAPH = 1 << 3,
     /* A forward pass whose output got no autograd probe, so the record's `used` says nothing. */
-    HS_SPAN_UNWATCHED = 1 << 4,
+    HS_SPAN_NO_PROBE = 1 << 4,
     /* The call raised an exception. For a fetch, that is how an epoch ends. */
     HS_SPAN_RAISED = 1 << 5,
     /* One of several forward passes inside a forward() that the script called directly. */
     HS_SPAN_INNER = 1 << 6,
     /* An optimizer has been created since the latest update. */
-    HS_SPAN_RENEWED = 1 << 7,
+    HS_SPAN_NEW_OPTIMIZER = 1 << 7,
 };
 
 typedef enum {
-    HS_SCOPE_LINE,     /* A line of one of the user's functions. */
-    HS_SCOPE_MODULE,   /* A call of a module; `line` holds the module's number. */
-    HS_SCOPE_ACTIVITY, /* A span; `line` holds its hs_span_kind. */
+    HS_SCOPE_LINE,   /* A line of one of the user's functions. */
+    HS_SCOPE_MODULE, /* A call of a module; `line` holds the module's number. */
+    HS_SCOPE_SPAN,   /* A span; `line` holds its hs_span_kind. */
 } hs_scope_kind;
 
 /* What static analysis says about a range of source lines. */
 typedef enum {
     /* `text` is the line itself. */
-    HS_LINES_SOURCE,
+    HS_SOURCE_TEXT,
     /* A loop whose iterations do not depend on each other. `text` is not empty if the loop is a call such as
      * map(). */
-    HS_LINES_FREE_LOOP,
+    HS_SOURCE_INDEPENDENT_LOOP,
     /* The statements that create the model's input. */
-    HS_LINES_MAKE_BATCH,
+    HS_SOURCE_MAKES_BATCH,
     /* The statements that only move or cast the model's input. */
-    HS_LINES_PREPARE_BATCH,
+    HS_SOURCE_PREPARES_BATCH,
     /* A function that leads to the model's call. Its lines with no other note do not feed the input. */
-    HS_LINES_BESIDE_BATCH,
+    HS_SOURCE_LEADS_TO_MODEL,
     /* Line `first` sets the batch size that line `last` uses. `text` names the constant, if there is one. */
-    HS_LINES_SET_BATCH_SIZE,
+    HS_SOURCE_SETS_BATCH_SIZE,
     /* A model call whose next input derives from its own output, as in generation or a rollout. */
-    HS_LINES_FEEDS_BACK,
+    HS_SOURCE_FEEDS_BACK,
     /* A comment suppresses the rule that `text` names, or every rule if `text` is empty. */
-    HS_LINES_IGNORE,
+    HS_SOURCE_IGNORE,
     /* `text` is the whole of a function or top-level statement in which a line ran. */
-    HS_LINES_LISTING,
-} hs_lines_kind;
+    HS_SOURCE_LISTING,
+} hs_source_note_kind;
 
 enum {
     HS_LOADER_STREAM = 1 << 0,     /* It reads an IterableDataset, which every worker would read whole. */
@@ -206,7 +206,7 @@ typedef enum {
     HS_WINDOW_CALL_SITE,  /* Covers a model call that no window has seen yet, such as validation. */
     HS_WINDOW_MAIN,       /* This kind and those after it cover ordinary steps. */
     HS_WINDOW_ON_SIGNAL,  /* Requested by HS_WINDOW_SIGNAL, or by the recorder when steps slow down. */
-    HS_WINDOW_ADOPTED,    /* The script's own profile, whose trace may go on after the window ends. */
+    HS_WINDOW_USER_PROFILER, /* The script's own profile, whose trace may go on after the window ends. */
 } hs_window_kind;
 
 enum {
@@ -214,7 +214,7 @@ enum {
     HS_WINDOW_NO_TRACE = 1 << 1, /* It has lines but no trace of operators. */
 };
 
-enum { HS_LAGS_IN_RECORD = 3 };
+enum { HS_DELAYS_PER_RECORD = 3 };
 
 /* A loss scaler multiplies the loss after it was read, and skips any update whose gradients overflow. */
 enum { HS_LOSS_SCALED = 1 << 0 };
@@ -253,20 +253,20 @@ typedef struct {
         struct {
             int64_t number;
             uint32_t text;
-        } fact;
+        } metadata;
         /* For a span, `kind` is an hs_span_kind and `id` its scope. For a stall event, `kind` is an
-         * hs_episode_kind and `id` its scope plus 1. */
+         * hs_stall_kind and `id` its scope plus 1. */
         struct {
             int64_t start_ns, dur_ns;
-            uint32_t subject; /* The object id; see hs_span_kind. */
-            uint32_t batch;   /* The batch size, or 0 if it is unknown. */
+            uint32_t object_id; /* The object id; see hs_span_kind. */
+            uint32_t batch;     /* The batch size, or 0 if it is unknown. */
         } span;
         /* One run of the CPU microbenchmark, at the end of a step. `id` counts the training thread's minor
          * page faults so far. */
         struct {
             int64_t time_ns, dur_ns;
             int64_t kernel_ns; /* The training thread's system time so far. */
-        } yardstick;
+        } calibration;
         /* `kind` is an hs_scope_kind. */
         struct {
             uint32_t parent, file, function, first_line, line;
@@ -287,10 +287,10 @@ typedef struct {
             int64_t start_ns, end_ns;
             int64_t epoch_ns; /* As in the header, but read when the window opened. */
         } window;
-        /* `kind` is an hs_lines_kind. */
+        /* `kind` is an hs_source_note_kind. */
         struct {
             uint32_t file, first, last, text;
-        } lines;
+        } source_note;
         /* `id` is the module's number. */
         struct {
             uint32_t path, type;
@@ -304,9 +304,9 @@ typedef struct {
         struct {
             int64_t first_ns;
             struct {
-                uint32_t after_ns, lag_us; /* `after_ns` counts from `first_ns`. */
-            } later[HS_LAGS_IN_RECORD - 1];
-        } lags;
+                uint32_t after_ns, delay_us; /* `after_ns` counts from `first_ns`. */
+            } later[HS_DELAYS_PER_RECORD - 1];
+        } queue_delays;
         /* `kind` is an hs_gauge_kind and `id` the device. */
         struct {
             int64_t time_ns, value;
@@ -316,7 +316,7 @@ typedef struct {
         struct {
             int64_t time_ns;
             uint32_t file, line, function, source;
-        } stall;
+        } hang;
         struct {
             int64_t time_ns;
             double value;
@@ -341,18 +341,18 @@ typedef struct {
                 uint32_t text;
             };
         } setting;
-        /* `kind` is an hs_clue_kind, and `id` is what observations.h calls `number`. */
+        /* `kind` is an hs_observation_kind, and `id` is what observations.h calls `number`. */
         struct {
             uint32_t file, line, name, text;
             double value;
-        } clue;
+        } observation;
         /* Memory in use at the end of a step: on the heap if `kind` is 0, on the job's GPU if it is 1. If
          * autograd graphs pile up, `id` is their age in steps; otherwise it is 0. */
         struct {
             int64_t time_ns, bytes;
             uint32_t ran_ms,
                 queued_ms; /* The training thread's time so far on a core, and waiting for one. */
-        } level;
+        } resource_sample;
         char payload[24];
     };
 } hs_record;

@@ -12,21 +12,22 @@ typedef struct {
     /* The optimizers that have updated in this cycle. Any that do not fit join it without being listed. */
     uint32_t optimizers[32];
     uint32_t len;
-    bool renewed; /* The caller sets this when an optimizer is created. The next update clears it. */
-} hs_cycle;
+    bool
+        has_new_optimizer; /* The caller sets this when an optimizer is created. The next update clears it. */
+} hs_step_cycle;
 
 /* Whether an update by `optimizer` would begin a new cycle. */
-static inline bool hs_step_cycle_would_begin(const hs_cycle *cycle, uint32_t optimizer) {
+static inline bool hs_step_cycle_would_begin(const hs_step_cycle *cycle, uint32_t optimizer) {
     for (uint32_t i = 0; i < cycle->len; i++)
         if (cycle->optimizers[i] == optimizer)
             return true;
-    return cycle->len == 0 || cycle->renewed;
+    return cycle->len == 0 || cycle->has_new_optimizer;
 }
 
 /* Adds an update by `optimizer`. Returns whether it began a new cycle. */
-static inline bool hs_cycle_update(hs_cycle *cycle, uint32_t optimizer) {
+static inline bool hs_step_cycle_update(hs_step_cycle *cycle, uint32_t optimizer) {
     bool begins = hs_step_cycle_would_begin(cycle, optimizer);
-    cycle->renewed = false;
+    cycle->has_new_optimizer = false;
     if (begins)
         cycle->len = 0;
     if (cycle->len < HS_COUNT(cycle->optimizers))

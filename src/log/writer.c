@@ -103,9 +103,9 @@ uint32_t hs_log_text(hs_log *log, hs_slice text) {
     return id;
 }
 
-void hs_log_fact(hs_log *log, hs_metadata_key key, int64_t number, const char *text) {
+void hs_log_metadata(hs_log *log, hs_metadata_key key, int64_t number, const char *text) {
     uint32_t text_id = hs_log_text(log, hs_slice_of(text));
-    hs_log_append(log, &(hs_record){.type = HS_RECORD_FACT, .kind = key, .fact = {number, text_id}});
+    hs_log_append(log, &(hs_record){.type = HS_RECORD_METADATA, .kind = key, .metadata = {number, text_id}});
 }
 
 void hs_log_gauge(hs_log *log, hs_gauge_kind kind, uint32_t device, int64_t time_ns, int64_t value) {
@@ -123,11 +123,11 @@ void hs_log_gauge(hs_log *log, hs_gauge_kind kind, uint32_t device, int64_t time
 void hs_log_process(hs_log *log) {
     char hostname[128] = "";
     gethostname(hostname, sizeof hostname - 1);
-    hs_log_fact(log, HS_FACT_HOST, 0, hostname);
-    hs_log_fact(log, HS_FACT_CORES, hs_usable_cores(), "");
+    hs_log_metadata(log, HS_META_HOST, 0, hostname);
+    hs_log_metadata(log, HS_META_CORES, hs_usable_cores(), "");
     hs_process self;
     int64_t started_ns = hs_process_read(getpid(), &self) ? self.started_ns : hs_now_ns();
-    hs_log_fact(log, HS_FACT_STARTED, started_ns, "");
+    hs_log_metadata(log, HS_META_STARTED, started_ns, "");
 }
 
 void hs_log_mark_used(hs_log *log, uint64_t index) {

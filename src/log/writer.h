@@ -28,7 +28,7 @@ uint64_t hs_log_append(hs_log *log, const hs_record *record);
 /* Returns the number of `text`, and writes the text to the log if it is new. */
 uint32_t hs_log_text(hs_log *log, hs_slice text);
 /* Appends a metadata record. Pass "" if the key has no text. */
-void hs_log_fact(hs_log *log, hs_metadata_key key, int64_t number, const char *text);
+void hs_log_metadata(hs_log *log, hs_metadata_key key, int64_t number, const char *text);
 /* Appends a gauge's value, unless it is negative (unknown) or has not changed. */
 void hs_log_gauge(hs_log *log, hs_gauge_kind kind, uint32_t device, int64_t time_ns, int64_t value);
 /* Appends the hostname, the number of usable cores and this process's start time. */

@@ -38,7 +38,7 @@ hs_profile *hs_profile_new(void) {
     profile->pid = HS_UNKNOWN;
     profile->started_ns = HS_UNKNOWN;
     profile->alive_ns = HS_UNKNOWN;
-    for (int kind = 0; kind < HS_FACT_COUNT; kind++)
+    for (int kind = 0; kind < HS_META_COUNT; kind++)
         profile->facts[kind] = HS_UNKNOWN;
     return profile;
 }
@@ -68,7 +68,8 @@ bool hs_profile_warn(hs_profile *profile, const char *format, ...) {
     return id != HS_NONE && hs_vec_push(&profile->warnings, id);
 }
 
-const hs_lines *hs_profile_lines(const hs_profile *profile, hs_lines_kind kind, hs_str file, uint32_t line) {
+const hs_lines *hs_profile_lines(const hs_profile *profile, hs_source_note_kind kind, hs_str file,
+                                 uint32_t line) {
     for (size_t i = profile->lines.len; i-- > 0;) {
         const hs_lines *note = &profile->lines.at[i];
         if (note->kind == kind && note->file == file && note->first == line)
@@ -77,7 +78,7 @@ const hs_lines *hs_profile_lines(const hs_profile *profile, hs_lines_kind kind, 
     return NULL;
 }
 
-const hs_clue *hs_profile_clue(const hs_profile *profile, hs_clue_kind kind) {
+const hs_clue *hs_profile_clue(const hs_profile *profile, hs_observation_kind kind) {
     for (size_t i = profile->clues.len; i-- > 0;)
         if (profile->clues.at[i].kind == kind)
             return &profile->clues.at[i];
@@ -87,8 +88,7 @@ const hs_clue *hs_profile_clue(const hs_profile *profile, hs_clue_kind kind) {
 bool hs_profile_sources(const hs_profile *profile, hs_map *sources) {
     for (size_t i = 0; i < profile->lines.len; i++) {
         const hs_lines *note = &profile->lines.at[i];
-        if (note->kind == HS_LINES_SOURCE &&
-            !hs_map_put(sources, hs_key(note->file, note->first), note->text))
+        if (note->kind == HS_SOURCE_TEXT && !hs_map_put(sources, hs_key(note->file, note->first), note->text))
             return false;
     }
     return true;
@@ -119,7 +119,7 @@ void hs_profile_free(hs_profile *profile) {
     hs_vec_free(&profile->windows);
     hs_vec_free(&profile->lines);
     hs_vec_free(&profile->loaders);
-    for (int kind = 0; kind < HS_EPISODE_KINDS; kind++)
+    for (int kind = 0; kind < HS_STALL_KINDS; kind++)
         hs_vec_free(&profile->episodes[kind]);
     hs_vec_free(&profile->pauses);
     hs_vec_free(&profile->clues);

@@ -149,14 +149,14 @@ typedef struct {
 typedef struct {
     int64_t time_ns;               /* 0 if that never happened. */
     hs_span_kind span;             /* The open span, or HS_SPAN_KINDS for none. */
-    hs_episode_kind episode;       /* The open stall event, or HS_STALL_KINDS for none. */
+    hs_stall_kind episode;         /* The open stall event, or HS_STALL_KINDS for none. */
     hs_str file, function, source; /* `source` is the text of the line. */
     uint32_t line;
 } hs_hang;
 
 /* A note on the source lines from `first` to `last`. log/format.h says what `text` holds for each kind. */
 typedef struct {
-    hs_lines_kind kind;
+    hs_source_note_kind kind;
     hs_str file, text;
     uint32_t first, last;
 } hs_lines;
@@ -174,13 +174,13 @@ typedef struct {
 typedef struct {
     int64_t start_ns, dur_ns;
     hs_scope_id scope;
-    hs_episode_kind kind;
+    hs_stall_kind kind;
 } hs_pause;
 
 /* An observation. log/observations.h says what the fields mean for each kind. `file` is 0 if it has no line.
  */
 typedef struct {
-    hs_clue_kind kind;
+    hs_observation_kind kind;
     unsigned flags;
     hs_str file, name, text;
     uint32_t line, number;
@@ -224,8 +224,8 @@ typedef struct {
     HS_VEC(hs_loader) loaders;
 
     /* Only a recording has these. */
-    hs_intervals episodes[HS_EPISODE_KINDS]; /* The time that each kind of stall took. */
-    HS_VEC(hs_pause) pauses;                 /* In the order of their ends. */
+    hs_intervals episodes[HS_STALL_KINDS]; /* The time that each kind of stall took. */
+    HS_VEC(hs_pause) pauses;               /* In the order of their ends. */
     HS_VEC(hs_clue) clues;
     hs_levels heap, device_heap;
     HS_VEC(hs_yardstick) yardsticks;
@@ -233,7 +233,7 @@ typedef struct {
     hs_gauges gauges;
     hs_training training;
     hs_hang stall;
-    int64_t facts[HS_FACT_COUNT]; /* The latest number of each kind, or HS_UNKNOWN. */
+    int64_t facts[HS_META_COUNT]; /* The latest number of each kind, or HS_UNKNOWN. */
     int64_t pid, started_ns;      /* Or HS_UNKNOWN. */
     int64_t alive_ns;             /* When the process was last known to run, or HS_UNKNOWN. */
     hs_str host;                  /* The machine's name. */
@@ -260,9 +260,10 @@ HS_MUST_USE bool hs_profile_warn(hs_profile *profile, const char *format, ...) H
 /* Interns `bytes`, replacing whatever is not valid UTF-8. HS_NONE if out of memory. */
 hs_str hs_profile_intern(hs_profile *profile, hs_slice bytes);
 /* Returns the last source note of `kind` that begins at `line`, or NULL. Linear in the number of notes. */
-const hs_lines *hs_profile_lines(const hs_profile *profile, hs_lines_kind kind, hs_str file, uint32_t line);
+const hs_lines *hs_profile_lines(const hs_profile *profile, hs_source_note_kind kind, hs_str file,
+                                 uint32_t line);
 /* Returns the latest observation of `kind`, or NULL. Linear in the number of observations. */
-const hs_clue *hs_profile_clue(const hs_profile *profile, hs_clue_kind kind);
+const hs_clue *hs_profile_clue(const hs_profile *profile, hs_observation_kind kind);
 /* Fills `sources` with the text of each recorded line, under hs_key(file, line). False if out of memory. */
 HS_MUST_USE bool hs_profile_sources(const hs_profile *profile, hs_map *sources);
 /* The largest number of workers that any loader has, or 0. */

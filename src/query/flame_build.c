@@ -38,7 +38,7 @@ hs_frame hs_frame_of_scope(const hs_profile *p, hs_scope_id id) {
                                                           [HS_SPAN_OPTIMIZER] = "[optimizer]",
                                                           [HS_SPAN_ZERO_GRAD] = "[optimizer]"};
     const hs_scope *scope = &p->scopes.at[id];
-    if (scope->kind == HS_SCOPE_ACTIVITY)
+    if (scope->kind == HS_SCOPE_SPAN)
         return (hs_frame){HS_FRAME_PHASE, scope->line < HS_SPAN_KINDS ? activities[scope->line] : NULL};
     const char *name = hs_name(p, scope->name), *file = hs_name(p, scope->file);
     if (scope->kind == HS_SCOPE_LINE)
@@ -123,7 +123,7 @@ static void add_scope_nodes(flame_builder *b) {
         hs_str source = hs_map_get(&sources, hs_key(scope->file, frame.line));
         frame.source = source == HS_NONE ? NULL : hs_name(p, source);
         uint32_t parent = parent_node_of_scope(b, scope);
-        bool is_overhead = scope->kind == HS_SCOPE_ACTIVITY && scope->line == HS_SPAN_OVERHEAD;
+        bool is_overhead = scope->kind == HS_SCOPE_SPAN && scope->line == HS_SPAN_OVERHEAD;
         if (!is_overhead)
             b->node_of_scope[id] = frame.name ? hs_flame_child(b->f, parent, frame) : parent;
     }

@@ -67,7 +67,7 @@ static bool gets_own_row(const hs_table *table, const hs_scope *scope, const hs_
 
 static void add_self_values(int64_t *value, const hs_scope *scope, const hs_cost *own) {
     /* The time between autograd's nodes is spent in its C++ engine, not in Python. */
-    bool is_autograd = scope->kind == HS_SCOPE_ACTIVITY && scope->line == HS_SPAN_BACKWARD;
+    bool is_autograd = scope->kind == HS_SCOPE_SPAN && scope->line == HS_SPAN_BACKWARD;
     if (!is_autograd)
         value[HS_PYTHON_NS] += hs_max(0, own->self_ns - own->op_ns);
     value[HS_SELF_CPU_NS] += own->self_ns;

@@ -226,7 +226,7 @@ static void walk_source(walker *w) {
         outer->end_ns = hs_max(outer->end_ns, visits.at[i].end_ns);
     }
     for (const scope_visit *visit = visits.at; visit != hs_vec_end(&visits); visit++)
-        if (p->scopes.at[visit->scope].kind != HS_SCOPE_ACTIVITY)
+        if (p->scopes.at[visit->scope].kind != HS_SCOPE_SPAN)
             add_bar(w, (track_key){HS_TRACK_SOURCE, HS_HOST},
                     (hs_bar){visit->start_ns, visit->end_ns, hs_frame_of_scope(p, visit->scope)});
     hs_vec_free(&visits);

@@ -52,7 +52,7 @@ bool hs_cuda_timer_open(hs_cuda_timer *timer, int device, hs_log *log) {
     c->device = device;
     c->library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     if (c->library && find_functions(c) && c->retain_context(&c->context, device) == CUDA_SUCCESS) {
-        *timer = (hs_cuda_timer){.cuda = c, .log = log, .pending = {.type = HS_RECORD_LAGS}};
+        *timer = (hs_cuda_timer){.cuda = c, .log = log, .pending = {.type = HS_RECORD_QUEUE_DELAYS}};
         return true;
     }
     if (c->library)
@@ -69,21 +69,22 @@ static void pop_context(struct hs_cuda *c) {
 static void flush_pending(hs_cuda_timer *timer) {
     if (timer->pending.kind)
         hs_log_append(timer->log, &timer->pending);
-    timer->pending = (hs_record){.type = HS_RECORD_LAGS};
+    timer->pending = (hs_record){.type = HS_RECORD_QUEUE_DELAYS};
 }
 
 /* Adds the present delay to the pending record, after flushing that if the delay does not fit. */
 static void log_delay(hs_cuda_timer *timer, int64_t host_ns) {
     hs_record *record = &timer->pending;
-    if (record->kind == HS_LAGS_IN_RECORD || host_ns - record->lags.first_ns > UINT32_MAX)
+    if (record->kind == HS_DELAYS_PER_RECORD || host_ns - record->queue_delays.first_ns > UINT32_MAX)
         flush_pending(timer);
     uint32_t delay_us = (uint32_t)(int32_t)(timer->delay_ns / HS_US);
     if (record->kind == 0) {
-        record->lags.first_ns = host_ns;
+        record->queue_delays.first_ns = host_ns;
         record->id = delay_us;
     } else {
-        record->lags.later[record->kind - 1].after_ns = (uint32_t)(host_ns - record->lags.first_ns);
-        record->lags.later[record->kind - 1].lag_us = delay_us;
+        record->queue_delays.later[record->kind - 1].after_ns =
+            (uint32_t)(host_ns - record->queue_delays.first_ns);
+        record->queue_delays.later[record->kind - 1].delay_us = delay_us;
     }
     record->kind++;
 }

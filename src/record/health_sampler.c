@@ -94,5 +94,5 @@ bool hs_health_sampler_checks_usage(hs_health_sampler *h, int64_t step) {
 void hs_health_sampler_flush(hs_health_sampler *h) {
     log_pending_loss(h);
     if (h->cost_ns)
-        hs_log_fact(h->log, HS_FACT_HEALTH_COST, h->cost_ns, "");
+        hs_log_metadata(h->log, HS_META_HEALTH_COST, h->cost_ns, "");
 }

@@ -22,7 +22,7 @@ struct hs_timeline_segment {
     uint32_t scope;
 };
 
-uint32_t hs_lines_function(hs_line_tracer *t, hs_function function) {
+uint32_t hs_line_tracer_add_function(hs_line_tracer *t, hs_function function) {
     if (hs_vec_push(&t->functions, function))
         return (uint32_t)t->functions.len - 1;
     hs_log_out_of_memory(t->log);
@@ -142,7 +142,7 @@ static size_t depth_of(const hs_line_tracer *t, const void *token) {
     return depth;
 }
 
-void hs_lines_call(hs_line_tracer *t, const void *token, uint32_t function, uint32_t line) {
+void hs_line_tracer_on_call(hs_line_tracer *t, const void *token, uint32_t function, uint32_t line) {
     if (!t->running)
         return;
     charge_time(t);
@@ -153,7 +153,7 @@ void hs_lines_call(hs_line_tracer *t, const void *token, uint32_t function, uint
     push(t, (struct hs_open_scope){token, outer, scope, function, line});
 }
 
-void hs_lines_line(hs_line_tracer *t, const void *token, uint32_t line) {
+void hs_line_tracer_on_line(hs_line_tracer *t, const void *token, uint32_t line) {
     size_t depth = t->running ? depth_of(t, token) : 0;
     if (!depth)
         return;
@@ -182,7 +182,7 @@ void hs_line_tracer_enter(hs_line_tracer *t, const void *token, hs_scope_kind ki
     if (!t->running)
         return;
     charge_time(t);
-    if (kind == HS_SCOPE_ACTIVITY)
+    if (kind == HS_SCOPE_SPAN)
         mark_span_begun(t);
     uint32_t outer = current_scope(t);
     uint32_t scope = find_or_add_child(t, outer, kind, HS_NONE, number);

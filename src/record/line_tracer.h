@@ -59,7 +59,7 @@ typedef struct {
 } hs_line_tracer;
 
 /* Adds a function and returns its index, or HS_NONE if out of memory. */
-uint32_t hs_lines_function(hs_line_tracer *t, hs_function function);
+uint32_t hs_line_tracer_add_function(hs_line_tracer *t, hs_function function);
 /* Finds or adds the scope for a line under `parent`. Returns `parent` if the tree can grow no further. */
 uint32_t hs_line_tracer_scope(hs_line_tracer *t, uint32_t parent, uint32_t function, uint32_t line);
 
@@ -78,9 +78,9 @@ void hs_line_tracer_caught_up(hs_line_tracer *t);
  * entry. */
 
 /* Enters a function. `line` is where a generator or running function resumes, or 0 for a new call. */
-void hs_lines_call(hs_line_tracer *t, const void *token, uint32_t function, uint32_t line);
+void hs_line_tracer_on_call(hs_line_tracer *t, const void *token, uint32_t function, uint32_t line);
 /* Moves the function that was entered with `token` to a new line. */
-void hs_lines_line(hs_line_tracer *t, const void *token, uint32_t line);
+void hs_line_tracer_on_line(hs_line_tracer *t, const void *token, uint32_t line);
 /* Enters a module call or a span. `number` is the module's number or the span's kind. */
 void hs_line_tracer_enter(hs_line_tracer *t, const void *token, hs_scope_kind kind, uint32_t number);
 /* Leaves what was entered with `token`, and everything inside it. An unknown token is ignored. */

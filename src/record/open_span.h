@@ -11,4 +11,4 @@ typedef struct {
     uint32_t batch;     /* The batch size, or 0 if it is unknown. */
     int64_t start_ns;   /* After an interruption, the start of the present piece. */
     bool held_backward; /* A backward pass ran inside this span. */
-} hs_activity;
+} hs_open_span;

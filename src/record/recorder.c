@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 
-hs_status hs_recorder_open(hs_recorder *r, const char *path, hs_plan options, hs_error *err) {
+hs_status hs_recorder_open(hs_recorder *r, const char *path, hs_record_options options, hs_error *err) {
     *r = (hs_recorder){.lines = {.log = &r->log},
                        .scheduler = {.options = options},
                        .health = {.log = &r->log, .started_ns = hs_now_ns()},
@@ -38,7 +38,7 @@ bool hs_recorder_can_begin(const hs_recorder *r, hs_span_kind kind) {
            (outer == HS_SPAN_FORWARD && kind != HS_SPAN_FETCH);
 }
 
-static uint64_t log_span(hs_recorder *r, const hs_activity *span, unsigned flags, int64_t end_ns) {
+static uint64_t log_span(hs_recorder *r, const hs_open_span *span, unsigned flags, int64_t end_ns) {
     int64_t dur_ns = span->kind == HS_SPAN_MARK ? 0 : end_ns - span->start_ns;
     hs_record record = {
         .type = HS_RECORD_SPAN,
@@ -52,7 +52,7 @@ static uint64_t log_span(hs_recorder *r, const hs_activity *span, unsigned flags
 }
 
 /* Logs the piece of `outer` that ends where `inner` starts. */
-static void interrupt_span(hs_recorder *r, hs_activity *outer, const hs_activity *inner) {
+static void interrupt_span(hs_recorder *r, hs_open_span *outer, const hs_open_span *inner) {
     if (inner->kind == HS_SPAN_BACKWARD)
         outer->held_backward = true;
     if (outer->kind == HS_SPAN_FORWARD && inner->kind == HS_SPAN_BACKWARD) {
@@ -65,12 +65,12 @@ static void interrupt_span(hs_recorder *r, hs_activity *outer, const hs_activity
     }
 }
 
-void hs_recorder_begin(hs_recorder *r, hs_activity span) {
+void hs_recorder_begin(hs_recorder *r, hs_open_span span) {
     assert(hs_recorder_can_begin(r, span.kind));
-    hs_activity *outer = hs_recorder_top(r);
-    hs_activity *inner = &r->stack[r->depth];
+    hs_open_span *outer = hs_recorder_top(r);
+    hs_open_span *inner = &r->stack[r->depth];
     r->depth++;
-    hs_line_tracer_enter(&r->lines, inner, HS_SCOPE_ACTIVITY, span.kind);
+    hs_line_tracer_enter(&r->lines, inner, HS_SCOPE_SPAN, span.kind);
     *inner = span;
     inner->start_ns = hs_now_ns();
     hs_cuda_timer_mark(&r->cuda_timer, inner->start_ns);
@@ -81,16 +81,16 @@ void hs_recorder_begin(hs_recorder *r, hs_activity span) {
 uint64_t hs_recorder_end(hs_recorder *r, int64_t end_ns) {
     assert(r->depth > 0);
     r->depth--;
-    const hs_activity *inner = &r->stack[r->depth];
+    const hs_open_span *inner = &r->stack[r->depth];
     hs_line_tracer_leave(&r->lines, inner);
     if (inner->kind == HS_SPAN_BACKWARD) /* A data-parallel wait for other ranks ends with the pass. */
-        hs_recorder_end_stall(r, HS_EPISODE_WAIT, end_ns);
+        hs_recorder_end_stall(r, HS_STALL_WAIT, end_ns);
     hs_cuda_timer_mark(&r->cuda_timer, end_ns);
     if (r->depth)
         hs_recorder_top(r)->start_ns = end_ns;
     unsigned flags = inner->flags;
-    if (r->scheduler.cycle.renewed)
-        flags |= HS_SPAN_RENEWED;
+    if (r->scheduler.cycle.has_new_optimizer)
+        flags |= HS_SPAN_NEW_OPTIMIZER;
     return log_span(r, inner, flags, end_ns);
 }
 
@@ -100,7 +100,7 @@ void hs_recorder_end_raised_span(hs_recorder *r, int64_t end_ns) {
     hs_recorder_end(r, end_ns);
 }
 
-bool hs_recorder_begin_stall(hs_recorder *r, hs_episode_kind kind, uint32_t scope) {
+bool hs_recorder_begin_stall(hs_recorder *r, hs_stall_kind kind, uint32_t scope) {
     if (r->stall_start_ns)
         return false;
     r->stall_kind = kind;
@@ -110,7 +110,7 @@ bool hs_recorder_begin_stall(hs_recorder *r, hs_episode_kind kind, uint32_t scop
     return true;
 }
 
-void hs_recorder_end_stall(hs_recorder *r, hs_episode_kind kind, int64_t end_ns) {
+void hs_recorder_end_stall(hs_recorder *r, hs_stall_kind kind, int64_t end_ns) {
     if (!r->stall_start_ns || r->stall_kind != kind)
         return;
     hs_cuda_timer_mark(&r->cuda_timer, end_ns);
@@ -118,15 +118,15 @@ void hs_recorder_end_stall(hs_recorder *r, hs_episode_kind kind, int64_t end_ns)
     r->stall_start_ns = 0;
 }
 
-void hs_recorder_log_stall(hs_recorder *r, hs_episode_kind kind, uint32_t scope, int64_t start_ns,
+void hs_recorder_log_stall(hs_recorder *r, hs_stall_kind kind, uint32_t scope, int64_t start_ns,
                            int64_t end_ns) {
-    hs_log_append(&r->log, &(hs_record){.type = HS_RECORD_EPISODE,
+    hs_log_append(&r->log, &(hs_record){.type = HS_RECORD_STALL,
                                         .kind = kind,
                                         .id = scope + 1,
                                         .span = {start_ns, end_ns - start_ns}});
 }
 
-bool hs_recorder_needs_probe(hs_recorder *r, const hs_activity *forward) {
+bool hs_recorder_needs_probe(hs_recorder *r, const hs_open_span *forward) {
     if (forward->scope == HS_NONE)
         return true;
     hs_call_site *site = hs_line_tracer_call_site(&r->lines, forward->scope);
@@ -161,7 +161,7 @@ bool hs_recorder_stop_window(hs_recorder *r, int64_t end_ns, bool cut) {
     const hs_window_scheduler *s = &r->scheduler;
     hs_line_tracer_stop(&r->lines);
     r->window_end_ns = end_ns;
-    bool needs_no_model = s->open == HS_WINDOW_INITIAL || s->open == HS_WINDOW_ADOPTED;
+    bool needs_no_model = s->open == HS_WINDOW_INITIAL || s->open == HS_WINDOW_USER_PROFILER;
     return !s->suspended && (cut || s->seen_work || needs_no_model);
 }
 

@@ -20,11 +20,11 @@ typedef struct {
     hs_graph_retention graphs;
     hs_trend_triggers trends;
 
-    hs_activity stack[6]; /* The open spans, outermost first. No kind occurs twice. */
+    hs_open_span stack[6]; /* The open spans, outermost first. No kind occurs twice. */
     size_t depth;
 
     /* The open stall event. */
-    hs_episode_kind stall_kind;
+    hs_stall_kind stall_kind;
     uint32_t stall_scope;
     int64_t stall_start_ns; /* 0 if no stall event is open. */
 
@@ -35,7 +35,7 @@ typedef struct {
 } hs_recorder;
 
 /* Creates the log at `path`, and writes this process's metadata to it. */
-hs_status hs_recorder_open(hs_recorder *r, const char *path, hs_plan options, hs_error *err);
+hs_status hs_recorder_open(hs_recorder *r, const char *path, hs_record_options options, hs_error *err);
 /* Closes the log and frees the recorder. A forked child passes `owns_log` false, which leaves the parent's
  * file and CUDA events alone. */
 void hs_recorder_close(hs_recorder *r, bool owns_log);
@@ -49,14 +49,14 @@ bool hs_recorder_can_begin(const hs_recorder *r, hs_span_kind kind);
 /* Whether a span of this kind is open, at any depth. */
 bool hs_recorder_is_in(const hs_recorder *r, hs_span_kind kind);
 /* Opens a span, and logs the piece of the outer span that it interrupts. Needs hs_recorder_can_begin. */
-void hs_recorder_begin(hs_recorder *r, hs_activity span);
+void hs_recorder_begin(hs_recorder *r, hs_open_span span);
 /* Logs the innermost span and closes it. Returns the index of its record. */
 uint64_t hs_recorder_end(hs_recorder *r, int64_t end_ns);
 /* Does the same for a span whose call raised an exception. */
 void hs_recorder_end_raised_span(hs_recorder *r, int64_t end_ns);
 
 /* The innermost open span, or NULL. */
-static inline hs_activity *hs_recorder_top(hs_recorder *r) {
+static inline hs_open_span *hs_recorder_top(hs_recorder *r) {
     return r->depth ? &r->stack[r->depth - 1] : NULL;
 }
 
@@ -68,11 +68,11 @@ static inline uint32_t hs_recorder_top_scope(const hs_recorder *r) {
 /* Stall events. */
 
 /* Opens a stall event now. Returns false if one is open already; the new one then counts as part of it. */
-bool hs_recorder_begin_stall(hs_recorder *r, hs_episode_kind kind, uint32_t scope);
+bool hs_recorder_begin_stall(hs_recorder *r, hs_stall_kind kind, uint32_t scope);
 /* Logs the open stall event and closes it, if it is of this kind. */
-void hs_recorder_end_stall(hs_recorder *r, hs_episode_kind kind, int64_t end_ns);
+void hs_recorder_end_stall(hs_recorder *r, hs_stall_kind kind, int64_t end_ns);
 /* Logs a stall event that the caller has timed. */
-void hs_recorder_log_stall(hs_recorder *r, hs_episode_kind kind, uint32_t scope, int64_t start_ns,
+void hs_recorder_log_stall(hs_recorder *r, hs_stall_kind kind, uint32_t scope, int64_t start_ns,
                            int64_t end_ns);
 
 /* Training or evaluation? A probe on a forward pass's output fires if a backward pass reaches it. */
@@ -80,7 +80,7 @@ void hs_recorder_log_stall(hs_recorder *r, hs_episode_kind kind, uint32_t scope,
 /* Counts a forward pass at its call site, and returns whether its output needs a probe. A probe costs
  * microseconds, so once a backward pass has reached N calls from a site, the first N calls there after each
  * backward pass go without one. */
-bool hs_recorder_needs_probe(hs_recorder *r, const hs_activity *forward);
+bool hs_recorder_needs_probe(hs_recorder *r, const hs_open_span *forward);
 /* Marks the forward pass at index `record`, called from `scope`, as reached by a backward pass. */
 void hs_recorder_mark_reached(hs_recorder *r, uint64_t record, uint32_t scope);
 

@@ -9,7 +9,7 @@
 /* The pause grows with the job's age, and with the cost of a sample. */
 enum { AGE_PER_PAUSE = 2000, PAUSE_PER_COST = 100 };
 
-static void log_machine(hs_sampler *s) {
+static void log_machine(hs_system_sampler *s) {
     const hs_machine *m = &s->snapshot.machine;
     hs_tree_usage job = hs_snapshot_tree(&s->snapshot, getpid());
     /* By the last sample the job's first process has been reaped, and its CPU time has moved to this
@@ -37,7 +37,7 @@ static void log_machine(hs_sampler *s) {
         hs_log_gauge(&s->log, kind, 0, m->time_ns, values[kind]);
 }
 
-static void log_gpu(hs_sampler *s, const hs_gpu *gpu) {
+static void log_gpu(hs_system_sampler *s, const hs_gpu *gpu) {
     const int64_t values[HS_GAUGE_ALLOCATED] = {
         [HS_GAUGE_GPU_LOAD] = gpu->load_percent,
         [HS_GAUGE_GPU_MEMORY] = gpu->memory_bytes,
@@ -52,20 +52,20 @@ static void log_gpu(hs_sampler *s, const hs_gpu *gpu) {
 }
 
 /* The first call opens the snapshot, and logs the names of the GPUs. */
-static bool read_snapshot(hs_sampler *s) {
+static bool read_snapshot(hs_system_sampler *s) {
     if (s->has_snapshot)
         return hs_snapshot_read(&s->snapshot);
     s->has_snapshot = true;
     bool ok = hs_snapshot_open(&s->snapshot);
     for (size_t i = 0; i < s->snapshot.gpus.list.len; i++)
-        hs_log_fact(&s->log, HS_FACT_GPU, s->snapshot.gpus.list.at[i].index,
-                    s->snapshot.gpus.list.at[i].name);
+        hs_log_metadata(&s->log, HS_META_GPU, s->snapshot.gpus.list.at[i].index,
+                        s->snapshot.gpus.list.at[i].name);
     return ok;
 }
 
 /* Logs one sample, and returns the pause until the next. */
 static int64_t sample(void *context) {
-    hs_sampler *s = context;
+    hs_system_sampler *s = context;
     int64_t cpu_before_ns = hs_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     bool is_first = !s->has_snapshot; /* The first sample's cost is mostly NVML's start-up. */
     if (hs_log_failed(&s->log) || !read_snapshot(s))
@@ -79,15 +79,15 @@ static int64_t sample(void *context) {
     return hs_min(MAX_PAUSE_NS, hs_max(MIN_PAUSE_NS, pause_ns));
 }
 
-void hs_sampler_start(hs_sampler *s, const char *log_path) {
-    *s = (hs_sampler){.started_ns = hs_now_ns()};
+void hs_system_sampler_start(hs_system_sampler *s, const char *log_path) {
+    *s = (hs_system_sampler){.started_ns = hs_now_ns()};
     hs_error ignored;
     s->has_log = hs_log_create(&s->log, log_path, &ignored) == HS_OK;
     if (s->has_log)
         hs_ticker_start(&s->ticker, sample, s);
 }
 
-void hs_sampler_stop(hs_sampler *s) {
+void hs_system_sampler_stop(hs_system_sampler *s) {
     if (!s->has_log)
         return;
     hs_ticker_stop(&s->ticker);

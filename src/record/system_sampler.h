@@ -15,9 +15,9 @@ typedef struct {
     hs_snapshot snapshot;
     int64_t started_ns;
     bool has_log, has_snapshot; /* Whether each of the two has been opened. */
-} hs_sampler;
+} hs_system_sampler;
 
 /* Creates the log at `log_path` and starts the thread. */
-void hs_sampler_start(hs_sampler *sampler, const char *log_path);
+void hs_system_sampler_start(hs_system_sampler *sampler, const char *log_path);
 /* Stops the thread, takes a last sample and closes the log. */
-void hs_sampler_stop(hs_sampler *sampler);
+void hs_system_sampler_stop(hs_system_sampler *sampler);

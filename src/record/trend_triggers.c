@@ -30,9 +30,9 @@ static void calibrate_if_due(hs_trend_triggers *t, int64_t end_ns, int64_t run_n
     getrusage(RUSAGE_THREAD, &usage);
     int64_t kernel_ns = usage.ru_stime.tv_sec * HS_SECOND + usage.ru_stime.tv_usec * HS_US;
     int64_t dur_ns = hs_cpu_calibration_ns();
-    hs_log_append(t->log, &(hs_record){.type = HS_RECORD_YARDSTICK,
+    hs_log_append(t->log, &(hs_record){.type = HS_RECORD_CALIBRATION,
                                        .id = (uint32_t)usage.ru_minflt,
-                                       .yardstick = {end_ns, dur_ns, kernel_ns}});
+                                       .calibration = {end_ns, dur_ns, kernel_ns}});
     t->calibration_due_ns = end_ns + hs_max(MIN_CALIBRATION_GAP_NS, run_ns / CALIBRATION_GAP_DIVISOR);
 }
 
@@ -50,14 +50,15 @@ static int64_t sample_resources(hs_trend_triggers *t, int64_t step, int64_t end_
     int64_t heap_bytes = hs_heap_bytes();
     hs_thread_times times = hs_thread_times_read();
     hs_record record = {
-        .type = HS_RECORD_LEVEL,
+        .type = HS_RECORD_RESOURCE_SAMPLE,
         .id = (uint32_t)graph_age,
-        .level = {end_ns, heap_bytes, (uint32_t)(times.ran_ns / HS_MS), (uint32_t)(times.queued_ns / HS_MS)},
+        .resource_sample = {end_ns, heap_bytes, (uint32_t)(times.ran_ns / HS_MS),
+                            (uint32_t)(times.queued_ns / HS_MS)},
     };
     hs_log_append(t->log, &record);
     if (t->device_bytes > 0) {
         record.kind = 1;
-        record.level.bytes = t->device_bytes;
+        record.resource_sample.bytes = t->device_bytes;
         hs_log_append(t->log, &record);
     }
     if (!t->sample_step) /* Logged early too, in case the process is killed. */
@@ -143,5 +144,5 @@ unsigned hs_trend_triggers_end_step(hs_trend_triggers *t, int64_t step, int64_t 
 }
 
 void hs_trend_triggers_log_shared_rss(hs_trend_triggers *t) {
-    hs_log_fact(t->log, HS_FACT_SHARED_RSS, hs_shared_bytes(), "");
+    hs_log_metadata(t->log, HS_META_SHARED_RSS, hs_shared_bytes(), "");
 }

@@ -54,12 +54,12 @@ static bool ends_step(const hs_window_scheduler *s, hs_span_kind kind) {
 }
 
 /* Of the module calls inside a directly called forward(), only the first begins a forward pass. */
-static bool begins_forward_pass(const hs_window_scheduler *s, const hs_activity *forward) {
+static bool begins_forward_pass(const hs_window_scheduler *s, const hs_open_span *forward) {
     return !(forward->flags & HS_SPAN_INNER) || !s->first_inner_module ||
            forward->object_id == s->first_inner_module;
 }
 
-static bool begins_step(const hs_window_scheduler *s, const hs_activity *next) {
+static bool begins_step(const hs_window_scheduler *s, const hs_open_span *next) {
     switch (next->kind) {
     case HS_SPAN_OPTIMIZER: return !s->marks && hs_step_cycle_would_begin(&s->cycle, next->object_id);
     case HS_SPAN_FETCH: return s->between_steps;
@@ -77,7 +77,7 @@ static void count_zero_grad(hs_window_scheduler *s) {
     s->backwards_at_zero_grad = s->backwards;
 }
 
-static void count_forward(hs_window_scheduler *s, const hs_activity *forward) {
+static void count_forward(hs_window_scheduler *s, const hs_open_span *forward) {
     if (begins_forward_pass(s, forward))
         s->forwards++;
     if ((forward->flags & HS_SPAN_INNER) && !s->first_inner_module)
@@ -86,14 +86,14 @@ static void count_forward(hs_window_scheduler *s, const hs_activity *forward) {
 
 static void count_update(hs_window_scheduler *s, uint32_t optimizer) {
     uint32_t cycle_len = s->cycle.len;
-    if (hs_cycle_update(&s->cycle, optimizer)) {
+    if (hs_step_cycle_update(&s->cycle, optimizer)) {
         s->cycles++;
         s->previous_cycle_len = cycle_len;
     }
 }
 
 /* Counts a span that has ended. Returns whether it ended a step. */
-static bool count_span(hs_window_scheduler *s, const hs_activity *ended) {
+static bool count_span(hs_window_scheduler *s, const hs_open_span *ended) {
     hs_span_kind kind = ended->kind;
     switch (kind) {
     case HS_SPAN_ZERO_GRAD:
@@ -127,7 +127,7 @@ void hs_window_scheduler_optimizer_created(hs_window_scheduler *s) {
     if (is_first && s->open == HS_WINDOW_MAIN && !s->options.user_chose_window)
         s->open = HS_WINDOW_INITIAL;
     s->optimizers++;
-    s->cycle.renewed = true;
+    s->cycle.has_new_optimizer = true;
 }
 
 /* Limits */
@@ -159,7 +159,7 @@ static bool has_seen_enough(const hs_window_scheduler *s, const hs_line_tracer *
 /* Call sites */
 
 /* The call site of a forward pass; NULL for any other span, or if the scope is unknown. */
-static hs_call_site *call_site_of(hs_line_tracer *lines, const hs_activity *span) {
+static hs_call_site *call_site_of(hs_line_tracer *lines, const hs_open_span *span) {
     if (span->kind != HS_SPAN_FORWARD || span->scope == HS_NONE)
         return NULL;
     return hs_line_tracer_call_site(lines, span->scope);
@@ -174,7 +174,7 @@ static bool can_open_for_site(const hs_window_scheduler *s, const hs_call_site *
 /* Counts a call that has ended at its site. Returns whether to open a CALL_SITE window, which happens
  * when the site is called twice with no update in between. Calls that will be trained on are left to the
  * MAIN window. */
-static bool count_call(hs_window_scheduler *s, hs_call_site *site, const hs_activity *call) {
+static bool count_call(hs_window_scheduler *s, hs_call_site *site, const hs_open_span *call) {
     bool trains = (call->flags & HS_SPAN_GRAPH) && !(call->flags & HS_SPAN_EVAL_MODE) && !is_inference(s);
     bool repeats = site->last_step == training_steps(s);
     bool opens = can_open_for_site(s, site) && repeats && (s->main_done || !trains);
@@ -199,8 +199,8 @@ static void begin_first_update(hs_window_scheduler *s) {
 }
 
 hs_window_action hs_window_scheduler_before_span(hs_window_scheduler *s, hs_line_tracer *lines,
-                                                 const hs_activity *next) {
-    const hs_plan *options = &s->options;
+                                                 const hs_open_span *next) {
+    const hs_record_options *options = &s->options;
     if (next->kind == HS_SPAN_OPTIMIZER && !s->has_updated)
         begin_first_update(s);
     if (options->stop_after_steps && step_count(s) >= options->stop_after_steps && begins_step(s, next))
@@ -227,7 +227,7 @@ hs_window_action hs_window_scheduler_before_span(hs_window_scheduler *s, hs_line
 }
 
 /* Whether a span that ended counts towards the open window's `seen_steps`. */
-static bool advances_window(const hs_window_scheduler *s, const hs_activity *ended, const hs_call_site *site,
+static bool advances_window(const hs_window_scheduler *s, const hs_open_span *ended, const hs_call_site *site,
                             bool step_ended) {
     if (s->open == HS_WINDOW_CALL_SITE)
         return site && ended->scope == s->followed_site;
@@ -239,7 +239,7 @@ static bool advances_window(const hs_window_scheduler *s, const hs_activity *end
 
 static hs_window_action decide_in_window(const hs_window_scheduler *s, const hs_line_tracer *lines,
                                          bool advanced) {
-    if (s->open == HS_WINDOW_ADOPTED)
+    if (s->open == HS_WINDOW_USER_PROFILER)
         return HS_ACTION_NONE;
     if (s->open == HS_WINDOW_INITIAL)
         return s->seen_steps >= WARM_UP_STEPS ? HS_ACTION_CLOSE : HS_ACTION_NONE;
@@ -263,7 +263,7 @@ static hs_window_action decide_between_steps(const hs_window_scheduler *s, uint3
 }
 
 hs_window_action hs_window_scheduler_after_span(hs_window_scheduler *s, hs_line_tracer *lines,
-                                                const hs_activity *ended) {
+                                                const hs_open_span *ended) {
     bool step_ended = count_span(s, ended);
     hs_call_site *site = call_site_of(lines, ended);
     if (site && count_call(s, site, ended))
@@ -289,15 +289,15 @@ bool hs_window_scheduler_wants_user_profiler(const hs_window_scheduler *s) {
 /* Transitions */
 
 void hs_window_scheduler_opened(hs_window_scheduler *s, hs_window_kind kind) {
-    assert(kind != HS_WINDOW_NONE && kind <= HS_WINDOW_ADOPTED);
+    assert(kind != HS_WINDOW_NONE && kind <= HS_WINDOW_USER_PROFILER);
     s->open = kind;
     s->suspended = HS_WINDOW_NONE;
     s->window_number++;
     if (kind == HS_WINDOW_CALL_SITE)
         s->call_site_windows++;
-    if (kind == HS_WINDOW_ADOPTED)
+    if (kind == HS_WINDOW_USER_PROFILER)
         s->user_profiler_windows++;
-    if (kind == HS_WINDOW_ON_SIGNAL || kind == HS_WINDOW_ADOPTED)
+    if (kind == HS_WINDOW_ON_SIGNAL || kind == HS_WINDOW_USER_PROFILER)
         s->requested = false;
     s->seen_steps = 0;
     s->seen_nodes = 0;
@@ -314,7 +314,7 @@ void hs_window_scheduler_suspend(hs_window_scheduler *s) {
 
 /* Whether the window that is closing takes the place of the MAIN window. */
 static bool serves_as_main(const hs_window_scheduler *s) {
-    if (s->open == HS_WINDOW_ADOPTED)
+    if (s->open == HS_WINDOW_USER_PROFILER)
         return s->seen_steps || s->options.user_chose_window;
     return s->open == HS_WINDOW_MAIN && !s->suspended;
 }

@@ -37,7 +37,7 @@ typedef enum {
     HS_ACTION_OPEN_CALL_SITE = HS_WINDOW_CALL_SITE,
     HS_ACTION_OPEN_MAIN = HS_WINDOW_MAIN,
     HS_ACTION_OPEN_ON_SIGNAL = HS_WINDOW_ON_SIGNAL,
-    HS_ACTION_CLOSE = HS_WINDOW_ADOPTED + 1,
+    HS_ACTION_CLOSE = HS_WINDOW_USER_PROFILER + 1,
     HS_ACTION_END_JOB,
 } hs_window_action;
 
@@ -50,11 +50,11 @@ typedef struct {
     int64_t window_count;     /* How many steps the window covers; 0 for no window. */
     int64_t stop_after_steps; /* End the job after this many steps; 0 for never. */
     int64_t stop_after_ns;    /* End the job this long after the end of its first step; 0 for never. */
-} hs_plan;
+} hs_record_options;
 
 /* Zero-initialise it, and set `options`. */
 typedef struct {
-    hs_plan options;
+    hs_record_options options;
 
     /* Counting steps. */
     int64_t optimizers;                         /* How many the job has created. */
@@ -62,7 +62,7 @@ typedef struct {
     bool has_updated;                           /* An optimizer has begun an update. */
     /* Until then: how often zero_grad() has discarded new gradients, and `backwards` when it last ran. */
     int64_t discards, backwards_at_zero_grad;
-    hs_cycle cycle;
+    hs_step_cycle cycle;
     uint32_t previous_cycle_len; /* How many optimizers updated in the cycle before this one. */
     uint32_t first_inner_module; /* The module that begins a directly called forward(), or 0. */
     bool between_steps;          /* The latest span, zero_grad() aside, ended a step. */
@@ -87,10 +87,10 @@ typedef struct {
 
 /* Decides what to do before the outermost span `next` begins. */
 hs_window_action hs_window_scheduler_before_span(hs_window_scheduler *s, hs_line_tracer *lines,
-                                                 const hs_activity *next);
+                                                 const hs_open_span *next);
 /* Counts a span that has ended, and decides what to do. If the span ended a step, `steps_ended` goes up. */
 hs_window_action hs_window_scheduler_after_span(hs_window_scheduler *s, hs_line_tracer *lines,
-                                                const hs_activity *ended);
+                                                const hs_open_span *ended);
 /* Gives the time at which a step ended, and makes that step the last if `stop_after_ns` has passed. */
 void hs_window_scheduler_step_ended(hs_window_scheduler *s, int64_t end_ns);
 /* Counts a new optimizer. */

@@ -90,15 +90,15 @@ static void walk_recorder_failures(void) {
     hs_error err;
     for (long attempt = 1;; attempt++) {
         unlink("failing.hslog");
-        CHECK(hs_recorder_open(&r, "failing.hslog", (hs_plan){0}, &err) == HS_OK);
+        CHECK(hs_recorder_open(&r, "failing.hslog", (hs_record_options){0}, &err) == HS_OK);
         countdown = attempt;
-        uint32_t function =
-            hs_lines_function(&r.lines, (hs_function){hs_log_text(&r.log, hs_slice_of("a.py")), 0, 1});
+        uint32_t function = hs_line_tracer_add_function(
+            &r.lines, (hs_function){hs_log_text(&r.log, hs_slice_of("a.py")), 0, 1});
         hs_recorder_open_window(&r, HS_WINDOW_MAIN, true);
         for (uint32_t line = 1; function != HS_NONE && line < 100; line++) {
-            hs_lines_call(&r.lines, &r, function, 0);
-            hs_lines_line(&r.lines, &r, line);
-            hs_recorder_begin(&r, (hs_activity){.kind = HS_SPAN_FORWARD});
+            hs_line_tracer_on_call(&r.lines, &r, function, 0);
+            hs_line_tracer_on_line(&r.lines, &r, line);
+            hs_recorder_begin(&r, (hs_open_span){.kind = HS_SPAN_FORWARD});
             hs_recorder_end(&r, 0);
         }
         hs_recorder_stop_window(&r, 0, false);

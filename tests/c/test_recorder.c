@@ -14,7 +14,7 @@
 
 static hs_recorder r;
 
-static void start(hs_plan options) {
+static void start(hs_record_options options) {
     hs_error err;
     unlink(PATH);
     CHECK(hs_recorder_open(&r, PATH, options, &err) == HS_OK);
@@ -29,7 +29,7 @@ static hs_profile *read_back(void) {
 }
 
 static uint64_t log_forward(uint32_t batch) {
-    hs_recorder_begin(&r, (hs_activity){.kind = HS_SPAN_FORWARD, .scope = HS_NONE, .batch = batch});
+    hs_recorder_begin(&r, (hs_open_span){.kind = HS_SPAN_FORWARD, .scope = HS_NONE, .batch = batch});
     return hs_recorder_end(&r, hs_now_ns());
 }
 
@@ -37,10 +37,10 @@ static void test_round_trip_without_closing(void) {
     enum { SPANS = 30000 }; /* Several chunks. */
     static char text[700000];
     memset(text, 'a', sizeof text - 1);
-    start((hs_plan){0});
+    start((hs_record_options){0});
     uint64_t first = log_forward(0);
     uint64_t last = 0;
-    hs_log_fact(&r.log, HS_FACT_WARNING, 0, text);
+    hs_log_metadata(&r.log, HS_META_WARNING, 0, text);
     for (uint32_t i = 1; i < SPANS; i++)
         last = log_forward(i);
     hs_recorder_mark_reached(&r, first, HS_NONE);
@@ -60,7 +60,7 @@ static void test_a_full_disk_keeps_what_was_written(void) {
     small = (struct rlimit){300000, before.rlim_max};
     signal(SIGXFSZ, SIG_IGN);
     CHECK(setrlimit(RLIMIT_FSIZE, &small) == 0);
-    start((hs_plan){0});
+    start((hs_record_options){0});
     for (uint32_t i = 0; i < 20000; i++)
         log_forward(i);
     CHECK(r.log.err.code == HS_ERR_IO);
@@ -72,8 +72,8 @@ static void test_a_full_disk_keeps_what_was_written(void) {
 }
 
 /* The span that a letter of a script stands for. */
-static hs_activity span_for(char letter, uint32_t function) {
-    hs_activity span = {
+static hs_open_span span_for(char letter, uint32_t function) {
+    hs_open_span span = {
         .kind = HS_SPAN_OPTIMIZER,
         .flags = letter == 'f' ? HS_SPAN_GRAPH : HS_SPAN_EVAL_MODE,
         .scope = HS_NONE,
@@ -114,11 +114,11 @@ static bool apply(hs_window_action action, hs_text *played) {
  *             b  a backward pass            o, p  updates by two optimizers    ?  a request for a window
  *   Actions   [  open the main window       <  open a call-site window         {  open a requested window
  *             ]  close the window           !  end the job */
-static void check_actions(hs_plan options, int optimizers, const char *script) {
+static void check_actions(hs_record_options options, int optimizers, const char *script) {
     start(options);
     hs_window_scheduler *s = &r.scheduler;
     s->optimizers = optimizers;
-    uint32_t function = hs_lines_function(&r.lines, (hs_function){0});
+    uint32_t function = hs_line_tracer_add_function(&r.lines, (hs_function){0});
     hs_text played = {0};
     bool running = true;
     for (const char *at = script; *at && running; at++) {
@@ -126,7 +126,7 @@ static void check_actions(hs_plan options, int optimizers, const char *script) {
             s->requested = true;
             hs_text_append(&played, (hs_slice){at, 1});
         } else if (islower(*at)) {
-            hs_activity span = span_for(*at, function);
+            hs_open_span span = span_for(*at, function);
             running = apply(hs_window_scheduler_before_span(s, &r.lines, &span), &played);
             if (!running)
                 break;
@@ -144,19 +144,19 @@ static void check_actions(hs_plan options, int optimizers, const char *script) {
 }
 
 static void test_window_scheduler(void) {
-    check_actions((hs_plan){0}, 1, "fbofbo[fbofbofbo]fbovv<vvv]vvfbovvvv");
-    check_actions((hs_plan){0}, 1, "fbofbo[fbofbofbo]vfbo<v]fbovfbo");
-    check_actions((hs_plan){0}, 1, "fffbofffbo[fffbo");
-    check_actions((hs_plan){0}, 0, "vv<vvv]vvvv");
-    check_actions((hs_plan){0}, 1, "fbofbo[fb?ofbofbo]fbo{fbofbofbo]fbo");
-    check_actions((hs_plan){.user_chose_window = true}, 1, "fbofbof?bo{fbofbofbo]fbo");
-    check_actions((hs_plan){0}, 2, "fbofbpfbofbp[fbofbp");
-    check_actions((hs_plan){.user_chose_window = true, .window_count = 2}, 1, "[fbofbo]fbovvvv");
-    check_actions((hs_plan){.user_chose_window = true, .window_start = 3, .window_count = 1}, 1,
+    check_actions((hs_record_options){0}, 1, "fbofbo[fbofbofbo]fbovv<vvv]vvfbovvvv");
+    check_actions((hs_record_options){0}, 1, "fbofbo[fbofbofbo]vfbo<v]fbovfbo");
+    check_actions((hs_record_options){0}, 1, "fffbofffbo[fffbo");
+    check_actions((hs_record_options){0}, 0, "vv<vvv]vvvv");
+    check_actions((hs_record_options){0}, 1, "fbofbo[fb?ofbofbo]fbo{fbofbofbo]fbo");
+    check_actions((hs_record_options){.user_chose_window = true}, 1, "fbofbof?bo{fbofbofbo]fbo");
+    check_actions((hs_record_options){0}, 2, "fbofbpfbofbp[fbofbp");
+    check_actions((hs_record_options){.user_chose_window = true, .window_count = 2}, 1, "[fbofbo]fbovvvv");
+    check_actions((hs_record_options){.user_chose_window = true, .window_start = 3, .window_count = 1}, 1,
                   "fbofbofbo[fbo]fbo");
-    check_actions((hs_plan){.user_chose_window = true, .stop_after_steps = 1}, 2, "fbofbp!f");
-    check_actions((hs_plan){.user_chose_window = true, .stop_after_steps = 2}, 1, "fbfbofbfbo!f");
-    check_actions((hs_plan){.user_chose_window = true, .stop_after_steps = 3}, 0, "vvv!v");
+    check_actions((hs_record_options){.user_chose_window = true, .stop_after_steps = 1}, 2, "fbofbp!f");
+    check_actions((hs_record_options){.user_chose_window = true, .stop_after_steps = 2}, 1, "fbfbofbfbo!f");
+    check_actions((hs_record_options){.user_chose_window = true, .stop_after_steps = 3}, 0, "vvv!v");
 }
 
 int main(void) {

@@ -134,13 +134,13 @@ class Modules:
     def attach_probe(self, output: object, probe: object) -> int:
         """Have autograd call `probe` if a backward pass reaches any part of `output`.
 
-        Returns the span's flags. SPAN_UNWATCHED means that `output` has no tensors, or too many.
+        Returns the span's flags. SPAN_NO_PROBE means that `output` has no tensors, or too many.
         """
-        flags = _engine.SPAN_UNWATCHED
+        flags = _engine.SPAN_NO_PROBE
         for count, tensor in enumerate(_tensors_in(output)):
             if count == _MAX_OUTPUT_TENSORS:
-                return flags | _engine.SPAN_UNWATCHED
-            flags &= ~_engine.SPAN_UNWATCHED
+                return flags | _engine.SPAN_NO_PROBE
+            flags &= ~_engine.SPAN_NO_PROBE
             node = tensor.grad_fn
             if node is None:
                 continue

@@ -132,7 +132,7 @@ class Session:
         log_path = self._path_prefix + _engine.LOG_SUFFIX
         _engine.start(os.fsencode(log_path), *self._options, self._optimizer_count)
         self.log_path = log_path
-        _engine.note_fact(_engine.FACT_TORCH_VERSION, 0, encode(torch.__version__))
+        _engine.note_fact(_engine.META_TORCH_VERSION, 0, encode(torch.__version__))
         for message in self._losses:
             _log_warning(message)
         self._log_process_state()
@@ -222,8 +222,8 @@ class Session:
 
     def _log_process_state(self) -> None:
         self._log_rank()
-        _engine.note_fact(_engine.FACT_PEAK_RSS, self._job_peak_bytes(), b"")
-        _engine.note_fact(_engine.FACT_ALIVE, time.monotonic_ns(), b"")
+        _engine.note_fact(_engine.META_PEAK_RSS, self._job_peak_bytes(), b"")
+        _engine.note_fact(_engine.META_ALIVE, time.monotonic_ns(), b"")
 
     def _log_rank(self) -> None:
         distributed = torch.distributed
@@ -233,7 +233,7 @@ class Session:
                 self._hooks.stalls.time_gradient_waits()
         else:
             rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
-        for key, text in ((_engine.FACT_RANK, rank), (_engine.FACT_WORLD_SIZE, size)):
+        for key, text in ((_engine.META_RANK, rank), (_engine.META_WORLD_SIZE, size)):
             if text.isdecimal():
                 _engine.note_fact(key, int(text), b"")
 
@@ -345,7 +345,7 @@ class Session:
 
 
 def _log_warning(message: str) -> None:
-    _engine.note_fact(_engine.FACT_WARNING, 0, encode(message))
+    _engine.note_fact(_engine.META_WARNING, 0, encode(message))
 
 
 def _touch(path: str) -> None:

@@ -24,13 +24,13 @@ def _optional(module: str, path: str) -> Name:
 # The targets, by the kind of stall. Where calls nest, only the outermost counts. An inner function is hooked
 # where a script might hold, compare or pickle the public function.
 _TARGETS = {
-    _engine.EPISODE_COMPILE: (
+    _engine.STALL_COMPILE: (
         compat.COMPILE_FRAME,
         # A backward graph is compiled when it first runs, outside the compilation of any frame.
         compat.COMPILE_GRAPH,
         compat.GENERATE_CODE,
     ),
-    _engine.EPISODE_CHECKPOINT: (
+    _engine.STALL_CHECKPOINT: (
         compat.SAVE,
         compat.LEGACY_SAVE,
         compat.OPEN_CHECKPOINT,
@@ -43,8 +43,8 @@ _TARGETS = {
         _optional("transformers.trainer", "Trainer._save_checkpoint"),
         _optional("accelerate.accelerator", "Accelerator.save_state"),
     ),
-    _engine.EPISODE_EMPTY_CACHE: (compat.CUDA_EMPTY_CACHE, compat.ACCELERATOR_EMPTY_CACHE),
-    _engine.EPISODE_WAIT: (_optional("torch.distributed", "Work.wait"), compat.BROADCAST_BUFFERS),
+    _engine.STALL_EMPTY_CACHE: (compat.CUDA_EMPTY_CACHE, compat.ACCELERATOR_EMPTY_CACHE),
+    _engine.STALL_WAIT: (_optional("torch.distributed", "Work.wait"), compat.BROADCAST_BUFFERS),
 }
 
 

@@ -111,10 +111,10 @@ class SourceFile:
         """Log a line's text. If that is the file's first note, also log its `# hotstep: ignore` comments."""
         text = self.lines[line - 1].strip() if 0 < line <= len(self.lines) else ""
         is_first_note = not self._logged
-        self.log(_engine.LINES_SOURCE, line, line, text[:_MAX_LINE_LENGTH])
+        self.log(_engine.SOURCE_TEXT, line, line, text[:_MAX_LINE_LENGTH])
         if is_first_note and "hotstep:" in self.text and self.tree:
             for first, last, rule in config_sites.ignores(self.lines):
-                self.log(_engine.LINES_IGNORE, first, last, rule)
+                self.log(_engine.SOURCE_IGNORE, first, last, rule)
 
     def log_listing(self, line: int) -> None:
         """Log the function or the top-level statement around `line`, for the HTML report."""
@@ -123,20 +123,20 @@ class SourceFile:
             self._listed.add(node)
             lines = self.lines[node.lineno - 1 : node.end_lineno][:_MAX_LISTING_LINES]
             text = "\n".join(each.rstrip().expandtabs(4)[:_MAX_LINE_LENGTH] for each in lines)
-            self.log(_engine.LINES_LISTING, node.lineno, node.lineno + len(lines) - 1, text)
+            self.log(_engine.SOURCE_LISTING, node.lineno, node.lineno + len(lines) - 1, text)
 
     def log_independent_loops(self, line: int) -> None:
         """Log the loops that begin at `line` and have no loop-carried dependence."""
         for loop in self._unchecked_loops.pop(line, ()):
             if loop_dependence.is_free(loop):
                 text = "call" if isinstance(loop, ast.Call) else ""
-                self.log(_engine.LINES_FREE_LOOP, line, loop.end_lineno or line, text)
+                self.log(_engine.SOURCE_INDEPENDENT_LOOP, line, loop.end_lineno or line, text)
 
     def log_batch_size_sites(self, sites: list[tuple[int, str]], used_at: int) -> None:
         """Log the lines, each with a variable's name, that set the batch size used at the line `used_at`."""
         for line, name in sites:
             self.log_line(line)
-            self.log(_engine.LINES_SET_BATCH_SIZE, line, used_at, name)
+            self.log(_engine.SOURCE_SETS_BATCH_SIZE, line, used_at, name)
 
 
 class UserCode:
@@ -296,12 +296,12 @@ class UserCode:
             if depth == 0:
                 file.log_batch_size_sites(batch_dataflow.size_constants(file.tree, batch_size), line)
             flow = batch_dataflow.trace_input(file.tree, line, file.model_call_lines)
-            file.log(_engine.LINES_BESIDE_BATCH, *flow.function)
+            file.log(_engine.SOURCE_LEADS_TO_MODEL, *flow.function)
             for first, last in flow.makes:
-                file.log(_engine.LINES_MAKE_BATCH, first, last)
+                file.log(_engine.SOURCE_MAKES_BATCH, first, last)
             for first, last in flow.prepares:
-                file.log(_engine.LINES_PREPARE_BATCH, first, last)
+                file.log(_engine.SOURCE_PREPARES_BATCH, first, last)
             if flow.feeds_back:
-                file.log(_engine.LINES_FEEDS_BACK, line, line)
+                file.log(_engine.SOURCE_FEEDS_BACK, line, line)
             if flow.in_loop:
                 return

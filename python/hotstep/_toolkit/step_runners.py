@@ -88,7 +88,7 @@ class TrainingRunner:
             _engine.SPAN_FORWARD,
             device,
             lambda: model(*self._args, **self._kwargs),
-            lambda *_: (1, self.batch_size, _engine.SPAN_UNWATCHED),
+            lambda *_: (1, self.batch_size, _engine.SPAN_NO_PROBE),
         )
         self._backward = _as_span(_engine.SPAN_BACKWARD, device, lambda: self._loss.backward())
         self._update = _as_span(

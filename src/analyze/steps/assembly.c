@@ -155,7 +155,7 @@ static void count_manual_samples(assembler *s, hs_step *step, const hs_span *for
 static void add_span(assembler *s, hs_step *step, const hs_span *span) {
     step->phase_ns[hs_phase_of(span)] += hs_max(0, s->span_end_ns - s->span_start_ns);
     step->end_ns = span->start_ns + span->dur_ns;
-    if (span->kind == HS_SPAN_OPTIMIZER && span->flags & HS_SPAN_RENEWED)
+    if (span->kind == HS_SPAN_OPTIMIZER && span->flags & HS_SPAN_NEW_OPTIMIZER)
         step->renewed = true;
     if (hs_span_completes(span, HS_SPAN_FETCH)) {
         step->fed = true;

@@ -37,7 +37,7 @@ static void infer_unwatched_use(span_classifier *s) {
             unused_site = HS_NONE;
         } else if (span->kind == HS_SPAN_FETCH) {
             fetch_between = true;
-        } else if (span->kind == HS_SPAN_FORWARD && span->flags & HS_SPAN_UNWATCHED) {
+        } else if (span->kind == HS_SPAN_FORWARD && span->flags & HS_SPAN_NO_PROBE) {
             bool is_unused_site = unused_site != HS_NONE && span->scope == unused_site;
             bool is_doubtful = span->flags & HS_SPAN_GRAPH ? is_unused_site : fetch_between;
             span->used = backward_follows && !is_doubtful;
@@ -55,13 +55,13 @@ static void end_steps_at_each(span_classifier *s, hs_span_kind kind) {
 
 /* A step ends with the last update of each cycle of optimizers. */
 static void end_steps_at_cycles(span_classifier *s) {
-    hs_cycle cycle = {0};
+    hs_step_cycle cycle = {0};
     size_t previous_update = 0;
     for (size_t i = 0; i < s->len; i++) {
         if (!hs_span_completes(&s->spans[i], HS_SPAN_OPTIMIZER))
             continue;
-        cycle.renewed = s->spans[i].flags & HS_SPAN_RENEWED;
-        bool begins_cycle = hs_cycle_update(&cycle, s->spans[i].subject);
+        cycle.has_new_optimizer = s->spans[i].flags & HS_SPAN_NEW_OPTIMIZER;
+        bool begins_cycle = hs_step_cycle_update(&cycle, s->spans[i].subject);
         if (!begins_cycle)
             s->roles[previous_update] = 0;
         s->roles[i] = HS_ROLE_ENDS_STEP;
@@ -128,7 +128,7 @@ static bool find_pass_end(span_classifier *s, size_t first, size_t *end) {
         }
         if (!hs_span_completes(span, HS_SPAN_FORWARD))
             continue;
-        bool has_new_optimizer = span->flags & HS_SPAN_RENEWED;
+        bool has_new_optimizer = span->flags & HS_SPAN_NEW_OPTIMIZER;
         bool follows_setup = has_called && has_new_optimizer && !had_new_optimizer;
         had_new_optimizer = has_new_optimizer;
         has_called = true;
@@ -169,7 +169,7 @@ static size_t last_evaluation_span(const span_classifier *s, size_t first, size_
  * outside eval mode, and the recorder was not watching its call site. */
 static bool looks_like_training(const hs_span *forward) {
     return (forward->flags & (HS_SPAN_GRAPH | HS_SPAN_EVAL_MODE)) == HS_SPAN_GRAPH &&
-           (forward->scope == HS_NONE || forward->flags & HS_SPAN_UNWATCHED);
+           (forward->scope == HS_NONE || forward->flags & HS_SPAN_NO_PROBE);
 }
 
 static bool mark_evaluation(span_classifier *s) {

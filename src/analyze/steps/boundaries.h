@@ -7,7 +7,7 @@
 enum { HS_ROLE_ENDS_STEP = 1 << 0, HS_ROLE_EVALUATION = 1 << 1 };
 
 /* Returns the HS_ROLE_* bits of each span, in an array that the caller frees; NULL if out of memory. Also
- * sets `used` in the forward spans that are flagged HS_SPAN_UNWATCHED. */
+ * sets `used` in the forward spans that are flagged HS_SPAN_NO_PROBE. */
 uint8_t *hs_boundaries_find_roles(hs_profile *profile);
 
 /* Whether the span is of `kind`, and is the last piece of a call that returned normally. A span that only

@@ -177,7 +177,7 @@ static void add_forward_op(span_builder *b, hs_row row) {
         span->used = true;
     /* If backward nodes have no numbers, boundaries.c has to infer `used`. */
     if (b->trains && !b->backward_numbers.len)
-        span->flags |= HS_SPAN_UNWATCHED;
+        span->flags |= HS_SPAN_NO_PROBE;
     if (!b->trains && !hs_vec_push(&b->forward_ops, row))
         b->failed = true;
 }

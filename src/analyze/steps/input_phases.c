@@ -11,9 +11,9 @@
 enum { NOT_NOTED = -1 };
 
 static int role_of_note(const hs_lines *note) {
-    if (note->kind == HS_LINES_MAKE_BATCH)
+    if (note->kind == HS_SOURCE_MAKES_BATCH)
         return HS_FEED_MAKES;
-    return note->kind == HS_LINES_PREPARE_BATCH ? HS_FEED_PREPARES : HS_FEED_NONE;
+    return note->kind == HS_SOURCE_PREPARES_BATCH ? HS_FEED_PREPARES : HS_FEED_NONE;
 }
 
 /* The role that the source notes give a line, or NOT_NOTED. A line may have several notes, one for each
@@ -36,7 +36,7 @@ static void mark_with_ancestors(const hs_profile *p, hs_scope_id id, uint8_t *ma
 
 /* The role of one scope, or NOT_NOTED. `calls` has its CALLS_* bits. */
 static int own_role(const hs_scope *scope, uint8_t calls, const hs_lines *notes, size_t len) {
-    if (scope->kind == HS_SCOPE_ACTIVITY)
+    if (scope->kind == HS_SCOPE_SPAN)
         return scope->line == HS_SPAN_OVERHEAD ? HS_FEED_OVERHEAD : HS_FEED_NONE;
     if (calls == CALLS_LOADER)
         return HS_FEED_WRAPS;
@@ -56,7 +56,7 @@ uint8_t *hs_feeding_labels(const hs_profile *p) {
     }
     size_t note_count = 0;
     for (size_t i = 0; i < p->lines.len; i++)
-        if (p->lines.at[i].kind >= HS_LINES_MAKE_BATCH && p->lines.at[i].kind <= HS_LINES_BESIDE_BATCH)
+        if (p->lines.at[i].kind >= HS_SOURCE_MAKES_BATCH && p->lines.at[i].kind <= HS_SOURCE_LEADS_TO_MODEL)
             notes[note_count++] = p->lines.at[i];
 
     /* The array first holds each scope's CALLS_* bits. */
@@ -138,7 +138,7 @@ static bool split_gap(hs_analysis *a, const uint8_t *roles, const hs_gap *gap, g
         hs_input_role role = roles[part.scope];
         bool is_inline = role == HS_FEED_PREPARES_INLINE || role == HS_FEED_MAKES_INLINE;
         if (gap->phase == HS_PHASE_UNATTRIBUTED && !is_inline &&
-            hs_scope_nearest(p, part.scope, HS_SCOPE_ACTIVITY) == HS_NONE)
+            hs_scope_nearest(p, part.scope, HS_SCOPE_SPAN) == HS_NONE)
             in_next_iteration = true;
         split->total_ns += part.dur_ns;
         if (in_next_iteration && (role == HS_FEED_PREPARES || role == HS_FEED_PREPARES_INLINE))

@@ -41,17 +41,17 @@ static void fill_step_trend(const hs_steps *steps, hs_pulse *status) {
  * its last span. */
 static const char *describe_hang(const hs_profile *p) {
     /* Both tables have one more entry than there are kinds, because the count of kinds stands for none. */
-    static const char *const in_stall_event[HS_EPISODE_KINDS + 1] = {
-        [HS_EPISODE_COMPILE] = "compilation",         [HS_EPISODE_CHECKPOINT] = "a checkpoint",
-        [HS_EPISODE_WAIT] = "a wait for other ranks", [HS_EPISODE_ASKED_COLLECTION] = "garbage collection",
-        [HS_EPISODE_EMPTY_CACHE] = "empty_cache()",
+    static const char *const in_stall_event[HS_STALL_KINDS + 1] = {
+        [HS_STALL_COMPILE] = "compilation",         [HS_STALL_CHECKPOINT] = "a checkpoint",
+        [HS_STALL_WAIT] = "a wait for other ranks", [HS_STALL_EXPLICIT_GC] = "garbage collection",
+        [HS_STALL_EMPTY_CACHE] = "empty_cache()",
     };
     static const char *const in_span[HS_SPAN_KINDS + 1] = {
         [HS_SPAN_FETCH] = "data fetch",        [HS_SPAN_FORWARD] = "forward",
         [HS_SPAN_BACKWARD] = "backward",       [HS_SPAN_OPTIMIZER] = "the optimizer",
         [HS_SPAN_ZERO_GRAD] = "the optimizer", [HS_SPAN_OVERHEAD] = "hotstep's own work",
     };
-    assert(p->stall.episode <= HS_EPISODE_KINDS && p->stall.span <= HS_SPAN_KINDS);
+    assert(p->stall.episode <= HS_STALL_KINDS && p->stall.span <= HS_SPAN_KINDS);
     if (in_stall_event[p->stall.episode])
         return in_stall_event[p->stall.episode];
     if (in_span[p->stall.span])

@@ -14,7 +14,7 @@ static hs_step *step_at(const hs_profile *p, hs_steps *steps, size_t *span, int6
 }
 
 /* Raises to `perturbation` every step that a stall event of `kind` overlaps. */
-static void mark_overlapped_steps(const hs_profile *p, hs_steps *steps, hs_episode_kind kind,
+static void mark_overlapped_steps(const hs_profile *p, hs_steps *steps, hs_stall_kind kind,
                                   hs_upset perturbation) {
     size_t span = 0;
     for (size_t i = 0; i < p->episodes[kind].len; i++) {
@@ -33,8 +33,8 @@ static void mark_overlapped_steps(const hs_profile *p, hs_steps *steps, hs_episo
 /* Adds each wait in a collective to the step in which it ends. */
 static void charge_waits(const hs_profile *p, hs_steps *steps) {
     size_t span = 0, clock_cursor = 0;
-    for (size_t i = 0; i < p->episodes[HS_EPISODE_WAIT].len; i++) {
-        hs_interval wait = p->episodes[HS_EPISODE_WAIT].at[i];
+    for (size_t i = 0; i < p->episodes[HS_STALL_WAIT].len; i++) {
+        hs_interval wait = p->episodes[HS_STALL_WAIT].at[i];
         hs_step *step = step_at(p, steps, &span, wait.end_ns);
         if (!step)
             return;
@@ -64,6 +64,6 @@ void hs_perturbation_mark_steps(const hs_profile *p, hs_steps *steps) {
         else
             step->upset = HS_STEADY;
     }
-    mark_overlapped_steps(p, steps, HS_EPISODE_PROFILER, HS_PERTURBATION_PROFILED);
-    mark_overlapped_steps(p, steps, HS_EPISODE_COMPILE, HS_PERTURBATION_COMPILING);
+    mark_overlapped_steps(p, steps, HS_STALL_PROFILER, HS_PERTURBATION_PROFILED);
+    mark_overlapped_steps(p, steps, HS_STALL_COMPILE, HS_PERTURBATION_COMPILING);
 }

@@ -14,8 +14,8 @@ typedef struct {
 /* Charges the current interval to its category, except for the compiling and checkpoints in it, which have
  * categories of their own. */
 static void end_interval(breakdown_builder *b, int64_t end_ns) {
-    static const hs_run_category categories[] = {[HS_EPISODE_COMPILE] = HS_PART_COMPILATION,
-                                                 [HS_EPISODE_CHECKPOINT] = HS_PART_CHECKPOINTS};
+    static const hs_run_category categories[] = {[HS_STALL_COMPILE] = HS_PART_COMPILATION,
+                                                 [HS_STALL_CHECKPOINT] = HS_PART_CHECKPOINTS};
     if (end_ns <= b->since_ns)
         return;
     int64_t remaining_ns = end_ns - b->since_ns;

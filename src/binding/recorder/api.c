@@ -23,7 +23,8 @@ HS_FUNCTION(start) {
     if (!PyArg_ParseTuple(args, "ypLLLLL", &path, &user_chose_window, &window_start, &window_count,
                           &stop_after_steps, &stop_after_ns, &optimizers))
         return NULL;
-    hs_plan options = {user_chose_window, window_start, window_count, stop_after_steps, stop_after_ns};
+    hs_record_options options = {user_chose_window, window_start, window_count, stop_after_steps,
+                                 stop_after_ns};
     if (hs_lifecycle_start(path, options, optimizers) < 0)
         return NULL;
     hs_windows_count_new_nodes(); /* Earlier nodes are not the first step's. */
@@ -46,13 +47,13 @@ HS_FUNCTION_O(stop, owns_log) {
 }
 
 /* Begins a span if it should be recorded. Returns 1 if it began, else 0 or -1. */
-static int try_begin(hs_activity span) {
+static int try_begin(hs_open_span span) {
     int status = hs_spans_should_record(span.kind);
     return status > 0 ? hs_spans_begin(span) : status;
 }
 
 HS_FUNCTION_NOARGS(mark) {
-    int status = try_begin((hs_activity){.kind = HS_SPAN_MARK});
+    int status = try_begin((hs_open_span){.kind = HS_SPAN_MARK});
     if (status > 0)
         status = hs_spans_end(hs_recorder_top(recorder)->start_ns, NULL);
     return hs_py_none_or_error(status);
@@ -71,7 +72,7 @@ HS_FUNCTION(begin_update) {
     /* Updates that run inside a backward pass are part of that pass, so steps are counted by passes. */
     if (hs_recorder_is_in(recorder, HS_SPAN_BACKWARD))
         recorder->scheduler.optimizers = 0;
-    int status = try_begin((hs_activity){.kind = HS_SPAN_OPTIMIZER, .object_id = optimizer_id});
+    int status = try_begin((hs_open_span){.kind = HS_SPAN_OPTIMIZER, .object_id = optimizer_id});
     if (status > 0)
         Py_XSETREF(hs_state.optimizer_frame, Py_NewRef(frame));
     return hs_py_none_or_error(status);
@@ -99,8 +100,8 @@ HS_FUNCTION(begin_compiled) {
     unsigned batch;
     if (!PyArg_ParseTuple(args, "I", &batch))
         return NULL;
-    hs_activity span = {
-        .kind = HS_SPAN_FORWARD, .flags = HS_SPAN_UNWATCHED, .object_id = HS_NONE, .batch = batch};
+    hs_open_span span = {
+        .kind = HS_SPAN_FORWARD, .flags = HS_SPAN_NO_PROBE, .object_id = HS_NONE, .batch = batch};
     int begun = hs_state.compiled_depth ? 0 : try_begin(span);
     if (begun < 0)
         return NULL;
@@ -116,7 +117,7 @@ HS_FUNCTION(end_compiled) {
         return NULL;
     if (hs_state.compiled_depth > 0)
         hs_state.compiled_depth--;
-    hs_activity *top = hs_state.recording ? hs_recorder_top(recorder) : NULL;
+    hs_open_span *top = hs_state.recording ? hs_recorder_top(recorder) : NULL;
     if (!begun || !top || top->kind != HS_SPAN_FORWARD)
         Py_RETURN_NONE;
     int64_t end_ns = hs_now_ns();
@@ -124,10 +125,10 @@ HS_FUNCTION(end_compiled) {
     int64_t step = recorder->scheduler.steps_ended;
     if (compiled_optimizer != Py_None) {
         /* An update that was compiled into the call shows only now. The span's latest piece was its work. */
-        *top = (hs_activity){.kind = HS_SPAN_OPTIMIZER,
-                             .scope = HS_NONE,
-                             .object_id = optimizer_id,
-                             .start_ns = top->start_ns};
+        *top = (hs_open_span){.kind = HS_SPAN_OPTIMIZER,
+                              .scope = HS_NONE,
+                              .object_id = optimizer_id,
+                              .start_ns = top->start_ns};
         Py_XSETREF(hs_state.unsampled_optimizer, Py_NewRef(compiled_optimizer));
         hs_state.last_update_ns = end_ns - 1;
         step++;
@@ -144,7 +145,7 @@ HS_FUNCTION(end_compiled) {
 HS_FUNCTION_NOARGS(begin_wait) {
     if (!hs_recorder_is_in(recorder, HS_SPAN_BACKWARD))
         Py_RETURN_NONE;
-    return hs_py_none_or_error(hs_stall_events_begin(HS_EPISODE_WAIT));
+    return hs_py_none_or_error(hs_stall_events_begin(HS_STALL_WAIT));
 }
 
 int hs_api_register(PyObject *module) {

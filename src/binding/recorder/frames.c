@@ -19,7 +19,7 @@ static uint32_t add_function(PyCodeObject *code, const hs_code_names *names) {
     hs_function function = {.first_line = (uint32_t)code->co_firstlineno};
     function.file = hs_log_text(&recorder->log, names->file);
     function.name = hs_log_text(&recorder->log, names->function);
-    uint32_t index = hs_lines_function(&recorder->lines, function);
+    uint32_t index = hs_line_tracer_add_function(&recorder->lines, function);
     return index == HS_NONE ? HS_LIBRARY_CODE : index;
 }
 
@@ -96,7 +96,7 @@ static uint32_t walk_stack(bool enter) {
         const user_frame *frame = &frames[depth - 1];
         scope = hs_line_tracer_scope(&recorder->lines, scope, frame->function, frame->line);
         if (enter)
-            hs_lines_call(&recorder->lines, frame->code, frame->function, frame->line);
+            hs_line_tracer_on_call(&recorder->lines, frame->code, frame->function, frame->line);
     }
     return scope;
 }

@@ -31,7 +31,7 @@ static bool is_explicit_collection(void) {
 static int begin_collection(void) {
     if (is_explicit_collection()) {
         automatic_start_ns = 0;
-        return hs_stall_events_begin(HS_EPISODE_ASKED_COLLECTION);
+        return hs_stall_events_begin(HS_STALL_EXPLICIT_GC);
     }
     automatic_start_ns = recorder->stall_start_ns ? 0 : hs_now_ns();
     return 0;
@@ -39,10 +39,10 @@ static int begin_collection(void) {
 
 static void end_collection(void) {
     int64_t end_ns = hs_now_ns();
-    hs_recorder_end_stall(recorder, HS_EPISODE_ASKED_COLLECTION, end_ns);
+    hs_recorder_end_stall(recorder, HS_STALL_EXPLICIT_GC, end_ns);
     if (automatic_start_ns && end_ns - automatic_start_ns >= MIN_COLLECTION_NS)
-        hs_recorder_log_stall(recorder, HS_EPISODE_COLLECTION, hs_recorder_top_scope(recorder),
-                              automatic_start_ns, end_ns);
+        hs_recorder_log_stall(recorder, HS_STALL_GC, hs_recorder_top_scope(recorder), automatic_start_ns,
+                              end_ns);
     automatic_start_ns = 0;
 }
 

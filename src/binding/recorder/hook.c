@@ -67,7 +67,7 @@ static PyObject *call_original(hook *h, PyObject *args, PyObject *kwargs) {
 }
 
 /* Has `before` fill in the span. Returns 1, or 0 if the call gets no span after all, or -1. */
-static int describe_span(hook *h, PyObject *args, PyObject *kwargs, hs_activity *span) {
+static int describe_span(hook *h, PyObject *args, PyObject *kwargs, hs_open_span *span) {
     PyObject *description = call_callback(h->before, args, kwargs);
     bool is_span = description && description != Py_None &&
                    PyArg_ParseTuple(description, "III", &span->object_id, &span->batch, &span->flags);
@@ -78,7 +78,7 @@ static int describe_span(hook *h, PyObject *args, PyObject *kwargs, hs_activity 
 /* Returns 1 if a span began, else 0 or -1. */
 static int begin_span(hook *h, PyObject *args, PyObject *kwargs) {
     int status = hs_spans_should_record(h->span_kind);
-    hs_activity span = {.kind = h->span_kind};
+    hs_open_span span = {.kind = h->span_kind};
     if (status > 0 && h->before != Py_None && !hs_state.compiled_depth)
         status = describe_span(h, args, kwargs, &span);
     if (status <= 0)
@@ -89,7 +89,7 @@ static int begin_span(hook *h, PyObject *args, PyObject *kwargs) {
 }
 
 /* Ends a forward span after `after` has attached a probe to its output. */
-static int end_forward_with_probe(hook *h, hs_activity *forward, PyObject *output, int64_t end_ns) {
+static int end_forward_with_probe(hook *h, hs_open_span *forward, PyObject *output, int64_t end_ns) {
     hs_autograd_probe *probe = hs_autograd_probe_new(forward->scope);
     if (!probe)
         return hs_session_handle_error();
@@ -107,13 +107,13 @@ static int end_forward_with_probe(hook *h, hs_activity *forward, PyObject *outpu
 }
 
 static int end_forward(hook *h, PyObject *output, int64_t end_ns) {
-    hs_activity *forward = hs_recorder_top(recorder);
+    hs_open_span *forward = hs_recorder_top(recorder);
     assert(forward);
     if ((forward->flags & HS_SPAN_GRAPH) && !forward->held_backward) {
         if (hs_recorder_needs_probe(recorder, forward) ||
             hs_graph_retention_wants_probe(&recorder->graphs, hs_state_current_step()))
             return end_forward_with_probe(h, forward, output, end_ns);
-        forward->flags |= HS_SPAN_UNWATCHED;
+        forward->flags |= HS_SPAN_NO_PROBE;
     }
     return hs_spans_end(end_ns, NULL);
 }

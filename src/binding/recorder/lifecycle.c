@@ -2,7 +2,7 @@
 
 #include "binding/recorder/line_events.h"
 
-int hs_lifecycle_start(const char *path, hs_plan options, int64_t optimizers) {
+int hs_lifecycle_start(const char *path, hs_record_options options, int64_t optimizers) {
     hs_lifecycle_stop(true);
     Py_XSETREF(hs_state.codes, PyList_New(0));
     Py_XSETREF(hs_state.filenames, PyList_New(0));

@@ -15,33 +15,34 @@ HS_FUNCTION(note_fact) {
     if (!PyArg_ParseTuple(args, "iLy", &key, &number, &text))
         return NULL;
     if (hs_state.recording)
-        hs_log_fact(event_log, (hs_metadata_key)key, number, text);
+        hs_log_metadata(event_log, (hs_metadata_key)key, number, text);
     Py_RETURN_NONE;
 }
 
 HS_FUNCTION(note_lines) {
-    hs_record record = {.type = HS_RECORD_LINES};
+    hs_record record = {.type = HS_RECORD_SOURCE_NOTE};
     const char *file, *text;
-    if (!PyArg_ParseTuple(args, "byIIy", &record.kind, &file, &record.lines.first, &record.lines.last, &text))
+    if (!PyArg_ParseTuple(args, "byIIy", &record.kind, &file, &record.source_note.first,
+                          &record.source_note.last, &text))
         return NULL;
     if (hs_state.recording) {
-        record.lines.file = hs_state_log_text(file);
-        record.lines.text = hs_state_log_text(text);
+        record.source_note.file = hs_state_log_text(file);
+        record.source_note.text = hs_state_log_text(text);
         hs_log_append(event_log, &record);
     }
     Py_RETURN_NONE;
 }
 
 HS_FUNCTION(note_clue) {
-    hs_record record = {.type = HS_RECORD_CLUE};
+    hs_record record = {.type = HS_RECORD_OBSERVATION};
     const char *file, *name, *text;
-    if (!PyArg_ParseTuple(args, "bbyIyyId", &record.kind, &record.flags, &file, &record.clue.line, &name,
-                          &text, &record.id, &record.clue.value))
+    if (!PyArg_ParseTuple(args, "bbyIyyId", &record.kind, &record.flags, &file, &record.observation.line,
+                          &name, &text, &record.id, &record.observation.value))
         return NULL;
     if (hs_state.recording) {
-        record.clue.file = hs_state_log_text(file);
-        record.clue.name = hs_state_log_text(name);
-        record.clue.text = hs_state_log_text(text);
+        record.observation.file = hs_state_log_text(file);
+        record.observation.name = hs_state_log_text(name);
+        record.observation.text = hs_state_log_text(text);
         hs_log_append(event_log, &record);
     }
     Py_RETURN_NONE;
@@ -88,7 +89,7 @@ HS_FUNCTION(note_profiled) {
     if (!PyArg_ParseTuple(args, "L", &start_ns))
         return NULL;
     if (hs_state.recording)
-        hs_recorder_log_stall(&hs_state.recorder, HS_EPISODE_PROFILER, HS_NONE, start_ns, hs_now_ns());
+        hs_recorder_log_stall(&hs_state.recorder, HS_STALL_PROFILER, HS_NONE, start_ns, hs_now_ns());
     Py_RETURN_NONE;
 }
 

@@ -292,6 +292,6 @@ int hs_session_read_gpu(hs_gpu_reading *reading) {
     return finish(result);
 }
 
-int hs_session_show_phase(int64_t step, const hs_activity *span) {
+int hs_session_show_phase(int64_t step, const hs_open_span *span) {
     return finish(invoke(SHOW_PHASE, (long long)step, span ? (int)span->kind : -1));
 }

@@ -85,4 +85,4 @@ typedef struct {
 
 int hs_session_read_gpu(hs_gpu_reading *reading);
 /* `span` is the innermost open span, or NULL. */
-int hs_session_show_phase(int64_t step, const hs_activity *span);
+int hs_session_show_phase(int64_t step, const hs_open_span *span);

@@ -40,7 +40,7 @@ static void disable_for_log_error(void) {
 
 /* An optimizer's step() that raises never reaches the post-hook that would end its span. */
 static void end_abandoned_update(void) {
-    const hs_activity *top = hs_recorder_top(recorder);
+    const hs_open_span *top = hs_recorder_top(recorder);
     if (top && top->kind == HS_SPAN_OPTIMIZER && hs_state.optimizer_frame &&
         !hs_frames_is_running(hs_state.optimizer_frame)) {
         hs_recorder_end_raised_span(recorder, hs_now_ns());
@@ -66,7 +66,7 @@ int hs_spans_should_record(hs_span_kind kind) {
 
 /* Has the session read the source around a model call or a line that is met for the first time. During a
  * window, new lines wait for the window's end unless the call is new too. */
-static int inspect_new_source(const hs_activity *span) {
+static int inspect_new_source(const hs_open_span *span) {
     hs_line_tracer *lines = &recorder->lines;
     bool is_new_call = span->kind == HS_SPAN_FORWARD && span->scope != HS_NONE &&
                        !hs_line_tracer_call_site(lines, span->scope)->call_count;
@@ -81,7 +81,7 @@ static int inspect_new_source(const hs_activity *span) {
     return status;
 }
 
-int hs_spans_begin(hs_activity span) {
+int hs_spans_begin(hs_open_span span) {
     /* Findings point only at fetches and forward passes, so other spans are spared the walk of the stack. */
     bool needs_scope =
         !hs_state.compiled_depth && (span.kind == HS_SPAN_FETCH || span.kind == HS_SPAN_FORWARD);
@@ -116,7 +116,7 @@ static int end_step(int64_t end_ns) {
 
 int hs_spans_end(int64_t end_ns, uint64_t *record) {
     assert(hs_state.recording && recorder->depth > 0);
-    hs_activity ended = recorder->stack[recorder->depth - 1];
+    hs_open_span ended = recorder->stack[recorder->depth - 1];
     uint64_t index = hs_recorder_end(recorder, end_ns);
     if (record)
         *record = index;

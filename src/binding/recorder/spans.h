@@ -9,7 +9,7 @@
 int hs_spans_should_record(hs_span_kind kind);
 /* Fills in the span's scope and begins it. Requires hs_spans_should_record. Returns 1 if the span began, 0 if
  * the recording ended instead, or -1. */
-int hs_spans_begin(hs_activity span);
+int hs_spans_begin(hs_open_span span);
 /* Ends the innermost span. `record`, if not NULL, receives the index of the span's record before any Python
  * runs. Returns 0 or -1. */
 int hs_spans_end(int64_t end_ns, uint64_t *record);

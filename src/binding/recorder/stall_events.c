@@ -17,16 +17,16 @@ static uint32_t locate_stall(void) {
     return scope;
 }
 
-int hs_stall_events_begin(hs_episode_kind kind) {
+int hs_stall_events_begin(hs_stall_kind kind) {
     if (!hs_state.recording || recorder->stall_start_ns)
         return 0;
     /* During a backward pass, autograd's threads work for the training thread. A checkpoint on another thread
      * is a background save, which stalls nothing. */
     bool on_training_thread = hs_state_on_training_thread();
     if (!on_training_thread &&
-        (kind == HS_EPISODE_CHECKPOINT || !hs_recorder_is_in(recorder, HS_SPAN_BACKWARD)))
+        (kind == HS_STALL_CHECKPOINT || !hs_recorder_is_in(recorder, HS_SPAN_BACKWARD)))
         return 0;
-    bool walks_stack = on_training_thread && kind != HS_EPISODE_WAIT && hs_state_in_user_code();
+    bool walks_stack = on_training_thread && kind != HS_STALL_WAIT && hs_state_in_user_code();
     uint32_t scope = walks_stack ? locate_stall() : hs_recorder_top_scope(recorder);
     if (PyErr_Occurred())
         return -1;

@@ -5,4 +5,4 @@
 
 /* Returns 1 if the event began; end it with hs_recorder_end_stall. Returns 0 if this thread does not work for
  * the training thread or another event is open, and -1 with an exception. */
-int hs_stall_events_begin(hs_episode_kind kind);
+int hs_stall_events_begin(hs_stall_kind kind);

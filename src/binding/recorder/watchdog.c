@@ -45,22 +45,22 @@ static bool locate_training_thread(logged_line *out) {
 
 static void log_hang(logged_line at) {
     hs_record record = {
-        .type = HS_RECORD_STALL,
+        .type = HS_RECORD_HANG,
         .kind = recorder->depth ? hs_recorder_top(recorder)->kind + 1 : 0,
         .flags = recorder->stall_start_ns ? recorder->stall_kind + 1 : 0,
-        .stall = {hs_now_ns(), at.file, at.line, at.function, at.source},
+        .hang = {hs_now_ns(), at.file, at.line, at.function, at.source},
     };
     hs_log_append(&recorder->log, &record);
 }
 
 /* The kernel's OOM killer gives no warning, so the line that takes the memory must be logged beforehand. */
 static void log_near_oom(logged_line at, int64_t bytes) {
-    hs_log_append(&recorder->log, &(hs_record){.type = HS_RECORD_LINES,
-                                               .kind = HS_LINES_SOURCE,
-                                               .lines = {at.file, at.line, at.line, at.source}});
-    hs_log_append(&recorder->log, &(hs_record){.type = HS_RECORD_CLUE,
-                                               .kind = HS_CLUE_FILLING,
-                                               .clue = {at.file, at.line, .value = (double)bytes}});
+    hs_log_append(&recorder->log, &(hs_record){.type = HS_RECORD_SOURCE_NOTE,
+                                               .kind = HS_SOURCE_TEXT,
+                                               .source_note = {at.file, at.line, at.line, at.source}});
+    hs_log_append(&recorder->log, &(hs_record){.type = HS_RECORD_OBSERVATION,
+                                               .kind = HS_OBS_NEAR_OOM,
+                                               .observation = {at.file, at.line, .value = (double)bytes}});
 }
 
 /* Returns true if a check is due and the heartbeat has not moved since the previous check. */

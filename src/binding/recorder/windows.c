@@ -36,8 +36,8 @@ static void update_seen_nodes(void) {
         !hs_state.recording)
         return;
     hs_state.too_many_operators = true;
-    hs_log_fact(
-        &recorder->log, HS_FACT_WARNING, 0,
+    hs_log_metadata(
+        &recorder->log, HS_META_WARNING, 0,
         "one call runs more operators than a window can hold, so windows have lines and modules but no "
         "operators; --window overrules this");
 }
@@ -87,11 +87,13 @@ static int on_line_event(hs_line_event event, PyCodeObject *code, int line) {
     hs_line_tracer *tracer = &recorder->lines;
     switch (event) {
     case HS_LINE_EVENT_CALL:
-    case HS_LINE_EVENT_RESUME: hs_lines_call(tracer, code, function, (uint32_t)hs_max(line, 0)); break;
+    case HS_LINE_EVENT_RESUME:
+        hs_line_tracer_on_call(tracer, code, function, (uint32_t)hs_max(line, 0));
+        break;
     case HS_LINE_EVENT_LEAVE: hs_line_tracer_leave(tracer, code); break;
     case HS_LINE_EVENT_LINE:
         if (line > 0)
-            hs_lines_line(tracer, code, (uint32_t)line);
+            hs_line_tracer_on_line(tracer, code, (uint32_t)line);
         return hs_windows_enforce_limits();
     }
     return 0;
@@ -105,8 +107,8 @@ static void start_tracing(hs_window_kind kind, bool has_trace, bool enter_runnin
         return;
     hs_recorder_open_window(recorder, kind, has_trace);
     if (!hs_line_events_start(on_line_event))
-        hs_log_fact(&recorder->log, HS_FACT_WARNING, 0,
-                    "a debugger or coverage tool was tracing, so operators have modules but no lines");
+        hs_log_metadata(&recorder->log, HS_META_WARNING, 0,
+                        "a debugger or coverage tool was tracing, so operators have modules but no lines");
     else if (enter_running)
         hs_frames_enter_running();
     hs_line_tracer_caught_up(&recorder->lines);
@@ -177,7 +179,7 @@ HS_FUNCTION_NOARGS(close_window) {
 }
 
 HS_FUNCTION_NOARGS(set_window_aside) {
-    if (scheduler->open == HS_WINDOW_ADOPTED) /* Only the script may stop its profiler. */
+    if (scheduler->open == HS_WINDOW_USER_PROFILER) /* Only the script may stop its profiler. */
         Py_RETURN_NONE;
     hs_window_scheduler_suspend(scheduler);
     return hs_py_none_or_error(close_window_at(hs_now_ns(), false));
@@ -193,7 +195,7 @@ HS_FUNCTION_NOARGS(adopt_window) {
     uint32_t window_number = 0;
     if (hs_state.recording && hs_state_on_training_thread() &&
         hs_window_scheduler_wants_user_profiler(scheduler)) {
-        start_tracing(HS_WINDOW_ADOPTED, true, true);
+        start_tracing(HS_WINDOW_USER_PROFILER, true, true);
         window_number = scheduler->window_number;
     }
     return PyErr_Occurred() ? NULL : PyLong_FromUnsignedLong(window_number);
@@ -217,7 +219,7 @@ HS_FUNCTION_NOARGS(open_worker_window) {
     /* A worker has no spans, so the fetch is counted as a step by hand. */
     scheduler->seen_steps = 1;
     scheduler->seen_work = true;
-    hs_line_tracer_enter(&recorder->lines, recorder, HS_SCOPE_ACTIVITY, HS_SPAN_FETCH);
+    hs_line_tracer_enter(&recorder->lines, recorder, HS_SCOPE_SPAN, HS_SPAN_FETCH);
     return hs_py_none_or_error(hs_py_error_status());
 }
 

@@ -70,7 +70,7 @@ static void find_regions(builder *b) {
     for (size_t id = 0; id < b->p->scopes.len; id++) {
         const hs_scope *scope = &b->p->scopes.at[id];
         assert(scope->parent == HS_NONE || scope->parent < id);
-        if (scope->kind == HS_SCOPE_ACTIVITY && scope->line < HS_SPAN_KINDS)
+        if (scope->kind == HS_SCOPE_SPAN && scope->line < HS_SPAN_KINDS)
             b->region[id] = (uint8_t)scope->line;
         else if (scope->parent == HS_NONE)
             b->region[id] = BETWEEN_SPANS;

@@ -19,7 +19,7 @@ static int64_t stack_ns(const hs_rule_context *c, const hs_clue *obs, hs_scope_i
  * range. */
 static bool check_autograd(hs_rule_context *c) {
     const hs_events *events = &c->profile->events;
-    const hs_clue *obs = hs_profile_clue(c->profile, HS_CLUE_ANOMALY);
+    const hs_clue *obs = hs_profile_clue(c->profile, HS_OBS_ANOMALY);
     double checks = 0, stacks = 0;
     int64_t nodes = 0, checked = 0;
     for (hs_row row = 0, last = HS_NONE; row < events->rows.len; row++) {
@@ -71,7 +71,7 @@ static bool check_autograd(hs_rule_context *c) {
 static bool check_launches(hs_rule_context *c) {
     const hs_events *events = &c->profile->events;
     const hs_work *gpu_events = &c->profile->work;
-    const hs_clue *gpus = hs_profile_clue(c->profile, HS_CLUE_GPUS);
+    const hs_clue *gpus = hs_profile_clue(c->profile, HS_OBS_GPUS);
     int64_t kernels = 0, awaited = 0, long_ones = 0, long_awaited = 0;
     for (hs_compute_event event = {0}; c->device && hs_cost_next_compute_event(c, &event);) {
         hs_row launch = c->a->launch[event.kernel];
@@ -84,7 +84,7 @@ static bool check_launches(hs_rule_context *c) {
         long_ones += event.ns > 4 * LAUNCH_NS;
         long_awaited += event.ns > 4 * LAUNCH_NS && waits;
     }
-    bool is_configured = gpus && gpus->flags & HS_CLUE_BLOCKING;
+    bool is_configured = gpus && gpus->flags & HS_OBS_BLOCKING;
     if (kernels < 20 || !(is_configured || (awaited * 10 >= kernels * 9 && long_ones >= 5 &&
                                             long_awaited * 10 >= long_ones * 9)))
         return true;

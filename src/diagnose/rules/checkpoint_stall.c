@@ -15,7 +15,7 @@ typedef struct {
 
 static saving_steps find_saving_steps(const hs_rule_context *c) {
     const hs_steps *steps = &c->a->steps;
-    const hs_intervals *saves = &c->profile->episodes[HS_EPISODE_CHECKPOINT];
+    const hs_intervals *saves = &c->profile->episodes[HS_STALL_CHECKPOINT];
     int64_t count[2] = {0}, total_ns[2] = {0}, all = 0, since_first = 0, between = 0;
     for (const hs_step *step = steps->list.at; saves->len && step != hs_vec_end(&steps->list); step++) {
         bool has_save = step->end_ns > c->first_step_end_ns && step->whole &&
@@ -39,7 +39,7 @@ static int64_t between_tensors_ns(const hs_rule_context *c) {
         while (span < p->spans.len && p->spans.at[span].start_ns < before->start_ns)
             span++;
         if (span < p->spans.len && p->spans.at[span].start_ns > stall->start_ns &&
-            before->start_ns >= c->first_step_end_ns && stall->kind == HS_EPISODE_CHECKPOINT &&
+            before->start_ns >= c->first_step_end_ns && stall->kind == HS_STALL_CHECKPOINT &&
             before->kind == stall->kind && before->scope == stall->scope)
             ns += hs_max(0, stall->start_ns - before->start_ns - before->dur_ns);
     }
@@ -47,7 +47,7 @@ static int64_t between_tensors_ns(const hs_rule_context *c) {
 }
 
 static bool check(hs_rule_context *c) {
-    hs_line_costs saves = hs_line_costs_of_stalls(c, HS_EPISODE_CHECKPOINT);
+    hs_line_costs saves = hs_line_costs_of_stalls(c, HS_STALL_CHECKPOINT);
     saving_steps stalls = find_saving_steps(c);
     /* Opening and closing the file lie outside the hooked call, but show in the step. */
     int64_t seen_ns = saves.all.ns + between_tensors_ns(c),

@@ -63,9 +63,9 @@ static bool check(hs_rule_context *c) {
         return true;
     measurements s = {0};
     take_measurements(c, &s);
-    const hs_clue *gpus = hs_profile_clue(c->profile, HS_CLUE_GPUS);
+    const hs_clue *gpus = hs_profile_clue(c->profile, HS_OBS_GPUS);
     hs_place setting = hs_locate_config_site(c, "cudnn", 0),
-             model = hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_MODEL));
+             model = hs_locate_observation(c, hs_profile_clue(c->profile, HS_OBS_MODEL));
     hs_finding f;
     if (s.fallbacks.all.share >= MIN_FALLBACK_SHARE) {
         f = begin(c, &s.fallbacks, setting, s.fallbacks.all.share / 2);
@@ -91,7 +91,7 @@ static bool check(hs_rule_context *c) {
         hs_text_printf(&f.detail, "%s such kernels take %s of the run",
                        hs_number(s.transposes.all.count).text, hs_percent(s.transposes.all.share).text);
         hs_text_add(&f.fix, "move the model and its inputs with .to(memory_format=torch.channels_last)");
-    } else if (gpus && gpus->flags & HS_CLUE_UNTUNED && s.convolutions.all.share >= MIN_UNTUNED_SHARE) {
+    } else if (gpus && gpus->flags & HS_OBS_UNTUNED && s.convolutions.all.share >= MIN_UNTUNED_SHARE) {
         f = begin(c, &s.convolutions, hs_place_or(setting, model), 0);
         f.severity = HS_NOTE;
         f.remedy = (hs_remedy){"cudnn_tuning", .wanted = true};

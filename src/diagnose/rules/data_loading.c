@@ -85,7 +85,7 @@ static bool find_slow_line(const hs_rule_context *c, const uint8_t *labels, hs_s
         if (w->longest && w->workers)
             chosen[i] = scope->worker_of && scope->worker_of == w->longest->subject;
         else if (w->longest)
-            chosen[i] = scope->kind == HS_SCOPE_ACTIVITY
+            chosen[i] = scope->kind == HS_SCOPE_SPAN
                             ? scope->line == HS_SPAN_FETCH && scope->parent == w->longest->scope
                             : scope->parent != HS_NONE && chosen[scope->parent];
         else
@@ -199,7 +199,7 @@ static void prescribe_workers(const hs_rule_context *c, const wait *w, hs_findin
     bool by_trainer;
     hs_locate_loader_option(c, loader, "dataloader_num_workers", &by_trainer);
     const char *prefix = by_trainer ? "dataloader_" : "";
-    const hs_clue *threads = hs_profile_clue(c->profile, HS_CLUE_THREADS);
+    const hs_clue *threads = hs_profile_clue(c->profile, HS_OBS_THREADS);
     int64_t spare_cores = hs_max(1, cores - wanted);
     f->remedy =
         (hs_remedy){loader && loader->flags & HS_LOADER_STREAM ? "stream_workers" : "more_workers",

@@ -6,19 +6,18 @@
 enum { MIN_CALLS = 3 };
 
 /* The tally must be sorted. */
-static hs_remedy fix_request_for(const hs_rule_context *c, hs_episode_kind kind,
-                                 const hs_line_costs *stalls) {
+static hs_remedy fix_request_for(const hs_rule_context *c, hs_stall_kind kind, const hs_line_costs *stalls) {
     const hs_intervals *all = &c->profile->episodes[kind];
-    hs_remedy request = {kind == HS_EPISODE_COLLECTION ? "frozen_heap" : "no_collection"};
+    hs_remedy request = {kind == HS_STALL_GC ? "frozen_heap" : "no_collection"};
     size_t earlier = hs_count_until(all->at, all->len, sizeof *all->at, c->first_step_end_ns);
     request.until_ns =
         all->len ? all->at[hs_min((int64_t)(earlier + MIN_CALLS), (int64_t)all->len) - 1].end_ns : 0;
-    for (size_t i = 0; kind != HS_EPISODE_COLLECTION && i < stalls->len && i < HS_COUNT(request.lines); i++)
+    for (size_t i = 0; kind != HS_STALL_GC && i < stalls->len && i < HS_COUNT(request.lines); i++)
         request.lines[i] = hs_location_of(c->profile, stalls->lines[i].scope);
     return request;
 }
 
-static bool report(hs_rule_context *c, hs_episode_kind kind, hs_line_costs *stalls) {
+static bool report(hs_rule_context *c, hs_stall_kind kind, hs_line_costs *stalls) {
     hs_scope_id scope = hs_line_costs_top(stalls).scope;
     hs_finding f = {
         .severity = HS_WARNING,
@@ -33,7 +32,7 @@ static bool report(hs_rule_context *c, hs_episode_kind kind, hs_line_costs *stal
                     each = hs_duration(stalls->all.ns / stalls->all.count),
                     share = hs_percent(stalls->all.share);
     hs_context_subtract_stall(c, stalls->all.share);
-    if (kind == HS_EPISODE_COLLECTION) {
+    if (kind == HS_STALL_GC) {
         f.at = hs_place_or(
             hs_locate_config_site(c, "gc", 0),
             hs_location_of(c->profile, scope != HS_NONE ? scope : hs_context_model_call(c, INT64_MAX)));
@@ -50,11 +49,11 @@ static bool report(hs_rule_context *c, hs_episode_kind kind, hs_line_costs *stal
     hs_finding_relate(&f, hs_locate_caller(c, scope), "it is called from here");
     hs_format_function(&f.message, c->profile, scope, "the loop");
     hs_text_printf(&f.message, " spends %s of the run in %s", share.text,
-                   kind == HS_EPISODE_EMPTY_CACHE ? "empty_cache()" : "gc.collect()");
+                   kind == HS_STALL_EMPTY_CACHE ? "empty_cache()" : "gc.collect()");
     hs_text_printf(&f.detail, "%s calls took %s each", count.text, each.text);
     hs_text_add(
         &f.fix,
-        kind == HS_EPISODE_EMPTY_CACHE
+        kind == HS_STALL_EMPTY_CACHE
             ? "remove the call; torch reuses that memory, and empties its cache itself before it gives up"
             : "remove the call; a tensor is freed as soon as nothing refers to it");
     return hs_rule_add_finding(c, &f);
@@ -78,22 +77,21 @@ static bool check_trace(hs_rule_context *c) {
             hs_line_costs_add(&frees, c, HS_NONE, events->dur_ns[row],
                               hs_cost_share(c, events->start_ns[row], events->dur_ns[row]));
     }
-    return freeing_steps < 2 || frees.all.share < MIN_SHARE || report(c, HS_EPISODE_EMPTY_CACHE, &frees);
+    return freeing_steps < 2 || frees.all.share < MIN_SHARE || report(c, HS_STALL_EMPTY_CACHE, &frees);
 }
 
 static bool check(hs_rule_context *c) {
     if (!c->profile->recorded)
         return check_trace(c);
     bool ok = true;
-    for (hs_episode_kind kind = HS_EPISODE_COLLECTION; ok && kind <= HS_EPISODE_EMPTY_CACHE; kind++) {
+    for (hs_stall_kind kind = HS_STALL_GC; ok && kind <= HS_STALL_EMPTY_CACHE; kind++) {
         hs_line_costs stalls = hs_line_costs_of_stalls(c, kind);
         int64_t longest_ns = 0;
-        for (size_t i = 0; kind == HS_EPISODE_COLLECTION && i < c->profile->episodes[kind].len; i++)
+        for (size_t i = 0; kind == HS_STALL_GC && i < c->profile->episodes[kind].len; i++)
             longest_ns = hs_max(longest_ns, c->profile->episodes[kind].at[i].end_ns -
                                                 c->profile->episodes[kind].at[i].start_ns);
         double share = hs_share(stalls.all.ns - longest_ns, c->run_ns);
-        if (stalls.all.count >= MIN_CALLS &&
-            share >= (kind == HS_EPISODE_COLLECTION ? MIN_AUTOMATIC_SHARE : MIN_SHARE))
+        if (stalls.all.count >= MIN_CALLS && share >= (kind == HS_STALL_GC ? MIN_AUTOMATIC_SHARE : MIN_SHARE))
             ok = report(c, kind, &stalls);
     }
     return ok;

@@ -15,15 +15,15 @@ static const char *gpu_name(const hs_rule_context *c) {
 
 static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    const hs_clue *gpus = hs_profile_clue(c->profile, HS_CLUE_GPUS), *model = NULL;
+    const hs_clue *gpus = hs_profile_clue(c->profile, HS_OBS_GPUS), *model = NULL;
     const char *name = gpu_name(c);
-    if (!gpus || gpus->flags & HS_CLUE_HIDDEN || !(name || gpus->number) || c->device || p->gauges.list.len ||
+    if (!gpus || gpus->flags & HS_OBS_HIDDEN || !(name || gpus->number) || c->device || p->gauges.list.len ||
         c->steps->count < 2)
         return true;
     for (const hs_clue *obs = p->clues.at; obs != hs_vec_end(&p->clues); obs++) {
-        if (obs->kind == HS_CLUE_MODEL && strcmp(hs_name(p, obs->text), "cpu") != 0)
+        if (obs->kind == HS_OBS_MODEL && strcmp(hs_name(p, obs->text), "cpu") != 0)
             return true;
-        model = !model && obs->kind == HS_CLUE_MODEL ? obs : model;
+        model = !model && obs->kind == HS_OBS_MODEL ? obs : model;
     }
     const int64_t *phases = c->steps->phase_ns;
     int64_t model_ns = phases[HS_PHASE_FORWARD] + phases[HS_PHASE_LOSS] + phases[HS_PHASE_BACKWARD] +
@@ -42,7 +42,7 @@ static bool check(hs_rule_context *c) {
     hs_text_printf(&f.detail, "it computes for %s of each %s step, and %s%s has no part in that",
                    hs_duration(model_ns).text, hs_duration(c->steps->mean_ns).text, name ? "the " : "the GPU",
                    name ? name : "");
-    if (gpus->flags & HS_CLUE_CPU_BUILD)
+    if (gpus->flags & HS_OBS_CPU_BUILD)
         hs_text_printf(&f.fix, "torch %s is built without CUDA, so install a build with it; then ",
                        hs_name(p, p->torch_version));
     hs_text_add(&f.fix, "move the model and each batch with .to(\"cuda\")");

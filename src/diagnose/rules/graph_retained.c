@@ -11,30 +11,29 @@ enum { MIN_AGE = 8, MIN_BOUNDED_AGE = 256 };
 static bool lengthens(const hs_profile *p, const hs_clue *retainer) {
     double min_nodes = retainer->value;
     for (const hs_clue *obs = p->clues.at; obs != retainer; obs++)
-        if (obs->kind == HS_CLUE_GRAPH_KEEPER && obs->name == retainer->name)
+        if (obs->kind == HS_OBS_GRAPH_RETAINER && obs->name == retainer->name)
             min_nodes = fmin(min_nodes, obs->value);
     return retainer->value > 1.2 * min_nodes;
 }
 
 static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    const hs_clue *retainer = hs_profile_clue(c->profile, HS_CLUE_GRAPH_KEEPER),
+    const hs_clue *retainer = hs_profile_clue(c->profile, HS_OBS_GRAPH_RETAINER),
                   *growing_retainer = hs_leak_retainer(c);
     /* Growth that another variable's data accounts for is memory-growth's to tell. */
-    bool is_others = growing_retainer &&
-                     !(growing_retainer->flags & (HS_CLUE_WITH_GRAPH | HS_CLUE_SCALARS)) &&
+    bool is_others = growing_retainer && !(growing_retainer->flags & (HS_OBS_WITH_GRAPH | HS_OBS_SCALARS)) &&
                      growing_retainer->value * 3 >= (double)c->memory_trend.bytes;
     int64_t bytes = is_others ? 0 : c->memory_trend.bytes;
     bool grows = bytes > 0 && !c->memory_trend.levels_off;
     /* The graph of an inner layer's output has no probe, but its tensors pile up, or it grows into a chain.
      */
     const hs_clue *graph_retainer =
-        growing_retainer && growing_retainer->flags & HS_CLUE_WITH_GRAPH ? growing_retainer : NULL;
+        growing_retainer && growing_retainer->flags & HS_OBS_WITH_GRAPH ? growing_retainer : NULL;
     if (!c->memory_trend.graph_age || !retainer)
         retainer = graph_retainer ? graph_retainer : retainer && lengthens(p, retainer) ? retainer : NULL;
     if (!c->memory_trend.graph_age && !(retainer && grows && c->memory_trend.bytes >= MIN_BYTES))
         return true;
-    bool is_bounded = retainer && retainer->flags & HS_CLUE_BOUNDED;
+    bool is_bounded = retainer && retainer->flags & HS_OBS_BOUNDED;
     bool matters = (grows && c->memory_trend.bytes >= MIN_BYTES && !is_bounded) ||
                    (retainer && c->memory_trend.graph_age >= (is_bounded ? MIN_BOUNDED_AGE : MIN_AGE));
     if (!retainer && !matters)
@@ -66,8 +65,8 @@ static bool check(hs_rule_context *c) {
         &f.fix,
         !retainer
             ? "where do you keep a loss or an output from step to step? Call .detach() or .item() on it there"
-        : retainer->flags & HS_CLUE_SCALARS ? "keep only the number, by .item() or .detach()"
-                                            : "call .detach() on what goes into it");
+        : retainer->flags & HS_OBS_SCALARS ? "keep only the number, by .item() or .detach()"
+                                           : "call .detach() on what goes into it");
     return hs_rule_add_finding(c, &f);
 }
 

@@ -45,8 +45,8 @@ static bool check(hs_rule_context *c) {
                      {"idle_share", share}},
     };
     hs_finding_relate(&f, hs_locate_batch_size(c), "the batch size");
-    hs_place model = hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_MODEL)),
-             compiler = hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_COMPILER));
+    hs_place model = hs_locate_observation(c, hs_profile_clue(c->profile, HS_OBS_MODEL)),
+             compiler = hs_locate_observation(c, hs_profile_clue(c->profile, HS_OBS_COMPILER));
     if (is_compiled ? compiler.file : model.file)
         f.remedy = (hs_remedy){is_compiled ? "cuda_graphs" : "compiled_model",
                                {is_compiled ? compiler : model},

@@ -15,7 +15,7 @@ static bool trains(const hs_rule_context *c) {
 /* As with ever longer inputs, or a search over ever larger models. */
 static bool is_from_larger_tensors(const hs_rule_context *c) {
     for (const hs_clue *obs = c->profile->clues.at; obs != hs_vec_end(&c->profile->clues); obs++)
-        if (obs->kind == HS_CLUE_KEEPER && obs->flags & HS_CLUE_REPLACED &&
+        if (obs->kind == HS_OBS_TENSOR_RETAINER && obs->flags & HS_OBS_REPLACED &&
             obs->value * 16 >= (double)c->memory_trend.bytes)
             return true;
     return false;
@@ -25,7 +25,7 @@ static hs_severity severity_of(const hs_rule_context *c, const hs_clue *retainer
     int64_t bytes_per_step = c->memory_trend.bytes / c->memory_trend.steps;
     if (hs_leak_ended_in_oom(c))
         return HS_ERROR;
-    if (retainer && retainer->flags & (HS_CLUE_BOUNDED | HS_CLUE_SCALARS))
+    if (retainer && retainer->flags & (HS_OBS_BOUNDED | HS_OBS_SCALARS))
         return HS_NOTE;
     return bytes_per_step >= (trains(c) ? MIN_BYTES_PER_STEP : MIN_INFERENCE_BYTES_PER_STEP) ? HS_WARNING
                                                                                              : HS_NOTE;
@@ -33,7 +33,7 @@ static hs_severity severity_of(const hs_rule_context *c, const hs_clue *retainer
 
 /* Where no tensors pile up, lists of numbers or texts may, as those of tolist() do. */
 static void describe_without_tensors(const hs_rule_context *c, hs_finding *f) {
-    const hs_clue *retainer = hs_profile_clue(c->profile, HS_CLUE_VALUE_KEEPER);
+    const hs_clue *retainer = hs_profile_clue(c->profile, HS_OBS_VALUE_RETAINER);
     if (retainer && retainer->value * 8 >= (double)c->memory_trend.bytes) {
         f->at = hs_locate_observation(c, retainer);
         f->severity = severity_of(c, retainer);
@@ -51,12 +51,12 @@ static void describe_without_tensors(const hs_rule_context *c, hs_finding *f) {
 
 static bool check(hs_rule_context *c) {
     const hs_clue *retainer = hs_leak_retainer(c);
-    bool is_plain = retainer && !(retainer->flags & HS_CLUE_BOUNDED);
+    bool is_plain = retainer && !(retainer->flags & HS_OBS_BOUNDED);
     const hs_finding *join = hs_context_warning_by(c, &hs_rule_growing_cat);
     if (c->memory_trend.levels_off || c->memory_trend.bytes < (is_plain ? MIN_BYTES : MIN_UNEXPLAINED_BYTES))
         return true;
     if ((hs_context_warning_by(c, &hs_rule_graph_retained) &&
-         (!retainer || retainer->flags & (HS_CLUE_WITH_GRAPH | HS_CLUE_SCALARS))) ||
+         (!retainer || retainer->flags & (HS_OBS_WITH_GRAPH | HS_OBS_SCALARS))) ||
         (join && (!retainer || hs_location_equal(join->at, hs_locate_observation(c, retainer)))) ||
         (!retainer && (hs_context_warning_by(c, &hs_rule_recompiles) || is_from_larger_tensors(c))))
         return true;
@@ -70,10 +70,10 @@ static bool check(hs_rule_context *c) {
     }
     const char *name = hs_name(c->profile, retainer->name);
     hs_text_printf(&f.message, "`%s` holds more tensors with every step", name);
-    if (retainer->flags & HS_CLUE_BOUNDED)
+    if (retainer->flags & HS_OBS_BOUNDED)
         hs_text_printf(&f.fix, "`%s` has a limit, which this run did not reach; will it fit when it is full?",
                        name);
-    else if (retainer->flags & HS_CLUE_SCALARS)
+    else if (retainer->flags & HS_OBS_SCALARS)
         hs_text_add(&f.fix, "each is a single number in some hundred bytes; keep .item() instead");
     else
         hs_text_add(&f.fix, "do you need them all? Keep a running summary or only the latest few, or write "

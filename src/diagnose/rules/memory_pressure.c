@@ -20,7 +20,7 @@ static pressure on_host(const hs_rule_context *c) {
     if (!c->launcher_log)
         return (pressure){0};
     const hs_gauges *gauges = &c->launcher_log->logs->gauges;
-    int64_t own_bytes = hs_max(0, p->peak_rss_bytes) - hs_max(0, p->facts[HS_FACT_SHARED_RSS]),
+    int64_t own_bytes = hs_max(0, p->peak_rss_bytes) - hs_max(0, p->facts[HS_META_SHARED_RSS]),
             job_bytes = hs_max(own_bytes, hs_gauge_of(gauges, HS_GAUGE_JOB_RSS, 0)->peak),
             limit_bytes = hs_gauge_of(gauges, HS_GAUGE_LIMIT, 0)->last,
             peak_bytes = hs_gauge_of(gauges, HS_GAUGE_LIMIT_USED, 0)->peak;
@@ -59,7 +59,7 @@ static const hs_memory *fullest(const hs_rule_context *c, bool device) {
 /* A model's activations are as large as its batch. That is chosen by a setting, or by the call. */
 static hs_place what_sizes(const hs_rule_context *c, hs_scope_id owner) {
     const hs_profile *p = c->profile;
-    hs_scope_id pass = hs_scope_nearest(p, owner, HS_SCOPE_ACTIVITY);
+    hs_scope_id pass = hs_scope_nearest(p, owner, HS_SCOPE_SPAN);
     uint32_t window = p->scopes.at[owner].window;
     if (pass == HS_NONE || p->scopes.at[pass].line != HS_SPAN_FORWARD || window == HS_NONE)
         return (hs_place){0};
@@ -90,7 +90,7 @@ static void name_peak_owners(const hs_rule_context *c, const hs_memory *memory, 
 }
 
 static void describe(const hs_rule_context *c, const pressure *s, bool died, hs_finding *f) {
-    const hs_clue *oom = hs_profile_clue(c->profile, HS_CLUE_REFUSED);
+    const hs_clue *oom = hs_profile_clue(c->profile, HS_OBS_OOM);
     const char *whose = s->on_device ? "the GPU's memory" : "memory";
     if (died || s->refused) {
         hs_text_printf(&f->message,
@@ -128,13 +128,13 @@ static bool check(hs_rule_context *c) {
          hs_context_warning_by(c, &hs_rule_graph_retained)))
         return true;
     bool died = hs_leak_ended_in_oom(c);
-    const hs_clue *oom = hs_profile_clue(c->profile, HS_CLUE_REFUSED);
+    const hs_clue *oom = hs_profile_clue(c->profile, HS_OBS_OOM);
     pressure host = on_host(c), device = on_device(c);
     if (!p->recorded && p->refusals.len) {
         device = (pressure){.on_device = hs_vec_last(&p->refusals)->device != HS_HOST, .refused = true};
         device.peak_bytes = fullest(c, device.on_device) ? fullest(c, device.on_device)->peak_bytes : 0;
     }
-    bool of_device = device.refused || device.retries > 1 || (oom && oom->flags & HS_CLUE_ON_DEVICE) ||
+    bool of_device = device.refused || device.retries > 1 || (oom && oom->flags & HS_OBS_ON_DEVICE) ||
                      (!died && hs_share(device.peak_bytes, device.limit_bytes) >= NEAR_DEVICE_LIMIT);
     const pressure *s = of_device ? &device : &host;
     if (!died && !of_device && hs_share(host.peak_bytes, host.limit_bytes) < NEAR_HOST_LIMIT)
@@ -151,7 +151,7 @@ static bool check(hs_rule_context *c) {
     describe(c, s, died, &f);
     const hs_memory *memory = fullest(c, s->on_device);
     hs_place near_oom =
-        s->on_device ? (hs_place){0} : hs_locate_observation(c, hs_profile_clue(c->profile, HS_CLUE_FILLING));
+        s->on_device ? (hs_place){0} : hs_locate_observation(c, hs_profile_clue(c->profile, HS_OBS_NEAR_OOM));
     bool saw_peak = memory && (memory->peak_bytes * 4 >= s->peak_bytes || !(near_oom.file || f.at.file));
     if (saw_peak)
         name_peak_owners(c, memory, &f);

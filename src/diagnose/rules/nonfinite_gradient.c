@@ -91,7 +91,7 @@ static hs_place unguarded_root(const hs_rule_context *c) {
 static const hs_clue *first_nonfinite_variable(const hs_rule_context *c, const hs_spoiling *s) {
     for (const hs_clue *obs = c->profile->clues.at;
          s->in == HS_IN_LOSS && obs != hs_vec_end(&c->profile->clues); obs++)
-        if (obs->kind == HS_CLUE_SPOILED && llabs(obs->number - s->step) <= 1)
+        if (obs->kind == HS_OBS_FIRST_NONFINITE && llabs(obs->number - s->step) <= 1)
             return obs;
     return NULL;
 }
@@ -99,7 +99,7 @@ static const hs_clue *first_nonfinite_variable(const hs_rule_context *c, const h
 static void locate(const hs_rule_context *c, const hs_spoiling *s, hs_finding *f) {
     const hs_clue *variable = first_nonfinite_variable(c, s);
     const suspect *which = NULL;
-    bool in_data = variable && !(variable->flags & HS_CLUE_WITH_GRAPH);
+    bool in_data = variable && !(variable->flags & HS_OBS_WITH_GRAPH);
     hs_place call = hs_location_of(c->profile, hs_context_model_call(c, s->time_ns)),
              first = hs_locate_observation(c, variable);
     hs_place suspected = hs_location_of(

@@ -32,14 +32,14 @@ static loop measure(const hs_rule_context *c, const hs_lines *lines, uint32_t wi
         bool continues = scope->parent != HS_NONE && inside[scope->parent];
         inside[id] = continues || (lies_in(scope, lines) && scope->window == window && !c->claimed[id]);
         if (inside[id] && !continues) {
-            hs_scope_id span = hs_scope_nearest(p, id, HS_SCOPE_ACTIVITY);
+            hs_scope_id span = hs_scope_nearest(p, id, HS_SCOPE_SPAN);
             inside[id] = span == HS_NONE || p->scopes.at[span].line != HS_SPAN_FETCH;
         }
         if (!inside[id])
             continue;
-        calls_model |= scope->kind == HS_SCOPE_ACTIVITY && scope->line == HS_SPAN_FORWARD;
-        l.drives_steps |= scope->kind == HS_SCOPE_ACTIVITY && scope->line != HS_SPAN_FORWARD &&
-                          scope->line != HS_SPAN_OVERHEAD;
+        calls_model |= scope->kind == HS_SCOPE_SPAN && scope->line == HS_SPAN_FORWARD;
+        l.drives_steps |=
+            scope->kind == HS_SCOPE_SPAN && scope->line != HS_SPAN_FORWARD && scope->line != HS_SPAN_OVERHEAD;
         if (!continues) {
             hs_cost_add(&l.cost, &c->inclusive_costs[id]);
             l.entries += scope->line == lines->first ? scope->hits - scope->repeats : 0;
@@ -52,7 +52,7 @@ static loop measure(const hs_rule_context *c, const hs_lines *lines, uint32_t wi
         else if (lines->text && continues && lies_in(&p->scopes.at[scope->parent], lines))
             own_passes = hs_max(own_passes, scope->kind == HS_SCOPE_MODULE ? scope->hits : scope->calls);
         else if (scope->repeats > l.passes &&
-                 hs_profile_lines(p, HS_LINES_FREE_LOOP, scope->file, scope->line))
+                 hs_profile_lines(p, HS_SOURCE_INDEPENDENT_LOOP, scope->file, scope->line))
             l.passes = scope->repeats;
     }
     /* An inner loop's passes count only for a loop that does go round itself, or was cut short and cannot be
@@ -118,7 +118,7 @@ static bool check_window(hs_rule_context *c, uint32_t window, bool *inside, bool
     const hs_series *series = &c->a->steps.series[seen->series];
     loop worst = {0};
     for (size_t i = 0; i < p->lines.len; i++) {
-        if (p->lines.at[i].kind != HS_LINES_FREE_LOOP)
+        if (p->lines.at[i].kind != HS_SOURCE_INDEPENDENT_LOOP)
             continue;
         loop l = measure(c, &p->lines.at[i], window, inside);
         if (l.cost.self_ns > worst.cost.self_ns && is_wasteful(&l, hs_max(1, seen->steps)))

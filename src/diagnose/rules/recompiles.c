@@ -18,7 +18,7 @@ static recompiles find_recorded(const hs_rule_context *c) {
     for (size_t i = 0; i < p->pauses.len; i++) {
         const hs_pause *stall = &p->pauses.at[i];
         int64_t step = (int64_t)hs_steps_until(steps, stall->start_ns);
-        if (stall->kind != HS_EPISODE_COMPILE || step <= 1)
+        if (stall->kind != HS_STALL_COMPILE || step <= 1)
             continue;
         if (!first_evaluation && steps->list.at[step - 1].series == HS_SERIES_EVALUATION)
             first_evaluation = step;
@@ -51,12 +51,12 @@ static recompiles find_traced(const hs_rule_context *c) {
 static bool check(hs_rule_context *c) {
     recompiles found = c->profile->recorded ? find_recorded(c) : find_traced(c);
     /* A recording leaves all compiling out of its timings. */
-    double share = hs_share(found.costs.all.ns,
-                            c->run_ns + hs_intervals_total(&c->profile->episodes[HS_EPISODE_COMPILE]));
+    double share =
+        hs_share(found.costs.all.ns, c->run_ns + hs_intervals_total(&c->profile->episodes[HS_STALL_COMPILE]));
     if (found.steps < MIN_RECOMPILES || found.last_step <= WARM_UP_STEPS || share < MIN_SHARE)
         return true;
-    const hs_clue *guard = hs_profile_clue(c->profile, HS_CLUE_GUARD),
-                  *compiler = hs_profile_clue(c->profile, HS_CLUE_COMPILER);
+    const hs_clue *guard = hs_profile_clue(c->profile, HS_OBS_GUARD),
+                  *compiler = hs_profile_clue(c->profile, HS_OBS_COMPILER);
     const char *reason = guard ? hs_name(c->profile, guard->text) : "";
     bool by_shape = strstr(reason, "size mismatch"), is_static = by_shape && compiler && compiler->text;
     bool is_named = guard && guard->name;

@@ -29,10 +29,10 @@ static line_range range_around(const hs_rule_context *c, hs_scope_id scope) {
     const hs_scope *line = &p->scopes.at[scope];
     line_range s = {line->file, line->line, line->line, line->window};
     for (const hs_lines *loop = p->lines.at; loop != hs_vec_end(&p->lines); loop++) {
-        bool widens = loop->kind == HS_LINES_FREE_LOOP && loop->file == s.file && loop->first <= s.first &&
-                      loop->last >= s.last;
+        bool widens = loop->kind == HS_SOURCE_INDEPENDENT_LOOP && loop->file == s.file &&
+                      loop->first <= s.first && loop->last >= s.last;
         for (size_t id = 0; widens && id < p->scopes.len; id++)
-            if (p->scopes.at[id].kind == HS_SCOPE_ACTIVITY && p->scopes.at[id].line != HS_SPAN_OVERHEAD)
+            if (p->scopes.at[id].kind == HS_SCOPE_SPAN && p->scopes.at[id].line != HS_SPAN_OVERHEAD)
                 widens = !hs_scope_under_lines(p, (hs_scope_id)id, loop->file, loop->first, loop->last);
         if (widens)
             s = (line_range){s.file, loop->first, loop->last, s.window};

@@ -75,10 +75,10 @@ static measurements take_measurements(const hs_rule_context *c) {
         s.fused |= hs_starts_with(name, "aten::_fused_") || hs_event_is(c->a, row, HS_IS_COMPILED);
         s.foreach |= hs_starts_with(name, "aten::_foreach_");
     }
-    const hs_clue *made = hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER);
+    const hs_clue *made = hs_profile_clue(c->profile, HS_OBS_OPTIMIZER);
     s.tensors = made ? 0 : s.tensors / hs_cost_profiled_steps(c);
     for (const hs_clue *obs = p->clues.at; obs != hs_vec_end(&p->clues); obs++)
-        s.tensors += obs->kind == HS_CLUE_OPTIMIZER ? obs->number : 0;
+        s.tensors += obs->kind == HS_OBS_OPTIMIZER ? obs->number : 0;
     s.ops /= hs_cost_profiled_steps(c);
     return s;
 }
@@ -88,7 +88,7 @@ static hs_place table_location(const hs_rule_context *c, hs_scope_id scope) {
     const hs_profile *p = c->profile;
     const hs_clue *found = NULL;
     for (const hs_clue *obs = p->clues.at; scope != HS_NONE && obs != hs_vec_end(&p->clues); obs++)
-        if (obs->kind == HS_CLUE_MODULE && obs->name == p->scopes.at[scope].file &&
+        if (obs->kind == HS_OBS_MODULE && obs->name == p->scopes.at[scope].file &&
             (!found || obs->text == p->scopes.at[scope].name))
             found = obs;
     return hs_place_or(hs_locate_observation(c, found), hs_location_of(p, scope));
@@ -121,7 +121,7 @@ static bool check(hs_rule_context *c) {
     if (c->device && !c->profile->lags.len && !by_table)
         share = fmin(share, hs_cost_host_bound_share(c));
     bool by_count = s.tensors >= MANY_TENSORS && s.ops >= (c->device ? s.tensors : 0) && !s.fused;
-    const hs_clue *made = hs_profile_clue(c->profile, HS_CLUE_OPTIMIZER);
+    const hs_clue *made = hs_profile_clue(c->profile, HS_OBS_OPTIMIZER);
     bool can_fuse =
         !made || hs_name_matches(hs_name(c->profile, made->name), "^Adam$|^AdamW$|^SGD$|^Adagrad$");
     double whole = share + (by_table ? s.dense_share : 0);
@@ -131,7 +131,7 @@ static bool check(hs_rule_context *c) {
          (s.fused || optimizer_ns < HS_MS || hs_context_warning_by(c, &hs_rule_tiny_batch))))
         return true;
     bool by_trainer =
-        made && made->flags & HS_CLUE_BY_LIBRARY && hs_locate_config_site(c, "TrainingArguments", 0).file;
+        made && made->flags & HS_OBS_BY_LIBRARY && hs_locate_config_site(c, "TrainingArguments", 0).file;
     hs_finding f = {
         .severity = by_table || by_count ? HS_WARNING : HS_NOTE,
         .at = by_trainer ? hs_place_or(hs_locate_config_site(c, "optim", 0),

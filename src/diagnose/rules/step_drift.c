@@ -46,7 +46,7 @@ static hs_line_cost growing_line(const hs_rule_context *c, const uint32_t ends[2
             count += steps->list.at[i].window == ends[end] && steps->list.at[i].series == HS_SERIES_MAIN;
         for (size_t i = hs_segment_at(p, window->start_ns);
              i < p->segments.len && p->segments.at[i].end_ns <= window->end_ns; i++) {
-            hs_scope_id scope = p->segments.at[i].scope, span = hs_scope_nearest(p, scope, HS_SCOPE_ACTIVITY);
+            hs_scope_id scope = p->segments.at[i].scope, span = hs_scope_nearest(p, scope, HS_SCOPE_SPAN);
             int64_t ns = hs_segment_overlap(p, i, window->start_ns, window->end_ns) / hs_max(1, count);
             if (scope != HS_NONE && (span == HS_NONE || p->scopes.at[span].line != HS_SPAN_OVERHEAD))
                 hs_line_costs_add(&costs[end], c, scope, ns, 0);

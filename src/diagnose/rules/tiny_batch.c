@@ -49,7 +49,7 @@ static void measure_forward(const hs_rule_context *c, const hs_span *forward, me
 
 static bool feeds_back(const hs_profile *p, hs_scope_id scope) {
     for (; scope != HS_NONE; scope = p->scopes.at[scope].parent)
-        if (hs_profile_lines(p, HS_LINES_FEEDS_BACK, p->scopes.at[scope].file, p->scopes.at[scope].line))
+        if (hs_profile_lines(p, HS_SOURCE_FEEDS_BACK, p->scopes.at[scope].file, p->scopes.at[scope].line))
             return true;
     return false;
 }
@@ -111,7 +111,7 @@ static bool locate(const hs_rule_context *c, const measurements *s, hs_finding *
     hs_place used = f->at = hs_location_of(p, user), defined = {0};
     for (size_t i = 0; i < p->lines.len; i++) {
         const hs_lines *note = &p->lines.at[i];
-        if (note->kind == HS_LINES_SET_BATCH_SIZE && note->file == p->scopes.at[user].file &&
+        if (note->kind == HS_SOURCE_SETS_BATCH_SIZE && note->file == p->scopes.at[user].file &&
             note->last == used.line)
             *(note->text ? &defined : &f->at) = hs_location_at(p, note->file, note->first);
     }

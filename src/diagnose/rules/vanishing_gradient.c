@@ -47,8 +47,7 @@ static hs_place saturating_line(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
     const hs_clue *module = NULL;
     for (const hs_clue *obs = p->clues.at; obs != hs_vec_end(&p->clues); obs++)
-        if (obs->kind == HS_CLUE_MODULE &&
-            hs_name_matches(hs_name(p, obs->name), "^Sigmoid$|^Hardsigmoid$") &&
+        if (obs->kind == HS_OBS_MODULE && hs_name_matches(hs_name(p, obs->name), "^Sigmoid$|^Hardsigmoid$") &&
             (!module || obs->number > module->number))
             module = obs;
     hs_line_costs calls = {0};
@@ -69,7 +68,7 @@ static hs_place maker_of(const hs_rule_context *c, const char *parameter) {
     const hs_profile *p = c->profile;
     const hs_clue *found = NULL;
     for (const hs_clue *obs = p->clues.at; obs != hs_vec_end(&p->clues); obs++)
-        if (obs->kind == HS_CLUE_MODULE && is_inside(parameter, hs_name(p, obs->text)))
+        if (obs->kind == HS_OBS_MODULE && is_inside(parameter, hs_name(p, obs->text)))
             found = obs;
     return hs_locate_observation(c, found);
 }

@@ -7,44 +7,45 @@ enum { MAX_OBSERVATIONS = 1 << 14 };
 
 /* A profile() block that joins a running recording keeps the observations about the script, but not those
  * about steps before the block. */
-static bool is_about_steps(hs_clue_kind kind) {
-    return kind == HS_CLUE_STALE || kind == HS_CLUE_KEEPER || kind == HS_CLUE_GRAPH_KEEPER ||
-           kind == HS_CLUE_SPOILED;
+static bool is_about_steps(hs_observation_kind kind) {
+    return kind == HS_OBS_STALE_GRADIENT || kind == HS_OBS_TENSOR_RETAINER || kind == HS_OBS_GRAPH_RETAINER ||
+           kind == HS_OBS_FIRST_NONFINITE;
 }
 
 hs_hslog_result hs_hslog_read_observation(hs_hslog_reader *r, const hs_record *record) {
     hs_profile *profile = r->profile;
-    if (record->kind >= HS_CLUE_KINDS || profile->clues.len == MAX_OBSERVATIONS ||
+    if (record->kind >= HS_OBS_KINDS || profile->clues.len == MAX_OBSERVATIONS ||
         (is_about_steps(record->kind) && !profile->spans.len))
         return HS_HSLOG_OK;
-    bool in_range = record->clue.value >= 0 && record->clue.value < 0x1p60; /* False for NaN. */
+    bool in_range = record->observation.value >= 0 && record->observation.value < 0x1p60; /* False for NaN. */
     if (!in_range)
         return HS_HSLOG_DAMAGED;
     hs_clue observation = {
         .kind = record->kind,
         .flags = record->flags,
-        .file = hs_hslog_text(r, record->clue.file),
-        .name = hs_hslog_text(r, record->clue.name),
-        .text = hs_hslog_text(r, record->clue.text),
-        .line = record->clue.line,
+        .file = hs_hslog_text(r, record->observation.file),
+        .name = hs_hslog_text(r, record->observation.name),
+        .text = hs_hslog_text(r, record->observation.text),
+        .line = record->observation.line,
         .number = record->id,
-        .value = record->clue.value,
+        .value = record->observation.value,
     };
     return hs_hslog_stored(hs_vec_push(&profile->clues, observation));
 }
 
 hs_hslog_result hs_hslog_read_resource_sample(hs_hslog_reader *r, const hs_record *record) {
     enum { OF_HOST, OF_DEVICE };
-    int64_t time_ns = record->level.time_ns;
+    int64_t time_ns = record->resource_sample.time_ns;
     if (record->kind > OF_DEVICE || time_ns < r->since_ns)
         return HS_HSLOG_OK;
-    if (!hs_hslog_is_time(time_ns) || record->level.bytes < 0 || record->level.bytes > MAX_SAMPLE_BYTES)
+    if (!hs_hslog_is_time(time_ns) || record->resource_sample.bytes < 0 ||
+        record->resource_sample.bytes > MAX_SAMPLE_BYTES)
         return HS_HSLOG_DAMAGED;
     hs_level sample = {
         .time_ns = hs_hslog_wall_ns(r, time_ns),
-        .bytes = record->level.bytes,
-        .ran_ns = record->level.ran_ms * HS_MS,
-        .queued_ns = record->level.queued_ms * HS_MS,
+        .bytes = record->resource_sample.bytes,
+        .ran_ns = record->resource_sample.ran_ms * HS_MS,
+        .queued_ns = record->resource_sample.queued_ms * HS_MS,
         .graph_age = record->id,
     };
     hs_levels *samples = record->kind == OF_HOST ? &r->profile->heap : &r->profile->device_heap;
@@ -54,9 +55,9 @@ hs_hslog_result hs_hslog_read_resource_sample(hs_hslog_reader *r, const hs_recor
 }
 
 hs_hslog_result hs_hslog_read_calibration(hs_hslog_reader *r, const hs_record *record) {
-    int64_t time_ns = record->yardstick.time_ns;
-    int64_t dur_ns = record->yardstick.dur_ns;
-    int64_t kernel_ns = record->yardstick.kernel_ns;
+    int64_t time_ns = record->calibration.time_ns;
+    int64_t dur_ns = record->calibration.dur_ns;
+    int64_t kernel_ns = record->calibration.kernel_ns;
     if (!hs_hslog_is_time(time_ns) || dur_ns < 0 || kernel_ns < 0)
         return HS_HSLOG_DAMAGED;
     if (time_ns < r->since_ns || !dur_ns || dur_ns > HS_SECOND)

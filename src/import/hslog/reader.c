@@ -27,21 +27,21 @@ static void mark_alive(hs_hslog_reader *r, int64_t time_ns) {
 
 static hs_hslog_result read_metadata(hs_hslog_reader *r, const hs_record *record) {
     hs_profile *profile = r->profile;
-    hs_str text = hs_hslog_text(r, record->fact.text);
-    int64_t number = record->fact.number;
-    if (record->kind >= HS_FACT_COUNT || !hs_hslog_is_time(number))
+    hs_str text = hs_hslog_text(r, record->metadata.text);
+    int64_t number = record->metadata.number;
+    if (record->kind >= HS_META_COUNT || !hs_hslog_is_time(number))
         return HS_HSLOG_OK;
     profile->facts[record->kind] = number;
     switch (record->kind) {
-    case HS_FACT_WARNING: return hs_hslog_stored(hs_vec_push(&profile->warnings, text));
-    case HS_FACT_GPU:
+    case HS_META_WARNING: return hs_hslog_stored(hs_vec_push(&profile->warnings, text));
+    case HS_META_GPU:
         if (number >= HS_MAX_DEVICES)
             return HS_HSLOG_DAMAGED;
         return hs_hslog_stored(hs_map_put(&profile->device_names, (uint64_t)number, text));
-    case HS_FACT_TORCH_VERSION: profile->torch_version = text; break;
-    case HS_FACT_HOST: profile->host = text; break;
-    case HS_FACT_STARTED: profile->started_ns = hs_hslog_wall_ns(r, hs_max(number, r->since_ns)); break;
-    case HS_FACT_ALIVE: mark_alive(r, number); break;
+    case HS_META_TORCH_VERSION: profile->torch_version = text; break;
+    case HS_META_HOST: profile->host = text; break;
+    case HS_META_STARTED: profile->started_ns = hs_hslog_wall_ns(r, hs_max(number, r->since_ns)); break;
+    case HS_META_ALIVE: mark_alive(r, number); break;
     default: break;
     }
     return HS_HSLOG_OK;
@@ -59,7 +59,7 @@ static hs_hslog_result read_span(hs_hslog_reader *r, const hs_record *record) {
         .start_ns = hs_hslog_wall_ns(r, start_ns),
         .dur_ns = dur_ns,
         .scope = hs_hslog_scope(r, record->id),
-        .subject = record->span.subject,
+        .subject = record->span.object_id,
         .batch = record->span.batch,
         .kind = record->kind,
         .flags = record->flags,
@@ -70,7 +70,7 @@ static hs_hslog_result read_span(hs_hslog_reader *r, const hs_record *record) {
 
 static hs_hslog_result read_stall_event(hs_hslog_reader *r, const hs_record *record) {
     int64_t start_ns = record->span.start_ns, dur_ns = record->span.dur_ns;
-    if (record->kind >= HS_EPISODE_KINDS || start_ns < r->since_ns)
+    if (record->kind >= HS_STALL_KINDS || start_ns < r->since_ns)
         return HS_HSLOG_OK;
     if (!hs_hslog_is_time(start_ns) || dur_ns < 0 || dur_ns > HS_HSLOG_MAX_DUR_NS)
         return HS_HSLOG_DAMAGED;
@@ -86,7 +86,7 @@ static hs_hslog_result read_stall_event(hs_hslog_reader *r, const hs_record *rec
     mark_alive(r, start_ns + dur_ns);
     if (!hs_intervals_add(stalled, event.start_ns, event.start_ns + dur_ns))
         return HS_HSLOG_NO_MEMORY;
-    if (record->kind == HS_EPISODE_WAIT || record->kind == HS_EPISODE_PROFILER)
+    if (record->kind == HS_STALL_WAIT || record->kind == HS_STALL_PROFILER)
         return HS_HSLOG_OK; /* Only the time of these matters, not the line. */
     return hs_hslog_stored(hs_vec_push(&r->profile->pauses, event));
 }
@@ -95,12 +95,12 @@ static hs_hslog_result read_stall_event(hs_hslog_reader *r, const hs_record *rec
  * first. */
 static hs_hslog_result read_queue_delays(hs_hslog_reader *r, const hs_record *record) {
     hs_profile *profile = r->profile;
-    if (!hs_hslog_is_time(record->lags.first_ns) || record->kind > HS_LAGS_IN_RECORD)
+    if (!hs_hslog_is_time(record->queue_delays.first_ns) || record->kind > HS_DELAYS_PER_RECORD)
         return HS_HSLOG_DAMAGED;
-    int64_t first_ns = hs_hslog_wall_ns(r, record->lags.first_ns);
+    int64_t first_ns = hs_hslog_wall_ns(r, record->queue_delays.first_ns);
     for (int i = 0; i < record->kind; i++) {
-        uint32_t after_ns = i ? record->lags.later[i - 1].after_ns : 0;
-        int32_t delay_us = (int32_t)(i ? record->lags.later[i - 1].lag_us : record->id);
+        uint32_t after_ns = i ? record->queue_delays.later[i - 1].after_ns : 0;
+        int32_t delay_us = (int32_t)(i ? record->queue_delays.later[i - 1].delay_us : record->id);
         hs_gpu_queue_delay delay = {first_ns + after_ns, delay_us * HS_US};
         if (profile->lags.len && delay.time_ns < hs_vec_last(&profile->lags)->time_ns)
             return HS_HSLOG_DAMAGED;
@@ -127,17 +127,17 @@ static unsigned optional_kind(uint8_t stored, unsigned kind_count) {
 }
 
 static hs_hslog_result read_hang(hs_hslog_reader *r, const hs_record *record) {
-    if (!hs_hslog_is_time(record->stall.time_ns))
+    if (!hs_hslog_is_time(record->hang.time_ns))
         return HS_HSLOG_DAMAGED;
-    mark_alive(r, record->stall.time_ns);
+    mark_alive(r, record->hang.time_ns);
     r->profile->stall = (hs_hang){
-        .time_ns = hs_hslog_wall_ns(r, record->stall.time_ns),
+        .time_ns = hs_hslog_wall_ns(r, record->hang.time_ns),
         .span = optional_kind(record->kind, HS_SPAN_KINDS),
-        .episode = optional_kind(record->flags, HS_EPISODE_KINDS),
-        .file = hs_hslog_text(r, record->stall.file),
-        .function = hs_hslog_text(r, record->stall.function),
-        .source = hs_hslog_text(r, record->stall.source),
-        .line = record->stall.line,
+        .episode = optional_kind(record->flags, HS_STALL_KINDS),
+        .file = hs_hslog_text(r, record->hang.file),
+        .function = hs_hslog_text(r, record->hang.function),
+        .source = hs_hslog_text(r, record->hang.source),
+        .line = record->hang.line,
     };
     return HS_HSLOG_OK;
 }
@@ -160,20 +160,20 @@ static hs_hslog_result read_record(hs_hslog_reader *r, const hs_record *record) 
         return hs_hslog_read_window_record(r, record);
     switch (record->type) {
     case HS_RECORD_SPAN: return read_span(r, record);
-    case HS_RECORD_FACT: return read_metadata(r, record);
-    case HS_RECORD_EPISODE: return read_stall_event(r, record);
-    case HS_RECORD_LAGS: return read_queue_delays(r, record);
+    case HS_RECORD_METADATA: return read_metadata(r, record);
+    case HS_RECORD_STALL: return read_stall_event(r, record);
+    case HS_RECORD_QUEUE_DELAYS: return read_queue_delays(r, record);
     case HS_RECORD_GAUGE: return read_gauge(r, record);
-    case HS_RECORD_STALL: return read_hang(r, record);
+    case HS_RECORD_HANG: return read_hang(r, record);
     case HS_RECORD_LOADER: return read_loader(r, record);
     case HS_RECORD_WORKER: return hs_hslog_stored(hs_vec_push(&r->worker_loaders, record->id));
     case HS_RECORD_LOSS: return hs_hslog_read_loss(r, record);
     case HS_RECORD_LAYER: return hs_hslog_read_layer(r, record);
     case HS_RECORD_MODEL: return hs_hslog_read_model(r, record);
     case HS_RECORD_SETTING: return hs_hslog_read_setting(r, record);
-    case HS_RECORD_CLUE: return hs_hslog_read_observation(r, record);
-    case HS_RECORD_LEVEL: return hs_hslog_read_resource_sample(r, record);
-    case HS_RECORD_YARDSTICK: return hs_hslog_read_calibration(r, record);
+    case HS_RECORD_OBSERVATION: return hs_hslog_read_observation(r, record);
+    case HS_RECORD_RESOURCE_SAMPLE: return hs_hslog_read_resource_sample(r, record);
+    case HS_RECORD_CALIBRATION: return hs_hslog_read_calibration(r, record);
     default: return hs_hslog_read_window_record(r, record);
     }
 }
@@ -246,11 +246,11 @@ static bool finish_profile(hs_hslog_reader *r) {
     hs_profile *profile = r->profile;
     profile->recorded = true;
     profile->pid = r->header.pid;
-    profile->cores = profile->facts[HS_FACT_CORES];
-    profile->peak_rss_bytes = profile->facts[HS_FACT_PEAK_RSS];
-    profile->world_size = hs_max(profile->world_size, profile->facts[HS_FACT_WORLD_SIZE]);
-    if (profile->facts[HS_FACT_RANK] != HS_UNKNOWN)
-        profile->rank = profile->facts[HS_FACT_RANK];
+    profile->cores = profile->facts[HS_META_CORES];
+    profile->peak_rss_bytes = profile->facts[HS_META_PEAK_RSS];
+    profile->world_size = hs_max(profile->world_size, profile->facts[HS_META_WORLD_SIZE]);
+    if (profile->facts[HS_META_RANK] != HS_UNKNOWN)
+        profile->rank = profile->facts[HS_META_RANK];
     if (profile->spans.len)
         mark_alive(r, r->last_span_end_ns);
     hs_gauges_hold(&profile->gauges, profile->alive_ns);

@@ -10,7 +10,7 @@
 static hs_hslog_result read_scope(hs_hslog_reader *r, const hs_record *record) {
     hs_scope scope = {
         .parent = hs_hslog_scope(r, record->scope.parent),
-        .kind = record->kind <= HS_SCOPE_ACTIVITY ? record->kind : HS_SCOPE_ACTIVITY,
+        .kind = record->kind <= HS_SCOPE_SPAN ? record->kind : HS_SCOPE_SPAN,
         .name = hs_hslog_text(r, record->scope.function),
         .file = hs_hslog_text(r, record->scope.file),
         .line = record->scope.line,
@@ -85,7 +85,7 @@ static hs_hslog_result read_window_trace(hs_hslog_reader *r, const hs_record *re
     if (ok && status != HS_OK)
         ok = hs_profile_warn(r->profile, "the operators in %s are missing: %s", basename(path.at),
                              err.message);
-    if (record->kind != HS_WINDOW_ADOPTED)
+    if (record->kind != HS_WINDOW_USER_PROFILER)
         clip_to_window(r->profile, first);
     hs_text_free(&path);
     return hs_hslog_stored(ok);
@@ -142,10 +142,10 @@ static hs_hslog_result read_module(hs_hslog_reader *r, const hs_record *record) 
 static hs_hslog_result read_source_note(hs_hslog_reader *r, const hs_record *record) {
     hs_lines note = {
         .kind = record->kind,
-        .file = hs_hslog_text(r, record->lines.file),
-        .text = hs_hslog_text(r, record->lines.text),
-        .first = record->lines.first,
-        .last = record->lines.last,
+        .file = hs_hslog_text(r, record->source_note.file),
+        .text = hs_hslog_text(r, record->source_note.text),
+        .first = record->source_note.first,
+        .last = record->source_note.last,
     };
     return hs_hslog_stored(hs_vec_push(&r->profile->lines, note));
 }
@@ -157,7 +157,7 @@ hs_hslog_result hs_hslog_read_window_record(hs_hslog_reader *r, const hs_record 
     case HS_RECORD_WINDOW: return read_window(r, record);
     case HS_RECORD_SEGMENT: return read_segment(r, record);
     case HS_RECORD_MODULE: return read_module(r, record);
-    case HS_RECORD_LINES: return read_source_note(r, record);
+    case HS_RECORD_SOURCE_NOTE: return read_source_note(r, record);
     default: return HS_HSLOG_OK;
     }
 }

@@ -150,7 +150,7 @@ static bool contains_any_line(const hs_profile *p, const hs_lines *listing, cons
 void hs_html_write_listings(hs_writer *w, const hs_profile *p, const hs_table *lines, size_t max_lines) {
     hs_write_open(w, "listings", '[', true);
     for (const hs_lines *note = p->lines.at; note != hs_vec_end(&p->lines); note++) {
-        if (note->kind != HS_LINES_LISTING || !contains_any_line(p, note, lines, max_lines))
+        if (note->kind != HS_SOURCE_LISTING || !contains_any_line(p, note, lines, max_lines))
             continue;
         hs_write_open(w, NULL, '{', true);
         hs_html_write_name(w, "file", hs_name(p, note->file));

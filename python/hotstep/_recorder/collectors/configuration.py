@@ -65,16 +65,14 @@ class Configuration:
             self._has_logged_anomaly_mode = True
             set_at = self._sites.settings.get("anomaly")
             depth, cost_ns = _time_stack_capture()
-            self._observations.log(_engine.CLUE_ANOMALY, set_at, number=depth, value=cost_ns)
+            self._observations.log(_engine.OBS_ANOMALY, set_at, number=depth, value=cost_ns)
             self._observations.log_constants(set_at)
 
     def _log_threads(self) -> None:
         ranks_text = os.environ.get("LOCAL_WORLD_SIZE", "")
         local_ranks = int(ranks_text) if ranks_text.isdecimal() else 0
         set_at = self._sites.settings.get("threads")
-        self._observations.log(
-            _engine.CLUE_THREADS, set_at, number=torch.get_num_threads(), value=local_ranks
-        )
+        self._observations.log(_engine.OBS_THREADS, set_at, number=torch.get_num_threads(), value=local_ranks)
         self._observations.log_constants(set_at)
 
     def _log_gpus(self) -> None:
@@ -82,19 +80,19 @@ class Configuration:
         is_cpu_build = not (torch.version.cuda or torch.version.hip)
         flags = 0
         if are_hidden:
-            flags |= _engine.CLUE_HIDDEN
+            flags |= _engine.OBS_HIDDEN
         if is_cpu_build:
-            flags |= _engine.CLUE_CPU_BUILD
+            flags |= _engine.OBS_CPU_BUILD
         if os.environ.get("CUDA_LAUNCH_BLOCKING") == "1":
-            flags |= _engine.CLUE_BLOCKING
+            flags |= _engine.OBS_BLOCKING
         if not torch.backends.cudnn.benchmark:
-            flags |= _engine.CLUE_UNTUNED
+            flags |= _engine.OBS_UNTUNED
         count = 0
         if not are_hidden and not is_cpu_build:
             # This asks NVML, and so creates no CUDA context.
             count_gpus = compat.COUNT_GPUS.get(lambda: 0)
             count = max(0, count_gpus())
-        self._observations.log(_engine.CLUE_GPUS, None, number=count, flags=flags)
+        self._observations.log(_engine.OBS_GPUS, None, number=count, flags=flags)
 
     @_disable_on_error
     def log_model(self, model: torch.nn.Module, name: str, prefix: str) -> None:
@@ -105,7 +103,7 @@ class Configuration:
         created_at = self._sites.of_module(
             getattr(model, compat.COMPILED_CHILD.attribute, first_known)
         ).location
-        self._observations.log(_engine.CLUE_MODEL, created_at, name, device)
+        self._observations.log(_engine.OBS_MODEL, created_at, name, device)
 
         counts: Counter[tuple[Place, str]] = Counter()  # By the line that created a module, and its class.
         first_paths: dict[tuple[Place, str], str] = {}
@@ -115,7 +113,7 @@ class Configuration:
                 counts[key] += 1
                 first_paths.setdefault(key, without_compile_wrapper(path))
         for (location, kind), path in list(first_paths.items())[:_MAX_MODULE_SITES]:
-            self._observations.log(_engine.CLUE_MODULE, location, kind, path, counts[location, kind])
+            self._observations.log(_engine.OBS_MODULE, location, kind, path, counts[location, kind])
 
     @_disable_on_error
     def log_recompiles(self) -> None:
@@ -123,7 +121,7 @@ class Configuration:
         failures = compat.GUARD_FAILURES.get() if compat.GUARD_FAILURES.module in sys.modules else None
         if failures or "compiler" in self._sites.settings:
             text = "static" if self._sites.compiles_statically else ""
-            self._observations.log(_engine.CLUE_COMPILER, self._sites.settings.get("compiler"), text=text)
+            self._observations.log(_engine.OBS_COMPILER, self._sites.settings.get("compiler"), text=text)
         if not failures:
             return
         code, reasons = max(failures.items(), key=lambda item: len(item[1]))
@@ -131,7 +129,7 @@ class Configuration:
         stack = [(file, int(line)) for file, line in _GUARD_LOCATION.findall(reason)]
         function = code.co_name if self._user_code.is_user_file(code.co_filename) else ""
         guard = _GUARD_DECORATION.sub("", reason.splitlines()[0])
-        self._observations.log(_engine.CLUE_GUARD, self._innermost_user_line(stack), function, guard)
+        self._observations.log(_engine.OBS_GUARD, self._innermost_user_line(stack), function, guard)
 
     @_disable_on_error
     def finish(self, ends_process: bool) -> None:
@@ -147,10 +145,10 @@ class Configuration:
         stack = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
         request = _OOM_REQUEST.search(message)
         self._observations.log(
-            _engine.CLUE_REFUSED,
+            _engine.OBS_OOM,
             self._innermost_user_line(stack),
             text=request[1] if request else "",
-            flags=_engine.CLUE_ON_DEVICE if "GPU" in message or "CUDA" in message else 0,
+            flags=_engine.OBS_ON_DEVICE if "GPU" in message or "CUDA" in message else 0,
         )
 
     def _innermost_user_line(self, stack: list[Place]) -> Place | None:

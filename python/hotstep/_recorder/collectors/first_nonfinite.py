@@ -88,8 +88,10 @@ class VariableSearch:
     @_disable_on_error
     def log_first_nonfinite(self, step: int) -> None:
         if first := self._first(_is_nonfinite):
-            flags = 0 if first.tensor.grad_fn is None else _engine.CLUE_WITH_GRAPH
-            self._observations.log(_engine.CLUE_SPOILED, first.location, first.name, number=step, flags=flags)
+            flags = 0 if first.tensor.grad_fn is None else _engine.OBS_WITH_GRAPH
+            self._observations.log(
+                _engine.OBS_FIRST_NONFINITE, first.location, first.name, number=step, flags=flags
+            )
 
     @_disable_on_error
     def log_first_double(self) -> None:
@@ -98,7 +100,7 @@ class VariableSearch:
             return
         self._has_searched_for_double = True
         if first := self._first(_is_large_double):
-            self._observations.log(_engine.CLUE_MENTION, self._origin_of_double(first), "first double")
+            self._observations.log(_engine.OBS_CONFIG_SITE, self._origin_of_double(first), "first double")
 
     def _origin_of_double(self, variable: _Variable) -> Place:
         """The assignment; or, if it calls a function of the user's, the line there that makes float64."""

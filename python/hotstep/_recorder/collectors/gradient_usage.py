@@ -184,7 +184,7 @@ class GradientUsage:
             )
         self._backward_count += 1
         if self._backward_count <= 2:
-            self._observations.log(_engine.CLUE_BACKWARD, self._user_code.current_location())
+            self._observations.log(_engine.OBS_BACKWARD, self._user_code.current_location())
         if step < self._next_search_step or self._graphs_searched == _MAX_GRAPHS_PER_SEARCH:
             return
         if self._states:
@@ -228,11 +228,11 @@ class GradientUsage:
         state = _OptimizerState(optimizer)
         self._states[optimizer] = state
         name, site = type(optimizer).__name__, self._sites.of_optimizer(optimizer)
-        flags = _engine.CLUE_BY_LIBRARY if site.by_library else 0
+        flags = _engine.OBS_BY_LIBRARY if site.by_library else 0
         log = self._observations.log
-        log(_engine.CLUE_OPTIMIZER, site.location, name, number=len(state.unused), flags=flags)
+        log(_engine.OBS_OPTIMIZER, site.location, name, number=len(state.unused), flags=flags)
         self._observations.log_constants(site.location)
-        log(_engine.CLUE_UPDATE, self._user_code.current_location(), name)
+        log(_engine.OBS_UPDATE, self._user_code.current_location(), name)
         return state
 
     def _check_stale(self, optimizer: Any, state: _OptimizerState, step: int) -> None:
@@ -264,7 +264,7 @@ class GradientUsage:
         state.first_stale_step = state.first_stale_step or step
         if state.stale_updates > 1 and state.stale_updates.bit_count() == 1:  # At 2, 4, 8 and so on.
             self._observations.log(
-                _engine.CLUE_STALE,
+                _engine.OBS_STALE_GRADIENT,
                 self._user_code.current_location(),
                 type(optimizer).__name__,
                 self._locate(parameter).name,
@@ -291,7 +291,7 @@ class GradientUsage:
             unused = [
                 each for owner, ids in unused_ids.items() for each in _parameters(owner) if id(each) in ids
             ]
-            self._log_parameters(_engine.CLUE_UNUSED, unused)
+            self._log_parameters(_engine.OBS_UNUSED_PARAMETERS, unused)
 
     def _check_unoptimized(self, root: object, pass_number: int) -> None:
         """Log the parameters in the graph of `root` that no optimizer holds.
@@ -312,7 +312,7 @@ class GradientUsage:
         previous = self._unoptimized.get(pass_number)
         self._unoptimized[pass_number] = fingerprint
         if previous:
-            self._log_parameters(_engine.CLUE_ORPHANS, unoptimized if previous == fingerprint else [])
+            self._log_parameters(_engine.OBS_UNOPTIMIZED, unoptimized if previous == fingerprint else [])
         if unoptimized:
             self._check_built_in_forward()
 
@@ -324,7 +324,7 @@ class GradientUsage:
         steps = self._step - first_step
         for (location, kind), count in (self._sites.built_in_forward - built_before).most_common(1):
             if steps > 1 and count >= steps:
-                self._observations.log(_engine.CLUE_REMADE, location, kind)
+                self._observations.log(_engine.OBS_BUILT_IN_FORWARD, location, kind)
 
     def _check_idle(self, optimizer: Any, weights: list[torch.Tensor]) -> None:
         """Log whether the weights of an optimizer that has applied no gradient have changed all the same.
@@ -342,21 +342,21 @@ class GradientUsage:
             return
         self._weights_have_changed = previous[1] != fingerprints
         self._observations.log(
-            _engine.CLUE_IDLE_OPTIMIZER,
+            _engine.OBS_IDLE_OPTIMIZER,
             self._sites.of_optimizer(optimizer).location,
             type(optimizer).__name__,
             value=0 if self._weights_have_changed else sum(each.numel() for each in weights),
-            flags=_engine.CLUE_REACHED if self._gradients_reach_weights else 0,
+            flags=_engine.OBS_REACHED if self._gradients_reach_weights else 0,
         )
 
     def _log_parameters(self, kind: int, parameters: list[torch.Tensor]) -> None:
         """Log how many parameters and elements there are, and the name and creation site of the first."""
         name, module, model = self._locate(parameters[0]) if parameters else ParameterInfo("")
         site = self._sites.of_module(module)
-        flags = _engine.CLUE_BY_LIBRARY if site.by_library else 0
+        flags = _engine.OBS_BY_LIBRARY if site.by_library else 0
         # An outermost module that an __init__ created is a submodule that its parent never registered.
         if self._sites.of_module(model).function == "__init__":
-            flags |= _engine.CLUE_UNREGISTERED
+            flags |= _engine.OBS_UNREGISTERED
         module_path = name.rpartition(".")[0]
         elements = sum(each.numel() for each in parameters)
         self._observations.log(kind, site.location, name, module_path, len(parameters), elements, flags)

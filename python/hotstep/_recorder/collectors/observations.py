@@ -39,7 +39,7 @@ def disable_on_error(loss: str) -> Callable[[Callable[..., int | None]], Callabl
             except compat.MissingNameError as error:
                 error.name.report_missing()
             except Exception as error:
-                _engine.note_fact(_engine.FACT_WARNING, 0, encode(f"{loss} ({error!r})"))
+                _engine.note_fact(_engine.META_WARNING, 0, encode(f"{loss} ({error!r})"))
             collector.has_failed = True
             return 0
 
@@ -75,7 +75,7 @@ class Observations:
             file = self.user_code.file(filename)
             file.log_line(line)
             path = file.display_path
-        if kind != _engine.CLUE_RELATED:  # There the text is a path, which must stay whole.
+        if kind != _engine.OBS_RELATED:  # There the text is a path, which must stay whole.
             text = text[:_MAX_TEXT_LENGTH]
         _engine.note_clue(
             kind, flags, path, line, encode(name[:_MAX_TEXT_LENGTH]), encode(text), number, value
@@ -85,7 +85,7 @@ class Observations:
         """Have a finding at `to` also show `location`, with `role` as its label."""
         filename, line = to
         path = self.user_code.file(filename).display_path.decode()
-        self.log(_engine.CLUE_RELATED, location, role, path, line)
+        self.log(_engine.OBS_RELATED, location, role, path, line)
 
     def log_constants(self, location: Place | None, statement: Place | None = None) -> None:
         """Relate to `location` the constants that control `statement`, which defaults to `location`."""
@@ -110,7 +110,7 @@ class Observations:
                 lines_by_kind.setdefault(kind, []).append(line)
             for kind, lines in lines_by_kind.items():
                 for line in lines[:_MAX_SITES_PER_KIND]:
-                    self.log(_engine.CLUE_MENTION, (filename, line), kind)
+                    self.log(_engine.OBS_CONFIG_SITE, (filename, line), kind)
             if "rate" in lines_by_kind:
                 self.log_constants((filename, lines_by_kind["rate"][0]))
 

@@ -103,7 +103,7 @@ class RetainerSearch:
             growths.sort(key=lambda pair: (-pair[0], -len(pair[1].path)))
             for growth, size in growths[:_MAX_RETAINERS]:
                 if growth > 0 and growth * _MIN_GROWTH_DIVISOR > size.bytes:
-                    self._log(_engine.CLUE_KEEPER, size, step, size.bytes)
+                    self._log(_engine.OBS_TENSOR_RETAINER, size, step, size.bytes)
         self._tensor_counts = {size.path: size.tensors for size in sizes}
 
     def _log_value_retainer(self, sizes: list[RetainedSize], step: int) -> None:
@@ -116,7 +116,7 @@ class RetainerSearch:
             return
         candidates = [size for growth, size in growths if growth * 2 > max_growth]
         retainer = max(candidates, key=lambda size: len(size.path))
-        self._log(_engine.CLUE_VALUE_KEEPER, retainer, step, retainer.value_bytes)
+        self._log(_engine.OBS_VALUE_RETAINER, retainer, step, retainer.value_bytes)
 
     def _has_longer_graph(self, size: RetainedSize) -> bool:
         """Whether the variable holds new nodes, and still holds nodes from before the previous walk."""
@@ -141,19 +141,19 @@ class RetainerSearch:
             return has_line, len(size.path) if size.is_collection else 0
 
         retainer = max(longest[:_MAX_GRAPH_CANDIDATES], key=preference)
-        self._log(_engine.CLUE_GRAPH_KEEPER, retainer, step, len(retainer.graph))
+        self._log(_engine.OBS_GRAPH_RETAINER, retainer, step, len(retainer.graph))
 
     def _log(self, kind: int, size: RetainedSize, step: int, value: int) -> None:
         location, is_limited = self._adding_line(size, size.has_graphs)
         flags = 0
         if is_limited or size.is_bounded:
-            flags |= _engine.CLUE_BOUNDED
+            flags |= _engine.OBS_BOUNDED
         if size.has_graphs:
-            flags |= _engine.CLUE_WITH_GRAPH
+            flags |= _engine.OBS_WITH_GRAPH
         if size.has_only_scalars and size.tensors > 0:
-            flags |= _engine.CLUE_SCALARS
-        if kind == _engine.CLUE_KEEPER and self._was_replaced(size):
-            flags |= _engine.CLUE_REPLACED
+            flags |= _engine.OBS_SCALARS
+        if kind == _engine.OBS_TENSOR_RETAINER and self._was_replaced(size):
+            flags |= _engine.OBS_REPLACED
         location = location or self._find_definition(size.path)
         self._observations.log(kind, location, size.path, "", step, value, flags)
 
