@@ -21,7 +21,7 @@ bool hs_window_shows(const hs_analysis *a, size_t window, hs_series_id series) {
     if (window >= p->windows.len || p->windows.at[window].replaced)
         return false;
     assert(a->stage == HS_STAGE_ALL);
-    return a->steps.windows[p->windows.at[window].leader].series == series;
+    return a->steps.windows[p->windows.at[window].group].series == series;
 }
 
 void hs_analysis_free(hs_analysis *a) {

@@ -69,8 +69,8 @@ static inline bool hs_event_is(const hs_analysis *a, hs_row row, hs_op_class cla
 }
 
 /* Whether the name of a GPU event is in any of `classes`. */
-static inline bool hs_work_does(const hs_analysis *a, hs_row row, hs_kernel_class classes) {
-    return a->kernel_classes[a->profile->work.name[row]] & classes;
+static inline bool hs_gpu_event_is(const hs_analysis *a, hs_row row, hs_kernel_class classes) {
+    return a->kernel_classes[a->profile->gpu_events.name[row]] & classes;
 }
 
 /* Whether an event is an autograd node, by its kind or else by its name. */

@@ -159,7 +159,7 @@ hs_scope_id hs_allocation_scope(const hs_analysis *a, hs_row allocation) {
 }
 
 static void charge_gpu_events(hs_analysis *a) {
-    const hs_work *gpu = &a->profile->work;
+    const hs_gpu_events *gpu = &a->profile->gpu_events;
     for (hs_row row = 0; row < gpu->rows.len; row++) {
         hs_scope_id scope = hs_event_scope(a, a->launch[row]);
         if (scope != HS_NONE)

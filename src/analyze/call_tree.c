@@ -38,7 +38,7 @@ bool hs_call_tree_build(hs_analysis *a) {
         bool crossed = false;
         for (; outer != HS_NONE && !contains(events, outer, row); outer = a->parent[outer])
             crossed |= crosses(events, outer, row);
-        a->profile->notices[HS_NOTICE_CROSSING] += crossed;
+        a->profile->import_stats[HS_STAT_CROSSING] += crossed;
         a->parent[row] = outer;
         latest[events->thread[row]] = row;
     }
@@ -56,7 +56,7 @@ static bool warn_of_missing_gpu_data(hs_analysis *a) {
     if (lost * 100 > a->launches)
         return hs_profile_warn(p, "GPU data is missing for %s of %s kernel launches", hs_number(lost).text,
                                hs_number(a->launches).text);
-    if (p->cut_off && (p->work.rows.len || p->device_names.len))
+    if (p->cut_off && (p->gpu_events.rows.len || p->device_names.len))
         return hs_profile_warn(p,
                                "GPU data is missing where the trace is cut off, so idle time cannot be told");
     return true;
@@ -66,12 +66,12 @@ static bool warn_of_missing_gpu_data(hs_analysis *a) {
  * CUDA graph launch share an id. */
 bool hs_call_tree_link_launches(hs_analysis *a) {
     const hs_events *events = &a->profile->events;
-    const hs_work *gpu = &a->profile->work;
+    const hs_gpu_events *gpu = &a->profile->gpu_events;
     hs_map last_with_id = {0}; /* Correlation id to the last GPU event that has it. */
     a->launch = hs_new_ids(gpu->rows.len);
     bool ok = a->launch != NULL;
     for (hs_row row = 0; ok && row < gpu->rows.len; row++)
-        if (gpu->correlation[row] != HS_NONE && gpu->kind[row] != HS_WORK_ANNOTATION)
+        if (gpu->correlation[row] != HS_NONE && gpu->kind[row] != HS_GPU_EVENT_ANNOTATION)
             ok = hs_map_put(&last_with_id, gpu->correlation[row], row);
 
     /* Link that one GPU event to the first runtime call with its id. */
@@ -89,20 +89,20 @@ bool hs_call_tree_link_launches(hs_analysis *a) {
 
     /* Copy the link to the other GPU events with the same id. */
     for (hs_row row = 0; ok && row < gpu->rows.len; row++) {
-        if (gpu->kind[row] == HS_WORK_ANNOTATION)
+        if (gpu->kind[row] == HS_GPU_EVENT_ANNOTATION)
             continue;
         if (gpu->correlation[row] != HS_NONE)
             a->launch[row] = a->launch[hs_map_get(&last_with_id, gpu->correlation[row])];
         if (a->launch[row] == HS_NONE)
-            a->profile->notices[HS_NOTICE_ORPHAN_KERNEL]++;
+            a->profile->import_stats[HS_STAT_ORPHAN_KERNEL]++;
     }
     hs_map_free(&last_with_id);
     return ok && warn_of_missing_gpu_data(a);
 }
 
-hs_row hs_work_owner(const hs_analysis *a, hs_row gpu_event) {
+hs_row hs_gpu_event_owner(const hs_analysis *a, hs_row gpu_event) {
     enum { MAX_ANCESTORS = 256 }; /* Keeps a pathologically deep tree from costing quadratic time. */
-    assert(gpu_event < a->profile->work.rows.len);
+    assert(gpu_event < a->profile->gpu_events.rows.len);
     const hs_events *events = &a->profile->events;
     hs_row call = a->launch[gpu_event];
     hs_row row = call, fallback = call;

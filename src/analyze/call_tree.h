@@ -16,4 +16,4 @@ HS_MUST_USE bool hs_call_tree_find_allocators(hs_analysis *a);
 
 /* The host event that a GPU event is charged to: the innermost operator around its launch call, or else the
  * innermost annotation, or else the call itself. HS_NONE if the launch is not in the trace. */
-hs_row hs_work_owner(const hs_analysis *a, hs_row gpu_event);
+hs_row hs_gpu_event_owner(const hs_analysis *a, hs_row gpu_event);

@@ -21,8 +21,8 @@ static bool classify_names(hs_analysis *a) {
         return false;
     }
     /* GPU events come first, because their names need both kinds of class. */
-    for (hs_row row = 0; row < p->work.rows.len; row++) {
-        hs_str name = p->work.name[row];
+    for (hs_row row = 0; row < p->gpu_events.rows.len; row++) {
+        hs_str name = p->gpu_events.name[row];
         if (classified[name])
             continue;
         a->kernel_classes[name] = hs_kernel_classes_of(hs_name(p, name));

@@ -182,7 +182,7 @@ static void assign_stack_scopes(scope_builder *b, hs_analysis *a, const hs_scope
         return;
     }
     for (hs_row row = 0; row < p->events.rows.len; row++) {
-        hs_scope_id scope = scope_of_args[p->events.detail[row]];
+        hs_scope_id scope = scope_of_args[p->events.op_args[row]];
         a->scope[row] = scope;
         if (scope != HS_NONE && a->outer_op[row] == row)
             count_call(&p->scopes.at[scope], p->events.dur_ns[row]);
@@ -192,13 +192,13 @@ static void assign_stack_scopes(scope_builder *b, hs_analysis *a, const hs_scope
 static void build_from_call_stacks(scope_builder *b, hs_analysis *a) {
     hs_profile *p = b->profile;
     hs_scope_id *scope_of_args =
-        hs_new_ids(p->details.len); /* For each distinct set of operator arguments. */
+        hs_new_ids(p->op_args.len); /* For each distinct set of operator arguments. */
     if (!scope_of_args) {
         b->failed = true;
         return;
     }
-    for (size_t i = 0; !b->failed && i < p->details.len; i++)
-        scope_of_args[i] = scope_of_stack(b, p->details.at[i].stack);
+    for (size_t i = 0; !b->failed && i < p->op_args.len; i++)
+        scope_of_args[i] = scope_of_stack(b, p->op_args.at[i].stack);
     if (!b->failed && p->scopes.len)
         assign_stack_scopes(b, a, scope_of_args);
     free(scope_of_args);

@@ -32,7 +32,7 @@ hs_inputs hs_inputs_parse(const char *text) {
 }
 
 hs_dims hs_data_shape(const hs_profile *p, hs_row event) {
-    hs_str shapes = p->details.at[p->events.detail[event]].shapes;
+    hs_str shapes = p->op_args.at[p->events.op_args[event]].shapes;
     hs_inputs inputs = hs_inputs_parse(hs_name(p, shapes));
     bool weight_comes_first = hs_starts_with(hs_name(p, p->events.name[event]), "aten::embedding");
     return inputs.at[weight_comes_first ? 1 : 0];

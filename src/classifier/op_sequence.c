@@ -58,7 +58,7 @@ static void describe_op(walker *w, hs_beat *event) {
     const hs_profile *p = w->a->profile;
     uint32_t number = p->events.link[event->op], window = w->a->steps.list.at[event->step].window;
     event->kind.word = cached_word(w, event->op);
-    event->kind.is_double = p->details.at[p->events.detail[event->op]].precision == HS_FLOAT64;
+    event->kind.is_double = p->op_args.at[p->events.op_args[event->op]].precision == HS_FLOAT64;
     if (number == HS_NONE)
         return;
     bool may_lack_backward = p->cut_off || (window != HS_NONE && p->windows.at[window].cut);

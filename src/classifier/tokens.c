@@ -116,10 +116,10 @@ static bool add_step(tokenizer *t, size_t first, size_t end) {
 /* Adds each kernel and copy to the kind of the operator that launched it. */
 static void add_gpu_events(tokenizer *t) {
     const hs_analysis *a = t->a;
-    const hs_work *work = &a->profile->work;
+    const hs_gpu_events *work = &a->profile->gpu_events;
     const hs_beat *last = hs_vec_last(t->sequence);
     for (hs_row row = 0; row < work->rows.len; row++) {
-        if (a->launch[row] == HS_NONE || work->kind[row] == HS_WORK_ANNOTATION)
+        if (a->launch[row] == HS_NONE || work->kind[row] == HS_GPU_EVENT_ANNOTATION)
             continue;
         int64_t ns = a->profile->events.start_ns[a->launch[row]];
         if (ns > last->start_ns + last->dur_ns)
@@ -131,7 +131,7 @@ static void add_gpu_events(tokenizer *t) {
         uint32_t index = hs_map_get(&t->index, hs_kind_key(event->kind));
         assert(index != HS_NONE);
         kind_sum *sum = &t->sums.at[index];
-        if (hs_work_does(a, row, HS_UPLOADS)) {
+        if (hs_gpu_event_is(a, row, HS_UPLOADS)) {
             sum->upload_ns += work->dur_ns[row];
             sum->uploads++;
         } else {

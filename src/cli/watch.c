@@ -110,9 +110,9 @@ static const char *choose_folder(watcher *w) {
  * enough: the folder may come from another machine or container, and the pid belong to an unrelated process
  * here. */
 static int find_launcher_pid(const watcher *w) {
-    if (!w->input.launches.len)
+    if (!w->input.launcher_logs.len)
         return 0;
-    const hs_launch *launcher = &w->input.launches.at[0];
+    const hs_launcher_log *launcher = &w->input.launcher_logs.at[0];
     if (!launcher->job.running)
         return 0;
     const hs_process *process = hs_processes_find(&w->snapshot.processes, (int)launcher->logs->pid);

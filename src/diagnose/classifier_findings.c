@@ -136,7 +136,7 @@ static bool is_plausible(const hs_rule_context *c, const focus *attended) {
     if (c->rule == &hs_rule_slow_optimizer && op && strstr(op, "sparse"))
         return false;
     /* Graphs that go unused while an optimizer gets no gradients are another fault. */
-    if (c->rule == &hs_rule_missing_no_grad && hs_profile_clue(c->profile, HS_OBS_IDLE_OPTIMIZER))
+    if (c->rule == &hs_rule_missing_no_grad && hs_profile_observation(c->profile, HS_OBS_IDLE_OPTIMIZER))
         return false;
     return attended->run_share >= MIN_ATTENDED_SHARE;
 }

@@ -48,7 +48,7 @@ const hs_loader *hs_context_main_loader(const hs_rule_context *c) {
         /* In a job that finished no step, any fetch will do. */
         bool is_main = step ? step->series == HS_SERIES_MAIN : !c->steps->count;
         if (p->spans.at[i].kind == HS_SPAN_FETCH && is_main)
-            return hs_context_loader(c, p->spans.at[i].subject);
+            return hs_context_loader(c, p->spans.at[i].object_id);
     }
     return NULL;
 }
@@ -70,7 +70,7 @@ hs_scope_id hs_context_model_call(const hs_rule_context *c, int64_t until_ns) {
 
 /* The machine's available memory, or what the cgroup's limit leaves if that is less. */
 static int64_t host_headroom_bytes(const hs_gauges *gauges) {
-    int64_t available = hs_gauge_of(gauges, HS_GAUGE_AVAILABLE, 0)->least;
+    int64_t available = hs_gauge_of(gauges, HS_GAUGE_AVAILABLE, 0)->min;
     int64_t limit = hs_gauge_of(gauges, HS_GAUGE_LIMIT, 0)->last;
     int64_t used = hs_gauge_of(gauges, HS_GAUGE_LIMIT_USED, 0)->peak;
     return limit > 0 && used > 0 ? hs_min(available, hs_max(0, limit - used)) : available;

@@ -13,8 +13,9 @@ typedef struct hs_rule_context {
     const hs_rule *rule; /* The rule that is running. */
     const hs_analysis *a;
     const hs_profile *profile;
-    const hs_launch *launcher_log; /* Of the rank's machine; NULL unless `hotstep run` started the job. */
-    const hs_series *steps;        /* Statistics of the main series. */
+    const hs_launcher_log
+        *launcher_log;      /* Of the rank's machine; NULL unless `hotstep run` started the job. */
+    const hs_series *steps; /* Statistics of the main series. */
     /* INT64_MAX if there is no step. Until then the job was setting up, even if it called a model. */
     int64_t first_step_end_ns;
     const hs_device *device; /* The busiest GPU; NULL if no kernel was seen. */

@@ -41,7 +41,7 @@ static int64_t events_in_group(const hs_profile *p, uint32_t group) {
     int64_t count = 0;
     for (size_t i = 0; i < p->windows.len; i++) {
         const hs_window *window = &p->windows.at[i];
-        if (window->leader == group)
+        if (window->group == group)
             count += (int64_t)(events_before(&p->events, window->end_ns) -
                                events_before(&p->events, window->start_ns));
     }
@@ -73,10 +73,10 @@ bool hs_cost_weigh_windows(hs_rule_context *c) {
     /* The windows of a series together stand for that series' share of the run. */
     int64_t seen_ns[HS_SERIES_COUNT] = {0};
     for (uint32_t i = 0; i < p->windows.len; i++)
-        if (p->windows.at[i].leader == i && represents_series(c, i))
+        if (p->windows.at[i].group == i && represents_series(c, i))
             seen_ns[c->a->steps.windows[i].series] += unprofiled_ns(c, i);
     for (uint32_t i = 0; i < p->windows.len; i++) {
-        uint32_t group = p->windows.at[i].leader;
+        uint32_t group = p->windows.at[i].group;
         hs_series_id id = c->a->steps.windows[group].series;
         if (represents_series(c, group))
             c->window_weights[i] = hs_cost_window_run_share(c, group) * hs_share(1, seen_ns[id]);
@@ -155,9 +155,9 @@ static bool next_operator(const hs_rule_context *c, hs_compute_event *event) {
 }
 
 static bool next_gpu_event(const hs_rule_context *c, hs_compute_event *event) {
-    const hs_work *gpu = &c->profile->work;
+    const hs_gpu_events *gpu = &c->profile->gpu_events;
     for (hs_row row = event->next; row < gpu->rows.len; row++) {
-        if (gpu->kind[row] == HS_WORK_ANNOTATION || gpu->device[row] != c->device->id)
+        if (gpu->kind[row] == HS_GPU_EVENT_ANNOTATION || gpu->device[row] != c->device->id)
             continue;
         hs_row launch = c->a->launch[row];
         *event = (hs_compute_event){

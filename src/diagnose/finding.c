@@ -85,7 +85,7 @@ void hs_finding_append_estimate(hs_finding *finding) {
 }
 
 hs_place hs_location_at(const hs_profile *profile, hs_str file, uint32_t line) {
-    const hs_lines *source = hs_profile_lines(profile, HS_SOURCE_TEXT, file, line);
+    const hs_source_note *source = hs_profile_source_note(profile, HS_SOURCE_TEXT, file, line);
     return (hs_place){hs_name(profile, file), hs_name(profile, source ? source->text : 0), "", line};
 }
 

@@ -16,7 +16,7 @@ static hs_h2d_kind kind_of(const hs_rule_context *c, const hs_compute_event *cop
     bool lacks_batch_size = shape.len && batch > 0 && shape.at[0] != batch && shape.at[1] != batch;
     if (lacks_batch_size && hs_context_in_span(c, copy->op, HS_SPAN_FORWARD))
         return HS_H2D_CONSTANT;
-    const char *name = hs_name(c->profile, c->profile->work.name[copy->kernel]);
+    const char *name = hs_name(c->profile, c->profile->gpu_events.name[copy->kernel]);
     return strstr(name, "Pageable") ? HS_H2D_PAGEABLE : HS_H2D_OTHER;
 }
 
@@ -29,8 +29,9 @@ hs_line_costs hs_h2d_copies(const hs_rule_context *c, hs_h2d_kind kind) {
     int64_t since_ns = !c->profile->recorded && steps->list.len > 1 ? steps->list.at->end_ns : INT64_MIN;
     double scale = since_ns == INT64_MIN ? 1 : hs_share(c->steps->count, c->steps->count - 1);
     for (hs_compute_event copy = {0}; hs_cost_next_compute_event(c, &copy);) {
-        int64_t start_ns = c->profile->work.start_ns[copy.kernel];
-        if (!hs_work_does(c->a, copy.kernel, HS_UPLOADS) || start_ns < since_ns || kind_of(c, &copy) != kind)
+        int64_t start_ns = c->profile->gpu_events.start_ns[copy.kernel];
+        if (!hs_gpu_event_is(c->a, copy.kernel, HS_UPLOADS) || start_ns < since_ns ||
+            kind_of(c, &copy) != kind)
             continue;
         hs_row call = copy.op != HS_NONE ? copy.op : c->a->launch[copy.kernel];
         int64_t ns = copy.ns;

@@ -108,8 +108,8 @@ hs_line_costs hs_line_costs_of_stalls(const hs_rule_context *c, hs_stall_kind ki
     for (size_t i = 0; i < steps->list.len; i++)
         if (steps->list.at[i].whole)
             last_end_ns = hs_max(last_end_ns, steps->list.at[i].end_ns);
-    for (size_t i = 0; last_end_ns && i < p->pauses.len; i++) {
-        const hs_pause *stall = &p->pauses.at[i];
+    for (size_t i = 0; last_end_ns && i < p->stall_events.len; i++) {
+        const hs_stall_event *stall = &p->stall_events.at[i];
         if (stall->kind == kind && stall->start_ns >= c->first_step_end_ns && stall->start_ns < last_end_ns)
             hs_line_costs_add(&costs, c, stall->scope, stall->dur_ns, hs_share(stall->dur_ns, c->run_ns));
     }

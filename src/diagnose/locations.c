@@ -3,14 +3,14 @@
 
 #include "analyze/attribution.h"
 
-hs_place hs_locate_observation(const hs_rule_context *c, const hs_clue *obs) {
+hs_place hs_locate_observation(const hs_rule_context *c, const hs_observation *obs) {
     return obs && obs->file ? hs_location_at(c->profile, obs->file, obs->line) : (hs_place){0};
 }
 
 hs_place hs_locate_config_site(const hs_rule_context *c, const char *kind, int nth) {
     int skipped = 0;
-    for (size_t i = 0; i < c->profile->clues.len; i++) {
-        const hs_clue *obs = &c->profile->clues.at[i];
+    for (size_t i = 0; i < c->profile->observations.len; i++) {
+        const hs_observation *obs = &c->profile->observations.at[i];
         if (obs->kind != HS_OBS_CONFIG_SITE || strcmp(hs_name(c->profile, obs->name), kind) != 0)
             continue;
         if (skipped == nth)
@@ -34,16 +34,16 @@ hs_place hs_locate_loader_option(const hs_rule_context *c, const hs_loader *load
     if (!loader)
         return (hs_place){0};
     if (!(loader->flags & HS_LOADER_BY_LIBRARY))
-        return hs_location_of(c->profile, loader->made_at);
+        return hs_location_of(c->profile, loader->created_at);
     /* A library that prepares the user's loader makes a copy of it, so look for the original. */
     for (const hs_loader *earlier = c->profile->loaders.at; earlier < loader; earlier++)
         if (!(earlier->flags & HS_LOADER_BY_LIBRARY) && earlier->workers == loader->workers &&
             earlier->batch == loader->batch)
-            return hs_location_of(c->profile, earlier->made_at);
+            return hs_location_of(c->profile, earlier->created_at);
     hs_place argument = hs_place_or(hs_locate_config_site(c, trainer_option, 0),
                                     hs_locate_config_site(c, "TrainingArguments", 0));
     *by_trainer = argument.file != NULL;
-    return hs_place_or(argument, hs_location_of(c->profile, loader->made_at));
+    return hs_place_or(argument, hs_location_of(c->profile, loader->created_at));
 }
 
 hs_place hs_locate_batch_size(const hs_rule_context *c) {
@@ -54,8 +54,8 @@ hs_place hs_locate_batch_size(const hs_rule_context *c) {
     hs_place use = hs_place_or(loader, hs_location_of(p, hs_context_model_call(c, INT64_MAX)));
     hs_place found = loader;
     /* In such a source note, `first` is the line that sets the size, and `last` the line that uses it. */
-    for (size_t i = 0; use.file && i < p->lines.len; i++) {
-        const hs_lines *note = &p->lines.at[i];
+    for (size_t i = 0; use.file && i < p->source_notes.len; i++) {
+        const hs_source_note *note = &p->source_notes.at[i];
         if (note->kind == HS_SOURCE_SETS_BATCH_SIZE && note->last == use.line &&
             hs_name(p, note->file) == use.file)
             found = hs_location_at(p, note->file, note->first);

@@ -5,7 +5,7 @@
 #include "diagnose/context.h"
 
 /* Returns the observation's line. Accepts NULL. */
-hs_place hs_locate_observation(const hs_rule_context *c, const hs_clue *obs);
+hs_place hs_locate_observation(const hs_rule_context *c, const hs_observation *obs);
 /* Returns the `nth` source line, counted from 0, that sets something of that kind, such as "cudnn".
  * hotstep/_source/config_sites.py lists the kinds. */
 hs_place hs_locate_config_site(const hs_rule_context *c, const char *kind, int nth);

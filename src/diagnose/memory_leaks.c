@@ -8,23 +8,23 @@
 #include <stdio.h>
 
 /* By how many bytes the variable of `observations[index]` grew since its oldest recent observation. */
-static double retained_growth(const hs_clue *observations, size_t index) {
+static double retained_growth(const hs_observation *observations, size_t index) {
     enum { LOOK_BACK = 64 };
-    const hs_clue *latest = &observations[index];
+    const hs_observation *latest = &observations[index];
     /* A variable that was seen only once may have just been made, so its size counts for much less. */
     double growth = latest->value / 16;
     for (size_t back = 1; back <= index && back < LOOK_BACK; back++) {
-        const hs_clue *earlier = latest - back;
+        const hs_observation *earlier = latest - back;
         if (earlier->kind == HS_OBS_TENSOR_RETAINER && earlier->name == latest->name)
             growth = latest->value - earlier->value;
     }
     return growth;
 }
 
-const hs_clue *hs_leak_retainer(const hs_rule_context *c) {
-    const hs_clue *observations = c->profile->clues.at, *best = NULL;
+const hs_observation *hs_leak_retainer(const hs_rule_context *c) {
+    const hs_observation *observations = c->profile->observations.at, *best = NULL;
     double max_growth = 0;
-    for (size_t i = 0; i < c->profile->clues.len; i++) {
+    for (size_t i = 0; i < c->profile->observations.len; i++) {
         if (observations[i].kind != HS_OBS_TENSOR_RETAINER || observations[i].flags & HS_OBS_REPLACED)
             continue;
         double growth = retained_growth(observations, i);
@@ -41,7 +41,7 @@ const hs_clue *hs_leak_retainer(const hs_rule_context *c) {
 bool hs_leak_ended_in_oom(const hs_rule_context *c) {
     const hs_job *job = c->launcher_log ? &c->launcher_log->job : NULL;
     bool was_killed = job && job->oom_kills > 0 && (job->signal == SIGKILL || job->exit_status > 0);
-    return was_killed || hs_profile_clue(c->profile, HS_OBS_OOM);
+    return was_killed || hs_profile_observation(c->profile, HS_OBS_OOM);
 }
 
 /* Uses the largest unit of which there are at least two. */

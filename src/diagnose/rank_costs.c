@@ -20,7 +20,7 @@ static void measure_lines(const hs_rule_context *c, hs_rank_costs *costs) {
         if (scope == HS_NONE || is_recorder_overhead(p, scope))
             continue;
         int64_t start_ns = p->segments.at[i - 1].end_ns, end_ns = p->segments.at[i].end_ns;
-        int64_t wait_ns = hs_intervals_overlap(&p->episodes[HS_STALL_WAIT], start_ns, end_ns);
+        int64_t wait_ns = hs_intervals_overlap(&p->stall_intervals[HS_STALL_WAIT], start_ns, end_ns);
         int64_t own_ns = end_ns - start_ns - wait_ns;
         hs_line_costs_add(&by_line, c, scope, own_ns, hs_cost_share(c, start_ns, own_ns));
     }
@@ -45,7 +45,7 @@ static hs_phase phase_of_wait(const hs_profile *p, int64_t start_ns) {
 /* Takes the mean step's wait off the phases, in proportion to the waits that began in each. */
 static void measure_phases(const hs_rule_context *c, hs_rank_costs *costs) {
     const hs_profile *p = c->profile;
-    const hs_intervals *waits = &p->episodes[HS_STALL_WAIT];
+    const hs_intervals *waits = &p->stall_intervals[HS_STALL_WAIT];
     int64_t waited_ns[HS_PHASES] = {0};
     for (size_t i = 0; p->spans.at && i < waits->len; i++) {
         const hs_interval *wait = &waits->at[i];
@@ -69,10 +69,10 @@ static double backwards_per_step(const hs_rule_context *c) {
 }
 
 static int64_t count_collective_kernels(const hs_rule_context *c) {
-    const hs_work *gpu = &c->profile->work;
+    const hs_gpu_events *gpu = &c->profile->gpu_events;
     int64_t count = 0;
     for (hs_row row = 0; row < gpu->rows.len; row++)
-        count += gpu->kind[row] == HS_WORK_KERNEL && c->a->traits[gpu->name[row]] & HS_IS_COLLECTIVE;
+        count += gpu->kind[row] == HS_GPU_EVENT_KERNEL && c->a->traits[gpu->name[row]] & HS_IS_COLLECTIVE;
     return count;
 }
 
@@ -93,7 +93,7 @@ static void measure_collectives(const hs_rule_context *c, hs_rank_costs *costs) 
 
     /* Collectives inside backward have no line of their own. With gradient accumulation the fix belongs at
      * the call of backward(), and otherwise where DistributedDataParallel is made. */
-    hs_place fallback = hs_locate_observation(c, hs_profile_clue(p, HS_OBS_BACKWARD));
+    hs_place fallback = hs_locate_observation(c, hs_profile_observation(p, HS_OBS_BACKWARD));
     if (costs->backwards <= 1.5)
         fallback = hs_place_or(hs_locate_config_site(c, "ddp", 0), fallback);
     costs->collectives_at = hs_place_or(hs_location_of(p, hs_line_costs_top(&calls).scope), fallback);

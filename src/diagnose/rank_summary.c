@@ -26,7 +26,7 @@ static void reintern(copier *c, const hs_profile *p, hs_str *name) {
 
 static void summarize_training(copier *c, const hs_analysis *a, hs_rank_summary *summary) {
     const hs_profile *p = a->profile;
-    summary->health_cost_ns = p->facts[HS_META_HEALTH_COST];
+    summary->health_cost_ns = p->metadata[HS_META_HEALTH_COST];
     summary->vitals = (hs_vitals){
         .loss = a->vitals.loss, .gradient_norm = a->vitals.gradient_norm, .spoiling = a->vitals.spoiling};
     reintern(c, p, &summary->vitals.spoiling.layer);

@@ -78,11 +78,11 @@ bool hs_each_warning(const hs_profile *profile, bool (*emit)(void *context, cons
     bool ok = true;
     for (size_t i = 0; ok && i < profile->warnings.len; i++)
         ok = emit(context, hs_name(profile, profile->warnings.at[i]));
-    for (hs_notice stat = 0; ok && stat < HS_NOTICE_KINDS; stat++) {
-        if (!profile->notices[stat])
+    for (hs_import_stat stat = 0; ok && stat < HS_STAT_KINDS; stat++) {
+        if (!profile->import_stats[stat])
             continue;
         hs_text_clear(&text);
-        hs_notice_describe(&text, stat, profile->notices[stat]);
+        hs_import_stat_describe(&text, stat, profile->import_stats[stat]);
         ok = !text.failed && emit(context, text.at);
     }
     hs_text_free(&text);
@@ -95,7 +95,7 @@ static void warn_of_missing_signals(builder *b, const hs_analysis *a) {
     if (!series->count && p->recorded)
         warn_of_rank(b, "no step was taken: hotstep saw no optimizer update, backward pass or model call "
                         "finish; call hotstep.step() to mark steps yourself");
-    if (!p->recorded && !p->events.rows.len && !p->work.rows.len)
+    if (!p->recorded && !p->events.rows.len && !p->gpu_events.rows.len)
         warn_of_rank(b, "the trace holds no operators and no kernels");
     if (series->slowed)
         warn_of_rank(
@@ -106,7 +106,7 @@ static void warn_of_missing_signals(builder *b, const hs_analysis *a) {
     if (series->guessed_fetch && series->phase_ns[HS_PHASE_FETCH] * 20 > series->mean_ns)
         warn_of_rank(b, "there is no DataLoader, and no window showed the loop's lines, so all the time "
                         "before each forward pass counts as data fetch");
-    if (p->recorded && (p->work.rows.len || p->gauges.list.len) && !p->lags.len)
+    if (p->recorded && (p->gpu_events.rows.len || p->gauges.list.len) && !p->queue_delays.len)
         warn_of_rank(
             b, "phases are timed on the host, so queued GPU work shows in whichever phase waits for it");
 }
@@ -207,8 +207,8 @@ int64_t hs_rank_of(const hs_profile *profile, const hs_input *input, const hs_so
 /* Collects the ignore comments in the rank's source, and warns of any that names an unknown rule. */
 static void collect_suppressions(builder *b, const hs_profile *p) {
     hs_text text = {0};
-    for (size_t i = 0; i < p->lines.len; i++) {
-        const hs_lines *note = &p->lines.at[i];
+    for (size_t i = 0; i < p->source_notes.len; i++) {
+        const hs_source_note *note = &p->source_notes.at[i];
         if (note->kind != HS_SOURCE_IGNORE)
             continue;
         const char *file = keep(b, hs_name(p, note->file));
@@ -228,7 +228,7 @@ static void collect_suppressions(builder *b, const hs_profile *p) {
 }
 
 /* Returns the log of the `hotstep run` that was on the same machine as this process, or NULL. */
-static const hs_launch *launcher_log_of(const hs_launches *launcher_logs, const hs_profile *p) {
+static const hs_launcher_log *launcher_log_of(const hs_launcher_logs *launcher_logs, const hs_profile *p) {
     for (size_t i = 0; p->recorded && i < launcher_logs->len; i++) {
         const hs_profile *launcher = launcher_logs->at[i].logs;
         if (strcmp(hs_name(launcher, launcher->host), hs_name(p, p->host)) == 0)
@@ -239,7 +239,7 @@ static const hs_launch *launcher_log_of(const hs_launches *launcher_logs, const 
 
 static void diagnose_rank(builder *b, const hs_analysis *a, hs_rank_summary *summary) {
     hs_findings findings = {0};
-    const hs_launch *launcher_log = launcher_log_of(b->report->launches, a->profile);
+    const hs_launcher_log *launcher_log = launcher_log_of(b->report->launcher_logs, a->profile);
     b->failed |= !hs_diagnose_rank(a, launcher_log, b->report->view, &findings, &summary->costs);
     for (size_t i = 0; i < findings.len; i++)
         merge_finding(b, &findings.at[i], summary->rank);
@@ -268,7 +268,7 @@ static hs_rank_summary start_summary(builder *b, const hs_profile *p, const hs_s
         .torch_version = keep(b, hs_name(p, p->torch_version)),
         .host = p->host ? keep(b, hs_name(p, p->host)) : NULL,
         .pid = p->pid,
-        .timed_on_device = p->lags.len > 0,
+        .timed_on_device = p->queue_delays.len > 0,
         .peak_rss_bytes = p->peak_rss_bytes,
         .order = b->report->ranks.len,
         .source_index = (size_t)(source - b->input->sources.at),
@@ -402,8 +402,8 @@ hs_status hs_report_make(hs_report *report, const hs_input *input, hs_progress p
     assert(!report->ranks.len && !report->view);
     builder b = {.report = report, .input = input, .only = only, .skips_helpers = input->sources.len > 1};
     report->is_run = input->is_run;
-    report->launches = &input->launches;
-    report->job = hs_launches_job(&input->launches);
+    report->launcher_logs = &input->launcher_logs;
+    report->job = hs_launcher_logs_outcome(&input->launcher_logs);
     if (report->asks_model)
         load_classifier(&b);
     hs_rank_visitor visitor = {&b, HS_STAGE_ALL, add_rank, warn_of_skipped_file, progress};

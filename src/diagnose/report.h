@@ -28,7 +28,7 @@ typedef struct hs_report {
     hs_table costs; /* The first rank's time by line, kernel or operator. Not sorted. */
     bool is_run;    /* The input is a run folder, not traces. */
     hs_job job;
-    const hs_launches *launches; /* Borrowed from the input, which must outlive the report. */
+    const hs_launcher_logs *launcher_logs; /* Borrowed from the input, which must outlive the report. */
 } hs_report;
 
 /* Reads and diagnoses every source of `input`. If `only` is not NULL and there is just one source, the caller

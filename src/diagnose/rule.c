@@ -8,8 +8,8 @@ static void relate_constants(const hs_rule_context *c, hs_finding *finding) {
     const hs_profile *p = c->profile;
     if (!finding->at.file)
         return;
-    for (size_t i = 0; i < p->clues.len; i++) {
-        const hs_clue *obs = &p->clues.at[i];
+    for (size_t i = 0; i < p->observations.len; i++) {
+        const hs_observation *obs = &p->observations.at[i];
         if (obs->kind == HS_OBS_RELATED && obs->number == finding->at.line &&
             strcmp(hs_name(p, obs->text), finding->at.file) == 0)
             hs_finding_relate(finding, hs_locate_observation(c, obs), hs_name(p, obs->name));

@@ -95,7 +95,7 @@ static void write_host_event(rank_writer *r, hs_row row) {
                                                            "cuda_runtime", "python_function"};
     const hs_profile *p = r->a->profile;
     const hs_events *events = &p->events;
-    hs_str shapes = p->details.at[events->detail[row]].shapes;
+    hs_str shapes = p->op_args.at[events->op_args[row]].shapes;
     hs_write_string(&r->w, "cat", categories[events->kind[row]]);
     hs_write_open(&r->w, "args", '{', true);
     if (events->link[row] != HS_NONE)
@@ -111,7 +111,7 @@ static void write_host_event(rank_writer *r, hs_row row) {
 
 static void write_gpu_event(rank_writer *r, hs_row row) {
     static const char *const categories[] = {"kernel", "gpu_memcpy", "gpu_memset", "gpu_user_annotation"};
-    const hs_work *work = &r->a->profile->work;
+    const hs_gpu_events *work = &r->a->profile->gpu_events;
     hs_write_string(&r->w, "cat", categories[work->kind[row]]);
     hs_write_open(&r->w, "args", '{', true);
     hs_write_integer(&r->w, "device", work->device[row]);
@@ -197,7 +197,7 @@ bool hs_chrome_add(hs_chrome *chrome, const hs_analysis *a, int64_t rank) {
     rank_writer r = {chrome, a, hs_min(chrome->base_ns, start_ns),
                      .flow_pending = hs_new(bool, p->events.rows.len)};
     hs_tracks tracks = {put_bar, &r, .with_frames = true};
-    for (hs_row row = 0; r.flow_pending && row < p->work.rows.len; row++)
+    for (hs_row row = 0; r.flow_pending && row < p->gpu_events.rows.len; row++)
         if (a->launch[row] != HS_NONE)
             r.flow_pending[a->launch[row]] = true;
     bool ok = r.flow_pending && hs_tracks_walk(&tracks, a, (hs_interval){start_ns, INT64_MAX});

@@ -65,7 +65,7 @@ static hs_cell host_cell(const hs_analysis *a, hs_row row, int id) {
     case DEVICE:
     case STREAM: return number(HS_UNKNOWN);
     case OP: return text(p, a->outer_op[row] == HS_NONE ? 0 : p->events.name[a->outer_op[row]]);
-    case SHAPES: return text(p, p->details.at[p->events.detail[row]].shapes);
+    case SHAPES: return text(p, p->op_args.at[p->events.op_args[row]].shapes);
     default: return scope_cell(p, hs_event_scope(a, row), id);
     }
 }
@@ -75,16 +75,16 @@ static hs_cell gpu_cell(const hs_analysis *a, hs_row row, int id) {
     const hs_profile *p = a->profile;
     switch (id) {
     case PARENT: return row_id(a->launch[row]);
-    case KIND: return (hs_cell){.text = kinds[p->work.kind[row]]};
-    case NAME: return (hs_cell){.text = hs_name(p, p->work.name[row])};
-    case START: return number(p->work.start_ns[row]);
-    case DUR: return number(p->work.dur_ns[row]);
+    case KIND: return (hs_cell){.text = kinds[p->gpu_events.kind[row]]};
+    case NAME: return (hs_cell){.text = hs_name(p, p->gpu_events.name[row])};
+    case START: return number(p->gpu_events.start_ns[row]);
+    case DUR: return number(p->gpu_events.dur_ns[row]);
     case PID:
     case TID: return number(HS_UNKNOWN);
-    case DEVICE: return number(p->work.device[row]);
-    case STREAM: return number(p->work.stream[row]);
+    case DEVICE: return number(p->gpu_events.device[row]);
+    case STREAM: return number(p->gpu_events.stream[row]);
     case OP:
-    case SHAPES: return a->launch[row] == HS_NONE ? text(p, 0) : host_cell(a, hs_work_owner(a, row), id);
+    case SHAPES: return a->launch[row] == HS_NONE ? text(p, 0) : host_cell(a, hs_gpu_event_owner(a, row), id);
     default: return scope_cell(p, hs_event_scope(a, a->launch[row]), id);
     }
 }
@@ -138,7 +138,7 @@ hs_grid hs_event_grid(const hs_analysis *a, int64_t rank) {
                     TEXT("name", NAME), NUMBER("start_ns", START), NUMBER("dur_ns", DUR), NUMBER("pid", PID),
                     NUMBER("tid", TID), NUMBER("device", DEVICE), NUMBER("stream", STREAM),
                     TEXT("shapes", SHAPES)},
-        .row_count = a ? (size_t)a->profile->events.rows.len + a->profile->work.rows.len : 0,
+        .row_count = a ? (size_t)a->profile->events.rows.len + a->profile->gpu_events.rows.len : 0,
         .data = a,
         .rank = rank,
         .cell = event_cell,

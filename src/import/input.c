@@ -31,7 +31,7 @@ static bool is_source_name(const char *name, bool in_run_folder) {
 static hs_status add_entry(hs_input *input, const char *path, const char *name, bool in_run_folder,
                            hs_error *err) {
     if (strcmp(name, HS_JOB_LOG) == 0)
-        return hs_launcher_logs_add(&input->launches, path, err);
+        return hs_launcher_logs_add(&input->launcher_logs, path, err);
     input->torch_imported |= strcmp(name, HS_TORCH_MARK) == 0;
     input->not_attached |= strcmp(name, HS_FAILED_MARK) == 0;
     if (!is_source_name(name, in_run_folder))
@@ -104,6 +104,6 @@ hs_status hs_input_load(const hs_input *input, size_t index, const hs_read_optio
 void hs_input_free(hs_input *input) {
     hs_arena_free(&input->arena);
     hs_vec_free(&input->sources);
-    hs_launcher_logs_free(&input->launches);
+    hs_launcher_logs_free(&input->launcher_logs);
     *input = (hs_input){0};
 }

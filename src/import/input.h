@@ -20,7 +20,7 @@ typedef struct {
     bool is_run;               /* A run folder was added. The fields below describe run folders. */
     bool torch_imported;       /* Some process of the job imported torch. */
     bool not_attached;         /* Some Python process could not load the recorder. */
-    hs_launches launches;
+    hs_launcher_logs launcher_logs;
 } hs_input;
 
 /* Adds one file, a folder of traces, or a run folder. Of all these, only a run's launcher logs are read yet.

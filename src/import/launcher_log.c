@@ -28,23 +28,23 @@ static hs_status read_logs(const char *job_path, hs_profile *logs, hs_error *err
     hs_text system_path = {0};
     hs_text_printf(&system_path, "%.*s" HS_SYSTEM_LOG, folder_len, job_path);
     hs_status status =
-        system_path.failed ? hs_fail_memory(err) : hs_recording_read(system_path.at, 0, &options, logs, err);
+        system_path.failed ? hs_fail_memory(err) : hs_hslog_read(system_path.at, 0, &options, logs, err);
     hs_text_free(&system_path);
     if (status == HS_ERR_MEMORY)
         return status;
-    return hs_recording_read(job_path, 0, &options, logs, err);
+    return hs_hslog_read(job_path, 0, &options, logs, err);
 }
 
-hs_status hs_launcher_logs_add(hs_launches *all, const char *path, hs_error *err) {
+hs_status hs_launcher_logs_add(hs_launcher_logs *all, const char *path, hs_error *err) {
     hs_profile *logs = hs_profile_new();
-    if (!logs || !hs_vec_push(all, (hs_launch){.logs = logs})) {
+    if (!logs || !hs_vec_push(all, (hs_launcher_log){.logs = logs})) {
         hs_profile_free(logs);
         return hs_fail_memory(err);
     }
     /* Check the lock before reading: if the job ends in between, the log then has its exit status. */
     bool was_locked = is_locked(path);
     HS_TRY(read_logs(path, logs, err));
-    const int64_t *metadata = logs->facts;
+    const int64_t *metadata = logs->metadata;
     hs_vec_last(all)->job = (hs_job){
         .exit_status = metadata[HS_META_EXIT_STATUS],
         .signal = metadata[HS_META_SIGNAL],
@@ -66,7 +66,7 @@ static int priority(hs_job job) {
     return job.exit_status == HS_UNKNOWN ? END_UNKNOWN : SUCCEEDED;
 }
 
-hs_job hs_launches_job(const hs_launches *all) {
+hs_job hs_launcher_logs_outcome(const hs_launcher_logs *all) {
     hs_job combined = {HS_UNKNOWN, HS_UNKNOWN, HS_UNKNOWN, HS_UNKNOWN};
     for (size_t i = 0; i < all->len; i++) {
         hs_job job = all->at[i].job;
@@ -78,7 +78,7 @@ hs_job hs_launches_job(const hs_launches *all) {
     return combined;
 }
 
-void hs_launcher_logs_free(hs_launches *all) {
+void hs_launcher_logs_free(hs_launcher_logs *all) {
     for (size_t i = 0; i < all->len; i++)
         hs_profile_free(all->at[i].logs);
     hs_vec_free(all);

@@ -16,14 +16,14 @@ typedef struct {
 typedef struct {
     hs_job job;
     hs_profile *logs; /* Owned. Holds the host name, pid, cores, times, gauges and the GPUs' names. */
-} hs_launch;
+} hs_launcher_log;
 
 /* Zero-initialise it. */
-typedef HS_VEC(hs_launch) hs_launches;
+typedef HS_VEC(hs_launcher_log) hs_launcher_logs;
 
 /* Reads the job log at `path` and the system log beside it, and appends them to `all`. */
-hs_status hs_launcher_logs_add(hs_launches *all, const char *path, hs_error *err);
+hs_status hs_launcher_logs_add(hs_launcher_logs *all, const char *path, hs_error *err);
 /* Returns the outcome of a node that still runs, or else of the node that failed worst, with the highest peak
  * RSS of any node. */
-hs_job hs_launches_job(const hs_launches *all);
-void hs_launcher_logs_free(hs_launches *all);
+hs_job hs_launcher_logs_outcome(const hs_launcher_logs *all);
+void hs_launcher_logs_free(hs_launcher_logs *all);

@@ -6,7 +6,7 @@
 #define FIRST_BUCKET_NS (250 * HS_MS)
 
 static int64_t bucket_at(const hs_gauge *g, int64_t time_ns) {
-    return (time_ns - g->first_ns) / g->stretch_ns;
+    return (time_ns - g->first_ns) / g->bucket_ns;
 }
 
 /* Merges each pair of neighbouring buckets into a bucket of twice the length. */
@@ -14,7 +14,7 @@ static void merge_buckets(hs_gauge *g) {
     for (size_t i = 0; i < g->trend_len; i++)
         g->trend[i / 2] = i % 2 ? hs_max(g->trend[i / 2], g->trend[i]) : g->trend[i];
     g->trend_len = (g->trend_len + 1) / 2;
-    g->stretch_ns *= 2;
+    g->bucket_ns *= 2;
 }
 
 /* Extends the gauge, at its last value, up to `until_ns`. */
@@ -39,14 +39,14 @@ bool hs_gauges_add(hs_gauges *gauges, hs_gauge_kind kind, uint32_t device, int64
         *g = (hs_gauge){kind,
                         device,
                         .first = value,
-                        .least = value,
+                        .min = value,
                         .first_ns = time_ns,
                         .last_ns = time_ns,
-                        .stretch_ns = FIRST_BUCKET_NS,
+                        .bucket_ns = FIRST_BUCKET_NS,
                         .trend_len = 1};
     hold(g, time_ns);
     g->last = value;
-    g->least = hs_min(g->least, value);
+    g->min = hs_min(g->min, value);
     g->peak = hs_max(g->peak, value);
     g->any_bits |= value;
     g->trend[g->trend_len - 1] = hs_max(g->trend[g->trend_len - 1], value);
@@ -60,7 +60,7 @@ void hs_gauges_hold(hs_gauges *gauges, int64_t until_ns) {
 
 const hs_gauge *hs_gauge_of(const hs_gauges *gauges, hs_gauge_kind kind, uint32_t device) {
     static const hs_gauge unknown = {
-        .first = HS_UNKNOWN, .last = HS_UNKNOWN, .least = HS_UNKNOWN, .peak = HS_UNKNOWN};
+        .first = HS_UNKNOWN, .last = HS_UNKNOWN, .min = HS_UNKNOWN, .peak = HS_UNKNOWN};
     uint32_t index = hs_map_get(&gauges->index, hs_key(kind, device));
     return index == HS_NONE ? &unknown : &gauges->list.at[index];
 }

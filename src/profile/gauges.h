@@ -11,14 +11,14 @@ enum { HS_TREND_POINTS = 64 };
 typedef struct {
     hs_gauge_kind kind;
     uint32_t device;
-    int64_t first, last, least, peak; /* Values. */
-    int64_t any_bits;                 /* The bitwise OR of all values, for a gauge of flags. */
-    int64_t first_ns, last_ns;        /* The time that the summary covers. */
-    double area;                      /* The integral of the value over that time, in value * ns. */
+    int64_t first, last, min, peak; /* Values. */
+    int64_t any_bits;               /* The bitwise OR of all values, for a gauge of flags. */
+    int64_t first_ns, last_ns;      /* The time that the summary covers. */
+    double area;                    /* The integral of the value over that time, in value * ns. */
     /* The peak in each bucket of time from `first_ns` on. When the buckets run out, neighbours are merged. */
     int64_t trend[HS_TREND_POINTS];
-    int64_t stretch_ns; /* The length of a bucket. */
-    size_t trend_len;   /* 0 if the gauge was never sampled. */
+    int64_t bucket_ns; /* The length of a bucket. */
+    size_t trend_len;  /* 0 if the gauge was never sampled. */
 } hs_gauge;
 
 /* Zero-initialise it. */

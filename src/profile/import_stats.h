@@ -7,31 +7,31 @@
 
 typedef enum {
     /* Raised while a trace is read. */
-    HS_NOTICE_INVALID_JSON,
-    HS_NOTICE_STRAY_QUOTES,
-    HS_NOTICE_BACKSLASHES,
-    HS_NOTICE_NOT_UTF8,
-    HS_NOTICE_QUOTED_TIME,
-    HS_NOTICE_LOST_ARGS,
-    HS_NOTICE_BROKEN_EVENT,
-    HS_NOTICE_BROKEN_HEADER,
-    HS_NOTICE_NO_TIME,
-    HS_NOTICE_NEGATIVE_DURATION,
-    HS_NOTICE_ENDLESS,
-    HS_NOTICE_UNPAIRED_PHASE,
-    HS_NOTICE_UNKNOWN_CATEGORY,
-    HS_NOTICE_LEGACY_DEVICE,
-    HS_NOTICE_LEGACY_LAUNCH,
+    HS_STAT_INVALID_JSON,
+    HS_STAT_STRAY_QUOTES,
+    HS_STAT_BACKSLASHES,
+    HS_STAT_NOT_UTF8,
+    HS_STAT_QUOTED_TIME,
+    HS_STAT_LOST_ARGS,
+    HS_STAT_BROKEN_EVENT,
+    HS_STAT_BROKEN_HEADER,
+    HS_STAT_NO_TIME,
+    HS_STAT_NEGATIVE_DURATION,
+    HS_STAT_ENDLESS,
+    HS_STAT_UNPAIRED_PHASE,
+    HS_STAT_UNKNOWN_CATEGORY,
+    HS_STAT_LEGACY_DEVICE,
+    HS_STAT_LEGACY_LAUNCH,
     /* Raised by the analysis. */
-    HS_NOTICE_CROSSING,
-    HS_NOTICE_COVERING_KERNEL,
-    HS_NOTICE_ORPHAN_KERNEL,
+    HS_STAT_CROSSING,
+    HS_STAT_COVERING_KERNEL,
+    HS_STAT_ORPHAN_KERNEL,
     /* Raised while an event log is read. */
-    HS_NOTICE_BROKEN_RECORD,
-    HS_NOTICE_KINDS,
-} hs_notice;
+    HS_STAT_BROKEN_RECORD,
+    HS_STAT_KINDS,
+} hs_import_stat;
 
-_Static_assert(HS_NOTICE_KINDS <= 32, "the trace reader keeps sets of these in a uint32_t");
+_Static_assert(HS_STAT_KINDS <= 32, "the trace reader keeps sets of these in a uint32_t");
 
 /* Appends one sentence that reports `count` cases of `stat`. */
-void hs_notice_describe(hs_text *out, hs_notice stat, int64_t count);
+void hs_import_stat_describe(hs_text *out, hs_import_stat stat, int64_t count);

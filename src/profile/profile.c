@@ -3,16 +3,18 @@
 
 const hs_column hs_event_layout[] = {
     HS_COLUMN(hs_events, start_ns), HS_COLUMN(hs_events, dur_ns),
-    HS_COLUMN(hs_events, name),     HS_COLUMN(hs_events, detail),
+    HS_COLUMN(hs_events, name),     HS_COLUMN(hs_events, op_args),
     HS_COLUMN(hs_events, link),     HS_COLUMN(hs_events, thread),
     HS_COLUMN(hs_events, kind),     {0},
 };
 
-const hs_column hs_work_layout[] = {
-    HS_COLUMN(hs_work, start_ns),      HS_COLUMN(hs_work, dur_ns),      HS_COLUMN(hs_work, name),
-    HS_COLUMN(hs_work, group),         HS_COLUMN(hs_work, correlation), HS_COLUMN(hs_work, stream),
-    HS_COLUMN(hs_work, geometry),      HS_COLUMN(hs_work, device),      HS_COLUMN(hs_work, kind),
-    HS_COLUMN(hs_work, blocks_per_sm), HS_COLUMN(hs_work, occupancy),   {0},
+const hs_column hs_gpu_event_layout[] = {
+    HS_COLUMN(hs_gpu_events, start_ns),      HS_COLUMN(hs_gpu_events, dur_ns),
+    HS_COLUMN(hs_gpu_events, name),          HS_COLUMN(hs_gpu_events, group),
+    HS_COLUMN(hs_gpu_events, correlation),   HS_COLUMN(hs_gpu_events, stream),
+    HS_COLUMN(hs_gpu_events, launch_config), HS_COLUMN(hs_gpu_events, device),
+    HS_COLUMN(hs_gpu_events, kind),          HS_COLUMN(hs_gpu_events, blocks_per_sm),
+    HS_COLUMN(hs_gpu_events, occupancy),     {0},
 };
 
 const hs_column hs_allocation_layout[] = {
@@ -27,7 +29,7 @@ const hs_column hs_allocation_layout[] = {
 
 hs_profile *hs_profile_new(void) {
     hs_profile *profile = calloc(1, sizeof *profile);
-    if (!profile || !hs_vec_push(&profile->details, (hs_detail){0})) {
+    if (!profile || !hs_vec_push(&profile->op_args, (hs_op_args){0})) {
         free(profile);
         return NULL;
     }
@@ -39,13 +41,14 @@ hs_profile *hs_profile_new(void) {
     profile->started_ns = HS_UNKNOWN;
     profile->alive_ns = HS_UNKNOWN;
     for (int kind = 0; kind < HS_META_COUNT; kind++)
-        profile->facts[kind] = HS_UNKNOWN;
+        profile->metadata[kind] = HS_UNKNOWN;
     return profile;
 }
 
 bool hs_profile_seal(hs_profile *p) {
     return hs_rows_sort(&p->events.rows, hs_event_layout, p->events.start_ns, p->events.dur_ns) &&
-           hs_rows_sort(&p->work.rows, hs_work_layout, p->work.start_ns, p->work.dur_ns) &&
+           hs_rows_sort(&p->gpu_events.rows, hs_gpu_event_layout, p->gpu_events.start_ns,
+                        p->gpu_events.dur_ns) &&
            hs_rows_sort(&p->allocations.rows, hs_allocation_layout, p->allocations.time_ns, NULL);
 }
 
@@ -68,33 +71,33 @@ bool hs_profile_warn(hs_profile *profile, const char *format, ...) {
     return id != HS_NONE && hs_vec_push(&profile->warnings, id);
 }
 
-const hs_lines *hs_profile_lines(const hs_profile *profile, hs_source_note_kind kind, hs_str file,
-                                 uint32_t line) {
-    for (size_t i = profile->lines.len; i-- > 0;) {
-        const hs_lines *note = &profile->lines.at[i];
+const hs_source_note *hs_profile_source_note(const hs_profile *profile, hs_source_note_kind kind, hs_str file,
+                                             uint32_t line) {
+    for (size_t i = profile->source_notes.len; i-- > 0;) {
+        const hs_source_note *note = &profile->source_notes.at[i];
         if (note->kind == kind && note->file == file && note->first == line)
             return note;
     }
     return NULL;
 }
 
-const hs_clue *hs_profile_clue(const hs_profile *profile, hs_observation_kind kind) {
-    for (size_t i = profile->clues.len; i-- > 0;)
-        if (profile->clues.at[i].kind == kind)
-            return &profile->clues.at[i];
+const hs_observation *hs_profile_observation(const hs_profile *profile, hs_observation_kind kind) {
+    for (size_t i = profile->observations.len; i-- > 0;)
+        if (profile->observations.at[i].kind == kind)
+            return &profile->observations.at[i];
     return NULL;
 }
 
 bool hs_profile_sources(const hs_profile *profile, hs_map *sources) {
-    for (size_t i = 0; i < profile->lines.len; i++) {
-        const hs_lines *note = &profile->lines.at[i];
+    for (size_t i = 0; i < profile->source_notes.len; i++) {
+        const hs_source_note *note = &profile->source_notes.at[i];
         if (note->kind == HS_SOURCE_TEXT && !hs_map_put(sources, hs_key(note->file, note->first), note->text))
             return false;
     }
     return true;
 }
 
-int64_t hs_most_workers(const hs_profile *profile) {
+int64_t hs_max_workers(const hs_profile *profile) {
     int64_t max_workers = 0;
     for (size_t i = 0; i < profile->loaders.len; i++)
         max_workers = hs_max(max_workers, profile->loaders.at[i].workers);
@@ -106,27 +109,27 @@ void hs_profile_free(hs_profile *profile) {
         return;
     hs_strings_free(&profile->strings);
     hs_rows_free(&profile->events.rows, hs_event_layout);
-    hs_rows_free(&profile->work.rows, hs_work_layout);
+    hs_rows_free(&profile->gpu_events.rows, hs_gpu_event_layout);
     hs_rows_free(&profile->allocations.rows, hs_allocation_layout);
     hs_map_free(&profile->device_names);
     hs_vec_free(&profile->threads);
-    hs_vec_free(&profile->details);
-    hs_vec_free(&profile->geometries);
-    hs_vec_free(&profile->refusals);
+    hs_vec_free(&profile->op_args);
+    hs_vec_free(&profile->launch_configs);
+    hs_vec_free(&profile->ooms);
     hs_vec_free(&profile->scopes);
     hs_vec_free(&profile->segments);
     hs_vec_free(&profile->spans);
     hs_vec_free(&profile->windows);
-    hs_vec_free(&profile->lines);
+    hs_vec_free(&profile->source_notes);
     hs_vec_free(&profile->loaders);
     for (int kind = 0; kind < HS_STALL_KINDS; kind++)
-        hs_vec_free(&profile->episodes[kind]);
-    hs_vec_free(&profile->pauses);
-    hs_vec_free(&profile->clues);
+        hs_vec_free(&profile->stall_intervals[kind]);
+    hs_vec_free(&profile->stall_events);
+    hs_vec_free(&profile->observations);
     hs_vec_free(&profile->heap);
     hs_vec_free(&profile->device_heap);
-    hs_vec_free(&profile->yardsticks);
-    hs_vec_free(&profile->lags);
+    hs_vec_free(&profile->calibrations);
+    hs_vec_free(&profile->queue_delays);
     hs_vec_free(&profile->training.models);
     hs_vec_free(&profile->training.settings);
     hs_vec_free(&profile->training.losses);

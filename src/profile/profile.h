@@ -30,10 +30,10 @@ typedef struct {
     hs_rows rows;
     int64_t *start_ns, *dur_ns;
     hs_str *name;
-    uint32_t *detail; /* Index into the profile's `op_args`. */
-    uint32_t *link;   /* An operator's sequence number, or a call's correlation id; else HS_NONE. */
-    uint16_t *thread; /* Index into the profile's `threads`. */
-    uint8_t *kind;    /* hs_event_kind */
+    uint32_t *op_args; /* Index into the profile's `op_args`. */
+    uint32_t *link;    /* An operator's sequence number, or a call's correlation id; else HS_NONE. */
+    uint16_t *thread;  /* Index into the profile's `threads`. */
+    uint8_t *kind;     /* hs_event_kind */
 } hs_events;
 
 /* The floating-point width of an operator's first input. HS_FLOAT16 includes bfloat16. */
@@ -45,21 +45,22 @@ typedef struct {
     hs_str values; /* The scalar inputs of a convolution, as the trace writes them. */
     hs_str stack;  /* torch 1.9's frames, innermost first, joined by ';'. */
     hs_precision precision;
-} hs_detail;
+} hs_op_args;
 
 typedef enum {
-    HS_WORK_KERNEL,
-    HS_WORK_COPY,
-    HS_WORK_MEMSET,
-    HS_WORK_ANNOTATION, /* A record_function range on the device's timeline. It does not count as busy time.
-                         */
-} hs_work_kind;
+    HS_GPU_EVENT_KERNEL,
+    HS_GPU_EVENT_COPY,
+    HS_GPU_EVENT_MEMSET,
+    HS_GPU_EVENT_ANNOTATION, /* A record_function range on the device's timeline. It does not count as busy
+                              * time.
+                              */
+} hs_gpu_event_kind;
 
 /* A kernel's launch configuration. */
 typedef struct {
     uint32_t grid[3], block[3];      /* 0 if the trace does not say. */
     int64_t registers, shared_bytes; /* Per thread and per block; or HS_UNKNOWN. */
-} hs_geometry;
+} hs_launch_config;
 
 /* Kernels, copies and memsets on the GPUs. Sorted like hs_events once sealed. */
 typedef struct {
@@ -69,12 +70,12 @@ typedef struct {
     hs_str *group;         /* A collective's process group. */
     uint32_t *correlation; /* Equals the `link` of the call that launched it; or HS_NONE. */
     uint32_t *stream;
-    uint32_t *geometry;   /* Index into the profile's `launch_configs`. */
-    float *blocks_per_sm; /* 0 if the trace does not say. */
+    uint32_t *launch_config; /* Index into the profile's `launch_configs`. */
+    float *blocks_per_sm;    /* 0 if the trace does not say. */
     uint16_t *device;
     uint8_t *occupancy; /* The profiler's estimate, in percent. */
     uint8_t *kind;      /* hs_gpu_event_kind */
-} hs_work;
+} hs_gpu_events;
 
 enum {
     HS_HOST = -1, /* The device index of main memory. */
@@ -125,7 +126,7 @@ typedef struct {
 typedef struct {
     int64_t start_ns, dur_ns;
     hs_scope_id scope;
-    uint32_t subject;    /* The id of its loader, module or optimizer. */
+    uint32_t object_id;  /* The id of its loader, module or optimizer. */
     uint32_t batch;      /* The batch size, or 0 if unknown. */
     uint8_t kind, flags; /* An hs_span_kind, and the span flags of log/format.h. */
     bool used;           /* For a forward pass: a backward pass reached its output. */
@@ -134,22 +135,22 @@ typedef struct {
 /* An interval in which operators or lines were profiled. */
 typedef struct {
     int64_t start_ns, end_ns;
-    uint32_t leader; /* Windows on the same kind of steps form a group, known by the index of its first. */
-    bool cut;        /* It ran out of events or time in the middle of a step. */
-    bool is_main;    /* It covers ordinary steps. */
-    bool replaced;   /* A better window superseded it, so only its times are kept. */
+    uint32_t group; /* Windows on the same kind of steps form a group, known by the index of its first. */
+    bool cut;       /* It ran out of events or time in the middle of a step. */
+    bool is_main;   /* It covers ordinary steps. */
+    bool replaced;  /* A better window superseded it, so only its times are kept. */
 } hs_window;
 
 /* From `time_ns` on, the GPU's queue was this far behind the host, plus an unknown constant. */
 typedef struct {
-    int64_t time_ns, lag_ns;
+    int64_t time_ns, delay_ns;
 } hs_gpu_queue_delay;
 
 /* Where the watchdog last found the training thread while the job made no progress. */
 typedef struct {
     int64_t time_ns;               /* 0 if that never happened. */
     hs_span_kind span;             /* The open span, or HS_SPAN_KINDS for none. */
-    hs_stall_kind episode;         /* The open stall event, or HS_STALL_KINDS for none. */
+    hs_stall_kind stall;           /* The open stall event, or HS_STALL_KINDS for none. */
     hs_str file, function, source; /* `source` is the text of the line. */
     uint32_t line;
 } hs_hang;
@@ -159,12 +160,12 @@ typedef struct {
     hs_source_note_kind kind;
     hs_str file, text;
     uint32_t first, last;
-} hs_lines;
+} hs_source_note;
 
 /* A DataLoader. */
 typedef struct {
-    uint32_t number;     /* The id by which spans and scopes refer to it. */
-    hs_scope_id made_at; /* HS_NONE if it was made before recording began. */
+    uint32_t number;        /* The id by which spans and scopes refer to it. */
+    hs_scope_id created_at; /* HS_NONE if it was made before recording began. */
     uint32_t batch, workers;
     unsigned flags; /* HS_LOADER_* */
 } hs_loader;
@@ -175,7 +176,7 @@ typedef struct {
     int64_t start_ns, dur_ns;
     hs_scope_id scope;
     hs_stall_kind kind;
-} hs_pause;
+} hs_stall_event;
 
 /* An observation. log/observations.h says what the fields mean for each kind. `file` is 0 if it has no line.
  */
@@ -185,58 +186,58 @@ typedef struct {
     hs_str file, name, text;
     uint32_t line, number;
     double value;
-} hs_clue;
+} hs_observation;
 
 /* A sample of memory and thread time at the end of a step. */
 typedef struct {
     int64_t time_ns, bytes;
     int64_t ran_ns, queued_ns; /* The training thread's totals: on a core, and waiting for a core. */
     uint32_t graph_age; /* The age in steps of the autograd graphs that are retained, or 0 if none is. */
-} hs_level;
+} hs_resource_sample;
 
-typedef HS_VEC(hs_level) hs_levels;
+typedef HS_VEC(hs_resource_sample) hs_resource_samples;
 
 /* One run of the CPU calibration benchmark, at the end of a step. */
 typedef struct {
     int64_t time_ns, dur_ns;
     int64_t kernel_ns; /* The training thread's total time in the kernel. */
     uint32_t faults;   /* Its total of page faults. */
-} hs_yardstick;
+} hs_calibration;
 
 typedef struct {
     hs_strings strings; /* Holds the text of every hs_str in the profile. */
 
     /* From traces, including those of a recording's windows. */
     HS_VEC(hs_thread) threads;
-    HS_VEC(hs_detail) details;
-    HS_VEC(hs_geometry) geometries;
+    HS_VEC(hs_op_args) op_args;
+    HS_VEC(hs_launch_config) launch_configs;
     hs_events events;
-    hs_work work;
+    hs_gpu_events gpu_events;
     hs_allocations allocations;
-    HS_VEC(hs_oom_event) refusals;
+    HS_VEC(hs_oom_event) ooms;
 
     /* From a recording. For a bare trace, the analysis derives scopes, segments and spans from the events. */
     HS_VEC(hs_scope) scopes;
     HS_VEC(hs_segment) segments;
     HS_VEC(hs_span) spans;
     HS_VEC(hs_window) windows;
-    HS_VEC(hs_lines) lines;
+    HS_VEC(hs_source_note) source_notes;
     HS_VEC(hs_loader) loaders;
 
     /* Only a recording has these. */
-    hs_intervals episodes[HS_STALL_KINDS]; /* The time that each kind of stall took. */
-    HS_VEC(hs_pause) pauses;               /* In the order of their ends. */
-    HS_VEC(hs_clue) clues;
-    hs_levels heap, device_heap;
-    HS_VEC(hs_yardstick) yardsticks;
-    HS_VEC(hs_gpu_queue_delay) lags;
+    hs_intervals stall_intervals[HS_STALL_KINDS]; /* The time that each kind of stall took. */
+    HS_VEC(hs_stall_event) stall_events;          /* In the order of their ends. */
+    HS_VEC(hs_observation) observations;
+    hs_resource_samples heap, device_heap;
+    HS_VEC(hs_calibration) calibrations;
+    HS_VEC(hs_gpu_queue_delay) queue_delays;
     hs_gauges gauges;
     hs_training training;
-    hs_hang stall;
-    int64_t facts[HS_META_COUNT]; /* The latest number of each kind, or HS_UNKNOWN. */
-    int64_t pid, started_ns;      /* Or HS_UNKNOWN. */
-    int64_t alive_ns;             /* When the process was last known to run, or HS_UNKNOWN. */
-    hs_str host;                  /* The machine's name. */
+    hs_hang hang;
+    int64_t metadata[HS_META_COUNT]; /* The latest number of each kind, or HS_UNKNOWN. */
+    int64_t pid, started_ns;         /* Or HS_UNKNOWN. */
+    int64_t alive_ns;                /* When the process was last known to run, or HS_UNKNOWN. */
+    hs_str host;                     /* The machine's name. */
 
     bool recorded; /* hotstep recorded it; false for a bare trace. */
     bool cut_off;  /* A trace ends early, or has a hole, so events of any time may be missing. */
@@ -244,12 +245,12 @@ typedef struct {
     hs_str torch_version;
     hs_map device_names; /* Device index to hs_str. */
     int64_t capability;  /* The highest major compute capability among the devices, or 0. */
-    int64_t notices[HS_NOTICE_KINDS];
+    int64_t import_stats[HS_STAT_KINDS];
     HS_VEC(hs_str) warnings;
 } hs_profile;
 
 /* The columns of the three tables, for the functions of columns.h. */
-extern const hs_column hs_event_layout[], hs_work_layout[], hs_allocation_layout[];
+extern const hs_column hs_event_layout[], hs_gpu_event_layout[], hs_allocation_layout[];
 
 /* Returns an empty profile, which the caller frees with hs_profile_free. NULL if out of memory. */
 hs_profile *hs_profile_new(void);
@@ -260,14 +261,14 @@ HS_MUST_USE bool hs_profile_warn(hs_profile *profile, const char *format, ...) H
 /* Interns `bytes`, replacing whatever is not valid UTF-8. HS_NONE if out of memory. */
 hs_str hs_profile_intern(hs_profile *profile, hs_slice bytes);
 /* Returns the last source note of `kind` that begins at `line`, or NULL. Linear in the number of notes. */
-const hs_lines *hs_profile_lines(const hs_profile *profile, hs_source_note_kind kind, hs_str file,
-                                 uint32_t line);
+const hs_source_note *hs_profile_source_note(const hs_profile *profile, hs_source_note_kind kind, hs_str file,
+                                             uint32_t line);
 /* Returns the latest observation of `kind`, or NULL. Linear in the number of observations. */
-const hs_clue *hs_profile_clue(const hs_profile *profile, hs_observation_kind kind);
+const hs_observation *hs_profile_observation(const hs_profile *profile, hs_observation_kind kind);
 /* Fills `sources` with the text of each recorded line, under hs_key(file, line). False if out of memory. */
 HS_MUST_USE bool hs_profile_sources(const hs_profile *profile, hs_map *sources);
 /* The largest number of workers that any loader has, or 0. */
-int64_t hs_most_workers(const hs_profile *profile);
+int64_t hs_max_workers(const hs_profile *profile);
 /* Accepts NULL. */
 void hs_profile_free(hs_profile *profile);
 

@@ -36,7 +36,7 @@ typedef struct {
 } hs_layer_sample;
 
 /* Whether the sampled tensor held NaN or Inf. */
-static inline bool hs_is_spoiled(const hs_layer_sample *sample) {
+static inline bool hs_is_nonfinite(const hs_layer_sample *sample) {
     return sample->flags & (HS_LAYER_NAN | HS_LAYER_INFINITE);
 }
 

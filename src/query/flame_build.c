@@ -297,9 +297,9 @@ static void add_events(flame_builder *b) {
 
 /* A GPU event goes beside its launch call, under the same parent. */
 static void add_gpu_events(flame_builder *b) {
-    const hs_work *gpu = &b->p->work;
+    const hs_gpu_events *gpu = &b->p->gpu_events;
     for (hs_row row = 0; row < gpu->rows.len; row++) {
-        if (gpu->kind[row] == HS_WORK_ANNOTATION || !is_shown_at(b, gpu->start_ns[row]))
+        if (gpu->kind[row] == HS_GPU_EVENT_ANNOTATION || !is_shown_at(b, gpu->start_ns[row]))
             continue;
         hs_row call = b->a->launch[row];
         uint32_t call_node = node_of_event(b, call);

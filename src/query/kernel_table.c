@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-static void add_call(hs_kernel *kernel, const hs_work *gpu, hs_row row) {
+static void add_call(hs_kernel *kernel, const hs_gpu_events *gpu, hs_row row) {
     int64_t dur_ns = gpu->dur_ns[row];
     kernel->least_ns = kernel->calls ? hs_min(kernel->least_ns, dur_ns) : dur_ns;
     kernel->most_ns = hs_max(kernel->most_ns, dur_ns);
@@ -32,7 +32,7 @@ static int longest_first(const void *left, const void *right) {
 
 /* 0 if the GPU event has no launch, or nothing but a ProfilerStep around its launch. */
 static hs_str launching_op(const hs_analysis *a, hs_row gpu_event) {
-    hs_row owner = hs_work_owner(a, gpu_event);
+    hs_row owner = hs_gpu_event_owner(a, gpu_event);
     if (owner == a->launch[gpu_event] || hs_event_is(a, owner, HS_IS_STEP))
         return 0;
     return a->profile->events.name[owner];
@@ -40,14 +40,14 @@ static hs_str launching_op(const hs_analysis *a, hs_row gpu_event) {
 
 bool hs_kernels_tally(const hs_analysis *a, hs_kernels *kernels) {
     assert(a->stage >= HS_STAGE_TREE && !kernels->len);
-    const hs_work *gpu = &a->profile->work;
+    const hs_gpu_events *gpu = &a->profile->gpu_events;
     hs_map index = {0};
     bool ok = true;
     for (hs_row row = 0; row < gpu->rows.len; row++) {
-        if (gpu->kind[row] == HS_WORK_ANNOTATION)
+        if (gpu->kind[row] == HS_GPU_EVENT_ANNOTATION)
             continue;
         hs_str op = launching_op(a, row);
-        const hs_geometry *config = &a->profile->geometries.at[gpu->geometry[row]];
+        const hs_launch_config *config = &a->profile->launch_configs.at[gpu->launch_config[row]];
         uint64_t config_hash = hs_hash_bytes((hs_slice){(const char *)config, sizeof *config});
         hs_kernel *kernel =
             hs_map_item(&index, hs_hash_pair(hs_key(gpu->name[row], op), config_hash), kernels);

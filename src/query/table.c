@@ -30,9 +30,10 @@ uint32_t hs_table_find_row(hs_table *table, hs_row_key key) {
 
 /* The row of a GPU event, or HS_NONE if out of memory. `cache` maps (name, kind) to rows. */
 static uint32_t row_of_gpu_event(hs_table *table, const hs_analysis *a, hs_row gpu_event, hs_map *cache) {
-    const hs_work *gpu = &a->profile->work;
+    const hs_gpu_events *gpu = &a->profile->gpu_events;
     hs_str name = gpu->name[gpu_event];
-    hs_row_kind kind = gpu->kind[gpu_event] == HS_WORK_ANNOTATION ? HS_ROW_DEVICE_ANNOTATION : HS_ROW_KERNEL;
+    hs_row_kind kind =
+        gpu->kind[gpu_event] == HS_GPU_EVENT_ANNOTATION ? HS_ROW_DEVICE_ANNOTATION : HS_ROW_KERNEL;
     uint32_t *slot = hs_map_slot(cache, hs_key(name, kind));
     if (!slot)
         return HS_NONE;
@@ -45,11 +46,11 @@ static uint32_t row_of_gpu_event(hs_table *table, const hs_analysis *a, hs_row g
 
 /* Adds the kernels. With `as_torch`, also adds copies, memsets and annotations. */
 static bool add_gpu_events(hs_table *table, const hs_analysis *a) {
-    const hs_work *gpu = &a->profile->work;
+    const hs_gpu_events *gpu = &a->profile->gpu_events;
     hs_map cache = {0};
     bool ok = true;
     for (hs_row row = 0; row < gpu->rows.len; row++) {
-        if (gpu->kind[row] != HS_WORK_KERNEL && !table->as_torch)
+        if (gpu->kind[row] != HS_GPU_EVENT_KERNEL && !table->as_torch)
             continue;
         uint32_t index = row_of_gpu_event(table, a, row, &cache);
         if (index == HS_NONE) {
@@ -72,7 +73,7 @@ hs_stage hs_table_stage(hs_by by) {
 bool hs_table_add(hs_table *table, const hs_analysis *a) {
     assert(table->by < HS_BY_COUNT && a->stage >= hs_table_stage(table->by));
     table->has_memory |= a->profile->allocations.rows.len > 0;
-    table->has_device |= a->profile->work.rows.len > 0;
+    table->has_device |= a->profile->gpu_events.rows.len > 0;
     switch (table->by) {
     case HS_BY_OP:
     case HS_BY_SHAPE: return hs_table_add_events(table, a) && (!table->as_torch || add_gpu_events(table, a));

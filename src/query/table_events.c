@@ -55,7 +55,7 @@ static uint32_t find_row(table_builder *b, hs_row event, hs_map *caches) {
     const hs_profile *p = b->a->profile;
     hs_row_kind kind = row_kinds[b->events->kind[event]];
     hs_str name = b->events->name[event];
-    hs_str shapes = b->table->by == HS_BY_SHAPE ? p->details.at[b->events->detail[event]].shapes : 0;
+    hs_str shapes = b->table->by == HS_BY_SHAPE ? p->op_args.at[b->events->op_args[event]].shapes : 0;
     uint32_t *slot = hs_map_slot(&caches[kind], hs_key(name, shapes));
     if (!slot)
         return HS_NONE;
@@ -135,8 +135,8 @@ static bool add_memory_outside_events(table_builder *b) {
         if (all->time_ns[row] > covered_until_ns)
             ok = add_to_memory_row(b, "[memory]", all->device[row], all->bytes[row]);
     }
-    for (size_t i = 0; ok && i < p->refusals.len; i++)
-        ok = add_to_memory_row(b, "[OutOfMemory]", p->refusals.at[i].device, p->refusals.at[i].bytes);
+    for (size_t i = 0; ok && i < p->ooms.len; i++)
+        ok = add_to_memory_row(b, "[OutOfMemory]", p->ooms.at[i].device, p->ooms.at[i].bytes);
     return ok;
 }
 
@@ -198,7 +198,7 @@ static bool add_unowned_device_time(table_builder *b, int64_t calls, int64_t dur
 /* Charges each GPU event to the self time of the host event that owns it, and to the totals of that event and
  * its ancestors. In torch's table only an operator can be an owner. */
 static bool add_device_time(table_builder *b) {
-    const hs_work *gpu = &b->a->profile->work;
+    const hs_gpu_events *gpu = &b->a->profile->gpu_events;
     if (!gpu->rows.len)
         return true;
     int64_t *device_ns = hs_new(int64_t, b->events->rows.len); /* For each event. */
@@ -206,13 +206,13 @@ static bool add_device_time(table_builder *b) {
         return false;
     int64_t unowned_calls = 0, unowned_ns = 0;
     for (hs_row row = 0; row < gpu->rows.len; row++) {
-        hs_row owner = hs_work_owner(b->a, row);
+        hs_row owner = hs_gpu_event_owner(b->a, row);
         bool is_owned = owner != HS_NONE && b->row_of[owner] != HS_NONE &&
                         (!b->table->as_torch || hs_event_is_op(b->events, owner));
         if (is_owned) {
             device_ns[owner] += gpu->dur_ns[row];
             values_of(b, owner)[HS_SELF_DEVICE_NS] += gpu->dur_ns[row];
-        } else if (gpu->kind[row] != HS_WORK_ANNOTATION) {
+        } else if (gpu->kind[row] != HS_GPU_EVENT_ANNOTATION) {
             unowned_ns += gpu->dur_ns[row];
             unowned_calls++;
         }
@@ -253,7 +253,7 @@ static bool add_flops(table_builder *b) {
     hs_map index = {0};
     bool ok = true;
     for (hs_row event = 0; event < b->events->rows.len; event++) {
-        uint32_t args_id = b->events->detail[event];
+        uint32_t args_id = b->events->op_args[event];
         if (!args_id || !hs_event_is(b->a, event, HS_IS_FLOPS_COUNTED))
             continue;
         hs_str name = b->events->name[event];
@@ -263,7 +263,7 @@ static bool add_flops(table_builder *b) {
             break;
         }
         if (!*flops) {
-            const hs_detail *args = &p->details.at[args_id];
+            const hs_op_args *args = &p->op_args.at[args_id];
             *flops = hs_flops_count(hs_name(p, name), hs_name(p, args->shapes), hs_name(p, args->values));
         }
         charge_flops(b, event, *flops);

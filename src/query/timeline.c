@@ -246,9 +246,9 @@ static void walk_host_events(walker *w) {
 }
 
 static void walk_gpu_events(walker *w) {
-    const hs_work *gpu = &w->p->work;
+    const hs_gpu_events *gpu = &w->p->gpu_events;
     for (hs_row row = 0; row < gpu->rows.len && gpu->start_ns[row] < w->range.end_ns; row++) {
-        bool is_annotation = gpu->kind[row] == HS_WORK_ANNOTATION;
+        bool is_annotation = gpu->kind[row] == HS_GPU_EVENT_ANNOTATION;
         track_key key = {is_annotation ? HS_TRACK_DEVICE_NOTES : HS_TRACK_STREAM, gpu->device[row],
                          gpu->stream[row]};
         hs_frame frame = {is_annotation ? HS_FRAME_ANNOTATION : HS_FRAME_KERNEL,
@@ -288,8 +288,8 @@ hs_interval hs_profile_extent(const hs_analysis *a) {
     hs_interval extent = {INT64_MAX, INT64_MIN};
     for (hs_row row = 0; row < p->events.rows.len; row++)
         widen(&extent, p->events.start_ns[row], hs_event_end(&p->events, row));
-    for (hs_row row = 0; row < p->work.rows.len; row++)
-        widen(&extent, p->work.start_ns[row], p->work.start_ns[row] + p->work.dur_ns[row]);
+    for (hs_row row = 0; row < p->gpu_events.rows.len; row++)
+        widen(&extent, p->gpu_events.start_ns[row], p->gpu_events.start_ns[row] + p->gpu_events.dur_ns[row]);
     for (size_t i = 0; i < p->windows.len; i++)
         widen(&extent, p->windows.at[i].start_ns, p->windows.at[i].end_ns);
     for (size_t i = 0; i < a->steps.list.len; i++)

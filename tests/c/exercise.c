@@ -155,11 +155,11 @@ void dump_trace(int fd, hs_read_options options, hs_text *out) {
     hs_profile *p = hs_profile_new();
     hs_error err;
     CHECK(p && lseek(fd, 0, SEEK_SET) == 0);
-    if (hs_trace_read(fd, &options, p, &err) == HS_OK) {
+    if (hs_kineto_read(fd, &options, p, &err) == HS_OK) {
         dump_rows(&p->events.rows, hs_event_layout, out);
-        dump_rows(&p->work.rows, hs_work_layout, out);
+        dump_rows(&p->gpu_events.rows, hs_gpu_event_layout, out);
         dump_rows(&p->allocations.rows, hs_allocation_layout, out);
-        hs_text_append(out, (hs_slice){(const char *)p->notices, sizeof p->notices});
+        hs_text_append(out, (hs_slice){(const char *)p->import_stats, sizeof p->import_stats});
         for (hs_str id = 0; id < hs_strings_count(&p->strings); id++)
             hs_text_printf(out, "%s\n", hs_name(p, id));
     } else {

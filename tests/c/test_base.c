@@ -39,7 +39,7 @@ static void test_sort_is_stable_and_moves_whole_rows(void) {
         CHECK(hs_rows_add(&e->rows, hs_event_layout) == i);
         e->start_ns[i] = (int64_t)random_below(300) << 33;
         e->dur_ns[i] = random_below(4);
-        e->name[i] = e->detail[i] = i;
+        e->name[i] = e->op_args[i] = i;
         e->link[i] = (uint32_t)(e->start_ns[i] >> 33);
         e->thread[i] = (uint16_t)i;
         e->kind[i] = (uint8_t)e->dur_ns[i];

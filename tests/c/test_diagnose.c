@@ -25,9 +25,9 @@ static void add_span(hs_profile *p, hs_span_kind kind, int64_t *now_ns) {
 
 /* Adds a call of empty_cache() on that line. Each call has a scope of its own, as if by another call path. */
 static void add_stall(hs_profile *p, uint32_t line, int64_t dur_ns, int64_t *now_ns) {
-    hs_pause stall = {
+    hs_stall_event stall = {
         .start_ns = *now_ns, .dur_ns = dur_ns, .scope = add_line(p, line), .kind = HS_STALL_EMPTY_CACHE};
-    CHECK(hs_vec_push(&p->pauses, stall));
+    CHECK(hs_vec_push(&p->stall_events, stall));
     *now_ns += dur_ns;
 }
 

@@ -23,7 +23,7 @@ static void start(hs_record_options options) {
 static hs_profile *read_back(void) {
     hs_profile *profile = hs_profile_new();
     hs_error err;
-    CHECK(profile && hs_recording_read(PATH, 0, &(hs_read_options){0}, profile, &err) == HS_OK);
+    CHECK(profile && hs_hslog_read(PATH, 0, &(hs_read_options){0}, profile, &err) == HS_OK);
     unlink(PATH);
     return profile;
 }

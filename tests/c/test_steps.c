@@ -24,29 +24,29 @@ static hs_span span_of(char letter) {
     case 'f':
         return (hs_span){.kind = HS_SPAN_FORWARD,
                          .scope = 0,
-                         .subject = 1,
+                         .object_id = 1,
                          .batch = 8,
                          .flags = HS_SPAN_GRAPH,
                          .used = true};
     case 'g':
         return (hs_span){.kind = HS_SPAN_FORWARD,
                          .scope = 1,
-                         .subject = 2,
+                         .object_id = 2,
                          .batch = 8,
                          .flags = HS_SPAN_GRAPH,
                          .used = true};
     case 'v':
         return (hs_span){
-            .kind = HS_SPAN_FORWARD, .scope = 2, .subject = 1, .batch = 8, .flags = HS_SPAN_EVAL_MODE};
+            .kind = HS_SPAN_FORWARD, .scope = 2, .object_id = 1, .batch = 8, .flags = HS_SPAN_EVAL_MODE};
     case 't':
         return (hs_span){
-            .kind = HS_SPAN_FORWARD, .scope = 3, .subject = 3, .batch = 8, .flags = HS_SPAN_EVAL_MODE};
-    case 'c': return (hs_span){.kind = HS_SPAN_OPTIMIZER, .subject = 'o', .flags = HS_SPAN_PARTIAL};
+            .kind = HS_SPAN_FORWARD, .scope = 3, .object_id = 3, .batch = 8, .flags = HS_SPAN_EVAL_MODE};
+    case 'c': return (hs_span){.kind = HS_SPAN_OPTIMIZER, .object_id = 'o', .flags = HS_SPAN_PARTIAL};
     case 'b': return (hs_span){.kind = HS_SPAN_BACKWARD};
     case 'z': return (hs_span){.kind = HS_SPAN_ZERO_GRAD};
     case 'm': return (hs_span){.kind = HS_SPAN_MARK};
     case 'x': return (hs_span){.kind = HS_SPAN_OVERHEAD};
-    default: return (hs_span){.kind = HS_SPAN_OPTIMIZER, .subject = (uint32_t)letter};
+    default: return (hs_span){.kind = HS_SPAN_OPTIMIZER, .object_id = (uint32_t)letter};
     }
 }
 

@@ -78,7 +78,7 @@ static void test_a_gauge_agrees_with_its_samples(void) {
     const hs_gauge *gauge = hs_gauge_of(&gauges, HS_GAUGE_GPU_USED, 3);
     CHECK(fabs(hs_gauge_mean(gauge) - (double)sum / SECONDS) < 1e-6 &&
           gauge->trend_len > HS_TREND_POINTS / 2);
-    for (int64_t point = 0, width = gauge->stretch_ns / HS_SECOND; point < (int64_t)gauge->trend_len;
+    for (int64_t point = 0, width = gauge->bucket_ns / HS_SECOND; point < (int64_t)gauge->trend_len;
          point++) {
         int64_t peak = 0; /* The value from before a bucket lasts until the bucket's first sample. */
         for (int64_t second = hs_max(0, point * width - 1); second < hs_min(SECONDS, (point + 1) * width);

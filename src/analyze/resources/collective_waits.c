@@ -66,10 +66,11 @@ bool hs_waits_add(hs_waits *w, const hs_analysis *a) {
     const hs_profile *p = a->profile;
     hs_text key = {0};
     bool ok = true;
-    for (hs_row row = 0; ok && row < p->work.rows.len; row++)
-        if (p->work.kind[row] == HS_WORK_KERNEL && a->traits[p->work.name[row]] & HS_IS_COLLECTIVE)
-            ok = add_collective(w, &key, hs_name(p, p->work.name[row]), hs_name(p, p->work.group[row]),
-                                p->work.dur_ns[row]);
+    for (hs_row row = 0; ok && row < p->gpu_events.rows.len; row++)
+        if (p->gpu_events.kind[row] == HS_GPU_EVENT_KERNEL &&
+            a->traits[p->gpu_events.name[row]] & HS_IS_COLLECTIVE)
+            ok = add_collective(w, &key, hs_name(p, p->gpu_events.name[row]),
+                                hs_name(p, p->gpu_events.group[row]), p->gpu_events.dur_ns[row]);
     for (hs_row row = 0; ok && row < p->events.rows.len; row++)
         if (hs_event_is(a, row, HS_IS_HOST_COLLECTIVE))
             ok = add_collective(w, &key, hs_name(p, p->events.name[row]), "", p->events.dur_ns[row]);

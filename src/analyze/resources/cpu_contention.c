@@ -17,7 +17,7 @@ static bool window_opens_between(const hs_profile *p, int64_t from_ns, int64_t t
 hs_thread_time hs_thread_time_of(const hs_profile *p) {
     int64_t ran_ns = 0, queued_ns = 0, wall_ns = 0;
     for (size_t i = 1; i < p->heap.len; i++) {
-        const hs_level *previous = &p->heap.at[i - 1], *sample = &p->heap.at[i];
+        const hs_resource_sample *previous = &p->heap.at[i - 1], *sample = &p->heap.at[i];
         if (window_opens_between(p, previous->time_ns, sample->time_ns))
             continue;
         ran_ns += hs_max(0, sample->ran_ns - previous->ran_ns);
@@ -30,8 +30,8 @@ hs_thread_time hs_thread_time_of(const hs_profile *p) {
 
 double hs_faulting_share(const hs_profile *p) {
     double kernel_ns = 0, faults = 0, wall_ns = 0;
-    for (size_t i = 1; i < p->yardsticks.len; i++) {
-        const hs_yardstick *previous = &p->yardsticks.at[i - 1], *sample = &p->yardsticks.at[i];
+    for (size_t i = 1; i < p->calibrations.len; i++) {
+        const hs_calibration *previous = &p->calibrations.at[i - 1], *sample = &p->calibrations.at[i];
         if (window_opens_between(p, previous->time_ns, sample->time_ns) ||
             sample->kernel_ns < previous->kernel_ns)
             continue;
@@ -42,20 +42,20 @@ double hs_faulting_share(const hs_profile *p) {
     return wall_ns > 0 ? fmin(kernel_ns, faults * MAX_NS_PER_FAULT) / wall_ns : 0;
 }
 
-int64_t hs_yardstick_best(const hs_profile *p) {
-    if (!p->yardsticks.len)
+int64_t hs_calibration_best(const hs_profile *p) {
+    if (!p->calibrations.len)
         return 0;
     int64_t min_ns = INT64_MAX;
-    for (size_t i = 0; i < p->yardsticks.len; i++)
-        min_ns = hs_min(min_ns, p->yardsticks.at[i].dur_ns);
+    for (size_t i = 0; i < p->calibrations.len; i++)
+        min_ns = hs_min(min_ns, p->calibrations.at[i].dur_ns);
     return min_ns;
 }
 
-double hs_yardstick_mean(const hs_profile *p, int64_t from_ns, int64_t until_ns) {
-    int64_t max_dur_ns = MAX_CALIBRATION_RATIO * hs_yardstick_best(p);
+double hs_calibration_mean(const hs_profile *p, int64_t from_ns, int64_t until_ns) {
+    int64_t max_dur_ns = MAX_CALIBRATION_RATIO * hs_calibration_best(p);
     int64_t total_ns = 0, count = 0;
-    for (size_t i = 0; i < p->yardsticks.len; i++) {
-        const hs_yardstick *sample = &p->yardsticks.at[i];
+    for (size_t i = 0; i < p->calibrations.len; i++) {
+        const hs_calibration *sample = &p->calibrations.at[i];
         if (sample->time_ns > from_ns && sample->time_ns <= until_ns && sample->dur_ns <= max_dur_ns) {
             total_ns += sample->dur_ns;
             count++;

@@ -16,7 +16,7 @@ hs_thread_time hs_thread_time_of(const hs_profile *profile);
 double hs_faulting_share(const hs_profile *profile);
 
 /* The shortest time of the calibration benchmark (record/cpu_calibration.h), or 0 if it never ran. */
-int64_t hs_yardstick_best(const hs_profile *profile);
+int64_t hs_calibration_best(const hs_profile *profile);
 /* Its mean time in nanoseconds over the runs in (from_ns, until_ns] that were not interrupted, or 0 if there
  * are none. */
-double hs_yardstick_mean(const hs_profile *profile, int64_t from_ns, int64_t until_ns);
+double hs_calibration_mean(const hs_profile *profile, int64_t from_ns, int64_t until_ns);

@@ -35,10 +35,10 @@ typedef struct {
 
 static bool add_gpu_event(gpu_sweep *s, hs_row row) {
     const hs_profile *p = s->a->profile;
-    assert(p->work.device[row] < HS_MAX_DEVICES);
-    timeline *t = &s->timelines[p->work.device[row]];
-    int64_t start_ns = p->work.start_ns[row];
-    int64_t end_ns = start_ns + p->work.dur_ns[row];
+    assert(p->gpu_events.device[row] < HS_MAX_DEVICES);
+    timeline *t = &s->timelines[p->gpu_events.device[row]];
+    int64_t start_ns = p->gpu_events.start_ns[row];
+    int64_t end_ns = start_ns + p->gpu_events.dur_ns[row];
     if (!t->seen)
         *t = (timeline){.seen = true, .first_ns = start_ns, .until_ns = start_ns};
     if (!hs_intervals_add(&t->idle, t->until_ns, start_ns))
@@ -51,12 +51,12 @@ static bool add_gpu_event(gpu_sweep *s, hs_row row) {
     }
     t->until_ns = hs_max(t->until_ns, end_ns);
     union_add(&t->busy, start_ns, end_ns);
-    if (p->work.kind[row] != HS_WORK_KERNEL) {
+    if (p->gpu_events.kind[row] != HS_GPU_EVENT_KERNEL) {
         union_add(&t->copies, start_ns, end_ns);
         return true;
     }
     union_add(&t->kernels, start_ns, end_ns);
-    if (s->a->traits[p->work.name[row]] & HS_IS_COLLECTIVE)
+    if (s->a->traits[p->gpu_events.name[row]] & HS_IS_COLLECTIVE)
         union_add(&t->communication, start_ns, end_ns);
     else
         union_add(&t->compute, start_ns, end_ns);
@@ -75,23 +75,23 @@ static bool count_covering_kernels(hs_profile *p) {
     HS_VEC(stream_state) streams = {0};
     hs_map index = {0};
     bool ok = true;
-    for (hs_row row = 0; row < p->work.rows.len; row++) {
-        if (p->work.kind[row] != HS_WORK_KERNEL)
+    for (hs_row row = 0; row < p->gpu_events.rows.len; row++) {
+        if (p->gpu_events.kind[row] != HS_GPU_EVENT_KERNEL)
             continue;
         stream_state *stream =
-            hs_map_item(&index, hs_key(p->work.device[row], p->work.stream[row]), &streams);
+            hs_map_item(&index, hs_key(p->gpu_events.device[row], p->gpu_events.stream[row]), &streams);
         if (!stream) {
             ok = false;
             break;
         }
-        int64_t end_ns = p->work.start_ns[row] + p->work.dur_ns[row];
+        int64_t end_ns = p->gpu_events.start_ns[row] + p->gpu_events.dur_ns[row];
         if (end_ns >= stream->until_ns) {
             *stream = (stream_state){.until_ns = end_ns};
             continue;
         }
         stream->covered++;
         if (stream->covered == MIN_COVERED_KERNELS)
-            p->notices[HS_NOTICE_COVERING_KERNEL]++;
+            p->import_stats[HS_STAT_COVERING_KERNEL]++;
     }
     hs_vec_free(&streams);
     hs_map_free(&index);
@@ -129,7 +129,7 @@ static bool find_host_activity(gpu_sweep *s) {
     bool *thread_launches = hs_new(bool, p->threads.len);
     if (!thread_launches)
         return false;
-    for (hs_row row = 0; row < p->work.rows.len; row++)
+    for (hs_row row = 0; row < p->gpu_events.rows.len; row++)
         if (a->launch[row] != HS_NONE)
             thread_launches[p->events.thread[a->launch[row]]] = true;
     bool ok = true;
@@ -223,7 +223,7 @@ static bool summarize_gpu(gpu_sweep *s, int id) {
 
 bool hs_gpu_timeline_measure(hs_analysis *a) {
     assert(a->stage >= HS_STAGE_SCOPES && !a->devices.len);
-    const hs_work *gpu = &a->profile->work;
+    const hs_gpu_events *gpu = &a->profile->gpu_events;
     if (!gpu->rows.len)
         return true;
     gpu_sweep s = {.a = a, .timelines = hs_new(timeline, HS_MAX_DEVICES)};
@@ -232,7 +232,7 @@ bool hs_gpu_timeline_measure(hs_analysis *a) {
     bool ok = count_covering_kernels(a->profile) && find_fetches(&s) && find_host_activity(&s) &&
               find_time_between_windows(&s);
     for (hs_row row = 0; ok && row < gpu->rows.len; row++)
-        if (gpu->kind[row] != HS_WORK_ANNOTATION)
+        if (gpu->kind[row] != HS_GPU_EVENT_ANNOTATION)
             ok = add_gpu_event(&s, row);
     for (int id = 0; id < HS_MAX_DEVICES; id++) {
         if (ok && s.timelines[id].seen)

@@ -185,9 +185,9 @@ static bool measure_device(hs_analysis *a, int device, const hs_row *ends, hs_ro
     memory.earlier_bytes = memory.peak_bytes;
     for (size_t i = 0; i < live_count; i++)
         memory.earlier_bytes = hs_max(0, memory.earlier_bytes - p->allocations.bytes[live[i]]);
-    for (size_t i = 0; i < p->refusals.len; i++)
-        if (p->refusals.at[i].device == device)
-            memory.refused_bytes = p->refusals.at[i].bytes;
+    for (size_t i = 0; i < p->ooms.len; i++)
+        if (p->ooms.at[i].device == device)
+            memory.refused_bytes = p->ooms.at[i].bytes;
     for (hs_held_by by = 0; by < HS_HELD_BY_COUNT; by++)
         if (!list_peak_owners(a, live, live_count, by, memory.holders[by]))
             return false;

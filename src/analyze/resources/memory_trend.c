@@ -11,7 +11,7 @@ enum { INCREMENTS = 24, MIN_RISES = 3, MAX_RISES = 2 * INCREMENTS };
 typedef struct {
     const hs_profile *profile;
     const hs_steps *steps;
-    const hs_levels *samples;
+    const hs_resource_samples *samples;
 } memory_history;
 
 /* The state of one pass over the samples. Zero-initialise one to start. */
@@ -34,7 +34,7 @@ static int64_t position_of(const memory_history *h, size_t index) {
 
 /* Updates the mark with a sample, and returns by how many bytes the job raised it. */
 static int64_t advance_mark(const memory_history *h, high_water_mark *mark, size_t index) {
-    const hs_level *sample = &h->samples->at[index];
+    const hs_resource_sample *sample = &h->samples->at[index];
     bool is_warming_up = index == 0 || position_of(h, index) <= WARMUP_STEPS;
     /* A fall below the base by more than the whole rise so far freed something unrelated, such as the garbage
      * of imports. Start again from there. */
@@ -85,7 +85,8 @@ static bool levels_off(const rise_list *rises, int64_t end) {
     return has_stopped || has_slowed;
 }
 
-static hs_growth_trend measure_trend(const hs_profile *p, const hs_steps *steps, const hs_levels *samples) {
+static hs_growth_trend measure_trend(const hs_profile *p, const hs_steps *steps,
+                                     const hs_resource_samples *samples) {
     memory_history h = {p, steps, samples};
     high_water_mark mark = {0};
     int64_t total_bytes = 0, max_jump_bytes = 0;

@@ -96,7 +96,7 @@ static const hs_layer_sample *first_nonfinite_sample(const hs_training *training
     const hs_layer_sample *first = NULL;
     for (size_t i = 0; i < training->layers.len; i++) {
         const hs_layer_sample *sample = &training->layers.at[i];
-        if (hs_is_spoiled(sample) && (!first || sample->time_ns < first->time_ns))
+        if (hs_is_nonfinite(sample) && (!first || sample->time_ns < first->time_ns))
             first = sample;
     }
     return first;
@@ -124,7 +124,7 @@ static void find_nonfinite_layers(health_builder *b) {
             found->clean_step = step;
         /* Samples are in the order of the parameters, and backward runs the other way. So the last parameter
          * that is affected is where the bad value entered. */
-        if (first && step == found->step && hs_is_spoiled(sample) &&
+        if (first && step == found->step && hs_is_nonfinite(sample) &&
             is_of_weights(sample) == is_of_weights(first)) {
             found->layer = sample->name;
             found->layers++;
@@ -206,7 +206,7 @@ static bool measure_gradients(health_builder *b) {
         if (is_of_weights(sample))
             continue;
         int64_t step = step_at(b, sample->time_ns);
-        double square = hs_is_spoiled(sample) ? NAN : (double)sample->norm * sample->norm;
+        double square = hs_is_nonfinite(sample) ? NAN : (double)sample->norm * sample->norm;
         hs_layer *layer = hs_map_item(&index, sample->name, &b->health->layers);
         if (!layer || !add_to_step(&squares, step, square)) {
             ok = false;

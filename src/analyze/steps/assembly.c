@@ -262,7 +262,7 @@ static bool count_window_steps(const hs_profile *p, hs_steps *steps) {
     for (size_t i = 0; i < steps->list.len; i++) {
         const hs_step *step = &steps->list.at[i];
         if (step->whole && step->window != HS_NONE)
-            counts[p->windows.at[step->window].leader].of_series[step->series]++;
+            counts[p->windows.at[step->window].group].of_series[step->series]++;
     }
     for (size_t i = 0; i < p->windows.len; i++) {
         const int64_t *count = counts[i].of_series;
@@ -279,8 +279,8 @@ static bool count_window_steps(const hs_profile *p, hs_steps *steps) {
 static void sum_window_times(const hs_profile *p, hs_steps *steps) {
     for (size_t i = 0; i < p->windows.len; i++) {
         const hs_window *window = &p->windows.at[i];
-        assert(window->leader <= i);
-        steps->windows[window->leader].wall_ns += window->end_ns - window->start_ns;
+        assert(window->group <= i);
+        steps->windows[window->group].wall_ns += window->end_ns - window->start_ns;
     }
     for (size_t i = 0; i < p->spans.len; i++) {
         const hs_span *span = &p->spans.at[i];
@@ -288,7 +288,7 @@ static void sum_window_times(const hs_profile *p, hs_steps *steps) {
             continue;
         uint32_t window = window_during(p, span->start_ns, span->start_ns + span->dur_ns);
         if (window != HS_NONE && span->start_ns >= p->windows.at[window].start_ns)
-            steps->windows[p->windows.at[window].leader].wall_ns -= span->dur_ns;
+            steps->windows[p->windows.at[window].group].wall_ns -= span->dur_ns;
     }
 }
 

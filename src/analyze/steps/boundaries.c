@@ -61,7 +61,7 @@ static void end_steps_at_cycles(span_classifier *s) {
         if (!hs_span_completes(&s->spans[i], HS_SPAN_OPTIMIZER))
             continue;
         cycle.has_new_optimizer = s->spans[i].flags & HS_SPAN_NEW_OPTIMIZER;
-        bool begins_cycle = hs_step_cycle_update(&cycle, s->spans[i].subject);
+        bool begins_cycle = hs_step_cycle_update(&cycle, s->spans[i].object_id);
         if (!begins_cycle)
             s->roles[previous_update] = 0;
         s->roles[i] = HS_ROLE_ENDS_STEP;
@@ -78,7 +78,7 @@ static bool count_site_usage(span_classifier *s) {
         if (span->kind != HS_SPAN_FORWARD)
             continue;
         if (span->used) {
-            if (!hs_map_put(&s->trained_modules, span->subject, 0))
+            if (!hs_map_put(&s->trained_modules, span->object_id, 0))
                 return false;
         } else if (span->scope != HS_NONE) {
             site_usage *site = &s->sites[span->scope];
@@ -95,7 +95,7 @@ static bool count_site_usage(span_classifier *s) {
  * network, or acting in an environment. Validation is rarer than that, or else runs a trained model in eval
  * mode. */
 static bool runs_most_steps(const span_classifier *s, const hs_span *forward) {
-    if (forward->flags & HS_SPAN_EVAL_MODE && hs_map_get(&s->trained_modules, forward->subject) != HS_NONE)
+    if (forward->flags & HS_SPAN_EVAL_MODE && hs_map_get(&s->trained_modules, forward->object_id) != HS_NONE)
         return false;
     return forward->scope != HS_NONE && s->step_count > 1 &&
            s->sites[forward->scope].steps > s->step_count / 2;
@@ -135,7 +135,7 @@ static bool find_pass_end(span_classifier *s, size_t first, size_t *end) {
         /* A bare trace does not say which module a forward span calls. */
         uint32_t *last_pass = NULL;
         if (s->profile->recorded) {
-            last_pass = hs_map_slot(&s->last_pass, span->subject);
+            last_pass = hs_map_slot(&s->last_pass, span->object_id);
             if (!last_pass)
                 return false;
         }

@@ -46,7 +46,7 @@ static bool name_contains(const span_builder *b, hs_row row, const char *part) {
 }
 
 static bool is_same_op(const hs_events *events, hs_row a, hs_row b, bool by_shape) {
-    return events->name[a] == events->name[b] && (!by_shape || events->detail[a] == events->detail[b]);
+    return events->name[a] == events->name[b] && (!by_shape || events->op_args[a] == events->op_args[b]);
 }
 
 /* The least p for which every operator equals the one p places before it, or `len`. This is the prefix
@@ -135,7 +135,7 @@ static hs_span *extend_open_span(span_builder *b, hs_row row, hs_span_kind kind)
     hs_profile *p = b->a->profile;
     if (!has_open_span(b, kind)) {
         close_open_span(b);
-        add_span(b, (hs_span){.start_ns = p->events.start_ns[row], .kind = kind, .subject = HS_NONE});
+        add_span(b, (hs_span){.start_ns = p->events.start_ns[row], .kind = kind, .object_id = HS_NONE});
         if (b->failed)
             return NULL;
         b->open = p->spans.len - 1;
@@ -211,7 +211,7 @@ static hs_span_kind kind_of_range(const hs_analysis *a, hs_row row) {
 static void add_range(span_builder *b, hs_row row) {
     const hs_events *events = &b->a->profile->events;
     hs_span span = {
-        .start_ns = events->start_ns[row], .subject = events->name[row], .kind = kind_of_range(b->a, row)};
+        .start_ns = events->start_ns[row], .object_id = events->name[row], .kind = kind_of_range(b->a, row)};
     if (span.kind == HS_SPAN_OPTIMIZER) {
         if (b->pending_update.kind == HS_SPAN_OPTIMIZER)
             return; /* This optimizer is wrapped by the one that is pending. */

@@ -10,7 +10,7 @@
 /* No source note covers the scope, so it inherits its parent's role. Lower than every hs_input_role. */
 enum { NOT_NOTED = -1 };
 
-static int role_of_note(const hs_lines *note) {
+static int role_of_note(const hs_source_note *note) {
     if (note->kind == HS_SOURCE_MAKES_BATCH)
         return HS_FEED_MAKES;
     return note->kind == HS_SOURCE_PREPARES_BATCH ? HS_FEED_PREPARES : HS_FEED_NONE;
@@ -18,7 +18,7 @@ static int role_of_note(const hs_lines *note) {
 
 /* The role that the source notes give a line, or NOT_NOTED. A line may have several notes, one for each
  * model; making a batch then outranks preparing one. */
-static int noted_role(const hs_lines *notes, size_t len, const hs_scope *line) {
+static int noted_role(const hs_source_note *notes, size_t len, const hs_scope *line) {
     int role = NOT_NOTED;
     for (size_t i = 0; i < len; i++)
         if (notes[i].file == line->file && line->line >= notes[i].first && line->line <= notes[i].last)
@@ -35,7 +35,7 @@ static void mark_with_ancestors(const hs_profile *p, hs_scope_id id, uint8_t *ma
 }
 
 /* The role of one scope, or NOT_NOTED. `calls` has its CALLS_* bits. */
-static int own_role(const hs_scope *scope, uint8_t calls, const hs_lines *notes, size_t len) {
+static int own_role(const hs_scope *scope, uint8_t calls, const hs_source_note *notes, size_t len) {
     if (scope->kind == HS_SCOPE_SPAN)
         return scope->line == HS_SPAN_OVERHEAD ? HS_FEED_OVERHEAD : HS_FEED_NONE;
     if (calls == CALLS_LOADER)
@@ -48,16 +48,17 @@ static int own_role(const hs_scope *scope, uint8_t calls, const hs_lines *notes,
 
 uint8_t *hs_feeding_labels(const hs_profile *p) {
     uint8_t *roles = hs_new(uint8_t, p->scopes.len);
-    hs_lines *notes = hs_new(hs_lines, p->lines.len);
+    hs_source_note *notes = hs_new(hs_source_note, p->source_notes.len);
     if (!roles || !notes) {
         free(roles);
         free(notes);
         return NULL;
     }
     size_t note_count = 0;
-    for (size_t i = 0; i < p->lines.len; i++)
-        if (p->lines.at[i].kind >= HS_SOURCE_MAKES_BATCH && p->lines.at[i].kind <= HS_SOURCE_LEADS_TO_MODEL)
-            notes[note_count++] = p->lines.at[i];
+    for (size_t i = 0; i < p->source_notes.len; i++)
+        if (p->source_notes.at[i].kind >= HS_SOURCE_MAKES_BATCH &&
+            p->source_notes.at[i].kind <= HS_SOURCE_LEADS_TO_MODEL)
+            notes[note_count++] = p->source_notes.at[i];
 
     /* The array first holds each scope's CALLS_* bits. */
     for (size_t i = 0; i < p->spans.len; i++) {

@@ -51,11 +51,11 @@ static const char *describe_hang(const hs_profile *p) {
         [HS_SPAN_BACKWARD] = "backward",       [HS_SPAN_OPTIMIZER] = "the optimizer",
         [HS_SPAN_ZERO_GRAD] = "the optimizer", [HS_SPAN_OVERHEAD] = "hotstep's own work",
     };
-    assert(p->stall.episode <= HS_STALL_KINDS && p->stall.span <= HS_SPAN_KINDS);
-    if (in_stall_event[p->stall.episode])
-        return in_stall_event[p->stall.episode];
-    if (in_span[p->stall.span])
-        return in_span[p->stall.span];
+    assert(p->hang.stall <= HS_STALL_KINDS && p->hang.span <= HS_SPAN_KINDS);
+    if (in_stall_event[p->hang.stall])
+        return in_stall_event[p->hang.stall];
+    if (in_span[p->hang.span])
+        return in_span[p->hang.span];
     for (size_t i = p->spans.len; i-- > 0;) {
         const hs_span *span = &p->spans.at[i];
         if (span->kind == HS_SPAN_FETCH && !(span->flags & HS_SPAN_RAISED))
@@ -81,12 +81,12 @@ static int64_t last_progress_ns(const hs_profile *p) {
 hs_pulse hs_pulse_of(const hs_profile *p, const hs_steps *steps) {
     hs_pulse status = {.recent = recent_stats(steps), .last_pass_ns = last_progress_ns(p)};
     fill_step_trend(steps, &status);
-    if (status.last_pass_ns != HS_UNKNOWN && p->stall.time_ns > status.last_pass_ns) {
+    if (status.last_pass_ns != HS_UNKNOWN && p->hang.time_ns > status.last_pass_ns) {
         status.phase = describe_hang(p);
-        status.file = p->stall.file ? hs_name(p, p->stall.file) : NULL;
-        status.function = hs_name(p, p->stall.function);
-        status.source = hs_name(p, p->stall.source);
-        status.line = p->stall.line;
+        status.file = p->hang.file ? hs_name(p, p->hang.file) : NULL;
+        status.function = hs_name(p, p->hang.function);
+        status.source = hs_name(p, p->hang.source);
+        status.line = p->hang.line;
         status.stalled_ns = p->alive_ns - status.last_pass_ns;
     }
     return status;

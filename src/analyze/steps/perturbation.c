@@ -17,8 +17,8 @@ static hs_step *step_at(const hs_profile *p, hs_steps *steps, size_t *span, int6
 static void mark_overlapped_steps(const hs_profile *p, hs_steps *steps, hs_stall_kind kind,
                                   hs_upset perturbation) {
     size_t span = 0;
-    for (size_t i = 0; i < p->episodes[kind].len; i++) {
-        hs_interval event = p->episodes[kind].at[i];
+    for (size_t i = 0; i < p->stall_intervals[kind].len; i++) {
+        hs_interval event = p->stall_intervals[kind].at[i];
         for (;; span++) {
             hs_step *step = step_at(p, steps, &span, event.start_ns);
             if (!step)
@@ -33,8 +33,8 @@ static void mark_overlapped_steps(const hs_profile *p, hs_steps *steps, hs_stall
 /* Adds each wait in a collective to the step in which it ends. */
 static void charge_waits(const hs_profile *p, hs_steps *steps) {
     size_t span = 0, clock_cursor = 0;
-    for (size_t i = 0; i < p->episodes[HS_STALL_WAIT].len; i++) {
-        hs_interval wait = p->episodes[HS_STALL_WAIT].at[i];
+    for (size_t i = 0; i < p->stall_intervals[HS_STALL_WAIT].len; i++) {
+        hs_interval wait = p->stall_intervals[HS_STALL_WAIT].at[i];
         hs_step *step = step_at(p, steps, &span, wait.end_ns);
         if (!step)
             return;
@@ -46,8 +46,8 @@ static void charge_waits(const hs_profile *p, hs_steps *steps) {
 
 /* Whether the run is timed on the GPU's clock, but the samples of that clock do not cover the step. */
 static bool lacks_gpu_timings(const hs_profile *p, const hs_step *step) {
-    return p->lags.len &&
-           (step->start_ns < p->lags.at[0].time_ns || step->end_ns > hs_vec_last(&p->lags)->time_ns);
+    return p->queue_delays.len && (step->start_ns < p->queue_delays.at[0].time_ns ||
+                                   step->end_ns > hs_vec_last(&p->queue_delays)->time_ns);
 }
 
 void hs_perturbation_mark_steps(const hs_profile *p, hs_steps *steps) {

@@ -8,11 +8,11 @@
  * a job without GPU timings it is `host_ns`. Ask for times in ascending order, with one `*cursor` that starts
  * at 0. */
 static inline int64_t hs_gpu_clock_ns(const hs_profile *p, size_t *cursor, int64_t host_ns) {
-    if (!p->lags.len)
+    if (!p->queue_delays.len)
         return host_ns;
-    while (*cursor + 1 < p->lags.len && p->lags.at[*cursor + 1].time_ns <= host_ns)
+    while (*cursor + 1 < p->queue_delays.len && p->queue_delays.at[*cursor + 1].time_ns <= host_ns)
         *cursor += 1;
-    return host_ns + p->lags.at[*cursor].lag_ns;
+    return host_ns + p->queue_delays.at[*cursor].delay_ns;
 }
 
 /* Fills each step's `wait_ns` and its perturbation, except for warm-up, which step_stats.c marks. */

@@ -21,7 +21,7 @@ static void end_interval(breakdown_builder *b, int64_t end_ns) {
     int64_t remaining_ns = end_ns - b->since_ns;
     b->breakdown.total_ns += remaining_ns;
     for (size_t kind = 0; kind < HS_COUNT(categories); kind++) {
-        int64_t overlap_ns = hs_intervals_overlap(&b->profile->episodes[kind], b->since_ns, end_ns);
+        int64_t overlap_ns = hs_intervals_overlap(&b->profile->stall_intervals[kind], b->since_ns, end_ns);
         int64_t charged_ns = hs_min(remaining_ns, overlap_ns);
         b->breakdown.part_ns[categories[kind]] += charged_ns;
         remaining_ns -= charged_ns;

@@ -77,24 +77,24 @@ static hs_block_mean take_block(const hs_analysis *a, hs_series_id id, int64_t c
         left--;
     }
     *next = step;
-    block.calibration_ns = hs_yardstick_mean(a->profile, start_ns, step[-1].end_ns);
+    block.calibration_ns = hs_calibration_mean(a->profile, start_ns, step[-1].end_ns);
     return block;
 }
 
 hs_tempo hs_step_timing_of(const hs_analysis *a, hs_series_id id) {
     const hs_profile *p = a->profile;
     const hs_series *series = &a->steps.series[id];
-    const hs_clue *threads = hs_profile_clue(p, HS_OBS_THREADS);
+    const hs_observation *threads = hs_profile_observation(p, HS_OBS_THREADS);
     hs_tempo t = {.steps = series->timed,
                   .samples = series->samples,
                   .thread = hs_thread_time_of(p),
                   .fault_share = hs_faulting_share(p),
                   .allocated_bytes = allocated_bytes(a),
-                  .best_calibration_ns = hs_yardstick_best(p),
+                  .best_calibration_ns = hs_calibration_best(p),
                   .threads = threads ? threads->number : 0,
-                  .workers = hs_most_workers(p),
+                  .workers = hs_max_workers(p),
                   .ranks = hs_max(1, p->world_size),
-                  .on_device = a->devices.len || p->lags.len};
+                  .on_device = a->devices.len || p->queue_delays.len};
     if (!t.steps && !p->recorded && id == HS_SERIES_MAIN) {
         t.whole.phase_ns[HS_PHASE_OTHER] = (double)trace_ns(a);
         t.steps = t.whole.phase_ns[HS_PHASE_OTHER] > 0;

@@ -174,8 +174,8 @@ static bool add_stalls(builder *b) {
     double *stalled_ns = hs_new(double, b->p->scopes.len);
     if (!stalled_ns)
         return false;
-    for (size_t i = 0; i < b->p->pauses.len; i++) {
-        const hs_pause *stall = &b->p->pauses.at[i];
+    for (size_t i = 0; i < b->p->stall_events.len; i++) {
+        const hs_stall_event *stall = &b->p->stall_events.at[i];
         size_t begun = hs_steps_until(steps, stall->start_ns);
         const hs_step *step = begun ? &steps->list.at[begun - 1] : NULL;
         hs_scope_id line = hs_scope_nearest(b->p, stall->scope, HS_SCOPE_LINE);
@@ -234,9 +234,9 @@ static bool add_ops(builder *b) {
 }
 
 static bool add_kernels(builder *b) {
-    const hs_work *gpu = &b->p->work;
+    const hs_gpu_events *gpu = &b->p->gpu_events;
     for (hs_row row = 0; row < gpu->rows.len; row++) {
-        if (gpu->kind[row] == HS_WORK_ANNOTATION || !time_counts(b, gpu->start_ns[row]))
+        if (gpu->kind[row] == HS_GPU_EVENT_ANNOTATION || !time_counts(b, gpu->start_ns[row]))
             continue;
         hs_expense *sum = cost_for(b, HS_OF_KERNELS, gpu->name[row], NULL);
         if (!sum)

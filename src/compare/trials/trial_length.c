@@ -19,7 +19,7 @@ bool hs_route_trace(hs_route *history, const hs_analysis *a) {
     const hs_series *evaluation = &steps->series[HS_SERIES_EVALUATION];
     history->started_ns = process_start_ns(p);
     history->alive_ns = p->alive_ns;
-    history->workers = hs_most_workers(p);
+    history->workers = hs_max_workers(p);
     history->evaluation_share = evaluation->run_share;
     hs_step_mark next = {0};
     for (size_t i = 0, span = 0; i < steps->list.len; i++) {

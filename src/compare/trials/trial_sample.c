@@ -26,7 +26,7 @@ static bool take_losses(hs_lap *sample, const hs_profile *p, int64_t until_ns) {
 
 static void take_timing(hs_lap *sample, const hs_analysis *a, double step_ns, int64_t until_ns) {
     const int64_t *phase_ns = a->steps.series[HS_SERIES_MAIN].phase_ns;
-    double calibration_ns = hs_yardstick_mean(a->profile, 0, until_ns);
+    double calibration_ns = hs_calibration_mean(a->profile, 0, until_ns);
     sample->step_ns = step_ns;
     sample->cpu_share = calibration_ns > 0 ? hs_thread_time_of(a->profile).ran : 0;
     sample->control_ns[HS_PATCH_AFFECTS_MODEL] = calibration_ns;

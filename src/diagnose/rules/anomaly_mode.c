@@ -7,7 +7,7 @@
 #define LAUNCH_NS (5 * HS_US)
 
 /* The recorder timed a stack at the model's call. Each module on the way to an operator makes it deeper. */
-static int64_t stack_ns(const hs_rule_context *c, const hs_clue *obs, hs_scope_id origin) {
+static int64_t stack_ns(const hs_rule_context *c, const hs_observation *obs, hs_scope_id origin) {
     enum { FRAMES_PER_MODULE = 3 };
     double frames = fmax(1, obs->number), deeper = 0;
     for (; origin != HS_NONE; origin = c->profile->scopes.at[origin].parent)
@@ -19,7 +19,7 @@ static int64_t stack_ns(const hs_rule_context *c, const hs_clue *obs, hs_scope_i
  * range. */
 static bool check_autograd(hs_rule_context *c) {
     const hs_events *events = &c->profile->events;
-    const hs_clue *obs = hs_profile_clue(c->profile, HS_OBS_ANOMALY);
+    const hs_observation *obs = hs_profile_observation(c->profile, HS_OBS_ANOMALY);
     double checks = 0, stacks = 0;
     int64_t nodes = 0, checked = 0;
     for (hs_row row = 0, last = HS_NONE; row < events->rows.len; row++) {
@@ -70,12 +70,12 @@ static bool check_autograd(hs_rule_context *c) {
 /* A launch normally returns before its kernel has even begun. */
 static bool check_launches(hs_rule_context *c) {
     const hs_events *events = &c->profile->events;
-    const hs_work *gpu_events = &c->profile->work;
-    const hs_clue *gpus = hs_profile_clue(c->profile, HS_OBS_GPUS);
+    const hs_gpu_events *gpu_events = &c->profile->gpu_events;
+    const hs_observation *gpus = hs_profile_observation(c->profile, HS_OBS_GPUS);
     int64_t kernels = 0, awaited = 0, long_ones = 0, long_awaited = 0;
     for (hs_compute_event event = {0}; c->device && hs_cost_next_compute_event(c, &event);) {
         hs_row launch = c->a->launch[event.kernel];
-        if (launch == HS_NONE || gpu_events->kind[event.kernel] != HS_WORK_KERNEL)
+        if (launch == HS_NONE || gpu_events->kind[event.kernel] != HS_GPU_EVENT_KERNEL)
             continue;
         bool waits = hs_event_end(events, launch) >= gpu_events->start_ns[event.kernel] + event.ns &&
                      events->start_ns[launch] <= gpu_events->start_ns[event.kernel];

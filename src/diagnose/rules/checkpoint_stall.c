@@ -15,7 +15,7 @@ typedef struct {
 
 static saving_steps find_saving_steps(const hs_rule_context *c) {
     const hs_steps *steps = &c->a->steps;
-    const hs_intervals *saves = &c->profile->episodes[HS_STALL_CHECKPOINT];
+    const hs_intervals *saves = &c->profile->stall_intervals[HS_STALL_CHECKPOINT];
     int64_t count[2] = {0}, total_ns[2] = {0}, all = 0, since_first = 0, between = 0;
     for (const hs_step *step = steps->list.at; saves->len && step != hs_vec_end(&steps->list); step++) {
         bool has_save = step->end_ns > c->first_step_end_ns && step->whole &&
@@ -34,8 +34,8 @@ static saving_steps find_saving_steps(const hs_rule_context *c) {
 static int64_t between_tensors_ns(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
     int64_t ns = 0;
-    for (size_t i = 1, span = 0; i < p->pauses.len; i++) {
-        const hs_pause *before = &p->pauses.at[i - 1], *stall = before + 1;
+    for (size_t i = 1, span = 0; i < p->stall_events.len; i++) {
+        const hs_stall_event *before = &p->stall_events.at[i - 1], *stall = before + 1;
         while (span < p->spans.len && p->spans.at[span].start_ns < before->start_ns)
             span++;
         if (span < p->spans.len && p->spans.at[span].start_ns > stall->start_ns &&

@@ -32,13 +32,13 @@ static bool is_fallback(const hs_rule_context *c, const hs_compute_event *event)
          row = c->a->parent[row])
         if (hs_event_is(c->a, row, HS_IS_SLOW_CONVOLUTION))
             return true;
-    return hs_work_does(c->a, event->kernel, HS_UNFOLDS);
+    return hs_gpu_event_is(c->a, event->kernel, HS_UNFOLDS);
 }
 
 static void take_measurements(const hs_rule_context *c, measurements *s) {
     for (hs_compute_event event = {0}; hs_cost_next_compute_event(c, &event);) {
         hs_scope_id scope = hs_event_scope(c->a, event.op);
-        if (hs_work_does(c->a, event.kernel, HS_TRANSPOSES))
+        if (hs_gpu_event_is(c->a, event.kernel, HS_TRANSPOSES))
             hs_line_costs_add(&s->transposes, c, scope, event.ns, event.share);
         if (event.op == HS_NONE || !hs_event_is(c->a, event.op, HS_IS_CONVOLUTION))
             continue;
@@ -63,9 +63,9 @@ static bool check(hs_rule_context *c) {
         return true;
     measurements s = {0};
     take_measurements(c, &s);
-    const hs_clue *gpus = hs_profile_clue(c->profile, HS_OBS_GPUS);
+    const hs_observation *gpus = hs_profile_observation(c->profile, HS_OBS_GPUS);
     hs_place setting = hs_locate_config_site(c, "cudnn", 0),
-             model = hs_locate_observation(c, hs_profile_clue(c->profile, HS_OBS_MODEL));
+             model = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_MODEL));
     hs_finding f;
     if (s.fallbacks.all.share >= MIN_FALLBACK_SHARE) {
         f = begin(c, &s.fallbacks, setting, s.fallbacks.all.share / 2);

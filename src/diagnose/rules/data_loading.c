@@ -31,8 +31,8 @@ typedef struct {
 
 static uint32_t workers_of(const hs_rule_context *c, const hs_span *fetch) {
     if (!c->profile->recorded)
-        return strstr(hs_name(c->profile, fetch->subject), "MultiProcessing") ? HS_NONE : 0;
-    const hs_loader *loader = hs_context_loader(c, fetch->subject);
+        return strstr(hs_name(c->profile, fetch->object_id), "MultiProcessing") ? HS_NONE : 0;
+    const hs_loader *loader = hs_context_loader(c, fetch->object_id);
     return loader ? loader->workers : 0;
 }
 
@@ -45,9 +45,9 @@ static void measure_loader(const hs_rule_context *c, hs_series_id id, wait *w) {
         const hs_span *span = &c->profile->spans.at[i];
         if (span->kind != HS_SPAN_FETCH)
             continue;
-        if (span->subject != loader)
+        if (span->object_id != loader)
             workers = workers_of(c, span);
-        loader = span->subject;
+        loader = span->object_id;
         bool steady = !workers || (!starting && hs_span_completes(span, HS_SPAN_FETCH));
         starting = span->flags & HS_SPAN_OPENING;
         const hs_step *step = hs_step_of(&c->a->steps, i);
@@ -83,7 +83,7 @@ static bool find_slow_line(const hs_rule_context *c, const uint8_t *labels, hs_s
     for (hs_scope_id i = 0; ok && p->recorded && i < p->scopes.len; i++) {
         const hs_scope *scope = &p->scopes.at[i];
         if (w->longest && w->workers)
-            chosen[i] = scope->worker_of && scope->worker_of == w->longest->subject;
+            chosen[i] = scope->worker_of && scope->worker_of == w->longest->object_id;
         else if (w->longest)
             chosen[i] = scope->kind == HS_SCOPE_SPAN
                             ? scope->line == HS_SPAN_FETCH && scope->parent == w->longest->scope
@@ -155,7 +155,7 @@ static bool measure(const hs_rule_context *c, const uint8_t *labels, hs_series_i
 }
 
 static hs_place loader_location(const hs_rule_context *c, const wait *w) {
-    const hs_loader *loader = w->longest ? hs_context_loader(c, w->longest->subject) : NULL;
+    const hs_loader *loader = w->longest ? hs_context_loader(c, w->longest->object_id) : NULL;
     bool by_trainer;
     return hs_place_or(hs_locate_loader_option(c, loader, "dataloader_num_workers", &by_trainer),
                        hs_location_of(c->profile, w->asked_at));
@@ -195,11 +195,11 @@ static void prescribe_workers(const hs_rule_context *c, const wait *w, hs_findin
     int64_t wanted = hs_max(work_ns / rest_ns + 2, w->workers + 1);
     wanted = cores == HS_UNKNOWN ? hs_min(hs_max(wanted, 4), 16)
                                  : hs_max(hs_min(wanted, hs_min(cores, 16)), w->workers + 1);
-    const hs_loader *loader = hs_context_loader(c, w->longest->subject);
+    const hs_loader *loader = hs_context_loader(c, w->longest->object_id);
     bool by_trainer;
     hs_locate_loader_option(c, loader, "dataloader_num_workers", &by_trainer);
     const char *prefix = by_trainer ? "dataloader_" : "";
-    const hs_clue *threads = hs_profile_clue(c->profile, HS_OBS_THREADS);
+    const hs_observation *threads = hs_profile_observation(c->profile, HS_OBS_THREADS);
     int64_t spare_cores = hs_max(1, cores - wanted);
     f->remedy =
         (hs_remedy){loader && loader->flags & HS_LOADER_STREAM ? "stream_workers" : "more_workers",
@@ -220,7 +220,7 @@ static hs_place sample_location(const hs_rule_context *c, const wait *w) {
     const hs_profile *p = c->profile;
     int64_t passes = 0;
     for (size_t i = 0; i < p->spans.len; i++)
-        passes += p->spans.at[i].flags & HS_SPAN_OPENING && p->spans.at[i].subject == w->longest->subject;
+        passes += p->spans.at[i].flags & HS_SPAN_OPENING && p->spans.at[i].object_id == w->longest->object_id;
     hs_place location = {0};
     for (hs_scope_id id = w->slow_line; passes >= HS_CACHING_PASSES && id != HS_NONE;
          id = p->scopes.at[id].parent)
@@ -244,7 +244,7 @@ static void prescribe(const hs_rule_context *c, const wait *w, hs_finding *f) {
         f->severity = HS_NOTE;
         f->saving *= fmax(0, 1 - hs_share(w->making_ns, w->step_ns));
         f->remedy = (hs_remedy){"fewer_workers", .reach = HS_REACHES_CORES, .present = w->workers};
-        hs_locate_loader_option(c, hs_context_loader(c, w->longest->subject), "dataloader_num_workers",
+        hs_locate_loader_option(c, hs_context_loader(c, w->longest->object_id), "dataloader_num_workers",
                                 &f->remedy.by_trainer);
         hs_text_printf(
             &f->fix,

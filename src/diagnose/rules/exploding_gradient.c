@@ -30,8 +30,8 @@ static bool check(hs_rule_context *c) {
     if (factor < (loss_spiked ? MIN_SPIKE_WITH_LOSS : MIN_SPIKE))
         return true;
     double first_rate = rate(p, "lr"), last_rate = rate(p, "last_lr");
-    hs_place optimizer = hs_locate_observation(c, hs_profile_clue(c->profile, HS_OBS_OPTIMIZER)),
-             update = hs_locate_observation(c, hs_profile_clue(c->profile, HS_OBS_UPDATE));
+    hs_place optimizer = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_OPTIMIZER)),
+             update = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_UPDATE));
     hs_place schedule = hs_locate_config_site(c, "rate", 0);
     bool rate_rose = last_rate > 2 * first_rate, is_scheduled = rate(p, "initial_lr") > 0,
          diverged = nonfinite || last_loss > first_loss;
@@ -55,7 +55,7 @@ static bool check(hs_rule_context *c) {
     hs_finding_relate(&f, schedule, "the learning rate changes here");
     hs_finding_relate(&f, optimizer, "the optimizer");
     hs_place clipping = hs_locate_config_site(c, "clip", 0);
-    hs_finding_relate(&f, hs_locate_observation(c, hs_profile_clue(c->profile, HS_OBS_BACKWARD)),
+    hs_finding_relate(&f, hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_BACKWARD)),
                       "the loss that they come of");
     hs_finding_relate(&f, hs_place_or(clipping, update),
                       clipping.file ? "this lets them through" : "clip before this");

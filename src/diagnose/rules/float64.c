@@ -4,7 +4,7 @@
 #define MIN_OP_NS (20 * HS_US)
 
 static hs_precision precision_of(const hs_profile *p, hs_row row) {
-    return row == HS_NONE ? HS_NO_FLOAT : p->details.at[p->events.detail[row]].precision;
+    return row == HS_NONE ? HS_NO_FLOAT : p->op_args.at[p->events.op_args[row]].precision;
 }
 
 /* An outer operator may take indices or a list first, so it goes by the first inner one that has a float. */
@@ -38,7 +38,7 @@ static bool check(hs_rule_context *c) {
     hs_line_costs heavy = {0};
     double share = 0, single_share = 0;
     for (hs_compute_event event = {0}; hs_cost_next_compute_event(c, &event);) {
-        bool by_name = event.kernel != HS_NONE && hs_work_does(c->a, event.kernel, HS_USES_DOUBLES);
+        bool by_name = event.kernel != HS_NONE && hs_gpu_event_is(c->a, event.kernel, HS_USES_DOUBLES);
         hs_precision precision = by_name               ? HS_FLOAT64
                                  : event.op == HS_NONE ? HS_NO_FLOAT
                                                        : precision_within(c, event.op);

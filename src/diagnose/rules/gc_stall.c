@@ -7,7 +7,7 @@ enum { MIN_CALLS = 3 };
 
 /* The tally must be sorted. */
 static hs_remedy fix_request_for(const hs_rule_context *c, hs_stall_kind kind, const hs_line_costs *stalls) {
-    const hs_intervals *all = &c->profile->episodes[kind];
+    const hs_intervals *all = &c->profile->stall_intervals[kind];
     hs_remedy request = {kind == HS_STALL_GC ? "frozen_heap" : "no_collection"};
     size_t earlier = hs_count_until(all->at, all->len, sizeof *all->at, c->first_step_end_ns);
     request.until_ns =
@@ -87,9 +87,9 @@ static bool check(hs_rule_context *c) {
     for (hs_stall_kind kind = HS_STALL_GC; ok && kind <= HS_STALL_EMPTY_CACHE; kind++) {
         hs_line_costs stalls = hs_line_costs_of_stalls(c, kind);
         int64_t longest_ns = 0;
-        for (size_t i = 0; kind == HS_STALL_GC && i < c->profile->episodes[kind].len; i++)
-            longest_ns = hs_max(longest_ns, c->profile->episodes[kind].at[i].end_ns -
-                                                c->profile->episodes[kind].at[i].start_ns);
+        for (size_t i = 0; kind == HS_STALL_GC && i < c->profile->stall_intervals[kind].len; i++)
+            longest_ns = hs_max(longest_ns, c->profile->stall_intervals[kind].at[i].end_ns -
+                                                c->profile->stall_intervals[kind].at[i].start_ns);
         double share = hs_share(stalls.all.ns - longest_ns, c->run_ns);
         if (stalls.all.count >= MIN_CALLS && share >= (kind == HS_STALL_GC ? MIN_AUTOMATIC_SHARE : MIN_SHARE))
             ok = report(c, kind, &stalls);

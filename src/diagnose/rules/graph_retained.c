@@ -8,9 +8,9 @@ enum { MIN_AGE = 8, MIN_BOUNDED_AGE = 256 };
 #define MIN_BYTES ((int64_t)HS_MIB)
 
 /* Whether the graphs in that variable reached ever further back, at several looks. */
-static bool lengthens(const hs_profile *p, const hs_clue *retainer) {
+static bool lengthens(const hs_profile *p, const hs_observation *retainer) {
     double min_nodes = retainer->value;
-    for (const hs_clue *obs = p->clues.at; obs != retainer; obs++)
+    for (const hs_observation *obs = p->observations.at; obs != retainer; obs++)
         if (obs->kind == HS_OBS_GRAPH_RETAINER && obs->name == retainer->name)
             min_nodes = fmin(min_nodes, obs->value);
     return retainer->value > 1.2 * min_nodes;
@@ -18,8 +18,8 @@ static bool lengthens(const hs_profile *p, const hs_clue *retainer) {
 
 static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    const hs_clue *retainer = hs_profile_clue(c->profile, HS_OBS_GRAPH_RETAINER),
-                  *growing_retainer = hs_leak_retainer(c);
+    const hs_observation *retainer = hs_profile_observation(c->profile, HS_OBS_GRAPH_RETAINER),
+                         *growing_retainer = hs_leak_retainer(c);
     /* Growth that another variable's data accounts for is memory-growth's to tell. */
     bool is_others = growing_retainer && !(growing_retainer->flags & (HS_OBS_WITH_GRAPH | HS_OBS_SCALARS)) &&
                      growing_retainer->value * 3 >= (double)c->memory_trend.bytes;
@@ -27,7 +27,7 @@ static bool check(hs_rule_context *c) {
     bool grows = bytes > 0 && !c->memory_trend.levels_off;
     /* The graph of an inner layer's output has no probe, but its tensors pile up, or it grows into a chain.
      */
-    const hs_clue *graph_retainer =
+    const hs_observation *graph_retainer =
         growing_retainer && growing_retainer->flags & HS_OBS_WITH_GRAPH ? growing_retainer : NULL;
     if (!c->memory_trend.graph_age || !retainer)
         retainer = graph_retainer ? graph_retainer : retainer && lengthens(p, retainer) ? retainer : NULL;

@@ -17,7 +17,7 @@ static bool check(hs_rule_context *c) {
         return true;
     int64_t kernels = 0, tiny = 0, gaps_ns = 0, until_ns = INT64_MAX;
     for (hs_compute_event event = {0}; hs_cost_next_compute_event(c, &event);) {
-        int64_t start_ns = p->work.start_ns[event.kernel];
+        int64_t start_ns = p->gpu_events.start_ns[event.kernel];
         gaps_ns +=
             kernels && start_ns > until_ns && start_ns - until_ns < MAX_GAP_NS ? start_ns - until_ns : 0;
         until_ns = hs_max(kernels++ ? until_ns : start_ns, start_ns + event.ns);
@@ -45,8 +45,8 @@ static bool check(hs_rule_context *c) {
                      {"idle_share", share}},
     };
     hs_finding_relate(&f, hs_locate_batch_size(c), "the batch size");
-    hs_place model = hs_locate_observation(c, hs_profile_clue(c->profile, HS_OBS_MODEL)),
-             compiler = hs_locate_observation(c, hs_profile_clue(c->profile, HS_OBS_COMPILER));
+    hs_place model = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_MODEL)),
+             compiler = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_COMPILER));
     if (is_compiled ? compiler.file : model.file)
         f.remedy = (hs_remedy){is_compiled ? "cuda_graphs" : "compiled_model",
                                {is_compiled ? compiler : model},

@@ -14,14 +14,15 @@ static bool trains(const hs_rule_context *c) {
 
 /* As with ever longer inputs, or a search over ever larger models. */
 static bool is_from_larger_tensors(const hs_rule_context *c) {
-    for (const hs_clue *obs = c->profile->clues.at; obs != hs_vec_end(&c->profile->clues); obs++)
+    for (const hs_observation *obs = c->profile->observations.at;
+         obs != hs_vec_end(&c->profile->observations); obs++)
         if (obs->kind == HS_OBS_TENSOR_RETAINER && obs->flags & HS_OBS_REPLACED &&
             obs->value * 16 >= (double)c->memory_trend.bytes)
             return true;
     return false;
 }
 
-static hs_severity severity_of(const hs_rule_context *c, const hs_clue *retainer) {
+static hs_severity severity_of(const hs_rule_context *c, const hs_observation *retainer) {
     int64_t bytes_per_step = c->memory_trend.bytes / c->memory_trend.steps;
     if (hs_leak_ended_in_oom(c))
         return HS_ERROR;
@@ -33,7 +34,7 @@ static hs_severity severity_of(const hs_rule_context *c, const hs_clue *retainer
 
 /* Where no tensors pile up, lists of numbers or texts may, as those of tolist() do. */
 static void describe_without_tensors(const hs_rule_context *c, hs_finding *f) {
-    const hs_clue *retainer = hs_profile_clue(c->profile, HS_OBS_VALUE_RETAINER);
+    const hs_observation *retainer = hs_profile_observation(c->profile, HS_OBS_VALUE_RETAINER);
     if (retainer && retainer->value * 8 >= (double)c->memory_trend.bytes) {
         f->at = hs_locate_observation(c, retainer);
         f->severity = severity_of(c, retainer);
@@ -50,7 +51,7 @@ static void describe_without_tensors(const hs_rule_context *c, hs_finding *f) {
 }
 
 static bool check(hs_rule_context *c) {
-    const hs_clue *retainer = hs_leak_retainer(c);
+    const hs_observation *retainer = hs_leak_retainer(c);
     bool is_plain = retainer && !(retainer->flags & HS_OBS_BOUNDED);
     const hs_finding *join = hs_context_warning_by(c, &hs_rule_growing_cat);
     if (c->memory_trend.levels_off || c->memory_trend.bytes < (is_plain ? MIN_BYTES : MIN_UNEXPLAINED_BYTES))

@@ -20,13 +20,13 @@ static pressure on_host(const hs_rule_context *c) {
     if (!c->launcher_log)
         return (pressure){0};
     const hs_gauges *gauges = &c->launcher_log->logs->gauges;
-    int64_t own_bytes = hs_max(0, p->peak_rss_bytes) - hs_max(0, p->facts[HS_META_SHARED_RSS]),
+    int64_t own_bytes = hs_max(0, p->peak_rss_bytes) - hs_max(0, p->metadata[HS_META_SHARED_RSS]),
             job_bytes = hs_max(own_bytes, hs_gauge_of(gauges, HS_GAUGE_JOB_RSS, 0)->peak),
             limit_bytes = hs_gauge_of(gauges, HS_GAUGE_LIMIT, 0)->last,
             peak_bytes = hs_gauge_of(gauges, HS_GAUGE_LIMIT_USED, 0)->peak;
     if (limit_bytes <= 0) {
         limit_bytes = hs_max(0, hs_gauge_of(gauges, HS_GAUGE_MEMORY, 0)->last);
-        peak_bytes = limit_bytes - hs_max(0, hs_gauge_of(gauges, HS_GAUGE_AVAILABLE, 0)->least);
+        peak_bytes = limit_bytes - hs_max(0, hs_gauge_of(gauges, HS_GAUGE_AVAILABLE, 0)->min);
     }
     /* Where others fill the memory, this job has nothing to mend. */
     peak_bytes = job_bytes * 2 >= peak_bytes ? hs_max(hs_min(peak_bytes, job_bytes), own_bytes) : job_bytes;
@@ -90,7 +90,7 @@ static void name_peak_owners(const hs_rule_context *c, const hs_memory *memory, 
 }
 
 static void describe(const hs_rule_context *c, const pressure *s, bool died, hs_finding *f) {
-    const hs_clue *oom = hs_profile_clue(c->profile, HS_OBS_OOM);
+    const hs_observation *oom = hs_profile_observation(c->profile, HS_OBS_OOM);
     const char *whose = s->on_device ? "the GPU's memory" : "memory";
     if (died || s->refused) {
         hs_text_printf(&f->message,
@@ -128,10 +128,10 @@ static bool check(hs_rule_context *c) {
          hs_context_warning_by(c, &hs_rule_graph_retained)))
         return true;
     bool died = hs_leak_ended_in_oom(c);
-    const hs_clue *oom = hs_profile_clue(c->profile, HS_OBS_OOM);
+    const hs_observation *oom = hs_profile_observation(c->profile, HS_OBS_OOM);
     pressure host = on_host(c), device = on_device(c);
-    if (!p->recorded && p->refusals.len) {
-        device = (pressure){.on_device = hs_vec_last(&p->refusals)->device != HS_HOST, .refused = true};
+    if (!p->recorded && p->ooms.len) {
+        device = (pressure){.on_device = hs_vec_last(&p->ooms)->device != HS_HOST, .refused = true};
         device.peak_bytes = fullest(c, device.on_device) ? fullest(c, device.on_device)->peak_bytes : 0;
     }
     bool of_device = device.refused || device.retries > 1 || (oom && oom->flags & HS_OBS_ON_DEVICE) ||
@@ -150,8 +150,9 @@ static bool check(hs_rule_context *c) {
     };
     describe(c, s, died, &f);
     const hs_memory *memory = fullest(c, s->on_device);
-    hs_place near_oom =
-        s->on_device ? (hs_place){0} : hs_locate_observation(c, hs_profile_clue(c->profile, HS_OBS_NEAR_OOM));
+    hs_place near_oom = s->on_device
+                            ? (hs_place){0}
+                            : hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_NEAR_OOM));
     bool saw_peak = memory && (memory->peak_bytes * 4 >= s->peak_bytes || !(near_oom.file || f.at.file));
     if (saw_peak)
         name_peak_owners(c, memory, &f);

@@ -2,7 +2,7 @@
 
 static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    const hs_clue *stale = hs_profile_clue(c->profile, HS_OBS_STALE_GRADIENT);
+    const hs_observation *stale = hs_profile_observation(c->profile, HS_OBS_STALE_GRADIENT);
     if (!stale)
         return true;
     hs_finding f = {
@@ -12,7 +12,7 @@ static bool check(hs_rule_context *c) {
         .evidence = {{"first_step", stale->number}, {"update_share", stale->value}},
     };
     hs_place clearing = hs_locate_config_site(c, "zero_grad", 0);
-    hs_finding_relate(&f, hs_locate_observation(c, hs_profile_clue(c->profile, HS_OBS_BACKWARD)),
+    hs_finding_relate(&f, hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_BACKWARD)),
                       "backward adds to them");
     hs_finding_relate(&f, clearing, "this does not clear them in time");
     hs_text_printf(&f.message, "%s steps on gradients that it has used before", hs_name(p, stale->name));

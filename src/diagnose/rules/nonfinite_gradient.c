@@ -38,12 +38,12 @@ static const suspect in_gradient[] = {
 /* Dividing by a plain number is safe. */
 static bool is_by_constant(const hs_profile *p, hs_row row) {
     return strstr(hs_name(p, p->events.name[row]), "div") &&
-           hs_ends_with(hs_name(p, p->details.at[p->events.detail[row]].shapes), ", []]");
+           hs_ends_with(hs_name(p, p->op_args.at[p->events.op_args[row]].shapes), ", []]");
 }
 
 /* The scope of the likeliest such operator in the user's own code, below that line if there is one. A line
  * that seems to guard against it comes after all others. */
-static hs_scope_id find_suspect(const hs_rule_context *c, const hs_clue *below, const suspect *table,
+static hs_scope_id find_suspect(const hs_rule_context *c, const hs_observation *below, const suspect *table,
                                 const suspect **which) {
     const hs_profile *p = c->profile;
     hs_scope_id found = HS_NONE;
@@ -88,16 +88,16 @@ static hs_place unguarded_root(const hs_rule_context *c) {
 }
 
 /* Weights that an update spoiled spoil every variable after it. */
-static const hs_clue *first_nonfinite_variable(const hs_rule_context *c, const hs_spoiling *s) {
-    for (const hs_clue *obs = c->profile->clues.at;
-         s->in == HS_IN_LOSS && obs != hs_vec_end(&c->profile->clues); obs++)
+static const hs_observation *first_nonfinite_variable(const hs_rule_context *c, const hs_spoiling *s) {
+    for (const hs_observation *obs = c->profile->observations.at;
+         s->in == HS_IN_LOSS && obs != hs_vec_end(&c->profile->observations); obs++)
         if (obs->kind == HS_OBS_FIRST_NONFINITE && llabs(obs->number - s->step) <= 1)
             return obs;
     return NULL;
 }
 
 static void locate(const hs_rule_context *c, const hs_spoiling *s, hs_finding *f) {
-    const hs_clue *variable = first_nonfinite_variable(c, s);
+    const hs_observation *variable = first_nonfinite_variable(c, s);
     const suspect *which = NULL;
     bool in_data = variable && !(variable->flags & HS_OBS_WITH_GRAPH);
     hs_place call = hs_location_of(c->profile, hs_context_model_call(c, s->time_ns)),

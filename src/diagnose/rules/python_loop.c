@@ -7,7 +7,7 @@ enum { MIN_PASSES = 10, MIN_OPS_PER_STEP = 64 };
 #define TINY_OP_NS (60 * HS_US)
 
 typedef struct {
-    const hs_lines *lines;
+    const hs_source_note *lines;
     hs_scope_id head; /* The costliest of the scopes at the loop's own level. */
     hs_cost cost;
     int64_t entries, passes;
@@ -15,14 +15,14 @@ typedef struct {
     bool drives_steps, nested;
 } loop;
 
-static bool lies_in(const hs_scope *scope, const hs_lines *lines) {
+static bool lies_in(const hs_scope *scope, const hs_source_note *lines) {
     return scope->kind == HS_SCOPE_LINE && scope->file == lines->file && scope->line >= lines->first &&
            scope->line <= lines->last;
 }
 
 /* Marks in `inside` every scope that ran within the loop, in the given window. What runs inside a loader is
  * data-loading's to report. */
-static loop measure(const hs_rule_context *c, const hs_lines *lines, uint32_t window, bool *inside) {
+static loop measure(const hs_rule_context *c, const hs_source_note *lines, uint32_t window, bool *inside) {
     const hs_profile *p = c->profile;
     loop l = {.lines = lines, .head = HS_NONE};
     int64_t own_passes = 0;
@@ -52,7 +52,7 @@ static loop measure(const hs_rule_context *c, const hs_lines *lines, uint32_t wi
         else if (lines->text && continues && lies_in(&p->scopes.at[scope->parent], lines))
             own_passes = hs_max(own_passes, scope->kind == HS_SCOPE_MODULE ? scope->hits : scope->calls);
         else if (scope->repeats > l.passes &&
-                 hs_profile_lines(p, HS_SOURCE_INDEPENDENT_LOOP, scope->file, scope->line))
+                 hs_profile_source_note(p, HS_SOURCE_INDEPENDENT_LOOP, scope->file, scope->line))
             l.passes = scope->repeats;
     }
     /* An inner loop's passes count only for a loop that does go round itself, or was cut short and cannot be
@@ -117,10 +117,10 @@ static bool check_window(hs_rule_context *c, uint32_t window, bool *inside, bool
     const hs_window_steps *seen = &c->a->steps.windows[window];
     const hs_series *series = &c->a->steps.series[seen->series];
     loop worst = {0};
-    for (size_t i = 0; i < p->lines.len; i++) {
-        if (p->lines.at[i].kind != HS_SOURCE_INDEPENDENT_LOOP)
+    for (size_t i = 0; i < p->source_notes.len; i++) {
+        if (p->source_notes.at[i].kind != HS_SOURCE_INDEPENDENT_LOOP)
             continue;
-        loop l = measure(c, &p->lines.at[i], window, inside);
+        loop l = measure(c, &p->source_notes.at[i], window, inside);
         if (l.cost.self_ns > worst.cost.self_ns && is_wasteful(&l, hs_max(1, seen->steps)))
             worst = l;
     }

@@ -15,8 +15,8 @@ static recompiles find_recorded(const hs_rule_context *c) {
     const hs_steps *steps = &c->a->steps;
     recompiles found = {0};
     int64_t latest = 0, first_evaluation = 0;
-    for (size_t i = 0; i < p->pauses.len; i++) {
-        const hs_pause *stall = &p->pauses.at[i];
+    for (size_t i = 0; i < p->stall_events.len; i++) {
+        const hs_stall_event *stall = &p->stall_events.at[i];
         int64_t step = (int64_t)hs_steps_until(steps, stall->start_ns);
         if (stall->kind != HS_STALL_COMPILE || step <= 1)
             continue;
@@ -51,12 +51,12 @@ static recompiles find_traced(const hs_rule_context *c) {
 static bool check(hs_rule_context *c) {
     recompiles found = c->profile->recorded ? find_recorded(c) : find_traced(c);
     /* A recording leaves all compiling out of its timings. */
-    double share =
-        hs_share(found.costs.all.ns, c->run_ns + hs_intervals_total(&c->profile->episodes[HS_STALL_COMPILE]));
+    double share = hs_share(found.costs.all.ns,
+                            c->run_ns + hs_intervals_total(&c->profile->stall_intervals[HS_STALL_COMPILE]));
     if (found.steps < MIN_RECOMPILES || found.last_step <= WARM_UP_STEPS || share < MIN_SHARE)
         return true;
-    const hs_clue *guard = hs_profile_clue(c->profile, HS_OBS_GUARD),
-                  *compiler = hs_profile_clue(c->profile, HS_OBS_COMPILER);
+    const hs_observation *guard = hs_profile_observation(c->profile, HS_OBS_GUARD),
+                         *compiler = hs_profile_observation(c->profile, HS_OBS_COMPILER);
     const char *reason = guard ? hs_name(c->profile, guard->text) : "";
     bool by_shape = strstr(reason, "size mismatch"), is_static = by_shape && compiler && compiler->text;
     bool is_named = guard && guard->name;

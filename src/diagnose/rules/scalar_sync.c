@@ -28,7 +28,7 @@ static line_range range_around(const hs_rule_context *c, hs_scope_id scope) {
     const hs_profile *p = c->profile;
     const hs_scope *line = &p->scopes.at[scope];
     line_range s = {line->file, line->line, line->line, line->window};
-    for (const hs_lines *loop = p->lines.at; loop != hs_vec_end(&p->lines); loop++) {
+    for (const hs_source_note *loop = p->source_notes.at; loop != hs_vec_end(&p->source_notes); loop++) {
         bool widens = loop->kind == HS_SOURCE_INDEPENDENT_LOOP && loop->file == s.file &&
                       loop->first <= s.first && loop->last >= s.last;
         for (size_t id = 0; widens && id < p->scopes.len; id++)
@@ -162,7 +162,7 @@ static bool check_device(hs_rule_context *c) {
     hs_map downloads = {0};
     bool ok = true;
     for (hs_compute_event event = {0}; ok && hs_cost_next_compute_event(c, &event);)
-        if (event.op != HS_NONE && hs_work_does(c->a, event.kernel, HS_DOWNLOADS))
+        if (event.op != HS_NONE && hs_gpu_event_is(c->a, event.kernel, HS_DOWNLOADS))
             ok = hs_map_put(&downloads, event.op, event.op);
     hs_line_costs syncs = {0};
     int64_t reads = 0;

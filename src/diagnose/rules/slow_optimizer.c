@@ -26,7 +26,7 @@ static double cells_of(const hs_dims *table) {
 
 static void look_at_lookup(const hs_rule_context *c, hs_row row, measurements *s) {
     const hs_profile *p = c->profile;
-    hs_inputs inputs = hs_inputs_parse(hs_name(p, p->details.at[p->events.detail[row]].shapes));
+    hs_inputs inputs = hs_inputs_parse(hs_name(p, p->op_args.at[p->events.op_args[row]].shapes));
     double lookups = hs_dims_product(&inputs.at[1], 0, HS_MAX_DIMS);
     if (cells_of(&inputs.at[0]) > cells_of(&s->table) && p->events.link[row] != HS_NONE &&
         inputs.at[0].at[0] >= MIN_ROWS_TO_LOOKUPS * lookups) {
@@ -37,7 +37,7 @@ static void look_at_lookup(const hs_rule_context *c, hs_row row, measurements *s
 }
 
 static bool takes_table(const hs_profile *p, hs_row row, const hs_dims *table) {
-    hs_inputs inputs = hs_inputs_parse(hs_name(p, p->details.at[p->events.detail[row]].shapes));
+    hs_inputs inputs = hs_inputs_parse(hs_name(p, p->op_args.at[p->events.op_args[row]].shapes));
     for (const hs_dims *dims = inputs.at; dims < inputs.at + 2; dims++)
         if (dims->len == 2 && dims->at[0] == table->at[0] && dims->at[1] == table->at[1])
             return true;
@@ -75,9 +75,9 @@ static measurements take_measurements(const hs_rule_context *c) {
         s.fused |= hs_starts_with(name, "aten::_fused_") || hs_event_is(c->a, row, HS_IS_COMPILED);
         s.foreach |= hs_starts_with(name, "aten::_foreach_");
     }
-    const hs_clue *made = hs_profile_clue(c->profile, HS_OBS_OPTIMIZER);
+    const hs_observation *made = hs_profile_observation(c->profile, HS_OBS_OPTIMIZER);
     s.tensors = made ? 0 : s.tensors / hs_cost_profiled_steps(c);
-    for (const hs_clue *obs = p->clues.at; obs != hs_vec_end(&p->clues); obs++)
+    for (const hs_observation *obs = p->observations.at; obs != hs_vec_end(&p->observations); obs++)
         s.tensors += obs->kind == HS_OBS_OPTIMIZER ? obs->number : 0;
     s.ops /= hs_cost_profiled_steps(c);
     return s;
@@ -86,8 +86,9 @@ static measurements take_measurements(const hs_rule_context *c) {
 /* Where the module that ran in that scope was made. */
 static hs_place table_location(const hs_rule_context *c, hs_scope_id scope) {
     const hs_profile *p = c->profile;
-    const hs_clue *found = NULL;
-    for (const hs_clue *obs = p->clues.at; scope != HS_NONE && obs != hs_vec_end(&p->clues); obs++)
+    const hs_observation *found = NULL;
+    for (const hs_observation *obs = p->observations.at;
+         scope != HS_NONE && obs != hs_vec_end(&p->observations); obs++)
         if (obs->kind == HS_OBS_MODULE && obs->name == p->scopes.at[scope].file &&
             (!found || obs->text == p->scopes.at[scope].name))
             found = obs;
@@ -118,10 +119,10 @@ static bool check(hs_rule_context *c) {
     measurements s = take_measurements(c);
     bool by_table = cells_of(&s.table) >= MIN_TABLE_ELEMENTS && s.dense_share > 0 && !is_tied(c, &s.table);
     /* A trace times the host, whose work is free while the GPU has some queued. */
-    if (c->device && !c->profile->lags.len && !by_table)
+    if (c->device && !c->profile->queue_delays.len && !by_table)
         share = fmin(share, hs_cost_host_bound_share(c));
     bool by_count = s.tensors >= MANY_TENSORS && s.ops >= (c->device ? s.tensors : 0) && !s.fused;
-    const hs_clue *made = hs_profile_clue(c->profile, HS_OBS_OPTIMIZER);
+    const hs_observation *made = hs_profile_observation(c->profile, HS_OBS_OPTIMIZER);
     bool can_fuse =
         !made || hs_name_matches(hs_name(c->profile, made->name), "^Adam$|^AdamW$|^SGD$|^Adagrad$");
     double whole = share + (by_table ? s.dense_share : 0);

@@ -20,17 +20,17 @@ static bool check(hs_rule_context *c) {
     const char *longest = "";
     int64_t longest_ns = 0;
     for (hs_compute_event event = {0}; c->device && hs_cost_next_compute_event(c, &event);) {
-        if (!hs_work_does(c->a, event.kernel, HS_MULTIPLIES) ||
-            hs_work_does(c->a, event.kernel, HS_USES_DOUBLES))
+        if (!hs_gpu_event_is(c->a, event.kernel, HS_MULTIPLIES) ||
+            hs_gpu_event_is(c->a, event.kernel, HS_USES_DOUBLES))
             continue;
-        bool on_cores = hs_work_does(c->a, event.kernel, HS_USES_TENSOR_CORES);
-        if (on_cores && !hs_work_does(c->a, event.kernel, HS_LOADS_UNALIGNED))
+        bool on_cores = hs_gpu_event_is(c->a, event.kernel, HS_USES_TENSOR_CORES);
+        if (on_cores && !hs_gpu_event_is(c->a, event.kernel, HS_LOADS_UNALIGNED))
             continue;
         hs_line_costs_add(on_cores ? &misaligned : &plain, c, hs_event_scope(c->a, event.op), event.ns,
                           event.share);
         if (event.ns > longest_ns) {
             longest_ns = event.ns;
-            longest = hs_name(c->profile, c->profile->work.name[event.kernel]);
+            longest = hs_name(c->profile, c->profile->gpu_events.name[event.kernel]);
         }
     }
     bool by_size = misaligned.all.share >= MIN_MISALIGNED_SHARE && misaligned.all.share > plain.all.share;

@@ -25,7 +25,7 @@ static hs_line_costs find_fills(const hs_rule_context *c, double *elements) {
             hs_dims shape = hs_data_shape(c->profile, row);
             int64_t ns = events->start_ns[before[0]] - hs_event_end(events, before[1]);
             if (shape.len ? hs_dims_product(&shape, 0, shape.len) >= MIN_ELEMENTS
-                          : !events->detail[row] && ns > 20 * HS_US) {
+                          : !events->op_args[row] && ns > 20 * HS_US) {
                 hs_line_costs_add(&fills, c, hs_event_scope(c->a, row), ns,
                                   hs_cost_share(c, events->start_ns[row], ns));
                 *elements += shape.len ? hs_dims_product(&shape, 0, shape.len) : 0;

@@ -7,7 +7,7 @@
 
 static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    const hs_clue *obs = hs_profile_clue(c->profile, HS_OBS_THREADS);
+    const hs_observation *obs = hs_profile_observation(c->profile, HS_OBS_THREADS);
     if (!obs || p->cores <= 0)
         return true;
     const hs_loader *loader = hs_context_main_loader(c);

@@ -11,7 +11,7 @@ enum { ROUTINE_THROTTLES = 1 << 1 | 1 << 2 };
 
 static size_t interval_at(const hs_gauge *gauge, int64_t ns) {
     return (size_t)hs_max(0,
-                          hs_min((ns - gauge->first_ns) / gauge->stretch_ns, (int64_t)gauge->trend_len - 1));
+                          hs_min((ns - gauge->first_ns) / gauge->bucket_ns, (int64_t)gauge->trend_len - 1));
 }
 
 /* How fast a counter grew during the steps, for each nanosecond. */
@@ -22,7 +22,7 @@ static double rate(const hs_rule_context *c, hs_gauge_kind kind) {
     size_t first = interval_at(gauge, c->a->steps.list.at->start_ns),
            last = interval_at(gauge, hs_vec_last(&c->a->steps.list)->end_ns);
     return last > first ? hs_share(gauge->trend[last] - gauge->trend[first],
-                                   (int64_t)(last - first) * gauge->stretch_ns)
+                                   (int64_t)(last - first) * gauge->bucket_ns)
                         : 0;
 }
 

@@ -49,7 +49,8 @@ static void measure_forward(const hs_rule_context *c, const hs_span *forward, me
 
 static bool feeds_back(const hs_profile *p, hs_scope_id scope) {
     for (; scope != HS_NONE; scope = p->scopes.at[scope].parent)
-        if (hs_profile_lines(p, HS_SOURCE_FEEDS_BACK, p->scopes.at[scope].file, p->scopes.at[scope].line))
+        if (hs_profile_source_note(p, HS_SOURCE_FEEDS_BACK, p->scopes.at[scope].file,
+                                   p->scopes.at[scope].line))
             return true;
     return false;
 }
@@ -57,7 +58,7 @@ static bool feeds_back(const hs_profile *p, hs_scope_id scope) {
 static measurements take_measurements(const hs_rule_context *c, hs_series_id id) {
     const hs_profile *p = c->profile;
     measurements s = {.id = id};
-    const hs_span *fetch = &(hs_span){.subject = HS_NONE};
+    const hs_span *fetch = &(hs_span){.object_id = HS_NONE};
     for (size_t i = 0; i < p->spans.len; i++)
         s.trains |= id == HS_SERIES_MAIN && p->spans.at[i].kind == HS_SPAN_BACKWARD;
     for (size_t i = 0; i < p->spans.len; i++) {
@@ -78,7 +79,7 @@ static measurements take_measurements(const hs_rule_context *c, hs_series_id id)
         if (!s.tiny_calls++) {
             s.forward = span;
             s.fed = step->fed;
-            s.loader = step->fed && p->recorded ? hs_context_loader(c, fetch->subject) : NULL;
+            s.loader = step->fed && p->recorded ? hs_context_loader(c, fetch->object_id) : NULL;
         }
         if (step->window != HS_NONE || !p->recorded)
             measure_forward(c, span, &s);
@@ -98,8 +99,8 @@ static double fixed_share(const hs_rule_context *c, const measurements *s) {
 /* The line that gives the size, if the source shows it; else the one that makes the batch. */
 static bool locate(const hs_rule_context *c, const measurements *s, hs_finding *f) {
     const hs_profile *p = c->profile;
-    bool by_loader = s->loader && s->loader->made_at != HS_NONE && s->loader->batch == s->forward->batch;
-    hs_scope_id user = by_loader ? s->loader->made_at : s->forward->scope;
+    bool by_loader = s->loader && s->loader->created_at != HS_NONE && s->loader->batch == s->forward->batch;
+    hs_scope_id user = by_loader ? s->loader->created_at : s->forward->scope;
     if (user == HS_NONE)
         return true;
     bool by_trainer;
@@ -109,8 +110,8 @@ static bool locate(const hs_rule_context *c, const measurements *s, hs_finding *
     if ((f->remedy.by_trainer = by_trainer))
         return true;
     hs_place used = f->at = hs_location_of(p, user), defined = {0};
-    for (size_t i = 0; i < p->lines.len; i++) {
-        const hs_lines *note = &p->lines.at[i];
+    for (size_t i = 0; i < p->source_notes.len; i++) {
+        const hs_source_note *note = &p->source_notes.at[i];
         if (note->kind == HS_SOURCE_SETS_BATCH_SIZE && note->file == p->scopes.at[user].file &&
             note->last == used.line)
             *(note->text ? &defined : &f->at) = hs_location_at(p, note->file, note->first);
@@ -156,10 +157,10 @@ static bool check_series(hs_rule_context *c, hs_series_id id, hs_finding *f) {
         return true;
     if (f->saving > 0) {
         f->saving += saving;
-        hs_finding_relate(f, hs_location_of(c->profile, s.loader ? s.loader->made_at : HS_NONE),
+        hs_finding_relate(f, hs_location_of(c->profile, s.loader ? s.loader->created_at : HS_NONE),
                           "evaluation has a tiny batch too");
         if (s.loader && s.loader->batch == batch && !(s.loader->flags & HS_LOADER_BY_LIBRARY))
-            f->remedy.lines[2] = hs_location_of(c->profile, s.loader->made_at);
+            f->remedy.lines[2] = hs_location_of(c->profile, s.loader->created_at);
         return true;
     }
     *f = (hs_finding){

@@ -1,7 +1,7 @@
 #include "analyze/attribution.h"
 #include "diagnose/rule.h"
 
-static void format_parameters(const hs_rule_context *c, const hs_clue *obs, hs_finding *f) {
+static void format_parameters(const hs_rule_context *c, const hs_observation *obs, hs_finding *f) {
     hs_text_add(&f->message, hs_name(c->profile, obs->name));
     if (obs->number > 1)
         hs_text_printf(&f->message, " and %s more parameter%s", hs_number(obs->number - 1).text,
@@ -35,16 +35,16 @@ static hs_scope_id cut_after(const hs_rule_context *c, hs_scope_id call) {
 }
 
 static bool check_unused(hs_rule_context *c) {
-    const hs_clue *obs = hs_profile_clue(c->profile, HS_OBS_UNUSED_PARAMETERS);
+    const hs_observation *obs = hs_profile_observation(c->profile, HS_OBS_UNUSED_PARAMETERS);
     if (!obs || !obs->number)
         return true;
     hs_scope_id call = call_of(c->profile, obs->text), cut = call == HS_NONE ? HS_NONE : cut_after(c, call);
     hs_place made = hs_locate_observation(c, obs), called = hs_location_of(c->profile, call);
     hs_finding f = {
         .severity = obs->flags & HS_OBS_BY_LIBRARY ? HS_NOTE : HS_WARNING,
-        .at = hs_place_or(
-            hs_place_or(hs_location_of(c->profile, cut), called),
-            hs_place_or(made, hs_locate_observation(c, hs_profile_clue(c->profile, HS_OBS_OPTIMIZER)))),
+        .at = hs_place_or(hs_place_or(hs_location_of(c->profile, cut), called),
+                          hs_place_or(made, hs_locate_observation(
+                                                c, hs_profile_observation(c->profile, HS_OBS_OPTIMIZER)))),
     };
     hs_finding_relate(&f, called, "it is called here");
     hs_finding_relate(&f, made, "it is made here");
@@ -69,12 +69,12 @@ static bool check_unused(hs_rule_context *c) {
 }
 
 static bool check_unoptimized(hs_rule_context *c) {
-    const hs_clue *obs = hs_profile_clue(c->profile, HS_OBS_UNOPTIMIZED);
-    if (!obs || !obs->number || hs_profile_clue(c->profile, HS_OBS_BUILT_IN_FORWARD))
+    const hs_observation *obs = hs_profile_observation(c->profile, HS_OBS_UNOPTIMIZED);
+    if (!obs || !obs->number || hs_profile_observation(c->profile, HS_OBS_BUILT_IN_FORWARD))
         return true;
     bool unregistered = obs->flags & HS_OBS_UNREGISTERED;
     hs_place made = hs_locate_observation(c, obs),
-             optimizer = hs_locate_observation(c, hs_profile_clue(c->profile, HS_OBS_OPTIMIZER));
+             optimizer = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_OPTIMIZER));
     hs_finding f = {.severity = HS_WARNING,
                     .at = unregistered ? hs_place_or(made, optimizer) : hs_place_or(optimizer, made)};
     hs_finding_relate(&f, made, "it is made here");
@@ -91,7 +91,7 @@ static bool check_unoptimized(hs_rule_context *c) {
 }
 
 static bool check_built_in_forward(hs_rule_context *c) {
-    const hs_clue *obs = hs_profile_clue(c->profile, HS_OBS_BUILT_IN_FORWARD);
+    const hs_observation *obs = hs_profile_observation(c->profile, HS_OBS_BUILT_IN_FORWARD);
     if (!obs)
         return true;
     hs_finding f = {.severity = HS_WARNING, .at = hs_locate_observation(c, obs)};
@@ -118,10 +118,10 @@ static hs_scope_id first_call(const hs_profile *p) {
 }
 
 /* Where the way from the loss to the update is broken. */
-static void locate_break(const hs_rule_context *c, const hs_clue *idle, bool steps, hs_finding *f) {
+static void locate_break(const hs_rule_context *c, const hs_observation *idle, bool steps, hs_finding *f) {
     const hs_profile *p = c->profile;
-    hs_place backward = hs_locate_observation(c, hs_profile_clue(p, HS_OBS_BACKWARD));
-    f->at = steps ? hs_locate_observation(c, hs_profile_clue(p, HS_OBS_UPDATE)) : backward;
+    hs_place backward = hs_locate_observation(c, hs_profile_observation(p, HS_OBS_BACKWARD));
+    f->at = steps ? hs_locate_observation(c, hs_profile_observation(p, HS_OBS_UPDATE)) : backward;
     if (!steps) {
         hs_text_add(&f->fix, "is a call of the optimizer's step() missing after this line?");
     } else if (idle->flags & HS_OBS_REACHED) {
@@ -142,7 +142,7 @@ static void locate_break(const hs_rule_context *c, const hs_clue *idle, bool ste
 
 static bool check_idle(hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    const hs_clue *idle = hs_profile_clue(p, HS_OBS_IDLE_OPTIMIZER);
+    const hs_observation *idle = hs_profile_observation(p, HS_OBS_IDLE_OPTIMIZER);
     bool steps = idle && has_span(p, HS_SPAN_OPTIMIZER);
     if (!idle || idle->value == 0 || (steps && p->training.layers.len) ||
         hs_context_warning_by(c, &hs_rule_unused_parameters))

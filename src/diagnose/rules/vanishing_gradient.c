@@ -15,14 +15,14 @@ typedef struct {
 
 /* A bias before a normalisation rightly gets nothing. */
 static bool is_weight(const hs_profile *p, const hs_layer_sample *sample) {
-    return !(sample->flags & HS_LAYER_WEIGHTS) && !hs_is_spoiled(sample) &&
+    return !(sample->flags & HS_LAYER_WEIGHTS) && !hs_is_nonfinite(sample) &&
            !strstr(hs_name(p, sample->name), "bias");
 }
 
 static cut look_at(const hs_profile *p, const hs_layer_sample *from, const hs_layer_sample *to) {
     cut found = {0};
     for (const hs_layer_sample *sample = from; sample < to; sample++) {
-        if (sample->flags & HS_LAYER_WEIGHTS || hs_is_spoiled(sample))
+        if (sample->flags & HS_LAYER_WEIGHTS || hs_is_nonfinite(sample))
             continue;
         if (is_weight(p, sample))
             found.first = found.weights++ ? found.first : sample;
@@ -45,8 +45,8 @@ typedef struct {
 /* The line that applies the most sigmoids; for a module, the line that made it. */
 static hs_place saturating_line(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    const hs_clue *module = NULL;
-    for (const hs_clue *obs = p->clues.at; obs != hs_vec_end(&p->clues); obs++)
+    const hs_observation *module = NULL;
+    for (const hs_observation *obs = p->observations.at; obs != hs_vec_end(&p->observations); obs++)
         if (obs->kind == HS_OBS_MODULE && hs_name_matches(hs_name(p, obs->name), "^Sigmoid$|^Hardsigmoid$") &&
             (!module || obs->number > module->number))
             module = obs;
@@ -66,8 +66,8 @@ static bool is_inside(const char *parameter, const char *path) {
 
 static hs_place maker_of(const hs_rule_context *c, const char *parameter) {
     const hs_profile *p = c->profile;
-    const hs_clue *found = NULL;
-    for (const hs_clue *obs = p->clues.at; obs != hs_vec_end(&p->clues); obs++)
+    const hs_observation *found = NULL;
+    for (const hs_observation *obs = p->observations.at; obs != hs_vec_end(&p->observations); obs++)
         if (obs->kind == HS_OBS_MODULE && is_inside(parameter, hs_name(p, obs->text)))
             found = obs;
     return hs_locate_observation(c, found);

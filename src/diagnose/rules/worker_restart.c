@@ -23,10 +23,10 @@ static bool gather(const hs_rule_context *c, sites *all) {
         const hs_span *span = &p->spans.at[i];
         if (span->kind != HS_SPAN_FETCH)
             continue;
-        loader = loader && loader->number == span->subject ? loader : hs_context_loader(c, span->subject);
+        loader = loader && loader->number == span->object_id ? loader : hs_context_loader(c, span->object_id);
         if (!loader || !loader->workers)
             continue;
-        hs_place made = hs_location_of(p, loader->made_at);
+        hs_place made = hs_location_of(p, loader->created_at);
         site *s = hs_map_item(&index, (uintptr_t)made.file + ((uint64_t)made.line << 48), all);
         if (!(ok = s))
             break;
@@ -82,7 +82,7 @@ static bool report(hs_rule_context *c, const sites *all, const site *s, double s
                      {"run_share", share}},
     };
     if (s->other)
-        hs_finding_relate(&f, hs_locate_caller(c, s->loader->made_at), "it is called from here");
+        hs_finding_relate(&f, hs_locate_caller(c, s->loader->created_at), "it is called from here");
     hs_text_printf(&f.message, "this loader starts its %u worker%s anew for every pass over the data",
                    s->loader->workers, hs_plural(s->loader->workers));
     hs_text_printf(

@@ -14,13 +14,13 @@ static bool is_about_steps(hs_observation_kind kind) {
 
 hs_hslog_result hs_hslog_read_observation(hs_hslog_reader *r, const hs_record *record) {
     hs_profile *profile = r->profile;
-    if (record->kind >= HS_OBS_KINDS || profile->clues.len == MAX_OBSERVATIONS ||
+    if (record->kind >= HS_OBS_KINDS || profile->observations.len == MAX_OBSERVATIONS ||
         (is_about_steps(record->kind) && !profile->spans.len))
         return HS_HSLOG_OK;
     bool in_range = record->observation.value >= 0 && record->observation.value < 0x1p60; /* False for NaN. */
     if (!in_range)
         return HS_HSLOG_DAMAGED;
-    hs_clue observation = {
+    hs_observation observation = {
         .kind = record->kind,
         .flags = record->flags,
         .file = hs_hslog_text(r, record->observation.file),
@@ -30,7 +30,7 @@ hs_hslog_result hs_hslog_read_observation(hs_hslog_reader *r, const hs_record *r
         .number = record->id,
         .value = record->observation.value,
     };
-    return hs_hslog_stored(hs_vec_push(&profile->clues, observation));
+    return hs_hslog_stored(hs_vec_push(&profile->observations, observation));
 }
 
 hs_hslog_result hs_hslog_read_resource_sample(hs_hslog_reader *r, const hs_record *record) {
@@ -41,14 +41,14 @@ hs_hslog_result hs_hslog_read_resource_sample(hs_hslog_reader *r, const hs_recor
     if (!hs_hslog_is_time(time_ns) || record->resource_sample.bytes < 0 ||
         record->resource_sample.bytes > MAX_SAMPLE_BYTES)
         return HS_HSLOG_DAMAGED;
-    hs_level sample = {
+    hs_resource_sample sample = {
         .time_ns = hs_hslog_wall_ns(r, time_ns),
         .bytes = record->resource_sample.bytes,
         .ran_ns = record->resource_sample.ran_ms * HS_MS,
         .queued_ns = record->resource_sample.queued_ms * HS_MS,
         .graph_age = record->id,
     };
-    hs_levels *samples = record->kind == OF_HOST ? &r->profile->heap : &r->profile->device_heap;
+    hs_resource_samples *samples = record->kind == OF_HOST ? &r->profile->heap : &r->profile->device_heap;
     if (samples->len && sample.time_ns < hs_vec_last(samples)->time_ns)
         return HS_HSLOG_DAMAGED;
     return hs_hslog_stored(hs_vec_push(samples, sample));
@@ -62,6 +62,6 @@ hs_hslog_result hs_hslog_read_calibration(hs_hslog_reader *r, const hs_record *r
         return HS_HSLOG_DAMAGED;
     if (time_ns < r->since_ns || !dur_ns || dur_ns > HS_SECOND)
         return HS_HSLOG_OK;
-    hs_yardstick calibration = {hs_hslog_wall_ns(r, time_ns), dur_ns, kernel_ns, .faults = record->id};
-    return hs_hslog_stored(hs_vec_push(&r->profile->yardsticks, calibration));
+    hs_calibration calibration = {hs_hslog_wall_ns(r, time_ns), dur_ns, kernel_ns, .faults = record->id};
+    return hs_hslog_stored(hs_vec_push(&r->profile->calibrations, calibration));
 }

@@ -31,7 +31,7 @@ static hs_hslog_result read_metadata(hs_hslog_reader *r, const hs_record *record
     int64_t number = record->metadata.number;
     if (record->kind >= HS_META_COUNT || !hs_hslog_is_time(number))
         return HS_HSLOG_OK;
-    profile->facts[record->kind] = number;
+    profile->metadata[record->kind] = number;
     switch (record->kind) {
     case HS_META_WARNING: return hs_hslog_stored(hs_vec_push(&profile->warnings, text));
     case HS_META_GPU:
@@ -59,7 +59,7 @@ static hs_hslog_result read_span(hs_hslog_reader *r, const hs_record *record) {
         .start_ns = hs_hslog_wall_ns(r, start_ns),
         .dur_ns = dur_ns,
         .scope = hs_hslog_scope(r, record->id),
-        .subject = record->span.object_id,
+        .object_id = record->span.object_id,
         .batch = record->span.batch,
         .kind = record->kind,
         .flags = record->flags,
@@ -74,13 +74,13 @@ static hs_hslog_result read_stall_event(hs_hslog_reader *r, const hs_record *rec
         return HS_HSLOG_OK;
     if (!hs_hslog_is_time(start_ns) || dur_ns < 0 || dur_ns > HS_HSLOG_MAX_DUR_NS)
         return HS_HSLOG_DAMAGED;
-    hs_pause event = {
+    hs_stall_event event = {
         .start_ns = hs_hslog_wall_ns(r, start_ns),
         .dur_ns = dur_ns,
         .scope = hs_hslog_scope(r, record->id - 1), /* An id of 0 wraps around to HS_NONE. */
         .kind = record->kind,
     };
-    hs_intervals *stalled = &r->profile->episodes[record->kind];
+    hs_intervals *stalled = &r->profile->stall_intervals[record->kind];
     if (stalled->len && event.start_ns < hs_vec_last(stalled)->start_ns)
         return HS_HSLOG_DAMAGED;
     mark_alive(r, start_ns + dur_ns);
@@ -88,7 +88,7 @@ static hs_hslog_result read_stall_event(hs_hslog_reader *r, const hs_record *rec
         return HS_HSLOG_NO_MEMORY;
     if (record->kind == HS_STALL_WAIT || record->kind == HS_STALL_PROFILER)
         return HS_HSLOG_OK; /* Only the time of these matters, not the line. */
-    return hs_hslog_stored(hs_vec_push(&r->profile->pauses, event));
+    return hs_hslog_stored(hs_vec_push(&r->profile->stall_events, event));
 }
 
 /* The record holds `kind` samples. The first delay is in `id`, and the later times are offsets from the
@@ -102,9 +102,9 @@ static hs_hslog_result read_queue_delays(hs_hslog_reader *r, const hs_record *re
         uint32_t after_ns = i ? record->queue_delays.later[i - 1].after_ns : 0;
         int32_t delay_us = (int32_t)(i ? record->queue_delays.later[i - 1].delay_us : record->id);
         hs_gpu_queue_delay delay = {first_ns + after_ns, delay_us * HS_US};
-        if (profile->lags.len && delay.time_ns < hs_vec_last(&profile->lags)->time_ns)
+        if (profile->queue_delays.len && delay.time_ns < hs_vec_last(&profile->queue_delays)->time_ns)
             return HS_HSLOG_DAMAGED;
-        if (!hs_vec_push(&profile->lags, delay))
+        if (!hs_vec_push(&profile->queue_delays, delay))
             return HS_HSLOG_NO_MEMORY;
     }
     return HS_HSLOG_OK;
@@ -130,10 +130,10 @@ static hs_hslog_result read_hang(hs_hslog_reader *r, const hs_record *record) {
     if (!hs_hslog_is_time(record->hang.time_ns))
         return HS_HSLOG_DAMAGED;
     mark_alive(r, record->hang.time_ns);
-    r->profile->stall = (hs_hang){
+    r->profile->hang = (hs_hang){
         .time_ns = hs_hslog_wall_ns(r, record->hang.time_ns),
         .span = optional_kind(record->kind, HS_SPAN_KINDS),
-        .episode = optional_kind(record->flags, HS_STALL_KINDS),
+        .stall = optional_kind(record->flags, HS_STALL_KINDS),
         .file = hs_hslog_text(r, record->hang.file),
         .function = hs_hslog_text(r, record->hang.function),
         .source = hs_hslog_text(r, record->hang.source),
@@ -145,7 +145,7 @@ static hs_hslog_result read_hang(hs_hslog_reader *r, const hs_record *record) {
 static hs_hslog_result read_loader(hs_hslog_reader *r, const hs_record *record) {
     hs_loader loader = {
         .number = record->loader.number,
-        .made_at = hs_hslog_scope(r, record->id),
+        .created_at = hs_hslog_scope(r, record->id),
         .batch = record->loader.batch,
         .workers = record->loader.workers,
         .flags = record->flags,
@@ -198,7 +198,7 @@ static hs_status read_records(hs_hslog_reader *r, hs_error *err) {
         if (result == HS_HSLOG_NO_MEMORY)
             return hs_fail_memory(err);
         if (result == HS_HSLOG_DAMAGED)
-            r->profile->notices[HS_NOTICE_BROKEN_RECORD]++;
+            r->profile->import_stats[HS_STAT_BROKEN_RECORD]++;
     }
     hs_hslog_name_scopes(r);
     return ferror(r->file) ? hs_fail_os(err, r->path) : HS_OK;
@@ -246,11 +246,11 @@ static bool finish_profile(hs_hslog_reader *r) {
     hs_profile *profile = r->profile;
     profile->recorded = true;
     profile->pid = r->header.pid;
-    profile->cores = profile->facts[HS_META_CORES];
-    profile->peak_rss_bytes = profile->facts[HS_META_PEAK_RSS];
-    profile->world_size = hs_max(profile->world_size, profile->facts[HS_META_WORLD_SIZE]);
-    if (profile->facts[HS_META_RANK] != HS_UNKNOWN)
-        profile->rank = profile->facts[HS_META_RANK];
+    profile->cores = profile->metadata[HS_META_CORES];
+    profile->peak_rss_bytes = profile->metadata[HS_META_PEAK_RSS];
+    profile->world_size = hs_max(profile->world_size, profile->metadata[HS_META_WORLD_SIZE]);
+    if (profile->metadata[HS_META_RANK] != HS_UNKNOWN)
+        profile->rank = profile->metadata[HS_META_RANK];
     if (profile->spans.len)
         mark_alive(r, r->last_span_end_ns);
     hs_gauges_hold(&profile->gauges, profile->alive_ns);
@@ -260,8 +260,8 @@ static bool finish_profile(hs_hslog_reader *r) {
                            strerror((int)r->header.stopped_by));
 }
 
-hs_status hs_recording_read(const char *path, int64_t since_ns, const hs_read_options *options,
-                            hs_profile *profile, hs_error *err) {
+hs_status hs_hslog_read(const char *path, int64_t since_ns, const hs_read_options *options,
+                        hs_profile *profile, hs_error *err) {
     hs_hslog_reader r = {.path = path, .since_ns = since_ns, .options = options, .profile = profile};
     hs_status status = read_log(&r, err);
     if (status == HS_OK && (!finish_profile(&r) || !read_workers(&r)))
@@ -278,7 +278,7 @@ static hs_match recognise(const char *path, hs_slice head) {
 
 static hs_status read_file(const hs_import_file *file, const hs_read_options *options, hs_profile *profile,
                            hs_error *err) {
-    return hs_recording_read(file->path, file->since_ns, options, profile, err);
+    return hs_hslog_read(file->path, file->since_ns, options, profile, err);
 }
 
 const hs_importer hs_hslog_importer = {.recognise = recognise, .read = read_file};

@@ -29,7 +29,7 @@ static hs_hslog_result read_tally(hs_hslog_reader *r, const hs_record *record) {
         return HS_HSLOG_DAMAGED;
     hs_scope *scope = &r->profile->scopes.at[id];
     if (record->tally.self_ns >= scope->self_ns && !r->is_worker)
-        scope->window = hs_vec_last(&r->profile->windows)->leader;
+        scope->window = hs_vec_last(&r->profile->windows)->group;
     scope->self_ns += record->tally.self_ns;
     scope->hits += record->tally.hits;
     scope->calls += record->tally.calls;
@@ -62,7 +62,7 @@ static hs_status read_trace_file(const char *path, const hs_read_options *option
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return hs_fail_os(err, "cannot open it");
-    hs_status status = hs_trace_read(fd, options, profile, err);
+    hs_status status = hs_kineto_read(fd, options, profile, err);
     close(fd);
     return status;
 }
@@ -115,7 +115,7 @@ static hs_hslog_result read_window(hs_hslog_reader *r, const hs_record *record) 
     hs_window window = {
         .start_ns = hs_hslog_wall_ns(r, start_ns),
         .end_ns = hs_hslog_wall_ns(r, end_ns),
-        .leader = is_main ? r->main_window - 1 : index,
+        .group = is_main ? r->main_window - 1 : index,
         .cut = record->flags & HS_WINDOW_CUT,
         .is_main = is_main,
         .replaced = replaced,
@@ -140,14 +140,14 @@ static hs_hslog_result read_module(hs_hslog_reader *r, const hs_record *record) 
 }
 
 static hs_hslog_result read_source_note(hs_hslog_reader *r, const hs_record *record) {
-    hs_lines note = {
+    hs_source_note note = {
         .kind = record->kind,
         .file = hs_hslog_text(r, record->source_note.file),
         .text = hs_hslog_text(r, record->source_note.text),
         .first = record->source_note.first,
         .last = record->source_note.last,
     };
-    return hs_hslog_stored(hs_vec_push(&r->profile->lines, note));
+    return hs_hslog_stored(hs_vec_push(&r->profile->source_notes, note));
 }
 
 hs_hslog_result hs_hslog_read_window_record(hs_hslog_reader *r, const hs_record *record) {

@@ -18,7 +18,7 @@ bool hs_json_member(hs_json *json, bool first, hs_slice *key) {
     bool closes = *json->at == '}';
     size_t wanted = first || closes ? 0 : 1;
     if (commas > wanted)
-        json->repairs |= 1u << HS_NOTICE_INVALID_JSON;
+        json->repairs |= 1u << HS_STAT_INVALID_JSON;
     if (closes) {
         json->at++;
         return false;
@@ -115,7 +115,7 @@ hs_json hs_json_lenient_string(hs_json json, bool is_name, hs_slice *text) {
     for (const char *quote = next_quote(start, json.end); quote != close;
          quote = next_quote(quote + 1, json.end))
         if (!is_escaped(start, quote))
-            json.repairs |= 1u << HS_NOTICE_STRAY_QUOTES;
+            json.repairs |= 1u << HS_STAT_STRAY_QUOTES;
     json.at = close + 1;
     return json;
 }

@@ -122,7 +122,7 @@ HS_INLINE hs_slice hs_json_word(hs_json *json) {
     const char *digits = start + (*start == '-');
     if (HS_UNLIKELY(!hs_json_is_digit(*digits)) && !hs_slice_is(word, "false") &&
         !hs_slice_is(word, "true") && !hs_slice_is(word, "null"))
-        json->repairs |= 1u << HS_NOTICE_INVALID_JSON;
+        json->repairs |= 1u << HS_STAT_INVALID_JSON;
     return word;
 }
 

@@ -84,7 +84,7 @@ uint32_t hs_normalize_string(hs_text *out, hs_slice raw) {
             break;
         at = escape + unescape(out, escape, end);
     }
-    return (uint32_t)literal << HS_NOTICE_BACKSLASHES | (uint32_t)replaced << HS_NOTICE_NOT_UTF8;
+    return (uint32_t)literal << HS_STAT_BACKSLASHES | (uint32_t)replaced << HS_STAT_NOT_UTF8;
 }
 
 /* Appends one input's sizes, leaving out those in nested arrays, which describe a list of tensors. `at` is

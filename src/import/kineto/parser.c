@@ -43,7 +43,7 @@ static const normalized *normalize(hs_parser *parser, hs_normalize_cache *cache,
         return NULL;
     const normalized *result = &cache->results.at[raw_id - 1];
     for (uint32_t bits = result->import_stats; bits; bits &= bits - 1)
-        parser->profile->notices[hs_first_bit(bits)]++;
+        parser->profile->import_stats[hs_first_bit(bits)]++;
     return result;
 }
 
@@ -70,7 +70,7 @@ static uint32_t intern_op_args(hs_parser *parser, const hs_raw_event *event, boo
     const normalized *shapes = normalize(parser, &parser->shapes, event->shapes, event->shapes_hash);
     if (!shapes)
         return HS_NONE;
-    hs_detail args = {.shapes = shapes->id, .precision = precision_of(event->type_letter)};
+    hs_op_args args = {.shapes = shapes->id, .precision = precision_of(event->type_letter)};
     if (is_convolution)
         args.values = intern_string(parser, event->values);
     args.stack = intern_string(parser, event->stack);
@@ -84,11 +84,11 @@ static uint32_t intern_op_args(hs_parser *parser, const hs_raw_event *event, boo
         if (!slot)
             return HS_NONE;
         if (*slot == HS_NONE) {
-            if (!hs_vec_push(&profile->details, args))
+            if (!hs_vec_push(&profile->op_args, args))
                 return HS_NONE;
-            *slot = (uint32_t)profile->details.len - 1;
+            *slot = (uint32_t)profile->op_args.len - 1;
         }
-        if (memcmp(&profile->details.at[*slot], &args, sizeof args) == 0)
+        if (memcmp(&profile->op_args.at[*slot], &args, sizeof args) == 0)
             return *slot;
     }
 }
@@ -141,7 +141,7 @@ static hs_status add_row(hs_rows *rows, const hs_column *layout, hs_row *row, hs
 /* A negative or missing duration is counted, and becomes 0. */
 static int64_t duration_of(hs_parser *parser, const hs_raw_event *event) {
     int64_t dur_ns = hs_raw_field(event, HS_FIELD_DUR, -1);
-    parser->profile->notices[HS_NOTICE_NEGATIVE_DURATION] += dur_ns < 0;
+    parser->profile->import_stats[HS_STAT_NEGATIVE_DURATION] += dur_ns < 0;
     return hs_min(hs_max(dur_ns, 0), MAX_NS - 1);
 }
 
@@ -175,7 +175,7 @@ static hs_status add_host_event(hs_parser *parser, const hs_raw_event *event, hs
     events->start_ns[row] = event->field[HS_FIELD_TS];
     events->dur_ns[row] = duration_of(parser, event);
     events->name[row] = name;
-    events->detail[row] = args;
+    events->op_args[row] = args;
     events->link[row] =
         link_of(event, event->category == HS_CAT_CALL ? HS_FIELD_CORRELATION : HS_FIELD_SEQUENCE);
     events->thread[row] = thread;
@@ -183,13 +183,14 @@ static hs_status add_host_event(hs_parser *parser, const hs_raw_event *event, hs
     return HS_OK;
 }
 
-static hs_work_kind gpu_event_kind_of(const hs_raw_event *event) {
+static hs_gpu_event_kind gpu_event_kind_of(const hs_raw_event *event) {
     switch (event->category) {
-    case HS_CAT_COPY: return HS_WORK_COPY;
-    case HS_CAT_MEMSET: return HS_WORK_MEMSET;
-    case HS_CAT_DEVICE_ANNOTATION: return HS_WORK_ANNOTATION;
-    case HS_CAT_MTIA: return hs_slice_is(event->name, "dma_request") ? HS_WORK_COPY : HS_WORK_KERNEL;
-    default: return HS_WORK_KERNEL;
+    case HS_CAT_COPY: return HS_GPU_EVENT_COPY;
+    case HS_CAT_MEMSET: return HS_GPU_EVENT_MEMSET;
+    case HS_CAT_DEVICE_ANNOTATION: return HS_GPU_EVENT_ANNOTATION;
+    case HS_CAT_MTIA:
+        return hs_slice_is(event->name, "dma_request") ? HS_GPU_EVENT_COPY : HS_GPU_EVENT_KERNEL;
+    default: return HS_GPU_EVENT_KERNEL;
     }
 }
 
@@ -213,21 +214,21 @@ static void parse_dim3(hs_slice array, uint32_t size[3]) {
  * memory.
  */
 static uint32_t intern_launch_config(hs_parser *parser, const hs_raw_event *event) {
-    hs_geometry config = {.registers = hs_raw_field(event, HS_FIELD_REGISTERS, HS_UNKNOWN),
-                          .shared_bytes = hs_raw_field(event, HS_FIELD_SHARED_BYTES, HS_UNKNOWN)};
+    hs_launch_config config = {.registers = hs_raw_field(event, HS_FIELD_REGISTERS, HS_UNKNOWN),
+                               .shared_bytes = hs_raw_field(event, HS_FIELD_SHARED_BYTES, HS_UNKNOWN)};
     parse_dim3(event->grid, config.grid);
     parse_dim3(event->block, config.block);
     uint64_t key = hs_hash_bytes((hs_slice){(const char *)&config, sizeof config});
-    hs_geometry *stored = hs_map_item(&parser->launch_configs, key, &parser->profile->geometries);
+    hs_launch_config *stored = hs_map_item(&parser->launch_configs, key, &parser->profile->launch_configs);
     if (!stored)
         return HS_NONE;
     *stored = config;
-    return (uint32_t)(stored - parser->profile->geometries.at);
+    return (uint32_t)(stored - parser->profile->launch_configs.at);
 }
 
 static hs_status add_gpu_event(hs_parser *parser, const hs_raw_event *event, hs_error *err) {
     if (event->field[HS_FIELD_TS] == 0 && hs_raw_field(event, HS_FIELD_DUR, 0) == 0) {
-        parser->profile->notices[HS_NOTICE_NO_TIME]++;
+        parser->profile->import_stats[HS_STAT_NO_TIME]++;
         return HS_OK;
     }
     const normalized *cached = normalize(parser, &parser->names, event->name, event->name_hash);
@@ -242,13 +243,13 @@ static hs_status add_gpu_event(hs_parser *parser, const hs_raw_event *event, hs_
     int64_t stream = hs_raw_field(event, HS_FIELD_STREAM, hs_raw_field(event, HS_FIELD_TID, 0));
     int64_t device = hs_raw_field(event, HS_FIELD_DEVICE, hs_raw_field(event, HS_FIELD_PID, 0));
     hs_row row;
-    hs_work *gpu = &parser->profile->work;
-    HS_TRY(add_row(&gpu->rows, hs_work_layout, &row, err));
+    hs_gpu_events *gpu = &parser->profile->gpu_events;
+    HS_TRY(add_row(&gpu->rows, hs_gpu_event_layout, &row, err));
     gpu->start_ns[row] = event->field[HS_FIELD_TS];
     gpu->dur_ns[row] = duration_of(parser, event);
     gpu->name[row] = name;
     gpu->group[row] = group;
-    gpu->geometry[row] = config;
+    gpu->launch_config[row] = config;
     gpu->correlation[row] = link_of(event, HS_FIELD_CORRELATION);
     gpu->stream[row] = (uint32_t)stream;
     gpu->device[row] = (uint16_t)device_index(device);
@@ -266,12 +267,12 @@ static hs_status add_allocation(hs_parser *parser, const hs_raw_event *event, bo
     int64_t bytes = hs_raw_field(event, HS_FIELD_BYTES, MAX_BYTES);
     int64_t total_bytes = hs_raw_field(event, HS_FIELD_TOTAL_BYTES, -1);
     if (bytes >= MAX_BYTES || bytes <= -MAX_BYTES) {
-        parser->profile->notices[HS_NOTICE_BROKEN_EVENT]++;
+        parser->profile->import_stats[HS_STAT_BROKEN_EVENT]++;
         return HS_OK;
     }
     if (is_oom) {
         hs_oom_event oom = {event->field[HS_FIELD_TS], bytes, device};
-        return hs_vec_push(&parser->profile->refusals, oom) ? HS_OK : hs_fail_memory(err);
+        return hs_vec_push(&parser->profile->ooms, oom) ? HS_OK : hs_fail_memory(err);
     }
     uint16_t thread;
     hs_row row;
@@ -288,8 +289,8 @@ static hs_status add_allocation(hs_parser *parser, const hs_raw_event *event, bo
 }
 
 /* Counts an event that is left out. */
-static hs_status skip_event(hs_parser *parser, hs_notice reason) {
-    parser->profile->notices[reason]++;
+static hs_status skip_event(hs_parser *parser, hs_import_stat reason) {
+    parser->profile->import_stats[reason]++;
     return HS_OK;
 }
 
@@ -304,7 +305,7 @@ static hs_status add_instant(hs_parser *parser, const hs_raw_event *event, hs_er
     if (!is_oom && !hs_slice_is(event->name, "[memory]"))
         return HS_OK;
     if (!has_valid_start(event))
-        return skip_event(parser, HS_NOTICE_NO_TIME);
+        return skip_event(parser, HS_STAT_NO_TIME);
     return add_allocation(parser, event, is_oom, err);
 }
 
@@ -316,19 +317,19 @@ static hs_status add_event(hs_parser *parser, const hs_raw_event *event, int64_t
     if (event->category == HS_CAT_BOOKKEEPING)
         return HS_OK;
     if (!has_valid_start(event))
-        return skip_event(parser, HS_NOTICE_NO_TIME);
+        return skip_event(parser, HS_STAT_NO_TIME);
     if (event->category == HS_CAT_UNKNOWN)
-        return skip_event(parser, HS_NOTICE_UNKNOWN_CATEGORY);
+        return skip_event(parser, HS_STAT_UNKNOWN_CATEGORY);
     if (hs_raw_field(event, HS_FIELD_PID, 0) == legacy_gpu_pid)
-        return skip_event(parser, HS_NOTICE_LEGACY_DEVICE);
+        return skip_event(parser, HS_STAT_LEGACY_DEVICE);
     if (event->category <= HS_CAT_FRAME)
         return add_host_event(parser, event, err);
     return add_gpu_event(parser, event, err);
 }
 
 hs_status hs_parser_add_batch(hs_parser *parser, const hs_batch *batch, hs_error *err) {
-    for (int stat = 0; stat < HS_NOTICE_KINDS; stat++)
-        parser->profile->notices[stat] += batch->import_stats[stat];
+    for (int stat = 0; stat < HS_STAT_KINDS; stat++)
+        parser->profile->import_stats[stat] += batch->import_stats[stat];
     int64_t legacy_gpu_pid = hs_raw_id_from_text(hs_slice_of("CUDA functions"));
     for (size_t i = 0; i < batch->events.len; i++)
         HS_TRY(add_event(parser, &batch->events.at[i], legacy_gpu_pid, err));

@@ -170,8 +170,8 @@ static hs_status read_events(reader *r, hs_error *err) {
 /* Fails if the trace has no events, or only events that torch does not write. `before` is from its start. */
 static hs_status check_has_events(const reader *r, const hs_profile *profile, hs_row_counts before,
                                   hs_error *err) {
-    const int64_t *stats = profile->notices;
-    if (!r->event_count && (r->array_closed || stats[HS_NOTICE_BROKEN_EVENT]))
+    const int64_t *stats = profile->import_stats;
+    if (!r->event_count && (r->array_closed || stats[HS_STAT_BROKEN_EVENT]))
         return hs_fail(err, HS_ERR_FORMAT,
                        "not a torch.profiler trace: it holds no trace events that can be read");
     if (!r->event_count)
@@ -179,7 +179,7 @@ static hs_status check_has_events(const reader *r, const hs_profile *profile, hs
     hs_row_counts after = hs_row_counts_of(profile);
     bool no_rows = after.events == before.events && after.gpu_events == before.gpu_events &&
                    after.allocations == before.allocations;
-    if (no_rows && (stats[HS_NOTICE_UNKNOWN_CATEGORY] || stats[HS_NOTICE_UNPAIRED_PHASE]))
+    if (no_rows && (stats[HS_STAT_UNKNOWN_CATEGORY] || stats[HS_STAT_UNPAIRED_PHASE]))
         return hs_fail(err, HS_ERR_FORMAT, "not a torch.profiler trace: its events come from another tool");
     return HS_OK;
 }
@@ -224,7 +224,7 @@ static hs_status read_trace(reader *r, hs_profile *profile, hs_error *err) {
         HS_TRY(hs_trailer_read(padded(&r->carry), &header, profile, err));
     HS_TRY(check_has_events(r, profile, before, err));
 
-    profile->notices[HS_NOTICE_BROKEN_HEADER] += header.damaged;
+    profile->import_stats[HS_STAT_BROKEN_HEADER] += header.damaged;
     /* The format allows a bare array to lack its closing bracket, if it ends between two events. */
     bool ends_early = !r->array_closed && (r->carry.len || !header.bare_array);
     if (ends_early || r->stream->hole_bytes)
@@ -260,7 +260,7 @@ static hs_status read_stream(hs_stream *stream, const hs_read_options *options, 
     return status;
 }
 
-hs_status hs_trace_read(int fd, const hs_read_options *options, hs_profile *profile, hs_error *err) {
+hs_status hs_kineto_read(int fd, const hs_read_options *options, hs_profile *profile, hs_error *err) {
     hs_stream stream;
     hs_status status = hs_stream_open(&stream, fd, err);
     if (status == HS_OK)

@@ -13,4 +13,4 @@ extern const hs_importer hs_kineto_importer;
 
 /* Appends the trace at `fd`, plain or gzip, to a profile that is not sealed yet and may hold other traces.
  * Damage is repaired and counted in the profile. Error messages do not name the file. */
-hs_status hs_trace_read(int fd, const hs_read_options *options, hs_profile *profile, hs_error *err);
+hs_status hs_kineto_read(int fd, const hs_read_options *options, hs_profile *profile, hs_error *err);

@@ -64,13 +64,14 @@ static int64_t clip(const time_table *table, int64_t end_ns) {
 }
 
 hs_row_counts hs_row_counts_of(const hs_profile *p) {
-    return (hs_row_counts){p->events.rows.len, p->work.rows.len, p->allocations.rows.len, p->refusals.len};
+    return (hs_row_counts){p->events.rows.len, p->gpu_events.rows.len, p->allocations.rows.len, p->ooms.len};
 }
 
 void hs_timestamps_finish(hs_profile *p, hs_row_counts first, int64_t base_ns) {
     const time_table tables[] = {
         {&p->events.rows, hs_event_layout, first.events, p->events.start_ns, p->events.dur_ns},
-        {&p->work.rows, hs_work_layout, first.gpu_events, p->work.start_ns, p->work.dur_ns},
+        {&p->gpu_events.rows, hs_gpu_event_layout, first.gpu_events, p->gpu_events.start_ns,
+         p->gpu_events.dur_ns},
         {&p->allocations.rows, hs_allocation_layout, first.allocations, p->allocations.time_ns, NULL},
     };
     time_bounds bounds = {.first_positive_ns = INT64_MAX};
@@ -80,7 +81,7 @@ void hs_timestamps_finish(hs_profile *p, hs_row_counts first, int64_t base_ns) {
     /* A start of zero is a lost timestamp, unless the other events are near zero too. */
     if (bounds.has_zero && bounds.first_positive_ns > HOUR_NS && bounds.first_positive_ns < INT64_MAX)
         for (size_t i = 0; i < HS_COUNT(tables); i++)
-            p->notices[HS_NOTICE_NO_TIME] += drop_zeros(&tables[i]);
+            p->import_stats[HS_STAT_NO_TIME] += drop_zeros(&tables[i]);
 
     /* An end that was never set comes out days or years late. Clip it to the last plausible end. */
     int64_t limit_ns = bounds.last_start_ns + MAX_OVERHANG_NS;
@@ -89,7 +90,7 @@ void hs_timestamps_finish(hs_profile *p, hs_row_counts first, int64_t base_ns) {
         for (size_t i = 0; i < HS_COUNT(tables); i++)
             end_ns = last_end_within(&tables[i], limit_ns, end_ns);
         for (size_t i = 0; i < HS_COUNT(tables); i++)
-            p->notices[HS_NOTICE_ENDLESS] += clip(&tables[i], end_ns);
+            p->import_stats[HS_STAT_ENDLESS] += clip(&tables[i], end_ns);
     }
 
     if (!base_ns || limit_ns > MAX_TIME_NS - hs_max(base_ns, 0))
@@ -97,6 +98,6 @@ void hs_timestamps_finish(hs_profile *p, hs_row_counts first, int64_t base_ns) {
     for (size_t i = 0; i < HS_COUNT(tables); i++)
         for (hs_row row = tables[i].first; row < tables[i].rows->len; row++)
             tables[i].start_ns[row] += base_ns;
-    for (size_t i = first.ooms; i < p->refusals.len; i++)
-        p->refusals.at[i].time_ns += base_ns;
+    for (size_t i = first.ooms; i < p->ooms.len; i++)
+        p->ooms.at[i].time_ns += base_ns;
 }

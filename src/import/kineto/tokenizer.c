@@ -172,7 +172,7 @@ HS_INLINE void read_args(hs_json *json, hs_key_predictor *predictor, hs_raw_even
 /* Reads microseconds, and returns nanoseconds. */
 HS_INLINE int64_t read_time(hs_json *json) {
     if (HS_UNLIKELY(*json->at == '"'))
-        json->repairs |= 1u << HS_NOTICE_QUOTED_TIME;
+        json->repairs |= 1u << HS_STAT_QUOTED_TIME;
     return hs_json_number(json, 3);
 }
 
@@ -227,7 +227,7 @@ HS_INLINE void finish_event(hs_batch *batch, hs_raw_event *event, uint32_t repai
         batch->import_stats[hs_first_bit(repairs)]++;
     batch->event_count += event->phase != '\0';
     if (HS_UNLIKELY(event->category == HS_CAT_LEGACY_LAUNCH)) {
-        batch->import_stats[HS_NOTICE_LEGACY_LAUNCH] += event->phase == 's';
+        batch->import_stats[HS_STAT_LEGACY_LAUNCH] += event->phase == 's';
     } else if (event->phase == 'X' || event->phase == 'i' || event->phase == 'I') {
         /* Hashing here runs in parallel; the parser, which interns the strings, runs on one thread at a time.
          */
@@ -235,9 +235,9 @@ HS_INLINE void finish_event(hs_batch *batch, hs_raw_event *event, uint32_t repai
         event->shapes_hash = (uint32_t)hs_hash_bytes(event->shapes);
         batch->events.len++;
     } else if (event->phase == 'B' || event->phase == 'E') {
-        batch->import_stats[HS_NOTICE_UNPAIRED_PHASE]++;
+        batch->import_stats[HS_STAT_UNPAIRED_PHASE]++;
     } else if (event->phase == '\0') {
-        batch->import_stats[HS_NOTICE_BROKEN_EVENT]++;
+        batch->import_stats[HS_STAT_BROKEN_EVENT]++;
     }
 }
 
@@ -260,18 +260,18 @@ static const char *retry_leniently(const char *start, const char *limit, predict
     if (*start == '{') {
         read_event(&json, keys, event);
         if (json.state == HS_JSON_OK && json.at <= limit) {
-            finish_event(batch, event, json.repairs ? json.repairs : 1u << HS_NOTICE_STRAY_QUOTES);
+            finish_event(batch, event, json.repairs ? json.repairs : 1u << HS_STAT_STRAY_QUOTES);
             return json.at;
         }
         uint32_t essential = 1 << HS_FIELD_TS | 1 << HS_FIELD_DUR | 1 << HS_FIELD_TID;
         if (event->name.len && (event->present & essential) == essential) {
             clear_text_args(event);
             salvage_correlation(hs_slice_between(start, limit), event);
-            finish_event(batch, event, 1u << HS_NOTICE_LOST_ARGS);
+            finish_event(batch, event, 1u << HS_STAT_LOST_ARGS);
             return limit;
         }
     }
-    batch->import_stats[HS_NOTICE_BROKEN_EVENT]++;
+    batch->import_stats[HS_STAT_BROKEN_EVENT]++;
     return limit;
 }
 

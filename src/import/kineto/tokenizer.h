@@ -77,7 +77,7 @@ typedef enum {
 typedef struct {
     HS_VEC(hs_raw_event) events; /* Complete events ("X") and instants. */
     int64_t event_count;         /* Of all events, including the flows and metadata that are dropped. */
-    int64_t import_stats[HS_NOTICE_KINDS];
+    int64_t import_stats[HS_STAT_KINDS];
     size_t used_bytes;
     hs_batch_end end;
 } hs_batch;

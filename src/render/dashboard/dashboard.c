@@ -33,7 +33,7 @@ static void put_headline(const hs_dashboard *d, const hs_terminal *t) {
                        hs_number(hs_scale(HS_SECOND, recent->samples / (double)recent->mean_ns)).text,
                        report->ranks.len > 1 ? " on each rank" : "");
     put_line(t, &line, HS_BOLD, 0);
-    if (report->job.running || !report->launches->len)
+    if (report->job.running || !report->launcher_logs->len)
         return;
     hs_format_job_outcome(&line, report);
     bool has_failed = line.len > 0;
@@ -104,8 +104,9 @@ static void put_trends(const hs_report *report, const hs_terminal *t) {
     if (rank && rank->pulse.trend_len)
         put_trend(t, "step time", rank->pulse.step_trend_ns, rank->pulse.trend_len,
                   rank->pulse.step_trend_ns[rank->pulse.trend_len - 1], hs_duration);
-    if (report->launches->len)
-        put_memory_trend(t, "memory", hs_gauge_of(&report->launches->at->logs->gauges, HS_GAUGE_JOB_RSS, 0));
+    if (report->launcher_logs->len)
+        put_memory_trend(t, "memory",
+                         hs_gauge_of(&report->launcher_logs->at->logs->gauges, HS_GAUGE_JOB_RSS, 0));
     if (rank)
         put_memory_trend(t, "GPU memory", &rank->allocator.allocated);
 }

@@ -60,7 +60,8 @@ void hs_html_write_step_chart(hs_writer *w, const char *key, const hs_steps *ste
 
 /* Writes points of [training steps finished, bytes]. Each is the maximum of a group of consecutive samples.
  */
-static void write_heap_curve(hs_writer *w, const char *key, const hs_levels *samples, const hs_steps *steps) {
+static void write_heap_curve(hs_writer *w, const char *key, const hs_resource_samples *samples,
+                             const hs_steps *steps) {
     size_t samples_per_point = samples->len / MEMORY_POINTS + 1;
     int64_t steps_finished = 0, max_bytes = 0;
     const hs_step *step = steps->list.at;
@@ -126,7 +127,7 @@ static size_t fill_map(heat_map *map, const hs_analysis *a, const hs_map *row_of
         size_t column = (seen - 1) * map->columns / sampled_steps;
         assert(row < map->rows && column < map->columns);
         float *cell = &map->cells[row][column];
-        if (hs_is_spoiled(s) || *cell < 0)
+        if (hs_is_nonfinite(s) || *cell < 0)
             *cell = -1;
         else
             *cell = fmaxf(*cell, s->norm);
@@ -176,7 +177,7 @@ void hs_html_write_gradient_chart(hs_writer *w, const hs_analysis *a) {
     hs_map_free(&row_of);
 }
 
-void hs_html_write_gauges(hs_writer *w, const hs_launch *launcher) {
+void hs_html_write_gauges(hs_writer *w, const hs_launcher_log *launcher) {
     static const char *const keys[HS_GAUGE_KINDS] = {
         [HS_GAUGE_JOB_CPU] = "job_cpu_ns",        [HS_GAUGE_JOB_RSS] = "job_bytes",
         [HS_GAUGE_CPU_BUSY] = "busy_ticks",       [HS_GAUGE_CPU_TOTAL] = "ticks",
@@ -194,7 +195,7 @@ void hs_html_write_gauges(hs_writer *w, const hs_launch *launcher) {
         hs_write_open(w, NULL, '{', true);
         hs_write_string(w, "key", keys[g->kind]);
         hs_write_integer(w, "device", g->device);
-        hs_write_microseconds(w, "stretch_us", g->stretch_ns);
+        hs_write_microseconds(w, "stretch_us", g->bucket_ns);
         hs_write_open(w, "peaks", '[', true);
         for (size_t i = 0; i < g->trend_len; i++)
             hs_write_integer(w, NULL, g->trend[i]);

@@ -29,7 +29,7 @@ static bool compute_details(rank_details *d) {
     d->lines.by = HS_BY_LINE;
     bool ok = hs_flame_add(&d->flame, d->a, HS_UNKNOWN) && hs_flame_finish(&d->flame) &&
               hs_flame_modules(&d->flame, &d->modules) && hs_table_add(&d->ops, d->a) &&
-              (d->a->profile->details.len <= 1 || hs_table_add(&d->shapes, d->a)) &&
+              (d->a->profile->op_args.len <= 1 || hs_table_add(&d->shapes, d->a)) &&
               hs_table_add(&d->lines, d->a) && hs_kernels_tally(d->a, &d->kernels) &&
               hs_blocks_tally(d->a, MAX_ITEMS / ITEMS_PER_ROW, &d->allocations);
     hs_table_sort(&d->ops, NULL);
@@ -217,8 +217,8 @@ static hs_status write_page(hs_writer *w, const hs_results *job, hs_error *err) 
     hs_text_free(&outcome);
     write_summary(w, report, &detailed);
     hs_write_open(w, "gauges", '[', true);
-    for (size_t i = 0; i < report->launches->len && i < MAX_MACHINES; i++)
-        hs_html_write_gauges(w, &report->launches->at[i]);
+    for (size_t i = 0; i < report->launcher_logs->len && i < MAX_MACHINES; i++)
+        hs_html_write_gauges(w, &report->launcher_logs->at[i]);
     hs_write_close(w, ']');
     hs_write_open(w, "details", '[', true);
     size_t bytes_per_rank = detailed.len ? MAX_DETAIL_BYTES / detailed.len : 0;

@@ -56,4 +56,4 @@ void hs_html_write_memory_charts(hs_writer *w, const hs_analysis *a);
 /* "gradients": a heat map of gradient norms by layer and step, or null. */
 void hs_html_write_gradient_chart(hs_writer *w, const hs_analysis *a);
 /* Writes an array element: the gauges that one `hotstep run` sampled of its machine. */
-void hs_html_write_gauges(hs_writer *w, const hs_launch *launcher);
+void hs_html_write_gauges(hs_writer *w, const hs_launcher_log *launcher);

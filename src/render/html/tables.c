@@ -48,14 +48,14 @@ void hs_html_write_table(hs_writer *w, const char *key, const hs_table *table, s
 
 /* The text of the kernel table's "Kind" column. web/views/kernels.js and ranks.js match on these texts. */
 static const char *gpu_event_kind(const hs_analysis *a, hs_row row) {
-    const hs_work *work = &a->profile->work;
-    if (work->kind[row] != HS_WORK_KERNEL)
-        return work->kind[row] == HS_WORK_COPY ? "copy" : "memset";
+    const hs_gpu_events *work = &a->profile->gpu_events;
+    if (work->kind[row] != HS_GPU_EVENT_KERNEL)
+        return work->kind[row] == HS_GPU_EVENT_COPY ? "copy" : "memset";
     if (a->traits[work->name[row]] & HS_IS_COLLECTIVE)
         return "communication";
-    if (!hs_work_does(a, row, HS_MULTIPLIES))
+    if (!hs_gpu_event_is(a, row, HS_MULTIPLIES))
         return "";
-    return hs_work_does(a, row, HS_USES_TENSOR_CORES) ? "tensor cores" : "no tensor cores";
+    return hs_gpu_event_is(a, row, HS_USES_TENSOR_CORES) ? "tensor cores" : "no tensor cores";
 }
 
 /* Writes a grid or block size as "64×2×1", or "" if the trace did not give it. */
@@ -74,7 +74,7 @@ void hs_html_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels 
     for (size_t i = 0; i < kernels->len && i < max_items; i++) {
         const hs_kernel *k = &kernels->at[i];
         hs_write_open(w, NULL, '[', true);
-        hs_html_write_name(w, NULL, hs_name(a->profile, a->profile->work.name[k->first]));
+        hs_html_write_name(w, NULL, hs_name(a->profile, a->profile->gpu_events.name[k->first]));
         hs_html_write_name(w, NULL, hs_name(a->profile, k->op));
         hs_write_string(w, NULL, gpu_event_kind(a, k->first));
         hs_write_integer(w, NULL, k->calls);
@@ -85,7 +85,8 @@ void hs_html_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels 
         hs_write_real(w, NULL, k->rated_ns ? k->blocks_per_sm : NAN);
         hs_write_real(w, NULL, k->rated_ns ? k->occupancy : NAN);
         hs_write_real(w, NULL, k->rated_ns ? k->filled : NAN);
-        const hs_geometry *config = &a->profile->geometries.at[a->profile->work.geometry[k->first]];
+        const hs_launch_config *config =
+            &a->profile->launch_configs.at[a->profile->gpu_events.launch_config[k->first]];
         write_dim3(w, config->grid);
         write_dim3(w, config->block);
         hs_write_integer(w, NULL, config->registers);
@@ -136,7 +137,7 @@ void hs_html_write_op_allocations(hs_writer *w, const hs_profile *p, const hs_bl
     end_table(w);
 }
 
-static bool contains_any_line(const hs_profile *p, const hs_lines *listing, const hs_table *lines,
+static bool contains_any_line(const hs_profile *p, const hs_source_note *listing, const hs_table *lines,
                               size_t max_lines) {
     for (size_t i = 0; i < lines->rows.len && i < max_lines; i++) {
         hs_row_key key = lines->rows.at[i].key;
@@ -149,7 +150,7 @@ static bool contains_any_line(const hs_profile *p, const hs_lines *listing, cons
 
 void hs_html_write_listings(hs_writer *w, const hs_profile *p, const hs_table *lines, size_t max_lines) {
     hs_write_open(w, "listings", '[', true);
-    for (const hs_lines *note = p->lines.at; note != hs_vec_end(&p->lines); note++) {
+    for (const hs_source_note *note = p->source_notes.at; note != hs_vec_end(&p->source_notes); note++) {
         if (note->kind != HS_SOURCE_LISTING || !contains_any_line(p, note, lines, max_lines))
             continue;
         hs_write_open(w, NULL, '{', true);

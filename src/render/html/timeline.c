@@ -141,10 +141,10 @@ static hs_interval range_of(const hs_analysis *a, const hs_step *step) {
     hs_interval range = {step->start_ns, step->end_ns};
     if (step->window != HS_NONE)
         range.start_ns = hs_max(range.start_ns, p->windows.at[step->window].start_ns);
-    for (hs_row row = 0; row < p->work.rows.len; row++) {
+    for (hs_row row = 0; row < p->gpu_events.rows.len; row++) {
         int64_t launched_ns = a->launch[row] == HS_NONE ? INT64_MIN : p->events.start_ns[a->launch[row]];
         if (launched_ns >= step->start_ns && launched_ns < step->end_ns)
-            range.end_ns = hs_max(range.end_ns, p->work.start_ns[row] + p->work.dur_ns[row]);
+            range.end_ns = hs_max(range.end_ns, p->gpu_events.start_ns[row] + p->gpu_events.dur_ns[row]);
     }
     return range;
 }

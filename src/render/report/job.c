@@ -6,27 +6,27 @@
 #include <math.h>
 #include <signal.h>
 
-static const hs_gauge *gauge(const hs_launch *launcher, hs_gauge_kind kind, uint32_t device) {
+static const hs_gauge *gauge(const hs_launcher_log *launcher, hs_gauge_kind kind, uint32_t device) {
     return hs_gauge_of(&launcher->logs->gauges, kind, device);
 }
 
 /* The mean number of cores that the job kept busy, or NaN. */
-static double cores_used(const hs_launch *launcher) {
+static double cores_used(const hs_launcher_log *launcher) {
     const hs_gauge *cpu = gauge(launcher, HS_GAUGE_JOB_CPU, 0);
     return cpu->last_ns > cpu->first_ns ? hs_share(hs_gauge_growth(cpu), cpu->last_ns - cpu->first_ns) : NAN;
 }
 
 /* How much a counter rose between its first and last samples. */
-static int64_t counter_increase(const hs_launch *launcher, hs_gauge_kind kind) {
+static int64_t counter_increase(const hs_launcher_log *launcher, hs_gauge_kind kind) {
     return hs_gauge_growth(gauge(launcher, kind, 0));
 }
 
-static const char *gpu_name(const hs_launch *launcher, uint32_t index) {
+static const char *gpu_name(const hs_launcher_log *launcher, uint32_t index) {
     hs_str name = hs_map_get(&launcher->logs->device_names, index);
     return name == HS_NONE ? NULL : hs_name(launcher->logs, name);
 }
 
-static void write_gpu(hs_writer *w, const hs_launch *launcher, uint32_t index) {
+static void write_gpu(hs_writer *w, const hs_launcher_log *launcher, uint32_t index) {
     const hs_gauge *throttles = gauge(launcher, HS_GAUGE_GPU_THROTTLES, index);
     hs_write_open(w, NULL, '{', false);
     hs_write_integer(w, "index", index);
@@ -41,7 +41,7 @@ static void write_gpu(hs_writer *w, const hs_launch *launcher, uint32_t index) {
     hs_write_close(w, '}');
 }
 
-void hs_report_write_node(hs_writer *w, const hs_launch *launcher) {
+void hs_report_write_node(hs_writer *w, const hs_launcher_log *launcher) {
     static const struct {
         const char *key;
         hs_gauge_kind kind;
@@ -64,7 +64,7 @@ void hs_report_write_node(hs_writer *w, const hs_launch *launcher) {
     hs_write_microseconds(w, "throttled_us", counter_increase(launcher, HS_GAUGE_THROTTLED));
     hs_write_integer(w, "peak_rss_bytes", gauge(launcher, HS_GAUGE_JOB_RSS, 0)->peak);
     hs_write_integer(w, "memory_bytes", gauge(launcher, HS_GAUGE_MEMORY, 0)->last);
-    hs_write_integer(w, "least_available_bytes", gauge(launcher, HS_GAUGE_AVAILABLE, 0)->least);
+    hs_write_integer(w, "least_available_bytes", gauge(launcher, HS_GAUGE_AVAILABLE, 0)->min);
     hs_write_integer(w, "limit_bytes", gauge(launcher, HS_GAUGE_LIMIT, 0)->last);
     hs_write_integer(w, "limit_peak_bytes", gauge(launcher, HS_GAUGE_LIMIT_USED, 0)->peak);
     for (size_t i = 0; i < HS_COUNT(counters); i++)
@@ -90,7 +90,7 @@ void hs_format_job_outcome(hs_text *out, const hs_report *report) {
         hs_text_printf(out, "The job failed with status %d.%s", (int)job.exit_status,
                        job.oom_kills > 0 ? " While it ran, the kernel killed a process for lack of memory."
                                          : "");
-    else if (job.exit_status == HS_UNKNOWN && report->launches->len)
+    else if (job.exit_status == HS_UNKNOWN && report->launcher_logs->len)
         hs_text_add(out, "The job was killed together with `hotstep run`, or its machine went down.");
 }
 
@@ -146,7 +146,7 @@ static void format_breakdown(hs_text *out, const hs_course *breakdown) {
 
 /* Appends a sentence on each GPU that the job used. In a container the driver may not say which processes are
  * the job's. Then, if the job used a GPU at all, every GPU that was ever busy is shown. */
-static void format_gpus(hs_text *out, const hs_launch *launcher, bool job_used_gpu) {
+static void format_gpus(hs_text *out, const hs_launcher_log *launcher, bool job_used_gpu) {
     bool knows_job_gpus = false;
     for (uint32_t index = 0; index < HS_MAX_DEVICES; index++)
         knows_job_gpus |= gauge(launcher, HS_GAUGE_GPU_JOB, index)->peak > 0;
@@ -166,13 +166,13 @@ static void format_gpus(hs_text *out, const hs_launch *launcher, bool job_used_g
 }
 
 /* Appends one machine's CPU use, cgroup throttling, swapping and GPU use. */
-static void format_node(hs_text *out, const hs_report *report, const hs_launch *launcher) {
+static void format_node(hs_text *out, const hs_report *report, const hs_launcher_log *launcher) {
     const hs_profile *logs = launcher->logs;
     int64_t throttled_ns = counter_increase(launcher, HS_GAUGE_THROTTLED);
     int64_t swapped_bytes = counter_increase(launcher, HS_GAUGE_SWAPPED);
     if (isnan(cores_used(launcher)) || logs->cores == HS_UNKNOWN)
         return;
-    if (report->launches->len > 1)
+    if (report->launcher_logs->len > 1)
         hs_text_printf(out, " On %s it", hs_name(logs, logs->host));
     else
         hs_text_add(out, " It");
@@ -193,7 +193,7 @@ void hs_report_put_run_breakdown(const hs_terminal *t, const hs_report *report) 
         return;
     hs_text text = {0};
     format_breakdown(&text, &report->ranks.at->course);
-    for (size_t i = 0; i < report->launches->len && i < MAX_NODES; i++)
-        format_node(&text, report, &report->launches->at[i]);
+    for (size_t i = 0; i < report->launcher_logs->len && i < MAX_NODES; i++)
+        format_node(&text, report, &report->launcher_logs->at[i]);
     hs_put_paragraph(t, &text, HS_PLAIN);
 }

@@ -202,8 +202,8 @@ void hs_report_json(const hs_report *report, hs_text *out) {
         hs_write_close(&w, '}');
     }
     hs_write_open(&w, "nodes", '[', false);
-    for (size_t i = 0; i < report->launches->len; i++)
-        hs_report_write_node(&w, &report->launches->at[i]);
+    for (size_t i = 0; i < report->launcher_logs->len; i++)
+        hs_report_write_node(&w, &report->launcher_logs->at[i]);
     hs_write_close(&w, ']');
     hs_write_open(&w, "ranks", '[', false);
     for (size_t i = 0; i < report->ranks.len; i++)

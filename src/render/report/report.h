@@ -76,4 +76,4 @@ void hs_report_write_finding(hs_writer *w, const hs_finding *finding);
 void hs_report_write_training(hs_writer *w, const hs_report *report, const hs_rank_summary *rank);
 
 /* Writes one element of "nodes": what one `hotstep run` sampled of its machine. */
-void hs_report_write_node(hs_writer *w, const hs_launch *launcher);
+void hs_report_write_node(hs_writer *w, const hs_launcher_log *launcher);

@@ -26,7 +26,7 @@ static void write_layer(hs_writer *w, const hs_strings *names, const hs_layer *l
     hs_write_figure(w, "std", layer->last.deviation);
     hs_write_figure(w, "largest", layer->last.largest);
     hs_write_real(w, "zeros", isnan(layer->last.mean) ? NAN : round(layer->last.zero_share * 100.0) / 100);
-    hs_write_flag(w, "finite", !hs_is_spoiled(&layer->last));
+    hs_write_flag(w, "finite", !hs_is_nonfinite(&layer->last));
     hs_write_close(w, '}');
 }
 
