@@ -25,7 +25,7 @@ bool hs_window_shows(const hs_analysis *a, size_t window, hs_series_id series) {
 }
 
 void hs_analysis_free(hs_analysis *a) {
-    free(a->traits);
+    free(a->op_classes);
     free(a->kernel_classes);
     free(a->parent);
     free(a->launch);
@@ -37,7 +37,7 @@ void hs_analysis_free(hs_analysis *a) {
     hs_steps_free(&a->steps);
     hs_vec_free(&a->devices);
     hs_vec_free(&a->memories);
-    hs_vec_free(&a->vitals.layers);
+    hs_vec_free(&a->health.layers);
     hs_profile_free(a->profile);
     *a = (hs_analysis){0};
 }

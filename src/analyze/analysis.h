@@ -32,7 +32,7 @@ typedef struct {
     hs_stage stage; /* The last stage that has run. */
 
     /* HS_STAGE_TREE */
-    hs_op_class *traits;             /* By string id, for the names of host events and GPU events. */
+    hs_op_class *op_classes;         /* By string id, for the names of host events and GPU events. */
     hs_kernel_class *kernel_classes; /* By string id, for the names of GPU events. */
     hs_row *parent;               /* For each event its parent, as in torch's tables; HS_NONE for a root. */
     hs_row *launch;               /* For each GPU event, the runtime call that launched it, or HS_NONE. */
@@ -50,7 +50,7 @@ typedef struct {
     hs_steps steps;
     hs_devices devices;   /* One for each GPU that ran anything, in order of id. */
     hs_memories memories; /* One for each device with allocations; the host comes first. */
-    hs_vitals vitals;
+    hs_training_health health;
 } hs_analysis;
 
 /* Frees the results and the profile, and zeroes `a`. Accepts a zeroed analysis. */
@@ -65,7 +65,7 @@ bool hs_window_shows(const hs_analysis *a, size_t window, hs_series_id series);
 
 /* Whether the name of a host event is in any of `classes`. */
 static inline bool hs_event_is(const hs_analysis *a, hs_row row, hs_op_class classes) {
-    return a->traits[a->profile->events.name[row]] & classes;
+    return a->op_classes[a->profile->events.name[row]] & classes;
 }
 
 /* Whether the name of a GPU event is in any of `classes`. */

@@ -25,7 +25,7 @@ static bool crosses(const hs_events *events, hs_row outer, hs_row row) {
 }
 
 bool hs_call_tree_build(hs_analysis *a) {
-    assert(a->traits && !a->parent);
+    assert(a->op_classes && !a->parent);
     const hs_events *events = &a->profile->events;
     /* The chain of parents from each thread's latest event is that thread's stack. */
     hs_row *latest = hs_new_ids(a->profile->threads.len);

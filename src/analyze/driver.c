@@ -14,9 +14,9 @@ static bool classify_names(hs_analysis *a) {
     const hs_profile *p = a->profile;
     size_t string_count = hs_strings_count(&p->strings);
     bool *classified = hs_new(bool, string_count);
-    a->traits = hs_new(hs_op_class, string_count);
+    a->op_classes = hs_new(hs_op_class, string_count);
     a->kernel_classes = hs_new(hs_kernel_class, string_count);
-    if (!classified || !a->traits || !a->kernel_classes) {
+    if (!classified || !a->op_classes || !a->kernel_classes) {
         free(classified);
         return false;
     }
@@ -26,14 +26,14 @@ static bool classify_names(hs_analysis *a) {
         if (classified[name])
             continue;
         a->kernel_classes[name] = hs_kernel_classes_of(hs_name(p, name));
-        a->traits[name] = hs_op_classes_of(hs_name(p, name));
+        a->op_classes[name] = hs_op_classes_of(hs_name(p, name));
         classified[name] = true;
     }
     for (hs_row row = 0; row < p->events.rows.len; row++) {
         hs_str name = p->events.name[row];
         if (classified[name])
             continue;
-        a->traits[name] = hs_op_classes_of(hs_name(p, name));
+        a->op_classes[name] = hs_op_classes_of(hs_name(p, name));
         classified[name] = true;
     }
     free(classified);
@@ -58,7 +58,7 @@ static bool run_final_stage(hs_analysis *a) {
     if (!a->profile->recorded && !hs_infer_spans(a))
         return false;
     return hs_steps_assemble(a) && hs_gpu_timeline_measure(a) && hs_memory_timeline_measure(a) &&
-           hs_training_health_measure(a->profile, &a->steps, &a->vitals);
+           hs_training_health_measure(a->profile, &a->steps, &a->health);
 }
 
 static bool run_stage(hs_analysis *a, hs_stage stage) {
@@ -69,7 +69,7 @@ static bool run_stage(hs_analysis *a, hs_stage stage) {
     }
 }
 
-bool hs_analysis_reach(hs_analysis *a, hs_stage stage) {
+bool hs_analysis_run(hs_analysis *a, hs_stage stage) {
     assert(a->profile && stage <= HS_STAGE_ALL);
     for (; a->stage < stage; a->stage++)
         if (!run_stage(a, a->stage + 1))

@@ -5,4 +5,4 @@
 
 /* Runs the stages up to and including `stage` that have not run yet. False if out of memory; the analysis can
  * then only be freed. */
-HS_MUST_USE bool hs_analysis_reach(hs_analysis *a, hs_stage stage);
+HS_MUST_USE bool hs_analysis_run(hs_analysis *a, hs_stage stage);

@@ -37,7 +37,7 @@ static const pattern_row op_patterns[] = {
     {HS_IS_PRODUCT, "^aten::matmul$|^aten::bmm$|^aten::baddbmm$|^aten::einsum$"},
     {HS_IS_SOFTMAX, "^aten::softmax$|^aten::_softmax$|^aten::special_softmax$"},
     {HS_IS_NAN_CHECK, "^aten::isnan$|^aten::_is_any_true$"},
-    {HS_IS_FRESH, "^aten::lift_fresh$"},
+    {HS_IS_TENSOR_FROM_DATA, "^aten::lift_fresh$"},
     {HS_IS_LOOKUP, "^aten::embedding$|^aten::embedding_bag$"},
     {HS_IS_ACCUMULATION, "^torch::autograd::AccumulateGrad$"},
     {HS_IS_DENSE_LOOKUP, "^aten::embedding_dense_backward$|^aten::_embedding_bag_dense_backward$"},
@@ -46,18 +46,18 @@ static const pattern_row op_patterns[] = {
     {HS_IS_COMPILED, "^CompiledFunction|^Torch-Compiled Region|^triton_|GraphLaunch"},
     {HS_IS_COMPILING, "compile_inner|^entire_frame_compile"},
     {HS_IS_DEVICE_FREE, "^cudaFree$|^hipFree$"},
-    {HS_IS_SENDING, "^c10d::"},
+    {HS_IS_COLLECTIVE_START, "^c10d::"},
 };
 
 static const pattern_row kernel_patterns[] = {
-    {HS_UPLOADS, "HtoD|HostToDevice"},
-    {HS_DOWNLOADS, "DtoH|DeviceToHost"},
-    {HS_MULTIPLIES, "gemm|scudnn|winograd|grad_engine|grad_alg|xmma|tensorop|s884|h884|s1688|h1688|16816"},
-    {HS_USES_TENSOR_CORES, "tensorop|884|1688|16816|tf32|f16|fp16|half|hmma|wmma|e4m3|e5m2|i8i8|hgemm"},
-    {HS_USES_DOUBLES, "dgemm|d884gemm|f64f64"},
-    {HS_LOADS_UNALIGNED, "_align1>|_align1$|_align2>|_align2$"},
-    {HS_TRANSPOSES, "nchwToNhwc|nhwcToNchw|^batched_transpose"},
-    {HS_UNFOLDS, "native::im2col|native::col2im|native::vol2col"},
+    {HS_KERNEL_H2D, "HtoD|HostToDevice"},
+    {HS_KERNEL_D2H, "DtoH|DeviceToHost"},
+    {HS_KERNEL_MATMUL, "gemm|scudnn|winograd|grad_engine|grad_alg|xmma|tensorop|s884|h884|s1688|h1688|16816"},
+    {HS_KERNEL_TENSOR_CORES, "tensorop|884|1688|16816|tf32|f16|fp16|half|hmma|wmma|e4m3|e5m2|i8i8|hgemm"},
+    {HS_KERNEL_FLOAT64, "dgemm|d884gemm|f64f64"},
+    {HS_KERNEL_UNALIGNED, "_align1>|_align1$|_align2>|_align2$"},
+    {HS_KERNEL_TRANSPOSE, "nchwToNhwc|nhwcToNchw|^batched_transpose"},
+    {HS_KERNEL_IM2COL, "native::im2col|native::col2im|native::vol2col"},
 };
 
 /* Every class has one row in its table, except the class that flops.c decides. */

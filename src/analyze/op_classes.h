@@ -32,7 +32,7 @@ typedef uint64_t hs_op_class;
 #define HS_IS_PRODUCT HS_OP_BIT(18)         /* Can multiply two batches of matrices. */
 #define HS_IS_SOFTMAX HS_OP_BIT(19)
 #define HS_IS_NAN_CHECK HS_OP_BIT(20)        /* What anomaly mode runs on each gradient. */
-#define HS_IS_FRESH HS_OP_BIT(21)            /* Ends torch.tensor() of Python data. */
+#define HS_IS_TENSOR_FROM_DATA HS_OP_BIT(21) /* Ends torch.tensor() of Python data. */
 #define HS_IS_LOOKUP HS_OP_BIT(22)           /* An embedding lookup. */
 #define HS_IS_ACCUMULATION HS_OP_BIT(23)     /* Accumulates one parameter's gradient. */
 #define HS_IS_DENSE_LOOKUP HS_OP_BIT(24)     /* Makes a gradient for every row. */
@@ -41,20 +41,20 @@ typedef uint64_t hs_op_class;
 #define HS_IS_COMPILED HS_OP_BIT(27)         /* Runs compiled code or a CUDA graph. */
 #define HS_IS_COMPILING HS_OP_BIT(28)        /* torch.compile's compiler is running. */
 #define HS_IS_DEVICE_FREE HS_OP_BIT(29)      /* cudaFree() or hipFree(). */
-#define HS_IS_SENDING HS_OP_BIT(30)          /* The c10d operator that starts a collective. */
+#define HS_IS_COLLECTIVE_START HS_OP_BIT(30) /* The c10d operator that starts a collective. */
 
 /* A set of kernel classes, one bit each. Only GPU events have them. */
 typedef uint32_t hs_kernel_class;
 #define HS_KERNEL_BIT(index) ((hs_kernel_class)1 << (index))
 
-#define HS_UPLOADS HS_KERNEL_BIT(0)           /* Copies from host to device. */
-#define HS_DOWNLOADS HS_KERNEL_BIT(1)         /* Copies from device to host. */
-#define HS_MULTIPLIES HS_KERNEL_BIT(2)        /* A matrix product or a convolution. */
-#define HS_USES_TENSOR_CORES HS_KERNEL_BIT(3) /* Meaningful only for those products. */
-#define HS_USES_DOUBLES HS_KERNEL_BIT(4)      /* A matrix product in float64. */
-#define HS_LOADS_UNALIGNED HS_KERNEL_BIT(5)   /* Loads only 1 or 2 elements at a time. */
-#define HS_TRANSPOSES HS_KERNEL_BIT(6)        /* Converts between NCHW and NHWC. */
-#define HS_UNFOLDS HS_KERNEL_BIT(7)           /* Unfolds an image into a matrix, or back. */
+#define HS_KERNEL_H2D HS_KERNEL_BIT(0)          /* Copies from host to device. */
+#define HS_KERNEL_D2H HS_KERNEL_BIT(1)          /* Copies from device to host. */
+#define HS_KERNEL_MATMUL HS_KERNEL_BIT(2)       /* A matrix product or a convolution. */
+#define HS_KERNEL_TENSOR_CORES HS_KERNEL_BIT(3) /* Meaningful only for those products. */
+#define HS_KERNEL_FLOAT64 HS_KERNEL_BIT(4)      /* A matrix product in float64. */
+#define HS_KERNEL_UNALIGNED HS_KERNEL_BIT(5)    /* Loads only 1 or 2 elements at a time. */
+#define HS_KERNEL_TRANSPOSE HS_KERNEL_BIT(6)    /* Converts between NCHW and NHWC. */
+#define HS_KERNEL_IM2COL HS_KERNEL_BIT(7)       /* Unfolds an image into a matrix, or back. */
 
 /* All the classes that a name is in. These try every pattern, so call them once for each distinct name;
  * hs_analysis keeps the results. */

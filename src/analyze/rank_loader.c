@@ -40,7 +40,7 @@ static void load_rank(void *context, unsigned slot) {
     rank_loader *loader = context;
     rank_slot *r = &loader->slots[slot];
     r->status = hs_input_load(loader->input, r->index, &loader->options, &r->analysis.profile, &r->err);
-    if (r->status == HS_OK && !hs_analysis_reach(&r->analysis, loader->visitor->stage))
+    if (r->status == HS_OK && !hs_analysis_run(&r->analysis, loader->visitor->stage))
         r->status = hs_fail_memory(&r->err);
 }
 

@@ -131,7 +131,7 @@ static void add_gpu_events(tokenizer *t) {
         uint32_t index = hs_map_get(&t->index, hs_kind_key(event->kind));
         assert(index != HS_NONE);
         kind_sum *sum = &t->sums.at[index];
-        if (hs_gpu_event_is(a, row, HS_UPLOADS)) {
+        if (hs_gpu_event_is(a, row, HS_KERNEL_H2D)) {
             sum->upload_ns += work->dur_ns[row];
             sum->uploads++;
         } else {
@@ -165,7 +165,7 @@ static float log_scale(double value, double doublings) {
 static hs_token token_of(const tokenizer *t, const kind_sum *sum) {
     const hs_profile *p = t->a->profile;
     const series_sum *seen = &t->series[sum->kind.series];
-    const hs_series *series = &t->a->steps.series[sum->kind.series];
+    const hs_step_stats *series = &t->a->steps.series[sum->kind.series];
     double count = (double)sum->count, with_shapes = (double)hs_max(1, sum->with_shapes);
     return (hs_token){sum->kind,
                       .features = {

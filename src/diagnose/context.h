@@ -14,14 +14,14 @@ typedef struct hs_rule_context {
     const hs_analysis *a;
     const hs_profile *profile;
     const hs_launcher_log
-        *launcher_log;      /* Of the rank's machine; NULL unless `hotstep run` started the job. */
-    const hs_series *steps; /* Statistics of the main series. */
+        *launcher_log;          /* Of the rank's machine; NULL unless `hotstep run` started the job. */
+    const hs_step_stats *steps; /* Statistics of the main series. */
     /* INT64_MAX if there is no step. Until then the job was setting up, even if it called a model. */
     int64_t first_step_end_ns;
     const hs_device *device; /* The busiest GPU; NULL if no kernel was seen. */
     int64_t run_ns;          /* The time in all steps. Savings are shares of this. */
-    hs_drift slowdown;
-    hs_growth_trend memory_trend;
+    hs_slowdown_trend slowdown;
+    hs_memory_trend memory_trend;
     hs_cost *inclusive_costs; /* For each scope, its cost with that of the scopes inside it. */
     /* For each window, the share of the run that one nanosecond in it stands for. A trace has one entry. */
     double *window_weights;

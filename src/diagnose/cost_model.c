@@ -102,7 +102,7 @@ double hs_cost_window_slowdown(const hs_rule_context *c, uint32_t window) {
  * overhead fell in them, but at least half the upper bound. Returns the midpoint. */
 double hs_cost_tiny_ops_share(const hs_rule_context *c, uint32_t window, int64_t dur_ns) {
     const hs_window_steps *seen = &c->a->steps.windows[window];
-    const hs_series *series = &c->a->steps.series[seen->series];
+    const hs_step_stats *series = &c->a->steps.series[seen->series];
     double upper = fmin(1, hs_share(dur_ns, seen->wall_ns));
     if (c->profile->windows.at[window].cut) {
         /* The window saw only part of a step, so its share is taken to hold for the model's phases alone. */

@@ -22,10 +22,10 @@ static int64_t first_step_end_ns(const hs_steps *steps) {
 /* Sums the time in all steps, and takes the waits for DataLoaders off the active share. */
 static void measure_run(hs_rule_context *c) {
     for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++) {
-        const hs_series *series = &c->a->steps.series[id];
+        const hs_step_stats *series = &c->a->steps.series[id];
         double fetch_share = hs_share(series->phase_ns[HS_PHASE_FETCH], series->mean_ns);
         c->run_ns += series->mean_ns * series->count;
-        if (!series->hand_fed)
+        if (!series->manual_input)
             hs_context_subtract_stall(c, fetch_share * series->run_share);
     }
 }
@@ -53,7 +53,7 @@ bool hs_diagnose_rank(const hs_analysis *a, const hs_launcher_log *launcher_log,
         .steps = &a->steps.series[HS_SERIES_MAIN],
         .first_step_end_ns = first_step_end_ns(&a->steps),
         .device = busiest_device(a),
-        .memory_trend = hs_growth_of(a->profile, &a->steps),
+        .memory_trend = hs_memory_trend_of(a->profile, &a->steps),
         .inclusive_costs = hs_costs_inclusive(a),
         .claimed = hs_new(bool, a->profile->scopes.len),
         .active_share = 1,
@@ -62,7 +62,7 @@ bool hs_diagnose_rank(const hs_analysis *a, const hs_launcher_log *launcher_log,
     };
     measure_run(&c);
     bool ok = c.inclusive_costs && c.claimed && hs_cost_weigh_windows(&c) &&
-              hs_drift_measure(&a->steps, &c.slowdown) && run_rules(&c);
+              hs_slowdown_trend_measure(&a->steps, &c.slowdown) && run_rules(&c);
     if (ok && predictions)
         ok = hs_classifier_findings_add(&c, predictions);
     if (ok)

@@ -30,7 +30,7 @@ hs_line_costs hs_h2d_copies(const hs_rule_context *c, hs_h2d_kind kind) {
     double scale = since_ns == INT64_MIN ? 1 : hs_share(c->steps->count, c->steps->count - 1);
     for (hs_compute_event copy = {0}; hs_cost_next_compute_event(c, &copy);) {
         int64_t start_ns = c->profile->gpu_events.start_ns[copy.kernel];
-        if (!hs_gpu_event_is(c->a, copy.kernel, HS_UPLOADS) || start_ns < since_ns ||
+        if (!hs_gpu_event_is(c->a, copy.kernel, HS_KERNEL_H2D) || start_ns < since_ns ||
             kind_of(c, &copy) != kind)
             continue;
         hs_row call = copy.op != HS_NONE ? copy.op : c->a->launch[copy.kernel];

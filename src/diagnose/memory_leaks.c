@@ -62,7 +62,7 @@ static hs_short_string format_time_left(double ns) {
 }
 
 void hs_leak_describe(const hs_rule_context *c, hs_finding *finding, hs_evidence *evidence) {
-    const hs_growth_trend *trend = &c->memory_trend;
+    const hs_memory_trend *trend = &c->memory_trend;
     assert(trend->steps != 0);
     int64_t headroom_bytes = hs_context_headroom_bytes(c, trend->on_device);
     hs_text_printf(&finding->detail, "%s grew by %s a step, %s in all",

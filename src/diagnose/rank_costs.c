@@ -72,7 +72,7 @@ static int64_t count_collective_kernels(const hs_rule_context *c) {
     const hs_gpu_events *gpu = &c->profile->gpu_events;
     int64_t count = 0;
     for (hs_row row = 0; row < gpu->rows.len; row++)
-        count += gpu->kind[row] == HS_GPU_EVENT_KERNEL && c->a->traits[gpu->name[row]] & HS_IS_COLLECTIVE;
+        count += gpu->kind[row] == HS_GPU_EVENT_KERNEL && c->a->op_classes[gpu->name[row]] & HS_IS_COLLECTIVE;
     return count;
 }
 
@@ -81,7 +81,7 @@ static void measure_collectives(const hs_rule_context *c, hs_rank_costs *costs) 
     hs_line_costs calls = {0};
     int64_t in_backward = 0;
     for (hs_row row = 0; row < p->events.rows.len; row++) {
-        if (!hs_event_is(c->a, row, HS_IS_SENDING))
+        if (!hs_event_is(c->a, row, HS_IS_COLLECTIVE_START))
             continue;
         bool is_backward = c->a->outer_op[row] != HS_NONE && hs_event_is_backward(c->a, c->a->outer_op[row]);
         in_backward += is_backward;

@@ -27,11 +27,12 @@ static void reintern(copier *c, const hs_profile *p, hs_str *name) {
 static void summarize_training(copier *c, const hs_analysis *a, hs_rank_summary *summary) {
     const hs_profile *p = a->profile;
     summary->health_cost_ns = p->metadata[HS_META_HEALTH_COST];
-    summary->vitals = (hs_vitals){
-        .loss = a->vitals.loss, .gradient_norm = a->vitals.gradient_norm, .spoiling = a->vitals.spoiling};
-    reintern(c, p, &summary->vitals.spoiling.layer);
-    for (size_t i = 0; i < a->vitals.layers.len; i++) {
-        hs_layer layer = a->vitals.layers.at[i];
+    summary->vitals = (hs_training_health){.loss = a->health.loss,
+                                           .gradient_norm = a->health.gradient_norm,
+                                           .first_nonfinite = a->health.first_nonfinite};
+    reintern(c, p, &summary->vitals.first_nonfinite.layer);
+    for (size_t i = 0; i < a->health.layers.len; i++) {
+        hs_layer layer = a->health.layers.at[i];
         reintern(c, p, &layer.last.name);
         c->failed |= !hs_vec_push(&summary->vitals.layers, layer);
     }
@@ -49,8 +50,8 @@ static void summarize_training(copier *c, const hs_analysis *a, hs_rank_summary 
     }
 }
 
-static void summarize_live_status(copier *c, const hs_analysis *a, hs_pulse *status) {
-    *status = hs_pulse_of(a->profile, &a->steps);
+static void summarize_live_status(copier *c, const hs_analysis *a, hs_live_status *status) {
+    *status = hs_live_status_of(a->profile, &a->steps);
     status->file = hs_strings_keep(c->pool, status->file, &c->failed);
     status->function = hs_strings_keep(c->pool, status->function, &c->failed);
     status->source = hs_strings_keep(c->pool, status->source, &c->failed);
@@ -65,8 +66,8 @@ static void summarize_resources(copier *c, const hs_analysis *a, hs_rank_summary
     }
     for (size_t i = 0; i < a->memories.len; i++) {
         hs_memory memory = a->memories.at[i];
-        for (hs_held_by by = 0; by < HS_HELD_BY_COUNT; by++)
-            for (hs_holder *owner = memory.holders[by]; owner->name; owner++)
+        for (hs_peak_grouping by = 0; by < HS_PEAK_BY_COUNT; by++)
+            for (hs_peak_owner *owner = memory.owners[by]; owner->name; owner++)
                 owner->name = hs_strings_keep(c->pool, owner->name, &c->failed);
         c->failed |= !hs_vec_push(&summary->memories, memory);
     }
@@ -76,7 +77,7 @@ bool hs_rank_summary_fill(hs_rank_summary *summary, const hs_analysis *a, hs_str
     copier c = {pool};
     summarize_training(&c, a, summary);
     summarize_live_status(&c, a, &summary->pulse);
-    summary->course = hs_course_of(a->profile, &a->steps);
+    summary->course = hs_run_breakdown_of(a->profile, &a->steps);
     memcpy(summary->series, a->steps.series, sizeof summary->series);
     summarize_resources(&c, a, summary);
     return !c.failed;

@@ -21,15 +21,15 @@ typedef struct {
     const char *source; /* The path of its log or trace. */
     const char *torch_version;
     const char *host; /* The machine's name, or NULL. */
-    hs_course course;
-    hs_pulse pulse;
+    hs_run_breakdown course;
+    hs_live_status pulse;
     hs_allocator_stats allocator;
     HS_VEC(hs_model) models;
     HS_VEC(hs_setting) settings; /* Of its optimizers. */
-    hs_vitals vitals;
+    hs_training_health vitals;
     int64_t health_cost_ns; /* What the recorder spent on sampling the training's health. */
     bool timed_on_device;   /* Phases were timed on the GPU, not on the host. */
-    hs_series series[HS_SERIES_COUNT];
+    hs_step_stats series[HS_SERIES_COUNT];
     hs_devices devices;
     hs_memories memories;
     hs_wait wait; /* In collectives; known only once all ranks are read. */

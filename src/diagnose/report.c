@@ -91,7 +91,7 @@ bool hs_each_warning(const hs_profile *profile, bool (*emit)(void *context, cons
 
 static void warn_of_missing_signals(builder *b, const hs_analysis *a) {
     const hs_profile *p = a->profile;
-    const hs_series *series = &a->steps.series[HS_SERIES_MAIN];
+    const hs_step_stats *series = &a->steps.series[HS_SERIES_MAIN];
     if (!series->count && p->recorded)
         warn_of_rank(b, "no step was taken: hotstep saw no optimizer update, backward pass or model call "
                         "finish; call hotstep.step() to mark steps yourself");
@@ -335,7 +335,7 @@ static const char *compare_ranks(builder *b) {
         b->failed = true;
         return NULL;
     }
-    bool collectives_match = hs_waits_settle(&b->waits, waits);
+    bool collectives_match = hs_waits_finish(&b->waits, waits);
     qsort(report->ranks.at, report->ranks.len, sizeof *report->ranks.at, by_rank);
     bool distinct = true;
     for (size_t i = 1; i < report->ranks.len; i++)

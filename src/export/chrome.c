@@ -129,7 +129,7 @@ static void put_bar(void *context, const hs_track *track, const hs_bar *bar) {
     hs_writer *w = begin_event(r, "X", hs_text_string(&r->name), track->device, tid_of(r, bar->track));
     hs_write_microseconds(w, "ts", bar->start_ns - r->base_ns);
     hs_write_microseconds(w, "dur", bar->end_ns - bar->start_ns);
-    if (track->kind >= HS_TRACK_DEVICE_NOTES)
+    if (track->kind >= HS_TRACK_DEVICE_ANNOTATIONS)
         write_gpu_event(r, bar->row);
     else if (track->kind >= HS_TRACK_FRAMES)
         write_host_event(r, bar->row);
@@ -167,10 +167,10 @@ static void put_sort_metadata(rank_writer *r, const char *event, int device, int
 }
 
 /* Names and orders every thread and process. */
-static void put_metadata(rank_writer *r, const hs_tracks *tracks, int64_t rank) {
+static void put_metadata(rank_writer *r, const hs_timeline *tracks, int64_t rank) {
     bool is_named[HS_MAX_DEVICES + 1] = {0}; /* By device + 1, so that the host is at 0. */
-    for (size_t i = 0; i < tracks->list.len; i++) {
-        const hs_track *track = &tracks->list.at[i];
+    for (size_t i = 0; i < tracks->tracks.len; i++) {
+        const hs_track *track = &tracks->tracks.at[i];
         put_name_metadata(r, "thread_name", track->device, tid_of(r, i), track->name);
         put_sort_metadata(r, "thread_sort_index", track->device, tid_of(r, i), track->kind);
         assert(track->device >= HS_HOST && track->device < HS_MAX_DEVICES);
@@ -196,18 +196,18 @@ bool hs_chrome_add(hs_chrome *chrome, const hs_analysis *a, int64_t rank) {
         chrome->base_ns = start_ns - (rank == HS_UNKNOWN ? 0 : HEADROOM_NS);
     rank_writer r = {chrome, a, hs_min(chrome->base_ns, start_ns),
                      .flow_pending = hs_new(bool, p->events.rows.len)};
-    hs_tracks tracks = {put_bar, &r, .with_frames = true};
+    hs_timeline tracks = {put_bar, &r, .with_frames = true};
     for (hs_row row = 0; r.flow_pending && row < p->gpu_events.rows.len; row++)
         if (a->launch[row] != HS_NONE)
             r.flow_pending[a->launch[row]] = true;
-    bool ok = r.flow_pending && hs_tracks_walk(&tracks, a, (hs_interval){start_ns, INT64_MAX});
+    bool ok = r.flow_pending && hs_timeline_walk(&tracks, a, (hs_interval){start_ns, INT64_MAX});
     if (ok) {
         put_memory_counters(&r);
         put_metadata(&r, &tracks, rank);
     }
     ok = ok && !r.text.failed && !r.name.failed;
     chrome->ranks++;
-    hs_tracks_free(&tracks);
+    hs_timeline_free(&tracks);
     hs_text_free(&r.text);
     hs_text_free(&r.name);
     free(r.flow_pending);

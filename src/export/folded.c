@@ -28,7 +28,7 @@ void hs_flame_folded(const hs_flame *f, hs_weight weight, hs_text *out) {
         carried += f->nodes.at[node].self[weight];
         if (carried < unit)
             continue;
-        uint32_t frames[HS_DEEPEST_STACK];
+        uint32_t frames[HS_MAX_STACK_DEPTH];
         size_t depth = hs_flame_stack(f, node, frames);
         for (size_t i = 0; i < depth; i++) {
             if (i > 0)

@@ -27,7 +27,7 @@ static void write_samples(hs_writer *w, const hs_flame *f, hs_weight weight) {
     for (uint32_t node = 1; node < f->nodes.len; node++) {
         if (!f->nodes.at[node].self[weight])
             continue;
-        uint32_t frames[HS_DEEPEST_STACK];
+        uint32_t frames[HS_MAX_STACK_DEPTH];
         size_t depth = hs_flame_stack(f, node, frames);
         hs_write_open(w, NULL, '[', true);
         for (size_t i = 0; i < depth; i++)

@@ -54,7 +54,7 @@ uint32_t hs_flame_child(hs_flame *f, uint32_t parent, hs_frame frame) {
         return HS_NONE;
     assert(parent < f->nodes.len);
     uint32_t depth = f->nodes.at[parent].depth;
-    if (depth == HS_DEEPEST_STACK || f->nodes.at[parent].frame == frame_index)
+    if (depth == HS_MAX_STACK_DEPTH || f->nodes.at[parent].frame == frame_index)
         return parent;
     hs_flame_node *node = hs_map_item(&f->children, hs_key(parent, frame_index), &f->nodes);
     if (!node) {
@@ -101,9 +101,9 @@ bool hs_flame_finish(hs_flame *f) {
     return true;
 }
 
-size_t hs_flame_stack(const hs_flame *f, uint32_t node, uint32_t frames[HS_DEEPEST_STACK]) {
+size_t hs_flame_stack(const hs_flame *f, uint32_t node, uint32_t frames[HS_MAX_STACK_DEPTH]) {
     size_t len = f->nodes.at[node].depth;
-    assert(len <= HS_DEEPEST_STACK);
+    assert(len <= HS_MAX_STACK_DEPTH);
     for (size_t i = len; i-- > 0; node = f->nodes.at[node].parent)
         frames[i] = f->nodes.at[node].frame;
     return len;
@@ -113,7 +113,7 @@ size_t hs_flame_stack(const hs_flame *f, uint32_t node, uint32_t frames[HS_DEEPE
  * cost goes to the innermost of those frames, and is dropped if there is none. */
 static void copy_sample(const hs_flame *f, const hs_sample *sample, unsigned kept_kinds, uint32_t root,
                         hs_flame *part) {
-    uint32_t frames[HS_DEEPEST_STACK];
+    uint32_t frames[HS_MAX_STACK_DEPTH];
     size_t len = hs_flame_stack(f, sample->node, frames);
     uint32_t node = root;
     bool is_kept = false;

@@ -6,7 +6,7 @@
 #include "analyze/analysis.h"
 
 /* The cost of deeper frames is charged to the frame at this depth. */
-enum { HS_DEEPEST_STACK = 256 };
+enum { HS_MAX_STACK_DEPTH = 256 };
 
 typedef enum {
     HS_FRAME_GROUP, /* A heading, such as a thread or "[no operator]". */
@@ -89,7 +89,7 @@ HS_MUST_USE bool hs_flame_operators(const hs_flame *f, hs_flame *part);
 /* Likewise, of only the modules, each with its backward work. */
 HS_MUST_USE bool hs_flame_modules(const hs_flame *f, hs_flame *part);
 /* Writes the indexes of the frames that lead to a node, the outermost first. Returns how many there are. */
-size_t hs_flame_stack(const hs_flame *f, uint32_t node, uint32_t frames[HS_DEEPEST_STACK]);
+size_t hs_flame_stack(const hs_flame *f, uint32_t node, uint32_t frames[HS_MAX_STACK_DEPTH]);
 void hs_flame_free(hs_flame *f);
 
 /* For building a flame. Each returns the index of a node, an origin or a sample, which is added if it is new,

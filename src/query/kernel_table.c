@@ -8,8 +8,8 @@
 
 static void add_call(hs_kernel *kernel, const hs_gpu_events *gpu, hs_row row) {
     int64_t dur_ns = gpu->dur_ns[row];
-    kernel->least_ns = kernel->calls ? hs_min(kernel->least_ns, dur_ns) : dur_ns;
-    kernel->most_ns = hs_max(kernel->most_ns, dur_ns);
+    kernel->min_ns = kernel->calls ? hs_min(kernel->min_ns, dur_ns) : dur_ns;
+    kernel->max_ns = hs_max(kernel->max_ns, dur_ns);
     kernel->total_ns += dur_ns;
     kernel->calls++;
     bool has_occupancy = gpu->blocks_per_sm[row] > 0;
@@ -38,7 +38,7 @@ static hs_str launching_op(const hs_analysis *a, hs_row gpu_event) {
     return a->profile->events.name[owner];
 }
 
-bool hs_kernels_tally(const hs_analysis *a, hs_kernels *kernels) {
+bool hs_kernel_table_fill(const hs_analysis *a, hs_kernels *kernels) {
     assert(a->stage >= HS_STAGE_TREE && !kernels->len);
     const hs_gpu_events *gpu = &a->profile->gpu_events;
     hs_map index = {0};

@@ -38,7 +38,7 @@ static uint32_t row_of_gpu_event(hs_table *table, const hs_analysis *a, hs_row g
     if (!slot)
         return HS_NONE;
     if (*slot == HS_NONE) {
-        const char *text = a->traits[name] & HS_IS_STEP ? "ProfilerStep*" : hs_name(a->profile, name);
+        const char *text = a->op_classes[name] & HS_IS_STEP ? "ProfilerStep*" : hs_name(a->profile, name);
         *slot = hs_table_find_row(table, (hs_row_key){.name = text, .kind = kind});
     }
     return *slot;

@@ -9,7 +9,7 @@
 enum { MAX_LANES = 8 };
 
 typedef struct {
-    hs_tracks *timeline;
+    hs_timeline *timeline;
     const hs_analysis *a;
     const hs_profile *p;
     hs_interval range;
@@ -41,7 +41,7 @@ static void format_track_title(const walker *w, track_key key, char *title, size
         else
             snprintf(title, size, "Thread %" PRId64, w->p->threads.at[key.id].tid);
         break;
-    case HS_TRACK_DEVICE_NOTES: snprintf(title, size, "Ranges, stream %u", key.id); break;
+    case HS_TRACK_DEVICE_ANNOTATIONS: snprintf(title, size, "Ranges, stream %u", key.id); break;
     case HS_TRACK_STREAM: snprintf(title, size, "Stream %u", key.id); break;
     }
 }
@@ -63,7 +63,7 @@ static hs_track *find_track(walker *w, track_key key, int lane) {
     _Static_assert(HS_TRACK_STREAM < 1 << KIND_BITS, "a track's kind must fit in its key");
     uint32_t device_and_lane = (uint32_t)((key.device - HS_HOST) * MAX_LANES + lane);
     uint64_t map_key = hs_key(device_and_lane << KIND_BITS | key.kind, key.id);
-    hs_track *track = hs_map_item(&w->timeline->index, map_key, &w->timeline->list);
+    hs_track *track = hs_map_item(&w->timeline->index, map_key, &w->timeline->tracks);
     if (!track)
         w->failed = true;
     if (w->failed)
@@ -99,10 +99,10 @@ static void add_bar(walker *w, track_key key, hs_bar bar) {
                 continue;
             bar.end_ns = hs_min(bar.end_ns, outer_end_ns);
         }
-        bar.track = (uint32_t)(track - w->timeline->list.at);
+        bar.track = (uint32_t)(track - w->timeline->tracks.at);
         if (!hs_vec_push(&track->open_until_ns, bar.end_ns))
             w->failed = true;
-        w->timeline->see(w->timeline->context, track, &bar);
+        w->timeline->on_bar(w->timeline->context, track, &bar);
         return;
     }
 }
@@ -157,7 +157,7 @@ static hs_phase phase_of_gap(const hs_steps *steps, const hs_step *step, size_t 
     hs_phase phase = steps->phase_before_span[span];
     if (phase != HS_PHASE_UNATTRIBUTED)
         return phase;
-    return !step->fed && step->phase_ns[HS_PHASE_FETCH] ? HS_PHASE_FETCH : HS_PHASE_OTHER;
+    return !step->has_fetch && step->phase_ns[HS_PHASE_FETCH] ? HS_PHASE_FETCH : HS_PHASE_OTHER;
 }
 
 static void walk_phases(walker *w) {
@@ -191,10 +191,10 @@ static bool visit_segment(const hs_profile *p, size_t index, scope_visits *visit
     while (*open != HS_NONE && !hs_scope_within(p, segment.scope, visits->at[*open].scope))
         *open = visits->at[*open].outer;
 
-    hs_scope_id entered[HS_DEEPEST_STACK]; /* The innermost first. */
+    hs_scope_id entered[HS_MAX_STACK_DEPTH]; /* The innermost first. */
     size_t len = 0;
     hs_scope_id open_scope = *open == HS_NONE ? HS_NONE : visits->at[*open].scope;
-    for (hs_scope_id scope = segment.scope; scope != open_scope && len < HS_DEEPEST_STACK;
+    for (hs_scope_id scope = segment.scope; scope != open_scope && len < HS_MAX_STACK_DEPTH;
          scope = p->scopes.at[scope].parent)
         entered[len++] = scope;
     for (size_t i = len; i-- > 0;) {
@@ -249,7 +249,7 @@ static void walk_gpu_events(walker *w) {
     const hs_gpu_events *gpu = &w->p->gpu_events;
     for (hs_row row = 0; row < gpu->rows.len && gpu->start_ns[row] < w->range.end_ns; row++) {
         bool is_annotation = gpu->kind[row] == HS_GPU_EVENT_ANNOTATION;
-        track_key key = {is_annotation ? HS_TRACK_DEVICE_NOTES : HS_TRACK_STREAM, gpu->device[row],
+        track_key key = {is_annotation ? HS_TRACK_DEVICE_ANNOTATIONS : HS_TRACK_STREAM, gpu->device[row],
                          gpu->stream[row]};
         hs_frame frame = {is_annotation ? HS_FRAME_ANNOTATION : HS_FRAME_KERNEL,
                           hs_name(w->p, gpu->name[row])};
@@ -257,11 +257,11 @@ static void walk_gpu_events(walker *w) {
     }
 }
 
-bool hs_tracks_walk(hs_tracks *timeline, const hs_analysis *a, hs_interval range) {
-    assert(a->stage == HS_STAGE_ALL && timeline->see);
+bool hs_timeline_walk(hs_timeline *timeline, const hs_analysis *a, hs_interval range) {
+    assert(a->stage == HS_STAGE_ALL && timeline->on_bar);
     walker w = {.timeline = timeline, .a = a, .p = a->profile, .range = range};
-    for (size_t i = 0; i < timeline->list.len; i++)
-        timeline->list.at[i].open_until_ns.len = 0;
+    for (size_t i = 0; i < timeline->tracks.len; i++)
+        timeline->tracks.at[i].open_until_ns.len = 0;
     walk_steps(&w);
     walk_phases(&w);
     if (w.p->recorded || !timeline->with_frames)
@@ -271,10 +271,10 @@ bool hs_tracks_walk(hs_tracks *timeline, const hs_analysis *a, hs_interval range
     return !w.failed;
 }
 
-void hs_tracks_free(hs_tracks *timeline) {
-    for (size_t i = 0; i < timeline->list.len; i++)
-        hs_vec_free(&timeline->list.at[i].open_until_ns);
-    hs_vec_free(&timeline->list);
+void hs_timeline_free(hs_timeline *timeline) {
+    for (size_t i = 0; i < timeline->tracks.len; i++)
+        hs_vec_free(&timeline->tracks.at[i].open_until_ns);
+    hs_vec_free(&timeline->tracks);
     hs_map_free(&timeline->index);
 }
 

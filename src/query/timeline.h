@@ -9,11 +9,11 @@
 typedef enum {
     HS_TRACK_STEPS,
     HS_TRACK_PHASES,
-    HS_TRACK_SOURCE,       /* The user's lines and modules. */
-    HS_TRACK_FRAMES,       /* One thread's Python frames. */
-    HS_TRACK_THREAD,       /* One thread's operators, annotations and runtime calls. */
-    HS_TRACK_DEVICE_NOTES, /* One stream's annotations. */
-    HS_TRACK_STREAM,       /* One stream's kernels, copies and memsets. */
+    HS_TRACK_SOURCE,             /* The user's lines and modules. */
+    HS_TRACK_FRAMES,             /* One thread's Python frames. */
+    HS_TRACK_THREAD,             /* One thread's operators, annotations and runtime calls. */
+    HS_TRACK_DEVICE_ANNOTATIONS, /* One stream's annotations. */
+    HS_TRACK_STREAM,             /* One stream's kernels, copies and memsets. */
 } hs_track_kind;
 
 typedef struct {
@@ -35,17 +35,17 @@ typedef struct {
 
 /* Set the first three fields, and zero the rest. Tracks keep their indexes from one walk to the next. */
 typedef struct {
-    void (*see)(void *context, const hs_track *track, const hs_bar *bar); /* Called for each bar. */
+    void (*on_bar)(void *context, const hs_track *track, const hs_bar *bar); /* Called for each bar. */
     void *context;
     bool with_frames; /* For a bare trace, show all Python frames in place of only the user's. */
-    HS_VEC(hs_track) list;
+    HS_VEC(hs_track) tracks;
     hs_map index;
-} hs_tracks;
+} hs_timeline;
 
 /* Calls the callback for each bar that overlaps `range`. Each track's bars come in the order of their starts.
  * Needs HS_STAGE_ALL. False if out of memory. */
-HS_MUST_USE bool hs_tracks_walk(hs_tracks *timeline, const hs_analysis *a, hs_interval range);
-void hs_tracks_free(hs_tracks *timeline);
+HS_MUST_USE bool hs_timeline_walk(hs_timeline *timeline, const hs_analysis *a, hs_interval range);
+void hs_timeline_free(hs_timeline *timeline);
 
 /* The interval that covers all host events, GPU events, windows and steps; all zero if there are none. */
 hs_interval hs_profile_extent(const hs_analysis *a);

@@ -24,7 +24,7 @@ hs_status hs_results_rank(const hs_results *job, const hs_rank_summary *rank, hs
     }
     *out = scratch;
     HS_TRY(hs_input_load(&job->input, rank->source_index, &(hs_read_options){0}, &scratch->profile, err));
-    return hs_analysis_reach(scratch, stage) ? HS_OK : hs_fail_memory(err);
+    return hs_analysis_run(scratch, stage) ? HS_OK : hs_fail_memory(err);
 }
 
 hs_status hs_results_load(const char *path, int64_t since_ns, hs_results **out, hs_error *err) {

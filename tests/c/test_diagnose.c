@@ -49,7 +49,7 @@ static void test_a_finding_points_at_the_costliest_of_many_lines(void) {
     hs_analysis a = {.profile = p};
     hs_findings findings = {0};
     hs_rank_costs costs;
-    CHECK(hs_analysis_reach(&a, HS_STAGE_ALL));
+    CHECK(hs_analysis_run(&a, HS_STAGE_ALL));
     CHECK(hs_diagnose_rank(&a, NULL, NULL, &findings, &costs));
     const hs_finding *finding = hs_findings_by(&findings, &hs_rule_gc_stall);
     CHECK(finding);

@@ -85,7 +85,7 @@ static void check(const char *step, int repeats, const char *tail, const char *e
     for (int i = 0; i < repeats; i++)
         add_spans(a.profile, step, &now_ns);
     add_spans(a.profile, tail, &now_ns);
-    CHECK(hs_analysis_reach(&a, HS_STAGE_ALL));
+    CHECK(hs_analysis_run(&a, HS_STAGE_ALL));
 
     hs_step last = last_complete_main_step(&a.steps);
     hs_text got = {0};

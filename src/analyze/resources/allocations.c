@@ -44,7 +44,7 @@ hs_row *hs_allocations_find_ends(const hs_profile *p) {
     return NULL;
 }
 
-hs_str hs_block_maker(const hs_analysis *a, hs_row allocation) {
+hs_str hs_allocating_op(const hs_analysis *a, hs_row allocation) {
     hs_row innermost = a->allocator[allocation];
     if (innermost == HS_NONE)
         return 0;
@@ -60,7 +60,7 @@ static int larger_block_first(const void *left, const void *right) {
 }
 
 static int larger_sum_first(const void *left, const void *right) {
-    const hs_maker *a = left, *b = right;
+    const hs_op_allocations *a = left, *b = right;
     if (a->bytes != b->bytes)
         return a->bytes > b->bytes ? -1 : 1;
     return (a->op > b->op) - (a->op < b->op);
@@ -68,7 +68,7 @@ static int larger_sum_first(const void *left, const void *right) {
 
 /* Sorts `largest` and cuts it to `max_blocks`. Returns the size that a later block must exceed to have a
  * chance of being kept. */
-static int64_t keep_largest(hs_blocks *list, size_t max_blocks) {
+static int64_t keep_largest(hs_allocation_list *list, size_t max_blocks) {
     if (list->largest.len)
         qsort(list->largest.at, list->largest.len, sizeof *list->largest.at, larger_block_first);
     if (list->largest.len <= max_blocks)
@@ -77,10 +77,11 @@ static int64_t keep_largest(hs_blocks *list, size_t max_blocks) {
     return list->largest.at[max_blocks].bytes;
 }
 
-static bool add_to_operator(const hs_analysis *a, hs_lifetime block, hs_map *index, hs_blocks *list) {
-    hs_str op = hs_block_maker(a, block.row);
+static bool add_to_operator(const hs_analysis *a, hs_lifetime block, hs_map *index,
+                            hs_allocation_list *list) {
+    hs_str op = hs_allocating_op(a, block.row);
     int device = a->profile->allocations.device[block.row];
-    hs_maker *sum = hs_map_item(index, hs_key(op, (uint32_t)device), &list->makers);
+    hs_op_allocations *sum = hs_map_item(index, hs_key(op, (uint32_t)device), &list->by_op);
     if (!sum)
         return false;
     sum->op = op;
@@ -95,7 +96,7 @@ static bool add_to_operator(const hs_analysis *a, hs_lifetime block, hs_map *ind
     return true;
 }
 
-bool hs_blocks_tally(const hs_analysis *a, size_t max_blocks, hs_blocks *list) {
+bool hs_allocation_list_fill(const hs_analysis *a, size_t max_blocks, hs_allocation_list *list) {
     assert(a->stage >= HS_STAGE_SCOPES);
     const hs_allocations *all = &a->profile->allocations;
     hs_row *ends = hs_allocations_find_ends(a->profile);
@@ -117,14 +118,14 @@ bool hs_blocks_tally(const hs_analysis *a, size_t max_blocks, hs_blocks *list) {
             threshold_bytes = keep_largest(list, max_blocks);
     }
     keep_largest(list, max_blocks);
-    if (list->makers.len)
-        qsort(list->makers.at, list->makers.len, sizeof *list->makers.at, larger_sum_first);
+    if (list->by_op.len)
+        qsort(list->by_op.at, list->by_op.len, sizeof *list->by_op.at, larger_sum_first);
     hs_map_free(&index);
     free(ends);
     return ok;
 }
 
-void hs_blocks_free(hs_blocks *list) {
+void hs_allocation_list_free(hs_allocation_list *list) {
     hs_vec_free(&list->largest);
-    hs_vec_free(&list->makers);
+    hs_vec_free(&list->by_op);
 }

@@ -11,7 +11,7 @@
 hs_row *hs_allocations_find_ends(const hs_profile *p);
 /* The name of the outermost operator around an allocation (the innermost is nearly always aten::empty).
  * Outside operators it is the name of the innermost event, and outside events 0. */
-hs_str hs_block_maker(const hs_analysis *a, hs_row allocation);
+hs_str hs_allocating_op(const hs_analysis *a, hs_row allocation);
 
 /* One block. */
 typedef struct {
@@ -26,16 +26,16 @@ typedef struct {
     int device;
     int64_t blocks, bytes, largest_bytes;
     int64_t unfreed_blocks, unfreed_bytes; /* Those whose free was not recorded. */
-} hs_maker;
+} hs_op_allocations;
 
 /* Zero-initialise one to start. Both lists are sorted by bytes, descending. */
 typedef struct {
     HS_VEC(hs_lifetime) largest;
-    HS_VEC(hs_maker) makers;
+    HS_VEC(hs_op_allocations) by_op;
     size_t count; /* The number of all blocks, including those not kept in `largest`. */
-} hs_blocks;
+} hs_allocation_list;
 
 /* Fills `list` with the sums by operator and the `max_blocks` largest blocks; among blocks of equal size, the
  * earliest are kept. Needs HS_STAGE_SCOPES. False if out of memory. */
-HS_MUST_USE bool hs_blocks_tally(const hs_analysis *a, size_t max_blocks, hs_blocks *list);
-void hs_blocks_free(hs_blocks *list);
+HS_MUST_USE bool hs_allocation_list_fill(const hs_analysis *a, size_t max_blocks, hs_allocation_list *list);
+void hs_allocation_list_free(hs_allocation_list *list);

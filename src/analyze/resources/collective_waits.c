@@ -68,7 +68,7 @@ bool hs_waits_add(hs_waits *w, const hs_analysis *a) {
     bool ok = true;
     for (hs_row row = 0; ok && row < p->gpu_events.rows.len; row++)
         if (p->gpu_events.kind[row] == HS_GPU_EVENT_KERNEL &&
-            a->traits[p->gpu_events.name[row]] & HS_IS_COLLECTIVE)
+            a->op_classes[p->gpu_events.name[row]] & HS_IS_COLLECTIVE)
             ok = add_collective(w, &key, hs_name(p, p->gpu_events.name[row]),
                                 hs_name(p, p->gpu_events.group[row]), p->gpu_events.dur_ns[row]);
     for (hs_row row = 0; ok && row < p->events.rows.len; row++)
@@ -108,7 +108,7 @@ static void add_series_waits(const hs_waits *w, uint32_t id, hs_wait *out) {
     }
 }
 
-bool hs_waits_settle(const hs_waits *w, hs_wait *out) {
+bool hs_waits_finish(const hs_waits *w, hs_wait *out) {
     bool all_matched = true;
     for (uint32_t id = 0; id < w->series.len; id++) {
         uint32_t ranks = w->series.at[id].ranks;

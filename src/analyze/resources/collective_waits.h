@@ -29,5 +29,5 @@ typedef struct {
 HS_MUST_USE bool hs_waits_add(hs_waits *waits, const hs_analysis *a);
 /* Fills `out[i]`, which must start zeroed, for the ith rank that was added. Returns false if a series was
  * left out because its lengths differ. */
-bool hs_waits_settle(const hs_waits *waits, hs_wait *out);
+bool hs_waits_finish(const hs_waits *waits, hs_wait *out);
 void hs_waits_free(hs_waits *waits);

@@ -56,7 +56,7 @@ static bool add_gpu_event(gpu_sweep *s, hs_row row) {
         return true;
     }
     union_add(&t->kernels, start_ns, end_ns);
-    if (s->a->traits[p->gpu_events.name[row]] & HS_IS_COLLECTIVE)
+    if (s->a->op_classes[p->gpu_events.name[row]] & HS_IS_COLLECTIVE)
         union_add(&t->communication, start_ns, end_ns);
     else
         union_add(&t->compute, start_ns, end_ns);

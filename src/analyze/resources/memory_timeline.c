@@ -106,22 +106,22 @@ typedef struct {
     uint32_t line;
 } owner_key;
 
-static owner_key owner_of(const hs_analysis *a, hs_row allocation, hs_held_by by) {
+static owner_key owner_of(const hs_analysis *a, hs_row allocation, hs_peak_grouping by) {
     const hs_profile *p = a->profile;
-    if (by == HS_HELD_BY_OP)
-        return (owner_key){.name = hs_block_maker(a, allocation)};
-    hs_scope_kind kind = by == HS_HELD_BY_LINE ? HS_SCOPE_LINE : HS_SCOPE_MODULE;
+    if (by == HS_PEAK_BY_OP)
+        return (owner_key){.name = hs_allocating_op(a, allocation)};
+    hs_scope_kind kind = by == HS_PEAK_BY_LINE ? HS_SCOPE_LINE : HS_SCOPE_MODULE;
     hs_scope_id id = hs_scope_nearest(p, hs_allocation_scope(a, allocation), kind);
     if (id == HS_NONE)
         return (owner_key){0};
     const hs_scope *scope = &p->scopes.at[id];
-    if (by == HS_HELD_BY_LINE)
+    if (by == HS_PEAK_BY_LINE)
         return (owner_key){scope->file, scope->line};
     return (owner_key){.name = scope->name};
 }
 
 static int larger_owner_first(const void *left, const void *right) {
-    const hs_holder *a = left, *b = right;
+    const hs_peak_owner *a = left, *b = right;
     if (a->bytes != b->bytes)
         return a->bytes > b->bytes ? -1 : 1;
     if (a->name != b->name) /* Names are interned, so equal texts have equal addresses. */
@@ -130,16 +130,16 @@ static int larger_owner_first(const void *left, const void *right) {
 }
 
 /* Groups the `live` blocks, and writes the HS_MAX_PEAK_OWNERS largest groups to `out`. */
-static bool list_peak_owners(const hs_analysis *a, const hs_row *live, size_t len, hs_held_by by,
-                             hs_holder *out) {
-    HS_VEC(hs_holder) owners = {0};
+static bool list_peak_owners(const hs_analysis *a, const hs_row *live, size_t len, hs_peak_grouping by,
+                             hs_peak_owner *out) {
+    HS_VEC(hs_peak_owner) owners = {0};
     hs_map index = {0};
     bool ok = true;
     for (size_t i = 0; i < len; i++) {
         owner_key key = owner_of(a, live[i], by);
         if (!key.name)
             continue;
-        hs_holder *owner = hs_map_item(&index, hs_key(key.name, key.line), &owners);
+        hs_peak_owner *owner = hs_map_item(&index, hs_key(key.name, key.line), &owners);
         if (!owner) {
             ok = false;
             break;
@@ -187,9 +187,9 @@ static bool measure_device(hs_analysis *a, int device, const hs_row *ends, hs_ro
         memory.earlier_bytes = hs_max(0, memory.earlier_bytes - p->allocations.bytes[live[i]]);
     for (size_t i = 0; i < p->ooms.len; i++)
         if (p->ooms.at[i].device == device)
-            memory.refused_bytes = p->ooms.at[i].bytes;
-    for (hs_held_by by = 0; by < HS_HELD_BY_COUNT; by++)
-        if (!list_peak_owners(a, live, live_count, by, memory.holders[by]))
+            memory.oom_bytes = p->ooms.at[i].bytes;
+    for (hs_peak_grouping by = 0; by < HS_PEAK_BY_COUNT; by++)
+        if (!list_peak_owners(a, live, live_count, by, memory.owners[by]))
             return false;
     return hs_vec_push(&a->memories, memory);
 }

@@ -85,7 +85,7 @@ static bool levels_off(const rise_list *rises, int64_t end) {
     return has_stopped || has_slowed;
 }
 
-static hs_growth_trend measure_trend(const hs_profile *p, const hs_steps *steps,
+static hs_memory_trend measure_trend(const hs_profile *p, const hs_steps *steps,
                                      const hs_resource_samples *samples) {
     memory_history h = {p, steps, samples};
     high_water_mark mark = {0};
@@ -99,18 +99,18 @@ static hs_growth_trend measure_trend(const hs_profile *p, const hs_steps *steps,
     int64_t steady_bytes = total_bytes - max_jump_bytes;
     int64_t increment_bytes = steady_bytes / INCREMENTS;
     if (increment_bytes <= 0)
-        return (hs_growth_trend){0};
+        return (hs_memory_trend){0};
     rise_list rises = find_rises(&h, total_bytes, increment_bytes);
     if (rises.count < MIN_RISES)
-        return (hs_growth_trend){0};
+        return (hs_memory_trend){0};
 
     /* Positions count the steps of both series, so they are scaled to training steps. */
-    const hs_series *training = &steps->series[HS_SERIES_MAIN];
+    const hs_step_stats *training = &steps->series[HS_SERIES_MAIN];
     int64_t all_steps = hs_max(1, (int64_t)steps->list.len);
     int64_t start = rises.positions[0], end = position_of(&h, samples->len - 1);
     int64_t rising_steps = hs_max(1, (end - start) * training->count / all_steps);
     double run_per_training_time = training->run_share > 0 ? 1 / training->run_share : 1;
-    return (hs_growth_trend){
+    return (hs_memory_trend){
         .bytes = steady_bytes + steady_bytes / (rises.count - 1), /* An average rise replaces the largest. */
         .levels_off = levels_off(&rises, end),
         .first_step = hs_max(1, start * training->count / all_steps),
@@ -119,15 +119,15 @@ static hs_growth_trend measure_trend(const hs_profile *p, const hs_steps *steps,
     };
 }
 
-static int64_t lasting_bytes(const hs_growth_trend *trend) {
+static int64_t lasting_bytes(const hs_memory_trend *trend) {
     return trend->levels_off ? 0 : trend->bytes;
 }
 
-hs_growth_trend hs_growth_of(const hs_profile *p, const hs_steps *steps) {
-    hs_growth_trend host = measure_trend(p, steps, &p->heap);
-    hs_growth_trend device = measure_trend(p, steps, &p->device_heap);
+hs_memory_trend hs_memory_trend_of(const hs_profile *p, const hs_steps *steps) {
+    hs_memory_trend host = measure_trend(p, steps, &p->heap);
+    hs_memory_trend device = measure_trend(p, steps, &p->device_heap);
     device.on_device = true;
-    hs_growth_trend worse = lasting_bytes(&device) > lasting_bytes(&host) ? device : host;
+    hs_memory_trend worse = lasting_bytes(&device) > lasting_bytes(&host) ? device : host;
     for (size_t i = 0; i < p->heap.len; i++)
         worse.graph_age = hs_max(worse.graph_age, p->heap.at[i].graph_age);
     return worse;

@@ -12,7 +12,7 @@ typedef struct {
     int64_t steps;      /* The number of training steps from there to the last sample. */
     int64_t ns;         /* The time that those steps take, with their share of evaluation. */
     int64_t graph_age;  /* The greatest age in steps of autograd graphs that piled up, or 0. */
-} hs_growth_trend;
+} hs_memory_trend;
 
 /* The trend of the heap, or that of the GPU's memory if this has the larger rise that does not level off. */
-hs_growth_trend hs_growth_of(const hs_profile *p, const hs_steps *steps);
+hs_memory_trend hs_memory_trend_of(const hs_profile *p, const hs_steps *steps);

@@ -14,7 +14,7 @@ typedef HS_VEC(step_sum) step_sums;
 
 typedef struct {
     const hs_training *training;
-    hs_vitals *health;
+    hs_training_health *health;
     HS_VEC(int64_t) step_starts_ns;      /* Of the training steps. */
     HS_VEC(int64_t) new_optimizer_steps; /* The steps at which a new optimizer takes over, ascending. */
 } health_builder;
@@ -64,10 +64,11 @@ static void fill_curve(const step_sums *sums, bool sums_of_squares, hs_curve *cu
 
 /* Fills the loss curve and the peak loss, and finds where the loss was not finite. */
 static bool measure_losses(health_builder *b) {
-    hs_vitals *health = b->health;
+    hs_training_health *health = b->health;
     step_sums sums = {0};
-    hs_spoiling first = {0};   /* The first loss that was not finite. */
-    hs_spoiling ongoing = {0}; /* The first such loss since the last recovery; step 0 if there is none. */
+    hs_first_nonfinite first = {0}; /* The first loss that was not finite. */
+    hs_first_nonfinite ongoing = {
+        0}; /* The first such loss since the last recovery; step 0 if there is none. */
     bool ok = true;
     for (size_t i = 0; ok && i < b->training->losses.len; i++) {
         hs_loss_sample loss = b->training->losses.at[i];
@@ -78,14 +79,14 @@ static bool measure_losses(health_builder *b) {
             if (step != ongoing.step) /* Another loss of the same step is no recovery. */
                 ongoing.step = 0;
         } else if (!ongoing.step) {
-            ongoing =
-                (hs_spoiling){.step = step, .in = HS_IN_LOSS, .time_ns = loss.time_ns, .scaled = loss.scaled};
+            ongoing = (hs_first_nonfinite){
+                .step = step, .in = HS_IN_LOSS, .time_ns = loss.time_ns, .scaled = loss.scaled};
             if (!first.step)
                 first = ongoing;
         }
     }
     first.recovered = true;
-    health->spoiling = ongoing.step ? ongoing : first;
+    health->first_nonfinite = ongoing.step ? ongoing : first;
     fill_curve(&sums, false, &health->loss);
     hs_vec_free(&sums);
     return ok;
@@ -104,15 +105,15 @@ static const hs_layer_sample *first_nonfinite_sample(const hs_training *training
 
 /* Refines what the losses showed about NaN and Inf with the samples of gradients and weights. */
 static void find_nonfinite_layers(health_builder *b) {
-    hs_spoiling *found = &b->health->spoiling;
+    hs_first_nonfinite *found = &b->health->first_nonfinite;
     const hs_layer_sample *first = first_nonfinite_sample(b->training);
     if (first) {
         int64_t step = step_at(b, first->time_ns);
         bool replaces_loss = !found->step || step < found->step || (found->recovered && step > found->step);
         if (replaces_loss)
-            *found = (hs_spoiling){.step = step,
-                                   .in = is_of_weights(first) ? HS_IN_WEIGHTS : HS_IN_GRADIENTS,
-                                   .time_ns = first->time_ns};
+            *found = (hs_first_nonfinite){.step = step,
+                                          .in = is_of_weights(first) ? HS_IN_WEIGHTS : HS_IN_GRADIENTS,
+                                          .time_ns = first->time_ns};
         found->recovered = false;
     }
     if (!found->step)
@@ -155,7 +156,7 @@ static hs_str layer_with_max_norm(const health_builder *b, int64_t step) {
 /* `squares` has the squared total norm of each sampled step. */
 static void find_gradient_spike(health_builder *b, const step_sums *squares) {
     enum { MIN_SPIKE_RATIO = 10 };
-    hs_leap *spike = &b->health->leap;
+    hs_grad_spike *spike = &b->health->spike;
     double baseline = 0;
     size_t history_start = 0;
     for (size_t i = 1; i < squares->len; i++) {
@@ -231,14 +232,14 @@ static bool list_training_steps(health_builder *b, const hs_steps *steps) {
         if (!hs_vec_push(&b->step_starts_ns, step->start_ns))
             return false;
         /* An optimizer that is made anew in every step does not take over from anything. */
-        bool takes_over = step->renewed && i > 0 && !steps->list.at[i - 1].renewed;
+        bool takes_over = step->has_new_optimizer && i > 0 && !steps->list.at[i - 1].has_new_optimizer;
         if (takes_over && !hs_vec_push(&b->new_optimizer_steps, (int64_t)b->step_starts_ns.len))
             return false;
     }
     return true;
 }
 
-bool hs_training_health_measure(const hs_profile *p, const hs_steps *steps, hs_vitals *health) {
+bool hs_training_health_measure(const hs_profile *p, const hs_steps *steps, hs_training_health *health) {
     assert(!health->loss.len && !health->layers.len);
     health_builder b = {.training = &p->training, .health = health};
     bool ok = !p->recorded || list_training_steps(&b, steps);

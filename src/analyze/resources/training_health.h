@@ -33,7 +33,7 @@ typedef struct {
     int64_t time_ns;
     bool recovered; /* The loss became finite again, and no sampled gradient or weight was affected. */
     bool scaled;    /* That loss went through a loss scaler, which skips a step that is not finite. */
-} hs_spoiling;
+} hs_first_nonfinite;
 
 /* A spike in the total gradient norm: a norm of over ten times the baseline. The baseline is the highest norm
  * in the first half of the samples before the first spike. */
@@ -44,16 +44,17 @@ typedef struct {
     double usual_norm;  /* The baseline. */
     int64_t samples;    /* How many sampled steps were spikes. */
     hs_str layer;       /* The parameter with the largest gradient norm at `step`. */
-} hs_leap;
+} hs_grad_spike;
 
 typedef struct {
-    hs_leap leap;
+    hs_grad_spike spike;
     double peak_loss;       /* The highest finite loss, or 0 if none is positive. */
     hs_curve loss;          /* The mean of each step's losses. */
     hs_curve gradient_norm; /* The L2 norm over the parameters of all optimizers. */
     HS_VEC(hs_layer) layers;
-    hs_spoiling spoiling;
-} hs_vitals;
+    hs_first_nonfinite first_nonfinite;
+} hs_training_health;
 
 /* Fills `health`, which must start zeroed. The caller frees `health->layers`. False if out of memory. */
-HS_MUST_USE bool hs_training_health_measure(const hs_profile *p, const hs_steps *steps, hs_vitals *health);
+HS_MUST_USE bool hs_training_health_measure(const hs_profile *p, const hs_steps *steps,
+                                            hs_training_health *health);

@@ -156,14 +156,14 @@ static void add_span(assembler *s, hs_step *step, const hs_span *span) {
     step->phase_ns[hs_phase_of(span)] += hs_max(0, s->span_end_ns - s->span_start_ns);
     step->end_ns = span->start_ns + span->dur_ns;
     if (span->kind == HS_SPAN_OPTIMIZER && span->flags & HS_SPAN_NEW_OPTIMIZER)
-        step->renewed = true;
+        step->has_new_optimizer = true;
     if (hs_span_completes(span, HS_SPAN_FETCH)) {
-        step->fed = true;
+        step->has_fetch = true;
         s->loader_batch_size = span->batch;
         s->pending_batches++;
         s->batch = is_prefetch(s) ? FORWARDED : FETCHED;
     } else if (hs_span_completes(span, HS_SPAN_FORWARD)) {
-        if (step->fed)
+        if (step->has_fetch)
             count_loader_samples(s, step, span);
         else
             count_manual_samples(s, step, span);

@@ -12,8 +12,8 @@ enum { NOT_NOTED = -1 };
 
 static int role_of_note(const hs_source_note *note) {
     if (note->kind == HS_SOURCE_MAKES_BATCH)
-        return HS_FEED_MAKES;
-    return note->kind == HS_SOURCE_PREPARES_BATCH ? HS_FEED_PREPARES : HS_FEED_NONE;
+        return HS_INPUT_MAKES;
+    return note->kind == HS_SOURCE_PREPARES_BATCH ? HS_INPUT_PREPARES : HS_INPUT_NONE;
 }
 
 /* The role that the source notes give a line, or NOT_NOTED. A line may have several notes, one for each
@@ -37,16 +37,16 @@ static void mark_with_ancestors(const hs_profile *p, hs_scope_id id, uint8_t *ma
 /* The role of one scope, or NOT_NOTED. `calls` has its CALLS_* bits. */
 static int own_role(const hs_scope *scope, uint8_t calls, const hs_source_note *notes, size_t len) {
     if (scope->kind == HS_SCOPE_SPAN)
-        return scope->line == HS_SPAN_OVERHEAD ? HS_FEED_OVERHEAD : HS_FEED_NONE;
+        return scope->line == HS_SPAN_OVERHEAD ? HS_INPUT_OVERHEAD : HS_INPUT_NONE;
     if (calls == CALLS_LOADER)
-        return HS_FEED_WRAPS;
+        return HS_INPUT_WRAPS;
     int role = scope->kind == HS_SCOPE_LINE ? noted_role(notes, len, scope) : NOT_NOTED;
-    if (role > HS_FEED_NONE && calls & CALLS_MODEL)
-        return role == HS_FEED_MAKES ? HS_FEED_MAKES_INLINE : HS_FEED_PREPARES_INLINE;
+    if (role > HS_INPUT_NONE && calls & CALLS_MODEL)
+        return role == HS_INPUT_MAKES ? HS_INPUT_MAKES_INLINE : HS_INPUT_PREPARES_INLINE;
     return role;
 }
 
-uint8_t *hs_feeding_labels(const hs_profile *p) {
+uint8_t *hs_input_roles_find(const hs_profile *p) {
     uint8_t *roles = hs_new(uint8_t, p->scopes.len);
     hs_source_note *notes = hs_new(hs_source_note, p->source_notes.len);
     if (!roles || !notes) {
@@ -73,7 +73,7 @@ uint8_t *hs_feeding_labels(const hs_profile *p) {
         const hs_scope *scope = &p->scopes.at[i];
         int role = own_role(scope, roles[i], notes, note_count);
         if (role == NOT_NOTED)
-            role = scope->parent != HS_NONE ? roles[scope->parent] : HS_FEED_NONE;
+            role = scope->parent != HS_NONE ? roles[scope->parent] : HS_INPUT_NONE;
         roles[i] = (uint8_t)role;
     }
     free(notes);
@@ -95,7 +95,7 @@ static bool next_gap_part(const hs_profile *p, const uint8_t *roles, const hs_ga
         if (i > 0 && p->segments.at[i - 1].end_ns >= gap->end_ns)
             break;
         hs_segment segment = p->segments.at[i];
-        if (segment.scope == HS_NONE || roles[segment.scope] == HS_FEED_OVERHEAD)
+        if (segment.scope == HS_NONE || roles[segment.scope] == HS_INPUT_OVERHEAD)
             continue;
         *part = (gap_part){.next_segment = i + 1,
                            .scope = segment.scope,
@@ -106,8 +106,8 @@ static bool next_gap_part(const hs_profile *p, const uint8_t *roles, const hs_ga
     return false;
 }
 
-double hs_feeding_remaking_share(const hs_analysis *a, const uint8_t *roles, hs_series_id series,
-                                 hs_scope_id fetch_line) {
+double hs_input_python_prep_share(const hs_analysis *a, const uint8_t *roles, hs_series_id series,
+                                  hs_scope_id fetch_line) {
     int64_t python_ns = 0, total_ns = 0;
     for (const hs_gap *gap = a->steps.gaps.at; gap != hs_vec_end(&a->steps.gaps); gap++) {
         if (gap->series != series || gap->phase != HS_PHASE_PREP)
@@ -115,7 +115,7 @@ double hs_feeding_remaking_share(const hs_analysis *a, const uint8_t *roles, hs_
         for (gap_part part = {0}; next_gap_part(a->profile, roles, gap, &part);) {
             const hs_cost *cost = &a->costs[part.scope];
             total_ns += part.dur_ns;
-            if (part.scope != fetch_line && hs_feed_makes_batch(roles[part.scope]))
+            if (part.scope != fetch_line && hs_input_role_makes_batch(roles[part.scope]))
                 python_ns += hs_scale(part.dur_ns, hs_share(cost->self_ns - cost->op_ns, cost->self_ns));
         }
     }
@@ -137,19 +137,19 @@ static bool split_gap(hs_analysis *a, const uint8_t *roles, const hs_gap *gap, g
     bool in_next_iteration = false;
     for (gap_part part = {0}; next_gap_part(p, roles, gap, &part);) {
         hs_input_role role = roles[part.scope];
-        bool is_inline = role == HS_FEED_PREPARES_INLINE || role == HS_FEED_MAKES_INLINE;
+        bool is_inline = role == HS_INPUT_PREPARES_INLINE || role == HS_INPUT_MAKES_INLINE;
         if (gap->phase == HS_PHASE_UNATTRIBUTED && !is_inline &&
             hs_scope_nearest(p, part.scope, HS_SCOPE_SPAN) == HS_NONE)
             in_next_iteration = true;
         split->total_ns += part.dur_ns;
-        if (in_next_iteration && (role == HS_FEED_PREPARES || role == HS_FEED_PREPARES_INLINE))
+        if (in_next_iteration && (role == HS_INPUT_PREPARES || role == HS_INPUT_PREPARES_INLINE))
             split->prep_ns += part.dur_ns;
 
         bool is_fetch;
         if (gap->phase == HS_PHASE_PREP)
-            is_fetch = role == HS_FEED_WRAPS;
+            is_fetch = role == HS_INPUT_WRAPS;
         else
-            is_fetch = role == HS_FEED_MAKES || (role == HS_FEED_MAKES_INLINE && in_next_iteration);
+            is_fetch = role == HS_INPUT_MAKES || (role == HS_INPUT_MAKES_INLINE && in_next_iteration);
         if (!is_fetch)
             continue;
         split->fetch_ns += part.dur_ns;
@@ -187,15 +187,15 @@ static void assign_step(hs_step *step, int64_t max_input_ns, const gap_split *sp
 
 /* `scratch` needs room for one value for each step. */
 static void assign_series(hs_steps *steps, hs_series_id id, gap_split *splits, int64_t *scratch) {
-    hs_series *stats = &steps->series[id];
+    hs_step_stats *stats = &steps->series[id];
     size_t len = 0;
-    for (size_t i = 0; stats->hand_fed && i < steps->list.len; i++)
+    for (size_t i = 0; stats->manual_input && i < steps->list.len; i++)
         if (steps->list.at[i].series == id && steps->list.at[i].unattributed_ns)
             scratch[len++] = steps->list.at[i].unattributed_ns;
     int64_t median_ns = hs_quantile(scratch, len, 0.5);
     int64_t max_input_ns = MAX_RATIO_TO_MEDIAN * hs_min(median_ns, INT64_MAX / MAX_RATIO_TO_MEDIAN);
     /* With no window to say otherwise, all of the time counts as fetching. */
-    if (stats->hand_fed && !splits[HS_PHASE_UNATTRIBUTED].total_ns) {
+    if (stats->manual_input && !splits[HS_PHASE_UNATTRIBUTED].total_ns) {
         splits[HS_PHASE_UNATTRIBUTED] = (gap_split){.total_ns = 1, .fetch_ns = 1};
         stats->guessed_fetch = len > 0;
     }
@@ -209,15 +209,15 @@ static void assign_series(hs_steps *steps, hs_series_id id, gap_split *splits, i
 static void detect_manual_input(const hs_profile *p, hs_steps *steps) {
     int64_t majority[HS_SERIES_COUNT] = {0}; /* The steps without a loader, less those with one. */
     for (size_t i = 0; i < steps->list.len; i++)
-        majority[steps->list.at[i].series] += steps->list.at[i].fed ? -1 : 1;
+        majority[steps->list.at[i].series] += steps->list.at[i].has_fetch ? -1 : 1;
     for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++)
-        steps->series[id].hand_fed = p->recorded && majority[id] > 0;
+        steps->series[id].manual_input = p->recorded && majority[id] > 0;
 }
 
 bool hs_input_phases_assign(hs_analysis *a) {
     hs_steps *steps = &a->steps;
     detect_manual_input(a->profile, steps);
-    uint8_t *roles = hs_feeding_labels(a->profile);
+    uint8_t *roles = hs_input_roles_find(a->profile);
     int64_t *scratch = hs_new(int64_t, steps->list.len);
     gap_split splits[HS_SERIES_COUNT][HS_PHASE_UNATTRIBUTED + 1] = {0};
     bool ok = roles && scratch;
@@ -226,7 +226,7 @@ bool hs_input_phases_assign(hs_analysis *a) {
         assert(gap->series < HS_SERIES_COUNT && gap->phase <= HS_PHASE_UNATTRIBUTED);
         /* A generator around a loader runs in the prep phase. Manual input is made in the other gaps. */
         bool is_prep = gap->phase == HS_PHASE_PREP;
-        bool may_make_batch = steps->series[gap->series].hand_fed ? !is_prep : is_prep;
+        bool may_make_batch = steps->series[gap->series].manual_input ? !is_prep : is_prep;
         if (may_make_batch)
             ok = split_gap(a, roles, gap, &splits[gap->series][gap->phase]);
     }

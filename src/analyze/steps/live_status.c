@@ -5,7 +5,7 @@
 
 enum { RECENT_STEPS = 50 };
 
-static hs_series recent_stats(const hs_steps *steps) {
+static hs_step_stats recent_stats(const hs_steps *steps) {
     size_t first = steps->list.len;
     for (int found = 0; first > 0 && found < RECENT_STEPS;) {
         first--;
@@ -13,12 +13,12 @@ static hs_series recent_stats(const hs_steps *steps) {
             found++;
     }
     int64_t durations_ns[RECENT_STEPS];
-    hs_series recent = {.count = steps->series[HS_SERIES_MAIN].count};
+    hs_step_stats recent = {.count = steps->series[HS_SERIES_MAIN].count};
     hs_step_stats_summarize(steps, HS_SERIES_MAIN, first, durations_ns, &recent);
     return recent;
 }
 
-static void fill_step_trend(const hs_steps *steps, hs_pulse *status) {
+static void fill_step_trend(const hs_steps *steps, hs_live_status *status) {
     int64_t remaining = steps->series[HS_SERIES_MAIN].timed;
     int64_t steps_per_point = (remaining + HS_TREND_POINTS - 1) / HS_TREND_POINTS;
     int64_t sum_ns = 0, summed = 0;
@@ -78,8 +78,8 @@ static int64_t last_progress_ns(const hs_profile *p) {
     return p->started_ns;
 }
 
-hs_pulse hs_pulse_of(const hs_profile *p, const hs_steps *steps) {
-    hs_pulse status = {.recent = recent_stats(steps), .last_pass_ns = last_progress_ns(p)};
+hs_live_status hs_live_status_of(const hs_profile *p, const hs_steps *steps) {
+    hs_live_status status = {.recent = recent_stats(steps), .last_pass_ns = last_progress_ns(p)};
     fill_step_trend(steps, &status);
     if (status.last_pass_ns != HS_UNKNOWN && p->hang.time_ns > status.last_pass_ns) {
         status.phase = describe_hang(p);
@@ -87,7 +87,7 @@ hs_pulse hs_pulse_of(const hs_profile *p, const hs_steps *steps) {
         status.function = hs_name(p, p->hang.function);
         status.source = hs_name(p, p->hang.source);
         status.line = p->hang.line;
-        status.stalled_ns = p->alive_ns - status.last_pass_ns;
+        status.hung_ns = p->alive_ns - status.last_pass_ns;
     }
     return status;
 }

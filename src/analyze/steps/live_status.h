@@ -5,7 +5,7 @@
 #include "analyze/steps/steps.h"
 
 typedef struct {
-    hs_series recent; /* Timings of the last 50 timed training steps. `count` is that of the whole run. */
+    hs_step_stats recent; /* Timings of the last 50 timed training steps. `count` is that of the whole run. */
     int64_t step_trend_ns[HS_TREND_POINTS]; /* The mean step time in each of `trend_len` parts of the run. */
     size_t trend_len;
     int64_t last_pass_ns; /* When the last pass, update or mark ended; else when the process began. */
@@ -16,13 +16,13 @@ typedef struct {
     const char *file;  /* NULL if the line is unknown. */
     const char *function, *source;
     uint32_t line;
-    int64_t stalled_ns; /* From `last_pass_ns` until it was last known to be alive. */
-} hs_pulse;
+    int64_t hung_ns; /* From `last_pass_ns` until it was last known to be alive. */
+} hs_live_status;
 
-hs_pulse hs_pulse_of(const hs_profile *p, const hs_steps *steps);
+hs_live_status hs_live_status_of(const hs_profile *p, const hs_steps *steps);
 
 /* Whether the watchdog found a hang, and `quiet_ns` without progress is more than a slow step would explain:
  * at least two seconds, and at least three median steps. */
-static inline bool hs_is_stalled(const hs_pulse *status, int64_t quiet_ns) {
+static inline bool hs_is_hung(const hs_live_status *status, int64_t quiet_ns) {
     return status->phase && quiet_ns >= 2 * HS_SECOND && quiet_ns / 3 >= status->recent.median_ns;
 }

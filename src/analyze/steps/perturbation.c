@@ -15,7 +15,7 @@ static hs_step *step_at(const hs_profile *p, hs_steps *steps, size_t *span, int6
 
 /* Raises to `perturbation` every step that a stall event of `kind` overlaps. */
 static void mark_overlapped_steps(const hs_profile *p, hs_steps *steps, hs_stall_kind kind,
-                                  hs_upset perturbation) {
+                                  hs_perturbation perturbation) {
     size_t span = 0;
     for (size_t i = 0; i < p->stall_intervals[kind].len; i++) {
         hs_interval event = p->stall_intervals[kind].at[i];
@@ -23,7 +23,7 @@ static void mark_overlapped_steps(const hs_profile *p, hs_steps *steps, hs_stall
             hs_step *step = step_at(p, steps, &span, event.start_ns);
             if (!step)
                 return;
-            step->upset = (uint8_t)hs_max(step->upset, perturbation);
+            step->perturbation = (uint8_t)hs_max(step->perturbation, perturbation);
             if (span_end_ns(p, span) >= event.end_ns)
                 break;
         }
@@ -58,11 +58,11 @@ void hs_perturbation_mark_steps(const hs_profile *p, hs_steps *steps) {
          * the next collective. */
         bool waits_after_window = i > 0 && steps->list.at[i - 1].window != HS_NONE && step->wait_ns;
         if (step->window != HS_NONE)
-            step->upset = HS_PERTURBATION_PROFILED;
+            step->perturbation = HS_PERTURBATION_PROFILED;
         else if (waits_after_window || lacks_gpu_timings(p, step))
-            step->upset = HS_PERTURBATION_DOUBTFUL;
+            step->perturbation = HS_PERTURBATION_DOUBTFUL;
         else
-            step->upset = HS_STEADY;
+            step->perturbation = HS_PERTURBATION_NONE;
     }
     mark_overlapped_steps(p, steps, HS_STALL_PROFILER, HS_PERTURBATION_PROFILED);
     mark_overlapped_steps(p, steps, HS_STALL_COMPILE, HS_PERTURBATION_COMPILING);

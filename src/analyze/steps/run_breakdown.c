@@ -3,7 +3,7 @@
 
 typedef struct {
     const hs_profile *profile;
-    hs_course breakdown;
+    hs_run_breakdown breakdown;
     hs_run_category category; /* Of the current interval. */
     int64_t since_ns;         /* The start of the current interval. */
     /* A training step has had a pass. A script may look at a batch, or evaluate its model,
@@ -14,8 +14,8 @@ typedef struct {
 /* Charges the current interval to its category, except for the compiling and checkpoints in it, which have
  * categories of their own. */
 static void end_interval(breakdown_builder *b, int64_t end_ns) {
-    static const hs_run_category categories[] = {[HS_STALL_COMPILE] = HS_PART_COMPILATION,
-                                                 [HS_STALL_CHECKPOINT] = HS_PART_CHECKPOINTS};
+    static const hs_run_category categories[] = {[HS_STALL_COMPILE] = HS_RUN_COMPILATION,
+                                                 [HS_STALL_CHECKPOINT] = HS_RUN_CHECKPOINTS};
     if (end_ns <= b->since_ns)
         return;
     int64_t remaining_ns = end_ns - b->since_ns;
@@ -23,10 +23,10 @@ static void end_interval(breakdown_builder *b, int64_t end_ns) {
     for (size_t kind = 0; kind < HS_COUNT(categories); kind++) {
         int64_t overlap_ns = hs_intervals_overlap(&b->profile->stall_intervals[kind], b->since_ns, end_ns);
         int64_t charged_ns = hs_min(remaining_ns, overlap_ns);
-        b->breakdown.part_ns[categories[kind]] += charged_ns;
+        b->breakdown.category_ns[categories[kind]] += charged_ns;
         remaining_ns -= charged_ns;
     }
-    b->breakdown.part_ns[b->category] += remaining_ns;
+    b->breakdown.category_ns[b->category] += remaining_ns;
     b->since_ns = end_ns;
 }
 
@@ -39,8 +39,8 @@ static void switch_category(breakdown_builder *b, hs_run_category category, int6
 
 static hs_run_category category_of_step(const hs_step *step) {
     if (!step)
-        return HS_PART_OTHER;
-    return step->series == HS_SERIES_MAIN ? HS_PART_TRAINING : HS_PART_VALIDATION;
+        return HS_RUN_OTHER;
+    return step->series == HS_SERIES_MAIN ? HS_RUN_TRAINING : HS_RUN_VALIDATION;
 }
 
 /* Adds a span of `category`, and the gap before it, which began at `gap_start_ns`. */
@@ -48,25 +48,25 @@ static void add_span(breakdown_builder *b, const hs_span *span, hs_run_category 
                      int64_t gap_start_ns) {
     bool is_pass = span->kind != HS_SPAN_FETCH && span->kind != HS_SPAN_ZERO_GRAD;
     /* The gap between validation and training's next fetch is spent on validation's metrics. */
-    bool gap_is_validation = b->category == HS_PART_VALIDATION &&
-                             (category == HS_PART_VALIDATION || (b->training_begun && !is_pass));
+    bool gap_is_validation = b->category == HS_RUN_VALIDATION &&
+                             (category == HS_RUN_VALIDATION || (b->training_begun && !is_pass));
     if (!gap_is_validation)
-        switch_category(b, b->training_begun ? category : HS_PART_STARTUP, gap_start_ns);
+        switch_category(b, b->training_begun ? category : HS_RUN_STARTUP, gap_start_ns);
 
-    if (category == HS_PART_TRAINING && is_pass)
+    if (category == HS_RUN_TRAINING && is_pass)
         b->training_begun = true;
-    bool is_startup = !b->training_begun && category != HS_PART_VALIDATION;
-    switch_category(b, is_startup ? HS_PART_STARTUP : category, span->start_ns);
+    bool is_startup = !b->training_begun && category != HS_RUN_VALIDATION;
+    switch_category(b, is_startup ? HS_RUN_STARTUP : category, span->start_ns);
     if (span->kind == HS_SPAN_BACKWARD || span->kind == HS_SPAN_OPTIMIZER)
         b->breakdown.trains = true;
 }
 
-hs_course hs_course_of(const hs_profile *p, const hs_steps *steps) {
+hs_run_breakdown hs_run_breakdown_of(const hs_profile *p, const hs_steps *steps) {
     if (!p->recorded || !p->spans.len)
-        return (hs_course){0};
+        return (hs_run_breakdown){0};
     bool knows_start = p->started_ns != HS_UNKNOWN;
     breakdown_builder b = {.profile = p,
-                           .category = HS_PART_STARTUP,
+                           .category = HS_RUN_STARTUP,
                            .since_ns = knows_start ? p->started_ns : p->spans.at[0].start_ns};
     int64_t previous_end_ns = b.since_ns;
     for (size_t i = 0; i < p->spans.len; i++) {
@@ -74,18 +74,18 @@ hs_course hs_course_of(const hs_profile *p, const hs_steps *steps) {
         int64_t end_ns = span->start_ns + span->dur_ns;
         if (span->kind == HS_SPAN_OVERHEAD) {
             hs_run_category interrupted = b.category;
-            switch_category(&b, HS_PART_HOTSTEP, span->start_ns);
+            switch_category(&b, HS_RUN_HOTSTEP, span->start_ns);
             switch_category(&b, interrupted, end_ns);
         } else {
             add_span(&b, span, category_of_step(hs_step_of(steps, i)), previous_end_ns);
             previous_end_ns = end_ns;
         }
     }
-    switch_category(&b, HS_PART_OTHER, previous_end_ns);
+    switch_category(&b, HS_RUN_OTHER, previous_end_ns);
     end_interval(&b, p->alive_ns);
     if (!knows_start) {
-        b.breakdown.part_ns[HS_PART_OTHER] += b.breakdown.part_ns[HS_PART_STARTUP];
-        b.breakdown.part_ns[HS_PART_STARTUP] = HS_UNKNOWN;
+        b.breakdown.category_ns[HS_RUN_OTHER] += b.breakdown.category_ns[HS_RUN_STARTUP];
+        b.breakdown.category_ns[HS_RUN_STARTUP] = HS_UNKNOWN;
     }
     return b.breakdown;
 }

@@ -89,8 +89,8 @@ static bool batch_grows(const run_parts *p) {
     return first && last >= hs_scale(first, MIN_FACTOR);
 }
 
-static void describe_trend(const run_parts *p, hs_drift *trend) {
-    const hs_series *stats = &p->steps->series[HS_SERIES_MAIN];
+static void describe_trend(const run_parts *p, hs_slowdown_trend *trend) {
+    const hs_step_stats *stats = &p->steps->series[HS_SERIES_MAIN];
     trend->first_ns = part_quantile_ns(p, 0, WHOLE_STEP, 0.5);
     trend->last_ns = part_quantile_ns(p, PARTS - 1, WHOLE_STEP, 0.5);
     int64_t quick_step_ns = part_quantile_ns(p, 0, WHOLE_STEP, 0.25);
@@ -106,9 +106,9 @@ static void describe_trend(const run_parts *p, hs_drift *trend) {
     }
 }
 
-bool hs_drift_measure(const hs_steps *steps, hs_drift *trend) {
+bool hs_slowdown_trend_measure(const hs_steps *steps, hs_slowdown_trend *trend) {
     int64_t timed = steps->series[HS_SERIES_MAIN].timed;
-    *trend = (hs_drift){0};
+    *trend = (hs_slowdown_trend){0};
     if (timed < (int64_t)PARTS * MIN_STEPS_PER_PART)
         return true;
     run_parts p = {.steps = steps, .scratch = hs_new(int64_t, timed / PARTS + 1)};
@@ -127,7 +127,7 @@ bool hs_drift_measure(const hs_steps *steps, hs_drift *trend) {
         describe_trend(&p, trend);
     /* A linear rise costs half of its height in the mean step. */
     if ((trend->last_ns - trend->first_ns) * timed < 2 * MIN_TOTAL_LOSS_NS)
-        *trend = (hs_drift){0};
+        *trend = (hs_slowdown_trend){0};
     free(p.scratch);
     return true;
 }

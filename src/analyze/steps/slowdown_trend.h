@@ -9,7 +9,7 @@ typedef struct {
     hs_phase phase;            /* The phase that grows by the most time. */
     int64_t phase_first_ns, phase_last_ns;
     double saving; /* The share of the run saved if all steps were as quick as the first ones. */
-} hs_drift;
+} hs_slowdown_trend;
 
 /* Fills `trend`. False if out of memory. */
-HS_MUST_USE bool hs_drift_measure(const hs_steps *steps, hs_drift *trend);
+HS_MUST_USE bool hs_slowdown_trend_measure(const hs_steps *steps, hs_slowdown_trend *trend);

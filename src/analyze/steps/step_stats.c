@@ -6,21 +6,21 @@
 
 /* Counts the complete steps of a series, and sets `timed` in those with the mildest perturbation. */
 static void choose_timed_steps(hs_steps *steps, hs_series_id id, bool first_is_warmup) {
-    hs_series *stats = &steps->series[id];
-    hs_upset mildest = HS_UPSETS;
+    hs_step_stats *stats = &steps->series[id];
+    hs_perturbation mildest = HS_PERTURBATIONS;
     for (size_t i = 0; i < steps->list.len; i++) {
         hs_step *step = &steps->list.at[i];
         if (!step->whole || step->series != id)
             continue;
         if (first_is_warmup && stats->count == 0)
-            step->upset = HS_PERTURBATION_WARMUP;
+            step->perturbation = HS_PERTURBATION_WARMUP;
         stats->count++;
-        if (step->upset < mildest)
-            mildest = step->upset;
+        if (step->perturbation < mildest)
+            mildest = step->perturbation;
     }
     for (size_t i = 0; i < steps->list.len; i++) {
         hs_step *step = &steps->list.at[i];
-        if (!step->whole || step->series != id || step->upset != mildest)
+        if (!step->whole || step->series != id || step->perturbation != mildest)
             continue;
         step->timed = true;
         if (mildest == HS_PERTURBATION_PROFILED || step->window != HS_NONE)
@@ -29,7 +29,7 @@ static void choose_timed_steps(hs_steps *steps, hs_series_id id, bool first_is_w
 }
 
 void hs_step_stats_summarize(const hs_steps *steps, hs_series_id id, size_t first, int64_t *durations_ns,
-                             hs_series *stats) {
+                             hs_step_stats *stats) {
     assert(stats->timed == 0);
     int64_t total_ns = 0, samples = 0;
     for (size_t i = first; i < steps->list.len; i++) {
@@ -59,7 +59,7 @@ void hs_step_stats_summarize(const hs_steps *steps, hs_series_id id, size_t firs
 }
 
 /* How long the series would take if none of its steps were perturbed. */
-static double estimated_total_ns(const hs_series *stats) {
+static double estimated_total_ns(const hs_step_stats *stats) {
     return (double)stats->mean_ns * (double)stats->count;
 }
 
@@ -69,7 +69,7 @@ bool hs_step_stats_measure(hs_steps *steps, bool first_is_warmup) {
         return false;
     double run_ns = 0;
     for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++) {
-        hs_series *stats = &steps->series[id];
+        hs_step_stats *stats = &steps->series[id];
         choose_timed_steps(steps, id, first_is_warmup);
         hs_step_stats_summarize(steps, id, 0, durations_ns, stats);
         assert((stats->timed > 0) == (stats->count > 0));

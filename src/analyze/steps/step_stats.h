@@ -10,4 +10,4 @@ HS_MUST_USE bool hs_step_stats_measure(hs_steps *steps, bool first_is_warmup);
 /* Fills the timings in `stats`, which must be zero, from the timed steps of a series from index `first` on.
  * `durations_ns` is scratch space, and needs room for each of those steps. */
 void hs_step_stats_summarize(const hs_steps *steps, hs_series_id id, size_t first, int64_t *durations_ns,
-                             hs_series *stats);
+                             hs_step_stats *stats);

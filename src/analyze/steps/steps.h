@@ -32,13 +32,13 @@ typedef enum {
 /* Why a step's time is not typical, from the mildest reason to the worst. A series is timed on those of its
  * steps that have the mildest. */
 typedef enum {
-    HS_STEADY,
+    HS_PERTURBATION_NONE,
     HS_PERTURBATION_DOUBTFUL,  /* It may have waited for another rank's window, or it has no GPU timings. */
     HS_PERTURBATION_PROFILED,  /* It ran in a window, or under the script's own profiler. */
     HS_PERTURBATION_COMPILING, /* torch.compile's compiler ran in it. */
     HS_PERTURBATION_WARMUP,    /* It is the first of its series in a recording. */
-    HS_UPSETS,
-} hs_upset;
+    HS_PERTURBATIONS,
+} hs_perturbation;
 
 typedef struct {
     int64_t start_ns, end_ns;    /* On the host's clock. */
@@ -49,11 +49,11 @@ typedef struct {
     uint32_t samples;   /* The number of examples in its batches; 0 if unknown. */
     uint32_t window;    /* The last window that overlaps a complete step, or HS_NONE. */
     uint8_t series;     /* An hs_series_id. */
-    uint8_t upset;      /* The worst perturbation that applies. */
-    bool whole;         /* The step is complete. The job may have ended in the middle of its last step. */
-    bool timed;         /* It counts in its series' statistics. */
-    bool fed;           /* A DataLoader yielded a batch in it. */
-    bool renewed;       /* It has the first update since an optimizer was made. */
+    uint8_t perturbation;   /* The worst perturbation that applies. */
+    bool whole;             /* The step is complete. The job may have ended in the middle of its last step. */
+    bool timed;             /* It counts in its series' statistics. */
+    bool has_fetch;         /* A DataLoader yielded a batch in it. */
+    bool has_new_optimizer; /* It has the first update since an optimizer was made. */
 } hs_step;
 
 /* The statistics of one series. All times, and `samples`, are over the timed steps. */
@@ -67,9 +67,9 @@ typedef struct {
     double samples;
     double run_share;   /* This series' share of the time in both, each estimated as count times mean. */
     bool slowed;        /* Timed steps ran under a profiler, because there were no better ones. */
-    bool hand_fed;      /* Most steps get their batch from the user's own code, not from a DataLoader. */
+    bool manual_input;  /* Most steps get their batch from the user's own code, not from a DataLoader. */
     bool guessed_fetch; /* No window showed that code, so all unattributed time counts as fetching. */
-} hs_series;
+} hs_step_stats;
 
 /* The time between two spans, in a window, during which the user's own code may have made a batch. */
 typedef struct {
@@ -90,7 +90,7 @@ typedef struct {
     hs_window_steps *windows;   /* For each of the profile's windows. */
     uint32_t *of_span;          /* For each span, the index of its step in `list`, or HS_NONE. */
     uint8_t *phase_before_span; /* For each span of a step, the hs_phase of the gap before it. */
-    hs_series series[HS_SERIES_COUNT];
+    hs_step_stats series[HS_SERIES_COUNT];
     HS_VEC(hs_gap) gaps;
     hs_intervals manual_fetches; /* When, in the windows, the user's own code was making a batch. */
 } hs_steps;

@@ -83,7 +83,7 @@ static hs_block_mean take_block(const hs_analysis *a, hs_series_id id, int64_t c
 
 hs_tempo hs_step_timing_of(const hs_analysis *a, hs_series_id id) {
     const hs_profile *p = a->profile;
-    const hs_series *series = &a->steps.series[id];
+    const hs_step_stats *series = &a->steps.series[id];
     const hs_observation *threads = hs_profile_observation(p, HS_OBS_THREADS);
     hs_tempo t = {.steps = series->timed,
                   .samples = series->samples,

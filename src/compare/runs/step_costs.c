@@ -81,7 +81,7 @@ static void find_regions(builder *b) {
 
 /* Adds to `step_ns` the time in each region of the mean timed step. */
 static void measure_mean_step(const builder *b, double step_ns[REGIONS]) {
-    const hs_series *series = &b->a->steps.series[b->series];
+    const hs_step_stats *series = &b->a->steps.series[b->series];
     step_ns[BETWEEN_SPANS] += (double)series->mean_ns;
     for (size_t i = 0; i < b->p->spans.len; i++) {
         if (!step_counts(b, hs_step_of(&b->a->steps, i)))

@@ -16,7 +16,7 @@ static int64_t process_start_ns(const hs_profile *p) {
 bool hs_route_trace(hs_route *history, const hs_analysis *a) {
     const hs_profile *p = a->profile;
     const hs_steps *steps = &a->steps;
-    const hs_series *evaluation = &steps->series[HS_SERIES_EVALUATION];
+    const hs_step_stats *evaluation = &steps->series[HS_SERIES_EVALUATION];
     history->started_ns = process_start_ns(p);
     history->alive_ns = p->alive_ns;
     history->workers = hs_max_workers(p);

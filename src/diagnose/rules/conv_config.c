@@ -32,13 +32,13 @@ static bool is_fallback(const hs_rule_context *c, const hs_compute_event *event)
          row = c->a->parent[row])
         if (hs_event_is(c->a, row, HS_IS_SLOW_CONVOLUTION))
             return true;
-    return hs_gpu_event_is(c->a, event->kernel, HS_UNFOLDS);
+    return hs_gpu_event_is(c->a, event->kernel, HS_KERNEL_IM2COL);
 }
 
 static void take_measurements(const hs_rule_context *c, measurements *s) {
     for (hs_compute_event event = {0}; hs_cost_next_compute_event(c, &event);) {
         hs_scope_id scope = hs_event_scope(c->a, event.op);
-        if (hs_gpu_event_is(c->a, event.kernel, HS_TRANSPOSES))
+        if (hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_TRANSPOSE))
             hs_line_costs_add(&s->transposes, c, scope, event.ns, event.share);
         if (event.op == HS_NONE || !hs_event_is(c->a, event.op, HS_IS_CONVOLUTION))
             continue;

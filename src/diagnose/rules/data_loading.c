@@ -17,7 +17,7 @@
 
 /* How one series of steps waits. */
 typedef struct {
-    const hs_series *series;
+    const hs_step_stats *series;
     int64_t step_ns;        /* In the mean step. */
     double fetches;         /* Likewise. */
     const hs_span *longest; /* Stands for the loader. NULL in a hand-written loop. */
@@ -70,7 +70,7 @@ static bool ran_in_series(const hs_rule_context *c, const hs_scope *scope, hs_se
 /* Operators on a whole batch are as cheap after a loader as anywhere, so only Python's part of it counts. */
 static int64_t remaking_ns(const hs_rule_context *c, const uint8_t *labels, hs_series_id id,
                            hs_scope_id fetching) {
-    double share = hs_feeding_remaking_share(c->a, labels, id, fetching);
+    double share = hs_input_python_prep_share(c->a, labels, id, fetching);
     return share >= MIN_PYTHON_SHARE ? hs_scale(c->a->steps.series[id].phase_ns[HS_PHASE_PREP], share) : 0;
 }
 
@@ -89,8 +89,8 @@ static bool find_slow_line(const hs_rule_context *c, const uint8_t *labels, hs_s
                             ? scope->line == HS_SPAN_FETCH && scope->parent == w->longest->scope
                             : scope->parent != HS_NONE && chosen[scope->parent];
         else
-            chosen[i] = (w->series->hand_fed || w->after_fetch ? hs_feed_makes_batch(labels[i])
-                                                               : labels[i] == HS_FEED_WRAPS) &&
+            chosen[i] = (w->series->manual_input || w->after_fetch ? hs_input_role_makes_batch(labels[i])
+                                                                   : labels[i] == HS_INPUT_WRAPS) &&
                         ran_in_series(c, scope, id);
         batches += chosen[i] && scope->worker_of && scope->parent == HS_NONE ? scope->hits : 0;
         *(c->claimed[i] ? &claimed_ns : &total_ns) += chosen[i] ? c->a->costs[i].self_ns : 0;
@@ -131,7 +131,7 @@ static bool measure(const hs_rule_context *c, const uint8_t *labels, hs_series_i
     *w = (wait){.series = &c->a->steps.series[id], .slow_line = HS_NONE, .asked_at = HS_NONE};
     if (w->series->count < 2 || w->series->guessed_fetch)
         return true;
-    if (w->series->hand_fed)
+    if (w->series->manual_input)
         w->step_ns = w->series->phase_ns[HS_PHASE_FETCH];
     else
         measure_loader(c, id, w);
@@ -279,7 +279,7 @@ static void prescribe(const hs_rule_context *c, const wait *w, hs_finding *f) {
 
 static bool check(hs_rule_context *c) {
     wait waits[HS_SERIES_COUNT];
-    uint8_t *labels = hs_feeding_labels(c->profile);
+    uint8_t *labels = hs_input_roles_find(c->profile);
     bool ok = labels && measure(c, labels, HS_SERIES_MAIN, &waits[0]) &&
               measure(c, labels, HS_SERIES_EVALUATION, &waits[1]);
     free(labels);

@@ -18,10 +18,10 @@ static double rate(const hs_profile *p, const char *key) {
 
 static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    const hs_vitals *v = &c->a->vitals;
-    const hs_leap *spike = &v->leap;
-    bool nonfinite = v->spoiling.step && !v->spoiling.recovered;
-    if (!spike->step || (nonfinite && v->spoiling.step < spike->step) ||
+    const hs_training_health *v = &c->a->health;
+    const hs_grad_spike *spike = &v->spike;
+    bool nonfinite = v->first_nonfinite.step && !v->first_nonfinite.recovered;
+    if (!spike->step || (nonfinite && v->first_nonfinite.step < spike->step) ||
         hs_context_warning_by(c, &hs_rule_missing_zero_grad))
         return true;
     double factor = spike->norm / spike->usual_norm, first_loss = v->loss.len ? v->loss.points->value : NAN,
@@ -67,7 +67,8 @@ static bool check(hs_rule_context *c) {
                    "their norm had been at most %.3g, and reached %.3g at step %s, most of it in %s",
                    spike->usual_norm, spike->norm, hs_number(spike->step).text, hs_name(p, spike->layer));
     if (nonfinite)
-        hs_text_printf(&f.detail, "; NaN or Inf followed at step %s", hs_number(v->spoiling.step).text);
+        hs_text_printf(&f.detail, "; NaN or Inf followed at step %s",
+                       hs_number(v->first_nonfinite.step).text);
     else if (loss_spiked)
         hs_text_printf(&f.detail, "; the loss went from %.3g to %.3g%s", first_loss, v->peak_loss,
                        diverged ? "" : ", and came back");

@@ -38,7 +38,7 @@ static bool check(hs_rule_context *c) {
     hs_line_costs heavy = {0};
     double share = 0, single_share = 0;
     for (hs_compute_event event = {0}; hs_cost_next_compute_event(c, &event);) {
-        bool by_name = event.kernel != HS_NONE && hs_gpu_event_is(c->a, event.kernel, HS_USES_DOUBLES);
+        bool by_name = event.kernel != HS_NONE && hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_FLOAT64);
         hs_precision precision = by_name               ? HS_FLOAT64
                                  : event.op == HS_NONE ? HS_NO_FLOAT
                                                        : precision_within(c, event.op);

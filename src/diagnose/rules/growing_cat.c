@@ -68,8 +68,9 @@ static bool gather(const hs_rule_context *c, all_series *all, hs_map *index) {
 static int64_t part_of(const hs_step *step, bool in_forward) {
     int64_t model_ns = step->phase_ns[HS_PHASE_BACKWARD] + step->phase_ns[HS_PHASE_OPTIMIZER] +
                        step->phase_ns[HS_PHASE_FORWARD];
-    return in_forward ? step->phase_ns[HS_PHASE_FORWARD]
-                      : hs_step_dur_ns(step) - model_ns - (step->fed ? step->phase_ns[HS_PHASE_FETCH] : 0);
+    return in_forward
+               ? step->phase_ns[HS_PHASE_FORWARD]
+               : hs_step_dur_ns(step) - model_ns - (step->has_fetch ? step->phase_ns[HS_PHASE_FETCH] : 0);
 }
 
 /* A tensor that grows from step to step was still short in the window. What it costs later shows in the

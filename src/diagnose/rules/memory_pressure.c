@@ -69,7 +69,7 @@ static hs_place what_sizes(const hs_rule_context *c, hs_scope_id owner) {
 
 static void name_peak_owners(const hs_rule_context *c, const hs_memory *memory, hs_finding *f) {
     const hs_profile *p = c->profile;
-    const hs_holder *line = memory->holders[HS_HELD_BY_LINE], *op = memory->holders[HS_HELD_BY_OP];
+    const hs_peak_owner *line = memory->owners[HS_PEAK_BY_LINE], *op = memory->owners[HS_PEAK_BY_OP];
     for (size_t id = 0; p->recorded && line->name && id < p->scopes.len; id++) {
         if (hs_name(p, p->scopes.at[id].file) == line->name && p->scopes.at[id].line == line->line &&
             hs_max(c->inclusive_costs[id].host_bytes, c->inclusive_costs[id].device_bytes) * 4 >=

@@ -62,7 +62,7 @@ static bool find_waste(const hs_rule_context *c, wastes *found, bool *trains) {
         bool in_step = step && *trains && step->series == HS_SERIES_MAIN;
         if (!step || !is_unused(c, span, in_step))
             continue;
-        const hs_series *series = &c->a->steps.series[step->series];
+        const hs_step_stats *series = &c->a->steps.series[step->series];
         double share =
             step->timed ? hs_share(span->dur_ns, series->mean_ns * series->timed) * series->run_share : 0;
         ok = add_pass(c, found, &index, span,

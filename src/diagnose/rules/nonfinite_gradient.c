@@ -88,7 +88,7 @@ static hs_place unguarded_root(const hs_rule_context *c) {
 }
 
 /* Weights that an update spoiled spoil every variable after it. */
-static const hs_observation *first_nonfinite_variable(const hs_rule_context *c, const hs_spoiling *s) {
+static const hs_observation *first_nonfinite_variable(const hs_rule_context *c, const hs_first_nonfinite *s) {
     for (const hs_observation *obs = c->profile->observations.at;
          s->in == HS_IN_LOSS && obs != hs_vec_end(&c->profile->observations); obs++)
         if (obs->kind == HS_OBS_FIRST_NONFINITE && llabs(obs->number - s->step) <= 1)
@@ -96,7 +96,7 @@ static const hs_observation *first_nonfinite_variable(const hs_rule_context *c, 
     return NULL;
 }
 
-static void locate(const hs_rule_context *c, const hs_spoiling *s, hs_finding *f) {
+static void locate(const hs_rule_context *c, const hs_first_nonfinite *s, hs_finding *f) {
     const hs_observation *variable = first_nonfinite_variable(c, s);
     const suspect *which = NULL;
     bool in_data = variable && !(variable->flags & HS_OBS_WITH_GRAPH);
@@ -133,7 +133,7 @@ static void locate(const hs_rule_context *c, const hs_spoiling *s, hs_finding *f
                        hs_name(c->profile, s->layer));
 }
 
-static void describe(const hs_profile *p, const hs_spoiling *s, hs_finding *f) {
+static void describe(const hs_profile *p, const hs_first_nonfinite *s, hs_finding *f) {
     const char *layer = hs_name(p, s->layer);
     if (s->in == HS_IN_LOSS) {
         hs_text_printf(&f->message, "the loss became NaN or infinite at step %s", hs_number(s->step).text);
@@ -156,7 +156,7 @@ static void describe(const hs_profile *p, const hs_spoiling *s, hs_finding *f) {
 }
 
 static bool check(hs_rule_context *c) {
-    const hs_spoiling *s = &c->a->vitals.spoiling;
+    const hs_first_nonfinite *s = &c->a->health.first_nonfinite;
     if (!s->step || (s->scaled && !s->layers &&
                      (s->recovered || c->a->steps.series->count - s->step + 1 < MIN_SKIPPED_STEPS)))
         return true;

@@ -75,7 +75,7 @@ static bool is_wasteful(const loop *l, int64_t steps) {
 static bool report(hs_rule_context *c, const loop *l, uint32_t window, double share, const bool *inside) {
     const hs_profile *p = c->profile;
     const hs_window_steps *seen = &c->a->steps.windows[window];
-    const hs_series *series = &c->a->steps.series[seen->series];
+    const hs_step_stats *series = &c->a->steps.series[seen->series];
     int64_t steps = hs_max(1, seen->steps), function_ns;
     hs_finding f = {
         .severity = HS_WARNING,
@@ -115,7 +115,7 @@ static bool report(hs_rule_context *c, const loop *l, uint32_t window, double sh
 static bool check_window(hs_rule_context *c, uint32_t window, bool *inside, bool *found) {
     const hs_profile *p = c->profile;
     const hs_window_steps *seen = &c->a->steps.windows[window];
-    const hs_series *series = &c->a->steps.series[seen->series];
+    const hs_step_stats *series = &c->a->steps.series[seen->series];
     loop worst = {0};
     for (size_t i = 0; i < p->source_notes.len; i++) {
         if (p->source_notes.at[i].kind != HS_SOURCE_INDEPENDENT_LOOP)

@@ -162,7 +162,7 @@ static bool check_device(hs_rule_context *c) {
     hs_map downloads = {0};
     bool ok = true;
     for (hs_compute_event event = {0}; ok && hs_cost_next_compute_event(c, &event);)
-        if (event.op != HS_NONE && hs_gpu_event_is(c->a, event.kernel, HS_DOWNLOADS))
+        if (event.op != HS_NONE && hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_D2H))
             ok = hs_map_put(&downloads, event.op, event.op);
     hs_line_costs syncs = {0};
     int64_t reads = 0;

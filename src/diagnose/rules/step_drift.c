@@ -63,7 +63,7 @@ static hs_line_cost growing_line(const hs_rule_context *c, const uint32_t ends[2
 
 /* Layers that are unfrozen or added on the way lengthen the passes. */
 static bool trains_more_layers(const hs_rule_context *c) {
-    const hs_vitals *v = &c->a->vitals;
+    const hs_training_health *v = &c->a->health;
     size_t late = 0;
     for (size_t i = 0; i < v->layers.len; i++)
         late += v->layers.at[i].first_step * 8 > c->steps->count;
@@ -72,7 +72,7 @@ static bool trains_more_layers(const hs_rule_context *c) {
 }
 
 static bool check(hs_rule_context *c) {
-    const hs_drift *drift = &c->slowdown;
+    const hs_slowdown_trend *drift = &c->slowdown;
     if (!drift->last_ns || trains_more_layers(c) || hs_context_warning_by(c, &hs_rule_growing_cat) ||
         hs_context_warning_by(c, &hs_rule_graph_retained) || hs_context_warning_by(c, &hs_rule_throttled))
         return true;

@@ -11,7 +11,7 @@ static int64_t step_ns(const hs_rank_summary *rank) {
 
 /* In a step. A recording times all its waits; of a trace there are only the collectives that match. */
 static int64_t wait_ns(const hs_report *report, const hs_rank_summary *rank) {
-    const hs_series *steps = &rank->series[HS_SERIES_MAIN];
+    const hs_step_stats *steps = &rank->series[HS_SERIES_MAIN];
     return report->is_run && steps->wait_ns ? steps->wait_ns
                                             : rank->wait.wait_ns / hs_max(1, rank->costs.profiled_steps);
 }
@@ -49,7 +49,7 @@ static void take_over_cause(hs_report *report, const hs_rank_summary *late, hs_f
 
 static bool report_late(hs_report *report, const hs_rank_summary *late, const hs_rank_summary *prompt,
                         int64_t lost_ns) {
-    const hs_series *own = late->series, *other = prompt->series;
+    const hs_step_stats *own = late->series, *other = prompt->series;
     const int64_t *own_ns = late->costs.phase_ns, *other_ns = prompt->costs.phase_ns;
     hs_phase phase = 0;
     for (hs_phase each = 0; each < HS_PHASES; each++)

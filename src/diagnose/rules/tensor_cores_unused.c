@@ -20,11 +20,11 @@ static bool check(hs_rule_context *c) {
     const char *longest = "";
     int64_t longest_ns = 0;
     for (hs_compute_event event = {0}; c->device && hs_cost_next_compute_event(c, &event);) {
-        if (!hs_gpu_event_is(c->a, event.kernel, HS_MULTIPLIES) ||
-            hs_gpu_event_is(c->a, event.kernel, HS_USES_DOUBLES))
+        if (!hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_MATMUL) ||
+            hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_FLOAT64))
             continue;
-        bool on_cores = hs_gpu_event_is(c->a, event.kernel, HS_USES_TENSOR_CORES);
-        if (on_cores && !hs_gpu_event_is(c->a, event.kernel, HS_LOADS_UNALIGNED))
+        bool on_cores = hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_TENSOR_CORES);
+        if (on_cores && !hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_UNALIGNED))
             continue;
         hs_line_costs_add(on_cores ? &misaligned : &plain, c, hs_event_scope(c->a, event.op), event.ns,
                           event.share);

@@ -20,7 +20,7 @@ static hs_line_costs find_fills(const hs_rule_context *c, double *elements) {
         if (c->a->outer_op[row] != row || events->thread[row] != c->a->main_thread ||
             hs_event_is(c->a, row, HS_IS_READ))
             continue;
-        if (hs_event_is(c->a, row, HS_IS_FRESH) && before[1] != HS_NONE &&
+        if (hs_event_is(c->a, row, HS_IS_TENSOR_FROM_DATA) && before[1] != HS_NONE &&
             strcmp(hs_name(c->profile, events->name[before[1]]), "aten::empty") == 0) {
             hs_dims shape = hs_data_shape(c->profile, row);
             int64_t ns = events->start_ns[before[0]] - hs_event_end(events, before[1]);

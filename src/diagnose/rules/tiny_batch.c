@@ -72,14 +72,14 @@ static measurements take_measurements(const hs_rule_context *c, hs_series_id id)
         if (!hs_span_completes(span, HS_SPAN_FORWARD) || (s.trains && !span->used))
             continue;
         s.calls++;
-        s.small_calls += hs_max(span->batch, step->fed ? fetch->batch : 0) > MAX_TINY_BATCH;
-        if (!span->batch || hs_max(span->batch, step->fed ? fetch->batch : 0) > MAX_SMALL_BATCH ||
+        s.small_calls += hs_max(span->batch, step->has_fetch ? fetch->batch : 0) > MAX_TINY_BATCH;
+        if (!span->batch || hs_max(span->batch, step->has_fetch ? fetch->batch : 0) > MAX_SMALL_BATCH ||
             (span->scope != HS_NONE && c->claimed[span->scope]))
             continue;
         if (!s.tiny_calls++) {
             s.forward = span;
-            s.fed = step->fed;
-            s.loader = step->fed && p->recorded ? hs_context_loader(c, fetch->object_id) : NULL;
+            s.fed = step->has_fetch;
+            s.loader = step->has_fetch && p->recorded ? hs_context_loader(c, fetch->object_id) : NULL;
         }
         if (step->window != HS_NONE || !p->recorded)
             measure_forward(c, span, &s);
@@ -116,10 +116,10 @@ static bool locate(const hs_rule_context *c, const measurements *s, hs_finding *
             note->last == used.line)
             *(note->text ? &defined : &f->at) = hs_location_at(p, note->file, note->first);
     }
-    uint8_t *labels = hs_feeding_labels(p);
+    uint8_t *labels = hs_input_roles_find(p);
     hs_scope_id maker = HS_NONE;
     for (hs_scope_id id = 0; labels && !by_loader && id < p->scopes.len; id++)
-        if (labels[id] == HS_FEED_MAKES && p->scopes.at[id].parent == p->scopes.at[user].parent &&
+        if (labels[id] == HS_INPUT_MAKES && p->scopes.at[id].parent == p->scopes.at[user].parent &&
             c->inclusive_costs[id].self_ns &&
             (maker == HS_NONE || c->inclusive_costs[id].ops > c->inclusive_costs[maker].ops))
             maker = id;
@@ -136,7 +136,7 @@ static bool locate(const hs_rule_context *c, const measurements *s, hs_finding *
 }
 
 static bool check_series(hs_rule_context *c, hs_series_id id, hs_finding *f) {
-    const hs_series *series = &c->a->steps.series[id];
+    const hs_step_stats *series = &c->a->steps.series[id];
     measurements s = take_measurements(c, id);
     /* Forward passes with no loader behind them may be generation or serving, where the batch is not a
      * choice. */

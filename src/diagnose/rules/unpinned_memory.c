@@ -33,7 +33,7 @@ static bool check(hs_rule_context *c) {
         by_trainer             ? "pass dataloader_pin_memory=True"
         : loader && !by_loader ? "the loader pins its batches, but this tensor is no longer one of them; "
                                  "copy first, and transform on the GPU"
-        : by_loader || !c->steps->hand_fed
+        : by_loader || !c->steps->manual_input
             ? "pass pin_memory=True to the DataLoader, and non_blocking=True to .to()"
             : "keep the data in pinned memory, by .pin_memory(), and pass non_blocking=True to .to()");
     return hs_rule_add_finding(c, &f);

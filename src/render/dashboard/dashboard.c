@@ -18,7 +18,7 @@ static void put_line(const hs_terminal *t, hs_text *line, hs_style style, int in
 
 static void put_headline(const hs_dashboard *d, const hs_terminal *t) {
     const hs_report *report = d->report;
-    const hs_series *recent = report->ranks.len ? &report->ranks.at->pulse.recent : &(hs_series){0};
+    const hs_step_stats *recent = report->ranks.len ? &report->ranks.at->pulse.recent : &(hs_step_stats){0};
     hs_text line = {0};
     hs_text_printf(&line, "%s: ", d->folder);
     if (!recent->count)
@@ -46,10 +46,10 @@ static void put_hangs(const hs_dashboard *d, const hs_terminal *t) {
     if (d->report->job.exit_status == 0) /* It is HS_UNKNOWN while the job runs. */
         return;
     for (size_t i = 0; i < d->report->ranks.len; i++) {
-        const hs_pulse *pulse = &d->report->ranks.at[i].pulse;
+        const hs_live_status *pulse = &d->report->ranks.at[i].pulse;
         int64_t quiet_ns =
-            d->report->job.running && pulse->phase ? d->now_ns - pulse->last_pass_ns : pulse->stalled_ns;
-        if (!hs_is_stalled(pulse, quiet_ns))
+            d->report->job.running && pulse->phase ? d->now_ns - pulse->last_pass_ns : pulse->hung_ns;
+        if (!hs_is_hung(pulse, quiet_ns))
             continue;
         hs_text line = {0};
         hs_text_printf(&line, "rank %s: no step for %s s, ", hs_number(d->report->ranks.at[i].rank).text,

@@ -18,10 +18,10 @@ typedef struct {
 
 /* Writes [first step, step count, perturbation, longest step, mean of each phase...]. `sums` is indexed by
  * perturbation, and the least perturbed steps in the column represent all of them. */
-static void write_column(hs_writer *w, const step_sum sums[HS_UPSETS], int64_t first, int64_t count) {
-    static const char *const labels[HS_UPSETS] = {"", "", "profiled", "compiling", "warm-up"};
-    hs_upset perturbation = 0;
-    while (perturbation + 1 < HS_UPSETS && !sums[perturbation].count)
+static void write_column(hs_writer *w, const step_sum sums[HS_PERTURBATIONS], int64_t first, int64_t count) {
+    static const char *const labels[HS_PERTURBATIONS] = {"", "", "profiled", "compiling", "warm-up"};
+    hs_perturbation perturbation = 0;
+    while (perturbation + 1 < HS_PERTURBATIONS && !sums[perturbation].count)
         perturbation++;
     const step_sum *sum = &sums[perturbation];
     hs_write_open(w, NULL, '[', true);
@@ -38,12 +38,12 @@ void hs_html_write_step_chart(hs_writer *w, const char *key, const hs_steps *ste
     int64_t total = steps->series[id].count;
     int64_t steps_per_column = (total + MAX_STEP_COLUMNS - 1) / MAX_STEP_COLUMNS;
     int64_t seen = 0, first = 0;
-    step_sum sums[HS_UPSETS] = {0};
+    step_sum sums[HS_PERTURBATIONS] = {0};
     hs_write_open(w, key, '[', true);
     for (const hs_step *step = steps->list.at; step != hs_vec_end(&steps->list); step++) {
         if (!step->whole || step->series != id)
             continue;
-        step_sum *sum = &sums[step->timed ? HS_STEADY : step->upset];
+        step_sum *sum = &sums[step->timed ? HS_PERTURBATION_NONE : step->perturbation];
         sum->count++;
         sum->longest_ns = hs_max(sum->longest_ns, hs_step_dur_ns(step));
         for (int phase = 0; phase < HS_PHASES; phase++)
@@ -137,7 +137,7 @@ static size_t fill_map(heat_map *map, const hs_analysis *a, const hs_map *row_of
 }
 
 static void write_map(hs_writer *w, const heat_map *map, const hs_analysis *a) {
-    size_t layers = a->vitals.layers.len;
+    size_t layers = a->health.layers.len;
     hs_write_integer(w, "layers", (int64_t)layers);
     hs_write_open(w, "steps", '[', true);
     for (size_t column = 0; column < map->columns; column++)
@@ -147,7 +147,7 @@ static void write_map(hs_writer *w, const heat_map *map, const hs_analysis *a) {
     for (size_t row = 0; row < map->rows; row++) {
         hs_write_open(w, NULL, '[', true);
         size_t first_layer = (row * layers + map->rows - 1) / map->rows;
-        hs_html_write_name(w, NULL, hs_name(a->profile, a->vitals.layers.at[first_layer].last.name));
+        hs_html_write_name(w, NULL, hs_name(a->profile, a->health.layers.at[first_layer].last.name));
         for (size_t column = 0; column < map->columns; column++)
             hs_write_figure(w, NULL, map->cells[row][column]);
         hs_write_close(w, ']');
@@ -156,7 +156,7 @@ static void write_map(hs_writer *w, const heat_map *map, const hs_analysis *a) {
 }
 
 void hs_html_write_gradient_chart(hs_writer *w, const hs_analysis *a) {
-    size_t layers = a->vitals.layers.len;
+    size_t layers = a->health.layers.len;
     if (!hs_write_open_if(w, "gradients", layers))
         return;
     hs_map row_of = {0};
@@ -168,7 +168,7 @@ void hs_html_write_gradient_chart(hs_writer *w, const hs_analysis *a) {
             map.cells[row][column] = NAN;
     for (size_t i = 0; i < layers; i++) {
         uint32_t row = (uint32_t)(i * map.rows / layers);
-        if (!hs_map_put(&row_of, a->vitals.layers.at[i].last.name, row))
+        if (!hs_map_put(&row_of, a->health.layers.at[i].last.name, row))
             w->out->failed = true;
     }
     fill_map(&map, a, &row_of, sampled_steps);

@@ -18,7 +18,7 @@ typedef struct {
     hs_flame flame, modules;
     hs_table ops, shapes, lines;
     hs_kernels kernels;
-    hs_blocks allocations;
+    hs_allocation_list allocations;
     const hs_findings *findings;
     int64_t rank;
 } rank_details;
@@ -30,8 +30,8 @@ static bool compute_details(rank_details *d) {
     bool ok = hs_flame_add(&d->flame, d->a, HS_UNKNOWN) && hs_flame_finish(&d->flame) &&
               hs_flame_modules(&d->flame, &d->modules) && hs_table_add(&d->ops, d->a) &&
               (d->a->profile->op_args.len <= 1 || hs_table_add(&d->shapes, d->a)) &&
-              hs_table_add(&d->lines, d->a) && hs_kernels_tally(d->a, &d->kernels) &&
-              hs_blocks_tally(d->a, MAX_ITEMS / ITEMS_PER_ROW, &d->allocations);
+              hs_table_add(&d->lines, d->a) && hs_kernel_table_fill(d->a, &d->kernels) &&
+              hs_allocation_list_fill(d->a, MAX_ITEMS / ITEMS_PER_ROW, &d->allocations);
     hs_table_sort(&d->ops, NULL);
     hs_table_sort(&d->shapes, NULL);
     hs_table_sort(&d->lines, "cpu_us");
@@ -45,7 +45,7 @@ static void free_details(rank_details *d) {
     hs_table_free(&d->shapes);
     hs_table_free(&d->lines);
     hs_vec_free(&d->kernels);
-    hs_blocks_free(&d->allocations);
+    hs_allocation_list_free(&d->allocations);
 }
 
 /* `index` is the rank's position in the summary's "ranks". */

@@ -39,10 +39,10 @@ void hs_html_write_table(hs_writer *w, const char *key, const hs_table *table, s
 /* "kernels": the GPU kernels, with their launch configurations. */
 void hs_html_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels *kernels, size_t max_items);
 /* "blocks": the largest single allocations. */
-void hs_html_write_allocations(hs_writer *w, const hs_analysis *a, const hs_blocks *allocations,
+void hs_html_write_allocations(hs_writer *w, const hs_analysis *a, const hs_allocation_list *allocations,
                                size_t max_items);
 /* "makers": allocations summed by operator. */
-void hs_html_write_op_allocations(hs_writer *w, const hs_profile *p, const hs_blocks *allocations,
+void hs_html_write_op_allocations(hs_writer *w, const hs_profile *p, const hs_allocation_list *allocations,
                                   size_t max_items);
 /* "listings": the recorded source listings that contain any of the first `max_lines` rows of `lines`. */
 void hs_html_write_listings(hs_writer *w, const hs_profile *p, const hs_table *lines, size_t max_lines);

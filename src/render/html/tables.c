@@ -51,11 +51,11 @@ static const char *gpu_event_kind(const hs_analysis *a, hs_row row) {
     const hs_gpu_events *work = &a->profile->gpu_events;
     if (work->kind[row] != HS_GPU_EVENT_KERNEL)
         return work->kind[row] == HS_GPU_EVENT_COPY ? "copy" : "memset";
-    if (a->traits[work->name[row]] & HS_IS_COLLECTIVE)
+    if (a->op_classes[work->name[row]] & HS_IS_COLLECTIVE)
         return "communication";
-    if (!hs_gpu_event_is(a, row, HS_MULTIPLIES))
+    if (!hs_gpu_event_is(a, row, HS_KERNEL_MATMUL))
         return "";
-    return hs_gpu_event_is(a, row, HS_USES_TENSOR_CORES) ? "tensor cores" : "no tensor cores";
+    return hs_gpu_event_is(a, row, HS_KERNEL_TENSOR_CORES) ? "tensor cores" : "no tensor cores";
 }
 
 /* Writes a grid or block size as "64×2×1", or "" if the trace did not give it. */
@@ -79,8 +79,8 @@ void hs_html_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels 
         hs_write_string(w, NULL, gpu_event_kind(a, k->first));
         hs_write_integer(w, NULL, k->calls);
         hs_write_microseconds(w, NULL, k->total_ns);
-        hs_write_microseconds(w, NULL, k->least_ns);
-        hs_write_microseconds(w, NULL, k->most_ns);
+        hs_write_microseconds(w, NULL, k->min_ns);
+        hs_write_microseconds(w, NULL, k->max_ns);
         hs_write_microseconds(w, NULL, k->rated_ns);
         hs_write_real(w, NULL, k->rated_ns ? k->blocks_per_sm : NAN);
         hs_write_real(w, NULL, k->rated_ns ? k->occupancy : NAN);
@@ -96,7 +96,7 @@ void hs_html_write_kernels(hs_writer *w, const hs_analysis *a, const hs_kernels 
     end_table(w);
 }
 
-void hs_html_write_allocations(hs_writer *w, const hs_analysis *a, const hs_blocks *allocations,
+void hs_html_write_allocations(hs_writer *w, const hs_analysis *a, const hs_allocation_list *allocations,
                                size_t max_items) {
     static const char *const keys[] = {"name", "device", "file", "line", "bytes", "at_us", "lived_us"};
     const hs_profile *p = a->profile;
@@ -106,7 +106,7 @@ void hs_html_write_allocations(hs_writer *w, const hs_analysis *a, const hs_bloc
         const hs_lifetime *allocation = &allocations->largest.at[i];
         hs_scope_id line = hs_scope_nearest(p, hs_allocation_scope(a, allocation->row), HS_SCOPE_LINE);
         hs_write_open(w, NULL, '[', true);
-        hs_html_write_name(w, NULL, hs_name(p, hs_block_maker(a, allocation->row)));
+        hs_html_write_name(w, NULL, hs_name(p, hs_allocating_op(a, allocation->row)));
         hs_write_integer(w, NULL, p->allocations.device[allocation->row]);
         hs_html_write_name(w, NULL, line == HS_NONE ? "" : hs_name(p, p->scopes.at[line].file));
         hs_write_integer(w, NULL, line == HS_NONE ? 0 : p->scopes.at[line].line);
@@ -118,14 +118,14 @@ void hs_html_write_allocations(hs_writer *w, const hs_analysis *a, const hs_bloc
     end_table(w);
 }
 
-void hs_html_write_op_allocations(hs_writer *w, const hs_profile *p, const hs_blocks *allocations,
+void hs_html_write_op_allocations(hs_writer *w, const hs_profile *p, const hs_allocation_list *allocations,
                                   size_t max_items) {
     static const char *const keys[] = {"name",          "device",         "blocks",       "bytes",
                                        "largest_bytes", "unfreed_blocks", "unfreed_bytes"};
-    begin_table(w, "makers", allocations->makers.len, max_items);
+    begin_table(w, "makers", allocations->by_op.len, max_items);
     begin_rows(w, keys, HS_COUNT(keys));
-    for (size_t i = 0; i < allocations->makers.len && i < max_items; i++) {
-        const hs_maker *m = &allocations->makers.at[i];
+    for (size_t i = 0; i < allocations->by_op.len && i < max_items; i++) {
+        const hs_op_allocations *m = &allocations->by_op.at[i];
         const int64_t numbers[] = {m->device,        m->blocks,         m->bytes,
                                    m->largest_bytes, m->unfreed_blocks, m->unfreed_bytes};
         hs_write_open(w, NULL, '[', true);

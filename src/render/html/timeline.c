@@ -149,10 +149,10 @@ static hs_interval range_of(const hs_analysis *a, const hs_step *step) {
     return range;
 }
 
-static void write_tracks(hs_writer *w, const hs_tracks *tracks) {
+static void write_tracks(hs_writer *w, const hs_timeline *tracks) {
     hs_write_open(w, "tracks", '[', true);
-    for (size_t i = 0; i < tracks->list.len && i < MAX_TRACKS; i++) {
-        const hs_track *track = &tracks->list.at[i];
+    for (size_t i = 0; i < tracks->tracks.len && i < MAX_TRACKS; i++) {
+        const hs_track *track = &tracks->tracks.at[i];
         hs_write_open(w, NULL, '{', true);
         hs_write_string(w, "name", track->name);
         hs_write_integer(w, "order", track->kind);
@@ -225,15 +225,15 @@ void hs_html_write_timeline(hs_writer *w, const hs_analysis *a, const hs_finding
     int64_t *durations = hs_new(int64_t, a->steps.list.len);
     const hs_step *step = durations ? typical_step(a, durations) : NULL;
     timeline t = {w, range_of(a, step)};
-    hs_tracks tracks = {count_bar, &t};
-    bool ok = durations && hs_tracks_walk(&tracks, a, t.range);
+    hs_timeline tracks = {count_bar, &t};
+    bool ok = durations && hs_timeline_walk(&tracks, a, t.range);
     t.min_bucket = lowest_bucket_within(t.histogram, (int64_t)max_items);
     hs_write_open(w, "timeline", '{', true);
     hs_write_flag(w, "is_step", step);
     hs_write_microseconds(w, "span_us", t.range.end_ns - t.range.start_ns);
     hs_write_open(w, "bars", '[', true);
-    tracks.see = write_or_merge_bar;
-    ok = ok && hs_tracks_walk(&tracks, a, t.range);
+    tracks.on_bar = write_or_merge_bar;
+    ok = ok && hs_timeline_walk(&tracks, a, t.range);
     for (size_t i = 0; i < MAX_TRACKS; i++)
         flush_run(&t, &t.runs[i]);
     hs_write_close(w, ']');
@@ -246,7 +246,7 @@ void hs_html_write_timeline(hs_writer *w, const hs_analysis *a, const hs_finding
     hs_write_integer(w, "omitted", t.omitted);
     hs_write_close(w, '}');
     w->out->failed |= !ok || t.names.failed;
-    hs_tracks_free(&tracks);
+    hs_timeline_free(&tracks);
     hs_flame_free(&t.names);
     free(durations);
 }

@@ -94,7 +94,7 @@ void hs_format_job_outcome(hs_text *out, const hs_report *report) {
         hs_text_add(out, "The job was killed together with `hotstep run`, or its machine went down.");
 }
 
-void hs_say_stall(hs_text *out, const hs_pulse *status) {
+void hs_say_stall(hs_text *out, const hs_live_status *status) {
     assert(status->phase);
     hs_text_printf(out, "in %s", status->phase);
     if (!status->file)
@@ -110,14 +110,13 @@ void hs_report_put_outcome(const hs_terminal *t, const hs_report *report) {
     hs_format_job_outcome(&text, report);
     for (size_t i = 0, hangs = 0; text.len && i < report->ranks.len && hangs < MAX_HANGS; i++) {
         const hs_rank_summary *rank = &report->ranks.at[i];
-        if (!hs_is_stalled(&rank->pulse, rank->pulse.stalled_ns))
+        if (!hs_is_hung(&rank->pulse, rank->pulse.hung_ns))
             continue;
         if (report->ranks.len > 1)
             hs_text_printf(&text, " Rank %s", hs_number(rank->rank).text);
         else
             hs_text_add(&text, " It");
-        hs_text_printf(&text, " had taken no step for %s, and was ",
-                       hs_duration(rank->pulse.stalled_ns).text);
+        hs_text_printf(&text, " had taken no step for %s, and was ", hs_duration(rank->pulse.hung_ns).text);
         hs_say_stall(&text, &rank->pulse);
         hs_text_add(&text, ".");
         hangs++;
@@ -126,19 +125,19 @@ void hs_report_put_outcome(const hs_terminal *t, const hs_report *report) {
 }
 
 /* Leaves out categories under 0.5% of the run, except for training. */
-static void format_breakdown(hs_text *out, const hs_course *breakdown) {
-    const char *const labels[HS_PARTS] = {
+static void format_breakdown(hs_text *out, const hs_run_breakdown *breakdown) {
+    const char *const labels[HS_RUN_CATEGORIES] = {
         "start-up",   "compilation", breakdown->trains ? "training" : "inference",
         "validation", "checkpoints", "hotstep's own work",
         "other"};
     hs_text_printf(out, "The whole run took %s", hs_duration(breakdown->total_ns).text);
     const char *separator = ":";
-    for (int category = 0; category < HS_PARTS; category++) {
-        double min_share = category == HS_PART_TRAINING ? 1e-9 : 0.005;
-        if (hs_share(breakdown->part_ns[category], breakdown->total_ns) < min_share)
+    for (int category = 0; category < HS_RUN_CATEGORIES; category++) {
+        double min_share = category == HS_RUN_TRAINING ? 1e-9 : 0.005;
+        if (hs_share(breakdown->category_ns[category], breakdown->total_ns) < min_share)
             continue;
         hs_text_printf(out, "%s %s %s", separator, labels[category],
-                       hs_duration(breakdown->part_ns[category]).text);
+                       hs_duration(breakdown->category_ns[category]).text);
         separator = ",";
     }
     hs_text_add(out, ".");

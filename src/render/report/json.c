@@ -8,7 +8,7 @@
 const char *const hs_phase_keys[HS_PHASES] = {"data_fetch", "data_prep", "forward", "loss",
                                               "backward",   "optimizer", "other"};
 
-static void write_step_stats(hs_writer *w, const char *key, const hs_series *series) {
+static void write_step_stats(hs_writer *w, const char *key, const hs_step_stats *series) {
     if (!series->count) {
         hs_write_raw(w, key, "null");
         return;
@@ -51,19 +51,19 @@ static void write_device(hs_writer *w, const hs_device *device) {
 }
 
 static void write_memory(hs_writer *w, const hs_memory *memory) {
-    static const char *const lists[HS_HELD_BY_COUNT] = {"by_op", "by_module", "by_line"};
+    static const char *const lists[HS_PEAK_BY_COUNT] = {"by_op", "by_module", "by_line"};
     hs_write_open(w, NULL, '{', false);
     hs_write_integer(w, "device", memory->device == HS_HOST ? HS_UNKNOWN : memory->device);
     hs_write_integer(w, "peak_bytes", memory->peak_bytes);
     hs_write_microseconds(w, "peak_at_us", memory->peak_at_ns);
     hs_write_integer(w, "earlier_bytes", memory->earlier_bytes);
-    hs_write_integer(w, "refused_bytes", memory->refused_bytes ? memory->refused_bytes : HS_UNKNOWN);
-    for (hs_held_by by = 0; by < HS_HELD_BY_COUNT; by++) {
+    hs_write_integer(w, "refused_bytes", memory->oom_bytes ? memory->oom_bytes : HS_UNKNOWN);
+    for (hs_peak_grouping by = 0; by < HS_PEAK_BY_COUNT; by++) {
         hs_write_open(w, lists[by], '[', false);
-        for (const hs_holder *owner = memory->holders[by]; owner->name; owner++) {
+        for (const hs_peak_owner *owner = memory->owners[by]; owner->name; owner++) {
             hs_write_open(w, NULL, '{', true);
-            hs_write_string(w, by == HS_HELD_BY_LINE ? "file" : "name", owner->name);
-            if (by == HS_HELD_BY_LINE)
+            hs_write_string(w, by == HS_PEAK_BY_LINE ? "file" : "name", owner->name);
+            if (by == HS_PEAK_BY_LINE)
                 hs_write_integer(w, "line", owner->line);
             hs_write_integer(w, "bytes", owner->bytes);
             hs_write_integer(w, "blocks", owner->blocks);
@@ -87,16 +87,16 @@ void hs_report_write_location(hs_writer *w, hs_place location) {
 
 /* Writes the members of a rank that describe its process, rather than its steps. */
 static void write_process(hs_writer *w, const hs_rank_summary *rank) {
-    static const char *const categories[HS_PARTS] = {"startup_us",    "compilation_us", "training_us",
-                                                     "validation_us", "checkpoints_us", "hotstep_us",
-                                                     "other_us"};
+    static const char *const categories[HS_RUN_CATEGORIES] = {
+        "startup_us",     "compilation_us", "training_us", "validation_us",
+        "checkpoints_us", "hotstep_us",     "other_us"};
     hs_write_string(w, "host", rank->host);
     hs_write_integer(w, "pid", rank->pid);
     hs_write_string(w, "clock", rank->timed_on_device ? "gpu" : "host");
     if (hs_write_open_if(w, "run", rank->course.total_ns)) {
         hs_write_microseconds(w, "total_us", rank->course.total_ns);
-        for (int category = 0; category < HS_PARTS; category++)
-            hs_write_microseconds(w, categories[category], rank->course.part_ns[category]);
+        for (int category = 0; category < HS_RUN_CATEGORIES; category++)
+            hs_write_microseconds(w, categories[category], rank->course.category_ns[category]);
         hs_write_close(w, '}');
     }
     if (hs_write_open_if(w, "allocator", rank->allocator.allocated.trend_len)) {
@@ -109,8 +109,8 @@ static void write_process(hs_writer *w, const hs_rank_summary *rank) {
         hs_write_integer(w, "refusals", rank->allocator.refusals);
         hs_write_close(w, '}');
     }
-    if (hs_write_open_if(w, "stall", hs_is_stalled(&rank->pulse, rank->pulse.stalled_ns))) {
-        hs_write_microseconds(w, "for_us", rank->pulse.stalled_ns);
+    if (hs_write_open_if(w, "stall", hs_is_hung(&rank->pulse, rank->pulse.hung_ns))) {
+        hs_write_microseconds(w, "for_us", rank->pulse.hung_ns);
         hs_write_string(w, "in", rank->pulse.phase);
         hs_report_write_location(w,
                                  (hs_place){rank->pulse.file, rank->pulse.source, .line = rank->pulse.line});

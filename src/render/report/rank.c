@@ -17,13 +17,14 @@ static void put_share(const hs_terminal *t, const char *label, int label_width, 
     hs_text_printf(t->out, " %8s %4s\n", hs_duration(ns).text, hs_percent(share).text);
 }
 
-void hs_report_put_phases(const hs_terminal *t, const hs_series *steps) {
+void hs_report_put_phases(const hs_terminal *t, const hs_step_stats *steps) {
     for (int phase = 0; phase < HS_PHASES; phase++)
         put_share(t, hs_phase_labels[phase], 10, steps->phase_ns[phase], steps->mean_ns);
 }
 
 static void put_steps(const hs_terminal *t, const hs_rank_summary *rank, int64_t peak_bytes) {
-    const hs_series *steps = &rank->series[HS_SERIES_MAIN], *evaluation = &rank->series[HS_SERIES_EVALUATION];
+    const hs_step_stats *steps = &rank->series[HS_SERIES_MAIN],
+                        *evaluation = &rank->series[HS_SERIES_EVALUATION];
     hs_text line = {0};
     hs_text_printf(&line, "%s step%s", hs_number(steps->count).text, hs_plural(steps->count));
     hs_text_printf(&line, steps->count > 1 ? ", %s each" : " of %s", hs_duration(steps->median_ns).text);
@@ -74,7 +75,7 @@ static void put_device(const hs_terminal *t, const hs_device *device) {
 }
 
 static void put_memory(const hs_terminal *t, const hs_memory *memory) {
-    static const char *const labels[HS_HELD_BY_COUNT] = {"operator", "module", "line"};
+    static const char *const labels[HS_PEAK_BY_COUNT] = {"operator", "module", "line"};
     enum { MAX_OWNERS = 3 };
     hs_put_style(t, HS_BOLD);
     hs_text_printf(t->out, memory->device == HS_HOST ? "Tensors on the CPU" : "Tensors on device %d",
@@ -85,18 +86,18 @@ static void put_memory(const hs_terminal *t, const hs_memory *memory) {
         hs_text_printf(t->out, ", %s of it from before profiling", hs_size(memory->earlier_bytes).text);
     else if (memory->device == HS_HOST)
         hs_text_add(t->out, ", not counting any from before profiling");
-    if (memory->refused_bytes)
-        hs_text_printf(t->out, "; ran out on a request for %s", hs_size(memory->refused_bytes).text);
+    if (memory->oom_bytes)
+        hs_text_printf(t->out, "; ran out on a request for %s", hs_size(memory->oom_bytes).text);
     hs_text_add(t->out, "\n\n  ");
     bool is_narrow = t->width && t->width < HS_TIMELINE_POINTS + 2;
     hs_put_sparkline(t, memory->timeline, HS_TIMELINE_POINTS, is_narrow ? 2 : 1, memory->peak_bytes);
     hs_text_add(t->out, "\n");
-    for (hs_held_by by = 0; by < HS_HELD_BY_COUNT; by++) {
-        for (int i = 0; i < MAX_OWNERS && memory->holders[by][i].name; i++) {
-            const hs_holder *owner = &memory->holders[by][i];
+    for (hs_peak_grouping by = 0; by < HS_PEAK_BY_COUNT; by++) {
+        for (int i = 0; i < MAX_OWNERS && memory->owners[by][i].name; i++) {
+            const hs_peak_owner *owner = &memory->owners[by][i];
             hs_text_printf(t->out, "  %-8s  %9s  ", i ? "" : labels[by], hs_size(owner->bytes).text);
             hs_put_safe(t, owner->name, 100);
-            hs_text_printf(t->out, by == HS_HELD_BY_LINE ? ":%u\n" : "\n", owner->line);
+            hs_text_printf(t->out, by == HS_PEAK_BY_LINE ? ":%u\n" : "\n", owner->line);
         }
     }
     hs_text_add(t->out, "\n");
@@ -106,7 +107,7 @@ static void put_memory(const hs_terminal *t, const hs_memory *memory) {
 static bool is_memory_shown(const hs_report *report, const hs_rank_summary *rank, const hs_memory *memory) {
     bool is_secondary = report->is_run || (rank->devices.len && memory->device == HS_HOST);
     int64_t min_bytes = is_secondary ? 256 * (int64_t)HS_MIB : 1;
-    return memory->refused_bytes || memory->peak_bytes >= min_bytes;
+    return memory->oom_bytes || memory->peak_bytes >= min_bytes;
 }
 
 void hs_report_put_rank(const hs_terminal *t, const hs_report *report, const hs_rank_summary *rank) {

@@ -23,14 +23,14 @@ typedef struct {
     bool recent; /* Show the latest steps instead of the whole run. */
 } rank_table;
 
-static const hs_series *steps_in(const rank_table *ranks, size_t row) {
+static const hs_step_stats *steps_in(const rank_table *ranks, size_t row) {
     const hs_rank_summary *rank = &ranks->report->ranks.at[row];
     return ranks->recent ? &rank->pulse.recent : &rank->series[HS_SERIES_MAIN];
 }
 
 static hs_cell rank_cell(const hs_grid *grid, size_t row, int id) {
     const hs_rank_summary *rank = &((const rank_table *)grid->data)->report->ranks.at[row];
-    const hs_series *steps = steps_in(grid->data, row);
+    const hs_step_stats *steps = steps_in(grid->data, row);
     const hs_device *device = rank->devices.len ? rank->devices.at : NULL;
     switch (id) {
     case RANK: return (hs_cell){.number = rank->rank};
@@ -50,7 +50,7 @@ static hs_cell rank_cell(const hs_grid *grid, size_t row, int id) {
 
 /* Whether one rank's value justifies the column. */
 static bool is_cell_notable(const hs_grid *grid, size_t row, int id) {
-    const hs_series *steps = steps_in(grid->data, row);
+    const hs_step_stats *steps = steps_in(grid->data, row);
     int64_t value = rank_cell(grid, row, id).number;
     if (value == HS_UNKNOWN)
         return false;

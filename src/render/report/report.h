@@ -37,7 +37,7 @@ void hs_format_finding(hs_text *out, const hs_finding *finding);
 /* Prints the steps, GPUs and memory of a job's only rank. */
 void hs_report_put_rank(const hs_terminal *t, const hs_report *report, const hs_rank_summary *rank);
 /* Prints a bar for each phase of the mean step. */
-void hs_report_put_phases(const hs_terminal *t, const hs_series *steps);
+void hs_report_put_phases(const hs_terminal *t, const hs_step_stats *steps);
 /* Prints a table of the ranks, and which rank the others wait for. */
 void hs_report_put_ranks(const hs_terminal *t, const hs_report *report);
 /* Prints one row for each rank, covering its whole run or, with `recent`, its latest steps. */
@@ -51,13 +51,13 @@ void hs_report_put_training(const hs_terminal *t, const hs_report *report, const
 /* Appends a sentence on how the job failed, or that it is still running; nothing if it succeeded. */
 void hs_format_job_outcome(hs_text *out, const hs_report *report);
 /* Appends where a process hung: "in backward, at train.py:12 in fit()". `status->phase` must be set. */
-void hs_say_stall(hs_text *out, const hs_pulse *status);
+void hs_say_stall(hs_text *out, const hs_live_status *status);
 /* Appends the first and the latest loss and gradient norm. */
-void hs_format_curves(hs_text *out, const hs_vitals *health);
+void hs_format_curves(hs_text *out, const hs_training_health *health);
 
 /* Whether the mean step is more than 10% off the median. Phases add up to the mean, so it is then shown too.
  */
-static inline bool hs_mean_differs_from_median(const hs_series *steps) {
+static inline bool hs_mean_differs_from_median(const hs_step_stats *steps) {
     return llabs(steps->mean_ns - steps->median_ns) * 10 > steps->median_ns;
 }
 

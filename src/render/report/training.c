@@ -32,19 +32,20 @@ static void write_layer(hs_writer *w, const hs_strings *names, const hs_layer *l
 
 static void write_health(hs_writer *w, const hs_strings *names, const hs_rank_summary *rank) {
     static const char *const nonfinite_in[] = {"loss", "gradients", "weights"};
-    const hs_vitals *vitals = &rank->vitals;
+    const hs_training_health *vitals = &rank->vitals;
     if (!vitals->loss.len && !vitals->layers.len) {
         hs_write_raw(w, "health", "null");
         return;
     }
     hs_write_open(w, "health", '{', false);
     hs_write_microseconds(w, "cost_us", rank->health_cost_ns);
-    if (hs_write_open_if(w, "nonfinite", vitals->spoiling.step)) {
-        hs_write_integer(w, "step", vitals->spoiling.step);
-        hs_write_string(w, "in", nonfinite_in[vitals->spoiling.in]);
+    if (hs_write_open_if(w, "nonfinite", vitals->first_nonfinite.step)) {
+        hs_write_integer(w, "step", vitals->first_nonfinite.step);
+        hs_write_string(w, "in", nonfinite_in[vitals->first_nonfinite.in]);
         hs_write_string(w, "layer",
-                        vitals->spoiling.layers ? hs_string(names, vitals->spoiling.layer) : NULL);
-        hs_write_flag(w, "recovered", vitals->spoiling.recovered);
+                        vitals->first_nonfinite.layers ? hs_string(names, vitals->first_nonfinite.layer)
+                                                       : NULL);
+        hs_write_flag(w, "recovered", vitals->first_nonfinite.recovered);
         hs_write_close(w, '}');
     }
     write_curve(w, "loss", &vitals->loss);
@@ -192,7 +193,7 @@ static void format_curve(hs_text *out, const char *name, const hs_curve *curve) 
                        hs_number(curve->points[last].step).text);
 }
 
-void hs_format_curves(hs_text *out, const hs_vitals *health) {
+void hs_format_curves(hs_text *out, const hs_training_health *health) {
     if (health->loss.len) {
         format_curve(out, "Loss", &health->loss);
         hs_text_add(out, ".");
