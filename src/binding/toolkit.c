@@ -59,7 +59,7 @@ static PyObject *build_advice(const hs_hyper_advice *a) {
     PyObject *reasons = Py_BuildValue("(sssss)", a->batch_reason.text, a->rate_reason.text,
                                       a->epochs_reason.text, a->optimizer_reason, a->scheduler_reason);
     PyObject *corrected =
-        Py_BuildValue("(ldl)", a->mended.batch_size, a->mended.learning_rate, a->mended.epochs);
+        Py_BuildValue("(ldl)", a->corrected.batch_size, a->corrected.learning_rate, a->corrected.epochs);
     PyObject *remarks =
         Py_BuildValue("[sss]", a->batch_remark.text, a->rate_remark.text, a->epochs_remark.text);
     return Py_BuildValue("{sNsNsNsN}", "suggested", suggested, "reasons", reasons, "mended", corrected,
@@ -75,7 +75,7 @@ static PyObject *advise_setup(PyObject *Py_UNUSED(module), PyObject *args, PyObj
     _Static_assert(sizeof(long) == sizeof(int64_t), "the format below parses int64_t fields as long");
     if (!PyArg_ParseTupleAndKeywords(
             args, kwargs, "|$sslllllllldp", keywords, &setup.family, &setup.optimizer, &setup.parameters,
-            &setup.fixed_bytes, &setup.sample_bytes, &setup.room_bytes, &setup.cores, &setup.samples,
+            &setup.fixed_bytes, &setup.sample_bytes, &setup.headroom_bytes, &setup.cores, &setup.samples,
             &setup.chosen.batch_size, &setup.chosen.epochs, &setup.chosen.learning_rate, &on_gpu))
         return NULL;
     setup.on_gpu = on_gpu;

@@ -12,14 +12,14 @@
 #define LAYER_FILE "last-layer.bin"
 #define EXAMPLE_SUFFIX ".lesson"
 
-static const hs_seal layer_header = {{'H', 'S', 'L', 'A', 'Y', 'E', 'R'}, 1};
-static const hs_seal example_header = {{'H', 'S', 'L', 'E', 'S', 'S', 'O', 'N'}, 1};
+static const hs_file_header layer_header = {{'H', 'S', 'L', 'A', 'Y', 'E', 'R'}, 1};
+static const hs_file_header example_header = {{'H', 'S', 'L', 'E', 'S', 'S', 'O', 'N'}, 1};
 
 static bool has_entry(const char *folder, const char *name) {
     return access(hs_path_in(folder, name).text, F_OK) == 0;
 }
 
-hs_path hs_school_find(void) {
+hs_path hs_example_store_find(void) {
     hs_path ancestor;
     if (!getcwd(ancestor.text, sizeof ancestor.text))
         return (hs_path){FOLDER};
@@ -40,7 +40,7 @@ static hs_status parse_layer(hs_slice file, hs_head *head, hs_error *err) {
     return hs_head_unpack(head, body, err);
 }
 
-hs_status hs_school_load(const char *folder, hs_head *head, hs_error *err) {
+hs_status hs_example_store_load(const char *folder, hs_head *head, hs_error *err) {
     assert(head->weights);
     if (!has_entry(folder, LAYER_FILE))
         return HS_OK;
@@ -78,7 +78,8 @@ static void free_listing(listing *files) {
     free((void *)files->at);
 }
 
-hs_status hs_school_keep(const char *folder, const hs_tokens *tokens, const char *labels, hs_error *err) {
+hs_status hs_example_store_add(const char *folder, const hs_tokens *tokens, const char *labels,
+                               hs_error *err) {
     hs_slice bytes = {(const char *)tokens, offsetof(hs_tokens, at) + tokens->len * sizeof(hs_token)};
     char name[32];
     snprintf(name, sizeof name, "%08x" EXAMPLE_SUFFIX, hs_checksum(bytes));
@@ -99,11 +100,11 @@ hs_status hs_school_keep(const char *folder, const hs_tokens *tokens, const char
     return status;
 }
 
-hs_status hs_lesson_parse(hs_slice file, hs_tokens *tokens, hs_text *labels, hs_error *err) {
+hs_status hs_example_parse(hs_slice file, hs_tokens *tokens, hs_text *labels, hs_error *err) {
     hs_slice body;
     HS_TRY(hs_file_header_check(example_header, file, &body, err));
-    if (!hs_take(&body, &tokens->len, sizeof tokens->len) || tokens->len > HS_MOST_TOKENS ||
-        !hs_take(&body, tokens->at, tokens->len * sizeof(hs_token)) || !hs_tokens_are_sound(tokens))
+    if (!hs_take(&body, &tokens->len, sizeof tokens->len) || tokens->len > HS_MAX_TOKENS ||
+        !hs_take(&body, tokens->at, tokens->len * sizeof(hs_token)) || !hs_tokens_are_valid(tokens))
         return hs_fail(err, HS_ERR_FORMAT, "it is damaged");
     hs_text_append(labels, body);
     return labels->failed ? hs_fail_memory(err) : HS_OK;
@@ -113,18 +114,18 @@ hs_status hs_lesson_parse(hs_slice file, hs_tokens *tokens, hs_text *labels, hs_
 static hs_status embed_example(const char *path, const hs_weights *weights, hs_example *out, hs_error *err) {
     hs_text file = {0};
     hs_tokens tokens;
-    hs_reading output;
+    hs_network_output output;
     hs_status status = hs_path_read(path, HS_MIB, &file, err);
     if (status == HS_OK) {
-        status = hs_lesson_parse(hs_text_slice(&file), &tokens, &out->labels, err);
+        status = hs_example_parse(hs_text_slice(&file), &tokens, &out->labels, err);
         if (status != HS_OK)
             hs_error_about(err, path);
     }
     hs_text_free(&file);
     HS_TRY(status);
-    if (!hs_network_read(weights, &tokens, &output))
+    if (!hs_network_run(weights, &tokens, &output))
         return hs_fail_memory(err);
-    out->summary = output.summary;
+    out->embedding = output.embedding;
     return HS_OK;
 }
 
@@ -140,8 +141,8 @@ static hs_status save_layer(const char *folder, const hs_head *head, hs_error *e
     return status;
 }
 
-hs_status hs_school_refit(const char *folder, hs_head *head, void (*skip)(const hs_error *why),
-                          hs_error *err) {
+hs_status hs_example_store_refit(const char *folder, hs_head *head, void (*skip)(const hs_error *why),
+                                 hs_error *err) {
     listing files = {0};
     HS_TRY(list_examples(folder, &files, err));
     hs_example *examples = hs_new(hs_example, files.len);
@@ -169,7 +170,7 @@ hs_status hs_school_refit(const char *folder, hs_head *head, void (*skip)(const 
     return status;
 }
 
-hs_status hs_school_reset(const char *folder, size_t *count, hs_error *err) {
+hs_status hs_example_store_reset(const char *folder, size_t *count, hs_error *err) {
     listing files = {0};
     HS_TRY(list_examples(folder, &files, err));
     hs_status status = save_layer(folder, &(hs_head){0}, err);

@@ -9,7 +9,7 @@ uint32_t hs_checksum(hs_slice bytes) {
     return (uint32_t)crc32_z(0, (const Bytef *)bytes.at, bytes.len);
 }
 
-hs_status hs_file_header_save(hs_seal header, const hs_text *body, const char *path, hs_error *err) {
+hs_status hs_file_header_save(hs_file_header header, const hs_text *body, const char *path, hs_error *err) {
     hs_text file = {0}, temporary = {0};
     header.checksum = hs_checksum(hs_text_slice(body));
     hs_text_append(&file, (hs_slice){(const char *)&header, sizeof header});
@@ -26,8 +26,8 @@ hs_status hs_file_header_save(hs_seal header, const hs_text *body, const char *p
     return status;
 }
 
-hs_status hs_file_header_check(hs_seal header, hs_slice file, hs_slice *body, hs_error *err) {
-    hs_seal found;
+hs_status hs_file_header_check(hs_file_header header, hs_slice file, hs_slice *body, hs_error *err) {
+    hs_file_header found;
     if (!hs_take(&file, &found, sizeof found) || memcmp(found.magic, header.magic, sizeof header.magic) != 0)
         return hs_fail(err, HS_ERR_FORMAT, "it is damaged");
     if (found.version != header.version)

@@ -56,7 +56,8 @@ static bool is_near(const hs_embedding *embedding, const hs_embedding *others, s
 
 bool hs_head_is_familiar(const hs_head *head, const hs_embedding *embedding, bool only_if_taught) {
     float distance = head->weights->ood_threshold;
-    return (!only_if_taught && is_near(embedding, head->weights->memories, HS_REFERENCES, distance)) ||
+    return (!only_if_taught &&
+            is_near(embedding, head->weights->reference_embeddings, HS_REFERENCES, distance)) ||
            is_near(embedding, head->taught.at, head->taught.len, distance);
 }
 
@@ -135,19 +136,19 @@ bool hs_head_refit(hs_head *head, const hs_example *examples, size_t len) {
     bool ok = points;
     for (size_t i = 0; ok && i < len; i++) {
         add_classes(head, &examples[i]);
-        ok = hs_vec_push(&head->taught, examples[i].summary);
+        ok = hs_vec_push(&head->taught, examples[i].embedding);
     }
     for (hs_class *class = head->classes; ok && class < head->classes + head->len; class++) {
         size_t used = 0;
         for (size_t i = 0; i < HS_REFERENCES; i++) {
-            const hs_embedding *reference = &head->weights->memories[i];
+            const hs_embedding *reference = &head->weights->reference_embeddings[i];
             points[used++] = point_of(class, reference, hs_probability(class, reference), 1);
         }
         for (size_t i = 0; i < len; i++) {
             char sign = sign_for(&examples[i], class->name);
             if (sign)
                 points[used++] =
-                    point_of(class, &examples[i].summary, sign == '+' ? 1 : 0, EXAMPLE_IMPORTANCE);
+                    point_of(class, &examples[i].embedding, sign == '+' ? 1 : 0, EXAMPLE_IMPORTANCE);
         }
         fit(class, points, used);
     }

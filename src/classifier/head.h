@@ -16,7 +16,7 @@ typedef struct {
 /* A labelled run. Labels are separated by spaces: "+NAME" for a class that the run is of, and "-NAME" for a
  * class that it is not of. "-*" stands for every class that is not named. */
 typedef struct {
-    hs_embedding summary;
+    hs_embedding embedding;
     hs_text labels;
 } hs_example;
 

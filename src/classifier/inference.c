@@ -23,47 +23,48 @@ static const char *why_unusable(const hs_tokens *tokens) {
         op_kinds += tokens->at[i].kind.word != HS_WORD_EDGE;
     if (op_kinds < MIN_OP_KINDS)
         return "the steps hold too few operators";
-    if (!hs_tokens_are_sound(tokens))
+    if (!hs_tokens_are_valid(tokens))
         return "the timeline's figures are out of all range";
     return NULL;
 }
 
-bool hs_sight_take(const hs_analysis *a, const hs_head *head, hs_sight *out) {
-    out->beats.len = 0;
-    if (!hs_beats_find(a, NULL, &out->beats) || !hs_tokens_fold(a, &out->beats, &out->tokens))
+bool hs_inference_run(const hs_analysis *a, const hs_head *head, hs_inference *out) {
+    out->sequence.len = 0;
+    if (!hs_op_sequence_build(a, NULL, &out->sequence) || !hs_tokens_fold(a, &out->sequence, &out->tokens))
         return false;
     out->abstention = why_unusable(&out->tokens);
     if (!head || out->abstention)
         return true;
-    if (!hs_network_read(head->weights, &out->tokens, &out->reading))
+    if (!hs_network_run(head->weights, &out->tokens, &out->output))
         return false;
     bool is_mostly_unknown = unknown_op_share(&out->tokens) > 0.5f;
-    if (!hs_head_is_familiar(head, &out->reading.summary, is_mostly_unknown))
+    if (!hs_head_is_familiar(head, &out->output.embedding, is_mostly_unknown))
         out->abstention = "the timeline is unlike any that it knows";
     return true;
 }
 
-bool hs_sight_first_rank(void *inference, const hs_analysis *a) {
-    hs_sight *out = inference;
+bool hs_inference_first_rank(void *inference, const hs_analysis *a) {
+    hs_inference *out = inference;
     bool has_tokens = !out->abstention;
-    return has_tokens || hs_sight_take(a, NULL, out);
+    return has_tokens || hs_inference_run(a, NULL, out);
 }
 
-void hs_sight_free(hs_sight *inference) {
-    hs_vec_free(&inference->beats);
+void hs_inference_free(hs_inference *inference) {
+    hs_vec_free(&inference->sequence);
 }
 
-void hs_inference_attention(const hs_sight *inference, const hs_head *head, size_t class, float *attention) {
+void hs_inference_attention(const hs_inference *inference, const hs_head *head, size_t class,
+                            float *attention) {
     assert(!inference->abstention && class < head->len);
     size_t len = inference->tokens.len;
     if (class < HS_CLASSES &&
-        hs_probability(&head->weights->classes[class], &inference->reading.summary) > 0.5f) {
-        memcpy(attention, inference->reading.attention[class], len * sizeof *attention);
+        hs_probability(&head->weights->classes[class], &inference->output.embedding) > 0.5f) {
+        memcpy(attention, inference->output.attention[class], len * sizeof *attention);
         return;
     }
     /* The prediction comes from the user's examples, which no attention was trained on. Use the tokens'
      * positive contributions to the logit instead. */
-    hs_network_contributions(head->weights, &inference->reading, len, &head->classes[class], attention);
+    hs_network_contributions(head->weights, &inference->output, len, &head->classes[class], attention);
     float sum = 1e-9f;
     for (size_t t = 0; t < len; t++) {
         attention[t] = fmaxf(0, attention[t]);
@@ -73,9 +74,9 @@ void hs_inference_attention(const hs_sight *inference, const hs_head *head, size
         attention[t] /= sum;
 }
 
-uint32_t hs_sight_token(const hs_sight *inference, const hs_beat *event) {
+uint32_t hs_inference_token(const hs_inference *inference, const hs_op_event *event) {
     for (uint32_t t = 0; t < inference->tokens.len; t++)
-        if (hs_kind_key(inference->tokens.at[t].kind) == hs_kind_key(event->kind))
+        if (hs_op_kind_key(inference->tokens.at[t].kind) == hs_op_kind_key(event->kind))
             return t;
     return HS_NONE;
 }

@@ -8,8 +8,8 @@ enum { HEAD_WIDTH = HS_WIDTH / HS_HEADS };
 enum { QUERY, KEY, VALUE };
 
 typedef struct {
-    float qkv[HS_MOST_TOKENS][3][HS_HEADS][HEAD_WIDTH];
-    float keys[HS_HEADS][HEAD_WIDTH][HS_MOST_TOKENS]; /* Scaled, and transposed so that loops vectorise. */
+    float qkv[HS_MAX_TOKENS][3][HS_HEADS][HEAD_WIDTH];
+    float keys[HS_HEADS][HEAD_WIDTH][HS_MAX_TOKENS]; /* Scaled, and transposed so that loops vectorise. */
 } workspace;
 
 /* out = in @ weight + bias, where `weight` is (inputs, outputs). */
@@ -73,7 +73,7 @@ static void self_attention(const hs_block_weights *block, float (*states)[HS_WID
     for (size_t t = 0; t < len; t++) {
         float attended[HS_WIDTH] = {0}, residual[HS_WIDTH];
         for (size_t head = 0; head < HS_HEADS; head++) {
-            float scores[HS_MOST_TOKENS] = {0};
+            float scores[HS_MAX_TOKENS] = {0};
             for (int i = 0; i < HEAD_WIDTH; i++)
                 hs_add_scaled(scores, s->keys[head][i], s->qkv[t][QUERY][head][i], len);
             softmax(scores, len);
@@ -97,8 +97,8 @@ static void mlp(const hs_block_weights *block, float *state) {
 }
 
 /* Fills each class's attention, and its score in the embedding: the tokens' scores, weighted by it. */
-static void pool_by_attention(const hs_weights *w, size_t len, hs_reading *out) {
-    float scores[HS_CLASSES][HS_MOST_TOKENS];
+static void pool_by_attention(const hs_weights *w, size_t len, hs_network_output *out) {
+    float scores[HS_CLASSES][HS_MAX_TOKENS];
     for (size_t t = 0; t < len; t++) {
         float projected[2 * HS_CLASSES];
         LINEAR(w->pool, out->states[t], projected);
@@ -109,12 +109,12 @@ static void pool_by_attention(const hs_weights *w, size_t len, hs_reading *out) 
     }
     for (int c = 0; c < HS_CLASSES; c++) {
         softmax(out->attention[c], len);
-        out->summary.at[HS_POOLED + c] = hs_dot(out->attention[c], scores[c], len);
+        out->embedding.at[HS_POOLED + c] = hs_dot(out->attention[c], scores[c], len);
     }
 }
 
 /* Fills the embedding's pooled part: the mean state by time and by count, whitened. */
-static void pool_by_mean(const hs_weights *w, const hs_tokens *tokens, hs_reading *out) {
+static void pool_by_mean(const hs_weights *w, const hs_tokens *tokens, hs_network_output *out) {
     float means[HS_POOLED] = {0};
     for (size_t t = 0; t < tokens->len; t++) {
         out->pool_weights[0][t] = hs_token_share(&tokens->at[t]) + 1e-6f;
@@ -125,11 +125,11 @@ static void pool_by_mean(const hs_weights *w, const hs_tokens *tokens, hs_readin
         for (size_t t = 0; t < tokens->len; t++)
             hs_add_scaled(means + by * HS_WIDTH, out->states[t], out->pool_weights[by][t], HS_WIDTH);
     }
-    LINEAR(w->whiten, means, out->summary.at);
+    LINEAR(w->whiten, means, out->embedding.at);
 }
 
-bool hs_network_read(const hs_weights *w, const hs_tokens *tokens, hs_reading *out) {
-    assert(tokens->len > 0 && tokens->len <= HS_MOST_TOKENS);
+bool hs_network_run(const hs_weights *w, const hs_tokens *tokens, hs_network_output *out) {
+    assert(tokens->len > 0 && tokens->len <= HS_MAX_TOKENS);
     workspace *s = malloc(sizeof *s);
     if (!s)
         return false;
@@ -148,7 +148,7 @@ bool hs_network_read(const hs_weights *w, const hs_tokens *tokens, hs_reading *o
     return true;
 }
 
-void hs_network_contributions(const hs_weights *w, const hs_reading *output, size_t len,
+void hs_network_contributions(const hs_weights *w, const hs_network_output *output, size_t len,
                               const hs_class *class, float *contributions) {
     /* Folds the whitening into the class's weights. Its bias is split evenly between the two means. */
     float direction[HS_POOLED], offset = hs_dot(w->whiten.bias, class->weight, HS_POOLED);

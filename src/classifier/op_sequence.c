@@ -15,7 +15,7 @@ typedef struct {
 typedef struct {
     const hs_analysis *a;
     const hs_step *only;
-    hs_beats *out;
+    hs_op_sequence *out;
     uint8_t *words;                        /* For each string, its word plus one; 0 until it is asked for. */
     HS_VEC(numbered_op) numbered;          /* By ascending number. */
     uint32_t latest_step[HS_SERIES_COUNT]; /* The step of each series that was selected last. */
@@ -33,28 +33,28 @@ static uint8_t cached_word(walker *w, hs_row op) {
 
 /* The sequence number advances only when autograd makes a node, so of the operators that share a number, the
  * last made that node. The node counts as wasted until link_backward finds that it ran. */
-static void link_forward(walker *w, hs_beat *event, uint32_t number, bool may_lack_backward) {
+static void link_forward(walker *w, hs_op_event *event, uint32_t number, bool may_lack_backward) {
     const numbered_op *last = w->numbered.len ? hs_vec_last(&w->numbered) : NULL;
     event->kind.graph = HS_NO_NODE;
     if (last && last->number > number)
         return;
-    hs_beat *maker = last && last->number < number ? &w->out->at[last->event] : NULL;
+    hs_op_event *maker = last && last->number < number ? &w->out->at[last->event] : NULL;
     if (maker && maker->kind.graph == HS_NO_NODE && maker->step == event->step)
         maker->kind.graph = may_lack_backward ? HS_NODE_USED : HS_NODE_WASTED;
     w->failed |= !hs_vec_push(&w->numbered, (numbered_op){number, w->out->len});
 }
 
 /* Marks the forward operator that made this backward node as used, and gives the node its word. */
-static void link_backward(walker *w, hs_beat *event, uint32_t number) {
+static void link_backward(walker *w, hs_op_event *event, uint32_t number) {
     size_t before = hs_count_until(w->numbered.at, w->numbered.len, sizeof(numbered_op), number);
     if (before && w->numbered.at) {
-        hs_kind *maker = &w->out->at[w->numbered.at[before - 1].event].kind;
+        hs_op_kind *maker = &w->out->at[w->numbered.at[before - 1].event].kind;
         maker->graph = HS_NODE_USED;
         event->kind.word = maker->word;
     }
 }
 
-static void describe_op(walker *w, hs_beat *event) {
+static void describe_op(walker *w, hs_op_event *event) {
     const hs_profile *p = w->a->profile;
     uint32_t number = p->events.link[event->op], window = w->a->steps.list.at[event->step].window;
     event->kind.word = cached_word(w, event->op);
@@ -68,7 +68,7 @@ static void describe_op(walker *w, hs_beat *event) {
         link_forward(w, event, number, may_lack_backward);
 }
 
-static void add_event(walker *w, hs_beat event) {
+static void add_event(walker *w, hs_op_event event) {
     if (w->failed || w->out->len == MAX_EVENTS)
         return;
     if (event.op != HS_NONE)
@@ -91,7 +91,7 @@ static void add_interval(walker *w, uint32_t step, hs_phase phase, hs_interval r
         range.start_ns = hs_max(range.start_ns, a->profile->windows.at[begun - 1].start_ns);
         range.end_ns = hs_min(range.end_ns, a->profile->windows.at[begun - 1].end_ns);
     }
-    hs_kind kind = {.word = HS_WORD_EDGE, .phase = phase, .series = s->series};
+    hs_op_kind kind = {.word = HS_WORD_EDGE, .phase = phase, .series = s->series};
     int64_t now_ns = range.start_ns;
     hs_row row = (hs_row)hs_count_until(events->start_ns, events->rows.len, sizeof(int64_t), now_ns - 1);
     for (; row < events->rows.len && events->start_ns[row] < range.end_ns; row++) {
@@ -99,11 +99,12 @@ static void add_interval(walker *w, uint32_t step, hs_phase phase, hs_interval r
         if (a->outer_op[row] != row ||
             (events->thread[row] != a->main_thread && !hs_event_is_backward(a, row)))
             continue;
-        add_event(w, (hs_beat){start_ns, events->dur_ns[row], hs_max(0, start_ns - now_ns), row, step, kind});
+        add_event(
+            w, (hs_op_event){start_ns, events->dur_ns[row], hs_max(0, start_ns - now_ns), row, step, kind});
         now_ns = hs_max(now_ns, hs_event_end(events, row));
     }
     if (now_ns < range.end_ns)
-        add_event(w, (hs_beat){range.end_ns, 0, range.end_ns - now_ns, HS_NONE, step, kind});
+        add_event(w, (hs_op_event){range.end_ns, 0, range.end_ns - now_ns, HS_NONE, step, kind});
 }
 
 /* Whether to list `step`, which may be NULL. Counts a newly selected step towards its series' limit. */
@@ -134,7 +135,7 @@ static hs_phase phase_after(const hs_span *span) {
     }
 }
 
-bool hs_beats_find(const hs_analysis *a, const hs_step *only, hs_beats *out) {
+bool hs_op_sequence_build(const hs_analysis *a, const hs_step *only, hs_op_sequence *out) {
     const hs_span *spans = a->profile->spans.at;
     walker w = {
         .a = a,
@@ -163,7 +164,7 @@ bool hs_beats_find(const hs_analysis *a, const hs_step *only, hs_beats *out) {
     return !w.failed;
 }
 
-hs_scope_id hs_beat_scope(const hs_analysis *a, const hs_beat *event) {
+hs_scope_id hs_op_event_scope(const hs_analysis *a, const hs_op_event *event) {
     if (event->op != HS_NONE && (event->dur_ns >= event->gap_ns || hs_event_is_backward(a, event->op)))
         return hs_event_scope(a, event->op);
     size_t segment = hs_segment_at(a->profile, event->start_ns - event->gap_ns / 2);

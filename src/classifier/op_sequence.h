@@ -21,33 +21,33 @@ typedef struct {
     uint8_t graph;         /* An hs_graph_state. */
     uint8_t series;        /* An hs_series_id. */
     uint8_t is_double;     /* Its first input is float64. */
-} hs_kind;
+} hs_op_kind;
 
 typedef struct {
     int64_t start_ns, dur_ns;
     int64_t gap_ns; /* Ends at `start_ns`. */
     hs_row op;      /* HS_NONE for the end of a phase. */
     uint32_t step;  /* An index into the analysis's steps. */
-    hs_kind kind;
-} hs_beat;
+    hs_op_kind kind;
+} hs_op_event;
 
-typedef HS_VEC(hs_beat) hs_beats;
+typedef HS_VEC(hs_op_event) hs_op_sequence;
 
 /* The kinds of event that the classifier attends to for one finding. */
 typedef struct {
     uint8_t len;
-    hs_kind at[8];
+    hs_op_kind at[8];
 } hs_attended;
 
 /* Appends the events of the step `only` in time order. If that is NULL, takes the first few profiled steps of
  * each series, which bounds the cost. False if out of memory. */
-HS_MUST_USE bool hs_beats_find(const hs_analysis *a, const hs_step *only, hs_beats *out);
+HS_MUST_USE bool hs_op_sequence_build(const hs_analysis *a, const hs_step *only, hs_op_sequence *out);
 /* Returns the operator's scope; or, if the gap is longer than a forward operator, the scope in the middle of
  * the gap. HS_NONE if there is none. */
-hs_scope_id hs_beat_scope(const hs_analysis *a, const hs_beat *event);
+hs_scope_id hs_op_event_scope(const hs_analysis *a, const hs_op_event *event);
 
 /* Packs a kind into an integer, for comparing and hashing. */
-static inline uint64_t hs_kind_key(hs_kind kind) {
+static inline uint64_t hs_op_kind_key(hs_op_kind kind) {
     uint64_t key = 0;
     memcpy(&key, &kind, sizeof kind);
     return key;

@@ -12,7 +12,7 @@
 
 /* Sums over the events of one kind. */
 typedef struct {
-    hs_kind kind;
+    hs_op_kind kind;
     size_t first;      /* The index of its first event. */
     double importance; /* Decides which kinds get a token. */
     int64_t count, dur_ns, gap_ns, inner_ops, reads, nan_checks;
@@ -32,7 +32,7 @@ typedef struct {
 
 typedef struct {
     const hs_analysis *a;
-    const hs_beats *sequence;
+    const hs_op_sequence *sequence;
     hs_map index; /* From a kind's key to its position in `sums`. */
     HS_VEC(kind_sum) sums;
     series_sum series[HS_SERIES_COUNT];
@@ -66,7 +66,7 @@ static void add_inner_ops(const hs_analysis *a, hs_row op, kind_sum *sum) {
 }
 
 /* Adds the allocations and frees in the event and in the gap before it. */
-static void add_memory(const hs_allocations *all, const hs_beat *event, kind_sum *sum) {
+static void add_memory(const hs_allocations *all, const hs_op_event *event, kind_sum *sum) {
     int64_t largest = 0;
     size_t row =
         hs_count_until(all->time_ns, all->rows.len, sizeof(int64_t), event->start_ns - event->gap_ns - 1);
@@ -87,8 +87,8 @@ static void add_memory(const hs_allocations *all, const hs_beat *event, kind_sum
 /* Adds the events from `first` up to `end`, which are one step's. */
 static bool add_step(tokenizer *t, size_t first, size_t end) {
     for (size_t i = first; i < end; i++) {
-        const hs_beat *event = &t->sequence->at[i];
-        kind_sum *sum = hs_map_item(&t->index, hs_kind_key(event->kind), &t->sums);
+        const hs_op_event *event = &t->sequence->at[i];
+        kind_sum *sum = hs_map_item(&t->index, hs_op_kind_key(event->kind), &t->sums);
         if (!sum)
             return false;
         if (!sum->count)
@@ -117,7 +117,7 @@ static bool add_step(tokenizer *t, size_t first, size_t end) {
 static void add_gpu_events(tokenizer *t) {
     const hs_analysis *a = t->a;
     const hs_gpu_events *work = &a->profile->gpu_events;
-    const hs_beat *last = hs_vec_last(t->sequence);
+    const hs_op_event *last = hs_vec_last(t->sequence);
     for (hs_row row = 0; row < work->rows.len; row++) {
         if (a->launch[row] == HS_NONE || work->kind[row] == HS_GPU_EVENT_ANNOTATION)
             continue;
@@ -125,10 +125,10 @@ static void add_gpu_events(tokenizer *t) {
         if (ns > last->start_ns + last->dur_ns)
             continue;
         size_t begun = hs_count_until(t->sequence->at, t->sequence->len, sizeof *last, ns);
-        const hs_beat *event = begun ? &t->sequence->at[begun - 1] : NULL;
+        const hs_op_event *event = begun ? &t->sequence->at[begun - 1] : NULL;
         if (!event || ns > event->start_ns + event->dur_ns)
             continue;
-        uint32_t index = hs_map_get(&t->index, hs_kind_key(event->kind));
+        uint32_t index = hs_map_get(&t->index, hs_op_kind_key(event->kind));
         assert(index != HS_NONE);
         kind_sum *sum = &t->sums.at[index];
         if (hs_gpu_event_is(a, row, HS_KERNEL_H2D)) {
@@ -221,14 +221,14 @@ static void select_tokens(tokenizer *t, hs_tokens *out) {
             hs_share(sum->dur_ns + sum->gap_ns + sum->device_ns + sum->upload_ns, seen->wall_ns) +
             hs_share(sum->count, seen->events);
     }
-    out->len = (uint32_t)hs_min((int64_t)t->sums.len, HS_MOST_TOKENS);
+    out->len = (uint32_t)hs_min((int64_t)t->sums.len, HS_MAX_TOKENS);
     qsort(t->sums.at, t->sums.len, sizeof(kind_sum), more_important_first);
     qsort(t->sums.at, out->len, sizeof(kind_sum), earlier_first);
     for (uint32_t i = 0; i < out->len; i++)
         out->at[i] = token_of(t, &t->sums.at[i]);
 }
 
-bool hs_tokens_fold(const hs_analysis *a, const hs_beats *sequence, hs_tokens *out) {
+bool hs_tokens_fold(const hs_analysis *a, const hs_op_sequence *sequence, hs_tokens *out) {
     tokenizer t = {a, sequence};
     bool ok = find_unit(&t);
     for (size_t first = 0, end = 0; ok && first < sequence->len; first = end) {
@@ -246,10 +246,10 @@ bool hs_tokens_fold(const hs_analysis *a, const hs_beats *sequence, hs_tokens *o
     return ok;
 }
 
-bool hs_tokens_are_sound(const hs_tokens *tokens) {
-    bool valid = tokens->len > 0 && tokens->len <= HS_MOST_TOKENS;
+bool hs_tokens_are_valid(const hs_tokens *tokens) {
+    bool valid = tokens->len > 0 && tokens->len <= HS_MAX_TOKENS;
     for (const hs_token *token = tokens->at; valid && token < tokens->at + tokens->len; token++) {
-        hs_kind kind = token->kind;
+        hs_op_kind kind = token->kind;
         valid = kind.word < HS_WORDS && kind.previous_word < HS_WORDS && kind.phase < HS_PHASES &&
                 kind.graph < HS_GRAPH_STATES;
         for (int i = 0; i < HS_FEATURES; i++)

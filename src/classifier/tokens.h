@@ -6,7 +6,7 @@
 
 #include "classifier/op_sequence.h"
 
-enum { HS_MOST_TOKENS = 128 };
+enum { HS_MAX_TOKENS = 128 };
 
 /* Each feature is scaled to about 0 to 1: a share by its square root, and a size or a count by its logarithm.
  * A feature that was not measured is 0. */
@@ -45,21 +45,21 @@ typedef enum {
 } hs_feature;
 
 typedef struct {
-    hs_kind kind;
+    hs_op_kind kind;
     uint16_t unused; /* Padding, which is 0 in files. */
     float features[HS_FEATURES];
 } hs_token;
 
 typedef struct {
     uint32_t len;
-    hs_token at[HS_MOST_TOKENS];
+    hs_token at[HS_MAX_TOKENS];
 } hs_tokens;
 
 /* Folds `events` into `out`. If there are too many kinds, leaves out those with the least time and the fewest
  * events. False if out of memory. */
-HS_MUST_USE bool hs_tokens_fold(const hs_analysis *a, const hs_beats *sequence, hs_tokens *out);
+HS_MUST_USE bool hs_tokens_fold(const hs_analysis *a, const hs_op_sequence *sequence, hs_tokens *out);
 /* Whether the network can run on `tokens`: there is at least one, and all their values are in range. */
-bool hs_tokens_are_sound(const hs_tokens *tokens);
+bool hs_tokens_are_valid(const hs_tokens *tokens);
 
 /* Returns the share of the run that the token's operators, and the gaps before them, take. */
 static inline float hs_token_share(const hs_token *token) {

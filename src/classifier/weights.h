@@ -52,7 +52,7 @@ typedef struct {
 } hs_class;
 
 typedef struct {
-    hs_seal header;
+    hs_file_header header;
     /* A token's first state is the sum of a row from each of these tables, and its projected features. */
     float words[HS_WORDS][HS_WIDTH], previous_words[HS_WORDS][HS_WIDTH];
     float phases[HS_PHASES][HS_WIDTH], graphs[HS_GRAPH_STATES][HS_WIDTH];
@@ -62,7 +62,8 @@ typedef struct {
     HS_LINEAR(HS_WIDTH, 2 * HS_CLASSES) pool; /* A token's attention logit for each class, then its scores. */
     HS_LINEAR(HS_POOLED, HS_POOLED) whiten;
     hs_class classes[HS_CLASSES];
-    hs_embedding memories[HS_REFERENCES]; /* Reference embeddings, of runs in the training data. */
+    hs_embedding
+        reference_embeddings[HS_REFERENCES]; /* Reference embeddings, of runs in the training data. */
     float ood_threshold; /* An embedding this far from every reference is out of distribution. */
 } hs_weights;
 

@@ -79,7 +79,7 @@ static hs_status refit_head(const char *store, hs_text *out, hs_error *err) {
         return hs_fail(err, HS_ERR_FORMAT, "this build has no model");
     hs_head head = {0};
     hs_head_start(&head, weights);
-    hs_status status = hs_school_refit(store, &head, warn_of_skipped_example, err);
+    hs_status status = hs_example_store_refit(store, &head, warn_of_skipped_example, err);
     size_t count = head.taught.len;
     hs_text_printf(out, "%s %zu lesson%s in ", count ? "The model now goes by" : "There are", count,
                    count == 1 ? "" : "s");
@@ -111,9 +111,9 @@ hs_status hs_cli_learn_example(const hs_tokens *tokens, hs_rule_set present, hs_
     assert(!(present & absent));
     hs_text labels = {0};
     format_labels(&labels, present, absent);
-    hs_path store = hs_school_find();
+    hs_path store = hs_example_store_find();
     hs_status status = labels.failed ? hs_fail_memory(err)
-                                     : hs_school_keep(store.text, tokens, hs_text_string(&labels), err);
+                                     : hs_example_store_add(store.text, tokens, hs_text_string(&labels), err);
     hs_text_free(&labels);
     HS_TRY(status);
     return refit_head(store.text, out, err);
@@ -121,8 +121,8 @@ hs_status hs_cli_learn_example(const hs_tokens *tokens, hs_rule_set present, hs_
 
 static hs_status learn_run(const learn_options *opts, hs_text *out, hs_error *err) {
     hs_input input = {0};
-    hs_sight inference = HS_BLIND;
-    hs_report report = {.onlooker = hs_sight_first_rank, .onlooker_context = &inference};
+    hs_inference inference = HS_INFERENCE_INIT;
+    hs_report report = {.on_rank = hs_inference_first_rank, .on_rank_context = &inference};
     hs_status status = hs_input_add(&input, opts->run_path, err);
     if (status == HS_OK)
         status = hs_report_make(&report, &input, (hs_progress){0}, NULL, err);
@@ -131,7 +131,7 @@ static hs_status learn_run(const learn_options *opts, hs_text *out, hs_error *er
             hs_fail(err, HS_ERR_FORMAT, "%s: cannot learn from it: %s", opts->run_path, inference.abstention);
     if (status == HS_OK)
         status = hs_cli_learn_example(&inference.tokens, opts->rules, ~opts->rules, out, err);
-    hs_sight_free(&inference);
+    hs_inference_free(&inference);
     hs_report_free(&report);
     hs_input_free(&input);
     return status;
@@ -139,7 +139,7 @@ static hs_status learn_run(const learn_options *opts, hs_text *out, hs_error *er
 
 static hs_status reset_examples(hs_text *out, hs_error *err) {
     size_t count;
-    HS_TRY(hs_school_reset(hs_school_find().text, &count, err));
+    HS_TRY(hs_example_store_reset(hs_example_store_find().text, &count, err));
     hs_text_printf(out, "Forgot %zu lesson%s; the built-in model is in use.\n", count, count == 1 ? "" : "s");
     return HS_OK;
 }
@@ -159,7 +159,7 @@ int hs_cli_learn(int argc, char **argv, hs_home install) {
     else if (opts.run_path)
         status = learn_run(&opts, &out, &err);
     else
-        status = refit_head(hs_school_find().text, &out, &err);
+        status = refit_head(hs_example_store_find().text, &out, &err);
     if (status == HS_OK)
         status = hs_cli_write(&out, NULL, &err);
     hs_text_free(&out);

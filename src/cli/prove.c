@@ -60,7 +60,7 @@ typedef struct {
     hs_strings strings; /* Owns the proof's texts. */
     hs_runner runner;
     hs_search search;
-    hs_sight inference; /* The tokens of the first diagnosis, for --learn. */
+    hs_inference inference; /* The tokens of the first diagnosis, for --learn. */
     progress_log progress;
 } prove_state;
 
@@ -303,9 +303,9 @@ int hs_cli_prove(int argc, char **argv, hs_home install) {
         fputs(usage, stdout);
         return HS_EXIT_OK;
     }
-    prove_state state = {.inference = HS_BLIND, .progress.start_ns = hs_now_ns()};
+    prove_state state = {.inference = HS_INFERENCE_INIT, .progress.start_ns = hs_now_ns()};
     hs_status status = prove(&opts, install, &state, &err);
-    hs_sight_free(&state.inference);
+    hs_inference_free(&state.inference);
     hs_runner_close(&state.runner);
     hs_search_free(&state.search);
     hs_strings_free(&state.strings);

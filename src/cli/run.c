@@ -156,7 +156,7 @@ static hs_status run_job(const run_options *opts, hs_home install, run_state *st
 
 static bool has_patchable_finding(const hs_findings *findings) {
     for (const hs_finding *finding = findings->at; finding != hs_vec_end(findings); finding++)
-        if (finding->severity > HS_NOTE && (finding->remedy.name || finding->remedy.sample.file))
+        if (finding->severity > HS_NOTE && (finding->fix_request.name || finding->fix_request.sample.file))
             return true;
     return false;
 }

@@ -43,36 +43,36 @@ typedef struct {
 } focus;
 
 /* Never 0, so that a token's attention can be divided by its time. */
-static int64_t event_ns(const hs_beat *event) {
+static int64_t event_ns(const hs_op_event *event) {
     return event->dur_ns + event->gap_ns + 1;
 }
 
 /* Shares each attended token's attention among its events by their time, and sums that by line. */
-static void find_attended_lines(const hs_rule_context *c, const hs_sight *inference, const float *attention,
-                                float threshold, focus *out) {
-    const hs_beat *first = inference->beats.at, *end = hs_vec_end(&inference->beats);
-    double token_ns[HS_MOST_TOKENS] = {0};
-    for (const hs_beat *event = first; event != end; event++) {
-        uint32_t t = hs_sight_token(inference, event);
+static void find_attended_lines(const hs_rule_context *c, const hs_inference *inference,
+                                const float *attention, float threshold, focus *out) {
+    const hs_op_event *first = inference->sequence.at, *end = hs_vec_end(&inference->sequence);
+    double token_ns[HS_MAX_TOKENS] = {0};
+    for (const hs_op_event *event = first; event != end; event++) {
+        uint32_t t = hs_inference_token(inference, event);
         if (t != HS_NONE)
             token_ns[t] += (double)event_ns(event);
     }
-    for (const hs_beat *event = first; event != end; event++) {
-        uint32_t t = hs_sight_token(inference, event);
+    for (const hs_op_event *event = first; event != end; event++) {
+        uint32_t t = hs_inference_token(inference, event);
         if (t == HS_NONE || attention[t] < threshold)
             continue;
         int64_t ns = event_ns(event);
-        hs_line_costs_add(&out->lines, c, hs_beat_scope(c->a, event), ns,
+        hs_line_costs_add(&out->lines, c, hs_op_event_scope(c->a, event), ns,
                           attention[t] * (double)ns / token_ns[t]);
         if (&inference->tokens.at[t] == out->top_token && event->op != HS_NONE)
             out->top_op = hs_name(c->profile, c->profile->events.name[event->op]);
     }
 }
 
-static focus focus_of(const hs_rule_context *c, const hs_view *predictions, size_t class) {
-    const hs_sight *inference = &predictions->sight;
+static focus focus_of(const hs_rule_context *c, const hs_predictions *predictions, size_t class) {
+    const hs_inference *inference = &predictions->inference;
     const hs_tokens *tokens = &inference->tokens;
-    float attention[HS_MOST_TOKENS], max_attention = 0;
+    float attention[HS_MAX_TOKENS], max_attention = 0;
     focus f = {.top_token = tokens->at};
     hs_inference_attention(inference, &predictions->head, class, attention);
     for (size_t t = 0; t < tokens->len; t++) {
@@ -116,7 +116,7 @@ static void format_question(const hs_rule_context *c, const focus *attended, boo
  * counts, except that data-loading covers only the fetch phase. */
 static bool is_covered(const hs_rule_context *c, focus *attended) {
     hs_scope_id scope = hs_line_costs_top(&attended->lines).scope;
-    hs_place location = hs_location_of(c->profile, scope);
+    hs_location location = hs_location_of(c->profile, scope);
     bool in_fetch = attended->top_token->kind.phase == HS_PHASE_FETCH;
     for (const hs_finding *f = c->findings->at; f != hs_vec_end(c->findings); f++) {
         bool may_be_cause = f->saving > 0 && (in_fetch || f->rule != &hs_rule_data_loading);
@@ -143,12 +143,12 @@ static bool is_plausible(const hs_rule_context *c, const focus *attended) {
 
 /* Whether the class owes its probability to the user's examples: the built-in head alone would not reach the
  * same threshold. */
-static bool was_taught(const hs_view *predictions, size_t class, float probability) {
+static bool was_taught(const hs_predictions *predictions, size_t class, float probability) {
     if (class >= HS_CLASSES)
         return true;
     const hs_class *built_in = &predictions->head.weights->classes[class];
     float threshold = probability < VERY_LIKELY ? LIKELY : VERY_LIKELY;
-    return hs_probability(built_in, &predictions->sight.reading.summary) < threshold;
+    return hs_probability(built_in, &predictions->inference.output.embedding) < threshold;
 }
 
 static void corroborate(hs_rule_context *c, float probability, hs_attended kinds) {
@@ -162,7 +162,8 @@ static void corroborate(hs_rule_context *c, float probability, hs_attended kinds
 }
 
 /* Corroborates the findings of `c->rule`, which `class` stands for, or else adds a suspected finding. */
-static bool check_class(hs_rule_context *c, const hs_view *predictions, size_t class, float probability) {
+static bool check_class(hs_rule_context *c, const hs_predictions *predictions, size_t class,
+                        float probability) {
     bool rule_fired = hs_findings_by(c->findings, c->rule) != NULL;
     bool is_taught = was_taught(predictions, class, probability);
     if (probability < (rule_fired || is_taught ? LIKELY : VERY_LIKELY))
@@ -186,19 +187,19 @@ static bool check_class(hs_rule_context *c, const hs_view *predictions, size_t c
     return hs_rule_add_finding(c, &f);
 }
 
-bool hs_classifier_findings_add(hs_rule_context *c, hs_view *predictions) {
-    if (!hs_sight_take(c->a, &predictions->head, &predictions->sight))
+bool hs_classifier_findings_add(hs_rule_context *c, hs_predictions *predictions) {
+    if (!hs_inference_run(c->a, &predictions->head, &predictions->inference))
         return false;
-    if (predictions->sight.abstention)
+    if (predictions->inference.abstention)
         return true;
     bool is_first_rank = !predictions->len;
     for (size_t i = 0; i < predictions->head.len; i++) {
         const hs_class *class = &predictions->head.classes[i];
-        float probability = hs_probability(class, &predictions->sight.reading.summary);
-        bool is_lower = probability < predictions->odds[i].probability;
+        float probability = hs_probability(class, &predictions->inference.output.embedding);
+        bool is_lower = probability < predictions->classes[i].probability;
         bool is_worse = strcmp(class->name, HS_HEALTHY) == 0 ? is_lower : !is_lower;
         if (is_first_rank || is_worse)
-            predictions->odds[i] = (hs_class_probability){class->name, probability};
+            predictions->classes[i] = (hs_class_probability){class->name, probability};
         c->rule = hs_rule_named(class->name);
         if (c->rule && !check_class(c, predictions, i, probability))
             return false;
@@ -214,14 +215,14 @@ static int likelier_first(const void *left, const void *right) {
     return strcmp(a->name, b->name);
 }
 
-void hs_predictions_sort(hs_view *predictions) {
-    qsort(predictions->odds, predictions->len, sizeof *predictions->odds, likelier_first);
+void hs_predictions_sort(hs_predictions *predictions) {
+    qsort(predictions->classes, predictions->len, sizeof *predictions->classes, likelier_first);
 }
 
-void hs_predictions_free(hs_view *predictions) {
+void hs_predictions_free(hs_predictions *predictions) {
     if (!predictions)
         return;
     hs_head_free(&predictions->head);
-    hs_sight_free(&predictions->sight);
+    hs_inference_free(&predictions->inference);
     free(predictions);
 }

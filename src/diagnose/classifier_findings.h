@@ -14,15 +14,15 @@ typedef struct {
  * healthy class its lowest. */
 typedef struct {
     hs_head head;
-    hs_sight sight; /* The inference on the latest rank. */
-    hs_class_probability odds[HS_MAX_CLASSES];
+    hs_inference inference; /* The inference on the latest rank. */
+    hs_class_probability classes[HS_MAX_CLASSES];
     size_t len; /* 0 as long as the classifier has abstained on every rank. */
-} hs_view;
+} hs_predictions;
 
 /* Runs the classifier on the context's rank, merges its probabilities into `predictions`, and corroborates or
  * adds findings. Call it after the rules. False if out of memory. */
-HS_MUST_USE bool hs_classifier_findings_add(hs_rule_context *c, hs_view *predictions);
+HS_MUST_USE bool hs_classifier_findings_add(hs_rule_context *c, hs_predictions *predictions);
 /* Sorts the classes, the likeliest first. No rank can be added after this. */
-void hs_predictions_sort(hs_view *predictions);
+void hs_predictions_sort(hs_predictions *predictions);
 /* Frees the struct itself too. Accepts NULL. */
-void hs_predictions_free(hs_view *predictions);
+void hs_predictions_free(hs_predictions *predictions);

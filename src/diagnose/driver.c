@@ -42,7 +42,7 @@ static bool run_rules(hs_rule_context *c) {
     return true;
 }
 
-bool hs_diagnose_rank(const hs_analysis *a, const hs_launcher_log *launcher_log, hs_view *predictions,
+bool hs_diagnose_rank(const hs_analysis *a, const hs_launcher_log *launcher_log, hs_predictions *predictions,
                       hs_findings *findings, hs_rank_costs *costs) {
     assert(a->stage == HS_STAGE_ALL);
     hs_line_costs_pool pool = {0};

@@ -7,4 +7,4 @@
 /* Appends the rank's findings to `findings`, and fills `costs`; both borrow text from the profile.
  * `launcher_log` may be NULL. With NULL `predictions` the classifier is not run. False if out of memory. */
 HS_MUST_USE bool hs_diagnose_rank(const hs_analysis *a, const hs_launcher_log *launcher_log,
-                                  hs_view *predictions, hs_findings *findings, hs_rank_costs *costs);
+                                  hs_predictions *predictions, hs_findings *findings, hs_rank_costs *costs);

@@ -62,7 +62,7 @@ void hs_findings_free(hs_findings *findings) {
     hs_vec_free(findings);
 }
 
-void hs_finding_relate(hs_finding *finding, hs_place location, const char *role) {
+void hs_finding_relate(hs_finding *finding, hs_location location, const char *role) {
     if (!location.file || hs_location_equal(location, finding->at))
         return;
     location.role = role;
@@ -84,19 +84,19 @@ void hs_finding_append_estimate(hs_finding *finding) {
                        hs_percent(finding->saving).text);
 }
 
-hs_place hs_location_at(const hs_profile *profile, hs_str file, uint32_t line) {
+hs_location hs_location_at(const hs_profile *profile, hs_str file, uint32_t line) {
     const hs_source_note *source = hs_profile_source_note(profile, HS_SOURCE_TEXT, file, line);
-    return (hs_place){hs_name(profile, file), hs_name(profile, source ? source->text : 0), "", line};
+    return (hs_location){hs_name(profile, file), hs_name(profile, source ? source->text : 0), "", line};
 }
 
-hs_place hs_location_of(const hs_profile *profile, hs_scope_id scope) {
+hs_location hs_location_of(const hs_profile *profile, hs_scope_id scope) {
     scope = hs_scope_nearest(profile, scope, HS_SCOPE_LINE);
     if (scope == HS_NONE || !profile->recorded)
-        return (hs_place){0};
+        return (hs_location){0};
     return hs_location_at(profile, profile->scopes.at[scope].file, profile->scopes.at[scope].line);
 }
 
-bool hs_location_equal(hs_place a, hs_place b) {
+bool hs_location_equal(hs_location a, hs_location b) {
     if (a.line != b.line)
         return false;
     return a.file && b.file ? strcmp(a.file, b.file) == 0 : a.file == b.file;

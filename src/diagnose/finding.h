@@ -15,8 +15,9 @@ typedef enum {
 /* What a patch can affect. That decides which timing a trial may use as a control for the machine's speed. */
 typedef enum {
     HS_PATCH_AFFECTS_MODEL, /* The control is the CPU calibration. */
-    HS_SPARES_MODEL,  /* The training's forward and backward passes are unchanged, and a better control. */
-    HS_REACHES_CORES, /* No control: the patch changes workers or threads, which slow the cores down. */
+    HS_PATCH_KEEPS_MODEL,   /* The training's forward and backward passes are unchanged, and a better control.
+                             */
+    HS_PATCH_AFFECTS_CORES, /* No control: the patch changes workers or threads, which slow the cores down. */
     HS_PATCH_SCOPES,
 } hs_patch_scope;
 
@@ -37,7 +38,7 @@ typedef struct {
     const char *source; /* The line's text; empty if it is not known. */
     const char *role;   /* For a related line, what it has to do with the finding. */
     uint32_t line;
-} hs_place;
+} hs_location;
 
 /* A measured figure, under its key in the JSON report. */
 typedef struct {
@@ -50,31 +51,31 @@ enum { HS_CACHING_PASSES = 3 };
 
 /* What `hotstep prove` needs in order to write a finding's fix as a patch, and to time it. */
 typedef struct {
-    const char *name;  /* Of the fix, in hotstep/_fixes/; NULL if no patch can be written. */
-    hs_place lines[3]; /* The lines to change; the first defaults to the finding's own. May have gaps. */
-    hs_place loop[6];  /* The call stack of the training's model call, innermost first. May have gaps. */
-    hs_place sample;   /* A line in the dataset's __getitem__, if its results could be cached. */
-    hs_patch_scope reach;
-    int64_t present, wanted; /* The setting's current value, and the value to try. */
+    const char *name;     /* Of the fix, in hotstep/_fixes/; NULL if no patch can be written. */
+    hs_location lines[3]; /* The lines to change; the first defaults to the finding's own. May have gaps. */
+    hs_location loop[6];  /* The call stack of the training's model call, innermost first. May have gaps. */
+    hs_location sample;   /* A line in the dataset's __getitem__, if its results could be cached. */
+    hs_patch_scope scope;
+    int64_t current, wanted; /* The setting's current value, and the value to try. */
     int64_t threads;         /* The thread count that leaves cores for the wanted workers; 0 for no change. */
     bool by_trainer;         /* The setting is among a trainer's arguments. */
     bool keeps_steps;        /* It changes only evaluation's batch size, so training takes as many steps. */
     bool compiles;           /* The patched job needs time to compile. */
     int64_t passes;          /* A trial must finish this many passes over the data, */
     int64_t until_ns;        /* and reach the step that the diagnosed run was in at this time. */
-} hs_remedy;
+} hs_fix_request;
 
 typedef struct {
     const struct hs_rule *rule;
     hs_severity severity;
-    hs_place at;
-    hs_place related[4];          /* Ends early at a NULL file. */
+    hs_location at;
+    hs_location related[4];       /* Ends early at a NULL file. */
     bool relate_constants;        /* Asks hs_rule_add_finding to relate the settings behind `at`. */
     hs_text message, detail, fix; /* Owned. */
     hs_evidence evidence[8];      /* Ends early at a NULL key. */
     double saving;                /* An estimate, as a share of the run's time; 0 if there is none. */
     int64_t rank; /* If only one of several ranks has the finding, that rank; else HS_UNKNOWN. */
-    hs_remedy remedy;
+    hs_fix_request fix_request;
     hs_confidence confidence;
     /* What the classifier gives this fault, and the operators it attends to. Unset for HS_MEASURED. */
     float probability;
@@ -96,20 +97,20 @@ void hs_findings_free(hs_findings *findings);
 
 void hs_finding_free(hs_finding *finding);
 /* Adds a related line, unless it has no file, the finding has that line already, or `related` is full. */
-void hs_finding_relate(hs_finding *finding, hs_place location, const char *role);
+void hs_finding_relate(hs_finding *finding, hs_location location, const char *role);
 /* Clamps `saving` to between 0 and 0.99, and appends it to the fix as an estimate if it is 1% or more. */
 void hs_finding_append_estimate(hs_finding *finding);
 
 /* Returns that line, with its text borrowed from the profile. Linear in the profile's source notes. */
-hs_place hs_location_at(const hs_profile *profile, hs_str file, uint32_t line);
+hs_location hs_location_at(const hs_profile *profile, hs_str file, uint32_t line);
 /* Returns the innermost line around `scope`, which may be HS_NONE. A bare trace cannot tell the user's lines
  * from a library's, so for a trace the file is always NULL. */
-hs_place hs_location_of(const hs_profile *profile, hs_scope_id scope);
+hs_location hs_location_of(const hs_profile *profile, hs_scope_id scope);
 /* Compares file names and line numbers. Two locations without a file are equal. */
-bool hs_location_equal(hs_place a, hs_place b);
+bool hs_location_equal(hs_location a, hs_location b);
 
 /* Returns `preferred` if it has a file, else `fallback`. */
-static inline hs_place hs_place_or(hs_place preferred, hs_place fallback) {
+static inline hs_location hs_location_or(hs_location preferred, hs_location fallback) {
     return preferred.file ? preferred : fallback;
 }
 

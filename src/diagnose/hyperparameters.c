@@ -22,9 +22,9 @@ static int64_t power_of_two_within(int64_t limit) {
 
 /* Returns the largest batch size that fits in memory, or INT64_MAX if that is not known. */
 static int64_t max_batch_size(const hs_setup *s) {
-    if (!s->room_bytes)
+    if (!s->headroom_bytes)
         return INT64_MAX;
-    int64_t left_bytes = hs_scale(s->room_bytes, USABLE_SHARE) - s->fixed_bytes;
+    int64_t left_bytes = hs_scale(s->headroom_bytes, USABLE_SHARE) - s->fixed_bytes;
     if (left_bytes <= 0)
         return 0;
     return s->sample_bytes ? left_bytes / s->sample_bytes : INT64_MAX;
@@ -33,13 +33,14 @@ static int64_t max_batch_size(const hs_setup *s) {
 static hs_sentence describe_memory(const hs_setup *s) {
     hs_sentence memory;
     const char *where = s->on_gpu ? "on the GPU" : "within this machine's limits";
-    if (s->room_bytes && s->sample_bytes)
-        FORMAT(
-            memory, "training needs about %s and a measured %s for each sample, and there is room for %s %s",
-            hs_size(s->fixed_bytes).text, hs_size(s->sample_bytes).text, hs_size(s->room_bytes).text, where);
+    if (s->headroom_bytes && s->sample_bytes)
+        FORMAT(memory,
+               "training needs about %s and a measured %s for each sample, and there is room for %s %s",
+               hs_size(s->fixed_bytes).text, hs_size(s->sample_bytes).text, hs_size(s->headroom_bytes).text,
+               where);
     else if (!max_batch_size(s))
         FORMAT(memory, "training needs about %s before any sample, and there is room for %s %s",
-               hs_size(s->fixed_bytes).text, hs_size(s->room_bytes).text, where);
+               hs_size(s->fixed_bytes).text, hs_size(s->headroom_bytes).text, where);
     else
         FORMAT(memory, "the model's memory was not measured, so whether it fits is not known");
     return memory;
@@ -68,21 +69,21 @@ static void check_batch(const hs_setup *s, hs_hyper_advice *a) {
     int64_t largest = max_batch_size(s), chosen = s->chosen.batch_size;
     hs_sentence memory = describe_memory(s);
     if (chosen > largest) {
-        a->mended.batch_size = power_of_two_within(largest);
+        a->corrected.batch_size = power_of_two_within(largest);
         FORMAT(a->batch_remark, "A batch size of %s is too large for the memory: %.200s. %s %s.",
                hs_number(chosen).text, memory.text,
                largest ? "Accumulate gradients over batches of" : "No batch fits, not even one of",
-               hs_number(a->mended.batch_size).text);
+               hs_number(a->corrected.batch_size).text);
         return;
     }
-    a->mended.batch_size =
+    a->corrected.batch_size =
         chosen < TINY_BATCH ? hs_max(chosen, a->suggested.batch_size) : hs_min(chosen, HUGE_BATCH);
-    if (a->mended.batch_size != chosen)
+    if (a->corrected.batch_size != chosen)
         FORMAT(a->batch_remark, "A batch size of %s is very %s; as a rule of thumb, try %s.",
                hs_number(chosen).text,
                chosen < TINY_BATCH ? "small, so each step is mostly overhead"
                                    : "large, which leaves few updates to an epoch",
-               hs_number(a->mended.batch_size).text);
+               hs_number(a->corrected.batch_size).text);
     else
         FORMAT(a->batch_remark, "A batch size of %s %s: %.200s.", hs_number(chosen).text,
                largest == INT64_MAX ? "is a usual one" : "fits in memory", memory.text);
@@ -121,14 +122,14 @@ static void check_rate(const hs_setup *s, hs_hyper_advice *a) {
     double rate = s->chosen.learning_rate, lowest = 1e-6, highest = max_usual_rate(s->optimizer);
     double replacement = strcasestr(s->optimizer, "sgd") ? 0.01 : a->suggested.learning_rate;
     bool is_usual = rate >= lowest && rate <= highest;
-    a->mended.learning_rate = is_usual ? rate : replacement;
+    a->corrected.learning_rate = is_usual ? rate : replacement;
     if (is_usual)
         FORMAT(a->rate_remark, "A learning rate of %g is within the usual %g to %g (a rule of thumb).", rate,
                lowest, highest);
     else
         FORMAT(a->rate_remark, "A learning rate of %g is very %s; as a rule of thumb, try %g.", rate,
                rate > highest ? "high, and training may diverge" : "low, and training may hardly move",
-               a->mended.learning_rate);
+               a->corrected.learning_rate);
 }
 
 static void advise_epochs(const hs_setup *s, hs_hyper_advice *a) {
@@ -140,13 +141,13 @@ static void advise_epochs(const hs_setup *s, hs_hyper_advice *a) {
     FORMAT(a->epochs_reason, "%d is a rule of thumb%s; stop when the validation loss does.",
            (int)a->suggested.epochs, s->samples ? " for a dataset of this size" : "");
     const char *assessment = "a usual number";
-    a->mended.epochs = chosen;
+    a->corrected.epochs = chosen;
     if (chosen < FEW) {
         assessment = "few, unless the model is pretrained or the dataset huge";
-        a->mended.epochs = a->suggested.epochs;
+        a->corrected.epochs = a->suggested.epochs;
     } else if (chosen > MANY) {
         assessment = "many, and may overfit";
-        a->mended.epochs = PLENTY;
+        a->corrected.epochs = PLENTY;
     }
     if (chosen)
         FORMAT(a->epochs_remark, "%s epoch%s %s (a rule of thumb); the validation loss is the judge.",

@@ -14,9 +14,9 @@ typedef struct {
     const char *family; /* The model's kind of architecture. */
     const char *optimizer;
     int64_t parameters;
-    int64_t fixed_bytes;  /* The memory that training needs whatever the batch size. */
-    int64_t sample_bytes; /* The further memory for each sample in a batch. */
-    int64_t room_bytes;   /* The memory that is available. */
+    int64_t fixed_bytes;    /* The memory that training needs whatever the batch size. */
+    int64_t sample_bytes;   /* The further memory for each sample in a batch. */
+    int64_t headroom_bytes; /* The memory that is available. */
     int64_t cores;
     int64_t samples; /* In the dataset. */
     bool on_gpu;
@@ -36,7 +36,7 @@ typedef struct {
 
     /* A remark on each value that the user chose, and those values with any poor ones replaced. */
     hs_sentence batch_remark, rate_remark, epochs_remark;
-    hs_hyperparameters mended;
+    hs_hyperparameters corrected;
 } hs_hyper_advice;
 
 /* Fills all of `advice`. Allocates nothing. */

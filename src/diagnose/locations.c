@@ -3,11 +3,11 @@
 
 #include "analyze/attribution.h"
 
-hs_place hs_locate_observation(const hs_rule_context *c, const hs_observation *obs) {
-    return obs && obs->file ? hs_location_at(c->profile, obs->file, obs->line) : (hs_place){0};
+hs_location hs_locate_observation(const hs_rule_context *c, const hs_observation *obs) {
+    return obs && obs->file ? hs_location_at(c->profile, obs->file, obs->line) : (hs_location){0};
 }
 
-hs_place hs_locate_config_site(const hs_rule_context *c, const char *kind, int nth) {
+hs_location hs_locate_config_site(const hs_rule_context *c, const char *kind, int nth) {
     int skipped = 0;
     for (size_t i = 0; i < c->profile->observations.len; i++) {
         const hs_observation *obs = &c->profile->observations.at[i];
@@ -17,22 +17,22 @@ hs_place hs_locate_config_site(const hs_rule_context *c, const char *kind, int n
             return hs_locate_observation(c, obs);
         skipped++;
     }
-    return (hs_place){0};
+    return (hs_location){0};
 }
 
-hs_place hs_locate_caller(const hs_rule_context *c, hs_scope_id scope) {
+hs_location hs_locate_caller(const hs_rule_context *c, hs_scope_id scope) {
     hs_scope_id line = hs_scope_nearest(c->profile, scope, HS_SCOPE_LINE);
     if (line == HS_NONE)
-        return (hs_place){0};
-    hs_place caller = hs_location_of(c->profile, c->profile->scopes.at[line].parent);
-    return caller.file && hs_ends_with(caller.source, "main()") ? (hs_place){0} : caller;
+        return (hs_location){0};
+    hs_location caller = hs_location_of(c->profile, c->profile->scopes.at[line].parent);
+    return caller.file && hs_ends_with(caller.source, "main()") ? (hs_location){0} : caller;
 }
 
-hs_place hs_locate_loader_option(const hs_rule_context *c, const hs_loader *loader,
-                                 const char *trainer_option, bool *by_trainer) {
+hs_location hs_locate_loader_option(const hs_rule_context *c, const hs_loader *loader,
+                                    const char *trainer_option, bool *by_trainer) {
     *by_trainer = false;
     if (!loader)
-        return (hs_place){0};
+        return (hs_location){0};
     if (!(loader->flags & HS_LOADER_BY_LIBRARY))
         return hs_location_of(c->profile, loader->created_at);
     /* A library that prepares the user's loader makes a copy of it, so look for the original. */
@@ -40,19 +40,19 @@ hs_place hs_locate_loader_option(const hs_rule_context *c, const hs_loader *load
         if (!(earlier->flags & HS_LOADER_BY_LIBRARY) && earlier->workers == loader->workers &&
             earlier->batch == loader->batch)
             return hs_location_of(c->profile, earlier->created_at);
-    hs_place argument = hs_place_or(hs_locate_config_site(c, trainer_option, 0),
-                                    hs_locate_config_site(c, "TrainingArguments", 0));
+    hs_location argument = hs_location_or(hs_locate_config_site(c, trainer_option, 0),
+                                          hs_locate_config_site(c, "TrainingArguments", 0));
     *by_trainer = argument.file != NULL;
-    return hs_place_or(argument, hs_location_of(c->profile, loader->created_at));
+    return hs_location_or(argument, hs_location_of(c->profile, loader->created_at));
 }
 
-hs_place hs_locate_batch_size(const hs_rule_context *c) {
+hs_location hs_locate_batch_size(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
     bool by_trainer;
-    hs_place loader =
+    hs_location loader =
         hs_locate_loader_option(c, hs_context_main_loader(c), "per_device_train_batch_size", &by_trainer);
-    hs_place use = hs_place_or(loader, hs_location_of(p, hs_context_model_call(c, INT64_MAX)));
-    hs_place found = loader;
+    hs_location use = hs_location_or(loader, hs_location_of(p, hs_context_model_call(c, INT64_MAX)));
+    hs_location found = loader;
     /* In such a source note, `first` is the line that sets the size, and `last` the line that uses it. */
     for (size_t i = 0; use.file && i < p->source_notes.len; i++) {
         const hs_source_note *note = &p->source_notes.at[i];

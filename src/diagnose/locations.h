@@ -5,15 +5,15 @@
 #include "diagnose/context.h"
 
 /* Returns the observation's line. Accepts NULL. */
-hs_place hs_locate_observation(const hs_rule_context *c, const hs_observation *obs);
+hs_location hs_locate_observation(const hs_rule_context *c, const hs_observation *obs);
 /* Returns the `nth` source line, counted from 0, that sets something of that kind, such as "cudnn".
  * hotstep/_source/config_sites.py lists the kinds. */
-hs_place hs_locate_config_site(const hs_rule_context *c, const char *kind, int nth);
+hs_location hs_locate_config_site(const hs_rule_context *c, const char *kind, int nth);
 /* Returns the line that called the function which `scope` is in, unless that line only calls main(). */
-hs_place hs_locate_caller(const hs_rule_context *c, hs_scope_id scope);
+hs_location hs_locate_caller(const hs_rule_context *c, hs_scope_id scope);
 /* Returns where to change an option of `loader`, which may be NULL: at the user's own DataLoader, or among
  * their trainer's arguments, where the option is called `trainer_option`. Sets `*by_trainer` to say which. */
-hs_place hs_locate_loader_option(const hs_rule_context *c, const hs_loader *loader,
-                                 const char *trainer_option, bool *by_trainer);
+hs_location hs_locate_loader_option(const hs_rule_context *c, const hs_loader *loader,
+                                    const char *trainer_option, bool *by_trainer);
 /* Returns the line that sets the training's batch size if the source shows one, else the loader's line. */
-hs_place hs_locate_batch_size(const hs_rule_context *c);
+hs_location hs_locate_batch_size(const hs_rule_context *c);

@@ -93,15 +93,15 @@ static void measure_collectives(const hs_rule_context *c, hs_rank_costs *costs) 
 
     /* Collectives inside backward have no line of their own. With gradient accumulation the fix belongs at
      * the call of backward(), and otherwise where DistributedDataParallel is made. */
-    hs_place fallback = hs_locate_observation(c, hs_profile_observation(p, HS_OBS_BACKWARD));
+    hs_location fallback = hs_locate_observation(c, hs_profile_observation(p, HS_OBS_BACKWARD));
     if (costs->backwards <= 1.5)
-        fallback = hs_place_or(hs_locate_config_site(c, "ddp", 0), fallback);
-    costs->collectives_at = hs_place_or(hs_location_of(p, hs_line_costs_top(&calls).scope), fallback);
+        fallback = hs_location_or(hs_locate_config_site(c, "ddp", 0), fallback);
+    costs->collectives_at = hs_location_or(hs_location_of(p, hs_line_costs_top(&calls).scope), fallback);
 }
 
 hs_rank_costs hs_rank_costs_of(const hs_rule_context *c) {
     hs_rank_costs costs = {
-        .batch_at = hs_place_or(hs_locate_config_site(c, "shard", 0), hs_locate_batch_size(c)),
+        .batch_at = hs_location_or(hs_locate_config_site(c, "shard", 0), hs_locate_batch_size(c)),
         .backwards = backwards_per_step(c),
         .profiled_steps = hs_cost_profiled_steps(c),
     };

@@ -8,11 +8,11 @@
 typedef struct {
     /* The costliest lines, without their waits for other ranks. Only for a recording of several ranks. */
     struct {
-        hs_place location;
+        hs_location location;
         int64_t ns;
     } lines[16];
-    hs_place collectives_at;     /* The line that starts most of the rank's collectives. */
-    hs_place batch_at;           /* The line that chooses the rank's share of the data. */
+    hs_location collectives_at;  /* The line that starts most of the rank's collectives. */
+    hs_location batch_at;        /* The line that chooses the rank's share of the data. */
     int64_t phase_ns[HS_PHASES]; /* Without the waits for other ranks, if those were recorded. */
     double collectives;
     double backwards;             /* Backward passes; over 1 with gradient accumulation. */

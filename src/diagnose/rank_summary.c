@@ -14,7 +14,7 @@ static hs_allocator_stats allocator_of(const hs_gauges *gauges) {
         .peak_allocated_bytes = hs_gauge_of(gauges, HS_GAUGE_PEAK_ALLOCATED, device)->peak,
         .peak_reserved_bytes = hs_gauge_of(gauges, HS_GAUGE_RESERVED, device)->peak,
         .retries = hs_gauge_of(gauges, HS_GAUGE_RETRIES, device)->peak,
-        .refusals = hs_gauge_of(gauges, HS_GAUGE_OOMS, device)->peak,
+        .ooms = hs_gauge_of(gauges, HS_GAUGE_OOMS, device)->peak,
     };
 }
 
@@ -27,14 +27,14 @@ static void reintern(copier *c, const hs_profile *p, hs_str *name) {
 static void summarize_training(copier *c, const hs_analysis *a, hs_rank_summary *summary) {
     const hs_profile *p = a->profile;
     summary->health_cost_ns = p->metadata[HS_META_HEALTH_COST];
-    summary->vitals = (hs_training_health){.loss = a->health.loss,
+    summary->health = (hs_training_health){.loss = a->health.loss,
                                            .gradient_norm = a->health.gradient_norm,
                                            .first_nonfinite = a->health.first_nonfinite};
-    reintern(c, p, &summary->vitals.first_nonfinite.layer);
+    reintern(c, p, &summary->health.first_nonfinite.layer);
     for (size_t i = 0; i < a->health.layers.len; i++) {
         hs_layer layer = a->health.layers.at[i];
         reintern(c, p, &layer.last.name);
-        c->failed |= !hs_vec_push(&summary->vitals.layers, layer);
+        c->failed |= !hs_vec_push(&summary->health.layers, layer);
     }
     for (size_t i = 0; i < p->training.models.len; i++) {
         hs_model model = p->training.models.at[i];
@@ -76,8 +76,8 @@ static void summarize_resources(copier *c, const hs_analysis *a, hs_rank_summary
 bool hs_rank_summary_fill(hs_rank_summary *summary, const hs_analysis *a, hs_strings *pool) {
     copier c = {pool};
     summarize_training(&c, a, summary);
-    summarize_live_status(&c, a, &summary->pulse);
-    summary->course = hs_run_breakdown_of(a->profile, &a->steps);
+    summarize_live_status(&c, a, &summary->status);
+    summary->breakdown = hs_run_breakdown_of(a->profile, &a->steps);
     memcpy(summary->series, a->steps.series, sizeof summary->series);
     summarize_resources(&c, a, summary);
     return !c.failed;
@@ -88,5 +88,5 @@ void hs_rank_summary_free(hs_rank_summary *summary) {
     hs_vec_free(&summary->memories);
     hs_vec_free(&summary->models);
     hs_vec_free(&summary->settings);
-    hs_vec_free(&summary->vitals.layers);
+    hs_vec_free(&summary->health.layers);
 }

@@ -11,8 +11,8 @@ typedef struct {
     uint32_t device; /* HS_NONE if the job has no GPU. */
     hs_gauge allocated;
     int64_t peak_allocated_bytes, peak_reserved_bytes;
-    int64_t retries;  /* How often it had to empty its cache to meet a request. */
-    int64_t refusals; /* How often it ran out of memory. */
+    int64_t retries; /* How often it had to empty its cache to meet a request. */
+    int64_t ooms;    /* How often it ran out of memory. */
 } hs_allocator_stats;
 
 /* All text, and every string id, belongs to the report's pool. */
@@ -21,12 +21,12 @@ typedef struct {
     const char *source; /* The path of its log or trace. */
     const char *torch_version;
     const char *host; /* The machine's name, or NULL. */
-    hs_run_breakdown course;
-    hs_live_status pulse;
+    hs_run_breakdown breakdown;
+    hs_live_status status;
     hs_allocator_stats allocator;
     HS_VEC(hs_model) models;
     HS_VEC(hs_setting) settings; /* Of its optimizers. */
-    hs_training_health vitals;
+    hs_training_health health;
     int64_t health_cost_ns; /* What the recorder spent on sampling the training's health. */
     bool timed_on_device;   /* Phases were timed on the GPU, not on the host. */
     hs_step_stats series[HS_SERIES_COUNT];

@@ -15,13 +15,13 @@ typedef enum {
     HS_CATEGORY_STALLS,
     HS_CATEGORY_MEMORY,
     HS_CATEGORY_HEALTH,
-    HS_OF_RANKS,
-    HS_SUBJECTS
-} hs_subject;
+    HS_CATEGORY_RANKS,
+    HS_RULE_CATEGORIES
+} hs_rule_category;
 
 typedef struct hs_rule {
     const char *name;
-    hs_subject subject;
+    hs_rule_category category;
     const char *summary;  /* The fault, in one line. */
     const char *why;      /* Why the fault matters. */
     const char *evidence; /* What the rule measures, its thresholds and limits. Each line is a paragraph. */
@@ -75,7 +75,7 @@ HS_RULES(HS_DECLARE_RULE)
 
 extern const hs_rule *const hs_rules[];
 extern const size_t hs_rule_count;
-extern const char *const hs_subject_names[HS_SUBJECTS];
+extern const char *const hs_rule_category_names[HS_RULE_CATEGORIES];
 
 /* Bit i stands for hs_rules[i]. */
 typedef uint64_t hs_rule_set;

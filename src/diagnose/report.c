@@ -32,7 +32,7 @@ static const char *keep(builder *b, const char *text) {
     return hs_strings_keep(&b->report->strings, text, &b->failed);
 }
 
-static void keep_location(builder *b, hs_place *location) {
+static void keep_location(builder *b, hs_location *location) {
     location->file = keep(b, location->file);
     location->source = keep(b, location->source);
     location->role = keep(b, location->role);
@@ -151,11 +151,11 @@ static void keep_finding_locations(builder *b, hs_finding *finding) {
     keep_location(b, &finding->at);
     for (size_t i = 0; i < HS_COUNT(finding->related); i++)
         keep_location(b, &finding->related[i]);
-    for (size_t i = 0; i < HS_COUNT(finding->remedy.lines); i++)
-        keep_location(b, &finding->remedy.lines[i]);
-    for (size_t i = 0; i < HS_COUNT(finding->remedy.loop); i++)
-        keep_location(b, &finding->remedy.loop[i]);
-    keep_location(b, &finding->remedy.sample);
+    for (size_t i = 0; i < HS_COUNT(finding->fix_request.lines); i++)
+        keep_location(b, &finding->fix_request.lines[i]);
+    for (size_t i = 0; i < HS_COUNT(finding->fix_request.loop); i++)
+        keep_location(b, &finding->fix_request.loop[i]);
+    keep_location(b, &finding->fix_request.sample);
 }
 
 static bool is_worse(const hs_finding *a, const hs_finding *b) {
@@ -240,7 +240,7 @@ static const hs_launcher_log *launcher_log_of(const hs_launcher_logs *launcher_l
 static void diagnose_rank(builder *b, const hs_analysis *a, hs_rank_summary *summary) {
     hs_findings findings = {0};
     const hs_launcher_log *launcher_log = launcher_log_of(b->report->launcher_logs, a->profile);
-    b->failed |= !hs_diagnose_rank(a, launcher_log, b->report->view, &findings, &summary->costs);
+    b->failed |= !hs_diagnose_rank(a, launcher_log, b->report->predictions, &findings, &summary->costs);
     for (size_t i = 0; i < findings.len; i++)
         merge_finding(b, &findings.at[i], summary->rank);
     hs_vec_free(&findings);
@@ -303,8 +303,8 @@ static bool add_rank(void *context, hs_analysis *a, const hs_source *source) {
     diagnose_rank(b, a, summary);
     b->failed |= !hs_each_warning(p, warn_of_rank, b) || !hs_waits_add(&b->waits, a);
     warn_of_missing_signals(b, a);
-    if (report->onlooker)
-        b->failed |= !report->onlooker(report->onlooker_context, a);
+    if (report->on_rank)
+        b->failed |= !report->on_rank(report->on_rank_context, a);
     b->world_size = hs_max(b->world_size, p->world_size);
     if (report->ranks.len == 1)
         b->failed |= !fill_cost_table(&report->costs, a);
@@ -367,10 +367,10 @@ static void finish(builder *b) {
     for (size_t i = 0; !b->failed && report->ranks.len && i < hs_rule_count; i++)
         if (hs_rules[i]->check_job)
             b->failed |= !hs_rules[i]->check_job(report);
-    report->silenced = hs_suppressions_apply(&report->findings, report->ignored, &b->suppressions);
+    report->suppressed = hs_suppressions_apply(&report->findings, report->ignored, &b->suppressions);
     hs_findings_sort(&report->findings);
-    if (report->view)
-        hs_predictions_sort(report->view);
+    if (report->predictions)
+        hs_predictions_sort(report->predictions);
 }
 
 /* Sets up the predictions, with the project's own last layer if there is one that can be read. */
@@ -378,16 +378,16 @@ static void load_classifier(builder *b) {
     const hs_weights *weights = hs_builtin_weights();
     if (!weights)
         return;
-    hs_view *predictions = calloc(1, sizeof *predictions);
+    hs_predictions *predictions = calloc(1, sizeof *predictions);
     if (!predictions) {
         b->failed = true;
         return;
     }
-    b->report->view = predictions;
+    b->report->predictions = predictions;
     hs_head_start(&predictions->head, weights);
-    predictions->sight = (hs_sight)HS_BLIND;
+    predictions->inference = (hs_inference)HS_INFERENCE_INIT;
     hs_error err;
-    if (hs_school_load(hs_school_find().text, &predictions->head, &err) == HS_OK)
+    if (hs_example_store_load(hs_example_store_find().text, &predictions->head, &err) == HS_OK)
         return;
     hs_text text = {0};
     hs_text_printf(&text,
@@ -399,12 +399,12 @@ static void load_classifier(builder *b) {
 
 hs_status hs_report_make(hs_report *report, const hs_input *input, hs_progress progress, hs_analysis *only,
                          hs_error *err) {
-    assert(!report->ranks.len && !report->view);
+    assert(!report->ranks.len && !report->predictions);
     builder b = {.report = report, .input = input, .only = only, .skips_helpers = input->sources.len > 1};
     report->is_run = input->is_run;
     report->launcher_logs = &input->launcher_logs;
     report->job = hs_launcher_logs_outcome(&input->launcher_logs);
-    if (report->asks_model)
+    if (report->runs_classifier)
         load_classifier(&b);
     hs_rank_visitor visitor = {&b, HS_STAGE_ALL, add_rank, warn_of_skipped_file, progress};
     hs_status status = hs_each_rank(input, &visitor, err);
@@ -428,8 +428,8 @@ void hs_report_free(hs_report *report) {
     hs_vec_free(&report->ranks);
     hs_vec_free(&report->warnings);
     hs_findings_free(&report->findings);
-    hs_predictions_free(report->view);
-    report->view = NULL;
+    hs_predictions_free(report->predictions);
+    report->predictions = NULL;
     hs_table_free(&report->costs);
     hs_strings_free(&report->strings);
 }

@@ -13,17 +13,17 @@
 typedef struct hs_report {
     /* Options */
     hs_rule_set ignored;
-    bool asks_model; /* Whether to run the classifier. */
+    bool runs_classifier; /* Whether to run the classifier. */
     /* If set, it is called with each rank's analysis, and returns false if out of memory. */
-    bool (*onlooker)(void *context, const hs_analysis *a);
-    void *onlooker_context;
+    bool (*on_rank)(void *context, const hs_analysis *a);
+    void *on_rank_context;
 
     /* Results */
     hs_strings strings;            /* Owns the text that the report points to. */
     HS_VEC(hs_rank_summary) ranks; /* Sorted by rank. */
     hs_findings findings;          /* The most important first. */
-    int64_t silenced;              /* How many findings were suppressed. */
-    hs_view *view;                 /* The classifier's predictions; NULL unless it ran. */
+    int64_t suppressed;            /* How many findings were suppressed. */
+    hs_predictions *predictions;   /* The classifier's predictions; NULL unless it ran. */
     HS_VEC(const char *) warnings;
     hs_table costs; /* The first rank's time by line, kernel or operator. Not sorted. */
     bool is_run;    /* The input is a run folder, not traces. */

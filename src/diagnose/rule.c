@@ -17,8 +17,8 @@ static void relate_constants(const hs_rule_context *c, hs_finding *finding) {
 }
 
 /* Gives the request a line to change if it has none, and the call stack of the training's model call. */
-static void locate_fix_request(const hs_rule_context *c, hs_remedy *request, hs_place default_line) {
-    request->lines[0] = hs_place_or(request->lines[0], default_line);
+static void locate_fix_request(const hs_rule_context *c, hs_fix_request *request, hs_location default_line) {
+    request->lines[0] = hs_location_or(request->lines[0], default_line);
     hs_scope_id scope = hs_context_model_call(c, INT64_MAX);
     for (size_t i = 0; i < HS_COUNT(request->loop); i++) {
         scope = hs_scope_nearest(c->profile, scope, HS_SCOPE_LINE);
@@ -31,8 +31,8 @@ static void locate_fix_request(const hs_rule_context *c, hs_remedy *request, hs_
 
 bool hs_rule_add_finding(hs_rule_context *c, hs_finding *finding) {
     finding->rule = c->rule;
-    if (finding->remedy.name)
-        locate_fix_request(c, &finding->remedy, finding->at);
+    if (finding->fix_request.name)
+        locate_fix_request(c, &finding->fix_request, finding->at);
     if (finding->relate_constants)
         relate_constants(c, finding);
     hs_finding_append_estimate(finding);

@@ -11,7 +11,7 @@ bool hs_suppressions_add(hs_suppressions *suppressions, hs_suppression suppressi
     return hs_vec_push(suppressions, suppression);
 }
 
-static bool covers(const hs_suppression *suppression, hs_place location) {
+static bool covers(const hs_suppression *suppression, hs_location location) {
     return location.file == suppression->file && location.line >= suppression->first &&
            location.line <= suppression->last;
 }

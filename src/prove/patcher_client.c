@@ -105,9 +105,9 @@ hs_status hs_patcher_intern(const hs_patcher *patcher, const hs_text *text, cons
     return text->failed ? hs_fail_memory(err) : intern_slice(patcher, hs_text_slice(text), copy, err);
 }
 
-static void write_locations(hs_writer *w, const char *key, const hs_place *locations, size_t len) {
+static void write_locations(hs_writer *w, const char *key, const hs_location *locations, size_t len) {
     hs_write_open(w, key, '[', true);
-    for (const hs_place *location = locations; location < locations + len; location++) {
+    for (const hs_location *location = locations; location < locations + len; location++) {
         if (!location->file)
             continue;
         hs_write_open(w, NULL, '{', true);
@@ -119,13 +119,13 @@ static void write_locations(hs_writer *w, const char *key, const hs_place *locat
     hs_write_close(w, ']');
 }
 
-static void write_fix_request(hs_writer *w, size_t fix_number, const hs_remedy *fix) {
+static void write_fix_request(hs_writer *w, size_t fix_number, const hs_fix_request *fix) {
     hs_write_open(w, NULL, '{', true);
     hs_write_integer(w, "offer", (int64_t)fix_number);
     hs_write_string(w, "name", fix->name);
     write_locations(w, "lines", fix->lines, HS_COUNT(fix->lines));
     write_locations(w, "loop", fix->loop, HS_COUNT(fix->loop));
-    hs_write_integer(w, "present", fix->present);
+    hs_write_integer(w, "present", fix->current);
     hs_write_integer(w, "wanted", fix->wanted);
     hs_write_integer(w, "threads", fix->threads);
     hs_write_flag(w, "by_trainer", fix->by_trainer);
@@ -140,11 +140,11 @@ static void write_request(hs_writer *w, char **job_argv, const hs_findings *find
     hs_write_close(w, ']');
     hs_write_open(w, "remedies", '[', true);
     for (size_t i = 0; i < findings->len; i++) {
-        const hs_remedy *fix = &findings->at[i].remedy;
+        const hs_fix_request *fix = &findings->at[i].fix_request;
         if (fix->name)
             write_fix_request(w, i * FIXES_PER_FINDING + PRIMARY_FIX, fix);
         if (fix->sample.file) {
-            hs_remedy caching = {.name = "cached_samples", .lines = {fix->sample}};
+            hs_fix_request caching = {.name = "cached_samples", .lines = {fix->sample}};
             write_fix_request(w, i * FIXES_PER_FINDING + FALLBACK_FIX, &caching);
         }
     }

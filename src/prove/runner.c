@@ -66,9 +66,9 @@ static void describe_failure(hs_run_result *result, int64_t timeout_ns) {
         int64_t steps = result->sample.steps;
         hs_text_printf(failure, "it hung: it was stopped after %s and %s step%s",
                        hs_duration(timeout_ns).text, hs_number(steps).text, hs_plural(steps));
-        if (report->ranks.len && report->ranks.at[0].pulse.phase) {
+        if (report->ranks.len && report->ranks.at[0].status.phase) {
             hs_text_add(failure, ", ");
-            hs_say_stall(failure, &report->ranks.at[0].pulse);
+            hs_say_stall(failure, &report->ranks.at[0].status);
         }
     } else if (report->job.signal > 0) {
         hs_text_printf(failure, "it crashed: %s",
@@ -95,13 +95,13 @@ static bool on_diagnosed_rank(void *context, const hs_analysis *analysis) {
     /* The history is that of the first rank that took a step. */
     if (!result->history.steps.len && !hs_route_trace(&result->history, analysis))
         return false;
-    return !result->inference || hs_sight_first_rank(result->inference, analysis);
+    return !result->inference || hs_inference_first_rank(result->inference, analysis);
 }
 
 static hs_status read_run(const hs_supervisor_options *run, bool is_diagnosis, hs_run_result *result,
                           hs_error *err) {
-    result->report.onlooker = is_diagnosis ? on_diagnosed_rank : on_timed_rank;
-    result->report.onlooker_context = result;
+    result->report.on_rank = is_diagnosis ? on_diagnosed_rank : on_timed_rank;
+    result->report.on_rank_context = result;
     HS_TRY(
         hs_path_read(hs_path_in(run->folder, HS_TRIAL_OUTPUT).text, MAX_OUTPUT_BYTES, &result->output, err));
     HS_TRY(hs_input_add(&result->input, hs_path_in(run->folder, HS_TRIAL_RECORDING).text, err));

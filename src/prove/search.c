@@ -116,7 +116,7 @@ static hs_status check_first_diagnosis(hs_search *s, hs_error *err) {
 }
 
 /* Runs a trial, and appends it to the proof if it reached a verdict. That may move the earlier trials. */
-static hs_status run_trial(hs_search *s, hs_trial trial, const hs_run_result *diagnosis, hs_remedy fix,
+static hs_status run_trial(hs_search *s, hs_trial trial, const hs_run_result *diagnosis, hs_fix_request fix,
                            const hs_candidates *candidates, hs_error *err) {
     int64_t passes =
         s->steps ? INT64_MAX : fix.passes; /* With --steps, a trial repeats the whole diagnosis. */
@@ -126,7 +126,7 @@ static hs_status run_trial(hs_search *s, hs_trial trial, const hs_run_result *di
         .diagnosis = diagnosis,
         .length = hs_stretch_of(&diagnosis->history, passes, fix.until_ns),
     };
-    trial.remedy = fix;
+    trial.fix_request = fix;
     HS_TRY(hs_trial_run(&context, candidates, &trial, err));
     if (trial.patch && !hs_vec_push(&s->proof.trials, trial))
         return hs_fail_memory(err);
@@ -162,7 +162,7 @@ static hs_status try_fallback(hs_search *s, hs_trial trial, size_t primary, cons
         primary_speedup = proof->trials.at[primary].judgement.speedup.value;
     if (primary_speedup >= SKIP_FALLBACK_SPEEDUP || !is_worth_trying(proof, trial.finding, candidates))
         return HS_OK;
-    hs_remedy caching = {.passes = HS_CACHING_PASSES};
+    hs_fix_request caching = {.passes = HS_CACHING_PASSES};
     HS_TRY(run_trial(s, trial, &s->diagnoses[trial.round - 1], caching, candidates, err));
     bool both_have_verdicts = proof->trials.len == primary + 2;
     if (!both_have_verdicts)
@@ -191,7 +191,7 @@ static hs_status try_finding(hs_search *s, int64_t round, const hs_finding *find
                              const hs_proposal *proposal, hs_error *err) {
     hs_proof *proof = &s->proof;
     const hs_run_result *diagnosis = &s->diagnoses[round];
-    bool has_own_fix = finding->remedy.name != NULL;
+    bool has_own_fix = finding->fix_request.name != NULL;
     const hs_candidates *candidates = has_own_fix ? &proposal->primary : &proposal->fallback;
     size_t trials_before = proof->trials.len;
     hs_trial trial = {
@@ -203,7 +203,7 @@ static hs_status try_finding(hs_search *s, int64_t round, const hs_finding *find
     bool is_eligible = diagnosis->history.steps.len && (round == 0 || finding->severity > HS_NOTE);
     bool worth_trying = is_eligible && is_worth_trying(proof, finding, candidates);
     if (worth_trying && has_own_fix)
-        HS_TRY(run_trial(s, trial, diagnosis, finding->remedy, candidates, err));
+        HS_TRY(run_trial(s, trial, diagnosis, finding->fix_request, candidates, err));
     if (is_eligible)
         HS_TRY(try_fallback(s, trial, trials_before, &proposal->fallback, err));
     /* Only round 0 lists untried findings: later ones point at patched lines, which the user's files lack. */
@@ -214,8 +214,8 @@ static hs_status try_finding(hs_search *s, int64_t round, const hs_finding *find
 }
 
 /* Widens a combined candidate, and its fix request, to cover the patch of the trial `part`. */
-static void merge_trial(hs_choice *combined, hs_remedy *combined_fix, const hs_trial *part) {
-    const hs_remedy *fix = &part->remedy;
+static void merge_trial(hs_choice *combined, hs_fix_request *combined_fix, const hs_trial *part) {
+    const hs_fix_request *fix = &part->fix_request;
     if (part->judgement.verdict == HS_CHANGES_RESULTS)
         combined->effect = HS_ALTERS;
     else
@@ -224,8 +224,8 @@ static void merge_trial(hs_choice *combined, hs_remedy *combined_fix, const hs_t
     combined->workers = hs_max(combined->workers, part->chosen.workers);
 
     /* The widest scope wins: the cores, then the model, then neither. */
-    if (combined_fix->reach != HS_REACHES_CORES && fix->reach != HS_SPARES_MODEL)
-        combined_fix->reach = fix->reach;
+    if (combined_fix->scope != HS_PATCH_AFFECTS_CORES && fix->scope != HS_PATCH_KEEPS_MODEL)
+        combined_fix->scope = fix->scope;
     combined_fix->passes = hs_max(combined_fix->passes, fix->passes);
     /* `until_ns` is a time within its own round's diagnosis, and a combined trial repeats the first one. */
     if (part->round == 1)
@@ -242,7 +242,7 @@ static hs_status try_together(hs_search *s, int64_t round, hs_patches patches, c
         return add_warning(s, err, "%s, so they were not tried together", clash);
     hs_trial together = {.round = round + 1};
     hs_choice combined = {.title = title, .patches = patches, .effect = HS_KEEPS, .growth = 1};
-    hs_remedy combined_fix = {.reach = HS_SPARES_MODEL};
+    hs_fix_request combined_fix = {.scope = HS_PATCH_KEEPS_MODEL};
     for (const hs_trial *trial = s->proof.trials.at; trial != hs_vec_end(&s->proof.trials); trial++) {
         if (!trial->finding || !hs_trial_is_in(trial, patches))
             continue;

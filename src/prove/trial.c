@@ -54,7 +54,7 @@ static int64_t prefetching_workers(const hs_trial_context *context, const hs_cho
 
 /* Returns the factor by which a candidate grows the training batch. */
 static double training_batch_ratio(const hs_trial *trial, const hs_choice *candidate) {
-    return trial->remedy.keeps_steps ? 1 : candidate->growth;
+    return trial->fix_request.keeps_steps ? 1 : candidate->growth;
 }
 
 static hs_run_options plan_run(const trial_state *state, const hs_choice *candidate, double batch_ratio,
@@ -70,7 +70,7 @@ static hs_run_options plan_run(const trial_state *state, const hs_choice *candid
     };
     if (candidate) {
         options.patches |= candidate->patches;
-        if (state->trial->remedy.compiles)
+        if (state->trial->fix_request.compiles)
             options.timeout_ns += COMPILE_TIMEOUT_NS;
     }
     return options;
@@ -137,8 +137,9 @@ static hs_status select_candidate(trial_state *state, const hs_candidates *candi
         HS_TRY(status);
         candidate->speedup = 0;
         if (!state->last_failure)
-            candidate->speedup = hs_lap_speedup(&context->diagnosis->sample, &sample,
-                                                training_batch_ratio(trial, candidate), trial->remedy.reach);
+            candidate->speedup =
+                hs_lap_speedup(&context->diagnosis->sample, &sample, training_batch_ratio(trial, candidate),
+                               trial->fix_request.scope);
         if (len == 0 || candidate->speedup > MIN_CANDIDATE_LEAD * measured[best].speedup) {
             best = len;
             trial->reason = state->last_failure;
@@ -173,7 +174,7 @@ static hs_status run_pairs(trial_state *state, hs_error *err) {
     hs_pairs *pairs = &state->pairs;
     *pairs = (hs_pairs){
         .effect = trial->chosen.effect,
-        .reach = trial->remedy.reach,
+        .reach = trial->fix_request.scope,
         .growth = training_batch_ratio(trial, &trial->chosen),
         .repeated = &state->context->diagnosis->sample,
     };

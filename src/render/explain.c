@@ -53,10 +53,10 @@ static hs_terminal for_prose(const hs_terminal *t) {
 
 void hs_rules_list(const hs_terminal *t) {
     enum { NAME_WIDTH = 25 };
-    for (hs_subject subject = 0; subject < HS_SUBJECTS; subject++) {
-        put_heading(t, hs_subject_names[subject]);
+    for (hs_rule_category subject = 0; subject < HS_RULE_CATEGORIES; subject++) {
+        put_heading(t, hs_rule_category_names[subject]);
         for (size_t i = 0; i < hs_rule_count; i++) {
-            if (hs_rules[i]->subject != subject)
+            if (hs_rules[i]->category != subject)
                 continue;
             hs_text_printf(t->out, "  %-*s", NAME_WIDTH, hs_rules[i]->name);
             hs_put_wrapped(t, hs_rules[i]->summary, NAME_WIDTH + 2, NAME_WIDTH + 2);
@@ -94,15 +94,15 @@ void hs_rules_markdown(hs_text *out) {
                      "prints. -->\n# Rules\n\n");
     put_lines(&(hs_terminal){out, false, MARKDOWN_WIDTH}, introduction, false, 0);
     hs_text_add(out, "| Rule | Fault |\n|---|---|\n");
-    for (hs_subject subject = 0; subject < HS_SUBJECTS; subject++)
+    for (hs_rule_category subject = 0; subject < HS_RULE_CATEGORIES; subject++)
         for (size_t i = 0; i < hs_rule_count; i++)
-            if (hs_rules[i]->subject == subject)
+            if (hs_rules[i]->category == subject)
                 hs_text_printf(out, "| [`%s`](#%s) | %s |\n", hs_rules[i]->name, hs_rules[i]->name,
                                hs_rules[i]->summary);
-    for (hs_subject subject = 0; subject < HS_SUBJECTS; subject++) {
-        hs_text_printf(out, "\n## %s\n", hs_subject_names[subject]);
+    for (hs_rule_category subject = 0; subject < HS_RULE_CATEGORIES; subject++) {
+        hs_text_printf(out, "\n## %s\n", hs_rule_category_names[subject]);
         for (size_t i = 0; i < hs_rule_count; i++) {
-            if (hs_rules[i]->subject != subject)
+            if (hs_rules[i]->category != subject)
                 continue;
             hs_text_add(out, "\n");
             hs_rule_markdown(out, hs_rules[i]);

@@ -5,7 +5,7 @@
 #include "export/event_grid.h"
 
 hs_status hs_results_read(hs_results *job, hs_progress progress, hs_error *err) {
-    job->report.asks_model = true;
+    job->report.runs_classifier = true;
     return hs_report_make(&job->report, &job->input, progress, &job->only, err);
 }
 

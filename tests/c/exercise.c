@@ -121,24 +121,24 @@ static void abort_on_skip(const hs_error *why) {
     CHECK(why == NULL);
 }
 
-static hs_status store_and_reload(const char *store, const hs_sight *inference, hs_head *head, hs_text *out,
-                                  hs_error *err) {
-    HS_TRY(hs_school_keep(store, &inference->tokens, "+gc-stall", err));
-    HS_TRY(hs_school_refit(store, head, abort_on_skip, err));
+static hs_status store_and_reload(const char *store, const hs_inference *inference, hs_head *head,
+                                  hs_text *out, hs_error *err) {
+    HS_TRY(hs_example_store_add(store, &inference->tokens, "+gc-stall", err));
+    HS_TRY(hs_example_store_refit(store, head, abort_on_skip, err));
     hs_head_free(head);
-    HS_TRY(hs_school_load(store, head, err));
-    hs_text_printf(out, "%f", hs_probability(&head->classes[HS_CLASSES], &inference->reading.summary));
+    HS_TRY(hs_example_store_load(store, head, err));
+    hs_text_printf(out, "%f", hs_probability(&head->classes[HS_CLASSES], &inference->output.embedding));
     return out->failed ? hs_fail_memory(err) : HS_OK;
 }
 
 hs_status exercise_example_store(const char *path, hs_text *out, hs_error *err) {
     hs_results *results;
     HS_TRY(hs_results_load(path, 0, &results, err));
-    hs_status status =
-        store_and_reload("store", &results->report.view->sight, &results->report.view->head, out, err);
+    hs_status status = store_and_reload("store", &results->report.predictions->inference,
+                                        &results->report.predictions->head, out, err);
     size_t example_count;
     hs_error unused;
-    CHECK(hs_school_reset("store", &example_count, &unused) == HS_OK && access("store", F_OK) != 0);
+    CHECK(hs_example_store_reset("store", &example_count, &unused) == HS_OK && access("store", F_OK) != 0);
     hs_results_release(results);
     return status;
 }

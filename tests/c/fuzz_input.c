@@ -22,8 +22,8 @@ static void check_block_size_independence(int fd, size_t size) {
 static void read_store_file(hs_slice body) {
     static hs_head head;
     static hs_tokens tokens;
-    static hs_reading output;
-    hs_seal header;
+    static hs_network_output output;
+    hs_file_header header;
     hs_text file = {0};
     hs_example example = {0};
     hs_error err;
@@ -32,22 +32,22 @@ static void read_store_file(hs_slice body) {
     hs_text_append(&file, (hs_slice){(const char *)&header, sizeof header});
     hs_text_append(&file, body);
     hs_head_start(&head, hs_builtin_weights());
-    if (hs_lesson_parse(hs_text_slice(&file), &tokens, &example.labels, &err) == HS_OK) {
-        CHECK(hs_network_read(head.weights, &tokens, &output));
-        example.summary = output.summary;
+    if (hs_example_parse(hs_text_slice(&file), &tokens, &example.labels, &err) == HS_OK) {
+        CHECK(hs_network_run(head.weights, &tokens, &output));
+        example.embedding = output.embedding;
         CHECK(hs_head_refit(&head, &example, 1));
     } else {
         CHECK(hs_head_unpack(&head, body, &err) != HS_ERR_MEMORY);
     }
     for (size_t i = 0; i < head.len; i++)
-        CHECK(hs_probability(&head.classes[i], head.weights->memories) <= 1);
+        CHECK(hs_probability(&head.classes[i], head.weights->reference_embeddings) <= 1);
     hs_head_free(&head);
     hs_text_free(&example.labels);
     hs_text_free(&file);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    if (size >= sizeof(hs_seal) && memcmp(data, "HSL", 3) == 0) {
+    if (size >= sizeof(hs_file_header) && memcmp(data, "HSL", 3) == 0) {
         read_store_file((hs_slice){(const char *)data, size});
         return 0;
     }

@@ -33,8 +33,8 @@ hs_status hs_version_open(hs_version *side, const char *path, hs_error *err) {
 }
 
 hs_status hs_version_read(hs_version *side, hs_progress progress, hs_error *err) {
-    side->report.onlooker = on_rank;
-    side->report.onlooker_context = side;
+    side->report.on_rank = on_rank;
+    side->report.on_rank_context = side;
     HS_TRY(hs_report_make(&side->report, &side->input, progress, NULL, err));
     for (const hs_rank_summary *rank = side->report.ranks.at; rank != hs_vec_end(&side->report.ranks);
          rank++) {

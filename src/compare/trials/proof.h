@@ -31,7 +31,7 @@ typedef struct {
     const char *patch;                     /* A unified diff. */
     const char *reason;                    /* Why the trial failed, or NULL. */
     int64_t steps;                         /* The trial's length, before patching. */
-    hs_remedy remedy;
+    hs_fix_request fix_request;
     bool is_beaten; /* Another trial for the same finding did better. */
     hs_judgement judgement;
 } hs_trial;

@@ -30,7 +30,8 @@ static void take_timing(hs_lap *sample, const hs_analysis *a, double step_ns, in
     sample->step_ns = step_ns;
     sample->cpu_share = calibration_ns > 0 ? hs_thread_time_of(a->profile).ran : 0;
     sample->control_ns[HS_PATCH_AFFECTS_MODEL] = calibration_ns;
-    sample->control_ns[HS_SPARES_MODEL] = (double)(phase_ns[HS_PHASE_FORWARD] + phase_ns[HS_PHASE_BACKWARD]);
+    sample->control_ns[HS_PATCH_KEEPS_MODEL] =
+        (double)(phase_ns[HS_PHASE_FORWARD] + phase_ns[HS_PHASE_BACKWARD]);
 }
 
 static void take_peaks(hs_lap *sample, const hs_profile *p) {

@@ -45,9 +45,9 @@ static bool check_autograd(hs_rule_context *c) {
                                   c->steps->mean_ns));
     hs_finding f = {
         .severity = checks + stacks >= MIN_SHARE * c->active_share ? HS_WARNING : HS_NOTE,
-        .at = hs_place_or(hs_locate_config_site(c, "detect_anomaly", 0), hs_locate_observation(c, obs)),
+        .at = hs_location_or(hs_locate_config_site(c, "detect_anomaly", 0), hs_locate_observation(c, obs)),
         .relate_constants = true,
-        .remedy = {"no_anomaly_mode"},
+        .fix_request = {"no_anomaly_mode"},
         .saving = fmin(checks + stacks, 0.9),
         .evidence = {{"nodes_per_step", hs_share(nodes, hs_cost_profiled_steps(c))},
                      {"check_share", checks},
@@ -94,7 +94,7 @@ static bool check_launches(hs_rule_context *c) {
         .severity = saving >= MIN_SHARE ? HS_WARNING : HS_NOTE,
         .at = hs_locate_config_site(c, "blocking", 0),
         .saving = saving,
-        .remedy = {"no_blocking"},
+        .fix_request = {"no_blocking"},
         .evidence = {{"kernels", (double)kernels}, {"awaited", (double)awaited}},
     };
     hs_text_add(&f.message, "each launch waits for its kernel, so the host and the GPU take turns");
@@ -114,7 +114,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_anomaly_mode = {
     .name = "anomaly-mode",
-    .subject = HS_CATEGORY_COMPUTE,
+    .category = HS_CATEGORY_COMPUTE,
     .summary = "Anomaly detection or blocking launches were left on.",
     .why =
         "Anomaly detection records a Python traceback for every operator and searches every gradient for "

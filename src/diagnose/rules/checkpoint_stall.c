@@ -66,7 +66,7 @@ static bool check(hs_rule_context *c) {
                      {"run_share", share}},
     };
     hs_line_costs_locate(&saves, c, &f);
-    f.at = hs_place_or(hs_locate_config_site(c, "save_steps", 0), f.at);
+    f.at = hs_location_or(hs_locate_config_site(c, "save_steps", 0), f.at);
     hs_finding_relate(&f, hs_locate_caller(c, scope), "it is called from here");
     hs_format_function(&f.message, c->profile, scope, "the loop");
     hs_text_printf(&f.message, " spends %s of the run saving checkpoints", hs_percent(share).text);
@@ -81,7 +81,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_checkpoint_stall = {
     .name = "checkpoint-stall",
-    .subject = HS_CATEGORY_STALLS,
+    .category = HS_CATEGORY_STALLS,
     .summary = "Saving takes a large share of the run.",
     .why = "Training stands still while the weights and the optimizer's state are copied and written.",
     .evidence = "At least 3 steps save, and that takes 15% of the run. The recorder times `torch.save`, "

@@ -48,10 +48,10 @@ static void take_measurements(const hs_rule_context *c, measurements *s) {
     find_tuning(c, s);
 }
 
-static hs_finding begin(const hs_rule_context *c, hs_line_costs *costs, hs_place setting, double saving) {
-    hs_place costliest = hs_location_of(c->profile, hs_line_costs_top(costs).scope);
+static hs_finding begin(const hs_rule_context *c, hs_line_costs *costs, hs_location setting, double saving) {
+    hs_location costliest = hs_location_of(c->profile, hs_line_costs_top(costs).scope);
     hs_finding f = {.severity = HS_WARNING,
-                    .at = hs_place_or(setting, costliest),
+                    .at = hs_location_or(setting, costliest),
                     .saving = saving,
                     .evidence = {{"run_share", costs->all.share}}};
     hs_finding_relate(&f, costliest, "the costliest convolution");
@@ -64,12 +64,12 @@ static bool check(hs_rule_context *c) {
     measurements s = {0};
     take_measurements(c, &s);
     const hs_observation *gpus = hs_profile_observation(c->profile, HS_OBS_GPUS);
-    hs_place setting = hs_locate_config_site(c, "cudnn", 0),
-             model = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_MODEL));
+    hs_location setting = hs_locate_config_site(c, "cudnn", 0),
+                model = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_MODEL));
     hs_finding f;
     if (s.fallbacks.all.share >= MIN_FALLBACK_SHARE) {
         f = begin(c, &s.fallbacks, setting, s.fallbacks.all.share / 2);
-        f.remedy.name = "cudnn_on";
+        f.fix_request.name = "cudnn_on";
         hs_text_add(&f.message, "the convolutions run without cuDNN");
         hs_text_printf(&f.detail,
                        "torch's own fallback unfolds each image into a matrix, and takes %s of the run",
@@ -77,7 +77,7 @@ static bool check(hs_rule_context *c) {
         hs_text_add(&f.fix, "was torch.backends.cudnn.enabled set to False? Leave it on");
     } else if (s.tuning.all.count >= 2 && s.tuning.all.share >= MIN_TUNING_SHARE) {
         f = begin(c, &s.tuning, setting, fmin(s.tuning.all.share, 1) * 0.8);
-        f.remedy = (hs_remedy){"cudnn_tuning", .wanted = false};
+        f.fix_request = (hs_fix_request){"cudnn_tuning", .wanted = false};
         hs_text_add(&f.message, "cuDNN keeps trying out algorithms after the first step");
         hs_text_printf(&f.detail,
                        "%s convolutions did so, in %s of the run; it does that for every new shape",
@@ -86,15 +86,15 @@ static bool check(hs_rule_context *c) {
                     "pad the inputs to a few fixed sizes, or set torch.backends.cudnn.benchmark = False");
     } else if (s.transposes.all.share >= MIN_TRANSPOSE_SHARE) {
         f = begin(c, &s.transposes, model, s.transposes.all.share);
-        f.remedy.name = model.file ? "channels_last" : NULL;
+        f.fix_request.name = model.file ? "channels_last" : NULL;
         hs_text_add(&f.message, "the GPU changes the layout of its tensors around each convolution");
         hs_text_printf(&f.detail, "%s such kernels take %s of the run",
                        hs_number(s.transposes.all.count).text, hs_percent(s.transposes.all.share).text);
         hs_text_add(&f.fix, "move the model and its inputs with .to(memory_format=torch.channels_last)");
     } else if (gpus && gpus->flags & HS_OBS_UNTUNED && s.convolutions.all.share >= MIN_UNTUNED_SHARE) {
-        f = begin(c, &s.convolutions, hs_place_or(setting, model), 0);
+        f = begin(c, &s.convolutions, hs_location_or(setting, model), 0);
         f.severity = HS_NOTE;
-        f.remedy = (hs_remedy){"cudnn_tuning", .wanted = true};
+        f.fix_request = (hs_fix_request){"cudnn_tuning", .wanted = true};
         hs_text_add(&f.message, "cuDNN guesses at the best algorithm for each convolution");
         hs_text_printf(&f.detail, "convolutions take %s of the run",
                        hs_percent(s.convolutions.all.share).text);
@@ -108,7 +108,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_conv_config = {
     .name = "conv-config",
-    .subject = HS_CATEGORY_COMPUTE,
+    .category = HS_CATEGORY_COMPUTE,
     .summary = "cuDNN is off, untuned or retuning, or layout transposes surround the convolutions.",
     .why = "cuDNN has many algorithms for a convolution, and the fastest want their channels last. It can "
            "time them once for each shape, which "

@@ -154,11 +154,11 @@ static bool measure(const hs_rule_context *c, const uint8_t *labels, hs_series_i
     return true;
 }
 
-static hs_place loader_location(const hs_rule_context *c, const wait *w) {
+static hs_location loader_location(const hs_rule_context *c, const wait *w) {
     const hs_loader *loader = w->longest ? hs_context_loader(c, w->longest->object_id) : NULL;
     bool by_trainer;
-    return hs_place_or(hs_locate_loader_option(c, loader, "dataloader_num_workers", &by_trainer),
-                       hs_location_of(c->profile, w->asked_at));
+    return hs_location_or(hs_locate_loader_option(c, loader, "dataloader_num_workers", &by_trainer),
+                          hs_location_of(c->profile, w->asked_at));
 }
 
 static void describe(const hs_rule_context *c, const wait *w, hs_finding *f) {
@@ -171,7 +171,7 @@ static void describe(const hs_rule_context *c, const wait *w, hs_finding *f) {
     hs_text_printf(&f->detail, "each step waits %s of its %s", hs_duration(w->step_ns).text,
                    hs_duration(w->series->mean_ns).text);
     if (w->slow_share >= 0.25) {
-        hs_place slow = hs_location_of(p, w->slow_line);
+        hs_location slow = hs_location_of(p, w->slow_line);
         if (w->longest && w->workers)
             hs_text_printf(&f->detail, "; the workers spend %s of their time in ",
                            hs_percent(w->slow_share).text);
@@ -201,13 +201,13 @@ static void prescribe_workers(const hs_rule_context *c, const wait *w, hs_findin
     const char *prefix = by_trainer ? "dataloader_" : "";
     const hs_observation *threads = hs_profile_observation(c->profile, HS_OBS_THREADS);
     int64_t spare_cores = hs_max(1, cores - wanted);
-    f->remedy =
-        (hs_remedy){loader && loader->flags & HS_LOADER_STREAM ? "stream_workers" : "more_workers",
-                    .reach = HS_REACHES_CORES,
-                    .present = w->workers,
-                    .wanted = wanted,
-                    .by_trainer = by_trainer,
-                    .threads = !c->device && threads && threads->number > spare_cores ? spare_cores : 0};
+    f->fix_request =
+        (hs_fix_request){loader && loader->flags & HS_LOADER_STREAM ? "stream_workers" : "more_workers",
+                         .scope = HS_PATCH_AFFECTS_CORES,
+                         .current = w->workers,
+                         .wanted = wanted,
+                         .by_trainer = by_trainer,
+                         .threads = !c->device && threads && threads->number > spare_cores ? spare_cores : 0};
     hs_text_printf(&f->fix, "try %snum_workers=%d, %spersistent_workers=True", prefix, (int)wanted, prefix);
     if (loader && loader->flags & HS_LOADER_STREAM)
         hs_text_add(&f->fix, " (the IterableDataset must split its data by get_worker_info(), or each worker "
@@ -216,12 +216,12 @@ static void prescribe_workers(const hs_rule_context *c, const wait *w, hs_findin
 }
 
 /* The dataset's own method is among the outermost calls on the way to the slow line. */
-static hs_place sample_location(const hs_rule_context *c, const wait *w) {
+static hs_location sample_location(const hs_rule_context *c, const wait *w) {
     const hs_profile *p = c->profile;
     int64_t passes = 0;
     for (size_t i = 0; i < p->spans.len; i++)
         passes += p->spans.at[i].flags & HS_SPAN_OPENING && p->spans.at[i].object_id == w->longest->object_id;
-    hs_place location = {0};
+    hs_location location = {0};
     for (hs_scope_id id = w->slow_line; passes >= HS_CACHING_PASSES && id != HS_NONE;
          id = p->scopes.at[id].parent)
         if (p->scopes.at[id].kind == HS_SCOPE_LINE &&
@@ -232,7 +232,7 @@ static hs_place sample_location(const hs_rule_context *c, const wait *w) {
 
 static void prescribe(const hs_rule_context *c, const wait *w, hs_finding *f) {
     int64_t cores = c->profile->cores;
-    hs_place slow = w->slow_share >= 0.25 ? hs_location_of(c->profile, w->slow_line) : (hs_place){0};
+    hs_location slow = w->slow_share >= 0.25 ? hs_location_of(c->profile, w->slow_line) : (hs_location){0};
 
     bool cores_free = cores == HS_UNKNOWN || (cores > 1 && w->workers < cores);
     f->at = loader_location(c, w);
@@ -243,9 +243,10 @@ static void prescribe(const hs_rule_context *c, const wait *w, hs_finding *f) {
     } else if (workers_keep_up(w)) {
         f->severity = HS_NOTE;
         f->saving *= fmax(0, 1 - hs_share(w->making_ns, w->step_ns));
-        f->remedy = (hs_remedy){"fewer_workers", .reach = HS_REACHES_CORES, .present = w->workers};
+        f->fix_request =
+            (hs_fix_request){"fewer_workers", .scope = HS_PATCH_AFFECTS_CORES, .current = w->workers};
         hs_locate_loader_option(c, hs_context_loader(c, w->longest->object_id), "dataloader_num_workers",
-                                &f->remedy.by_trainer);
+                                &f->fix_request.by_trainer);
         hs_text_printf(
             &f->fix,
             "a worker makes a batch in only %s, so the wait is for handing it over; try num_workers=0",
@@ -257,11 +258,11 @@ static void prescribe(const hs_rule_context *c, const wait *w, hs_finding *f) {
         if (slow.file)
             hs_text_add(&f->fix, "cache or cheapen the slow line; or ");
         prescribe_workers(c, w, f);
-        f->remedy.sample = w->workers ? (hs_place){0} : sample_location(c, w);
+        f->fix_request.sample = w->workers ? (hs_location){0} : sample_location(c, w);
     } else {
-        hs_place asked = f->at;
+        hs_location asked = f->at;
         f->at = slow.file ? slow : asked;
-        f->remedy.sample = w->longest ? sample_location(c, w) : (hs_place){0};
+        f->fix_request.sample = w->longest ? sample_location(c, w) : (hs_location){0};
         hs_finding_relate(f, asked,
                           w->longest       ? "the loader"
                           : w->after_fetch ? "it is called from here"
@@ -301,14 +302,14 @@ static bool check(hs_rule_context *c) {
     if (other->saving > 0)
         hs_finding_relate(&f, loader_location(c, other),
                           other == waits ? "training waits too" : "evaluation waits too");
-    if (other->saving > 0 && other->longest && other->workers == worst->workers && f.remedy.wanted)
-        f.remedy.lines[1] = loader_location(c, other);
+    if (other->saving > 0 && other->longest && other->workers == worst->workers && f.fix_request.wanted)
+        f.fix_request.lines[1] = loader_location(c, other);
     return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_data_loading = {
     .name = "data-loading",
-    .subject = HS_CATEGORY_INPUT,
+    .category = HS_CATEGORY_INPUT,
     .summary = "Steps wait for the next batch.",
     .why = "Without workers, a DataLoader makes each batch while the model stands still. Workers make the "
            "next ones meanwhile, if there are cores for them; if not, the samples must get cheaper. From "

@@ -30,9 +30,9 @@ static bool check(hs_rule_context *c) {
     if (factor < (loss_spiked ? MIN_SPIKE_WITH_LOSS : MIN_SPIKE))
         return true;
     double first_rate = rate(p, "lr"), last_rate = rate(p, "last_lr");
-    hs_place optimizer = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_OPTIMIZER)),
-             update = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_UPDATE));
-    hs_place schedule = hs_locate_config_site(c, "rate", 0);
+    hs_location optimizer = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_OPTIMIZER)),
+                update = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_UPDATE));
+    hs_location schedule = hs_locate_config_site(c, "rate", 0);
     bool rate_rose = last_rate > 2 * first_rate, is_scheduled = rate(p, "initial_lr") > 0,
          diverged = nonfinite || last_loss > first_loss;
     /* A rate that was too high from the first shows soon. One that served for long is not the cause. */
@@ -42,10 +42,10 @@ static bool check(hs_rule_context *c) {
         .severity = diverged                            ? HS_ERROR
                     : spike->samples > 1 || loss_spiked ? HS_WARNING
                                                         : HS_NOTE,
-        .at = hs_place_or(rate_rose       ? schedule
-                          : by_first_rate ? optimizer
-                                          : update,
-                          hs_place_or(update, optimizer)),
+        .at = hs_location_or(rate_rose       ? schedule
+                             : by_first_rate ? optimizer
+                                             : update,
+                             hs_location_or(update, optimizer)),
         .relate_constants = true,
         .evidence = {{"step", (double)spike->onset_step},
                      {"peak_step", (double)spike->step},
@@ -54,10 +54,10 @@ static bool check(hs_rule_context *c) {
     };
     hs_finding_relate(&f, schedule, "the learning rate changes here");
     hs_finding_relate(&f, optimizer, "the optimizer");
-    hs_place clipping = hs_locate_config_site(c, "clip", 0);
+    hs_location clipping = hs_locate_config_site(c, "clip", 0);
     hs_finding_relate(&f, hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_BACKWARD)),
                       "the loss that they come of");
-    hs_finding_relate(&f, hs_place_or(clipping, update),
+    hs_finding_relate(&f, hs_location_or(clipping, update),
                       clipping.file ? "this lets them through" : "clip before this");
     hs_text_printf(&f.message,
                    diverged ? "the gradients explode from step %s on"
@@ -93,7 +93,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_exploding_gradient = {
     .name = "exploding-gradient",
-    .subject = HS_CATEGORY_HEALTH,
+    .category = HS_CATEGORY_HEALTH,
     .summary = "The gradients' norm leaps far above its own history.",
     .why = "One huge update throws the weights where the gradients are larger still. The usual causes are a "
            "learning rate that is too high, a long "

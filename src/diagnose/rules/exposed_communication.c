@@ -71,7 +71,7 @@ static bool check_job(hs_report *report) {
 
 const hs_rule hs_rule_exposed_communication = {
     .name = "exposed-communication",
-    .subject = HS_OF_RANKS,
+    .category = HS_CATEGORY_RANKS,
     .summary = "Collectives are not hidden behind computing.",
     .why = "An exchange costs nothing while backward goes on beside it. Each one also has a fixed cost, so "
            "many small ones take longer than one large "

@@ -52,15 +52,15 @@ static bool check(hs_rule_context *c) {
     if (share < MIN_SHARE * c->active_share)
         return true;
     hs_scope_id costliest = hs_line_costs_top(&heavy).scope;
-    hs_place turn = hs_location_of(c->profile, turning_point(c)),
-             cast = hs_locate_config_site(c, "double", 0),
-             array = hs_place_or(hs_locate_config_site(c, "first double", 0),
-                                 hs_locate_config_site(c, "numpy", 0));
+    hs_location turn = hs_location_of(c->profile, turning_point(c)),
+                cast = hs_locate_config_site(c, "double", 0),
+                array = hs_location_or(hs_locate_config_site(c, "first double", 0),
+                                       hs_locate_config_site(c, "numpy", 0));
     bool throughout = single_share < share / 10;
     hs_finding f = {
         .severity = HS_WARNING,
-        .at = hs_place_or(hs_place_or(throughout ? cast : turn, hs_place_or(cast, array)),
-                          hs_location_of(c->profile, costliest)),
+        .at = hs_location_or(hs_location_or(throughout ? cast : turn, hs_location_or(cast, array)),
+                             hs_location_of(c->profile, costliest)),
         .saving = share / 2,
         .evidence = {{"run_share", share}},
     };
@@ -80,7 +80,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_float64 = {
     .name = "float64",
-    .subject = HS_CATEGORY_COMPUTE,
+    .category = HS_CATEGORY_COMPUTE,
     .summary = "Heavy operators run in double precision.",
     .why = "numpy makes float64 by default, and `model.double()` silences the error that follows. It halves "
            "the speed of a CPU, and costs most GPUs "

@@ -6,9 +6,10 @@
 enum { MIN_CALLS = 3 };
 
 /* The tally must be sorted. */
-static hs_remedy fix_request_for(const hs_rule_context *c, hs_stall_kind kind, const hs_line_costs *stalls) {
+static hs_fix_request fix_request_for(const hs_rule_context *c, hs_stall_kind kind,
+                                      const hs_line_costs *stalls) {
     const hs_intervals *all = &c->profile->stall_intervals[kind];
-    hs_remedy request = {kind == HS_STALL_GC ? "frozen_heap" : "no_collection"};
+    hs_fix_request request = {kind == HS_STALL_GC ? "frozen_heap" : "no_collection"};
     size_t earlier = hs_count_until(all->at, all->len, sizeof *all->at, c->first_step_end_ns);
     request.until_ns =
         all->len ? all->at[hs_min((int64_t)(earlier + MIN_CALLS), (int64_t)all->len) - 1].end_ns : 0;
@@ -22,7 +23,7 @@ static bool report(hs_rule_context *c, hs_stall_kind kind, hs_line_costs *stalls
     hs_finding f = {
         .severity = HS_WARNING,
         .relate_constants = true,
-        .remedy = fix_request_for(c, kind, stalls),
+        .fix_request = fix_request_for(c, kind, stalls),
         .saving = stalls->all.share,
         .evidence = {{"calls", (double)stalls->all.count},
                      {"call_us", hs_share(stalls->all.ns, stalls->all.count) / HS_US},
@@ -33,7 +34,7 @@ static bool report(hs_rule_context *c, hs_stall_kind kind, hs_line_costs *stalls
                     share = hs_percent(stalls->all.share);
     hs_context_subtract_stall(c, stalls->all.share);
     if (kind == HS_STALL_GC) {
-        f.at = hs_place_or(
+        f.at = hs_location_or(
             hs_locate_config_site(c, "gc", 0),
             hs_location_of(c->profile, scope != HS_NONE ? scope : hs_context_model_call(c, INT64_MAX)));
         hs_text_printf(&f.message, "Python's garbage collector takes %s of the run", share.text);
@@ -99,7 +100,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_gc_stall = {
     .name = "gc-stall",
-    .subject = HS_CATEGORY_STALLS,
+    .category = HS_CATEGORY_STALLS,
     .summary = "Garbage collection or `empty_cache()` takes a large share.",
     .why = "With torch imported, a full collection visits some hundred thousand objects, and frees no tensor "
            "that is not in a cycle. "

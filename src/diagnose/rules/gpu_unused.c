@@ -29,11 +29,11 @@ static bool check(hs_rule_context *c) {
     int64_t model_ns = phases[HS_PHASE_FORWARD] + phases[HS_PHASE_LOSS] + phases[HS_PHASE_BACKWARD] +
                        phases[HS_PHASE_OPTIMIZER];
     double share = hs_share(model_ns, c->steps->mean_ns);
-    hs_place made =
-        hs_place_or(hs_locate_observation(c, model), hs_location_of(p, hs_context_model_call(c, INT64_MAX)));
+    hs_location made = hs_location_or(hs_locate_observation(c, model),
+                                      hs_location_of(p, hs_context_model_call(c, INT64_MAX)));
     hs_finding f = {
         .severity = model_ns >= MIN_MODEL_NS && share >= MIN_SHARE * c->active_share ? HS_WARNING : HS_NOTE,
-        .at = hs_place_or(hs_locate_config_site(c, "device", 0), made),
+        .at = hs_location_or(hs_locate_config_site(c, "device", 0), made),
         .evidence = {{"model_us", (double)model_ns / HS_US}, {"step_share", share}},
     };
     hs_finding_relate(&f, made, "the model is made here");
@@ -51,7 +51,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_gpu_unused = {
     .name = "gpu-unused",
-    .subject = HS_CATEGORY_COMPUTE,
+    .category = HS_CATEGORY_COMPUTE,
     .summary = "A GPU is visible, but the model runs on the CPU.",
     .why = "torch computes wherever the tensors are. A missing `.to()`, or a build of torch without CUDA, "
            "leaves the GPU idle without any error.",

@@ -38,12 +38,12 @@ static bool check(hs_rule_context *c) {
                    (retainer && c->memory_trend.graph_age >= (is_bounded ? MIN_BOUNDED_AGE : MIN_AGE));
     if (!retainer && !matters)
         return true;
-    hs_place call = hs_location_of(p, hs_context_model_call(c, INT64_MAX));
+    hs_location call = hs_location_of(p, hs_context_model_call(c, INT64_MAX));
     hs_finding f = {
         .severity = !matters                           ? HS_NOTE
                     : grows && hs_leak_ended_in_oom(c) ? HS_ERROR
                                                        : HS_WARNING,
-        .at = hs_place_or(hs_locate_observation(c, retainer), call),
+        .at = hs_location_or(hs_locate_observation(c, retainer), call),
         .relate_constants = true,
         .saving = matters ? c->slowdown.saving : 0,
         .evidence = {{"graph_age_steps", (double)c->memory_trend.graph_age}},
@@ -72,7 +72,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_graph_retained = {
     .name = "graph-retained",
-    .subject = HS_CATEGORY_MEMORY,
+    .category = HS_CATEGORY_MEMORY,
     .summary = "Autograd graphs outlive their step.",
     .why = "A tensor that requires a gradient holds the graph that made it. A running total, a list of "
            "losses or a carried state thus holds every "

@@ -100,7 +100,7 @@ static bool share_over_run(const hs_rule_context *c, const series *s, double *sh
 
 /* A queue: the result is cut back on the join's line or just below, and memory does not go on rising. */
 static bool has_filled(const hs_rule_context *c, const series *s) {
-    hs_place join = hs_location_of(c->profile, s->scope), cut;
+    hs_location join = hs_location_of(c->profile, s->scope), cut;
     if (c->memory_trend.bytes && !c->memory_trend.levels_off)
         return false;
     for (int i = 0; (cut = hs_locate_config_site(c, "trim", i)).file; i++)
@@ -162,7 +162,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_growing_cat = {
     .name = "growing-cat",
-    .subject = HS_CATEGORY_COMPUTE,
+    .category = HS_CATEGORY_COMPUTE,
     .summary = "`cat` or `stack` onto an ever longer tensor.",
     .why =
         "Each join copies all that came before, so the total grows with the square of the number of pieces.",

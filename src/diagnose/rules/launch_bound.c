@@ -45,12 +45,12 @@ static bool check(hs_rule_context *c) {
                      {"idle_share", share}},
     };
     hs_finding_relate(&f, hs_locate_batch_size(c), "the batch size");
-    hs_place model = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_MODEL)),
-             compiler = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_COMPILER));
+    hs_location model = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_MODEL)),
+                compiler = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_COMPILER));
     if (is_compiled ? compiler.file : model.file)
-        f.remedy = (hs_remedy){is_compiled ? "cuda_graphs" : "compiled_model",
-                               {is_compiled ? compiler : model},
-                               .compiles = true};
+        f.fix_request = (hs_fix_request){is_compiled ? "cuda_graphs" : "compiled_model",
+                                         {is_compiled ? compiler : model},
+                                         .compiles = true};
     hs_text_printf(&f.message, "the GPU waits for the host to launch its next kernel %s of the time",
                    hs_percent(share).text);
     hs_text_printf(&f.detail, "a step has %s kernels, and %s of them take under 50 us",
@@ -72,7 +72,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_launch_bound = {
     .name = "launch-bound",
-    .subject = HS_CATEGORY_COMPUTE,
+    .category = HS_CATEGORY_COMPUTE,
     .summary = "The GPU idles between tiny kernels while the host is busy.",
     .why = "Python and torch take some 10 us to launch a kernel. Where kernels are shorter than that, a "
            "faster GPU changes nothing.",

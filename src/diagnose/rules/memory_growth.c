@@ -84,7 +84,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_memory_growth = {
     .name = "memory-growth",
-    .subject = HS_CATEGORY_MEMORY,
+    .category = HS_CATEGORY_MEMORY,
     .summary = "Tensors pile up without bound, detached ones included.",
     .why = "A list or a cache that gains a tensor in every step ends a long run. A slice keeps the whole of "
            "the tensor that it was cut from.",

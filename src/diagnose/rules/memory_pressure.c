@@ -57,12 +57,12 @@ static const hs_memory *fullest(const hs_rule_context *c, bool device) {
 }
 
 /* A model's activations are as large as its batch. That is chosen by a setting, or by the call. */
-static hs_place what_sizes(const hs_rule_context *c, hs_scope_id owner) {
+static hs_location what_sizes(const hs_rule_context *c, hs_scope_id owner) {
     const hs_profile *p = c->profile;
     hs_scope_id pass = hs_scope_nearest(p, owner, HS_SCOPE_SPAN);
     uint32_t window = p->scopes.at[owner].window;
     if (pass == HS_NONE || p->scopes.at[pass].line != HS_SPAN_FORWARD || window == HS_NONE)
-        return (hs_place){0};
+        return (hs_location){0};
     return c->a->steps.windows[window].series == HS_SERIES_MAIN ? hs_locate_batch_size(c)
                                                                 : hs_location_of(p, pass);
 }
@@ -74,8 +74,8 @@ static void name_peak_owners(const hs_rule_context *c, const hs_memory *memory, 
         if (hs_name(p, p->scopes.at[id].file) == line->name && p->scopes.at[id].line == line->line &&
             hs_max(c->inclusive_costs[id].host_bytes, c->inclusive_costs[id].device_bytes) * 4 >=
                 line->bytes) {
-            hs_place owner = hs_location_at(p, p->scopes.at[id].file, line->line);
-            f->at = hs_place_or(f->at, hs_place_or(what_sizes(c, (hs_scope_id)id), owner));
+            hs_location owner = hs_location_at(p, p->scopes.at[id].file, line->line);
+            f->at = hs_location_or(f->at, hs_location_or(what_sizes(c, (hs_scope_id)id), owner));
             hs_finding_relate(f, owner, "this holds the most");
             hs_text_printf(&f->detail,
                            "; at the peak of a profiled step, %s:%u holds %s, or %s of all tensors",
@@ -150,28 +150,28 @@ static bool check(hs_rule_context *c) {
     };
     describe(c, s, died, &f);
     const hs_memory *memory = fullest(c, s->on_device);
-    hs_place near_oom = s->on_device
-                            ? (hs_place){0}
-                            : hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_NEAR_OOM));
+    hs_location near_oom =
+        s->on_device ? (hs_location){0}
+                     : hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_NEAR_OOM));
     bool saw_peak = memory && (memory->peak_bytes * 4 >= s->peak_bytes || !(near_oom.file || f.at.file));
     if (saw_peak)
         name_peak_owners(c, memory, &f);
     else if (near_oom.file && !f.at.file)
         hs_text_add(&f.detail, "; it was on this line as its memory last rose");
-    f.at = hs_place_or(f.at, near_oom);
+    f.at = hs_location_or(f.at, near_oom);
     if (!saw_peak)
         hs_text_add(
             &f.fix,
             "does this line make a large tensor on the way, as broadcasting does? Work in chunks; or ");
     prescribe(s, &f);
-    f.at = hs_place_or(f.at, hs_location_of(p, hs_context_model_call(c, INT64_MAX)));
+    f.at = hs_location_or(f.at, hs_location_of(p, hs_context_model_call(c, INT64_MAX)));
     hs_finding_relate(&f, hs_locate_batch_size(c), "the batch size");
     return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_memory_pressure = {
     .name = "memory-pressure",
-    .subject = HS_CATEGORY_MEMORY,
+    .category = HS_CATEGORY_MEMORY,
     .summary = "The job is near its memory limit, fragmented, or dead of it.",
     .why = "One longer batch ends a job that is near its limit. Before that, a full GPU makes torch empty "
            "its cache and ask again, which stalls it.",

@@ -86,7 +86,7 @@ static bool is_shared(const hs_profile *p, const bool *trained, hs_scope_id id, 
 }
 
 /* One helper may serve both training and validation; then it is its caller that must change. */
-static bool find_fix_request(const hs_profile *p, const waste *w, bool trains, hs_remedy *request) {
+static bool find_fix_request(const hs_profile *p, const waste *w, bool trains, hs_fix_request *request) {
     bool *trained = hs_new(bool, p->scopes.len);
     for (size_t i = 0; trained && i < p->spans.len; i++)
         if (p->spans.at[i].kind == HS_SPAN_FORWARD && p->spans.at[i].used)
@@ -99,11 +99,11 @@ static bool find_fix_request(const hs_profile *p, const waste *w, bool trains, h
     if (id != HS_NONE) {
         bool is_own = id == w->scope, also_other = is_own && w->other_scope != HS_NONE &&
                                                    !is_shared(p, trained, w->other_scope, false);
-        *request =
-            (hs_remedy){w->in_step || is_shared(p, trained, id, true) ? "no_grad_call" : "no_grad_function",
-                        {hs_location_of(p, id), hs_location_of(p, also_other ? w->other_scope : HS_NONE)},
-                        .reach = w->in_step || !trains ? HS_PATCH_AFFECTS_MODEL : HS_SPARES_MODEL,
-                        .until_ns = w->first_ns};
+        *request = (hs_fix_request){
+            w->in_step || is_shared(p, trained, id, true) ? "no_grad_call" : "no_grad_function",
+            {hs_location_of(p, id), hs_location_of(p, also_other ? w->other_scope : HS_NONE)},
+            .scope = w->in_step || !trains ? HS_PATCH_AFFECTS_MODEL : HS_PATCH_KEEPS_MODEL,
+            .until_ns = w->first_ns};
     }
     free(trained);
     return trained != NULL;
@@ -120,7 +120,7 @@ static bool report(hs_rule_context *c, const waste *w, bool trains, hs_severity 
             c->a->devices.len || c->a->launches ? 0 : w->share * (is_large ? LARGE_GRAPH_SHARE : GRAPH_SHARE),
         .evidence = {{"calls", (double)w->calls}, {"run_share", w->share}},
     };
-    if (p->recorded && !find_fix_request(p, w, trains, &f.remedy))
+    if (p->recorded && !find_fix_request(p, w, trains, &f.fix_request))
         return false;
     hs_finding_relate(&f, hs_location_of(p, w->other_scope), "this call too");
     hs_format_function(&f.message, p, w->scope, p->recorded ? "this line" : "the model");
@@ -156,7 +156,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_missing_no_grad = {
     .name = "missing-no-grad",
-    .subject = HS_CATEGORY_COMPUTE,
+    .category = HS_CATEGORY_COMPUTE,
     .summary = "Forward passes build graphs that no backward pass uses.",
     .why = "With autograd on, a forward pass keeps the activations of every layer until its output is "
            "dropped. `eval()` does not turn autograd off.",

@@ -8,10 +8,10 @@ static bool check(hs_rule_context *c) {
     hs_finding f = {
         .severity = HS_ERROR,
         .at = hs_locate_observation(c, stale),
-        .remedy = {"cleared_gradients"},
+        .fix_request = {"cleared_gradients"},
         .evidence = {{"first_step", stale->number}, {"update_share", stale->value}},
     };
-    hs_place clearing = hs_locate_config_site(c, "zero_grad", 0);
+    hs_location clearing = hs_locate_config_site(c, "zero_grad", 0);
     hs_finding_relate(&f, hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_BACKWARD)),
                       "backward adds to them");
     hs_finding_relate(&f, clearing, "this does not clear them in time");
@@ -26,7 +26,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_missing_zero_grad = {
     .name = "missing-zero-grad",
-    .subject = HS_CATEGORY_HEALTH,
+    .category = HS_CATEGORY_HEALTH,
     .summary = "An optimizer steps on gradients that it has already used.",
     .why = "Backward adds to `.grad`. Unless that is cleared after an update, each step follows the sum of "
            "all gradients so far. The loss often falls all the same, so it goes unnoticed.",

@@ -73,18 +73,18 @@ static hs_scope_id find_suspect(const hs_rule_context *c, const hs_observation *
 }
 
 /* A term of the loss that is switched on late is in no window, but other lines of its file are. */
-static hs_place unguarded_root(const hs_rule_context *c) {
+static hs_location unguarded_root(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
     for (hs_row row = 0; c->a->scope && row < p->events.rows.len; row++) {
         hs_scope_id scope = c->a->scope[row];
         if (c->a->outer_op[row] != row || scope == HS_NONE || p->scopes.at[scope].kind != HS_SCOPE_LINE)
             continue;
-        hs_place root;
+        hs_location root;
         for (int i = 0; (root = hs_locate_config_site(c, "root", i)).file; i++)
             if (root.file == hs_location_of(p, scope).file)
                 return root;
     }
-    return (hs_place){0};
+    return (hs_location){0};
 }
 
 /* Weights that an update spoiled spoil every variable after it. */
@@ -100,17 +100,17 @@ static void locate(const hs_rule_context *c, const hs_first_nonfinite *s, hs_fin
     const hs_observation *variable = first_nonfinite_variable(c, s);
     const suspect *which = NULL;
     bool in_data = variable && !(variable->flags & HS_OBS_WITH_GRAPH);
-    hs_place call = hs_location_of(c->profile, hs_context_model_call(c, s->time_ns)),
-             first = hs_locate_observation(c, variable);
-    hs_place suspected = hs_location_of(
+    hs_location call = hs_location_of(c->profile, hs_context_model_call(c, s->time_ns)),
+                first = hs_locate_observation(c, variable);
+    hs_location suspected = hs_location_of(
         c->profile, find_suspect(c, variable, s->in == HS_IN_LOSS ? in_loss : in_gradient, &which));
     bool is_weak = !suspected.file || !which || !which[1].operators;
-    hs_place root = s->in != HS_IN_LOSS && s->clean_step && is_weak ? unguarded_root(c) : (hs_place){0};
+    hs_location root = s->in != HS_IN_LOSS && s->clean_step && is_weak ? unguarded_root(c) : (hs_location){0};
     if (root.file) {
         suspected = root;
         which = in_gradient;
     }
-    f->at = hs_place_or(suspected, hs_place_or(first, call));
+    f->at = hs_location_or(suspected, hs_location_or(first, call));
     hs_finding_relate(f, first, "it first shows here");
     hs_finding_relate(f, call, "the model's call");
     if (variable)
@@ -174,7 +174,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_nonfinite_gradient = {
     .name = "nonfinite-gradient",
-    .subject = HS_CATEGORY_HEALTH,
+    .category = HS_CATEGORY_HEALTH,
     .summary = "NaN or Inf got into the loss, the gradients or the weights.",
     .why = "One update with such a gradient spoils the weights for good. It usually comes of a logarithm or "
            "a division that meets zero, of a root whose derivative does, or of the data.",

@@ -200,7 +200,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_python_loop = {
     .name = "python-loop",
-    .subject = HS_CATEGORY_COMPUTE,
+    .category = HS_CATEGORY_COMPUTE,
     .summary = "A loop issues many tiny operators, and its passes do not depend on each other.",
     .why = "Each operator costs some microseconds whatever its size, and again in backward. One operator on "
            "a whole tensor pays that once.",

@@ -60,14 +60,14 @@ static bool check(hs_rule_context *c) {
     const char *reason = guard ? hs_name(c->profile, guard->text) : "";
     bool by_shape = strstr(reason, "size mismatch"), is_static = by_shape && compiler && compiler->text;
     bool is_named = guard && guard->name;
-    hs_place call = hs_location_of(c->profile, hs_line_costs_top(&found.costs).scope),
-             guarded = hs_locate_observation(c, guard);
+    hs_location call = hs_location_of(c->profile, hs_line_costs_top(&found.costs).scope),
+                guarded = hs_locate_observation(c, guard);
     hs_finding f = {
         .severity = HS_WARNING,
-        .at = hs_place_or(is_static  ? hs_locate_observation(c, compiler)
-                          : by_shape ? call
-                                     : guarded,
-                          call),
+        .at = hs_location_or(is_static  ? hs_locate_observation(c, compiler)
+                             : by_shape ? call
+                                        : guarded,
+                             call),
         .saving = share,
         .evidence = {{"recompiles", (double)found.steps},
                      {"compile_us", (double)found.costs.all.ns / HS_US},
@@ -94,7 +94,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_recompiles = {
     .name = "recompiles",
-    .subject = HS_CATEGORY_COMPUTE,
+    .category = HS_CATEGORY_COMPUTE,
     .summary = "`torch.compile` compiles again after warm-up.",
     .why = "Compiled code holds only for the shapes and Python values that it was made for. Each new one "
            "costs a compilation, and after eight torch gives up and runs the function as it is.",

@@ -48,7 +48,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_repeated_transfer = {
     .name = "repeated-transfer",
-    .subject = HS_CATEGORY_INPUT,
+    .category = HS_CATEGORY_INPUT,
     .summary = "The same tensor, or many small ones, cross to the device in each step.",
     .why = "Every copy to the GPU has a fixed cost, and waits for the kernels before it. A mask or a table "
            "that never changes needs to cross only "

@@ -213,7 +213,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_scalar_sync = {
     .name = "scalar-sync",
-    .subject = HS_CATEGORY_COMPUTE,
+    .category = HS_CATEGORY_COMPUTE,
     .summary = "`.item()`, printing or a branch on a tensor costs real time, or drains the GPU's queue.",
     .why = "Reading a GPU's value stalls the host until the queue is empty, and the GPU then waits for new "
            "work. On a CPU a read takes "

@@ -84,7 +84,7 @@ static measurements take_measurements(const hs_rule_context *c) {
 }
 
 /* Where the module that ran in that scope was made. */
-static hs_place table_location(const hs_rule_context *c, hs_scope_id scope) {
+static hs_location table_location(const hs_rule_context *c, hs_scope_id scope) {
     const hs_profile *p = c->profile;
     const hs_observation *found = NULL;
     for (const hs_observation *obs = p->observations.at;
@@ -92,16 +92,17 @@ static hs_place table_location(const hs_rule_context *c, hs_scope_id scope) {
         if (obs->kind == HS_OBS_MODULE && obs->name == p->scopes.at[scope].file &&
             (!found || obs->text == p->scopes.at[scope].name))
             found = obs;
-    return hs_place_or(hs_locate_observation(c, found), hs_location_of(p, scope));
+    return hs_location_or(hs_locate_observation(c, found), hs_location_of(p, scope));
 }
 
 static void blame_table(const hs_rule_context *c, const measurements *s, hs_finding *f) {
-    hs_place optimizer = f->at;
+    hs_location optimizer = f->at;
     bool is_named = c->profile->recorded && s->table_at != HS_NONE &&
                     c->profile->scopes.at[s->table_at].kind == HS_SCOPE_MODULE;
-    f->at = hs_place_or(table_location(c, s->table_at), optimizer);
+    f->at = hs_location_or(table_location(c, s->table_at), optimizer);
     hs_finding_relate(f, optimizer, "the optimizer");
-    f->remedy = (hs_remedy){"sparse_gradients", {f->at, f->remedy.by_trainer ? (hs_place){0} : optimizer}};
+    f->fix_request = (hs_fix_request){"sparse_gradients",
+                                      {f->at, f->fix_request.by_trainer ? (hs_location){0} : optimizer}};
     hs_text_printf(
         &f->detail,
         "a step looks up %s of the %s rows of %s, but makes a gradient for all of them and updates them all",
@@ -135,13 +136,13 @@ static bool check(hs_rule_context *c) {
         made && made->flags & HS_OBS_BY_LIBRARY && hs_locate_config_site(c, "TrainingArguments", 0).file;
     hs_finding f = {
         .severity = by_table || by_count ? HS_WARNING : HS_NOTE,
-        .at = by_trainer ? hs_place_or(hs_locate_config_site(c, "optim", 0),
-                                       hs_locate_config_site(c, "TrainingArguments", 0))
+        .at = by_trainer ? hs_location_or(hs_locate_config_site(c, "optim", 0),
+                                          hs_locate_config_site(c, "TrainingArguments", 0))
                          : hs_locate_observation(c, made),
         .saving = whole * (by_table   ? 0.9
                            : by_count ? 0.7
                                       : 0.5),
-        .remedy = {"optimizer_kernel", .reach = HS_SPARES_MODEL, .by_trainer = by_trainer},
+        .fix_request = {"optimizer_kernel", .scope = HS_PATCH_KEEPS_MODEL, .by_trainer = by_trainer},
         .evidence = {{"optimizer_us", (double)optimizer_ns / HS_US},
                      {"tensors", (double)s.tensors},
                      {"operators_per_step", (double)s.ops},
@@ -168,7 +169,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_slow_optimizer = {
     .name = "slow-optimizer",
-    .subject = HS_CATEGORY_COMPUTE,
+    .category = HS_CATEGORY_COMPUTE,
     .summary =
         "The optimizer takes a large share: many small tensors, or dense gradients of a large embedding.",
     .why = "A plain optimizer runs about ten operators on each tensor. An embedding's gradient is dense "

@@ -131,7 +131,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_step_drift = {
     .name = "step-drift",
-    .subject = HS_CATEGORY_STALLS,
+    .category = HS_CATEGORY_STALLS,
     .summary = "Steps get steadily slower.",
     .why = "Work that goes over everything so far, such as the mean of a whole history, costs little in a "
            "short trial and rules a long run.",

@@ -17,8 +17,8 @@ static int64_t wait_ns(const hs_report *report, const hs_rank_summary *rank) {
 }
 
 /* The line on which the late rank spends the most beyond what the other does. */
-static hs_place late_line(const hs_rank_costs *late, const hs_rank_costs *other, int64_t min_ns) {
-    hs_place found = {0};
+static hs_location late_line(const hs_rank_costs *late, const hs_rank_costs *other, int64_t min_ns) {
+    hs_location found = {0};
     for (size_t i = 0; i < HS_COUNT(late->lines); i++) {
         int64_t extra_ns = late->lines[i].ns;
         for (size_t j = 0; j < HS_COUNT(other->lines); j++)
@@ -38,8 +38,8 @@ static void take_over_cause(hs_report *report, const hs_rank_summary *late, hs_f
         const hs_finding *cause = &report->findings.at[i];
         if (cause->rank != late->rank || cause->severity != HS_WARNING || cause->saving * 2 < f->saving)
             continue;
-        hs_place line = f->at;
-        f->at = hs_place_or(line, cause->at);
+        hs_location line = f->at;
+        f->at = hs_location_or(line, cause->at);
         hs_finding_relate(f, cause->at, cause->rule->name);
         hs_text_printf(&f->detail, "; there, %s", hs_text_string(&cause->message));
         hs_findings_drop(&report->findings, i);
@@ -60,12 +60,12 @@ static bool report_late(hs_report *report, const hs_rank_summary *late, const hs
     bool has_more =
         has_more_samples || (own_ns[HS_PHASE_FORWARD] > hs_scale(other_ns[HS_PHASE_FORWARD], 1.3) &&
                              (own_ns[HS_PHASE_BACKWARD] - other_ns[HS_PHASE_BACKWARD]) * 3 > lost_ns);
-    hs_place line = late_line(&late->costs, &prompt->costs, lost_ns / 4);
+    hs_location line = late_line(&late->costs, &prompt->costs, lost_ns / 4);
     hs_finding f = {
         .rule = &hs_rule_straggler,
         .severity = HS_WARNING,
         .rank = late->rank,
-        .at = has_more ? hs_place_or(late->costs.batch_at, line) : line,
+        .at = has_more ? hs_location_or(late->costs.batch_at, line) : line,
         .saving = hs_share(lost_ns, step_ns(prompt)) * (has_more ? 1 - 1 / (double)report->ranks.len : 1),
         .evidence = {{"rank", (double)late->rank},
                      {"wait_us", (double)lost_ns / HS_US},
@@ -125,7 +125,7 @@ static bool check_job(hs_report *report) {
 
 const hs_rule hs_rule_straggler = {
     .name = "straggler",
-    .subject = HS_OF_RANKS,
+    .category = HS_CATEGORY_RANKS,
     .summary = "The other ranks wait for one.",
     .why = "A collective ends when the last rank joins it, so a job is as slow as its slowest rank.",
     .evidence = "In the mean, the others wait for 15% of a step longer than the rank that waits least. Of "

@@ -40,12 +40,12 @@ static bool check(hs_rule_context *c) {
     hs_line_costs *costs = by_size ? &misaligned : &plain;
     hs_finding f = {
         .severity = by_size || plain.all.share >= MIN_SHARE ? HS_WARNING : HS_NOTE,
-        .remedy = {by_size ? NULL : "tensor_cores", .wanted = capability >= TF32_CAPABILITY},
+        .fix_request = {by_size ? NULL : "tensor_cores", .wanted = capability >= TF32_CAPABILITY},
         .saving = costs->all.share * (by_size ? 0.4 : 0.6),
         .evidence = {{"kernels", (double)costs->all.count}, {"run_share", costs->all.share}},
     };
     hs_line_costs_locate(costs, c, &f);
-    hs_finding_relate(&f, by_size ? (hs_place){0} : hs_locate_config_site(c, "tf32", 0),
+    hs_finding_relate(&f, by_size ? (hs_location){0} : hs_locate_config_site(c, "tf32", 0),
                       "the precision is set here");
     hs_text_printf(&f.message,
                    by_size ? "matrix kernels for odd sizes take %s of the run"
@@ -68,7 +68,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_tensor_cores_unused = {
     .name = "tensor-cores-unused",
-    .subject = HS_CATEGORY_COMPUTE,
+    .category = HS_CATEGORY_COMPUTE,
     .summary = "Matrix kernels rule in float32, or with misaligned sizes, on hardware that can do better.",
     .why = "Since Volta, NVIDIA's GPUs multiply 16-bit matrices several times faster on their tensor cores, "
            "and since Ampere float32 ones too, as "

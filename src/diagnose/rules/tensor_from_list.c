@@ -83,7 +83,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_tensor_from_list = {
     .name = "tensor-from-list",
-    .subject = HS_CATEGORY_INPUT,
+    .category = HS_CATEGORY_INPUT,
     .summary = "Time goes into building tensors from Python lists.",
     .why = "`torch.tensor` visits each element of a list as a Python object, twice, and does so even for a "
            "list of numpy arrays. Wrapping or "

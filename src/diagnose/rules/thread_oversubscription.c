@@ -22,8 +22,9 @@ static bool check(hs_rule_context *c) {
     bool by_workers = spare_workers > threads, by_trainer = false;
     hs_finding f = {
         .severity = HS_WARNING,
-        .at = by_workers ? hs_locate_loader_option(c, loader, "dataloader_num_workers", &by_trainer)
-                         : hs_place_or(hs_locate_observation(c, obs), hs_locate_config_site(c, "threads", 0)),
+        .at = by_workers
+                  ? hs_locate_loader_option(c, loader, "dataloader_num_workers", &by_trainer)
+                  : hs_location_or(hs_locate_observation(c, obs), hs_locate_config_site(c, "threads", 0)),
         .relate_constants = true,
         .saving = by_workers ? time.queued / 2 : fmin(1.4 * time.queued, 1 - time.ran),
         .evidence = {{"threads", obs->number},
@@ -32,9 +33,9 @@ static bool check(hs_rule_context *c) {
                      {"cores", (double)p->cores},
                      {"queued_share", time.queued}},
     };
-    f.remedy = (hs_remedy){by_workers ? "fewer_workers" : "fewer_threads", .reach = HS_REACHES_CORES,
-                           .present = workers / ranks, .wanted = hs_max(1, p->cores / ranks),
-                           .by_trainer = by_trainer};
+    f.fix_request = (hs_fix_request){by_workers ? "fewer_workers" : "fewer_threads",
+                                     .scope = HS_PATCH_AFFECTS_CORES, .current = workers / ranks,
+                                     .wanted = hs_max(1, p->cores / ranks), .by_trainer = by_trainer};
     hs_text_printf(&f.message, "%s thread%s", hs_number(obs->number * ranks).text,
                    hs_plural(obs->number * ranks));
     if (workers)
@@ -48,13 +49,13 @@ static bool check(hs_rule_context *c) {
         hs_text_add(&f.detail, "; the number comes from OMP_NUM_THREADS, or from the machine's cores where "
                                "the job may use only some");
     hs_text_printf(&f.fix, by_workers ? "try num_workers=%d" : "try torch.set_num_threads(%d)",
-                   (int)f.remedy.wanted);
+                   (int)f.fix_request.wanted);
     return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_thread_oversubscription = {
     .name = "thread-oversubscription",
-    .subject = HS_CATEGORY_STALLS,
+    .category = HS_CATEGORY_STALLS,
     .summary = "Threads, workers and ranks together far exceed the usable cores.",
     .why = "Each operator splits its work over all of torch's threads and waits for the last. With more "
            "threads than cores, "

@@ -101,7 +101,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_throttled = {
     .name = "throttled",
-    .subject = HS_CATEGORY_STALLS,
+    .category = HS_CATEGORY_STALLS,
     .summary = "A CPU quota, swapping, heat or power holds the job back.",
     .why = "No change to the script helps while the machine withholds what it needs. The finding names the "
            "limit.",

@@ -105,11 +105,11 @@ static bool locate(const hs_rule_context *c, const measurements *s, hs_finding *
         return true;
     bool by_trainer;
     f->at = hs_locate_loader_option(c, s->loader, "per_device_train_batch_size", &by_trainer);
-    f->remedy.name = by_loader || by_trainer ? "loader_batch" : "cut_batch";
-    f->remedy.lines[0] = f->at;
-    if ((f->remedy.by_trainer = by_trainer))
+    f->fix_request.name = by_loader || by_trainer ? "loader_batch" : "cut_batch";
+    f->fix_request.lines[0] = f->at;
+    if ((f->fix_request.by_trainer = by_trainer))
         return true;
-    hs_place used = f->at = hs_location_of(p, user), defined = {0};
+    hs_location used = f->at = hs_location_of(p, user), defined = {0};
     for (size_t i = 0; i < p->source_notes.len; i++) {
         const hs_source_note *note = &p->source_notes.at[i];
         if (note->kind == HS_SOURCE_SETS_BATCH_SIZE && note->file == p->scopes.at[user].file &&
@@ -123,10 +123,10 @@ static bool locate(const hs_rule_context *c, const measurements *s, hs_finding *
             c->inclusive_costs[id].self_ns &&
             (maker == HS_NONE || c->inclusive_costs[id].ops > c->inclusive_costs[maker].ops))
             maker = id;
-    hs_place made = hs_location_of(p, maker);
+    hs_location made = hs_location_of(p, maker);
     if (!by_loader) {
-        f->remedy.lines[0] = f->at = defined.file ? defined : made.file ? made : used;
-        f->remedy.lines[1] = made;
+        f->fix_request.lines[0] = f->at = defined.file ? defined : made.file ? made : used;
+        f->fix_request.lines[1] = made;
     }
     hs_finding_relate(f, defined, "the size is set here");
     hs_finding_relate(f, made, "the batch is made here");
@@ -160,14 +160,14 @@ static bool check_series(hs_rule_context *c, hs_series_id id, hs_finding *f) {
         hs_finding_relate(f, hs_location_of(c->profile, s.loader ? s.loader->created_at : HS_NONE),
                           "evaluation has a tiny batch too");
         if (s.loader && s.loader->batch == batch && !(s.loader->flags & HS_LOADER_BY_LIBRARY))
-            f->remedy.lines[2] = hs_location_of(c->profile, s.loader->created_at);
+            f->fix_request.lines[2] = hs_location_of(c->profile, s.loader->created_at);
         return true;
     }
     *f = (hs_finding){
         .severity = is_small && (batch > 2 * MAX_TINY_BATCH || s.backwards > series->count + 1) ? HS_NOTE
                                                                                                 : HS_WARNING,
         .saving = saving,
-        .remedy = {.present = batch, .wanted = suggested, .keeps_steps = id != HS_SERIES_MAIN},
+        .fix_request = {.current = batch, .wanted = suggested, .keeps_steps = id != HS_SERIES_MAIN},
         .evidence = {{"batch_size", batch}, {"fixed_share", fixed}, {"fixed_us", (double)fixed_ns / HS_US}},
     };
     hs_format_function(&f->message, c->profile, s.forward->scope,
@@ -181,9 +181,9 @@ static bool check_series(hs_rule_context *c, hs_series_id id, hs_finding *f) {
                        "about %s of each %s step goes on overhead that a larger batch would pay only once",
                        hs_duration(fixed_ns).text, hs_duration(series->mean_ns).text);
     bool ok = locate(c, &s, f);
-    const char *setting = f->remedy.by_trainer ? "per_device_train_batch_size="
-                          : s.fed              ? "batch_size="
-                                               : "batches of ";
+    const char *setting = f->fix_request.by_trainer ? "per_device_train_batch_size="
+                          : s.fed                   ? "batch_size="
+                                                    : "batches of ";
     hs_text_printf(&f->fix, "try %s%u%s", setting, suggested,
                    !s.trains ? ""
                    : s.backwards * batch >= suggested * series->count
@@ -203,7 +203,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_tiny_batch = {
     .name = "tiny-batch",
-    .subject = HS_CATEGORY_COMPUTE,
+    .category = HS_CATEGORY_COMPUTE,
     .summary = "The batch is so small that fixed costs rule, or the device is mostly empty.",
     .why = "A step pays for every operator call and for the whole update, however few samples it has. A "
            "larger batch changes the optimisation, so the learning rate may have to follow.",

@@ -124,7 +124,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_unfused_attention = {
     .name = "unfused-attention",
-    .subject = HS_CATEGORY_COMPUTE,
+    .category = HS_CATEGORY_COMPUTE,
     .summary = "A matrix product, a softmax and another product are written out by hand.",
     .why = "Written out, attention stores a score for every pair of positions, and reads it back for the "
            "mask, the softmax and backward. The fused "

@@ -9,10 +9,10 @@ static bool check(hs_rule_context *c) {
         return true;
     const hs_loader *loader = hs_context_main_loader(c);
     bool by_trainer = false, by_loader = loader && !(loader->flags & HS_LOADER_PINS);
-    hs_place copy = hs_location_of(c->profile, hs_line_costs_top(&copies).scope);
+    hs_location copy = hs_location_of(c->profile, hs_line_costs_top(&copies).scope);
     hs_finding f = {
         .severity = HS_WARNING,
-        .at = by_loader ? hs_place_or(
+        .at = by_loader ? hs_location_or(
                               hs_locate_loader_option(c, loader, "dataloader_pin_memory", &by_trainer), copy)
                         : copy,
         .saving = copies.all.share / 2,
@@ -22,7 +22,7 @@ static bool check(hs_rule_context *c) {
     };
     hs_finding_relate(&f, copy, "the copy");
     if (by_loader)
-        f.remedy = (hs_remedy){"pinned_memory", {f.at, copy}, .by_trainer = by_trainer};
+        f.fix_request = (hs_fix_request){"pinned_memory", {f.at, copy}, .by_trainer = by_trainer};
     hs_text_printf(&f.message, "copying batches to the GPU from pageable memory takes %s of the run",
                    hs_percent(copies.all.share).text);
     hs_text_printf(&f.detail,
@@ -41,7 +41,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_unpinned_memory = {
     .name = "unpinned-memory",
-    .subject = HS_CATEGORY_INPUT,
+    .category = HS_CATEGORY_INPUT,
     .summary = "Large copies to the GPU from pageable memory hold up the step.",
     .why = "The driver first copies pageable memory into a pinned buffer, and the host waits meanwhile. From "
            "pinned memory the GPU fetches "

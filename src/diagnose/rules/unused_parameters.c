@@ -39,12 +39,13 @@ static bool check_unused(hs_rule_context *c) {
     if (!obs || !obs->number)
         return true;
     hs_scope_id call = call_of(c->profile, obs->text), cut = call == HS_NONE ? HS_NONE : cut_after(c, call);
-    hs_place made = hs_locate_observation(c, obs), called = hs_location_of(c->profile, call);
+    hs_location made = hs_locate_observation(c, obs), called = hs_location_of(c->profile, call);
     hs_finding f = {
         .severity = obs->flags & HS_OBS_BY_LIBRARY ? HS_NOTE : HS_WARNING,
-        .at = hs_place_or(hs_place_or(hs_location_of(c->profile, cut), called),
-                          hs_place_or(made, hs_locate_observation(
-                                                c, hs_profile_observation(c->profile, HS_OBS_OPTIMIZER)))),
+        .at = hs_location_or(
+            hs_location_or(hs_location_of(c->profile, cut), called),
+            hs_location_or(made,
+                           hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_OPTIMIZER)))),
     };
     hs_finding_relate(&f, called, "it is called here");
     hs_finding_relate(&f, made, "it is made here");
@@ -73,10 +74,10 @@ static bool check_unoptimized(hs_rule_context *c) {
     if (!obs || !obs->number || hs_profile_observation(c->profile, HS_OBS_BUILT_IN_FORWARD))
         return true;
     bool unregistered = obs->flags & HS_OBS_UNREGISTERED;
-    hs_place made = hs_locate_observation(c, obs),
-             optimizer = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_OPTIMIZER));
+    hs_location made = hs_locate_observation(c, obs),
+                optimizer = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_OPTIMIZER));
     hs_finding f = {.severity = HS_WARNING,
-                    .at = unregistered ? hs_place_or(made, optimizer) : hs_place_or(optimizer, made)};
+                    .at = unregistered ? hs_location_or(made, optimizer) : hs_location_or(optimizer, made)};
     hs_finding_relate(&f, made, "it is made here");
     hs_finding_relate(&f, optimizer, "the optimizer");
     format_parameters(c, obs, &f);
@@ -120,7 +121,7 @@ static hs_scope_id first_call(const hs_profile *p) {
 /* Where the way from the loss to the update is broken. */
 static void locate_break(const hs_rule_context *c, const hs_observation *idle, bool steps, hs_finding *f) {
     const hs_profile *p = c->profile;
-    hs_place backward = hs_locate_observation(c, hs_profile_observation(p, HS_OBS_BACKWARD));
+    hs_location backward = hs_locate_observation(c, hs_profile_observation(p, HS_OBS_BACKWARD));
     f->at = steps ? hs_locate_observation(c, hs_profile_observation(p, HS_OBS_UPDATE)) : backward;
     if (!steps) {
         hs_text_add(&f->fix, "is a call of the optimizer's step() missing after this line?");
@@ -129,13 +130,13 @@ static void locate_break(const hs_rule_context *c, const hs_observation *idle, b
                     "does zero_grad() come between backward() and step()? Then move it before backward()");
     } else if (has_span(p, HS_SPAN_BACKWARD)) {
         hs_scope_id call = first_call(p);
-        f->at = hs_place_or(hs_location_of(p, call == HS_NONE ? HS_NONE : cut_after(c, call)), backward);
+        f->at = hs_location_or(hs_location_of(p, call == HS_NONE ? HS_NONE : cut_after(c, call)), backward);
         hs_text_add(&f->fix, "no gradient comes back from the loss; does it pass through .item(), detach(), "
                              "argmax() or a new tensor?");
     } else {
         hs_text_add(&f->fix, "is a call of backward() on the loss missing before this line?");
     }
-    f->at = hs_place_or(f->at, hs_locate_observation(c, idle));
+    f->at = hs_location_or(f->at, hs_locate_observation(c, idle));
     hs_finding_relate(f, backward, "the backward pass");
     hs_finding_relate(f, hs_locate_observation(c, idle), "the optimizer");
 }
@@ -165,7 +166,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_unused_parameters = {
     .name = "unused-parameters",
-    .subject = HS_CATEGORY_HEALTH,
+    .category = HS_CATEGORY_HEALTH,
     .summary = "Trainable parameters get no gradient, or are in no optimizer.",
     .why = "A layer that `forward` skips, or that the optimizer was never given, keeps its random weights. "
            "The model trains, only worse.",

@@ -43,7 +43,7 @@ typedef struct {
 } history;
 
 /* The line that applies the most sigmoids; for a module, the line that made it. */
-static hs_place saturating_line(const hs_rule_context *c) {
+static hs_location saturating_line(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
     const hs_observation *module = NULL;
     for (const hs_observation *obs = p->observations.at; obs != hs_vec_end(&p->observations); obs++)
@@ -56,15 +56,16 @@ static hs_place saturating_line(const hs_rule_context *c) {
             hs_name_matches(hs_name(p, p->events.name[row]), "^aten::sigmoid$|^aten::hardsigmoid$"))
             hs_line_costs_add(&calls, c, hs_event_scope(c->a, row), 1, 1);
     if (calls.all.count < 3 * hs_cost_profiled_steps(c) && !(module && module->number >= 3))
-        return (hs_place){0};
-    return hs_place_or(hs_locate_observation(c, module), hs_location_of(p, hs_line_costs_top(&calls).scope));
+        return (hs_location){0};
+    return hs_location_or(hs_locate_observation(c, module),
+                          hs_location_of(p, hs_line_costs_top(&calls).scope));
 }
 
 static bool is_inside(const char *parameter, const char *path) {
     return hs_starts_with(parameter, path) && (!*path || parameter[strlen(path)] == '.');
 }
 
-static hs_place maker_of(const hs_rule_context *c, const char *parameter) {
+static hs_location maker_of(const hs_rule_context *c, const char *parameter) {
     const hs_profile *p = c->profile;
     const hs_observation *found = NULL;
     for (const hs_observation *obs = p->observations.at; obs != hs_vec_end(&p->observations); obs++)
@@ -74,7 +75,7 @@ static hs_place maker_of(const hs_rule_context *c, const char *parameter) {
 }
 
 /* The user's loop that runs the layer and those after it, if there is one. */
-static hs_place loop_over(const hs_rule_context *c, const char *parameter) {
+static hs_location loop_over(const hs_rule_context *c, const char *parameter) {
     const hs_profile *p = c->profile;
     for (hs_scope_id id = 0; id < p->scopes.len; id++) {
         hs_scope_id line = hs_scope_nearest(p, id, HS_SCOPE_LINE);
@@ -83,20 +84,20 @@ static hs_place loop_over(const hs_rule_context *c, const char *parameter) {
             p->scopes.at[line].hits >= 3 * p->scopes.at[id].hits)
             return hs_location_of(p, line);
     }
-    return (hs_place){0};
+    return (hs_location){0};
 }
 
 static bool report(hs_rule_context *c, const history *h) {
     const hs_profile *p = c->profile;
     const cut *seen = &h->latest;
     const char *first = hs_name(p, seen->first->name);
-    hs_place saturating = saturating_line(c), start = hs_locate_config_site(c, "init", 0),
-             made = maker_of(c, first);
+    hs_location saturating = saturating_line(c), start = hs_locate_config_site(c, "init", 0),
+                made = maker_of(c, first);
     hs_finding f = {
         .severity = h->in_a_row >= MIN_SAMPLES ? HS_ERROR : HS_WARNING,
-        .at = hs_place_or(hs_place_or(saturating, start),
-                          hs_place_or(hs_place_or(loop_over(c, first), made),
-                                      hs_location_of(p, hs_context_model_call(c, INT64_MAX)))),
+        .at = hs_location_or(hs_location_or(saturating, start),
+                             hs_location_or(hs_location_or(loop_over(c, first), made),
+                                            hs_location_of(p, hs_context_model_call(c, INT64_MAX)))),
         .evidence = {{"first_norm", seen->first->norm},
                      {"largest_norm", seen->strongest->norm},
                      {"layers", (double)seen->faint},
@@ -156,7 +157,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_vanishing_gradient = {
     .name = "vanishing-gradient",
-    .subject = HS_CATEGORY_HEALTH,
+    .category = HS_CATEGORY_HEALTH,
     .summary = "The early layers get almost no gradient.",
     .why = "Each saturating activation, and each matrix of small weights, shrinks the gradient on its way "
            "back. The last layers still learn, so the global norm looks sound.",

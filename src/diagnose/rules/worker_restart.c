@@ -26,7 +26,7 @@ static bool gather(const hs_rule_context *c, sites *all) {
         loader = loader && loader->number == span->object_id ? loader : hs_context_loader(c, span->object_id);
         if (!loader || !loader->workers)
             continue;
-        hs_place made = hs_location_of(p, loader->created_at);
+        hs_location made = hs_location_of(p, loader->created_at);
         site *s = hs_map_item(&index, (uintptr_t)made.file + ((uint64_t)made.line << 48), all);
         if (!(ok = s))
             break;
@@ -54,15 +54,16 @@ static int64_t avoidable_ns(const site *s) {
     return s->starts > MIN_RESTARTS - 1 ? hs_max(0, s->restart_ns - (s->starts - 1) * batch_ns) : 0;
 }
 
-static hs_remedy fix_request_for(const hs_rule_context *c, const sites *all, const site *worst) {
-    hs_remedy request = {worst->other ? "loader_in_loop" : "persistent_workers", .reach = HS_REACHES_CORES,
-                         .present = worst->loader->workers, .passes = MIN_RESTARTS};
+static hs_fix_request fix_request_for(const hs_rule_context *c, const sites *all, const site *worst) {
+    hs_fix_request request = {worst->other ? "loader_in_loop" : "persistent_workers",
+                              .scope = HS_PATCH_AFFECTS_CORES, .current = worst->loader->workers,
+                              .passes = MIN_RESTARTS};
     request.lines[0] =
         hs_locate_loader_option(c, worst->loader, "dataloader_num_workers", &request.by_trainer);
     bool by_trainer;
     for (size_t i = 0, len = 1; i < all->len && len < HS_COUNT(request.lines); i++) {
         const site *s = &all->at[i];
-        hs_place location = hs_locate_loader_option(c, s->loader, "dataloader_num_workers", &by_trainer);
+        hs_location location = hs_locate_loader_option(c, s->loader, "dataloader_num_workers", &by_trainer);
         if (s != worst && avoidable_ns(s) && !s->other == !worst->other && by_trainer == request.by_trainer)
             request.lines[len++] = location;
     }
@@ -76,7 +77,7 @@ static bool report(hs_rule_context *c, const sites *all, const site *s, double s
         .severity = HS_WARNING,
         .at = hs_locate_loader_option(c, s->loader, "dataloader_num_workers", &by_trainer),
         .saving = share,
-        .remedy = fix_request_for(c, all, s),
+        .fix_request = fix_request_for(c, all, s),
         .evidence = {{"restarts", (double)restarts},
                      {"restart_us", hs_share(s->restart_ns, restarts) / HS_US},
                      {"run_share", share}},
@@ -116,7 +117,7 @@ static bool check(hs_rule_context *c) {
 
 const hs_rule hs_rule_worker_restart = {
     .name = "worker-restart",
-    .subject = HS_CATEGORY_INPUT,
+    .category = HS_CATEGORY_INPUT,
     .summary = "The first batch of each epoch waits for new workers.",
     .why = "A DataLoader stops its workers at the end of every pass and starts new ones for the next. With "
            "short epochs, that is most of "

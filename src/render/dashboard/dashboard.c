@@ -18,7 +18,7 @@ static void put_line(const hs_terminal *t, hs_text *line, hs_style style, int in
 
 static void put_headline(const hs_dashboard *d, const hs_terminal *t) {
     const hs_report *report = d->report;
-    const hs_step_stats *recent = report->ranks.len ? &report->ranks.at->pulse.recent : &(hs_step_stats){0};
+    const hs_step_stats *recent = report->ranks.len ? &report->ranks.at->status.recent : &(hs_step_stats){0};
     hs_text line = {0};
     hs_text_printf(&line, "%s: ", d->folder);
     if (!recent->count)
@@ -46,7 +46,7 @@ static void put_hangs(const hs_dashboard *d, const hs_terminal *t) {
     if (d->report->job.exit_status == 0) /* It is HS_UNKNOWN while the job runs. */
         return;
     for (size_t i = 0; i < d->report->ranks.len; i++) {
-        const hs_live_status *pulse = &d->report->ranks.at[i].pulse;
+        const hs_live_status *pulse = &d->report->ranks.at[i].status;
         int64_t quiet_ns =
             d->report->job.running && pulse->phase ? d->now_ns - pulse->last_pass_ns : pulse->hung_ns;
         if (!hs_is_hung(pulse, quiet_ns))
@@ -101,9 +101,9 @@ static void put_memory_trend(const hs_terminal *t, const char *label, const hs_g
 
 static void put_trends(const hs_report *report, const hs_terminal *t) {
     const hs_rank_summary *rank = report->ranks.len ? report->ranks.at : NULL;
-    if (rank && rank->pulse.trend_len)
-        put_trend(t, "step time", rank->pulse.step_trend_ns, rank->pulse.trend_len,
-                  rank->pulse.step_trend_ns[rank->pulse.trend_len - 1], hs_duration);
+    if (rank && rank->status.trend_len)
+        put_trend(t, "step time", rank->status.step_trend_ns, rank->status.trend_len,
+                  rank->status.step_trend_ns[rank->status.trend_len - 1], hs_duration);
     if (report->launcher_logs->len)
         put_memory_trend(t, "memory",
                          hs_gauge_of(&report->launcher_logs->at->logs->gauges, HS_GAUGE_JOB_RSS, 0));
@@ -133,11 +133,11 @@ static void put_job(const hs_dashboard *d, const hs_terminal *t) {
     if (report->ranks.len > 1)
         hs_report_put_rank_table(t, report, true);
     else if (report->ranks.len)
-        hs_report_put_phases(t, &report->ranks.at->pulse.recent);
+        hs_report_put_phases(t, &report->ranks.at->status.recent);
     put_trends(report, t);
     hs_text curves = {0};
     if (report->ranks.len)
-        hs_format_curves(&curves, &report->ranks.at->vitals);
+        hs_format_curves(&curves, &report->ranks.at->health);
     if (curves.len || curves.failed)
         put_line(t, &curves, HS_PLAIN, 2);
     put_findings(report, t);

@@ -30,7 +30,8 @@ static void write_deltas(hs_writer *w, const hs_shifts *shifts, hs_account dimen
         const hs_shift *s = &shifts->at[i];
         hs_write_open(w, NULL, '{', true);
         if (dimension == HS_OF_LINES)
-            hs_report_write_location(w, (hs_place){s->entry->file, s->entry->source, .line = s->entry->line});
+            hs_report_write_location(w,
+                                     (hs_location){s->entry->file, s->entry->source, .line = s->entry->line});
         hs_write_string(w, dimension == HS_OF_LINES ? "function" : "name", s->entry->name);
         write_time(w, "change_us", hs_shift_ns(s));
         write_cost(w, "before", &s->before, !s->is_new, dimension);

@@ -158,14 +158,14 @@ static bool is_in_summary(const rank_set *detailed, size_t rank) {
 
 /* Returns a shallow copy of `rank`, with the lists that the page does not show made empty. */
 static hs_rank_summary trim_rank(hs_rank_summary rank, bool is_detailed) {
-    rank.vitals.layers.len = 0;
+    rank.health.layers.len = 0;
     if (is_detailed) {
         rank.settings.len = (size_t)hs_min((int64_t)rank.settings.len, MAX_SETTINGS);
         return rank;
     }
     rank.settings.len = 0;
-    rank.vitals.loss.len = 0;
-    rank.vitals.gradient_norm.len = 0;
+    rank.health.loss.len = 0;
+    rank.health.gradient_norm.len = 0;
     rank.memories.len = 0;
     rank.models.len = 0;
     return rank;
@@ -183,7 +183,7 @@ static void write_summary(hs_writer *w, const hs_report *whole, const rank_set *
     hs_report_json(&report, &json);
     hs_write_raw(w, "report", hs_text_string(&json));
     hs_write_integer(w, "omitted_ranks", (int64_t)(whole->ranks.len - report.ranks.len));
-    hs_write_integer(w, "ignored", report.silenced);
+    hs_write_integer(w, "ignored", report.suppressed);
     w->out->failed |= json.failed || !report.ranks.at;
     hs_text_free(&json);
     free(report.ranks.at);

@@ -162,9 +162,9 @@ static void write_tracks(hs_writer *w, const hs_timeline *tracks) {
     hs_write_close(w, ']');
 }
 
-static bool is_attended(const hs_attended *attended, hs_kind kind) {
+static bool is_attended(const hs_attended *attended, hs_op_kind kind) {
     for (size_t i = 0; i < attended->len; i++)
-        if (hs_kind_key(attended->at[i]) == hs_kind_key(kind))
+        if (hs_op_kind_key(attended->at[i]) == hs_op_kind_key(kind))
             return true;
     return false;
 }
@@ -176,11 +176,11 @@ static void write_span(hs_writer *w, hs_interval span, hs_interval range) {
 
 /* Writes "spans" as [start, length, start, length...]. A span covers attended events and the gap before each,
  * and nearby spans are merged. */
-static void write_attended(hs_writer *w, const hs_attended *attended, const hs_beats *events,
+static void write_attended(hs_writer *w, const hs_attended *attended, const hs_op_sequence *events,
                            hs_interval range) {
     hs_interval span = {0}; /* Its end is 0 while no span is open. */
     hs_write_open(w, "spans", '[', true);
-    for (const hs_beat *event = events->at; event != hs_vec_end(events); event++) {
+    for (const hs_op_event *event = events->at; event != hs_vec_end(events); event++) {
         if (!is_attended(attended, event->kind))
             continue;
         int64_t start_ns = event->start_ns - event->gap_ns;
@@ -202,14 +202,14 @@ static void write_attended(hs_writer *w, const hs_attended *attended, const hs_b
  * out of memory. */
 static bool write_marks(hs_writer *w, const hs_analysis *a, const hs_step *step, hs_interval range,
                         const hs_findings *findings, int64_t rank) {
-    hs_beats events = {0};
+    hs_op_sequence events = {0};
     bool ok = true;
     hs_write_open(w, "marks", '[', true);
     for (const hs_finding *f = findings->at; ok && step && f != hs_vec_end(findings); f++) {
         bool is_of_other_rank = f->rank != HS_UNKNOWN && f->rank != rank;
         if (!f->attended.len || is_of_other_rank || hs_findings_by(findings, f->rule) != f)
             continue;
-        ok = events.len || hs_beats_find(a, step, &events);
+        ok = events.len || hs_op_sequence_build(a, step, &events);
         hs_write_open(w, NULL, '{', true);
         hs_write_string(w, "rule", f->rule->name);
         write_attended(w, &f->attended, &events, range);

@@ -44,7 +44,7 @@ static void write_trial(hs_writer *w, const hs_proof *proof, const hs_trial *tri
         if (trial->rules >> i & 1)
             hs_write_string(w, NULL, hs_rules[i]->name);
     hs_write_close(w, ']');
-    hs_report_write_location(w, trial->finding ? trial->finding->at : (hs_place){0});
+    hs_report_write_location(w, trial->finding ? trial->finding->at : (hs_location){0});
     hs_write_integer(w, "round", trial->round);
     hs_write_string(w, "title", trial->chosen.title);
     hs_write_string(w, "patch", trial->patch);

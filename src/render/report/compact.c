@@ -3,7 +3,7 @@
 #include "render/report/report.h"
 
 void hs_format_finding(hs_text *out, const hs_finding *finding) {
-    if (finding->rank != HS_UNKNOWN && finding->rule->subject != HS_OF_RANKS)
+    if (finding->rank != HS_UNKNOWN && finding->rule->category != HS_CATEGORY_RANKS)
         hs_text_printf(out, "on rank %s, ", hs_number(finding->rank).text);
     hs_text_printf(out, "%s: %s. Fix: %s", hs_text_string(&finding->message),
                    hs_text_string(&finding->detail), hs_text_string(&finding->fix));

@@ -110,14 +110,14 @@ void hs_report_put_outcome(const hs_terminal *t, const hs_report *report) {
     hs_format_job_outcome(&text, report);
     for (size_t i = 0, hangs = 0; text.len && i < report->ranks.len && hangs < MAX_HANGS; i++) {
         const hs_rank_summary *rank = &report->ranks.at[i];
-        if (!hs_is_hung(&rank->pulse, rank->pulse.hung_ns))
+        if (!hs_is_hung(&rank->status, rank->status.hung_ns))
             continue;
         if (report->ranks.len > 1)
             hs_text_printf(&text, " Rank %s", hs_number(rank->rank).text);
         else
             hs_text_add(&text, " It");
-        hs_text_printf(&text, " had taken no step for %s, and was ", hs_duration(rank->pulse.hung_ns).text);
-        hs_say_stall(&text, &rank->pulse);
+        hs_text_printf(&text, " had taken no step for %s, and was ", hs_duration(rank->status.hung_ns).text);
+        hs_say_stall(&text, &rank->status);
         hs_text_add(&text, ".");
         hangs++;
     }
@@ -188,10 +188,10 @@ static void format_node(hs_text *out, const hs_report *report, const hs_launcher
 
 void hs_report_put_run_breakdown(const hs_terminal *t, const hs_report *report) {
     enum { MAX_NODES = 4 };
-    if (!report->is_run || !report->ranks.len || !report->ranks.at->course.total_ns)
+    if (!report->is_run || !report->ranks.len || !report->ranks.at->breakdown.total_ns)
         return;
     hs_text text = {0};
-    format_breakdown(&text, &report->ranks.at->course);
+    format_breakdown(&text, &report->ranks.at->breakdown);
     for (size_t i = 0; i < report->launcher_logs->len && i < MAX_NODES; i++)
         format_node(&text, report, &report->launcher_logs->at[i]);
     hs_put_paragraph(t, &text, HS_PLAIN);

@@ -79,7 +79,7 @@ static void write_memory(hs_writer *w, const hs_memory *memory) {
     hs_write_close(w, '}');
 }
 
-void hs_report_write_location(hs_writer *w, hs_place location) {
+void hs_report_write_location(hs_writer *w, hs_location location) {
     hs_write_string(w, "file", location.file);
     hs_write_integer(w, "line", location.file ? location.line : HS_UNKNOWN);
     hs_write_string(w, "source", location.file && *location.source ? location.source : NULL);
@@ -93,10 +93,10 @@ static void write_process(hs_writer *w, const hs_rank_summary *rank) {
     hs_write_string(w, "host", rank->host);
     hs_write_integer(w, "pid", rank->pid);
     hs_write_string(w, "clock", rank->timed_on_device ? "gpu" : "host");
-    if (hs_write_open_if(w, "run", rank->course.total_ns)) {
-        hs_write_microseconds(w, "total_us", rank->course.total_ns);
+    if (hs_write_open_if(w, "run", rank->breakdown.total_ns)) {
+        hs_write_microseconds(w, "total_us", rank->breakdown.total_ns);
         for (int category = 0; category < HS_RUN_CATEGORIES; category++)
-            hs_write_microseconds(w, categories[category], rank->course.category_ns[category]);
+            hs_write_microseconds(w, categories[category], rank->breakdown.category_ns[category]);
         hs_write_close(w, '}');
     }
     if (hs_write_open_if(w, "allocator", rank->allocator.allocated.trend_len)) {
@@ -106,14 +106,14 @@ static void write_process(hs_writer *w, const hs_rank_summary *rank) {
         hs_write_integer(w, "peak_allocated_bytes", rank->allocator.peak_allocated_bytes);
         hs_write_integer(w, "peak_reserved_bytes", rank->allocator.peak_reserved_bytes);
         hs_write_integer(w, "retries", rank->allocator.retries);
-        hs_write_integer(w, "refusals", rank->allocator.refusals);
+        hs_write_integer(w, "refusals", rank->allocator.ooms);
         hs_write_close(w, '}');
     }
-    if (hs_write_open_if(w, "stall", hs_is_hung(&rank->pulse, rank->pulse.hung_ns))) {
-        hs_write_microseconds(w, "for_us", rank->pulse.hung_ns);
-        hs_write_string(w, "in", rank->pulse.phase);
-        hs_report_write_location(w,
-                                 (hs_place){rank->pulse.file, rank->pulse.source, .line = rank->pulse.line});
+    if (hs_write_open_if(w, "stall", hs_is_hung(&rank->status, rank->status.hung_ns))) {
+        hs_write_microseconds(w, "for_us", rank->status.hung_ns);
+        hs_write_string(w, "in", rank->status.phase);
+        hs_report_write_location(
+            w, (hs_location){rank->status.file, rank->status.source, .line = rank->status.line});
         hs_write_close(w, '}');
     }
 }
@@ -172,12 +172,12 @@ void hs_report_write_finding(hs_writer *w, const hs_finding *finding) {
 }
 
 /* `predictions` is NULL in a build without the classifier, and empty if the classifier abstained. */
-static void write_predictions(hs_writer *w, const hs_view *predictions) {
+static void write_predictions(hs_writer *w, const hs_predictions *predictions) {
     hs_write_open(w, "model", '[', false);
     for (size_t i = 0; predictions && i < predictions->len; i++) {
         hs_write_open(w, NULL, '{', true);
-        hs_write_string(w, "rule", predictions->odds[i].name);
-        hs_write_real(w, "probability", predictions->odds[i].probability);
+        hs_write_string(w, "rule", predictions->classes[i].name);
+        hs_write_real(w, "probability", predictions->classes[i].probability);
         hs_write_close(w, '}');
     }
     hs_write_close(w, ']');
@@ -185,7 +185,7 @@ static void write_predictions(hs_writer *w, const hs_view *predictions) {
     if (!predictions)
         abstention = "this build has no model";
     else if (!predictions->len)
-        abstention = predictions->sight.abstention;
+        abstention = predictions->inference.abstention;
     hs_write_string(w, "model_abstains", abstention);
 }
 
@@ -219,7 +219,7 @@ void hs_report_json(const hs_report *report, hs_text *out) {
         hs_write_close(&w, '}');
     }
     hs_write_close(&w, ']');
-    write_predictions(&w, report->view);
+    write_predictions(&w, report->predictions);
     hs_write_strings(&w, "warnings", report->warnings.at, report->warnings.len);
     hs_write_close(&w, '}');
 }

@@ -25,7 +25,7 @@ typedef struct {
 
 static const hs_step_stats *steps_in(const rank_table *ranks, size_t row) {
     const hs_rank_summary *rank = &ranks->report->ranks.at[row];
-    return ranks->recent ? &rank->pulse.recent : &rank->series[HS_SERIES_MAIN];
+    return ranks->recent ? &rank->status.recent : &rank->series[HS_SERIES_MAIN];
 }
 
 static hs_cell rank_cell(const hs_grid *grid, size_t row, int id) {

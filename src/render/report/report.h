@@ -69,7 +69,7 @@ extern const char *const hs_phase_keys[HS_PHASES];
 /* These three write members of an object that the caller has opened. */
 
 /* Writes "file", "line" and "source". */
-void hs_report_write_location(hs_writer *w, hs_place location);
+void hs_report_write_location(hs_writer *w, hs_location location);
 /* Writes every field of a finding. */
 void hs_report_write_finding(hs_writer *w, const hs_finding *finding);
 /* Writes "models", "optimizers" and "health". */

@@ -64,7 +64,7 @@ static void format_uri(hs_text *out, const char *path) {
     }
 }
 
-static void write_physical_location(sarif_writer *s, hs_place location) {
+static void write_physical_location(sarif_writer *s, hs_location location) {
     hs_write_open(&s->w, "physicalLocation", '{', true);
     hs_write_open(&s->w, "artifactLocation", '{', true);
     format_uri(&s->scratch, location.file);
@@ -84,7 +84,7 @@ static void write_locations(sarif_writer *s, const hs_report *report, const hs_f
     const char *input = report->ranks.at->source;
     hs_write_open(&s->w, "locations", '[', false);
     hs_write_open(&s->w, NULL, '{', true);
-    write_physical_location(s, hs_place_or(finding->at, (hs_place){.file = input}));
+    write_physical_location(s, hs_location_or(finding->at, (hs_location){.file = input}));
     hs_write_close(&s->w, '}');
     hs_write_close(&s->w, ']');
     hs_write_open(&s->w, "relatedLocations", '[', false);

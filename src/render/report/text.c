@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 /* Prints "--> file:line, role" with the given `arrow`, and under it the source line, if that is known. */
-static void put_source(const hs_terminal *t, hs_place location, const char *arrow, int gutter) {
+static void put_source(const hs_terminal *t, hs_location location, const char *arrow, int gutter) {
     hs_put_style(t, HS_BLUE);
     hs_text_printf(t->out, "%*s%s ", gutter, "", arrow);
     hs_put_style(t, HS_PLAIN);
@@ -103,15 +103,15 @@ void hs_report_text(hs_report *report, const hs_terminal *t) {
 
     for (size_t i = 0; i < report->findings.len; i++)
         hs_report_put_finding(t, &report->findings.at[i]);
-    if (report->silenced)
-        hs_text_printf(t->out, "%s finding%s ignored.\n\n", hs_number(report->silenced).text,
-                       report->silenced == 1 ? " was" : "s were");
+    if (report->suppressed)
+        hs_text_printf(t->out, "%s finding%s ignored.\n\n", hs_number(report->suppressed).text,
+                       report->suppressed == 1 ? " was" : "s were");
     /* Findings are sorted by severity. */
     bool has_problem = report->findings.len && report->findings.at[0].severity != HS_NOTE;
     if (report->ranks.len && !has_problem) {
         if (report->ranks.at[0].series[HS_SERIES_MAIN].count)
-            hs_text_add(t->out, report->silenced ? "None of hotstep's other rules found a problem.\n\n"
-                                                 : "None of hotstep's rules found a problem.\n\n");
+            hs_text_add(t->out, report->suppressed ? "None of hotstep's other rules found a problem.\n\n"
+                                                   : "None of hotstep's rules found a problem.\n\n");
         if (report->costs.rows.len)
             put_costs(t, &report->costs);
     }

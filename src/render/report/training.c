@@ -32,7 +32,7 @@ static void write_layer(hs_writer *w, const hs_strings *names, const hs_layer *l
 
 static void write_health(hs_writer *w, const hs_strings *names, const hs_rank_summary *rank) {
     static const char *const nonfinite_in[] = {"loss", "gradients", "weights"};
-    const hs_training_health *vitals = &rank->vitals;
+    const hs_training_health *vitals = &rank->health;
     if (!vitals->loss.len && !vitals->layers.len) {
         hs_write_raw(w, "health", "null");
         return;
@@ -215,6 +215,6 @@ void hs_report_put_training(const hs_terminal *t, const hs_report *report, const
         if (!i || !is_same_model(&rank->models.at[i], &rank->models.at[i - 1]))
             format_model(&text, &report->strings, &rank->models.at[i]);
     format_optimizers(&text, &report->strings, rank);
-    hs_format_curves(&text, &rank->vitals);
+    hs_format_curves(&text, &rank->health);
     hs_put_paragraph(t, &text, HS_PLAIN);
 }
