@@ -29,7 +29,7 @@ static PyObject *build_timeline(const hs_analysis *a, const hs_inference *infere
 }
 
 HS_FUNCTION_O(timeline, capsule) {
-    const hs_results *results = hs_py_queries_unwrap(capsule);
+    const hs_loaded_job *results = hs_py_queries_unwrap(capsule);
     if (!results)
         return NULL;
     if (!results->only.profile)

@@ -29,7 +29,7 @@ static bool borrow_strings(PyObject *tuple, char **strings) {
 
 HS_FUNCTION(run_main) {
     PyObject *argv_tuple;
-    hs_home paths;
+    hs_install_paths paths;
     if (!PyArg_ParseTuple(args, "O!yy", &PyTuple_Type, &argv_tuple, &paths.python, &paths.package))
         return NULL;
     int argc = (int)PyTuple_GET_SIZE(argv_tuple);

@@ -8,12 +8,12 @@ static const char results_name[] = "hotstep.results";
 static const char top_name[] = "hotstep.top";
 static const char stream_name[] = "arrow_array_stream";
 
-hs_results *hs_py_queries_unwrap(PyObject *capsule) {
+hs_loaded_job *hs_py_queries_unwrap(PyObject *capsule) {
     return PyCapsule_GetPointer(capsule, results_name);
 }
 
 static void release_results(PyObject *capsule) {
-    hs_results_release(hs_py_queries_unwrap(capsule));
+    hs_loaded_job_release(hs_py_queries_unwrap(capsule));
 }
 
 static void release_top(PyObject *capsule) {
@@ -42,16 +42,16 @@ HS_FUNCTION(load) {
     long long since_ns;
     if (!PyArg_ParseTuple(args, "yL", &path, &since_ns))
         return NULL;
-    hs_results *results;
+    hs_loaded_job *results;
     hs_error err;
     PyThreadState *thread = PyEval_SaveThread();
-    hs_results_load(path, since_ns, &results, &err);
+    hs_loaded_job_load(path, since_ns, &results, &err);
     PyEval_RestoreThread(thread);
     if (!results)
         return hs_py_raise(&err);
     PyObject *capsule = PyCapsule_New(results, results_name, release_results);
     if (!capsule)
-        hs_results_release(results);
+        hs_loaded_job_release(results);
     return capsule;
 }
 
@@ -61,13 +61,13 @@ HS_FUNCTION(top) {
     Py_ssize_t limit;
     if (!PyArg_ParseTuple(args, "Oszn", &capsule, &by, &sort, &limit))
         return NULL;
-    const hs_results *results = hs_py_queries_unwrap(capsule);
+    const hs_loaded_job *results = hs_py_queries_unwrap(capsule);
     if (!results)
         return NULL;
     hs_shared_top *table;
     hs_error err;
     PyThreadState *thread = PyEval_SaveThread();
-    hs_results_top(results, by, sort, (size_t)limit, &table, &err);
+    hs_shared_top_of(results, by, sort, (size_t)limit, &table, &err);
     PyEval_RestoreThread(thread);
     return wrap_top(table, &err);
 }
@@ -80,7 +80,7 @@ HS_FUNCTION(top_as_torch) {
     hs_shared_top *table;
     hs_error err;
     PyThreadState *thread = PyEval_SaveThread();
-    hs_top_as_torch(path, by_shape, &table, &err);
+    hs_shared_top_as_torch(path, by_shape, &table, &err);
     PyEval_RestoreThread(thread);
     return wrap_top(table, &err);
 }
@@ -95,13 +95,13 @@ static PyObject *render_top(hs_shared_top *table, const char *format_name) {
     return hs_py_take_text(&out);
 }
 
-static PyObject *render_results(hs_results *results, const char *format_name) {
+static PyObject *render_results(hs_loaded_job *results, const char *format_name) {
     hs_report_format format = 0;
     hs_error err;
     if (hs_choose_report_format(format_name, &format, &err) != HS_OK)
         return hs_py_raise(&err);
     hs_text out = {0};
-    if (hs_results_render(results, format, &(hs_terminal){.out = &out}, &err) != HS_OK) {
+    if (hs_report_output(results, format, &(hs_terminal){.out = &out}, &err) != HS_OK) {
         hs_text_free(&out);
         return hs_py_raise(&err);
     }
@@ -115,7 +115,7 @@ HS_FUNCTION(render) {
         return NULL;
     if (PyCapsule_IsValid(capsule, top_name))
         return render_top(PyCapsule_GetPointer(capsule, top_name), format_name);
-    hs_results *results = hs_py_queries_unwrap(capsule);
+    hs_loaded_job *results = hs_py_queries_unwrap(capsule);
     return results ? render_results(results, format_name) : NULL;
 }
 
@@ -136,7 +136,7 @@ HS_FUNCTION(stream) {
         free(out);
         return NULL;
     }
-    bool ok = is_top ? hs_shared_top_stream(source, out) : hs_results_stream(source, events, out);
+    bool ok = is_top ? hs_shared_top_stream(source, out) : hs_loaded_job_stream(source, events, out);
     if (ok)
         return stream_capsule;
     Py_DECREF(stream_capsule);

@@ -5,7 +5,7 @@
 #include "binding/binding.h"
 
 /* Borrows the results in a capsule from load(). Returns NULL with an exception set for any other object. */
-struct hs_results *hs_py_queries_unwrap(PyObject *capsule);
+struct hs_loaded_job *hs_py_queries_unwrap(PyObject *capsule);
 
 /* Adds load(), top(), render() and their relatives to the module. */
 int hs_py_queries_register(PyObject *module);

@@ -51,7 +51,7 @@ static hs_status find_command(const char *name, size_t *index, hs_error *err) {
     return hs_choose("command", name, names, HS_COUNT(names), index, err);
 }
 
-int hs_cli_main(int argc, char **argv, hs_home install) {
+int hs_cli_main(int argc, char **argv, hs_install_paths install) {
     if (argc < 2) {
         fputs(usage, stderr);
         return HS_EXIT_ERROR;

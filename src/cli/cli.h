@@ -5,4 +5,4 @@
 
 /* Runs the command that argv[1] names, and returns the exit status. May reorder `argv`. It uses getopt's
  * globals, so only one thread may call it at a time. */
-int hs_cli_main(int argc, char **argv, hs_home install);
+int hs_cli_main(int argc, char **argv, hs_install_paths install);

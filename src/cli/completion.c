@@ -37,7 +37,7 @@ static const char script[] =
     "}\n"
     "complete -o default -F _hotstep hotstep\n";
 
-int hs_cli_completion(int argc, char **argv, hs_home install) {
+int hs_cli_completion(int argc, char **argv, hs_install_paths install) {
     (void)install;
     static const char *const shells[] = {"bash", "zsh"};
     /* What each shell needs first. zsh runs the bash script through bashcompinit. */

@@ -72,14 +72,14 @@ static hs_status parse_options(int argc, char **argv, diff_options *opts, hs_err
 /* Opens both sides before it reads either, so that a wrong path fails at once. */
 static hs_status compare(const diff_options *opts, hs_comparison *comparison, hs_error *err) {
     for (hs_side side = 0; side < HS_SIDES; side++) {
-        HS_TRY(hs_version_open(&comparison->sides[side], opts->paths[side], err));
+        HS_TRY(hs_diff_side_open(&comparison->sides[side], opts->paths[side], err));
         HS_TRY(hs_cli_refuse_overwriting_input(&comparison->sides[side].input, opts->output_path, err));
-        comparison->sides[side].draws = opts->format == HTML;
+        comparison->sides[side].wants_flame = opts->format == HTML;
     }
     for (hs_side side = 0; side < HS_SIDES; side++) {
         hs_progress_bar bar;
         hs_progress progress = hs_progress_bar_start(&bar, comparison->sides[side].input.total_bytes);
-        hs_status status = hs_version_read(&comparison->sides[side], progress, err);
+        hs_status status = hs_diff_side_read(&comparison->sides[side], progress, err);
         hs_progress_bar_stop(&bar);
         HS_TRY(status);
     }
@@ -101,7 +101,7 @@ static hs_status write_diff(const diff_options *opts, hs_comparison *comparison,
     return hs_cli_write(out, opts->output_path, err);
 }
 
-int hs_cli_diff(int argc, char **argv, hs_home install) {
+int hs_cli_diff(int argc, char **argv, hs_install_paths install) {
     (void)install;
     diff_options opts = {.max_slowdown = NAN};
     hs_error err;

@@ -53,7 +53,7 @@ static void explain_rules(const explain_options *opts, const hs_terminal *termin
     }
 }
 
-int hs_cli_explain(int argc, char **argv, hs_home install) {
+int hs_cli_explain(int argc, char **argv, hs_install_paths install) {
     (void)install;
     explain_options opts = {0};
     hs_error err;

@@ -193,7 +193,7 @@ static hs_status write_export(exporter *e, hs_error *err) {
     return HS_OK;
 }
 
-int hs_cli_export(int argc, char **argv, hs_home install) {
+int hs_cli_export(int argc, char **argv, hs_install_paths install) {
     (void)install;
     export_options opts = {.format = FORMATS};
     hs_error err;

@@ -144,7 +144,7 @@ static hs_status reset_examples(hs_text *out, hs_error *err) {
     return HS_OK;
 }
 
-int hs_cli_learn(int argc, char **argv, hs_home install) {
+int hs_cli_learn(int argc, char **argv, hs_install_paths install) {
     (void)install;
     learn_options opts = {0};
     hs_error err;

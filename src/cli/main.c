@@ -2,5 +2,5 @@
 #include "cli/cli.h"
 
 int main(int argc, char **argv) {
-    return hs_cli_main(argc, argv, (hs_home){0});
+    return hs_cli_main(argc, argv, (hs_install_paths){0});
 }

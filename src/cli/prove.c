@@ -202,7 +202,7 @@ static void show_output_tail(hs_text *output) {
     }
 }
 
-static hs_status set_up_search(const prove_options *opts, hs_home install, prove_state *state,
+static hs_status set_up_search(const prove_options *opts, hs_install_paths install, prove_state *state,
                                hs_error *err) {
     HS_TRY(hs_find_package(install, &state->package, err));
     hs_find_python(install, &state->python);
@@ -265,7 +265,7 @@ static hs_status learn_from_verdicts(prove_state *state, hs_error *err) {
     for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++) {
         if (!trial->finding || trial->base)
             continue;
-        hs_verdict verdict = trial->judgement.verdict;
+        hs_verdict verdict = trial->result.verdict;
         if (verdict == HS_FASTER)
             helped |= trial->rules;
         else if (verdict == HS_NO_CHANGE || verdict == HS_SLOWER)
@@ -283,7 +283,8 @@ static hs_status learn_from_verdicts(prove_state *state, hs_error *err) {
     return hs_cli_write_stderr(&state->out, err);
 }
 
-static hs_status prove(const prove_options *opts, hs_home install, prove_state *state, hs_error *err) {
+static hs_status prove(const prove_options *opts, hs_install_paths install, prove_state *state,
+                       hs_error *err) {
     HS_TRY(check_output_path(opts->output_path, err));
     HS_TRY(set_up_search(opts, install, state, err));
     show_introduction(opts);
@@ -294,7 +295,7 @@ static hs_status prove(const prove_options *opts, hs_home install, prove_state *
     return HS_OK;
 }
 
-int hs_cli_prove(int argc, char **argv, hs_home install) {
+int hs_cli_prove(int argc, char **argv, hs_install_paths install) {
     prove_options opts = {.budget_s = DEFAULT_BUDGET_S};
     hs_error err;
     if (parse_options(argc, argv, &opts, &err) != HS_OK)

@@ -64,7 +64,7 @@ static hs_status parse_options(int argc, char **argv, report_options *opts, hs_e
     return HS_OK;
 }
 
-static hs_status write_report(const report_options *opts, hs_results *job, hs_text *out, hs_error *err) {
+static hs_status write_report(const report_options *opts, hs_loaded_job *job, hs_text *out, hs_error *err) {
     hs_input *input = &job->input;
     if (opts->format == HS_REPORT_HTML)
         HS_TRY(hs_cli_refuse_terminal(opts->output_path, "html", err));
@@ -72,15 +72,15 @@ static hs_status write_report(const report_options *opts, hs_results *job, hs_te
         HS_TRY(hs_input_add(input, *path, err));
     HS_TRY(hs_cli_refuse_overwriting_input(input, opts->output_path, err));
     hs_progress_bar bar;
-    hs_status status = hs_results_read(job, hs_progress_bar_start(&bar, input->total_bytes), err);
+    hs_status status = hs_loaded_job_read(job, hs_progress_bar_start(&bar, input->total_bytes), err);
     hs_progress_bar_stop(&bar);
     HS_TRY(status);
     hs_terminal terminal = hs_cli_terminal(opts->output_path, out);
-    HS_TRY(hs_results_render(job, opts->format, &terminal, err));
+    HS_TRY(hs_report_output(job, opts->format, &terminal, err));
     return hs_cli_write(out, opts->output_path, err);
 }
 
-int hs_cli_report(int argc, char **argv, hs_home install) {
+int hs_cli_report(int argc, char **argv, hs_install_paths install) {
     (void)install;
     report_options opts = {.fail_on = HS_SEVERITIES};
     hs_error err;
@@ -90,13 +90,13 @@ int hs_cli_report(int argc, char **argv, hs_home install) {
         fputs(usage, stdout);
         return HS_EXIT_OK;
     }
-    hs_results job = {.report.ignored = opts.ignored};
+    hs_loaded_job job = {.report.ignored = opts.ignored};
     hs_text out = {0};
     hs_status status = write_report(&opts, &job, &out, &err);
     const hs_findings *findings = &job.report.findings; /* The most severe comes first. */
     bool trips_gate = findings->len && findings->at[0].severity >= opts.fail_on;
     hs_text_free(&out);
-    hs_results_clear(&job);
+    hs_loaded_job_clear(&job);
     if (status != HS_OK)
         return hs_cli_fail(&err);
     return trips_gate ? HS_EXIT_GATE : HS_EXIT_OK;

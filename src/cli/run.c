@@ -105,7 +105,7 @@ static hs_status parse_options(int argc, char **argv, run_options *opts, hs_erro
     return hs_cli_parse_job(argv, &opts->job, err);
 }
 
-static hs_status prepare_recording(const run_options *opts, hs_home install, run_state *state,
+static hs_status prepare_recording(const run_options *opts, hs_install_paths install, run_state *state,
                                    hs_error *err) {
     HS_TRY(hs_find_package(install, &state->package, err));
     HS_TRY(hs_run_folder_create(opts->folder, hs_job_name(&opts->job), "", &state->folder, err));
@@ -133,7 +133,7 @@ static bool is_out_of_space(int os_error) {
     return os_error == ENOSPC || os_error == EDQUOT || os_error == EFBIG;
 }
 
-static hs_status run_job(const run_options *opts, hs_home install, run_state *state, hs_error *err) {
+static hs_status run_job(const run_options *opts, hs_install_paths install, run_state *state, hs_error *err) {
     hs_find_python(install, &state->python);
     if (state->python.failed || !hs_job_build_argv(&opts->job, state->python.at, &state->argv))
         return hs_fail_memory(err);
@@ -177,9 +177,9 @@ static void suggest_prove(const hs_terminal *terminal, const hs_job_args *job) {
 }
 
 /* Leaves no partial file. */
-static hs_status write_html(hs_results *job, const char *path, hs_error *err) {
+static hs_status write_html(hs_loaded_job *job, const char *path, hs_error *err) {
     hs_text page = {0};
-    hs_status status = hs_results_render(job, HS_REPORT_HTML, &(hs_terminal){.out = &page}, err);
+    hs_status status = hs_report_output(job, HS_REPORT_HTML, &(hs_terminal){.out = &page}, err);
     if (status == HS_OK) {
         status = hs_text_save(&page, path, err);
         if (status != HS_OK)
@@ -190,7 +190,7 @@ static hs_status write_html(hs_results *job, const char *path, hs_error *err) {
 }
 
 /* Saves report.html in the run folder, and prints its path or why it is missing. */
-static void save_html_report(const hs_terminal *terminal, hs_results *job, const char *folder) {
+static void save_html_report(const hs_terminal *terminal, hs_loaded_job *job, const char *folder) {
     hs_text path = {0};
     hs_error err;
     hs_text_printf(&path, "%s%sreport.html", folder, hs_ends_with(folder, "/") ? "" : "/");
@@ -207,10 +207,10 @@ static void save_html_report(const hs_terminal *terminal, hs_results *job, const
     hs_text_free(&path);
 }
 
-static hs_status print_diagnosis(const run_options *opts, const char *folder, hs_results *job, hs_text *out,
-                                 hs_error *err) {
+static hs_status print_diagnosis(const run_options *opts, const char *folder, hs_loaded_job *job,
+                                 hs_text *out, hs_error *err) {
     HS_TRY(hs_input_add(&job->input, folder, err));
-    HS_TRY(hs_results_read(job, (hs_progress){0}, err));
+    HS_TRY(hs_loaded_job_read(job, (hs_progress){0}, err));
     const hs_report *report = &job->report;
     hs_terminal terminal = hs_terminal_at(STDERR_FILENO, out);
     hs_text_add(out, "\n");
@@ -227,16 +227,16 @@ static hs_status print_diagnosis(const run_options *opts, const char *folder, hs
 
 /* A failure here is printed, and does not change the exit status. */
 static void diagnose_run(const run_options *opts, const char *folder) {
-    hs_results job = {.report.ignored = opts->ignored};
+    hs_loaded_job job = {.report.ignored = opts->ignored};
     hs_text out = {0};
     hs_error err;
     if (print_diagnosis(opts, folder, &job, &out, &err) != HS_OK)
         hs_cli_print_message("hotstep: ", err.message);
     hs_text_free(&out);
-    hs_results_clear(&job);
+    hs_loaded_job_clear(&job);
 }
 
-int hs_cli_run(int argc, char **argv, hs_home install) {
+int hs_cli_run(int argc, char **argv, hs_install_paths install) {
     run_options opts = {0};
     hs_error err;
     if (parse_options(argc, argv, &opts, &err) != HS_OK)

@@ -91,7 +91,7 @@ static hs_status parse_options(int argc, char **argv, system_options *opts, hs_e
     return HS_OK;
 }
 
-static hs_status read_system(hs_home install, system_state *state, hs_error *err) {
+static hs_status read_system(hs_install_paths install, system_state *state, hs_error *err) {
     hs_system *system = &state->system;
     /* Measure the load first: importing torch would add to it. */
     bool measured = hs_snapshot_measure(&system->snapshot, LOAD_INTERVAL_NS);
@@ -117,7 +117,7 @@ static hs_status write_system(hs_format format, system_state *state, hs_error *e
     return hs_cli_write(&state->out, NULL, err);
 }
 
-int hs_cli_system(int argc, char **argv, hs_home install) {
+int hs_cli_system(int argc, char **argv, hs_install_paths install) {
     system_options opts = {.format = HS_FORMAT_TEXT};
     hs_error err;
     if (parse_options(argc, argv, &opts, &err) != HS_OK)

@@ -71,7 +71,7 @@ static hs_status write_table(const top_options *opts, hs_input *input, hs_top *t
     return HS_OK;
 }
 
-int hs_cli_top(int argc, char **argv, hs_home install) {
+int hs_cli_top(int argc, char **argv, hs_install_paths install) {
     (void)install;
     top_options opts = {.by = "op", .limit = 25};
     hs_error err;

@@ -148,7 +148,7 @@ static hs_status refresh(watcher *w, hs_error *err) {
         .snapshot = &w->snapshot,
         .folder = folder,
         .report = is_readable ? &w->report : NULL,
-        .trouble = w->read_error.message,
+        .error = w->read_error.message,
         .job_pid = is_readable ? find_launcher_pid(w) : 0,
         .now_ns = hs_clock_ns(CLOCK_REALTIME),
     };
@@ -213,7 +213,7 @@ static hs_status watch(watcher *w, hs_text *out, hs_error *err) {
     return status;
 }
 
-int hs_cli_watch(int argc, char **argv, hs_home install) {
+int hs_cli_watch(int argc, char **argv, hs_install_paths install) {
     (void)install;
     watcher w = {0};
     hs_error err;

@@ -21,7 +21,7 @@ typedef struct {
     int64_t base_ns;
     hs_text text; /* The event being written. */
     hs_text name; /* Scratch space for a label. */
-    hs_writer w;
+    hs_json_writer w;
     bool *flow_pending; /* For each host event: it launched GPU work, and its flow arrow has no end yet. */
 } rank_writer;
 
@@ -29,22 +29,23 @@ static int64_t pid_of(const rank_writer *r, int device) {
     return r->chrome->ranks * PIDS_PER_RANK + device + 2;
 }
 
-static hs_writer *begin_event(rank_writer *r, const char *phase, const char *name, int device, int64_t tid) {
-    r->w = (hs_writer){.out = &r->text};
+static hs_json_writer *begin_event(rank_writer *r, const char *phase, const char *name, int device,
+                                   int64_t tid) {
+    r->w = (hs_json_writer){.out = &r->text};
     hs_text_add(&r->text, r->chrome->events ? "," : "{\"traceEvents\": [\n");
     r->chrome->events++;
-    hs_write_open(&r->w, NULL, '{', true);
-    hs_write_string(&r->w, "ph", phase);
-    hs_write_string(&r->w, "name", name);
-    hs_write_integer(&r->w, "pid", pid_of(r, device));
-    hs_write_integer(&r->w, "tid", tid);
+    hs_json_write_open(&r->w, NULL, '{', true);
+    hs_json_write_string(&r->w, "ph", phase);
+    hs_json_write_string(&r->w, "name", name);
+    hs_json_write_integer(&r->w, "pid", pid_of(r, device));
+    hs_json_write_integer(&r->w, "tid", tid);
     return &r->w;
 }
 
 /* Closes the event, and its "args" if they are open, and writes it to the file. */
 static void end_event(rank_writer *r) {
     while (r->w.depth)
-        hs_write_close(&r->w, '}');
+        hs_json_write_close(&r->w, '}');
     if (!r->text.failed)
         fwrite(r->text.at, 1, r->text.len, r->chrome->file);
     hs_text_clear(&r->text);
@@ -58,11 +59,11 @@ static int64_t tid_of(const rank_writer *r, size_t track) {
 /* Writes the start (phase "s") or the end ("f") of the arrow from a launch call to its GPU work. */
 static void put_flow_event(rank_writer *r, const char *phase, const hs_track *track, const hs_bar *bar,
                            hs_row call) {
-    hs_writer *w = begin_event(r, phase, "launch", track->device, tid_of(r, bar->track));
-    hs_write_string(w, "cat", "ac2g");
-    hs_write_integer(w, "id", r->chrome->ranks << 32 | call);
-    hs_write_microseconds(w, "ts", bar->start_ns - r->base_ns);
-    hs_write_string(w, "bp", "e");
+    hs_json_writer *w = begin_event(r, phase, "launch", track->device, tid_of(r, bar->track));
+    hs_json_write_string(w, "cat", "ac2g");
+    hs_json_write_integer(w, "id", r->chrome->ranks << 32 | call);
+    hs_json_write_microseconds(w, "ts", bar->start_ns - r->base_ns);
+    hs_json_write_string(w, "bp", "e");
     end_event(r);
 }
 
@@ -87,7 +88,7 @@ static void write_scope(rank_writer *r, const char *key, hs_row event, hs_scope_
     hs_frame frame = hs_frame_of_scope(r->a->profile, id);
     hs_text_clear(&r->name);
     hs_format_frame(&r->name, &frame, 0);
-    hs_write_string(&r->w, key, hs_text_string(&r->name));
+    hs_json_write_string(&r->w, key, hs_text_string(&r->name));
 }
 
 static void write_host_event(rank_writer *r, hs_row row) {
@@ -96,13 +97,13 @@ static void write_host_event(rank_writer *r, hs_row row) {
     const hs_profile *p = r->a->profile;
     const hs_events *events = &p->events;
     hs_str shapes = p->op_args.at[events->op_args[row]].shapes;
-    hs_write_string(&r->w, "cat", categories[events->kind[row]]);
-    hs_write_open(&r->w, "args", '{', true);
+    hs_json_write_string(&r->w, "cat", categories[events->kind[row]]);
+    hs_json_write_open(&r->w, "args", '{', true);
     if (events->link[row] != HS_NONE)
-        hs_write_integer(&r->w, events->kind[row] == HS_EVENT_CALL ? "correlation" : "Sequence number",
-                         events->link[row]);
+        hs_json_write_integer(&r->w, events->kind[row] == HS_EVENT_CALL ? "correlation" : "Sequence number",
+                              events->link[row]);
     if (shapes)
-        hs_write_raw(&r->w, "Input Dims", hs_name(p, shapes));
+        hs_json_write_raw(&r->w, "Input Dims", hs_name(p, shapes));
     if (r->a->outer_op[row] == row) {
         write_scope(r, "line", row, HS_SCOPE_LINE);
         write_scope(r, "module", row, HS_SCOPE_MODULE);
@@ -112,12 +113,12 @@ static void write_host_event(rank_writer *r, hs_row row) {
 static void write_gpu_event(rank_writer *r, hs_row row) {
     static const char *const categories[] = {"kernel", "gpu_memcpy", "gpu_memset", "gpu_user_annotation"};
     const hs_gpu_events *work = &r->a->profile->gpu_events;
-    hs_write_string(&r->w, "cat", categories[work->kind[row]]);
-    hs_write_open(&r->w, "args", '{', true);
-    hs_write_integer(&r->w, "device", work->device[row]);
-    hs_write_integer(&r->w, "stream", work->stream[row]);
+    hs_json_write_string(&r->w, "cat", categories[work->kind[row]]);
+    hs_json_write_open(&r->w, "args", '{', true);
+    hs_json_write_integer(&r->w, "device", work->device[row]);
+    hs_json_write_integer(&r->w, "stream", work->stream[row]);
     if (work->correlation[row] != HS_NONE)
-        hs_write_integer(&r->w, "correlation", work->correlation[row]);
+        hs_json_write_integer(&r->w, "correlation", work->correlation[row]);
     write_scope(r, "line", r->a->launch[row], HS_SCOPE_LINE);
     write_scope(r, "module", r->a->launch[row], HS_SCOPE_MODULE);
 }
@@ -126,15 +127,15 @@ static void put_bar(void *context, const hs_track *track, const hs_bar *bar) {
     rank_writer *r = context;
     hs_text_clear(&r->name);
     hs_format_frame(&r->name, &bar->frame, 0);
-    hs_writer *w = begin_event(r, "X", hs_text_string(&r->name), track->device, tid_of(r, bar->track));
-    hs_write_microseconds(w, "ts", bar->start_ns - r->base_ns);
-    hs_write_microseconds(w, "dur", bar->end_ns - bar->start_ns);
+    hs_json_writer *w = begin_event(r, "X", hs_text_string(&r->name), track->device, tid_of(r, bar->track));
+    hs_json_write_microseconds(w, "ts", bar->start_ns - r->base_ns);
+    hs_json_write_microseconds(w, "dur", bar->end_ns - bar->start_ns);
     if (track->kind >= HS_TRACK_DEVICE_ANNOTATIONS)
         write_gpu_event(r, bar->row);
     else if (track->kind >= HS_TRACK_FRAMES)
         write_host_event(r, bar->row);
     else
-        hs_write_string(w, "cat", "hotstep");
+        hs_json_write_string(w, "cat", "hotstep");
     end_event(r);
     put_flow(r, track, bar);
 }
@@ -144,25 +145,25 @@ static void put_memory_counters(rank_writer *r) {
     for (hs_row row = 0; row < all->rows.len; row++) {
         if (all->total_bytes[row] == HS_UNKNOWN || all->time_ns[row] < r->base_ns)
             continue;
-        hs_writer *w = begin_event(r, "C", "Tensors", all->device[row], 0);
-        hs_write_microseconds(w, "ts", all->time_ns[row] - r->base_ns);
-        hs_write_open(w, "args", '{', true);
-        hs_write_integer(w, "bytes", all->total_bytes[row]);
+        hs_json_writer *w = begin_event(r, "C", "Tensors", all->device[row], 0);
+        hs_json_write_microseconds(w, "ts", all->time_ns[row] - r->base_ns);
+        hs_json_write_open(w, "args", '{', true);
+        hs_json_write_integer(w, "bytes", all->total_bytes[row]);
         end_event(r);
     }
 }
 
 static void put_name_metadata(rank_writer *r, const char *event, int device, int64_t tid, const char *name) {
-    hs_writer *w = begin_event(r, "M", event, device, tid);
-    hs_write_open(w, "args", '{', true);
-    hs_write_string(w, "name", name);
+    hs_json_writer *w = begin_event(r, "M", event, device, tid);
+    hs_json_write_open(w, "args", '{', true);
+    hs_json_write_string(w, "name", name);
     end_event(r);
 }
 
 static void put_sort_metadata(rank_writer *r, const char *event, int device, int64_t tid, int64_t index) {
-    hs_writer *w = begin_event(r, "M", event, device, tid);
-    hs_write_open(w, "args", '{', true);
-    hs_write_integer(w, "sort_index", index);
+    hs_json_writer *w = begin_event(r, "M", event, device, tid);
+    hs_json_write_open(w, "args", '{', true);
+    hs_json_write_integer(w, "sort_index", index);
     end_event(r);
 }
 

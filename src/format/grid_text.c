@@ -7,23 +7,23 @@
 #include <limits.h>
 #include <stdio.h>
 
-void hs_grid_write_json(hs_writer *w, const char *key, const hs_grid *grid) {
-    hs_write_open(w, key, '[', false);
+void hs_grid_write_json(hs_json_writer *w, const char *key, const hs_grid *grid) {
+    hs_json_write_open(w, key, '[', false);
     for (size_t row = 0; row < grid->row_count; row++) {
-        hs_write_open(w, NULL, '{', true);
+        hs_json_write_open(w, NULL, '{', true);
         for (size_t i = 0; i < grid->column_count; i++) {
             const hs_grid_column *column = &grid->columns[i];
             hs_cell cell = hs_grid_cell(grid, row, i);
             switch (column->type) {
-            case HS_CELL_TEXT: hs_write_string(w, column->key, cell.text); break;
-            case HS_CELL_SHAPES: hs_write_raw(w, column->key, cell.text ? cell.text : "[]"); break;
-            case HS_CELL_TIME: hs_write_microseconds(w, column->key, cell.number); break;
-            default: hs_write_integer(w, column->key, cell.number);
+            case HS_CELL_TEXT: hs_json_write_string(w, column->key, cell.text); break;
+            case HS_CELL_SHAPES: hs_json_write_raw(w, column->key, cell.text ? cell.text : "[]"); break;
+            case HS_CELL_TIME: hs_json_write_microseconds(w, column->key, cell.number); break;
+            default: hs_json_write_integer(w, column->key, cell.number);
             }
         }
-        hs_write_close(w, '}');
+        hs_json_write_close(w, '}');
     }
-    hs_write_close(w, ']');
+    hs_json_write_close(w, ']');
 }
 
 static void add_csv_text(hs_text *out, const char *text) {

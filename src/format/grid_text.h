@@ -6,7 +6,7 @@
 #include "format/terminal.h"
 
 /* Writes an array with one object for each row. */
-void hs_grid_write_json(hs_writer *w, const char *key, const hs_grid *grid);
+void hs_grid_write_json(hs_json_writer *w, const char *key, const hs_grid *grid);
 /* Appends RFC 4180 CSV with a header row. Text that a spreadsheet would run as a formula is prefixed with an
  * apostrophe. */
 void hs_grid_format_csv(hs_text *out, const hs_grid *grid);

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-static void new_line(hs_writer *w) {
+static void new_line(hs_json_writer *w) {
     hs_text_add(w->out, "\n");
     hs_text_repeat(w->out, "  ", w->depth);
 }
@@ -35,7 +35,7 @@ static void add_string(hs_text *out, const char *text) {
 }
 
 /* Writes what precedes a value: the comma, the line break and the key. */
-static void begin_value(hs_writer *w, const char *key) {
+static void begin_value(hs_json_writer *w, const char *key) {
     if (w->has_value)
         hs_text_add(w->out, w->flat_from ? ", " : ",");
     if (w->depth && !w->flat_from)
@@ -47,7 +47,7 @@ static void begin_value(hs_writer *w, const char *key) {
     w->has_value = true;
 }
 
-void hs_write_open(hs_writer *w, const char *key, char bracket, bool flat) {
+void hs_json_write_open(hs_json_writer *w, const char *key, char bracket, bool flat) {
     assert(bracket == '{' || bracket == '[');
     begin_value(w, key);
     hs_text_append(w->out, (hs_slice){&bracket, 1});
@@ -57,15 +57,15 @@ void hs_write_open(hs_writer *w, const char *key, char bracket, bool flat) {
         w->flat_from = w->depth;
 }
 
-bool hs_write_open_if(hs_writer *w, const char *key, bool exists) {
+bool hs_json_write_open_if(hs_json_writer *w, const char *key, bool exists) {
     if (exists)
-        hs_write_open(w, key, '{', true);
+        hs_json_write_open(w, key, '{', true);
     else
-        hs_write_raw(w, key, "null");
+        hs_json_write_raw(w, key, "null");
     return exists;
 }
 
-void hs_write_close(hs_writer *w, char bracket) {
+void hs_json_write_close(hs_json_writer *w, char bracket) {
     assert(bracket == '}' || bracket == ']');
     assert(w->depth > 0);
     w->depth--;
@@ -79,12 +79,12 @@ void hs_write_close(hs_writer *w, char bracket) {
         hs_text_add(w->out, "\n");
 }
 
-void hs_write_raw(hs_writer *w, const char *key, const char *json) {
+void hs_json_write_raw(hs_json_writer *w, const char *key, const char *json) {
     begin_value(w, key);
     hs_text_add(w->out, json);
 }
 
-void hs_write_string(hs_writer *w, const char *key, const char *text) {
+void hs_json_write_string(hs_json_writer *w, const char *key, const char *text) {
     begin_value(w, key);
     if (text)
         add_string(w->out, text);
@@ -92,27 +92,27 @@ void hs_write_string(hs_writer *w, const char *key, const char *text) {
         hs_text_add(w->out, "null");
 }
 
-void hs_write_flag(hs_writer *w, const char *key, bool flag) {
-    hs_write_raw(w, key, flag ? "true" : "false");
+void hs_json_write_bool(hs_json_writer *w, const char *key, bool flag) {
+    hs_json_write_raw(w, key, flag ? "true" : "false");
 }
 
-void hs_write_strings(hs_writer *w, const char *key, const char *const *texts, size_t len) {
-    hs_write_open(w, key, '[', false);
+void hs_json_write_strings(hs_json_writer *w, const char *key, const char *const *texts, size_t len) {
+    hs_json_write_open(w, key, '[', false);
     for (size_t i = 0; i < len; i++)
-        hs_write_string(w, NULL, texts[i]);
-    hs_write_close(w, ']');
+        hs_json_write_string(w, NULL, texts[i]);
+    hs_json_write_close(w, ']');
 }
 
-void hs_write_ratio(hs_writer *w, const char *key, hs_ratio ratio) {
-    hs_write_real(w, key, ratio.value);
+void hs_json_write_ratio(hs_json_writer *w, const char *key, hs_ratio ratio) {
+    hs_json_write_real(w, key, ratio.value);
     if (isnan(ratio.low)) {
-        hs_write_raw(w, "interval", "null");
+        hs_json_write_raw(w, "interval", "null");
         return;
     }
-    hs_write_open(w, "interval", '[', true);
-    hs_write_real(w, NULL, ratio.low);
-    hs_write_real(w, NULL, ratio.high);
-    hs_write_close(w, ']');
+    hs_json_write_open(w, "interval", '[', true);
+    hs_json_write_real(w, NULL, ratio.low);
+    hs_json_write_real(w, NULL, ratio.high);
+    hs_json_write_close(w, ']');
 }
 
 /* Appends units / 10^decimals, with no trailing zeros. The digits are produced from right to left. */
@@ -137,7 +137,7 @@ void hs_format_microseconds(hs_text *out, int64_t ns) {
     add_fixed(out, ns, 3);
 }
 
-void hs_write_integer(hs_writer *w, const char *key, int64_t number) {
+void hs_json_write_integer(hs_json_writer *w, const char *key, int64_t number) {
     begin_value(w, key);
     if (number == HS_UNKNOWN)
         hs_text_add(w->out, "null");
@@ -145,7 +145,7 @@ void hs_write_integer(hs_writer *w, const char *key, int64_t number) {
         add_fixed(w->out, number, 0);
 }
 
-void hs_write_microseconds(hs_writer *w, const char *key, int64_t ns) {
+void hs_json_write_microseconds(hs_json_writer *w, const char *key, int64_t ns) {
     begin_value(w, key);
     if (ns == HS_UNKNOWN)
         hs_text_add(w->out, "null");
@@ -153,7 +153,7 @@ void hs_write_microseconds(hs_writer *w, const char *key, int64_t ns) {
         hs_format_microseconds(w->out, ns);
 }
 
-void hs_write_real(hs_writer *w, const char *key, double number) {
+void hs_json_write_real(hs_json_writer *w, const char *key, double number) {
     begin_value(w, key);
     if (!isfinite(number))
         hs_text_add(w->out, "null");
@@ -163,9 +163,9 @@ void hs_write_real(hs_writer *w, const char *key, double number) {
         hs_text_printf(w->out, "%.0f", number);
 }
 
-void hs_write_figure(hs_writer *w, const char *key, double number) {
+void hs_json_write_significant(hs_json_writer *w, const char *key, double number) {
     if (!isfinite(number) || number == round(number)) {
-        hs_write_real(w, key, number);
+        hs_json_write_real(w, key, number);
         return;
     }
     int exponent = (int)floor(log10(fabs(number)));

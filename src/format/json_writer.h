@@ -16,34 +16,34 @@ typedef struct {
     int depth;      /* The number of open objects and arrays. */
     int flat_from;  /* The depth from which values share one line, or 0. */
     bool has_value; /* The innermost open container is not empty, so the next value needs a comma. */
-} hs_writer;
+} hs_json_writer;
 
 /* Opens an object or array: `bracket` is '{' or '['. With `flat`, everything inside stays on one line. */
-void hs_write_open(hs_writer *w, const char *key, char bracket, bool flat);
+void hs_json_write_open(hs_json_writer *w, const char *key, char bracket, bool flat);
 /* If `exists`, opens a flat object for the caller to fill and close; otherwise writes null. Returns `exists`.
  */
-bool hs_write_open_if(hs_writer *w, const char *key, bool exists);
+bool hs_json_write_open_if(hs_json_writer *w, const char *key, bool exists);
 /* Closes the innermost container: `bracket` is '}' or ']'. Closing the outermost also ends the line. */
-void hs_write_close(hs_writer *w, char bracket);
+void hs_json_write_close(hs_json_writer *w, char bracket);
 
 /* Writes null for NULL. Invalid UTF-8 becomes U+FFFD. */
-void hs_write_string(hs_writer *w, const char *key, const char *text);
+void hs_json_write_string(hs_json_writer *w, const char *key, const char *text);
 /* Writes an array of `len` strings. */
-void hs_write_strings(hs_writer *w, const char *key, const char *const *texts, size_t len);
+void hs_json_write_strings(hs_json_writer *w, const char *key, const char *const *texts, size_t len);
 /* Both write null for HS_UNKNOWN. */
-void hs_write_integer(hs_writer *w, const char *key, int64_t number);
-void hs_write_microseconds(hs_writer *w, const char *key, int64_t ns);
+void hs_json_write_integer(hs_json_writer *w, const char *key, int64_t number);
+void hs_json_write_microseconds(hs_json_writer *w, const char *key, int64_t ns);
 /* Rounds to six decimals. Writes null for NaN and infinities. */
-void hs_write_real(hs_writer *w, const char *key, double number);
+void hs_json_write_real(hs_json_writer *w, const char *key, double number);
 /* Rounds to nine significant digits, for values of any magnitude, such as a loss. Whole numbers, NaN and
- * infinities are written as by hs_write_real. */
-void hs_write_figure(hs_writer *w, const char *key, double number);
+ * infinities are written as by hs_json_write_real. */
+void hs_json_write_significant(hs_json_writer *w, const char *key, double number);
 /* Writes true or false. */
-void hs_write_flag(hs_writer *w, const char *key, bool flag);
+void hs_json_write_bool(hs_json_writer *w, const char *key, bool flag);
 /* Writes two members: the value under `key`, and [low, high] under "interval". Each is null if NaN. */
-void hs_write_ratio(hs_writer *w, const char *key, hs_ratio ratio);
+void hs_json_write_ratio(hs_json_writer *w, const char *key, hs_ratio ratio);
 /* Copies `json`, which must be a valid JSON value. */
-void hs_write_raw(hs_writer *w, const char *key, const char *json);
+void hs_json_write_raw(hs_json_writer *w, const char *key, const char *json);
 
 /* Appends `ns` as microseconds, exactly: with up to three decimals. */
 void hs_format_microseconds(hs_text *out, int64_t ns);

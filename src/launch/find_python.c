@@ -26,7 +26,7 @@ static bool try_python(hs_text *path, const char *folder, const char *name) {
     return false;
 }
 
-void hs_find_python(hs_home install, hs_text *path) {
+void hs_find_python(hs_install_paths install, hs_text *path) {
     assert(!path->len);
     if (install.python) {
         hs_text_add(path, install.python);
@@ -46,7 +46,7 @@ static void append_glob_escaped(hs_text *pattern, const char *literal) {
         hs_text_printf(pattern, "%s%c", strchr("*?[]{},\\", *at) ? "\\" : "", *at);
 }
 
-hs_status hs_find_package(hs_home install, hs_text *path, hs_error *err) {
+hs_status hs_find_package(hs_install_paths install, hs_text *path, hs_error *err) {
     assert(!path->len);
     if (install.package) {
         hs_text_add(path, install.package);

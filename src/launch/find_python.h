@@ -7,11 +7,11 @@
  * leaves both NULL, and they are then searched for. */
 typedef struct {
     const char *python, *package;
-} hs_home;
+} hs_install_paths;
 
 /* Puts the interpreter in `path`, which must be empty. Takes the first of: `install.python`, the active
  * virtualenv's, the active conda environment's, one beside this executable, and "python3" from PATH. */
-void hs_find_python(hs_home install, hs_text *path);
+void hs_find_python(hs_install_paths install, hs_text *path);
 /* Puts the package's folder in `path`, which must be empty: `install.package`, or else the package that pip
  * installed together with this executable. */
-hs_status hs_find_package(hs_home install, hs_text *path, hs_error *err);
+hs_status hs_find_package(hs_install_paths install, hs_text *path, hs_error *err);

@@ -7,7 +7,7 @@ hs_status hs_apply_patches(const hs_patcher *patcher, hs_proof *proof, hs_rule_s
                            hs_error *err) {
     hs_patches patches = proof->kept;
     for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++)
-        if (trial->finding && (trial->rules & forced_rules) && trial->judgement.verdict != HS_FAILED)
+        if (trial->finding && (trial->rules & forced_rules) && trial->result.verdict != HS_FAILED)
             patches |= trial->chosen.patches;
     HS_TRY(hs_patcher_apply(patcher, patches, err));
     proof->applied = patches;
@@ -62,7 +62,7 @@ static hs_status save_patches(patch_writer *writer, const hs_proof *proof, hs_er
     hs_patches base = proof->kept | proof->applied;
     const char *label = writer->file_count ? "Then, if you accept its results" : "If you accept its results";
     for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++)
-        if (trial->finding && trial->judgement.verdict == HS_CHANGES_RESULTS && !hs_trial_is_in(trial, base))
+        if (trial->finding && trial->result.verdict == HS_CHANGES_RESULTS && !hs_trial_is_in(trial, base))
             HS_TRY(save_patch(writer, label, hs_trial_name(trial), base, trial->chosen.patches, err));
     return HS_OK;
 }

@@ -105,40 +105,40 @@ hs_status hs_patcher_intern(const hs_patcher *patcher, const hs_text *text, cons
     return text->failed ? hs_fail_memory(err) : intern_slice(patcher, hs_text_slice(text), copy, err);
 }
 
-static void write_locations(hs_writer *w, const char *key, const hs_location *locations, size_t len) {
-    hs_write_open(w, key, '[', true);
+static void write_locations(hs_json_writer *w, const char *key, const hs_location *locations, size_t len) {
+    hs_json_write_open(w, key, '[', true);
     for (const hs_location *location = locations; location < locations + len; location++) {
         if (!location->file)
             continue;
-        hs_write_open(w, NULL, '{', true);
-        hs_write_string(w, "file", location->file);
-        hs_write_integer(w, "line", location->line);
-        hs_write_string(w, "source", location->source);
-        hs_write_close(w, '}');
+        hs_json_write_open(w, NULL, '{', true);
+        hs_json_write_string(w, "file", location->file);
+        hs_json_write_integer(w, "line", location->line);
+        hs_json_write_string(w, "source", location->source);
+        hs_json_write_close(w, '}');
     }
-    hs_write_close(w, ']');
+    hs_json_write_close(w, ']');
 }
 
-static void write_fix_request(hs_writer *w, size_t fix_number, const hs_fix_request *fix) {
-    hs_write_open(w, NULL, '{', true);
-    hs_write_integer(w, "offer", (int64_t)fix_number);
-    hs_write_string(w, "name", fix->name);
+static void write_fix_request(hs_json_writer *w, size_t fix_number, const hs_fix_request *fix) {
+    hs_json_write_open(w, NULL, '{', true);
+    hs_json_write_integer(w, "offer", (int64_t)fix_number);
+    hs_json_write_string(w, "name", fix->name);
     write_locations(w, "lines", fix->lines, HS_COUNT(fix->lines));
     write_locations(w, "loop", fix->loop, HS_COUNT(fix->loop));
-    hs_write_integer(w, "present", fix->current);
-    hs_write_integer(w, "wanted", fix->wanted);
-    hs_write_integer(w, "threads", fix->threads);
-    hs_write_flag(w, "by_trainer", fix->by_trainer);
-    hs_write_close(w, '}');
+    hs_json_write_integer(w, "present", fix->current);
+    hs_json_write_integer(w, "wanted", fix->wanted);
+    hs_json_write_integer(w, "threads", fix->threads);
+    hs_json_write_bool(w, "by_trainer", fix->by_trainer);
+    hs_json_write_close(w, '}');
 }
 
-static void write_request(hs_writer *w, char **job_argv, const hs_findings *findings) {
-    hs_write_open(w, NULL, '{', true);
-    hs_write_open(w, "job", '[', true);
+static void write_request(hs_json_writer *w, char **job_argv, const hs_findings *findings) {
+    hs_json_write_open(w, NULL, '{', true);
+    hs_json_write_open(w, "job", '[', true);
     for (char **arg = job_argv; *arg; arg++)
-        hs_write_string(w, NULL, *arg);
-    hs_write_close(w, ']');
-    hs_write_open(w, "remedies", '[', true);
+        hs_json_write_string(w, NULL, *arg);
+    hs_json_write_close(w, ']');
+    hs_json_write_open(w, "remedies", '[', true);
     for (size_t i = 0; i < findings->len; i++) {
         const hs_fix_request *fix = &findings->at[i].fix_request;
         if (fix->name)
@@ -148,8 +148,8 @@ static void write_request(hs_writer *w, char **job_argv, const hs_findings *find
             write_fix_request(w, i * FIXES_PER_FINDING + FALLBACK_FIX, &caching);
         }
     }
-    hs_write_close(w, ']');
-    hs_write_close(w, '}');
+    hs_json_write_close(w, ']');
+    hs_json_write_close(w, '}');
 }
 
 /* Adds one record of the reply to its proposal. Skips a record for a finding that does not exist. */
@@ -172,12 +172,12 @@ static hs_status parse_record(const hs_patcher *patcher, const char *const field
     if (patch_number >= sizeof(hs_patches) * CHAR_BIT) {
         bool is_refusal = fields[PATCH_NUMBER][0] == '-';
         candidates->why_none = is_refusal ? title : "too many patches have been written already";
-    } else if (candidates->len < HS_MOST_CHOICES) {
-        candidates->at[candidates->len++] = (hs_choice){
+    } else if (candidates->len < HS_MAX_CANDIDATES) {
+        candidates->at[candidates->len++] = (hs_candidate){
             .title = title,
             .patches = (hs_patches)1 << patch_number,
             .effect = (hs_effect)effect,
-            .growth = strtod(fields[BATCH_RATIO], NULL),
+            .batch_ratio = strtod(fields[BATCH_RATIO], NULL),
             .workers = strtol(fields[WORKERS], NULL, 10),
         };
     }
@@ -201,7 +201,7 @@ hs_status hs_patcher_parse_proposals(const hs_patcher *patcher, const hs_text *r
 hs_status hs_patcher_propose(const hs_patcher *patcher, hs_patches base, const hs_findings *findings,
                              hs_proposal *proposals, hs_error *err) {
     hs_text request = {0}, reply = {0};
-    write_request(&(hs_writer){.out = &request}, patcher->job_argv, findings);
+    write_request(&(hs_json_writer){.out = &request}, patcher->job_argv, findings);
     hs_status status = hs_text_save(&request, stream_path(patcher, STDIN_FILENO).text, err);
     if (status == HS_OK)
         status = run_patcher(patcher, "propose", base, NULL, &reply, err);

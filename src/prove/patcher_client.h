@@ -18,7 +18,7 @@ typedef struct {
 
 /* Alternative patches for one fix, such as several worker counts. */
 typedef struct {
-    hs_choice at[HS_MOST_CHOICES]; /* The likeliest to help comes first. */
+    hs_candidate at[HS_MAX_CANDIDATES]; /* The likeliest to help comes first. */
     size_t len;
     const char *why_none; /* Why the patcher could write none. NULL if it was not asked to. */
 } hs_candidates;

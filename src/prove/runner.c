@@ -68,7 +68,7 @@ static void describe_failure(hs_run_result *result, int64_t timeout_ns) {
                        hs_duration(timeout_ns).text, hs_number(steps).text, hs_plural(steps));
         if (report->ranks.len && report->ranks.at[0].status.phase) {
             hs_text_add(failure, ", ");
-            hs_say_stall(failure, &report->ranks.at[0].status);
+            hs_format_hang(failure, &report->ranks.at[0].status);
         }
     } else if (report->job.signal > 0) {
         hs_text_printf(failure, "it crashed: %s",
@@ -85,7 +85,7 @@ static void describe_failure(hs_run_result *result, int64_t timeout_ns) {
 
 static bool on_timed_rank(void *context, const hs_analysis *analysis) {
     hs_run_result *result = context;
-    return hs_lap_add_rank(&result->sample, analysis, result->supervisor.reached_last_step);
+    return hs_trial_sample_add_rank(&result->sample, analysis, result->supervisor.reached_last_step);
 }
 
 static bool on_diagnosed_rank(void *context, const hs_analysis *analysis) {
@@ -93,7 +93,7 @@ static bool on_diagnosed_rank(void *context, const hs_analysis *analysis) {
     if (!on_timed_rank(result, analysis))
         return false;
     /* The history is that of the first rank that took a step. */
-    if (!result->history.steps.len && !hs_route_trace(&result->history, analysis))
+    if (!result->history.steps.len && !hs_step_history_fill(&result->history, analysis))
         return false;
     return !result->inference || hs_inference_first_rank(result->inference, analysis);
 }

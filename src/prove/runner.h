@@ -33,8 +33,8 @@ typedef struct {
 typedef struct {
     hs_input input;
     hs_report report;
-    hs_lap sample;           /* The step time, memory and losses, which trials compare. */
-    hs_route history;        /* Of a diagnosis: its steps, from which the length of each trial is chosen. */
+    hs_trial_sample sample;  /* The step time, memory and losses, which trials compare. */
+    hs_step_history history; /* Of a diagnosis: its steps, from which the length of each trial is chosen. */
     hs_inference *inference; /* Optional. Receives a diagnosis's tokens for the classifier. */
     hs_supervisor_result supervisor;
     hs_text failure; /* Why the job failed, as a clause such as "it crashed: ...". Empty if it did not. */

@@ -98,7 +98,7 @@ static hs_status fail_too_few_steps(const hs_run_result *diagnosis, hs_error *er
 /* Fails if the unpatched job failed too early for any trial. Otherwise warns of what the diagnosis missed. */
 static hs_status check_first_diagnosis(hs_search *s, hs_error *err) {
     const hs_run_result *diagnosis = &s->diagnoses[0];
-    if (diagnosis->failure.len && diagnosis->sample.steps <= HS_LEAST_STEPS)
+    if (diagnosis->failure.len && diagnosis->sample.steps <= HS_MIN_STEPS)
         return fail_too_few_steps(diagnosis, err);
     for (size_t i = 0; i < diagnosis->report.warnings.len; i++)
         HS_TRY(add_warning(s, err, "%s", diagnosis->report.warnings.at[i]));
@@ -124,7 +124,7 @@ static hs_status run_trial(hs_search *s, hs_trial trial, const hs_run_result *di
         .runner = s->runner,
         .listener = s->listener,
         .diagnosis = diagnosis,
-        .length = hs_stretch_of(&diagnosis->history, passes, fix.until_ns),
+        .length = hs_trial_length_of(&diagnosis->history, passes, fix.until_ns),
     };
     trial.fix_request = fix;
     HS_TRY(hs_trial_run(&context, candidates, &trial, err));
@@ -135,7 +135,7 @@ static hs_status run_trial(hs_search *s, hs_trial trial, const hs_run_result *di
 
 /* Whether an earlier trial's result rules out trying the same patch again for `finding`. */
 static bool rules_out_retry(const hs_trial *earlier, const hs_finding *finding) {
-    if (earlier->judgement.verdict != HS_NO_CHANGE || earlier->is_beaten)
+    if (earlier->result.verdict != HS_NO_CHANGE || earlier->is_beaten)
         return true;
     return finding->saving < fmax(MAJOR_SAVING, RETRY_SAVING_GROWTH * earlier->finding->saving);
 }
@@ -158,8 +158,8 @@ static hs_status try_fallback(hs_search *s, hs_trial trial, size_t primary, cons
                               hs_error *err) {
     hs_proof *proof = &s->proof;
     double primary_speedup = 0;
-    if (primary < proof->trials.len && proof->trials.at[primary].judgement.verdict == HS_FASTER)
-        primary_speedup = proof->trials.at[primary].judgement.speedup.value;
+    if (primary < proof->trials.len && proof->trials.at[primary].result.verdict == HS_FASTER)
+        primary_speedup = proof->trials.at[primary].result.speedup.value;
     if (primary_speedup >= SKIP_FALLBACK_SPEEDUP || !is_worth_trying(proof, trial.finding, candidates))
         return HS_OK;
     hs_fix_request caching = {.passes = HS_CACHING_PASSES};
@@ -168,9 +168,9 @@ static hs_status try_fallback(hs_search *s, hs_trial trial, size_t primary, cons
     if (!both_have_verdicts)
         return HS_OK;
     hs_trial *fallback = hs_vec_last(&proof->trials);
-    if (fallback->judgement.verdict != HS_FASTER)
+    if (fallback->result.verdict != HS_FASTER)
         return HS_OK;
-    if (fallback->judgement.speedup.value > primary_speedup)
+    if (fallback->result.speedup.value > primary_speedup)
         proof->trials.at[primary].is_beaten = true;
     else
         fallback->is_beaten = true;
@@ -209,18 +209,18 @@ static hs_status try_finding(hs_search *s, int64_t round, const hs_finding *find
     /* Only round 0 lists untried findings: later ones point at patched lines, which the user's files lack. */
     if (round > 0 || proof->trials.len > trials_before)
         return HS_OK;
-    hs_leftover unpatched = {finding, why_untried(s, candidates, worth_trying)};
-    return hs_vec_push(&proof->leftovers, unpatched) ? HS_OK : hs_fail_memory(err);
+    hs_unpatched unpatched = {finding, why_untried(s, candidates, worth_trying)};
+    return hs_vec_push(&proof->unpatched, unpatched) ? HS_OK : hs_fail_memory(err);
 }
 
 /* Widens a combined candidate, and its fix request, to cover the patch of the trial `part`. */
-static void merge_trial(hs_choice *combined, hs_fix_request *combined_fix, const hs_trial *part) {
+static void merge_trial(hs_candidate *combined, hs_fix_request *combined_fix, const hs_trial *part) {
     const hs_fix_request *fix = &part->fix_request;
-    if (part->judgement.verdict == HS_CHANGES_RESULTS)
-        combined->effect = HS_ALTERS;
+    if (part->result.verdict == HS_CHANGES_RESULTS)
+        combined->effect = HS_EFFECT_ALTERS;
     else
         combined->effect = (hs_effect)hs_max(combined->effect, part->chosen.effect);
-    combined->growth = fmax(combined->growth, fix->keeps_steps ? 1 : part->chosen.growth);
+    combined->batch_ratio = fmax(combined->batch_ratio, fix->keeps_steps ? 1 : part->chosen.batch_ratio);
     combined->workers = hs_max(combined->workers, part->chosen.workers);
 
     /* The widest scope wins: the cores, then the model, then neither. */
@@ -241,7 +241,7 @@ static hs_status try_together(hs_search *s, int64_t round, hs_patches patches, c
     if (clash)
         return add_warning(s, err, "%s, so they were not tried together", clash);
     hs_trial together = {.round = round + 1};
-    hs_choice combined = {.title = title, .patches = patches, .effect = HS_KEEPS, .growth = 1};
+    hs_candidate combined = {.title = title, .patches = patches, .effect = HS_EFFECT_NONE, .batch_ratio = 1};
     hs_fix_request combined_fix = {.scope = HS_PATCH_KEEPS_MODEL};
     for (const hs_trial *trial = s->proof.trials.at; trial != hs_vec_end(&s->proof.trials); trial++) {
         if (!trial->finding || !hs_trial_is_in(trial, patches))
@@ -254,7 +254,7 @@ static hs_status try_together(hs_search *s, int64_t round, hs_patches patches, c
 }
 
 static bool is_winner(const hs_trial *trial) {
-    return trial->judgement.verdict == HS_FASTER && !trial->is_beaten;
+    return trial->result.verdict == HS_FASTER && !trial->is_beaten;
 }
 
 /* Returns the kept patches, with those of the winners from the index `first_trial` on. */
@@ -275,9 +275,9 @@ static hs_status keep_winners(hs_search *s, int64_t round, size_t first_trial, h
     double best_speedup = 0;
     for (size_t i = first_trial; i < proof->trials.len; i++) {
         const hs_trial *trial = &proof->trials.at[i];
-        if (is_winner(trial) && trial->judgement.speedup.value > best_speedup) {
+        if (is_winner(trial) && trial->result.speedup.value > best_speedup) {
             best = trial->chosen.patches;
-            best_speedup = trial->judgement.speedup.value;
+            best_speedup = trial->result.speedup.value;
         }
     }
     size_t trials_before = proof->trials.len;
@@ -285,7 +285,7 @@ static hs_status keep_winners(hs_search *s, int64_t round, size_t first_trial, h
         HS_TRY(try_together(s, round, all, "the faster patches", err));
     bool work_together = false;
     if (proof->trials.len > trials_before) {
-        const hs_judgement *together = &hs_vec_last(&proof->trials)->judgement;
+        const hs_trial_result *together = &hs_vec_last(&proof->trials)->result;
         bool is_harmless = together->verdict == HS_FASTER || together->verdict == HS_NO_CHANGE;
         work_together = is_harmless && together->speedup.high >= best_speedup;
     }
@@ -304,7 +304,7 @@ static bool was_tried(const hs_proof *proof, hs_patches patches) {
 static hs_status try_with_larger_batch(hs_search *s, int64_t round, hs_patches faster, hs_error *err) {
     hs_patches patches = faster;
     for (const hs_trial *trial = s->proof.trials.at; trial != hs_vec_end(&s->proof.trials); trial++)
-        if (trial->finding && trial->judgement.verdict == HS_CHANGES_RESULTS && trial->chosen.growth > 1)
+        if (trial->finding && trial->result.verdict == HS_CHANGES_RESULTS && trial->chosen.batch_ratio > 1)
             patches |= trial->chosen.patches;
     bool has_several_patches = (patches & (patches - 1)) != 0;
     if (patches == faster || !has_several_patches || was_tried(&s->proof, patches))
@@ -387,6 +387,6 @@ void hs_search_free(hs_search *s) {
     for (size_t i = 0; i < HS_MAX_SEARCH_ROUNDS; i++)
         hs_run_result_free(&s->diagnoses[i]);
     hs_vec_free(&s->proof.trials);
-    hs_vec_free(&s->proof.leftovers);
+    hs_vec_free(&s->proof.unpatched);
     hs_vec_free(&s->proof.warnings);
 }

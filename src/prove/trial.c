@@ -37,7 +37,7 @@ static int64_t step_limit(const hs_trial_context *context, double batch_ratio) {
     if (batch_ratio > 1) {
         /* The same samples take fewer steps, plus one for the partial batch that ends each pass. */
         int64_t passes = context->diagnosis->history.steps.at[steps - 1].passes;
-        return hs_max(HS_LEAST_STEPS, (int64_t)ceil((double)steps / batch_ratio) + passes + 2);
+        return hs_max(HS_MIN_STEPS, (int64_t)ceil((double)steps / batch_ratio) + passes + 2);
     }
     /* A job that is to run to its own end gets a limit that it should not reach. */
     return context->length.is_whole ? 2 * steps : steps;
@@ -46,18 +46,18 @@ static int64_t step_limit(const hs_trial_context *context, double batch_ratio) {
 /* Returns how many loader workers' prefetched batches to leave out of the timing. Workers prefetch during
  * warm-up, which makes the next steps look fast; only in a run of several epochs does a later wait cancel
  * that gain. The side without workers skips the same steps, since any job speeds up over its first steps. */
-static int64_t prefetching_workers(const hs_trial_context *context, const hs_choice *candidate) {
+static int64_t prefetching_workers(const hs_trial_context *context, const hs_candidate *candidate) {
     if (context->length.has_rounds)
         return 0;
     return hs_max(context->diagnosis->history.workers, candidate->workers);
 }
 
 /* Returns the factor by which a candidate grows the training batch. */
-static double training_batch_ratio(const hs_trial *trial, const hs_choice *candidate) {
-    return trial->fix_request.keeps_steps ? 1 : candidate->growth;
+static double training_batch_ratio(const hs_trial *trial, const hs_candidate *candidate) {
+    return trial->fix_request.keeps_steps ? 1 : candidate->batch_ratio;
 }
 
-static hs_run_options plan_run(const trial_state *state, const hs_choice *candidate, double batch_ratio,
+static hs_run_options plan_run(const trial_state *state, const hs_candidate *candidate, double batch_ratio,
                                int64_t workers) {
     const hs_trial_context *context = state->context;
     int64_t prefetch_steps = (HS_BATCHES_AHEAD + 1) * workers;
@@ -78,8 +78,8 @@ static hs_run_options plan_run(const trial_state *state, const hs_choice *candid
 
 /* Times one run with `candidate`, or with only the base patches if that is NULL. Sets `last_failure` and
  * `last_run_hung`. The caller frees the losses of `*sample`, also after an error. */
-static hs_status time_run(trial_state *state, const hs_choice *candidate, size_t seed_variation,
-                          const char *detail, hs_lap *sample, hs_error *err) {
+static hs_status time_run(trial_state *state, const hs_candidate *candidate, size_t seed_variation,
+                          const char *detail, hs_trial_sample *sample, hs_error *err) {
     const hs_trial_context *context = state->context;
     double batch_ratio = candidate ? training_batch_ratio(state->trial, candidate) : 1;
     int64_t workers = prefetching_workers(context, candidate ? candidate : &state->trial->chosen);
@@ -88,7 +88,7 @@ static hs_status time_run(trial_state *state, const hs_choice *candidate, size_t
     hs_run_result result = {0};
     result.sample.workers_ahead = workers;
     if (batch_ratio > 1 && !context->length.is_whole)
-        result.sample.most_samples = context->diagnosis->sample.samples * (double)context->length.steps;
+        result.sample.max_samples = context->diagnosis->sample.samples * (double)context->length.steps;
 
     context->listener.on_run(context->listener.context, hs_trial_name(state->trial), detail);
     hs_status status = hs_runner_run(context->runner, options, &result, err);
@@ -105,7 +105,7 @@ static hs_status time_run(trial_state *state, const hs_choice *candidate, size_t
         status = hs_patcher_intern(&context->runner->patcher, failure, &state->last_failure, err);
 
     *sample = result.sample;
-    result.sample = (hs_lap){0};
+    result.sample = (hs_trial_sample){0};
     hs_run_result_free(&result);
     return status;
 }
@@ -126,20 +126,20 @@ static bool check_budget(const hs_trial_context *context, int64_t pairs) {
 static hs_status select_candidate(trial_state *state, const hs_candidates *candidates, hs_error *err) {
     const hs_trial_context *context = state->context;
     hs_trial *trial = state->trial;
-    hs_choice measured[HS_MOST_CHOICES];
+    hs_candidate measured[HS_MAX_CANDIDATES];
     size_t len = 0, best = 0;
     for (; len < candidates->len && !state->last_run_hung && !hs_runner_has_stopped(context->runner); len++) {
-        hs_choice *candidate = &measured[len];
+        hs_candidate *candidate = &measured[len];
         *candidate = candidates->at[len];
-        hs_lap sample = {0};
+        hs_trial_sample sample = {0};
         hs_status status = time_run(state, candidate, 0, candidate->title, &sample, err);
         hs_vec_free(&sample.losses);
         HS_TRY(status);
         candidate->speedup = 0;
         if (!state->last_failure)
             candidate->speedup =
-                hs_lap_speedup(&context->diagnosis->sample, &sample, training_batch_ratio(trial, candidate),
-                               trial->fix_request.scope);
+                hs_trial_sample_speedup(&context->diagnosis->sample, &sample,
+                                        training_batch_ratio(trial, candidate), trial->fix_request.scope);
         if (len == 0 || candidate->speedup > MIN_CANDIDATE_LEAD * measured[best].speedup) {
             best = len;
             trial->reason = state->last_failure;
@@ -157,14 +157,14 @@ static hs_status select_candidate(trial_state *state, const hs_candidates *candi
 
 /* Runs one side of the next pair. Both sides of a pair have the same seeds, and each pair has new ones. */
 static hs_status run_side(trial_state *state, hs_side side, hs_error *err) {
-    const hs_choice *chosen = &state->trial->chosen;
+    const hs_candidate *chosen = &state->trial->chosen;
     size_t pair = state->pairs.len;
-    assert(pair < HS_MOST_PAIRS); /* The paired test settles at the last pair. */
+    assert(pair < HS_MAX_PAIRS); /* The paired test settles at the last pair. */
     bool is_patched = side == HS_AFTER;
     char detail[200];
     snprintf(detail, sizeof detail, "%.150s; pair %zu, %s", chosen->title, pair + 1,
              is_patched ? "patched" : "unpatched");
-    return time_run(state, is_patched ? chosen : NULL, pair, detail, &state->pairs.laps[pair][side], err);
+    return time_run(state, is_patched ? chosen : NULL, pair, detail, &state->pairs.samples[pair][side], err);
 }
 
 /* Sets the trial's judgement, or its `reason` if a run fails. The patched run goes first in every other pair,
@@ -174,11 +174,11 @@ static hs_status run_pairs(trial_state *state, hs_error *err) {
     hs_pairs *pairs = &state->pairs;
     *pairs = (hs_pairs){
         .effect = trial->chosen.effect,
-        .reach = trial->fix_request.scope,
-        .growth = training_batch_ratio(trial, &trial->chosen),
+        .scope = trial->fix_request.scope,
+        .batch_ratio = training_batch_ratio(trial, &trial->chosen),
         .repeated = &state->context->diagnosis->sample,
     };
-    while (!trial->judgement.is_settled && check_budget(state->context, 1)) {
+    while (!trial->result.is_settled && check_budget(state->context, 1)) {
         for (size_t turn = 0; turn < HS_SIDES; turn++) {
             hs_side side = (pairs->len + turn) % 2 ? HS_BEFORE : HS_AFTER;
             HS_TRY(run_side(state, side, err));
@@ -190,7 +190,7 @@ static hs_status run_pairs(trial_state *state, hs_error *err) {
         }
         pairs->len++;
         if (pairs->len >= MIN_JUDGED_PAIRS)
-            trial->judgement = hs_judge(pairs);
+            trial->result = hs_paired_test(pairs);
     }
     return HS_OK;
 }
@@ -200,7 +200,7 @@ static hs_status run_stages(trial_state *state, const hs_candidates *candidates,
     hs_trial *trial = state->trial;
     trial->chosen = candidates->at[0];
     trial->steps = context->length.steps;
-    int64_t runs_with_selection = (int64_t)candidates->len + (int64_t)HS_SIDES * HS_LEAST_PAIRS;
+    int64_t runs_with_selection = (int64_t)candidates->len + (int64_t)HS_SIDES * HS_MIN_PAIRS;
     bool has_time_to_select = budget_left_ns(context) > runs_with_selection * context->length.wall_ns;
     if (!check_budget(context, MIN_JUDGED_PAIRS))
         return HS_OK;
@@ -211,8 +211,8 @@ static hs_status run_stages(trial_state *state, const hs_candidates *candidates,
     if (!trial->reason)
         HS_TRY(run_pairs(state, err));
     if (trial->reason)
-        trial->judgement = (hs_judgement){.verdict = HS_FAILED, .speedup = {NAN, NAN, NAN}};
-    else if (!trial->judgement.pairs)
+        trial->result = (hs_trial_result){.verdict = HS_FAILED, .speedup = {NAN, NAN, NAN}};
+    else if (!trial->result.pairs)
         return HS_OK;
     HS_TRY(
         hs_patcher_diff(&context->runner->patcher, trial->base, trial->chosen.patches, &trial->patch, err));
@@ -222,14 +222,14 @@ static hs_status run_stages(trial_state *state, const hs_candidates *candidates,
 
 hs_status hs_trial_run(const hs_trial_context *context, const hs_candidates *candidates, hs_trial *trial,
                        hs_error *err) {
-    assert(candidates->len >= 1 && candidates->len <= HS_MOST_CHOICES);
+    assert(candidates->len >= 1 && candidates->len <= HS_MAX_CANDIDATES);
     assert(context->length.steps >= 1 &&
            (size_t)context->length.steps <= context->diagnosis->history.steps.len);
     assert(!trial->patch && !trial->reason);
     trial_state state = {.context = context, .trial = trial};
     hs_status status = run_stages(&state, candidates, err);
-    for (size_t pair = 0; pair < HS_MOST_PAIRS; pair++)
+    for (size_t pair = 0; pair < HS_MAX_PAIRS; pair++)
         for (hs_side side = 0; side < HS_SIDES; side++)
-            hs_vec_free(&state.pairs.laps[pair][side].losses);
+            hs_vec_free(&state.pairs.samples[pair][side].losses);
     return status;
 }

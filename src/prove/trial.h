@@ -16,7 +16,7 @@ typedef struct {
     hs_runner *runner;
     hs_trial_listener listener;
     const hs_run_result *diagnosis; /* Of the source with the trial's base patches. */
-    hs_stretch length;              /* How many of the diagnosis's steps each run repeats. */
+    hs_trial_length length;         /* How many of the diagnosis's steps each run repeats. */
 } hs_trial_context;
 
 /* Runs a trial of `candidates`, of which there must be at least one. The caller sets the trial's finding,

@@ -4,19 +4,19 @@
 #include "analyze/driver.h"
 #include "export/event_grid.h"
 
-hs_status hs_results_read(hs_results *job, hs_progress progress, hs_error *err) {
+hs_status hs_loaded_job_read(hs_loaded_job *job, hs_progress progress, hs_error *err) {
     job->report.runs_classifier = true;
     return hs_report_make(&job->report, &job->input, progress, &job->only, err);
 }
 
-void hs_results_clear(hs_results *job) {
+void hs_loaded_job_clear(hs_loaded_job *job) {
     hs_analysis_free(&job->only);
     hs_report_free(&job->report);
     hs_input_free(&job->input);
 }
 
-hs_status hs_results_rank(const hs_results *job, const hs_rank_summary *rank, hs_stage stage,
-                          hs_analysis *scratch, const hs_analysis **out, hs_error *err) {
+hs_status hs_loaded_job_rank(const hs_loaded_job *job, const hs_rank_summary *rank, hs_stage stage,
+                             hs_analysis *scratch, const hs_analysis **out, hs_error *err) {
     assert(!scratch->profile);
     if (job->only.profile) {
         *out = &job->only;
@@ -27,35 +27,35 @@ hs_status hs_results_rank(const hs_results *job, const hs_rank_summary *rank, hs
     return hs_analysis_run(scratch, stage) ? HS_OK : hs_fail_memory(err);
 }
 
-hs_status hs_results_load(const char *path, int64_t since_ns, hs_results **out, hs_error *err) {
+hs_status hs_loaded_job_load(const char *path, int64_t since_ns, hs_loaded_job **out, hs_error *err) {
     *out = NULL;
-    hs_results *job = calloc(1, sizeof *job);
+    hs_loaded_job *job = calloc(1, sizeof *job);
     if (!job)
         return hs_fail_memory(err);
     job->references = 1;
     job->input.since_ns = since_ns;
     hs_status status = hs_input_add(&job->input, path, err);
     if (status == HS_OK)
-        status = hs_results_read(job, (hs_progress){0}, err);
+        status = hs_loaded_job_read(job, (hs_progress){0}, err);
     if (status == HS_OK)
         *out = job;
     else
-        hs_results_release(job);
+        hs_loaded_job_release(job);
     return status;
 }
 
-void hs_results_release(hs_results *job) {
+void hs_loaded_job_release(hs_loaded_job *job) {
     int remaining = --job->references;
     assert(remaining >= 0);
     if (remaining)
         return;
-    hs_results_clear(job);
+    hs_loaded_job_clear(job);
     free(job);
 }
 
 /* The context of an hs_grid_source that gives one grid for each rank. */
 typedef struct {
-    hs_results *job;
+    hs_loaded_job *job;
     hs_grid (*grid_of)(const hs_analysis *a, int64_t rank);
     size_t next_rank;
     hs_analysis current; /* Backs the latest grid, if its rank had to be read again. */
@@ -63,7 +63,7 @@ typedef struct {
 
 static hs_status next_rank_grid(void *context, hs_grid *grid, bool *done, hs_error *err) {
     rank_iterator *iterator = context;
-    const hs_results *job = iterator->job;
+    const hs_loaded_job *job = iterator->job;
     hs_analysis_free(&iterator->current);
     *done = iterator->next_rank == job->report.ranks.len;
     if (*done)
@@ -71,7 +71,7 @@ static hs_status next_rank_grid(void *context, hs_grid *grid, bool *done, hs_err
     const hs_rank_summary *rank = &job->report.ranks.at[iterator->next_rank];
     iterator->next_rank++;
     const hs_analysis *a;
-    HS_TRY(hs_results_rank(job, rank, HS_STAGE_SCOPES, &iterator->current, &a, err));
+    HS_TRY(hs_loaded_job_rank(job, rank, HS_STAGE_SCOPES, &iterator->current, &a, err));
     *grid = iterator->grid_of(a, rank->rank);
     return HS_OK;
 }
@@ -79,11 +79,11 @@ static hs_status next_rank_grid(void *context, hs_grid *grid, bool *done, hs_err
 static void free_iterator(void *context) {
     rank_iterator *iterator = context;
     hs_analysis_free(&iterator->current);
-    hs_results_release(iterator->job);
+    hs_loaded_job_release(iterator->job);
     free(iterator);
 }
 
-bool hs_results_stream(hs_results *job, bool events, struct ArrowArrayStream *out) {
+bool hs_loaded_job_stream(hs_loaded_job *job, bool events, struct ArrowArrayStream *out) {
     rank_iterator *iterator = malloc(sizeof *iterator);
     if (!iterator)
         return false;

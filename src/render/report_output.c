@@ -4,7 +4,7 @@
 #include "render/html/page.h"
 #include "render/report/report.h"
 
-hs_status hs_results_render(hs_results *job, hs_report_format format, const hs_terminal *t, hs_error *err) {
+hs_status hs_report_output(hs_loaded_job *job, hs_report_format format, const hs_terminal *t, hs_error *err) {
     switch (format) {
     case HS_REPORT_HTML: return hs_report_page(job, t->out, err);
     case HS_REPORT_JSON: hs_report_json(&job->report, t->out); break;

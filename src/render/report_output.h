@@ -7,4 +7,4 @@
 
 /* Appends the report to `t->out`. Only the text format uses the terminal's width and colour, and only the
  * HTML format may read ranks from disk again. */
-hs_status hs_results_render(hs_results *job, hs_report_format format, const hs_terminal *t, hs_error *err);
+hs_status hs_report_output(hs_loaded_job *job, hs_report_format format, const hs_terminal *t, hs_error *err);

@@ -10,16 +10,16 @@ double hs_from_milli(int64_t value) {
     return value == HS_UNKNOWN ? NAN : (double)value / 1000;
 }
 
-void hs_system_write_throttles(hs_writer *w, int64_t bits) {
+void hs_system_write_throttles(hs_json_writer *w, int64_t bits) {
     if (bits == HS_UNKNOWN) {
-        hs_write_raw(w, "throttled_by", "null");
+        hs_json_write_raw(w, "throttled_by", "null");
         return;
     }
-    hs_write_open(w, "throttled_by", '[', true);
+    hs_json_write_open(w, "throttled_by", '[', true);
     for (int bit = 0; bit < HS_THROTTLES; bit++)
         if (bits >> bit & 1 && hs_throttle_names[bit])
-            hs_write_string(w, NULL, hs_throttle_names[bit]);
-    hs_write_close(w, ']');
+            hs_json_write_string(w, NULL, hs_throttle_names[bit]);
+    hs_json_write_close(w, ']');
 }
 
 void hs_format_throttles(hs_text *out, int64_t bits) {
@@ -60,60 +60,61 @@ static hs_short_string driver_cuda(const hs_gpus *gpus) {
     return version;
 }
 
-static void write_gpu(hs_writer *w, const hs_gpu *gpu) {
-    hs_write_open(w, NULL, '{', false);
-    hs_write_integer(w, "index", gpu->index);
-    hs_write_string(w, "name", null_if_empty(gpu->name));
-    hs_write_string(w, "uuid", null_if_empty(gpu->uuid));
-    hs_write_string(w, "serial", null_if_empty(gpu->serial));
-    hs_write_integer(w, "display_mode", gpu->has_display);
-    hs_write_integer(w, "display_active", gpu->drives_display);
-    hs_write_real(w, "load", hs_from_milli(gpu->load_percent) * 10);
-    hs_write_integer(w, "total_bytes", gpu->memory_bytes);
-    hs_write_integer(w, "used_bytes", gpu->used_bytes);
-    hs_write_integer(w, "celsius", gpu->celsius);
-    hs_write_real(w, "watts", hs_from_milli(gpu->milliwatts));
-    hs_write_real(w, "limit_watts", hs_from_milli(gpu->limit_milliwatts));
-    hs_write_integer(w, "clock_mhz", gpu->clock_mhz);
+static void write_gpu(hs_json_writer *w, const hs_gpu *gpu) {
+    hs_json_write_open(w, NULL, '{', false);
+    hs_json_write_integer(w, "index", gpu->index);
+    hs_json_write_string(w, "name", null_if_empty(gpu->name));
+    hs_json_write_string(w, "uuid", null_if_empty(gpu->uuid));
+    hs_json_write_string(w, "serial", null_if_empty(gpu->serial));
+    hs_json_write_integer(w, "display_mode", gpu->has_display);
+    hs_json_write_integer(w, "display_active", gpu->drives_display);
+    hs_json_write_real(w, "load", hs_from_milli(gpu->load_percent) * 10);
+    hs_json_write_integer(w, "total_bytes", gpu->memory_bytes);
+    hs_json_write_integer(w, "used_bytes", gpu->used_bytes);
+    hs_json_write_integer(w, "celsius", gpu->celsius);
+    hs_json_write_real(w, "watts", hs_from_milli(gpu->milliwatts));
+    hs_json_write_real(w, "limit_watts", hs_from_milli(gpu->limit_milliwatts));
+    hs_json_write_integer(w, "clock_mhz", gpu->clock_mhz);
     hs_system_write_throttles(w, gpu->throttles);
-    hs_write_open(w, "processes", '[', false);
+    hs_json_write_open(w, "processes", '[', false);
     for (size_t i = 0; i < gpu->processes.len; i++) {
-        hs_write_open(w, NULL, '{', true);
-        hs_write_integer(w, "pid", gpu->processes.at[i].pid);
-        hs_write_integer(w, "bytes", gpu->processes.at[i].bytes);
-        hs_write_close(w, '}');
+        hs_json_write_open(w, NULL, '{', true);
+        hs_json_write_integer(w, "pid", gpu->processes.at[i].pid);
+        hs_json_write_integer(w, "bytes", gpu->processes.at[i].bytes);
+        hs_json_write_close(w, '}');
     }
-    hs_write_close(w, ']');
-    hs_write_close(w, '}');
+    hs_json_write_close(w, ']');
+    hs_json_write_close(w, '}');
 }
 
-static void write_cpu(hs_writer *w, const hs_snapshot *s) {
+static void write_cpu(hs_json_writer *w, const hs_snapshot *s) {
     const hs_machine *m = &s->machine, *earlier = &s->earlier_machine;
-    hs_write_open(w, "cpu", '{', false);
-    hs_write_string(w, "name", null_if_empty(s->identity.cpu));
-    hs_write_string(w, "architecture", s->identity.architecture);
-    hs_write_integer(w, "logical_cores", (int64_t)m->cores.len);
-    hs_write_integer(w, "physical_cores", s->identity.physical_cores);
-    hs_write_integer(w, "mhz", s->identity.mhz);
-    hs_write_integer(w, "top_mhz", s->identity.max_mhz);
-    hs_write_integer(w, "usable_cores", hs_usable_cores());
-    hs_write_real(w, "load", hs_busy_share(earlier->cpu, m->cpu));
-    hs_write_open(w, "core_loads", '[', true);
+    hs_json_write_open(w, "cpu", '{', false);
+    hs_json_write_string(w, "name", null_if_empty(s->identity.cpu));
+    hs_json_write_string(w, "architecture", s->identity.architecture);
+    hs_json_write_integer(w, "logical_cores", (int64_t)m->cores.len);
+    hs_json_write_integer(w, "physical_cores", s->identity.physical_cores);
+    hs_json_write_integer(w, "mhz", s->identity.mhz);
+    hs_json_write_integer(w, "top_mhz", s->identity.max_mhz);
+    hs_json_write_integer(w, "usable_cores", hs_usable_cores());
+    hs_json_write_real(w, "load", hs_busy_share(earlier->cpu, m->cpu));
+    hs_json_write_open(w, "core_loads", '[', true);
     for (size_t i = 0; i < m->cores.len && i < earlier->cores.len; i++)
-        hs_write_real(w, NULL, hs_busy_share(earlier->cores.at[i], m->cores.at[i]));
-    hs_write_close(w, ']');
-    hs_write_close(w, '}');
+        hs_json_write_real(w, NULL, hs_busy_share(earlier->cores.at[i], m->cores.at[i]));
+    hs_json_write_close(w, ']');
+    hs_json_write_close(w, '}');
 }
 
 /* Writes an object that pairs `keys`, which ends with NULL, with `numbers`. */
-static void write_numbers(hs_writer *w, const char *key, const char *const *keys, const int64_t *numbers) {
-    hs_write_open(w, key, '{', true);
+static void write_numbers(hs_json_writer *w, const char *key, const char *const *keys,
+                          const int64_t *numbers) {
+    hs_json_write_open(w, key, '{', true);
     for (size_t i = 0; keys[i]; i++)
-        hs_write_integer(w, keys[i], numbers[i]);
-    hs_write_close(w, '}');
+        hs_json_write_integer(w, keys[i], numbers[i]);
+    hs_json_write_close(w, '}');
 }
 
-static void write_counters(hs_writer *w, const hs_machine *m, hs_disk_space space) {
+static void write_counters(hs_json_writer *w, const hs_machine *m, hs_disk_space space) {
     write_numbers(w, "memory", (const char *[]){"total_bytes", "available_bytes", NULL},
                   (int64_t[]){m->memory_bytes, m->available_bytes});
     write_numbers(w, "swap", (const char *[]){"total_bytes", "used_bytes", "swapped_bytes", NULL},
@@ -128,36 +129,36 @@ static void write_counters(hs_writer *w, const hs_machine *m, hs_disk_space spac
                                    "received_errors", "sent_errors", "received_drops", "sent_drops", NULL},
                   (int64_t[]){m->received.bytes, m->sent.bytes, m->received.packets, m->sent.packets,
                               m->received.errors, m->sent.errors, m->received.drops, m->sent.drops});
-    hs_write_open(w, "cgroup", '{', true);
-    hs_write_real(w, "quota_cores", hs_from_milli(m->cgroup.quota_millicores));
-    hs_write_microseconds(w, "throttled_us", m->cgroup.throttled_ns);
-    hs_write_integer(w, "limit_bytes", m->cgroup.memory_limit_bytes);
-    hs_write_integer(w, "used_bytes", m->cgroup.memory_used_bytes);
-    hs_write_close(w, '}');
+    hs_json_write_open(w, "cgroup", '{', true);
+    hs_json_write_real(w, "quota_cores", hs_from_milli(m->cgroup.quota_millicores));
+    hs_json_write_microseconds(w, "throttled_us", m->cgroup.throttled_ns);
+    hs_json_write_integer(w, "limit_bytes", m->cgroup.memory_limit_bytes);
+    hs_json_write_integer(w, "used_bytes", m->cgroup.memory_used_bytes);
+    hs_json_write_close(w, '}');
 }
 
 void hs_system_json(const hs_system *system, hs_text *out) {
     static const char *const software[HS_SOFTWARE] = {"python_path", "python", "torch", "cuda", "cudnn"};
     const hs_snapshot *s = &system->snapshot;
-    hs_writer w = {.out = out};
-    hs_write_open(&w, NULL, '{', false);
-    hs_write_integer(&w, "schema", HS_JSON_SCHEMA);
-    hs_write_string(&w, "host", s->identity.host);
-    hs_write_string(&w, "os", null_if_empty(s->identity.os));
-    hs_write_string(&w, "kernel", s->identity.kernel);
-    hs_write_microseconds(&w, "uptime_us", s->machine.uptime_ns);
+    hs_json_writer w = {.out = out};
+    hs_json_write_open(&w, NULL, '{', false);
+    hs_json_write_integer(&w, "schema", HS_JSON_SCHEMA);
+    hs_json_write_string(&w, "host", s->identity.host);
+    hs_json_write_string(&w, "os", null_if_empty(s->identity.os));
+    hs_json_write_string(&w, "kernel", s->identity.kernel);
+    hs_json_write_microseconds(&w, "uptime_us", s->machine.uptime_ns);
     write_cpu(&w, s);
     write_counters(&w, &s->machine, system->space);
-    hs_write_string(&w, "gpu_driver", null_if_empty(s->gpus.driver));
-    hs_write_string(&w, "gpu_driver_cuda", null_if_empty(driver_cuda(&s->gpus).text));
-    hs_write_string(&w, "gpu_trouble", null_if_empty(s->gpus.error));
-    hs_write_open(&w, "gpus", '[', false);
+    hs_json_write_string(&w, "gpu_driver", null_if_empty(s->gpus.driver));
+    hs_json_write_string(&w, "gpu_driver_cuda", null_if_empty(driver_cuda(&s->gpus).text));
+    hs_json_write_string(&w, "gpu_trouble", null_if_empty(s->gpus.error));
+    hs_json_write_open(&w, "gpus", '[', false);
     for (size_t i = 0; i < s->gpus.list.len; i++)
         write_gpu(&w, &s->gpus.list.at[i]);
-    hs_write_close(&w, ']');
+    hs_json_write_close(&w, ']');
     for (int i = 0; i < HS_SOFTWARE; i++)
-        hs_write_string(&w, software[i], system->software[i]);
-    hs_write_close(&w, '}');
+        hs_json_write_string(&w, software[i], system->software[i]);
+    hs_json_write_close(&w, '}');
 }
 
 /* Prints `line` beside its label, and clears `line` for the next row. */

@@ -55,17 +55,17 @@ static hs_status render_exports(const hs_analysis *a, hs_text *out, hs_error *er
     return ok ? HS_OK : hs_fail_memory(err);
 }
 
-static hs_status render_queries(hs_results *results, hs_text *out, hs_error *err) {
+static hs_status render_queries(hs_loaded_job *results, hs_text *out, hs_error *err) {
     struct ArrowArrayStream stream;
     hs_terminal terminal = {out, true, 50};
     for (hs_report_format format = 0; format < HS_REPORT_HTML; format++)
-        HS_TRY(hs_results_render(results, format, &terminal, err));
+        HS_TRY(hs_report_output(results, format, &terminal, err));
     /* An empty snapshot, so that the text is the same on every run. */
     static const hs_snapshot machine;
     hs_dashboard_render(&(hs_dashboard){&machine, "run", &results->report}, &terminal);
     for (hs_by by = 0; by < HS_BY_COUNT; by++) {
         hs_shared_top *shared;
-        HS_TRY(hs_results_top(results, hs_by_names[by], NULL, 0, &shared, err));
+        HS_TRY(hs_shared_top_of(results, hs_by_names[by], NULL, 0, &shared, err));
         for (hs_format format = 0; format < HS_FORMATS; format++)
             hs_top_render(&shared->top, format, &terminal);
         hs_status status = by == HS_BY_SHAPE
@@ -74,34 +74,34 @@ static hs_status render_queries(hs_results *results, hs_text *out, hs_error *err
         hs_shared_top_release(shared);
         HS_TRY(status);
     }
-    HS_TRY(drain_stream(hs_results_stream(results, true, &stream), &stream, out, err));
-    HS_TRY(drain_stream(hs_results_stream(results, false, &stream), &stream, out, err));
+    HS_TRY(drain_stream(hs_loaded_job_stream(results, true, &stream), &stream, out, err));
+    HS_TRY(drain_stream(hs_loaded_job_stream(results, false, &stream), &stream, out, err));
     return out->failed ? hs_fail_memory(err) : HS_OK;
 }
 
 hs_status exercise_queries(const char *path, hs_text *out, hs_error *err) {
-    hs_results *results;
-    HS_TRY(hs_results_load(path, 0, &results, err));
+    hs_loaded_job *results;
+    HS_TRY(hs_loaded_job_load(path, 0, &results, err));
     hs_status status = render_queries(results, out, err);
-    hs_results_release(results);
+    hs_loaded_job_release(results);
     return status;
 }
 
 hs_status exercise_html_and_exports(const char *path, hs_text *out, hs_error *err) {
-    hs_results *results;
-    HS_TRY(hs_results_load(path, 0, &results, err));
+    hs_loaded_job *results;
+    HS_TRY(hs_loaded_job_load(path, 0, &results, err));
     hs_status status = hs_report_page(results, out, err);
     if (status == HS_OK && results->only.profile)
         status = render_exports(&results->only, out, err);
-    hs_results_release(results);
+    hs_loaded_job_release(results);
     return status == HS_OK && out->failed ? hs_fail_memory(err) : status;
 }
 
 static hs_status compare(const char *path, hs_comparison *c, hs_text *out, hs_error *err) {
     for (hs_side side = 0; side < HS_SIDES; side++) {
-        c->sides[side].draws = true;
-        HS_TRY(hs_version_open(&c->sides[side], path, err));
-        HS_TRY(hs_version_read(&c->sides[side], (hs_progress){0}, err));
+        c->sides[side].wants_flame = true;
+        HS_TRY(hs_diff_side_open(&c->sides[side], path, err));
+        HS_TRY(hs_diff_side_read(&c->sides[side], (hs_progress){0}, err));
     }
     HS_TRY(hs_comparison_finish(c, err));
     c->series->direction = 1; /* Pretend that it is slower, so that the text lists the changes. */
@@ -132,14 +132,14 @@ static hs_status store_and_reload(const char *store, const hs_inference *inferen
 }
 
 hs_status exercise_example_store(const char *path, hs_text *out, hs_error *err) {
-    hs_results *results;
-    HS_TRY(hs_results_load(path, 0, &results, err));
+    hs_loaded_job *results;
+    HS_TRY(hs_loaded_job_load(path, 0, &results, err));
     hs_status status = store_and_reload("store", &results->report.predictions->inference,
                                         &results->report.predictions->head, out, err);
     size_t example_count;
     hs_error unused;
     CHECK(hs_example_store_reset("store", &example_count, &unused) == HS_OK && access("store", F_OK) != 0);
-    hs_results_release(results);
+    hs_loaded_job_release(results);
     return status;
 }
 

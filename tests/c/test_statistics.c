@@ -22,20 +22,20 @@ static void test_student(void) {
 
 /* Runs pairs until the test is settled. `noise` and `machine_noise` are deviations of a step time's
  * logarithm; only the second shows in the control timing too. */
-static hs_judgement simulate(double speedup, double noise, double machine_noise) {
-    hs_pairs pairs = {.growth = 1};
-    hs_judgement result = {0};
+static hs_trial_result simulate(double speedup, double noise, double machine_noise) {
+    hs_pairs pairs = {.batch_ratio = 1};
+    hs_trial_result result = {0};
     while (!result.is_settled) {
         for (hs_side side = 0; side < HS_SIDES; side++) {
             double slowness = exp(machine_noise * normal());
-            pairs.laps[pairs.len][side] =
-                (hs_lap){.step_ns = 1e6 * slowness * exp(noise * normal()) / (side ? speedup : 1),
-                         .control_ns = {slowness},
-                         .cpu_share = 1};
+            pairs.samples[pairs.len][side] =
+                (hs_trial_sample){.step_ns = 1e6 * slowness * exp(noise * normal()) / (side ? speedup : 1),
+                                  .control_ns = {slowness},
+                                  .cpu_share = 1};
         }
         pairs.len++;
         if (pairs.len > 1)
-            result = hs_judge(&pairs);
+            result = hs_paired_test(&pairs);
     }
     return result;
 }
@@ -62,10 +62,10 @@ static void test_speeds(void) {
 }
 
 /* Seeds move each loss by 5%. The patch adds `offset` to it, and draws it anew if `reshuffles` is set. */
-static hs_judgement verdict_on_losses(hs_effect effect, double offset, bool reshuffles) {
-    static double losses[HS_MOST_PAIRS][HS_SIDES][LOSSES];
-    hs_pairs pairs = {.len = HS_MOST_PAIRS, .effect = effect, .growth = 1};
-    pairs.repeated = &pairs.laps[0][HS_BEFORE];
+static hs_trial_result verdict_on_losses(hs_effect effect, double offset, bool reshuffles) {
+    static double losses[HS_MAX_PAIRS][HS_SIDES][LOSSES];
+    hs_pairs pairs = {.len = HS_MAX_PAIRS, .effect = effect, .batch_ratio = 1};
+    pairs.repeated = &pairs.samples[0][HS_BEFORE];
     for (size_t i = 0; i < pairs.len; i++) {
         for (int step = 0; step < LOSSES; step++) {
             losses[i][HS_BEFORE][step] = 1 + 0.05 * normal();
@@ -73,25 +73,26 @@ static hs_judgement verdict_on_losses(hs_effect effect, double offset, bool resh
                 offset + (reshuffles ? 1 + 0.05 * normal() : losses[i][HS_BEFORE][step]);
         }
         for (hs_side side = 0; side < HS_SIDES; side++)
-            pairs.laps[i][side] = (hs_lap){.step_ns = side ? 1e6 : 2e6, .losses = {losses[i][side], LOSSES}};
+            pairs.samples[i][side] =
+                (hs_trial_sample){.step_ns = side ? 1e6 : 2e6, .losses = {losses[i][side], LOSSES}};
     }
-    return hs_judge(&pairs);
+    return hs_paired_test(&pairs);
 }
 
 static void test_losses(void) {
-    CHECK(verdict_on_losses(HS_KEEPS, 0, false).agreement == HS_IDENTICAL);
+    CHECK(verdict_on_losses(HS_EFFECT_NONE, 0, false).agreement == HS_LOSSES_IDENTICAL);
     CHECK(verdict_on_losses(HS_EFFECT_ROUNDS, 1e-6, false).agreement == HS_LOSSES_ROUNDED);
-    hs_judgement reshuffled = verdict_on_losses(HS_EFFECT_RESHUFFLES, 0, true);
+    hs_trial_result reshuffled = verdict_on_losses(HS_EFFECT_RESHUFFLES, 0, true);
     CHECK(reshuffled.agreement == HS_LOSSES_WITHIN_SEEDS && reshuffled.verdict == HS_FASTER);
-    CHECK(verdict_on_losses(HS_KEEPS, 0, true).verdict == HS_CHANGES_RESULTS);
+    CHECK(verdict_on_losses(HS_EFFECT_NONE, 0, true).verdict == HS_CHANGES_RESULTS);
     CHECK(verdict_on_losses(HS_EFFECT_RESHUFFLES, 0.2, true).verdict == HS_CHANGES_RESULTS);
     CHECK(verdict_on_losses(HS_EFFECT_ROUNDS, NAN, false).verdict == HS_CHANGES_RESULTS);
-    CHECK(verdict_on_losses(HS_ALTERS, 0, false).verdict == HS_CHANGES_RESULTS);
+    CHECK(verdict_on_losses(HS_EFFECT_ALTERS, 0, false).verdict == HS_CHANGES_RESULTS);
 }
 
 /* A steady job on a machine that is always busy, and half as fast as at its best. */
-static hs_tempo contended_timing(double step_ns) {
-    hs_tempo t = {
+static hs_step_timing contended_timing(double step_ns) {
+    hs_step_timing t = {
         .steps = 80, .block_count = HS_MAX_TIMING_BLOCKS, .thread.ran = 1, .best_calibration_ns = 15000};
     t.whole = (hs_block_mean){.phase_ns[HS_PHASE_FORWARD] = step_ns, .calibration_ns = 30000};
     for (size_t i = 0; i < t.block_count; i++)
@@ -100,14 +101,15 @@ static hs_tempo contended_timing(double step_ns) {
 }
 
 static void test_steady_contention_does_not_hide_a_slowdown(void) {
-    hs_tempo before = contended_timing(1e6), alike = contended_timing(1.15e6), slow = contended_timing(1.4e6);
+    hs_step_timing before = contended_timing(1e6), alike = contended_timing(1.15e6),
+                   slow = contended_timing(1.4e6);
     CHECK(!hs_ratio_rises(hs_step_change_of(&before, &alike).ratio, HS_MIN_CHANGE));
     CHECK(hs_ratio_rises(hs_step_change_of(&before, &slow).ratio, HS_MIN_CHANGE));
 }
 
 /* A job that fetches and computes, whose blocks are slower and faster in turn, by the share `swing`. */
-static hs_tempo alternating_timing(double fetch_ns, double compute_ns, double swing) {
-    hs_tempo t = {
+static hs_step_timing alternating_timing(double fetch_ns, double compute_ns, double swing) {
+    hs_step_timing t = {
         .steps = 80, .block_count = HS_MAX_TIMING_BLOCKS, .thread.ran = 1, .threads = 2, .ranks = 1};
     t.whole.phase_ns[HS_PHASE_FETCH] = fetch_ns;
     t.whole.phase_ns[HS_PHASE_FORWARD] = compute_ns / 3;
@@ -119,15 +121,15 @@ static hs_tempo alternating_timing(double fetch_ns, double compute_ns, double sw
 }
 
 static void test_the_jobs_own_change_is_not_blamed_on_the_machine(void) {
-    hs_tempo before = alternating_timing(7e6, 3e6, 0.4), after = alternating_timing(1e5, 9.9e6, 0.4);
+    hs_step_timing before = alternating_timing(7e6, 3e6, 0.4), after = alternating_timing(1e5, 9.9e6, 0.4);
     CHECK(fabs(hs_step_change_of(&before, &after).ratio.value - 1) < 0.01);
 
     before = alternating_timing(4e6, 6e6, 0.1);
     after = alternating_timing(1e6, 9e6, 0.1);
     CHECK(hs_ratio_falls(hs_step_change_of(&before, &after).ratio, HS_MIN_CHANGE));
     after.workers = 2;
-    hs_change change = hs_step_change_of(&before, &after);
-    CHECK(change.reloaded && change.drift == 1 && fabs(change.ratio.value - 1) < 0.01);
+    hs_step_change change = hs_step_change_of(&before, &after);
+    CHECK(change.parallelism_changed && change.machine_ratio == 1 && fabs(change.ratio.value - 1) < 0.01);
 }
 
 int main(void) {

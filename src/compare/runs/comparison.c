@@ -5,34 +5,34 @@
 
 /* Keeps the timings, costs and flame graph of the rank whose own work takes longest so far. */
 static bool on_rank(void *context, const hs_analysis *a) {
-    hs_version *side = context;
-    hs_tempo timing = hs_step_timing_of(a, HS_SERIES_MAIN);
+    hs_diff_side *side = context;
+    hs_step_timing timing = hs_step_timing_of(a, HS_SERIES_MAIN);
     double own_ns = hs_block_ns(&timing.whole) - (double)a->steps.series[HS_SERIES_MAIN].wait_ns;
-    if (!timing.steps || (side->tempos[HS_SERIES_MAIN].steps && own_ns <= side->own_ns))
+    if (!timing.steps || (side->timings[HS_SERIES_MAIN].steps && own_ns <= side->own_ns))
         return true;
     side->own_ns = own_ns;
     side->has_steps = a->steps.series[HS_SERIES_MAIN].timed;
     for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++) {
-        side->tempos[id] = id == HS_SERIES_MAIN ? timing : hs_step_timing_of(a, id);
-        hs_step_costs_free(&side->ledgers[id]);
-        if (side->tempos[id].steps && !hs_step_costs_fill(&side->ledgers[id], a, id))
+        side->timings[id] = id == HS_SERIES_MAIN ? timing : hs_step_timing_of(a, id);
+        hs_step_costs_free(&side->costs[id]);
+        if (side->timings[id].steps && !hs_step_costs_fill(&side->costs[id], a, id))
             return false;
     }
     hs_flame_free(&side->flame);
     side->flame.training_only = true;
-    return !side->draws || (hs_flame_add(&side->flame, a, HS_UNKNOWN) && hs_flame_finish(&side->flame));
+    return !side->wants_flame || (hs_flame_add(&side->flame, a, HS_UNKNOWN) && hs_flame_finish(&side->flame));
 }
 
-static void raise_peak(hs_version *side, hs_peak peak, int64_t bytes) {
+static void raise_peak(hs_diff_side *side, hs_peak peak, int64_t bytes) {
     side->peak_bytes[peak] = hs_max(side->peak_bytes[peak], bytes);
 }
 
-hs_status hs_version_open(hs_version *side, const char *path, hs_error *err) {
+hs_status hs_diff_side_open(hs_diff_side *side, const char *path, hs_error *err) {
     side->path = path;
     return hs_input_add(&side->input, path, err);
 }
 
-hs_status hs_version_read(hs_version *side, hs_progress progress, hs_error *err) {
+hs_status hs_diff_side_read(hs_diff_side *side, hs_progress progress, hs_error *err) {
     side->report.on_rank = on_rank;
     side->report.on_rank_context = side;
     HS_TRY(hs_report_make(&side->report, &side->input, progress, NULL, err));
@@ -44,7 +44,7 @@ hs_status hs_version_read(hs_version *side, hs_progress progress, hs_error *err)
             raise_peak(side, memory->device == HS_HOST ? HS_PEAK_TENSORS : HS_PEAK_DEVICE,
                        memory->peak_bytes);
     }
-    if (side->tempos[HS_SERIES_MAIN].steps)
+    if (side->timings[HS_SERIES_MAIN].steps)
         return HS_OK;
     return hs_fail(err, HS_ERR_USAGE, "%s has no %s to compare", side->path,
                    side->input.is_run ? "finished step" : "operator or kernel");
@@ -55,7 +55,7 @@ static bool same_source_text(const hs_finding *a, const hs_finding *b) {
     return strcmp(left + strspn(left, " \t"), right + strspn(right, " \t")) == 0;
 }
 
-static bool list_findings(hs_version *side) {
+static bool list_findings(hs_diff_side *side) {
     for (size_t i = 0; i < side->report.findings.len; i++)
         if (!hs_vec_push(&side->unmatched, &side->report.findings.at[i]))
             return false;
@@ -63,7 +63,7 @@ static bool list_findings(hs_version *side) {
 }
 
 /* Pairs up findings of the same rule, and replaces both of a pair with NULL. */
-static void strike_out_pairs(hs_version *before, hs_version *after, bool needs_same_text) {
+static void strike_out_pairs(hs_diff_side *before, hs_diff_side *after, bool needs_same_text) {
     for (size_t i = 0; i < before->unmatched.len; i++) {
         for (size_t j = 0; before->unmatched.at[i] && j < after->unmatched.len; j++) {
             const hs_finding *a = before->unmatched.at[i], *b = after->unmatched.at[j];
@@ -75,7 +75,7 @@ static void strike_out_pairs(hs_version *before, hs_version *after, bool needs_s
     }
 }
 
-static void drop_struck_out(hs_version *side) {
+static void drop_struck_out(hs_diff_side *side) {
     size_t len = 0;
     for (size_t i = 0; i < side->unmatched.len; i++)
         if (side->unmatched.at[i])
@@ -84,7 +84,7 @@ static void drop_struck_out(hs_version *side) {
 }
 
 /* Matches findings by rule and source text first, then by rule alone, since a line may have been edited. */
-static bool match_findings(hs_version *before, hs_version *after) {
+static bool match_findings(hs_diff_side *before, hs_diff_side *after) {
     if (!list_findings(before) || !list_findings(after))
         return false;
     strike_out_pairs(before, after, true);
@@ -95,23 +95,23 @@ static bool match_findings(hs_version *before, hs_version *after) {
 }
 
 static bool compare_series(hs_comparison *c, hs_series_id id) {
-    const hs_version *before = &c->sides[HS_BEFORE], *after = &c->sides[HS_AFTER];
-    hs_contrast *diff = &c->series[id];
-    diff->exists = before->tempos[id].steps && after->tempos[id].steps;
+    const hs_diff_side *before = &c->sides[HS_BEFORE], *after = &c->sides[HS_AFTER];
+    hs_series_diff *diff = &c->series[id];
+    diff->exists = before->timings[id].steps && after->timings[id].steps;
     if (!diff->exists)
         return true;
-    diff->change = hs_step_change_of(&before->tempos[id], &after->tempos[id]);
+    diff->change = hs_step_change_of(&before->timings[id], &after->timings[id]);
     diff->direction =
         hs_ratio_rises(diff->change.ratio, HS_MIN_CHANGE) - hs_ratio_falls(diff->change.ratio, HS_MIN_CHANGE);
-    for (hs_account dimension = 0; dimension < HS_ACCOUNTS; dimension++) {
-        const hs_cost_rows *earlier = &before->ledgers[id].rows[dimension],
-                           *later = &after->ledgers[id].rows[dimension];
+    for (hs_cost_dimension dimension = 0; dimension < HS_COST_DIMENSIONS; dimension++) {
+        const hs_cost_rows *earlier = &before->costs[id].rows[dimension],
+                           *later = &after->costs[id].rows[dimension];
         if (!earlier->len || !later->len) /* Rows that a side did not record are neither new nor gone. */
             continue;
-        if (!hs_cost_deltas_find(&diff->shifts[dimension], earlier, later, diff->change.growth,
-                                 diff->change.drift))
+        if (!hs_cost_deltas_find(&diff->deltas[dimension], earlier, later, diff->change.batch_ratio,
+                                 diff->change.machine_ratio))
             return false;
-        hs_cost_deltas_sort(&diff->shifts[dimension], diff->direction);
+        hs_cost_deltas_sort(&diff->deltas[dimension], diff->direction);
     }
     return true;
 }
@@ -130,17 +130,17 @@ static bool warn(hs_comparison *c, const char *subject, const char *text) {
 }
 
 static bool add_warnings(hs_comparison *c) {
-    const hs_version *before = &c->sides[HS_BEFORE], *after = &c->sides[HS_AFTER];
+    const hs_diff_side *before = &c->sides[HS_BEFORE], *after = &c->sides[HS_AFTER];
     bool ok = true;
     if (before->input.is_run != after->input.is_run)
         ok = warn(c, "", "one is a run and the other a trace, whose steps the profiler has slowed");
     if (before->report.ranks.len != after->report.ranks.len)
         ok = ok &&
              warn(c, "", "they have different numbers of ranks, and the times are those of one rank's step");
-    if (before->tempos[HS_SERIES_MAIN].block_count < 2 || after->tempos[HS_SERIES_MAIN].block_count < 2)
+    if (before->timings[HS_SERIES_MAIN].block_count < 2 || after->timings[HS_SERIES_MAIN].block_count < 2)
         ok = ok && warn(c, "",
                         "one step or none shows no noise, so the interval is only the least that is assumed");
-    for (const hs_version *side = before; side <= after; side++) {
+    for (const hs_diff_side *side = before; side <= after; side++) {
         if (side->input.is_run && side->report.job.exit_status > 0)
             ok = ok && warn(c, side->path, "the job failed, so these are its steps until then");
         for (size_t i = 0; i < side->report.warnings.len; i++)
@@ -150,7 +150,7 @@ static bool add_warnings(hs_comparison *c) {
 }
 
 hs_status hs_comparison_finish(hs_comparison *c, hs_error *err) {
-    hs_version *before = &c->sides[HS_BEFORE], *after = &c->sides[HS_AFTER];
+    hs_diff_side *before = &c->sides[HS_BEFORE], *after = &c->sides[HS_AFTER];
     if (before->has_steps != after->has_steps)
         return hs_fail(err, HS_ERR_USAGE, "%s has no steps to set against the other's",
                        before->has_steps ? after->path : before->path);
@@ -159,11 +159,12 @@ hs_status hs_comparison_finish(hs_comparison *c, hs_error *err) {
     return ok ? HS_OK : hs_fail_memory(err);
 }
 
-hs_shift hs_comparison_phase(const hs_comparison *c, hs_series_id id, hs_phase phase) {
-    const hs_change *change = &c->series[id].change;
-    return (hs_shift){
-        .before.cpu_ns = c->sides[HS_BEFORE].tempos[id].whole.phase_ns[phase],
-        .after.cpu_ns = c->sides[HS_AFTER].tempos[id].whole.phase_ns[phase] / change->growth / change->drift,
+hs_cost_delta hs_comparison_phase(const hs_comparison *c, hs_series_id id, hs_phase phase) {
+    const hs_step_change *change = &c->series[id].change;
+    return (hs_cost_delta){
+        .before.cpu_ns = c->sides[HS_BEFORE].timings[id].whole.phase_ns[phase],
+        .after.cpu_ns = c->sides[HS_AFTER].timings[id].whole.phase_ns[phase] / change->batch_ratio /
+                        change->machine_ratio,
     };
 }
 
@@ -178,17 +179,17 @@ double hs_comparison_slowdown(const hs_comparison *c) {
 }
 
 void hs_comparison_free(hs_comparison *c) {
-    for (hs_version *side = c->sides; side < c->sides + HS_SIDES; side++) {
+    for (hs_diff_side *side = c->sides; side < c->sides + HS_SIDES; side++) {
         for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++)
-            hs_step_costs_free(&side->ledgers[id]);
+            hs_step_costs_free(&side->costs[id]);
         hs_flame_free(&side->flame);
         hs_vec_free(&side->unmatched);
         hs_report_free(&side->report);
         hs_input_free(&side->input);
     }
     for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++)
-        for (hs_account dimension = 0; dimension < HS_ACCOUNTS; dimension++)
-            hs_vec_free(&c->series[id].shifts[dimension]);
+        for (hs_cost_dimension dimension = 0; dimension < HS_COST_DIMENSIONS; dimension++)
+            hs_vec_free(&c->series[id].deltas[dimension]);
     hs_vec_free(&c->warnings);
     hs_strings_free(&c->strings);
 }

@@ -19,43 +19,43 @@ typedef enum {
  * longest on its own work, and so keeps the others waiting. */
 typedef struct {
     const char *path; /* Borrowed. */
-    bool draws;       /* Set it before reading, to get a flame graph of the training steps in `flame`. */
+    bool wants_flame; /* Set it before reading, to get a flame graph of the training steps in `flame`. */
     hs_flame flame;
     hs_input input;
     hs_report report;
-    hs_tempo tempos[HS_SERIES_COUNT];
-    hs_step_costs ledgers[HS_SERIES_COUNT];
+    hs_step_timing timings[HS_SERIES_COUNT];
+    hs_step_costs costs[HS_SERIES_COUNT];
     double own_ns;                        /* That rank's mean step, without its waits for other ranks. */
     bool has_steps;                       /* False for a trace without steps, which is compared whole. */
     int64_t peak_bytes[HS_PEAKS];         /* The highest of any rank; 0 if unknown. */
     HS_VEC(const hs_finding *) unmatched; /* The findings that the other side does not have. */
-} hs_version;
+} hs_diff_side;
 
 /* How one series of steps changed. */
 typedef struct {
     bool exists; /* Both sides have the series. If not, the other fields are empty. */
-    hs_change change;
+    hs_step_change change;
     int direction; /* 1 if it is slower beyond the noise, -1 if faster, else 0. */
-    hs_shifts shifts[HS_ACCOUNTS];
-} hs_contrast;
+    hs_cost_deltas deltas[HS_COST_DIMENSIONS];
+} hs_series_diff;
 
 /* Zero-initialise it. Open both sides, so that a wrong path is reported at once; then read both; then finish.
  * It must not move in between. */
 typedef struct {
-    hs_version sides[HS_SIDES];
-    hs_contrast series[HS_SERIES_COUNT];
+    hs_diff_side sides[HS_SIDES];
+    hs_series_diff series[HS_SERIES_COUNT];
     hs_strings strings; /* Holds the warnings, and nothing else. */
     HS_VEC(const char *) warnings;
 } hs_comparison;
 
 /* Finds the sources at `path`, which is borrowed. */
-hs_status hs_version_open(hs_version *side, const char *path, hs_error *err);
+hs_status hs_diff_side_open(hs_diff_side *side, const char *path, hs_error *err);
 /* Reads and diagnoses the side, and measures its steps. Fails if there is nothing to compare. */
-hs_status hs_version_read(hs_version *side, hs_progress progress, hs_error *err);
+hs_status hs_diff_side_read(hs_diff_side *side, hs_progress progress, hs_error *err);
 /* Compares the series, matches the findings, and collects the warnings. */
 hs_status hs_comparison_finish(hs_comparison *c, hs_error *err);
 /* Returns a phase's time on both sides, as host times in a delta that has no row. */
-hs_shift hs_comparison_phase(const hs_comparison *c, hs_series_id id, hs_phase phase);
+hs_cost_delta hs_comparison_phase(const hs_comparison *c, hs_series_id id, hs_phase phase);
 /* Returns the share by which a training step is slower, or the share that slower evaluation adds to the run,
  * whichever is more. A change within the noise counts as 0. */
 double hs_comparison_slowdown(const hs_comparison *c);

@@ -81,20 +81,20 @@ static hs_block_mean take_block(const hs_analysis *a, hs_series_id id, int64_t c
     return block;
 }
 
-hs_tempo hs_step_timing_of(const hs_analysis *a, hs_series_id id) {
+hs_step_timing hs_step_timing_of(const hs_analysis *a, hs_series_id id) {
     const hs_profile *p = a->profile;
     const hs_step_stats *series = &a->steps.series[id];
     const hs_observation *threads = hs_profile_observation(p, HS_OBS_THREADS);
-    hs_tempo t = {.steps = series->timed,
-                  .samples = series->samples,
-                  .thread = hs_thread_time_of(p),
-                  .fault_share = hs_faulting_share(p),
-                  .allocated_bytes = allocated_bytes(a),
-                  .best_calibration_ns = hs_calibration_best(p),
-                  .threads = threads ? threads->number : 0,
-                  .workers = hs_max_workers(p),
-                  .ranks = hs_max(1, p->world_size),
-                  .on_device = a->devices.len || p->queue_delays.len};
+    hs_step_timing t = {.steps = series->timed,
+                        .samples = series->samples,
+                        .thread = hs_thread_time_of(p),
+                        .fault_share = hs_faulting_share(p),
+                        .allocated_bytes = allocated_bytes(a),
+                        .best_calibration_ns = hs_calibration_best(p),
+                        .threads = threads ? threads->number : 0,
+                        .workers = hs_max_workers(p),
+                        .ranks = hs_max(1, p->world_size),
+                        .on_device = a->devices.len || p->queue_delays.len};
     if (!t.steps && !p->recorded && id == HS_SERIES_MAIN) {
         t.whole.phase_ns[HS_PHASE_OTHER] = (double)trace_ns(a);
         t.steps = t.whole.phase_ns[HS_PHASE_OTHER] > 0;
@@ -116,13 +116,13 @@ hs_tempo hs_step_timing_of(const hs_analysis *a, hs_series_id id) {
     return t;
 }
 
-static double log_slowness(const hs_tempo *t, const hs_block_mean *block) {
+static double log_slowness(const hs_step_timing *t, const hs_block_mean *block) {
     return t->thread.ran * log(block->calibration_ns > 0 ? block->calibration_ns : t->whole.calibration_ns);
 }
 
 /* The blocks vary by chance, which averages out, and by drift, which does not: the whole run may be as far
  * off as its blocks are from each other. */
-static hs_estimate step_time(const hs_tempo *t, bool by_calibration) {
+static hs_estimate step_time(const hs_step_timing *t, bool by_calibration) {
     hs_estimate time = {log(hs_block_ns(&t->whole)), 0, INFINITY};
     if (t->block_count < 2)
         return time;
@@ -146,7 +146,7 @@ static double gap_between(double share, double other) {
 
 /* Whether malloc gives a step's memory back to the kernel, to fault it in again, is settled by chance in each
  * process, and can be a third of the time. */
-static hs_estimate fault_noise(const hs_tempo *before, const hs_tempo *after) {
+static hs_estimate fault_noise(const hs_step_timing *before, const hs_step_timing *after) {
     bool allocates_alike = !(before->allocated_bytes > 0 && after->allocated_bytes > 0) ||
                            are_within(before->allocated_bytes, after->allocated_bytes, SAME_ALLOCATIONS);
     return (hs_estimate){
@@ -156,7 +156,7 @@ static hs_estimate fault_noise(const hs_tempo *before, const hs_tempo *after) {
 
 /* Neighbours that slow the calibration also take caches, memory bandwidth and the other cores, which it does
  * not feel. They may stay for a whole run, so it is held against its best in either. */
-static double contention(const hs_tempo *t, const hs_tempo *other) {
+static double contention(const hs_step_timing *t, const hs_step_timing *other) {
     int64_t best_ns = hs_min(t->best_calibration_ns,
                              other->best_calibration_ns > 0 ? other->best_calibration_ns : INT64_MAX);
     return t->whole.calibration_ns > 0
@@ -165,13 +165,14 @@ static double contention(const hs_tempo *t, const hs_tempo *other) {
 }
 
 /* Threads, workers and ranks slow down the calibration and the phases, just as a neighbour does. */
-static bool parallelism_differs(const hs_tempo *a, const hs_tempo *b) {
+static bool parallelism_differs(const hs_step_timing *a, const hs_step_timing *b) {
     return a->threads && b->threads &&
            (a->threads != b->threads || a->workers != b->workers || a->ranks != b->ranks);
 }
 
 /* The change of the whole step. `*log_machine_ratio` is what the calibrations show. */
-static hs_estimate whole_change(const hs_tempo *before, const hs_tempo *after, double *log_machine_ratio) {
+static hs_estimate whole_change(const hs_step_timing *before, const hs_step_timing *after,
+                                double *log_machine_ratio) {
     bool parallelism_changed = parallelism_differs(before, after),
          by_calibration =
              !parallelism_changed && before->whole.calibration_ns > 0 && after->whole.calibration_ns > 0;
@@ -191,16 +192,16 @@ static hs_estimate whole_change(const hs_tempo *before, const hs_tempo *after, d
         (hs_estimate){*log_machine_ratio, extra_stderr, INFINITY});
 }
 
-static double log_ratio(const hs_tempo *before, const hs_tempo *after, phase_set phases) {
+static double log_ratio(const hs_step_timing *before, const hs_step_timing *after, phase_set phases) {
     return log(part_ns(&after->whole, phases) / part_ns(&before->whole, phases));
 }
 
-static double share_of(const hs_tempo *t, phase_set phases) {
+static double share_of(const hs_step_timing *t, phase_set phases) {
     return part_ns(&t->whole, phases) / hs_block_ns(&t->whole);
 }
 
 /* The step as a multiple of some of its phases, which is the same on a fast day as on a slow one. */
-static hs_estimate step_in_units(const hs_tempo *t, const hs_tempo *other, phase_set controls) {
+static hs_estimate step_in_units(const hs_step_timing *t, const hs_step_timing *other, phase_set controls) {
     hs_running_stats logs = {0};
     for (size_t i = 0; i < t->block_count; i++)
         hs_running_stats_add(&logs, log(hs_block_ns(&t->blocks[i]) / part_ns(&t->blocks[i], controls)));
@@ -212,8 +213,8 @@ static hs_estimate step_in_units(const hs_tempo *t, const hs_tempo *other, phase
 }
 
 /* The most phases that moved together, and by no more than the machine may have. */
-static phase_set find_controls(const hs_tempo *before, const hs_tempo *after, double log_machine_ratio,
-                               double margin) {
+static phase_set find_controls(const hs_step_timing *before, const hs_step_timing *after,
+                               double log_machine_ratio, double margin) {
     double apart = log(fmax(before->thread.ran, after->thread.ran) >= MOSTLY_ON_CORE ? APART : FAR_APART),
            best_score = 0;
     phase_set best = 0;
@@ -239,7 +240,7 @@ static phase_set find_controls(const hs_tempo *before, const hs_tempo *after, do
 }
 
 /* Drift slows every phase alike. So where only some have changed, the others show it better than anything. */
-static void refine(const hs_tempo *before, const hs_tempo *after, hs_estimate *change,
+static void refine(const hs_step_timing *before, const hs_step_timing *after, hs_estimate *change,
                    double *log_machine_ratio) {
     double margin = hs_student_t(HS_CONFIDENCE, change->dof) * change->error;
     phase_set controls =
@@ -258,7 +259,7 @@ static void refine(const hs_tempo *before, const hs_tempo *after, hs_estimate *c
     }
 }
 
-hs_change hs_step_change_of(const hs_tempo *before, const hs_tempo *after) {
+hs_step_change hs_step_change_of(const hs_step_timing *before, const hs_step_timing *after) {
     assert(before->steps > 0 && after->steps > 0);
     double log_machine_ratio, batch_ratio = 1;
     bool parallelism_changed = parallelism_differs(before, after);
@@ -269,6 +270,6 @@ hs_change hs_step_change_of(const hs_tempo *before, const hs_tempo *after) {
              after->block_count > 1)
         refine(before, after, &change, &log_machine_ratio);
     change.value -= log(batch_ratio);
-    return (hs_change){hs_ratio_of(change, HS_CONFIDENCE), exp(log_machine_ratio), batch_ratio,
-                       parallelism_changed};
+    return (hs_step_change){hs_ratio_of(change, HS_CONFIDENCE), exp(log_machine_ratio), batch_ratio,
+                            parallelism_changed};
 }

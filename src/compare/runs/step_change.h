@@ -28,20 +28,20 @@ typedef struct {
     int64_t best_calibration_ns;
     int64_t threads, workers, ranks; /* The job's own load on the cores. `threads` is 0 if unknown. */
     bool on_device;                  /* The job uses a GPU. */
-} hs_tempo;
+} hs_step_timing;
 
 /* Measures a series. A trace without steps counts as one step, all in the phase HS_PHASE_OTHER. */
-hs_tempo hs_step_timing_of(const hs_analysis *a, hs_series_id id);
+hs_step_timing hs_step_timing_of(const hs_analysis *a, hs_series_id id);
 /* Returns the block's mean step time; at least 1. */
 double hs_block_ns(const hs_block_mean *block);
 
 typedef struct {
-    hs_ratio ratio; /* Of the time for the same samples at the same machine speed; above 1 is slower. */
-    double drift;   /* How many times as slow the machine was in the second run. */
-    double growth;  /* The second batch size over the first; 1 if they are much the same. */
+    hs_ratio ratio;       /* Of the time for the same samples at the same machine speed; above 1 is slower. */
+    double machine_ratio; /* How many times as slow the machine was in the second run. */
+    double batch_ratio;   /* The second batch size over the first; 1 if they are much the same. */
     /* The runs differ in threads, workers or ranks, so the machine's ratio is unknown, and is given as 1. */
-    bool reloaded;
-} hs_change;
+    bool parallelism_changed;
+} hs_step_change;
 
 /* Estimates the change in step time, with its confidence interval. Both runs must have steps. */
-hs_change hs_step_change_of(const hs_tempo *before, const hs_tempo *after);
+hs_step_change hs_step_change_of(const hs_step_timing *before, const hs_step_timing *after);

@@ -18,18 +18,18 @@ typedef struct {
     const hs_analysis *a;
     const hs_profile *p;
     hs_series_id series;
-    hs_map index[HS_ACCOUNTS];   /* From a name, or a file and a line, to its row. */
-    hs_map sources;              /* From a file and a line to the line's text. */
-    uint8_t *region;             /* For each scope. */
-    double weight;               /* As in hs_step_costs. */
-    double host_weight[REGIONS]; /* Likewise, for time on the host. */
+    hs_map index[HS_COST_DIMENSIONS]; /* From a name, or a file and a line, to its row. */
+    hs_map sources;                   /* From a file and a line to the line's text. */
+    uint8_t *region;                  /* For each scope. */
+    double weight;                    /* As in hs_step_costs. */
+    double host_weight[REGIONS];      /* Likewise, for time on the host. */
 } builder;
 
 /* Returns the cost in the row for `name`, or for `line` if that is not NULL, and adds the row if it is new.
  * NULL if out of memory. */
-static hs_expense *cost_for(builder *b, hs_account dimension, hs_str name, const hs_scope *line) {
+static hs_self_cost *cost_for(builder *b, hs_cost_dimension dimension, hs_str name, const hs_scope *line) {
     uint64_t key = line ? hs_key(line->file, line->line) : name;
-    hs_entry *row = hs_map_item(&b->index[dimension], key, &b->out->rows[dimension]);
+    hs_cost_row *row = hs_map_item(&b->index[dimension], key, &b->out->rows[dimension]);
     if (!row)
         return NULL;
     if (row->name)
@@ -133,7 +133,7 @@ static void find_weights(builder *b) {
     }
 }
 
-static void add_scope_cost(const builder *b, hs_scope_id id, hs_expense *sum) {
+static void add_scope_cost(const builder *b, hs_scope_id id, hs_self_cost *sum) {
     const hs_cost *cost = &b->a->costs[id];
     sum->cpu_ns += b->host_weight[b->region[id]] * (double)hs_max(0, cost->self_ns - cost->backward_ns) +
                    b->host_weight[HS_SPAN_BACKWARD] * (double)cost->backward_ns;
@@ -142,7 +142,7 @@ static void add_scope_cost(const builder *b, hs_scope_id id, hs_expense *sum) {
 }
 
 /* Adds each scope's cost to its owner: the nearest scope of that kind, which may be the scope itself. */
-static bool add_scopes(builder *b, hs_account dimension, hs_scope_kind kind) {
+static bool add_scopes(builder *b, hs_cost_dimension dimension, hs_scope_kind kind) {
     hs_scope_id *owners = hs_new_ids(b->p->scopes.len);
     bool ok = owners;
     for (hs_scope_id id = 0; ok && id < b->p->scopes.len; id++) {
@@ -154,7 +154,7 @@ static bool add_scopes(builder *b, hs_account dimension, hs_scope_kind kind) {
         if (owners[id] == HS_NONE || !scope_counts(b, id))
             continue;
         const hs_scope *owner = &b->p->scopes.at[owners[id]];
-        hs_expense *sum = cost_for(b, dimension, owner->name, kind == HS_SCOPE_LINE ? owner : NULL);
+        hs_self_cost *sum = cost_for(b, dimension, owner->name, kind == HS_SCOPE_LINE ? owner : NULL);
         if (!sum) {
             ok = false;
             break;
@@ -187,7 +187,7 @@ static bool add_stalls(builder *b) {
         if (stalled_ns[id] <= 0)
             continue;
         const hs_scope *line = &b->p->scopes.at[id];
-        hs_expense *sum = cost_for(b, HS_OF_LINES, line->name, line);
+        hs_self_cost *sum = cost_for(b, HS_COST_OF_LINES, line->name, line);
         if (sum)
             sum->cpu_ns = fmax(sum->cpu_ns, stalled_ns[id]);
         else
@@ -201,7 +201,7 @@ static bool add_stalls(builder *b) {
 static bool add_op_time(builder *b, hs_row row, double ns, double calls) {
     if (b->p->events.kind[row] == HS_EVENT_FRAME || hs_event_is(b->a, row, HS_IS_STEP | HS_IS_HIDDEN))
         return true;
-    hs_expense *sum = cost_for(b, HS_OF_OPS, b->p->events.name[row], NULL);
+    hs_self_cost *sum = cost_for(b, HS_COST_OF_OPS, b->p->events.name[row], NULL);
     if (!sum)
         return false;
     sum->cpu_ns += ns;
@@ -238,7 +238,7 @@ static bool add_kernels(builder *b) {
     for (hs_row row = 0; row < gpu->rows.len; row++) {
         if (gpu->kind[row] == HS_GPU_EVENT_ANNOTATION || !time_counts(b, gpu->start_ns[row]))
             continue;
-        hs_expense *sum = cost_for(b, HS_OF_KERNELS, gpu->name[row], NULL);
+        hs_self_cost *sum = cost_for(b, HS_COST_OF_KERNELS, gpu->name[row], NULL);
         if (!sum)
             return false;
         sum->device_ns += b->weight * (double)gpu->dur_ns[row];
@@ -256,10 +256,11 @@ bool hs_step_costs_fill(hs_step_costs *costs, const hs_analysis *a, hs_series_id
         find_regions(&b);
         find_weights(&b);
         costs->weight = b.weight;
-        ok = add_scopes(&b, HS_OF_LINES, HS_SCOPE_LINE) && add_scopes(&b, HS_OF_MODULES, HS_SCOPE_MODULE) &&
-             add_stalls(&b) && add_ops(&b) && add_kernels(&b);
+        ok = add_scopes(&b, HS_COST_OF_LINES, HS_SCOPE_LINE) &&
+             add_scopes(&b, HS_COST_OF_MODULES, HS_SCOPE_MODULE) && add_stalls(&b) && add_ops(&b) &&
+             add_kernels(&b);
     }
-    for (hs_account dimension = 0; dimension < HS_ACCOUNTS; dimension++)
+    for (hs_cost_dimension dimension = 0; dimension < HS_COST_DIMENSIONS; dimension++)
         hs_map_free(&b.index[dimension]);
     hs_map_free(&b.sources);
     free(b.region);
@@ -267,7 +268,7 @@ bool hs_step_costs_fill(hs_step_costs *costs, const hs_analysis *a, hs_series_id
 }
 
 void hs_step_costs_free(hs_step_costs *costs) {
-    for (hs_account dimension = 0; dimension < HS_ACCOUNTS; dimension++)
+    for (hs_cost_dimension dimension = 0; dimension < HS_COST_DIMENSIONS; dimension++)
         hs_vec_free(&costs->rows[dimension]);
     hs_strings_free(&costs->strings);
     *costs = (hs_step_costs){0};

@@ -5,28 +5,34 @@
 #include "analyze/analysis.h"
 
 /* What the costs are broken down by. */
-typedef enum { HS_OF_LINES, HS_OF_MODULES, HS_OF_OPS, HS_OF_KERNELS, HS_ACCOUNTS } hs_account;
+typedef enum {
+    HS_COST_OF_LINES,
+    HS_COST_OF_MODULES,
+    HS_COST_OF_OPS,
+    HS_COST_OF_KERNELS,
+    HS_COST_DIMENSIONS
+} hs_cost_dimension;
 
 /* Self cost in one step: without nested lines, modules or operators. A line's or a module's includes the
  * backward work that it caused. */
 typedef struct {
     double cpu_ns, device_ns, calls;
     double bytes; /* Allocated; only for lines and modules. */
-} hs_expense;
+} hs_self_cost;
 
 typedef struct {
     const char *name;          /* For a line, its function's name. */
     const char *file, *source; /* Empty unless the row is a line. `source` has no indentation. */
     uint32_t line;
     uint32_t first_line; /* Of the line's function. */
-    hs_expense cost;
-} hs_entry;
+    hs_self_cost cost;
+} hs_cost_row;
 
-typedef HS_VEC(hs_entry) hs_cost_rows;
+typedef HS_VEC(hs_cost_row) hs_cost_rows;
 
 /* Zero-initialise it. */
 typedef struct {
-    hs_cost_rows rows[HS_ACCOUNTS];
+    hs_cost_rows rows[HS_COST_DIMENSIONS];
     double weight; /* Multiplies a total over the series' windows to give the amount in one step. */
     hs_strings strings;
 } hs_step_costs;

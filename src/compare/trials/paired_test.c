@@ -19,26 +19,28 @@
 /* Multiples of the distance between seeds. */
 enum { WITHIN_SEEDS = 2, CLEARLY_APART = 4 };
 
-double hs_lap_speedup(const hs_lap *before, const hs_lap *after, double batch_ratio, hs_patch_scope scope) {
+double hs_trial_sample_speedup(const hs_trial_sample *before, const hs_trial_sample *after,
+                               double batch_ratio, hs_patch_scope scope) {
     if (batch_ratio != 1 && before->samples > 0 && after->samples > 0)
         batch_ratio = after->samples / before->samples;
     return batch_ratio * before->step_ns / hs_trial_sample_adjusted_ns(after, before, scope);
 }
 
 /* Whether two runs with the same seeds did the same arithmetic, as far as their losses show. */
-static bool losses_agree(const hs_lap *a, const hs_lap *b) {
+static bool losses_agree(const hs_trial_sample *a, const hs_trial_sample *b) {
     return hs_losses_gap(&a->losses, &b->losses) <= STRICT_ROUNDING;
 }
 
-static hs_figures side_stats_of(const hs_pairs *pairs, hs_side side) {
-    const hs_lap *first = &pairs->laps[0][side];
-    hs_figures stats = {0};
+static hs_side_stats side_stats_of(const hs_pairs *pairs, hs_side side) {
+    const hs_trial_sample *first = &pairs->samples[0][side];
+    hs_side_stats stats = {0};
     hs_running_stats time = {0}, peak = {0}, device = {0};
     for (size_t i = 0; i < pairs->len; i++) {
-        hs_running_stats_add(&time, log(hs_trial_sample_adjusted_ns(
-                                        &pairs->laps[i][side], &pairs->laps[i][HS_BEFORE], pairs->reach)));
-        hs_running_stats_add(&peak, (double)pairs->laps[i][side].peak_bytes);
-        hs_running_stats_add(&device, (double)pairs->laps[i][side].device_bytes);
+        hs_running_stats_add(&time,
+                             log(hs_trial_sample_adjusted_ns(&pairs->samples[i][side],
+                                                             &pairs->samples[i][HS_BEFORE], pairs->scope)));
+        hs_running_stats_add(&peak, (double)pairs->samples[i][side].peak_bytes);
+        hs_running_stats_add(&device, (double)pairs->samples[i][side].device_bytes);
     }
     stats.step_ns = exp(time.mean);
     stats.samples_per_s = first->samples * HS_SECOND / stats.step_ns;
@@ -49,15 +51,15 @@ static hs_figures side_stats_of(const hs_pairs *pairs, hs_side side) {
 }
 
 /* Fills in the result's two distances. Returns the largest gap between two losses of one step in any pair. */
-static double measure_losses(const hs_pairs *pairs, hs_judgement *result) {
+static double measure_losses(const hs_pairs *pairs, hs_trial_result *result) {
     double max_gap = 0, count = (double)pairs->len, within_pairs = 0, between_seeds = 0;
     for (size_t i = 0; i < pairs->len; i++) {
-        const hs_losses *before = &pairs->laps[i][HS_BEFORE].losses,
-                        *after = &pairs->laps[i][HS_AFTER].losses;
+        const hs_losses *before = &pairs->samples[i][HS_BEFORE].losses,
+                        *after = &pairs->samples[i][HS_AFTER].losses;
         max_gap = fmax(max_gap, hs_losses_gap(before, after));
         within_pairs += pow(hs_losses_distance(before, after), 2) / count;
         for (size_t other = 0; other < i; other++) {
-            double distance = hs_losses_distance(&pairs->laps[other][HS_BEFORE].losses, before);
+            double distance = hs_losses_distance(&pairs->samples[other][HS_BEFORE].losses, before);
             between_seeds += pow(distance, 2) * 2 / count / (count - 1);
         }
     }
@@ -67,24 +69,25 @@ static double measure_losses(const hs_pairs *pairs, hs_judgement *result) {
 }
 
 /* Sets the result's agreement. Returns false if the losses differ by a margin that more pairs might close. */
-static bool compare_losses(const hs_pairs *pairs, hs_judgement *result) {
-    const hs_lap *first = &pairs->laps[0][HS_BEFORE];
-    if (!first->losses.len || !pairs->laps[0][HS_AFTER].losses.len)
+static bool compare_losses(const hs_pairs *pairs, hs_trial_result *result) {
+    const hs_trial_sample *first = &pairs->samples[0][HS_BEFORE];
+    if (!first->losses.len || !pairs->samples[0][HS_AFTER].losses.len)
         return true;
     double gap = measure_losses(pairs, result), distance = result->loss_distance;
     /* Only a job that repeats its own losses can be held to the same arithmetic. */
-    bool is_strict = pairs->effect == HS_KEEPS && losses_agree(first, pairs->repeated);
-    bool may_vary = !is_strict && pairs->effect != HS_ALTERS && isfinite(distance);
+    bool is_strict = pairs->effect == HS_EFFECT_NONE && losses_agree(first, pairs->repeated);
+    bool may_vary = !is_strict && pairs->effect != HS_EFFECT_ALTERS && isfinite(distance);
     bool is_rounded = is_strict ? gap <= STRICT_ROUNDING : gap <= ROUNDING || distance <= STRICT_ROUNDING;
     if (gap == 0)
-        result->agreement = HS_IDENTICAL;
+        result->agreement = HS_LOSSES_IDENTICAL;
     else if (is_rounded)
         result->agreement = HS_LOSSES_ROUNDED;
     else if (may_vary && distance <= WITHIN_SEEDS * result->seed_distance)
         result->agreement = HS_LOSSES_WITHIN_SEEDS;
     else
-        result->agreement = HS_DIFFERENT;
-    return result->agreement != HS_DIFFERENT || !may_vary || distance > CLEARLY_APART * result->seed_distance;
+        result->agreement = HS_LOSSES_DIFFERENT;
+    return result->agreement != HS_LOSSES_DIFFERENT || !may_vary ||
+           distance > CLEARLY_APART * result->seed_distance;
 }
 
 static hs_verdict verdict_by_speed(hs_ratio speedup) {
@@ -100,27 +103,28 @@ static hs_verdict verdict_by_speed(hs_ratio speedup) {
 static bool is_futile(const hs_running_stats *logs) {
     hs_estimate best_case = hs_estimate_mean(logs, MIN_DEVIATION);
     bool is_small = fabs(best_case.value) + best_case.error < SMALL_CHANGE;
-    best_case.error *= sqrt((double)logs->count / HS_MOST_PAIRS) / 2;
-    best_case.dof = HS_MOST_PAIRS - 1;
+    best_case.error *= sqrt((double)logs->count / HS_MAX_PAIRS) / 2;
+    best_case.dof = HS_MAX_PAIRS - 1;
     return is_small && verdict_by_speed(hs_ratio_of(best_case, FINAL_CONFIDENCE)) == HS_NO_CHANGE;
 }
 
-hs_judgement hs_judge(const hs_pairs *pairs) {
-    assert(pairs->len >= 2 && pairs->len <= HS_MOST_PAIRS);
-    hs_judgement result = {.pairs = pairs->len,
-                           .sides = {side_stats_of(pairs, HS_BEFORE), side_stats_of(pairs, HS_AFTER)}};
+hs_trial_result hs_paired_test(const hs_pairs *pairs) {
+    assert(pairs->len >= 2 && pairs->len <= HS_MAX_PAIRS);
+    hs_trial_result result = {.pairs = pairs->len,
+                              .sides = {side_stats_of(pairs, HS_BEFORE), side_stats_of(pairs, HS_AFTER)}};
     hs_running_stats logs = {0};
     for (size_t i = 0; i < pairs->len; i++)
-        hs_running_stats_add(&logs, log(hs_lap_speedup(&pairs->laps[i][HS_BEFORE], &pairs->laps[i][HS_AFTER],
-                                                       pairs->growth, pairs->reach)));
+        hs_running_stats_add(
+            &logs, log(hs_trial_sample_speedup(&pairs->samples[i][HS_BEFORE], &pairs->samples[i][HS_AFTER],
+                                               pairs->batch_ratio, pairs->scope)));
     hs_estimate estimate = hs_estimate_mean(&logs, MIN_DEVIATION);
     result.speedup = hs_ratio_of(estimate, FINAL_CONFIDENCE);
     bool losses_are_clear = compare_losses(pairs, &result);
-    bool changes_results = pairs->effect == HS_ALTERS || result.agreement == HS_DIFFERENT;
+    bool changes_results = pairs->effect == HS_EFFECT_ALTERS || result.agreement == HS_LOSSES_DIFFERENT;
     result.verdict = changes_results ? HS_CHANGES_RESULTS : verdict_by_speed(result.speedup);
     bool speed_is_clear =
         verdict_by_speed(hs_ratio_of(estimate, EARLY_CONFIDENCE)) != HS_NO_CHANGE || is_futile(&logs);
     result.is_settled =
-        pairs->len == HS_MOST_PAIRS || (pairs->len >= HS_LEAST_PAIRS && losses_are_clear && speed_is_clear);
+        pairs->len == HS_MAX_PAIRS || (pairs->len >= HS_MIN_PAIRS && losses_are_clear && speed_is_clear);
     return result;
 }

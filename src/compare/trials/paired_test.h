@@ -9,34 +9,34 @@ typedef enum { HS_FASTER, HS_NO_CHANGE, HS_SLOWER, HS_CHANGES_RESULTS, HS_FAILED
 
 /* What a patch is expected to do to the losses. */
 typedef enum {
-    HS_KEEPS,             /* The arithmetic is the same. */
+    HS_EFFECT_NONE,       /* The arithmetic is the same. */
     HS_EFFECT_ROUNDS,     /* It rounds differently. */
     HS_EFFECT_RESHUFFLES, /* It draws other random numbers. */
-    HS_ALTERS,            /* It changes the optimisation, so its verdict is always HS_CHANGES_RESULTS. */
+    HS_EFFECT_ALTERS,     /* It changes the optimisation, so its verdict is always HS_CHANGES_RESULTS. */
     HS_EFFECTS,
 } hs_effect;
 
 /* What a patch did to the losses. */
 typedef enum {
     HS_LOSSES_UNSEEN, /* A side recorded no loss. */
-    HS_IDENTICAL,
+    HS_LOSSES_IDENTICAL,
     HS_LOSSES_ROUNDED,
     HS_LOSSES_WITHIN_SEEDS, /* They differ about as much as between seeds. */
-    HS_DIFFERENT,
+    HS_LOSSES_DIFFERENT,
     HS_AGREEMENTS,
 } hs_loss_agreement;
 
-enum { HS_LEAST_PAIRS = 3, HS_MOST_PAIRS = 7, HS_LOSS_PARTS = 20 };
+enum { HS_MIN_PAIRS = 3, HS_MAX_PAIRS = 7, HS_LOSS_PARTS = 20 };
 
 /* The two runs of a pair have the same seeds, and different pairs have different seeds. */
 typedef struct {
-    hs_lap laps[HS_MOST_PAIRS][HS_SIDES];
+    hs_trial_sample samples[HS_MAX_PAIRS][HS_SIDES];
     size_t len;
     hs_effect effect;
-    hs_patch_scope reach;
-    double growth; /* The factor by which the patch is meant to change the batch size. */
+    hs_patch_scope scope;
+    double batch_ratio; /* The factor by which the patch is meant to change the batch size. */
     /* Another unpatched run with the first pair's seeds, which shows whether the job is deterministic. */
-    const hs_lap *repeated;
+    const hs_trial_sample *repeated;
 } hs_pairs;
 
 /* Means over one side of the pairs. Times are at the machine speed of the unpatched runs. */
@@ -46,7 +46,7 @@ typedef struct {
     int64_t peak_bytes, device_bytes;
     double losses[HS_LOSS_PARTS]; /* Means over equal parts of the first pair's run. */
     size_t loss_len;
-} hs_figures;
+} hs_side_stats;
 
 typedef struct {
     hs_verdict verdict;
@@ -54,13 +54,14 @@ typedef struct {
     hs_loss_agreement agreement;
     double loss_distance; /* The root mean square of hs_losses_distance within pairs. */
     double seed_distance; /* Likewise between the unpatched runs of different pairs. */
-    hs_figures sides[HS_SIDES];
+    hs_side_stats sides[HS_SIDES];
     size_t pairs;
     bool is_settled; /* No more pairs are needed, or allowed. */
-} hs_judgement;
+} hs_trial_result;
 
 /* Tests the pairs so far, which must be at least two. Call it after each pair until the result is settled. */
-hs_judgement hs_judge(const hs_pairs *pairs);
+hs_trial_result hs_paired_test(const hs_pairs *pairs);
 /* Returns the ratio of the runs' throughputs in samples a second, at equal machine speed. If `batch_ratio` is
  * not 1 and both runs counted their samples, those counts replace it. */
-double hs_lap_speedup(const hs_lap *before, const hs_lap *after, double batch_ratio, hs_patch_scope scope);
+double hs_trial_sample_speedup(const hs_trial_sample *before, const hs_trial_sample *after,
+                               double batch_ratio, hs_patch_scope scope);

@@ -9,42 +9,42 @@
 /* A set of patches: one bit for each that was written. */
 typedef uint64_t hs_patches;
 
-enum { HS_MOST_CHOICES = 4 };
+enum { HS_MAX_CANDIDATES = 4 };
 
 /* One candidate fix for a finding. */
 typedef struct {
     const char *title;
     hs_patches patches;
     hs_effect effect;
-    double growth;   /* The factor by which it changes the batch size. */
-    int64_t workers; /* The number that it gives a DataLoader. */
-    double speedup;  /* From the single run that chose among the candidates; 0 if that run failed. */
-} hs_choice;
+    double batch_ratio; /* The factor by which it changes the batch size. */
+    int64_t workers;    /* The number that it gives a DataLoader. */
+    double speedup;     /* From the single run that chose among the candidates; 0 if that run failed. */
+} hs_candidate;
 
 typedef struct {
     const hs_finding *finding; /* NULL for a trial of several patches together. */
     hs_rule_set rules;         /* The rules whose findings it fixes. */
     int64_t round;             /* Of diagnosis and trials, from 1. */
     hs_patches base;           /* The patches that both sides had. */
-    hs_choice chosen;
-    hs_choice others[HS_MOST_CHOICES - 1]; /* The candidates that lost. Ends early at a NULL title. */
-    const char *patch;                     /* A unified diff. */
-    const char *reason;                    /* Why the trial failed, or NULL. */
-    int64_t steps;                         /* The trial's length, before patching. */
+    hs_candidate chosen;
+    hs_candidate others[HS_MAX_CANDIDATES - 1]; /* The candidates that lost. Ends early at a NULL title. */
+    const char *patch;                          /* A unified diff. */
+    const char *reason;                         /* Why the trial failed, or NULL. */
+    int64_t steps;                              /* The trial's length, before patching. */
     hs_fix_request fix_request;
     bool is_beaten; /* Another trial for the same finding did better. */
-    hs_judgement judgement;
+    hs_trial_result result;
 } hs_trial;
 
 /* A finding that no trial was made for. */
 typedef struct {
     const hs_finding *finding;
     const char *why; /* NULL if its rule has no patch for it. */
-} hs_leftover;
+} hs_unpatched;
 
 typedef struct {
     HS_VEC(hs_trial) trials;
-    HS_VEC(hs_leftover) leftovers;
+    HS_VEC(hs_unpatched) unpatched;
     HS_VEC(const char *) warnings;
     hs_patches kept;       /* The patches that are faster, and work together. */
     hs_patches applied;    /* The patches that were written to the user's files. */

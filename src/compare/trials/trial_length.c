@@ -13,7 +13,7 @@ static int64_t process_start_ns(const hs_profile *p) {
     return p->spans.len ? p->spans.at->start_ns : 0;
 }
 
-bool hs_route_trace(hs_route *history, const hs_analysis *a) {
+bool hs_step_history_fill(hs_step_history *history, const hs_analysis *a) {
     const hs_profile *p = a->profile;
     const hs_steps *steps = &a->steps;
     const hs_step_stats *evaluation = &steps->series[HS_SERIES_EVALUATION];
@@ -43,9 +43,9 @@ bool hs_route_trace(hs_route *history, const hs_analysis *a) {
 }
 
 /* Returns the earliest step that meets all of a trial's minimums, or else the last. */
-static const hs_step_mark *minimum_end(const hs_route *history, int64_t passes, int64_t until_ns) {
+static const hs_step_mark *minimum_end(const hs_step_history *history, int64_t passes, int64_t until_ns) {
     const hs_step_mark *first = history->steps.at, *last = hs_vec_last(&history->steps), *end = first;
-    while (end < last && (end - first < HS_LEAST_STEPS || end->spent_ns < MIN_TRIAL_NS ||
+    while (end < last && (end - first < HS_MIN_STEPS || end->spent_ns < MIN_TRIAL_NS ||
                           end->passes < passes || end->end_ns < until_ns))
         end++;
     return end;
@@ -53,7 +53,7 @@ static const hs_step_mark *minimum_end(const hs_route *history, int64_t passes, 
 
 /* Goes on from `minimum` to the first step of the next round, so that evaluation has its fair share. Where
  * there is little evaluation, does so only if there is such a step, and it at most doubles the time. */
-static const hs_step_mark *extend_to_round(const hs_route *history, const hs_step_mark *minimum) {
+static const hs_step_mark *extend_to_round(const hs_step_history *history, const hs_step_mark *minimum) {
     const hs_step_mark *last = hs_vec_last(&history->steps), *end = minimum;
     while (end < last && !end->begins_round)
         end++;
@@ -61,11 +61,11 @@ static const hs_step_mark *extend_to_round(const hs_route *history, const hs_ste
     return history->evaluation_share < LARGE_EVALUATION_SHARE && !is_cheap ? minimum : end;
 }
 
-hs_stretch hs_stretch_of(const hs_route *history, int64_t passes, int64_t until_ns) {
+hs_trial_length hs_trial_length_of(const hs_step_history *history, int64_t passes, int64_t until_ns) {
     assert(history->steps.len > 0);
     const hs_step_mark *first = history->steps.at, *last = hs_vec_last(&history->steps);
     const hs_step_mark *end = extend_to_round(history, minimum_end(history, passes, until_ns));
-    hs_stretch length = {.steps = end - first + 1, .wall_ns = end->end_ns - history->started_ns};
+    hs_trial_length length = {.steps = end - first + 1, .wall_ns = end->end_ns - history->started_ns};
     if (history->is_whole && hs_share(end->spent_ns, last->spent_ns) >= NEARLY_WHOLE_SHARE) {
         length.steps = last - first + 1;
         length.wall_ns = hs_max(history->alive_ns, last->end_ns) - history->started_ns;

@@ -5,7 +5,7 @@
 
 #include "analyze/analysis.h"
 
-enum { HS_LEAST_STEPS = 8 };
+enum { HS_MIN_STEPS = 8 };
 /* The batches that a DataLoader's worker makes in advance: the default of prefetch_factor. */
 enum { HS_BATCHES_AHEAD = 2 };
 
@@ -24,17 +24,17 @@ typedef struct {
     int64_t workers;              /* Of the loader that has the most. */
     double evaluation_share;      /* Of the run. */
     bool is_whole;                /* The job ran to its own end. The caller sets this. */
-} hs_route;
+} hs_step_history;
 
 typedef struct {
     int64_t steps;
     int64_t wall_ns; /* What the diagnosed process took from its start until there. */
     bool is_whole;   /* The trial runs the job to its end. */
     bool has_rounds; /* A new round begins within those steps. */
-} hs_stretch;
+} hs_trial_length;
 
 /* Fills an empty history from the rank's analysis. False if out of memory. */
-HS_MUST_USE bool hs_route_trace(hs_route *history, const hs_analysis *a);
+HS_MUST_USE bool hs_step_history_fill(hs_step_history *history, const hs_analysis *a);
 /* Chooses a trial's length, which covers `passes` passes over the data and the diagnosed run up to
  * `until_ns`, as far as the history goes. The history must have a step. */
-hs_stretch hs_stretch_of(const hs_route *history, int64_t passes, int64_t until_ns);
+hs_trial_length hs_trial_length_of(const hs_step_history *history, int64_t passes, int64_t until_ns);

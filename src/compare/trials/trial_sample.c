@@ -16,7 +16,7 @@ static double mean_ns(series_total total) {
     return hs_share(total.ns, total.timed);
 }
 
-static bool take_losses(hs_lap *sample, const hs_profile *p, int64_t until_ns) {
+static bool take_losses(hs_trial_sample *sample, const hs_profile *p, int64_t until_ns) {
     sample->losses.len = 0;
     for (size_t i = 0; i < p->training.losses.len && p->training.losses.at[i].time_ns <= until_ns; i++)
         if (!hs_vec_push(&sample->losses, p->training.losses.at[i].value))
@@ -24,7 +24,7 @@ static bool take_losses(hs_lap *sample, const hs_profile *p, int64_t until_ns) {
     return true;
 }
 
-static void take_timing(hs_lap *sample, const hs_analysis *a, double step_ns, int64_t until_ns) {
+static void take_timing(hs_trial_sample *sample, const hs_analysis *a, double step_ns, int64_t until_ns) {
     const int64_t *phase_ns = a->steps.series[HS_SERIES_MAIN].phase_ns;
     double calibration_ns = hs_calibration_mean(a->profile, 0, until_ns);
     sample->step_ns = step_ns;
@@ -34,7 +34,7 @@ static void take_timing(hs_lap *sample, const hs_analysis *a, double step_ns, in
         (double)(phase_ns[HS_PHASE_FORWARD] + phase_ns[HS_PHASE_BACKWARD]);
 }
 
-static void take_peaks(hs_lap *sample, const hs_profile *p) {
+static void take_peaks(hs_trial_sample *sample, const hs_profile *p) {
     uint32_t device = p->gauges.list.len ? p->gauges.list.at->device : HS_NONE;
     sample->peak_bytes = hs_max(sample->peak_bytes, p->peak_rss_bytes);
     sample->device_bytes =
@@ -58,7 +58,8 @@ static int64_t steps_to_skip(const hs_analysis *a, int64_t workers) {
 }
 
 /* Adds up the steps that the sample's options let count. Returns when the last such training step ended. */
-static int64_t sum_steps(const hs_lap *sample, const hs_analysis *a, series_total totals[HS_SERIES_COUNT]) {
+static int64_t sum_steps(const hs_trial_sample *sample, const hs_analysis *a,
+                         series_total totals[HS_SERIES_COUNT]) {
     int64_t until_ns = 0, samples = 0, skipped = steps_to_skip(a, sample->workers_ahead);
     for (size_t i = 0; i < a->steps.list.len; i++) {
         const hs_step *step = &a->steps.list.at[i];
@@ -76,14 +77,14 @@ static int64_t sum_steps(const hs_lap *sample, const hs_analysis *a, series_tota
         until_ns = step->end_ns;
         if (!is_skipped)
             samples += step->samples;
-        bool has_enough_samples = sample->most_samples > 0 && (double)samples >= sample->most_samples;
-        if (has_enough_samples && total->count >= skipped + HS_LEAST_STEPS)
+        bool has_enough_samples = sample->max_samples > 0 && (double)samples >= sample->max_samples;
+        if (has_enough_samples && total->count >= skipped + HS_MIN_STEPS)
             break;
     }
     return until_ns;
 }
 
-bool hs_lap_add_rank(hs_lap *sample, const hs_analysis *a, bool is_cut) {
+bool hs_trial_sample_add_rank(hs_trial_sample *sample, const hs_analysis *a, bool is_cut) {
     assert(a->stage == HS_STAGE_ALL);
     const hs_profile *p = a->profile;
     series_total totals[HS_SERIES_COUNT] = {0};
@@ -103,7 +104,8 @@ bool hs_lap_add_rank(hs_lap *sample, const hs_analysis *a, bool is_cut) {
     return take_losses(sample, p, until_ns);
 }
 
-double hs_trial_sample_adjusted_ns(const hs_lap *sample, const hs_lap *reference, hs_patch_scope scope) {
+double hs_trial_sample_adjusted_ns(const hs_trial_sample *sample, const hs_trial_sample *reference,
+                                   hs_patch_scope scope) {
     assert(scope < HS_PATCH_SCOPES);
     double own_ns = sample->control_ns[scope], reference_ns = reference->control_ns[scope];
     /* Only the time on a core scales with the machine's speed. */

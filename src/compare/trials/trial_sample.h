@@ -10,7 +10,7 @@ typedef struct {
     /* Options */
     /* If above 0, steps after this many training samples are left out, so that runs with different batch
      * sizes cover the same data. */
-    double most_samples;
+    double max_samples;
     /* The first steps, whose batches this many workers would have prefetched, are not timed, whether this run
      * has workers or not. */
     int64_t workers_ahead;
@@ -28,12 +28,13 @@ typedef struct {
     int64_t steps;
     double samples; /* In each step; 0 if unknown. */
     hs_losses losses;
-} hs_lap;
+} hs_trial_sample;
 
 /* Merges one rank into `sample`. `is_cut` says that the run was stopped one step into a new round of training
  * and evaluation, so that step has no evaluation of its own. False if out of memory. */
-HS_MUST_USE bool hs_lap_add_rank(hs_lap *sample, const hs_analysis *a, bool is_cut);
+HS_MUST_USE bool hs_trial_sample_add_rank(hs_trial_sample *sample, const hs_analysis *a, bool is_cut);
 
 /* Returns the step time that `sample` would have had at the machine speed of `reference`, going by their
  * controls. */
-double hs_trial_sample_adjusted_ns(const hs_lap *sample, const hs_lap *reference, hs_patch_scope scope);
+double hs_trial_sample_adjusted_ns(const hs_trial_sample *sample, const hs_trial_sample *reference,
+                                   hs_patch_scope scope);

@@ -54,7 +54,7 @@ static void put_hangs(const hs_dashboard *d, const hs_terminal *t) {
         hs_text line = {0};
         hs_text_printf(&line, "rank %s: no step for %s s, ", hs_number(d->report->ranks.at[i].rank).text,
                        hs_number(quiet_ns / HS_SECOND).text);
-        hs_say_stall(&line, pulse);
+        hs_format_hang(&line, pulse);
         put_line(t, &line, HS_YELLOW, 2);
         if (*pulse->source) {
             hs_text_printf(t->out, "    %u | ", pulse->line);
@@ -149,7 +149,7 @@ void hs_dashboard_render(const hs_dashboard *d, const hs_terminal *t) {
     if (d->report)
         put_job(d, t);
     else if (d->folder)
-        hs_put_wrapped(t, d->trouble, 0, 2);
+        hs_put_wrapped(t, d->error, 0, 2);
     else
         hs_put_wrapped(t, "No job is being recorded here. Start one with `hotstep run train.py`.", 0, 2);
     int free_lines = d->rows - 1;

@@ -10,7 +10,7 @@ typedef struct {
     const hs_snapshot *snapshot;
     const char *folder;      /* The job's run folder; NULL if there is no job to show. */
     const hs_report *report; /* NULL if there is no folder, or it cannot be read. */
-    const char *trouble;     /* Why the folder cannot be read. */
+    const char *error;       /* Why the folder cannot be read. */
     int job_pid;    /* The pid of the job's `hotstep run`, if that is running on this machine; else 0. */
     int64_t now_ns; /* Since the Unix epoch. */
     int rows;       /* The screen's height. The list of processes fills the rows that are left over. */

@@ -20,7 +20,7 @@ static hs_short_string duration(double ns) {
     return hs_duration(llround(ns));
 }
 
-static void format_change(hs_text *out, const hs_contrast *s) {
+static void format_change(hs_text *out, const hs_series_diff *s) {
     hs_ratio r = s->change.ratio;
     if (!s->direction && r.high > MAX_INTERVAL_RATIO * r.low)
         hs_text_add(out, "but the steps are too few or too uneven to tell");
@@ -41,19 +41,20 @@ static const char *series_label(const hs_comparison *c, hs_series_id id) {
 }
 
 void hs_format_series_diff(hs_text *out, const hs_comparison *c, hs_series_id id) {
-    const hs_tempo *before = &c->sides[HS_BEFORE].tempos[id], *after = &c->sides[HS_AFTER].tempos[id];
-    const hs_contrast *s = &c->series[id];
+    const hs_step_timing *before = &c->sides[HS_BEFORE].timings[id], *after = &c->sides[HS_AFTER].timings[id];
+    const hs_series_diff *s = &c->series[id];
     hs_text_printf(out, "%s: %s → %s, ", series_label(c, id), duration(hs_block_ns(&before->whole)).text,
                    duration(hs_block_ns(&after->whole)).text);
-    if (s->change.growth != 1)
+    if (s->change.batch_ratio != 1)
         hs_text_printf(out, "with %s → %s samples; for the same samples, ",
                        hs_number(llround(before->samples)).text, hs_number(llround(after->samples)).text);
     format_change(out, s);
-    if (s->change.reloaded && id == HS_SERIES_MAIN)
+    if (s->change.parallelism_changed && id == HS_SERIES_MAIN)
         hs_text_add(out, ", by the clock alone, since the threads, workers or ranks differ");
-    else if (fabs(s->change.drift - 1) >= MIN_MACHINE_DIFFERENCE)
+    else if (fabs(s->change.machine_ratio - 1) >= MIN_MACHINE_DIFFERENCE)
         hs_text_printf(out, ", allowing for a machine that was %s %s the second time",
-                       hs_percent(fabs(s->change.drift - 1)).text, s->change.drift > 1 ? "slower" : "faster");
+                       hs_percent(fabs(s->change.machine_ratio - 1)).text,
+                       s->change.machine_ratio > 1 ? "slower" : "faster");
 }
 
 static void put_headline(const hs_terminal *t, const hs_comparison *c, hs_series_id id) {
@@ -67,7 +68,7 @@ static void put_headline(const hs_terminal *t, const hs_comparison *c, hs_series
 }
 
 /* Prints "+change  before → after", up to NAME_COLUMN. `change` is unsigned, and `rose` gives its sign. */
-static void put_figures(const hs_terminal *t, const hs_shift *s, hs_short_string before,
+static void put_figures(const hs_terminal *t, const hs_cost_delta *s, hs_short_string before,
                         hs_short_string after, hs_short_string change, bool rose) {
     const char *sign = rose ? "+" : "-";
     bool prints_as_zero = strtod(change.text, NULL) == 0;
@@ -80,14 +81,14 @@ static void put_figures(const hs_terminal *t, const hs_shift *s, hs_short_string
     hs_put_style(t, HS_PLAIN);
 }
 
-static void put_times(const hs_terminal *t, const hs_shift *s) {
-    bool on_device = hs_shift_is_on_device(s);
+static void put_times(const hs_terminal *t, const hs_cost_delta *s) {
+    bool on_device = hs_cost_delta_is_on_device(s);
     put_figures(t, s, duration(on_device ? s->before.device_ns : s->before.cpu_ns),
-                duration(on_device ? s->after.device_ns : s->after.cpu_ns), duration(fabs(hs_shift_ns(s))),
-                hs_shift_ns(s) >= 0);
+                duration(on_device ? s->after.device_ns : s->after.cpu_ns),
+                duration(fabs(hs_cost_delta_ns(s))), hs_cost_delta_ns(s) >= 0);
 }
 
-static void put_name(const hs_terminal *t, const hs_entry *entry, const char *remark) {
+static void put_name(const hs_terminal *t, const hs_cost_row *entry, const char *remark) {
     hs_text name = {0};
     if (*entry->file)
         hs_text_printf(&name, "%s:%u  ", entry->file, entry->line);
@@ -102,7 +103,7 @@ static void put_name(const hs_terminal *t, const hs_entry *entry, const char *re
 static void put_phases(const hs_terminal *t, const hs_comparison *c, hs_series_id id, double step_ns) {
     hs_text_add(t->out, "Phases\n");
     for (int phase = 0; phase < HS_PHASES; phase++) {
-        hs_shift delta = hs_comparison_phase(c, id, phase);
+        hs_cost_delta delta = hs_comparison_phase(c, id, phase);
         if (fmax(delta.before.cpu_ns, delta.after.cpu_ns) < 0.01 * step_ns)
             continue;
         put_times(t, &delta);
@@ -111,47 +112,49 @@ static void put_phases(const hs_terminal *t, const hs_comparison *c, hs_series_i
 }
 
 /* Prints the rows of one dimension that moved most in the same direction as the step. */
-static void put_deltas(const hs_terminal *t, const hs_contrast *s, hs_account dimension, double change_ns) {
-    static const char *const headings[HS_ACCOUNTS] = {"Lines\n", "Modules\n", "Operators\n", "Kernels\n"};
-    const hs_shifts *shifts = &s->shifts[dimension];
+static void put_deltas(const hs_terminal *t, const hs_series_diff *s, hs_cost_dimension dimension,
+                       double change_ns) {
+    static const char *const headings[HS_COST_DIMENSIONS] = {"Lines\n", "Modules\n", "Operators\n",
+                                                             "Kernels\n"};
+    const hs_cost_deltas *shifts = &s->deltas[dimension];
     for (size_t i = 0, rows = 0; i < shifts->len && rows < MAX_ROWS; i++) {
-        const hs_shift *delta = &shifts->at[i];
-        bool on_device = hs_shift_is_on_device(delta);
+        const hs_cost_delta *delta = &shifts->at[i];
+        bool on_device = hs_cost_delta_is_on_device(delta);
         double own_ns = on_device ? delta->before.device_ns : delta->before.cpu_ns;
-        if (s->direction * hs_shift_ns(delta) <
+        if (s->direction * hs_cost_delta_ns(delta) <
             fmax(MIN_SHARE_OF_CHANGE * change_ns, MIN_RELATIVE_CHANGE * own_ns))
             continue;
         if (rows == 0)
             hs_text_add(t->out, headings[dimension]);
         rows++;
         put_times(t, delta);
-        put_name(t, delta->entry, on_device && dimension != HS_OF_KERNELS ? "  (GPU)" : "");
+        put_name(t, delta->row, on_device && dimension != HS_COST_OF_KERNELS ? "  (GPU)" : "");
     }
 }
 
 static void put_series(const hs_terminal *t, const hs_comparison *c, hs_series_id id) {
-    const hs_contrast *s = &c->series[id];
-    double step_ns = hs_block_ns(&c->sides[HS_BEFORE].tempos[id].whole);
+    const hs_series_diff *s = &c->series[id];
+    double step_ns = hs_block_ns(&c->sides[HS_BEFORE].timings[id].whole);
     put_headline(t, c, id);
     size_t headline_end = t->out->len;
     if (c->sides->has_steps && (s->direction || id == HS_SERIES_MAIN))
         put_phases(t, c, id, step_ns);
-    for (hs_account dimension = 0; s->direction && dimension < HS_ACCOUNTS; dimension++)
+    for (hs_cost_dimension dimension = 0; s->direction && dimension < HS_COST_DIMENSIONS; dimension++)
         put_deltas(t, s, dimension, step_ns * fabs(s->change.ratio.value - 1));
     if (t->out->len > headline_end)
         hs_text_add(t->out, "\n");
 }
 
-static void put_sizes(const hs_terminal *t, const hs_shift *s) {
+static void put_sizes(const hs_terminal *t, const hs_cost_delta *s) {
     int64_t before = llround(s->before.bytes), after = llround(s->after.bytes);
     put_figures(t, s, hs_size(before), hs_size(after), hs_size(llabs(after - before)), after >= before);
 }
 
 /* The line whose allocated bytes changed most, or NULL if none changed by 1 MiB and MIN_RELATIVE_CHANGE. */
-static const hs_shift *largest_memory_delta(const hs_shifts *lines) {
-    const hs_shift *largest = NULL;
+static const hs_cost_delta *largest_memory_delta(const hs_cost_deltas *lines) {
+    const hs_cost_delta *largest = NULL;
     double largest_bytes = (double)HS_MIB;
-    for (const hs_shift *s = lines->at; s != hs_vec_end(lines); s++) {
+    for (const hs_cost_delta *s = lines->at; s != hs_vec_end(lines); s++) {
         double bytes = fabs(s->after.bytes - s->before.bytes);
         if (bytes >= largest_bytes && bytes >= MIN_RELATIVE_CHANGE * s->before.bytes) {
             largest = s;
@@ -166,8 +169,8 @@ static void put_memory(const hs_terminal *t, const hs_comparison *c) {
         "peak of the process", "peak of tensors on the CPU, while profiled", "peak on the GPU"};
     int rows = 0;
     for (hs_peak peak = 0; peak < HS_PEAKS; peak++) {
-        hs_shift delta = {.before.bytes = (double)c->sides[HS_BEFORE].peak_bytes[peak],
-                          .after.bytes = (double)c->sides[HS_AFTER].peak_bytes[peak]};
+        hs_cost_delta delta = {.before.bytes = (double)c->sides[HS_BEFORE].peak_bytes[peak],
+                               .after.bytes = (double)c->sides[HS_AFTER].peak_bytes[peak]};
         if (!(delta.before.bytes > 0 && delta.after.bytes > 0))
             continue;
         if (rows == 0)
@@ -178,16 +181,16 @@ static void put_memory(const hs_terminal *t, const hs_comparison *c) {
     }
     if (rows == 0)
         return;
-    const hs_shift *line = largest_memory_delta(&c->series[HS_SERIES_MAIN].shifts[HS_OF_LINES]);
+    const hs_cost_delta *line = largest_memory_delta(&c->series[HS_SERIES_MAIN].deltas[HS_COST_OF_LINES]);
     if (line) {
         put_sizes(t, line);
-        put_name(t, line->entry, "  (allocated in a step)");
+        put_name(t, line->row, "  (allocated in a step)");
     }
     hs_text_add(t->out, "\n");
 }
 
 static void put_findings(const hs_terminal *t, const hs_comparison *c) {
-    const hs_version *before = &c->sides[HS_BEFORE], *after = &c->sides[HS_AFTER];
+    const hs_diff_side *before = &c->sides[HS_BEFORE], *after = &c->sides[HS_AFTER];
     for (size_t i = 0; i < after->unmatched.len; i++) {
         hs_text_add(t->out, "New:\n");
         hs_report_put_finding(t, after->unmatched.at[i]);

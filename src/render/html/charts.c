@@ -18,28 +18,29 @@ typedef struct {
 
 /* Writes [first step, step count, perturbation, longest step, mean of each phase...]. `sums` is indexed by
  * perturbation, and the least perturbed steps in the column represent all of them. */
-static void write_column(hs_writer *w, const step_sum sums[HS_PERTURBATIONS], int64_t first, int64_t count) {
+static void write_column(hs_json_writer *w, const step_sum sums[HS_PERTURBATIONS], int64_t first,
+                         int64_t count) {
     static const char *const labels[HS_PERTURBATIONS] = {"", "", "profiled", "compiling", "warm-up"};
     hs_perturbation perturbation = 0;
     while (perturbation + 1 < HS_PERTURBATIONS && !sums[perturbation].count)
         perturbation++;
     const step_sum *sum = &sums[perturbation];
-    hs_write_open(w, NULL, '[', true);
-    hs_write_integer(w, NULL, first + 1);
-    hs_write_integer(w, NULL, count);
-    hs_write_string(w, NULL, labels[perturbation]);
-    hs_write_microseconds(w, NULL, sum->longest_ns);
+    hs_json_write_open(w, NULL, '[', true);
+    hs_json_write_integer(w, NULL, first + 1);
+    hs_json_write_integer(w, NULL, count);
+    hs_json_write_string(w, NULL, labels[perturbation]);
+    hs_json_write_microseconds(w, NULL, sum->longest_ns);
     for (int phase = 0; phase < HS_PHASES; phase++)
-        hs_write_microseconds(w, NULL, sum->phase_ns[phase] / hs_max(1, sum->count));
-    hs_write_close(w, ']');
+        hs_json_write_microseconds(w, NULL, sum->phase_ns[phase] / hs_max(1, sum->count));
+    hs_json_write_close(w, ']');
 }
 
-void hs_html_write_step_chart(hs_writer *w, const char *key, const hs_steps *steps, hs_series_id id) {
+void hs_html_write_step_chart(hs_json_writer *w, const char *key, const hs_steps *steps, hs_series_id id) {
     int64_t total = steps->series[id].count;
     int64_t steps_per_column = (total + MAX_STEP_COLUMNS - 1) / MAX_STEP_COLUMNS;
     int64_t seen = 0, first = 0;
     step_sum sums[HS_PERTURBATIONS] = {0};
-    hs_write_open(w, key, '[', true);
+    hs_json_write_open(w, key, '[', true);
     for (const hs_step *step = steps->list.at; step != hs_vec_end(&steps->list); step++) {
         if (!step->whole || step->series != id)
             continue;
@@ -55,17 +56,17 @@ void hs_html_write_step_chart(hs_writer *w, const char *key, const hs_steps *ste
             first = seen;
         }
     }
-    hs_write_close(w, ']');
+    hs_json_write_close(w, ']');
 }
 
 /* Writes points of [training steps finished, bytes]. Each is the maximum of a group of consecutive samples.
  */
-static void write_heap_curve(hs_writer *w, const char *key, const hs_resource_samples *samples,
+static void write_heap_curve(hs_json_writer *w, const char *key, const hs_resource_samples *samples,
                              const hs_steps *steps) {
     size_t samples_per_point = samples->len / MEMORY_POINTS + 1;
     int64_t steps_finished = 0, max_bytes = 0;
     const hs_step *step = steps->list.at;
-    hs_write_open(w, key, '[', true);
+    hs_json_write_open(w, key, '[', true);
     for (size_t i = 0; i < samples->len; i++) {
         max_bytes = hs_max(max_bytes, samples->at[i].bytes);
         bool ends_group = (i + 1) % samples_per_point == 0 || i + 1 == samples->len;
@@ -73,31 +74,31 @@ static void write_heap_curve(hs_writer *w, const char *key, const hs_resource_sa
             continue;
         for (; step != hs_vec_end(&steps->list) && step->end_ns <= samples->at[i].time_ns; step++)
             steps_finished += step->whole && step->series == HS_SERIES_MAIN;
-        hs_write_open(w, NULL, '[', true);
-        hs_write_integer(w, NULL, steps_finished);
-        hs_write_integer(w, NULL, max_bytes);
-        hs_write_close(w, ']');
+        hs_json_write_open(w, NULL, '[', true);
+        hs_json_write_integer(w, NULL, steps_finished);
+        hs_json_write_integer(w, NULL, max_bytes);
+        hs_json_write_close(w, ']');
         max_bytes = 0;
     }
-    hs_write_close(w, ']');
+    hs_json_write_close(w, ']');
 }
 
-void hs_html_write_memory_charts(hs_writer *w, const hs_analysis *a) {
+void hs_html_write_memory_charts(hs_json_writer *w, const hs_analysis *a) {
     write_heap_curve(w, "heap", &a->profile->heap, &a->steps);
     write_heap_curve(w, "device_heap", &a->profile->device_heap, &a->steps);
-    hs_write_open(w, "tensors", '[', true);
+    hs_json_write_open(w, "tensors", '[', true);
     for (size_t i = 0; i < a->memories.len && i < MAX_MEMORY_CHARTS; i++) {
         int64_t bytes[MEMORY_POINTS];
         int64_t span_ns = hs_memory_curve(a, &a->memories.at[i], bytes, MEMORY_POINTS);
-        hs_write_open(w, NULL, '{', true);
-        hs_write_microseconds(w, "span_us", span_ns);
-        hs_write_open(w, "bytes", '[', true);
+        hs_json_write_open(w, NULL, '{', true);
+        hs_json_write_microseconds(w, "span_us", span_ns);
+        hs_json_write_open(w, "bytes", '[', true);
         for (size_t point = 0; point < MEMORY_POINTS; point++)
-            hs_write_integer(w, NULL, bytes[point]);
-        hs_write_close(w, ']');
-        hs_write_close(w, '}');
+            hs_json_write_integer(w, NULL, bytes[point]);
+        hs_json_write_close(w, ']');
+        hs_json_write_close(w, '}');
     }
-    hs_write_close(w, ']');
+    hs_json_write_close(w, ']');
 }
 
 /* Several layers may share a row, and several steps a column. A cell holds the largest of their gradient
@@ -136,28 +137,28 @@ static size_t fill_map(heat_map *map, const hs_analysis *a, const hs_map *row_of
     return seen;
 }
 
-static void write_map(hs_writer *w, const heat_map *map, const hs_analysis *a) {
+static void write_map(hs_json_writer *w, const heat_map *map, const hs_analysis *a) {
     size_t layers = a->health.layers.len;
-    hs_write_integer(w, "layers", (int64_t)layers);
-    hs_write_open(w, "steps", '[', true);
+    hs_json_write_integer(w, "layers", (int64_t)layers);
+    hs_json_write_open(w, "steps", '[', true);
     for (size_t column = 0; column < map->columns; column++)
-        hs_write_integer(w, NULL, map->steps[column]);
-    hs_write_close(w, ']');
-    hs_write_open(w, "rows", '[', true);
+        hs_json_write_integer(w, NULL, map->steps[column]);
+    hs_json_write_close(w, ']');
+    hs_json_write_open(w, "rows", '[', true);
     for (size_t row = 0; row < map->rows; row++) {
-        hs_write_open(w, NULL, '[', true);
+        hs_json_write_open(w, NULL, '[', true);
         size_t first_layer = (row * layers + map->rows - 1) / map->rows;
         hs_html_write_name(w, NULL, hs_name(a->profile, a->health.layers.at[first_layer].last.name));
         for (size_t column = 0; column < map->columns; column++)
-            hs_write_figure(w, NULL, map->cells[row][column]);
-        hs_write_close(w, ']');
+            hs_json_write_significant(w, NULL, map->cells[row][column]);
+        hs_json_write_close(w, ']');
     }
-    hs_write_close(w, ']');
+    hs_json_write_close(w, ']');
 }
 
-void hs_html_write_gradient_chart(hs_writer *w, const hs_analysis *a) {
+void hs_html_write_gradient_chart(hs_json_writer *w, const hs_analysis *a) {
     size_t layers = a->health.layers.len;
-    if (!hs_write_open_if(w, "gradients", layers))
+    if (!hs_json_write_open_if(w, "gradients", layers))
         return;
     hs_map row_of = {0};
     heat_map map = {.rows = layers < MAX_GRADIENT_ROWS ? layers : MAX_GRADIENT_ROWS};
@@ -173,11 +174,11 @@ void hs_html_write_gradient_chart(hs_writer *w, const hs_analysis *a) {
     }
     fill_map(&map, a, &row_of, sampled_steps);
     write_map(w, &map, a);
-    hs_write_close(w, '}');
+    hs_json_write_close(w, '}');
     hs_map_free(&row_of);
 }
 
-void hs_html_write_gauges(hs_writer *w, const hs_launcher_log *launcher) {
+void hs_html_write_gauges(hs_json_writer *w, const hs_launcher_log *launcher) {
     static const char *const keys[HS_GAUGE_KINDS] = {
         [HS_GAUGE_JOB_CPU] = "job_cpu_ns",        [HS_GAUGE_JOB_RSS] = "job_bytes",
         [HS_GAUGE_CPU_BUSY] = "busy_ticks",       [HS_GAUGE_CPU_TOTAL] = "ticks",
@@ -188,19 +189,19 @@ void hs_html_write_gauges(hs_writer *w, const hs_launcher_log *launcher) {
         [HS_GAUGE_GPU_POWER] = "gpu_milliwatts",
     };
     const hs_gauges *gauges = &launcher->logs->gauges;
-    hs_write_open(w, NULL, '[', true);
+    hs_json_write_open(w, NULL, '[', true);
     for (const hs_gauge *g = gauges->list.at; g != hs_vec_end(&gauges->list); g++) {
         if (g->kind >= HS_GAUGE_KINDS || !keys[g->kind])
             continue;
-        hs_write_open(w, NULL, '{', true);
-        hs_write_string(w, "key", keys[g->kind]);
-        hs_write_integer(w, "device", g->device);
-        hs_write_microseconds(w, "stretch_us", g->bucket_ns);
-        hs_write_open(w, "peaks", '[', true);
+        hs_json_write_open(w, NULL, '{', true);
+        hs_json_write_string(w, "key", keys[g->kind]);
+        hs_json_write_integer(w, "device", g->device);
+        hs_json_write_microseconds(w, "stretch_us", g->bucket_ns);
+        hs_json_write_open(w, "peaks", '[', true);
         for (size_t i = 0; i < g->trend_len; i++)
-            hs_write_integer(w, NULL, g->trend[i]);
-        hs_write_close(w, ']');
-        hs_write_close(w, '}');
+            hs_json_write_integer(w, NULL, g->trend[i]);
+        hs_json_write_close(w, ']');
+        hs_json_write_close(w, '}');
     }
-    hs_write_close(w, ']');
+    hs_json_write_close(w, ']');
 }

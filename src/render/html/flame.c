@@ -40,9 +40,9 @@ static size_t sort_nodes(const hs_flame *f, selection s) {
 }
 
 /* Writes each frame that the first `len` nodes use, once. The root has no frame. */
-static void write_frames(hs_writer *w, const hs_flame *f, selection s, size_t len) {
+static void write_frames(hs_json_writer *w, const hs_flame *f, selection s, size_t len) {
     uint32_t count = 0;
-    hs_write_open(w, "frames", '[', true);
+    hs_json_write_open(w, "frames", '[', true);
     for (uint32_t i = 1; i < len; i++) {
         uint32_t frame = f->nodes.at[s.order[i]].frame;
         if (s.frame_index[frame] != HS_NONE)
@@ -51,41 +51,41 @@ static void write_frames(hs_writer *w, const hs_flame *f, selection s, size_t le
         count++;
         hs_html_write_frame(w, &f->frames.at[frame]);
     }
-    hs_write_close(w, ']');
+    hs_json_write_close(w, ']');
 }
 
-static void write_nodes(hs_writer *w, const hs_flame *f, selection s, size_t len) {
-    hs_write_open(w, "nodes", '[', true);
+static void write_nodes(hs_json_writer *w, const hs_flame *f, selection s, size_t len) {
+    hs_json_write_open(w, "nodes", '[', true);
     for (uint32_t i = 0; i < len; i++) {
         const hs_flame_node *node = &f->nodes.at[s.order[i]];
         assert(i == 0 || s.node_index[node->parent] < i);
         s.node_index[s.order[i]] = i;
-        hs_write_open(w, NULL, '[', true);
-        hs_write_integer(w, NULL, i ? s.node_index[node->parent] : HS_UNKNOWN);
-        hs_write_integer(w, NULL, i ? s.frame_index[node->frame] : HS_UNKNOWN);
-        hs_write_microseconds(w, NULL, node->total[HS_WEIGHT_CPU]);
-        hs_write_microseconds(w, NULL, node->total[HS_WEIGHT_DEVICE]);
-        hs_write_integer(w, NULL, node->total[HS_WEIGHT_MEMORY]);
-        hs_write_integer(w, NULL, node->self[HS_WEIGHT_CALLS]);
-        hs_write_close(w, ']');
+        hs_json_write_open(w, NULL, '[', true);
+        hs_json_write_integer(w, NULL, i ? s.node_index[node->parent] : HS_UNKNOWN);
+        hs_json_write_integer(w, NULL, i ? s.frame_index[node->frame] : HS_UNKNOWN);
+        hs_json_write_microseconds(w, NULL, node->total[HS_WEIGHT_CPU]);
+        hs_json_write_microseconds(w, NULL, node->total[HS_WEIGHT_DEVICE]);
+        hs_json_write_integer(w, NULL, node->total[HS_WEIGHT_MEMORY]);
+        hs_json_write_integer(w, NULL, node->self[HS_WEIGHT_CALLS]);
+        hs_json_write_close(w, ']');
     }
-    hs_write_close(w, ']');
+    hs_json_write_close(w, ']');
 }
 
-void hs_html_write_flame(hs_writer *w, const char *key, const hs_flame *f, size_t max_items) {
+void hs_html_write_flame(hs_json_writer *w, const char *key, const hs_flame *f, size_t max_items) {
     selection s = {hs_new(double, f->nodes.len), hs_new_ids(f->nodes.len), hs_new_ids(f->nodes.len),
                    hs_new_ids(f->frames.len)};
-    hs_write_open(w, key, '{', true);
+    hs_json_write_open(w, key, '{', true);
     if (s.shares && s.order && s.node_index && s.frame_index) {
         size_t len = sort_nodes(f, s);
         size_t kept = len < max_items ? len : max_items;
-        hs_write_integer(w, "omitted", (int64_t)(len - kept));
+        hs_json_write_integer(w, "omitted", (int64_t)(len - kept));
         write_frames(w, f, s, kept);
         write_nodes(w, f, s, kept);
     } else {
         w->out->failed = true;
     }
-    hs_write_close(w, '}');
+    hs_json_write_close(w, '}');
     free(s.shares);
     free(s.order);
     free(s.node_index);

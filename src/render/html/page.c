@@ -49,10 +49,10 @@ static void free_details(rank_details *d) {
 }
 
 /* `index` is the rank's position in the summary's "ranks". */
-static void write_details(hs_writer *w, const rank_details *d, size_t index, size_t max_items) {
+static void write_details(hs_json_writer *w, const rank_details *d, size_t index, size_t max_items) {
     size_t max_rows = max_items / ITEMS_PER_ROW;
-    hs_write_open(w, NULL, '{', true);
-    hs_write_integer(w, "index", (int64_t)index);
+    hs_json_write_open(w, NULL, '{', true);
+    hs_json_write_integer(w, "index", (int64_t)index);
     hs_html_write_step_chart(w, "steps", &d->a->steps, HS_SERIES_MAIN);
     hs_html_write_step_chart(w, "evaluation", &d->a->steps, HS_SERIES_EVALUATION);
     hs_html_write_flame(w, "flame", &d->flame, max_items);
@@ -67,7 +67,7 @@ static void write_details(hs_writer *w, const rank_details *d, size_t index, siz
     hs_html_write_op_allocations(w, d->a->profile, &d->allocations, max_rows);
     hs_html_write_memory_charts(w, d->a);
     hs_html_write_gradient_chart(w, d->a);
-    hs_write_close(w, '}');
+    hs_json_write_close(w, '}');
 }
 
 /* The size of `json` once hs_html_embed_data has escaped it. */
@@ -79,24 +79,24 @@ static size_t escaped_size(const hs_text *json) {
 }
 
 /* Halves the number of items until the details fit in `max_bytes`, or MIN_ITEMS is reached. */
-static void write_details_within(hs_writer *w, const rank_details *d, size_t index, size_t max_bytes) {
+static void write_details_within(hs_json_writer *w, const rank_details *d, size_t index, size_t max_bytes) {
     hs_text json = {0};
     for (size_t max_items = MAX_ITEMS; max_items >= MIN_ITEMS; max_items /= 2) {
         hs_text_clear(&json);
-        write_details(&(hs_writer){.out = &json}, d, index, max_items);
+        write_details(&(hs_json_writer){.out = &json}, d, index, max_items);
         if (json.failed || escaped_size(&json) <= max_bytes)
             break;
     }
-    hs_write_raw(w, NULL, hs_text_string(&json));
+    hs_json_write_raw(w, NULL, hs_text_string(&json));
     w->out->failed |= json.failed;
     hs_text_free(&json);
 }
 
-static hs_status add_details(hs_writer *w, const hs_results *job, const hs_rank_summary *rank, size_t index,
-                             size_t max_bytes, hs_error *err) {
+static hs_status add_details(hs_json_writer *w, const hs_loaded_job *job, const hs_rank_summary *rank,
+                             size_t index, size_t max_bytes, hs_error *err) {
     hs_analysis scratch = {0};
     rank_details d = {.findings = &job->report.findings, .rank = rank->rank};
-    hs_status status = hs_results_rank(job, rank, HS_STAGE_ALL, &scratch, &d.a, err);
+    hs_status status = hs_loaded_job_rank(job, rank, HS_STAGE_ALL, &scratch, &d.a, err);
     if (status == HS_OK && !compute_details(&d))
         status = hs_fail_memory(err);
     if (status == HS_OK)
@@ -172,7 +172,7 @@ static hs_rank_summary trim_rank(hs_rank_summary rank, bool is_detailed) {
 }
 
 /* Writes the JSON report of a shallow copy of `whole` whose ranks are trimmed. */
-static void write_summary(hs_writer *w, const hs_report *whole, const rank_set *detailed) {
+static void write_summary(hs_json_writer *w, const hs_report *whole, const rank_set *detailed) {
     hs_report report = *whole;
     hs_text json = {0};
     report.ranks.at = hs_new(hs_rank_summary, MAX_RANKS + MAX_DETAILED_RANKS);
@@ -181,9 +181,9 @@ static void write_summary(hs_writer *w, const hs_report *whole, const rank_set *
         if (is_in_summary(detailed, i))
             report.ranks.at[report.ranks.len++] = trim_rank(whole->ranks.at[i], contains(detailed, i));
     hs_report_json(&report, &json);
-    hs_write_raw(w, "report", hs_text_string(&json));
-    hs_write_integer(w, "omitted_ranks", (int64_t)(whole->ranks.len - report.ranks.len));
-    hs_write_integer(w, "ignored", report.suppressed);
+    hs_json_write_raw(w, "report", hs_text_string(&json));
+    hs_json_write_integer(w, "omitted_ranks", (int64_t)(whole->ranks.len - report.ranks.len));
+    hs_json_write_integer(w, "ignored", report.suppressed);
     w->out->failed |= json.failed || !report.ranks.at;
     hs_text_free(&json);
     free(report.ranks.at);
@@ -191,7 +191,7 @@ static void write_summary(hs_writer *w, const hs_report *whole, const rank_set *
 
 /* The title is the name of the run folder or of the only trace. For several traces, it is the name of the
  * folder that holds the first. */
-static void write_title(hs_writer *w, const hs_input *input) {
+static void write_title(hs_json_writer *w, const hs_input *input) {
     hs_text path = {0}, name = {0};
     hs_text_add(&path, input->sources.len ? input->sources.at->path : "");
     char *slash = path.at ? strrchr(path.at, '/') : NULL;
@@ -204,23 +204,23 @@ static void write_title(hs_writer *w, const hs_input *input) {
     hs_text_free(&name);
 }
 
-static hs_status write_page(hs_writer *w, const hs_results *job, hs_error *err) {
+static hs_status write_page(hs_json_writer *w, const hs_loaded_job *job, hs_error *err) {
     const hs_report *report = &job->report;
     rank_set detailed = choose_ranks(report);
     hs_text outcome = {0};
-    hs_write_open(w, NULL, '{', true);
-    hs_write_string(w, "version", HS_VERSION);
+    hs_json_write_open(w, NULL, '{', true);
+    hs_json_write_string(w, "version", HS_VERSION);
     write_title(w, &job->input);
     hs_format_job_outcome(&outcome, report);
-    hs_write_string(w, "ending", hs_text_string(&outcome));
+    hs_json_write_string(w, "ending", hs_text_string(&outcome));
     w->out->failed |= outcome.failed;
     hs_text_free(&outcome);
     write_summary(w, report, &detailed);
-    hs_write_open(w, "gauges", '[', true);
+    hs_json_write_open(w, "gauges", '[', true);
     for (size_t i = 0; i < report->launcher_logs->len && i < MAX_MACHINES; i++)
         hs_html_write_gauges(w, &report->launcher_logs->at[i]);
-    hs_write_close(w, ']');
-    hs_write_open(w, "details", '[', true);
+    hs_json_write_close(w, ']');
+    hs_json_write_open(w, "details", '[', true);
     size_t bytes_per_rank = detailed.len ? MAX_DETAIL_BYTES / detailed.len : 0;
     size_t summary_index = 0;
     for (size_t i = 0; i < report->ranks.len; i++) {
@@ -229,14 +229,14 @@ static hs_status write_page(hs_writer *w, const hs_results *job, hs_error *err) 
         if (is_in_summary(&detailed, i))
             summary_index++;
     }
-    hs_write_close(w, ']');
-    hs_write_close(w, '}');
+    hs_json_write_close(w, ']');
+    hs_json_write_close(w, '}');
     return HS_OK;
 }
 
-hs_status hs_report_page(const hs_results *job, hs_text *out, hs_error *err) {
+hs_status hs_report_page(const hs_loaded_job *job, hs_text *out, hs_error *err) {
     hs_text json = {0};
-    hs_status status = write_page(&(hs_writer){.out = &json}, job, err);
+    hs_status status = write_page(&(hs_json_writer){.out = &json}, job, err);
     hs_html_embed_data(&json, out);
     return status == HS_OK && out->failed ? hs_fail_memory(err) : status;
 }

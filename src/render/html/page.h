@@ -6,6 +6,6 @@
 #include "render/loaded_job.h"
 
 /* Appends a report's page. In a job with several ranks, reads up to eight of them from disk again. */
-hs_status hs_report_page(const hs_results *job, hs_text *out, hs_error *err);
+hs_status hs_report_page(const hs_loaded_job *job, hs_text *out, hs_error *err);
 /* Appends a comparison's page. Both sides must have been read with their flames. `gate` is as in diff.h. */
 void hs_comparison_page(const hs_comparison *c, double gate, hs_text *out);

@@ -29,28 +29,28 @@ void hs_html_embed_data(hs_text *json, hs_text *out) {
     hs_text_free(json);
 }
 
-void hs_html_write_name(hs_writer *w, const char *key, const char *text) {
+void hs_html_write_name(hs_json_writer *w, const char *key, const char *text) {
     if (!text || strlen(text) <= MAX_NAME_CHARS) {
-        hs_write_string(w, key, text ? text : "");
+        hs_json_write_string(w, key, text ? text : "");
         return;
     }
     hs_text cut = {0};
     hs_put_safe(&(hs_terminal){&cut}, text, MAX_NAME_CHARS);
-    hs_write_string(w, key, hs_text_string(&cut));
+    hs_json_write_string(w, key, hs_text_string(&cut));
     w->out->failed |= cut.failed;
     hs_text_free(&cut);
 }
 
-void hs_html_write_frame(hs_writer *w, const hs_frame *frame) {
+void hs_html_write_frame(hs_json_writer *w, const hs_frame *frame) {
     static const char *const kinds[HS_FRAME_KINDS] = {"group", "line", "module", "phase", "backward",
                                                       "range", "op",   "call",   "kernel"};
-    hs_write_open(w, NULL, '[', true);
-    hs_write_string(w, NULL, kinds[frame->kind]);
+    hs_json_write_open(w, NULL, '[', true);
+    hs_json_write_string(w, NULL, kinds[frame->kind]);
     hs_html_write_name(w, NULL, frame->name);
     if (frame->file && *frame->file) {
         hs_html_write_name(w, NULL, frame->file);
-        hs_write_integer(w, NULL, frame->line);
+        hs_json_write_integer(w, NULL, frame->line);
         hs_html_write_name(w, NULL, frame->source);
     }
-    hs_write_close(w, ']');
+    hs_json_write_close(w, ']');
 }

@@ -21,7 +21,7 @@ typedef struct {
 } merged_run;
 
 typedef struct {
-    hs_writer *w;
+    hs_json_writer *w;
     hs_interval range;
     int64_t histogram[BUCKETS]; /* The number of bars in each bucket of duration. */
     int64_t omitted;            /* Bars that were merged or left out. */
@@ -56,13 +56,13 @@ static void count_bar(void *context, const hs_track *track, const hs_bar *bar) {
  * number of its bars. */
 static void write_bar(timeline *t, const hs_bar *bar, int64_t frame) {
     int64_t start_ns = hs_max(bar->start_ns, t->range.start_ns);
-    hs_write_open(t->w, NULL, '[', true);
-    hs_write_integer(t->w, NULL, bar->track);
-    hs_write_integer(t->w, NULL, bar->depth);
-    hs_write_microseconds(t->w, NULL, start_ns - t->range.start_ns);
-    hs_write_microseconds(t->w, NULL, hs_min(bar->end_ns, t->range.end_ns) - start_ns);
-    hs_write_integer(t->w, NULL, frame);
-    hs_write_close(t->w, ']');
+    hs_json_write_open(t->w, NULL, '[', true);
+    hs_json_write_integer(t->w, NULL, bar->track);
+    hs_json_write_integer(t->w, NULL, bar->depth);
+    hs_json_write_microseconds(t->w, NULL, start_ns - t->range.start_ns);
+    hs_json_write_microseconds(t->w, NULL, hs_min(bar->end_ns, t->range.end_ns) - start_ns);
+    hs_json_write_integer(t->w, NULL, frame);
+    hs_json_write_close(t->w, ']');
 }
 
 static void flush_run(timeline *t, merged_run *run) {
@@ -149,17 +149,17 @@ static hs_interval range_of(const hs_analysis *a, const hs_step *step) {
     return range;
 }
 
-static void write_tracks(hs_writer *w, const hs_timeline *tracks) {
-    hs_write_open(w, "tracks", '[', true);
+static void write_tracks(hs_json_writer *w, const hs_timeline *tracks) {
+    hs_json_write_open(w, "tracks", '[', true);
     for (size_t i = 0; i < tracks->tracks.len && i < MAX_TRACKS; i++) {
         const hs_track *track = &tracks->tracks.at[i];
-        hs_write_open(w, NULL, '{', true);
-        hs_write_string(w, "name", track->name);
-        hs_write_integer(w, "order", track->kind);
-        hs_write_integer(w, "device", track->device == HS_HOST ? HS_UNKNOWN : track->device);
-        hs_write_close(w, '}');
+        hs_json_write_open(w, NULL, '{', true);
+        hs_json_write_string(w, "name", track->name);
+        hs_json_write_integer(w, "order", track->kind);
+        hs_json_write_integer(w, "device", track->device == HS_HOST ? HS_UNKNOWN : track->device);
+        hs_json_write_close(w, '}');
     }
-    hs_write_close(w, ']');
+    hs_json_write_close(w, ']');
 }
 
 static bool is_attended(const hs_attended *attended, hs_op_kind kind) {
@@ -169,17 +169,17 @@ static bool is_attended(const hs_attended *attended, hs_op_kind kind) {
     return false;
 }
 
-static void write_span(hs_writer *w, hs_interval span, hs_interval range) {
-    hs_write_microseconds(w, NULL, span.start_ns - range.start_ns);
-    hs_write_microseconds(w, NULL, span.end_ns - span.start_ns);
+static void write_span(hs_json_writer *w, hs_interval span, hs_interval range) {
+    hs_json_write_microseconds(w, NULL, span.start_ns - range.start_ns);
+    hs_json_write_microseconds(w, NULL, span.end_ns - span.start_ns);
 }
 
 /* Writes "spans" as [start, length, start, length...]. A span covers attended events and the gap before each,
  * and nearby spans are merged. */
-static void write_attended(hs_writer *w, const hs_attended *attended, const hs_op_sequence *events,
+static void write_attended(hs_json_writer *w, const hs_attended *attended, const hs_op_sequence *events,
                            hs_interval range) {
     hs_interval span = {0}; /* Its end is 0 while no span is open. */
-    hs_write_open(w, "spans", '[', true);
+    hs_json_write_open(w, "spans", '[', true);
     for (const hs_op_event *event = events->at; event != hs_vec_end(events); event++) {
         if (!is_attended(attended, event->kind))
             continue;
@@ -195,56 +195,56 @@ static void write_attended(hs_writer *w, const hs_attended *attended, const hs_o
     }
     if (span.end_ns)
         write_span(w, span, range);
-    hs_write_close(w, ']');
+    hs_json_write_close(w, ']');
 }
 
 /* Writes "marks": for each rule's first finding, what the classifier attended to in `step`. Returns false if
  * out of memory. */
-static bool write_marks(hs_writer *w, const hs_analysis *a, const hs_step *step, hs_interval range,
+static bool write_marks(hs_json_writer *w, const hs_analysis *a, const hs_step *step, hs_interval range,
                         const hs_findings *findings, int64_t rank) {
     hs_op_sequence events = {0};
     bool ok = true;
-    hs_write_open(w, "marks", '[', true);
+    hs_json_write_open(w, "marks", '[', true);
     for (const hs_finding *f = findings->at; ok && step && f != hs_vec_end(findings); f++) {
         bool is_of_other_rank = f->rank != HS_UNKNOWN && f->rank != rank;
         if (!f->attended.len || is_of_other_rank || hs_findings_by(findings, f->rule) != f)
             continue;
         ok = events.len || hs_op_sequence_build(a, step, &events);
-        hs_write_open(w, NULL, '{', true);
-        hs_write_string(w, "rule", f->rule->name);
+        hs_json_write_open(w, NULL, '{', true);
+        hs_json_write_string(w, "rule", f->rule->name);
         write_attended(w, &f->attended, &events, range);
-        hs_write_close(w, '}');
+        hs_json_write_close(w, '}');
     }
-    hs_write_close(w, ']');
+    hs_json_write_close(w, ']');
     hs_vec_free(&events);
     return ok;
 }
 
-void hs_html_write_timeline(hs_writer *w, const hs_analysis *a, const hs_findings *findings, int64_t rank,
-                            size_t max_items) {
+void hs_html_write_timeline(hs_json_writer *w, const hs_analysis *a, const hs_findings *findings,
+                            int64_t rank, size_t max_items) {
     int64_t *durations = hs_new(int64_t, a->steps.list.len);
     const hs_step *step = durations ? typical_step(a, durations) : NULL;
     timeline t = {w, range_of(a, step)};
     hs_timeline tracks = {count_bar, &t};
     bool ok = durations && hs_timeline_walk(&tracks, a, t.range);
     t.min_bucket = lowest_bucket_within(t.histogram, (int64_t)max_items);
-    hs_write_open(w, "timeline", '{', true);
-    hs_write_flag(w, "is_step", step);
-    hs_write_microseconds(w, "span_us", t.range.end_ns - t.range.start_ns);
-    hs_write_open(w, "bars", '[', true);
+    hs_json_write_open(w, "timeline", '{', true);
+    hs_json_write_bool(w, "is_step", step);
+    hs_json_write_microseconds(w, "span_us", t.range.end_ns - t.range.start_ns);
+    hs_json_write_open(w, "bars", '[', true);
     tracks.on_bar = write_or_merge_bar;
     ok = ok && hs_timeline_walk(&tracks, a, t.range);
     for (size_t i = 0; i < MAX_TRACKS; i++)
         flush_run(&t, &t.runs[i]);
-    hs_write_close(w, ']');
-    hs_write_open(w, "frames", '[', true);
+    hs_json_write_close(w, ']');
+    hs_json_write_open(w, "frames", '[', true);
     for (size_t i = 0; i < t.names.frames.len; i++)
         hs_html_write_frame(w, &t.names.frames.at[i]);
-    hs_write_close(w, ']');
+    hs_json_write_close(w, ']');
     write_tracks(w, &tracks);
     ok = ok && write_marks(w, a, step, t.range, findings, rank);
-    hs_write_integer(w, "omitted", t.omitted);
-    hs_write_close(w, '}');
+    hs_json_write_integer(w, "omitted", t.omitted);
+    hs_json_write_close(w, '}');
     w->out->failed |= !ok || t.names.failed;
     hs_timeline_free(&tracks);
     hs_flame_free(&t.names);

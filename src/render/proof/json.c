@@ -8,76 +8,76 @@ const char *const hs_verdict_names[HS_VERDICTS] = {"faster", "no-change", "slowe
                                                    "failed"};
 
 /* Writes null if no pair of runs finished. */
-static void write_side(hs_writer *w, const char *key, const hs_judgement *result, hs_side side) {
-    const hs_figures *stats = &result->sides[side];
-    if (!hs_write_open_if(w, key, result->pairs))
+static void write_side(hs_json_writer *w, const char *key, const hs_trial_result *result, hs_side side) {
+    const hs_side_stats *stats = &result->sides[side];
+    if (!hs_json_write_open_if(w, key, result->pairs))
         return;
-    hs_write_microseconds(w, "step_us", llround(stats->step_ns));
-    hs_write_real(w, "samples_per_s", stats->samples_per_s > 0 ? stats->samples_per_s : NAN);
-    hs_write_integer(w, "peak_bytes", stats->peak_bytes ? stats->peak_bytes : HS_UNKNOWN);
-    hs_write_integer(w, "peak_device_bytes", stats->device_bytes ? stats->device_bytes : HS_UNKNOWN);
-    hs_write_open(w, "loss_curve", '[', true);
+    hs_json_write_microseconds(w, "step_us", llround(stats->step_ns));
+    hs_json_write_real(w, "samples_per_s", stats->samples_per_s > 0 ? stats->samples_per_s : NAN);
+    hs_json_write_integer(w, "peak_bytes", stats->peak_bytes ? stats->peak_bytes : HS_UNKNOWN);
+    hs_json_write_integer(w, "peak_device_bytes", stats->device_bytes ? stats->device_bytes : HS_UNKNOWN);
+    hs_json_write_open(w, "loss_curve", '[', true);
     for (size_t i = 0; i < stats->loss_len; i++)
-        hs_write_figure(w, NULL, stats->losses[i]);
-    hs_write_close(w, ']');
-    hs_write_close(w, '}');
+        hs_json_write_significant(w, NULL, stats->losses[i]);
+    hs_json_write_close(w, ']');
+    hs_json_write_close(w, '}');
 }
 
-static void write_result(hs_writer *w, const hs_judgement *result) {
+static void write_result(hs_json_writer *w, const hs_trial_result *result) {
     static const char *const agreements[HS_AGREEMENTS] = {NULL, "identical", "rounding", "within-seeds",
                                                           "different"};
-    hs_write_string(w, "verdict", hs_verdict_names[result->verdict]);
-    hs_write_ratio(w, "speedup", result->speedup);
-    hs_write_integer(w, "pairs", (int64_t)result->pairs);
-    hs_write_string(w, "losses", agreements[result->agreement]);
-    hs_write_figure(w, "loss_distance", result->agreement ? result->loss_distance : NAN);
-    hs_write_figure(w, "seed_distance", result->agreement ? result->seed_distance : NAN);
+    hs_json_write_string(w, "verdict", hs_verdict_names[result->verdict]);
+    hs_json_write_ratio(w, "speedup", result->speedup);
+    hs_json_write_integer(w, "pairs", (int64_t)result->pairs);
+    hs_json_write_string(w, "losses", agreements[result->agreement]);
+    hs_json_write_significant(w, "loss_distance", result->agreement ? result->loss_distance : NAN);
+    hs_json_write_significant(w, "seed_distance", result->agreement ? result->seed_distance : NAN);
     write_side(w, "before", result, HS_BEFORE);
     write_side(w, "after", result, HS_AFTER);
 }
 
-static void write_trial(hs_writer *w, const hs_proof *proof, const hs_trial *trial) {
-    hs_write_open(w, NULL, '{', false);
-    hs_write_string(w, "rule", hs_trial_name(trial));
-    hs_write_open(w, "rules", '[', true);
+static void write_trial(hs_json_writer *w, const hs_proof *proof, const hs_trial *trial) {
+    hs_json_write_open(w, NULL, '{', false);
+    hs_json_write_string(w, "rule", hs_trial_name(trial));
+    hs_json_write_open(w, "rules", '[', true);
     for (size_t i = 0; i < hs_rule_count; i++)
         if (trial->rules >> i & 1)
-            hs_write_string(w, NULL, hs_rules[i]->name);
-    hs_write_close(w, ']');
+            hs_json_write_string(w, NULL, hs_rules[i]->name);
+    hs_json_write_close(w, ']');
     hs_report_write_location(w, trial->finding ? trial->finding->at : (hs_location){0});
-    hs_write_integer(w, "round", trial->round);
-    hs_write_string(w, "title", trial->chosen.title);
-    hs_write_string(w, "patch", trial->patch);
-    hs_write_integer(w, "steps", trial->steps);
-    write_result(w, &trial->judgement);
-    hs_write_string(w, "reason", trial->reason);
-    hs_write_open(w, "also_tried", '[', true);
+    hs_json_write_integer(w, "round", trial->round);
+    hs_json_write_string(w, "title", trial->chosen.title);
+    hs_json_write_string(w, "patch", trial->patch);
+    hs_json_write_integer(w, "steps", trial->steps);
+    write_result(w, &trial->result);
+    hs_json_write_string(w, "reason", trial->reason);
+    hs_json_write_open(w, "also_tried", '[', true);
     for (size_t i = 0; i < HS_COUNT(trial->others) && trial->others[i].title; i++)
-        hs_write_string(w, NULL, trial->others[i].title);
-    hs_write_close(w, ']');
-    hs_write_flag(w, "kept", hs_trial_is_in(trial, proof->kept));
-    hs_write_flag(w, "applied", hs_trial_is_in(trial, proof->applied));
-    hs_write_close(w, '}');
+        hs_json_write_string(w, NULL, trial->others[i].title);
+    hs_json_write_close(w, ']');
+    hs_json_write_bool(w, "kept", hs_trial_is_in(trial, proof->kept));
+    hs_json_write_bool(w, "applied", hs_trial_is_in(trial, proof->applied));
+    hs_json_write_close(w, '}');
 }
 
 void hs_proof_json(const hs_proof *proof, hs_text *out) {
-    hs_writer w = {.out = out};
-    hs_write_open(&w, NULL, '{', false);
-    hs_write_integer(&w, "schema", HS_JSON_SCHEMA);
-    hs_write_open(&w, "trials", '[', false);
+    hs_json_writer w = {.out = out};
+    hs_json_write_open(&w, NULL, '{', false);
+    hs_json_write_integer(&w, "schema", HS_JSON_SCHEMA);
+    hs_json_write_open(&w, "trials", '[', false);
     for (size_t i = 0; i < proof->trials.len; i++)
         write_trial(&w, proof, &proof->trials.at[i]);
-    hs_write_close(&w, ']');
-    hs_write_open(&w, "unpatched", '[', false);
-    for (size_t i = 0; i < proof->leftovers.len; i++) {
-        hs_write_open(&w, NULL, '{', false);
-        hs_report_write_finding(&w, proof->leftovers.at[i].finding);
-        hs_write_string(&w, "reason", proof->leftovers.at[i].why);
-        hs_write_close(&w, '}');
+    hs_json_write_close(&w, ']');
+    hs_json_write_open(&w, "unpatched", '[', false);
+    for (size_t i = 0; i < proof->unpatched.len; i++) {
+        hs_json_write_open(&w, NULL, '{', false);
+        hs_report_write_finding(&w, proof->unpatched.at[i].finding);
+        hs_json_write_string(&w, "reason", proof->unpatched.at[i].why);
+        hs_json_write_close(&w, '}');
     }
-    hs_write_close(&w, ']');
-    hs_write_integer(&w, "runs", proof->runs);
-    hs_write_microseconds(&w, "total_us", proof->wall_ns);
-    hs_write_strings(&w, "warnings", proof->warnings.at, proof->warnings.len);
-    hs_write_close(&w, '}');
+    hs_json_write_close(&w, ']');
+    hs_json_write_integer(&w, "runs", proof->runs);
+    hs_json_write_microseconds(&w, "total_us", proof->wall_ns);
+    hs_json_write_strings(&w, "warnings", proof->warnings.at, proof->warnings.len);
+    hs_json_write_close(&w, '}');
 }

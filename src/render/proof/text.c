@@ -9,7 +9,7 @@ enum { GUTTER = 2 };
 
 void hs_put_verdict(const hs_terminal *t, const hs_trial *trial) {
     static const hs_style styles[HS_VERDICTS] = {HS_GREEN, HS_BOLD, HS_RED, HS_YELLOW, HS_RED};
-    const hs_judgement *result = &trial->judgement;
+    const hs_trial_result *result = &trial->result;
     hs_put_style(t, HS_BOLD);
     hs_text_printf(t->out, "%s: ", hs_trial_name(trial));
     hs_put_style(t, styles[result->verdict]);
@@ -51,14 +51,14 @@ static void put_diff(const hs_terminal *t, const char *diff) {
 }
 
 static void format_measurements(hs_text *out, const hs_trial *trial) {
-    const hs_figures *before = &trial->judgement.sides[HS_BEFORE], *after = &trial->judgement.sides[HS_AFTER];
+    const hs_side_stats *before = &trial->result.sides[HS_BEFORE], *after = &trial->result.sides[HS_AFTER];
     if (before->samples_per_s > 0 && after->samples_per_s > 0)
         hs_text_printf(out, "%s → %s samples/s", hs_rate(before->samples_per_s).text,
                        hs_rate(after->samples_per_s).text);
     else
         hs_text_printf(out, "%s → %s a step", hs_duration(llround(before->step_ns)).text,
                        hs_duration(llround(after->step_ns)).text);
-    hs_text_printf(out, " in %zu pairs of runs of %s steps; peak memory %s → %s", trial->judgement.pairs,
+    hs_text_printf(out, " in %zu pairs of runs of %s steps; peak memory %s → %s", trial->result.pairs,
                    hs_number(trial->steps).text, hs_size(before->peak_bytes).text,
                    hs_size(after->peak_bytes).text);
     if (before->device_bytes || after->device_bytes)
@@ -71,27 +71,27 @@ static void format_losses(hs_text *out, const hs_trial *trial) {
     static const char *const fixed_texts[HS_AGREEMENTS] = {
         "no loss was seen, so the results were not compared", "the losses are identical",
         "the losses match, but for rounding"};
-    const hs_judgement *result = &trial->judgement;
-    if (trial->chosen.effect == HS_ALTERS && result->agreement == HS_IDENTICAL)
+    const hs_trial_result *result = &trial->result;
+    if (trial->chosen.effect == HS_EFFECT_ALTERS && result->agreement == HS_LOSSES_IDENTICAL)
         hs_text_add(out, "the training's losses are identical, but a score that is summed batch by batch may "
                          "change, so that is for you to judge");
-    else if (trial->chosen.effect == HS_ALTERS)
+    else if (trial->chosen.effect == HS_EFFECT_ALTERS)
         hs_text_add(out, "it alters the training, so that is for you to judge");
     else if (fixed_texts[result->agreement])
         hs_text_add(out, fixed_texts[result->agreement]);
     else if (!isfinite(result->loss_distance))
         hs_text_add(out, "the loss is finite on one side only");
-    else if (result->agreement == HS_DIFFERENT && trial->chosen.effect == HS_KEEPS)
+    else if (result->agreement == HS_LOSSES_DIFFERENT && trial->chosen.effect == HS_EFFECT_NONE)
         hs_text_add(out, "the losses differ, and this patch is right only if they stay the same");
     else
         hs_text_printf(out, "the losses differ by %.2g%%, which is %s the spread between seeds (%.2g%%)",
                        fmin(result->loss_distance, 0.99) * 100,
-                       result->agreement == HS_DIFFERENT ? "beyond" : "in line with",
+                       result->agreement == HS_LOSSES_DIFFERENT ? "beyond" : "in line with",
                        fmin(result->seed_distance, 0.99) * 100);
 }
 
 /* Prints the loss without and with the patch, as two sparklines on one scale. */
-static void put_curves(const hs_terminal *t, const hs_figures *sides) {
+static void put_curves(const hs_terminal *t, const hs_side_stats *sides) {
     enum { HEIGHT = 1000 };
     double min = INFINITY, max = -INFINITY;
     for (hs_side side = 0; side < HS_SIDES; side++)
@@ -101,7 +101,7 @@ static void put_curves(const hs_terminal *t, const hs_figures *sides) {
                 max = fmax(max, sides[side].losses[i]);
             }
     for (hs_side side = 0; side < HS_SIDES && sides[side].loss_len; side++) {
-        const hs_figures *stats = &sides[side];
+        const hs_side_stats *stats = &sides[side];
         int64_t heights[HS_LOSS_PARTS];
         for (size_t i = 0; i < HS_LOSS_PARTS; i++) {
             double loss = stats->losses[i * stats->loss_len / HS_LOSS_PARTS];
@@ -151,15 +151,15 @@ static void put_trial(const hs_terminal *t, const hs_trial *trial) {
         t->out->failed |= remarks[i].failed;
         hs_text_free(&remarks[i]);
     }
-    if (trial->judgement.verdict == HS_CHANGES_RESULTS)
-        put_curves(t, trial->judgement.sides);
+    if (trial->result.verdict == HS_CHANGES_RESULTS)
+        put_curves(t, trial->result.sides);
     hs_text_add(t->out, "\n");
 }
 
 static const char *why_nothing_was_kept(const hs_proof *proof) {
     if (proof->trials.len)
         return "No patch made it faster with the same results.";
-    return proof->leftovers.len ? "No patch was tried." : "Nothing was found to patch.";
+    return proof->unpatched.len ? "No patch was tried." : "Nothing was found to patch.";
 }
 
 static void put_summary(const hs_terminal *t, const hs_proof *proof) {
@@ -170,7 +170,7 @@ static void put_summary(const hs_terminal *t, const hs_proof *proof) {
     hs_text text = {0};
     if (overall)
         hs_text_printf(&text, "With the faster patch%s, training is %.2fx as fast.",
-                       overall->finding ? "" : "es", overall->judgement.speedup.value);
+                       overall->finding ? "" : "es", overall->result.speedup.value);
     else if (!proof->kept)
         hs_text_add(&text, why_nothing_was_kept(proof));
     hs_text_printf(&text, "%sThat took %s run%s and %s.", text.len ? " " : "", hs_number(proof->runs).text,
@@ -185,8 +185,8 @@ static void put_summary(const hs_terminal *t, const hs_proof *proof) {
 void hs_proof_text(const hs_proof *proof, const hs_terminal *t) {
     for (size_t i = 0; i < proof->trials.len; i++)
         put_trial(t, &proof->trials.at[i]);
-    for (size_t i = 0; i < proof->leftovers.len; i++) {
-        const hs_leftover *unpatched = &proof->leftovers.at[i];
+    for (size_t i = 0; i < proof->unpatched.len; i++) {
+        const hs_unpatched *unpatched = &proof->unpatched.at[i];
         if (unpatched->why) {
             hs_text_add(t->out, "Not tried, since ");
             hs_put_safe(t, unpatched->why, 0);

@@ -26,22 +26,22 @@ static const char *gpu_name(const hs_launcher_log *launcher, uint32_t index) {
     return name == HS_NONE ? NULL : hs_name(launcher->logs, name);
 }
 
-static void write_gpu(hs_writer *w, const hs_launcher_log *launcher, uint32_t index) {
+static void write_gpu(hs_json_writer *w, const hs_launcher_log *launcher, uint32_t index) {
     const hs_gauge *throttles = gauge(launcher, HS_GAUGE_GPU_THROTTLES, index);
-    hs_write_open(w, NULL, '{', false);
-    hs_write_integer(w, "index", index);
-    hs_write_string(w, "name", gpu_name(launcher, index));
-    hs_write_real(w, "load", hs_gauge_mean(gauge(launcher, HS_GAUGE_GPU_LOAD, index)) / 100);
-    hs_write_integer(w, "total_bytes", gauge(launcher, HS_GAUGE_GPU_MEMORY, index)->last);
-    hs_write_integer(w, "peak_bytes", gauge(launcher, HS_GAUGE_GPU_USED, index)->peak);
-    hs_write_integer(w, "job_peak_bytes", gauge(launcher, HS_GAUGE_GPU_JOB, index)->peak);
-    hs_write_integer(w, "peak_celsius", gauge(launcher, HS_GAUGE_GPU_CELSIUS, index)->peak);
-    hs_write_real(w, "watts", hs_gauge_mean(gauge(launcher, HS_GAUGE_GPU_POWER, index)) / 1000);
+    hs_json_write_open(w, NULL, '{', false);
+    hs_json_write_integer(w, "index", index);
+    hs_json_write_string(w, "name", gpu_name(launcher, index));
+    hs_json_write_real(w, "load", hs_gauge_mean(gauge(launcher, HS_GAUGE_GPU_LOAD, index)) / 100);
+    hs_json_write_integer(w, "total_bytes", gauge(launcher, HS_GAUGE_GPU_MEMORY, index)->last);
+    hs_json_write_integer(w, "peak_bytes", gauge(launcher, HS_GAUGE_GPU_USED, index)->peak);
+    hs_json_write_integer(w, "job_peak_bytes", gauge(launcher, HS_GAUGE_GPU_JOB, index)->peak);
+    hs_json_write_integer(w, "peak_celsius", gauge(launcher, HS_GAUGE_GPU_CELSIUS, index)->peak);
+    hs_json_write_real(w, "watts", hs_gauge_mean(gauge(launcher, HS_GAUGE_GPU_POWER, index)) / 1000);
     hs_system_write_throttles(w, throttles->trend_len ? throttles->any_bits : HS_UNKNOWN);
-    hs_write_close(w, '}');
+    hs_json_write_close(w, '}');
 }
 
-void hs_report_write_node(hs_writer *w, const hs_launcher_log *launcher) {
+void hs_report_write_node(hs_json_writer *w, const hs_launcher_log *launcher) {
     static const struct {
         const char *key;
         hs_gauge_kind kind;
@@ -52,29 +52,29 @@ void hs_report_write_node(hs_writer *w, const hs_launcher_log *launcher) {
                     {"sent_bytes", HS_GAUGE_SENT}};
     const hs_profile *logs = launcher->logs;
     int64_t ticks = counter_increase(launcher, HS_GAUGE_CPU_TOTAL);
-    hs_write_open(w, NULL, '{', false);
-    hs_write_string(w, "host", logs->host ? hs_name(logs, logs->host) : NULL);
-    hs_write_integer(w, "pid", logs->pid);
-    hs_write_integer(w, "exit_status", launcher->job.exit_status);
-    hs_write_integer(w, "usable_cores", logs->cores);
-    hs_write_real(w, "cores_used", cores_used(launcher));
-    hs_write_real(w, "machine_load",
-                  ticks > 0 ? hs_share(counter_increase(launcher, HS_GAUGE_CPU_BUSY), ticks) : NAN);
-    hs_write_real(w, "quota_cores", hs_from_milli(gauge(launcher, HS_GAUGE_QUOTA, 0)->last));
-    hs_write_microseconds(w, "throttled_us", counter_increase(launcher, HS_GAUGE_THROTTLED));
-    hs_write_integer(w, "peak_rss_bytes", gauge(launcher, HS_GAUGE_JOB_RSS, 0)->peak);
-    hs_write_integer(w, "memory_bytes", gauge(launcher, HS_GAUGE_MEMORY, 0)->last);
-    hs_write_integer(w, "least_available_bytes", gauge(launcher, HS_GAUGE_AVAILABLE, 0)->min);
-    hs_write_integer(w, "limit_bytes", gauge(launcher, HS_GAUGE_LIMIT, 0)->last);
-    hs_write_integer(w, "limit_peak_bytes", gauge(launcher, HS_GAUGE_LIMIT_USED, 0)->peak);
+    hs_json_write_open(w, NULL, '{', false);
+    hs_json_write_string(w, "host", logs->host ? hs_name(logs, logs->host) : NULL);
+    hs_json_write_integer(w, "pid", logs->pid);
+    hs_json_write_integer(w, "exit_status", launcher->job.exit_status);
+    hs_json_write_integer(w, "usable_cores", logs->cores);
+    hs_json_write_real(w, "cores_used", cores_used(launcher));
+    hs_json_write_real(w, "machine_load",
+                       ticks > 0 ? hs_share(counter_increase(launcher, HS_GAUGE_CPU_BUSY), ticks) : NAN);
+    hs_json_write_real(w, "quota_cores", hs_from_milli(gauge(launcher, HS_GAUGE_QUOTA, 0)->last));
+    hs_json_write_microseconds(w, "throttled_us", counter_increase(launcher, HS_GAUGE_THROTTLED));
+    hs_json_write_integer(w, "peak_rss_bytes", gauge(launcher, HS_GAUGE_JOB_RSS, 0)->peak);
+    hs_json_write_integer(w, "memory_bytes", gauge(launcher, HS_GAUGE_MEMORY, 0)->last);
+    hs_json_write_integer(w, "least_available_bytes", gauge(launcher, HS_GAUGE_AVAILABLE, 0)->min);
+    hs_json_write_integer(w, "limit_bytes", gauge(launcher, HS_GAUGE_LIMIT, 0)->last);
+    hs_json_write_integer(w, "limit_peak_bytes", gauge(launcher, HS_GAUGE_LIMIT_USED, 0)->peak);
     for (size_t i = 0; i < HS_COUNT(counters); i++)
-        hs_write_integer(w, counters[i].key, counter_increase(launcher, counters[i].kind));
-    hs_write_open(w, "gpus", '[', false);
+        hs_json_write_integer(w, counters[i].key, counter_increase(launcher, counters[i].kind));
+    hs_json_write_open(w, "gpus", '[', false);
     for (uint32_t index = 0; index < HS_MAX_DEVICES; index++)
         if (gpu_name(launcher, index))
             write_gpu(w, launcher, index);
-    hs_write_close(w, ']');
-    hs_write_close(w, '}');
+    hs_json_write_close(w, ']');
+    hs_json_write_close(w, '}');
 }
 
 void hs_format_job_outcome(hs_text *out, const hs_report *report) {
@@ -94,7 +94,7 @@ void hs_format_job_outcome(hs_text *out, const hs_report *report) {
         hs_text_add(out, "The job was killed together with `hotstep run`, or its machine went down.");
 }
 
-void hs_say_stall(hs_text *out, const hs_live_status *status) {
+void hs_format_hang(hs_text *out, const hs_live_status *status) {
     assert(status->phase);
     hs_text_printf(out, "in %s", status->phase);
     if (!status->file)
@@ -117,7 +117,7 @@ void hs_report_put_outcome(const hs_terminal *t, const hs_report *report) {
         else
             hs_text_add(&text, " It");
         hs_text_printf(&text, " had taken no step for %s, and was ", hs_duration(rank->status.hung_ns).text);
-        hs_say_stall(&text, &rank->status);
+        hs_format_hang(&text, &rank->status);
         hs_text_add(&text, ".");
         hangs++;
     }

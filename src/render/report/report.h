@@ -51,7 +51,7 @@ void hs_report_put_training(const hs_terminal *t, const hs_report *report, const
 /* Appends a sentence on how the job failed, or that it is still running; nothing if it succeeded. */
 void hs_format_job_outcome(hs_text *out, const hs_report *report);
 /* Appends where a process hung: "in backward, at train.py:12 in fit()". `status->phase` must be set. */
-void hs_say_stall(hs_text *out, const hs_live_status *status);
+void hs_format_hang(hs_text *out, const hs_live_status *status);
 /* Appends the first and the latest loss and gradient norm. */
 void hs_format_curves(hs_text *out, const hs_training_health *health);
 
@@ -69,11 +69,11 @@ extern const char *const hs_phase_keys[HS_PHASES];
 /* These three write members of an object that the caller has opened. */
 
 /* Writes "file", "line" and "source". */
-void hs_report_write_location(hs_writer *w, hs_location location);
+void hs_report_write_location(hs_json_writer *w, hs_location location);
 /* Writes every field of a finding. */
-void hs_report_write_finding(hs_writer *w, const hs_finding *finding);
+void hs_report_write_finding(hs_json_writer *w, const hs_finding *finding);
 /* Writes "models", "optimizers" and "health". */
-void hs_report_write_training(hs_writer *w, const hs_report *report, const hs_rank_summary *rank);
+void hs_report_write_training(hs_json_writer *w, const hs_report *report, const hs_rank_summary *rank);
 
 /* Writes one element of "nodes": what one `hotstep run` sampled of its machine. */
-void hs_report_write_node(hs_writer *w, const hs_launcher_log *launcher);
+void hs_report_write_node(hs_json_writer *w, const hs_launcher_log *launcher);

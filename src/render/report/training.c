@@ -4,113 +4,114 @@
 
 #include <math.h>
 
-static void write_curve(hs_writer *w, const char *key, const hs_curve *curve) {
-    hs_write_open(w, key, '[', true);
+static void write_curve(hs_json_writer *w, const char *key, const hs_curve *curve) {
+    hs_json_write_open(w, key, '[', true);
     for (size_t i = 0; i < curve->len; i++) {
-        hs_write_open(w, NULL, '[', true);
-        hs_write_integer(w, NULL, curve->points[i].step);
-        hs_write_figure(w, NULL, curve->points[i].value);
-        hs_write_close(w, ']');
+        hs_json_write_open(w, NULL, '[', true);
+        hs_json_write_integer(w, NULL, curve->points[i].step);
+        hs_json_write_significant(w, NULL, curve->points[i].value);
+        hs_json_write_close(w, ']');
     }
-    hs_write_close(w, ']');
+    hs_json_write_close(w, ']');
 }
 
-static void write_layer(hs_writer *w, const hs_strings *names, const hs_layer *layer) {
-    hs_write_open(w, NULL, '{', true);
-    hs_write_string(w, "name", hs_string(names, layer->last.name));
-    hs_write_integer(w, "samples", layer->samples);
-    hs_write_figure(w, "first_norm", layer->first_norm);
-    hs_write_figure(w, "peak_norm", layer->peak_norm);
-    hs_write_figure(w, "norm", layer->last.norm);
-    hs_write_figure(w, "mean", layer->last.mean);
-    hs_write_figure(w, "std", layer->last.deviation);
-    hs_write_figure(w, "largest", layer->last.largest);
-    hs_write_real(w, "zeros", isnan(layer->last.mean) ? NAN : round(layer->last.zero_share * 100.0) / 100);
-    hs_write_flag(w, "finite", !hs_is_nonfinite(&layer->last));
-    hs_write_close(w, '}');
+static void write_layer(hs_json_writer *w, const hs_strings *names, const hs_layer *layer) {
+    hs_json_write_open(w, NULL, '{', true);
+    hs_json_write_string(w, "name", hs_string(names, layer->last.name));
+    hs_json_write_integer(w, "samples", layer->samples);
+    hs_json_write_significant(w, "first_norm", layer->first_norm);
+    hs_json_write_significant(w, "peak_norm", layer->peak_norm);
+    hs_json_write_significant(w, "norm", layer->last.norm);
+    hs_json_write_significant(w, "mean", layer->last.mean);
+    hs_json_write_significant(w, "std", layer->last.deviation);
+    hs_json_write_significant(w, "largest", layer->last.largest);
+    hs_json_write_real(w, "zeros",
+                       isnan(layer->last.mean) ? NAN : round(layer->last.zero_share * 100.0) / 100);
+    hs_json_write_bool(w, "finite", !hs_is_nonfinite(&layer->last));
+    hs_json_write_close(w, '}');
 }
 
-static void write_health(hs_writer *w, const hs_strings *names, const hs_rank_summary *rank) {
+static void write_health(hs_json_writer *w, const hs_strings *names, const hs_rank_summary *rank) {
     static const char *const nonfinite_in[] = {"loss", "gradients", "weights"};
     const hs_training_health *vitals = &rank->health;
     if (!vitals->loss.len && !vitals->layers.len) {
-        hs_write_raw(w, "health", "null");
+        hs_json_write_raw(w, "health", "null");
         return;
     }
-    hs_write_open(w, "health", '{', false);
-    hs_write_microseconds(w, "cost_us", rank->health_cost_ns);
-    if (hs_write_open_if(w, "nonfinite", vitals->first_nonfinite.step)) {
-        hs_write_integer(w, "step", vitals->first_nonfinite.step);
-        hs_write_string(w, "in", nonfinite_in[vitals->first_nonfinite.in]);
-        hs_write_string(w, "layer",
-                        vitals->first_nonfinite.layers ? hs_string(names, vitals->first_nonfinite.layer)
-                                                       : NULL);
-        hs_write_flag(w, "recovered", vitals->first_nonfinite.recovered);
-        hs_write_close(w, '}');
+    hs_json_write_open(w, "health", '{', false);
+    hs_json_write_microseconds(w, "cost_us", rank->health_cost_ns);
+    if (hs_json_write_open_if(w, "nonfinite", vitals->first_nonfinite.step)) {
+        hs_json_write_integer(w, "step", vitals->first_nonfinite.step);
+        hs_json_write_string(w, "in", nonfinite_in[vitals->first_nonfinite.in]);
+        hs_json_write_string(w, "layer",
+                             vitals->first_nonfinite.layers ? hs_string(names, vitals->first_nonfinite.layer)
+                                                            : NULL);
+        hs_json_write_bool(w, "recovered", vitals->first_nonfinite.recovered);
+        hs_json_write_close(w, '}');
     }
     write_curve(w, "loss", &vitals->loss);
     write_curve(w, "gradient_norm", &vitals->gradient_norm);
-    hs_write_open(w, "layers", '[', false);
+    hs_json_write_open(w, "layers", '[', false);
     for (size_t i = 0; i < vitals->layers.len; i++)
         write_layer(w, names, &vitals->layers.at[i]);
-    hs_write_close(w, ']');
-    hs_write_close(w, '}');
+    hs_json_write_close(w, ']');
+    hs_json_write_close(w, '}');
 }
 
-static void write_setting(hs_writer *w, const hs_strings *names, const hs_setting *setting) {
+static void write_setting(hs_json_writer *w, const hs_strings *names, const hs_setting *setting) {
     const char *key = hs_string(names, setting->key);
     if (setting->kind == HS_SETTING_TEXT) {
-        hs_write_string(w, key, hs_string(names, setting->text));
+        hs_json_write_string(w, key, hs_string(names, setting->text));
     } else if (setting->kind == HS_SETTING_FLAG) {
-        hs_write_flag(w, key, setting->numbers[0] != 0);
+        hs_json_write_bool(w, key, setting->numbers[0] != 0);
     } else if (setting->kind == HS_SETTING_NUMBER) {
-        hs_write_figure(w, key, setting->numbers[0]);
+        hs_json_write_significant(w, key, setting->numbers[0]);
     } else {
-        hs_write_open(w, key, '[', true);
-        hs_write_figure(w, NULL, setting->numbers[0]);
-        hs_write_figure(w, NULL, setting->numbers[1]);
-        hs_write_close(w, ']');
+        hs_json_write_open(w, key, '[', true);
+        hs_json_write_significant(w, NULL, setting->numbers[0]);
+        hs_json_write_significant(w, NULL, setting->numbers[1]);
+        hs_json_write_close(w, ']');
     }
 }
 
 /* Writes the optimizer whose settings start at `at`: first its own settings, then those of each parameter
  * group. Returns the first setting of the next optimizer. */
-static const hs_setting *write_optimizer(hs_writer *w, const hs_strings *names, const hs_setting *at,
+static const hs_setting *write_optimizer(hs_json_writer *w, const hs_strings *names, const hs_setting *at,
                                          const hs_setting *end) {
     uint32_t optimizer = at->optimizer;
-    hs_write_open(w, NULL, '{', false);
+    hs_json_write_open(w, NULL, '{', false);
     for (; at < end && at->optimizer == optimizer && at->group == HS_NONE; at++)
         write_setting(w, names, at);
-    hs_write_open(w, "groups", '[', false);
+    hs_json_write_open(w, "groups", '[', false);
     while (at < end && at->optimizer == optimizer) {
-        hs_write_open(w, NULL, '{', true);
+        hs_json_write_open(w, NULL, '{', true);
         for (uint32_t group = at->group; at < end && at->optimizer == optimizer && at->group == group; at++)
             write_setting(w, names, at);
-        hs_write_close(w, '}');
+        hs_json_write_close(w, '}');
     }
-    hs_write_close(w, ']');
-    hs_write_close(w, '}');
+    hs_json_write_close(w, ']');
+    hs_json_write_close(w, '}');
     return at;
 }
 
-void hs_report_write_training(hs_writer *w, const hs_report *report, const hs_rank_summary *rank) {
+void hs_report_write_training(hs_json_writer *w, const hs_report *report, const hs_rank_summary *rank) {
     const hs_strings *names = &report->strings;
-    hs_write_open(w, "models", '[', false);
+    hs_json_write_open(w, "models", '[', false);
     for (size_t i = 0; i < rank->models.len; i++) {
         const hs_model *model = &rank->models.at[i];
-        hs_write_open(w, NULL, '{', true);
-        hs_write_string(w, "name", hs_string(names, model->name));
-        hs_write_string(w, "family", hs_string(names, model->family));
-        hs_write_integer(w, "parameters", model->parameters);
-        hs_write_integer(w, "trainable", model->trainable);
-        hs_write_integer(w, "layers", model->layers);
-        hs_write_close(w, '}');
+        hs_json_write_open(w, NULL, '{', true);
+        hs_json_write_string(w, "name", hs_string(names, model->name));
+        hs_json_write_string(w, "family", hs_string(names, model->family));
+        hs_json_write_integer(w, "parameters", model->parameters);
+        hs_json_write_integer(w, "trainable", model->trainable);
+        hs_json_write_integer(w, "layers", model->layers);
+        hs_json_write_close(w, '}');
     }
-    hs_write_close(w, ']');
-    hs_write_open(w, "optimizers", '[', false);
+    hs_json_write_close(w, ']');
+    hs_json_write_open(w, "optimizers", '[', false);
     for (const hs_setting *at = rank->settings.at; at && at < rank->settings.at + rank->settings.len;)
         at = write_optimizer(w, names, at, rank->settings.at + rank->settings.len);
-    hs_write_close(w, ']');
+    hs_json_write_close(w, ']');
     write_health(w, names, rank);
 }
 

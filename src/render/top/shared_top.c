@@ -30,13 +30,13 @@ static hs_status make_top(const hs_input *input, const hs_analysis *analysis, ta
     return status;
 }
 
-hs_status hs_results_top(const hs_results *job, const char *by, const char *sort, size_t limit,
-                         hs_shared_top **out, hs_error *err) {
+hs_status hs_shared_top_of(const hs_loaded_job *job, const char *by, const char *sort, size_t limit,
+                           hs_shared_top **out, hs_error *err) {
     const hs_analysis *analysis = job->only.profile ? &job->only : NULL;
     return make_top(&job->input, analysis, (table_options){by, sort, limit, false}, out, err);
 }
 
-hs_status hs_top_as_torch(const char *path, bool by_shape, hs_shared_top **out, hs_error *err) {
+hs_status hs_shared_top_as_torch(const char *path, bool by_shape, hs_shared_top **out, hs_error *err) {
     table_options options = {.by = hs_by_names[by_shape ? HS_BY_SHAPE : HS_BY_OP], .as_torch = true};
     hs_input input = {0};
     hs_status status = hs_input_add(&input, path, err);

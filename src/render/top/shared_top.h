@@ -14,10 +14,10 @@ typedef struct {
 /* Both of these give the caller one reference, and set `*out` to NULL on failure. */
 
 /* Builds a table of a loaded job. `by`, `sort` and `limit` are as in hs_top_start. */
-hs_status hs_results_top(const hs_results *job, const char *by, const char *sort, size_t limit,
-                         hs_shared_top **out, hs_error *err);
+hs_status hs_shared_top_of(const hs_loaded_job *job, const char *by, const char *sort, size_t limit,
+                           hs_shared_top **out, hs_error *err);
 /* Reads the trace at `path`, and builds the rows that torch's key_averages() would give. */
-hs_status hs_top_as_torch(const char *path, bool by_shape, hs_shared_top **out, hs_error *err);
+hs_status hs_shared_top_as_torch(const char *path, bool by_shape, hs_shared_top **out, hs_error *err);
 
 /* Drops one reference, and frees the table with the last. */
 void hs_shared_top_release(hs_shared_top *shared);

@@ -75,18 +75,18 @@ hs_status hs_top_from_analysis(hs_top *top, const hs_analysis *a, hs_error *err)
 }
 
 static void render_json(const hs_top *top, const hs_grid *grid, hs_text *out) {
-    hs_writer w = {.out = out};
-    hs_write_open(&w, NULL, '{', false);
-    hs_write_integer(&w, "schema", HS_JSON_SCHEMA);
-    hs_write_string(&w, "by", hs_by_names[top->table.by]);
-    hs_write_flag(&w, "has_device_time", top->table.has_device);
-    hs_write_flag(&w, "has_memory", top->table.has_memory);
+    hs_json_writer w = {.out = out};
+    hs_json_write_open(&w, NULL, '{', false);
+    hs_json_write_integer(&w, "schema", HS_JSON_SCHEMA);
+    hs_json_write_string(&w, "by", hs_by_names[top->table.by]);
+    hs_json_write_bool(&w, "has_device_time", top->table.has_device);
+    hs_json_write_bool(&w, "has_memory", top->table.has_memory);
     hs_grid_write_json(&w, "rows", grid);
-    hs_write_open(&w, "warnings", '[', false);
+    hs_json_write_open(&w, "warnings", '[', false);
     for (hs_str id = 1; id < hs_strings_count(&top->warnings); id++)
-        hs_write_string(&w, NULL, hs_string(&top->warnings, id));
-    hs_write_close(&w, ']');
-    hs_write_close(&w, '}');
+        hs_json_write_string(&w, NULL, hs_string(&top->warnings, id));
+    hs_json_write_close(&w, ']');
+    hs_json_write_close(&w, '}');
 }
 
 static void render_text(const hs_top *top, hs_grid *grid, const hs_terminal *t) {
