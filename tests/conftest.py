@@ -85,7 +85,7 @@ def control_group():
 
 
 @pytest.fixture
-def stand_in(tmp_path):
+def fake_library(tmp_path):
     """Builds one of tests/fakes as a shared library. Gives the environment in which it is found."""
 
     def build(source, name, *flags):

@@ -127,7 +127,7 @@ def report_zoo(work: Path, baseline: Callable[[Tokens], Tensor]) -> None:
         script = case.script(work)
         if script.needs or (case.is_faulty and script.rule not in RULES):
             continue
-        healthy = case.script(work, mended=True) if case.is_faulty else script
+        healthy = case.script(work, fixed=True) if case.is_faulty else script
         healthy_count += 1
         suspicions += [
             f"{case.name}: {each['rule']}" for each in healthy.findings() if each["confidence"] == "suspected"

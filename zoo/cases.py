@@ -113,9 +113,9 @@ class Case:
     def is_faulty(self):
         return self.source.with_suffix(".diff").exists()
 
-    def script(self, work, mended=False):
-        """Copies the case under `work`, fixed if `mended`. Removes the labels, so hotstep cannot see them."""
-        base = Path(work, self.name + "-mended" * mended)
+    def script(self, work, fixed=False):
+        """Copies the case under `work`, with or without its fix, and removes the labels from the copy."""
+        base = Path(work, self.name + "-fixed" * fixed)
         if self.source.is_dir():
             script = Script(
                 shutil.copytree(self.source, base / self.source.name, dirs_exist_ok=True), "train.py"
@@ -123,14 +123,14 @@ class Case:
         else:
             base.mkdir(parents=True, exist_ok=True)
             script = Script(base, Path(shutil.copy(self.source, base)).name)
-        if mended:
+        if fixed:
             subprocess.run(
                 ["patch", "-s", "-p1", "-i", self.source.with_suffix(".diff").resolve()], cwd=base, check=True
             )
         for path in script.folder.rglob("*.py"):
             text = path.read_text()
             script.needs |= dict(re.findall(r"^# zoo: (\w+)=([\d.]+)", text, re.MULTILINE))
-            if not mended:
+            if not fixed:
                 _read_labels(script, str(path.relative_to(script.folder)), text)
             path.write_text(_LABEL.sub("", text))
         return script

@@ -60,12 +60,12 @@ def warned_of(findings):
     return [each["rule"] for each in findings if each["severity"] != "note"]
 
 
-def speedup(faulty, mended, repeats):
+def speedup(faulty, fixed, repeats):
     """Returns the median ratio of `repeats` pairs of runs, reusing any saved earlier. The two scripts
     alternate, so that a busy machine slows both."""
     saved = faulty.folder / "speedups.json"
     ratios = json.loads(saved.read_text()) if saved.exists() else []
-    ratios += [faulty.seconds() / mended.seconds() for _ in range(repeats - len(ratios))]
+    ratios += [faulty.seconds() / fixed.seconds() for _ in range(repeats - len(ratios))]
     saved.write_text(json.dumps(ratios))
     return statistics.median(ratios)
 
@@ -76,7 +76,7 @@ def judge(case, work, repeats=0):
     findings = script.findings()
     if not case.is_faulty:
         return Verdict(case.name, alarms=warned_of(findings))
-    twin = case.script(work, mended=True)
+    twin = case.script(work, fixed=True)
     verdict = Verdict(case.name, script.rule, alarms=warned_of(twin.findings()))
     verdict.others = [rule for rule in warned_of(findings) if rule != script.rule]
     if hit := next((each for each in findings[:3] if warned_of([each]) == [script.rule]), None):

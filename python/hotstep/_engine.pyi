@@ -139,13 +139,13 @@ class SessionCallbacks(Protocol):
     def name_code(self, code: CodeType, /) -> tuple[bytes, bytes] | None:
         """Return the file as reports show it and the function's name, or None for a library's code."""
 
-    def note_lines(self, locations: list[tuple[str, int]], /) -> object:
+    def log_source_lines(self, locations: list[tuple[str, int]], /) -> object:
         """Log the source of these (filename, line) pairs, each of which has become a scope."""
 
-    def note_call(self, batch: int, /) -> object:
+    def inspect_call_site(self, batch: int, /) -> object:
         """A model is about to be called from the current line for the first time."""
 
-    def note_pause(self) -> object:
+    def inspect_stall_site(self) -> object:
         """The current line is about to cause its first stall event."""
 
     def find_line(self, thread: int, /) -> tuple[bytes, int, bytes, bytes]:
@@ -169,28 +169,28 @@ class SessionCallbacks(Protocol):
         Return the nanoseconds to add to this call's cost, as do the next two methods.
         """
 
-    def check_spoiled_loss(self, loss: Any, step: int, time_ns: int, /) -> int:
+    def check_nonfinite_loss(self, loss: Any, step: int, time_ns: int, /) -> int:
         """The loss has become NaN or Inf. Look for such values in the weights and the user's variables."""
 
     def conclude_health(self, unused: None, step: int, time_ns: int, /) -> int:
         """The block or the job is ending. Check the weights, since no later loss will."""
 
     def read_loss_later(self, loss: Any, step: int, time_ns: int, /) -> object:
-        """Start copying a loss from the GPU without waiting, and pass it to note_loss() when it arrives."""
+        """Start copying a loss from the GPU without waiting, and pass it to log_loss() when it arrives."""
 
-    def audit_before_backward(self, root: Any, step: int, /) -> object:
+    def check_usage_before_backward(self, root: Any, step: int, /) -> object:
         """Note whether gradients have been cleared. `root` is the tensor or tensors given to backward()."""
 
-    def audit_backward(self, root: Any, step: int, /) -> object:
+    def check_usage_after_backward(self, root: Any, step: int, /) -> object:
         """Note which gradients the pass has changed, and look for parameters in no optimizer."""
 
-    def audit_update(self, optimizer: Any, step: int, /) -> object:
+    def check_usage_after_update(self, optimizer: Any, step: int, /) -> object:
         """Look for stale gradients, and for parameters that got none."""
 
     def watch_output(self, output: Any, probe: object, /) -> object:
         """Register `probe` as a hook on the autograd nodes of `output`."""
 
-    def take_census(self, step: int, graphs_pile_up: bool, /) -> object:
+    def walk_heap(self, step: int, graphs_pile_up: bool, /) -> object:
         """Memory has grown. Find the variables that retain it."""
 
     def read_gpu(self) -> tuple[int, ...] | None:
@@ -210,7 +210,7 @@ class Hook:
     after       Gets (args, result). For a forward pass it gets (result, probe) instead, returns the span's
                 flags, and runs only if the output needs a probe.
     caller      For Module._call_impl: the only code that gets the hook. Other code gets `original`.
-    episode     The kind of stall event that a call is. Such a hook has no `kind` and no callbacks.
+    stall       The kind of stall event that a call is. Such a hook has no `kind` and no callbacks.
     any_thread  If false, a hook with no `kind` runs its callbacks only on the training thread.
     """
 
@@ -221,7 +221,7 @@ class Hook:
         before: Callable[[Any, Any], Any] | None = None,
         after: Callable[[Any, Any], Any] | None = None,
         caller: CodeType | None = None,
-        episode: int = -1,
+        stall: int = -1,
         any_thread: bool = True,
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
@@ -255,7 +255,7 @@ def stop(owns_log: bool, /) -> None:
 def mark() -> None:
     """End a step explicitly."""
 
-def note_optimizer() -> None:
+def count_optimizer() -> None:
     """Report that the script has created an optimizer."""
 
 def begin_update(frame: FrameType, optimizer_id: int, /) -> None:
@@ -288,7 +288,7 @@ def set_window_aside() -> None:
     """Close the window early. If it had seen no step, it is dropped and resume_window() opens it again."""
 
 def resume_window() -> None: ...
-def adopt_window() -> int:
+def open_user_profiler_window() -> int:
     """Trace lines beside the profile that the script has just started. Return the window's number, or 0."""
 
 def pause_window() -> None:
@@ -302,10 +302,10 @@ def open_worker_window() -> None:
 def know_tensors(type: type, dtypes: tuple[object, ...], /) -> None:
     """Give torch.Tensor, and torch's dtypes in the order of hs_dtype. No loss is read before this."""
 
-def note_unscaled_loss(loss: object, /) -> None:
+def log_unscaled_loss(loss: object, /) -> None:
     """Read a loss that a loss scaler is about to multiply."""
 
-def note_loss(step: int, time_ns: int, loss: float, /) -> None:
+def log_loss(step: int, time_ns: int, loss: float, /) -> None:
     """Hand over a loss that has arrived from the GPU."""
 
 def conclude_health() -> None:
@@ -314,24 +314,24 @@ def conclude_health() -> None:
 # Records (binding/recorder/records.c). log/format.h describes their fields. These do nothing unless a
 # recording is under way.
 
-def note_fact(key: int, number: int, text: bytes, /) -> None: ...
-def note_lines(kind: int, file: bytes, first: int, last: int, text: bytes, /) -> None: ...
-def note_clue(
+def log_metadata(key: int, number: int, text: bytes, /) -> None: ...
+def log_source_note(kind: int, file: bytes, first: int, last: int, text: bytes, /) -> None: ...
+def log_observation(
     kind: int, flags: int, file: bytes, line: int, name: bytes, text: bytes, number: int, value: float, /
 ) -> None: ...
-def note_module(number: int, path: bytes, type: bytes, /) -> None: ...
-def note_loader(number: int, batch: int, workers: int, flags: int, created_here: bool, /) -> None:
+def log_module(number: int, path: bytes, type: bytes, /) -> None: ...
+def log_loader(number: int, batch: int, workers: int, flags: int, created_here: bool, /) -> None:
     """With `created_here`, the user's current line is logged as the one that created the loader."""
 
-def note_worker(loader: int, /) -> None: ...
-def note_profiled(since_ns: int, /) -> None:
+def log_worker(loader: int, /) -> None: ...
+def log_user_profiler(since_ns: int, /) -> None:
     """Log that the script's own profiler has run from `since_ns` until now."""
 
-def note_layer(time_ns: int, name: bytes, of_weights: bool, stats: tuple[float, ...], /) -> None:
+def log_layer(time_ns: int, name: bytes, of_weights: bool, stats: tuple[float, ...], /) -> None:
     """Statistics of weights, which are logged only if they hold NaN or Inf, get the latest update's time."""
 
-def note_model(name: bytes, family: bytes, parameters: int, trainable: int, layers: int, /) -> None: ...
-def note_setting(optimizer: int, group: int, key: bytes, value: object, /) -> None:
+def log_model(name: bytes, family: bytes, parameters: int, trainable: int, layers: int, /) -> None: ...
+def log_setting(optimizer: int, group: int, key: bytes, value: object, /) -> None:
     """`value` is a number, a pair of numbers, a bool or bytes."""
 
 # Tensors (binding/tensors.c). Statistics are tuples with the fields of _torch.tensor_stats.Stats.
@@ -351,13 +351,13 @@ def read_system(pause_ns: int, disk: bytes, /) -> str:
     """Measure the machine over a pause, and the free space at the path `disk`. Return JSON."""
 
 def resident_bytes() -> int: ...
-def word_size(bytes: int, /) -> str: ...
-def word_duration(ns: int, /) -> str: ...
+def format_size(bytes: int, /) -> str: ...
+def format_duration(ns: int, /) -> str: ...
 def safe_text(text: str, /) -> str:
     """Replace control characters with escapes."""
 
 def advise_setup(**setup: Any) -> dict[str, Any]:
     """Advise on hyperparameters, given the fields of the struct in diagnose/hyperparameters.h.
 
-    The result has "suggested" values with their "reasons", and the user's own "mended", with "remarks".
+    The result has "suggested" values with their "reasons", and the user's own "corrected", with "remarks".
     """

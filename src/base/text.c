@@ -6,14 +6,14 @@
 #include <stdio.h>
 
 /* Makes room for `more` bytes and the terminator. */
-static bool make_room(hs_text *text, size_t more) {
+static bool reserve(hs_text *text, size_t more) {
     if (!text->failed)
         text->failed = !hs_vec_reserve(text, text->len + more + 1);
     return !text->failed;
 }
 
 void hs_text_append(hs_text *text, hs_slice bytes) {
-    if (!bytes.len || !make_room(text, bytes.len))
+    if (!bytes.len || !reserve(text, bytes.len))
         return;
     memcpy(text->at + text->len, bytes.at, bytes.len);
     text->len += bytes.len;
@@ -34,7 +34,7 @@ void hs_text_vprintf(hs_text *text, const char *format, va_list args) {
     va_copy(measured, args);
     int len = vsnprintf(NULL, 0, format, measured);
     va_end(measured);
-    if (len > 0 && make_room(text, (size_t)len))
+    if (len > 0 && reserve(text, (size_t)len))
         text->len += (size_t)vsnprintf(text->at + text->len, (size_t)len + 1, format, args);
 }
 

@@ -29,14 +29,14 @@ HS_FUNCTION_NOARGS(resident_bytes) {
     return PyLong_FromLongLong(self.rss_bytes);
 }
 
-HS_FUNCTION(word_size) {
+HS_FUNCTION(format_size) {
     long long bytes;
     if (!PyArg_ParseTuple(args, "L", &bytes))
         return NULL;
     return PyUnicode_FromString(bytes ? hs_size(bytes).text : "0 B");
 }
 
-HS_FUNCTION(word_duration) {
+HS_FUNCTION(format_duration) {
     long long ns;
     if (!PyArg_ParseTuple(args, "L", &ns))
         return NULL;
@@ -62,14 +62,14 @@ static PyObject *build_advice(const hs_hyper_advice *a) {
         Py_BuildValue("(ldl)", a->corrected.batch_size, a->corrected.learning_rate, a->corrected.epochs);
     PyObject *remarks =
         Py_BuildValue("[sss]", a->batch_remark.text, a->rate_remark.text, a->epochs_remark.text);
-    return Py_BuildValue("{sNsNsNsN}", "suggested", suggested, "reasons", reasons, "mended", corrected,
+    return Py_BuildValue("{sNsNsNsN}", "suggested", suggested, "reasons", reasons, "corrected", corrected,
                          "remarks", remarks);
 }
 
 static PyObject *advise_setup(PyObject *Py_UNUSED(module), PyObject *args, PyObject *kwargs) {
-    static char *keywords[] = {"family",        "optimizer", "parameters", "fixed_bytes", "sample_bytes",
-                               "room_bytes",    "cores",     "samples",    "batch_size",  "epochs",
-                               "learning_rate", "on_gpu",    NULL};
+    static char *keywords[] = {"family",         "optimizer", "parameters", "fixed_bytes", "sample_bytes",
+                               "headroom_bytes", "cores",     "samples",    "batch_size",  "epochs",
+                               "learning_rate",  "on_gpu",    NULL};
     hs_setup setup = {.family = "", .optimizer = ""};
     int on_gpu = 0;
     _Static_assert(sizeof(long) == sizeof(int64_t), "the format below parses int64_t fields as long");
@@ -88,9 +88,9 @@ int hs_py_toolkit_register(PyObject *module) {
     static PyMethodDef functions[] = {
         HS_ENTRY(read_system, METH_VARARGS),
         HS_ENTRY(resident_bytes, METH_NOARGS),
-        HS_ENTRY(word_size, METH_VARARGS),
+        HS_ENTRY(format_size, METH_VARARGS),
         HS_ENTRY(safe_text, METH_VARARGS),
-        HS_ENTRY(word_duration, METH_VARARGS),
+        HS_ENTRY(format_duration, METH_VARARGS),
         HS_ENTRY(advise_setup, METH_VARARGS | METH_KEYWORDS),
         {0},
     };

@@ -17,7 +17,7 @@ static const char usage[] =
     "  hotstep report PATH...             Diagnose a run folder, a trace or a folder of traces\n"
     "  hotstep top PATH --by line         List what costs the most\n"
     "  hotstep export PATH --to svg       Write a flame graph, or a file for Perfetto, speedscope or pprof\n"
-    "  hotstep explain RULE               Say why a finding matters, how it is measured and how to mend it\n"
+    "  hotstep explain RULE               Say why a finding matters, how it is measured and how to fix it\n"
     "  hotstep learn RUN --is RULE        Teach the learned model what one of your runs shows\n"
     "  hotstep watch [DIR]                Show the machine and a running job, live\n"
     "  hotstep system                     Print the machine, and the versions of Python, torch and CUDA\n"

@@ -8,7 +8,7 @@
 static const char usage[] =
     "Usage: hotstep explain [RULE...] [options]\n"
     "\n"
-    "Says why a rule's fault matters, how it is measured, and how to mend it.\n"
+    "Says why a rule's fault matters, how it is measured, and how to fix it.\n"
     "With no RULE, lists them all.\n"
     "\n"
     "  --format FORM  text (the default) or markdown, which with no RULE has them all in full\n"

@@ -121,7 +121,7 @@ static void write_locations(hs_json_writer *w, const char *key, const hs_locatio
 
 static void write_fix_request(hs_json_writer *w, size_t fix_number, const hs_fix_request *fix) {
     hs_json_write_open(w, NULL, '{', true);
-    hs_json_write_integer(w, "offer", (int64_t)fix_number);
+    hs_json_write_integer(w, "id", (int64_t)fix_number);
     hs_json_write_string(w, "name", fix->name);
     write_locations(w, "lines", fix->lines, HS_COUNT(fix->lines));
     write_locations(w, "loop", fix->loop, HS_COUNT(fix->loop));
@@ -138,7 +138,7 @@ static void write_request(hs_json_writer *w, char **job_argv, const hs_findings 
     for (char **arg = job_argv; *arg; arg++)
         hs_json_write_string(w, NULL, *arg);
     hs_json_write_close(w, ']');
-    hs_json_write_open(w, "remedies", '[', true);
+    hs_json_write_open(w, "requests", '[', true);
     for (size_t i = 0; i < findings->len; i++) {
         const hs_fix_request *fix = &findings->at[i].fix_request;
         if (fix->name)

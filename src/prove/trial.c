@@ -4,7 +4,7 @@
  *      choose the first.
  *   2. Pairs. Run the job without and with the chosen patch. From the second pair on, judge all the pairs so
  *      far, and stop once the verdict is settled or the budget has no room for another pair.
- *   3. Verdict. "failed" if the chosen candidate or a run of a pair failed; else the last judgement. With
+ *   3. Verdict. "failed" if the chosen candidate or a run of a pair failed; else the last result. With
  *      fewer than two pairs there is no verdict. */
 #include "prove/trial.h"
 
@@ -167,7 +167,7 @@ static hs_status run_side(trial_state *state, hs_side side, hs_error *err) {
     return time_run(state, is_patched ? chosen : NULL, pair, detail, &state->pairs.samples[pair][side], err);
 }
 
-/* Sets the trial's judgement, or its `reason` if a run fails. The patched run goes first in every other pair,
+/* Sets the trial's result, or its `reason` if a run fails. The patched run goes first in every other pair,
  * so that a steady drift of the machine's speed cancels out. */
 static hs_status run_pairs(trial_state *state, hs_error *err) {
     hs_trial *trial = state->trial;

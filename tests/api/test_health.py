@@ -144,7 +144,7 @@ def test_divergence_is_named_where_the_script_sees_it(record):
     assert profile.ranks[0].health.nonfinite.step == finite.index(False) + 1
 
 
-def test_a_job_in_a_function_that_spoils_its_last_step(record):
+def test_a_job_in_a_function_whose_last_loss_is_nan(record):
     profile = record("""
         def main():
             net = nn.Linear(16, 1)

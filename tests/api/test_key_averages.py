@@ -1,4 +1,4 @@
-"""The stand-in against torch itself, on models drawn from a seed."""
+"""hotstep's key_averages() against torch's, on models drawn from a seed."""
 
 import contextlib
 import json

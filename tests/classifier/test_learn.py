@@ -19,12 +19,12 @@ def trace(name):
     return TRACES / f"{name}.json.gz"
 
 
-def odds(path):
+def probabilities(path):
     return {each["rule"]: each["probability"] for each in report(path)["model"]}
 
 
 def first(name):
-    return next(iter(odds(trace(name))))
+    return next(iter(probabilities(trace(name))))
 
 
 def teach(rule, count=5):
@@ -33,7 +33,7 @@ def teach(rule, count=5):
 
 @pytest.mark.parametrize(("name", "rule"), KNOWN.items())
 def test_it_knows_a_fault_by_its_look(name, rule):
-    seen = odds(trace(name))
+    seen = probabilities(trace(name))
     assert first(name) == rule and list(seen.values()) == sorted(seen.values(), reverse=True)
     assert len(seen) == 13 and all(0 <= each <= 1 for each in seen.values())
 
@@ -69,19 +69,19 @@ def test_it_abstains(write_trace, names, reason):
 def test_what_was_taught_is_no_longer_strange(write_trace):
     path = foreign(write_trace, ["aten::add", "aten::mul", *["lab::solve"] * 8])
     hotstep("learn", path, "--is", "launch-bound")
-    assert odds(path)["launch-bound"] > 0.5
+    assert probabilities(path)["launch-bound"] > 0.5
 
 
 @pytest.mark.parametrize("rule", ["python-loop", "gc-stall"])
 def test_five_lessons_catch_a_sixth_and_forget_nothing(rule):
-    before = {name: odds(trace(name)) for name in [*KNOWN, "sorting5"]}
+    before = {name: probabilities(trace(name)) for name in [*KNOWN, "sorting5"]}
     assert before["sorting5"].get(rule, 0) < 0.5
     assert "5 lessons" in teach(rule)
     assert first("sorting5") == rule and {name: first(name) for name in KNOWN} == KNOWN
     (asked,) = [each for each in report(trace("sorting5"))["findings"] if each["rule"] == rule]
     assert asked["severity"] == "note" and "taught" in asked["detail"]
     assert "5 lessons" in hotstep("learn", "--reset").stdout and not LAYER.parent.exists()
-    assert {name: odds(trace(name)) for name in before} == before
+    assert {name: probabilities(trace(name)) for name in before} == before
 
 
 def test_a_second_label_replaces_the_first_and_healthy_silences_a_question():
@@ -94,7 +94,7 @@ def test_the_project_is_found_from_below(monkeypatch, tmp_path):
     (tmp_path / "deep" / "down").mkdir(parents=True)
     monkeypatch.chdir("deep/down")
     teach("gc-stall", 1)
-    assert (tmp_path / LAYER).exists() and "gc-stall" in odds(trace("sound"))
+    assert (tmp_path / LAYER).exists() and "gc-stall" in probabilities(trace("sound"))
 
 
 def resealed(file, at, new):
@@ -103,7 +103,7 @@ def resealed(file, at, new):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "words"),
+    ("damage", "words"),
     [
         (lambda file: b"", "damaged"),
         (lambda file: file[:-9], "damaged"),
@@ -114,11 +114,11 @@ def resealed(file, at, new):
         (lambda file: file[:8] + struct.pack("<I", 9) + file[12:], "format 9"),
     ],
 )
-def test_spoiled_weights_get_a_warning_and_the_built_in_model(spoil, words):
+def test_damaged_weights_get_a_warning_and_the_built_in_model(damage, words):
     built_in = report(trace("sorting5"))
     teach("gc-stall", 1)
     taught = report(trace("sorting5"))
-    LAYER.write_bytes(spoil(LAYER.read_bytes()))
+    LAYER.write_bytes(damage(LAYER.read_bytes()))
     answer = report(trace("sorting5"))
     assert answer["model"] == built_in["model"] != taught["model"]
     assert any(words in each and "last-layer.bin" in each for each in answer["warnings"])
@@ -126,7 +126,7 @@ def test_spoiled_weights_get_a_warning_and_the_built_in_model(spoil, words):
     assert report(trace("sorting5")) == taught
 
 
-def test_a_spoiled_lesson_is_left_out_and_other_files_are_left_alone():
+def test_a_damaged_lesson_is_left_out_and_other_files_are_left_alone():
     teach("gc-stall", 2)
     (lesson := min(LAYER.parent.glob("*.lesson"))).write_bytes(lesson.read_bytes()[:-1])
     (LAYER.parent / "notes.txt").write_text("mine")

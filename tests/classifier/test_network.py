@@ -38,10 +38,10 @@ def test_c_matches_torch(source):
     network = Network.unpack(WEIGHTS).requires_grad_(False)
     reading = network(Batch.of([tokens]))
     summary = network.embed(reading)
-    odds, ours, attention = (
+    probabilities, ours, attention = (
         torch.tensor(np.frombuffer(each, "f4")) for each in _engine.infer(tokens.tobytes())
     )
-    assert (odds - network.last(summary)[0].sigmoid()).abs().max() < 1e-4
+    assert (probabilities - network.last(summary)[0].sigmoid()).abs().max() < 1e-4
     assert (ours - summary[0]).abs().max() < 1e-4
     assert (attention.view(len(CLASSES), -1)[:, : len(tokens)] - reading.attention[0]).abs().max() < 1e-4
 

@@ -1,5 +1,5 @@
 /* nvml.c: a fake libnvidia-ml.so.1 with three GPUs. GPU 0 is busy, GPU 1 denies access, and GPU 2 supports
- * almost no query. GPU 0 lists 40 unrelated processes, and the pid in the file that $STAND_IN_PID names.
+ * almost no query. GPU 0 lists 40 unrelated processes, and the pid in the file that $FAKE_NVML_PID names.
  *
  *   -DOLD       lacks the newer form of every function that has two
  *   -DOVERLONG  writes 32 bytes for a process, as some 535 drivers do
@@ -104,7 +104,7 @@ static int list_processes(const char *device, unsigned *count, char *entries, si
     if (*count > capacity)
         return TOO_SHORT;
     char line[32] = "";
-    const char *path = getenv("STAND_IN_PID");
+    const char *path = getenv("FAKE_NVML_PID");
     FILE *file = path ? fopen(path, "r") : NULL;
     unsigned job_pid = file && fgets(line, sizeof line, file) ? (unsigned)strtoul(line, NULL, 10) : 1;
     if (file)

@@ -13,13 +13,13 @@ def warned(folder="run"):
 
 
 @pytest.mark.timing
-def test_a_script_with_several_faults_gets_them_all(stand_in):
+def test_a_script_with_several_faults_gets_them_all(fake_library):
     source = (ROOT / "examples" / "lstm_slow.py").read_text()
     leak = "        SEEN.append(states.detach())"
     source = source.replace("        return self.head(", f"{leak}\n        return self.head(").replace(
         "\nFRAMES,", "\nSEEN = []\nFRAMES,"
     )
-    hotstep("run", "-o", "run", write(source), "--epochs", 1, env=stand_in("nvml.c", "libnvidia-ml.so.1"))
+    hotstep("run", "-o", "run", write(source), "--epochs", 1, env=fake_library("nvml.c", "libnvidia-ml.so.1"))
     found = warned()
     assert set(found) == {"data-loading", "tiny-batch", "missing-no-grad", "memory-growth", "gpu-unused"}
     assert (
@@ -29,11 +29,11 @@ def test_a_script_with_several_faults_gets_them_all(stand_in):
 
 
 @pytest.mark.timing
-def test_a_hot_gpu_and_a_hidden_one(stand_in):
+def test_a_hot_gpu_and_a_hidden_one(fake_library):
     script = training(
         "open('pid', 'w').write(str(os.getpid()))\nfor _ in range(100): step(), time.sleep(0.01)"
     )
-    env = stand_in("nvml.c", "libnvidia-ml.so.1") | {"STAND_IN_PID": "pid", "CUDA_VISIBLE_DEVICES": ""}
+    env = fake_library("nvml.c", "libnvidia-ml.so.1") | {"FAKE_NVML_PID": "pid", "CUDA_VISIBLE_DEVICES": ""}
     assert (
         "1 finding was ignored"
         in hotstep("run", "-o", "run", "--ignore", "throttled", script, env=env).stderr

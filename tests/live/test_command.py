@@ -34,7 +34,7 @@ def test_the_demo_names_each_fault_at_its_line():
 
 
 @pytest.mark.timing
-def test_the_mended_demo_gets_no_warning():
+def test_the_fixed_demo_gets_no_warning():
     assert (
         "None of hotstep's rules found a problem"
         in hotstep("run", "-o", "run", ROOT / "examples" / "lstm_fast.py").stderr

@@ -1,4 +1,4 @@
-"""Timing by CUDA events, the allocator's counters and NVTX: on a stand-in driver, and on a GPU if there is one."""
+"""Timing by CUDA events, the allocator's counters and NVTX: on a fake driver, and on a GPU if there is one."""
 
 import json
 
@@ -33,8 +33,8 @@ PRETEND = """
 
 
 @pytest.fixture
-def driver(stand_in):
-    return stand_in("cuda.c", "libcuda.so.1")
+def driver(fake_library):
+    return fake_library("cuda.c", "libcuda.so.1")
 
 
 @pytest.mark.parametrize("reads_loss", [False, True])
@@ -73,11 +73,11 @@ def test_phases_are_the_gpus_own(driver, reads_loss):
     }  # fmt: skip
 
 
-def test_with_another_makers_driver_the_host_times_the_phases(stand_in):
+def test_with_another_makers_driver_the_host_times_the_phases(fake_library):
     script = training(
         PRETEND.replace("libcuda", "libother") + "\n    held = 1\n    for _ in range(4): step()"
     )
-    done = hotstep("run", "-o", "run", "--no-window", script, env=stand_in("cuda.c", "libother.so.1"))
+    done = hotstep("run", "-o", "run", "--no-window", script, env=fake_library("cuda.c", "libother.so.1"))
     assert "timed on the host" in done.stderr and report("run")["ranks"][0]["clock"] == "host"
 
 

@@ -36,8 +36,8 @@ def propose(patcher, name, source, encoding="utf-8", newline="\n", job=(), base=
         key: [{"file": "train.py", "line": number, "source": ""} for number, line in lines if mark in line]
         for key, mark in (("lines", "#1"), ("loop", "#L"))
     }
-    defaults = {"offer": 0, "name": name, "present": 0, "wanted": 2, "threads": 0, "by_trainer": False}
-    request = {"job": ["python", *job], "remedies": [defaults | locations | fields]}
+    defaults = {"id": 0, "name": name, "present": 0, "wanted": 2, "threads": 0, "by_trainer": False}
+    request = {"job": ["python", *job], "requests": [defaults | locations | fields]}
     return patcher("propose", base, request=request).decode().split("\0")
 
 

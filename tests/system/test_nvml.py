@@ -1,4 +1,4 @@
-"""NVML, through a stand-in library that NVIDIA's own Python bindings read too."""
+"""NVML, through a fake library that NVIDIA's own Python bindings read too."""
 
 import json
 import subprocess
@@ -34,8 +34,8 @@ print(json.dumps([n.nvmlSystemGetDriverVersion(), answer]))
 
 
 @pytest.fixture
-def nvml(stand_in):
-    return lambda *flags: stand_in("nvml.c", "libnvidia-ml.so.1", *flags)
+def nvml(fake_library):
+    return lambda *flags: fake_library("nvml.c", "libnvidia-ml.so.1", *flags)
 
 
 def system(env):
@@ -83,7 +83,7 @@ def test_a_run_samples_its_gpus(nvml):
     script = training("open('pid', 'w').write(str(os.getpid()))\nfor _ in range(8): step()\ntime.sleep(1.5)")
     assert (
         "GPU 0 was 87% busy"
-        in hotstep("run", "-o", "run", script, env=nvml() | {"STAND_IN_PID": "pid"}).stderr
+        in hotstep("run", "-o", "run", script, env=nvml() | {"FAKE_NVML_PID": "pid"}).stderr
     )
     busy, bare = report("run")["nodes"][0]["gpus"]
     assert busy == {

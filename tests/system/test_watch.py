@@ -117,10 +117,10 @@ def test_ranks_that_hang(pane):
 
 
 @pytest.mark.sanitized
-def test_gpus_and_a_small_window(pane, stand_in):
+def test_gpus_and_a_small_window(pane, fake_library):
     Path("pid").write_text(str(os.getpid()))
     pane.watch(
-        str(FIXTURES / "run-v1"), env=stand_in("nvml.c", "libnvidia-ml.so.1") | {"STAND_IN_PID": "pid"}
+        str(FIXTURES / "run-v1"), env=fake_library("nvml.c", "libnvidia-ml.so.1") | {"FAKE_NVML_PID": "pid"}
     )
     pane.shows(r"^GPU 0 +\[█{17}.*87% busy, 30.0 GiB of 80.0 GiB, 71 C, 412 of 700 W")
     pane.shows(r"Bare \\x1b\[2J GPU")

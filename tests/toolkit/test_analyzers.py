@@ -134,10 +134,10 @@ def python(source, **options):
     return subprocess.check_output([sys.executable, "-c", source], text=True, **options)
 
 
-def test_the_gpu_monitor_does_not_import_torch(stand_in):
+def test_the_gpu_monitor_does_not_import_torch(fake_library):
     source = "import hotstep, json, sys; m = hotstep.GPUMonitor(); print(json.dumps([m.get_gpu_status(), m.get_status_summary(), 'torch' in sys.modules]))"
     (busy, bare), summary, imported = json.loads(
-        python(source, env=environment(**stand_in("nvml.c", "libnvidia-ml.so.1")))
+        python(source, env=environment(**fake_library("nvml.c", "libnvidia-ml.so.1")))
     )
     assert [
         busy[key] for key in ("load", "memory_free_mb", "memory_utilization_percent", "driver_version")

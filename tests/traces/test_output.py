@@ -136,7 +136,7 @@ def test_the_first_format_of_run_folder_still_opens():
 
 
 def test_a_stored_run_with_every_kind_of_record_opens_whole():
-    """Its GPU was a stand-in."""
+    """Its GPU was a fake."""
     answer = report(FIXTURES / "run-v1-full")
     (rank,), (node,) = answer["ranks"], answer["nodes"]
     assert (answer["job"]["signal"], answer["warnings"], node["host"], node["gpus"][0]["load"]) == (

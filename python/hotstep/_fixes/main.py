@@ -161,9 +161,9 @@ class Patcher:
     def propose(self, patch_set: str) -> None:
         """Print each answer after the id of its request. Every field ends with a NUL."""
         message = json.load(sys.stdin.buffer)
-        for fields in message["remedies"]:
+        for fields in message["requests"]:
             for answer in self._answers(fields, message["job"], self._select(patch_set)):
-                record = "".join(f"{field}\0" for field in (fields["offer"], *answer))
+                record = "".join(f"{field}\0" for field in (fields["id"], *answer))
                 sys.stdout.buffer.write(record.encode(errors="replace"))
         self._state_path.write_bytes(pickle.dumps((self._originals, self._patches)))
 

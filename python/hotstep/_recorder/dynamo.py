@@ -1,4 +1,4 @@
-"""Keeps hotstep's hooks out of torch.compile's sight, and times each compiled call as a whole.
+"""Hides hotstep's hooks from torch.compile, and times each compiled call as a whole.
 
 The hooks that the compiler could trace into are suspended for the length of a compiled call, so the compiler
 traces and guards exactly what it would without hotstep.

@@ -49,7 +49,7 @@ class Loaders:
             flags |= _engine.LOADER_RESTARTS
         if getattr(owner, "pin_memory", False):
             flags |= _engine.LOADER_PINS
-        _engine.note_loader(self._count, batch_size, workers, flags, just_created)
+        _engine.log_loader(self._count, batch_size, workers, flags, just_created)
         return self._remember(owner, (self._count, batch_size, 0))
 
     def on_created(self, loader: Any, by_library: bool) -> None:

@@ -168,7 +168,7 @@ class Modules:
             for path, module in root.named_modules(prefix=prefix):
                 paths.setdefault(id(module), path or name)
         for number, (info, kind) in self._seen_in_windows.items():
-            _engine.note_module(number, encode(paths.get(id(info.module()), kind)), encode(kind))
+            _engine.log_module(number, encode(paths.get(id(info.module()), kind)), encode(kind))
 
     def find_models(self, parameters: list[torch.Tensor], frames: Iterable[FrameType]) -> list[NamedModel]:
         """The outermost modules that were called or that hold any of `parameters`. May search the heap."""

@@ -105,10 +105,10 @@ class Session:
         self._gradient_usage = GradientUsage(observations, self.creation_sites, self._sampler.locate)
 
         # The engine's callbacks that go straight to one part of the session.
-        self.audit_before_backward = self._gradient_usage.before_backward
-        self.audit_update = self._gradient_usage.after_update
-        self.take_census = RetainerSearch(observations).search
-        self.note_pause = observations.log_stall_site
+        self.check_usage_before_backward = self._gradient_usage.before_backward
+        self.check_usage_after_update = self._gradient_usage.after_update
+        self.walk_heap = RetainerSearch(observations).search
+        self.inspect_stall_site = observations.log_stall_site
         self.sample_gradients = self._sampler.sample
         self.read_loss_later = self._sampler.start_loss_read
         self.conclude_health = self._sampler.finish
@@ -132,7 +132,7 @@ class Session:
         log_path = self._path_prefix + _engine.LOG_SUFFIX
         _engine.start(os.fsencode(log_path), *self._options, self._optimizer_count)
         self.log_path = log_path
-        _engine.note_fact(_engine.META_TORCH_VERSION, 0, encode(torch.__version__))
+        _engine.log_metadata(_engine.META_TORCH_VERSION, 0, encode(torch.__version__))
         for message in self._losses:
             _log_warning(message)
         self._log_process_state()
@@ -222,8 +222,8 @@ class Session:
 
     def _log_process_state(self) -> None:
         self._log_rank()
-        _engine.note_fact(_engine.META_PEAK_RSS, self._job_peak_bytes(), b"")
-        _engine.note_fact(_engine.META_ALIVE, time.monotonic_ns(), b"")
+        _engine.log_metadata(_engine.META_PEAK_RSS, self._job_peak_bytes(), b"")
+        _engine.log_metadata(_engine.META_ALIVE, time.monotonic_ns(), b"")
 
     def _log_rank(self) -> None:
         distributed = torch.distributed
@@ -235,7 +235,7 @@ class Session:
             rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
         for key, text in ((_engine.META_RANK, rank), (_engine.META_WORLD_SIZE, size)):
             if text.isdecimal():
-                _engine.note_fact(key, int(text), b"")
+                _engine.log_metadata(key, int(text), b"")
 
     def _job_peak_bytes(self) -> int:
         """The process's peak resident size; or the peak before that, if exporting a window set the latest."""
@@ -252,7 +252,7 @@ class Session:
     def on_optimizer_created(self, args: tuple[Any, ...], result: object) -> None:
         self.creation_sites.on_optimizer_created(args[0])
         self._optimizer_count += 1
-        _engine.note_optimizer()
+        _engine.count_optimizer()
 
     def on_iterator_created(self, iterator: Any) -> None:
         """If the loader is about to start workers, ask the first of them to trace its lines."""
@@ -281,22 +281,22 @@ class Session:
     def find_line(self, thread: int) -> tuple[bytes, int, bytes, bytes]:
         return self.user_code.innermost_line(sys._current_frames().get(thread))
 
-    def note_lines(self, places: list[tuple[str, int]]) -> None:
-        self.user_code.log_executed_lines(places)
+    def log_source_lines(self, locations: list[tuple[str, int]]) -> None:
+        self.user_code.log_executed_lines(locations)
 
-    def note_call(self, batch: int) -> None:
+    def inspect_call_site(self, batch: int) -> None:
         """A model is called from a line for the first time."""
         self._log_rank()
         self.user_code.log_model_call(batch)
         self._variable_search.log_first_double()
         self._configuration.log_settings()
 
-    def audit_backward(self, root: object, step: int) -> None:
+    def check_usage_after_backward(self, root: object, step: int) -> None:
         self._configuration.log_settings()
         self._configuration.log_recompiles()
         self._gradient_usage.after_backward(root, step)
 
-    def check_spoiled_loss(self, loss: object, step: int, time_ns: int) -> int:
+    def check_nonfinite_loss(self, loss: object, step: int, time_ns: int) -> int:
         """The loss has become NaN or Inf: look for the weights and the variable where that began."""
         self._sampler.check_weights(time_ns)
         return self._variable_search.log_first_nonfinite(step)
@@ -345,7 +345,7 @@ class Session:
 
 
 def _log_warning(message: str) -> None:
-    _engine.note_fact(_engine.META_WARNING, 0, encode(message))
+    _engine.log_metadata(_engine.META_WARNING, 0, encode(message))
 
 
 def _touch(path: str) -> None:

@@ -77,7 +77,7 @@ class StallHooks:
 
     def _install(self, targets: list[tuple[Name, int]], module: object) -> None:
         for target, kind in targets:
-            self._hooks.add(target, episode=kind)
+            self._hooks.add(target, stall=kind)
 
     def time_gradient_waits(self) -> None:
         """From now on, time the wait for other ranks' gradients at the end of each backward pass.

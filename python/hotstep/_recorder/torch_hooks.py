@@ -54,7 +54,7 @@ def _before_scaler_step(args: tuple[Any, ...], kwargs: dict[str, Any] | None) ->
 
 def _before_scaling_loss(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> None:
     loss = args[1] if len(args) > 1 else (kwargs or {}).get("outputs")
-    _engine.note_unscaled_loss(loss)
+    _engine.log_unscaled_loss(loss)
 
 
 def _hook_forward(hooks: HookSet, session: Session) -> None:

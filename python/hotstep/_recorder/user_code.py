@@ -105,7 +105,7 @@ class SourceFile:
         """Log a note on the lines from `first` to `last`."""
         if (kind, first, last, text) not in self._logged:
             self._logged.add((kind, first, last, text))
-            _engine.note_lines(kind, self.display_path, first, last, encode(text))
+            _engine.log_source_note(kind, self.display_path, first, last, encode(text))
 
     def log_line(self, line: int) -> None:
         """Log a line's text. If that is the file's first note, also log its `# hotstep: ignore` comments."""

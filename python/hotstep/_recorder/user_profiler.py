@@ -63,7 +63,7 @@ class UserProfiler:
     def after_start(self) -> None:
         self._ranges.start_tracking()
         if torch.autograd.kineto_available():
-            self._window = self._window or _engine.adopt_window()
+            self._window = self._window or _engine.open_user_profiler_window()
 
     def before_stop(self) -> None:
         if self._window:
@@ -94,5 +94,5 @@ class UserProfiler:
         """End the ranges that the script's profile left open, and log the interval that it slowed down."""
         self._ranges.end_all()
         if self._prepared_ns:
-            _engine.note_profiled(self._prepared_ns)
+            _engine.log_user_profiler(self._prepared_ns)
         self._prepared_ns = 0

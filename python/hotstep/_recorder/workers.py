@@ -41,7 +41,7 @@ class WorkerHandshake:
         self._paths[loader] = _handshake_path(os.path.dirname(path_prefix), os.getpid(), seed)
         with open(self._paths[loader], "wb") as file:
             file.write(os.fsencode(f"{path_prefix}.loader{loader}{_engine.WORKER_SUFFIX}"))
-        _engine.note_worker(loader)
+        _engine.log_worker(loader)
 
     def remove_files(self) -> None:
         """Delete the handshake files that no worker took."""

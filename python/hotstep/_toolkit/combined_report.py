@@ -44,7 +44,7 @@ def problems(report: Mapping[str, Any]) -> Iterator[str]:
     gradients = report.get("gradient_analysis", {})
     nonfinite = max(gradients.get("num_params_nan_grad", 0), gradients.get("num_params_inf_grad", 0))
     if nonfinite:
-        yield f"NaN or Inf is in {nonfinite} of the gradients, so an update would spoil the weights."
+        yield f"NaN or Inf is in {nonfinite} of the gradients, so an update would corrupt the weights."
     for key, label in _PROFILE_LABELS.items():
         if "error" in report.get(key, ()):
             yield f"{label} could not be profiled: {report[key]['error']}."

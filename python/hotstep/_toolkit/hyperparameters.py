@@ -38,7 +38,7 @@ def estimated_setup(architecture: Mapping[str, Any], machine: Mapping[str, Any])
         # Each trainable weight also has a gradient, and Adam's two moments.
         "fixed_bytes": int(weight_bytes * (1 + 3 * trainable_share)),
         "sample_bytes": _get_count(architecture, "activation_bytes_per_sample"),
-        "room_bytes": smallest_gpu_bytes or ram_bytes,
+        "headroom_bytes": smallest_gpu_bytes or ram_bytes,
         "cores": _get_count(machine, "usable_cores") or _get_count(machine, "cpu_cores"),
         "on_gpu": smallest_gpu_bytes > 0,
     }
@@ -46,7 +46,7 @@ def estimated_setup(architecture: Mapping[str, Any], machine: Mapping[str, Any])
 
 def adjusted_values(advice: Mapping[str, Any]) -> dict[str, Any]:
     """The corrected batch size, learning rate and epochs in a result of `_engine.advise_setup`, by name."""
-    return dict(zip(_NAMES, advice["mended"], strict=False))
+    return dict(zip(_NAMES, advice["corrected"], strict=False))
 
 
 class TrainingAnalyzer:

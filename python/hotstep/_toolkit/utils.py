@@ -32,12 +32,12 @@ def validate_positive_float(value: object, name: str, allow_zero: bool = False) 
 
 def format_bytes(size_bytes: float | None) -> str:
     """Format a size, as in "227 KiB". None and negative sizes give "N/A"."""
-    return "N/A" if size_bytes is None or size_bytes < 0 else _engine.word_size(int(size_bytes))
+    return "N/A" if size_bytes is None or size_bytes < 0 else _engine.format_size(int(size_bytes))
 
 
 def format_time(seconds: float | None) -> str:
     """Format a duration, as in "1.13 ms". None and negative durations give "N/A"."""
-    return "N/A" if seconds is None or seconds < 0 else _engine.word_duration(round(seconds * 1e9))
+    return "N/A" if seconds is None or seconds < 0 else _engine.format_duration(round(seconds * 1e9))
 
 
 def print_section(title: str, char: str = "=", length: int = 60) -> None:

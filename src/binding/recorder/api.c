@@ -59,7 +59,7 @@ HS_FUNCTION_NOARGS(mark) {
     return hs_py_none_or_error(status);
 }
 
-HS_FUNCTION_NOARGS(note_optimizer) {
+HS_FUNCTION_NOARGS(count_optimizer) {
     hs_window_scheduler_optimizer_created(&recorder->scheduler);
     Py_RETURN_NONE;
 }
@@ -155,7 +155,7 @@ int hs_api_register(PyObject *module) {
         HS_ENTRY(go_live, METH_O),
         HS_ENTRY(stop, METH_O),
         HS_ENTRY(mark, METH_NOARGS),
-        HS_ENTRY(note_optimizer, METH_NOARGS),
+        HS_ENTRY(count_optimizer, METH_NOARGS),
         HS_ENTRY(begin_update, METH_VARARGS),
         HS_ENTRY(end_update, METH_VARARGS),
         HS_ENTRY(begin_compiled, METH_VARARGS),

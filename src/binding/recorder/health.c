@@ -181,7 +181,7 @@ HS_FUNCTION(know_tensors) {
     Py_RETURN_NONE;
 }
 
-HS_FUNCTION_O(note_unscaled_loss, loss) {
+HS_FUNCTION_O(log_unscaled_loss, loss) {
     if (!hs_state.recording || !hs_state_on_training_thread())
         Py_RETURN_NONE;
     sampler->has_loss_scaler = true;
@@ -189,7 +189,7 @@ HS_FUNCTION_O(note_unscaled_loss, loss) {
     return hs_py_none_or_error(read_loss(loss, hs_state_current_step(), hs_now_ns()));
 }
 
-HS_FUNCTION(note_loss) {
+HS_FUNCTION(log_loss) {
     long long step, time_ns;
     double loss;
     if (!PyArg_ParseTuple(args, "LLd", &step, &time_ns, &loss))
@@ -218,8 +218,8 @@ static bool intern(PyObject **name, const char *text) {
 int hs_health_register(PyObject *module) {
     static PyMethodDef functions[] = {
         HS_ENTRY(know_tensors, METH_VARARGS),
-        HS_ENTRY(note_unscaled_loss, METH_O),
-        HS_ENTRY(note_loss, METH_VARARGS),
+        HS_ENTRY(log_unscaled_loss, METH_O),
+        HS_ENTRY(log_loss, METH_VARARGS),
         HS_ENTRY(conclude_health, METH_NOARGS),
         {0},
     };

@@ -219,8 +219,7 @@ static PyObject *bind_hook(PyObject *self, PyObject *instance, PyObject *Py_UNUS
 }
 
 static PyObject *new_hook(PyTypeObject *type, PyObject *args, PyObject *kwargs) {
-    static char *keywords[] = {"original", "kind",    "before",     "after",
-                               "caller",   "episode", "any_thread", NULL};
+    static char *keywords[] = {"original", "kind", "before", "after", "caller", "stall", "any_thread", NULL};
     PyObject *original, *before = Py_None, *after = Py_None, *caller = Py_None;
     int span_kind = -1, stall_kind = -1, any_thread = true;
     if (!PyArg_ParseTupleAndKeywords(args, kwargs, "O|iOOOip", keywords, &original, &span_kind, &before,

@@ -8,7 +8,7 @@
 
 static hs_log *const event_log = &hs_state.recorder.log;
 
-HS_FUNCTION(note_fact) {
+HS_FUNCTION(log_metadata) {
     int key;
     long long number;
     const char *text;
@@ -19,7 +19,7 @@ HS_FUNCTION(note_fact) {
     Py_RETURN_NONE;
 }
 
-HS_FUNCTION(note_lines) {
+HS_FUNCTION(log_source_note) {
     hs_record record = {.type = HS_RECORD_SOURCE_NOTE};
     const char *file, *text;
     if (!PyArg_ParseTuple(args, "byIIy", &record.kind, &file, &record.source_note.first,
@@ -33,7 +33,7 @@ HS_FUNCTION(note_lines) {
     Py_RETURN_NONE;
 }
 
-HS_FUNCTION(note_clue) {
+HS_FUNCTION(log_observation) {
     hs_record record = {.type = HS_RECORD_OBSERVATION};
     const char *file, *name, *text;
     if (!PyArg_ParseTuple(args, "bbyIyyId", &record.kind, &record.flags, &file, &record.observation.line,
@@ -48,7 +48,7 @@ HS_FUNCTION(note_clue) {
     Py_RETURN_NONE;
 }
 
-HS_FUNCTION(note_module) {
+HS_FUNCTION(log_module) {
     hs_record record = {.type = HS_RECORD_MODULE};
     const char *path, *type;
     if (!PyArg_ParseTuple(args, "Iyy", &record.id, &path, &type))
@@ -61,7 +61,7 @@ HS_FUNCTION(note_module) {
     Py_RETURN_NONE;
 }
 
-HS_FUNCTION(note_loader) {
+HS_FUNCTION(log_loader) {
     hs_record record = {.type = HS_RECORD_LOADER};
     int created_here;
     if (!PyArg_ParseTuple(args, "IIIbp", &record.loader.number, &record.loader.batch, &record.loader.workers,
@@ -75,7 +75,7 @@ HS_FUNCTION(note_loader) {
     return hs_py_none_or_error(hs_frames_log_new_lines());
 }
 
-HS_FUNCTION(note_worker) {
+HS_FUNCTION(log_worker) {
     hs_record record = {.type = HS_RECORD_WORKER};
     if (!PyArg_ParseTuple(args, "I", &record.id))
         return NULL;
@@ -84,7 +84,7 @@ HS_FUNCTION(note_worker) {
     Py_RETURN_NONE;
 }
 
-HS_FUNCTION(note_profiled) {
+HS_FUNCTION(log_user_profiler) {
     long long start_ns;
     if (!PyArg_ParseTuple(args, "L", &start_ns))
         return NULL;
@@ -98,7 +98,7 @@ static float clamp_to_float(double value) {
     return (float)(fabs(value) > FLT_MAX ? copysign(FLT_MAX, value) : value);
 }
 
-HS_FUNCTION(note_layer) {
+HS_FUNCTION(log_layer) {
     long long time_ns, count, zeros, nans, infinities;
     const char *name;
     int of_weights;
@@ -123,7 +123,7 @@ HS_FUNCTION(note_layer) {
     Py_RETURN_NONE;
 }
 
-HS_FUNCTION(note_model) {
+HS_FUNCTION(log_model) {
     const char *name, *family;
     long long parameters, trainable;
     unsigned layers;
@@ -152,7 +152,7 @@ static void store_setting_value(hs_record *record, PyObject *value) {
     }
 }
 
-HS_FUNCTION(note_setting) {
+HS_FUNCTION(log_setting) {
     hs_record record = {.type = HS_RECORD_SETTING};
     const char *key;
     PyObject *value;
@@ -170,16 +170,16 @@ HS_FUNCTION(note_setting) {
 
 int hs_records_register(PyObject *module) {
     static PyMethodDef functions[] = {
-        HS_ENTRY(note_fact, METH_VARARGS),
-        HS_ENTRY(note_lines, METH_VARARGS),
-        HS_ENTRY(note_clue, METH_VARARGS),
-        HS_ENTRY(note_module, METH_VARARGS),
-        HS_ENTRY(note_loader, METH_VARARGS),
-        HS_ENTRY(note_worker, METH_VARARGS),
-        HS_ENTRY(note_profiled, METH_VARARGS),
-        HS_ENTRY(note_layer, METH_VARARGS),
-        HS_ENTRY(note_model, METH_VARARGS),
-        HS_ENTRY(note_setting, METH_VARARGS),
+        HS_ENTRY(log_metadata, METH_VARARGS),
+        HS_ENTRY(log_source_note, METH_VARARGS),
+        HS_ENTRY(log_observation, METH_VARARGS),
+        HS_ENTRY(log_module, METH_VARARGS),
+        HS_ENTRY(log_loader, METH_VARARGS),
+        HS_ENTRY(log_worker, METH_VARARGS),
+        HS_ENTRY(log_user_profiler, METH_VARARGS),
+        HS_ENTRY(log_layer, METH_VARARGS),
+        HS_ENTRY(log_model, METH_VARARGS),
+        HS_ENTRY(log_setting, METH_VARARGS),
         {0},
     };
     return PyModule_AddFunctions(module, functions);

@@ -191,7 +191,7 @@ HS_FUNCTION_NOARGS(resume_window) {
     return hs_py_none_or_error(try_open_window(scheduler->suspended));
 }
 
-HS_FUNCTION_NOARGS(adopt_window) {
+HS_FUNCTION_NOARGS(open_user_profiler_window) {
     uint32_t window_number = 0;
     if (hs_state.recording && hs_state_on_training_thread() &&
         hs_window_scheduler_wants_user_profiler(scheduler)) {
@@ -230,7 +230,7 @@ int hs_windows_register(PyObject *module) {
         HS_ENTRY(close_window, METH_NOARGS),
         HS_ENTRY(set_window_aside, METH_NOARGS),
         HS_ENTRY(resume_window, METH_NOARGS),
-        HS_ENTRY(adopt_window, METH_NOARGS),
+        HS_ENTRY(open_user_profiler_window, METH_NOARGS),
         HS_ENTRY(pause_window, METH_NOARGS),
         HS_ENTRY(open_worker_window, METH_NOARGS),
         {0},

@@ -63,7 +63,7 @@ static bool list_findings(hs_diff_side *side) {
 }
 
 /* Pairs up findings of the same rule, and replaces both of a pair with NULL. */
-static void strike_out_pairs(hs_diff_side *before, hs_diff_side *after, bool needs_same_text) {
+static void clear_matching_pairs(hs_diff_side *before, hs_diff_side *after, bool needs_same_text) {
     for (size_t i = 0; i < before->unmatched.len; i++) {
         for (size_t j = 0; before->unmatched.at[i] && j < after->unmatched.len; j++) {
             const hs_finding *a = before->unmatched.at[i], *b = after->unmatched.at[j];
@@ -75,7 +75,7 @@ static void strike_out_pairs(hs_diff_side *before, hs_diff_side *after, bool nee
     }
 }
 
-static void drop_struck_out(hs_diff_side *side) {
+static void drop_matched(hs_diff_side *side) {
     size_t len = 0;
     for (size_t i = 0; i < side->unmatched.len; i++)
         if (side->unmatched.at[i])
@@ -87,10 +87,10 @@ static void drop_struck_out(hs_diff_side *side) {
 static bool match_findings(hs_diff_side *before, hs_diff_side *after) {
     if (!list_findings(before) || !list_findings(after))
         return false;
-    strike_out_pairs(before, after, true);
-    strike_out_pairs(before, after, false);
-    drop_struck_out(before);
-    drop_struck_out(after);
+    clear_matching_pairs(before, after, true);
+    clear_matching_pairs(before, after, false);
+    drop_matched(before);
+    drop_matched(after);
     return true;
 }
 

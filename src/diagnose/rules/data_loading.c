@@ -189,7 +189,7 @@ static void describe(const hs_rule_context *c, const wait *w, hs_finding *f) {
 }
 
 /* Enough to make batches as fast as the rest of the step uses them, and one to spare, if the cores allow. */
-static void prescribe_workers(const hs_rule_context *c, const wait *w, hs_finding *f) {
+static void describe_workers_fix(const hs_rule_context *c, const wait *w, hs_finding *f) {
     int64_t cores = c->profile->cores, rest_ns = hs_max(1, w->series->mean_ns - w->step_ns);
     int64_t work_ns = w->workers ? w->series->mean_ns * w->workers : w->step_ns;
     int64_t wanted = hs_max(work_ns / rest_ns + 2, w->workers + 1);
@@ -230,7 +230,7 @@ static hs_location sample_location(const hs_rule_context *c, const wait *w) {
     return location;
 }
 
-static void prescribe(const hs_rule_context *c, const wait *w, hs_finding *f) {
+static void describe_fix(const hs_rule_context *c, const wait *w, hs_finding *f) {
     int64_t cores = c->profile->cores;
     hs_location slow = w->slow_share >= 0.25 ? hs_location_of(c->profile, w->slow_line) : (hs_location){0};
 
@@ -257,7 +257,7 @@ static void prescribe(const hs_rule_context *c, const wait *w, hs_finding *f) {
     } else if (w->longest && cores_free) {
         if (slow.file)
             hs_text_add(&f->fix, "cache or cheapen the slow line; or ");
-        prescribe_workers(c, w, f);
+        describe_workers_fix(c, w, f);
         f->fix_request.sample = w->workers ? (hs_location){0} : sample_location(c, w);
     } else {
         hs_location asked = f->at;
@@ -298,7 +298,7 @@ static bool check(hs_rule_context *c) {
                      {"steps", (double)worst->series->timed}},
     };
     describe(c, worst, &f);
-    prescribe(c, worst, &f);
+    describe_fix(c, worst, &f);
     if (other->saving > 0)
         hs_finding_relate(&f, loader_location(c, other),
                           other == waits ? "training waits too" : "evaluation waits too");

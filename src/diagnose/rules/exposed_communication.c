@@ -15,7 +15,7 @@ static double exposed_share(const hs_rank_summary *rank) {
     return rank->devices.len ? share : hs_share(rank->series->wait_ns, rank->series->mean_ns);
 }
 
-static void prescribe(const hs_rank_costs *costs, hs_finding *f) {
+static void describe_fix(const hs_rank_costs *costs, hs_finding *f) {
     if (costs->backwards > 1.5 && costs->collectives_in_backward &&
         costs->collectives >= costs->backwards * 0.9) {
         hs_text_printf(&f->fix,
@@ -64,7 +64,7 @@ static bool check_job(hs_report *report) {
     if (least_exposed->costs.collectives > 0)
         hs_text_printf(&f.detail, "; a step has %.0f collective%s", least_exposed->costs.collectives,
                        least_exposed->costs.collectives < 1.5 ? "" : "s");
-    prescribe(&least_exposed->costs, &f);
+    describe_fix(&least_exposed->costs, &f);
     hs_finding_append_estimate(&f);
     return hs_findings_add(&report->findings, &f);
 }

@@ -28,7 +28,7 @@ static pressure on_host(const hs_rule_context *c) {
         limit_bytes = hs_max(0, hs_gauge_of(gauges, HS_GAUGE_MEMORY, 0)->last);
         peak_bytes = limit_bytes - hs_max(0, hs_gauge_of(gauges, HS_GAUGE_AVAILABLE, 0)->min);
     }
-    /* Where others fill the memory, this job has nothing to mend. */
+    /* Where others fill the memory, this job has nothing to fix. */
     peak_bytes = job_bytes * 2 >= peak_bytes ? hs_max(hs_min(peak_bytes, job_bytes), own_bytes) : job_bytes;
     return (pressure){.peak_bytes = hs_min(peak_bytes, limit_bytes), .limit_bytes = limit_bytes};
 }
@@ -114,7 +114,7 @@ static void describe(const hs_rule_context *c, const pressure *s, bool died, hs_
                        hs_size(s->reserved_bytes).text, hs_number(s->retries).text);
 }
 
-static void prescribe(const pressure *s, hs_finding *f) {
+static void describe_fix(const pressure *s, hs_finding *f) {
     if (s->retries && s->reserved_bytes > hs_scale(s->peak_bytes, 1.25))
         hs_text_add(&f->fix, "set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True; or ");
     hs_text_add(&f->fix, "use a smaller batch and accumulate gradients; or recompute activations with "
@@ -163,7 +163,7 @@ static bool check(hs_rule_context *c) {
         hs_text_add(
             &f.fix,
             "does this line make a large tensor on the way, as broadcasting does? Work in chunks; or ");
-    prescribe(s, &f);
+    describe_fix(s, &f);
     f.at = hs_location_or(f.at, hs_location_of(p, hs_context_model_call(c, INT64_MAX)));
     hs_finding_relate(&f, hs_locate_batch_size(c), "the batch size");
     return hs_rule_add_finding(c, &f);

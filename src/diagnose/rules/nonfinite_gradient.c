@@ -87,7 +87,7 @@ static hs_location unguarded_root(const hs_rule_context *c) {
     return (hs_location){0};
 }
 
-/* Weights that an update spoiled spoil every variable after it. */
+/* Once an update has put NaN in the weights, every later variable has it too. */
 static const hs_observation *first_nonfinite_variable(const hs_rule_context *c, const hs_first_nonfinite *s) {
     for (const hs_observation *obs = c->profile->observations.at;
          s->in == HS_IN_LOSS && obs != hs_vec_end(&c->profile->observations); obs++)

@@ -95,7 +95,7 @@ static hs_location table_location(const hs_rule_context *c, hs_scope_id scope) {
     return hs_location_or(hs_locate_observation(c, found), hs_location_of(p, scope));
 }
 
-static void blame_table(const hs_rule_context *c, const measurements *s, hs_finding *f) {
+static void describe_table(const hs_rule_context *c, const measurements *s, hs_finding *f) {
     hs_location optimizer = f->at;
     bool is_named = c->profile->recorded && s->table_at != HS_NONE &&
                     c->profile->scopes.at[s->table_at].kind == HS_SCOPE_MODULE;
@@ -152,7 +152,7 @@ static bool check(hs_rule_context *c) {
                    made ? hs_name(c->profile, made->name) : "the optimizer", hs_duration(optimizer_ns).text,
                    hs_duration(c->steps->mean_ns).text);
     if (by_table) {
-        blame_table(c, &s, &f);
+        describe_table(c, &s, &f);
         return hs_rule_add_finding(c, &f);
     }
     hs_text_printf(&f.detail, "it updates %s tensors %s, in %s operators", hs_number(s.tensors).text,

@@ -46,19 +46,19 @@ static void put_hangs(const hs_dashboard *d, const hs_terminal *t) {
     if (d->report->job.exit_status == 0) /* It is HS_UNKNOWN while the job runs. */
         return;
     for (size_t i = 0; i < d->report->ranks.len; i++) {
-        const hs_live_status *pulse = &d->report->ranks.at[i].status;
+        const hs_live_status *status = &d->report->ranks.at[i].status;
         int64_t quiet_ns =
-            d->report->job.running && pulse->phase ? d->now_ns - pulse->last_pass_ns : pulse->hung_ns;
-        if (!hs_is_hung(pulse, quiet_ns))
+            d->report->job.running && status->phase ? d->now_ns - status->last_pass_ns : status->hung_ns;
+        if (!hs_is_hung(status, quiet_ns))
             continue;
         hs_text line = {0};
         hs_text_printf(&line, "rank %s: no step for %s s, ", hs_number(d->report->ranks.at[i].rank).text,
                        hs_number(quiet_ns / HS_SECOND).text);
-        hs_format_hang(&line, pulse);
+        hs_format_hang(&line, status);
         put_line(t, &line, HS_YELLOW, 2);
-        if (*pulse->source) {
-            hs_text_printf(t->out, "    %u | ", pulse->line);
-            hs_put_safe(t, pulse->source, 200);
+        if (*status->source) {
+            hs_text_printf(t->out, "    %u | ", status->line);
+            hs_put_safe(t, status->source, 200);
             hs_text_add(t->out, "\n");
         }
     }

@@ -23,11 +23,11 @@ static void write_cost(hs_json_writer *w, const char *key, const hs_self_cost *c
     hs_json_write_close(w, '}');
 }
 
-static void write_deltas(hs_json_writer *w, const hs_cost_deltas *shifts, hs_cost_dimension dimension) {
+static void write_deltas(hs_json_writer *w, const hs_cost_deltas *deltas, hs_cost_dimension dimension) {
     static const char *const keys[HS_COST_DIMENSIONS] = {"lines", "modules", "operators", "kernels"};
     hs_json_write_open(w, keys[dimension], '[', false);
-    for (size_t i = 0; i < shifts->len && i < MAX_ROWS; i++) {
-        const hs_cost_delta *s = &shifts->at[i];
+    for (size_t i = 0; i < deltas->len && i < MAX_ROWS; i++) {
+        const hs_cost_delta *s = &deltas->at[i];
         hs_json_write_open(w, NULL, '{', true);
         if (dimension == HS_COST_OF_LINES)
             hs_report_write_location(w, (hs_location){s->row->file, s->row->source, .line = s->row->line});

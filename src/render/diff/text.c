@@ -116,9 +116,9 @@ static void put_deltas(const hs_terminal *t, const hs_series_diff *s, hs_cost_di
                        double change_ns) {
     static const char *const headings[HS_COST_DIMENSIONS] = {"Lines\n", "Modules\n", "Operators\n",
                                                              "Kernels\n"};
-    const hs_cost_deltas *shifts = &s->deltas[dimension];
-    for (size_t i = 0, rows = 0; i < shifts->len && rows < MAX_ROWS; i++) {
-        const hs_cost_delta *delta = &shifts->at[i];
+    const hs_cost_deltas *deltas = &s->deltas[dimension];
+    for (size_t i = 0, rows = 0; i < deltas->len && rows < MAX_ROWS; i++) {
+        const hs_cost_delta *delta = &deltas->at[i];
         bool on_device = hs_cost_delta_is_on_device(delta);
         double own_ns = on_device ? delta->before.device_ns : delta->before.cpu_ns;
         if (s->direction * hs_cost_delta_ns(delta) <

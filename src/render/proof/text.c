@@ -192,7 +192,7 @@ void hs_proof_text(const hs_proof *proof, const hs_terminal *t) {
             hs_put_safe(t, unpatched->why, 0);
             hs_text_add(t->out, ":\n");
         } else {
-            hs_text_add(t->out, "No patch for this one; it is yours to mend:\n");
+            hs_text_add(t->out, "No patch for this one; fix it by hand:\n");
         }
         hs_report_put_finding(t, unpatched->finding);
     }

@@ -33,27 +33,27 @@ static void write_layer(hs_json_writer *w, const hs_strings *names, const hs_lay
 
 static void write_health(hs_json_writer *w, const hs_strings *names, const hs_rank_summary *rank) {
     static const char *const nonfinite_in[] = {"loss", "gradients", "weights"};
-    const hs_training_health *vitals = &rank->health;
-    if (!vitals->loss.len && !vitals->layers.len) {
+    const hs_training_health *health = &rank->health;
+    if (!health->loss.len && !health->layers.len) {
         hs_json_write_raw(w, "health", "null");
         return;
     }
     hs_json_write_open(w, "health", '{', false);
     hs_json_write_microseconds(w, "cost_us", rank->health_cost_ns);
-    if (hs_json_write_open_if(w, "nonfinite", vitals->first_nonfinite.step)) {
-        hs_json_write_integer(w, "step", vitals->first_nonfinite.step);
-        hs_json_write_string(w, "in", nonfinite_in[vitals->first_nonfinite.in]);
+    if (hs_json_write_open_if(w, "nonfinite", health->first_nonfinite.step)) {
+        hs_json_write_integer(w, "step", health->first_nonfinite.step);
+        hs_json_write_string(w, "in", nonfinite_in[health->first_nonfinite.in]);
         hs_json_write_string(w, "layer",
-                             vitals->first_nonfinite.layers ? hs_string(names, vitals->first_nonfinite.layer)
+                             health->first_nonfinite.layers ? hs_string(names, health->first_nonfinite.layer)
                                                             : NULL);
-        hs_json_write_bool(w, "recovered", vitals->first_nonfinite.recovered);
+        hs_json_write_bool(w, "recovered", health->first_nonfinite.recovered);
         hs_json_write_close(w, '}');
     }
-    write_curve(w, "loss", &vitals->loss);
-    write_curve(w, "gradient_norm", &vitals->gradient_norm);
+    write_curve(w, "loss", &health->loss);
+    write_curve(w, "gradient_norm", &health->gradient_norm);
     hs_json_write_open(w, "layers", '[', false);
-    for (size_t i = 0; i < vitals->layers.len; i++)
-        write_layer(w, names, &vitals->layers.at[i]);
+    for (size_t i = 0; i < health->layers.len; i++)
+        write_layer(w, names, &health->layers.at[i]);
     hs_json_write_close(w, ']');
     hs_json_write_close(w, '}');
 }

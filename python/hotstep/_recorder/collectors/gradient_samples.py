@@ -90,17 +90,17 @@ def _log_gradients(
 ) -> None:
     for name, stats in zip(names, all_stats, strict=True):
         if stats.is_finite or not only_finite:
-            _engine.note_layer(time_ns, name, False, stats)
+            _engine.log_layer(time_ns, name, False, stats)
 
 
 def _log_optimizer_settings(number: int, optimizer: Any) -> None:
-    _engine.note_setting(number, _WHOLE_OPTIMIZER, b"name", encode(type(optimizer).__name__))
+    _engine.log_setting(number, _WHOLE_OPTIMIZER, b"name", encode(type(optimizer).__name__))
     for index, group in enumerate(optimizer.param_groups[:_MAX_GROUPS]):
         settings = dict(_settings(group), parameters=sum(each.numel() for each in group["params"]))
         if index == 0 and "lr" in settings:
             settings["last_lr"] = settings["lr"]
         for key, value in settings.items():
-            _engine.note_setting(number, index, encode(str(key)), value)
+            _engine.log_setting(number, index, encode(str(key)), value)
 
 
 class GradientSampler:
@@ -137,7 +137,7 @@ class GradientSampler:
             if id(model) not in self._models and self._model_count < _MAX_MODELS:
                 self._models[id(model)] = model
                 self._model_count += 1
-                _engine.note_model(
+                _engine.log_model(
                     encode(name),
                     encode(model_info.family(model)),
                     *model_info.count_parameters(model),
@@ -175,7 +175,7 @@ class GradientSampler:
         groups = optimizer.param_groups
         if seen := self._optimizers.get(id(optimizer)):
             if seen.number < _MAX_OPTIMIZERS and (rate := dict(_settings(groups[0])).get("lr")) is not None:
-                _engine.note_setting(seen.number, 0, b"last_lr", rate)
+                _engine.log_setting(seen.number, 0, b"last_lr", rate)
             return
         number = self._optimizer_count
         self._optimizer_count += 1
@@ -204,7 +204,7 @@ class GradientSampler:
     def _log_nonfinite_weights(self, parameters: list[torch.Tensor], time_ns: int) -> None:
         for parameter, stats in _nonfinite(parameters):
             if stats.nans or id(parameter) not in self._infinite_on_purpose:
-                _engine.note_layer(time_ns, self._names.get(id(parameter), b"a parameter"), True, stats)
+                _engine.log_layer(time_ns, self._names.get(id(parameter), b"a parameter"), True, stats)
 
     @_disable_on_error
     def check_weights(self, time_ns: int) -> None:
@@ -283,7 +283,7 @@ class GradientSampler:
     def start_loss_read(self, loss: torch.Tensor, step: int, time_ns: int) -> None:
         """Log a loss that is on a GPU once its value arrives."""
         if loss.is_cuda and not is_capturing(loss):
-            self._reads.start(loss, lambda arrived: _engine.note_loss(step, time_ns, arrived[0]))
+            self._reads.start(loss, lambda arrived: _engine.log_loss(step, time_ns, arrived[0]))
 
     @_disable_on_error
     def finish(self, _: None, step: int, time_ns: int) -> None:

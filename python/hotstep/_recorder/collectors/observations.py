@@ -39,7 +39,7 @@ def disable_on_error(loss: str) -> Callable[[Callable[..., int | None]], Callabl
             except compat.MissingNameError as error:
                 error.name.report_missing()
             except Exception as error:
-                _engine.note_fact(_engine.META_WARNING, 0, encode(f"{loss} ({error!r})"))
+                _engine.log_metadata(_engine.META_WARNING, 0, encode(f"{loss} ({error!r})"))
             collector.has_failed = True
             return 0
 
@@ -77,7 +77,7 @@ class Observations:
             path = file.display_path
         if kind != _engine.OBS_RELATED:  # There the text is a path, which must stay whole.
             text = text[:_MAX_TEXT_LENGTH]
-        _engine.note_clue(
+        _engine.log_observation(
             kind, flags, path, line, encode(name[:_MAX_TEXT_LENGTH]), encode(text), number, value
         )
 
