@@ -1,4 +1,5 @@
-/* hash.h: fast hashes for tables in memory. They are never written to a file, so the functions may change. */
+/* hash.h: fast hashes for tables in memory. SARIF's fingerprints use hs_hash_bytes too, so its results must
+ * not change. */
 #pragma once
 
 #include "base/base.h"

@@ -146,6 +146,17 @@ static void write_rank(hs_json_writer *w, const hs_report *report, const hs_rank
     hs_json_write_close(w, '}');
 }
 
+void hs_report_write_evidence(hs_json_writer *w, const hs_finding *finding) {
+    for (size_t i = 0; i < HS_COUNT(finding->evidence) && finding->evidence[i].key; i++) {
+        const hs_evidence *evidence = &finding->evidence[i];
+        /* Six decimals would leave a small value, such as a vanishing gradient's norm, few digits or none. */
+        if (fabs(evidence->value) < 1e-3)
+            hs_json_write_significant(w, evidence->key, evidence->value);
+        else
+            hs_json_write_real(w, evidence->key, evidence->value);
+    }
+}
+
 void hs_report_write_finding(hs_json_writer *w, const hs_finding *finding) {
     static const char *const confidences[HS_CONFIDENCES] = {"measured", "corroborated", "suspected"};
     hs_json_write_string(w, "rule", finding->rule->name);
@@ -164,8 +175,7 @@ void hs_report_write_finding(hs_json_writer *w, const hs_finding *finding) {
     hs_json_write_string(w, "message", hs_text_string(&finding->message));
     hs_json_write_string(w, "detail", hs_text_string(&finding->detail));
     hs_json_write_open(w, "evidence", '{', true);
-    for (size_t i = 0; i < HS_COUNT(finding->evidence) && finding->evidence[i].key; i++)
-        hs_json_write_real(w, finding->evidence[i].key, finding->evidence[i].value);
+    hs_report_write_evidence(w, finding);
     hs_json_write_close(w, '}');
     hs_json_write_string(w, "fix", hs_text_string(&finding->fix));
     hs_json_write_real(w, "saving", finding->saving > 0 ? finding->saving : NAN);

@@ -66,10 +66,12 @@ static inline bool hs_mean_differs_from_median(const hs_step_stats *steps) {
 /* The JSON key of each phase. */
 extern const char *const hs_phase_keys[HS_PHASES];
 
-/* These three write members of an object that the caller has opened. */
+/* These four write members of an object that the caller has opened. */
 
 /* Writes "file", "line" and "source". */
 void hs_report_write_location(hs_json_writer *w, hs_location location);
+/* Writes each figure of a finding's evidence under its key. */
+void hs_report_write_evidence(hs_json_writer *w, const hs_finding *finding);
 /* Writes every field of a finding. */
 void hs_report_write_finding(hs_json_writer *w, const hs_finding *finding);
 /* Writes "models", "optimizers" and "health". */

@@ -108,16 +108,14 @@ static void write_result(sarif_writer *s, const hs_report *report, const hs_find
     hs_json_write_string(&s->w, "level", hs_severity_names[finding->severity]);
     write_message(s, hs_text_string(&message));
     write_locations(s, report, finding);
-    /* The fingerprint hashes only the line's text, because measurements and line numbers change between runs.
-     */
+    /* The fingerprint hashes only the line's text, since measurements and line numbers change. */
     hs_json_write_open(&s->w, "partialFingerprints", '{', true);
     hs_text_printf(&s->scratch, "%016" PRIx64,
                    hs_hash_bytes(hs_slice_of(finding->at.file ? finding->at.source : "")));
     write_scratch(s, "sourceLine/v1");
     hs_json_write_close(&s->w, '}');
     hs_json_write_open(&s->w, "properties", '{', true);
-    for (size_t i = 0; i < HS_COUNT(finding->evidence) && finding->evidence[i].key; i++)
-        hs_json_write_real(&s->w, finding->evidence[i].key, finding->evidence[i].value);
+    hs_report_write_evidence(&s->w, finding);
     if (finding->saving > 0)
         hs_json_write_real(&s->w, "saving", finding->saving);
     hs_json_write_close(&s->w, '}');
