@@ -1,6 +1,6 @@
-// What several views say when they have no data, and how to record it.
+// What several views say when they have no data, and how to record it. Each is a function, because a DOM node can be in only one view.
 
-const NO_WINDOW_HINT = [
+const noWindowHint = () => [
     "No window was recorded. Leave out ",
     code("--no-window"),
     "; for a very short run, give ",

@@ -196,7 +196,7 @@ function changesView({ data: { comparison } }) {
         ["Kernels", comparison.kernels],
     ];
     if (tables.every(([, rows]) => !rows.length)) {
-        return emptyCard(NO_WINDOW_HINT);
+        return emptyCard(noWindowHint());
     }
     return tableCard(tables.map(([name, rows]) => [
         name,

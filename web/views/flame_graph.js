@@ -18,7 +18,7 @@ function frameColour(node) {
 function flameView({ details, isRun }) {
     const root = details && parseFlame(details.flame);
     if (!hasWeight(root)) {
-        return emptyCard(isRun ? NO_WINDOW_HINT : noOperatorsHint());
+        return emptyCard(isRun ? noWindowHint() : noOperatorsHint());
     }
     function describe(node, weight) {
         const { format } = WEIGHTS[weight];

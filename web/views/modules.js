@@ -34,7 +34,7 @@ function noModulesHint(details, isRun) {
     const hasWindow = hasWeight(details && parseFlame(details.flame));
     return hasWindow
         ? "No nn.Module was called in the profiled steps, or only inside compiled code."
-        : NO_WINDOW_HINT;
+        : noWindowHint();
 }
 
 function modulesView({ details, isRun }) {

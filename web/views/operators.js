@@ -2,7 +2,7 @@
 
 function operatorsView({ details, isRun }) {
     if (!details?.ops.rows.length) {
-        return emptyCard(isRun ? NO_WINDOW_HINT : noOperatorsHint());
+        return emptyCard(isRun ? noWindowHint() : noOperatorsHint());
     }
     const columns = [
         ["Name", "name"],

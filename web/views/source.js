@@ -33,7 +33,7 @@ function collectLines(details, findings) {
 
 function sourceView({ details, report, isRun }) {
     if (!details?.lines.rows.length) {
-        return emptyCard(isRun ? NO_WINDOW_HINT : noFramesHint("Python frames"));
+        return emptyCard(isRun ? noWindowHint() : noFramesHint("Python frames"));
     }
     const files = collectLines(details, report.findings);
     const fileNames = [...files.keys()];

@@ -63,7 +63,7 @@ function cssVariableReader() {
 function timelineView({ details, isRun }) {
     const timeline = details?.timeline;
     if (!timeline?.bars.length) {
-        return emptyCard(isRun ? NO_WINDOW_HINT : "This trace has no events to draw.");
+        return emptyCard(isRun ? noWindowHint() : "This trace has no events to draw.");
     }
     const ROW = TIMELINE_ROW_PX, LEFT = TIMELINE_LABELS_PX;
     const span = timeline.span_us || 1;
