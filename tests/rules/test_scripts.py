@@ -1,5 +1,7 @@
 """The rules on recordings of tests/rule_scripts. A warning from any rule but the script's own is a false alarm."""
 
+import json
+
 import pytest
 
 from rule_scripts import BY_NAME, health, speed
@@ -78,3 +80,13 @@ def test_a_buffer_that_is_still_filling_is_a_note(load):
 )
 def test_some_near_misses_do_not_even_get_a_note(load, name, rule):
     assert rule not in [each.rule for each in load(name).findings]
+
+
+def test_tiny_evidence_keeps_its_digits(load):
+    profile = load("deep-sigmoids")
+    (warning,) = warnings_of(profile)
+    norm = warning.evidence.first_norm
+    assert 0 < norm < 5e-7
+    assert f"norm is {norm:.2g}," in warning.detail
+    (result, *_) = json.loads(profile.report("sarif"))["runs"][0]["results"]
+    assert result["properties"]["first_norm"] == norm
