@@ -11,7 +11,7 @@ CONFIGURE := cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXEC
 PYTEST := .venv/bin/python -m pytest -q
 INSTALL := -m pip install --quiet --no-build-isolation --no-deps .
 
-.PHONY: all demo test-c test test-monitoring sanitize-c sanitize lint-c lint format fuzz bench score model
+.PHONY: all demo test-c test-untimed test test-monitoring sanitize-c sanitize lint-c lint format fuzz bench score model
 .PHONY: docs expected clean
 .PRECIOUS: .venv/has-%
 
@@ -41,9 +41,12 @@ demo: all
 test-c: .venv/installed-for-tests
 	ctest --test-dir build/test --output-on-failure --parallel 2
 
-# The tests that measure time come last, with the machine to themselves. They mostly sleep, so two run at once.
-test: test-c
+test-untimed: .venv/installed-for-tests
 	$(PYTEST) -m "not timing" -n 3 --dist worksteal
+
+# The tests that measure time come last, with a core each.
+test: .venv/installed-for-tests
+	$(MAKE) --jobs=2 --output-sync=target test-c test-untimed
 	$(PYTEST) -m timing -n 2 --dist worksteal
 
 # From Python 3.12 on, lines are traced by other code, through sys.monitoring. NEWER_PYTHON must have torch.

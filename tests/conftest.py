@@ -11,8 +11,9 @@ import pytest
 pytest.register_assert_rewrite("support", "jobs", "rule_scripts")
 
 import limits  # noqa: E402
+import preloaded  # noqa: E402
 from rule_scripts import PRELUDE  # noqa: E402
-from support import ROOT, marked_lines, trace_text  # noqa: E402
+from support import ROOT, environment, marked_lines, trace_text  # noqa: E402
 
 
 def pytest_collection_modifyitems(items):
@@ -20,6 +21,27 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("timing"):
             item.add_marker(pytest.mark.flaky(reruns=1))
+
+
+@pytest.fixture(scope="session")
+def preloaded_environment(tmp_path_factory):
+    """A folder whose bin/python is the client of preloaded.py."""
+    folder = tmp_path_factory.mktemp("preloaded")
+    command = preloaded.make_environment(folder)
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment(OMP_NUM_THREADS="1")) as server:
+        assert server.stdout.readline() == b"ready\n"
+        yield folder
+        server.kill()
+
+
+@pytest.fixture(autouse=True)
+def preloaded_if_marked(request):
+    """Makes hotstep, torchrun and jobs.python() choose the preloaded Python."""
+    if request.node.get_closest_marker("preloaded"):
+        folder = request.getfixturevalue("preloaded_environment")
+        monkeypatch = request.getfixturevalue("monkeypatch")
+        monkeypatch.setenv("VIRTUAL_ENV", str(folder))
+        monkeypatch.setenv("PYTHON_EXEC", str(folder / "bin" / "python"))
 
 
 @pytest.fixture
@@ -44,7 +66,18 @@ def inside(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def record(tmp_path, monkeypatch, request):
+def one_thread():
+    """On a busy machine, waiting for a second thread swamps small operators."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def record(tmp_path, monkeypatch, request, one_thread):
     """Runs PRELUDE and a script under profile(). The result also has `.line`, the script's marked lines."""
     import torch
 
@@ -60,14 +93,12 @@ def record(tmp_path, monkeypatch, request):
 
     monkeypatch.chdir(tmp_path)
     torch.optim.SGD([torch.ones(1)], lr=0)  # The first optimizer imports for seconds.
-    threads, thresholds = torch.get_num_threads(), gc.get_threshold()
-    torch.set_num_threads(1)  # On a busy machine, waiting for a second thread swamps small operators.
+    thresholds = gc.get_threshold()
     if not request.node.get_closest_marker("timing"):
         gc.freeze()  # Heap walks then skip pytest and torch. Timed tests meet a heap of real size.
     yield run
     gc.unfreeze()
     gc.set_threshold(*thresholds)
-    torch.set_num_threads(threads)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import textwrap
 import time
 
@@ -37,6 +38,11 @@ def write(source, name="train.py"):
 
 def training(rest):
     return write(TRAINING + textwrap.dedent(rest))
+
+
+def python():
+    """The Python that the test's jobs run under."""
+    return os.environ.get("PYTHON_EXEC", sys.executable)
 
 
 def steps(folder="run"):

@@ -11,12 +11,13 @@ ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 EXECUTABLE = os.environ.get("HOTSTEP_EXECUTABLE") or str(Path(sys.executable).with_name("hotstep"))
 
+# Without these, hotstep runs jobs under the Python beside it.
+os.environ.pop("VIRTUAL_ENV", None)
+os.environ.pop("CONDA_PREFIX", None)
+
 
 def environment(**extra):
-    inherited = {
-        key: value for key, value in os.environ.items() if key not in ("VIRTUAL_ENV", "CONDA_PREFIX")
-    }
-    return inherited | extra
+    return os.environ | extra
 
 
 def hotstep(*words, status=0, env=None, **options):

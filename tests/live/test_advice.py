@@ -19,7 +19,8 @@ def test_a_script_with_several_faults_gets_them_all(fake_library):
     source = source.replace("        return self.head(", f"{leak}\n        return self.head(").replace(
         "\nFRAMES,", "\nSEEN = []\nFRAMES,"
     )
-    hotstep("run", "-o", "run", write(source), "--epochs", 1, env=fake_library("nvml.c", "libnvidia-ml.so.1"))
+    env = fake_library("nvml.c", "libnvidia-ml.so.1") | {"OMP_NUM_THREADS": "1"}
+    hotstep("run", "-o", "run", write(source), "--epochs", 1, env=env)
     found = warned()
     assert set(found) == {"data-loading", "tiny-batch", "missing-no-grad", "memory-growth", "gpu-unused"}
     assert (
@@ -42,6 +43,7 @@ def test_a_hot_gpu_and_a_hidden_one(fake_library):
     assert "software-thermal" in warned()["throttled"]["detail"]
 
 
+@pytest.mark.preloaded
 def test_a_model_that_only_a_trainer_holds_is_searched_for_leaks():
     script = write("""
         import lightning, torch

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.usefixtures("inside")
 
 
 @pytest.mark.timing
+@pytest.mark.preloaded
 def test_the_demo_names_each_fault_at_its_line():
     script = ROOT / "examples" / "lstm_slow.py"
     summary = hotstep("run", "-o", "run", script, "--epochs", 1).stderr
@@ -34,6 +35,7 @@ def test_the_demo_names_each_fault_at_its_line():
 
 
 @pytest.mark.timing
+@pytest.mark.preloaded
 def test_the_fixed_demo_gets_no_warning():
     assert (
         "None of hotstep's rules found a problem"
@@ -113,12 +115,14 @@ def test_loader_workers_are_no_ranks_and_are_not_profiled(start):
     assert [rank["steps"]["count"] for rank in report("run")["ranks"]] == [4]
 
 
+@pytest.mark.preloaded
 def test_training_on_another_thread():
     write(TRAINING + "import threading\nthreading.Thread(target=lambda: [step() for _ in range(4)]).start()")
     assert "outside the main thread" in hotstep("run", "-o", "run", "train.py").stderr
     assert steps() == 4
 
 
+@pytest.mark.preloaded
 def test_a_recorder_that_fails_warns_once_and_the_job_goes_on():
     write(
         TRAINING

@@ -147,7 +147,12 @@ def on_a_disk_of(size, before="true"):
     )
 
 
-MANY = "for _ in range(4000): step()\nprint('trained')"
+MANY = """
+    model = torch.nn.Linear(8, 1)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for _ in range(4000):
+        step()
+    print("trained")"""
 
 
 def test_a_disk_that_fills_with_the_log():

@@ -11,7 +11,7 @@ from support import hotstep, report
 pytestmark = pytest.mark.usefixtures("inside")
 PRETEND = """
     import ctypes, types
-    cuda = ctypes.CDLL("libcuda.so.1")
+    cuda = ctypes.CDLL(os.environ["LD_LIBRARY_PATH"] + "/libcuda.so.1")
     held = 0
     def stats(device):
         allocated = {"current": held * (device == 1), "peak": 2 * held}
@@ -39,6 +39,7 @@ def driver(fake_library):
 
 @pytest.mark.parametrize("reads_loss", [False, True])
 @pytest.mark.timing
+@pytest.mark.preloaded
 def test_phases_are_the_gpus_own(driver, reads_loss):
     script = training(PRETEND + f"""
     def load(rows):
@@ -73,6 +74,7 @@ def test_phases_are_the_gpus_own(driver, reads_loss):
     }  # fmt: skip
 
 
+@pytest.mark.preloaded
 def test_with_another_makers_driver_the_host_times_the_phases(fake_library):
     script = training(
         PRETEND.replace("libcuda", "libother") + "\n    held = 1\n    for _ in range(4): step()"
@@ -81,6 +83,7 @@ def test_with_another_makers_driver_the_host_times_the_phases(fake_library):
     assert "timed on the host" in done.stderr and report("run")["ranks"][0]["clock"] == "host"
 
 
+@pytest.mark.preloaded
 def test_nvtx_marks_steps_and_phases():
     script = training("""
         import json
@@ -104,6 +107,7 @@ def test_nvtx_marks_steps_and_phases():
 
 
 @pytest.mark.skipif(torch.version.cuda is not None, reason="this build of torch has NVTX")
+@pytest.mark.preloaded
 def test_nvtx_in_a_build_without_it():
     done = hotstep("run", "-o", "run", "--nvtx", training("for _ in range(4): step()"))
     assert "lacks NVTX" in done.stderr and "4 steps" in done.stderr

@@ -1,13 +1,12 @@
 """Real loops under `hotstep run`: their steps, their phases, and results that are the same to the bit."""
 
 import subprocess
-import sys
 import time
 from pathlib import Path
 
 import pytest
 
-from jobs import milliseconds, training, write
+from jobs import milliseconds, python, training, write
 from support import by_name, environment, hotstep, marked_lines, report, top
 
 pytestmark = pytest.mark.usefixtures("inside")
@@ -18,20 +17,12 @@ FETCH, FORWARD, BACKWARD, UPDATE = 25, 20, 30, 15  # What kit.py sleeps, in mill
 def run_loop(name, *arguments):
     """The report, once the script has printed what it prints alone."""
     job = [LOOPS / f"{name}.py", *arguments]
-    offline = {"HF_HUB_OFFLINE": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+    # With one cache, the two compile a graph once between them, unless hotstep has changed it.
+    env = {"HF_HUB_OFFLINE": "1", "TORCHINDUCTOR_CACHE_DIR": str(Path("inductor").resolve())}
     with subprocess.Popen(
-        [sys.executable, *job],
-        stdout=subprocess.PIPE,
-        text=True,
-        env=environment(**offline, TORCHINDUCTOR_CACHE_DIR=str(Path("alone").resolve())),
+        [python(), *job], stdout=subprocess.PIPE, text=True, env=environment(**env)
     ) as alone:
-        watched = hotstep(
-            "run",
-            "-o",
-            "run",
-            *job,
-            env=offline | {"TORCHINDUCTOR_CACHE_DIR": str(Path("watched").resolve())},
-        )
+        watched = hotstep("run", "-o", "run", *job, env=env)
         results = [
             [line for line in output.splitlines() if line.startswith("result")]
             for output in (alone.stdout.read(), watched.stdout)
@@ -74,6 +65,7 @@ def check_phases(series, count, fetch=FETCH, forward=FORWARD, backward=BACKWARD,
     ],
 )
 @pytest.mark.timing
+@pytest.mark.preloaded
 def test_loop(name, count, phases):
     (rank,) = run_loop(name)["ranks"]
     check_phases(rank["steps"], count, **phases)
@@ -81,6 +73,7 @@ def test_loop(name, count, phases):
 
 
 @pytest.mark.timing
+@pytest.mark.preloaded
 def test_lightning():
     (rank,) = run_loop("with_lightning")["ranks"]
     check_phases(rank["steps"], 24)
@@ -89,6 +82,7 @@ def test_lightning():
 
 
 @pytest.mark.timing
+@pytest.mark.preloaded
 def test_hugging_face_trainer():
     (rank,) = run_loop("with_trainer")["ranks"]
     check_phases(rank["steps"], 16, 2 * FETCH, 2 * FORWARD, 2 * BACKWARD)
@@ -105,6 +99,7 @@ def test_inductor():
 
 
 @pytest.mark.timing
+@pytest.mark.preloaded
 def test_validation_and_the_whole_run():
     answer = run_loop("validation")
     (rank,) = answer["ranks"]
@@ -137,6 +132,7 @@ def test_start_up_runs_from_the_process_to_the_first_step():
 
 @pytest.mark.parametrize("start", ["fork", "spawn", "forkserver"])
 @pytest.mark.timing
+@pytest.mark.preloaded
 def test_the_slow_line_inside_a_worker(start):
     answer = run_loop("workers", start)
     (rank,) = answer["ranks"]
@@ -161,6 +157,7 @@ def test_the_slow_line_inside_a_worker(start):
     ("name", "count", "windows", "seen"), [("profiled", 20, 4, 4), ("scheduled", 22, 2, 4)]
 )
 @pytest.mark.timing
+@pytest.mark.preloaded
 def test_the_scripts_own_profiles_are_adopted(name, count, windows, seen):
     answer = run_loop(name)
     check_phases(answer["ranks"][0]["steps"], count)
@@ -173,6 +170,7 @@ def test_the_scripts_own_profiles_are_adopted(name, count, windows, seen):
     )
 
 
+@pytest.mark.preloaded
 def test_the_legacy_profiler_may_start_in_the_window():
     script = training(
         "for _ in range(3): step()\nwith torch.autograd.profiler_legacy.profile() as p: step()\nprint(len(p.function_events) > 9)"
@@ -180,6 +178,7 @@ def test_the_legacy_profiler_may_start_in_the_window():
     assert hotstep("run", "-o", "run", script).stdout == "True\n"
 
 
+@pytest.mark.preloaded
 def test_a_loader_on_a_thread_of_its_own():
     hotstep("run", "-o", "run", training("""
         import queue, threading
@@ -195,6 +194,7 @@ def test_a_loader_on_a_thread_of_its_own():
     assert answer["ranks"][0]["steps"]["count"] == 20 and answer["findings"][0]["rule"] == "data-loading"
 
 
+@pytest.mark.preloaded
 def test_updates_inside_backward():
     done = hotstep("run", "-o", "run", "--steps", 7, training("""
         for weight in model.parameters():
@@ -204,12 +204,14 @@ def test_updates_inside_backward():
     assert "7 steps" in done.stderr and by_name(top("run"))["aten::linear"]["calls"] == 3
 
 
+@pytest.mark.preloaded
 def test_nsight_keeps_the_gpu_to_itself():
     script = training("for _ in range(8):\n    step()\n    assert not torch.autograd._profiler_enabled()")
     done = hotstep("run", "-o", "run", script, env={"NSYS_PROFILING_SESSION_ID": "1"})
     assert "Nsight is attached" in done.stderr and "8 steps" in done.stderr
 
 
+@pytest.mark.preloaded
 def test_one_call_of_very_many_operators_gets_lines_alone():
     done = hotstep("run", "-o", "run", training("""
         recurrent = torch.nn.GRU(2, 2)
@@ -221,6 +223,7 @@ def test_one_call_of_very_many_operators_gets_lines_alone():
     assert any("recurrent(" in row["source"] for row in top("run", "--by", "line")[:2])
 
 
+@pytest.mark.preloaded
 def test_a_range_may_outlive_several_windows():
     hotstep("run", "-o", "run", training("""
         ranges = []
@@ -236,6 +239,7 @@ def test_a_range_may_outlive_several_windows():
     assert sum(row["calls"] for row in top("run") if row["name"].startswith("long ")) == 1000
 
 
+@pytest.mark.preloaded
 def test_backward_passes_of_the_set_up_do_not_spend_the_window():
     script = write("""
         import time, torch

@@ -34,6 +34,8 @@ def train(rank, address=None):
     if dist.get_rank() == 0:
         print([weight.tolist() for weight in model.parameters()], flush=True)
     dist.barrier()
+    # If DDP held the group's last reference, torch could deadlock on the GIL while it joins gloo's threads.
+    del model
     dist.destroy_process_group()
 
 if len(sys.argv) > 2:
@@ -61,6 +63,7 @@ def check_rank_0_waits_for_rank_1(*folders, within):
     ("meeting", "phase"), [("gradients", "backward"), ("buffers", "forward"), ("barrier", "data_prep")]
 )
 @pytest.mark.timing
+@pytest.mark.preloaded
 def test_torchrun(meeting, phase):
     job = [*TORCHRUN, "--master-port", free_port(), "--nproc-per-node", 2, write(DDP), meeting]
     done = hotstep("run", "-o", "run", *job, env=LOOPBACK)
@@ -91,6 +94,7 @@ def test_the_process_that_starts_the_ranks_is_none_and_stops_with_them():
 
 
 @pytest.mark.timing
+@pytest.mark.preloaded
 def test_two_nodes_merge():
     job = [*TORCHRUN, "--master-port", free_port(), "--nnodes", 2, "--nproc-per-node", 1]
     write(DDP)

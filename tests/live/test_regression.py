@@ -13,6 +13,7 @@ for _ in range(80):
 
 
 @pytest.mark.timing
+@pytest.mark.preloaded
 def test_a_planted_slowdown_is_traced_to_its_line_though_the_others_moved(inside):
     hotstep("run", "-o", "before", training(LOOP))
     hotstep("run", "-o", "after", training(LOOP.replace("):\n", "):\n\n    time.sleep(0.005)\n")))
@@ -25,6 +26,7 @@ def test_a_planted_slowdown_is_traced_to_its_line_though_the_others_moved(inside
     assert "train.py:14  time.sleep(0.005)" in hotstep("diff", "before", "after").stdout
 
 
+@pytest.mark.preloaded
 def test_a_change_of_threads_is_not_put_down_to_the_machine(inside):
     for name, threads in (("before", 1), ("after", 2)):
         hotstep("run", "-o", name, training(f"torch.set_num_threads({threads})" + LOOP))

@@ -123,7 +123,7 @@ def test_data_sorted_by_length_is_no_drift(record):
         (["python-loop"], 32, "update(model(x).sum() + sum(x[i, j] for i in range(32) for j in range(16)))"),
     ],
 )
-def test_rules_on_a_bare_trace(tmp_path, rules, batch, body):
+def test_rules_on_a_bare_trace(tmp_path, one_thread, rules, batch, body):
     model = torch.nn.Sequential(torch.nn.Linear(16, 2048), torch.nn.ReLU(), torch.nn.Linear(2048, 64))
     optimizer = torch.optim.SGD(model.parameters(), lr=0)
 

@@ -74,6 +74,7 @@ def job_processes():
     ]
 
 
+@pytest.mark.preloaded
 def test_a_patch_that_changes_the_results_is_left_to_the_user_with_both_curves():
     write(f"""\
         {QUICK_IMPORT.format("time, torch, torch._dynamo")}
@@ -108,12 +109,14 @@ def test_a_patch_that_wins_is_applied_as_it_was_printed_and_nothing_else_is_touc
 
 
 @pytest.mark.timing
+@pytest.mark.preloaded
 def test_slow_first_steps_count_against_neither_side():
     script = job("time.sleep(0.3 if 2 <= index < 8 else 0.015)")
     trial = prove("--budget", 200, "--steps", 24, script)["trials"][0]
     assert "num_workers" in trial["title"] and 30_000 < trial["before"]["step_us"] < 60_000
 
 
+@pytest.mark.preloaded
 def test_a_patch_that_does_nothing_is_not_applied():
     script = job("with open(torch.__file__) as lock: fcntl.flock(lock, fcntl.LOCK_EX); time.sleep(0.04)")
     before = files()
@@ -122,6 +125,7 @@ def test_a_patch_that_does_nothing_is_not_applied():
     assert files() == before
 
 
+@pytest.mark.preloaded
 def test_a_patch_that_crashes_has_failed_with_the_reason():
     done = hotstep(
         "prove", "--ignore", "tiny-batch", job("time.sleep(0.01); assert not is_worker, 'no forks'")

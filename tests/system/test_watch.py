@@ -49,8 +49,7 @@ def pane(inside):
 
 @pytest.mark.timing
 def test_a_job_from_start_to_end(pane):
-    pane.watch()
-    pane.shows("No job is being recorded")
+    pane.watch("run")
     script = training("""
         def load(rows):
             time.sleep(0.03)
@@ -79,6 +78,22 @@ def test_a_job_from_start_to_end(pane):
     pane.shows("^ icanon")
 
 
+def test_without_a_folder_it_finds_the_job():
+    """In a PID namespace, where no other test's job can be seen."""
+    unshare = ["unshare", "--map-root-user", "--pid", "--fork", "--mount-proc"]
+    if subprocess.run([*unshare, "true"], stderr=subprocess.DEVNULL).returncode:
+        pytest.skip("cannot make a PID namespace")
+
+    def output(*words):
+        return subprocess.check_output([*unshare, EXECUTABLE, *words], text=True, env=environment())
+
+    assert "No job is being recorded" in output("watch")
+    assert re.search(
+        "^elsewhere: ", output("run", "-o", "elsewhere", "--", EXECUTABLE, "watch"), re.MULTILINE
+    )
+
+
+@pytest.mark.preloaded
 def test_ranks_that_hang(pane):
     source = Path(write("""
         import time, torch, torch.distributed as dist
