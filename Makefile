@@ -41,8 +41,9 @@ demo: all
 test-c: .venv/installed-for-tests
 	ctest --test-dir build/test --output-on-failure --parallel 2
 
+# Three processes share two cores, so idle OpenMP threads must not spin.
 test-untimed: .venv/installed-for-tests
-	$(PYTEST) -m "not timing" -n 3 --dist worksteal
+	OMP_WAIT_POLICY=passive $(PYTEST) -m "not timing" -n 3 --dist worksteal
 
 # The tests that measure time come last, with a core each.
 test: .venv/installed-for-tests

@@ -23,6 +23,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.flaky(reruns=1))
 
 
+def pytest_collection_finish():
+    gc.freeze()  # Garbage collections and heap walks then skip pytest and torch.
+
+
 @pytest.fixture(scope="session")
 def preloaded_environment(tmp_path_factory):
     """A folder whose bin/python is the client of preloaded.py."""
@@ -94,10 +98,12 @@ def record(tmp_path, monkeypatch, request, one_thread):
     monkeypatch.chdir(tmp_path)
     torch.optim.SGD([torch.ones(1)], lr=0)  # The first optimizer imports for seconds.
     thresholds = gc.get_threshold()
-    if not request.node.get_closest_marker("timing"):
-        gc.freeze()  # Heap walks then skip pytest and torch. Timed tests meet a heap of real size.
+    gc.collect()  # Freeing an earlier test's leak in the middle of this test would hide this one's.
+    if request.node.get_closest_marker("timing"):
+        gc.unfreeze()  # Timed tests meet a heap of real size.
+    else:
+        gc.freeze()
     yield run
-    gc.unfreeze()
     gc.set_threshold(*thresholds)
 
 

@@ -28,6 +28,19 @@ def step(x=None):
     return loss.item()
 """
 )
+# The same with no optimizer, which saves importing torch._dynamo. For tests of the process, and not of its steps.
+MANUAL_TRAINING = (
+    QUICK_IMPORT.format("os, sys, time, torch")
+    + """\
+torch.set_num_threads(1)
+model = torch.nn.Linear(8, 8)
+def step():
+    loss = model(torch.randn(32, 8)).square().mean()
+    loss.backward()
+    model.weight.data -= 0.01 * model.weight.grad
+    model.zero_grad()
+"""
+)
 
 
 def write(source, name="train.py"):
@@ -38,6 +51,10 @@ def write(source, name="train.py"):
 
 def training(rest):
     return write(TRAINING + textwrap.dedent(rest))
+
+
+def manual_training(rest):
+    return write(MANUAL_TRAINING + textwrap.dedent(rest))
 
 
 def python():

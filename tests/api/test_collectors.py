@@ -2,7 +2,6 @@
 
 tests/rules judges the same scripts from recordings, where it also sees a false alarm from any other rule."""
 
-import gc
 import time
 
 import pytest
@@ -22,12 +21,6 @@ FAULTY = [
     for script in memory.SCRIPTS + health.SCRIPTS
     if script.rules and script.name not in NEAR_THRESHOLD
 ]
-
-
-@pytest.fixture(autouse=True)
-def without_earlier_leaks():
-    """Freeing an earlier test's leak in the middle of this test would hide this one's."""
-    gc.collect()
 
 
 @pytest.fixture

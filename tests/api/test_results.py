@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import hotstep
+import jobs
 from support import FIXTURES, ROOT, report, span, top
 
 TRACE = FIXTURES / "traces" / "gpu.json"
@@ -98,10 +99,11 @@ def test_a_rank_that_vanishes_is_an_error(write_trace, tmp_path):
 
 
 @pytest.mark.unsanitized
+@pytest.mark.preloaded
 def test_the_documented_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "trace.json").symlink_to(TRACE)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
     (tmp_path / "examples.py").write_text("\n".join(examples))
-    subprocess.run([sys.executable, "examples.py"], check=True)
+    subprocess.run([jobs.python(), "examples.py"], check=True)
     assert pq.read_table("events.parquet").equals(pa.table(hotstep.load(TRACE).events))

@@ -5,13 +5,13 @@ import json
 import os
 import re
 import subprocess
-import sys
 
 import numpy as np
 import pytest
 import torch
 
 from hotstep import _engine
+from jobs import python
 from network import CLASSES, FEATURES, TOKEN, Batch, Network
 from support import FIXTURES, ROOT
 
@@ -63,12 +63,13 @@ def test_tokens_depend_on_neither_speed_nor_names(write_trace):
     assert np.abs(before["features"] - after["features"]).max() < 0.01
 
 
+@pytest.mark.preloaded
 def test_the_generator_resumes_and_the_trainer_learns_from_its_runs(tmp_path):
     from runs import read_runs
     from train import fit, labels_of, predict
 
     (tmp_path / "00001").mkdir()
-    subprocess.run([sys.executable, ROOT / "training" / "generate.py", tmp_path, "--runs", "7"], check=True)
+    subprocess.run([python(), ROOT / "training" / "generate.py", tmp_path, "--runs", "7"], check=True)
     (tmp_path / "00001").rmdir()
     runs = read_runs(tmp_path)
     assert len(runs) == 6 and len({run.family for run in runs}) == 6

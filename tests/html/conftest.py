@@ -7,14 +7,13 @@ from support import hotstep
 
 
 @pytest.fixture(scope="session")
-def record(tmp_path_factory):
+def record(tmp_path_factory, preloaded_environment):
     def run(source, *options):
         folder = tmp_path_factory.mktemp("job")
         (folder / "train.py").write_text(textwrap.dedent(source))
-        assert (
-            "Full report: run/report.html"
-            in hotstep("run", "-o", "run", *options, "train.py", cwd=folder).stderr
-        )
+        env = {"VIRTUAL_ENV": str(preloaded_environment)} if "torch" in source else {}
+        done = hotstep("run", "-o", "run", *options, "train.py", cwd=folder, env=env)
+        assert "Full report: run/report.html" in done.stderr
         return folder / "run"
 
     return run
@@ -27,7 +26,7 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
 
 
 @pytest.fixture

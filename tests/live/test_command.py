@@ -9,7 +9,7 @@ import textwrap
 import psutil
 import pytest
 
-from jobs import TRAINING, steps, write
+from jobs import MANUAL_TRAINING, TRAINING, steps, write
 from support import EXECUTABLE, ROOT, by_name, environment, hotstep, refusal, report, top
 
 pytestmark = pytest.mark.usefixtures("inside")
@@ -73,7 +73,7 @@ def test_steps_ends_any_job_cleanly(job):
 
 
 def test_no_window_and_python_m():
-    write(TRAINING + "for _ in range(6): step()\nsys.exit(3)")
+    write(MANUAL_TRAINING + "for _ in range(6): step()\nsys.exit(3)")
     done = subprocess.run(
         [sys.executable, "-m", "hotstep", "run", "--no-window", "train.py"], capture_output=True, text=True
     )
@@ -83,13 +83,16 @@ def test_no_window_and_python_m():
 
 @pytest.mark.parametrize(("ending", "status"), [("os.kill(os.getpid(), 9)", 137), ("os._exit(5)", 5)])
 def test_a_job_that_dies_in_its_window_keeps_its_steps(ending, status):
-    hotstep("run", "-o", "run", write(TRAINING + f"for _ in range(3): step()\n{ending}"), status=status)
+    hotstep(
+        "run", "-o", "run", write(MANUAL_TRAINING + f"for _ in range(3): step()\n{ending}"), status=status
+    )
     assert steps() == 3 and report("run")["job"]["exit_status"] == status
 
 
 def test_a_signal_reaches_the_job_and_its_memory_is_measured():
     write(
-        TRAINING + "for _ in range(8): step()\nprint(os.getpid(), flush=True)\nimport time\ntime.sleep(100)"
+        MANUAL_TRAINING
+        + "for _ in range(8): step()\nprint(os.getpid(), flush=True)\nimport time\ntime.sleep(100)"
     )
     with subprocess.Popen(
         [EXECUTABLE, "run", "-o", "run", "train.py"], stdout=subprocess.PIPE, env=environment()
@@ -101,6 +104,7 @@ def test_a_signal_reaches_the_job_and_its_memory_is_measured():
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.preloaded
 def test_loader_workers_are_no_ranks_and_are_not_profiled(start):
     write(TRAINING + textwrap.dedent(f"""
         def collate(rows):

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from jobs import eventually, running, steps, training, write
+from jobs import eventually, manual_training, running, steps, training, write
 from support import EXECUTABLE, by_name, environment, hotstep, report, top
 
 pytestmark = pytest.mark.usefixtures("inside")
@@ -34,14 +34,14 @@ def ending():
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_a_job_that_is_killed(number):
-    with running("-o", "run", training(RESTS)) as run:
+    with running("-o", "run", manual_training(RESTS)) as run:
         os.kill(int(run.stdout.readline()), number)
         assert run.wait(30) == 128 + number and "8 steps" in run.stderr.read()
     assert report("run")["job"]["signal"] == number and f"signal {number}" in ending()
 
 
 def test_killing_hotstep_kills_the_job_and_keeps_its_steps():
-    with running("-o", "run", training(RESTS)) as run:
+    with running("-o", "run", manual_training(RESTS)) as run:
         job = psutil.Process(int(run.stdout.readline()))
         assert report("run")["job"]["running"] and "still running" in ending()
         run.kill()
@@ -51,7 +51,7 @@ def test_killing_hotstep_kills_the_job_and_keeps_its_steps():
 
 
 def test_ctrl_c_and_ctrl_z_at_a_terminal():
-    training(RESTS)
+    manual_training(RESTS)
     shell, terminal = pty.fork()
     if not shell:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's & ignores it.
@@ -122,7 +122,7 @@ def test_an_out_of_memory_kill(control_group):
         {"memory.limit_in_bytes": limit, "memory.swappiness": 0},
         {"memory.max": limit, "memory.swap.max": 0},
     )
-    script = training(
+    script = manual_training(
         "hoard = []\nfor i in range(1, 200):\n    step()\n    print(i, flush=True)\n    hoard.append(torch.ones(1 << 22))"
     )
     done = hotstep("run", "-o", "run", script, status=137, preexec_fn=enter)
@@ -195,7 +195,7 @@ def test_a_run_folder_travels_and_holds_no_secret(tmp_path):
         "run",
         "-o",
         "run",
-        training("for _ in range(8): step()"),
+        manual_training("for _ in range(8): step()"),
         "--token",
         secret,
         env={"HF_TOKEN": secret, "KINETO_TOKEN": secret},
@@ -209,7 +209,7 @@ def test_a_run_folder_travels_and_holds_no_secret(tmp_path):
 
 @pytest.mark.parametrize("options", [[], ["--no-window"]])
 def test_a_signal_takes_another_window_through_a_launcher(options):
-    training("for _ in range(8): step()\nprint(flush=True)\ninput()\nfor _ in range(8): step()")
+    manual_training("for _ in range(8): step()\nprint(flush=True)\ninput()\nfor _ in range(8): step()")
     with running(
         "-o", "run", *options, "--", "sh", "-c", f"'{Path(EXECUTABLE).with_name('python')}' train.py; true"
     ) as run:
@@ -224,7 +224,9 @@ def test_a_job_that_hangs_says_where():
     with running(
         "-o",
         "run",
-        training("def rest():\n    time.sleep(100)\nfor _ in range(8): step()\nprint(flush=True)\nrest()"),
+        manual_training(
+            "def rest():\n    time.sleep(100)\nfor _ in range(8): step()\nprint(flush=True)\nrest()"
+        ),
     ) as run:
         run.stdout.readline()
         stall = eventually(lambda: report("run")["ranks"][0]["stall"])

@@ -87,11 +87,22 @@ def test_plain_python_counts(record):
     )
 
 
-@pytest.mark.parametrize(
-    "script", [script for script in speed.SCRIPTS if script.rules], ids=lambda script: script.name
-)
-def test_the_recorder_leads_a_speed_rule_to_its_line(record, script):
+FIRST_OF_EACH_RULE = {script.rules[0]: script.name for script in reversed(speed.SCRIPTS) if script.rules}
+# These need something of the recorder that their rule's first script does not.
+OTHER_SIGNALS = [
+    "slow-read-by-hand",
+    "tiny-slice",
+    "pickle-every-step",
+    "printed-tensor",
+    "dense-embedding",
+    "automatic-collections",
+]
+
+
+@pytest.mark.parametrize("name", [*FIRST_OF_EACH_RULE.values(), *OTHER_SIGNALS])
+def test_the_recorder_leads_a_speed_rule_to_its_line(record, name):
     """Near misses and false alarms are judged from recordings, in tests/rules."""
+    script = BY_NAME[name]
     (warning,) = [each for each in warnings_of(record(script.body)) if each.rule == script.rules[0]]
     script.check_location(warning)
 

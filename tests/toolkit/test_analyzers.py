@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 import hotstep
+import jobs
 from support import ROOT, environment
 
 
@@ -215,11 +216,12 @@ def test_the_chart_accepts_both_orders_of_arguments(tmp_path):
         assert not hotstep.plot_training_step_breakdown({"error": "the loader is empty"})
 
 
+@pytest.mark.preloaded
 def test_the_documented_examples_run_and_cover_every_class(tmp_path):
     page = (ROOT / "docs" / "toolkit.md").read_text()
     script = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     (tmp_path / "examples.py").write_text(script)
-    done = subprocess.run([sys.executable, "examples.py"], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run([jobs.python(), "examples.py"], cwd=tmp_path, capture_output=True, text=True)
     assert (
         (done.returncode, done.stderr) == (0, "")
         and "could not" not in done.stdout
