@@ -1,5 +1,5 @@
-/* map.h: a hash map from 64-bit keys to 32-bit ids. Keys cannot be removed. Zero-initialise a map before use.
- */
+/* map.h: a hash map from 64-bit keys to 32-bit ids. Keys cannot be removed. Zero-initialise a map
+ * before use. */
 #pragma once
 
 #include "base/base.h"

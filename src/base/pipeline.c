@@ -2,8 +2,8 @@
  *
  *   free --fill--> filled --work--> ready --commit--> free
  *
- * An idle thread prefers to commit, since that frees a slot. The thread that fills an item also works on it.
- */
+ * An idle thread prefers to commit, since that frees a slot. The thread that fills an item also works
+ * on it. */
 #include "base/pipeline.h"
 
 #include <pthread.h>

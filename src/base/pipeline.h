@@ -20,6 +20,6 @@ typedef struct {
     unsigned slots;   /* From 1 to HS_MAX_SLOTS. */
 } hs_pipeline;
 
-/* Runs until the last item is committed, `commit` asks to stop, or a stage fails. Returns the first failure.
- */
+/* Runs until the last item is committed, `commit` asks to stop, or a stage fails. Returns the
+ * first failure. */
 hs_status hs_pipeline_run(const hs_pipeline *pipeline, hs_error *err);

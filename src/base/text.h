@@ -1,6 +1,6 @@
 /* text.h: a growable string, and UTF-8 encoding and decoding. Zero-initialise a text before use. An append
- * that runs out of memory sets `failed`, and later appends do nothing, so a writer checks once, at the end.
- */
+ * that runs out of memory sets `failed`, and later appends do nothing, so a writer checks once, at
+ * the end. */
 #pragma once
 
 #include "base/error.h"
@@ -21,8 +21,8 @@ void hs_text_printf(hs_text *text, const char *format, ...) HS_PRINTF(2, 3);
 void hs_text_vprintf(hs_text *text, const char *format, va_list args) HS_PRINTF(2, 0);
 /* Appends one Unicode character, encoded as UTF-8. */
 void hs_text_code_point(hs_text *text, uint32_t code_point);
-/* Appends `bytes` as valid UTF-8, replacing NUL and each invalid byte with U+FFFD. True if any was replaced.
- */
+/* Appends `bytes` as valid UTF-8, replacing NUL and each invalid byte with U+FFFD. True if any
+ * was replaced. */
 bool hs_text_utf8(hs_text *text, hs_slice bytes);
 /* Writes `text` to `path`, replacing the file's contents. Fails with HS_ERR_MEMORY if an append failed. */
 hs_status hs_text_save(const hs_text *text, const char *path, hs_error *err);

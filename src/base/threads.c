@@ -1,5 +1,5 @@
-/* threads.c: a new thread inherits its creator's signal mask, so all signals are blocked around its creation.
- */
+/* threads.c: a new thread inherits its creator's signal mask, so all signals are blocked around
+ * its creation. */
 #include "base/threads.h"
 
 #include <signal.h>

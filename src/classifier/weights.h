@@ -62,8 +62,8 @@ typedef struct {
     HS_LINEAR(HS_WIDTH, 2 * HS_CLASSES) pool; /* A token's attention logit for each class, then its scores. */
     HS_LINEAR(HS_POOLED, HS_POOLED) whiten;
     hs_class classes[HS_CLASSES];
-    hs_embedding
-        reference_embeddings[HS_REFERENCES]; /* Reference embeddings, of runs in the training data. */
+    /* Reference embeddings, of runs in the training data. */
+    hs_embedding reference_embeddings[HS_REFERENCES];
     float ood_threshold; /* An embedding this far from every reference is out of distribution. */
 } hs_weights;
 

@@ -118,8 +118,8 @@ static hs_cell allocation_cell(const hs_grid *grid, size_t row, int id) {
 #define NUMBER(key, id) {key, HS_CELL_INTEGER, id, NULL}
 #define TEXT(key, id) {key, HS_CELL_TEXT, id, NULL}
 
-/* Counts the grid's columns, and appends the ones that say which operator, module and line a row belongs to.
- */
+/* Counts the grid's columns, and appends the ones that say which operator, module and line a row
+ * belongs to. */
 static hs_grid with_attribution_columns(hs_grid grid) {
     static const hs_grid_column attribution[] = {TEXT("op", OP), TEXT("module", MODULE),
                                                  TEXT("file", FILE_NAME), NUMBER("line", LINE),

@@ -20,8 +20,8 @@ typedef struct {
 
 /* Opens an object or array: `bracket` is '{' or '['. With `flat`, everything inside stays on one line. */
 void hs_json_write_open(hs_json_writer *w, const char *key, char bracket, bool flat);
-/* If `exists`, opens a flat object for the caller to fill and close; otherwise writes null. Returns `exists`.
- */
+/* If `exists`, opens a flat object for the caller to fill and close; otherwise writes null.
+ * Returns `exists`. */
 bool hs_json_write_open_if(hs_json_writer *w, const char *key, bool exists);
 /* Closes the innermost container: `bracket` is '}' or ']'. Closing the outermost also ends the line. */
 void hs_json_write_close(hs_json_writer *w, char bracket);

@@ -23,8 +23,8 @@ typedef struct {
     hs_launcher_logs launcher_logs;
 } hs_input;
 
-/* Adds one file, a folder of traces, or a run folder. Of all these, only a run's launcher logs are read yet.
- */
+/* Adds one file, a folder of traces, or a run folder. Of all these, only a run's launcher logs are
+ * read yet. */
 hs_status hs_input_add(hs_input *input, const char *path, hs_error *err);
 /* Loads source `index`. The caller owns `*out`, which is sealed, or NULL on failure. Several sources may be
  * loaded at once. */

@@ -1,5 +1,5 @@
-/* launcher_log.c: loads job.hslog and system.hslog into one profile, and ranks the outcomes of several nodes.
- */
+/* launcher_log.c: loads job.hslog and system.hslog into one profile, and ranks the outcomes of
+ * several nodes. */
 #include "import/launcher_log.h"
 
 #include "import/hslog/reader.h"

@@ -70,8 +70,8 @@ enum {
 
     /* For parameters and optimizers. */
     HS_OBS_BY_LIBRARY = 1 << 0, /* A library created them. */
-    HS_OBS_UNREGISTERED = 1
-        << 1, /* A module created them, but keeps them where parameters() does not look. */
+    /* A module created them, but keeps them where parameters() does not look. */
+    HS_OBS_UNREGISTERED = 1 << 1,
 
     /* For an idle optimizer. */
     HS_OBS_REACHED = 1 << 0, /* Backward passes do reach its weights. */

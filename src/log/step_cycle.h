@@ -12,8 +12,8 @@ typedef struct {
     /* The optimizers that have updated in this cycle. Any that do not fit join it without being listed. */
     uint32_t optimizers[32];
     uint32_t len;
-    bool
-        has_new_optimizer; /* The caller sets this when an optimizer is created. The next update clears it. */
+    /* The caller sets this when an optimizer is created. The next update clears it. */
+    bool has_new_optimizer;
 } hs_step_cycle;
 
 /* Whether an update by `optimizer` would begin a new cycle. */

@@ -33,8 +33,8 @@ HS_MUST_USE bool hs_gauges_add(hs_gauges *gauges, hs_gauge_kind kind, uint32_t d
                                int64_t value);
 /* Extends every gauge, at its last value, up to `until_ns`. */
 void hs_gauges_hold(hs_gauges *gauges, int64_t until_ns);
-/* Looks a gauge up; never NULL. A gauge that was never sampled has HS_UNKNOWN for its values, and no trend.
- */
+/* Looks a gauge up; never NULL. A gauge that was never sampled has HS_UNKNOWN for its values, and
+ * no trend. */
 const hs_gauge *hs_gauge_of(const hs_gauges *gauges, hs_gauge_kind kind, uint32_t device);
 /* The time-weighted mean; NaN if the gauge was never sampled. */
 double hs_gauge_mean(const hs_gauge *gauge);

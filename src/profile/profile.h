@@ -51,9 +51,8 @@ typedef enum {
     HS_GPU_EVENT_KERNEL,
     HS_GPU_EVENT_COPY,
     HS_GPU_EVENT_MEMSET,
-    HS_GPU_EVENT_ANNOTATION, /* A record_function range on the device's timeline. It does not count as busy
-                              * time.
-                              */
+    /* A record_function range on the device's timeline. It does not count as busy time. */
+    HS_GPU_EVENT_ANNOTATION,
 } hs_gpu_event_kind;
 
 /* A kernel's launch configuration. */
@@ -178,8 +177,8 @@ typedef struct {
     hs_stall_kind kind;
 } hs_stall_event;
 
-/* An observation. log/observations.h says what the fields mean for each kind. `file` is 0 if it has no line.
- */
+/* An observation. log/observations.h says what the fields mean for each kind. `file` is 0 if it has
+ * no line. */
 typedef struct {
     hs_observation_kind kind;
     unsigned flags;

@@ -1,5 +1,5 @@
-/* training.h: what a recording holds about the models, the optimizers' settings, the loss and the gradients.
- */
+/* training.h: what a recording holds about the models, the optimizers' settings, the loss and
+ * the gradients. */
 #pragma once
 
 #include "base/strings.h"
@@ -42,8 +42,8 @@ static inline bool hs_is_nonfinite(const hs_layer_sample *sample) {
 
 typedef struct {
     HS_VEC(hs_model) models;
-    HS_VEC(hs_setting)
-    settings; /* The settings of one optimizer are adjacent, and so are those of one group. */
+    /* The settings of one optimizer are adjacent, and so are those of one group. */
+    HS_VEC(hs_setting) settings;
     HS_VEC(hs_loss_sample) losses;
     HS_VEC(hs_layer_sample) layers;
 } hs_training;

@@ -20,8 +20,8 @@ typedef struct {
     hs_track_kind kind;
     int device; /* HS_HOST, or the GPU that has the stream. */
     char name[64];
-    HS_VEC(int64_t)
-    open_until_ns; /* During a walk, the ends of the bars that are open, the outermost first. */
+    /* During a walk, the ends of the bars that are open, the outermost first. */
+    HS_VEC(int64_t) open_until_ns;
 } hs_track;
 
 /* The texts of its frame are valid only during the callback. */

@@ -1,5 +1,5 @@
-/* explain.h: the explanations that the rules carry, for `hotstep explain`, for SARIF and for docs/rules.md.
- */
+/* explain.h: the explanations that the rules carry, for `hotstep explain`, for SARIF and
+ * for docs/rules.md. */
 #pragma once
 
 #include "diagnose/registry.h"

@@ -18,8 +18,8 @@ void hs_system_json(const hs_system *system, hs_text *out);
 /* Prints it as labelled rows. */
 void hs_system_text(const hs_system *system, const hs_terminal *t);
 
-/* Writes "throttled_by": the names of NVML's throttle reasons that are set in `bits`, or null for HS_UNKNOWN.
- */
+/* Writes "throttled_by": the names of NVML's throttle reasons that are set in `bits`, or null
+ * for HS_UNKNOWN. */
 void hs_system_write_throttles(hs_json_writer *w, int64_t bits);
 /* Appends the same reasons as ", held down by power-cap", or nothing if there are none. */
 void hs_format_throttles(hs_text *out, int64_t bits);

@@ -89,8 +89,7 @@ static bool read_cpu(const char *line, hs_machine *m) {
 }
 
 /* A line of /proc/diskstats. Only a physical disk has a `device` link; partitions, loop devices and RAID do
- * not.
- */
+ * not. */
 static bool read_disk(const char *line, hs_machine *m) {
     enum { SECTORS_READ = 5, SECTORS_WRITTEN = 9, FIELDS };
     int64_t fields[FIELDS];

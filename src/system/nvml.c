@@ -93,8 +93,7 @@ typedef struct {
 enum { V2_ENTRY_BYTES = 24, MAX_ENTRY_BYTES = 32 };
 
 /* Returns the name of the newest function that lists a GPU's processes, and the size of the entries it
- * writes.
- */
+ * writes. */
 static const char *choose_process_function(const hs_gpus *gpus, size_t *entry_bytes) {
     static const char v3[] = "nvmlDeviceGetComputeRunningProcesses_v3";
     static const char v2[] = "nvmlDeviceGetComputeRunningProcesses_v2";

@@ -11,8 +11,7 @@ typedef struct {
 } hs_proc_file;
 
 /* Reads as much of the file as fits. If it is empty or cannot be read, returns false and leaves an empty
- * text.
- */
+ * text. */
 bool hs_procfs_read(hs_proc_file *file, const char *path_format, ...) HS_PRINTF(2, 3);
 /* Finds the line that begins with `key`, and returns its value: the text after the blanks, colon or equals
  * sign that follow the key. NULL if there is no such line. */

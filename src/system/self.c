@@ -22,8 +22,7 @@ static int64_t statm_bytes(size_t field) {
 int64_t hs_heap_bytes(void) {
 #if defined __GLIBC__ && __GLIBC_MINOR__ >= 33
     /* Importing torch alone allocates more than this, so a smaller heap means that another allocator is in
-     * use.
-     */
+     * use. */
     enum { MIN_HEAP_BYTES = 8 << 20 };
     struct mallinfo2 info = mallinfo2();
     size_t allocated_bytes = info.uordblks + info.hblkhd;

@@ -139,8 +139,8 @@ HS_INLINE hs_moments measure(const void *values, hs_dtype dtype, size_t len, int
     if (!isfinite(square_sum) || underflowed)
         return measure_exactly(values, dtype, len);
     m.m2 = m.min == m.max ? 0 : m.square_sum - m.sum * m.sum / swept;
-    /* When the mean is large beside the deviation, that subtraction cancels and leaves mostly rounding error.
-     */
+    /* When the mean is large beside the deviation, that subtraction cancels and leaves mostly
+     * rounding error. */
     if (m.min != m.max && m.m2 < m.square_sum * 1e-4)
         return measure_exactly(values, dtype, len);
     if (swept < len) {

@@ -161,8 +161,8 @@ bool hs_tensors_measure(const hs_tensor *tensors, size_t count, hs_thread_runner
         out[i] = (hs_moments){0};
         hs_moments_add_zeros(&out[i], tensors[i].unstored_zeros);
     }
-    /* Starting a thread takes about as long as a task, so each thread must have two tasks' worth of values.
-     */
+    /* Starting a thread takes about as long as a task, so each thread must have two tasks' worth
+     * of values. */
     if (ok)
         run_threads((unsigned)hs_min(threads, total_values / TASK_VALUES / 2), run_tasks, &queue);
     for (size_t i = 0; ok && i < queue.tasks.len; i++)

@@ -1,5 +1,5 @@
-/* Checks each container and statistic against a naive implementation, and text formatting against examples.
- */
+/* Checks each container and statistic against a naive implementation, and text formatting
+ * against examples. */
 #include "base/stats.h"
 #include "base/units.h"
 #include "check.h"

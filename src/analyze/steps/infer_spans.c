@@ -24,8 +24,8 @@ typedef struct {
     hs_span pending_update;
     size_t open;           /* The forward or backward span that later operators may extend, or NO_SPAN. */
     uint32_t first_number; /* The first sequence number in the open forward span, or HS_NONE. */
-    HS_VEC(hs_row)
-    forward_ops;        /* The operators of the open forward span. Kept only if the trace never trains. */
+    /* The operators of the open forward span. Kept only if the trace never trains. */
+    HS_VEC(hs_row) forward_ops;
     bool guessed_steps; /* A forward span was split where its operators repeat. */
     bool failed;        /* Out of memory. */
 } span_builder;

@@ -16,9 +16,9 @@ typedef enum {
 
 typedef struct {
     int64_t total_ns; /* The categories add up to this. 0 for a bare trace, or a run with no spans. */
-    int64_t category_ns[HS_RUN_CATEGORIES]; /* Start-up is HS_UNKNOWN if the log does not say when the process
-                                               began. */
-    bool trains;                            /* The run has a backward pass or an update. */
+    /* Start-up is HS_UNKNOWN if the log does not say when the process began. */
+    int64_t category_ns[HS_RUN_CATEGORIES];
+    bool trains; /* The run has a backward pass or an update. */
 } hs_run_breakdown;
 
 hs_run_breakdown hs_run_breakdown_of(const hs_profile *p, const hs_steps *steps);

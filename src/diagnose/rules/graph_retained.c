@@ -25,8 +25,8 @@ static bool check(hs_rule_context *c) {
                      growing_retainer->value * 3 >= (double)c->memory_trend.bytes;
     int64_t bytes = is_others ? 0 : c->memory_trend.bytes;
     bool grows = bytes > 0 && !c->memory_trend.levels_off;
-    /* The graph of an inner layer's output has no probe, but its tensors pile up, or it grows into a chain.
-     */
+    /* The graph of an inner layer's output has no probe, but its tensors pile up, or it grows into
+     * a chain. */
     const hs_observation *graph_retainer =
         growing_retainer && growing_retainer->flags & HS_OBS_WITH_GRAPH ? growing_retainer : NULL;
     if (!c->memory_trend.graph_age || !retainer)

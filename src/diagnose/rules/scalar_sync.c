@@ -179,8 +179,8 @@ static bool check_device(hs_rule_context *c) {
     hs_map_free(&downloads);
     /* A host that did not wait would be that far ahead, and could fill that much of the GPU's idle time. */
     const int64_t *idle = c->device->idle_by_ns;
-    /* A GPU that seems idle for long while the host waits for it is running something that the trace lacks.
-     */
+    /* A GPU that seems idle for long while the host waits for it is running something that the
+     * trace lacks. */
     double idle_share = hs_cost_host_bound_share(c) +
                         hs_share(hs_min(idle[HS_IDLE_SYNC], reads * READ_LATENCY_NS), c->device->span_ns),
            saving = fmin(syncs.all.share, idle_share);

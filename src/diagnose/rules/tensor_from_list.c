@@ -10,8 +10,8 @@ enum { MIN_ELEMENTS = 64 };
 /* Before it fills the tensor, torch walks the list to learn its type; and the list had to be made. */
 enum { MAX_TIMES_FILL = 4 };
 
-/* torch makes an empty tensor, fills it with no operator to show for that, converts it, and calls it fresh.
- */
+/* torch makes an empty tensor, fills it with no operator to show for that, converts it, and calls
+ * it fresh. */
 static hs_line_costs find_fills(const hs_rule_context *c, double *elements) {
     const hs_events *events = &c->profile->events;
     hs_line_costs fills = {0};

@@ -3,14 +3,14 @@
 #include "analyze/steps/input_phases.h"
 #include "diagnose/rule.h"
 
-/* A small batch is often chosen for how it trains, so it takes more to speak of one, and then only in a note.
- */
+/* A small batch is often chosen for how it trains, so it takes more to speak of one, and then only in
+ * a note. */
 enum { MAX_TINY_BATCH = 4, MAX_SMALL_BATCH = 16, SUGGESTED_BATCH = 32, MIN_STEPS = 3, MIN_SMALL_STEPS = 500 };
 #define MIN_FIXED_SHARE 0.60
 #define MIN_SMALL_FIXED_SHARE 0.80
 #define MIN_RUN_SHARE 0.10
-/* About where an operator's work on its input equals its fixed cost: dispatch, and one walk over its weights.
- */
+/* About where an operator's work on its input equals its fixed cost: dispatch, and one walk over
+ * its weights. */
 #define BREAK_EVEN_ELEMENTS 32768.0
 
 typedef struct {

@@ -15,8 +15,8 @@ typedef struct {
     int64_t since_ns;
     const hs_read_options *options; /* For the windows' traces. */
     hs_profile *profile;
-    bool
-        is_worker; /* A DataLoader worker's log: only its scopes are read, and they join those of its rank. */
+    /* A DataLoader worker's log: only its scopes are read, and they join those of its rank. */
+    bool is_worker;
 
     FILE *file;
     hs_log_header header;

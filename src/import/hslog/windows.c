@@ -67,8 +67,8 @@ static hs_status read_trace_file(const char *path, const hs_read_options *option
     return status;
 }
 
-/* A trace that is missing or unreadable gives a warning, not an error: the window still has its line times.
- */
+/* A trace that is missing or unreadable gives a warning, not an error: the window still has its
+ * line times. */
 static hs_hslog_result read_window_trace(hs_hslog_reader *r, const hs_record *record) {
     int stem_len = (int)(strlen(r->path) - strlen(HS_LOG_SUFFIX));
     hs_text path = {0};

@@ -1,5 +1,5 @@
-/* stream.h: reads a file or a pipe from start to end, decompressing it if it is gzip. One thread at a time.
- */
+/* stream.h: reads a file or a pipe from start to end, decompressing it if it is gzip. One thread at
+ * a time. */
 #pragma once
 
 #include "base/error.h"
@@ -17,8 +17,8 @@ typedef struct {
     uint64_t out_bytes;  /* Given to the caller. */
     uint64_t hole_bytes; /* The size of the runs of zeroed sectors that have data after them. */
     bool ended;
-    hs_gzip_state
-        gzip; /* Damage ends the stream but is not an error, since the bytes before it are usable. */
+    /* Damage ends the stream but is not an error, since the bytes before it are usable. */
+    hs_gzip_state gzip;
 
     int fd;
     char *buffer;
@@ -28,8 +28,8 @@ typedef struct {
     uint64_t zero_run_bytes; /* The size of the current run of zeroed sectors. */
 } hs_stream;
 
-/* Reads the first bytes of `fd`, which it borrows, to detect gzip. Call hs_stream_close even if this fails.
- */
+/* Reads the first bytes of `fd`, which it borrows, to detect gzip. Call hs_stream_close even if
+ * this fails. */
 hs_status hs_stream_open(hs_stream *stream, int fd, hs_error *err);
 /* Copies the stream's first bytes to `out` without consuming them. Call it before any read. It works from
  * what hs_stream_open buffered, 64 KiB of the file, so `*len` may be less than `capacity` before the end. */

@@ -137,8 +137,8 @@ static hs_status read_members(parser *p, bool first, bool last, hs_error *err) {
     return HS_OK;
 }
 
-/* Says what a file that is not JSON seems to be, from its magic number. The padding makes a short text safe.
- */
+/* Says what a file that is not JSON seems to be, from its magic number. The padding makes a short
+ * text safe. */
 static const char *describe_other_format(hs_slice text) {
     static const struct {
         const char *magic, *description;

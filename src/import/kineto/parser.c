@@ -211,8 +211,7 @@ static void parse_dim3(hs_slice array, uint32_t size[3]) {
 }
 
 /* Returns the index of the event's launch configuration in the profile, adding it if new. HS_NONE if out of
- * memory.
- */
+ * memory. */
 static uint32_t intern_launch_config(hs_parser *parser, const hs_raw_event *event) {
     hs_launch_config config = {.registers = hs_raw_field(event, HS_FIELD_REGISTERS, HS_UNKNOWN),
                                .shared_bytes = hs_raw_field(event, HS_FIELD_SHARED_BYTES, HS_UNKNOWN)};

@@ -1,5 +1,5 @@
-/* parser.h: turns tokenized events into the profile's rows, in the order of the file. One thread at a time.
- */
+/* parser.h: turns tokenized events into the profile's rows, in the order of the file. One thread at
+ * a time. */
 #pragma once
 
 #include "base/error.h"

@@ -5,8 +5,8 @@
  *   commit    turns batches into rows, in order
  *
  * A cut is a guess, which is confirmed when the block before it ends between two events. If that block does
- * not, commit carries its unfinished event over, appends the next block, and tokenizes the joined text again.
- */
+ * not, commit carries its unfinished event over, appends the next block, and tokenizes the joined
+ * text again. */
 #include "import/kineto/reader.h"
 
 #include "base/pipeline.h"

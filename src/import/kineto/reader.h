@@ -5,8 +5,8 @@
 
 #include "import/importer.h"
 
-/* The size limit for one event, and so for any string in it; also for the text before and after the events.
- */
+/* The size limit for one event, and so for any string in it; also for the text before and after
+ * the events. */
 enum { HS_MAX_EVENT_MIB = 16 };
 
 extern const hs_importer hs_kineto_importer;

@@ -229,8 +229,8 @@ HS_INLINE void finish_event(hs_batch *batch, hs_raw_event *event, uint32_t repai
     if (HS_UNLIKELY(event->category == HS_CAT_LEGACY_LAUNCH)) {
         batch->import_stats[HS_STAT_LEGACY_LAUNCH] += event->phase == 's';
     } else if (event->phase == 'X' || event->phase == 'i' || event->phase == 'I') {
-        /* Hashing here runs in parallel; the parser, which interns the strings, runs on one thread at a time.
-         */
+        /* Hashing here runs in parallel; the parser, which interns the strings, runs on one thread at
+         * a time. */
         event->name_hash = (uint32_t)hs_hash_bytes(event->name);
         event->shapes_hash = (uint32_t)hs_hash_bytes(event->shapes);
         batch->events.len++;

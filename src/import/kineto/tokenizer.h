@@ -52,8 +52,8 @@ typedef struct {
     uint32_t present;                /* One bit for each field that was read. */
     char phase;                      /* The event's "ph", or 0. */
     uint8_t category;                /* hs_category */
-    char type_letter; /* The first input's type: 'f' for float, 'd' for double, 'h' for Half or BFloat16; or
-                         0. */
+    /* The first input's type: 'f' for float, 'd' for double, 'h' for Half or BFloat16; or 0. */
+    char type_letter;
 } hs_raw_event;
 
 /* Returns `field`, or `otherwise` if the event lacks it. */

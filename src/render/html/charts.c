@@ -59,8 +59,8 @@ void hs_html_write_step_chart(hs_json_writer *w, const char *key, const hs_steps
     hs_json_write_close(w, ']');
 }
 
-/* Writes points of [training steps finished, bytes]. Each is the maximum of a group of consecutive samples.
- */
+/* Writes points of [training steps finished, bytes]. Each is the maximum of a group of
+ * consecutive samples. */
 static void write_heap_curve(hs_json_writer *w, const char *key, const hs_resource_samples *samples,
                              const hs_steps *steps) {
     size_t samples_per_point = samples->len / MEMORY_POINTS + 1;

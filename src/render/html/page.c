@@ -11,8 +11,8 @@ enum { MAX_DETAIL_BYTES = 5 << 20 };
 /* An item is a flame graph's node or a timeline's bar. A table's row counts as several. */
 enum { MAX_ITEMS = 24000, MIN_ITEMS = 100, ITEMS_PER_ROW = 12 };
 
-/* One rank's aggregates. They are computed once, but may be written several times to find a size that fits.
- */
+/* One rank's aggregates. They are computed once, but may be written several times to find a size
+ * that fits. */
 typedef struct {
     const hs_analysis *a;
     hs_flame flame, modules;

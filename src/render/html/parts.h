@@ -24,8 +24,8 @@ void hs_html_write_frame(hs_json_writer *w, const hs_frame *frame);
 
 /* ---- flame.c, timeline.c ---- */
 
-/* Writes a finished flame. Each node is [parent, frame, CPU us, device us, bytes, calls], after its parent.
- */
+/* Writes a finished flame. Each node is [parent, frame, CPU us, device us, bytes, calls], after
+ * its parent. */
 void hs_html_write_flame(hs_json_writer *w, const char *key, const hs_flame *f, size_t max_items);
 /* "timeline": the bars of a typical step. For the findings about `rank`, it also marks the operators that the
  * classifier attended to. */

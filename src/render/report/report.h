@@ -55,8 +55,8 @@ void hs_format_hang(hs_text *out, const hs_live_status *status);
 /* Appends the first and the latest loss and gradient norm. */
 void hs_format_curves(hs_text *out, const hs_training_health *health);
 
-/* Whether the mean step is more than 10% off the median. Phases add up to the mean, so it is then shown too.
- */
+/* Whether the mean step is more than 10% off the median. Phases add up to the mean, so it is then
+ * shown too. */
 static inline bool hs_mean_differs_from_median(const hs_step_stats *steps) {
     return llabs(steps->mean_ns - steps->median_ns) * 10 > steps->median_ns;
 }

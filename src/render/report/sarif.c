@@ -79,8 +79,8 @@ static void write_physical_location(sarif_writer *s, hs_location location) {
 }
 
 static void write_locations(sarif_writer *s, const hs_report *report, const hs_finding *finding) {
-    /* Code scanning rejects a result with no location, so a finding without a line points at the input file.
-     */
+    /* Code scanning rejects a result with no location, so a finding without a line points at the
+     * input file. */
     const char *input = report->ranks.at->source;
     hs_json_write_open(&s->w, "locations", '[', false);
     hs_json_write_open(&s->w, NULL, '{', true);
