@@ -31,7 +31,8 @@ def record(takes_windows: bool) -> Iterator[Profile]:
         recorder = session.current()
         if recorder is None:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hotstep-"))
-            recorder = session.Session(folder, session.RecordOptions(windows_chosen=not takes_windows))
+            no_window = session.RecordOptions(user_chose_window=True, window_count=0)
+            recorder = session.Session(folder, session.RecordOptions() if takes_windows else no_window)
             cleanup.callback(recorder.finish)
         since_ns = time.monotonic_ns()
         cleanup.callback(setattr, recorder, "block_thread", recorder.block_thread)

@@ -15,7 +15,7 @@ typedef enum {
 /* What a patch can affect. That decides which timing a trial may use as a control for the machine's speed. */
 typedef enum {
     HS_PATCH_AFFECTS_MODEL, /* The control is the CPU calibration. */
-    /* The training's forward and backward passes are unchanged, and a better control. */
+    /* The control is the training's forward and backward passes, which the patch leaves alone. */
     HS_PATCH_KEEPS_MODEL,
     HS_PATCH_AFFECTS_CORES, /* No control: the patch changes workers or threads, which slow the cores down. */
     HS_PATCH_SCOPES,

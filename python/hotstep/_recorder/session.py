@@ -43,7 +43,7 @@ from .window import Window
 class RecordOptions(NamedTuple):
     """The arguments of _engine.start() that say when to take windows and when to end the job."""
 
-    windows_chosen: bool = False  # The next two fields give the window; otherwise the recorder picks windows.
+    user_chose_window: bool = False  # If not, the recorder picks windows and ignores the next two fields.
     window_start: int = 0  # In steps.
     window_count: int = 0  # In steps; 0 is no window.
     stop_after_steps: int = 0  # 0 is never.
@@ -183,7 +183,7 @@ class Session:
         """In the child: drop the parent's log, and wait for a hook to start a new one."""
         _engine.stop(False)
         if self.window.mute_in_child():
-            self._options = self._options._replace(windows_chosen=True, window_count=0)
+            self._options = self._options._replace(user_chose_window=True, window_count=0)
         self._records_this_process = self._whole_job
         self._reset()
         _engine.arm(self)
@@ -256,7 +256,7 @@ class Session:
 
     def on_iterator_created(self, iterator: Any) -> None:
         """If the loader is about to start workers, ask the first of them to trace its lines."""
-        takes_windows = self._options.window_count or not self._options.windows_chosen
+        takes_windows = self._options.window_count or not self._options.user_chose_window
         if compat.ITERATOR_WORKERS.get_from(iterator) and self.log_path and takes_windows:
             seed = compat.ITERATOR_BASE_SEED.get_from(iterator)
             if seed is not None:
@@ -364,7 +364,7 @@ def _is_being_spawned() -> bool:
 def _options_from_environment() -> RecordOptions:
     start, _, count = os.environ.get("HOTSTEP_WINDOW", "").partition(":")
     return RecordOptions(
-        windows_chosen=bool(count),
+        user_chose_window=bool(count),
         window_start=int(start or 0),
         window_count=int(count or 0),
         stop_after_steps=int(os.environ.get("HOTSTEP_STEPS") or 0),
