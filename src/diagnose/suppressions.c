@@ -16,7 +16,7 @@ static bool covers(const hs_suppression *suppression, hs_location location) {
            location.line <= suppression->last;
 }
 
-/* Only a comment that names a rule also applies through a finding's related lines. */
+/* A comment applies to a finding on its lines. If it names the rule, a related line there is enough. */
 static bool applies_to(const hs_suppression *suppression, const hs_finding *finding) {
     bool covered = covers(suppression, finding->at);
     for (size_t i = 0; suppression->rule && i < HS_COUNT(finding->related); i++)

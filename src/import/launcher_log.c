@@ -58,7 +58,7 @@ hs_status hs_launcher_logs_add(hs_launcher_logs *all, const char *path, hs_error
 /* The node with the highest priority stands for the job. When one node fails, the others fail because they
  * lost it, so a failure with a signal or an OOM kill is the likelier cause. */
 static int priority(hs_job job) {
-    enum { SUCCEEDED, END_UNKNOWN, FAILED, STILL_RUNNING = FAILED + 3 };
+    enum { SUCCEEDED, END_UNKNOWN, FAILED, FAILED_WITH_SIGNAL_OR_OOM, FAILED_WITH_BOTH, STILL_RUNNING };
     if (job.running)
         return STILL_RUNNING;
     if (job.exit_status > 0)

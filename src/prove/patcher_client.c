@@ -125,7 +125,7 @@ static void write_fix_request(hs_json_writer *w, size_t fix_number, const hs_fix
     hs_json_write_string(w, "name", fix->name);
     write_locations(w, "lines", fix->lines, HS_COUNT(fix->lines));
     write_locations(w, "loop", fix->loop, HS_COUNT(fix->loop));
-    hs_json_write_integer(w, "present", fix->current);
+    hs_json_write_integer(w, "current", fix->current);
     hs_json_write_integer(w, "wanted", fix->wanted);
     hs_json_write_integer(w, "threads", fix->threads);
     hs_json_write_bool(w, "by_trainer", fix->by_trainer);

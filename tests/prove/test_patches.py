@@ -36,7 +36,7 @@ def propose(patcher, name, source, encoding="utf-8", newline="\n", job=(), base=
         key: [{"file": "train.py", "line": number, "source": ""} for number, line in lines if mark in line]
         for key, mark in (("lines", "#1"), ("loop", "#L"))
     }
-    defaults = {"id": 0, "name": name, "present": 0, "wanted": 2, "threads": 0, "by_trainer": False}
+    defaults = {"id": 0, "name": name, "current": 0, "wanted": 2, "threads": 0, "by_trainer": False}
     request = {"job": ["python", *job], "requests": [defaults | locations | fields]}
     return patcher("propose", base, request=request).decode().split("\0")
 
@@ -73,16 +73,16 @@ CASES = [
         "DataLoader(d, num_workers=9, prefetch_factor=4) #1",
         "DataLoader(d, num_workers=0, prefetch_factor=None)",
     ),
-    ("loader_batch", {"present": 1, "wanted": 32}, "DataLoader(d, 1) #1", "DataLoader(d, 32)"),
+    ("loader_batch", {"current": 1, "wanted": 32}, "DataLoader(d, 1) #1", "DataLoader(d, 32)"),
     (
         "loader_batch",
-        {"present": 1, "wanted": 32, "job": ["--batch-size=1"]},
+        {"current": 1, "wanted": 32, "job": ["--batch-size=1"]},
         "p.add_argument('--batch-size', default=1)\nDataLoader(d, args.batch_size) #1",
         "p.add_argument('--batch-size', default=1)\nDataLoader(d, 32)",
     ),
     (
-        "cut_batch",
-        {"present": 2, "wanted": 32},
+        "sliced_batch",
+        {"current": 2, "wanted": 32},
         "for i in range(0, n, 2):\n    x = X[i : i + 2] #1",
         "for i in range(0, n, 32):\n    x = X[i : i + 32]",
     ),

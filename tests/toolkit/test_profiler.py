@@ -300,15 +300,12 @@ def test_advice_comes_from_the_rules_and_then_the_hyperparameters():
         False, True, True, None, loader, LOSS, sgd(model), train_profile_iterations=3
     )
     advice = report["overall_recommendations"]
-    assert (
-        "data-loading" in advice[0]
-        and "slow_batch()" in advice[0]
-        and "too large for the memory" in advice[1]
-    )
-    assert (
-        advice[1:] == report["hyperparameter_analysis"]["recommendations"]
-        and report["gradient_analysis"]["num_params_with_grads"] == 2
-    )
+    hyperparameters = report["hyperparameter_analysis"]["recommendations"]
+    assert "data-loading" in advice[0] and "slow_batch()" in advice[0]
+    # On a busy machine, a question of the learned model's may come in between.
+    assert advice[-len(hyperparameters) :] == hyperparameters
+    assert "too large for the memory" in hyperparameters[0]
+    assert report["gradient_analysis"]["num_params_with_grads"] == 2
     assert "error" in deep_analyzer(model).comprehensive_report(False, True)["training_step_profiling"]
 
 

@@ -75,7 +75,7 @@ class FixRequest(NamedTuple):
 
     lines: list[SourceLine]  # The lines to change.
     loop: list[SourceLine]  # The stack of the training loop, from the model's call outwards.
-    present: int  # The current value of the setting, such as the number of workers.
+    current: int  # The current value of the setting, such as the number of workers.
     wanted: int  # The value that the rule suggests.
     threads: int  # A lower thread count that would leave cores for the wanted workers, or 0.
     by_trainer: bool  # The setting is one of a trainer's arguments, as in TrainingArguments.
@@ -118,7 +118,7 @@ class FixRequest(NamedTuple):
             for bound_name, bound_value in bindings(node)
             if last_part(bound_name) == name
         ]
-        return values[0] if len(values) == 1 and is_int_literal(values[0], self.present) else None
+        return values[0] if len(values) == 1 and is_int_literal(values[0], self.current) else None
 
     def set_number(
         self, line: SourceLine, call: ast.Call, name: str, position: int | None, number: int

@@ -80,7 +80,7 @@ def _needs_fork(request: FixRequest) -> bool:
     """
     has_main_guard = any("__main__" in line.file.text for line in (request.line, *request.loop))
     forks_by_default = multiprocessing.get_all_start_methods()[0] == "fork"
-    return not (forks_by_default or has_main_guard or request.present or request.by_trainer)
+    return not (forks_by_default or has_main_guard or request.current or request.by_trainer)
 
 
 def _with_workers(request: FixRequest, count: int, effect: Effect = "reshuffles") -> Candidate:
@@ -105,7 +105,7 @@ def more_workers(request: FixRequest, effect: Effect = "reshuffles") -> Iterator
         call = f"set_num_threads({request.threads})"
         edits = insert_module_statement(request.line.file, request.line.statement, "torch", call)
         yield plain._replace(title=f"{plain.title}, torch.{call}", edits=plain.edits + edits)
-    elif request.wanted // 2 > request.present + 1:
+    elif request.wanted // 2 > request.current + 1:
         yield _with_workers(request, request.wanted // 2, effect)
     yield _with_workers(request, request.wanted * 2, effect)  # Workers that wait for a disk need no core.
 
@@ -170,7 +170,7 @@ def loader_batch(request: FixRequest) -> Iterator[Candidate]:
     """Raise the batch size of a loader."""
     for size in _batch_sizes(request):
         edits = [edit for loader in _loader_calls(request) for edit in loader.set_number("batch_size", size)]
-        yield Candidate(f"{_keyword(request, 'batch_size')}={size}", edits, "alters", size / request.present)
+        yield Candidate(f"{_keyword(request, 'batch_size')}={size}", edits, "alters", size / request.current)
 
 
 def _loop_stride(line: SourceLine) -> list[ast.expr]:
@@ -187,7 +187,7 @@ def _batch_size_literals(request: FixRequest) -> tuple[SourceLine, list[ast.expr
             for node in ast.walk(line.statement)
             if isinstance(node, ast.expr) and node.lineno <= line.number
         ]
-        literals = [node for node in expressions if is_int_literal(node, request.present)]
+        literals = [node for node in expressions if is_int_literal(node, request.current)]
 
         # The line defines a setting, as in `BATCH = 2` or `add_argument("--batch", default=2)`.
         has_other_call = bool(line.calls("^(?!add_argument$|dict$)"))
@@ -201,18 +201,18 @@ def _batch_size_literals(request: FixRequest) -> tuple[SourceLine, list[ast.expr
                 return line, [constant]
 
         # The line has the number itself, as in `x[i : i + 2]`. A literal 1 could mean anything.
-        if literals and request.present > 1:
+        if literals and request.current > 1:
             return line, literals + [
-                node for node in _loop_stride(line) if is_int_literal(node, request.present)
+                node for node in _loop_stride(line) if is_int_literal(node, request.current)
             ]
     return request.line, []
 
 
-def cut_batch(request: FixRequest) -> Iterator[Candidate]:
+def sliced_batch(request: FixRequest) -> Iterator[Candidate]:
     """Raise the size of batches that the script slices by hand, without a loader."""
     line, literals = _batch_size_literals(request)
     if not literals:
         raise Unpatchable("the batch size is not a number in the source")
     for size in _batch_sizes(request):
         edits = [edit for literal in literals for edit in line.file.replace(literal, str(size))]
-        yield Candidate(f"batches of {size}", edits, "alters", size / request.present)
+        yield Candidate(f"batches of {size}", edits, "alters", size / request.current)

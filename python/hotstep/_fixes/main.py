@@ -115,7 +115,7 @@ class Patcher:
         request = FixRequest(
             lines=[self._original_line(location, base_edits) for location in fields["lines"]],
             loop=[self._original_line(location, base_edits) for location in fields["loop"]],
-            present=fields["present"],
+            current=fields["current"],
             wanted=fields["wanted"],
             threads=fields["threads"],
             by_trainer=fields["by_trainer"],

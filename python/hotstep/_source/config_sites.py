@@ -36,7 +36,7 @@ _CONFIG_SITE = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in
 _IGNORE_COMMENT = re.compile(r"#\s*hotstep:\s*ignore\b(?:\s*\[([^\]]*)\])?")
 
 
-def topics(lines: list[str]) -> Iterator[tuple[int, str]]:
+def find_sites(lines: list[str]) -> Iterator[tuple[int, str]]:
     """Yield (line number, kind) for each config site. Text after a `#` is not searched."""
     for number, line in enumerate(lines, 1):
         for match in _CONFIG_SITE.finditer(line.partition("#")[0]):

@@ -22,11 +22,11 @@ typedef struct {
     hs_map last_pass;       /* Module to the first span of the latest pass that called it. */
 } span_classifier;
 
-/* The recorder stops watching the output of a call site that is always used, and cannot watch that of a
- * compiled function. Such a forward pass counts as used if a backward pass follows, unless the spans in
- * between cast doubt on that: for a pass with a graph, a watched and unused pass from the same site; for one
- * without, a fetch. */
-static void infer_unwatched_use(span_classifier *s) {
+/* The recorder puts no probe on the output of a compiled function, or of a call site that is always used.
+ * Such a forward pass counts as used if a backward pass follows, with two exceptions. If it has a graph, it
+ * is unused when a probed pass from the same site went unused before that backward pass. If it has none, it
+ * is unused when a fetch comes in between. */
+static void infer_use_without_probe(span_classifier *s) {
     bool backward_follows = false, fetch_between = false;
     hs_scope_id unused_site = HS_NONE;
     for (size_t i = s->len; i-- > 0;) {
@@ -101,8 +101,8 @@ static bool runs_most_steps(const span_classifier *s, const hs_span *forward) {
            s->sites[forward->scope].steps > s->step_count / 2;
 }
 
-/* The index of the first piece of the call that ends with span `last`, with any overhead spans before it. An
- * earlier span must exist that is neither. */
+/* The index of the first piece of the call that ends with span `last`, with any overhead spans before it.
+ * Some earlier span must be neither partial nor overhead, or the loop would run off the start. */
 static size_t call_start(const span_classifier *s, size_t last) {
     size_t first = last;
     while (s->spans[first - 1].flags & HS_SPAN_PARTIAL || s->spans[first - 1].kind == HS_SPAN_OVERHEAD)
@@ -221,7 +221,7 @@ static bool classify_spans(span_classifier *s) {
         assert(s->spans[i].kind < HS_SPAN_KINDS);
         has[s->spans[i].kind] |= hs_span_completes(&s->spans[i], s->spans[i].kind);
     }
-    infer_unwatched_use(s);
+    infer_use_without_probe(s);
     if (has[HS_SPAN_MARK])
         end_steps_at_each(s, HS_SPAN_MARK);
     else if (has[HS_SPAN_OPTIMIZER])

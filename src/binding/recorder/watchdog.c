@@ -43,6 +43,7 @@ static bool locate_training_thread(logged_line *out) {
     return still_recording;
 }
 
+/* The record holds the kinds of the open span and stall event, each plus 1 so that 0 can mean none. */
 static void log_hang(logged_line at) {
     hs_record record = {
         .type = HS_RECORD_HANG,

@@ -54,7 +54,7 @@ hs_status hs_diff_side_open(hs_diff_side *side, const char *path, hs_error *err)
 hs_status hs_diff_side_read(hs_diff_side *side, hs_progress progress, hs_error *err);
 /* Compares the series, matches the findings, and collects the warnings. */
 hs_status hs_comparison_finish(hs_comparison *c, hs_error *err);
-/* Returns a phase's time on both sides, as host times in a delta that has no row. */
+/* Returns a phase's time on both sides, in `before.cpu_ns` and `after.cpu_ns`. `row` is NULL. */
 hs_cost_delta hs_comparison_phase(const hs_comparison *c, hs_series_id id, hs_phase phase);
 /* Returns the share by which a training step is slower, or the share that slower evaluation adds to the run,
  * whichever is more. A change within the noise counts as 0. */

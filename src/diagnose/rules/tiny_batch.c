@@ -105,7 +105,7 @@ static bool locate(const hs_rule_context *c, const measurements *s, hs_finding *
         return true;
     bool by_trainer;
     f->at = hs_locate_loader_option(c, s->loader, "per_device_train_batch_size", &by_trainer);
-    f->fix_request.name = by_loader || by_trainer ? "loader_batch" : "cut_batch";
+    f->fix_request.name = by_loader || by_trainer ? "loader_batch" : "sliced_batch";
     f->fix_request.lines[0] = f->at;
     if ((f->fix_request.by_trainer = by_trainer))
         return true;

@@ -110,7 +110,7 @@ class VariableSearch:
         }
         called.discard("")
         for file, tree in self._user_code.trees_containing(called):
-            for line, kind in config_sites.topics(self._user_code.file(file).lines):
+            for line, kind in config_sites.find_sites(self._user_code.file(file).lines):
                 if kind in ("numpy", "double") and getattr(function_at(tree, line), "name", "") in called:
                     return file, line
         return variable.location

@@ -106,7 +106,7 @@ class Observations:
         """Log the first lines of each kind that config_sites recognises in each of the user's files."""
         for filename in self.user_code.user_files():
             lines_by_kind: dict[str, list[int]] = {}
-            for line, kind in config_sites.topics(self.user_code.file(filename).lines):
+            for line, kind in config_sites.find_sites(self.user_code.file(filename).lines):
                 lines_by_kind.setdefault(kind, []).append(line)
             for kind, lines in lines_by_kind.items():
                 for line in lines[:_MAX_SITES_PER_KIND]:
