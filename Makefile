@@ -11,7 +11,7 @@ CONFIGURE := cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXEC
 PYTEST := .venv/bin/python -m pytest -q
 INSTALL := -m pip install --quiet --no-build-isolation --no-deps .
 
-.PHONY: all demo test-c test-untimed test test-monitoring sanitize-c sanitize lint-c lint format fuzz bench score model
+.PHONY: all demo test-c test-timing test test-monitoring sanitize-c sanitize lint-c lint format fuzz bench score model
 .PHONY: docs expected clean
 .PRECIOUS: .venv/has-%
 
@@ -39,16 +39,16 @@ demo: all
 	VIRTUAL_ENV="$(CURDIR)/.venv" .venv/bin/hotstep run examples/lstm_slow.py
 
 test-c: .venv/installed-for-tests
-	ctest --test-dir build/test --output-on-failure --parallel 2
+	nice -n 19 ctest --test-dir build/test --output-on-failure --parallel 2
 
-# Three processes share two cores, so idle OpenMP threads must not spin.
-test-untimed: .venv/installed-for-tests
-	OMP_WAIT_POLICY=passive $(PYTEST) -m "not timing" -n 3 --dist worksteal
-
-# The tests that measure time come last, with a core each.
-test: .venv/installed-for-tests
-	$(MAKE) --jobs=2 --output-sync=target test-c test-untimed
+test-timing: .venv/installed-for-tests
 	$(PYTEST) -m timing -n 2 --dist worksteal
+
+# First three processes share two cores, so idle OpenMP threads must not spin. The tests that measure time come last,
+# with a core each; the C tests run while those sleep.
+test: .venv/installed-for-tests
+	OMP_WAIT_POLICY=passive $(PYTEST) -m "not timing" -n 3 --dist worksteal
+	$(MAKE) --jobs=2 --output-sync=target test-c test-timing
 
 # From Python 3.12 on, lines are traced by other code, through sys.monitoring. NEWER_PYTHON must have torch.
 test-monitoring: .venv/has-lint

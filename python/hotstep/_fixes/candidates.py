@@ -106,7 +106,7 @@ class FixRequest(NamedTuple):
     def constant_behind(self, file: SourceFile, value: ast.expr | None) -> ast.expr | None:
         """Find the literal that defines `value`, an expression such as `N`, `args.n` or `config["n"]`.
 
-        Return None unless the file binds that name exactly once, to the number `present`, and the job's
+        Return None unless the file binds that name exactly once, to the number `current`, and the job's
         command line does not mention the name, which could override the literal.
         """
         name = _setting_name(value)
