@@ -4,7 +4,7 @@ A server imports torch once. The `python` that make_environment() writes is a cl
 environment, working folder and standard streams to the server, which forks the job. The client exits with the job's
 status, and the job is killed if the client dies.
 
-The job is no descendant of its client. So tests of signals, limits, memory, start-up and file safety use the real Python.
+The job is no descendant of its client. So tests of signals, limits, memory, start-up and the overlay use the real Python.
 """
 
 import gc

@@ -8,10 +8,10 @@ from support import hotstep
 
 @pytest.fixture(scope="session")
 def record(tmp_path_factory, preloaded_environment):
-    def run(source, *options):
+    def run(source, *options, preloaded=True):
         folder = tmp_path_factory.mktemp("job")
         (folder / "train.py").write_text(textwrap.dedent(source))
-        env = {"VIRTUAL_ENV": str(preloaded_environment)} if "torch" in source else {}
+        env = {"VIRTUAL_ENV": str(preloaded_environment)} if preloaded else {}
         done = hotstep("run", "-o", "run", *options, "train.py", cwd=folder, env=env)
         assert "Full report: run/report.html" in done.stderr
         return folder / "run"

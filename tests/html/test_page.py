@@ -251,7 +251,7 @@ def test_public_traces_draw(visit, corpus):
 
 
 def test_a_job_that_recorded_nothing_has_a_page(record, visit):
-    page = visit((record("raise SystemExit") / "report.html").read_text())
+    page = visit((record("raise SystemExit", preloaded=False) / "report.html").read_text())
     expect(page.locator("#overview")).to_contain_text("never imported torch")
     check_drawing(page)
 
