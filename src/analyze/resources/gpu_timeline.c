@@ -231,6 +231,9 @@ bool hs_gpu_timeline_measure(hs_analysis *a) {
         return false;
     bool ok = count_covering_kernels(a->profile) && find_fetches(&s) && find_host_activity(&s) &&
               find_time_between_windows(&s);
+    /* Between windows there is no idle time to compare a fetch with, so it would seem hidden behind kernels.
+     */
+    ok = ok && hs_intervals_remove(&s.host[HS_IDLE_DATA], &s.between_windows);
     for (hs_row row = 0; ok && row < gpu->rows.len; row++)
         if (gpu->kind[row] != HS_GPU_EVENT_ANNOTATION)
             ok = add_gpu_event(&s, row);
