@@ -52,8 +52,12 @@ static const pattern_row op_patterns[] = {
 static const pattern_row kernel_patterns[] = {
     {HS_KERNEL_H2D, "HtoD|HostToDevice"},
     {HS_KERNEL_D2H, "DtoH|DeviceToHost"},
-    {HS_KERNEL_MATMUL, "gemm|scudnn|winograd|grad_engine|grad_alg|xmma|tensorop|s884|h884|s1688|h1688|16816"},
-    {HS_KERNEL_TENSOR_CORES, "tensorop|884|1688|16816|tf32|f16|fp16|half|hmma|wmma|e4m3|e5m2|i8i8|hgemm"},
+    {HS_KERNEL_MATMUL,
+     "nvjet|scudnn|winograd|grad_engine|grad_alg|xmma|tensorop|s884|h884|s1688|h1688|16816"},
+    {HS_KERNEL_TENSOR_CORES, "nvjet|tensorop|TensorOp|884|1688|16816|hmma|wmma|gmma|GMMA|UMMA|tf32|tfloat32|"
+                             "f16|fp16|float16|Float16|half|Half|hgemm|fp8|Float8|e4m3|e5m2|fp4|e2m1|i8i8"},
+    {HS_KERNEL_FLOAT32,
+     "sgemm|scudnn|ffma|f32f32_f32f32|_engine<float,|Batched<float const>|Params<float, float>"},
     {HS_KERNEL_FLOAT64, "dgemm|d884gemm|f64f64"},
     {HS_KERNEL_UNALIGNED, "_align1>|_align1$|_align2>|_align2$"},
     {HS_KERNEL_TRANSPOSE, "nchwToNhwc|nhwcToNchw|^batched_transpose"},
@@ -99,8 +103,29 @@ static uint64_t matching_classes(const char *name, const pattern_row *rows, size
     return classes;
 }
 
+static size_t count_occurrences(const char *name, const char *word) {
+    size_t count = 0;
+    for (const char *at = strstr(name, word); at; at = strstr(at + 1, word))
+        count++;
+    return count;
+}
+
+/* Whether a name says "gemm" other than in the name of a library. A library's namespace is in the names of
+ * all its kernels, and most of those multiply nothing. */
+static bool is_named_gemm(const char *name) {
+    static const char *const libraries[] = {"fbgemm", "deep_gemm"};
+    size_t in_libraries = 0;
+    for (size_t i = 0; i < HS_COUNT(libraries); i++)
+        in_libraries += count_occurrences(name, libraries[i]);
+    return count_occurrences(name, "gemm") > in_libraries;
+}
+
 hs_kernel_class hs_kernel_classes_of(const char *name) {
-    return (hs_kernel_class)matching_classes(name, kernel_patterns, HS_COUNT(kernel_patterns));
+    hs_kernel_class classes =
+        (hs_kernel_class)matching_classes(name, kernel_patterns, HS_COUNT(kernel_patterns));
+    if (is_named_gemm(name))
+        classes |= HS_KERNEL_MATMUL;
+    return classes;
 }
 
 hs_op_class hs_op_classes_of(const char *name) {

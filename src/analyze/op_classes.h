@@ -55,6 +55,8 @@ typedef uint32_t hs_kernel_class;
 #define HS_KERNEL_UNALIGNED HS_KERNEL_BIT(5)    /* Loads only 1 or 2 elements at a time. */
 #define HS_KERNEL_TRANSPOSE HS_KERNEL_BIT(6)    /* Converts between NCHW and NHWC. */
 #define HS_KERNEL_IM2COL HS_KERNEL_BIT(7)       /* Unfolds an image into a matrix, or back. */
+/* A product whose name mentions float32. With HS_KERNEL_TENSOR_CORES, that may be just its accumulator. */
+#define HS_KERNEL_FLOAT32 HS_KERNEL_BIT(8)
 
 /* All the classes that a name is in. These try every pattern, so call them once for each distinct name;
  * hs_analysis keeps the results. */

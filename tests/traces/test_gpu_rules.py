@@ -160,6 +160,59 @@ def test_a_gpu_without_tensor_cores_is_not_told_to_use_them(write_trace):
     assert warned(write_trace(Job().steps(layers(10, 400, "maxwell_sgemm_128x64_nn")), **old)) == []
 
 
+HOPPER_CUTLASS = (
+    "void cutlass::device_kernel<cutlass::gemm::kernel::GemmUniversal<cutlass::bfloat16_t, "
+    "cute::SM90::GMMA::MMA_64x128x16_F32BF16BF16_SS, cutlass::Array<float, 4>>>"
+)
+PRODUCTS = [
+    # The kernel, the type of the operator's input if the trace has it, and whether that is plain float32.
+    (HOPPER_CUTLASS, None, False),
+    (HOPPER_CUTLASS, "float", False),
+    (
+        "void cutlass::device_kernel<cutlass::gemm::kernel::GemmUniversal<cutlass::tfloat32_t>>",
+        "float",
+        False,
+    ),
+    ("void deep_gemm::sm90_fp8_gemm_1d2d_impl<4096u, 7168u>", "float", False),
+    ("void deep_gemm::transpose_fp32<512u, 64u>", "float", False),
+    ("void fbgemm_gpu::permute_2D_data_kernel<true, int, int, float>", "float", False),
+    ("void split_embedding_forward_kernel<float, float>(fbgemm_gpu::FixedDivisor)", "float", False),
+    ("void magma_sgemmEx_kernel<float, __nv_bfloat16, __nv_bfloat16>", None, False),
+    ("nvjet_tst_128x256_64x4_2x1_v_bz_TNT", "float", False),
+    ("ampere_gcgemm_64x32_nt", None, False),
+    ("custom_gemm", None, False),
+    ("custom_gemm", "c10::BFloat16", False),
+    ("custom_gemm", "c10::Float8_e4m3fn", False),
+    ("custom_gemm", "float", True),
+    ("fbgemm_gpu::grouped_gemm_kernel", "float", True),
+    ("void cutlass::Kernel2<cutlass_80_simt_sgemm_128x64_8x5_nn_align1>", None, True),
+    ("sm80_xmma_gemm_f32f32_f32f32_f32_nn_n_tilesize128x128x8_stage3_ffma", None, True),
+    ("volta_scudnn_128x64_relu_interior_nn_v1", None, True),
+    ("void cudnn::detail::dgrad_engine<float, 512, 6, 5, 3, 3, 3, false>", None, True),
+]
+
+
+@pytest.mark.parametrize(("name", "input_type", "is_plain"), PRODUCTS)
+def test_plain_float32_takes_evidence(write_trace, name, input_type, is_plain):
+    def body(job):
+        for _ in range(10):
+            job.op("aten::mm", name, 400, shapes=input_type and [[64, 512]], types=[input_type])
+
+    rules = [each["rule"] for each in report(write_trace(Job().steps(body), **A100))["findings"]]
+    assert rules == ["tensor-cores-unused"] * is_plain
+
+
+def test_under_autocast_the_inner_operator_has_the_kernels_type(write_trace):
+    def body(job):
+        for _ in range(10):
+            job.events.append(span("aten::linear", job.now, 14, args={"Input type": ["float"]}))
+            job.think(1)
+            job.op("aten::addmm", "custom_gemm", 400, shapes=[[512]], types=["c10::BFloat16"])
+            job.think(1)
+
+    assert warned(write_trace(Job().steps(body), **A100)) == []
+
+
 def test_a_refused_allocation(write_trace):
     events = [*Job().steps(BUSY), allocation(1005, 1 << 30, 1, 1 << 30, 0)]
     assert warned(write_trace(events, **A100)) == []

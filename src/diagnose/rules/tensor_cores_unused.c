@@ -1,3 +1,4 @@
+#include "analyze/call_tree.h"
 #include "diagnose/rule.h"
 
 #define MIN_SHARE 0.50
@@ -15,6 +16,16 @@ static int64_t capability_of(const hs_rule_context *c, const char *kernel) {
     return hs_name_matches(kernel, "^volta_|^turing_|sm7") ? HALF_CAPABILITY : 0;
 }
 
+/* Goes by the kernel's name, or else by the innermost operator: under autocast, an outer one still has the
+ * inputs from before the cast. */
+static bool is_float32(const hs_rule_context *c, hs_row kernel) {
+    const hs_profile *p = c->profile;
+    if (hs_gpu_event_is(c->a, kernel, HS_KERNEL_FLOAT32))
+        return true;
+    hs_row op = hs_gpu_event_owner(c->a, kernel);
+    return op != HS_NONE && p->op_args.at[p->events.op_args[op]].precision == HS_FLOAT32;
+}
+
 static bool check(hs_rule_context *c) {
     hs_line_costs plain = {0}, misaligned = {0};
     const char *longest = "";
@@ -24,7 +35,9 @@ static bool check(hs_rule_context *c) {
             hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_FLOAT64))
             continue;
         bool on_cores = hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_TENSOR_CORES);
-        if (on_cores && !hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_UNALIGNED))
+        bool is_slow =
+            on_cores ? hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_UNALIGNED) : is_float32(c, event.kernel);
+        if (!is_slow)
             continue;
         hs_line_costs_add(on_cores ? &misaligned : &plain, c, hs_event_scope(c->a, event.op), event.ns,
                           event.share);
@@ -73,7 +86,8 @@ const hs_rule hs_rule_tensor_cores_unused = {
     .why = "Since Volta, NVIDIA's GPUs multiply 16-bit matrices several times faster on their tensor cores, "
            "and since Ampere float32 ones too, as "
            "TF32. torch leaves TF32 off for matrix products.",
-    .evidence = "The kernels' names tell. Products and convolutions off the tensor cores take half of the "
+    .evidence = "A kernel counts as float32 only if its name or its operator's input type says so. "
+                "Such products and convolutions, off the tensor cores, take half of the "
                 "run; from a quarter it is a note. Kernels for "
                 "unaligned sizes take a quarter. The savings, 60% and 40% of that time, are rules of thumb. "
                 "Other makers' GPUs are not judged.",
