@@ -47,6 +47,8 @@ static const pattern_row op_patterns[] = {
     {HS_IS_COMPILING, "compile_inner|^entire_frame_compile"},
     {HS_IS_DEVICE_FREE, "^cudaFree$|^hipFree$"},
     {HS_IS_COLLECTIVE_START, "^c10d::"},
+    {HS_IS_UNSCALE, "^aten::_amp_foreach_non_finite_check_and_unscale_$"},
+    {HS_IS_SCALE_UPDATE, "^aten::_amp_update_scale"},
 };
 
 static const pattern_row kernel_patterns[] = {

@@ -42,6 +42,8 @@ typedef uint64_t hs_op_class;
 #define HS_IS_COMPILING HS_OP_BIT(28)        /* torch.compile's compiler is running. */
 #define HS_IS_DEVICE_FREE HS_OP_BIT(29)      /* cudaFree() or hipFree(). */
 #define HS_IS_COLLECTIVE_START HS_OP_BIT(30) /* The c10d operator that starts a collective. */
+#define HS_IS_UNSCALE HS_OP_BIT(31)          /* GradScaler unscales gradients and checks them. */
+#define HS_IS_SCALE_UPDATE HS_OP_BIT(32)     /* GradScaler.update(). */
 
 /* A set of kernel classes, one bit each. Only GPU events have them. */
 typedef uint32_t hs_kernel_class;

@@ -213,6 +213,87 @@ def test_under_autocast_the_inner_operator_has_the_kernels_type(write_trace):
     assert warned(write_trace(Job().steps(body), **A100)) == []
 
 
+def scaled_step(scaler_reads=True, clips=False, logs=False, skips=False):
+    """The operators of GradScaler's step() and update(), in the order in which torch runs them."""
+
+    def small(job, *names):
+        for name in names:
+            job.op(f"aten::{name}", "elementwise_kernel", 2)
+
+    def body(job):
+        job.layers(10, 400)
+        small(job, "reciprocal", "full", "_amp_foreach_non_finite_check_and_unscale_")
+        if clips:
+            small(job, "_foreach_norm", "linalg_vector_norm", "clamp", "_foreach_mul_")
+        if logs:
+            job.read()
+        if scaler_reads:
+            job.read()
+        else:
+            small(job, "to", "add")
+        if not skips:
+            start = job.now
+            job.think(1)
+            small(job, "_foreach_add_")
+            job.events.append(note("Optimizer.step#Adam.step", start, job.now - start))
+        small(job, "to", "_amp_update_scale_")
+        job.think(2000)
+
+    return body
+
+
+def sync_finding(path):
+    (finding,) = [each for each in warned(path) if each["rule"] == "scalar-sync"]
+    return finding
+
+
+def test_a_read_in_an_optimizers_closure_is_the_scripts(write_trace):
+    def body(job):
+        start = job.now
+        job.think(1)
+        job.layers(5, 400)
+        job.layers(5, 400, name="AddmmBackward0")
+        job.read()
+        job.events.append(note("Optimizer.step#Adam.step", start, job.now - start))
+        job.think(2000)
+
+    finding = sync_finding(write_trace(Job().steps(body), **A100))
+    assert finding["message"].startswith("the loop") and "fused=True" not in finding["fix"]
+
+
+@pytest.mark.parametrize("options", [{}, {"clips": True}, {"skips": True}], ids=str)
+def test_the_scalers_read_is_not_the_scripts(write_trace, options):
+    finding = sync_finding(write_trace(Job().steps(scaled_step(**options)), **A100))
+    assert finding["message"].startswith("GradScaler")
+    assert "fused=True" in finding["fix"] and "bfloat16" in finding["fix"]
+    assert "logging" not in finding["fix"]
+
+
+@pytest.mark.parametrize("scaler_reads", [False, True])
+def test_a_read_of_the_norm_after_unscaling_is_the_scripts(write_trace, scaler_reads):
+    body = scaled_step(scaler_reads, clips=True, logs=True)
+    finding = sync_finding(write_trace(Job().steps(body), **A100))
+    assert finding["message"].startswith("the loop") and "logging" in finding["fix"]
+    assert ("fused=True" in finding["fix"]) == scaler_reads
+
+
+@pytest.mark.parametrize(("reads_inside", "subject"), [(False, "the loop"), (True, "the optimizer")])
+def test_a_read_at_an_optimizer_with_no_scaler(write_trace, reads_inside, subject):
+    def body(job):
+        job.layers(10, 400)
+        before = job.now
+        job.think(1)
+        job.read()
+        start = before if reads_inside else job.now
+        job.think(5)
+        job.events.append(note("Optimizer.step#Adam.step", start, job.now - start))
+        job.think(2000)
+
+    finding = sync_finding(write_trace(Job().steps(body), **A100))
+    assert finding["message"].startswith(subject) and "GradScaler" not in finding["fix"]
+    assert ("logging" in finding["fix"]) != reads_inside
+
+
 def test_a_refused_allocation(write_trace):
     events = [*Job().steps(BUSY), allocation(1005, 1 << 30, 1, 1 << 30, 0)]
     assert warned(write_trace(events, **A100)) == []

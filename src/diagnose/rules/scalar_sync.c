@@ -156,54 +156,159 @@ static bool waits_for_value(const hs_rule_context *c, hs_row call, hs_row latest
     return outer == latest_download || hs_event_is(c->a, outer, HS_IS_READ);
 }
 
-static bool check_device(hs_rule_context *c) {
-    const hs_profile *p = c->profile;
-    const hs_events *events = &p->events;
-    hs_map downloads = {0};
-    bool ok = true;
+/* Whose code reads a value. Each needs another fix. */
+typedef enum { BY_SCRIPT, BY_SCALER, BY_OPTIMIZER, READERS } reader;
+
+static const struct {
+    const char *name; /* NULL for the script, which is named by its function. */
+    const char *examples, *fix;
+} reader_texts[READERS] = {
+    [BY_SCRIPT] = {NULL, ".item(), .cpu() or a branch on a tensor",
+                   "sum on the GPU, and read the total once for each logging interval"},
+    [BY_SCALER] = {"GradScaler.step()", "its check for overflowed gradients",
+                   "give the optimizer fused=True, which leaves GradScaler's check on the GPU, or use "
+                   "bfloat16, which needs no scaler"},
+    [BY_OPTIMIZER] =
+        {"the optimizer", ".item() on its state",
+         "use a variant of the optimizer that reads nothing back, such as fused=True or capturable=True"},
+};
+
+/* Whether a backward pass runs inside an optimizer's range, which then holds the script's code too. */
+static bool has_closure(const hs_rule_context *c, hs_row optimizer) {
+    const hs_events *events = &c->profile->events;
+    int64_t end_ns = hs_event_end(events, optimizer);
+    for (hs_row row = optimizer + 1; row < events->rows.len && events->start_ns[row] < end_ns; row++)
+        if (hs_event_is_backward(c->a, row))
+            return true;
+    return false;
+}
+
+/* Maps the reads that are not the script's to their reader. False if out of memory.
+ *
+ * GradScaler unscales, reads whether the gradients overflowed, calls the optimizer unless they did, and
+ * updates its scale. The script may read values after unscaling too, as when it logs the clipped norm. So the
+ * scaler's read is the one right before the optimizer, or the last before the update if the optimizer was
+ * skipped. For a fused optimizer the scaler reads nothing, and runs other operators there. */
+static bool find_readers(const hs_rule_context *c, hs_map *readers) {
+    const hs_events *events = &c->profile->events;
+    bool is_unscaled = false, has_stepped = false, runs_closure = false, ok = true;
+    hs_row last_op = HS_NONE, last_read = HS_NONE;
+    int64_t optimizer_end_ns = INT64_MIN;
+    for (hs_row row = 0; ok && row < events->rows.len; row++) {
+        if (events->thread[row] != c->a->main_thread)
+            continue;
+        bool in_range = events->start_ns[row] < optimizer_end_ns;
+        if (hs_event_is(c->a, row, HS_IS_OPTIMIZER) && !in_range) {
+            if (is_unscaled && last_read != HS_NONE && last_read == last_op)
+                ok = hs_map_put(readers, last_read, BY_SCALER);
+            optimizer_end_ns = hs_event_end(events, row);
+            runs_closure = has_closure(c, row);
+            has_stepped = true;
+            last_read = HS_NONE;
+            continue;
+        }
+        if (c->a->outer_op[row] != row)
+            continue;
+        last_op = row;
+        if (hs_event_is(c->a, row, HS_IS_UNSCALE)) {
+            is_unscaled = true;
+            has_stepped = false;
+            last_read = HS_NONE;
+        } else if (hs_event_is(c->a, row, HS_IS_SCALE_UPDATE)) {
+            if (is_unscaled && !has_stepped && last_read != HS_NONE)
+                ok = hs_map_put(readers, last_read, BY_SCALER);
+            is_unscaled = false;
+        } else if (hs_event_is(c->a, row, HS_IS_READ) && in_range) {
+            if (!runs_closure)
+                ok = hs_map_put(readers, row, BY_OPTIMIZER);
+        } else if (hs_event_is(c->a, row, HS_IS_READ)) {
+            last_read = row;
+            /* In a recording, the optimizer's span also covers the part of GradScaler.step() before torch's
+             * range for the optimizer. */
+            if (is_unscaled && hs_context_in_span(c, row, HS_SPAN_OPTIMIZER))
+                ok = hs_map_put(readers, row, BY_SCALER);
+        }
+    }
+    return ok;
+}
+
+typedef struct {
+    hs_line_costs syncs;
+    int64_t reads;
+} reader_costs;
+
+/* Fills one entry of `costs` for each reader. False if out of memory. */
+static bool measure_syncs(const hs_rule_context *c, reader_costs *costs) {
+    const hs_events *events = &c->profile->events;
+    hs_map downloads = {0}, readers = {0};
+    bool ok = find_readers(c, &readers);
     for (hs_compute_event event = {0}; ok && hs_cost_next_compute_event(c, &event);)
         if (event.op != HS_NONE && hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_D2H))
             ok = hs_map_put(&downloads, event.op, event.op);
-    hs_line_costs syncs = {0};
-    int64_t reads = 0;
     for (hs_row row = 0, latest = HS_NONE; ok && row < events->rows.len; row++) {
         hs_row outer = c->a->outer_op[row];
         if (events->kind[row] != HS_EVENT_CALL || !waits_for_value(c, row, hs_map_get(&downloads, outer)) ||
             hs_event_is_backward(c->a, outer))
             continue;
-        hs_line_costs_add(&syncs, c, hs_event_scope(c->a, row), events->dur_ns[row],
+        uint32_t by = hs_map_get(&readers, outer);
+        reader_costs *cost = &costs[by == HS_NONE ? BY_SCRIPT : by];
+        hs_line_costs_add(&cost->syncs, c, hs_event_scope(c->a, row), events->dur_ns[row],
                           hs_cost_share(c, events->start_ns[row], events->dur_ns[row]));
-        reads += outer != latest;
+        cost->reads += outer != latest;
         latest = outer;
     }
     hs_map_free(&downloads);
+    hs_map_free(&readers);
+    return ok;
+}
+
+static bool check_device(hs_rule_context *c) {
+    reader_costs costs[READERS] = {0};
+    if (!measure_syncs(c, costs))
+        return false;
+    int top = BY_SCRIPT;
+    int64_t reads = 0;
+    double blocked_share = 0;
+    for (int by = 0; by < READERS; by++) {
+        reads += costs[by].reads;
+        blocked_share += costs[by].syncs.all.share;
+        if (costs[by].syncs.all.share > costs[top].syncs.all.share)
+            top = by;
+    }
     /* A host that did not wait would be that far ahead, and could fill that much of the GPU's idle time. */
     const int64_t *idle = c->device->idle_by_ns;
     /* A GPU that seems idle for long while the host waits for it is running something that the
      * trace lacks. */
     double idle_share = hs_cost_host_bound_share(c) +
                         hs_share(hs_min(idle[HS_IDLE_SYNC], reads * READ_LATENCY_NS), c->device->span_ns),
-           saving = fmin(syncs.all.share, idle_share);
-    if (!ok || reads < MIN_SYNCS || saving < MIN_GPU_SHARE || c->device->idle_ns == HS_UNKNOWN)
-        return ok;
+           saving = fmin(blocked_share, idle_share);
+    if (reads < MIN_SYNCS || saving < MIN_GPU_SHARE || c->device->idle_ns == HS_UNKNOWN)
+        return true;
     int64_t steps = hs_cost_profiled_steps(c);
     hs_finding f = {
         .severity = HS_WARNING,
         .saving = saving,
         .evidence = {{"reads_per_step", hs_share(reads, steps)},
-                     {"blocked_share", syncs.all.share},
+                     {"blocked_share", blocked_share},
                      {"idle_share", idle_share}},
     };
-    hs_line_costs_locate(&syncs, c, &f);
-    hs_format_function(&f.message, p, hs_line_costs_top(&syncs).scope, "the loop");
+    hs_line_costs_locate(&costs[top].syncs, c, &f);
+    if (top == BY_SCRIPT)
+        hs_format_function(&f.message, c->profile, hs_line_costs_top(&costs[top].syncs).scope, "the loop");
+    else
+        hs_text_add(&f.message, reader_texts[top].name);
     hs_text_add(&f.message, " waits for values from the GPU, which then has nothing queued");
     hs_text_printf(&f.detail,
-                   "%s read%s a step, such as .item(), .cpu() or a branch on a tensor, hold%s the host for "
+                   "%s read%s a step, such as %s, hold%s the host for "
                    "%s of the time; the GPU then waits for it for %s",
                    hs_number(hs_max(1, reads / steps)).text, hs_plural(hs_max(1, reads / steps)),
-                   reads / steps > 1 ? "" : "s", hs_percent(fmin(syncs.all.share, 1)).text,
-                   hs_percent(idle_share).text);
-    hs_text_add(&f.fix, "sum on the GPU, and read the total once for each logging interval");
+                   reader_texts[top].examples, reads / steps > 1 ? "" : "s",
+                   hs_percent(fmin(blocked_share, 1)).text, hs_percent(idle_share).text);
+    hs_text_add(&f.fix, reader_texts[top].fix);
+    /* The first read of a step takes all the wait. Once it is gone, the next one would. */
+    for (int by = 0; by < READERS; by++)
+        if (by != top && costs[by].reads >= MIN_SYNCS)
+            hs_text_printf(&f.fix, "; also %s", reader_texts[by].fix);
     return hs_rule_add_finding(c, &f);
 }
 
@@ -220,7 +325,8 @@ const hs_rule hs_rule_scalar_sync = {
            "microseconds, which matters only by the hundred.",
     .evidence = "With a GPU, the saving is the lesser of the time that reads hold the host and the time that "
                 "the GPU idles. It is at least 10% "
-                "of the run, over at least 3 reads.\n"
+                "of the run, over at least 3 reads. Reads by `GradScaler` or by the optimizer are named as "
+                "theirs, and get their own advice.\n"
                 "On a CPU, a line or its loop prints tensors, or reads 16 values a step with at most four "
                 "operators to each, and takes 15% of "
                 "the run. One `loss.item()` a step stays quiet.",
