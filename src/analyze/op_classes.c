@@ -49,11 +49,13 @@ static const pattern_row op_patterns[] = {
     {HS_IS_COLLECTIVE_START, "^c10d::"},
     {HS_IS_UNSCALE, "^aten::_amp_foreach_non_finite_check_and_unscale_$"},
     {HS_IS_SCALE_UPDATE, "^aten::_amp_update_scale"},
+    {HS_IS_ASYNC, "Async"},
 };
 
 static const pattern_row kernel_patterns[] = {
     {HS_KERNEL_H2D, "HtoD|HostToDevice"},
     {HS_KERNEL_D2H, "DtoH|DeviceToHost"},
+    {HS_KERNEL_TO_PAGEABLE, "-> Pageable"},
     {HS_KERNEL_MATMUL,
      "nvjet|scudnn|winograd|grad_engine|grad_alg|xmma|tensorop|s884|h884|s1688|h1688|16816"},
     {HS_KERNEL_TENSOR_CORES, "nvjet|tensorop|TensorOp|884|1688|16816|hmma|wmma|gmma|GMMA|UMMA|tf32|tfloat32|"

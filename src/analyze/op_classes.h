@@ -44,6 +44,7 @@ typedef uint64_t hs_op_class;
 #define HS_IS_COLLECTIVE_START HS_OP_BIT(30) /* The c10d operator that starts a collective. */
 #define HS_IS_UNSCALE HS_OP_BIT(31)          /* GradScaler unscales gradients and checks them. */
 #define HS_IS_SCALE_UPDATE HS_OP_BIT(32)     /* GradScaler.update(). */
+#define HS_IS_ASYNC HS_OP_BIT(33)            /* For a runtime call: the asynchronous variant. */
 
 /* A set of kernel classes, one bit each. Only GPU events have them. */
 typedef uint32_t hs_kernel_class;
@@ -59,6 +60,7 @@ typedef uint32_t hs_kernel_class;
 #define HS_KERNEL_IM2COL HS_KERNEL_BIT(7)       /* Unfolds an image into a matrix, or back. */
 /* A product whose name mentions float32. With HS_KERNEL_TENSOR_CORES, that may be just its accumulator. */
 #define HS_KERNEL_FLOAT32 HS_KERNEL_BIT(8)
+#define HS_KERNEL_TO_PAGEABLE HS_KERNEL_BIT(9) /* Copies into host memory that is not pinned. */
 
 /* All the classes that a name is in. These try every pattern, so call them once for each distinct name;
  * hs_analysis keeps the results. */

@@ -294,6 +294,21 @@ def test_a_read_at_an_optimizer_with_no_scaler(write_trace, reads_inside, subjec
     assert ("logging" in finding["fix"]) != reads_inside
 
 
+@pytest.mark.parametrize(
+    ("memory", "inner", "waits"),
+    [("Pinned", None, False), ("Pinned", "cudaStreamSynchronize", True), ("Pageable", None, True)],
+)
+def test_a_download_is_a_sync_only_if_the_host_waits(write_trace, memory, inner, waits):
+    def body(job):
+        for _ in range(10):
+            job.layers(1, 20)
+            job.op("aten::to", f"Memcpy DtoH (Device -> {memory})", 2, "gpu_memcpy", waits, inner=inner)
+            job.think(20)
+
+    rules = [each["rule"] for each in warned(write_trace(Job().steps(body), **A100))]
+    assert ("scalar-sync" in rules) == waits
+
+
 def test_a_refused_allocation(write_trace):
     events = [*Job().steps(BUSY), allocation(1005, 1 << 30, 1, 1 << 30, 0)]
     assert warned(write_trace(events, **A100)) == []

@@ -147,13 +147,33 @@ static bool check_host(hs_rule_context *c) {
 
 /* ---- On a GPU, the host loses its lead. ---- */
 
+/* Adds to the set `downloads` each outermost operator that copies to the host, and each runtime call that
+ * copies into pageable memory. False if out of memory. */
+static bool find_downloads(const hs_rule_context *c, hs_map *downloads) {
+    bool ok = true;
+    for (hs_compute_event event = {0}; ok && hs_cost_next_compute_event(c, &event);) {
+        if (event.op == HS_NONE || !hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_D2H))
+            continue;
+        ok = hs_map_put(downloads, event.op, event.kernel);
+        if (ok && hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_TO_PAGEABLE))
+            ok = hs_map_put(downloads, c->a->launch[event.kernel], event.kernel);
+    }
+    return ok;
+}
+
 /* A copy to the host waits as item() does. A call outside any operator is the script's own synchronize(). */
-static bool waits_for_value(const hs_rule_context *c, hs_row call, hs_row latest_download) {
+static bool waits_for_value(const hs_rule_context *c, hs_row call, const hs_map *downloads) {
     hs_row outer = c->a->outer_op[call];
     if (outer == HS_NONE || !hs_event_is(c->a, call, HS_IS_SYNC) ||
         hs_event_is(c->a, call, HS_IS_DEVICE_FREE))
         return false;
-    return outer == latest_download || hs_event_is(c->a, outer, HS_IS_READ);
+    if (hs_event_is(c->a, outer, HS_IS_READ))
+        return true;
+    /* An asynchronous copy blocks only if its target is pageable. A blocking copy into pinned memory waits in
+     * a second call, which synchronizes the stream. */
+    if (hs_event_is(c->a, call, HS_IS_ASYNC))
+        return hs_map_get(downloads, call) != HS_NONE;
+    return hs_map_get(downloads, outer) != HS_NONE;
 }
 
 /* Whose code reads a value. Each needs another fix. */
@@ -241,13 +261,10 @@ typedef struct {
 static bool measure_syncs(const hs_rule_context *c, reader_costs *costs) {
     const hs_events *events = &c->profile->events;
     hs_map downloads = {0}, readers = {0};
-    bool ok = find_readers(c, &readers);
-    for (hs_compute_event event = {0}; ok && hs_cost_next_compute_event(c, &event);)
-        if (event.op != HS_NONE && hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_D2H))
-            ok = hs_map_put(&downloads, event.op, event.op);
+    bool ok = find_readers(c, &readers) && find_downloads(c, &downloads);
     for (hs_row row = 0, latest = HS_NONE; ok && row < events->rows.len; row++) {
         hs_row outer = c->a->outer_op[row];
-        if (events->kind[row] != HS_EVENT_CALL || !waits_for_value(c, row, hs_map_get(&downloads, outer)) ||
+        if (events->kind[row] != HS_EVENT_CALL || !waits_for_value(c, row, &downloads) ||
             hs_event_is_backward(c->a, outer))
             continue;
         uint32_t by = hs_map_get(&readers, outer);
