@@ -116,6 +116,14 @@ hs_row hs_gpu_event_owner(const hs_analysis *a, hs_row gpu_event) {
     return fallback;
 }
 
+bool hs_gpu_events_share_launch(const hs_analysis *a, hs_row first, hs_row second) {
+    const hs_gpu_events *gpu = &a->profile->gpu_events;
+    assert(first < gpu->rows.len && second < gpu->rows.len);
+    uint32_t id = gpu->correlation[first];
+    /* Correlation ids start at 1, so 0 names no launch. */
+    return id != HS_NONE && id != 0 && id == gpu->correlation[second];
+}
+
 /* Old traces give annotations the same category as operators, so an operator must also have an operator's
  * name or a sequence number. */
 static bool is_real_operator(const hs_analysis *a, hs_row row) {

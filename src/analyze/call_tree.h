@@ -17,3 +17,6 @@ HS_MUST_USE bool hs_call_tree_find_allocators(hs_analysis *a);
 /* The host event that a GPU event is charged to: the innermost operator around its launch call, or else the
  * innermost annotation, or else the call itself. HS_NONE if the launch is not in the trace. */
 hs_row hs_gpu_event_owner(const hs_analysis *a, hs_row gpu_event);
+/* Whether one call launched both GPU events, as in the replay of a CUDA graph. That call need not be in the
+ * trace. */
+bool hs_gpu_events_share_launch(const hs_analysis *a, hs_row first, hs_row second);

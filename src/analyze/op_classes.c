@@ -50,6 +50,7 @@ static const pattern_row op_patterns[] = {
     {HS_IS_UNSCALE, "^aten::_amp_foreach_non_finite_check_and_unscale_$"},
     {HS_IS_SCALE_UPDATE, "^aten::_amp_update_scale"},
     {HS_IS_ASYNC, "Async"},
+    {HS_IS_GRAPH_LAUNCH, "GraphLaunch"},
 };
 
 static const pattern_row kernel_patterns[] = {

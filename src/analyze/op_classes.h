@@ -45,6 +45,7 @@ typedef uint64_t hs_op_class;
 #define HS_IS_UNSCALE HS_OP_BIT(31)          /* GradScaler unscales gradients and checks them. */
 #define HS_IS_SCALE_UPDATE HS_OP_BIT(32)     /* GradScaler.update(). */
 #define HS_IS_ASYNC HS_OP_BIT(33)            /* For a runtime call: the asynchronous variant. */
+#define HS_IS_GRAPH_LAUNCH HS_OP_BIT(34)     /* A runtime call that replays a CUDA graph. */
 
 /* A set of kernel classes, one bit each. Only GPU events have them. */
 typedef uint32_t hs_kernel_class;

@@ -44,6 +44,14 @@ class Job:
     def read(self):
         self.op("aten::item", "Memcpy DtoH (Device -> Pinned)", 2, "gpu_memcpy", waits=True)
 
+    def replay(self, count, gap):
+        """One launch of a CUDA graph whose kernels take 2 us and lie `gap` apart."""
+        number, begins = next(self._ids), max(self.free, self.now + 8)
+        self.events.append(call("cudaGraphLaunch", self.now, 6, number))
+        self.events += [kernel("node", begins + i * (2 + gap), 2, number) for i in range(count)]
+        self.free = begins + count * (2 + gap) - gap
+        self.now += 10
+
     def think(self, takes):
         self.now += takes
 
@@ -307,6 +315,30 @@ def test_a_download_is_a_sync_only_if_the_host_waits(write_trace, memory, inner,
 
     rules = [each["rule"] for each in warned(write_trace(Job().steps(body), **A100))]
     assert ("scalar-sync" in rules) == waits
+
+
+def replay(count, gap):
+    return lambda job: job.replay(count, gap)
+
+
+def test_gaps_inside_a_graph_are_not_the_hosts(write_trace):
+    answer = report(write_trace(Job().steps(replay(500, 2)), **A100))
+    assert answer["findings"] == []
+    idle = answer["ranks"][0]["devices"][0]["idle_by_cause_us"]
+    assert idle["unknown"] == 5 * 499 * 2 and idle["launching"] + idle["python"] < 50
+
+
+def test_gaps_inside_a_graph_do_not_make_one_long_pause_launch_bound(write_trace):
+    body = each(replay(500, 20), lambda job: job.think(25000))
+    assert warned(write_trace(Job().steps(body), **A100)) == []
+
+
+@pytest.mark.parametrize("replays", [True, False])
+def test_a_job_that_replays_a_graph_is_not_advised_one(write_trace, replays):
+    body = each(replay(10, 1), layers(200, 3)) if replays else layers(200, 3)
+    (finding,) = warned(write_trace(Job().steps(body), **A100))
+    assert finding["rule"] == "launch-bound"
+    assert ("as a CUDA graph" in finding["fix"]) != replays
 
 
 def test_a_refused_allocation(write_trace):

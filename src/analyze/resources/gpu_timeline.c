@@ -2,6 +2,8 @@
  * then subtracted from those, in order of priority, and each is charged with the time that it removed. */
 #include "analyze/resources/gpu_timeline.h"
 
+#include "analyze/call_tree.h"
+
 /* The length of a union of intervals that arrive in the order of their starts. */
 typedef struct {
     int64_t total_ns;
@@ -21,9 +23,11 @@ static void union_add(interval_union *u, int64_t start_ns, int64_t end_ns) {
 typedef struct {
     bool seen;
     int64_t first_ns, until_ns;
+    hs_row last; /* The GPU event that ends at `until_ns`. */
     interval_union busy, compute, copies, communication, kernels;
     hs_intervals idle;
     hs_intervals queued; /* The parts of `idle` in which the next GPU event had been launched already. */
+    hs_intervals within_launch; /* The parts of `idle` between two GPU events of one launch. */
 } timeline;
 
 typedef struct {
@@ -40,8 +44,11 @@ static bool add_gpu_event(gpu_sweep *s, hs_row row) {
     int64_t start_ns = p->gpu_events.start_ns[row];
     int64_t end_ns = start_ns + p->gpu_events.dur_ns[row];
     if (!t->seen)
-        *t = (timeline){.seen = true, .first_ns = start_ns, .until_ns = start_ns};
+        *t = (timeline){.seen = true, .first_ns = start_ns, .until_ns = start_ns, .last = row};
     if (!hs_intervals_add(&t->idle, t->until_ns, start_ns))
+        return false;
+    if (hs_gpu_events_share_launch(s->a, t->last, row) &&
+        !hs_intervals_add(&t->within_launch, t->until_ns, start_ns))
         return false;
     hs_row launch = s->a->launch[row];
     if (launch != HS_NONE) {
@@ -49,7 +56,10 @@ static bool add_gpu_event(gpu_sweep *s, hs_row row) {
         if (!hs_intervals_add(&t->queued, queued_from_ns, start_ns))
             return false;
     }
-    t->until_ns = hs_max(t->until_ns, end_ns);
+    if (end_ns >= t->until_ns) {
+        t->until_ns = end_ns;
+        t->last = row;
+    }
     union_add(&t->busy, start_ns, end_ns);
     if (p->gpu_events.kind[row] != HS_GPU_EVENT_KERNEL) {
         union_add(&t->copies, start_ns, end_ns);
@@ -186,6 +196,8 @@ static bool find_missing_time(const gpu_sweep *s, const timeline *t, hs_interval
 static bool charge_causes(const gpu_sweep *s, timeline *t, const hs_intervals *missing,
                           int64_t *by_cause_ns) {
     bool ok = charge_idle_time(&t->idle, missing, &by_cause_ns[HS_IDLE_MISSING]);
+    /* A replay goes on whatever the host does next, and the trace does not say why it pauses. */
+    ok = ok && charge_idle_time(&t->idle, &t->within_launch, &by_cause_ns[HS_IDLE_MISSING]);
     for (int cause = HS_IDLE_DATA; ok && cause <= HS_IDLE_LAUNCHING; cause++)
         ok = charge_idle_time(&t->idle, &s->host[cause], &by_cause_ns[cause]);
     ok = ok && charge_idle_time(&t->idle, &t->queued, &by_cause_ns[HS_IDLE_LAUNCHING]);
@@ -242,6 +254,7 @@ bool hs_gpu_timeline_measure(hs_analysis *a) {
             ok = summarize_gpu(&s, id);
         hs_vec_free(&s.timelines[id].idle);
         hs_vec_free(&s.timelines[id].queued);
+        hs_vec_free(&s.timelines[id].within_launch);
     }
     for (int cause = 0; cause < HS_IDLE_CAUSES; cause++)
         hs_vec_free(&s.host[cause]);

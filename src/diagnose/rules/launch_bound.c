@@ -1,3 +1,4 @@
+#include "analyze/call_tree.h"
 #include "diagnose/rule.h"
 
 #include <math.h>
@@ -15,12 +16,18 @@ static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
     if (!c->device || c->device->idle_ns == HS_UNKNOWN || !c->a->launches)
         return true;
-    int64_t kernels = 0, tiny = 0, gaps_ns = 0, until_ns = INT64_MAX;
+    int64_t kernels = 0, tiny = 0, gaps_ns = 0, until_ns = INT64_MIN;
+    hs_row last = HS_NONE; /* The kernel that ends at `until_ns`. */
     for (hs_compute_event event = {0}; hs_cost_next_compute_event(c, &event);) {
         int64_t start_ns = p->gpu_events.start_ns[event.kernel];
-        gaps_ns +=
-            kernels && start_ns > until_ns && start_ns - until_ns < MAX_GAP_NS ? start_ns - until_ns : 0;
-        until_ns = hs_max(kernels++ ? until_ns : start_ns, start_ns + event.ns);
+        bool is_new_launch = last != HS_NONE && !hs_gpu_events_share_launch(c->a, last, event.kernel);
+        if (is_new_launch && start_ns > until_ns && start_ns - until_ns < MAX_GAP_NS)
+            gaps_ns += start_ns - until_ns;
+        if (start_ns + event.ns >= until_ns) {
+            until_ns = start_ns + event.ns;
+            last = event.kernel;
+        }
+        kernels++;
         tiny += event.ns < TINY_KERNEL_NS;
     }
     double share = fmin(hs_cost_host_bound_share(c), hs_share(gaps_ns, c->device->span_ns));
@@ -28,9 +35,10 @@ static bool check(hs_rule_context *c) {
         share -= hs_context_warning_by(c, causes[i]) ? hs_context_warning_by(c, causes[i])->saving : 0;
     if (kernels < MIN_KERNELS || tiny * 2 < kernels || share < MIN_SHARE * c->active_share)
         return true;
-    bool is_compiled = false, has_stacks = false;
+    bool is_compiled = false, replays_graph = false, has_stacks = false;
     for (hs_row row = 0; row < p->events.rows.len; row++) {
         is_compiled |= hs_event_is(c->a, row, HS_IS_COMPILED);
+        replays_graph |= hs_event_is(c->a, row, HS_IS_GRAPH_LAUNCH);
         has_stacks |= p->events.kind[row] == HS_EVENT_FRAME;
     }
     hs_finding f = {
@@ -47,7 +55,7 @@ static bool check(hs_rule_context *c) {
     hs_finding_relate(&f, hs_locate_batch_size(c), "the batch size");
     hs_location model = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_MODEL)),
                 compiler = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_COMPILER));
-    if (is_compiled ? compiler.file : model.file)
+    if (!replays_graph && (is_compiled ? compiler.file : model.file))
         f.fix_request = (hs_fix_request){is_compiled ? "cuda_graphs" : "compiled_model",
                                          {is_compiled ? compiler : model},
                                          .compiles = true};
@@ -61,12 +69,16 @@ static bool check(hs_rule_context *c) {
                     has_stacks
                         ? "; with_stack slows the host a good deal, so a trace without it would tell better"
                         : "; the profiler itself adds to the host's work");
-    hs_text_add(
-        &f.fix,
-        is_compiled
-            ? "replay the launches as a CUDA graph, by torch.compile(mode=\"reduce-overhead\"), or use a "
-              "larger batch"
-            : "fuse the kernels with torch.compile, replay them as a CUDA graph, or use a larger batch");
+    if (replays_graph)
+        hs_text_add(&f.fix, "the job replays a graph already, so cut the host's work between replays: fuse "
+                            "or remove the operators that run there, or use a larger batch");
+    else if (is_compiled)
+        hs_text_add(&f.fix, "replay the launches as a CUDA graph, by "
+                            "torch.compile(mode=\"reduce-overhead\"), or use a larger batch");
+    else
+        hs_text_add(
+            &f.fix,
+            "fuse the kernels with torch.compile, replay them as a CUDA graph, or use a larger batch");
     return hs_rule_add_finding(c, &f);
 }
 
@@ -79,7 +91,8 @@ const hs_rule hs_rule_launch_bound = {
     .evidence =
         "Of at least 50 kernels, half take under 50 us. The GPU idles for 40% of the run in gaps of under a "
         "millisecond, while the host runs "
-        "operators or Python. What another finding explains is taken off.\n"
+        "operators or Python. Gaps inside the replay of a CUDA graph do not count, and what another finding "
+        "explains is taken off.\n"
         "A recording corrects for the profiler's own cost by the steps outside the window; a trace cannot.",
     .before = "model = Net().cuda()",
     .after = "model = torch.compile(Net().cuda(), mode=\"reduce-overhead\")",
