@@ -230,3 +230,182 @@ def test_a_later_round_revises_a_kept_value_whichever_was_proposed_first(patcher
         assert removed.startswith(f"-DataLoader(d, num_workers={old},")
         assert added.startswith(f"+DataLoader(d, num_workers={new},")
         kept |= revision
+
+
+# Each is the body of a function. The patch adds the lines with "+", removes those with "-", and indents
+# those with ">". AUTOCAST stands for the `with` line.
+AUTOCAST_CASES = {
+    "logging before backward": """
+          for x, y in loader:
+        +     AUTOCAST
+        >     out = model(x) #L
+        >     # The loss.
+        >     loss = criterion(out,
+        >                      y)
+
+        >     if verbose:
+        >         print(loss.item())
+        >     optimizer.zero_grad()
+              loss.backward()
+              optimizer.step()
+              print(loss.item())
+        """,
+    "scaler and accumulation": """
+        + AUTOCAST
+        > loss = criterion(model(x), y) #L
+        > loss = loss / 4
+          scaler.scale(loss).backward()
+          if i % 4 == 0:
+              scaler.step(optimizer)
+        """,
+    "all in one statement": """
+        - model(x).square().mean().backward() #L
+        + AUTOCAST
+        +     loss = model(x).square().mean()
+        + loss.backward()
+        """,
+    "loss in the statement of backward": """
+        + AUTOCAST
+        > loss, out = 0, model(x) #L
+        - scaler.scale(criterion(out, y) / 4).backward()
+        +     loss_2 = criterion(out, y) / 4
+        + scaler.scale(loss_2).backward()
+        """,
+    "loss on several lines": """
+        - (first(model(x)) #L
+        -  + second(x)).backward(retain_graph=True)
+        + AUTOCAST
+        +     loss = (first(model(x))
+        +  + second(x))
+        + loss.backward(retain_graph=True)
+        """,
+    "backward in an inner block": """
+        + AUTOCAST
+        > out = model(x) #L
+        > loss = criterion(out, y)
+          if is_training:
+              accelerator.backward(loss)
+        """,
+    "loss and backward in an inner block": """
+        + AUTOCAST
+        > out = model(x) #L
+          if is_training:
+        +     AUTOCAST
+        >     loss = criterion(out, y)
+              loss.backward()
+        """,
+    "backward in an outer block": """
+        + AUTOCAST
+        > if has_mask:
+        >     out = model(x, mask) #L
+        > else:
+        >     out = model(x)
+        > loss = criterion(out, y)
+          loss.backward()
+        """,
+    "autocast that is switched off": """
+          with torch.autocast("cuda", enabled=False):
+        +     AUTOCAST
+        >     out = model(x) #L
+        >     loss = criterion(out, y)
+          loss = loss / 4
+          loss.backward()
+        """,
+    "two backward passes": """
+        + AUTOCAST
+        > fake = generator(z) #L
+        > d_loss = criterion(critic(fake.detach()), 0)
+          d_loss.backward()
+          d_opt.step()
+        + AUTOCAST
+        > g_loss = criterion(critic(fake), 1)
+          g_loss.backward()
+        """,
+    "backward in the caller": """
+          def compute(x):
+              out = model(x) #L
+              return criterion(out, y)
+        + AUTOCAST
+        > loss = compute(x) + penalty() #L
+          loss.backward()
+        """,
+    "backward in a function of the file": """
+          def update(value):
+              value.backward()
+        + AUTOCAST
+        > out = model(x) #L
+        > loss = criterion(out, y)
+          norm = update(loss)
+        """,
+    "backward in a library": """
+        + AUTOCAST
+        > out = model(x) #L
+        > loss = criterion(out, y)
+          norm = loss_scaler(loss, optimizer)
+        """,
+    "caller of a function that trains": """
+          def epoch():
+        +     AUTOCAST
+        >     out = model(x) #L
+              engine.learn(out)
+              opt.step()
+          score = epoch() #L
+          save(score, optimizer)
+        """,
+    "backward in a trainer": """
+        + AUTOCAST
+        > out = self.model(x) #L
+        > return criterion(out, y)
+        """,
+    "evaluation before training": """
+          for x, y in held_out:
+        +     AUTOCAST
+        >     out = model(x) #L
+        >     total += criterion(out, y).item()
+              bar.update()
+          for x, y in loader:
+              out = model(x)
+              criterion(out, y).backward()
+        """,
+    "generator": """
+        + AUTOCAST
+        > out = model(x) #L
+          reply = yield out
+        """,
+}
+
+
+def autocast_sources(case):
+    """The source before and after the patch."""
+    before, after = "import torch\ndef train():\n", "import torch\ndef train():\n"
+    for line in textwrap.dedent(case).strip("\n").splitlines():
+        mark, code = line[:1], "    " + line[2:] if line else ""
+        if mark != "+":
+            before += f"{code}\n"
+        if mark != "-":
+            after += f"    {code}\n" if mark == ">" else f"{code}\n"
+    head = 'with torch.autocast("cuda", torch.bfloat16):'
+    return before, after.replace(" #L", "").replace("AUTOCAST", head)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("name", AUTOCAST_CASES)
+def test_autocast_covers_the_model_and_the_loss_but_not_backward(patcher, name, newline):
+    before, after = autocast_sources(AUTOCAST_CASES[name])
+    propose(patcher, "tensor_cores", before, newline=newline)
+    patcher("apply", 2)
+    assert Path("train.py").read_bytes().decode() == after.replace("\n", newline)
+
+
+@pytest.mark.parametrize(
+    "source", ["while 1: m(x).backward() #L", "while 1:\n  loss = m(x); loss.backward() #L"]
+)
+def test_only_tf32_is_tried_where_autocast_would_cover_backward(patcher, source):
+    assert propose(patcher, "tensor_cores", source)[5::6] == ["TF32"]
+
+
+def test_removing_a_line_under_autocast_is_a_clash(patcher):
+    source = "while 1:\n  loss = m(x) #L\n  gc.collect() #1\n  loss.backward()"
+    propose(patcher, "tensor_cores", source)
+    removal = first_patch(patcher, "no_collection", source)
+    assert patcher("clash", 2 | removal).endswith(b"clash at train.py:3")

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 
 from .._source.ast_utils import dotted, function_at
+from .autocast import wrap_in_autocast
 from .candidates import Candidate, FixRequest, SourceLine
 from .edits import Edit
 from .source_file import Unpatchable, callee_name, find_argument
@@ -15,15 +16,14 @@ _NEEDS_AUTOGRAD = re.compile(r"\b(backward|grad|enable_grad|set_grad_enabled|req
 _FUSABLE_OPTIMIZERS = "^(Adam|AdamW|SGD|Adagrad)$"
 
 
-def _wrap_in_context(line: SourceLine, context: str) -> list[Edit]:
-    """Put the line under `with torch.CONTEXT:`. In `context`, "{torch}" stands for torch's alias."""
+def _wrap_in_no_grad(line: SourceLine) -> list[Edit]:
     torch, imports = line.file.ensure_import("torch", line.statement)
-    return imports + line.file.wrap(line.statement, f"with {torch}.{context.format(torch=torch)}:")
+    return imports + line.file.wrap(line.statement, f"with {torch}.no_grad():")
 
 
 def no_grad_call(request: FixRequest) -> Iterator[Candidate]:
     """Put each of the lines under `torch.no_grad()`."""
-    edits = [edit for line in request.require_lines() for edit in _wrap_in_context(line, "no_grad()")]
+    edits = [edit for line in request.require_lines() for edit in _wrap_in_no_grad(line)]
     yield Candidate("with torch.no_grad()", edits)
 
 
@@ -184,9 +184,7 @@ def tensor_cores(request: FixRequest) -> Iterator[Candidate]:
     if not request.wanted:
         raise Unpatchable("this GPU needs float16, and so a GradScaler")
     yield Candidate("TF32", request.insert_before_loop("torch", 'set_float32_matmul_precision("high")'))
-    yield Candidate(
-        "autocast to bfloat16", _wrap_in_context(request.loop[0], 'autocast("cuda", {torch}.bfloat16)')
-    )
+    yield Candidate("autocast to bfloat16", wrap_in_autocast(request.loop))
 
 
 def compiled_model(request: FixRequest) -> Iterator[Candidate]:

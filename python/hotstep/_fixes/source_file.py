@@ -166,12 +166,15 @@ class SourceFile:
     def _begins_line(self, node: Node) -> bool:
         return node.col_offset == len(self._indent(node))
 
+    def _ends_line(self, statement: ast.stmt) -> bool:
+        rest = self.text[self._end(statement) : self._line_starts[_last_line(statement)]]
+        return rest.strip()[:1] in ("", "#")
+
     def _has_own_lines(self, statement: ast.stmt) -> bool:
         """Whether the statement shares its lines with nothing but a comment."""
-        rest = self.text[self._end(statement) : self._line_starts[_last_line(statement)]]
-        return self._begins_line(statement) and rest.strip()[:1] in ("", "#")
+        return self._begins_line(statement) and self._ends_line(statement)
 
-    def _block_of(self, statement: ast.stmt) -> list[ast.stmt]:
+    def block_of(self, statement: ast.stmt) -> list[ast.stmt]:
         """The list of statements, such as a body or an `else` block, that holds `statement`."""
         blocks = (value for _, value in ast.iter_fields(self._parents[statement]) if isinstance(value, list))
         return next(block for block in blocks if statement in block)
@@ -181,7 +184,7 @@ class SourceFile:
         for node in (statement, *self.ancestors(statement)):
             if not isinstance(node, ast.stmt):
                 continue
-            for sibling in self._block_of(node):
+            for sibling in self.block_of(node):
                 begins_line = sibling.lineno == statement.lineno and self._begins_line(sibling)
                 if begins_line and not self.source(sibling).startswith("elif"):
                     return sibling
@@ -250,7 +253,7 @@ class SourceFile:
     def remove(self, statement: ast.stmt) -> list[Edit]:
         """Delete a statement, and an `if` that guards nothing else. Leave `pass` where one is needed."""
         parent = self._parents[statement]
-        is_only_statement = len(self._block_of(statement)) == 1
+        is_only_statement = len(self.block_of(statement)) == 1
         if is_only_statement and isinstance(parent, ast.If) and self._is_removable_if(parent):
             return self.remove(parent)
         if is_only_statement or not self._has_own_lines(statement):
@@ -269,16 +272,48 @@ class SourceFile:
     def wrap(self, statement: ast.stmt, head: str) -> list[Edit]:
         """Indent the statement under a new line `head`, such as "with torch.no_grad():"."""
         statement = self._first_on_line(statement)
+        return self._indent_under(head, statement, statement)
+
+    def wrap_statements(self, first: ast.stmt, last: ast.stmt, head: str) -> list[Edit]:
+        """Indent the statements from `first` to `last` of one block, and no others, under `head`."""
+        if not self._begins_line(first) or not self._ends_line(last):
+            raise Unpatchable("its line holds several statements")
+        return self._indent_under(head, first, last)
+
+    def _indent_under(self, head: str, first: ast.stmt, last: ast.stmt) -> list[Edit]:
         # Indenting the later lines of a multi-line string would change its value.
-        literals = (node for node in ast.walk(statement) if isinstance(node, ast.Constant | ast.JoinedStr))
+        literals = (node for node in ast.walk(self.tree) if isinstance(node, ast.Constant | ast.JoinedStr))
         inside_strings = {line for node in literals for line in range(node.lineno + 1, _last_line(node) + 1)}
-        unit = self._indent_unit()
-        indents = [
-            self._insert(self._line_starts[line - 1], unit, key=head + "indent", order=_ORDER_INDENT)
-            for line in range(statement.lineno, _last_line(statement) + 1)
-            if line not in inside_strings and self._lines[line - 1].strip()
-        ]
-        return self.insert_before(statement, head) + indents
+        unit, indent = self._indent_unit(), self._indent(first)
+        edits = self.insert_before(first, head)
+        for number in range(first.lineno, _last_line(last) + 1):
+            line = self._lines[number - 1]
+            if number in inside_strings or not line.strip():
+                continue
+            # An insertion after the block's own indentation clashes with a patch that removes the line. One
+            # at the line's start would outlast the removal, and indent the next line.
+            offset = self._line_starts[number - 1] + (len(indent) if line.startswith(indent) else 0)
+            edits.append(self._insert(offset, unit, key=head + "indent", order=_ORDER_INDENT))
+        return edits
+
+    def extract(self, value: ast.expr, name: str, head: str | None) -> list[Edit]:
+        """Move `value` into an assignment to `name` above its statement, and one level deeper.
+
+        It goes under a new line `head`; or, with None, it ends a block that another edit makes there.
+        """
+        statement = self.statement_of(value)
+        if not self._begins_line(statement):
+            raise Unpatchable("its line holds several statements")
+        source = self.source(value).replace(self._newline, "\n")
+        if "\n" in source or isinstance(value, ast.NamedExpr):
+            source = f"({source})"
+        text = f"{self._indent_unit()}{name} = {source}"
+        if head:
+            text = f"{head}\n{self._indent(statement)}{text}"
+        parent = self._parents[value]
+        if isinstance(parent, ast.Attribute):  # Replacing all of `(a + b).f` drops the parentheses too.
+            return self.insert_before(statement, text) + self.replace(parent, f"{name}.{parent.attr}")
+        return self.insert_before(statement, text) + self.replace(value, name)
 
     def ensure_import(self, module: str, used_by: ast.stmt) -> tuple[str, list[Edit]]:
         """Return the name by which `used_by` can refer to `module`, and any edits needed to import it."""
