@@ -50,6 +50,10 @@ static void read_memory(const char *folder, hs_cgroup *out) {
     bool is_v2 = hs_procfs_read(&file, "%s/memory.max", folder);
     int64_t limit_bytes =
         is_v2 ? hs_procfs_number(&file, NULL, 1) : read_number(folder, "memory.limit_in_bytes", NULL, 1);
+    /* Above memory.high the kernel kills nothing, but it throttles the job, so that is a limit too. */
+    int64_t high_bytes = is_v2 ? read_number(folder, "memory.high", NULL, 1) : HS_UNKNOWN;
+    if (is_tighter(high_bytes, limit_bytes))
+        limit_bytes = high_bytes;
     if (limit_bytes < NO_LIMIT_BYTES && is_tighter(limit_bytes, out->memory_limit_bytes)) {
         /* The kernel reclaims inactive file pages before it kills anything, so they do not count as used. */
         int64_t inactive_bytes =

@@ -5,7 +5,8 @@
 #include "base/base.h"
 
 /* Each limit is the tightest on the way from the process's own cgroup up to the root. The counter beside it
- * comes from the cgroup that sets that limit. Both are HS_UNKNOWN if there is no such limit. */
+ * comes from the cgroup that sets that limit. Both are HS_UNKNOWN if there is no such limit. In v2, a
+ * cgroup's memory limit is the lesser of memory.max and memory.high. */
 typedef struct {
     int64_t quota_millicores, throttled_ns;
     int64_t memory_limit_bytes, memory_used_bytes; /* The usage leaves out inactive file pages. */

@@ -42,6 +42,27 @@ static void test_cgroups(void) {
         "sys/fs/cgroup/pod/memory.stat", "active_file 7\ninactive_file 1000\n",
         "sys/fs/cgroup/pod/memory.events", "oom_kill 5\n",
         NULL}), (hs_cgroup){1500, 70 * HS_US, 9000, 4000, 2});
+    check_group(read_tree("high", (const char *[]){
+        "proc/self/cgroup", "0::/job\n",
+        "sys/fs/cgroup/job/memory.max", "9000\n",
+        "sys/fs/cgroup/job/memory.high", "6000\n",
+        "sys/fs/cgroup/job/memory.current", "5000\n",
+        NULL}), (hs_cgroup){HS_UNKNOWN, HS_UNKNOWN, 6000, 5000, HS_UNKNOWN});
+    check_group(read_tree("high-in-parent", (const char *[]){
+        "proc/self/cgroup", "0::/pod/job\n",
+        "sys/fs/cgroup/pod/job/memory.max", "9000\n",
+        "sys/fs/cgroup/pod/job/memory.high", "max\n",
+        "sys/fs/cgroup/pod/job/memory.current", "2000\n",
+        "sys/fs/cgroup/pod/memory.max", "max\n",
+        "sys/fs/cgroup/pod/memory.high", "7000\n",
+        "sys/fs/cgroup/pod/memory.current", "3000\n",
+        NULL}), (hs_cgroup){HS_UNKNOWN, HS_UNKNOWN, 7000, 3000, HS_UNKNOWN});
+    check_group(read_tree("high-above-max", (const char *[]){
+        "proc/self/cgroup", "0::/\n",
+        "sys/fs/cgroup/memory.max", "4000\n",
+        "sys/fs/cgroup/memory.high", "6000\n",
+        "sys/fs/cgroup/memory.current", "1000\n",
+        NULL}), (hs_cgroup){HS_UNKNOWN, HS_UNKNOWN, 4000, 1000, HS_UNKNOWN});
     check_group(read_tree("container", (const char *[]){
         "proc/self/cgroup", "5:cpuset:/x\n4:cpuacct,cpu:/docker/abc\n3:memory:/docker/abc\n0::/\n",
         "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n",
