@@ -41,6 +41,20 @@ def test_sarif_says_what_the_json_does():
     assert any("`kept\\['</b>'\\]`" in result["message"]["text"] for result in run["results"])
 
 
+def test_a_sarif_message_links_to_each_related_location():
+    results = sarif(RUN)["results"]
+    assert any(result["relatedLocations"] for result in results)
+    for result in results:
+        links = re.findall(r"(?<!\\)\[((?:\\.|[^][\\])*)\]\((\d+)\)", result["message"]["text"])
+        assert links == [(each["message"]["text"], str(each["id"])) for each in result["relatedLocations"]]
+
+
+def test_a_backslash_in_the_users_text_does_not_undo_the_escape_of_a_bracket(tmp_path):
+    for log in RUN.glob("*.hslog"):
+        (tmp_path / log.name).write_bytes(log.read_bytes().replace(b"['</b>']", rb"\[ab](1)"))
+    assert any(r"`kept\\\[ab\](1)`" in result["message"]["text"] for result in sarif(tmp_path)["results"])
+
+
 @pytest.mark.parametrize("name", ["traces/gpu.json", "traces/damaged.json", "ranks", "run-v1"])
 def test_sarif_is_valid_without_lines_or_findings(name):
     run, answer = sarif(FIXTURES / name), report(FIXTURES / name)

@@ -18,16 +18,32 @@ static void write_scratch(sarif_writer *s, const char *key) {
     hs_text_clear(&s->scratch);
 }
 
-/* In a SARIF message, brackets mark a link and braces a placeholder. So a bracket gets a backslash, and a
- * brace is doubled. */
-static void write_message(sarif_writer *s, const char *text) {
+/* In a SARIF message, brackets mark a link and braces a placeholder. So a bracket gets a backslash, as does a
+ * backslash itself, and a brace is doubled. */
+static void format_escaped(hs_text *out, const char *text) {
     for (const char *at = text; *at; at++) {
-        if (*at == '[' || *at == ']')
-            hs_text_add(&s->scratch, "\\");
+        if (*at == '[' || *at == ']' || *at == '\\')
+            hs_text_add(out, "\\");
         else if (*at == '{' || *at == '}')
-            hs_text_append(&s->scratch, (hs_slice){at, 1});
-        hs_text_append(&s->scratch, (hs_slice){at, 1});
+            hs_text_append(out, (hs_slice){at, 1});
+        hs_text_append(out, (hs_slice){at, 1});
     }
+}
+
+/* Code scanning shows a related location only if the message links to its id, which counts from 1. */
+static void format_links(hs_text *out, const hs_finding *finding) {
+    for (size_t i = 0; i < HS_COUNT(finding->related) && finding->related[i].file; i++) {
+        hs_text_add(out, i ? "; [" : ". Related: [");
+        format_escaped(out, finding->related[i].role);
+        hs_text_printf(out, "](%zu)", i + 1);
+    }
+}
+
+/* With a `finding`, the message ends with links to its related locations. */
+static void write_message(sarif_writer *s, const char *text, const hs_finding *finding) {
+    format_escaped(&s->scratch, text);
+    if (finding)
+        format_links(&s->scratch, finding);
     hs_json_write_open(&s->w, "message", '{', true);
     write_scratch(s, "text");
     hs_json_write_close(&s->w, '}');
@@ -92,7 +108,7 @@ static void write_locations(sarif_writer *s, const hs_report *report, const hs_f
         hs_json_write_open(&s->w, NULL, '{', true);
         hs_json_write_integer(&s->w, "id", (int64_t)i + 1);
         write_physical_location(s, finding->related[i]);
-        write_message(s, finding->related[i].role);
+        write_message(s, finding->related[i].role, NULL);
         hs_json_write_close(&s->w, '}');
     }
     hs_json_write_close(&s->w, ']');
@@ -106,7 +122,7 @@ static void write_result(sarif_writer *s, const hs_report *report, const hs_find
     hs_json_write_string(&s->w, "ruleId", finding->rule->name);
     hs_json_write_integer(&s->w, "ruleIndex", (int64_t)hs_rule_index(finding->rule));
     hs_json_write_string(&s->w, "level", hs_severity_names[finding->severity]);
-    write_message(s, hs_text_string(&message));
+    write_message(s, hs_text_string(&message), finding);
     write_locations(s, report, finding);
     /* The fingerprint hashes only the line's text, since measurements and line numbers change. */
     hs_json_write_open(&s->w, "partialFingerprints", '{', true);
@@ -131,7 +147,7 @@ static void write_warnings(sarif_writer *s, const hs_report *report) {
     for (size_t i = 0; i < report->warnings.len; i++) {
         hs_json_write_open(&s->w, NULL, '{', true);
         hs_json_write_string(&s->w, "level", "note");
-        write_message(s, report->warnings.at[i]);
+        write_message(s, report->warnings.at[i], NULL);
         hs_json_write_close(&s->w, '}');
     }
     hs_json_write_close(&s->w, ']');
