@@ -3,7 +3,9 @@
  *   1. Selection. With several candidates and time to spare, run each once and choose the fastest. Otherwise
  *      choose the first.
  *   2. Pairs. Run the job without and with the chosen patch. From the second pair on, judge all the pairs so
- *      far, and stop once the verdict is settled or the budget has no room for another pair.
+ *      far, and stop once the verdict is settled or the budget has no room for another pair. If a patch
+ *      must keep the losses and a pair's differ, repeat each unpatched run to measure the job's
+ * nondeterminism.
  *   3. Verdict. "failed" if the chosen candidate or a run of a pair failed; else the last result. With
  *      fewer than two pairs there is no verdict. */
 #include "prove/trial.h"
@@ -167,8 +169,32 @@ static hs_status run_side(trial_state *state, hs_side side, hs_error *err) {
     return time_run(state, is_patched ? chosen : NULL, pair, detail, &state->pairs.samples[pair][side], err);
 }
 
-/* Sets the trial's result, or its `reason` if a run fails. The patched run goes first in every other pair,
+/* Runs the unpatched side of the next pair again, and keeps only its losses. */
+static hs_status run_repeat(trial_state *state, hs_error *err) {
+    size_t pair = state->pairs.len;
+    char detail[200];
+    snprintf(detail, sizeof detail, "%.140s; pair %zu, unpatched again", state->trial->chosen.title,
+             pair + 1);
+    hs_trial_sample sample = {0};
+    hs_status status = time_run(state, NULL, pair, detail, &sample, err);
+    state->pairs.repeats[pair] = sample.losses;
+    return status;
+}
+
+/* Runs the next pair, up to a run that fails or is cut short. The patched run goes first in every other pair,
  * so that a steady drift of the machine's speed cancels out. */
+static hs_status run_pair(trial_state *state, hs_error *err) {
+    size_t pair = state->pairs.len;
+    for (size_t turn = 0; turn < HS_SIDES; turn++) {
+        hs_side side = (pair + turn) % 2 ? HS_BEFORE : HS_AFTER;
+        HS_TRY(run_side(state, side, err));
+        if (state->last_failure || hs_runner_has_stopped(state->context->runner))
+            return HS_OK;
+    }
+    return hs_pair_needs_repeat(&state->pairs, pair) ? run_repeat(state, err) : HS_OK;
+}
+
+/* Sets the trial's result, or its `reason` if a run fails. */
 static hs_status run_pairs(trial_state *state, hs_error *err) {
     hs_trial *trial = state->trial;
     hs_pairs *pairs = &state->pairs;
@@ -176,18 +202,15 @@ static hs_status run_pairs(trial_state *state, hs_error *err) {
         .effect = trial->chosen.effect,
         .scope = trial->fix_request.scope,
         .batch_ratio = training_batch_ratio(trial, &trial->chosen),
-        .repeated = &state->context->diagnosis->sample,
     };
     while (!trial->result.is_settled && check_budget(state->context, 1)) {
-        for (size_t turn = 0; turn < HS_SIDES; turn++) {
-            hs_side side = (pairs->len + turn) % 2 ? HS_BEFORE : HS_AFTER;
-            HS_TRY(run_side(state, side, err));
-            if (hs_runner_has_stopped(state->context->runner))
-                return HS_OK;
-            trial->reason = state->last_failure;
-            if (trial->reason)
-                return HS_OK;
-        }
+        HS_TRY(run_pair(state, err));
+        if (hs_runner_has_stopped(state->context->runner))
+            return HS_OK;
+        trial->reason = state->last_failure;
+        if (trial->reason)
+            return HS_OK;
+        assert(pairs->len < HS_MAX_PAIRS);
         pairs->len++;
         if (pairs->len >= MIN_JUDGED_PAIRS)
             trial->result = hs_paired_test(pairs);
@@ -228,8 +251,10 @@ hs_status hs_trial_run(const hs_trial_context *context, const hs_candidates *can
     assert(!trial->patch && !trial->reason);
     trial_state state = {.context = context, .trial = trial};
     hs_status status = run_stages(&state, candidates, err);
-    for (size_t pair = 0; pair < HS_MAX_PAIRS; pair++)
+    for (size_t pair = 0; pair < HS_MAX_PAIRS; pair++) {
         for (hs_side side = 0; side < HS_SIDES; side++)
             hs_vec_free(&state.pairs.samples[pair][side].losses);
+        hs_vec_free(&state.pairs.repeats[pair]);
+    }
     return status;
 }

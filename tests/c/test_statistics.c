@@ -65,7 +65,6 @@ static void test_speeds(void) {
 static hs_trial_result verdict_on_losses(hs_effect effect, double offset, bool reshuffles) {
     static double losses[HS_MAX_PAIRS][HS_SIDES][LOSSES];
     hs_pairs pairs = {.len = HS_MAX_PAIRS, .effect = effect, .batch_ratio = 1};
-    pairs.repeated = &pairs.samples[0][HS_BEFORE];
     for (size_t i = 0; i < pairs.len; i++) {
         for (int step = 0; step < LOSSES; step++) {
             losses[i][HS_BEFORE][step] = 1 + 0.05 * normal();
@@ -88,6 +87,58 @@ static void test_losses(void) {
     CHECK(verdict_on_losses(HS_EFFECT_RESHUFFLES, 0.2, true).verdict == HS_CHANGES_RESULTS);
     CHECK(verdict_on_losses(HS_EFFECT_ROUNDS, NAN, false).verdict == HS_CHANGES_RESULTS);
     CHECK(verdict_on_losses(HS_EFFECT_ALTERS, 0, false).verdict == HS_CHANGES_RESULTS);
+}
+
+/* Fills `losses` with the curve of one seed, plus nondeterminism: a drift of about the size `noise`, which
+ * grows over the run. */
+static hs_losses noisy_run(double *losses, const double *curve, double noise) {
+    double drift = noise * normal();
+    for (int step = 0; step < LOSSES; step++)
+        losses[step] = curve[step] + drift * step / LOSSES;
+    return (hs_losses){.at = losses, .len = LOSSES};
+}
+
+/* Tries a patch that must keep the losses, until the test is settled. Seeds move each loss by 5%. A patch
+ * that `changes_data` moves it as another seed would. */
+static hs_trial_result simulate_keeping(double noise, bool changes_data) {
+    static double losses[HS_MAX_PAIRS][HS_SIDES][LOSSES], repeats[HS_MAX_PAIRS][LOSSES];
+    hs_pairs pairs = {.effect = HS_EFFECT_NONE, .batch_ratio = 1};
+    hs_trial_result result = {0};
+    while (!result.is_settled) {
+        double curves[HS_SIDES][LOSSES];
+        for (int step = 0; step < LOSSES; step++) {
+            curves[HS_BEFORE][step] = 1 + 0.05 * normal();
+            curves[HS_AFTER][step] = changes_data ? 1 + 0.05 * normal() : curves[HS_BEFORE][step];
+        }
+        size_t i = pairs.len;
+        for (hs_side side = 0; side < HS_SIDES; side++)
+            pairs.samples[i][side] = (hs_trial_sample){
+                .step_ns = side ? 1e6 : 2e6, .losses = noisy_run(losses[i][side], curves[side], noise)};
+        if (hs_pair_needs_repeat(&pairs, i))
+            pairs.repeats[i] = noisy_run(repeats[i], curves[HS_BEFORE], noise);
+        pairs.len++;
+        if (pairs.len > 1)
+            result = hs_paired_test(&pairs);
+    }
+    return result;
+}
+
+static double rate_of_passing(double noise, bool changes_data) {
+    int count = 0;
+    for (int i = 0; i < TRIALS; i++)
+        count += simulate_keeping(noise, changes_data).verdict == HS_FASTER;
+    return hs_share(count, TRIALS);
+}
+
+static void test_a_patch_that_keeps_the_losses_is_judged_against_repeats_of_one_seed(void) {
+    CHECK(rate_of_passing(0, true) == 0);
+    CHECK(rate_of_passing(1e-3, true) == 0);
+    CHECK(rate_of_passing(1e-4, false) > 0.97);
+    CHECK(rate_of_passing(1e-3, false) > 0.97);
+    CHECK(rate_of_passing(2e-2, false) > 0.97);
+    CHECK(simulate_keeping(1e-2, false).agreement == HS_LOSSES_WITHIN_REPEATS);
+    hs_trial_result deterministic = simulate_keeping(0, false);
+    CHECK(deterministic.agreement == HS_LOSSES_IDENTICAL && isnan(deterministic.repeat_distance));
 }
 
 /* A steady job on a machine that is always busy, and half as fast as at its best. */
@@ -138,5 +189,6 @@ int main(void) {
     test_student();
     test_speeds();
     test_losses();
+    test_a_patch_that_keeps_the_losses_is_judged_against_repeats_of_one_seed();
     return 0;
 }

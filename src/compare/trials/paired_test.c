@@ -16,8 +16,11 @@
  * arithmetic. */
 #define ROUNDING 1e-3
 #define STRICT_ROUNDING 1e-4
-/* Multiples of the distance between seeds. */
-enum { WITHIN_SEEDS = 2, CLEARLY_APART = 4 };
+/* The distance that is allowed, as a multiple of that between seeds or between repeats of one seed. Repeats
+ * get more room: their distance grows from rounding errors, and so varies more from run to run. */
+enum { WITHIN_SEEDS = 2, WITHIN_REPEATS = 3 };
+/* At this multiple of the allowed distance, more pairs are unlikely to change the verdict. */
+enum { CLEARLY_APART = 2 };
 
 double hs_trial_sample_speedup(const hs_trial_sample *before, const hs_trial_sample *after,
                                double batch_ratio, hs_patch_scope scope) {
@@ -26,9 +29,15 @@ double hs_trial_sample_speedup(const hs_trial_sample *before, const hs_trial_sam
     return batch_ratio * before->step_ns / hs_trial_sample_adjusted_ns(after, before, scope);
 }
 
-/* Whether two runs with the same seeds did the same arithmetic, as far as their losses show. */
-static bool losses_agree(const hs_trial_sample *a, const hs_trial_sample *b) {
-    return hs_losses_gap(&a->losses, &b->losses) <= STRICT_ROUNDING;
+bool hs_pair_needs_repeat(const hs_pairs *pairs, size_t index) {
+    if (pairs->effect != HS_EFFECT_NONE)
+        return false;
+    for (size_t i = 0; i <= index; i++) {
+        const hs_trial_sample *pair = pairs->samples[i];
+        if (hs_losses_gap(&pair[HS_BEFORE].losses, &pair[HS_AFTER].losses) > STRICT_ROUNDING)
+            return true;
+    }
+    return false;
 }
 
 static hs_side_stats side_stats_of(const hs_pairs *pairs, hs_side side) {
@@ -50,7 +59,19 @@ static hs_side_stats side_stats_of(const hs_pairs *pairs, hs_side side) {
     return stats;
 }
 
-/* Fills in the result's two distances. Returns the largest gap between two losses of one step in any pair. */
+/* Returns NaN if no pair has a repeat. One whose loss is finite in only one run is left out, since an
+ * infinite distance would allow any patch. */
+static double repeat_distance_of(const hs_pairs *pairs) {
+    hs_running_stats squares = {0};
+    for (size_t i = 0; i < pairs->len; i++) {
+        double distance = hs_losses_distance(&pairs->samples[i][HS_BEFORE].losses, &pairs->repeats[i]);
+        if (pairs->repeats[i].len && isfinite(distance))
+            hs_running_stats_add(&squares, pow(distance, 2));
+    }
+    return squares.count ? sqrt(squares.mean) : NAN;
+}
+
+/* Fills in the result's distances. Returns the largest gap between two losses of one step in any pair. */
 static double measure_losses(const hs_pairs *pairs, hs_trial_result *result) {
     double max_gap = 0, count = (double)pairs->len, within_pairs = 0, between_seeds = 0;
     for (size_t i = 0; i < pairs->len; i++) {
@@ -65,6 +86,7 @@ static double measure_losses(const hs_pairs *pairs, hs_trial_result *result) {
     }
     result->loss_distance = sqrt(within_pairs);
     result->seed_distance = sqrt(between_seeds);
+    result->repeat_distance = repeat_distance_of(pairs);
     return max_gap;
 }
 
@@ -74,20 +96,25 @@ static bool compare_losses(const hs_pairs *pairs, hs_trial_result *result) {
     if (!first->losses.len || !pairs->samples[0][HS_AFTER].losses.len)
         return true;
     double gap = measure_losses(pairs, result), distance = result->loss_distance;
-    /* Only a job that repeats its own losses can be held to the same arithmetic. */
-    bool is_strict = pairs->effect == HS_EFFECT_NONE && losses_agree(first, pairs->repeated);
-    bool may_vary = !is_strict && pairs->effect != HS_EFFECT_ALTERS && isfinite(distance);
+    /* A patch that keeps the arithmetic keeps the random numbers too, so other seeds say nothing about it. */
+    bool is_strict = pairs->effect == HS_EFFECT_NONE;
+    double allowed =
+        is_strict ? WITHIN_REPEATS * result->repeat_distance : WITHIN_SEEDS * result->seed_distance;
+    bool may_vary = pairs->effect != HS_EFFECT_ALTERS && isfinite(distance) && !isnan(allowed);
     bool is_rounded = is_strict ? gap <= STRICT_ROUNDING : gap <= ROUNDING || distance <= STRICT_ROUNDING;
     if (gap == 0)
         result->agreement = HS_LOSSES_IDENTICAL;
     else if (is_rounded)
         result->agreement = HS_LOSSES_ROUNDED;
-    else if (may_vary && distance <= WITHIN_SEEDS * result->seed_distance)
-        result->agreement = HS_LOSSES_WITHIN_SEEDS;
+    else if (may_vary && distance <= allowed)
+        result->agreement = is_strict ? HS_LOSSES_WITHIN_REPEATS : HS_LOSSES_WITHIN_SEEDS;
     else
         result->agreement = HS_LOSSES_DIFFERENT;
-    return result->agreement != HS_LOSSES_DIFFERENT || !may_vary ||
-           distance > CLEARLY_APART * result->seed_distance;
+    if (result->agreement != HS_LOSSES_DIFFERENT || !may_vary)
+        return true;
+    /* One or two repeats may agree closely by chance. */
+    bool has_enough_repeats = pairs->len >= HS_MIN_PAIRS && pairs->repeats[pairs->len - HS_MIN_PAIRS].len;
+    return (!is_strict || has_enough_repeats) && distance > CLEARLY_APART * allowed;
 }
 
 static hs_verdict verdict_by_speed(hs_ratio speedup) {

@@ -21,7 +21,8 @@ typedef enum {
     HS_LOSSES_UNSEEN, /* A side recorded no loss. */
     HS_LOSSES_IDENTICAL,
     HS_LOSSES_ROUNDED,
-    HS_LOSSES_WITHIN_SEEDS, /* They differ about as much as between seeds. */
+    HS_LOSSES_WITHIN_REPEATS, /* They differ about as much as between runs with the same seeds. */
+    HS_LOSSES_WITHIN_SEEDS,   /* They differ about as much as between seeds. */
     HS_LOSSES_DIFFERENT,
     HS_AGREEMENTS,
 } hs_loss_agreement;
@@ -35,8 +36,8 @@ typedef struct {
     hs_effect effect;
     hs_patch_scope scope;
     double batch_ratio; /* The factor by which the patch is meant to change the batch size. */
-    /* Another unpatched run with the first pair's seeds, which shows whether the job is deterministic. */
-    const hs_trial_sample *repeated;
+    /* The losses of a second unpatched run with each pair's seeds. Empty unless hs_pair_needs_repeat. */
+    hs_losses repeats[HS_MAX_PAIRS];
 } hs_pairs;
 
 /* Means over one side of the pairs. Times are at the machine speed of the unpatched runs. */
@@ -52,13 +53,17 @@ typedef struct {
     hs_verdict verdict;
     hs_ratio speedup;
     hs_loss_agreement agreement;
-    double loss_distance; /* The root mean square of hs_losses_distance within pairs. */
-    double seed_distance; /* Likewise between the unpatched runs of different pairs. */
+    double loss_distance;   /* The root mean square of hs_losses_distance within pairs. */
+    double seed_distance;   /* Likewise between the unpatched runs of different pairs. */
+    double repeat_distance; /* Likewise between an unpatched run and its repeat; NaN if there is none. */
     hs_side_stats sides[HS_SIDES];
     size_t pairs;
     bool is_settled; /* No more pairs are needed, or allowed. */
 } hs_trial_result;
 
+/* Whether the pair at `index` needs a second unpatched run with its seeds. That is so if the patch must keep
+ * the losses, from the first pair whose losses differ: the cause may be the job's own nondeterminism. */
+bool hs_pair_needs_repeat(const hs_pairs *pairs, size_t index);
 /* Tests the pairs so far, which must be at least two. Call it after each pair until the result is settled. */
 hs_trial_result hs_paired_test(const hs_pairs *pairs);
 /* Returns the ratio of the runs' throughputs in samples a second, at equal machine speed. If `batch_ratio` is

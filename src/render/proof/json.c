@@ -24,14 +24,15 @@ static void write_side(hs_json_writer *w, const char *key, const hs_trial_result
 }
 
 static void write_result(hs_json_writer *w, const hs_trial_result *result) {
-    static const char *const agreements[HS_AGREEMENTS] = {NULL, "identical", "rounding", "within-seeds",
-                                                          "different"};
+    static const char *const agreements[HS_AGREEMENTS] = {
+        NULL, "identical", "rounding", "within-repeats", "within-seeds", "different"};
     hs_json_write_string(w, "verdict", hs_verdict_names[result->verdict]);
     hs_json_write_ratio(w, "speedup", result->speedup);
     hs_json_write_integer(w, "pairs", (int64_t)result->pairs);
     hs_json_write_string(w, "losses", agreements[result->agreement]);
     hs_json_write_significant(w, "loss_distance", result->agreement ? result->loss_distance : NAN);
     hs_json_write_significant(w, "seed_distance", result->agreement ? result->seed_distance : NAN);
+    hs_json_write_significant(w, "repeat_distance", result->agreement ? result->repeat_distance : NAN);
     write_side(w, "before", result, HS_BEFORE);
     write_side(w, "after", result, HS_AFTER);
 }

@@ -83,6 +83,11 @@ static void format_losses(hs_text *out, const hs_trial *trial) {
         hs_text_add(out, "the loss is finite on one side only");
     else if (result->agreement == HS_LOSSES_DIFFERENT && trial->chosen.effect == HS_EFFECT_NONE)
         hs_text_add(out, "the losses differ, and this patch is right only if they stay the same");
+    else if (result->agreement == HS_LOSSES_WITHIN_REPEATS)
+        hs_text_printf(
+            out,
+            "the losses differ by %.2g%%, which is in line with the spread between runs of one seed (%.2g%%)",
+            fmin(result->loss_distance, 0.99) * 100, fmin(result->repeat_distance, 0.99) * 100);
     else
         hs_text_printf(out, "the losses differ by %.2g%%, which is %s the spread between seeds (%.2g%%)",
                        fmin(result->loss_distance, 0.99) * 100,
