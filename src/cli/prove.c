@@ -21,7 +21,7 @@ static const char usage[] =
     "Diagnoses the job, writes a patch for each finding that has one, and runs the job without and with it\n"
     "in turn. Says whether each is faster, and whether the losses still match.\n"
     "\n"
-    "  --apply            Write the faster patches to the source files\n"
+    "  --apply            Write the faster patches to the source files, if their losses were checked\n"
     "  --apply=RULE,...   Write those rules' patches too, whatever their verdicts, unless they failed\n"
     "  --learn            Teach the verdicts to the learned model, as `hotstep learn` would\n"
     "  --budget SECONDS   Stop by then (600)\n"
@@ -266,7 +266,7 @@ static hs_status learn_from_verdicts(prove_state *state, hs_error *err) {
         if (!trial->finding || trial->base)
             continue;
         hs_verdict verdict = trial->result.verdict;
-        if (verdict == HS_FASTER)
+        if (hs_trial_gains_speed(trial))
             helped |= trial->rules;
         else if (verdict == HS_NO_CHANGE || verdict == HS_SLOWER)
             did_not_help |= trial->rules;

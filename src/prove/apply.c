@@ -55,15 +55,21 @@ static hs_status save_patch(patch_writer *writer, const char *label, const char 
     return HS_OK;
 }
 
-/* Saves one file for the kept patches; then, on top of those, one for each that changes the results. */
+/* Saves one file for the kept patches; then, on top of those, one for each that is left to the user. */
 static hs_status save_patches(patch_writer *writer, const hs_proof *proof, hs_error *err) {
     if (proof->kept & ~proof->applied)
         HS_TRY(save_patch(writer, "To take what is faster", "faster", 0, proof->kept, err));
     hs_patches base = proof->kept | proof->applied;
-    const char *label = writer->file_count ? "Then, if you accept its results" : "If you accept its results";
-    for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++)
-        if (trial->finding && trial->result.verdict == HS_CHANGES_RESULTS && !hs_trial_is_in(trial, base))
+    bool follows_kept = writer->file_count > 0;
+    const char *const labels[HS_VERDICTS] = {
+        [HS_CHANGES_RESULTS] = follows_kept ? "Then, if you accept its results" : "If you accept its results",
+        [HS_UNDECIDED] = follows_kept ? "Then, to take it unchecked" : "To take it unchecked",
+    };
+    for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++) {
+        const char *label = labels[trial->result.verdict];
+        if (trial->finding && label && !hs_trial_is_in(trial, base))
             HS_TRY(save_patch(writer, label, hs_trial_name(trial), base, trial->chosen.patches, err));
+    }
     return HS_OK;
 }
 

@@ -158,7 +158,7 @@ static hs_status try_fallback(hs_search *s, hs_trial trial, size_t primary, cons
                               hs_error *err) {
     hs_proof *proof = &s->proof;
     double primary_speedup = 0;
-    if (primary < proof->trials.len && proof->trials.at[primary].result.verdict == HS_FASTER)
+    if (primary < proof->trials.len && hs_trial_gains_speed(&proof->trials.at[primary]))
         primary_speedup = proof->trials.at[primary].result.speedup.value;
     if (primary_speedup >= SKIP_FALLBACK_SPEEDUP || !is_worth_trying(proof, trial.finding, candidates))
         return HS_OK;
@@ -172,7 +172,7 @@ static hs_status try_fallback(hs_search *s, hs_trial trial, size_t primary, cons
         return HS_OK;
     if (fallback->result.speedup.value > primary_speedup)
         proof->trials.at[primary].is_beaten = true;
-    else
+    else if (proof->trials.at[primary].result.verdict == HS_FASTER)
         fallback->is_beaten = true;
     return HS_OK;
 }

@@ -2,6 +2,7 @@
 #include "check.h"
 #include "compare/runs/step_change.h"
 #include "compare/trials/paired_test.h"
+#include "render/proof/proof.h"
 
 #include <math.h>
 
@@ -23,6 +24,7 @@ static void test_student(void) {
 /* Runs pairs until the test is settled. `noise` and `machine_noise` are deviations of a step time's
  * logarithm; only the second shows in the control timing too. */
 static hs_trial_result simulate(double speedup, double noise, double machine_noise) {
+    static double loss = 1;
     hs_pairs pairs = {.batch_ratio = 1};
     hs_trial_result result = {0};
     while (!result.is_settled) {
@@ -31,7 +33,8 @@ static hs_trial_result simulate(double speedup, double noise, double machine_noi
             pairs.samples[pairs.len][side] =
                 (hs_trial_sample){.step_ns = 1e6 * slowness * exp(noise * normal()) / (side ? speedup : 1),
                                   .control_ns = {slowness},
-                                  .cpu_share = 1};
+                                  .cpu_share = 1,
+                                  .losses = {.at = &loss, .len = 1}};
         }
         pairs.len++;
         if (pairs.len > 1)
@@ -141,6 +144,34 @@ static void test_a_patch_that_keeps_the_losses_is_judged_against_repeats_of_one_
     CHECK(deterministic.agreement == HS_LOSSES_IDENTICAL && isnan(deterministic.repeat_distance));
 }
 
+static hs_trial_result verdict_without_losses(double speedup) {
+    hs_pairs pairs = {.len = HS_MIN_PAIRS, .batch_ratio = 1};
+    for (size_t i = 0; i < pairs.len; i++) {
+        pairs.samples[i][HS_BEFORE].step_ns = 1e6 * speedup;
+        pairs.samples[i][HS_AFTER].step_ns = 1e6;
+    }
+    return hs_paired_test(&pairs);
+}
+
+static void test_a_speedup_with_no_loss_seen_is_undecided(void) {
+    CHECK(verdict_without_losses(1).verdict == HS_NO_CHANGE);
+    CHECK(verdict_without_losses(0.5).verdict == HS_SLOWER);
+    hs_finding finding = {.rule = &hs_rule_data_loading};
+    hs_trial trial = {.finding = &finding,
+                      .chosen = {.title = "num_workers=2", .patches = 1},
+                      .patch = "",
+                      .result = verdict_without_losses(2)};
+    CHECK(trial.result.verdict == HS_UNDECIDED && trial.result.is_settled);
+
+    hs_proof proof = {.trials = {.at = &trial, .len = 1}};
+    hs_text out = {0};
+    hs_proof_text(&proof, &(hs_terminal){.out = &out});
+    CHECK(strstr(hs_text_string(&out), "data-loading: undecided, 2.00x"));
+    CHECK(strstr(hs_text_string(&out), "--apply=data-loading"));
+    CHECK(strstr(hs_text_string(&out), "its results could not be checked"));
+    hs_text_free(&out);
+}
+
 /* A steady job on a machine that is always busy, and half as fast as at its best. */
 static hs_step_timing contended_timing(double step_ns) {
     hs_step_timing t = {
@@ -189,6 +220,7 @@ int main(void) {
     test_student();
     test_speeds();
     test_losses();
+    test_a_speedup_with_no_loss_seen_is_undecided();
     test_a_patch_that_keeps_the_losses_is_judged_against_repeats_of_one_seed();
     return 0;
 }

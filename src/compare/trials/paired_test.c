@@ -149,6 +149,8 @@ hs_trial_result hs_paired_test(const hs_pairs *pairs) {
     bool losses_are_clear = compare_losses(pairs, &result);
     bool changes_results = pairs->effect == HS_EFFECT_ALTERS || result.agreement == HS_LOSSES_DIFFERENT;
     result.verdict = changes_results ? HS_CHANGES_RESULTS : verdict_by_speed(result.speedup);
+    if (result.verdict == HS_FASTER && result.agreement == HS_LOSSES_UNSEEN)
+        result.verdict = HS_UNDECIDED;
     bool speed_is_clear =
         verdict_by_speed(hs_ratio_of(estimate, EARLY_CONFIDENCE)) != HS_NO_CHANGE || is_futile(&logs);
     result.is_settled =

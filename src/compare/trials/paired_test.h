@@ -5,7 +5,15 @@
 #include "base/stats.h"
 #include "compare/trials/trial_sample.h"
 
-typedef enum { HS_FASTER, HS_NO_CHANGE, HS_SLOWER, HS_CHANGES_RESULTS, HS_FAILED, HS_VERDICTS } hs_verdict;
+typedef enum {
+    HS_FASTER,
+    HS_NO_CHANGE,
+    HS_SLOWER,
+    HS_CHANGES_RESULTS,
+    HS_FAILED,
+    HS_UNDECIDED, /* It is faster, but its results could not be checked. */
+    HS_VERDICTS,
+} hs_verdict;
 
 /* What a patch is expected to do to the losses. */
 typedef enum {

@@ -56,6 +56,11 @@ static inline const char *hs_trial_name(const hs_trial *trial) {
     return trial->finding ? trial->finding->rule->name : "together";
 }
 
+/* Whether the patch sped the job up and is not known to change its results. */
+static inline bool hs_trial_gains_speed(const hs_trial *trial) {
+    return trial->result.verdict == HS_FASTER || trial->result.verdict == HS_UNDECIDED;
+}
+
 /* Whether the trial has chosen patches, and all of them are in `patches`. */
 static inline bool hs_trial_is_in(const hs_trial *trial, hs_patches patches) {
     return trial->chosen.patches && !(trial->chosen.patches & ~patches);

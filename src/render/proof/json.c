@@ -4,8 +4,8 @@
 
 #include <math.h>
 
-const char *const hs_verdict_names[HS_VERDICTS] = {"faster", "no-change", "slower", "changes-results",
-                                                   "failed"};
+const char *const hs_verdict_names[HS_VERDICTS] = {"faster",          "no-change", "slower",
+                                                   "changes-results", "failed",    "undecided"};
 
 /* Writes null if no pair of runs finished. */
 static void write_side(hs_json_writer *w, const char *key, const hs_trial_result *result, hs_side side) {

@@ -8,7 +8,7 @@
 enum { GUTTER = 2 };
 
 void hs_put_verdict(const hs_terminal *t, const hs_trial *trial) {
-    static const hs_style styles[HS_VERDICTS] = {HS_GREEN, HS_BOLD, HS_RED, HS_YELLOW, HS_RED};
+    static const hs_style styles[HS_VERDICTS] = {HS_GREEN, HS_BOLD, HS_RED, HS_YELLOW, HS_RED, HS_YELLOW};
     const hs_trial_result *result = &trial->result;
     hs_put_style(t, HS_BOLD);
     hs_text_printf(t->out, "%s: ", hs_trial_name(trial));
@@ -77,6 +77,11 @@ static void format_losses(hs_text *out, const hs_trial *trial) {
                          "change, so that is for you to judge");
     else if (trial->chosen.effect == HS_EFFECT_ALTERS)
         hs_text_add(out, "it alters the training, so that is for you to judge");
+    else if (result->verdict == HS_UNDECIDED && trial->finding)
+        hs_text_printf(out,
+                       "no loss was seen, so the results could not be checked, and --apply alone does not "
+                       "write this patch; --apply=%s does",
+                       hs_trial_name(trial));
     else if (fixed_texts[result->agreement])
         hs_text_add(out, fixed_texts[result->agreement]);
     else if (!isfinite(result->loss_distance))
@@ -162,6 +167,9 @@ static void put_trial(const hs_terminal *t, const hs_trial *trial) {
 }
 
 static const char *why_nothing_was_kept(const hs_proof *proof) {
+    for (size_t i = 0; i < proof->trials.len; i++)
+        if (proof->trials.at[i].result.verdict == HS_UNDECIDED)
+            return "A patch made it faster, but its results could not be checked.";
     if (proof->trials.len)
         return "No patch made it faster with the same results.";
     return proof->unpatched.len ? "No patch was tried." : "Nothing was found to patch.";
