@@ -12,7 +12,7 @@ PYTEST := .venv/bin/python -m pytest -q
 INSTALL := -m pip install --quiet --no-build-isolation --no-deps .
 
 .PHONY: all demo test-c test-timing test test-monitoring sanitize-c sanitize lint-c lint format fuzz bench score model
-.PHONY: docs expected clean
+.PHONY: test-gpu score-gpu docs expected clean
 .PRECIOUS: .venv/has-%
 
 all: .venv/installed
@@ -31,7 +31,7 @@ all: .venv/installed
 	.venv/bin/python $(INSTALL) --config-settings=build-dir=build/wheel
 	rm -f .venv/installed-for-tests && touch $@
 
-.venv/installed-for-tests: .venv/has-test $(SOURCES) $(wildcard tests/c/* tests/fakes/*)
+.venv/installed-for-tests: .venv/has-test $(SOURCES) $(wildcard tests/c/*)
 	.venv/bin/python $(INSTALL) --config-settings=build-dir=build/test --config-settings=cmake.define.HOTSTEP_TESTS=ON
 	rm -f .venv/installed && touch $@
 
@@ -64,6 +64,24 @@ test-monitoring: .venv/has-lint
 	build/monitoring/venv/bin/python -c "import torch, pytest; exit(pytest.main())" -q \
 	  tests/api/test_attribution.py tests/api/test_steps.py tests/live/test_tracer.py \
 	  --deselect "$(SAME_GRAPHS)[compiled step]" --deselect "$(SAME_GRAPHS)[compiled optimizer]"
+
+build/cuda/has-torch: requirements/cuda.txt
+	$(PYTHON) -m venv build/cuda
+	build/cuda/bin/python -m pip install --quiet --no-compile --requirement $<
+	touch $@
+
+# One library stands in for CUDA's runtime, driver, CUPTI, cuBLAS, cuDNN, NCCL and NVML. It is linted here, since it
+# needs their headers.
+SIMULATOR := $(wildcard tests/gpu/simulator/*.c)
+SIMULATOR_FLAGS := -std=c11 -D_GNU_SOURCE -Wall -Wextra -Werror -Wno-unused-parameter -Wno-missing-field-initializers \
+  $$(printf -- '-isystem %s ' build/cuda/lib/*/site-packages/nvidia/*/include)
+build/simulator/libcuda.so.1: $(wildcard tests/gpu/simulator/*) build/cuda/has-torch | .venv/has-lint
+	mkdir -p $(@D) && ln -sf libcuda.so.1 $(@D)/libnvidia-ml.so.1
+	clang-tidy --quiet $(SIMULATOR) -- $(SIMULATOR_FLAGS)
+	$(CC) -O2 -g -shared -fPIC -Wl,-soname,libcuda.so.1,-Bsymbolic $(SIMULATOR_FLAGS) $(SIMULATOR) -o $@
+
+test-gpu score-gpu:
+	tests/gpu/run $@ $(ONLY)
 
 # This build inflates with zlib, so that both libraries are tested wherever ISA-L is installed.
 sanitize-c: .venv/has-build

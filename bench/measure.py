@@ -1,12 +1,13 @@
 """Helpers that time commands, and check figures against their targets."""
 
+import os
 import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-HOTSTEP = str(Path(sys.executable).with_name("hotstep"))
+HOTSTEP = os.environ.get("HOTSTEP_EXECUTABLE") or str(Path(sys.executable).with_name("hotstep"))
 MB = 1e6
 missed = []  # The names of the targets that were missed so far.
 

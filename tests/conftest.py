@@ -1,5 +1,6 @@
 import contextlib
 import gc
+import importlib.metadata
 import os
 import runpy
 import subprocess
@@ -13,7 +14,7 @@ pytest.register_assert_rewrite("support", "jobs", "rule_scripts")
 import limits  # noqa: E402
 import preloaded  # noqa: E402
 from rule_scripts import PRELUDE  # noqa: E402
-from support import ROOT, environment, marked_lines, trace_text  # noqa: E402
+from support import ROOT, marked_lines, trace_text  # noqa: E402
 
 
 def pytest_collection_modifyitems(items):
@@ -31,11 +32,8 @@ def pytest_collection_finish():
 def preloaded_environment(tmp_path_factory):
     """A folder whose bin/python is the client of preloaded.py."""
     folder = tmp_path_factory.mktemp("preloaded")
-    command = preloaded.make_environment(folder)
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment(OMP_NUM_THREADS="1")) as server:
-        assert server.stdout.readline() == b"ready\n"
+    with preloaded.serving(folder):
         yield folder
-        server.kill()
 
 
 @pytest.fixture(autouse=True)
@@ -122,22 +120,34 @@ def control_group():
 
 
 @pytest.fixture
-def fake_library(tmp_path):
-    """Builds one of tests/fakes as a shared library. Gives the environment in which it is found."""
+def nvml(tmp_path):
+    """Builds the simulated GPU's NVML by itself, with these flags. Gives the environment in which it is found.
 
-    def build(source, name, *flags):
-        (tmp_path / "lib").mkdir(exist_ok=True)
+    Card 0 is busy, full and hot; card 1 denies access; and card 2 answers almost no query.
+    """
+
+    def build(*flags):
+        library = tmp_path / "lib" / "libnvidia-ml.so.1"
+        library.parent.mkdir(exist_ok=True)
+        headers = importlib.metadata.distribution("nvidia-nvml-dev").locate_file("nvidia/cu13/include")
+        sources = [ROOT / "tests" / "gpu" / "simulator" / name for name in ("nvml.c", "machine.c")]
         command = [
             "cc",
             "-shared",
             "-fPIC",
             "-D_GNU_SOURCE",
-            f"-Wl,-soname,{name}",
-            "-o",
-            tmp_path / "lib" / name,
+            "-isystem",
+            headers,
             *flags,
+            *sources,
+            "-o",
+            library,
         ]
-        subprocess.run([*command, ROOT / "tests" / "fakes" / source], check=True)
-        return {"LD_LIBRARY_PATH": str(tmp_path / "lib")}
+        subprocess.run(command, check=True)
+        return {
+            "LD_LIBRARY_PATH": str(library.parent),
+            "SIMULATED_GPU_STATE": str(tmp_path / "machine"),
+            "SIMULATED_NVML_LIMITED": "1",
+        }
 
     return build

@@ -106,3 +106,9 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+# Source that makes the simulated NVML list this process on card 0, with 30 MiB.
+USE_CARD_0 = (
+    "import ctypes; ctypes.CDLL('libnvidia-ml.so.1').machine_add_used_bytes(0, ctypes.c_int64(30 << 20))\n"
+)

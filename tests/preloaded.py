@@ -1,12 +1,13 @@
 """A `python` that has torch imported already, which saves a test about four seconds for each process.
 
-A server imports torch once. The `python` that make_environment() writes is a client: it hands its arguments,
+A server imports torch once. The `python` that serving() writes is a client: it hands its arguments,
 environment, working folder and standard streams to the server, which forks the job. The client exits with the job's
 status, and the job is killed if the client dies.
 
 The job is no descendant of its client. So tests of signals, limits, memory, start-up and the overlay use the real Python.
 """
 
+import contextlib
 import gc
 import importlib.util
 import json
@@ -15,6 +16,7 @@ import runpy
 import select
 import signal
 import socket
+import subprocess
 import sys
 
 
@@ -24,14 +26,23 @@ def start_command(role, address):
     return f"exec(compile({source!r}, '<frozen preloaded>', 'exec'))"
 
 
-def make_environment(folder):
-    """Writes the client as `folder`/bin/python, and returns the command line of its server."""
+@contextlib.contextmanager
+def serving(folder):
+    """Runs a server for the length of the block, and yields its client, `folder`/bin/python."""
     address = str(folder / "socket")
     client = folder / "bin" / "python"
     client.parent.mkdir()
     client.write_text(f"#!{sys.executable} -IS\n{start_command('run_client', address)}\n")
     client.chmod(0o755)
-    return [sys.executable, "-c", start_command("run_server", address)]
+    command = [sys.executable, "-c", start_command("run_server", address)]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, env=os.environ | {"OMP_NUM_THREADS": "1"}
+    ) as server:
+        try:
+            assert server.stdout.readline() == b"ready\n"
+            yield client
+        finally:
+            server.kill()
 
 
 def run_client(address):

@@ -1,7 +1,8 @@
 """The zoo's scripts, and how each is copied and run. docs/accuracy.md gives the method.
 
 A faulty script marks its fault with `# fault: RULE`, and has a .diff beside it that fixes the fault. The
-fixed script is called its twin. `# zoo: NAME=VALUE` asks for ranks, or for a limit of limits.py.
+fixed script is called its twin. `# zoo: NAME=VALUE` asks for ranks, for devices, or for a limit of
+limits.py. The scripts in gpu/ need torch's CUDA build, and a real or simulated GPU.
 """
 
 import ast
@@ -19,7 +20,12 @@ import limits
 
 ZOO = Path(__file__).parent
 BIN = Path(sys.executable).parent
+HOTSTEP = os.environ.get("HOTSTEP_EXECUTABLE") or BIN / "hotstep"
 HALVES = ("first", "second")
+GPU = "gpu"
+# One case for each rule that needs a GPU, and one for each patch that does.
+GPU_RULE_CASES = ()
+GPU_PATCH_CASES = ()
 _LABEL = re.compile(r" *# fault: ([\w-]+)")
 
 
@@ -51,22 +57,37 @@ class Script:
     # Each (file, line) that a finding may point at; (None, None) if the fault has no line.
     lines: set = field(default_factory=set)
     needs: dict = field(default_factory=dict)  # From the `# zoo:` comments.
+    on_gpu: bool = False
+
+    @property
+    def gpus(self):
+        return int(self.needs.get("ranks") or self.needs.get("devices") or 1) * self.on_gpu
 
     def run(self, before):
-        """Runs the script on the CPU and within its limits, with the command prefix `before`."""
-        job = [BIN / "python", self.entry]
+        """Runs the script within its limits, with the command prefix `before`."""
+        job = [os.environ.get("PYTHON_EXEC", sys.executable), self.entry]
         if "ranks" in self.needs:
-            job = [BIN / "torchrun", "--standalone", "--nproc-per-node", self.needs["ranks"], self.entry]
+            job[1:1] = [
+                "-m",
+                "torch.distributed.run",
+                "--standalone",
+                "--nproc-per-node",
+                self.needs["ranks"],
+            ]
+        devices = {"CUDA_VISIBLE_DEVICES": ""}
+        if self.on_gpu:
+            (self.folder / "machine").unlink(missing_ok=True)
+            devices = {"SIMULATED_GPU_STATE": str(self.folder.resolve() / "machine")}
         with contextlib.ExitStack() as stack:
             cgroup_joins = [
                 stack.enter_context(getattr(limits, name)(float(value)))
                 for name, value in self.needs.items()
-                if name != "ranks"
+                if name not in ("ranks", "devices")
             ]
             return subprocess.run(
                 [*before, *job],
                 cwd=self.folder,
-                env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
+                env=os.environ | devices,
                 preexec_fn=lambda: [join() for join in cgroup_joins],
                 capture_output=True,
                 text=True,
@@ -76,13 +97,15 @@ class Script:
     def findings(self):
         """Records the script, unless its folder already holds a run, and returns the run's findings."""
         if not (self.folder / "run").exists():
-            done = self.run([BIN / "hotstep", "run", "-o", "run", "--"])
+            done = self.run([HOTSTEP, "run", "-o", "run", "--"])
             if done.returncode and self.rule != "memory-pressure":
                 print(
                     f"{self.folder} ended with status {done.returncode}:\n{done.stderr[-2000:]}",
                     file=sys.stderr,
                 )
-        command = [BIN / "hotstep", "report", "--format", "json", self.folder / "run"]
+        command = [HOTSTEP, "report", "--format", "json", self.folder / "run"]
+        if self.on_gpu and os.environ["HOTSTEP_GPU"] == "simulated":  # Its gradients are all zero.
+            command += ["--ignore", "vanishing-gradient"]
         return json.loads(subprocess.check_output(command))["findings"]
 
     def seconds(self):
@@ -123,6 +146,7 @@ class Case:
         else:
             base.mkdir(parents=True, exist_ok=True)
             script = Script(base, Path(shutil.copy(self.source, base)).name)
+        script.on_gpu = self.source.parent.name == GPU
         if fixed:
             subprocess.run(
                 ["patch", "-s", "-p1", "-i", self.source.with_suffix(".diff").resolve()], cwd=base, check=True
@@ -136,6 +160,6 @@ class Case:
         return script
 
 
-def all_cases():
-    paths = sorted(path for half in HALVES for path in (ZOO / half).iterdir())
+def all_cases(folders=HALVES):
+    paths = sorted(path for folder in folders for path in (ZOO / folder).iterdir())
     return [Case(path) for path in paths if path.suffix == ".py" or (path / "train.py").exists()]

@@ -4,19 +4,21 @@ import argparse
 import contextlib
 import json
 import math
+import os
 import statistics
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cases import HALVES, all_cases
+from cases import GPU, HALVES, all_cases
 
 # The rules whose fix can be timed.
 SPEED_RULES = {
     "data-loading", "worker-restart", "tensor-from-list", "missing-no-grad", "python-loop", "tiny-batch",
     "scalar-sync", "growing-cat", "slow-optimizer", "float64", "anomaly-mode", "unfused-attention",
     "recompiles", "checkpoint-stall", "gc-stall", "thread-oversubscription", "throttled", "step-drift",
-    "straggler", "exposed-communication",
+    "straggler", "exposed-communication", "unpinned-memory", "repeated-transfer", "conv-config",
+    "tensor-cores-unused", "launch-bound",
 }  # fmt: skip
 FAIR_FACTOR = 1.5  # An estimated speed-up counts as right within this factor of the measured one.
 
@@ -116,10 +118,11 @@ def main():
     parser.add_argument(
         "--keep", type=Path, help="a folder in which to keep the runs, and find those made before"
     )
+    parser.add_argument("--gpu", action="store_true", help="run the GPU's scripts instead")
     args = parser.parse_args()
     verdicts = []
     with contextlib.nullcontext(args.keep) if args.keep else tempfile.TemporaryDirectory() as work:
-        for case in all_cases():
+        for case in all_cases([GPU] if args.gpu else HALVES):
             if any(part in case.name for part in args.only or [""]):
                 try:
                     verdicts.append(judge(case, work, args.repeats))
@@ -128,11 +131,11 @@ def main():
                     print(f"{case.name:38} skipped: it needs a control group ({error})")
     columns = {
         f"{half.title()} half": figures([each for each in verdicts if each.name.startswith(half)])
-        for half in HALVES
+        for half in (() if args.gpu else HALVES)
     }
-    columns["All"] = figures(verdicts)
+    columns[f"On a {os.environ['HOTSTEP_GPU']} GPU" if args.gpu else "All"] = figures(verdicts)
     print(f"\n| | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
-    for measure in columns["All"]:
+    for measure in figures(verdicts):
         print(f"| {measure} | {' | '.join(column[measure] for column in columns.values())} |")
 
 

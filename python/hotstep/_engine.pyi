@@ -50,6 +50,7 @@ META_PEAK_RSS: int
 META_TORCH_VERSION: int
 META_ALIVE: int
 META_WORLD_SIZE: int
+META_JOB_GPU: int
 STALL_COMPILE: int
 STALL_CHECKPOINT: int
 STALL_WAIT: int
@@ -60,6 +61,7 @@ SPAN_BACKWARD: int
 SPAN_OPTIMIZER: int
 SPAN_ZERO_GRAD: int
 SPAN_OVERHEAD: int
+SPAN_REPLAY: int
 SPAN_OPENING: int
 SPAN_EVAL_MODE: int
 SPAN_GRAPH: int
@@ -107,6 +109,7 @@ OBS_SCALARS: int
 OBS_REPLACED: int
 OBS_BY_LIBRARY: int
 OBS_UNREGISTERED: int
+OBS_CANNOT_FUSE: int
 OBS_REACHED: int
 OBS_ON_DEVICE: int
 OBS_HIDDEN: int
@@ -166,7 +169,7 @@ class SessionCallbacks(Protocol):
     def sample_gradients(self, optimizer: Any, step: int, time_ns: int, /) -> int:
         """Log gradient statistics after an update, which was made by hand if `optimizer` is None.
 
-        Return the nanoseconds to add to this call's cost, as do the next two methods.
+        Return the nanoseconds to add to this call's cost, as do the next three methods.
         """
 
     def check_nonfinite_loss(self, loss: Any, step: int, time_ns: int, /) -> int:
@@ -175,7 +178,7 @@ class SessionCallbacks(Protocol):
     def conclude_health(self, unused: None, step: int, time_ns: int, /) -> int:
         """The block or the job is ending. Check the weights, since no later loss will."""
 
-    def read_loss_later(self, loss: Any, step: int, time_ns: int, /) -> object:
+    def read_loss_later(self, loss: Any, step: int, time_ns: int, /) -> int:
         """Start copying a loss from the GPU without waiting, and pass it to log_loss() when it arrives."""
 
     def check_usage_before_backward(self, root: Any, step: int, /) -> object:
@@ -194,7 +197,13 @@ class SessionCallbacks(Protocol):
         """Memory has grown. Find the variables that retain it."""
 
     def read_gpu(self) -> tuple[int, ...] | None:
-        """Return the device, its current stream and the allocator's five gauges, or None for no GPU."""
+        """Return the device and the allocator's five gauges, or None for no GPU."""
+
+    def find_stream(self) -> int:
+        """Return the address of that device's current stream."""
+
+    def describe_graph(self, graph: Any, /) -> tuple[bytes, Any, object]:
+        """Return what end_capture() gave for a CUDA graph that has just been replayed."""
 
     def show_phase(self, step: int, span: int, /) -> object:
         """Update the NVTX ranges. `span` is the innermost open span's kind, or -1."""
@@ -297,6 +306,23 @@ def pause_window() -> None:
 def open_worker_window() -> None:
     """In a DataLoader worker, open a window that traces the lines of one fetch."""
 
+# The GPU (binding/recorder/gpu.c and graphs.c).
+
+def poll_gpu() -> int:
+    """Log the CUDA timer's marks that the GPU has passed, and return how many it has not."""
+
+def log_gpu_totals() -> None:
+    """Log the allocator's peak and counters, which may have risen since a step last read them."""
+
+def before_capture() -> None:
+    """A CUDA graph is about to be captured. Close the window, unless this is inside a backward pass."""
+
+def begin_capture() -> None:
+    """The capture has begun. Until it ends, no window opens or closes, and nothing is read from the GPU."""
+
+def end_capture() -> tuple[bytes, Any, object]:
+    """Return the spans that were captured, and the last loss and optimizer among them, or None for those."""
+
 # Losses (binding/recorder/health.c).
 
 def know_tensors(type: type, dtypes: tuple[object, ...], /) -> None:
@@ -349,6 +375,9 @@ def instances(objects: list[Any], type: type, /) -> list[Any]:
 
 def read_system(pause_ns: int, disk: bytes, /) -> str:
     """Measure the machine over a pause, and the free space at the path `disk`. Return JSON."""
+
+def count_gpus() -> int:
+    """Ask NVML how many GPUs this process may open."""
 
 def resident_bytes() -> int: ...
 def format_size(bytes: int, /) -> str: ...

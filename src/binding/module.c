@@ -8,6 +8,8 @@
 #include "binding/recorder/autograd_probe.h"
 #include "binding/recorder/constants.h"
 #include "binding/recorder/gc_timer.h"
+#include "binding/recorder/gpu.h"
+#include "binding/recorder/graphs.h"
 #include "binding/recorder/health.h"
 #include "binding/recorder/hook.h"
 #include "binding/recorder/records.h"
@@ -45,10 +47,11 @@ HS_FUNCTION(run_main) {
 
 static int populate(PyObject *module) {
     static int (*const registrations[])(PyObject *module) = {
-        hs_py_queries_register, hs_py_classifier_register,  hs_py_tensors_register, hs_py_toolkit_register,
-        hs_api_register,        hs_autograd_probe_register, hs_constants_register,  hs_gc_timer_register,
-        hs_health_register,     hs_hook_register,           hs_records_register,    hs_session_register,
-        hs_windows_register,
+        hs_py_queries_register, hs_py_classifier_register, hs_py_tensors_register,
+        hs_py_toolkit_register, hs_api_register,           hs_autograd_probe_register,
+        hs_constants_register,  hs_gc_timer_register,      hs_health_register,
+        hs_hook_register,       hs_records_register,       hs_session_register,
+        hs_windows_register,    hs_gpu_register,           hs_graphs_register,
     };
     for (size_t i = 0; i < HS_COUNT(registrations); i++)
         if (registrations[i](module) < 0)

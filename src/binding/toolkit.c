@@ -23,6 +23,14 @@ HS_FUNCTION(read_system) {
     return hs_py_take_text(&out);
 }
 
+HS_FUNCTION_NOARGS(count_gpus) {
+    hs_gpus gpus;
+    bool ok = hs_gpus_open(&gpus);
+    size_t count = gpus.list.len;
+    hs_gpus_close(&gpus);
+    return ok ? PyLong_FromSize_t(count) : PyErr_NoMemory();
+}
+
 HS_FUNCTION_NOARGS(resident_bytes) {
     hs_process self = {0};
     hs_process_read(getpid(), &self);
@@ -87,6 +95,7 @@ static PyObject *advise_setup(PyObject *Py_UNUSED(module), PyObject *args, PyObj
 int hs_py_toolkit_register(PyObject *module) {
     static PyMethodDef functions[] = {
         HS_ENTRY(read_system, METH_VARARGS),
+        HS_ENTRY(count_gpus, METH_NOARGS),
         HS_ENTRY(resident_bytes, METH_NOARGS),
         HS_ENTRY(format_size, METH_VARARGS),
         HS_ENTRY(safe_text, METH_VARARGS),

@@ -138,7 +138,14 @@ static bool is_plausible(const hs_rule_context *c, const focus *attended) {
     /* Graphs that go unused while an optimizer gets no gradients are another fault. */
     if (c->rule == &hs_rule_missing_no_grad && hs_profile_observation(c->profile, HS_OBS_IDLE_OPTIMIZER))
         return false;
-    return attended->run_share >= MIN_ATTENDED_SHARE;
+    /* Without kernels, a job on a GPU looks like one on a CPU. */
+    if (c->on_gpu && !c->device)
+        return false;
+    /* The classifier goes by the host's time in a window. These three faults cost the GPU's own time. */
+    bool costs_kernels = c->rule == &hs_rule_float64 || c->rule == &hs_rule_unfused_attention ||
+                         c->rule == &hs_rule_missing_no_grad;
+    double share = attended->run_share;
+    return (costs_kernels ? share : hs_cost_exposed_share(c, share)) >= MIN_ATTENDED_SHARE;
 }
 
 /* Whether the class owes its probability to the user's examples: the built-in head alone would not reach the

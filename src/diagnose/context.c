@@ -76,21 +76,29 @@ static int64_t host_headroom_bytes(const hs_gauges *gauges) {
     return limit > 0 && used > 0 ? hs_min(available, hs_max(0, limit - used)) : available;
 }
 
-static int64_t device_headroom_bytes(const hs_gauges *gauges) {
-    uint32_t fullest = HS_NONE;
-    for (size_t i = 0; i < gauges->list.len; i++) {
-        const hs_gauge *used = &gauges->list.at[i];
-        if (used->kind == HS_GAUGE_GPU_USED &&
-            used->peak > hs_gauge_of(gauges, HS_GAUGE_GPU_USED, fullest)->peak)
-            fullest = used->device;
+/* Where NVML does not know the rank's GPU, other processes' memory is unknown, and is taken to be none. */
+static int64_t device_headroom_bytes(const hs_rule_context *c) {
+    const hs_gauges *system = c->launcher_log ? &c->launcher_log->logs->gauges : &(hs_gauges){0};
+    int64_t least_bytes = INT64_MAX;
+    for (size_t i = 0; i < system->list.len; i++) {
+        const hs_gauge *used = &system->list.at[i];
+        if (used->kind != HS_GAUGE_GPU_USED ||
+            !hs_launcher_log_is_gpu_of(c->launcher_log, used->device, c->profile))
+            continue;
+        int64_t total_bytes = hs_gauge_of(system, HS_GAUGE_GPU_MEMORY, used->device)->last;
+        if (total_bytes > 0)
+            least_bytes = hs_min(least_bytes, total_bytes - used->peak);
     }
-    int64_t total = hs_gauge_of(gauges, HS_GAUGE_GPU_MEMORY, fullest)->last;
-    return total > 0 ? hs_max(0, total - hs_gauge_of(gauges, HS_GAUGE_GPU_USED, fullest)->peak) : HS_UNKNOWN;
+    const hs_gauges *own = &c->profile->gauges;
+    int64_t size_bytes = c->profile->metadata[HS_META_JOB_GPU];
+    if (size_bytes > 0 && own->list.len)
+        least_bytes =
+            hs_min(least_bytes, size_bytes - hs_gauge_of(own, HS_GAUGE_RESERVED, own->list.at->device)->peak);
+    return least_bytes == INT64_MAX ? HS_UNKNOWN : hs_max(0, least_bytes);
 }
 
 int64_t hs_context_headroom_bytes(const hs_rule_context *c, bool on_device) {
-    if (!c->launcher_log)
-        return HS_UNKNOWN;
-    const hs_gauges *gauges = &c->launcher_log->logs->gauges;
-    return on_device ? device_headroom_bytes(gauges) : host_headroom_bytes(gauges);
+    if (on_device)
+        return device_headroom_bytes(c);
+    return c->launcher_log ? host_headroom_bytes(&c->launcher_log->logs->gauges) : HS_UNKNOWN;
 }

@@ -19,7 +19,11 @@ typedef struct hs_rule_context {
     /* INT64_MAX if there is no step. Until then the job was setting up, even if it called a model. */
     int64_t first_step_end_ns;
     const hs_device *device; /* The busiest GPU; NULL if no kernel was seen. */
-    int64_t run_ns;          /* The time in all steps. Savings are shares of this. */
+    bool on_gpu; /* The job computes on a GPU or another accelerator, whether or not kernels were seen. */
+    /* For each series, the share of an unprofiled step in which the GPU idles; 1 for a job on the CPU. No fix
+     * of the host's work can save more. */
+    double idle_shares[HS_SERIES_COUNT];
+    int64_t run_ns; /* The time in all steps. Savings are shares of this. */
     hs_slowdown_trend slowdown;
     hs_memory_trend memory_trend;
     hs_cost *inclusive_costs; /* For each scope, its cost with that of the scopes inside it. */
@@ -52,6 +56,6 @@ const hs_loader *hs_context_main_loader(const hs_rule_context *c);
 /* Returns the scope of the latest forward pass, up to `until_ns`, that a backward pass reached; failing that,
  * of the latest forward pass that has a scope; failing that, HS_NONE. */
 hs_scope_id hs_context_model_call(const hs_rule_context *c, int64_t until_ns);
-/* Returns how much memory was left at the run's fullest moment, on the host or on the fullest GPU; or
+/* Returns how much memory was left at the run's fullest moment, on the host or on the rank's GPU; or
  * HS_UNKNOWN. */
 int64_t hs_context_headroom_bytes(const hs_rule_context *c, bool on_device);

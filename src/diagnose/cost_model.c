@@ -2,6 +2,8 @@
  * which is known by the index of its first window. */
 #include "diagnose/cost_model.h"
 
+#include "analyze/steps/gpu_clock.h"
+
 #include <math.h>
 
 /* About what torch's profiler adds for each event that it records with shapes and memory. */
@@ -60,15 +62,12 @@ static int64_t unprofiled_ns(const hs_rule_context *c, uint32_t group) {
     return hs_max(corrected_ns, usual_ns);
 }
 
-bool hs_cost_weigh_windows(hs_rule_context *c) {
+static void fill_window_weights(hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    c->window_weights = hs_new(double, p->windows.len);
-    if (!c->window_weights)
-        return false;
     if (!p->recorded) {
         int64_t trace_ns = c->device ? c->device->span_ns : hs_operators_span_ns(c->a);
         c->window_weights[0] = hs_share(1, hs_max(c->run_ns, trace_ns));
-        return true;
+        return;
     }
     /* The windows of a series together stand for that series' share of the run. */
     int64_t seen_ns[HS_SERIES_COUNT] = {0};
@@ -81,7 +80,67 @@ bool hs_cost_weigh_windows(hs_rule_context *c) {
         if (represents_series(c, group))
             c->window_weights[i] = hs_cost_window_run_share(c, group) * hs_share(1, seen_ns[id]);
     }
+}
+
+/* The profiler does not slow kernels, so a window shows how long the GPU is busy in any step. */
+static double idle_share_by_kernels(const hs_rule_context *c, hs_series_id id) {
+    const hs_profile *p = c->profile;
+    double busy_share = 0;
+    int64_t until_ns = INT64_MIN;
+    for (hs_compute_event event = {0}; hs_cost_next_compute_event(c, &event);) {
+        int64_t start_ns = p->gpu_events.start_ns[event.kernel], end_ns = start_ns + event.ns;
+        size_t opened = hs_windows_until(p, start_ns);
+        if (end_ns > until_ns && opened && c->a->steps.windows[p->windows.at[opened - 1].group].series == id)
+            busy_share += hs_cost_share(c, start_ns, end_ns - hs_max(start_ns, until_ns));
+        until_ns = hs_max(until_ns, end_ns);
+    }
+    double run_share = c->a->steps.series[id].run_share;
+    return run_share > 0 ? fmax(0, 1 - busy_share / run_share) : 1;
+}
+
+/* An upper bound, from the times between the CUDA events of the timed steps. It is 0 if there are none. */
+static double idle_share_by_events(const hs_rule_context *c, hs_series_id id) {
+    const hs_profile *p = c->profile;
+    const hs_steps *steps = &c->a->steps;
+    int64_t exposed_ns = 0;
+    for (size_t i = 1; i < p->spans.len && p->queue_delays.len; i++) {
+        const hs_span *span = &p->spans.at[i], *previous = span - 1;
+        const hs_step *step = hs_step_of(steps, i);
+        if (!step || !step->timed || step->series != id)
+            continue;
+        int64_t gap_start_ns = previous->start_ns + previous->dur_ns;
+        exposed_ns += hs_gpu_clock_exposed_ns(p, gap_start_ns, span->start_ns - gap_start_ns);
+        exposed_ns += hs_gpu_clock_exposed_ns(p, span->start_ns, span->dur_ns);
+    }
+    return fmin(1, hs_share(exposed_ns, steps->series[id].mean_ns * steps->series[id].timed));
+}
+
+static double idle_share(const hs_rule_context *c, hs_series_id id) {
+    if (!c->on_gpu)
+        return 1;
+    if (!c->profile->recorded)
+        return 1 - hs_share(c->device->busy_ns, c->device->span_ns);
+    double by_kernels = c->device ? idle_share_by_kernels(c, id) : 1;
+    return c->device && !c->profile->queue_delays.len ? by_kernels
+                                                      : fmin(by_kernels, idle_share_by_events(c, id));
+}
+
+bool hs_cost_weigh_windows(hs_rule_context *c) {
+    c->window_weights = hs_new(double, c->profile->windows.len);
+    if (!c->window_weights)
+        return false;
+    fill_window_weights(c);
+    for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++)
+        c->idle_shares[id] = idle_share(c, id);
     return true;
+}
+
+double hs_cost_exposed_share(const hs_rule_context *c, double share) {
+    if (!c->on_gpu)
+        return share;
+    double evaluation_share = c->a->steps.series[HS_SERIES_EVALUATION].run_share;
+    return fmin(share, c->idle_shares[HS_SERIES_MAIN] * (1 - evaluation_share) +
+                           c->idle_shares[HS_SERIES_EVALUATION] * evaluation_share);
 }
 
 double hs_cost_share(const hs_rule_context *c, int64_t start_ns, int64_t dur_ns) {
@@ -100,7 +159,7 @@ double hs_cost_window_slowdown(const hs_rule_context *c, uint32_t window) {
 
 /* Upper bound: the operators' share of the profiled time. Lower bound: their share if all the profiler's
  * overhead fell in them, but at least half the upper bound. Returns the midpoint. */
-double hs_cost_tiny_ops_share(const hs_rule_context *c, uint32_t window, int64_t dur_ns) {
+static double tiny_ops_host_share(const hs_rule_context *c, uint32_t window, int64_t dur_ns) {
     const hs_window_steps *seen = &c->a->steps.windows[window];
     const hs_step_stats *series = &c->a->steps.series[seen->series];
     double upper = fmin(1, hs_share(dur_ns, seen->wall_ns));
@@ -114,6 +173,18 @@ double hs_cost_tiny_ops_share(const hs_rule_context *c, uint32_t window, int64_t
     double without_overhead = 1 - hs_share(seen->wall_ns - dur_ns, series->mean_ns * seen->steps);
     double lower = fmin(upper, fmax(without_overhead, upper / 2));
     return (upper + lower) / 2;
+}
+
+double hs_cost_tiny_ops_share(const hs_rule_context *c, uint32_t window, int64_t dur_ns, int64_t device_ns) {
+    double host_share = tiny_ops_host_share(c, window, dur_ns);
+    if (!c->on_gpu)
+        return host_share;
+    const hs_window_steps *seen = &c->a->steps.windows[window];
+    const hs_step_stats *series = &c->a->steps.series[seen->series];
+    double fetch_share =
+        series->manual_input ? 0 : hs_share(series->phase_ns[HS_PHASE_FETCH], series->mean_ns);
+    double kernel_share = hs_share(device_ns, series->mean_ns * seen->steps);
+    return fmin(host_share, fmax(0, c->idle_shares[seen->series] - fetch_share) + kernel_share);
 }
 
 int64_t hs_cost_profiled_steps(const hs_rule_context *c) {
@@ -173,5 +244,5 @@ static bool next_gpu_event(const hs_rule_context *c, hs_compute_event *event) {
 }
 
 bool hs_cost_next_compute_event(const hs_rule_context *c, hs_compute_event *event) {
-    return c->device ? next_gpu_event(c, event) : next_operator(c, event);
+    return c->device ? next_gpu_event(c, event) : !c->on_gpu && next_operator(c, event);
 }

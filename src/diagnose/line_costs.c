@@ -3,6 +3,7 @@
 #include "diagnose/line_costs.h"
 
 #include "analyze/attribution.h"
+#include "analyze/steps/gpu_clock.h"
 
 enum { MAX_LINES_SHOWN = 3 };
 
@@ -110,8 +111,10 @@ hs_line_costs hs_line_costs_of_stalls(const hs_rule_context *c, hs_stall_kind ki
             last_end_ns = hs_max(last_end_ns, steps->list.at[i].end_ns);
     for (size_t i = 0; last_end_ns && i < p->stall_events.len; i++) {
         const hs_stall_event *stall = &p->stall_events.at[i];
-        if (stall->kind == kind && stall->start_ns >= c->first_step_end_ns && stall->start_ns < last_end_ns)
-            hs_line_costs_add(&costs, c, stall->scope, stall->dur_ns, hs_share(stall->dur_ns, c->run_ns));
+        if (stall->kind != kind || stall->start_ns < c->first_step_end_ns || stall->start_ns >= last_end_ns)
+            continue;
+        int64_t ns = hs_gpu_clock_exposed_ns(p, stall->start_ns, stall->dur_ns);
+        hs_line_costs_add(&costs, c, stall->scope, ns, hs_share(ns, c->run_ns));
     }
     return costs;
 }

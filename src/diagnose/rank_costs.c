@@ -3,6 +3,7 @@
 
 #include "analyze/attribution.h"
 #include "analyze/steps/boundaries.h"
+#include "analyze/steps/gpu_clock.h"
 #include "diagnose/cost_model.h"
 #include "diagnose/line_costs.h"
 #include "diagnose/locations.h"
@@ -46,12 +47,13 @@ static hs_phase phase_of_wait(const hs_profile *p, int64_t start_ns) {
 static void measure_phases(const hs_rule_context *c, hs_rank_costs *costs) {
     const hs_profile *p = c->profile;
     const hs_intervals *waits = &p->stall_intervals[HS_STALL_WAIT];
-    int64_t waited_ns[HS_PHASES] = {0};
-    for (size_t i = 0; p->spans.at && i < waits->len; i++) {
-        const hs_interval *wait = &waits->at[i];
-        waited_ns[phase_of_wait(p, wait->start_ns)] += wait->end_ns - wait->start_ns;
+    int64_t waited_ns[HS_PHASES] = {0}, total_ns = 0;
+    for (size_t i = 0, cursor = 0; p->spans.at && i < waits->len; i++) {
+        int64_t start_ns = hs_gpu_clock_ns(p, &cursor, waits->at[i].start_ns);
+        int64_t dur_ns = hs_max(0, hs_gpu_clock_ns(p, &cursor, waits->at[i].end_ns) - start_ns);
+        waited_ns[phase_of_wait(p, waits->at[i].start_ns)] += dur_ns;
+        total_ns += dur_ns;
     }
-    int64_t total_ns = hs_intervals_total(waits);
     for (hs_phase phase = 0; phase < HS_PHASES; phase++) {
         int64_t wait_ns = hs_scale(c->steps->wait_ns, hs_share(waited_ns[phase], total_ns));
         costs->phase_ns[phase] = hs_max(0, c->steps->phase_ns[phase] - wait_ns);

@@ -78,6 +78,7 @@ bool hs_rank_summary_fill(hs_rank_summary *summary, const hs_analysis *a, hs_str
     summarize_training(&c, a, summary);
     summarize_live_status(&c, a, &summary->status);
     summary->breakdown = hs_run_breakdown_of(a->profile, &a->steps);
+    summary->lasting_slowdown = hs_lasting_slowdown_of(a->profile, &a->steps);
     memcpy(summary->series, a->steps.series, sizeof summary->series);
     summarize_resources(&c, a, summary);
     return !c.failed;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyze/resources/collective_waits.h"
+#include "analyze/steps/lasting_slowdown.h"
 #include "analyze/steps/live_status.h"
 #include "analyze/steps/run_breakdown.h"
 #include "diagnose/rank_costs.h"
@@ -20,8 +21,10 @@ typedef struct {
     int64_t rank, pid;
     const char *source; /* The path of its log or trace. */
     const char *torch_version;
-    const char *host; /* The machine's name, or NULL. */
+    const char *host;     /* The machine's name, or NULL. */
+    const char *gpu_uuid; /* Or NULL. */
     hs_run_breakdown breakdown;
+    hs_lasting_slowdown lasting_slowdown;
     hs_live_status status;
     hs_allocator_stats allocator;
     HS_VEC(hs_model) models;

@@ -89,6 +89,13 @@ bool hs_each_warning(const hs_profile *profile, bool (*emit)(void *context, cons
     return ok;
 }
 
+static bool has_span(const hs_profile *p, hs_span_kind kind) {
+    for (size_t i = 0; i < p->spans.len; i++)
+        if (p->spans.at[i].kind == kind)
+            return true;
+    return false;
+}
+
 static void warn_of_missing_signals(builder *b, const hs_analysis *a) {
     const hs_profile *p = a->profile;
     const hs_step_stats *series = &a->steps.series[HS_SERIES_MAIN];
@@ -106,7 +113,35 @@ static void warn_of_missing_signals(builder *b, const hs_analysis *a) {
     if (series->guessed_fetch && series->phase_ns[HS_PHASE_FETCH] * 20 > series->mean_ns)
         warn_of_rank(b, "there is no DataLoader, and no window showed the loop's lines, so all the time "
                         "before each forward pass counts as data fetch");
-    if (p->recorded && (p->gpu_events.rows.len || p->gauges.list.len) && !p->queue_delays.len)
+    if (p->recorded && p->training.layers.len && series->count > 1 && !has_span(p, HS_SPAN_BACKWARD))
+        warn_of_rank(
+            b, "weights had gradients, but hotstep saw no backward pass, as when a library calls autograd's "
+               "engine directly; so there is no loss, and backward's time counts as `other`");
+}
+
+static void warn_of_gpu_limits(builder *b, const hs_profile *p, hs_lasting_slowdown slowdown) {
+    const char *accelerator = hs_profile_accelerator(p);
+    hs_text text = {0};
+    if (accelerator && strcmp(accelerator, "cuda") != 0) {
+        hs_text_printf(
+            &text,
+            "the model is on a device of the type '%s', which hotstep cannot look into: phases are "
+            "timed on the host, and there are no kernels, losses or gradients",
+            accelerator);
+    } else if (accelerator && p->events.rows.len && !p->gpu_events.rows.len) {
+        hs_text_add(&text,
+                    "torch's profiler gave no kernels, so the rules that need them could not run; another "
+                    "profiler may be attached, or the GPU may be too full for its buffers");
+    } else if (slowdown.is_significant) {
+        hs_text_printf(&text,
+                       "steps were %s slower after the first window than before it, and the timings include "
+                       "that; torch's profiler leaves CUPTI attached, which --no-window avoids",
+                       hs_percent(slowdown.share).text);
+    }
+    b->failed |= text.failed || (text.len && !warn_of_rank(b, text.at));
+    hs_text_free(&text);
+    bool ran_on_gpu = p->gpu_events.rows.len || p->gauges.list.len;
+    if (p->recorded && ran_on_gpu && !p->queue_delays.len)
         warn_of_rank(
             b, "phases are timed on the host, so queued GPU work shows in whichever phase waits for it");
 }
@@ -267,6 +302,7 @@ static hs_rank_summary start_summary(builder *b, const hs_profile *p, const hs_s
         .source = keep(b, source->path),
         .torch_version = keep(b, hs_name(p, p->torch_version)),
         .host = p->host ? keep(b, hs_name(p, p->host)) : NULL,
+        .gpu_uuid = p->gpu_uuid ? keep(b, hs_name(p, p->gpu_uuid)) : NULL,
         .pid = p->pid,
         .timed_on_device = p->queue_delays.len > 0,
         .peak_rss_bytes = p->peak_rss_bytes,
@@ -303,6 +339,7 @@ static bool add_rank(void *context, hs_analysis *a, const hs_source *source) {
     diagnose_rank(b, a, summary);
     b->failed |= !hs_each_warning(p, warn_of_rank, b) || !hs_waits_add(&b->waits, a);
     warn_of_missing_signals(b, a);
+    warn_of_gpu_limits(b, p, summary->lasting_slowdown);
     if (report->on_rank)
         b->failed |= !report->on_rank(report->on_rank_context, a);
     b->world_size = hs_max(b->world_size, p->world_size);

@@ -78,6 +78,24 @@ hs_job hs_launcher_logs_outcome(const hs_launcher_logs *all) {
     return combined;
 }
 
+bool hs_launcher_log_has_uuid(const hs_launcher_log *launcher, uint32_t index, const char *uuid) {
+    hs_str listed = hs_map_get(&launcher->logs->gpu_uuids, index);
+    return listed != HS_NONE && strcmp(hs_name(launcher->logs, listed), uuid) == 0;
+}
+
+bool hs_launcher_log_is_gpu_of(const hs_launcher_log *launcher, uint32_t index, const hs_profile *rank) {
+    const hs_profile *logs = launcher->logs;
+    /* Under MIG the job has only a part of the card that NVML describes. */
+    int64_t own_bytes = rank->metadata[HS_META_JOB_GPU];
+    if (own_bytes > 0 &&
+        hs_share(own_bytes, hs_gauge_of(&logs->gauges, HS_GAUGE_GPU_MEMORY, index)->last) < 0.75)
+        return false;
+    if (rank->gpu_uuid)
+        return hs_launcher_log_has_uuid(launcher, index, hs_name(rank, rank->gpu_uuid));
+    bool is_only_gpu = logs->device_names.len == 1 && rank->gauges.list.len;
+    return is_only_gpu || hs_gauge_of(&logs->gauges, HS_GAUGE_GPU_JOB, index)->peak > 0;
+}
+
 void hs_launcher_logs_free(hs_launcher_logs *all) {
     for (size_t i = 0; i < all->len; i++)
         hs_profile_free(all->at[i].logs);

@@ -26,4 +26,9 @@ hs_status hs_launcher_logs_add(hs_launcher_logs *all, const char *path, hs_error
 /* Returns the outcome of a node that still runs, or else of the node that failed worst, with the highest peak
  * RSS of any node. */
 hs_job hs_launcher_logs_outcome(const hs_launcher_logs *all);
+/* Whether the GPU with this index of NVML's has that UUID. */
+bool hs_launcher_log_has_uuid(const hs_launcher_log *launcher, uint32_t index, const char *uuid);
+/* Whether the GPU with this index of NVML's is the one that `rank` computes on. NVML lists all of a machine's
+ * GPUs in its own order, so this goes by the UUID; without one, by where the job's processes hold memory. */
+bool hs_launcher_log_is_gpu_of(const hs_launcher_log *launcher, uint32_t index, const hs_profile *rank);
 void hs_launcher_logs_free(hs_launcher_logs *all);

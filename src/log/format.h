@@ -78,6 +78,8 @@ typedef enum {
     HS_META_GPU,         /* NVML's index, and the GPU's name as text. May repeat. */
     HS_META_HEALTH_COST, /* Nanoseconds spent reading losses and sampling gradients. */
     HS_META_SHARED_RSS,  /* Resident bytes that are backed by libraries and other files. */
+    HS_META_GPU_UUID,    /* NVML's index, and the GPU's UUID as text. May repeat. */
+    HS_META_JOB_GPU,     /* The bytes of memory that the process's GPU has, and its UUID as text. */
     HS_META_COUNT,
 } hs_metadata_key;
 
@@ -108,7 +110,7 @@ typedef enum {
     HS_GAUGE_GPU_CELSIUS,
     HS_GAUGE_GPU_POWER,     /* Milliwatts. */
     HS_GAUGE_GPU_THROTTLES, /* NVML's bit set of throttle reasons. */
-    /* torch's caching allocator at the end of each step, by CUDA's index. */
+    /* torch's caching allocator at the end of a step, by CUDA's index. */
     HS_GAUGE_ALLOCATED,
     HS_GAUGE_RESERVED,
     HS_GAUGE_PEAK_ALLOCATED,
@@ -127,6 +129,7 @@ typedef enum {
     HS_STALL_GC,          /* A garbage collection that Python started. Short ones are left out. */
     HS_STALL_EXPLICIT_GC, /* A call of gc.collect(). */
     HS_STALL_EMPTY_CACHE,
+    HS_STALL_CAPTURE, /* A CUDA graph is being captured. */
     HS_STALL_KINDS,
 } hs_stall_kind;
 
@@ -140,6 +143,9 @@ typedef enum {
     HS_SPAN_ZERO_GRAD,
     HS_SPAN_MARK,     /* Has no length: hotstep.step(), or either end of a trace's ProfilerStep. */
     HS_SPAN_OVERHEAD, /* hotstep's own work, which no step is charged for. */
+    /* The replay of a CUDA graph. The passes and updates that it holds follow, as spans of almost no length.
+     */
+    HS_SPAN_REPLAY,
     HS_SPAN_KINDS,
 } hs_span_kind;
 

@@ -73,6 +73,9 @@ enum {
     /* A module created them, but keeps them where parameters() does not look. */
     HS_OBS_UNREGISTERED = 1 << 1,
 
+    /* For an optimizer. */
+    HS_OBS_CANNOT_FUSE = 1 << 2, /* It has no option `fused`. */
+
     /* For an idle optimizer. */
     HS_OBS_REACHED = 1 << 0, /* Backward passes do reach its weights. */
 

@@ -112,6 +112,7 @@ void hs_profile_free(hs_profile *profile) {
     hs_rows_free(&profile->gpu_events.rows, hs_gpu_event_layout);
     hs_rows_free(&profile->allocations.rows, hs_allocation_layout);
     hs_map_free(&profile->device_names);
+    hs_map_free(&profile->gpu_uuids);
     hs_vec_free(&profile->threads);
     hs_vec_free(&profile->op_args);
     hs_vec_free(&profile->launch_configs);
@@ -137,4 +138,17 @@ void hs_profile_free(hs_profile *profile) {
     hs_gauges_free(&profile->gauges);
     hs_vec_free(&profile->warnings);
     free(profile);
+}
+
+const char *hs_profile_accelerator(const hs_profile *profile) {
+    bool knows_a_model = false;
+    for (size_t i = 0; i < profile->observations.len; i++) {
+        const hs_observation *model = &profile->observations.at[i];
+        if (model->kind != HS_OBS_MODEL || !model->text)
+            continue;
+        if (strcmp(hs_name(profile, model->text), "cpu") != 0)
+            return hs_name(profile, model->text);
+        knows_a_model = true;
+    }
+    return !knows_a_model && profile->gauges.list.len ? "cuda" : NULL;
 }

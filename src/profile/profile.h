@@ -236,6 +236,8 @@ typedef struct {
     int64_t metadata[HS_META_COUNT]; /* The latest number of each kind, or HS_UNKNOWN. */
     int64_t pid, started_ns;         /* Or HS_UNKNOWN. */
     int64_t alive_ns;                /* When the process was last known to run, or HS_UNKNOWN. */
+    hs_str gpu_uuid;                 /* Of the process's GPU, or 0. */
+    hs_map gpu_uuids;                /* In the launcher's log: NVML's index to hs_str. */
     hs_str host;                     /* The machine's name. */
 
     bool recorded; /* hotstep recorded it; false for a bare trace. */
@@ -255,6 +257,9 @@ extern const hs_column hs_event_layout[], hs_gpu_event_layout[], hs_allocation_l
 hs_profile *hs_profile_new(void);
 /* Sorts the three tables by time. Call it once everything is read. False if out of memory. */
 HS_MUST_USE bool hs_profile_seal(hs_profile *profile);
+/* The type of device that a recorded job computes on, such as "cuda"; NULL for the CPU, and for a bare trace.
+ */
+const char *hs_profile_accelerator(const hs_profile *profile);
 /* Adds a warning for the report to show. False if out of memory. */
 HS_MUST_USE bool hs_profile_warn(hs_profile *profile, const char *format, ...) HS_PRINTF(2, 3);
 /* Interns `bytes`, replacing whatever is not valid UTF-8. HS_NONE if out of memory. */

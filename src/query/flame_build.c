@@ -36,7 +36,8 @@ hs_frame hs_frame_of_scope(const hs_profile *p, hs_scope_id id) {
     static const char *const activities[HS_SPAN_KINDS] = {[HS_SPAN_FETCH] = "[data fetch]",
                                                           [HS_SPAN_BACKWARD] = "[autograd]",
                                                           [HS_SPAN_OPTIMIZER] = "[optimizer]",
-                                                          [HS_SPAN_ZERO_GRAD] = "[optimizer]"};
+                                                          [HS_SPAN_ZERO_GRAD] = "[optimizer]",
+                                                          [HS_SPAN_REPLAY] = "[graph replay]"};
     const hs_scope *scope = &p->scopes.at[id];
     if (scope->kind == HS_SCOPE_SPAN)
         return (hs_frame){HS_FRAME_PHASE, scope->line < HS_SPAN_KINDS ? activities[scope->line] : NULL};

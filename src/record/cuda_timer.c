@@ -10,6 +10,7 @@ enum { CUDA_SUCCESS = 0, CUDA_ERROR_NOT_READY = 600, CU_STREAM_CAPTURE_MODE_RELA
 typedef struct {
     void *event; /* Created on first use, and then reused. */
     int64_t host_ns;
+    bool ends_step;
 } mark;
 
 struct hs_cuda {
@@ -52,7 +53,7 @@ bool hs_cuda_timer_open(hs_cuda_timer *timer, int device, hs_log *log) {
     c->device = device;
     c->library = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     if (c->library && find_functions(c) && c->retain_context(&c->context, device) == CUDA_SUCCESS) {
-        *timer = (hs_cuda_timer){.cuda = c, .log = log, .pending = {.type = HS_RECORD_QUEUE_DELAYS}};
+        *timer = (hs_cuda_timer){.cuda = c, .log = log, .unwritten = {.type = HS_RECORD_QUEUE_DELAYS}};
         return true;
     }
     if (c->library)
@@ -66,17 +67,17 @@ static void pop_context(struct hs_cuda *c) {
     c->pop_context(&popped);
 }
 
-static void flush_pending(hs_cuda_timer *timer) {
-    if (timer->pending.kind)
-        hs_log_append(timer->log, &timer->pending);
-    timer->pending = (hs_record){.type = HS_RECORD_QUEUE_DELAYS};
+void hs_cuda_timer_flush(hs_cuda_timer *timer) {
+    if (timer->unwritten.kind)
+        hs_log_append(timer->log, &timer->unwritten);
+    timer->unwritten = (hs_record){.type = HS_RECORD_QUEUE_DELAYS};
 }
 
-/* Adds the present delay to the pending record, after flushing that if the delay does not fit. */
+/* Adds the present delay to the unwritten record, after flushing that if the delay does not fit. */
 static void log_delay(hs_cuda_timer *timer, int64_t host_ns) {
-    hs_record *record = &timer->pending;
+    hs_record *record = &timer->unwritten;
     if (record->kind == HS_DELAYS_PER_RECORD || host_ns - record->queue_delays.first_ns > UINT32_MAX)
-        flush_pending(timer);
+        hs_cuda_timer_flush(timer);
     uint32_t delay_us = (uint32_t)(int32_t)(timer->delay_ns / HS_US);
     if (record->kind == 0) {
         record->queue_delays.first_ns = host_ns;
@@ -87,6 +88,12 @@ static void log_delay(hs_cuda_timer *timer, int64_t host_ns) {
         record->queue_delays.later[record->kind - 1].delay_us = delay_us;
     }
     record->kind++;
+}
+
+static void pass_step_end(hs_cuda_timer *timer, int64_t gpu_ns) {
+    if (timer->step_end_ns)
+        timer->step_ns = gpu_ns - timer->step_end_ns;
+    timer->step_end_ns = gpu_ns;
 }
 
 /* Between two marks, the delay grows by the GPU's elapsed time less the host's. */
@@ -102,6 +109,8 @@ static void log_passed_marks(hs_cuda_timer *timer) {
         if (status == CUDA_SUCCESS) {
             timer->delay_ns += llround((double)gpu_ms * (double)HS_MS) - (to->host_ns - from->host_ns);
             log_delay(timer, to->host_ns);
+            if (to->ends_step)
+                pass_step_end(timer, to->host_ns + timer->delay_ns);
         }
         c->oldest = next;
         c->len--;
@@ -119,6 +128,17 @@ void hs_cuda_timer_poll(hs_cuda_timer *timer) {
         c->exchange_capture_mode(&mode);
     }
     pop_context(c);
+}
+
+void hs_cuda_timer_end_step(hs_cuda_timer *timer) {
+    struct hs_cuda *c = timer->cuda;
+    if (c && c->len)
+        c->marks[(c->oldest + c->len - 1) % MAX_MARKS].ends_step = true;
+    hs_cuda_timer_poll(timer);
+}
+
+size_t hs_cuda_timer_pending(const hs_cuda_timer *timer) {
+    return timer->cuda && timer->cuda->len ? timer->cuda->len - 1 : 0;
 }
 
 /* Records the mark's event on the stream, unless the stream is being captured. Returns whether it did. */
@@ -142,6 +162,7 @@ void hs_cuda_timer_mark(hs_cuda_timer *timer, int64_t host_ns) {
     mark *next = &c->marks[(c->oldest + c->len) % MAX_MARKS];
     if (record_mark(c, next, timer->stream)) {
         next->host_ns = host_ns;
+        next->ends_step = false;
         c->len++;
     }
     pop_context(c);
@@ -151,7 +172,7 @@ void hs_cuda_timer_close(hs_cuda_timer *timer, bool owns_events) {
     struct hs_cuda *c = timer->cuda;
     if (c && owns_events) {
         hs_cuda_timer_poll(timer);
-        flush_pending(timer);
+        hs_cuda_timer_flush(timer);
         for (size_t i = 0; i < MAX_MARKS; i++)
             if (c->marks[i].event)
                 c->destroy_event(c->marks[i].event);

@@ -67,6 +67,16 @@ bool hs_health_sampler_add_loss(hs_health_sampler *h, int64_t step, int64_t time
     return true;
 }
 
+static int64_t budget_ns(const hs_health_sampler *h, int64_t now_ns) {
+    return COST_ALLOWANCE_NS + (now_ns - h->started_ns) / RUN_TIME_PER_COST;
+}
+
+bool hs_health_sampler_claim_gpu_loss(hs_health_sampler *h, int64_t step, int64_t now_ns) {
+    if (step > h->gpu_loss_step + step / LOSS_GAP_DIVISOR)
+        h->gpu_loss_step = step;
+    return step == h->gpu_loss_step || h->cost_ns < budget_ns(h, now_ns) / 2;
+}
+
 /* Whether a power of two lies after `before`, and at or before `step`. */
 static bool passed_power_of_two(int64_t before, int64_t step) {
     return (step ^ before) > before;
@@ -74,7 +84,7 @@ static bool passed_power_of_two(int64_t before, int64_t step) {
 
 bool hs_health_sampler_claim_gradients(hs_health_sampler *h, int64_t step, int64_t now_ns, bool in_window) {
     bool gap_has_passed = step > h->gradient_step + step / GRADIENT_GAP_DIVISOR;
-    bool within_budget = h->cost_ns < COST_ALLOWANCE_NS + (now_ns - h->started_ns) / RUN_TIME_PER_COST;
+    bool within_budget = h->cost_ns < budget_ns(h, now_ns);
     bool is_forced = step >= FIRST_FORCED_STEP && passed_power_of_two(h->gradient_step, step);
     bool is_due = (gap_has_passed && within_budget) || is_forced;
     bool is_first = h->gradient_step == 0;

@@ -31,7 +31,7 @@ bool hs_recorder_is_in(const hs_recorder *r, hs_span_kind kind) {
 bool hs_recorder_can_begin(const hs_recorder *r, hs_span_kind kind) {
     if (!r->depth)
         return true;
-    if (r->depth == HS_COUNT(r->stack) || hs_recorder_is_in(r, kind))
+    if (r->depth == HS_COUNT(r->stack) || kind == HS_SPAN_REPLAY || hs_recorder_is_in(r, kind))
         return false;
     hs_span_kind outer = r->stack[r->depth - 1].kind;
     return kind == HS_SPAN_OVERHEAD || outer == HS_SPAN_OPTIMIZER ||
@@ -48,7 +48,12 @@ static uint64_t log_span(hs_recorder *r, const hs_open_span *span, unsigned flag
         .id = span->scope,
         .span = {span->start_ns, dur_ns, span->object_id, span->batch},
     };
-    return hs_log_append(&r->log, &record);
+    return r->is_muted ? 0 : hs_log_append(&r->log, &record);
+}
+
+static void mark_on_gpu(hs_recorder *r, int64_t host_ns) {
+    if (!r->is_muted)
+        hs_cuda_timer_mark(&r->cuda_timer, host_ns);
 }
 
 /* Logs the piece of `outer` that ends where `inner` starts. */
@@ -73,7 +78,7 @@ void hs_recorder_begin(hs_recorder *r, hs_open_span span) {
     hs_line_tracer_enter(&r->lines, inner, HS_SCOPE_SPAN, span.kind);
     *inner = span;
     inner->start_ns = hs_now_ns();
-    hs_cuda_timer_mark(&r->cuda_timer, inner->start_ns);
+    mark_on_gpu(r, inner->start_ns);
     if (outer)
         interrupt_span(r, outer, inner);
 }
@@ -85,7 +90,7 @@ uint64_t hs_recorder_end(hs_recorder *r, int64_t end_ns) {
     hs_line_tracer_leave(&r->lines, inner);
     if (inner->kind == HS_SPAN_BACKWARD) /* A data-parallel wait for other ranks ends with the pass. */
         hs_recorder_end_stall(r, HS_STALL_WAIT, end_ns);
-    hs_cuda_timer_mark(&r->cuda_timer, end_ns);
+    mark_on_gpu(r, end_ns);
     if (r->depth)
         hs_recorder_top(r)->start_ns = end_ns;
     unsigned flags = inner->flags;
@@ -106,14 +111,14 @@ bool hs_recorder_begin_stall(hs_recorder *r, hs_stall_kind kind, uint32_t scope)
     r->stall_kind = kind;
     r->stall_scope = scope;
     r->stall_start_ns = hs_now_ns();
-    hs_cuda_timer_mark(&r->cuda_timer, r->stall_start_ns);
+    mark_on_gpu(r, r->stall_start_ns);
     return true;
 }
 
 void hs_recorder_end_stall(hs_recorder *r, hs_stall_kind kind, int64_t end_ns) {
     if (!r->stall_start_ns || r->stall_kind != kind)
         return;
-    hs_cuda_timer_mark(&r->cuda_timer, end_ns);
+    mark_on_gpu(r, end_ns);
     hs_recorder_log_stall(r, kind, r->stall_scope, r->stall_start_ns, end_ns);
     r->stall_start_ns = 0;
 }
@@ -184,6 +189,17 @@ void hs_recorder_close_window(hs_recorder *r, bool cut, int64_t trace_bytes) {
         hs_log_mark_used(&r->log, r->provisional_window);
         r->provisional_window = 0;
     }
+    bool is_main = s->open == HS_WINDOW_MAIN;
     if (hs_window_scheduler_closed(s, cut, trace_bytes))
         r->provisional_window = index;
+    else if (is_main)
+        r->main_window = index;
+}
+
+void hs_recorder_replay_trains(hs_recorder *r) {
+    if (!r->has_replayed_training && r->main_window && !r->scheduler.options.user_chose_window) {
+        r->provisional_window = r->main_window;
+        r->scheduler.main_done = false;
+    }
+    r->has_replayed_training = true;
 }

@@ -22,6 +22,8 @@ typedef struct {
 
     hs_open_span stack[6]; /* The open spans, outermost first. No kind occurs twice. */
     size_t depth;
+    bool is_muted; /* The caller sets this while a CUDA graph is captured. Spans open and close, but leave no
+                      trace. */
 
     /* The open stall event. */
     hs_stall_kind stall_kind;
@@ -32,6 +34,8 @@ typedef struct {
     bool window_has_trace;
     int64_t window_epoch_ns, window_end_ns;
     uint64_t provisional_window; /* The record of a window that a better one would replace, or 0. */
+    uint64_t main_window;        /* The record of the MAIN window, or 0. */
+    bool has_replayed_training;
 } hs_recorder;
 
 /* Creates the log at `path`, and writes this process's metadata to it. */
@@ -93,3 +97,6 @@ void hs_recorder_open_window(hs_recorder *r, hs_window_kind kind, bool has_trace
 bool hs_recorder_stop_window(hs_recorder *r, int64_t end_ns, bool cut);
 /* Logs the window with its timeline and tallies, or drops it if `trace_bytes` is negative. */
 void hs_recorder_close_window(hs_recorder *r, bool cut, int64_t trace_bytes);
+/* Reports that a CUDA graph with a backward pass or an update is being replayed. The steps before the first
+ * such replay were its warm-up, so a new MAIN window replaces the one that saw them. */
+void hs_recorder_replay_trains(hs_recorder *r);

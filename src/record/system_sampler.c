@@ -51,15 +51,17 @@ static void log_gpu(hs_system_sampler *s, const hs_gpu *gpu) {
         hs_log_gauge(&s->log, kind, gpu->index, s->snapshot.machine.time_ns, values[kind]);
 }
 
-/* The first call opens the snapshot, and logs the names of the GPUs. */
+/* The first call opens the snapshot, and logs the names and UUIDs of the GPUs. */
 static bool read_snapshot(hs_system_sampler *s) {
     if (s->has_snapshot)
         return hs_snapshot_read(&s->snapshot);
     s->has_snapshot = true;
     bool ok = hs_snapshot_open(&s->snapshot);
-    for (size_t i = 0; i < s->snapshot.gpus.list.len; i++)
-        hs_log_metadata(&s->log, HS_META_GPU, s->snapshot.gpus.list.at[i].index,
-                        s->snapshot.gpus.list.at[i].name);
+    for (size_t i = 0; i < s->snapshot.gpus.list.len; i++) {
+        const hs_gpu *gpu = &s->snapshot.gpus.list.at[i];
+        hs_log_metadata(&s->log, HS_META_GPU, gpu->index, gpu->name);
+        hs_log_metadata(&s->log, HS_META_GPU_UUID, gpu->index, gpu->uuid);
+    }
     return ok;
 }
 

@@ -126,7 +126,7 @@ static bool detect_slowdown(hs_trend_triggers *t, int64_t step, int64_t dur_ns) 
 
 unsigned hs_trend_triggers_end_step(hs_trend_triggers *t, int64_t step, int64_t end_ns, int64_t graph_age,
                                     bool in_window) {
-    int64_t dur_ns = end_ns - t->last_step_end_ns;
+    int64_t dur_ns = t->device_step_ns ? t->device_step_ns : end_ns - t->last_step_end_ns;
     int64_t run_ns = end_ns - t->started_ns;
     t->last_step_end_ns = end_ns;
     if (in_window)

@@ -10,6 +10,9 @@ typedef struct {
     hs_log *log;
     int64_t started_ns;
     int64_t device_bytes; /* The caller sets this to the bytes of tensors on the job's GPU. */
+    /* The caller sets this to the length of a recent step on the GPU's clock, if it has one. The host's steps
+     * say nothing: they are short while it runs ahead, and long once the GPU's queue is full. */
+    int64_t device_step_ns;
     int64_t calibration_due_ns;
 
     /* Resource samples. */

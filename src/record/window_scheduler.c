@@ -62,7 +62,8 @@ static bool begins_forward_pass(const hs_window_scheduler *s, const hs_open_span
 static bool begins_step(const hs_window_scheduler *s, const hs_open_span *next) {
     switch (next->kind) {
     case HS_SPAN_OPTIMIZER: return !s->marks && hs_step_cycle_would_begin(&s->cycle, next->object_id);
-    case HS_SPAN_FETCH: return s->between_steps;
+    case HS_SPAN_FETCH:
+    case HS_SPAN_REPLAY: return s->between_steps;
     case HS_SPAN_FORWARD: return s->between_steps && (!is_inference(s) || begins_forward_pass(s, next));
     case HS_SPAN_BACKWARD: return s->between_steps && !is_inference(s);
     default: return false;
@@ -95,6 +96,7 @@ static void count_update(hs_window_scheduler *s, uint32_t optimizer) {
 /* Counts a span that has ended. Returns whether it ended a step. */
 static bool count_span(hs_window_scheduler *s, const hs_open_span *ended) {
     hs_span_kind kind = ended->kind;
+    hs_step_cycle_see_span(&s->cycle, kind);
     switch (kind) {
     case HS_SPAN_ZERO_GRAD:
         count_zero_grad(s);

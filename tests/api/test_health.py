@@ -159,6 +159,21 @@ def test_a_job_in_a_function_whose_last_loss_is_nan(record):
 
 
 @pytest.mark.parametrize("fused", [False, True])
+def test_the_scaled_gradients_of_a_skipped_update_are_not_logged(record, fused):
+    profile = record(f"""
+        optimizer = torch.optim.SGD(model.parameters(), lr=0, fused={fused})
+        scaler = torch.amp.GradScaler("cpu")
+        model[2].bias.register_hook(lambda gradient: gradient * torch.inf if step == 16 else gradient)
+        for step in range(1, 21):
+            optimizer.zero_grad()
+            scaler.scale(F.mse_loss(model(x), y)).backward()
+            scaler.step(optimizer)
+            scaler.update()""")
+    norms = [norm for _, norm in profile.ranks[0].health.gradient_norm]
+    assert max(norms) == pytest.approx(min(norms)) and profile.variables["scaler"].get_scale() == 2**15
+
+
+@pytest.mark.parametrize("fused", [False, True])
 def test_a_scalers_skips_are_no_fault_and_its_scale_is_taken_off(record, fused):
     profile = record(f"""
         optimizer = torch.optim.SGD(model.parameters(), lr=0, fused={fused})

@@ -29,6 +29,3 @@ foreach(name base ticker system numbers reader steps recorder statistics diagnos
 endforeach()
 target_link_options(test_ticker PRIVATE LINKER:--wrap=clock_gettime)
 target_link_options(test_allocations PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=reallocarray)
-
-# The tests build these for themselves; here they get the warnings and the linter.
-add_library(fakes OBJECT ../fakes/nvml.c ../fakes/cuda.c)

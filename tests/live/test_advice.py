@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobs import training, write
+from jobs import USE_CARD_0, training, write
 from support import ROOT, hotstep, report
 
 pytestmark = pytest.mark.usefixtures("inside")
@@ -13,13 +13,13 @@ def warned(folder="run"):
 
 
 @pytest.mark.timing
-def test_a_script_with_several_faults_gets_them_all(fake_library):
+def test_a_script_with_several_faults_gets_them_all(nvml):
     source = (ROOT / "examples" / "lstm_slow.py").read_text()
     leak = "        SEEN.append(states.detach())"
     source = source.replace("        return self.head(", f"{leak}\n        return self.head(").replace(
         "\nFRAMES,", "\nSEEN = []\nFRAMES,"
     )
-    env = fake_library("nvml.c", "libnvidia-ml.so.1") | {"OMP_NUM_THREADS": "1"}
+    env = nvml() | {"OMP_NUM_THREADS": "1"}
     hotstep("run", "-o", "run", write(source), "--epochs", 1, env=env)
     found = warned()
     assert set(found) == {"data-loading", "tiny-batch", "missing-no-grad", "memory-growth", "gpu-unused"}
@@ -30,11 +30,9 @@ def test_a_script_with_several_faults_gets_them_all(fake_library):
 
 
 @pytest.mark.timing
-def test_a_hot_gpu_and_a_hidden_one(fake_library):
-    script = training(
-        "open('pid', 'w').write(str(os.getpid()))\nfor _ in range(100): step(), time.sleep(0.01)"
-    )
-    env = fake_library("nvml.c", "libnvidia-ml.so.1") | {"FAKE_NVML_PID": "pid", "CUDA_VISIBLE_DEVICES": ""}
+def test_a_hot_gpu_and_a_hidden_one(nvml):
+    script = training(USE_CARD_0 + "for _ in range(100): step(), time.sleep(0.01)")
+    env = nvml() | {"CUDA_VISIBLE_DEVICES": ""}
     assert (
         "1 finding was ignored"
         in hotstep("run", "-o", "run", "--ignore", "throttled", script, env=env).stderr

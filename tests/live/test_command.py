@@ -165,6 +165,15 @@ def test_a_python_that_cannot_load_the_engine_warns_once():
     assert done.stdout == "ran\nran\n" and done.stderr.count("hotstep: cannot record") == 1
 
 
+def test_a_python_whose_gil_is_off_is_left_alone():
+    write("pass", "torch.py")
+    job = write(
+        "import sys\nsys._is_gil_enabled = lambda: False\nimport torch\nprint('hotstep._engine' in sys.modules)"
+    )
+    done = hotstep("run", job)
+    assert done.stdout == "False\n" and "(its GIL is off); set PYTHON_GIL=1. The job runs on." in done.stderr
+
+
 def test_the_active_environment_is_used(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", "other"], check=True)
     write("import sys; print(sys.prefix)")

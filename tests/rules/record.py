@@ -48,8 +48,8 @@ def trimmed_window(text):
     return json.dumps(kept, separators=(",", ":")).encode()
 
 
-def pack(name, run):
-    path = recordings.RECORDINGS / f"{name}{recordings.SUFFIX}"
+def pack(stem, run):
+    path = Path(f"{stem}{recordings.SUFFIX}")
     path.parent.mkdir(parents=True, exist_ok=True)
     with tarfile.open(path, "w:xz", preset=6) as archive:
         for file in sorted(set(run.iterdir()) - {run / "report.html"}):
@@ -91,7 +91,7 @@ def main():
         for name in names:
             group, case = name.split("/", 1)
             record = {"scripts": record_script, "zoo": record_zoo_case}[group]
-            pack(name, record(case, work))
+            pack(recordings.RECORDINGS / name, record(case, work))
         for name in names or recordings.names():
             write_expected(name, work / "unpacked")
 

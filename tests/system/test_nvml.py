@@ -1,4 +1,4 @@
-"""NVML, through a fake library that NVIDIA's own Python bindings read too."""
+"""NVML, through the simulated one, which NVIDIA's own Python bindings read too."""
 
 import json
 import subprocess
@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from jobs import training
+from jobs import USE_CARD_0, training
 from support import environment, hotstep, report
 
 pytestmark = pytest.mark.usefixtures("inside")
@@ -33,11 +33,6 @@ print(json.dumps([n.nvmlSystemGetDriverVersion(), answer]))
 """
 
 
-@pytest.fixture
-def nvml(fake_library):
-    return lambda *flags: fake_library("nvml.c", "libnvidia-ml.so.1", *flags)
-
-
 def system(env):
     return json.loads(hotstep("system", "--format", "json", env=env | NO_PYTHON).stdout)
 
@@ -50,8 +45,8 @@ def by_nvidia(env, age="new"):
 def test_every_figure_agrees_with_nvidias_bindings(nvml):
     answer = system(nvml())
     busy, bare = answer["gpus"]
-    assert [answer["gpu_driver"], busy] == by_nvidia(nvml()) and len(busy["processes"]) == 41
-    assert answer["gpu_driver_cuda"] == "12.8"
+    assert [answer["gpu_driver"], busy] == by_nvidia(nvml()) and len(busy["processes"]) == 40
+    assert answer["gpu_driver_cuda"] == "13.0"
     assert {key for key, value in bare.items() if value is not None} == {
         "index",
         "name",
@@ -72,22 +67,22 @@ def test_other_drivers_give_the_same(nvml):
 def test_the_text(nvml):
     text = hotstep("system", env=nvml() | NO_PYTHON).stdout
     assert (
-        "Stand-in H100: 87% busy, 30.0 GiB of 80.0 GiB, 71 C, 412 of 700 W, held down by power-cap and software-thermal"
+        "Simulated H100: 87% busy, 79.9 GiB of 80.0 GiB, 88 C, 412 of 700 W, held down by power-cap and software-thermal"
         in text
     )
     assert "\033" not in text
-    assert "version mismatch" in hotstep("system", env=nvml("-DBROKEN") | NO_PYTHON).stdout
+    assert (
+        "version mismatch"
+        in hotstep("system", env=nvml() | {"SIMULATED_NVML_BROKEN": "1"} | NO_PYTHON).stdout
+    )
 
 
 def test_a_run_samples_its_gpus(nvml):
-    script = training("open('pid', 'w').write(str(os.getpid()))\nfor _ in range(8): step()\ntime.sleep(1.5)")
-    assert (
-        "GPU 0 was 87% busy"
-        in hotstep("run", "-o", "run", script, env=nvml() | {"FAKE_NVML_PID": "pid"}).stderr
-    )
+    script = training(USE_CARD_0 + "for _ in range(8): step()\ntime.sleep(1.5)")
+    assert "GPU 0 was 87% busy" in hotstep("run", "-o", "run", script, env=nvml()).stderr
     busy, bare = report("run")["nodes"][0]["gpus"]
     assert busy == {
-        "index": 0, "name": "Stand-in H100", "load": 0.87, "total_bytes": 80 << 30, "peak_bytes": 30 << 30, "job_peak_bytes": 29 << 30,
-        "peak_celsius": 71, "watts": 412.5, "throttled_by": ["power-cap", "software-thermal"],
+        "index": 0, "name": "Simulated H100", "load": 0.87, "total_bytes": 80 << 30, "peak_bytes": (80 << 30) - (70 << 20), "job_peak_bytes": 30 << 20,
+        "peak_celsius": 88, "watts": 412.5, "throttled_by": ["power-cap", "software-thermal"],
     }  # fmt: skip
     assert bare["load"] is None

@@ -1,5 +1,6 @@
 """`hotstep watch`, in tmux."""
 
+import ctypes
 import os
 import re
 import shlex
@@ -132,14 +133,16 @@ def test_ranks_that_hang(pane):
 
 
 @pytest.mark.sanitized
-def test_gpus_and_a_small_window(pane, fake_library):
-    Path("pid").write_text(str(os.getpid()))
-    pane.watch(
-        str(FIXTURES / "run-v1"), env=fake_library("nvml.c", "libnvidia-ml.so.1") | {"FAKE_NVML_PID": "pid"}
+def test_gpus_and_a_small_window(pane, nvml, monkeypatch):
+    env = nvml()
+    monkeypatch.setenv("SIMULATED_GPU_STATE", env["SIMULATED_GPU_STATE"])
+    ctypes.CDLL(env["LD_LIBRARY_PATH"] + "/libnvidia-ml.so.1").machine_add_used_bytes(
+        0, ctypes.c_int64(30 << 20)
     )
-    pane.shows(r"^GPU 0 +\[█{17}.*87% busy, 30.0 GiB of 80.0 GiB, 71 C, 412 of 700 W")
+    pane.watch(str(FIXTURES / "run-v1"), env=env)
+    pane.shows(r"^GPU 0 +\[█{17}.*87% busy, 79.9 GiB of 80.0 GiB, 88 C, 412 of 700 W")
     pane.shows(r"Bare \\x1b\[2J GPU")
-    pane.shows(rf"^ *{os.getpid()} .* 0 +29.0 GiB +\S+$")
+    pane.shows(rf"^ *{os.getpid()} .* 0 +30.0 MiB +\S+$")
     pane.tmux("resize-window", "-x", "35", "-y", "6")
     assert pane.shows(r"\ACPU.*\] .*…\n(.*\n){4}q quit\n\Z")
 

@@ -135,14 +135,12 @@ def python(source, **options):
     return subprocess.check_output([sys.executable, "-c", source], text=True, **options)
 
 
-def test_the_gpu_monitor_does_not_import_torch(fake_library):
+def test_the_gpu_monitor_does_not_import_torch(nvml):
     source = "import hotstep, json, sys; m = hotstep.GPUMonitor(); print(json.dumps([m.get_gpu_status(), m.get_status_summary(), 'torch' in sys.modules]))"
-    (busy, bare), summary, imported = json.loads(
-        python(source, env=environment(**fake_library("nvml.c", "libnvidia-ml.so.1")))
-    )
+    (busy, bare), summary, imported = json.loads(python(source, env=environment(**nvml())))
     assert [
         busy[key] for key in ("load", "memory_free_mb", "memory_utilization_percent", "driver_version")
-    ] == [87, 51200, 37.5, "570.86.15"]
+    ] == [87, 100, pytest.approx(99.88, abs=0.01), "580.65.06"]
     assert (bare["load"], summary["count"], summary["avg_load_percent"], imported) == (None, 2, 87, False)
 
 

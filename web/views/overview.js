@@ -39,8 +39,14 @@ function findingCard(finding, isLinked) {
 }
 
 function stepCard(title, steps) {
-    const rows = PHASES.filter((phase) => steps.phases[phase] >= MIN_BAR_SHARE)
-        .map((phase) => [phaseLabel(phase), steps.phases[phase] * steps.mean_us, phase]);
+    const replayUs = steps.graph_replay_us ?? 0; // A part of the phase "other".
+    const phaseUs = (phase) => steps.phases[phase] * steps.mean_us - (phase == "other" ? replayUs : 0);
+    const rows = [...PHASES.map((phase) => [phaseLabel(phase), phaseUs(phase), phase]), [
+        "CUDA graph",
+        replayUs,
+        "other",
+    ]]
+        .filter(([, us]) => us / steps.mean_us >= MIN_BAR_SHARE);
     return card(`${title}: ${formatTime(steps.mean_us)}`, shareBars(rows, steps.mean_us, formatTime));
 }
 
@@ -57,6 +63,7 @@ function deviceBreakdown(device) {
         ["idle: host waits on a sync", idle.synchronization, "worse"],
         ["idle: host launches", idle.launching, "data_prep"],
         ["idle: host runs Python", idle.python, "optimizer"],
+        ["idle: within a graph", idle.within_graph, "other"],
         ["no data in the trace", idle.unknown, "other"],
     ];
 }

@@ -47,13 +47,17 @@ def _set_up_trial(stage: str) -> None:
 
 def _attach() -> None:
     _set_up_trial("after_torch")
+    # Importing the engine would turn the GIL on for the whole job, or else run unguarded.
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        _warn_once("its GIL is off", "set PYTHON_GIL=1")
+        return
     try:
         _import_from_hotstep("hotstep._recorder.session").attach_to_run()
     except Exception as error:
-        _warn_once(error)
+        _warn_once(str(error), "install hotstep for that Python")
 
 
-def _warn_once(error: Exception) -> None:
+def _warn_once(reason: str, fix: str) -> None:
     """Warn once for the whole job: only the process that creates the marker file prints."""
     marker = os.path.join(os.environ["HOTSTEP_RUN"], "not-attached")
     try:
@@ -63,7 +67,7 @@ def _warn_once(error: Exception) -> None:
     print(
         "hotstep: cannot record under",
         sys.executable,
-        "(" + str(error) + "); install hotstep for that Python. The job runs on.",
+        "(" + reason + "); " + fix + ". The job runs on.",
         file=sys.stderr,
     )
 

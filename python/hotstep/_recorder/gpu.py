@@ -1,28 +1,29 @@
-"""Reads the GPU's state and values without waiting for it, and emits NVTX ranges for Nsight."""
+"""Finds the job's GPUs, reads their state, waits for them where that cannot be avoided, and emits NVTX ranges."""
 
 from __future__ import annotations
 
 import os
-from collections import deque
-from collections.abc import Callable
-from typing import Any
+import time
 
 import torch
 
 from .. import _engine
+from .gpu_reads import GpuReads
 
 _NSIGHT_VARIABLES = (
     "NSYS_PROFILING_SESSION_ID",
     "NV_NSIGHT_INJECTION_PORT_BASE",
     "NV_NSIGHT_INJECTION_TRANSPORT_TYPE",
 )
-_MAX_PENDING_READS = 256
+_MAX_SECONDS_FOR_ONE_MARK = 5
+_POLL_SECONDS = 0.001
 _PHASE_NAMES = {
     _engine.SPAN_FETCH: "data_fetch",
     _engine.SPAN_FORWARD: "forward",
     _engine.SPAN_BACKWARD: "backward",
     _engine.SPAN_OPTIMIZER: "optimizer",
     _engine.SPAN_ZERO_GRAD: "optimizer",
+    _engine.SPAN_REPLAY: "graph_replay",
 }
 
 
@@ -30,76 +31,91 @@ def is_under_nsight() -> bool:
     return any(name in os.environ for name in _NSIGHT_VARIABLES)
 
 
-def is_capturing(tensor: torch.Tensor) -> bool:
-    """Whether an operator on `tensor` would now be captured into a CUDA graph."""
-    return bool(tensor.is_cuda and torch.cuda.is_current_stream_capturing())
-
-
-def _allocator_counters(device: int) -> tuple[int, ...]:
+def _allocator_counters(device: int) -> list[int]:
     """The caching allocator's counters, in the order of the log's gauges. All are -1 if it keeps none."""
     try:
         stats = torch.cuda.memory_stats_as_nested_dict(device)
         allocated, reserved = stats["allocated_bytes"]["all"], stats["reserved_bytes"]["all"]
-        return (
+        return [
             allocated["current"],
             reserved["current"],
             allocated["peak"],
             stats["num_alloc_retries"],
             stats["num_ooms"],
-        )
+        ]
     except (RuntimeError, KeyError):  # A pluggable allocator.
-        return (-1,) * 5
+        return [-1] * 5
 
 
-def _device_in_use() -> int | None:
-    """The device that holds the most tensor memory, or None if none holds any yet.
+def _devices_in_use() -> list[int]:
+    """The devices that hold tensors, the fullest first.
 
     The current device is only a fallback: a script may use another, and a query would create a CUDA context.
     """
-    usage = [(_allocator_counters(device)[0], device) for device in range(torch.cuda.device_count())]
-    allocated_bytes, device = max(usage, default=(0, 0))
-    if allocated_bytes < 0:
-        return int(torch.cuda.current_device())
-    return device if allocated_bytes else None
+    if not torch.cuda.is_initialized():
+        return []
+    usage = {device: _allocator_counters(device)[0] for device in range(torch.cuda.device_count())}
+    if -1 in usage.values():
+        return [torch.cuda.current_device()]
+    return sorted((device for device in usage if usage[device]), key=lambda device: -usage[device])
 
 
-class GpuState:
-    def __init__(self) -> None:
+def wait_for_queued_work() -> None:
+    """Wait until the job's GPUs are done, unless a CUDA graph is being captured.
+
+    With several ranks, only the current streams are waited for. Another stream may hold a receive that cannot
+    finish before this rank goes on.
+    """
+    if not torch.cuda.is_initialized() or torch.cuda.is_current_stream_capturing():
+        return
+    has_peers = torch.distributed.is_available() and torch.distributed.is_initialized()
+    for device in _devices_in_use():
+        if has_peers:
+            torch.cuda.current_stream(device).synchronize()
+        else:
+            torch.cuda.synchronize(device)
+
+
+def wait_for_last_marks() -> None:
+    """Sleep until the GPU has passed the CUDA timer's marks, or has passed none for some seconds."""
+    pending, deadline = 0, 0.0
+    while still_pending := _engine.poll_gpu():
+        if still_pending != pending:
+            pending, deadline = still_pending, time.monotonic() + _MAX_SECONDS_FOR_ONE_MARK
+        elif time.monotonic() > deadline:
+            return
+        time.sleep(_POLL_SECONDS)
+
+
+def profiling_may_crash() -> bool:
+    """Under CUDA 11, CUPTI crashes or hangs on a graph that was captured before CUPTI started."""
+    if not (torch.version.cuda or "").startswith(("10.", "11.")):
+        return False
+    return any(any(segment.get("segment_pool_id", ())) for segment in torch.cuda.memory_snapshot())
+
+
+class JobGpu:
+    """The GPU that held the most tensor memory when the job was first seen to use any."""
+
+    def __init__(self, reads: GpuReads) -> None:
+        self._reads = reads
         self._device: int | None = None
 
     def read(self) -> tuple[int, ...] | None:
-        """The job's device, its current stream and the allocator's counters; None until it uses a GPU."""
-        if self._device is None and torch.cuda.is_initialized():
-            self._device = _device_in_use()
+        """The device and its allocator's counters; None until the job uses a GPU."""
         if self._device is None:
-            return None
-        stream = torch.cuda.current_stream(self._device).cuda_stream
-        return self._device, stream, *_allocator_counters(self._device)
+            if not (devices := _devices_in_use()):
+                return None
+            self._device = devices[0]
+            properties = torch.cuda.get_device_properties(self._device)
+            uuid = f"GPU-{properties.uuid}" if hasattr(properties, "uuid") else ""  # From torch 2.5 on.
+            _engine.log_metadata(_engine.META_JOB_GPU, properties.total_memory, uuid.encode())
+        *sizes, retries, ooms = _allocator_counters(self._device)
+        own_failures = int(self._reads.found_gpu_full)
+        return self._device, *sizes, retries - own_failures, ooms - own_failures
 
-
-class AsyncReads:
-    """Non-blocking copies from a GPU, each with a callback that gets the values as a list of floats."""
-
-    def __init__(self) -> None:
-        # Each is a CUDA event, the copy that is complete once the event has passed, and the callback.
-        self._pending: deque[tuple[Any, torch.Tensor, Callable[[Any], None]]] = deque()
-
-    def start(self, values: torch.Tensor, on_arrival: Callable[[Any], None]) -> None:
-        """Begin a copy. If too many are pending, the read is dropped and the callback never runs."""
-        self.poll()
-        if len(self._pending) < _MAX_PENDING_READS:
-            copy = values.detach().to("cpu", torch.float32, non_blocking=True, copy=True)
-            event = torch.cuda.current_stream(values.device).record_event()
-            self._pending.append((event, copy, on_arrival))
-
-    def poll(self) -> None:
-        """Run the callbacks of the copies that are complete, in order."""
-        while self._pending and not torch.cuda.is_current_stream_capturing():
-            event, copy, on_arrival = self._pending[0]
-            if not event.query():
-                return
-            self._pending.popleft()
-            on_arrival(copy.flatten().tolist())
+    def find_stream(self) -> int:
+        return int(torch.cuda.current_stream(self._device).cuda_stream)
 
 
 class NvtxRanges:

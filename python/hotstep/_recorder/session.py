@@ -32,6 +32,8 @@ from .collectors.gradient_samples import GradientSampler
 from .collectors.gradient_usage import GradientUsage
 from .collectors.observations import Observations
 from .collectors.retainers import RetainerSearch
+from .cuda_graphs import CudaGraphs
+from .gpu_reads import GpuReads
 from .loaders import Loaders
 from .modules import Modules
 from .torch_hooks import TorchHooks
@@ -62,6 +64,8 @@ class Session:
 
     def __init__(self, folder: str, options: RecordOptions, whole_job: bool = False) -> None:
         global _current
+        if not getattr(sys, "_is_gil_enabled", lambda: True)():
+            raise RuntimeError("hotstep needs the GIL to record; set PYTHON_GIL=1")
         self._folder = folder
         self._options = options
         self._whole_job = whole_job
@@ -92,7 +96,9 @@ class Session:
         self.user_code = UserCode(self._root)
         self.loaders = Loaders(self.user_code)
         self.modules = Modules(self.loaders)
-        self.window = Window()
+        self.window = Window(self.warn)
+        self.graphs = CudaGraphs()
+        self._gpu_reads = GpuReads(self.warn)
         self.user_profiler = UserProfiler(self.warn, self._trace_path)
 
         observations = Observations(self.user_code)
@@ -101,8 +107,11 @@ class Session:
         self._sampler = GradientSampler(
             lambda parameters: self.modules.find_models(parameters, self.user_code.user_frames()),
             self._configuration.log_model,
+            self._gpu_reads,
         )
-        self._gradient_usage = GradientUsage(observations, self.creation_sites, self._sampler.locate)
+        self._gradient_usage = GradientUsage(
+            observations, self.creation_sites, self._sampler.locate, self._gpu_reads
+        )
 
         # The engine's callbacks that go straight to one part of the session.
         self.check_usage_before_backward = self._gradient_usage.before_backward
@@ -113,7 +122,10 @@ class Session:
         self.read_loss_later = self._sampler.start_loss_read
         self.conclude_health = self._sampler.finish
         self.watch_output = self.modules.attach_probe
-        self.read_gpu = gpu.GpuState().read
+        job_gpu = gpu.JobGpu(self._gpu_reads)
+        self.read_gpu = job_gpu.read
+        self.find_stream = job_gpu.find_stream
+        self.describe_graph = self.graphs.describe
         self.show_phase = gpu.NvtxRanges().switch_to
 
     # Starting and ending.
@@ -161,6 +173,10 @@ class Session:
 
     def end_block(self, ends_process: bool = False) -> None:
         """Log what the collectors still hold, so that the log can be read. The recording goes on."""
+        # The GPU of a job that is dying may never get any further.
+        if not (ends_process and getattr(sys, "last_value", None)):
+            gpu.wait_for_last_marks()
+        _engine.log_gpu_totals()
         self._log_process_state()
         if self.log_path:
             self._configuration.finish(ends_process)
@@ -173,6 +189,7 @@ class Session:
         self.user_profiler.finish()
         self.end_block(self._whole_job)
         self._sampler.release_optimizers()
+        self._gpu_reads.abandon()
         _engine.stop(True)
         self._worker_handshake.remove_files()
         self._hooks.remove()
@@ -181,6 +198,7 @@ class Session:
 
     def after_fork(self) -> None:
         """In the child: drop the parent's log, and wait for a hook to start a new one."""
+        self._gpu_reads.abandon()
         _engine.stop(False)
         if self.window.mute_in_child():
             self._options = self._options._replace(user_chose_window=True, window_count=0)
@@ -230,7 +248,7 @@ class Session:
         if distributed.is_available() and distributed.is_initialized():
             rank, size = str(distributed.get_rank()), str(distributed.get_world_size())
             if size != "1" and not self._is_worker:
-                self._hooks.stalls.time_gradient_waits()
+                self._hooks.stalls.time_waits()
         else:
             rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
         for key, text in ((_engine.META_RANK, rank), (_engine.META_WORLD_SIZE, size)):

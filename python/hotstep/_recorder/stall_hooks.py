@@ -9,6 +9,8 @@ import gc
 from functools import partial
 from typing import Any
 
+import torch
+
 from .. import _engine
 from .._patching import AfterImport
 from .._torch import compat
@@ -47,6 +49,18 @@ _TARGETS = {
     _engine.STALL_WAIT: (_optional("torch.distributed", "Work.wait"), compat.BROADCAST_BUFFERS),
 }
 
+# The collectives that the public functions call. Under NCCL, a blocking one holds up the current stream, and
+# has no Work to wait for.
+_COLLECTIVES = (
+    *(
+        _optional("torch.distributed", f"ProcessGroup.{name}")
+        for name in ("allreduce", "allgather", "alltoall", "alltoall_base", "barrier", "broadcast", "gather",
+                     "reduce", "reduce_scatter", "scatter")
+    ),
+    compat.ALL_GATHER_TENSOR,
+    compat.REDUCE_SCATTER_TENSOR,
+)  # fmt: skip
+
 
 def backward_function() -> Name:
     """The function to hook for backward passes. The private one also sees autograd.grad()."""
@@ -66,7 +80,7 @@ def _first_root(args: tuple[Any, ...]) -> object:
 class StallHooks:
     def __init__(self) -> None:
         self._hooks = HookSet()
-        self._times_gradient_waits = False
+        self._times_waits = False
         by_module: dict[str, list[tuple[Name, int]]] = {}
         for kind, targets in _TARGETS.items():
             for target in targets:
@@ -79,16 +93,23 @@ class StallHooks:
         for target, kind in targets:
             self._hooks.add(target, stall=kind)
 
-    def time_gradient_waits(self) -> None:
-        """From now on, time the wait for other ranks' gradients at the end of each backward pass.
+    def time_waits(self) -> None:
+        """From now on, time the waits for other ranks that Work.wait does not show."""
+        if self._times_waits:
+            return
+        self._times_waits = True
+        if torch.distributed.is_nccl_available():
+            for collective in _COLLECTIVES:
+                self._hooks.add(collective, stall=_engine.STALL_WAIT)
+        self._time_gradient_waits()
+
+    def _time_gradient_waits(self) -> None:
+        """Time the wait for other ranks' gradients at the end of each backward pass.
 
         A data-parallel wrapper waits in a callback that autograd runs after the graph's last node. A callback
         that is queued from the graph's root runs just before that one, and marks the start of the wait.
         This costs each pass a few microseconds, so only jobs of several ranks ask for it.
         """
-        if self._times_gradient_waits:
-            return
-        self._times_gradient_waits = True
         queue_callback = compat.QUEUE_CALLBACK.get()
         current_graph_task = compat.CURRENT_GRAPH_TASK.get()
         if queue_callback is None or current_graph_task is None:

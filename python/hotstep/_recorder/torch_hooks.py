@@ -9,17 +9,19 @@ The callbacks reach the session's parts through `session` at each call, because 
 from __future__ import annotations
 
 import sys
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from .. import _engine
+from .._patching import AfterImport
 from .._torch import compat
 from .._torch.compat import Name
 from . import record_functions
 from .collectors.creation_sites import CreationSites
 from .dynamo import CompiledCalls, is_compiling, traced
-from .hook_set import HookSet
+from .hook_set import HookSet, report_import_error
 from .stall_hooks import StallHooks, backward_function
 
 if TYPE_CHECKING:
@@ -80,6 +82,46 @@ def _hook_grad_scaler(hooks: HookSet) -> None:
     hooks.add(step, _engine.SPAN_OPTIMIZER, before=_before_scaler_step)
     scale = Name(module, "GradScaler.scale", "losses are recorded with their scale")
     hooks.add(scale, before=_before_scaling_loss)
+
+
+def _before_deepspeed_scales_loss(args: tuple[Any, ...], kwargs: object) -> None:
+    if len(args) > 1 and getattr(args[0], "cur_scale", 1) != 1:
+        _engine.log_unscaled_loss(args[1])
+
+
+def _hook_other_scalers(hooks: HookSet) -> AfterImport:
+    """Hooks each scaler that has a method of its own to scale the loss, once its module is imported."""
+    loss = "losses are recorded with their scale"
+
+    def hook_sharded(module: ModuleType) -> None:
+        hooks.add(Name(module.__name__, "ShardedGradScaler.scale", loss), before=_before_scaling_loss)
+
+    def hook_deepspeed(module: ModuleType) -> None:
+        method = "scale_loss" if hasattr(module.LossScalerBase, "scale_loss") else "backward"
+        hooks.add(
+            Name(module.__name__, f"LossScalerBase.{method}", loss), before=_before_deepspeed_scales_loss
+        )
+
+    callbacks = {
+        "torch.distributed.fsdp.sharded_grad_scaler": hook_sharded,
+        "deepspeed.runtime.fp16.loss_scaler": hook_deepspeed,
+    }
+    return AfterImport(callbacks, report_import_error)
+
+
+def _hook_cuda_graphs(hooks: HookSet, session: Session) -> None:
+    def method(name: str) -> Name:
+        return Name("torch.cuda", f"CUDAGraph.{name}", "replays of CUDA graphs may not count as steps")
+
+    def before_capture(args: object, kwargs: object) -> None:
+        session.start()
+        _engine.before_capture()
+
+    # The hook that ends a capture goes in first, so that none is ever begun without it.
+    if hooks.add(method("capture_end"), before=lambda args, _: session.graphs.end_capture(args[0])):
+        hooks.add(method("capture_begin"), before=before_capture, after=lambda *_: _engine.begin_capture())
+    hooks.add(method("reset"), before=lambda args, _: session.graphs.forget(args[0]))
+    hooks.add(method("replay"), _engine.SPAN_REPLAY)
 
 
 def _hook_settings(hooks: HookSet, sites: CreationSites) -> None:
@@ -176,6 +218,7 @@ class TorchHooks:
         zero_grad = Name(_OPTIMIZERS, "Optimizer.zero_grad", "zero_grad() is not timed")
         self._traceable.add(zero_grad, _engine.SPAN_ZERO_GRAD)
         _hook_grad_scaler(self._traceable)
+        self._scaler_imports = _hook_other_scalers(self._traceable)
         _hook_settings(self._traceable, session.creation_sites)
 
         self._others = HookSet()
@@ -188,6 +231,7 @@ class TorchHooks:
         join = Name("torch.multiprocessing", "ProcessContext.join", "--steps may not end the ranks' parent")
         self._others.add(join, after=session.on_ranks_joined)
         _hook_loaders(self._others, session)
+        _hook_cuda_graphs(self._others, session)
         self.allows_windows = (
             _hook_profilers(self._others, session)
             and record_functions.can_end_ranges()
@@ -206,6 +250,7 @@ class TorchHooks:
     def remove(self) -> None:
         """Leave torch as it was. A second call does nothing."""
         self.stalls.remove()
+        self._scaler_imports.remove()
         self._compiled_calls.remove()
         while self._update_handles:
             self._update_handles.pop().remove()

@@ -7,13 +7,14 @@ import ctypes
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch.autograd import profiler
 
 from .._torch import compat
+from . import gpu
 from .record_functions import OpenRanges
 
 _CPP_ERROR_LEVEL = 2
@@ -49,8 +50,24 @@ def _silence_kineto() -> Iterator[None]:
             del os.environ["KINETO_LOG_LEVEL"]
 
 
-def _uses_cuda() -> bool:
-    return bool(torch.cuda.is_initialized())
+def _device_arguments(uses_gpu: bool) -> dict[str, Any]:
+    """The arguments of torch's profiler, which are also its attributes, that say whether it traces the GPU."""
+    if torch.__version__ >= "2.4":
+        return {"use_device": "cuda" if uses_gpu else None}
+    return {"use_cuda": uses_gpu}
+
+
+def _stop(profile: Any, waits: bool) -> None:
+    """Stop the profiler, whatever else fails. `waits` is for the window's last kernels.
+
+    Left to itself, the profiler would wait for the current device. That may not be the job's, or be capturing.
+    """
+    try:
+        if waits:
+            gpu.wait_for_queued_work()
+    finally:
+        vars(profile).update(_device_arguments(False))
+        profile.__exit__(None, None, None)
 
 
 def _check_exported_trace(path: str) -> int:
@@ -69,7 +86,9 @@ def _check_exported_trace(path: str) -> int:
 
 
 class Window:
-    def __init__(self) -> None:
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self._warn = warn
+        self._has_traced_gpu = False
         self._profile: Any = None  # torch's profiler, while a window with operators is open.
         self._thread = 0  # The thread that started it.
         self._cleanup = contextlib.ExitStack()
@@ -79,11 +98,16 @@ class Window:
 
     def open(self) -> bool:
         """Start the profiler. Returns False, and does nothing, while a CUDA graph is being captured."""
-        if _uses_cuda() and torch.cuda.is_current_stream_capturing():
+        uses_gpu = torch.cuda.is_initialized()
+        if uses_gpu and torch.cuda.is_current_stream_capturing():
             return False
-        device: dict[str, Any] = {}
-        if _uses_cuda():
-            device = {"use_device": "cuda"} if torch.__version__ >= "2.4" else {"use_cuda": True}
+        if uses_gpu and not self._has_traced_gpu and gpu.profiling_may_crash():
+            self._warn(
+                "under CUDA 11, profiling a CUDA graph can crash the job, so windows leave the GPU out"
+            )
+            uses_gpu = False
+        self._has_traced_gpu |= uses_gpu
+        device = _device_arguments(uses_gpu)
         # Not torch.profiler.profile, which would spend seconds on imports here.
         profile = profiler.profile(use_kineto=True, record_shapes=True, profile_memory=True, **device)
         self._cleanup.enter_context(_silence_torch_warnings())
@@ -107,7 +131,7 @@ class Window:
                 return 0
             if self._thread != threading.get_ident():  # Only the thread that started a profiler can stop it.
                 return -1
-            profile.__exit__(None, None, None)
+            _stop(profile, waits=self._has_traced_gpu and path is not None)
             if path is None:
                 return -1
             profile.export_chrome_trace(path)

@@ -33,7 +33,7 @@ def tensors_in(value: object) -> Iterator[torch.Tensor]:
 def to_device(value: Any, device: torch.device) -> Any:
     """Return `value` with all its nested tensors on `device`. Any mapping becomes a dict."""
     if isinstance(value, torch.Tensor):
-        return value.to(device)
+        return value.to(device, non_blocking=device.type == "cuda")
     if isinstance(value, Mapping):
         return {key: to_device(part, device) for key, part in value.items()}
     if isinstance(value, tuple | list):

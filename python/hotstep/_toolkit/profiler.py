@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from .. import _engine
-from .._profile import Profile
+from .._profile import Profile, Record
 from .._profile_block import record
 from .allocation_tracker import AllocationTracker
 from .gradients import GradientAnalyzer, why_untrainable
@@ -74,6 +74,16 @@ def _operator_summary(profile: Profile, sort_by: str | None, row_limit: int) -> 
         "profiler_avg_gpu_memory_usage_b": device_bytes,
         "profiler_avg_gpu_memory_usage_formatted": format_bytes(device_bytes),
     }
+
+
+def _findings(profile: Profile) -> list[Record]:
+    """The profile's findings. Autocast belongs to the user's own loop, so its absence from these steps is a note."""
+    findings = profile.findings
+    for finding in findings:
+        if finding.rule == "tensor-cores-unused":
+            finding["severity"] = "note"
+            finding["detail"] += "; these steps ran without autocast, which your own loop may have"
+    return sorted(findings, key=lambda finding: finding.severity == "note")
 
 
 def _phase_breakdown(steps: Any) -> dict[str, float]:
@@ -153,6 +163,8 @@ class ModelProfiler:
             ),
             self.device,
         )
+        if self.device.type == "cuda":
+            torch.cuda.empty_cache()  # What is reserved after the step is then the step's own peak.
         with AllocationTracker(self.device).region() as region:
             runner.step()
         peak_bytes = start_bytes + region.peak_bytes - region.start_bytes
@@ -162,7 +174,7 @@ class ModelProfiler:
             "max_memory_allocated_formatted": format_bytes(peak_bytes),
         }
         if self.device.type == "cuda":
-            reserved = torch.cuda.max_memory_reserved(self.device)
+            reserved = torch.cuda.memory_reserved(self.device)
             sizes |= {
                 "max_memory_reserved_b": reserved,
                 "max_memory_reserved_formatted": format_bytes(reserved),
@@ -190,7 +202,7 @@ class ModelProfiler:
             "p95_time_ms": steps["p95_us"] / 1000,
             "p99_time_ms": steps["p99_us"] / 1000,
             "throughput_samples_per_sec": steps.samples_per_s,
-            "findings": profile.findings,
+            "findings": _findings(profile),
         }
         if results["use_torch_profiler"]:
             results["profiler_data"] = _operator_summary(profile, sort_by, row_limit)

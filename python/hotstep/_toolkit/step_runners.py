@@ -17,23 +17,28 @@ from .inputs import BatchAdapter, synthetic_input, tensors_in, to_device
 from .torch_utils import synchronize
 
 
+def _wait_for(device: torch.device | None) -> None:
+    if device is not None:
+        synchronize(device)
+
+
 def _as_span(
     kind: int,
-    device: torch.device,
+    device: torch.device | None,
     work: Callable[[], Any],
     describe: Callable[..., tuple[int, int, int]] | None = None,
 ) -> Callable[[], Any]:
-    """Wrap `work` so that each call is recorded as a span, which lasts until the device has finished.
+    """Wrap `work` so that each call is recorded as a span, which lasts until `device`, if given, has finished.
 
     `describe` is the hook's `before` callback. It returns the span's object id, batch size and flags.
     """
 
     def work_and_wait() -> Any:
         result = work()
-        synchronize(device)
+        _wait_for(device)
         return result
 
-    return _engine.Hook(work if device.type == "cpu" else work_and_wait, kind, describe)
+    return _engine.Hook(work if device is None or device.type == "cpu" else work_and_wait, kind, describe)
 
 
 class InferenceRunner:
@@ -69,6 +74,9 @@ class TrainingRunner:
     ) -> None:
         model.train()
         self._device = device
+        # The recorder times an NVIDIA GPU by events. Waiting for it after each phase would starve it, and the
+        # findings would describe this loop and not the user's.
+        self._awaited = None if device.type == "cuda" and torch.version.cuda else device
         self._optimizer = optimizer
         # The first batch is fetched early, to learn its form. The first step takes it from this list.
         self._prefetched = [to_device(next(batches), device)]
@@ -83,17 +91,17 @@ class TrainingRunner:
         self._fetch = batches.__next__
         # The recorder's own hook records a DataLoader's fetches, along with its workers and batch size.
         if not isinstance(loader, torch.utils.data.DataLoader):
-            self._fetch = _as_span(_engine.SPAN_FETCH, device, self._fetch)
+            self._fetch = _as_span(_engine.SPAN_FETCH, self._awaited, self._fetch)
         self._forward = _as_span(
             _engine.SPAN_FORWARD,
-            device,
+            self._awaited,
             lambda: model(*self._args, **self._kwargs),
             lambda *_: (1, self.batch_size, _engine.SPAN_NO_PROBE),
         )
-        self._backward = _as_span(_engine.SPAN_BACKWARD, device, lambda: self._loss.backward())
+        self._backward = _as_span(_engine.SPAN_BACKWARD, self._awaited, lambda: self._loss.backward())
         self._update = _as_span(
             _engine.SPAN_OPTIMIZER,
-            device,
+            self._awaited,
             self._step_optimizer,
             lambda *_: (optimizer_number(optimizer), 0, 0),
         )
@@ -112,7 +120,7 @@ class TrainingRunner:
         """Run the forward and backward passes on the current batch, and return the loss."""
         self._optimizer.zero_grad()
         self._loss: torch.Tensor = self._adapter.loss(self._forward(), self._target)
-        synchronize(self._device)
+        _wait_for(self._awaited)
         self._backward()
         return self._loss
 
@@ -127,6 +135,6 @@ class TrainingRunner:
             self._set_batch(self._prefetched.pop())
         else:
             self._set_batch(to_device(self._fetch(), self._device))
-        synchronize(self._device)
+        _wait_for(self._awaited)
         self.compute_gradients()
         self._update()

@@ -62,13 +62,20 @@ static bool add_collective(hs_waits *w, hs_text *key, const char *name, const ch
     return true;
 }
 
+static bool is_in_first_step_of_window(const hs_analysis *a, hs_row kernel) {
+    if (!a->profile->recorded || a->launch[kernel] == HS_NONE)
+        return false;
+    size_t begun = hs_steps_until(&a->steps, a->profile->events.start_ns[a->launch[kernel]]);
+    return begun < 2 || a->steps.list.at[begun - 2].window != a->steps.list.at[begun - 1].window;
+}
+
 bool hs_waits_add(hs_waits *w, const hs_analysis *a) {
     const hs_profile *p = a->profile;
     hs_text key = {0};
     bool ok = true;
     for (hs_row row = 0; ok && row < p->gpu_events.rows.len; row++)
         if (p->gpu_events.kind[row] == HS_GPU_EVENT_KERNEL &&
-            a->op_classes[p->gpu_events.name[row]] & HS_IS_COLLECTIVE)
+            a->op_classes[p->gpu_events.name[row]] & HS_IS_COLLECTIVE && !is_in_first_step_of_window(a, row))
             ok = add_collective(w, &key, hs_name(p, p->gpu_events.name[row]),
                                 hs_name(p, p->gpu_events.group[row]), p->gpu_events.dur_ns[row]);
     for (hs_row row = 0; ok && row < p->events.rows.len; row++)

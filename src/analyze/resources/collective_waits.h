@@ -25,7 +25,8 @@ typedef struct {
     uint32_t ranks;                       /* How many have been added. */
 } hs_waits;
 
-/* Adds the next rank's collectives. Keeps no pointer into `a`. False if out of memory. */
+/* Adds the next rank's collectives. The kernels of each window's first step are left out, since the ranks
+ * take unequal times to start their profilers. Keeps no pointer into `a`. False if out of memory. */
 HS_MUST_USE bool hs_waits_add(hs_waits *waits, const hs_analysis *a);
 /* Fills `out[i]`, which must start zeroed, for the ith rank that was added. Returns false if a series was
  * left out because its lengths differ. */

@@ -14,6 +14,9 @@ typedef enum {
     /* The host was in an operator or a runtime call, or had launched the next kernel already. */
     HS_IDLE_LAUNCHING,
     HS_IDLE_PYTHON, /* None of the above. */
+    /* Between two kernels of one CUDA graph's replay, whatever the host does. This comes before the host's
+       causes. */
+    HS_IDLE_IN_GRAPH,
     HS_IDLE_CAUSES,
 } hs_idle_cause;
 

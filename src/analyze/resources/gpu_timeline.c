@@ -196,8 +196,7 @@ static bool find_missing_time(const gpu_sweep *s, const timeline *t, hs_interval
 static bool charge_causes(const gpu_sweep *s, timeline *t, const hs_intervals *missing,
                           int64_t *by_cause_ns) {
     bool ok = charge_idle_time(&t->idle, missing, &by_cause_ns[HS_IDLE_MISSING]);
-    /* A replay goes on whatever the host does next, and the trace does not say why it pauses. */
-    ok = ok && charge_idle_time(&t->idle, &t->within_launch, &by_cause_ns[HS_IDLE_MISSING]);
+    ok = ok && charge_idle_time(&t->idle, &t->within_launch, &by_cause_ns[HS_IDLE_IN_GRAPH]);
     for (int cause = HS_IDLE_DATA; ok && cause <= HS_IDLE_LAUNCHING; cause++)
         ok = charge_idle_time(&t->idle, &s->host[cause], &by_cause_ns[cause]);
     ok = ok && charge_idle_time(&t->idle, &t->queued, &by_cause_ns[HS_IDLE_LAUNCHING]);
@@ -243,8 +242,7 @@ bool hs_gpu_timeline_measure(hs_analysis *a) {
         return false;
     bool ok = count_covering_kernels(a->profile) && find_fetches(&s) && find_host_activity(&s) &&
               find_time_between_windows(&s);
-    /* Between windows there is no idle time to compare a fetch with, so it would seem hidden behind kernels.
-     */
+    /* Between windows no idle time is known, so a fetch there would seem hidden behind kernels. */
     ok = ok && hs_intervals_remove(&s.host[HS_IDLE_DATA], &s.between_windows);
     for (hs_row row = 0; ok && row < gpu->rows.len; row++)
         if (gpu->kind[row] != HS_GPU_EVENT_ANNOTATION)

@@ -13,11 +13,13 @@
  *   a fetch      | other          prep      other (loss if a prefetch)   other
  *   forward      | unattributed   prep      forward                      unattributed
  *   backward     | forward        forward   loss                         loss
+ *   a replay     | other          prep      other                        other
  *   anything else| other          other     other                        other
  */
 #include "analyze/steps/assembly.h"
 
 #include "analyze/steps/boundaries.h"
+#include "analyze/steps/gpu_clock.h"
 #include "analyze/steps/input_phases.h"
 #include "analyze/steps/perturbation.h"
 #include "analyze/steps/step_stats.h"
@@ -87,6 +89,7 @@ static hs_phase phase_before(assembler *s, size_t index) {
         if (is_prefetch(s))
             return HS_PHASE_LOSS;
         return s->batch == FETCHED ? HS_PHASE_PREP : HS_PHASE_OTHER;
+    case HS_SPAN_REPLAY: return s->batch == FETCHED ? HS_PHASE_PREP : HS_PHASE_OTHER;
     case HS_SPAN_FORWARD:
         if (s->batch == FETCHED)
             return HS_PHASE_PREP;
@@ -153,7 +156,10 @@ static void count_manual_samples(assembler *s, hs_step *step, const hs_span *for
 
 /* Charges the span's own time to `step`, and moves the batch on to its next state. */
 static void add_span(assembler *s, hs_step *step, const hs_span *span) {
-    step->phase_ns[hs_phase_of(span)] += hs_max(0, s->span_end_ns - s->span_start_ns);
+    int64_t dur_ns = hs_max(0, s->span_end_ns - s->span_start_ns);
+    step->phase_ns[hs_phase_of(span)] += dur_ns;
+    if (span->kind == HS_SPAN_REPLAY)
+        step->replay_ns += dur_ns;
     step->end_ns = span->start_ns + span->dur_ns;
     if (span->kind == HS_SPAN_OPTIMIZER && span->flags & HS_SPAN_NEW_OPTIMIZER)
         step->has_new_optimizer = true;

@@ -58,6 +58,7 @@ static void end_steps_at_cycles(span_classifier *s) {
     hs_step_cycle cycle = {0};
     size_t previous_update = 0;
     for (size_t i = 0; i < s->len; i++) {
+        hs_step_cycle_see_span(&cycle, s->spans[i].kind);
         if (!hs_span_completes(&s->spans[i], HS_SPAN_OPTIMIZER))
             continue;
         cycle.has_new_optimizer = s->spans[i].flags & HS_SPAN_NEW_OPTIMIZER;

@@ -42,14 +42,22 @@ static void fill_step_trend(const hs_steps *steps, hs_live_status *status) {
 static const char *describe_hang(const hs_profile *p) {
     /* Both tables have one more entry than there are kinds, because the count of kinds stands for none. */
     static const char *const in_stall_event[HS_STALL_KINDS + 1] = {
-        [HS_STALL_COMPILE] = "compilation",         [HS_STALL_CHECKPOINT] = "a checkpoint",
-        [HS_STALL_WAIT] = "a wait for other ranks", [HS_STALL_EXPLICIT_GC] = "garbage collection",
+        [HS_STALL_COMPILE] = "compilation",
+        [HS_STALL_CHECKPOINT] = "a checkpoint",
+        [HS_STALL_WAIT] = "a wait for other ranks",
+        [HS_STALL_EXPLICIT_GC] = "garbage collection",
         [HS_STALL_EMPTY_CACHE] = "empty_cache()",
+        [HS_STALL_GC] = "garbage collection",
+        [HS_STALL_CAPTURE] = "the capture of a CUDA graph",
     };
     static const char *const in_span[HS_SPAN_KINDS + 1] = {
-        [HS_SPAN_FETCH] = "data fetch",        [HS_SPAN_FORWARD] = "forward",
-        [HS_SPAN_BACKWARD] = "backward",       [HS_SPAN_OPTIMIZER] = "the optimizer",
-        [HS_SPAN_ZERO_GRAD] = "the optimizer", [HS_SPAN_OVERHEAD] = "hotstep's own work",
+        [HS_SPAN_FETCH] = "data fetch",
+        [HS_SPAN_FORWARD] = "forward",
+        [HS_SPAN_BACKWARD] = "backward",
+        [HS_SPAN_OPTIMIZER] = "the optimizer",
+        [HS_SPAN_ZERO_GRAD] = "the optimizer",
+        [HS_SPAN_OVERHEAD] = "hotstep's own work",
+        [HS_SPAN_REPLAY] = "the replay of a CUDA graph",
     };
     assert(p->hang.stall <= HS_STALL_KINDS && p->hang.span <= HS_SPAN_KINDS);
     if (in_stall_event[p->hang.stall])

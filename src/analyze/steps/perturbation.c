@@ -1,6 +1,8 @@
 /* perturbation.c: walks each kind of stall event alongside the spans, to find the steps that it overlaps. */
 #include "analyze/steps/perturbation.h"
 
+#include "analyze/steps/gpu_clock.h"
+
 static int64_t span_end_ns(const hs_profile *p, size_t index) {
     return p->spans.at[index].start_ns + p->spans.at[index].dur_ns;
 }
@@ -50,6 +52,22 @@ static bool lacks_gpu_timings(const hs_profile *p, const hs_step *step) {
                                    step->end_ns > hs_vec_last(&p->queue_delays)->time_ns);
 }
 
+/* Where most steps replay a CUDA graph, those before the first replay are its warm-up. */
+static void mark_steps_before_replays(hs_steps *steps) {
+    size_t first_replay = 0, replays = 0, count = 0;
+    for (size_t i = 0; i < steps->list.len; i++) {
+        const hs_step *step = &steps->list.at[i];
+        if (step->series != HS_SERIES_MAIN)
+            continue;
+        count++;
+        if (step->replay_ns && replays++ == 0)
+            first_replay = i;
+    }
+    for (size_t i = 0; replays * 2 > count && i < first_replay; i++)
+        if (steps->list.at[i].series == HS_SERIES_MAIN)
+            steps->list.at[i].perturbation = HS_PERTURBATION_WARMUP;
+}
+
 void hs_perturbation_mark_steps(const hs_profile *p, hs_steps *steps) {
     charge_waits(p, steps);
     for (size_t i = 0; i < steps->list.len; i++) {
@@ -66,4 +84,6 @@ void hs_perturbation_mark_steps(const hs_profile *p, hs_steps *steps) {
     }
     mark_overlapped_steps(p, steps, HS_STALL_PROFILER, HS_PERTURBATION_PROFILED);
     mark_overlapped_steps(p, steps, HS_STALL_COMPILE, HS_PERTURBATION_COMPILING);
+    mark_overlapped_steps(p, steps, HS_STALL_CAPTURE, HS_PERTURBATION_COMPILING);
+    mark_steps_before_replays(steps);
 }

@@ -42,6 +42,7 @@ void hs_step_stats_summarize(const hs_steps *steps, hs_series_id id, size_t firs
         samples += step->samples;
         stats->wrapper_ns += step->wrapper_ns;
         stats->wait_ns += step->wait_ns;
+        stats->replay_ns += step->replay_ns;
         for (int phase = 0; phase < HS_PHASES; phase++)
             stats->phase_ns[phase] += step->phase_ns[phase];
     }
@@ -50,6 +51,7 @@ void hs_step_stats_summarize(const hs_steps *steps, hs_series_id id, size_t firs
     stats->mean_ns = total_ns / stats->timed;
     stats->wrapper_ns /= stats->timed;
     stats->wait_ns /= stats->timed;
+    stats->replay_ns /= stats->timed;
     stats->samples = hs_share(samples, stats->timed);
     stats->median_ns = hs_quantile(durations_ns, (size_t)stats->timed, 0.5);
     stats->p95_ns = hs_quantile(durations_ns, (size_t)stats->timed, 0.95);

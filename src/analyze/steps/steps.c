@@ -9,7 +9,7 @@ hs_phase hs_phase_of(const hs_span *span) {
         [HS_SPAN_FETCH] = HS_PHASE_FETCH,         [HS_SPAN_FORWARD] = HS_PHASE_FORWARD,
         [HS_SPAN_BACKWARD] = HS_PHASE_BACKWARD,   [HS_SPAN_OPTIMIZER] = HS_PHASE_OPTIMIZER,
         [HS_SPAN_ZERO_GRAD] = HS_PHASE_OPTIMIZER, [HS_SPAN_MARK] = HS_PHASE_OTHER,
-        [HS_SPAN_OVERHEAD] = HS_PHASE_OTHER,
+        [HS_SPAN_OVERHEAD] = HS_PHASE_OTHER,      [HS_SPAN_REPLAY] = HS_PHASE_OTHER,
     };
     return phases[span->kind];
 }

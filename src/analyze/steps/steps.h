@@ -35,8 +35,8 @@ typedef enum {
     HS_PERTURBATION_NONE,
     HS_PERTURBATION_DOUBTFUL,  /* It may have waited for another rank's window, or it has no GPU timings. */
     HS_PERTURBATION_PROFILED,  /* It ran in a window, or under the script's own profiler. */
-    HS_PERTURBATION_COMPILING, /* torch.compile's compiler ran in it. */
-    HS_PERTURBATION_WARMUP,    /* It is the first of its series in a recording. */
+    HS_PERTURBATION_COMPILING, /* torch.compile's compiler ran in it, or a CUDA graph was captured. */
+    HS_PERTURBATION_WARMUP,    /* It is the first of its series in a recording, or a CUDA graph's warm-up. */
     HS_PERTURBATIONS,
 } hs_perturbation;
 
@@ -46,6 +46,7 @@ typedef struct {
     int64_t wait_ns;             /* The part of the phases that was spent waiting in collectives. */
     int64_t unattributed_ns;     /* Time in HS_PHASE_UNATTRIBUTED. 0 once the analysis is complete. */
     int64_t wrapper_ns; /* The part of the fetch phase that was spent in a generator around the DataLoader. */
+    int64_t replay_ns;  /* The part of HS_PHASE_OTHER in which CUDA graphs were replayed. */
     uint32_t samples;   /* The number of examples in its batches; 0 if unknown. */
     uint32_t window;    /* The last window that overlaps a complete step, or HS_NONE. */
     uint8_t series;     /* An hs_series_id. */
@@ -61,9 +62,10 @@ typedef struct {
     int64_t count; /* The number of complete steps. */
     int64_t timed; /* How many of them are timed. */
     int64_t median_ns, p95_ns, p99_ns, mean_ns;
-    int64_t phase_ns[HS_PHASES]; /* This field and the next three are means of the steps' fields. */
+    int64_t phase_ns[HS_PHASES]; /* This field and the next four are means of the steps' fields. */
     int64_t wrapper_ns;
     int64_t wait_ns;
+    int64_t replay_ns;
     double samples;
     double run_share;   /* This series' share of the time in both, each estimated as count times mean. */
     bool slowed;        /* Timed steps ran under a profiler, because there were no better ones. */

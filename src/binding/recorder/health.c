@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "binding/recorder/autograd_probe.h"
+#include "binding/recorder/graphs.h"
 #include "binding/recorder/session.h"
 #include "tensor/stats.h"
 
@@ -62,8 +63,17 @@ static int call_and_charge(sampling_callback *callback, PyObject *object, int64_
     return status < 0 ? -1 : 0;
 }
 
-/* Gives the sampler the value of `loss`, if it is a plain scalar tensor. A loss on a GPU is read later. */
-static int read_loss(PyObject *loss, int64_t step, int64_t time_ns) {
+static int read_loss_from_gpu(PyObject *loss, int64_t step, int64_t time_ns) {
+    if (hs_state.recorder.is_muted)
+        hs_graphs_keep_loss(loss);
+    /* In a window, the copy would show as the script's own. */
+    bool can_read = !hs_state.capture.is_open && !hs_state.compiled_depth && !hs_state.recorder.lines.running;
+    if (!can_read || !hs_health_sampler_claim_gpu_loss(sampler, step, time_ns))
+        return 0;
+    return call_and_charge(hs_session_read_loss_later, loss, step, time_ns);
+}
+
+int hs_health_read_loss(PyObject *loss, int64_t step, int64_t time_ns) {
     if ((PyObject *)Py_TYPE(loss) != tensor_type)
         return 0;
     int64_t start_ns = hs_now_ns();
@@ -77,8 +87,8 @@ static int read_loss(PyObject *loss, int64_t step, int64_t time_ns) {
     if (!hs_state.recording)
         return 0;
     sampler->cost_ns += hs_now_ns() - start_ns;
-    if (is_scalar && !on_cpu && !hs_state.compiled_depth)
-        return hs_session_read_loss_later(loss, step, time_ns) < 0 ? -1 : 0;
+    if (is_scalar && !on_cpu)
+        return read_loss_from_gpu(loss, step, time_ns);
     bool became_nonfinite = has_value && hs_health_sampler_add_loss(sampler, step, time_ns, value);
     if (!became_nonfinite || hs_state.compiled_depth)
         return 0;
@@ -89,7 +99,8 @@ static int read_loss(PyObject *loss, int64_t step, int64_t time_ns) {
 /* Gradient usage, which the session judges from the gradients around backward passes and updates. */
 
 static bool usage_check_is_due(int64_t step) {
-    return hs_state.recording && !hs_state.compiled_depth && hs_health_sampler_checks_usage(sampler, step);
+    return hs_state.recording && !hs_state.compiled_depth && !hs_state.capture.is_open &&
+           hs_health_sampler_checks_usage(sampler, step);
 }
 
 typedef int usage_callback(PyObject *object, int64_t step);
@@ -112,6 +123,10 @@ int hs_health_after_update(PyObject *optimizer, int64_t step, int64_t time_ns) {
         Py_XSETREF(hs_state.unsampled_optimizer, Py_NewRef(optimizer));
         return 0;
     }
+    if (hs_state.recorder.is_muted)
+        hs_graphs_keep_optimizer(optimizer);
+    if (hs_state.capture.is_open)
+        return 0;
     bool in_window = scheduler->open != HS_WINDOW_NONE;
     if (hs_health_sampler_claim_gradients(sampler, step, time_ns, in_window) &&
         call_and_charge(hs_session_sample_gradients, optimizer, step, time_ns) < 0)
@@ -142,8 +157,8 @@ int hs_health_before_backward(PyObject *args, PyObject *kwargs) {
  * compiled, or is a plain function and not a module. */
 static int probe_root(PyObject *root, int64_t step) {
     const hs_graph_retention *graphs = &hs_state.recorder.graphs;
-    if (!hs_state.recording || hs_state.compiled_depth || graphs->latest_step == step ||
-        !hs_graph_retention_wants_probe(graphs, step))
+    if (!hs_state.recording || hs_state.compiled_depth || hs_state.recorder.is_muted ||
+        graphs->latest_step == step || !hs_graph_retention_wants_probe(graphs, step))
         return 0;
     PyObject *probe = (PyObject *)hs_autograd_probe_new(HS_NONE);
     if (!probe)
@@ -159,13 +174,14 @@ int hs_health_after_backward(PyObject *args, PyObject *kwargs, int64_t step, int
         return 0;
     bool loss_was_read = hs_state.loss_was_read;
     hs_state.loss_was_read = false;
-    if (!loss_was_read && read_loss(root, step, time_ns) < 0)
+    if (!loss_was_read && hs_health_read_loss(root, step, time_ns) < 0)
         return -1;
     if (probe_root(root, step) < 0 || check_usage(hs_session_check_usage_after_backward, root, step) < 0)
         return -1;
     /* In the first step, the script may simply not have created its optimizer yet. */
     bool updates_by_hand = !scheduler->optimizers && !scheduler->cycles && step != 1;
-    return updates_by_hand ? hs_health_after_update(Py_None, step, time_ns) : 0;
+    return updates_by_hand && !hs_state.recorder.is_muted ? hs_health_after_update(Py_None, step, time_ns)
+                                                          : 0;
 }
 
 /* Functions for Python, which _engine.pyi describes. */
@@ -186,7 +202,7 @@ HS_FUNCTION_O(log_unscaled_loss, loss) {
         Py_RETURN_NONE;
     sampler->has_loss_scaler = true;
     hs_state.loss_was_read = true;
-    return hs_py_none_or_error(read_loss(loss, hs_state_current_step(), hs_now_ns()));
+    return hs_py_none_or_error(hs_health_read_loss(loss, hs_state_current_step(), hs_now_ns()));
 }
 
 HS_FUNCTION(log_loss) {

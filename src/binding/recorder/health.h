@@ -7,6 +7,8 @@
 
 #include "binding/binding.h"
 
+/* Gives the sampler the value of `loss`, if it is a plain scalar tensor. A loss on a GPU arrives later. */
+int hs_health_read_loss(PyObject *loss, int64_t step, int64_t time_ns);
 /* Checks, if that is due, whether the gradients were cleared before this backward pass. */
 int hs_health_before_backward(PyObject *args, PyObject *kwargs);
 /* Reads the loss, and probes its graph and checks its gradients if that is due. In a job without an

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "binding/recorder/autograd_probe.h"
+#include "binding/recorder/graphs.h"
 #include "binding/recorder/health.h"
 #include "binding/recorder/session.h"
 #include "binding/recorder/spans.h"
@@ -109,7 +110,7 @@ static int end_forward_with_probe(hook *h, hs_open_span *forward, PyObject *outp
 static int end_forward(hook *h, PyObject *output, int64_t end_ns) {
     hs_open_span *forward = hs_recorder_top(recorder);
     assert(forward);
-    if ((forward->flags & HS_SPAN_GRAPH) && !forward->held_backward) {
+    if ((forward->flags & HS_SPAN_GRAPH) && !forward->held_backward && !recorder->is_muted) {
         if (hs_recorder_needs_probe(recorder, forward) ||
             hs_graph_retention_wants_probe(&recorder->graphs, hs_state_current_step()))
             return end_forward_with_probe(h, forward, output, end_ns);
@@ -136,6 +137,8 @@ static int end_span(hook *h, PyObject *args, PyObject *kwargs, PyObject *result,
         return -1;
     if (h->span_kind == HS_SPAN_BACKWARD)
         return hs_health_after_backward(args, kwargs, step, end_ns - 1);
+    if (h->span_kind == HS_SPAN_REPLAY)
+        return PyTuple_GET_SIZE(args) ? hs_graphs_log_replayed(PyTuple_GET_ITEM(args, 0)) : 0;
     return hs_state.recording && !hs_state.compiled_depth ? notify(h->after, args, result) : 0;
 }
 

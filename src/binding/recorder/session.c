@@ -25,6 +25,8 @@ typedef enum {
     WATCH_OUTPUT,
     WALK_HEAP,
     READ_GPU,
+    FIND_STREAM,
+    DESCRIBE_GRAPH,
     SHOW_PHASE,
     CALLBACK_COUNT
 } callback_id;
@@ -56,6 +58,8 @@ static const struct {
     [WATCH_OUTPUT] = {"watch_output", "(OO)"},
     [WALK_HEAP] = {"walk_heap", "(LO)"},
     [READ_GPU] = {"read_gpu", "()"},
+    [FIND_STREAM] = {"find_stream", "()"},
+    [DESCRIBE_GRAPH] = {"describe_graph", "(O)"},
     [SHOW_PHASE] = {"show_phase", "(Li)"},
 };
 
@@ -248,8 +252,9 @@ int hs_session_conclude_health(PyObject *none, int64_t step, int64_t time_ns, in
     return finish_with_integer(result, extra_cost_ns);
 }
 
-int hs_session_read_loss_later(PyObject *loss, int64_t step, int64_t time_ns) {
-    return finish(invoke(READ_LOSS_LATER, loss, (long long)step, (long long)time_ns));
+int hs_session_read_loss_later(PyObject *loss, int64_t step, int64_t time_ns, int64_t *extra_cost_ns) {
+    PyObject *result = invoke(READ_LOSS_LATER, loss, (long long)step, (long long)time_ns);
+    return finish_with_integer(result, extra_cost_ns);
 }
 
 int hs_session_check_usage_before_backward(PyObject *root, int64_t step) {
@@ -278,18 +283,36 @@ int hs_session_read_gpu(hs_gpu_reading *reading) {
         reading->in_use = false;
         return finish(result);
     }
-    unsigned long long stream;
     long long gauges[HS_COUNT(reading->gauges)];
     _Static_assert(HS_COUNT(gauges) == 5, "the format below has five gauges");
-    if (!PyArg_ParseTuple(result, "iKLLLLL", &reading->device, &stream, &gauges[0], &gauges[1], &gauges[2],
-                          &gauges[3], &gauges[4]))
+    if (!PyArg_ParseTuple(result, "iLLLLL", &reading->device, &gauges[0], &gauges[1], &gauges[2], &gauges[3],
+                          &gauges[4]))
         return reject(result);
     reading->in_use = true;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): torch gives the stream's address as an integer. */
-    reading->stream = (void *)(uintptr_t)stream;
     for (size_t i = 0; i < HS_COUNT(gauges); i++)
         reading->gauges[i] = gauges[i];
     return finish(result);
+}
+
+int hs_session_find_stream(void **stream) {
+    int64_t address = 0;
+    int status = finish_with_integer(invoke(FIND_STREAM), &address);
+    if (status > 0)
+        *stream = (void *)(intptr_t)address; /* NOLINT(performance-no-int-to-ptr): torch gives it so. */
+    return status;
+}
+
+int hs_session_describe_graph(PyObject *graph, hs_graph_contents *contents) {
+    PyObject *result = invoke(DESCRIBE_GRAPH, graph);
+    if (!result)
+        return finish(result);
+    const char *spans;
+    Py_ssize_t spans_len;
+    PyObject *loss, *optimizer;
+    if (!PyArg_ParseTuple(result, "y#OO", &spans, &spans_len, &loss, &optimizer))
+        return reject(result);
+    *contents = (hs_graph_contents){result, {spans, (size_t)spans_len}, loss, optimizer};
+    return 1;
 }
 
 int hs_session_show_phase(int64_t step, const hs_open_span *span) {

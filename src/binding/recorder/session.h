@@ -67,7 +67,7 @@ int hs_session_count_nodes(int64_t *count);
 int hs_session_sample_gradients(PyObject *optimizer, int64_t step, int64_t time_ns, int64_t *extra_cost_ns);
 int hs_session_check_nonfinite_loss(PyObject *loss, int64_t step, int64_t time_ns, int64_t *extra_cost_ns);
 int hs_session_conclude_health(PyObject *none, int64_t step, int64_t time_ns, int64_t *extra_cost_ns);
-int hs_session_read_loss_later(PyObject *loss, int64_t step, int64_t time_ns);
+int hs_session_read_loss_later(PyObject *loss, int64_t step, int64_t time_ns, int64_t *extra_cost_ns);
 int hs_session_check_usage_before_backward(PyObject *root, int64_t step);
 int hs_session_check_usage_after_backward(PyObject *root, int64_t step);
 int hs_session_check_usage_after_update(PyObject *optimizer, int64_t step);
@@ -79,10 +79,19 @@ int hs_session_walk_heap(int64_t step, bool graphs_pile_up);
 typedef struct {
     bool in_use; /* If the job has no GPU yet, this is false and the other fields are not set. */
     int device;
-    void *stream;
     int64_t gauges[HS_GAUGE_KINDS - HS_GAUGE_ALLOCATED]; /* From HS_GAUGE_ALLOCATED on; -1 if unknown. */
 } hs_gpu_reading;
 
+/* What end_capture() gave for a graph. The fields are borrowed from `owner`, which the caller must release.
+ */
+typedef struct {
+    PyObject *owner;
+    hs_slice spans;             /* The bytes of an array of hs_open_span. */
+    PyObject *loss, *optimizer; /* Either may be None. */
+} hs_graph_contents;
+
 int hs_session_read_gpu(hs_gpu_reading *reading);
+int hs_session_find_stream(void **stream);
+int hs_session_describe_graph(PyObject *graph, hs_graph_contents *contents);
 /* `span` is the innermost open span, or NULL. */
 int hs_session_show_phase(int64_t step, const hs_open_span *span);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "binding/recorder/frames.h"
 #include "binding/recorder/gpu.h"
+#include "binding/recorder/graphs.h"
 #include "binding/recorder/session.h"
 #include "binding/recorder/trends.h"
 #include "binding/recorder/windows.h"
@@ -83,14 +84,16 @@ static int inspect_new_source(const hs_open_span *span) {
 
 int hs_spans_begin(hs_open_span span) {
     /* Findings point only at fetches and forward passes, so other spans are spared the walk of the stack. */
-    bool needs_scope =
-        !hs_state.compiled_depth && (span.kind == HS_SPAN_FETCH || span.kind == HS_SPAN_FORWARD);
+    bool needs_scope = !hs_state.compiled_depth && !recorder->is_muted &&
+                       (span.kind == HS_SPAN_FETCH || span.kind == HS_SPAN_FORWARD);
     span.scope = needs_scope ? hs_frames_current_scope() : HS_NONE;
     if (PyErr_Occurred())
         return -1;
     if (needs_scope && hs_state.recording && inspect_new_source(&span) < 0)
         return -1;
-    if (hs_state.recording && !recorder->depth) {
+    if (span.kind == HS_SPAN_REPLAY && hs_gpu_follow_stream() < 0) /* Warm-up often runs on another stream. */
+        return -1;
+    if (hs_state.recording && !recorder->depth && !recorder->is_muted) {
         hs_window_action action = hs_window_scheduler_before_span(scheduler, &recorder->lines, &span);
         if (hs_windows_apply(action, hs_now_ns()) < 0)
             return -1;
@@ -120,6 +123,8 @@ int hs_spans_end(int64_t end_ns, uint64_t *record) {
     uint64_t index = hs_recorder_end(recorder, end_ns);
     if (record)
         *record = index;
+    if (recorder->is_muted)
+        return hs_graphs_keep_span(&ended);
     if (ended.flags & (HS_SPAN_RAISED | HS_SPAN_OPENING)) /* These do not advance a step. */
         return hs_gpu_show_phase();
 
@@ -135,5 +140,7 @@ int hs_spans_end(int64_t end_ns, uint64_t *record) {
         return -1;
     if (hs_gpu_show_phase() < 0)
         return -1;
+    if (action == HS_ACTION_OPEN_MAIN && hs_gpu_postpones_window(end_ns))
+        return 0;
     return hs_state.recording ? hs_windows_apply(action, end_ns) : 0;
 }

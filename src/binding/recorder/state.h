@@ -18,6 +18,13 @@
 
 #include <signal.h>
 
+/* The capture of a CUDA graph, and what has been kept of it so far; see graphs.h. */
+typedef struct {
+    bool is_open; /* On any thread. Waiting for the GPU, or even querying it, would invalidate the capture. */
+    HS_VEC(hs_open_span) spans;
+    PyObject *loss, *optimizer; /* Or NULL. */
+} hs_capture;
+
 typedef struct {
     PyObject *session; /* The recorder's Python half; see session.h. */
     bool armed, recording;
@@ -50,7 +57,10 @@ typedef struct {
 
     /* For gpu.c. */
     bool on_gpu;
-    bool shows_phases; /* Steps and phases are marked as NVTX ranges. */
+    int64_t gauge_step; /* The latest step at which the session was asked for the GPU's gauges. */
+    bool shows_phases;  /* Steps and phases are marked as NVTX ranges. */
+
+    hs_capture capture;
 
     /* Accessed without the GIL, by the watchdog's thread and the signal handler. */
     _Atomic unsigned long heartbeat; /* Counts the passes, updates and marks that have ended. */
@@ -72,6 +82,8 @@ static inline bool hs_state_in_user_code(void) {
 static inline int64_t hs_state_current_step(void) {
     return hs_state.recorder.scheduler.steps_ended + 1;
 }
+
+void hs_state_clear_capture(void);
 
 /* Returns the number of `text` in the log, and logs the text if it is new. Requires a recording. */
 uint32_t hs_state_log_text(const char *text);

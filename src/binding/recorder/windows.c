@@ -16,7 +16,8 @@ static hs_window_scheduler *const scheduler = &hs_state.recorder.scheduler;
 /* Autograd restores the thread's profiler state when a backward pass ends, which would undo a switch that was
  * made inside the pass. */
 bool hs_windows_can_switch(void) {
-    return hs_state_in_user_code() && !hs_recorder_is_in(recorder, HS_SPAN_BACKWARD);
+    return hs_state_in_user_code() && !hs_recorder_is_in(recorder, HS_SPAN_BACKWARD) &&
+           !hs_state.capture.is_open;
 }
 
 int64_t hs_windows_count_new_nodes(void) {
@@ -65,6 +66,13 @@ static int close_window_at(int64_t end_ns, bool cut) {
         status = hs_frames_log_new_lines();
     hs_state_end_overhead(in_overhead);
     return status;
+}
+
+int hs_windows_set_aside(void) {
+    if (scheduler->open == HS_WINDOW_USER_PROFILER) /* Only the script may stop its profiler. */
+        return 0;
+    hs_window_scheduler_suspend(scheduler);
+    return close_window_at(hs_now_ns(), false);
 }
 
 int hs_windows_enforce_limits(void) {
@@ -123,6 +131,8 @@ static void disable_windows(void) {
 
 /* Opens a window, if the session agrees and can start torch's profiler. */
 static int try_open_window(hs_window_kind kind) {
+    if (hs_state.capture.is_open)
+        return 0;
     bool has_trace = kind != HS_WINDOW_LINES_ONLY && !hs_state.too_many_operators;
     hs_open_outcome outcome = HS_WINDOW_NOT_NOW;
     bool in_overhead = hs_state_begin_overhead();
@@ -179,10 +189,7 @@ HS_FUNCTION_NOARGS(close_window) {
 }
 
 HS_FUNCTION_NOARGS(set_window_aside) {
-    if (scheduler->open == HS_WINDOW_USER_PROFILER) /* Only the script may stop its profiler. */
-        Py_RETURN_NONE;
-    hs_window_scheduler_suspend(scheduler);
-    return hs_py_none_or_error(close_window_at(hs_now_ns(), false));
+    return hs_py_none_or_error(hs_windows_set_aside());
 }
 
 HS_FUNCTION_NOARGS(resume_window) {

@@ -10,6 +10,8 @@ bool hs_windows_can_switch(void);
  * close a window is dropped unless hs_windows_can_switch. Returns 0, or -1 with an exception, which is
  * SystemExit for HS_ACTION_END_JOB. */
 int hs_windows_apply(hs_window_action action, int64_t now_ns);
+/* Closes the open window early, and drops it if it has seen no step. Returns 0 or -1. */
+int hs_windows_set_aside(void);
 /* Cuts the open window if it is over a hard limit and may be closed now. Returns 0 or -1. */
 int hs_windows_enforce_limits(void);
 /* Returns how many nodes autograd has created since the previous call. Check PyErr_Occurred. */

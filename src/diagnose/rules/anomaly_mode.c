@@ -43,12 +43,13 @@ static bool check_autograd(hs_rule_context *c) {
         fmin(stacks, 0.85 * c->steps->run_share *
                          hs_share(c->steps->phase_ns[HS_PHASE_FORWARD] + c->steps->phase_ns[HS_PHASE_LOSS],
                                   c->steps->mean_ns));
+    double share = hs_cost_exposed_share(c, checks + stacks);
     hs_finding f = {
-        .severity = checks + stacks >= MIN_SHARE * c->active_share ? HS_WARNING : HS_NOTE,
+        .severity = share >= MIN_SHARE * c->active_share ? HS_WARNING : HS_NOTE,
         .at = hs_location_or(hs_locate_config_site(c, "detect_anomaly", 0), hs_locate_observation(c, obs)),
         .relate_constants = true,
         .fix_request = {"no_anomaly_mode"},
-        .saving = fmin(checks + stacks, 0.9),
+        .saving = fmin(share, 0.9),
         .evidence = {{"nodes_per_step", hs_share(nodes, hs_cost_profiled_steps(c))},
                      {"check_share", checks},
                      {"stack_share", stacks}},

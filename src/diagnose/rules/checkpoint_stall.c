@@ -1,3 +1,4 @@
+#include "analyze/steps/gpu_clock.h"
 #include "diagnose/rule.h"
 
 #include <math.h>
@@ -36,12 +37,13 @@ static int64_t between_tensors_ns(const hs_rule_context *c) {
     int64_t ns = 0;
     for (size_t i = 1, span = 0; i < p->stall_events.len; i++) {
         const hs_stall_event *before = &p->stall_events.at[i - 1], *stall = before + 1;
+        int64_t end_ns = before->start_ns + before->dur_ns;
         while (span < p->spans.len && p->spans.at[span].start_ns < before->start_ns)
             span++;
         if (span < p->spans.len && p->spans.at[span].start_ns > stall->start_ns &&
             before->start_ns >= c->first_step_end_ns && stall->kind == HS_STALL_CHECKPOINT &&
             before->kind == stall->kind && before->scope == stall->scope)
-            ns += hs_max(0, stall->start_ns - before->start_ns - before->dur_ns);
+            ns += hs_gpu_clock_exposed_ns(p, end_ns, hs_max(0, stall->start_ns - end_ns));
     }
     return ns;
 }

@@ -1,5 +1,6 @@
 #include "analyze/attribution.h"
 #include "analyze/steps/boundaries.h"
+#include "analyze/steps/gpu_clock.h"
 #include "analyze/steps/input_phases.h"
 #include "diagnose/rule.h"
 
@@ -18,7 +19,8 @@
 /* How one series of steps waits. */
 typedef struct {
     const hs_step_stats *series;
-    int64_t step_ns;        /* In the mean step. */
+    int64_t step_ns;        /* In the mean step, by the clock that times the steps. */
+    int64_t hidden_ns;      /* The rest of the host's wait, during which the GPU had work queued. */
     double fetches;         /* Likewise. */
     const hs_span *longest; /* Stands for the loader. NULL in a hand-written loop. */
     uint32_t workers;       /* HS_NONE for some, but how many is not known. */
@@ -38,7 +40,7 @@ static uint32_t workers_of(const hs_rule_context *c, const hs_span *fetch) {
 
 /* Starting and stopping workers is another fault than slow data, so it is left out. */
 static void measure_loader(const hs_rule_context *c, hs_series_id id, wait *w) {
-    int64_t total_ns = 0;
+    int64_t total_ns = 0, host_ns = 0;
     bool starting = true;
     uint32_t loader = HS_NONE, workers = 0;
     for (size_t i = 0; i < c->profile->spans.len; i++) {
@@ -53,7 +55,8 @@ static void measure_loader(const hs_rule_context *c, hs_series_id id, wait *w) {
         const hs_step *step = hs_step_of(&c->a->steps, i);
         if (!steady || !step || !step->timed || step->series != id)
             continue;
-        total_ns += span->dur_ns;
+        total_ns += hs_gpu_clock_exposed_ns(c->profile, span->start_ns, span->dur_ns);
+        host_ns += span->dur_ns;
         w->fetches += hs_share(hs_span_completes(span, HS_SPAN_FETCH), w->series->timed);
         if (hs_span_completes(span, HS_SPAN_FETCH) && (!w->longest || span->dur_ns > w->longest->dur_ns)) {
             w->longest = span;
@@ -61,6 +64,7 @@ static void measure_loader(const hs_rule_context *c, hs_series_id id, wait *w) {
         }
     }
     w->step_ns = w->longest ? total_ns / w->series->timed : 0;
+    w->hidden_ns = w->longest ? (host_ns - total_ns) / w->series->timed : 0;
 }
 
 static bool ran_in_series(const hs_rule_context *c, const hs_scope *scope, hs_series_id id) {
@@ -109,15 +113,17 @@ static bool find_slow_line(const hs_rule_context *c, const uint8_t *labels, hs_s
     return ok;
 }
 
-/* A device may go on with queued work while the host waits; only the rest of the wait costs anything. */
+/* A device may go on with queued work while the host waits; only the rest of the wait costs anything. The
+ * GPU's clock leaves the hidden part out by itself. Without it, the kernels show how large that part is. */
 static double unhidden_share(const hs_rule_context *c) {
-    const hs_device *device = c->a->devices.len ? c->a->devices.at : NULL;
+    const hs_device *device = c->profile->queue_delays.len ? NULL : c->device;
     return device && device->fetch_ns ? hs_share(device->idle_by_ns[HS_IDLE_DATA], device->fetch_ns) : 1;
 }
 
 static bool is_cheap(const wait *w) {
     return w->longest && !w->workers && w->longest->batch &&
-           (double)w->step_ns < w->fetches * (double)(CHEAP_FETCH_NS + w->longest->batch * CHEAP_SAMPLE_NS);
+           (double)(w->step_ns + w->hidden_ns) <
+               w->fetches * (double)(CHEAP_FETCH_NS + w->longest->batch * CHEAP_SAMPLE_NS);
 }
 
 /* One worker alone makes batches faster than the rest of the step uses them, or next to for free. */
@@ -181,7 +187,10 @@ static void describe(const hs_rule_context *c, const wait *w, hs_finding *f) {
         hs_format_function(&f->detail, p, w->slow_line, "the code");
         hs_text_printf(&f->detail, " at %s:%u", slow.file, slow.line);
     }
-    if (c->a->devices.len && !w->after_fetch)
+    if (w->hidden_ns * 10 > w->step_ns)
+        hs_text_printf(&f->detail, "; queued GPU work hides another %s of loading",
+                       hs_duration(w->hidden_ns).text);
+    else if (c->device && !c->profile->queue_delays.len && !w->after_fetch)
         hs_text_printf(&f->detail, "; the GPU sits idle for %s of the wait",
                        hs_percent(unhidden_share(c)).text);
     if (w->longest && !w->workers)
@@ -191,7 +200,7 @@ static void describe(const hs_rule_context *c, const wait *w, hs_finding *f) {
 /* Enough to make batches as fast as the rest of the step uses them, and one to spare, if the cores allow. */
 static void describe_workers_fix(const hs_rule_context *c, const wait *w, hs_finding *f) {
     int64_t cores = c->profile->cores, rest_ns = hs_max(1, w->series->mean_ns - w->step_ns);
-    int64_t work_ns = w->workers ? w->series->mean_ns * w->workers : w->step_ns;
+    int64_t work_ns = w->workers ? w->series->mean_ns * w->workers : w->step_ns + w->hidden_ns;
     int64_t wanted = hs_max(work_ns / rest_ns + 2, w->workers + 1);
     wanted = cores == HS_UNKNOWN ? hs_min(hs_max(wanted, 4), 16)
                                  : hs_max(hs_min(wanted, hs_min(cores, 16)), w->workers + 1);
@@ -207,7 +216,7 @@ static void describe_workers_fix(const hs_rule_context *c, const wait *w, hs_fin
                          .current = w->workers,
                          .wanted = wanted,
                          .by_trainer = by_trainer,
-                         .threads = !c->device && threads && threads->number > spare_cores ? spare_cores : 0};
+                         .threads = !c->on_gpu && threads && threads->number > spare_cores ? spare_cores : 0};
     hs_text_printf(&f->fix, "try %snum_workers=%d, %spersistent_workers=True", prefix, (int)wanted, prefix);
     if (loader && loader->flags & HS_LOADER_STREAM)
         hs_text_add(&f->fix, " (the IterableDataset must split its data by get_worker_info(), or each worker "

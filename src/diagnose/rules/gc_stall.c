@@ -1,3 +1,4 @@
+#include "analyze/steps/gpu_clock.h"
 #include "diagnose/rule.h"
 
 #define MIN_SHARE 0.10
@@ -81,17 +82,23 @@ static bool check_trace(hs_rule_context *c) {
     return freeing_steps < 2 || frees.all.share < MIN_SHARE || report(c, HS_STALL_EMPTY_CACHE, &frees);
 }
 
+static int64_t longest_collection_ns(const hs_profile *p) {
+    const hs_intervals *all = &p->stall_intervals[HS_STALL_GC];
+    int64_t longest_ns = 0;
+    for (const hs_interval *each = all->at; each != hs_vec_end(all); each++)
+        longest_ns =
+            hs_max(longest_ns, hs_gpu_clock_exposed_ns(p, each->start_ns, each->end_ns - each->start_ns));
+    return longest_ns;
+}
+
 static bool check(hs_rule_context *c) {
     if (!c->profile->recorded)
         return check_trace(c);
     bool ok = true;
     for (hs_stall_kind kind = HS_STALL_GC; ok && kind <= HS_STALL_EMPTY_CACHE; kind++) {
         hs_line_costs stalls = hs_line_costs_of_stalls(c, kind);
-        int64_t longest_ns = 0;
-        for (size_t i = 0; kind == HS_STALL_GC && i < c->profile->stall_intervals[kind].len; i++)
-            longest_ns = hs_max(longest_ns, c->profile->stall_intervals[kind].at[i].end_ns -
-                                                c->profile->stall_intervals[kind].at[i].start_ns);
-        double share = hs_share(stalls.all.ns - longest_ns, c->run_ns);
+        int64_t longest_ns = kind == HS_STALL_GC ? longest_collection_ns(c->profile) : 0;
+        double share = hs_cost_exposed_share(c, hs_share(stalls.all.ns - longest_ns, c->run_ns));
         if (stalls.all.count >= MIN_CALLS && share >= (kind == HS_STALL_GC ? MIN_AUTOMATIC_SHARE : MIN_SHARE))
             ok = report(c, kind, &stalls);
     }

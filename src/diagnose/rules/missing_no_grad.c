@@ -116,8 +116,7 @@ static bool report(hs_rule_context *c, const waste *w, bool trains, hs_severity 
     hs_finding f = {
         .severity = severity,
         .at = hs_location_of(p, w->scope),
-        .saving =
-            c->a->devices.len || c->a->launches ? 0 : w->share * (is_large ? LARGE_GRAPH_SHARE : GRAPH_SHARE),
+        .saving = c->on_gpu || c->a->launches ? 0 : w->share * (is_large ? LARGE_GRAPH_SHARE : GRAPH_SHARE),
         .evidence = {{"calls", (double)w->calls}, {"run_share", w->share}},
     };
     if (p->recorded && !find_fix_request(p, w, trains, &f.fix_request))

@@ -124,7 +124,8 @@ static bool check_window(hs_rule_context *c, uint32_t window, bool *inside, bool
         if (l.cost.self_ns > worst.cost.self_ns && is_wasteful(&l, hs_max(1, seen->steps)))
             worst = l;
     }
-    double share = worst.lines ? hs_cost_tiny_ops_share(c, window, worst.cost.self_ns) : 0;
+    double share =
+        worst.lines ? hs_cost_tiny_ops_share(c, window, worst.cost.self_ns, worst.cost.device_ns) : 0;
     *found =
         worst.lines && share >= MIN_STEP_SHARE * c->active_share &&
         (!series->count || share * hs_cost_window_run_share(c, window) >= MIN_RUN_SHARE * c->active_share);
@@ -169,7 +170,7 @@ static bool check_trace(hs_rule_context *c) {
         }
     }
     end_run(&present, &sum);
-    double share = sum.ops ? hs_share(sum.end_ns, last_ns - first_ns) : 0;
+    double share = sum.ops ? hs_cost_exposed_share(c, hs_share(sum.end_ns, last_ns - first_ns)) : 0;
     if (share < MIN_STEP_SHARE || hs_context_warning_by(c, &hs_rule_scalar_sync) ||
         hs_context_warning_by(c, &hs_rule_repeated_transfer))
         return true;

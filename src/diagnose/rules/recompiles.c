@@ -1,4 +1,5 @@
 #include "analyze/steps/boundaries.h"
+#include "analyze/steps/gpu_clock.h"
 #include "diagnose/rule.h"
 
 #define MIN_SHARE 0.10
@@ -24,7 +25,8 @@ static recompiles find_recorded(const hs_rule_context *c) {
             first_evaluation = step;
         if (step == first_evaluation)
             continue;
-        hs_line_costs_add(&found.costs, c, stall->scope, stall->dur_ns, 0);
+        hs_line_costs_add(&found.costs, c, stall->scope,
+                          hs_gpu_clock_exposed_ns(p, stall->start_ns, stall->dur_ns), 0);
         found.steps += step != latest;
         found.last_step = latest = step;
     }

@@ -107,7 +107,7 @@ static bool check_lines(hs_rule_context *c, hs_line_costs *reads) {
         if (is_known)
             continue;
         found[len++] = s;
-        total += hs_cost_tiny_ops_share(c, s.window, s.ns) * hs_cost_window_run_share(c, s.window);
+        total += hs_cost_tiny_ops_share(c, s.window, s.ns, 0) * hs_cost_window_run_share(c, s.window);
         steps = len > 1 ? steps : hs_max(1, seen->steps);
         prints |= len == 1 && s.prints;
     }

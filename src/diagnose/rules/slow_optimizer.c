@@ -122,10 +122,12 @@ static bool check(hs_rule_context *c) {
     /* A trace times the host, whose work is free while the GPU has some queued. */
     if (c->device && !c->profile->queue_delays.len && !by_table)
         share = fmin(share, hs_cost_host_bound_share(c));
-    bool by_count = s.tensors >= MANY_TENSORS && s.ops >= (c->device ? s.tensors : 0) && !s.fused;
+    bool by_count = s.tensors >= MANY_TENSORS && s.ops >= (c->on_gpu ? s.tensors : 0) && !s.fused;
     const hs_observation *made = hs_profile_observation(c->profile, HS_OBS_OPTIMIZER);
+    /* Other libraries have optimizers of the same names as torch's, without the option. */
     bool can_fuse =
-        !made || hs_name_matches(hs_name(c->profile, made->name), "^Adam$|^AdamW$|^SGD$|^Adagrad$");
+        !made || (!(made->flags & HS_OBS_CANNOT_FUSE) &&
+                  hs_name_matches(hs_name(c->profile, made->name), "^Adam$|^AdamW$|^SGD$|^Adagrad$"));
     double whole = share + (by_table ? s.dense_share : 0);
     if (whole < (by_table || by_count ? MIN_SHARE : MIN_NOTE_SHARE) * c->active_share || !s.ops ||
         (!by_table && !by_count && !can_fuse) ||
@@ -163,7 +165,7 @@ static bool check(hs_rule_context *c) {
                 : can_fuse
                     ? "pass fused=True, which does each tensor's whole update in one pass"
                     : "pass foreach=True if it takes that, or do its updates with torch._foreach_ operators");
-    f.saving *= can_fuse || c->device ? 1 : 0.4;
+    f.saving *= can_fuse || c->on_gpu ? 1 : 0.4;
     return hs_rule_add_finding(c, &f);
 }
 

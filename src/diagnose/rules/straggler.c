@@ -9,11 +9,14 @@ static int64_t step_ns(const hs_rank_summary *rank) {
     return rank->series[HS_SERIES_MAIN].mean_ns;
 }
 
-/* In a step. A recording times all its waits; of a trace there are only the collectives that match. */
+/* In a step. Of a trace there are only the collectives that match. A recording times the waits of its own
+ * stream, and its windows show those on other streams too; see hs_waits_add for the step that they leave out.
+ */
 static int64_t wait_ns(const hs_report *report, const hs_rank_summary *rank) {
-    const hs_step_stats *steps = &rank->series[HS_SERIES_MAIN];
-    return report->is_run && steps->wait_ns ? steps->wait_ns
-                                            : rank->wait.wait_ns / hs_max(1, rank->costs.profiled_steps);
+    int64_t timed_ns = report->is_run ? rank->series[HS_SERIES_MAIN].wait_ns : 0;
+    if (report->is_run && rank->devices.len)
+        return hs_max(timed_ns, rank->wait.wait_ns / hs_max(1, rank->costs.profiled_steps - 1));
+    return timed_ns ? timed_ns : rank->wait.wait_ns / hs_max(1, rank->costs.profiled_steps);
 }
 
 /* The line on which the late rank spends the most beyond what the other does. */

@@ -53,6 +53,8 @@ static bool check(hs_rule_context *c) {
     hs_line_costs fills = find_fills(c, &elements);
     for (size_t i = 0; i < fills.len; i++)
         share += line_share(c, &fills.lines[i]);
+    double host_share = share;
+    share = hs_cost_exposed_share(c, host_share);
     if (share < MIN_SHARE || fills.all.count < 2)
         return true;
     hs_finding f = {
@@ -68,9 +70,10 @@ static bool check(hs_rule_context *c) {
                    hs_percent(f.saving).text);
     hs_text_add(&f.detail, "torch copies them one element at a time");
     if (elements > 0)
-        hs_text_printf(&f.detail, ": %s elements a tensor, at %s each",
-                       hs_number((int64_t)fmin(elements / (double)fills.all.count, 1e15)).text,
-                       hs_duration(hs_scale(fills.all.ns, f.saving / fills.all.share / elements)).text);
+        hs_text_printf(
+            &f.detail, ": %s elements a tensor, at %s each",
+            hs_number((int64_t)fmin(elements / (double)fills.all.count, 1e15)).text,
+            hs_duration(hs_scale(fills.all.ns, fmin(host_share, 0.95) / fills.all.share / elements)).text);
     hs_text_add(&f.fix, "keep the data in one array or tensor and index that; join a list of arrays with "
                         "np.stack() and wrap it with torch.from_numpy()");
     for (size_t i = 0; i < fills.len && fills.lines[i].scope != HS_NONE; i++) {

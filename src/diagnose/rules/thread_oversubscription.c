@@ -13,11 +13,12 @@ static bool check(hs_rule_context *c) {
     const hs_loader *loader = hs_context_main_loader(c);
     int64_t ranks = obs->value >= 1 ? (int64_t)fmin(obs->value, HS_MAX_DEVICES)
                                     : hs_max(1, hs_min(p->world_size, p->cores));
-    int64_t workers = loader ? loader->workers * ranks : 0, threads = c->device ? ranks : obs->number * ranks;
+    int64_t workers = loader ? loader->workers * ranks : 0, threads = c->on_gpu ? ranks : obs->number * ranks;
     /* Workers sleep while their queue is full, so a core's worth of them does no harm. */
     int64_t spare_workers = hs_max(0, workers - p->cores), demand = threads + spare_workers;
     hs_thread_time time = hs_thread_time_of(c->profile);
-    if (demand < 2 * p->cores || demand < p->cores + 2 || time.queued < MIN_QUEUED_SHARE)
+    if (demand < 2 * p->cores || demand < p->cores + 2 ||
+        hs_cost_exposed_share(c, time.queued) < MIN_QUEUED_SHARE)
         return true;
     bool by_workers = spare_workers > threads, by_trainer = false;
     hs_finding f = {
@@ -26,7 +27,8 @@ static bool check(hs_rule_context *c) {
                   ? hs_locate_loader_option(c, loader, "dataloader_num_workers", &by_trainer)
                   : hs_location_or(hs_locate_observation(c, obs), hs_locate_config_site(c, "threads", 0)),
         .relate_constants = true,
-        .saving = by_workers ? time.queued / 2 : fmin(1.4 * time.queued, 1 - time.ran),
+        .saving =
+            hs_cost_exposed_share(c, by_workers ? time.queued / 2 : fmin(1.4 * time.queued, 1 - time.ran)),
         .evidence = {{"threads", obs->number},
                      {"workers", (double)workers},
                      {"ranks", (double)ranks},

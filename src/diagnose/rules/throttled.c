@@ -29,12 +29,13 @@ static double rate(const hs_rule_context *c, hs_gauge_kind kind) {
 static bool check_quota(hs_rule_context *c) {
     double held = rate(c, HS_GAUGE_THROTTLED);
     int64_t quota = hs_gauge_of(&c->launcher_log->logs->gauges, HS_GAUGE_QUOTA, 0)->last;
-    if (held < MIN_SHARE || quota <= 0 || hs_context_warning_by(c, &hs_rule_thread_oversubscription))
+    if (hs_cost_exposed_share(c, held) < MIN_SHARE || quota <= 0 ||
+        hs_context_warning_by(c, &hs_rule_thread_oversubscription))
         return true;
     /* The kernel adds up the time that each core is held. */
     double cores = (double)quota / 1000, share = fmin(held / (held + cores), held);
     hs_finding f = {.severity = HS_WARNING,
-                    .saving = share,
+                    .saving = hs_cost_exposed_share(c, share),
                     .evidence = {{"quota_cores", cores}, {"throttled_share", share}}};
     hs_text_printf(&f.message, "the job's control group allows it only %.3g core%s, and it wants more", cores,
                    quota == 1000 ? "" : "s");
@@ -60,7 +61,6 @@ static bool check_swap(hs_rule_context *c) {
 
 static bool check_gpu(hs_rule_context *c, const hs_gauge *throttles) {
     const hs_gauges *gauges = &c->launcher_log->logs->gauges;
-    const hs_gauge *job = hs_gauge_of(gauges, HS_GAUGE_GPU_JOB, throttles->device);
     size_t first = interval_at(throttles, c->a->steps.list.at->start_ns), held = 0;
     int64_t reasons = 0, celsius = hs_gauge_of(gauges, HS_GAUGE_GPU_CELSIUS, throttles->device)->peak;
     for (size_t i = first; i < throttles->trend_len; i++) {
@@ -68,7 +68,7 @@ static bool check_gpu(hs_rule_context *c, const hs_gauge *throttles) {
         reasons |= throttles->trend[i];
     }
     double share = hs_share((int64_t)held, (int64_t)(throttles->trend_len - first));
-    if (share < 2 * MIN_SHARE || !(job->peak > 0 || (!job->trend_len && c->profile->gauges.list.len)))
+    if (share < 2 * MIN_SHARE || !hs_launcher_log_is_gpu_of(c->launcher_log, throttles->device, c->profile))
         return true;
     hs_finding f = {.severity = reasons & ~ROUTINE_THROTTLES ? HS_WARNING : HS_NOTE,
                     .evidence = {{"gpu", throttles->device}, {"throttled_share", share}}};
@@ -105,11 +105,12 @@ const hs_rule hs_rule_throttled = {
     .summary = "A CPU quota, swapping, heat or power holds the job back.",
     .why = "No change to the script helps while the machine withholds what it needs. The finding names the "
            "limit.",
-    .evidence = "`hotstep run` samples the control group, the machine and NVML from outside; only the time "
-                "in steps counts.\n"
-                "A quota must hold the job back for 15% of that time. Swapping must reach 16 MiB a second "
-                "and 256 MiB in all. "
-                "A GPU's clocks must be held down for 30% of it; a power cap alone is a note.",
+    .evidence =
+        "`hotstep run` samples the control group, the machine and NVML from outside; only the time "
+        "in steps counts.\n"
+        "A quota must hold the job back for 15% of that time. Swapping must reach 16 MiB a second "
+        "and 256 MiB in all. "
+        "The clocks of the job's own GPU must be held down for 30% of it; a power cap alone is a note.",
     .before = "docker run --cpus 1 ...",
     .after = "docker run --cpus 8 ...",
     .check = check,

@@ -3,6 +3,8 @@
 #include "analyze/steps/input_phases.h"
 #include "diagnose/rule.h"
 
+#include <math.h>
+
 /* A small batch is often chosen for how it trains, so it takes more to speak of one, and then only in
  * a note. */
 enum { MAX_TINY_BATCH = 4, MAX_SMALL_BATCH = 16, SUGGESTED_BATCH = 32, MIN_STEPS = 3, MIN_SMALL_STEPS = 500 };
@@ -89,11 +91,13 @@ static measurements take_measurements(const hs_rule_context *c, hs_series_id id)
 
 /* The share of forward and backward time that does not grow with the batch. */
 static double fixed_share(const hs_rule_context *c, const measurements *s) {
-    if (!c->a->devices.len)
+    if (!c->on_gpu)
         return s->measured_ns && !s->large_input ? 1 - s->scaling_ns / (double)s->measured_ns : 0;
-    const hs_device *device = c->a->devices.at;
+    const hs_device *device = c->device;
+    if (!device || device->idle_ns == HS_UNKNOWN)
+        return 0;
     int64_t host_bound_ns = device->idle_by_ns[HS_IDLE_LAUNCHING] + device->idle_by_ns[HS_IDLE_PYTHON];
-    return device->idle_ns == HS_UNKNOWN ? 0 : hs_share(host_bound_ns, host_bound_ns + device->busy_ns);
+    return fmin(hs_share(host_bound_ns, host_bound_ns + device->busy_ns), c->idle_shares[s->id]);
 }
 
 /* The line that gives the size, if the source shows it; else the one that makes the batch. */

@@ -1,4 +1,5 @@
 #include "analyze/steps/boundaries.h"
+#include "analyze/steps/gpu_clock.h"
 #include "diagnose/rule.h"
 
 #define MIN_SHARE 0.12
@@ -35,11 +36,11 @@ static bool gather(const hs_rule_context *c, sites *all) {
         s->loader = loader;
         s->starts += opens && !(span->flags & HS_SPAN_PARTIAL) &&
                      (loader->flags & HS_LOADER_RESTARTS || is_new || !s->starts);
+        int64_t ns = hs_gpu_clock_exposed_ns(p, span->start_ns, span->dur_ns);
         if (opens || starting || span->flags & HS_SPAN_RAISED) {
-            s->restart_ns +=
-                s->starts > 1 && (loader->flags & HS_LOADER_RESTARTS || s->other) ? span->dur_ns : 0;
+            s->restart_ns += s->starts > 1 && (loader->flags & HS_LOADER_RESTARTS || s->other) ? ns : 0;
         } else {
-            s->steady_ns += span->dur_ns;
+            s->steady_ns += ns;
             s->steady_fetches++;
         }
         starting = opens;

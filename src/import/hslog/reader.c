@@ -25,6 +25,11 @@ static void mark_alive(hs_hslog_reader *r, int64_t time_ns) {
     r->profile->alive_ns = hs_max(r->profile->alive_ns, hs_hslog_wall_ns(r, time_ns));
 }
 
+static hs_hslog_result read_gpu_text(hs_map *by_index, int64_t index, hs_str text) {
+    return index < HS_MAX_DEVICES ? hs_hslog_stored(hs_map_put(by_index, (uint64_t)index, text))
+                                  : HS_HSLOG_DAMAGED;
+}
+
 static hs_hslog_result read_metadata(hs_hslog_reader *r, const hs_record *record) {
     hs_profile *profile = r->profile;
     hs_str text = hs_hslog_text(r, record->metadata.text);
@@ -34,10 +39,9 @@ static hs_hslog_result read_metadata(hs_hslog_reader *r, const hs_record *record
     profile->metadata[record->kind] = number;
     switch (record->kind) {
     case HS_META_WARNING: return hs_hslog_stored(hs_vec_push(&profile->warnings, text));
-    case HS_META_GPU:
-        if (number >= HS_MAX_DEVICES)
-            return HS_HSLOG_DAMAGED;
-        return hs_hslog_stored(hs_map_put(&profile->device_names, (uint64_t)number, text));
+    case HS_META_GPU: return read_gpu_text(&profile->device_names, number, text);
+    case HS_META_GPU_UUID: return read_gpu_text(&profile->gpu_uuids, number, text);
+    case HS_META_JOB_GPU: profile->gpu_uuid = text; break;
     case HS_META_TORCH_VERSION: profile->torch_version = text; break;
     case HS_META_HOST: profile->host = text; break;
     case HS_META_STARTED: profile->started_ns = hs_hslog_wall_ns(r, hs_max(number, r->since_ns)); break;
@@ -86,7 +90,8 @@ static hs_hslog_result read_stall_event(hs_hslog_reader *r, const hs_record *rec
     mark_alive(r, start_ns + dur_ns);
     if (!hs_intervals_add(stalled, event.start_ns, event.start_ns + dur_ns))
         return HS_HSLOG_NO_MEMORY;
-    if (record->kind == HS_STALL_WAIT || record->kind == HS_STALL_PROFILER)
+    if (record->kind == HS_STALL_WAIT || record->kind == HS_STALL_PROFILER ||
+        record->kind == HS_STALL_CAPTURE)
         return HS_HSLOG_OK; /* Only the time of these matters, not the line. */
     return hs_hslog_stored(hs_vec_push(&r->profile->stall_events, event));
 }

@@ -55,7 +55,9 @@ static const char *gpu_event_kind(const hs_analysis *a, hs_row row) {
         return "communication";
     if (!hs_gpu_event_is(a, row, HS_KERNEL_MATMUL))
         return "";
-    return hs_gpu_event_is(a, row, HS_KERNEL_TENSOR_CORES) ? "tensor cores" : "no tensor cores";
+    if (hs_gpu_event_is(a, row, HS_KERNEL_TENSOR_CORES))
+        return "tensor cores";
+    return hs_gpu_event_is(a, row, HS_KERNEL_FLOAT32 | HS_KERNEL_FLOAT64) ? "no tensor cores" : "";
 }
 
 /* Writes a grid or block size as "64×2×1", or "" if the trace did not give it. */

@@ -143,17 +143,26 @@ static void format_breakdown(hs_text *out, const hs_run_breakdown *breakdown) {
     hs_text_add(out, ".");
 }
 
+static bool has_rank_on(const hs_report *report, const hs_launcher_log *launcher, uint32_t index) {
+    for (const hs_rank_summary *rank = report->ranks.at; rank != hs_vec_end(&report->ranks); rank++)
+        if (rank->gpu_uuid && hs_launcher_log_has_uuid(launcher, index, rank->gpu_uuid))
+            return true;
+    return false;
+}
+
 /* Appends a sentence on each GPU that the job used. In a container the driver may not say which processes are
- * the job's. Then, if the job used a GPU at all, every GPU that was ever busy is shown. */
-static void format_gpus(hs_text *out, const hs_launcher_log *launcher, bool job_used_gpu) {
-    bool knows_job_gpus = false;
+ * the job's. If the ranks do not name their GPUs either, every GPU that was ever busy is shown. */
+static void format_gpus(hs_text *out, const hs_report *report, const hs_launcher_log *launcher) {
+    bool job_used_gpu = report->ranks.at->allocator.device != HS_NONE;
+    bool knows_job_gpus = report->ranks.at->gpu_uuid != NULL;
     for (uint32_t index = 0; index < HS_MAX_DEVICES; index++)
         knows_job_gpus |= gauge(launcher, HS_GAUGE_GPU_JOB, index)->peak > 0;
     for (uint32_t index = 0; index < HS_MAX_DEVICES; index++) {
         const hs_gauge *load = gauge(launcher, HS_GAUGE_GPU_LOAD, index);
         const hs_gauge *used = gauge(launcher, HS_GAUGE_GPU_USED, index);
-        const hs_gauge *job_bytes = gauge(launcher, HS_GAUGE_GPU_JOB, index);
-        bool is_shown = knows_job_gpus ? job_bytes->peak > 0 : job_used_gpu && load->peak > 0;
+        bool is_jobs =
+            gauge(launcher, HS_GAUGE_GPU_JOB, index)->peak > 0 || has_rank_on(report, launcher, index);
+        bool is_shown = knows_job_gpus ? is_jobs : job_used_gpu && load->peak > 0;
         if (!load->trend_len || !is_shown)
             continue;
         hs_text_printf(out, " GPU %u was %s busy", index, hs_percent(hs_gauge_mean(load) / 100).text);
@@ -183,7 +192,7 @@ static void format_node(hs_text *out, const hs_report *report, const hs_launcher
     if (swapped_bytes >= 64 * (int64_t)HS_MIB)
         hs_text_printf(out, "; the machine swapped %s", hs_size(swapped_bytes).text);
     hs_text_add(out, ".");
-    format_gpus(out, launcher, report->ranks.at->allocator.device != HS_NONE);
+    format_gpus(out, report, launcher);
 }
 
 void hs_report_put_run_breakdown(const hs_terminal *t, const hs_report *report) {

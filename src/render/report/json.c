@@ -23,6 +23,7 @@ static void write_step_stats(hs_json_writer *w, const char *key, const hs_step_s
     hs_json_write_real(w, "samples_per_s",
                        series->samples > 0 ? series->samples * HS_SECOND / (double)series->mean_ns : NAN);
     hs_json_write_microseconds(w, "wait_us", series->wait_ns ? series->wait_ns : HS_UNKNOWN);
+    hs_json_write_microseconds(w, "graph_replay_us", series->replay_ns ? series->replay_ns : HS_UNKNOWN);
     hs_json_write_open(w, "phases", '{', true);
     for (int phase = 0; phase < HS_PHASES; phase++)
         hs_json_write_real(w, hs_phase_keys[phase], hs_share(series->phase_ns[phase], series->mean_ns));
@@ -31,8 +32,8 @@ static void write_step_stats(hs_json_writer *w, const char *key, const hs_step_s
 }
 
 static void write_device(hs_json_writer *w, const hs_device *device) {
-    static const char *const causes[HS_IDLE_CAUSES] = {"unknown", "data_loading", "synchronization",
-                                                       "launching", "python"};
+    static const char *const causes[HS_IDLE_CAUSES] = {"unknown",   "data_loading", "synchronization",
+                                                       "launching", "python",       "within_graph"};
     hs_json_write_open(w, NULL, '{', false);
     hs_json_write_integer(w, "id", device->id);
     hs_json_write_string(w, "name", *device->name ? device->name : NULL);
@@ -93,6 +94,7 @@ static void write_process(hs_json_writer *w, const hs_rank_summary *rank) {
     hs_json_write_string(w, "host", rank->host);
     hs_json_write_integer(w, "pid", rank->pid);
     hs_json_write_string(w, "clock", rank->timed_on_device ? "gpu" : "host");
+    hs_json_write_real(w, "slowdown_after_window", rank->lasting_slowdown.share);
     if (hs_json_write_open_if(w, "run", rank->breakdown.total_ns)) {
         hs_json_write_microseconds(w, "total_us", rank->breakdown.total_ns);
         for (int category = 0; category < HS_RUN_CATEGORIES; category++)

@@ -18,8 +18,12 @@ static void put_share(const hs_terminal *t, const char *label, int label_width, 
 }
 
 void hs_report_put_phases(const hs_terminal *t, const hs_step_stats *steps) {
-    for (int phase = 0; phase < HS_PHASES; phase++)
-        put_share(t, hs_phase_labels[phase], 10, steps->phase_ns[phase], steps->mean_ns);
+    enum { LABEL_WIDTH = 10 };
+    for (int phase = 0; phase < HS_PHASE_OTHER; phase++)
+        put_share(t, hs_phase_labels[phase], LABEL_WIDTH, steps->phase_ns[phase], steps->mean_ns);
+    int64_t other_ns = steps->phase_ns[HS_PHASE_OTHER] - steps->replay_ns;
+    put_share(t, "CUDA graph", LABEL_WIDTH, steps->replay_ns, steps->mean_ns);
+    put_share(t, hs_phase_labels[HS_PHASE_OTHER], LABEL_WIDTH, other_ns, steps->mean_ns);
 }
 
 static void put_steps(const hs_terminal *t, const hs_rank_summary *rank, int64_t peak_bytes) {
@@ -50,9 +54,9 @@ static void put_steps(const hs_terminal *t, const hs_rank_summary *rank, int64_t
 }
 
 static void put_device(const hs_terminal *t, const hs_device *device) {
-    static const char *const causes[HS_IDLE_CAUSES] = {"no data in the trace", "idle: host loads data",
+    static const char *const causes[HS_IDLE_CAUSES] = {"no data in the trace",       "idle: host loads data",
                                                        "idle: host waits on a sync", "idle: host launches",
-                                                       "idle: host runs Python"};
+                                                       "idle: host runs Python",     "idle: within a graph"};
     enum { LABEL_WIDTH = 26 };
     hs_put_style(t, HS_BOLD);
     hs_text_printf(t->out, "Device %d%s", device->id, *device->name ? ", " : "");

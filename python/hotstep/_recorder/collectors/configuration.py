@@ -87,11 +87,8 @@ class Configuration:
             flags |= _engine.OBS_BLOCKING
         if not torch.backends.cudnn.benchmark:
             flags |= _engine.OBS_UNTUNED
-        count = 0
-        if not are_hidden and not is_cpu_build:
-            # This asks NVML, and so creates no CUDA context.
-            count_gpus = compat.COUNT_GPUS.get(lambda: 0)
-            count = max(0, count_gpus())
+        # torch's own count may start CUDA, or warn in the script's name that it cannot.
+        count = 0 if are_hidden or is_cpu_build else _engine.count_gpus()
         self._observations.log(_engine.OBS_GPUS, None, number=count, flags=flags)
 
     @_disable_on_error

@@ -5,7 +5,6 @@ The engine decides when to take a sample (record/health_sampler.h).
 
 from __future__ import annotations
 
-import functools
 import math
 import os
 import time
@@ -17,10 +16,9 @@ import torch
 
 from ... import _engine
 from ..._torch import compat, model_info, tensor_stats
-from ..gpu import AsyncReads, is_capturing
+from ..gpu_reads import GpuReads
 from ..modules import NamedModel
 from ..user_code import encode
-from ..user_profiler import is_profiler_running
 from .observations import disable_on_error
 
 _MAX_MODELS = 16
@@ -85,12 +83,18 @@ def _stats_from_norm(norm: float) -> tensor_stats.Stats:
     return unknown._replace(nans=math.isnan(norm), infinities=math.isinf(norm))
 
 
-def _log_gradients(
-    time_ns: int, only_finite: bool, names: list[bytes], all_stats: Iterable[tensor_stats.Stats]
-) -> None:
+def _log_gradients(time_ns: int, names: list[bytes], all_stats: Iterable[tensor_stats.Stats]) -> None:
     for name, stats in zip(names, all_stats, strict=True):
-        if stats.is_finite or not only_finite:
-            _engine.log_layer(time_ns, name, False, stats)
+        _engine.log_layer(time_ns, name, False, stats)
+
+
+def _overflow_flags(optimizer: object) -> list[torch.Tensor]:
+    """The flag, if any, with which a loss scaler tells a fused optimizer to skip its update.
+
+    The optimizer then leaves all gradients scaled, the finite ones too, so they must not be logged.
+    """
+    flag = getattr(optimizer, "found_inf", None)
+    return [flag] if isinstance(flag, torch.Tensor) else []
 
 
 def _log_optimizer_settings(number: int, optimizer: Any) -> None:
@@ -107,7 +111,10 @@ class GradientSampler:
     """`find_models` finds the job's models, given parameters to cover. `on_model` gets each new model."""
 
     def __init__(
-        self, find_models: Callable[[list[torch.Tensor]], list[NamedModel]], on_model: Callable[..., object]
+        self,
+        find_models: Callable[[list[torch.Tensor]], list[NamedModel]],
+        on_model: Callable[..., object],
+        gpu_reads: GpuReads,
     ) -> None:
         self._find_models = find_models
         self._on_model = on_model
@@ -120,7 +127,7 @@ class GradientSampler:
         self._model_count = 0
         self._optimizers: dict[int, _SeenOptimizer] = {}  # By id, while they live.
         self._optimizer_count = 0
-        self._reads = AsyncReads()
+        self._reads = gpu_reads
         self._sampled_update_ns = 0  # The time of the latest update that was sampled, or 0.
         _engine.know_tensors(torch.Tensor, tensor_stats.DTYPES)
 
@@ -249,17 +256,18 @@ class GradientSampler:
         if optimizer is not None:
             self._log_optimizer(optimizer)
 
-        # A loss scaler hands overflowed gradients to a fused optimizer, which skips the update itself.
-        skips_nonfinite = hasattr(optimizer, "found_inf")
-        log = functools.partial(_log_gradients, time_ns, skips_nonfinite)
+        flags = _overflow_flags(optimizer)
         on_cpu = [
             (name, each) for name, each in gradients if each.is_cpu and not tensor_stats.is_on_gpu(each)
         ]
-        log([name for name, _ in on_cpu], tensor_stats.measure([each for _, each in on_cpu]))
+        if all(flag.is_cpu and tensor_stats.measure([flag])[0].zeros for flag in flags):
+            _log_gradients(
+                time_ns, [name for name, _ in on_cpu], tensor_stats.measure([each for _, each in on_cpu])
+            )
         on_gpu = [(name, each) for name, each in gradients if tensor_stats.is_on_gpu(each)]
-        return self._sample_on_gpu(on_gpu, log) - search_ns
+        return self._sample_on_gpu(on_gpu, flags, time_ns) - search_ns
 
-    def _sample_on_gpu(self, gradients: NamedTensors, log: Callable[..., None]) -> int:
+    def _sample_on_gpu(self, gradients: NamedTensors, flags: list[torch.Tensor], time_ns: int) -> int:
         """Queue one batched operator for the norms, and log them on arrival. Returns its estimated ns."""
         # The norm of a float16 tensor would overflow.
         gradients = [
@@ -267,23 +275,30 @@ class GradientSampler:
             for name, each in gradients
             if each.layout is torch.strided and each.dtype is not torch.float16
         ]
-        if not gradients or is_capturing(gradients[0][1]) or is_profiler_running():
-            return 0
-        foreach_norm = compat.FOREACH_NORM.get()
+        foreach_norm = compat.FOREACH_NORM.get() if gradients else None
         if foreach_norm is None:
             return 0
         names = [name for name, _ in gradients]
-        values = [tensor_stats.stored_values(each)[0] for _, each in gradients]
-        with torch.no_grad():
-            norms = torch.stack([norm.to(values[0].device, torch.float32) for norm in foreach_norm(values)])
-        self._reads.start(norms, lambda arrived: log(names, map(_stats_from_norm, arrived)))
-        return int(sum(each.nbytes for each in values) // _GPU_BYTES_PER_NS)
+
+        def compute_norms() -> torch.Tensor:
+            values = [tensor_stats.stored_values(each)[0] for _, each in gradients]
+            return torch.stack(
+                [each.to(values[0].device, torch.float32) for each in foreach_norm(values + flags)]
+            )
+
+        def log_norms(norms: list[float]) -> None:
+            if not any(norms[len(names) :]):
+                _log_gradients(time_ns, names, map(_stats_from_norm, norms[: len(names)]))
+
+        if not self._reads.compute(compute_norms, log_norms):
+            return 0
+        return int(sum(each.numel() * each.element_size() for _, each in gradients) // _GPU_BYTES_PER_NS)
 
     @_disable_on_error
     def start_loss_read(self, loss: torch.Tensor, step: int, time_ns: int) -> None:
         """Log a loss that is on a GPU once its value arrives."""
-        if loss.is_cuda and not is_capturing(loss):
-            self._reads.start(loss, lambda arrived: _engine.log_loss(step, time_ns, arrived[0]))
+        if loss.is_cuda and loss.is_floating_point():
+            self._reads.copy(loss, lambda arrived: _engine.log_loss(step, time_ns, arrived[0]))
 
     @_disable_on_error
     def finish(self, _: None, step: int, time_ns: int) -> None:

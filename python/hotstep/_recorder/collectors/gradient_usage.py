@@ -9,6 +9,7 @@ a weak one makes torch.utils.swap_tensors() fail.
 
 from __future__ import annotations
 
+import functools
 import math
 import weakref
 from collections.abc import Callable, Iterator
@@ -19,8 +20,7 @@ from torch import nn
 
 from ... import _engine
 from ..._torch import compat, tensor_stats
-from ..gpu import AsyncReads, is_capturing
-from ..user_profiler import is_profiler_running
+from ..gpu_reads import GpuReads, can_read
 from .creation_sites import CreationSites, LayerCounts
 from .gradient_samples import ParameterInfo
 from .observations import Observations, disable_on_error
@@ -32,6 +32,8 @@ _MAX_OPTIMIZERS = 16
 _MAX_GRAPHS_PER_SEARCH = 3
 _MIN_UPDATES_FOR_UNUSED = 3
 _MIN_IDLE_STEPS = 4
+_MAX_CHECKSUMS = 16
+_CHECKSUM_BYTES = 1 << 16
 _disable_on_error = disable_on_error("the use of gradients could not be audited")
 
 _version_of = compat.TENSOR_VERSION.require_from  # A counter that each change in place raises.
@@ -64,10 +66,21 @@ def _is_plain(gradient: Any) -> bool:
 
 
 def _fingerprint(parameter: torch.Tensor) -> object:
-    """A value that changes when the parameter does. The version alone misses an update through `.data`."""
-    is_readable = parameter.is_cpu and tensor_stats.is_readable(parameter)
-    stats = tensor_stats.measure([parameter])[0] if is_readable else None
+    """A value that changes when a parameter on the CPU does. The version alone misses an update through `.data`."""
+    stats = tensor_stats.measure([parameter])[0] if tensor_stats.is_readable(parameter) else None
     return id(parameter), _version_of(parameter), stats
+
+
+def _checksums(parameters: list[torch.Tensor]) -> torch.Tensor:
+    """Exact sums of the first bytes of some parameters on a GPU. A 16-bit weight may round a few updates away."""
+    sums = []
+    for parameter in parameters[:: math.ceil(len(parameters) / _MAX_CHECKSUMS)]:
+        data = parameter.new_empty(0, dtype=torch.uint8).set_(parameter.untyped_storage())
+        first = parameter.storage_offset() * parameter.element_size()
+        sums.append(
+            data[first : first + min(_CHECKSUM_BYTES, parameter.nbytes)].sum().to(parameters[0].device)
+        )
+    return torch.stack(sums)
 
 
 class _GradSample:
@@ -134,13 +147,14 @@ class GradientUsage:
         observations: Observations,
         sites: CreationSites,
         locate: Callable[[torch.Tensor], ParameterInfo],
+        gpu_reads: GpuReads,
     ) -> None:
         self._observations = observations
         self._user_code = observations.user_code
         self._sites = sites
         self._locate = locate
         self._states: weakref.WeakKeyDictionary[Any, _OptimizerState] = weakref.WeakKeyDictionary()
-        self._reads = AsyncReads()
+        self._reads = gpu_reads
         self._step = 0
         self._backward_count = 0
         self._unused_count = 0  # As last logged.
@@ -148,7 +162,7 @@ class GradientUsage:
         # The search for parameters that have gradients but are in no optimizer.
         self._next_search_step = 2
         self._graphs_searched = 0  # In this step.
-        # By the number of a backward pass within its step, the fingerprint of its smallest such parameter.
+        # By the number of a backward pass within its step, a fingerprint of such parameters.
         self._unoptimized: dict[int, object] = {}
         # The first step that had such parameters, and the layers that forward() had built by then.
         self._built_at_first: tuple[int, LayerCounts] | None = None
@@ -167,9 +181,8 @@ class GradientUsage:
             if gradient.is_cpu:
                 (stats,) = tensor_stats.measure([gradient])
                 sample.was_cleared = stats.zeros == stats.values
-            elif gradient.is_cuda and not is_capturing(gradient) and not is_profiler_running():
+            elif gradient.is_cuda and self._reads.compute(gradient.any, sample.on_read_arrived):
                 sample.pending_reads += 1
-                self._reads.start(gradient.any(), sample.on_read_arrived)
             else:  # It cannot be read now, so raise no alarm.
                 sample.was_cleared = True
 
@@ -188,6 +201,8 @@ class GradientUsage:
         if step < self._next_search_step or self._graphs_searched == _MAX_GRAPHS_PER_SEARCH:
             return
         if self._states:
+            if getattr(root, "is_cuda", False) and not can_read():
+                return
             self._graphs_searched += 1
             self._check_unoptimized(root, self._graphs_searched)
         elif never_stepped := self._sites.live_optimizers():
@@ -229,6 +244,8 @@ class GradientUsage:
         self._states[optimizer] = state
         name, site = type(optimizer).__name__, self._sites.of_optimizer(optimizer)
         flags = _engine.OBS_BY_LIBRARY if site.by_library else 0
+        if "fused" not in getattr(optimizer, "defaults", ()):
+            flags |= _engine.OBS_CANNOT_FUSE
         log = self._observations.log
         log(_engine.OBS_OPTIMIZER, site.location, name, number=len(state.unused), flags=flags)
         self._observations.log_constants(site.location)
@@ -291,7 +308,7 @@ class GradientUsage:
             unused = [
                 each for owner, ids in unused_ids.items() for each in _parameters(owner) if id(each) in ids
             ]
-            self._log_parameters(_engine.OBS_UNUSED_PARAMETERS, unused)
+            self._prepare_to_log(_engine.OBS_UNUSED_PARAMETERS, unused)()
 
     def _check_unoptimized(self, root: object, pass_number: int) -> None:
         """Log the parameters in the graph of `root` that no optimizer holds.
@@ -301,18 +318,29 @@ class GradientUsage:
         """
         optimizers = (*self._states, *self._sites.live_optimizers())
         optimized_ids = {id(each) for optimizer in optimizers for each in _parameters(optimizer)}
-        in_graph = list(_parameters_in_graph(root))
+        # A sharding wrapper frees its gathered copies of the weights after the pass.
+        in_graph = filter(tensor_stats.is_readable, _parameters_in_graph(root))
         unoptimized = [each for each in in_graph if id(each) not in optimized_ids]
         unoptimized.sort(key=torch.Tensor.numel, reverse=True)
-        # An optimizer may hold master copies of all the weights. Off the CPU, their updates cannot be seen.
-        if not unoptimized or (len(unoptimized) == len(in_graph) and not unoptimized[0].is_cpu):
-            fingerprint = None
-        else:
-            fingerprint = _fingerprint(unoptimized[-1])
         previous = self._unoptimized.get(pass_number)
-        self._unoptimized[pass_number] = fingerprint
-        if previous:
-            self._log_parameters(_engine.OBS_UNOPTIMIZED, unoptimized if previous == fingerprint else [])
+        log_them = self._prepare_to_log(_engine.OBS_UNOPTIMIZED, unoptimized) if previous else None
+
+        def compare(fingerprint: object) -> None:
+            self._unoptimized[pass_number] = fingerprint
+            if log_them and fingerprint == previous:
+                log_them()
+            elif log_them:
+                self._prepare_to_log(_engine.OBS_UNOPTIMIZED, [])()
+
+        if unoptimized and unoptimized[-1].is_cpu:
+            compare(_fingerprint(unoptimized[-1]))
+        elif on_gpu := [each for each in unoptimized if each.is_cuda and each.layout is torch.strided]:
+            # Until the read arrives, this asks for a second search, and equals no fingerprint.
+            self._unoptimized[pass_number] = object()
+            identities = [(id(each), _version_of(each)) for each in on_gpu]
+            self._reads.compute(lambda: _checksums(on_gpu), lambda sums: compare((identities, sums)))
+        else:
+            compare(None)
         if unoptimized:
             self._check_built_in_forward()
 
@@ -349,8 +377,9 @@ class GradientUsage:
             flags=_engine.OBS_REACHED if self._gradients_reach_weights else 0,
         )
 
-    def _log_parameters(self, kind: int, parameters: list[torch.Tensor]) -> None:
-        """Log how many parameters and elements there are, and the name and creation site of the first."""
+    def _prepare_to_log(self, kind: int, parameters: list[torch.Tensor]) -> Callable[[], None]:
+        """Returns a call that logs how many parameters and elements there are, and the name and creation site of
+        the first. It holds none of them."""
         name, module, model = self._locate(parameters[0]) if parameters else ParameterInfo("")
         site = self._sites.of_module(module)
         flags = _engine.OBS_BY_LIBRARY if site.by_library else 0
@@ -359,4 +388,7 @@ class GradientUsage:
             flags |= _engine.OBS_UNREGISTERED
         module_path = name.rpartition(".")[0]
         elements = sum(each.numel() for each in parameters)
-        self._observations.log(kind, site.location, name, module_path, len(parameters), elements, flags)
+        log = self._observations.log
+        return functools.partial(
+            log, kind, site.location, name, module_path, len(parameters), elements, flags
+        )

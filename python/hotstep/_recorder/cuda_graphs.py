@@ -1,0 +1,37 @@
+"""Remembers what each CUDA graph captured, so that its replays count as that (binding/recorder/graphs.h)."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any, NamedTuple
+
+import torch
+
+from .. import _engine
+
+
+class _Contents(NamedTuple):
+    spans: bytes = b""  # Only the engine reads these.
+    loss: torch.Tensor | None = None  # The memory that each replay writes its loss to.
+    optimizer: weakref.ref[Any] | None = None
+
+
+class CudaGraphs:
+    def __init__(self) -> None:
+        self._contents: weakref.WeakKeyDictionary[Any, _Contents] = weakref.WeakKeyDictionary()
+
+    def end_capture(self, graph: object) -> None:
+        spans, loss, optimizer = _engine.end_capture()
+        self._contents[graph] = _Contents(
+            spans,
+            None if loss is None else loss.data,  # Without its autograd graph.
+            None if optimizer is None else weakref.ref(optimizer),
+        )
+
+    def forget(self, graph: object) -> None:
+        """The graph is being reset, and its memory must be free to go."""
+        self._contents.pop(graph, None)
+
+    def describe(self, graph: object) -> tuple[bytes, torch.Tensor | None, object]:
+        spans, loss, optimizer = self._contents.get(graph, _Contents())
+        return spans, loss, optimizer() if optimizer else None

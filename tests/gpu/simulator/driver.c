@@ -1,0 +1,127 @@
+/* driver.c: the part of the driver's API that torch and hotstep call, in terms of the runtime's. A context is
+ * the address of its device's entry in `contexts`. */
+#include "device.h"
+
+#include <cuda.h>
+#include <dlfcn.h>
+
+static char contexts[CARDS];
+static _Thread_local int pushed_over[8], pushed_count;
+
+static CUresult unsupported(void) {
+    return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+/* torch asks for all the functions that it might need at once. */
+cudaError_t cudaGetDriverEntryPointByVersion(const char *symbol, void **funcPtr, unsigned cudaVersion,
+                                             unsigned long long flags,
+                                             enum cudaDriverEntryPointQueryResult *driverStatus) {
+    void *found = dlsym(RTLD_DEFAULT, symbol);
+    *funcPtr = found ? found : (void *)unsupported;
+    if (driverStatus)
+        *driverStatus = cudaDriverEntryPointSuccess;
+    return cudaSuccess;
+}
+
+CUresult cuInit(unsigned Flags) {
+    ENTER(0, NO_CONTEXT);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice dev) {
+    struct cudaDeviceProp properties = {0};
+    cudaError_t status = cudaGetDeviceProperties(&properties, dev);
+    *uuid = properties.uuid;
+    return (CUresult)status;
+}
+
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice dev) {
+    ENTER(0, NO_CONTEXT);
+    *bytes = (size_t)machine_card_bytes();
+    return CUDA_SUCCESS;
+}
+
+/* Contexts. */
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned *flags, int *active) {
+    ENTER(0, NO_CONTEXT);
+    *flags = 0;
+    *active = device_has_context(dev);
+    return CUDA_SUCCESS;
+}
+
+/* With $SIMULATED_GPU_OTHER_MAKER the device works for torch, but the driver does not know it, as under ROCm.
+ */
+CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev) {
+    ENTER(0, NO_CONTEXT);
+    if (machine_setting("SIMULATED_GPU_OTHER_MAKER", 0))
+        return CUDA_ERROR_NO_DEVICE;
+    *pctx = (CUcontext)&contexts[dev];
+    return (CUresult)device_create_context(dev);
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice dev) {
+    ENTER(0, NO_CONTEXT);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *pctx) {
+    ENTER(0, NO_CONTEXT);
+    *pctx = device_has_context(device_current) ? (CUcontext)&contexts[device_current] : NULL;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext ctx) {
+    ENTER(0, NO_CONTEXT);
+    device_current = (int)((char *)ctx - contexts);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext ctx) {
+    if (pushed_count == COUNT(pushed_over))
+        machine_die("contexts are pushed and never popped");
+    pushed_over[pushed_count++] = device_current;
+    return cuCtxSetCurrent(ctx);
+}
+
+CUresult cuCtxPopCurrent(CUcontext *pctx) {
+    ENTER(0, NO_CONTEXT);
+    if (!pushed_count)
+        return (CUresult)device_misuse(cudaErrorDeviceUninitialized, "no context was pushed");
+    if (pctx)
+        *pctx = (CUcontext)&contexts[device_current];
+    device_current = pushed_over[--pushed_count];
+    return CUDA_SUCCESS;
+}
+
+/* Streams and events. The driver's handles are the runtime's. */
+
+CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus) {
+    return (CUresult)cudaStreamIsCapturing(hStream, (enum cudaStreamCaptureStatus *)captureStatus);
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+    return (CUresult)cudaThreadExchangeStreamCaptureMode((enum cudaStreamCaptureMode *)mode);
+}
+
+CUresult cuEventCreate(CUevent *phEvent, unsigned Flags) {
+    return (CUresult)cudaEventCreateWithFlags(phEvent, Flags);
+}
+
+CUresult cuEventDestroy(CUevent hEvent) {
+    return (CUresult)cudaEventDestroy(hEvent);
+}
+
+CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
+    return (CUresult)cudaEventRecord(hEvent, hStream);
+}
+
+CUresult cuEventQuery(CUevent hEvent) {
+    return (CUresult)cudaEventQuery(hEvent);
+}
+
+/* cuda.h maps this name to its _v2, but drivers keep the first version too. */
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+    return (CUresult)cudaEventElapsedTime(milliseconds, start, end);
+}
