@@ -1,7 +1,7 @@
 """Measures hotstep on a GPU. `make test-gpu` runs this after the tests; docs/benchmarks.md gives the method.
 
-On a real GPU the status is 1 if a target is missed. On the simulated one the figures say little about hardware, and no
-target counts.
+On a real GPU the status is 1 if a target is missed. On the simulated one the figures say little about
+hardware, and no target counts.
 """
 
 import argparse

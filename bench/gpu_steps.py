@@ -1,7 +1,7 @@
-"""The job that bench/gpu.py times. For each line `WORKLOAD STEPS` of its input, it prints the mean step's seconds.
+"""The job that bench/gpu.py times. For each line `WORKLOAD STEPS` of its input, it prints a step's seconds.
 
-The workload `window` asks hotstep for a window first. `phases` prints forward's and backward's seconds instead, by
-torch's own CUDA events.
+The workload `window` asks hotstep for a window first. `phases` prints forward's and backward's seconds
+instead, by torch's own CUDA events.
 """
 
 import os

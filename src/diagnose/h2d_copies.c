@@ -8,13 +8,26 @@
 /* A call that takes longer than this for a small copy also waits for earlier kernels, or does other work. */
 #define MAX_SMALL_CALL_NS (5 * SMALL_COPY_NS)
 
+/* Whether a copy outside the forward pass cannot be the batch in some other shape: the loop has no
+ * DataLoader, or the copy does not lie between the fetch and the model's call. A trace's spans are too rough
+ * to tell. */
+static bool is_apart_from_batch(const hs_rule_context *c, hs_row op) {
+    const hs_profile *p = c->profile;
+    size_t next = hs_count_until(p->spans.at, p->spans.len, sizeof *p->spans.at, p->events.start_ns[op]);
+    if (!p->recorded || next == p->spans.len || hs_context_in_span(c, op, HS_SPAN_FETCH))
+        return false;
+    return c->a->steps.phase_before_span[next] != HS_PHASE_PREP;
+}
+
 static hs_h2d_kind kind_of(const hs_rule_context *c, const hs_compute_event *copy) {
     if (copy->ns < SMALL_COPY_NS)
         return HS_H2D_SMALL;
     hs_dims shape = copy->op == HS_NONE ? (hs_dims){0} : hs_data_shape(c->profile, copy->op);
     double batch = c->steps->samples;
-    bool lacks_batch_size = shape.len && batch > 0 && shape.at[0] != batch && shape.at[1] != batch;
-    if (lacks_batch_size && hs_context_in_span(c, copy->op, HS_SPAN_FORWARD))
+    bool lacks_batch_size = shape.len && batch > 0 && shape.at[0] != batch && shape.at[1] != batch &&
+                            shape.at[0] * shape.at[1] != batch;
+    if (lacks_batch_size &&
+        (hs_context_in_span(c, copy->op, HS_SPAN_FORWARD) || is_apart_from_batch(c, copy->op)))
         return HS_H2D_CONSTANT;
     const char *name = hs_name(c->profile, c->profile->gpu_events.name[copy->kernel]);
     return strstr(name, "Pageable") ? HS_H2D_PAGEABLE : HS_H2D_OTHER;

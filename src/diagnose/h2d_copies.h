@@ -6,7 +6,7 @@
 
 typedef enum {
     HS_H2D_SMALL,    /* So short that the call costs more than the transfer. */
-    HS_H2D_CONSTANT, /* Large, but not the batch: copied in a forward pass, and without the batch's size. */
+    HS_H2D_CONSTANT, /* Large, but not the batch: it lacks the batch's size, and no loader gave it. */
     HS_H2D_PAGEABLE, /* Any other large copy from memory that is not pinned. */
     HS_H2D_OTHER,
 } hs_h2d_kind;

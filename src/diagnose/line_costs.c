@@ -101,6 +101,12 @@ void hs_line_costs_locate(hs_line_costs *costs, const hs_rule_context *c, hs_fin
         hs_finding_relate(finding, hs_location_of(c->profile, costs->lines[i].scope), "this line too");
 }
 
+void hs_line_costs_claim(const hs_line_costs *costs, hs_rule_context *c) {
+    for (size_t i = 0; i < costs->len; i++)
+        if (costs->lines[i].scope != HS_NONE)
+            c->claimed[costs->lines[i].scope] = true;
+}
+
 hs_line_costs hs_line_costs_of_stalls(const hs_rule_context *c, hs_stall_kind kind) {
     const hs_profile *p = c->profile;
     const hs_steps *steps = &c->a->steps;

@@ -48,6 +48,8 @@ hs_line_cost hs_line_costs_top(hs_line_costs *costs);
 void hs_line_costs_locate(hs_line_costs *costs, const hs_rule_context *c, hs_finding *finding);
 /* Sums the stall events of that kind which begin after the first step and before the last whole step ends. */
 hs_line_costs hs_line_costs_of_stalls(const hs_rule_context *c, hs_stall_kind kind);
+/* Marks the lines as explained, so that later rules leave them out. */
+void hs_line_costs_claim(const hs_line_costs *costs, hs_rule_context *c);
 
 /* Among the scopes that `chosen` marks, finds the line with the most self time, summed over all call paths.
  * Returns a scope of that line, or HS_NONE. `function_ns` gets the self time of all chosen lines in that

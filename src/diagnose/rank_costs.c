@@ -2,7 +2,6 @@
 #include "diagnose/rank_costs.h"
 
 #include "analyze/attribution.h"
-#include "analyze/steps/boundaries.h"
 #include "analyze/steps/gpu_clock.h"
 #include "diagnose/cost_model.h"
 #include "diagnose/line_costs.h"
@@ -65,9 +64,16 @@ static double backwards_per_step(const hs_rule_context *c) {
     if (!p->recorded)
         return 1;
     int64_t count = 0;
-    for (size_t i = 0; i < p->spans.len; i++)
-        count += hs_span_completes(&p->spans.at[i], HS_SPAN_BACKWARD);
-    return hs_share(count, c->steps->count);
+    size_t latest = 0;
+    for (hs_row row = 0; row < p->events.rows.len; row++) {
+        if (!hs_event_is(c->a, row, HS_IS_COLLECTIVE_START) || !hs_context_in_span(c, row, HS_SPAN_BACKWARD))
+            continue;
+        size_t begun =
+            hs_count_until(p->spans.at, p->spans.len, sizeof *p->spans.at, p->events.start_ns[row]);
+        count += begun != latest;
+        latest = begun;
+    }
+    return hs_share(count, hs_cost_profiled_steps(c));
 }
 
 static int64_t count_collective_kernels(const hs_rule_context *c) {

@@ -325,7 +325,7 @@ def test_gaps_inside_a_graph_are_not_the_hosts(write_trace):
     answer = report(write_trace(Job().steps(replay(500, 2)), **A100))
     assert answer["findings"] == []
     idle = answer["ranks"][0]["devices"][0]["idle_by_cause_us"]
-    assert idle["unknown"] == 5 * 499 * 2 and idle["launching"] + idle["python"] < 50
+    assert idle["within_graph"] == 5 * 499 * 2 and idle["launching"] + idle["python"] < 50
 
 
 def test_gaps_inside_a_graph_do_not_make_one_long_pause_launch_bound(write_trace):

@@ -139,12 +139,9 @@ def test_a_stored_run_with_every_kind_of_record_opens_whole():
     """Its GPU was a fake."""
     answer = report(FIXTURES / "run-v1-full")
     (rank,), (node,) = answer["ranks"], answer["nodes"]
-    assert (answer["job"]["signal"], answer["warnings"], node["host"], node["gpus"][0]["load"]) == (
-        15,
-        [],
-        "node",
-        0.87,
-    )
+    assert (answer["job"]["signal"], node["host"], node["gpus"][0]["load"]) == (15, "node", 0.87)
+    (warning,) = answer["warnings"]
+    assert "gave no kernels" in warning  # It has CUDA events, and a window with the host's operators alone.
     assert (
         rank["steps"]["count"],
         rank["clock"],

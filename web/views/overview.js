@@ -63,7 +63,7 @@ function deviceBreakdown(device) {
         ["idle: host waits on a sync", idle.synchronization, "worse"],
         ["idle: host launches", idle.launching, "data_prep"],
         ["idle: host runs Python", idle.python, "optimizer"],
-        ["idle: within a graph", idle.within_graph, "other"],
+        ["idle: within a graph", idle.within_graph ?? 0, "other"],
         ["no data in the trace", idle.unknown, "other"],
     ];
 }

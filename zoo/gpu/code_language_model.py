@@ -5,7 +5,6 @@ import time
 import torch
 import torch.nn.functional as F
 from torch import nn
-
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 VOCAB, WIDTH, LENGTH, MICRO_BATCH, ACCUMULATE, STEPS = 8192, 2048, 512, 8, 4, 40

@@ -5,7 +5,6 @@ import time
 import torch
 import torch.nn.functional as F
 from torch import nn
-
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -19,7 +18,7 @@ def open_recordings(worker_id):
 def main():
     torch.manual_seed(0)
     data = TensorDataset(torch.randn(3 * BATCH, LENGTH, CHANNELS), torch.randint(CLASSES, (3 * BATCH,)))
-    options = dict(shuffle=True, pin_memory=True, worker_init_fn=open_recordings)
+    options = {"shuffle": True, "pin_memory": True, "worker_init_fn": open_recordings}
     loader = DataLoader(data, BATCH, num_workers=2, **options)  # fault: worker-restart
     with torch.device("cuda"):
         blocks = [

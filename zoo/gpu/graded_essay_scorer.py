@@ -5,7 +5,6 @@ import time
 import torch
 import torch.nn.functional as F
 from torch import nn
-
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 WIDTH, LENGTH, BATCH, STEPS = 256, 128, 64, 40
@@ -18,7 +17,9 @@ def batch_loss(model, essays, grades):
 
 def validate(model, essays, grades):
     model.eval()
-    losses = [batch_loss(model, *batch) for batch in zip(essays, grades)]  # fault: missing-no-grad
+    losses = [
+        batch_loss(model, *batch) for batch in zip(essays, grades, strict=False)
+    ]  # fault: missing-no-grad
     model.train()
     return torch.stack(losses).mean().item()
 

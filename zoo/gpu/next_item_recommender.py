@@ -5,7 +5,6 @@ import time
 import torch
 import torch.nn.functional as F
 from torch import nn
-
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 ITEMS, WIDTH, LENGTH, BATCH, STEPS = 65536, 1024, 32, 128, 45

@@ -5,7 +5,6 @@ import time
 import torch
 import torch.nn.functional as F
 from torch import nn
-
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 PATCHES, PATCH_DIM, WIDTH, CLASSES, BATCH, STEPS = 256, 768, 1024, 1000, 128, 45

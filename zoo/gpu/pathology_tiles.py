@@ -31,7 +31,7 @@ def batch_loss(model, tiles, labels):
 
 def main():
     torch.manual_seed(0)
-    options = dict(batch_size=BATCH, pin_memory=True)
+    options = {"batch_size": BATCH, "pin_memory": True}
     train = DataLoader(Tiles(45 * BATCH), shuffle=True, **options)  # fault: data-loading
     valid = DataLoader(Tiles(3 * BATCH), **options)
     with torch.device("cuda"):

@@ -1,7 +1,7 @@
 """Product categoriser that tracks how often each category is predicted correctly."""
 
-from collections import Counter
 import time
+from collections import Counter
 
 import torch
 import torch.nn.functional as F

@@ -31,7 +31,7 @@ with torch.device("cuda"):
     defaulted = (table[:, 0] * table[:, 1] > 0).long()
 optimizer = torch.optim.AdamW(model.parameters(), lr=3e-4, fused=True)
 
-for step, (rows, labels) in enumerate(zip(table.split(BATCH), defaulted.split(BATCH))):
+for step, (rows, labels) in enumerate(zip(table.split(BATCH), defaulted.split(BATCH), strict=False)):
     if step == 2:
         torch.cuda.synchronize()
         start = time.perf_counter()

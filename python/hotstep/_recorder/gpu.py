@@ -1,4 +1,4 @@
-"""Finds the job's GPUs, reads their state, waits for them where that cannot be avoided, and emits NVTX ranges."""
+"""Finds the job's GPUs, reads their state, waits for them where hotstep must, and emits NVTX ranges."""
 
 from __future__ import annotations
 

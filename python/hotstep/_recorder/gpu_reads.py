@@ -64,8 +64,8 @@ class GpuReads:
     def abandon(self) -> None:
         """Never free the pending reads, not even at exit.
 
-        That is for a process that is about to drop them and may fork, or has been forked. Freeing an event or a
-        pinned tensor calls CUDA, which aborts a forked child.
+        That is for a process that is about to drop them and may fork, or has been forked. Freeing an event
+        or a pinned tensor calls CUDA, which aborts a forked child.
         """
         if self._pending:
             ctypes.pythonapi.Py_IncRef(ctypes.py_object([each[:2] for each in self._pending]))

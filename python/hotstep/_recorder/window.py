@@ -51,7 +51,7 @@ def _silence_kineto() -> Iterator[None]:
 
 
 def _device_arguments(uses_gpu: bool) -> dict[str, Any]:
-    """The arguments of torch's profiler, which are also its attributes, that say whether it traces the GPU."""
+    """The arguments that say whether torch's profiler traces the GPU. They are its attributes too."""
     if torch.__version__ >= "2.4":
         return {"use_device": "cuda" if uses_gpu else None}
     return {"use_cuda": uses_gpu}
@@ -60,7 +60,7 @@ def _device_arguments(uses_gpu: bool) -> dict[str, Any]:
 def _stop(profile: Any, waits: bool) -> None:
     """Stop the profiler, whatever else fails. `waits` is for the window's last kernels.
 
-    Left to itself, the profiler would wait for the current device. That may not be the job's, or be capturing.
+    By itself the profiler would wait for the current device, which may not be the job's, or be capturing.
     """
     try:
         if waits:

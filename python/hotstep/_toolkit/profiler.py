@@ -77,7 +77,7 @@ def _operator_summary(profile: Profile, sort_by: str | None, row_limit: int) -> 
 
 
 def _findings(profile: Profile) -> list[Record]:
-    """The profile's findings. Autocast belongs to the user's own loop, so its absence from these steps is a note."""
+    """The profile's findings. Autocast belongs to the user's own loop, so its absence here is only a note."""
     findings = profile.findings
     for finding in findings:
         if finding.rule == "tensor-cores-unused":

@@ -28,7 +28,7 @@ def _as_span(
     work: Callable[[], Any],
     describe: Callable[..., tuple[int, int, int]] | None = None,
 ) -> Callable[[], Any]:
-    """Wrap `work` so that each call is recorded as a span, which lasts until `device`, if given, has finished.
+    """Wrap `work` so that each call is recorded as a span, which lasts until `device`, if given, is done.
 
     `describe` is the hook's `before` callback. It returns the span's object id, batch size and flags.
     """

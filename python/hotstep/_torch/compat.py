@@ -258,7 +258,8 @@ CUDA_EMPTY_CACHE = Name("torch._C", "_cuda_emptyCache", _NO_EMPTY_CACHE, only_if
 ACCELERATOR_EMPTY_CACHE = Name("torch._C", "_accelerator_emptyCache", _NO_EMPTY_CACHE, since="2.9")
 BROADCAST_BUFFERS = Name("torch.distributed", "_broadcast_coalesced",
                          "waiting for other ranks' buffers counts as forward time", only_if=_has_distributed)
-ALL_GATHER_TENSOR = Name("torch.distributed", "ProcessGroup._allgather_base", _NO_NCCL_WAITS, only_if=_has_distributed)
+ALL_GATHER_TENSOR = Name("torch.distributed", "ProcessGroup._allgather_base", _NO_NCCL_WAITS,
+                         only_if=_has_distributed)
 REDUCE_SCATTER_TENSOR = Name("torch.distributed", "ProcessGroup._reduce_scatter_base", _NO_NCCL_WAITS,
                              only_if=_has_distributed)
 QUEUE_CALLBACK = Name("torch.autograd", "Variable._execution_engine.queue_callback", _NO_WAITS)

@@ -85,6 +85,22 @@ static bool levels_off(const rise_list *rises, int64_t end) {
     return has_stopped || has_slowed;
 }
 
+/* The fewest bytes in use among the samples from position `first` to `last`, or INT64_MAX. */
+static int64_t floor_bytes(const memory_history *h, int64_t first, int64_t last) {
+    int64_t bytes = INT64_MAX;
+    for (size_t i = 0; i < h->samples->len; i++)
+        if (position_of(h, i) >= first && position_of(h, i) <= last)
+            bytes = hs_min(bytes, h->samples->at[i].bytes);
+    return bytes;
+}
+
+/* Batches of varying size raise the high-water mark now and then, but only a leak raises the floor too. This
+ * needs exact counts, such as those of the GPU's allocator. */
+static bool floor_stays(const memory_history *h, int64_t start, int64_t end, int64_t growth_bytes) {
+    int64_t quarter = (end - start) / 4;
+    return floor_bytes(h, end - quarter, end) - floor_bytes(h, start, start + quarter) < growth_bytes / 4;
+}
+
 static hs_memory_trend measure_trend(const hs_profile *p, const hs_steps *steps,
                                      const hs_resource_samples *samples) {
     memory_history h = {p, steps, samples};
@@ -112,7 +128,8 @@ static hs_memory_trend measure_trend(const hs_profile *p, const hs_steps *steps,
     double run_per_training_time = training->run_share > 0 ? 1 / training->run_share : 1;
     return (hs_memory_trend){
         .bytes = steady_bytes + steady_bytes / (rises.count - 1), /* An average rise replaces the largest. */
-        .levels_off = levels_off(&rises, end),
+        .levels_off = levels_off(&rises, end) ||
+                      (samples == &p->device_heap && floor_stays(&h, start, end, steady_bytes)),
         .first_step = hs_max(1, start * training->count / all_steps),
         .steps = rising_steps,
         .ns = hs_scale(rising_steps * training->mean_ns, run_per_training_time),

@@ -9,26 +9,6 @@
 static hs_recorder *const recorder = &hs_state.recorder;
 static hs_capture *const capture = &hs_state.capture;
 
-int hs_graphs_keep_span(const hs_open_span *span) {
-    if (span->kind == HS_SPAN_FETCH || span->kind == HS_SPAN_ZERO_GRAD || span->flags & HS_SPAN_RAISED)
-        return 0;
-    hs_open_span kept = {span->kind, span->flags, HS_NONE, span->object_id, span->batch};
-    if (kept.kind == HS_SPAN_FORWARD && kept.flags & HS_SPAN_GRAPH) /* Autograd takes no part in a replay. */
-        kept.flags |= HS_SPAN_NO_PROBE;
-    if (hs_vec_push(&capture->spans, kept))
-        return 0;
-    PyErr_NoMemory();
-    return hs_session_handle_error();
-}
-
-void hs_graphs_keep_loss(PyObject *loss) {
-    Py_XSETREF(capture->loss, Py_NewRef(loss));
-}
-
-void hs_graphs_keep_optimizer(PyObject *optimizer) {
-    Py_XSETREF(capture->optimizer, Py_NewRef(optimizer));
-}
-
 static int log_replayed_span(hs_open_span span, PyObject *optimizer) {
     if (span.kind == HS_SPAN_BACKWARD || span.kind == HS_SPAN_OPTIMIZER)
         hs_recorder_replay_trains(recorder);
@@ -86,7 +66,7 @@ HS_FUNCTION_NOARGS(end_capture) {
     const char *spans = capture->spans.len ? (const char *)capture->spans.at : "";
     PyObject *kept = Py_BuildValue("y#OO", spans, (Py_ssize_t)(capture->spans.len * sizeof(hs_open_span)),
                                    borrow_or_none(capture->loss), borrow_or_none(capture->optimizer));
-    hs_state_clear_capture();
+    hs_capture_clear(capture);
     recorder->is_muted = false;
     if (hs_state.recording)
         hs_recorder_end_stall(recorder, HS_STALL_CAPTURE, hs_now_ns());

@@ -5,12 +5,6 @@
 
 #include "binding/recorder/state.h"
 
-/* These three keep what happened in a capture, while `hs_state.recorder.is_muted`. Of the losses and the
- * optimizers, only the last is kept. The first returns 0 or -1. */
-int hs_graphs_keep_span(const hs_open_span *span);
-void hs_graphs_keep_loss(PyObject *loss);
-void hs_graphs_keep_optimizer(PyObject *optimizer);
-
 /* Logs what was kept from the capture of `graph`, whose replay has just been logged. Returns 0 or -1. */
 int hs_graphs_log_replayed(PyObject *graph);
 

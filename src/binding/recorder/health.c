@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "binding/recorder/autograd_probe.h"
-#include "binding/recorder/graphs.h"
 #include "binding/recorder/session.h"
 #include "tensor/stats.h"
 
@@ -65,7 +64,7 @@ static int call_and_charge(sampling_callback *callback, PyObject *object, int64_
 
 static int read_loss_from_gpu(PyObject *loss, int64_t step, int64_t time_ns) {
     if (hs_state.recorder.is_muted)
-        hs_graphs_keep_loss(loss);
+        Py_XSETREF(hs_state.capture.loss, Py_NewRef(loss));
     /* In a window, the copy would show as the script's own. */
     bool can_read = !hs_state.capture.is_open && !hs_state.compiled_depth && !hs_state.recorder.lines.running;
     if (!can_read || !hs_health_sampler_claim_gpu_loss(sampler, step, time_ns))
@@ -124,7 +123,7 @@ int hs_health_after_update(PyObject *optimizer, int64_t step, int64_t time_ns) {
         return 0;
     }
     if (hs_state.recorder.is_muted)
-        hs_graphs_keep_optimizer(optimizer);
+        Py_XSETREF(hs_state.capture.optimizer, Py_NewRef(optimizer));
     if (hs_state.capture.is_open)
         return 0;
     bool in_window = scheduler->open != HS_WINDOW_NONE;

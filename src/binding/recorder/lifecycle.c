@@ -40,5 +40,5 @@ void hs_lifecycle_stop(bool owns_log) {
     Py_CLEAR(hs_state.filenames);
     Py_CLEAR(hs_state.unsampled_optimizer);
     Py_CLEAR(hs_state.optimizer_frame);
-    hs_state_clear_capture();
+    hs_capture_clear(&hs_state.capture);
 }

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "binding/recorder/frames.h"
 #include "binding/recorder/gpu.h"
-#include "binding/recorder/graphs.h"
 #include "binding/recorder/session.h"
 #include "binding/recorder/trends.h"
 #include "binding/recorder/windows.h"
@@ -117,6 +116,13 @@ static int end_step(int64_t end_ns) {
     return hs_trends_check(end_ns);
 }
 
+static int keep_for_replays(const hs_open_span *span) {
+    if (hs_capture_keep_span(&hs_state.capture, span))
+        return 0;
+    PyErr_NoMemory();
+    return hs_session_handle_error();
+}
+
 int hs_spans_end(int64_t end_ns, uint64_t *record) {
     assert(hs_state.recording && recorder->depth > 0);
     hs_open_span ended = recorder->stack[recorder->depth - 1];
@@ -124,7 +130,7 @@ int hs_spans_end(int64_t end_ns, uint64_t *record) {
     if (record)
         *record = index;
     if (recorder->is_muted)
-        return hs_graphs_keep_span(&ended);
+        return keep_for_replays(&ended);
     if (ended.flags & (HS_SPAN_RAISED | HS_SPAN_OPENING)) /* These do not advance a step. */
         return hs_gpu_show_phase();
 

@@ -20,11 +20,3 @@ void hs_state_end_overhead(bool begun) {
     if (begun && hs_state.recording && hs_state.recorder.depth)
         hs_recorder_end(&hs_state.recorder, hs_now_ns());
 }
-
-void hs_state_clear_capture(void) {
-    hs_capture ended = hs_state.capture;
-    hs_state.capture = (hs_capture){0};
-    hs_vec_free(&ended.spans);
-    Py_XDECREF(ended.loss);
-    Py_XDECREF(ended.optimizer);
-}

@@ -14,16 +14,10 @@
 
 #include "binding/binding.h"
 
+#include "binding/recorder/capture.h"
 #include "record/recorder.h"
 
 #include <signal.h>
-
-/* The capture of a CUDA graph, and what has been kept of it so far; see graphs.h. */
-typedef struct {
-    bool is_open; /* On any thread. Waiting for the GPU, or even querying it, would invalidate the capture. */
-    HS_VEC(hs_open_span) spans;
-    PyObject *loss, *optimizer; /* Or NULL. */
-} hs_capture;
 
 typedef struct {
     PyObject *session; /* The recorder's Python half; see session.h. */
@@ -82,8 +76,6 @@ static inline bool hs_state_in_user_code(void) {
 static inline int64_t hs_state_current_step(void) {
     return hs_state.recorder.scheduler.steps_ended + 1;
 }
-
-void hs_state_clear_capture(void);
 
 /* Returns the number of `text` in the log, and logs the text if it is new. Requires a recording. */
 uint32_t hs_state_log_text(const char *text);

@@ -17,8 +17,7 @@ static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
     const hs_observation *gpus = hs_profile_observation(c->profile, HS_OBS_GPUS), *model = NULL;
     const char *name = gpu_name(c);
-    if (!gpus || gpus->flags & HS_OBS_HIDDEN || !(name || gpus->number) || c->device || p->gauges.list.len ||
-        c->steps->count < 2)
+    if (!gpus || gpus->flags & HS_OBS_HIDDEN || !(name || gpus->number) || c->on_gpu || c->steps->count < 2)
         return true;
     for (const hs_observation *obs = p->observations.at; obs != hs_vec_end(&p->observations); obs++) {
         if (obs->kind == HS_OBS_MODEL && strcmp(hs_name(p, obs->text), "cpu") != 0)

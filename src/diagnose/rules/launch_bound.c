@@ -10,9 +10,10 @@
 enum { MIN_KERNELS = 50 };
 
 static bool check(hs_rule_context *c) {
-    static const hs_rule *const causes[] = {&hs_rule_anomaly_mode, &hs_rule_scalar_sync,
-                                            &hs_rule_repeated_transfer, &hs_rule_python_loop,
-                                            &hs_rule_tiny_batch};
+    static const hs_rule *const causes[] = {
+        &hs_rule_anomaly_mode,     &hs_rule_scalar_sync, &hs_rule_repeated_transfer,
+        &hs_rule_python_loop,      &hs_rule_tiny_batch,  &hs_rule_slow_optimizer,
+        &hs_rule_checkpoint_stall, &hs_rule_gc_stall,    &hs_rule_tensor_from_list};
     const hs_profile *p = c->profile;
     if (!c->device || c->device->idle_ns == HS_UNKNOWN || !c->a->launches)
         return true;

@@ -1,5 +1,6 @@
 #include "analyze/attribution.h"
 #include "analyze/steps/boundaries.h"
+#include "analyze/steps/gpu_clock.h"
 #include "diagnose/rule.h"
 
 /* What building the graph adds to a forward pass on a CPU. A rule of thumb. */
@@ -63,8 +64,9 @@ static bool find_waste(const hs_rule_context *c, wastes *found, bool *trains) {
         if (!step || !is_unused(c, span, in_step))
             continue;
         const hs_step_stats *series = &c->a->steps.series[step->series];
+        int64_t dur_ns = hs_gpu_clock_dur_ns(p, span->start_ns, span->dur_ns);
         double share =
-            step->timed ? hs_share(span->dur_ns, series->mean_ns * series->timed) * series->run_share : 0;
+            step->timed ? hs_share(dur_ns, series->mean_ns * series->timed) * series->run_share : 0;
         ok = add_pass(c, found, &index, span,
                       (waste){span->scope, HS_NONE, 1, share, in_step, span->flags & HS_SPAN_EVAL_MODE,
                               trained, span->start_ns});
@@ -121,6 +123,9 @@ static bool report(hs_rule_context *c, const waste *w, bool trains, hs_severity 
     };
     if (p->recorded && !find_fix_request(p, w, trains, &f.fix_request))
         return false;
+    hs_location call = f.at;
+    f.at = hs_location_or(f.fix_request.lines[0], call);
+    hs_finding_relate(&f, call, "the model's call, which training uses too");
     hs_finding_relate(&f, hs_location_of(p, w->other_scope), "this call too");
     hs_format_function(&f.message, p, w->scope, p->recorded ? "this line" : "the model");
     hs_text_add(&f.message, " builds autograd graphs that no backward pass uses");

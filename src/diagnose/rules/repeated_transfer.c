@@ -16,8 +16,7 @@ static bool report(hs_rule_context *c, hs_line_costs *copies, bool small, double
                      {"run_share", share}},
     };
     hs_line_costs_locate(copies, c, &f);
-    hs_format_function(&f.message, c->profile, hs_line_costs_top(copies).scope,
-                       small ? "the loop" : "the forward pass");
+    hs_format_function(&f.message, c->profile, hs_line_costs_top(copies).scope, "the loop");
     if (small)
         hs_text_printf(&f.message, " sends %s small tensors to the GPU in each step",
                        hs_number(copies->all.count / steps).text);
@@ -28,8 +27,7 @@ static bool report(hs_rule_context *c, hs_line_costs *copies, bool small, double
     hs_text_add(&f.fix, small ? "stack them and send them at once, or make them there with device="
                               : "is it the same every time? Then make it a buffer, by register_buffer(); if "
                                 "not, make it on the GPU with device=");
-    for (size_t i = 0; i < copies->len && copies->lines[i].scope != HS_NONE; i++)
-        c->claimed[copies->lines[i].scope] = true;
+    hs_line_costs_claim(copies, c);
     return hs_rule_add_finding(c, &f);
 }
 
@@ -37,13 +35,15 @@ static bool check(hs_rule_context *c) {
     if (!c->device || c->steps->count < 2)
         return true;
     hs_line_costs small = hs_h2d_copies(c, HS_H2D_SMALL), constant = hs_h2d_copies(c, HS_H2D_CONSTANT);
-    /* While the GPU has work queued, the host's time costs nothing. */
-    double small_share = fmin(small.all.share, 1 - hs_share(c->device->compute_ns, c->device->span_ns));
+    /* While the GPU computes, neither the host's time nor a copy on another stream costs anything. */
+    double not_computing = 1 - hs_share(c->device->compute_ns, c->device->span_ns);
+    double small_share = fmin(small.all.share, not_computing),
+           constant_share = fmin(constant.all.share, not_computing);
     if (small.all.count >= MIN_SMALL_COPIES * (hs_cost_profiled_steps(c) - 1) && small_share >= MIN_SHARE &&
         !report(c, &small, true, small_share))
         return false;
-    return constant.all.count < 2 || constant.all.share < MIN_SHARE ||
-           report(c, &constant, false, constant.all.share);
+    return constant.all.count < 2 || constant_share < MIN_SHARE ||
+           report(c, &constant, false, constant_share);
 }
 
 const hs_rule hs_rule_repeated_transfer = {
@@ -53,7 +53,7 @@ const hs_rule hs_rule_repeated_transfer = {
     .why = "Every copy to the GPU has a fixed cost, and waits for the kernels before it. A mask or a table "
            "that never changes needs to cross only "
            "once.",
-    .evidence = "Either 16 or more copies a step take under 20 us each on the GPU, or a forward pass copies "
+    .evidence = "Either 16 or more copies a step take under 20 us each on the GPU, or each step copies "
                 "a large tensor that lacks the batch's "
                 "size. They take 8% of the run. A trace does not show whether two copies are of one tensor, "
                 "so the finding asks.",

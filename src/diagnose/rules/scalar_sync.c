@@ -267,6 +267,9 @@ static bool measure_syncs(const hs_rule_context *c, reader_costs *costs) {
         if (events->kind[row] != HS_EVENT_CALL || !waits_for_value(c, row, &downloads) ||
             hs_event_is_backward(c->a, outer))
             continue;
+        const hs_intervals *saves = &c->profile->stall_intervals[HS_STALL_CHECKPOINT];
+        if (hs_intervals_overlap(saves, events->start_ns[row], hs_event_end(events, row)) > 0)
+            continue; /* A checkpoint has to read its tensors, and has a rule of its own. */
         uint32_t by = hs_map_get(&readers, outer);
         reader_costs *cost = &costs[by == HS_NONE ? BY_SCRIPT : by];
         hs_line_costs_add(&cost->syncs, c, hs_event_scope(c->a, row), events->dur_ns[row],
@@ -322,6 +325,11 @@ static bool check_device(hs_rule_context *c) {
                    reader_texts[top].examples, reads / steps > 1 ? "" : "s",
                    hs_percent(fmin(blocked_share, 1)).text, hs_percent(idle_share).text);
     hs_text_add(&f.fix, reader_texts[top].fix);
+    for (size_t i = 0; i < costs[top].syncs.len; i++) {
+        const hs_line_cost *line = &costs[top].syncs.lines[i];
+        if (line->scope != HS_NONE && line->count >= MIN_READS_PER_STEP * steps) /* A loop of reads. */
+            c->claimed[line->scope] = true;
+    }
     /* The first read of a step takes all the wait. Once it is gone, the next one would. */
     for (int by = 0; by < READERS; by++)
         if (by != top && costs[by].reads >= MIN_SYNCS)

@@ -36,6 +36,9 @@ static bool check(hs_rule_context *c) {
         : by_loader || !c->steps->manual_input
             ? "pass pin_memory=True to the DataLoader, and non_blocking=True to .to()"
             : "keep the data in pinned memory, by .pin_memory(), and pass non_blocking=True to .to()");
+    /* In a loop without a DataLoader, the copy may be what makes the fetch slow. */
+    if (copies.all.share * 2 >= hs_share(c->steps->phase_ns[HS_PHASE_FETCH], c->steps->mean_ns))
+        hs_line_costs_claim(&copies, c);
     return hs_rule_add_finding(c, &f);
 }
 

@@ -46,7 +46,8 @@ static void write_device(hs_json_writer *w, const hs_device *device) {
     hs_json_write_microseconds(w, "exposed_communication_us", device->exposed_ns);
     hs_json_write_open(w, "idle_by_cause_us", '{', true);
     for (int cause = 0; cause < HS_IDLE_CAUSES; cause++)
-        hs_json_write_microseconds(w, causes[cause], device->idle_by_ns[cause]);
+        if (cause != HS_IDLE_IN_GRAPH || device->idle_by_ns[cause])
+            hs_json_write_microseconds(w, causes[cause], device->idle_by_ns[cause]);
     hs_json_write_close(w, '}');
     hs_json_write_close(w, '}');
 }

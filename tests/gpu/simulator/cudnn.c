@@ -31,7 +31,7 @@ typedef struct {
 typedef struct {
     struct cudnnTensorStruct tensor;
     convolution operation;
-} descriptor;
+} any_descriptor;
 
 static precision precision_of(const convolution *operation) {
     switch (operation->input.type) {
@@ -71,17 +71,17 @@ size_t cudnnGetCudartVersion(void) {
 /* Convolutions. */
 
 cudnnStatus_t cudnnBackendCreateDescriptor(cudnnBackendDescriptorType_t descriptorType,
-                                           cudnnBackendDescriptor_t *created) {
-    *created = machine_allocate(sizeof(descriptor));
+                                           cudnnBackendDescriptor_t *descriptor) {
+    *descriptor = machine_allocate(sizeof(any_descriptor));
     return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t handle) {
-    free(handle);
+cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
+    free(descriptor);
     return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t handle) {
+cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
     return CUDNN_STATUS_SUCCESS;
 }
 
@@ -92,13 +92,13 @@ static void set_dimensions(struct cudnnTensorStruct *tensor, const int64_t *size
         tensor->elements *= (double)sizes[i];
 }
 
-cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t handle,
+cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor,
                                        cudnnBackendAttributeName_t attributeName,
                                        cudnnBackendAttributeType_t attributeType, int64_t elementCount,
                                        const void *arrayOfElements) {
-    descriptor *self = handle;
+    any_descriptor *self = descriptor;
     const int64_t *numbers = arrayOfElements;
-    const descriptor *const *others = arrayOfElements;
+    const any_descriptor *const *others = arrayOfElements;
     switch (attributeName) {
     case CUDNN_ATTR_TENSOR_DATA_TYPE: self->tensor.type = *(const cudnnDataType_t *)arrayOfElements; break;
     case CUDNN_ATTR_TENSOR_DIMENSIONS: set_dimensions(&self->tensor, numbers, elementCount); break;
@@ -122,13 +122,13 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t handle,
     return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const handle,
+cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor,
                                        cudnnBackendAttributeName_t attributeName,
                                        cudnnBackendAttributeType_t attributeType,
                                        int64_t requestedElementCount, int64_t *elementCount,
                                        void *arrayOfElements) {
-    const descriptor *self = handle;
-    descriptor **others = arrayOfElements;
+    const any_descriptor *self = descriptor;
+    any_descriptor **others = arrayOfElements;
     int64_t count = 1;
     switch (attributeName) {
     case CUDNN_ATTR_ENGINEHEUR_RESULTS:
@@ -157,7 +157,7 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const handle,
 
 cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t executionPlan,
                                   cudnnBackendDescriptor_t variantPack) {
-    const convolution *operation = &((descriptor *)executionPlan)->operation;
+    const convolution *operation = &((any_descriptor *)executionPlan)->operation;
     double input = operation->input.elements, output = operation->output.elements;
     precision type = precision_of(operation);
     bool transposes = type != FLOAT32 && type != FLOAT64 && !operation->input.is_channels_last;

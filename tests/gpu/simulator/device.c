@@ -47,7 +47,7 @@ static void after_fork(void) {
 }
 
 static void check_contexts_at_exit(void) {
-    for (int i = 0; i < visible_devices && !is_forked_child; i++)
+    for (int i = 0; i < CARDS && !is_forked_child; i++)
         if (device_has_context(i) && !devices[i].is_used)
             fprintf(stderr, "simulated GPU: misuse: device %d has a context, but never had a tensor\n", i);
 }

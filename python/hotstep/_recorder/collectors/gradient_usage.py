@@ -66,13 +66,13 @@ def _is_plain(gradient: Any) -> bool:
 
 
 def _fingerprint(parameter: torch.Tensor) -> object:
-    """A value that changes when a parameter on the CPU does. The version alone misses an update through `.data`."""
+    """A value that changes when a CPU parameter does. The version alone misses an update through `.data`."""
     stats = tensor_stats.measure([parameter])[0] if tensor_stats.is_readable(parameter) else None
     return id(parameter), _version_of(parameter), stats
 
 
 def _checksums(parameters: list[torch.Tensor]) -> torch.Tensor:
-    """Exact sums of the first bytes of some parameters on a GPU. A 16-bit weight may round a few updates away."""
+    """Exact sums of the first bytes of several GPU parameters, since one alone may round its updates away."""
     sums = []
     for parameter in parameters[:: math.ceil(len(parameters) / _MAX_CHECKSUMS)]:
         data = parameter.new_empty(0, dtype=torch.uint8).set_(parameter.untyped_storage())
@@ -378,8 +378,10 @@ class GradientUsage:
         )
 
     def _prepare_to_log(self, kind: int, parameters: list[torch.Tensor]) -> Callable[[], None]:
-        """Returns a call that logs how many parameters and elements there are, and the name and creation site of
-        the first. It holds none of them."""
+        """Returns a call that logs the counts of parameters and elements, and the first one's name and line.
+
+        The call holds none of the parameters.
+        """
         name, module, model = self._locate(parameters[0]) if parameters else ParameterInfo("")
         site = self._sites.of_module(module)
         flags = _engine.OBS_BY_LIBRARY if site.by_library else 0
