@@ -83,11 +83,13 @@ static void fill_window_weights(hs_rule_context *c) {
 }
 
 /* The profiler does not slow kernels, so a window shows how long the GPU is busy in any step. */
-static double idle_share_by_kernels(const hs_rule_context *c, hs_series_id id) {
+static double share_without_kernels(const hs_rule_context *c, hs_series_id id, bool counts_collectives) {
     const hs_profile *p = c->profile;
     double busy_share = 0;
     int64_t until_ns = INT64_MIN;
     for (hs_compute_event event = {0}; hs_cost_next_compute_event(c, &event);) {
+        if (!counts_collectives && c->a->op_classes[p->gpu_events.name[event.kernel]] & HS_IS_COLLECTIVE)
+            continue;
         int64_t start_ns = p->gpu_events.start_ns[event.kernel], end_ns = start_ns + event.ns;
         size_t opened = hs_windows_until(p, start_ns);
         if (end_ns > until_ns && opened && c->a->steps.windows[p->windows.at[opened - 1].group].series == id)
@@ -120,9 +122,13 @@ static double idle_share(const hs_rule_context *c, hs_series_id id) {
         return 1;
     if (!c->profile->recorded)
         return 1 - hs_share(c->device->busy_ns, c->device->span_ns);
-    double by_kernels = c->device ? idle_share_by_kernels(c, id) : 1;
+    double by_kernels = c->device ? share_without_kernels(c, id, true) : 1;
     return c->device && !c->profile->queue_delays.len ? by_kernels
                                                       : fmin(by_kernels, idle_share_by_events(c, id));
+}
+
+double hs_cost_not_computing_share(const hs_rule_context *c) {
+    return c->device && c->profile->recorded ? share_without_kernels(c, HS_SERIES_MAIN, false) : 1;
 }
 
 bool hs_cost_weigh_windows(hs_rule_context *c) {

@@ -110,6 +110,7 @@ static void measure_collectives(const hs_rule_context *c, hs_rank_costs *costs) 
 hs_rank_costs hs_rank_costs_of(const hs_rule_context *c) {
     hs_rank_costs costs = {
         .batch_at = hs_location_or(hs_locate_config_site(c, "shard", 0), hs_locate_batch_size(c)),
+        .not_computing_share = hs_cost_not_computing_share(c),
         .backwards = backwards_per_step(c),
         .profiled_steps = hs_cost_profiled_steps(c),
     };

@@ -15,6 +15,7 @@ typedef struct {
     hs_location batch_at;        /* The line that chooses the rank's share of the data. */
     int64_t phase_ns[HS_PHASES]; /* Without the waits for other ranks, if those were recorded. */
     double collectives;
+    double not_computing_share; /* See hs_cost_not_computing_share. */
     double backwards; /* Backward passes that start collectives; over 1 for accumulation without no_sync(). */
     bool collectives_in_backward; /* Most collectives start inside a backward pass. */
     int64_t profiled_steps;

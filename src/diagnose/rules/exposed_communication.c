@@ -1,6 +1,8 @@
 #include "base/units.h"
 #include "diagnose/report.h"
 
+#include <math.h>
+
 #define MIN_DEVICE_SHARE 0.10
 /* Ranks on CPUs share their cores with the transport, and can hide little. */
 #define MIN_HOST_SHARE 0.30
@@ -12,6 +14,8 @@ static double exposed_share(const hs_rank_summary *rank) {
         share = hs_share(device->exposed_ns, device->span_ns) > share
                     ? hs_share(device->exposed_ns, device->span_ns)
                     : share;
+    /* In a window the ranks wait longer for each other, since the profiler slows them unequally. */
+    share = fmin(share, rank->costs.not_computing_share);
     return rank->devices.len ? share : hs_share(rank->series->wait_ns, rank->series->mean_ns);
 }
 
