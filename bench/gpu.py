@@ -1,4 +1,4 @@
-"""Measures hotstep on a GPU. `make test-gpu` runs this after the tests; docs/benchmarks.md gives the method.
+"""Measures hotstep on a GPU. `make test-gpu` runs this; docs/benchmarks.md gives the method.
 
 On a real GPU the status is 1 if a target is missed. On the simulated one the figures say little about
 hardware, and no target counts.
@@ -23,18 +23,32 @@ sys.path.append(str(ROOT / "tests"))
 import preloaded
 
 JOB = str(Path(__file__).resolve().with_name("gpu_steps.py"))
-MIN_SECONDS_FOR_A_PATCH = 15
+MIN_SECONDS_FOR_A_PATCH, MAX_SECONDS_FOR_A_PATCH = 15, 90
+# The one that compiles comes last, since it takes longest.
+ZOO_PATCH_CASES = (
+    "climate_emulator",
+    "galaxy_morphology",
+    "speaker_embedding",
+    "multi_assay_model",
+    "tabular_resnet",
+)
 
 
 @contextlib.contextmanager
 def stepper(*command):
     """Starts the job, and yields `take(workload, steps)`, which returns the mean step's seconds."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, text=True, **pipes) as job:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with (
+        tempfile.TemporaryFile("w+") as errors,
+        subprocess.Popen(command, text=True, stderr=errors, **pipes) as job,
+    ):
 
         def take(workload, steps):
             print(workload, steps, file=job.stdin, flush=True)
-            return float(job.stdout.readline())
+            if answer := job.stdout.readline():
+                return float(answer)
+            errors.seek(0)
+            sys.exit(f"the job ended early:\n{errors.read()}")
 
         yield take
 
@@ -73,7 +87,7 @@ def overhead(python, rounds):
     assert hotstep_json("report", "--format", "json", "overhead")["ranks"][0]["devices"], (
         "the window has no kernels"
     )
-    print(f"  after a window, a step that launches bound takes {100 * (after / before - 1):+.1f}% longer")
+    print(f"  after a window, a launch-bound step changes by {100 * (after / before - 1):+.1f}%")
 
 
 def phases(python):
@@ -90,49 +104,45 @@ def phases(python):
         )
 
 
-def patches(python, deadline):
-    """What each GPU patch gains on a job of the zoo."""
+def patch_jobs():
+    """Returns a fresh copy of one job for each patch that needs a GPU."""
     by_name = {case.source.stem: case for case in cases.all_cases([cases.GPU])}
-    for name in cases.GPU_PATCH_CASES:
-        seconds_left = int(deadline - time.monotonic())
-        if seconds_left < MIN_SECONDS_FOR_A_PATCH:
-            print(f"  {name}: not measured, for lack of time")
+    own = [cases.Case(path) for path in sorted((ROOT / "bench" / "gpu_patches").glob("*.py"))]
+    return [case.script(Path.cwd()) for case in (*own, *map(by_name.get, ZOO_PATCH_CASES))]
+
+
+def patches(python, deadline):
+    """What each GPU patch gains."""
+    for script in patch_jobs():
+        seconds = min(MAX_SECONDS_FOR_A_PATCH, int(deadline - time.time()))
+        if seconds < MIN_SECONDS_FOR_A_PATCH:
+            print(f"  {script.entry}: not measured, for lack of time")
             continue
-        script = by_name[name].script(Path.cwd())
-        command = [
-            HOTSTEP,
-            "prove",
-            "--format",
-            "json",
-            "--budget",
-            str(seconds_left),
-            "--",
-            python,
-            script.entry,
-        ]
+        command = [HOTSTEP, "prove", "--format", "json", "--budget", str(seconds), "--", python, script.entry]
         done = subprocess.run(command, cwd=script.folder, capture_output=True, text=True)
         trials = json.loads(done.stdout)["trials"] if done.stdout else []
         for trial in trials:
-            print_trial(name, trial)
+            print_trial(script.entry, trial)
         if not trials:
-            print(f"  {name}: no patch was tried: {done.stderr.strip()[-200:]}")
+            print(f"  {script.entry}: no patch was tried: {done.stderr.strip()[-200:]}")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="+", choices=("overhead", "phases", "patches"))
     parser.add_argument("--rounds", type=int, default=20, help="pairs of turns for each overhead")
     parser.add_argument(
-        "--until", type=int, help="seconds since 1970 by which to end; patches that do not fit are skipped"
+        "--until", type=int, default=2**40, help="seconds since 1970 at which to stop patching"
     )
     args = parser.parse_args()
-    deadline = time.monotonic() + (args.until - time.time() if args.until is not None else 3600)
     print(f"On a {os.environ['HOTSTEP_GPU']} GPU:")
     with tempfile.TemporaryDirectory() as scratch, preloaded.serving(Path(scratch)) as python:
         os.chdir(scratch)
         os.environ["SIMULATED_GPU_STATE"] = os.path.abspath("machine")
-        for benchmark, *arguments in ((overhead, args.rounds), (phases,), (patches, deadline)):
-            print(benchmark.__doc__, flush=True)
-            benchmark(str(python), *arguments)
+        for benchmark, *arguments in ((overhead, args.rounds), (phases,), (patches, args.until)):
+            if benchmark.__name__ in args.names:
+                print(benchmark.__doc__, flush=True)
+                benchmark(str(python), *arguments)
     return bool(missed) and os.environ["HOTSTEP_GPU"] == "real"
 
 

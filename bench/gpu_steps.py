@@ -47,6 +47,9 @@ for line in sys.stdin:
     if name == "window":
         os.kill(os.getpid(), signal.SIGURG)
     job = workloads.get(name, workloads["busy"])
+    if name == "phases":  # A GPU's clock takes a moment to settle under load.
+        for _ in range(300):
+            job[2] @ job[0][0].weight.detach()
     torch.cuda.synchronize()
     start = time.perf_counter()
     marks = [step(*job, mark) if name == "phases" else step(*job) for _ in range(count)]

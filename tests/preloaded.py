@@ -13,11 +13,11 @@ import importlib.util
 import json
 import os
 import runpy
-import select
 import signal
 import socket
 import subprocess
 import sys
+import threading
 
 
 def start_command(role, address):
@@ -88,7 +88,10 @@ def run_server(address):
 def report_exit(job, connection):
     """Waits for the job or its client to end, kills what is left of the job, and sends its status."""
     try:
-        select.select([os.pidfd_open(job), connection], [], [])
+        threading.Thread(
+            target=lambda: (connection.recv(1), os.killpg(job, signal.SIGKILL)), daemon=True
+        ).start()
+        os.waitid(os.P_PID, job, os.WEXITED | os.WNOWAIT)
         os.killpg(job, signal.SIGKILL)
         connection.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(job, 0)[1]))
     finally:

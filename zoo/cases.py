@@ -23,14 +23,10 @@ BIN = Path(sys.executable).parent
 HOTSTEP = os.environ.get("HOTSTEP_EXECUTABLE") or BIN / "hotstep"
 HALVES = ("first", "second")
 GPU = "gpu"
-# One case for each rule that needs a GPU, and one for each patch that does.
+# One case for each rule that needs a GPU.
 GPU_RULE_CASES = (
     "video_clip_classifier", "caption_tagger", "galaxy_morphology", "climate_emulator", "tabular_resnet",
     "digits_autoencoder",
-)  # fmt: skip
-GPU_PATCH_CASES = (
-    "climate_emulator", "video_clip_classifier", "galaxy_morphology", "speaker_embedding",
-    "multi_assay_model", "tabular_resnet",
 )  # fmt: skip
 _LABEL = re.compile(r" *# fault: ([\w-]+)")
 

@@ -14,8 +14,8 @@ double hs_cost_share(const hs_rule_context *c, int64_t start_ns, int64_t dur_ns)
  * a GPU that is at most the time for which the GPU idles. Every figure from the host's clock must pass
  * through this, or through hs_gpu_clock_exposed_ns, before it is set against the run's time. */
 double hs_cost_exposed_share(const hs_rule_context *c, double share);
-/* Returns the share of an unprofiled training step in which the GPU idles or runs only collectives; 1 if that is
- * unknown. */
+/* Returns the share of an unprofiled training step in which the GPU idles or runs only collectives; 1 if that
+ * is unknown. */
 double hs_cost_not_computing_share(const hs_rule_context *c);
 /* Returns the window's time over the usual time of as many steps, from 1 to 2; or 1 if there is nothing to
  * compare it with. */

@@ -126,7 +126,7 @@ static void warn_of_gpu_limits(builder *b, const hs_profile *p, hs_lasting_slowd
         hs_text_printf(
             &text,
             "the model is on a device of the type '%s', which hotstep cannot look into: phases are "
-            "timed on the host, and there are no kernels, losses or gradients",
+            "timed on the host, there are no kernels, losses or gradients, and most rules could not run",
             accelerator);
     } else if (accelerator && p->events.rows.len && !p->gpu_events.rows.len) {
         hs_text_add(&text,

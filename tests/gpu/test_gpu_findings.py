@@ -5,8 +5,9 @@ import pytest
 from gpu_jobs import run
 
 pytestmark = pytest.mark.preloaded
-# The simulated GPU's gradients are all zero.
-TIMES_ONLY = ("--ignore", "vanishing-gradient")
+# The simulated GPU's gradients are all zero, and a real one that is busy may sit at its power cap.
+NO_VALUES = ("--ignore", "vanishing-gradient")
+TIMES_ONLY = (*NO_VALUES, "--ignore", "throttled")
 
 
 def rules_of(done):
@@ -95,14 +96,14 @@ HOLDING = """
     "env", [{}, {"SIMULATED_GPU_MIG": "1", "SIMULATED_GPU_HOT": "2"}], ids=["whole", "MIG"]
 )
 def test_a_neighbours_full_and_hot_gpu_is_not_the_jobs(env):
-    done = run(HOLDING.format(20 << 10), "--no-window", *TIMES_ONLY, env=env)
+    done = run(HOLDING.format(20 << 10), "--no-window", *NO_VALUES, env=env)
     assert rules_of(done) == set() and "GPU 0" not in done.stderr
     assert ("GPU 2 was" in done.stderr) == (not env)
 
 
 @pytest.mark.simulated
 def test_the_jobs_own_full_and_hot_gpu_is_named_by_nvmls_index():
-    done = run(HOLDING.format(79 << 10), "--no-window", *TIMES_ONLY, env={"SIMULATED_GPU_HOT": "2"})
+    done = run(HOLDING.format(79 << 10), "--no-window", *NO_VALUES, env={"SIMULATED_GPU_HOT": "2"})
     assert rules_of(done) == {"memory-pressure", "throttled"}
     assert done.warned["throttled"]["message"] == "GPU 2 runs below its full clock"
     assert "software-thermal" in done.warned["throttled"]["detail"]
@@ -137,13 +138,18 @@ ON_A_SIDE_STREAM = """side.wait_stream(torch.cuda.current_stream())
             torch.cuda.current_stream().wait_stream(side)"""
 
 
-@pytest.mark.parametrize(
-    "collective", ["torch.distributed.all_reduce(loss)", ON_A_SIDE_STREAM], ids=["blocking", "side stream"]
-)
+COLLECTIVES = {
+    "all_reduce": "torch.distributed.all_reduce(loss)",
+    "all_gather": "torch.distributed.all_gather_into_tensor(loss.new_empty(2), loss.view(1))",
+    "side stream": ON_A_SIDE_STREAM,
+}
+
+
+@pytest.mark.parametrize("collective", COLLECTIVES)
 @pytest.mark.two_gpus
 @pytest.mark.timing
 def test_a_rank_that_is_late_to_a_collective_of_nccl(collective):
-    done = run(TWO_RANKS.format(collective), *TIMES_ONLY, ranks=2)
+    done = run(TWO_RANKS.format(COLLECTIVES[collective]), *TIMES_ONLY, ranks=2)
     assert done.warned["straggler"]["rank"] == 1
-    if "side" not in collective:
+    if collective != "side stream":
         assert done.rank["steps"]["wait_us"] == pytest.approx(20_000, rel=0.3)

@@ -16,6 +16,8 @@ pytestmark = pytest.mark.preloaded
 def test_phases_agree_with_torchs_own_events(stream):
     done = run(f"""
         model, optimizer, batch = busy_job()
+        for _ in range(300):  # A GPU's clock takes a moment to settle under load.
+            batch @ model[0].weight.detach()
         torch.cuda.synchronize()
         def mark():
             marks.append(torch.cuda.Event(enable_timing=True))

@@ -1,5 +1,7 @@
 """CUDA graphs: a capture is left alone, and its replays count as what it holds."""
 
+from pathlib import Path
+
 import pytest
 
 from gpu_jobs import alone, run
@@ -101,3 +103,29 @@ def test_under_cuda_11_windows_leave_an_earlier_graph_alone():
     assert (
         "under CUDA 11" in done.warnings and done.rank["devices"] == [] and done.rank["steps"]["count"] == 21
     )
+
+
+def test_torch_compile_captures_and_replays_graphs_inside_its_calls():
+    """Compiling Triton's kernels takes too long for the simulated GPU's tests; the graphs are managed alike without them."""
+    done = run("""
+        model, optimizer, batch = small_job()
+        options = {"backend": "cudagraphs"} if device_tools.IS_SIMULATED else {"mode": "reduce-overhead"}
+        compiled = torch.compile(model, **options)
+        for _ in range(16):
+            update(compiled, optimizer, batch)""")  # fmt: skip
+    steps = done.rank["steps"]
+    assert steps["count"] == 16 and steps["phases"]["backward"] > 0 and done.rank["clock"] == "gpu"
+    assert "cudaGraphLaunch" in next(Path("run").glob("*.window*.json")).read_text()
+
+
+def test_gradients_that_a_graph_zeroes_are_not_sampled():
+    done = run("""
+        model, optimizer, batch = small_job()
+        update(model, optimizer, batch)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            loss = model(batch).mean()
+            loss.backward(), optimizer.step(), optimizer.zero_grad(set_to_none=False)
+        for _ in range(20):
+            graph.replay()""")  # fmt: skip
+    assert [step for step, _ in done.rank["health"]["gradient_norm"]] == [1]

@@ -59,11 +59,10 @@ def test_the_first_device_may_be_a_neighbours_and_full():
 def test_with_several_ranks_a_window_does_not_wait_for_other_streams():
     done = run("""
         torch.distributed.init_process_group("gloo", init_method="file://" + os.path.abspath("store"), rank=0, world_size=1)
-        job, ballast = small_job(), torch.ones(16384, 16384, device="cuda")
+        job = small_job()
         update(*job)
         with torch.cuda.stream(torch.cuda.Stream()):
-            for _ in range(40):  # Seconds of work, which stand for a receive that was posted ahead.
-                torch.mm(ballast, ballast)
+            torch.cuda._sleep(10**10)  # Five seconds on one multiprocessor stand for a receive that was posted ahead.
             receive = torch.cuda.current_stream().record_event()
         for _ in range(4):
             update(*job)
@@ -121,3 +120,14 @@ def test_a_broken_driver_raises_no_warning_in_the_scripts_name():
         for _ in range(3):
             model(torch.ones(4)).sum().backward()""", env={"SIMULATED_NVML_BROKEN": "1"})  # fmt: skip
     assert "NVML" not in done.stderr and done.rank["steps"]["count"] == 3
+
+
+@pytest.mark.simulated
+def test_a_job_that_dies_in_a_window_does_not_wait_for_a_stuck_gpu():
+    done = run("""
+        job = small_job()
+        for _ in range(3):
+            update(*job)
+        torch.cuda._sleep(10**13)
+        raise KeyError""", "--window", "2:4", status=1)  # fmt: skip
+    assert "KeyError" in done.stderr and done.rank["steps"]["count"] == 3

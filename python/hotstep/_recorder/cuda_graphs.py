@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from .. import _engine
+from .gpu_reads import leak
 
 
 class _Contents(NamedTuple):
@@ -31,6 +32,11 @@ class CudaGraphs:
     def forget(self, graph: object) -> None:
         """The graph is being reset, and its memory must be free to go."""
         self._contents.pop(graph, None)
+
+    def abandon(self) -> None:
+        """In a forked child: leak the losses, since some allocators call CUDA to free a tensor."""
+        if self._contents:
+            leak(list(self._contents.values()))
 
     def describe(self, graph: object) -> tuple[bytes, torch.Tensor | None, object]:
         spans, loss, optimizer = self._contents.get(graph, _Contents())

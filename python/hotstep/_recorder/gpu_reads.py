@@ -16,6 +16,11 @@ _MAX_PENDING_READS = 256
 OnArrival = Callable[[list[float]], object]
 
 
+def leak(cuda_objects: object) -> None:
+    """Never free these, not even at exit. Freeing calls CUDA, which aborts a process that has been forked."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(cuda_objects))
+
+
 def can_read() -> bool:
     """Whether an operator of hotstep's would stay out of any profile, and out of any CUDA graph."""
     return not is_profiler_running() and not torch.cuda.is_current_stream_capturing()
@@ -34,7 +39,7 @@ class GpuReads:
         """Begin a copy, which takes no GPU memory. If that cannot be done now, returns False."""
         if not can_read():
             return False
-        self.poll()
+        self._collect()
         if len(self._pending) == _MAX_PENDING_READS:
             return False
         copy = values.detach().to("cpu", non_blocking=True)
@@ -57,16 +62,16 @@ class GpuReads:
 
     def poll(self) -> None:
         """Run the callbacks of the copies that are complete, in order."""
-        while self._pending and can_read() and self._pending[0][0].query():
+        if self._pending and can_read():
+            self._collect()
+
+    def _collect(self) -> None:
+        while self._pending and self._pending[0][0].query():
             _, copy, on_arrival = self._pending.popleft()
             on_arrival(copy.flatten().tolist())
 
     def abandon(self) -> None:
-        """Never free the pending reads, not even at exit.
-
-        That is for a process that is about to drop them and may fork, or has been forked. Freeing an event
-        or a pinned tensor calls CUDA, which aborts a forked child.
-        """
+        """Drop the pending reads' callbacks, and leak their events and copies."""
         if self._pending:
-            ctypes.pythonapi.Py_IncRef(ctypes.py_object([each[:2] for each in self._pending]))
+            leak([each[:2] for each in self._pending])
             self._pending.clear()

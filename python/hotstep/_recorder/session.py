@@ -89,6 +89,7 @@ class Session:
         self._path_prefix = os.path.join(self._folder, f"{os.uname().nodename}-{os.getpid()}")
         self._started = False
         self._is_worker = False
+        self._is_dying = False  # Of an uncaught exception. Its GPU may be stuck, so nothing waits for it.
         self._peak_before_export_bytes = 0
         self._peak_after_export_bytes = 0
         self._warned: set[str] = set()
@@ -173,8 +174,7 @@ class Session:
 
     def end_block(self, ends_process: bool = False) -> None:
         """Log what the collectors still hold, so that the log can be read. The recording goes on."""
-        # The GPU of a job that is dying may never get any further.
-        if not (ends_process and getattr(sys, "last_value", None)):
+        if not self._is_dying:
             gpu.wait_for_last_marks()
         _engine.log_gpu_totals()
         self._log_process_state()
@@ -185,11 +185,12 @@ class Session:
     def finish(self) -> None:
         """End the recording and remove the hooks."""
         global _current
+        self._is_dying = self._whole_job and getattr(sys, "last_value", None) is not None
         _engine.close_window()
         self.user_profiler.finish()
         self.end_block(self._whole_job)
         self._sampler.release_optimizers()
-        self._gpu_reads.abandon()
+        self._gpu_reads.abandon()  # A later fork's garbage collector could free them.
         _engine.stop(True)
         self._worker_handshake.remove_files()
         self._hooks.remove()
@@ -199,6 +200,7 @@ class Session:
     def after_fork(self) -> None:
         """In the child: drop the parent's log, and wait for a hook to start a new one."""
         self._gpu_reads.abandon()
+        self.graphs.abandon()
         _engine.stop(False)
         if self.window.mute_in_child():
             self._options = self._options._replace(user_chose_window=True, window_count=0)
@@ -354,7 +356,7 @@ class Session:
     def close_window(self, number: int, keep: bool) -> int:
         """Returns the size of the window's trace in bytes, or -1 if the trace is lost or not kept."""
         self._peak_before_export_bytes = self._job_peak_bytes()
-        size_bytes = self.window.close(self._trace_path(number) if keep else None)
+        size_bytes = self.window.close(self._trace_path(number) if keep else None, waits=not self._is_dying)
         self._peak_after_export_bytes = _peak_rss_bytes()
         self.modules.log_names(self.user_code.user_frames())
         self._sampler.log_models_once()

@@ -49,16 +49,11 @@ _TARGETS = {
     _engine.STALL_WAIT: (_optional("torch.distributed", "Work.wait"), compat.BROADCAST_BUFFERS),
 }
 
-# The collectives that the public functions call. Under NCCL, a blocking one holds up the current stream, and
-# has no Work to wait for.
+# Under NCCL, a blocking collective holds up the current stream, and has no Work to wait for.
 _COLLECTIVES = (
-    *(
-        _optional("torch.distributed", f"ProcessGroup.{name}")
-        for name in ("allreduce", "allgather", "alltoall", "alltoall_base", "barrier", "broadcast", "gather",
-                     "reduce", "reduce_scatter", "scatter")
-    ),
-    compat.ALL_GATHER_TENSOR,
-    compat.REDUCE_SCATTER_TENSOR,
+    "all_reduce", "all_gather", "all_gather_into_tensor", "all_gather_single", "all_to_all",
+    "all_to_all_single", "barrier", "broadcast", "gather", "gather_single", "reduce", "reduce_scatter",
+    "reduce_scatter_single", "reduce_scatter_tensor", "scatter", "recv",
 )  # fmt: skip
 
 
@@ -78,7 +73,10 @@ def _first_root(args: tuple[Any, ...]) -> object:
 
 
 class StallHooks:
-    def __init__(self) -> None:
+    """`traceable` takes the hooks on functions that torch.compile knows by identity, and must not meet."""
+
+    def __init__(self, traceable: HookSet) -> None:
+        self._traceable = traceable
         self._hooks = HookSet()
         self._times_waits = False
         by_module: dict[str, list[tuple[Name, int]]] = {}
@@ -99,8 +97,8 @@ class StallHooks:
             return
         self._times_waits = True
         if torch.distributed.is_nccl_available():
-            for collective in _COLLECTIVES:
-                self._hooks.add(collective, stall=_engine.STALL_WAIT)
+            for name in _COLLECTIVES:
+                self._traceable.add(_optional("torch.distributed", name), stall=_engine.STALL_WAIT)
         self._time_gradient_waits()
 
     def _time_gradient_waits(self) -> None:

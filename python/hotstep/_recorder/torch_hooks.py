@@ -245,7 +245,7 @@ class TorchHooks:
             [_before_update, _after_update],
             session.creation_sites.on_compile_called,
         )
-        self.stalls = StallHooks()
+        self.stalls = StallHooks(self._traceable)
 
     def remove(self) -> None:
         """Leave torch as it was. A second call does nothing."""

@@ -58,7 +58,7 @@ def _device_arguments(uses_gpu: bool) -> dict[str, Any]:
 
 
 def _stop(profile: Any, waits: bool) -> None:
-    """Stop the profiler, whatever else fails. `waits` is for the window's last kernels.
+    """Stop the profiler, whatever else fails.
 
     By itself the profiler would wait for the current device, which may not be the job's, or be capturing.
     """
@@ -119,8 +119,8 @@ class Window:
         self._thread = threading.get_ident()
         return True
 
-    def close(self, path: str | None) -> int:
-        """Stop the profiler, and export its trace to `path` unless that is None.
+    def close(self, path: str | None, waits: bool = False) -> int:
+        """Stop the profiler, after the GPU's last kernels if `waits`. Export its trace to `path`, if given.
 
         Returns the trace's size in bytes; 0 if no profiler was running; -1 if the trace is lost or unwanted.
         """
@@ -131,7 +131,7 @@ class Window:
                 return 0
             if self._thread != threading.get_ident():  # Only the thread that started a profiler can stop it.
                 return -1
-            _stop(profile, waits=self._has_traced_gpu and path is not None)
+            _stop(profile, waits and self._has_traced_gpu and path is not None)
             if path is None:
                 return -1
             profile.export_chrome_trace(path)

@@ -169,7 +169,6 @@ _NO_FORWARD = "forward passes are not recorded"
 _NO_WORKER_LINES = "lines in a DataLoader's workers are not recorded"
 _NO_WINDOWS = "hotstep cannot share torch's profiler safely, and takes no windows of its own"
 _NO_WAITS = "waiting for other ranks is not told apart from the backward pass"
-_NO_NCCL_WAITS = "some waits for other ranks are not timed"
 _NO_COMPILED_CALLS = "forward passes are not recorded once torch.compile is used"
 _LESS_COMPILING = "some of the time spent compiling may count as ordinary step time"
 _LESS_SAVING = "some of the time spent saving checkpoints may count as ordinary step time"
@@ -258,10 +257,6 @@ CUDA_EMPTY_CACHE = Name("torch._C", "_cuda_emptyCache", _NO_EMPTY_CACHE, only_if
 ACCELERATOR_EMPTY_CACHE = Name("torch._C", "_accelerator_emptyCache", _NO_EMPTY_CACHE, since="2.9")
 BROADCAST_BUFFERS = Name("torch.distributed", "_broadcast_coalesced",
                          "waiting for other ranks' buffers counts as forward time", only_if=_has_distributed)
-ALL_GATHER_TENSOR = Name("torch.distributed", "ProcessGroup._allgather_base", _NO_NCCL_WAITS,
-                         only_if=_has_distributed)
-REDUCE_SCATTER_TENSOR = Name("torch.distributed", "ProcessGroup._reduce_scatter_base", _NO_NCCL_WAITS,
-                             only_if=_has_distributed)
 QUEUE_CALLBACK = Name("torch.autograd", "Variable._execution_engine.queue_callback", _NO_WAITS)
 CURRENT_GRAPH_TASK = Name("torch", "_C._current_graph_task_id", _NO_WAITS)
 

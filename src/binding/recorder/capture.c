@@ -1,6 +1,8 @@
 #include "binding/recorder/capture.h"
 
 bool hs_capture_keep_span(hs_capture *capture, const hs_open_span *span) {
+    if (span->kind == HS_SPAN_ZERO_GRAD) /* After a replay, the update's gradients would be gone. */
+        Py_CLEAR(capture->optimizer);
     if (span->kind == HS_SPAN_FETCH || span->kind == HS_SPAN_ZERO_GRAD || span->kind == HS_SPAN_REPLAY ||
         span->flags & HS_SPAN_RAISED)
         return true;

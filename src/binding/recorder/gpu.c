@@ -6,8 +6,10 @@
 /* torch builds a large dictionary for the allocator's gauges. So the gap between two readings is the number
  * of steps so far, divided by this. */
 enum { GAUGE_GAP_DIVISOR = 48 };
-/* The first window may wait until this step has ended, if the job is not to stop before the other. */
-enum { LAST_UNPROFILED_STEP = 6, MIN_STEPS_TO_POSTPONE = 10 };
+/* The first window waits at most until this step has ended. */
+enum { LAST_UNPROFILED_STEP = 6 };
+/* It does not wait in a job that is told to stop before this step. */
+enum { MIN_STEPS_TO_POSTPONE = 10 };
 #define MAX_POSTPONEMENT_NS HS_SECOND
 
 static hs_recorder *const recorder = &hs_state.recorder;

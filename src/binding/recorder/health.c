@@ -122,7 +122,9 @@ int hs_health_after_update(PyObject *optimizer, int64_t step, int64_t time_ns) {
         Py_XSETREF(hs_state.unsampled_optimizer, Py_NewRef(optimizer));
         return 0;
     }
-    if (hs_state.recorder.is_muted)
+    /* Under a loss scaler, a replay may skip the update and leave the gradients scaled, and nothing would
+     * tell. */
+    if (hs_state.recorder.is_muted && !sampler->has_loss_scaler)
         Py_XSETREF(hs_state.capture.optimizer, Py_NewRef(optimizer));
     if (hs_state.capture.is_open)
         return 0;

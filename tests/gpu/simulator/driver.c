@@ -1,9 +1,10 @@
 /* driver.c: the part of the driver's API that torch and hotstep call, in terms of the runtime's. A context is
  * the address of its device's entry in `contexts`. */
-#include "device.h"
+#include "kernels.h"
 
 #include <cuda.h>
 #include <dlfcn.h>
+#include <string.h>
 
 static char contexts[CARDS];
 static _Thread_local int pushed_over[8], pushed_count;
@@ -124,4 +125,65 @@ CUresult cuEventQuery(CUevent hEvent) {
 #undef cuEventElapsedTime
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
     return (CUresult)cudaEventElapsedTime(milliseconds, start, end);
+}
+
+/* Triton's kernels, which are compiled at run time and launched through the driver. */
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+    *device = ordinal;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+    return (CUresult)cudaGetDevice(device);
+}
+
+CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev) {
+    return (CUresult)cudaDeviceGetAttribute(pi, (enum cudaDeviceAttr)attrib, dev);
+}
+
+CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdeviceptr ptr) {
+    if (attribute != CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
+        return CUDA_ERROR_NOT_SUPPORTED;
+    *(CUdeviceptr *)data = ptr;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    ENTER(0, NEEDS_CONTEXT);
+    *module = (CUmodule)contexts;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleLoad(CUmodule *module, const char *fname) {
+    return cuModuleLoadData(module, fname);
+}
+
+CUresult cuModuleUnload(CUmodule hmod) {
+    ENTER(0, NO_CONTEXT);
+    return CUDA_SUCCESS;
+}
+
+/* A function is a copy of its name. */
+CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name) {
+    *hfunc = memcpy(machine_allocate(strlen(name) + 1), name, strlen(name) + 1);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetAttribute(int *pi, CUfunction_attribute attrib, CUfunction hfunc) {
+    *pi = attrib == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
+                        unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ, unsigned sharedMemBytes,
+                        CUstream hStream, void **kernelParams, void **extra) {
+    dim3 grid = {gridDimX, gridDimY, gridDimZ}, block = {blockDimX, blockDimY, blockDimZ};
+    return (CUresult)kernels_launch((const char *)f, grid, block, hStream);
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **kernelParams, void **extra) {
+    return cuLaunchKernel(f, config->gridDimX, config->gridDimY, config->gridDimZ, config->blockDimX,
+                          config->blockDimY, config->blockDimZ, config->sharedMemBytes, config->hStream,
+                          kernelParams, extra);
 }

@@ -1,12 +1,12 @@
 /* kernels.c: torch's own kernels. nvcc's generated code registers each by name as the library loads, and
- * launches it through the functions below, which crt/host_runtime.h declares for C++ only. A kernel's length
- * is estimated from its number of threads. */
-#include "device.h"
+ * launches it through the functions below, which crt/host_runtime.h declares for C++ only. */
+#include "kernels.h"
 
 #include <string.h>
 
 /* About what one thread of an elementwise kernel reads and writes; and one of torch's foreach kernels. */
 enum { BYTES_PER_THREAD = 64, FOREACH_BYTES_PER_THREAD = 1536 };
+enum { CYCLES_PER_NS = 2 };
 
 /* The entries of a hash table, by the address of the host function. */
 struct CUkern_st {
@@ -22,8 +22,9 @@ static cudaKernel_t find_kernel(const void *function) {
     return &kernels[slot];
 }
 
-static cudaError_t launch(cudaKernel_t kernel, dim3 grid, dim3 block, cudaStream_t stream) {
-    const char *name = kernel->name ? kernel->name : "kernel";
+cudaError_t kernels_launch(const char *name, dim3 grid, dim3 block, cudaStream_t stream) {
+    if (!name)
+        name = "kernel";
     double threads = (double)grid.x * grid.y * grid.z * block.x * block.y * block.z;
     double bytes =
         threads * (strstr(name, "multi_tensor_apply") ? FOREACH_BYTES_PER_THREAD : BYTES_PER_THREAD);
@@ -71,18 +72,20 @@ cudaError_t __cudaPopCallConfiguration(dim3 *grid, dim3 *block, size_t *shared_b
 
 cudaError_t __cudaLaunchKernel(cudaKernel_t kernel, dim3 grid, dim3 block, void **arguments,
                                size_t shared_bytes, cudaStream_t stream) {
-    return launch(kernel, grid, block, stream);
+    if (kernel->name && strstr(kernel->name, "spin_kernel")) /* torch.cuda._sleep(), which takes cycles. */
+        return device_launch(stream, kernel->name, *(const int64_t *)arguments[0] / CYCLES_PER_NS);
+    return kernels_launch(kernel->name, grid, block, stream);
 }
 
 /* NOLINTEND(bugprone-reserved-identifier) */
 
 cudaError_t cudaLaunchKernel(const void *func, dim3 gridDim, dim3 blockDim, void **args, size_t sharedMem,
                              cudaStream_t stream) {
-    return launch(find_kernel(func), gridDim, blockDim, stream);
+    return kernels_launch(find_kernel(func)->name, gridDim, blockDim, stream);
 }
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *func, void **args) {
-    return launch(find_kernel(func), config->gridDim, config->blockDim, config->stream);
+    return kernels_launch(find_kernel(func)->name, config->gridDim, config->blockDim, config->stream);
 }
 
 cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attr, const void *func) {

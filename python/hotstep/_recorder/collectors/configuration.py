@@ -95,7 +95,7 @@ class Configuration:
     def log_model(self, model: torch.nn.Module, name: str, prefix: str) -> None:
         """Log where the model and its modules were created, and the type of device that holds its weights."""
         devices = {parameter.device.type for parameter in model.parameters()}
-        device = min(devices - {"cpu"} or devices, default="")
+        device = min(devices - {"cpu", "meta"} or devices, default="")  # Offloaded weights are on "meta".
         first_known = next((part for part in model.modules() if self._sites.of_module(part).location), model)
         created_at = self._sites.of_module(
             getattr(model, compat.COMPILED_CHILD.attribute, first_known)
