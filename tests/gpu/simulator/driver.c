@@ -187,3 +187,31 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **ker
                           config->blockDimY, config->blockDimZ, config->sharedMemBytes, config->hStream,
                           kernelParams, extra);
 }
+
+CUresult cuDriverGetVersion(int *driverVersion) {
+    return (CUresult)cudaDriverGetVersion(driverVersion);
+}
+
+CUresult cuGetErrorString(CUresult error, const char **pStr) {
+    *pStr = error == CUDA_SUCCESS ? "no error" : "the simulated driver refused this call";
+    return CUDA_SUCCESS;
+}
+
+/* Settings that change nothing here. */
+
+CUresult cuCtxGetLimit(size_t *pvalue, CUlimit limit) {
+    *pvalue = 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
+    return CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetAttribute(CUfunction hfunc, CUfunction_attribute attrib, int value) {
+    return CUDA_SUCCESS;
+}
+
+CUresult cuFuncSetCacheConfig(CUfunction hfunc, CUfunc_cache config) {
+    return CUDA_SUCCESS;
+}
