@@ -3,13 +3,16 @@ PYTHON ?= python3
 FUZZ_SECONDS ?= 60
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
+# Compiling all of torch and its like takes pip minutes. Python compiles the part that is imported, and keeps it.
+PIP := -m pip install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 SOURCES := CMakeLists.txt pyproject.toml $(shell find src python web -type f -not -name '*.pyc')
 FORMATTED := $(shell find src tests -name '*.[ch]')
 FORMAT_JS := DENO_NO_UPDATE_CHECK=1 deno fmt --quiet --config web/deno.json
 CONFIGURE := cmake -S . -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DPython_EXECUTABLE="$(BIN)/python" --log-level=WARNING
 PYTEST := .venv/bin/python -m pytest -q
-INSTALL := -m pip install --quiet --no-build-isolation --no-deps .
+INSTALL := $(PIP) --no-build-isolation --no-deps .
 
 .PHONY: all demo test-c test-timing test test-monitoring sanitize-c sanitize lint-c lint format fuzz bench score model
 .PHONY: test-gpu score-gpu docs expected clean
@@ -21,7 +24,7 @@ all: .venv/installed
 	$(PYTHON) -m venv .venv
 
 .venv/has-%: requirements/%.txt | .venv/bin/python
-	.venv/bin/python -m pip install --quiet --requirement $<
+	.venv/bin/python $(PIP) --requirement $<
 	touch $@
 
 .venv/has-test .venv/has-lint: | .venv/has-build
@@ -57,9 +60,9 @@ SAME_GRAPHS := tests/api/test_steps.py::test_steps_are_counted_and_results_uncha
 test-monitoring: .venv/has-lint
 	$(NEWER_PYTHON) -c "import sys, torch; sys.monitoring"
 	$(NEWER_PYTHON) -m venv --system-site-packages build/monitoring/venv
-	build/monitoring/venv/bin/python -m pip install --quiet -r requirements/build.txt -r requirements/monitoring.txt
+	build/monitoring/venv/bin/python $(PIP) -r requirements/build.txt -r requirements/monitoring.txt
 	build/monitoring/venv/bin/python $(INSTALL) --config-settings=build-dir=build/monitoring/wheel \
-	  --config-settings=cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON
+	  --config-settings=cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON --config-settings=cmake.define.CMAKE_C_FLAGS_RELEASE=-O0
 	clang-tidy --quiet -p build/monitoring/wheel $$(grep -rl PY_VERSION_HEX src --include='*.c')
 	build/monitoring/venv/bin/python -c "import torch, pytest; exit(pytest.main())" -q \
 	  tests/api/test_attribution.py tests/api/test_steps.py tests/live/test_tracer.py \
@@ -67,7 +70,7 @@ test-monitoring: .venv/has-lint
 
 build/cuda/has-torch: requirements/cuda.txt
 	$(PYTHON) -m venv build/cuda
-	build/cuda/bin/python -m pip install --quiet --no-compile --requirement $<
+	build/cuda/bin/python $(PIP) --requirement $<
 	touch $@
 
 # One library stands in for CUDA's runtime, driver, CUPTI, cuBLAS, cuDNN, NCCL and NVML. It is linted here, since it
@@ -85,7 +88,8 @@ test-gpu score-gpu:
 
 # This build inflates with zlib, so that both libraries are tested wherever ISA-L is installed.
 sanitize-c: .venv/has-build
-	$(CONFIGURE) -B build/sanitize -DHOTSTEP_TESTS=ON -DHOTSTEP_ISAL=OFF -DHOTSTEP_SANITIZE=address,undefined
+	$(CONFIGURE) -B build/sanitize -DHOTSTEP_TESTS=ON -DHOTSTEP_ISAL=OFF -DHOTSTEP_SANITIZE=address,undefined \
+	  -DCMAKE_C_FLAGS_RELWITHDEBINFO=-O1
 	cmake --build build/sanitize
 	ctest --test-dir build/sanitize --output-on-failure
 

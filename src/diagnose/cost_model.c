@@ -204,14 +204,15 @@ int64_t hs_cost_profiled_steps(const hs_rule_context *c) {
 }
 
 /* The profiler slows the host and not the GPU, so a window shows more idle time than other steps have. The
- * time by which the window was slower than usual is therefore taken off the idle time. */
+ * time by which the window was slower than usual is therefore taken off the idle time. If it was faster, the
+ * other steps lose time to something that it did not see, such as a loader that falls behind. */
 double hs_cost_host_bound_share(const hs_rule_context *c) {
     const hs_device *device = c->device;
     assert(device);
     int64_t idle_ns = device->idle_by_ns[HS_IDLE_LAUNCHING] + device->idle_by_ns[HS_IDLE_PYTHON];
     int64_t usual_ns = c->profile->recorded ? c->steps->mean_ns * hs_cost_profiled_steps(c) : 0;
     int64_t overhead_ns = usual_ns ? hs_min(idle_ns, hs_max(0, device->span_ns - usual_ns)) : 0;
-    return hs_share(idle_ns - overhead_ns, device->span_ns - overhead_ns);
+    return hs_share(idle_ns - overhead_ns, hs_max(device->span_ns - overhead_ns, usual_ns));
 }
 
 static bool next_operator(const hs_rule_context *c, hs_compute_event *event) {

@@ -115,8 +115,8 @@ static void walk_recorder_failures(void) {
 
 int main(void) {
     CHECK(each_file(FIXTURES "/{traces/gpu.json,traces/damaged.json,traces/"
-                             "frames.json.gz,run-v1,run-v1-full,run-v1-faults,ranks}",
-                    walk_failures) == 7);
+                             "frames.json.gz,run-v1,run-v1-full,run-v1-faults,run-v1-graph,ranks}",
+                    walk_failures) == 8);
     exercise = exercise_html_and_exports;
     CHECK(each_file(FIXTURES "/{traces/gpu.json,run-v1-full}", walk_failures) == 2);
     exercise = exercise_diff;

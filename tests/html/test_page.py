@@ -230,7 +230,15 @@ def test_the_largest_allocations_are_kept(visit, write_trace):
 
 @pytest.mark.parametrize(
     "name",
-    ["run-v1", "run-v1-full", "run-v1-faults", "ranks", "traces/damaged.json", "traces/frames.json.gz"],
+    [
+        "run-v1",
+        "run-v1-full",
+        "run-v1-faults",
+        "run-v1-graph",
+        "ranks",
+        "traces/damaged.json",
+        "traces/frames.json.gz",
+    ],
 )
 def test_every_fixture_draws_by_itself_and_against_itself(visit, name):
     check_drawing(visit(html("report", FIXTURES / name)))

@@ -97,7 +97,9 @@ def test_names_stay_text(diff):
     assert "\x1b" not in text and "[2Jmm" in text
 
 
-@pytest.mark.parametrize("name", ["run-v1", "run-v1-full", "run-v1-faults", "ranks", "traces/gpu.json"])
+@pytest.mark.parametrize(
+    "name", ["run-v1", "run-v1-full", "run-v1-faults", "run-v1-graph", "ranks", "traces/gpu.json"]
+)
 def test_nothing_differs_from_itself(name):
     answer = json.loads(hotstep("diff", *[FIXTURES / name] * 2, "--fail-over", 0, "--format", "json").stdout)
     rows = [row for key in ("phases", "lines", "modules", "operators", "kernels") for row in answer[key]]

@@ -135,8 +135,8 @@ def test_the_first_format_of_run_folder_still_opens():
     assert {row["name"] for row in top(FIXTURES / "run-v1", "--by", "module")} == {"Sequential", "0"}
 
 
-def test_a_stored_run_with_every_kind_of_record_opens_whole():
-    """Its GPU was a fake."""
+def test_a_stored_run_with_every_type_of_record_opens_whole():
+    """Its GPU was a fake. The next test has the records of CUDA graphs."""
     answer = report(FIXTURES / "run-v1-full")
     (rank,), (node,) = answer["ranks"], answer["nodes"]
     assert (answer["job"]["signal"], node["host"], node["gpus"][0]["load"]) == (15, "node", 0.87)
@@ -151,3 +151,13 @@ def test_a_stored_run_with_every_kind_of_record_opens_whole():
     assert rank["run"]["checkpoints_us"] > 0 and rank["health"]["nonfinite"]["step"] == 14
     assert (rank["models"][0]["parameters"], rank["optimizers"][0]["groups"][0]["momentum"]) == (5, 0.9)
     assert answer["findings"][1]["related"][0]["source"] == "time.sleep(0.03)"
+
+
+def test_a_stored_run_that_replays_a_cuda_graph_opens_whole():
+    """On the simulated GPU: two plain steps and 21 replays, of 5.827 ms each by torch's own events."""
+    answer = report(FIXTURES / "run-v1-graph")
+    (rank,) = answer["ranks"]
+    assert rank["steps"]["count"] == 23
+    assert rank["steps"]["graph_replay_us"] == pytest.approx(5827, rel=0.01)
+    # The neighbour's card, which was full and hot, is not held against the job.
+    assert [finding["rule"] for finding in answer["findings"]] == ["tensor-cores-unused"]
