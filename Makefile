@@ -55,6 +55,7 @@ test: .venv/installed-for-tests
 
 # From Python 3.12 on, lines are traced by other code, through sys.monitoring. NEWER_PYTHON must have torch.
 # That is imported first, since conda's build needs its own libstdc++, and pyarrow would load the system's.
+# The build is not optimised, to save time.
 # Two tests are left out: under torch 2.10, a compiled optimizer has other graph breaks with hotstep than without.
 SAME_GRAPHS := tests/api/test_steps.py::test_steps_are_counted_and_results_unchanged
 test-monitoring: .venv/has-lint

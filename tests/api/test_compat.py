@@ -294,7 +294,7 @@ def test_a_hook_that_fails_does_not_break_the_import(answers):
 NOT_TORCHS = {
     "_getframe", "_current_frames", "_exit", "_replace", "_make", "_fields", "_asdict", "_config", "_inheriting",
     "_initializing", "_io", "_frozen_importlib", "_frozen_importlib_external", "_npyio_impl", "_savez",
-    "_save_checkpoint", "_hotstep_attached", "_NormalAccessor",
+    "_save_checkpoint", "_hotstep_attached", "_NormalAccessor", "_is_gil_enabled",
 }  # fmt: skip
 KEY_SUFFIXES = {"_time_ms", "_time_total", "_us", "_memory_usage", "_bytes", "_sent", "_recv"}
 

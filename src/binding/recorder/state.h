@@ -51,8 +51,8 @@ typedef struct {
 
     /* For gpu.c. */
     bool on_gpu;
-    int64_t gauge_step; /* The latest step at which the session was asked for the GPU's gauges. */
     bool shows_phases;  /* Steps and phases are marked as NVTX ranges. */
+    int64_t gauge_step; /* The latest step at which the session was asked for the GPU's gauges. */
 
     hs_capture capture;
 

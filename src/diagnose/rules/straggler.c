@@ -9,13 +9,19 @@ static int64_t step_ns(const hs_rank_summary *rank) {
     return rank->series[HS_SERIES_MAIN].mean_ns;
 }
 
+/* A window's waits on any stream of the GPU, in a step; see hs_waits_add for the step that is left out. The
+ * profiler slows the ranks unequally, so no more counts than an unprofiled step has room for. */
+static int64_t window_wait_ns(const hs_rank_summary *rank) {
+    return hs_min(rank->wait.wait_ns / hs_max(1, rank->costs.profiled_steps - 1),
+                  hs_scale(step_ns(rank), rank->costs.not_computing_share));
+}
+
 /* In a step. Of a trace there are only the collectives that match. A recording times the waits of its own
- * stream, and its windows show those on other streams too; see hs_waits_add for the step that they leave out.
- */
+ * stream, and needs its windows for those of other streams. */
 static int64_t wait_ns(const hs_report *report, const hs_rank_summary *rank) {
     int64_t timed_ns = report->is_run ? rank->series[HS_SERIES_MAIN].wait_ns : 0;
     if (report->is_run && rank->devices.len)
-        return hs_max(timed_ns, rank->wait.wait_ns / hs_max(1, rank->costs.profiled_steps - 1));
+        return hs_max(timed_ns, window_wait_ns(rank));
     return timed_ns ? timed_ns : rank->wait.wait_ns / hs_max(1, rank->costs.profiled_steps);
 }
 
