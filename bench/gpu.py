@@ -24,13 +24,15 @@ import preloaded
 
 JOB = str(Path(__file__).resolve().with_name("gpu_steps.py"))
 MIN_SECONDS_FOR_A_PATCH, MAX_SECONDS_FOR_A_PATCH = 15, 90
-# The one that compiles comes last, since it takes longest.
-ZOO_PATCH_CASES = (
+# Jobs of the GPU's zoo, or of gpu_patches/. The one that compiles comes last, since it takes longest.
+PATCH_JOBS = (
+    "aerial_tiles",
+    "leaf_segmenter",
     "climate_emulator",
     "galaxy_morphology",
     "speaker_embedding",
     "multi_assay_model",
-    "tabular_resnet",
+    "residual_mlp",
 )
 
 
@@ -106,9 +108,9 @@ def phases(python):
 
 def patch_jobs():
     """Returns a fresh copy of one job for each patch that needs a GPU."""
-    by_name = {case.source.stem: case for case in cases.all_cases([cases.GPU])}
-    own = [cases.Case(path) for path in sorted((ROOT / "bench" / "gpu_patches").glob("*.py"))]
-    return [case.script(Path.cwd()) for case in (*own, *map(by_name.get, ZOO_PATCH_CASES))]
+    own = [cases.Case(path) for path in (ROOT / "bench" / "gpu_patches").glob("*.py")]
+    by_name = {case.source.stem: case for case in (*own, *cases.all_cases([cases.GPU]))}
+    return [by_name[name].script(Path.cwd()) for name in PATCH_JOBS]
 
 
 def patches(python, deadline):

@@ -17,6 +17,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 
 
@@ -87,10 +88,14 @@ def run_server(address):
 
 def report_exit(job, connection):
     """Waits for the job or its client to end, kills what is left of the job, and sends its status."""
+
+    def kill_if_client_dies():
+        connection.recv(1)
+        with contextlib.suppress(ProcessLookupError):  # The client also exits once it has the status.
+            os.killpg(job, signal.SIGKILL)
+
     try:
-        threading.Thread(
-            target=lambda: (connection.recv(1), os.killpg(job, signal.SIGKILL)), daemon=True
-        ).start()
+        threading.Thread(target=kill_if_client_dies, daemon=True).start()
         os.waitid(os.P_PID, job, os.WEXITED | os.WNOWAIT)
         os.killpg(job, signal.SIGKILL)
         connection.send(b"%d" % os.waitstatus_to_exitcode(os.waitpid(job, 0)[1]))
@@ -107,6 +112,7 @@ def run_job(arguments, environment, folder, streams):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
+    tempfile.tempdir = None  # Importing torch has cached the server's TMPDIR.
     is_module = arguments[0] == "-m"
     sys.argv = arguments[1:] if is_module else arguments
     sys.path[:1] = filter(None, environment.get("PYTHONPATH", "").split(":"))

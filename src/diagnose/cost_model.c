@@ -185,6 +185,8 @@ double hs_cost_tiny_ops_share(const hs_rule_context *c, uint32_t window, int64_t
     double host_share = tiny_ops_host_share(c, window, dur_ns);
     if (!c->on_gpu)
         return host_share;
+    if (!c->device) /* Without kernels, nothing tells the GPU's idle time from its work within a phase. */
+        return 0;
     const hs_window_steps *seen = &c->a->steps.windows[window];
     const hs_step_stats *series = &c->a->steps.series[seen->series];
     double fetch_share =

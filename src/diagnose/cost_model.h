@@ -22,7 +22,7 @@ double hs_cost_not_computing_share(const hs_rule_context *c);
 double hs_cost_window_slowdown(const hs_rule_context *c, uint32_t window);
 /* Returns the share of an unprofiled step that `dur_ns` of tiny operators in the window stands for. The
  * profiler's cost for each event inflates tiny operators the most. On a GPU they cost at most their kernels'
- * `device_ns`, and the idle time that is not a wait for a DataLoader. */
+ * `device_ns`, and the idle time that is not a wait for a DataLoader; or nothing, if no kernel was seen. */
 double hs_cost_tiny_ops_share(const hs_rule_context *c, uint32_t window, int64_t dur_ns, int64_t device_ns);
 /* Returns the share of the run that is spent in steps like the window's. It is 0 for a window on a call that
  * training makes only occasionally. */

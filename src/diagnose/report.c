@@ -133,10 +133,11 @@ static void warn_of_gpu_limits(builder *b, const hs_profile *p, hs_lasting_slowd
                     "torch's profiler gave no kernels, so the rules that need them could not run; another "
                     "profiler may be attached, or the GPU may be too full for its buffers");
     } else if (slowdown.is_significant) {
-        hs_text_printf(&text,
-                       "steps were %s slower after the first window than before it, and the timings include "
-                       "that; torch's profiler leaves CUPTI attached, which --no-window avoids",
-                       hs_percent(slowdown.share).text);
+        hs_text_printf(
+            &text,
+            "steps were %s slower after the first window than before it, and the timings include "
+            "that; a likely cause is that torch's profiler leaves CUPTI attached, which --no-window avoids",
+            hs_percent(slowdown.share).text);
     }
     b->failed |= text.failed || (text.len && !warn_of_rank(b, text.at));
     hs_text_free(&text);

@@ -74,7 +74,8 @@ def test_with_several_ranks_a_window_does_not_wait_for_other_streams():
 def test_a_profiler_that_gives_no_kernels():
     done = run("""
         model, optimizer, batch = busy_job()
-        table = torch.zeros(300, 4)
+        model[-1].register_forward_hook(lambda *_: time.sleep(0.005))  # The GPU is busy meanwhile.
+        table = torch.zeros(900, 4)
         for _ in range(12):
             update(model, optimizer, batch)
             sums = [(row * 2).sum() for row in table]

@@ -66,17 +66,25 @@ int64_t machine_used_bytes(int card) {
     return bytes;
 }
 
-void machine_add_used_bytes(int card, int64_t bytes) {
+/* This process's entry for the card. At first it takes a free one, or that of a process that has ended. */
+static card_user *own_entry(int card) {
     int pid = getpid();
+    card_user *users = machine()->users[card];
+    for (int i = 0; i < MAX_USERS; i++)
+        if (users[i].pid == pid)
+            return &users[i];
     for (int i = 0; i < MAX_USERS; i++) {
-        card_user *user = &machine()->users[card][i];
-        int owner = 0;
-        if (atomic_compare_exchange_strong(&user->pid, &owner, pid) || owner == pid) {
-            user->used_bytes += bytes;
-            return;
+        int owner = users[i].pid;
+        if (!machine_is_alive(&users[i]) && atomic_compare_exchange_strong(&users[i].pid, &owner, pid)) {
+            users[i].used_bytes = 0;
+            return &users[i];
         }
     }
-    machine_die("too many processes have used one card");
+    machine_die("too many processes use one card");
+}
+
+void machine_add_used_bytes(int card, int64_t bytes) {
+    own_entry(card)->used_bytes += bytes;
 }
 
 void machine_card_uuid(int card, unsigned char uuid[16]) {
