@@ -1,8 +1,8 @@
 """The C extension, whose source is in src/binding/. Paths and texts for the log are passed as bytes."""
 
 from collections.abc import Callable
-from types import CodeType, FrameType
-from typing import Any, NewType, Protocol, type_check_only
+from types import CodeType
+from typing import Any, Literal, NewType, Protocol, type_check_only
 
 # Capsules, which exist as types only here.
 Results = NewType("Results", object)
@@ -43,6 +43,7 @@ def infer(tokens: bytes, /) -> tuple[bytes, bytes, bytes]:
 LOG_SUFFIX: str
 WORKER_SUFFIX: str
 TORCH_MARK: str
+NO_LOG_MARK: str
 LAST_STEP_MARK: str
 META_WARNING: int
 META_RANK: int
@@ -124,7 +125,7 @@ SESSION_CALLBACKS: dict[str, str]
 
 @type_check_only
 class SessionCallbacks(Protocol):
-    """What the engine calls on the session. Hooks record nothing while one of these runs.
+    """What the engine calls on the session. Each runs as under call_as_own().
 
     An Exception from any but find_line() ends the recording, through fail(). A result typed `object` is
     ignored. Steps count from 1, and `time_ns` is a time within the step on the monotonic clock.
@@ -165,6 +166,15 @@ class SessionCallbacks(Protocol):
 
     def count_nodes(self) -> int:
         """Return how many nodes autograd has created so far."""
+
+    def estimate_update(self, optimizer: Any, /) -> int:
+        """Return about how many operators the update that is about to begin will run."""
+
+    def watch_weights(self) -> bool:
+        """A compiled call begins. Note the optimizers' weights, and return whether there are any."""
+
+    def find_compiled_update(self) -> object:
+        """That call has ended. Return an optimizer whose weights it has changed, or None."""
 
     def sample_gradients(self, optimizer: Any, step: int, time_ns: int, /) -> int:
         """Log gradient statistics after an update, which was made by hand if `optimizer` is None.
@@ -208,32 +218,61 @@ class SessionCallbacks(Protocol):
     def show_phase(self, step: int, span: int, /) -> object:
         """Update the NVTX ranges. `span` is the innermost open span's kind, or -1."""
 
-# Hooks (binding/recorder/hook.c).
+# Hooks (binding/recorder/hook.c and own_code.c).
 
 class Hook:
-    """Wraps one of torch's functions or methods. No hook records anything while a callback runs.
+    """Receives the calls of a function, once it is installed. Calling the hook itself needs no installing.
 
-    kind        The kind of span that a call is. With -1, only the callbacks run.
-    before      Gets (args, kwargs or None). For a span, it returns (object id, batch size, flags), or None if
-                this call is not a span after all.
-    after       Gets (args, result). For a forward pass it gets (result, probe) instead, returns the span's
-                flags, and runs only if the output needs a probe.
-    caller      For Module._call_impl: the only code that gets the hook. Other code gets `original`.
-    stall       The kind of stall event that a call is. Such a hook has no `kind` and no callbacks.
-    any_thread  If false, a hook with no `kind` runs its callbacks only on the training thread.
+    kind    The kind of span that a call is. With -1, only the callbacks run.
+    before  Gets (args, kwargs or None). For a span, it returns (object id, batch size, flags), or None if
+            this call is not a span after all.
+    after   Gets (args, result). For a forward pass it gets (result, probe) instead, returns the span's flags,
+            and runs only if the output needs a probe.
+    stall   The kind of stall event that a call is. Such a hook has no `kind` and no callbacks.
+    mode    For a hook with neither `kind` nor `stall`. The first four say for which calls the callbacks run:
+              "user code"          the script's, outside compiled code, once a recording is armed
+              "training thread"    those among them that the training thread makes
+              "compiled code too"  all but hotstep's own
+              "always"             all
+            The others have no callbacks, and say what the function is:
+              "update"             an optimizer's step()
+              "compiler"           a function under which torch.compile's tracer runs
+              "signal handler"     one of the script's, which must wait while hotstep's own code runs
+
+    Callbacks run as under call_as_own(). An Exception from one ends the recording.
     """
 
     def __init__(
         self,
-        original: Callable[..., Any],
+        function: Callable[..., Any],
         kind: int = -1,
         before: Callable[[Any, Any], Any] | None = None,
         after: Callable[[Any, Any], Any] | None = None,
-        caller: CodeType | None = None,
         stall: int = -1,
-        any_thread: bool = True,
+        mode: Literal[
+            "user code",
+            "training thread",
+            "compiled code too",
+            "always",
+            "update",
+            "compiler",
+            "signal handler",
+        ] = "user code",
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
+    def install(self) -> None:
+        """Raises TypeError unless the function is a Python function or a built-in one."""
+
+    def remove(self) -> None: ...
+
+def call_as_own(function: Callable[..., Any], /, *args: object) -> Any:
+    """Call `function` unseen by hooks, debuggers, torch's modes, the compiler and signal handlers."""
+
+def know_mode_switches(disable_functions: object, count_modes: object, disable_dispatch: object, /) -> None:
+    """Give torch's two context managers, and its count of dispatch modes. Any may be None."""
+
+def know_compiler_switch(set_eval_frame: object, /) -> None:
+    """Give the function that sets torch.compile's frame callback and returns the previous one, or None."""
 
 def time_collection(phase: str, info: dict[str, int], /) -> None:
     """A callback for gc.callbacks, which logs collections as stall events."""
@@ -252,8 +291,11 @@ def start(
     stop_after_ns: int,
     optimizers: int,
     /,
-) -> None:
-    """Create the log and start recording, with the fields of hs_record_options and the optimizers so far."""
+) -> tuple[int, int]:
+    """Create the log and start recording, with the fields of hs_record_options and the optimizers so far.
+
+    After before_exec() the log is continued. Return the highest numbers of modules and loaders in it.
+    """
 
 def go_live(shows_phases: bool, /) -> None:
     """Watch for hangs, the memory limit and the window signal. `shows_phases` enables show_phase()."""
@@ -261,23 +303,25 @@ def go_live(shows_phases: bool, /) -> None:
 def stop(owns_log: bool, /) -> None:
     """Stop the watchdog and the recording. A forked child passes False, to leave its parent's log alone."""
 
+def before_fork() -> None:
+    """Pause the watchdog's thread until after_fork()."""
+
+def after_fork(is_child: bool, /) -> None: ...
+def before_exec() -> None:
+    """Log that the process is about to call exec, so that it may continue the log."""
+
+def peak_resident_bytes() -> int: ...
 def mark() -> None:
     """End a step explicitly."""
 
 def count_optimizer() -> None:
     """Report that the script has created an optimizer."""
 
-def begin_update(frame: FrameType, optimizer_id: int, /) -> None:
-    """Begin an optimizer's span. `frame` is that of its step(), and shows later whether step() raised."""
+def optimizer_id(optimizer: object, /) -> int:
+    """Return the object id of that optimizer's spans."""
 
-def end_update(frame: FrameType, optimizer: object, /) -> None:
-    """End the span that `frame` began, and sample the gradients if that is due."""
-
-def begin_compiled(batch: int, /) -> bool:
-    """Enter a compiled function. Return whether that began a forward span, for end_compiled()."""
-
-def end_compiled(begun: bool, optimizer: object, optimizer_id: int, /) -> None:
-    """Leave a compiled function. `optimizer` is the one whose update was compiled into it, or None."""
+def enter_compiled() -> Callable[[], None]:
+    """Enter a compiled function. Return what must be called on leaving it."""
 
 def begin_wait() -> None:
     """Report that the rest of this backward pass is a wait for other ranks."""
@@ -297,6 +341,12 @@ def set_window_aside() -> None:
     """Close the window early. If it had seen no step, it is dropped and resume_window() opens it again."""
 
 def resume_window() -> None: ...
+def interrupt_window(warning: str, /) -> None:
+    """Close a window that runs torch's profiler. If that keeps happening, log `warning` and go without it."""
+
+def know_operator_count(address: int, /) -> None:
+    """Give the address of the profiler's 64-bit count of blocks of operators, or 0."""
+
 def open_user_profiler_window() -> int:
     """Trace lines beside the profile that the script has just started. Return the window's number, or 0."""
 

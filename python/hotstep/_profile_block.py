@@ -33,18 +33,18 @@ def record(takes_windows: bool) -> Iterator[Profile]:
             folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hotstep-"))
             no_window = session.RecordOptions(user_chose_window=True, window_count=0)
             recorder = session.Session(folder, session.RecordOptions() if takes_windows else no_window)
-            cleanup.callback(recorder.finish)
+            cleanup.callback(session.as_own_code(recorder.finish))
         since_ns = time.monotonic_ns()
         cleanup.callback(setattr, recorder, "block_thread", recorder.block_thread)
         recorder.block_thread = threading.current_thread()
-        recorder.begin_block()
+        _engine.call_as_own(recorder.begin_block)
         if takes_windows:
             _engine.open_window()
         try:
             yield result
         finally:
             _engine.close_window()
-            recorder.end_block()
+            _engine.call_as_own(recorder.end_block)
             if recorder.log_path is None:
                 result._why_empty = "nothing was recorded; hotstep's warning on standard error says why"
             else:

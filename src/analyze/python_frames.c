@@ -74,7 +74,7 @@ static hs_scope_id child_scope(scope_builder *b, hs_scope_id parent, hs_str fram
     *slot = parent;
     if (parse_frame(b, hs_name(p, frame), &scope)) {
         scope.first_line = at_first_line ? scope.line : 0;
-        if (hs_vec_push(&p->scopes, scope))
+        if (hs_profile_add_scope(p, scope))
             *slot = (hs_scope_id)p->scopes.len - 1;
         else
             b->failed = true;

@@ -66,6 +66,9 @@ static hs_status visit_rank(void *context, unsigned slot, bool *done, hs_error *
 }
 
 hs_status hs_each_rank(const hs_input *input, const hs_rank_visitor *visitor, hs_error *err) {
+    for (size_t i = 0; i < input->skipped.len; i++)
+        if (!visitor->skip(visitor->context, input->skipped.at[i]))
+            return hs_fail_memory(err);
     if (!input->sources.len)
         return HS_OK;
     unsigned cores = hs_usable_cores();

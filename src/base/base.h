@@ -83,6 +83,12 @@ static inline bool hs_starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+/* Whether a file's name ends in `suffix`, in any letter case. */
+static inline bool hs_has_suffix(const char *name, const char *suffix) {
+    size_t len = strlen(name), suffix_len = strlen(suffix);
+    return len >= suffix_len && strcasecmp(name + len - suffix_len, suffix) == 0;
+}
+
 static inline bool hs_ends_with(const char *text, const char *suffix) {
     size_t len = strlen(text), suffix_len = strlen(suffix);
     return len >= suffix_len && strcmp(text + len - suffix_len, suffix) == 0;

@@ -6,12 +6,15 @@
 #include "binding/queries.h"
 #include "binding/recorder/api.h"
 #include "binding/recorder/autograd_probe.h"
+#include "binding/recorder/compiled_calls.h"
 #include "binding/recorder/constants.h"
 #include "binding/recorder/gc_timer.h"
 #include "binding/recorder/gpu.h"
 #include "binding/recorder/graphs.h"
 #include "binding/recorder/health.h"
 #include "binding/recorder/hook.h"
+#include "binding/recorder/intercept.h"
+#include "binding/recorder/own_code.h"
 #include "binding/recorder/records.h"
 #include "binding/recorder/session.h"
 #include "binding/recorder/windows.h"
@@ -52,6 +55,7 @@ static int populate(PyObject *module) {
         hs_constants_register,  hs_gc_timer_register,      hs_health_register,
         hs_hook_register,       hs_records_register,       hs_session_register,
         hs_windows_register,    hs_gpu_register,           hs_graphs_register,
+        hs_intercept_register,  hs_own_code_register,      hs_compiled_calls_register,
     };
     for (size_t i = 0; i < HS_COUNT(registrations); i++)
         if (registrations[i](module) < 0)

@@ -236,6 +236,17 @@ static void diagnose_run(const run_options *opts, const char *folder) {
     hs_loaded_job_clear(&job);
 }
 
+/* A shell stops a loop or a script on Ctrl-C only if its child died of the signal. It shows 130 either way.
+ */
+static void die_of_interrupt(void) {
+    sigset_t interrupt;
+    sigemptyset(&interrupt);
+    sigaddset(&interrupt, SIGINT);
+    signal(SIGINT, SIG_DFL);
+    pthread_sigmask(SIG_UNBLOCK, &interrupt, NULL);
+    raise(SIGINT);
+}
+
 int hs_cli_run(int argc, char **argv, hs_install_paths install) {
     run_options opts = {0};
     hs_error err;
@@ -254,5 +265,7 @@ int hs_cli_run(int argc, char **argv, hs_install_paths install) {
     hs_text_free(&state.python);
     hs_text_free(&state.package);
     hs_vec_free(&state.argv);
+    if (status == HS_OK && state.exit_info.signal == SIGINT)
+        die_of_interrupt();
     return status == HS_OK ? (int)state.exit_info.exit_status : hs_cli_fail(&err);
 }

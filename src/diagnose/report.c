@@ -151,6 +151,9 @@ static void warn_of_missing_ranks(builder *b) {
     const hs_report *report = b->report;
     if (b->input->not_attached)
         warn_of_job(b, "a Python of this job could not load the recorder, so it was not recorded");
+    else if (b->input->log_failed)
+        warn_of_job(b, "a process of this job could not create its log, so it was not recorded; the run "
+                       "folder's disk may be full");
     else if (!report->ranks.len && !b->input->torch_imported)
         warn_of_job(b, "the job never imported torch, so there was nothing to record");
     else if (!report->ranks.len)

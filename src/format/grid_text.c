@@ -30,13 +30,12 @@ static void add_csv_text(hs_text *out, const char *text) {
     char first = text[strspn(text, " ")];
     bool looks_like_formula = first && strchr("=+-@\t\r\n", first);
     hs_text_add(out, looks_like_formula ? "\"'" : "\"");
-    for (; *text; text++) {
-        if (*text == '"')
+    for (hs_slice rest = hs_slice_of(text); rest.len;) {
+        uint32_t point = hs_utf8_next(&rest);
+        if (point == '"')
             hs_text_add(out, "\"\"");
-        else if ((unsigned char)*text < ' ' && !strchr("\t\r\n", *text))
-            hs_text_printf(out, "\\x%02x", *text); /* The file may be shown on a terminal. */
         else
-            hs_text_append(out, (hs_slice){text, 1});
+            hs_add_safe_character(out, point); /* The file may be shown on a terminal. */
     }
     hs_text_add(out, "\"");
 }

@@ -34,6 +34,13 @@ static bool is_unsafe(uint32_t point) {
            (point >= 0x2066 && point <= 0x2069);
 }
 
+void hs_add_safe_character(hs_text *out, uint32_t point) {
+    if (is_unsafe(point))
+        hs_text_printf(out, point < 0x100 ? "\\x%02x" : "\\u%04x", point);
+    else
+        hs_text_code_point(out, point == HS_NONE ? HS_REPLACEMENT : point);
+}
+
 /* A tab is printed as one space, and any other unsafe character as \xNN or \uNNNN. */
 static int width_of(uint32_t point) {
     if (point == '\t' || !is_unsafe(point))
@@ -61,12 +68,7 @@ static int put_slice(const hs_terminal *t, hs_slice text, int max_width) {
             hs_text_add(t->out, "…");
             return written + 1;
         }
-        if (point == '\t')
-            hs_text_code_point(t->out, ' ');
-        else if (is_unsafe(point))
-            hs_text_printf(t->out, point < 0x100 ? "\\x%02x" : "\\u%04x", point);
-        else
-            hs_text_code_point(t->out, point == HS_NONE ? HS_REPLACEMENT : point);
+        hs_add_safe_character(t->out, point == '\t' ? ' ' : point);
         written += width_of(point);
     }
     return written;

@@ -24,6 +24,8 @@ void hs_put_style(const hs_terminal *t, hs_style style);
 int hs_put_safe(const hs_terminal *t, const char *text, int max_width);
 /* The width that hs_put_safe would print with no limit. */
 int hs_safe_width(const char *text);
+/* Appends a result of hs_utf8_next, or its escape if it is a control character. */
+void hs_add_safe_character(hs_text *out, uint32_t point);
 /* Prints one argument of a command, quoted if a shell needs that, so that the command can be pasted. */
 void hs_put_shell_word(const hs_terminal *t, const char *word);
 /* Like hs_put_shell_word, but puts "./" before a path that would be taken for an option. */

@@ -1,5 +1,6 @@
 /* input.c: lists folders. A folder with an event log in it is a run folder, and its sources are the
- * processes' logs. In any other folder, the sources are the files whose names an importer knows. */
+ * processes' logs. In any other folder, the sources are the files whose names an importer knows.
+ * Nothing that could be a source is left out in silence. */
 #include "import/input.h"
 
 #include "import/registry.h"
@@ -8,6 +9,8 @@
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum { MAX_LISTED_NAMES = 4 };
 
 static hs_status add_source(hs_input *input, hs_source source, const struct stat *info, hs_error *err) {
     source.path = hs_arena_copy(&input->arena, hs_slice_of(source.path));
@@ -28,20 +31,62 @@ static bool is_source_name(const char *name, bool in_run_folder) {
     return hs_import_knows_name(name);
 }
 
-static hs_status add_entry(hs_input *input, const char *path, const char *name, bool in_run_folder,
-                           hs_error *err) {
-    if (strcmp(name, HS_JOB_LOG) == 0)
-        return hs_launcher_logs_add(&input->launcher_logs, path, err);
+/* A folder that is being listed. */
+typedef struct {
+    hs_input *input;
+    bool is_run;
+    hs_text other_names; /* The first few names that are no trace's. */
+    size_t other_count;
+} listing;
+
+/* `why` has the form of an error message. */
+static hs_status add_skipped(hs_input *input, const hs_text *why, hs_error *err) {
+    const char *kept = why->failed ? NULL : hs_arena_copy(&input->arena, hs_text_slice(why));
+    return kept && hs_vec_push(&input->skipped, kept) ? HS_OK : hs_fail_memory(err);
+}
+
+static hs_status skip_file(hs_input *input, const char *path, const char *reason, hs_error *err) {
+    hs_text why = {0};
+    hs_text_printf(&why, "%s: %s", path, reason);
+    hs_status status = add_skipped(input, &why, err);
+    hs_text_free(&why);
+    return status;
+}
+
+static void note_other_name(listing *l, const char *name) {
+    if (l->other_count < MAX_LISTED_NAMES)
+        hs_text_printf(&l->other_names, "%s%s", l->other_count ? ", " : "", name);
+    l->other_count++;
+}
+
+static hs_status skip_other_names(listing *l, const char *folder, hs_error *err) {
+    if (!l->other_count)
+        return HS_OK;
+    if (l->other_count > MAX_LISTED_NAMES)
+        hs_text_printf(&l->other_names, " and %zu more", l->other_count - MAX_LISTED_NAMES);
+    hs_text_printf(&l->other_names, " in %s: only files named .json or .gz are read", folder);
+    return add_skipped(l->input, &l->other_names, err);
+}
+
+static hs_status add_entry(listing *l, const char *path, const char *name, hs_error *err) {
+    hs_input *input = l->input;
     input->torch_imported |= strcmp(name, HS_TORCH_MARK) == 0;
     input->not_attached |= strcmp(name, HS_FAILED_MARK) == 0;
-    if (!is_source_name(name, in_run_folder))
+    input->log_failed |= strcmp(name, HS_NO_LOG_MARK) == 0;
+    if (!is_source_name(name, l->is_run)) {
+        if (!l->is_run)
+            note_other_name(l, name);
         return HS_OK;
+    }
     struct stat info;
     if (stat(path, &info) != 0)
-        return hs_fail_os(err, path);
-    if (S_ISDIR(info.st_mode))
-        return HS_OK;
-    return add_source(input, (hs_source){.path = path, .found_in_folder = !in_run_folder}, &info, err);
+        return skip_file(input, path, errno == ENOENT ? "it is a link to nothing" : strerror(errno), err);
+    if (!S_ISREG(info.st_mode)) /* Opening a FIFO would wait for a writer. */
+        return skip_file(input, path, S_ISDIR(info.st_mode) ? "it is a folder" : "it is not a regular file",
+                         err);
+    if (strcmp(name, HS_JOB_LOG) == 0)
+        return hs_launcher_logs_add(&input->launcher_logs, path, err);
+    return add_source(input, (hs_source){.path = path, .found_in_folder = !l->is_run}, &info, err);
 }
 
 static hs_status add_folder(hs_input *input, const char *folder, hs_error *err) {
@@ -49,10 +94,10 @@ static hs_status add_folder(hs_input *input, const char *folder, hs_error *err) 
     int count = scandir(folder, &entries, is_visible, versionsort);
     if (count < 0)
         return errno == ENOMEM ? hs_fail_memory(err) : hs_fail_os(err, folder);
-    bool is_run = false;
+    listing l = {input};
     for (int i = 0; i < count; i++)
-        is_run |= hs_ends_with(entries[i]->d_name, HS_LOG_SUFFIX);
-    input->is_run |= is_run;
+        l.is_run |= hs_ends_with(entries[i]->d_name, HS_LOG_SUFFIX);
+    input->is_run |= l.is_run;
 
     size_t earlier_sources = input->sources.len;
     const char *separator = hs_ends_with(folder, "/") ? "" : "/";
@@ -62,13 +107,16 @@ static hs_status add_folder(hs_input *input, const char *folder, hs_error *err) 
         const char *name = entries[i]->d_name;
         hs_text_clear(&path);
         hs_text_printf(&path, "%s%s%s", folder, separator, name);
-        status = path.failed ? hs_fail_memory(err) : add_entry(input, path.at, name, is_run, err);
+        status = path.failed ? hs_fail_memory(err) : add_entry(&l, path.at, name, err);
     }
+    if (status == HS_OK)
+        status = skip_other_names(&l, folder, err);
     for (int i = 0; i < count; i++)
         free(entries[i]);
     free((void *)entries);
     hs_text_free(&path);
-    if (status == HS_OK && !is_run && input->sources.len == earlier_sources)
+    hs_text_free(&l.other_names);
+    if (status == HS_OK && !l.is_run && input->sources.len == earlier_sources)
         return hs_fail(err, HS_ERR_FORMAT,
                        "%s: the folder is no run folder and holds no trace (.json or .json.gz)", folder);
     return status;
@@ -104,6 +152,7 @@ hs_status hs_input_load(const hs_input *input, size_t index, const hs_read_optio
 void hs_input_free(hs_input *input) {
     hs_arena_free(&input->arena);
     hs_vec_free(&input->sources);
+    hs_vec_free(&input->skipped);
     hs_launcher_logs_free(&input->launcher_logs);
     *input = (hs_input){0};
 }

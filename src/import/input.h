@@ -13,13 +13,15 @@ typedef struct {
 
 /* Zero-initialise it. */
 typedef struct {
-    hs_arena arena;            /* Owns the sources' paths. */
-    HS_VEC(hs_source) sources; /* A folder's files are in natural order: rank2 before rank10. */
-    uint64_t total_bytes;      /* The sources' size on disk; a pipe counts as 0. */
-    int64_t since_ns;          /* The caller may set it; see hs_hslog_read. */
-    bool is_run;               /* A run folder was added. The fields below describe run folders. */
-    bool torch_imported;       /* Some process of the job imported torch. */
-    bool not_attached;         /* Some Python process could not load the recorder. */
+    hs_arena arena;               /* Owns the texts. */
+    HS_VEC(hs_source) sources;    /* A folder's files are in natural order: rank2 before rank10. */
+    HS_VEC(const char *) skipped; /* Which files of the folders are no sources, and why. */
+    uint64_t total_bytes;         /* The sources' size on disk; a pipe counts as 0. */
+    int64_t since_ns;             /* The caller may set it; see hs_hslog_read. */
+    bool is_run;                  /* A run folder was added. The fields below describe run folders. */
+    bool torch_imported;          /* Some process of the job imported torch. */
+    bool not_attached;            /* Some Python process could not load the recorder. */
+    bool log_failed;              /* Some process could not create its log. */
     hs_launcher_logs launcher_logs;
 } hs_input;
 

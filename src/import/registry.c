@@ -3,6 +3,7 @@
 #include "import/registry.h"
 
 #include "import/hslog/reader.h"
+#include "import/io/other_formats.h"
 #include "import/kineto/reader.h"
 
 #include <fcntl.h>
@@ -33,7 +34,7 @@ static candidate best_candidate(const char *path, hs_slice head) {
 }
 
 bool hs_import_knows_name(const char *name) {
-    return best_candidate(name, no_head).match != HS_MATCH_NONE;
+    return best_candidate(name, no_head).match != HS_MATCH_NONE || hs_is_packed_name(name);
 }
 
 static hs_status read_by_content(int fd, hs_import_file file, const hs_read_options *options,
@@ -44,6 +45,9 @@ static hs_status read_by_content(int fd, hs_import_file file, const hs_read_opti
     hs_status status = hs_stream_open(&stream, fd, err);
     if (status == HS_OK)
         status = hs_stream_peek(&stream, head, sizeof head, &head_len, err);
+    const char *other_format = status == HS_OK ? hs_other_format((hs_slice){head, head_len}) : NULL;
+    if (other_format)
+        status = hs_fail(err, HS_ERR_FORMAT, "not a torch.profiler trace: it is %s", other_format);
     if (status == HS_OK) {
         const hs_importer *importer = best_candidate(file.path, (hs_slice){head, head_len}).importer;
         file.stream = &stream;

@@ -1,8 +1,9 @@
 #include "launch/job_log.h"
 
 #include "base/clock.h"
-#include "system/procfs.h"
+#include "system/cgroup.h"
 
+#include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -14,8 +15,10 @@ hs_status hs_job_log_open(hs_job_log *log, const char *run_folder, hs_error *err
         return hs_fail_memory(err);
     HS_TRY(hs_log_create(&log->log, log->path.at, err));
     log->is_open = true;
-    flock(log->log.fd,
-          LOCK_EX); /* A reader that finds the file locked knows that the job is still running. */
+    /* A reader that finds the file locked knows that the job is still running. */
+    log->lock_fd = open(log->path.at, O_RDWR | O_CLOEXEC);
+    if (log->lock_fd >= 0)
+        flock(log->lock_fd, LOCK_EX);
     hs_log_process(&log->log);
     log->oom_kills_at_start = hs_cgroup_read("").oom_kills;
     return HS_OK;
@@ -23,7 +26,7 @@ hs_status hs_job_log_open(hs_job_log *log, const char *run_folder, hs_error *err
 
 void hs_job_log_start_sampler(hs_job_log *log) {
     assert(log->is_open);
-    hs_system_sampler_start(&log->sampler, log->system_path.at);
+    hs_system_sampler_start(&log->sampler, log->system_path.at, log->lock_fd);
 }
 
 void hs_job_log_write_exit(hs_job_log *log, const hs_job *job) {
@@ -40,6 +43,8 @@ void hs_job_log_close(hs_job_log *log, bool keep_file) {
     hs_system_sampler_stop(&log->sampler);
     if (log->is_open) {
         hs_log_close(&log->log);
+        if (log->lock_fd >= 0)
+            close(log->lock_fd);
         if (!keep_file)
             unlink(log->path.at);
     }

@@ -18,6 +18,7 @@
 
 /* Empty marker files in the run folder. */
 #define HS_FAILED_MARK "not-attached"     /* A Python process could not load the recorder. */
+#define HS_NO_LOG_MARK "log-failed"       /* A process could not create its log. */
 #define HS_TORCH_MARK "torch-imported"    /* A process imported torch. */
 #define HS_LAST_STEP_MARK "steps-reached" /* A process took the last step that was asked of it. */
 
@@ -80,6 +81,7 @@ typedef enum {
     HS_META_SHARED_RSS,  /* Resident bytes that are backed by libraries and other files. */
     HS_META_GPU_UUID,    /* NVML's index, and the GPU's UUID as text. May repeat. */
     HS_META_JOB_GPU,     /* The bytes of memory that the process's GPU has, and its UUID as text. */
+    HS_META_EXEC,        /* When the process was about to call exec, after which it may continue this log. */
     HS_META_COUNT,
 } hs_metadata_key;
 
@@ -130,6 +132,7 @@ typedef enum {
     HS_STALL_EXPLICIT_GC, /* A call of gc.collect(). */
     HS_STALL_EMPTY_CACHE,
     HS_STALL_CAPTURE, /* A CUDA graph is being captured. */
+    HS_STALL_RESTART, /* From an exec until the new program records. */
     HS_STALL_KINDS,
 } hs_stall_kind;
 

@@ -6,7 +6,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { CHUNK_BYTES = 256 * 1024, CHUNK_RECORDS = CHUNK_BYTES / sizeof(hs_record) };
@@ -17,38 +19,57 @@ static void unmap(hs_log *log) {
     log->chunk = NULL;
 }
 
+/* Returns a descriptor for the log's file, or -1 and errno. Another file may have taken its name. */
+static int open_file(const hs_log *log) {
+    struct stat info;
+    int fd = open(log->path, O_RDWR | O_CLOEXEC);
+    if (fd < 0 || (fstat(fd, &info) == 0 && info.st_ino == log->inode))
+        return fd;
+    close(fd);
+    errno = ENOENT;
+    return -1;
+}
+
 /* Writes to a part of the file that may not be mapped. Keeps errno. */
 static void overwrite(hs_log *log, uint64_t offset, const void *bytes, size_t len) {
     int saved_errno = errno;
-    if (pwrite(log->fd, bytes, len, (off_t)offset) != (ssize_t)len && !hs_log_failed(log))
+    int fd = open_file(log);
+    if ((fd < 0 || pwrite(fd, bytes, len, (off_t)offset) != (ssize_t)len) && !hs_log_failed(log))
         hs_error_set_os(&log->err, "cannot write the log");
+    if (fd >= 0)
+        close(fd);
     errno = saved_errno;
 }
 
 /* Allocates the disk blocks before mapping them: on a full disk, a store into an unbacked page would raise
- * SIGBUS. Keeps errno, which belongs to the training script. */
+ * SIGBUS. Returns MAP_FAILED and errno on failure. */
+static void *allocate_and_map(int fd, off_t offset) {
+    do
+        errno = posix_fallocate(fd, offset, CHUNK_BYTES);
+    while (errno == EINTR);
+    return errno ? MAP_FAILED : mmap(NULL, CHUNK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
+}
+
+/* Maps the chunk that the next record goes into. Keeps errno, which belongs to the training script. */
 static void map_next_chunk(hs_log *log) {
     int saved_errno = errno;
-    off_t offset = (off_t)(log->len * sizeof(hs_record));
     unmap(log);
-    do
-        errno = posix_fallocate(log->fd, offset, CHUNK_BYTES);
-    while (errno == EINTR);
-    void *chunk = MAP_FAILED;
-    if (errno == 0)
-        chunk = mmap(NULL, CHUNK_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, log->fd, offset);
+    log->chunk_first = log->len - log->len % CHUNK_RECORDS;
+    int fd = open_file(log);
+    void *chunk = fd < 0 ? MAP_FAILED : allocate_and_map(fd, (off_t)(log->chunk_first * sizeof(hs_record)));
     if (chunk == MAP_FAILED) {
         hs_error_set_os(&log->err, "cannot write the log");
         overwrite(log, offsetof(hs_log_header, stopped_by), &log->err.os_error, sizeof(uint32_t));
     } else {
         log->chunk = chunk;
-        log->chunk_first = log->len;
     }
+    if (fd >= 0)
+        close(fd);
     errno = saved_errno;
 }
 
 uint64_t hs_log_append(hs_log *log, const hs_record *record) {
-    if (log->len % CHUNK_RECORDS == 0 && !hs_log_failed(log))
+    if ((!log->chunk || log->len % CHUNK_RECORDS == 0) && !hs_log_failed(log))
         map_next_chunk(log);
     if (hs_log_failed(log))
         return 0;
@@ -70,10 +91,29 @@ static void append_bytes(hs_log *log, const void *bytes, size_t len) {
     }
 }
 
+/* Notes which file `path` is. `flags` are for open(). After a failure there is nothing to free. */
+static hs_status attach(hs_log *log, const char *path, int flags, hs_error *err) {
+    *log = (hs_log){.path = strdup(path)};
+    if (!log->path)
+        return hs_fail_memory(err);
+    struct stat info;
+    int fd = open(path, O_RDWR | O_CLOEXEC | flags, 0666);
+    hs_status status = fd >= 0 && fstat(fd, &info) == 0 ? HS_OK : hs_fail_os(err, path);
+    if (fd >= 0)
+        close(fd);
+    if (status == HS_OK)
+        log->inode = info.st_ino;
+    else
+        hs_log_abandon(log);
+    return status;
+}
+
+hs_status hs_log_reopen(hs_log *log, const char *path, hs_error *err) {
+    return attach(log, path, 0, err);
+}
+
 hs_status hs_log_create(hs_log *log, const char *path, hs_error *err) {
-    *log = (hs_log){.fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
-    if (log->fd < 0)
-        return hs_fail_os(err, path);
+    HS_TRY(attach(log, path, O_CREAT | O_EXCL, err));
     hs_log_header header = {
         .version = HS_LOG_VERSION,
         .pid = (uint32_t)getpid(),
@@ -147,15 +187,18 @@ void hs_log_out_of_memory(hs_log *log) {
 
 void hs_log_close(hs_log *log) {
     unmap(log);
-    if (ftruncate(log->fd, (off_t)(log->len * sizeof(hs_record))) != 0)
+    int fd = open_file(log);
+    if (fd < 0 || ftruncate(fd, (off_t)(log->len * sizeof(hs_record))) != 0)
         hs_error_set_os(&log->err, "cannot trim the log"); /* Harmless: readers stop at the zeros. */
+    if (fd >= 0)
+        close(fd);
     hs_log_abandon(log);
 }
 
 void hs_log_abandon(hs_log *log) {
     unmap(log);
-    close(log->fd);
-    log->fd = -1;
+    free(log->path);
+    log->path = NULL;
     hs_strings_free(&log->texts);
     hs_map_free(&log->gauge_index);
     hs_vec_free(&log->gauges);

@@ -1,6 +1,9 @@
 /* writer.h: appends records to a memory-mapped log file. What has been appended survives the death of the
  * process. Only the newest chunk is mapped, so memory use stays flat. One thread at a time.
  *
+ * The log holds no descriptor, since the script could close it and reuse its number for a file of its own. It
+ * opens its path again for each chunk, so a relative path needs a working folder that does not change.
+ *
  * The first failure is kept in `err`, and nothing is written after it. */
 #pragma once
 
@@ -10,7 +13,8 @@
 #include "log/format.h"
 
 typedef struct {
-    int fd;
+    char *path;
+    uint64_t inode;
     hs_record *chunk;     /* The mapped part of the file. */
     uint64_t chunk_first; /* The index of the chunk's first record. The header is record 0. */
     uint64_t len;         /* Records written, including the header. */
@@ -23,6 +27,8 @@ typedef struct {
 /* Creates the file and writes its header. Fails if the file exists. After a failure there is nothing to
  * close. */
 hs_status hs_log_create(hs_log *log, const char *path, hs_error *err);
+/* Takes over a file that exists. The caller then sets `len`, and interns the file's texts in `texts`. */
+hs_status hs_log_reopen(hs_log *log, const char *path, hs_error *err);
 /* Appends a record and returns its index, or 0 if the log has failed. */
 uint64_t hs_log_append(hs_log *log, const hs_record *record);
 /* Returns the number of `text`, and writes the text to the log if it is new. */

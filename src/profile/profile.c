@@ -60,6 +60,13 @@ hs_str hs_profile_intern(hs_profile *profile, hs_slice bytes) {
     return id;
 }
 
+bool hs_profile_add_scope(hs_profile *profile, hs_scope scope) {
+    if (scope.parent != HS_NONE && profile->scopes.at[scope.parent].depth == HS_MAX_SCOPE_DEPTH)
+        scope.parent = profile->scopes.at[scope.parent].parent;
+    scope.depth = scope.parent == HS_NONE ? 0 : profile->scopes.at[scope.parent].depth + 1;
+    return hs_vec_push(&profile->scopes, scope);
+}
+
 bool hs_profile_warn(hs_profile *profile, const char *format, ...) {
     hs_text text = {0};
     va_list args;

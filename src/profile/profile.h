@@ -103,9 +103,13 @@ typedef struct {
     int64_t pid, tid;
 } hs_thread;
 
+/* Above Python's default recursion limit. It bounds the cost of every climb from a scope to its root. */
+enum { HS_MAX_SCOPE_DEPTH = 1024 };
+
 /* One node of the tree of user lines, module calls and spans. A parent's id is lower than its children's. */
 typedef struct {
     hs_scope_id parent; /* HS_NONE for a root. */
+    uint32_t depth;     /* How many ancestors it has. */
     hs_scope_kind kind;
     hs_str name;               /* A line's function, or a module's path. */
     hs_str file;               /* A line's file, or a module's class. */
@@ -260,6 +264,8 @@ HS_MUST_USE bool hs_profile_seal(hs_profile *profile);
 /* The type of device that a recorded job computes on, such as "cuda"; NULL for the CPU, and for a bare trace.
  */
 const char *hs_profile_accelerator(const hs_profile *profile);
+/* Appends a scope. One that would be too deep becomes its parent's sibling. False if out of memory. */
+HS_MUST_USE bool hs_profile_add_scope(hs_profile *profile, hs_scope scope);
 /* Adds a warning for the report to show. False if out of memory. */
 HS_MUST_USE bool hs_profile_warn(hs_profile *profile, const char *format, ...) HS_PRINTF(2, 3);
 /* Interns `bytes`, replacing whatever is not valid UTF-8. HS_NONE if out of memory. */

@@ -161,6 +161,7 @@ static hs_status supervise(const hs_supervisor_options *options, hs_job_log *job
     if (!options->recorder.window)
         hs_job_log_start_sampler(job_log);
     hs_job job = wait_for_job(options, child.pid, &processes, result);
+    hs_system_sampler_stop(&job_log->sampler); /* It is a descendant too. */
     reap_descendants(&processes);
     hs_job_log_write_exit(job_log, &job);
     hs_vec_free(&processes);

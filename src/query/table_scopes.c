@@ -46,15 +46,10 @@ static uint32_t find_row(table_builder *b, const hs_scope *scope) {
 
 /* Whether an ancestor of the scope has the same row, whose totals then include the scope already. */
 static bool is_recursive(const table_builder *b, hs_scope_id id) {
-    /* More than Python's recursion limit. It keeps a damaged tree from costing quadratic time. */
-    enum { MAX_ANCESTORS = 4096 };
     const hs_scope *scopes = b->a->profile->scopes.at;
-    hs_scope_id ancestor = scopes[id].parent;
-    for (int climbed = 0; ancestor != HS_NONE && climbed < MAX_ANCESTORS; climbed++) {
+    for (hs_scope_id ancestor = scopes[id].parent; ancestor != HS_NONE; ancestor = scopes[ancestor].parent)
         if (b->row_of[ancestor] == b->row_of[id])
             return true;
-        ancestor = scopes[ancestor].parent;
-    }
     return false;
 }
 

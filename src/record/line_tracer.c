@@ -7,8 +7,6 @@ enum { MAX_SCOPES = 1 << 18 };
 #define MIN_OPERATOR_NS HS_US
 /* Shorter intervals than that are merged into segments of about this length. */
 #define MERGED_SEGMENT_NS (16 * HS_US)
-/* An interval of this length is assumed to hold an operator. */
-#define LIKELY_OPERATOR_NS (5 * HS_US / 2)
 
 struct hs_open_scope {
     const void *token;
@@ -102,10 +100,6 @@ static void charge_time(hs_line_tracer *t) {
     int64_t dur_ns = now_ns - t->last_event_ns;
     uint32_t scope = current_scope(t);
     t->last_event_ns = now_ns;
-    if (dur_ns >= LIKELY_OPERATOR_NS)
-        t->export_cost += HS_OPERATOR_EXPORT_COST;
-    else if (dur_ns >= MIN_OPERATOR_NS)
-        t->export_cost++;
     if (scope != HS_NONE)
         t->nodes.at[scope].self_ns += dur_ns;
     if (!t->no_timeline)
@@ -121,7 +115,6 @@ void hs_line_tracer_start(hs_line_tracer *t) {
     t->running = true;
     t->started_ns = hs_now_ns();
     t->last_event_ns = t->started_ns;
-    t->export_cost = 0;
 }
 
 void hs_line_tracer_caught_up(hs_line_tracer *t) {

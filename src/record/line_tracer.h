@@ -9,10 +9,6 @@
 #include "base/map.h"
 #include "log/writer.h"
 
-/* What an interval that surely held an operator adds to `export_cost`. An interval that is barely long enough
- * for one adds 1. */
-enum { HS_OPERATOR_EXPORT_COST = 4 };
-
 /* One of the user's functions. `file` and `name` are text numbers in the log. */
 typedef struct {
     uint32_t file, name, first_line;
@@ -55,7 +51,6 @@ typedef struct {
     HS_VEC(struct hs_timeline_segment) timeline;
     int64_t started_ns, last_event_ns;
     int forced_segments; /* This many more intervals get a segment, however short they are. */
-    int64_t export_cost; /* Estimates the cost of exporting torch's trace, from the intervals' lengths. */
 } hs_line_tracer;
 
 /* Adds a function and returns its index, or HS_NONE if out of memory. */

@@ -2,11 +2,15 @@
 
 #include "base/clock.h"
 
-hs_status hs_recorder_open(hs_recorder *r, const char *path, hs_record_options options, hs_error *err) {
+void hs_recorder_init(hs_recorder *r, hs_record_options options) {
     *r = (hs_recorder){.lines = {.log = &r->log},
                        .scheduler = {.options = options},
                        .health = {.log = &r->log, .started_ns = hs_now_ns()},
                        .trends = {.log = &r->log, .started_ns = hs_now_ns()}};
+}
+
+hs_status hs_recorder_open(hs_recorder *r, const char *path, hs_record_options options, hs_error *err) {
+    hs_recorder_init(r, options);
     HS_TRY(hs_log_create(&r->log, path, err));
     hs_log_process(&r->log);
     return HS_OK;
@@ -166,6 +170,10 @@ bool hs_recorder_stop_window(hs_recorder *r, int64_t end_ns, bool cut) {
     const hs_window_scheduler *s = &r->scheduler;
     hs_line_tracer_stop(&r->lines);
     r->window_end_ns = end_ns;
+    /* A call that did not fit this window would not fit one of its own. */
+    for (size_t i = 0; cut && s->open >= HS_WINDOW_CALL_SITE && i < r->depth; i++)
+        if (r->stack[i].kind == HS_SPAN_FORWARD && r->stack[i].scope != HS_NONE)
+            hs_line_tracer_call_site(&r->lines, r->stack[i].scope)->first_window = s->window_number;
     bool needs_no_model = s->open == HS_WINDOW_INITIAL || s->open == HS_WINDOW_USER_PROFILER;
     return !s->suspended && (cut || s->seen_work || needs_no_model);
 }
@@ -190,7 +198,7 @@ void hs_recorder_close_window(hs_recorder *r, bool cut, int64_t trace_bytes) {
         r->provisional_window = 0;
     }
     bool is_main = s->open == HS_WINDOW_MAIN;
-    if (hs_window_scheduler_closed(s, cut, trace_bytes))
+    if (hs_window_scheduler_closed(s))
         r->provisional_window = index;
     else if (is_main)
         r->main_window = index;

@@ -11,8 +11,14 @@
 #include "record/trend_triggers.h"
 #include "record/window_scheduler.h"
 
+/* The highest numbers that the log had given to modules and loaders when the process restarted. */
+typedef struct {
+    uint32_t modules, loaders;
+} hs_earlier_numbers;
+
 typedef struct {
     hs_log log;
+    hs_earlier_numbers earlier;
     hs_line_tracer lines;
     hs_window_scheduler scheduler;
     hs_cuda_timer cuda_timer;
@@ -38,7 +44,9 @@ typedef struct {
     bool has_replayed_training;
 } hs_recorder;
 
-/* Creates the log at `path`, and writes this process's metadata to it. */
+/* Sets up all but the log. */
+void hs_recorder_init(hs_recorder *r, hs_record_options options);
+/* Does that, creates the log at `path`, and writes this process's metadata to it. */
 hs_status hs_recorder_open(hs_recorder *r, const char *path, hs_record_options options, hs_error *err);
 /* Closes the log and frees the recorder. A forked child passes `owns_log` false, which leaves the parent's
  * file and CUDA events alone. */

@@ -1,22 +1,44 @@
 #include "record/system_sampler.h"
 
 #include "base/clock.h"
+#include "log/writer.h"
+#include "system/snapshot.h"
 
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define MIN_PAUSE_NS (250 * HS_MS)
 #define MAX_PAUSE_NS (30 * HS_SECOND)
+#define MAX_WAIT_FOR_END_NS (5 * HS_SECOND)
 /* The pause grows with the job's age, and with the cost of a sample. */
 enum { AGE_PER_PAUSE = 2000, PAUSE_PER_COST = 100 };
 
-static void log_machine(hs_system_sampler *s) {
+typedef struct {
+    hs_log log;
+    hs_snapshot snapshot;
+    pid_t launcher;
+    int64_t started_ns;
+    bool has_snapshot;
+} sampling;
+
+static void log_machine(sampling *s) {
     const hs_machine *m = &s->snapshot.machine;
-    hs_tree_usage job = hs_snapshot_tree(&s->snapshot, getpid());
-    /* By the last sample the job's first process has been reaped, and its CPU time has moved to this
-     * process's count for its children. */
+    hs_tree_usage job = hs_snapshot_tree(&s->snapshot, s->launcher);
     const hs_process *self = hs_processes_find(&s->snapshot.processes, getpid());
+    if (self && self->parent == s->launcher) {
+        job.cpu_ns -= self->cpu_ns;
+        job.rss_bytes -= self->rss_bytes;
+    }
+    /* By the last sample the job's first process has been reaped, and its CPU time has moved to the
+     * launcher's count for its children. */
+    const hs_process *launcher = hs_processes_find(&s->snapshot.processes, s->launcher);
     const int64_t values[HS_GAUGE_GPU_LOAD] = {
-        [HS_GAUGE_JOB_CPU] = job.cpu_ns + (self ? self->children_cpu_ns : 0),
+        [HS_GAUGE_JOB_CPU] = job.cpu_ns + (launcher ? launcher->children_cpu_ns : 0),
         [HS_GAUGE_JOB_RSS] = job.rss_bytes ? job.rss_bytes : HS_UNKNOWN,
         [HS_GAUGE_CPU_BUSY] = m->cpu.busy,
         [HS_GAUGE_CPU_TOTAL] = m->cpu.total,
@@ -37,12 +59,12 @@ static void log_machine(hs_system_sampler *s) {
         hs_log_gauge(&s->log, kind, 0, m->time_ns, values[kind]);
 }
 
-static void log_gpu(hs_system_sampler *s, const hs_gpu *gpu) {
+static void log_gpu(sampling *s, const hs_gpu *gpu) {
     const int64_t values[HS_GAUGE_ALLOCATED] = {
         [HS_GAUGE_GPU_LOAD] = gpu->load_percent,
         [HS_GAUGE_GPU_MEMORY] = gpu->memory_bytes,
         [HS_GAUGE_GPU_USED] = gpu->used_bytes,
-        [HS_GAUGE_GPU_JOB] = hs_snapshot_tree_gpu_bytes(&s->snapshot, getpid(), gpu),
+        [HS_GAUGE_GPU_JOB] = hs_snapshot_tree_gpu_bytes(&s->snapshot, s->launcher, gpu),
         [HS_GAUGE_GPU_CELSIUS] = gpu->celsius,
         [HS_GAUGE_GPU_POWER] = gpu->milliwatts,
         [HS_GAUGE_GPU_THROTTLES] = gpu->throttles,
@@ -52,7 +74,7 @@ static void log_gpu(hs_system_sampler *s, const hs_gpu *gpu) {
 }
 
 /* The first call opens the snapshot, and logs the names and UUIDs of the GPUs. */
-static bool read_snapshot(hs_system_sampler *s) {
+static bool read_snapshot(sampling *s) {
     if (s->has_snapshot)
         return hs_snapshot_read(&s->snapshot);
     s->has_snapshot = true;
@@ -66,8 +88,7 @@ static bool read_snapshot(hs_system_sampler *s) {
 }
 
 /* Logs one sample, and returns the pause until the next. */
-static int64_t sample(void *context) {
-    hs_system_sampler *s = context;
+static int64_t sample(sampling *s) {
     int64_t cpu_before_ns = hs_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     bool is_first = !s->has_snapshot; /* The first sample's cost is mostly NVML's start-up. */
     if (hs_log_failed(&s->log) || !read_snapshot(s))
@@ -81,19 +102,52 @@ static int64_t sample(void *context) {
     return hs_min(MAX_PAUSE_NS, hs_max(MIN_PAUSE_NS, pause_ns));
 }
 
-void hs_system_sampler_start(hs_system_sampler *s, const char *log_path) {
-    *s = (hs_system_sampler){.started_ns = hs_now_ns()};
-    hs_error ignored;
-    s->has_log = hs_log_create(&s->log, log_path, &ignored) == HS_OK;
-    if (s->has_log)
-        hs_ticker_start(&s->ticker, sample, s);
+/* Returns whether the other end has been closed within `wait_ns`. Neither end ever writes. */
+static bool wait_for_close(int socket, int64_t wait_ns) {
+    return poll(&(struct pollfd){socket, POLLIN}, 1, (int)(wait_ns / HS_MS)) > 0;
 }
 
-void hs_system_sampler_stop(hs_system_sampler *s) {
-    if (!s->has_log)
+static _Noreturn void run_sampler(const char *log_path, pid_t launcher, int socket) {
+    prctl(PR_SET_NAME, "hotstep-sampler");
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* A core file would land among the user's. */
+    sampling s = {.launcher = launcher, .started_ns = hs_now_ns()};
+    hs_error ignored;
+    if (hs_log_create(&s.log, log_path, &ignored) != HS_OK)
+        _exit(1);
+    while (!wait_for_close(socket, sample(&s)))
+        continue;
+    sample(&s);
+    hs_log_close(&s.log);
+    hs_snapshot_close(&s.snapshot);
+    _exit(0);
+}
+
+void hs_system_sampler_start(hs_system_sampler *sampler, const char *log_path, int private_fd) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return;
-    hs_ticker_stop(&s->ticker);
-    sample(s);
-    hs_log_close(&s->log);
-    hs_snapshot_close(&s->snapshot);
+    pid_t launcher = getpid();
+    pid_t pid = fork();
+    if (pid == 0) {
+        close(private_fd);
+        close(ends[0]);
+        run_sampler(log_path, launcher, ends[1]);
+    }
+    close(ends[1]);
+    if (pid > 0)
+        *sampler = (hs_system_sampler){pid, ends[0]};
+    else
+        close(ends[0]);
+}
+
+void hs_system_sampler_stop(hs_system_sampler *sampler) {
+    if (!sampler->pid)
+        return;
+    shutdown(sampler->socket, SHUT_WR);
+    if (wait_for_close(sampler->socket, MAX_WAIT_FOR_END_NS))
+        waitpid(sampler->pid, NULL, 0);
+    else /* It is stuck in the driver, and may stay so even after this. */
+        kill(sampler->pid, SIGKILL);
+    close(sampler->socket);
+    *sampler = (hs_system_sampler){0};
 }

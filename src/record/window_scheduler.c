@@ -2,20 +2,16 @@
 
 enum { WARM_UP_STEPS = 2, WINDOW_STEPS = 3, MAX_CALL_SITE_WINDOWS = 4, MAX_USER_PROFILER_WINDOWS = 4 };
 
-/* Exporting a window's trace costs about 30 us for each event, and a line that runs an operator makes several
- * events. Past a soft limit the window closes at the end of the step; past a hard limit, at once. */
-enum {
-    SOFT_EXPORT_COST = 2500 * HS_OPERATOR_EXPORT_COST,
-    HARD_EXPORT_COST = 10000 * HS_OPERATOR_EXPORT_COST,
-    SOFT_NODES = HS_MAX_WINDOW_NODES / 4,
-    HARD_SEGMENTS = 1000000,
-};
+/* Stopping torch's profiler and exporting its trace cost about 20 us and 4 KB for each operator, so the most
+ * that a window may hold cost under 0.5 s and 100 MiB. A GPU's kernels are known only from a window, and a
+ * large model's step has more operators than that. */
+enum { MAX_OPERATORS = 22000, GPU_OPERATOR_SCALE = 4 };
+/* Past a soft limit the window closes at the end of the step; past a hard limit, at once. */
+enum { SOFT_OPERATORS = MAX_OPERATORS / 2, HARD_SEGMENTS = 1000000, HARD_NODES_FOR_LINES_ONLY = 20000 };
 #define SOFT_NS (300 * HS_MS)
 #define HARD_NS (20 * HS_SECOND)
-
-/* The hard limits are multiplied by this for a window that the user chose. So is the limit on the export cost
- * for the retry of a window that was cut although its trace turned out to be small. */
-enum { WIDE_LIMIT_SCALE = 20, SMALL_TRACE_BYTES = 2 << 20 };
+/* The hard limits are multiplied by this for a window that the user chose. */
+enum { CHOSEN_WINDOW_SCALE = 40 };
 
 /* More backward passes than an adversarial attack discards before the job's first update. */
 enum { MAX_DISCARDS = 50 };
@@ -115,6 +111,12 @@ static bool count_span(hs_window_scheduler *s, const hs_open_span *ended) {
     return s->between_steps;
 }
 
+void hs_window_scheduler_count_earlier(hs_window_scheduler *s, const hs_open_span *ended) {
+    if (ended->kind == HS_SPAN_OPTIMIZER && (!s->optimizers || (ended->flags & HS_SPAN_NEW_OPTIMIZER)))
+        hs_window_scheduler_optimizer_created(s);
+    count_span(s, ended);
+}
+
 void hs_window_scheduler_step_ended(hs_window_scheduler *s, int64_t end_ns) {
     if (!s->first_step_end_ns)
         s->first_step_end_ns = end_ns;
@@ -139,17 +141,21 @@ static bool is_chosen_window(const hs_window_scheduler *s) {
 }
 
 static bool over_soft_limit(const hs_window_scheduler *s, const hs_line_tracer *lines) {
-    return lines->export_cost > SOFT_EXPORT_COST || s->seen_nodes > SOFT_NODES ||
-           lines->last_event_ns - lines->started_ns > SOFT_NS;
+    return s->seen_operators > SOFT_OPERATORS || lines->last_event_ns - lines->started_ns > SOFT_NS;
 }
 
-bool hs_window_scheduler_over_hard_limit(const hs_window_scheduler *s, const hs_line_tracer *lines) {
-    int64_t limit_scale = is_chosen_window(s) ? WIDE_LIMIT_SCALE : 1;
-    bool is_retry = s->main_retried && s->open == HS_WINDOW_MAIN;
-    int64_t export_scale = is_retry ? WIDE_LIMIT_SCALE : limit_scale;
-    return lines->export_cost > HARD_EXPORT_COST * export_scale || lines->timeline.len > HARD_SEGMENTS ||
-           s->seen_nodes > HS_MAX_WINDOW_NODES * limit_scale ||
-           lines->last_event_ns - lines->started_ns > HARD_NS * limit_scale;
+int64_t hs_window_scheduler_max_operators(const hs_window_scheduler *s) {
+    if (is_chosen_window(s))
+        return (int64_t)MAX_OPERATORS * CHOSEN_WINDOW_SCALE;
+    return s->on_gpu ? MAX_OPERATORS * GPU_OPERATOR_SCALE : MAX_OPERATORS;
+}
+
+bool hs_window_scheduler_over_hard_limit(const hs_window_scheduler *s, const hs_line_tracer *lines,
+                                         int64_t coming_operators) {
+    int64_t max_ns = is_chosen_window(s) ? HARD_NS * CHOSEN_WINDOW_SCALE : HARD_NS;
+    return s->seen_operators + coming_operators > hs_window_scheduler_max_operators(s) ||
+           lines->timeline.len > HARD_SEGMENTS || lines->last_event_ns - lines->started_ns > max_ns ||
+           (s->open == HS_WINDOW_LINES_ONLY && s->seen_nodes > HARD_NODES_FOR_LINES_ONLY);
 }
 
 static bool has_seen_enough(const hs_window_scheduler *s, const hs_line_tracer *lines) {
@@ -303,6 +309,7 @@ void hs_window_scheduler_opened(hs_window_scheduler *s, hs_window_kind kind) {
         s->requested = false;
     s->seen_steps = 0;
     s->seen_nodes = 0;
+    s->seen_operators = 0;
     s->seen_work = false;
 }
 
@@ -321,14 +328,8 @@ static bool serves_as_main(const hs_window_scheduler *s) {
     return s->open == HS_WINDOW_MAIN && !s->suspended;
 }
 
-bool hs_window_scheduler_closed(hs_window_scheduler *s, bool cut, int64_t trace_bytes) {
-    /* A small trace shows that slow Python lines, not operators, used up the estimated export cost. */
-    bool was_cut_needlessly = cut && !s->seen_steps && trace_bytes < SMALL_TRACE_BYTES;
-    bool retry =
-        s->open == HS_WINDOW_MAIN && was_cut_needlessly && !s->main_retried && !s->options.user_chose_window;
-    bool provisional = retry || s->open < HS_WINDOW_CALL_SITE;
-    if (retry)
-        s->main_retried = true;
+bool hs_window_scheduler_closed(hs_window_scheduler *s) {
+    bool provisional = s->open < HS_WINDOW_CALL_SITE;
     s->main_done = !provisional && (s->main_done || serves_as_main(s));
     s->open = HS_WINDOW_NONE;
     return provisional;

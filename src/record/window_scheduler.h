@@ -33,16 +33,13 @@
 /* What the caller should do. An action that opens a window has the value of that window's kind. */
 typedef enum {
     HS_ACTION_NONE,
-    HS_ACTION_OPEN_LINES_ONLY = HS_WINDOW_LINES_ONLY, /* Only if the step exceeded the node limit below. */
+    HS_ACTION_OPEN_LINES_ONLY = HS_WINDOW_LINES_ONLY, /* Only if the step had too many operators. */
     HS_ACTION_OPEN_CALL_SITE = HS_WINDOW_CALL_SITE,
     HS_ACTION_OPEN_MAIN = HS_WINDOW_MAIN,
     HS_ACTION_OPEN_ON_SIGNAL = HS_WINDOW_ON_SIGNAL,
     HS_ACTION_CLOSE = HS_WINDOW_USER_PROFILER + 1,
     HS_ACTION_END_JOB,
 } hs_window_action;
-
-/* The most autograd nodes that a window may cover. Each stands for several forward and backward operators. */
-enum { HS_MAX_WINDOW_NODES = 20000 };
 
 typedef struct {
     bool user_chose_window;   /* If not, the scheduler picks the windows and ignores the next two fields. */
@@ -75,12 +72,13 @@ typedef struct {
     bool requested;           /* The caller sets this to get an ON_SIGNAL window. */
     uint32_t window_number;   /* The latest window's, counting from 1. */
     uint32_t call_site_windows, user_profiler_windows;
-    bool main_done;    /* The MAIN window, or a USER_PROFILER window in its place, has been taken. */
-    bool main_retried; /* A MAIN window was cut needlessly, so the next gets a wider limit. */
+    bool main_done; /* The MAIN window, or a USER_PROFILER window in its place, has been taken. */
+    bool on_gpu;    /* The caller sets this once the job uses one. */
 
     /* What the open window has seen. */
     int64_t seen_steps;     /* For a CALL_SITE window, the calls from `followed_site`. */
     int64_t seen_nodes;     /* Autograd nodes, which the caller counts. */
+    int64_t seen_operators; /* Those in torch's profiler, which the caller counts too. */
     bool seen_work;         /* A forward pass, a backward pass or a mark. */
     uint32_t followed_site; /* The scope for which a CALL_SITE window was opened. */
 } hs_window_scheduler;
@@ -91,12 +89,17 @@ hs_window_action hs_window_scheduler_before_span(hs_window_scheduler *s, hs_line
 /* Counts a span that has ended, and decides what to do. If the span ended a step, `steps_ended` goes up. */
 hs_window_action hs_window_scheduler_after_span(hs_window_scheduler *s, hs_line_tracer *lines,
                                                 const hs_open_span *ended);
+/* Counts a span from before the process restarted, and decides nothing. */
+void hs_window_scheduler_count_earlier(hs_window_scheduler *s, const hs_open_span *ended);
 /* Gives the time at which a step ended, and makes that step the last if `stop_after_ns` has passed. */
 void hs_window_scheduler_step_ended(hs_window_scheduler *s, int64_t end_ns);
 /* Counts a new optimizer. */
 void hs_window_scheduler_optimizer_created(hs_window_scheduler *s);
-/* Whether the open window must be cut now, in the middle of a step. */
-bool hs_window_scheduler_over_hard_limit(const hs_window_scheduler *s, const hs_line_tracer *lines);
+/* The most operators that the open window, or else the next, may hold. */
+int64_t hs_window_scheduler_max_operators(const hs_window_scheduler *s);
+/* Whether the open window must be cut now, in the middle of a step, before that many more operators run. */
+bool hs_window_scheduler_over_hard_limit(const hs_window_scheduler *s, const hs_line_tracer *lines,
+                                         int64_t coming_operators);
 /* Whether the profile that the script is starting should become a window. */
 bool hs_window_scheduler_wants_user_profiler(const hs_window_scheduler *s);
 /* Reports that a window has been opened. */
@@ -105,4 +108,4 @@ void hs_window_scheduler_opened(hs_window_scheduler *s, hs_window_kind kind);
  * `suspended` says which kind to reopen. */
 void hs_window_scheduler_suspend(hs_window_scheduler *s);
 /* Reports that the open window has been closed. Returns whether it was provisional. */
-bool hs_window_scheduler_closed(hs_window_scheduler *s, bool cut, int64_t trace_bytes);
+bool hs_window_scheduler_closed(hs_window_scheduler *s);

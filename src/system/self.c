@@ -5,6 +5,7 @@
 #include "system/procfs.h"
 
 #include <malloc.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Fields of /proc/self/statm. */
@@ -34,6 +35,12 @@ int64_t hs_heap_bytes(void) {
 
 int64_t hs_own_bytes(void) {
     return hs_max(0, hs_growth(statm_bytes(SHARED), statm_bytes(RESIDENT)));
+}
+
+int64_t hs_peak_resident_bytes(void) {
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss * 1024;
 }
 
 int64_t hs_limit_bytes(void) {

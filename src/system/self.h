@@ -9,6 +9,8 @@
 int64_t hs_heap_bytes(void);
 /* Resident memory, less the shared part below; 0 if unknown. */
 int64_t hs_own_bytes(void);
+/* The most that resident memory has been, with the shared part. */
+int64_t hs_peak_resident_bytes(void);
 /* The machine's memory or the cgroup's limit, whichever is less. */
 int64_t hs_limit_bytes(void);
 /* The resident memory that is backed by libraries and other files, or HS_UNKNOWN. */

@@ -113,7 +113,7 @@ def test_watched_weights_can_still_be_swapped(record):
 
 def test_patched_functions_still_pickle(record):
     profile = record("import pickle\ncopy = pickle.loads(pickle.dumps(torch.set_num_threads))\ncopy(1)")
-    assert profile.variables["copy"].__wrapped__ is torch.set_num_threads
+    assert profile.variables["copy"] is torch.set_num_threads
 
 
 def test_a_module_made_inside_compiled_code_breaks_no_graph(record):

@@ -28,7 +28,8 @@ pytestmark = pytest.mark.unsanitized
 
 NAMES = {key: name for key, name in vars(compat).items() if isinstance(name, compat.Name)}
 STEPS = 12
-NEVER_REPORTED = {"COMPILED_CHILD", "ACCUMULATE_GRAD", "CPP_LOG_LEVEL"}
+NEVER_REPORTED = {"COMPILED_CHILD", "ACCUMULATE_GRAD", "COMPILED_AUTOGRAD_IS_ON", "TRACE_ONLY"}
+NEVER_REPORTED |= {key for key, name in NAMES.items() if name.owner_path[:1] == ["lib"]}
 NO_WINDOWS = {key for key, name in NAMES.items() if "takes no windows" in name.loss}
 
 TOOLKIT = {"DISPATCH_MODE", "HAS_STORAGE", "STORAGE_ADDRESS", "PRESERVE_VERSION"}
@@ -37,7 +38,7 @@ TRIAL = {key for key, name in NAMES.items() if "runs no trials" in name.loss}
 # What the job must do for a name to be needed. The plain job needs all the others.
 FEATURES = {
     "workers": {"ITERATOR_INIT", "ITERATOR_BASE_SEED", "ITERATOR_WORKERS", "LOADER_ITERATOR", "FETCHER_INIT", "FETCHER_FETCH"},
-    "compile": {"OPTIMIZE_CONTEXT", "ENTER_EXIT_HOOKS", "BACKEND_CONTEXT", "SKIP_CODE", "COMPILED_CHILD"},
+    "compile": {"OPTIMIZE_CONTEXT", "ENTER_EXIT_HOOKS", "BACKEND_CONTEXT", "SET_EVAL_FRAME", "COMPILED_CHILD"},
     "profiler": {"KINETO_RESULTS", "DEMANGLE", "EVENTS_USE_DEVICE", "EVENTS_USE_CUDA", "PREPARE_PROFILER", "START_TRACE"},
     "leak": {"NODE_SEQUENCE_NUMBER", "MODULE_BUFFERS"},
     "cuda build": {"COUNT_GPUS", "CUDA_EMPTY_CACHE"},
@@ -108,20 +109,22 @@ def recording(feature):
         yield profile
 
 
-def outcome(feature):
-    from hotstep import _engine
+def installed_hooks():
+    """The engine keeps an installed hook in a tuple."""
+    gc.collect()
+    return sum(type(each) is tuple and hotstep._engine.Hook in map(type, each) for each in gc.get_objects())
 
+
+def outcome(feature):
     results, profile = train(feature, recording(feature))
     steps = profile.ranks[0].steps
-    owners = [name.owner() for name in NAMES.values() if name.module in sys.modules]
-    values = [value for owner in owners for value in getattr(owner, "__dict__", {}).values()]
     return {
         "results": results,
         "steps": steps.count,
         "phases": [phase for phase, share in steps.phases.items() if share > 0],
         "operators": [row.name for row in profile.table()] if feature == "plain" else None,
         "warnings": profile.warnings,
-        "hooks left": sum(type(value) is _engine.Hook for value in values),
+        "hooks left": installed_hooks(),
     }
 
 
@@ -169,12 +172,11 @@ def with_legacy_profiler_deleted():
 
 
 def with_unhookable_import():
-    """The script imports a library whose checkpoint method cannot be replaced."""
+    """The script imports a library whose checkpoint method is no function."""
     os.mkdir("accelerate")
     Path("accelerate/__init__.py").touch()
     Path("accelerate/accelerator.py").write_text(
-        "class Frozen(type):\n    def __setattr__(cls, name, value): raise TypeError('frozen')\n"
-        "class Accelerator(metaclass=Frozen):\n    def save_state(self): return 'saved'\n"
+        "import functools\nclass Accelerator:\n    save_state = staticmethod(functools.partial(str, 'saved'))\n"
     )
     sys.path.insert(0, os.getcwd())
     with hotstep.profile() as profile:
@@ -290,11 +292,11 @@ def test_a_hook_that_fails_does_not_break_the_import(answers):
     assert any("Accelerator.save_state could not be hooked" in each for each in answers["import"]["warnings"])
 
 
-# Private names of Python and of libraries other than torch, and the mark that hotstep leaves on a class.
+# Private names of Python and of libraries other than torch.
 NOT_TORCHS = {
     "_getframe", "_current_frames", "_exit", "_replace", "_make", "_fields", "_asdict", "_config", "_inheriting",
     "_initializing", "_io", "_frozen_importlib", "_frozen_importlib_external", "_npyio_impl", "_savez",
-    "_save_checkpoint", "_hotstep_attached", "_NormalAccessor", "_is_gil_enabled",
+    "_save_checkpoint", "_bootstrap", "_load_unlocked", "_NormalAccessor", "_is_gil_enabled",
 }  # fmt: skip
 KEY_SUFFIXES = {"_time_ms", "_time_total", "_us", "_memory_usage", "_bytes", "_sent", "_recv"}
 
@@ -332,7 +334,7 @@ def test_no_private_name_is_used_outside_the_table():
     in_table = {word for name in NAMES.values() for word in str(name).split(".")}
     own = {word for tree in trees.values() for word in defined_names(tree)} - in_table
     # These have no underscore to give them away.
-    unmarked = {"kineto_results", "enter_exit_hooks", "extra_ctx_ctor", "skip_code", "guard_failures"}
+    unmarked = {"kineto_results", "enter_exit_hooks", "extra_ctx_ctor", "set_eval_frame", "guard_failures"}
     strays = [
         f"{path.relative_to(package)}:{line}: {word}"
         for path, tree in trees.items()
@@ -347,7 +349,7 @@ def test_the_binding_reads_no_private_name_outside_the_table():
     binding = Path(__file__).parents[2] / "src" / "binding"
     source = "".join(path.read_text() for path in binding.rglob("*.c"))
     interned = set(re.findall(r'InternFromString\("(\w+)"\)', source))
-    assert interned - {"is_cpu", "dtype", "numel", "data_ptr"} <= {name.attribute for name in NAMES.values()}
+    assert interned - {"__enter__", "__exit__"} <= {name.attribute for name in NAMES.values()}
     assert not re.findall(r'(?:GetAttrString|CallMethod)\([^,]+, "_[A-Za-z]\w*"', source)
 
 

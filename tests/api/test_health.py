@@ -270,7 +270,7 @@ def test_a_strange_optimizer_costs_the_run_its_gradients_alone(record):
             def step(self): pass
             def zero_grad(self): pass
         optimizer = Strange(model.parameters())
-        optimizer.param_groups = None
+        optimizer.param_groups = [None]
         for _ in range(9):
             update(model(x).sum())""")
     assert profile.ranks[0].steps.count == 9 and "could not be sampled" in profile.warnings[0]

@@ -117,10 +117,16 @@ def test_sparse_and_mixed(measure):
     )
 
 
-def test_a_tensor_whose_memory_was_taken_is_refused():
-    tensor = torch.ones(3, 4)
-    tensor.untyped_storage().resize_(0)
-    with pytest.raises(ValueError, match="no memory"):
+@pytest.mark.parametrize("size_bytes", [0, 4, 47])
+@pytest.mark.parametrize(
+    "view", [lambda x: x, lambda x: x.t(), lambda x: x[2, 3], lambda x: x[:, 3].expand(2, 3)]
+)
+def test_a_tensor_whose_storage_was_shrunk_is_refused(size_bytes, view):
+    tensor = view(torch.ones(3, 4))
+    assert tensor_stats.is_readable(tensor)
+    tensor.untyped_storage().resize_(size_bytes)
+    assert not tensor_stats.is_readable(tensor)
+    with pytest.raises(ValueError, match="larger than its storage"):
         tensor_stats.measure([tensor])
 
 

@@ -101,7 +101,7 @@ static bool apply(hs_window_action action, hs_text *played) {
     if (action == HS_ACTION_END_JOB)
         return false;
     if (action == HS_ACTION_CLOSE)
-        hs_window_scheduler_closed(&r.scheduler, false, 0);
+        hs_window_scheduler_closed(&r.scheduler);
     else
         hs_window_scheduler_opened(&r.scheduler, (hs_window_kind)action);
     return true;

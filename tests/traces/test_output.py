@@ -80,7 +80,9 @@ def test_csv_has_the_same_numbers_and_no_formulas(write_trace):
     names = ["=cmd|' /C calc'!A0", "+1", "-1", "@SUM(A1)", "\t=1", " =1", 'a,"b"\nc']
     path = write_trace([span(name, 10 * i, 1.5) for i, name in enumerate(names, 1)])
     rows = list(csv.DictReader(io.StringIO(hotstep("top", path, "--format", "csv").stdout)))
-    assert {row["name"] for row in rows} == {"'" + name for name in names[:-1]} | {names[-1]}
+    assert {row["name"] for row in rows} == {"'" + name.replace("\t", "\\x09") for name in names[:-1]} | {
+        'a,"b"\\x0ac'
+    }
     assert {(row["cpu_us"], row["flops"]) for row in rows} == {("1.5", "")}
 
 
@@ -88,8 +90,8 @@ def test_csv_has_the_same_numbers_and_no_formulas(write_trace):
     "words", [["top"], ["top", "--format", "csv"], ["top", "--format", "json"], ["report"]]
 )
 def test_escapes_in_names_do_not_reach_the_terminal(write_trace, words):
-    out = hotstep(*words, write_trace([span("\x1b]0;owned\x07\x1b[2J", 1, 1)])).stdout
-    assert "owned" in out and "\x1b" not in out and "\x07" not in out
+    out = hotstep(*words, write_trace([span("\x1b]0;owned\x07\x1b[2J\x9b31m\x7f\r", 1, 1)])).stdout
+    assert "owned" in out and not set(out) & set("\x1b\x07\x9b\x7f\r")
 
 
 @pytest.mark.parametrize("by", ["op", "shape", "kernel", "module", "function", "line"])

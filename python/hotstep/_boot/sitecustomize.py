@@ -52,7 +52,8 @@ def _attach() -> None:
         _warn_once("its GIL is off", "set PYTHON_GIL=1")
         return
     try:
-        _import_from_hotstep("hotstep._recorder.session").attach_to_run()
+        session = _import_from_hotstep("hotstep._recorder.session")
+        session.as_own_code(session.attach_to_run)()
     except Exception as error:
         _warn_once(str(error), "install hotstep for that Python")
 

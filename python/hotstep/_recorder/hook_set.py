@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._patching import Patch
+from .. import _engine
 from .._torch import compat
 
 
 class HookSet:
     def __init__(self) -> None:
-        self._patches: list[Patch] = []
+        self._hooks: list[_engine.Hook] = []
 
     def add(self, target: compat.Name, kind: int = -1, **callbacks: Any) -> bool:
         """Hook `target`; the other arguments are those of _engine.Hook.
@@ -18,29 +18,27 @@ class HookSet:
         If that fails, leaves the target as it is, reports the target's loss and returns False.
         """
         try:
-            owner = target.owner()
-            if target.attribute not in getattr(owner, "__dict__", ()):
-                target.report_missing()
+            function = target.get()
+            if function is None:
                 return False
-            self._patches.append(Patch(owner, target.attribute, kind, **callbacks))
+            # pybind11 wraps a method's function, even where it is read from the class.
+            self.add_function(getattr(function, "__func__", function), kind, **callbacks)
+            owner = target.owner()
+            if target.attribute == "__init__" and "__init__" in vars(owner):
+                owner.__init__ = function  # Makes the interpreter forget where it has inlined the method.
         except Exception as error:
             compat.report_loss(f"{target} could not be hooked ({error!r}), so {target.loss}")
             return False
         return True
 
-    def suspend(self) -> None:
-        """Put the original functions back until resume()."""
-        for patch in self._patches:
-            patch.remove()
-
-    def resume(self) -> None:
-        for patch in self._patches:
-            patch.apply()
+    def add_function(self, function: Any, kind: int = -1, **callbacks: Any) -> None:
+        hook = _engine.Hook(function, kind, **callbacks)
+        hook.install()
+        self._hooks.append(hook)
 
     def remove(self) -> None:
-        """Put the original functions back for good, the latest hook first."""
-        while self._patches:
-            self._patches.pop().remove()
+        while self._hooks:
+            self._hooks.pop().remove()
 
 
 def report_import_error(module: str, error: Exception) -> None:

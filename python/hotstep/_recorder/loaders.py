@@ -2,87 +2,94 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch.utils.data import IterableDataset
 
 from .. import _engine
 from .._torch import compat
+from .._torch.model_info import attributes
 from .user_code import UserCode
 
 SpanInfo = tuple[int, int, int]  # What a hook's `before` returns: the loader's number, its batch size, flags.
 
 
+class _Settings(NamedTuple):
+    dataset: object
+    sampler: object  # The batch sampler.
+    workers: int
+
+
+def _settings_of(loader: object) -> _Settings:
+    own = attributes(loader)
+    return _Settings(own.get("dataset"), own.get("batch_sampler"), int(own.get("num_workers", 0)))
+
+
 class Loaders:
     def __init__(self, user_code: UserCode) -> None:
         self._user_code = user_code
-        self._count = 0
-        self._spans: dict[int, SpanInfo] = {}  # By the id of a loader or of its iterator, while that lives.
+        self.count = 0
+        # By the id of a loader or of its iterator, while that lives.
+        self._spans: dict[int, tuple[SpanInfo, weakref.ref[Any]]] = {}
         self.latest_batch_size = 0  # Of the loader that was last fetched from; 0 if unknown.
         self.latest_iterated = 0  # The number of the loader that iter() was last called on.
 
     def _remember(self, owner: object, span: SpanInfo) -> SpanInfo:
-        if id(owner) not in self._spans:
-            finalizer = weakref.finalize(owner, self._spans.pop, id(owner), None)
-            finalizer.atexit = False
-        self._spans[id(owner)] = span
+        self._spans[id(owner)] = span, weakref.ref(owner, functools.partial(self._spans.pop, id(owner)))
         return span
 
+    def _recall(self, owner: object) -> SpanInfo | None:
+        entry = self._spans.get(id(owner))
+        return entry[0] if entry else None
+
     def _register(
-        self,
-        owner: object,
-        dataset: object,
-        sampler: object,
-        workers: int,
-        just_created: bool = False,
-        flags: int = 0,
+        self, owner: object, settings: _Settings, just_created: bool = False, flags: int = 0
     ) -> SpanInfo:
         """Number and log a loader. `owner` is the loader, or its iterator if the loader was never seen."""
-        self._count += 1
-        batch_size = getattr(sampler, "batch_size", 0)
-        if not isinstance(batch_size, int):
+        self.count += 1
+        batch_size = attributes(settings.sampler).get("batch_size")
+        if type(batch_size) is not int:
             batch_size = 0
-        if isinstance(dataset, IterableDataset):
+        if IterableDataset in type(settings.dataset).__mro__:
             flags |= _engine.LOADER_STREAM
-        if not getattr(owner, "persistent_workers", True):
+        if not attributes(owner).get("persistent_workers", True):
             flags |= _engine.LOADER_RESTARTS
-        if getattr(owner, "pin_memory", False):
+        if attributes(owner).get("pin_memory"):
             flags |= _engine.LOADER_PINS
-        _engine.log_loader(self._count, batch_size, workers, flags, just_created)
-        return self._remember(owner, (self._count, batch_size, 0))
+        span = self.count, batch_size, 0
+        _engine.log_loader(self.count, batch_size, settings.workers, flags, just_created)
+        return self._remember(owner, span)
 
-    def on_created(self, loader: Any, by_library: bool) -> None:
-        flags = _engine.LOADER_BY_LIBRARY if by_library else 0
-        self._register(
-            loader, loader.dataset, loader.batch_sampler, loader.num_workers, just_created=True, flags=flags
-        )
+    def on_created(self, loader: object, by_library: bool) -> None:
+        self._register(loader, _settings_of(loader), True, _engine.LOADER_BY_LIBRARY if by_library else 0)
         self._user_code.log_loader_call()
 
-    def before_iter(self, loader: Any) -> SpanInfo:
-        # A worker that is forked during a window would record its allocations for the rest of its life.
-        if loader.num_workers and compat.LOADER_ITERATOR.get_from(loader) is None:
+    def before_iter(self, loader: object) -> SpanInfo:
+        settings = _settings_of(loader)
+        # Its workers are about to be forked. after_iter() reopens the window, once for all of them.
+        if settings.workers and compat.LOADER_ITERATOR.get_own(loader) is None:
             _engine.set_window_aside()
-        span = self._spans.get(id(loader))
-        if span is None:
-            span = self._register(loader, loader.dataset, loader.batch_sampler, loader.num_workers)
-        number, batch_size, _ = span
+        number, batch_size, _ = self._recall(loader) or self._register(loader, settings)
         self.latest_iterated = number
         return number, batch_size, _engine.SPAN_OPENING
 
-    def after_iter(self, loader: Any, iterator: object) -> None:
+    def after_iter(self, loader: object, iterator: object) -> None:
         _engine.resume_window()
-        if id(loader) in self._spans and hasattr(iterator, "__weakref__"):
-            self._remember(iterator, self._spans[id(loader)])
+        span = self._recall(loader)
+        if span and type(iterator).__weakrefoffset__:
+            self._remember(iterator, span)
 
     def before_next(self, iterator: Any) -> SpanInfo:
-        span = self._spans.get(id(iterator))
+        span = self._recall(iterator)
         if span is None:  # The iterator is older than the recording.
+            dataset, sampler = (
+                compat.ITERATOR_DATASET.get_own(iterator),
+                compat.ITERATOR_SAMPLER.get_own(iterator),
+            )
             span = self._register(
-                iterator,
-                compat.ITERATOR_DATASET.get_from(iterator),
-                compat.ITERATOR_SAMPLER.get_from(iterator),
-                compat.ITERATOR_WORKERS.get_from(iterator, 0),
+                iterator, _Settings(dataset, sampler, compat.ITERATOR_WORKERS.get_own(iterator, 0))
             )
         self.latest_batch_size = span[1]
         return span

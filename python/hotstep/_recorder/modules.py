@@ -5,11 +5,12 @@ A "model" here is any module that has weights and is not a loss.
 
 from __future__ import annotations
 
+import functools
 import gc
 import sys
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from types import FrameType
 from typing import Any
 
@@ -18,47 +19,48 @@ from torch import nn
 
 from .. import _engine
 from .._torch import compat
-from .._torch.model_info import class_name, own_parameters, submodules
-from .dynamo import is_compiling
+from .._torch.model_info import (
+    attributes,
+    class_name,
+    modules,
+    named_modules,
+    own_parameters,
+    parameters,
+    submodules,
+)
+from .._torch.nested_values import tensors_in
 from .loaders import Loaders
 from .user_code import encode
-
-_MAX_OUTPUT_TENSORS = 32
 
 NamedModel = tuple[nn.Module, str, str]  # A model, its name, and the prefix of the paths inside it.
 
 
-def _tensors_in(value: object, depth: int = 4) -> Iterator[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        yield value
-    elif depth and not isinstance(value, str | int | float | nn.Module | type):
-        if isinstance(value, dict):
-            parts: Iterable[object] = dict.values(value)
-        elif isinstance(value, tuple | list):
-            parts = value[: _MAX_OUTPUT_TENSORS + 1]
-        else:  # A dataclass, a distribution or a tokenizer's output.
-            parts = getattr(value, "__dict__", {}).values()
-        for part in parts:
-            yield from _tensors_in(part, depth - 1)
-
-
 def _is_model(module: nn.Module) -> bool:
     """Scripted and quantised modules count without a look at their weights, which are not parameters."""
-    if isinstance(module, compat.LOSS_CLASS.get(())):
+    if issubclass(type(module), compat.LOSS_CLASS.get(())):
         return False
     return any(
-        any(weight is not None for weight in own_parameters(part))
-        or isinstance(part, torch.jit.ScriptModule)
+        own_parameters(part)
+        or issubclass(type(part), torch.jit.ScriptModule)
         or ".quantized." in type(part).__module__
-        for part in module.modules()
+        for part in modules(module)
     )
 
 
 def _is_sequence_first(module: nn.Module) -> bool:
     return any(
-        isinstance(part, nn.RNNBase | nn.MultiheadAttention) and not part.batch_first
-        for part in module.modules()
+        issubclass(type(part), (nn.RNNBase, nn.MultiheadAttention))
+        and not attributes(part).get("batch_first")
+        for part in modules(module)
     )
+
+
+def _is_training(module: nn.Module) -> bool:
+    """Only torch's own wrappers, of scripted and compiled modules, keep the mode anywhere else."""
+    mode = attributes(module).get("training")
+    if mode is None and type(module).__module__.startswith("torch."):
+        mode = getattr(module, "training", False)
+    return bool(mode)
 
 
 def _is_called_from_forward() -> bool:
@@ -81,15 +83,18 @@ class _ModuleInfo:
 class Modules:
     def __init__(self, loaders: Loaders) -> None:
         self._loaders = loaders
-        self._count = 0
+        self.count = 0
         self._infos: dict[int, _ModuleInfo] = {}  # By the id of a module, while it lives.
         self._seen_in_windows: dict[int, tuple[_ModuleInfo, str]] = {}  # By number; with the class's name.
+        self._is_compiling = getattr(torch.compiler, "is_compiling", None) or compat.IS_COMPILING.get(
+            lambda: False
+        )
         self._jit_tracing_state = compat.TRACING_STATE.get(lambda: None)
 
     def _add(self, module: nn.Module) -> _ModuleInfo:
         key = id(module)
-        self._count += 1
-        info = _ModuleInfo(weakref.ref(module, lambda _: self._infos.pop(key, None)), self._count)
+        self.count += 1
+        info = _ModuleInfo(weakref.ref(module, functools.partial(self._infos.pop, key)), self.count)
         self._infos[key] = info
         return info
 
@@ -105,16 +110,16 @@ class Modules:
         if info.is_model is None:
             info.is_model = _is_model(module)
             info.sequence_first = _is_sequence_first(module)
-        if not info.is_model or self._jit_tracing_state() or is_compiling():
+        if not info.is_model or self._jit_tracing_state() or self._is_compiling():
             return None
         flags = _engine.SPAN_GRAPH if torch.is_grad_enabled() else 0
-        if not getattr(module, "training", False):
+        if not _is_training(module):
             flags |= _engine.SPAN_EVAL_MODE
         if _is_called_from_forward():
             flags |= _engine.SPAN_INNER
         first_input = args[1] if len(args) > 1 else None
         if type(first_input) is not torch.Tensor:
-            first_input = next(_tensors_in((args[1:], kwargs)), None)
+            first_input = next(tensors_in((args[1:], kwargs)), None)
         return info.number, self._batch_size(first_input, info.sequence_first), flags
 
     def _batch_size(self, tensor: Any, sequence_first: bool) -> int:
@@ -131,27 +136,6 @@ class Modules:
         is_short_batch = declared and shape[0] < declared  # Such as an epoch's last.
         return int(shape[1] if sequence_first and has_time_axis and not is_short_batch else shape[0])
 
-    def attach_probe(self, output: object, probe: object) -> int:
-        """Have autograd call `probe` if a backward pass reaches any part of `output`.
-
-        Returns the span's flags. SPAN_NO_PROBE means that `output` has no tensors, or too many.
-        """
-        flags = _engine.SPAN_NO_PROBE
-        for count, tensor in enumerate(_tensors_in(output)):
-            if count == _MAX_OUTPUT_TENSORS:
-                return flags | _engine.SPAN_NO_PROBE
-            flags &= ~_engine.SPAN_NO_PROBE
-            node = tensor.grad_fn
-            if node is None:
-                continue
-            # Changing a view in place replaces the view's node, but the graph still leads to its base's node.
-            base = compat.TENSOR_BASE.get_from(tensor)
-            if base is not None and base.grad_fn is not None:
-                node = base.grad_fn
-            node.register_prehook(probe)
-            flags |= _engine.SPAN_GRAPH
-        return flags
-
     def number_in_window(self, module: nn.Module) -> int:
         """The number of a module that is called during a window. log_names() will name it."""
         info = self._infos.get(id(module)) or self._add(module)
@@ -165,36 +149,40 @@ class Modules:
         roots = _roots_around([module for module in seen if module is not None])
         paths: dict[int, str] = {}
         for root, name, prefix in _name_roots(roots, frames):
-            for path, module in root.named_modules(prefix=prefix):
+            for path, module in named_modules(root, prefix):
                 paths.setdefault(id(module), path or name)
         for number, (info, kind) in self._seen_in_windows.items():
             _engine.log_module(number, encode(paths.get(id(info.module()), kind)), encode(kind))
 
-    def find_models(self, parameters: list[torch.Tensor], frames: Iterable[FrameType]) -> list[NamedModel]:
-        """The outermost modules that were called or that hold any of `parameters`. May search the heap."""
+    def find_models(self, weights: list[torch.Tensor], frames: Iterable[FrameType]) -> list[NamedModel]:
+        """The outermost modules that were called or that hold any of `weights`. May search the heap."""
         called = [info.module() for info in list(self._infos.values()) if info.is_model]
         roots = _roots_around([module for module in called if module is not None])
-        covered = {id(parameter) for root in roots for parameter in root.parameters()}
-        if missing := set(map(id, parameters)) - covered:
-            holders = [root for root in _all_roots() if not missing.isdisjoint(map(id, root.parameters()))]
+        covered = {id(parameter) for root in roots for parameter in parameters(root)}
+        if missing := set(map(id, weights)) - covered:
+            holders = [root for root in _all_roots() if not missing.isdisjoint(map(id, parameters(root)))]
             roots = _outermost(_with_descendants(roots + holders))
         return _name_roots(roots, frames)
 
 
-def _with_descendants(modules: list[nn.Module]) -> list[nn.Module]:
-    return list({id(part): part for module in modules for part in module.modules()}.values())
+def _with_descendants(some: list[nn.Module]) -> list[nn.Module]:
+    found: dict[int, nn.Module] = {}
+    for module in some:
+        if id(module) not in found:
+            found.update((id(part), part) for part in modules(module))
+    return list(found.values())
 
 
-def _outermost(modules: list[nn.Module]) -> list[nn.Module]:
+def _outermost(some: list[nn.Module]) -> list[nn.Module]:
     """The modules that are not a child of another in the list."""
-    children = {id(child) for module in modules for child in submodules(module).values()}
-    return [module for module in modules if id(module) not in children]
+    children = {id(child) for module in some for child in submodules(module).values()}
+    return [module for module in some if id(module) not in children]
 
 
 def _all_roots() -> list[nn.Module]:
     """Every outermost module on the heap, but for those whose __init__ has not run."""
-    modules = _engine.instances(gc.get_objects(), nn.Module)
-    return _outermost([module for module in modules if compat.MODULE_CHILDREN.attribute in vars(module)])
+    found = _engine.instances(gc.get_objects(), nn.Module)
+    return _outermost([module for module in found if compat.MODULE_CHILDREN.attribute in attributes(module)])
 
 
 def _roots_around(called: list[nn.Module]) -> list[nn.Module]:
@@ -207,9 +195,9 @@ def _roots_around(called: list[nn.Module]) -> list[nn.Module]:
     if sum(map(_is_model, roots)) < 2:
         return roots
     wanted = set(map(id, roots))
-    parents = [root for root in _all_roots() if not wanted.isdisjoint(map(id, root.modules()))]
+    parents = [root for root in _all_roots() if not wanted.isdisjoint(map(id, modules(root)))]
     order = {id(module): index for index, module in enumerate(called)}
-    return sorted(parents, key=lambda root: min(order.get(id(part), len(order)) for part in root.modules()))
+    return sorted(parents, key=lambda root: min(order.get(id(part), len(order)) for part in modules(root)))
 
 
 def _name_roots(roots: list[nn.Module], frames: Iterable[FrameType]) -> list[NamedModel]:
@@ -223,7 +211,7 @@ def _name_roots(roots: list[nn.Module], frames: Iterable[FrameType]) -> list[Nam
     uses: Counter[str] = Counter()
     named = []
     for root in roots:
-        is_only_model = models == [root]
+        is_only_model = len(models) == 1 and models[0] is root
         name = class_name(root) if is_only_model else variables.get(id(root), class_name(root))
         uses[name] += 1
         if uses[name] > 1:

@@ -17,7 +17,7 @@ _EXIT = compat.Name("torch.autograd.profiler", "record_function.__exit__", compa
 
 def can_end_ranges() -> bool:
     """Whether torch has all that OpenRanges needs. Reports the loss if not."""
-    needed = (_ENTER, _EXIT, compat.END_RANGE, compat.DISABLE_SUBCLASS_DISPATCH)
+    needed = (_ENTER, _EXIT, compat.END_RANGE)
     return all(name.get() is not None for name in needed)
 
 
@@ -32,14 +32,13 @@ class OpenRanges:
         if self._is_tracking or not can_end_ranges():
             return
         self._is_tracking = True
-        self._hooks.add(_ENTER, after=lambda args, _: self._open.add(args[0]))
-        self._hooks.add(_EXIT, after=lambda args, _: self._open.discard(args[0]))
+        mode = "compiled code too"
+        self._hooks.add(_ENTER, after=lambda args, _: self._open.add(args[0]), mode=mode)
+        self._hooks.add(_EXIT, after=lambda args, _: self._open.discard(args[0]), mode=mode)
 
     def end_all(self) -> None:
         """Call this once the profiler has stopped. The later __exit__ of an ended range does nothing."""
         self._hooks.remove()
         self._is_tracking = False
         while self._open:
-            end_range = compat.END_RANGE.require()
-            with compat.DISABLE_SUBCLASS_DISPATCH.require()():
-                end_range(self._open.pop().record)
+            compat.END_RANGE.require()(self._open.pop().record)

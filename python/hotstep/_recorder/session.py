@@ -11,12 +11,16 @@ DataLoader's worker it removes its hooks instead, and at most traces a few fetch
 from __future__ import annotations
 
 import atexit
+import contextlib
+import errno
+import functools
+import itertools
 import multiprocessing.util
 import os
-import resource
 import sys
 import threading
 import time
+from collections.abc import Callable
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -24,7 +28,7 @@ import torch
 
 from .. import _engine
 from .._torch import compat
-from . import gpu, workers
+from . import gpu, kineto, optimizers, workers
 from .collectors.configuration import Configuration
 from .collectors.creation_sites import CreationSites
 from .collectors.first_nonfinite import VariableSearch
@@ -36,10 +40,11 @@ from .cuda_graphs import CudaGraphs
 from .gpu_reads import GpuReads
 from .loaders import Loaders
 from .modules import Modules
+from .probes import Probes
 from .torch_hooks import TorchHooks
 from .user_code import UserCode, encode
 from .user_profiler import UserProfiler
-from .window import Window
+from .window import Window, interrupt_window
 
 
 class RecordOptions(NamedTuple):
@@ -52,7 +57,13 @@ class RecordOptions(NamedTuple):
     stop_after_ns: int = 0  # From the end of the first step; 0 is never.
 
 
+_STDERR = 2
 _current: Session | None = None
+
+
+def as_own_code(function: Callable[..., Any], *args: object) -> Callable[[], Any]:
+    """For a function that the interpreter calls, and not a hook (binding/recorder/own_code.h)."""
+    return functools.partial(_engine.call_as_own, function, *args)
 
 
 def current() -> Session | None:
@@ -77,6 +88,15 @@ class Session:
         compat.set_loss_handler(self._log_loss)
         self.creation_sites = CreationSites(lambda: self.user_code)
         self._next_sequence_number = compat.NEXT_SEQUENCE_NUMBER.get(lambda: 0)
+        self._stderr_identity = _identity_of(_STDERR)
+        self.probes = Probes()
+        self.watch_output = self.probes.attach
+        self.estimate_update = optimizers.estimate_update
+        compiled_updates = optimizers.CompiledUpdates(
+            self.creation_sites.live_optimizers, has_older=not whole_job
+        )
+        self.watch_weights = compiled_updates.watch
+        self.find_compiled_update = compiled_updates.find
         self._reset()
         self._hooks = TorchHooks(self)
         _current = self
@@ -87,6 +107,7 @@ class Session:
         self.log_path = None
         self.block_thread: threading.Thread | None = None  # The thread that is inside a profile() block.
         self._path_prefix = os.path.join(self._folder, f"{os.uname().nodename}-{os.getpid()}")
+        self._start_lock = threading.RLock()
         self._started = False
         self._is_worker = False
         self._is_dying = False  # Of an uncaught exception. Its GPU may be stuck, so nothing waits for it.
@@ -122,7 +143,6 @@ class Session:
         self.sample_gradients = self._sampler.sample
         self.read_loss_later = self._sampler.start_loss_read
         self.conclude_health = self._sampler.finish
-        self.watch_output = self.modules.attach_probe
         job_gpu = gpu.JobGpu(self._gpu_reads)
         self.read_gpu = job_gpu.read
         self.find_stream = job_gpu.find_stream
@@ -133,8 +153,29 @@ class Session:
 
     def start(self) -> None:
         """Make the log and begin to record, unless that was done or this process is a loader's worker."""
-        if self._started:
+        with self._start_lock:  # A thread that comes second waits, so that its span is not lost.
+            if not self._started:
+                self._start()
+
+    def _create_log(self) -> None:
+        """Continues the log from before an exec. One of another process with the same pid stays as it is."""
+        first_prefix = self._path_prefix
+        for attempt in itertools.count(2):
+            path = self._path_prefix + _engine.LOG_SUFFIX
+            try:
+                numbers = _engine.start(os.fsencode(path), *self._options, self._optimizer_count)
+            except OSError as error:
+                if error.errno == errno.EEXIST:
+                    self._path_prefix = f"{first_prefix}-{attempt}"
+                    continue
+                with contextlib.suppress(OSError):
+                    _touch(os.path.join(self._folder, _engine.NO_LOG_MARK))
+                raise
+            self.modules.count, self.loaders.count = numbers
+            self.log_path = path
             return
+
+    def _start(self) -> None:
         # A spawned process runs the script's top level before it is known whether it is a worker.
         if torch.utils.data.get_worker_info() is not None or _is_being_spawned():
             _engine.arm(self)
@@ -142,9 +183,7 @@ class Session:
         self._started = True
         if not self._records_this_process:
             return
-        log_path = self._path_prefix + _engine.LOG_SUFFIX
-        _engine.start(os.fsencode(log_path), *self._options, self._optimizer_count)
-        self.log_path = log_path
+        self._create_log()
         _engine.log_metadata(_engine.META_TORCH_VERSION, 0, encode(torch.__version__))
         for message in self._losses:
             _log_warning(message)
@@ -153,7 +192,7 @@ class Session:
             _engine.go_live(bool(os.environ.get("HOTSTEP_NVTX")) and self._check_nvtx())
             # A child of multiprocessing may end without running atexit.
             if multiprocessing.parent_process() is not None:
-                multiprocessing.util.Finalize(None, self.finish, exitpriority=0)
+                multiprocessing.util.Finalize(None, as_own_code(self.finish), exitpriority=0)
 
     def _check_nvtx(self) -> bool:
         is_available = gpu.NvtxRanges.is_available()
@@ -194,8 +233,17 @@ class Session:
         _engine.stop(True)
         self._worker_handshake.remove_files()
         self._hooks.remove()
+        kineto.restore_log()
         compat.set_loss_handler(None)
         _current = None
+
+    def before_exec(self) -> None:
+        """The process is about to become another program, which may go on with the log. Or the call fails."""
+        if self.log_path:
+            _engine.close_window()
+            self.end_block()
+            self._worker_handshake.remove_files()
+            _engine.before_exec()
 
     def after_fork(self) -> None:
         """In the child: drop the parent's log, and wait for a hook to start a new one."""
@@ -235,7 +283,12 @@ class Session:
         detail = reason if isinstance(reason, str | OSError) else repr(reason)
         message = f"recording stopped early ({detail})"
         self.warn(message)
-        print(f"hotstep: {message}; the job runs on", file=sys.stderr)
+        line = f"hotstep: {message}; the job runs on\n"
+        with contextlib.suppress(OSError, ValueError):
+            if not self._whole_job:
+                sys.stderr.write(line)
+            elif _identity_of(_STDERR) == self._stderr_identity:  # Else it is a file of the script's by now.
+                os.write(_STDERR, encode(line))
         self.window.close(None)
 
     # Metadata of the process.
@@ -259,7 +312,7 @@ class Session:
 
     def _job_peak_bytes(self) -> int:
         """The process's peak resident size; or the peak before that, if exporting a window set the latest."""
-        peak_bytes = _peak_rss_bytes()
+        peak_bytes = _engine.peak_resident_bytes()
         return self._peak_before_export_bytes if peak_bytes == self._peak_after_export_bytes else peak_bytes
 
     # Called by the hooks.
@@ -277,8 +330,8 @@ class Session:
     def on_iterator_created(self, iterator: Any) -> None:
         """If the loader is about to start workers, ask the first of them to trace its lines."""
         takes_windows = self._options.window_count or not self._options.user_chose_window
-        if compat.ITERATOR_WORKERS.get_from(iterator) and self.log_path and takes_windows:
-            seed = compat.ITERATOR_BASE_SEED.get_from(iterator)
+        if compat.ITERATOR_WORKERS.get_own(iterator) and self.log_path and takes_windows:
+            seed = compat.ITERATOR_BASE_SEED.get_own(iterator)
             if seed is not None:
                 self._worker_handshake.request_trace(self._path_prefix, self.loaders.latest_iterated, seed)
 
@@ -357,7 +410,7 @@ class Session:
         """Returns the size of the window's trace in bytes, or -1 if the trace is lost or not kept."""
         self._peak_before_export_bytes = self._job_peak_bytes()
         size_bytes = self.window.close(self._trace_path(number) if keep else None, waits=not self._is_dying)
-        self._peak_after_export_bytes = _peak_rss_bytes()
+        self._peak_after_export_bytes = _engine.peak_resident_bytes()
         self.modules.log_names(self.user_code.user_frames())
         self._sampler.log_models_once()
         self._log_process_state()
@@ -373,8 +426,12 @@ def _touch(path: str) -> None:
         pass
 
 
-def _peak_rss_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+def _identity_of(descriptor: int) -> tuple[int, int] | None:
+    try:
+        info = os.fstat(descriptor)
+    except OSError:
+        return None
+    return info.st_dev, info.st_ino
 
 
 def _is_being_spawned() -> bool:
@@ -399,12 +456,26 @@ def attach_to_run() -> None:
     folder = os.environ["HOTSTEP_RUN"]
     options = _options_from_environment()
     _touch(os.path.join(folder, _engine.TORCH_MARK))
-    atexit.register(Session(folder, options, whole_job=True).finish)
+    atexit.register(as_own_code(Session(folder, options, whole_job=True).finish))
 
 
-def _after_fork() -> None:
+def _before_fork() -> None:
+    """The child must inherit no profiler, and no thread that it would wait for at its exit."""
+    try:
+        interrupt_window("forks")
+    finally:
+        kineto.stop_thread()
+        _engine.before_fork()
+
+
+def _after_fork_in_child() -> None:
+    _engine.after_fork(True)
     if _current is not None:
         _current.after_fork()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+os.register_at_fork(
+    before=as_own_code(_before_fork),
+    after_in_parent=functools.partial(_engine.after_fork, False),
+    after_in_child=as_own_code(_after_fork_in_child),
+)

@@ -12,10 +12,11 @@ from typing import Any
 import torch
 
 from .. import _engine
-from .._patching import AfterImport
+from .._after_import import AfterImport
 from .._torch import compat
 from .._torch.compat import Name
 from .hook_set import HookSet, report_import_error
+from .probes import Probes, own_attribute
 
 
 def _optional(module: str, path: str) -> Name:
@@ -23,8 +24,7 @@ def _optional(module: str, path: str) -> Name:
     return Name(module, path, "its calls count as ordinary step time", only_if=lambda torch: False)
 
 
-# The targets, by the kind of stall. Where calls nest, only the outermost counts. An inner function is hooked
-# where a script might hold, compare or pickle the public function.
+# The targets, by the kind of stall. Where calls nest, only the outermost counts.
 _TARGETS = {
     _engine.STALL_COMPILE: (
         compat.COMPILE_FRAME,
@@ -64,7 +64,7 @@ def backward_function() -> Name:
     return Name("torch.autograd", "backward", "backward passes are not recorded")
 
 
-def _first_root(args: tuple[Any, ...]) -> object:
+def _first_root(args: tuple[Any, ...]) -> Any:
     """The first tensor that a backward pass starts from, given the pass's arguments."""
     roots = args[0] if args else None
     if isinstance(roots, tuple | list) and roots:
@@ -73,10 +73,8 @@ def _first_root(args: tuple[Any, ...]) -> object:
 
 
 class StallHooks:
-    """`traceable` takes the hooks on functions that torch.compile knows by identity, and must not meet."""
-
-    def __init__(self, traceable: HookSet) -> None:
-        self._traceable = traceable
+    def __init__(self, probes: Probes) -> None:
+        self._probes = probes
         self._hooks = HookSet()
         self._times_waits = False
         by_module: dict[str, list[tuple[Name, int]]] = {}
@@ -98,7 +96,7 @@ class StallHooks:
         self._times_waits = True
         if torch.distributed.is_nccl_available():
             for name in _COLLECTIVES:
-                self._traceable.add(_optional("torch.distributed", name), stall=_engine.STALL_WAIT)
+                self._hooks.add(_optional("torch.distributed", name), stall=_engine.STALL_WAIT)
         self._time_gradient_waits()
 
     def _time_gradient_waits(self) -> None:
@@ -117,8 +115,10 @@ class StallHooks:
             queue_callback(_engine.begin_wait)
 
         def before_backward(args: tuple[Any, ...], kwargs: object) -> None:
-            node = getattr(_first_root(args), "grad_fn", None)
-            if node is not None and current_graph_task() == -1:  # Not a pass nested in another.
+            root = _first_root(args)
+            node = own_attribute(root, "grad_fn") if issubclass(type(root), torch.Tensor) else None
+            is_nested = current_graph_task() != -1
+            if node is not None and not is_nested and self._probes.are_allowed:
                 node.register_prehook(queue_wait_marker)
 
         self._hooks.add(backward_function(), before=before_backward)

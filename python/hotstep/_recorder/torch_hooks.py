@@ -8,21 +8,24 @@ The callbacks reach the session's parts through `session` at each call, because 
 
 from __future__ import annotations
 
-import sys
+import functools
+import os
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 import torch
 
 from .. import _engine
-from .._patching import AfterImport
+from .._after_import import AfterImport
 from .._torch import compat
 from .._torch.compat import Name
-from . import record_functions
+from . import optimizers, record_functions
 from .collectors.creation_sites import CreationSites
-from .dynamo import CompiledCalls, is_compiling, traced
+from .dynamo import CompiledCalls
 from .hook_set import HookSet, report_import_error
+from .signal_handlers import SignalHandlers
 from .stall_hooks import StallHooks, backward_function
+from .window import interrupt_window
 
 if TYPE_CHECKING:
     from .session import Session
@@ -30,28 +33,9 @@ if TYPE_CHECKING:
 _OPTIMIZERS = "torch.optim.optimizer"
 
 
-def optimizer_number(optimizer: object) -> int:
-    """The 31-bit id of an optimizer in the log, taken from its address."""
-    return id(optimizer) >> 4 & 0x7FFFFFFF
-
-
-# torch.compile traces the next two functions into a compiled step. While traced they may only store a value:
-# a store breaks no graph, adds no guard, and is replayed each time that the compiled code runs.
-def _before_update(optimizer: object, args: object, kwargs: object) -> None:
-    if not is_compiling():
-        _engine.begin_update(sys._getframe(1), optimizer_number(optimizer))
-
-
-def _after_update(optimizer: object, args: object, kwargs: object) -> None:
-    if is_compiling():
-        traced.optimizer = optimizer
-    else:
-        _engine.end_update(sys._getframe(1), optimizer)
-
-
 def _before_scaler_step(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> tuple[int, int, int]:
     optimizer = args[1] if len(args) > 1 else (kwargs or {}).get("optimizer")
-    return optimizer_number(optimizer), 0, 0
+    return _engine.optimizer_id(optimizer), 0, 0
 
 
 def _before_scaling_loss(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> None:
@@ -60,18 +44,11 @@ def _before_scaling_loss(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -
 
 
 def _hook_forward(hooks: HookSet, session: Session) -> None:
-    caller = compat.WRAPPED_CALL_IMPL.get()
-    if caller is None:
-        return
-    if not hasattr(caller, "__code__"):
-        compat.report_loss(f"{compat.WRAPPED_CALL_IMPL} is no Python function, so {compat.CALL_IMPL.loss}")
-        return
     hooks.add(
         compat.CALL_IMPL,
         _engine.SPAN_FORWARD,
         before=lambda args, kwargs: session.modules.inspect_call(args, kwargs),
-        after=lambda output, probe: session.modules.attach_probe(output, probe),
-        caller=caller.__code__,
+        after=session.probes.attach,
     )
 
 
@@ -130,7 +107,7 @@ def _hook_settings(hooks: HookSet, sites: CreationSites) -> None:
             sites.on_setting_changed("anomaly")
 
     module_init = Name("torch.nn", "Module.__init__", "the lines that create modules are unknown")
-    hooks.add(module_init, after=sites.on_module_created, any_thread=False)
+    hooks.add(module_init, after=sites.on_module_created, mode="training thread")
     set_threads = Name("torch", "set_num_threads", "the line that sets the thread count is unknown")
     hooks.add(set_threads, after=lambda *_: sites.on_setting_changed("threads"))
     for path in ("set_detect_anomaly.__init__", "detect_anomaly.__enter__"):
@@ -185,74 +162,68 @@ def _hook_profilers(hooks: HookSet, session: Session) -> bool:
     start = Name("torch.profiler", "profile.start", loss)
     stop = Name("torch.profiler", "profile.stop", loss)
     exit_ = Name("torch.autograd.profiler", "profile.__exit__", loss)
-    hooks.add(compat.ENABLE_LEGACY_PROFILER, before=yield_to_user)
+    add = functools.partial(hooks.add, mode="compiled code too")
+    add(compat.ENABLE_LEGACY_PROFILER, before=yield_to_user)
     # In each pair, the hook that ends a state goes in first, so that the state is never entered without it.
     installed = [
-        hooks.add(stop, after=lambda *_: session.user_profiler.after_schedule_stop())
-        and hooks.add(start, before=lambda *_: session.user_profiler.before_schedule_start()),
-        hooks.add(exit_, before=before_exit, after=after_exit)
-        and hooks.add(compat.START_TRACE, after=after_start_trace),
-        hooks.add(compat.PREPARE_PROFILER, before=lambda *_: session.user_profiler.before_prepare()),
-        hooks.add(compat.ENABLE_PROFILER, before=yield_to_user),
+        add(stop, after=lambda *_: session.user_profiler.after_schedule_stop())
+        and add(start, before=lambda *_: session.user_profiler.before_schedule_start()),
+        add(exit_, before=before_exit, after=after_exit) and add(compat.START_TRACE, after=after_start_trace),
+        add(compat.PREPARE_PROFILER, before=lambda *_: session.user_profiler.before_prepare()),
+        add(compat.ENABLE_PROFILER, before=yield_to_user),
     ]
     return all(installed)
 
 
-def _register_update_hooks() -> list[Any]:
-    """Registers both of torch's global optimizer hooks or neither, and returns their handles."""
-    loss = "optimizer updates are not recorded"
-    register_before = Name(_OPTIMIZERS, "register_optimizer_step_pre_hook", loss).get()
-    register_after = Name(_OPTIMIZERS, "register_optimizer_step_post_hook", loss).get()
-    if register_before is None or register_after is None:
-        return []
-    return [register_before(_before_update), register_after(_after_update)]
+def _hook_process(hooks: HookSet, session: Session) -> None:
+    join = Name("torch.multiprocessing", "ProcessContext.join", "--steps may not end the ranks' parent")
+    hooks.add(join, after=session.on_ranks_joined)
+    for function in os.execv, os.execve:  # The other functions of that family call these.
+        hooks.add_function(function, before=lambda *_: session.before_exec())
+    # torch's profiler keeps a weak reference to each tensor that it has seen, and then this function raises.
+    if hasattr(torch.utils, "swap_tensors"):  # From torch 2.2 on.
+        swap = Name("torch.utils", "swap_tensors", "it fails during a window")
+        hooks.add(swap, before=lambda *_: interrupt_window("swaps tensors"), mode="compiled code too")
 
 
 class TorchHooks:
     """Installs all the hooks of `session`. `allows_windows` says whether torch's profiler is safe to run."""
 
     def __init__(self, session: Session) -> None:
-        # The hooks that torch.compile could trace into. They are suspended during each compiled call.
-        self._traceable = HookSet()
-        _hook_forward(self._traceable, session)
-        zero_grad = Name(_OPTIMIZERS, "Optimizer.zero_grad", "zero_grad() is not timed")
-        self._traceable.add(zero_grad, _engine.SPAN_ZERO_GRAD)
-        _hook_grad_scaler(self._traceable)
-        self._scaler_imports = _hook_other_scalers(self._traceable)
-        _hook_settings(self._traceable, session.creation_sites)
-
-        self._others = HookSet()
-        self._others.add(backward_function(), _engine.SPAN_BACKWARD)
-        self._update_handles = _register_update_hooks()
+        _engine.know_mode_switches(
+            compat.DISABLE_TORCH_FUNCTION.get(),
+            compat.COUNT_DISPATCH_MODES.get(),
+            compat.DISABLE_DISPATCH.get(),
+        )
+        self._hooks = hooks = HookSet()
+        _hook_forward(hooks, session)
+        hooks.add(backward_function(), _engine.SPAN_BACKWARD)
+        hooks.add(
+            Name(_OPTIMIZERS, "Optimizer.zero_grad", "zero_grad() is not timed"), _engine.SPAN_ZERO_GRAD
+        )
         # Once the engine hears of an optimizer it waits for updates to end steps, so it must see those too.
-        if self._update_handles:
+        if optimizers.hook_updates(hooks):
             optimizer_init = Name(_OPTIMIZERS, "Optimizer.__init__", "the first steps may be miscounted")
-            self._others.add(optimizer_init, after=session.on_optimizer_created)
-        join = Name("torch.multiprocessing", "ProcessContext.join", "--steps may not end the ranks' parent")
-        self._others.add(join, after=session.on_ranks_joined)
-        _hook_loaders(self._others, session)
-        _hook_cuda_graphs(self._others, session)
+            hooks.add(optimizer_init, after=session.on_optimizer_created)
+        _hook_grad_scaler(hooks)
+        _hook_settings(hooks, session.creation_sites)
+        _hook_loaders(hooks, session)
+        _hook_cuda_graphs(hooks, session)
+        _hook_process(hooks, session)
         self.allows_windows = (
-            _hook_profilers(self._others, session)
+            _hook_profilers(hooks, session)
             and record_functions.can_end_ranges()
             and compat.PROFILER_ENABLED.get() is not None
         )
-
-        self._compiled_calls = CompiledCalls(
-            self._traceable,
-            lambda: session.loaders.latest_batch_size,
-            optimizer_number,
-            [_before_update, _after_update],
-            session.creation_sites.on_compile_called,
-        )
-        self.stalls = StallHooks(self._traceable)
+        self._scaler_imports = _hook_other_scalers(hooks)
+        self._compiled_calls = CompiledCalls(session.creation_sites.on_compile_called, session.probes.forbid)
+        self._signal_handlers = SignalHandlers()
+        self.stalls = StallHooks(session.probes)
 
     def remove(self) -> None:
         """Leave torch as it was. A second call does nothing."""
         self.stalls.remove()
-        self._scaler_imports.remove()
+        self._signal_handlers.remove()
         self._compiled_calls.remove()
-        while self._update_handles:
-            self._update_handles.pop().remove()
-        self._traceable.remove()
-        self._others.remove()
+        self._scaler_imports.remove()
+        self._hooks.remove()

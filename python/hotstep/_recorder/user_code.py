@@ -181,7 +181,8 @@ class UserCode:
         return any(marker in filename for marker in _THIRD_PARTY_MARKERS)
 
     def _display_path(self, path: str) -> str:
-        return path.removeprefix(self._root.rstrip("/") + "/")
+        """A byte that is not UTF-8 is written as \\xNN."""
+        return os.fsencode(path.removeprefix(self._root.rstrip("/") + "/")).decode(errors="backslashreplace")
 
     def file(self, filename: str) -> SourceFile:
         path = self._user_path(filename) or filename

@@ -16,6 +16,7 @@ import torch
 from .. import _engine
 from .._torch import compat
 from .._torch.saved_trace import trace_of
+from . import kineto
 from .record_functions import OpenRanges
 
 _MAX_EVENTS = 300_000
@@ -51,6 +52,7 @@ class UserProfiler:
         )
         if not self._window:
             _engine.close_window()
+        kineto.restore_log()
 
     def before_schedule_start(self) -> None:
         self._has_schedule = True

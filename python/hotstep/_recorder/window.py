@@ -1,53 +1,38 @@
-"""Runs torch's profiler for a window of a few steps, and keeps it from printing to standard error."""
+"""Runs torch's profiler for a window of a few steps."""
 
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import os
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.autograd import profiler
 
+from .. import _engine
 from .._torch import compat
-from . import gpu
+from . import gpu, kineto
 from .record_functions import OpenRanges
 
-_CPP_ERROR_LEVEL = 2
 _TAIL_BYTES = 64
 _COMPLETE_TRACE_ENDING = re.compile(rb'["\d\]]\s*}\s*\Z')
 
 
-@contextlib.contextmanager
-def _silence_torch_warnings() -> Iterator[None]:
-    """While it profiles memory, torch's C++ code warns on freeing a block that is older than the window."""
-    try:
-        library = ctypes.CDLL(os.path.join(os.path.dirname(torch.__file__), "lib", "libc10.so"))
-        level = ctypes.c_int.in_dll(library, compat.CPP_LOG_LEVEL.attribute)
-    except (OSError, ValueError):
-        level = ctypes.c_int()  # A build that logs through glog has no such variable.
-    previous = level.value
-    level.value = max(previous, _CPP_ERROR_LEVEL)
-    try:
-        yield
-    finally:
-        level.value = previous
+def interrupt_window(action: str) -> None:
+    """Stop torch's profiler, because the script is about to do something that would notice it."""
+    _engine.interrupt_window(
+        f"the script {action}, which torch's profiler would disturb, so some of the run has no operators"
+    )
 
 
-@contextlib.contextmanager
-def _silence_kineto() -> Iterator[None]:
-    """Kineto reads its log level from the environment once, when it is first used."""
-    was_set = "KINETO_LOG_LEVEL" in os.environ
-    os.environ.setdefault("KINETO_LOG_LEVEL", "6")
-    try:
-        yield
-    finally:
-        if not was_set:
-            del os.environ["KINETO_LOG_LEVEL"]
+def _cheaper_arguments() -> dict[str, Any]:
+    """hotstep needs only the exported trace, and newer versions can skip building the rest."""
+    if compat.TRACE_ONLY.peek() is None:
+        return {}
+    return {"experimental_config": compat.TRACE_ONLY.owner()(**{compat.TRACE_ONLY.attribute: True})}
 
 
 def _device_arguments(uses_gpu: bool) -> dict[str, Any]:
@@ -67,7 +52,8 @@ def _stop(profile: Any, waits: bool) -> None:
             gpu.wait_for_queued_work()
     finally:
         vars(profile).update(_device_arguments(False))
-        profile.__exit__(None, None, None)
+        with kineto.block_signals():
+            profile.__exit__(None, None, None)
 
 
 def _check_exported_trace(path: str) -> int:
@@ -95,6 +81,7 @@ class Window:
         self._ranges = OpenRanges()
         # Looked up now, since the forked child that needs it may have no log to report its absence in.
         self._enable_record_function = compat.ENABLE_RECORD_FUNCTION.get()
+        _engine.know_operator_count(kineto.operator_count_address())
 
     def open(self) -> bool:
         """Start the profiler. Returns False, and does nothing, while a CUDA graph is being captured."""
@@ -107,13 +94,13 @@ class Window:
             )
             uses_gpu = False
         self._has_traced_gpu |= uses_gpu
-        device = _device_arguments(uses_gpu)
+        arguments = _device_arguments(uses_gpu) | _cheaper_arguments()
         # Not torch.profiler.profile, which would spend seconds on imports here.
-        profile = profiler.profile(use_kineto=True, record_shapes=True, profile_memory=True, **device)
-        self._cleanup.enter_context(_silence_torch_warnings())
+        profile = profiler.profile(use_kineto=True, record_shapes=True, profile_memory=True, **arguments)
+        self._cleanup.enter_context(kineto.silence_torch_warnings())
         self._ranges.start_tracking()
         self._cleanup.callback(self._ranges.end_all)
-        with _silence_kineto():
+        with kineto.start_silently():
             profile.__enter__()
         self._profile = profile
         self._thread = threading.get_ident()
@@ -140,11 +127,11 @@ class Window:
     def mute_in_child(self) -> bool:
         """After a fork: stop feeding operators to an inherited profiler, which the child cannot stop.
 
-        Returns whether there was such a profiler.
+        Returns whether there was such a profiler: the fork came from where no window can close.
         """
         if self._profile is None:
             return False
-        if self._enable_record_function is not None:
+        if self._enable_record_function is not None and self._thread == threading.get_ident():
             self._enable_record_function(False)
         self._cleanup.close()
         return True

@@ -17,7 +17,6 @@ from typing import Any
 from torch.utils.data import get_worker_info
 
 from .. import _engine
-from .._patching import Patch
 from .._torch import compat
 
 _MAX_LOADERS = 8
@@ -71,9 +70,9 @@ class TracedFetches:
         self._finish = finish
         self._batches = 0
         self._deadline = float("inf")
-        self._patch = Patch(
-            type(fetcher), compat.FETCHER_FETCH.attribute, before=self._before_fetch, after=self._after_fetch
-        )
+        fetch = getattr(type(fetcher), compat.FETCHER_FETCH.attribute)
+        self._hook = _engine.Hook(fetch, before=self._before_fetch, after=self._after_fetch)
+        self._hook.install()
 
     def _before_fetch(self, args: object, kwargs: object) -> None:
         _engine.close_window()  # Still open if the previous fetch raised.
@@ -84,5 +83,5 @@ class TracedFetches:
         self._batches += 1
         self._deadline = min(self._deadline, time.monotonic() + _MAX_TRACED_SECONDS)
         if self._batches == _MAX_TRACED_BATCHES or time.monotonic() > self._deadline:
-            self._patch.remove()
+            self._hook.remove()
             self._finish()

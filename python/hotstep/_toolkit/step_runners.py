@@ -12,7 +12,6 @@ import torch
 from torch import nn
 
 from .. import _engine
-from .._recorder.torch_hooks import optimizer_number
 from .inputs import BatchAdapter, synthetic_input, tensors_in, to_device
 from .torch_utils import synchronize
 
@@ -103,7 +102,7 @@ class TrainingRunner:
             _engine.SPAN_OPTIMIZER,
             self._awaited,
             self._step_optimizer,
-            lambda *_: (optimizer_number(optimizer), 0, 0),
+            lambda *_: (_engine.optimizer_id(optimizer), 0, 0),
         )
 
     @property

@@ -149,6 +149,14 @@ class Name:
             self.report_missing()
             return default
 
+    def get_own(self, instance: object, default: Any = None) -> Any:
+        """Like get_from(), for an attribute in the instance's dict. Runs none of a subclass's code."""
+        value = object.__getattribute__(instance, "__dict__").get(self.attribute, _ABSENT)
+        if value is _ABSENT:
+            self.report_missing()
+            return default
+        return value
+
     def require_from(self, instance: object) -> Any:
         """The instance's attribute. Raises MissingNameError if it has none."""
         try:
@@ -166,10 +174,12 @@ def _has_distributed(torch: Any) -> object:
 
 
 _NO_FORWARD = "forward passes are not recorded"
+_SEEN_BY_MODES = "tensor subclasses and modes may see calls of hotstep's"
 _NO_WORKER_LINES = "lines in a DataLoader's workers are not recorded"
 _NO_WINDOWS = "hotstep cannot share torch's profiler safely, and takes no windows of its own"
 _NO_WAITS = "waiting for other ranks is not told apart from the backward pass"
-_NO_COMPILED_CALLS = "forward passes are not recorded once torch.compile is used"
+_NO_COMPILED_CALLS = "compiled calls are not timed, and may be compiled more often"
+_PROBES_COMPILED = "compiled autograd may meet hotstep's hooks"
 _LESS_COMPILING = "some of the time spent compiling may count as ordinary step time"
 _LESS_SAVING = "some of the time spent saving checkpoints may count as ordinary step time"
 _NO_EMPTY_CACHE = "calls of empty_cache() are not timed"
@@ -186,7 +196,6 @@ _EVAL_FRAME = "torch._dynamo.eval_frame"
 
 # Modules.
 CALL_IMPL = Name("torch.nn", "Module._call_impl", _NO_FORWARD)
-WRAPPED_CALL_IMPL = Name("torch.nn", "Module._wrapped_call_impl", _NO_FORWARD)
 MODULE_PARAMETERS = Name("torch.nn", "Module._parameters", "models are not recognised, and " + _NO_FORWARD)
 MODULE_CHILDREN = Name("torch.nn", "Module._modules", "submodules may be listed as models of their own")
 MODULE_BUFFERS = Name("torch.nn", "Module._buffers", "a buffer that leaks is shown under an internal name")
@@ -194,7 +203,13 @@ LOSS_CLASS = Name("torch.nn.modules.loss", "_Loss", "a loss that has weights cou
 CONV_CLASS = Name("torch.nn.modules.conv", "_ConvNd", "some convolution layers are not recognised")
 TRACING_STATE = Name("torch", "_C._get_tracing_state", "calls under torch.jit.trace count as forward passes")
 
+# Optimizers.
+WRAP_STEP = Name("torch.optim", "Optimizer.profile_hook_step", "optimizer updates are not recorded")
+
 # Tensors and autograd.
+DISABLE_TORCH_FUNCTION = Name("torch", "_C.DisableTorchFunction", _SEEN_BY_MODES)
+COUNT_DISPATCH_MODES = Name("torch", "_C._len_torch_dispatch_stack", _SEEN_BY_MODES)
+DISABLE_DISPATCH = Name("torch", "_C._DisableTorchDispatch", _SEEN_BY_MODES)
 RUN_BACKWARD = Name("torch.autograd", "_engine_run_backward",
                     "autograd.grad() is not recorded as a backward pass", since="2.3")
 TENSOR_BASE = Name("torch", "Tensor._base", "an output that is a view may be taken for unused")
@@ -224,7 +239,6 @@ ENABLE_PROFILER = Name(_PROFILER, "_enable_profiler", _NO_WINDOWS)
 START_TRACE = Name(_PROFILER, "profile._start_trace", _NO_WINDOWS)
 PROFILER_ENABLED = Name("torch.autograd", "_profiler_enabled", _NO_WINDOWS + ", nor reads gradients on a GPU")
 END_RANGE = Name("torch", "ops.profiler._record_function_exit._RecordFunction", _NO_WINDOWS)
-DISABLE_SUBCLASS_DISPATCH = Name("torch", "_C.DisableTorchFunctionSubclass", _NO_WINDOWS)
 ENABLE_LEGACY_PROFILER = Name("torch.autograd.profiler_legacy", "_enable_profiler_legacy",
                               "hotstep does not make way for the legacy profiler")
 ENABLE_RECORD_FUNCTION = Name("torch", "_C._autograd._enable_record_function",
@@ -238,10 +252,13 @@ EVENTS_USE_CUDA = Name("torch.autograd.profiler_util", "EventList._use_cuda", _S
 OPTIMIZE_CONTEXT = Name(_EVAL_FRAME, "OptimizeContext", _NO_COMPILED_CALLS)
 ENTER_EXIT_HOOKS = Name(_EVAL_FRAME, "OptimizeContext.enter_exit_hooks", _NO_COMPILED_CALLS, since="2.3")
 BACKEND_CONTEXT = Name(_EVAL_FRAME, "OptimizeContext.extra_ctx_ctor", _NO_COMPILED_CALLS, until="2.2")
-SKIP_CODE = Name(_EVAL_FRAME, "skip_code", "an optimizer's update inside a compiled function may be missed")
+SET_EVAL_FRAME = Name("torch._C._dynamo.eval_frame", "set_eval_frame", "the compiler may meet hotstep's code")
+CAPTURE_GRAPH = Name("torch._dynamo.convert_frame", "fullgraph_capture",
+                     "a strict export may meet hotstep's hooks", since="2.9")
+SET_AUTOGRAD_COMPILER = Name("torch", "_C._dynamo.compiled_autograd.set_autograd_compiler", _PROBES_COMPILED)
 GUARD_FAILURES = Name("torch._dynamo.utils", "guard_failures", "the reasons for recompiling are unknown")
 # Used only where the public torch.compiler.is_compiling is missing, which is before 2.3.
-IS_COMPILING = Name("torch._utils", "is_compiling", "hotstep's optimizer hooks may break compiled graphs")
+IS_COMPILING = Name("torch._utils", "is_compiling", "calls that are being exported count as forward passes")
 
 # Calls that stall a step.
 COMPILE_FRAME = Name("torch._dynamo.convert_frame", "_compile", _LESS_COMPILING)
@@ -280,7 +297,21 @@ COMPILED_CHILD = Name(_EVAL_FRAME, "OptimizedModule._orig_mod", "a compiled mode
 # A keyword that binding/recorder/health.c reads from the backward hook's arguments. It is False for grad().
 ACCUMULATE_GRAD = Name("torch.autograd", "Variable._execution_engine.run_backward.accumulate_grad",
                        "the output that autograd.grad() differentiates is taken for the loss")
-# A variable of libc10.so. Builds that log through glog lack it.
+# Whether compiled autograd was turned on before the recording began.
+COMPILED_AUTOGRAD_IS_ON = Name("torch._dynamo.compiled_autograd", "compiled_autograd_enabled",
+                               _PROBES_COMPILED)
+# Symbols of torch's libraries. They depend on the build: one that logs through glog lacks both levels.
 CPP_LOG_LEVEL = Name("torch", "lib.libc10.FLAGS_caffe2_log_level", "torch may print warnings during a window")
+KINETO_LOG_LEVEL = Name("torch", "lib.libtorch_cpu._ZN9libkineto6Logger14severityLevel_E",
+                        "Kineto may log during a window, and a forked child may hang at its exit")
+KINETO_CONFIG_LOADER = Name("torch", "lib.libtorch_cpu._ZN9libkineto12ConfigLoader8instanceEv",
+                            "a forked child may hang at its exit")
+KINETO_STOP_THREAD = Name("torch", "lib.libtorch_cpu._ZN9libkineto12ConfigLoader10stopThreadEv",
+                          "a forked child may hang at its exit")
+OPERATOR_BLOCKS = Name("torch", "lib.libtorch_cpu._ZZN5torch8profiler4impl19ThreadLocalSubqueue14"
+                       "TorchOpStorage10EventBlockINS1_21KinetoObserverContext5EventELm512EEC4EvE8counter_",
+                       "a window's operators are estimated, and not counted")
+# An option that saves a third of a window's cost.
+TRACE_ONLY = Name("torch._C._profiler", "_ExperimentalConfig.trace_only", "windows cost more", since="2.13")
 
 # fmt: on

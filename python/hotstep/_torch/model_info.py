@@ -1,9 +1,14 @@
-"""Describes a model from its modules: its name, its size and its family of architectures."""
+"""Describes a model from its modules: its parts, its name, its size and its family of architectures.
+
+Nothing here runs a subclass's code, as parameters(), isinstance() or a plain attribute could.
+"""
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import torch
 from torch import nn
@@ -14,16 +19,92 @@ from . import compat
 _QUERY_NAMES = {"q", "wq", "w_q", "to_q", "q_proj", "query", "qkv", "to_qkv", "qkv_proj", "c_attn"}
 
 
-def own_parameters(module: nn.Module) -> Iterable[torch.Tensor | None]:
-    """The module's own parameter slots. Unlike parameters(), this runs none of a subclass's code."""
-    slots: Mapping[str, torch.Tensor | None] = compat.MODULE_PARAMETERS.get_from(module, {})
-    return slots.values()
+# What hotstep reads from a weight or a gradient.
+_TENSOR_ATTRIBUTES = (
+    "__getattribute__", "grad", "grad_fn", "requires_grad", "is_leaf", "is_cpu", "is_cuda", "device",
+    "dtype", "layout", "numel", "element_size", compat.TENSOR_VERSION.attribute,
+)  # fmt: skip
+
+
+def attributes(value: object) -> dict[str, Any]:
+    """The object's own attributes, without its properties, __getattr__ and __getattribute__."""
+    try:
+        return object.__getattribute__(value, "__dict__")  # type: ignore[no-any-return]
+    except AttributeError:
+        return {}
+
+
+def _slots(module: nn.Module, name: compat.Name) -> Any:
+    slots = attributes(module).get(name.attribute)
+    if slots is None and "training" in attributes(module):  # Else its __init__ has not run.
+        name.report_missing()
+    return {} if slots is None else slots
 
 
 def submodules(module: nn.Module) -> Mapping[str, nn.Module | None]:
-    """The module's children, by name. Unlike named_children(), this runs none of a subclass's code."""
-    children: Mapping[str, nn.Module | None] = compat.MODULE_CHILDREN.get_from(module, {})
-    return children
+    """The module's children, by name."""
+    return _slots(module, compat.MODULE_CHILDREN)  # type: ignore[no-any-return]
+
+
+def named_modules(model: nn.Module, prefix: str = "") -> Iterator[tuple[str, nn.Module]]:
+    """As the method of that name, at any depth of nesting."""
+    seen = set()
+    pending = [(prefix, model)]
+    while pending:
+        path, module = pending.pop()
+        if id(module) in seen:
+            continue
+        seen.add(id(module))
+        yield path, module
+        start = path + "." if path else ""
+        children = [(start + name, child) for name, child in submodules(module).items() if child is not None]
+        pending += reversed(children)
+
+
+def modules(model: nn.Module) -> Iterator[nn.Module]:
+    return (module for _, module in named_modules(model))
+
+
+@functools.lru_cache(256)
+def _is_plain(kind: type) -> bool:
+    bases = [base for base in kind.__mro__ if not f"{base.__module__}.".startswith(("torch.", "builtins."))]
+    return issubclass(kind, torch.Tensor) and all(
+        vars(base).keys().isdisjoint(_TENSOR_ATTRIBUTES) for base in bases
+    )
+
+
+def plain(tensors: Iterable[Any]) -> list[torch.Tensor]:
+    """The tensors whose size, device and gradient can be read without running a subclass's code."""
+    return [each for each in tensors if type(each) is nn.Parameter or _is_plain(type(each))]  # type: ignore[arg-type]
+
+
+def own_parameters(module: nn.Module) -> dict[str, torch.Tensor]:
+    """The module's own parameters, by name."""
+    return {name: each for name, each in _slots(module, compat.MODULE_PARAMETERS).items() if each is not None}
+
+
+def named_parameters(model: nn.Module, prefix: str = "") -> Iterator[tuple[str, torch.Tensor]]:
+    """As the method of that name."""
+    seen = set()
+    for path, module in named_modules(model, prefix):
+        for name, parameter in own_parameters(module).items():
+            if id(parameter) not in seen:
+                seen.add(id(parameter))
+                yield f"{path}.{name}" if path else name, parameter
+
+
+def parameters(model: nn.Module) -> list[torch.Tensor]:
+    """The model's plain() parameters."""
+    return plain(parameter for _, parameter in named_parameters(model))
+
+
+def parameter_groups(optimizer: object) -> list[dict[str, Any]]:
+    """A wrapper that forwards `param_groups` to another optimizer has none."""
+    return attributes(optimizer).get("param_groups") or []
+
+
+def optimizer_state(optimizer: object) -> dict[Any, Any]:
+    return attributes(optimizer).get("state", {})  # type: ignore[no-any-return]
 
 
 def without_compile_wrapper(path: str) -> str:
@@ -31,62 +112,64 @@ def without_compile_wrapper(path: str) -> str:
     return path.replace(compat.COMPILED_CHILD.attribute + ".", "")
 
 
-def _count_elements(parameters: Iterable[torch.Tensor]) -> int:
-    return sum(each.numel() for each in parameters if not nn.parameter.is_lazy(each))
+def _sized(tensors: Iterable[torch.Tensor]) -> Iterator[torch.Tensor]:
+    return (each for each in tensors if not issubclass(type(each), nn.parameter.UninitializedTensorMixin))
+
+
+def _count_elements(tensors: Iterable[torch.Tensor]) -> int:
+    return sum(each.numel() for each in _sized(tensors))
 
 
 def count_parameters(model: nn.Module) -> tuple[int, int]:
     """The elements of all parameters, and of the trainable ones. Tied weights count once."""
-    trainable = (each for each in model.parameters() if each.requires_grad)
-    return _count_elements(model.parameters()), _count_elements(trainable)
+    weights = parameters(model)
+    return _count_elements(weights), _count_elements(each for each in weights if each.requires_grad)
 
 
 def parameter_bytes(model: nn.Module) -> int:
-    return sum(
-        each.numel() * each.element_size() for each in model.parameters() if not nn.parameter.is_lazy(each)
-    )
+    return sum(each.numel() * each.element_size() for each in _sized(parameters(model)))
 
 
 def class_name(module: nn.Module) -> str:
     """The name of the user's class, inside any wrapper of TorchScript, data parallelism or torch.compile."""
-    if isinstance(module, torch.jit.ScriptModule):
-        return str(getattr(module, "original_name", type(module).__name__))
-    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        return class_name(module.module)
-    compiled = submodules(module).get(compat.COMPILED_CHILD.attribute)
-    return type(module).__name__ if compiled is None else class_name(compiled)
+    kind = type(module)
+    if issubclass(kind, torch.jit.ScriptModule):
+        return str(getattr(module, "original_name", kind.__name__))
+    is_parallel = issubclass(kind, nn.DataParallel | nn.parallel.DistributedDataParallel)
+    inner = submodules(module).get("module" if is_parallel else compat.COMPILED_CHILD.attribute)
+    return kind.__name__ if inner is None else class_name(inner)
 
 
 def layers(model: nn.Module) -> list[nn.Module]:
     """The modules that have no children."""
-    return [module for module in model.modules() if next(module.children(), None) is None]
+    return [module for module in modules(model) if all(each is None for each in submodules(module).values())]
 
 
 def _family_of_layer(module: nn.Module) -> str | None:
-    name = class_name(module)
+    name, kind = class_name(module), type(module)
     if (
-        isinstance(module, nn.MultiheadAttention)
+        issubclass(kind, nn.MultiheadAttention)
         or name == "MultiheadAttention"
-        or not _QUERY_NAMES.isdisjoint(submodules(module))
+        or not _QUERY_NAMES.isdisjoint(submodules(module).keys())
     ):
         return "Transformer"
-    if "SelfAttention" in name and _count_elements(module.parameters()):
+    if "SelfAttention" in name and _count_elements(parameters(module)):
         return "Transformer"
-    if isinstance(module, nn.RNNBase | nn.RNNCellBase) or name in ("RNN", "LSTM", "GRU"):
+    if issubclass(kind, (nn.RNNBase, nn.RNNCellBase)) or name in ("RNN", "LSTM", "GRU"):
         return "RNN"
-    if isinstance(module, compat.CONV_CLASS.get(())) or name in ("Conv1d", "Conv2d", "Conv3d"):
+    if issubclass(kind, compat.CONV_CLASS.get(())) or name in ("Conv1d", "Conv2d", "Conv3d"):
         return "CNN"
-    return "MLP" if isinstance(module, nn.Linear | nn.Bilinear) or name == "Linear" else None
+    return "MLP" if issubclass(kind, (nn.Linear, nn.Bilinear)) or name == "Linear" else None
 
 
 def family(model: nn.Module) -> str:
     """The family whose layers have the most parameters. Every family has linear layers, so MLP comes last."""
     sizes: Counter[str] = Counter()
-    for module in model.modules():
+    for module in modules(model):
         if kind := _family_of_layer(module):
             # Each attention layer comes with feed-forward layers that have twice its parameters.
             weight = 3 if kind == "Transformer" else 1
-            sizes[kind] += (1 + _count_elements(module.parameters())) * weight
+            sizes[kind] += (1 + _count_elements(parameters(module))) * weight
     has_linear = sizes.pop("MLP", 0)
     if sizes:
         return sizes.most_common(1)[0][0]

@@ -75,11 +75,23 @@ def measure(tensors: Sequence[torch.Tensor]) -> list[Stats]:
     return [Stats(*next(by_torch if on_gpu else by_engine)) for on_gpu in on_gpus]
 
 
+def _fits_storage(tensor: torch.Tensor) -> bool:
+    """A script or a sharding wrapper may shrink a storage, and leave its tensors' shapes as they are."""
+    if tensor.is_nested or not (size_bytes := tensor.untyped_storage().nbytes()):
+        return False
+    last = tensor.storage_offset() + tensor.numel() - 1
+    if not tensor.is_contiguous():
+        last = tensor.storage_offset() + sum(
+            (n - 1) * step for n, step in zip(tensor.shape, tensor.stride(), strict=True)
+        )
+    return bool((last + 1) * tensor.element_size() <= size_bytes)
+
+
 def is_readable(tensor: torch.Tensor) -> bool:
-    """Whether measure() can read the tensor. A sharding wrapper may free its memory and keep its shape."""
+    """Whether measure() can read the tensor, and runs no code but torch's for that."""
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter):
-        return type(tensor).__name__ == "DTensor"
-    return tensor.layout is not torch.strided or bool(tensor.untyped_storage().nbytes())
+        return type(tensor).__name__ == "DTensor" and is_readable(tensor.to_local())
+    return tensor.layout is not torch.strided or _fits_storage(tensor)
 
 
 def is_on_gpu(tensor: torch.Tensor) -> bool:
@@ -89,6 +101,8 @@ def is_on_gpu(tensor: torch.Tensor) -> bool:
 def _measure_with_engine(stored: list[tuple[torch.Tensor, int]]) -> list[Any]:
     # This list keeps the copies alive while the engine reads their addresses.
     on_cpu = [(values if values.is_cpu else values.cpu(), zeros) for values, zeros in stored]
+    if not all(_fits_storage(each) or not each.numel() for each, _ in on_cpu):
+        raise ValueError("cannot measure a tensor that is larger than its storage")
     views = [
         (each.data_ptr(), _DTYPE_NUMBERS[each.dtype], each.shape, each.stride(), zeros)
         for each, zeros in on_cpu

@@ -11,7 +11,7 @@ import sys
 from functools import cache
 from typing import Any
 
-from .._patching import AfterImport
+from .._after_import import AfterImport
 from . import ROOT_FILE, patched_imports, seeds, trackers
 from .overlay import Overlay
 from .patch_libraries import NativeRedirection
@@ -59,6 +59,12 @@ def _set_socket_folder(process_module: Any) -> None:
     process_module.current_process()._config["tempdir"] = os.environ["HOTSTEP_TRIAL"]
 
 
+def _refuse_trial(module: str, error: Exception) -> None:
+    """A library that is not patched could overwrite the user's files."""
+    print(f"hotstep: cannot guard a trial that uses {module} ({error!r})", file=sys.stderr, flush=True)
+    os._exit(1)
+
+
 def begin() -> None:
     """Patch the standard library now, and each supported library when the job imports it."""
     redirection = _redirection()
@@ -76,7 +82,8 @@ def begin() -> None:
             "sqlite3.dbapi2": redirection.sqlite,
             "tokenizers.tokenizers": redirection.tokenizers,
             **trackers.disable(os.environ["HOTSTEP_TRIAL"]),
-        }
+        },
+        _refuse_trial,
     )
 
 

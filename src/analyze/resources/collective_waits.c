@@ -16,7 +16,8 @@ struct hs_wait_series {
 
 /* One rank's part in one series. */
 struct hs_wait_total {
-    uint32_t rank, series;
+    uint32_t rank;
+    size_t earlier; /* The index of the previous rank's total in this series, or SIZE_MAX. */
     size_t count;
     int64_t sum_ns;
 };
@@ -42,7 +43,8 @@ static bool add_collective(hs_waits *w, hs_text *key, const char *name, const ch
         return false;
     bool is_first_of_rank = !series->ranks || w->totals.at[series->latest_total].rank != w->ranks;
     if (is_first_of_rank) {
-        struct hs_wait_total empty = {.rank = w->ranks, .series = (uint32_t)(series - w->series.at)};
+        struct hs_wait_total empty = {.rank = w->ranks,
+                                      .earlier = series->ranks ? series->latest_total : SIZE_MAX};
         if (!hs_vec_push(&w->totals, empty))
             return false;
         series->ranks++;
@@ -88,8 +90,8 @@ bool hs_waits_add(hs_waits *w, const hs_analysis *a) {
 
 /* Whether every rank that has the series has the same number of collectives in it. */
 static bool lengths_agree(const hs_waits *w, uint32_t id) {
-    for (size_t i = 0; i < w->totals.len; i++)
-        if (w->totals.at[i].series == id && w->totals.at[i].count != w->series.at[id].list.len)
+    for (size_t i = w->series.at[id].latest_total; i != SIZE_MAX; i = w->totals.at[i].earlier)
+        if (w->totals.at[i].count != w->series.at[id].list.len)
             return false;
     return true;
 }
@@ -106,12 +108,10 @@ static void add_series_waits(const hs_waits *w, uint32_t id, hs_wait *out) {
             out[c->last_to_arrive].late++;
         out[c->last_to_arrive].caused_ns += c->sum_ns - sum_without_waits_ns;
     }
-    for (size_t i = 0; i < w->totals.len; i++) {
+    for (size_t i = series->latest_total; i != SIZE_MAX; i = w->totals.at[i].earlier) {
         const struct hs_wait_total *total = &w->totals.at[i];
-        if (total->series == id) {
-            out[total->rank].collectives += (int64_t)total->count;
-            out[total->rank].wait_ns += total->sum_ns - transfer_ns;
-        }
+        out[total->rank].collectives += (int64_t)total->count;
+        out[total->rank].wait_ns += total->sum_ns - transfer_ns;
     }
 }
 

@@ -49,6 +49,7 @@ static const char *describe_hang(const hs_profile *p) {
         [HS_STALL_EMPTY_CACHE] = "empty_cache()",
         [HS_STALL_GC] = "garbage collection",
         [HS_STALL_CAPTURE] = "the capture of a CUDA graph",
+        [HS_STALL_RESTART] = "a restart",
     };
     static const char *const in_span[HS_SPAN_KINDS + 1] = {
         [HS_SPAN_FETCH] = "data fetch",

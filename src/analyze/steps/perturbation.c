@@ -85,5 +85,6 @@ void hs_perturbation_mark_steps(const hs_profile *p, hs_steps *steps) {
     mark_overlapped_steps(p, steps, HS_STALL_PROFILER, HS_PERTURBATION_PROFILED);
     mark_overlapped_steps(p, steps, HS_STALL_COMPILE, HS_PERTURBATION_COMPILING);
     mark_overlapped_steps(p, steps, HS_STALL_CAPTURE, HS_PERTURBATION_COMPILING);
+    mark_overlapped_steps(p, steps, HS_STALL_RESTART, HS_PERTURBATION_WARMUP);
     mark_steps_before_replays(steps);
 }

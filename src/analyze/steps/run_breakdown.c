@@ -11,19 +11,25 @@ typedef struct {
     bool training_begun;
 } breakdown_builder;
 
-/* Charges the current interval to its category, except for the compiling and checkpoints in it, which have
- * categories of their own. */
+/* Charges the current interval to its category, except for the compiling, checkpoints and restarts in it. */
 static void end_interval(breakdown_builder *b, int64_t end_ns) {
-    static const hs_run_category categories[] = {[HS_STALL_COMPILE] = HS_RUN_COMPILATION,
-                                                 [HS_STALL_CHECKPOINT] = HS_RUN_CHECKPOINTS};
+    static const struct {
+        hs_stall_kind kind;
+        hs_run_category category;
+    } stalls[] = {
+        {HS_STALL_COMPILE, HS_RUN_COMPILATION},
+        {HS_STALL_CHECKPOINT, HS_RUN_CHECKPOINTS},
+        {HS_STALL_RESTART, HS_RUN_STARTUP},
+    };
     if (end_ns <= b->since_ns)
         return;
     int64_t remaining_ns = end_ns - b->since_ns;
     b->breakdown.total_ns += remaining_ns;
-    for (size_t kind = 0; kind < HS_COUNT(categories); kind++) {
-        int64_t overlap_ns = hs_intervals_overlap(&b->profile->stall_intervals[kind], b->since_ns, end_ns);
+    for (size_t i = 0; i < HS_COUNT(stalls); i++) {
+        int64_t overlap_ns =
+            hs_intervals_overlap(&b->profile->stall_intervals[stalls[i].kind], b->since_ns, end_ns);
         int64_t charged_ns = hs_min(remaining_ns, overlap_ns);
-        b->breakdown.category_ns[categories[kind]] += charged_ns;
+        b->breakdown.category_ns[stalls[i].category] += charged_ns;
         remaining_ns -= charged_ns;
     }
     b->breakdown.category_ns[b->category] += remaining_ns;

@@ -17,6 +17,8 @@ static PyObject *fire_probe(PyObject *self, PyObject *Py_UNUSED(args), PyObject 
 
 static void free_probe(PyObject *self) {
     const hs_autograd_probe *probe = (hs_autograd_probe *)self;
+    if (probe->weak_references)
+        PyObject_ClearWeakRefs(self);
     if (is_current(probe))
         hs_graph_retention_remove_probe(&hs_state.recorder.graphs, probe->generation);
     Py_TYPE(self)->tp_free(self);
@@ -25,6 +27,7 @@ static void free_probe(PyObject *self) {
 static PyTypeObject probe_type = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "hotstep._engine.Probe",
     .tp_basicsize = sizeof(hs_autograd_probe),
+    .tp_weaklistoffset = offsetof(hs_autograd_probe, weak_references),
     .tp_dealloc = free_probe,
     .tp_call = fire_probe,
     .tp_flags = Py_TPFLAGS_DEFAULT,
@@ -35,6 +38,7 @@ hs_autograd_probe *hs_autograd_probe_new(uint32_t scope) {
     hs_autograd_probe *probe = PyObject_New(hs_autograd_probe, &probe_type);
     if (!probe)
         return NULL;
+    probe->weak_references = NULL;
     probe->recording_id = hs_state.recording_id;
     probe->record = 0;
     probe->scope = scope;

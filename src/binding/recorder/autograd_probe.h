@@ -7,6 +7,7 @@
 
 typedef struct {
     PyObject_HEAD
+    PyObject *weak_references;
     unsigned long recording_id;
     uint64_t record;     /* The forward pass's record, which the caller sets. 0 once the probe has fired. */
     uint32_t scope;      /* The forward pass's call site, or HS_NONE. */

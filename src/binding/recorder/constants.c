@@ -85,10 +85,8 @@ static const struct {
 static const struct {
     const char *c_name, *value;
 } strings[] = {
-    CONSTANT(HS_LOG_SUFFIX),
-    CONSTANT(HS_WORKER_SUFFIX),
-    CONSTANT(HS_TORCH_MARK),
-    CONSTANT(HS_LAST_STEP_MARK),
+    CONSTANT(HS_LOG_SUFFIX),  CONSTANT(HS_WORKER_SUFFIX),  CONSTANT(HS_TORCH_MARK),
+    CONSTANT(HS_NO_LOG_MARK), CONSTANT(HS_LAST_STEP_MARK),
 };
 
 static const char *python_name(const char *c_name) {

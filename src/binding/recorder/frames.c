@@ -109,14 +109,6 @@ void hs_frames_enter_running(void) {
     walk_stack(true);
 }
 
-bool hs_frames_is_running(PyObject *frame) {
-    PyFrameObject *running = innermost_frame();
-    while (running && (PyObject *)running != frame)
-        running = step_out(running);
-    Py_XDECREF(running);
-    return running != NULL;
-}
-
 /* Returns a list of (filename, line) for the line scopes that are new, and counts them as reported. */
 static PyObject *take_new_locations(void) {
     PyObject *locations = PyList_New(0);

@@ -15,7 +15,5 @@ uint32_t hs_frames_current_scope(void);
 /* Reports each of the user's frames on this thread's stack to the line tracer as a call, outermost first.
  * Check PyErr_Occurred. */
 void hs_frames_enter_running(void);
-/* Whether `frame` is on this thread's stack. */
-bool hs_frames_is_running(PyObject *frame);
 /* Has the session log the source of the scopes that were added since the last call. Returns 0 or -1. */
 int hs_frames_log_new_lines(void);

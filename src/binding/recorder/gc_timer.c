@@ -60,7 +60,7 @@ static void end_collection(void) {
 
 /* The arguments are the phase, "start" or "stop", and a dict that describes the collection. */
 static PyObject *time_collection(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
-    if (!hs_state.recording || hs_state.in_hook || !hs_state_on_training_thread() || count < 2 ||
+    if (!hs_state.recording || hs_this_thread.in_own_code || !hs_state_on_training_thread() || count < 2 ||
         !PyUnicode_Check(args[0]))
         Py_RETURN_NONE;
     if (PyUnicode_CompareWithASCIIString(args[0], "start") == 0)

@@ -25,6 +25,7 @@ static int log_gauges(hs_gauge_kind first, int64_t time_ns) {
     if (!hs_state.on_gpu) /* If this fails, the report says that phases are timed on the host. */
         hs_cuda_timer_open(&recorder->cuda_timer, gpu.device, &recorder->log);
     hs_state.on_gpu = true;
+    recorder->scheduler.on_gpu = true;
     recorder->trends.device_bytes = gpu.gauges[0];
     for (hs_gauge_kind kind = first; kind < HS_GAUGE_KINDS; kind++)
         hs_log_gauge(&recorder->log, kind, (uint32_t)gpu.device, time_ns,
@@ -41,7 +42,7 @@ int hs_gpu_follow_stream(void) {
 }
 
 int hs_gpu_sample_step(int64_t end_ns) {
-    if (hs_state.compiled_depth)
+    if (hs_this_thread.compiled_depth)
         return 0;
     int64_t step = recorder->scheduler.steps_ended;
     /* Until the job uses a GPU, the session is asked only at steps 1, 2, 4, 8 and so on. */
@@ -68,7 +69,7 @@ bool hs_gpu_postpones_window(int64_t end_ns) {
 }
 
 int hs_gpu_show_phase(void) {
-    if (!hs_state.shows_phases || !hs_state.recording || hs_state.compiled_depth)
+    if (!hs_state.shows_phases || !hs_state.recording || hs_this_thread.compiled_depth)
         return 0;
     return hs_session_show_phase(hs_state_current_step(), hs_recorder_top(recorder)) < 0 ? -1 : 0;
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "binding/recorder/autograd_probe.h"
+#include "binding/recorder/own_code.h"
 #include "binding/recorder/session.h"
 #include "tensor/stats.h"
 
@@ -10,7 +11,9 @@ static const hs_window_scheduler *const scheduler = &hs_state.recorder.scheduler
 
 static PyObject *tensor_type; /* torch.Tensor. */
 static PyObject *dtypes;      /* A tuple of torch's dtypes, in the order of hs_dtype. */
-static PyObject *is_cpu_name, *dtype_name, *numel_name, *data_ptr_name, *accumulate_grad_name; /* Interned. */
+/* Interned. */
+static PyObject *is_cpu_name, *dtype_name, *numel_name, *data_ptr_name, *storage_name, *nbytes_name,
+    *offset_name;
 
 /* Reading a loss. These helpers return 0 or false after a failure, and leave the exception set. */
 
@@ -38,10 +41,20 @@ static hs_dtype dtype_of(PyObject *tensor) {
     return kind;
 }
 
+/* A script can shrink a storage, and leave its tensors as they are. */
+static bool is_within_storage(PyObject *scalar, hs_dtype dtype) {
+    PyObject *storage = PyObject_CallMethodNoArgs(scalar, storage_name);
+    int64_t storage_bytes = storage ? call_for_integer(storage, nbytes_name) : 0;
+    Py_XDECREF(storage);
+    return storage_bytes &&
+           (call_for_integer(scalar, offset_name) + 1) * (int64_t)hs_dtype_bytes(dtype) <= storage_bytes;
+}
+
 /* Reads a CPU scalar from its memory. item() is an operator, and would show in the script's profiles. */
 static bool read_scalar(PyObject *tensor, double *value) {
     hs_dtype dtype = dtype_of(tensor);
-    intptr_t address = dtype < HS_DTYPES ? call_for_integer(tensor, data_ptr_name) : 0;
+    bool is_readable = dtype < HS_DTYPES && is_within_storage(tensor, dtype) && !PyErr_Occurred();
+    intptr_t address = is_readable ? call_for_integer(tensor, data_ptr_name) : 0;
     if (!address)
         return false;
     *value = hs_value_at((const void *)address, dtype); /* NOLINT(performance-no-int-to-ptr) */
@@ -66,7 +79,8 @@ static int read_loss_from_gpu(PyObject *loss, int64_t step, int64_t time_ns) {
     if (hs_state.recorder.is_muted)
         Py_XSETREF(hs_state.capture.loss, Py_NewRef(loss));
     /* In a window, the copy would show as the script's own. */
-    bool can_read = !hs_state.capture.is_open && !hs_state.compiled_depth && !hs_state.recorder.lines.running;
+    bool can_read =
+        !hs_state.capture.is_open && !hs_this_thread.compiled_depth && !hs_state.recorder.lines.running;
     if (!can_read || !hs_health_sampler_claim_gpu_loss(sampler, step, time_ns))
         return 0;
     return call_and_charge(hs_session_read_loss_later, loss, step, time_ns);
@@ -77,9 +91,11 @@ int hs_health_read_loss(PyObject *loss, int64_t step, int64_t time_ns) {
         return 0;
     int64_t start_ns = hs_now_ns();
     double value = 0;
+    hs_own_code entered = hs_own_code_enter();
     bool is_scalar = call_for_integer(loss, numel_name) == 1;
     bool on_cpu = is_scalar && is_on_cpu(loss);
     bool has_value = on_cpu && read_scalar(loss, &value);
+    hs_own_code_leave(&entered);
     if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception))
         return -1;
     PyErr_Clear(); /* data_ptr() raises for a tensor inside a functional transform, which has no memory. */
@@ -89,7 +105,7 @@ int hs_health_read_loss(PyObject *loss, int64_t step, int64_t time_ns) {
     if (is_scalar && !on_cpu)
         return read_loss_from_gpu(loss, step, time_ns);
     bool became_nonfinite = has_value && hs_health_sampler_add_loss(sampler, step, time_ns, value);
-    if (!became_nonfinite || hs_state.compiled_depth)
+    if (!became_nonfinite || hs_this_thread.compiled_depth)
         return 0;
     /* If the weights hold NaN or Inf already, the previous update put them there. */
     return call_and_charge(hs_session_check_nonfinite_loss, loss, step, time_ns);
@@ -98,7 +114,7 @@ int hs_health_read_loss(PyObject *loss, int64_t step, int64_t time_ns) {
 /* Gradient usage, which the session judges from the gradients around backward passes and updates. */
 
 static bool usage_check_is_due(int64_t step) {
-    return hs_state.recording && !hs_state.compiled_depth && !hs_state.capture.is_open &&
+    return hs_state.recording && !hs_this_thread.compiled_depth && !hs_state.capture.is_open &&
            hs_health_sampler_checks_usage(sampler, step);
 }
 
@@ -118,7 +134,7 @@ int hs_health_after_update(PyObject *optimizer, int64_t step, int64_t time_ns) {
     hs_state.last_update_ns = time_ns;
     if (!hs_state.recording)
         return 0;
-    if (hs_state.compiled_depth) {
+    if (hs_this_thread.compiled_depth) {
         Py_XSETREF(hs_state.unsampled_optimizer, Py_NewRef(optimizer));
         return 0;
     }
@@ -137,17 +153,15 @@ int hs_health_after_update(PyObject *optimizer, int64_t step, int64_t time_ns) {
 
 /* Borrows the tensor, or the tuple of several, that a backward call starts from. Returns NULL for
  * autograd.grad(), which differentiates something other than the loss. */
-static PyObject *backward_root(PyObject *args, PyObject *kwargs) {
-    if (!hs_state.recording || !PyTuple_GET_SIZE(args))
+static PyObject *backward_root(const hs_call *call) {
+    PyObject *root = hs_call_first(call);
+    if (!hs_state.recording || !root || hs_call_keyword(call, "accumulate_grad") == Py_False)
         return NULL;
-    if (kwargs && PyDict_GetItem(kwargs, accumulate_grad_name) == Py_False)
-        return NULL;
-    PyObject *root = PyTuple_GET_ITEM(args, 0);
     return PyTuple_Check(root) && PyTuple_GET_SIZE(root) == 1 ? PyTuple_GET_ITEM(root, 0) : root;
 }
 
-int hs_health_before_backward(PyObject *args, PyObject *kwargs) {
-    PyObject *root = backward_root(args, kwargs);
+int hs_health_before_backward(const hs_call *call) {
+    PyObject *root = backward_root(call);
     int64_t step = hs_state_current_step();
     if (!root || !usage_check_is_due(step))
         return 0;
@@ -158,7 +172,7 @@ int hs_health_before_backward(PyObject *args, PyObject *kwargs) {
  * compiled, or is a plain function and not a module. */
 static int probe_root(PyObject *root, int64_t step) {
     const hs_graph_retention *graphs = &hs_state.recorder.graphs;
-    if (!hs_state.recording || hs_state.compiled_depth || hs_state.recorder.is_muted ||
+    if (!hs_state.recording || hs_this_thread.compiled_depth || hs_state.recorder.is_muted ||
         graphs->latest_step == step || !hs_graph_retention_wants_probe(graphs, step))
         return 0;
     PyObject *probe = (PyObject *)hs_autograd_probe_new(HS_NONE);
@@ -169,8 +183,8 @@ static int probe_root(PyObject *root, int64_t step) {
     return status < 0 ? -1 : 0;
 }
 
-int hs_health_after_backward(PyObject *args, PyObject *kwargs, int64_t step, int64_t time_ns) {
-    PyObject *root = backward_root(args, kwargs);
+int hs_health_after_backward(const hs_call *call, int64_t step, int64_t time_ns) {
+    PyObject *root = backward_root(call);
     if (!root)
         return 0;
     bool loss_was_read = hs_state.loss_was_read;
@@ -242,6 +256,7 @@ int hs_health_register(PyObject *module) {
     };
     bool ok = intern(&is_cpu_name, "is_cpu") && intern(&dtype_name, "dtype") &&
               intern(&numel_name, "numel") && intern(&data_ptr_name, "data_ptr") &&
-              intern(&accumulate_grad_name, "accumulate_grad");
+              intern(&storage_name, "untyped_storage") && intern(&nbytes_name, "nbytes") &&
+              intern(&offset_name, "storage_offset");
     return ok ? PyModule_AddFunctions(module, functions) : -1;
 }

@@ -1,6 +1,5 @@
-/* hook.h: the type Hook, which wraps one of torch's functions or methods and records its calls as spans or
- * stall events. _engine.pyi describes its arguments. It is written in C so that it leaves no frame in a
- * traceback, and does not shift the line that a warning points at. */
+/* hook.h: the type Hook, which records the calls of a function as spans or stall events, or reports them to
+ * callbacks. _engine.pyi describes its arguments, and intercept.h how it receives the calls. */
 #pragma once
 
 #include "binding/binding.h"

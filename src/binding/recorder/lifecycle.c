@@ -1,6 +1,7 @@
 #include "binding/recorder/lifecycle.h"
 
 #include "binding/recorder/line_events.h"
+#include "record/restart.h"
 
 int hs_lifecycle_start(const char *path, hs_record_options options, int64_t optimizers) {
     hs_lifecycle_stop(true);
@@ -9,14 +10,16 @@ int hs_lifecycle_start(const char *path, hs_record_options options, int64_t opti
     if (!hs_state.codes || !hs_state.filenames)
         return -1;
     hs_error err;
-    if (hs_recorder_open(&hs_state.recorder, path, options, &err) != HS_OK) {
+    hs_status status = hs_recorder_open(&hs_state.recorder, path, options, &err);
+    if (status == HS_ERR_IO && err.os_error == EEXIST)
+        status = hs_restart_resume(&hs_state.recorder, path, options, &err);
+    if (status != HS_OK) {
         hs_py_raise(&err);
         return -1;
     }
     hs_state.recorder.scheduler.optimizers = optimizers;
     hs_state.training_thread = PyThread_get_thread_ident();
-    hs_state.reported_scopes = 0;
-    hs_state.compiled_depth = 0;
+    hs_state.reported_scopes = hs_state.recorder.lines.nodes.len;
     hs_state.recording = true;
     return 0;
 }
@@ -28,7 +31,11 @@ void hs_lifecycle_stop(bool owns_log) {
     hs_line_events_stop();
     hs_state.recording = false;
     hs_state.recording_id++;
-    hs_state.too_many_operators = false;
+    hs_state.without_operators = false;
+    hs_state.interruptions = 0;
+    hs_state.latest_batch = 0;
+    hs_state.has_hooked_update = false;
+    hs_state.backwards_at_compiled_update = 0;
     hs_state.on_gpu = false;
     hs_state.shows_phases = false;
     hs_state.loss_was_read = false;
@@ -39,6 +46,5 @@ void hs_lifecycle_stop(bool owns_log) {
     Py_CLEAR(hs_state.codes);
     Py_CLEAR(hs_state.filenames);
     Py_CLEAR(hs_state.unsampled_optimizer);
-    Py_CLEAR(hs_state.optimizer_frame);
     hs_capture_clear(&hs_state.capture);
 }

@@ -1,6 +1,7 @@
 #include "binding/recorder/session.h"
 
 #include "binding/recorder/lifecycle.h"
+#include "binding/recorder/own_code.h"
 
 typedef enum {
     START,
@@ -15,6 +16,9 @@ typedef enum {
     CLOSE_WINDOW,
     NUMBER_MODULE,
     COUNT_NODES,
+    ESTIMATE_UPDATE,
+    WATCH_WEIGHTS,
+    FIND_COMPILED_UPDATE,
     SAMPLE_GRADIENTS,
     CHECK_NONFINITE_LOSS,
     CONCLUDE_HEALTH,
@@ -48,6 +52,9 @@ static const struct {
     [CLOSE_WINDOW] = {"close_window", "(IO)"},
     [NUMBER_MODULE] = {"number_module", "(O)"},
     [COUNT_NODES] = {"count_nodes", "()"},
+    [ESTIMATE_UPDATE] = {"estimate_update", "(O)"},
+    [WATCH_WEIGHTS] = {"watch_weights", "()"},
+    [FIND_COMPILED_UPDATE] = {"find_compiled_update", "()"},
     [SAMPLE_GRADIENTS] = {"sample_gradients", "(OLL)"},
     [CHECK_NONFINITE_LOSS] = {"check_nonfinite_loss", "(OLL)"},
     [CONCLUDE_HEALTH] = {"conclude_health", "(OLL)"},
@@ -92,15 +99,8 @@ static PyObject *invoke(callback_id id, ...) {
     PyObject *args = Py_VaBuildValue(callbacks[id].format, values);
     va_end(values);
     PyObject *method = args ? PyObject_GetAttr(hs_state.session, interned_names[id]) : NULL;
-    PyObject *result = NULL;
-    if (method && id == FIND_LINE) { /* This is not the training thread, so `in_hook` is not ours to set. */
-        result = PyObject_CallObject(method, args);
-    } else if (method) {
-        bool was_in_hook = hs_state.in_hook;
-        hs_state.in_hook = true;
-        result = PyObject_CallObject(method, args);
-        hs_state.in_hook = was_in_hook;
-    }
+    PyObject *result =
+        method ? hs_own_code_call(method, PySequence_Fast_ITEMS(args), (size_t)PyTuple_GET_SIZE(args)) : NULL;
     Py_XDECREF(method);
     Py_XDECREF(args);
     return result;
@@ -198,7 +198,10 @@ int hs_session_inspect_stall_site(void) {
 }
 
 bool hs_session_find_line(unsigned long thread, hs_user_line *line) {
+    bool gc_was_enabled = PyGC_Disable(); /* A collection would run the script's finalizers on this thread. */
     PyObject *result = invoke(FIND_LINE, thread);
+    if (gc_was_enabled)
+        PyGC_Enable();
     if (result &&
         PyArg_ParseTuple(result, "yIyy", &line->file, &line->line, &line->function, &line->source)) {
         line->owner = result;
@@ -234,6 +237,24 @@ int hs_session_number_module(PyObject *module, uint32_t *number) {
 
 int hs_session_count_nodes(int64_t *count) {
     return finish_with_integer(invoke(COUNT_NODES), count);
+}
+
+int hs_session_estimate_update(PyObject *optimizer, int64_t *operators) {
+    return finish_with_integer(invoke(ESTIMATE_UPDATE, optimizer), operators);
+}
+
+int hs_session_watch_weights(bool *has_any) {
+    PyObject *result = invoke(WATCH_WEIGHTS);
+    if (result)
+        *has_any = result == Py_True;
+    return finish(result);
+}
+
+int hs_session_find_compiled_update(PyObject **optimizer) {
+    PyObject *result = invoke(FIND_COMPILED_UPDATE);
+    if (result)
+        *optimizer = result == Py_None ? NULL : Py_NewRef(result);
+    return finish(result);
 }
 
 int hs_session_sample_gradients(PyObject *optimizer, int64_t step, int64_t time_ns, int64_t *extra_cost_ns) {

@@ -2,7 +2,7 @@
  * and the handling of its exceptions. The protocol SessionCallbacks in _engine.pyi declares the same
  * callbacks for Python, and says what each does.
  *
- * Unless it says otherwise, a callback runs with `in_hook` set and borrows its arguments. It returns 1 if the
+ * A callback runs as hotstep's own code (own_code.h) and borrows its arguments. It returns 1 if the
  * session answered, 0 if the call failed and the recording has been disabled, and -1 with an exception that
  * the script must see. Its outputs are set only if it returns 1. */
 #pragma once
@@ -17,7 +17,7 @@ int hs_session_register(PyObject *module);
 /* Tells the session that the recording failed, and stops the recording. `reason` may be NULL. */
 void hs_session_disable(PyObject *reason);
 /* Handles the exception that is set. An Exception is cleared and disables the recording, and the result is 0.
- * Anything else, such as KeyboardInterrupt, stays set for the script, and the result is -1. */
+ * Anything else, such as SystemExit, stays set for the script, and the result is -1. */
 int hs_session_handle_error(void);
 /* Releases `result`. Returns -1 if it is NULL and an exception must reach the script, else 0. */
 int hs_session_check_result(PyObject *result);
@@ -47,7 +47,7 @@ int hs_session_name_code(PyCodeObject *code, hs_code_names *names);
 int hs_session_log_source_lines(PyObject *locations);
 int hs_session_inspect_call_site(uint32_t batch);
 int hs_session_inspect_stall_site(void);
-/* For the watchdog's thread. The training thread may run meanwhile, so `in_hook` is left alone. Clears any
+/* For the watchdog's thread. The training thread may run meanwhile. Clears any
  * exception and returns false, without disabling the recording. */
 bool hs_session_find_line(unsigned long thread, hs_user_line *line);
 
@@ -60,6 +60,13 @@ int hs_session_open_window(bool with_operators, hs_open_outcome *outcome);
 int hs_session_close_window(uint32_t number, bool keep, int64_t *trace_bytes);
 int hs_session_number_module(PyObject *module, uint32_t *number);
 int hs_session_count_nodes(int64_t *count);
+int hs_session_estimate_update(PyObject *optimizer, int64_t *operators);
+
+/* Updates inside compiled calls. */
+
+int hs_session_watch_weights(bool *has_any);
+/* `*optimizer` is a new reference, or NULL if there was no update. */
+int hs_session_find_compiled_update(PyObject **optimizer);
 
 /* Losses, gradients and memory. `*extra_cost_ns` is to be added to the time that the call took; it covers
  * work that the call queued on a GPU, for example. */

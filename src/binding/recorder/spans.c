@@ -38,20 +38,10 @@ static void disable_for_log_error(void) {
     Py_XDECREF(reason);
 }
 
-/* An optimizer's step() that raises never reaches the post-hook that would end its span. */
-static void end_abandoned_update(void) {
-    const hs_open_span *top = hs_recorder_top(recorder);
-    if (top && top->kind == HS_SPAN_OPTIMIZER && hs_state.optimizer_frame &&
-        !hs_frames_is_running(hs_state.optimizer_frame)) {
-        hs_recorder_end_raised_span(recorder, hs_now_ns());
-        Py_CLEAR(hs_state.optimizer_frame);
-    }
-}
-
 int hs_spans_should_record(hs_span_kind kind) {
-    if (hs_state.in_hook)
+    if (hs_this_thread.in_own_code)
         return 0;
-    if (hs_state.armed && !hs_state.compiled_depth) {
+    if (hs_state.armed && !hs_this_thread.compiled_depth) {
         hs_state.armed = false;
         if (hs_session_start() < 0)
             return -1;
@@ -60,7 +50,6 @@ int hs_spans_should_record(hs_span_kind kind) {
         disable_for_log_error();
     if (!hs_state.recording || !claim_thread(kind))
         return 0;
-    end_abandoned_update();
     return hs_recorder_can_begin(recorder, kind);
 }
 
@@ -83,7 +72,7 @@ static int inspect_new_source(const hs_open_span *span) {
 
 int hs_spans_begin(hs_open_span span) {
     /* Findings point only at fetches and forward passes, so other spans are spared the walk of the stack. */
-    bool needs_scope = !hs_state.compiled_depth && !recorder->is_muted &&
+    bool needs_scope = !hs_this_thread.compiled_depth && !recorder->is_muted &&
                        (span.kind == HS_SPAN_FETCH || span.kind == HS_SPAN_FORWARD);
     span.scope = needs_scope ? hs_frames_current_scope() : HS_NONE;
     if (PyErr_Occurred())
@@ -99,6 +88,8 @@ int hs_spans_begin(hs_open_span span) {
     }
     if (!hs_state.recording || !hs_recorder_can_begin(recorder, span.kind))
         return 0;
+    if (span.kind == HS_SPAN_FETCH && !(span.flags & HS_SPAN_OPENING))
+        hs_state.latest_batch = span.batch;
     hs_recorder_begin(recorder, span);
     if (hs_gpu_show_phase() < 0) {
         if (hs_state.recording) /* The hooked call will not be made after all. */
@@ -106,6 +97,15 @@ int hs_spans_begin(hs_open_span span) {
         return -1;
     }
     return hs_state.recording;
+}
+
+hs_span_position hs_spans_position(void) {
+    return (hs_span_position){hs_state.recording_id, recorder->depth};
+}
+
+bool hs_spans_is_innermost(hs_span_position position) {
+    return hs_state.recording && position.recording_id == hs_state.recording_id &&
+           position.depth == recorder->depth && hs_state_on_training_thread();
 }
 
 static int end_step(int64_t end_ns) {
@@ -140,6 +140,7 @@ int hs_spans_end(int64_t end_ns, uint64_t *record) {
     }
     if (ended.kind != HS_SPAN_FETCH && ended.kind != HS_SPAN_ZERO_GRAD)
         hs_state.heartbeat++;
+    hs_windows_count_operators();
     int64_t steps_before = scheduler->steps_ended;
     hs_window_action action = hs_window_scheduler_after_span(scheduler, &recorder->lines, &ended);
     if (scheduler->steps_ended != steps_before && end_step(end_ns) < 0)

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 
 hs_recorder_state hs_state;
+_Thread_local hs_thread_state hs_this_thread;
 
 uint32_t hs_state_log_text(const char *text) {
     assert(hs_state.recording);

@@ -1,5 +1,5 @@
 /* state.h: the recorder's state in the training process. There is one instance, because the hooks are global.
- * The GIL guards it.
+ * The GIL guards it. What each thread is doing is kept apart, in hs_this_thread.
  *
  *            arm()           a hook fires, and the session calls start()
  *   idle ------------> armed --------------------------------------------> recording
@@ -7,7 +7,7 @@
  *    +--------------------- stop(), or an error in hotstep --------------------+
  *
  * Errors are handled alike throughout this folder. A function that returns -1 has set an exception that the
- * script must see: Ctrl-C, or the SystemExit of --steps. Any other exception is reported once through the
+ * script must see, such as the SystemExit of --steps. Any other exception is reported once through the
  * session and ends the recording, but not the job. So any call into Python can end the recording and zero
  * `recorder`: check `recording` again after each. */
 #pragma once
@@ -26,13 +26,9 @@ typedef struct {
     unsigned long recording_id;    /* Tells this recording's probes and calls from those of an earlier one. */
     unsigned long training_thread; /* No other thread's spans are recorded. */
 
-    bool in_hook; /* Re-entrancy guard: hotstep's own Python is running, so hooks record nothing. */
-    /* How many torch.compile'd calls are running. Their frames are not the user's, and any Python that
-     * hotstep ran inside them would be compiled too. */
-    int compiled_depth;
-
-    /* The frame of the optimizer.step() whose span is open. A post-hook ends it, unless step() raises. */
-    PyObject *optimizer_frame;
+    uint32_t latest_batch;  /* The batch size of the latest fetch. */
+    bool has_hooked_update; /* The hook on an optimizer's step() has fired on the training thread. */
+    int64_t backwards_at_compiled_update; /* The count of backward passes at the latest such update. */
     /* An optimizer that ran inside a compiled call. Its gradients are sampled when that call returns. */
     PyObject *unsampled_optimizer;
     int64_t last_step_end_ns, last_update_ns;
@@ -47,7 +43,10 @@ typedef struct {
 
     /* For windows.c. */
     int64_t node_count, node_count_ns; /* How many nodes autograd has created, and when that was read. */
-    bool too_many_operators; /* One call overflows a window, so windows go without torch's profiler. */
+    int64_t nodes_at_backward; /* How many of them the open window had seen at its latest backward pass. */
+    int64_t operators_at_open; /* torch's count of profiled operators when that window opened. */
+    int interruptions;         /* Windows that the script has ended before they saw a step. */
+    bool without_operators;    /* Windows go without torch's profiler. */
 
     /* For gpu.c. */
     bool on_gpu;
@@ -61,15 +60,23 @@ typedef struct {
     volatile sig_atomic_t window_requested;
 } hs_recorder_state;
 
+typedef struct {
+    bool in_own_code; /* See own_code.h. */
+    bool in_update;   /* An optimizer's step() is running. */
+    /* How many torch.compile'd calls are running. Their frames are not the user's. */
+    int compiled_depth;
+} hs_thread_state;
+
 extern hs_recorder_state hs_state;
+extern _Thread_local hs_thread_state hs_this_thread;
 
 static inline bool hs_state_on_training_thread(void) {
     return PyThread_get_thread_ident() == hs_state.training_thread;
 }
 
-/* Whether the code that is running is the script's own: neither hotstep's nor compiled. */
+/* Whether the code that this thread is running is the script's own: neither hotstep's nor compiled. */
 static inline bool hs_state_in_user_code(void) {
-    return !hs_state.in_hook && !hs_state.compiled_depth;
+    return !hs_this_thread.in_own_code && !hs_this_thread.compiled_depth;
 }
 
 /* The number of the step that is under way, counting from 1. */

@@ -16,7 +16,7 @@ static int run_heap_walk(int64_t step, bool graphs_pile_up) {
 }
 
 int hs_trends_check(int64_t end_ns) {
-    if (!hs_state.recording || hs_state.compiled_depth)
+    if (!hs_state.recording || hs_this_thread.compiled_depth)
         return 0;
     hs_window_scheduler *scheduler = &recorder->scheduler;
     int64_t step = scheduler->steps_ended;

@@ -14,6 +14,8 @@ enum { NEAR_OOM_STAGES = 16 };
 static hs_recorder *const recorder = &hs_state.recorder;
 
 static hs_ticker ticker;
+static bool is_wanted;   /* Between hs_watchdog_start and hs_watchdog_stop. */
+static bool is_stopping; /* Some thread is waiting for the ticker's to end, and has let go of the GIL. */
 static unsigned long last_heartbeat;
 static int64_t next_heartbeat_check_ns;
 static int64_t limit_bytes, next_near_oom_bytes;
@@ -78,7 +80,11 @@ static bool detect_hang(int64_t now_ns) {
 /* The thread's tick. Returns the pause until the next one. */
 static int64_t check_job(void *Py_UNUSED(context)) {
     int64_t now_ns = hs_now_ns();
-    int64_t bytes = hs_own_bytes();
+    /* The peak needs no descriptor. One that this thread opened could take a number that the script expects.
+     */
+    int64_t bytes = hs_peak_resident_bytes();
+    if (bytes >= next_near_oom_bytes)
+        bytes = hs_own_bytes();
     bool hangs = detect_hang(now_ns);
     bool near_oom = bytes >= next_near_oom_bytes;
     if (hangs || near_oom) {
@@ -87,7 +93,7 @@ static int64_t check_job(void *Py_UNUSED(context)) {
         if (locate_training_thread(&at)) {
             if (hangs && hs_state.heartbeat == last_heartbeat) /* The job may have moved on meanwhile. */
                 log_hang(at);
-            if (near_oom && !hs_state.in_hook)
+            if (near_oom && !hs_recorder_is_in(recorder, HS_SPAN_OVERHEAD))
                 log_near_oom(at, bytes);
         }
         PyGILState_Release(gil);
@@ -109,19 +115,36 @@ static void install_signal_handler(void) {
 void hs_watchdog_start(void) {
     install_signal_handler();
     last_heartbeat = hs_state.heartbeat - 1; /* So that the first check finds progress. */
-    if (ticker.running)
+    if (is_wanted)
         return;
+    is_wanted = true;
     next_heartbeat_check_ns = 0;
     limit_bytes = hs_limit_bytes();
     next_near_oom_bytes = limit_bytes / 2;
-    hs_ticker_start(&ticker, check_job, NULL);
+    hs_watchdog_resume();
+}
+
+void hs_watchdog_pause(void) {
+    if (is_stopping || !ticker.running)
+        return;
+    is_stopping = true;
+    PyThreadState *thread = PyEval_SaveThread(); /* The watchdog may be waiting for the GIL. */
+    hs_ticker_stop(&ticker);
+    PyEval_RestoreThread(thread);
+    is_stopping = false;
+}
+
+void hs_watchdog_resume(void) {
+    if (is_wanted && !is_stopping && !ticker.running)
+        hs_ticker_start(&ticker, check_job, NULL);
 }
 
 void hs_watchdog_stop(bool owns_thread) {
+    is_wanted = false;
     if (owns_thread) {
-        PyThreadState *thread = PyEval_SaveThread(); /* The watchdog may be waiting for the GIL. */
-        hs_ticker_stop(&ticker);
-        PyEval_RestoreThread(thread);
+        hs_watchdog_pause();
+    } else {
+        ticker = (hs_ticker){0};
+        is_stopping = false;
     }
-    ticker = (hs_ticker){0};
 }

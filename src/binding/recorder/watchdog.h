@@ -10,3 +10,7 @@ void hs_watchdog_start(void);
 /* Stops the thread, and releases the GIL while it waits for that. A forked child has no such thread, and
  * passes `owns_thread` false. */
 void hs_watchdog_stop(bool owns_thread);
+/* Ends the thread for the length of a fork, and starts it again. From 3.12 on, Python warns of a fork in a
+ * process that has several threads. */
+void hs_watchdog_pause(void);
+void hs_watchdog_resume(void);

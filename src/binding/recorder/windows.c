@@ -10,6 +10,15 @@
 /* Reading autograd's node count is a call into Python, so a window does it at most this often. */
 #define NODE_COUNT_INTERVAL_NS HS_MS
 
+/* What a node of autograd's graph stands for, as measured on MLPs, transformers and recurrent cells. */
+enum { FORWARD_OPERATORS_PER_NODE = 5, BACKWARD_OPERATORS_PER_NODE = 12 };
+/* torch's profiler stores operators in blocks, and counts those. Without that count, each line that was long
+ * enough for a segment of the timeline stands for a few operators. */
+enum { OPERATORS_PER_BLOCK = 512, OPERATORS_PER_SEGMENT = 2 };
+/* When the script has ended this many windows before they saw a step, it will end the next one too. */
+enum { MAX_INTERRUPTIONS = 2 };
+
+static const _Atomic uint64_t *operator_blocks; /* That count, or NULL. */
 static hs_recorder *const recorder = &hs_state.recorder;
 static hs_window_scheduler *const scheduler = &hs_state.recorder.scheduler;
 
@@ -27,20 +36,49 @@ int64_t hs_windows_count_new_nodes(void) {
     return hs_state.node_count - before;
 }
 
-/* Adds autograd's new nodes to the open window's count. A single call, such as a recurrent layer's, may run
- * any number of operators, and a window cannot be cut inside it. So once one call has exceeded a window's
- * limit, later windows go without torch's profiler. */
+/* Logs `warning`, and has later windows go without torch's profiler. */
+static void give_up_operators(const char *warning) {
+    if (!hs_state.recording || hs_state.without_operators)
+        return;
+    hs_state.without_operators = true;
+    hs_log_metadata(&recorder->log, HS_META_WARNING, 0, warning);
+}
+
+/* A single call, such as a recurrent layer's, may run any number of operators, and a window cannot be cut
+ * inside it. */
+static void check_size_of_call(int64_t operators) {
+    if (operators > hs_window_scheduler_max_operators(scheduler) && !scheduler->options.user_chose_window)
+        give_up_operators("one call runs more operators than a window can hold, so windows have lines and "
+                          "modules but no operators; --window overrules this");
+}
+
+/* Adds autograd's new nodes to the open window's count. */
 static void update_seen_nodes(void) {
     int64_t nodes = hs_windows_count_new_nodes();
     scheduler->seen_nodes += nodes;
-    if (nodes <= HS_MAX_WINDOW_NODES || hs_state.too_many_operators || scheduler->options.user_chose_window ||
-        !hs_state.recording)
+    check_size_of_call(nodes * FORWARD_OPERATORS_PER_NODE);
+}
+
+static int64_t profiled_operators(void) {
+    if (operator_blocks)
+        return (int64_t)*operator_blocks * OPERATORS_PER_BLOCK;
+    return (int64_t)recorder->lines.timeline.len * OPERATORS_PER_SEGMENT +
+           scheduler->seen_nodes * BACKWARD_OPERATORS_PER_NODE;
+}
+
+/* Whether torch's profiler is running for hotstep, and not for the script. */
+static bool runs_profiler(void) {
+    return hs_state.recording && scheduler->open && scheduler->open != HS_WINDOW_USER_PROFILER &&
+           recorder->window_has_trace;
+}
+
+void hs_windows_count_operators(void) {
+    if (!runs_profiler())
         return;
-    hs_state.too_many_operators = true;
-    hs_log_metadata(
-        &recorder->log, HS_META_WARNING, 0,
-        "one call runs more operators than a window can hold, so windows have lines and modules but no "
-        "operators; --window overrules this");
+    int64_t before = scheduler->seen_operators;
+    scheduler->seen_operators = profiled_operators() - hs_state.operators_at_open;
+    check_size_of_call((scheduler->seen_operators - before) /
+                       2); /* Halved, since a forecast can be too low. */
 }
 
 /* Closes the open window, if there is one, and has the session export its trace. */
@@ -75,16 +113,39 @@ int hs_windows_set_aside(void) {
     return close_window_at(hs_now_ns(), false);
 }
 
-int hs_windows_enforce_limits(void) {
-    if (!hs_state.recording || !recorder->lines.running || !hs_windows_can_switch())
+static bool can_cut(void) {
+    return hs_state.recording && recorder->lines.running && hs_state_on_training_thread() &&
+           hs_windows_can_switch();
+}
+
+int hs_windows_enforce_limits(int64_t coming_operators) {
+    if (!can_cut())
         return 0;
     if (recorder->lines.last_event_ns - hs_state.node_count_ns > NODE_COUNT_INTERVAL_NS)
         update_seen_nodes();
     if (PyErr_Occurred())
         return -1;
-    if (hs_state.recording && hs_window_scheduler_over_hard_limit(scheduler, &recorder->lines))
+    hs_windows_count_operators();
+    if (hs_state.recording &&
+        hs_window_scheduler_over_hard_limit(scheduler, &recorder->lines, coming_operators))
         return close_window_at(hs_now_ns(), true);
     return 0;
+}
+
+int hs_windows_before_backward(void) {
+    if (!runs_profiler() || !can_cut())
+        return 0;
+    update_seen_nodes();
+    int64_t new_nodes = scheduler->seen_nodes - hs_state.nodes_at_backward;
+    hs_state.nodes_at_backward = scheduler->seen_nodes;
+    return PyErr_Occurred() ? -1 : hs_windows_enforce_limits(new_nodes * BACKWARD_OPERATORS_PER_NODE);
+}
+
+int hs_windows_before_update(PyObject *optimizer) {
+    int64_t operators = 0;
+    if (!runs_profiler() || !can_cut())
+        return 0;
+    return hs_session_estimate_update(optimizer, &operators) < 0 ? -1 : hs_windows_enforce_limits(operators);
 }
 
 /* The hs_line_listener of every window. */
@@ -102,7 +163,7 @@ static int on_line_event(hs_line_event event, PyCodeObject *code, int line) {
     case HS_LINE_EVENT_LINE:
         if (line > 0)
             hs_line_tracer_on_line(tracer, code, (uint32_t)line);
-        return hs_windows_enforce_limits();
+        return hs_windows_enforce_limits(0);
     }
     return 0;
 }
@@ -114,6 +175,8 @@ static void start_tracing(hs_window_kind kind, bool has_trace, bool enter_runnin
     if (!hs_state.recording)
         return;
     hs_recorder_open_window(recorder, kind, has_trace);
+    hs_state.nodes_at_backward = 0;
+    hs_state.operators_at_open = profiled_operators();
     if (!hs_line_events_start(on_line_event))
         hs_log_metadata(&recorder->log, HS_META_WARNING, 0,
                         "a debugger or coverage tool was tracing, so operators have modules but no lines");
@@ -133,7 +196,7 @@ static void disable_windows(void) {
 static int try_open_window(hs_window_kind kind) {
     if (hs_state.capture.is_open)
         return 0;
-    bool has_trace = kind != HS_WINDOW_LINES_ONLY && !hs_state.too_many_operators;
+    bool has_trace = kind != HS_WINDOW_LINES_ONLY && !hs_state.without_operators;
     hs_open_outcome outcome = HS_WINDOW_NOT_NOW;
     bool in_overhead = hs_state_begin_overhead();
     hs_session_open_window(has_trace, &outcome);
@@ -162,7 +225,8 @@ int hs_windows_apply(hs_window_action action, int64_t now_ns) {
             return -1;
         return main_follows && hs_state.recording ? try_open_window(HS_WINDOW_MAIN) : 0;
     }
-    if (action == HS_ACTION_OPEN_LINES_ONLY && hs_windows_count_new_nodes() <= HS_MAX_WINDOW_NODES)
+    if (action == HS_ACTION_OPEN_LINES_ONLY && hs_windows_count_new_nodes() * FORWARD_OPERATORS_PER_NODE <=
+                                                   hs_window_scheduler_max_operators(scheduler))
         return hs_py_error_status();
     return try_open_window((hs_window_kind)action);
 }
@@ -171,7 +235,7 @@ int hs_windows_apply(hs_window_action action, int64_t now_ns) {
 
 HS_FUNCTION_NOARGS(open_window) {
     if (!hs_state.recording || scheduler->open || scheduler->options.user_chose_window ||
-        hs_state.compiled_depth || recorder->depth)
+        hs_this_thread.compiled_depth || recorder->depth)
         Py_RETURN_NONE;
     hs_state.training_thread = PyThread_get_thread_ident();
     return hs_py_none_or_error(try_open_window(HS_WINDOW_INITIAL));
@@ -190,6 +254,33 @@ HS_FUNCTION_NOARGS(close_window) {
 
 HS_FUNCTION_NOARGS(set_window_aside) {
     return hs_py_none_or_error(hs_windows_set_aside());
+}
+
+HS_FUNCTION(interrupt_window) {
+    const char *warning;
+    if (!PyArg_ParseTuple(args, "s", &warning))
+        return NULL;
+    if (!runs_profiler() || !hs_state_on_training_thread() || hs_recorder_is_in(recorder, HS_SPAN_BACKWARD) ||
+        hs_state.capture.is_open)
+        Py_RETURN_NONE;
+    if (scheduler->seen_steps) /* The window is kept as it is. */
+        return hs_py_none_or_error(close_window_at(hs_now_ns(), false));
+    hs_state.interruptions++;
+    /* A profile() block may have no step to wait for, so its first window is kept. */
+    bool is_initial = scheduler->open == HS_WINDOW_INITIAL;
+    if (is_initial)
+        hs_log_metadata(&recorder->log, HS_META_WARNING, 0, warning);
+    else if (hs_state.interruptions >= MAX_INTERRUPTIONS)
+        give_up_operators(warning);
+    scheduler->requested |= scheduler->open == HS_WINDOW_ON_SIGNAL;
+    int status = is_initial ? close_window_at(hs_now_ns(), false) : hs_windows_set_aside();
+    scheduler->suspended = HS_WINDOW_NONE; /* The scheduler opens the next window between two steps. */
+    return hs_py_none_or_error(status);
+}
+
+HS_FUNCTION_O(know_operator_count, address) {
+    operator_blocks = PyLong_AsVoidPtr(address);
+    return hs_py_none_or_error(hs_py_error_status());
 }
 
 HS_FUNCTION_NOARGS(resume_window) {
@@ -236,6 +327,8 @@ int hs_windows_register(PyObject *module) {
         HS_ENTRY(take_window, METH_NOARGS),
         HS_ENTRY(close_window, METH_NOARGS),
         HS_ENTRY(set_window_aside, METH_NOARGS),
+        HS_ENTRY(interrupt_window, METH_VARARGS),
+        HS_ENTRY(know_operator_count, METH_O),
         HS_ENTRY(resume_window, METH_NOARGS),
         HS_ENTRY(open_user_profiler_window, METH_NOARGS),
         HS_ENTRY(pause_window, METH_NOARGS),

@@ -12,8 +12,14 @@ bool hs_windows_can_switch(void);
 int hs_windows_apply(hs_window_action action, int64_t now_ns);
 /* Closes the open window early, and drops it if it has seen no step. Returns 0 or -1. */
 int hs_windows_set_aside(void);
-/* Cuts the open window if it is over a hard limit and may be closed now. Returns 0 or -1. */
-int hs_windows_enforce_limits(void);
+/* Cuts the open window if it may be closed now, and is over a hard limit or would be with that many more
+ * operators. Returns 0 or -1. */
+int hs_windows_enforce_limits(int64_t coming_operators);
+/* These do the same with a forecast of a backward pass or an update, inside which no window can be cut. */
+int hs_windows_before_backward(void);
+int hs_windows_before_update(PyObject *optimizer);
+/* Brings the scheduler's count of the open window's operators up to date. */
+void hs_windows_count_operators(void);
 /* Returns how many nodes autograd has created since the previous call. Check PyErr_Occurred. */
 int64_t hs_windows_count_new_nodes(void);
 

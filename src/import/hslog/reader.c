@@ -91,7 +91,7 @@ static hs_hslog_result read_stall_event(hs_hslog_reader *r, const hs_record *rec
     if (!hs_intervals_add(stalled, event.start_ns, event.start_ns + dur_ns))
         return HS_HSLOG_NO_MEMORY;
     if (record->kind == HS_STALL_WAIT || record->kind == HS_STALL_PROFILER ||
-        record->kind == HS_STALL_CAPTURE)
+        record->kind == HS_STALL_CAPTURE || record->kind == HS_STALL_RESTART)
         return HS_HSLOG_OK; /* Only the time of these matters, not the line. */
     return hs_hslog_stored(hs_vec_push(&r->profile->stall_events, event));
 }

@@ -1,7 +1,7 @@
 /* training.c: reads the records of models, optimizer settings, losses and gradient statistics. */
 #include "import/hslog/internal.h"
 
-enum { MAX_SETTINGS = 4096 };
+enum { MAX_SETTINGS = 4096, MAX_MODELS = 4096 };
 
 /* A later value of a setting, such as a new learning rate, replaces the earlier value. */
 hs_hslog_result hs_hslog_read_setting(hs_hslog_reader *r, const hs_record *record) {
@@ -70,5 +70,12 @@ hs_hslog_result hs_hslog_read_model(hs_hslog_reader *r, const hs_record *record)
         .trainable = record->model.trainable,
         .layers = record->id,
     };
-    return hs_hslog_stored(hs_vec_push(&r->profile->training.models, model));
+    hs_training *training = &r->profile->training;
+    /* A process that has restarted builds its models again. */
+    for (size_t i = 0; r->profile->stall_intervals[HS_STALL_RESTART].len && i < training->models.len; i++)
+        if (training->models.at[i].name == model.name &&
+            training->models.at[i].parameters == model.parameters)
+            return HS_HSLOG_OK;
+    return training->models.len < MAX_MODELS ? hs_hslog_stored(hs_vec_push(&training->models, model))
+                                             : HS_HSLOG_DAMAGED;
 }

@@ -17,7 +17,7 @@ static hs_hslog_result read_scope(hs_hslog_reader *r, const hs_record *record) {
         .first_line = record->scope.first_line,
         .window = HS_NONE,
     };
-    return hs_hslog_stored(hs_vec_push(&r->profile->scopes, scope));
+    return hs_hslog_stored(hs_profile_add_scope(r->profile, scope));
 }
 
 /* Adds one scope's totals for the latest window. */

@@ -137,24 +137,10 @@ static hs_status read_members(parser *p, bool first, bool last, hs_error *err) {
     return HS_OK;
 }
 
-/* Says what a file that is not JSON seems to be, from its magic number. The padding makes a short
- * text safe. */
-static const char *describe_other_format(hs_slice text) {
-    static const struct {
-        const char *magic, *description;
-    } formats[] = {
-        {"\xff\xfe", "UTF-16 text; save it as UTF-8"},
-        {"\xfe\xff", "UTF-16 text; save it as UTF-8"},
-        {"PK\3\4", "a zip archive or a torch checkpoint"},
-        {"\x28\xb5\x2f\xfd", "compressed with zstd; pipe it through `zstd -dc`"},
-        {"\3757zXZ", "compressed with xz; pipe it through `xz -dc`"},
-        {"BZh", "compressed with bzip2; pipe it through `bzip2 -dc`"},
-        {HS_LOG_MAGIC, "one log of a run; name its folder instead"},
-    };
-    for (size_t i = 0; i < HS_COUNT(formats); i++)
-        if (memcmp(text.at, formats[i].magic, strlen(formats[i].magic)) == 0)
-            return formats[i].description;
-    return "not JSON";
+/* The padding makes a short text safe. */
+static const char *describe_other_text(hs_slice text) {
+    bool is_log = memcmp(text.at, HS_LOG_MAGIC, strlen(HS_LOG_MAGIC)) == 0;
+    return is_log ? "one log of a run; name its folder instead" : "not JSON";
 }
 
 hs_status hs_header_read(hs_slice text, bool last, hs_header *header, hs_profile *profile, hs_error *err) {
@@ -181,7 +167,7 @@ hs_status hs_header_read(hs_slice text, bool last, hs_header *header, hs_profile
     if (header->events_at || needs_more_text)
         return HS_OK;
     const char *what =
-        is_object || *at == '[' ? "JSON with no \"traceEvents\" array" : describe_other_format(text);
+        is_object || *at == '[' ? "JSON with no \"traceEvents\" array" : describe_other_text(text);
     return hs_fail(err, HS_ERR_FORMAT, "not a torch.profiler trace: it is %s", what);
 }
 

@@ -273,7 +273,7 @@ static hs_match recognise(const char *path, hs_slice head) {
     static const char key[] = "\"traceEvents\"";
     if (memmem(head.at, head.len, key, strlen(key)))
         return HS_MATCH_CERTAIN;
-    return hs_ends_with(path, ".json") || hs_ends_with(path, ".gz") ? HS_MATCH_LIKELY : HS_MATCH_NONE;
+    return hs_has_suffix(path, ".json") || hs_has_suffix(path, ".gz") ? HS_MATCH_LIKELY : HS_MATCH_NONE;
 }
 
 static hs_status read_file(const hs_import_file *file, const hs_read_options *options, hs_profile *profile,

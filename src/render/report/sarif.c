@@ -75,6 +75,12 @@ static void format_uri(hs_text *out, const char *path) {
     if (*path == '/')
         hs_text_add(out, "file://");
     for (const unsigned char *at = (const unsigned char *)path; *at; at++) {
+        /* The recorder writes a byte that is not UTF-8 as \xNN. */
+        if (at[0] == '\\' && at[1] == 'x' && at[2] >= '8' && isxdigit(at[2]) && isxdigit(at[3])) {
+            hs_text_printf(out, "%%%c%c", toupper(at[2]), toupper(at[3]));
+            at += 3;
+            continue;
+        }
         bool is_literal = (*at < 0x80 && isalnum(*at)) || strchr("/-._~", *at);
         hs_text_printf(out, is_literal ? "%c" : "%%%02X", *at);
     }

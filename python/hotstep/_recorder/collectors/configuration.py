@@ -16,7 +16,14 @@ import torch
 
 from ... import _engine
 from ..._torch import compat
-from ..._torch.model_info import class_name, without_compile_wrapper
+from ..._torch.model_info import (
+    class_name,
+    modules,
+    named_modules,
+    parameters,
+    submodules,
+    without_compile_wrapper,
+)
 from ..user_code import Place
 from .creation_sites import CreationSites
 from .observations import Observations, disable_on_error
@@ -94,17 +101,16 @@ class Configuration:
     @_disable_on_error
     def log_model(self, model: torch.nn.Module, name: str, prefix: str) -> None:
         """Log where the model and its modules were created, and the type of device that holds its weights."""
-        devices = {parameter.device.type for parameter in model.parameters()}
+        devices = {parameter.device.type for parameter in parameters(model)}
         device = min(devices - {"cpu", "meta"} or devices, default="")  # Offloaded weights are on "meta".
-        first_known = next((part for part in model.modules() if self._sites.of_module(part).location), model)
-        created_at = self._sites.of_module(
-            getattr(model, compat.COMPILED_CHILD.attribute, first_known)
-        ).location
+        first_known = next((part for part in modules(model) if self._sites.of_module(part).location), model)
+        compiled = dict(submodules(model).items()).get(compat.COMPILED_CHILD.attribute, first_known)
+        created_at = self._sites.of_module(compiled).location
         self._observations.log(_engine.OBS_MODEL, created_at, name, device)
 
         counts: Counter[tuple[Place, str]] = Counter()  # By the line that created a module, and its class.
         first_paths: dict[tuple[Place, str], str] = {}
-        for path, module in model.named_modules(prefix=prefix):
+        for path, module in named_modules(model, prefix):
             if location := self._sites.of_module(module).location:
                 key = location, class_name(module)
                 counts[key] += 1

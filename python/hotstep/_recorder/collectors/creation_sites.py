@@ -5,6 +5,7 @@ These may happen before the recording starts, so nothing is logged here; other c
 
 from __future__ import annotations
 
+import functools
 import sys
 import weakref
 from collections import Counter
@@ -63,11 +64,11 @@ class CreationSites:
     def of_module(self, module: object) -> CreationSite:
         # A deep copy never ran __init__, and may have the id of a dead module; the class check catches most.
         kind, site = self._modules.get(id(module), (object, CreationSite()))
-        return site if isinstance(module, kind) else CreationSite()
+        return site if issubclass(type(module), kind) else CreationSite()
 
     def on_optimizer_created(self, optimizer: object) -> None:
         key = id(optimizer)
-        reference = weakref.ref(optimizer, lambda _: self._optimizers.pop(key, None))
+        reference = weakref.ref(optimizer, functools.partial(self._optimizers.pop, key))
         self._optimizers[key] = reference, self._site_of(optimizer)
 
     def of_optimizer(self, optimizer: object) -> CreationSite:

@@ -5,6 +5,7 @@ The engine decides when to take a sample (record/health_sampler.h).
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 import time
@@ -43,27 +44,34 @@ class ParameterInfo(NamedTuple):
 class _SeenOptimizer(NamedTuple):
     number: int
     groups: ParamGroups  # Empty unless its weights are to be checked for NaN.
-    finalizer: Any
+    reference: weakref.ref[Any]  # Its callback checks those weights.
 
 
 def _parameters(groups: ParamGroups) -> list[torch.Tensor]:
-    return [parameter for group in groups for parameter in group["params"]]
+    return model_info.plain(parameter for group in groups for parameter in group["params"])
 
 
-def _is_pair_of_numbers(value: object) -> bool:
-    return (
-        isinstance(value, tuple | list) and len(value) == 2 and all(isinstance(x, int | float) for x in value)
-    )
+def _is_number(value: object) -> bool:
+    return issubclass(type(value), int | float)
+
+
+def _is_pair_of_numbers(value: Any) -> bool:
+    return type(value) in (tuple, list) and len(value) == 2 and all(_is_number(each) for each in value)
 
 
 def _settings(group: dict[str, Any]) -> Iterator[tuple[str, object]]:
     """A group's strings, numbers and pairs. Tensors on a GPU are skipped, since a read would wait."""
     for key, value in group.items():
-        if isinstance(value, torch.Tensor) and value.is_cpu and value.numel() == 1:
+        if (
+            type(value) is torch.Tensor
+            and value.is_cpu
+            and value.numel() == 1
+            and tensor_stats.is_readable(value)
+        ):
             value = tensor_stats.measure([value])[0].mean
-        if isinstance(value, str):
+        if type(value) is str:
             yield key, encode(value[:_MAX_SETTING_LENGTH])
-        elif isinstance(value, int | float):
+        elif _is_number(value):
             yield key, value
         elif _is_pair_of_numbers(value):
             yield key, tuple(value)
@@ -93,14 +101,14 @@ def _overflow_flags(optimizer: object) -> list[torch.Tensor]:
 
     The optimizer then leaves all gradients scaled, the finite ones too, so they must not be logged.
     """
-    flag = getattr(optimizer, "found_inf", None)
+    flag = model_info.attributes(optimizer).get("found_inf")
     return [flag] if isinstance(flag, torch.Tensor) else []
 
 
 def _log_optimizer_settings(number: int, optimizer: Any) -> None:
     _engine.log_setting(number, _WHOLE_OPTIMIZER, b"name", encode(type(optimizer).__name__))
-    for index, group in enumerate(optimizer.param_groups[:_MAX_GROUPS]):
-        settings = dict(_settings(group), parameters=sum(each.numel() for each in group["params"]))
+    for index, group in enumerate(model_info.parameter_groups(optimizer)[:_MAX_GROUPS]):
+        settings = dict(_settings(group), parameters=sum(each.numel() for each in _parameters([group])))
         if index == 0 and "lr" in settings:
             settings["last_lr"] = settings["lr"]
         for key, value in settings.items():
@@ -139,7 +147,7 @@ class GradientSampler:
             return
         self._search_count += 1
         for model, name, prefix in self._find_models(list(parameters)):
-            for path, parameter in model.named_parameters(prefix):
+            for path, parameter in model_info.named_parameters(model, prefix):
                 self._names.setdefault(id(parameter), encode(model_info.without_compile_wrapper(path)))
             if id(model) not in self._models and self._model_count < _MAX_MODELS:
                 self._models[id(model)] = model
@@ -165,23 +173,27 @@ class GradientSampler:
     def locate(self, parameter: torch.Tensor) -> ParameterInfo:
         name = self._names_of([parameter])[0].decode()
         for model in list(self._models.values()):
-            for module in model.modules():
-                if any(each is parameter for each in model_info.own_parameters(module)):
+            for module in model_info.modules(model):
+                if any(each is parameter for each in model_info.own_parameters(module).values()):
                     return ParameterInfo(name, module, model)
         return ParameterInfo(name)
 
     def _model_parameters(self) -> list[torch.Tensor]:
         """The parameters of all models, for a job that updates them without an optimizer."""
         self.log_models_once()
-        return [parameter for model in self._models.values() for parameter in model.parameters()]
+        return [parameter for model in self._models.values() for parameter in model_info.parameters(model)]
 
     # Optimizers.
 
     def _log_optimizer(self, optimizer: Any) -> None:
         """Log all the settings of a new optimizer, or the learning rate of a known one."""
-        groups = optimizer.param_groups
+        groups = model_info.parameter_groups(optimizer)
         if seen := self._optimizers.get(id(optimizer)):
-            if seen.number < _MAX_OPTIMIZERS and (rate := dict(_settings(groups[0])).get("lr")) is not None:
+            if (
+                seen.number < _MAX_OPTIMIZERS
+                and groups
+                and (rate := dict(_settings(groups[0])).get("lr")) is not None
+            ):
                 _engine.log_setting(seen.number, 0, b"last_lr", rate)
             return
         number = self._optimizer_count
@@ -189,22 +201,22 @@ class GradientSampler:
         # A hook on a weight may refer to its optimizer, and then holding the weight keeps both alive. So the
         # groups are held only for the first optimizers, and only on the CPU, where weights can be checked.
         holds_groups = number < _MAX_OPTIMIZERS and all(each.is_cpu for each in _parameters(groups))
-        finalizer = weakref.finalize(optimizer, self._on_optimizer_freed, id(optimizer))
-        self._optimizers[id(optimizer)] = _SeenOptimizer(number, groups if holds_groups else [], finalizer)
+        reference = weakref.ref(
+            optimizer, functools.partial(_engine.call_as_own, self._on_optimizer_freed, id(optimizer))
+        )
+        self._optimizers[id(optimizer)] = _SeenOptimizer(number, groups if holds_groups else [], reference)
         if number < _MAX_OPTIMIZERS:
             _log_optimizer_settings(number, optimizer)
 
     @_disable_on_error
-    def _on_optimizer_freed(self, optimizer_id: int) -> None:
+    def _on_optimizer_freed(self, optimizer_id: int, reference: object) -> None:
         """Check its weights now, since they may be gone by the end of the run."""
         seen = self._optimizers.pop(optimizer_id)
         if os.getpid() == self._pid:
             self._log_nonfinite_weights(_parameters(seen.groups), self._sampled_update_ns)
 
     def release_optimizers(self) -> None:
-        while self._optimizers:
-            _, seen = self._optimizers.popitem()
-            seen.finalizer.detach()
+        self._optimizers.clear()
 
     # Weights.
 
@@ -240,7 +252,11 @@ class GradientSampler:
         else:
             is_first_sample = id(optimizer) not in self._optimizers
         self._sampled_update_ns = time_ns
-        parameters = self._model_parameters() if optimizer is None else _parameters(optimizer.param_groups)
+        parameters = (
+            self._model_parameters()
+            if optimizer is None
+            else _parameters(model_info.parameter_groups(optimizer))
+        )
 
         start_ns, searches_before = time.monotonic_ns(), self._search_count
         names = self._names_of(parameters)

@@ -19,7 +19,7 @@ import torch
 from torch import nn
 
 from ... import _engine
-from ..._torch import compat, tensor_stats
+from ..._torch import compat, model_info, tensor_stats
 from ..gpu_reads import GpuReads, can_read
 from .creation_sites import CreationSites, LayerCounts
 from .gradient_samples import ParameterInfo
@@ -40,12 +40,13 @@ _version_of = compat.TENSOR_VERSION.require_from  # A counter that each change i
 
 
 def _parameters(optimizer: Any) -> list[torch.Tensor]:
-    return [each for group in optimizer.param_groups for each in group["params"] if each.is_leaf]
+    groups = model_info.parameter_groups(optimizer)
+    return [each for group in groups for each in model_info.plain(group["params"]) if each.is_leaf]
 
 
 def _parameters_in_graph(root: Any) -> Iterator[torch.Tensor]:
     """The parameters that a backward pass from `root` reaches."""
-    pending: list[Any] = [getattr(root, "grad_fn", None)]
+    pending: list[Any] = [each.grad_fn for each in model_info.plain([root])]
     seen = {None}
     while pending and len(seen) < _MAX_GRAPH_NODES:
         node = pending.pop()
@@ -53,7 +54,7 @@ def _parameters_in_graph(root: Any) -> Iterator[torch.Tensor]:
             continue
         seen.add(node)
         pending += [parent for parent, _ in node.next_functions]
-        if type(getattr(node, "variable", None)) is nn.Parameter:
+        if type(node).__name__ == "AccumulateGrad" and type(node.variable) is nn.Parameter:
             yield node.variable
 
 
@@ -97,10 +98,9 @@ class _GradSample:
 
     def parameter(self, optimizer: Any) -> Any:
         """The parameter that is now at the sample's position, or None."""
-        if self._group >= len(optimizer.param_groups):
-            return None
-        parameters = optimizer.param_groups[self._group]["params"]
-        return parameters[self._index] if self._index < len(parameters) else None
+        groups = model_info.parameter_groups(optimizer)
+        parameters = groups[self._group]["params"] if self._group < len(groups) else []
+        return next(iter(model_info.plain(parameters[self._index : self._index + 1])), None)
 
     def uncleared_gradient(self, optimizer: Any) -> torch.Tensor | None:
         """The gradient, or None once it was dropped, replaced or found to be zero."""
@@ -118,9 +118,9 @@ def _choose_samples(optimizer: Any) -> list[_GradSample]:
     """The smallest gradient of each quarter of the parameters, since a script may clear only some of them."""
     candidates = [
         (group_index, index, parameter.grad)
-        for group_index, group in enumerate(optimizer.param_groups)
+        for group_index, group in enumerate(model_info.parameter_groups(optimizer))
         for index, parameter in enumerate(group["params"])
-        if parameter.is_leaf and _is_plain(parameter.grad)
+        if model_info.plain([parameter]) and parameter.is_leaf and _is_plain(parameter.grad)
     ]
     part_size = max(1, math.ceil(len(candidates) / _SAMPLES_PER_OPTIMIZER))
     return [
@@ -178,7 +178,9 @@ class GradientUsage:
         self._enter_step(step)
         for sample, gradient in self._uncleared_gradients():
             sample.version = _version_of(gradient)
-            if gradient.is_cpu:
+            if not tensor_stats.is_readable(gradient):  # Its storage has been shrunk.
+                sample.was_cleared = True
+            elif gradient.is_cpu:
                 (stats,) = tensor_stats.measure([gradient])
                 sample.was_cleared = stats.zeros == stats.values
             elif gradient.is_cuda and self._reads.compute(gradient.any, sample.on_read_arrived):
@@ -201,7 +203,7 @@ class GradientUsage:
         if step < self._next_search_step or self._graphs_searched == _MAX_GRAPHS_PER_SEARCH:
             return
         if self._states:
-            if getattr(root, "is_cuda", False) and not can_read():
+            if any(each.is_cuda for each in model_info.plain([root])) and not can_read():
                 return
             self._graphs_searched += 1
             self._check_unoptimized(root, self._graphs_searched)
@@ -244,7 +246,7 @@ class GradientUsage:
         self._states[optimizer] = state
         name, site = type(optimizer).__name__, self._sites.of_optimizer(optimizer)
         flags = _engine.OBS_BY_LIBRARY if site.by_library else 0
-        if "fused" not in getattr(optimizer, "defaults", ()):
+        if "fused" not in model_info.attributes(optimizer).get("defaults", ()):
             flags |= _engine.OBS_CANNOT_FUSE
         log = self._observations.log
         log(_engine.OBS_OPTIMIZER, site.location, name, number=len(state.unused), flags=flags)
@@ -292,10 +294,11 @@ class GradientUsage:
     def _check_unused(self, optimizer: Any, state: _OptimizerState) -> None:
         """Log the optimizers' parameters that have never had a gradient, whenever their count changes."""
         if state.unused:
+            with_state = {id(each) for each, kept in model_info.optimizer_state(optimizer).items() if kept}
             state.unused &= {
                 id(each)
                 for each in _parameters(optimizer)
-                if each.requires_grad and each.grad is None and not optimizer.state.get(each)
+                if each.requires_grad and each.grad is None and id(each) not in with_state
             }
         unused_ids = {
             owner: each.unused

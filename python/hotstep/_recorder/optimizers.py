@@ -1,0 +1,111 @@
+"""Hooks the step() of every optimizer class, and finds the updates that torch.compile hides."""
+
+from __future__ import annotations
+
+import gc
+import inspect
+import weakref
+from collections.abc import Callable, Iterator
+from types import FunctionType
+from typing import Any
+
+import torch
+
+from .. import _engine
+from .._torch import compat, model_info
+from .hook_set import HookSet
+
+_MAX_WATCHED_OPTIMIZERS = 8
+_MAX_WATCHED_WEIGHTS = 8  # Of each optimizer.
+# The operators of an update on a CPU, for each weight and for each tensor of its state.
+_OPERATORS_PER_WEIGHT = 2
+_OPERATORS_PER_STATE = 7
+
+
+def _subclasses(kind: type) -> Iterator[type]:
+    subclasses: list[type] = type.__subclasses__(kind)
+    for subclass in subclasses:
+        yield subclass
+        yield from _subclasses(subclass)
+
+
+def hook_updates(hooks: HookSet) -> bool:
+    """torch wraps the step() of a class when it makes the first optimizer of that class. Hooks each wrapper.
+
+    torch's own global hooks would not do, since torch.compile traces into them.
+    """
+    wrap = compat.WRAP_STEP.get()
+    if wrap is None:
+        return False
+    wrapper_code = wrap(lambda: None).__code__
+
+    def is_wrapper(function: object) -> bool:
+        return issubclass(type(function), FunctionType) and function.__code__ is wrapper_code  # type: ignore[attr-defined]
+
+    def hook(wrapper: object) -> None:
+        hooks.add_function(wrapper, mode="update")
+
+    steps = (vars(kind).get("step") for kind in _subclasses(torch.optim.Optimizer))
+    for step in {inspect.unwrap(each, stop=is_wrapper) for each in steps if inspect.isfunction(each)}:
+        if is_wrapper(step):
+            hook(step)
+    return hooks.add(compat.WRAP_STEP, after=lambda _, wrapper: hook(wrapper), mode="always")
+
+
+def _weight_lists(optimizer: object) -> list[list[Any]]:
+    """The weights of each group that has the usual form."""
+    lists = (
+        dict.get(group, "params")
+        for group in model_info.parameter_groups(optimizer)
+        if issubclass(type(group), dict)
+    )
+    return [each for each in lists if type(each) is list]
+
+
+def estimate_update(optimizer: object) -> int:
+    """About how many operators the optimizer's next update will run."""
+    weights = sum(map(len, _weight_lists(optimizer)))
+    state = next(iter(model_info.optimizer_state(optimizer).values()), None)
+    return weights * (
+        _OPERATORS_PER_WEIGHT + _OPERATORS_PER_STATE * (len(state) if type(state) is dict else 0)
+    )
+
+
+def _versions(optimizer: object) -> list[int]:
+    """The version counters of a few of the optimizer's weights. Each change in place raises one."""
+    groups = _weight_lists(optimizer)[:_MAX_WATCHED_WEIGHTS]
+    count = _MAX_WATCHED_WEIGHTS // max(1, len(groups))
+    weights = [each for group in groups for each in group[:: max(1, len(group) // count)]]
+    return [
+        compat.TENSOR_VERSION.get_from(each, 0) for each in model_info.plain(weights) if each.requires_grad
+    ]
+
+
+class CompiledUpdates:
+    """`known` gives the optimizers made since the hooks went in. With `has_older` there may be others."""
+
+    def __init__(self, known: Callable[[], list[Any]], has_older: bool) -> None:
+        self._known = known
+        self._older: list[weakref.ref[Any]] | None = None if has_older else []
+        self._watched: list[tuple[weakref.ref[Any], list[int]]] = []
+
+    def watch(self) -> bool:
+        """Note the weights' versions before a compiled call. Returns whether the job has any optimizer."""
+        if self._older is None:
+            self._older = [
+                weakref.ref(each) for each in _engine.instances(gc.get_objects(), torch.optim.Optimizer)
+            ]
+        optimizers = [each for reference in self._older if (each := reference()) is not None] + self._known()
+        self._watched = [
+            (weakref.ref(each), _versions(each)) for each in optimizers[-_MAX_WATCHED_OPTIMIZERS:]
+        ]
+        return bool(optimizers)
+
+    def find(self) -> object:
+        """An optimizer whose weights have mostly changed since, or None. A forward pass may change a few."""
+        for reference, before in self._watched:
+            optimizer = reference()
+            after = _versions(optimizer) if optimizer is not None else []
+            if 2 * sum(map(int.__ne__, before, after)) > len(before):
+                return optimizer
+        return None
