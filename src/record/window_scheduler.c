@@ -5,7 +5,7 @@ enum { WARM_UP_STEPS = 2, WINDOW_STEPS = 3, MAX_CALL_SITE_WINDOWS = 4, MAX_USER_
 /* Stopping torch's profiler and exporting its trace cost about 20 us and 4 KB for each operator, so the most
  * that a window may hold cost under 0.5 s and 100 MiB. A GPU's kernels are known only from a window, and a
  * large model's step has more operators than that. */
-enum { MAX_OPERATORS = 22000, GPU_OPERATOR_SCALE = 4 };
+enum { MAX_OPERATORS = 21000, GPU_OPERATOR_SCALE = 4 };
 /* Past a soft limit the window closes at the end of the step; past a hard limit, at once. */
 enum { SOFT_OPERATORS = MAX_OPERATORS / 2, HARD_SEGMENTS = 1000000, HARD_NODES_FOR_LINES_ONLY = 20000 };
 #define SOFT_NS (300 * HS_MS)

@@ -48,4 +48,6 @@ CHAINED = [
 
 @pytest.mark.parametrize("source", FREE + CHAINED)
 def test_loops(source):
-    assert loop_dependence.is_free(loop_dependence.all_loops(ast.parse(source))[0]) == (source in FREE)
+    assert loop_dependence.is_free(loop_dependence.all_loops(ast.walk(ast.parse(source)))[0]) == (
+        source in FREE
+    )

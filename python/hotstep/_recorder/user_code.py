@@ -9,15 +9,16 @@ import ast
 import linecache
 import os
 import sys
-import warnings
+from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cached_property
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from .. import _engine
 from .._source import batch_dataflow, config_sites, loop_dependence
+from .._source.ast_utils import nodes_on
 from .._source.constants import Place as Place
+from .._source.parsed_file import ParsedFile
 
 # Limits on a search through the user's files.
 _MAX_FILES = 100
@@ -25,6 +26,7 @@ _MAX_CHARACTERS = 300_000
 
 _MAX_LINE_LENGTH = 400
 _MAX_LISTING_LINES = 500
+_MAX_LOOP_LINES = 300  # The test for independence compares each statement with every other.
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _THIRD_PARTY_MARKERS = ("/site-packages/", "/dist-packages/", "/torchinductor_")
 _INTERACTIVE_FILENAMES = ("<stdin>", "<ipython-input", "<python-input")
@@ -41,25 +43,13 @@ def _as_prefixes(*folders: str) -> tuple[str, ...]:
     return tuple(os.path.abspath(folder) + "/" for folder in folders)
 
 
-def _parse(text: str) -> ast.Module | None:
-    # Python gave this file's SyntaxWarnings when it compiled the file. catch_warnings() would hide them too,
-    # but it resets the registry of warnings already shown, so that the script's would be repeated.
-    ignore_all = ("ignore", None, Warning, None, 0)
-    warnings.filters.insert(0, ignore_all)  # type: ignore[attr-defined]
-    try:
-        return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError):
-        return None
-    finally:
-        warnings.filters.remove(ignore_all)  # type: ignore[attr-defined]
-
-
 def _statement_around(body: list[ast.stmt], line: int) -> ast.stmt | None:
     """The statement of `body` that contains `line`. In a class, the method or other member that does."""
-    for node in body:
-        if node.lineno <= line <= (node.end_lineno or 0):
-            return _statement_around(node.body, line) if isinstance(node, ast.ClassDef) else node
-    return None
+    index = bisect_left(body, line, key=lambda node: node.end_lineno or 0)
+    if index == len(body) or body[index].lineno > line:
+        return None
+    node = body[index]
+    return _statement_around(node.body, line) if isinstance(node, ast.ClassDef) else node
 
 
 def _defining_module(value: Any) -> object:
@@ -77,29 +67,17 @@ def _defining_module(value: Any) -> object:
     return sys.modules.get(name) if isinstance(name, str) else None
 
 
-class SourceFile:
-    """One of the user's files. It is parsed on first need, and logs each note only once."""
+class SourceFile(ParsedFile):
+    """One of the user's files. It logs each note only once."""
 
     def __init__(self, display_path: str, path: str) -> None:
+        super().__init__(path)
         self.display_path = encode(display_path)
-        self.lines = linecache.getlines(path)
-        self.text = "".join(self.lines)
         self.model_call_lines: set[int] = set()
+        self.loader_lines: set[int] = set()
+        self._executed_lines: set[int] = set()
         self._listed: set[ast.stmt] = set()
         self._logged: set[tuple[int, int, int, str]] = set()
-
-    @cached_property
-    def tree(self) -> ast.Module | None:
-        return _parse(self.text)
-
-    @cached_property
-    def _unchecked_loops(self) -> dict[int, list[loop_dependence.Loop]]:
-        """The loops that have not run yet, by their first line."""
-        loops: dict[int, list[loop_dependence.Loop]] = {}
-        if self.tree:
-            for loop in loop_dependence.all_loops(self.tree):
-                loops.setdefault(loop.lineno, []).append(loop)
-        return loops
 
     def log(self, kind: int, first: int, last: int, text: str = "") -> None:
         """Log a note on the lines from `first` to `last`."""
@@ -116,7 +94,15 @@ class SourceFile:
             for first, last, rule in config_sites.ignores(self.lines):
                 self.log(_engine.SOURCE_IGNORE, first, last, rule)
 
-    def log_listing(self, line: int) -> None:
+    def log_executed(self, lines: set[int]) -> None:
+        new_lines = sorted(lines - self._executed_lines)
+        self._executed_lines |= lines
+        for line in new_lines:
+            self.log_line(line)
+            self._log_listing(line)
+        self._log_independent_loops(new_lines)
+
+    def _log_listing(self, line: int) -> None:
         """Log the function or the top-level statement around `line`, for the HTML report."""
         node = _statement_around(self.tree.body, line) if self.tree else None
         if node and node.end_lineno and node not in self._listed:
@@ -125,10 +111,13 @@ class SourceFile:
             text = "\n".join(each.rstrip().expandtabs(4)[:_MAX_LINE_LENGTH] for each in lines)
             self.log(_engine.SOURCE_LISTING, node.lineno, node.lineno + len(lines) - 1, text)
 
-    def log_independent_loops(self, line: int) -> None:
-        """Log the loops that begin at `line` and have no loop-carried dependence."""
-        for loop in self._unchecked_loops.pop(line, ()):
-            if loop_dependence.is_free(loop):
+    def _log_independent_loops(self, lines: list[int]) -> None:
+        """Log the loops that begin at any of `lines` and have no loop-carried dependence."""
+        starts = set(lines)
+        for loop in loop_dependence.all_loops(nodes_on(self.tree, lines) if self.tree else ()):
+            line = loop.lineno
+            is_short = (loop.end_lineno or line) - line < _MAX_LOOP_LINES
+            if line in starts and is_short and loop_dependence.is_free(loop):
                 text = "call" if isinstance(loop, ast.Call) else ""
                 self.log(_engine.SOURCE_INDEPENDENT_LOOP, line, loop.end_lineno or line, text)
 
@@ -269,14 +258,18 @@ class UserCode:
             if any(word in file.text for word in words) and file.tree:
                 yield name, file.tree
 
+    def nodes_mentioning(self, words: set[str]) -> Iterator[tuple[str, list[ast.AST]]]:
+        """Like trees_containing(), with only the nodes on the lines that hold those words."""
+        return ((name, self.file(name).nodes_mentioning(words)) for name, _ in self.trees_containing(words))
+
     # Logging.
 
     def log_executed_lines(self, locations: list[Place]) -> None:
+        by_file: dict[str, set[int]] = {}
         for filename, line in locations:
-            file = self.file(filename)
-            file.log_line(line)
-            file.log_listing(line)
-            file.log_independent_loops(line)
+            by_file.setdefault(filename, set()).add(line)
+        for filename, lines in by_file.items():
+            self.file(filename).log_executed(lines)
 
     def log_loader_call(self) -> None:
         """Log the lines that set the batch size of the DataLoader that is being created."""
@@ -284,8 +277,9 @@ class UserCode:
         if frame is None:
             return
         file, line = self.file(frame.f_code.co_filename), frame.f_lineno
-        if file.tree:
-            file.log_batch_size_sites(batch_dataflow.loader_settings(file.tree, line), line)
+        if line not in file.loader_lines:
+            file.loader_lines.add(line)
+            file.log_batch_size_sites(batch_dataflow.loader_settings(file, line), line)
 
     def log_model_call(self, batch_size: int) -> None:
         """Log the lines that make the input of the current model call, in each function out to the loop's."""
@@ -295,7 +289,7 @@ class UserCode:
                 return
             file.model_call_lines.add(line)
             if depth == 0:
-                file.log_batch_size_sites(batch_dataflow.size_constants(file.tree, batch_size), line)
+                file.log_batch_size_sites(batch_dataflow.size_constants(file, batch_size), line)
             flow = batch_dataflow.trace_input(file.tree, line, file.model_call_lines)
             file.log(_engine.SOURCE_LEADS_TO_MODEL, *flow.function)
             for first, last in flow.makes:

@@ -6,7 +6,9 @@ A "name" in this package may be a dotted path, such as `self.state`.
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from bisect import bisect_left, bisect_right
+from collections import deque
+from collections.abc import Iterator, Sequence
 
 _MUTATING_METHODS = {"append", "appendleft", "extend", "add", "insert", "update"}
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -119,11 +121,27 @@ def header_covers(statement: ast.stmt, line: int) -> bool:
     return first <= line <= last
 
 
+def nodes_on(tree: ast.AST, lines: Sequence[int]) -> Iterator[ast.AST]:
+    """Like ast.walk(), but only for the nodes that touch any of `lines`, which are ascending.
+
+    It never looks inside the others, so a question about one line or one name costs little in a long file.
+    """
+
+    def touches(node: ast.AST) -> bool:
+        last = getattr(node, "end_lineno", None)
+        if last is None:  # A part without a position, such as a comprehension's `for`.
+            return True
+        first = (getattr(node, "decorator_list", None) or [node])[0].lineno
+        return bisect_left(lines, first) != bisect_right(lines, last)
+
+    pending = deque([tree] if lines else [])
+    while pending:
+        node = pending.popleft()
+        pending += filter(touches, ast.iter_child_nodes(node))
+        yield node
+
+
 def function_at(tree: ast.Module, line: int) -> ast.AST:
     """The innermost function or class that contains `line`, or else the module."""
-    enclosing = [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, SCOPES) and node.lineno <= line <= (node.end_lineno or 0)
-    ]
+    enclosing = [node for node in nodes_on(tree, [line]) if isinstance(node, SCOPES) and node.lineno <= line]
     return max(enclosing, key=lambda node: node.lineno, default=tree)

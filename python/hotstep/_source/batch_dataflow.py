@@ -15,6 +15,7 @@ from .ast_utils import (
     SCOPES,
     any_part_of,
     dotted,
+    function_at,
     header,
     header_calls,
     header_covers,
@@ -26,12 +27,16 @@ from .ast_utils import (
     writes,
 )
 from .constants import Constant, find_constants
+from .parsed_file import ParsedFile
 
 LineRange = tuple[int, int]  # The first and the last line.
 
 _BATCH_SIZE_NAME = re.compile(
     r"(^|[_-])(batch|bs|bsz|batchsize|minibatch)($|[_-]?size|[_-]sz)", re.IGNORECASE
 )
+# How long a chain of statements is followed, and how long a loop is analysed. Each bounds quadratic work.
+_MAX_DEPENDENCE_DEPTH = 32
+_MAX_STATEMENTS = 1000
 _TENSOR_LIBRARIES = {"torch", "F"}
 
 
@@ -79,20 +84,29 @@ def _only_converts(statement: ast.stmt, batch_names: set[str]) -> bool:
 def _downstream_of_model(body: list[ast.stmt], model_calls: set[int]) -> set[ast.stmt]:
     """The statements that call a model, and those that depend on a model's output, directly or not."""
     found = {each for each in body if any(header_covers(each, line) for line in model_calls)}
-    while True:
-        outputs = _all_writes(found)
-        more = {each for each in body if each not in found and any_part_of(_header_reads(each), outputs)}
+    reads_of = {each: _header_reads(each) for each in body}
+    more = found
+    for _ in range(_MAX_DEPENDENCE_DEPTH):
+        outputs = _all_writes(more)
+        more = {each for each in body if each not in found and any_part_of(reads_of[each], outputs)}
         if not more:
-            return found
+            break
         found |= more
+    return found
 
 
 def _upstream_of(names: set[str], candidates: list[ast.stmt]) -> list[ast.stmt]:
     """The statements among `candidates` on which `names` depend, directly or not."""
     found: list[ast.stmt] = []
-    while more := [each for each in candidates if each not in found and any_part_of(names, writes(each))]:
+    rest = {each: writes(each) for each in candidates}
+    for _ in range(_MAX_DEPENDENCE_DEPTH):
+        more = [each for each, written in rest.items() if any_part_of(names, written)]
+        if not more:
+            break
         found += more
-        names = names | _all_reads(more)
+        names = _all_reads(more)
+        for each in more:
+            del rest[each]
     return found
 
 
@@ -144,18 +158,17 @@ def trace_input(tree: ast.Module, line: int, model_calls: set[int]) -> InputFlow
 
     `model_calls` holds the lines of this file that are known to call a model.
     """
-    scopes = [node for node in ast.walk(tree) if isinstance(node, SCOPES) and _covers(node, line)]
-    scope = max(scopes, key=lambda node: node.lineno, default=None)
-    body = list(statements(scope or tree))
+    scope = function_at(tree, line)
+    body = list(statements(scope))
     # The loops around the line, the outermost first.
     loops = [each for each in body if isinstance(each, ast.For | ast.While) and _covers(each, line)]
-    container = loops[0] if loops else scope
+    container = loops[0] if loops else scope if isinstance(scope, SCOPES) else None
     extent = (container.lineno, container.end_lineno or line) if container else (line, line)
     if loops:
         body = [loops[0], *statements(loops[0])]
 
     call_statements = [each for each in body if header_covers(each, line)]
-    if not call_statements:
+    if not call_statements or len(body) > _MAX_STATEMENTS:
         return InputFlow(extent, [], [], in_loop=bool(loops))
     downstream = _downstream_of_model(body, model_calls)
     if loops and _feeds_back(loops[-1], call_statements, downstream):
@@ -177,15 +190,15 @@ def trace_input(tree: ast.Module, line: int, model_calls: set[int]) -> InputFlow
     )
 
 
-def _integer_constants(tree: ast.Module) -> list[Constant]:
-    return [constant for constant in find_constants(tree) if type(constant.value) is int]
+def _integer_constants(nodes: Iterable[ast.AST]) -> list[Constant]:
+    return [constant for constant in find_constants(nodes) if type(constant.value) is int]
 
 
-def size_constants(tree: ast.Module, batch: int) -> list[tuple[int, str]]:
+def size_constants(source: ParsedFile, batch: int) -> list[tuple[int, str]]:
     """[(line, name)] of the only constant that is named like a batch size and equals `batch`, or else []."""
     found = [
         (constant.line, constant.name)
-        for constant in _integer_constants(tree)
+        for constant in _integer_constants(source.nodes_mentioning({"batch", "bs"}))
         if constant.value == batch and _BATCH_SIZE_NAME.search(constant.name)
     ]
     return found if len(found) == 1 else []
@@ -200,13 +213,13 @@ def _batch_size_argument(call: ast.Call) -> ast.expr | None:
     return None
 
 
-def loader_settings(tree: ast.Module, line: int) -> list[tuple[int, str]]:
+def loader_settings(source: ParsedFile, line: int) -> list[tuple[int, str]]:
     """Find the lines that set the batch size of the loader that is constructed at `line`.
 
     The first item is (the line of the argument, ""). If the argument is a name that exactly one constant
     defines, a second item is (the line of that constant, its name).
     """
-    for call in ast.walk(tree):
+    for call in source.nodes_on(line):
         if not (isinstance(call, ast.Call) and _covers(call, line)):
             continue
         argument = _batch_size_argument(call)
@@ -214,7 +227,8 @@ def loader_settings(tree: ast.Module, line: int) -> list[tuple[int, str]]:
             continue
         sites = [(argument.lineno, "")]
         name = last_part(dotted(argument))
-        definitions = [constant for constant in _integer_constants(tree) if name and constant.name == name]
+        constants = _integer_constants(source.nodes_mentioning({name})) if name else []
+        definitions = [constant for constant in constants if constant.name == name]
         if len(definitions) == 1:
             sites.append((definitions[0].line, name))
         return sites

@@ -33,13 +33,16 @@ _PATTERNS = {
     "detect_anomaly": r"\bdetect_anomaly *= *True",
 }
 _CONFIG_SITE = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()))
+_MAX_LINE_LENGTH = (
+    400  # Some patterns take quadratic time, and a line of data may have millions of characters.
+)
 _IGNORE_COMMENT = re.compile(r"#\s*hotstep:\s*ignore\b(?:\s*\[([^\]]*)\])?")
 
 
 def find_sites(lines: list[str]) -> Iterator[tuple[int, str]]:
     """Yield (line number, kind) for each config site. Text after a `#` is not searched."""
     for number, line in enumerate(lines, 1):
-        for match in _CONFIG_SITE.finditer(line.partition("#")[0]):
+        for match in _CONFIG_SITE.finditer(line[:_MAX_LINE_LENGTH].partition("#")[0]):
             yield number, match.lastgroup or ""
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from .ast_utils import dotted, header_calls, header_covers, last_part
+from .ast_utils import dotted, header_calls, header_covers, last_part, nodes_on
 
 Place = tuple[str, int]  # A file and a line.
 
@@ -43,11 +43,11 @@ def bindings(node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
         yield from ((name, each.value) for each in node.keywords if each.arg == "default")
 
 
-def find_constants(tree: ast.Module) -> list[Constant]:
-    """Every binding in the module whose value is a literal number or boolean."""
+def find_constants(nodes: Iterable[ast.AST]) -> list[Constant]:
+    """Every binding among `nodes` whose value is a literal number or boolean."""
     return [
         Constant(value.lineno, last_part(name), value.value)
-        for node in ast.walk(tree)
+        for node in nodes
         for name, value in bindings(node)
         if isinstance(value, ast.Constant) and isinstance(value.value, int | float)
     ]
@@ -67,7 +67,7 @@ def _identifier(node: ast.AST) -> str | None:
 def deciding_names(tree: ast.Module, line: int) -> set[str]:
     """The identifiers in the `if` conditions that enclose `line`, and in the arguments of its calls."""
     parts: list[ast.AST] = []
-    for node in ast.walk(tree):
+    for node in nodes_on(tree, [line]):
         if isinstance(node, ast.If) and node.lineno <= line <= (node.end_lineno or 0):
             parts.append(node.test)
         elif isinstance(node, ast.stmt) and header_covers(node, line):
@@ -75,19 +75,19 @@ def deciding_names(tree: ast.Module, line: int) -> set[str]:
     return {name for part in parts for node in ast.walk(part) if (name := _identifier(node))}
 
 
-def definitions(trees: Iterable[tuple[str, ast.Module]], names: set[str]) -> dict[str, Place]:
-    """Find where each of `names` is bound to a constant, searching the (file, tree) pairs in order.
+def definitions(files: Iterable[tuple[str, list[ast.AST]]], names: set[str]) -> dict[str, Place]:
+    """Find where each of `names` is bound to a constant, searching the (file, nodes) pairs in order.
 
     The first file that binds a name decides. The name is left out if that file binds it more than once, or if
     that file or an earlier one uses it as a counter: the target of a `for` or of an operator such as `+=`.
     """
     found: dict[str, Place] = {}
     excluded: set[str] = set()
-    for file, tree in trees:
-        counters = (node.target for node in ast.walk(tree) if isinstance(node, ast.AugAssign | ast.For))
+    for file, nodes in files:
+        counters = (node.target for node in nodes if isinstance(node, ast.AugAssign | ast.For))
         excluded |= {last_part(dotted(target)) for target in counters}
         wanted = names - excluded
-        matches = [constant for constant in find_constants(tree) if constant.name in wanted]
+        matches = [constant for constant in find_constants(nodes) if constant.name in wanted]
         counts = Counter(constant.name for constant in matches)
         found |= {constant.name: (file, constant.line) for constant in matches if counts[constant.name] == 1}
         excluded |= set(counts)

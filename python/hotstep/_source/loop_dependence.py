@@ -8,7 +8,7 @@ dependences. When in doubt, a loop is taken to be dependent.
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from .ast_utils import any_part_of, dotted, header, last_part, root, statements, targets, writes
 
@@ -22,11 +22,11 @@ _METADATA = {"shape", "size", "dtype", "device", "ndim"}
 Loop = ast.For | ast.While | ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp | ast.Call
 
 
-def all_loops(tree: ast.AST) -> list[Loop]:
-    """The loops and comprehensions in `tree`, and the calls that loop implicitly, such as `map(f, rows)`."""
+def all_loops(nodes: Iterable[ast.AST]) -> list[Loop]:
+    """The loops and comprehensions among `nodes`, and the calls that loop, such as `map(f, rows)`."""
     return [
         node
-        for node in ast.walk(tree)
+        for node in nodes
         if isinstance(node, Loop) and (not isinstance(node, ast.Call) or _is_implicit_loop(node))
     ]
 

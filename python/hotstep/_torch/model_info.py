@@ -62,7 +62,14 @@ def named_modules(model: nn.Module, prefix: str = "") -> Iterator[tuple[str, nn.
 
 
 def modules(model: nn.Module) -> Iterator[nn.Module]:
-    return (module for _, module in named_modules(model))
+    seen = set()
+    pending: list[nn.Module | None] = [model]
+    while pending:
+        module = pending.pop()
+        if module is not None and id(module) not in seen:
+            seen.add(id(module))
+            yield module
+            pending += reversed(list(submodules(module).values()))
 
 
 @functools.lru_cache(256)
@@ -95,7 +102,8 @@ def named_parameters(model: nn.Module, prefix: str = "") -> Iterator[tuple[str, 
 
 def parameters(model: nn.Module) -> list[torch.Tensor]:
     """The model's plain() parameters."""
-    return plain(parameter for _, parameter in named_parameters(model))
+    slots = (_slots(module, compat.MODULE_PARAMETERS).values() for module in modules(model))
+    return plain({id(each): each for values in slots for each in values if each is not None}.values())
 
 
 def parameter_groups(optimizer: object) -> list[dict[str, Any]]:

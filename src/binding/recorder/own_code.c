@@ -74,6 +74,11 @@ static void add_recursion_headroom(PyThreadState *thread, int frames) {
 #endif
 }
 
+static bool is_only_thread(PyThreadState *thread) {
+    return PyInterpreterState_ThreadHead(PyThreadState_GetInterpreter(thread)) == thread &&
+           !PyThreadState_Next(thread);
+}
+
 #if PY_VERSION_HEX < 0x030B0000
 static void PyThreadState_EnterTracing(PyThreadState *thread) {
     thread->tracing++;
@@ -133,6 +138,7 @@ hs_own_code hs_own_code_enter(void) {
     add_recursion_headroom(thread, RECURSION_HEADROOM);
     PyThreadState_EnterTracing(thread);
     hs_own_code entered = {.is_outermost = true};
+    entered.has_disabled_gc = is_only_thread(thread) && PyGC_Disable();
     entered.compiler = hs_this_thread.compiled_depth ? set_compiler(Py_None) : NULL;
     entered.function_guard = enter_guard(disable_torch_function);
     entered.dispatch_guard = has_dispatch_mode() ? enter_guard(disable_dispatch) : NULL;
@@ -151,6 +157,8 @@ void hs_own_code_leave(hs_own_code *entered) {
         Py_DECREF(entered->compiler);
     }
     PyErr_Restore(type, value, traceback);
+    if (entered->has_disabled_gc)
+        PyGC_Enable();
     PyThreadState *thread = PyThreadState_Get();
     PyThreadState_LeaveTracing(thread);
     add_recursion_headroom(thread, -RECURSION_HEADROOM);

@@ -6,6 +6,7 @@
  *   - torch.compile compiles no frame;
  *   - no tensor subclass, torch function mode or dispatch mode sees a call;
  *   - the recursion limit is higher, so it does not matter how deep the script's stack is;
+ *   - garbage is not collected, unless there are other threads, which could see that it is turned off;
  *   - the script's signal handlers wait. Each runs afterwards in the script's own code, so that its exception
  *     reaches the script, and never leaves hotstep's work half done. */
 #pragma once
@@ -14,7 +15,7 @@
 
 /* What hs_own_code_leave has to undo. */
 typedef struct {
-    bool is_outermost;
+    bool is_outermost, has_disabled_gc;
     PyObject *function_guard, *dispatch_guard; /* Context managers that were entered, or NULL. */
     PyObject *compiler;                        /* torch.compile's frame callback, or NULL. */
 } hs_own_code;

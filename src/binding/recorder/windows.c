@@ -113,6 +113,10 @@ int hs_windows_set_aside(void) {
     return close_window_at(hs_now_ns(), false);
 }
 
+static int64_t operators_of_next_backward(void) {
+    return (scheduler->seen_nodes - hs_state.nodes_at_backward) * BACKWARD_OPERATORS_PER_NODE;
+}
+
 static bool can_cut(void) {
     return hs_state.recording && recorder->lines.running && hs_state_on_training_thread() &&
            hs_windows_can_switch();
@@ -126,6 +130,9 @@ int hs_windows_enforce_limits(int64_t coming_operators) {
     if (PyErr_Occurred())
         return -1;
     hs_windows_count_operators();
+    /* A window that will be cut before the backward pass need not grow to its full size first. */
+    if (!coming_operators && 2 * scheduler->seen_operators > hs_window_scheduler_max_operators(scheduler))
+        coming_operators = operators_of_next_backward();
     if (hs_state.recording &&
         hs_window_scheduler_over_hard_limit(scheduler, &recorder->lines, coming_operators))
         return close_window_at(hs_now_ns(), true);
@@ -136,9 +143,9 @@ int hs_windows_before_backward(void) {
     if (!runs_profiler() || !can_cut())
         return 0;
     update_seen_nodes();
-    int64_t new_nodes = scheduler->seen_nodes - hs_state.nodes_at_backward;
+    int64_t operators = operators_of_next_backward();
     hs_state.nodes_at_backward = scheduler->seen_nodes;
-    return PyErr_Occurred() ? -1 : hs_windows_enforce_limits(new_nodes * BACKWARD_OPERATORS_PER_NODE);
+    return PyErr_Occurred() ? -1 : hs_windows_enforce_limits(operators);
 }
 
 int hs_windows_before_update(PyObject *optimizer) {

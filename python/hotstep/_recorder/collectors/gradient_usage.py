@@ -58,12 +58,8 @@ def _parameters_in_graph(root: Any) -> Iterator[torch.Tensor]:
             yield node.variable
 
 
-def _is_plain(gradient: Any) -> bool:
-    return (
-        type(gradient) is torch.Tensor
-        and gradient.layout is torch.strided
-        and tensor_stats.is_readable(gradient)
-    )
+def _is_dense(gradient: torch.Tensor) -> bool:
+    return gradient.layout is torch.strided and tensor_stats.is_readable(gradient)
 
 
 def _fingerprint(parameter: torch.Tensor) -> object:
@@ -116,17 +112,18 @@ class _GradSample:
 
 def _choose_samples(optimizer: Any) -> list[_GradSample]:
     """The smallest gradient of each quarter of the parameters, since a script may clear only some of them."""
+    leaves = set(map(id, _parameters(optimizer)))
     candidates = [
         (group_index, index, parameter.grad)
         for group_index, group in enumerate(model_info.parameter_groups(optimizer))
         for index, parameter in enumerate(group["params"])
-        if model_info.plain([parameter]) and parameter.is_leaf and _is_plain(parameter.grad)
+        if id(parameter) in leaves and type(parameter.grad) is torch.Tensor
     ]
     part_size = max(1, math.ceil(len(candidates) / _SAMPLES_PER_OPTIMIZER))
-    return [
-        _GradSample(*min(candidates[first : first + part_size], key=lambda each: each[2].numel()))
-        for first in range(0, len(candidates), part_size)
-    ]
+    parts = (candidates[first : first + part_size] for first in range(0, len(candidates), part_size))
+    by_size = (sorted(part, key=lambda each: each[2].numel()) for part in parts)
+    smallest = (next((each for each in part if _is_dense(each[2])), None) for part in by_size)
+    return [_GradSample(*each) for each in smallest if each]
 
 
 class _OptimizerState:

@@ -98,8 +98,8 @@ class Observations:
         names = constants.deciding_names(tree, line) if tree else set()
         if not names:
             return
-        trees = islice(self.user_code.trees_containing(names), _MAX_SEARCHED_FILES)
-        for name, definition in constants.definitions(trees, names).items():
+        files = islice(self.user_code.nodes_mentioning(names), _MAX_SEARCHED_FILES)
+        for name, definition in constants.definitions(files, names).items():
             self.log_related(definition, f"{name} is set here", location)
 
     def log_config_sites(self) -> None:

@@ -45,11 +45,12 @@ def _rank_statement(
     return is_in_scope or is_attribute, keeps_tensor, has_keys, is_in_scope, not is_rebinding
 
 
-def _nodes_in_scope(name: VariablePath, file: str, tree: ast.Module) -> set[ast.AST]:
-    """The nodes of `file` that can see the variable that `name` starts from."""
+def _lines_in_scope(name: VariablePath, file: str, tree: ast.Module) -> range:
+    """The lines of `file` that can see the variable that `name` starts from."""
     if file != name.file:
-        return set()
-    return set(ast.walk(function_at(tree, name.first_line + 1) if name.first_line else tree))
+        return range(0)
+    scope = function_at(tree, name.first_line + 1) if name.first_line else tree
+    return range(getattr(scope, "lineno", 1), getattr(scope, "end_lineno", sys.maxsize - 1) + 1)
 
 
 class RetainerSearch:
@@ -160,9 +161,9 @@ class RetainerSearch:
     # Finding their lines.
 
     def _nodes_near(self, name: str) -> Iterator[tuple[str, ast.AST]]:
-        """Each syntax node, with its filename, of the user's files that contain `name`."""
-        for file, tree in self._user_code.trees_containing({name}):
-            for node in ast.walk(tree):
+        """Each syntax node, with its filename, on the user's lines that contain `name`."""
+        for file, nodes in self._user_code.nodes_mentioning({name}):
+            for node in nodes:
                 yield file, node
 
     def _adding_line(self, size: RetainedSize, of_graphs: bool) -> _AddingLine:
@@ -177,11 +178,11 @@ class RetainerSearch:
         for name in size.names[:_MAX_NAMES]:
             container = container_name(name.path)
             for file, tree in self._user_code.trees_containing({container}):
-                in_scope = _nodes_in_scope(name, file, tree)
-                for node in ast.walk(tree):
+                in_scope = _lines_in_scope(name, file, tree)
+                for node in self._user_code.file(file).nodes_mentioning({container}):
                     is_limited |= container_writes.limits_length(node, container)
                     if isinstance(node, ast.stmt) and container_writes.adds_to(node, container):
-                        rank = _rank_statement(node, name, node in in_scope, of_graphs)
+                        rank = _rank_statement(node, name, node.lineno in in_scope, of_graphs)
                         candidates.append((rank, (file, node.lineno), name))
         if not candidates:
             return _AddingLine(None, is_limited)
