@@ -15,7 +15,7 @@ PYTEST := .venv/bin/python -m pytest -q
 INSTALL := $(PIP) --no-build-isolation --no-deps .
 
 .PHONY: all demo test-c test-timing test test-monitoring sanitize-c sanitize lint-c lint format fuzz bench score model
-.PHONY: test-gpu score-gpu docs expected clean
+.PHONY: differential test-gpu score-gpu docs expected clean
 .PRECIOUS: .venv/has-%
 
 all: .venv/installed
@@ -131,6 +131,12 @@ fuzz: .venv/has-build
 	  build/fuzz/text-corpus tests/fixtures/fuzz-text
 	build/fuzz/tests/c/fuzz_input -max_total_time=$(FUZZ_SECONDS) -max_len=12000 -timeout=30 -artifact_prefix=build/fuzz/ \
 	  -dict=tests/c/trace.dict build/fuzz/corpus tests/fixtures
+
+# Generated scripts, each with and without hotstep. With COLD=--cold each imports torch afresh, which takes longer.
+FIRST_SEED ?= 1000
+SCRIPTS ?= 500
+differential: all
+	.venv/bin/python tests/differential/differential.py $(FIRST_SEED) $(SCRIPTS) $(COLD)
 
 bench: all .venv/has-bench
 	.venv/bin/python bench/run.py $(ONLY)

@@ -100,7 +100,8 @@ class _AfterTorch:
 def _main() -> None:
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _HERE]
     _set_up_trial("begin")
-    if os.environ.get("HOTSTEP_RUN"):
+    is_waiting = bool(os.environ.get("HOTSTEP_RUN")) and "torch" not in sys.modules
+    if is_waiting:
         sys.meta_path.insert(0, _AfterTorch())
     this_module = sys.modules.pop("sitecustomize")
     try:
@@ -110,7 +111,7 @@ def _main() -> None:
             raise
     finally:
         sys.modules.setdefault("sitecustomize", this_module)
-    if "torch" in sys.modules and os.environ.get("HOTSTEP_RUN"):
+    if os.environ.get("HOTSTEP_RUN") and not is_waiting:
         _attach()
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from .. import _engine
+from .by_identity import ByIdentity
 from .gpu_reads import leak
 
 
@@ -19,7 +20,7 @@ class _Contents(NamedTuple):
 
 class CudaGraphs:
     def __init__(self) -> None:
-        self._contents: weakref.WeakKeyDictionary[Any, _Contents] = weakref.WeakKeyDictionary()
+        self._contents: ByIdentity[_Contents] = ByIdentity()
 
     def end_capture(self, graph: object) -> None:
         spans, loss, optimizer = _engine.end_capture()
@@ -31,13 +32,13 @@ class CudaGraphs:
 
     def forget(self, graph: object) -> None:
         """The graph is being reset, and its memory must be free to go."""
-        self._contents.pop(graph, None)
+        self._contents.discard(graph)
 
     def abandon(self) -> None:
         """In a forked child: leak the losses, since some allocators call CUDA to free a tensor."""
         if self._contents:
-            leak(list(self._contents.values()))
+            leak(self._contents.values())
 
     def describe(self, graph: object) -> tuple[bytes, torch.Tensor | None, object]:
-        spans, loss, optimizer = self._contents.get(graph, _Contents())
+        spans, loss, optimizer = self._contents.get(graph) or _Contents()
         return spans, loss, optimizer() if optimizer else None

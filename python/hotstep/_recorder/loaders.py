@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import weakref
 from typing import Any, NamedTuple
 
 from torch.utils.data import IterableDataset
@@ -11,6 +9,7 @@ from torch.utils.data import IterableDataset
 from .. import _engine
 from .._torch import compat
 from .._torch.model_info import attributes
+from .by_identity import ByIdentity
 from .user_code import UserCode
 
 SpanInfo = tuple[int, int, int]  # What a hook's `before` returns: the loader's number, its batch size, flags.
@@ -31,18 +30,9 @@ class Loaders:
     def __init__(self, user_code: UserCode) -> None:
         self._user_code = user_code
         self.count = 0
-        # By the id of a loader or of its iterator, while that lives.
-        self._spans: dict[int, tuple[SpanInfo, weakref.ref[Any]]] = {}
+        self._spans: ByIdentity[SpanInfo] = ByIdentity()  # For each loader and each of its iterators.
         self.latest_batch_size = 0  # Of the loader that was last fetched from; 0 if unknown.
         self.latest_iterated = 0  # The number of the loader that iter() was last called on.
-
-    def _remember(self, owner: object, span: SpanInfo) -> SpanInfo:
-        self._spans[id(owner)] = span, weakref.ref(owner, functools.partial(self._spans.pop, id(owner)))
-        return span
-
-    def _recall(self, owner: object) -> SpanInfo | None:
-        entry = self._spans.get(id(owner))
-        return entry[0] if entry else None
 
     def _register(
         self, owner: object, settings: _Settings, just_created: bool = False, flags: int = 0
@@ -60,7 +50,8 @@ class Loaders:
             flags |= _engine.LOADER_PINS
         span = self.count, batch_size, 0
         _engine.log_loader(self.count, batch_size, settings.workers, flags, just_created)
-        return self._remember(owner, span)
+        self._spans[owner] = span
+        return span
 
     def on_created(self, loader: object, by_library: bool) -> None:
         self._register(loader, _settings_of(loader), True, _engine.LOADER_BY_LIBRARY if by_library else 0)
@@ -71,18 +62,18 @@ class Loaders:
         # Its workers are about to be forked. after_iter() reopens the window, once for all of them.
         if settings.workers and compat.LOADER_ITERATOR.get_own(loader) is None:
             _engine.set_window_aside()
-        number, batch_size, _ = self._recall(loader) or self._register(loader, settings)
+        number, batch_size, _ = self._spans.get(loader) or self._register(loader, settings)
         self.latest_iterated = number
         return number, batch_size, _engine.SPAN_OPENING
 
     def after_iter(self, loader: object, iterator: object) -> None:
         _engine.resume_window()
-        span = self._recall(loader)
+        span = self._spans.get(loader)
         if span and type(iterator).__weakrefoffset__:
-            self._remember(iterator, span)
+            self._spans[iterator] = span
 
     def before_next(self, iterator: Any) -> SpanInfo:
-        span = self._recall(iterator)
+        span = self._spans.get(iterator)
         if span is None:  # The iterator is older than the recording.
             dataset, sampler = (
                 compat.ITERATOR_DATASET.get_own(iterator),

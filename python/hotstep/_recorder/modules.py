@@ -5,7 +5,6 @@ A "model" here is any module that has weights and is not a loss.
 
 from __future__ import annotations
 
-import functools
 import gc
 import sys
 import weakref
@@ -29,6 +28,7 @@ from .._torch.model_info import (
     submodules,
 )
 from .._torch.nested_values import tensors_in
+from .by_identity import ByIdentity
 from .loaders import Loaders
 from .user_code import encode
 
@@ -84,7 +84,7 @@ class Modules:
     def __init__(self, loaders: Loaders) -> None:
         self._loaders = loaders
         self.count = 0
-        self._infos: dict[int, _ModuleInfo] = {}  # By the id of a module, while it lives.
+        self._infos: ByIdentity[_ModuleInfo] = ByIdentity()
         self._seen_in_windows: dict[int, tuple[_ModuleInfo, str]] = {}  # By number; with the class's name.
         self._is_compiling = getattr(torch.compiler, "is_compiling", None) or compat.IS_COMPILING.get(
             lambda: False
@@ -92,10 +92,9 @@ class Modules:
         self._jit_tracing_state = compat.TRACING_STATE.get(lambda: None)
 
     def _add(self, module: nn.Module) -> _ModuleInfo:
-        key = id(module)
         self.count += 1
-        info = _ModuleInfo(weakref.ref(module, functools.partial(self._infos.pop, key)), self.count)
-        self._infos[key] = info
+        info = _ModuleInfo(weakref.ref(module), self.count)
+        self._infos[module] = info
         return info
 
     def inspect_call(
@@ -106,7 +105,7 @@ class Modules:
         This runs at every outermost module call.
         """
         module = args[0]
-        info = self._infos.get(id(module)) or self._add(module)
+        info = self._infos.get(module) or self._add(module)
         if info.is_model is None:
             info.is_model = _is_model(module)
             info.sequence_first = _is_sequence_first(module)
@@ -138,7 +137,7 @@ class Modules:
 
     def number_in_window(self, module: nn.Module) -> int:
         """The number of a module that is called during a window. log_names() will name it."""
-        info = self._infos.get(id(module)) or self._add(module)
+        info = self._infos.get(module) or self._add(module)
         if info.number not in self._seen_in_windows:
             self._seen_in_windows[info.number] = info, class_name(module)
         return info.number
@@ -156,7 +155,7 @@ class Modules:
 
     def find_models(self, weights: list[torch.Tensor], frames: Iterable[FrameType]) -> list[NamedModel]:
         """The outermost modules that were called or that hold any of `weights`. May search the heap."""
-        called = [info.module() for info in list(self._infos.values()) if info.is_model]
+        called = [info.module() for info in self._infos.values() if info.is_model]
         roots = _roots_around([module for module in called if module is not None])
         covered = {id(parameter) for root in roots for parameter in parameters(root)}
         if missing := set(map(id, weights)) - covered:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import weakref
 from typing import Any
 
 import torch
@@ -11,6 +9,7 @@ import torch
 from .. import _engine
 from .._torch import compat
 from .._torch.nested_values import tensors_in
+from .by_identity import ByIdentity
 
 _MAX_OUTPUT_TENSORS = 32
 
@@ -22,8 +21,7 @@ def own_attribute(tensor: torch.Tensor, name: str) -> Any:
 
 class Probes:
     def __init__(self) -> None:
-        # By a probe's id, while it lives: a weak reference to it, and the handles of its hooks.
-        self._attached: dict[int, tuple[weakref.ref[Any], list[Any]]] = {}
+        self._handles: ByIdentity[list[Any]] = ByIdentity()  # Those of each probe's hooks.
         self.are_allowed = True
         self._has_base = compat.TENSOR_BASE.get() is not None
 
@@ -34,10 +32,7 @@ class Probes:
         """
         flags = _engine.SPAN_NO_PROBE
         handles: list[Any] = []
-        self._attached[id(probe)] = (
-            weakref.ref(probe, functools.partial(self._attached.pop, id(probe))),
-            handles,
-        )
+        self._handles[probe] = handles
         for count, tensor in enumerate(tensors_in(output)):
             if count == _MAX_OUTPUT_TENSORS:
                 return flags | _engine.SPAN_NO_PROBE
@@ -64,8 +59,7 @@ class Probes:
         A forward pass whose graph is alive is about to be trained on, so its probe is fired first.
         """
         self.are_allowed = False
-        for reference, handles in list(self._attached.values()):
-            if probe := reference():
-                probe()
+        for probe, handles in self._handles.items():
+            probe()
             for handle in handles:
                 handle.remove()

@@ -5,10 +5,8 @@ In torch, a range that begins under one profiler and ends under the next writes 
 
 from __future__ import annotations
 
-import weakref
-from typing import Any
-
 from .._torch import compat
+from .by_identity import ByIdentity
 from .hook_set import HookSet
 
 _ENTER = compat.Name("torch.autograd.profiler", "record_function.__enter__", compat.END_RANGE.loss)
@@ -23,7 +21,7 @@ def can_end_ranges() -> bool:
 
 class OpenRanges:
     def __init__(self) -> None:
-        self._open: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._open: ByIdentity[None] = ByIdentity()
         self._hooks = HookSet()
         self._is_tracking = False
 
@@ -33,12 +31,13 @@ class OpenRanges:
             return
         self._is_tracking = True
         mode = "compiled code too"
-        self._hooks.add(_ENTER, after=lambda args, _: self._open.add(args[0]), mode=mode)
+        self._hooks.add(_ENTER, after=lambda args, _: self._open.__setitem__(args[0], None), mode=mode)
         self._hooks.add(_EXIT, after=lambda args, _: self._open.discard(args[0]), mode=mode)
 
     def end_all(self) -> None:
         """Call this once the profiler has stopped. The later __exit__ of an ended range does nothing."""
         self._hooks.remove()
         self._is_tracking = False
-        while self._open:
-            compat.END_RANGE.require()(self._open.pop().record)
+        for each in self._open:
+            self._open.discard(each)
+            compat.END_RANGE.require()(each.record)

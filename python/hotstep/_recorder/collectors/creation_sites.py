@@ -5,13 +5,12 @@ These may happen before the recording starts, so nothing is logged here; other c
 
 from __future__ import annotations
 
-import functools
 import sys
-import weakref
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ..by_identity import ByIdentity
 from ..user_code import Place, UserCode
 
 _MAX_MODULES = 1 << 17
@@ -30,7 +29,7 @@ class CreationSites:
         self._user_code = user_code
         # By id. The entry of a dead module stays until another module takes its address.
         self._modules: dict[int, tuple[type, CreationSite]] = {}
-        self._optimizers: dict[int, tuple[weakref.ref[Any], CreationSite]] = {}  # By id, while they live.
+        self._optimizers: ByIdentity[CreationSite] = ByIdentity()
         self.built_in_forward: LayerCounts = Counter()  # Layers with weights that a forward() created.
         self.settings: dict[str, Place | None] = {}  # The keys are "threads", "anomaly" and "compiler".
         self.compiles_statically = False  # Whether any torch.compile was given dynamic=False.
@@ -67,16 +66,13 @@ class CreationSites:
         return site if issubclass(type(module), kind) else CreationSite()
 
     def on_optimizer_created(self, optimizer: object) -> None:
-        key = id(optimizer)
-        reference = weakref.ref(optimizer, functools.partial(self._optimizers.pop, key))
-        self._optimizers[key] = reference, self._site_of(optimizer)
+        self._optimizers[optimizer] = self._site_of(optimizer)
 
     def of_optimizer(self, optimizer: object) -> CreationSite:
-        return self._optimizers[id(optimizer)][1] if id(optimizer) in self._optimizers else CreationSite()
+        return self._optimizers.get(optimizer) or CreationSite()
 
     def live_optimizers(self) -> list[Any]:
-        optimizers = [reference() for reference, _ in list(self._optimizers.values())]
-        return [optimizer for optimizer in optimizers if optimizer is not None]
+        return list(self._optimizers)
 
     def is_created_by_library(self, created: object) -> bool:
         return self._site_of(created).by_library

@@ -17,6 +17,7 @@ import torch
 
 from ... import _engine
 from ..._torch import compat, model_info, tensor_stats
+from ..by_identity import ByIdentity
 from ..gpu_reads import GpuReads
 from ..modules import NamedModel
 from ..user_code import encode
@@ -131,7 +132,7 @@ class GradientSampler:
         self._names: dict[int, bytes] = {}  # By the id of a parameter.
         # The ids of parameters that were nonfinite from the start, as a learned mask may be.
         self._infinite_on_purpose: set[int] = set()
-        self._models: weakref.WeakValueDictionary[int, torch.nn.Module] = weakref.WeakValueDictionary()
+        self._models: ByIdentity[str] = ByIdentity()  # Each one's name.
         self._model_count = 0
         self._optimizers: dict[int, _SeenOptimizer] = {}  # By id, while they live.
         self._optimizer_count = 0
@@ -149,8 +150,8 @@ class GradientSampler:
         for model, name, prefix in self._find_models(list(parameters)):
             for path, parameter in model_info.named_parameters(model, prefix):
                 self._names.setdefault(id(parameter), encode(model_info.without_compile_wrapper(path)))
-            if id(model) not in self._models and self._model_count < _MAX_MODELS:
-                self._models[id(model)] = model
+            if self._models.get(model) is None and self._model_count < _MAX_MODELS:
+                self._models[model] = name
                 self._model_count += 1
                 _engine.log_model(
                     encode(name),
@@ -172,7 +173,7 @@ class GradientSampler:
 
     def locate(self, parameter: torch.Tensor) -> ParameterInfo:
         name = self._names_of([parameter])[0].decode()
-        for model in list(self._models.values()):
+        for model in self._models:
             for module in model_info.modules(model):
                 if any(each is parameter for each in model_info.own_parameters(module).values()):
                     return ParameterInfo(name, module, model)
@@ -181,7 +182,7 @@ class GradientSampler:
     def _model_parameters(self) -> list[torch.Tensor]:
         """The parameters of all models, for a job that updates them without an optimizer."""
         self.log_models_once()
-        return [parameter for model in self._models.values() for parameter in model_info.parameters(model)]
+        return [parameter for model in self._models for parameter in model_info.parameters(model)]
 
     # Optimizers.
 

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import functools
 import math
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -20,6 +19,7 @@ from torch import nn
 
 from ... import _engine
 from ..._torch import compat, model_info, tensor_stats
+from ..by_identity import ByIdentity
 from ..gpu_reads import GpuReads, can_read
 from .creation_sites import CreationSites, LayerCounts
 from .gradient_samples import ParameterInfo
@@ -150,7 +150,7 @@ class GradientUsage:
         self._user_code = observations.user_code
         self._sites = sites
         self._locate = locate
-        self._states: weakref.WeakKeyDictionary[Any, _OptimizerState] = weakref.WeakKeyDictionary()
+        self._states: ByIdentity[_OptimizerState] = ByIdentity()  # For each optimizer.
         self._reads = gpu_reads
         self._step = 0
         self._backward_count = 0
@@ -210,7 +210,7 @@ class GradientUsage:
 
     @_disable_on_error
     def after_update(self, optimizer: Any, step: int) -> None:
-        if optimizer is None or (optimizer not in self._states and len(self._states) == _MAX_OPTIMIZERS):
+        if optimizer is None or (not self._states.get(optimizer) and len(self._states) == _MAX_OPTIMIZERS):
             return
         self._enter_step(step)
         state = self._states.get(optimizer) or self._add_optimizer(optimizer)
@@ -233,7 +233,7 @@ class GradientUsage:
         self._step = step
 
     def _uncleared_gradients(self) -> Iterator[tuple[_GradSample, torch.Tensor]]:
-        for optimizer, state in list(self._states.items()):
+        for optimizer, state in self._states.items():
             for sample in state.samples:
                 if (gradient := sample.uncleared_gradient(optimizer)) is not None:
                     yield sample, gradient
@@ -297,17 +297,15 @@ class GradientUsage:
                 for each in _parameters(optimizer)
                 if each.requires_grad and each.grad is None and id(each) not in with_state
             }
-        unused_ids = {
-            owner: each.unused
+        unused_ids = [
+            (owner, each.unused)
             for owner, each in self._states.items()
             if each.updates >= _MIN_UPDATES_FOR_UNUSED and each.unused
-        }
-        count = sum(map(len, unused_ids.values()))
+        ]
+        count = sum(len(ids) for _, ids in unused_ids)
         if count != self._unused_count:
             self._unused_count = count
-            unused = [
-                each for owner, ids in unused_ids.items() for each in _parameters(owner) if id(each) in ids
-            ]
+            unused = [each for owner, ids in unused_ids for each in _parameters(owner) if id(each) in ids]
             self._prepare_to_log(_engine.OBS_UNUSED_PARAMETERS, unused)()
 
     def _check_unoptimized(self, root: object, pass_number: int) -> None:

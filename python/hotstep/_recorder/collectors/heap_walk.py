@@ -242,8 +242,7 @@ def _attributes(value: object) -> dict[str, Any]:
         for name in (compat.MODULE_CHILDREN, compat.MODULE_BUFFERS):
             if is_initialized and name.attribute not in attributes:
                 name.report_missing()
-        children = attributes.pop(compat.MODULE_CHILDREN.attribute, {})
-        attributes |= children | attributes.pop(compat.MODULE_BUFFERS.attribute, {})
+            attributes.update(attributes.pop(name.attribute, {}).items())  # A scripted module's are no dicts.
     return attributes
 
 
