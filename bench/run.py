@@ -20,6 +20,7 @@ from measure import HOTSTEP, MB, check, median_seconds, missed, peak_bytes, time
 from page import check_page
 from proofs import demo, drift, patches, patience
 from recorder import huge, million, step, whole
+from stalls import source, window
 from toolkit import gradients, health, region
 
 
@@ -107,7 +108,7 @@ if __name__ == "__main__":
     if os.environ.get("HOTSTEP_CORPUS"):
         os.environ["HOTSTEP_CORPUS"] = os.path.abspath(os.environ["HOTSTEP_CORPUS"])
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
-    recording, proving = (step, whole, huge, million), (demo, patience, drift, patches)
+    recording, proving = (step, whole, huge, million, window, source), (demo, patience, drift, patches)
     for benchmark in (scale, ranks, *recording, *proving, health, gradients, region, hta, tables):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(benchmark.__doc__, flush=True)

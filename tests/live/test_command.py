@@ -220,3 +220,13 @@ def test_a_newer_format_is_refused_by_name():
         log.seek(8)
         log.write(b"\x63")
     assert "newer hotstep" in refusal("report", "run")
+
+
+@pytest.mark.preloaded
+def test_a_file_name_that_is_not_utf8_keeps_its_bytes_in_sarif():
+    name = write(
+        TRAINING + "for _ in range(9):\n    step()\n    optimizer.zero_grad = lambda: None",
+        os.fsdecode(b"caf\xe9.py"),
+    )
+    assert "caf\\xe9.py" in hotstep("run", "-o", "run", name).stderr
+    assert '"uri": "caf%E9.py"' in hotstep("report", "run", "--format", "sarif").stdout

@@ -171,6 +171,11 @@ def test_a_disk_that_fills_with_a_window():
     assert steps() >= 3 and not list(Path("run").glob("*.json*"))
 
 
+def test_a_disk_that_has_no_room_for_a_log_is_blamed():
+    done = on_a_disk_of("600k")(manual_training("for _ in range(9): step()"))
+    assert "disk may be full" in done.stderr and "never called a model" not in done.stderr
+
+
 @pytest.mark.sanitized
 def test_a_disk_that_is_full_already():
     done = on_a_disk_of("64k", "cat /dev/zero > disk/ballast 2>/dev/null")(write("print('trained')"))

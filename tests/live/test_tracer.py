@@ -110,3 +110,16 @@ def test_a_free_tool_id_is_used_and_given_back(taken):
     assert during.split() == [*[*theirs, "hotstep", "None"][:2], "None"]
     assert after.split() == [*theirs, "None", "None"][:2]
     assert bool(top("run", "--by", "line")) == (len(taken) < 2)
+
+
+@pytest.mark.skipif(not HAS_MONITORING, reason="only newer Pythons warn")
+def test_a_fork_finds_no_thread_of_hotsteps():
+    """From 3.12 on, Python warns if a process that has several threads forks."""
+    script = training("""
+        for i in range(9):
+            step()
+            if os.fork() == 0:
+                os._exit(0)
+            os.wait()""")
+    alone = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    assert "multi-threaded" not in hotstep("run", "-o", "run", script, env=alone).stderr

@@ -12,7 +12,7 @@ Value = TypeVar("Value")
 
 class ByIdentity(Generic[Value]):
     """Unlike a WeakKeyDictionary, it runs no __hash__ or __eq__ of a key's. Nor does it run any Python when a
-    key dies, where a debugger would stop, torch.compile would compile, and a signal's exception would be lost.
+    key dies, where a debugger would stop and a signal's exception would be lost.
     """
 
     def __init__(self) -> None:
