@@ -106,4 +106,6 @@ def _add_entry_hook(context: Any) -> None:
             stack.enter_context(make_backend_context())
             return stack
 
+        if skip_code := compat.SKIP_CODE.get():
+            skip_code(make_both_contexts.__code__)
         setattr(context, compat.BACKEND_CONTEXT.attribute, make_both_contexts)

@@ -19,7 +19,6 @@ from .._torch import compat
 _CPP_ERROR_LEVEL = 2
 _LEVEL_VARIABLE = "KINETO_LOG_LEVEL"
 _UNUSED_LEVEL = 0  # Kineto's log level until it is first used.
-_USUAL_LEVEL = 4  # What torch then sets.
 _SILENT_LEVEL = 6
 # Kineto's thread misses a request to stop that comes before its first wait, and then sleeps for seconds.
 _THREAD_START_SECONDS = 0.02
@@ -40,6 +39,16 @@ def _variable(symbol: compat.Name, kind: Any = ctypes.c_int) -> Any:
         return kind.in_dll(_library(symbol.owner_path[-1]), symbol.attribute)
     except (OSError, ValueError):
         return None
+
+
+def _function(symbol: compat.Name) -> Any:
+    """The function, or None if this build does not export it. Its result is taken for an address."""
+    try:
+        function = _library(symbol.owner_path[-1])[symbol.attribute]
+    except (OSError, AttributeError):
+        return None
+    function.restype = ctypes.c_void_p
+    return function
 
 
 def operator_count_address() -> int:
@@ -100,11 +109,12 @@ def restore_log() -> None:
     global _scripts_level
     if _scripts_level is None:
         return
-    if _scripts_level == _UNUSED_LEVEL:
-        chosen = os.environ.get(_LEVEL_VARIABLE, "")
-        _scripts_level = int(chosen) if chosen.isdecimal() else _USUAL_LEVEL
-    _variable(compat.KINETO_LOG_LEVEL).value = _scripts_level
-    _scripts_level = None
+    level, _scripts_level = _scripts_level, None
+    chosen = os.environ.get(_LEVEL_VARIABLE, "")
+    is_first_use = level == _UNUSED_LEVEL
+    _variable(compat.KINETO_LOG_LEVEL).value = int(chosen) if is_first_use and chosen.isdecimal() else level
+    if is_first_use and (set_usual_level := _function(compat.KINETO_SET_USUAL_LEVEL)):
+        set_usual_level()  # As torch does on first use. It leaves a chosen level alone.
 
 
 def stop_thread() -> None:
@@ -114,8 +124,6 @@ def stop_thread() -> None:
         return
     started_at, _thread_started_at = _thread_started_at, None
     time.sleep(max(0, started_at + _THREAD_START_SECONDS - time.monotonic()))
-    with contextlib.suppress(AttributeError):
-        library = _library(compat.KINETO_STOP_THREAD.owner_path[-1])
-        get_loader = library[compat.KINETO_CONFIG_LOADER.attribute]
-        get_loader.restype = ctypes.c_void_p
-        library[compat.KINETO_STOP_THREAD.attribute](ctypes.c_void_p(get_loader()))
+    get_loader, stop = _function(compat.KINETO_CONFIG_LOADER), _function(compat.KINETO_STOP_THREAD)
+    if get_loader and stop:
+        stop(ctypes.c_void_p(get_loader()))

@@ -252,7 +252,8 @@ EVENTS_USE_CUDA = Name("torch.autograd.profiler_util", "EventList._use_cuda", _S
 OPTIMIZE_CONTEXT = Name(_EVAL_FRAME, "OptimizeContext", _NO_COMPILED_CALLS)
 ENTER_EXIT_HOOKS = Name(_EVAL_FRAME, "OptimizeContext.enter_exit_hooks", _NO_COMPILED_CALLS, since="2.3")
 BACKEND_CONTEXT = Name(_EVAL_FRAME, "OptimizeContext.extra_ctx_ctor", _NO_COMPILED_CALLS, until="2.2")
-SET_EVAL_FRAME = Name("torch._C._dynamo.eval_frame", "set_eval_frame", "the compiler may meet hotstep's code")
+SET_EVAL_FRAME = Name("torch", "_C._dynamo.eval_frame.set_eval_frame", "the compiler may meet hotstep's code")
+SKIP_CODE = Name(_EVAL_FRAME, "skip_code", "the compiler may meet hotstep's code", until="2.2")
 CAPTURE_GRAPH = Name("torch._dynamo.convert_frame", "fullgraph_capture",
                      "a strict export may meet hotstep's hooks", since="2.9")
 SET_AUTOGRAD_COMPILER = Name("torch", "_C._dynamo.compiled_autograd.set_autograd_compiler", _PROBES_COMPILED)
@@ -304,6 +305,8 @@ COMPILED_AUTOGRAD_IS_ON = Name("torch._dynamo.compiled_autograd", "compiled_auto
 CPP_LOG_LEVEL = Name("torch", "lib.libc10.FLAGS_caffe2_log_level", "torch may print warnings during a window")
 KINETO_LOG_LEVEL = Name("torch", "lib.libtorch_cpu._ZN9libkineto6Logger14severityLevel_E",
                         "Kineto may log during a window, and a forked child may hang at its exit")
+KINETO_SET_USUAL_LEVEL = Name("torch", "lib.libtorch_cpu.suppressLibkinetoLogMessages",
+                              "Kineto may log more for the script's own profiler")
 KINETO_CONFIG_LOADER = Name("torch", "lib.libtorch_cpu._ZN9libkineto12ConfigLoader8instanceEv",
                             "a forked child may hang at its exit")
 KINETO_STOP_THREAD = Name("torch", "lib.libtorch_cpu._ZN9libkineto12ConfigLoader10stopThreadEv",

@@ -2,6 +2,8 @@
 
 #include "binding/recorder/state.h"
 
+#include <frameobject.h>
+
 /* More frames than hotstep's Python needs, with torch's below it. */
 enum { RECURSION_HEADROOM = 200 };
 
@@ -139,7 +141,9 @@ hs_own_code hs_own_code_enter(void) {
     PyThreadState_EnterTracing(thread);
     hs_own_code entered = {.is_outermost = true};
     entered.has_disabled_gc = is_only_thread(thread) && PyGC_Disable();
-    entered.compiler = hs_this_thread.compiled_depth ? set_compiler(Py_None) : NULL;
+    entered.compiler = set_compiler(Py_None);
+    if (entered.compiler == Py_None) /* Nothing has changed. */
+        Py_CLEAR(entered.compiler);
     entered.function_guard = enter_guard(disable_torch_function);
     entered.dispatch_guard = has_dispatch_mode() ? enter_guard(disable_dispatch) : NULL;
     return entered;
