@@ -1,7 +1,7 @@
 """The C extension, whose source is in src/binding/. Paths and texts for the log are passed as bytes."""
 
 from collections.abc import Callable
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any, Literal, NewType, Protocol, type_check_only
 
 # Capsules, which exist as types only here.
@@ -161,6 +161,9 @@ class SessionCallbacks(Protocol):
     def close_window(self, number: int, keep: bool, /) -> int:
         """Stop torch's profiler, and save its trace if `keep`. Return its bytes, or -1 if it is lost."""
 
+    def stop_stranded_profiler(self) -> bool:
+        """Stop the profiler of strand_profiler(), if that is possible now. Return whether it is off."""
+
     def number_module(self, module: Any, /) -> int:
         """Return the number of a module that is being called in a window."""
 
@@ -238,6 +241,7 @@ class Hook:
               "update"             an optimizer's step()
               "compiler"           a function under which torch.compile's tracer runs
               "signal handler"     one of the script's, which must wait while hotstep's own code runs
+              "profiler query"     says whether a profiler is on; the script must not hear of hotstep's
 
     Callbacks run as under call_as_own(). An Exception from one ends the recording.
     """
@@ -257,6 +261,7 @@ class Hook:
             "update",
             "compiler",
             "signal handler",
+            "profiler query",
         ] = "user code",
     ) -> None: ...
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
@@ -267,6 +272,12 @@ class Hook:
 
 def call_as_own(function: Callable[..., Any], /, *args: object) -> Any:
     """Call `function` unseen by hooks, debuggers, torch's modes, the compiler and signal handlers."""
+
+def is_for_script(error: BaseException, /) -> bool:
+    """Return whether another thread seems to have raised `error` in this one, for the script to catch."""
+
+def frame_slots(frame: FrameType, /) -> list[Any]:
+    """Before Python 3.13: the function's variables, cells and free variables. None stands for unset."""
 
 def know_mode_switches(disable_functions: object, count_modes: object, disable_dispatch: object, /) -> None:
     """Give torch's two context managers, and its count of dispatch modes. Any may be None."""
@@ -343,6 +354,9 @@ def set_window_aside() -> None:
 def resume_window() -> None: ...
 def interrupt_window(warning: str, /) -> None:
     """Close a window that runs torch's profiler. If that keeps happening, log `warning` and go without it."""
+
+def strand_profiler() -> None:
+    """A window has closed where torch's profiler cannot be stopped. Ask the session again until it is."""
 
 def know_operator_count(address: int, /) -> None:
     """Give the address of the profiler's 64-bit count of blocks of operators, or 0."""

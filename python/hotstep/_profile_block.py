@@ -7,9 +7,13 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import TYPE_CHECKING
 
 from . import _engine
 from ._profile import Profile
+
+if TYPE_CHECKING:
+    from ._recorder.session import Session
 
 
 def profile() -> AbstractContextManager[Profile]:
@@ -21,6 +25,24 @@ def profile() -> AbstractContextManager[Profile]:
     return record(takes_windows=True)
 
 
+def _start_session(takes_windows: bool) -> Session:
+    from ._recorder import session
+
+    with ExitStack() as cleanup:
+        folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hotstep-"))
+        no_window = session.RecordOptions(user_chose_window=True, window_count=0)
+        recorder = session.Session(folder, session.RecordOptions() if takes_windows else no_window)
+        cleanup.callback(session.as_own_code(recorder.finish))
+        recorder.after_last_block = cleanup.pop_all()
+    return recorder
+
+
+def _leave_block(recorder: Session) -> None:
+    recorder.open_blocks -= 1
+    if not recorder.open_blocks:
+        recorder.after_last_block.close()
+
+
 @contextmanager
 def record(takes_windows: bool) -> Iterator[Profile]:
     """profile(), with the choice to take no windows, and so to record steps and phases only."""
@@ -28,12 +50,9 @@ def record(takes_windows: bool) -> Iterator[Profile]:
 
     result = Profile()
     with ExitStack() as cleanup:
-        recorder = session.current()
-        if recorder is None:
-            folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hotstep-"))
-            no_window = session.RecordOptions(user_chose_window=True, window_count=0)
-            recorder = session.Session(folder, session.RecordOptions() if takes_windows else no_window)
-            cleanup.callback(session.as_own_code(recorder.finish))
+        recorder = session.current() or _start_session(takes_windows)
+        recorder.open_blocks += 1
+        cleanup.callback(_leave_block, recorder)
         since_ns = time.monotonic_ns()
         cleanup.callback(setattr, recorder, "block_thread", recorder.block_thread)
         recorder.block_thread = threading.current_thread()

@@ -8,6 +8,7 @@
 #include "binding/recorder/autograd_probe.h"
 #include "binding/recorder/compiled_calls.h"
 #include "binding/recorder/constants.h"
+#include "binding/recorder/frame_slots.h"
 #include "binding/recorder/gc_timer.h"
 #include "binding/recorder/gpu.h"
 #include "binding/recorder/graphs.h"
@@ -50,12 +51,13 @@ HS_FUNCTION(run_main) {
 
 static int populate(PyObject *module) {
     static int (*const registrations[])(PyObject *module) = {
-        hs_py_queries_register, hs_py_classifier_register, hs_py_tensors_register,
-        hs_py_toolkit_register, hs_api_register,           hs_autograd_probe_register,
-        hs_constants_register,  hs_gc_timer_register,      hs_health_register,
-        hs_hook_register,       hs_records_register,       hs_session_register,
-        hs_windows_register,    hs_gpu_register,           hs_graphs_register,
-        hs_intercept_register,  hs_own_code_register,      hs_compiled_calls_register,
+        hs_py_queries_register,  hs_py_classifier_register, hs_py_tensors_register,
+        hs_py_toolkit_register,  hs_api_register,           hs_autograd_probe_register,
+        hs_constants_register,   hs_gc_timer_register,      hs_health_register,
+        hs_hook_register,        hs_records_register,       hs_session_register,
+        hs_windows_register,     hs_gpu_register,           hs_graphs_register,
+        hs_intercept_register,   hs_own_code_register,      hs_compiled_calls_register,
+        hs_frame_slots_register,
     };
     for (size_t i = 0; i < HS_COUNT(registrations); i++)
         if (registrations[i](module) < 0)

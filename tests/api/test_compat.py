@@ -334,7 +334,14 @@ def test_no_private_name_is_used_outside_the_table():
     in_table = {word for name in NAMES.values() for word in str(name).split(".")}
     own = {word for tree in trees.values() for word in defined_names(tree)} - in_table
     # These have no underscore to give them away.
-    unmarked = {"kineto_results", "enter_exit_hooks", "extra_ctx_ctor", "set_eval_frame", "guard_failures"}
+    unmarked = {
+        "kineto_results",
+        "enter_exit_hooks",
+        "extra_ctx_ctor",
+        "set_eval_frame",
+        "skip_code",
+        "guard_failures",
+    }
     strays = [
         f"{path.relative_to(package)}:{line}: {word}"
         for path, tree in trees.items()

@@ -171,6 +171,16 @@ def test_a_block_that_raises_is_reported_and_torch_is_left_as_it_was():
     assert [dict(vars(each)) for each in classes] == before and not torch.autograd._profiler_enabled()
 
 
+def test_blocks_may_overlap():
+    first, second = hotstep.profile(), hotstep.profile()
+    first.__enter__()
+    profile = second.__enter__()
+    first.__exit__(None, None, None)
+    torch.nn.Linear(1, 1)(torch.ones(1)).backward()
+    second.__exit__(None, None, None)
+    assert profile.ranks[0].steps.count == 1
+
+
 def test_blocks_nest():
     model = torch.nn.Linear(2, 2)
     with hotstep.profile() as outer:
@@ -194,7 +204,7 @@ def test_the_scripts_own_profiler_is_left_whole(record):
 def test_workers_start_outside_the_window_and_it_goes_on(record):
     profile = record("""
         def collate(rows):
-            assert not torch.autograd._profiler_enabled()
+            assert not torch.autograd.profiler._is_profiler_enabled
             return torch.stack(rows)
         for x in DataLoader(X, 256, num_workers=1, collate_fn=collate, multiprocessing_context="fork"):
             update(model(x).sum())""")

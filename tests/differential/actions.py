@@ -257,6 +257,32 @@ def transform_functions():
     show(torch.autograd.functional.hessian(lambda x: spare(x).square().sum(), torch.ones(4)).sum())
 
 
+@only("start", "end")
+def return_changed_views():
+    class Halves(nn.Linear):
+        def forward(self, x):
+            whole = super().forward(x)
+            halves = whole.chunk(2)
+            whole.relu_()
+            return halves
+
+    Halves(4, 4)(torch.ones(4))
+
+
+def register_a_hook():
+    with spare.register_forward_hook(lambda *_: None) as handle:
+        show(handle.id)
+
+
+@only("start", "end")
+def keep_locals():
+    settings = locals()
+    with torch.no_grad():
+        output = spare(torch.ones(4))
+    kept.append(output)
+    show(sorted(settings))
+
+
 # Looking at torch and at the stack
 
 
@@ -419,6 +445,12 @@ def profile_a_call():
     os.unlink("trace.json")
     del profile
     gc.collect()  # Its results keep weak references to tensors.
+
+
+def stop_any_profiler():
+    """As Lightning's profiler does when it starts."""
+    if torch.autograd._profiler_enabled():
+        show(torch.autograd._disable_profiler())
 
 
 def leave_a_range_open():

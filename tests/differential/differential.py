@@ -26,7 +26,8 @@ from generate import generate
 from support import EXECUTABLE
 
 TIMEOUT_SECONDS = 300
-LOG_PREFIX = re.compile(r"^[IWE]\d{4} [\d:.]+ \d+ ")  # The time and the pid in torch's log lines.
+# The time and the pid in the log lines of torch and of Kineto.
+LOG_PREFIX = re.compile(r"^(\[?[IWE]\d{4} [\d:.]+( \d+)?|[A-Z]+:[\d-]+ [\d:]+ [\d:]+) ")
 # Warnings in the report that mean that hotstep met something that it could not handle.
 FAILURES = ("stopped early", "could not be", "this version of torch lacks")
 

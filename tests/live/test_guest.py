@@ -99,7 +99,7 @@ def test_a_handlers_exception_reaches_the_script_while_a_window_is_saved():
         import signal, traceback
         from hotstep._recorder import window
         def handler(number, frame):
-            raise TimeoutError(frame.f_code.co_filename)
+            raise TimeoutError("_recorder" in frame.f_code.co_filename)
         signal.signal(signal.SIGALRM, handler)
         check = window._check_exported_trace
         window._check_exported_trace = lambda path: (signal.raise_signal(signal.SIGALRM), check(path))[1]
@@ -108,7 +108,7 @@ def test_a_handlers_exception_reaches_the_script_while_a_window_is_saved():
                 step()
             except TimeoutError as error:
                 print(i, error, "_recorder" in traceback.format_exc())"""))  # fmt: skip
-    assert done.stdout == f"4 {Path('train.py').resolve()} False\n"
+    assert done.stdout == "4 False False\n"
     assert steps() == 12 and len(windows()) == 1 and report("run")["warnings"] == []
 
 
@@ -248,6 +248,30 @@ def test_a_deep_model_has_the_whole_recursion_limit():
     assert len(set(lines)) == 1 and int(lines[0]) > 200
 
 
+@pytest.mark.preloaded
+def test_an_optimizer_that_its_weight_refers_to_is_freed():
+    lines, _ = same_but_recorded("""
+        import gc, weakref
+        model[0].weight.owner = optimizer
+        for _ in range(9): step()
+        reference = weakref.ref(optimizer)
+        del model, optimizer
+        gc.collect()
+        print(reference())""", steps=9)  # fmt: skip
+    assert lines == ["None"]
+
+
+@pytest.mark.preloaded
+def test_an_unpickled_optimizer_begins_a_step():
+    same_but_recorded("""
+        import pickle
+        for i in range(9):
+            step()
+            if i % 3 == 1:
+                kept = optimizer
+                model, optimizer = pickle.loads(pickle.dumps((model, optimizer)))""", steps=9)  # fmt: skip
+
+
 # Threads
 
 
@@ -269,6 +293,51 @@ def test_a_busy_thread_costs_no_step(work):
             step()
         os._exit(0)"""))  # fmt: skip
     assert steps() == 300 and "note:" not in done.stderr
+
+
+@pytest.mark.preloaded
+@pytest.mark.parametrize("first_steps", [1, 3])
+def test_training_may_move_to_a_thread_in_a_window(first_steps):
+    same_but_recorded(f"""
+        import threading
+        for _ in range({first_steps}): step()
+        thread = threading.Thread(target=lambda: [step() for _ in range(7)])
+        thread.start(), thread.join()
+        with torch.profiler.profile() as profile: torch.ones(1)
+        print(len(profile.events()))""", steps=first_steps + 7)  # fmt: skip
+
+
+@pytest.mark.preloaded
+def test_a_thread_may_swap_tensors_while_the_main_one_works_in_a_window():
+    same_but_recorded("""
+        import threading
+        a, b = torch.ones(1), torch.zeros(1)
+        for i in range(9):
+            step()
+            a.add_(1)
+            thread = threading.Thread(target=torch.utils.swap_tensors, args=(a, b))
+            thread.start()
+            while thread.is_alive(): time.sleep(0.001)
+        print(a, b)""", steps=9)  # fmt: skip
+
+
+@pytest.mark.preloaded
+def test_an_exception_from_another_thread_reaches_the_script():
+    done = hotstep("run", "-o", "run", training("""
+        import ctypes, threading
+        class Late(Exception): pass
+        def interrupt(*args):
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(threading.get_ident()), ctypes.py_object(Late))
+            time.sleep(0.01)
+        for i in range(9):
+            step()
+            if i == 6:
+                sys.modules["hotstep._recorder.session"].current().loaders.on_created = interrupt
+                try:
+                    torch.utils.data.DataLoader([0])
+                except Late:
+                    print("late")"""))  # fmt: skip
+    assert done.stdout == "late\n" and steps() == 9 and report("run")["warnings"] == []
 
 
 # What a window costs. bench/recorder.py measures the time and the memory.

@@ -206,7 +206,9 @@ def test_updates_inside_backward():
 
 @pytest.mark.preloaded
 def test_nsight_keeps_the_gpu_to_itself():
-    script = training("for _ in range(8):\n    step()\n    assert not torch.autograd._profiler_enabled()")
+    script = training(
+        "for _ in range(8):\n    step()\n    assert not torch.autograd.profiler._is_profiler_enabled"
+    )
     done = hotstep("run", "-o", "run", script, env={"NSYS_PROFILING_SESSION_ID": "1"})
     assert "Nsight is attached" in done.stderr and "8 steps" in done.stderr
 
@@ -234,7 +236,7 @@ def test_a_range_may_outlive_several_windows():
             if i == 7:
                 os.kill(os.getpid(), __import__("signal").SIGURG)
             while i == 9 and ranges:
-                assert torch.autograd._profiler_enabled()
+                assert torch.autograd.profiler._is_profiler_enabled
                 ranges.pop().__exit__(None, None, None)"""))  # fmt: skip
     assert sum(row["calls"] for row in top("run") if row["name"].startswith("long ")) == 1000
 

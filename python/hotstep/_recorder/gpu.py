@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import time
+from time import monotonic, sleep
 
 import torch
 
@@ -81,10 +81,10 @@ def wait_for_last_marks() -> None:
     pending, deadline = 0, 0.0
     while still_pending := _engine.poll_gpu():
         if still_pending != pending:
-            pending, deadline = still_pending, time.monotonic() + _MAX_SECONDS_FOR_ONE_MARK
-        elif time.monotonic() > deadline:
+            pending, deadline = still_pending, monotonic() + _MAX_SECONDS_FOR_ONE_MARK
+        elif monotonic() > deadline:
             return
-        time.sleep(_POLL_SECONDS)
+        sleep(_POLL_SECONDS)
 
 
 def profiling_may_crash() -> bool:

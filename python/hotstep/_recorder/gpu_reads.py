@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from .user_profiler import is_profiler_running
+from .kineto import is_profiler_running
 
 _MAX_PENDING_READS = 256
 

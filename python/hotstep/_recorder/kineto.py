@@ -10,8 +10,8 @@ import ctypes
 import functools
 import os
 import signal
-import time
 from collections.abc import Iterator
+from time import monotonic, sleep
 from typing import Any
 
 from .._torch import compat
@@ -49,6 +49,12 @@ def _function(symbol: compat.Name) -> Any:
         return None
     function.restype = ctypes.c_void_p
     return function
+
+
+def is_profiler_running() -> bool:
+    """Whether any profiler runs on this thread, hotstep's included. True if torch cannot tell."""
+    is_enabled = compat.PROFILER_ENABLED.get()
+    return is_enabled is None or bool(is_enabled())
 
 
 def operator_count_address() -> int:
@@ -101,7 +107,7 @@ def start_silently() -> Iterator[None]:
         else:
             os.unsetenv(_LEVEL_VARIABLE)
         if is_first_use and not os.environ.get("KINETO_USE_DAEMON"):  # The thread serves that daemon.
-            _thread_started_at = time.monotonic()
+            _thread_started_at = monotonic()
 
 
 def restore_log() -> None:
@@ -123,7 +129,7 @@ def stop_thread() -> None:
     if _thread_started_at is None:
         return
     started_at, _thread_started_at = _thread_started_at, None
-    time.sleep(max(0, started_at + _THREAD_START_SECONDS - time.monotonic()))
+    sleep(max(0, started_at + _THREAD_START_SECONDS - monotonic()))
     get_loader, stop = _function(compat.KINETO_CONFIG_LOADER), _function(compat.KINETO_STOP_THREAD)
     if get_loader and stop:
         stop(ctypes.c_void_p(get_loader()))

@@ -30,26 +30,29 @@ def _subclasses(kind: type) -> Iterator[type]:
 
 
 def hook_updates(hooks: HookSet) -> bool:
-    """torch wraps the step() of a class when it makes the first optimizer of that class. Hooks each wrapper.
+    """Hooks each class's own step(), inside the wrapper that torch gives it with the class's first optimizer.
 
-    torch's own global hooks would not do, since torch.compile traces into them.
+    torch's global step hooks would not do, since torch.compile traces into them.
     """
     wrap = compat.WRAP_STEP.get()
     if wrap is None:
         return False
     wrapper_code = wrap(lambda: None).__code__
+    hooked: set[int] = set()  # Their hooks keep the functions alive.
 
-    def is_wrapper(function: object) -> bool:
-        return issubclass(type(function), FunctionType) and function.__code__ is wrapper_code  # type: ignore[attr-defined]
+    def is_wrapper(function: Any) -> bool:
+        return type(function) is FunctionType and function.__code__ == wrapper_code
 
-    def hook(wrapper: object) -> None:
-        hooks.add_function(wrapper, mode="update")
+    def hook_step(kind: type) -> None:
+        wrapper = inspect.unwrap(inspect.getattr_static(kind, "step", None), stop=is_wrapper)
+        step = wrapper.__wrapped__ if is_wrapper(wrapper) else None
+        if inspect.isfunction(step) and id(step) not in hooked:
+            hooked.add(id(step))
+            hooks.add_function(step, mode="update")
 
-    steps = (vars(kind).get("step") for kind in _subclasses(torch.optim.Optimizer))
-    for step in {inspect.unwrap(each, stop=is_wrapper) for each in steps if inspect.isfunction(each)}:
-        if is_wrapper(step):
-            hook(step)
-    return hooks.add(compat.WRAP_STEP, after=lambda _, wrapper: hook(wrapper), mode="always")
+    for kind in _subclasses(torch.optim.Optimizer):
+        hook_step(kind)
+    return hooks.add(compat.PATCH_STEP, after=lambda args, _: hook_step(type(args[0])), mode="always")
 
 
 def _weight_lists(optimizer: object) -> list[list[Any]]:

@@ -5,25 +5,23 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+from torch.utils.hooks import RemovableHandle
 
 from .. import _engine
 from .._torch import compat
+from .._torch.model_info import node_of
 from .._torch.nested_values import tensors_in
 from .by_identity import ByIdentity
 
 _MAX_OUTPUT_TENSORS = 32
 
 
-def own_attribute(tensor: torch.Tensor, name: str) -> Any:
-    """torch's attribute, which a subclass may have replaced with a property."""
-    return getattr(torch.Tensor, name).__get__(tensor)
-
-
 class Probes:
     def __init__(self) -> None:
         self._handles: ByIdentity[list[Any]] = ByIdentity()  # Those of each probe's hooks.
         self.are_allowed = True
-        self._has_base = compat.TENSOR_BASE.get() is not None
+        self._base = compat.TENSOR_BASE.get()  # torch's own descriptor, whatever a subclass does.
+        self._next_id = -(1 << 62)
 
     def attach(self, output: object, probe: object) -> int:
         """Have autograd call `probe` if a backward pass reaches any part of `output`.
@@ -42,16 +40,23 @@ class Probes:
             if self.are_allowed:
                 flags &= ~_engine.SPAN_NO_PROBE
                 if node is not None:
-                    handles.append(node.register_prehook(probe))
+                    handles.append(self.add_hook(node, probe))
         return flags
 
     def _node_of(self, tensor: torch.Tensor) -> Any:
-        node = own_attribute(tensor, "grad_fn")
-        if node is None or not self._has_base:
+        node = node_of(tensor)
+        if node is None or self._base is None:
             return node
         # Changing a view in place replaces the view's node, but the graph still leads to its base's node.
-        base = own_attribute(tensor, compat.TENSOR_BASE.attribute)
-        return (None if base is None else own_attribute(base, "grad_fn")) or node
+        return node_of(self._base.__get__(tensor)) or node
+
+    def add_hook(self, node: Any, hook: object) -> Any:
+        """Uses up none of the numbers for the script's hooks, which a saved model holds."""
+        scripts_next_id, RemovableHandle.next_id = RemovableHandle.next_id, self._next_id
+        try:
+            return node.register_prehook(hook)
+        finally:
+            self._next_id, RemovableHandle.next_id = RemovableHandle.next_id, scripts_next_id
 
     def forbid(self) -> None:
         """Take every probe off, and attach no more. Compiled autograd would compile them into its graph.

@@ -19,8 +19,8 @@ import multiprocessing.util
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable
+from time import monotonic_ns
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -85,6 +85,8 @@ class Session:
         self._optimizer_count = 0
         self._losses: list[str] = []  # The features that this torch does not allow. They survive a fork.
         self.log_path: str | None = None
+        self.open_blocks = 0  # profile() blocks, which need not nest.
+        self.after_last_block = contextlib.ExitStack()
         compat.set_loss_handler(self._log_loss)
         self.creation_sites = CreationSites(lambda: self.user_code)
         self._next_sequence_number = compat.NEXT_SEQUENCE_NUMBER.get(lambda: 0)
@@ -121,7 +123,7 @@ class Session:
         self.window = Window(self.warn)
         self.graphs = CudaGraphs()
         self._gpu_reads = GpuReads(self.warn)
-        self.user_profiler = UserProfiler(self.warn, self._trace_path)
+        self.user_profiler = UserProfiler(self.warn, self._trace_path, self.window)
 
         observations = Observations(self.user_code)
         self._configuration = Configuration(observations, self.creation_sites)
@@ -225,9 +227,13 @@ class Session:
         """End the recording and remove the hooks."""
         global _current
         self._is_dying = self._whole_job and getattr(sys, "last_value", None) is not None
-        _engine.close_window()
-        self.user_profiler.finish()
-        self.end_block(self._whole_job)
+        try:
+            _engine.close_window()
+            self.user_profiler.finish()
+            self.window.stop_stranded()
+            self.end_block(self._whole_job)
+        except Exception as error:  # A traceback from atexit would be in the job's output.
+            self.warn(f"the end of the recording could not be logged ({error!r})")
         self._sampler.release_optimizers()
         self._gpu_reads.abandon()  # A later fork's garbage collector could free them.
         _engine.stop(True)
@@ -296,16 +302,16 @@ class Session:
     def _log_process_state(self) -> None:
         self._log_rank()
         _engine.log_metadata(_engine.META_PEAK_RSS, self._job_peak_bytes(), b"")
-        _engine.log_metadata(_engine.META_ALIVE, time.monotonic_ns(), b"")
+        _engine.log_metadata(_engine.META_ALIVE, monotonic_ns(), b"")
 
     def _log_rank(self) -> None:
         distributed = torch.distributed
-        if distributed.is_available() and distributed.is_initialized():
-            rank, size = str(distributed.get_rank()), str(distributed.get_world_size())
-            if size != "1" and not self._is_worker:
-                self._hooks.stalls.time_waits()
-        else:
-            rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
+        rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
+        with contextlib.suppress(ValueError, RuntimeError):  # Another thread may be destroying the group.
+            if distributed.is_available() and distributed.is_initialized():
+                rank, size = str(distributed.get_rank()), str(distributed.get_world_size())
+                if size != "1" and not self._is_worker:
+                    self._hooks.stalls.time_waits()
         for key, text in ((_engine.META_RANK, rank), (_engine.META_WORLD_SIZE, size)):
             if text.isdecimal():
                 _engine.log_metadata(key, int(text), b"")
@@ -326,6 +332,11 @@ class Session:
         self.creation_sites.on_optimizer_created(args[0])
         self._optimizer_count += 1
         _engine.count_optimizer()
+
+    def on_optimizer_restored(self, args: tuple[Any, ...], result: object) -> None:
+        """An optimizer that was unpickled or copied is new, and one that loaded its state is not."""
+        if not self.creation_sites.knows_optimizer(args[0]):
+            self.on_optimizer_created(args, result)
 
     def on_iterator_created(self, iterator: Any) -> None:
         """If the loader is about to start workers, ask the first of them to trace its lines."""
@@ -403,6 +414,10 @@ class Session:
             return False
         return self._hooks.allows_windows
 
+    def stop_stranded_profiler(self) -> bool:
+        """There is one Kineto in a process, so stopping now would empty a profile of the script's."""
+        return not self.user_profiler.is_collecting and self.window.stop_stranded()
+
     def _trace_path(self, window: int) -> str:
         return f"{self._path_prefix}.window{window}.json"
 
@@ -422,8 +437,7 @@ def _log_warning(message: str) -> None:
 
 
 def _touch(path: str) -> None:
-    with open(path, "a"):
-        pass
+    os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o666))
 
 
 def _identity_of(descriptor: int) -> tuple[int, int] | None:

@@ -15,8 +15,9 @@ from .. import _engine
 from .._after_import import AfterImport
 from .._torch import compat
 from .._torch.compat import Name
+from .._torch.model_info import node_of
 from .hook_set import HookSet, report_import_error
-from .probes import Probes, own_attribute
+from .probes import Probes
 
 
 def _optional(module: str, path: str) -> Name:
@@ -115,11 +116,10 @@ class StallHooks:
             queue_callback(_engine.begin_wait)
 
         def before_backward(args: tuple[Any, ...], kwargs: object) -> None:
-            root = _first_root(args)
-            node = own_attribute(root, "grad_fn") if issubclass(type(root), torch.Tensor) else None
+            node = node_of(_first_root(args))
             is_nested = current_graph_task() != -1
             if node is not None and not is_nested and self._probes.are_allowed:
-                node.register_prehook(queue_wait_marker)
+                self._probes.add_hook(node, queue_wait_marker)
 
         self._hooks.add(backward_function(), before=before_backward)
 

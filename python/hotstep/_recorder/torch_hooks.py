@@ -171,11 +171,18 @@ def _hook_profilers(hooks: HookSet, session: Session) -> bool:
         add(exit_, before=before_exit, after=after_exit) and add(compat.START_TRACE, after=after_start_trace),
         add(compat.PREPARE_PROFILER, before=lambda *_: session.user_profiler.before_prepare()),
         add(compat.ENABLE_PROFILER, before=yield_to_user),
+        # Lightning asks whether a profiler is on, and stops any that is.
+        hooks.add(compat.PROFILER_ENABLED, mode="profiler query"),
+        add(compat.DISABLE_PROFILER, before=lambda *_: interrupt_window("stops a profiler")),
     ]
     return all(installed)
 
 
 def _hook_process(hooks: HookSet, session: Session) -> None:
+    def before_swap(args: object, kwargs: object) -> None:
+        interrupt_window("swaps tensors")
+        session.window.wait_until_stopped()
+
     join = Name("torch.multiprocessing", "ProcessContext.join", "--steps may not end the ranks' parent")
     hooks.add(join, after=session.on_ranks_joined)
     for function in os.execv, os.execve:  # The other functions of that family call these.
@@ -183,7 +190,7 @@ def _hook_process(hooks: HookSet, session: Session) -> None:
     # torch's profiler keeps a weak reference to each tensor that it has seen, and then this function raises.
     if hasattr(torch.utils, "swap_tensors"):  # From torch 2.2 on.
         swap = Name("torch.utils", "swap_tensors", "it fails during a window")
-        hooks.add(swap, before=lambda *_: interrupt_window("swaps tensors"), mode="compiled code too")
+        hooks.add(swap, before=before_swap, mode="compiled code too")
 
 
 class TorchHooks:
@@ -205,16 +212,14 @@ class TorchHooks:
         if optimizers.hook_updates(hooks):
             optimizer_init = Name(_OPTIMIZERS, "Optimizer.__init__", "the first steps may be miscounted")
             hooks.add(optimizer_init, after=session.on_optimizer_created)
+            unpickling = Name(_OPTIMIZERS, "Optimizer.__setstate__", optimizer_init.loss)
+            hooks.add(unpickling, after=session.on_optimizer_restored)
         _hook_grad_scaler(hooks)
         _hook_settings(hooks, session.creation_sites)
         _hook_loaders(hooks, session)
         _hook_cuda_graphs(hooks, session)
         _hook_process(hooks, session)
-        self.allows_windows = (
-            _hook_profilers(hooks, session)
-            and record_functions.can_end_ranges()
-            and compat.PROFILER_ENABLED.get() is not None
-        )
+        self.allows_windows = _hook_profilers(hooks, session) and record_functions.can_end_ranges()
         self._scaler_imports = _hook_other_scalers(hooks)
         self._compiled_calls = CompiledCalls(session.creation_sites.on_compile_called, session.probes.forbid)
         self._signal_handlers = SignalHandlers()

@@ -7,8 +7,8 @@ uses the script's first few profiles as its windows instead.
 from __future__ import annotations
 
 import shutil
-import time
 from collections.abc import Callable
+from time import monotonic_ns
 from typing import Any
 
 import torch
@@ -18,20 +18,18 @@ from .._torch import compat
 from .._torch.saved_trace import trace_of
 from . import kineto
 from .record_functions import OpenRanges
+from .window import Window
 
 _MAX_EVENTS = 300_000
-
-
-def is_profiler_running() -> bool:
-    """Whether any profiler runs on this thread, hotstep's included. True if torch cannot tell."""
-    is_enabled = compat.PROFILER_ENABLED.get()
-    return is_enabled is None or bool(is_enabled())
 
 
 class UserProfiler:
     """The hooks call the before_ and after_ methods, in the order in which they appear here."""
 
-    def __init__(self, warn: Callable[[str], None], trace_path: Callable[[int], str]) -> None:
+    def __init__(
+        self, warn: Callable[[str], None], trace_path: Callable[[int], str], own_window: Window
+    ) -> None:
+        self._own_window = own_window
         self._warn = warn
         self._trace_path = trace_path
         self._ranges = OpenRanges()
@@ -42,7 +40,12 @@ class UserProfiler:
     @property
     def is_active(self) -> bool:
         """Whether the script is profiling, or may begin to at any step."""
-        return self._has_schedule or bool(self._prepared_ns) or is_profiler_running()
+        return self._has_schedule or bool(self._prepared_ns) or kineto.is_profiler_running()
+
+    @property
+    def is_collecting(self) -> bool:
+        """Whether a profile of the script's is under way, on any thread."""
+        return bool(self._prepared_ns)
 
     def yield_to_user(self) -> None:
         """Close hotstep's own window, since the script is about to start a profiler."""
@@ -52,6 +55,8 @@ class UserProfiler:
         )
         if not self._window:
             _engine.close_window()
+        if not self._prepared_ns:
+            self._own_window.wait_until_stopped()
         kineto.restore_log()
 
     def before_schedule_start(self) -> None:
@@ -60,7 +65,7 @@ class UserProfiler:
 
     def before_prepare(self) -> None:
         self.yield_to_user()
-        self._prepared_ns = self._prepared_ns or time.monotonic_ns()
+        self._prepared_ns = self._prepared_ns or monotonic_ns()
 
     def after_start(self) -> None:
         self._ranges.start_tracking()

@@ -7,6 +7,8 @@ import os
 import re
 import threading
 from collections.abc import Callable
+from pathlib import Path
+from time import sleep
 from typing import Any
 
 import torch
@@ -18,6 +20,8 @@ from . import gpu, kineto
 from .record_functions import OpenRanges
 
 _TAIL_BYTES = 64
+_WAIT_SECONDS = 0.005
+_MAX_WAITS = 200  # In a whole recording.
 _COMPLETE_TRACE_ENDING = re.compile(rb'["\d\]]\s*}\s*\Z')
 
 
@@ -42,6 +46,10 @@ def _device_arguments(uses_gpu: bool) -> dict[str, Any]:
     return {"use_cuda": uses_gpu}
 
 
+def _is_in_backward() -> bool:
+    return bool(compat.CURRENT_GRAPH_TASK.peek(lambda: -1)() != -1)
+
+
 def _stop(profile: Any, waits: bool) -> None:
     """Stop the profiler, whatever else fails.
 
@@ -61,7 +69,7 @@ def _check_exported_trace(path: str) -> int:
 
     torch does not report a failed write, so the end of the file is the only evidence.
     """
-    with contextlib.suppress(OSError), open(path, "rb") as trace:
+    with contextlib.suppress(OSError), Path(path).open("rb") as trace:
         size_bytes = trace.seek(-_TAIL_BYTES, os.SEEK_END) + _TAIL_BYTES
         if _COMPLETE_TRACE_ENDING.search(trace.read()):
             return size_bytes
@@ -76,7 +84,9 @@ class Window:
         self._warn = warn
         self._has_traced_gpu = False
         self._profile: Any = None  # torch's profiler, while a window with operators is open.
-        self._thread = 0  # The thread that started it.
+        self._thread = 0  # The thread that started it, and the only one that can stop it.
+        self.is_stranded = False  # It is still on, though its window has closed.
+        self._waits_left = _MAX_WAITS
         self._cleanup = contextlib.ExitStack()
         self._ranges = OpenRanges()
         # Looked up now, since the forked child that needs it may have no log to report its absence in.
@@ -85,6 +95,8 @@ class Window:
 
     def open(self) -> bool:
         """Start the profiler. Returns False, and does nothing, while a CUDA graph is being captured."""
+        if not self.stop_stranded():
+            return False
         uses_gpu = torch.cuda.is_initialized()
         if uses_gpu and torch.cuda.is_current_stream_capturing():
             return False
@@ -112,17 +124,42 @@ class Window:
         Returns the trace's size in bytes; 0 if no profiler was running; -1 if the trace is lost or unwanted.
         """
         profile = self._profile
+        if profile is None or self.is_stranded:
+            return 0
+        # When a backward pass ends, autograd puts the thread's profiler back, and a second stop crashes.
+        if not self._is_own_thread() or _is_in_backward():
+            self.is_stranded = True
+            _engine.strand_profiler()
+            return -1
         self._profile = None
         with self._cleanup:
-            if profile is None:
-                return 0
-            if self._thread != threading.get_ident():  # Only the thread that started a profiler can stop it.
-                return -1
             _stop(profile, waits and self._has_traced_gpu and path is not None)
             if path is None:
                 return -1
             profile.export_chrome_trace(path)
         return _check_exported_trace(path)
+
+    def _is_own_thread(self) -> bool:
+        return self._thread == threading.get_ident()
+
+    def stop_stranded(self) -> bool:
+        """Stop a profiler whose window was closed on another thread, or inside a backward pass.
+
+        Returns whether none is left.
+        """
+        if self.is_stranded and self._is_own_thread() and not _is_in_backward():
+            profile, self._profile = self._profile, None
+            with self._cleanup:
+                _stop(profile, waits=False)
+            del profile  # Only now are its weak references to tensors gone.
+            self.is_stranded = False
+        return not self.is_stranded
+
+    def wait_until_stopped(self) -> None:
+        """Give the thread that runs a stranded profiler a moment to stop it. That thread may be asleep."""
+        while not self.stop_stranded() and not self._is_own_thread() and self._waits_left:
+            self._waits_left -= 1
+            sleep(_WAIT_SECONDS)
 
     def mute_in_child(self) -> bool:
         """After a fork: stop feeding operators to an inherited profiler, which the child cannot stop.
@@ -131,7 +168,7 @@ class Window:
         """
         if self._profile is None:
             return False
-        if self._enable_record_function is not None and self._thread == threading.get_ident():
+        if self._enable_record_function is not None and self._is_own_thread():
             self._enable_record_function(False)
         self._cleanup.close()
         return True

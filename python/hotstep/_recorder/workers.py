@@ -10,8 +10,9 @@ from __future__ import annotations
 import contextlib
 import multiprocessing
 import os
-import time
 from collections.abc import Callable
+from pathlib import Path
+from time import monotonic
 from typing import Any
 
 from torch.utils.data import get_worker_info
@@ -38,8 +39,9 @@ class WorkerHandshake:
         if loader in self._paths or len(self._paths) == _MAX_LOADERS:
             return
         self._paths[loader] = _handshake_path(os.path.dirname(path_prefix), os.getpid(), seed)
-        with open(self._paths[loader], "wb") as file:
-            file.write(os.fsencode(f"{path_prefix}.loader{loader}{_engine.WORKER_SUFFIX}"))
+        Path(self._paths[loader]).write_bytes(
+            os.fsencode(f"{path_prefix}.loader{loader}{_engine.WORKER_SUFFIX}")
+        )
         _engine.log_worker(loader)
 
     def remove_files(self) -> None:
@@ -56,7 +58,7 @@ def take_requested_log_path(folder: str) -> str | None:
         return None
     path = _handshake_path(folder, parent.pid, info.seed)  # Worker 0's seed is the base seed.
     try:
-        with open(path, "rb") as file:
+        with Path(path).open("rb") as file:
             os.unlink(path)
             return os.fsdecode(file.read())
     except FileNotFoundError:
@@ -81,7 +83,7 @@ class TracedFetches:
     def _after_fetch(self, args: object, batch: object) -> None:
         _engine.close_window()
         self._batches += 1
-        self._deadline = min(self._deadline, time.monotonic() + _MAX_TRACED_SECONDS)
-        if self._batches == _MAX_TRACED_BATCHES or time.monotonic() > self._deadline:
+        self._deadline = min(self._deadline, monotonic() + _MAX_TRACED_SECONDS)
+        if self._batches == _MAX_TRACED_BATCHES or monotonic() > self._deadline:
             self._hook.remove()
             self._finish()

@@ -205,6 +205,7 @@ TRACING_STATE = Name("torch", "_C._get_tracing_state", "calls under torch.jit.tr
 
 # Optimizers.
 WRAP_STEP = Name("torch.optim", "Optimizer.profile_hook_step", "optimizer updates are not recorded")
+PATCH_STEP = Name("torch.optim", "Optimizer._patch_step_function", "optimizer updates are not recorded")
 
 # Tensors and autograd.
 DISABLE_TORCH_FUNCTION = Name("torch", "_C.DisableTorchFunction", _SEEN_BY_MODES)
@@ -236,6 +237,7 @@ FETCHER_FETCH = Name(_FETCHERS, "_BaseDatasetFetcher.fetch", _NO_WORKER_LINES)
 # torch's profiler.
 PREPARE_PROFILER = Name(_PROFILER, "_prepare_profiler", _NO_WINDOWS)
 ENABLE_PROFILER = Name(_PROFILER, "_enable_profiler", _NO_WINDOWS)
+DISABLE_PROFILER = Name(_PROFILER, "_disable_profiler", _NO_WINDOWS)
 START_TRACE = Name(_PROFILER, "profile._start_trace", _NO_WINDOWS)
 PROFILER_ENABLED = Name("torch.autograd", "_profiler_enabled", _NO_WINDOWS + ", nor reads gradients on a GPU")
 END_RANGE = Name("torch", "ops.profiler._record_function_exit._RecordFunction", _NO_WINDOWS)

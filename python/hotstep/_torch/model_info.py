@@ -21,7 +21,7 @@ _QUERY_NAMES = {"q", "wq", "w_q", "to_q", "q_proj", "query", "qkv", "to_qkv", "q
 
 # What hotstep reads from a weight or a gradient.
 _TENSOR_ATTRIBUTES = (
-    "__getattribute__", "grad", "grad_fn", "requires_grad", "is_leaf", "is_cpu", "is_cuda", "device",
+    "__getattribute__", "grad", "requires_grad", "is_leaf", "is_cpu", "is_cuda", "device",
     "dtype", "layout", "numel", "element_size", compat.TENSOR_VERSION.attribute,
 )  # fmt: skip
 
@@ -83,6 +83,14 @@ def _is_plain(kind: type) -> bool:
 def plain(tensors: Iterable[Any]) -> list[torch.Tensor]:
     """The tensors whose size, device and gradient can be read without running a subclass's code."""
     return [each for each in tensors if type(each) is nn.Parameter or _is_plain(type(each))]  # type: ignore[arg-type]
+
+
+def node_of(tensor: object) -> Any:
+    """The grad_fn of a tensor. None for anything else, and for a view that autograd would refuse to use."""
+    try:
+        return torch.Tensor.grad_fn.__get__(tensor) if issubclass(type(tensor), torch.Tensor) else None
+    except RuntimeError:
+        return None
 
 
 def own_parameters(module: nn.Module) -> dict[str, torch.Tensor]:

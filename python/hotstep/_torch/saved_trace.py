@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 import tempfile
 import weakref
 from typing import Any
@@ -22,7 +23,10 @@ class _SavedResults:
         results.save(self.path)
 
     def save(self, path: str) -> None:
-        shutil.copyfile(self.path, path)
+        try:
+            shutil.copyfile(self.path, path)
+        except OSError as error:  # torch only logs this.
+            print(f"ERROR: Failed to save the trace: {error}", file=sys.stderr)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._results, name)

@@ -260,19 +260,26 @@ static PyObject *receive_as_signal_handler(PyObject *Py_UNUSED(self), hs_call *c
     return hs_own_code_delay_handler(call);
 }
 
+static PyObject *receive_as_profiler_query(PyObject *Py_UNUSED(self), hs_call *call) {
+    bool is_own_profiler = !hs_this_thread.in_own_code && hs_windows_runs_profiler();
+    return is_own_profiler ? Py_NewRef(Py_False) : hs_call_proceed(call);
+}
+
 /* The type */
 
 static const struct {
     const char *name;
     PyObject *(*receive)(PyObject *self, hs_call *call);
+    hs_inlining inlining;
 } modes[] = {
-    {"user code", receive_in_user_code},
-    {"training thread", receive_on_training_thread},
-    {"compiled code too", receive_in_compiled_code_too},
-    {"always", receive_always},
-    {"update", receive_as_update},
-    {"compiler", receive_as_compiler},
-    {"signal handler", receive_as_signal_handler},
+    {"user code", receive_in_user_code, HS_INLINED},
+    {"training thread", receive_on_training_thread, HS_INLINED},
+    {"compiled code too", receive_in_compiled_code_too, HS_INLINED},
+    {"always", receive_always, HS_INLINED},
+    {"update", receive_as_update, HS_NEVER_INLINED},
+    {"compiler", receive_as_compiler, HS_INLINED},
+    {"signal handler", receive_as_signal_handler, HS_NEVER_INLINED},
+    {"profiler query", receive_as_profiler_query, HS_INLINED},
 };
 
 static PyObject *call_hook(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *kwnames) {
@@ -297,6 +304,11 @@ static PyObject *new_hook(PyTypeObject *type, PyObject *args, PyObject *kwargs) 
     if (!h)
         return NULL;
     h->interceptor.receive = modes[mode].receive;
+    h->interceptor.inlining = modes[mode].inlining;
+    if (span_kind == HS_SPAN_FORWARD)
+        h->interceptor.inlining = HS_NEVER_INLINED;
+    if (span_kind == HS_SPAN_BACKWARD)
+        h->interceptor.inlining = HS_INLINED_NEVER_TRACED;
     if (span_kind >= 0)
         h->interceptor.receive = receive_as_span;
     if (stall_kind >= 0)

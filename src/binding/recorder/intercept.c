@@ -9,7 +9,7 @@ typedef struct {
     PyObject *interceptors; /* Owned. A tuple that is replaced on each change, so a call can hold it. */
     vectorcallfunc original;
     PyTypeObject *exact_type;
-    PyTypeObject *subtype; /* Equal to `exact_type` if the function needs none. */
+    hs_inlining inlining; /* The strictest that any of its interceptors has had. */
 } entry;
 
 /* There are a few dozen, and the one that is called most, Module._call_impl, is added early. */
@@ -121,35 +121,24 @@ int hs_intercept_register(PyObject *Py_UNUSED(module)) {
     return ready_subtype(&builtin_subtype, &PyCFunction_Type);
 }
 
+static bool is_inlined(const PyFunctionObject *function) {
+    return INLINES_EVERY_CALL || PyUnicode_CompareWithASCIIString(function->func_name, "__init__") == 0;
+}
+
 static void update_type(const entry *e) {
-    bool is_exact = uses_exact_types && e->exact_type == &PyFunction_Type;
-    Py_SET_TYPE(e->function, is_exact ? e->exact_type : e->subtype);
+    bool is_hidden = uses_exact_types && e->inlining != HS_INLINED_NEVER_TRACED;
+    PyTypeObject *type = e->exact_type;
+    if (e->exact_type != &PyFunction_Type)
+        type = e->inlining == HS_NEVER_INLINED ? type : &builtin_subtype;
+    else if (e->inlining != HS_NEVER_INLINED && !is_hidden && is_inlined((PyFunctionObject *)e->function))
+        type = &function_subtype;
+    Py_SET_TYPE(e->function, type);
 }
-
-#if INLINES_EVERY_CALL
-static PyObject *evaluate_frame(PyThreadState *thread, struct _PyInterpreterFrame *frame, int throws) {
-    return _PyEval_EvalFrameDefault(thread, frame, throws);
-}
-
-/* The interpreter inlines no call while it has a frame evaluator (PEP 523). torch.compile installs one, but
- * goes back to the previous one while a compiled graph runs, and then other threads' calls would be missed.
- */
-static void prevent_inlining(bool prevents) {
-    PyInterpreterState *interpreter = PyInterpreterState_Get();
-    _PyFrameEvalFunction current = _PyInterpreterState_GetEvalFrameFunc(interpreter);
-    if (current == (prevents ? _PyEval_EvalFrameDefault : evaluate_frame))
-        _PyInterpreterState_SetEvalFrameFunc(interpreter,
-                                             prevents ? evaluate_frame : _PyEval_EvalFrameDefault);
-}
-#endif
 
 void hs_intercept_use_exact_types(bool exact) {
     uses_exact_types = exact;
     for (size_t i = 0; i < entries.len; i++)
         update_type(&entries.at[i]);
-#if INLINES_EVERY_CALL
-    prevent_inlining(exact);
-#endif
 }
 
 /* Adding and removing */
@@ -168,15 +157,11 @@ static void set_slot(const entry *e, vectorcallfunc slot) {
 }
 
 static int add_entry(PyObject *function, PyObject *interceptors) {
-    entry e = {function, interceptors, .exact_type = Py_TYPE(function), .subtype = Py_TYPE(function)};
+    entry e = {function, interceptors, .exact_type = Py_TYPE(function)};
     if (PyFunction_Check(function)) {
-        const PyFunctionObject *f = (PyFunctionObject *)function;
-        e.original = f->vectorcall;
-        if (INLINES_EVERY_CALL || PyUnicode_CompareWithASCIIString(f->func_name, "__init__") == 0)
-            e.subtype = &function_subtype;
+        e.original = ((PyFunctionObject *)function)->vectorcall;
     } else if (PyCFunction_CheckExact(function)) {
         e.original = ((PyCFunctionObject *)function)->vectorcall;
-        e.subtype = &builtin_subtype;
     } else {
         PyErr_Format(PyExc_TypeError, "it is a %s, not a function", Py_TYPE(function)->tp_name);
         return -1;
@@ -188,7 +173,6 @@ static int add_entry(PyObject *function, PyObject *interceptors) {
     Py_INCREF(function);
     Py_INCREF(interceptors);
     set_slot(&e, dispatch);
-    update_type(&e);
     return 0;
 }
 
@@ -235,7 +219,13 @@ static int change(PyObject *function, const PyObject *dropped, PyObject *added) 
 }
 
 int hs_intercept_add(PyObject *function, hs_interceptor *interceptor) {
-    return change(function, NULL, (PyObject *)interceptor);
+    int status = change(function, NULL, (PyObject *)interceptor);
+    entry *e = status == 0 ? find_entry(function) : NULL;
+    if (e) {
+        e->inlining = (hs_inlining)hs_max(e->inlining, interceptor->inlining);
+        update_type(e);
+    }
+    return status;
 }
 
 int hs_intercept_remove(PyObject *function, hs_interceptor *interceptor) {

@@ -22,11 +22,19 @@ typedef struct {
     Py_ssize_t next;         /* The index of the first one that has not seen the call. */
 } hs_call;
 
+/* How the interpreter may come to call a function, which decides whether it needs the subtype. */
+typedef enum {
+    HS_NEVER_INLINED,        /* Only from C, or as f(*args). */
+    HS_INLINED,              /* In any way. */
+    HS_INLINED_NEVER_TRACED, /* In any way, but torch.compile never traces into it. */
+} hs_inlining;
+
 /* The head of an object that receives calls. `receive` returns the call's result, which it usually gets from
  * hs_call_proceed. */
 typedef struct {
     PyObject_HEAD
     PyObject *(*receive)(PyObject *self, hs_call *call);
+    hs_inlining inlining;
 } hs_interceptor;
 
 /* Passes the call to the next interceptor, or else to the function. Call it at most once for a call. */
@@ -53,8 +61,9 @@ int hs_intercept_add(PyObject *function, hs_interceptor *interceptor);
 /* Undoes that, or does nothing if it was not done. Calls that are under way go on. Returns 0 or -1. */
 int hs_intercept_remove(PyObject *function, hs_interceptor *interceptor);
 
-/* While `exact` is true, Python functions have their exact type back, which torch.compile's guards demand.
- * Their calls are still intercepted. */
+/* While `exact` is true, the Python functions that torch.compile may trace into have their exact type back,
+ * which its guards demand. Nothing is inlined while the compiler watches frames, so their calls are missed
+ * only in the parts of a compiled call that it leaves alone. */
 void hs_intercept_use_exact_types(bool exact);
 
 /* Readies the subtypes. Nothing is added to the module. */

@@ -13,6 +13,8 @@ static bool is_listening(void) {
 #if PY_VERSION_HEX < 0x030C0000
 
 static int trace(PyObject *Py_UNUSED(object), PyFrameObject *frame, int what, PyObject *Py_UNUSED(arg)) {
+    if (!active_listener) /* It was stopped from another thread. */
+        PyEval_SetTrace(NULL, NULL);
     if ((what != PyTrace_CALL && what != PyTrace_LINE && what != PyTrace_RETURN) || !is_listening())
         return 0;
     PyCodeObject *code = PyFrame_GetCode(frame);
@@ -31,7 +33,8 @@ static int trace(PyObject *Py_UNUSED(object), PyFrameObject *frame, int what, Py
 
 bool hs_line_events_start(hs_line_listener *listener) {
     active_listener = NULL;
-    if (PyThreadState_Get()->c_tracefunc)
+    Py_tracefunc current = PyThreadState_Get()->c_tracefunc;
+    if (current && current != trace)
         return false;
     PyEval_SetTrace(trace, NULL);
     active_listener = listener;

@@ -14,6 +14,7 @@ typedef enum {
     FIND_LINE,
     OPEN_WINDOW,
     CLOSE_WINDOW,
+    STOP_STRANDED_PROFILER,
     NUMBER_MODULE,
     COUNT_NODES,
     ESTIMATE_UPDATE,
@@ -50,6 +51,7 @@ static const struct {
     [FIND_LINE] = {"find_line", "(k)"},
     [OPEN_WINDOW] = {"open_window", "(O)"},
     [CLOSE_WINDOW] = {"close_window", "(IO)"},
+    [STOP_STRANDED_PROFILER] = {"stop_stranded_profiler", "()"},
     [NUMBER_MODULE] = {"number_module", "(O)"},
     [COUNT_NODES] = {"count_nodes", "()"},
     [ESTIMATE_UPDATE] = {"estimate_update", "(O)"},
@@ -73,21 +75,6 @@ static const struct {
 /* The names are interned once. The methods are looked up at each call, because the session rebinds some of
  * them after a fork. */
 static PyObject *interned_names[CALLBACK_COUNT];
-
-int hs_session_register(PyObject *module) {
-    PyObject *table = PyDict_New();
-    int status = table ? 0 : -1;
-    for (callback_id id = 0; status == 0 && id < CALLBACK_COUNT; id++) {
-        interned_names[id] = PyUnicode_InternFromString(callbacks[id].name);
-        PyObject *format = interned_names[id] ? PyUnicode_FromString(callbacks[id].format) : NULL;
-        status = format ? PyDict_SetItem(table, interned_names[id], format) : -1;
-        Py_XDECREF(format);
-    }
-    if (status == 0)
-        status = PyModule_AddObjectRef(module, "SESSION_CALLBACKS", table);
-    Py_XDECREF(table);
-    return status;
-}
 
 /* Calls the session with the arguments that the callback's format asks for. Returns a new reference, or NULL
  * with the exception still set. Without a session, returns NULL and sets none. */
@@ -114,6 +101,21 @@ void hs_session_disable(PyObject *reason) {
     hs_lifecycle_stop(true);
 }
 
+/* PyThreadState_SetAsyncExc, on which libraries for timeouts build, raises a bare class at any point of a
+ * thread. hotstep's own bare errors are all of Python's classes. */
+static bool is_from_another_thread(PyObject *error) {
+    if (!error || !PyExceptionInstance_Check(error))
+        return false;
+    PyObject *args = ((PyBaseExceptionObject *)error)->args;
+    bool is_defined_in_python = PyType_HasFeature(Py_TYPE(error), Py_TPFLAGS_HEAPTYPE);
+    return args && !PyTuple_GET_SIZE(args) &&
+           (is_defined_in_python || Py_IS_TYPE(error, (PyTypeObject *)PyExc_TimeoutError));
+}
+
+HS_FUNCTION_O(is_for_script, error) {
+    return PyBool_FromLong(is_from_another_thread(error));
+}
+
 int hs_session_handle_error(void) {
     if (!PyErr_Occurred())
         return 0;
@@ -122,6 +124,10 @@ int hs_session_handle_error(void) {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     PyErr_NormalizeException(&type, &value, &traceback);
+    if (is_from_another_thread(value)) {
+        PyErr_Restore(type, value, traceback);
+        return -1;
+    }
     hs_session_disable(value);
     Py_XDECREF(type);
     Py_XDECREF(value);
@@ -156,6 +162,12 @@ static int finish_with_integer(PyObject *result, int64_t *out) {
             return reject(result);
         *out = value;
     }
+    return finish(result);
+}
+
+static int finish_with_bool(PyObject *result, bool *out) {
+    if (result)
+        *out = result == Py_True;
     return finish(result);
 }
 
@@ -227,6 +239,10 @@ int hs_session_close_window(uint32_t number, bool keep, int64_t *trace_bytes) {
     return finish_with_integer(invoke(CLOSE_WINDOW, number, borrow_bool(keep)), trace_bytes);
 }
 
+int hs_session_stop_stranded_profiler(bool *has_stopped) {
+    return finish_with_bool(invoke(STOP_STRANDED_PROFILER), has_stopped);
+}
+
 int hs_session_number_module(PyObject *module, uint32_t *number) {
     int64_t value = 0;
     int status = finish_with_integer(invoke(NUMBER_MODULE, module), &value);
@@ -244,10 +260,7 @@ int hs_session_estimate_update(PyObject *optimizer, int64_t *operators) {
 }
 
 int hs_session_watch_weights(bool *has_any) {
-    PyObject *result = invoke(WATCH_WEIGHTS);
-    if (result)
-        *has_any = result == Py_True;
-    return finish(result);
+    return finish_with_bool(invoke(WATCH_WEIGHTS), has_any);
 }
 
 int hs_session_find_compiled_update(PyObject **optimizer) {
@@ -338,4 +351,20 @@ int hs_session_describe_graph(PyObject *graph, hs_graph_contents *contents) {
 
 int hs_session_show_phase(int64_t step, const hs_open_span *span) {
     return finish(invoke(SHOW_PHASE, (long long)step, span ? (int)span->kind : -1));
+}
+
+int hs_session_register(PyObject *module) {
+    static PyMethodDef functions[] = {HS_ENTRY(is_for_script, METH_O), {0}};
+    PyObject *table = PyModule_AddFunctions(module, functions) == 0 ? PyDict_New() : NULL;
+    int status = table ? 0 : -1;
+    for (callback_id id = 0; status == 0 && id < CALLBACK_COUNT; id++) {
+        interned_names[id] = PyUnicode_InternFromString(callbacks[id].name);
+        PyObject *format = interned_names[id] ? PyUnicode_FromString(callbacks[id].format) : NULL;
+        status = format ? PyDict_SetItem(table, interned_names[id], format) : -1;
+        Py_XDECREF(format);
+    }
+    if (status == 0)
+        status = PyModule_AddObjectRef(module, "SESSION_CALLBACKS", table);
+    Py_XDECREF(table);
+    return status;
 }

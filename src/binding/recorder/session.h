@@ -9,7 +9,8 @@
 
 #include "binding/recorder/state.h"
 
-/* Interns the callbacks' names, and adds their table to the module as SESSION_CALLBACKS. */
+/* Interns the callbacks' names, and adds their table to the module as SESSION_CALLBACKS, with
+ * is_for_script(). */
 int hs_session_register(PyObject *module);
 
 /* Errors. */
@@ -17,7 +18,8 @@ int hs_session_register(PyObject *module);
 /* Tells the session that the recording failed, and stops the recording. `reason` may be NULL. */
 void hs_session_disable(PyObject *reason);
 /* Handles the exception that is set. An Exception is cleared and disables the recording, and the result is 0.
- * Anything else, such as SystemExit, stays set for the script, and the result is -1. */
+ * Anything else, such as SystemExit or what another thread has raised in this one, stays set for the script,
+ * and the result is -1. */
 int hs_session_handle_error(void);
 /* Releases `result`. Returns -1 if it is NULL and an exception must reach the script, else 0. */
 int hs_session_check_result(PyObject *result);
@@ -58,6 +60,7 @@ typedef enum { HS_WINDOW_OPENED, HS_WINDOW_NOT_NOW, HS_WINDOW_NEVER } hs_open_ou
 int hs_session_open_window(bool with_operators, hs_open_outcome *outcome);
 /* `*trace_bytes` is -1 if the trace was lost. */
 int hs_session_close_window(uint32_t number, bool keep, int64_t *trace_bytes);
+int hs_session_stop_stranded_profiler(bool *has_stopped);
 int hs_session_number_module(PyObject *module, uint32_t *number);
 int hs_session_count_nodes(int64_t *count);
 int hs_session_estimate_update(PyObject *optimizer, int64_t *operators);

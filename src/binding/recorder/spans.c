@@ -13,23 +13,27 @@ static hs_window_scheduler *const scheduler = &hs_state.recorder.scheduler;
 /* Whether a call on another thread makes that thread the training thread. Training may move between threads,
  * but a helper thread that loads data or calls a model must not take over. */
 static bool takes_over(hs_span_kind kind) {
-    if (scheduler->open)
-        return false;
-    bool is_first_compute = kind != HS_SPAN_FETCH && !scheduler->forwards;
+    bool is_first_compute = kind != HS_SPAN_FETCH && !scheduler->forwards && !scheduler->open;
     if (recorder->depth) /* The thread that came first may only be loading data. */
         return is_first_compute && recorder->stack[0].kind == HS_SPAN_FETCH;
     return is_first_compute || kind == HS_SPAN_OPTIMIZER;
 }
 
-/* Returns whether this thread is the training thread, after letting it take over if it may. */
-static bool claim_thread(hs_span_kind kind) {
+/* Returns 1 if this thread is the training thread, after letting it take over if it may; else 0 or -1. */
+static int claim_thread(hs_span_kind kind) {
     if (hs_state_on_training_thread())
-        return true;
+        return 1;
     if (!takes_over(kind))
-        return false;
+        return 0;
+    if (hs_windows_interrupt("training moves between threads, so some of the run has no operators") < 0)
+        return -1;
+    if (!hs_state.recording || !takes_over(kind)) /* The other thread may have gone on meanwhile. */
+        return 0;
     hs_state.training_thread = PyThread_get_thread_ident();
+    /* This thread's passes were not seen, so its update would otherwise join the previous one's step. */
+    scheduler->cycle.has_new_optimizer |= kind == HS_SPAN_OPTIMIZER;
     recorder->depth = 0; /* Drops the other thread's fetch. */
-    return true;
+    return 1;
 }
 
 static void disable_for_log_error(void) {
@@ -48,9 +52,8 @@ int hs_spans_should_record(hs_span_kind kind) {
     }
     if (hs_state.recording && hs_log_failed(&recorder->log) && hs_windows_can_switch())
         disable_for_log_error();
-    if (!hs_state.recording || !claim_thread(kind))
-        return 0;
-    return hs_recorder_can_begin(recorder, kind);
+    int status = hs_state.recording ? claim_thread(kind) : 0;
+    return status > 0 ? hs_recorder_can_begin(recorder, kind) : status;
 }
 
 /* Has the session read the source around a model call or a line that is met for the first time. During a
@@ -111,7 +114,7 @@ bool hs_spans_is_innermost(hs_span_position position) {
 static int end_step(int64_t end_ns) {
     hs_state.last_step_end_ns = end_ns;
     hs_window_scheduler_step_ended(scheduler, end_ns);
-    if (hs_gpu_sample_step(end_ns) < 0)
+    if (hs_windows_stop_stranded_profiler() < 0 || hs_gpu_sample_step(end_ns) < 0)
         return -1;
     return hs_trends_check(end_ns);
 }

@@ -43,10 +43,11 @@ typedef struct {
 
     /* For windows.c. */
     int64_t node_count, node_count_ns; /* How many nodes autograd has created, and when that was read. */
-    int64_t nodes_at_backward; /* How many of them the open window had seen at its latest backward pass. */
-    int64_t operators_at_open; /* torch's count of profiled operators when that window opened. */
-    int interruptions;         /* Windows that the script has ended before they saw a step. */
-    bool without_operators;    /* Windows go without torch's profiler. */
+    int64_t nodes_at_backward;  /* How many of them the open window had seen at its latest backward pass. */
+    int64_t operators_at_open;  /* torch's count of profiled operators when that window opened. */
+    int interruptions;          /* Windows that the script has ended before they saw a step. */
+    bool has_stranded_profiler; /* See windows.h. */
+    bool without_operators;     /* Windows go without torch's profiler. */
 
     /* For gpu.c. */
     bool on_gpu;

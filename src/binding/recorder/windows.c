@@ -19,6 +19,7 @@ enum { OPERATORS_PER_BLOCK = 512, OPERATORS_PER_SEGMENT = 2 };
 enum { MAX_INTERRUPTIONS = 2 };
 
 static const _Atomic uint64_t *operator_blocks; /* That count, or NULL. */
+static bool is_stop_pending; /* The main thread has been asked to stop a stranded profiler. */
 static hs_recorder *const recorder = &hs_state.recorder;
 static hs_window_scheduler *const scheduler = &hs_state.recorder.scheduler;
 
@@ -66,14 +67,13 @@ static int64_t profiled_operators(void) {
            scheduler->seen_nodes * BACKWARD_OPERATORS_PER_NODE;
 }
 
-/* Whether torch's profiler is running for hotstep, and not for the script. */
-static bool runs_profiler(void) {
+bool hs_windows_runs_profiler(void) {
     return hs_state.recording && scheduler->open && scheduler->open != HS_WINDOW_USER_PROFILER &&
            recorder->window_has_trace;
 }
 
 void hs_windows_count_operators(void) {
-    if (!runs_profiler())
+    if (!hs_windows_runs_profiler())
         return;
     int64_t before = scheduler->seen_operators;
     scheduler->seen_operators = profiled_operators() - hs_state.operators_at_open;
@@ -113,6 +113,55 @@ int hs_windows_set_aside(void) {
     return close_window_at(hs_now_ns(), false);
 }
 
+int hs_windows_interrupt(const char *warning) {
+    if (!scheduler->open || scheduler->open == HS_WINDOW_USER_PROFILER)
+        return 0;
+    /* Only the thread that runs torch's profiler can save its trace. */
+    bool loses_trace = recorder->window_has_trace && !hs_state_on_training_thread();
+    /* A profile() block may have no step to wait for, so its first window is kept too. */
+    bool is_initial = scheduler->open == HS_WINDOW_INITIAL;
+    if (!loses_trace && (scheduler->seen_steps || is_initial)) {
+        if (!scheduler->seen_steps)
+            hs_log_metadata(&recorder->log, HS_META_WARNING, 0, warning);
+        return close_window_at(hs_now_ns(), false);
+    }
+    hs_state.interruptions++;
+    if (hs_state.interruptions >= MAX_INTERRUPTIONS)
+        give_up_operators(warning);
+    scheduler->requested |= scheduler->open == HS_WINDOW_ON_SIGNAL;
+    scheduler->seen_steps = 0; /* So that it is dropped. */
+    int status = hs_windows_set_aside();
+    scheduler->suspended = HS_WINDOW_NONE; /* The scheduler opens the next window between two steps. */
+    return status;
+}
+
+static int try_to_stop_stranded(void) {
+    bool has_stopped = false;
+    if (!hs_state.has_stranded_profiler || !hs_state_in_user_code())
+        return 0;
+    int status = hs_session_stop_stranded_profiler(&has_stopped);
+    hs_state.has_stranded_profiler = status > 0 && !has_stopped;
+    return status < 0 ? -1 : 0;
+}
+
+/* A pending call. */
+static int stop_on_main_thread(void *Py_UNUSED(context)) {
+    is_stop_pending = false;
+    return try_to_stop_stranded();
+}
+
+static void ask_main_thread(void) {
+    if (!is_stop_pending)
+        is_stop_pending = Py_AddPendingCall(stop_on_main_thread, NULL) == 0;
+}
+
+int hs_windows_stop_stranded_profiler(void) {
+    int status = try_to_stop_stranded();
+    if (hs_state.has_stranded_profiler)
+        ask_main_thread();
+    return status;
+}
+
 static int64_t operators_of_next_backward(void) {
     return (scheduler->seen_nodes - hs_state.nodes_at_backward) * BACKWARD_OPERATORS_PER_NODE;
 }
@@ -140,7 +189,7 @@ int hs_windows_enforce_limits(int64_t coming_operators) {
 }
 
 int hs_windows_before_backward(void) {
-    if (!runs_profiler() || !can_cut())
+    if (!hs_windows_runs_profiler() || !can_cut())
         return 0;
     update_seen_nodes();
     int64_t operators = operators_of_next_backward();
@@ -150,7 +199,7 @@ int hs_windows_before_backward(void) {
 
 int hs_windows_before_update(PyObject *optimizer) {
     int64_t operators = 0;
-    if (!runs_profiler() || !can_cut())
+    if (!hs_windows_runs_profiler() || !can_cut())
         return 0;
     return hs_session_estimate_update(optimizer, &operators) < 0 ? -1 : hs_windows_enforce_limits(operators);
 }
@@ -267,22 +316,16 @@ HS_FUNCTION(interrupt_window) {
     const char *warning;
     if (!PyArg_ParseTuple(args, "s", &warning))
         return NULL;
-    if (!runs_profiler() || !hs_state_on_training_thread() || hs_recorder_is_in(recorder, HS_SPAN_BACKWARD) ||
-        hs_state.capture.is_open)
+    bool is_in_backward = hs_state_on_training_thread() && hs_recorder_is_in(recorder, HS_SPAN_BACKWARD);
+    if (!hs_windows_runs_profiler() || is_in_backward || hs_state.capture.is_open)
         Py_RETURN_NONE;
-    if (scheduler->seen_steps) /* The window is kept as it is. */
-        return hs_py_none_or_error(close_window_at(hs_now_ns(), false));
-    hs_state.interruptions++;
-    /* A profile() block may have no step to wait for, so its first window is kept. */
-    bool is_initial = scheduler->open == HS_WINDOW_INITIAL;
-    if (is_initial)
-        hs_log_metadata(&recorder->log, HS_META_WARNING, 0, warning);
-    else if (hs_state.interruptions >= MAX_INTERRUPTIONS)
-        give_up_operators(warning);
-    scheduler->requested |= scheduler->open == HS_WINDOW_ON_SIGNAL;
-    int status = is_initial ? close_window_at(hs_now_ns(), false) : hs_windows_set_aside();
-    scheduler->suspended = HS_WINDOW_NONE; /* The scheduler opens the next window between two steps. */
-    return hs_py_none_or_error(status);
+    return hs_py_none_or_error(hs_windows_interrupt(warning));
+}
+
+HS_FUNCTION_NOARGS(strand_profiler) {
+    hs_state.has_stranded_profiler = true;
+    ask_main_thread();
+    Py_RETURN_NONE;
 }
 
 HS_FUNCTION_O(know_operator_count, address) {
@@ -335,6 +378,7 @@ int hs_windows_register(PyObject *module) {
         HS_ENTRY(close_window, METH_NOARGS),
         HS_ENTRY(set_window_aside, METH_NOARGS),
         HS_ENTRY(interrupt_window, METH_VARARGS),
+        HS_ENTRY(strand_profiler, METH_NOARGS),
         HS_ENTRY(know_operator_count, METH_O),
         HS_ENTRY(resume_window, METH_NOARGS),
         HS_ENTRY(open_user_profiler_window, METH_NOARGS),

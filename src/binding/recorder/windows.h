@@ -12,6 +12,15 @@ bool hs_windows_can_switch(void);
 int hs_windows_apply(hs_window_action action, int64_t now_ns);
 /* Closes the open window early, and drops it if it has seen no step. Returns 0 or -1. */
 int hs_windows_set_aside(void);
+/* Closes the open window, because the script is doing something that it would disturb. One that saw no step
+ * is taken again; if that keeps happening, logs `warning` and goes without torch's profiler. Returns 0 or -1.
+ */
+int hs_windows_interrupt(const char *warning);
+/* Only the thread that started torch's profiler can stop it, and only outside a backward pass. A window that
+ * closes elsewhere strands it. This tries to stop it, here or on the main thread. Returns 0 or -1. */
+int hs_windows_stop_stranded_profiler(void);
+/* Whether torch's profiler is running for a window of hotstep's own. */
+bool hs_windows_runs_profiler(void);
 /* Cuts the open window if it may be closed now, and is over a hard limit or would be with that many more
  * operators. Returns 0 or -1. */
 int hs_windows_enforce_limits(int64_t coming_operators);

@@ -12,7 +12,7 @@ class Samples(torch.utils.data.Dataset):
 
     def __getitem__(self, index):
         noise = torch.randn(8)
-        assert not torch.autograd._profiler_enabled() and (index < 16 * 4 or sys.gettrace() is None)
+        assert not torch.autograd.profiler._is_profiler_enabled and (index < 16 * 4 or sys.gettrace() is None)
         time.sleep(0.010)  # <- slow
         return noise * math.cos(index)
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 import os
 import re
 import sys
-import time
 import traceback
 from collections import Counter
+from time import monotonic_ns
 
 import torch
 
@@ -40,9 +40,9 @@ def _time_stack_capture() -> tuple[int, int]:
     """The stack's depth, and the median ns to format it, as anomaly detection does for each graph node."""
     times_ns = []
     for _ in range(3):
-        start_ns = time.monotonic_ns()
+        start_ns = monotonic_ns()
         frames = traceback.format_stack(sys._getframe(1))
-        times_ns.append(time.monotonic_ns() - start_ns)
+        times_ns.append(monotonic_ns() - start_ns)
     return len(frames), sorted(times_ns)[1]
 
 

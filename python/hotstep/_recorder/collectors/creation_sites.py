@@ -68,6 +68,9 @@ class CreationSites:
     def on_optimizer_created(self, optimizer: object) -> None:
         self._optimizers[optimizer] = self._site_of(optimizer)
 
+    def knows_optimizer(self, optimizer: object) -> bool:
+        return self._optimizers.get(optimizer) is not None
+
     def of_optimizer(self, optimizer: object) -> CreationSite:
         return self._optimizers.get(optimizer) or CreationSite()
 

@@ -12,6 +12,7 @@ from ... import _engine
 from ..._source import config_sites
 from ..._source.ast_utils import dotted, function_at, header, statements, writes
 from ..._torch import compat, tensor_stats
+from ..._torch.model_info import node_of
 from ..user_code import Place
 from . import heap_walk
 from .observations import Observations, disable_on_error
@@ -34,7 +35,7 @@ class _Variable(NamedTuple):
     @property
     def order(self) -> tuple[int, int]:
         """Sorts tensors with no graph (data) first, and the rest in the order that autograd saw them."""
-        node = self.tensor.grad_fn
+        node = node_of(self.tensor)
         number = -1 if node is None else compat.NODE_SEQUENCE_NUMBER.get_from(node, lambda: 0)()
         return number, self.assignment.lineno
 
@@ -49,7 +50,7 @@ def _is_nonfinite(tensor: torch.Tensor) -> bool:
     ):
         return False
     (stats,) = tensor_stats.measure([tensor])
-    return bool(stats.nans or (stats.infinities and tensor.grad_fn is not None))
+    return bool(stats.nans or (stats.infinities and node_of(tensor) is not None))
 
 
 def _is_large_double(tensor: torch.Tensor) -> bool:
@@ -88,7 +89,7 @@ class VariableSearch:
     @_disable_on_error
     def log_first_nonfinite(self, step: int) -> None:
         if first := self._first(_is_nonfinite):
-            flags = 0 if first.tensor.grad_fn is None else _engine.OBS_WITH_GRAPH
+            flags = 0 if node_of(first.tensor) is None else _engine.OBS_WITH_GRAPH
             self._observations.log(
                 _engine.OBS_FIRST_NONFINITE, first.location, first.name, number=step, flags=flags
             )

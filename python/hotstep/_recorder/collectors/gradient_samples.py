@@ -6,11 +6,12 @@ The engine decides when to take a sample (record/health_sampler.h).
 from __future__ import annotations
 
 import functools
+import gc
 import math
 import os
-import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
+from time import monotonic_ns
 from typing import Any, NamedTuple
 
 import torch
@@ -44,12 +45,22 @@ class ParameterInfo(NamedTuple):
 
 class _SeenOptimizer(NamedTuple):
     number: int
-    groups: ParamGroups  # Empty unless its weights are to be checked for NaN.
+    groups: ParamGroups  # Empty unless its weights are to be checked for NaN when it is freed.
     reference: weakref.ref[Any]  # Its callback checks those weights.
 
 
 def _parameters(groups: ParamGroups) -> list[torch.Tensor]:
     return model_info.plain(parameter for group in groups for parameter in group["params"])
+
+
+def _can_hold(weight: torch.Tensor) -> bool:
+    """Whether to keep a weight for as long as its optimizer, so that it can be checked for NaN then.
+
+    A hook or an attribute of the weight may refer to the optimizer, and then neither would ever be freed.
+    """
+    return weight.is_cpu and not any(
+        issubclass(type(each), dict) and each for each in gc.get_referents(weight)
+    )
 
 
 def _is_number(value: object) -> bool:
@@ -199,9 +210,7 @@ class GradientSampler:
             return
         number = self._optimizer_count
         self._optimizer_count += 1
-        # A hook on a weight may refer to its optimizer, and then holding the weight keeps both alive. So the
-        # groups are held only for the first optimizers, and only on the CPU, where weights can be checked.
-        holds_groups = number < _MAX_OPTIMIZERS and all(each.is_cpu for each in _parameters(groups))
+        holds_groups = number < _MAX_OPTIMIZERS and all(map(_can_hold, _parameters(groups)))
         reference = weakref.ref(
             optimizer, functools.partial(_engine.call_as_own, self._on_optimizer_freed, id(optimizer))
         )
@@ -232,8 +241,9 @@ class GradientSampler:
         if not self._sampled_update_ns:
             return
         if self._optimizer_count:
+            optimizers = [seen.reference() for seen in list(self._optimizers.values())]
             parameters = [
-                each for seen in list(self._optimizers.values()) for each in _parameters(seen.groups)
+                weight for each in optimizers for weight in _parameters(model_info.parameter_groups(each))
             ]
         else:
             parameters = self._model_parameters()
@@ -259,9 +269,9 @@ class GradientSampler:
             else _parameters(model_info.parameter_groups(optimizer))
         )
 
-        start_ns, searches_before = time.monotonic_ns(), self._search_count
+        start_ns, searches_before = monotonic_ns(), self._search_count
         names = self._names_of(parameters)
-        search_ns = time.monotonic_ns() - start_ns if self._search_count != searches_before else 0
+        search_ns = monotonic_ns() - start_ns if self._search_count != searches_before else 0
 
         gradients = [
             (name, each.grad)

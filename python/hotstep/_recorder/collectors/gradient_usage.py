@@ -46,7 +46,7 @@ def _parameters(optimizer: Any) -> list[torch.Tensor]:
 
 def _parameters_in_graph(root: Any) -> Iterator[torch.Tensor]:
     """The parameters that a backward pass from `root` reaches."""
-    pending: list[Any] = [each.grad_fn for each in model_info.plain([root])]
+    pending: list[Any] = [model_info.node_of(root)]
     seen = {None}
     while pending and len(seen) < _MAX_GRAPH_NODES:
         node = pending.pop()

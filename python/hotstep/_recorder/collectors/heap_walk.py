@@ -12,12 +12,14 @@ import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import torch
 
+from ... import _engine
 from ..._torch import compat
+from ..._torch.model_info import node_of
 
 _MAX_OBJECTS = 40000  # In a whole walk.
 _MAX_OBJECTS_PER_VARIABLE = 2000
@@ -47,19 +49,23 @@ class VariablePath(NamedTuple):
 
 
 def frame_variables(frame: FrameType) -> dict[str, Any]:
-    """A copy of the frame's variables.
+    """A copy of the frame's variables. An unset one may be None."""
+    code = frame.f_code
+    if sys.version_info >= (3, 13) or not code.co_flags & _CO_OPTIMIZED:
+        return dict(frame.f_locals)
+    cells = (*code.co_cellvars, *code.co_freevars)
+    names: Iterable[str] = (*code.co_varnames, *cells)
+    if sys.version_info >= (3, 11):  # An argument that is a cell has one slot.
+        names = dict.fromkeys(names)
+    slots = zip(names, _engine.frame_slots(frame), strict=False)
+    return {
+        name: _content_of(value) if name in cells and type(value) is CellType else value
+        for name, value in slots
+    }
 
-    Before Python 3.13, reading f_locals leaves a snapshot in the frame, which would keep the values alive.
-    The snapshot is emptied again, unless a debugger or the script also holds it.
-    """
-    code, snapshot = frame.f_code, frame.f_locals
-    variables = dict(snapshot)
-    is_snapshot = code.co_flags & _CO_OPTIMIZED and type(snapshot) is dict
-    # The three references are the frame's, this function's and getrefcount's argument.
-    if is_snapshot and sys.getrefcount(snapshot) == 3 and not frame.f_trace:
-        for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
-            snapshot.pop(name, None)
-    return variables
+
+def _content_of(cell: CellType) -> object:
+    return next(iter(gc.get_referents(cell)), None)
 
 
 def modules_on_stack() -> list[torch.nn.Module]:
@@ -225,8 +231,8 @@ class RetainedSize:
             block = _block_of(value)
             blocks.add(block)
             self.has_only_scalars &= block[1] <= _MAX_SCALAR_BYTES
-            if type(value) is torch.Tensor and value.grad_fn is not None:
-                nodes.append(value.grad_fn)
+            if type(value) is torch.Tensor and (node := node_of(value)) is not None:
+                nodes.append(node)
         self.objects_visited += len(seen) + 1
         return blocks
 
@@ -249,7 +255,7 @@ def _attributes(value: object) -> dict[str, Any]:
 def _captured_variables(function: FunctionType) -> Iterator[tuple[VariablePath, Any]]:
     """The variables in a function's closure, and the defaults of its arguments."""
     code = function.__code__
-    cell_values = (next(iter(gc.get_referents(cell)), None) for cell in function.__closure__ or ())
+    cell_values = map(_content_of, function.__closure__ or ())
     arguments = code.co_varnames[: code.co_argcount]
     captured = [
         *zip(code.co_freevars, cell_values, strict=False),

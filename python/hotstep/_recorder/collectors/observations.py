@@ -39,6 +39,8 @@ def disable_on_error(loss: str) -> Callable[[Callable[..., int | None]], Callabl
             except compat.MissingNameError as error:
                 error.name.report_missing()
             except Exception as error:
+                if _engine.is_for_script(error):
+                    raise
                 _engine.log_metadata(_engine.META_WARNING, 0, encode(f"{loss} ({error!r})"))
             collector.has_failed = True
             return 0
