@@ -56,8 +56,6 @@ test: .venv/installed-for-tests
 # From Python 3.12 on, lines are traced by other code, through sys.monitoring. NEWER_PYTHON must have torch.
 # That is imported first, since conda's build needs its own libstdc++, and pyarrow would load the system's.
 # The build is not optimised, to save time.
-# Two tests are left out: under torch 2.10, a compiled optimizer has other graph breaks with hotstep than without.
-SAME_GRAPHS := tests/api/test_steps.py::test_steps_are_counted_and_results_unchanged
 test-monitoring: .venv/has-lint
 	$(NEWER_PYTHON) -c "import sys, torch; sys.monitoring"
 	$(NEWER_PYTHON) -m venv --system-site-packages build/monitoring/venv
@@ -66,8 +64,7 @@ test-monitoring: .venv/has-lint
 	  --config-settings=cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON --config-settings=cmake.define.CMAKE_C_FLAGS_RELEASE=-O0
 	clang-tidy --quiet -p build/monitoring/wheel $$(grep -rl PY_VERSION_HEX src --include='*.c')
 	build/monitoring/venv/bin/python -c "import torch, pytest; exit(pytest.main())" -q \
-	  tests/api/test_attribution.py tests/api/test_steps.py tests/live/test_tracer.py \
-	  --deselect "$(SAME_GRAPHS)[compiled step]" --deselect "$(SAME_GRAPHS)[compiled optimizer]"
+	  tests/api/test_attribution.py tests/api/test_steps.py tests/live/test_tracer.py
 
 build/cuda/has-torch: requirements/cuda.txt
 	$(PYTHON) -m venv build/cuda

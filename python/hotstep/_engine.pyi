@@ -239,6 +239,7 @@ class Hook:
               "always"             all
             The others have no callbacks, and say what the function is:
               "update"             an optimizer's step()
+              "update, exact type" the same, if it must keep its type and inlined calls may be missed
               "compiler"           a function under which torch.compile's tracer runs
               "signal handler"     one of the script's, which must wait while hotstep's own code runs
               "profiler query"     says whether a profiler is on; the script must not hear of hotstep's
@@ -259,6 +260,7 @@ class Hook:
             "compiled code too",
             "always",
             "update",
+            "update, exact type",
             "compiler",
             "signal handler",
             "profiler query",

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -69,3 +70,7 @@ def compute_values():
     if IS_SIMULATED:
         ctypes.CDLL(None).simulator_keep_values()
         _ComputeOnHost().__enter__()
+        if engine := sys.modules.get(
+            "hotstep._engine"
+        ):  # hotstep hides its own operators from modes like this one.
+            engine.know_mode_switches(torch._C.DisableTorchFunction, None, None)

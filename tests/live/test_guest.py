@@ -107,7 +107,7 @@ def test_a_handlers_exception_reaches_the_script_while_a_window_is_saved():
             try:
                 step()
             except TimeoutError as error:
-                print(i, error, "_recorder" in traceback.format_exc())"""))  # fmt: skip
+                print(i, error, "/_recorder/" in traceback.format_exc())"""))  # fmt: skip
     assert done.stdout == "4 False False\n"
     assert steps() == 12 and len(windows()) == 1 and report("run")["warnings"] == []
 

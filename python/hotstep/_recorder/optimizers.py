@@ -6,7 +6,6 @@ import gc
 import inspect
 import weakref
 from collections.abc import Callable, Iterator
-from types import FunctionType
 from typing import Any
 
 import torch
@@ -30,7 +29,9 @@ def _subclasses(kind: type) -> Iterator[type]:
 
 
 def hook_updates(hooks: HookSet) -> bool:
-    """Hooks each class's own step(), inside the wrapper that torch gives it with the class's first optimizer.
+    """Hooks the wrapper that torch puts around a class's step(), with the first optimizer of that class.
+
+    Python 3.11 can inline a call of the wrapper, but never the wrapper's own call, so that is hooked too.
 
     torch's global step hooks would not do, since torch.compile traces into them.
     """
@@ -41,14 +42,23 @@ def hook_updates(hooks: HookSet) -> bool:
     hooked: set[int] = set()  # Their hooks keep the functions alive.
 
     def is_wrapper(function: Any) -> bool:
-        return type(function) is FunctionType and function.__code__ == wrapper_code
+        return inspect.isfunction(function) and function.__code__ == wrapper_code
+
+    def hook(function: Any, mode: str) -> None:
+        if inspect.isfunction(function) and id(function) not in hooked:
+            hooked.add(id(function))
+            hooks.add_function(function, mode=mode)
 
     def hook_step(kind: type) -> None:
-        wrapper = inspect.unwrap(inspect.getattr_static(kind, "step", None), stop=is_wrapper)
-        step = wrapper.__wrapped__ if is_wrapper(wrapper) else None
-        if inspect.isfunction(step) and id(step) not in hooked:
-            hooked.add(id(step))
-            hooks.add_function(step, mode="update")
+        step: Any = inspect.getattr_static(kind, "step", None)
+        wrapper = inspect.unwrap(step, stop=is_wrapper)
+        if is_wrapper(wrapper):
+            # dill pickles such a class with its functions, which it knows by their exact type.
+            is_pickled_whole = kind.__module__ == "__main__" or "<locals>" in kind.__qualname__
+            hook(wrapper, "update, exact type" if is_pickled_whole else "update")
+            hook(wrapper.__wrapped__, "update, exact type")
+        elif inspect.isfunction(step) and getattr(step, "hooked", False):  # In 2.1, the compiler unwraps it.
+            hook(step, "update")
 
     for kind in _subclasses(torch.optim.Optimizer):
         hook_step(kind)

@@ -85,7 +85,7 @@ class Window:
         self._has_traced_gpu = False
         self._profile: Any = None  # torch's profiler, while a window with operators is open.
         self._thread = 0  # The thread that started it, and the only one that can stop it.
-        self.is_stranded = False  # It is still on, though its window has closed.
+        self._is_stranded = False  # It is still on, though its window has closed.
         self._waits_left = _MAX_WAITS
         self._cleanup = contextlib.ExitStack()
         self._ranges = OpenRanges()
@@ -123,21 +123,25 @@ class Window:
 
         Returns the trace's size in bytes; 0 if no profiler was running; -1 if the trace is lost or unwanted.
         """
-        profile = self._profile
-        if profile is None or self.is_stranded:
+        if self._profile is None or self._is_stranded:
             return 0
         # When a backward pass ends, autograd puts the thread's profiler back, and a second stop crashes.
         if not self._is_own_thread() or _is_in_backward():
-            self.is_stranded = True
+            self._is_stranded = True
             _engine.strand_profiler()
             return -1
-        self._profile = None
-        with self._cleanup:
-            _stop(profile, waits and self._has_traced_gpu and path is not None)
-            if path is None:
-                return -1
-            profile.export_chrome_trace(path)
-        return _check_exported_trace(path)
+        self._stop_and_export(path, waits)
+        return -1 if path is None else _check_exported_trace(path)
+
+    def _stop_and_export(self, path: str | None, waits: bool) -> None:
+        try:
+            with self._cleanup:
+                _stop(self._profile, waits and self._has_traced_gpu and path is not None)
+                if path is not None:
+                    self._profile.export_chrome_trace(path)
+        finally:
+            self._profile = None  # Frees its weak references to tensors.
+            self._is_stranded = False
 
     def _is_own_thread(self) -> bool:
         return self._thread == threading.get_ident()
@@ -147,17 +151,14 @@ class Window:
 
         Returns whether none is left.
         """
-        if self.is_stranded and self._is_own_thread() and not _is_in_backward():
-            profile, self._profile = self._profile, None
-            with self._cleanup:
-                _stop(profile, waits=False)
-            del profile  # Only now are its weak references to tensors gone.
-            self.is_stranded = False
-        return not self.is_stranded
+        if self._is_stranded and self._is_own_thread() and not _is_in_backward():
+            self._stop_and_export(None, waits=False)
+        return not self._is_stranded
 
     def wait_until_stopped(self) -> None:
-        """Give the thread that runs a stranded profiler a moment to stop it. That thread may be asleep."""
-        while not self.stop_stranded() and not self._is_own_thread() and self._waits_left:
+        """Once the window has been told to close: give its thread, which may be asleep, a moment to do so."""
+        self.stop_stranded()
+        while self._profile is not None and not self._is_own_thread() and self._waits_left:
             self._waits_left -= 1
             sleep(_WAIT_SECONDS)
 

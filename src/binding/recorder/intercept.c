@@ -178,7 +178,7 @@ static int add_entry(PyObject *function, PyObject *interceptors) {
 
 static void remove_entry(entry *e) {
     entry removed = *e;
-    memmove(e, e + 1, (size_t)(hs_vec_end(&entries) - (e + 1)) * sizeof *e);
+    memmove(e, e + 1, (entries.len - 1 - (size_t)(e - entries.at)) * sizeof *e);
     entries.len--;
     set_slot(&removed, removed.original);
     Py_SET_TYPE(removed.function, removed.exact_type);

@@ -33,6 +33,7 @@ void hs_lifecycle_stop(bool owns_log) {
     hs_state.recording_id++;
     hs_state.without_operators = false;
     hs_state.interruptions = 0;
+    hs_state.is_closing_window = false;
     hs_state.has_stranded_profiler = false;
     hs_state.latest_batch = 0;
     hs_state.has_hooked_update = false;

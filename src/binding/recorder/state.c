@@ -11,7 +11,8 @@ uint32_t hs_state_log_text(const char *text) {
 }
 
 bool hs_state_begin_overhead(void) {
-    if (!hs_state.recording || !hs_recorder_can_begin(&hs_state.recorder, HS_SPAN_OVERHEAD))
+    if (!hs_state.recording || !hs_state_on_training_thread() ||
+        !hs_recorder_can_begin(&hs_state.recorder, HS_SPAN_OVERHEAD))
         return false;
     hs_recorder_begin(&hs_state.recorder, (hs_open_span){.kind = HS_SPAN_OVERHEAD, .scope = HS_NONE});
     return true;

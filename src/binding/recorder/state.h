@@ -46,6 +46,7 @@ typedef struct {
     int64_t nodes_at_backward;  /* How many of them the open window had seen at its latest backward pass. */
     int64_t operators_at_open;  /* torch's count of profiled operators when that window opened. */
     int interruptions;          /* Windows that the script has ended before they saw a step. */
+    bool is_closing_window;     /* Some thread is doing that, and may have let go of the GIL. */
     bool has_stranded_profiler; /* See windows.h. */
     bool without_operators;     /* Windows go without torch's profiler. */
 
@@ -88,7 +89,7 @@ static inline int64_t hs_state_current_step(void) {
 /* Returns the number of `text` in the log, and logs the text if it is new. Requires a recording. */
 uint32_t hs_state_log_text(const char *text);
 
-/* Opens an overhead span, so that no step is charged for hotstep's own work. Returns whether it did; pass
- * that to hs_state_end_overhead. */
+/* On the training thread, opens an overhead span, so that no step is charged for hotstep's own work. Returns
+ * whether it did; pass that to hs_state_end_overhead. */
 bool hs_state_begin_overhead(void);
 void hs_state_end_overhead(bool begun);

@@ -83,8 +83,9 @@ void hs_windows_count_operators(void) {
 
 /* Closes the open window, if there is one, and has the session export its trace. */
 static int close_window_at(int64_t end_ns, bool cut) {
-    if (!hs_state.recording || !scheduler->open)
+    if (!hs_state.recording || !scheduler->open || hs_state.is_closing_window)
         return 0;
+    hs_state.is_closing_window = true;
     hs_line_events_stop();
     bool keep = hs_recorder_stop_window(recorder, end_ns, cut);
     bool in_overhead = hs_state_begin_overhead();
@@ -95,6 +96,7 @@ static int close_window_at(int64_t end_ns, bool cut) {
         PyErr_Occurred() ? -1 : hs_session_close_window(scheduler->window_number, keep, &trace_bytes);
     if (hs_state.recording)
         hs_recorder_close_window(recorder, cut, keep ? trace_bytes : -1);
+    hs_state.is_closing_window = false;
 #ifdef __GLIBC__
     /* torch's export allocates about 4 KB for each operator, which would otherwise stay resident. */
     if (recorder->window_has_trace)
@@ -114,7 +116,7 @@ int hs_windows_set_aside(void) {
 }
 
 int hs_windows_interrupt(const char *warning) {
-    if (!scheduler->open || scheduler->open == HS_WINDOW_USER_PROFILER)
+    if (!scheduler->open || scheduler->open == HS_WINDOW_USER_PROFILER || hs_state.is_closing_window)
         return 0;
     /* Only the thread that runs torch's profiler can save its trace. */
     bool loses_trace = recorder->window_has_trace && !hs_state_on_training_thread();
@@ -250,7 +252,7 @@ static void disable_windows(void) {
 
 /* Opens a window, if the session agrees and can start torch's profiler. */
 static int try_open_window(hs_window_kind kind) {
-    if (hs_state.capture.is_open)
+    if (hs_state.capture.is_open || hs_state.is_closing_window)
         return 0;
     bool has_trace = kind != HS_WINDOW_LINES_ONLY && !hs_state.without_operators;
     hs_open_outcome outcome = HS_WINDOW_NOT_NOW;
