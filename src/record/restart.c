@@ -17,7 +17,7 @@ void hs_restart_announce(hs_recorder *r) {
 }
 
 static bool read_record(replay *p, hs_record *record) {
-    return fread(record, sizeof *record, 1, p->file) == 1;
+    return !feof(p->file) && !ferror(p->file) && fread(record, sizeof *record, 1, p->file) == 1;
 }
 
 /* Gives the text the number that it has in the file. False if out of memory. */

@@ -146,8 +146,16 @@ static int end_span(const hook *h, const hs_call *call, PyObject *result) {
     return hs_state.recording ? notify_after(h, call, result) : 0;
 }
 
+/* Most calls are of this kind. Whichever thread makes one, there is nothing to record. */
+static bool is_submodule_outside_window(const hook *h) {
+    return h->span_kind == HS_SPAN_FORWARD && !recorder->lines.running && recorder->depth &&
+           recorder->stack[recorder->depth - 1].kind == HS_SPAN_FORWARD;
+}
+
 static PyObject *receive_as_span(PyObject *self, hs_call *call) {
     const hook *h = (hook *)self;
+    if (is_submodule_outside_window(h))
+        return hs_call_proceed(call);
     int begun = begin_span(h, call);
     if (begun <= 0)
         return begun < 0 ? NULL : proceed(h, call);
