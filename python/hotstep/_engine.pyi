@@ -339,7 +339,7 @@ def enter_compiled() -> Callable[[], None]:
 def begin_wait() -> None:
     """Report that the rest of this backward pass is a wait for other ranks."""
 
-# Windows (binding/recorder/windows.c).
+# Windows (binding/recorder/windows.c, window_size.c and stranded_profiler.c).
 
 def open_window() -> None:
     """Open a provisional window now, unless one is open or the user chose the window."""

@@ -20,7 +20,6 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from time import monotonic_ns
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -41,6 +40,7 @@ from .gpu_reads import GpuReads
 from .loaders import Loaders
 from .modules import Modules
 from .probes import Probes
+from .process_state import ProcessState
 from .torch_hooks import TorchHooks
 from .user_code import UserCode, encode
 from .user_profiler import UserProfiler
@@ -113,8 +113,7 @@ class Session:
         self._started = False
         self._is_worker = False
         self._is_dying = False  # Of an uncaught exception. Its GPU may be stuck, so nothing waits for it.
-        self._peak_before_export_bytes = 0
-        self._peak_after_export_bytes = 0
+        self._process = ProcessState(self._on_peers_found)
         self._warned: set[str] = set()
         self._worker_handshake = workers.WorkerHandshake()
         self.user_code = UserCode(self._root)
@@ -189,7 +188,7 @@ class Session:
         _engine.log_metadata(_engine.META_TORCH_VERSION, 0, encode(torch.__version__))
         for message in self._losses:
             _log_warning(message)
-        self._log_process_state()
+        self._process.log()
         if self._whole_job:
             _engine.go_live(bool(os.environ.get("HOTSTEP_NVTX")) and self._check_nvtx())
             # A child of multiprocessing may end without running atexit.
@@ -218,7 +217,7 @@ class Session:
         if not self._is_dying:
             gpu.wait_for_last_marks()
         _engine.log_gpu_totals()
-        self._log_process_state()
+        self._process.log()
         if self.log_path:
             self._configuration.finish(ends_process)
         _engine.conclude_health()
@@ -297,29 +296,9 @@ class Session:
                 os.write(_STDERR, encode(line))
         self.window.close(None)
 
-    # Metadata of the process.
-
-    def _log_process_state(self) -> None:
-        self._log_rank()
-        _engine.log_metadata(_engine.META_PEAK_RSS, self._job_peak_bytes(), b"")
-        _engine.log_metadata(_engine.META_ALIVE, monotonic_ns(), b"")
-
-    def _log_rank(self) -> None:
-        distributed = torch.distributed
-        rank, size = os.environ.get("RANK", ""), os.environ.get("WORLD_SIZE", "")
-        with contextlib.suppress(ValueError, RuntimeError):  # Another thread may be destroying the group.
-            if distributed.is_available() and distributed.is_initialized():
-                rank, size = str(distributed.get_rank()), str(distributed.get_world_size())
-                if size != "1" and not self._is_worker:
-                    self._hooks.stalls.time_waits()
-        for key, text in ((_engine.META_RANK, rank), (_engine.META_WORLD_SIZE, size)):
-            if text.isdecimal():
-                _engine.log_metadata(key, int(text), b"")
-
-    def _job_peak_bytes(self) -> int:
-        """The process's peak resident size; or the peak before that, if exporting a window set the latest."""
-        peak_bytes = _engine.peak_resident_bytes()
-        return self._peak_before_export_bytes if peak_bytes == self._peak_after_export_bytes else peak_bytes
+    def _on_peers_found(self) -> None:
+        if not self._is_worker:
+            self._hooks.stalls.time_waits()
 
     # Called by the hooks.
 
@@ -370,7 +349,7 @@ class Session:
 
     def inspect_call_site(self, batch: int) -> None:
         """A model is called from a line for the first time."""
-        self._log_rank()
+        self._process.log_rank()
         self.user_code.log_model_call(batch)
         self._variable_search.log_first_double()
         self._configuration.log_settings()
@@ -423,12 +402,13 @@ class Session:
 
     def close_window(self, number: int, keep: bool) -> int:
         """Returns the size of the window's trace in bytes, or -1 if the trace is lost or not kept."""
-        self._peak_before_export_bytes = self._job_peak_bytes()
-        size_bytes = self.window.close(self._trace_path(number) if keep else None, waits=not self._is_dying)
-        self._peak_after_export_bytes = _engine.peak_resident_bytes()
+        with self._process.exporting():
+            size_bytes = self.window.close(
+                self._trace_path(number) if keep else None, waits=not self._is_dying
+            )
         self.modules.log_names(self.user_code.user_frames())
         self._sampler.log_models_once()
-        self._log_process_state()
+        self._process.log()
         return size_bytes
 
 

@@ -6,7 +6,7 @@
 #include "binding/recorder/spans.h"
 #include "binding/recorder/stall_events.h"
 #include "binding/recorder/watchdog.h"
-#include "binding/recorder/windows.h"
+#include "binding/recorder/window_size.h"
 #include "record/restart.h"
 #include "system/self.h"
 
@@ -30,7 +30,7 @@ HS_FUNCTION(start) {
     if (hs_lifecycle_start(path, options, optimizers) < 0)
         return NULL;
     hs_earlier_numbers earlier = recorder->earlier;
-    hs_windows_count_new_nodes(); /* Earlier nodes are not the first step's. */
+    hs_window_size_take_nodes(); /* Earlier nodes are not the first step's. */
     return PyErr_Occurred() ? NULL : Py_BuildValue("(II)", earlier.modules, earlier.loaders);
 }
 

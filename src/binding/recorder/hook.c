@@ -269,7 +269,7 @@ static PyObject *receive_as_signal_handler(PyObject *Py_UNUSED(self), hs_call *c
 }
 
 static PyObject *receive_as_profiler_query(PyObject *Py_UNUSED(self), hs_call *call) {
-    bool is_own_profiler = !hs_this_thread.in_own_code && hs_windows_runs_profiler();
+    bool is_own_profiler = !hs_this_thread.in_own_code && hs_state_runs_profiler();
     return is_own_profiler ? Py_NewRef(Py_False) : hs_call_proceed(call);
 }
 

@@ -4,7 +4,9 @@
 #include "binding/recorder/frames.h"
 #include "binding/recorder/gpu.h"
 #include "binding/recorder/session.h"
+#include "binding/recorder/stranded_profiler.h"
 #include "binding/recorder/trends.h"
+#include "binding/recorder/window_size.h"
 #include "binding/recorder/windows.h"
 
 static hs_recorder *const recorder = &hs_state.recorder;
@@ -114,7 +116,7 @@ bool hs_spans_is_innermost(hs_span_position position) {
 static int end_step(int64_t end_ns) {
     hs_state.last_step_end_ns = end_ns;
     hs_window_scheduler_step_ended(scheduler, end_ns);
-    if (hs_windows_stop_stranded_profiler() < 0 || hs_gpu_sample_step(end_ns) < 0)
+    if (hs_stranded_profiler_stop() < 0 || hs_gpu_sample_step(end_ns) < 0)
         return -1;
     return hs_trends_check(end_ns);
 }
@@ -143,7 +145,7 @@ int hs_spans_end(int64_t end_ns, uint64_t *record) {
     }
     if (ended.kind != HS_SPAN_FETCH && ended.kind != HS_SPAN_ZERO_GRAD)
         hs_state.heartbeat++;
-    hs_windows_count_operators();
+    hs_window_size_count_operators();
     int64_t steps_before = scheduler->steps_ended;
     hs_window_action action = hs_window_scheduler_after_span(scheduler, &recorder->lines, &ended);
     if (scheduler->steps_ended != steps_before && end_step(end_ns) < 0)

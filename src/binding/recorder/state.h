@@ -41,13 +41,13 @@ typedef struct {
     PyObject *filenames;     /* A list of co_filename, by function index. */
     size_t reported_scopes;  /* How many scopes' lines the session has been given. */
 
-    /* For windows.c. */
+    /* For windows.c and window_size.c. */
     int64_t node_count, node_count_ns; /* How many nodes autograd has created, and when that was read. */
     int64_t nodes_at_backward;  /* How many of them the open window had seen at its latest backward pass. */
     int64_t operators_at_open;  /* torch's count of profiled operators when that window opened. */
     int interruptions;          /* Windows that the script has ended before they saw a step. */
     bool is_closing_window;     /* Some thread is doing that, and may have let go of the GIL. */
-    bool has_stranded_profiler; /* See windows.h. */
+    bool has_stranded_profiler; /* See stranded_profiler.h. */
     bool without_operators;     /* Windows go without torch's profiler. */
 
     /* For gpu.c. */
@@ -79,6 +79,12 @@ static inline bool hs_state_on_training_thread(void) {
 /* Whether the code that this thread is running is the script's own: neither hotstep's nor compiled. */
 static inline bool hs_state_in_user_code(void) {
     return !hs_this_thread.in_own_code && !hs_this_thread.compiled_depth;
+}
+
+/* Whether torch's profiler is running for a window of hotstep's own. */
+static inline bool hs_state_runs_profiler(void) {
+    hs_window_kind open = hs_state.recorder.scheduler.open;
+    return open && open != HS_WINDOW_USER_PROFILER && hs_state.recorder.window_has_trace;
 }
 
 /* The number of the step that is under way, counting from 1. */

@@ -4,22 +4,13 @@
 #include "binding/recorder/frames.h"
 #include "binding/recorder/line_events.h"
 #include "binding/recorder/session.h"
+#include "binding/recorder/window_size.h"
 
 #include <malloc.h>
 
-/* Reading autograd's node count is a call into Python, so a window does it at most this often. */
-#define NODE_COUNT_INTERVAL_NS HS_MS
-
-/* What a node of autograd's graph stands for, as measured on MLPs, transformers and recurrent cells. */
-enum { FORWARD_OPERATORS_PER_NODE = 5, BACKWARD_OPERATORS_PER_NODE = 12 };
-/* torch's profiler stores operators in blocks, and counts those. Without that count, each line that was long
- * enough for a segment of the timeline stands for a few operators. */
-enum { OPERATORS_PER_BLOCK = 512, OPERATORS_PER_SEGMENT = 2 };
 /* When the script has ended this many windows before they saw a step, it will end the next one too. */
 enum { MAX_INTERRUPTIONS = 2 };
 
-static const _Atomic uint64_t *operator_blocks; /* That count, or NULL. */
-static bool is_stop_pending; /* The main thread has been asked to stop a stranded profiler. */
 static hs_recorder *const recorder = &hs_state.recorder;
 static hs_window_scheduler *const scheduler = &hs_state.recorder.scheduler;
 
@@ -28,57 +19,6 @@ static hs_window_scheduler *const scheduler = &hs_state.recorder.scheduler;
 bool hs_windows_can_switch(void) {
     return hs_state_in_user_code() && !hs_recorder_is_in(recorder, HS_SPAN_BACKWARD) &&
            !hs_state.capture.is_open;
-}
-
-int64_t hs_windows_count_new_nodes(void) {
-    int64_t before = hs_state.node_count;
-    hs_session_count_nodes(&hs_state.node_count);
-    hs_state.node_count_ns = hs_now_ns();
-    return hs_state.node_count - before;
-}
-
-/* Logs `warning`, and has later windows go without torch's profiler. */
-static void give_up_operators(const char *warning) {
-    if (!hs_state.recording || hs_state.without_operators)
-        return;
-    hs_state.without_operators = true;
-    hs_log_metadata(&recorder->log, HS_META_WARNING, 0, warning);
-}
-
-/* A single call, such as a recurrent layer's, may run any number of operators, and a window cannot be cut
- * inside it. */
-static void check_size_of_call(int64_t operators) {
-    if (operators > hs_window_scheduler_max_operators(scheduler) && !scheduler->options.user_chose_window)
-        give_up_operators("one call runs more operators than a window can hold, so windows have lines and "
-                          "modules but no operators; --window overrules this");
-}
-
-/* Adds autograd's new nodes to the open window's count. */
-static void update_seen_nodes(void) {
-    int64_t nodes = hs_windows_count_new_nodes();
-    scheduler->seen_nodes += nodes;
-    check_size_of_call(nodes * FORWARD_OPERATORS_PER_NODE);
-}
-
-static int64_t profiled_operators(void) {
-    if (operator_blocks)
-        return (int64_t)*operator_blocks * OPERATORS_PER_BLOCK;
-    return (int64_t)recorder->lines.timeline.len * OPERATORS_PER_SEGMENT +
-           scheduler->seen_nodes * BACKWARD_OPERATORS_PER_NODE;
-}
-
-bool hs_windows_runs_profiler(void) {
-    return hs_state.recording && scheduler->open && scheduler->open != HS_WINDOW_USER_PROFILER &&
-           recorder->window_has_trace;
-}
-
-void hs_windows_count_operators(void) {
-    if (!hs_windows_runs_profiler())
-        return;
-    int64_t before = scheduler->seen_operators;
-    scheduler->seen_operators = profiled_operators() - hs_state.operators_at_open;
-    check_size_of_call((scheduler->seen_operators - before) /
-                       2); /* Halved, since a forecast can be too low. */
 }
 
 /* Closes the open window, if there is one, and has the session export its trace. */
@@ -90,7 +30,7 @@ static int close_window_at(int64_t end_ns, bool cut) {
     bool keep = hs_recorder_stop_window(recorder, end_ns, cut);
     bool in_overhead = hs_state_begin_overhead();
     if (scheduler->open == HS_WINDOW_LINES_ONLY)
-        update_seen_nodes();
+        hs_window_size_count_nodes();
     int64_t trace_bytes = -1;
     int status =
         PyErr_Occurred() ? -1 : hs_session_close_window(scheduler->window_number, keep, &trace_bytes);
@@ -129,43 +69,12 @@ int hs_windows_interrupt(const char *warning) {
     }
     hs_state.interruptions++;
     if (hs_state.interruptions >= MAX_INTERRUPTIONS)
-        give_up_operators(warning);
+        hs_window_size_give_up_operators(warning);
     scheduler->requested |= scheduler->open == HS_WINDOW_ON_SIGNAL;
     scheduler->seen_steps = 0; /* So that it is dropped. */
     int status = hs_windows_set_aside();
     scheduler->suspended = HS_WINDOW_NONE; /* The scheduler opens the next window between two steps. */
     return status;
-}
-
-static int try_to_stop_stranded(void) {
-    bool has_stopped = false;
-    if (!hs_state.has_stranded_profiler || !hs_state_in_user_code())
-        return 0;
-    int status = hs_session_stop_stranded_profiler(&has_stopped);
-    hs_state.has_stranded_profiler = status > 0 && !has_stopped;
-    return status < 0 ? -1 : 0;
-}
-
-/* A pending call. */
-static int stop_on_main_thread(void *Py_UNUSED(context)) {
-    is_stop_pending = false;
-    return try_to_stop_stranded();
-}
-
-static void ask_main_thread(void) {
-    if (!is_stop_pending)
-        is_stop_pending = Py_AddPendingCall(stop_on_main_thread, NULL) == 0;
-}
-
-int hs_windows_stop_stranded_profiler(void) {
-    int status = try_to_stop_stranded();
-    if (hs_state.has_stranded_profiler)
-        ask_main_thread();
-    return status;
-}
-
-static int64_t operators_of_next_backward(void) {
-    return (scheduler->seen_nodes - hs_state.nodes_at_backward) * BACKWARD_OPERATORS_PER_NODE;
 }
 
 static bool can_cut(void) {
@@ -174,34 +83,21 @@ static bool can_cut(void) {
 }
 
 int hs_windows_enforce_limits(int64_t coming_operators) {
-    if (!can_cut())
-        return 0;
-    if (recorder->lines.last_event_ns - hs_state.node_count_ns > NODE_COUNT_INTERVAL_NS)
-        update_seen_nodes();
-    if (PyErr_Occurred())
-        return -1;
-    hs_windows_count_operators();
-    /* A window that will be cut before the backward pass need not grow to its full size first. */
-    if (!coming_operators && 2 * scheduler->seen_operators > hs_window_scheduler_max_operators(scheduler))
-        coming_operators = operators_of_next_backward();
-    if (hs_state.recording &&
-        hs_window_scheduler_over_hard_limit(scheduler, &recorder->lines, coming_operators))
+    if (can_cut() && hs_window_size_is_over_limit(coming_operators))
         return close_window_at(hs_now_ns(), true);
-    return 0;
+    return hs_py_error_status();
 }
 
 int hs_windows_before_backward(void) {
-    if (!hs_windows_runs_profiler() || !can_cut())
+    if (!hs_state_runs_profiler() || !can_cut())
         return 0;
-    update_seen_nodes();
-    int64_t operators = operators_of_next_backward();
-    hs_state.nodes_at_backward = scheduler->seen_nodes;
+    int64_t operators = hs_window_size_forecast_backward();
     return PyErr_Occurred() ? -1 : hs_windows_enforce_limits(operators);
 }
 
 int hs_windows_before_update(PyObject *optimizer) {
     int64_t operators = 0;
-    if (!hs_windows_runs_profiler() || !can_cut())
+    if (!hs_state_runs_profiler() || !can_cut())
         return 0;
     return hs_session_estimate_update(optimizer, &operators) < 0 ? -1 : hs_windows_enforce_limits(operators);
 }
@@ -229,12 +125,11 @@ static int on_line_event(hs_line_event event, PyCodeObject *code, int line) {
 /* Opens the window in the recorder and starts tracing lines. With `enter_running`, the functions on the stack
  * are traced too, and not only those called from now on. Check PyErr_Occurred. */
 static void start_tracing(hs_window_kind kind, bool has_trace, bool enter_running) {
-    hs_windows_count_new_nodes(); /* Earlier nodes are not this window's. */
+    hs_window_size_take_nodes(); /* Earlier nodes are not this window's. */
     if (!hs_state.recording)
         return;
     hs_recorder_open_window(recorder, kind, has_trace);
-    hs_state.nodes_at_backward = 0;
-    hs_state.operators_at_open = profiled_operators();
+    hs_window_size_begin();
     if (!hs_line_events_start(on_line_event))
         hs_log_metadata(&recorder->log, HS_META_WARNING, 0,
                         "a debugger or coverage tool was tracing, so operators have modules but no lines");
@@ -283,8 +178,7 @@ int hs_windows_apply(hs_window_action action, int64_t now_ns) {
             return -1;
         return main_follows && hs_state.recording ? try_open_window(HS_WINDOW_MAIN) : 0;
     }
-    if (action == HS_ACTION_OPEN_LINES_ONLY && hs_windows_count_new_nodes() * FORWARD_OPERATORS_PER_NODE <=
-                                                   hs_window_scheduler_max_operators(scheduler))
+    if (action == HS_ACTION_OPEN_LINES_ONLY && !hs_window_size_step_was_huge())
         return hs_py_error_status();
     return try_open_window((hs_window_kind)action);
 }
@@ -319,20 +213,9 @@ HS_FUNCTION(interrupt_window) {
     if (!PyArg_ParseTuple(args, "s", &warning))
         return NULL;
     bool is_in_backward = hs_state_on_training_thread() && hs_recorder_is_in(recorder, HS_SPAN_BACKWARD);
-    if (!hs_windows_runs_profiler() || is_in_backward || hs_state.capture.is_open)
+    if (!hs_state_runs_profiler() || is_in_backward || hs_state.capture.is_open)
         Py_RETURN_NONE;
     return hs_py_none_or_error(hs_windows_interrupt(warning));
-}
-
-HS_FUNCTION_NOARGS(strand_profiler) {
-    hs_state.has_stranded_profiler = true;
-    ask_main_thread();
-    Py_RETURN_NONE;
-}
-
-HS_FUNCTION_O(know_operator_count, address) {
-    operator_blocks = PyLong_AsVoidPtr(address);
-    return hs_py_none_or_error(hs_py_error_status());
 }
 
 HS_FUNCTION_NOARGS(resume_window) {
@@ -380,8 +263,6 @@ int hs_windows_register(PyObject *module) {
         HS_ENTRY(close_window, METH_NOARGS),
         HS_ENTRY(set_window_aside, METH_NOARGS),
         HS_ENTRY(interrupt_window, METH_VARARGS),
-        HS_ENTRY(strand_profiler, METH_NOARGS),
-        HS_ENTRY(know_operator_count, METH_O),
         HS_ENTRY(resume_window, METH_NOARGS),
         HS_ENTRY(open_user_profiler_window, METH_NOARGS),
         HS_ENTRY(pause_window, METH_NOARGS),

@@ -16,21 +16,12 @@ int hs_windows_set_aside(void);
  * is taken again; if that keeps happening, logs `warning` and goes without torch's profiler. Returns 0 or -1.
  */
 int hs_windows_interrupt(const char *warning);
-/* Only the thread that started torch's profiler can stop it, and only outside a backward pass. A window that
- * closes elsewhere strands it. This tries to stop it, here or on the main thread. Returns 0 or -1. */
-int hs_windows_stop_stranded_profiler(void);
-/* Whether torch's profiler is running for a window of hotstep's own. */
-bool hs_windows_runs_profiler(void);
 /* Cuts the open window if it may be closed now, and is over a hard limit or would be with that many more
  * operators. Returns 0 or -1. */
 int hs_windows_enforce_limits(int64_t coming_operators);
 /* These do the same with a forecast of a backward pass or an update, inside which no window can be cut. */
 int hs_windows_before_backward(void);
 int hs_windows_before_update(PyObject *optimizer);
-/* Brings the scheduler's count of the open window's operators up to date. */
-void hs_windows_count_operators(void);
-/* Returns how many nodes autograd has created since the previous call. Check PyErr_Occurred. */
-int64_t hs_windows_count_new_nodes(void);
 
 /* Adds open_window() and its relatives to the module. */
 int hs_windows_register(PyObject *module);
