@@ -59,6 +59,9 @@ def fail_to_exec():
 
 
 def hold_a_signal_off():
+    if any(each.daemon for each in threading.enumerate()):  # Such as tqdm's, which would take the signal.
+        return
+    time.sleep(0.03)  # So would one that has been joined, and has not yet gone.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(0.01)

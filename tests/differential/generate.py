@@ -95,7 +95,6 @@ CLASHES = [
       "recurse_to_the_limit"}),
     ({"context_busy_thread", "data_from_workers"}, {"open_a_file", "trace_every_call"}),
     ({"fork_and_exit"}, {"profile_a_call"}),  # The child hangs.
-    ({"hold_a_signal_off"}, {"export_a_module", "map_in_a_pool", "profile_a_call"}),  # They leave threads that take the signal.
     ({"context_busy_thread"}, {"mock_hooked_functions", "profile_a_call"}),
     ({"data_from_workers"}, {"close_all_descriptors", "hold_a_signal_off", "fork_and_exit"}),
 ]  # fmt: skip

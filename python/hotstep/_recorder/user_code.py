@@ -6,7 +6,6 @@ A file is the user's unless it belongs to Python, torch, hotstep or an installed
 from __future__ import annotations
 
 import ast
-import linecache
 import os
 import sys
 from bisect import bisect_left
@@ -87,7 +86,7 @@ class SourceFile(ParsedFile):
 
     def log_line(self, line: int) -> None:
         """Log a line's text. If that is the file's first note, also log its `# hotstep: ignore` comments."""
-        text = self.lines[line - 1].strip() if 0 < line <= len(self.lines) else ""
+        text = self.text_of(line)
         is_first_note = not self._logged
         self.log(_engine.SOURCE_TEXT, line, line, text[:_MAX_LINE_LENGTH])
         if is_first_note and "hotstep:" in self.text and self.tree:
@@ -208,8 +207,8 @@ class UserCode:
             return b"", 0, b"", b""
         file, function = self.file_and_function(frame.f_code) or (b"", b"")
         line = frame.f_lineno or 0
-        text = linecache.getline(self._user_path(frame.f_code.co_filename) or "", line)
-        return file, line, function, encode(text.strip()[:_MAX_LINE_LENGTH])
+        text = self.file(frame.f_code.co_filename).text_of(line)
+        return file, line, function, encode(text[:_MAX_LINE_LENGTH])
 
     # Searching the user's modules.
 

@@ -42,12 +42,18 @@ class ParsedFile:
     """It is parsed on first need."""
 
     def __init__(self, path: str) -> None:
+        was_cached = path in linecache.cache
         self.lines = linecache.getlines(path)
+        if not was_cached:  # The script's own tracebacks must read the file as it will be then.
+            linecache.cache.pop(path, None)
         self.text = "".join(self.lines)
 
     @cached_property
     def tree(self) -> ast.Module | None:
         return _parse(self.text)
+
+    def text_of(self, line: int) -> str:
+        return self.lines[line - 1].strip() if 0 < line <= len(self.lines) else ""
 
     def nodes_on(self, line: int) -> Iterator[ast.AST]:
         return nodes_on(self.tree, [line]) if self.tree else iter(())
