@@ -94,7 +94,7 @@ CLASHES = [
      {"compile_a_forward_that_makes_modules", "export_a_module", "compile_around_hooked_calls", "script_and_trace",
       "recurse_to_the_limit"}),
     ({"context_busy_thread", "data_from_workers"}, {"open_a_file", "trace_every_call"}),
-    ({"fork_and_exit"}, {"profile_a_call"}),  # The child hangs.
+    ({"fork_and_exit", "hold_a_signal_off"}, {"profile_a_call"}),  # The script has started Kineto's thread.
     ({"context_busy_thread"}, {"mock_hooked_functions", "profile_a_call"}),
     ({"data_from_workers"}, {"close_all_descriptors", "hold_a_signal_off", "fork_and_exit"}),
 ]  # fmt: skip
