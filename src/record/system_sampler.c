@@ -4,6 +4,7 @@
 #include "log/writer.h"
 #include "system/snapshot.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -104,7 +105,11 @@ static int64_t sample(sampling *s) {
 
 /* Returns whether the other end has been closed within `wait_ns`. Neither end ever writes. */
 static bool wait_for_close(int socket, int64_t wait_ns) {
-    return poll(&(struct pollfd){socket, POLLIN}, 1, (int)(wait_ns / HS_MS)) > 0;
+    int ready;
+    do
+        ready = poll(&(struct pollfd){socket, POLLIN}, 1, (int)(wait_ns / HS_MS));
+    while (ready < 0 && errno == EINTR);
+    return ready > 0;
 }
 
 static _Noreturn void run_sampler(const char *log_path, pid_t launcher, int socket) {

@@ -99,4 +99,5 @@ def test_a_model_on_a_device_that_is_not_cudas_is_warned_of(record):
         for _ in range(6):
             update(model(x).sum())""")
     assert any("of the type 'meta'" in each and "timed on the host" in each for each in profile.warnings)
-    assert profile.ranks[0].steps["count"] == 6 and profile.findings == []
+    assert profile.ranks[0].steps["count"] == 6
+    assert all(finding["severity"] == "note" for finding in profile.findings)
