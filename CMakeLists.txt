@@ -71,7 +71,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 # This honours `omp simd` alone, and links no OpenMP runtime.
-set_source_files_properties(src/tensor/moments_kernel.c PROPERTIES COMPILE_OPTIONS "-fopenmp-simd;-ffp-contract=fast;-O3")
+set_source_files_properties(src/tensor/moments_kernel.c src/system/peak_flops.c PROPERTIES COMPILE_OPTIONS "-fopenmp-simd;-ffp-contract=fast;-O3")
 
 set(weights ${PROJECT_SOURCE_DIR}/src/classifier/weights.bin)
 set_source_files_properties(src/classifier/weights.c PROPERTIES
@@ -84,9 +84,15 @@ target_link_libraries(hotstep PRIVATE engine)
 if(HOTSTEP_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
   file(GLOB_RECURSE binding_sources CONFIGURE_DEPENDS src/binding/*.c)
+  list(FILTER binding_sources EXCLUDE REGEX "/src/binding/sampler/")
   Python_add_library(_engine MODULE WITH_SOABI ${binding_sources})
   target_link_libraries(_engine PRIVATE engine)
-  install(TARGETS _engine DESTINATION hotstep)
+  # Every Python of a job loads this one as it starts, so it must bring in no library but libc.
+  file(GLOB sampler_sources CONFIGURE_DEPENDS src/binding/sampler/*.c)
+  Python_add_library(_sampler MODULE WITH_SOABI ${sampler_sources})
+  target_link_libraries(_sampler PRIVATE engine)
+  target_link_options(_sampler PRIVATE LINKER:--as-needed)
+  install(TARGETS _engine _sampler DESTINATION hotstep)
   target_compile_definitions(engine PRIVATE HS_PYTHON_VERSION="${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}")
 else()
   target_compile_definitions(engine PRIVATE HS_PYTHON_VERSION="3")

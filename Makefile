@@ -93,7 +93,7 @@ sanitize-c: .venv/has-build
 
 sanitize: .venv/installed-for-tests sanitize-c
 	rm -rf build/sanitize/package && mkdir -p build/sanitize/package/bin
-	cp -r python/hotstep build/sanitize/package/ && cp build/sanitize/_engine*.so build/sanitize/package/hotstep/
+	cp -r python/hotstep build/sanitize/package/ && cp build/sanitize/_*.so build/sanitize/package/hotstep/
 	cp build/sanitize/hotstep build/sanitize/package/bin/
 	HOTSTEP_EXECUTABLE="$(CURDIR)/build/sanitize/package/bin/hotstep" $(PYTEST) \
 	  tests/traces tests/classifier/test_learn.py tests/system tests/live -k "(traces or sanitized) and not unsanitized" -n 2

@@ -2,6 +2,7 @@
 
 // What a node's width can stand for. `missing` explains a weight that was not recorded.
 const WEIGHTS = {
+    run: { name: "Whole run", format: formatTime, missing: "Only the report of a `hotstep run` has the whole run" },
     cpu: { name: "CPU time", format: formatTime, missing: "No operator or line was recorded" },
     device: { name: "Device time", format: formatTime, missing: "No GPU kernel was recorded" },
     memory: {
@@ -16,11 +17,11 @@ const WEIGHTS = {
 function parseFlame(flame) {
     const frames = flame.frames.map(parseFrame);
     const nodes = [];
-    for (const [parentIndex, frameIndex, cpu, device, memory, calls] of flame.nodes) {
+    for (const [parentIndex, frameIndex, cpu, device, memory, calls, run] of flame.nodes) {
         const parent = nodes[parentIndex];
         const frame = frames[frameIndex] ?? parseFrame(["group", "all"]);
         const isBackward = frame.kind == "backward" || !!parent?.isBackward;
-        const node = { ...frame, parent, children: [], cpu, device, memory, calls, isBackward };
+        const node = { ...frame, parent, children: [], cpu, device, memory, calls, run, isBackward };
         parent?.children.push(node);
         nodes.push(node);
     }

@@ -8,6 +8,13 @@ const noWindowHint = () => [
     ".",
 ];
 
+const noLinesHint = () => [
+    "None of your own lines was recorded. If the job is all in installed packages, the flame graph shows their " +
+    "functions, and ",
+    code("hotstep run --include PACKAGE"),
+    " records their lines.",
+];
+
 const noFramesHint = (what) => [
     `This trace has no ${what}. Record with `,
     code("hotstep run train.py"),

@@ -52,6 +52,7 @@ META_TORCH_VERSION: int
 META_ALIVE: int
 META_WORLD_SIZE: int
 META_JOB_GPU: int
+META_STACK_LOG: int
 STALL_COMPILE: int
 STALL_CHECKPOINT: int
 STALL_WAIT: int
@@ -77,6 +78,7 @@ SOURCE_SETS_BATCH_SIZE: int
 SOURCE_FEEDS_BACK: int
 SOURCE_IGNORE: int
 SOURCE_LISTING: int
+SOURCE_LOOP: int
 LOADER_STREAM: int
 LOADER_RESTARTS: int
 LOADER_BY_LIBRARY: int
@@ -142,6 +144,9 @@ class SessionCallbacks(Protocol):
 
     def name_code(self, code: CodeType, /) -> tuple[bytes, bytes] | None:
         """Return the file as reports show it and the function's name, or None for a library's code."""
+
+    def log_sampled_lines(self) -> object:
+        """Log the source of the lines that stack samples have met."""
 
     def log_source_lines(self, locations: list[tuple[str, int]], /) -> object:
         """Log the source of these (filename, line) pairs, each of which has become a scope."""

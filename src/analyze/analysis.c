@@ -14,6 +14,14 @@ int64_t hs_operators_span_ns(const hs_analysis *a) {
     return last_ns > first_ns ? last_ns - first_ns : 0;
 }
 
+const hs_device *hs_busiest_device(const hs_analysis *a) {
+    const hs_device *busiest = NULL;
+    for (size_t i = 0; i < a->devices.len; i++)
+        if (!busiest || a->devices.at[i].busy_ns > busiest->busy_ns)
+            busiest = &a->devices.at[i];
+    return busiest;
+}
+
 bool hs_window_shows(const hs_analysis *a, size_t window, hs_series_id series) {
     const hs_profile *p = a->profile;
     if (!p->recorded)
@@ -35,6 +43,7 @@ void hs_analysis_free(hs_analysis *a) {
     free(a->costs);
     hs_vec_free(&a->lost_launches);
     hs_steps_free(&a->steps);
+    hs_cost_table_free(&a->table);
     hs_vec_free(&a->devices);
     hs_vec_free(&a->memories);
     hs_vec_free(&a->health.layers);

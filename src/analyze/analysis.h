@@ -5,6 +5,7 @@
  * number may read the results. */
 #pragma once
 
+#include "analyze/costs/cost_table.h"
 #include "analyze/op_classes.h"
 #include "analyze/resources/gpu_summary.h"
 #include "analyze/resources/memory_summary.h"
@@ -15,7 +16,7 @@
 /* Each stage includes the stages before it. hs_analysis lists the fields that each one fills. */
 typedef enum { HS_STAGE_NONE, HS_STAGE_TREE, HS_STAGE_SCOPES, HS_STAGE_ALL } hs_stage;
 
-/* The cost of a scope. It leaves out the scopes inside, and includes the backward work that the scope's
+/* The cost of a scope in the windows. It leaves out the scopes inside, and includes the backward work that the scope's
  * forward operators caused. */
 typedef struct {
     int64_t self_ns;
@@ -51,6 +52,7 @@ typedef struct {
     hs_devices devices;   /* One for each GPU that ran anything, in order of id. */
     hs_memories memories; /* One for each device with allocations; the host comes first. */
     hs_training_health health;
+    hs_cost_table table;
 } hs_analysis;
 
 /* Frees the results and the profile, and zeroes `a`. Accepts a zeroed analysis. */
@@ -58,6 +60,8 @@ void hs_analysis_free(hs_analysis *a);
 /* The time from the start of the first operator to the end of the last. Needs HS_STAGE_SCOPES, and scans all
  * events. */
 int64_t hs_operators_span_ns(const hs_analysis *a);
+/* The GPU that was busy for longest, or NULL. */
+const hs_device *hs_busiest_device(const hs_analysis *a);
 /* Whether a window profiled mostly steps of `series`. False for a window that was replaced, and for an index
  * out of range. A bare trace has no windows, and all of it counts as the main series. For a recording this
  * needs HS_STAGE_ALL. */
@@ -78,6 +82,18 @@ static inline bool hs_event_is_backward(const hs_analysis *a, hs_row row) {
     const hs_events *events = &a->profile->events;
     return events->kind[row] == HS_EVENT_BACKWARD_OP ||
            (events->kind[row] == HS_EVENT_OP && hs_event_is(a, row, HS_IS_BACKWARD));
+}
+
+/* The time at which to ask what the training thread was doing when a host event began. The clocks of the
+ * recorder and of the trace may differ by a fraction of a microsecond, so it lies a little way into the event. */
+static inline int64_t hs_event_probe_ns(const hs_events *events, hs_row row) {
+    return events->start_ns[row] + hs_min(events->dur_ns[row] / 2, 2 * HS_US);
+}
+
+/* Likewise for the launch of a GPU event; its own start if the launch is not known. */
+static inline int64_t hs_launch_probe_ns(const hs_analysis *a, hs_row row) {
+    return a->launch[row] == HS_NONE ? a->profile->gpu_events.start_ns[row]
+                                     : hs_event_probe_ns(&a->profile->events, a->launch[row]);
 }
 
 /* The scope that an event is charged to, or HS_NONE. `row` may be HS_NONE. */

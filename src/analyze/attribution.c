@@ -59,10 +59,7 @@ hs_scope_id hs_attribution_running_scope(const hs_analysis *a, hs_row row) {
     const hs_events *events = &a->profile->events;
     if (!a->profile->segments.len)
         return hs_event_scope(a, row);
-    /* The clocks of the segments and of the trace may differ by a fraction of a microsecond, so look a little
-     * way into the event. */
-    int64_t inset_ns = hs_min(events->dur_ns[row] / 2, 2 * HS_US);
-    return scope_at(a->profile, events->start_ns[row] + inset_ns);
+    return scope_at(a->profile, hs_event_probe_ns(events, row));
 }
 
 typedef struct {

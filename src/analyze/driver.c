@@ -3,6 +3,7 @@
 
 #include "analyze/attribution.h"
 #include "analyze/call_tree.h"
+#include "analyze/costs/table_builder.h"
 #include "analyze/python_frames.h"
 #include "analyze/resources/gpu_timeline.h"
 #include "analyze/resources/memory_timeline.h"
@@ -58,7 +59,7 @@ static bool run_final_stage(hs_analysis *a) {
     if (!a->profile->recorded && !hs_infer_spans(a))
         return false;
     return hs_steps_assemble(a) && hs_gpu_timeline_measure(a) && hs_memory_timeline_measure(a) &&
-           hs_training_health_measure(a->profile, &a->steps, &a->health);
+           hs_training_health_measure(a->profile, &a->steps, &a->health) && hs_cost_table_build(a);
 }
 
 static bool run_stage(hs_analysis *a, hs_stage stage) {

@@ -16,7 +16,8 @@ static const char usage[] =
     "Writes a run folder, a trace or a folder of per-rank traces in a form that another tool reads.\n"
     "\n"
     "  --to FORMAT        folded (stacks), svg (a flame graph), speedscope, pprof, or chrome (for Perfetto)\n"
-    "  --value WHAT       The stacks' widths: cpu (time; the default), device (time) or memory (allocated)\n"
+    "  --value WHAT       The stacks' widths: run (time in the whole run; the default for a run folder), or of\n"
+    "                     what was profiled: cpu (time; the default for a trace), device (time) or memory\n"
     "  --frames WHICH     all (the default), or ops: operators and their kernels only\n"
     "  -o, --output FILE  Write it there, and not to standard output\n"
     "\n"
@@ -29,7 +30,7 @@ typedef struct {
     char **paths; /* Ended by NULL. */
     const char *output_path;
     size_t format; /* FORMATS until --to is given. */
-    size_t weight; /* An hs_weight. */
+    size_t weight; /* An hs_weight; HS_WEIGHTS until --value is given. */
     size_t frames;
     bool help;
 } export_options;
@@ -50,7 +51,7 @@ typedef struct {
 
 static hs_status parse_options(int argc, char **argv, export_options *opts, hs_error *err) {
     static const char *const formats[FORMATS] = {"folded", "svg", "pprof", "speedscope", "chrome"};
-    static const char *const values[] = {"cpu", "device", "memory"}; /* In the order of hs_weight. */
+    static const char *const values[] = {"cpu", "device", "memory", "run"}; /* In the order of hs_weight. */
     static const char *const frames[] = {[ALL_FRAMES] = "all", [OP_FRAMES] = "ops"};
     static const struct option long_options[] = {
         {"to", required_argument, NULL, 't'},     {"value", required_argument, NULL, 'v'},
@@ -126,6 +127,8 @@ static hs_status finish_chrome(exporter *e, hs_status read_status, hs_error *err
 static const char *why_empty(const exporter *e) {
     if (e->opts->weight == HS_WEIGHT_DEVICE)
         return "there is no device time to export: the profile has no GPU kernels";
+    if (e->opts->weight == HS_WEIGHT_RUN && !e->input.is_run)
+        return "--value run needs a run folder; a trace has only cpu, device and memory";
     if (e->input.is_run)
         return "there is nothing to export, since no window saw any: the run had --no-window, or was too "
                "short (try --window 0:1)";
@@ -135,9 +138,11 @@ static const char *why_empty(const exporter *e) {
 }
 
 static hs_status write_flame(exporter *e, hs_error *err) {
-    static const char *const titles[] = {"CPU time", "Device time", "Allocated memory"};
+    static const char *const titles[] = {"CPU time", "Device time", "Allocated memory", "The whole run"};
     const export_options *opts = e->opts;
     hs_weight weight = (hs_weight)opts->weight;
+    if (weight == HS_WEIGHTS)
+        weight = e->input.is_run ? HS_WEIGHT_RUN : HS_WEIGHT_CPU;
     if (!hs_flame_finish(&e->flame))
         return hs_fail_memory(err);
     const hs_flame *flame = &e->flame;
@@ -168,7 +173,7 @@ static hs_status read_ranks(exporter *e, hs_error *err) {
     hs_progress_bar bar;
     hs_rank_visitor visitor = {
         .context = e,
-        .stage = e->opts->format == CHROME ? HS_STAGE_ALL : HS_STAGE_SCOPES,
+        .stage = e->opts->format == CHROME || e->input.is_run ? HS_STAGE_ALL : HS_STAGE_SCOPES,
         .visit = add_rank,
         .skip = add_warning,
         .progress = hs_progress_bar_start(&bar, e->input.total_bytes),
@@ -195,7 +200,7 @@ static hs_status write_export(exporter *e, hs_error *err) {
 
 int hs_cli_export(int argc, char **argv, hs_install_paths install) {
     (void)install;
-    export_options opts = {.format = FORMATS};
+    export_options opts = {.format = FORMATS, .weight = HS_WEIGHTS};
     hs_error err;
     if (parse_options(argc, argv, &opts, &err) != HS_OK)
         return hs_cli_fail(&err);

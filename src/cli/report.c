@@ -93,8 +93,8 @@ int hs_cli_report(int argc, char **argv, hs_install_paths install) {
     hs_loaded_job job = {.report.ignored = opts.ignored};
     hs_text out = {0};
     hs_status status = write_report(&opts, &job, &out, &err);
-    const hs_findings *findings = &job.report.findings; /* The most severe comes first. */
-    bool trips_gate = findings->len && findings->at[0].severity >= opts.fail_on;
+    const hs_findings *findings = &job.report.findings;
+    bool trips_gate = findings->len && hs_findings_severity(findings) >= opts.fail_on;
     hs_text_free(&out);
     hs_loaded_job_clear(&job);
     if (status != HS_OK)

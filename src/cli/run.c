@@ -10,6 +10,7 @@
 #include "render/report/report.h"
 #include "render/report_output.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -24,8 +25,9 @@ static const char usage[] =
     "\n"
     "  -o, --output DIR      The run folder (hotstep-runs/NAME-0001); it must be new or empty\n"
     "  --steps N             End the job cleanly after N steps\n"
+    "  --include PACKAGE     Treat that installed package as your own code; may be repeated\n"
     "  --window START:COUNT  Profile operators and lines for COUNT steps, after the first START (2:3)\n"
-    "  --no-window           Record steps and phases only\n"
+    "  --no-window           Profile no operators; sample stacks and record steps only\n"
     "  --ignore RULE         Leave that rule's findings out of the diagnosis\n"
     "  --nvtx                Mark steps and phases for Nsight Systems\n"
     "\n"
@@ -39,6 +41,7 @@ typedef struct {
     const char *folder; /* Of -o, or NULL. */
     hs_job_args job;
     hs_recorder_settings recorder;
+    hs_text included; /* Owned. */
     hs_rule_set ignored;
     bool help;
 } run_options;
@@ -76,12 +79,24 @@ static hs_status parse_window(const char *text, const char **window, hs_error *e
     return HS_OK;
 }
 
+static hs_status parse_package(const char *name, run_options *opts, hs_error *err) {
+    bool is_name = *name && !strchr(".-,", *name);
+    for (const char *at = name; *at; at++)
+        is_name &= isalnum((unsigned char)*at) || strchr("_.-,", *at) || *at & 0x80;
+    if (!is_name || hs_ends_with(name, ".py"))
+        return hs_fail(err, HS_ERR_USAGE,
+                       "--include takes a package's name as it is imported, such as transformers, not '%s'", name);
+    hs_text_printf(&opts->included, "%s%s", opts->included.len ? "," : "", name);
+    opts->recorder.included = opts->included.at;
+    return opts->included.failed ? hs_fail_memory(err) : HS_OK;
+}
+
 static hs_status parse_options(int argc, char **argv, run_options *opts, hs_error *err) {
     static const struct option long_options[] = {
         {"output", required_argument, NULL, 'o'}, {"steps", required_argument, NULL, 's'},
         {"window", required_argument, NULL, 'w'}, {"no-window", no_argument, NULL, 'n'},
         {"nvtx", no_argument, NULL, 'x'},         {"ignore", required_argument, NULL, 'i'},
-        {"help", no_argument, NULL, 'h'},         {0},
+        {"include", required_argument, NULL, 'p'}, {"help", no_argument, NULL, 'h'},         {0},
     };
     /* Everything after the script, or after -m MODULE, belongs to the job. */
     while (!opts->job.module) {
@@ -97,6 +112,7 @@ static hs_status parse_options(int argc, char **argv, run_options *opts, hs_erro
         case 'w': HS_TRY(parse_window(optarg, &opts->recorder.window, err)); break;
         case 'n': opts->recorder.window = HS_NO_WINDOW; break;
         case 'i': HS_TRY(hs_cli_parse_rules(optarg, &opts->ignored, err)); break;
+        case 'p': HS_TRY(parse_package(optarg, opts, err)); break;
         case 'x': opts->recorder.nvtx = true; break;
         case 'h': opts->help = true; return HS_OK;
         default: return HS_ERR_USAGE;
@@ -118,6 +134,7 @@ static hs_status run_recorded(run_state *state, hs_error *err) {
     hs_job_log_start_sampler(&state->log);
     HS_TRY(hs_child_wait(&state->child, &state->exit_info, err));
     hs_job_log_write_exit(&state->log, &state->exit_info);
+    hs_job_log_write_peak_flops(&state->log);
     return HS_OK;
 }
 
@@ -217,7 +234,8 @@ static hs_status print_diagnosis(const run_options *opts, const char *folder, hs
     hs_report_text(&job->report, &terminal);
     hs_text_add(out, "\n");
     save_html_report(&terminal, job, folder);
-    hs_text_add(out, report->costs.rows.len ? "Line by line: hotstep top --by line " : "The run is in ");
+    bool has_lines = report->ranks.len && report->ranks.at->hotspots.lines.len;
+    hs_text_add(out, has_lines ? "Line by line: hotstep top --by line " : "The run is in ");
     hs_put_shell_path(&terminal, folder);
     hs_text_add(out, "\n");
     if (has_patchable_finding(&report->findings))
@@ -250,17 +268,16 @@ static void die_of_interrupt(void) {
 int hs_cli_run(int argc, char **argv, hs_install_paths install) {
     run_options opts = {0};
     hs_error err;
-    if (parse_options(argc, argv, &opts, &err) != HS_OK)
-        return hs_cli_fail(&err);
-    if (opts.help) {
-        fputs(usage, stdout);
-        return HS_EXIT_OK;
-    }
+    hs_status status = parse_options(argc, argv, &opts, &err);
     run_state state = {0};
-    hs_status status = run_job(&opts, install, &state, &err);
+    if (status == HS_OK && opts.help)
+        fputs(usage, stdout);
+    else if (status == HS_OK)
+        status = run_job(&opts, install, &state, &err);
     bool was_recorded = state.log.is_open;
     if (status == HS_OK && was_recorded)
         diagnose_run(&opts, state.folder.at);
+    hs_text_free(&opts.included);
     hs_text_free(&state.folder);
     hs_text_free(&state.python);
     hs_text_free(&state.package);

@@ -2,6 +2,7 @@
 #include "diagnose/classifier_findings.h"
 
 #include "analyze/attribution.h"
+#include "diagnose/resolver.h"
 #include "diagnose/rule.h"
 
 #include <math.h>
@@ -36,7 +37,7 @@ static const struct {
 /* The part of the timeline that the classifier attends to for one class. */
 typedef struct {
     hs_attended kinds;
-    hs_line_costs lines;       /* Their shares are of the attention, not of the run. */
+    hs_claim lines;       /* Their shares are of the attention, not of the run. */
     double run_share;          /* Of the attended tokens. */
     const hs_token *top_token; /* The token with the most attention. */
     const char *top_op;        /* An operator of that token; NULL if it is the time between operators. */
@@ -62,8 +63,9 @@ static void find_attended_lines(const hs_rule_context *c, const hs_inference *in
         if (t == HS_NONE || attention[t] < threshold)
             continue;
         int64_t ns = event_ns(event);
-        hs_line_costs_add(&out->lines, c, hs_op_event_scope(c->a, event), ns,
-                          attention[t] * (double)ns / token_ns[t]);
+        if (event->op != HS_NONE)
+            hs_claim_event(&out->lines, c, hs_event_probe_ns(&c->profile->events, event->op), ns,
+                           attention[t] * (double)ns / token_ns[t]);
         if (&inference->tokens.at[t] == out->top_token && event->op != HS_NONE)
             out->top_op = hs_name(c->profile, c->profile->events.name[event->op]);
     }
@@ -115,7 +117,7 @@ static void format_question(const hs_rule_context *c, const focus *attended, boo
  * of another, and one cause must give one finding. Where there are no lines, any finding with a saving
  * counts, except that data-loading covers only the fetch phase. */
 static bool is_covered(const hs_rule_context *c, focus *attended) {
-    hs_scope_id scope = hs_line_costs_top(&attended->lines).scope;
+    hs_scope_id scope = hs_claim_top_lines(&attended->lines, c).at[0];
     hs_location location = hs_location_of(c->profile, scope);
     bool in_fetch = attended->top_token->kind.phase == HS_PHASE_FETCH;
     for (const hs_finding *f = c->findings->at; f != hs_vec_end(c->findings); f++) {
@@ -123,7 +125,10 @@ static bool is_covered(const hs_rule_context *c, focus *attended) {
         if (hs_location_equal(f->at, location) && (location.file || may_be_cause))
             return true;
     }
-    return scope != HS_NONE && c->claimed[scope];
+    double explained = 0;
+    for (size_t i = 0; attended->lines.cells && i < c->a->table.cells.len; i++)
+        explained += attended->lines.cells[i] * hs_explained_part(c, c->findings, i);
+    return explained * 2 > attended->lines.share;
 }
 
 /* Rejects the classifier's known kinds of false alarm, and faults that would cost little. */
@@ -189,7 +194,7 @@ static bool check_class(hs_rule_context *c, const hs_predictions *predictions, s
         .attended = attended.kinds,
         .evidence = {{"probability", probability}, {"attended_share", fmin(1, attended.run_share)}},
     };
-    hs_line_costs_locate(&attended.lines, c, &f);
+    hs_claim_locate(&attended.lines, c, &f);
     format_question(c, &attended, is_taught, &f);
     return hs_rule_add_finding(c, &f);
 }

@@ -1,26 +1,14 @@
-/* context.c: updates to the rules' shared context, and look-ups in the profile that several rules make. */
+/* context.c: look-ups in the profile that several rules make. */
 #include "diagnose/context.h"
 
-#include "analyze/attribution.h"
-
-#include <math.h>
-
-/* Keeps thresholds that are scaled by the active share from falling to zero. */
-#define MIN_ACTIVE_SHARE 0.1
-
-void hs_context_subtract_stall(hs_rule_context *c, double share) {
-    c->active_share = fmax(MIN_ACTIVE_SHARE, c->active_share - share);
-}
-
-void hs_context_claim_lines(hs_rule_context *c, hs_str file, uint32_t first, uint32_t last) {
-    const hs_profile *p = c->profile;
-    for (hs_scope_id id = 0; id < p->scopes.len; id++)
-        c->claimed[id] |= hs_scope_under_lines(p, id, file, first, last);
-}
-
-const hs_finding *hs_context_warning_by(const hs_rule_context *c, const hs_rule *rule) {
-    const hs_finding *finding = hs_findings_by(c->findings, rule);
-    return finding && finding->severity > HS_NOTE ? finding : NULL;
+int64_t hs_step_time_ns(const hs_analysis *a) {
+    if (a->profile->recorded)
+        return a->table.totals.steady_ns;
+    const hs_device *device = hs_busiest_device(a);
+    int64_t steps_ns = 0;
+    for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++)
+        steps_ns += a->steps.series[id].mean_ns * a->steps.series[id].count;
+    return hs_max(steps_ns, device ? device->span_ns : hs_operators_span_ns(a));
 }
 
 bool hs_context_in_span(const hs_rule_context *c, hs_row row, hs_span_kind kind) {
@@ -30,6 +18,13 @@ bool hs_context_in_span(const hs_rule_context *c, hs_row row, hs_span_kind kind)
     size_t begun = hs_count_until(p->spans.at, p->spans.len, sizeof *p->spans.at, start_ns);
     const hs_span *span = begun ? &p->spans.at[begun - 1] : NULL;
     return span && span->kind == kind && start_ns < span->start_ns + span->dur_ns;
+}
+
+int64_t hs_context_steps_seen(const hs_rule_context *c, const hs_cost_cell *cell) {
+    int64_t steps = 0;
+    for (size_t i = 0; i < c->profile->windows.len; i++)
+        steps += hs_window_shows(c->a, i, cell->part.series) ? c->a->steps.windows[i].steps : 0;
+    return hs_max(1, steps);
 }
 
 const hs_loader *hs_context_loader(const hs_rule_context *c, uint32_t number) {

@@ -1,5 +1,8 @@
-/* context.h: what a rule is given when it checks one rank: the analysis, figures that several rules need, and
- * what earlier rules have found. driver.c builds the context; it lasts for that one rank. */
+/* context.h: what a rule is given when it checks one rank: the analysis and figures that several rules need, but
+ * nothing of other rules' findings. driver.c builds the context; it lasts for that one rank.
+ *
+ * A rule's shares are of step time: the time that all steps would take if none were a warm-up or profiled. So a
+ * short trial, which is mostly start-up, gets the same findings as the long run. */
 #pragma once
 
 #include "analyze/analysis.h"
@@ -23,32 +26,34 @@ typedef struct hs_rule_context {
     /* For each series, the share of an unprofiled step in which the GPU idles; 1 for a job on the CPU. No fix
      * of the host's work can save more. */
     double idle_shares[HS_SERIES_COUNT];
-    int64_t run_ns; /* The time in all steps. Savings are shares of this. */
+    int64_t run_ns; /* Step time. */
     hs_slowdown_trend slowdown;
     hs_memory_trend memory_trend;
     hs_cost *inclusive_costs; /* For each scope, its cost with that of the scopes inside it. */
-    /* For each window, the share of the run that one nanosecond in it stands for. A trace has one entry. */
-    double *window_weights;
-
-    /* For each scope, whether an earlier finding accounts for its time. Later rules leave claimed scopes out,
-     * so that one cause gives one finding. */
-    bool *claimed;
-    /* The share of the run that is not spent in stalls or waiting for a DataLoader. Rules scale their
+    /* The share of step time that is not spent in stalls or waiting for a DataLoader. Rules scale their
      * thresholds for the model's own work by it, so that one fault does not hide another. */
     double active_share;
-    hs_findings *findings;                      /* This rank's, so far. */
-    struct hs_line_costs_pool *line_costs_pool; /* See line_costs.h. */
+    /* How long this machine's cores take for a fixed piece of work, over what is usual. Rules scale their
+     * thresholds for the host's time by it. */
+    double cpu_slowness;
+    /* For each cell of the cost table, the part that findings explain. Only for a rule that takes what is left. */
+    const double *explained;
+    hs_findings *findings;       /* The running rule's own. */
+    struct hs_claim_pool *claims; /* See claim.h. */
 } hs_rule_context;
 
-/* Reduces `active_share` by a stall that takes `share` of the run. */
-void hs_context_subtract_stall(hs_rule_context *c, double share);
-/* Claims every scope that runs on or under lines `first` to `last` of `file`, whoever calls them. */
-void hs_context_claim_lines(hs_rule_context *c, hs_str file, uint32_t first, uint32_t last);
-/* Returns the first finding that `rule` made for this rank, if that is a warning or an error; else NULL. */
-const hs_finding *hs_context_warning_by(const hs_rule_context *c, const hs_rule *rule);
+/* For a trace, the length of its steps, or else of its work. */
+int64_t hs_step_time_ns(const hs_analysis *a);
+
+/* What `nominal_ns` of a usual core's work takes on this machine. */
+static inline int64_t hs_context_cpu_ns(const hs_rule_context *c, int64_t nominal_ns) {
+    return hs_scale(nominal_ns, c->cpu_slowness);
+}
 
 /* Whether the event in `row` starts inside a span of that kind. */
 bool hs_context_in_span(const hs_rule_context *c, hs_row row, hs_span_kind kind);
+/* Returns how many steps the windows saw, of the series that `cell` is in; at least 1. */
+int64_t hs_context_steps_seen(const hs_rule_context *c, const hs_cost_cell *cell);
 /* Returns the DataLoader with that number, or NULL if it is not known. */
 const hs_loader *hs_context_loader(const hs_rule_context *c, uint32_t number);
 /* Returns the DataLoader of the latest training step, or NULL. */

@@ -22,18 +22,47 @@ bool hs_findings_add(hs_findings *findings, hs_finding *finding) {
     return false;
 }
 
-static int by_importance(const void *left, const void *right) {
-    const hs_finding *a = left, *b = right;
-    if (a->severity != b->severity)
-        return a->severity > b->severity ? -1 : 1;
-    if (a->saving != b->saving)
-        return (a->saving < b->saving) - (a->saving > b->saving);
-    return strcmp(a->rule->name, b->rule->name);
+static double saved_ns(const hs_finding *finding) {
+    return finding->saving * (double)finding->saving_base_ns;
+}
+
+static bool is_ranked_by_saving(const hs_finding *finding) {
+    return finding->severity == HS_WARNING || (finding->severity == HS_NOTE && finding->saving >= 0.25);
+}
+
+/* `largest_note_ns` points to the most that a note saves, of those that are ranked with the warnings. */
+static int by_importance(const void *left, const void *right, void *largest_note_ns) {
+    const hs_finding *both[2] = {left, right};
+    int tier[2];
+    double ns[2];
+    for (int i = 0; i < 2; i++) {
+        tier[i] = both[i]->severity == HS_ERROR ? 2 : is_ranked_by_saving(both[i]);
+        ns[i] = both[i]->severity == HS_WARNING && both[i]->saving <= 0 ? *(double *)largest_note_ns : saved_ns(both[i]);
+    }
+    if (tier[0] != tier[1])
+        return tier[1] - tier[0];
+    if (ns[0] != ns[1])
+        return ns[0] > ns[1] ? -1 : 1;
+    if (both[0]->severity != both[1]->severity)
+        return both[0]->severity > both[1]->severity ? -1 : 1;
+    return strcmp(both[0]->rule->name, both[1]->rule->name);
 }
 
 void hs_findings_sort(hs_findings *findings) {
+    double largest_note_ns = 0;
+    for (const hs_finding *f = findings->at; f != hs_vec_end(findings); f++)
+        if (f->severity == HS_NOTE && is_ranked_by_saving(f))
+            largest_note_ns = fmax(largest_note_ns, saved_ns(f));
     if (findings->len)
-        qsort(findings->at, findings->len, sizeof *findings->at, by_importance);
+        qsort_r(findings->at, findings->len, sizeof *findings->at, by_importance, &largest_note_ns);
+}
+
+hs_severity hs_findings_severity(const hs_findings *findings) {
+    hs_severity worst = HS_NOTE;
+    for (const hs_finding *f = findings->at; f != hs_vec_end(findings); f++)
+        if (f->severity > worst)
+            worst = f->severity;
+    return worst;
 }
 
 hs_finding *hs_findings_by(const hs_findings *findings, const hs_rule *rule) {
@@ -80,8 +109,15 @@ void hs_finding_append_estimate(hs_finding *finding) {
     if (finding->saving >= 0.1)
         hs_text_printf(&finding->fix, ": up to %.1fx faster (estimate)", 1 / (1 - finding->saving));
     else if (finding->saving >= 0.01)
-        hs_text_printf(&finding->fix, ": saves about %s of the run (estimate)",
+        hs_text_printf(&finding->fix, ": saves about %s (estimate)",
                        hs_percent(finding->saving).text);
+}
+
+void hs_finding_set_job_cost(hs_finding *finding, const hs_cost_totals *totals, double share) {
+    finding->saving_base_ns = totals->steady_ns;
+    finding->cost_ns = hs_scale(totals->steady_ns, fmin(1, share));
+    finding->cost_share = fmin(1, hs_share(finding->cost_ns, totals->total_ns));
+    hs_finding_append_estimate(finding);
 }
 
 hs_location hs_location_at(const hs_profile *profile, hs_str file, uint32_t line) {

@@ -33,9 +33,9 @@ static hs_h2d_kind kind_of(const hs_rule_context *c, const hs_compute_event *cop
     return strstr(name, "Pageable") ? HS_H2D_PAGEABLE : HS_H2D_OTHER;
 }
 
-hs_line_costs hs_h2d_copies(const hs_rule_context *c, hs_h2d_kind kind) {
+hs_claim hs_h2d_copies(const hs_rule_context *c, hs_h2d_kind kind) {
     const hs_steps *steps = &c->a->steps;
-    hs_line_costs costs = {0};
+    hs_claim costs = {0};
     if (!c->device)
         return costs;
     /* A trace's first step may also move the model to the GPU. Skip that step, and scale the others up. */
@@ -50,7 +50,7 @@ hs_line_costs hs_h2d_copies(const hs_rule_context *c, hs_h2d_kind kind) {
         int64_t ns = copy.ns;
         if (kind == HS_H2D_SMALL && call != HS_NONE)
             ns = hs_min(c->profile->events.dur_ns[call], MAX_SMALL_CALL_NS);
-        hs_line_costs_add(&costs, c, hs_event_scope(c->a, call), ns, scale * hs_cost_share(c, start_ns, ns));
+        hs_claim_event(&costs, c, copy.time_ns, ns, scale * hs_cost_share(c, copy.time_ns, ns));
     }
     return costs;
 }

@@ -2,7 +2,7 @@
  * unpinned-memory. */
 #pragma once
 
-#include "diagnose/line_costs.h"
+#include "diagnose/claim.h"
 
 typedef enum {
     HS_H2D_SMALL,    /* So short that the call costs more than the transfer. */
@@ -12,4 +12,4 @@ typedef enum {
 } hs_h2d_kind;
 
 /* Sums the copies of that kind by line, each with the time for which it holds up the job. */
-hs_line_costs hs_h2d_copies(const hs_rule_context *c, hs_h2d_kind kind);
+hs_claim hs_h2d_copies(const hs_rule_context *c, hs_h2d_kind kind);

@@ -1,34 +1,28 @@
 /* rank_costs.c: measures a rank's lines, phases and collectives, leaving out its waits for other ranks. */
 #include "diagnose/rank_costs.h"
 
-#include "analyze/attribution.h"
 #include "analyze/steps/gpu_clock.h"
 #include "diagnose/cost_model.h"
-#include "diagnose/line_costs.h"
+#include "diagnose/claim.h"
 #include "diagnose/locations.h"
 
-static bool is_recorder_overhead(const hs_profile *p, hs_scope_id scope) {
-    hs_scope_id span = hs_scope_nearest(p, scope, HS_SCOPE_SPAN);
-    return span != HS_NONE && p->scopes.at[span].line == HS_SPAN_OVERHEAD;
-}
-
 static void measure_lines(const hs_rule_context *c, hs_rank_costs *costs) {
-    const hs_profile *p = c->profile;
-    hs_line_costs by_line = {0};
-    for (size_t i = 1; i < p->segments.len; i++) {
-        hs_scope_id scope = p->segments.at[i].scope;
-        if (scope == HS_NONE || is_recorder_overhead(p, scope))
-            continue;
-        int64_t start_ns = p->segments.at[i - 1].end_ns, end_ns = p->segments.at[i].end_ns;
-        int64_t wait_ns = hs_intervals_overlap(&p->stall_intervals[HS_STALL_WAIT], start_ns, end_ns);
-        int64_t own_ns = end_ns - start_ns - wait_ns;
-        hs_line_costs_add(&by_line, c, scope, own_ns, hs_cost_share(c, start_ns, own_ns));
+    const hs_cost_table *table = &c->a->table;
+    int64_t *step_ns = hs_new(int64_t, table->cells.len);
+    for (size_t i = 0; step_ns && i < table->cells.len; i++) {
+        const hs_cost_cell *cell = &table->cells.at[i];
+        if (cell->part.series < HS_SERIES_COUNT && cell->part.stall != HS_STALL_WAIT)
+            step_ns[i] = cell->steady_ns / hs_max(1, c->steps->count);
     }
-    hs_line_costs_top(&by_line);
-    for (size_t i = 0; i < by_line.len && i < HS_COUNT(costs->lines); i++) {
-        costs->lines[i].location = hs_location_of(p, by_line.lines[i].scope);
-        costs->lines[i].ns = by_line.lines[i].ns / costs->profiled_steps;
+    hs_line_sums sums = {0};
+    bool ok = step_ns && hs_sum_by_line(c->a, step_ns, &sums);
+    for (size_t i = 0; ok && i < sums.rows.len && i < HS_COUNT(costs->lines); i++) {
+        costs->lines[i].location = hs_location_of(c->profile, sums.rows.at[i].at.scope);
+        costs->lines[i].ns = sums.rows.at[i].self_ns;
     }
+    c->claims->failed |= !ok;
+    hs_line_sums_free(&sums);
+    free(step_ns);
 }
 
 /* A wait between two spans is in the loss if backward comes next, and otherwise between steps. */
@@ -86,25 +80,26 @@ static int64_t count_collective_kernels(const hs_rule_context *c) {
 
 static void measure_collectives(const hs_rule_context *c, hs_rank_costs *costs) {
     const hs_profile *p = c->profile;
-    hs_line_costs calls = {0};
+    hs_claim calls = {0};
     int64_t in_backward = 0;
     for (hs_row row = 0; row < p->events.rows.len; row++) {
         if (!hs_event_is(c->a, row, HS_IS_COLLECTIVE_START))
             continue;
         bool is_backward = c->a->outer_op[row] != HS_NONE && hs_event_is_backward(c->a, c->a->outer_op[row]);
         in_backward += is_backward;
-        hs_line_costs_add(&calls, c, is_backward ? HS_NONE : hs_event_scope(c->a, row), 1, 1);
+        hs_claim_event(&calls, c, hs_event_probe_ns(&p->events, row), 0, is_backward ? 0 : 1);
     }
     costs->collectives =
-        hs_share(hs_max(calls.all.count, count_collective_kernels(c)), costs->profiled_steps);
-    costs->collectives_in_backward = in_backward * 2 > calls.all.count;
+        hs_share(hs_max(calls.count, count_collective_kernels(c)), costs->profiled_steps);
+    costs->collectives_in_backward = in_backward * 2 > calls.count;
 
     /* Collectives inside backward have no line of their own. With gradient accumulation the fix belongs at
      * the call of backward(), and otherwise where DistributedDataParallel is made. */
     hs_location fallback = hs_locate_observation(c, hs_profile_observation(p, HS_OBS_BACKWARD));
     if (costs->backwards <= 1.5)
         fallback = hs_location_or(hs_locate_config_site(c, "ddp", 0), fallback);
-    costs->collectives_at = hs_location_or(hs_location_of(p, hs_line_costs_top(&calls).scope), fallback);
+    hs_scope_id line = costs->collectives_in_backward ? HS_NONE : hs_claim_top_lines(&calls, c).at[0];
+    costs->collectives_at = hs_location_or(hs_location_of(p, line), fallback);
 }
 
 hs_rank_costs hs_rank_costs_of(const hs_rule_context *c) {

@@ -1,6 +1,8 @@
 /* rank_summary.c: copies what a report needs out of a rank's analysis. */
 #include "diagnose/rank_summary.h"
 
+#include "diagnose/verdict.h"
+
 typedef struct {
     hs_strings *pool; /* The report's. */
     bool failed;      /* An allocation failed. */
@@ -27,9 +29,9 @@ static void reintern(copier *c, const hs_profile *p, hs_str *name) {
 static void summarize_training(copier *c, const hs_analysis *a, hs_rank_summary *summary) {
     const hs_profile *p = a->profile;
     summary->health_cost_ns = p->metadata[HS_META_HEALTH_COST];
-    summary->health = (hs_training_health){.loss = a->health.loss,
-                                           .gradient_norm = a->health.gradient_norm,
+    summary->health = (hs_training_health){.gradient_norm = a->health.gradient_norm,
                                            .first_nonfinite = a->health.first_nonfinite};
+    memcpy(summary->health.losses, a->health.losses, sizeof a->health.losses);
     reintern(c, p, &summary->health.first_nonfinite.layer);
     for (size_t i = 0; i < a->health.layers.len; i++) {
         hs_layer layer = a->health.layers.at[i];
@@ -73,11 +75,22 @@ static void summarize_resources(copier *c, const hs_analysis *a, hs_rank_summary
     }
 }
 
+static void summarize_costs(copier *c, const hs_analysis *a, hs_rank_summary *summary) {
+    summary->totals = a->table.totals;
+    summary->has_life = a->profile->recorded && a->table.totals.total_ns;
+    summary->has_start = a->profile->started_ns != HS_UNKNOWN;
+    hs_text bottleneck = {0};
+    hs_format_bottleneck(&bottleneck, a);
+    summary->bottleneck = hs_strings_keep(c->pool, hs_text_string(&bottleneck), &c->failed);
+    c->failed |= bottleneck.failed || !hs_hotspots_fill(&summary->hotspots, a, c->pool);
+    hs_text_free(&bottleneck);
+}
+
 bool hs_rank_summary_fill(hs_rank_summary *summary, const hs_analysis *a, hs_strings *pool) {
     copier c = {pool};
     summarize_training(&c, a, summary);
     summarize_live_status(&c, a, &summary->status);
-    summary->breakdown = hs_run_breakdown_of(a->profile, &a->steps);
+    summarize_costs(&c, a, summary);
     summary->lasting_slowdown = hs_lasting_slowdown_of(a->profile, &a->steps);
     memcpy(summary->series, a->steps.series, sizeof summary->series);
     summarize_resources(&c, a, summary);
@@ -85,6 +98,7 @@ bool hs_rank_summary_fill(hs_rank_summary *summary, const hs_analysis *a, hs_str
 }
 
 void hs_rank_summary_free(hs_rank_summary *summary) {
+    hs_hotspots_free(&summary->hotspots);
     hs_vec_free(&summary->devices);
     hs_vec_free(&summary->memories);
     hs_vec_free(&summary->models);

@@ -4,7 +4,7 @@
 #include "analyze/resources/collective_waits.h"
 #include "analyze/steps/lasting_slowdown.h"
 #include "analyze/steps/live_status.h"
-#include "analyze/steps/run_breakdown.h"
+#include "diagnose/hotspots.h"
 #include "diagnose/rank_costs.h"
 
 /* The counters of torch's caching allocator for the job's GPU, as sampled at the ends of steps. */
@@ -23,7 +23,11 @@ typedef struct {
     const char *torch_version;
     const char *host;     /* The machine's name, or NULL. */
     const char *gpu_uuid; /* Or NULL. */
-    hs_run_breakdown breakdown;
+    hs_cost_totals totals;
+    hs_hotspots hotspots;
+    const char *bottleneck; /* See verdict.h. */
+    bool has_life;          /* It was recorded, so `totals` cover its life, and not only a trace. */
+    bool has_start;         /* The time at which it started is known. */
     hs_lasting_slowdown lasting_slowdown;
     hs_live_status status;
     hs_allocator_stats allocator;

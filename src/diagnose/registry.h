@@ -30,14 +30,16 @@ typedef struct hs_rule {
      * ranks. Both add their findings, and return false if out of memory. */
     bool (*check)(struct hs_rule_context *c);
     bool (*check_job)(struct hs_report *report);
+    bool takes_what_is_left; /* It runs after the resolver, on the time that no finding explains. */
 } hs_rule;
 
-/* Rules run in this order. Causes come before their symptoms, so that a later rule can leave out what an
- * earlier finding explains. */
+/* The order is only that in which rules are listed. */
 #define HS_RULES(RULE)            \
     RULE(anomaly_mode)            \
     RULE(thread_oversubscription) \
     RULE(throttled)               \
+    RULE(busy_machine)            \
+    RULE(slow_startup)            \
     RULE(recompiles)              \
     RULE(checkpoint_stall)        \
     RULE(gc_stall)                \
@@ -58,6 +60,7 @@ typedef struct hs_rule {
     RULE(conv_config)             \
     RULE(tensor_cores_unused)     \
     RULE(launch_bound)            \
+    RULE(hotspot)                 \
     RULE(graph_retained)          \
     RULE(memory_growth)           \
     RULE(memory_pressure)         \

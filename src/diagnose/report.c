@@ -5,6 +5,10 @@
 #include "classifier/example_store.h"
 #include "diagnose/driver.h"
 #include "diagnose/suppressions.h"
+#include "diagnose/verdict.h"
+
+#define NO_TORCH "the job never imported torch, so there are no steps"
+#define NO_MODEL_CALL "no step was taken: the job imported torch, but never called a model, a DataLoader or an optimizer"
 
 /* A warning that is not yet worded, because more ranks may give it too. */
 typedef struct {
@@ -99,7 +103,9 @@ static bool has_span(const hs_profile *p, hs_span_kind kind) {
 static void warn_of_missing_signals(builder *b, const hs_analysis *a) {
     const hs_profile *p = a->profile;
     const hs_step_stats *series = &a->steps.series[HS_SERIES_MAIN];
-    if (!series->count && p->recorded)
+    if (p->only_sampled)
+        warn_of_rank(b, b->input->torch_imported ? NO_MODEL_CALL : NO_TORCH);
+    else if (!series->count && p->recorded)
         warn_of_rank(b, "no step was taken: hotstep saw no optimizer update, backward pass or model call "
                         "finish; call hotstep.step() to mark steps yourself");
     if (!p->recorded && !p->events.rows.len && !p->gpu_events.rows.len)
@@ -109,7 +115,8 @@ static void warn_of_missing_signals(builder *b, const hs_analysis *a) {
             b, "every timed step ran under the profiler, which slows it; a longer run gives true timings");
     if (series->count && p->recorded && !p->windows.len)
         warn_of_rank(
-            b, "no window was recorded, so there are no operators or lines, and some rules could not run");
+            b, p->stacks.samples.len ? "no window was recorded, so there are no operators, and some rules could not run"
+                                     : "no window was recorded, so there are no operators or lines, and some rules could not run");
     if (series->guessed_fetch && series->phase_ns[HS_PHASE_FETCH] * 20 > series->mean_ns)
         warn_of_rank(b, "there is no DataLoader, and no window showed the loop's lines, so all the time "
                         "before each forward pass counts as data fetch");
@@ -155,10 +162,9 @@ static void warn_of_missing_ranks(builder *b) {
         warn_of_job(b, "a process of this job could not create its log, so it was not recorded; the run "
                        "folder's disk may be full");
     else if (!report->ranks.len && !b->input->torch_imported)
-        warn_of_job(b, "the job never imported torch, so there was nothing to record");
+        warn_of_job(b, NO_TORCH);
     else if (!report->ranks.len)
-        warn_of_job(b, "no step was taken: the job imported torch, but never called a model, a DataLoader or "
-                       "an optimizer");
+        warn_of_job(b, NO_MODEL_CALL);
     if (report->is_run && report->ranks.len && b->world_size > (int64_t)report->ranks.len)
         warn_of_job(b, "some of the job's ranks are not in this folder; `hotstep report` merges the folders "
                        "of several nodes");
@@ -266,19 +272,9 @@ static void collect_suppressions(builder *b, const hs_profile *p) {
     hs_text_free(&text);
 }
 
-/* Returns the log of the `hotstep run` that was on the same machine as this process, or NULL. */
-static const hs_launcher_log *launcher_log_of(const hs_launcher_logs *launcher_logs, const hs_profile *p) {
-    for (size_t i = 0; p->recorded && i < launcher_logs->len; i++) {
-        const hs_profile *launcher = launcher_logs->at[i].logs;
-        if (strcmp(hs_name(launcher, launcher->host), hs_name(p, p->host)) == 0)
-            return &launcher_logs->at[i];
-    }
-    return NULL;
-}
-
 static void diagnose_rank(builder *b, const hs_analysis *a, hs_rank_summary *summary) {
     hs_findings findings = {0};
-    const hs_launcher_log *launcher_log = launcher_log_of(b->report->launcher_logs, a->profile);
+    const hs_launcher_log *launcher_log = hs_launcher_log_of(b->report->launcher_logs, a->profile);
     b->failed |= !hs_diagnose_rank(a, launcher_log, b->report->predictions, &findings, &summary->costs);
     for (size_t i = 0; i < findings.len; i++)
         merge_finding(b, &findings.at[i], summary->rank);
@@ -316,14 +312,7 @@ static hs_rank_summary start_summary(builder *b, const hs_profile *p, const hs_s
 }
 
 static bool fill_cost_table(hs_table *table, const hs_analysis *a) {
-    const hs_profile *p = a->profile;
-    if (a->devices.len)
-        table->by = HS_BY_KERNEL;
-    else if (p->recorded && p->windows.len && p->segments.len > p->windows.len)
-        table->by = HS_BY_LINE;
-    else
-        table->by = HS_BY_OP;
-    table->no_workers = true;
+    table->by = a->devices.len ? HS_BY_KERNEL : HS_BY_OP;
     return hs_table_add(table, a);
 }
 
@@ -410,6 +399,12 @@ static void finish(builder *b) {
             b->failed |= !hs_rules[i]->check_job(report);
     report->suppressed = hs_suppressions_apply(&report->findings, report->ignored, &b->suppressions);
     hs_findings_sort(&report->findings);
+    hs_text verdict = {0};
+    if (!b->failed)
+        hs_format_verdict(&verdict, report);
+    report->verdict = keep(b, hs_text_string(&verdict));
+    b->failed |= verdict.failed;
+    hs_text_free(&verdict);
     if (report->predictions)
         hs_predictions_sort(report->predictions);
 }

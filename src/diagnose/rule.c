@@ -35,6 +35,5 @@ bool hs_rule_add_finding(hs_rule_context *c, hs_finding *finding) {
         locate_fix_request(c, &finding->fix_request, finding->at);
     if (finding->relate_constants)
         relate_constants(c, finding);
-    hs_finding_append_estimate(finding);
     return hs_findings_add(c->findings, finding);
 }

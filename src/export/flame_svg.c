@@ -50,7 +50,7 @@ static void put_hundredths(hs_text *out, const char *before, double number, cons
 
 static void put_node(painter *p, const hs_flame_node *node, double x) {
     static const char *const fills[HS_FRAME_KINDS] = {"#dfe3e8", "#b9d4f2", "#bfe3cb", "#dfe3e8", "#d9c9f0",
-                                                      "#e9e2c6", "#f8d3a8", "#e6d5cc", "#f3b8b0"};
+                                                      "#e9e2c6", "#f8d3a8", "#e6d5cc", "#f3b8b0", "#c9e3e8"};
     const hs_frame *frame = node->depth ? &p->f->frames.at[node->frame] : &(hs_frame){HS_FRAME_GROUP, "all"};
     int64_t total = node->total[p->weight];
     double width = (double)total * p->px_per_unit;

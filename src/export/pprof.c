@@ -19,7 +19,7 @@ enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_LINE = 4 };
 enum { LINE_FUNCTION = 1, LINE_NUMBER };
 enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
 
-static const char *const sample_types[HS_WEIGHT_CALLS] = {"cpu-time", "gpu-time", "alloc-space"};
+static const char *const sample_types[HS_WEIGHT_CALLS] = {"cpu-time", "gpu-time", "alloc-space", "run-time"};
 
 /* Protobuf puts a message's length before its bytes. So a nested message is built in the buffer for its
  * depth, and then moved to the enclosing message's buffer: from `inner` to `outer` to `profile`. */
@@ -85,12 +85,12 @@ static void put_number_label(encoder *e, const char *key, int64_t number) {
     move_message(&e->outer, SAMPLE_LABEL, &e->inner);
 }
 
-static void put_sample(encoder *e, const hs_flame *f, const hs_sample *sample) {
+static void put_sample(encoder *e, const hs_flame *f, const hs_sample *sample, size_t types) {
     const hs_origin *origin = &f->origins.at[sample->origin];
     for (uint32_t node = sample->node; node; node = f->nodes.at[node].parent)
         put_varint(&e->inner, f->nodes.at[node].frame + 1);
     move_message(&e->outer, SAMPLE_LOCATIONS, &e->inner);
-    for (size_t i = 0; i < HS_COUNT(sample_types); i++)
+    for (size_t i = 0; i < types; i++)
         put_varint(&e->inner, (uint64_t)sample->weight[i]);
     move_message(&e->outer, SAMPLE_VALUES, &e->inner);
     put_text_label(e, "thread name", origin->thread);
@@ -102,7 +102,7 @@ static void put_sample(encoder *e, const hs_flame *f, const hs_sample *sample) {
 }
 
 static void put_frame(encoder *e, const hs_frame *frame, int64_t id) {
-    bool is_line = frame->kind == HS_FRAME_LINE;
+    bool is_line = frame->kind == HS_FRAME_LINE || frame->kind == HS_FRAME_LIBRARY;
     put_number(&e->outer, FUNCTION_ID, id);
     hs_format_frame(&e->text, is_line ? &(hs_frame){.name = frame->name} : frame, 0);
     put_pending_text(e, &e->outer, FUNCTION_NAME);
@@ -146,14 +146,16 @@ static bool gzip(const hs_text *plain, hs_text *out) {
 void hs_flame_pprof(const hs_flame *f, hs_weight weight, hs_interval profiled, hs_text *out) {
     assert(weight < HS_COUNT(sample_types));
     encoder e = {0};
-    for (hs_weight w = 0; w < HS_COUNT(sample_types); w++) {
+    /* A trace has no whole run. */
+    size_t types = f->nodes.at->total[HS_WEIGHT_RUN] || weight == HS_WEIGHT_RUN ? HS_COUNT(sample_types) : HS_WEIGHT_RUN;
+    for (hs_weight w = 0; w < types; w++) {
         put_string(&e, &e.outer, TYPE_NAME, sample_types[w]);
         put_string(&e, &e.outer, TYPE_UNIT, w == HS_WEIGHT_MEMORY ? "bytes" : "nanoseconds");
         move_message(&e.profile, SAMPLE_TYPE, &e.outer);
     }
     for (const hs_sample *s = f->samples.at; s != hs_vec_end(&f->samples); s++)
-        if (s->weight[HS_WEIGHT_CPU] || s->weight[HS_WEIGHT_DEVICE] || s->weight[HS_WEIGHT_MEMORY])
-            put_sample(&e, f, s);
+        if (s->weight[HS_WEIGHT_CPU] || s->weight[HS_WEIGHT_DEVICE] || s->weight[HS_WEIGHT_MEMORY] || s->weight[HS_WEIGHT_RUN])
+            put_sample(&e, f, s, types);
     put_mapping(&e);
     for (size_t i = 0; i < f->frames.len; i++)
         put_frame(&e, &f->frames.at[i], (int64_t)i + 1);

@@ -38,7 +38,7 @@ static void release_schema(struct ArrowSchema *schema) {
 static const char *arrow_format(hs_cell_type type) {
     if (hs_cell_is_text(type))
         return "u";
-    return type == HS_CELL_TIME ? "g" : "l";
+    return type == HS_CELL_TIME || type == HS_CELL_SHARE ? "g" : "l";
 }
 
 static int get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *out) {
@@ -100,6 +100,8 @@ static bool fill_column(const stream_state *s, size_t column, size_t len, struct
         if (is_text) {
             hs_text_add(&texts, present ? cell.text : "");
             ((int32_t *)values)[i + 1] = (int32_t)texts.len;
+        } else if (present && type == HS_CELL_SHARE) {
+            ((double *)values)[i] = hs_cell_fraction(cell);
         } else if (present && type == HS_CELL_TIME) {
             ((double *)values)[i] = (double)cell.number / HS_US;
         } else if (present) {

@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 
+#include <math.h>
+
 typedef enum {
     HS_CELL_TEXT,
     HS_CELL_SHAPES, /* Text that is a JSON array. */
@@ -11,6 +13,7 @@ typedef enum {
     HS_CELL_ID, /* An integer that is shown without thousands separators. */
     HS_CELL_BYTES,
     HS_CELL_TIME, /* Held as nanoseconds; written to JSON, CSV and Arrow as microseconds. */
+    HS_CELL_SHARE, /* Held as millionths; written as a fraction, and shown as a percentage. */
     HS_CELL_RATE, /* A large number, such as FLOP/s, that is shown with a metric prefix. */
 } hs_cell_type;
 
@@ -27,7 +30,7 @@ typedef struct {
     const char *heading; /* The column's name on a terminal; NULL hides the column there. */
 } hs_grid_column;
 
-enum { HS_MAX_COLUMNS = 24 };
+enum { HS_MAX_COLUMNS = 28, HS_WHOLE_SHARE = 1000000 };
 
 typedef struct hs_grid {
     hs_grid_column columns[HS_MAX_COLUMNS];
@@ -40,6 +43,11 @@ typedef struct hs_grid {
 
 static inline bool hs_cell_is_text(hs_cell_type type) {
     return type <= HS_CELL_SHAPES;
+}
+
+/* The value of a cell of the type HS_CELL_SHARE; NaN if it is missing. */
+static inline double hs_cell_fraction(hs_cell cell) {
+    return cell.number == HS_UNKNOWN ? NAN : hs_share(cell.number, HS_WHOLE_SHARE);
 }
 
 /* Reads one cell. `column` is an index into `grid->columns`, not a column's id. */

@@ -18,6 +18,7 @@ void hs_grid_write_json(hs_json_writer *w, const char *key, const hs_grid *grid)
             case HS_CELL_TEXT: hs_json_write_string(w, column->key, cell.text); break;
             case HS_CELL_SHAPES: hs_json_write_raw(w, column->key, cell.text ? cell.text : "[]"); break;
             case HS_CELL_TIME: hs_json_write_microseconds(w, column->key, cell.number); break;
+            case HS_CELL_SHARE: hs_json_write_real(w, column->key, hs_cell_fraction(cell)); break;
             default: hs_json_write_integer(w, column->key, cell.number);
             }
         }
@@ -51,6 +52,8 @@ void hs_grid_format_csv(hs_text *out, const hs_grid *grid) {
                     add_csv_text(out, cell.text);
             } else if (cell.number != HS_UNKNOWN && grid->columns[i].type == HS_CELL_TIME) {
                 hs_format_microseconds(out, cell.number);
+            } else if (cell.number != HS_UNKNOWN && grid->columns[i].type == HS_CELL_SHARE) {
+                hs_text_printf(out, "%" PRId64 ".%06" PRId64, cell.number / HS_WHOLE_SHARE, cell.number % HS_WHOLE_SHARE);
             } else if (cell.number != HS_UNKNOWN) {
                 hs_text_printf(out, "%" PRId64, cell.number);
             }
@@ -62,6 +65,7 @@ void hs_grid_format_csv(hs_text *out, const hs_grid *grid) {
 static hs_short_string format_number(hs_cell_type type, int64_t number) {
     switch (type) {
     case HS_CELL_TIME: return hs_duration(number);
+    case HS_CELL_SHARE: return hs_percent(hs_share(number, HS_WHOLE_SHARE));
     case HS_CELL_BYTES: return hs_size(number);
     case HS_CELL_RATE: return hs_metric((double)number);
     case HS_CELL_ID: {

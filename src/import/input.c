@@ -37,6 +37,8 @@ typedef struct {
     bool is_run;
     hs_text other_names; /* The first few names that are no trace's. */
     size_t other_count;
+    hs_text largest_stacks; /* The path of the largest log of stack samples. */
+    struct stat stacks_info;
 } listing;
 
 /* `why` has the form of an error message. */
@@ -73,12 +75,18 @@ static hs_status add_entry(listing *l, const char *path, const char *name, hs_er
     input->torch_imported |= strcmp(name, HS_TORCH_MARK) == 0;
     input->not_attached |= strcmp(name, HS_FAILED_MARK) == 0;
     input->log_failed |= strcmp(name, HS_NO_LOG_MARK) == 0;
+    struct stat info;
+    if (l->is_run && hs_ends_with(name, HS_STACKS_SUFFIX) && stat(path, &info) == 0 && S_ISREG(info.st_mode) &&
+        info.st_size > l->stacks_info.st_size) {
+        l->stacks_info = info;
+        hs_text_clear(&l->largest_stacks);
+        hs_text_add(&l->largest_stacks, path);
+    }
     if (!is_source_name(name, l->is_run)) {
         if (!l->is_run)
             note_other_name(l, name);
         return HS_OK;
     }
-    struct stat info;
     if (stat(path, &info) != 0)
         return skip_file(input, path, errno == ENOENT ? "it is a link to nothing" : strerror(errno), err);
     if (!S_ISREG(info.st_mode)) /* Opening a FIFO would wait for a writer. */
@@ -111,6 +119,12 @@ static hs_status add_folder(hs_input *input, const char *folder, hs_error *err) 
     }
     if (status == HS_OK)
         status = skip_other_names(&l, folder, err);
+    /* A job that never got as far as its model still has its start-up to show. */
+    if (status == HS_OK && input->sources.len == earlier_sources && l.stacks_info.st_size && !input->log_failed)
+        status = l.largest_stacks.failed
+                     ? hs_fail_memory(err)
+                     : add_source(input, (hs_source){.path = l.largest_stacks.at}, &l.stacks_info, err);
+    hs_text_free(&l.largest_stacks);
     for (int i = 0; i < count; i++)
         free(entries[i]);
     free((void *)entries);
@@ -142,11 +156,15 @@ hs_status hs_input_load(const hs_input *input, size_t index, const hs_read_optio
     hs_status status = hs_import_read(input->sources.at[index].path, input->since_ns, options, profile, err);
     if (status == HS_OK && !hs_profile_seal(profile))
         status = hs_fail_memory(err);
-    if (status == HS_OK)
-        *out = profile;
-    else
+    if (status != HS_OK) {
         hs_profile_free(profile);
-    return status;
+        return status;
+    }
+    const hs_launcher_log *launcher = hs_launcher_log_of(&input->launcher_logs, profile);
+    if (launcher)
+        hs_launcher_log_describe_machine(launcher, profile);
+    *out = profile;
+    return HS_OK;
 }
 
 void hs_input_free(hs_input *input) {

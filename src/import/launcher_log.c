@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -76,6 +77,37 @@ hs_job hs_launcher_logs_outcome(const hs_launcher_logs *all) {
         combined.peak_rss_bytes = peak_bytes;
     }
     return combined;
+}
+
+const hs_launcher_log *hs_launcher_log_of(const hs_launcher_logs *all, const hs_profile *rank) {
+    for (size_t i = 0; rank->recorded && i < all->len; i++) {
+        const hs_profile *launcher = all->at[i].logs;
+        if (strcmp(hs_name(launcher, launcher->host), hs_name(rank, rank->host)) == 0)
+            return &all->at[i];
+    }
+    return NULL;
+}
+
+/* A job can queue behind its own threads too. So other jobs are blamed only for the cores that they used and
+ * that this job could have had. */
+void hs_launcher_log_describe_machine(const hs_launcher_log *launcher, hs_profile *rank) {
+    const double min_cores = 0.15; /* Less is the kernel's own work, or a rounding of ticks. */
+    const double ns_per_tick = 1e7;
+    const hs_profile *logs = launcher->logs;
+    rank->peak_flops = (double)hs_max(0, logs->metadata[HS_META_PEAK_FLOPS]);
+    const hs_gauge *job = hs_gauge_of(&logs->gauges, HS_GAUGE_JOB_CPU, 0);
+    int64_t busy_ticks = hs_gauge_growth(hs_gauge_of(&logs->gauges, HS_GAUGE_CPU_BUSY, 0));
+    int64_t quota_millicores = hs_gauge_of(&logs->gauges, HS_GAUGE_QUOTA, 0)->last;
+    if (hs_gauge_growth(job) <= 0 || busy_ticks <= 0 || job->last_ns <= job->first_ns)
+        return;
+    double job_cores = hs_share(hs_gauge_growth(job), job->last_ns - job->first_ns);
+    double usable_cores = (double)rank->cores;
+    if (quota_millicores > 0)
+        usable_cores = fmin(usable_cores, (double)quota_millicores / 1000);
+    rank->other_jobs_cores = fmax(0, hs_share(busy_ticks, job->last_ns - job->first_ns) * ns_per_tick - job_cores);
+    double taken_cores = fmin(rank->other_jobs_cores, usable_cores - job_cores);
+    if (taken_cores >= min_cores)
+        rank->max_taken_share = taken_cores / (taken_cores + job_cores);
 }
 
 bool hs_launcher_log_has_uuid(const hs_launcher_log *launcher, uint32_t index, const char *uuid) {

@@ -26,6 +26,10 @@ hs_status hs_launcher_logs_add(hs_launcher_logs *all, const char *path, hs_error
 /* Returns the outcome of a node that still runs, or else of the node that failed worst, with the highest peak
  * RSS of any node. */
 hs_job hs_launcher_logs_outcome(const hs_launcher_logs *all);
+/* Returns the log of the `hotstep run` that was on the same machine as this process, or NULL. */
+const hs_launcher_log *hs_launcher_log_of(const hs_launcher_logs *all, const hs_profile *rank);
+/* Fills in what other jobs took of the machine's cores, and the cores' peak. */
+void hs_launcher_log_describe_machine(const hs_launcher_log *launcher, hs_profile *rank);
 /* Whether the GPU with this index of NVML's has that UUID. */
 bool hs_launcher_log_has_uuid(const hs_launcher_log *launcher, uint32_t index, const char *uuid);
 /* Whether the GPU with this index of NVML's is the one that `rank` computes on. NVML lists all of a machine's

@@ -25,11 +25,13 @@ hs_status hs_environment_enable_recorder(const char *package, const char *run_fo
     char *absolute_folder = realpath(run_folder, NULL);
     bool ok = absolute_folder && !python_path.failed && setenv("PYTHONPATH", python_path.at, 1) == 0 &&
               setenv("HOTSTEP_RUN", absolute_folder, 1) == 0 &&
+              setenv("HOTSTEP_INCLUDE", settings.included ? settings.included : "", 1) == 0 &&
               setenv("HOTSTEP_WINDOW", settings.window ? settings.window : "", 1) == 0;
     free(absolute_folder);
     hs_text_free(&python_path);
     if (!ok)
         return hs_fail_os(err, setenv_failed);
+    HS_TRY(hs_environment_set_number("HOTSTEP_NO_STACKS", settings.no_stacks, err));
     HS_TRY(hs_environment_set_number("HOTSTEP_NVTX", settings.nvtx, err));
     HS_TRY(hs_environment_set_number("HOTSTEP_STEPS", settings.steps, err));
     return hs_environment_set_number("HOTSTEP_SECONDS", settings.seconds, err);

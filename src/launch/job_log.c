@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "system/cgroup.h"
+#include "system/peak_flops.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -37,6 +38,11 @@ void hs_job_log_write_exit(hs_job_log *log, const hs_job *job) {
     hs_log_metadata(&log->log, HS_META_PEAK_RSS, job->peak_rss_bytes, "");
     hs_log_metadata(&log->log, HS_META_ALIVE, hs_now_ns(), "");
     hs_log_metadata(&log->log, HS_META_EXIT_STATUS, job->exit_status, "");
+}
+
+void hs_job_log_write_peak_flops(hs_job_log *log) {
+    assert(log->is_open);
+    hs_log_metadata(&log->log, HS_META_PEAK_FLOPS, hs_measure_peak_flops(), "");
 }
 
 void hs_job_log_close(hs_job_log *log, bool keep_file) {

@@ -23,5 +23,7 @@ hs_status hs_job_log_open(hs_job_log *log, const char *run_folder, hs_error *err
 void hs_job_log_start_sampler(hs_job_log *log);
 /* Logs the job's exit status, signal and peak memory, and the cgroup's OOM kills since the log was opened. */
 void hs_job_log_write_exit(hs_job_log *log, const hs_job *job);
+/* Measures the machine's peak speed, and logs it. Call it once the job has ended. */
+void hs_job_log_write_peak_flops(hs_job_log *log);
 /* Stops the sampler and closes the log; deletes it unless `keep_file`. Call it even if opening failed. */
 void hs_job_log_close(hs_job_log *log, bool keep_file);

@@ -16,6 +16,8 @@
 #define HS_SYSTEM_LOG "system" HS_LOG_SUFFIX /* The gauges that the launcher sampled. */
 #define HS_WORKER_SUFFIX ".hsworker"         /* The log of a DataLoader worker, which is not a rank. */
 
+#define HS_STACKS_SUFFIX ".hsstacks" /* The stack samples of one process. */
+
 /* Empty marker files in the run folder. */
 #define HS_FAILED_MARK "not-attached"     /* A Python process could not load the recorder. */
 #define HS_NO_LOG_MARK "log-failed"       /* A process could not create its log. */
@@ -60,6 +62,8 @@ typedef enum {
     HS_RECORD_OBSERVATION,
     HS_RECORD_RESOURCE_SAMPLE,
     HS_RECORD_CALIBRATION,
+    HS_RECORD_FRAME, /* Uses the member `scope`. */
+    HS_RECORD_STACK_SAMPLES,
 } hs_record_type;
 
 /* Metadata about the process or the job. The value is a number, unless it is said to be text. */
@@ -82,6 +86,10 @@ typedef enum {
     HS_META_GPU_UUID,    /* NVML's index, and the GPU's UUID as text. May repeat. */
     HS_META_JOB_GPU,     /* The bytes of memory that the process's GPU has, and its UUID as text. */
     HS_META_EXEC,        /* When the process was about to call exec, after which it may continue this log. */
+    /* The name of a log of stack samples, as text; and the loader whose worker it sampled, or 0 for this
+     * process. May repeat. */
+    HS_META_STACK_LOG,
+    HS_META_PEAK_FLOPS, /* The float32 FLOP/s of one core, measured with all cores in use. */
     HS_META_COUNT,
 } hs_metadata_key;
 
@@ -192,12 +200,15 @@ typedef enum {
     HS_SOURCE_LEADS_TO_MODEL,
     /* Line `first` sets the batch size that line `last` uses. `text` names the constant, if there is one. */
     HS_SOURCE_SETS_BATCH_SIZE,
-    /* A model call whose next input derives from its own output, as in generation or a rollout. */
+    /* A model call whose next input derives from its own output, as in generation or a rollout. `text` is not
+     * empty if the output passes through other code on the way, as an action does through an environment. */
     HS_SOURCE_FEEDS_BACK,
     /* A comment suppresses the rule that `text` names, or every rule if `text` is empty. */
     HS_SOURCE_IGNORE,
     /* `text` is the whole of a function or top-level statement in which a line ran. */
     HS_SOURCE_LISTING,
+    /* A loop around a costly line. */
+    HS_SOURCE_LOOP,
 } hs_source_note_kind;
 
 enum {
@@ -223,7 +234,35 @@ enum {
     HS_WINDOW_NO_TRACE = 1 << 1, /* It has lines but no trace of operators. */
 };
 
-enum { HS_DELAYS_PER_RECORD = 3 };
+enum { HS_DELAYS_PER_RECORD = 3, HS_SAMPLES_PER_RECORD = 3 };
+
+/* Whose code a file is. */
+typedef enum {
+    HS_OWNER_USER,
+    HS_OWNER_PACKAGE, /* An installed package other than torch and hotstep. */
+    HS_OWNER_TORCH,
+    HS_OWNER_PYTHON, /* The standard library. */
+    HS_OWNER_GENERATED,
+    HS_OWNER_HOTSTEP,
+    HS_OWNERS,
+} hs_code_owner;
+
+/* The frame is the top level of a library's module, or Python's search for a module. */
+enum { HS_FRAME_IMPORTS = 1 << 0 };
+
+/* What a thread was doing when its stack was sampled. */
+typedef enum {
+    HS_STATE_PYTHON, /* It ran bytecode, or calls that take only microseconds. */
+    HS_STATE_NATIVE,
+    HS_STATE_IO,
+    HS_STATE_WAITING,
+    HS_STATE_WAITING_FOR_GIL,
+    HS_STATES,
+} hs_run_state;
+
+/* A stack sample is stored as one word: its innermost frame's number plus 1, or 0 for no frame; and in the
+ * low bits its hs_run_state. */
+enum { HS_SAMPLE_STATE_BITS = 4 };
 
 /* A loss scaler multiplies the loss after it was read, and skips any update whose gradients overflow. */
 enum { HS_LOSS_SCALED = 1 << 0 };
@@ -243,7 +282,7 @@ typedef enum {
     HS_SETTING_KINDS
 } hs_setting_kind;
 
-/* Texts are numbered from 1 and scopes from 0, in the order of their records. Text 0 is the empty string.
+/* Texts are numbered from 1, and scopes and frames from 0, in the order of their records. Text 0 is the empty string.
  * Fields that hold names, paths or source are text numbers. */
 typedef struct {
     uint8_t type; /* An hs_record_type. The meaning of the next four fields depends on it. */
@@ -276,7 +315,8 @@ typedef struct {
             int64_t time_ns, dur_ns;
             int64_t kernel_ns; /* The training thread's system time so far. */
         } calibration;
-        /* `kind` is an hs_scope_kind. */
+        /* For a scope, `kind` is an hs_scope_kind. For a frame it is an hs_code_owner, and `line` is 0 in
+         * torch and the standard library. */
         struct {
             uint32_t parent, file, function, first_line, line;
         } scope;
@@ -316,6 +356,13 @@ typedef struct {
                 uint32_t after_ns, delay_us; /* `after_ns` counts from `first_ns`. */
             } later[HS_DELAYS_PER_RECORD - 1];
         } queue_delays;
+        /* `kind` stack samples. The word of the one at `first_ns` is in `id`. */
+        struct {
+            int64_t first_ns;
+            struct {
+                uint32_t after_ns, word; /* `after_ns` counts from `first_ns`. */
+            } later[HS_SAMPLES_PER_RECORD - 1];
+        } stack_samples;
         /* `kind` is an hs_gauge_kind and `id` the device. */
         struct {
             int64_t time_ns, value;

@@ -60,11 +60,47 @@ hs_str hs_profile_intern(hs_profile *profile, hs_slice bytes) {
     return id;
 }
 
+/* Returns where the path of a line scope is kept, which is HS_NONE if it is new. NULL if out of memory. */
+static hs_scope_id *path_slot(hs_profile *profile, const hs_scope *line) {
+    uint32_t next_place = (uint32_t)profile->places.len;
+    uint32_t *place = hs_map_slot(&profile->places, hs_key(line->file, line->line));
+    if (!place)
+        return NULL;
+    if (*place == HS_NONE)
+        *place = next_place;
+    hs_scope_id caller = hs_scope_path(profile, line->parent);
+    /* Each loader's workers have a root of their own. */
+    return hs_map_slot(&profile->paths, hs_key(caller == HS_NONE ? HS_NONE - line->worker_of : caller, *place));
+}
+
+static void limit_depth(const hs_profile *profile, hs_scope *scope) {
+    if (scope->parent != HS_NONE && profile->scopes.at[scope->parent].depth == HS_MAX_SCOPE_DEPTH)
+        scope->parent = profile->scopes.at[scope->parent].parent;
+    scope->depth = scope->parent == HS_NONE ? 0 : profile->scopes.at[scope->parent].depth + 1;
+}
+
 bool hs_profile_add_scope(hs_profile *profile, hs_scope scope) {
-    if (scope.parent != HS_NONE && profile->scopes.at[scope.parent].depth == HS_MAX_SCOPE_DEPTH)
-        scope.parent = profile->scopes.at[scope.parent].parent;
-    scope.depth = scope.parent == HS_NONE ? 0 : profile->scopes.at[scope.parent].depth + 1;
+    limit_depth(profile, &scope);
+    if (!hs_vec_reserve(&profile->scopes, profile->scopes.len + 1))
+        return false;
+    scope.path = hs_scope_path(profile, scope.parent);
+    if (scope.kind == HS_SCOPE_LINE) {
+        hs_scope_id *path = path_slot(profile, &scope);
+        if (!path)
+            return false;
+        if (*path == HS_NONE)
+            *path = (hs_scope_id)profile->scopes.len;
+        scope.path = *path;
+    }
     return hs_vec_push(&profile->scopes, scope);
+}
+
+hs_scope_id hs_profile_find_line(hs_profile *profile, hs_scope line) {
+    limit_depth(profile, &line);
+    const hs_scope_id *path = path_slot(profile, &line);
+    if (!path || *path != HS_NONE)
+        return path ? *path : HS_NONE;
+    return hs_profile_add_scope(profile, line) ? (hs_scope_id)profile->scopes.len - 1 : HS_NONE;
 }
 
 bool hs_profile_warn(hs_profile *profile, const char *format, ...) {
@@ -125,6 +161,13 @@ void hs_profile_free(hs_profile *profile) {
     hs_vec_free(&profile->launch_configs);
     hs_vec_free(&profile->ooms);
     hs_vec_free(&profile->scopes);
+    hs_map_free(&profile->places);
+    hs_map_free(&profile->paths);
+    hs_vec_free(&profile->stacks.frames);
+    hs_vec_free(&profile->stacks.stacks);
+    hs_vec_free(&profile->stacks.samples);
+    hs_vec_free(&profile->stacks.queued);
+    hs_vec_free(&profile->stacks.workers);
     hs_vec_free(&profile->segments);
     hs_vec_free(&profile->spans);
     hs_vec_free(&profile->windows);

@@ -11,6 +11,7 @@
 #include "profile/columns.h"
 #include "profile/gauges.h"
 #include "profile/import_stats.h"
+#include "profile/stacks.h"
 #include "profile/training.h"
 
 /* An index into a profile's `scopes`. */
@@ -110,6 +111,9 @@ enum { HS_MAX_SCOPE_DEPTH = 1024 };
 typedef struct {
     hs_scope_id parent; /* HS_NONE for a root. */
     uint32_t depth;     /* How many ancestors it has. */
+    /* The first line scope that is reached through the same lines as this scope, whatever modules and spans lie
+     * between them. HS_NONE if there is no line at or around it. */
+    hs_scope_id path;
     hs_scope_kind kind;
     hs_str name;               /* A line's function, or a module's path. */
     hs_str file;               /* A line's file, or a module's class. */
@@ -221,6 +225,7 @@ typedef struct {
 
     /* From a recording. For a bare trace, the analysis derives scopes, segments and spans from the events. */
     HS_VEC(hs_scope) scopes;
+    hs_map places, paths; /* For each scope's `path`. Private. */
     HS_VEC(hs_segment) segments;
     HS_VEC(hs_span) spans;
     HS_VEC(hs_window) windows;
@@ -234,6 +239,11 @@ typedef struct {
     hs_resource_samples heap, device_heap;
     HS_VEC(hs_calibration) calibrations;
     HS_VEC(hs_gpu_queue_delay) queue_delays;
+    hs_stack_samples stacks;
+    /* Up to this share of the time, the thread's waits for a core were the doing of other jobs. */
+    double max_taken_share;
+    double other_jobs_cores; /* How many cores those kept busy. */
+    double peak_flops;       /* Of one core, in float32; 0 if it was not measured. */
     hs_gauges gauges;
     hs_training training;
     hs_hang hang;
@@ -245,6 +255,8 @@ typedef struct {
     hs_str host;                     /* The machine's name. */
 
     bool recorded; /* hotstep recorded it; false for a bare trace. */
+    bool is_block;     /* It is a profile() block, and not a process's whole life. */
+    bool only_sampled; /* The process never called a model, a loader or an optimizer. */
     bool cut_off;  /* A trace ends early, or has a hole, so events of any time may be missing. */
     int64_t rank, world_size, cores, peak_rss_bytes; /* HS_UNKNOWN if the input does not say. */
     hs_str torch_version;
@@ -266,6 +278,8 @@ HS_MUST_USE bool hs_profile_seal(hs_profile *profile);
 const char *hs_profile_accelerator(const hs_profile *profile);
 /* Appends a scope. One that would be too deep becomes its parent's sibling. False if out of memory. */
 HS_MUST_USE bool hs_profile_add_scope(hs_profile *profile, hs_scope scope);
+/* Returns the `path` that `line` would have, and appends `line` if it is the first. HS_NONE if out of memory. */
+hs_scope_id hs_profile_find_line(hs_profile *profile, hs_scope line);
 /* Adds a warning for the report to show. False if out of memory. */
 HS_MUST_USE bool hs_profile_warn(hs_profile *profile, const char *format, ...) HS_PRINTF(2, 3);
 /* Interns `bytes`, replacing whatever is not valid UTF-8. HS_NONE if out of memory. */
@@ -285,6 +299,16 @@ void hs_profile_free(hs_profile *profile);
 /* Returns the text of `id`, which lasts as long as the profile. */
 static inline const char *hs_name(const hs_profile *profile, hs_str id) {
     return hs_string(&profile->strings, id);
+}
+
+/* The `path` of a scope, which may be HS_NONE. */
+static inline hs_scope_id hs_scope_path(const hs_profile *profile, hs_scope_id scope) {
+    return scope == HS_NONE ? HS_NONE : profile->scopes.at[scope].path;
+}
+
+/* The `path` of the line that calls the line `scope`, or HS_NONE. */
+static inline hs_scope_id hs_scope_caller(const hs_profile *profile, hs_scope_id scope) {
+    return hs_scope_path(profile, profile->scopes.at[scope].parent);
 }
 
 /* How many windows start at or before `ns`. */

@@ -147,7 +147,8 @@ bool hs_flame_operators(const hs_flame *f, hs_flame *part) {
 
 bool hs_flame_modules(const hs_flame *f, hs_flame *part) {
     for (const hs_sample *sample = f->samples.at; sample != hs_vec_end(&f->samples); sample++)
-        copy_sample(f, sample, 1 << HS_FRAME_MODULE | 1 << HS_FRAME_BACKWARD, 0, part);
+        if (!sample->weight[HS_WEIGHT_RUN]) /* Its stacks have only the innermost module. */
+            copy_sample(f, sample, 1 << HS_FRAME_MODULE | 1 << HS_FRAME_BACKWARD, 0, part);
     return hs_flame_finish(part);
 }
 

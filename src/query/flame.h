@@ -18,6 +18,7 @@ typedef enum {
     HS_FRAME_OP,
     HS_FRAME_CALL, /* A call of the GPU's runtime or driver. */
     HS_FRAME_KERNEL,
+    HS_FRAME_LIBRARY, /* A function of a library, or an import. */
     HS_FRAME_KINDS,
 } hs_frame_kind;
 
@@ -36,6 +37,7 @@ typedef enum {
     HS_WEIGHT_CPU,    /* Nanoseconds. */
     HS_WEIGHT_DEVICE, /* Nanoseconds. */
     HS_WEIGHT_MEMORY, /* Bytes allocated. */
+    HS_WEIGHT_RUN,    /* Nanoseconds of a recording's whole run. The others are what the windows saw. */
     HS_WEIGHT_CALLS,
     HS_WEIGHTS
 } hs_weight;
@@ -78,7 +80,7 @@ typedef struct {
     hs_map sample_index;                /* (node, origin) to sample. */
 } hs_flame;
 
-/* Adds the costs of one rank. Needs HS_STAGE_SCOPES, or HS_STAGE_ALL with `training_only`. This function and
+/* Adds the costs of one rank. A trace needs HS_STAGE_SCOPES, and a recording HS_STAGE_ALL. This function and
  * the next three return false if out of memory. */
 HS_MUST_USE bool hs_flame_add(hs_flame *f, const hs_analysis *a, int64_t rank);
 /* Sums the samples into the nodes' weights. Call it once, after all ranks are added. */
@@ -97,6 +99,9 @@ void hs_flame_free(hs_flame *f);
 uint32_t hs_flame_child(hs_flame *f, uint32_t parent, hs_frame frame);
 uint32_t hs_flame_origin(hs_flame *f, hs_origin origin);
 uint32_t hs_flame_sample(hs_flame *f, uint32_t node, uint32_t origin);
+
+/* Adds a recording's cost table, as HS_WEIGHT_RUN. */
+void hs_flame_add_run(hs_flame *f, const hs_analysis *a, int64_t rank);
 
 /* Adds to a sample's weight, unless `sample` is HS_NONE. `amount` may be negative. */
 static inline void hs_flame_charge(hs_flame *f, uint32_t sample, hs_weight weight, int64_t amount) {

@@ -350,6 +350,8 @@ bool hs_flame_add(hs_flame *f, const hs_analysis *a, int64_t rank) {
         charge_scopes(&b);
         add_gpu_events(&b);
         add_allocations(&b);
+        if (p->recorded && !f->training_only)
+            hs_flame_add_run(f, a, rank);
     } else {
         f->failed = true;
     }

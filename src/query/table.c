@@ -2,6 +2,8 @@
  * kinds of table. */
 #include "query/table.h"
 
+#include "analyze/costs/activities.h"
+
 const char *const hs_by_names[HS_BY_COUNT] = {"op", "shape", "kernel", "module", "function", "line"};
 
 const char *hs_table_keep_text(hs_table *table, const char *text) {
@@ -44,6 +46,13 @@ static uint32_t row_of_gpu_event(hs_table *table, const hs_analysis *a, hs_row g
     return *slot;
 }
 
+int64_t hs_table_kernel_run_ns(const hs_analysis *a, hs_row row) {
+    const hs_gpu_events *gpu = &a->profile->gpu_events;
+    if (!a->profile->recorded || gpu->kind[row] == HS_GPU_EVENT_ANNOTATION)
+        return gpu->kind[row] == HS_GPU_EVENT_ANNOTATION ? 0 : gpu->dur_ns[row];
+    return hs_scale(gpu->dur_ns[row], hs_cost_kernel_scale(hs_cost_cell_at(&a->table, hs_launch_probe_ns(a, row))));
+}
+
 /* Adds the kernels. With `as_torch`, also adds copies, memsets and annotations. */
 static bool add_gpu_events(hs_table *table, const hs_analysis *a) {
     const hs_gpu_events *gpu = &a->profile->gpu_events;
@@ -61,17 +70,21 @@ static bool add_gpu_events(hs_table *table, const hs_analysis *a) {
         value[HS_CALLS]++;
         value[HS_DEVICE_NS] += gpu->dur_ns[row];
         value[HS_SELF_DEVICE_NS] += gpu->dur_ns[row];
+        value[HS_RUN_NS] += hs_table_kernel_run_ns(a, row);
     }
     hs_map_free(&cache);
     return ok;
 }
 
-hs_stage hs_table_stage(hs_by by) {
-    return by <= HS_BY_KERNEL ? HS_STAGE_TREE : HS_STAGE_SCOPES;
+hs_stage hs_table_stage(hs_by by, bool is_recording) {
+    return by <= HS_BY_KERNEL && !is_recording ? HS_STAGE_TREE : HS_STAGE_ALL;
 }
 
 bool hs_table_add(hs_table *table, const hs_analysis *a) {
-    assert(table->by < HS_BY_COUNT && a->stage >= hs_table_stage(table->by));
+    assert(table->by < HS_BY_COUNT && a->stage >= hs_table_stage(table->by, a->profile->recorded));
+    hs_interval life = hs_life_of(a->profile);
+    table->life_ns += life.end_ns - life.start_ns;
+    table->has_recording |= a->profile->recorded;
     table->has_memory |= a->profile->allocations.rows.len > 0;
     table->has_device |= a->profile->gpu_events.rows.len > 0;
     switch (table->by) {

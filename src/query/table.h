@@ -31,6 +31,10 @@ typedef enum {
     HS_FLOPS,       /* Includes the operators inside. 0 if unknown. */
     HS_BACKWARD_NS, /* The part of HS_CPU_NS that is backward work. */
     HS_PYTHON_NS,   /* The part of HS_SELF_CPU_NS in which no operator ran. */
+    /* The values above are what the windows saw. These are of the whole run, from the cost table. */
+    HS_RUN_NS,
+    HS_TOTAL_RUN_NS, /* With the lines, functions or modules inside. */
+    HS_WORKER_NS,    /* In each DataLoader's first worker, beside the run. */
     HS_MEASURES,
 } hs_measure;
 
@@ -56,6 +60,7 @@ typedef struct {
 typedef struct {
     hs_row_key key;
     const char *function, *source; /* In the table by line, the line's function and text; otherwise empty. */
+    const char *activity;          /* In which a line or function takes longest; or NULL. Static. */
     bool nested;                   /* The row's first event has a parent. */
     int64_t value[HS_MEASURES];    /* Indexed by hs_measure. */
 } hs_table_row;
@@ -66,8 +71,9 @@ typedef struct {
     /* Match torch's key_averages(): GPU events get rows of their own, self times may be negative, and rows
      * stay in order of appearance. */
     bool as_torch;
-    bool no_workers; /* Leave out the lines that ran in DataLoader workers, in parallel with the steps. */
     bool has_memory, has_device; /* Whether any profile that was added had allocations, or GPU events. */
+    bool has_recording;          /* Whether any was recorded by hotstep. */
+    int64_t life_ns;             /* Their lives, or the traces' lengths, added up. */
     HS_VEC(hs_table_row) rows;
     hs_strings strings;
     hs_strings keys; /* A pool used as a hash set: key n belongs to row n - 1, until the rows are sorted. */
@@ -77,7 +83,7 @@ typedef struct {
 extern const char *const hs_by_names[HS_BY_COUNT];
 
 /* The stage that an analysis must have reached for a table by `by`. */
-hs_stage hs_table_stage(hs_by by);
+hs_stage hs_table_stage(hs_by by, bool is_recording);
 /* Adds the costs of one rank. False if out of memory. */
 HS_MUST_USE bool hs_table_add(hs_table *table, const hs_analysis *a);
 void hs_table_free(hs_table *table);
@@ -89,6 +95,8 @@ void hs_table_free(hs_table *table);
 uint32_t hs_table_find_row(hs_table *table, hs_row_key key);
 /* The table's own copy of `text`, which is empty for NULL. Returns NULL if out of memory. */
 const char *hs_table_keep_text(hs_table *table, const char *text);
+/* What a GPU event stands for in the whole run; in a trace, its own time. */
+int64_t hs_table_kernel_run_ns(const hs_analysis *a, hs_row row);
 /* hs_table_add() for the tables by operator and shape, and for those by module, function and line. */
 HS_MUST_USE bool hs_table_add_events(hs_table *table, const hs_analysis *a);
 HS_MUST_USE bool hs_table_add_scopes(hs_table *table, const hs_analysis *a);

@@ -89,6 +89,16 @@ static bool assign_rows(table_builder *b) {
     return ok;
 }
 
+/* What an event's time on the host stands for in the whole run. In a trace with kernels, only those count. */
+static double run_scale(const hs_analysis *a, hs_row event) {
+    if (!a->profile->recorded)
+        return a->profile->gpu_events.rows.len ? 0 : 1;
+    hs_row outer = a->outer_op[event];
+    if (outer == HS_NONE)
+        return 0;
+    return hs_cost_op_scale(hs_cost_cell_at(&a->table, hs_event_probe_ns(&a->profile->events, outer)));
+}
+
 static void add_cpu_time(table_builder *b) {
     for (hs_row event = 0; event < b->events->rows.len; event++) {
         if (!is_counted(b, event))
@@ -101,8 +111,11 @@ static void add_cpu_time(table_builder *b) {
         row->value[HS_CALLS]++;
         row->value[HS_CPU_NS] += dur_ns;
         row->value[HS_SELF_CPU_NS] += dur_ns;
-        if (parent != HS_NONE)
-            values_of(b, parent)[HS_SELF_CPU_NS] -= dur_ns;
+        row->value[HS_RUN_NS] += hs_scale(dur_ns, run_scale(b->a, event));
+        if (parent == HS_NONE)
+            continue;
+        values_of(b, parent)[HS_SELF_CPU_NS] -= dur_ns;
+        values_of(b, parent)[HS_RUN_NS] -= hs_scale(dur_ns, run_scale(b->a, parent));
     }
 }
 
@@ -183,7 +196,7 @@ static bool add_memory(table_builder *b, bool on_host, hs_measure total, hs_meas
     return true;
 }
 
-static bool add_unowned_device_time(table_builder *b, int64_t calls, int64_t dur_ns) {
+static bool add_unowned_device_time(table_builder *b, int64_t calls, int64_t dur_ns, int64_t run_ns) {
     uint32_t index =
         hs_table_find_row(b->table, (hs_row_key){.name = "[no operator]", .kind = HS_ROW_KERNEL});
     if (index == HS_NONE)
@@ -192,6 +205,7 @@ static bool add_unowned_device_time(table_builder *b, int64_t calls, int64_t dur
     value[HS_CALLS] += calls;
     value[HS_DEVICE_NS] += dur_ns;
     value[HS_SELF_DEVICE_NS] += dur_ns;
+    value[HS_RUN_NS] += run_ns;
     return true;
 }
 
@@ -204,7 +218,7 @@ static bool add_device_time(table_builder *b) {
     int64_t *device_ns = hs_new(int64_t, b->events->rows.len); /* For each event. */
     if (!device_ns)
         return false;
-    int64_t unowned_calls = 0, unowned_ns = 0;
+    int64_t unowned_calls = 0, unowned_ns = 0, unowned_run_ns = 0;
     for (hs_row row = 0; row < gpu->rows.len; row++) {
         hs_row owner = hs_gpu_event_owner(b->a, row);
         bool is_owned = owner != HS_NONE && b->row_of[owner] != HS_NONE &&
@@ -212,8 +226,10 @@ static bool add_device_time(table_builder *b) {
         if (is_owned) {
             device_ns[owner] += gpu->dur_ns[row];
             values_of(b, owner)[HS_SELF_DEVICE_NS] += gpu->dur_ns[row];
+            values_of(b, owner)[HS_RUN_NS] += hs_table_kernel_run_ns(b->a, row);
         } else if (gpu->kind[row] != HS_GPU_EVENT_ANNOTATION) {
             unowned_ns += gpu->dur_ns[row];
+            unowned_run_ns += hs_table_kernel_run_ns(b->a, row);
             unowned_calls++;
         }
     }
@@ -229,7 +245,7 @@ static bool add_device_time(table_builder *b) {
     free(device_ns);
     if (!unowned_calls || b->table->as_torch)
         return true;
-    return add_unowned_device_time(b, unowned_calls, unowned_ns);
+    return add_unowned_device_time(b, unowned_calls, unowned_ns, unowned_run_ns);
 }
 
 /* Adds an operator's FLOPs to its own row and to those of the operators around it. The climb stops below an

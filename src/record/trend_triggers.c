@@ -21,6 +21,8 @@ enum { MIN_BLOCK_STEPS = 6, BLOCK_STEPS_DIVISOR = 16, MIN_SLOW_BLOCKS = 3, MAX_S
 /* The gap between two calibrations is the run's time so far divided by this, but at least the minimum. */
 enum { CALIBRATION_GAP_DIVISOR = 1000 };
 #define MIN_CALIBRATION_GAP_NS (10 * HS_MS)
+/* The source of sampled lines is logged whenever the run's time has doubled, in case the job is killed. */
+#define MIN_SOURCE_GAP_NS HS_SECOND
 
 /* A job on a GPU is not calibrated, since the core's speed does not set its pace. */
 static void calibrate_if_due(hs_trend_triggers *t, int64_t end_ns, int64_t run_ns) {
@@ -133,6 +135,10 @@ unsigned hs_trend_triggers_end_step(hs_trend_triggers *t, int64_t step, int64_t 
         return 0;
     calibrate_if_due(t, end_ns, run_ns);
     unsigned triggers = 0;
+    if (run_ns >= t->source_due_ns) {
+        triggers |= HS_TRIGGER_SOURCE;
+        t->source_due_ns = 2 * run_ns + MIN_SOURCE_GAP_NS;
+    }
     if (step >= FIRST_SETTLED_STEP && detect_slowdown(t, step, dur_ns))
         triggers |= HS_TRIGGER_WINDOW;
     if (sample_is_due(t, step, graph_age, run_ns)) {

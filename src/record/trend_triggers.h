@@ -14,6 +14,7 @@ typedef struct {
      * say nothing: they are short while it runs ahead, and long once the GPU's queue is full. */
     int64_t device_step_ns;
     int64_t calibration_due_ns;
+    int64_t source_due_ns; /* From `started_ns`. */
 
     /* Resource samples. */
     int64_t sample_step;           /* The step of the latest sample. */
@@ -38,6 +39,7 @@ typedef struct {
 enum {
     HS_TRIGGER_HEAP_WALK = 1 << 0, /* Find out which variables retain tensors and graphs. */
     HS_TRIGGER_WINDOW = 1 << 1,    /* Take another window. */
+    HS_TRIGGER_SOURCE = 1 << 2,    /* Log the source of the lines that stack samples have met. */
 };
 
 /* Takes the samples that are due at the end of a step, and returns HS_TRIGGER_* flags. `graph_age` comes from

@@ -2,6 +2,7 @@
 
 const FRAME_LEGEND = [
     ["your code", "line"],
+    ["library", "library"],
     ["module", "module"],
     ["operator", "op"],
     ["backward", "backward-op"],
@@ -32,6 +33,7 @@ function flameView({ details, isRun }) {
         null,
         flameGraph(root, { colourOf: frameColour, describe }),
         legend(FRAME_LEGEND),
+        isRun && caption("The other widths are of the profiled steps alone, with backward work under the line that caused it."),
         omittedCaption(details.flame.omitted, "narrow frame", "merged into the frames above"),
     );
 }

@@ -31,7 +31,7 @@ function noModulesHint(details, isRun) {
     if (!isRun) {
         return noFramesHint("modules");
     }
-    const hasWindow = hasWeight(details && parseFlame(details.flame));
+    const hasWindow = details && parseFlame(details.flame).cpu > 0;
     return hasWindow
         ? "No nn.Module was called in the profiled steps, or only inside compiled code."
         : noWindowHint();

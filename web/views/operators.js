@@ -7,6 +7,7 @@ function operatorsView({ details, isRun }) {
     const columns = [
         ["Name", "name"],
         ["Input shapes", "shapes"],
+        ["Share", "share", formatPercent],
         ["Calls", "calls", formatCount],
         ["Self CPU", "self_cpu_us", formatTime],
         ["CPU", "cpu_us", formatTime],
@@ -16,11 +17,10 @@ function operatorsView({ details, isRun }) {
         ["Self GPU memory", "self_device_bytes", formatBytes],
         ["FLOP/s", "flops_per_s", formatMetric],
     ];
-    const sortKey = details.kernels.rows.length ? "self_device_us" : "self_cpu_us";
 
     function operatorTable(table) {
         const rows = tableRows(table).filter((row) => row.kind != "frame");
-        const { element, filter } = sortableTable(rows, columns, sortKey);
+        const { element, filter } = sortableTable(rows, columns, "share");
         return { element: [element, omittedCaption(table.omitted, "cheap row")], filter };
     }
 

@@ -1,4 +1,4 @@
-// The Overview, which is the first screen: the main problem, what a step's time goes on, and the findings.
+// The Overview, which is the first screen: the verdict, what a step's time goes on, and the findings.
 
 // Rows with a smaller share get no bar.
 const MIN_BAR_SHARE = 0.005;
@@ -40,13 +40,13 @@ function findingCard(finding, isLinked) {
 
 function stepCard(title, steps) {
     const replayUs = steps.graph_replay_us ?? 0; // A part of the phase "other".
-    const phaseUs = (phase) => steps.phases[phase] * steps.mean_us - (phase == "other" ? replayUs : 0);
-    const rows = [...PHASES.map((phase) => [phaseLabel(phase), phaseUs(phase), phase]), [
-        "CUDA graph",
-        replayUs,
-        "other",
-    ]]
-        .filter(([, us]) => us / steps.mean_us >= MIN_BAR_SHARE);
+    const rolloutUs = steps.rollout_us ?? 0; // Likewise.
+    const phaseUs = (phase) => steps.phases[phase] * steps.mean_us - (phase == "other" ? replayUs + rolloutUs : 0);
+    const rows = [
+        ...PHASES.map((phase) => [phaseLabel(phase), phaseUs(phase), phase]),
+        ["rollout", rolloutUs, "data_fetch"],
+        ["CUDA graph", replayUs, "other"],
+    ].filter(([, us]) => us / steps.mean_us >= MIN_BAR_SHARE);
     return card(`${title}: ${formatTime(steps.mean_us)}`, shareBars(rows, steps.mean_us, formatTime));
 }
 
@@ -81,6 +81,7 @@ function runCard(run) {
     const rows = [
         ["start-up", run.startup_us],
         ["compilation", run.compilation_us],
+        ["rollout", run.rollout_us],
         ["steps", run.training_us],
         ["validation", run.validation_us],
         ["checkpoints", run.checkpoints_us],
@@ -90,14 +91,12 @@ function runCard(run) {
     return card(`The whole run: ${formatTime(run.total_us)}`, shareBars(rows, run.total_us, formatTime));
 }
 
-function headline(report, rank) {
-    const problem = report.findings.find((finding) => finding.severity != "note");
-    if (problem) {
-        return asHeading(problem.message);
-    }
-    return rank.steps || rank.devices.length
-        ? "None of hotstep's rules found a problem"
-        : "No step was seen, so there is little to diagnose";
+// Bars for the costliest lines or, if there are none, library functions.
+function hotspotsCard(rank) {
+    const lines = rank.hotspots.map((line) => [`${line.file}:${line.line}`, line.us, "forward"]);
+    const functions = rank.library_hotspots.map((each) => [`${each.function} (${each.file})`, each.us, "loss"]);
+    const rows = (lines.length ? lines : functions).slice(0, 6);
+    return rows.length > 0 && card("Where the time goes", shareBars(rows, rank.run.total_us, formatTime));
 }
 
 function rankFigures(data, report, rank) {
@@ -108,7 +107,7 @@ function rankFigures(data, report, rank) {
         ["steps", formatCount(steps?.count)],
         ["median step", formatTime(steps?.median_us)],
         ["p95", steps?.timed > 1 && formatTime(steps.p95_us)],
-        ["samples a second", formatCount(steps?.samples_per_s)],
+        ["samples a second", formatCount(rank.loop_samples_per_s)],
         ["peak memory", formatBytes(rank.peak_rss_bytes ?? report.job?.peak_rss_bytes)],
         ["peak on the GPU", formatBytes(rank.allocator?.peak_allocated_bytes ?? gpuMemory?.peak_bytes)],
     ]);
@@ -121,7 +120,8 @@ function topCosts(details) {
     const key = hasKernels ? "total_us" : "self_cpu_us";
     rows.sort((a, b) => b[key] - a[key]);
     const bars = rows.slice(0, 6).filter((row) => row[key] > 0).map((row) => [row.name, row[key], "forward"]);
-    return bars.length > 0 && shareBars(bars, sum(rows, (row) => row[key]), formatTime);
+    return bars.length > 0 &&
+        card(hasKernels ? "The costliest kernels" : "The costliest operators", shareBars(bars, sum(rows, (row) => row[key]), formatTime));
 }
 
 function overviewView({ data, report, rank, details }) {
@@ -143,15 +143,12 @@ function overviewView({ data, report, rank, details }) {
     const findingsColumn = h(
         ".stack",
         findings.map((finding) => findingCard(finding, details?.lines.rows.length > 0)),
-        !findings.length && card(
-            null,
-            h("p.soft", "No findings. The views below show where the time goes."),
-            details && topCosts(details),
-        ),
+        rank.run && hotspotsCard(rank),
+        !findings.length && details && topCosts(details),
         data.ignored > 0 && caption(`${plural(data.ignored, "finding")} ignored.`),
     );
     return [
-        h("h1", headline(report, rank)),
+        h("h1", report.verdict),
         h("p.soft", subtitle.filter(Boolean).join(" · ")),
         data.ending && h("p.error", data.ending),
         rankFigures(data, report, rank),

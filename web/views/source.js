@@ -33,25 +33,25 @@ function collectLines(details, findings) {
 
 function sourceView({ details, report, isRun }) {
     if (!details?.lines.rows.length) {
-        return emptyCard(isRun ? noWindowHint() : noFramesHint("Python frames"));
+        return emptyCard(isRun ? noLinesHint() : noFramesHint("Python frames"));
     }
     const files = collectLines(details, report.findings);
     const fileNames = [...files.keys()];
     const costs = tableRows(details.lines);
     const container = h(".scroll");
     const columns = [
-        ["Runs", (cost) => cost.calls, formatCount],
-        ["CPU", (cost) => cost.cpu_us, formatTime],
-        ["Self CPU", (cost) => cost.self_cpu_us, formatTime],
-        ["GPU", (cost) => cost.device_us, formatTime],
+        ["Share", (cost) => cost.share, formatPercent],
+        ["Time", (cost) => cost.run_us, formatTime],
+        ["With callees", (cost) => cost.total_run_us, formatTime],
+        ["In a worker", (cost) => cost.worker_us, formatTime],
+        [isRun ? "Profiled runs" : "Runs", (cost) => cost.calls, formatCount],
         ["Allocated", (cost) => cost.cpu_bytes + cost.device_bytes, formatBytes],
     ].filter(([, value]) => costs.some(value));
 
-    // A line's heat, from 0 to 1, is its self time relative to the costliest line's, on the CPU or on the
-    // GPU.
-    const maxCpuUs = maxOf(costs, (cost) => cost.self_cpu_us) || 1;
-    const maxDeviceUs = maxOf(costs, (cost) => cost.self_device_us) || 1;
-    const heat = (cost) => Math.max(cost.self_cpu_us / maxCpuUs, cost.self_device_us / maxDeviceUs);
+    // A line's heat, from 0 to 1, is its time relative to the costliest line's.
+    const ownUs = (cost) => Math.max(cost.run_us, cost.worker_us);
+    const maxUs = maxOf(costs, ownUs) || 1;
+    const heat = (cost) => ownUs(cost) / maxUs;
     const hottest = costs.reduce((best, cost) => heat(cost) > heat(best) ? cost : best);
 
     const lineRow = (number, { source, cost, rules }, isTarget) =>
@@ -99,8 +99,8 @@ function sourceView({ details, report, isRun }) {
         h(".tools", picker, h("button", { onclick: showHottest }, "Go to the hottest line")),
         container,
         caption(
-            "CPU includes what a line calls, and the backward work that it causes; " +
-                "Self CPU leaves out your other lines. ",
+            `Shares are of the whole ${isRun ? "run" : "trace"}. A line's time includes the library code under it, ` +
+                "but not your other lines. ",
             !isRun && [
                 "A trace has no source, and mostly gives each function's first line, not the one that ran; ",
                 code("hotstep run"),

@@ -120,7 +120,10 @@ function gradientMap({ steps, rows, layers }) {
 
 function trainingView({ details, rank, isRun }) {
     const curves = [
-        { name: "Loss", points: rank.health?.loss },
+        ...(rank.health?.losses ?? []).map((points, i, all) => ({
+            name: all.length > 1 ? `Loss of optimizer ${i + 1}` : "Loss",
+            points,
+        })),
         { name: "Gradient norm", points: rank.health?.gradient_norm },
     ].filter(({ points }) => points?.length);
     if (!curves.length && !details?.gradients) {

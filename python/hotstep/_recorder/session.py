@@ -25,9 +25,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .. import _engine
+from .. import _engine, _sampler
 from .._torch import compat
-from . import gpu, kineto, optimizers, workers
+from . import gpu, kineto, optimizers, stack_samples, workers
 from .collectors.configuration import Configuration
 from .collectors.creation_sites import CreationSites
 from .collectors.first_nonfinite import VariableSearch
@@ -81,7 +81,7 @@ class Session:
         self._options = options
         self._whole_job = whole_job
         self._records_this_process = True  # False in a child that was forked inside a profile() block.
-        self._root = os.getcwd()
+        stack_samples.describe_folders(whole_job)
         self._optimizer_count = 0
         self._losses: list[str] = []  # The features that this torch does not allow. They survive a fork.
         self.log_path: str | None = None
@@ -116,7 +116,8 @@ class Session:
         self._process = ProcessState(self._on_peers_found)
         self._warned: set[str] = set()
         self._worker_handshake = workers.WorkerHandshake()
-        self.user_code = UserCode(self._root)
+        self.user_code = UserCode()
+        self._stacks = stack_samples.StackSamples(self.user_code, self.warn)
         self.loaders = Loaders(self.user_code)
         self.modules = Modules(self.loaders)
         self.window = Window(self.warn)
@@ -139,6 +140,7 @@ class Session:
         # The engine's callbacks that go straight to one part of the session.
         self.check_usage_before_backward = self._gradient_usage.before_backward
         self.check_usage_after_update = self._gradient_usage.after_update
+        self.log_sampled_lines = self._stacks.log_source
         self.walk_heap = RetainerSearch(observations).search
         self.inspect_stall_site = observations.log_stall_site
         self.sample_gradients = self._sampler.sample
@@ -185,6 +187,7 @@ class Session:
         if not self._records_this_process:
             return
         self._create_log()
+        self._stacks.claim(self._path_prefix)
         _engine.log_metadata(_engine.META_TORCH_VERSION, 0, encode(torch.__version__))
         for message in self._losses:
             _log_warning(message)
@@ -220,6 +223,7 @@ class Session:
         self._process.log()
         if self.log_path:
             self._configuration.finish(ends_process)
+            self._stacks.log_source()
         _engine.conclude_health()
 
     def finish(self) -> None:
@@ -236,6 +240,8 @@ class Session:
         self._sampler.release_optimizers()
         self._gpu_reads.abandon()  # A later fork's garbage collector could free them.
         _engine.stop(True)
+        if not self._whole_job or multiprocessing.parent_process():  # Else it samples the exit too.
+            _sampler.stop(True)
         self._worker_handshake.remove_files()
         self._hooks.remove()
         kineto.restore_log()
@@ -318,23 +324,36 @@ class Session:
             self.on_optimizer_created(args, result)
 
     def on_iterator_created(self, iterator: Any) -> None:
-        """If the loader is about to start workers, ask the first of them to trace its lines."""
-        takes_windows = self._options.window_count or not self._options.user_chose_window
-        if compat.ITERATOR_WORKERS.get_own(iterator) and self.log_path and takes_windows:
+        """If the loader is about to start workers, ask the first of them to record itself."""
+        if compat.ITERATOR_WORKERS.get_own(iterator) and self.log_path:
             seed = compat.ITERATOR_BASE_SEED.get_own(iterator)
+            takes_windows = bool(self._options.window_count) or not self._options.user_chose_window
             if seed is not None:
-                self._worker_handshake.request_trace(self._path_prefix, self.loaders.latest_iterated, seed)
+                self._worker_handshake.request(
+                    self._path_prefix, self.loaders.latest_iterated, seed, takes_windows
+                )
 
     def on_fetcher_created(self, fetcher: Any) -> None:
-        """In a loader's worker: remove the hooks, and trace the first fetches if the rank asked for that."""
+        """In a loader's worker: remove the hooks, and record what the rank has asked for."""
         if torch.utils.data.get_worker_info() is None:
             return
         self._started = True
         self._is_worker = True
         self._hooks.remove()
-        if path := workers.take_requested_log_path(self._folder):
-            _engine.start(os.fsencode(path), *RecordOptions(), 0)
-            workers.TracedFetches(fetcher, self.finish)
+        _sampler.stop(False)  # A spawned worker has sampled its own start.
+        request = workers.take_request(self._folder)
+        if request.stacks_prefix:
+            workers.sample_stacks(request.stacks_prefix)
+        if request.log_path:
+            _engine.start(request.log_path, *RecordOptions(), 0)
+            workers.TracedFetches(fetcher, self._stacks.log_source)
+            multiprocessing.util.Finalize(None, as_own_code(self._finish_worker), exitpriority=0)
+
+    def _finish_worker(self) -> None:
+        with contextlib.suppress(Exception):  # Only the text of some lines would be lost.
+            _engine.close_window()
+            self._stacks.log_source()
+        _engine.stop(True)
 
     # Called by the engine, as are start(), fail(), reach_last_step() and the attributes that _reset() sets.
 
@@ -350,6 +369,7 @@ class Session:
     def inspect_call_site(self, batch: int) -> None:
         """A model is called from a line for the first time."""
         self._process.log_rank()
+        self._stacks.follow_training_thread()
         self.user_code.log_model_call(batch)
         self._variable_search.log_first_double()
         self._configuration.log_settings()
@@ -450,6 +470,7 @@ def attach_to_run() -> None:
     folder = os.environ["HOTSTEP_RUN"]
     options = _options_from_environment()
     _touch(os.path.join(folder, _engine.TORCH_MARK))
+    _sampler.keep()
     atexit.register(as_own_code(Session(folder, options, whole_job=True).finish))
 
 

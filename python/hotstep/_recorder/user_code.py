@@ -1,6 +1,6 @@
 """The user's code: which files are theirs, where it is on the stack, and what the log records of its lines.
 
-A file is the user's unless it belongs to Python, torch, hotstep or an installed package, or is generated.
+The sampler decides whose a file is (sample/code_owners.h).
 """
 
 from __future__ import annotations
@@ -11,9 +11,9 @@ import sys
 from bisect import bisect_left
 from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
-from .. import _engine
+from .. import _engine, _sampler
 from .._source import batch_dataflow, config_sites, loop_dependence
 from .._source.ast_utils import nodes_on
 from .._source.constants import Place as Place
@@ -26,9 +26,6 @@ _MAX_CHARACTERS = 300_000
 _MAX_LINE_LENGTH = 400
 _MAX_LISTING_LINES = 500
 _MAX_LOOP_LINES = 300  # The test for independence compares each statement with every other.
-_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-_THIRD_PARTY_MARKERS = ("/site-packages/", "/dist-packages/", "/torchinductor_")
-_INTERACTIVE_FILENAMES = ("<stdin>", "<ipython-input", "<python-input")
 
 Namespace = dict[str, Any]
 
@@ -38,8 +35,12 @@ def encode(text: str) -> bytes:
     return text.replace("\0", "").encode(errors="replace")
 
 
-def _as_prefixes(*folders: str) -> tuple[str, ...]:
-    return tuple(os.path.abspath(folder) + "/" for folder in folders)
+def _path_bytes(filename: str) -> bytes:
+    """compile() takes any text for a filename."""
+    try:
+        return os.fsencode(filename).replace(b"\0", b"")
+    except UnicodeEncodeError:
+        return encode(filename)
 
 
 def _statement_around(body: list[ast.stmt], line: int) -> ast.stmt | None:
@@ -69,9 +70,9 @@ def _defining_module(value: Any) -> object:
 class SourceFile(ParsedFile):
     """One of the user's files. It logs each note only once."""
 
-    def __init__(self, display_path: str, path: str) -> None:
+    def __init__(self, display_path: bytes, path: str) -> None:
         super().__init__(path)
-        self.display_path = encode(display_path)
+        self.display_path = display_path
         self.model_call_lines: set[int] = set()
         self.loader_lines: set[int] = set()
         self._executed_lines: set[int] = set()
@@ -101,6 +102,14 @@ class SourceFile(ParsedFile):
             self._log_listing(line)
         self._log_independent_loops(new_lines)
 
+    def log_costly(self, line: int) -> None:
+        """Log what is around a line that takes much of the run: its function, and its loops."""
+        self._log_listing(line)
+        for node in self.nodes_on(line):
+            if isinstance(node, ast.For | ast.AsyncFor | ast.While):
+                self.log_line(node.lineno)
+                self.log(_engine.SOURCE_LOOP, node.lineno, node.end_lineno or node.lineno)
+
     def _log_listing(self, line: int) -> None:
         """Log the function or the top-level statement around `line`, for the HTML report."""
         node = _statement_around(self.tree.body, line) if self.tree else None
@@ -127,62 +136,43 @@ class SourceFile(ParsedFile):
             self.log(_engine.SOURCE_SETS_BATCH_SIZE, line, used_at, name)
 
 
-class UserCode:
-    """`root` is the folder that relative filenames start from, and that paths are displayed relative to."""
+class _Origin(NamedTuple):
+    owner: int
+    path: str
+    shown_path: bytes
 
-    def __init__(self, root: str) -> None:
-        self._root = root
-        torch_file = getattr(sys.modules.get("torch"), "__file__", None) or __file__
-        self._torch_and_hotstep = _as_prefixes(os.path.dirname(torch_file), _PACKAGE_FOLDER)
-        self._libraries = self._torch_and_hotstep + _as_prefixes(
-            os.path.dirname(os.__file__), os.path.join(sys.prefix, "bin")
-        )
-        if compiler_cache := os.environ.get("TORCHINDUCTOR_CACHE_DIR"):
-            self._libraries += _as_prefixes(compiler_cache)
-        self._paths: dict[str, str | None] = {}  # Caches _user_path().
+
+class UserCode:
+    def __init__(self) -> None:
+        self._origins: dict[str, _Origin] = {}
         self._files: dict[str, SourceFile] = {}
 
     # Which files are the user's. A `filename` is a code object's co_filename.
 
-    def _user_path(self, filename: str) -> str | None:
-        """The file's absolute path, or None if the file is not the user's."""
-        if filename not in self._paths:
-            self._paths[filename] = self._resolve(filename)
-        return self._paths[filename]
-
-    def _resolve(self, filename: str) -> str | None:
-        if filename.startswith("<"):
-            is_command = filename == "<string>" and sys.argv[:1] == ["-c"]
-            return filename if is_command or filename.startswith(_INTERACTIVE_FILENAMES) else None
-        path = os.path.normpath(os.path.join(self._root, filename))
-        if path.startswith(self._libraries) or any(marker in path for marker in _THIRD_PARTY_MARKERS):
-            return None
-        return path
+    def _origin(self, filename: str) -> _Origin:
+        if filename not in self._origins:
+            owner, path, shown_path = _sampler.find_owner(_path_bytes(filename))
+            self._origins[filename] = _Origin(owner, os.fsdecode(path), shown_path)
+        return self._origins[filename]
 
     def is_user_file(self, filename: str) -> bool:
-        return self._user_path(filename) is not None
+        return self._origin(filename).owner == _sampler.USER
 
     def is_third_party_file(self, filename: str) -> bool:
         """Whether the file belongs to an installed package other than torch and hotstep."""
-        if filename.startswith(self._torch_and_hotstep):
-            return False
-        return any(marker in filename for marker in _THIRD_PARTY_MARKERS)
-
-    def _display_path(self, path: str) -> str:
-        """A byte that is not UTF-8 is written as \\xNN."""
-        return os.fsencode(path.removeprefix(self._root.rstrip("/") + "/")).decode(errors="backslashreplace")
+        return self._origin(filename).owner == _sampler.PACKAGE
 
     def file(self, filename: str) -> SourceFile:
-        path = self._user_path(filename) or filename
-        if path not in self._files:
-            self._files[path] = SourceFile(self._display_path(path), path)
-        return self._files[path]
+        origin = self._origin(filename)
+        if origin.path not in self._files:
+            self._files[origin.path] = SourceFile(origin.shown_path, origin.path)
+        return self._files[origin.path]
 
     def file_and_function(self, code: CodeType) -> tuple[bytes, bytes] | None:
         """The names that the report shows for a code object, or None if it is not the user's."""
-        path = self._user_path(code.co_filename)
+        origin = self._origin(code.co_filename)
         name = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
-        return (encode(self._display_path(path)), encode(name)) if path else None
+        return (origin.shown_path, encode(name)) if origin.owner == _sampler.USER else None
 
     # The stack.
 
@@ -190,7 +180,7 @@ class UserCode:
         """The user's frames from `frame`, or from the caller's, outwards."""
         frame = frame or sys._getframe()
         while frame is not None:
-            if self._user_path(frame.f_code.co_filename):
+            if self.is_user_file(frame.f_code.co_filename):
                 yield frame
             frame = frame.f_back
 
@@ -241,7 +231,7 @@ class UserCode:
 
     def user_files(self) -> list[str]:
         """The filenames on the stack and then those of user_modules(), until they total _MAX_CHARACTERS."""
-        by_path = {self._user_path(name): name for name, _ in (*self.user_locations(), *self.user_modules())}
+        by_path = {self._origin(name).path: name for name, _ in (*self.user_locations(), *self.user_modules())}
         names, characters = [], 0
         for name in by_path.values():
             if characters >= _MAX_CHARACTERS:
@@ -296,6 +286,6 @@ class UserCode:
             for first, last in flow.prepares:
                 file.log(_engine.SOURCE_PREPARES_BATCH, first, last)
             if flow.feeds_back:
-                file.log(_engine.SOURCE_FEEDS_BACK, line, line)
+                file.log(_engine.SOURCE_FEEDS_BACK, line, line, "acts" if flow.acts else "")
             if flow.in_loop:
                 return

@@ -6,6 +6,7 @@ The analysis follows names within one function. It does not model control flow o
 from __future__ import annotations
 
 import ast
+import builtins
 import re
 from collections.abc import Iterable
 from itertools import pairwise
@@ -48,6 +49,7 @@ class InputFlow(NamedTuple):
     prepares: list[LineRange]  # The statements that only move, cast or derive from the batch.
     in_loop: bool
     feeds_back: bool = False  # The input is the model's own earlier output, as in text generation.
+    acts: bool = False  # On its way back, that output passes through other code, such as an environment.
 
 
 def _covers(node: ast.AST, line: int) -> bool:
@@ -110,15 +112,25 @@ def _upstream_of(names: set[str], candidates: list[ast.stmt]) -> list[ast.stmt]:
     return found
 
 
+def _arguments(call_statements: list[ast.stmt]) -> set[str]:
+    calls = [call for each in call_statements for call in header_calls(each)]
+    return set().union(*(reads(part) for call in calls for part in (*call.args, *call.keywords)))
+
+
+def _passes_through_other_code(call_statements: list[ast.stmt], downstream: set[ast.stmt]) -> bool:
+    """Whether the call's next arguments come from a call that is neither torch's nor a method of its output."""
+    tensors = _all_writes(each for each in downstream if not isinstance(each, ast.Expr)) | _TENSOR_LIBRARIES
+    between = _upstream_of(_arguments(call_statements), list(downstream - set(call_statements)))
+    callees = (root(call) for each in between for call in header_calls(each))
+    return any(name and not any_part_of({name}, tensors) and not hasattr(builtins, name) for name in callees)
+
+
 def _feeds_back(loop: ast.stmt, call_statements: list[ast.stmt], downstream: set[ast.stmt]) -> bool:
     """Whether `loop` updates the call's arguments from the model's output, and not from new data.
 
     New data is any write by the loop's header, or by a statement directly in its body before the call.
     """
-    calls = [call for each in call_statements for call in header_calls(each)]
-    arguments: set[str] = set().union(
-        *(reads(part) for call in calls for part in (*call.args, *call.keywords))
-    )
+    arguments = _arguments(call_statements)
     call_line = call_statements[0].lineno
     before_call = [each for each in (loop, *getattr(loop, "body", ())) if each.lineno < call_line]
     if any(any_part_of(arguments, writes(each)) for each in before_call if each not in downstream):
@@ -172,7 +184,8 @@ def trace_input(tree: ast.Module, line: int, model_calls: set[int]) -> InputFlow
         return InputFlow(extent, [], [], in_loop=bool(loops))
     downstream = _downstream_of_model(body, model_calls)
     if loops and _feeds_back(loops[-1], call_statements, downstream):
-        return InputFlow(extent, [], [], in_loop=True, feeds_back=True)
+        acts = _passes_through_other_code(call_statements, downstream)
+        return InputFlow(extent, [], [], in_loop=True, feeds_back=True, acts=acts)
 
     candidates = [each for each in body if each not in downstream]
     upstream = _upstream_of(_all_reads(call_statements), candidates)

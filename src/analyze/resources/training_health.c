@@ -62,18 +62,73 @@ static void fill_curve(const step_sums *sums, bool sums_of_squares, hs_curve *cu
     }
 }
 
-/* Fills the loss curve and the peak loss, and finds where the loss was not finite. */
-static bool measure_losses(health_builder *b) {
+/* Sets `updates[i]` to the index of the span of the update that follows loss i, or else of the last update. */
+static void find_updates(const hs_profile *p, uint32_t *updates) {
+    uint32_t span = 0, latest = HS_NONE;
+    for (size_t i = 0; i < p->training.losses.len; i++) {
+        int64_t time_ns = p->training.losses.at[i].time_ns;
+        for (; span < p->spans.len; span++) {
+            const hs_span *each = &p->spans.at[span];
+            latest = each->kind == HS_SPAN_OPTIMIZER ? span : latest;
+            if (latest == span && each->start_ns + each->dur_ns >= time_ns)
+                break;
+        }
+        updates[i] = latest;
+    }
+}
+
+/* Sets `curves[i]` to the curve of loss i, or to HS_NONE if there are too many. An optimizer continues the curve
+ * of one that is not used again, as in the next fold or stage. */
+static bool assign_curves(const hs_profile *p, uint32_t *curves) {
+    hs_map last_loss = {0}; /* Of each optimizer. */
+    bool ok = true;
+    find_updates(p, curves);
+    for (uint32_t i = 0; ok && i < p->training.losses.len; i++) {
+        curves[i] = curves[i] == HS_NONE ? 0 : p->spans.at[curves[i]].object_id;
+        ok = hs_map_put(&last_loss, curves[i], i);
+    }
+    uint32_t owners[HS_MAX_LOSSES] = {0}, ends[HS_MAX_LOSSES] = {0};
+    for (uint32_t i = 0; ok && i < p->training.losses.len; i++) {
+        uint32_t optimizer = curves[i];
+        curves[i] = HS_NONE;
+        for (uint32_t curve = 0; curve < HS_MAX_LOSSES; curve++) {
+            bool is_free = ends[curve] <= i;
+            if (is_free ? curves[i] == HS_NONE : owners[curve] == optimizer)
+                curves[i] = curve;
+        }
+        if (curves[i] != HS_NONE) {
+            owners[curves[i]] = optimizer;
+            ends[curves[i]] = hs_map_get(&last_loss, optimizer) + 1;
+        }
+    }
+    hs_map_free(&last_loss);
+    return ok;
+}
+
+static bool fill_loss_curves(const health_builder *b, const hs_profile *p) {
+    uint32_t *curves = hs_new_ids(b->training->losses.len);
+    bool ok = curves && assign_curves(p, curves);
+    for (uint32_t curve = 0; ok && curve < HS_MAX_LOSSES; curve++) {
+        step_sums sums = {0};
+        for (size_t i = 0; ok && i < b->training->losses.len; i++)
+            if (curves[i] == curve)
+                ok = add_to_step(&sums, step_at(b, b->training->losses.at[i].time_ns), b->training->losses.at[i].value);
+        fill_curve(&sums, false, &b->health->losses[curve]);
+        hs_vec_free(&sums);
+    }
+    free(curves);
+    return ok;
+}
+
+/* Finds the peak loss, and where the loss was not finite. */
+static void scan_losses(health_builder *b) {
     hs_training_health *health = b->health;
-    step_sums sums = {0};
     hs_first_nonfinite first = {0}; /* The first loss that was not finite. */
     hs_first_nonfinite ongoing = {
         0}; /* The first such loss since the last recovery; step 0 if there is none. */
-    bool ok = true;
-    for (size_t i = 0; ok && i < b->training->losses.len; i++) {
+    for (size_t i = 0; i < b->training->losses.len; i++) {
         hs_loss_sample loss = b->training->losses.at[i];
         int64_t step = step_at(b, loss.time_ns);
-        ok = add_to_step(&sums, step, loss.value);
         if (isfinite(loss.value)) {
             health->peak_loss = fmax(health->peak_loss, loss.value);
             if (step != ongoing.step) /* Another loss of the same step is no recovery. */
@@ -87,9 +142,6 @@ static bool measure_losses(health_builder *b) {
     }
     first.recovered = true;
     health->first_nonfinite = ongoing.step ? ongoing : first;
-    fill_curve(&sums, false, &health->loss);
-    hs_vec_free(&sums);
-    return ok;
 }
 
 /* The earliest sample of a gradient or of weights with NaN or Inf, or NULL. */
@@ -240,10 +292,12 @@ static bool list_training_steps(health_builder *b, const hs_steps *steps) {
 }
 
 bool hs_training_health_measure(const hs_profile *p, const hs_steps *steps, hs_training_health *health) {
-    assert(!health->loss.len && !health->layers.len);
+    assert(!health->losses->len && !health->layers.len);
     health_builder b = {.training = &p->training, .health = health};
     bool ok = !p->recorded || list_training_steps(&b, steps);
-    ok = ok && measure_losses(&b) && measure_gradients(&b);
+    if (ok)
+        scan_losses(&b);
+    ok = ok && fill_loss_curves(&b, p) && measure_gradients(&b);
     if (ok)
         find_nonfinite_layers(&b);
     hs_vec_free(&b.step_starts_ns);

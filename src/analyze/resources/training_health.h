@@ -46,10 +46,13 @@ typedef struct {
     hs_str layer;       /* The parameter with the largest gradient norm at `step`. */
 } hs_grad_spike;
 
+enum { HS_MAX_LOSSES = 4 };
+
 typedef struct {
     hs_grad_spike spike;
     double peak_loss;       /* The highest finite loss, or 0 if none is positive. */
-    hs_curve loss;          /* The mean of each step's losses. */
+    /* The mean of each step's losses. Optimizers that take turns have a curve each; the rest are empty. */
+    hs_curve losses[HS_MAX_LOSSES];
     hs_curve gradient_norm; /* The L2 norm over the parameters of all optimizers. */
     HS_VEC(hs_layer) layers;
     hs_first_nonfinite first_nonfinite;

@@ -15,6 +15,9 @@
  *   backward     | forward        forward   loss                         loss
  *   a replay     | other          prep      other                        other
  *   anything else| other          other     other                        other
+ *
+ * The gap before a rollout's forward pass is `other`, since the environment runs there. Unless such a pass is
+ * trained on, it is `other` too, and leads to AWAITED.
  */
 #include "analyze/steps/assembly.h"
 
@@ -91,6 +94,8 @@ static hs_phase phase_before(assembler *s, size_t index) {
         return s->batch == FETCHED ? HS_PHASE_PREP : HS_PHASE_OTHER;
     case HS_SPAN_REPLAY: return s->batch == FETCHED ? HS_PHASE_PREP : HS_PHASE_OTHER;
     case HS_SPAN_FORWARD:
+        if (s->steps->roles[s->upcoming] & HS_ROLE_ROLLOUT)
+            return HS_PHASE_OTHER;
         if (s->batch == FETCHED)
             return HS_PHASE_PREP;
         return s->batch == FORWARDED ? HS_PHASE_FORWARD : HS_PHASE_UNATTRIBUTED;
@@ -155,15 +160,17 @@ static void count_manual_samples(assembler *s, hs_step *step, const hs_span *for
 }
 
 /* Charges the span's own time to `step`, and moves the batch on to its next state. */
-static void add_span(assembler *s, hs_step *step, const hs_span *span) {
+static void add_span(assembler *s, hs_step *step, const hs_span *span, uint8_t roles) {
     int64_t dur_ns = hs_max(0, s->span_end_ns - s->span_start_ns);
-    step->phase_ns[hs_phase_of(span)] += dur_ns;
+    step->phase_ns[hs_phase_in_role(span, roles)] += dur_ns;
     if (span->kind == HS_SPAN_REPLAY)
         step->replay_ns += dur_ns;
     step->end_ns = span->start_ns + span->dur_ns;
     if (span->kind == HS_SPAN_OPTIMIZER && span->flags & HS_SPAN_NEW_OPTIMIZER)
         step->has_new_optimizer = true;
-    if (hs_span_completes(span, HS_SPAN_FETCH)) {
+    if (roles & HS_ROLE_ROLLOUT && !span->used) {
+        s->batch = AWAITED;
+    } else if (hs_span_completes(span, HS_SPAN_FETCH)) {
         step->has_fetch = true;
         s->loader_batch_size = span->batch;
         s->pending_batches++;
@@ -213,7 +220,7 @@ static bool add_to_open_step(assembler *s, size_t index, hs_series_id series, bo
     assert(step->series == series);
     if (!add_gap(s, step, index))
         return false;
-    add_span(s, step, &s->profile->spans.at[index]);
+    add_span(s, step, &s->profile->spans.at[index], s->steps->roles[index]);
     if (ends_step)
         end_step(s, step);
     return true;
@@ -304,14 +311,13 @@ bool hs_steps_assemble(hs_analysis *a) {
     hs_steps *steps = &a->steps;
     assembler s = {
         .profile = p, .steps = steps, .open_step = {HS_NONE, HS_NONE}, .previous_end_ns = HS_UNKNOWN};
-    uint8_t *roles = hs_boundaries_find_roles(a->profile);
+    steps->roles = hs_boundaries_find_roles(a->profile);
     steps->of_span = hs_new_ids(p->spans.len);
     steps->phase_before_span = hs_new(uint8_t, p->spans.len);
     steps->windows = hs_new(hs_window_steps, p->windows.len);
-    bool ok = roles && steps->of_span && steps->phase_before_span && steps->windows;
+    bool ok = steps->roles && steps->of_span && steps->phase_before_span && steps->windows;
     for (size_t i = 0; ok && i < p->spans.len; i++)
-        ok = process_span(&s, i, roles[i]);
-    free(roles);
+        ok = process_span(&s, i, steps->roles[i]);
     if (!ok)
         return false;
     hs_perturbation_mark_steps(p, steps);

@@ -3,6 +3,7 @@
  * takes one batch through the models. A pass that no backward pass reaches is an evaluation step. */
 #include "analyze/steps/boundaries.h"
 
+#include "analyze/steps/rollouts.h"
 #include "log/step_cycle.h"
 
 /* The forward calls from one call site whose output no backward pass used. */
@@ -158,7 +159,8 @@ static size_t last_evaluation_span(const span_classifier *s, size_t first, size_
     size_t last = end;
     for (size_t i = first; i < end; i++) {
         const hs_span *span = &s->spans[i];
-        if (span->kind == HS_SPAN_BACKWARD || (span->kind == HS_SPAN_FORWARD && span->used))
+        if (span->kind == HS_SPAN_BACKWARD || (span->kind == HS_SPAN_FORWARD && span->used) ||
+            s->roles[i] & HS_ROLE_ROLLOUT)
             return end;
         if (hs_span_completes(span, HS_SPAN_FORWARD) && !runs_most_steps(s, span))
             last = i;
@@ -232,7 +234,7 @@ static bool classify_spans(span_classifier *s) {
     else
         end_steps_at_each(s, HS_SPAN_FORWARD);
     if (has[HS_SPAN_OPTIMIZER] || has[HS_SPAN_BACKWARD])
-        return count_site_usage(s) && mark_evaluation(s);
+        return count_site_usage(s) && hs_rollouts_mark(s->profile, s->roles) && mark_evaluation(s);
     return join_inner_passes(s);
 }
 

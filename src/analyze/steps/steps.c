@@ -26,6 +26,7 @@ void hs_steps_free(hs_steps *steps) {
     hs_vec_free(&steps->gaps);
     hs_vec_free(&steps->manual_fetches);
     free(steps->of_span);
+    free(steps->roles);
     free(steps->phase_before_span);
     free(steps->windows);
 }

@@ -29,6 +29,10 @@ typedef enum {
     HS_SERIES_COUNT,
 } hs_series_id;
 
+/* What a span is to the steps. A rollout, in which the model acts in an environment, is a part of the training
+ * step that follows it. */
+enum { HS_ROLE_ENDS_STEP = 1 << 0, HS_ROLE_EVALUATION = 1 << 1, HS_ROLE_ROLLOUT = 1 << 2 };
+
 /* Why a step's time is not typical, from the mildest reason to the worst. A series is timed on those of its
  * steps that have the mildest. */
 typedef enum {
@@ -66,6 +70,7 @@ typedef struct {
     int64_t wrapper_ns;
     int64_t wait_ns;
     int64_t replay_ns;
+    int64_t rollout_ns; /* The part of HS_PHASE_OTHER that is a rollout. The cost table sets it. */
     double samples;
     double run_share;   /* This series' share of the time in both, each estimated as count times mean. */
     bool slowed;        /* Timed steps ran under a profiler, because there were no better ones. */
@@ -91,6 +96,7 @@ typedef struct {
     HS_VEC(hs_step) list;       /* The steps of both series, in order of their starts. */
     hs_window_steps *windows;   /* For each of the profile's windows. */
     uint32_t *of_span;          /* For each span, the index of its step in `list`, or HS_NONE. */
+    uint8_t *roles;             /* For each span, its HS_ROLE_* bits. */
     uint8_t *phase_before_span; /* For each span of a step, the hs_phase of the gap before it. */
     hs_step_stats series[HS_SERIES_COUNT];
     HS_VEC(hs_gap) gaps;
@@ -103,6 +109,17 @@ void hs_steps_free(hs_steps *steps);
 int64_t hs_step_dur_ns(const hs_step *step);
 /* The phase that the time inside a span belongs to. */
 hs_phase hs_phase_of(const hs_span *span);
+
+/* Likewise, for a span with those roles. Acting is no forward pass of the step, unless it is trained on. */
+static inline hs_phase hs_phase_in_role(const hs_span *span, uint8_t roles) {
+    return roles & HS_ROLE_ROLLOUT && !span->used ? HS_PHASE_OTHER : hs_phase_of(span);
+}
+
+/* Whether the span is of `kind`, and is the last piece of a call that returned normally. A span that only
+ * opens an iterator or a step does not count. */
+static inline bool hs_span_completes(const hs_span *span, hs_span_kind kind) {
+    return span->kind == kind && !(span->flags & (HS_SPAN_PARTIAL | HS_SPAN_RAISED | HS_SPAN_OPENING));
+}
 
 /* How many steps, of either series, have begun at or before `ns`. A binary search. */
 static inline size_t hs_steps_until(const hs_steps *steps, int64_t ns) {

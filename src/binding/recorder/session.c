@@ -9,6 +9,7 @@ typedef enum {
     REACH_LAST_STEP,
     NAME_CODE,
     LOG_SOURCE_LINES,
+    LOG_SAMPLED_LINES,
     INSPECT_CALL_SITE,
     INSPECT_STALL_SITE,
     FIND_LINE,
@@ -46,6 +47,7 @@ static const struct {
     [REACH_LAST_STEP] = {"reach_last_step", "()"},
     [NAME_CODE] = {"name_code", "(O)"},
     [LOG_SOURCE_LINES] = {"log_source_lines", "(O)"},
+    [LOG_SAMPLED_LINES] = {"log_sampled_lines", "()"},
     [INSPECT_CALL_SITE] = {"inspect_call_site", "(I)"},
     [INSPECT_STALL_SITE] = {"inspect_stall_site", "()"},
     [FIND_LINE] = {"find_line", "(k)"},
@@ -199,6 +201,10 @@ int hs_session_name_code(PyCodeObject *code, hs_code_names *names) {
 
 int hs_session_log_source_lines(PyObject *locations) {
     return finish(invoke(LOG_SOURCE_LINES, locations));
+}
+
+int hs_session_log_sampled_lines(void) {
+    return finish(invoke(LOG_SAMPLED_LINES));
 }
 
 int hs_session_inspect_call_site(uint32_t batch) {

@@ -47,6 +47,7 @@ typedef struct {
 int hs_session_name_code(PyCodeObject *code, hs_code_names *names);
 /* `locations` is a list of (filename, line). */
 int hs_session_log_source_lines(PyObject *locations);
+int hs_session_log_sampled_lines(void);
 int hs_session_inspect_call_site(uint32_t batch);
 int hs_session_inspect_stall_site(void);
 /* For the watchdog's thread. The training thread may run meanwhile. Clears any

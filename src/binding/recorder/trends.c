@@ -15,6 +15,13 @@ static int run_heap_walk(int64_t step, bool graphs_pile_up) {
     return status < 0 ? -1 : 0;
 }
 
+static int log_sampled_lines(void) {
+    bool in_overhead = hs_state_begin_overhead();
+    int status = hs_session_log_sampled_lines();
+    hs_state_end_overhead(in_overhead);
+    return status;
+}
+
 int hs_trends_check(int64_t end_ns) {
     if (!hs_state.recording || hs_this_thread.compiled_depth)
         return 0;
@@ -25,5 +32,7 @@ int hs_trends_check(int64_t end_ns) {
     unsigned triggers = hs_trend_triggers_end_step(&recorder->trends, step, end_ns, graph_age, in_window);
     if ((triggers & HS_TRIGGER_WINDOW) && !scheduler->options.user_chose_window)
         scheduler->requested = true;
-    return triggers & HS_TRIGGER_HEAP_WALK ? run_heap_walk(step, graph_age != 0) : 0;
+    if (triggers & HS_TRIGGER_SOURCE && log_sampled_lines() < 0)
+        return -1;
+    return triggers & HS_TRIGGER_HEAP_WALK && hs_state.recording ? run_heap_walk(step, graph_age != 0) : 0;
 }

@@ -73,6 +73,7 @@ static hs_self_cost normalized(hs_self_cost cost, double batch_ratio, double mac
         .device_ns = cost.device_ns / batch_ratio,
         .calls = cost.calls / batch_ratio,
         .bytes = cost.bytes / batch_ratio,
+        .share = cost.share,
     };
 }
 

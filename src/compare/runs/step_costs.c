@@ -1,17 +1,9 @@
-/* step_costs.c: a window is a few steps under a profiler, so its host times are both noisy and too long. They
- * are used only as shares: the time in each kind of span, and between spans, is scaled to what the run's
- * unprofiled steps spent there. */
+/* step_costs.c: a recording's times on the host come from the cost table, since a window is only a few steps
+ * under a profiler. Counts, bytes and kernels, and all of a trace, are what was profiled, divided by its steps. */
 #include "compare/runs/step_costs.h"
 
 #include "analyze/attribution.h"
-
-#include <math.h>
-
-/* Host time is scaled up by at most this. Beyond that, the run spent its time on something no window saw. */
-#define MAX_SCALE_UP 1.5
-
-/* A region of a step is a kind of span, or the time between spans. */
-enum { BETWEEN_SPANS = HS_SPAN_KINDS, REGIONS };
+#include "analyze/costs/line_sums.h"
 
 typedef struct {
     hs_step_costs *out;
@@ -20,9 +12,9 @@ typedef struct {
     hs_series_id series;
     hs_map index[HS_COST_DIMENSIONS]; /* From a name, or a file and a line, to its row. */
     hs_map sources;                   /* From a file and a line to the line's text. */
-    uint8_t *region;                  /* For each scope. */
     double weight;                    /* As in hs_step_costs. */
-    double host_weight[REGIONS];      /* Likewise, for time on the host. */
+    /* These turn the cost table's time for a scope into that of one step: its own, and its backward work. */
+    double forward_weight, backward_weight;
 } builder;
 
 /* Returns the cost in the row for `name`, or for `line` if that is not NULL, and adds the row if it is new.
@@ -59,51 +51,15 @@ static bool time_counts(const builder *b, int64_t ns) {
 /* Leaves out the windows of other series, loaders' workers, and hotstep's own work. */
 static bool scope_counts(const builder *b, hs_scope_id id) {
     const hs_scope *scope = &b->p->scopes.at[id];
-    return window_counts(b, scope->window) && !scope->worker_of && b->region[id] != HS_SPAN_OVERHEAD;
+    bool is_overhead = scope->kind == HS_SCOPE_SPAN && scope->line == HS_SPAN_OVERHEAD;
+    return window_counts(b, scope->window) && !scope->worker_of && !is_overhead;
 }
 
-static bool step_counts(const builder *b, const hs_step *step) {
-    return step && step->timed && step->series == b->series;
-}
-
-static void find_regions(builder *b) {
-    for (size_t id = 0; id < b->p->scopes.len; id++) {
-        const hs_scope *scope = &b->p->scopes.at[id];
-        assert(scope->parent == HS_NONE || scope->parent < id);
-        if (scope->kind == HS_SCOPE_SPAN && scope->line < HS_SPAN_KINDS)
-            b->region[id] = (uint8_t)scope->line;
-        else if (scope->parent == HS_NONE)
-            b->region[id] = BETWEEN_SPANS;
-        else
-            b->region[id] = b->region[scope->parent];
-    }
-}
-
-/* Adds to `step_ns` the time in each region of the mean timed step. */
-static void measure_mean_step(const builder *b, double step_ns[REGIONS]) {
-    const hs_step_stats *series = &b->a->steps.series[b->series];
-    step_ns[BETWEEN_SPANS] += (double)series->mean_ns;
-    for (size_t i = 0; i < b->p->spans.len; i++) {
-        if (!step_counts(b, hs_step_of(&b->a->steps, i)))
-            continue;
-        double ns = hs_share(b->p->spans.at[i].dur_ns, series->timed);
-        step_ns[b->p->spans.at[i].kind] += ns;
-        step_ns[BETWEEN_SPANS] -= ns;
-    }
-}
-
-/* Adds to `profiled_ns` the time that the windows saw in each region, and returns the time in all. */
-static double measure_windows(const builder *b, double profiled_ns[REGIONS]) {
-    double total_ns = 0;
-    for (hs_scope_id id = 0; id < b->p->scopes.len; id++) {
-        if (!scope_counts(b, id))
-            continue;
-        const hs_cost *cost = &b->a->costs[id];
-        profiled_ns[b->region[id]] += (double)hs_max(0, cost->self_ns - cost->backward_ns);
-        profiled_ns[HS_SPAN_BACKWARD] += (double)cost->backward_ns;
-        total_ns += (double)cost->self_ns;
-    }
-    return total_ns;
+/* Turns a cell's time in the run into its time in one step of the series. */
+static double step_scale(const builder *b, const hs_cost_cell *cell) {
+    if (!cell || cell->part.series != b->series)
+        return 0;
+    return hs_share(cell->steady_ns, cell->ns) / (double)hs_max(1, b->a->steps.series[b->series].count);
 }
 
 static int64_t profiled_steps(const builder *b) {
@@ -117,28 +73,33 @@ static int64_t profiled_steps(const builder *b) {
 }
 
 static void find_weights(builder *b) {
-    double step_ns[REGIONS] = {0}, profiled_ns[REGIONS] = {0};
-    measure_mean_step(b, step_ns);
-    double total_ns = measure_windows(b, profiled_ns);
-    int64_t steps = profiled_steps(b);
-    if (steps)
-        b->weight = 1 / (double)steps;
-    else if (total_ns > 0) /* The windows saw no whole step, so scale what they saw to one. */
-        b->weight = (double)b->a->steps.series[b->series].mean_ns / total_ns;
-    for (int region = 0; region < REGIONS; region++) {
-        b->host_weight[region] = b->weight;
-        if (b->p->recorded && profiled_ns[region] > 0)
-            b->host_weight[region] =
-                fmin(fmax(0, step_ns[region]) / profiled_ns[region], MAX_SCALE_UP * b->weight);
+    int64_t profiled_ns = 0, steps = profiled_steps(b), run_ns[2] = {0};
+    double step_ns[2] = {0};
+    for (const hs_cost_cell *cell = b->a->table.cells.at; cell != hs_vec_end(&b->a->table.cells); cell++) {
+        if (cell->part.series != b->series || cell->part.activity == HS_ACTIVITY_HOTSTEP)
+            continue;
+        bool is_backward = cell->part.phase == HS_PHASE_BACKWARD;
+        profiled_ns += cell->profiled.ns;
+        run_ns[is_backward] += cell->ns;
+        step_ns[is_backward] += (double)hs_cell_host_ns(cell) * step_scale(b, cell);
     }
+    /* If the windows saw no whole step, what they saw is scaled to one. */
+    b->weight = steps ? 1 / (double)steps : hs_share(b->a->steps.series[b->series].mean_ns, profiled_ns);
+    b->forward_weight = run_ns[0] ? step_ns[0] / (double)run_ns[0] : 0;
+    b->backward_weight = run_ns[1] ? step_ns[1] / (double)run_ns[1] : 0;
 }
 
-static void add_scope_cost(const builder *b, hs_scope_id id, hs_self_cost *sum) {
+static void add_scope_cost(const builder *b, hs_scope_id id, hs_cost_dimension dimension, hs_self_cost *sum) {
     const hs_cost *cost = &b->a->costs[id];
-    sum->cpu_ns += b->host_weight[b->region[id]] * (double)hs_max(0, cost->self_ns - cost->backward_ns) +
-                   b->host_weight[HS_SPAN_BACKWARD] * (double)cost->backward_ns;
+    const hs_cost_table *table = &b->a->table;
     sum->device_ns += b->weight * (double)cost->device_ns;
     sum->bytes += b->weight * (double)(cost->host_bytes + cost->device_bytes);
+    if (!b->p->recorded)
+        sum->cpu_ns += b->weight * (double)cost->self_ns;
+    if (b->p->recorded)
+        sum->cpu_ns += b->backward_weight * (double)table->backward_ns[id];
+    if (b->p->recorded && dimension == HS_COST_OF_MODULES)
+        sum->cpu_ns += b->forward_weight * (double)(table->scope_ns[id] - table->backward_ns[id]);
 }
 
 /* Adds each scope's cost to its owner: the nearest scope of that kind, which may be the scope itself. */
@@ -159,7 +120,7 @@ static bool add_scopes(builder *b, hs_cost_dimension dimension, hs_scope_kind ki
             ok = false;
             break;
         }
-        add_scope_cost(b, id, sum);
+        add_scope_cost(b, id, dimension, sum);
         if (owner == scope)
             sum->calls += b->weight * (double)scope->hits;
     }
@@ -167,33 +128,42 @@ static bool add_scopes(builder *b, hs_cost_dimension dimension, hs_scope_kind ki
     return ok;
 }
 
-/* A checkpoint or a garbage collection may be too rare for a window to see, but the recorder times every one.
- * So a line costs at least its mean time in such stalls. */
-static bool add_stalls(builder *b) {
-    const hs_steps *steps = &b->a->steps;
-    double *stalled_ns = hs_new(double, b->p->scopes.len);
-    if (!stalled_ns)
-        return false;
-    for (size_t i = 0; i < b->p->stall_events.len; i++) {
-        const hs_stall_event *stall = &b->p->stall_events.at[i];
-        size_t begun = hs_steps_until(steps, stall->start_ns);
-        const hs_step *step = begun ? &steps->list.at[begun - 1] : NULL;
-        hs_scope_id line = hs_scope_nearest(b->p, stall->scope, HS_SCOPE_LINE);
-        if (line != HS_NONE && step_counts(b, step) && stall->start_ns < step->end_ns)
-            stalled_ns[line] += hs_share(stall->dur_ns, steps->series[b->series].timed);
+/* For each cell, its host's time in one step, less the backward work that add_scope_cost has moved to the lines
+ * that caused it. The caller frees it. */
+static int64_t *cells_in_step(const builder *b) {
+    const hs_cost_table *table = &b->a->table;
+    int64_t moved_ns = 0, backward_ns = 0, *cell_ns = hs_new(int64_t, table->cells.len);
+    for (hs_scope_id id = 0; id < b->p->scopes.len; id++)
+        moved_ns += scope_counts(b, id) && b->p->scopes.at[id].path != HS_NONE ? table->backward_ns[id] : 0;
+    for (const hs_cost_cell *cell = table->cells.at; cell != hs_vec_end(&table->cells); cell++)
+        backward_ns += cell->part.phase == HS_PHASE_BACKWARD && cell->part.series == b->series ? cell->ns : 0;
+    for (size_t i = 0; cell_ns && i < table->cells.len; i++) {
+        const hs_cost_cell *cell = &table->cells.at[i];
+        double part = cell->part.phase == HS_PHASE_BACKWARD ? 1 - hs_share(hs_min(moved_ns, backward_ns), backward_ns) : 1;
+        cell_ns[i] = hs_scale(hs_cell_host_ns(cell), part * step_scale(b, cell));
     }
-    bool ok = true;
-    for (hs_scope_id id = 0; ok && id < b->p->scopes.len; id++) {
-        if (stalled_ns[id] <= 0)
-            continue;
-        const hs_scope *line = &b->p->scopes.at[id];
-        hs_self_cost *sum = cost_for(b, HS_COST_OF_LINES, line->name, line);
-        if (sum)
-            sum->cpu_ns = fmax(sum->cpu_ns, stalled_ns[id]);
-        else
-            ok = false;
+    return cell_ns;
+}
+
+/* Gives each line its share of the run, and in a recording its time in a step. */
+static bool add_lines_from_table(builder *b) {
+    hs_line_sums in_step = {0}, in_run = {0};
+    int64_t *cell_ns = cells_in_step(b);
+    bool ok = cell_ns && (!b->p->recorded || hs_sum_by_line(b->a, cell_ns, &in_step)) && hs_sum_by_line(b->a, NULL, &in_run);
+    for (const hs_line_sum *row = in_step.rows.at; ok && row != hs_vec_end(&in_step.rows) && row->self_ns; row++) {
+        hs_self_cost *sum = cost_for(b, HS_COST_OF_LINES, row->function, &b->p->scopes.at[row->at.scope]);
+        ok = sum;
+        if (ok)
+            sum->cpu_ns += (double)row->self_ns;
     }
-    free(stalled_ns);
+    for (const hs_line_sum *row = in_run.rows.at; ok && row != hs_vec_end(&in_run.rows); row++) {
+        uint32_t index = hs_map_get(&b->index[HS_COST_OF_LINES], hs_key(row->file, row->line));
+        if (index != HS_NONE)
+            b->out->rows[HS_COST_OF_LINES].at[index].cost.share = hs_share(row->self_ns, b->a->table.totals.total_ns);
+    }
+    free(cell_ns);
+    hs_line_sums_free(&in_step);
+    hs_line_sums_free(&in_run);
     return ok;
 }
 
@@ -211,10 +181,10 @@ static bool add_op_time(builder *b, hs_row row, double ns, double calls) {
 
 static double event_weight(const builder *b, hs_row row) {
     hs_row outer = b->a->outer_op[row];
-    if (outer != HS_NONE && hs_event_is_backward(b->a, outer))
-        return b->host_weight[HS_SPAN_BACKWARD];
-    hs_scope_id scope = hs_event_scope(b->a, row);
-    return scope == HS_NONE ? b->weight : b->host_weight[b->region[scope]];
+    if (!b->p->recorded || outer == HS_NONE)
+        return b->weight;
+    const hs_cost_cell *cell = hs_cost_cell_at(&b->a->table, hs_event_probe_ns(&b->p->events, outer));
+    return hs_cost_op_scale(cell) * step_scale(b, cell);
 }
 
 /* Each event's time is added to its own row and taken off its parent's, which leaves self times. */
@@ -250,20 +220,18 @@ static bool add_kernels(builder *b) {
 bool hs_step_costs_fill(hs_step_costs *costs, const hs_analysis *a, hs_series_id id) {
     assert(a->stage == HS_STAGE_ALL);
     const hs_profile *p = a->profile;
-    builder b = {.out = costs, .a = a, .p = p, .series = id, .region = hs_new(uint8_t, p->scopes.len)};
-    bool ok = b.region && hs_profile_sources(p, &b.sources);
+    builder b = {.out = costs, .a = a, .p = p, .series = id};
+    bool ok = hs_profile_sources(p, &b.sources);
     if (ok) {
-        find_regions(&b);
         find_weights(&b);
         costs->weight = b.weight;
         ok = add_scopes(&b, HS_COST_OF_LINES, HS_SCOPE_LINE) &&
-             add_scopes(&b, HS_COST_OF_MODULES, HS_SCOPE_MODULE) && add_stalls(&b) && add_ops(&b) &&
+             add_scopes(&b, HS_COST_OF_MODULES, HS_SCOPE_MODULE) && add_lines_from_table(&b) && add_ops(&b) &&
              add_kernels(&b);
     }
     for (hs_cost_dimension dimension = 0; dimension < HS_COST_DIMENSIONS; dimension++)
         hs_map_free(&b.index[dimension]);
     hs_map_free(&b.sources);
-    free(b.region);
     return ok;
 }
 

@@ -18,6 +18,7 @@ typedef enum {
 typedef struct {
     double cpu_ns, device_ns, calls;
     double bytes; /* Allocated; only for lines and modules. */
+    double share; /* A line's share of the whole run, as `hotstep top` gives it. */
 } hs_self_cost;
 
 typedef struct {

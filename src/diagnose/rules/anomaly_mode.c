@@ -44,6 +44,7 @@ static bool check_autograd(hs_rule_context *c) {
                          hs_share(c->steps->phase_ns[HS_PHASE_FORWARD] + c->steps->phase_ns[HS_PHASE_LOSS],
                                   c->steps->mean_ns));
     double share = hs_cost_exposed_share(c, checks + stacks);
+    double model_share = c->steps->run_share * (1 - hs_share(c->steps->phase_ns[HS_PHASE_FETCH], c->steps->mean_ns));
     hs_finding f = {
         .severity = share >= MIN_SHARE * c->active_share ? HS_WARNING : HS_NOTE,
         .at = hs_location_or(hs_locate_config_site(c, "detect_anomaly", 0), hs_locate_observation(c, obs)),
@@ -54,17 +55,18 @@ static bool check_autograd(hs_rule_context *c) {
                      {"check_share", checks},
                      {"stack_share", stacks}},
     };
+    hs_claim_cells(&f.claim, c, (hs_cell_filter){HS_BIT(HS_SERIES_MAIN), .phases = HS_MODEL_PHASES},
+                   share > 0 ? share / fmax(model_share, share) : 0);
     hs_text_add(&f.message, "autograd's anomaly detection is on");
     if (nodes)
         hs_text_printf(&f.detail,
                        "it records a Python traceback for each of a step's %s nodes and searches their "
-                       "gradients for NaN: %s %s of the run",
+                       "gradients for NaN: %s %s of step time",
                        hs_number(nodes / hs_cost_profiled_steps(c)).text, obs ? "about" : "at least",
                        hs_percent(f.saving).text);
     else
         hs_text_add(&f.detail, "no window saw a backward pass, so its cost was not measured");
     hs_text_add(&f.fix, "are you still hunting a NaN? If not, turn it off");
-    hs_context_subtract_stall(c, f.saving);
     return hs_rule_add_finding(c, &f);
 }
 
@@ -98,6 +100,7 @@ static bool check_launches(hs_rule_context *c) {
         .fix_request = {"no_blocking"},
         .evidence = {{"kernels", (double)kernels}, {"awaited", (double)awaited}},
     };
+    hs_claim_idle_gpu(&f.claim, c, saving);
     hs_text_add(&f.message, "each launch waits for its kernel, so the host and the GPU take turns");
     hs_text_printf(
         &f.detail,
@@ -124,7 +127,7 @@ const hs_rule hs_rule_anomaly_mode = {
                 "backward, plus the timed cost of one stack for each node. A trace shows the checks alone.\n"
                 "Launches are blocking if the variable is set, or if nine in ten return only after their "
                 "kernel has ended.\n"
-                "Under 5% of the run, either is a note.",
+                "Under 5% of step time, either is a note.",
     .before = "torch.autograd.set_detect_anomaly(True)",
     .after = "torch.autograd.set_detect_anomaly(args.debug)",
     .check = check,

@@ -1,3 +1,4 @@
+#include "analyze/attribution.h"
 #include "analyze/steps/gpu_clock.h"
 #include "diagnose/rule.h"
 
@@ -49,15 +50,14 @@ static int64_t between_tensors_ns(const hs_rule_context *c) {
 }
 
 static bool check(hs_rule_context *c) {
-    hs_line_costs saves = hs_line_costs_of_stalls(c, HS_STALL_CHECKPOINT);
+    hs_claim saves = hs_claim_stalls(c, HS_STALL_CHECKPOINT);
     saving_steps stalls = find_saving_steps(c);
     /* Opening and closing the file lie outside the hooked call, but show in the step. */
-    int64_t seen_ns = saves.all.ns + between_tensors_ns(c),
+    int64_t seen_ns = saves.ns + between_tensors_ns(c),
             ns = hs_max(seen_ns, hs_min(stalls.extra_ns, 3 * seen_ns));
     double share = fmin(hs_share(ns, c->run_ns), 0.99);
     if (stalls.steps < MIN_SAVES || share < MIN_SHARE)
         return true;
-    hs_scope_id scope = hs_line_costs_top(&saves).scope;
     int64_t every = hs_max(1, stalls.between / (stalls.steps - 1));
     hs_finding f = {
         .severity = HS_WARNING,
@@ -67,26 +67,30 @@ static bool check(hs_rule_context *c) {
                      {"save_us", (double)ns / (double)stalls.steps / HS_US},
                      {"run_share", share}},
     };
-    hs_line_costs_locate(&saves, c, &f);
+    hs_scope_id scope = hs_claim_locate(&saves, c, &f);
+    f.claim = saves;
+    /* The line also opens, compresses and closes. A trainer's line does much else. */
+    const hs_scope *line = scope == HS_NONE ? NULL : &c->profile->scopes.at[scope];
+    if (line && !hs_scope_within(c->profile, hs_context_model_call(c, INT64_MAX), scope))
+        hs_claim_lines(&f.claim, c, (hs_cell_filter){0}, line->file, line->line, line->line);
     f.at = hs_location_or(hs_locate_config_site(c, "save_steps", 0), f.at);
     hs_finding_relate(&f, hs_locate_caller(c, scope), "it is called from here");
     hs_format_function(&f.message, c->profile, scope, "the loop");
-    hs_text_printf(&f.message, " spends %s of the run saving checkpoints", hs_percent(share).text);
+    hs_text_printf(&f.message, " spends %s of step time saving checkpoints", hs_percent(share).text);
     hs_text_printf(&f.detail, "it saved %s times, %s each, ", hs_number(stalls.steps).text,
                    hs_duration(ns / stalls.steps).text);
     hs_text_printf(&f.detail, every > 1 ? "once in %s steps" : "on most steps", hs_number(every).text);
     hs_text_printf(&f.fix, "save once in %s steps or so, or hand a copy to a background thread",
                    hs_number(hs_scale(every, share / (1 - share) / FAIR_SHARE)).text);
-    hs_context_subtract_stall(c, share);
     return hs_rule_add_finding(c, &f);
 }
 
 const hs_rule hs_rule_checkpoint_stall = {
     .name = "checkpoint-stall",
     .category = HS_CATEGORY_STALLS,
-    .summary = "Saving takes a large share of the run.",
+    .summary = "Saving takes a large share of step time.",
     .why = "Training stands still while the weights and the optimizer's state are copied and written.",
-    .evidence = "At least 3 steps save, and that takes 15% of the run. The recorder times `torch.save`, "
+    .evidence = "At least 3 steps save, and that takes 15% of step time. The recorder times `torch.save`, "
                 "pickled tensors, `numpy.savez`, "
                 "safetensors, distributed checkpoints and the trainers' own saves. A save after the last "
                 "step does not count.\n"

@@ -8,7 +8,7 @@
 #define MIN_UNTUNED_SHARE 0.40
 
 typedef struct {
-    hs_line_costs convolutions, transposes, fallbacks, tuning;
+    hs_claim convolutions, transposes, fallbacks, tuning;
 } measurements;
 
 /* To time its algorithms, cuDNN must wait for each. That is expected of a first step only. */
@@ -22,8 +22,7 @@ static void find_tuning(const hs_rule_context *c, measurements *s) {
             !strstr(hs_name(c->profile, events->name[row]), "EventSynchronize"))
             continue;
         latest = op;
-        hs_line_costs_add(&s->tuning, c, hs_event_scope(c->a, op), events->dur_ns[op],
-                          hs_cost_share(c, events->start_ns[op], events->dur_ns[op]));
+        hs_claim_host_event(&s->tuning, c, op);
     }
 }
 
@@ -37,23 +36,22 @@ static bool is_fallback(const hs_rule_context *c, const hs_compute_event *event)
 
 static void take_measurements(const hs_rule_context *c, measurements *s) {
     for (hs_compute_event event = {0}; hs_cost_next_compute_event(c, &event);) {
-        hs_scope_id scope = hs_event_scope(c->a, event.op);
         if (hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_TRANSPOSE))
-            hs_line_costs_add(&s->transposes, c, scope, event.ns, event.share);
+            hs_claim_compute_event(&s->transposes, c, &event);
         if (event.op == HS_NONE || !hs_event_is(c->a, event.op, HS_IS_CONVOLUTION))
             continue;
-        hs_line_costs_add(is_fallback(c, &event) ? &s->fallbacks : &s->convolutions, c, scope, event.ns,
-                          event.share);
+        hs_claim_compute_event(is_fallback(c, &event) ? &s->fallbacks : &s->convolutions, c, &event);
     }
     find_tuning(c, s);
 }
 
-static hs_finding begin(const hs_rule_context *c, hs_line_costs *costs, hs_location setting, double saving) {
-    hs_location costliest = hs_location_of(c->profile, hs_line_costs_top(costs).scope);
+static hs_finding begin(const hs_rule_context *c, hs_claim *costs, hs_location setting, double saving) {
+    hs_location costliest = hs_location_of(c->profile, hs_claim_top_lines(costs, c).at[0]);
     hs_finding f = {.severity = HS_WARNING,
                     .at = hs_location_or(setting, costliest),
                     .saving = saving,
-                    .evidence = {{"run_share", costs->all.share}}};
+                    .claim = *costs,
+                    .evidence = {{"run_share", costs->share}}};
     hs_finding_relate(&f, costliest, "the costliest convolution");
     return f;
 }
@@ -67,37 +65,37 @@ static bool check(hs_rule_context *c) {
     hs_location setting = hs_locate_config_site(c, "cudnn", 0),
                 model = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_MODEL));
     hs_finding f;
-    if (s.fallbacks.all.share >= MIN_FALLBACK_SHARE) {
-        f = begin(c, &s.fallbacks, setting, s.fallbacks.all.share / 2);
+    if (s.fallbacks.share >= MIN_FALLBACK_SHARE) {
+        f = begin(c, &s.fallbacks, setting, s.fallbacks.share / 2);
         f.fix_request.name = "cudnn_on";
         hs_text_add(&f.message, "the convolutions run without cuDNN");
         hs_text_printf(&f.detail,
-                       "torch's own fallback unfolds each image into a matrix, and takes %s of the run",
-                       hs_percent(s.fallbacks.all.share).text);
+                       "torch's own fallback unfolds each image into a matrix, and takes %s of step time",
+                       hs_percent(s.fallbacks.share).text);
         hs_text_add(&f.fix, "was torch.backends.cudnn.enabled set to False? Leave it on");
-    } else if (s.tuning.all.count >= 2 && s.tuning.all.share >= MIN_TUNING_SHARE) {
-        f = begin(c, &s.tuning, setting, fmin(s.tuning.all.share, 1) * 0.8);
+    } else if (s.tuning.count >= 2 && s.tuning.share >= MIN_TUNING_SHARE) {
+        f = begin(c, &s.tuning, setting, fmin(s.tuning.share, 1) * 0.8);
         f.fix_request = (hs_fix_request){"cudnn_tuning", .wanted = false};
         hs_text_add(&f.message, "cuDNN keeps trying out algorithms after the first step");
         hs_text_printf(&f.detail,
-                       "%s convolutions did so, in %s of the run; it does that for every new shape",
-                       hs_number(s.tuning.all.count).text, hs_percent(fmin(s.tuning.all.share, 1)).text);
+                       "%s convolutions did so, in %s of step time; it does that for every new shape",
+                       hs_number(s.tuning.count).text, hs_percent(fmin(s.tuning.share, 1)).text);
         hs_text_add(&f.fix,
                     "pad the inputs to a few fixed sizes, or set torch.backends.cudnn.benchmark = False");
-    } else if (s.transposes.all.share >= MIN_TRANSPOSE_SHARE) {
-        f = begin(c, &s.transposes, model, s.transposes.all.share);
+    } else if (s.transposes.share >= MIN_TRANSPOSE_SHARE) {
+        f = begin(c, &s.transposes, model, s.transposes.share);
         f.fix_request.name = model.file ? "channels_last" : NULL;
         hs_text_add(&f.message, "the GPU changes the layout of its tensors around each convolution");
-        hs_text_printf(&f.detail, "%s such kernels take %s of the run",
-                       hs_number(s.transposes.all.count).text, hs_percent(s.transposes.all.share).text);
+        hs_text_printf(&f.detail, "%s such kernels take %s of step time",
+                       hs_number(s.transposes.count).text, hs_percent(s.transposes.share).text);
         hs_text_add(&f.fix, "move the model and its inputs with .to(memory_format=torch.channels_last)");
-    } else if (gpus && gpus->flags & HS_OBS_UNTUNED && s.convolutions.all.share >= MIN_UNTUNED_SHARE) {
+    } else if (gpus && gpus->flags & HS_OBS_UNTUNED && s.convolutions.share >= MIN_UNTUNED_SHARE) {
         f = begin(c, &s.convolutions, hs_location_or(setting, model), 0);
         f.severity = HS_NOTE;
         f.fix_request = (hs_fix_request){"cudnn_tuning", .wanted = true};
         hs_text_add(&f.message, "cuDNN guesses at the best algorithm for each convolution");
-        hs_text_printf(&f.detail, "convolutions take %s of the run",
-                       hs_percent(s.convolutions.all.share).text);
+        hs_text_printf(&f.detail, "convolutions take %s of step time",
+                       hs_percent(s.convolutions.share).text);
         hs_text_add(&f.fix, "are the inputs always of one size? Then torch.backends.cudnn.benchmark = True "
                             "lets it measure instead");
     } else {
@@ -113,7 +111,7 @@ const hs_rule hs_rule_conv_config = {
     .why = "cuDNN has many algorithms for a convolution, and the fastest want their channels last. It can "
            "time them once for each shape, which "
            "pays only if shapes repeat.",
-    .evidence = "The first of these that holds is reported: torch's fallback kernels take 20% of the run; "
+    .evidence = "The first of these that holds is reported: torch's fallback kernels take 20% of step time; "
                 "convolutions that wait for cuDNN's trials "
                 "after the first step take 10%; layout kernels take 5%.\n"
                 "Otherwise, if convolutions take 40% and `cudnn.benchmark` is off, that is a note, since the "

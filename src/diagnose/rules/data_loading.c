@@ -1,4 +1,3 @@
-#include "analyze/attribution.h"
 #include "analyze/steps/boundaries.h"
 #include "analyze/steps/gpu_clock.h"
 #include "analyze/steps/input_phases.h"
@@ -9,6 +8,7 @@
 #define MIN_STEP_SHARE 0.20
 #define MIN_RUN_SHARE 0.15
 #define MIN_PYTHON_SHARE 0.5
+#define MIN_CHEAP_WARNING_SHARE 0.6
 /* Under both of these, the wait is what any DataLoader costs, next to a very small model. */
 #define MIN_WAIT_NS HS_MS
 #define SLOW_SAMPLE_NS (200 * HS_US)
@@ -29,6 +29,7 @@ typedef struct {
     double slow_share; /* Of the wait, or of the workers' time, in that line's function. */
     int64_t making_ns; /* What a worker takes for a batch, or 0. */
     double saving;
+    hs_claim claim;
 } wait;
 
 static uint32_t workers_of(const hs_rule_context *c, const hs_span *fetch) {
@@ -67,10 +68,6 @@ static void measure_loader(const hs_rule_context *c, hs_series_id id, wait *w) {
     w->hidden_ns = w->longest ? (host_ns - total_ns) / w->series->timed : 0;
 }
 
-static bool ran_in_series(const hs_rule_context *c, const hs_scope *scope, hs_series_id id) {
-    return scope->window != HS_NONE && c->a->steps.windows[scope->window].series == id;
-}
-
 /* Operators on a whole batch are as cheap after a loader as anywhere, so only Python's part of it counts. */
 static int64_t remaking_ns(const hs_rule_context *c, const uint8_t *labels, hs_series_id id,
                            hs_scope_id fetching) {
@@ -78,39 +75,49 @@ static int64_t remaking_ns(const hs_rule_context *c, const uint8_t *labels, hs_s
     return share >= MIN_PYTHON_SHARE ? hs_scale(c->a->steps.series[id].phase_ns[HS_PHASE_PREP], share) : 0;
 }
 
-/* Finds the user's slowest line behind the wait, and takes off what another finding explains. */
+/* Without stack samples of a worker, the few batches that it traced must do. */
+static bool find_slow_worker_line(const hs_rule_context *c, wait *w) {
+    const hs_profile *p = c->profile;
+    uint32_t loader = w->longest->object_id;
+    int64_t traced_ns = 0, batches = 0, busy_ns;
+    for (const hs_scope *scope = p->scopes.at; scope != hs_vec_end(&p->scopes); scope++) {
+        traced_ns += scope->worker_of == loader ? scope->self_ns : 0;
+        batches += scope->worker_of == loader && scope->parent == HS_NONE ? scope->hits : 0;
+    }
+    w->making_ns = batches ? traced_ns / batches : 0;
+    hs_line_sums sums = {0};
+    bool ok = hs_sum_workers_by_line(p, loader, &sums, &busy_ns);
+    hs_top_lines top = hs_top_lines_of(p, ok ? &sums : &(hs_line_sums){0}, busy_ns);
+    w->slow_line = top.at[0];
+    w->slow_share = top.function_share;
+    hs_line_sums_free(&sums);
+    return ok;
+}
+
+/* Claims the wait, and finds the user's slowest line behind it. */
 static bool find_slow_line(const hs_rule_context *c, const uint8_t *labels, hs_series_id id, wait *w) {
     const hs_profile *p = c->profile;
-    bool *chosen = hs_new(bool, p->scopes.len);
-    bool ok = chosen;
-    int64_t total_ns = 0, claimed_ns = 0, function_ns = 0, batches = 0;
-    for (hs_scope_id i = 0; ok && p->recorded && i < p->scopes.len; i++) {
-        const hs_scope *scope = &p->scopes.at[i];
-        if (w->longest && w->workers)
-            chosen[i] = scope->worker_of && scope->worker_of == w->longest->object_id;
-        else if (w->longest)
-            chosen[i] = scope->kind == HS_SCOPE_SPAN
-                            ? scope->line == HS_SPAN_FETCH && scope->parent == w->longest->scope
-                            : scope->parent != HS_NONE && chosen[scope->parent];
-        else
-            chosen[i] = (w->series->manual_input || w->after_fetch ? hs_input_role_makes_batch(labels[i])
-                                                                   : labels[i] == HS_INPUT_WRAPS) &&
-                        ran_in_series(c, scope, id);
-        batches += chosen[i] && scope->worker_of && scope->parent == HS_NONE ? scope->hits : 0;
-        *(c->claimed[i] ? &claimed_ns : &total_ns) += chosen[i] ? c->a->costs[i].self_ns : 0;
+    hs_cell_filter filter = {HS_BIT(id), .phases = HS_BIT(w->after_fetch ? HS_PHASE_PREP : HS_PHASE_FETCH)};
+    for (size_t i = 0; i < c->a->table.cells.len; i++) {
+        const hs_cost_cell *cell = &c->a->table.cells.at[i];
+        bool makes_batch = cell->line != HS_NONE && hs_input_role_makes_batch(labels[cell->line]);
+        if (hs_cell_filter_selects(filter, cell) && (makes_batch || !w->after_fetch))
+            hs_claim_cell(&w->claim, c, i, 1);
     }
-    w->making_ns = batches ? total_ns / batches : 0;
-    if (claimed_ns)
-        w->step_ns = hs_scale(w->step_ns, hs_share(total_ns, total_ns + claimed_ns));
-    w->slow_line = ok ? hs_line_costs_hottest(c, chosen, &function_ns, &ok) : HS_NONE;
-    w->slow_share = hs_share(function_ns, total_ns + claimed_ns);
-    w->asked_at = w->longest ? w->longest->scope : w->slow_line;
-    while (!w->longest && w->asked_at != HS_NONE && p->scopes.at[w->asked_at].parent != HS_NONE &&
-           chosen[p->scopes.at[w->asked_at].parent] &&
-           labels[p->scopes.at[w->asked_at].parent] == labels[w->asked_at])
-        w->asked_at = p->scopes.at[w->asked_at].parent;
-    free(chosen);
-    return ok;
+    if (!p->recorded)
+        return true;
+    w->asked_at = w->longest ? w->longest->scope : HS_NONE;
+    if (w->longest && w->workers)
+        return find_slow_worker_line(c, w);
+    hs_top_lines top = hs_claim_top_lines(&w->claim, c);
+    if (top.at[0] == hs_scope_path(p, w->asked_at)) /* The time is in the loader's own code. */
+        return true;
+    w->slow_line = top.at[0];
+    w->slow_share = top.function_share;
+    for (hs_scope_id line = w->slow_line; !w->longest && line != HS_NONE && labels[line] == labels[w->slow_line];
+         line = hs_scope_caller(p, line))
+        w->asked_at = line;
+    return true;
 }
 
 /* A device may go on with queued work while the host waits; only the rest of the wait costs anything. The
@@ -120,10 +127,10 @@ static double unhidden_share(const hs_rule_context *c) {
     return device && device->fetch_ns ? hs_share(device->idle_by_ns[HS_IDLE_DATA], device->fetch_ns) : 1;
 }
 
-static bool is_cheap(const wait *w) {
+static bool is_cheap(const hs_rule_context *c, const wait *w) {
     return w->longest && !w->workers && w->longest->batch &&
            (double)(w->step_ns + w->hidden_ns) <
-               w->fetches * (double)(CHEAP_FETCH_NS + w->longest->batch * CHEAP_SAMPLE_NS);
+               w->fetches * (double)hs_context_cpu_ns(c, CHEAP_FETCH_NS + w->longest->batch * CHEAP_SAMPLE_NS);
 }
 
 /* One worker alone makes batches faster than the rest of the step uses them, or next to for free. */
@@ -148,14 +155,14 @@ static bool measure(const hs_rule_context *c, const uint8_t *labels, hs_series_i
     }
     int64_t later_ns = c->profile->recorded && w->longest ? remaking_ns(c, labels, id, w->longest->scope) : 0;
     if (later_ns > w->step_ns)
-        *w = (wait){w->series, later_ns, .after_fetch = true};
+        *w = (wait){w->series, later_ns, .after_fetch = true, .slow_line = HS_NONE, .asked_at = HS_NONE};
     if (w->step_ns && !find_slow_line(c, labels, id, w))
         return false;
     double share = hs_share(w->step_ns, w->series->mean_ns) * (w->after_fetch ? 1 : unhidden_share(c));
     bool slow = w->step_ns >= MIN_WAIT_NS || (w->longest && w->series->samples > 0 &&
                                               (double)w->step_ns / w->series->samples >= SLOW_SAMPLE_NS);
     bool too_many_fetches =
-        is_cheap(w) && w->longest->batch * CHEAP_SAMPLE_NS < CHEAP_FETCH_NS; /* tiny-batch's. */
+        is_cheap(c, w) && w->longest->batch * CHEAP_SAMPLE_NS < CHEAP_FETCH_NS; /* tiny-batch's. */
     w->saving = slow && !too_many_fetches && share >= MIN_STEP_SHARE ? share * w->series->run_share : 0;
     return true;
 }
@@ -245,8 +252,8 @@ static void describe_fix(const hs_rule_context *c, const wait *w, hs_finding *f)
 
     bool cores_free = cores == HS_UNKNOWN || (cores > 1 && w->workers < cores);
     f->at = loader_location(c, w);
-    if (is_cheap(w)) {
-        f->severity = HS_NOTE;
+    if (is_cheap(c, w)) {
+        f->severity = f->saving >= MIN_CHEAP_WARNING_SHARE ? HS_WARNING : HS_NOTE;
         hs_text_add(&f->fix, "the samples are cheap, but each is fetched by itself: index whole batches at "
                              "once, as in x[indices]");
     } else if (workers_keep_up(w)) {
@@ -306,6 +313,9 @@ static bool check(hs_rule_context *c) {
                      {"step_share", hs_share(worst->step_ns, worst->series->mean_ns)},
                      {"steps", (double)worst->series->timed}},
     };
+    f.claim = worst->claim;
+    for (size_t i = 0; other->saving > 0 && i < c->a->table.cells.len; i++)
+        hs_claim_cell(&f.claim, c, i, hs_claim_part(&other->claim, c, i));
     describe(c, worst, &f);
     describe_fix(c, worst, &f);
     if (other->saving > 0)
@@ -324,7 +334,7 @@ const hs_rule hs_rule_data_loading = {
            "next ones meanwhile, if there are cores for them; if not, the samples must get cheaper. From "
            "Python 3.14 on, workers need the training under `if __name__ == \"__main__\":`, or "
            "`multiprocessing_context=\"fork\"`.",
-    .evidence = "The wait is at least 20% of a step and 15% of the run, and at least 1 ms a step or 0.2 ms a "
+    .evidence = "The wait is at least 20% of a step and 15% of step time, and at least 1 ms a step or 0.2 ms a "
                 "sample. With a GPU, only the part of the wait in which it idles counts. Starting and "
                 "stopping workers does not count. The loop's own work on a loader's batch, such as "
                 "tokenizing, counts if most of it is outside torch's operators.\n"
@@ -333,7 +343,7 @@ const hs_rule hs_rule_data_loading = {
                 "the suggested workers run in parallel with each other and with the step.\n"
                 "Where a fetch costs under 150 us and 25 us for each sample, the advice is to index whole "
                 "batches. Where one worker makes batches faster than the loop uses them, the wait is for "
-                "handing it over, and the advice is to have none. Both are only notes.",
+                "handing it over, and the advice is to have none. Both are only notes, except the first from 60% of step time.",
     .before = "loader = DataLoader(photos, batch_size=32)",
     .after = "loader = DataLoader(photos, batch_size=32, num_workers=4, persistent_workers=True)",
     .check = check,

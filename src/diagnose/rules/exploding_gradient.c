@@ -21,11 +21,10 @@ static bool check(hs_rule_context *c) {
     const hs_training_health *v = &c->a->health;
     const hs_grad_spike *spike = &v->spike;
     bool nonfinite = v->first_nonfinite.step && !v->first_nonfinite.recovered;
-    if (!spike->step || (nonfinite && v->first_nonfinite.step < spike->step) ||
-        hs_context_warning_by(c, &hs_rule_missing_zero_grad))
+    if (!spike->step || (nonfinite && v->first_nonfinite.step < spike->step))
         return true;
-    double factor = spike->norm / spike->usual_norm, first_loss = v->loss.len ? v->loss.points->value : NAN,
-           last_loss = v->loss.len ? v->loss.points[v->loss.len - 1].value : NAN;
+    double factor = spike->norm / spike->usual_norm, first_loss = v->losses->len ? v->losses->points->value : NAN,
+           last_loss = v->losses->len ? v->losses->points[v->losses->len - 1].value : NAN;
     bool loss_spiked = first_loss > 0 && v->peak_loss >= MIN_LOSS_RISE * first_loss;
     if (factor < (loss_spiked ? MIN_SPIKE_WITH_LOSS : MIN_SPIKE))
         return true;
@@ -88,6 +87,7 @@ static bool check(hs_rule_context *c) {
                    clipping.file ? ", or lower the limit of your clipping to about %.2g"
                                  : ", or call nn.utils.clip_grad_norm_(parameters, %.2g) before the update",
                    spike->usual_norm);
+    f.traits = f.severity == HS_ERROR ? HS_TRAIT_ENDS_IN_NAN : 0;
     return hs_rule_add_finding(c, &f);
 }
 

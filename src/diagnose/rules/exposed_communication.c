@@ -69,7 +69,7 @@ static bool check_job(hs_report *report) {
         hs_text_printf(&f.detail, "; a step has %.0f collective%s", least_exposed->costs.collectives,
                        least_exposed->costs.collectives < 1.5 ? "" : "s");
     describe_fix(&least_exposed->costs, &f);
-    hs_finding_append_estimate(&f);
+    hs_finding_set_job_cost(&f, &least_exposed->totals, share);
     return hs_findings_add(&report->findings, &f);
 }
 

@@ -35,7 +35,7 @@ static hs_scope_id turning_point(const hs_rule_context *c) {
 }
 
 static bool check(hs_rule_context *c) {
-    hs_line_costs heavy = {0};
+    hs_claim heavy = {0};
     double share = 0, single_share = 0;
     for (hs_compute_event event = {0}; hs_cost_next_compute_event(c, &event);) {
         bool by_name = event.kernel != HS_NONE && hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_FLOAT64);
@@ -43,15 +43,15 @@ static bool check(hs_rule_context *c) {
                                  : event.op == HS_NONE ? HS_NO_FLOAT
                                                        : precision_within(c, event.op);
         /* Of a small operator, next to nothing is arithmetic. */
-        if (event.ns < (c->device ? 0 : MIN_OP_NS) || !precision)
+        if (event.ns < (c->device ? 0 : hs_context_cpu_ns(c, MIN_OP_NS)) || !precision)
             continue;
         *(precision == HS_FLOAT64 ? &share : &single_share) += event.share;
         if (precision == HS_FLOAT64)
-            hs_line_costs_add(&heavy, c, hs_event_scope(c->a, event.op), event.ns, event.share);
+            hs_claim_compute_event(&heavy, c, &event);
     }
     if (share < MIN_SHARE * c->active_share)
         return true;
-    hs_scope_id costliest = hs_line_costs_top(&heavy).scope;
+    hs_scope_id costliest = hs_claim_top_lines(&heavy, c).at[0];
     hs_location turn = hs_location_of(c->profile, turning_point(c)),
                 cast = hs_locate_config_site(c, "double", 0),
                 array = hs_location_or(hs_locate_config_site(c, "first double", 0),
@@ -62,6 +62,7 @@ static bool check(hs_rule_context *c) {
         .at = hs_location_or(hs_location_or(throughout ? cast : turn, hs_location_or(cast, array)),
                              hs_location_of(c->profile, costliest)),
         .saving = share / 2,
+        .claim = heavy,
         .evidence = {{"run_share", share}},
     };
     hs_finding_relate(&f, cast, "double precision is asked for here");
@@ -70,7 +71,7 @@ static bool check(hs_rule_context *c) {
     hs_text_printf(&f.message, "%s runs in double precision",
                    throughout ? "the model" : "a part of the model");
     hs_text_printf(&f.detail,
-                   "operators on float64 take %s of the run; on float32 they would move half the bytes, and "
+                   "operators on float64 take %s of step time; on float32 they would move half the bytes, and "
                    "do %s the arithmetic in the same time",
                    hs_percent(share < 1 ? share : 1).text, c->device ? "at least twice" : "twice");
     hs_text_add(&f.fix, "does it need the precision? If not, cast with .float() where the data comes in, and "
@@ -85,7 +86,7 @@ const hs_rule hs_rule_float64 = {
     .why = "numpy makes float64 by default, and `model.double()` silences the error that follows. It halves "
            "the speed of a CPU, and costs most GPUs "
            "far more.",
-    .evidence = "Operators on float64 take 25% of the run; on a CPU, those under 20 us do not count. The "
+    .evidence = "Operators on float64 take 25% of step time; on a CPU, those under 20 us do not count. The "
                 "finding points at the line after which a "
                 "forward pass goes on in double precision; if all of it does, at the line that asks for "
                 "that. The saving is put at half.\n"

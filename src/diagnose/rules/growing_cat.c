@@ -73,7 +73,7 @@ static int64_t part_of(const hs_step *step, bool in_forward) {
                : hs_step_dur_ns(step) - model_ns - (step->has_fetch ? step->phase_ns[HS_PHASE_FETCH] : 0);
 }
 
-/* A tensor that grows from step to step was still short in the window. What it costs later shows in the
+/* A tensor that grows from step to step was still short in the window. Without stack samples, what it costs later shows in the
  * steps: by how much that part of them passes what it took at first. */
 static bool share_over_run(const hs_rule_context *c, const series *s, double *share) {
     const hs_steps *steps = &c->a->steps;
@@ -122,7 +122,7 @@ static bool report(hs_rule_context *c, const series *s, double share) {
     hs_text_add(&f.message, " joins onto a tensor that gets ever longer, and copies all of it each time");
     hs_text_printf(
         &f.detail,
-        "its result grew from %s to %s in the profiled steps, and the copying takes about %s of the run",
+        "its result grew from %s to %s in the profiled steps, and the copying takes about %s of step time",
         hs_size(s->first_bytes).text, hs_size(s->peak_bytes).text, hs_percent(share).text);
     if (c->slowdown.last_ns && !s->falls)
         hs_text_printf(&f.detail, "; steps slowed from %s to %s", hs_duration(c->slowdown.first_ns).text,
@@ -130,8 +130,9 @@ static bool report(hs_rule_context *c, const series *s, double share) {
     hs_text_add(
         &f.fix,
         "append the pieces to a list and join them once, or write into a tensor that is made in advance");
-    if (s->scope != HS_NONE)
-        c->claimed[s->scope] = true;
+    hs_scope_id line = hs_scope_path(c->profile, s->scope);
+    if (line != HS_NONE)
+        hs_claim_lines(&f.claim, c, (hs_cell_filter){0}, c->profile->scopes.at[line].file, f.at.line, f.at.line);
     return hs_rule_add_finding(c, &f);
 }
 
@@ -146,7 +147,10 @@ static bool check(hs_rule_context *c) {
         double share = s->share;
         if (!across_steps && (s->longest_run < MIN_RISES_IN_STEP || s->rises * 2 < s->calls))
             continue;
-        ok = !across_steps || !c->profile->recorded || has_filled(c, s) || share_over_run(c, s, &share);
+        if (across_steps && has_filled(c, s))
+            continue;
+        if (across_steps && c->profile->recorded && !c->profile->stacks.samples.len)
+            ok = share_over_run(c, s, &share);
         total += s->share;
         if (share > max_share) {
             max_share = share;
@@ -167,9 +171,7 @@ const hs_rule hs_rule_growing_cat = {
     .why =
         "Each join copies all that came before, so the total grows with the square of the number of pieces.",
     .evidence = "The results of one line's joins grow from step to step, or 16 times in a row within a step, "
-                "and take 12% of the run. Where "
-                "they grow across steps, the cost is read from how that part of the steps lengthens, "
-                "unless the tensor is a queue that has filled.\n"
+                "and take 12% of step time. A queue that has filled stays quiet.\n"
                 "A trace must be taken with `profile_memory`, and must hold no other joins.",
     .before = "for x in loader:\n    outputs = torch.cat([outputs, model(x)])",
     .after = "outputs = torch.cat([model(x) for x in loader])",

@@ -10,10 +10,6 @@
 enum { MIN_KERNELS = 50 };
 
 static bool check(hs_rule_context *c) {
-    static const hs_rule *const causes[] = {
-        &hs_rule_anomaly_mode,     &hs_rule_scalar_sync, &hs_rule_repeated_transfer,
-        &hs_rule_python_loop,      &hs_rule_tiny_batch,  &hs_rule_slow_optimizer,
-        &hs_rule_checkpoint_stall, &hs_rule_gc_stall,    &hs_rule_tensor_from_list};
     const hs_profile *p = c->profile;
     if (!c->device || c->device->idle_ns == HS_UNKNOWN || !c->a->launches)
         return true;
@@ -32,8 +28,6 @@ static bool check(hs_rule_context *c) {
         tiny += event.ns < TINY_KERNEL_NS;
     }
     double share = fmin(hs_cost_host_bound_share(c), hs_share(gaps_ns, c->device->span_ns));
-    for (size_t i = 0; i < HS_COUNT(causes); i++)
-        share -= hs_context_warning_by(c, causes[i]) ? hs_context_warning_by(c, causes[i])->saving : 0;
     if (kernels < MIN_KERNELS || tiny * 2 < kernels || share < MIN_SHARE * c->active_share)
         return true;
     bool is_compiled = false, replays_graph = false, has_stacks = false;
@@ -53,6 +47,7 @@ static bool check(hs_rule_context *c) {
                      {"kernel_us", hs_share(c->device->busy_ns, kernels) / HS_US},
                      {"idle_share", share}},
     };
+    hs_claim_idle_gpu(&f.claim, c, share);
     hs_finding_relate(&f, hs_locate_batch_size(c), "the batch size");
     hs_location model = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_MODEL)),
                 compiler = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_COMPILER));
@@ -90,7 +85,7 @@ const hs_rule hs_rule_launch_bound = {
     .why = "Python and torch take some 10 us to launch a kernel. Where kernels are shorter than that, a "
            "faster GPU changes nothing.",
     .evidence =
-        "Of at least 50 kernels, half take under 50 us. The GPU idles for 40% of the run in gaps of under a "
+        "Of at least 50 kernels, half take under 50 us. The GPU idles for 40% of step time in gaps of under a "
         "millisecond, while the host runs "
         "operators or Python. Gaps inside the replay of a CUDA graph do not count, and what another finding "
         "explains is taken off.\n"

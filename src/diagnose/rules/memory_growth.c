@@ -53,19 +53,18 @@ static void describe_without_tensors(const hs_rule_context *c, hs_finding *f) {
 static bool check(hs_rule_context *c) {
     const hs_observation *retainer = hs_leak_retainer(c);
     bool is_plain = retainer && !(retainer->flags & HS_OBS_BOUNDED);
-    const hs_finding *join = hs_context_warning_by(c, &hs_rule_growing_cat);
     if (c->memory_trend.levels_off || c->memory_trend.bytes < (is_plain ? MIN_BYTES : MIN_UNEXPLAINED_BYTES))
         return true;
-    if ((hs_context_warning_by(c, &hs_rule_graph_retained) &&
-         (!retainer || retainer->flags & (HS_OBS_WITH_GRAPH | HS_OBS_SCALARS))) ||
-        (join && (!retainer || hs_location_equal(join->at, hs_locate_observation(c, retainer)))) ||
-        (!retainer && (hs_context_warning_by(c, &hs_rule_recompiles) || is_from_larger_tensors(c))))
+    if (!retainer && is_from_larger_tensors(c))
         return true;
     hs_finding f = {.severity = severity_of(c, retainer),
                     .at = hs_locate_observation(c, retainer),
                     .relate_constants = true};
     hs_leak_describe(c, &f, f.evidence);
+    if (retainer && retainer->flags & (HS_OBS_WITH_GRAPH | HS_OBS_SCALARS))
+        f.traits = HS_TRAIT_KEEPS_GRAPHS;
     if (!retainer) {
+        f.traits = HS_TRAIT_NO_RETAINER;
         describe_without_tensors(c, &f);
         return hs_rule_add_finding(c, &f);
     }
@@ -90,7 +89,7 @@ const hs_rule hs_rule_memory_growth = {
            "the tensor that it was cut from.",
     .evidence = "The recorder follows the bytes in use on the heap and on the GPU, which are steadier than "
                 "resident memory. As they rise it searches the "
-                "user's variables for those that grow, at any point of the run.\n"
+                "user's variables for those that grow, at any point of step time.\n"
                 "The highest level so far must still be rising at the end, by 512 KiB in all and 1 KiB a "
                 "step; by 32 MiB if no variable's tensors explain it, and then one that holds Python's "
                 "numbers or text may be named. So a "

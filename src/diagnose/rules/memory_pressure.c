@@ -123,10 +123,6 @@ static void describe_fix(const pressure *s, hs_finding *f) {
 
 static bool check(hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    if (!c->memory_trend.levels_off && c->memory_trend.bytes &&
-        (hs_context_warning_by(c, &hs_rule_memory_growth) ||
-         hs_context_warning_by(c, &hs_rule_graph_retained)))
-        return true;
     bool died = hs_leak_ended_in_oom(c);
     const hs_observation *oom = hs_profile_observation(c->profile, HS_OBS_OOM);
     pressure host = on_host(c), device = on_device(c);
@@ -166,6 +162,7 @@ static bool check(hs_rule_context *c) {
     describe_fix(s, &f);
     f.at = hs_location_or(f.at, hs_location_of(p, hs_context_model_call(c, INT64_MAX)));
     hs_finding_relate(&f, hs_locate_batch_size(c), "the batch size");
+    f.traits = c->memory_trend.bytes && !c->memory_trend.levels_off ? HS_TRAIT_STILL_GROWS : 0;
     return hs_rule_add_finding(c, &f);
 }
 

@@ -8,7 +8,7 @@
 /* Activations that pass the caches, and that malloc takes afresh from the kernel each time, cost more. */
 #define LARGE_GRAPH_SHARE 0.35
 #define LARGE_GRAPH_BYTES (16 * (int64_t)HS_MIB)
-/* Shares of the run that such passes must take to be a warning. Inside a training step the bar is higher,
+/* Shares of step time that such passes must take to be a warning. Inside a training step the bar is higher,
  * since a detached generator or target network is common and cheap. */
 #define MIN_SHARE 0.005
 #define MIN_SHARE_IN_STEP 0.25
@@ -129,7 +129,7 @@ static bool report(hs_rule_context *c, const waste *w, bool trains, hs_severity 
     hs_finding_relate(&f, hs_location_of(p, w->other_scope), "this call too");
     hs_format_function(&f.message, p, w->scope, p->recorded ? "this line" : "the model");
     hs_text_add(&f.message, " builds autograd graphs that no backward pass uses");
-    hs_text_printf(&f.detail, "%s forward pass%s, %s of the run, kept every layer's activations for nothing",
+    hs_text_printf(&f.detail, "%s forward pass%s, %s of step time, kept every layer's activations for nothing",
                    hs_number(w->calls).text, w->calls == 1 ? "" : "es", hs_percent(w->share).text);
     if (w->eval_mode)
         hs_text_add(&f.detail, "; eval() does not turn autograd off");
@@ -165,7 +165,7 @@ const hs_rule hs_rule_missing_no_grad = {
     .why = "With autograd on, a forward pass keeps the activations of every layer until its output is "
            "dropped. `eval()` does not turn autograd off.",
     .evidence = "The recorder asks autograd to report when it reaches an output, until a line's calls have "
-                "all proved to be used. Unused passes take at least 0.5% of the run; below that it is a "
+                "all proved to be used. Unused passes take at least 0.5% of step time; below that it is a "
                 "note. A single call counts only from 5%. Inside a training step, as with a detached "
                 "generator, it is a note below 25%.\n"
                 "On a CPU the saving is put at 15% of those passes, or 35% if each takes 16 MiB: rules of "

@@ -160,9 +160,6 @@ static bool check(hs_rule_context *c) {
     if (!s->step || (s->scaled && !s->layers &&
                      (s->recovered || c->a->steps.series->count - s->step + 1 < MIN_SKIPPED_STEPS)))
         return true;
-    const hs_finding *explosion = hs_findings_by(c->findings, &hs_rule_exploding_gradient);
-    if (explosion && explosion->severity == HS_ERROR)
-        return true;
     hs_finding f = {
         .severity = s->recovered ? HS_NOTE : HS_ERROR,
         .evidence = {{"step", (double)s->step}, {"parameters", (double)s->layers}},

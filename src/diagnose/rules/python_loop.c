@@ -1,5 +1,8 @@
 #include "analyze/attribution.h"
+#include "base/stats.h"
 #include "diagnose/rule.h"
+
+#include <math.h>
 
 #define MIN_STEP_SHARE 0.20
 #define MIN_RUN_SHARE 0.10
@@ -11,7 +14,6 @@ typedef struct {
     hs_scope_id head; /* The costliest of the scopes at the loop's own level. */
     hs_cost cost;
     int64_t entries, passes;
-    int64_t op_ns; /* The mean of its forward operators, at the pace of the steps outside the window. */
     bool drives_steps, nested;
 } loop;
 
@@ -22,7 +24,8 @@ static bool lies_in(const hs_scope *scope, const hs_source_note *lines) {
 
 /* Marks in `inside` every scope that ran within the loop, in the given window. What runs inside a loader is
  * data-loading's to report. */
-static loop measure(const hs_rule_context *c, const hs_source_note *lines, uint32_t window, bool *inside) {
+static loop measure(const hs_rule_context *c, const hs_source_note *lines, uint32_t window, const bool *reported,
+                    bool *inside) {
     const hs_profile *p = c->profile;
     loop l = {.lines = lines, .head = HS_NONE};
     int64_t own_passes = 0;
@@ -30,7 +33,7 @@ static loop measure(const hs_rule_context *c, const hs_source_note *lines, uint3
     for (hs_scope_id id = 0; id < p->scopes.len; id++) {
         const hs_scope *scope = &p->scopes.at[id];
         bool continues = scope->parent != HS_NONE && inside[scope->parent];
-        inside[id] = continues || (lies_in(scope, lines) && scope->window == window && !c->claimed[id]);
+        inside[id] = continues || (lies_in(scope, lines) && scope->window == window && !reported[id]);
         if (inside[id] && !continues) {
             hs_scope_id span = hs_scope_nearest(p, id, HS_SCOPE_SPAN);
             inside[id] = span == HS_NONE || p->scopes.at[span].line != HS_SPAN_FETCH;
@@ -61,78 +64,97 @@ static loop measure(const hs_rule_context *c, const hs_source_note *lines, uint3
     l.nested = l.passes > own_passes &&
                (own_passes > 2 * rounds || (p->windows.at[window].cut && l.entries && !calls_model));
     l.passes = l.nested ? l.passes : own_passes;
-    l.op_ns = (int64_t)(hs_share(l.cost.op_ns - l.cost.backward_ns, l.cost.ops) /
-                        hs_cost_window_slowdown(c, window));
     return l;
 }
 
-static bool is_wasteful(const loop *l, int64_t steps) {
+static bool goes_round_often(const loop *l, int64_t steps) {
     int64_t forward_ns = l->cost.self_ns - l->cost.backward_ns, op_ns = l->cost.op_ns - l->cost.backward_ns;
-    return !l->drives_steps && l->passes >= MIN_PASSES * hs_max(hs_max(l->entries, steps), 1) &&
-           l->cost.ops >= MIN_OPS_PER_STEP * steps && l->op_ns <= TINY_OP_NS && op_ns * 4 >= forward_ns;
+    return !l->drives_steps && l->passes >= MIN_PASSES * hs_max(l->entries, steps) &&
+           l->cost.ops >= MIN_OPS_PER_STEP * steps && op_ns * 4 >= forward_ns;
 }
 
-static bool report(hs_rule_context *c, const loop *l, uint32_t window, double share, const bool *inside) {
+/* The median time of the loop's forward operators, which a few that another job interrupts do not move. */
+static int64_t median_op_ns(const hs_rule_context *c, const bool *inside, int64_t *scratch) {
+    const hs_events *events = &c->profile->events;
+    size_t len = 0;
+    for (hs_row row = 0; row < events->rows.len; row++)
+        if (c->a->outer_op[row] == row && c->a->scope[row] != HS_NONE && inside[c->a->scope[row]] &&
+            !hs_event_is_backward(c->a, row))
+            scratch[len++] = events->dur_ns[row];
+    return hs_quantile(scratch, len, 0.5);
+}
+
+static bool report(hs_rule_context *c, const loop *l, uint32_t window, hs_claim claim, int64_t op_ns) {
     const hs_profile *p = c->profile;
     const hs_window_steps *seen = &c->a->steps.windows[window];
     const hs_step_stats *series = &c->a->steps.series[seen->series];
-    int64_t steps = hs_max(1, seen->steps), function_ns;
+    int64_t steps = hs_max(1, seen->steps);
+    double step_share = fmin(1, series->run_share > 0 ? claim.share / series->run_share : claim.share);
     hs_finding f = {
         .severity = HS_WARNING,
         .at = hs_location_at(p, l->lines->file, l->lines->first),
-        .saving =
-            series->count ? share * series->run_share * (1 - hs_share(hs_max(1, l->entries), l->passes)) : 0,
+        .saving = series->count ? claim.share * (1 - hs_share(hs_max(1, l->entries), l->passes)) : 0,
+        .claim = claim,
         .evidence = {{"passes_per_step", hs_share(l->passes, steps)},
                      {"operators_per_step", hs_share(l->cost.ops, steps)},
-                     {"operator_us", (double)l->op_ns / HS_US},
-                     {"step_share", share}},
+                     {"operator_us", (double)op_ns / HS_US},
+                     {"step_share", step_share}},
     };
-    bool ok = true;
-    hs_finding_relate(&f, hs_location_of(p, hs_line_costs_hottest(c, inside, &function_ns, &ok)),
-                      "its costliest line");
+    hs_finding_relate(&f, hs_location_of(p, hs_claim_top_lines(&claim, c).at[0]), "its costliest line");
     hs_text_printf(&f.message, "a %sloop in ", l->nested ? "nested " : "");
     hs_format_function(&f.message, p, l->head, "the script");
-    hs_text_printf(&f.message, " takes %s of %s on tiny operators", hs_percent(share).text,
+    hs_text_printf(&f.message, " takes %s of %s on tiny operators", hs_percent(step_share).text,
                    series->count ? "each step" : "the time");
     hs_text_printf(&f.detail, "it goes round %s%s times%s and runs %s operators of %s each",
                    p->windows.at[window].cut ? "at least " : "", hs_number(l->passes / steps).text,
-                   series->count ? " a step" : "", hs_number(l->cost.ops / steps).text,
-                   hs_duration(l->op_ns).text);
-    if (l->cost.backward_ns * 10 >= l->cost.self_ns)
+                   series->count ? " a step" : "", hs_number(l->cost.ops / steps).text, hs_duration(op_ns).text);
+    if (claim.backward_share * 10 >= claim.share)
         hs_text_printf(&f.detail, "; %s of its cost comes later, in backward",
-                       hs_percent(hs_share(l->cost.backward_ns, l->cost.self_ns)).text);
-    hs_text_add(
-        &f.fix,
-        strstr(f.at.source, "param")
-            ? "no iteration needs the one before, so give all the tensors to one torch._foreach_ operator"
-            : "no iteration needs the one before, so do them all at once, on whole tensors");
-    for (size_t id = 0; id < p->scopes.len; id++)
-        c->claimed[id] |= inside[id];
-    return hs_rule_add_finding(c, &f) && ok;
+                       hs_percent(claim.backward_share / claim.share).text);
+    hs_text_add(&f.fix, strstr(f.at.source, "param")
+                            ? "no iteration needs the one before, so give all the tensors to one torch._foreach_ operator"
+                            : "no iteration needs the one before, so do them all at once, on whole tensors");
+    return hs_rule_add_finding(c, &f);
 }
 
-/* Reports the costliest wasteful loop that no finding covers yet. Of nested ones, that is the outermost. */
-static bool check_window(hs_rule_context *c, uint32_t window, bool *inside, bool *found) {
-    const hs_profile *p = c->profile;
+/* Each array has room for a value for each scope, or for each event. */
+typedef struct {
+    bool *reported, *inside;
+    int64_t *durations_ns;
+} scratch_space;
+
+static bool check_loop(hs_rule_context *c, const hs_source_note *lines, uint32_t window, scratch_space s) {
     const hs_window_steps *seen = &c->a->steps.windows[window];
     const hs_step_stats *series = &c->a->steps.series[seen->series];
-    loop worst = {0};
-    for (size_t i = 0; i < p->source_notes.len; i++) {
-        if (p->source_notes.at[i].kind != HS_SOURCE_INDEPENDENT_LOOP)
-            continue;
-        loop l = measure(c, &p->source_notes.at[i], window, inside);
-        if (l.cost.self_ns > worst.cost.self_ns && is_wasteful(&l, hs_max(1, seen->steps)))
-            worst = l;
-    }
-    double share =
-        worst.lines ? hs_cost_tiny_ops_share(c, window, worst.cost.self_ns, worst.cost.device_ns) : 0;
-    *found =
-        worst.lines && share >= MIN_STEP_SHARE * c->active_share &&
-        (!series->count || share * hs_cost_window_run_share(c, window) >= MIN_RUN_SHARE * c->active_share);
-    if (!*found)
+    loop l = measure(c, lines, window, s.reported, s.inside);
+    if (!goes_round_often(&l, hs_max(1, seen->steps)))
         return true;
-    measure(c, worst.lines, window, inside);
-    return report(c, &worst, window, share, inside);
+    hs_claim claim = {0};
+    hs_cell_filter cells = {series->count ? HS_BIT(seen->series) : 0};
+    if (!series->manual_input)
+        cells.phases = ~HS_BIT(HS_PHASE_FETCH);
+    hs_claim_lines(&claim, c, cells, lines->file, lines->first, lines->last);
+    int64_t op_ns = median_op_ns(c, s.inside, s.durations_ns);
+    if (op_ns > hs_context_cpu_ns(c, TINY_OP_NS) || claim.share < MIN_RUN_SHARE * c->active_share ||
+        claim.share < MIN_STEP_SHARE * c->active_share * (series->count ? series->run_share : 1))
+        return true;
+    for (size_t id = 0; id < c->profile->scopes.len; id++)
+        s.reported[id] |= s.inside[id];
+    return report(c, &l, window, claim, op_ns);
+}
+
+/* The recorder logs a loop before those inside it, so of nested loops the outermost is reported. */
+static bool check_recording(hs_rule_context *c) {
+    const hs_profile *p = c->profile;
+    scratch_space s = {hs_new(bool, p->scopes.len), hs_new(bool, p->scopes.len), hs_new(int64_t, p->events.rows.len)};
+    bool ok = s.reported && s.inside && s.durations_ns;
+    for (const hs_source_note *note = p->source_notes.at; ok && note != hs_vec_end(&p->source_notes); note++)
+        for (uint32_t window = 0; ok && note->kind == HS_SOURCE_INDEPENDENT_LOOP && window < p->windows.len; window++)
+            ok = check_loop(c, note, window, s);
+    free(s.reported);
+    free(s.inside);
+    free(s.durations_ns);
+    return ok;
 }
 
 /* A bare trace shows no loops. What gives one away is a long run of tiny operators, many of which index, with
@@ -171,12 +193,13 @@ static bool check_trace(hs_rule_context *c) {
     }
     end_run(&present, &sum);
     double share = sum.ops ? hs_cost_exposed_share(c, hs_share(sum.end_ns, last_ns - first_ns)) : 0;
-    if (share < MIN_STEP_SHARE || hs_context_warning_by(c, &hs_rule_scalar_sync) ||
-        hs_context_warning_by(c, &hs_rule_repeated_transfer))
+    if (share < MIN_STEP_SHARE)
         return true;
     hs_finding f = {.severity = HS_WARNING,
                     .saving = share,
+                    .traits = HS_TRAIT_FROM_TRACE,
                     .evidence = {{"operators", (double)sum.ops}, {"step_share", share}}};
+    hs_claim_idle_gpu(&f.claim, c, share);
     hs_text_printf(&f.message, "%s of the trace looks like a Python loop over the parts of a tensor",
                    hs_percent(share).text);
     hs_text_printf(&f.detail,
@@ -190,13 +213,7 @@ static bool check_trace(hs_rule_context *c) {
 static bool check(hs_rule_context *c) {
     if (!c->profile->recorded)
         return check_trace(c);
-    bool *inside = hs_new(bool, c->profile->scopes.len);
-    bool ok = inside;
-    for (uint32_t window = 0; window < c->profile->windows.len; window++)
-        for (bool found = true; ok && found;)
-            ok = check_window(c, window, inside, &found);
-    free(inside);
-    return ok;
+    return (c->on_gpu && !c->device) || check_recording(c);
 }
 
 const hs_rule hs_rule_python_loop = {
@@ -206,9 +223,8 @@ const hs_rule hs_rule_python_loop = {
     .why = "Each operator costs some microseconds whatever its size, and again in backward. One operator on "
            "a whole tensor pays that once.",
     .evidence = "The loop goes round at least 10 times for each entry and each step, with at least 64 "
-                "operators a step of at most 60 us each, and takes at least 20% of a step, with the backward "
-                "work that it causes. An operator's time is scaled down by how much the window slowed the "
-                "steps, by at most half. The finding points at its head.\n"
+                "operators a step whose median is at most 60 us, and takes at least 20% of a step, with the backward "
+                "work that it causes. The finding points at its head.\n"
                 "Dependence is read from the source. A loop over time steps or layers, which hands a value "
                 "to its next pass, stays quiet; a running total or a result that is filled in does not count "
                 "as that. State hidden inside a callee is not seen. A loop inside a DataLoader's dataset is "

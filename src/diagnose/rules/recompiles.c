@@ -7,14 +7,15 @@
 enum { WARM_UP_STEPS = 2, MIN_RECOMPILES = 3 };
 
 typedef struct {
-    hs_line_costs costs;
+    hs_claim costs;
+    hs_scope_id call;         /* That compiled last. */
     int64_t steps, last_step; /* In which it compiled. */
 } recompiles;
 
 static recompiles find_recorded(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
     const hs_steps *steps = &c->a->steps;
-    recompiles found = {0};
+    recompiles found = {.call = HS_NONE};
     int64_t latest = 0, first_evaluation = 0;
     for (size_t i = 0; i < p->stall_events.len; i++) {
         const hs_stall_event *stall = &p->stall_events.at[i];
@@ -25,8 +26,8 @@ static recompiles find_recorded(const hs_rule_context *c) {
             first_evaluation = step;
         if (step == first_evaluation)
             continue;
-        hs_line_costs_add(&found.costs, c, stall->scope,
-                          hs_gpu_clock_exposed_ns(p, stall->start_ns, stall->dur_ns), 0);
+        found.costs.ns += hs_gpu_clock_exposed_ns(p, stall->start_ns, stall->dur_ns);
+        found.call = stall->scope;
         found.steps += step != latest;
         found.last_step = latest = step;
     }
@@ -36,14 +37,14 @@ static recompiles find_recorded(const hs_rule_context *c) {
 static recompiles find_traced(const hs_rule_context *c) {
     const hs_events *events = &c->profile->events;
     const hs_steps *steps = &c->a->steps;
-    recompiles found = {0};
+    recompiles found = {.call = HS_NONE};
     int64_t until_ns = c->first_step_end_ns;
     for (hs_row row = 0; row < events->rows.len; row++) {
         if (events->start_ns[row] < until_ns || !hs_event_is(c->a, row, HS_IS_COMPILING))
             continue;
         until_ns = hs_event_end(events, row);
         int64_t step = (int64_t)hs_steps_until(steps, events->start_ns[row]);
-        hs_line_costs_add(&found.costs, c, HS_NONE, events->dur_ns[row], 0);
+        hs_claim_host_event(&found.costs, c, row);
         found.steps += step != found.last_step;
         found.last_step = step;
     }
@@ -53,7 +54,7 @@ static recompiles find_traced(const hs_rule_context *c) {
 static bool check(hs_rule_context *c) {
     recompiles found = c->profile->recorded ? find_recorded(c) : find_traced(c);
     /* A recording leaves all compiling out of its timings. */
-    double share = hs_share(found.costs.all.ns,
+    double share = hs_share(found.costs.ns,
                             c->run_ns + hs_intervals_total(&c->profile->stall_intervals[HS_STALL_COMPILE]));
     if (found.steps < MIN_RECOMPILES || found.last_step <= WARM_UP_STEPS || share < MIN_SHARE)
         return true;
@@ -62,7 +63,7 @@ static bool check(hs_rule_context *c) {
     const char *reason = guard ? hs_name(c->profile, guard->text) : "";
     bool by_shape = strstr(reason, "size mismatch"), is_static = by_shape && compiler && compiler->text;
     bool is_named = guard && guard->name;
-    hs_location call = hs_location_of(c->profile, hs_line_costs_top(&found.costs).scope),
+    hs_location call = hs_location_of(c->profile, found.call),
                 guarded = hs_locate_observation(c, guard);
     hs_finding f = {
         .severity = HS_WARNING,
@@ -72,15 +73,17 @@ static bool check(hs_rule_context *c) {
                              call),
         .saving = share,
         .evidence = {{"recompiles", (double)found.steps},
-                     {"compile_us", (double)found.costs.all.ns / HS_US},
+                     {"compile_us", (double)found.costs.ns / HS_US},
                      {"last_step", (double)found.last_step}},
     };
+    f.claim = found.costs;
+    f.cost_ns = c->profile->recorded ? found.costs.ns : 0; /* A recording's claim has no cells. */
     hs_finding_relate(&f, call, "the compiled call");
     hs_finding_relate(&f, hs_locate_observation(c, compiler), "it is compiled here");
     hs_text_printf(&f.message, "torch.compile compiled %s%s anew in %s different steps",
                    is_named ? hs_name(c->profile, guard->name) : "the model", is_named ? "()" : "",
                    hs_number(found.steps).text);
-    hs_text_printf(&f.detail, "that takes %s, %s of the run", hs_duration(found.costs.all.ns).text,
+    hs_text_printf(&f.detail, "that takes %s, %s of step time", hs_duration(found.costs.ns).text,
                    hs_percent(share).text);
     if (guard)
         hs_text_printf(&f.detail, "; the last time, this no longer held: %s", reason);
@@ -101,7 +104,7 @@ const hs_rule hs_rule_recompiles = {
     .why = "Compiled code holds only for the shapes and Python values that it was made for. Each new one "
            "costs a compilation, and after eight torch gives up and runs the function as it is.",
     .evidence = "Compilation comes in at least 3 steps after the first, not counting the first of "
-                "evaluation, and takes 10% of the run. The finding quotes the guard that failed last, and "
+                "evaluation, and takes 10% of step time. The finding quotes the guard that failed last, and "
                 "points at the line that it stands for.",
     .before = "model = torch.compile(model, dynamic=False)\nloss = model(tokens[:, :length])",
     .after = "model = torch.compile(model, dynamic=True)\nloss = model(tokens[:, :length])",

@@ -19,15 +19,15 @@ static bool is_scripts_own(const hs_rule_context *c, hs_row row) {
 
 typedef struct {
     hs_str file;
-    uint32_t first, last, window;
-    int64_t ns, ops, reads, writes, prints;
+    uint32_t first, last;
+    int64_t ops, reads, writes, prints;
 } line_range;
 
 /* The line, or the outermost loop around it whose passes are independent and take no step. */
 static line_range range_around(const hs_rule_context *c, hs_scope_id scope) {
     const hs_profile *p = c->profile;
     const hs_scope *line = &p->scopes.at[scope];
-    line_range s = {line->file, line->line, line->line, line->window};
+    line_range s = {line->file, line->line, line->line};
     for (const hs_source_note *loop = p->source_notes.at; loop != hs_vec_end(&p->source_notes); loop++) {
         bool widens = loop->kind == HS_SOURCE_INDEPENDENT_LOOP && loop->file == s.file &&
                       loop->first <= s.first && loop->last >= s.last;
@@ -35,18 +35,13 @@ static line_range range_around(const hs_rule_context *c, hs_scope_id scope) {
             if (p->scopes.at[id].kind == HS_SCOPE_SPAN && p->scopes.at[id].line != HS_SPAN_OVERHEAD)
                 widens = !hs_scope_under_lines(p, (hs_scope_id)id, loop->file, loop->first, loop->last);
         if (widens)
-            s = (line_range){s.file, loop->first, loop->last, s.window};
+            s = (line_range){s.file, loop->first, loop->last};
     }
     return s;
 }
 
-static void measure(const hs_rule_context *c, line_range *s) {
+static void count_operators(const hs_rule_context *c, line_range *s) {
     const hs_profile *p = c->profile;
-    for (hs_scope_id id = 0; id < p->scopes.len; id++)
-        s->ns +=
-            p->scopes.at[id].window == s->window && hs_scope_under_lines(p, id, s->file, s->first, s->last)
-                ? c->a->costs[id].self_ns
-                : 0;
     for (hs_row row = 0; row < p->events.rows.len; row++) {
         if (c->a->outer_op[row] != row || hs_event_is_backward(c->a, row) ||
             !hs_scope_under_lines(p, c->a->scope[row], s->file, s->first, s->last))
@@ -58,19 +53,19 @@ static void measure(const hs_rule_context *c, line_range *s) {
     }
 }
 
-static bool report_on_host(hs_rule_context *c, hs_line_costs *reads, double share, int64_t steps,
+/* `reads` locates the finding. */
+static bool report_on_host(hs_rule_context *c, const hs_claim *reads, hs_claim claim, double reads_per_step,
                            bool prints) {
     hs_finding f = {
         .severity = HS_WARNING,
-        .saving = share,
-        .evidence = {{"reads_per_step", hs_share(reads->all.count, steps)}, {"run_share", share}},
+        .saving = fmin(claim.share, 0.95),
+        .claim = claim,
+        .evidence = {{"reads_per_step", reads_per_step}, {"run_share", fmin(claim.share, 0.95)}},
     };
-    hs_line_costs_locate(reads, c, &f);
-    hs_format_function(&f.message, c->profile, hs_line_costs_top(reads).scope, "the loop");
-    hs_text_printf(&f.message, " spends %s of the run %s", hs_percent(share).text,
+    hs_format_function(&f.message, c->profile, hs_claim_locate(reads, c, &f), "the loop");
+    hs_text_printf(&f.message, " spends %s of step time %s", hs_percent(f.saving).text,
                    prints ? "turning tensors into text" : "reading tensors one number at a time");
-    hs_text_printf(&f.detail, "each step brings %s values to Python, by %s",
-                   hs_number(reads->all.count / steps).text,
+    hs_text_printf(&f.detail, "each step brings %s values to Python, by %s", hs_number((int64_t)reads_per_step).text,
                    prints ? "printing or formatting" : ".item(), float() or a branch on a tensor");
     hs_text_add(
         &f.fix,
@@ -79,70 +74,55 @@ static bool report_on_host(hs_rule_context *c, hs_line_costs *reads, double shar
     return hs_rule_add_finding(c, &f);
 }
 
-static bool check_lines(hs_rule_context *c, hs_line_costs *reads) {
-    hs_line_costs wasteful = {0};
-    double total = 0;
-    int64_t steps = 1;
-    bool prints = false;
-    line_range *found = hs_new(line_range, reads->len);
-    if (!found)
-        return false;
-    size_t len = 0;
-    for (size_t index = 0; index < reads->len; index++) {
-        const hs_line_cost *line = &reads->lines[index];
-        if (line->scope == HS_NONE || c->profile->scopes.at[line->scope].window == HS_NONE || line->count < 4)
+/* Judges the line of each cell that reads, or the loop around it. */
+static bool check_lines(hs_rule_context *c, const hs_claim *reads) {
+    hs_claim lines = {0}, wasteful = {0};
+    double reads_per_step = 0, printing_share = 0;
+    for (size_t i = 0; reads->cells && i < c->a->table.cells.len; i++) {
+        const hs_cost_cell *cell = &c->a->table.cells.at[i];
+        if (reads->cells[i] <= 0 || cell->line == HS_NONE || cell->profiled.ops < MAX_OPS_PER_READ)
             continue;
-        line_range s = range_around(c, line->scope);
-        const hs_window_steps *seen = &c->a->steps.windows[s.window];
-        bool is_known = false;
-        for (size_t i = 0; i < len; i++)
-            is_known |= found[i].file == s.file && found[i].first == s.first;
-        measure(c, &s);
-        /* A loop that also fills in a result is python-loop's. */
-        if (s.reads < MIN_READS_PER_STEP * hs_max(1, seen->steps) && !s.prints)
-            continue;
-        if (!s.prints && (s.ops > MAX_OPS_PER_READ * s.reads + s.reads / 4 || s.writes * 4 > s.reads))
-            continue;
-        hs_line_costs_add_line(&wasteful, c, *line);
-        if (is_known)
-            continue;
-        found[len++] = s;
-        total += hs_cost_tiny_ops_share(c, s.window, s.ns, 0) * hs_cost_window_run_share(c, s.window);
-        steps = len > 1 ? steps : hs_max(1, seen->steps);
-        prints |= len == 1 && s.prints;
+        if (hs_claim_part(&lines, c, i) < 1) {
+            line_range s = range_around(c, cell->line);
+            count_operators(c, &s);
+            int64_t steps = hs_context_steps_seen(c, cell);
+            /* A loop that also fills in a result is python-loop's. */
+            bool only_reads = s.ops <= MAX_OPS_PER_READ * s.reads + s.reads / 4 && s.writes * 4 <= s.reads;
+            if (!s.prints && (s.reads < MIN_READS_PER_STEP * steps || !only_reads))
+                continue;
+            double before = lines.share;
+            hs_claim_lines(&lines, c, (hs_cell_filter){0}, s.file, s.first, s.last);
+            printing_share += s.prints ? lines.share - before : 0;
+            reads_per_step += hs_share(s.reads, steps);
+        }
+        hs_claim_cell(&wasteful, c, i, 1);
     }
-    bool is_cheap = total < MIN_SHARE * c->active_share;
-    for (size_t i = 0; !is_cheap && i < len; i++)
-        hs_context_claim_lines(c, found[i].file, found[i].first, found[i].last);
-    free(found);
-    return is_cheap || report_on_host(c, &wasteful, fmin(total, 0.95), steps, prints);
+    return hs_cost_exposed_share(c, lines.share) < MIN_SHARE * c->active_share ||
+           report_on_host(c, &wasteful, lines, reads_per_step, printing_share * 2 > lines.share);
 }
 
 static bool check_host(hs_rule_context *c) {
     const hs_events *events = &c->profile->events;
-    hs_line_costs reads = {0};
-    int64_t since_ns = 0, ops = 0;
-    double in_runs = 0; /* The time from a read to the next, where next to nothing lies between them. */
+    hs_claim reads = {0};
+    hs_claim runs = {0}; /* The time from a read to the next, where next to nothing lies between them. */
+    int64_t since_ns = 0, ops = 0, steps = hs_cost_profiled_steps(c);
     for (hs_row row = 0; row < events->rows.len; row++) {
         if (c->a->outer_op[row] != row || events->thread[row] != c->a->main_thread)
             continue;
         ops += hs_event_is(c->a, row, HS_IS_LAYER | HS_IS_WRITE) ? MAX_OPS_PER_READ : 1;
         if (!hs_event_is(c->a, row, HS_IS_READ) || !is_scripts_own(c, row))
             continue;
-        hs_line_costs_add(&reads, c, hs_event_scope(c->a, row), events->dur_ns[row],
-                          hs_cost_share(c, events->start_ns[row], events->dur_ns[row]));
+        hs_claim_event(&reads, c, hs_event_probe_ns(events, row), 0, 1);
         int64_t gap_ns = hs_event_end(events, row) - since_ns;
-        in_runs += reads.all.count > 1 && ops <= MAX_OPS_PER_READ && gap_ns < 200 * HS_US
-                       ? hs_cost_share(c, since_ns, gap_ns)
-                       : 0;
+        if (reads.count > 1 && ops <= MAX_OPS_PER_READ && gap_ns < 200 * HS_US)
+            hs_claim_event(&runs, c, since_ns, gap_ns, hs_cost_share(c, since_ns, gap_ns));
         since_ns = hs_event_end(events, row);
         ops = 0;
     }
-    hs_line_costs_top(&reads);
     if (c->profile->recorded)
-        return check_lines(c, &reads);
-    return in_runs < MIN_SHARE || reads.all.count < MIN_READS_PER_STEP * hs_cost_profiled_steps(c) ||
-           report_on_host(c, &reads, in_runs, hs_cost_profiled_steps(c), false);
+        return c->on_gpu || check_lines(c, &reads);
+    return runs.share < MIN_SHARE || reads.count < MIN_READS_PER_STEP * steps ||
+           report_on_host(c, &reads, runs, hs_share(reads.count, steps), false);
 }
 
 /* ---- On a GPU, the host loses its lead. ---- */
@@ -253,7 +233,7 @@ static bool find_readers(const hs_rule_context *c, hs_map *readers) {
 }
 
 typedef struct {
-    hs_line_costs syncs;
+    hs_claim syncs;
     int64_t reads;
 } reader_costs;
 
@@ -272,8 +252,7 @@ static bool measure_syncs(const hs_rule_context *c, reader_costs *costs) {
             continue; /* A checkpoint has to read its tensors, and has a rule of its own. */
         uint32_t by = hs_map_get(&readers, outer);
         reader_costs *cost = &costs[by == HS_NONE ? BY_SCRIPT : by];
-        hs_line_costs_add(&cost->syncs, c, hs_event_scope(c->a, row), events->dur_ns[row],
-                          hs_cost_share(c, events->start_ns[row], events->dur_ns[row]));
+        hs_claim_host_event(&cost->syncs, c, row);
         cost->reads += outer != latest;
         latest = outer;
     }
@@ -291,8 +270,8 @@ static bool check_device(hs_rule_context *c) {
     double blocked_share = 0;
     for (int by = 0; by < READERS; by++) {
         reads += costs[by].reads;
-        blocked_share += costs[by].syncs.all.share;
-        if (costs[by].syncs.all.share > costs[top].syncs.all.share)
+        blocked_share += costs[by].syncs.share;
+        if (costs[by].syncs.share > costs[top].syncs.share)
             top = by;
     }
     /* A host that did not wait would be that far ahead, and could fill that much of the GPU's idle time. */
@@ -312,9 +291,9 @@ static bool check_device(hs_rule_context *c) {
                      {"blocked_share", blocked_share},
                      {"idle_share", idle_share}},
     };
-    hs_line_costs_locate(&costs[top].syncs, c, &f);
+    hs_scope_id line = hs_claim_locate(&costs[top].syncs, c, &f);
     if (top == BY_SCRIPT)
-        hs_format_function(&f.message, c->profile, hs_line_costs_top(&costs[top].syncs).scope, "the loop");
+        hs_format_function(&f.message, c->profile, line, "the loop");
     else
         hs_text_add(&f.message, reader_texts[top].name);
     hs_text_add(&f.message, " waits for values from the GPU, which then has nothing queued");
@@ -325,11 +304,11 @@ static bool check_device(hs_rule_context *c) {
                    reader_texts[top].examples, reads / steps > 1 ? "" : "s",
                    hs_percent(fmin(blocked_share, 1)).text, hs_percent(idle_share).text);
     hs_text_add(&f.fix, reader_texts[top].fix);
-    for (size_t i = 0; i < costs[top].syncs.len; i++) {
-        const hs_line_cost *line = &costs[top].syncs.lines[i];
-        if (line->scope != HS_NONE && line->count >= MIN_READS_PER_STEP * steps) /* A loop of reads. */
-            c->claimed[line->scope] = true;
+    if (reads >= MIN_READS_PER_STEP * steps) { /* A loop of reads. */
+        f.claim = costs[top].syncs;
+        hs_claim_whole_cells(&f.claim, c);
     }
+    hs_claim_idle_gpu(&f.claim, c, saving);
     /* The first read of a step takes all the wait. Once it is gone, the next one would. */
     for (int by = 0; by < READERS; by++)
         if (by != top && costs[by].reads >= MIN_SYNCS)
@@ -350,11 +329,11 @@ const hs_rule hs_rule_scalar_sync = {
            "microseconds, which matters only by the hundred.",
     .evidence = "With a GPU, the saving is the lesser of the time that reads hold the host and the time that "
                 "the GPU idles. It is at least 10% "
-                "of the run, over at least 3 reads. Reads by `GradScaler` or by the optimizer are named as "
+                "of step time, over at least 3 reads. Reads by `GradScaler` or by the optimizer are named as "
                 "theirs, and get their own advice.\n"
                 "On a CPU, a line or its loop prints tensors, or reads 16 values a step with at most four "
                 "operators to each, and takes 15% of "
-                "the run. One `loss.item()` a step stays quiet.",
+                "step time. One `loss.item()` a step stays quiet.",
     .before = "for guess, label in zip(guesses, labels):\n    correct += (guess == label).item()",
     .after = "correct += (guesses == labels).sum()",
     .check = check,

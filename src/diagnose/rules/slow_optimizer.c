@@ -12,7 +12,6 @@ enum { MIN_ROWS_TO_LOOKUPS = 8 };
 
 typedef struct {
     int64_t tensors, ops;
-    double elements;
     bool fused, foreach;
     double dense_share; /* Making the embeddings' gradients. */
     double lookups;
@@ -130,9 +129,7 @@ static bool check(hs_rule_context *c) {
                   hs_name_matches(hs_name(c->profile, made->name), "^Adam$|^AdamW$|^SGD$|^Adagrad$"));
     double whole = share + (by_table ? s.dense_share : 0);
     if (whole < (by_table || by_count ? MIN_SHARE : MIN_NOTE_SHARE) * c->active_share || !s.ops ||
-        (!by_table && !by_count && !can_fuse) ||
-        (!by_table && !by_count &&
-         (s.fused || optimizer_ns < HS_MS || hs_context_warning_by(c, &hs_rule_tiny_batch))))
+        (!by_table && !by_count && (!can_fuse || s.fused || optimizer_ns < hs_context_cpu_ns(c, HS_MS))))
         return true;
     bool by_trainer =
         made && made->flags & HS_OBS_BY_LIBRARY && hs_locate_config_site(c, "TrainingArguments", 0).file;
@@ -144,12 +141,14 @@ static bool check(hs_rule_context *c) {
         .saving = whole * (by_table   ? 0.9
                            : by_count ? 0.7
                                       : 0.5),
+        .traits = by_table || by_count ? 0 : HS_TRAIT_PLAIN_OPTIMIZER,
         .fix_request = {"optimizer_kernel", .scope = HS_PATCH_KEEPS_MODEL, .by_trainer = by_trainer},
         .evidence = {{"optimizer_us", (double)optimizer_ns / HS_US},
                      {"tensors", (double)s.tensors},
                      {"operators_per_step", (double)s.ops},
                      {"run_share", whole}},
     };
+    hs_claim_cells(&f.claim, c, (hs_cell_filter){.phases = HS_BIT(HS_PHASE_OPTIMIZER)}, 1);
     hs_text_printf(&f.message, "%s takes %s of each %s step",
                    made ? hs_name(c->profile, made->name) : "the optimizer", hs_duration(optimizer_ns).text,
                    hs_duration(c->steps->mean_ns).text);
@@ -178,7 +177,7 @@ const hs_rule hs_rule_slow_optimizer = {
            "unless it is asked to be sparse, so every "
            "row is updated though a batch touches few.",
     .evidence =
-        "The update takes 30% of the run, and either covers 48 tensors or more without a fused kernel, or an "
+        "The update takes 30% of step time, and either covers 48 tensors or more without a fused kernel, or an "
         "embedding of a million "
         "elements or more, of which a step looks up at most an eighth, and which no output layer shares. "
         "Otherwise it is a note, from 45%.\n"

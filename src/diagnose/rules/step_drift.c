@@ -1,4 +1,3 @@
-#include "analyze/attribution.h"
 #include "diagnose/rule.h"
 
 #include <math.h>
@@ -34,31 +33,40 @@ static double growth_of_input(const hs_rule_context *c, const uint32_t ends[2]) 
                : 1;
 }
 
-/* Each line's time in the later of two windows, less its time in the earlier; for one step. */
-static hs_line_cost growing_line(const hs_rule_context *c, const uint32_t ends[2]) {
-    const hs_profile *p = c->profile;
+/* Adds `sign` times what each cell took in the mean training step during `time`. */
+static void add_mean_step(const hs_rule_context *c, hs_interval time, int sign, int64_t *cell_ns) {
     const hs_steps *steps = &c->a->steps;
-    hs_line_costs costs[2] = {0};
-    for (int end = 0; end < 2 && ends[1] != HS_NONE; end++) {
-        const hs_window *window = &p->windows.at[ends[end]];
-        int64_t count = 0;
-        for (size_t i = 0; i < steps->list.len; i++)
-            count += steps->list.at[i].window == ends[end] && steps->list.at[i].series == HS_SERIES_MAIN;
-        for (size_t i = hs_segment_at(p, window->start_ns);
-             i < p->segments.len && p->segments.at[i].end_ns <= window->end_ns; i++) {
-            hs_scope_id scope = p->segments.at[i].scope, span = hs_scope_nearest(p, scope, HS_SCOPE_SPAN);
-            int64_t ns = hs_segment_overlap(p, i, window->start_ns, window->end_ns) / hs_max(1, count);
-            if (scope != HS_NONE && (span == HS_NONE || p->scopes.at[span].line != HS_SPAN_OVERHEAD))
-                hs_line_costs_add(&costs[end], c, scope, ns, 0);
-        }
-    }
-    hs_line_cost largest = {HS_NONE};
-    for (size_t i = 0; i < costs[1].len; i++) {
-        const hs_line_cost *late = &costs[1].lines[i], *early = hs_line_costs_find(&costs[0], c, *late);
-        int64_t growth_ns = late->ns - (early ? early->ns : 0);
-        largest = growth_ns > largest.ns ? (hs_line_cost){late->scope, .ns = growth_ns} : largest;
-    }
-    return largest;
+    int64_t count = 0;
+    for (size_t i = 0; i < steps->list.len; i++)
+        count += steps->list.at[i].series == HS_SERIES_MAIN && steps->list.at[i].end_ns > time.start_ns &&
+                 steps->list.at[i].end_ns <= time.end_ns;
+    hs_cost_add_between(c->a, time, sign * hs_share(1, hs_max(1, count)), cell_ns);
+}
+
+/* Finds the line that gained the most from the first quarter of the steps to the last; without stack samples,
+ * from the first window to the last. Its scope is HS_NONE if there is none. False if out of memory. */
+static bool find_growing_line(const hs_rule_context *c, const uint32_t windows[2], hs_line_sum *line) {
+    const hs_profile *p = c->profile;
+    const hs_step *steps = c->a->steps.list.at, *last = hs_vec_last(&c->a->steps.list);
+    size_t quarter = c->a->steps.list.len / 4;
+    hs_interval times[2] = {{steps->end_ns, steps[quarter].end_ns}, {(last - quarter)->end_ns, last->end_ns}};
+    for (int i = 0; i < 2 && !p->stacks.samples.len; i++)
+        times[i] = windows[1] == HS_NONE ? (hs_interval){0}
+                                         : (hs_interval){p->windows.at[windows[i]].start_ns, p->windows.at[windows[i]].end_ns};
+    int64_t *growth_ns = hs_new(int64_t, c->a->table.cells.len);
+    if (!growth_ns)
+        return false;
+    add_mean_step(c, times[0], -1, growth_ns);
+    add_mean_step(c, times[1], 1, growth_ns);
+    for (size_t i = 0; i < c->a->table.cells.len; i++)
+        if (c->a->table.cells.at[i].part.series != HS_SERIES_MAIN)
+            growth_ns[i] = 0;
+    hs_line_sums sums = {0};
+    bool ok = hs_sum_by_line(c->a, growth_ns, &sums);
+    *line = ok && sums.rows.len ? sums.rows.at[0] : (hs_line_sum){{HS_NONE}};
+    hs_line_sums_free(&sums);
+    free(growth_ns);
+    return ok;
 }
 
 /* Layers that are unfrozen or added on the way lengthen the passes. */
@@ -73,31 +81,29 @@ static bool trains_more_layers(const hs_rule_context *c) {
 
 static bool check(hs_rule_context *c) {
     const hs_slowdown_trend *drift = &c->slowdown;
-    if (!drift->last_ns || trains_more_layers(c) || hs_context_warning_by(c, &hs_rule_growing_cat) ||
-        hs_context_warning_by(c, &hs_rule_graph_retained) || hs_context_warning_by(c, &hs_rule_throttled))
-        return true;
-    /* The shapes that made it compile again are what changed, and no window sees inside compiled code. */
-    if (hs_context_warning_by(c, &hs_rule_recompiles) &&
-        (drift->phase == HS_PHASE_FORWARD || drift->phase == HS_PHASE_BACKWARD))
+    if (!drift->last_ns || trains_more_layers(c))
         return true;
     uint32_t ends[2] = {HS_NONE, HS_NONE}; /* The first and the last window on ordinary steps. */
     for (uint32_t i = 0; i < c->profile->windows.len; i++)
         if (c->profile->windows.at[i].is_main)
             ends[ends[0] != HS_NONE] = i;
-    hs_line_cost line = growing_line(c, ends);
+    hs_line_sum line;
+    if (!find_growing_line(c, ends, &line))
+        return false;
     double input_growth = growth_of_input(c, ends);
     bool by_input =
         input_growth >= 1.3 && drift->phase >= HS_PHASE_FORWARD && drift->phase <= HS_PHASE_BACKWARD;
     hs_finding f = {
         .severity = by_input ? HS_NOTE : HS_WARNING,
-        .at = hs_location_of(c->profile, line.scope),
+        .at = hs_location_of(c->profile, line.at.scope),
         .saving = drift->saving,
+        .traits = drift->phase == HS_PHASE_FORWARD || drift->phase == HS_PHASE_BACKWARD ? HS_TRAIT_IN_THE_MODEL : 0,
         .evidence = {{"first_step_us", (double)drift->first_ns / HS_US},
                      {"last_step_us", (double)drift->last_ns / HS_US},
                      {"phase_first_us", (double)drift->phase_first_ns / HS_US},
                      {"phase_last_us", (double)drift->phase_last_ns / HS_US}},
     };
-    hs_finding_relate(&f, hs_locate_caller(c, line.scope), "it is called from here");
+    hs_finding_relate(&f, hs_locate_caller(c, line.at.scope), "it is called from here");
     hs_text_printf(&f.message, "steps get steadily slower, from %s to %s", hs_duration(drift->first_ns).text,
                    hs_duration(drift->last_ns).text);
     hs_text_printf(&f.detail, "%s grows from %s to %s", hs_phase_phrases[drift->phase],
@@ -113,19 +119,18 @@ static bool check(hs_rule_context *c) {
         return hs_rule_add_finding(c, &f);
     }
     if (f.at.file) {
-        hs_text_add(&f.detail, "; between an early window and a late one, this line of ");
-        hs_format_function(&f.detail, c->profile, line.scope, "the script");
-        hs_text_printf(&f.detail, " gained the most, %s a step", hs_duration(line.ns).text);
+        hs_text_add(&f.detail, "; from the early steps to the late ones, this line of ");
+        hs_format_function(&f.detail, c->profile, line.at.scope, "the script");
+        hs_text_printf(&f.detail, " gained the most, %s a step", hs_duration(line.self_ns).text);
     }
     hs_text_printf(&f.fix,
                    "does %s go through something that gets longer with every step, such as a history or a "
                    "list of hooks? Keep a running result instead",
                    f.at.file ? "this line" : "that phase");
-    /* Slow data that is only the drift's doing is no finding of its own. */
-    const hs_finding *data = hs_findings_by(c->findings, &hs_rule_data_loading);
-    if (data && drift->phase == HS_PHASE_FETCH &&
-        drift->phase_first_ns * 4 < drift->first_ns + drift->phase_last_ns / 4)
-        hs_findings_drop(c->findings, (size_t)(data - c->findings->at));
+    if (drift->phase == HS_PHASE_FETCH && drift->phase_first_ns * 4 < drift->first_ns + drift->phase_last_ns / 4)
+        f.traits |= HS_TRAIT_SLOWS_THE_DATA;
+    hs_claim_cells(&f.claim, c, (hs_cell_filter){HS_BIT(HS_SERIES_MAIN), .phases = HS_BIT(drift->phase)},
+                   1 - hs_share(drift->phase_first_ns, (drift->phase_first_ns + drift->phase_last_ns) / 2));
     return hs_rule_add_finding(c, &f);
 }
 
@@ -139,8 +144,7 @@ const hs_rule hs_rule_step_drift = {
                 "rises by half and by 0.5 ms, in at least three stages, and never falls far back; or one "
                 "phase does so against the others. It must have cost about 0.2 s. A batch that grows excuses "
                 "it, as do layers that are unfrozen on the way; an input that grows makes it a note.\n"
-                "When steps slow down, the recorder takes another window. The finding points at the line "
-                "that gained the most since the first.",
+                "The finding points at the line that gained the most from the first quarter of the steps to the last.",
     .before = "losses.append(loss.item())\nprint(statistics.mean(losses))",
     .after = "total += loss.item()\nprint(total / step)",
     .check = check,

@@ -109,7 +109,7 @@ static bool report_late(hs_report *report, const hs_rank_summary *late, const hs
                 ? ", and so few steps were traced that it may only have started late; trace more of them"
                 : "; is its GPU or its link slower?");
     f.saving = shows || f.at.file || own->count >= 3 ? f.saving : 0;
-    hs_finding_append_estimate(&f);
+    hs_finding_set_job_cost(&f, &prompt->totals, hs_share(lost_ns, step_ns(prompt)));
     return hs_findings_add(&report->findings, &f);
 }
 

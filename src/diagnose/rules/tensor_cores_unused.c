@@ -27,7 +27,7 @@ static bool is_float32(const hs_rule_context *c, hs_row kernel) {
 }
 
 static bool check(hs_rule_context *c) {
-    hs_line_costs plain = {0}, misaligned = {0};
+    hs_claim plain = {0}, misaligned = {0};
     const char *longest = "";
     int64_t longest_ns = 0;
     for (hs_compute_event event = {0}; c->device && hs_cost_next_compute_event(c, &event);) {
@@ -39,31 +39,31 @@ static bool check(hs_rule_context *c) {
             on_cores ? hs_gpu_event_is(c->a, event.kernel, HS_KERNEL_UNALIGNED) : is_float32(c, event.kernel);
         if (!is_slow)
             continue;
-        hs_line_costs_add(on_cores ? &misaligned : &plain, c, hs_event_scope(c->a, event.op), event.ns,
-                          event.share);
+        hs_claim_compute_event(on_cores ? &misaligned : &plain, c, &event);
         if (event.ns > longest_ns) {
             longest_ns = event.ns;
             longest = hs_name(c->profile, c->profile->gpu_events.name[event.kernel]);
         }
     }
-    bool by_size = misaligned.all.share >= MIN_MISALIGNED_SHARE && misaligned.all.share > plain.all.share;
+    bool by_size = misaligned.share >= MIN_MISALIGNED_SHARE && misaligned.share > plain.share;
     int64_t capability = longest_ns ? capability_of(c, longest) : 0;
-    if (capability < HALF_CAPABILITY || (!by_size && plain.all.share < MIN_NOTE_SHARE))
+    if (capability < HALF_CAPABILITY || (!by_size && plain.share < MIN_NOTE_SHARE))
         return true;
-    hs_line_costs *costs = by_size ? &misaligned : &plain;
+    hs_claim *costs = by_size ? &misaligned : &plain;
     hs_finding f = {
-        .severity = by_size || plain.all.share >= MIN_SHARE ? HS_WARNING : HS_NOTE,
+        .severity = by_size || plain.share >= MIN_SHARE ? HS_WARNING : HS_NOTE,
         .fix_request = {by_size ? NULL : "tensor_cores", .wanted = capability >= TF32_CAPABILITY},
-        .saving = costs->all.share * (by_size ? 0.4 : 0.6),
-        .evidence = {{"kernels", (double)costs->all.count}, {"run_share", costs->all.share}},
+        .claim = *costs,
+        .saving = costs->share * (by_size ? 0.4 : 0.6),
+        .evidence = {{"kernels", (double)costs->count}, {"run_share", costs->share}},
     };
-    hs_line_costs_locate(costs, c, &f);
+    hs_claim_locate(costs, c, &f);
     hs_finding_relate(&f, by_size ? (hs_location){0} : hs_locate_config_site(c, "tf32", 0),
                       "the precision is set here");
     hs_text_printf(&f.message,
-                   by_size ? "matrix kernels for odd sizes take %s of the run"
-                           : "matrix kernels in plain float32 take %s of the run",
-                   hs_percent(costs->all.share).text);
+                   by_size ? "matrix kernels for odd sizes take %s of step time"
+                           : "matrix kernels in plain float32 take %s of step time",
+                   hs_percent(costs->share).text);
     hs_text_printf(
         &f.detail,
         by_size ? "the tensor cores of the %s are at full speed only where each size is a multiple of 8"
@@ -87,8 +87,8 @@ const hs_rule hs_rule_tensor_cores_unused = {
            "and since Ampere float32 ones too, as "
            "TF32. torch leaves TF32 off for matrix products.",
     .evidence = "A kernel counts as float32 only if its name or its operator's input type says so. "
-                "Such products and convolutions, off the tensor cores, take half of the "
-                "run; from a quarter it is a note. Kernels for "
+                "Such products and convolutions, off the tensor cores, take half of step "
+                "time; from a quarter it is a note. Kernels for "
                 "unaligned sizes take a quarter. The savings, 60% and 40% of that time, are rules of thumb. "
                 "Other makers' GPUs are not judged.",
     .before = "loss = model(x)",

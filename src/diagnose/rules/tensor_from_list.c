@@ -1,4 +1,3 @@
-#include "analyze/attribution.h"
 #include "analyze/shapes.h"
 #include "diagnose/rule.h"
 
@@ -12,9 +11,9 @@ enum { MAX_TIMES_FILL = 4 };
 
 /* torch makes an empty tensor, fills it with no operator to show for that, converts it, and calls
  * it fresh. */
-static hs_line_costs find_fills(const hs_rule_context *c, double *elements) {
+static hs_claim find_fills(const hs_rule_context *c, double *elements) {
     const hs_events *events = &c->profile->events;
-    hs_line_costs fills = {0};
+    hs_claim fills = {0};
     hs_row before[2] = {HS_NONE, HS_NONE}; /* The latest two outermost operators that read no element. */
     for (hs_row row = 0; row < events->rows.len; row++) {
         if (c->a->outer_op[row] != row || events->thread[row] != c->a->main_thread ||
@@ -26,8 +25,7 @@ static hs_line_costs find_fills(const hs_rule_context *c, double *elements) {
             int64_t ns = events->start_ns[before[0]] - hs_event_end(events, before[1]);
             if (shape.len ? hs_dims_product(&shape, 0, shape.len) >= MIN_ELEMENTS
                           : !events->op_args[row] && ns > 20 * HS_US) {
-                hs_line_costs_add(&fills, c, hs_event_scope(c->a, row), ns,
-                                  hs_cost_share(c, events->start_ns[row], ns));
+                hs_claim_event(&fills, c, hs_event_probe_ns(events, row), ns, hs_cost_share(c, events->start_ns[row], ns));
                 *elements += shape.len ? hs_dims_product(&shape, 0, shape.len) : 0;
             }
         }
@@ -37,50 +35,34 @@ static hs_line_costs find_fills(const hs_rule_context *c, double *elements) {
     return fills;
 }
 
-/* The line's own time, as far as the conversion can account for it. */
-static double line_share(const hs_rule_context *c, const hs_line_cost *fill) {
-    const hs_profile *p = c->profile;
-    int64_t ns = fill->scope == HS_NONE ? 2 * fill->ns : 0;
-    for (size_t id = 0; fill->scope != HS_NONE && id < p->scopes.len; id++)
-        if (p->scopes.at[id].file == p->scopes.at[fill->scope].file &&
-            p->scopes.at[id].line == p->scopes.at[fill->scope].line)
-            ns += c->a->costs[id].self_ns - c->a->costs[id].backward_ns;
-    return fill->share * fmax(1, fmin(hs_share(ns, fill->ns), MAX_TIMES_FILL));
-}
-
 static bool check(hs_rule_context *c) {
-    double elements = 0, share = 0;
-    hs_line_costs fills = find_fills(c, &elements);
-    for (size_t i = 0; i < fills.len; i++)
-        share += line_share(c, &fills.lines[i]);
-    double host_share = share;
-    share = hs_cost_exposed_share(c, host_share);
-    if (share < MIN_SHARE || fills.all.count < 2)
+    double elements = 0;
+    hs_claim fills = find_fills(c, &elements), lines = {0};
+    for (size_t i = 0; c->profile->recorded && fills.cells && i < c->a->table.cells.len; i++)
+        if (fills.cells[i] > 0)
+            hs_claim_cell(&lines, c, i, MAX_TIMES_FILL * hs_claim_part(&fills, c, i));
+    double share = hs_cost_exposed_share(c, c->profile->recorded ? lines.share : 2 * fills.share);
+    if (share < MIN_SHARE || fills.count < 2)
         return true;
     hs_finding f = {
         .severity = HS_WARNING,
         .saving = fmin(share, 0.95),
-        .evidence = {{"tensors_per_step", hs_share(fills.all.count, hs_cost_profiled_steps(c))},
-                     {"elements", elements / (double)fills.all.count},
+        .claim = lines.cells ? lines : fills,
+        .evidence = {{"tensors_per_step", hs_share(fills.count, hs_cost_profiled_steps(c))},
+                     {"elements", elements / (double)fills.count},
                      {"run_share", share}},
     };
-    hs_line_costs_locate(&fills, c, &f);
-    hs_format_function(&f.message, c->profile, hs_line_costs_top(&fills).scope, "the loop");
-    hs_text_printf(&f.message, " spends %s of the run building tensors from Python lists",
+    hs_format_function(&f.message, c->profile, hs_claim_locate(&fills, c, &f), "the loop");
+    hs_text_printf(&f.message, " spends %s of step time building tensors from Python lists",
                    hs_percent(f.saving).text);
     hs_text_add(&f.detail, "torch copies them one element at a time");
     if (elements > 0)
         hs_text_printf(
             &f.detail, ": %s elements a tensor, at %s each",
-            hs_number((int64_t)fmin(elements / (double)fills.all.count, 1e15)).text,
-            hs_duration(hs_scale(fills.all.ns, fmin(host_share, 0.95) / fills.all.share / elements)).text);
+            hs_number((int64_t)fmin(elements / (double)fills.count, 1e15)).text,
+            hs_duration(hs_scale(fills.ns, fmax(1, f.saving / fills.share) / elements)).text);
     hs_text_add(&f.fix, "keep the data in one array or tensor and index that; join a list of arrays with "
                         "np.stack() and wrap it with torch.from_numpy()");
-    for (size_t i = 0; i < fills.len && fills.lines[i].scope != HS_NONE; i++) {
-        const hs_scope *line = &c->profile->scopes.at[fills.lines[i].scope];
-        if (fills.lines[i].share * 2 * MAX_TIMES_FILL >= share)
-            hs_context_claim_lines(c, line->file, line->line, line->line);
-    }
     return hs_rule_add_finding(c, &f);
 }
 
@@ -93,7 +75,7 @@ const hs_rule hs_rule_tensor_from_list = {
            "indexing an array costs next to nothing.",
     .evidence = "The operators show how long torch took to fill each such tensor of 64 elements or more. The "
                 "line's own time, up to four "
-                "times that, comes to 15% of the run.\n"
+                "times that, comes to 15% of step time.\n"
                 "Inside a loader's workers there are no operators; there, `data-loading` names the line.",
     .before = "states = torch.tensor([replay[i].state for i in chosen])",
     .after = "states = torch.from_numpy(np.stack([replay[i].state for i in chosen]))",

@@ -29,13 +29,13 @@ static double rate(const hs_rule_context *c, hs_gauge_kind kind) {
 static bool check_quota(hs_rule_context *c) {
     double held = rate(c, HS_GAUGE_THROTTLED);
     int64_t quota = hs_gauge_of(&c->launcher_log->logs->gauges, HS_GAUGE_QUOTA, 0)->last;
-    if (hs_cost_exposed_share(c, held) < MIN_SHARE || quota <= 0 ||
-        hs_context_warning_by(c, &hs_rule_thread_oversubscription))
+    if (hs_cost_exposed_share(c, held) < MIN_SHARE || quota <= 0)
         return true;
     /* The kernel adds up the time that each core is held. */
     double cores = (double)quota / 1000, share = fmin(held / (held + cores), held);
     hs_finding f = {.severity = HS_WARNING,
                     .saving = hs_cost_exposed_share(c, share),
+                    .traits = HS_TRAIT_CPU_QUOTA,
                     .evidence = {{"quota_cores", cores}, {"throttled_share", share}}};
     hs_text_printf(&f.message, "the job's control group allows it only %.3g core%s, and it wants more", cores,
                    quota == 1000 ? "" : "s");

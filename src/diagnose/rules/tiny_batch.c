@@ -75,8 +75,7 @@ static measurements take_measurements(const hs_rule_context *c, hs_series_id id)
             continue;
         s.calls++;
         s.small_calls += hs_max(span->batch, step->has_fetch ? fetch->batch : 0) > MAX_TINY_BATCH;
-        if (!span->batch || hs_max(span->batch, step->has_fetch ? fetch->batch : 0) > MAX_SMALL_BATCH ||
-            (span->scope != HS_NONE && c->claimed[span->scope]))
+        if (!span->batch || hs_max(span->batch, step->has_fetch ? fetch->batch : 0) > MAX_SMALL_BATCH)
             continue;
         if (!s.tiny_calls++) {
             s.forward = span;
@@ -159,6 +158,8 @@ static bool check_series(hs_rule_context *c, hs_series_id id, hs_finding *f) {
         saving < MIN_RUN_SHARE * c->active_share ||
         (is_small && (series->count < MIN_SMALL_STEPS || batch <= MAX_TINY_BATCH)))
         return true;
+    hs_claim claim = f->claim;
+    hs_claim_cells(&claim, c, (hs_cell_filter){HS_BIT(id), .phases = HS_MODEL_PHASES}, 1);
     if (f->saving > 0) {
         f->saving += saving;
         hs_finding_relate(f, hs_location_of(c->profile, s.loader ? s.loader->created_at : HS_NONE),
@@ -171,6 +172,7 @@ static bool check_series(hs_rule_context *c, hs_series_id id, hs_finding *f) {
         .severity = is_small && (batch > 2 * MAX_TINY_BATCH || s.backwards > series->count + 1) ? HS_NOTE
                                                                                                 : HS_WARNING,
         .saving = saving,
+        .claim = claim,
         .fix_request = {.current = batch, .wanted = suggested, .keeps_steps = id != HS_SERIES_MAIN},
         .evidence = {{"batch_size", batch}, {"fixed_share", fixed}, {"fixed_us", (double)fixed_ns / HS_US}},
     };
@@ -216,7 +218,7 @@ const hs_rule hs_rule_tiny_batch = {
         "between operators, and the share 32,768 / (32,768 + n) of an operator whose input has n elements. "
         "That is a rule of thumb. With a GPU, the measure is the share of time that it waits for launches.\n"
         "Up to 16 samples it takes 80%, and 500 steps; above 8, or with accumulation, that is a note. The "
-        "saving, to a batch of 32 or of eight times as many, is at least 10% of the run. Large inputs, "
+        "saving, to a batch of 32 or of eight times as many, is at least 10% of step time. Large inputs, "
         "generation, and rollouts that feed on the model's own output stay quiet.",
     .before = "loader = DataLoader(tones, batch_size=1)",
     .after = "loader = DataLoader(tones, batch_size=32)",

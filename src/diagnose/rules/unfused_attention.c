@@ -65,20 +65,21 @@ static bool find_blocks(const hs_rule_context *c, blocks *all) {
     return true;
 }
 
-static double share_of(const hs_rule_context *c, const blocks *all) {
-    double share = 0;
+static hs_claim claim_blocks(const hs_rule_context *c, const blocks *all) {
+    hs_claim claim = {0};
     for (hs_compute_event event = {0}; all->count && hs_cost_next_compute_event(c, &event);) {
         if (event.op == HS_NONE)
             continue;
         bool is_backward = hs_event_is_backward(c->a, event.op);
         if (hs_map_get(is_backward ? &all->nodes : &all->ops,
                        is_backward ? c->profile->events.link[event.op] : event.op) != HS_NONE)
-            share += event.share;
+            hs_claim_compute_event(&claim, c, &event);
     }
-    return fmin(share, 1);
+    return claim;
 }
 
-static bool report(hs_rule_context *c, const blocks *all, double share) {
+static bool report(hs_rule_context *c, const blocks *all, hs_claim claim) {
+    double share = fmin(claim.share, 1);
     const hs_profile *p = c->profile;
     hs_scope_id scope = hs_event_scope(c->a, all->first.scores);
     hs_dims shape = hs_data_shape(p, all->first.softmax);
@@ -89,6 +90,7 @@ static bool report(hs_rule_context *c, const blocks *all, double share) {
     hs_finding f = {
         .severity = gains ? HS_WARNING : HS_NOTE,
         .at = hs_location_of(p, scope),
+        .claim = claim,
         .saving = gains ? share * 0.6 : 0,
         .evidence = {{"calls_per_step", hs_share(all->count, hs_cost_profiled_steps(c))},
                      {"run_share", share}},
@@ -97,7 +99,7 @@ static bool report(hs_rule_context *c, const blocks *all, double share) {
     hs_finding_relate(&f, hs_location_of(p, hs_event_scope(c->a, all->first.result)),
                       "the weights meet the values");
     hs_format_function(&f.message, p, scope, "the model");
-    hs_text_printf(&f.message, " works out attention step by step, in %s of the run", hs_percent(share).text);
+    hs_text_printf(&f.message, " works out attention step by step, in %s of step time", hs_percent(share).text);
     hs_text_add(&f.detail, "it writes the whole matrix of scores");
     if (shape.len >= 2)
         hs_text_printf(&f.detail, ", %.0f by %.0f for each head and sample,", shape.at[shape.len - 2],
@@ -115,8 +117,8 @@ static bool report(hs_rule_context *c, const blocks *all, double share) {
 static bool check(hs_rule_context *c) {
     blocks all = {0};
     bool ok = find_blocks(c, &all);
-    double share = ok ? share_of(c, &all) : 0;
-    ok = ok && (share < MIN_SHARE * c->active_share || report(c, &all, share));
+    hs_claim claim = claim_blocks(c, &all);
+    ok = ok && (claim.share < MIN_SHARE * c->active_share || report(c, &all, claim));
     hs_map_free(&all.ops);
     hs_map_free(&all.nodes);
     return ok;
@@ -131,7 +133,7 @@ const hs_rule hs_rule_unfused_attention = {
            "kernel works in tiles that stay in the cache.",
     .evidence = "The three operators come in that order, over at least 32 keys and 16 queries, with no layer "
                 "between them. With their backward work "
-                "they take 20% of the run. The saving, 60% of that, is a rule of thumb.\n"
+                "they take 20% of step time. The saving, 60% of that, is a rule of thumb.\n"
                 "With dropout on a CPU it is a note, since torch has no fused kernel for that.",
     .before = "weights = (q @ k.mT / math.sqrt(width)).softmax(-1)\nout = weights @ v",
     .after = "out = F.scaled_dot_product_attention(q, k, v)",

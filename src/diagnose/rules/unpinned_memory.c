@@ -4,30 +4,31 @@
 #define MIN_SHARE 0.08
 
 static bool check(hs_rule_context *c) {
-    hs_line_costs copies = hs_h2d_copies(c, HS_H2D_PAGEABLE);
-    if (copies.all.count < 2 || copies.all.share < MIN_SHARE || c->steps->count < 2)
+    hs_claim copies = hs_h2d_copies(c, HS_H2D_PAGEABLE);
+    if (copies.count < 2 || copies.share < MIN_SHARE || c->steps->count < 2)
         return true;
     const hs_loader *loader = hs_context_main_loader(c);
     bool by_trainer = false, by_loader = loader && !(loader->flags & HS_LOADER_PINS);
-    hs_location copy = hs_location_of(c->profile, hs_line_costs_top(&copies).scope);
+    hs_location copy = hs_location_of(c->profile, hs_claim_top_lines(&copies, c).at[0]);
     hs_finding f = {
         .severity = HS_WARNING,
         .at = by_loader ? hs_location_or(
                               hs_locate_loader_option(c, loader, "dataloader_pin_memory", &by_trainer), copy)
                         : copy,
-        .saving = copies.all.share / 2,
-        .evidence = {{"copies", (double)copies.all.count},
-                     {"copy_us", hs_share(copies.all.ns, copies.all.count) / HS_US},
-                     {"run_share", copies.all.share}},
+        .saving = copies.share / 2,
+        .claim = copies,
+        .evidence = {{"copies", (double)copies.count},
+                     {"copy_us", hs_share(copies.ns, copies.count) / HS_US},
+                     {"run_share", copies.share}},
     };
     hs_finding_relate(&f, copy, "the copy");
     if (by_loader)
         f.fix_request = (hs_fix_request){"pinned_memory", {f.at, copy}, .by_trainer = by_trainer};
-    hs_text_printf(&f.message, "copying batches to the GPU from pageable memory takes %s of the run",
-                   hs_percent(copies.all.share).text);
+    hs_text_printf(&f.message, "copying batches to the GPU from pageable memory takes %s of step time",
+                   hs_percent(copies.share).text);
     hs_text_printf(&f.detail,
                    "each copy takes %s, goes through a staging buffer, and holds the host until it is done",
-                   hs_duration(copies.all.ns / copies.all.count).text);
+                   hs_duration(copies.ns / copies.count).text);
     hs_text_add(
         &f.fix,
         by_trainer             ? "pass dataloader_pin_memory=True"
@@ -36,9 +37,6 @@ static bool check(hs_rule_context *c) {
         : by_loader || !c->steps->manual_input
             ? "pass pin_memory=True to the DataLoader, and non_blocking=True to .to()"
             : "keep the data in pinned memory, by .pin_memory(), and pass non_blocking=True to .to()");
-    /* In a loop without a DataLoader, the copy may be what makes the fetch slow. */
-    if (copies.all.share * 2 >= hs_share(c->steps->phase_ns[HS_PHASE_FETCH], c->steps->mean_ns))
-        hs_line_costs_claim(&copies, c);
     return hs_rule_add_finding(c, &f);
 }
 
@@ -49,7 +47,7 @@ const hs_rule hs_rule_unpinned_memory = {
     .why = "The driver first copies pageable memory into a pinned buffer, and the host waits meanwhile. From "
            "pinned memory the GPU fetches "
            "the data by itself, about twice as fast.",
-    .evidence = "Pageable copies of 20 us or more take 8% of the run. A trace's first step is left out, as "
+    .evidence = "Pageable copies of 20 us or more take 8% of step time. A trace's first step is left out, as "
                 "it may move the model. The saving is put "
                 "at half of their time.",
     .before = "loader = DataLoader(photos)\nx = x.to(\"cuda\")",

@@ -49,12 +49,6 @@ static bool check_unused(hs_rule_context *c) {
     };
     hs_finding_relate(&f, called, "it is called here");
     hs_finding_relate(&f, made, "it is made here");
-    /* A module that is cut off from the loss also builds graphs for nothing, and no_grad() would hide the
-     * fault. */
-    for (size_t i = c->findings->len; called.file && i-- > 0;)
-        if (c->findings->at[i].rule == &hs_rule_missing_no_grad &&
-            hs_location_equal(c->findings->at[i].at, called))
-            hs_findings_drop(c->findings, i);
     format_parameters(c, obs, &f);
     hs_text_printf(&f.message, " never get%s a gradient", obs->number > 1 ? "" : "s");
     hs_text_printf(&f.detail, "these %s weights are in the optimizer, but stay as they began; %s",
@@ -146,17 +140,14 @@ static bool check_idle(hs_rule_context *c) {
     const hs_observation *idle = hs_profile_observation(p, HS_OBS_IDLE_OPTIMIZER);
     bool steps = idle && has_span(p, HS_SPAN_OPTIMIZER);
     if (!idle || idle->value == 0 || (steps && p->training.layers.len) ||
-        hs_context_warning_by(c, &hs_rule_unused_parameters))
+        hs_findings_severity(c->findings) > HS_NOTE)
         return true;
-    /* no_grad() would hide that no backward pass reaches the model. */
-    for (size_t i = c->findings->len; steps && !(idle->flags & HS_OBS_REACHED) && i-- > 0;)
-        if (c->findings->at[i].rule == &hs_rule_missing_no_grad)
-            hs_findings_drop(c->findings, i);
     hs_finding f = {.severity = HS_WARNING, .evidence = {{"elements", idle->value}}};
     hs_text_printf(&f.message, "%s %s, so nothing is learned", hs_name(p, idle->name),
                    steps ? "steps without any gradient" : "never steps");
     hs_text_printf(&f.detail, "its %s weights stay as they began", hs_number((int64_t)idle->value).text);
     locate_break(c, idle, steps, &f);
+    f.traits = steps && !(idle->flags & HS_OBS_REACHED) ? HS_TRAIT_NEVER_REACHED : 0;
     return hs_rule_add_finding(c, &f);
 }
 

@@ -50,15 +50,15 @@ static hs_location saturating_line(const hs_rule_context *c) {
         if (obs->kind == HS_OBS_MODULE && hs_name_matches(hs_name(p, obs->name), "^Sigmoid$|^Hardsigmoid$") &&
             (!module || obs->number > module->number))
             module = obs;
-    hs_line_costs calls = {0};
+    hs_claim calls = {0};
     for (hs_row row = 0; row < p->events.rows.len; row++)
         if (c->a->outer_op[row] == row &&
             hs_name_matches(hs_name(p, p->events.name[row]), "^aten::sigmoid$|^aten::hardsigmoid$"))
-            hs_line_costs_add(&calls, c, hs_event_scope(c->a, row), 1, 1);
-    if (calls.all.count < 3 * hs_cost_profiled_steps(c) && !(module && module->number >= 3))
+            hs_claim_event(&calls, c, hs_event_probe_ns(&p->events, row), 0, 1);
+    if (calls.count < 3 * hs_cost_profiled_steps(c) && !(module && module->number >= 3))
         return (hs_location){0};
     return hs_location_or(hs_locate_observation(c, module),
-                          hs_location_of(p, hs_line_costs_top(&calls).scope));
+                          hs_location_of(p, hs_claim_top_lines(&calls, c).at[0]));
 }
 
 static bool is_inside(const char *parameter, const char *path) {
@@ -142,10 +142,7 @@ static bool check(hs_rule_context *c) {
             *h = (history){h->samples + 1, h->faint + (seen.faint > 0), seen.faint ? h->in_a_row + 1 : 0,
                            seen.faint ? seen : h->latest};
     }
-    /* Gradients that explode leave all other layers faint beside them. */
-    for (size_t i = 0; ok && i < all.len && !hs_context_warning_by(c, &hs_rule_exploding_gradient) &&
-                       !hs_context_warning_by(c, c->rule);
-         i++) {
+    for (size_t i = 0; ok && i < all.len && hs_findings_severity(c->findings) == HS_NOTE; i++) {
         const history *h = &all.at[i];
         if (h->faint >= MIN_SAMPLES && (h->in_a_row >= MIN_SAMPLES || h->faint * 4 >= h->samples * 3))
             ok = report(c, h);

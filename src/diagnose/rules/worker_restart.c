@@ -2,6 +2,8 @@
 #include "analyze/steps/gpu_clock.h"
 #include "diagnose/rule.h"
 
+#include <math.h>
+
 #define MIN_SHARE 0.12
 enum { MIN_RESTARTS = 2 };
 
@@ -83,6 +85,9 @@ static bool report(hs_rule_context *c, const sites *all, const site *s, double s
                      {"restart_us", hs_share(s->restart_ns, restarts) / HS_US},
                      {"run_share", share}},
     };
+    hs_claim fetches = {0};
+    hs_claim_cells(&fetches, c, (hs_cell_filter){.phases = HS_BIT(HS_PHASE_FETCH)}, 1);
+    hs_claim_cells(&f.claim, c, (hs_cell_filter){.phases = HS_BIT(HS_PHASE_FETCH)}, share / fmax(share, fetches.share));
     if (s->other)
         hs_finding_relate(&f, hs_locate_caller(c, s->loader->created_at), "it is called from here");
     hs_text_printf(&f.message, "this loader starts its %u worker%s anew for every pass over the data",
@@ -125,7 +130,7 @@ const hs_rule hs_rule_worker_restart = {
            "what it does.",
     .evidence = "Workers were started again at least twice. Starting them, the first batch and stopping "
                 "them, less what any batch takes to "
-                "make, come to 12% of the run. A line that makes a new loader for every epoch counts too.",
+                "make, come to 12% of step time. A line that makes a new loader for every epoch counts too.",
     .before = "loader = DataLoader(photos, num_workers=4)",
     .after = "loader = DataLoader(photos, num_workers=4, persistent_workers=True)",
     .check = check,

@@ -10,13 +10,24 @@
 /* A longer duration, about 13 days, is taken to be damage. */
 #define HS_HSLOG_MAX_DUR_NS (INT64_C(1) << 50)
 
+/* A log of stack samples that a rank's log names. */
+typedef struct {
+    hs_str name;
+    uint32_t worker_of;
+} hs_stack_log_name;
+
 typedef struct {
     const char *path;
     int64_t since_ns;
     const hs_read_options *options; /* For the windows' traces. */
     hs_profile *profile;
-    /* A DataLoader worker's log: only its scopes are read, and they join those of its rank. */
-    bool is_worker;
+    /* For a DataLoader worker's log, the loader's number. Only its scopes and samples are read, and they join
+     * those of its rank. */
+    uint32_t worker_of;
+    /* For a log of stack samples: a pool used as a hash set, whose key n belongs to the profile's library frame
+     * n - 1. Otherwise NULL. */
+    hs_strings *library_frames;
+    bool has_rank; /* The profile has been filled from a rank's log. */
 
     FILE *file;
     hs_log_header header;
@@ -27,6 +38,10 @@ typedef struct {
     int64_t last_span_end_ns;          /* On the log's clock. */
     bool in_window;                    /* The next tallies and segments belong to a window that is kept. */
     uint32_t main_window;              /* The index of the first window on ordinary steps, plus 1; or 0. */
+    HS_VEC(hs_stack_log_name) stack_logs;
+    uint32_t first_stack;   /* The profile's stack for the log's frame 0. */
+    int64_t last_sample_ns; /* In a worker's log. */
+    hs_map worker_costs;    /* From a stack to an index into the profile's `workers`. */
 } hs_hslog_reader;
 
 /* What became of a record. */
@@ -71,6 +86,9 @@ hs_hslog_result hs_hslog_read_model(hs_hslog_reader *r, const hs_record *record)
 hs_hslog_result hs_hslog_read_observation(hs_hslog_reader *r, const hs_record *record);
 hs_hslog_result hs_hslog_read_resource_sample(hs_hslog_reader *r, const hs_record *record);
 hs_hslog_result hs_hslog_read_calibration(hs_hslog_reader *r, const hs_record *record);
+
+/* In stacks.c. Handles the records of a log of stack samples, and skips any other type. */
+hs_hslog_result hs_hslog_read_stack_record(hs_hslog_reader *r, const hs_record *record);
 
 /* In windows.c. Handles scopes, tallies, windows, segments, modules and source notes, and skips any other
  * type. */

@@ -1,5 +1,5 @@
 /* reader.c: reads a log record by record and passes each to its handler; then does the same for the workers'
- * logs. The handlers for texts, metadata, spans, stalls, gauges and loaders are here. */
+ * logs and the logs of stack samples. The handlers for texts, metadata, spans, stalls, gauges and loaders are here. */
 #include "import/hslog/reader.h"
 
 #include "import/hslog/internal.h"
@@ -45,6 +45,8 @@ static hs_hslog_result read_metadata(hs_hslog_reader *r, const hs_record *record
     case HS_META_TORCH_VERSION: profile->torch_version = text; break;
     case HS_META_HOST: profile->host = text; break;
     case HS_META_STARTED: profile->started_ns = hs_hslog_wall_ns(r, hs_max(number, r->since_ns)); break;
+    case HS_META_STACK_LOG:
+        return hs_hslog_stored(hs_vec_push(&r->stack_logs, (hs_stack_log_name){text, (uint32_t)number}));
     case HS_META_ALIVE: mark_alive(r, number); break;
     default: break;
     }
@@ -161,7 +163,9 @@ static hs_hslog_result read_loader(hs_hslog_reader *r, const hs_record *record) 
 static hs_hslog_result read_record(hs_hslog_reader *r, const hs_record *record) {
     if (record->type == HS_RECORD_TEXT)
         return read_text(r, record);
-    if (r->is_worker)
+    if (r->library_frames && (r->has_rank || record->type != HS_RECORD_METADATA))
+        return hs_hslog_read_stack_record(r, record);
+    if (r->worker_of)
         return hs_hslog_read_window_record(r, record);
     switch (record->type) {
     case HS_RECORD_SPAN: return read_span(r, record);
@@ -196,7 +200,10 @@ static hs_status read_header(hs_hslog_reader *r, hs_error *err) {
 }
 
 static hs_status read_records(hs_hslog_reader *r, hs_error *err) {
+    int64_t rank_epoch_ns = r->header.epoch_ns;
     HS_TRY(read_header(r, err));
+    if (r->has_rank) /* The wall clock may have been set since the rank's log began. */
+        r->header.epoch_ns = rank_epoch_ns;
     hs_record record;
     while (fread_unlocked(&record, sizeof record, 1, r->file) == 1 && record.type != HS_RECORD_END) {
         hs_hslog_result result = read_record(r, &record);
@@ -217,33 +224,76 @@ static hs_status read_log(hs_hslog_reader *r, hs_error *err) {
     hs_status status = read_records(r, err);
     fclose(r->file);
     hs_vec_free(&r->texts);
+    hs_map_free(&r->worker_costs);
     hs_map_free(&r->module_paths);
     hs_map_free(&r->module_types);
     return status;
 }
 
-/* Adds the scopes of a loader's worker to its rank's profile. A missing or unreadable log is ignored, since
- * the worker may have ended before it wrote one. False if out of memory. */
-static bool read_worker(const hs_hslog_reader *rank, uint32_t loader) {
+/* A reader for a further log of the rank. A missing or unreadable one is ignored, since a worker may have
+ * ended before it wrote any. */
+static hs_hslog_reader reader_beside(const hs_hslog_reader *rank, const hs_text *path, uint32_t worker_of) {
+    return (hs_hslog_reader){.path = path->at,
+                             .since_ns = rank->since_ns,
+                             .profile = rank->profile,
+                             .worker_of = worker_of,
+                             .has_rank = true,
+                             .header = rank->header};
+}
+
+/* Adds the scopes of the loaders' workers to their rank's profile. False if out of memory. */
+static bool read_workers(const hs_hslog_reader *rank) {
+    enum { MAX_WORKER_LOGS = 64 };
     int stem_len = (int)(strlen(rank->path) - strlen(HS_LOG_SUFFIX));
     hs_text path = {0};
-    hs_text_printf(&path, "%.*s.loader%u" HS_WORKER_SUFFIX, stem_len, rank->path, loader);
-    hs_hslog_reader r = {
-        .path = path.at, .since_ns = rank->since_ns, .profile = rank->profile, .is_worker = true};
-    hs_error ignored;
-    bool ok = !path.failed && read_log(&r, &ignored) != HS_ERR_MEMORY;
-    for (size_t i = r.first_scope; ok && i < r.profile->scopes.len; i++)
-        r.profile->scopes.at[i].worker_of = loader;
+    bool ok = true;
+    for (size_t i = 0; ok && i < rank->worker_loaders.len && i < MAX_WORKER_LOGS; i++) {
+        uint32_t loader = rank->worker_loaders.at[i];
+        hs_text_clear(&path);
+        hs_text_printf(&path, "%.*s.loader%u" HS_WORKER_SUFFIX, stem_len, rank->path, loader);
+        hs_hslog_reader r = reader_beside(rank, &path, loader);
+        hs_error ignored;
+        ok = !path.failed && (!loader || read_log(&r, &ignored) != HS_ERR_MEMORY);
+    }
     hs_text_free(&path);
     return ok;
 }
 
-static bool read_workers(const hs_hslog_reader *rank) {
-    enum { MAX_WORKER_LOGS = 64 };
-    for (size_t i = 0; i < rank->worker_loaders.len && i < MAX_WORKER_LOGS; i++)
-        if (!read_worker(rank, rank->worker_loaders.at[i]))
-            return false;
-    return true;
+static hs_status read_stack_log(hs_hslog_reader *r, hs_strings *library_frames, hs_error *err) {
+    hs_stack_samples *all = &r->profile->stacks;
+    if (!all->stacks.len && !hs_vec_push(&all->stacks, (hs_stack){HS_NONE, HS_NONE}))
+        return hs_fail_memory(err);
+    r->library_frames = library_frames;
+    r->first_stack = (uint32_t)all->stacks.len;
+    hs_status status = read_log(r, err);
+    if (all->samples.len)
+        r->profile->alive_ns = hs_max(r->profile->alive_ns, hs_vec_last(&all->samples)->time_ns);
+    return status;
+}
+
+static bool read_stack_logs(const hs_hslog_reader *rank) {
+    enum { MAX_STACK_LOGS = 1024 };
+    hs_strings library_frames = {0};
+    hs_text path = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < rank->stack_logs.len && i < MAX_STACK_LOGS; i++) {
+        hs_stack_log_name log = rank->stack_logs.at[i];
+        const char *name = hs_name(rank->profile, log.name);
+        if (strchr(name, '/') || !hs_ends_with(name, HS_STACKS_SUFFIX))
+            continue;
+        hs_text_clear(&path);
+        hs_text_printf(&path, "%.*s%s", (int)(hs_basename(rank->path).at - rank->path), rank->path, name);
+        hs_hslog_reader r = reader_beside(rank, &path, log.worker_of);
+        hs_error err;
+        hs_status status = path.failed ? hs_fail_memory(&err) : read_stack_log(&r, &library_frames, &err);
+        ok = status != HS_ERR_MEMORY;
+        if (ok && status != HS_OK && !log.worker_of)
+            ok = hs_profile_warn(rank->profile, "the stack samples are missing, so lines are known only from the "
+                                                "profiled steps: %s", err.message);
+    }
+    hs_text_free(&path);
+    hs_strings_free(&library_frames);
+    return ok;
 }
 
 /* Sets the fields of the profile that depend on the whole log. False if out of memory. */
@@ -268,17 +318,24 @@ static bool finish_profile(hs_hslog_reader *r) {
 hs_status hs_hslog_read(const char *path, int64_t since_ns, const hs_read_options *options,
                         hs_profile *profile, hs_error *err) {
     hs_hslog_reader r = {.path = path, .since_ns = since_ns, .options = options, .profile = profile};
-    hs_status status = read_log(&r, err);
-    if (status == HS_OK && (!finish_profile(&r) || !read_workers(&r)))
+    hs_strings library_frames = {0};
+    profile->is_block = since_ns > 0;
+    profile->only_sampled = hs_ends_with(path, HS_STACKS_SUFFIX);
+    hs_status status = profile->only_sampled ? read_stack_log(&r, &library_frames, err) : read_log(&r, err);
+    if (status == HS_OK && !finish_profile(&r))
+        status = hs_fail_memory(err);
+    if (status == HS_OK && !profile->only_sampled && !(read_workers(&r) && read_stack_logs(&r)))
         status = hs_fail_memory(err);
     hs_vec_free(&r.worker_loaders);
+    hs_vec_free(&r.stack_logs);
+    hs_strings_free(&library_frames);
     return status;
 }
 
 /* Only the name counts, because the traces and the workers' logs are found by replacing its suffix. */
 static hs_match recognise(const char *path, hs_slice head) {
     (void)head;
-    return hs_ends_with(path, HS_LOG_SUFFIX) ? HS_MATCH_CERTAIN : HS_MATCH_NONE;
+    return hs_ends_with(path, HS_LOG_SUFFIX) || hs_ends_with(path, HS_STACKS_SUFFIX) ? HS_MATCH_CERTAIN : HS_MATCH_NONE;
 }
 
 static hs_status read_file(const hs_import_file *file, const hs_read_options *options, hs_profile *profile,

@@ -16,6 +16,7 @@ static hs_hslog_result read_scope(hs_hslog_reader *r, const hs_record *record) {
         .line = record->scope.line,
         .first_line = record->scope.first_line,
         .window = HS_NONE,
+        .worker_of = r->worker_of,
     };
     return hs_hslog_stored(hs_profile_add_scope(r->profile, scope));
 }
@@ -28,7 +29,7 @@ static hs_hslog_result read_tally(hs_hslog_reader *r, const hs_record *record) {
     if (id == HS_NONE || record->tally.self_ns < 0 || record->tally.self_ns > HS_HSLOG_MAX_DUR_NS)
         return HS_HSLOG_DAMAGED;
     hs_scope *scope = &r->profile->scopes.at[id];
-    if (record->tally.self_ns >= scope->self_ns && !r->is_worker)
+    if (record->tally.self_ns >= scope->self_ns && !r->worker_of)
         scope->window = hs_vec_last(&r->profile->windows)->group;
     scope->self_ns += record->tally.self_ns;
     scope->hits += record->tally.hits;
@@ -94,7 +95,7 @@ static hs_hslog_result read_window_trace(hs_hslog_reader *r, const hs_record *re
 static hs_hslog_result read_window(hs_hslog_reader *r, const hs_record *record) {
     int64_t start_ns = record->window.start_ns, end_ns = record->window.end_ns;
     bool replaced = record->used;
-    if (r->is_worker) { /* Its tallies count, but its windows are not added to the rank's. */
+    if (r->worker_of) { /* Its tallies count, but its windows are not added to the rank's. */
         r->in_window = !replaced && start_ns >= r->since_ns;
         return HS_HSLOG_OK;
     }
@@ -129,7 +130,7 @@ static hs_hslog_result read_window(hs_hslog_reader *r, const hs_record *record) 
 }
 
 static hs_hslog_result read_segment(hs_hslog_reader *r, const hs_record *record) {
-    if (!r->in_window || r->is_worker)
+    if (!r->in_window || r->worker_of)
         return HS_HSLOG_OK;
     return add_segment(r, record->segment.end_ns, hs_hslog_scope(r, record->id));
 }

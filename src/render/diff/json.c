@@ -14,6 +14,8 @@ static void write_cost(hs_json_writer *w, const char *key, const hs_self_cost *c
                        hs_cost_dimension dimension) {
     if (!hs_json_write_open_if(w, key, exists))
         return;
+    if (dimension == HS_COST_OF_LINES)
+        hs_json_write_real(w, "share", cost->share);
     write_time(w, "cpu_us", cost->cpu_ns);
     if (dimension != HS_COST_OF_OPS)
         write_time(w, "device_us", cost->device_ns);

@@ -67,6 +67,7 @@ static void write_nodes(hs_json_writer *w, const hs_flame *f, selection s, size_
         hs_json_write_microseconds(w, NULL, node->total[HS_WEIGHT_DEVICE]);
         hs_json_write_integer(w, NULL, node->total[HS_WEIGHT_MEMORY]);
         hs_json_write_integer(w, NULL, node->self[HS_WEIGHT_CALLS]);
+        hs_json_write_microseconds(w, NULL, node->total[HS_WEIGHT_RUN]);
         hs_json_write_close(w, ']');
     }
     hs_json_write_close(w, ']');

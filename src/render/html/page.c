@@ -34,7 +34,7 @@ static bool compute_details(rank_details *d) {
               hs_allocation_list_fill(d->a, MAX_ITEMS / ITEMS_PER_ROW, &d->allocations);
     hs_table_sort(&d->ops, NULL);
     hs_table_sort(&d->shapes, NULL);
-    hs_table_sort(&d->lines, "cpu_us");
+    hs_table_sort(&d->lines, "total_run_us");
     return ok;
 }
 
@@ -164,7 +164,8 @@ static hs_rank_summary trim_rank(hs_rank_summary rank, bool is_detailed) {
         return rank;
     }
     rank.settings.len = 0;
-    rank.health.loss.len = 0;
+    memset(rank.health.losses, 0, sizeof rank.health.losses);
+    rank.hotspots = (hs_hotspots){0};
     rank.health.gradient_norm.len = 0;
     rank.memories.len = 0;
     rank.models.len = 0;

@@ -38,6 +38,8 @@ void hs_html_write_table(hs_json_writer *w, const char *key, const hs_table *tab
                 hs_html_write_name(w, NULL, cell.text);
             else if (grid.columns[i].type == HS_CELL_TIME)
                 hs_json_write_microseconds(w, NULL, cell.number);
+            else if (grid.columns[i].type == HS_CELL_SHARE)
+                hs_json_write_real(w, NULL, hs_cell_fraction(cell));
             else
                 hs_json_write_integer(w, NULL, cell.number);
         }

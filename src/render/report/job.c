@@ -124,20 +124,16 @@ void hs_report_put_outcome(const hs_terminal *t, const hs_report *report) {
     hs_put_paragraph(t, &text, HS_PLAIN);
 }
 
-/* Leaves out categories under 0.5% of the run, except for training. */
-static void format_breakdown(hs_text *out, const hs_run_breakdown *breakdown) {
-    const char *const labels[HS_RUN_CATEGORIES] = {
-        "start-up",   "compilation", breakdown->trains ? "training" : "inference",
-        "validation", "checkpoints", "hotstep's own work",
-        "other"};
-    hs_text_printf(out, "The whole run took %s", hs_duration(breakdown->total_ns).text);
+/* Leaves out activities under 0.5% of the run, except for training. */
+static void format_breakdown(hs_text *out, const hs_cost_totals *totals) {
+    hs_text_printf(out, "The whole run took %s", hs_duration(totals->total_ns).text);
     const char *separator = ":";
-    for (int category = 0; category < HS_RUN_CATEGORIES; category++) {
-        double min_share = category == HS_RUN_TRAINING ? 1e-9 : 0.005;
-        if (hs_share(breakdown->category_ns[category], breakdown->total_ns) < min_share)
+    for (hs_activity activity = 0; activity < HS_ACTIVITIES; activity++) {
+        double min_share = activity == HS_ACTIVITY_TRAINING ? 1e-9 : 0.005;
+        if (hs_share(totals->activity_ns[activity], totals->total_ns) < min_share)
             continue;
-        hs_text_printf(out, "%s %s %s", separator, labels[category],
-                       hs_duration(breakdown->category_ns[category]).text);
+        hs_text_printf(out, "%s %s %s", separator, hs_activity_label(totals, activity),
+                       hs_duration(totals->activity_ns[activity]).text);
         separator = ",";
     }
     hs_text_add(out, ".");
@@ -197,10 +193,10 @@ static void format_node(hs_text *out, const hs_report *report, const hs_launcher
 
 void hs_report_put_run_breakdown(const hs_terminal *t, const hs_report *report) {
     enum { MAX_NODES = 4 };
-    if (!report->is_run || !report->ranks.len || !report->ranks.at->breakdown.total_ns)
+    if (!report->is_run || !report->ranks.len || !report->ranks.at->has_life)
         return;
     hs_text text = {0};
-    format_breakdown(&text, &report->ranks.at->breakdown);
+    format_breakdown(&text, &report->ranks.at->totals);
     for (size_t i = 0; i < report->launcher_logs->len && i < MAX_NODES; i++)
         format_node(&text, report, &report->launcher_logs->at[i]);
     hs_put_paragraph(t, &text, HS_PLAIN);

@@ -24,6 +24,7 @@ static void write_step_stats(hs_json_writer *w, const char *key, const hs_step_s
                        series->samples > 0 ? series->samples * HS_SECOND / (double)series->mean_ns : NAN);
     hs_json_write_microseconds(w, "wait_us", series->wait_ns ? series->wait_ns : HS_UNKNOWN);
     hs_json_write_microseconds(w, "graph_replay_us", series->replay_ns ? series->replay_ns : HS_UNKNOWN);
+    hs_json_write_microseconds(w, "rollout_us", series->rollout_ns ? series->rollout_ns : HS_UNKNOWN);
     hs_json_write_open(w, "phases", '{', true);
     for (int phase = 0; phase < HS_PHASES; phase++)
         hs_json_write_real(w, hs_phase_keys[phase], hs_share(series->phase_ns[phase], series->mean_ns));
@@ -89,19 +90,13 @@ void hs_report_write_location(hs_json_writer *w, hs_location location) {
 
 /* Writes the members of a rank that describe its process, rather than its steps. */
 static void write_process(hs_json_writer *w, const hs_rank_summary *rank) {
-    static const char *const categories[HS_RUN_CATEGORIES] = {
-        "startup_us",     "compilation_us", "training_us", "validation_us",
-        "checkpoints_us", "hotstep_us",     "other_us"};
     hs_json_write_string(w, "host", rank->host);
     hs_json_write_integer(w, "pid", rank->pid);
     hs_json_write_string(w, "clock", rank->timed_on_device ? "gpu" : "host");
     hs_json_write_real(w, "slowdown_after_window", rank->lasting_slowdown.share);
-    if (hs_json_write_open_if(w, "run", rank->breakdown.total_ns)) {
-        hs_json_write_microseconds(w, "total_us", rank->breakdown.total_ns);
-        for (int category = 0; category < HS_RUN_CATEGORIES; category++)
-            hs_json_write_microseconds(w, categories[category], rank->breakdown.category_ns[category]);
-        hs_json_write_close(w, '}');
-    }
+    const hs_step_stats *steps = &rank->series[HS_SERIES_MAIN];
+    hs_json_write_real(w, "loop_samples_per_s", steps->samples > 0 ? hs_loop_samples_per_s(rank) : NAN);
+    hs_report_write_costs(w, rank);
     if (hs_json_write_open_if(w, "allocator", rank->allocator.allocated.trend_len)) {
         hs_json_write_integer(w, "device", rank->allocator.device);
         hs_json_write_integer(w, "first_step_bytes", rank->allocator.allocated.first);
@@ -182,6 +177,8 @@ void hs_report_write_finding(hs_json_writer *w, const hs_finding *finding) {
     hs_json_write_close(w, '}');
     hs_json_write_string(w, "fix", hs_text_string(&finding->fix));
     hs_json_write_real(w, "saving", finding->saving > 0 ? finding->saving : NAN);
+    hs_json_write_microseconds(w, "us", finding->cost_ns > 0 ? finding->cost_ns : HS_UNKNOWN);
+    hs_json_write_real(w, "share", finding->cost_ns > 0 ? finding->cost_share : NAN);
 }
 
 /* `predictions` is NULL in a build without the classifier, and empty if the classifier abstained. */
@@ -206,6 +203,7 @@ void hs_report_json(const hs_report *report, hs_text *out) {
     hs_json_writer w = {.out = out};
     hs_json_write_open(&w, NULL, '{', false);
     hs_json_write_integer(&w, "schema", HS_JSON_SCHEMA);
+    hs_json_write_string(&w, "verdict", report->verdict);
     if (hs_json_write_open_if(&w, "job", report->is_run)) {
         hs_json_write_integer(&w, "exit_status", report->job.exit_status);
         hs_json_write_integer(&w, "signal", report->job.signal);

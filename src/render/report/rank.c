@@ -21,7 +21,8 @@ void hs_report_put_phases(const hs_terminal *t, const hs_step_stats *steps) {
     enum { LABEL_WIDTH = 10 };
     for (int phase = 0; phase < HS_PHASE_OTHER; phase++)
         put_share(t, hs_phase_labels[phase], LABEL_WIDTH, steps->phase_ns[phase], steps->mean_ns);
-    int64_t other_ns = steps->phase_ns[HS_PHASE_OTHER] - steps->replay_ns;
+    int64_t other_ns = steps->phase_ns[HS_PHASE_OTHER] - steps->replay_ns - steps->rollout_ns;
+    put_share(t, "rollout", LABEL_WIDTH, steps->rollout_ns, steps->mean_ns);
     put_share(t, "CUDA graph", LABEL_WIDTH, steps->replay_ns, steps->mean_ns);
     put_share(t, hs_phase_labels[HS_PHASE_OTHER], LABEL_WIDTH, other_ns, steps->mean_ns);
 }
@@ -38,8 +39,7 @@ static void put_steps(const hs_terminal *t, const hs_rank_summary *rank, int64_t
     else if (steps->timed > 1)
         hs_text_printf(&line, " (p95 %s)", hs_duration(steps->p95_ns).text);
     if (steps->mean_ns > 0 && steps->samples > 0)
-        hs_text_printf(&line, ", %s samples/s",
-                       hs_rate(steps->samples * HS_SECOND / (double)steps->mean_ns).text);
+        hs_text_printf(&line, ", %s samples/s", hs_rate(hs_loop_samples_per_s(rank)).text);
     if (peak_bytes != HS_UNKNOWN)
         hs_text_printf(&line, ", peak memory %s", hs_size(peak_bytes).text);
     if (rank->allocator.peak_allocated_bytes > 0)

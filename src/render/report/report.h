@@ -32,7 +32,7 @@ void hs_put_notes(const hs_terminal *t, const char *const *notes, size_t len);
 /* Appends a finding's message, detail and fix as one paragraph. */
 void hs_format_finding(hs_text *out, const hs_finding *finding);
 
-/* ---- Measurements as text (rank.c, ranks.c, job.c, training.c) ---- */
+/* ---- Measurements as text (rank.c, ranks.c, job.c, training.c, costs.c) ---- */
 
 /* Prints the steps, GPUs and memory of a job's only rank. */
 void hs_report_put_rank(const hs_terminal *t, const hs_report *report, const hs_rank_summary *rank);
@@ -46,6 +46,8 @@ void hs_report_put_rank_table(const hs_terminal *t, const hs_report *report, boo
 void hs_report_put_outcome(const hs_terminal *t, const hs_report *report);
 /* Prints what a recorded run's wall time went on, and how busy its machines were. */
 void hs_report_put_run_breakdown(const hs_terminal *t, const hs_report *report);
+/* Prints the costliest lines and library functions of the first rank; failing those, its kernels or operators. */
+void hs_report_put_costs(const hs_terminal *t, hs_report *report);
 /* Prints a paragraph on the rank's models, optimizers, loss and gradient norm. */
 void hs_report_put_training(const hs_terminal *t, const hs_report *report, const hs_rank_summary *rank);
 /* Appends a sentence on how the job failed, or that it is still running; nothing if it succeeded. */
@@ -61,12 +63,18 @@ static inline bool hs_mean_differs_from_median(const hs_step_stats *steps) {
     return llabs(steps->mean_ns - steps->median_ns) * 10 > steps->median_ns;
 }
 
-/* ---- Parts of the JSON (json.c, job.c, training.c) ---- */
+/* The training's examples for each second of the whole loop, with its evaluation. */
+static inline double hs_loop_samples_per_s(const hs_rank_summary *rank) {
+    const hs_step_stats *steps = &rank->series[HS_SERIES_MAIN];
+    return steps->samples * HS_SECOND / (double)steps->mean_ns * steps->run_share;
+}
+
+/* ---- Parts of the JSON (json.c, job.c, training.c, costs.c) ---- */
 
 /* The JSON key of each phase. */
 extern const char *const hs_phase_keys[HS_PHASES];
 
-/* These four write members of an object that the caller has opened. */
+/* These write members of an object that the caller has opened. */
 
 /* Writes "file", "line" and "source". */
 void hs_report_write_location(hs_json_writer *w, hs_location location);
@@ -76,6 +84,9 @@ void hs_report_write_evidence(hs_json_writer *w, const hs_finding *finding);
 void hs_report_write_finding(hs_json_writer *w, const hs_finding *finding);
 /* Writes "models", "optimizers" and "health". */
 void hs_report_write_training(hs_json_writer *w, const hs_report *report, const hs_rank_summary *rank);
+
+/* Writes "run", "hotspots" and "library_hotspots". */
+void hs_report_write_costs(hs_json_writer *w, const hs_rank_summary *rank);
 
 /* Writes one element of "nodes": what one `hotstep run` sampled of its machine. */
 void hs_report_write_node(hs_json_writer *w, const hs_launcher_log *launcher);

@@ -1,8 +1,6 @@
 /* The text report: the order of its sections, and its findings. */
 #include "base/units.h"
-#include "format/grid_text.h"
 #include "render/report/report.h"
-#include "render/top/table_grid.h"
 
 #include <stdio.h>
 
@@ -74,25 +72,11 @@ void hs_report_put_finding(const hs_terminal *t, const hs_finding *finding) {
     hs_text_add(t->out, "\n");
 }
 
-/* Prints the first rows of `hotstep top`, with only the calls and the self time. */
-static void put_costs(const hs_terminal *t, hs_table *costs) {
-    enum { MAX_ROWS = 5 };
-    hs_table_sort(costs, NULL);
-    hs_grid grid = hs_table_grid(costs, MAX_ROWS);
-    int self_time = costs->by == HS_BY_KERNEL ? HS_SELF_DEVICE_NS : HS_SELF_CPU_NS;
-    for (size_t i = 0; i < grid.column_count; i++) {
-        hs_grid_column *column = &grid.columns[i];
-        if (!hs_cell_is_text(column->type) && column->id != HS_CALLS && column->id != self_time)
-            column->heading = NULL;
-    }
-    hs_text_printf(t->out, "Where the time goes%s (more with `hotstep top --by %s`):\n",
-                   costs->by == HS_BY_LINE ? " in the profiled steps" : "", hs_by_names[costs->by]);
-    hs_grid_put(t, &grid, 2);
-    hs_text_add(t->out, "\n");
-}
-
 void hs_report_text(hs_report *report, const hs_terminal *t) {
     hs_report_put_outcome(t, report);
+    hs_text verdict = {0};
+    hs_text_add(&verdict, report->ranks.len ? report->verdict : "");
+    hs_put_paragraph(t, &verdict, HS_BOLD);
     if (report->ranks.len > 1)
         hs_report_put_ranks(t, report);
     else if (report->ranks.len)
@@ -106,15 +90,8 @@ void hs_report_text(hs_report *report, const hs_terminal *t) {
     if (report->suppressed)
         hs_text_printf(t->out, "%s finding%s ignored.\n\n", hs_number(report->suppressed).text,
                        report->suppressed == 1 ? " was" : "s were");
-    /* Findings are sorted by severity. */
-    bool has_problem = report->findings.len && report->findings.at[0].severity != HS_NOTE;
-    if (report->ranks.len && !has_problem) {
-        if (report->ranks.at[0].series[HS_SERIES_MAIN].count)
-            hs_text_add(t->out, report->suppressed ? "None of hotstep's other rules found a problem.\n\n"
-                                                   : "None of hotstep's rules found a problem.\n\n");
-        if (report->costs.rows.len)
-            put_costs(t, &report->costs);
-    }
+    if (report->ranks.len && (report->is_run || hs_findings_severity(&report->findings) == HS_NOTE))
+        hs_report_put_costs(t, report);
     hs_put_notes(t, report->warnings.at, report->warnings.len);
     bool ends_with_blank_line = t->out->len > 1 && t->out->at[t->out->len - 2] == '\n';
     if (!report->warnings.len && ends_with_blank_line) {

@@ -34,7 +34,7 @@ static void write_layer(hs_json_writer *w, const hs_strings *names, const hs_lay
 static void write_health(hs_json_writer *w, const hs_strings *names, const hs_rank_summary *rank) {
     static const char *const nonfinite_in[] = {"loss", "gradients", "weights"};
     const hs_training_health *health = &rank->health;
-    if (!health->loss.len && !health->layers.len) {
+    if (!health->losses->len && !health->layers.len) {
         hs_json_write_raw(w, "health", "null");
         return;
     }
@@ -49,7 +49,11 @@ static void write_health(hs_json_writer *w, const hs_strings *names, const hs_ra
         hs_json_write_bool(w, "recovered", health->first_nonfinite.recovered);
         hs_json_write_close(w, '}');
     }
-    write_curve(w, "loss", &health->loss);
+    write_curve(w, "loss", health->losses);
+    hs_json_write_open(w, "losses", '[', false);
+    for (size_t i = 0; i < HS_MAX_LOSSES && health->losses[i].len; i++)
+        write_curve(w, NULL, &health->losses[i]);
+    hs_json_write_close(w, ']');
     write_curve(w, "gradient_norm", &health->gradient_norm);
     hs_json_write_open(w, "layers", '[', false);
     for (size_t i = 0; i < health->layers.len; i++)
@@ -195,8 +199,9 @@ static void format_curve(hs_text *out, const char *name, const hs_curve *curve) 
 }
 
 void hs_format_curves(hs_text *out, const hs_training_health *health) {
-    if (health->loss.len) {
-        format_curve(out, "Loss", &health->loss);
+    static const char *const names[HS_MAX_LOSSES] = {"The first optimizer's loss", "The second's", "The third's", "The fourth's"};
+    for (size_t i = 0; i < HS_MAX_LOSSES && health->losses[i].len; i++) {
+        format_curve(out, health->losses[1].len ? names[i] : "Loss", &health->losses[i]);
         hs_text_add(out, ".");
     }
     const hs_curve *norm = &health->gradient_norm;

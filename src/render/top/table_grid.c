@@ -4,7 +4,7 @@
 #include <math.h>
 
 /* Column ids. An id below NAME is an hs_measure. */
-enum { NAME = HS_MEASURES, KIND, SHAPES, FILE_NAME, LINE, FUNCTION, SOURCE, FLOP_RATE, NESTED };
+enum { NAME = HS_MEASURES, KIND, SHAPES, FILE_NAME, LINE, FUNCTION, SOURCE, FLOP_RATE, NESTED, SHARE, TOTAL_SHARE, ACTIVITY };
 
 /* Sets of groupings, with one bit for each hs_by. */
 enum {
@@ -41,10 +41,21 @@ static const struct {
     {{"flops_per_s", HS_CELL_RATE, FLOP_RATE, "FLOP/s"}, OPS, ALL},
     {{"backward_us", HS_CELL_TIME, HS_BACKWARD_NS, "backward"}, SCOPES, 1 << HS_BY_MODULE},
     {{"self_python_us", HS_CELL_TIME, HS_PYTHON_NS, "self Python"}, SCOPES, CODE},
+    /* The columns of the whole run come last in a file, and first on a terminal. */
+    {{"share", HS_CELL_SHARE, SHARE, "share"}, ALL, ALL},
+    {{"run_us", HS_CELL_TIME, HS_RUN_NS, "in the run"}, ALL, SCOPES},
+    {{"total_share", HS_CELL_SHARE, TOTAL_SHARE, "with callees"}, SCOPES, SCOPES},
+    {{"total_run_us", HS_CELL_TIME, HS_TOTAL_RUN_NS, NULL}, SCOPES, 0},
+    {{"worker_us", HS_CELL_TIME, HS_WORKER_NS, "in a worker"}, CODE, CODE},
+    {{"activity", HS_CELL_TEXT, ACTIVITY, NULL}, CODE, 0},
 };
 
 static hs_cell text_cell(const char *text) {
     return (hs_cell){.text = *text ? text : NULL};
+}
+
+static hs_cell share_cell(const hs_table *table, int64_t ns) {
+    return (hs_cell){.number = llround(fmin(hs_share(hs_max(0, ns), table->life_ns), 1e6) * HS_WHOLE_SHARE)};
 }
 
 /* FLOP/s over the row's device time if it has any, and otherwise over its CPU time. */
@@ -68,6 +79,10 @@ static hs_cell cell_of(const hs_table *table, const hs_table_row *row, int id) {
     case SOURCE: return text_cell(row->source);
     case LINE: return (hs_cell){.number = row->key.line ? row->key.line : HS_UNKNOWN};
     case HS_FLOPS: return (hs_cell){.number = row->value[id] ? row->value[id] : HS_UNKNOWN};
+    case ACTIVITY: return (hs_cell){.text = row->activity};
+    case SHARE: return share_cell(table, row->value[HS_RUN_NS]);
+    case TOTAL_SHARE: return share_cell(table, row->value[HS_TOTAL_RUN_NS]);
+    case HS_RUN_NS: return (hs_cell){.number = hs_max(0, row->value[id])};
     case NESTED: return (hs_cell){.number = row->nested};
     case FLOP_RATE: return (hs_cell){.number = flop_rate(table, row)};
     default: return (hs_cell){.number = row->value[id]};
@@ -88,20 +103,44 @@ static bool is_blank(const hs_grid *grid, const hs_grid_column *column) {
     return true;
 }
 
+static bool is_of_run(int id) {
+    return (id >= HS_RUN_NS && id < HS_MEASURES) || id >= SHARE;
+}
+
 hs_grid hs_table_grid(const hs_table *table, size_t limit) {
     hs_grid grid = {.data = table,
                     .cell = grid_cell,
-                    .sorted_by = table->has_device ? "self_device_us" : "self_cpu_us",
+                    .sorted_by = "share",
                     .row_count = limit && limit < table->rows.len ? limit : table->rows.len};
     for (size_t i = 0; i < HS_COUNT(columns); i++) {
         hs_grid_column column = columns[i].column;
         if (!(columns[i].on_terminal >> table->by & 1) || is_blank(&grid, &column))
             column.heading = NULL;
-        if (columns[i].in_tables >> table->by & 1)
+        if (columns[i].in_tables >> table->by & 1 && !(table->as_torch && is_of_run(column.id)))
             grid.columns[grid.column_count++] = column;
     }
     if (table->as_torch)
         grid.columns[grid.column_count++] = (hs_grid_column){"nested", HS_CELL_INTEGER, NESTED, NULL};
+    return grid;
+}
+
+hs_grid hs_table_terminal_grid(const hs_table *table, size_t limit) {
+    hs_grid all = hs_table_grid(table, limit), grid = all;
+    grid.column_count = 0;
+    for (size_t i = 0; i < all.column_count; i++)
+        if (is_of_run(all.columns[i].id))
+            grid.columns[grid.column_count++] = all.columns[i];
+    /* Beside a line's time in the run, its time in a few profiled steps would only confuse. */
+    bool hides_window_times = table->has_recording && table->by > HS_BY_KERNEL;
+    for (size_t i = 0; i < all.column_count; i++) {
+        hs_grid_column column = all.columns[i];
+        if (hides_window_times && column.type == HS_CELL_TIME)
+            column.heading = NULL;
+        if (table->has_recording && column.id == HS_CALLS && column.heading)
+            column.heading = "profiled calls";
+        if (!is_of_run(column.id))
+            grid.columns[grid.column_count++] = column;
+    }
     return grid;
 }
 
@@ -126,7 +165,7 @@ static int largest_first(const void *left, const void *right, void *context) {
 }
 
 void hs_table_sort(hs_table *table, const char *key) {
-    ordering by = {table, HS_SELF_DEVICE_NS}; /* Without a GPU all rows tie, so self CPU time decides. */
+    ordering by = {table, HS_RUN_NS};
     for (size_t i = 0; key && i < HS_COUNT(columns); i++)
         if (strcmp(columns[i].column.key, key) == 0 && !hs_cell_is_text(columns[i].column.type))
             by.id = columns[i].column.id;

@@ -9,9 +9,10 @@
 /* Zero-initialise it, call hs_top_start, and fill it with either hs_top_read or hs_top_from_analysis. */
 typedef struct {
     hs_table table;
-    const char *sort; /* A numeric column's key, or NULL for self time: the device's, where there is any. */
+    const char *sort; /* A numeric column's key, or NULL for the share of the run. */
     size_t limit;     /* The maximum number of rows to show; 0 for all. */
     bool recorded;    /* The input is a run folder of hotstep's, not a bare trace. */
+    bool has_samples, has_windows;
     hs_strings warnings; /* Interned, so that a warning that several ranks share appears once. */
 } hs_top;
 
