@@ -10,7 +10,7 @@
 #define MIN_PRODUCT_SHARE 0.4
 #define MIN_IDLE_SHARE 0.2
 /* Below this, with the Python around it, the mean operator costs more to call than to run. */
-#define MAX_SMALL_OP_NS (40 * HS_US)
+#define MAX_SMALL_OP_NS (20 * HS_US)
 
 /* Sums over the cells that count: those of the steps if there are any, and else all. */
 typedef struct {
@@ -196,8 +196,7 @@ static void format_activity(hs_text *out, const hs_cost_totals *totals, bool has
         [HS_ACTIVITY_COMPILATION] = "Compilation takes",
         [HS_ACTIVITY_ROLLOUT] = "Rollouts, which collect the training's data, take",
         [HS_ACTIVITY_EVALUATION] = "Validation takes",
-        [HS_ACTIVITY_CHECKPOINT] = "Checkpoints take",
-        [HS_ACTIVITY_OTHER] = "Work outside the steps takes"};
+        [HS_ACTIVITY_CHECKPOINT] = "Checkpoints take"};
     for (hs_activity activity = 0; has_steps && activity < HS_ACTIVITIES; activity++) {
         int64_t ns = totals->activity_ns[activity];
         int64_t whole_ns = totals->total_ns - (activity ? totals->activity_ns[HS_ACTIVITY_STARTUP] : 0);

@@ -59,22 +59,27 @@ static int64_t *backward_by_line(const hs_rule_context *c) {
     return ns;
 }
 
+/* Imports, and the interpreter's own start and exit. */
+static bool is_python_itself(const hs_cost_cell *cell, const hs_library_frame *frame) {
+    return (frame && frame->imports) || (cell->line == HS_NONE && (!frame || frame->caller == HS_NONE));
+}
+
 bool hs_overhead_search_start(hs_overhead_search *s, const hs_rule_context *c) {
     const hs_cost_table *table = &c->a->table;
     size_t len = table->cells.len;
     *s = (hs_overhead_search){c, hs_new(int64_t, len), hs_new(int64_t, len), hs_new(int64_t, len)};
-    int64_t *backward_ns = backward_by_line(c), *outside_torch_ns = s->overhead_ns, *imports_ns = s->found_ns;
+    int64_t *backward_ns = backward_by_line(c), *outside_torch_ns = s->overhead_ns, *left_out_ns = s->found_ns;
     bool ok = s->all_ns && s->overhead_ns && s->found_ns && backward_ns;
     for (const hs_library_cost *cost = table->library.at; ok && cost != hs_vec_end(&table->library); cost++) {
         const hs_library_frame *frame = cost->frame == HS_NONE ? NULL : &c->profile->stacks.frames.at[cost->frame];
-        if (frame && frame->imports)
-            imports_ns[cost->cell] += hs_library_cost_ns(cost);
+        if (is_python_itself(&table->cells.at[cost->cell], frame))
+            left_out_ns[cost->cell] += hs_library_cost_ns(cost);
         else if (!frame || (frame->owner != HS_OWNER_TORCH && frame->owner != HS_OWNER_GENERATED))
             outside_torch_ns[cost->cell] += hs_library_cost_ns(cost);
     }
     for (size_t i = 0; ok && i < len; i++) {
         const hs_cost_cell *cell = &table->cells.at[i];
-        s->all_ns[i] = hs_max(0, counted_ns(c, cell) - (cell->part.series < HS_SERIES_COUNT ? 0 : imports_ns[i]));
+        s->all_ns[i] = hs_max(0, counted_ns(c, cell) - (cell->part.series < HS_SERIES_COUNT ? 0 : left_out_ns[i]));
         s->total_ns += s->all_ns[i];
         double part = overhead_part(c, cell, outside_torch_ns[i], backward_ns) - c->explained[i];
         s->overhead_ns[i] = part > 0 ? hs_scale(s->all_ns[i], part) : 0;
@@ -175,25 +180,69 @@ static bool choose(hs_overhead_search *s, candidate *chosen) {
     return ok;
 }
 
-/* Finds the innermost function of a package that holds most of the largest pure one. */
-static bool find_library_function(const hs_overhead_search *s, hs_overhead *found) {
-    hs_line_sums overhead = {0}, all = {0};
-    bool ok = hs_sum_by_library_function(s->c->a, s->found_ns, false, &overhead) &&
-              hs_sum_by_library_function(s->c->a, s->all_ns, false, &all);
-    int64_t largest_ns = 0;
-    for (hs_line_sum *row = overhead.rows.at; ok && row != hs_vec_end(&overhead.rows); row++) {
+/* Where a function also runs the model, only its own time can be one cost. Sets each row's total to its cost. */
+static bool keep_pure_functions(const hs_overhead_search *s, hs_line_sums *overhead) {
+    const hs_cost_table *table = &s->c->a->table;
+    int64_t *backward_ns = hs_new(int64_t, table->cells.len);
+    for (size_t i = 0; backward_ns && i < table->cells.len; i++)
+        backward_ns[i] = table->cells.at[i].part.phase == HS_PHASE_BACKWARD && !s->found_ns[i] ? s->all_ns[i] : 0;
+    hs_line_sums all = {0}, backward = {0};
+    bool ok = backward_ns && hs_sum_by_library_function(s->c->a, s->all_ns, false, &all) &&
+              hs_sum_by_library_function(s->c->a, backward_ns, false, &backward);
+    for (hs_line_sum *row = overhead->rows.at; ok && row != hs_vec_end(&overhead->rows); row++) {
         const hs_line_sum *whole = hs_line_sums_find(&all, row->file, row->line);
-        if (found->is_only_frame && whole && hs_share(row->total_ns, whole->total_ns) < MIN_PURITY)
-            row->total_ns = 0;
-        largest_ns = hs_max(largest_ns, row->total_ns);
+        if (hs_line_sums_find(&backward, row->file, row->line) || !whole || hs_share(row->total_ns, whole->total_ns) < MIN_PURITY)
+            row->total_ns = row->self_ns;
     }
-    const hs_line_sum *row = ok ? hs_line_sums_innermost(&overhead, hs_scale(largest_ns, MIN_INNER_PART)) : NULL;
+    free(backward_ns);
+    hs_line_sums_free(&all);
+    hs_line_sums_free(&backward);
+    return ok;
+}
+
+static bool is_in_function(const hs_profile *p, uint32_t frame, const hs_line_sum *function) {
+    const hs_library_frame *frames = p->stacks.frames.at;
+    for (frame = frame == HS_NONE ? HS_NONE : frames[frame].caller; frame != HS_NONE; frame = frames[frame].parent) {
+        if (frames[frame].file == function->file && frames[frame].first_line == function->line)
+            return true;
+        if (function->total_ns == function->self_ns)
+            return false;
+    }
+    return false;
+}
+
+/* Leaves in `found_ns` only what is in that function. */
+static bool narrow_to_function(hs_overhead_search *s, const hs_line_sum *function, hs_overhead *found) {
+    const hs_cost_table *table = &s->c->a->table;
+    int64_t *inside_ns = hs_new(int64_t, table->cells.len);
+    for (const hs_library_cost *cost = table->library.at; inside_ns && cost != hs_vec_end(&table->library); cost++)
+        if (function && s->found_ns[cost->cell] && is_in_function(s->c->profile, cost->frame, function))
+            inside_ns[cost->cell] += hs_library_cost_ns(cost);
+    found->ns = 0;
+    for (size_t i = 0; inside_ns && i < table->cells.len; i++) {
+        s->found_ns[i] = hs_scale(s->found_ns[i], hs_share(inside_ns[i], table->cells.at[i].ns));
+        found->ns += s->found_ns[i];
+    }
+    bool ok = inside_ns;
+    free(inside_ns);
+    return ok;
+}
+
+/* Finds the innermost function of a package that holds most of the costliest one. */
+static bool find_library_function(hs_overhead_search *s, hs_overhead *found) {
+    hs_line_sums sums = {0};
+    bool ok = hs_sum_by_library_function(s->c->a, s->found_ns, false, &sums) &&
+              (!found->is_only_frame || keep_pure_functions(s, &sums));
+    int64_t largest_ns = 0;
+    for (size_t i = 0; i < sums.rows.len; i++)
+        largest_ns = hs_max(largest_ns, sums.rows.at[i].total_ns);
+    const hs_line_sum *row = ok ? hs_line_sums_innermost(&sums, hs_scale(largest_ns, MIN_INNER_PART)) : NULL;
     if (row) {
         found->frame = row->at.frame;
         found->frame_ns = row->total_ns;
     }
-    hs_line_sums_free(&overhead);
-    hs_line_sums_free(&all);
+    ok = ok && (!found->is_only_frame || narrow_to_function(s, row, found));
+    hs_line_sums_free(&sums);
     return ok;
 }
 

@@ -32,6 +32,6 @@ typedef struct {
 
 /* Each of these is false if out of memory. Free the search either way. */
 HS_MUST_USE bool hs_overhead_search_start(hs_overhead_search *s, const hs_rule_context *c);
-/* Finds the largest that is left, and takes it out of the search. Its `ns` is 0 if there is none. */
+/* Finds the largest that is left, and takes it out of the search. Its `ns` is 0 if there is none, or if it is spread over a library. */
 HS_MUST_USE bool hs_overhead_search_next(hs_overhead_search *s, hs_overhead *found);
 void hs_overhead_search_free(hs_overhead_search *s);

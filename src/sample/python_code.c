@@ -19,6 +19,7 @@ static bool read_identity(const hs_code_cache *cache, uintptr_t address, hs_code
         .line_table = hs_pointer_at(code, layout->code.line_table),
         .length = hs_pointer_at(code, layout->object.length),
         .first_line = (uint32_t)hs_int_at(code, layout->code.first_line),
+        .is_resumable = (hs_int_at(code, layout->code.flags) & layout->code.resumable_flags) != 0,
     };
     return true;
 }

@@ -13,7 +13,7 @@
 
 /* What tells two code objects at one address apart. */
 typedef struct {
-    uintptr_t file, name, line_table, length, first_line;
+    uintptr_t file, name, line_table, length, first_line, is_resumable;
 } hs_code_identity;
 
 typedef struct {

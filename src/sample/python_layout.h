@@ -24,7 +24,8 @@ typedef struct {
 
     struct {
         uintptr_t type; /* The address of the type of code objects. */
-        size_t size, file, name, first_line, line_table, instructions;
+        size_t size, file, name, first_line, line_table, instructions, flags;
+        int resumable_flags; /* Those of generators and coroutines. */
     } code;
 
     struct {

@@ -47,7 +47,8 @@ bool hs_python_stack_read(hs_code_cache *codes, uintptr_t thread, int64_t now_ns
         }
         address = hs_pointer_at(frame, layout->frame.previous);
     }
-    return true;
+    /* A generator that yields while it is being read loses its link to its caller. */
+    return address || !stack->len || !codes->codes.at[stack->frames[stack->len - 1].code].identity.is_resumable;
 }
 
 bool hs_python_stack_is_unchanged(const hs_code_cache *codes, const hs_python_stack *stack) {

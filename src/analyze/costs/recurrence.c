@@ -1,7 +1,7 @@
 #include "analyze/costs/recurrence.h"
 
 /* With fewer samples in the mean run, many runs have none. */
-enum { MIN_SAMPLES_PER_RUN = 3, MIN_RUNS_FOR_GROWTH = 6 };
+enum { MIN_SAMPLES_PER_RUN = 2, MIN_RUNS_FOR_GROWTH = 6 };
 #define MIN_GROWTH 1.6
 
 typedef struct {

@@ -51,6 +51,8 @@ static void find_objects(hs_python_layout *layout) {
     layout->code.type = (uintptr_t)&PyCode_Type;
     layout->code.size = offsetof(PyCodeObject, co_linetable) + sizeof(PyObject *);
     layout->code.file = offsetof(PyCodeObject, co_filename);
+    layout->code.flags = offsetof(PyCodeObject, co_flags);
+    layout->code.resumable_flags = CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR;
     layout->code.first_line = offsetof(PyCodeObject, co_firstlineno);
     layout->code.line_table = offsetof(PyCodeObject, co_linetable);
 #if PY_VERSION_HEX < 0x030B0000

@@ -10,7 +10,7 @@
 #define MIN_WARNING_ONCE_NS (5 * HS_SECOND)
 /* Evaluation is wanted, so it takes this much, and several rounds, to be a cost. */
 #define MIN_EVALUATION_SHARE 0.5
-#define MIN_EVALUATION_WARNING_SHARE 0.7
+#define MIN_EVALUATION_WARNING_SHARE 0.85
 enum { MAX_HOTSPOTS = 3, MIN_ROUNDS = 3 };
 
 /* What the cells that were found have in common. */
@@ -23,15 +23,15 @@ typedef struct {
     hs_recurrence recurrence;
 } summary;
 
-/* Claims `part` of the cells that were found, and sums them. */
-static bool summarize(const hs_overhead_search *s, double part, hs_finding *f, summary *sum) {
+/* Claims the cells that were found, and sums them. */
+static bool summarize(const hs_overhead_search *s, hs_finding *f, summary *sum) {
     const hs_cost_table *table = &s->c->a->table;
     int64_t activity_ns[HS_ACTIVITIES] = {0}, phase_ns[HS_PHASES] = {0};
     for (size_t i = 0; i < table->cells.len; i++) {
         const hs_cost_cell *cell = &table->cells.at[i];
-        double cell_part = part * hs_share(s->found_ns[i], s->all_ns[i]);
+        double cell_part = hs_share(s->found_ns[i], s->all_ns[i]);
         hs_claim_cell(&f->claim, s->c, i, cell_part);
-        sum->ns += hs_scale(s->found_ns[i], part);
+        sum->ns += s->found_ns[i];
         sum->run_ns += hs_scale(cell->ns, cell_part);
         activity_ns[cell->part.activity] += s->found_ns[i];
         phase_ns[cell->part.phase] += s->found_ns[i];
@@ -64,7 +64,7 @@ static void format_when(hs_text *out, const hs_rule_context *c, const summary *s
     if (count == 1)
         hs_text_printf(out, "it runs once, for %s", hs_duration(sum->run_ns).text);
     else if (count)
-        hs_text_printf(out, "it runs %s times, %s each", hs_number(count).text, hs_duration(sum->run_ns / count).text);
+        hs_text_printf(out, "it runs %s%s times, %s each", sum->run_ns / count < 20 * HS_MS ? "about " : "", hs_number(count).text, hs_duration(sum->run_ns / count).text);
     else
         hs_text_printf(out, "it takes %s for each step", hs_duration(sum->ns / hs_max(1, c->steps->count)).text);
     if (sum->activity == HS_ACTIVITY_ROLLOUT)
@@ -126,12 +126,12 @@ static void describe(const hs_rule_context *c, const hs_overhead *found, const s
 }
 
 static bool report(hs_rule_context *c, const hs_overhead_search *s, const hs_overhead *found) {
-    int64_t ns = found->is_only_frame ? found->frame_ns : found->ns;
+    int64_t ns = found->ns;
     if (ns < MIN_NS || hs_share(ns, s->total_ns) < MIN_SHARE)
         return true;
     hs_finding f = {.relate_constants = true};
     summary sum = {0};
-    if (!summarize(s, hs_share(ns, found->ns), &f, &sum))
+    if (!summarize(s, &f, &sum))
         return false;
     if (found->is_only_frame)
         sum.recurrence = (hs_recurrence){0};
@@ -173,7 +173,7 @@ static bool check_evaluation(hs_rule_context *c, hs_overhead_search *s) {
     hs_finding f = {.relate_constants = true};
     summary sum = {0};
     hs_scope_id scope;
-    if (!summarize(s, 1, &f, &sum) || !locate_evaluation(s, ns, &scope))
+    if (!summarize(s, &f, &sum) || !locate_evaluation(s, ns, &scope))
         return false;
     if (sum.recurrence.count && sum.recurrence.count < MIN_ROUNDS)
         return true;
@@ -193,9 +193,9 @@ static bool check(hs_rule_context *c) {
     if (!c->profile->stacks.samples.len)
         return true;
     hs_overhead_search s;
-    hs_overhead found = {.ns = 1};
+    hs_overhead found;
     bool ok = hs_overhead_search_start(&s, c);
-    for (int i = 0; ok && found.ns && i < MAX_HOTSPOTS; i++)
+    for (int i = 0; ok && i < MAX_HOTSPOTS; i++)
         ok = hs_overhead_search_next(&s, &found) && report(c, &s, &found);
     ok = ok && check_evaluation(c, &s);
     hs_overhead_search_free(&s);
@@ -214,7 +214,7 @@ const hs_rule hs_rule_hotspot = {
         "The finding is the innermost line, loop or call that holds two thirds of the largest such cost; under a "
         "trainer, a function of the library. It takes 20% and 0.3 s; for a warning, 35% and 1 s, or 5 s if it runs "
         "only once. The estimate is what removing it altogether would give.\n"
-        "Validation counts as a whole if it comes in 3 rounds or more and takes 50%; for a warning, 70%.\n"
+        "Validation counts as a whole if it comes in 3 rounds or more and takes 50%; for a warning, 85%.\n"
         "It needs the stack samples of `hotstep run` or `hotstep.profile()`.",
     .before = "for batch in validation:\n    metric.update(model(batch))\n    score = metric.compute()",
     .after = "for batch in validation:\n    metric.update(model(batch))\nscore = metric.compute()",

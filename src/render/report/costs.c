@@ -121,6 +121,8 @@ static void put_hotspots(const hs_terminal *t, const hs_rank_summary *rank) {
     const hs_hotspots *all = &rank->hotspots;
     hs_text text = {0};
     bool is_in_library = !all->lines.len || put_lines(t, rank, &text);
+    int64_t after_startup_ns = rank->totals.total_ns - rank->totals.activity_ns[HS_ACTIVITY_STARTUP];
+    is_in_library &= all->modules->ns * 20 >= after_startup_ns;
     int rows[2] = {0};
     for (size_t i = 0; !all->lines.len && i < all->library.len; i++) {
         if (!takes_row(rank, all->library.at[i].activity, all->library.at[i].ns, rows))
