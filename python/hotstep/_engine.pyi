@@ -233,11 +233,12 @@ class Hook:
 
     kind    The kind of span that a call is. With -1, only the callbacks run.
     before  Gets (args, kwargs or None). For a span, it returns (object id, batch size, flags), or None if
-            this call is not a span after all.
+            this call is not a span after all; or False if no call like it ever is.
     after   Gets (args, result). For a forward pass it gets (result, probe) instead, returns the span's flags,
             and runs only if the output needs a probe.
     stall   The kind of stall event that a call is. Such a hook has no `kind` and no callbacks.
-    mode    For a hook with neither `kind` nor `stall`. The first four say for which calls the callbacks run:
+    mode    For a fetch or a forward pass, "cached" reuses what `before` said of a like call (span_cache.h).
+            The rest are for a hook with neither `kind` nor `stall`. The first four say for which calls the callbacks run:
               "user code"          the script's, outside compiled code, once a recording is armed
               "training thread"    those among them that the training thread makes
               "compiled code too"  all but hotstep's own
@@ -288,6 +289,11 @@ def frame_slots(frame: FrameType, /) -> list[Any]:
 
 def know_mode_switches(disable_functions: object, count_modes: object, disable_dispatch: object, /) -> None:
     """Give torch's two context managers, and its count of dispatch modes. Any may be None."""
+
+def know_call_state(
+    tensor_type: type, is_grad_enabled: object, count_function_modes: object, get_tracing_state: object, /
+) -> None:
+    """Give what the cache of spans asks torch. If either of the last two is None, model calls are not cached."""
 
 def know_compiler_switch(set_eval_frame: object, /) -> None:
     """Give the function that sets torch.compile's frame callback and returns the previous one, or None."""

@@ -1,15 +1,17 @@
 #include "record/graph_retention.h"
 
-/* A probe costs microseconds, so after the first steps only one step in PROBE_INTERVAL gets any. The interval
- * is prime, so that the probed steps also include some of a script's "every 100th step". */
+/* A probe costs microseconds, so after the first steps only one step in PROBE_INTERVAL gets any, and later fewer. The intervals
+ * are prime, so that the probed steps also include some of a script's "every 100th step". */
 enum { ALWAYS_PROBED_STEPS = 500, PROBE_INTERVAL = 13, MAX_PROBES_PER_STEP = 4 };
+enum { LATE_STEP = 1500, LATE_PROBE_INTERVAL = 97 };
 /* A loop's variables hold a graph until the next step overwrites them, so a younger graph is not retained. */
 enum { MIN_RETAINED_AGE = 2, RECENT_AGE = 16 };
 /* A few old graphs are harmless: a check of shapes, or the last batch of validation. */
 enum { HARMLESS_GENERATIONS = 2, MIN_RETAINED_GENERATIONS = 6 };
 
 bool hs_graph_retention_wants_probe(const hs_graph_retention *g, int64_t step) {
-    bool is_probed = step <= ALWAYS_PROBED_STEPS || step % PROBE_INTERVAL == 0 || g->recently_retained;
+    int64_t interval = step < LATE_STEP ? PROBE_INTERVAL : LATE_PROBE_INTERVAL;
+    bool is_probed = step <= ALWAYS_PROBED_STEPS || step % interval == 0 || g->recently_retained;
     return is_probed && (step != g->latest_step || g->latest_probes < MAX_PROBES_PER_STEP);
 }
 

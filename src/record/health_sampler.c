@@ -7,6 +7,8 @@ enum { RUN_TIME_PER_COST = 200 };
 #define COST_ALLOWANCE_NS (4 * HS_MS)
 /* The gap between two samples is the number of steps so far, divided by this. */
 enum { LOSS_GAP_DIVISOR = 500, GRADIENT_GAP_DIVISOR = 100 };
+/* From this step on, the gaps between gradient samples are wider. */
+enum { LATE_STEP = 1000, LATE_GRADIENT_GAP_DIVISOR = 25 };
 /* From this step on, each power of two is sampled whatever that costs. The rules need a few samples, and a
  * large model or one slow sample would otherwise use up the budget. */
 enum { FIRST_FORCED_STEP = 8 };
@@ -83,7 +85,7 @@ static bool passed_power_of_two(int64_t before, int64_t step) {
 }
 
 bool hs_health_sampler_claim_gradients(hs_health_sampler *h, int64_t step, int64_t now_ns, bool in_window) {
-    bool gap_has_passed = step > h->gradient_step + step / GRADIENT_GAP_DIVISOR;
+    bool gap_has_passed = step > h->gradient_step + step / (step < LATE_STEP ? GRADIENT_GAP_DIVISOR : LATE_GRADIENT_GAP_DIVISOR);
     bool within_budget = h->cost_ns < budget_ns(h, now_ns);
     bool is_forced = step >= FIRST_FORCED_STEP && passed_power_of_two(h->gradient_step, step);
     bool is_due = (gap_has_passed && within_budget) || is_forced;

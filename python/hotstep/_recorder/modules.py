@@ -11,7 +11,7 @@ import weakref
 from collections import Counter
 from collections.abc import Iterable
 from types import FrameType
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import nn
@@ -99,17 +99,19 @@ class Modules:
 
     def inspect_call(
         self, args: tuple[Any, ...], kwargs: dict[str, Any] | None
-    ) -> tuple[int, int, int] | None:
-        """The module's number, the batch size and the span's flags; None if the call is no forward pass.
+    ) -> tuple[int, int, int] | Literal[False] | None:
+        """The module's number, the batch size and the span's flags; or, as Hook says, that there is no span.
 
-        This runs at every outermost module call.
+        The engine caches the answer, so all that it depends on must be in span_cache.h's key.
         """
         module = args[0]
         info = self._infos.get(module) or self._add(module)
         if info.is_model is None:
             info.is_model = _is_model(module)
             info.sequence_first = _is_sequence_first(module)
-        if not info.is_model or self._jit_tracing_state() or self._is_compiling():
+        if not info.is_model:
+            return False
+        if self._jit_tracing_state() or self._is_compiling():
             return None
         flags = _engine.SPAN_GRAPH if torch.is_grad_enabled() else 0
         if not _is_training(module):

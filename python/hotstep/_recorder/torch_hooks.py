@@ -49,6 +49,7 @@ def _hook_forward(hooks: HookSet, session: Session) -> None:
         _engine.SPAN_FORWARD,
         before=lambda args, kwargs: session.modules.inspect_call(args, kwargs),
         after=session.probes.attach,
+        mode="cached",
     )
 
 
@@ -131,7 +132,7 @@ def _hook_loaders(hooks: HookSet, session: Session) -> None:
         after=lambda args, iterator: session.loaders.after_iter(args[0], iterator),
     )
     hooks.add(
-        compat.ITERATOR_NEXT, _engine.SPAN_FETCH, before=lambda args, _: session.loaders.before_next(args[0])
+        compat.ITERATOR_NEXT, _engine.SPAN_FETCH, before=lambda args, _: session.loaders.before_next(args[0]), mode="cached"
     )
     # Worker tracing has two ends, the fetcher in the worker and the iterator in the rank, and needs both.
     if compat.FETCHER_FETCH.get() and hooks.add(
@@ -201,6 +202,9 @@ class TorchHooks:
             compat.DISABLE_TORCH_FUNCTION.get(),
             compat.COUNT_DISPATCH_MODES.get(),
             compat.DISABLE_DISPATCH.get(),
+        )
+        _engine.know_call_state(
+            torch.Tensor, torch.is_grad_enabled, compat.COUNT_FUNCTION_MODES.get(), compat.TRACING_STATE.get()
         )
         self._hooks = hooks = HookSet()
         _hook_forward(hooks, session)

@@ -209,6 +209,7 @@ PATCH_STEP = Name("torch.optim", "Optimizer._patch_step_function", "optimizer up
 
 # Tensors and autograd.
 DISABLE_TORCH_FUNCTION = Name("torch", "_C.DisableTorchFunction", _SEEN_BY_MODES)
+COUNT_FUNCTION_MODES = Name("torch", "_C._len_torch_function_stack", "recording costs each step more")
 COUNT_DISPATCH_MODES = Name("torch", "_C._len_torch_dispatch_stack", _SEEN_BY_MODES)
 DISABLE_DISPATCH = Name("torch", "_C._DisableTorchDispatch", _SEEN_BY_MODES)
 RUN_BACKWARD = Name("torch.autograd", "_engine_run_backward",

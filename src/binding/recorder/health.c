@@ -4,6 +4,7 @@
 #include "binding/recorder/autograd_probe.h"
 #include "binding/recorder/own_code.h"
 #include "binding/recorder/session.h"
+#include "binding/recorder/span_cache.h"
 #include "tensor/stats.h"
 
 static hs_health_sampler *const sampler = &hs_state.recorder.health;
@@ -41,13 +42,16 @@ static hs_dtype dtype_of(PyObject *tensor) {
     return kind;
 }
 
-/* A script can shrink a storage, and leave its tensors as they are. */
+/* A script can shrink a storage, and leave its tensors as they are. An empty one has no address. */
 static bool is_within_storage(PyObject *scalar, hs_dtype dtype) {
+    int64_t offset = call_for_integer(scalar, offset_name);
+    if (!offset)
+        return true;
     PyObject *storage = PyObject_CallMethodNoArgs(scalar, storage_name);
     int64_t storage_bytes = storage ? call_for_integer(storage, nbytes_name) : 0;
     Py_XDECREF(storage);
     return storage_bytes &&
-           (call_for_integer(scalar, offset_name) + 1) * (int64_t)hs_dtype_bytes(dtype) <= storage_bytes;
+           (offset + 1) * (int64_t)hs_dtype_bytes(dtype) <= storage_bytes;
 }
 
 /* Reads a CPU scalar from its memory. item() is an operator, and would show in the script's profiles. */
@@ -91,7 +95,7 @@ int hs_health_read_loss(PyObject *loss, int64_t step, int64_t time_ns) {
         return 0;
     int64_t start_ns = hs_now_ns();
     double value = 0;
-    hs_own_code entered = hs_own_code_enter();
+    hs_own_code entered = hs_span_cache_reads_are_unseen() ? (hs_own_code){0} : hs_own_code_enter();
     bool is_scalar = call_for_integer(loss, numel_name) == 1;
     bool on_cpu = is_scalar && is_on_cpu(loss);
     bool has_value = on_cpu && read_scalar(loss, &value);

@@ -7,6 +7,7 @@
 #include "binding/recorder/health.h"
 #include "binding/recorder/own_code.h"
 #include "binding/recorder/session.h"
+#include "binding/recorder/span_cache.h"
 #include "binding/recorder/spans.h"
 #include "binding/recorder/stall_events.h"
 #include "binding/recorder/windows.h"
@@ -19,6 +20,7 @@ typedef struct {
     PyObject *function;
     PyObject *before, *after;  /* None if not given. */
     int span_kind, stall_kind; /* -1 for none. */
+    bool is_cached;
 } hook;
 
 /* Calls a callback, and releases `first` and `second`, which may be NULL after a failure. Returns NULL after
@@ -80,9 +82,15 @@ static PyObject *proceed(const hook *h, hs_call *call) {
 
 /* Has `before` fill in the span. Returns 1, or 0 if the call gets no span after all, or -1. */
 static int describe_span(const hook *h, const hs_call *call, hs_open_span *span) {
+    hs_call_key key = h->is_cached ? hs_span_cache_key(h->span_kind, call) : (hs_call_key){0};
+    int cached = hs_span_cache_find(&key, span);
+    if (cached >= 0)
+        return hs_state.recording ? cached : 0;
     PyObject *description = call_before(h, call);
-    bool is_span = description && description != Py_None &&
+    bool is_span = description && description != Py_None && description != Py_False &&
                    PyArg_ParseTuple(description, "III", &span->object_id, &span->batch, &span->flags);
+    if (hs_state.recording && (is_span || description == Py_False))
+        hs_span_cache_add(&key, is_span ? span : NULL);
     Py_XDECREF(description);
     return is_span && hs_state.recording ? 1 : hs_session_handle_error();
 }
@@ -284,6 +292,7 @@ static const struct {
     {"training thread", receive_on_training_thread, HS_INLINED},
     {"compiled code too", receive_in_compiled_code_too, HS_INLINED},
     {"always", receive_always, HS_INLINED},
+    {"cached", receive_as_span, HS_INLINED},
     {"update", receive_as_update, HS_INLINED},
     {"update, exact type", receive_as_update, HS_NEVER_INLINED},
     {"compiler", receive_as_compiler, HS_INLINED},
@@ -326,6 +335,7 @@ static PyObject *new_hook(PyTypeObject *type, PyObject *args, PyObject *kwargs) 
     h->function = Py_NewRef(function);
     h->before = Py_NewRef(before);
     h->after = Py_NewRef(after);
+    h->is_cached = modes[mode].receive == receive_as_span;
     h->span_kind = span_kind;
     h->stall_kind = stall_kind;
     return (PyObject *)h;
