@@ -146,7 +146,10 @@ model: all
 	.venv/bin/python training/generate.py build/runs
 	.venv/bin/python training/train.py build/runs
 	$(MAKE) all
+	.venv/bin/python training/outside.py fit build/zoo
+	$(MAKE) all
 	.venv/bin/python training/evaluate.py build/runs --keep build/zoo
+	.venv/bin/python training/outside.py count build/zoo
 
 docs: all
 	.venv/bin/hotstep explain --format markdown > docs/rules.md

@@ -79,7 +79,7 @@ def step(folder):
             margin = students_t * statistics.stdev(result[tool] for result in results) * 1e6 / sets**0.5
             print(f"    {tool} adds {mean[tool]:.0f} us, give or take {margin:.0f}")
         print(f"    TraceML / hotstep: {mean['TraceML'] / mean['hotstep']:.1f}")
-        check("  hotstep adds, in us", mean["hotstep"], at_most=40)
+        check("  hotstep adds, in us", mean["hotstep"], at_most=20)
 
 
 def quiet_run_command(*args):

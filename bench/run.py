@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 
 import workloads
+from costs import day, lines
 from measure import HOTSTEP, MB, check, median_seconds, missed, peak_bytes, timed
 from page import check_page
 from proofs import demo, drift, patches, patience
@@ -39,15 +40,15 @@ def tables(folder):
     hotstep_s = timed(lambda: hotstep.key_averages(prof))
     prof.export_chrome_trace(str(trace))
     torch_s = timed(prof.key_averages)
-    top, lines = median_seconds([HOTSTEP, "top", trace], ["wc", "-l", trace])
+    top, counting = median_seconds([HOTSTEP, "top", trace], ["wc", "-l", trace])
     print(f"  {trace.stat().st_size / MB:.0f} MB, {len(prof.events()):,} events")
     print(
         f"  torch {torch_s:.1f} s, hotstep.key_averages {hotstep_s:.2f} s, "
-        f"hotstep top {top * 1000:.0f} ms, wc -l {lines * 1000:.0f} ms"
+        f"hotstep top {top * 1000:.0f} ms, wc -l {counting * 1000:.0f} ms"
     )
     check("size in MB", trace.stat().st_size / MB, at_least=100)
     check("key_averages() / hotstep top", torch_s / top, at_least=200)
-    check("hotstep top / wc -l", top / lines, at_most=4, stretch=True)
+    check("hotstep top / wc -l", top / counting, at_most=4, stretch=True)
     check("key_averages() / hotstep.key_averages()", torch_s / hotstep_s, at_least=12)
 
 
@@ -108,7 +109,10 @@ if __name__ == "__main__":
     if os.environ.get("HOTSTEP_CORPUS"):
         os.environ["HOTSTEP_CORPUS"] = os.path.abspath(os.environ["HOTSTEP_CORPUS"])
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
-    recording, proving = (step, whole, huge, million, window, source), (demo, patience, drift, patches)
+    recording, proving = (
+        (step, lines, whole, huge, million, day, window, source),
+        (demo, patience, drift, patches),
+    )
     for benchmark in (scale, ranks, *recording, *proving, health, gradients, region, hta, tables):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(benchmark.__doc__, flush=True)

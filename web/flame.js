@@ -2,7 +2,11 @@
 
 // What a node's width can stand for. `missing` explains a weight that was not recorded.
 const WEIGHTS = {
-    run: { name: "Whole run", format: formatTime, missing: "Only the report of a `hotstep run` has the whole run" },
+    run: {
+        name: "Whole run",
+        format: formatTime,
+        missing: "Only the report of a `hotstep run` has the whole run",
+    },
     cpu: { name: "CPU time", format: formatTime, missing: "No operator or line was recorded" },
     device: { name: "Device time", format: formatTime, missing: "No GPU kernel was recorded" },
     memory: {

@@ -238,7 +238,8 @@ class Hook:
             and runs only if the output needs a probe.
     stall   The kind of stall event that a call is. Such a hook has no `kind` and no callbacks.
     mode    For a fetch or a forward pass, "cached" reuses what `before` said of a like call (span_cache.h).
-            The rest are for a hook with neither `kind` nor `stall`. The first four say for which calls the callbacks run:
+            The rest are for a hook with neither `kind` nor `stall`. The first four say for which calls
+            the callbacks run:
               "user code"          the script's, outside compiled code, once a recording is armed
               "training thread"    those among them that the training thread makes
               "compiled code too"  all but hotstep's own
@@ -293,7 +294,7 @@ def know_mode_switches(disable_functions: object, count_modes: object, disable_d
 def know_call_state(
     tensor_type: type, is_grad_enabled: object, count_function_modes: object, get_tracing_state: object, /
 ) -> None:
-    """Give what the cache of spans asks torch. If either of the last two is None, model calls are not cached."""
+    """Give what the cache of spans asks torch. If one of the last two is None, no model call is cached."""
 
 def know_compiler_switch(set_eval_frame: object, /) -> None:
     """Give the function that sets torch.compile's frame callback and returns the previous one, or None."""

@@ -29,4 +29,4 @@ def keep() -> None:
 
 def stop(keeps_log: bool, /) -> None: ...
 def user_lines() -> list[tuple[str, int, float]]:
-    """Write pending samples. Returns the path, line and share of the samples for each way to a user's line."""
+    """Write pending samples. Returns the path, line and share of samples for each way to a user's line."""

@@ -16,8 +16,8 @@
 /* Each stage includes the stages before it. hs_analysis lists the fields that each one fills. */
 typedef enum { HS_STAGE_NONE, HS_STAGE_TREE, HS_STAGE_SCOPES, HS_STAGE_ALL } hs_stage;
 
-/* The cost of a scope in the windows. It leaves out the scopes inside, and includes the backward work that the scope's
- * forward operators caused. */
+/* The cost of a scope in the windows. It leaves out the scopes inside, and includes the backward work that
+ * the scope's forward operators caused. */
 typedef struct {
     int64_t self_ns;
     int64_t op_ns;                    /* The part of `self_ns` that was spent in operators. */
@@ -85,7 +85,8 @@ static inline bool hs_event_is_backward(const hs_analysis *a, hs_row row) {
 }
 
 /* The time at which to ask what the training thread was doing when a host event began. The clocks of the
- * recorder and of the trace may differ by a fraction of a microsecond, so it lies a little way into the event. */
+ * recorder and of the trace may differ by a fraction of a microsecond, so it lies a little way into the
+ * event. */
 static inline int64_t hs_event_probe_ns(const hs_events *events, hs_row row) {
     return events->start_ns[row] + hs_min(events->dur_ns[row] / 2, 2 * HS_US);
 }

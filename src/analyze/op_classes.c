@@ -51,14 +51,16 @@ static const pattern_row op_patterns[] = {
     {HS_IS_SCALE_UPDATE, "^aten::_amp_update_scale"},
     {HS_IS_ASYNC, "Async"},
     {HS_IS_GRAPH_LAUNCH, "GraphLaunch"},
-    {HS_IS_MATRIX_WORK, "^aten::mm$|^aten::bmm$|^aten::addmm|^aten::baddbmm|^aten::addbmm|^aten::mv$|^aten::addmv|"
-                        "^aten::_int_mm|^aten::_scaled_mm|^aten::_addmm_|^aten::convolution|::mkldnn_rnn_layer|"
-                        "::_scaled_dot_product_flash|::_mkl_linear|::_linear_pointwise|::_convolution_pointwise|"
-                        "^quantized::linear|^quantized::conv"},
-    {HS_IS_REARRANGING, "sort$|^aten::topk$|unique|^aten::nonzero|^aten::masked_select$|^aten::index$|"
-                        "^aten::index_put|^aten::copy_$|^aten::to$|^aten::clone$|^aten::contiguous$|^aten::cat$|"
-                        "^aten::stack$|^aten::repeat|^aten::zeros|^aten::ones|^aten::full|^aten::one_hot$|"
-                        "^aten::roll$|^aten::tril$|^aten::triu$|median$|quantile$|^aten::isin$|^aten::randperm$"},
+    {HS_IS_MATRIX_WORK,
+     "^aten::mm$|^aten::bmm$|^aten::addmm|^aten::baddbmm|^aten::addbmm|^aten::mv$|^aten::addmv|"
+     "^aten::_int_mm|^aten::_scaled_mm|^aten::_addmm_|^aten::convolution|::mkldnn_rnn_layer|"
+     "::_scaled_dot_product_flash|::_mkl_linear|::_linear_pointwise|::_convolution_pointwise|"
+     "^quantized::linear|^quantized::conv"},
+    {HS_IS_REARRANGING,
+     "sort$|^aten::topk$|unique|^aten::nonzero|^aten::masked_select$|^aten::index$|"
+     "^aten::index_put|^aten::copy_$|^aten::to$|^aten::clone$|^aten::contiguous$|^aten::cat$|"
+     "^aten::stack$|^aten::repeat|^aten::zeros|^aten::ones|^aten::full|^aten::one_hot$|"
+     "^aten::roll$|^aten::tril$|^aten::triu$|median$|quantile$|^aten::isin$|^aten::randperm$"},
 };
 
 static const pattern_row kernel_patterns[] = {

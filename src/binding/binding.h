@@ -37,3 +37,9 @@ static inline int hs_py_error_status(void) {
 static inline PyObject *hs_py_none_or_error(int status) {
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
+
+/* Sets `*name` to an interned string. False, with an exception set, if out of memory. */
+static inline bool hs_py_intern(PyObject **name, const char *text) {
+    *name = PyUnicode_InternFromString(text);
+    return *name != NULL;
+}

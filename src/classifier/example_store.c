@@ -34,28 +34,6 @@ hs_path hs_example_store_find(void) {
     return (hs_path){FOLDER};
 }
 
-static hs_status parse_layer(hs_slice file, hs_head *head, hs_error *err) {
-    hs_slice body;
-    HS_TRY(hs_file_header_check(layer_header, file, &body, err));
-    return hs_head_unpack(head, body, err);
-}
-
-hs_status hs_example_store_load(const char *folder, hs_head *head, hs_error *err) {
-    assert(head->weights);
-    if (!has_entry(folder, LAYER_FILE))
-        return HS_OK;
-    hs_path path = hs_path_in(folder, LAYER_FILE);
-    hs_text file = {0};
-    hs_status status = hs_path_read(path.text, HS_MIB, &file, err);
-    if (status == HS_OK) {
-        status = parse_layer(hs_text_slice(&file), head, err);
-        if (status != HS_OK)
-            hs_error_about(err, path.text);
-    }
-    hs_text_free(&file);
-    return status;
-}
-
 static int is_example_file(const struct dirent *entry) {
     return entry->d_name[0] != '.' && hs_ends_with(entry->d_name, EXAMPLE_SUFFIX);
 }
@@ -141,7 +119,7 @@ static hs_status save_layer(const char *folder, const hs_head *head, hs_error *e
     return status;
 }
 
-hs_status hs_example_store_refit(const char *folder, hs_head *head, void (*skip)(const hs_error *why),
+static hs_status fit_to_examples(const char *folder, hs_head *head, void (*skip)(const hs_error *why),
                                  hs_error *err) {
     listing files = {0};
     HS_TRY(list_examples(folder, &files, err));
@@ -158,15 +136,49 @@ hs_status hs_example_store_refit(const char *folder, hs_head *head, void (*skip)
             len++;
         else if (read_status == HS_ERR_MEMORY)
             status = read_status;
-        else
+        else if (skip)
             skip(err);
     }
-    if (status == HS_OK)
-        status = hs_head_refit(head, examples, len) ? save_layer(folder, head, err) : hs_fail_memory(err);
+    if (status == HS_OK && !hs_head_refit(head, examples, len))
+        status = hs_fail_memory(err);
     for (size_t i = 0; examples && i < files.len; i++)
         hs_text_free(&examples[i].labels);
     free(examples);
     free_listing(&files);
+    return status;
+}
+
+hs_status hs_example_store_refit(const char *folder, hs_head *head, void (*skip)(const hs_error *why),
+                                 hs_error *err) {
+    HS_TRY(fit_to_examples(folder, head, skip, err));
+    return save_layer(folder, head, err);
+}
+
+/* A layer for other weights is fitted again from its examples, in memory. */
+static hs_status parse_layer(const char *folder, hs_slice file, hs_head *head, hs_error *err) {
+    hs_slice body;
+    HS_TRY(hs_file_header_check(layer_header, file, &body, err));
+    if (hs_head_is_for_other_weights(head, body)) {
+        HS_TRY(fit_to_examples(folder, head, NULL, err));
+        if (head->taught.len)
+            return HS_OK;
+    }
+    return hs_head_unpack(head, body, err);
+}
+
+hs_status hs_example_store_load(const char *folder, hs_head *head, hs_error *err) {
+    assert(head->weights);
+    if (!has_entry(folder, LAYER_FILE))
+        return HS_OK;
+    hs_path path = hs_path_in(folder, LAYER_FILE);
+    hs_text file = {0};
+    hs_status status = hs_path_read(path.text, HS_MIB, &file, err);
+    if (status == HS_OK) {
+        status = parse_layer(folder, hs_text_slice(&file), head, err);
+        if (status != HS_OK)
+            hs_error_about(err, path.text);
+    }
+    hs_text_free(&file);
     return status;
 }
 

@@ -61,6 +61,13 @@ bool hs_head_is_familiar(const hs_head *head, const hs_embedding *embedding, boo
            is_near(embedding, head->taught.at, head->taught.len, distance);
 }
 
+bool hs_head_was_taught(const hs_head *head, size_t index) {
+    for (size_t i = 0; i < head->taught.len; i++)
+        if (hs_probability(&head->classes[index], &head->taught.at[i]) >= 0.5f)
+            return true;
+    return false;
+}
+
 /* Returns the next label, with its sign, and advances `*labels` past it. Empty at the end. */
 static hs_slice next_label(const char **labels) {
     const char *start = *labels + strspn(*labels, " ");
@@ -186,6 +193,12 @@ static bool is_valid_class(const hs_head *head, size_t index) {
 static hs_status fail_damaged(hs_head *head, hs_error *err) {
     hs_head_start(head, head->weights);
     return hs_fail(err, HS_ERR_FORMAT, "it is damaged");
+}
+
+bool hs_head_is_for_other_weights(const hs_head *head, hs_slice bytes) {
+    packed_header packed;
+    return hs_take(&bytes, &packed, sizeof packed) &&
+           packed.weights_checksum != head->weights->header.checksum;
 }
 
 hs_status hs_head_unpack(hs_head *head, hs_slice bytes, hs_error *err) {

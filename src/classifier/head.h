@@ -33,7 +33,12 @@ float hs_probability(const hs_class *class, const hs_embedding *embedding);
  * `only_if_taught`, of a reference embedding. */
 bool hs_head_is_familiar(const hs_head *head, const hs_embedding *embedding, bool only_if_taught);
 
+/* Whether any example that `head` was fitted to is of the class at `index`. */
+bool hs_head_was_taught(const hs_head *head, size_t index);
+
 /* Appends the body of last-layer.bin. */
 void hs_head_pack(const hs_head *head, hs_text *out);
+/* Whether what hs_head_pack wrote was fitted to other built-in weights. */
+bool hs_head_is_for_other_weights(const hs_head *head, hs_slice bytes);
 /* Reads what hs_head_pack wrote, and validates it. On failure `head` is the built-in layer. */
 hs_status hs_head_unpack(hs_head *head, hs_slice bytes, hs_error *err);

@@ -16,7 +16,8 @@ static const char usage[] =
     "Writes a run folder, a trace or a folder of per-rank traces in a form that another tool reads.\n"
     "\n"
     "  --to FORMAT        folded (stacks), svg (a flame graph), speedscope, pprof, or chrome (for Perfetto)\n"
-    "  --value WHAT       The stacks' widths: run (time in the whole run; the default for a run folder), or of\n"
+    "  --value WHAT       The stacks' widths: run (time in the whole run; the default for a run folder), or "
+    "of\n"
     "                     what was profiled: cpu (time; the default for a trace), device (time) or memory\n"
     "  --frames WHICH     all (the default), or ops: operators and their kernels only\n"
     "  -o, --output FILE  Write it there, and not to standard output\n"
@@ -142,7 +143,7 @@ static hs_status write_flame(exporter *e, hs_error *err) {
     const export_options *opts = e->opts;
     hs_weight weight = (hs_weight)opts->weight;
     if (weight == HS_WEIGHTS)
-        weight = e->input.is_run ? HS_WEIGHT_RUN : HS_WEIGHT_CPU;
+        weight = e->input.is_run && opts->frames == ALL_FRAMES ? HS_WEIGHT_RUN : HS_WEIGHT_CPU;
     if (!hs_flame_finish(&e->flame))
         return hs_fail_memory(err);
     const hs_flame *flame = &e->flame;

@@ -85,7 +85,8 @@ static hs_status parse_package(const char *name, run_options *opts, hs_error *er
         is_name &= isalnum((unsigned char)*at) || strchr("_.-,", *at) || *at & 0x80;
     if (!is_name || hs_ends_with(name, ".py"))
         return hs_fail(err, HS_ERR_USAGE,
-                       "--include takes a package's name as it is imported, such as transformers, not '%s'", name);
+                       "--include takes a package's name as it is imported, such as transformers, not '%s'",
+                       name);
     hs_text_printf(&opts->included, "%s%s", opts->included.len ? "," : "", name);
     opts->recorder.included = opts->included.at;
     return opts->included.failed ? hs_fail_memory(err) : HS_OK;
@@ -93,10 +94,15 @@ static hs_status parse_package(const char *name, run_options *opts, hs_error *er
 
 static hs_status parse_options(int argc, char **argv, run_options *opts, hs_error *err) {
     static const struct option long_options[] = {
-        {"output", required_argument, NULL, 'o'}, {"steps", required_argument, NULL, 's'},
-        {"window", required_argument, NULL, 'w'}, {"no-window", no_argument, NULL, 'n'},
-        {"nvtx", no_argument, NULL, 'x'},         {"ignore", required_argument, NULL, 'i'},
-        {"include", required_argument, NULL, 'p'}, {"help", no_argument, NULL, 'h'},         {0},
+        {"output", required_argument, NULL, 'o'},
+        {"steps", required_argument, NULL, 's'},
+        {"window", required_argument, NULL, 'w'},
+        {"no-window", no_argument, NULL, 'n'},
+        {"nvtx", no_argument, NULL, 'x'},
+        {"ignore", required_argument, NULL, 'i'},
+        {"include", required_argument, NULL, 'p'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     /* Everything after the script, or after -m MODULE, belongs to the job. */
     while (!opts->job.module) {

@@ -1,7 +1,9 @@
-/* bottleneck.c: says what bounds a rank's speed, from the cost table. */
+#include "diagnose/bottleneck.h"
+
+#include "analyze/costs/line_sums.h"
 #include "analyze/flops.h"
 #include "base/units.h"
-#include "diagnose/verdict.h"
+#include "diagnose/finding.h"
 
 #include <math.h>
 
@@ -9,8 +11,10 @@
 #define MIN_ACTIVITY_SHARE 0.35
 #define MIN_PRODUCT_SHARE 0.4
 #define MIN_IDLE_SHARE 0.2
-/* Below this, with the Python around it, the mean operator costs more to call than to run. */
-#define MAX_SMALL_OP_NS (20 * HS_US)
+/* Of the time, for small operators and the Python around them. */
+#define MIN_CALLING_SHARE 0.6
+/* Of the peak. Products that are slower than this are too small or too thin to use the cores. */
+#define MIN_EFFICIENCY 0.1
 
 /* Sums over the cells that count: those of the steps if there are any, and else all. */
 typedef struct {
@@ -19,7 +23,7 @@ typedef struct {
     const char *whole; /* What shares are of, in words. */
     int64_t ns, kernel_ns;
     int64_t work_ns[HS_WORKS], activity_ns[HS_ACTIVITIES], phase_ns[HS_PHASES];
-    int64_t profiled_ops, profiled_op_ns;
+    int64_t profiled_ops, small_op_ns;
 } sums;
 
 static int64_t counted_ns(const sums *s, const hs_cost_cell *cell) {
@@ -41,7 +45,8 @@ static sums sum_cells(const hs_analysis *a) {
         for (int work = 0; work < HS_WORKS; work++)
             s.work_ns[work] += work == HS_WORK_TAKEN ? 0 : hs_scale(cell->work_ns[work], scale);
         s.profiled_ops += hs_scale(cell->profiled.ops, cell->steady_repeats);
-        s.profiled_op_ns += hs_scale(cell->profiled.op_ns, cell->steady_repeats);
+        s.small_op_ns +=
+            hs_scale(hs_cell_op_ns(cell), scale * hs_share(cell->profiled.small_op_ns, cell->profiled.op_ns));
     }
     return s;
 }
@@ -50,8 +55,8 @@ static hs_short_string percent_of(const sums *s, int64_t ns) {
     return hs_percent(hs_share(ns, s->ns));
 }
 
-/* The speed of the profiled float32 products over the machine's peak; 0 if unknown, or if the machine was busy. An operator's count is
- * worked out once for each of its shapes. */
+/* The speed of the profiled float32 products over the machine's peak; 0 if unknown, or if the machine was
+ * busy. An operator's count is worked out once for each of its shapes. */
 static double share_of_peak(const hs_analysis *a, hs_text *out) {
     const hs_profile *p = a->profile;
     const hs_events *events = &p->events;
@@ -80,7 +85,8 @@ static double share_of_peak(const hs_analysis *a, hs_text *out) {
     }
     hs_vec_free(&counts);
     hs_map_free(&index);
-    return ns > other_ns ? flops / ((double)ns / HS_SECOND) / (p->peak_flops * (double)hs_max(1, p->cores)) : 0;
+    return ns > other_ns ? flops / ((double)ns / HS_SECOND) / (p->peak_flops * (double)hs_max(1, p->cores))
+                         : 0;
 }
 
 /* Appends the costliest line or library function in `work`, if it holds a quarter of that. */
@@ -89,10 +95,12 @@ static void format_costliest(hs_text *out, const sums *s, hs_work work) {
     int64_t *cell_ns = hs_new(int64_t, a->table.cells.len);
     for (size_t i = 0; cell_ns && i < a->table.cells.len; i++) {
         const hs_cost_cell *cell = &a->table.cells.at[i];
-        cell_ns[i] = hs_scale(counted_ns(s, cell), hs_share(cell->work_ns[work], cell->ns - cell->work_ns[HS_WORK_TAKEN]));
+        cell_ns[i] = hs_scale(counted_ns(s, cell),
+                              hs_share(cell->work_ns[work], cell->ns - cell->work_ns[HS_WORK_TAKEN]));
     }
     hs_line_sums lines = {0}, library = {0};
-    bool ok = cell_ns && hs_sum_by_line(a, cell_ns, &lines) && hs_sum_by_library_function(a, cell_ns, false, &library);
+    bool ok = cell_ns && hs_sum_by_line(a, cell_ns, &lines) &&
+              hs_sum_by_library_function(a, cell_ns, false, &library);
     out->failed |= !ok;
     if (ok && library.rows.len && library.rows.at->self_ns * 4 >= s->work_ns[work]) {
         hs_text_printf(out, "; %s is in ", percent_of(s, library.rows.at->self_ns).text);
@@ -123,8 +131,10 @@ static void format_top_operator(hs_text *out, const hs_analysis *a) {
         name_ns[events->name[outer]] += hs_scale(events->dur_ns[row], scale * ((outer == row) - is_product));
     }
     if (name_ns) {
-        const char *name = hs_name(a->profile, (hs_str)hs_largest_of(name_ns, hs_strings_count(&a->profile->strings)));
-        const char *space = strrchr(name, ' '); /* As in "autograd::engine::evaluate_function: TanhBackward0". */
+        const char *name =
+            hs_name(a->profile, (hs_str)hs_largest_of(name_ns, hs_strings_count(&a->profile->strings)));
+        const char *space =
+            strrchr(name, ' '); /* As in "autograd::engine::evaluate_function: TanhBackward0". */
         if (*name)
             hs_text_printf(out, ", led by %s", space ? space + 1 : name);
     }
@@ -134,32 +144,37 @@ static void format_top_operator(hs_text *out, const hs_analysis *a) {
 static void format_cpu(hs_text *out, const sums *s) {
     const int64_t *work_ns = s->work_ns;
     hs_work largest = (hs_work)hs_largest_of(work_ns, HS_WORKS);
-    int64_t calling_ns = work_ns[HS_WORK_PRODUCT] + work_ns[HS_WORK_OPERATOR] + work_ns[HS_WORK_PYTHON];
-    int64_t mean_op_ns = calling_ns / hs_max(1, s->profiled_ops);
     int64_t steps = s->a->steps.series[HS_SERIES_MAIN].count;
-    bool is_ops = largest <= HS_WORK_OPERATOR || (largest == HS_WORK_PYTHON && s->profiled_op_ns * 4 >= s->ns);
-    if (is_ops && steps && s->profiled_ops && mean_op_ns < MAX_SMALL_OP_NS && calling_ns * 2 >= s->ns) {
-        hs_text_printf(out,
-                       "The steps are bound by the cost of calling operators: each has about %s, too small to "
-                       "keep the cores busy, and %s of %s is Python.",
-                       hs_number(s->profiled_ops / steps).text, percent_of(s, work_ns[HS_WORK_PYTHON]).text, s->whole);
+    bool runs_small_ops = s->small_op_ns * 4 >= work_ns[HS_WORK_PYTHON] && s->profiled_ops >= steps;
+    if (steps && runs_small_ops &&
+        hs_share(s->small_op_ns + work_ns[HS_WORK_PYTHON], s->ns) >= MIN_CALLING_SHARE) {
+        hs_text_printf(
+            out,
+            "The steps are bound by the cost of calling operators: each has about %s, too small to "
+            "keep the cores busy, and %s of %s is Python.",
+            hs_number(s->profiled_ops / steps).text, percent_of(s, work_ns[HS_WORK_PYTHON]).text, s->whole);
         return;
     }
     if (hs_share(work_ns[HS_WORK_PRODUCT], s->ns) >= MIN_PRODUCT_SHARE)
         largest = HS_WORK_PRODUCT;
-    if (largest == HS_WORK_UNSAMPLED && steps) {
+    bool is_unknown = largest == HS_WORK_UNSAMPLED || (largest == HS_WORK_NATIVE && !s->profiled_ops);
+    if (is_unknown && steps) {
         hs_phase phase = (hs_phase)hs_largest_of(s->phase_ns, HS_PHASES);
-        hs_text_printf(out, "%s of %s goes on %s", percent_of(s, s->phase_ns[phase]).text, s->whole, hs_phase_phrases[phase]);
+        hs_text_printf(out, "%s of %s goes on %s", percent_of(s, s->phase_ns[phase]).text, s->whole,
+                       hs_phase_phrases[phase]);
         if (s->profiled_ops)
             hs_text_printf(out, ", and %s is outside any operator", percent_of(s, work_ns[largest]).text);
-        hs_text_add(out, ".");
+        hs_text_add(out, s->profiled_ops ? "." : "; no operators were profiled.");
         return;
     }
     hs_text_printf(out, "%s of %s is %s", percent_of(s, work_ns[largest]).text, s->whole,
-                   largest == HS_WORK_OPERATOR ? "operators other than matrix products" : hs_work_labels[largest]);
+                   largest == HS_WORK_OPERATOR ? "operators other than matrix products"
+                                               : hs_work_labels[largest]);
     double of_peak = largest == HS_WORK_PRODUCT ? share_of_peak(s->a, out) : 0;
     if (of_peak > 0 && of_peak <= 1)
         hs_text_printf(out, ", at %s of this machine's measured peak", hs_percent(of_peak).text);
+    if (of_peak > 0 && of_peak < MIN_EFFICIENCY)
+        hs_text_add(out, ", as is usual for a small batch");
     if (largest == HS_WORK_OPERATOR)
         format_top_operator(out, s->a);
     else if (largest != HS_WORK_PRODUCT)
@@ -169,24 +184,28 @@ static void format_cpu(hs_text *out, const sums *s) {
 
 static void format_gpu(hs_text *out, const sums *s, const hs_device *device) {
     static const char *const causes[HS_IDLE_CAUSES] = {
-        "where the trace has no data",   "while the host loads data", "while the host waits for a result",
-        "while the host launches kernels", "while the host runs Python", "between the kernels of a CUDA graph"};
+        "where the trace has no data",       "while the host loads data",
+        "while the host waits for a result", "while the host launches kernels",
+        "while the host runs Python",        "between the kernels of a CUDA graph"};
     if (device->idle_ns == HS_UNKNOWN) {
         hs_text_add(out, "Too many kernels are missing from the trace to say what bounds this job.");
         return;
     }
     /* A recording's steps are quicker than its windows. A trace is judged as its own summary shows it. */
     bool is_recorded = s->a->profile->recorded;
-    double idle = is_recorded ? 1 - hs_share(s->kernel_ns, s->ns) : hs_share(device->idle_ns, device->span_ns);
+    double idle =
+        is_recorded ? 1 - hs_share(s->kernel_ns, s->ns) : hs_share(device->idle_ns, device->span_ns);
     double exposed = (1 - idle) * hs_share(device->exposed_ns, device->busy_ns);
     if (idle >= MIN_IDLE_SHARE && idle >= exposed)
         hs_text_printf(out, "The GPU is idle for %s of %s, mostly %s.", hs_percent(idle).text, s->whole,
                        causes[hs_largest_of(device->idle_by_ns, HS_IDLE_CAUSES)]);
     else if (exposed >= MIN_IDLE_SHARE)
-        hs_text_printf(out, "The GPU does nothing but communicate for %s of %s.", hs_percent(exposed).text, s->whole);
+        hs_text_printf(out, "The GPU does nothing but communicate for %s of %s.", hs_percent(exposed).text,
+                       s->whole);
     else
         hs_text_printf(out, "The GPU is busy for %s of %s, and %s of its work is matrix products.",
-                       hs_percent(1 - idle).text, s->whole, hs_percent(hs_share(s->work_ns[HS_WORK_PRODUCT], s->kernel_ns)).text);
+                       hs_percent(1 - idle).text, s->whole,
+                       hs_percent(hs_share(s->work_ns[HS_WORK_PRODUCT], s->kernel_ns)).text);
 }
 
 /* Names the largest activity other than training, if it is large. */
@@ -201,7 +220,8 @@ static void format_activity(hs_text *out, const hs_cost_totals *totals, bool has
         int64_t ns = totals->activity_ns[activity];
         int64_t whole_ns = totals->total_ns - (activity ? totals->activity_ns[HS_ACTIVITY_STARTUP] : 0);
         if (subjects[activity] && hs_share(ns, whole_ns) >= MIN_ACTIVITY_SHARE && ns * 10 >= totals->total_ns)
-            hs_text_printf(out, " %s %s of the run.", subjects[activity], hs_percent(hs_share(ns, totals->total_ns)).text);
+            hs_text_printf(out, " %s %s of the run.", subjects[activity],
+                           hs_percent(hs_share(ns, totals->total_ns)).text);
     }
 }
 
@@ -215,7 +235,8 @@ void hs_format_bottleneck(hs_text *out, const hs_analysis *a) {
         hs_text_add(out, "Nothing was measured; the notes say why.");
     } else if (hs_profile_accelerator(a->profile)) {
         hs_phase phase = (hs_phase)hs_largest_of(s.phase_ns, HS_PHASES);
-        hs_text_printf(out, "%s of %s goes on %s; no kernels were seen, so the device's part in that is unknown.",
+        hs_text_printf(out,
+                       "%s of %s goes on %s; no kernels were seen, so the device's part in that is unknown.",
                        percent_of(&s, s.phase_ns[phase]).text, s.whole, hs_phase_phrases[phase]);
     } else {
         hs_text_add(out, has_steps || !a->profile->recorded ? "" : "No step was seen. ");

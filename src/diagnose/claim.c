@@ -90,15 +90,17 @@ static double backward_part(const hs_rule_context *c, hs_str file, uint32_t firs
     return total_ns ? hs_share(caused_ns, total_ns) : NAN;
 }
 
-void hs_claim_lines(hs_claim *claim, const hs_rule_context *c, hs_cell_filter filter, hs_str file, uint32_t first,
-                    uint32_t last) {
-    const hs_cell_filter forward = {HS_BIT(HS_SERIES_MAIN), .phases = HS_BIT(HS_PHASE_FORWARD) | HS_BIT(HS_PHASE_LOSS)};
+void hs_claim_lines(hs_claim *claim, const hs_rule_context *c, hs_cell_filter filter, hs_str file,
+                    uint32_t first, uint32_t last) {
+    const hs_cell_filter forward = {HS_BIT(HS_SERIES_MAIN),
+                                    .phases = HS_BIT(HS_PHASE_FORWARD) | HS_BIT(HS_PHASE_LOSS)};
     int64_t forward_ns = 0, claimed_forward_ns = 0;
     for (size_t i = 0; i < c->a->table.cells.len; i++) {
         const hs_cost_cell *cell = &c->a->table.cells.at[i];
         int64_t ns = hs_cell_filter_selects(forward, cell) ? cell->steady_ns : 0;
         forward_ns += ns;
-        if (!hs_cell_filter_selects(filter, cell) || !hs_scope_under_lines(c->profile, cell->line, file, first, last))
+        if (!hs_cell_filter_selects(filter, cell) ||
+            !hs_scope_under_lines(c->profile, cell->line, file, first, last))
             continue;
         claimed_forward_ns += hs_scale(ns, 1 - hs_claim_part(claim, c, i));
         hs_claim_cell(claim, c, i, 1);

@@ -12,7 +12,8 @@ typedef struct hs_claim_pool {
     bool failed; /* An allocation failed, so some claims lack cells. */
 } hs_claim_pool;
 
-/* False if an allocation has failed, in which case whatever was worked out from the claims must be discarded. */
+/* False if an allocation has failed, in which case whatever was worked out from the claims must be discarded.
+ */
 HS_MUST_USE bool hs_claim_pool_free(hs_claim_pool *pool);
 
 /* Selects cells. Each field is a set, with one bit for each value; 0 selects all. */
@@ -23,7 +24,7 @@ typedef struct {
 #define HS_BIT(value) (1u << (value))
 enum {
     HS_MODEL_PHASES = HS_BIT(HS_PHASE_FORWARD) | HS_BIT(HS_PHASE_LOSS) | HS_BIT(HS_PHASE_BACKWARD) |
-                      HS_BIT(HS_PHASE_OPTIMIZER)
+    HS_BIT(HS_PHASE_OPTIMIZER)
 };
 
 bool hs_cell_filter_selects(hs_cell_filter filter, const hs_cost_cell *cell);
@@ -43,22 +44,24 @@ void hs_claim_cells(hs_claim *claim, const hs_rule_context *c, hs_cell_filter fi
 void hs_claim_whole_cells(hs_claim *claim, const hs_rule_context *c);
 /* Adds the selected cells on or under lines `first` to `last` of `file`, whoever calls them, and the backward
  * work that they cause. */
-void hs_claim_lines(hs_claim *claim, const hs_rule_context *c, hs_cell_filter filter, hs_str file, uint32_t first,
-                    uint32_t last);
+void hs_claim_lines(hs_claim *claim, const hs_rule_context *c, hs_cell_filter filter, hs_str file,
+                    uint32_t first, uint32_t last);
 /* Adds `share` of step time from the time in which the GPU idles, other than for data. */
 void hs_claim_idle_gpu(hs_claim *claim, const hs_rule_context *c, double share);
-/* Claims the stalls of a kind. Its figures are of those after the first step and before the last one's end. */
+/* Claims the stalls of a kind. Its figures are of those after the first step and before the last one's end.
+ */
 hs_claim hs_claim_stalls(const hs_rule_context *c, hs_stall_kind kind);
 
 /* A claim's costliest lines. Backward work counts only if there is no other. */
 typedef struct {
-    hs_scope_id at[3]; /* Ends early at HS_NONE. */
-    double shares[3];  /* Of the claim. */
+    hs_scope_id at[3];     /* Ends early at HS_NONE. */
+    double shares[3];      /* Of the claim. */
     double function_share; /* Likewise, of all lines in the first one's function. */
 } hs_top_lines;
 
 hs_top_lines hs_claim_top_lines(const hs_claim *claim, const hs_rule_context *c);
-/* Points `finding` at the costliest line, which is returned, and relates others that have a fifth of the claim. */
+/* Points `finding` at the costliest line, which is returned, and relates others that have a fifth of the
+ * claim. */
 hs_scope_id hs_claim_locate(const hs_claim *claim, const hs_rule_context *c, hs_finding *finding);
 /* The first of `sums`, which add up to `total_ns`. */
 hs_top_lines hs_top_lines_of(const hs_profile *profile, const hs_line_sums *sums, int64_t total_ns);

@@ -9,7 +9,8 @@
 
 /* The probability that corroborates a rule's finding, or reports a pattern that the user taught. */
 #define LIKELY 0.5f
-/* The probability at which the built-in model reports a fault that no rule found. */
+/* The probability at which it reports a class that was taught, where the built-in model would say the same.
+ */
 #define VERY_LIKELY 0.9f
 /* A token counts as attended to if it has this fraction of the highest attention. */
 #define MIN_RELATIVE_ATTENTION 0.25f
@@ -37,7 +38,7 @@ static const struct {
 /* The part of the timeline that the classifier attends to for one class. */
 typedef struct {
     hs_attended kinds;
-    hs_claim lines;       /* Their shares are of the attention, not of the run. */
+    hs_claim lines;            /* Their shares are of the attention, not of the run. */
     double run_share;          /* Of the attended tokens. */
     const hs_token *top_token; /* The token with the most attention. */
     const char *top_op;        /* An operator of that token; NULL if it is the time between operators. */
@@ -131,26 +132,38 @@ static bool is_covered(const hs_rule_context *c, focus *attended) {
     return explained * 2 > attended->lines.share;
 }
 
-/* Rejects the classifier's known kinds of false alarm, and faults that would cost little. */
-static bool is_plausible(const hs_rule_context *c, const focus *attended) {
-    const char *op = attended->top_op;
-    /* Any large allocation may look like a growing tensor, but only cat or stack can make one. */
-    if (c->rule == &hs_rule_growing_cat && !(op && hs_name_matches(op, "cat|stack")))
-        return false;
-    /* Sparse updates are what this rule would advise. */
-    if (c->rule == &hs_rule_slow_optimizer && op && strstr(op, "sparse"))
-        return false;
-    /* Graphs that go unused while an optimizer gets no gradients are another fault. */
-    if (c->rule == &hs_rule_missing_no_grad && hs_profile_observation(c->profile, HS_OBS_IDLE_OPTIMIZER))
-        return false;
-    /* Without kernels, a job on a GPU looks like one on a CPU. */
-    if (c->on_gpu && !c->device)
-        return false;
-    /* The classifier goes by the host's time in a window. These three faults cost the GPU's own time. */
+/* The classifier goes by the host's time in a window, and without kernels a job on a GPU looks like one on a
+ * CPU. */
+static bool is_costly(const hs_rule_context *c, const focus *attended) {
     bool costs_kernels = c->rule == &hs_rule_float64 || c->rule == &hs_rule_unfused_attention ||
                          c->rule == &hs_rule_missing_no_grad;
-    double share = attended->run_share;
-    return (costs_kernels ? share : hs_cost_exposed_share(c, share)) >= MIN_ATTENDED_SHARE;
+    double share = costs_kernels ? attended->run_share : hs_cost_exposed_share(c, attended->run_share);
+    return (!c->on_gpu || c->device) && share >= MIN_ATTENDED_SHARE;
+}
+
+/* no_grad() around a pass that is trained on would break the training. */
+static bool would_do_harm(const hs_rule_context *c) {
+    const hs_profile *p = c->profile;
+    if (c->rule != &hs_rule_missing_no_grad || !p->recorded)
+        return false;
+    for (const hs_span *span = p->spans.at; span != hs_vec_end(&p->spans); span++)
+        if (hs_span_completes(span, HS_SPAN_FORWARD) && span->flags & HS_SPAN_GRAPH && !span->used)
+            return false;
+    return true;
+}
+
+/* The batch's size and the loader are set far from the operators that show them. */
+static void locate(const hs_rule_context *c, const focus *attended, hs_finding *f) {
+    hs_location model_call = hs_location_of(c->profile, hs_context_model_call(c, INT64_MAX));
+    if (c->rule == &hs_rule_tiny_batch) {
+        f->at = hs_location_or(hs_locate_batch_size(c), model_call);
+        return;
+    }
+    if (attended->top_token->kind.phase != HS_PHASE_BACKWARD)
+        hs_claim_locate(&attended->lines, c, f);
+    const hs_loader *loader = c->rule == &hs_rule_data_loading ? hs_context_main_loader(c) : NULL;
+    f->at = hs_location_or(hs_location_of(c->profile, loader ? loader->created_at : HS_NONE),
+                           hs_location_or(f->at, model_call));
 }
 
 /* Whether the class owes its probability to the user's examples: the built-in head alone would not reach the
@@ -173,19 +186,21 @@ static void corroborate(hs_rule_context *c, float probability, hs_attended kinds
     }
 }
 
-/* Corroborates the findings of `c->rule`, which `class` stands for, or else adds a suspected finding. */
+/* Corroborates the findings of `c->rule`, which `class` stands for, or else adds a suspected finding.
+ * Untaught, no class is right often enough on real jobs for that; docs/model.md has the counts. */
 static bool check_class(hs_rule_context *c, const hs_predictions *predictions, size_t class,
                         float probability) {
     bool rule_fired = hs_findings_by(c->findings, c->rule) != NULL;
     bool is_taught = was_taught(predictions, class, probability);
-    if (probability < (rule_fired || is_taught ? LIKELY : VERY_LIKELY))
+    bool may_ask = hs_head_was_taught(&predictions->head, class) && !would_do_harm(c);
+    if (probability < (rule_fired || is_taught ? LIKELY : VERY_LIKELY) || (!rule_fired && !may_ask))
         return true;
     focus attended = focus_of(c, predictions, class);
     if (rule_fired) {
         corroborate(c, probability, attended.kinds);
         return true;
     }
-    if (!is_taught && (!is_plausible(c, &attended) || is_covered(c, &attended)))
+    if (!is_taught && (!is_costly(c, &attended) || is_covered(c, &attended)))
         return true;
     hs_finding f = {
         .severity = HS_NOTE,
@@ -194,7 +209,9 @@ static bool check_class(hs_rule_context *c, const hs_predictions *predictions, s
         .attended = attended.kinds,
         .evidence = {{"probability", probability}, {"attended_share", fmin(1, attended.run_share)}},
     };
-    hs_claim_locate(&attended.lines, c, &f);
+    locate(c, &attended, &f);
+    if (!f.at.file && c->profile->recorded)
+        return true;
     format_question(c, &attended, is_taught, &f);
     return hs_rule_add_finding(c, &f);
 }

@@ -1,5 +1,6 @@
 /* classifier_findings.h: what the classifier adds to a report: a probability for each class, support for the
- * rules' findings, and findings of its own. Those are always notes, and are worded as questions. */
+ * rules' findings, and findings of its own in the classes that the user has taught. Those are always notes,
+ * and are worded as questions. */
 #pragma once
 
 #include "classifier/inference.h"

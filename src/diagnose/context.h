@@ -1,8 +1,8 @@
-/* context.h: what a rule is given when it checks one rank: the analysis and figures that several rules need, but
- * nothing of other rules' findings. driver.c builds the context; it lasts for that one rank.
+/* context.h: what a rule is given when it checks one rank: the analysis and figures that several rules need,
+ * but nothing of other rules' findings. driver.c builds the context; it lasts for that one rank.
  *
- * A rule's shares are of step time: the time that all steps would take if none were a warm-up or profiled. So a
- * short trial, which is mostly start-up, gets the same findings as the long run. */
+ * A rule's shares are of step time: the time that all steps would take if none were a warm-up or profiled. So
+ * a short trial, which is mostly start-up, gets the same findings as the long run. */
 #pragma once
 
 #include "analyze/analysis.h"
@@ -36,9 +36,10 @@ typedef struct hs_rule_context {
     /* How long this machine's cores take for a fixed piece of work, over what is usual. Rules scale their
      * thresholds for the host's time by it. */
     double cpu_slowness;
-    /* For each cell of the cost table, the part that findings explain. Only for a rule that takes what is left. */
+    /* For each cell of the cost table, the part that findings explain. Only for a rule that takes what is
+     * left. */
     const double *explained;
-    hs_findings *findings;       /* The running rule's own. */
+    hs_findings *findings;        /* The running rule's own. */
     struct hs_claim_pool *claims; /* See claim.h. */
 } hs_rule_context;
 

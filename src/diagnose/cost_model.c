@@ -91,7 +91,8 @@ int64_t hs_cost_profiled_steps(const hs_rule_context *c) {
     const hs_profile *p = c->profile;
     if (!p->recorded)
         return hs_max(1, c->steps->count);
-    /* Other windows are on calls that training makes only occasionally, or on a job too short for any other. */
+    /* Other windows are on calls that training makes only occasionally, or on a job too short for any other.
+     */
     int64_t in_main_windows = 0, in_others = 0;
     for (uint32_t i = 0; i < p->windows.len; i++) {
         if (!hs_window_shows(c->a, i, HS_SERIES_MAIN))

@@ -6,7 +6,8 @@
 
 /* Fills `c->idle_shares`, which the functions below need. */
 void hs_cost_measure_idle_gpu(hs_rule_context *c);
-/* Returns the share that `dur_ns` of work, seen at `time_ns`, stands for if it takes as long in every step. */
+/* Returns the share that `dur_ns` of work, seen at `time_ns`, stands for if it takes as long in every step.
+ */
 double hs_cost_share(const hs_rule_context *c, int64_t time_ns, int64_t dur_ns);
 /* Adds a host event to a claim, at that share. */
 void hs_claim_host_event(hs_claim *claim, const hs_rule_context *c, hs_row row);
@@ -37,6 +38,7 @@ typedef struct {
  * whose kernels were not seen has none. */
 bool hs_cost_next_compute_event(const hs_rule_context *c, hs_compute_event *event);
 
-static inline void hs_claim_compute_event(hs_claim *claim, const hs_rule_context *c, const hs_compute_event *event) {
+static inline void hs_claim_compute_event(hs_claim *claim, const hs_rule_context *c,
+                                          const hs_compute_event *event) {
     hs_claim_event(claim, c, event->time_ns, event->ns, event->share);
 }

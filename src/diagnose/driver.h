@@ -1,4 +1,5 @@
-/* driver.h: diagnoses one rank: builds the rules' context, runs the rules, the resolver and the classifier. */
+/* driver.h: diagnoses one rank: builds the rules' context, runs the rules, the resolver and the classifier.
+ */
 #pragma once
 
 #include "diagnose/classifier_findings.h"

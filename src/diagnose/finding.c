@@ -37,7 +37,8 @@ static int by_importance(const void *left, const void *right, void *largest_note
     double ns[2];
     for (int i = 0; i < 2; i++) {
         tier[i] = both[i]->severity == HS_ERROR ? 2 : is_ranked_by_saving(both[i]);
-        ns[i] = both[i]->severity == HS_WARNING && both[i]->saving <= 0 ? *(double *)largest_note_ns : saved_ns(both[i]);
+        ns[i] = both[i]->severity == HS_WARNING && both[i]->saving <= 0 ? *(double *)largest_note_ns
+                                                                        : saved_ns(both[i]);
     }
     if (tier[0] != tier[1])
         return tier[1] - tier[0];
@@ -109,8 +110,7 @@ void hs_finding_append_estimate(hs_finding *finding) {
     if (finding->saving >= 0.1)
         hs_text_printf(&finding->fix, ": up to %.1fx faster (estimate)", 1 / (1 - finding->saving));
     else if (finding->saving >= 0.01)
-        hs_text_printf(&finding->fix, ": saves about %s (estimate)",
-                       hs_percent(finding->saving).text);
+        hs_text_printf(&finding->fix, ": saves about %s (estimate)", hs_percent(finding->saving).text);
 }
 
 void hs_finding_set_job_cost(hs_finding *finding, const hs_cost_totals *totals, double share) {

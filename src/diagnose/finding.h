@@ -65,8 +65,8 @@ typedef struct {
     int64_t until_ns;        /* and reach the step that the diagnosed run was in at this time. */
 } hs_fix_request;
 
-/* What a finding explains; claim.h builds it. Zero-initialise it. Its memory is the context's, so after a copy,
- * add only to one of the two. */
+/* What a finding explains; claim.h builds it. Zero-initialise it. Its memory is the context's, so after a
+ * copy, add only to one of the two. */
 typedef struct {
     int64_t count, ns; /* Of the events that were added, as the profiler or the recorder timed them. */
     double share;
@@ -115,8 +115,8 @@ typedef HS_VEC(hs_finding) hs_findings;
 /* Appends `finding`. Takes ownership of its texts, also on failure. False if out of memory, now or while the
  * texts were written. */
 HS_MUST_USE bool hs_findings_add(hs_findings *findings, hs_finding *finding);
-/* Sorts errors first, and the others by the time that they would save. A note counts so only from a quarter of
- * its time; and a warning that saves no time, such as a leak, stays above all notes. */
+/* Sorts errors first, and the others by the time that they would save. A note counts so only from a quarter
+ * of its time; and a warning that saves no time, such as a leak, stays above all notes. */
 void hs_findings_sort(hs_findings *findings);
 /* The highest severity among the findings; HS_NOTE if there are none. */
 hs_severity hs_findings_severity(const hs_findings *findings);

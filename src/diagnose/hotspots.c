@@ -41,7 +41,8 @@ static void find_library_under(builder *b, const hs_line_sum *line, hs_hotspot *
     for (size_t i = 0; i < table->cells.len; i++) {
         hs_scope_id id = table->cells.at[i].line;
         const hs_scope *scope = id == HS_NONE ? NULL : &b->a->profile->scopes.at[id];
-        b->cell_ns[i] = scope && scope->file == line->file && scope->line == line->line ? table->cells.at[i].ns : 0;
+        b->cell_ns[i] =
+            scope && scope->file == line->file && scope->line == line->line ? table->cells.at[i].ns : 0;
     }
     hs_line_sums sums = {0};
     b->failed |= !hs_sum_by_library_function(b->a, b->cell_ns, false, &sums);
@@ -84,7 +85,8 @@ static void find_modules(builder *b, hs_hotspots *hotspots) {
 bool hs_hotspots_fill(hs_hotspots *hotspots, const hs_analysis *a, hs_strings *pool) {
     builder b = {a, pool, hs_new(int64_t, a->table.cells.len)};
     hs_line_sums lines = {0}, library = {0};
-    b.failed = !b.cell_ns || !hs_sum_by_line(a, NULL, &lines) || !hs_sum_by_library_function(a, NULL, false, &library);
+    b.failed = !b.cell_ns || !hs_sum_by_line(a, NULL, &lines) ||
+               !hs_sum_by_library_function(a, NULL, false, &library);
     for (size_t i = 0; is_listed(&b, &lines, i, MAX_HOTSPOTS); i++) {
         hs_hotspot hotspot = hotspot_of(&b, &lines.rows.at[i]);
         b.failed |= !hs_vec_push(&hotspots->lines, hotspot);

@@ -34,7 +34,9 @@ static double overhead_part(const hs_rule_context *c, const hs_cost_cell *cell, 
     if (cell->part.stall == HS_STALL_WAIT)
         return 0;
     if (!is_model || is_beside_loss || (cell->part.activity == HS_ACTIVITY_ROLLOUT && !hs_cell_op_ns(cell)))
-        return 1 - hs_share(cell->work_ns[HS_WORK_PRODUCT] + (cell->kernel_ns ? cell->work_ns[HS_WORK_WAITING] : 0), own_ns);
+        return 1 - hs_share(cell->work_ns[HS_WORK_PRODUCT] +
+                                (cell->kernel_ns ? cell->work_ns[HS_WORK_WAITING] : 0),
+                            own_ns);
     int64_t ns = cell->work_ns[HS_WORK_IO];
     if (is_op_poor)
         ns = hs_max(ns, hs_min(outside_torch_ns, hs_cell_host_ns(cell) - hs_cell_op_ns(cell)));
@@ -68,10 +70,12 @@ bool hs_overhead_search_start(hs_overhead_search *s, const hs_rule_context *c) {
     const hs_cost_table *table = &c->a->table;
     size_t len = table->cells.len;
     *s = (hs_overhead_search){c, hs_new(int64_t, len), hs_new(int64_t, len), hs_new(int64_t, len)};
-    int64_t *backward_ns = backward_by_line(c), *outside_torch_ns = s->overhead_ns, *left_out_ns = s->found_ns;
+    int64_t *backward_ns = backward_by_line(c), *outside_torch_ns = s->overhead_ns,
+            *left_out_ns = s->found_ns;
     bool ok = s->all_ns && s->overhead_ns && s->found_ns && backward_ns;
     for (const hs_library_cost *cost = table->library.at; ok && cost != hs_vec_end(&table->library); cost++) {
-        const hs_library_frame *frame = cost->frame == HS_NONE ? NULL : &c->profile->stacks.frames.at[cost->frame];
+        const hs_library_frame *frame =
+            cost->frame == HS_NONE ? NULL : &c->profile->stacks.frames.at[cost->frame];
         if (is_python_itself(&table->cells.at[cost->cell], frame))
             left_out_ns[cost->cell] += hs_library_cost_ns(cost);
         else if (!frame || (frame->owner != HS_OWNER_TORCH && frame->owner != HS_OWNER_GENERATED))
@@ -79,7 +83,8 @@ bool hs_overhead_search_start(hs_overhead_search *s, const hs_rule_context *c) {
     }
     for (size_t i = 0; ok && i < len; i++) {
         const hs_cost_cell *cell = &table->cells.at[i];
-        s->all_ns[i] = hs_max(0, counted_ns(c, cell) - (cell->part.series < HS_SERIES_COUNT ? 0 : left_out_ns[i]));
+        s->all_ns[i] =
+            hs_max(0, counted_ns(c, cell) - (cell->part.series < HS_SERIES_COUNT ? 0 : left_out_ns[i]));
         s->total_ns += s->all_ns[i];
         double part = overhead_part(c, cell, outside_torch_ns[i], backward_ns) - c->explained[i];
         s->overhead_ns[i] = part > 0 ? hs_scale(s->all_ns[i], part) : 0;
@@ -130,13 +135,15 @@ static bool list_candidates(const hs_overhead_search *s, const int64_t *overhead
               hs_vec_push(out, weigh(s, (hs_code_range){.is_self = true}, overhead_ns));
     for (const hs_line_sum *row = sums.rows.at; ok && row != hs_vec_end(&sums.rows); row++) {
         if (row->self_ns >= min_ns)
-            ok = hs_vec_push(out, weigh(s, (hs_code_range){row->file, row->line, row->line, true}, overhead_ns));
+            ok = hs_vec_push(out,
+                             weigh(s, (hs_code_range){row->file, row->line, row->line, true}, overhead_ns));
         if (ok && row->total_ns >= min_ns && row->total_ns > row->self_ns)
             ok = hs_vec_push(out, weigh(s, (hs_code_range){row->file, row->line, row->line}, overhead_ns));
     }
     for (const hs_source_note *note = p->source_notes.at; ok && note != hs_vec_end(&p->source_notes); note++)
         if (note->kind == HS_SOURCE_LOOP)
-            ok = hs_vec_push(out, weigh(s, (hs_code_range){note->file, note->first, note->last}, overhead_ns));
+            ok =
+                hs_vec_push(out, weigh(s, (hs_code_range){note->file, note->first, note->last}, overhead_ns));
     size_t kept = 0;
     for (size_t i = 0; i < out->len; i++)
         if (out->at[i].ns >= min_ns && (out->at[i].is_pure || out->at[i].range.is_self))
@@ -180,18 +187,21 @@ static bool choose(hs_overhead_search *s, candidate *chosen) {
     return ok;
 }
 
-/* Where a function also runs the model, only its own time can be one cost. Sets each row's total to its cost. */
+/* Where a function also runs the model, only its own time can be one cost. Sets each row's total to its cost.
+ */
 static bool keep_pure_functions(const hs_overhead_search *s, hs_line_sums *overhead) {
     const hs_cost_table *table = &s->c->a->table;
     int64_t *backward_ns = hs_new(int64_t, table->cells.len);
     for (size_t i = 0; backward_ns && i < table->cells.len; i++)
-        backward_ns[i] = table->cells.at[i].part.phase == HS_PHASE_BACKWARD && !s->found_ns[i] ? s->all_ns[i] : 0;
+        backward_ns[i] =
+            table->cells.at[i].part.phase == HS_PHASE_BACKWARD && !s->found_ns[i] ? s->all_ns[i] : 0;
     hs_line_sums all = {0}, backward = {0};
     bool ok = backward_ns && hs_sum_by_library_function(s->c->a, s->all_ns, false, &all) &&
               hs_sum_by_library_function(s->c->a, backward_ns, false, &backward);
     for (hs_line_sum *row = overhead->rows.at; ok && row != hs_vec_end(&overhead->rows); row++) {
         const hs_line_sum *whole = hs_line_sums_find(&all, row->file, row->line);
-        if (hs_line_sums_find(&backward, row->file, row->line) || !whole || hs_share(row->total_ns, whole->total_ns) < MIN_PURITY)
+        if (hs_line_sums_find(&backward, row->file, row->line) || !whole ||
+            hs_share(row->total_ns, whole->total_ns) < MIN_PURITY)
             row->total_ns = row->self_ns;
     }
     free(backward_ns);
@@ -202,7 +212,8 @@ static bool keep_pure_functions(const hs_overhead_search *s, hs_line_sums *overh
 
 static bool is_in_function(const hs_profile *p, uint32_t frame, const hs_line_sum *function) {
     const hs_library_frame *frames = p->stacks.frames.at;
-    for (frame = frame == HS_NONE ? HS_NONE : frames[frame].caller; frame != HS_NONE; frame = frames[frame].parent) {
+    for (frame = frame == HS_NONE ? HS_NONE : frames[frame].caller; frame != HS_NONE;
+         frame = frames[frame].parent) {
         if (frames[frame].file == function->file && frames[frame].first_line == function->line)
             return true;
         if (function->total_ns == function->self_ns)
@@ -215,7 +226,8 @@ static bool is_in_function(const hs_profile *p, uint32_t frame, const hs_line_su
 static bool narrow_to_function(hs_overhead_search *s, const hs_line_sum *function, hs_overhead *found) {
     const hs_cost_table *table = &s->c->a->table;
     int64_t *inside_ns = hs_new(int64_t, table->cells.len);
-    for (const hs_library_cost *cost = table->library.at; inside_ns && cost != hs_vec_end(&table->library); cost++)
+    for (const hs_library_cost *cost = table->library.at; inside_ns && cost != hs_vec_end(&table->library);
+         cost++)
         if (function && s->found_ns[cost->cell] && is_in_function(s->c->profile, cost->frame, function))
             inside_ns[cost->cell] += hs_library_cost_ns(cost);
     found->ns = 0;
@@ -253,7 +265,8 @@ static bool is_mostly_packages(const hs_overhead_search *s, hs_code_range range)
     for (const hs_library_cost *cost = table->library.at; cost != hs_vec_end(&table->library); cost++) {
         if (!s->all_ns[cost->cell] || !contains(s->c->profile, range, table->cells.at[cost->cell].line))
             continue;
-        bool is_package = cost->frame != HS_NONE && s->c->profile->stacks.frames.at[cost->frame].caller != HS_NONE;
+        bool is_package =
+            cost->frame != HS_NONE && s->c->profile->stacks.frames.at[cost->frame].caller != HS_NONE;
         balance_ns += is_package ? hs_library_cost_ns(cost) : -hs_library_cost_ns(cost);
     }
     return balance_ns > 0;
@@ -264,7 +277,8 @@ static bool locate(const hs_overhead_search *s, hs_overhead *found) {
     bool ok = hs_sum_by_line(s->c->a, s->found_ns, &sums);
     int64_t longest_ns = 0;
     for (const hs_line_sum *row = sums.rows.at; ok && row != hs_vec_end(&sums.rows); row++) {
-        bool is_inside = row->file == found->range.file && row->line >= found->range.first && row->line <= found->range.last;
+        bool is_inside = row->file == found->range.file && row->line >= found->range.first &&
+                         row->line <= found->range.last;
         if (is_inside && row->total_ns > longest_ns) {
             longest_ns = row->total_ns;
             found->scope = row->at.scope;

@@ -1,11 +1,11 @@
-/* overhead.h: finds where the time goes that is neither the model's own arithmetic nor explained by a finding.
- * The hotspot rule words what is found here. */
+/* overhead.h: finds where the time goes that is neither the model's own arithmetic nor explained by a
+ * finding. The hotspot rule words what is found here. */
 #pragma once
 
 #include "diagnose/claim.h"
 
-/* The lines `first` to `last` of a file, with all that they call; or with `is_self`, with only the library code
- * that they call. File 0 stands for time without any line of the user's. */
+/* The lines `first` to `last` of a file, with all that they call; or with `is_self`, with only the library
+ * code that they call. File 0 stands for time without any line of the user's. */
 typedef struct {
     hs_str file;
     uint32_t first, last;
@@ -15,8 +15,8 @@ typedef struct {
 /* A line, loop or call. */
 typedef struct {
     hs_code_range range;
-    hs_scope_id scope; /* The line; in a loop, its costliest. HS_NONE if it is none of the user's. */
-    uint32_t frame;    /* The function of a package that holds most of it, or HS_NONE. */
+    hs_scope_id scope;  /* The line; in a loop, its costliest. HS_NONE if it is none of the user's. */
+    uint32_t frame;     /* The function of a package that holds most of it, or HS_NONE. */
     bool is_only_frame; /* The line runs the model too, so that only this function is meant. */
     int64_t ns, frame_ns;
 } hs_overhead;
@@ -32,6 +32,7 @@ typedef struct {
 
 /* Each of these is false if out of memory. Free the search either way. */
 HS_MUST_USE bool hs_overhead_search_start(hs_overhead_search *s, const hs_rule_context *c);
-/* Finds the largest that is left, and takes it out of the search. Its `ns` is 0 if there is none, or if it is spread over a library. */
+/* Finds the largest that is left, and takes it out of the search. Its `ns` is 0 if there is none, or if it is
+ * spread over a library. */
 HS_MUST_USE bool hs_overhead_search_next(hs_overhead_search *s, hs_overhead *found);
 void hs_overhead_search_free(hs_overhead_search *s);

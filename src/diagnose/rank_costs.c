@@ -2,8 +2,8 @@
 #include "diagnose/rank_costs.h"
 
 #include "analyze/steps/gpu_clock.h"
-#include "diagnose/cost_model.h"
 #include "diagnose/claim.h"
+#include "diagnose/cost_model.h"
 #include "diagnose/locations.h"
 
 static void measure_lines(const hs_rule_context *c, hs_rank_costs *costs) {
@@ -89,8 +89,7 @@ static void measure_collectives(const hs_rule_context *c, hs_rank_costs *costs) 
         in_backward += is_backward;
         hs_claim_event(&calls, c, hs_event_probe_ns(&p->events, row), 0, is_backward ? 0 : 1);
     }
-    costs->collectives =
-        hs_share(hs_max(calls.count, count_collective_kernels(c)), costs->profiled_steps);
+    costs->collectives = hs_share(hs_max(calls.count, count_collective_kernels(c)), costs->profiled_steps);
     costs->collectives_in_backward = in_backward * 2 > calls.count;
 
     /* Collectives inside backward have no line of their own. With gradient accumulation the fix belongs at

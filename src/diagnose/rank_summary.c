@@ -1,7 +1,7 @@
 /* rank_summary.c: copies what a report needs out of a rank's analysis. */
 #include "diagnose/rank_summary.h"
 
-#include "diagnose/verdict.h"
+#include "diagnose/bottleneck.h"
 
 typedef struct {
     hs_strings *pool; /* The report's. */

@@ -25,7 +25,7 @@ typedef struct {
     const char *gpu_uuid; /* Or NULL. */
     hs_cost_totals totals;
     hs_hotspots hotspots;
-    const char *bottleneck; /* See verdict.h. */
+    const char *bottleneck; /* See bottleneck.h. */
     bool has_life;          /* It was recorded, so `totals` cover its life, and not only a trace. */
     bool has_start;         /* The time at which it started is known. */
     hs_lasting_slowdown lasting_slowdown;

@@ -8,7 +8,8 @@
 #include "diagnose/verdict.h"
 
 #define NO_TORCH "the job never imported torch, so there are no steps"
-#define NO_MODEL_CALL "no step was taken: the job imported torch, but never called a model, a DataLoader or an optimizer"
+#define NO_MODEL_CALL \
+    "no step was taken: the job imported torch, but never called a model, a DataLoader or an optimizer"
 
 /* A warning that is not yet worded, because more ranks may give it too. */
 typedef struct {
@@ -115,8 +116,10 @@ static void warn_of_missing_signals(builder *b, const hs_analysis *a) {
             b, "every timed step ran under the profiler, which slows it; a longer run gives true timings");
     if (series->count && p->recorded && !p->windows.len)
         warn_of_rank(
-            b, p->stacks.samples.len ? "no window was recorded, so there are no operators, and some rules could not run"
-                                     : "no window was recorded, so there are no operators or lines, and some rules could not run");
+            b,
+            p->stacks.samples.len
+                ? "no window was recorded, so there are no operators, and some rules could not run"
+                : "no window was recorded, so there are no operators or lines, and some rules could not run");
     if (series->guessed_fetch && series->phase_ns[HS_PHASE_FETCH] * 20 > series->mean_ns)
         warn_of_rank(b, "there is no DataLoader, and no window showed the loop's lines, so all the time "
                         "before each forward pass counts as data fetch");
@@ -401,7 +404,7 @@ static void finish(builder *b) {
     hs_findings_sort(&report->findings);
     hs_text verdict = {0};
     if (!b->failed)
-        hs_format_verdict(&verdict, report);
+        hs_format_verdict(&verdict, &report->findings, report->ranks.at, report->ranks.len);
     report->verdict = keep(b, hs_text_string(&verdict));
     b->failed |= verdict.failed;
     hs_text_free(&verdict);

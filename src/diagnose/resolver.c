@@ -159,7 +159,8 @@ double hs_explained_part(const hs_rule_context *c, const hs_findings *findings, 
 
 static bool leads_to(const hs_rule *from, const hs_rule *to, size_t depth) {
     for (size_t i = 0; depth && i < HS_COUNT(relations); i++)
-        if (relations[i].cause == from && (relations[i].symptom == to || leads_to(relations[i].symptom, to, depth - 1)))
+        if (relations[i].cause == from &&
+            (relations[i].symptom == to || leads_to(relations[i].symptom, to, depth - 1)))
             return true;
     return false;
 }

@@ -1,6 +1,7 @@
 /* resolver.h: settles which finding explains what. Rules run apart, and several may claim the same time. A
- * table says which cause explains which symptom; a symptom gives up that time, or is dropped. Findings that the
- * table does not relate have independent fixes, and both stay. The result depends on no order of rules. */
+ * table says which cause explains which symptom; a symptom gives up that time, or is dropped. Findings that
+ * the table does not relate have independent fixes, and both stay. The result depends on no order of rules.
+ */
 #pragma once
 
 #include "diagnose/claim.h"

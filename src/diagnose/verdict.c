@@ -1,6 +1,7 @@
 #include "diagnose/verdict.h"
 
 #include "base/units.h"
+#include "diagnose/registry.h"
 
 /* A job whose cores were taken for this share of the time has that said in its verdict. */
 #define MIN_TAKEN_SHARE 0.2
@@ -18,7 +19,7 @@ static bool is_minor(const hs_finding *finding) {
 
 static void format_problem(hs_text *out, const hs_finding *finding) {
     hs_text_add(out, finding->severity == HS_ERROR  ? "The training goes wrong"
-                     : is_minor(finding) ? " A smaller problem"
+                     : is_minor(finding)            ? " A smaller problem"
                      : finding->severity == HS_NOTE ? "The largest cost"
                                                     : "The main problem");
     if (finding->rank != HS_UNKNOWN && finding->rule->category != HS_CATEGORY_RANKS)
@@ -30,23 +31,24 @@ static void format_problem(hs_text *out, const hs_finding *finding) {
 }
 
 /* The rank that waits least for the others sets the pace. */
-static const hs_rank_summary *slowest_rank(const hs_report *report) {
-    const hs_rank_summary *slowest = report->ranks.at;
-    for (const hs_rank_summary *rank = report->ranks.at; rank != hs_vec_end(&report->ranks); rank++)
+static const hs_rank_summary *slowest_rank(const hs_rank_summary *ranks, size_t rank_count) {
+    const hs_rank_summary *slowest = ranks;
+    for (const hs_rank_summary *rank = ranks; rank != ranks + rank_count; rank++)
         if (rank->wait.caused_ns > slowest->wait.caused_ns)
             slowest = rank;
     return slowest;
 }
 
-void hs_format_verdict(hs_text *out, const hs_report *report) {
-    if (!report->ranks.len) {
+void hs_format_verdict(hs_text *out, const hs_findings *findings, const hs_rank_summary *ranks,
+                       size_t rank_count) {
+    if (!rank_count) {
         hs_text_add(out, "Nothing was measured; the notes say why.");
         return;
     }
-    const hs_finding *problem = main_problem(&report->findings);
-    const hs_rank_summary *rank = slowest_rank(report);
+    const hs_finding *problem = main_problem(findings);
+    const hs_rank_summary *rank = slowest_rank(ranks, rank_count);
     bool names_bottleneck = !problem || is_minor(problem);
-    if (names_bottleneck && report->ranks.len > 1)
+    if (names_bottleneck && rank_count > 1)
         hs_text_printf(out, "Rank %s: ", hs_number(rank->rank).text);
     if (names_bottleneck)
         hs_text_add(out, rank->bottleneck);

@@ -1,9 +1,9 @@
-/* verdict.h: the sentences with which a report opens: its main problem, or else what bounds the job's speed. */
+/* verdict.h: the sentences with which a report opens: its main problem, or else what bounds the job's speed.
+ */
 #pragma once
 
-#include "diagnose/report.h"
+#include "diagnose/rank_summary.h"
 
-/* Appends what bounds one rank. */
-void hs_format_bottleneck(hs_text *out, const hs_analysis *a);
-/* Appends the verdict of a report whose findings are sorted, and whose ranks have their bottlenecks. */
-void hs_format_verdict(hs_text *out, const hs_report *report);
+/* `findings` must be sorted. */
+void hs_format_verdict(hs_text *out, const hs_findings *findings, const hs_rank_summary *ranks,
+                       size_t rank_count);

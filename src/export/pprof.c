@@ -147,14 +147,16 @@ void hs_flame_pprof(const hs_flame *f, hs_weight weight, hs_interval profiled, h
     assert(weight < HS_COUNT(sample_types));
     encoder e = {0};
     /* A trace has no whole run. */
-    size_t types = f->nodes.at->total[HS_WEIGHT_RUN] || weight == HS_WEIGHT_RUN ? HS_COUNT(sample_types) : HS_WEIGHT_RUN;
+    size_t types =
+        f->nodes.at->total[HS_WEIGHT_RUN] || weight == HS_WEIGHT_RUN ? HS_COUNT(sample_types) : HS_WEIGHT_RUN;
     for (hs_weight w = 0; w < types; w++) {
         put_string(&e, &e.outer, TYPE_NAME, sample_types[w]);
         put_string(&e, &e.outer, TYPE_UNIT, w == HS_WEIGHT_MEMORY ? "bytes" : "nanoseconds");
         move_message(&e.profile, SAMPLE_TYPE, &e.outer);
     }
     for (const hs_sample *s = f->samples.at; s != hs_vec_end(&f->samples); s++)
-        if (s->weight[HS_WEIGHT_CPU] || s->weight[HS_WEIGHT_DEVICE] || s->weight[HS_WEIGHT_MEMORY] || s->weight[HS_WEIGHT_RUN])
+        if (s->weight[HS_WEIGHT_CPU] || s->weight[HS_WEIGHT_DEVICE] || s->weight[HS_WEIGHT_MEMORY] ||
+            s->weight[HS_WEIGHT_RUN])
             put_sample(&e, f, s, types);
     put_mapping(&e);
     for (size_t i = 0; i < f->frames.len; i++)

@@ -12,9 +12,9 @@ typedef enum {
     HS_CELL_INTEGER,
     HS_CELL_ID, /* An integer that is shown without thousands separators. */
     HS_CELL_BYTES,
-    HS_CELL_TIME, /* Held as nanoseconds; written to JSON, CSV and Arrow as microseconds. */
+    HS_CELL_TIME,  /* Held as nanoseconds; written to JSON, CSV and Arrow as microseconds. */
     HS_CELL_SHARE, /* Held as millionths; written as a fraction, and shown as a percentage. */
-    HS_CELL_RATE, /* A large number, such as FLOP/s, that is shown with a metric prefix. */
+    HS_CELL_RATE,  /* A large number, such as FLOP/s, that is shown with a metric prefix. */
 } hs_cell_type;
 
 /* The column's type says which member is set. A missing value is NULL or HS_UNKNOWN. */

@@ -53,7 +53,8 @@ void hs_grid_format_csv(hs_text *out, const hs_grid *grid) {
             } else if (cell.number != HS_UNKNOWN && grid->columns[i].type == HS_CELL_TIME) {
                 hs_format_microseconds(out, cell.number);
             } else if (cell.number != HS_UNKNOWN && grid->columns[i].type == HS_CELL_SHARE) {
-                hs_text_printf(out, "%" PRId64 ".%06" PRId64, cell.number / HS_WHOLE_SHARE, cell.number % HS_WHOLE_SHARE);
+                hs_text_printf(out, "%" PRId64 ".%06" PRId64, cell.number / HS_WHOLE_SHARE,
+                               cell.number % HS_WHOLE_SHARE);
             } else if (cell.number != HS_UNKNOWN) {
                 hs_text_printf(out, "%" PRId64, cell.number);
             }

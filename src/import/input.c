@@ -76,8 +76,8 @@ static hs_status add_entry(listing *l, const char *path, const char *name, hs_er
     input->not_attached |= strcmp(name, HS_FAILED_MARK) == 0;
     input->log_failed |= strcmp(name, HS_NO_LOG_MARK) == 0;
     struct stat info;
-    if (l->is_run && hs_ends_with(name, HS_STACKS_SUFFIX) && stat(path, &info) == 0 && S_ISREG(info.st_mode) &&
-        info.st_size > l->stacks_info.st_size) {
+    if (l->is_run && hs_ends_with(name, HS_STACKS_SUFFIX) && stat(path, &info) == 0 &&
+        S_ISREG(info.st_mode) && info.st_size > l->stacks_info.st_size) {
         l->stacks_info = info;
         hs_text_clear(&l->largest_stacks);
         hs_text_add(&l->largest_stacks, path);
@@ -120,7 +120,8 @@ static hs_status add_folder(hs_input *input, const char *folder, hs_error *err) 
     if (status == HS_OK)
         status = skip_other_names(&l, folder, err);
     /* A job that never got as far as its model still has its start-up to show. */
-    if (status == HS_OK && input->sources.len == earlier_sources && l.stacks_info.st_size && !input->log_failed)
+    if (status == HS_OK && input->sources.len == earlier_sources && l.stacks_info.st_size &&
+        !input->log_failed)
         status = l.largest_stacks.failed
                      ? hs_fail_memory(err)
                      : add_source(input, (hs_source){.path = l.largest_stacks.at}, &l.stacks_info, err);

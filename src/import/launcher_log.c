@@ -104,7 +104,8 @@ void hs_launcher_log_describe_machine(const hs_launcher_log *launcher, hs_profil
     double usable_cores = (double)rank->cores;
     if (quota_millicores > 0)
         usable_cores = fmin(usable_cores, (double)quota_millicores / 1000);
-    rank->other_jobs_cores = fmax(0, hs_share(busy_ticks, job->last_ns - job->first_ns) * ns_per_tick - job_cores);
+    rank->other_jobs_cores =
+        fmax(0, hs_share(busy_ticks, job->last_ns - job->first_ns) * ns_per_tick - job_cores);
     double taken_cores = fmin(rank->other_jobs_cores, usable_cores - job_cores);
     if (taken_cores >= min_cores)
         rank->max_taken_share = taken_cores / (taken_cores + job_cores);

@@ -7,9 +7,9 @@
 typedef struct {
     int64_t steps, seconds; /* The recorder ends the job after this much training; 0 is no limit. */
     const char *window;     /* START:COUNT, HS_NO_WINDOW, or NULL for the default. */
-    const char *included;   /* The installed packages that count as the user's, separated by commas; or NULL. */
-    bool no_stacks;         /* Sample no stacks. */
-    bool nvtx;              /* Mark steps and phases with NVTX ranges. */
+    const char *included; /* The installed packages that count as the user's, separated by commas; or NULL. */
+    bool no_stacks;       /* Sample no stacks. */
+    bool nvtx;            /* Mark steps and phases with NVTX ranges. */
 } hs_recorder_settings;
 
 #define HS_NO_WINDOW "0:0"

@@ -282,8 +282,8 @@ typedef enum {
     HS_SETTING_KINDS
 } hs_setting_kind;
 
-/* Texts are numbered from 1, and scopes and frames from 0, in the order of their records. Text 0 is the empty string.
- * Fields that hold names, paths or source are text numbers. */
+/* Texts are numbered from 1, and scopes and frames from 0, in the order of their records. Text 0 is the empty
+ * string. Fields that hold names, paths or source are text numbers. */
 typedef struct {
     uint8_t type; /* An hs_record_type. The meaning of the next four fields depends on it. */
     uint8_t kind;

@@ -70,7 +70,8 @@ static hs_scope_id *path_slot(hs_profile *profile, const hs_scope *line) {
         *place = next_place;
     hs_scope_id caller = hs_scope_path(profile, line->parent);
     /* Each loader's workers have a root of their own. */
-    return hs_map_slot(&profile->paths, hs_key(caller == HS_NONE ? HS_NONE - line->worker_of : caller, *place));
+    return hs_map_slot(&profile->paths,
+                       hs_key(caller == HS_NONE ? HS_NONE - line->worker_of : caller, *place));
 }
 
 static void limit_depth(const hs_profile *profile, hs_scope *scope) {

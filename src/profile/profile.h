@@ -111,8 +111,8 @@ enum { HS_MAX_SCOPE_DEPTH = 1024 };
 typedef struct {
     hs_scope_id parent; /* HS_NONE for a root. */
     uint32_t depth;     /* How many ancestors it has. */
-    /* The first line scope that is reached through the same lines as this scope, whatever modules and spans lie
-     * between them. HS_NONE if there is no line at or around it. */
+    /* The first line scope that is reached through the same lines as this scope, whatever modules and spans
+     * lie between them. HS_NONE if there is no line at or around it. */
     hs_scope_id path;
     hs_scope_kind kind;
     hs_str name;               /* A line's function, or a module's path. */
@@ -254,10 +254,10 @@ typedef struct {
     hs_map gpu_uuids;                /* In the launcher's log: NVML's index to hs_str. */
     hs_str host;                     /* The machine's name. */
 
-    bool recorded; /* hotstep recorded it; false for a bare trace. */
+    bool recorded;     /* hotstep recorded it; false for a bare trace. */
     bool is_block;     /* It is a profile() block, and not a process's whole life. */
     bool only_sampled; /* The process never called a model, a loader or an optimizer. */
-    bool cut_off;  /* A trace ends early, or has a hole, so events of any time may be missing. */
+    bool cut_off;      /* A trace ends early, or has a hole, so events of any time may be missing. */
     int64_t rank, world_size, cores, peak_rss_bytes; /* HS_UNKNOWN if the input does not say. */
     hs_str torch_version;
     hs_map device_names; /* Device index to hs_str. */
@@ -278,7 +278,8 @@ HS_MUST_USE bool hs_profile_seal(hs_profile *profile);
 const char *hs_profile_accelerator(const hs_profile *profile);
 /* Appends a scope. One that would be too deep becomes its parent's sibling. False if out of memory. */
 HS_MUST_USE bool hs_profile_add_scope(hs_profile *profile, hs_scope scope);
-/* Returns the `path` that `line` would have, and appends `line` if it is the first. HS_NONE if out of memory. */
+/* Returns the `path` that `line` would have, and appends `line` if it is the first. HS_NONE if out of memory.
+ */
 hs_scope_id hs_profile_find_line(hs_profile *profile, hs_scope line);
 /* Adds a warning for the report to show. False if out of memory. */
 HS_MUST_USE bool hs_profile_warn(hs_profile *profile, const char *format, ...) HS_PRINTF(2, 3);

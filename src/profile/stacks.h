@@ -52,6 +52,7 @@ typedef struct {
 
 /* The time that a sample stands for. */
 static inline int64_t hs_sample_ns(const hs_stack_samples *all, size_t index) {
-    return index ? hs_min(all->samples.at[index].time_ns - all->samples.at[index - 1].time_ns, HS_MAX_SAMPLE_NS)
-                 : HS_MS;
+    return index
+               ? hs_min(all->samples.at[index].time_ns - all->samples.at[index - 1].time_ns, HS_MAX_SAMPLE_NS)
+               : HS_MS;
 }

@@ -1,5 +1,6 @@
-/* flame_run.c: adds the cost table to a flame. A stack is an activity, the user's lines, and below those either
- * the sampled library frames, or the modules, operators and kernels that the windows saw. */
+/* flame_run.c: adds the cost table to a flame. A stack is the user's lines, or without any an activity; and
+ * below that either the sampled library frames, or the modules, operators and kernels that the windows saw.
+ */
 #include "analyze/attribution.h"
 #include "query/flame.h"
 
@@ -31,7 +32,8 @@ static uint32_t heading_node(run_builder *b, const char *label) {
     return hs_flame_child(b->f, 0, (hs_frame){HS_FRAME_PHASE, name});
 }
 
-static uint32_t line_node(run_builder *b, uint32_t node, hs_scope_id line) {
+static uint32_t line_node(run_builder *b, hs_scope_id line) {
+    uint32_t node = 0;
     hs_scope_id lines[HS_MAX_SCOPE_DEPTH + 1];
     size_t len = 0;
     for (; line != HS_NONE && len < HS_COUNT(lines); line = hs_scope_caller(b->p, line))
@@ -45,7 +47,8 @@ static uint32_t line_node(run_builder *b, uint32_t node, hs_scope_id line) {
     return node;
 }
 
-/* Below a package, only the first of a series of torch's frames is shown, and none that leads back to a package. */
+/* Below a package, only the first of a series of torch's frames is shown, and none that leads back to a
+ * package. */
 static uint32_t library_node(run_builder *b, uint32_t node, uint32_t index) {
     const hs_library_frame *all = b->p->stacks.frames.at, *shown[HS_MAX_STACK_DEPTH];
     size_t len = 0;
@@ -60,8 +63,10 @@ static uint32_t library_node(run_builder *b, uint32_t node, uint32_t index) {
     }
     while (len--) {
         const hs_library_frame *frame = shown[len];
-        node = hs_flame_child(b->f, node, (hs_frame){HS_FRAME_LIBRARY, frame->imports ? "import" : hs_name(b->p, frame->function),
-                                                     hs_name(b->p, frame->file), .line = frame->first_line});
+        node = hs_flame_child(b->f, node,
+                              (hs_frame){HS_FRAME_LIBRARY,
+                                         frame->imports ? "import" : hs_name(b->p, frame->function),
+                                         hs_name(b->p, frame->file), .line = frame->first_line});
     }
     return node;
 }
@@ -70,8 +75,10 @@ static void add_cells(run_builder *b) {
     const hs_cost_table *table = &b->a->table;
     for (size_t i = 0; i < table->cells.len; i++) {
         const hs_cost_cell *cell = &table->cells.at[i];
-        uint32_t activity = heading_node(b, hs_activity_label(&table->totals, cell->part.activity));
-        b->cells[i] = (cell_state){line_node(b, activity, cell->line), hs_cell_host_ns(cell)};
+        uint32_t node = cell->line != HS_NONE
+                            ? line_node(b, cell->line)
+                            : heading_node(b, hs_activity_label(&table->totals, cell->part.activity));
+        b->cells[i] = (cell_state){node, hs_cell_host_ns(cell)};
         if (cell->work_ns[HS_WORK_TAKEN])
             charge(b, heading_node(b, hs_work_labels[HS_WORK_TAKEN]), b->host, cell->work_ns[HS_WORK_TAKEN]);
     }
@@ -84,7 +91,8 @@ static void add_library_frames(run_builder *b) {
         const hs_cost_cell *cell = &table->cells.at[cost->cell];
         const hs_library_frame *frame = cost->frame == HS_NONE ? NULL : &b->p->stacks.frames.at[cost->frame];
         bool runs_ops = cell->profiled.op_ns * 4 > cell->profiled.ns;
-        if (!frame || cell->part.activity == HS_ACTIVITY_HOTSTEP || (runs_ops && frame->caller == HS_NONE && !frame->imports))
+        if (!frame || cell->part.activity == HS_ACTIVITY_HOTSTEP ||
+            (runs_ops && frame->caller == HS_NONE && !frame->imports))
             continue;
         int64_t ns = hs_min(hs_library_cost_ns(cost), b->cells[cost->cell].rest_ns);
         b->cells[cost->cell].rest_ns -= ns;
@@ -111,7 +119,8 @@ static void add_operators(run_builder *b) {
             b->cells[i].op_scale = hs_cost_op_scale(cell);
     }
     for (hs_row row = 0; row < events->rows.len; row++) {
-        if (b->a->outer_op[row] != row || (events->thread[row] != b->a->main_thread && !hs_event_is_backward(b->a, row)))
+        if (b->a->outer_op[row] != row ||
+            (events->thread[row] != b->a->main_thread && !hs_event_is_backward(b->a, row)))
             continue;
         const hs_cost_cell *cell = hs_cost_cell_at(table, hs_event_probe_ns(events, row));
         if (!cell)
@@ -139,7 +148,8 @@ static void add_kernels(run_builder *b) {
         state->rest_ns -= ns;
         hs_row call = b->a->launch[row];
         uint32_t op = op_node(b, state->node, call == HS_NONE ? HS_NONE : b->a->outer_op[call]);
-        charge(b, hs_flame_child(b->f, op, (hs_frame){HS_FRAME_KERNEL, hs_name(b->p, gpu->name[row])}), b->device, ns);
+        charge(b, hs_flame_child(b->f, op, (hs_frame){HS_FRAME_KERNEL, hs_name(b->p, gpu->name[row])}),
+               b->device, ns);
     }
     for (size_t i = 0; i < table->cells.len; i++)
         charge(b, b->cells[i].node, b->device, b->cells[i].rest_ns);

@@ -50,7 +50,8 @@ int64_t hs_table_kernel_run_ns(const hs_analysis *a, hs_row row) {
     const hs_gpu_events *gpu = &a->profile->gpu_events;
     if (!a->profile->recorded || gpu->kind[row] == HS_GPU_EVENT_ANNOTATION)
         return gpu->kind[row] == HS_GPU_EVENT_ANNOTATION ? 0 : gpu->dur_ns[row];
-    return hs_scale(gpu->dur_ns[row], hs_cost_kernel_scale(hs_cost_cell_at(&a->table, hs_launch_probe_ns(a, row))));
+    return hs_scale(gpu->dur_ns[row],
+                    hs_cost_kernel_scale(hs_cost_cell_at(&a->table, hs_launch_probe_ns(a, row))));
 }
 
 /* Adds the kernels. With `as_torch`, also adds copies, memsets and annotations. */

@@ -117,13 +117,16 @@ static bool add_scope(table_builder *b, hs_scope_id id, const hs_cost *total) {
 static bool add_sums(table_builder *b, const hs_line_sums *sums, hs_measure self, bool with_totals) {
     const hs_profile *p = b->a->profile;
     for (const hs_line_sum *sum = sums->rows.at; sum != hs_vec_end(&sums->rows); sum++) {
-        hs_row_key library = {hs_name(p, sum->function), NULL, hs_name(p, sum->file), sum->line, HS_ROW_SCOPE};
-        uint32_t index = sum->at.scope == HS_NONE ? hs_table_find_row(b->table, library) : find_row(b, &p->scopes.at[sum->at.scope]);
+        hs_row_key library = {hs_name(p, sum->function), NULL, hs_name(p, sum->file), sum->line,
+                              HS_ROW_SCOPE};
+        uint32_t index = sum->at.scope == HS_NONE ? hs_table_find_row(b->table, library)
+                                                  : find_row(b, &p->scopes.at[sum->at.scope]);
         if (index == HS_NONE)
             return false;
         hs_table_row *row = &b->table->rows.at[index];
         if (self == HS_RUN_NS && sum->self_ns > row->value[self] / 2)
-            row->activity = hs_activity_key(&b->a->table.totals, hs_largest_of(sum->activity_ns, HS_ACTIVITIES));
+            row->activity =
+                hs_activity_key(&b->a->table.totals, hs_largest_of(sum->activity_ns, HS_ACTIVITIES));
         if (self != HS_MEASURES)
             row->value[self] += sum->self_ns;
         if (with_totals)
@@ -138,7 +141,8 @@ static int64_t *time_outside_packages(const hs_analysis *a) {
     int64_t *cell_ns = hs_new(int64_t, costs->cells.len);
     for (size_t i = 0; cell_ns && i < costs->cells.len; i++)
         cell_ns[i] = costs->cells.at[i].ns;
-    for (const hs_library_cost *cost = costs->library.at; cell_ns && cost != hs_vec_end(&costs->library); cost++)
+    for (const hs_library_cost *cost = costs->library.at; cell_ns && cost != hs_vec_end(&costs->library);
+         cost++)
         if (cost->frame != HS_NONE && a->profile->stacks.frames.at[cost->frame].caller != HS_NONE)
             cell_ns[cost->cell] -= hs_library_cost_ns(cost);
     return cell_ns;
@@ -148,8 +152,10 @@ static int64_t *time_outside_packages(const hs_analysis *a) {
 static bool add_functions_run_time(table_builder *b, const hs_line_sums *lines) {
     hs_line_sums own = {0}, library = {0};
     int64_t *cell_ns = time_outside_packages(b->a);
-    bool ok = cell_ns && hs_sum_by_line(b->a, cell_ns, &own) && hs_sum_by_library_function(b->a, NULL, false, &library) &&
-              add_sums(b, lines, HS_MEASURES, true) && add_sums(b, &own, HS_RUN_NS, false) && add_sums(b, &library, HS_RUN_NS, true);
+    bool ok = cell_ns && hs_sum_by_line(b->a, cell_ns, &own) &&
+              hs_sum_by_library_function(b->a, NULL, false, &library) &&
+              add_sums(b, lines, HS_MEASURES, true) && add_sums(b, &own, HS_RUN_NS, false) &&
+              add_sums(b, &library, HS_RUN_NS, true);
     free(cell_ns);
     hs_line_sums_free(&own);
     hs_line_sums_free(&library);
@@ -159,8 +165,10 @@ static bool add_functions_run_time(table_builder *b, const hs_line_sums *lines) 
 static bool add_run_time(table_builder *b) {
     hs_line_sums lines = {0}, workers = {0};
     int64_t busy_ns;
-    bool ok = hs_sum_by_line(b->a, NULL, &lines) && hs_sum_workers_by_line(b->a->profile, 0, &workers, &busy_ns) &&
-              (b->table->by == HS_BY_LINE ? add_sums(b, &lines, HS_RUN_NS, true) : add_functions_run_time(b, &lines)) &&
+    bool ok = hs_sum_by_line(b->a, NULL, &lines) &&
+              hs_sum_workers_by_line(b->a->profile, 0, &workers, &busy_ns) &&
+              (b->table->by == HS_BY_LINE ? add_sums(b, &lines, HS_RUN_NS, true)
+                                          : add_functions_run_time(b, &lines)) &&
               add_sums(b, &workers, HS_WORKER_NS, false);
     hs_line_sums_free(&lines);
     hs_line_sums_free(&workers);

@@ -1,7 +1,8 @@
 #include "record/graph_retention.h"
 
-/* A probe costs microseconds, so after the first steps only one step in PROBE_INTERVAL gets any, and later fewer. The intervals
- * are prime, so that the probed steps also include some of a script's "every 100th step". */
+/* A probe costs microseconds, so after the first steps only one step in PROBE_INTERVAL gets any, and later
+ * fewer. The intervals are prime, so that the probed steps also include some of a script's "every 100th
+ * step". */
 enum { ALWAYS_PROBED_STEPS = 500, PROBE_INTERVAL = 13, MAX_PROBES_PER_STEP = 4 };
 enum { LATE_STEP = 1500, LATE_PROBE_INTERVAL = 97 };
 /* A loop's variables hold a graph until the next step overwrites them, so a younger graph is not retained. */

@@ -85,7 +85,8 @@ static bool passed_power_of_two(int64_t before, int64_t step) {
 }
 
 bool hs_health_sampler_claim_gradients(hs_health_sampler *h, int64_t step, int64_t now_ns, bool in_window) {
-    bool gap_has_passed = step > h->gradient_step + step / (step < LATE_STEP ? GRADIENT_GAP_DIVISOR : LATE_GRADIENT_GAP_DIVISOR);
+    bool gap_has_passed = step > h->gradient_step + step / (step < LATE_STEP ? GRADIENT_GAP_DIVISOR
+                                                                             : LATE_GRADIENT_GAP_DIVISOR);
     bool within_budget = h->cost_ns < budget_ns(h, now_ns);
     bool is_forced = step >= FIRST_FORCED_STEP && passed_power_of_two(h->gradient_step, step);
     bool is_due = (gap_has_passed && within_budget) || is_forced;

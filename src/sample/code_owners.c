@@ -5,12 +5,9 @@ static const struct {
     const char *text;
     hs_code_owner owner;
 } markers[] = {
-    {"/site-packages/", HS_OWNER_PACKAGE},
-    {"/dist-packages/", HS_OWNER_PACKAGE},
-    {"/.local/bin/", HS_OWNER_PACKAGE},
-    {"/modules/transformers_modules/", HS_OWNER_PACKAGE},
-    {"/.cache/torch/hub/", HS_OWNER_PACKAGE},
-    {"/torchinductor_", HS_OWNER_GENERATED},
+    {"/site-packages/", HS_OWNER_PACKAGE},    {"/dist-packages/", HS_OWNER_PACKAGE},
+    {"/.local/bin/", HS_OWNER_PACKAGE},       {"/modules/transformers_modules/", HS_OWNER_PACKAGE},
+    {"/.cache/torch/hub/", HS_OWNER_PACKAGE}, {"/torchinductor_", HS_OWNER_GENERATED},
     {"/.triton/cache/", HS_OWNER_GENERATED},
 };
 
@@ -89,7 +86,8 @@ static hs_code_owner owner_of_path(const hs_code_owners *owners, const char *pat
         }
     }
     *shown = rest;
-    for (const hs_owned_folder *folder = owners->folders.at; folder != hs_vec_end(&owners->folders); folder++) {
+    for (const hs_owned_folder *folder = owners->folders.at; folder != hs_vec_end(&owners->folders);
+         folder++) {
         if (!hs_starts_with(path, folder->path) || path + strlen(folder->path) <= rest)
             continue;
         rest = path + strlen(folder->path);

@@ -14,8 +14,8 @@ typedef struct {
 
 /* Zero-initialise it. */
 typedef struct {
-    hs_text root;     /* Relative names start from this absolute folder, and paths are shown relative to it. */
-    hs_text included; /* The packages that count as the user's, as dotted names separated by commas. */
+    hs_text root; /* Relative names start from this absolute folder, and paths are shown relative to it. */
+    hs_text included;  /* The packages that count as the user's, as dotted names separated by commas. */
     bool runs_command; /* The script was given with -c, so "<string>" is the user's. */
     HS_VEC(hs_owned_folder) folders;
 } hs_code_owners;

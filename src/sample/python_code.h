@@ -21,8 +21,8 @@ typedef struct {
     int64_t checked_ns;
     hs_code_owner owner;
     hs_str path, shown_path, name, line_table; /* In the cache's `strings`. */
-    bool is_module;    /* It is a module's top level. */
-    bool is_importlib; /* It is a part of Python's import system. */
+    bool is_module;                            /* It is a module's top level. */
+    bool is_importlib;                         /* It is a part of Python's import system. */
 } hs_python_code;
 
 /* Zero-initialise it, and set the three pointers, which must outlive it. */

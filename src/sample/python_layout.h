@@ -29,9 +29,9 @@ typedef struct {
     } code;
 
     struct {
-        size_t type, length;           /* In any object; the length of bytes and code is also there. */
-        size_t bytes_data;             /* In bytes. */
-        size_t state, ascii, unicode;  /* In a string: its flags, and its characters in either form. */
+        size_t type, length;          /* In any object; the length of bytes and code is also there. */
+        size_t bytes_data;            /* In bytes. */
+        size_t state, ascii, unicode; /* In a string: its flags, and its characters in either form. */
     } object;
 
     struct {

@@ -48,13 +48,15 @@ bool hs_python_stack_read(hs_code_cache *codes, uintptr_t thread, int64_t now_ns
         address = hs_pointer_at(frame, layout->frame.previous);
     }
     /* A generator that yields while it is being read loses its link to its caller. */
-    return address || !stack->len || !codes->codes.at[stack->frames[stack->len - 1].code].identity.is_resumable;
+    return address || !stack->len ||
+           !codes->codes.at[stack->frames[stack->len - 1].code].identity.is_resumable;
 }
 
 bool hs_python_stack_is_unchanged(const hs_code_cache *codes, const hs_python_stack *stack) {
     char frame[HS_MAX_PYTHON_STRUCT_BYTES];
-    return !stack->len || (hs_memory_read(codes->memory, stack->innermost, frame, codes->layout->frame.size) &&
-                           position_in(codes->layout, frame) == stack->position);
+    return !stack->len ||
+           (hs_memory_read(codes->memory, stack->innermost, frame, codes->layout->frame.size) &&
+            position_in(codes->layout, frame) == stack->position);
 }
 
 bool hs_python_holds_gil(const hs_code_cache *codes, uintptr_t thread) {

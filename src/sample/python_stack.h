@@ -1,6 +1,6 @@
 /* python_stack.h: reads a Python thread's stack while the thread runs on, with no GIL and no signal. Frames
- * may come and go during the microseconds that this takes. A chain that leads to anything but code is refused;
- * otherwise the innermost frames can be off by that much time. */
+ * may come and go during the microseconds that this takes. A chain that leads to anything but code is
+ * refused; otherwise the innermost frames can be off by that much time. */
 #pragma once
 
 #include "sample/python_code.h"

@@ -16,7 +16,8 @@
 #define MAX_PAUSE_NS (50 * HS_MS)
 enum { AGE_PER_PAUSE = 20000, PAUSE_PER_COST = 125, SLEEP_PER_PAUSE = 64 };
 enum { MAX_ATTEMPTS = 3, SAMPLES_PER_THREAD_TIME = 96 };
-/* Samples without the GIL are held back until their call ends, when its bytes are known; but for no longer. */
+/* Samples without the GIL are held back until their call ends, when its bytes are known; but for no longer.
+ */
 enum { MAX_HELD_SAMPLES = 256 };
 #define MAX_HELD_NS (250 * HS_MS)
 
@@ -73,7 +74,8 @@ static void set_up_thread(hs_sampler *s) {
     s->is_new_thread = false;
 }
 
-/* Logs the held samples: as I/O if reading and writing account for a tenth of the time since the last look. */
+/* Logs the held samples: as I/O if reading and writing account for a tenth of the time since the last look.
+ */
 static void release_held(hs_sampler *s, int64_t now_ns, bool can_probe) {
     if (!s->held)
         return;
@@ -183,7 +185,8 @@ static int64_t tick(void *context) {
     hs_sampler *s = context;
     if (s->cpu_ns == HS_UNKNOWN && s->thread.state != s->main.state)
         switch_thread(s, s->main);
-    if (s->is_new_thread) { /* The thread that started this one is busy with that, so it is not sampled yet. */
+    if (s->is_new_thread) { /* The thread that started this one is busy with that, so it is not sampled yet.
+                             */
         set_up_thread(s);
         return next_pause_ns(s);
     }
@@ -225,15 +228,16 @@ void hs_sampler_follow(hs_sampler *s, hs_sampled_thread thread) {
 }
 
 hs_status hs_sampler_open(const char *path, const hs_python_layout *layout, const hs_code_owners *owners,
-                           hs_sampled_thread main, hs_sampler **out, hs_error *err) {
+                          hs_sampled_thread main, hs_sampler **out, hs_error *err) {
     *out = NULL;
     hs_sampler *s = calloc(1, sizeof *s);
     if (!s)
         return hs_fail_memory(err);
     s->memory.pid = getpid();
     char byte;
-    hs_status status = hs_memory_read(&s->memory, main.state, &byte, 1) ? hs_log_create(&s->log.log, path, err)
-                                                                       : hs_fail_os(err, "process_vm_readv");
+    hs_status status = hs_memory_read(&s->memory, main.state, &byte, 1)
+                           ? hs_log_create(&s->log.log, path, err)
+                           : hs_fail_os(err, "process_vm_readv");
     if (status != HS_OK) {
         free(s);
         return status;

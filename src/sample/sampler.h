@@ -23,7 +23,7 @@ typedef struct hs_sampler hs_sampler;
  * `layout` and `owners`, which may change only during a pause. `*out` is NULL on failure, which includes a
  * kernel that forbids reading memory. */
 hs_status hs_sampler_open(const char *path, const hs_python_layout *layout, const hs_code_owners *owners,
-                           hs_sampled_thread main, hs_sampler **out, hs_error *err);
+                          hs_sampled_thread main, hs_sampler **out, hs_error *err);
 /* Leaves that many of the outermost frames out of every stack. The sampler must be paused. */
 void hs_sampler_skip_frames(hs_sampler *sampler, size_t count);
 /* Ends the sampler's thread, and writes what is pending. Pauses nest. */

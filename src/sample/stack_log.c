@@ -79,7 +79,8 @@ static void keep_calls(frame_path *path, size_t first, size_t end) {
         if (code_at(path, depth)->owner == HS_OWNER_PACKAGE)
             last_package = depth;
     for (size_t depth = end; depth-- > first;)
-        if (code_at(path, depth)->owner == HS_OWNER_PACKAGE || (depth < last_package && !is_plumbing(path, depth)))
+        if (code_at(path, depth)->owner == HS_OWNER_PACKAGE ||
+            (depth < last_package && !is_plumbing(path, depth)))
             keep(path, depth, 0);
 }
 

@@ -12,11 +12,11 @@ enum { CLOSE_RANGE = 436, UNSHARE_TABLE = 1 << 1 };
 
 /* The calls that wait for time to pass, for another process, or for a GPU. Any other that blocks does I/O. */
 static const long waiting_calls[] = {
-    SYS_nanosleep, SYS_clock_nanosleep, SYS_ppoll,          SYS_pselect6,      SYS_epoll_pwait,
-    SYS_wait4,     SYS_waitid,          SYS_rt_sigtimedwait, SYS_rt_sigsuspend, SYS_restart_syscall,
-    SYS_ioctl,     SYS_flock,           SYS_mmap,           SYS_munmap,        SYS_clone,
+    SYS_nanosleep, SYS_clock_nanosleep, SYS_ppoll,         SYS_pselect6,        SYS_epoll_pwait, SYS_wait4,
+    SYS_waitid,    SYS_rt_sigtimedwait, SYS_rt_sigsuspend, SYS_restart_syscall, SYS_ioctl,       SYS_flock,
+    SYS_mmap,      SYS_munmap,          SYS_clone,
 #ifdef SYS_poll
-    SYS_poll,      SYS_select,          SYS_epoll_wait,     SYS_pause,         SYS_vfork,
+    SYS_poll,      SYS_select,          SYS_epoll_wait,    SYS_pause,           SYS_vfork,
 #endif
 };
 

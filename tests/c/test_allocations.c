@@ -114,13 +114,14 @@ static void walk_recorder_failures(void) {
 }
 
 int main(void) {
-    CHECK(each_file(FIXTURES "/{traces/gpu.json,traces/damaged.json,traces/"
-                             "frames.json.gz,run-v1,run-v1-full,run-v1-faults,run-v1-graph,ranks}",
-                    walk_failures) == 8);
+    CHECK(each_file(FIXTURES
+                    "/{traces/gpu.json,traces/damaged.json,traces/"
+                    "frames.json.gz,run-v1,run-v1-full,run-v1-faults,run-v1-graph,run-v1-stacks,ranks}",
+                    walk_failures) == 9);
     exercise = exercise_html_and_exports;
-    CHECK(each_file(FIXTURES "/{traces/gpu.json,run-v1-full}", walk_failures) == 2);
+    CHECK(each_file(FIXTURES "/{traces/gpu.json,run-v1-full,run-v1-stacks}", walk_failures) == 3);
     exercise = exercise_diff;
-    CHECK(each_file(FIXTURES "/traces/gpu.json", walk_failures) == 1);
+    CHECK(each_file(FIXTURES "/{traces/gpu.json,run-v1-stacks}", walk_failures) == 2);
     exercise = exercise_example_store;
     CHECK(each_file(FIXTURES "/model/one-sample.json.gz", walk_failures) == 1);
     walk_recorder_failures();

@@ -2,6 +2,7 @@
 #include "analyze/driver.h"
 #include "check.h"
 #include "diagnose/driver.h"
+#include "diagnose/resolver.h"
 
 enum { STEPS = 3, COLD_LINES = 100, HOT_LINE = 500 };
 
@@ -59,6 +60,7 @@ static void test_a_finding_points_at_the_costliest_of_many_lines(void) {
 }
 
 int main(void) {
+    CHECK(!hs_resolver_has_cycle());
     test_a_finding_points_at_the_costliest_of_many_lines();
     return 0;
 }

@@ -43,7 +43,11 @@ def test_agreement_raises_confidence():
     assert (finding["severity"], finding["confidence"]) == ("warning", "corroborated")
 
 
-def test_alone_it_only_asks():
+def test_alone_it_only_asks_and_only_what_it_was_taught():
+    assert (
+        probabilities(trace("judged"))["missing-no-grad"] > 0.9 and report(trace("judged"))["findings"] == []
+    )
+    hotstep("learn", trace("judged"), "--is", "missing-no-grad")
     (finding,) = report(trace("judged"))["findings"]
     assert (finding["severity"], finding["confidence"]) == ("note", "suspected")
     assert finding["rule"] == "missing-no-grad" and finding["message"].endswith("?")
@@ -110,7 +114,6 @@ def resealed(file, at, new):
         (lambda file: file[:999] + b"ouch" + file[1003:], "damaged"),
         (lambda file: resealed(file, 60, struct.pack("<f", float("nan"))), "damaged"),
         (lambda file: resealed(file, 20, struct.pack("<I", 1 << 30)), "damaged"),
-        (lambda file: resealed(file, 16, b"else"), "another version's model"),
         (lambda file: file[:8] + struct.pack("<I", 9) + file[12:], "format 9"),
     ],
 )
@@ -126,6 +129,15 @@ def test_damaged_weights_get_a_warning_and_the_built_in_model(damage, words):
     assert report(trace("sorting5")) == taught
 
 
+def test_a_layer_for_other_weights_is_fitted_again_from_its_lessons():
+    teach("gc-stall", 1)
+    taught = report(trace("sorting5"))
+    LAYER.write_bytes(resealed(LAYER.read_bytes(), 16, b"else"))
+    assert report(trace("sorting5")) == taught
+    next(LAYER.parent.glob("*.lesson")).unlink()
+    assert "another version's model" in report(trace("sorting5"))["warnings"][0]
+
+
 def test_a_damaged_lesson_is_left_out_and_other_files_are_left_alone():
     teach("gc-stall", 2)
     (lesson := min(LAYER.parent.glob("*.lesson"))).write_bytes(lesson.read_bytes()[:-1])
@@ -137,7 +149,7 @@ def test_a_damaged_lesson_is_left_out_and_other_files_are_left_alone():
 
 
 def test_the_first_formats_still_open():
-    """After the built-in weights change, this must hold by a refit on loading."""
+    """The fixture's layer is for earlier weights, so it is fitted again on loading."""
     shutil.copytree(FIXTURES / "school-v1", LAYER.parent)
     assert first("sorting5") == "gc-stall" and report(trace("sorting5"))["warnings"] == []
     assert "5 lessons" in hotstep("learn").stdout and first("sorting5") == "gc-stall"

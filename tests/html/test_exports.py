@@ -85,7 +85,7 @@ def test_a_loop_over_one_layer_is_widest_in_its_product(record):
         "import torch\nlayer, x = torch.nn.Linear(1024, 1024), torch.ones(1024, 1024)\nfor _ in range(6):\n    layer(x)"
     )
     product = ("aten::linear", "aten::addmm")
-    stacks = folded(run)
+    stacks = folded(run, "--value", "cpu")
     assert max(stacks, key=stacks.get) == ("<module> (train.py:4)", "Linear", *product)
     for read in (folded, readers.svg, readers.speedscope, readers.pprof):
         stacks = read(run, "--frames", "ops")
@@ -95,7 +95,7 @@ def test_a_loop_over_one_layer_is_widest_in_its_product(record):
 
 def test_backward_work_is_under_its_module_and_nothing_counts_twice(record):
     run = record(LAYERS)
-    stacks = folded(run)
+    stacks = folded(run, "--value", "cpu")
     assert any(
         stack[1:4] == ("Sequential", "0 (Linear)", "[backward]") and stack[-1] == "aten::mm"
         for stack in stacks

@@ -83,6 +83,10 @@ def test_a_finding_leads_to_its_line_in_the_source_as_it_was_written(page):
 
 def test_the_flame_graph_zooms_and_searches_by_pointer_and_by_keyboard(page):
     graph, whole = page.locator(".flame"), page.locator(".flame").bounding_box()["width"]
+    expect(page.locator("#flame-graph").get_by_role("button", name="Whole run")).to_have_attribute(
+        "aria-pressed", "true"
+    )
+    page.locator("#flame-graph").get_by_role("button", name="CPU time").click()
     sleep = graph.get_by_text("batches:7")
     assert sleep.bounding_box()["width"] < whole - 1
     sleep.click()
@@ -104,7 +108,7 @@ def test_the_flame_graph_zooms_and_searches_by_pointer_and_by_keyboard(page):
 def test_tables_sort_and_filter_and_the_tree_folds(page):
     operators = page.locator("#operators")
     operators.get_by_role("button", name="Calls").click()
-    calls = [int(text) for text in operators.locator("td:nth-child(2)").all_text_contents()]
+    calls = [int(text) for text in operators.locator("td:nth-child(3)").all_text_contents()]
     assert calls == sorted(calls, reverse=True) and calls[0] > calls[-1]
     operators.get_by_role("searchbox").fill("aten::addmm")
     operators.get_by_role("button", name="By input shape").click()
@@ -235,6 +239,7 @@ def test_the_largest_allocations_are_kept(visit, write_trace):
         "run-v1-full",
         "run-v1-faults",
         "run-v1-graph",
+        "run-v1-stacks",
         "ranks",
         "traces/damaged.json",
         "traces/frames.json.gz",

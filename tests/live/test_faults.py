@@ -156,13 +156,13 @@ MANY = """
 
 
 def test_a_disk_that_fills_with_the_log():
-    done = on_a_disk_of("800k")("--no-window", training(MANY))
+    done = on_a_disk_of("1056k")("--no-window", training(MANY))
     assert done.stdout == "trained\n" and done.stderr.count("hotstep: ") == 1
     assert 1000 < steps() < 4000 and "No space left" in report("run")["warnings"][0]
 
 
 def test_a_disk_that_fills_with_a_window():
-    done = on_a_disk_of("800k")(training(MANY))
+    done = on_a_disk_of("1056k")(training(MANY))
     assert (
         done.stdout == "trained\n"
         and done.stderr.startswith("hotstep: ")

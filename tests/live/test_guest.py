@@ -90,7 +90,7 @@ def test_every_thread_of_ours_blocks_signals():
     done = hotstep("run", "-o", "run", script, env={"OMP_NUM_THREADS": "1"})
     main, *others = (int(mask, 16) for mask in done.stdout.split())
     catchable = sum(1 << number - 1 for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP})
-    assert main == 0 and len(others) == 2 and all(mask & catchable == catchable for mask in others)
+    assert main == 0 and len(others) == 3 and all(mask & catchable == catchable for mask in others)
 
 
 @pytest.mark.preloaded

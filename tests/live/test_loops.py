@@ -255,5 +255,5 @@ def test_backward_passes_of_the_set_up_do_not_spend_the_window():
             model(torch.ones(8)).backward()
             optimizer.step()""")
     hotstep("run", "-o", "run", script)
-    lines = hotstep("top", "run", "--by", "line").stdout
-    assert "optimizer.step()" in lines and "sleep" not in lines
+    profiled = [row["source"] for row in top("run", "--by", "line") if row["calls"]]
+    assert "optimizer.step()" in profiled and "time.sleep(0.5)" not in profiled

@@ -91,7 +91,8 @@ def test_a_tracing_tool_keeps_working(tool):
     assert "8 steps" in done.stderr and "aten::linear" in by_name(top("run"))
     # There is one trace hook, but sys.monitoring serves several tools.
     assert ("a debugger or coverage tool was tracing" not in done.stderr) == HAS_MONITORING
-    assert ("loss.backward()" in [row["source"] for row in top("run", "--by", "line")]) == HAS_MONITORING
+    traced = [row["source"] for row in top("run", "--by", "line") if row["calls"]]
+    assert ("loss.backward()" in traced) == HAS_MONITORING
 
 
 @pytest.mark.skipif(not HAS_MONITORING, reason="this Python has no sys.monitoring")

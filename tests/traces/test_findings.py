@@ -3,6 +3,7 @@
 import importlib.metadata
 import json
 import re
+import shutil
 
 import jsonschema
 import pytest
@@ -30,7 +31,7 @@ def test_a_stored_run_keeps_its_findings():
 def test_sarif_says_what_the_json_does():
     run, findings = sarif(RUN), report(RUN)["findings"]
     rules = run["tool"]["driver"]["rules"]
-    assert sorted(rule["id"] for rule in rules) == sorted(RULES) and len(RULES) == 34
+    assert sorted(rule["id"] for rule in rules) == sorted(RULES) and len(RULES) == 37
     for result, finding in zip(run["results"], findings, strict=True):
         place = result["locations"][0]["physicalLocation"]
         assert result["ruleId"] == rules[result["ruleIndex"]]["id"] == finding["rule"]
@@ -109,3 +110,24 @@ def test_the_rules_page_is_what_explain_prints():
     assert (ROOT / "docs" / "rules.md").read_text() == hotstep("explain", "--format", "markdown").stdout, (
         "make docs"
     )
+
+
+def test_a_kept_run_with_stack_samples_gives_its_hotspot_and_its_start_up():
+    """Its line 19 sleeps for 2.5 s, and the library under line 28 for 4 ms more at each of 24 calls."""
+    answer = report(FIXTURES / "run-v1-stacks")
+    assert [(each["rule"], each["line"]) for each in answer["findings"]] == [
+        ("hotspot", 28),
+        ("slow-startup", 19),
+    ]
+    assert answer["findings"][0]["evidence"]["growth"] > 2 and "train.py:28" in answer["verdict"]
+    lines = {each["line"]: each for each in answer["ranks"][0]["hotspots"]}
+    assert lines[19]["us"] == pytest.approx(2.5e6, rel=0.02) and lines[28]["us"] == pytest.approx(
+        1.2e6, rel=0.02
+    )
+    assert lines[28]["library"][0]["function"] == "area_under_curve" and answer["warnings"] == []
+
+
+def test_a_run_whose_samples_are_lost_says_so_and_keeps_its_steps(tmp_path):
+    shutil.copytree(FIXTURES / "run-v1-stacks", tmp_path / "run", ignore=shutil.ignore_patterns("*.hsstacks"))
+    answer = report(tmp_path / "run")
+    assert answer["ranks"][0]["steps"]["count"] == 24 and "stack samples are missing" in answer["warnings"][0]

@@ -97,9 +97,9 @@ def test_escapes_in_names_do_not_reach_the_terminal(write_trace, words):
 @pytest.mark.parametrize("by", ["op", "shape", "kernel", "module", "function", "line"])
 @pytest.mark.parametrize("columns", [40, 80])
 def test_a_table_fits_a_narrow_terminal(by, columns):
-    path, kept = (TRACE, "self device") if by in ("op", "kernel") else (FIXTURES / "run-v1", "self CPU")
+    path = TRACE if by in ("op", "kernel") else FIXTURES / "run-v1"
     lines = on_terminal("top", path, "--by", by, "--limit", "0", columns=columns, NO_COLOR="1").splitlines()
-    assert max(map(len, lines)) <= columns and kept in lines[0] and "name" in lines[0]
+    assert max(map(len, lines)) <= columns and lines[0].startswith("share") and "name" in lines[0]
 
 
 def test_a_narrow_table_keeps_what_it_is_sorted_by():

@@ -52,7 +52,7 @@ def test_a_far_word_gets_none():
         ("top --by f", "function"),
         ("top --sort self_c", "self_cpu_us self_cpu_bytes"),
         ("export --to s", "svg speedscope"),
-        ("learn run --is h", "healthy"),
+        ("learn run --is he", "healthy"),
         ("explain tin", "tiny-batch"),
         ("report some", ""),
     ],

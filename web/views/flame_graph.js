@@ -33,7 +33,10 @@ function flameView({ details, isRun }) {
         null,
         flameGraph(root, { colourOf: frameColour, describe }),
         legend(FRAME_LEGEND),
-        isRun && caption("The other widths are of the profiled steps alone, with backward work under the line that caused it."),
+        isRun &&
+            caption(
+                "The other widths are of the profiled steps alone, with backward work under the line that caused it.",
+            ),
         omittedCaption(details.flame.omitted, "narrow frame", "merged into the frames above"),
     );
 }

@@ -41,7 +41,8 @@ function findingCard(finding, isLinked) {
 function stepCard(title, steps) {
     const replayUs = steps.graph_replay_us ?? 0; // A part of the phase "other".
     const rolloutUs = steps.rollout_us ?? 0; // Likewise.
-    const phaseUs = (phase) => steps.phases[phase] * steps.mean_us - (phase == "other" ? replayUs + rolloutUs : 0);
+    const phaseUs = (phase) =>
+        steps.phases[phase] * steps.mean_us - (phase == "other" ? replayUs + rolloutUs : 0);
     const rows = [
         ...PHASES.map((phase) => [phaseLabel(phase), phaseUs(phase), phase]),
         ["rollout", rolloutUs, "data_fetch"],
@@ -94,7 +95,9 @@ function runCard(run) {
 // Bars for the costliest lines or, if there are none, library functions.
 function hotspotsCard(rank) {
     const lines = rank.hotspots.map((line) => [`${line.file}:${line.line}`, line.us, "forward"]);
-    const functions = rank.library_hotspots.map((each) => [`${each.function} (${each.file})`, each.us, "loss"]);
+    const functions = rank.library_hotspots.map((
+        each,
+    ) => [`${each.function} (${each.file})`, each.us, "loss"]);
     const rows = (lines.length ? lines : functions).slice(0, 6);
     return rows.length > 0 && card("Where the time goes", shareBars(rows, rank.run.total_us, formatTime));
 }
@@ -121,7 +124,10 @@ function topCosts(details) {
     rows.sort((a, b) => b[key] - a[key]);
     const bars = rows.slice(0, 6).filter((row) => row[key] > 0).map((row) => [row.name, row[key], "forward"]);
     return bars.length > 0 &&
-        card(hasKernels ? "The costliest kernels" : "The costliest operators", shareBars(bars, sum(rows, (row) => row[key]), formatTime));
+        card(
+            hasKernels ? "The costliest kernels" : "The costliest operators",
+            shareBars(bars, sum(rows, (row) => row[key]), formatTime),
+        );
 }
 
 function overviewView({ data, report, rank, details }) {

@@ -99,7 +99,9 @@ function sourceView({ details, report, isRun }) {
         h(".tools", picker, h("button", { onclick: showHottest }, "Go to the hottest line")),
         container,
         caption(
-            `Shares are of the whole ${isRun ? "run" : "trace"}. A line's time includes the library code under it, ` +
+            `Shares are of the whole ${
+                isRun ? "run" : "trace"
+            }. A line's time includes the library code under it, ` +
                 "but not your other lines. ",
             !isRun && [
                 "A trace has no source, and mostly gives each function's first line, not the one that ran; ",

@@ -62,7 +62,7 @@ def _start_sampler() -> "ModuleType | None":
         sampler = loader.create_module(ModuleSpec(loader.name, loader, origin=path))
         loader.exec_module(sampler)
         owners = ModuleType("hotstep._code_owners")
-        owners.__file__ = os.path.join(_PACKAGE, "_code_owners.py")
+        owners.__file__ = _PACKAGE + "/_code_owners.py"
         SourceFileLoader(owners.__name__, owners.__file__).exec_module(owners)
         owners.describe_project(sampler)
         if not os.environ.get("HOTSTEP_NO_STACKS"):

@@ -132,7 +132,10 @@ def _hook_loaders(hooks: HookSet, session: Session) -> None:
         after=lambda args, iterator: session.loaders.after_iter(args[0], iterator),
     )
     hooks.add(
-        compat.ITERATOR_NEXT, _engine.SPAN_FETCH, before=lambda args, _: session.loaders.before_next(args[0]), mode="cached"
+        compat.ITERATOR_NEXT,
+        _engine.SPAN_FETCH,
+        before=lambda args, _: session.loaders.before_next(args[0]),
+        mode="cached",
     )
     # Worker tracing has two ends, the fetcher in the worker and the iterator in the rank, and needs both.
     if compat.FETCHER_FETCH.get() and hooks.add(

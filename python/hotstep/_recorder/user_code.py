@@ -231,7 +231,9 @@ class UserCode:
 
     def user_files(self) -> list[str]:
         """The filenames on the stack and then those of user_modules(), until they total _MAX_CHARACTERS."""
-        by_path = {self._origin(name).path: name for name, _ in (*self.user_locations(), *self.user_modules())}
+        by_path = {
+            self._origin(name).path: name for name, _ in (*self.user_locations(), *self.user_modules())
+        }
         names, characters = [], 0
         for name in by_path.values():
             if characters >= _MAX_CHARACTERS:

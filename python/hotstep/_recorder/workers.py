@@ -90,7 +90,7 @@ def take_request(folder: str) -> Request:
 
 
 def sample_stacks(path_prefix: bytes) -> None:
-    """Until the worker ends, which it does without running atexit. The rank warns if stacks cannot be sampled."""
+    """Until the worker ends, which it does without atexit. The rank warns if stacks cannot be sampled."""
     frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
     # A forked worker still has its parent's frames, outside those of multiprocessing.
     own = next((i for i, frame in enumerate(frames) if frame.f_code is BaseProcess.run.__code__), len(frames))

@@ -118,7 +118,7 @@ def _arguments(call_statements: list[ast.stmt]) -> set[str]:
 
 
 def _passes_through_other_code(call_statements: list[ast.stmt], downstream: set[ast.stmt]) -> bool:
-    """Whether the call's next arguments come from a call that is neither torch's nor a method of its output."""
+    """Whether the call's next arguments come from a call that is not torch's, or its output's method."""
     tensors = _all_writes(each for each in downstream if not isinstance(each, ast.Expr)) | _TENSOR_LIBRARIES
     between = _upstream_of(_arguments(call_statements), list(downstream - set(call_statements)))
     callees = (root(call) for each in between for call in header_calls(each))

@@ -6,9 +6,12 @@ static const struct {
     hs_stall_kind kind;
     hs_activity activity;
 } stalls[] = {
-    {HS_STALL_COMPILE, HS_ACTIVITY_COMPILATION}, {HS_STALL_CHECKPOINT, HS_ACTIVITY_CHECKPOINT},
-    {HS_STALL_RESTART, HS_ACTIVITY_STARTUP},     {HS_STALL_WAIT, HS_ACTIVITIES},
-    {HS_STALL_EXPLICIT_GC, HS_ACTIVITIES},       {HS_STALL_EMPTY_CACHE, HS_ACTIVITIES},
+    {HS_STALL_COMPILE, HS_ACTIVITY_COMPILATION},
+    {HS_STALL_CHECKPOINT, HS_ACTIVITY_CHECKPOINT},
+    {HS_STALL_RESTART, HS_ACTIVITY_STARTUP},
+    {HS_STALL_WAIT, HS_ACTIVITIES},
+    {HS_STALL_EXPLICIT_GC, HS_ACTIVITIES},
+    {HS_STALL_EMPTY_CACHE, HS_ACTIVITIES},
     {HS_STALL_GC, HS_ACTIVITIES},
 };
 
@@ -30,7 +33,8 @@ typedef struct {
 hs_interval hs_life_of(const hs_profile *p) {
     hs_interval life = {INT64_MAX, INT64_MIN};
     if (p->spans.len)
-        life = (hs_interval){p->spans.at[0].start_ns, hs_vec_last(&p->spans)->start_ns + hs_vec_last(&p->spans)->dur_ns};
+        life = (hs_interval){p->spans.at[0].start_ns,
+                             hs_vec_last(&p->spans)->start_ns + hs_vec_last(&p->spans)->dur_ns};
     if (p->recorded) {
         life.start_ns = p->started_ns == HS_UNKNOWN ? life.start_ns : hs_min(life.start_ns, p->started_ns);
         life.end_ns = hs_max(life.end_ns, p->alive_ns);
@@ -68,7 +72,8 @@ static void cut_at_stalls(walker *w, hs_activity_interval *interval) {
             continue;
         hs_interval stall = all->at[w->cursors[i]];
         w->next_stall_ns = hs_min(w->next_stall_ns, stall.start_ns);
-        interval->end_ns = hs_min(interval->end_ns, stall.start_ns > w->until_ns ? stall.start_ns : stall.end_ns);
+        interval->end_ns =
+            hs_min(interval->end_ns, stall.start_ns > w->until_ns ? stall.start_ns : stall.end_ns);
         if (stall.start_ns > w->until_ns)
             continue;
         interval->part.stall = (uint8_t)stalls[i].kind;
@@ -99,9 +104,10 @@ static bool visit_until(walker *w, hs_activity_interval like, int64_t end_ns) {
 }
 
 static hs_activity_interval outside_steps(hs_activity activity) {
-    return (hs_activity_interval){.part = {(uint8_t)activity, HS_PHASE_OTHER, HS_STALL_KINDS, HS_SERIES_COUNT},
-                                  .next_activity = activity,
-                                  .site = HS_NONE};
+    return (hs_activity_interval){
+        .part = {(uint8_t)activity, HS_PHASE_OTHER, HS_STALL_KINDS, HS_SERIES_COUNT},
+        .next_activity = activity,
+        .site = HS_NONE};
 }
 
 static hs_activity_interval describe_span(walker *w, size_t index) {
@@ -119,8 +125,8 @@ static hs_activity_interval describe_span(walker *w, size_t index) {
         return outside_steps(HS_ACTIVITY_STARTUP);
     hs_run_part part = {(uint8_t)activity, (uint8_t)hs_phase_in_role(span, roles), HS_STALL_KINDS,
                         step ? step->series : HS_SERIES_COUNT};
-    return (hs_activity_interval){.part = part, .next_activity = activity, .site = span->scope,
-                                  .is_timed = step && step->timed};
+    return (hs_activity_interval){
+        .part = part, .next_activity = activity, .site = span->scope, .is_timed = step && step->timed};
 }
 
 /* The gap before span `index`, which `next` describes. `had_trained` is from before that span. */
@@ -131,7 +137,8 @@ static hs_activity_interval describe_gap(const walker *w, size_t index, hs_activ
         return outside_steps(HS_ACTIVITY_STARTUP);
     hs_activity_interval gap = next;
     gap.is_gap = true;
-    gap.part.phase = w->steps->of_span[index] == HS_NONE ? HS_PHASE_OTHER : w->steps->phase_before_span[index];
+    gap.part.phase =
+        w->steps->of_span[index] == HS_NONE ? HS_PHASE_OTHER : w->steps->phase_before_span[index];
     if (before == next.part.activity || before == HS_ACTIVITY_OTHER)
         return gap;
     if (gap.part.phase == HS_PHASE_UNATTRIBUTED) {
@@ -150,13 +157,15 @@ static hs_activity_interval describe_gap(const walker *w, size_t index, hs_activ
 
 static hs_activity_interval describe_end(const walker *w) {
     hs_activity_interval end = outside_steps(HS_ACTIVITY_OTHER);
-    if (w->previous.part.activity == HS_ACTIVITY_EVALUATION || w->previous.part.activity == HS_ACTIVITY_ROLLOUT)
+    if (w->previous.part.activity == HS_ACTIVITY_EVALUATION ||
+        w->previous.part.activity == HS_ACTIVITY_ROLLOUT)
         end.part.activity = w->previous.part.activity;
     bool never_began = !w->profile->spans.len && w->profile->recorded && !w->profile->is_block;
     return never_began ? outside_steps(HS_ACTIVITY_STARTUP) : end;
 }
 
-/* Visits the time up to `end_ns` as `gap`, but for the spans from `first` to `end`, which are hotstep's own. */
+/* Visits the time up to `end_ns` as `gap`, but for the spans from `first` to `end`, which are hotstep's own.
+ */
 static bool visit_gap(walker *w, hs_activity_interval gap, size_t first, size_t end, int64_t end_ns) {
     for (size_t i = first; i < end; i++) {
         const hs_span *own = &w->profile->spans.at[i];
@@ -170,8 +179,15 @@ static bool visit_gap(walker *w, hs_activity_interval gap, size_t first, size_t 
 bool hs_activities_walk(const hs_analysis *a, hs_interval life,
                         bool (*visit)(void *context, const hs_activity_interval *interval), void *context) {
     const hs_profile *p = a->profile;
-    walker w = {p, &a->steps, visit, context, life.start_ns, life.end_ns, .next_stall_ns = INT64_MIN,
-                .previous = outside_steps(HS_ACTIVITY_OTHER), .has_trained = !p->recorded};
+    walker w = {p,
+                &a->steps,
+                visit,
+                context,
+                life.start_ns,
+                life.end_ns,
+                .next_stall_ns = INT64_MIN,
+                .previous = outside_steps(HS_ACTIVITY_OTHER),
+                .has_trained = !p->recorded};
     size_t gap_first = 0;
     for (size_t i = 0; i < p->spans.len; i++) {
         const hs_span *span = &p->spans.at[i];

@@ -1,12 +1,12 @@
 /* cost_table.c: the table's names and accessors. */
 #include "analyze/costs/cost_table.h"
 
-const char *const hs_work_keys[HS_WORKS] = {"matrix_products", "other_operators", "native",
-                                            "python",          "io",              "waiting",
-                                            "waiting_for_gil", "other_processes", "unsampled"};
+const char *const hs_work_keys[HS_WORKS] = {
+    "matrix_products", "other_operators", "native",          "python",   "io",
+    "waiting",         "waiting_for_gil", "other_processes", "unsampled"};
 
 const char *const hs_work_labels[HS_WORKS] = {
-    "matrix products", "other operators",     "native code",   "Python",           "I/O",
+    "matrix products", "other operators",     "native code",     "Python",           "I/O",
     "waiting",         "waiting for the GIL", "other processes", "outside operators"};
 
 const hs_work hs_work_of_state[HS_STATES] = {HS_WORK_PYTHON, HS_WORK_NATIVE, HS_WORK_IO, HS_WORK_WAITING,
@@ -19,8 +19,9 @@ const char *hs_activity_key(const hs_cost_totals *totals, hs_activity activity) 
 }
 
 const char *hs_activity_label(const hs_cost_totals *totals, hs_activity activity) {
-    static const char *const labels[HS_ACTIVITIES] = {"start-up",   "compilation", "rollout",            "training",
-                                                      "validation", "checkpoints", "hotstep's own work", "other"};
+    static const char *const labels[HS_ACTIVITIES] = {"start-up",           "compilation", "rollout",
+                                                      "training",           "validation",  "checkpoints",
+                                                      "hotstep's own work", "other"};
     return activity == HS_ACTIVITY_TRAINING && !totals->trains ? "inference" : labels[activity];
 }
 
@@ -33,7 +34,8 @@ const hs_cost_cell *hs_cost_cell_at(const hs_cost_table *table, int64_t time_ns)
 double hs_cost_op_scale(const hs_cost_cell *cell) {
     if (!cell)
         return 0;
-    return hs_cell_op_ns(cell) ? hs_share(hs_cell_op_ns(cell), cell->profiled.op_ns) : hs_cost_rest_scale(cell);
+    return hs_cell_op_ns(cell) ? hs_share(hs_cell_op_ns(cell), cell->profiled.op_ns)
+                               : hs_cost_rest_scale(cell);
 }
 
 double hs_cost_kernel_scale(const hs_cost_cell *cell) {

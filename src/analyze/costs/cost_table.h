@@ -46,11 +46,12 @@ typedef struct {
 /* What the windows saw of a cell, at the profiler's pace. */
 typedef struct {
     int64_t ns, events;
-    int64_t op_ns, ops;                     /* Of outermost operators. */
-    int64_t product_ns, rearranging_ns;     /* Parts of `op_ns`. */
-    int64_t idle_ns;                        /* The part of `ns` in which the GPU idled. */
-    int64_t kernel_ns, kernel_product_ns;   /* Launched by the cell, where no earlier kernel still ran. */
-    int64_t kernel_wait_ns;                 /* The part of `kernel_ns` that is collectives. */
+    int64_t op_ns, ops;                   /* Of outermost operators. */
+    int64_t product_ns, rearranging_ns;   /* Parts of `op_ns`. */
+    int64_t small_op_ns;                  /* Likewise: operators that cost more to call than to run. */
+    int64_t idle_ns;                      /* The part of `ns` in which the GPU idled. */
+    int64_t kernel_ns, kernel_product_ns; /* Launched by the cell, where no earlier kernel still ran. */
+    int64_t kernel_wait_ns;               /* The part of `kernel_ns` that is collectives. */
 } hs_profiled;
 
 /* One line, reached in one way, in one part of the run. Several cells may be alike in both. */
@@ -60,7 +61,8 @@ typedef struct {
     int64_t ns;
     int64_t work_ns[HS_WORKS]; /* These add up to `ns`. */
     int64_t kernel_ns;         /* The part of `ns` that is kernels. */
-    /* What it would take over all steps, if none were a warm-up or profiled, and no other job took the cores. */
+    /* What it would take over all steps, if none were a warm-up or profiled, and no other job took the cores.
+     */
     int64_t steady_ns;
     hs_profiled profiled;
     double steady_repeats; /* How many times those steps go through what the windows saw of its part. */
@@ -93,8 +95,8 @@ typedef struct {
     HS_VEC(hs_library_cost) library;
     HS_VEC(hs_profiled_piece) pieces; /* Ascending. */
     uint32_t *sample_cells;           /* For each of the profile's stack samples, its cell; or HS_NONE. */
-    /* For each scope, with its modules, the part of the run that the windows give it. Backward work is moved to
-     * the scope whose forward operator caused it. */
+    /* For each scope, with its modules, the part of the run that the windows give it. Backward work is moved
+     * to the scope whose forward operator caused it. */
     int64_t *scope_ns;
     int64_t *backward_ns; /* For each scope, the part of `scope_ns` that was so moved. */
 } hs_cost_table;

@@ -120,19 +120,23 @@ bool hs_sum_by_line(const hs_analysis *a, const int64_t *cell_ns, hs_line_sums *
 }
 
 /* A library's native code is operators to the extent that its cell's is. */
-static void add_library_work(hs_line_sum *row, const hs_cost_cell *cell, const hs_library_cost *cost, double share) {
+static void add_library_work(hs_line_sum *row, const hs_cost_cell *cell, const hs_library_cost *cost,
+                             double share) {
     int64_t native_ns = hs_cell_op_ns(cell) + cell->work_ns[HS_WORK_NATIVE];
     for (int state = 0; state < HS_STATES; state++)
         if (state != HS_STATE_NATIVE || !hs_cell_op_ns(cell))
             row->work_ns[hs_work_of_state[state]] += hs_scale(cost->state_ns[state], share);
     for (int work = HS_WORK_PRODUCT; hs_cell_op_ns(cell) && work <= HS_WORK_NATIVE; work++)
-        row->work_ns[work] += hs_scale(cost->state_ns[HS_STATE_NATIVE], share * hs_share(cell->work_ns[work], native_ns));
+        row->work_ns[work] +=
+            hs_scale(cost->state_ns[HS_STATE_NATIVE], share * hs_share(cell->work_ns[work], native_ns));
 }
 
-bool hs_sum_by_library_function(const hs_analysis *a, const int64_t *cell_ns, bool with_torch, hs_line_sums *sums) {
+bool hs_sum_by_library_function(const hs_analysis *a, const int64_t *cell_ns, bool with_torch,
+                                hs_line_sums *sums) {
     summer s = {a->profile, sums, .of_frames = true};
     bool ok = start(&s, with_torch);
-    for (const hs_library_cost *cost = a->table.library.at; ok && cost != hs_vec_end(&a->table.library); cost++) {
+    for (const hs_library_cost *cost = a->table.library.at; ok && cost != hs_vec_end(&a->table.library);
+         cost++) {
         const hs_cost_cell *cell = &a->table.cells.at[cost->cell];
         uint32_t frame = cost->frame;
         if (frame != HS_NONE && !with_torch)
@@ -160,20 +164,24 @@ bool hs_sum_workers_by_line(const hs_profile *p, uint32_t loader, hs_line_sums *
     summer s = {p, sums};
     bool ok = start(&s, false);
     *busy_ns = 0;
-    for (const hs_worker_cost *cost = p->stacks.workers.at; ok && cost != hs_vec_end(&p->stacks.workers); cost++) {
+    for (const hs_worker_cost *cost = p->stacks.workers.at; ok && cost != hs_vec_end(&p->stacks.workers);
+         cost++) {
         hs_scope_id line = p->stacks.stacks.at[cost->stack].scope;
         for (int state = 0; ok && state < HS_STATES; state++) {
-            if ((loader && cost->loader != loader) || !cost->state_ns[state] || hs_worker_is_idle(p, cost, state))
+            if ((loader && cost->loader != loader) || !cost->state_ns[state] ||
+                hs_worker_is_idle(p, cost, state))
                 continue;
             *busy_ns += cost->state_ns[state];
-            hs_line_sum *row = line == HS_NONE ? NULL : add_self(&s, line, cost->state_ns[state], HS_ACTIVITY_OTHER);
+            hs_line_sum *row =
+                line == HS_NONE ? NULL : add_self(&s, line, cost->state_ns[state], HS_ACTIVITY_OTHER);
             ok = row || line == HS_NONE;
             if (row)
                 row->work_ns[hs_work_of_state[state]] += cost->state_ns[state];
         }
     }
     bool has_samples = *busy_ns;
-    for (const hs_scope *scope = p->scopes.at; ok && !has_samples && scope != hs_vec_end(&p->scopes); scope++) {
+    for (const hs_scope *scope = p->scopes.at; ok && !has_samples && scope != hs_vec_end(&p->scopes);
+         scope++) {
         if (!scope->worker_of || (loader && scope->worker_of != loader) || scope->path == HS_NONE)
             continue;
         *busy_ns += scope->self_ns;
@@ -206,7 +214,8 @@ const hs_line_sum *hs_line_sums_innermost(const hs_line_sums *sums, int64_t min_
     for (const hs_line_sum *row = sums->rows.at; row != hs_vec_end(&sums->rows); row++) {
         if (row->total_ns < hs_max(1, min_ns) || (best && row->total_ns > best->total_ns))
             continue;
-        bool is_deeper = best && hs_key(row->at.scope, row->at.frame) > hs_key(best->at.scope, best->at.frame);
+        bool is_deeper =
+            best && hs_key(row->at.scope, row->at.frame) > hs_key(best->at.scope, best->at.frame);
         if (!best || row->total_ns < best->total_ns || is_deeper)
             best = row;
     }

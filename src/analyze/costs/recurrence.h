@@ -9,5 +9,6 @@ typedef struct {
     bool restarts; /* It grows between two training steps, and starts afresh after those. */
 } hs_recurrence;
 
-/* Measures it for the cells whose `cell_ns` is not 0. A run ends when the model runs. False if out of memory. */
+/* Measures it for the cells whose `cell_ns` is not 0. A run ends when the model runs. False if out of memory.
+ */
 HS_MUST_USE bool hs_recurrence_measure(const hs_analysis *a, const int64_t *cell_ns, hs_recurrence *out);

@@ -19,7 +19,8 @@ typedef struct {
     double taken_share; /* Of the running time until then, what other jobs took. */
 } sweep;
 
-static hs_run_part part_of_line(const hs_table_builder *b, const hs_activity_interval *kind, hs_scope_id line) {
+static hs_run_part part_of_line(const hs_table_builder *b, const hs_activity_interval *kind,
+                                hs_scope_id line) {
     hs_run_part part = kind->part;
     if (line == HOTSTEPS_LINE)
         return (hs_run_part){HS_ACTIVITY_HOTSTEP, HS_PHASE_OTHER, HS_STALL_KINDS, part.series};
@@ -57,7 +58,8 @@ static bool is_running(hs_run_state state) {
 }
 
 /* A thread that waits for a core looks as if it ran. The kernel says how long it waited in all, so that share
- * is taken off each running sample. Other jobs may have been there for only a part of the run, hence the 2. */
+ * is taken off each running sample. Other jobs may have been there for only a part of the run, hence the 2.
+ */
 static void update_taken_share(sweep *s) {
     const hs_profile *p = s->b->profile;
     const hs_stack_samples *all = &p->stacks;
@@ -79,7 +81,8 @@ static void update_taken_share(sweep *s) {
 static bool add_weight(sweep *s, uint32_t stratum, hs_stack stack, hs_run_state state, double weight,
                        bool is_timed) {
     hs_table_builder *b = s->b;
-    bool is_own = stack.frame != HS_NONE && b->profile->stacks.frames.at[stack.frame].owner == HS_OWNER_HOTSTEP;
+    bool is_own =
+        stack.frame != HS_NONE && b->profile->stacks.frames.at[stack.frame].owner == HS_OWNER_HOTSTEP;
     uint32_t cell = hs_table_builder_cell(b, stratum, is_own ? HOTSTEPS_LINE : stack.scope);
     if (cell == HS_NONE)
         return false;
@@ -104,16 +107,19 @@ static bool add_weight(sweep *s, uint32_t stratum, hs_stack stack, hs_run_state 
 /* `exposure` is the interval's time on the GPU's clock over its time on the host's. */
 static bool add_samples(sweep *s, uint32_t stratum, const hs_activity_interval *interval, double exposure) {
     const hs_stack_samples *all = &s->b->profile->stacks;
-    for (; s->sample < all->samples.len && all->samples.at[s->sample].time_ns <= interval->end_ns; s->sample++) {
+    for (; s->sample < all->samples.len && all->samples.at[s->sample].time_ns <= interval->end_ns;
+         s->sample++) {
         hs_stack_sample sample = all->samples.at[s->sample];
         if (s->b->profile->max_taken_share > 0)
             update_taken_share(s);
         double weight = (double)hs_sample_ns(all, s->sample) * exposure;
         double taken = is_running(sample.state) ? weight * s->taken_share : 0;
         s->b->strata.at[stratum].samples++;
-        if (!add_weight(s, stratum, all->stacks.at[sample.stack], sample.state, weight - taken, interval->is_timed))
+        if (!add_weight(s, stratum, all->stacks.at[sample.stack], sample.state, weight - taken,
+                        interval->is_timed))
             return false;
-        if (taken > 0 && !add_weight(s, stratum, (hs_stack){HS_NONE, HS_NONE}, HS_STATES, taken, interval->is_timed))
+        if (taken > 0 &&
+            !add_weight(s, stratum, (hs_stack){HS_NONE, HS_NONE}, HS_STATES, taken, interval->is_timed))
             return false;
     }
     return true;
@@ -139,7 +145,8 @@ static bool add_profiled(sweep *s, uint32_t stratum, hs_interval interval) {
         s->window++;
     for (size_t i = s->window; i < p->windows.len && p->windows.at[i].start_ns < interval.end_ns; i++) {
         const hs_window *window = &p->windows.at[i];
-        hs_interval seen = {hs_max(interval.start_ns, window->start_ns), hs_min(interval.end_ns, window->end_ns)};
+        hs_interval seen = {hs_max(interval.start_ns, window->start_ns),
+                            hs_min(interval.end_ns, window->end_ns)};
         if (window->replaced || seen.start_ns >= seen.end_ns)
             continue;
         s->b->strata.at[stratum].profiled_count +=

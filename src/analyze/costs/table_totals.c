@@ -60,17 +60,20 @@ static void weigh_cell(hs_table_builder *b, size_t index) {
         weights->timed_weight *= fmax(exposure, MIN_EXPOSURE);
     } else {
         int64_t overhead_ns = b->profile->recorded ? hs_min(seen->events * EVENT_COST_NS, seen->ns / 2) : 0;
-        weights->weight = (double)(seen->ns - overhead_ns) * exposure * repeats_of(stratum, (double)stratum->count);
+        weights->weight =
+            (double)(seen->ns - overhead_ns) * exposure * repeats_of(stratum, (double)stratum->count);
     }
     stratum->weight += weights->weight;
     stratum->timed_weight += weights->timed_weight;
 }
 
-/* What neither samples nor windows cover goes to the line of the stratum's span or stall, or else to no line. */
+/* What neither samples nor windows cover goes to the line of the stratum's span or stall, or else to no line.
+ */
 static bool weigh_remainder(hs_table_builder *b, uint32_t index) {
     hs_stratum *stratum = &b->strata.at[index];
     bool is_in_steps = stratum->kind.part.series < HS_SERIES_COUNT;
-    bool is_covered = stratum->weight > 0 && ((stratum->samples && is_in_steps) || stratum->profiled.kernel_ns);
+    bool is_covered =
+        stratum->weight > 0 && ((stratum->samples && is_in_steps) || stratum->profiled.kernel_ns);
     double scale_up = stratum->samples ? 1 : MAX_SCALE_UP;
     double remainder = (double)stratum->host_ns / scale_up - stratum->weight;
     if (is_covered || remainder <= 0)
@@ -93,7 +96,8 @@ static void move_work(hs_cost_cell *cell, hs_work from, hs_work to, int64_t ns) 
 /* Moves the host time that is operators, which until now counts as native code or as unsampled. */
 static void find_operators(const hs_stratum *stratum, hs_cost_cell *cell) {
     /* A line of the model that no window saw is taken to be like the others. */
-    bool is_like_others = !cell->profiled.ns && hs_phase_runs_model(cell->part.phase) && !stratum->kind.is_gap;
+    bool is_like_others =
+        !cell->profiled.ns && hs_phase_runs_model(cell->part.phase) && !stratum->kind.is_gap;
     const hs_profiled *seen = is_like_others ? &stratum->profiled : &cell->profiled;
     double op_share = fmin(1, hs_share(seen->op_ns, seen->ns));
     int64_t op_ns = hs_scale(hs_cell_host_ns(cell), op_share);
@@ -120,7 +124,8 @@ static void divide_by_work(const hs_table_builder *b, hs_cost_cell *cell, const 
     cell->work_ns[HS_WORK_UNSAMPLED] = cell->ns;
     move_work(cell, HS_WORK_UNSAMPLED, HS_WORK_TAKEN, (int64_t)(weights->taken_weight * scale));
     for (int state = 0; state < HS_STATES; state++)
-        move_work(cell, HS_WORK_UNSAMPLED, hs_work_of_state[state], (int64_t)ceil(weights->state_weights[state] * scale));
+        move_work(cell, HS_WORK_UNSAMPLED, hs_work_of_state[state],
+                  (int64_t)ceil(weights->state_weights[state] * scale));
     if (!b->device)
         find_operators(stratum, cell);
 

@@ -3,6 +3,9 @@
 #include "analyze/attribution.h"
 #include "analyze/costs/table_builder.h"
 
+/* Under the profiler. */
+#define MAX_SMALL_OP_NS (60 * HS_US)
+
 /* The last piece has no cell, and marks the end of the one before. */
 static bool add_piece(hs_table_builder *b, uint32_t stratum, hs_scope_id scope, hs_interval interval) {
     hs_cost_table *table = b->table;
@@ -34,7 +37,8 @@ bool hs_window_split_add_pieces(hs_table_builder *b, uint32_t stratum, hs_interv
 static hs_cost_cell *cell_near(hs_cost_table *table, size_t *cursor, int64_t time_ns) {
     const hs_profiled_piece *pieces = table->pieces.at;
     size_t len = table->pieces.len;
-    bool is_same = *cursor && *cursor < len && pieces[*cursor - 1].start_ns <= time_ns && time_ns < pieces[*cursor].start_ns;
+    bool is_same = *cursor && *cursor < len && pieces[*cursor - 1].start_ns <= time_ns &&
+                   time_ns < pieces[*cursor].start_ns;
     if (!is_same)
         *cursor = hs_count_until(pieces, len, sizeof *pieces, time_ns);
     return *cursor && pieces[*cursor - 1].cell != HS_NONE ? &table->cells.at[pieces[*cursor - 1].cell] : NULL;
@@ -64,6 +68,7 @@ static void add_operators(hs_table_builder *b) {
         if (a->outer_op[row] == row) {
             cell->profiled.ops++;
             cell->profiled.op_ns += dur_ns;
+            cell->profiled.small_op_ns += dur_ns < MAX_SMALL_OP_NS ? dur_ns : 0;
             cell->profiled.rearranging_ns += hs_event_is(a, row, HS_IS_REARRANGING) ? dur_ns : 0;
         }
         if (hs_event_is(a, row, HS_IS_MATRIX_WORK) && events->start_ns[row] >= product_end_ns) {
@@ -87,7 +92,8 @@ static bool next_kernel(hs_table_builder *b, kernel_walk *k) {
     for (; b->device && k->next < gpu->rows.len; k->next++) {
         hs_row row = k->next;
         int64_t end_ns = gpu->start_ns[row] + gpu->dur_ns[row];
-        if (gpu->kind[row] == HS_GPU_EVENT_ANNOTATION || gpu->device[row] != b->device->id || end_ns <= k->busy_until_ns)
+        if (gpu->kind[row] == HS_GPU_EVENT_ANNOTATION || gpu->device[row] != b->device->id ||
+            end_ns <= k->busy_until_ns)
             continue;
         k->row = k->next++;
         k->cell = cell_near(b->table, &k->cursor, hs_launch_probe_ns(b->a, row));
@@ -163,11 +169,13 @@ bool hs_window_split_fill_scopes(hs_table_builder *b) {
         double dur_ns = (double)events->dur_ns[row];
         add_to_scope(table, cell, cell ? table->pieces.at[cursor - 1].scope : HS_NONE, false,
                      -dur_ns * hs_cost_rest_scale(cell));
-        add_to_scope(table, cell, a->scope[row], hs_event_is_backward(a, row), dur_ns * hs_cost_op_scale(cell));
+        add_to_scope(table, cell, a->scope[row], hs_event_is_backward(a, row),
+                     dur_ns * hs_cost_op_scale(cell));
     }
     for (kernel_walk k = {.busy_until_ns = INT64_MIN}; next_kernel(b, &k);)
         add_to_scope(table, k.cell, hs_event_scope(a, a->launch[k.row]),
-                     k.cell && k.cell->part.phase == HS_PHASE_BACKWARD, (double)k.ns * hs_cost_kernel_scale(k.cell));
+                     k.cell && k.cell->part.phase == HS_PHASE_BACKWARD,
+                     (double)k.ns * hs_cost_kernel_scale(k.cell));
     for (size_t i = 0; i < b->profile->scopes.len; i++)
         table->scope_ns[i] = hs_max(table->scope_ns[i], table->backward_ns[i]);
     return true;

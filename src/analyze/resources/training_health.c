@@ -62,7 +62,8 @@ static void fill_curve(const step_sums *sums, bool sums_of_squares, hs_curve *cu
     }
 }
 
-/* Sets `updates[i]` to the index of the span of the update that follows loss i, or else of the last update. */
+/* Sets `updates[i]` to the index of the span of the update that follows loss i, or else of the last update.
+ */
 static void find_updates(const hs_profile *p, uint32_t *updates) {
     uint32_t span = 0, latest = HS_NONE;
     for (size_t i = 0; i < p->training.losses.len; i++) {
@@ -77,8 +78,8 @@ static void find_updates(const hs_profile *p, uint32_t *updates) {
     }
 }
 
-/* Sets `curves[i]` to the curve of loss i, or to HS_NONE if there are too many. An optimizer continues the curve
- * of one that is not used again, as in the next fold or stage. */
+/* Sets `curves[i]` to the curve of loss i, or to HS_NONE if there are too many. An optimizer continues the
+ * curve of one that is not used again, as in the next fold or stage. */
 static bool assign_curves(const hs_profile *p, uint32_t *curves) {
     hs_map last_loss = {0}; /* Of each optimizer. */
     bool ok = true;
@@ -112,7 +113,8 @@ static bool fill_loss_curves(const health_builder *b, const hs_profile *p) {
         step_sums sums = {0};
         for (size_t i = 0; ok && i < b->training->losses.len; i++)
             if (curves[i] == curve)
-                ok = add_to_step(&sums, step_at(b, b->training->losses.at[i].time_ns), b->training->losses.at[i].value);
+                ok = add_to_step(&sums, step_at(b, b->training->losses.at[i].time_ns),
+                                 b->training->losses.at[i].value);
         fill_curve(&sums, false, &b->health->losses[curve]);
         hs_vec_free(&sums);
     }

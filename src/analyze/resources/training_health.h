@@ -50,7 +50,7 @@ enum { HS_MAX_LOSSES = 4 };
 
 typedef struct {
     hs_grad_spike spike;
-    double peak_loss;       /* The highest finite loss, or 0 if none is positive. */
+    double peak_loss; /* The highest finite loss, or 0 if none is positive. */
     /* The mean of each step's losses. Optimizers that take turns have a curve each; the rest are empty. */
     hs_curve losses[HS_MAX_LOSSES];
     hs_curve gradient_norm; /* The L2 norm over the parameters of all optimizers. */

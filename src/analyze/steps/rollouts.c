@@ -3,9 +3,9 @@
  *
  * - Calls that are trained on are acting if each step has several, and the source leads their output through
  *   other code into their next input.
- * - Other calls need a smaller batch than training's, or that same sign; they must be frequent enough to supply
- *   training's data; and they need two signs of three. Their output feeds back, or a library hides whether it
- *   does; they begin before the first update; the model is not in eval mode. */
+ * - Other calls need a smaller batch than training's, or that same sign; they must be frequent enough to
+ * supply training's data; and they need two signs of three. Their output feeds back, or a library hides
+ * whether it does; they begin before the first update; the model is not in eval mode. */
 #include "analyze/steps/rollouts.h"
 
 enum { MIN_CALLS = 16, MIN_TRAINED_CALLS_PER_STEP = 4 };
@@ -74,8 +74,8 @@ static bool group_calls(finder *f, const uint8_t *roles) {
 
 static bool output_reaches_environment(const hs_profile *p, hs_scope_id scope) {
     for (; scope != HS_NONE; scope = p->scopes.at[scope].parent) {
-        const hs_source_note *note =
-            hs_profile_source_note(p, HS_SOURCE_FEEDS_BACK, p->scopes.at[scope].file, p->scopes.at[scope].line);
+        const hs_source_note *note = hs_profile_source_note(p, HS_SOURCE_FEEDS_BACK, p->scopes.at[scope].file,
+                                                            p->scopes.at[scope].line);
         if (note)
             return note->text;
     }

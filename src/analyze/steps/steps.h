@@ -29,8 +29,8 @@ typedef enum {
     HS_SERIES_COUNT,
 } hs_series_id;
 
-/* What a span is to the steps. A rollout, in which the model acts in an environment, is a part of the training
- * step that follows it. */
+/* What a span is to the steps. A rollout, in which the model acts in an environment, is a part of the
+ * training step that follows it. */
 enum { HS_ROLE_ENDS_STEP = 1 << 0, HS_ROLE_EVALUATION = 1 << 1, HS_ROLE_ROLLOUT = 1 << 2 };
 
 /* Why a step's time is not typical, from the mildest reason to the worst. A series is timed on those of its

@@ -50,8 +50,7 @@ static bool is_within_storage(PyObject *scalar, hs_dtype dtype) {
     PyObject *storage = PyObject_CallMethodNoArgs(scalar, storage_name);
     int64_t storage_bytes = storage ? call_for_integer(storage, nbytes_name) : 0;
     Py_XDECREF(storage);
-    return storage_bytes &&
-           (offset + 1) * (int64_t)hs_dtype_bytes(dtype) <= storage_bytes;
+    return storage_bytes && (offset + 1) * (int64_t)hs_dtype_bytes(dtype) <= storage_bytes;
 }
 
 /* Reads a CPU scalar from its memory. item() is an operator, and would show in the script's profiles. */
@@ -245,11 +244,6 @@ HS_FUNCTION_NOARGS(conclude_health) {
     return hs_py_none_or_error(status);
 }
 
-static bool intern(PyObject **name, const char *text) {
-    *name = PyUnicode_InternFromString(text);
-    return *name != NULL;
-}
-
 int hs_health_register(PyObject *module) {
     static PyMethodDef functions[] = {
         HS_ENTRY(know_tensors, METH_VARARGS),
@@ -258,9 +252,9 @@ int hs_health_register(PyObject *module) {
         HS_ENTRY(conclude_health, METH_NOARGS),
         {0},
     };
-    bool ok = intern(&is_cpu_name, "is_cpu") && intern(&dtype_name, "dtype") &&
-              intern(&numel_name, "numel") && intern(&data_ptr_name, "data_ptr") &&
-              intern(&storage_name, "untyped_storage") && intern(&nbytes_name, "nbytes") &&
-              intern(&offset_name, "storage_offset");
+    bool ok = hs_py_intern(&is_cpu_name, "is_cpu") && hs_py_intern(&dtype_name, "dtype") &&
+              hs_py_intern(&numel_name, "numel") && hs_py_intern(&data_ptr_name, "data_ptr") &&
+              hs_py_intern(&storage_name, "untyped_storage") && hs_py_intern(&nbytes_name, "nbytes") &&
+              hs_py_intern(&offset_name, "storage_offset");
     return ok ? PyModule_AddFunctions(module, functions) : -1;
 }

@@ -58,7 +58,8 @@ static bool read_mode(PyObject *module, hs_call_key *key) {
     return is_read;
 }
 
-/* The name of the function that called Module.__call__. Names are interned, and the recorder keeps the code. */
+/* The name of the function that called Module.__call__. Names are interned, and the recorder keeps the code.
+ */
 static const void *caller_name(void) {
     PyFrameObject *frame = PyEval_GetFrame();
     PyFrameObject *caller = frame ? PyFrame_GetBack(frame) : NULL;
@@ -92,10 +93,11 @@ static bool is_fetch(const hs_call_key *key) {
 
 static bool matches(const entry *known, const hs_call_key *key) {
     const hs_call_key *old = &known->key;
-    bool is_alike = known->subject && known->recording_id == hs_state.recording_id && old->subject == key->subject &&
-                    old->caller == key->caller && old->dtype == key->dtype && old->is_training == key->is_training &&
-                    old->has_grad == key->has_grad && old->loader_batch == key->loader_batch &&
-                    old->dimensions == key->dimensions && old->sizes[0] == key->sizes[0] && old->sizes[1] == key->sizes[1];
+    bool is_alike = known->subject && known->recording_id == hs_state.recording_id &&
+                    old->subject == key->subject && old->caller == key->caller && old->dtype == key->dtype &&
+                    old->is_training == key->is_training && old->has_grad == key->has_grad &&
+                    old->loader_batch == key->loader_batch && old->dimensions == key->dimensions &&
+                    old->sizes[0] == key->sizes[0] && old->sizes[1] == key->sizes[1];
     /* Another object may have taken the address of one that has died. */
     PyObject *subject = is_alike ? PyObject_CallNoArgs(known->subject) : NULL;
     Py_XDECREF(subject);
@@ -124,7 +126,8 @@ void hs_span_cache_add(const hs_call_key *key, const hs_open_span *span) {
     Py_XDECREF(slot->subject);
     *slot = (entry){subject, *key, hs_state.recording_id};
     if (span)
-        *slot = (entry){subject, *key, hs_state.recording_id, true, span->object_id, span->batch, span->flags};
+        *slot =
+            (entry){subject, *key, hs_state.recording_id, true, span->object_id, span->batch, span->flags};
 }
 
 HS_FUNCTION(know_call_state) {
@@ -140,8 +143,7 @@ HS_FUNCTION(know_call_state) {
 
 int hs_span_cache_register(PyObject *module) {
     static PyMethodDef functions[] = {HS_ENTRY(know_call_state, METH_VARARGS), {0}};
-    training_name = PyUnicode_InternFromString("training");
-    shape_name = training_name ? PyUnicode_InternFromString("shape") : NULL;
-    dtype_name = shape_name ? PyUnicode_InternFromString("dtype") : NULL;
-    return dtype_name ? PyModule_AddFunctions(module, functions) : -1;
+    bool ok = hs_py_intern(&training_name, "training") && hs_py_intern(&shape_name, "shape") &&
+              hs_py_intern(&dtype_name, "dtype");
+    return ok ? PyModule_AddFunctions(module, functions) : -1;
 }

@@ -1,5 +1,5 @@
-/* span_cache.h: keeps the session's descriptions of the latest few fetches and model calls, so that a step like
- * the one before runs none of hotstep's Python. It keeps none of the script's objects alive. */
+/* span_cache.h: keeps the session's descriptions of the latest few fetches and model calls, so that a step
+ * like the one before runs none of hotstep's Python. It keeps none of the script's objects alive. */
 #pragma once
 
 #include "binding/recorder/intercept.h"

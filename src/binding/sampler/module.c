@@ -49,7 +49,8 @@ static void stop_at_exit(void) {
 
 /* The thread ends before a fork, since Python warns of forking a process that has threads. */
 static int register_hooks(void) {
-    static PyMethodDef pause = HS_ENTRY(pause_sampler, METH_NOARGS), resume = HS_ENTRY(resume_sampler, METH_NOARGS);
+    static PyMethodDef pause = HS_ENTRY(pause_sampler, METH_NOARGS),
+                       resume = HS_ENTRY(resume_sampler, METH_NOARGS);
     static bool is_registered;
     if (is_registered)
         return 0;
@@ -141,7 +142,8 @@ HS_FUNCTION_NOARGS(user_lines) {
     PyObject *list = ok ? PyList_New((Py_ssize_t)lines.len) : PyErr_NoMemory();
     for (size_t i = 0; list && i < lines.len; i++) {
         const hs_sampled_line *line = &lines.at[i];
-        PyObject *item = Py_BuildValue("(NId)", PyUnicode_DecodeFSDefault(line->path), line->line, line->share);
+        PyObject *item =
+            Py_BuildValue("(NId)", PyUnicode_DecodeFSDefault(line->path), line->line, line->share);
         if (item)
             PyList_SET_ITEM(list, (Py_ssize_t)i, item);
         else
@@ -188,15 +190,17 @@ HS_FUNCTION(find_owner) {
     if (!PyArg_ParseTuple(args, "y", &name))
         return NULL;
     hs_code_file file = {0};
-    PyObject *result = hs_code_owners_find(&owners, name, &file)
-                           ? Py_BuildValue("(iyy)", file.owner, hs_text_string(&file.path), hs_text_string(&file.shown))
-                           : PyErr_NoMemory();
+    PyObject *result =
+        hs_code_owners_find(&owners, name, &file)
+            ? Py_BuildValue("(iyy)", file.owner, hs_text_string(&file.path), hs_text_string(&file.shown))
+            : PyErr_NoMemory();
     hs_code_file_free(&file);
     return result;
 }
 
 static int add_constants(PyObject *module) {
-    static const char *const names[HS_OWNERS] = {"USER", "PACKAGE", "TORCH", "PYTHON", "GENERATED", "HOTSTEP"};
+    static const char *const names[HS_OWNERS] = {"USER",   "PACKAGE",   "TORCH",
+                                                 "PYTHON", "GENERATED", "HOTSTEP"};
     for (int owner = 0; owner < HS_OWNERS; owner++)
         if (PyModule_AddIntConstant(module, names[owner], owner) < 0)
             return -1;
@@ -206,13 +210,18 @@ static int add_constants(PyObject *module) {
 /* Initialising in two phases lets a module be loaded without entering sys.modules. */
 PyMODINIT_FUNC PyInit__sampler(void) {
     static PyMethodDef functions[] = {
-        HS_ENTRY(start, METH_VARARGS),       HS_ENTRY(keep, METH_NOARGS),
-        HS_ENTRY(stop, METH_O),              HS_ENTRY(user_lines, METH_NOARGS),
-        HS_ENTRY(set_project, METH_VARARGS), HS_ENTRY(add_folder, METH_VARARGS),
-        HS_ENTRY(find_owner, METH_VARARGS), HS_ENTRY(follow, METH_NOARGS),  {0},
+        HS_ENTRY(start, METH_VARARGS),
+        HS_ENTRY(keep, METH_NOARGS),
+        HS_ENTRY(stop, METH_O),
+        HS_ENTRY(user_lines, METH_NOARGS),
+        HS_ENTRY(set_project, METH_VARARGS),
+        HS_ENTRY(add_folder, METH_VARARGS),
+        HS_ENTRY(find_owner, METH_VARARGS),
+        HS_ENTRY(follow, METH_NOARGS),
+        {0},
     };
     static PyModuleDef_Slot slots[] = {{Py_mod_exec, (void *)add_constants}, {0}};
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "hotstep._sampler", .m_methods = functions,
-                                     .m_slots = slots};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "hotstep._sampler",
+                                     .m_methods = functions, .m_slots = slots};
     return PyModuleDef_Init(&definition);
 }

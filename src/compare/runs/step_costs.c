@@ -1,5 +1,6 @@
 /* step_costs.c: a recording's times on the host come from the cost table, since a window is only a few steps
- * under a profiler. Counts, bytes and kernels, and all of a trace, are what was profiled, divided by its steps. */
+ * under a profiler. Counts, bytes and kernels, and all of a trace, are what was profiled, divided by its
+ * steps. */
 #include "compare/runs/step_costs.h"
 
 #include "analyze/attribution.h"
@@ -128,8 +129,8 @@ static bool add_scopes(builder *b, hs_cost_dimension dimension, hs_scope_kind ki
     return ok;
 }
 
-/* For each cell, its host's time in one step, less the backward work that add_scope_cost has moved to the lines
- * that caused it. The caller frees it. */
+/* For each cell, its host's time in one step, less the backward work that add_scope_cost has moved to the
+ * lines that caused it. The caller frees it. */
 static int64_t *cells_in_step(const builder *b) {
     const hs_cost_table *table = &b->a->table;
     int64_t moved_ns = 0, backward_ns = 0, *cell_ns = hs_new(int64_t, table->cells.len);
@@ -139,7 +140,9 @@ static int64_t *cells_in_step(const builder *b) {
         backward_ns += cell->part.phase == HS_PHASE_BACKWARD && cell->part.series == b->series ? cell->ns : 0;
     for (size_t i = 0; cell_ns && i < table->cells.len; i++) {
         const hs_cost_cell *cell = &table->cells.at[i];
-        double part = cell->part.phase == HS_PHASE_BACKWARD ? 1 - hs_share(hs_min(moved_ns, backward_ns), backward_ns) : 1;
+        double part = cell->part.phase == HS_PHASE_BACKWARD
+                          ? 1 - hs_share(hs_min(moved_ns, backward_ns), backward_ns)
+                          : 1;
         cell_ns[i] = hs_scale(hs_cell_host_ns(cell), part * step_scale(b, cell));
     }
     return cell_ns;
@@ -149,8 +152,10 @@ static int64_t *cells_in_step(const builder *b) {
 static bool add_lines_from_table(builder *b) {
     hs_line_sums in_step = {0}, in_run = {0};
     int64_t *cell_ns = cells_in_step(b);
-    bool ok = cell_ns && (!b->p->recorded || hs_sum_by_line(b->a, cell_ns, &in_step)) && hs_sum_by_line(b->a, NULL, &in_run);
-    for (const hs_line_sum *row = in_step.rows.at; ok && row != hs_vec_end(&in_step.rows) && row->self_ns; row++) {
+    bool ok = cell_ns && (!b->p->recorded || hs_sum_by_line(b->a, cell_ns, &in_step)) &&
+              hs_sum_by_line(b->a, NULL, &in_run);
+    for (const hs_line_sum *row = in_step.rows.at; ok && row != hs_vec_end(&in_step.rows) && row->self_ns;
+         row++) {
         hs_self_cost *sum = cost_for(b, HS_COST_OF_LINES, row->function, &b->p->scopes.at[row->at.scope]);
         ok = sum;
         if (ok)
@@ -159,7 +164,8 @@ static bool add_lines_from_table(builder *b) {
     for (const hs_line_sum *row = in_run.rows.at; ok && row != hs_vec_end(&in_run.rows); row++) {
         uint32_t index = hs_map_get(&b->index[HS_COST_OF_LINES], hs_key(row->file, row->line));
         if (index != HS_NONE)
-            b->out->rows[HS_COST_OF_LINES].at[index].cost.share = hs_share(row->self_ns, b->a->table.totals.total_ns);
+            b->out->rows[HS_COST_OF_LINES].at[index].cost.share =
+                hs_share(row->self_ns, b->a->table.totals.total_ns);
     }
     free(cell_ns);
     hs_line_sums_free(&in_step);

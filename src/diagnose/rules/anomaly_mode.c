@@ -44,7 +44,8 @@ static bool check_autograd(hs_rule_context *c) {
                          hs_share(c->steps->phase_ns[HS_PHASE_FORWARD] + c->steps->phase_ns[HS_PHASE_LOSS],
                                   c->steps->mean_ns));
     double share = hs_cost_exposed_share(c, checks + stacks);
-    double model_share = c->steps->run_share * (1 - hs_share(c->steps->phase_ns[HS_PHASE_FETCH], c->steps->mean_ns));
+    double model_share =
+        c->steps->run_share * (1 - hs_share(c->steps->phase_ns[HS_PHASE_FETCH], c->steps->mean_ns));
     hs_finding f = {
         .severity = share >= MIN_SHARE * c->active_share ? HS_WARNING : HS_NOTE,
         .at = hs_location_or(hs_locate_config_site(c, "detect_anomaly", 0), hs_locate_observation(c, obs)),

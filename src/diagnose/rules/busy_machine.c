@@ -16,10 +16,11 @@ static bool check(hs_rule_context *c) {
     };
     hs_text_printf(&f.message, "other processes held the job's cores for at least %s of the run",
                    hs_percent(share).text);
-    hs_text_printf(&f.detail,
-                   "they kept %.1f cores busy, and the job waited %s for one; that time is charged to no line, "
-                   "but it is in the step times",
-                   c->profile->other_jobs_cores, hs_duration(taken_ns).text);
+    hs_text_printf(
+        &f.detail,
+        "they kept %.1f cores busy, and the job waited %s for one; that time is charged to no line, "
+        "but it is in the step times",
+        c->profile->other_jobs_cores, hs_duration(taken_ns).text);
     hs_text_add(&f.fix, "`hotstep system` lists them; give the job cores of its own, or no more threads than "
                         "there are free cores");
     return hs_rule_add_finding(c, &f);
@@ -29,12 +30,14 @@ const hs_rule hs_rule_busy_machine = {
     .name = "busy-machine",
     .category = HS_CATEGORY_STALLS,
     .summary = "Other processes held the cores that the job needed.",
-    .why = "The job is slower than it would be alone, and its timings vary. An operator waits for the last of "
-           "its threads, so one busy core can hold up all of them.",
-    .evidence = "The kernel counts how long the training thread waits for a core. As much of that as other "
-                "processes' use of the machine explains must be 10% of the run, and 0.2 s.\n"
-                "It is a note, since nothing is wrong with the job. That time is taken off every line, so the "
-                "other findings keep their shares.",
+    .why =
+        "The job is slower than it would be alone, and its timings vary. An operator waits for the last of "
+        "its threads, so one busy core can hold up all of them.",
+    .evidence =
+        "The kernel counts how long the training thread waits for a core. As much of that as other "
+        "processes' use of the machine explains must be 10% of the run, and 0.2 s.\n"
+        "It is a note, since nothing is wrong with the job. That time is taken off every line, so the "
+        "other findings keep their shares.",
     .before = "python train.py   # beside a build that uses every core",
     .after = "taskset -c 0-7 python train.py   # with the build on the other cores",
     .check = check,

@@ -86,16 +86,15 @@ static bool check(hs_rule_context *c) {
         f = begin(c, &s.transposes, model, s.transposes.share);
         f.fix_request.name = model.file ? "channels_last" : NULL;
         hs_text_add(&f.message, "the GPU changes the layout of its tensors around each convolution");
-        hs_text_printf(&f.detail, "%s such kernels take %s of step time",
-                       hs_number(s.transposes.count).text, hs_percent(s.transposes.share).text);
+        hs_text_printf(&f.detail, "%s such kernels take %s of step time", hs_number(s.transposes.count).text,
+                       hs_percent(s.transposes.share).text);
         hs_text_add(&f.fix, "move the model and its inputs with .to(memory_format=torch.channels_last)");
     } else if (gpus && gpus->flags & HS_OBS_UNTUNED && s.convolutions.share >= MIN_UNTUNED_SHARE) {
         f = begin(c, &s.convolutions, hs_location_or(setting, model), 0);
         f.severity = HS_NOTE;
         f.fix_request = (hs_fix_request){"cudnn_tuning", .wanted = true};
         hs_text_add(&f.message, "cuDNN guesses at the best algorithm for each convolution");
-        hs_text_printf(&f.detail, "convolutions take %s of step time",
-                       hs_percent(s.convolutions.share).text);
+        hs_text_printf(&f.detail, "convolutions take %s of step time", hs_percent(s.convolutions.share).text);
         hs_text_add(&f.fix, "are the inputs always of one size? Then torch.backends.cudnn.benchmark = True "
                             "lets it measure instead");
     } else {

@@ -114,7 +114,8 @@ static bool find_slow_line(const hs_rule_context *c, const uint8_t *labels, hs_s
         return true;
     w->slow_line = top.at[0];
     w->slow_share = top.function_share;
-    for (hs_scope_id line = w->slow_line; !w->longest && line != HS_NONE && labels[line] == labels[w->slow_line];
+    for (hs_scope_id line = w->slow_line;
+         !w->longest && line != HS_NONE && labels[line] == labels[w->slow_line];
          line = hs_scope_caller(p, line))
         w->asked_at = line;
     return true;
@@ -130,7 +131,8 @@ static double unhidden_share(const hs_rule_context *c) {
 static bool is_cheap(const hs_rule_context *c, const wait *w) {
     return w->longest && !w->workers && w->longest->batch &&
            (double)(w->step_ns + w->hidden_ns) <
-               w->fetches * (double)hs_context_cpu_ns(c, CHEAP_FETCH_NS + w->longest->batch * CHEAP_SAMPLE_NS);
+               w->fetches *
+                   (double)hs_context_cpu_ns(c, CHEAP_FETCH_NS + w->longest->batch * CHEAP_SAMPLE_NS);
 }
 
 /* One worker alone makes batches faster than the rest of the step uses them, or next to for free. */
@@ -334,16 +336,18 @@ const hs_rule hs_rule_data_loading = {
            "next ones meanwhile, if there are cores for them; if not, the samples must get cheaper. From "
            "Python 3.14 on, workers need the training under `if __name__ == \"__main__\":`, or "
            "`multiprocessing_context=\"fork\"`.",
-    .evidence = "The wait is at least 20% of a step and 15% of step time, and at least 1 ms a step or 0.2 ms a "
-                "sample. With a GPU, only the part of the wait in which it idles counts. Starting and "
-                "stopping workers does not count. The loop's own work on a loader's batch, such as "
-                "tokenizing, counts if most of it is outside torch's operators.\n"
-                "The finding points at the DataLoader if workers would help, and otherwise at the slow line; "
-                "with workers, that is the one on which they spend the most time. The saving assumes that "
-                "the suggested workers run in parallel with each other and with the step.\n"
-                "Where a fetch costs under 150 us and 25 us for each sample, the advice is to index whole "
-                "batches. Where one worker makes batches faster than the loop uses them, the wait is for "
-                "handing it over, and the advice is to have none. Both are only notes, except the first from 60% of step time.",
+    .evidence =
+        "The wait is at least 20% of a step and 15% of step time, and at least 1 ms a step or 0.2 ms a "
+        "sample. With a GPU, only the part of the wait in which it idles counts. Starting and "
+        "stopping workers does not count. The loop's own work on a loader's batch, such as "
+        "tokenizing, counts if most of it is outside torch's operators.\n"
+        "The finding points at the DataLoader if workers would help, and otherwise at the slow line; "
+        "with workers, that is the one on which they spend the most time. The saving assumes that "
+        "the suggested workers run in parallel with each other and with the step.\n"
+        "Where a fetch costs under 150 us and 25 us for each sample, the advice is to index whole "
+        "batches. Where one worker makes batches faster than the loop uses them, the wait is for "
+        "handing it over, and the advice is to have none. Both are only notes, except the first from 60% of "
+        "step time.",
     .before = "loader = DataLoader(photos, batch_size=32)",
     .after = "loader = DataLoader(photos, batch_size=32, num_workers=4, persistent_workers=True)",
     .check = check,

@@ -23,7 +23,8 @@ static bool check(hs_rule_context *c) {
     bool nonfinite = v->first_nonfinite.step && !v->first_nonfinite.recovered;
     if (!spike->step || (nonfinite && v->first_nonfinite.step < spike->step))
         return true;
-    double factor = spike->norm / spike->usual_norm, first_loss = v->losses->len ? v->losses->points->value : NAN,
+    double factor = spike->norm / spike->usual_norm,
+           first_loss = v->losses->len ? v->losses->points->value : NAN,
            last_loss = v->losses->len ? v->losses->points[v->losses->len - 1].value : NAN;
     bool loss_spiked = first_loss > 0 && v->peak_loss >= MIN_LOSS_RISE * first_loss;
     if (factor < (loss_spiked ? MIN_SPIKE_WITH_LOSS : MIN_SPIKE))

@@ -70,10 +70,11 @@ static bool check(hs_rule_context *c) {
     hs_finding_relate(&f, hs_location_of(c->profile, costliest), "the costliest line");
     hs_text_printf(&f.message, "%s runs in double precision",
                    throughout ? "the model" : "a part of the model");
-    hs_text_printf(&f.detail,
-                   "operators on float64 take %s of step time; on float32 they would move half the bytes, and "
-                   "do %s the arithmetic in the same time",
-                   hs_percent(share < 1 ? share : 1).text, c->device ? "at least twice" : "twice");
+    hs_text_printf(
+        &f.detail,
+        "operators on float64 take %s of step time; on float32 they would move half the bytes, and "
+        "do %s the arithmetic in the same time",
+        hs_percent(share < 1 ? share : 1).text, c->device ? "at least twice" : "twice");
     hs_text_add(&f.fix, "does it need the precision? If not, cast with .float() where the data comes in, and "
                         "leave the model in float32");
     return hs_rule_add_finding(c, &f);

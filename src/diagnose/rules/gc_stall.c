@@ -31,8 +31,7 @@ static bool report(hs_rule_context *c, hs_stall_kind kind, hs_claim *stalls) {
                      {"call_us", hs_share(stalls->ns, stalls->count) / HS_US},
                      {"run_share", stalls->share}},
     };
-    hs_short_string count = hs_number(stalls->count),
-                    each = hs_duration(stalls->ns / stalls->count),
+    hs_short_string count = hs_number(stalls->count), each = hs_duration(stalls->ns / stalls->count),
                     share = hs_percent(stalls->share);
     if (kind == HS_STALL_GC) {
         f.at = hs_location_or(

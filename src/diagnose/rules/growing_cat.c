@@ -73,8 +73,8 @@ static int64_t part_of(const hs_step *step, bool in_forward) {
                : hs_step_dur_ns(step) - model_ns - (step->has_fetch ? step->phase_ns[HS_PHASE_FETCH] : 0);
 }
 
-/* A tensor that grows from step to step was still short in the window. Without stack samples, what it costs later shows in the
- * steps: by how much that part of them passes what it took at first. */
+/* A tensor that grows from step to step was still short in the window. Without stack samples, what it costs
+ * later shows in the steps: by how much that part of them passes what it took at first. */
 static bool share_over_run(const hs_rule_context *c, const series *s, double *share) {
     const hs_steps *steps = &c->a->steps;
     uint32_t window = s->scope == HS_NONE ? HS_NONE : c->profile->scopes.at[s->scope].window;
@@ -132,7 +132,8 @@ static bool report(hs_rule_context *c, const series *s, double share) {
         "append the pieces to a list and join them once, or write into a tensor that is made in advance");
     hs_scope_id line = hs_scope_path(c->profile, s->scope);
     if (line != HS_NONE)
-        hs_claim_lines(&f.claim, c, (hs_cell_filter){0}, c->profile->scopes.at[line].file, f.at.line, f.at.line);
+        hs_claim_lines(&f.claim, c, (hs_cell_filter){0}, c->profile->scopes.at[line].file, f.at.line,
+                       f.at.line);
     return hs_rule_add_finding(c, &f);
 }
 

@@ -52,7 +52,8 @@ static bool summarize(const hs_overhead_search *s, hs_finding *f, summary *sum) 
     return ok;
 }
 
-static void format_share(hs_text *out, const hs_rule_context *c, const summary *sum, double share_after_startup) {
+static void format_share(hs_text *out, const hs_rule_context *c, const summary *sum,
+                         double share_after_startup) {
     double share = hs_share(sum->run_ns, c->a->table.totals.total_ns);
     hs_text_printf(out, " takes %s of the run", hs_percent(share).text);
     if (share_after_startup - share >= 0.05)
@@ -64,9 +65,11 @@ static void format_when(hs_text *out, const hs_rule_context *c, const summary *s
     if (count == 1)
         hs_text_printf(out, "it runs once, for %s", hs_duration(sum->run_ns).text);
     else if (count)
-        hs_text_printf(out, "it runs %s%s times, %s each", sum->run_ns / count < 20 * HS_MS ? "about " : "", hs_number(count).text, hs_duration(sum->run_ns / count).text);
+        hs_text_printf(out, "it runs %s%s times, %s each", sum->run_ns / count < 20 * HS_MS ? "about " : "",
+                       hs_number(count).text, hs_duration(sum->run_ns / count).text);
     else
-        hs_text_printf(out, "it takes %s for each step", hs_duration(sum->ns / hs_max(1, c->steps->count)).text);
+        hs_text_printf(out, "it takes %s for each step",
+                       hs_duration(sum->ns / hs_max(1, c->steps->count)).text);
     if (sum->activity == HS_ACTIVITY_ROLLOUT)
         hs_text_add(out, ", in the rollouts that collect the training's data");
     else if (sum->activity == HS_ACTIVITY_EVALUATION)
@@ -79,9 +82,11 @@ static void format_when(hs_text *out, const hs_rule_context *c, const summary *s
 
 static const char *advice(const summary *sum, hs_work work) {
     if (sum->recurrence.growth > 0)
-        return "does it go through everything so far each time? Keep a running result, or compute it once at the end";
+        return "does it go through everything so far each time? Keep a running result, or compute it once at "
+               "the end";
     if (sum->activity == HS_ACTIVITY_ROLLOUT)
-        return "step several environments at once, in processes of their own, or make the environment cheaper";
+        return "step several environments at once, in processes of their own, or make the environment "
+               "cheaper";
     if (work == HS_WORK_IO)
         return "read once and keep the result, write less often, or leave it to a background thread";
     if (work == HS_WORK_WAITING)
@@ -91,7 +96,8 @@ static const char *advice(const summary *sum, hs_work work) {
     if (sum->phase == HS_PHASE_FETCH || sum->phase == HS_PHASE_PREP)
         return "do it once before training, for a whole batch at a time, or in DataLoader workers";
     if (work == HS_WORK_PYTHON)
-        return "is it needed this often? If so, replace the Python with operations on whole tensors or arrays";
+        return "is it needed this often? If so, replace the Python with operations on whole tensors or "
+               "arrays";
     return "is it needed this often, and on all of this data? Do it less often, or once, and keep the result";
 }
 
@@ -101,7 +107,8 @@ static void describe(const hs_rule_context *c, const hs_overhead *found, const s
     hs_location costliest = hs_location_of(p, found->scope);
     f->at = is_loop ? hs_location_at(p, found->range.file, found->range.first) : costliest;
     hs_finding_relate(f, costliest, "its costliest line");
-    hs_finding_relate(f, hs_location_of(p, hs_claim_top_lines(&f->claim, c).at[0]), "the costliest line under it");
+    hs_finding_relate(f, hs_location_of(p, hs_claim_top_lines(&f->claim, c).at[0]),
+                      "the costliest line under it");
     hs_finding_relate(f, hs_locate_caller(c, found->scope), "it is called from here");
     if (found->is_only_frame) {
         hs_format_library_frame(&f->message, p, found->frame);
@@ -113,8 +120,9 @@ static void describe(const hs_rule_context *c, const hs_overhead *found, const s
     format_when(&f->detail, c, sum);
     hs_work work = (hs_work)hs_largest_of(sum->work_ns, HS_WORK_TAKEN);
     if (!found->is_only_frame)
-        hs_text_printf(&f->detail, "; %s of it is %s", hs_percent(hs_share(sum->work_ns[work], sum->run_ns)).text,
-                       work == HS_WORK_OPERATOR ? "operators, not the model's matrix products" : hs_work_labels[work]);
+        hs_text_printf(
+            &f->detail, "; %s of it is %s", hs_percent(hs_share(sum->work_ns[work], sum->run_ns)).text,
+            work == HS_WORK_OPERATOR ? "operators, not the model's matrix products" : hs_work_labels[work]);
     if (!found->is_only_frame && found->frame_ns * 3 >= found->ns) {
         hs_text_printf(&f->detail, ", and %s is in ", hs_percent(hs_share(found->frame_ns, found->ns)).text);
         hs_format_library_frame(&f->detail, p, found->frame);
@@ -135,7 +143,8 @@ static bool report(hs_rule_context *c, const hs_overhead_search *s, const hs_ove
         return false;
     if (found->is_only_frame)
         sum.recurrence = (hs_recurrence){0};
-    bool warns = f.saving >= MIN_WARNING_SHARE && ns >= (sum.recurrence.count == 1 ? MIN_WARNING_ONCE_NS : MIN_WARNING_NS);
+    bool warns = f.saving >= MIN_WARNING_SHARE &&
+                 ns >= (sum.recurrence.count == 1 ? MIN_WARNING_ONCE_NS : MIN_WARNING_NS);
     f.severity = warns ? HS_WARNING : HS_NOTE;
     describe(c, found, &sum, &f);
     return hs_rule_add_finding(c, &f);
@@ -168,7 +177,8 @@ static bool check_evaluation(hs_rule_context *c, hs_overhead_search *s) {
         for (size_t j = 0; j < c->findings->len; j++)
             explained_ns += hs_scale(s->found_ns[i], hs_claim_part(&c->findings->at[j].claim, c, i));
     }
-    if (ns < MIN_NS || hs_share(ns - explained_ns, s->total_ns - explained_ns) < MIN_EVALUATION_SHARE || explained_ns * 3 > ns)
+    if (ns < MIN_NS || hs_share(ns - explained_ns, s->total_ns - explained_ns) < MIN_EVALUATION_SHARE ||
+        explained_ns * 3 > ns)
         return true;
     hs_finding f = {.relate_constants = true};
     summary sum = {0};
@@ -178,13 +188,15 @@ static bool check_evaluation(hs_rule_context *c, hs_overhead_search *s) {
     if (sum.recurrence.count && sum.recurrence.count < MIN_ROUNDS)
         return true;
     f.severity = f.saving >= MIN_EVALUATION_WARNING_SHARE && ns >= MIN_WARNING_NS ? HS_WARNING : HS_NOTE;
-    f.at = hs_location_or(hs_location_of(c->profile, scope), hs_location_of(c->profile, hs_claim_top_lines(&f.claim, c).at[0]));
+    f.at = hs_location_or(hs_location_of(c->profile, scope),
+                          hs_location_of(c->profile, hs_claim_top_lines(&f.claim, c).at[0]));
     hs_text_add(&f.message, "validation");
     format_share(&f.message, c, &sum, f.saving);
     sum.activity = HS_ACTIVITIES;
     format_when(&f.detail, c, &sum);
     hs_text_printf(&f.detail, ", with %s batches in all for %s training steps",
-                   hs_number(c->a->steps.series[HS_SERIES_EVALUATION].count).text, hs_number(c->steps->count).text);
+                   hs_number(c->a->steps.series[HS_SERIES_EVALUATION].count).text,
+                   hs_number(c->steps->count).text);
     hs_text_add(&f.fix, "validate less often, on part of the data, or in larger batches");
     return hs_rule_add_finding(c, &f);
 }
@@ -205,14 +217,19 @@ static bool check(hs_rule_context *c) {
 const hs_rule hs_rule_hotspot = {
     .name = "hotspot",
     .category = HS_CATEGORY_COMPUTE,
-    .summary = "A line, loop or call outside the model's arithmetic takes a large share, and no rule explains it.",
-    .why = "Metrics, logging, simulators and hand-written helpers often cost more than the model. No list of rules "
+    .summary =
+        "A line, loop or call outside the model's arithmetic takes a large share, and no rule explains it.",
+    .why = "Metrics, logging, simulators and hand-written helpers often cost more than the model. No list of "
+           "rules "
            "covers them all, but each shows in the stack samples.",
     .evidence =
-        "The time after start-up is counted, less what other findings explain. Within the model, only I/O, lines "
+        "The time after start-up is counted, less what other findings explain. Within the model, only I/O, "
+        "lines "
         "that run few operators, and operators that merely move data count.\n"
-        "The finding is the innermost line, loop or call that holds two thirds of the largest such cost; under a "
-        "trainer, a function of the library. It takes 20% and 0.3 s; for a warning, 35% and 1 s, or 5 s if it runs "
+        "The finding is the innermost line, loop or call that holds two thirds of the largest such cost; "
+        "under a "
+        "trainer, a function of the library. It takes 20% and 0.3 s; for a warning, 35% and 1 s, or 5 s if "
+        "it runs "
         "only once. The estimate is what removing it altogether would give.\n"
         "Validation counts as a whole if it comes in 3 rounds or more and takes 50%; for a warning, 85%.\n"
         "It needs the stack samples of `hotstep run` or `hotstep.profile()`.",

@@ -85,7 +85,8 @@ const hs_rule hs_rule_launch_bound = {
     .why = "Python and torch take some 10 us to launch a kernel. Where kernels are shorter than that, a "
            "faster GPU changes nothing.",
     .evidence =
-        "Of at least 50 kernels, half take under 50 us. The GPU idles for 40% of step time in gaps of under a "
+        "Of at least 50 kernels, half take under 50 us. The GPU idles for 40% of step time in gaps of under "
+        "a "
         "millisecond, while the host runs "
         "operators or Python. Gaps inside the replay of a CUDA graph do not count, and what another finding "
         "explains is taken off.\n"

@@ -129,7 +129,8 @@ static bool report(hs_rule_context *c, const waste *w, bool trains, hs_severity 
     hs_finding_relate(&f, hs_location_of(p, w->other_scope), "this call too");
     hs_format_function(&f.message, p, w->scope, p->recorded ? "this line" : "the model");
     hs_text_add(&f.message, " builds autograd graphs that no backward pass uses");
-    hs_text_printf(&f.detail, "%s forward pass%s, %s of step time, kept every layer's activations for nothing",
+    hs_text_printf(&f.detail,
+                   "%s forward pass%s, %s of step time, kept every layer's activations for nothing",
                    hs_number(w->calls).text, w->calls == 1 ? "" : "es", hs_percent(w->share).text);
     if (w->eval_mode)
         hs_text_add(&f.detail, "; eval() does not turn autograd off");

@@ -24,8 +24,8 @@ static bool lies_in(const hs_scope *scope, const hs_source_note *lines) {
 
 /* Marks in `inside` every scope that ran within the loop, in the given window. What runs inside a loader is
  * data-loading's to report. */
-static loop measure(const hs_rule_context *c, const hs_source_note *lines, uint32_t window, const bool *reported,
-                    bool *inside) {
+static loop measure(const hs_rule_context *c, const hs_source_note *lines, uint32_t window,
+                    const bool *reported, bool *inside) {
     const hs_profile *p = c->profile;
     loop l = {.lines = lines, .head = HS_NONE};
     int64_t own_passes = 0;
@@ -107,13 +107,16 @@ static bool report(hs_rule_context *c, const loop *l, uint32_t window, hs_claim 
                    series->count ? "each step" : "the time");
     hs_text_printf(&f.detail, "it goes round %s%s times%s and runs %s operators of %s each",
                    p->windows.at[window].cut ? "at least " : "", hs_number(l->passes / steps).text,
-                   series->count ? " a step" : "", hs_number(l->cost.ops / steps).text, hs_duration(op_ns).text);
+                   series->count ? " a step" : "", hs_number(l->cost.ops / steps).text,
+                   hs_duration(op_ns).text);
     if (claim.backward_share * 10 >= claim.share)
         hs_text_printf(&f.detail, "; %s of its cost comes later, in backward",
                        hs_percent(claim.backward_share / claim.share).text);
-    hs_text_add(&f.fix, strstr(f.at.source, "param")
-                            ? "no iteration needs the one before, so give all the tensors to one torch._foreach_ operator"
-                            : "no iteration needs the one before, so do them all at once, on whole tensors");
+    hs_text_add(
+        &f.fix,
+        strstr(f.at.source, "param")
+            ? "no iteration needs the one before, so give all the tensors to one torch._foreach_ operator"
+            : "no iteration needs the one before, so do them all at once, on whole tensors");
     return hs_rule_add_finding(c, &f);
 }
 
@@ -146,10 +149,12 @@ static bool check_loop(hs_rule_context *c, const hs_source_note *lines, uint32_t
 /* The recorder logs a loop before those inside it, so of nested loops the outermost is reported. */
 static bool check_recording(hs_rule_context *c) {
     const hs_profile *p = c->profile;
-    scratch_space s = {hs_new(bool, p->scopes.len), hs_new(bool, p->scopes.len), hs_new(int64_t, p->events.rows.len)};
+    scratch_space s = {hs_new(bool, p->scopes.len), hs_new(bool, p->scopes.len),
+                       hs_new(int64_t, p->events.rows.len)};
     bool ok = s.reported && s.inside && s.durations_ns;
     for (const hs_source_note *note = p->source_notes.at; ok && note != hs_vec_end(&p->source_notes); note++)
-        for (uint32_t window = 0; ok && note->kind == HS_SOURCE_INDEPENDENT_LOOP && window < p->windows.len; window++)
+        for (uint32_t window = 0; ok && note->kind == HS_SOURCE_INDEPENDENT_LOOP && window < p->windows.len;
+             window++)
             ok = check_loop(c, note, window, s);
     free(s.reported);
     free(s.inside);
@@ -222,15 +227,16 @@ const hs_rule hs_rule_python_loop = {
     .summary = "A loop issues many tiny operators, and its passes do not depend on each other.",
     .why = "Each operator costs some microseconds whatever its size, and again in backward. One operator on "
            "a whole tensor pays that once.",
-    .evidence = "The loop goes round at least 10 times for each entry and each step, with at least 64 "
-                "operators a step whose median is at most 60 us, and takes at least 20% of a step, with the backward "
-                "work that it causes. The finding points at its head.\n"
-                "Dependence is read from the source. A loop over time steps or layers, which hands a value "
-                "to its next pass, stays quiet; a running total or a result that is filled in does not count "
-                "as that. State hidden inside a callee is not seen. A loop inside a DataLoader's dataset is "
-                "left to `data-loading`.\n"
-                "In a trace the sign is a run of 300 or more tiny operators, a quarter of which index, with "
-                "no layer among them.",
+    .evidence =
+        "The loop goes round at least 10 times for each entry and each step, with at least 64 "
+        "operators a step whose median is at most 60 us, and takes at least 20% of a step, with the backward "
+        "work that it causes. The finding points at its head.\n"
+        "Dependence is read from the source. A loop over time steps or layers, which hands a value "
+        "to its next pass, stays quiet; a running total or a result that is filled in does not count "
+        "as that. State hidden inside a callee is not seen. A loop inside a DataLoader's dataset is "
+        "left to `data-loading`.\n"
+        "In a trace the sign is a run of 300 or more tiny operators, a quarter of which index, with "
+        "no layer among them.",
     .before = "for i in range(n):\n"
               "    for j in range(n):\n"
               "        distances[i, j] = (points[i] - points[j]).norm()",

@@ -63,8 +63,7 @@ static bool check(hs_rule_context *c) {
     const char *reason = guard ? hs_name(c->profile, guard->text) : "";
     bool by_shape = strstr(reason, "size mismatch"), is_static = by_shape && compiler && compiler->text;
     bool is_named = guard && guard->name;
-    hs_location call = hs_location_of(c->profile, found.call),
-                guarded = hs_locate_observation(c, guard);
+    hs_location call = hs_location_of(c->profile, found.call), guarded = hs_locate_observation(c, guard);
     hs_finding f = {
         .severity = HS_WARNING,
         .at = hs_location_or(is_static  ? hs_locate_observation(c, compiler)

@@ -42,8 +42,7 @@ static bool check(hs_rule_context *c) {
     if (small.count >= MIN_SMALL_COPIES * (hs_cost_profiled_steps(c) - 1) && small_share >= MIN_SHARE &&
         !report(c, &small, true, small_share))
         return false;
-    return constant.count < 2 || constant_share < MIN_SHARE ||
-           report(c, &constant, false, constant_share);
+    return constant.count < 2 || constant_share < MIN_SHARE || report(c, &constant, false, constant_share);
 }
 
 const hs_rule hs_rule_repeated_transfer = {
@@ -53,10 +52,11 @@ const hs_rule hs_rule_repeated_transfer = {
     .why = "Every copy to the GPU has a fixed cost, and waits for the kernels before it. A mask or a table "
            "that never changes needs to cross only "
            "once.",
-    .evidence = "Either 16 or more copies a step take under 20 us each on the GPU, or each step copies "
-                "a large tensor that lacks the batch's "
-                "size. They take 8% of step time. A trace does not show whether two copies are of one tensor, "
-                "so the finding asks.",
+    .evidence =
+        "Either 16 or more copies a step take under 20 us each on the GPU, or each step copies "
+        "a large tensor that lacks the batch's "
+        "size. They take 8% of step time. A trace does not show whether two copies are of one tensor, "
+        "so the finding asks.",
     .before = "def forward(self, x):\n    return self.attend(x, self.mask.to(x.device))",
     .after = "self.register_buffer(\"mask\", mask)\n...\ndef forward(self, x):\n    return self.attend(x, "
              "self.mask)",

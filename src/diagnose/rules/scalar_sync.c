@@ -65,7 +65,8 @@ static bool report_on_host(hs_rule_context *c, const hs_claim *reads, hs_claim c
     hs_format_function(&f.message, c->profile, hs_claim_locate(reads, c, &f), "the loop");
     hs_text_printf(&f.message, " spends %s of step time %s", hs_percent(f.saving).text,
                    prints ? "turning tensors into text" : "reading tensors one number at a time");
-    hs_text_printf(&f.detail, "each step brings %s values to Python, by %s", hs_number((int64_t)reads_per_step).text,
+    hs_text_printf(&f.detail, "each step brings %s values to Python, by %s",
+                   hs_number((int64_t)reads_per_step).text,
                    prints ? "printing or formatting" : ".item(), float() or a branch on a tensor");
     hs_text_add(
         &f.fix,

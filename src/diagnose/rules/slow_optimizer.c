@@ -177,7 +177,8 @@ const hs_rule hs_rule_slow_optimizer = {
            "unless it is asked to be sparse, so every "
            "row is updated though a batch touches few.",
     .evidence =
-        "The update takes 30% of step time, and either covers 48 tensors or more without a fused kernel, or an "
+        "The update takes 30% of step time, and either covers 48 tensors or more without a fused kernel, or "
+        "an "
         "embedding of a million "
         "elements or more, of which a step looks up at most an eighth, and which no output layer shares. "
         "Otherwise it is a note, from 45%.\n"

@@ -85,8 +85,9 @@ static bool describe_work(const hs_rule_context *c, const startup *s, hs_finding
         hs_text_printf(&f->detail, "; this line takes %s, mostly %s", hs_duration(top->self_ns).text,
                        hs_work_labels[hs_largest_of(top->work_ns, HS_WORKS)]);
     }
-    hs_text_add(&f->fix, "if the result is the same in every run, save it once and load it; if not, do the work "
-                         "for each batch, in DataLoader workers");
+    hs_text_add(&f->fix,
+                "if the result is the same in every run, save it once and load it; if not, do the work "
+                "for each batch, in DataLoader workers");
     return describe_library(c, s, &f->detail);
 }
 
@@ -106,7 +107,7 @@ static bool report(hs_rule_context *c, const startup *s) {
     int64_t life_ns = totals->total_ns - totals->work_ns[HS_WORK_TAKEN];
     int64_t other_imports_ns = s->imports_ns - s->torch_ns;
     int64_t avoidable_ns = s->work_ns + other_imports_ns;
-    if (avoidable_ns < hs_context_cpu_ns(c, MIN_NS) || hs_share(avoidable_ns, life_ns) < MIN_SHARE)
+    if (avoidable_ns < MIN_NS || hs_share(avoidable_ns, life_ns) < MIN_SHARE)
         return true;
     bool is_work = s->work_ns * 2 >= other_imports_ns;
     int64_t cause_ns = is_work ? s->work_ns : other_imports_ns;
@@ -130,8 +131,9 @@ static bool report(hs_rule_context *c, const startup *s) {
     describe_imports(c, s, &f.detail);
     if (!is_work) {
         f.at = locate_import(c);
-        hs_text_add(&f.fix, "import what only some runs need where it is used; if the packages are on a network "
-                            "file system, copy them to a local disk");
+        hs_text_add(&f.fix,
+                    "import what only some runs need where it is used; if the packages are on a network "
+                    "file system, copy them to a local disk");
     }
     return hs_rule_add_finding(c, &f) && ok;
 }
@@ -152,10 +154,12 @@ const hs_rule hs_rule_slow_startup = {
     .category = HS_CATEGORY_STALLS,
     .summary = "Much of the run passes before the first step.",
     .why = "Start-up is paid again by every experiment, every restart and every rank, while the GPU idles.",
-    .evidence = "Stack samples begin as Python starts. Without the import of torch, start-up takes 2 s and 25% of "
-                "the run. The finding names the costliest imports and lines.\n"
-                "It is a warning if work other than imports takes 4 s and half of the run without that import, or if imports take 30 s "
-                "and as large a share. In a longer run the share would be smaller.",
+    .evidence =
+        "Stack samples begin as Python starts. Without the import of torch, start-up takes 2 s and 25% of "
+        "the run. The finding names the costliest imports and lines.\n"
+        "It is a warning if work other than imports takes 4 s and half of the run without that import, or if "
+        "imports take 30 s "
+        "and as large a share. In a longer run the share would be smaller.",
     .before = "tokens = [tokenize(line) for line in open(\"corpus.txt\")]",
     .after = "tokens = torch.load(\"corpus.pt\", mmap=True)   # tokenized once",
     .check = check,

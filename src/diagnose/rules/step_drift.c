@@ -51,8 +51,9 @@ static bool find_growing_line(const hs_rule_context *c, const uint32_t windows[2
     size_t quarter = c->a->steps.list.len / 4;
     hs_interval times[2] = {{steps->end_ns, steps[quarter].end_ns}, {(last - quarter)->end_ns, last->end_ns}};
     for (int i = 0; i < 2 && !p->stacks.samples.len; i++)
-        times[i] = windows[1] == HS_NONE ? (hs_interval){0}
-                                         : (hs_interval){p->windows.at[windows[i]].start_ns, p->windows.at[windows[i]].end_ns};
+        times[i] = windows[1] == HS_NONE
+                       ? (hs_interval){0}
+                       : (hs_interval){p->windows.at[windows[i]].start_ns, p->windows.at[windows[i]].end_ns};
     int64_t *growth_ns = hs_new(int64_t, c->a->table.cells.len);
     if (!growth_ns)
         return false;
@@ -97,7 +98,8 @@ static bool check(hs_rule_context *c) {
         .severity = by_input ? HS_NOTE : HS_WARNING,
         .at = hs_location_of(c->profile, line.at.scope),
         .saving = drift->saving,
-        .traits = drift->phase == HS_PHASE_FORWARD || drift->phase == HS_PHASE_BACKWARD ? HS_TRAIT_IN_THE_MODEL : 0,
+        .traits =
+            drift->phase == HS_PHASE_FORWARD || drift->phase == HS_PHASE_BACKWARD ? HS_TRAIT_IN_THE_MODEL : 0,
         .evidence = {{"first_step_us", (double)drift->first_ns / HS_US},
                      {"last_step_us", (double)drift->last_ns / HS_US},
                      {"phase_first_us", (double)drift->phase_first_ns / HS_US},
@@ -127,7 +129,8 @@ static bool check(hs_rule_context *c) {
                    "does %s go through something that gets longer with every step, such as a history or a "
                    "list of hooks? Keep a running result instead",
                    f.at.file ? "this line" : "that phase");
-    if (drift->phase == HS_PHASE_FETCH && drift->phase_first_ns * 4 < drift->first_ns + drift->phase_last_ns / 4)
+    if (drift->phase == HS_PHASE_FETCH &&
+        drift->phase_first_ns * 4 < drift->first_ns + drift->phase_last_ns / 4)
         f.traits |= HS_TRAIT_SLOWS_THE_DATA;
     hs_claim_cells(&f.claim, c, (hs_cell_filter){HS_BIT(HS_SERIES_MAIN), .phases = HS_BIT(drift->phase)},
                    1 - hs_share(drift->phase_first_ns, (drift->phase_first_ns + drift->phase_last_ns) / 2));
@@ -144,7 +147,8 @@ const hs_rule hs_rule_step_drift = {
                 "rises by half and by 0.5 ms, in at least three stages, and never falls far back; or one "
                 "phase does so against the others. It must have cost about 0.2 s. A batch that grows excuses "
                 "it, as do layers that are unfrozen on the way; an input that grows makes it a note.\n"
-                "The finding points at the line that gained the most from the first quarter of the steps to the last.",
+                "The finding points at the line that gained the most from the first quarter of the steps to "
+                "the last.",
     .before = "losses.append(loss.item())\nprint(statistics.mean(losses))",
     .after = "total += loss.item()\nprint(total / step)",
     .check = check,

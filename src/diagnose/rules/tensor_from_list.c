@@ -25,7 +25,8 @@ static hs_claim find_fills(const hs_rule_context *c, double *elements) {
             int64_t ns = events->start_ns[before[0]] - hs_event_end(events, before[1]);
             if (shape.len ? hs_dims_product(&shape, 0, shape.len) >= MIN_ELEMENTS
                           : !events->op_args[row] && ns > 20 * HS_US) {
-                hs_claim_event(&fills, c, hs_event_probe_ns(events, row), ns, hs_cost_share(c, events->start_ns[row], ns));
+                hs_claim_event(&fills, c, hs_event_probe_ns(events, row), ns,
+                               hs_cost_share(c, events->start_ns[row], ns));
                 *elements += shape.len ? hs_dims_product(&shape, 0, shape.len) : 0;
             }
         }
@@ -57,10 +58,9 @@ static bool check(hs_rule_context *c) {
                    hs_percent(f.saving).text);
     hs_text_add(&f.detail, "torch copies them one element at a time");
     if (elements > 0)
-        hs_text_printf(
-            &f.detail, ": %s elements a tensor, at %s each",
-            hs_number((int64_t)fmin(elements / (double)fills.count, 1e15)).text,
-            hs_duration(hs_scale(fills.ns, fmax(1, f.saving / fills.share) / elements)).text);
+        hs_text_printf(&f.detail, ": %s elements a tensor, at %s each",
+                       hs_number((int64_t)fmin(elements / (double)fills.count, 1e15)).text,
+                       hs_duration(hs_scale(fills.ns, fmax(1, f.saving / fills.share) / elements)).text);
     hs_text_add(&f.fix, "keep the data in one array or tensor and index that; join a list of arrays with "
                         "np.stack() and wrap it with torch.from_numpy()");
     return hs_rule_add_finding(c, &f);

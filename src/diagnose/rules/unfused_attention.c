@@ -99,7 +99,8 @@ static bool report(hs_rule_context *c, const blocks *all, hs_claim claim) {
     hs_finding_relate(&f, hs_location_of(p, hs_event_scope(c->a, all->first.result)),
                       "the weights meet the values");
     hs_format_function(&f.message, p, scope, "the model");
-    hs_text_printf(&f.message, " works out attention step by step, in %s of step time", hs_percent(share).text);
+    hs_text_printf(&f.message, " works out attention step by step, in %s of step time",
+                   hs_percent(share).text);
     hs_text_add(&f.detail, "it writes the whole matrix of scores");
     if (shape.len >= 2)
         hs_text_printf(&f.detail, ", %.0f by %.0f for each head and sample,", shape.at[shape.len - 2],

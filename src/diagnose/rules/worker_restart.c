@@ -87,7 +87,8 @@ static bool report(hs_rule_context *c, const sites *all, const site *s, double s
     };
     hs_claim fetches = {0};
     hs_claim_cells(&fetches, c, (hs_cell_filter){.phases = HS_BIT(HS_PHASE_FETCH)}, 1);
-    hs_claim_cells(&f.claim, c, (hs_cell_filter){.phases = HS_BIT(HS_PHASE_FETCH)}, share / fmax(share, fetches.share));
+    hs_claim_cells(&f.claim, c, (hs_cell_filter){.phases = HS_BIT(HS_PHASE_FETCH)},
+                   share / fmax(share, fetches.share));
     if (s->other)
         hs_finding_relate(&f, hs_locate_caller(c, s->loader->created_at), "it is called from here");
     hs_text_printf(&f.message, "this loader starts its %u worker%s anew for every pass over the data",

@@ -24,8 +24,8 @@ typedef struct {
     /* For a DataLoader worker's log, the loader's number. Only its scopes and samples are read, and they join
      * those of its rank. */
     uint32_t worker_of;
-    /* For a log of stack samples: a pool used as a hash set, whose key n belongs to the profile's library frame
-     * n - 1. Otherwise NULL. */
+    /* For a log of stack samples: a pool used as a hash set, whose key n belongs to the profile's library
+     * frame n - 1. Otherwise NULL. */
     hs_strings *library_frames;
     bool has_rank; /* The profile has been filled from a rank's log. */
 

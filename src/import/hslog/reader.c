@@ -1,5 +1,6 @@
 /* reader.c: reads a log record by record and passes each to its handler; then does the same for the workers'
- * logs and the logs of stack samples. The handlers for texts, metadata, spans, stalls, gauges and loaders are here. */
+ * logs and the logs of stack samples. The handlers for texts, metadata, spans, stalls, gauges and loaders are
+ * here. */
 #include "import/hslog/reader.h"
 
 #include "import/hslog/internal.h"
@@ -288,8 +289,10 @@ static bool read_stack_logs(const hs_hslog_reader *rank) {
         hs_status status = path.failed ? hs_fail_memory(&err) : read_stack_log(&r, &library_frames, &err);
         ok = status != HS_ERR_MEMORY;
         if (ok && status != HS_OK && !log.worker_of)
-            ok = hs_profile_warn(rank->profile, "the stack samples are missing, so lines are known only from the "
-                                                "profiled steps: %s", err.message);
+            ok = hs_profile_warn(rank->profile,
+                                 "the stack samples are missing, so lines are known only from the "
+                                 "profiled steps: %s",
+                                 err.message);
     }
     hs_text_free(&path);
     hs_strings_free(&library_frames);
@@ -335,7 +338,8 @@ hs_status hs_hslog_read(const char *path, int64_t since_ns, const hs_read_option
 /* Only the name counts, because the traces and the workers' logs are found by replacing its suffix. */
 static hs_match recognise(const char *path, hs_slice head) {
     (void)head;
-    return hs_ends_with(path, HS_LOG_SUFFIX) || hs_ends_with(path, HS_STACKS_SUFFIX) ? HS_MATCH_CERTAIN : HS_MATCH_NONE;
+    return hs_ends_with(path, HS_LOG_SUFFIX) || hs_ends_with(path, HS_STACKS_SUFFIX) ? HS_MATCH_CERTAIN
+                                                                                     : HS_MATCH_NONE;
 }
 
 static hs_status read_file(const hs_import_file *file, const hs_read_options *options, hs_profile *profile,

@@ -36,7 +36,11 @@ static hs_hslog_result read_frame(hs_hslog_reader *r, const hs_record *record) {
         if (stack.scope == HS_NONE)
             return HS_HSLOG_NO_MEMORY;
     } else {
-        hs_library_frame frame = {stack.frame, file, function, record->scope.first_line, record->scope.line,
+        hs_library_frame frame = {stack.frame,
+                                  file,
+                                  function,
+                                  record->scope.first_line,
+                                  record->scope.line,
                                   record->kind < HS_OWNERS ? record->kind : HS_OWNER_GENERATED,
                                   record->flags & HS_FRAME_IMPORTS};
         stack.frame = add_library_frame(r, frame);
@@ -63,8 +67,8 @@ static hs_hslog_result add_sample(hs_hslog_reader *r, int64_t time_ns, uint32_t 
     unsigned state = word & ((1 << HS_SAMPLE_STATE_BITS) - 1);
     if (time_ns < r->since_ns || state >= HS_STATES)
         return HS_HSLOG_OK;
-    hs_stack_sample sample = {hs_hslog_wall_ns(r, time_ns), stack_of_frame(r, (word >> HS_SAMPLE_STATE_BITS) - 1),
-                              (uint8_t)state};
+    hs_stack_sample sample = {hs_hslog_wall_ns(r, time_ns),
+                              stack_of_frame(r, (word >> HS_SAMPLE_STATE_BITS) - 1), (uint8_t)state};
     if (r->worker_of)
         return add_worker_sample(r, sample);
     if (all->samples.len && sample.time_ns < hs_vec_last(&all->samples)->time_ns)

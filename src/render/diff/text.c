@@ -131,7 +131,8 @@ static void put_deltas(const hs_terminal *t, const hs_series_diff *s, hs_cost_di
         hs_text remark = {0};
         hs_text_add(&remark, on_device && dimension != HS_COST_OF_KERNELS ? "  (GPU)" : "");
         if (fmax(delta->before.share, delta->after.share) >= 0.01)
-            hs_text_printf(&remark, "  (%s of the run, was %s)", hs_percent(delta->after.share).text, hs_percent(delta->before.share).text);
+            hs_text_printf(&remark, "  (%s of the run, was %s)", hs_percent(delta->after.share).text,
+                           hs_percent(delta->before.share).text);
         put_name(t, delta->row, hs_text_string(&remark));
         t->out->failed |= remark.failed;
         hs_text_free(&remark);

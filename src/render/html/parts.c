@@ -42,7 +42,7 @@ void hs_html_write_name(hs_json_writer *w, const char *key, const char *text) {
 }
 
 void hs_html_write_frame(hs_json_writer *w, const hs_frame *frame) {
-    static const char *const kinds[HS_FRAME_KINDS] = {"group", "line", "module", "phase", "backward",
+    static const char *const kinds[HS_FRAME_KINDS] = {"group", "line", "module", "phase",  "backward",
                                                       "range", "op",   "call",   "kernel", "library"};
     hs_json_write_open(w, NULL, '[', true);
     hs_json_write_string(w, NULL, kinds[frame->kind]);

@@ -36,20 +36,23 @@ static void write_library(hs_json_writer *w, const char *key, const hs_cost_tota
 }
 
 void hs_report_write_costs(hs_json_writer *w, const hs_rank_summary *rank) {
-    static const char *const keys[HS_ACTIVITIES] = {"startup_us",    "compilation_us", "rollout_us", "training_us",
-                                                    "validation_us", "checkpoints_us", "hotstep_us", "other_us"};
+    static const char *const keys[HS_ACTIVITIES] = {"startup_us",  "compilation_us", "rollout_us",
+                                                    "training_us", "validation_us",  "checkpoints_us",
+                                                    "hotstep_us",  "other_us"};
     const hs_cost_totals *totals = &rank->totals;
     if (hs_json_write_open_if(w, "run", rank->has_life)) {
         hs_json_write_microseconds(w, "total_us", totals->total_ns);
         for (hs_activity activity = 0; activity < HS_ACTIVITIES; activity++) {
             bool is_known = activity != HS_ACTIVITY_STARTUP || rank->has_start;
-            hs_json_write_microseconds(w, keys[activity], is_known ? totals->activity_ns[activity] : HS_UNKNOWN);
+            hs_json_write_microseconds(w, keys[activity],
+                                       is_known ? totals->activity_ns[activity] : HS_UNKNOWN);
         }
         write_work(w, totals->work_ns);
         hs_json_write_close(w, '}');
     }
     hs_json_write_open(w, "hotspots", '[', false);
-    for (const hs_hotspot *line = rank->hotspots.lines.at; line != hs_vec_end(&rank->hotspots.lines); line++) {
+    for (const hs_hotspot *line = rank->hotspots.lines.at; line != hs_vec_end(&rank->hotspots.lines);
+         line++) {
         hs_json_write_open(w, NULL, '{', false);
         hs_report_write_location(w, line->at);
         hs_json_write_string(w, "function", line->function);
@@ -72,7 +75,8 @@ void hs_report_write_costs(hs_json_writer *w, const hs_rank_summary *rank) {
 }
 
 /* Prints a row, and empties `name`. */
-static void put_row(const hs_terminal *t, const hs_cost_totals *totals, int64_t ns, hs_activity activity, hs_text *name) {
+static void put_row(const hs_terminal *t, const hs_cost_totals *totals, int64_t ns, hs_activity activity,
+                    hs_text *name) {
     enum { NAME_COLUMN = 30 };
     hs_text_printf(t->out, "  %4s %8s  %-11s  ", hs_percent(hs_share(ns, totals->total_ns)).text,
                    hs_duration(ns).text, hs_activity_label(totals, activity));
@@ -100,14 +104,17 @@ static bool put_lines(const hs_terminal *t, const hs_rank_summary *rank, hs_text
     const hs_cost_totals *totals = &rank->totals;
     int rows[2] = {0};
     int64_t library_ns = 0;
-    for (const hs_hotspot *line = rank->hotspots.lines.at; line != hs_vec_end(&rank->hotspots.lines); line++) {
+    for (const hs_hotspot *line = rank->hotspots.lines.at; line != hs_vec_end(&rank->hotspots.lines);
+         line++) {
         if (!takes_row(rank, line->activity, line->ns, rows))
             continue;
         const char *source = line->at.source + strspn(line->at.source, " \t");
         hs_text_printf(name, "%s:%u  %s", line->at.file, line->at.line, source);
         put_row(t, totals, line->ns, line->activity, name);
         bool is_import = hs_starts_with(source, "import ") || hs_starts_with(source, "from ");
-        size_t max_functions = is_import ? 0 : line->activity == HS_ACTIVITY_STARTUP ? 1 : HS_COUNT(line->library);
+        size_t max_functions = is_import                               ? 0
+                               : line->activity == HS_ACTIVITY_STARTUP ? 1
+                                                                       : HS_COUNT(line->library);
         for (size_t i = 0; i < max_functions && is_shown(totals, line->library[i].ns); i++) {
             hs_text_printf(name, "  of that, %s", line->library[i].name);
             put_row(t, totals, line->library[i].ns, line->library[i].activity, name);
@@ -130,7 +137,8 @@ static void put_hotspots(const hs_terminal *t, const hs_rank_summary *rank) {
         hs_text_add(&text, all->library.at[i].name);
         put_row(t, &rank->totals, all->library.at[i].ns, all->library.at[i].activity, &text);
     }
-    for (size_t i = 0; is_in_library && i < HS_COUNT(all->modules) && is_shown(&rank->totals, all->modules[i].ns); i++)
+    for (size_t i = 0;
+         is_in_library && i < HS_COUNT(all->modules) && is_shown(&rank->totals, all->modules[i].ns); i++)
         hs_text_printf(&text, "%s%s %s", i ? ", " : "By module, with backward: ", all->modules[i].type,
                        hs_percent(hs_share(all->modules[i].ns, rank->totals.total_ns)).text);
     if (text.len) {

@@ -46,7 +46,8 @@ void hs_report_put_rank_table(const hs_terminal *t, const hs_report *report, boo
 void hs_report_put_outcome(const hs_terminal *t, const hs_report *report);
 /* Prints what a recorded run's wall time went on, and how busy its machines were. */
 void hs_report_put_run_breakdown(const hs_terminal *t, const hs_report *report);
-/* Prints the costliest lines and library functions of the first rank; failing those, its kernels or operators. */
+/* Prints the costliest lines and library functions of the first rank; failing those, its kernels or
+ * operators. */
 void hs_report_put_costs(const hs_terminal *t, hs_report *report);
 /* Prints a paragraph on the rank's models, optimizers, loss and gradient norm. */
 void hs_report_put_training(const hs_terminal *t, const hs_report *report, const hs_rank_summary *rank);

@@ -199,7 +199,8 @@ static void format_curve(hs_text *out, const char *name, const hs_curve *curve) 
 }
 
 void hs_format_curves(hs_text *out, const hs_training_health *health) {
-    static const char *const names[HS_MAX_LOSSES] = {"The first optimizer's loss", "The second's", "The third's", "The fourth's"};
+    static const char *const names[HS_MAX_LOSSES] = {"The first optimizer's loss", "The second's",
+                                                     "The third's", "The fourth's"};
     for (size_t i = 0; i < HS_MAX_LOSSES && health->losses[i].len; i++) {
         format_curve(out, health->losses[1].len ? names[i] : "Loss", &health->losses[i]);
         hs_text_add(out, ".");

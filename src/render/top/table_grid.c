@@ -4,7 +4,20 @@
 #include <math.h>
 
 /* Column ids. An id below NAME is an hs_measure. */
-enum { NAME = HS_MEASURES, KIND, SHAPES, FILE_NAME, LINE, FUNCTION, SOURCE, FLOP_RATE, NESTED, SHARE, TOTAL_SHARE, ACTIVITY };
+enum {
+    NAME = HS_MEASURES,
+    KIND,
+    SHAPES,
+    FILE_NAME,
+    LINE,
+    FUNCTION,
+    SOURCE,
+    FLOP_RATE,
+    NESTED,
+    SHARE,
+    TOTAL_SHARE,
+    ACTIVITY
+};
 
 /* Sets of groupings, with one bit for each hs_by. */
 enum {
@@ -130,11 +143,11 @@ hs_grid hs_table_terminal_grid(const hs_table *table, size_t limit) {
     for (size_t i = 0; i < all.column_count; i++)
         if (is_of_run(all.columns[i].id))
             grid.columns[grid.column_count++] = all.columns[i];
-    /* Beside a line's time in the run, its time in a few profiled steps would only confuse. */
-    bool hides_window_times = table->has_recording && table->by > HS_BY_KERNEL;
+    /* Beside a line's time in the run, figures of a few profiled steps would only confuse. */
+    bool hides_windows = table->has_recording && table->by > HS_BY_KERNEL;
     for (size_t i = 0; i < all.column_count; i++) {
         hs_grid_column column = all.columns[i];
-        if (hides_window_times && column.type == HS_CELL_TIME)
+        if (hides_windows && !hs_cell_is_text(column.type))
             column.heading = NULL;
         if (table->has_recording && column.id == HS_CALLS && column.heading)
             column.heading = "profiled calls";

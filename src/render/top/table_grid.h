@@ -4,7 +4,8 @@
 #include "format/grid.h"
 #include "query/table.h"
 
-/* Sorts the rows by the numeric column `key`, largest first. NULL or an unknown key means the time in the run. */
+/* Sorts the rows by the numeric column `key`, largest first. NULL or an unknown key means the time in the
+ * run. */
 void hs_table_sort(hs_table *table, const char *key);
 /* A grid of the first `limit` rows, or of all rows for 0. It borrows `table`. Columns that are blank in all
  * those rows get no heading, which hides them on a terminal. */

@@ -45,7 +45,8 @@ static const char *why_empty(const hs_top *top) {
     if (top->table.by == HS_BY_KERNEL)
         return "there are no GPU kernels in this profile";
     if (top->has_samples && top->table.by == HS_BY_LINE)
-        return "none of your own lines ran: all of this job is in installed packages; --by function or --by module "
+        return "none of your own lines ran: all of this job is in installed packages; --by function or --by "
+               "module "
                "shows where, and `hotstep run --include PACKAGE` gives a package's lines";
     if (top->has_windows && top->table.by == HS_BY_MODULE)
         return "no nn.Module was called in the profiled steps, or only inside compiled code";
@@ -72,8 +73,10 @@ static hs_status finish(hs_top *top, hs_error *err) {
 
 hs_status hs_top_read(hs_top *top, const hs_input *input, hs_progress progress, hs_error *err) {
     top->recorded = input->is_run;
-    HS_TRY(hs_each_rank(
-        input, &(hs_rank_visitor){top, hs_table_stage(top->table.by, input->is_run), add_rank, add_warning, progress}, err));
+    HS_TRY(hs_each_rank(input,
+                        &(hs_rank_visitor){top, hs_table_stage(top->table.by, input->is_run), add_rank,
+                                           add_warning, progress},
+                        err));
     return finish(top, err);
 }
 
@@ -113,7 +116,8 @@ static void render_text(const hs_top *top, hs_grid *grid, const hs_terminal *t) 
 }
 
 void hs_top_render(const hs_top *top, hs_format format, const hs_terminal *t) {
-    hs_grid grid = (format == HS_FORMAT_TEXT ? hs_table_terminal_grid : hs_table_grid)(&top->table, top->limit);
+    hs_grid grid =
+        (format == HS_FORMAT_TEXT ? hs_table_terminal_grid : hs_table_grid)(&top->table, top->limit);
     if (format == HS_FORMAT_JSON)
         render_json(top, &grid, t->out);
     else if (format == HS_FORMAT_CSV)
