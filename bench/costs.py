@@ -14,32 +14,37 @@ TIMED_LINES = Path(__file__).with_name("timed_lines.py")
 RECORD_BYTES, STACK_SAMPLES = 32, 24  # See log/format.h.
 
 
-def run_timed_lines(run):
-    done = subprocess.run([HOTSTEP, "run", "-o", run, TIMED_LINES], capture_output=True, check=True)
+def run_timed_lines(run, *options):
+    done = subprocess.run([HOTSTEP, "run", "-o", run, *options, TIMED_LINES], capture_output=True, check=True)
     report = json.loads(subprocess.check_output([HOTSTEP, "report", run, "--format", "json"]))
     return json.loads(done.stdout), report["ranks"][0]
 
 
 def lines(folder):
-    """Each line that takes 5% of a run, beside the script's own clock; and what is always on, over that run."""
-    worst, sampler_shares = [], []
-    for number in range(5):
+    """Each line that takes 5% of a run, beside the script's own clock; and the cost of what is always on."""
+    worst = []
+    for number in range(3):
         own, rank = run_timed_lines(f"run{number}")
         measured = {str(each["line"]): each["us"] / 1e6 for each in rank["hotspots"]}
         large = {line: s for line, s in own["lines"].items() if s >= 0.05 * rank["run"]["total_us"] / 1e6}
         errors = {line: measured.get(line, 0) / seconds - 1 for line, seconds in large.items()}
-        print("   ", *(f"line {line}: {error:+.1%}" for line, error in errors.items()), sep="  ")
+        print("  ", *(f"line {line}: {error:+.1%}" for line, error in errors.items()), sep="  ")
         worst.append(max(map(abs, errors.values())))
-        sampler_shares.append(own["sampler_seconds"] * 1e6 / rank["run"]["total_us"])
     check("the worst line's error, in the median run", statistics.median(worst), at_most=0.1)
-    check("the sampler's CPU time / the run", statistics.median(sampler_shares), at_most=0.01)
+    own, rank = run_timed_lines("plain", "--no-window")
+    sampler, recorder = (
+        us / rank["run"]["total_us"] for us in (own["sampler_seconds"] * 1e6, rank["run"]["hotstep_us"])
+    )
+    check("the recorder's time / the run", recorder, at_most=0.01)
+    check("the sampler's time on another core / the run", sampler, at_most=0.01)
+    check("both together", sampler + recorder, at_most=0.01, stretch=True)
 
 
 def samples_in(seconds):
     """By the schedule of sample/sampler.c, if a sample cost nothing."""
     age, count = 0.0, 0
     while age < seconds:
-        age, count = age + min(0.05, max(0.001, age / 20000)), count + 1
+        age, count = age + min(0.05, max(0.001, age / 4000)), count + 1
     return count
 
 

@@ -29,6 +29,9 @@ inputs, numbers, text, scratch = (
     "a b " * 50_000,
     Path("scratch"),
 )
+others = (
+    time.process_time() - time.thread_time()
+)  # From here on, the only other threads that run are hotstep's.
 lap()
 for step in range(1500):
     loss = model(inputs).square().mean()
@@ -48,8 +51,4 @@ for step in range(1500):
     step >= 1400 and [json.dumps(list(range(2000))) for _ in range(200)]
     lap()
 
-(sampler,) = [
-    task for task in Path("/proc/self/task").iterdir() if "hotstep-stacks" in (task / "comm").read_text()
-]
-sampler_ns = int((sampler / "schedstat").read_text().split()[0])
-print(json.dumps({"lines": seconds, "sampler_seconds": sampler_ns / 1e9}))
+print(json.dumps({"lines": seconds, "sampler_seconds": time.process_time() - time.thread_time() - others}))

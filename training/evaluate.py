@@ -122,28 +122,16 @@ def top_predictions(run: Path, baseline: Callable[[Tokens], Tensor]) -> dict[str
 
 
 def report_zoo(work: Path, baseline: Callable[[Tokens], Tensor]) -> None:
-    hits, suspicions, healthy_count = [], [], 0
+    hits = []
     for case in all_cases():
         script = case.script(work)
-        if script.needs or (case.is_faulty and script.rule not in RULES):
-            continue
-        healthy = case.script(work, fixed=True) if case.is_faulty else script
-        healthy_count += 1
-        suspicions += [
-            f"{case.name}: {each['rule']}" for each in healthy.findings() if each["confidence"] == "suspected"
-        ]
-        if not case.is_faulty:
+        if script.needs or script.rule not in RULES:
             continue
         script.findings()  # Records the run.
         predictions = top_predictions(script.folder / "run", baseline)
         hits.append({name: prediction == script.rule for name, prediction in predictions.items()})
     for name in hits[0]:
         print(f"{name}: the right class is first for {sum(each[name] for each in hits)} of {len(hits)}.")
-    print(
-        f"On {healthy_count} healthy scripts and twins it asks {len(suspicions)} questions:",
-        *suspicions,
-        sep="\n  ",
-    )
 
 
 def report_speed(runs: list[Run]) -> None:

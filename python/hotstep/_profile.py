@@ -75,6 +75,11 @@ class Profile:
         return self._loaded
 
     @property
+    def verdict(self) -> str:
+        """The job's main problem, or what bounds its speed."""
+        return str(parse(self._results).verdict)
+
+    @property
     def findings(self) -> list[Record]:
         """The report's findings, the most important first."""
         return list(parse(self._results).findings)

@@ -314,6 +314,13 @@ static hs_rank_summary start_summary(builder *b, const hs_profile *p, const hs_s
     };
 }
 
+static bool has_problem(const hs_report *report) {
+    for (const hs_finding *f = report->findings.at; f != hs_vec_end(&report->findings); f++)
+        if (f->severity > HS_NOTE && !(report->ignored >> hs_rule_index(f->rule) & 1))
+            return true;
+    return false;
+}
+
 static bool fill_cost_table(hs_table *table, const hs_analysis *a) {
     table->by = a->devices.len ? HS_BY_KERNEL : HS_BY_OP;
     return hs_table_add(table, a);
@@ -339,7 +346,7 @@ static bool add_rank(void *context, hs_analysis *a, const hs_source *source) {
     if (report->on_rank)
         b->failed |= !report->on_rank(report->on_rank_context, a);
     b->world_size = hs_max(b->world_size, p->world_size);
-    if (report->ranks.len == 1)
+    if (report->ranks.len == 1 && (report->is_run || !has_problem(report)))
         b->failed |= !fill_cost_table(&report->costs, a);
     if (b->only && b->input->sources.len == 1) {
         *b->only = *a;

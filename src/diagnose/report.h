@@ -26,8 +26,9 @@ typedef struct hs_report {
     hs_predictions *predictions;   /* The classifier's predictions; NULL unless it ran. */
     HS_VEC(const char *) warnings;
     const char *verdict; /* See verdict.h. */
-    hs_table costs;      /* The first rank's time by kernel or operator. Not sorted. */
-    bool is_run;         /* The input is a run folder, not traces. */
+    hs_table costs; /* The first rank's time by kernel or operator, unless it is a trace with a problem. Not
+                       sorted. */
+    bool is_run;    /* The input is a run folder, not traces. */
     hs_job job;
     const hs_launcher_logs *launcher_logs; /* Borrowed from the input, which must outlive the report. */
 } hs_report;

@@ -83,7 +83,7 @@ hs_stage hs_table_stage(hs_by by, bool is_recording) {
 
 bool hs_table_add(hs_table *table, const hs_analysis *a) {
     assert(table->by < HS_BY_COUNT && a->stage >= hs_table_stage(table->by, a->profile->recorded));
-    hs_interval life = hs_life_of(a->profile);
+    hs_interval life = a->stage == HS_STAGE_ALL ? a->table.life : hs_life_of(a->profile);
     table->life_ns += life.end_ns - life.start_ns;
     table->has_recording |= a->profile->recorded;
     table->has_memory |= a->profile->allocations.rows.len > 0;

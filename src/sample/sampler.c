@@ -14,7 +14,7 @@
 
 #define MIN_PAUSE_NS HS_MS
 #define MAX_PAUSE_NS (50 * HS_MS)
-enum { AGE_PER_PAUSE = 20000, PAUSE_PER_COST = 125, SLEEP_PER_PAUSE = 64 };
+enum { AGE_PER_PAUSE = 4000, PAUSE_PER_COST = 125, SLEEP_PER_PAUSE = 64 };
 enum { MAX_ATTEMPTS = 3, SAMPLES_PER_THREAD_TIME = 96 };
 /* Samples without the GIL are held back until their call ends, when its bytes are known; but for no longer.
  */

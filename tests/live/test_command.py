@@ -37,10 +37,8 @@ def test_the_demo_names_each_fault_at_its_line():
 @pytest.mark.timing
 @pytest.mark.preloaded
 def test_the_fixed_demo_gets_no_warning():
-    assert (
-        "None of hotstep's rules found a problem"
-        in hotstep("run", "-o", "run", ROOT / "examples" / "lstm_fast.py").stderr
-    )
+    summary = hotstep("run", "-o", "run", ROOT / "examples" / "lstm_fast.py").stderr
+    assert "Where the time goes" in summary and "problem" not in summary
     hotstep("report", "run", "--fail-on", "warning")
 
 

@@ -67,7 +67,7 @@ class Checkup(Record):
     def _advice(self) -> list[str]:
         advice = list(self["overall_recommendations"])
         if not self["findings"] and not any(problems(self)):
-            advice.insert(0, "None of hotstep's rules found a problem.")
+            advice.insert(0, self["training_step_profiling"]["verdict"])
         return advice
 
     def __repr__(self) -> str:

@@ -203,6 +203,7 @@ class ModelProfiler:
             "p99_time_ms": steps["p99_us"] / 1000,
             "throughput_samples_per_sec": steps.samples_per_s,
             "findings": _findings(profile),
+            "verdict": profile.verdict,
         }
         if results["use_torch_profiler"]:
             results["profiler_data"] = _operator_summary(profile, sort_by, row_limit)

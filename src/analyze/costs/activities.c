@@ -30,6 +30,14 @@ typedef struct {
     bool has_trained; /* A script may look at a batch, or evaluate its model, long before it trains. */
 } walker;
 
+/* The events are sorted by their starts. */
+static hs_interval with_events(hs_interval life, const int64_t *start_ns, const int64_t *dur_ns, hs_row len) {
+    life.start_ns = len ? hs_min(life.start_ns, start_ns[0]) : life.start_ns;
+    for (hs_row row = 0; row < len; row++)
+        life.end_ns = hs_max(life.end_ns, start_ns[row] + dur_ns[row]);
+    return life;
+}
+
 hs_interval hs_life_of(const hs_profile *p) {
     hs_interval life = {INT64_MAX, INT64_MIN};
     if (p->spans.len)
@@ -39,13 +47,9 @@ hs_interval hs_life_of(const hs_profile *p) {
         life.start_ns = p->started_ns == HS_UNKNOWN ? life.start_ns : hs_min(life.start_ns, p->started_ns);
         life.end_ns = hs_max(life.end_ns, p->alive_ns);
     }
-    for (hs_row row = 0; !p->recorded && row < p->events.rows.len; row++) {
-        life.start_ns = hs_min(life.start_ns, p->events.start_ns[row]);
-        life.end_ns = hs_max(life.end_ns, hs_event_end(&p->events, row));
-    }
-    for (hs_row row = 0; !p->recorded && row < p->gpu_events.rows.len; row++) {
-        life.start_ns = hs_min(life.start_ns, p->gpu_events.start_ns[row]);
-        life.end_ns = hs_max(life.end_ns, p->gpu_events.start_ns[row] + p->gpu_events.dur_ns[row]);
+    if (!p->recorded) {
+        life = with_events(life, p->events.start_ns, p->events.dur_ns, p->events.rows.len);
+        life = with_events(life, p->gpu_events.start_ns, p->gpu_events.dur_ns, p->gpu_events.rows.len);
     }
     bool is_valid = life.start_ns < life.end_ns && life.end_ns - life.start_ns > 0;
     return is_valid ? life : (hs_interval){0};

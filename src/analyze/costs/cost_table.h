@@ -90,6 +90,7 @@ typedef struct {
 } hs_cost_totals;
 
 typedef struct {
+    hs_interval life; /* See hs_life_of. */
     hs_cost_totals totals;
     HS_VEC(hs_cost_cell) cells;
     HS_VEC(hs_library_cost) library;

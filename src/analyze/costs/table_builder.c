@@ -189,6 +189,7 @@ bool hs_cost_table_build(hs_analysis *a) {
     const hs_profile *p = a->profile;
     hs_table_builder b = {a, p, &a->table, hs_life_of(p), hs_busiest_device(a), hs_input_roles_find(p)};
     sweep s = {&b, .clock_ns = b.life.start_ns};
+    a->table.life = b.life;
     a->table.totals.trains = has_training(p);
     a->table.sample_cells = hs_new_ids(p->stacks.samples.len);
     bool ok = b.input_roles && a->table.sample_cells && hs_activities_walk(a, b.life, add_interval, &s);
