@@ -14,8 +14,7 @@ const REPORT_VIEWS = [
     {
         name: "Flame graph",
         heading: "Flame graph",
-        about: "From your lines down to kernels, over all that was profiled. " +
-            "Backward work is under the module that caused it. Click to zoom.",
+        about: "From your lines down to libraries, operators and kernels. Click to zoom.",
         draw: flameView,
     },
     {
@@ -24,7 +23,7 @@ const REPORT_VIEWS = [
         about: "The median of the profiled steps, which the profiler has slowed.",
         draw: timelineView,
     },
-    { name: "Source", heading: "Your source", about: "Totals over the profiled steps.", draw: sourceView },
+    { name: "Source", heading: "Your source", about: "What each line costs.", draw: sourceView },
     {
         name: "Modules",
         heading: "Modules",

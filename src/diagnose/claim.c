@@ -178,7 +178,7 @@ hs_top_lines hs_claim_top_lines(const hs_claim *claim, const hs_rule_context *c)
     }
     hs_line_sums sums = {0};
     int64_t *weights = hs_new(int64_t, table->cells.len);
-    for (size_t i = 0; weights && forward + backward > 0 && i < table->cells.len; i++)
+    for (size_t i = 0; weights && claim->cells && forward + backward > 0 && i < table->cells.len; i++)
         if (table->cells.at[i].part.phase != HS_PHASE_BACKWARD || forward <= 0)
             weights[i] = hs_scale(HS_SECOND, claim->cells[i] / (forward > 0 ? forward : backward));
     bool ok = weights && hs_sum_by_line(c->a, weights, &sums);

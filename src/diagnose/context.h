@@ -19,6 +19,8 @@ typedef struct hs_rule_context {
     const hs_launcher_log
         *launcher_log;          /* Of the rank's machine; NULL unless `hotstep run` started the job. */
     const hs_step_stats *steps; /* Statistics of the main series. */
+    /* Both series, with their means and phases less the time that other processes took. */
+    hs_step_stats own_series[HS_SERIES_COUNT];
     /* INT64_MAX if there is no step. Until then the job was setting up, even if it called a model. */
     int64_t first_step_end_ns;
     const hs_device *device; /* The busiest GPU; NULL if no kernel was seen. */

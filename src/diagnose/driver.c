@@ -31,6 +31,29 @@ static double active_share(const hs_analysis *a) {
     return fmax(MIN_ACTIVE_SHARE, 1 - hs_share(inactive_ns, a->table.totals.steady_ns));
 }
 
+static void find_own_series(hs_rule_context *c) {
+    const hs_cost_table *table = &c->a->table;
+    int64_t ns[HS_SERIES_COUNT + 1][HS_PHASES] = {0}, taken_ns[HS_SERIES_COUNT + 1][HS_PHASES] = {0};
+    for (const hs_cost_cell *cell = table->cells.at; cell != hs_vec_end(&table->cells); cell++) {
+        ns[cell->part.series][cell->part.phase] += cell->ns;
+        taken_ns[cell->part.series][cell->part.phase] += cell->work_ns[HS_WORK_TAKEN];
+    }
+    int64_t total_ns = 0;
+    for (hs_series_id id = 0; id < HS_SERIES_COUNT; id++) {
+        hs_step_stats *own = &c->own_series[id];
+        *own = c->a->steps.series[id];
+        for (int phase = 0; phase < HS_PHASES; phase++) {
+            int64_t lost_ns = hs_scale(own->phase_ns[phase], hs_share(taken_ns[id][phase], ns[id][phase]));
+            own->phase_ns[phase] -= lost_ns;
+            own->mean_ns -= lost_ns;
+        }
+        own->wrapper_ns = hs_min(own->wrapper_ns, own->phase_ns[HS_PHASE_FETCH]);
+        total_ns += own->mean_ns * own->count;
+    }
+    for (hs_series_id id = 0; table->totals.work_ns[HS_WORK_TAKEN] && id < HS_SERIES_COUNT; id++)
+        c->own_series[id].run_share = hs_share(c->own_series[id].mean_ns * c->own_series[id].count, total_ns);
+}
+
 static double cpu_slowness(const hs_profile *p) {
     double mean_ns = hs_calibration_mean(p, INT64_MIN, INT64_MAX);
     return mean_ns > 0 ? fmin(4, fmax(0.5, mean_ns / NOMINAL_CALIBRATION_NS)) : 1;
@@ -92,6 +115,7 @@ bool hs_diagnose_rank(const hs_analysis *a, const hs_launcher_log *launcher_log,
         .cpu_slowness = cpu_slowness(a->profile),
         .claims = &claims,
     };
+    find_own_series(&c);
     hs_cost_measure_idle_gpu(&c);
     double *explained = hs_new(double, a->table.cells.len);
     bool ok = c.inclusive_costs && explained && hs_slowdown_trend_measure(&a->steps, &c.slowdown) &&

@@ -18,7 +18,7 @@ typedef enum {
 static const struct relation {
     const hs_rule *cause, *symptom;
     extent how;
-    hs_trait when; /* If it is not 0, one of the two findings must have this trait. */
+    unsigned when; /* hs_trait bits. If there are any, one of the two findings must have one of them. */
 } relations[] = {
     EXPLAINS(tensor_from_list, python_loop, BY_TIME),
     EXPLAINS(growing_cat, python_loop, BY_TIME),

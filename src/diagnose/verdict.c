@@ -56,6 +56,6 @@ void hs_format_verdict(hs_text *out, const hs_findings *findings, const hs_rank_
         format_problem(out, problem);
     double taken_share = hs_share(rank->totals.work_ns[HS_WORK_TAKEN], rank->totals.total_ns);
     if (taken_share >= MIN_TAKEN_SHARE)
-        hs_text_printf(out, " The machine was busy: other processes took at least %s of the run.",
+        hs_text_printf(out, " The machine was busy: other processes took about %s of the run.",
                        hs_percent(taken_share).text);
 }

@@ -15,6 +15,10 @@
 #define MIN_PAUSE_NS HS_MS
 #define MAX_PAUSE_NS (50 * HS_MS)
 enum { AGE_PER_PAUSE = 4000, PAUSE_PER_COST = 125, SLEEP_PER_PAUSE = 64 };
+/* A short run needs more samples for each second. So after its imports, they come faster until they have cost
+ * this much. */
+#define EARLY_ALLOWANCE_NS (150 * HS_MS)
+enum { EARLY_PAUSE_PER_COST = 40 };
 enum { MAX_ATTEMPTS = 3, SAMPLES_PER_THREAD_TIME = 96 };
 /* Samples without the GIL are held back until their call ends, when its bytes are known; but for no longer.
  */
@@ -33,6 +37,7 @@ struct hs_sampler {
 
     int64_t started_ns, samples;
     int64_t own_cpu_ns, cost_ns; /* This thread's CPU time at its latest sample, and a sample's mean cost. */
+    int64_t early_cost_ns;
     uint64_t random;
 
     /* The latest sample. */
@@ -162,13 +167,22 @@ static void log_thread_time(hs_sampler *s) {
     hs_log_append(&s->log.log, &record);
 }
 
+static bool is_importing(const hs_sampler *s) {
+    for (size_t i = 0; i < s->stack.len; i++)
+        if (s->codes.codes.at[s->stack.frames[i].code].is_importlib)
+            return true;
+    return false;
+}
+
 /* A pause is drawn from 3/4 to 5/4 of the mean, so that samples do not keep in step with the job's loop. */
 static int64_t next_pause_ns(hs_sampler *s) {
     enum { COST_WEIGHT = 32 };
     int64_t own_cpu_ns = hs_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     s->cost_ns += (own_cpu_ns - s->own_cpu_ns - s->cost_ns) / COST_WEIGHT;
     s->own_cpu_ns = own_cpu_ns;
-    int64_t mean_ns = hs_max(MIN_PAUSE_NS, s->cost_ns * PAUSE_PER_COST);
+    bool is_early = s->early_cost_ns < EARLY_ALLOWANCE_NS && !is_importing(s);
+    s->early_cost_ns += is_early ? s->cost_ns : 0;
+    int64_t mean_ns = hs_max(MIN_PAUSE_NS, s->cost_ns * (is_early ? EARLY_PAUSE_PER_COST : PAUSE_PER_COST));
     mean_ns = hs_max(mean_ns, (s->time_ns - s->started_ns) / AGE_PER_PAUSE);
     mean_ns = hs_min(MAX_PAUSE_NS, hs_max(mean_ns, (s->time_ns - s->ran_ns) / SLEEP_PER_PAUSE));
     s->random = s->random * 6364136223846793005u + 1442695040888963407u;
@@ -207,7 +221,10 @@ void hs_sampler_pause(hs_sampler *s) {
 }
 
 void hs_sampler_resume(hs_sampler *s) {
-    if (!s->pauses || --s->pauses)
+    if (!s->pauses)
+        return;
+    s->pauses--;
+    if (s->pauses)
         return;
     s->is_new_thread = true;
     hs_ticker_start(&s->ticker, tick, s); /* If there is no thread to be had, the samples end. */

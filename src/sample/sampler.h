@@ -2,8 +2,8 @@
  * takes no GIL, sends no signal and holds no descriptor that the script could see.
  *
  * It begins at 1,000 samples a second. The pause between samples grows with the sampler's age, up to 50 ms,
- * so that a long run's log stays small; with the cost of a sample, which keeps it under 1% of a core; and
- * while the thread sleeps.
+ * so that a long run's log stays small; with the cost of a sample, which keeps it under 1% of a core after
+ * 0.15 s; and while the thread sleeps.
  *
  * The functions are for one thread at a time. */
 #pragma once

@@ -14,7 +14,7 @@ static hs_scope_id add_line(hs_profile *p, uint32_t line) {
         .line = line,
         .window = HS_NONE,
     };
-    CHECK(hs_vec_push(&p->scopes, scope));
+    CHECK(hs_profile_add_scope(p, scope));
     return (hs_scope_id)p->scopes.len - 1;
 }
 
@@ -29,6 +29,7 @@ static void add_stall(hs_profile *p, uint32_t line, int64_t dur_ns, int64_t *now
     hs_stall_event stall = {
         .start_ns = *now_ns, .dur_ns = dur_ns, .scope = add_line(p, line), .kind = HS_STALL_EMPTY_CACHE};
     CHECK(hs_vec_push(&p->stall_events, stall));
+    CHECK(hs_intervals_add(&p->stall_intervals[stall.kind], *now_ns, *now_ns + dur_ns));
     *now_ns += dur_ns;
 }
 

@@ -239,10 +239,11 @@ def test_a_driver_of_one_line_gets_the_function_inside_the_library(installed):
 
 @pytest.mark.preloaded
 def test_an_included_package_is_the_users_own(installed):
-    hotstep("run", "-o", "run", "--include", "coach", "--include", "json", installed)
+    hotstep("run", "-o", "run", "--include", "coach", "--include", "json,couch", installed)
     found = finding(report("run"), "hotspot")
     assert found["file"].endswith("coach.py") and found["line"] == marked_lines(LIBRARY)["inside"]
     assert not any("json" in row["file"] for row in top("run", "--by", "line"))
+    assert report("run")["warnings"] == ["--include names 'couch', which the job never imported"]
     assert "as it is imported" in refusal("run", "--include", "site-packages/coach.py", installed)
 
 

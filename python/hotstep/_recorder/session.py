@@ -224,6 +224,7 @@ class Session:
         if self.log_path:
             self._configuration.finish(ends_process)
             self._stacks.log_source()
+            self._stacks.check_included()
         _engine.conclude_health()
 
     def finish(self) -> None:

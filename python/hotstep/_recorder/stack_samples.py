@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -55,6 +56,11 @@ class StackSamples:
         if threading.get_ident() != self._thread:
             self._thread = threading.get_ident()
             _sampler.follow()
+
+    def check_included(self) -> None:
+        for name in os.environ.get("HOTSTEP_INCLUDE", "").split(","):
+            if name and name not in sys.modules:
+                self._warn(f"--include names '{name}', which the job never imported")
 
     def log_source(self) -> None:
         shares: Counter[Place] = Counter()

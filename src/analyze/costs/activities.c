@@ -55,14 +55,20 @@ hs_interval hs_life_of(const hs_profile *p) {
     return is_valid ? life : (hs_interval){0};
 }
 
-static hs_scope_id site_of_stall(walker *w, hs_stall_kind kind) {
+/* Gives `interval` the site of its stall event, and ends it with that event, which the next may touch. */
+static void find_stall_site(walker *w, hs_activity_interval *interval) {
     const hs_profile *p = w->profile;
+    interval->site = HS_NONE;
     for (; w->next_event < p->stall_events.len; w->next_event++) {
         const hs_stall_event *event = &p->stall_events.at[w->next_event];
-        if (event->start_ns + event->dur_ns > w->until_ns)
-            return event->kind == kind ? event->scope : HS_NONE;
+        if (event->start_ns + event->dur_ns <= w->until_ns)
+            continue;
+        if (event->kind == interval->part.stall) {
+            interval->site = event->scope;
+            interval->end_ns = hs_min(interval->end_ns, event->start_ns + event->dur_ns);
+        }
+        return;
     }
-    return HS_NONE;
 }
 
 /* Shortens `interval` to where a stall begins or ends, and marks it if it lies in one. */
@@ -81,7 +87,7 @@ static void cut_at_stalls(walker *w, hs_activity_interval *interval) {
         if (stall.start_ns > w->until_ns)
             continue;
         interval->part.stall = (uint8_t)stalls[i].kind;
-        interval->site = site_of_stall(w, stalls[i].kind);
+        find_stall_site(w, interval);
         interval->is_gap = false;
         if (stalls[i].activity != HS_ACTIVITIES) {
             interval->part.activity = (uint8_t)stalls[i].activity;

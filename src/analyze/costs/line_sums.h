@@ -45,4 +45,4 @@ const hs_line_sum *hs_line_sums_innermost(const hs_line_sums *sums, int64_t min_
 void hs_line_sums_free(hs_line_sums *sums);
 
 /* Appends a library function's name, as "Trainer.train() in transformers/trainer.py" or "importing numpy". */
-void hs_format_library_frame(hs_text *out, const hs_profile *profile, uint32_t frame);
+void hs_format_library_frame(hs_text *out, const hs_profile *profile, uint32_t index);

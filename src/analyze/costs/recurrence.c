@@ -57,7 +57,7 @@ static void advance(sweep *s, int64_t time_ns) {
 
 bool hs_recurrence_measure(const hs_analysis *a, const int64_t *cell_ns, hs_recurrence *out) {
     const hs_stack_samples *all = &a->profile->stacks;
-    sweep s = {a, .model_ran = true};
+    sweep s = {a};
     for (size_t i = 0; i < a->table.cells.len; i++)
         s.counts_evaluation |= cell_ns[i] && a->table.cells.at[i].part.phase == HS_PHASE_FORWARD &&
                                a->table.cells.at[i].part.activity == HS_ACTIVITY_EVALUATION;
@@ -69,7 +69,7 @@ bool hs_recurrence_measure(const hs_analysis *a, const int64_t *cell_ns, hs_recu
         if (cell == HS_NONE || !cell_ns[cell])
             continue;
         advance(&s, all->samples.at[i].time_ns);
-        if (s.model_ran)
+        if (s.model_ran || !runs.len)
             ok = hs_vec_push(&runs, (run){.follows_training = s.model_trained});
         if (ok)
             hs_vec_last(&runs)->ns += hs_sample_ns(all, i);

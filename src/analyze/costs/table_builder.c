@@ -171,6 +171,10 @@ static bool add_interval(void *context, const hs_activity_interval *interval) {
     int64_t ns = advance_clock(s, interval->end_ns);
     stratum->ns += ns;
     stratum->count++;
+    if (b->profile->max_taken_share > 0) {
+        double bucket = HS_BUCKETS_PER_DOUBLING * log2(fmax(1, hs_share(ns, HS_US)));
+        stratum->durations[(size_t)fmin(bucket, HS_DURATION_BUCKETS - 1)]++;
+    }
     stratum->timed_ns += interval->is_timed ? ns : 0;
     stratum->timed_count += interval->is_timed;
     uint32_t index = (uint32_t)(stratum - b->strata.at);

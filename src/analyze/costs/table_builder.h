@@ -15,11 +15,15 @@ HS_MUST_USE bool hs_cost_table_build(hs_analysis *a);
 
 /* The rest is for those three files. */
 
+/* A histogram of durations has this many buckets for each doubling, from 1 us on. */
+enum { HS_BUCKETS_PER_DOUBLING = 4, HS_DURATION_BUCKETS = 24 * HS_BUCKETS_PER_DOUBLING };
+
 typedef struct {
     hs_activity_interval kind; /* Its first interval. */
     int64_t ns, timed_ns;      /* On the GPU's clock, if there is one. The second is within timed steps. */
     int64_t count, timed_count;
-    double profiled_count; /* How many of its intervals the windows saw. */
+    double profiled_count;                   /* How many of its intervals the windows saw. */
+    uint32_t durations[HS_DURATION_BUCKETS]; /* Of its intervals; only on a busy machine. */
     /* Sums over its cells. */
     double weight, timed_weight;
     int64_t samples;

@@ -10,6 +10,10 @@
 #define MAX_SCALE_UP 1.5
 /* A line during which a window never saw the GPU idle may still hold it up in other steps. */
 #define MIN_EXPOSURE 0.02
+/* For charge_spinning_to_other_jobs. */
+#define MIN_BUSY_SHARE 0.2
+#define MAX_OVER_QUICK 1.25
+enum { MIN_PASSES = 20 };
 
 static void add_profiled(hs_profiled *sum, const hs_profiled *part) {
     sum->ns += part->ns;
@@ -85,6 +89,51 @@ static bool weigh_remainder(hs_table_builder *b, uint32_t index) {
     b->weights.at[cell].weight += remainder;
     stratum->weight += remainder;
     return true;
+}
+
+/* The upper end of the bucket that the quickest tenth of a stratum's intervals reach into. */
+static double quick_interval_ns(const hs_stratum *stratum) {
+    int64_t count = 0;
+    int bucket = 0;
+    for (; bucket < HS_DURATION_BUCKETS && count * 10 < stratum->count; bucket++)
+        count += stratum->durations[bucket];
+    return HS_US * exp2((double)bucket / HS_BUCKETS_PER_DOUBLING);
+}
+
+/* An operator spins until the last of its threads has had a core, which the training thread's own waits do
+ * not show. So on a busy machine, a pass through the model counts for little more than its quicker ones took.
+ */
+static bool charge_spinning_to_other_jobs(hs_table_builder *b) {
+    double *kept = hs_new(double, b->strata.len);
+    for (size_t i = 0; kept && i < b->weights.len; i++)
+        kept[b->weights.at[i].stratum] += b->weights.at[i].weight - b->weights.at[i].taken_weight;
+    for (size_t i = 0; kept && i < b->strata.len; i++) {
+        const hs_stratum *s = &b->strata.at[i];
+        bool is_judged = hs_phase_runs_model(s->kind.part.phase) && s->kind.part.stall == HS_STALL_KINDS &&
+                         s->count >= MIN_PASSES && s->samples && kept[i] > 0;
+        double own_ns = is_judged ? (double)s->host_ns * kept[i] / s->weight : 0;
+        kept[i] = own_ns > 0 ? fmin(1, MAX_OVER_QUICK * quick_interval_ns(s) * (double)s->count / own_ns) : 1;
+    }
+    bool ok = kept;
+    for (size_t i = 0, len = b->weights.len; ok && i < len; i++) {
+        uint32_t stratum = b->weights.at[i].stratum;
+        if (kept[stratum] >= 1)
+            continue;
+        uint32_t taken = hs_table_builder_cell(b, stratum, HS_NONE);
+        ok = taken != HS_NONE;
+        if (!ok || taken == i)
+            continue;
+        hs_cell_weights *from = &b->weights.at[i], *to = &b->weights.at[taken];
+        double moved = from->weight * (1 - kept[stratum]),
+               timed_moved = from->timed_weight * (1 - kept[stratum]);
+        from->weight -= moved;
+        from->timed_weight -= timed_moved;
+        to->weight += moved;
+        to->taken_weight += moved;
+        to->timed_weight += timed_moved;
+    }
+    free(kept);
+    return ok;
 }
 
 static void move_work(hs_cost_cell *cell, hs_work from, hs_work to, int64_t ns) {
@@ -196,6 +245,9 @@ bool hs_table_totals_fill(hs_table_builder *b) {
     for (uint32_t i = 0; i < b->strata.len; i++)
         if (!weigh_remainder(b, i))
             return false;
+    bool is_busy = b->profile->max_taken_share >= MIN_BUSY_SHARE && !hs_profile_accelerator(b->profile);
+    if (is_busy && !charge_spinning_to_other_jobs(b))
+        return false;
     for (size_t i = 0; i < table->cells.len; i++) {
         divide_by_work(b, &table->cells.at[i], &b->weights.at[i]);
         find_steady_time(b, &table->cells.at[i], &b->weights.at[i]);

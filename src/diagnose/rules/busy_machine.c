@@ -14,7 +14,7 @@ static bool check(hs_rule_context *c) {
         .cost_ns = taken_ns,
         .evidence = {{"taken_share", share}, {"other_cores", c->profile->other_jobs_cores}},
     };
-    hs_text_printf(&f.message, "other processes held the job's cores for at least %s of the run",
+    hs_text_printf(&f.message, "other processes held the job's cores for about %s of the run",
                    hs_percent(share).text);
     hs_text_printf(
         &f.detail,

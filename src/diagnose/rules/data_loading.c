@@ -72,7 +72,7 @@ static void measure_loader(const hs_rule_context *c, hs_series_id id, wait *w) {
 static int64_t remaking_ns(const hs_rule_context *c, const uint8_t *labels, hs_series_id id,
                            hs_scope_id fetching) {
     double share = hs_input_python_prep_share(c->a, labels, id, fetching);
-    return share >= MIN_PYTHON_SHARE ? hs_scale(c->a->steps.series[id].phase_ns[HS_PHASE_PREP], share) : 0;
+    return share >= MIN_PYTHON_SHARE ? hs_scale(c->own_series[id].phase_ns[HS_PHASE_PREP], share) : 0;
 }
 
 /* Without stack samples of a worker, the few batches that it traced must do. */
@@ -143,7 +143,7 @@ static bool workers_keep_up(const wait *w) {
 }
 
 static bool measure(const hs_rule_context *c, const uint8_t *labels, hs_series_id id, wait *w) {
-    *w = (wait){.series = &c->a->steps.series[id], .slow_line = HS_NONE, .asked_at = HS_NONE};
+    *w = (wait){.series = &c->own_series[id], .slow_line = HS_NONE, .asked_at = HS_NONE};
     if (w->series->count < 2 || w->series->guessed_fetch)
         return true;
     if (w->series->manual_input)
@@ -180,7 +180,7 @@ static void describe(const hs_rule_context *c, const wait *w, hs_finding *f) {
     const hs_profile *p = c->profile;
     double share = hs_share(w->step_ns, w->series->mean_ns);
     hs_format_function(&f->message, p, w->asked_at,
-                       w->series == c->a->steps.series ? "the loop" : "the evaluation loop");
+                       w->series == c->own_series ? "the loop" : "the evaluation loop");
     hs_text_printf(&f->message, " spends %s of its time %s", share > 0.5 ? "most" : hs_percent(share).text,
                    w->after_fetch ? "making the loader's batches ready" : "waiting for data");
     hs_text_printf(&f->detail, "each step waits %s of its %s", hs_duration(w->step_ns).text,

@@ -61,12 +61,14 @@ static void format_share(hs_text *out, const hs_rule_context *c, const summary *
 }
 
 static void format_when(hs_text *out, const hs_rule_context *c, const summary *sum) {
-    int64_t count = sum->recurrence.count;
+    int64_t count = sum->recurrence.count, batches = c->a->steps.series[HS_SERIES_EVALUATION].count;
     if (count == 1)
         hs_text_printf(out, "it runs once, for %s", hs_duration(sum->run_ns).text);
     else if (count)
         hs_text_printf(out, "it runs %s%s times, %s each", sum->run_ns / count < 20 * HS_MS ? "about " : "",
                        hs_number(count).text, hs_duration(sum->run_ns / count).text);
+    else if (sum->activity == HS_ACTIVITY_EVALUATION && batches)
+        hs_text_printf(out, "it takes %s for each batch", hs_duration(sum->ns / batches).text);
     else
         hs_text_printf(out, "it takes %s for each step",
                        hs_duration(sum->ns / hs_max(1, c->steps->count)).text);

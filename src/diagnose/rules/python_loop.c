@@ -87,7 +87,7 @@ static int64_t median_op_ns(const hs_rule_context *c, const bool *inside, int64_
 static bool report(hs_rule_context *c, const loop *l, uint32_t window, hs_claim claim, int64_t op_ns) {
     const hs_profile *p = c->profile;
     const hs_window_steps *seen = &c->a->steps.windows[window];
-    const hs_step_stats *series = &c->a->steps.series[seen->series];
+    const hs_step_stats *series = &c->own_series[seen->series];
     int64_t steps = hs_max(1, seen->steps);
     double step_share = fmin(1, series->run_share > 0 ? claim.share / series->run_share : claim.share);
     hs_finding f = {
@@ -128,7 +128,7 @@ typedef struct {
 
 static bool check_loop(hs_rule_context *c, const hs_source_note *lines, uint32_t window, scratch_space s) {
     const hs_window_steps *seen = &c->a->steps.windows[window];
-    const hs_step_stats *series = &c->a->steps.series[seen->series];
+    const hs_step_stats *series = &c->own_series[seen->series];
     loop l = measure(c, lines, window, s.reported, s.inside);
     if (!goes_round_often(&l, hs_max(1, seen->steps)))
         return true;

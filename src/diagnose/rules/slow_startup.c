@@ -141,9 +141,10 @@ static bool report(hs_rule_context *c, const startup *s) {
 static bool check(hs_rule_context *c) {
     if (!c->profile->stacks.samples.len)
         return true;
-    startup s = {hs_new(int64_t, c->a->table.cells.len)};
+    int64_t *cell_ns = hs_new(int64_t, c->a->table.cells.len);
+    startup s = {cell_ns};
     bool ok = s.cell_ns && measure(c, &s) && report(c, &s);
-    free(s.cell_ns);
+    free(cell_ns);
     hs_line_sums_free(&s.libraries);
     hs_line_sums_free(&s.lines);
     return ok;

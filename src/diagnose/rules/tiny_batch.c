@@ -139,7 +139,7 @@ static bool locate(const hs_rule_context *c, const measurements *s, hs_finding *
 }
 
 static bool check_series(hs_rule_context *c, hs_series_id id, hs_finding *f) {
-    const hs_step_stats *series = &c->a->steps.series[id];
+    const hs_step_stats *series = &c->own_series[id];
     measurements s = take_measurements(c, id);
     /* Forward passes with no loader behind them may be generation or serving, where the batch is not a
      * choice. */
