@@ -91,12 +91,14 @@ sanitize-c: .venv/has-build
 	cmake --build build/sanitize
 	ctest --test-dir build/sanitize --output-on-failure
 
+# Every job loads the sampler, so its sanitized build comes in only once ASan is preloaded.
 sanitize: .venv/installed-for-tests sanitize-c
 	rm -rf build/sanitize/package && mkdir -p build/sanitize/package/bin
-	cp -r python/hotstep build/sanitize/package/ && cp build/sanitize/_*.so build/sanitize/package/hotstep/
+	cp -r python/hotstep build/sanitize/package/ && cp build/sanitize/_engine*.so build/test/_sampler*.so build/sanitize/package/hotstep/
 	cp build/sanitize/hotstep build/sanitize/package/bin/
 	HOTSTEP_EXECUTABLE="$(CURDIR)/build/sanitize/package/bin/hotstep" $(PYTEST) \
 	  tests/traces tests/classifier/test_learn.py tests/system tests/live -k "(traces or sanitized) and not unsanitized" -n 2
+	cp build/sanitize/_sampler*.so build/sanitize/package/hotstep/
 	PYTHONPATH=build/sanitize/package PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0:alloc_dealloc_mismatch=0 \
 	  LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) libstdc++.so.6" \
 	  $(PYTEST) tests/api tests/rules tests/toolkit -m "not timing and not unsanitized" -k "api or rules or sanitized" -n 2

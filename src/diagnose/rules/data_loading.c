@@ -64,7 +64,9 @@ static void measure_loader(const hs_rule_context *c, hs_series_id id, wait *w) {
             w->workers = workers;
         }
     }
-    w->step_ns = w->longest ? total_ns / w->series->timed : 0;
+    int64_t fetch_ns = c->a->steps.series[id].phase_ns[HS_PHASE_FETCH];
+    double own_share = 1 - hs_share(fetch_ns - w->series->phase_ns[HS_PHASE_FETCH], fetch_ns);
+    w->step_ns = w->longest ? hs_scale(total_ns / w->series->timed, own_share) : 0;
     w->hidden_ns = w->longest ? (host_ns - total_ns) / w->series->timed : 0;
 }
 
