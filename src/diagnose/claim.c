@@ -41,7 +41,7 @@ double hs_cell_share(const hs_rule_context *c, const hs_cost_cell *cell) {
 
 double hs_cell_weight(const hs_rule_context *c, size_t index) {
     const hs_cost_cell *cell = &c->a->table.cells.at[index];
-    return hs_share(cell->steady_ns ? cell->steady_ns : cell->ns, c->run_ns);
+    return hs_share(cell->steady_ns ? cell->steady_ns : cell->ns - cell->work_ns[HS_WORK_TAKEN], c->run_ns);
 }
 
 double hs_claim_part(const hs_claim *claim, const hs_rule_context *c, size_t cell) {

@@ -83,7 +83,8 @@ static bool describe(hs_code_cache *cache, hs_python_code *code) {
         !read_string(cache, code->identity.name))
         return false;
     const char *name = without_enclosing_functions(hs_text_string(&cache->text));
-    code->owner = cache->file.owner;
+    /* The interpreter's own frames, such as the one around __init__, have no first line. */
+    code->owner = code->identity.first_line ? cache->file.owner : HS_OWNER_GENERATED;
     code->is_module = strcmp(name, "<module>") == 0;
     code->is_importlib = hs_starts_with(hs_text_string(&cache->file.path), "<frozen importlib._bootstrap");
     code->name = hs_intern(&cache->strings, hs_slice_of(name));

@@ -77,7 +77,8 @@ def test_a_finding_leads_to_its_line_in_the_source_as_it_was_written(page):
     page.get_by_role("button", name="train.py:7").first.click()
     expect(page.locator(".target")).to_be_in_viewport()
     lines = page.locator(".listing .code").all_text_contents()
-    assert lines[:4] == [line.replace("\x1b", "\\x1b") for line in JOB.splitlines()[3:7]]
+    first = lines.index("def batches():")
+    assert lines[first : first + 4] == [line.replace("\x1b", "\\x1b") for line in JOB.splitlines()[3:7]]
     assert page.locator("img").count() == 0
 
 
@@ -130,7 +131,7 @@ def test_the_timeline_zooms_and_follows_the_theme(page):
     assert pictures[0] == pictures[1] != canvas.evaluate("canvas => canvas.toDataURL()")
 
 
-@pytest.mark.parametrize(("name", "is_marked"), [("judged", True), ("sound", False)])
+@pytest.mark.parametrize(("name", "is_marked"), [("loop", True), ("sound", False)])
 def test_the_timeline_marks_what_the_model_attends_to(visit, name, is_marked):
     page = visit(html("report", FIXTURES / "model" / f"{name}.json.gz"))
     assert ("the learned model's attention" in page.locator("#timeline").inner_text()) == is_marked

@@ -110,7 +110,8 @@ def test_a_free_tool_id_is_used_and_given_back(taken):
     theirs = ["theirs"] * len(taken)
     assert during.split() == [*[*theirs, "hotstep", "None"][:2], "None"]
     assert after.split() == [*theirs, "None", "None"][:2]
-    assert bool(top("run", "--by", "line")) == (len(taken) < 2)
+    assert any(row["calls"] for row in top("run", "--by", "line")) == (len(taken) < 2)
+    assert {row["file"] for row in top("run", "--by", "line")} <= {"train.py"}
 
 
 @pytest.mark.skipif(not HAS_MONITORING, reason="only newer Pythons warn")
