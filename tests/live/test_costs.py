@@ -68,10 +68,8 @@ def test_each_line_costs_what_the_scripts_clock_says_in_every_view():
                 clock[name] = clock.get(name, 0) + end - start
         print(json.dumps(clock))""")
     whole = result["ranks"][0]["run"]
-    assert sum(whole["work_us"].values()) == pytest.approx(whole["total_us"], rel=1e-3)
-    assert sum(us for key, us in whole.items() if key not in ("work_us", "total_us")) == pytest.approx(
-        whole["total_us"]
-    )
+    assert sum(result["ranks"][0]["work_us"].values()) == pytest.approx(whole["total_us"], rel=1e-3)
+    assert sum(us for key, us in whole.items() if key != "total_us") == pytest.approx(whole["total_us"])
     rows = {row["line"]: row for row in top("run", "--by", "line")}
     stacks = [line.rsplit(" ", 1) for line in hotstep("export", "run", "--to", "folded").stdout.splitlines()]
     for (mark, seconds), work in zip(

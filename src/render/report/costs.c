@@ -47,9 +47,9 @@ void hs_report_write_costs(hs_json_writer *w, const hs_rank_summary *rank) {
             hs_json_write_microseconds(w, keys[activity],
                                        is_known ? totals->activity_ns[activity] : HS_UNKNOWN);
         }
-        write_work(w, totals->work_ns);
         hs_json_write_close(w, '}');
     }
+    write_work(w, totals->work_ns);
     hs_json_write_open(w, "hotspots", '[', false);
     for (const hs_hotspot *line = rank->hotspots.lines.at; line != hs_vec_end(&rank->hotspots.lines);
          line++) {

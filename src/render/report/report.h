@@ -86,7 +86,7 @@ void hs_report_write_finding(hs_json_writer *w, const hs_finding *finding);
 /* Writes "models", "optimizers" and "health". */
 void hs_report_write_training(hs_json_writer *w, const hs_report *report, const hs_rank_summary *rank);
 
-/* Writes "run", "hotspots" and "library_hotspots". */
+/* Writes "run", "work_us" and the lists of hotspots. */
 void hs_report_write_costs(hs_json_writer *w, const hs_rank_summary *rank);
 
 /* Writes one element of "nodes": what one `hotstep run` sampled of its machine. */
