@@ -30,6 +30,8 @@ static double overhead_part(const hs_rule_context *c, const hs_cost_cell *cell, 
     int64_t own_ns = cell->ns - cell->work_ns[HS_WORK_TAKEN];
     bool is_op_poor = seen->ns ? hs_share(seen->op_ns, seen->ns) < MAX_OP_SHARE : cell->steady_repeats > 0;
     bool is_model = hs_phase_runs_model(cell->part.phase) || cell->part.activity == HS_ACTIVITY_ROLLOUT;
+    /* A CUDA graph, or a model of plain functions, runs in no phase of the model. */
+    is_model |= cell->kernel_ns && cell->work_ns[HS_WORK_PRODUCT] * 5 >= cell->kernel_ns;
     bool is_beside_loss = cell->part.phase == HS_PHASE_LOSS && !causes_backward(c, cell->line, backward_ns);
     if (cell->part.stall == HS_STALL_WAIT)
         return 0;

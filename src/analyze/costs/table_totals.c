@@ -27,12 +27,36 @@ static double repeats_of(const hs_stratum *stratum, double count) {
     return stratum->profiled_count > 0 ? count / stratum->profiled_count : 0;
 }
 
+static int64_t expected_kernel_ns(const hs_stratum *s) {
+    return hs_scale(s->profiled.kernel_ns, repeats_of(s, (double)s->count));
+}
+
+/* A CUDA graph's kernels take their time in the spans that follow its replay, where they would pass for the
+ * host's. This moves that time back to the stratum that launched them. */
+static void reclaim_kernel_time(hs_table_builder *b, hs_stratum *launcher) {
+    int64_t spare_ns = 0;
+    for (hs_stratum *s = b->strata.at; s != hs_vec_end(&b->strata); s++)
+        spare_ns += s->kind.part.series == launcher->kind.part.series ? s->host_ns : 0;
+    double part = fmin(1, hs_share(expected_kernel_ns(launcher) - launcher->kernel_ns, spare_ns));
+    for (hs_stratum *s = b->strata.at; s != hs_vec_end(&b->strata); s++) {
+        if (s == launcher || s->kind.part.series != launcher->kind.part.series)
+            continue;
+        int64_t ns = hs_scale(s->host_ns, part), timed_ns = hs_scale(s->timed_ns, hs_share(ns, s->ns));
+        s->host_ns -= ns;
+        s->ns -= ns;
+        s->timed_ns -= timed_ns;
+        launcher->kernel_ns += ns;
+        launcher->ns += ns;
+        launcher->timed_ns += timed_ns;
+    }
+}
+
 /* Divides each stratum between kernels and the host. Without the GPU's clock, kernels need not run during the
  * stratum that launched them; so the host gets the GPU's idle time, wherever the windows saw it. */
 static void divide_with_gpu(hs_table_builder *b) {
     int64_t total_ns = 0, kernel_ns = 0, idle_ns = 0;
     for (hs_stratum *s = b->strata.at; s != hs_vec_end(&b->strata); s++) {
-        s->kernel_ns = hs_scale(s->profiled.kernel_ns, repeats_of(s, (double)s->count));
+        s->kernel_ns = expected_kernel_ns(s);
         if (b->profile->queue_delays.len)
             s->kernel_ns = hs_min(s->kernel_ns, s->ns);
         s->host_ns = s->ns - s->kernel_ns;
@@ -43,6 +67,9 @@ static void divide_with_gpu(hs_table_builder *b) {
         kernel_ns += s->kernel_ns;
         idle_ns += s->host_ns;
     }
+    for (hs_stratum *s = b->strata.at; b->profile->queue_delays.len && s != hs_vec_end(&b->strata); s++)
+        if (s->kind.part.series < HS_SERIES_COUNT && expected_kernel_ns(s) > 2 * s->ns)
+            reclaim_kernel_time(b, s);
     double kernel_scale = idle_ns ? fmin(1, hs_share(total_ns, kernel_ns)) : hs_share(total_ns, kernel_ns);
     double idle_scale = hs_share(hs_max(0, total_ns - kernel_ns), idle_ns);
     for (hs_stratum *s = b->strata.at; total_ns && s != hs_vec_end(&b->strata); s++) {
