@@ -468,3 +468,50 @@ def advise_setup(**setup: Any) -> dict[str, Any]:
 
     The result has "suggested" values with their "reasons", and the user's own "corrected", with "remarks".
     """
+
+# Trials (binding/recorder/observer.h and log/trial_protocol.h).
+
+@type_check_only
+class TrialObserver(Protocol):
+    """Its methods run as under call_as_own(), for calls of the training thread."""
+
+    def before_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None, batch: int, /) -> None:
+        """A model, which is the first of `args`, is about to be called outside any other."""
+
+    def after_forward(self, output: object, /) -> None: ...
+    def see_loss(self, loss: object, /) -> None:
+        """A backward pass is about to start from this, before any loss scaler has multiplied it."""
+
+    def see_optimizer(self, optimizer: object, /) -> None:
+        """It is about to update."""
+
+    def end_step(self, trains: int, updates: int, hides_calls: int, /) -> None: ...
+
+def observe(observer: TrialObserver, /) -> None: ...
+
+TRIAL_SOCKET: str
+MESSAGE_HELLO: int
+MESSAGE_INPUTS: int
+MESSAGE_OUTPUTS: int
+MESSAGE_STEP: int
+MESSAGE_WEIGHTS: int
+MESSAGE_UNREACHED: int
+MESSAGE_DATASET_WRITE: int
+MESSAGE_STATUS: int
+STEP_TRAINS: int
+STEP_HAS_LOSS: int
+STEP_OPENS_LOADER: int
+STEP_SWITCHED: int
+STEP_TAIL: int
+JOB_ENDED: int
+JOB_MODEL_DRAWS: int
+JOB_HIDES_CALLS: int
+JOB_CAN_SWITCH: int
+JOB_ON_GPU: int
+JOB_KEEPS_WORKERS: int
+COMMAND_SEND_WEIGHTS: int
+COMMAND_PREPARE_SWITCH: int
+VARY_NOTHING: int
+VARY_ROUNDING: int
+VARY_STREAMS: int
+VARY_SEEDS: int

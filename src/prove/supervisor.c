@@ -1,18 +1,18 @@
-/* supervisor.c: the supervisor process, and hotstep's side of starting and awaiting it.
+/* supervisor.c: the supervisor process, and hotstep's side of starting and ending it.
  *
- *   hotstep --fork--> supervisor (own session, subreaper) --exec--> job --> workers, ranks, daemons
+ *   hotstep --fork--> supervisor (own session, subreaper) --exec--> job (isolated) --> workers, ranks, daemons
  *
  * The supervisor's states:
  *
  *   SETTING UP   Redirects the standard streams, sets the environment, and starts the job.
  *       |        A failure goes straight to REPORTING.
  *       v
- *   RUNNING      Samples memory and reaps orphans until the job ends. Kills the job at the timeout, or on
- *       |   |    SIGTERM, which hotstep sends to cancel the run and the kernel sends when hotstep dies.
+ *   RUNNING      Samples memory and reaps orphans until the job ends. Kills the job on SIGTERM, which hotstep
+ *       |   |    sends to cancel the run and the kernel sends when hotstep dies.
  *       |   v
  *       |  EXITING   The recorder has marked the last step. As RUNNING, with EXIT_GRACE_NS left.
  *       v   v
- *   REAPING      The job has ended. Its descendants get ORPHAN_GRACE_NS to exit, and are then killed.
+ *   REAPING      The job has ended. Its descendants are killed; if it ended by itself, after ORPHAN_GRACE_NS.
  *       |
  *       v
  *   REPORTING    Deletes the scratch folder if hotstep has died, writes the result to a pipe, and exits.
@@ -24,10 +24,12 @@
 #include "launch/child.h"
 #include "launch/job_log.h"
 #include "prove/scratch.h"
+#include "system/cgroup.h"
 #include "system/processes.h"
 #include "system/procfs.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -47,6 +49,20 @@ static bool redirect_streams(const char *output_path) {
            dup2(output, STDERR_FILENO) >= 0;
 }
 
+/* By the luck of its heap's layout, one process gives a step's memory back to the kernel and its twin does
+ * not. The page faults cost up to 40% of a step. */
+static bool steady_allocator(void) {
+    return setenv("MALLOC_MMAP_MAX_", "0", 0) == 0 && setenv("MALLOC_TRIM_THRESHOLD_", "68719476736", 0) == 0;
+}
+
+static bool set_side_variables(const hs_supervisor_options *options) {
+    hs_variation variation = options->variation;
+    char text[64];
+    snprintf(text, sizeof text, "%d:%d:%de-9", variation.kind, variation.number, (int)(variation.size * 1e9));
+    return setenv("HOTSTEP_SIDE", options->is_side ? "1" : "", 1) == 0 &&
+           setenv("HOTSTEP_VARIATION", text, 1) == 0 && (!options->has_steady_allocator || steady_allocator());
+}
+
 /* Prepares the streams, folders and environment that the job inherits. All runs share one compiler cache and
  * one hash seed, unless the user has set those variables. */
 static hs_status set_up(const hs_supervisor_options *options, hs_error *err) {
@@ -55,13 +71,27 @@ static hs_status set_up(const hs_supervisor_options *options, hs_error *err) {
     hs_path compiler_cache = hs_path_in(options->scratch, "compiled");
     bool ok = redirect_streams(hs_path_in(options->folder, HS_TRIAL_OUTPUT).text) &&
               mkdir(tmpdir.text, 0700) == 0 && mkdir(recording.text, 0700) == 0 &&
-              setenv("HOTSTEP_TRIAL", options->folder, 1) == 0 && setenv("TMPDIR", tmpdir.text, 1) == 0 &&
-              setenv("TORCHINDUCTOR_CACHE_DIR", compiler_cache.text, 0) == 0 &&
-              setenv("PYTHONHASHSEED", "0", 0) == 0;
+              setenv("TMPDIR", tmpdir.text, 1) == 0;
+    for (size_t i = 0; ok && i < options->command.environment.len; i++)
+        ok = putenv((char *)options->command.environment.at[i]) == 0;
+    ok = ok && setenv("HOTSTEP_TRIAL", options->folder, 1) == 0 && set_side_variables(options) &&
+         setenv("TORCHINDUCTOR_CACHE_DIR", compiler_cache.text, 0) == 0 && setenv("PYTHONHASHSEED", "0", 0) == 0;
     if (!ok)
         return hs_fail_os(err, "cannot set up a trial");
-    HS_TRY(hs_environment_set_number("HOTSTEP_VARIATION", options->seed_variation, err));
     return hs_environment_enable_recorder(options->package, recording.text, options->recorder, err);
+}
+
+/* Runs in the job's process, before exec. In a process group of its own, a stopped job gets SIGHUP and SIGCONT
+ * from the kernel if even the supervisor is killed. If memory runs out, the trial is what should die. */
+static hs_status prepare_job(void *context, hs_error *err) {
+    const hs_supervisor_options *options = context;
+    setpgid(0, 0);
+    FILE *score = fopen("/proc/self/oom_score_adj", "we");
+    if (score) {
+        fputs("1000", score);
+        fclose(score);
+    }
+    return hs_isolation_enter(options->isolation, options->scratch, options->folder, err);
 }
 
 /* Returns the memory of all descendants: the sum of their proportional anonymous and shared memory, plus the
@@ -99,7 +129,7 @@ static hs_job wait_for_job(const hs_supervisor_options *options, pid_t job_pid, 
                            hs_supervisor_result *result) {
     assert(job_pid > 0); /* To kill(), 0 and -1 mean many processes. */
     hs_path last_step_mark = hs_path_in(options->folder, HS_TRIAL_RECORDING "/" HS_LAST_STEP_MARK);
-    int64_t deadline_ns = hs_now_ns() + options->timeout_ns;
+    int64_t deadline_ns = INT64_MAX;
     int wait_status = 0;
     struct rusage usage = {0};
     pid_t reaped = 0;
@@ -135,8 +165,8 @@ static void kill_descendants(hs_processes *processes) {
 
 /* REAPING. The children of a process that dies become the supervisor's, so once waitpid finds no child, no
  * descendant is left. */
-static void reap_descendants(hs_processes *processes) {
-    int64_t deadline_ns = hs_now_ns() + ORPHAN_GRACE_NS;
+static void reap_descendants(hs_processes *processes, int64_t grace_ns) {
+    int64_t deadline_ns = hs_now_ns() + grace_ns;
     for (;;) {
         pid_t reaped = waitpid(-1, NULL, WNOHANG);
         if (reaped < 0)
@@ -152,18 +182,18 @@ static void reap_descendants(hs_processes *processes) {
 /* SETTING UP to REAPING. */
 static hs_status supervise(const hs_supervisor_options *options, hs_job_log *job_log,
                            hs_supervisor_result *result) {
-    hs_child child = {.mask_before = options->job_mask};
+    hs_child child = {.mask_before = options->job_mask, .prepare = prepare_job, .context = (void *)options};
     hs_processes processes = {0};
     HS_TRY(set_up(options, &result->err));
     HS_TRY(hs_job_log_open(job_log, hs_path_in(options->folder, HS_TRIAL_RECORDING).text, &result->err));
-    HS_TRY(hs_child_spawn(&child, options->argv, &result->err));
-    /* Only a diagnosis has the default window, and only a diagnosis needs samples of the machine. */
-    if (!options->recorder.window)
+    HS_TRY(hs_child_spawn(&child, (char **)options->command.argv.at, &result->err));
+    if (!options->is_side)
         hs_job_log_start_sampler(job_log);
-    hs_job job = wait_for_job(options, child.pid, &processes, result);
+    result->job = wait_for_job(options, child.pid, &processes, result);
+    result->job.oom_kills = hs_growth(job_log->oom_kills_at_start, hs_cgroup_read("").oom_kills);
     hs_system_sampler_stop(&job_log->sampler); /* It is a descendant too. */
-    reap_descendants(&processes);
-    hs_job_log_write_exit(job_log, &job);
+    reap_descendants(&processes, result->killed_job ? 0 : ORPHAN_GRACE_NS);
+    hs_job_log_write_exit(job_log, &result->job);
     hs_vec_free(&processes);
     return HS_OK;
 }
@@ -174,6 +204,7 @@ static _Noreturn void supervisor_main(const hs_supervisor_options *options, pid_
     sigfillset(&all_signals);
     sigprocmask(SIG_SETMASK, &all_signals, NULL);
     setsid();
+    prctl(PR_SET_NAME, "hs-supervisor"); /* So that `pkill -9 hotstep` leaves it to clean up. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     hs_job_log job_log = {0};
@@ -188,42 +219,34 @@ static _Noreturn void supervisor_main(const hs_supervisor_options *options, pid_
     _exit(written == sizeof result ? 0 : 1);
 }
 
-/* Runs in hotstep. Reaps the supervisor, and meanwhile turns each interrupt into a SIGTERM for it. */
-static void wait_for_supervisor(pid_t supervisor_pid, const sigset_t *awaited, int *interrupt_signal) {
-    assert(supervisor_pid > 0);
-    while (waitpid(supervisor_pid, NULL, WNOHANG) == 0) {
-        int signo = sigwaitinfo(awaited, NULL);
-        if (signo > 0 && signo != SIGCHLD) {
-            *interrupt_signal = signo;
-            kill(supervisor_pid, SIGTERM);
-        }
-    }
-}
-
-static hs_status read_result(int result_fd, hs_supervisor_result *result, hs_error *err) {
-    if (read(result_fd, result, sizeof *result) != sizeof *result)
-        return hs_fail(err, HS_ERR_IO, "the process that watched over a trial was killed");
-    if (result->err.code != HS_OK)
-        *err = result->err;
-    return result->err.code;
-}
-
-hs_status hs_supervisor_run(const hs_supervisor_options *options, const sigset_t *awaited,
-                            int *interrupt_signal, hs_supervisor_result *result, hs_error *err) {
-    assert(sigismember(awaited, SIGCHLD) == 1);
+hs_status hs_supervisor_start(hs_supervisor *supervisor, const hs_supervisor_options *options, hs_error *err) {
     int result_pipe[2];
     if (pipe2(result_pipe, O_CLOEXEC) != 0)
         return hs_fail_os(err, "cannot start a trial");
     pid_t hotstep_pid = getpid();
-    pid_t supervisor_pid = fork();
-    if (supervisor_pid == 0)
+    pid_t pid = fork();
+    if (pid == 0)
         supervisor_main(options, hotstep_pid, result_pipe[1]);
-    hs_status status = supervisor_pid < 0 ? hs_fail_os(err, "cannot start a trial") : HS_OK;
+    hs_status status = pid < 0 ? hs_fail_os(err, "cannot start a trial") : HS_OK;
     close(result_pipe[1]);
-    if (status == HS_OK) {
-        wait_for_supervisor(supervisor_pid, awaited, interrupt_signal);
-        status = read_result(result_pipe[0], result, err);
-    }
-    close(result_pipe[0]);
+    if (status == HS_OK)
+        *supervisor = (hs_supervisor){.pid = pid, .result_fd = result_pipe[0]};
+    else
+        close(result_pipe[0]);
     return status;
+}
+
+hs_status hs_supervisor_end(hs_supervisor *supervisor, hs_error *err) {
+    assert(supervisor->pid > 0);
+    hs_supervisor_result *result = &supervisor->result;
+    kill(supervisor->pid, SIGTERM);
+    waitpid(supervisor->pid, NULL, 0);
+    supervisor->pid = 0;
+    bool has_result = read(supervisor->result_fd, result, sizeof *result) == sizeof *result;
+    close(supervisor->result_fd);
+    if (!has_result)
+        return hs_fail(err, HS_ERR_IO, "the process that watched over a trial was killed");
+    if (result->err.code != HS_OK)
+        *err = result->err;
+    return result->err.code;
 }

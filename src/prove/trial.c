@@ -1,260 +1,390 @@
 /* trial.c: the stages of one trial.
  *
- *   1. Selection. With several candidates and time to spare, run each once and choose the fastest. Otherwise
- *      choose the first.
- *   2. Pairs. Run the job without and with the chosen patch. From the second pair on, judge all the pairs so
- *      far, and stop once the verdict is settled or the budget has no room for another pair. If a patch
- *      must keep the losses and a pair's differ, repeat each unpatched run to measure the job's
- * nondeterminism.
- *   3. Verdict. "failed" if the chosen candidate or a run of a pair failed; else the last result. With
- *      fewer than two pairs there is no verdict. */
+ *   1. The first pair. The job runs without and with the patch, as the user would run each (pair.h). That
+ *      gives the results to compare, and a first speed-up.
+ *   2. Control runs, while the results differ by more than rounding and chance may explain it (results.h).
+ *   3. More timing, if the speed-up is too small to be sure of: in one process if the change can be switched
+ *      (switching.h), and otherwise in fresh pairs.
+ *
+ * One of hotstep's own patches that gains nothing is dropped anyway, so there 3 comes before 2. */
 #include "prove/trial.h"
 
 #include "base/clock.h"
+#include "base/units.h"
+#include "compare/paired.h"
+#include "compare/trials/losses.h"
+#include "prove/failure.h"
+#include "prove/switching.h"
 
 #include <math.h>
 #include <stdio.h>
 
-/* A run counts as hung after this many times its expected length, plus the slack, plus the time to compile if
- * the patch compiles the model. */
-enum { TIMEOUT_FACTOR = 3 };
-#define TIMEOUT_SLACK_NS (10 * HS_SECOND)
-#define COMPILE_TIMEOUT_NS (300 * HS_SECOND)
-/* One run is a noisy measure, so a later, less likely candidate must beat the best so far by this factor. */
-#define MIN_CANDIDATE_LEAD 1.1
-/* The paired test needs this many pairs for any verdict. */
-enum { MIN_JUDGED_PAIRS = 2 };
+enum { MAX_PAIRS = 6 };
+/* A thorough trial compares steps for this part of the budget, and the whole job if that fits in the second.
+ * Neither is less than with the default budget. */
+enum { EXPLORE_PARTS = 75, WHOLE_JOB_PARTS = 30 };
+#define MIN_EXPLORE_NS (8 * HS_SECOND)
+#define MIN_WHOLE_JOB_NS (20 * HS_SECOND)
+/* A later pair repeats all the steps of the first, if rare steps took this share of its time. */
+#define LARGE_RARE_SHARE 0.1
+/* An estimate from one process that is this many errors from the pair's has missed what the patch changes. */
+#define MAX_DISAGREEMENT 4
+/* Runs that are alive together may take this share of the free memory. */
+#define MEMORY_SHARE 0.8
 
 typedef struct {
     const hs_trial_context *context;
     hs_trial *trial;
-    hs_pairs pairs;
-    const char *last_failure; /* Why the latest run failed, or NULL. */
-    bool last_run_hung;
+    hs_candidates candidates;
+    hs_pair_plan plan;
+    hs_pair first;
+    hs_result_check check;
+    hs_doubt doubt;
+    hs_estimate speedup;
+    bool speed_is_settled, is_checked;
+    hs_text reason; /* Why it has failed or is undecided, or what differs. */
 } trial_state;
 
-/* Returns the recorder's step limit for a run whose batch is `batch_ratio` times the diagnosis's. */
-static int64_t step_limit(const hs_trial_context *context, double batch_ratio) {
-    int64_t steps = context->length.steps;
-    if (batch_ratio > 1) {
-        /* The same samples take fewer steps, plus one for the partial batch that ends each pass. */
-        int64_t passes = context->diagnosis->history.steps.at[steps - 1].passes;
-        return hs_max(HS_MIN_STEPS, (int64_t)ceil((double)steps / batch_ratio) + passes + 2);
+static void show_stage(const trial_state *s, const char *stage) {
+    const hs_trial_listener *listener = &s->context->listener;
+    char detail[200];
+    snprintf(detail, sizeof detail, "%.150s%s%s", s->trial->chosen.title, *stage ? "; " : "", stage);
+    listener->on_run(listener->context, hs_trial_name(s->trial), detail);
+}
+
+/* Planning */
+
+static bool any_word_has(hs_words words, const char *text) {
+    for (size_t i = 0; i < words.len; i++)
+        if (strcasestr(words.at[i], text))
+            return true;
+    return false;
+}
+
+static bool added_lines_have(const char *diff, const char *text) {
+    for (const char *found = diff; (found = strcasestr(found, text)); found++) {
+        const char *newline = memrchr(diff, '\n', (size_t)(found - diff));
+        if (newline && newline[1] == '+' && !hs_starts_with(newline + 1, "+++ "))
+            return true;
     }
-    /* A job that is to run to its own end gets a limit that it should not reach. */
-    return context->length.is_whole ? 2 * steps : steps;
+    return false;
 }
 
-/* Returns how many loader workers' prefetched batches to leave out of the timing. Workers prefetch during
- * warm-up, which makes the next steps look fast; only in a run of several epochs does a later wait cancel
- * that gain. The side without workers skips the same steps, since any job speeds up over its first steps. */
-static int64_t prefetching_workers(const hs_trial_context *context, const hs_candidate *candidate) {
-    if (context->length.has_rounds)
-        return 0;
-    return hs_max(context->diagnosis->history.workers, candidate->workers);
+static bool adds_cache(const hs_change *change) {
+    return added_lines_have(change->diff, "cache") || added_lines_have(change->diff, "memoiz") ||
+           any_word_has(change->arguments, "cache") || any_word_has(change->environment, "cache");
 }
 
-/* Returns the factor by which a candidate grows the training batch. */
-static double training_batch_ratio(const hs_trial *trial, const hs_candidate *candidate) {
-    return trial->fix_request.keeps_steps ? 1 : candidate->batch_ratio;
+static bool changes_allocator(const hs_change *change) {
+    return added_lines_have(change->diff, "mallopt") || any_word_has(change->environment, "malloc");
 }
 
-static hs_run_options plan_run(const trial_state *state, const hs_candidate *candidate, double batch_ratio,
-                               int64_t workers) {
-    const hs_trial_context *context = state->context;
-    int64_t prefetch_steps = (HS_BATCHES_AHEAD + 1) * workers;
-    int64_t prefetch_ns =
-        (int64_t)((double)prefetch_steps * context->diagnosis->sample.step_ns * batch_ratio);
-    hs_run_options options = {
-        .patches = state->trial->base,
-        .steps = step_limit(context, batch_ratio) + prefetch_steps,
-        .timeout_ns = TIMEOUT_FACTOR * context->length.wall_ns + prefetch_ns + TIMEOUT_SLACK_NS,
+static hs_status make_plan(trial_state *s, hs_error *err) {
+    const hs_trial_context *context = s->context;
+    hs_runner *runner = context->runner;
+    hs_change change;
+    HS_TRY(hs_patcher_describe(&runner->patcher, s->trial->base, s->candidates.at[0].patches, &change, err));
+    if (context->peak_bytes) {
+        int64_t runs = hs_scale(hs_runner_free_bytes() / context->peak_bytes, MEMORY_SHARE);
+        runner->one_at_a_time |= runs < HS_SIDES;
+        s->candidates.len = (size_t)hs_max(1, hs_min((int64_t)s->candidates.len, runs - 1));
+    }
+    s->plan = (hs_pair_plan){
+        .base = s->trial->base,
+        .candidates = &s->candidates,
+        .min_steps = context->min_steps,
+        .max_steps = context->max_steps,
+        .has_steady_allocator = !changes_allocator(&change),
+        .adds_cache = adds_cache(&change),
     };
-    if (candidate) {
-        options.patches |= candidate->patches;
-        if (state->trial->fix_request.compiles)
-            options.timeout_ns += COMPILE_TIMEOUT_NS;
+    if (s->candidates.at[0].effect == HS_EFFECT_ALTERS)
+        return HS_OK;
+    /* Half of its share stays for a control run or more timing. */
+    int64_t share_ns = hs_runner_budget_left_ns(runner) / (context->trials_left ? 2 : 1);
+    s->plan.deadline_ns = hs_now_ns() + hs_scale(share_ns, runner->one_at_a_time ? 0.4 : 0.8);
+    if (context->is_thorough) {
+        int64_t budget_ns = runner->deadline_ns - runner->start_ns;
+        s->plan.explore_ns = hs_min(share_ns / 4, hs_max(MIN_EXPLORE_NS, budget_ns / EXPLORE_PARTS));
+        s->plan.whole_job_ns = hs_min(share_ns / 2, hs_max(MIN_WHOLE_JOB_NS, budget_ns / WHOLE_JOB_PARTS));
     }
-    return options;
+    return HS_OK;
 }
 
-/* Times one run with `candidate`, or with only the base patches if that is NULL. Sets `last_failure` and
- * `last_run_hung`. The caller frees the losses of `*sample`, also after an error. */
-static hs_status time_run(trial_state *state, const hs_candidate *candidate, size_t seed_variation,
-                          const char *detail, hs_trial_sample *sample, hs_error *err) {
-    const hs_trial_context *context = state->context;
-    double batch_ratio = candidate ? training_batch_ratio(state->trial, candidate) : 1;
-    int64_t workers = prefetching_workers(context, candidate ? candidate : &state->trial->chosen);
-    hs_run_options options = plan_run(state, candidate, batch_ratio, workers);
-    options.seed_variation = (int64_t)seed_variation;
-    hs_run_result result = {0};
-    result.sample.workers_ahead = workers;
-    if (batch_ratio > 1 && !context->length.is_whole)
-        result.sample.max_samples = context->diagnosis->sample.samples * (double)context->length.steps;
+/* The first pair */
 
-    context->listener.on_run(context->listener.context, hs_trial_name(state->trial), detail);
-    hs_status status = hs_runner_run(context->runner, options, &result, err);
-
-    hs_text *failure = &result.failure;
-    bool took_steps = result.sample.step_ns > 0;
-    if (!failure->len && !took_steps)
-        hs_text_add(failure, "it took no step");
-    if (failure->len && !candidate)
-        hs_text_add(failure, "; and that was without the patch");
-    state->last_failure = NULL;
-    state->last_run_hung = result.supervisor.killed_job && failure->len;
-    if (status == HS_OK && (failure->len || failure->failed))
-        status = hs_patcher_intern(&context->runner->patcher, failure, &state->last_failure, err);
-
-    *sample = result.sample;
-    result.sample = (hs_trial_sample){0};
-    hs_run_result_free(&result);
-    return status;
+static hs_side_stats side_stats_of(const hs_live_run *run, const hs_pair_speed *speed, hs_side side) {
+    hs_side_stats stats = {
+        .step_ns = speed->step_ns[side],
+        .samples_per_s = speed->samples_per_s[side],
+        .startup_ns = speed->startup_ns[side],
+        .device_bytes = run->record.status.device_bytes,
+    };
+    stats.loss_len = hs_losses_means(&run->record, stats.losses, HS_LOSS_PARTS);
+    return stats;
 }
 
-static int64_t budget_left_ns(const hs_trial_context *context) {
-    return context->runner->deadline_ns - hs_now_ns();
+static void take_first_pair(trial_state *s) {
+    hs_pair *pair = &s->first;
+    const hs_side_record *before = &pair->before.record, *after = &hs_pair_after(pair)->record;
+    s->speedup = pair->speed.speedup;
+    s->speed_is_settled = !isnan(s->speedup.value) && hs_speed_is_settled(s->speedup, 1);
+    s->doubt = hs_doubt_of(before, after, s->plan.adds_cache);
+    s->trial->result = (hs_trial_result){
+        .method = pair->took_turns ? HS_IN_TURNS : HS_IN_SEQUENCE,
+        .pairs = 1,
+        .steps = (int64_t)before->steps.len,
+        .job_steps = hs_side_record_length(before),
+        .is_whole = before->is_whole && after->is_whole,
+        .trains = before->trains,
+        .startup_differs = pair->speed.startup_differs,
+        .counts_startup = pair->speed.counts_startup,
+        .sides = {side_stats_of(&pair->before, &pair->speed, HS_BEFORE),
+                  side_stats_of(hs_pair_after(pair), &pair->speed, HS_AFTER)},
+    };
 }
 
-/* Stops the runner if the budget has no room for `pairs` more pairs. Returns whether the runner goes on. */
-static bool check_budget(const hs_trial_context *context, int64_t pairs) {
-    if (budget_left_ns(context) < pairs * HS_SIDES * context->length.wall_ns)
-        context->runner->out_of_time = true;
-    return !hs_runner_has_stopped(context->runner);
-}
-
-/* Runs each candidate once, up to the first that hangs, and sets the trial's `chosen` and `others`; also its
- * `reason`, if the chosen one failed. These runs count in no pair: the best of several is biased by luck. */
-static hs_status select_candidate(trial_state *state, const hs_candidates *candidates, hs_error *err) {
-    const hs_trial_context *context = state->context;
-    hs_trial *trial = state->trial;
-    hs_candidate measured[HS_MAX_CANDIDATES];
-    size_t len = 0, best = 0;
-    for (; len < candidates->len && !state->last_run_hung && !hs_runner_has_stopped(context->runner); len++) {
-        hs_candidate *candidate = &measured[len];
-        *candidate = candidates->at[len];
-        hs_trial_sample sample = {0};
-        hs_status status = time_run(state, candidate, 0, candidate->title, &sample, err);
-        hs_vec_free(&sample.losses);
-        HS_TRY(status);
-        candidate->speedup = 0;
-        if (!state->last_failure)
-            candidate->speedup =
-                hs_trial_sample_speedup(&context->diagnosis->sample, &sample,
-                                        training_batch_ratio(trial, candidate), trial->fix_request.scope);
-        if (len == 0 || candidate->speedup > MIN_CANDIDATE_LEAD * measured[best].speedup) {
-            best = len;
-            trial->reason = state->last_failure;
-        }
-    }
-    size_t others_len = 0;
-    for (size_t i = 0; i < len; i++) {
-        if (i == best)
-            trial->chosen = measured[i];
+static void take_choice(trial_state *s) {
+    size_t others = 0;
+    for (size_t i = 0; i < s->first.tried; i++) {
+        if (i == s->first.chosen)
+            s->trial->chosen = s->candidates.at[i];
         else
-            trial->others[others_len++] = measured[i];
+            s->trial->others[others++] = s->candidates.at[i];
     }
-    return HS_OK;
+    s->candidates = (hs_candidates){.at = {s->trial->chosen}, .len = 1};
 }
 
-/* Runs one side of the next pair. Both sides of a pair have the same seeds, and each pair has new ones. */
-static hs_status run_side(trial_state *state, hs_side side, hs_error *err) {
-    const hs_candidate *chosen = &state->trial->chosen;
-    size_t pair = state->pairs.len;
-    assert(pair < HS_MAX_PAIRS); /* The paired test settles at the last pair. */
-    bool is_patched = side == HS_AFTER;
-    char detail[200];
-    snprintf(detail, sizeof detail, "%.150s; pair %zu, %s", chosen->title, pair + 1,
-             is_patched ? "patched" : "unpatched");
-    return time_run(state, is_patched ? chosen : NULL, pair, detail, &state->pairs.samples[pair][side], err);
+/* Returns whether a side has failed, and then sets the reason. */
+static bool take_failure(trial_state *s, hs_pair *pair) {
+    const hs_live_run *after = hs_pair_after(pair);
+    if (pair->before.failure.len) {
+        hs_text_add(&s->reason, pair->before.failure.at);
+        hs_text_clear(s->context->job_output);
+        hs_text_append(s->context->job_output, hs_text_slice(&pair->before.job.output));
+        s->trial->failure = HS_FAILS_UNPATCHED;
+    } else if (after->failure.len) {
+        hs_slice rejection = hs_find_rejection(hs_text_string(&after->job.output), s->trial->change.arguments);
+        bool is_rejected = rejection.len && !after->record.steps.len;
+        s->trial->failure = is_rejected ? HS_FAILS_ON_ARGUMENTS : HS_FAILS_PATCHED;
+        if (is_rejected)
+            hs_text_printf(&s->reason, "the script rejects it: %.*s", (int)rejection.len, rejection.at);
+        else
+            hs_text_add(&s->reason, after->failure.at);
+    }
+    return s->trial->failure != HS_FAILS_NOT;
 }
 
-/* Runs the unpatched side of the next pair again, and keeps only its losses. */
-static hs_status run_repeat(trial_state *state, hs_error *err) {
-    size_t pair = state->pairs.len;
-    char detail[200];
-    snprintf(detail, sizeof detail, "%.140s; pair %zu, unpatched again", state->trial->chosen.title,
-             pair + 1);
-    hs_trial_sample sample = {0};
-    hs_status status = time_run(state, NULL, pair, detail, &sample, err);
-    state->pairs.repeats[pair] = sample.losses;
+/* Control runs */
+
+static hs_run_options run_options(const trial_state *s, hs_patches patches, hs_patches other_patches) {
+    return (hs_run_options){.patches = patches,
+                            .other_patches = other_patches,
+                            .is_side = true,
+                            .has_steady_allocator = s->plan.has_steady_allocator};
+}
+
+static hs_status run_controls(trial_state *s, hs_error *err) {
+    hs_runner *runner = s->context->runner;
+    hs_status status = HS_OK;
+    bool has_failed = false;
+    while (status == HS_OK && !has_failed && hs_result_check_wants_control(&s->check) &&
+           !hs_runner_has_stopped(runner)) {
+        hs_run_options options = run_options(s, s->trial->base, s->trial->base);
+        options.variation = s->check.variation;
+        hs_live_run control = {0};
+        show_stage(s, "measuring how far the unchanged job's results vary");
+        status = hs_pair_run_again(runner, &options, s->check.before, &control, err);
+        has_failed = control.failure.len > 0;
+        if (status == HS_OK && !has_failed && !hs_runner_has_stopped(runner) &&
+            !hs_result_check_add_control(&s->check, &control.record))
+            status = hs_fail_memory(err);
+        hs_live_run_free(&control);
+    }
+    s->is_checked = !hs_result_check_wants_control(&s->check);
     return status;
 }
 
-/* Runs the next pair, up to a run that fails or is cut short. The patched run goes first in every other pair,
- * so that a steady drift of the machine's speed cancels out. */
-static hs_status run_pair(trial_state *state, hs_error *err) {
-    size_t pair = state->pairs.len;
-    for (size_t turn = 0; turn < HS_SIDES; turn++) {
-        hs_side side = (pair + turn) % 2 ? HS_BEFORE : HS_AFTER;
-        HS_TRY(run_side(state, side, err));
-        if (state->last_failure || hs_runner_has_stopped(state->context->runner))
-            return HS_OK;
-    }
-    return hs_pair_needs_repeat(&state->pairs, pair) ? run_repeat(state, err) : HS_OK;
+static bool changes_results(const trial_state *s) {
+    return s->trial->chosen.effect == HS_EFFECT_ALTERS ||
+           (s->is_checked && hs_result_check_agreement(&s->check) == HS_RESULTS_DIFFERENT);
 }
 
-/* Sets the trial's result, or its `reason` if a run fails. */
-static hs_status run_pairs(trial_state *state, hs_error *err) {
-    hs_trial *trial = state->trial;
-    hs_pairs *pairs = &state->pairs;
-    *pairs = (hs_pairs){
-        .effect = trial->chosen.effect,
-        .scope = trial->fix_request.scope,
-        .batch_ratio = training_batch_ratio(trial, &trial->chosen),
-    };
-    while (!trial->result.is_settled && check_budget(state->context, 1)) {
-        HS_TRY(run_pair(state, err));
-        if (hs_runner_has_stopped(state->context->runner))
-            return HS_OK;
-        trial->reason = state->last_failure;
-        if (trial->reason)
-            return HS_OK;
-        assert(pairs->len < HS_MAX_PAIRS);
-        pairs->len++;
-        if (pairs->len >= MIN_JUDGED_PAIRS)
-            trial->result = hs_paired_test(pairs);
+/* More timing */
+
+static hs_status time_in_one_process(trial_state *s, hs_error *err) {
+    const hs_change *change = &s->trial->change;
+    if (change->arguments.len || change->dropped.len || change->environment.len)
+        return HS_OK;
+    hs_run_options options = run_options(s, s->trial->base | s->trial->chosen.patches, s->trial->base);
+    hs_estimate speedup;
+    show_stage(s, "timing it more closely");
+    HS_TRY(hs_switching_measure(s->context->runner, &s->first, &options, &speedup, err));
+    if (fabs(speedup.value - s->speedup.value) <= MAX_DISAGREEMENT * s->speedup.error) {
+        s->speedup = speedup;
+        s->speed_is_settled = !hs_runner_has_stopped(s->context->runner) || hs_switched_speed_is_settled(speedup);
+        s->trial->result.method = HS_IN_ONE_PROCESS;
     }
     return HS_OK;
 }
 
-static hs_status run_stages(trial_state *state, const hs_candidates *candidates, hs_error *err) {
-    const hs_trial_context *context = state->context;
-    hs_trial *trial = state->trial;
-    trial->chosen = candidates->at[0];
-    trial->steps = context->length.steps;
-    int64_t runs_with_selection = (int64_t)candidates->len + (int64_t)HS_SIDES * HS_MIN_PAIRS;
-    bool has_time_to_select = budget_left_ns(context) > runs_with_selection * context->length.wall_ns;
-    if (!check_budget(context, MIN_JUDGED_PAIRS))
+static hs_status time_in_fresh_pairs(trial_state *s, hs_error *err) {
+    hs_runner *runner = s->context->runner;
+    hs_trial_result *result = &s->trial->result;
+    const hs_pair_speed *first = &s->first.speed;
+    hs_estimate estimates[MAX_PAIRS] = {s->speedup};
+    hs_pair_plan plan = s->plan;
+    plan.explore_ns = plan.whole_job_ns = plan.deadline_ns = 0;
+    if (hs_share(first->rare_ns[HS_BEFORE], first->timed_ns[HS_BEFORE]) > LARGE_RARE_SHARE)
+        plan.min_steps = result->steps + result->is_whole;
+    hs_status status = HS_OK;
+    while (status == HS_OK && !s->speed_is_settled && !s->trial->failure && !hs_runner_has_stopped(runner)) {
+        char stage[32];
+        snprintf(stage, sizeof stage, "pair %zu", result->pairs + 1);
+        show_stage(s, stage);
+        hs_pair pair = {0};
+        status = hs_pair_run(runner, &plan, &pair, err);
+        bool is_timed = status == HS_OK && !take_failure(s, &pair) && !isnan(pair.speed.speedup.value);
+        if (is_timed && !hs_runner_has_stopped(runner)) {
+            estimates[result->pairs++] = pair.speed.speedup;
+            s->speedup = hs_paired_mean(estimates, result->pairs);
+            s->speed_is_settled = result->pairs == MAX_PAIRS || hs_speed_is_settled(s->speedup, result->pairs);
+        }
+        hs_pair_free(&pair);
+        if (!is_timed)
+            break;
+    }
+    return status;
+}
+
+static hs_status settle_speed(trial_state *s, hs_error *err) {
+    if (s->speed_is_settled || isnan(s->speedup.value) || changes_results(s))
         return HS_OK;
-    if (candidates->len > 1 && has_time_to_select)
-        HS_TRY(select_candidate(state, candidates, err));
-    if (hs_runner_has_stopped(context->runner))
+    HS_TRY(time_in_one_process(s, err));
+    HS_TRY(hs_live_run_end(hs_pair_after(&s->first), err));
+    return s->trial->result.method == HS_IN_ONE_PROCESS ? HS_OK : time_in_fresh_pairs(s, err);
+}
+
+/* The verdict */
+
+static hs_verdict verdict_by_speed(const trial_state *s) {
+    hs_ratio speedup = hs_speed_interval(s->speedup);
+    if (hs_ratio_rises(speedup, HS_MIN_CHANGE))
+        return HS_FASTER;
+    return hs_ratio_falls(speedup, HS_MIN_CHANGE) ? HS_SLOWER : HS_NO_CHANGE;
+}
+
+/* Appends the budget with which `more_ns` of further work would have fitted. */
+static void suggest_budget(trial_state *s, int64_t more_ns) {
+    const hs_runner *runner = s->context->runner;
+    int64_t needed_ns = hs_max(hs_now_ns(), runner->deadline_ns) - runner->start_ns + more_ns;
+    if (s->context->max_steps && s->trial->result.steps >= s->context->max_steps && s->doubt)
+        hs_text_add(&s->reason, "; more --steps would go further");
+    else if (!runner->interrupt_signal)
+        hs_text_printf(&s->reason, "; --budget %lld should do", (long long)(needed_ns * 3 / 2 / HS_SECOND / 10 + 1) * 10);
+}
+
+/* Returns whether there is a reason to leave the trial undecided, and then sets that. */
+static bool find_open_question(trial_state *s) {
+    const hs_side_record *before = s->check.before;
+    int64_t pair_ns = hs_side_record_ns(before, before->steps.len) * HS_SIDES;
+    const char *cause = s->context->runner->interrupt_signal ? "the interrupt came" : "the budget ended";
+    bool is_faster = verdict_by_speed(s) == HS_FASTER;
+    if (isnan(s->speedup.value)) {
+        hs_text_add(&s->reason, "the job took too few steps to be timed");
+    } else if (!s->speed_is_settled) {
+        hs_text_printf(&s->reason, "%s before the timing was clear", cause);
+        suggest_budget(s, 2 * pair_ns);
+    } else if (s->doubt && (is_faster || s->doubt != HS_DOUBT_DATASET_WRITE)) {
+        hs_format_doubt(&s->reason, s->doubt, before, s->check.after);
+        suggest_budget(s, s->first.rest_ns ? s->first.rest_ns : pair_ns);
+    } else if (is_faster && !s->is_checked) {
+        hs_text_add(&s->reason, "the results differ, and it is not known how far they vary by chance");
+        if (hs_runner_has_stopped(s->context->runner))
+            suggest_budget(s, 2 * pair_ns);
+    } else if (is_faster && hs_result_check_agreement(&s->check) == HS_RESULTS_UNSEEN) {
+        hs_text_add(&s->reason, "no loss, weight or output was seen, so the results could not be checked");
+    } else if (is_faster && before->outputs.len && isnan(s->check.gaps.of[HS_ASPECT_EVALUATED])) {
+        hs_text_add(&s->reason, "its evaluation is hidden in compiled code, and could not be checked");
+    }
+    return s->reason.len > 0;
+}
+
+static void give_verdict(trial_state *s) {
+    hs_trial_result *result = &s->trial->result;
+    const hs_result_check *check = &s->check;
+    result->speedup = hs_speed_interval(s->speedup);
+    result->sides[HS_BEFORE].peak_bytes = s->first.before.job.supervisor.result.peak_bytes;
+    result->sides[HS_AFTER].peak_bytes = hs_pair_after(&s->first)->job.supervisor.result.peak_bytes;
+    result->loss_distance = result->seed_distance = result->repeat_distance = NAN;
+    if (s->is_checked) {
+        result->agreement = hs_result_check_agreement(check);
+        result->loss_agreement = hs_result_check_losses(check);
+        result->loss_distance = check->gaps.of[HS_ASPECT_CURVE];
+    }
+    if (check->variation.number > 1 && !isnan(result->loss_distance)) {
+        bool has_other_seeds = check->variation.kind >= HS_VARY_STREAMS;
+        *(has_other_seeds ? &result->seed_distance : &result->repeat_distance) = check->control_gaps[HS_ASPECT_CURVE];
+    }
+    if (changes_results(s)) {
+        result->verdict = HS_CHANGES_RESULTS;
+        if (result->agreement == HS_RESULTS_DIFFERENT)
+            hs_format_differences(&s->reason, check);
+    } else {
+        result->verdict = find_open_question(s) ? HS_UNDECIDED : verdict_by_speed(s);
+    }
+}
+
+static hs_status check_and_time(trial_state *s, hs_error *err) {
+    s->check = (hs_result_check){&s->first.before.record, &hs_pair_after(&s->first)->record, s->trial->chosen.effect};
+    if (hs_runner_has_stopped(s->context->runner)) { /* The sides are at different steps. */
+        s->speed_is_settled = false;
         return HS_OK;
-    if (!trial->reason)
-        HS_TRY(run_pairs(state, err));
-    if (trial->reason)
-        trial->result = (hs_trial_result){.verdict = HS_FAILED, .speedup = {NAN, NAN, NAN}};
-    else if (!trial->result.pairs)
+    }
+    if (!hs_result_check_begin(&s->check))
+        return hs_fail_memory(err);
+    s->is_checked = !hs_result_check_wants_control(&s->check);
+    if (s->context->is_thorough)
+        HS_TRY(run_controls(s, err));
+    HS_TRY(settle_speed(s, err));
+    HS_TRY(hs_live_run_end(hs_pair_after(&s->first), err));
+    bool needs_controls = !s->context->is_thorough && !s->trial->failure && verdict_by_speed(s) == HS_FASTER;
+    return needs_controls ? run_controls(s, err) : HS_OK;
+}
+
+static hs_status run_stages(trial_state *s, hs_error *err) {
+    hs_runner *runner = s->context->runner;
+    hs_trial *trial = s->trial;
+    trial->chosen = s->candidates.at[0];
+    HS_TRY(make_plan(s, err));
+    show_stage(s, "");
+    HS_TRY(hs_pair_run(runner, &s->plan, &s->first, err));
+    if (hs_runner_has_stopped(runner) && isnan(s->first.speed.speedup.value))
         return HS_OK;
-    HS_TRY(
-        hs_patcher_diff(&context->runner->patcher, trial->base, trial->chosen.patches, &trial->patch, err));
-    context->listener.on_verdict(context->listener.context, trial);
+    take_choice(s);
+    HS_TRY(hs_patcher_describe(&runner->patcher, trial->base, trial->chosen.patches, &trial->change, err));
+    if (!take_failure(s, &s->first)) {
+        take_first_pair(s);
+        HS_TRY(check_and_time(s, err));
+        HS_TRY(hs_live_run_end(hs_pair_after(&s->first), err));
+    }
+    if (trial->failure)
+        trial->result = (hs_trial_result){HS_FAILED, {NAN, NAN, NAN}, .loss_distance = NAN, .seed_distance = NAN,
+                                          .repeat_distance = NAN};
+    else
+        give_verdict(s);
+    if (s->reason.len || s->reason.failed)
+        HS_TRY(hs_patcher_intern(&runner->patcher, &s->reason, &trial->reason, err));
+    s->context->listener.on_verdict(s->context->listener.context, trial);
     return HS_OK;
 }
 
 hs_status hs_trial_run(const hs_trial_context *context, const hs_candidates *candidates, hs_trial *trial,
                        hs_error *err) {
     assert(candidates->len >= 1 && candidates->len <= HS_MAX_CANDIDATES);
-    assert(context->length.steps >= 1 &&
-           (size_t)context->length.steps <= context->diagnosis->history.steps.len);
-    assert(!trial->patch && !trial->reason);
-    trial_state state = {.context = context, .trial = trial};
-    hs_status status = run_stages(&state, candidates, err);
-    for (size_t pair = 0; pair < HS_MAX_PAIRS; pair++) {
-        for (hs_side side = 0; side < HS_SIDES; side++)
-            hs_vec_free(&state.pairs.samples[pair][side].losses);
-        hs_vec_free(&state.pairs.repeats[pair]);
-    }
+    assert(!trial->change.diff && !trial->reason);
+    trial_state state = {.context = context, .trial = trial, .candidates = *candidates};
+    hs_status status = run_stages(&state, err);
+    hs_pair_free(&state.first);
+    hs_text_free(&state.reason);
     return status;
 }

@@ -13,7 +13,7 @@ from hotstep import _engine
 from support import ROOT
 
 STUB = ast.parse((ROOT / "python" / "hotstep" / "_engine.pyi").read_text())
-STUB_ONLY = {"Results", "Top", "SessionCallbacks"}
+STUB_ONLY = {"Results", "Top", "SessionCallbacks", "TrialObserver"}
 INTEGER_CODES = "iIkL"  # Of Py_BuildValue.
 
 

@@ -21,7 +21,7 @@ import sys
 import threading
 from collections.abc import Callable
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
@@ -45,6 +45,14 @@ from .torch_hooks import TorchHooks
 from .user_code import UserCode, encode
 from .user_profiler import UserProfiler
 from .window import Window, interrupt_window
+
+
+class Trial(Protocol):
+    """What a session tells the observer of a trial (_trial/observer.py), beside what the engine does."""
+
+    def finish(self) -> None: ...
+    def fail(self, reason: object) -> None: ...
+    def after_fork(self) -> None: ...
 
 
 class RecordOptions(NamedTuple):
@@ -80,6 +88,7 @@ class Session:
         self._folder = folder
         self._options = options
         self._whole_job = whole_job
+        self.trial: Trial | None = None  # Set in a side of `hotstep prove`.
         self._records_this_process = True  # False in a child that was forked inside a profile() block.
         stack_samples.describe_folders(whole_job)
         self._optimizer_count = 0
@@ -193,7 +202,8 @@ class Session:
             _log_warning(message)
         self._process.log()
         if self._whole_job:
-            _engine.go_live(bool(os.environ.get("HOTSTEP_NVTX")) and self._check_nvtx())
+            if not self.trial:  # To the watchdog, waiting for a turn would be a hang.
+                _engine.go_live(bool(os.environ.get("HOTSTEP_NVTX")) and self._check_nvtx())
             # A child of multiprocessing may end without running atexit.
             if multiprocessing.parent_process() is not None:
                 multiprocessing.util.Finalize(None, as_own_code(self.finish), exitpriority=0)
@@ -232,6 +242,8 @@ class Session:
         global _current
         self._is_dying = self._whole_job and getattr(sys, "last_value", None) is not None
         try:
+            if self.trial and self.log_path:
+                self.trial.finish()
             _engine.close_window()
             self.user_profiler.finish()
             self.window.stop_stranded()
@@ -266,6 +278,8 @@ class Session:
             self._options = self._options._replace(user_chose_window=True, window_count=0)
         self._records_this_process = self._whole_job
         self._reset()
+        if self.trial:
+            self.trial.after_fork()
         _engine.arm(self)
 
     def reach_last_step(self) -> None:
@@ -292,6 +306,8 @@ class Session:
         """The engine is about to stop recording, because of an exception or a failed write."""
         if self._is_worker:  # Only the worker's lines are lost, which is not worth a message.
             return
+        if self.trial:
+            self.trial.fail(reason)
         detail = reason if isinstance(reason, str | OSError) else repr(reason)
         message = f"recording stopped early ({detail})"
         self.warn(message)
@@ -472,7 +488,12 @@ def attach_to_run() -> None:
     options = _options_from_environment()
     _touch(os.path.join(folder, _engine.TORCH_MARK))
     _sampler.keep()
-    atexit.register(as_own_code(Session(folder, options, whole_job=True).finish))
+    session = Session(folder, options, whole_job=True)
+    atexit.register(as_own_code(session.finish))
+    if os.environ.get("HOTSTEP_SIDE"):
+        from .._trial.observer import Observer
+
+        session.trial = Observer(session)
 
 
 def _before_fork() -> None:

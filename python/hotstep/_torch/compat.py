@@ -295,6 +295,14 @@ LOAD_SCRIPT = Name("torch._C", "import_ir_module", _NO_TRIALS)
 SCRIPT_MODULE = Name("torch._C", "ScriptModule", _NO_TRIALS)
 SCRIPT_FUNCTION = Name("torch._C", "ScriptFunction", _NO_TRIALS)
 
+# Trials: what makes two sides comparable. Without one, a trial sees a difference that is none.
+_OTHER_BATCHES = "trials with and without workers draw different random numbers"
+NEXT_INDEX = Name(_LOADERS, "_BaseDataLoaderIter._next_index", _OTHER_BATCHES)
+FETCH_BY_INDEX = Name(_FETCHERS, "_MapDatasetFetcher.fetch", _OTHER_BATCHES)
+FETCH_FROM_STREAM = Name(_FETCHERS, "_IterableDatasetFetcher.fetch", _OTHER_BATCHES)
+COMPILED_CALL_IMPL = Name("torch.nn", "Module._compiled_call_impl",
+                          "trials do not see what goes into a model that was compiled in place", since="2.2")
+
 # Names whose absence cannot be told from an ordinary case, and so is never reported.
 # The child in which torch.compile's wrapper keeps the module; other modules have no such child.
 COMPILED_CHILD = Name(_EVAL_FRAME, "OptimizedModule._orig_mod", "a compiled model is named after its wrapper")

@@ -1,17 +1,34 @@
-"""Seeds the random number generators of a trial, so that the two runs of a pair are comparable.
+"""Seeds the random number generators of a trial, so that its sides are comparable.
 
-`Variation` then perturbs each pair differently, to measure how far the losses differ by chance alone.
+A control run varies the unchanged job as a harmless patch could, to show how far its results move by chance.
 """
 
 from __future__ import annotations
 
+import functools
 import os
 import random
 import sys
 import zlib
-from typing import Any
+from typing import Any, NamedTuple
 
-_MAX_WEIGHT_NOISE = 1e-6  # Relative to the weight.
+from .. import _engine
+
+
+class Variation(NamedTuple):
+    kind: int  # An hs_variation_kind.
+    number: int  # Tells the control runs of a trial apart.
+    size: float
+
+    @property
+    def reseeds(self) -> bool:
+        return self.kind in (_engine.VARY_STREAMS, _engine.VARY_SEEDS)
+
+
+@functools.cache
+def variation() -> Variation:
+    kind, number, size = os.environ.get("HOTSTEP_VARIATION", "0:0:0").split(":")
+    return Variation(int(kind), int(number), float(size))
 
 
 def _process_seed() -> int:
@@ -21,11 +38,29 @@ def _process_seed() -> int:
     return zlib.crc32(f"{name} {os.environ.get('RANK', '')}".encode())
 
 
+def _shift_seeds(module: Any, name: str) -> None:
+    """In a control run with other seeds, make the function `name` take another seed than it is given."""
+    if variation().kind != _engine.VARY_SEEDS:
+        return
+    original = getattr(module, name)
+
+    @functools.wraps(original)
+    def shifted(*args: Any, **kwargs: Any) -> Any:
+        if args and type(args[0]) is int:
+            args = (args[0] ^ variation().number << 20, *args[1:])
+        return original(*args, **kwargs)
+
+    setattr(module, name, shifted)
+
+
 def seed_python() -> None:
+    _shift_seeds(random, "seed")
     random.seed(_process_seed())
 
 
 def seed_numpy(numpy_random: Any) -> None:
+    _shift_seeds(numpy_random, "seed")
+    _shift_seeds(numpy_random, "default_rng")
     numpy_random.seed(_process_seed())
     # default_rng() gets its entropy from randbits. The parent advances the stream at each fork, and the child
     # reseeds from it, so that no two workers get the same entropy.
@@ -35,52 +70,5 @@ def seed_numpy(numpy_random: Any) -> None:
 
 
 def seed_torch(torch: Any) -> None:
+    _shift_seeds(torch, "manual_seed")
     torch.manual_seed(_process_seed())
-
-
-class Variation:
-    """Hooks torch so that a run differs from the others as a harmless patch could make it differ.
-
-    Adding workers changes the random streams, and another kernel changes the rounding. So this reseeds every
-    stream, and scales the weights by a rounding error. It waits until a loader is iterated or an optimizer
-    steps, so that the dataset and the initial weights stay the same. Each new seed depends only on the
-    stream's state and on `number`, so ranks whose streams were equal stay equal.
-    """
-
-    def __init__(self, torch: Any, number: int) -> None:
-        self._torch = torch
-        self._number = number
-        self._has_updated = False
-        self._original_iter = torch.utils.data.DataLoader.__iter__
-        torch.utils.data.DataLoader.__iter__ = lambda loader: self._iterate_loader(loader)
-        sys.modules["torch.optim.optimizer"].register_optimizer_step_pre_hook(self._before_update)
-
-    def _reseed(self, generator: Any) -> None:
-        drawn = self._torch.randint(1 << 31, (), generator=generator, device=generator.device)
-        generator.manual_seed(int(drawn) + self._number)
-
-    def _reseed_global_streams(self) -> None:
-        self._reseed(self._torch.default_generator)
-        if self._torch.cuda.is_initialized():
-            self._torch.cuda.manual_seed_all(self._torch.cuda.initial_seed() + self._number)
-        random.seed(random.getrandbits(31) + self._number)
-        if numpy_random := sys.modules.get("numpy.random"):
-            numpy_random.seed(numpy_random.randint(1 << 30) + self._number)
-
-    def _iterate_loader(self, loader: Any) -> Any:
-        # Reseeding once is not enough, since Lightning restores the streams after its sanity check.
-        if not self._has_updated:
-            self._reseed_global_streams()
-        if loader.generator is not None:
-            self._reseed(loader.generator)
-        return self._original_iter(loader)
-
-    def _before_update(self, optimizer: Any, *_: object) -> None:
-        if self._has_updated:
-            return
-        self._has_updated = True
-        self._reseed_global_streams()
-        noise = random.Random(self._number)
-        for group in optimizer.param_groups:
-            for weights in group["params"]:
-                weights.data.mul_(1 + noise.uniform(-_MAX_WEIGHT_NOISE, _MAX_WEIGHT_NOISE))

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "binding/recorder/autograd_probe.h"
+#include "binding/recorder/observer.h"
 #include "binding/recorder/own_code.h"
 #include "binding/recorder/session.h"
 #include "binding/recorder/span_cache.h"
@@ -90,6 +91,8 @@ static int read_loss_from_gpu(PyObject *loss, int64_t step, int64_t time_ns) {
 }
 
 int hs_health_read_loss(PyObject *loss, int64_t step, int64_t time_ns) {
+    if (hs_observer_is_on() && !hs_state.recorder.is_muted)
+        return hs_observer_see_loss(loss);
     if ((PyObject *)Py_TYPE(loss) != tensor_type)
         return 0;
     int64_t start_ns = hs_now_ns();
@@ -135,7 +138,7 @@ static int check_usage(usage_callback *callback, PyObject *object, int64_t step)
 
 int hs_health_after_update(PyObject *optimizer, int64_t step, int64_t time_ns) {
     hs_state.last_update_ns = time_ns;
-    if (!hs_state.recording)
+    if (!hs_state.recording || hs_observer_is_on())
         return 0;
     if (hs_this_thread.compiled_depth) {
         Py_XSETREF(hs_state.unsampled_optimizer, Py_NewRef(optimizer));
@@ -166,6 +169,8 @@ static PyObject *backward_root(const hs_call *call) {
 int hs_health_before_backward(const hs_call *call) {
     PyObject *root = backward_root(call);
     int64_t step = hs_state_current_step();
+    if (root && hs_observer_is_on()) /* The pass may end the step, and the observer needs the loss by then. */
+        return hs_state.loss_was_read ? 0 : hs_health_read_loss(root, step, hs_now_ns());
     if (!root || !usage_check_is_due(step))
         return 0;
     return hs_session_check_usage_before_backward(root, step) < 0 ? -1 : 0;
@@ -192,6 +197,8 @@ int hs_health_after_backward(const hs_call *call, int64_t step, int64_t time_ns)
         return 0;
     bool loss_was_read = hs_state.loss_was_read;
     hs_state.loss_was_read = false;
+    if (hs_observer_is_on())
+        return 0;
     if (!loss_was_read && hs_health_read_loss(root, step, time_ns) < 0)
         return -1;
     if (probe_root(root, step) < 0 || check_usage(hs_session_check_usage_after_backward, root, step) < 0)

@@ -5,6 +5,7 @@
 #include "binding/recorder/compiled_calls.h"
 #include "binding/recorder/graphs.h"
 #include "binding/recorder/health.h"
+#include "binding/recorder/observer.h"
 #include "binding/recorder/own_code.h"
 #include "binding/recorder/session.h"
 #include "binding/recorder/span_cache.h"
@@ -106,6 +107,8 @@ static int begin_span(const hook *h, const hs_call *call) {
     if (h->span_kind == HS_SPAN_BACKWARD &&
         (hs_windows_before_backward() < 0 || hs_health_before_backward(call) < 0))
         return -1;
+    if (h->span_kind == HS_SPAN_FORWARD && hs_observer_before_forward(call, span.batch) < 0)
+        return -1;
     return hs_state.recording ? hs_spans_begin(span) : 0;
 }
 
@@ -128,6 +131,10 @@ static int end_forward_with_probe(const hook *h, hs_open_span *forward, PyObject
 }
 
 static int end_forward(const hook *h, PyObject *output, int64_t end_ns) {
+    if (hs_observer_is_on()) {
+        int status = hs_observer_after_forward(output);
+        return status == 0 && hs_state.recording ? hs_spans_end(end_ns, NULL) : status;
+    }
     hs_open_span *forward = hs_recorder_top(recorder);
     assert(forward);
     if ((forward->flags & HS_SPAN_GRAPH) && !forward->held_backward && !recorder->is_muted) {
@@ -188,7 +195,7 @@ static int begin_update(PyObject *optimizer) {
     if (status < 0 || !hs_state.recording || !hs_state_on_training_thread())
         return status;
     hs_state.has_hooked_update = true;
-    if (hs_windows_before_update(optimizer) < 0)
+    if (hs_windows_before_update(optimizer) < 0 || hs_observer_see_optimizer(optimizer) < 0)
         return -1;
     hs_open_span span = {.kind = HS_SPAN_OPTIMIZER, .object_id = hs_spans_optimizer_id(optimizer)};
     return status && hs_state.recording ? hs_spans_begin(span) : 0;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "binding/recorder/frames.h"
 #include "binding/recorder/gpu.h"
+#include "binding/recorder/observer.h"
 #include "binding/recorder/session.h"
 #include "binding/recorder/stranded_profiler.h"
 #include "binding/recorder/trends.h"
@@ -77,7 +78,7 @@ static int inspect_new_source(const hs_open_span *span) {
 
 int hs_spans_begin(hs_open_span span) {
     /* Findings point only at fetches and forward passes, so other spans are spared the walk of the stack. */
-    bool needs_scope = !hs_this_thread.compiled_depth && !recorder->is_muted &&
+    bool needs_scope = !hs_this_thread.compiled_depth && !recorder->is_muted && !hs_observer_is_on() &&
                        (span.kind == HS_SPAN_FETCH || span.kind == HS_SPAN_FORWARD);
     span.scope = needs_scope ? hs_frames_current_scope() : HS_NONE;
     if (PyErr_Occurred())
@@ -118,7 +119,7 @@ static int end_step(int64_t end_ns) {
     hs_window_scheduler_step_ended(scheduler, end_ns);
     if (hs_stranded_profiler_stop() < 0 || hs_gpu_sample_step(end_ns) < 0)
         return -1;
-    return hs_trends_check(end_ns);
+    return hs_observer_is_on() ? 0 : hs_trends_check(end_ns);
 }
 
 static int keep_for_replays(const hs_open_span *span) {
@@ -148,9 +149,10 @@ int hs_spans_end(int64_t end_ns, uint64_t *record) {
     hs_window_size_count_operators();
     int64_t steps_before = scheduler->steps_ended;
     hs_window_action action = hs_window_scheduler_after_span(scheduler, &recorder->lines, &ended);
-    if (scheduler->steps_ended != steps_before && end_step(end_ns) < 0)
+    bool ends_step = scheduler->steps_ended != steps_before;
+    if (ends_step && end_step(end_ns) < 0)
         return -1;
-    if (hs_gpu_show_phase() < 0)
+    if (hs_observer_after_span(&ended, ends_step) < 0 || hs_gpu_show_phase() < 0)
         return -1;
     if (action == HS_ACTION_OPEN_MAIN && hs_gpu_postpones_window(end_ns))
         return 0;

@@ -21,6 +21,7 @@
 
 typedef struct {
     PyObject *session; /* The recorder's Python half; see session.h. */
+    PyObject *observer; /* NULL except in a trial; see observer.h. */
     bool armed, recording;
     hs_recorder recorder;          /* Zeroed unless `recording`. */
     unsigned long recording_id;    /* Tells this recording's probes and calls from those of an earlier one. */

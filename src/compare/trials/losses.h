@@ -1,17 +1,16 @@
-/* losses.h: how far apart two runs' loss curves are. Distances are over the steps that both runs have, and
- * relative to the mean absolute loss of the first. NaN or Inf is infinitely far from a finite loss, and no
- * distance from another NaN or Inf. */
+/* losses.h: how far apart two sides' losses are, over the steps at which both have one. Distances are relative
+ * to the first side's mean absolute loss, and NaN if there is no such step. NaN or Inf is infinitely far from
+ * a finite loss; a step at which neither loss is finite says nothing. */
 #pragma once
 
-#include "base/vec.h"
+#include "compare/trials/side_record.h"
 
-/* The sampled losses of a run, in step order. */
-typedef HS_VEC(double) hs_losses;
-
-/* Returns the largest difference between the two losses of one step. */
-double hs_losses_gap(const hs_losses *a, const hs_losses *b);
+/* Returns the largest difference between the two losses of one step, among the first `max_steps`. */
+double hs_losses_gap(const hs_side_record *a, const hs_side_record *b, size_t max_steps);
+/* Returns how many steps come before the first whose losses differ by more than `share` of their size. */
+size_t hs_losses_common_steps(const hs_side_record *a, const hs_side_record *b, double share);
 /* Splits both curves into ten equal parts, and returns the root mean square difference of their means. */
-double hs_losses_distance(const hs_losses *a, const hs_losses *b);
-/* Splits the first `len` losses into at most `parts` equal parts, and writes the mean of each to `means`.
- * Returns the number of parts. */
-size_t hs_losses_means(const hs_losses *losses, size_t len, double *means, size_t parts);
+double hs_losses_distance(const hs_side_record *a, const hs_side_record *b);
+/* Splits the curve into at most `parts` equal parts, and writes the mean of each to `means`. Returns the
+ * number of parts. */
+size_t hs_losses_means(const hs_side_record *record, double *means, size_t parts);

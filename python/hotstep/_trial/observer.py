@@ -1,0 +1,259 @@
+"""Watches a side of a trial: what goes into its models, what comes out, and how its weights move.
+
+The engine calls the observer (src/binding/recorder/observer.h), and the observer hands each step to `turns`.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import traceback
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from .. import _engine
+from .._recorder.hook_set import HookSet
+from .._torch import compat, model_info
+from . import coverage, ports, signatures, streams
+from .channel import Channel, Status, Step
+from .clock import clock
+from .job_facts import JobFacts
+from .loader_seeds import LoaderSeeds
+from .seeds import variation
+from .turns import StepResults, Turns
+from .weights import Weights
+
+if TYPE_CHECKING:
+    from .._recorder.session import Session
+
+_EARLY_CALLS = 16  # Of training, in which the observer looks for dropout and reduced precision.
+_EARLY_STEPS = 8  # In which it reads the random number generators.
+
+
+class _Call:
+    """A call of a model. Autograd calls this object if a backward pass reaches the call's output."""
+
+    def __init__(self, model: object, batch: int, inputs: torch.Tensor | None) -> None:
+        self.model = model
+        self.batch = batch
+        self.inputs = inputs
+        self.output: torch.Tensor | None = None
+        self.has_graph = False
+        self.is_trained = False
+        self.random_state: int | None = None  # Before the call, if it is an early one.
+        self.draws = False
+
+    def __call__(self, *_: object) -> None:
+        self.is_trained = True
+
+    def output_rows(self) -> torch.Tensor:
+        assert self.output is not None
+        inputs = self.output.new_zeros(self.batch, 2) if self.inputs is None else self.inputs
+        return torch.cat((inputs.to(self.output.device), self.output), 1)
+
+
+def _script_frame() -> FrameType:
+    """The innermost frame that is not this module's."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_globals is globals():
+        frame = frame.f_back
+    return frame
+
+
+def _random_state() -> int:
+    return streams.hash_of(streams.host_streams() + streams.device_streams())
+
+
+class Observer:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        folder = os.environ["HOTSTEP_TRIAL"]
+        self._loader_seeds = LoaderSeeds(folder)
+        self._loader_seeds.on_pass = self._on_pass
+        ports.install(folder)
+        hooks = HookSet()
+        optimizer_init = compat.Name("torch.optim", "Optimizer.__init__", "control runs vary less")
+        hooks.add(optimizer_init, after=lambda *_: self._vary_streams())
+        if compat.COMPILED_CALL_IMPL.peek(False) is None:
+            compile_in_place = compat.Name("torch.nn", "Module.compile", compat.COMPILED_CALL_IMPL.loss)
+            hooks.add(compile_in_place, after=lambda args, _: self._see_compiled_calls(args[0]))
+        self._reset()
+        _engine.observe(self)
+
+    def _reset(self) -> None:
+        self._facts = JobFacts()
+        self._weights = Weights()
+        self._turns = Turns(self._weights, self._describe)
+        self._own_streams: list[streams.Stream] = []
+        self._varied_models: set[int] = set()
+        self._has_varied_streams = False
+        self._steps = self._training_steps = self._trained_calls = 0
+        self._job_flags = 0
+        self._epsilon = 0.0
+        # Of the step that is under way.
+        self._calls: list[_Call] = []
+        self._losses: list[torch.Tensor] = []
+        self._optimizers: list[object] = []
+        self._step_flags = 0
+
+    # Called by the session.
+
+    def after_fork(self) -> None:
+        self._turns.close()
+        self._reset()
+
+    def fail(self, reason: object) -> None:
+        """A side that went on unobserved would seem to have done less."""
+        if isinstance(reason, BaseException):
+            traceback.print_exception(reason)
+        print(f"hotstep: cannot observe the trial ({reason})", file=sys.stderr, flush=True)
+        os._exit(1)
+
+    def finish(self) -> None:
+        if self._steps and not self._turns.is_detached:
+            with clock:
+                self._turns.finish(self._take_step(_engine.STEP_TAIL, 0))
+
+    # Called by hooks.
+
+    def _on_pass(self, loader: object) -> None:
+        self._step_flags |= _engine.STEP_OPENS_LOADER
+        self._facts.see_loader(loader)
+
+    def _see_compiled_calls(self, model: Any) -> None:
+        """Module.compile() bypasses the function that the recorder hooks, so hook what takes its place."""
+        compiled = compat.COMPILED_CALL_IMPL.get_own(model)
+        hook = _engine.Hook(
+            lambda _, /, *args, **kwargs: compiled(*args, **kwargs),
+            _engine.SPAN_FORWARD,
+            before=lambda args, kwargs: self._session.modules.inspect_call(args, kwargs),
+        )
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return compiled(*args, **kwargs) if torch.compiler.is_compiling() else hook(model, *args, **kwargs)
+
+        setattr(model, compat.COMPILED_CALL_IMPL.attribute, functools.wraps(compiled)(call))
+
+    def _find_own_streams(self) -> list[streams.Stream]:
+        return streams.own_streams(self._session.user_code.user_frames(), self._facts.loader_generators)
+
+    def _vary_streams(self) -> None:
+        if variation().reseeds and not self._has_varied_streams:
+            self._has_varied_streams = True
+            streams.reseed(streams.host_streams() + streams.device_streams() + self._find_own_streams())
+
+    def _vary_weights(self, model: Any) -> None:
+        if variation().kind != _engine.VARY_ROUNDING or id(model) in self._varied_models:
+            return
+        self._varied_models.add(id(model))
+        generator = torch.Generator().manual_seed(variation().number)
+        for weights in filter(signatures.is_readable, model_info.parameters(model)):
+            if weights.is_floating_point() and not weights.is_inference():
+                noise = torch.rand(weights.shape[-1:], generator=generator, dtype=torch.float32, device="cpu")
+                weights.data.mul_((1 + variation().size * (2 * noise - 1)).to(weights.device))
+
+    # Called by the engine.
+
+    def before_forward(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None, batch: int) -> None:
+        if self._turns.is_detached:
+            return
+        with clock:
+            self._vary_streams()
+            self._vary_weights(args[0])
+            batch = max(batch, 1)
+            call = _Call(args[0], batch, signatures.of_inputs((args[1:], kwargs), batch))
+            if self._is_early() and torch.is_grad_enabled():
+                call.random_state = _random_state()
+            self._calls.append(call)
+
+    def _is_early(self) -> bool:
+        return self._trained_calls < _EARLY_CALLS and (self._training_steps > 0 or self._steps < _EARLY_CALLS)
+
+    def after_forward(self, output: object) -> None:
+        if not self._calls:
+            return
+        with clock:
+            call = self._calls[-1]
+            call.output = signatures.of_output(output, call.batch)
+            flags = self._session.probes.attach(output, call)
+            call.has_graph = bool(flags & _engine.SPAN_GRAPH)
+            call.is_trained |= call.has_graph and bool(flags & _engine.SPAN_NO_PROBE)
+            call.draws = call.random_state is not None and call.random_state != _random_state()
+            if self._is_early():
+                self._epsilon = max(self._epsilon, signatures.epsilon_of(output))
+
+    def see_loss(self, loss: Any) -> None:
+        with clock:
+            if signatures.is_readable(loss) and not self._turns.is_detached:
+                self._losses.append(loss.detach().float().sum())
+
+    def see_optimizer(self, optimizer: object) -> None:
+        if not self._turns.is_detached:
+            self._optimizers.append(optimizer)
+            self._weights.see_optimizer(optimizer)
+
+    def end_step(self, trains: int, updates: int, hides_calls: int) -> None:
+        if self._turns.is_detached:
+            return
+        with clock:
+            self._steps += 1
+            self._training_steps += trains
+            self._job_flags |= _engine.JOB_HIDES_CALLS * hides_calls
+            clock.on_gpu = torch.cuda.is_initialized()
+            frame = _script_frame()
+            begins_training = bool(trains) and self._training_steps == 1
+            # A script with no optimizer begins with a forward pass that looks like a step of inference.
+            if begins_training or (self._steps == 2 and not self._training_steps):
+                coverage.end_setup()
+                self._facts.measure_loops(frame)
+                self._own_streams = self._find_own_streams()
+            if self._training_steps or self._steps > 1:
+                self._facts.inspect_new_datasets(frame)
+            self._turns.add(self._take_step(_engine.STEP_TRAINS * trains, updates), frame, begins_training)
+
+    def _take_step(self, flags: int, updates: int) -> StepResults:
+        calls, self._calls = self._calls, []
+        if self._steps == 1 and not flags and calls and calls[-1].has_graph:
+            self._calls = [calls.pop()]  # Its backward pass may be yet to come.
+        trained = [call for call in calls if call.is_trained]
+        for call in trained:
+            self._weights.see_trained_model(call.model)
+            self._job_flags |= _engine.JOB_MODEL_DRAWS * call.draws
+        self._trained_calls += len(trained)
+        self._weights.end_step(self._optimizers + [call.model for call in trained])
+        counted = trained if flags & _engine.STEP_TRAINS else calls
+        samples = sum(call.batch for call in counted if call.model is counted[0].model)
+        random_state = 0
+        if (self._training_steps or self._steps) <= _EARLY_STEPS:
+            random_state = _random_state() ^ streams.hash_of(self._own_streams)
+        flags |= self._step_flags | _engine.STEP_HAS_LOSS * bool(self._losses)
+        results = StepResults(
+            Step(0, samples, updates, flags, random_state, 0.0),
+            self._losses,
+            inputs=[call.inputs for call in trained if call.inputs is not None],
+            outputs=[call.output_rows() for call in calls if not call.is_trained and call.output is not None],
+        )
+        self._losses, self._optimizers, self._step_flags = [], [], 0
+        return results
+
+    def _describe(self, channel: Channel) -> Status:
+        facts = self._facts
+        channel.add_place(_engine.MESSAGE_DATASET_WRITE, facts.dataset_write)
+        devices = range(torch.cuda.device_count() if clock.on_gpu else 0)
+        return Status(
+            flags=self._job_flags
+            | _engine.JOB_ON_GPU * clock.on_gpu
+            | _engine.JOB_KEEPS_WORKERS * facts.keeps_workers,
+            planned_steps=facts.planned_steps,
+            workers=facts.workers,
+            dataset_code=facts.dataset_code,
+            sampler_draws=self._loader_seeds.sampler_draws,
+            dataset_draws=self._loader_seeds.dataset_draws(),
+            moved_weights=0,
+            device_bytes=max(map(torch.cuda.max_memory_allocated, devices), default=0),
+            cpu_ns=0,
+            epsilon=self._epsilon,
+        )

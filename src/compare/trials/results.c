@@ -1,0 +1,198 @@
+#include "compare/trials/results.h"
+
+#include "compare/trials/losses.h"
+
+#include <float.h>
+#include <math.h>
+
+/* How a control run with HS_VARY_ROUNDING moves float32 weights: far more than one rounding does, so that
+ * training which amplifies such errors shows that sooner in the control run than with the patch. */
+#define ROUNDING_SIZE 1e-5
+/* A gap may be this many times the largest that a control run has. */
+#define WITHIN_CONTROLS 2.5
+/* At this many times what is allowed, another control run is unlikely to change the verdict. */
+#define CLEARLY_APART 5
+/* Losses this close show that the model got the same data, in whatever form. */
+#define SAME_LOSSES 1e-5
+#define SAME_BATCH_SIZE 1.1
+/* Losses that are equal to the bit for this many steps come from the same arithmetic. */
+enum { SAME_ARITHMETIC_STEPS = 8 };
+
+/* When an aspect decides. If both sides draw the same random numbers, losses and weights must agree one by
+ * one, and then it does not matter how they came about. If not, only totals and distributions can agree. */
+enum { SAME_DRAWS = 1, OTHER_DRAWS = 2, ALWAYS = SAME_DRAWS | OTHER_DRAWS };
+
+static const struct {
+    unsigned decides;
+    double floor;       /* A gap up to this needs no control run. */
+    double per_epsilon; /* With reduced precision, the floor rises by this many times its epsilon. */
+} aspects[HS_ASPECTS] = {
+    [HS_ASPECT_STEPS] = {ALWAYS},
+    [HS_ASPECT_PARAMETERS] = {OTHER_DRAWS, 0.01},
+    [HS_ASPECT_SAMPLES] = {OTHER_DRAWS},
+    [HS_ASPECT_UPDATES] = {OTHER_DRAWS},
+    [HS_ASPECT_EVALUATED] = {ALWAYS},
+    [HS_ASPECT_VARIETY] = {OTHER_DRAWS, 0.02},
+    [HS_ASPECT_DROPOUT] = {OTHER_DRAWS},
+    [HS_ASPECT_BATCHES] = {SAME_DRAWS},
+    [HS_ASPECT_DISTRIBUTION] = {OTHER_DRAWS, 1},
+    [HS_ASPECT_FIRST_LOSSES] = {SAME_DRAWS, 1e-4, 2},
+    [HS_ASPECT_EARLY_LOSSES] = {SAME_DRAWS, 1e-4, 2},
+    [HS_ASPECT_LOSSES] = {SAME_DRAWS, 1e-4, 2},
+    [HS_ASPECT_CURVE] = {ALWAYS, 1e-4, 2},
+    [HS_ASPECT_WEIGHTS] = {ALWAYS, 1e-3, 10},
+    [HS_ASPECT_MOVEMENT] = {ALWAYS, 0.1},
+    [HS_ASPECT_FIRST_OUTPUT] = {ALWAYS, 1e-3, 20},
+    [HS_ASPECT_OUTPUTS] = {ALWAYS, 1e-3, 10},
+};
+
+static double epsilon_of(const hs_result_check *check) {
+    return fmax(FLT_EPSILON, fmax(check->before->status.epsilon, check->after->status.epsilon));
+}
+
+static double floor_of(const hs_result_check *check, hs_aspect aspect) {
+    return aspects[aspect].floor + aspects[aspect].per_epsilon * epsilon_of(check);
+}
+
+static double allowed_gap(const hs_result_check *check, hs_aspect aspect) {
+    return fmax(floor_of(check, aspect), WITHIN_CONTROLS * check->control_gaps[aspect]);
+}
+
+bool hs_result_check_exceeds(const hs_result_check *check, hs_aspect aspect) {
+    return check->gaps.of[aspect] > allowed_gap(check, aspect);
+}
+
+static bool has_other_draws(const hs_result_check *check) {
+    return check->variation.kind >= HS_VARY_STREAMS;
+}
+
+static bool decides(const hs_result_check *check, hs_aspect aspect) {
+    if (aspect == HS_ASPECT_BATCHES && check->gaps.of[HS_ASPECT_LOSSES] <= SAME_LOSSES)
+        return false;
+    /* Where losses cannot be held against each other one by one, the totals must agree as well. */
+    bool losses_agree = check->gaps.of[HS_ASPECT_FIRST_LOSSES] <= floor_of(check, HS_ASPECT_FIRST_LOSSES);
+    if (!has_other_draws(check) && !losses_agree)
+        return true;
+    return aspects[aspect].decides & (has_other_draws(check) ? OTHER_DRAWS : SAME_DRAWS);
+}
+
+/* Whether any aspect from `first` to `last` decides against the patch. */
+static bool any_exceeds(const hs_result_check *check, hs_aspect first, hs_aspect last) {
+    for (hs_aspect aspect = first; aspect <= last; aspect++)
+        if (decides(check, aspect) && hs_result_check_exceeds(check, aspect))
+            return true;
+    return false;
+}
+
+bool hs_batch_size_differs(const hs_side_record *before, const hs_side_record *after) {
+    if (!before->trains || !after->trains)
+        return false;
+    double a = (double)before->steps.at[0].step.samples, b = (double)after->steps.at[0].step.samples;
+    /* The size is a guess from a model's input, which a patch may reshape. Then the loss stays the same. */
+    bool has_same_loss = hs_losses_gap(before, after, 1) <= 1e-3;
+    return a > 0 && b > 0 && fmax(a / b, b / a) > SAME_BATCH_SIZE && !has_same_loss;
+}
+
+/* Whether the sides use their random numbers differently from the start. A patch that only stops the dataset
+ * from drawing any does not: it has removed an augmentation. */
+static bool draws_differently(const hs_side_record *before, const hs_side_record *after) {
+    const hs_job_status *a = &before->status, *b = &after->status;
+    if (a->sampler_draws != b->sampler_draws || (b->dataset_draws && a->dataset_draws != b->dataset_draws))
+        return true;
+    for (size_t i = 0; i < before->steps.len && i < after->steps.len && i < HS_FIRST_STEPS; i++)
+        if (before->steps.at[i].step.random_state != after->steps.at[i].step.random_state)
+            return true;
+    return false;
+}
+
+static hs_variation choose_variation(const hs_result_check *check) {
+    const hs_gaps *gaps = &check->gaps;
+    bool starts_alike = gaps->of[HS_ASPECT_FIRST_LOSSES] <= floor_of(check, HS_ASPECT_FIRST_LOSSES);
+    if (!check->before->trains) /* One output that matches may only be from before the first draw. */
+        starts_alike = gaps->of[HS_ASPECT_OUTPUTS] <= floor_of(check, HS_ASPECT_OUTPUTS);
+    if (check->effect != HS_EFFECT_NONE && !starts_alike && draws_differently(check->before, check->after))
+        return (hs_variation){gaps->starts_apart ? HS_VARY_SEEDS : HS_VARY_STREAMS, 1};
+    size_t equal_steps = hs_losses_common_steps(check->before, check->after, 0);
+    bool parts_at_once = equal_steps == hs_losses_common_steps(check->before, check->after, SAME_LOSSES);
+    bool keeps_arithmetic = check->before->trains && equal_steps >= SAME_ARITHMETIC_STEPS && parts_at_once &&
+                            !(gaps->of[HS_ASPECT_LOSSES] == 0 && gaps->of[HS_ASPECT_WEIGHTS] > 0);
+    if (check->effect == HS_EFFECT_NONE || keeps_arithmetic)
+        return (hs_variation){HS_VARY_NOTHING, 1};
+    return (hs_variation){HS_VARY_ROUNDING, 1, fmax(ROUNDING_SIZE, epsilon_of(check))};
+}
+
+bool hs_result_check_begin(hs_result_check *check) {
+    if (!hs_gaps_measure(check->before, check->after, &check->gaps))
+        return false;
+    check->variation = choose_variation(check);
+    return true;
+}
+
+bool hs_result_check_add_control(hs_result_check *check, const hs_side_record *control) {
+    hs_gaps gaps;
+    if (!hs_gaps_measure(check->before, control, &gaps))
+        return false;
+    /* An infinite gap would allow any patch. */
+    for (hs_aspect aspect = 0; aspect < HS_ASPECTS; aspect++)
+        if (isfinite(gaps.of[aspect]))
+            check->control_gaps[aspect] = fmax(check->control_gaps[aspect], gaps.of[aspect]);
+    check->variation.number++;
+    return true;
+}
+
+bool hs_result_check_wants_control(const hs_result_check *check) {
+    int controls = check->variation.number - 1;
+    if (check->effect == HS_EFFECT_ALTERS || hs_batch_size_differs(check->before, check->after) ||
+        controls == HS_MAX_CONTROLS || !any_exceeds(check, 0, HS_ASPECTS - 1))
+        return false;
+    for (hs_aspect aspect = 0; controls && aspect < HS_ASPECTS; aspect++) {
+        if (!decides(check, aspect) || !hs_result_check_exceeds(check, aspect))
+            continue;
+        bool never_varies = check->control_gaps[aspect] == 0;
+        bool is_clear = check->gaps.of[aspect] > CLEARLY_APART * allowed_gap(check, aspect);
+        /* Whether training amplifies a rounding error can be a matter of luck, so one run does not tell. */
+        bool may_be_luck = check->variation.kind == HS_VARY_ROUNDING && aspect > HS_ASPECT_FIRST_LOSSES;
+        if (never_varies || (is_clear && !may_be_luck))
+            return false;
+    }
+    return true;
+}
+
+/* Trials give a loader the same random numbers with any workers (_trial/loader_seeds.py). Outside them it
+ * gets others, if the job draws any. */
+static bool reshuffles_outside_trials(const hs_side_record *before, const hs_side_record *after) {
+    const hs_job_status *a = &before->status, *b = &after->status;
+    bool is_random = a->sampler_draws || a->dataset_draws || (a->flags & HS_JOB_MODEL_DRAWS);
+    bool moves_draws = a->workers != b->workers && a->dataset_draws;
+    return moves_draws || (is_random && ((a->flags ^ b->flags) & HS_JOB_KEEPS_WORKERS));
+}
+
+/* Goes by the values from the first losses up to the aspect `last`. */
+static hs_agreement agreement_of_values(const hs_result_check *check, hs_aspect last) {
+    bool is_seen = false, is_identical = true, is_rounded = true;
+    for (hs_aspect aspect = HS_ASPECT_FIRST_LOSSES; aspect <= last; aspect++) {
+        double gap = check->gaps.of[aspect];
+        is_seen |= !isnan(gap);
+        is_identical &= !(gap > 0);
+        is_rounded &= !(gap > floor_of(check, aspect));
+    }
+    if (!is_seen)
+        return HS_RESULTS_UNSEEN;
+    if (any_exceeds(check, HS_ASPECT_FIRST_LOSSES, last))
+        return HS_RESULTS_DIFFERENT;
+    if ((!is_rounded && has_other_draws(check)) || reshuffles_outside_trials(check->before, check->after))
+        return HS_RESULTS_WITHIN_SEEDS;
+    if (!is_rounded)
+        return HS_RESULTS_WITHIN_REPEATS;
+    return is_identical ? HS_RESULTS_IDENTICAL : HS_RESULTS_ROUNDED;
+}
+
+hs_agreement hs_result_check_agreement(const hs_result_check *check) {
+    if (any_exceeds(check, 0, HS_ASPECTS - 1) || hs_batch_size_differs(check->before, check->after))
+        return HS_RESULTS_DIFFERENT;
+    return agreement_of_values(check, HS_ASPECTS - 1);
+}
+
+hs_agreement hs_result_check_losses(const hs_result_check *check) {
+    return agreement_of_values(check, HS_ASPECT_CURVE);
+}

@@ -1,0 +1,173 @@
+#include "prove/turns.h"
+
+#include "base/clock.h"
+#include "compare/trials/speed.h"
+
+#include <math.h>
+
+/* A stopped worker's sleep or read goes on, so each turn gives it a head start. Longer turns dilute that. */
+#define TURN_NS (100 * HS_MS)
+#define TURN_WITH_WORKERS_NS (300 * HS_MS)
+/* A short job is cut into at least this many turns. In a long one, a turn may be this part of the time so far. */
+enum { MIN_TURNS = 12, LONG_RUN_TURNS = 40 };
+enum { MAX_TURN_GROWTH = 4 };
+/* Each worker has made this many batches ahead by the first step's end, which would make the next look fast. */
+enum { BATCHES_AHEAD = 2, MIN_WARM_UP_STEPS = 3 };
+/* A run may take this many times the leader's time, and the slack, before it can count as hung. */
+enum { PATIENCE_FACTOR = 3 };
+#define PATIENCE_SLACK_NS (10 * HS_SECOND)
+/* The leader is slow by its own right, but it may wait for a lock that a stopped follower holds. */
+#define LEADER_PATIENCE_NS (60 * HS_SECOND)
+#define ENDLESS_NS (INT64_MAX / 2)
+
+static int64_t steps_of(const hs_live_run *run) {
+    return (int64_t)run->record.steps.len;
+}
+
+static int64_t patience_after(int64_t leader_ns) {
+    return PATIENCE_FACTOR * leader_ns + PATIENCE_SLACK_NS;
+}
+
+static int64_t leader_patience_ns(const hs_turns *turns) {
+    return turns->follower_count ? LEADER_PATIENCE_NS : ENDLESS_NS;
+}
+
+static hs_status take_steps(hs_live_run *run, int64_t steps, int64_t patience_ns, hs_error *err) {
+    if (steps <= 0 || !hs_live_run_can_step(run))
+        return HS_OK;
+    return hs_live_run_command(run, (hs_turn_command){.steps = steps}, patience_ns, err);
+}
+
+/* Takes `run` as far as `leader` was after `steps` steps. A run that begins to train on the way stops there. */
+static hs_status follow(const hs_side_record *leader, size_t steps, hs_live_run *run, int64_t patience_ns,
+                        hs_error *err) {
+    const hs_side_record *record = &run->record;
+    bool trained = record->trains, by_samples = hs_speed_goes_by_samples(leader, record);
+    bool is_last = leader->is_whole && steps == leader->steps.len;
+    while (hs_live_run_can_step(run) && record->trains == trained) {
+        int64_t missing = (int64_t)steps - steps_of(run);
+        if (by_samples) {
+            int64_t samples = hs_side_record_samples(record, record->steps.len);
+            double per_step = fmax(1, hs_share(samples, steps_of(run)));
+            missing = (int64_t)ceil((double)(hs_side_record_samples(leader, steps) - samples) / per_step);
+        }
+        if (missing <= 0)
+            break;
+        HS_TRY(take_steps(run, missing, patience_ns, err));
+    }
+    /* Only the attempt at another step shows that a job has ended. Calls of inference need not correspond. */
+    return is_last ? take_steps(run, record->trains ? 1 : (int64_t)steps, patience_ns, err) : HS_OK;
+}
+
+/* Takes a run through the model calls that come before its training. */
+static hs_status reach_training(hs_live_run *run, int64_t patience_ns, hs_error *err) {
+    while (hs_live_run_can_step(run) && !run->record.trains)
+        HS_TRY(take_steps(run, steps_of(run), patience_ns, err));
+    return HS_OK;
+}
+
+static bool any_trains(const hs_turns *turns) {
+    bool trains = turns->leader->record.trains;
+    for (size_t i = 0; i < turns->follower_count; i++)
+        trains |= turns->followers[i]->record.trains;
+    return trains;
+}
+
+static int64_t most_workers(const hs_turns *turns) {
+    int64_t workers = turns->leader->record.status.workers;
+    for (size_t i = 0; i < turns->follower_count; i++)
+        workers = hs_max(workers, turns->followers[i]->record.status.workers);
+    return workers;
+}
+
+/* The steps that the leader may take in all; INT64_MAX if that is unknown. */
+static int64_t known_length(const hs_turns *turns) {
+    int64_t length = hs_side_record_length(&turns->leader->record);
+    return hs_min(length ? length : INT64_MAX, turns->max_steps ? turns->max_steps : INT64_MAX);
+}
+
+static bool end_turn(hs_live_run *run) {
+    return hs_vec_push(&run->record.turn_ends, run->record.steps.len);
+}
+
+/* The leader goes as far as `steps`, and the others follow. */
+static hs_status go_round(hs_turns *turns, int64_t steps, hs_error *err) {
+    hs_live_run *leader = turns->leader;
+    bool trained = any_trains(turns);
+    int64_t start_ns = hs_now_ns();
+    HS_TRY(take_steps(leader, steps - steps_of(leader), leader_patience_ns(turns), err));
+    int64_t patience_ns = patience_after(hs_now_ns() - start_ns);
+    for (size_t i = 0; i < turns->follower_count && any_trains(turns) == trained && !leader->failure.len; i++)
+        HS_TRY(follow(&leader->record, leader->record.steps.len, turns->followers[i], patience_ns, err));
+    turns->turn_ns = hs_now_ns() - start_ns;
+    if (hs_runner_has_stopped(leader->runner))
+        return HS_OK;
+    bool ok = end_turn(leader);
+    for (size_t i = 0; i < turns->follower_count; i++)
+        ok = ok && end_turn(turns->followers[i]);
+    return ok ? HS_OK : hs_fail_memory(err);
+}
+
+static hs_status take_untimed_steps(hs_turns *turns, hs_error *err) {
+    hs_side_record *leader = &turns->leader->record;
+    bool trains = any_trains(turns);
+    if (trains)
+        HS_TRY(reach_training(turns->leader, leader_patience_ns(turns), err));
+    leader->turn_ends.len = 0;
+    for (size_t i = 0; i < turns->follower_count; i++) {
+        if (trains)
+            HS_TRY(reach_training(turns->followers[i], patience_after(hs_side_record_ns(leader, 1)), err));
+        turns->followers[i]->record.turn_ends.len = 0;
+    }
+    int64_t steps = hs_max(MIN_WARM_UP_STEPS, BATCHES_AHEAD * most_workers(turns) + 2);
+    HS_TRY(go_round(turns, hs_min(steps, known_length(turns) / 3), err));
+    turns->timed_start_ns = hs_now_ns();
+    return HS_OK;
+}
+
+hs_status hs_turns_warm_up(hs_turns *turns, hs_error *err) {
+    int64_t start_ns = hs_now_ns();
+    HS_TRY(hs_live_run_await(turns->leader, ENDLESS_NS, err));
+    int64_t patience_ns = patience_after(hs_now_ns() - start_ns);
+    for (size_t i = 0; i < turns->follower_count && !turns->leader->failure.len; i++)
+        HS_TRY(hs_live_run_await(turns->followers[i], patience_ns, err));
+    bool trained = any_trains(turns);
+    HS_TRY(take_untimed_steps(turns, err));
+    return any_trains(turns) == trained ? HS_OK : take_untimed_steps(turns, err);
+}
+
+static int64_t steps_of_next_turn(const hs_turns *turns) {
+    const hs_side_record *leader = &turns->leader->record;
+    int64_t done = steps_of(turns->leader);
+    int64_t spent_ns = hs_side_record_ns(leader, (size_t)done) - hs_side_record_ns(leader, 1);
+    int64_t turn_ns = hs_max(most_workers(turns) ? TURN_WITH_WORKERS_NS : TURN_NS, spent_ns / LONG_RUN_TURNS);
+    int64_t steps = hs_scale(turn_ns, hs_share(done - 1, spent_ns));
+    return hs_max(1, hs_min(steps, hs_min(MAX_TURN_GROWTH * done, known_length(turns) / MIN_TURNS)));
+}
+
+hs_status hs_turns_take(hs_turns *turns, hs_error *err) {
+    bool trained = any_trains(turns);
+    int64_t steps = steps_of(turns->leader) + steps_of_next_turn(turns);
+    HS_TRY(go_round(turns, turns->max_steps ? hs_min(steps, turns->max_steps) : steps, err));
+    return any_trains(turns) == trained ? HS_OK : take_untimed_steps(turns, err);
+}
+
+bool hs_turns_can_go_on(const hs_turns *turns) {
+    return hs_live_run_can_step(turns->leader) && !hs_runner_has_stopped(turns->leader->runner) &&
+           (!turns->max_steps || steps_of(turns->leader) < turns->max_steps);
+}
+
+hs_status hs_turns_repeat(const hs_side_record *leader, hs_live_run *run, hs_error *err) {
+    int64_t patience_ns = patience_after(hs_side_record_ns(leader, leader->steps.len) + leader->tail_ns);
+    HS_TRY(hs_live_run_await(run, patience_ns, err));
+    if (leader->trains)
+        HS_TRY(reach_training(run, patience_ns, err));
+    for (size_t turn = 0; turn < leader->turn_ends.len; turn++) {
+        HS_TRY(follow(leader, leader->turn_ends.at[turn], run, patience_ns, err));
+        if (hs_runner_has_stopped(run->runner))
+            break;
+        if (!end_turn(run))
+            return hs_fail_memory(err);
+    }
+    return HS_OK;
+}
