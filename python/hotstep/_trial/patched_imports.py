@@ -1,17 +1,20 @@
 """Makes Python run a trial's patched source instead of the files on disk.
 
 `open()` already returns the patched text, through the overlay. Two readers bypass it: the bytecode cache, and
-the interpreter's C code that reads the main script.
+the interpreter's C code that reads the main script. The source is compiled with the markers of coverage.py.
 """
 
 from __future__ import annotations
 
 import os
+import runpy
 import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType
 from typing import Any
+
+from . import coverage
 
 # Python runs this as __main__. It calls _MainScriptImporter.prepare(), and executes the code that it returns.
 _PRELUDE = compile("exec(__loader__.prepare(globals()))", "<hotstep>", "exec")
@@ -19,7 +22,7 @@ _PRELUDE = compile("exec(__loader__.prepare(globals()))", "<hotstep>", "exec")
 
 def _compile(path: str) -> CodeType:
     with open(path, "rb") as file:
-        return compile(file.read(), path, "exec", dont_inherit=True)
+        return coverage.compile_source(path, file.read())
 
 
 class _MainScriptImporter:
@@ -61,6 +64,9 @@ def install(is_patched: Callable[[str], bool]) -> None:
     def get_code(loader: SourceFileLoader, fullname: str) -> CodeType | None:
         return _compile(loader.path) if is_patched(loader.path) else original_get_code(loader, fullname)
 
+    def compile_script(source: bytes, path: str, mode: str) -> CodeType:
+        return coverage.compile_source(path, source)
+
     def claim_script(path: str) -> Any:
         if os.path.abspath(path) != script:
             raise ImportError
@@ -68,6 +74,9 @@ def install(is_patched: Callable[[str], bool]) -> None:
         return _MainScriptImporter(path)
 
     SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+    # A spawned process gets the main script from runpy.run_path(), which calls compile() and uses no loader.
+    vars(runpy)["compile"] = compile_script
+    coverage.define_markers()
     script = os.path.abspath(sys.argv[0])
     if os.path.isfile(script) and is_patched(script):
         sys.path_hooks.insert(0, claim_script)
