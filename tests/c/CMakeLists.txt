@@ -22,7 +22,7 @@ if(HOTSTEP_FUZZ)
   return()
 endif()
 
-foreach(name base ticker system numbers reader steps recorder statistics diagnose allocations)
+foreach(name base ticker system numbers reader steps recorder statistics diff diagnose allocations)
   add_executable(test_${name} test_${name}.c)
   target_link_libraries(test_${name} PRIVATE exercise)
   add_test(NAME ${name} COMMAND test_${name})
