@@ -100,7 +100,7 @@ hs_status exercise_html_and_exports(const char *path, hs_text *out, hs_error *er
 static hs_status compare(const char *path, hs_comparison *c, hs_text *out, hs_error *err) {
     for (hs_side side = 0; side < HS_SIDES; side++) {
         c->sides[side].wants_flame = true;
-        HS_TRY(hs_diff_side_open(&c->sides[side], path, err));
+        HS_TRY(hs_run_list_add(&c->sides[side].runs, path, err));
         HS_TRY(hs_diff_side_read(&c->sides[side], (hs_progress){0}, err));
     }
     HS_TRY(hs_comparison_finish(c, err));

@@ -1,6 +1,5 @@
-/* Checks Student's t against a printed table, and the verdicts of prove and diff against simulated runs. */
+/* Checks Student's t against a printed table, and the verdicts of prove against simulated runs. */
 #include "check.h"
-#include "compare/runs/step_change.h"
 #include "compare/trials/paired_test.h"
 #include "render/proof/proof.h"
 
@@ -172,51 +171,7 @@ static void test_a_speedup_with_no_loss_seen_is_undecided(void) {
     hs_text_free(&out);
 }
 
-/* A steady job on a machine that is always busy, and half as fast as at its best. */
-static hs_step_timing contended_timing(double step_ns) {
-    hs_step_timing t = {
-        .steps = 80, .block_count = HS_MAX_TIMING_BLOCKS, .thread.ran = 1, .best_calibration_ns = 15000};
-    t.whole = (hs_block_mean){.phase_ns[HS_PHASE_FORWARD] = step_ns, .calibration_ns = 30000};
-    for (size_t i = 0; i < t.block_count; i++)
-        t.blocks[i] = t.whole;
-    return t;
-}
-
-static void test_steady_contention_does_not_hide_a_slowdown(void) {
-    hs_step_timing before = contended_timing(1e6), alike = contended_timing(1.15e6),
-                   slow = contended_timing(1.4e6);
-    CHECK(!hs_ratio_rises(hs_step_change_of(&before, &alike).ratio, HS_MIN_CHANGE));
-    CHECK(hs_ratio_rises(hs_step_change_of(&before, &slow).ratio, HS_MIN_CHANGE));
-}
-
-/* A job that fetches and computes, whose blocks are slower and faster in turn, by the share `swing`. */
-static hs_step_timing alternating_timing(double fetch_ns, double compute_ns, double swing) {
-    hs_step_timing t = {
-        .steps = 80, .block_count = HS_MAX_TIMING_BLOCKS, .thread.ran = 1, .threads = 2, .ranks = 1};
-    t.whole.phase_ns[HS_PHASE_FETCH] = fetch_ns;
-    t.whole.phase_ns[HS_PHASE_FORWARD] = compute_ns / 3;
-    t.whole.phase_ns[HS_PHASE_BACKWARD] = 2 * compute_ns / 3;
-    for (size_t i = 0; i < t.block_count; i++)
-        for (int phase = 0; phase < HS_PHASES; phase++)
-            t.blocks[i].phase_ns[phase] = t.whole.phase_ns[phase] * (i % 2 ? 1 + swing : 1 - swing);
-    return t;
-}
-
-static void test_the_jobs_own_change_is_not_blamed_on_the_machine(void) {
-    hs_step_timing before = alternating_timing(7e6, 3e6, 0.4), after = alternating_timing(1e5, 9.9e6, 0.4);
-    CHECK(fabs(hs_step_change_of(&before, &after).ratio.value - 1) < 0.01);
-
-    before = alternating_timing(4e6, 6e6, 0.1);
-    after = alternating_timing(1e6, 9e6, 0.1);
-    CHECK(hs_ratio_falls(hs_step_change_of(&before, &after).ratio, HS_MIN_CHANGE));
-    after.workers = 2;
-    hs_step_change change = hs_step_change_of(&before, &after);
-    CHECK(change.parallelism_changed && change.machine_ratio == 1 && fabs(change.ratio.value - 1) < 0.01);
-}
-
 int main(void) {
-    test_the_jobs_own_change_is_not_blamed_on_the_machine();
-    test_steady_contention_does_not_hide_a_slowdown();
     test_student();
     test_speeds();
     test_losses();

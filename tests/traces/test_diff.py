@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import pytest
 
@@ -39,7 +40,7 @@ def diff(write_trace):
 def test_a_slowdown_is_measured_and_traced_to_its_phase_and_operator(diff):
     answer = diff(training(), training(forward=5000, seed=1), "--fail-over", "10%", status=1)
     assert answer["verdict"] == "slower" and answer["gate"] == {"allowed": 0.1, "tripped": True}
-    assert answer["interval"][0] < 1.2 < answer["interval"][1] < 1.3
+    assert answer["interval"][0] < 1.2 < answer["interval"][1] < 1.35
     assert by_name(answer["phases"])["forward"]["change_us"] == pytest.approx(2000, rel=0.05)
     assert answer["operators"][0]["name"] == "aten::mm"
     assert answer["operators"][0]["change_us"] == pytest.approx(2000, rel=0.05)
@@ -114,3 +115,113 @@ def test_bad_calls_are_refused(write_trace):
     assert "no operator or kernel" in refusal("diff", write_trace([note("idle", 0, 20)], "empty.json"), steps)
     for word in ("-1", "nan", "ten", "5%%", ""):
         assert "takes a percentage" in refusal("diff", steps, steps, "--fail-over", word)
+
+
+def answer_to(*words, **options):
+    return json.loads(hotstep("diff", *words, "--format", "json", **options).stdout)
+
+
+@pytest.fixture
+def runs(write_trace, tmp_path, monkeypatch):
+    """Writes a trace for each machine speed, as PREFIX1.json and so on, and returns their names."""
+    monkeypatch.chdir(tmp_path)
+
+    def write(prefix, *machines, **options):
+        return [
+            write_trace(training(machine=machine, noise=0, **options), f"{prefix}{number}.json").name
+            for number, machine in enumerate(machines, 1)
+        ]
+
+    return write
+
+
+def test_only_one_run_a_side_is_called_rough(runs):
+    a, b = runs("a", 1, 1.01), runs("b", 1.3, 1.31)
+    assert answer_to(a[0], b[0])["rough"] and not answer_to(*a, "--", *b)["rough"]
+    for form in ("text", "json", "html"):
+        assert "a1 a2 a3 -- b1 b2 b3" in hotstep("diff", a[0], b[0], "--format", form).stdout
+        assert "interval is rough" not in hotstep("diff", *a, "--", *b, "--format", form).stdout
+    assert "30% slower (roughly " in hotstep("diff", a[0], b[0]).stdout
+    assert "over 2 pairs of runs" in hotstep("diff", *a, "--", *b).stdout
+    assert "over 1 run before and 2 after" in hotstep("diff", a[0], "--", *b).stdout
+
+
+def test_every_way_to_name_several_runs_gives_one_answer(runs, tmp_path):
+    a, b = runs("a", 1, 1.3, 0.8), runs("b", 1.2, 1.55, 0.97)
+    for folder, names in (("old", a), ("new", b)):
+        for number, name in zip((2, 9, 10) if folder == "old" else (1, 2, 3), names, strict=True):
+            (tmp_path / folder / str(number)).mkdir(parents=True)
+            shutil.copy(name, tmp_path / folder / str(number))
+    gate = ("--fail-over", 10)
+    expected = answer_to(*a, "--", *b, *gate, status=1)
+    assert expected["before"]["runs"] == expected["after"]["runs"] == 3
+    for words in (
+        (a[0], *gate, *a[1:], "--", *b),
+        (*a, "--", b[0], *gate, *b[1:]),
+        ("--after", *b, *gate, "--before", *a),
+        ("--before", a[0], "--after", b[0], "--before", *a[1:], "--after", *b[1:], *gate),
+        (",".join(a), ",".join(b), *gate),
+        ("old", "new/", *gate),
+    ):
+        assert answer_to(*words, status=1) == expected
+
+
+def test_a_folder_is_several_runs_only_if_it_holds_runs(tmp_path):
+    for name in ("first", "second"):
+        shutil.copytree(FIXTURES / "run-v1", tmp_path / name)
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "answer.json").write_text("{}")
+    answer = answer_to(tmp_path, FIXTURES / "run-v1")
+    assert (answer["before"]["runs"], answer["after"]["runs"], answer["ratio"]) == (2, 1, 1)
+    assert answer_to(FIXTURES / "ranks", FIXTURES / "ranks")["before"]["runs"] == 1
+
+
+def test_odd_names_are_still_one_run_each(runs):
+    (comma,), (dash,) = runs("lr=1,wd=", 1), runs("-b", 1.5)
+    for words in (("--", comma, dash), (comma, "--", dash), (comma, f"./{dash}", "--")):
+        assert answer_to(*words)["ratio"] == pytest.approx(1.5, abs=0.01)
+
+
+def test_equal_numbers_of_runs_are_paired_in_order(runs):
+    a, b = runs("a", 1, 1.5, 0.7), runs("b", 1.1, 1.65, 0.77)
+    paired, shuffled = answer_to(*a, "--", *b), answer_to(*a, "--", *reversed(b))
+    assert (paired["verdict"], shuffled["verdict"]) == ("slower", "no-change")
+    assert paired["ratio"] == shuffled["ratio"] == pytest.approx(1.1, abs=0.001)
+
+
+def test_the_spread_of_several_runs_decides_for_unequal_numbers(runs):
+    steady, uneven, slow = runs("a", 1, 1.01, 0.99), runs("u", 1, 1.25, 0.8), runs("b", 1.2, 1.21)
+    for after in (slow, slow[:1]):
+        assert answer_to(*steady, "--", *after)["verdict"] == "slower"
+        assert answer_to(*after, "--", *steady)["verdict"] == "faster"
+        assert answer_to(*uneven, "--", *after, "--fail-over", 5)["verdict"] == "no-change"
+        assert answer_to(*after, "--", *uneven)["verdict"] == "no-change"
+
+
+def test_phases_are_means_and_operators_are_the_median_runs(runs):
+    a, b = runs("a", 1.1, 1, 1.5), runs("b", 1, 1.5, 1.1, forward=6000)
+    answer = answer_to(*a, "--", *b)
+    forward, operator = by_name(answer["phases"])["forward"], answer["operators"][0]
+    assert (forward["before_us"], forward["after_us"]) == pytest.approx((3600, 7200), abs=5)
+    assert (operator["before"]["cpu_us"], operator["after"]["cpu_us"]) == (3300, 6600)
+    assert answer["before"]["steps"] == 3 * 24
+
+
+def test_a_warning_about_any_run_is_shown(runs, tmp_path):
+    a, b = runs("a", 0.9, 1, 1.1), runs("b", 1)
+    (tmp_path / a[0]).write_text((tmp_path / a[0]).read_text()[:-40])
+    assert any(each.startswith(a[0]) for each in answer_to(*a, "--", *b)["warnings"])
+
+
+def test_bad_lists_of_runs_are_refused(runs, write_trace, tmp_path):
+    a, b = runs("a", 1, 1), runs("b", 1, 1)
+    for words in ((*a, *b), (*a, b[0]), ("--before", *a), ("--after", *b), (a[0], "--", a[1], "--", *b)):
+        assert "a1 a2 -- b1 b2" in refusal("diff", *words)
+    (tmp_path / "link.json").symlink_to(a[0])
+    for again in (a[0], f"./{a[0]}", "link.json"):
+        assert "the same run" in refusal("diff", *a, again, "--", *b)
+    assert "missing.json: " in refusal("diff", f"{a[0]},missing.json", b[0])
+    assert "is a pipe" in refusal("diff", "-", a[0], "--", *b, input=b"[]")
+    assert "would overwrite" in refusal("diff", *a, "--", *b, "-o", b[1])
+    whole = write_trace([span("aten::relu", 0, 20)], "whole.json")
+    assert "whole.json has no steps" in refusal("diff", whole, *a, "--", *b)

@@ -153,8 +153,10 @@ function findingChanges({ new_findings: added, gone_findings: gone }) {
     );
 }
 
+const sideName = ({ path }, { runs }) => (runs > 1 ? `${path} (the median of ${runs} runs)` : path);
+
 function comparisonOverviewView({ data: { comparison, headlines, sides } }) {
-    const { evaluation, gate, warnings } = comparison;
+    const { before, after, evaluation, gate, warnings } = comparison;
     const measurements = h(
         ".stack",
         phaseChangesCard("A step, at the same batch size and machine speed", comparison),
@@ -163,7 +165,7 @@ function comparisonOverviewView({ data: { comparison, headlines, sides } }) {
     );
     return [
         h("h1", headlines[0]),
-        h("p.soft", `${sides[BEFORE].path} → ${sides[AFTER].path}`),
+        h("p.soft", `${sideName(sides[BEFORE], before)} → ${sideName(sides[AFTER], after)}`),
         headlines[1] && h("p", headlines[1]),
         gate && gateLine(gate),
         peakChanges(comparison.memory),

@@ -1,275 +1,215 @@
-/* step_change.c: measures a series' steps in blocks, and models the noise between two runs. */
+/* step_change.c: every estimate here is the logarithm of a time, or of a ratio of times. */
 #include "compare/runs/step_change.h"
 
-#include "compare/trials/trial_length.h"
+#include "compare/paired.h"
 
 #include <math.h>
 
-/* A trace's first step is warm-up if it takes this many times the median. */
-#define WARM_UP_RATIO 1.5
-/* Two processes differ by this much however steady each is; by the second as well, while they compute. */
-#define MIN_MACHINE_NOISE 0.01
-#define MIN_CORE_NOISE 0.035
-/* A sign of other loads on the machine, or of luck, adds this share of its size to the standard error. */
-#define STDERR_FACTOR 0.6
-/* Likewise for one phase against another, since some use more cores or more memory. */
-#define UNEVENNESS 0.09
-/* On some machines the calibration is seldom near its best. Past this, that adds no doubt. */
-#define MAX_CONTENTION 0.2
-/* However restless the runs, phases that moved this much more than the calibration were moved by the job. */
-#define MAX_UNSEEN_MACHINE_RATIO 1.7
-/* Page faults cost the other threads and the caches about as much again as the kernel's time shows. */
-#define FAULT_STDERR_FACTOR (2 * STDERR_FACTOR)
+/* The standard deviation between two processes of one job, however steady each is. */
+#define PAIR_NOISE 0.04
+/* Batch sizes within this factor are the same. */
 #define SAME_BATCH 1.1
-#define SAME_ALLOCATIONS 1.25
-/* Drift moves no two phases this far apart; or the second, if one of them may sleep through it. */
-#define APART 1.2
-#define FAR_APART 1.5
-#define MOSTLY_ON_CORE 0.85
-/* Shares of a step: of a phase that counts, of those that are to show the drift, and of a change. */
-#define MIN_PHASE_SHARE 0.04
-#define MIN_CONTROL_SHARE 0.06
-#define MIN_CHANGE_SHARE 0.06
+/* The other phases show the machine's speed only if they are this share of the step, and if they moved as the
+ * calibration did: within these standard errors of the whole step's change, and within this factor. */
+#define MIN_CONTROL_SHARE 0.2
+#define MAX_DRIFT_ERRORS 3
+#define MAX_DRIFT_RATIO 1.5
 
-typedef unsigned phase_set;
-enum { ALL_PHASES = (1 << HS_PHASES) - 1 };
-
-static double part_ns(const hs_block_mean *block, phase_set phases) {
-    double ns = 0;
-    for (int phase = 0; phase < HS_PHASES; phase++)
-        ns += phases >> phase & 1 ? block->phase_ns[phase] : 0;
-    return fmax(ns, 1);
+static hs_estimate with_noise(hs_estimate estimate, double deviation) {
+    return hs_estimate_minus(estimate, (hs_estimate){0, deviation, INFINITY});
 }
 
-double hs_block_ns(const hs_block_mean *block) {
-    return part_ns(block, ALL_PHASES);
+/* Threads, workers and ranks slow down the calibration and the phases, just as other jobs do. */
+static bool parallelism_differs(const hs_step_timings *runs, const hs_step_timing *first) {
+    for (const hs_step_timing *run = runs->at; run != hs_vec_end(runs); run++)
+        if (run->threads && first->threads &&
+            (run->threads != first->threads || run->workers != first->workers || run->ranks != first->ranks))
+            return true;
+    return false;
 }
 
-static int64_t trace_ns(const hs_analysis *a) {
-    int64_t ns = hs_operators_span_ns(a);
-    for (size_t i = 0; i < a->devices.len; i++)
-        ns = hs_max(ns, a->devices.at[i].span_ns);
-    return ns;
+static bool are_calibrated(const hs_step_timings *runs) {
+    for (size_t i = 0; i < runs->len; i++)
+        if (!(runs->at[i].calibration_ns > 0))
+            return false;
+    return true;
 }
 
-static double allocated_bytes(const hs_analysis *a) {
-    const hs_profile *p = a->profile;
-    double bytes = 0;
-    int64_t steps = 0;
-    for (hs_row row = 0; row < p->allocations.rows.len; row++)
-        bytes += (double)hs_max(0, p->allocations.bytes[row]);
-    for (size_t i = 0; i < p->windows.len; i++)
-        steps += a->steps.windows[i].steps;
-    return bytes / (double)hs_max(1, steps);
+static double mean_core_share(const hs_step_timings *runs) {
+    double sum = 0;
+    for (size_t i = 0; i < runs->len; i++)
+        sum += runs->at[i].thread.ran;
+    return sum / (double)runs->len;
 }
 
-/* Averages the next `count` timed steps of the series, from `*next` on, and advances `*next` past them. */
-static hs_block_mean take_block(const hs_analysis *a, hs_series_id id, int64_t count, const hs_step **next) {
-    hs_block_mean block = {0};
-    int64_t start_ns = (*next)->start_ns;
-    const hs_step *step = *next;
-    for (int64_t left = count; left; step++) {
-        assert(step < hs_vec_end(&a->steps.list));
-        if (!step->timed || step->series != id)
-            continue;
-        for (int phase = 0; phase < HS_PHASES; phase++)
-            block.phase_ns[phase] += hs_share(step->phase_ns[phase], count);
-        left--;
-    }
-    *next = step;
-    block.calibration_ns = hs_calibration_mean(a->profile, start_ns, step[-1].end_ns);
-    return block;
+/* How slow the machine was, up to a constant. `core_share` is the share of a step that slows down with the
+ * calibration, or 0 to go by the clock alone. */
+static double slowness(const hs_step_timing *run, double core_share) {
+    return core_share > 0 ? core_share * log(run->calibration_ns) : 0;
 }
 
-hs_step_timing hs_step_timing_of(const hs_analysis *a, hs_series_id id) {
-    const hs_profile *p = a->profile;
-    const hs_step_stats *series = &a->steps.series[id];
-    const hs_observation *threads = hs_profile_observation(p, HS_OBS_THREADS);
-    hs_step_timing t = {.steps = series->timed,
-                        .samples = series->samples,
-                        .thread = hs_thread_time_of(p),
-                        .fault_share = hs_faulting_share(p),
-                        .allocated_bytes = allocated_bytes(a),
-                        .best_calibration_ns = hs_calibration_best(p),
-                        .threads = threads ? threads->number : 0,
-                        .workers = hs_max_workers(p),
-                        .ranks = hs_max(1, p->world_size),
-                        .on_device = a->devices.len || p->queue_delays.len};
-    if (!t.steps && !p->recorded && id == HS_SERIES_MAIN) {
-        t.whole.phase_ns[HS_PHASE_OTHER] = (double)trace_ns(a);
-        t.steps = t.whole.phase_ns[HS_PHASE_OTHER] > 0;
-    }
-    if (!series->timed)
-        return t;
-    const hs_step *first = a->steps.list.at, *next = first;
-    hs_block_mean first_step = take_block(a, id, 1, &next);
-    if (!p->recorded && t.steps > 2 && hs_block_ns(&first_step) > WARM_UP_RATIO * (double)series->median_ns) {
-        first = next;
-        t.steps--;
-    }
-    next = first;
-    t.whole = take_block(a, id, t.steps, &next);
-    int64_t blocks = hs_min(t.steps, HS_MAX_TIMING_BLOCKS);
-    for (int64_t i = 0; i < blocks; i++)
-        t.blocks[t.block_count++] =
-            take_block(a, id, (i + 1) * t.steps / blocks - i * t.steps / blocks, &first);
-    return t;
+static double mean_slowness(const hs_step_timings *runs, double core_share) {
+    double sum = 0;
+    for (size_t i = 0; i < runs->len; i++)
+        sum += slowness(&runs->at[i], core_share);
+    return sum / (double)runs->len;
 }
 
-static double log_slowness(const hs_step_timing *t, const hs_block_mean *block) {
-    return t->thread.ran * log(block->calibration_ns > 0 ? block->calibration_ns : t->whole.calibration_ns);
-}
-
-/* The blocks vary by chance, which averages out, and by drift, which does not: the whole run may be as far
- * off as its blocks are from each other. */
-static hs_estimate step_time(const hs_step_timing *t, bool by_calibration) {
-    hs_estimate time = {log(hs_block_ns(&t->whole)), 0, INFINITY};
-    if (t->block_count < 2)
-        return time;
-    double logs[HS_MAX_TIMING_BLOCKS];
-    hs_running_stats stats = {0};
-    for (size_t i = 0; i < t->block_count; i++)
-        hs_running_stats_add(&stats, logs[i] = log(hs_block_ns(&t->blocks[i])) -
-                                               (by_calibration ? log_slowness(t, &t->blocks[i]) : 0));
-    hs_estimate mean = hs_estimate_mean(&stats, 0);
-    return (hs_estimate){time.value, fmax(mean.error, hs_robust_deviation(logs, t->block_count)), mean.dof};
-}
-
-static bool are_within(double a, double b, double factor) {
-    return a > 0 && b > 0 && a <= factor * b && b <= factor * a;
-}
-
-/* By how much a share of the time, lost in one run and another in the other, sets them apart. */
-static double gap_between(double share, double other) {
-    return fabs(log1p(-fmin(share, 0.9)) - log1p(-fmin(other, 0.9)));
-}
-
-/* Whether malloc gives a step's memory back to the kernel, to fault it in again, is settled by chance in each
- * process, and can be a third of the time. */
-static hs_estimate fault_noise(const hs_step_timing *before, const hs_step_timing *after) {
-    bool allocates_alike = !(before->allocated_bytes > 0 && after->allocated_bytes > 0) ||
-                           are_within(before->allocated_bytes, after->allocated_bytes, SAME_ALLOCATIONS);
-    return (hs_estimate){
-        0, allocates_alike ? FAULT_STDERR_FACTOR * gap_between(before->fault_share, after->fault_share) : 0,
-        INFINITY};
-}
-
-/* Neighbours that slow the calibration also take caches, memory bandwidth and the other cores, which it does
- * not feel. They may stay for a whole run, so it is held against its best in either. */
-static double contention(const hs_step_timing *t, const hs_step_timing *other) {
-    int64_t best_ns = hs_min(t->best_calibration_ns,
-                             other->best_calibration_ns > 0 ? other->best_calibration_ns : INT64_MAX);
-    return t->whole.calibration_ns > 0
-               ? t->thread.ran * fmin(MAX_CONTENTION, log(t->whole.calibration_ns / (double)best_ns))
-               : 0;
-}
-
-/* Threads, workers and ranks slow down the calibration and the phases, just as a neighbour does. */
-static bool parallelism_differs(const hs_step_timing *a, const hs_step_timing *b) {
-    return a->threads && b->threads &&
-           (a->threads != b->threads || a->workers != b->workers || a->ranks != b->ranks);
-}
-
-/* The change of the whole step. `*log_machine_ratio` is what the calibrations show. */
-static hs_estimate whole_change(const hs_step_timing *before, const hs_step_timing *after,
-                                double *log_machine_ratio) {
-    bool parallelism_changed = parallelism_differs(before, after),
-         by_calibration =
-             !parallelism_changed && before->whole.calibration_ns > 0 && after->whole.calibration_ns > 0;
-    double cpu_share = after->thread.ran > 0 ? after->thread.ran : 1;
-    *log_machine_ratio =
-        by_calibration ? after->thread.ran * log(after->whole.calibration_ns / before->whole.calibration_ns)
-                       : 0;
-    double total_contention =
-        fmax(contention(before, after), contention(after, before)) +
-        (parallelism_changed ? 0 : gap_between(before->thread.queued, after->thread.queued)) +
-        fabs(*log_machine_ratio);
-    double extra_stderr =
-        hypot(hypot(MIN_MACHINE_NOISE + MIN_CORE_NOISE * cpu_share, STDERR_FACTOR * total_contention),
-              fault_noise(before, after).error);
-    return hs_estimate_minus(
-        hs_estimate_minus(step_time(after, by_calibration), step_time(before, by_calibration)),
-        (hs_estimate){*log_machine_ratio, extra_stderr, INFINITY});
-}
-
-static double log_ratio(const hs_step_timing *before, const hs_step_timing *after, phase_set phases) {
-    return log(part_ns(&after->whole, phases) / part_ns(&before->whole, phases));
-}
-
-static double share_of(const hs_step_timing *t, phase_set phases) {
-    return part_ns(&t->whole, phases) / hs_block_ns(&t->whole);
-}
-
-/* The step as a multiple of some of its phases, which is the same on a fast day as on a slow one. */
-static hs_estimate step_in_units(const hs_step_timing *t, const hs_step_timing *other, phase_set controls) {
+/* The run's mean step without the machine's slowness. Its error is that of the blocks' mean, with half the
+ * variance of a pair. */
+static hs_estimate step_time(const hs_step_timing *run, double core_share) {
     hs_running_stats logs = {0};
-    for (size_t i = 0; i < t->block_count; i++)
-        hs_running_stats_add(&logs, log(hs_block_ns(&t->blocks[i]) / part_ns(&t->blocks[i], controls)));
+    for (size_t i = 0; i < run->block_count; i++)
+        hs_running_stats_add(&logs, log(hs_block_ns(&run->blocks[i])));
+    hs_estimate time = logs.count > 1 ? hs_estimate_mean(&logs, 0) : (hs_estimate){.dof = INFINITY};
+    time.value = log(hs_block_ns(&run->whole)) - slowness(run, core_share);
+    return with_noise(time, PAIR_NOISE / M_SQRT2);
+}
+
+static hs_estimate pair_change(const hs_step_timing *before, const hs_step_timing *after, double core_share) {
+    return hs_estimate_minus(step_time(after, core_share), step_time(before, core_share));
+}
+
+/* Several runs */
+
+static hs_estimate paired_change(const hs_step_timings *before, const hs_step_timings *after,
+                                 double core_share) {
+    hs_estimate pairs[HS_MAX_RUNS];
+    for (size_t i = 0; i < before->len; i++)
+        pairs[i] = pair_change(&before->at[i], &after->at[i], core_share);
+    return hs_paired_mean(pairs, before->len);
+}
+
+static hs_estimate mean_step_time(const hs_step_timings *runs, double core_share) {
+    hs_estimate times[HS_MAX_RUNS];
+    for (size_t i = 0; i < runs->len; i++)
+        times[i] = step_time(&runs->at[i], core_share);
+    return hs_paired_mean(times, runs->len);
+}
+
+/* Welch's test. A lone run is taken to vary as much as a run of the other side, or more if it shows more. */
+static hs_estimate unpaired_change(const hs_step_timings *before, const hs_step_timings *after,
+                                   double core_share) {
+    hs_estimate earlier = mean_step_time(before, core_share), later = mean_step_time(after, core_share);
+    hs_estimate change = hs_estimate_minus(later, earlier);
+    if (before->len > 1 && after->len > 1)
+        return change;
+    hs_estimate several = before->len > 1 ? earlier : later;
+    /* The mean of n runs has the variance s²/n and the lone run s², which is n + 1 times the first in all. */
+    double borrowed_error = several.error * sqrt((double)(before->len + after->len));
+    return (hs_estimate){change.value, fmax(borrowed_error, change.error), several.dof};
+}
+
+/* One run on each side */
+
+/* Drift does not average out within a run, which may be as far off as its blocks are from each other. */
+static double block_spread(const hs_step_timing *run) {
+    double logs[HS_MAX_TIMING_BLOCKS];
+    for (size_t i = 0; i < run->block_count; i++)
+        logs[i] = log(hs_block_ns(&run->blocks[i]));
+    return run->block_count ? hs_robust_deviation(logs, run->block_count) : 0;
+}
+
+static hs_estimate lone_pair_change(const hs_step_timing *before, const hs_step_timing *after,
+                                    double core_share) {
+    return with_noise(pair_change(before, after, core_share),
+                      hypot(block_spread(before), block_spread(after)));
+}
+
+static double ns_without(const hs_block_mean *block, int phase) {
+    return fmax(hs_block_ns(block) - block->phase_ns[phase], 1);
+}
+
+static double share_without(const hs_block_mean *block, int phase) {
+    return ns_without(block, phase) / hs_block_ns(block);
+}
+
+/* The step as a multiple of its other phases, which the machine's speed does not change. */
+static hs_estimate step_over_others(const hs_step_timing *run, int phase) {
+    hs_running_stats logs = {0};
+    for (size_t i = 0; i < run->block_count; i++)
+        hs_running_stats_add(&logs, -log(share_without(&run->blocks[i], phase)));
     hs_estimate multiple = hs_estimate_mean(&logs, 0);
-    multiple.value = -log(share_of(t, controls));
-    return hs_estimate_minus(
-        multiple,
-        (hs_estimate){0, hypot(1.5 * MIN_MACHINE_NOISE, UNEVENNESS * contention(t, other)), INFINITY});
+    multiple.value = -log(share_without(&run->whole, phase));
+    return multiple;
 }
 
-/* The most phases that moved together, and by no more than the machine may have. */
-static phase_set find_controls(const hs_step_timing *before, const hs_step_timing *after,
-                               double log_machine_ratio, double margin) {
-    double apart = log(fmax(before->thread.ran, after->thread.ran) >= MOSTLY_ON_CORE ? APART : FAR_APART),
-           best_score = 0;
-    phase_set best = 0;
-    for (int anchor = 0; anchor < HS_PHASES; anchor++) {
-        phase_set alike = 0;
-        int votes = 0;
-        for (int phase = 0; share_of(before, 1U << anchor) >= MIN_PHASE_SHARE && phase < HS_PHASES; phase++) {
-            if (fabs(log_ratio(before, after, 1U << phase) - log_ratio(before, after, 1U << anchor)) <
-                apart) {
-                alike |= 1U << phase;
-                votes += share_of(before, 1U << phase) >= MIN_PHASE_SHARE;
-            }
-        }
-        double off = fabs(log_ratio(before, after, alike) - log_machine_ratio) / margin,
-               score = votes + 1 - off;
-        if (votes && off <= 1 && score > best_score &&
-            fmin(share_of(before, alike), share_of(after, alike)) >= MIN_CONTROL_SHARE) {
-            best = alike;
-            best_score = score;
-        }
-    }
-    return best;
+/* The change if only `phase` has changed, and the others moved with the machine, by `drift`. What the others
+ * moved apart from that, as a share of the step, adds to the error. */
+static hs_estimate phase_change(const hs_step_timing *before, const hs_step_timing *after, int phase,
+                                double drift) {
+    double residual_ns = 0;
+    for (int other = 0; other < HS_PHASES; other++)
+        if (other != phase)
+            residual_ns =
+                hypot(residual_ns, after->whole.phase_ns[other] / exp(drift) - before->whole.phase_ns[other]);
+    hs_estimate change = hs_estimate_minus(step_over_others(after, phase), step_over_others(before, phase));
+    return with_noise(change, hypot(PAIR_NOISE, residual_ns / hs_block_ns(&before->whole)));
 }
 
-/* Drift slows every phase alike. So where only some have changed, the others show it better than anything. */
-static void refine(const hs_step_timing *before, const hs_step_timing *after, hs_estimate *change,
-                   double *log_machine_ratio) {
-    double margin = hs_student_t(HS_CONFIDENCE, change->dof) * change->error;
-    phase_set controls =
-        find_controls(before, after, *log_machine_ratio, fmin(1.5 * margin, log(MAX_UNSEEN_MACHINE_RATIO)));
-    if (!controls)
-        return;
-    hs_estimate shift =
-        hs_estimate_minus(step_in_units(after, before, controls), step_in_units(before, after, controls));
-    shift = hs_estimate_minus(shift, fault_noise(before, after));
-    hs_ratio sure = hs_ratio_of(shift, 0.99);
-    bool is_contradicted = shift.value * change->value < 0 && fabs(change->value) > change->error / 2;
-    if (!is_contradicted &&
-        (hs_ratio_rises(sure, MIN_CHANGE_SHARE) || hs_ratio_falls(sure, MIN_CHANGE_SHARE))) {
-        *change = shift;
-        *log_machine_ratio = log_ratio(before, after, controls);
+/* A slower machine slows every phase alike. So if one phase has clearly changed against the others, they
+ * measure the drift better than the calibration. Replaces `*change` and `*drift` if there is such a phase. */
+static void prefer_one_phase(const hs_step_timing *before, const hs_step_timing *after, double fault_noise,
+                             hs_estimate *change, double *drift) {
+    const double calibrated_change = change->value, calibrated_drift = *drift;
+    double nearest = fmin(MAX_DRIFT_ERRORS * change->error, log(MAX_DRIFT_RATIO));
+    for (int phase = 0; phase < HS_PHASES; phase++) {
+        double others = log(ns_without(&after->whole, phase) / ns_without(&before->whole, phase));
+        double distance = fabs(others - calibrated_drift);
+        if (distance >= nearest || share_without(&before->whole, phase) < MIN_CONTROL_SHARE)
+            continue;
+        hs_estimate candidate = with_noise(phase_change(before, after, phase, others), fault_noise);
+        hs_ratio ratio = hs_ratio_of(candidate, HS_CONFIDENCE);
+        bool agrees_in_sign = calibrated_change > 0 ? ratio.low > 1 : ratio.high < 1;
+        if (agrees_in_sign) {
+            *change = candidate;
+            *drift = others;
+            nearest = distance;
+        }
     }
 }
 
-hs_step_change hs_step_change_of(const hs_step_timing *before, const hs_step_timing *after) {
-    assert(before->steps > 0 && after->steps > 0);
-    double log_machine_ratio, batch_ratio = 1;
-    bool parallelism_changed = parallelism_differs(before, after);
-    hs_estimate change = whole_change(before, after, &log_machine_ratio);
-    if (before->samples > 0 && after->samples > 0 && !are_within(before->samples, after->samples, SAME_BATCH))
-        batch_ratio = after->samples / before->samples;
-    else if (!parallelism_changed && !before->on_device && !after->on_device && before->block_count > 1 &&
-             after->block_count > 1)
-        refine(before, after, &change, &log_machine_ratio);
-    change.value -= log(batch_ratio);
-    return (hs_step_change){hs_ratio_of(change, HS_CONFIDENCE), exp(log_machine_ratio), batch_ratio,
-                            parallelism_changed};
+/* The correction by `*drift`, and what the runs differ by in waits for a core and in page faults, are of
+ * unknown accuracy in one pair, so each adds its size to the error. May replace `*drift`. */
+static hs_estimate rough_change(const hs_step_timing *before, const hs_step_timing *after, double core_share,
+                                bool same_batch, double *drift) {
+    double fault_noise = after->fault_share - before->fault_share;
+    double machine_noise = hypot(*drift, after->thread.queued - before->thread.queued);
+    hs_estimate change =
+        with_noise(lone_pair_change(before, after, core_share), hypot(machine_noise, fault_noise));
+    if (same_batch && !before->on_device && !after->on_device && before->block_count > 1 &&
+        after->block_count > 1)
+        prefer_one_phase(before, after, fault_noise, &change, drift);
+    return change;
+}
+
+static double batch_ratio_of(const hs_step_timings *before, const hs_step_timings *after) {
+    double earlier = hs_mean_timing_of(before->at, before->len).samples;
+    double later = hs_mean_timing_of(after->at, after->len).samples;
+    bool differs = earlier > 0 && later > 0 && fmax(earlier, later) > SAME_BATCH * fmin(earlier, later);
+    return differs ? later / earlier : 1;
+}
+
+hs_step_change hs_step_change_of(const hs_step_timings *before, const hs_step_timings *after) {
+    assert(before->len > 0 && before->len <= HS_MAX_RUNS && after->len > 0 && after->len <= HS_MAX_RUNS);
+    hs_step_change result = {.batch_ratio = batch_ratio_of(before, after),
+                             .is_rough = before->len == 1 && after->len == 1};
+    result.parallelism_changed =
+        parallelism_differs(before, before->at) || parallelism_differs(after, before->at);
+    bool by_calibration = !result.parallelism_changed && are_calibrated(before) && are_calibrated(after);
+    double core_share = by_calibration ? mean_core_share(after) : 0;
+    double drift = mean_slowness(after, core_share) - mean_slowness(before, core_share);
+    hs_estimate change;
+    if (result.is_rough && result.parallelism_changed)
+        change = lone_pair_change(before->at, after->at, core_share);
+    else if (result.is_rough)
+        change = rough_change(before->at, after->at, core_share, result.batch_ratio == 1, &drift);
+    else if (before->len == after->len)
+        change = paired_change(before, after, core_share);
+    else
+        change = unpaired_change(before, after, core_share);
+    change.value -= log(result.batch_ratio);
+    result.ratio = hs_ratio_of(change, HS_CONFIDENCE);
+    result.machine_ratio = exp(drift);
+    return result;
 }

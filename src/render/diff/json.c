@@ -43,9 +43,10 @@ static void write_deltas(hs_json_writer *w, const hs_cost_deltas *deltas, hs_cos
 }
 
 static void write_timing(hs_json_writer *w, const char *key, const hs_diff_side *side, hs_series_id id) {
-    const hs_step_timing *timing = &side->timings[id];
+    const hs_mean_timing *timing = &side->means[id];
     hs_json_write_open(w, key, '{', true);
-    hs_json_write_integer(w, "steps", side->has_steps ? timing->steps : HS_UNKNOWN);
+    hs_json_write_integer(w, "runs", (int64_t)side->runs.len);
+    hs_json_write_integer(w, "steps", side->median.has_steps ? timing->steps : HS_UNKNOWN);
     write_time(w, "step_us", hs_block_ns(&timing->whole));
     hs_json_write_real(w, "samples", timing->samples > 0 ? timing->samples : NAN);
     hs_json_write_close(w, '}');
@@ -62,11 +63,12 @@ static void write_series(hs_json_writer *w, const hs_comparison *c, hs_series_id
     const hs_series_diff *s = &c->series[id];
     hs_json_write_string(w, "verdict", verdict_name(s->direction));
     hs_json_write_ratio(w, "ratio", s->change.ratio);
+    hs_json_write_bool(w, "rough", s->change.is_rough);
     hs_json_write_real(w, "drift", s->change.machine_ratio);
     write_timing(w, "before", &c->sides[HS_BEFORE], id);
     write_timing(w, "after", &c->sides[HS_AFTER], id);
     hs_json_write_open(w, "phases", '[', false);
-    for (int phase = 0; c->sides->has_steps && phase < HS_PHASES; phase++) {
+    for (int phase = 0; c->sides->median.has_steps && phase < HS_PHASES; phase++) {
         hs_cost_delta delta = hs_comparison_phase(c, id, phase);
         hs_json_write_open(w, NULL, '{', true);
         hs_json_write_string(w, "name", hs_phase_keys[phase]);
@@ -80,20 +82,19 @@ static void write_series(hs_json_writer *w, const hs_comparison *c, hs_series_id
         write_deltas(w, &s->deltas[dimension], dimension);
 }
 
-static void write_peaks(hs_json_writer *w, const char *key, const hs_diff_side *side) {
+static void write_peaks(hs_json_writer *w, const char *key, const hs_diff_run *run) {
     static const char *const keys[HS_PEAKS] = {"peak_bytes", "peak_tensor_bytes", "peak_device_bytes"};
     hs_json_write_open(w, key, '{', true);
     for (hs_peak peak = 0; peak < HS_PEAKS; peak++)
-        hs_json_write_integer(w, keys[peak], side->peak_bytes[peak] ? side->peak_bytes[peak] : HS_UNKNOWN);
+        hs_json_write_integer(w, keys[peak], run->peak_bytes[peak] ? run->peak_bytes[peak] : HS_UNKNOWN);
     hs_json_write_close(w, '}');
 }
 
-/* Writes the findings that only this side has. */
-static void write_unmatched(hs_json_writer *w, const char *key, const hs_diff_side *side) {
+static void write_findings(hs_json_writer *w, const char *key, const hs_finding_refs *findings) {
     hs_json_write_open(w, key, '[', false);
-    for (size_t i = 0; i < side->unmatched.len; i++) {
+    for (size_t i = 0; i < findings->len; i++) {
         hs_json_write_open(w, NULL, '{', false);
-        hs_report_write_finding(w, side->unmatched.at[i]);
+        hs_report_write_finding(w, findings->at[i]);
         hs_json_write_close(w, '}');
     }
     hs_json_write_close(w, ']');
@@ -112,11 +113,11 @@ void hs_comparison_json(const hs_comparison *c, double gate, hs_text *out) {
         hs_json_write_raw(&w, "evaluation", "null");
     }
     hs_json_write_open(&w, "memory", '{', false);
-    write_peaks(&w, "before", &c->sides[HS_BEFORE]);
-    write_peaks(&w, "after", &c->sides[HS_AFTER]);
+    write_peaks(&w, "before", &c->sides[HS_BEFORE].median);
+    write_peaks(&w, "after", &c->sides[HS_AFTER].median);
     hs_json_write_close(&w, '}');
-    write_unmatched(&w, "new_findings", &c->sides[HS_AFTER]);
-    write_unmatched(&w, "gone_findings", &c->sides[HS_BEFORE]);
+    write_findings(&w, "new_findings", &c->unmatched[HS_AFTER]);
+    write_findings(&w, "gone_findings", &c->unmatched[HS_BEFORE]);
     if (hs_json_write_open_if(&w, "gate", !isnan(gate))) {
         hs_json_write_real(&w, "allowed", gate);
         hs_json_write_bool(&w, "tripped", hs_comparison_slowdown(c) > gate);

@@ -22,26 +22,35 @@ static hs_short_string duration(double ns) {
 
 static void format_change(hs_text *out, const hs_series_diff *s) {
     hs_ratio r = s->change.ratio;
+    const char *roughly = s->change.is_rough ? "roughly " : "";
     if (!s->direction && r.high > MAX_INTERVAL_RATIO * r.low)
-        hs_text_add(out, "but the steps are too few or too uneven to tell");
+        hs_text_add(out, s->change.is_rough ? "but the steps are too few or too uneven to tell"
+                                            : "but the runs are too few or too uneven to tell");
     else if (!s->direction)
-        hs_text_printf(out, "no change beyond the noise (%+.0f%% to %+.0f%%)", (r.low - 1) * 100,
+        hs_text_printf(out, "no change beyond the noise (%s%+.0f%% to %+.0f%%)", roughly, (r.low - 1) * 100,
                        (r.high - 1) * 100);
     else if (s->direction < 0)
-        hs_text_printf(out, "%.2fx as fast (%.2f to %.2f)", 1 / r.value, 1 / r.high, 1 / r.low);
+        hs_text_printf(out, "%.2fx as fast (%s%.2f to %.2f)", 1 / r.value, roughly, 1 / r.high, 1 / r.low);
     else
-        hs_text_printf(out, "%.0f%% slower (%.0f%% to %.0f%%)", (r.value - 1) * 100, (r.low - 1) * 100,
-                       (r.high - 1) * 100);
+        hs_text_printf(out, "%.0f%% slower (%s%.0f%% to %.0f%%)", (r.value - 1) * 100, roughly,
+                       (r.low - 1) * 100, (r.high - 1) * 100);
+}
+
+static void format_run_counts(hs_text *out, size_t before, size_t after) {
+    if (before == after)
+        hs_text_printf(out, ", over %zu pairs of runs", before);
+    else
+        hs_text_printf(out, ", over %zu run%s before and %zu after", before, before == 1 ? "" : "s", after);
 }
 
 static const char *series_label(const hs_comparison *c, hs_series_id id) {
-    if (!c->sides->has_steps)
+    if (!c->sides->median.has_steps)
         return "The whole trace";
     return id == HS_SERIES_MAIN ? "A step" : "An evaluation step";
 }
 
 void hs_format_series_diff(hs_text *out, const hs_comparison *c, hs_series_id id) {
-    const hs_step_timing *before = &c->sides[HS_BEFORE].timings[id], *after = &c->sides[HS_AFTER].timings[id];
+    const hs_mean_timing *before = &c->sides[HS_BEFORE].means[id], *after = &c->sides[HS_AFTER].means[id];
     const hs_series_diff *s = &c->series[id];
     hs_text_printf(out, "%s: %s → %s, ", series_label(c, id), duration(hs_block_ns(&before->whole)).text,
                    duration(hs_block_ns(&after->whole)).text);
@@ -49,6 +58,8 @@ void hs_format_series_diff(hs_text *out, const hs_comparison *c, hs_series_id id
         hs_text_printf(out, "with %s → %s samples; for the same samples, ",
                        hs_number(llround(before->samples)).text, hs_number(llround(after->samples)).text);
     format_change(out, s);
+    if (!s->change.is_rough)
+        format_run_counts(out, c->sides[HS_BEFORE].runs.len, c->sides[HS_AFTER].runs.len);
     if (s->change.parallelism_changed && id == HS_SERIES_MAIN)
         hs_text_add(out, ", by the clock alone, since the threads, workers or ranks differ");
     else if (fabs(s->change.machine_ratio - 1) >= MIN_MACHINE_DIFFERENCE)
@@ -141,10 +152,10 @@ static void put_deltas(const hs_terminal *t, const hs_series_diff *s, hs_cost_di
 
 static void put_series(const hs_terminal *t, const hs_comparison *c, hs_series_id id) {
     const hs_series_diff *s = &c->series[id];
-    double step_ns = hs_block_ns(&c->sides[HS_BEFORE].timings[id].whole);
+    double step_ns = hs_block_ns(&c->sides[HS_BEFORE].means[id].whole);
     put_headline(t, c, id);
     size_t headline_end = t->out->len;
-    if (c->sides->has_steps && (s->direction || id == HS_SERIES_MAIN))
+    if (c->sides->median.has_steps && (s->direction || id == HS_SERIES_MAIN))
         put_phases(t, c, id, step_ns);
     for (hs_cost_dimension dimension = 0; s->direction && dimension < HS_COST_DIMENSIONS; dimension++)
         put_deltas(t, s, dimension, step_ns * fabs(s->change.ratio.value - 1));
@@ -176,8 +187,8 @@ static void put_memory(const hs_terminal *t, const hs_comparison *c) {
         "peak of the process", "peak of tensors on the CPU, while profiled", "peak on the GPU"};
     int rows = 0;
     for (hs_peak peak = 0; peak < HS_PEAKS; peak++) {
-        hs_cost_delta delta = {.before.bytes = (double)c->sides[HS_BEFORE].peak_bytes[peak],
-                               .after.bytes = (double)c->sides[HS_AFTER].peak_bytes[peak]};
+        hs_cost_delta delta = {.before.bytes = (double)c->sides[HS_BEFORE].median.peak_bytes[peak],
+                               .after.bytes = (double)c->sides[HS_AFTER].median.peak_bytes[peak]};
         if (!(delta.before.bytes > 0 && delta.after.bytes > 0))
             continue;
         if (rows == 0)
@@ -197,13 +208,13 @@ static void put_memory(const hs_terminal *t, const hs_comparison *c) {
 }
 
 static void put_findings(const hs_terminal *t, const hs_comparison *c) {
-    const hs_diff_side *before = &c->sides[HS_BEFORE], *after = &c->sides[HS_AFTER];
-    for (size_t i = 0; i < after->unmatched.len; i++) {
+    const hs_finding_refs *before = &c->unmatched[HS_BEFORE], *after = &c->unmatched[HS_AFTER];
+    for (size_t i = 0; i < after->len; i++) {
         hs_text_add(t->out, "New:\n");
-        hs_report_put_finding(t, after->unmatched.at[i]);
+        hs_report_put_finding(t, after->at[i]);
     }
-    for (size_t i = 0; i < before->unmatched.len; i++) {
-        const hs_finding *gone = before->unmatched.at[i];
+    for (size_t i = 0; i < before->len; i++) {
+        const hs_finding *gone = before->at[i];
         hs_text_printf(t->out, "Gone: %s", gone->rule->name);
         if (gone->at.file) {
             hs_text_add(t->out, " at ");
@@ -212,9 +223,9 @@ static void put_findings(const hs_terminal *t, const hs_comparison *c) {
         }
         hs_text_add(t->out, "\n");
     }
-    if (before->unmatched.len)
+    if (before->len)
         hs_text_add(t->out, "\n");
-    else if (!after->unmatched.len)
+    else if (!after->len)
         hs_text_add(t->out, "No finding came or went.\n\n");
 }
 
