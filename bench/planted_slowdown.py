@@ -34,7 +34,7 @@ class Delay:
 
 
 def waste(place):
-    """Spins if the slowdown is planted at `place`. proofs.py looks for the comment on the spinning line."""
+    """Spins if the slowdown is planted at `place`. diffs.py looks for the comment on the spinning line."""
     until = delay() if place == PLANTED else 0
     any(now >= until for now in iter(time.perf_counter, None))  # planted
 

@@ -1,6 +1,5 @@
-"""Benchmarks of `hotstep prove` and `hotstep diff`: the speed-ups found, the time taken, and errors."""
+"""Benchmarks of `hotstep prove`: the speed-ups found, the time taken, and errors."""
 
-import itertools
 import json
 import shutil
 import subprocess
@@ -75,32 +74,3 @@ def patience(folder):
         print_trial(trial["rule"], trial)
     print(f"  the script takes {plain:.1f} s, and its proof {proof['total_us'] / 1e6:.0f} s")
     check("proof / script", proof["total_us"] / 1e6 / plain, at_most=120 / 5)
-
-
-def drift(folder):
-    """hotstep diff on runs of one script, one after the other, with and without a planted slowdown of 20%."""
-    numbers = itertools.count()
-
-    def record(*args):
-        run = f"run{next(numbers)}"
-        subprocess.run(
-            [HOTSTEP, "run", "-o", run, ROOT / "bench" / "planted_slowdown.py", *args],
-            capture_output=True,
-            check=True,
-        )
-        return run
-
-    for kind in ("mlp", "cnn", "transformer"):
-        runs, planted = [record(kind)], []
-        for place in ("fetch", "forward", "other", None) * 5:
-            runs.append(record(kind))
-            if place:
-                planted.append(hotstep_json("diff", runs[-1], record(kind, place), "--format", "json"))
-        same = [hotstep_json("diff", *pair, "--format", "json") for pair in itertools.pairwise(runs)]
-        times = [each["after"]["step_us"] / each["before"]["step_us"] for each in same]
-        caught = [
-            each["verdict"] == "slower" and "# planted" in each["lines"][0]["source"] for each in planted
-        ]
-        print(f"  {kind}: a run took {min(times):.2f} to {max(times):.2f} times as long as the one before")
-        check("  called a change, of 20", sum(each["verdict"] != "no-change" for each in same), at_most=1)
-        check(f"  share of {len(caught)} caught at their line", sum(caught) / len(caught), at_least=0.8)

@@ -17,9 +17,10 @@ from pathlib import Path
 
 import workloads
 from costs import day, lines
+from diffs import drift
 from measure import HOTSTEP, MB, check, median_seconds, missed, peak_bytes, timed
 from page import check_page
-from proofs import demo, drift, patches, patience
+from proofs import demo, patches, patience
 from recorder import huge, million, step, whole
 from stalls import source, window
 from toolkit import gradients, health, region
