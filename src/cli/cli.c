@@ -27,7 +27,7 @@ static const char usage[] =
 
 static const struct {
     const char *name;
-    hs_command *run;
+    hs_subcommand *run;
 } commands[] = {
     {"run", hs_cli_run},
     {"prove", hs_cli_prove},
