@@ -35,6 +35,16 @@ char *hs_arena_copy(hs_arena *arena, hs_slice bytes) {
     return copy;
 }
 
+void *hs_arena_alloc(hs_arena *arena, size_t size) {
+    const size_t alignment = _Alignof(max_align_t);
+    if (arena->size - arena->used < size + alignment && !add_block(arena, size + alignment))
+        return NULL;
+    char *start = arena->block->bytes + arena->used;
+    size_t padding = -(uintptr_t)start % alignment;
+    arena->used += padding + size;
+    return start + padding;
+}
+
 void hs_arena_free(hs_arena *arena) {
     while (arena->block) {
         struct hs_arena_block *previous = arena->block->previous;

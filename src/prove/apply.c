@@ -7,7 +7,7 @@ hs_status hs_apply_patches(const hs_patcher *patcher, hs_proof *proof, hs_rule_s
                            hs_error *err) {
     hs_patches patches = proof->kept;
     for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++)
-        if (trial->finding && (trial->rules & forced_rules) && trial->result.verdict != HS_FAILED)
+        if (hs_trial_is_single(trial) && (trial->rules & forced_rules) && trial->result.verdict != HS_FAILED)
             patches |= trial->chosen.patches;
     HS_TRY(hs_patcher_apply(patcher, patches, err));
     proof->applied = patches;
@@ -21,12 +21,52 @@ typedef struct {
     hs_text folder;     /* Created with the first file. */
     hs_text path, diff; /* Buffers for the current file. */
     int file_count;
+    int offer_count; /* Of the changes that were printed, with a file or without. */
 } patch_writer;
 
-/* Saves the diff that adds `added` to `base` as the next NUMBER-NAME.patch. Prints `label` and the command
- * that applies the file. If the patches clash, it prints a note instead. */
-static hs_status save_patch(patch_writer *writer, const char *label, const char *name, hs_patches base,
-                            hs_patches added, hs_error *err) {
+/* Saves `diff` as the next NUMBER-NAME.patch, and leaves its path in `writer->path`. */
+static hs_status save_diff(patch_writer *writer, const char *name, const char *diff, hs_error *err) {
+    if (!writer->file_count)
+        HS_TRY(hs_run_folder_create(NULL, writer->job_name, "-proof", &writer->folder, err));
+    writer->file_count++;
+    hs_text_clear(&writer->path);
+    hs_text_clear(&writer->diff);
+    hs_text_printf(&writer->path, "%s/%d-%s.patch", writer->folder.at, writer->file_count, name);
+    hs_text_add(&writer->diff, diff);
+    if (writer->path.failed)
+        return hs_fail_memory(err);
+    return hs_text_save(&writer->diff, writer->path.at, err);
+}
+
+static bool has_options(const hs_change *change) {
+    return change->arguments.len || change->environment.len || change->dropped.len;
+}
+
+/* Prints a line such as "LABEL: pass --workers 2; set OMP_NUM_THREADS=1". */
+static void put_options(const hs_terminal *terminal, const char *label, const hs_change *change) {
+    const struct {
+        const char *verb;
+        hs_words words;
+    } parts[] = {{"pass", change->arguments}, {"drop", change->dropped}, {"set", change->environment}};
+    const char *separator = ":";
+    hs_text_add(terminal->out, label);
+    for (size_t i = 0; i < HS_COUNT(parts); i++) {
+        if (!parts[i].words.len)
+            continue;
+        hs_text_printf(terminal->out, "%s %s", separator, parts[i].verb);
+        separator = ";";
+        for (size_t j = 0; j < parts[i].words.len; j++) {
+            hs_text_add(terminal->out, " ");
+            hs_put_shell_word(terminal, parts[i].words.at[j]);
+        }
+    }
+    hs_text_add(terminal->out, "\n");
+}
+
+/* Prints `label` and how to add `added` to `base`: the command that applies a saved diff, and what to pass to
+ * the job. If the patches clash, it prints a note instead. */
+static hs_status offer_patch(patch_writer *writer, const char *label, const char *name, hs_patches base,
+                             hs_patches added, hs_error *err) {
     const char *clash;
     HS_TRY(hs_patcher_find_clash(writer->patcher, base | added, &clash, err));
     if (clash) {
@@ -36,62 +76,73 @@ static hs_status save_patch(patch_writer *writer, const char *label, const char 
         hs_put_notes(writer->terminal, &note, 1);
         return HS_OK;
     }
-    if (!writer->file_count)
-        HS_TRY(hs_run_folder_create(NULL, writer->job_name, "-proof", &writer->folder, err));
-    const char *diff;
-    HS_TRY(hs_patcher_diff(writer->patcher, base, added, &diff, err));
-    writer->file_count++;
-    hs_text_clear(&writer->path);
-    hs_text_clear(&writer->diff);
-    hs_text_printf(&writer->path, "%s/%d-%s.patch", writer->folder.at, writer->file_count, name);
-    hs_text_add(&writer->diff, diff);
-    if (writer->path.failed)
-        return hs_fail_memory(err);
-    HS_TRY(hs_text_save(&writer->diff, writer->path.at, err));
-    /* Without --binary, `patch` strips carriage returns, and the diff no longer matches a CRLF file. */
-    hs_text_printf(writer->terminal->out, "%s: patch -p1 %s< ", label, strchr(diff, '\r') ? "--binary " : "");
-    hs_put_shell_path(writer->terminal, writer->path.at);
-    hs_text_add(writer->terminal->out, "\n");
+    hs_change change;
+    HS_TRY(hs_patcher_describe(writer->patcher, base, added, &change, err));
+    if (*change.diff) {
+        HS_TRY(save_diff(writer, name, change.diff, err));
+        /* Without --binary, `patch` strips carriage returns, and the diff no longer matches a CRLF file. */
+        const char *binary = strchr(change.diff, '\r') ? "--binary " : "";
+        hs_text_printf(writer->terminal->out, "%s: patch -p1 %s< ", label, binary);
+        hs_put_shell_path(writer->terminal, writer->path.at);
+        hs_text_add(writer->terminal->out, "\n");
+    }
+    if (has_options(&change))
+        put_options(writer->terminal, *change.diff ? "  and when you run it" : label, &change);
+    if (*change.diff || has_options(&change))
+        writer->offer_count++;
     return HS_OK;
 }
 
-/* Saves one file for the kept patches; then, on top of those, one for each that is left to the user. */
-static hs_status save_patches(patch_writer *writer, const hs_proof *proof, hs_error *err) {
+/* Offers the kept patches as one; then, on top of those, each that is left to the user. */
+static hs_status offer_patches(patch_writer *writer, const hs_proof *proof, hs_error *err) {
     if (proof->kept & ~proof->applied)
-        HS_TRY(save_patch(writer, "To take what is faster", "faster", 0, proof->kept, err));
+        HS_TRY(offer_patch(writer, "To take what is faster", "faster", 0, proof->kept, err));
     hs_patches base = proof->kept | proof->applied;
-    bool follows_kept = writer->file_count > 0;
+    bool follows_kept = writer->offer_count > 0;
     const char *const labels[HS_VERDICTS] = {
         [HS_CHANGES_RESULTS] = follows_kept ? "Then, if you accept its results" : "If you accept its results",
         [HS_UNDECIDED] = follows_kept ? "Then, to take it unchecked" : "To take it unchecked",
     };
     for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++) {
         const char *label = labels[trial->result.verdict];
-        if (trial->finding && label && !hs_trial_is_in(trial, base))
-            HS_TRY(save_patch(writer, label, hs_trial_name(trial), base, trial->chosen.patches, err));
+        const char *name = trial->is_given ? "given" : hs_trial_name(trial);
+        if (hs_trial_is_single(trial) && label && !hs_trial_is_in(trial, base))
+            HS_TRY(offer_patch(writer, label, name, base, trial->chosen.patches, err));
     }
     return HS_OK;
 }
 
-static void list_applied(const hs_proof *proof, const hs_terminal *terminal) {
-    const char *prefix = "Applied to the source: ";
+/* Names the applied patches that edited a file, and prints what must still be passed to the job. */
+static hs_status list_applied(const hs_patcher *patcher, const hs_proof *proof, const hs_terminal *terminal,
+                              hs_error *err) {
+    if (!proof->applied)
+        return HS_OK;
+    hs_change change;
+    bool has_listed = false;
     for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++) {
-        if (trial->finding && hs_trial_is_in(trial, proof->applied)) {
-            hs_text_add(terminal->out, prefix);
-            hs_put_safe(terminal, trial->chosen.title, 0);
-            prefix = "; ";
-        }
+        if (!hs_trial_is_single(trial) || !hs_trial_is_in(trial, proof->applied))
+            continue;
+        HS_TRY(hs_patcher_describe(patcher, trial->base, trial->chosen.patches, &change, err));
+        if (!*change.diff)
+            continue;
+        hs_text_add(terminal->out, has_listed ? "; " : "Applied to the source: ");
+        hs_put_safe(terminal, trial->chosen.title, 0);
+        has_listed = true;
     }
-    if (proof->applied)
+    if (has_listed)
         hs_text_add(terminal->out, "\n");
+    HS_TRY(hs_patcher_describe(patcher, 0, proof->applied, &change, err));
+    if (has_options(&change))
+        put_options(terminal, has_listed ? "  and when you run it" : "No file needs to change", &change);
+    return HS_OK;
 }
 
 void hs_apply_save_remaining(const hs_patcher *patcher, const hs_proof *proof, const char *job_name,
                              const hs_terminal *terminal) {
-    list_applied(proof, terminal);
     patch_writer writer = {.patcher = patcher, .job_name = job_name, .terminal = terminal};
     hs_error err;
-    if (save_patches(&writer, proof, &err) != HS_OK) {
+    if (list_applied(patcher, proof, terminal, &err) != HS_OK ||
+        offer_patches(&writer, proof, &err) != HS_OK) {
         hs_error_about(&err, "the patches were not saved");
         const char *note = err.message;
         hs_put_notes(terminal, &note, 1);

@@ -58,6 +58,14 @@ static void parse_patcher_reply(void) {
     for (const hs_proposal *proposal = proposals; proposal < proposals + HS_COUNT(proposals); proposal++)
         for (size_t i = 0; i < proposal->primary.len; i++)
             CHECK(proposal->primary.at[i].patches && strlen(proposal->primary.at[i].title) <= input.len);
+    hs_change change;
+    hs_status status = hs_patcher_parse_change(&(hs_patcher){.strings = &strings}, &reply, &change, &err);
+    CHECK(status != HS_ERR_MEMORY);
+    if (status == HS_OK) {
+        CHECK(strlen(change.diff) <= input.len && !change.arguments.at[change.arguments.len]);
+        for (size_t i = 0; i < change.environment.len; i++)
+            CHECK(strlen(change.environment.at[i]) <= input.len);
+    }
     hs_text_free(&reply);
     hs_strings_free(&strings);
 }

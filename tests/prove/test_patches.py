@@ -37,8 +37,12 @@ def propose(patcher, name, source, encoding="utf-8", newline="\n", job=(), base=
         for key, mark in (("lines", "#1"), ("loop", "#L"))
     }
     defaults = {"id": 0, "name": name, "current": 0, "wanted": 2, "threads": 0, "by_trainer": False}
-    request = {"job": ["python", *job], "requests": [defaults | locations | fields]}
-    return patcher("propose", base, request=request).decode().split("\0")
+    request = [defaults | locations | fields]
+    return patcher("propose", base, "python", "train.py", *job, request=request).decode().split("\0")
+
+
+def diff_of(patcher, old, new):
+    return patcher("describe", old, new).split(b"\0")[-2]
 
 
 CASES = [
@@ -147,7 +151,7 @@ def test_a_fix_changes_no_more_than_it_must(patcher, name, fields, source, patch
 def test_workers_are_forked_where_they_would_run_the_script_again(patcher, monkeypatch, head, forks):
     monkeypatch.setattr("multiprocessing.get_all_start_methods", lambda: ["forkserver", "fork"])
     propose(patcher, "more_workers", head + "DataLoader(d) #1")
-    assert (b'multiprocessing_context="fork"' in patcher("diff", 0, 1)) == forks
+    assert (b'multiprocessing_context="fork"' in diff_of(patcher, 0, 1)) == forks
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1"])
@@ -156,7 +160,7 @@ def test_the_diff_and_the_applied_file_agree_in_any_encoding(patcher, encoding, 
     head = "# coding: latin-1\n" if encoding == "latin-1" else '"""Trains."""\n'
     propose(patcher, "no_grad_call", head + "é = m('é') #1", encoding, newline)
     Path("train.py").chmod(0o750)
-    before, diff = Path("train.py").read_bytes(), patcher("diff", 0, 1)
+    before, diff = Path("train.py").read_bytes(), diff_of(patcher, 0, 1)
     patcher("apply", 1)
     wanted = head + "import torch\nwith torch.no_grad():\n    é = m('é')"
     assert Path("train.py").read_bytes() == wanted.replace("\n", newline).encode(encoding)
@@ -189,7 +193,7 @@ def test_patches_that_clash_are_refused_and_nothing_is_written(patcher, tmp_path
     fewer = first_patch(patcher, "loader_in_loop", source)
     before = Path("train.py").read_bytes()
     reason = 'the patches "num_workers=4" and "num_workers=0" clash at train.py:2'
-    for command in (["apply", more | fewer], ["diff", more, more | fewer], ["stage", more | fewer, tmp_path]):
+    for command in (["apply", more | fewer], ["describe", more, more | fewer], ["stage", more | fewer, tmp_path]):
         with pytest.raises(SystemExit) as refused:
             patcher(*command)
         assert refused.value.code == reason
@@ -226,7 +230,7 @@ def test_a_later_round_revises_a_kept_value_whichever_was_proposed_first(patcher
     kept = first_patch(patcher, "fewer_workers", source, wanted=8)
     for old, new in ((8, 4), (4, 8)):
         revision = first_patch(patcher, "fewer_workers", source, base=kept, present=old, wanted=new)
-        removed, added = patcher("diff", kept, kept | revision).decode().splitlines()[-2:]
+        removed, added = diff_of(patcher, kept, kept | revision).decode().splitlines()[-2:]
         assert removed.startswith(f"-DataLoader(d, num_workers={old},")
         assert added.startswith(f"+DataLoader(d, num_workers={new},")
         kept |= revision

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from .._source.ast_utils import SCOPES, dotted, last_part
 from .._source.constants import bindings
-from .edits import Edit
+from .edits import Change, Edit
 from .source_file import SourceFile, Unpatchable, callee_name, find_argument
 
 # What a correct patch may do to the losses: nothing, change their rounding, change the random streams, or
@@ -25,7 +25,7 @@ class Candidate(NamedTuple):
     """One way to fix a finding."""
 
     title: str
-    edits: list[Edit]
+    changes: Sequence[Change]
     effect: Effect = "rounds"
     batch_ratio: float = 1  # The new batch size divided by the old.
     workers: int = 0  # The number of workers that the patch gives a loader.

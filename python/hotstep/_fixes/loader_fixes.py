@@ -104,7 +104,7 @@ def more_workers(request: FixRequest, effect: Effect = "reshuffles") -> Iterator
     if request.threads:
         call = f"set_num_threads({request.threads})"
         edits = insert_module_statement(request.line.file, request.line.statement, "torch", call)
-        yield plain._replace(title=f"{plain.title}, torch.{call}", edits=plain.edits + edits)
+        yield plain._replace(title=f"{plain.title}, torch.{call}", changes=[*plain.changes, *edits])
     elif request.wanted // 2 > request.current + 1:
         yield _with_workers(request, request.wanted // 2, effect)
     yield _with_workers(request, request.wanted * 2, effect)  # Workers that wait for a disk need no core.

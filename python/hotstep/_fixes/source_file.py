@@ -72,18 +72,27 @@ def _sorted_position(imports: list[ast.Import | ast.ImportFrom], module: str) ->
     return imports[0]
 
 
-class SourceFile:
-    def __init__(self, path: str, content: bytes) -> None:
-        self.path = path
+def _decode(content: bytes) -> tuple[str, str]:
+    """Return the encoding and the text. Latin-1, the last resort, gives any bytes back unchanged."""
+    try:
         # "utf-8-sig" would drop the byte order mark, which must stay in the text.
-        self.encoding = tokenize.detect_encoding(io.BytesIO(content).readline)[0].removesuffix("-sig")
-        self.text = content.decode(self.encoding)
+        encoding = tokenize.detect_encoding(io.BytesIO(content).readline)[0].removesuffix("-sig")
+        return encoding, content.decode(encoding)
+    except (SyntaxError, UnicodeError):
+        return "latin-1", content.decode("latin-1")
+
+
+class SourceFile:
+    def __init__(self, path: str, content: bytes | None) -> None:
+        self.path = path
+        self.content = content  # None if there is no such file yet.
+        self.encoding, self.text = _decode(content or b"")
         self._lines = split_lines(self.text.removeprefix(BOM))
         # Line n runs from _line_starts[n - 1] up to _line_starts[n].
         first_offset = len(BOM) if self.text.startswith(BOM) else 0
         self._line_starts = list(accumulate(map(len, self._lines), initial=first_offset))
         first_line = self._lines[0] if self._lines else ""
-        self._newline = _line_end(first_line) or "\n"
+        self.newline = _line_end(first_line) or "\n"
 
     @cached_property
     def tree(self) -> ast.Module:
@@ -193,7 +202,7 @@ class SourceFile:
     # ---- Edits ----
 
     def _insert(self, offset: int, text: str, key: str = "", order: int = 0) -> Edit:
-        return Edit(self.path, offset, offset, text.replace("\n", self._newline), key, order)
+        return Edit(self.path, offset, offset, text.replace("\n", self.newline), key, order)
 
     def replace(self, node: Node, text: str) -> list[Edit]:
         """Replace the source of `node` with `text`."""
@@ -304,7 +313,7 @@ class SourceFile:
         statement = self.statement_of(value)
         if not self._begins_line(statement):
             raise Unpatchable("its line holds several statements")
-        source = self.source(value).replace(self._newline, "\n")
+        source = self.source(value).replace(self.newline, "\n")
         if "\n" in source or isinstance(value, ast.NamedExpr):
             source = f"({source})"
         text = f"{self._indent_unit()}{name} = {source}"

@@ -2,6 +2,7 @@
  * from the search that made it. */
 #pragma once
 
+#include "compare/trials/change.h"
 #include "compare/trials/paired_test.h"
 #include "diagnose/finding.h"
 #include "diagnose/registry.h"
@@ -22,7 +23,8 @@ typedef struct {
 } hs_candidate;
 
 typedef struct {
-    const hs_finding *finding; /* NULL for a trial of several patches together. */
+    const hs_finding *finding; /* NULL for a given change, and for several patches together. */
+    bool is_given;             /* The user gave the change, with --patch, --try or --env. */
     hs_rule_set rules;         /* The rules whose findings it fixes. */
     int64_t round;             /* Of diagnosis and trials, from 1. */
     hs_patches base;           /* The patches that both sides had. */
@@ -50,6 +52,11 @@ typedef struct {
     hs_patches applied;    /* The patches that were written to the user's files. */
     int64_t runs, wall_ns; /* What the whole search took. */
 } hs_proof;
+
+/* Whether the trial is of one finding's fix or one given change, and not of several together. */
+static inline bool hs_trial_is_single(const hs_trial *trial) {
+    return trial->finding || trial->is_given;
+}
 
 /* Returns the name of the trial's rule, or "together". */
 static inline const char *hs_trial_name(const hs_trial *trial) {

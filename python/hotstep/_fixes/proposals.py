@@ -1,0 +1,102 @@
+"""Answers the engine's fix requests: runs the fix function that each names, and checks its candidates."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+from . import compute_fixes, loader_fixes
+from .candidates import Candidate, FixRequest, SourceLine
+from .edits import (
+    Change,
+    Patch,
+    apply_edits,
+    edits_for,
+    edits_in,
+    options_in,
+    original_offset,
+    patch_on_top,
+    split_lines,
+)
+from .job import Job
+from .options import Words
+from .patch_store import PatchStore
+from .source_file import BOM, Unpatchable
+
+_FIX_FUNCTIONS = vars(loader_fixes) | vars(compute_fixes)
+_NO_PATCH = -1
+
+
+class Proposer:
+    """Writes patches for the job with the patches `base`. Findings' paths are relative to `root`."""
+
+    def __init__(self, store: PatchStore, base: dict[int, Patch], job: Job, root: str) -> None:
+        self._store = store
+        self._base = base
+        self._base_changes = store.combine(base)
+        self._job = job
+        self._root = root
+
+    def _original_line(self, location: dict[str, Any]) -> SourceLine:
+        """Map a location in the code that ran to a line of the unpatched file."""
+        file = self._store.files.track(os.path.join(self._root, location["file"]))
+        edits = edits_for(file.path, self._base_changes)
+        lines = split_lines(apply_edits(file.text, edits))
+        *lines_above, line = lines[: location["line"]] or [""]
+        if not lines or not line.strip().lstrip(BOM).startswith(location["source"].lstrip(BOM)):
+            raise Unpatchable(f"{location['file']} has changed since the job ran")
+        indent = len(line) - len(line.lstrip())
+        offset = original_offset(sum(map(len, lines_above)) + indent, edits)
+        if offset is None:
+            raise Unpatchable("its line comes from a patch that was given; apply that first")
+        return SourceLine(file, file.line_at(offset))
+
+    def _outcome(self, changes: list[Change]) -> object:
+        """All that decides how the job runs."""
+        options = options_in(changes)
+        return (
+            self._store.files.patched(changes),
+            self._job.with_options(options),
+            Words.of(options).environment,
+        )
+
+    def _candidates(self, fields: dict[str, Any]) -> Iterator[tuple[Candidate, Patch]]:
+        """Run the fix function that a request names, and yield those candidates that change the job."""
+        request = FixRequest(
+            lines=[self._original_line(location) for location in fields["lines"]],
+            loop=[self._original_line(location) for location in fields["loop"]],
+            current=fields["current"],
+            wanted=fields["wanted"],
+            threads=fields["threads"],
+            by_trainer=fields["by_trainer"],
+            job=self._job.argv,
+        )
+        for candidate in _FIX_FUNCTIONS[fields["name"]](request):
+            edited = {self._store.files.track(edit.path).path for edit in edits_in(candidate.changes)}
+            patch = patch_on_top(self._base, candidate.title, list(candidate.changes))
+            changes = self._store.combine(self._base | {len(self._store.patches): patch})
+            for path, content in self._store.files.patched(changes).items():
+                if path in edited and path.endswith(".py"):
+                    compile(content or b"", path, "exec")  # Raises SyntaxError if the patch broke the file.
+            if self._outcome(changes) != self._outcome(self._base_changes):
+                yield candidate, patch
+
+    def answers(self, fields: dict[str, Any]) -> list[tuple[object, ...]]:
+        """(patch number, effect, batch ratio, workers, title) for each candidate of one request.
+
+        If there is no candidate, the only answer has the number -1, and the reason as its title.
+        """
+        reason = "the source has that already"
+        answers: list[tuple[object, ...]] = []
+        try:
+            for candidate, patch in self._candidates(fields):
+                number = self._store.add(patch)
+                answers.append(
+                    (number, candidate.effect, candidate.batch_ratio, candidate.workers, candidate.title)
+                )
+        except (Unpatchable, OSError) as error:
+            reason = str(error)
+        except (SyntaxError, ValueError, LookupError, RecursionError):
+            reason = "the source is of a form that cannot be patched"
+        return answers or [(_NO_PATCH, "keeps", 1, 0, reason)]
