@@ -19,9 +19,12 @@ static const char usage[] =
     "       hotstep prove [options] -- COMMAND...\n"
     "\n"
     "Diagnoses the job, writes a patch for each finding that has one, and runs the job without and with it\n"
-    "in turn. Says whether each is faster, and whether the losses still match.\n"
+    "in turn. Says whether each is faster, and whether the results stay the same.\n"
     "\n"
-    "  --apply            Write the faster patches to the source files, if their losses were checked\n"
+    "  --patch FILE       Try this unified diff. If changes are given, only they are tried.\n"
+    "  --try \"ARGUMENTS\"  Try passing these to the job\n"
+    "  --env NAME=VALUE   Try setting this variable. All three may be repeated.\n"
+    "  --apply            Write the faster patches to the source files\n"
     "  --apply=RULE,...   Write those rules' patches too, whatever their verdicts, unless they failed\n"
     "  --learn            Teach the verdicts to the learned model, as `hotstep learn` would\n"
     "  --budget SECONDS   Stop by then (600)\n"
@@ -30,7 +33,8 @@ static const char usage[] =
     "  --format FORM      text (the default) or json\n"
     "  -o, --output FILE  Write the answer there\n"
     "\n"
-    "Example: hotstep prove --budget 300 train.py --epochs 1\n";
+    "Examples: hotstep prove --budget 300 train.py --epochs 1\n"
+    "          hotstep prove --patch faster.diff --try \"--workers 4\" train.py\n";
 
 enum {
     DEFAULT_BUDGET_S = 600,
@@ -39,6 +43,12 @@ enum {
 };
 
 typedef struct {
+    hs_given_kind kind;
+    const char *text;
+} given_option;
+
+typedef struct {
+    HS_VEC(given_option) given;
     const char *output_path;
     hs_format format;
     hs_job_args job;
@@ -76,6 +86,10 @@ static hs_status parse_apply(int argc, char **argv, prove_options *opts, hs_erro
     return HS_OK;
 }
 
+static hs_status add_given(prove_options *opts, hs_given_kind kind, hs_error *err) {
+    return hs_vec_push(&opts->given, (given_option){kind, optarg}) ? HS_OK : hs_fail_memory(err);
+}
+
 static hs_status parse_options(int argc, char **argv, prove_options *opts, hs_error *err) {
     static const struct option long_options[] = {
         {"output", required_argument, NULL, 'o'},
@@ -84,6 +98,9 @@ static hs_status parse_options(int argc, char **argv, prove_options *opts, hs_er
         {"budget", required_argument, NULL, 'b'},
         {"steps", required_argument, NULL, 's'},
         {"ignore", required_argument, NULL, 'i'},
+        {"patch", required_argument, NULL, 'p'},
+        {"try", required_argument, NULL, 't'},
+        {"env", required_argument, NULL, 'e'},
         {"learn", no_argument, NULL, 'l'},
         {"help", no_argument, NULL, 'h'},
         {0},
@@ -101,6 +118,9 @@ static hs_status parse_options(int argc, char **argv, prove_options *opts, hs_er
         case 'b': HS_TRY(hs_cli_parse_count("--budget", optarg, 1, &opts->budget_s, err)); break;
         case 's': HS_TRY(hs_cli_parse_count("--steps", optarg, 2, &opts->steps, err)); break;
         case 'i': HS_TRY(hs_cli_parse_rules(optarg, &opts->ignored, err)); break;
+        case 'p': HS_TRY(add_given(opts, HS_GIVEN_PATCH, err)); break;
+        case 't': HS_TRY(add_given(opts, HS_GIVEN_ARGUMENTS, err)); break;
+        case 'e': HS_TRY(add_given(opts, HS_GIVEN_ENVIRONMENT, err)); break;
         case 'a': HS_TRY(parse_apply(argc, argv, opts, err)); break;
         case 'h': opts->help = true; return HS_OK;
         default: return HS_ERR_USAGE;
@@ -170,15 +190,13 @@ static void show_verdict(void *context, const hs_trial *trial) {
     print_and_free(&line);
 }
 
-static void show_introduction(const prove_options *opts) {
+static void show_introduction(const prove_options *opts, const hs_isolation *isolation) {
     hs_text wrapped = {0}, paragraph = {0};
-    hs_text_printf(
-        &paragraph,
-        "hotstep will run %s several times, for up to %d s in all. What it writes goes to a scratch "
-        "folder, and experiment trackers are off; programs that it starts, and the network, are not held "
-        "back. %s",
-        hs_job_name(&opts->job), (int)opts->budget_s,
-        opts->apply ? "The faster patches will be written to its source." : "Its source stays as it is.");
+    hs_text_printf(&paragraph, "hotstep will run %s several times, for up to %d s in all. ",
+                   hs_job_name(&opts->job), (int)opts->budget_s);
+    hs_isolation_describe(isolation, &paragraph);
+    hs_text_add(&paragraph, opts->apply ? " The faster patches will be written to its source."
+                                        : " Its source stays as it is.");
     hs_terminal terminal = hs_terminal_at(STDERR_FILENO, &wrapped);
     hs_put_paragraph(&terminal, &paragraph, HS_PLAIN);
     print_and_free(&wrapped);
@@ -224,14 +242,21 @@ static hs_status set_up_search(const prove_options *opts, hs_install_paths insta
     search->steps = opts->steps;
     if (opts->learn)
         search->diagnoses[0].inference = &state->inference;
-    return hs_runner_open(&state->runner, err);
+    HS_TRY(hs_runner_open(&state->runner, err));
+    for (const given_option *given = opts->given.at; given != hs_vec_end(&opts->given); given++) {
+        hs_candidate change;
+        HS_TRY(hs_patcher_add_given(&state->runner.patcher, given->kind, given->text, &change, err));
+        if (!hs_vec_push(&search->given, change))
+            return hs_fail_memory(err);
+    }
+    return HS_OK;
 }
 
 static hs_status run_search(hs_search *search, hs_error *err) {
     hs_status status = hs_search_run(search, err);
     fputs(isatty(STDERR_FILENO) ? "\r\033[K\n" : "\n", stderr);
-    if (status == HS_ERR_USAGE && search->diagnoses[0].output.len)
-        show_output_tail(&search->diagnoses[0].output);
+    if (status == HS_ERR_USAGE && search->job_output.len)
+        show_output_tail(&search->job_output);
     return status;
 }
 
@@ -287,7 +312,7 @@ static hs_status prove(const prove_options *opts, hs_install_paths install, prov
                        hs_error *err) {
     HS_TRY(check_output_path(opts->output_path, err));
     HS_TRY(set_up_search(opts, install, state, err));
-    show_introduction(opts);
+    show_introduction(opts, &state->runner.isolation);
     HS_TRY(run_search(&state->search, err));
     HS_TRY(apply_and_write_proof(opts, state, err));
     if (opts->learn && !state->runner.interrupt_signal)
@@ -298,14 +323,13 @@ static hs_status prove(const prove_options *opts, hs_install_paths install, prov
 int hs_cli_prove(int argc, char **argv, hs_install_paths install) {
     prove_options opts = {.budget_s = DEFAULT_BUDGET_S};
     hs_error err;
-    if (parse_options(argc, argv, &opts, &err) != HS_OK)
-        return hs_cli_fail(&err);
-    if (opts.help) {
-        fputs(usage, stdout);
-        return HS_EXIT_OK;
-    }
     prove_state state = {.inference = HS_INFERENCE_INIT, .progress.start_ns = hs_now_ns()};
-    hs_status status = prove(&opts, install, &state, &err);
+    hs_status status = parse_options(argc, argv, &opts, &err);
+    if (status == HS_OK && opts.help)
+        fputs(usage, stdout);
+    else if (status == HS_OK)
+        status = prove(&opts, install, &state, &err);
+    hs_vec_free(&opts.given);
     hs_inference_free(&state.inference);
     hs_runner_close(&state.runner);
     hs_search_free(&state.search);

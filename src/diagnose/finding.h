@@ -12,15 +12,6 @@ typedef enum {
     HS_SEVERITIES,
 } hs_severity;
 
-/* What a patch can affect. That decides which timing a trial may use as a control for the machine's speed. */
-typedef enum {
-    HS_PATCH_AFFECTS_MODEL, /* The control is the CPU calibration. */
-    /* The control is the training's forward and backward passes, which the patch leaves alone. */
-    HS_PATCH_KEEPS_MODEL,
-    HS_PATCH_AFFECTS_CORES, /* No control: the patch changes workers or threads, which slow the cores down. */
-    HS_PATCH_SCOPES,
-} hs_patch_scope;
-
 typedef enum {
     HS_MEASURED,     /* A rule found it. */
     HS_CORROBORATED, /* A rule found it, and the classifier agrees. */
@@ -55,12 +46,9 @@ typedef struct {
     hs_location lines[3]; /* The lines to change; the first defaults to the finding's own. May have gaps. */
     hs_location loop[6];  /* The call stack of the training's model call, innermost first. May have gaps. */
     hs_location sample;   /* A line in the dataset's __getitem__, if its results could be cached. */
-    hs_patch_scope scope;
     int64_t current, wanted; /* The setting's current value, and the value to try. */
     int64_t threads;         /* The thread count that leaves cores for the wanted workers; 0 for no change. */
     bool by_trainer;         /* The setting is among a trainer's arguments. */
-    bool keeps_steps;        /* It changes only evaluation's batch size, so training takes as many steps. */
-    bool compiles;           /* The patched job needs time to compile. */
     int64_t passes;          /* A trial must finish this many passes over the data, */
     int64_t until_ns;        /* and reach the step that the diagnosed run was in at this time. */
 } hs_fix_request;

@@ -67,7 +67,7 @@ enum {
     HS_JOB_ENDED = 1 << 0,        /* The process is about to exit. */
     HS_JOB_MODEL_DRAWS = 1 << 1,  /* A model draws random numbers while it trains, as dropout does. */
     HS_JOB_HIDES_CALLS = 1 << 2,  /* Some calls of models were inside compiled code or a CUDA graph. */
-    HS_JOB_CAN_SWITCH = 1 << 3,   /* HS_COMMAND_PREPARE_SWITCH has succeeded. */
+    HS_JOB_CAN_SWITCH = 1 << 3,   /* It can run the other side's code. */
     HS_JOB_ON_GPU = 1 << 4,
     HS_JOB_KEEPS_WORKERS = 1 << 5, /* A loader has persistent workers. */
 };
@@ -76,6 +76,7 @@ typedef struct {
     int64_t flags;
     int64_t planned_steps; /* What the lengths of its loops add up to; 0 if unknown. */
     int64_t workers;       /* Of the loader that has the most. */
+    int64_t epochs;        /* The passes that have begun over the loader that training began with. */
     int64_t dataset_code;  /* A hash of the datasets' classes. */
     /* Hashes of the random numbers that the first shuffle and the first batch drew; 0 if they drew none. */
     int64_t sampler_draws, dataset_draws;
@@ -85,14 +86,9 @@ typedef struct {
     double epsilon;        /* The relative precision of the model's arithmetic. */
 } hs_job_status;
 
-enum {
-    HS_COMMAND_SEND_WEIGHTS = 1 << 0,
-    HS_COMMAND_PREPARE_SWITCH = 1 << 1,
-};
-
 typedef struct {
     int64_t steps; /* To run before the next STATUS; may be 0. */
-    int64_t flags;
+    int64_t sends_weights; /* If nonzero, at once. */
     /* If above 0, blocks of this many steps run the two sides' code, in pairs and in random order. */
     int64_t switch_steps;
 } hs_turn_command;

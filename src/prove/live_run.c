@@ -44,7 +44,7 @@ hs_status hs_live_run_start(hs_live_run *run, hs_runner *runner, const hs_run_op
     HS_TRY(hs_runner_stage(runner, options, &run->job, err));
     HS_TRY(listen_in_folder(run, err));
     HS_TRY(hs_runner_start(runner, options, &run->job, err));
-    run->state = HS_RUN_RUNNING;
+    run->state = HS_LIVE_RUNNING;
     return HS_OK;
 }
 
@@ -153,12 +153,12 @@ static void continue_processes(hs_live_run *run) {
     for (size_t i = 0; i < run->stopped.len; i++)
         kill(run->stopped.at[i], SIGCONT);
     run->stopped.len = 0;
-    run->state = HS_RUN_RUNNING;
+    run->state = HS_LIVE_RUNNING;
 }
 
 /* Ends the job, and says why if it has failed by itself. */
 static hs_status end_job(hs_live_run *run, hs_error *err) {
-    run->state = HS_RUN_GONE;
+    run->state = HS_LIVE_GONE;
     HS_TRY(hs_runner_end(run->runner, &run->job, err));
     const hs_supervisor_result *result = &run->job.supervisor.result;
     if (!result->killed_job) {
@@ -215,7 +215,7 @@ static bool receive(hs_live_run *run, bool *has_exited) {
 
 hs_status hs_live_run_await(hs_live_run *run, int64_t patience_ns, hs_error *err) {
     hang_timer timer = {.start_ns = hs_now_ns(), .patience_ns = patience_ns};
-    while (run->state == HS_RUN_RUNNING && !hs_runner_has_stopped(run->runner)) {
+    while (run->state == HS_LIVE_RUNNING && !hs_runner_has_stopped(run->runner)) {
         bool has_exited;
         if (!receive(run, &has_exited) || !check_for_hang(run, &timer))
             return hs_fail_memory(err);
@@ -226,7 +226,7 @@ hs_status hs_live_run_await(hs_live_run *run, int64_t patience_ns, hs_error *err
             return end_job(run, err);
         if (!all_ranks_wait(run))
             continue;
-        run->state = HS_RUN_WAITING;
+        run->state = HS_LIVE_WAITING;
         int64_t cpu_ns;
         if (!visit_processes(run, true, &cpu_ns))
             return hs_fail_memory(err);
@@ -235,7 +235,7 @@ hs_status hs_live_run_await(hs_live_run *run, int64_t patience_ns, hs_error *err
 }
 
 hs_status hs_live_run_command(hs_live_run *run, hs_turn_command command, int64_t patience_ns, hs_error *err) {
-    if (run->state != HS_RUN_WAITING)
+    if (run->state != HS_LIVE_WAITING)
         return HS_OK;
     /* A rank that has died shows in the wait. */
     for (hs_rank_link *link = run->links.at; link != hs_vec_end(&run->links); link++) {
@@ -248,7 +248,7 @@ hs_status hs_live_run_command(hs_live_run *run, hs_turn_command command, int64_t
 }
 
 void hs_live_run_release(hs_live_run *run) {
-    if (run->state != HS_RUN_WAITING || !run->record.is_whole)
+    if (run->state != HS_LIVE_WAITING || !run->record.is_whole)
         return;
     while (run->links.len)
         drop_link(run, 0);
@@ -256,9 +256,9 @@ void hs_live_run_release(hs_live_run *run) {
 }
 
 hs_status hs_live_run_end(hs_live_run *run, hs_error *err) {
-    if (run->state == HS_RUN_GONE)
+    if (run->state == HS_LIVE_GONE)
         return HS_OK;
-    if (run->state == HS_RUN_RUNNING && run->record.is_whole) {
+    if (run->state == HS_LIVE_RUNNING && run->record.is_whole) {
         struct pollfd fds[] = {
             [SUPERVISOR_FD] = {.fd = run->job.supervisor.result_fd, .events = POLLIN},
             [LISTENER_FD] = {.fd = run->listener_fd, .events = POLLIN},

@@ -11,7 +11,7 @@
 #include "compare/trials/side_record.h"
 #include "prove/runner.h"
 
-typedef enum { HS_RUN_GONE, HS_RUN_RUNNING, HS_RUN_WAITING } hs_run_state;
+typedef enum { HS_LIVE_GONE, HS_LIVE_RUNNING, HS_LIVE_WAITING } hs_live_state;
 
 /* A process of the job that has connected. */
 typedef struct {
@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
     hs_runner *runner;
     hs_job_run job;
-    hs_run_state state;
+    hs_live_state state;
     hs_side_record record; /* Of its lowest rank. */
     hs_text failure;       /* Why the job failed, as a clause such as "it crashed: ...". Empty if it did not. */
     bool has_hung;
@@ -50,5 +50,5 @@ hs_status hs_live_run_end(hs_live_run *run, hs_error *err);
 void hs_live_run_free(hs_live_run *run);
 
 static inline bool hs_live_run_can_step(const hs_live_run *run) {
-    return run->state == HS_RUN_WAITING && !run->record.is_whole;
+    return run->state == HS_LIVE_WAITING && !run->record.is_whole;
 }

@@ -123,7 +123,7 @@ static hs_status select_candidate(pair_state *s, hs_error *err) {
 }
 
 static hs_status get_weights(hs_live_run *run, hs_error *err) {
-    hs_turn_command command = {.flags = HS_COMMAND_SEND_WEIGHTS};
+    hs_turn_command command = {.sends_weights = true};
     HS_TRY(hs_live_run_command(run, command, WEIGHTS_PATIENCE_NS, err));
     hs_live_run_release(run);
     return HS_OK;

@@ -63,6 +63,11 @@ int64_t hs_runner_budget_left_ns(const hs_runner *runner);
 /* The memory that more runs could take, on this machine and in this cgroup. */
 int64_t hs_runner_free_bytes(void);
 
+/* Rounds a time up to a figure for --budget. */
+static inline int64_t hs_budget_for(int64_t ns) {
+    return (ns / (10 * HS_SECOND) + 1) * 10;
+}
+
 /* Whether no further run should start. */
 static inline bool hs_runner_has_stopped(const hs_runner *runner) {
     return runner->interrupt_signal || runner->out_of_time;

@@ -13,6 +13,7 @@
  *   |      |          changes the results, so it is shown to the user but never kept.
  *   +------+          Repeat if the round kept a new patch, for at most HS_MAX_SEARCH_ROUNDS rounds.
  *
+ * Given changes take the place of the findings in a single round, which has no diagnosis.
  * After an interrupt, or once the budget is spent, no run starts and the current round winds up.
  * `round` counts from 0 here, and from 1 in hs_trial. */
 #include "prove/search.h"
@@ -27,6 +28,9 @@
 /* A patch that made no change is tried again if its finding is now major, and its saving has grown by this
  * factor, as happens when other patches remove a larger cost. */
 #define RETRY_SAVING_GROWTH 1.5
+/* A trial takes at least this long, beside its start-up. The usual time is for saying what budget would do. */
+#define MIN_TRIAL_NS (3 * HS_SECOND)
+#define USUAL_TRIAL_NS (20 * HS_SECOND)
 /* If a finding's own fix gives this speed-up, its fallback is not tried. */
 #define SKIP_FALLBACK_SPEEDUP 1.5
 
@@ -56,81 +60,95 @@ static int64_t diagnosis_seconds(int64_t budget_s) {
 
 static hs_status diagnose(hs_search *s, int64_t round, hs_error *err) {
     assert(round < HS_MAX_SEARCH_ROUNDS);
-    hs_run_result *diagnosis = &s->diagnoses[round];
+    hs_diagnosis *diagnosis = &s->diagnoses[round];
     hs_run_options options = {
         .patches = s->proof.kept,
         .steps = s->steps,
         .seconds = s->steps ? 0 : diagnosis_seconds(s->budget_s),
-        .timeout_ns = s->budget_s * HS_SECOND / 2,
-        .is_diagnosis = true,
     };
     diagnosis->report.ignored = s->ignored;
     if (round == 0)
         s->listener.on_run(s->listener.context, "diagnosing", "the job as it is");
     else
         s->listener.on_run(s->listener.context, "diagnosing again", "with the faster patches");
-    HS_TRY(hs_runner_run(s->runner, options, diagnosis, err));
+    HS_TRY(hs_diagnosis_run(s->runner, &options, diagnosis, err));
     /* Forget the last step before a failure, so that trials end before they meet the same failure. */
     if (diagnosis->failure.len && diagnosis->history.steps.len)
         diagnosis->history.steps.len--;
     return HS_OK;
 }
 
-/* Whether the job failed by itself, and was not killed by the supervisor. */
-static bool has_crashed(const hs_run_result *run) {
-    return run->failure.len && !run->supervisor.killed_job;
+static hs_status fail_unpatched(const char *failure, hs_error *err) {
+    return hs_fail(err, HS_ERR_USAGE, "the job fails without any patch; %s", failure);
 }
 
-static hs_status fail_too_few_steps(const hs_run_result *diagnosis, hs_error *err) {
-    int64_t steps = diagnosis->sample.steps;
-    if (diagnosis->supervisor.killed_job)
-        return hs_fail(err, HS_ERR_USAGE,
-                       "the job took %s step%s in half of the time budget, too few to try a patch on; "
-                       "raise --budget",
-                       hs_number(steps).text, hs_plural(steps));
-    const char *hint = "";
-    if (strstr(diagnosis->failure.at, "No such file"))
-        hint = "; if it runs by itself, make its output folders first, since a native library cannot see "
-               "those that a trial makes";
-    return hs_fail(err, HS_ERR_USAGE, "the job fails without any patch; %s%s", diagnosis->failure.at, hint);
+static hs_status fail_without_steps(const hs_search *s, hs_error *err) {
+    return hs_fail(err, HS_ERR_USAGE,
+                   "the job took too few steps in the time budget of %s s to try a patch on; --budget should be "
+                   "at least three times its start-up",
+                   hs_number(s->budget_s).text);
 }
 
 /* Fails if the unpatched job failed too early for any trial. Otherwise warns of what the diagnosis missed. */
 static hs_status check_first_diagnosis(hs_search *s, hs_error *err) {
-    const hs_run_result *diagnosis = &s->diagnoses[0];
-    if (diagnosis->failure.len && diagnosis->sample.steps <= HS_MIN_STEPS)
-        return fail_too_few_steps(diagnosis, err);
+    const hs_diagnosis *diagnosis = &s->diagnoses[0];
+    hs_short_string steps = hs_number((int64_t)diagnosis->history.steps.len);
+    if (diagnosis->failure.len && diagnosis->history.steps.len < HS_MIN_STEPS) {
+        hs_text_append(&s->job_output, hs_text_slice(&diagnosis->run.output));
+        return fail_unpatched(diagnosis->failure.at, err);
+    }
+    if (s->runner->out_of_time && diagnosis->history.steps.len < HS_MIN_STEPS)
+        return fail_without_steps(s, err);
     for (size_t i = 0; i < diagnosis->report.warnings.len; i++)
         HS_TRY(add_warning(s, err, "%s", diagnosis->report.warnings.at[i]));
-    hs_short_string steps = hs_number(diagnosis->sample.steps);
-    if (has_crashed(diagnosis))
+    if (diagnosis->failure.len)
         return add_warning(s, err,
                            "the job fails without any patch after %s steps, so trials stop before that; %s",
                            steps.text, diagnosis->failure.at);
     if (!diagnosis->history.is_whole && !s->steps)
         return add_warning(
             s, err,
-            "only the job's first %s steps were looked at; a larger --budget, or --steps, goes further",
+            "only the job's first %s steps were diagnosed; a larger --budget, or --steps, goes further",
             steps.text);
     return HS_OK;
 }
 
+/* What a run of the job takes until its first step ends; 0 if none has run. */
+static int64_t startup_ns(const hs_search *s) {
+    int64_t ns = s->diagnoses[0].history.startup_ns;
+    return ns || !s->proof.trials.len ? ns : s->proof.trials.at[0].result.sides[HS_BEFORE].startup_ns;
+}
+
+/* Stops the runner if the budget has no room for another run. Returns whether the runner goes on. */
+static bool has_time_for_run(hs_search *s) {
+    if (startup_ns(s) && hs_runner_budget_left_ns(s->runner) < startup_ns(s) + MIN_TRIAL_NS)
+        s->runner->out_of_time = true;
+    return !hs_runner_has_stopped(s->runner);
+}
+
 /* Runs a trial, and appends it to the proof if it reached a verdict. That may move the earlier trials. */
-static hs_status run_trial(hs_search *s, hs_trial trial, const hs_run_result *diagnosis, hs_fix_request fix,
-                           const hs_candidates *candidates, hs_error *err) {
-    int64_t passes =
-        s->steps ? INT64_MAX : fix.passes; /* With --steps, a trial repeats the whole diagnosis. */
+static hs_status run_trial(hs_search *s, hs_trial trial, const hs_candidates *candidates, bool is_last,
+                           hs_error *err) {
+    const hs_diagnosis *first = &s->diagnoses[0];
     hs_trial_context context = {
         .runner = s->runner,
         .listener = s->listener,
-        .diagnosis = diagnosis,
-        .length = hs_trial_length_of(&diagnosis->history, passes, fix.until_ns),
+        .min_steps = s->steps ? s->steps : trial.min_steps,
+        .max_steps = first->failure.len ? (int64_t)first->history.steps.len : s->steps,
+        .peak_bytes = first->run.supervisor.result.peak_bytes,
+        .is_last = is_last,
+        .is_thorough = s->given.len > 0,
+        .job_output = &s->job_output,
     };
-    trial.fix_request = fix;
-    HS_TRY(hs_trial_run(&context, candidates, &trial, err));
-    if (trial.patch && !hs_vec_push(&s->proof.trials, trial))
-        return hs_fail_memory(err);
-    return HS_OK;
+    if (has_time_for_run(s))
+        HS_TRY(hs_trial_run(&context, candidates, &trial, err));
+    if (!trial.change.diff) {
+        s->untried_count++;
+        return HS_OK;
+    }
+    if (trial.failure == HS_FAILS_UNPATCHED && !s->proof.trials.len)
+        return fail_unpatched(trial.reason, err);
+    return hs_vec_push(&s->proof.trials, trial) ? HS_OK : hs_fail_memory(err);
 }
 
 /* Whether an earlier trial's result rules out trying the same patch again for `finding`. */
@@ -162,8 +180,8 @@ static hs_status try_fallback(hs_search *s, hs_trial trial, size_t primary, cons
         primary_speedup = proof->trials.at[primary].result.speedup.value;
     if (primary_speedup >= SKIP_FALLBACK_SPEEDUP || !is_worth_trying(proof, trial.finding, candidates))
         return HS_OK;
-    hs_fix_request caching = {.passes = HS_CACHING_PASSES};
-    HS_TRY(run_trial(s, trial, &s->diagnoses[trial.round - 1], caching, candidates, err));
+    trial.min_steps = hs_trial_length_of(&s->diagnoses[trial.round - 1].history, HS_CACHING_PASSES, 0);
+    HS_TRY(run_trial(s, trial, candidates, false, err));
     bool both_have_verdicts = proof->trials.len == primary + 2;
     if (!both_have_verdicts)
         return HS_OK;
@@ -190,7 +208,7 @@ static const char *why_untried(const hs_search *s, const hs_candidates *candidat
 static hs_status try_finding(hs_search *s, int64_t round, const hs_finding *finding,
                              const hs_proposal *proposal, hs_error *err) {
     hs_proof *proof = &s->proof;
-    const hs_run_result *diagnosis = &s->diagnoses[round];
+    const hs_diagnosis *diagnosis = &s->diagnoses[round];
     bool has_own_fix = finding->fix_request.name != NULL;
     const hs_candidates *candidates = has_own_fix ? &proposal->primary : &proposal->fallback;
     size_t trials_before = proof->trials.len;
@@ -202,8 +220,11 @@ static hs_status try_finding(hs_search *s, int64_t round, const hs_finding *find
     };
     bool is_eligible = diagnosis->history.steps.len && (round == 0 || finding->severity > HS_NOTE);
     bool worth_trying = is_eligible && is_worth_trying(proof, finding, candidates);
-    if (worth_trying && has_own_fix)
-        HS_TRY(run_trial(s, trial, diagnosis, finding->fix_request, candidates, err));
+    if (worth_trying && has_own_fix) {
+        const hs_fix_request *fix = &finding->fix_request;
+        trial.min_steps = hs_trial_length_of(&diagnosis->history, fix->passes, fix->until_ns);
+        HS_TRY(run_trial(s, trial, candidates, false, err));
+    }
     if (is_eligible)
         HS_TRY(try_fallback(s, trial, trials_before, &proposal->fallback, err));
     /* Only round 0 lists untried findings: later ones point at patched lines, which the user's files lack. */
@@ -213,24 +234,14 @@ static hs_status try_finding(hs_search *s, int64_t round, const hs_finding *find
     return hs_vec_push(&proof->unpatched, unpatched) ? HS_OK : hs_fail_memory(err);
 }
 
-/* Widens a combined candidate, and its fix request, to cover the patch of the trial `part`. */
-static void merge_trial(hs_candidate *combined, hs_fix_request *combined_fix, const hs_trial *part) {
-    const hs_fix_request *fix = &part->fix_request;
+/* Widens a trial of several patches, and its candidate, to cover the patch of the trial `part`. */
+static void merge_trial(hs_trial *together, hs_candidate *combined, const hs_trial *part) {
+    together->rules |= part->rules;
+    together->min_steps = hs_max(together->min_steps, part->min_steps);
     if (part->result.verdict == HS_CHANGES_RESULTS)
         combined->effect = HS_EFFECT_ALTERS;
     else
         combined->effect = (hs_effect)hs_max(combined->effect, part->chosen.effect);
-    combined->batch_ratio = fmax(combined->batch_ratio, fix->keeps_steps ? 1 : part->chosen.batch_ratio);
-    combined->workers = hs_max(combined->workers, part->chosen.workers);
-
-    /* The widest scope wins: the cores, then the model, then neither. */
-    if (combined_fix->scope != HS_PATCH_AFFECTS_CORES && fix->scope != HS_PATCH_KEEPS_MODEL)
-        combined_fix->scope = fix->scope;
-    combined_fix->passes = hs_max(combined_fix->passes, fix->passes);
-    /* `until_ns` is a time within its own round's diagnosis, and a combined trial repeats the first one. */
-    if (part->round == 1)
-        combined_fix->until_ns = hs_max(combined_fix->until_ns, fix->until_ns);
-    combined_fix->compiles |= fix->compiles;
 }
 
 /* Runs one trial of all of `patches`, against the job as the user wrote it; or warns, if they clash. */
@@ -242,15 +253,11 @@ static hs_status try_together(hs_search *s, int64_t round, hs_patches patches, c
         return add_warning(s, err, "%s, so they were not tried together", clash);
     hs_trial together = {.round = round + 1};
     hs_candidate combined = {.title = title, .patches = patches, .effect = HS_EFFECT_NONE, .batch_ratio = 1};
-    hs_fix_request combined_fix = {.scope = HS_PATCH_KEEPS_MODEL};
-    for (const hs_trial *trial = s->proof.trials.at; trial != hs_vec_end(&s->proof.trials); trial++) {
-        if (!trial->finding || !hs_trial_is_in(trial, patches))
-            continue;
-        together.rules |= trial->rules;
-        merge_trial(&combined, &combined_fix, trial);
-    }
+    for (const hs_trial *trial = s->proof.trials.at; trial != hs_vec_end(&s->proof.trials); trial++)
+        if (hs_trial_is_single(trial) && hs_trial_is_in(trial, patches))
+            merge_trial(&together, &combined, trial);
     hs_candidates candidates = {.at = {combined}, .len = 1};
-    return run_trial(s, together, &s->diagnoses[0], combined_fix, &candidates, err);
+    return run_trial(s, together, &candidates, s->given.len > 0, err);
 }
 
 static bool is_winner(const hs_trial *trial) {
@@ -272,24 +279,29 @@ static hs_status keep_winners(hs_search *s, int64_t round, size_t first_trial, h
     hs_proof *proof = &s->proof;
     hs_patches all = kept_and_winners(proof, first_trial);
     hs_patches best = 0;
-    double best_speedup = 0;
+    hs_ratio best_speedup = {0};
     for (size_t i = first_trial; i < proof->trials.len; i++) {
         const hs_trial *trial = &proof->trials.at[i];
-        if (is_winner(trial) && trial->result.speedup.value > best_speedup) {
+        if (is_winner(trial) && trial->result.speedup.value > best_speedup.value) {
             best = trial->chosen.patches;
-            best_speedup = trial->result.speedup.value;
+            best_speedup = trial->result.speedup;
         }
     }
+    if (!best)
+        return HS_OK;
+    hs_ratio before = proof->kept ? proof->kept_speedup : (hs_ratio){1, 1, 1};
+    proof->kept |= best;
+    proof->kept_speedup = (hs_ratio){before.value * best_speedup.value, before.low * best_speedup.low,
+                                     before.high * best_speedup.high};
     size_t trials_before = proof->trials.len;
-    if (best && all != best)
-        HS_TRY(try_together(s, round, all, "the faster patches", err));
-    bool work_together = false;
-    if (proof->trials.len > trials_before) {
-        const hs_trial_result *together = &hs_vec_last(&proof->trials)->result;
-        bool is_harmless = together->verdict == HS_FASTER || together->verdict == HS_NO_CHANGE;
-        work_together = is_harmless && together->speedup.high >= best_speedup;
+    if (all != best)
+        HS_TRY(try_together(s, round, all, s->given.len ? "the faster changes" : "the faster patches", err));
+    const hs_trial_result *together = proof->trials.len > trials_before ? &hs_vec_last(&proof->trials)->result : NULL;
+    if (together && together->verdict == HS_FASTER &&
+        (all == proof->kept || together->speedup.high >= proof->kept_speedup.low)) {
+        proof->kept = all;
+        proof->kept_speedup = together->speedup;
     }
-    proof->kept |= work_together ? all : best;
     return HS_OK;
 }
 
@@ -344,48 +356,83 @@ static hs_status run_rounds(hs_search *s, hs_error *err) {
     if (s->runner->interrupt_signal)
         return HS_OK;
     HS_TRY(check_first_diagnosis(s, err));
-    while (!hs_runner_has_stopped(s->runner)) {
+    while (round == 0 || !hs_runner_has_stopped(s->runner)) {
         size_t first_trial = s->proof.trials.len;
         hs_patches kept_before = s->proof.kept;
+        hs_ratio speedup_before = s->proof.kept_speedup;
         HS_TRY(try_findings(s, round, err));
         HS_TRY(keep_winners(s, round, first_trial, err));
         HS_TRY(try_with_larger_batch(s, round, s->proof.kept, err));
         round++;
-        if (s->proof.kept == kept_before || round == HS_MAX_SEARCH_ROUNDS || hs_runner_has_stopped(s->runner))
+        if (s->proof.kept == kept_before || round == HS_MAX_SEARCH_ROUNDS || !has_time_for_run(s))
             break;
         HS_TRY(diagnose(s, round, err));
         /* A diagnosis runs longer than a trial, so it can meet a failure that the trials missed. */
-        const hs_run_result *diagnosis = &s->diagnoses[round];
-        if (has_crashed(diagnosis) && !s->diagnoses[0].failure.len && !s->runner->interrupt_signal) {
+        const hs_diagnosis *diagnosis = &s->diagnoses[round];
+        if (diagnosis->failure.len && !s->diagnoses[0].failure.len && !s->runner->interrupt_signal) {
             s->proof.kept = kept_before;
+            s->proof.kept_speedup = speedup_before;
             return add_warning(
                 s, err,
                 "a longer run with the patches of round %d failed after %s steps, so they are not kept; %s",
-                (int)round, hs_number(diagnosis->sample.steps).text, diagnosis->failure.at);
+                (int)round, hs_number((int64_t)diagnosis->history.steps.len).text, diagnosis->failure.at);
         }
     }
     return HS_OK;
 }
 
-hs_status hs_search_run(hs_search *s, hs_error *err) {
-    assert(s->runner->is_open && s->budget_s > 0);
-    int64_t start_ns = hs_now_ns();
-    s->runner->deadline_ns = start_ns + s->budget_s * HS_SECOND;
-    HS_TRY(run_rounds(s, err));
-    s->proof.runs = s->runner->run_count;
-    s->proof.wall_ns = hs_now_ns() - start_ns;
+static hs_status try_given_changes(hs_search *s, hs_error *err) {
+    const hs_proof *proof = &s->proof;
+    size_t rejected = 0;
+    for (size_t i = 0; i < s->given.len; i++) {
+        hs_candidates candidates = {.at = {s->given.at[i]}, .len = 1};
+        size_t trials_before = proof->trials.len;
+        HS_TRY(run_trial(s, (hs_trial){.is_given = true, .round = 1}, &candidates, i + 1 == s->given.len, err));
+        if (proof->trials.len == trials_before)
+            HS_TRY(add_warning(s, err, "not tried: %s", s->given.at[i].title));
+        else
+            rejected += hs_vec_last(&proof->trials)->failure == HS_FAILS_ON_ARGUMENTS;
+    }
+    if (rejected == s->given.len)
+        return hs_fail(err, HS_ERR_USAGE, "cannot %s: %s", proof->trials.at->chosen.title, proof->trials.at->reason);
+    return keep_winners(s, 0, 0, err);
+}
+
+static hs_status warn_of_early_end(hs_search *s, hs_error *err) {
     if (s->runner->interrupt_signal)
         return add_warning(s, err,
                            "the search was interrupted; these are the trials that had a verdict by then");
-    if (s->runner->out_of_time)
-        return add_warning(s, err, "the time budget of %s s ended the search; --budget raises it",
-                           hs_number(s->budget_s).text);
-    return HS_OK;
+    if (!s->runner->out_of_time)
+        return HS_OK;
+    int64_t run_ns = startup_ns(s) ? startup_ns(s) : s->proof.wall_ns;
+    int64_t needed_ns = s->proof.wall_ns + (s->untried_count + 1) * (2 * run_ns + USUAL_TRIAL_NS);
+    return add_warning(s, err, "the time budget of %s s ended the search; --budget %lld should do",
+                       hs_number(s->budget_s).text, (long long)hs_budget_for(needed_ns));
+}
+
+hs_status hs_search_run(hs_search *s, hs_error *err) {
+    static const char *const isolation_names[] = {
+        [HS_ISOLATION_OVERLAY] = "overlay", [HS_ISOLATION_LANDLOCK] = "landlock", [HS_ISOLATION_NONE] = "none"};
+    hs_runner *runner = s->runner;
+    hs_proof *proof = &s->proof;
+    assert(runner->is_open && s->budget_s > 0);
+    runner->start_ns = hs_now_ns();
+    runner->deadline_ns = runner->start_ns + s->budget_s * HS_SECOND;
+    HS_TRY(s->given.len ? try_given_changes(s, err) : run_rounds(s, err));
+    if (proof->kept)
+        HS_TRY(hs_patcher_describe(&runner->patcher, 0, proof->kept, &proof->kept_change, err));
+    proof->has_given = s->given.len > 0;
+    proof->isolation = isolation_names[runner->isolation.kind];
+    proof->runs = runner->run_count;
+    proof->wall_ns = hs_now_ns() - runner->start_ns;
+    return warn_of_early_end(s, err);
 }
 
 void hs_search_free(hs_search *s) {
     for (size_t i = 0; i < HS_MAX_SEARCH_ROUNDS; i++)
-        hs_run_result_free(&s->diagnoses[i]);
+        hs_diagnosis_free(&s->diagnoses[i]);
+    hs_vec_free(&s->given);
+    hs_text_free(&s->job_output);
     hs_vec_free(&s->proof.trials);
     hs_vec_free(&s->proof.unpatched);
     hs_vec_free(&s->proof.warnings);

@@ -10,10 +10,10 @@
 #define PATIENCE_NS (60 * HS_SECOND)
 /* Steps that evaluate or begin an epoch cannot be switched, and must not be the larger part. */
 #define MAX_RARE_SHARE 0.3
-enum { MIN_BLOCK_PAIRS = 12, MAX_FRESH_RUNS = 4, WARM_UP_STEPS = 3 };
+enum { MIN_BLOCK_PAIRS = 12, MAX_FRESH_RUNS = 4 };
 
 typedef struct {
-    const hs_pair *pair;
+    hs_pair *pair;
     int64_t block_steps, turn_steps;
     hs_block_pairs blocks;
     int64_t timed_ns;
@@ -21,12 +21,10 @@ typedef struct {
     bool is_done;
 } switching;
 
-/* A worker keeps the code that it was forked with, and the compiler would compile each switch anew. */
 static bool is_possible(hs_pair *pair) {
     const hs_side_record *before = &pair->before.record, *after = &hs_pair_after(pair)->record;
     const hs_pair_speed *speed = &pair->speed;
-    bool is_compiled = (before->status.flags | after->status.flags) & HS_JOB_COMPILES;
-    return !before->status.workers && !after->status.workers && !is_compiled && !speed->startup_differs &&
+    return (after->status.flags & HS_JOB_CAN_SWITCH) && !before->status.workers && !speed->startup_differs &&
            before->steps.len == after->steps.len &&
            hs_share(speed->rare_ns[HS_BEFORE], speed->timed_ns[HS_BEFORE]) < MAX_RARE_SHARE &&
            hs_share(speed->rare_ns[HS_AFTER], speed->timed_ns[HS_AFTER]) < MAX_RARE_SHARE;
@@ -37,7 +35,7 @@ static hs_status take_turn(switching *s, hs_live_run *run, hs_error *err) {
     size_t first = record->steps.len;
     hs_turn_command command = {.steps = s->turn_steps, .switch_steps = s->block_steps};
     HS_TRY(hs_live_run_command(run, command, PATIENCE_NS, err));
-    if (record->steps.len < first) /* It has only now begun to train. */
+    if (record->steps.len <= first)
         return HS_OK;
     s->timed_ns += hs_side_record_ns(record, record->steps.len) - hs_side_record_ns(record, first);
     if (!hs_block_pairs_add(&s->blocks, record, first, (size_t)s->block_steps))
@@ -50,13 +48,11 @@ static hs_status take_turn(switching *s, hs_live_run *run, hs_error *err) {
     return HS_OK;
 }
 
-/* Switches until the estimate is settled, or the job ends. Gives up altogether if the run cannot switch. */
+/* Switches until the estimate is settled, or the job ends. Gives up altogether if the run fails. */
 static hs_status measure_in(switching *s, hs_live_run *run, hs_error *err) {
-    HS_TRY(hs_live_run_command(run, (hs_turn_command){.flags = HS_COMMAND_PREPARE_SWITCH}, PATIENCE_NS, err));
-    bool can_switch = run->record.status.flags & HS_JOB_CAN_SWITCH;
-    while (can_switch && !s->is_done && hs_live_run_can_step(run))
+    while (!s->is_done && hs_live_run_can_step(run))
         HS_TRY(take_turn(s, run, err));
-    if (!can_switch || run->failure.len) {
+    if (run->failure.len) {
         s->speedup.value = NAN;
         s->is_done = true;
     }
@@ -68,6 +64,9 @@ static hs_status measure_in_fresh_run(switching *s, hs_runner *runner, const hs_
     hs_turns turns = {.leader = run};
     HS_TRY(hs_live_run_start(run, runner, options, err));
     HS_TRY(hs_turns_warm_up(&turns, err));
+    bool trains = hs_pair_after(s->pair)->record.trains;
+    while (hs_turns_can_go_on(&turns) && (!(run->record.status.flags & HS_JOB_CAN_SWITCH) || run->record.trains != trains))
+        HS_TRY(hs_turns_take(&turns, err));
     return measure_in(s, run, err);
 }
 
@@ -75,7 +74,7 @@ hs_status hs_switching_measure(hs_runner *runner, hs_pair *pair, const hs_run_op
                                hs_estimate *speedup, hs_error *err) {
     *speedup = (hs_estimate){NAN, NAN, 1};
     hs_live_run *after = hs_pair_after(pair);
-    if (!is_possible(pair) || (after->record.status.flags & HS_JOB_CANNOT_SWITCH))
+    if (!is_possible(pair))
         return HS_OK;
     switching s = {.pair = pair, .block_steps = 1, .speedup = *speedup};
     double step_ns = pair->speed.step_ns[HS_AFTER];

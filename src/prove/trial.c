@@ -99,8 +99,8 @@ static hs_status make_plan(trial_state *s, hs_error *err) {
     };
     if (s->candidates.at[0].effect == HS_EFFECT_ALTERS)
         return HS_OK;
-    /* Half of its share stays for a control run or more timing. */
-    int64_t share_ns = hs_runner_budget_left_ns(runner) / (context->trials_left ? 2 : 1);
+    /* Some of its share stays for a control run or more timing. */
+    int64_t share_ns = hs_runner_budget_left_ns(runner) / (context->is_last ? 1 : 2);
     s->plan.deadline_ns = hs_now_ns() + hs_scale(share_ns, runner->one_at_a_time ? 0.4 : 0.8);
     if (context->is_thorough) {
         int64_t budget_ns = runner->deadline_ns - runner->start_ns;
@@ -280,7 +280,7 @@ static void suggest_budget(trial_state *s, int64_t more_ns) {
     if (s->context->max_steps && s->trial->result.steps >= s->context->max_steps && s->doubt)
         hs_text_add(&s->reason, "; more --steps would go further");
     else if (!runner->interrupt_signal)
-        hs_text_printf(&s->reason, "; --budget %lld should do", (long long)(needed_ns * 3 / 2 / HS_SECOND / 10 + 1) * 10);
+        hs_text_printf(&s->reason, "; --budget %lld should do", (long long)hs_budget_for(needed_ns * (s->context->is_last ? 3 : 6) / 2));
 }
 
 /* Returns whether there is a reason to leave the trial undecided, and then sets that. */

@@ -16,7 +16,7 @@ typedef struct {
     hs_trial_listener listener;
     int64_t min_steps, max_steps; /* Of the unpatched job; 0 is no limit. */
     int64_t peak_bytes;           /* What one run of the job needs; 0 if unknown. */
-    int64_t trials_left;          /* That are waiting for the budget after this one. */
+    bool is_last; /* No other trial is waiting for the budget. */
     bool is_thorough;             /* Nothing is known of the patch, so more of the job is compared. */
     hs_text *job_output;          /* Receives what the job printed, if it fails without the patch. */
 } hs_trial_context;

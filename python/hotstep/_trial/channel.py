@@ -12,7 +12,7 @@ from .. import _engine
 _HEADER = struct.Struct("=II")
 _HELLO = struct.Struct("=2q")
 _STEP = struct.Struct("=5qd")
-_STATUS = struct.Struct("=9qd")
+_STATUS = struct.Struct("=10qd")
 _COMMAND = struct.Struct("=3q")
 
 
@@ -29,6 +29,7 @@ class Status(NamedTuple):
     flags: int
     planned_steps: int
     workers: int
+    epochs: int
     dataset_code: int
     sampler_draws: int
     dataset_draws: int
@@ -40,7 +41,7 @@ class Status(NamedTuple):
 
 class Command(NamedTuple):
     steps: int
-    flags: int
+    sends_weights: int
     switch_steps: int
 
 

@@ -96,6 +96,7 @@ class LoaderSeeds:
         self._of_iterator: ByIdentity[_Pass] = ByIdentity()
         self._opening: _Pass | None = None  # An iterator with workers asks for indices before it is returned.
         self._has_fetched = False
+        self._latest_length = self._training_length = -1
         self.on_pass: Callable[[Any], None] = lambda loader: None
         self.sampler_draws = 0
         names = compat.NEXT_INDEX, compat.FETCH_BY_INDEX, compat.FETCH_FROM_STREAM
@@ -103,6 +104,14 @@ class LoaderSeeds:
             _wrap(DataLoader, "__iter__", self._iterate)
             for name, wrapper in zip(names, (self._next_index, _fetch, _fetch), strict=True):
                 _wrap(name.owner(), name.attribute, wrapper)
+
+    def begin_training(self) -> None:
+        self._training_length = self._latest_length
+
+    @property
+    def epochs(self) -> int:
+        """The passes that have begun over the dataset that was opened last before training began."""
+        return self._passes[self._training_length]
 
     def _draws_path(self) -> str:
         return f"{self._folder}/draws-{os.getpid()}"
@@ -119,7 +128,7 @@ class LoaderSeeds:
             return original(loader)
         with clock:
             self.on_pass(loader)
-            length = _length(loader.dataset)
+            self._latest_length = length = _length(loader.dataset)
             self._passes[length] += 1
             own_seed = torch.initial_seed(), variation().number if variation().reseeds else 0
             self._opening = this_pass = _Pass(_mix(*own_seed, length, self._passes[length]), loader.generator)

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .._recorder.session import Session
 
 _EARLY_CALLS = 16  # Of training, in which the observer looks for dropout and reduced precision.
+_SWITCH_STEP = 3  # After which it finds out whether the code can be switched.
 _EARLY_STEPS = 8  # In which it reads the random number generators.
 
 
@@ -77,6 +78,9 @@ class Observer:
         hooks = HookSet()
         optimizer_init = compat.Name("torch.optim", "Optimizer.__init__", "control runs vary less")
         hooks.add(optimizer_init, after=lambda *_: self._vary_streams())
+        self._compiles = False
+        compile_function = compat.Name("torch", "compile", "a trial may switch code that is compiled")
+        hooks.add(compile_function, after=lambda *_: setattr(self, "_compiles", True))
         if compat.COMPILED_CALL_IMPL.peek(False) is None:
             compile_in_place = compat.Name("torch.nn", "Module.compile", compat.COMPILED_CALL_IMPL.loss)
             hooks.add(compile_in_place, after=lambda args, _: self._see_compiled_calls(args[0]))
@@ -208,11 +212,16 @@ class Observer:
             # A script with no optimizer begins with a forward pass that looks like a step of inference.
             if begins_training or (self._steps == 2 and not self._training_steps):
                 coverage.end_setup()
+                self._loader_seeds.begin_training()
                 self._facts.measure_loops(frame)
                 self._own_streams = self._find_own_streams()
             if self._training_steps or self._steps > 1:
                 self._facts.inspect_new_datasets(frame)
-            self._turns.add(self._take_step(_engine.STEP_TRAINS * trains, updates), frame, begins_training)
+            # A worker keeps the code that it was forked with, and the compiler would compile each switch anew.
+            is_due = (self._training_steps or self._steps) == _SWITCH_STEP
+            if is_due and not self._facts.workers and not self._compiles:
+                self._turns.prepare_switch(frame)
+            self._turns.add(self._take_step(_engine.STEP_TRAINS * trains, updates), begins_training)
 
     def _take_step(self, flags: int, updates: int) -> StepResults:
         calls, self._calls = self._calls, []
@@ -249,6 +258,7 @@ class Observer:
             | _engine.JOB_KEEPS_WORKERS * facts.keeps_workers,
             planned_steps=facts.planned_steps,
             workers=facts.workers,
+            epochs=self._loader_seeds.epochs,
             dataset_code=facts.dataset_code,
             sampler_draws=self._loader_seeds.sampler_draws,
             dataset_draws=self._loader_seeds.dataset_draws(),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import random
-import sys
 import time
 from collections.abc import Callable
 from types import FrameType
@@ -45,7 +44,7 @@ class Turns:
         self._channel: Channel | None = None
         self._rank = 0
         self._unsent: list[StepResults] = []
-        self._command = Command(steps=1, flags=0, switch_steps=0)
+        self._command = Command(steps=1, sends_weights=0, switch_steps=0)
         self._steps_done = 0  # In this turn.
         self._cpu_start_ns = time.thread_time_ns()
         self._moved_weights = 0
@@ -54,7 +53,10 @@ class Turns:
         self._is_switched = False
         self.is_detached = False  # hotstep has no use for this process, which runs on by itself.
 
-    def add(self, results: StepResults, frame: FrameType, must_pause: bool) -> None:
+    def prepare_switch(self, frame: FrameType) -> None:
+        self._switch = switch.prepare(frame)
+
+    def add(self, results: StepResults, must_pause: bool) -> None:
         """Take a step that has ended, and wait if the turn has ended with it."""
         self._steps_done += 1
         block = self._command.switch_steps
@@ -65,7 +67,7 @@ class Turns:
         flags = results.step.flags | _engine.STEP_SWITCHED * self._is_switched
         self._unsent.append(results._replace(step=results.step._replace(dur_ns=clock.lap_ns(), flags=flags)))
         if ends_turn:
-            self._pause(frame, 0)
+            self._pause(0)
         if ends_turn or ends_block:
             self._select_code()
             clock.resume()
@@ -74,7 +76,7 @@ class Turns:
         """Report what the job did after its last step, and wait until hotstep lets it exit."""
         gpu.wait_for_queued_work()
         self._unsent.append(tail._replace(step=tail.step._replace(dur_ns=clock.lap_ns())))
-        self._pause(sys._getframe(), _engine.JOB_ENDED)
+        self._pause(_engine.JOB_ENDED)
 
     def close(self) -> None:
         self.is_detached = True
@@ -99,7 +101,7 @@ class Turns:
             channel.add_step(step._replace(loss=sum(loss.item() for loss in losses)))
         self._unsent = []
 
-    def _pause(self, frame: FrameType, flags: int) -> None:
+    def _pause(self, flags: int) -> None:
         cpu_ns = time.thread_time_ns() - self._cpu_start_ns
         if self._channel is None:
             self._rank, world_size = _rank_and_world_size()
@@ -116,11 +118,9 @@ class Turns:
             if command is None:
                 self.close()
                 return
-            if command.flags & _engine.COMMAND_SEND_WEIGHTS and self._rank == 0:
+            if command.sends_weights and self._rank == 0:
                 rows, self._moved_weights = self._weights.moved()
                 self._channel.add(_engine.MESSAGE_WEIGHTS, rows)
-            if command.flags & _engine.COMMAND_PREPARE_SWITCH:
-                self._switch = switch.prepare(frame)
             if command.steps:
                 break
             cpu_ns = 0

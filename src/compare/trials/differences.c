@@ -7,6 +7,8 @@
 #include <math.h>
 
 enum { MAX_CLAUSES = 3 };
+/* The first epoch fills a cache, and the second reads it. */
+enum { CACHE_EPOCHS = 3 };
 #define SAME_LENGTH 1.1
 
 static void format_count(hs_text *out, const hs_gaps *gaps, hs_aspect aspect) {
@@ -116,10 +118,11 @@ hs_doubt hs_doubt_of(const hs_side_record *before, const hs_side_record *after, 
     if (before->is_whole != after->is_whole || (a > 0 && b > 0 && lengths_differ))
         return HS_DOUBT_LENGTH;
     bool adds_workers = after->status.flags & ~before->status.flags & HS_JOB_KEEPS_WORKERS;
-    bool moves_data = (before->status.workers > 0) != (after->status.workers > 0) ||
-                      before->status.dataset_code != after->status.dataset_code;
-    bool may_change = before->dataset_write.len || after->dataset_write.len;
-    return may_change && (adds_cache || adds_workers || moves_data) ? HS_DOUBT_DATASET_WRITE : HS_DOUBT_NONE;
+    bool keeps_data = adds_cache || adds_workers || before->status.dataset_code != after->status.dataset_code;
+    if (keeps_data && (before->dataset_write.len || after->dataset_write.len))
+        return HS_DOUBT_DATASET_WRITE;
+    bool is_early = before->status.epochs && before->status.epochs < CACHE_EPOCHS;
+    return adds_cache && is_early ? HS_DOUBT_CACHE : HS_DOUBT_NONE;
 }
 
 void hs_format_doubt(hs_text *out, hs_doubt doubt, const hs_side_record *before, const hs_side_record *after) {
@@ -130,6 +133,8 @@ void hs_format_doubt(hs_text *out, hs_doubt doubt, const hs_side_record *before,
     else if (doubt == HS_DOUBT_DATASET_WRITE)
         hs_text_printf(out, "%s may change the dataset later, which kept workers or cached samples would miss",
                        hs_text_string(before->dataset_write.len ? &before->dataset_write : &after->dataset_write));
+    else if (doubt == HS_DOUBT_CACHE)
+        hs_text_add(out, "a cache shows what it does only in the second epoch, which has not ended");
     else if (doubt == HS_DOUBT_LENGTH)
         hs_text_add(out, "the job's length seems to differ with the patch");
 }

@@ -11,6 +11,7 @@ typedef enum {
     HS_DOUBT_NONE,
     HS_DOUBT_UNREACHED,     /* Code that the patch changes has not run. */
     HS_DOUBT_DATASET_WRITE, /* The patch keeps data between epochs, and the script may change that data. */
+    HS_DOUBT_CACHE,         /* It may add a cache, which has not been read from for a whole epoch. */
     HS_DOUBT_LENGTH,        /* The sides' loops have different lengths, or only one side has ended. */
 } hs_doubt;
 

@@ -2,25 +2,73 @@
  * from the search that made it. */
 #pragma once
 
+#include "base/stats.h"
 #include "compare/trials/change.h"
-#include "compare/trials/paired_test.h"
+#include "compare/trials/results.h"
 #include "diagnose/finding.h"
 #include "diagnose/registry.h"
 
 /* A set of patches: one bit for each that was written. */
 typedef uint64_t hs_patches;
 
-enum { HS_MAX_CANDIDATES = 4 };
+enum { HS_MAX_CANDIDATES = 4, HS_LOSS_PARTS = 20 };
 
-/* One candidate fix for a finding. */
+/* One candidate fix for a finding, or a change that the user gave. */
 typedef struct {
     const char *title;
     hs_patches patches;
     hs_effect effect;
     double batch_ratio; /* The factor by which it changes the batch size. */
-    int64_t workers;    /* The number that it gives a DataLoader. */
-    double speedup;     /* From the single run that chose among the candidates; 0 if that run failed. */
+    int64_t workers;
+    double speedup;     /* From the few turns that chose among the candidates; 0 if it failed in those. */
 } hs_candidate;
+
+typedef enum {
+    HS_FASTER,
+    HS_NO_CHANGE,
+    HS_SLOWER,
+    HS_CHANGES_RESULTS,
+    HS_FAILED,
+    HS_UNDECIDED, /* Its timing was cut short, or its results could not be checked. */
+    HS_VERDICTS,
+} hs_verdict;
+
+/* How the speed-up was measured. */
+typedef enum { HS_IN_TURNS, HS_IN_SEQUENCE, HS_IN_ONE_PROCESS, HS_METHODS } hs_method;
+
+typedef enum {
+    HS_FAILS_NOT,
+    HS_FAILS_PATCHED,
+    HS_FAILS_ON_ARGUMENTS, /* The script rejects the patch's arguments. */
+    HS_FAILS_UNPATCHED,
+} hs_failure_kind;
+
+/* One side of a trial's first pair. */
+typedef struct {
+    double step_ns;       /* 0 if it was not timed. */
+    double samples_per_s; /* 0 if unknown. */
+    int64_t startup_ns, peak_bytes, device_bytes;
+    double losses[HS_LOSS_PARTS]; /* Means over equal parts of the run. */
+    size_t loss_len;
+} hs_side_stats;
+
+typedef struct {
+    hs_verdict verdict;
+    hs_ratio speedup; /* NaN if it was not timed. */
+    hs_method method;
+    size_t pairs;
+    bool startup_differs, counts_startup; /* As in hs_pair_speed. */
+    hs_side_stats sides[HS_SIDES];
+
+    /* How much was compared, in steps of the unpatched job. Without `trains`, they are calls of a model. */
+    int64_t steps, job_steps; /* The second is 0 if the job's length is unknown. */
+    bool is_whole, trains;
+
+    hs_agreement agreement, loss_agreement;
+    /* hs_losses_distance from the unpatched side: of the patched one; of control runs with other seeds; and of
+     * those with the same. Each is NaN if it was not measured. */
+    double loss_distance, seed_distance, repeat_distance;
+} hs_trial_result;
 
 typedef struct {
     const hs_finding *finding; /* NULL for a given change, and for several patches together. */
@@ -28,13 +76,13 @@ typedef struct {
     hs_rule_set rules;         /* The rules whose findings it fixes. */
     int64_t round;             /* Of diagnosis and trials, from 1. */
     hs_patches base;           /* The patches that both sides had. */
+    int64_t min_steps;         /* That it takes to reach what the patch is meant to fix. */
     hs_candidate chosen;
     hs_candidate others[HS_MAX_CANDIDATES - 1]; /* The candidates that lost. Ends early at a NULL title. */
-    const char *patch;                          /* A unified diff. */
-    const char *reason;                         /* Why the trial failed, or NULL. */
-    int64_t steps;                              /* The trial's length, before patching. */
-    hs_fix_request fix_request;
-    bool is_beaten; /* Another trial for the same finding did better. */
+    hs_change change;
+    hs_failure_kind failure;
+    const char *reason; /* Why it failed or is undecided, or how the results differ; or NULL. */
+    bool is_beaten;     /* Another trial for the same finding did better. */
     hs_trial_result result;
 } hs_trial;
 
@@ -48,9 +96,13 @@ typedef struct {
     HS_VEC(hs_trial) trials;
     HS_VEC(hs_unpatched) unpatched;
     HS_VEC(const char *) warnings;
-    hs_patches kept;       /* The patches that are faster, and work together. */
-    hs_patches applied;    /* The patches that were written to the user's files. */
-    int64_t runs, wall_ns; /* What the whole search took. */
+    hs_patches kept;        /* The patches that are faster, and work together. */
+    hs_ratio kept_speedup;  /* Of all those, against the job as it was. */
+    hs_change kept_change;  /* Likewise. */
+    hs_patches applied;     /* The patches that were written to the user's files. */
+    bool has_given;         /* The user gave the changes, and there was no diagnosis. */
+    const char *isolation;  /* What kept the trials' writes from the user's files. */
+    int64_t runs, wall_ns;  /* What the whole search took. */
 } hs_proof;
 
 /* Whether the trial is of one finding's fix or one given change, and not of several together. */
@@ -58,14 +110,18 @@ static inline bool hs_trial_is_single(const hs_trial *trial) {
     return trial->finding || trial->is_given;
 }
 
-/* Returns the name of the trial's rule, or "together". */
+/* Returns the name of the trial's rule, or "given" or "together". */
 static inline const char *hs_trial_name(const hs_trial *trial) {
-    return trial->finding ? trial->finding->rule->name : "together";
+    if (trial->finding)
+        return trial->finding->rule->name;
+    return trial->is_given ? "given" : "together";
 }
 
 /* Whether the patch sped the job up and is not known to change its results. */
 static inline bool hs_trial_gains_speed(const hs_trial *trial) {
-    return trial->result.verdict == HS_FASTER || trial->result.verdict == HS_UNDECIDED;
+    const hs_trial_result *result = &trial->result;
+    return result->verdict == HS_FASTER ||
+           (result->verdict == HS_UNDECIDED && hs_ratio_rises(result->speedup, HS_MIN_CHANGE));
 }
 
 /* Whether the trial has chosen patches, and all of them are in `patches`. */

@@ -126,13 +126,21 @@ static double charge_startup(hs_pair_speed *speed, double job_ns[HS_SIDES]) {
     return STARTUP_ERROR * (double)speed->startup_ns[slower] / job_ns[slower];
 }
 
+static double whole_ns(const hs_side_record *record) {
+    return (double)(hs_side_record_ns(record, record->steps.len) + record->tail_ns);
+}
+
 bool hs_pair_speed_of(const hs_side_record *before, const hs_side_record *after, hs_pair_conditions conditions,
                       hs_pair_speed *speed) {
     const hs_side_record *const records[HS_SIDES] = {before, after};
     *speed = (hs_pair_speed){.speedup = {NAN, NAN, 1}};
-    if (!has_timed_steps(before) || !has_timed_steps(after))
-        return true;
     bool by_samples = hs_speed_goes_by_samples(before, after), is_whole = before->is_whole && after->is_whole;
+    if (!has_timed_steps(before) || !has_timed_steps(after)) {
+        /* A patch may leave too few steps to time, by making one call of many. */
+        if (is_whole && before->steps.len && after->steps.len)
+            speed->speedup = (hs_estimate){log(whole_ns(before) / whole_ns(after)), STARTUP_ERROR / 2, PROCESS_ERROR_DOF};
+        return true;
+    }
     if (!measure_turn_error(records, by_samples, &speed->turn_error))
         return false;
     /* Sides that have both ended are compared for all that each did; others for the same work. */

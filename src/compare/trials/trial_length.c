@@ -1,7 +1,7 @@
 /* trial_length.c: records a diagnosed run's steps, and picks the step at which a trial stops. */
 #include "compare/trials/trial_length.h"
 
-#define MIN_TRIAL_NS (2 * HS_SECOND)
+#define MIN_TRIAL_NS (500 * HS_MS)
 /* Evaluation that takes this much of the run is never left out. */
 #define LARGE_EVALUATION_SHARE 0.1
 /* A trial that would cover this much of the job runs all of it. */
@@ -17,9 +17,6 @@ bool hs_step_history_fill(hs_step_history *history, const hs_analysis *a) {
     const hs_profile *p = a->profile;
     const hs_steps *steps = &a->steps;
     const hs_step_stats *evaluation = &steps->series[HS_SERIES_EVALUATION];
-    history->started_ns = process_start_ns(p);
-    history->alive_ns = p->alive_ns;
-    history->workers = hs_max_workers(p);
     history->evaluation_share = evaluation->run_share;
     hs_step_mark next = {0};
     for (size_t i = 0, span = 0; i < steps->list.len; i++) {
@@ -39,6 +36,8 @@ bool hs_step_history_fill(hs_step_history *history, const hs_analysis *a) {
             return false;
         next.begins_round = false;
     }
+    if (history->steps.len)
+        history->startup_ns = history->steps.at[0].end_ns - process_start_ns(p);
     return true;
 }
 
@@ -61,17 +60,10 @@ static const hs_step_mark *extend_to_round(const hs_step_history *history, const
     return history->evaluation_share < LARGE_EVALUATION_SHARE && !is_cheap ? minimum : end;
 }
 
-hs_trial_length hs_trial_length_of(const hs_step_history *history, int64_t passes, int64_t until_ns) {
+int64_t hs_trial_length_of(const hs_step_history *history, int64_t passes, int64_t until_ns) {
     assert(history->steps.len > 0);
     const hs_step_mark *first = history->steps.at, *last = hs_vec_last(&history->steps);
     const hs_step_mark *end = extend_to_round(history, minimum_end(history, passes, until_ns));
-    hs_trial_length length = {.steps = end - first + 1, .wall_ns = end->end_ns - history->started_ns};
-    if (history->is_whole && hs_share(end->spent_ns, last->spent_ns) >= NEARLY_WHOLE_SHARE) {
-        length.steps = last - first + 1;
-        length.wall_ns = hs_max(history->alive_ns, last->end_ns) - history->started_ns;
-        length.is_whole = true;
-    }
-    for (int64_t i = 1; i < length.steps; i++)
-        length.has_rounds |= first[i].begins_round;
-    return length;
+    bool runs_all = history->is_whole && hs_share(end->spent_ns, last->spent_ns) >= NEARLY_WHOLE_SHARE;
+    return runs_all ? last - first + 2 : end - first + 1;
 }

@@ -1,4 +1,4 @@
-/* trial_length.h: chooses how many steps of a job a trial runs: enough to time it fairly, and to reach the
+/* trial_length.h: chooses the least steps of a job that a trial runs: enough to time it fairly, and to reach the
  * code that the patch changes. A round is some training steps and the evaluation after them; in a job without
  * evaluation, it is a pass over the data. */
 #pragma once
@@ -6,8 +6,6 @@
 #include "analyze/analysis.h"
 
 enum { HS_MIN_STEPS = 8 };
-/* The batches that a DataLoader's worker makes in advance: the default of prefetch_factor. */
-enum { HS_BATCHES_AHEAD = 2 };
 
 /* How far the job had come at the end of one training step. */
 typedef struct {
@@ -20,21 +18,14 @@ typedef struct {
 /* The training steps of one rank of a diagnosed run. Zero-initialise it. */
 typedef struct {
     HS_VEC(hs_step_mark) steps;
-    int64_t started_ns, alive_ns; /* When the process started, and when it was last known to run. */
-    int64_t workers;              /* Of the loader that has the most. */
-    double evaluation_share;      /* Of the run. */
-    bool is_whole;                /* The job ran to its own end. The caller sets this. */
+    int64_t startup_ns;      /* From the process's start to the end of the first step. */
+    double evaluation_share; /* Of the run. */
+    bool is_whole;           /* The job ran to its own end. The caller sets this. */
 } hs_step_history;
-
-typedef struct {
-    int64_t steps;
-    int64_t wall_ns; /* What the diagnosed process took from its start until there. */
-    bool is_whole;   /* The trial runs the job to its end. */
-    bool has_rounds; /* A new round begins within those steps. */
-} hs_trial_length;
 
 /* Fills an empty history from the rank's analysis. False if out of memory. */
 HS_MUST_USE bool hs_step_history_fill(hs_step_history *history, const hs_analysis *a);
-/* Chooses a trial's length, which covers `passes` passes over the data and the diagnosed run up to
- * `until_ns`, as far as the history goes. The history must have a step. */
-hs_trial_length hs_trial_length_of(const hs_step_history *history, int64_t passes, int64_t until_ns);
+/* Returns the steps that cover `passes` passes over the data and the diagnosed run up to `until_ns`, as far as
+ * the history goes. For the whole job with what follows its last step, that is one more than it has. The
+ * history must have a step. */
+int64_t hs_trial_length_of(const hs_step_history *history, int64_t passes, int64_t until_ns);

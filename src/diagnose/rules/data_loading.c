@@ -223,7 +223,6 @@ static void describe_workers_fix(const hs_rule_context *c, const wait *w, hs_fin
     int64_t spare_cores = hs_max(1, cores - wanted);
     f->fix_request =
         (hs_fix_request){loader && loader->flags & HS_LOADER_STREAM ? "stream_workers" : "more_workers",
-                         .scope = HS_PATCH_AFFECTS_CORES,
                          .current = w->workers,
                          .wanted = wanted,
                          .by_trainer = by_trainer,
@@ -264,7 +263,7 @@ static void describe_fix(const hs_rule_context *c, const wait *w, hs_finding *f)
         f->severity = HS_NOTE;
         f->saving *= fmax(0, 1 - hs_share(w->making_ns, w->step_ns));
         f->fix_request =
-            (hs_fix_request){"fewer_workers", .scope = HS_PATCH_AFFECTS_CORES, .current = w->workers};
+            (hs_fix_request){"fewer_workers", .current = w->workers};
         hs_locate_loader_option(c, hs_context_loader(c, w->longest->object_id), "dataloader_num_workers",
                                 &f->fix_request.by_trainer);
         hs_text_printf(

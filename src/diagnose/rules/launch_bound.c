@@ -53,8 +53,7 @@ static bool check(hs_rule_context *c) {
                 compiler = hs_locate_observation(c, hs_profile_observation(c->profile, HS_OBS_COMPILER));
     if (!replays_graph && (is_compiled ? compiler.file : model.file))
         f.fix_request = (hs_fix_request){is_compiled ? "cuda_graphs" : "compiled_model",
-                                         {is_compiled ? compiler : model},
-                                         .compiles = true};
+                                         {is_compiled ? compiler : model}};
     hs_text_printf(&f.message, "the GPU waits for the host to launch its next kernel %s of the time",
                    hs_percent(share).text);
     hs_text_printf(&f.detail, "a step has %s kernels, and %s of them take under 50 us",

@@ -88,7 +88,7 @@ static bool is_shared(const hs_profile *p, const bool *trained, hs_scope_id id, 
 }
 
 /* One helper may serve both training and validation; then it is its caller that must change. */
-static bool find_fix_request(const hs_profile *p, const waste *w, bool trains, hs_fix_request *request) {
+static bool find_fix_request(const hs_profile *p, const waste *w, hs_fix_request *request) {
     bool *trained = hs_new(bool, p->scopes.len);
     for (size_t i = 0; trained && i < p->spans.len; i++)
         if (p->spans.at[i].kind == HS_SPAN_FORWARD && p->spans.at[i].used)
@@ -104,7 +104,6 @@ static bool find_fix_request(const hs_profile *p, const waste *w, bool trains, h
         *request = (hs_fix_request){
             w->in_step || is_shared(p, trained, id, true) ? "no_grad_call" : "no_grad_function",
             {hs_location_of(p, id), hs_location_of(p, also_other ? w->other_scope : HS_NONE)},
-            .scope = w->in_step || !trains ? HS_PATCH_AFFECTS_MODEL : HS_PATCH_KEEPS_MODEL,
             .until_ns = w->first_ns};
     }
     free(trained);
@@ -121,7 +120,7 @@ static bool report(hs_rule_context *c, const waste *w, bool trains, hs_severity 
         .saving = c->on_gpu || c->a->launches ? 0 : w->share * (is_large ? LARGE_GRAPH_SHARE : GRAPH_SHARE),
         .evidence = {{"calls", (double)w->calls}, {"run_share", w->share}},
     };
-    if (p->recorded && !find_fix_request(p, w, trains, &f.fix_request))
+    if (p->recorded && !find_fix_request(p, w, &f.fix_request))
         return false;
     hs_location call = f.at;
     f.at = hs_location_or(f.fix_request.lines[0], call);

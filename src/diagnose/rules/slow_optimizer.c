@@ -142,7 +142,7 @@ static bool check(hs_rule_context *c) {
                            : by_count ? 0.7
                                       : 0.5),
         .traits = by_table || by_count ? 0 : HS_TRAIT_PLAIN_OPTIMIZER,
-        .fix_request = {"optimizer_kernel", .scope = HS_PATCH_KEEPS_MODEL, .by_trainer = by_trainer},
+        .fix_request = {"optimizer_kernel", .by_trainer = by_trainer},
         .evidence = {{"optimizer_us", (double)optimizer_ns / HS_US},
                      {"tensors", (double)s.tensors},
                      {"operators_per_step", (double)s.ops},

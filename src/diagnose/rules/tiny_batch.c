@@ -173,7 +173,7 @@ static bool check_series(hs_rule_context *c, hs_series_id id, hs_finding *f) {
                                                                                                 : HS_WARNING,
         .saving = saving,
         .claim = claim,
-        .fix_request = {.current = batch, .wanted = suggested, .keeps_steps = id != HS_SERIES_MAIN},
+        .fix_request = {.current = batch, .wanted = suggested},
         .evidence = {{"batch_size", batch}, {"fixed_share", fixed}, {"fixed_us", (double)fixed_ns / HS_US}},
     };
     hs_format_function(&f->message, c->profile, s.forward->scope,

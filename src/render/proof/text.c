@@ -11,11 +11,12 @@ void hs_put_verdict(const hs_terminal *t, const hs_trial *trial) {
     static const hs_style styles[HS_VERDICTS] = {HS_GREEN, HS_BOLD, HS_RED, HS_YELLOW, HS_RED, HS_YELLOW};
     const hs_trial_result *result = &trial->result;
     hs_put_style(t, HS_BOLD);
-    hs_text_printf(t->out, "%s: ", hs_trial_name(trial));
+    hs_put_safe(t, trial->is_given ? trial->chosen.title : hs_trial_name(trial), 0);
+    hs_text_add(t->out, ": ");
     hs_put_style(t, styles[result->verdict]);
     hs_text_add(t->out, hs_verdict_names[result->verdict]);
     hs_put_style(t, HS_PLAIN);
-    if (result->verdict != HS_FAILED)
+    if (!isnan(result->speedup.value))
         hs_text_printf(t->out, ", %.2fx (%.2f to %.2f)", result->speedup.value, result->speedup.low,
                        result->speedup.high);
     hs_text_add(t->out, "\n");
@@ -50,54 +51,62 @@ static void put_diff(const hs_terminal *t, const char *diff) {
     hs_text_free(&line);
 }
 
-static void format_measurements(hs_text *out, const hs_trial *trial) {
-    const hs_side_stats *before = &trial->result.sides[HS_BEFORE], *after = &trial->result.sides[HS_AFTER];
-    if (before->samples_per_s > 0 && after->samples_per_s > 0)
-        hs_text_printf(out, "%s → %s samples/s", hs_rate(before->samples_per_s).text,
-                       hs_rate(after->samples_per_s).text);
+static void format_method(hs_text *out, const hs_trial_result *result) {
+    if (result->method == HS_IN_ONE_PROCESS)
+        hs_text_add(out, "timed by switching within one process");
     else
-        hs_text_printf(out, "%s → %s a step", hs_duration(llround(before->step_ns)).text,
+        hs_text_printf(out, "timed in %zu pair%s of runs%s", result->pairs, hs_plural((int64_t)result->pairs),
+                       result->method == HS_IN_TURNS ? " that took turns" : ", one run after the other");
+}
+
+static void format_measurements(hs_text *out, const hs_trial_result *result) {
+    const hs_side_stats *before = &result->sides[HS_BEFORE], *after = &result->sides[HS_AFTER];
+    if (before->samples_per_s > 0 && after->samples_per_s > 0)
+        hs_text_printf(out, "%s → %s samples/s, ", hs_rate(before->samples_per_s).text,
+                       hs_rate(after->samples_per_s).text);
+    else if (before->step_ns > 0 && after->step_ns > 0)
+        hs_text_printf(out, "%s → %s a step, ", hs_duration(llround(before->step_ns)).text,
                        hs_duration(llround(after->step_ns)).text);
-    hs_text_printf(out, " in %zu pairs of runs of %s steps; peak memory %s → %s", trial->result.pairs,
-                   hs_number(trial->steps).text, hs_size(before->peak_bytes).text,
-                   hs_size(after->peak_bytes).text);
+    format_method(out, result);
+    if (result->startup_differs)
+        hs_text_printf(out, "; start-up %s → %s, which the speed-up %s", hs_duration(before->startup_ns).text,
+                       hs_duration(after->startup_ns).text,
+                       result->counts_startup ? "includes" : "leaves out, since the job's length is unknown");
+    hs_text_printf(out, "; peak memory %s → %s", hs_size(before->peak_bytes).text, hs_size(after->peak_bytes).text);
     if (before->device_bytes || after->device_bytes)
         hs_text_printf(out, ", and %s → %s on the GPU", hs_size(before->device_bytes).text,
                        hs_size(after->device_bytes).text);
 }
 
-/* Appends how the losses with the patch compare to the losses without it. */
-static void format_losses(hs_text *out, const hs_trial *trial) {
-    static const char *const fixed_texts[HS_AGREEMENTS] = {
-        "no loss was seen, so the results were not compared", "the losses are identical",
-        "the losses match, but for rounding"};
-    const hs_trial_result *result = &trial->result;
-    if (trial->chosen.effect == HS_EFFECT_ALTERS && result->agreement == HS_LOSSES_IDENTICAL)
-        hs_text_add(out, "the training's losses are identical, but a score that is summed batch by batch may "
-                         "change, so that is for you to judge");
-    else if (trial->chosen.effect == HS_EFFECT_ALTERS)
-        hs_text_add(out, "it alters the training, so that is for you to judge");
-    else if (result->verdict == HS_UNDECIDED && trial->finding)
-        hs_text_printf(out,
-                       "no loss was seen, so the results could not be checked, and --apply alone does not "
-                       "write this patch; --apply=%s does",
-                       hs_trial_name(trial));
-    else if (fixed_texts[result->agreement])
-        hs_text_add(out, fixed_texts[result->agreement]);
-    else if (!isfinite(result->loss_distance))
-        hs_text_add(out, "the loss is finite on one side only");
-    else if (result->agreement == HS_LOSSES_DIFFERENT && trial->chosen.effect == HS_EFFECT_NONE)
-        hs_text_add(out, "the losses differ, and this patch is right only if they stay the same");
-    else if (result->agreement == HS_LOSSES_WITHIN_REPEATS)
-        hs_text_printf(
-            out,
-            "the losses differ by %.2g%%, which is in line with the spread between runs of one seed (%.2g%%)",
-            fmin(result->loss_distance, 0.99) * 100, fmin(result->repeat_distance, 0.99) * 100);
+/* Appends how much of the job was compared. */
+static void format_extent(hs_text *out, const hs_trial_result *result) {
+    const char *unit = result->trains ? "step" : "model call";
+    hs_short_string steps = hs_number(result->steps);
+    if (result->is_whole)
+        hs_text_printf(out, "compared over the whole job, %s %s%s", steps.text, unit, hs_plural(result->steps));
+    else if (result->job_steps)
+        hs_text_printf(out, "compared over the first %s of about %s %ss", steps.text,
+                       hs_number(result->job_steps).text, unit);
     else
-        hs_text_printf(out, "the losses differ by %.2g%%, which is %s the spread between seeds (%.2g%%)",
-                       fmin(result->loss_distance, 0.99) * 100,
-                       result->agreement == HS_LOSSES_DIFFERENT ? "beyond" : "in line with",
-                       fmin(result->seed_distance, 0.99) * 100);
+        hs_text_printf(out, "compared over the first %s %s%s of a longer job", steps.text, unit,
+                       hs_plural(result->steps));
+}
+
+static void format_agreement(hs_text *out, const hs_trial *trial) {
+    static const char *const texts[HS_AGREEMENTS] = {
+        [HS_RESULTS_IDENTICAL] = "are identical",
+        [HS_RESULTS_ROUNDED] = "match, but for rounding",
+        [HS_RESULTS_WITHIN_REPEATS] = "differ no more than between runs of one seed",
+        [HS_RESULTS_WITHIN_SEEDS] = "differ only as they would with another seed",
+    };
+    const hs_trial_result *result = &trial->result;
+    if (texts[result->agreement])
+        hs_text_printf(out, ": the %s %s%s", result->trains ? "results" : "outputs", texts[result->agreement],
+                       result->is_whole ? "" : " so far");
+    if (result->agreement == HS_RESULTS_DIFFERENT && trial->reason)
+        hs_text_printf(out, ": %s", trial->reason);
+    else if (result->verdict == HS_CHANGES_RESULTS)
+        hs_text_add(out, "; but it alters the job by design, so that is for you to judge");
 }
 
 /* Prints the loss without and with the patch, as two sparklines on one scale. */
@@ -128,7 +137,7 @@ static void put_curves(const hs_terminal *t, const hs_side_stats *sides) {
 static void format_patch_summary(hs_text *out, const hs_trial *trial) {
     hs_text_add(out, trial->chosen.title);
     const char *separator = ": ";
-    for (size_t i = 0; !trial->finding && i < hs_rule_count; i++) {
+    for (size_t i = 0; !hs_trial_is_single(trial) && i < hs_rule_count; i++) {
         if (trial->rules >> i & 1) {
             hs_text_printf(out, "%s%s", separator, hs_rules[i]->name);
             separator = ", ";
@@ -144,47 +153,53 @@ static void format_patch_summary(hs_text *out, const hs_trial *trial) {
 }
 
 static void put_trial(const hs_terminal *t, const hs_trial *trial) {
-    hs_text remarks[3] = {0};
+    enum { PATCH, MEASUREMENTS, RESULTS, REASON, REMARKS };
+    const hs_trial_result *result = &trial->result;
+    hs_text remarks[REMARKS] = {0};
     hs_put_verdict(t, trial);
     if (trial->finding)
-        put_diff(t, trial->patch);
-    format_patch_summary(&remarks[0], trial);
-    if (trial->reason) {
-        hs_text_add(&remarks[1], trial->reason);
-    } else {
-        format_measurements(&remarks[1], trial);
-        format_losses(&remarks[2], trial);
+        put_diff(t, trial->change.diff);
+    if (!trial->is_given)
+        format_patch_summary(&remarks[PATCH], trial);
+    if (result->steps) {
+        format_measurements(&remarks[MEASUREMENTS], result);
+        format_extent(&remarks[RESULTS], result);
+        format_agreement(&remarks[RESULTS], trial);
     }
+    if (trial->reason && result->verdict != HS_CHANGES_RESULTS)
+        hs_text_add(&remarks[REASON], trial->reason);
+    if (trial->failure == HS_FAILS_UNPATCHED)
+        hs_text_add(&remarks[REASON], "; and that was without the patch");
+    if (result->verdict == HS_UNDECIDED && trial->finding && *trial->change.diff)
+        hs_text_printf(&remarks[REASON], "; --apply alone does not write this patch, but --apply=%s does",
+                       hs_trial_name(trial));
     for (size_t i = 0; i < HS_COUNT(remarks); i++) {
         if (remarks[i].len)
             hs_report_put_remark(t, hs_text_string(&remarks[i]), GUTTER);
         t->out->failed |= remarks[i].failed;
         hs_text_free(&remarks[i]);
     }
-    if (trial->result.verdict == HS_CHANGES_RESULTS)
-        put_curves(t, trial->result.sides);
+    if (result->verdict == HS_CHANGES_RESULTS && result->loss_agreement == HS_RESULTS_DIFFERENT)
+        put_curves(t, result->sides);
     hs_text_add(t->out, "\n");
 }
 
 static const char *why_nothing_was_kept(const hs_proof *proof) {
     for (size_t i = 0; i < proof->trials.len; i++)
         if (proof->trials.at[i].result.verdict == HS_UNDECIDED)
-            return "A patch made it faster, but its results could not be checked.";
+            return "No patch was proven faster, and not every trial was decided.";
     if (proof->trials.len)
         return "No patch made it faster with the same results.";
-    return proof->unpatched.len ? "No patch was tried." : "Nothing was found to patch.";
+    return proof->unpatched.len || proof->has_given ? "No patch was tried." : "Nothing was found to patch.";
 }
 
 static void put_summary(const hs_terminal *t, const hs_proof *proof) {
-    const hs_trial *overall = NULL; /* The trial of exactly the kept patches against the original script. */
-    for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++)
-        if (!trial->base && trial->chosen.patches == proof->kept)
-            overall = trial;
+    bool has_several = (proof->kept & (proof->kept - 1)) != 0;
     hs_text text = {0};
-    if (overall)
-        hs_text_printf(&text, "With the faster patch%s, training is %.2fx as fast.",
-                       overall->finding ? "" : "es", overall->result.speedup.value);
-    else if (!proof->kept)
+    if (proof->kept)
+        hs_text_printf(&text, "With the faster patch%s, the job is %.2fx as fast.", has_several ? "es" : "",
+                       proof->kept_speedup.value);
+    else
         hs_text_add(&text, why_nothing_was_kept(proof));
     hs_text_printf(&text, "%sThat took %s run%s and %s.", text.len ? " " : "", hs_number(proof->runs).text,
                    hs_plural(proof->runs), hs_duration(proof->wall_ns).text);
