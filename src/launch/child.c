@@ -14,6 +14,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -90,12 +91,19 @@ static signal_bits take_group_signals(hs_child *child) {
     return pending;
 }
 
-/* Runs in the forked process. If exec fails, writes errno to `error_fd`; if it succeeds, that closes. */
+/* Runs in the forked process. On failure, writes an hs_error to `error_fd`; a successful exec closes it. */
 static _Noreturn void exec_job(const hs_child *child, char **argv, int error_fd) {
+    static_assert(sizeof(hs_error) <= PIPE_BUF, "an error is written and read in one piece");
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* SIGKILL cannot be caught, so only the kernel can forward it. */
-    sigprocmask(SIG_SETMASK, &child->mask_before, NULL);
-    execvp(argv[0], argv);
-    ssize_t written = write(error_fd, &errno, sizeof errno);
+    hs_error err = {0};
+    if (child->prepare)
+        err.code = child->prepare(child->context, &err);
+    if (err.code == HS_OK) {
+        sigprocmask(SIG_SETMASK, &child->mask_before, NULL);
+        execvp(argv[0], argv);
+        hs_error_set_os(&err, argv[0]);
+    }
+    ssize_t written = write(error_fd, &err, sizeof err);
     _exit(written > 0 ? 127 : 126);
 }
 
@@ -107,13 +115,14 @@ hs_status hs_child_spawn(hs_child *child, char **argv, hs_error *err) {
     child->pid = fork();
     if (child->pid == 0)
         exec_job(child, argv, error_pipe[1]);
-    int os_error = child->pid < 0 ? errno : 0;
+    hs_status status = child->pid < 0 ? hs_fail_os(err, argv[0]) : HS_OK;
     close(error_pipe[1]);
-    if (!os_error && read(error_pipe[0], &os_error, sizeof os_error) > 0)
+    if (status == HS_OK && read(error_pipe[0], err, sizeof *err) == sizeof *err) {
         waitpid(child->pid, NULL, 0);
+        status = err->code;
+    }
     close(error_pipe[0]);
-    errno = os_error;
-    return os_error ? hs_fail_os(err, argv[0]) : HS_OK;
+    return status;
 }
 
 hs_status hs_child_start(hs_child *child, char **argv, hs_error *err) {

@@ -15,6 +15,10 @@ typedef struct {
     sigset_t mask_before; /* The mask that the job starts with, and that this process gets back. */
     pid_t canary_pid;     /* The signal canary (see child.c), or 0 if there is none. */
     int canary_stdin;     /* The write end of the canary's standard input. */
+    /* Optional. Runs in the forked process before exec, so the caller must have only one thread. If it fails,
+     * the job does not run, and hs_child_spawn returns its error. */
+    hs_status (*prepare)(void *context, hs_error *err);
+    void *context;
 } hs_child;
 
 /* Initialises `child` and blocks every signal, so that none acts on this process. */
