@@ -1,11 +1,10 @@
 #include "prove/scratch.h"
 
-#include <ftw.h>
-#include <stdio.h>
+#include <dirent.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-
-enum { MAX_OPEN_FOLDERS = 16 };
+#include <unistd.h>
 
 hs_status hs_scratch_create(hs_path *folder, hs_error *err) {
     const char *tmpdir = getenv("TMPDIR");
@@ -22,20 +21,29 @@ hs_status hs_scratch_create(hs_path *folder, hs_error *err) {
     return HS_ERR_IO;
 }
 
-static int make_folder_writable(const char *path, const struct stat *status, int type, struct FTW *position) {
-    (void)position;
-    if (type == FTW_D || type == FTW_DNR)
-        chmod(path, status->st_mode | S_IRWXU);
-    return 0;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position) {
-    (void)status, (void)type, (void)position;
-    remove(path);
-    return 0;
+static void remove_at(int parent_fd, const char *name) {
+    struct stat status;
+    if (fstatat(parent_fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0)
+        return;
+    if (!S_ISDIR(status.st_mode)) {
+        unlinkat(parent_fd, name, 0);
+        return;
+    }
+    if ((status.st_mode & S_IRWXU) != S_IRWXU) /* An overlay's work folder has mode 000. */
+        fchmodat(parent_fd, name, S_IRWXU, 0);
+    int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *stream = fd >= 0 ? fdopendir(fd) : NULL;
+    if (stream) {
+        for (const struct dirent *entry; (entry = readdir(stream));)
+            if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+                remove_at(fd, entry->d_name);
+        closedir(stream);
+    } else if (fd >= 0) {
+        close(fd);
+    }
+    unlinkat(parent_fd, name, AT_REMOVEDIR);
 }
 
 void hs_scratch_remove(const char *folder) {
-    nftw(folder, make_folder_writable, MAX_OPEN_FOLDERS, FTW_PHYS);
-    nftw(folder, remove_entry, MAX_OPEN_FOLDERS, FTW_PHYS | FTW_DEPTH);
+    remove_at(AT_FDCWD, folder);
 }
