@@ -4,10 +4,12 @@ A server imports torch once. The `python` that serving() writes is a client: it 
 environment, working folder and standard streams to the server, which forks the job. The client exits with the job's
 status, and the job is killed if the client dies.
 
-The job is no descendant of its client. So tests of signals, limits, memory, start-up and the overlay use the real Python.
+The job joins its client's user and mount namespaces, so it sees a trial's overlay. But it is no descendant of its client,
+so tests of signals, limits, memory, start-up and isolation use the real Python.
 """
 
 import contextlib
+import ctypes
 import gc
 import importlib.util
 import json
@@ -19,6 +21,8 @@ import subprocess
 import sys
 import tempfile
 import threading
+
+NAMESPACES = ("/proc/self/ns/user", "/proc/self/ns/mnt")
 
 
 def start_command(role, address):
@@ -53,7 +57,8 @@ def run_client(address):
     connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     connection.connect(address)
     request = json.dumps([arguments, dict(os.environ), os.getcwd()])
-    socket.send_fds(connection, [request.encode()], [0, 1, 2])
+    namespaces = [os.open(path, os.O_RDONLY) for path in NAMESPACES]
+    socket.send_fds(connection, [request.encode()], [0, 1, 2, *namespaces])
     status = int(connection.recv(16))
     sys.exit(status if status >= 0 else 128 - status)
 
@@ -78,12 +83,21 @@ def run_server(address):
     # From here on, this process serves one client.
     listener.close()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    request, streams, _, _ = socket.recv_fds(connection, 1 << 20, 3)
+    request, descriptors, _, _ = socket.recv_fds(connection, 1 << 20, 3 + len(NAMESPACES))
     job = os.fork()
     if job:
         report_exit(job, connection)
     connection.close()
-    run_job(*json.loads(request), streams)
+    join_namespaces(descriptors[3:])
+    run_job(*json.loads(request), descriptors[:3])
+
+
+def join_namespaces(descriptors):
+    for path, descriptor in zip(NAMESPACES, descriptors, strict=True):
+        is_same = os.path.samestat(os.stat(path), os.fstat(descriptor))
+        if not is_same and ctypes.CDLL(None, use_errno=True).setns(descriptor, 0) != 0:
+            raise OSError(ctypes.get_errno(), "setns", path)
+        os.close(descriptor)
 
 
 def report_exit(job, connection):

@@ -1,4 +1,5 @@
-"""A script sees the same file system in a trial as outside one, and leaves the real one as it was."""
+"""The redirection alone, without the kernel's help: a script sees the same file system in a trial as outside one,
+and leaves the real one as it was."""
 
 import shutil
 import subprocess
@@ -39,6 +40,8 @@ os.remove("missing")
 open("missing/file", "w")
 os.truncate("log.txt", 2)
 os.chmod("target.txt", 0o600)
+os.fchmod(os.open("bytes.bin", os.O_RDONLY), 0o600)
+os.stat("bytes.bin").st_mode
 logging.FileHandler("target.txt").stream.write("logged")
 np.save("array.npy", np.arange(3))
 np.load("array.npy")
@@ -60,8 +63,6 @@ import os, torch, safetensors.torch
 for name in ("old/a.pt", "modèle.pt"):
     torch.save({"w": torch.ones(2)}, name)
     print(torch.load(name), torch.load(name, mmap=True))
-torch.jit.save(torch.jit.trace(torch.nn.ReLU(), torch.ones(1)), "old/b.pt")
-print(torch.jit.load("old/b.pt")(-torch.ones(1)))
 safetensors.torch.save_file({"w": torch.ones(3)}, "log.txt")
 print(safetensors.torch.load_file("log.txt"))
 torch.distributed.init_process_group("gloo", f"file://{os.getcwd()}/kept/store", rank=0, world_size=1)
@@ -71,7 +72,7 @@ class Writing(torch.utils.data.Dataset):
 print(list(torch.utils.data.DataLoader(Writing(), sampler=range(2), num_workers=1)), sorted(os.listdir("kept")))
 """
 NATIVE = """
-import os, h5py, pyarrow, pyarrow.parquet, tokenizers
+import os, tokenizers
 tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({"a": 0}, []))
 os.mkdir("new")
 for name in ("config.json", "new/tokenizer.json"):
@@ -80,20 +81,6 @@ for name in ("config.json", "new/tokenizer.json"):
 for folder in ("old", "new"):
     tokenizer.model.save(folder)
     print(sorted(os.listdir(folder)))
-for name in ("log.txt", "new/data"):
-    for mode in "wa":
-        with h5py.File(name, mode) as file:
-            file[mode] = 1
-    with h5py.File(name) as file:
-        print(list(file))
-    pyarrow.parquet.write_table(pyarrow.table({"a": [1]}), name)
-    print(pyarrow.parquet.read_table(name))
-    with pyarrow.OSFile(name, "wb") as file:
-        file.write(b"arrow")
-    print(pyarrow.memory_map(name).read())
-elsewhere = pyarrow.fs._MockFileSystem()
-pyarrow.parquet.write_table(pyarrow.table({"b": [2]}), "key", filesystem=elsewhere)
-print(pyarrow.parquet.read_table("key", filesystem=elsewhere))
 """
 
 
@@ -127,7 +114,7 @@ def run(tmp_path):
             trial.mkdir(parents=True)
             boot = f"{Path(hotstep.__file__).parent / '_boot'}:{tmp_path}"
             variables = {"PYTHONPATH": boot, "HOTSTEP_TRIAL": str(trial), "HOTSTEP_RUN": str(trial)}
-            variables["HOTSTEP_VARIATION"] = variation
+            variables |= {"HOTSTEP_VARIATION": variation, "HOTSTEP_REAL_FOLDERS": f"/dev\n/proc\n{trial}"}
         else:
             folder = shutil.copytree(project, tmp_path / "real", symlinks=True)
         before = contents(project)

@@ -291,9 +291,6 @@ PRESERVE_VERSION = Name("torch.autograd.grad_mode", "_unsafe_preserve_version_co
 # Trials: the calls that open a path in C++.
 FILE_WRITER = Name("torch._C", "PyTorchFileWriter", _NO_TRIALS)
 FILE_READER = Name("torch._C", "PyTorchFileReader", _NO_TRIALS)
-LOAD_SCRIPT = Name("torch._C", "import_ir_module", _NO_TRIALS)
-SCRIPT_MODULE = Name("torch._C", "ScriptModule", _NO_TRIALS)
-SCRIPT_FUNCTION = Name("torch._C", "ScriptFunction", _NO_TRIALS)
 
 # Trials: what makes two sides comparable. Without one, a trial sees a difference that is none.
 _OTHER_BATCHES = "trials with and without workers draw different random numbers"

@@ -1,4 +1,4 @@
-"""The file system as a trial sees it: the real one, with the trial's own changes laid over it.
+"""The file system as a trial sees it where the kernel gives no overlay: the real one, under its own changes.
 
 What it writes lies under `files/`, at the path that it asked for. What it deletes has an empty file under
 `gone/`, which also hides all that is below. Both are on disk, so the processes of a job agree. The paths that
@@ -37,9 +37,12 @@ class Overlay:
     def __init__(self, folder: str, left_alone: Iterable[str]) -> None:
         self._files, self._gone = f"{folder}/files", f"{folder}/gone"
         self._left_alone = tuple(f"{each}/" for each in left_alone)
+        # /dev/shm holds files, so /dev does not stand for it.
+        self._left_alone_in_shm = tuple(each for each in self._left_alone if each != "/dev/")
 
     def _is_left_alone(self, path: str) -> bool:
-        return (path + "/").startswith(self._left_alone) and not path.startswith("/dev/shm/")
+        folders = self._left_alone_in_shm if path.startswith("/dev/shm/") else self._left_alone
+        return (path + "/").startswith(folders)
 
     def _is_hidden(self, path: str) -> bool:
         try:
@@ -120,7 +123,7 @@ class Overlay:
     def _copy(self, path: str, own: str) -> None:
         if os.path.getsize(path) > _MAX_COPY_BYTES:
             raise OSError(errno.EFBIG, "a trial may change only its own copy, and this is over 1 GiB", path)
-        whole = f"{os.path.dirname(self._files)}/copy-{os.getpid()}"
+        whole = f"{os.path.dirname(own)}/.hotstep-{os.getpid()}"  # Early Landlock links only within a folder.
         shutil.copy2(path, whole)
         with suppress(FileExistsError):  # Another rank was first, and may have written since.
             os.link(whole, own)

@@ -182,12 +182,23 @@ class Redirection:
         source = self._translate(self._overlay.to_change, src, kwargs.get("src_dir_fd"))
         original(source, self._translate(self._overlay.to_create, dst, kwargs.get("dst_dir_fd"), False))
 
+    def _change_metadata(self, original: Any, /, path: Any, *args: Any, **kwargs: Any) -> Any:
+        """A descriptor that was opened to read is the real file's, and Landlock does not guard metadata."""
+        if isinstance(path, int) and os.fstat(path).st_nlink:
+            name = _unpatched(os.readlink, f"/proc/self/fd/{path}")
+            path = name if name.startswith("/") else path
+        return self._translating(self._overlay.to_change)(original, path, *args, **kwargs)
+
     def python(self) -> None:
         overlay = self._overlay
         for names, action in (
             ("stat access statvfs getxattr listxattr", self._translating(overlay.to_read)),
             ("lstat readlink", self._translating(overlay.to_read, follow=False)),
-            ("chmod chown lchown utime truncate setxattr removexattr", self._translating(overlay.to_change)),
+            ("chmod chown utime setxattr removexattr", self._change_metadata),
+            ("fchmod", lambda _, fd, mode: os.chmod(fd, mode)),
+            ("fchown", lambda _, fd, uid, gid: os.chown(fd, uid, gid)),
+            ("lchown", self._translating(overlay.to_change, follow=False)),
+            ("truncate", self._translating(overlay.to_change)),
             ("mkdir mkfifo mknod", self._translating(overlay.to_create, follow=False)),
             ("symlink", self._translating(overlay.to_link, "dst", 1, follow=False)),
             ("chdir", self._translating(overlay.to_enter)),
