@@ -1,8 +1,10 @@
 #include "prove/failure.h"
 
+#include "system/machine.h"
+
 #include <regex.h>
 
-enum { MAX_LINE_BYTES = 300 };
+enum { MAX_LINE_BYTES = 300, FULL_DISK_BYTES = 1 << 20 };
 
 static hs_slice shortened(hs_slice line) {
     return (hs_slice){line.at, (size_t)hs_min((int64_t)line.len, MAX_LINE_BYTES)};
@@ -37,6 +39,9 @@ void hs_format_failure(hs_text *out, const hs_runner *runner, const hs_job_run *
         hs_text_printf(out, "it crashed: %.*s", (int)exception.len, exception.at);
     else
         hs_text_printf(out, "it failed with status %d", (int)job->exit_status);
+    int64_t free_bytes = hs_disk_space_read(runner->scratch.text).free_bytes;
+    if (free_bytes != HS_UNKNOWN && free_bytes < FULL_DISK_BYTES)
+        hs_text_add(out, "; the disk that holds TMPDIR, where trials write, is full");
     hs_text refusal = {0};
     if (hs_isolation_explain(&runner->isolation, hs_text_string(&run->output), &refusal))
         hs_text_printf(out, "; %s", hs_text_string(&refusal));

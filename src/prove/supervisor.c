@@ -63,19 +63,18 @@ static bool set_side_variables(const hs_supervisor_options *options) {
            setenv("HOTSTEP_VARIATION", text, 1) == 0 && (!options->has_steady_allocator || steady_allocator());
 }
 
-/* Prepares the streams, folders and environment that the job inherits. All runs share one compiler cache and
- * one hash seed, unless the user has set those variables. */
+/* Prepares the streams, folders and environment that the job inherits. All runs have one hash seed, unless
+ * the user has set that. */
 static hs_status set_up(const hs_supervisor_options *options, hs_error *err) {
     hs_path tmpdir = hs_path_in(options->folder, "tmp");
     hs_path recording = hs_path_in(options->folder, HS_TRIAL_RECORDING);
-    hs_path compiler_cache = hs_path_in(options->scratch, "compiled");
     bool ok = redirect_streams(hs_path_in(options->folder, HS_TRIAL_OUTPUT).text) &&
               mkdir(tmpdir.text, 0700) == 0 && mkdir(recording.text, 0700) == 0 &&
               setenv("TMPDIR", tmpdir.text, 1) == 0;
     for (size_t i = 0; ok && i < options->command.environment.len; i++)
         ok = putenv((char *)options->command.environment.at[i]) == 0;
     ok = ok && setenv("HOTSTEP_TRIAL", options->folder, 1) == 0 && set_side_variables(options) &&
-         setenv("TORCHINDUCTOR_CACHE_DIR", compiler_cache.text, 0) == 0 && setenv("PYTHONHASHSEED", "0", 0) == 0;
+         setenv("PYTHONHASHSEED", "0", 0) == 0;
     if (!ok)
         return hs_fail_os(err, "cannot set up a trial");
     return hs_environment_enable_recorder(options->package, recording.text, options->recorder, err);

@@ -15,6 +15,7 @@ from typing import Any
 
 from .._after_import import AfterImport
 from . import ROOT_FILE, patched_imports, renames, seeds, trackers
+from .clock import clock
 from .overlay import Overlay
 from .patch_libraries import NativeRedirection
 
@@ -71,6 +72,7 @@ def begin() -> None:
         callbacks |= _redirect()
         patched_imports.install(_redirection().is_changed)
     seeds.seed_python()
+    clock.resume()
     AfterImport(callbacks, _refuse_trial)
 
 
@@ -83,6 +85,3 @@ def after_torch() -> None:
     with open(os.path.join(scratch_folder, ROOT_FILE), "wb") as file:
         file.write(os.fsencode(os.getcwd()))
     seeds.seed_torch(torch)
-    variation = int(os.environ.get("HOTSTEP_VARIATION") or 0)
-    if variation:
-        seeds.Variation(torch, variation)

@@ -110,7 +110,7 @@ static bool find_fix_request(const hs_profile *p, const waste *w, hs_fix_request
     return trained != NULL;
 }
 
-static bool report(hs_rule_context *c, const waste *w, bool trains, hs_severity severity) {
+static bool report(hs_rule_context *c, const waste *w, hs_severity severity) {
     const hs_profile *p = c->profile;
     bool is_large = w->scope != HS_NONE && c->inclusive_costs[w->scope].host_bytes >=
                                                LARGE_GRAPH_BYTES * hs_max(1, p->scopes.at[w->scope].hits);
@@ -152,7 +152,7 @@ static bool check(hs_rule_context *c) {
         /* A trace of a pass or two may have been meant to leave backward out. */
         bool costly = w->share / c->active_share >= (w->in_step ? MIN_SHARE_IN_STEP : MIN_SHARE) &&
                       (w->calls > 2 || c->profile->recorded);
-        ok = c->profile->cut_off || report(c, w, trains, costly ? HS_WARNING : HS_NOTE);
+        ok = c->profile->cut_off || report(c, w, costly ? HS_WARNING : HS_NOTE);
     }
     hs_vec_free(&found);
     return ok;
