@@ -12,8 +12,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Imports the patcher from this hotstep's package, whichever hotstep the job's Python has installed. */
-static const char bootstrap[] = "import os, sys; sys.path.insert(0, os.path.dirname(sys.argv.pop(1)));"
+/* Imports the patcher from this hotstep's package, whichever hotstep the job's Python has installed. An empty
+ * module stands in for the package's __init__.py, which would take longer to import than the patcher. */
+static const char bootstrap[] = "import sys; package = sys.modules['hotstep'] = type(sys)('hotstep');"
+                                "package.__path__ = [sys.argv.pop(1)];"
                                 "from hotstep._fixes.main import main; main(*sys.argv[1:])";
 
 /* The request numbers each fix that it asks for, and the reply repeats the number: the finding's index times
