@@ -21,7 +21,7 @@ _PATTERNS = {
     "threads": r"""["'](?:OMP|MKL)_NUM_THREADS["']""",
     "device": r"""\b(?:device|DEVICE)\b[^=\n]*= *(?:torch\.device\()?["']cpu["']""",
     "ddp": r"\b(?:DDP|DistributedDataParallel)\(",
-    "TrainingArguments": r"\b\w*TrainingArguments\(|\b(?:SFT|DPO|GRPO)Config\(",
+    "TrainingArguments": r"\b\w*TrainingArguments\(|\b(?:SFT|DPO|GRPO)Config\(|\b(?:HfArgument|Trl)Parser\(",
     "dataloader_num_workers": r"\bdataloader_num_workers *=[^=]",
     "dataloader_pin_memory": r"\bdataloader_pin_memory *=[^=]",
     "per_device_train_batch_size": r"\bper_device_train_batch_size *=[^=]",
