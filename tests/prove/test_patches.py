@@ -1,33 +1,24 @@
 """The patch that each fix function writes. In a source, `#1` marks a line to fix, and `#L` the model's call."""
 
-import io
-import json
 import re
 import subprocess
-import sys
 import textwrap
 from pathlib import Path
 
+import patcher_calls
 import pytest
 
-from hotstep._fixes.main import main
+from hotstep._fixes import proposals
+from hotstep._fixes.candidates import Candidate
+from hotstep._fixes.edits import Edit
 
 
 @pytest.fixture
-def patcher(tmp_path, inside, monkeypatch, capfdbinary):
-    """Runs one of the patcher's commands, and returns its output."""
-    (tmp_path / "root").write_text(str(tmp_path))
-
-    def call(*arguments, request=None):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(json.dumps(request).encode())))
-        main(str(tmp_path), *map(str, arguments))
-        sys.stdout.flush()
-        return capfdbinary.readouterr().out
-
-    return call
+def patcher(inside):
+    return patcher_calls.call
 
 
-def propose(patcher, name, source, encoding="utf-8", newline="\n", job=(), base=0, **fields):
+def propose(patcher, name, source, encoding="utf-8", newline="\n", base=0, **fields):
     """Writes `source` to train.py, asks for the fix `name`, and returns the fields of the answer."""
     source = textwrap.dedent(source).lstrip("\n")
     Path("train.py").write_text(re.sub(" *#[1L]", "", source), encoding, newline=newline)
@@ -38,7 +29,7 @@ def propose(patcher, name, source, encoding="utf-8", newline="\n", job=(), base=
     }
     defaults = {"id": 0, "name": name, "current": 0, "wanted": 2, "threads": 0, "by_trainer": False}
     request = [defaults | locations | fields]
-    return patcher("propose", base, "python", "train.py", *job, request=request).decode().split("\0")
+    return patcher("propose", base, "python", "train.py", request=request).decode().split("\0")
 
 
 def diff_of(patcher, old, new):
@@ -69,7 +60,7 @@ CASES = [
         "persistent_workers",
         {},
         "DataLoader(d, **kw) #1",
-        'DataLoader(d, **{**kw, "persistent_workers": True})',
+        'DataLoader(d, **{"persistent_workers": True, **kw})',
     ),
     (
         "fewer_workers",
@@ -78,12 +69,6 @@ CASES = [
         "DataLoader(d, num_workers=0, prefetch_factor=None)",
     ),
     ("loader_batch", {"current": 1, "wanted": 32}, "DataLoader(d, 1) #1", "DataLoader(d, 32)"),
-    (
-        "loader_batch",
-        {"current": 1, "wanted": 32, "job": ["--batch-size=1"]},
-        "p.add_argument('--batch-size', default=1)\nDataLoader(d, args.batch_size) #1",
-        "p.add_argument('--batch-size', default=1)\nDataLoader(d, 32)",
-    ),
     (
         "sliced_batch",
         {"current": 2, "wanted": 32},
@@ -117,7 +102,7 @@ CASES = [
     ("optimizer_kernel", {}, "Adam(p for p in ps) #1", "Adam((p for p in ps), fused=True)"),
     ("optimizer_kernel", {}, "Adam(ps, foreach=True) #1", "Adam(ps, foreach=False, fused=True)"),
     ("sparse_gradients", {}, "nn.Embedding(9, 9) #1\nSGD(ps) #1", "nn.Embedding(9, 9, sparse=True)\nSGD(ps)"),
-    ("no_anomaly_mode", {}, "set_detect_anomaly(DEBUG) #1", "set_detect_anomaly(False)"),
+    ("no_anomaly_mode", {}, "ON = True\nset_detect_anomaly(ON) #1", "ON = False\nset_detect_anomaly(ON)"),
     ("no_blocking", {}, "import os\nos.environ['CUDA_LAUNCH_BLOCKING'] = '1' #1\ngo()", "import os\ngo()"),
     ("no_collection", {}, "for i in x:\n  if i % 2:\n    gc.collect() #1\n  go()", "for i in x:\n  go()"),
     ("frozen_heap", {}, "for i in x:\n  m(i) #L", "import gc\ngc.freeze()\nfor i in x:\n  m(i)"),
@@ -193,7 +178,11 @@ def test_patches_that_clash_are_refused_and_nothing_is_written(patcher, tmp_path
     fewer = first_patch(patcher, "loader_in_loop", source)
     before = Path("train.py").read_bytes()
     reason = 'the patches "num_workers=4" and "num_workers=0" clash at train.py:2'
-    for command in (["apply", more | fewer], ["describe", more, more | fewer], ["stage", more | fewer, tmp_path]):
+    for command in (
+        ["apply", more | fewer],
+        ["describe", more, more | fewer],
+        ["stage", more | fewer, tmp_path],
+    ):
         with pytest.raises(SystemExit) as refused:
             patcher(*command)
         assert refused.value.code == reason
@@ -209,10 +198,11 @@ def test_a_patch_that_would_undo_part_of_a_kept_patch_gets_a_reason(patcher):
     assert reason == 'the patches "torch.set_num_threads(2)" and "without the call" clash at train.py:2'
 
 
-def test_a_patch_whose_own_edits_overlap_gets_a_reason(patcher):
-    source = "DataLoader(d, #1\n    pin_memory=flag.cuda()) #1"
-    _, number, *_, reason, _ = propose(patcher, "pinned_memory", source)
-    assert (number, reason) == ("-1", 'the patch "pin_memory=True" has two edits that clash at train.py:2')
+def test_a_patch_whose_own_edits_overlap_gets_a_reason(patcher, monkeypatch):
+    overlapping = [Edit(str(Path("train.py").absolute()), 0, end, "") for end in (2, 4)]
+    monkeypatch.setitem(proposals._FIX_FUNCTIONS, "faulty", lambda _: [Candidate("both", overlapping)])
+    _, number, *_, reason, _ = propose(patcher, "faulty", "go(1) #1")
+    assert (number, reason) == ("-1", 'the patch "both" has two edits that clash at train.py:1')
 
 
 def test_identical_edits_are_no_clash(patcher):

@@ -2,6 +2,7 @@
 
 A fix function, in `loader_fixes` or `compute_fixes`, takes a request and yields candidates, the likeliest
 first. It raises `Unpatchable` if the source is not of a form that it knows. Rules name it in a string.
+It sets a value through `FixRequest.argument` or `.setting`, which find the user's own flag or key for it.
 """
 
 from __future__ import annotations
@@ -11,14 +12,19 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from .._source.ast_utils import SCOPES, dotted, last_part
-from .._source.constants import bindings
+from .._source.ast_utils import SCOPES
 from .edits import Change, Edit
-from .source_file import SourceFile, Unpatchable, callee_name, find_argument
+from .settings import Argument, Setting
+from .source_file import SourceFile, Unpatchable, callee_name
+from .tracing.flags import DATACLASS_PARSERS
+from .tracing.tracer import Tracer
 
 # What a correct patch may do to the losses: nothing, change their rounding, change the random streams, or
 # change the training itself. The engine's counterpart is hs_effect.
 Effect = Literal["keeps", "rounds", "reshuffles", "alters"]
+
+# The names of the calls that take a trainer's arguments, as patterns, the likeliest first.
+TRAINER_ARGUMENTS = ("Arguments$|Config$", DATACLASS_PARSERS, "^dict$")
 
 
 class Candidate(NamedTuple):
@@ -79,7 +85,7 @@ class FixRequest(NamedTuple):
     wanted: int  # The value that the rule suggests.
     threads: int  # A lower thread count that would leave cores for the wanted workers, or 0.
     by_trainer: bool  # The setting is one of a trainer's arguments, as in TrainingArguments.
-    job: Sequence[str]  # The job's command line.
+    tracer: Tracer  # Finds where the job sets a value.
 
     @property
     def line(self) -> SourceLine:
@@ -103,39 +109,34 @@ class FixRequest(NamedTuple):
         start = next((line for line in self.loop if line.calls("^(fit|train)$")), self.loop[-1])
         return insert_module_statement(start.file, start.statement, module, code)
 
-    def constant_behind(self, file: SourceFile, value: ast.expr | None) -> ast.expr | None:
-        """Find the literal that defines `value`, an expression such as `N`, `args.n` or `config["n"]`.
+    def argument(
+        self,
+        line: SourceLine,
+        call: ast.Call,
+        name: str,
+        position: int | None = None,
+        current: int | None = None,
+    ) -> Argument:
+        return Argument(self.tracer, line.file, call, name, position, current)
 
-        Return None unless the file binds that name exactly once, to the number `current`, and the job's
-        command line does not mention the name, which could override the literal.
-        """
-        name = _setting_name(value)
-        if not name or any(name.lower() in word.lower().replace("-", "_") for word in self.job[1:]):
-            return None
-        values = [
-            bound_value
-            for node in ast.walk(file.tree)
-            for bound_name, bound_value in bindings(node)
-            if last_part(bound_name) == name
-        ]
-        return values[0] if len(values) == 1 and is_int_literal(values[0], self.current) else None
+    def setting(self, line: SourceLine, node: ast.expr, current: int | None = None) -> Setting:
+        return Setting.of(self.tracer, line.file, node, current)
 
-    def set_number(
-        self, line: SourceLine, call: ast.Call, name: str, position: int | None, number: int
-    ) -> list[Edit]:
-        """Set an argument of `call`. If a constant defines it, change the constant, so other uses follow."""
-        if constant := self.constant_behind(line.file, find_argument(call, name, position)):
-            return line.file.replace(constant, str(number))
-        return line.file.set_argument(call, name, str(number), position)
+    def switch(self, line: SourceLine, node: ast.expr, value: bool) -> list[Change]:
+        """Make `node` have `value`. A literal under `if args.debug:` is set through that condition."""
+        if isinstance(node, ast.Constant) and (
+            changes := self.through_condition(line, bool(node.value) == value)
+        ):
+            return changes
+        return self.setting(line, node, not value).change(value)
 
-
-def _setting_name(value: ast.expr | None) -> str:
-    """The "n" of `n`, `args.n` or `config["n"]`, or "" for any other expression."""
-    if value is None:
-        return ""
-    if isinstance(value, ast.Subscript) and isinstance(value.slice, ast.Constant):
-        return str(value.slice.value)
-    return last_part(dotted(value))
+    def through_condition(self, line: SourceLine, should_run: bool) -> list[Change]:
+        """Change the user's setting that decides whether the line runs. Empty if there is none."""
+        guard = next(line.file.ancestors(line.statement))
+        if not isinstance(guard, ast.If):
+            return []
+        condition = self.setting(line, guard.test)
+        return condition.change(should_run == (line.statement in guard.body)) if condition.is_users else []
 
 
 def is_int_literal(node: ast.AST | None, number: int) -> bool:

@@ -8,9 +8,11 @@ from collections.abc import Iterator
 
 from .._source.ast_utils import dotted, function_at
 from .autocast import wrap_in_autocast
-from .candidates import Candidate, FixRequest, SourceLine
-from .edits import Edit
+from .candidates import TRAINER_ARGUMENTS, Candidate, FixRequest, SourceLine
+from .edits import Change, Edit
+from .settings import title_of
 from .source_file import Unpatchable, callee_name, find_argument
+from .tracing.origins import Variable
 
 _NEEDS_AUTOGRAD = re.compile(r"\b(backward|grad|enable_grad|set_grad_enabled|requires_grad_)\(")
 _FUSABLE_OPTIMIZERS = "^(Adam|AdamW|SGD|Adagrad)$"
@@ -41,32 +43,35 @@ def no_grad_function(request: FixRequest) -> Iterator[Candidate]:
     )
 
 
-def _optimizer_candidates(line: SourceLine) -> Iterator[Candidate]:
+def _optimizer_candidates(request: FixRequest, line: SourceLine) -> Iterator[Candidate]:
     """Try `fused=True` and `foreach=True` on the optimizer that `line` makes. They exclude each other."""
-    call = line.require_call("the optimizer being made", _FUSABLE_OPTIMIZERS, "^[A-Z]", "opt")
+    call = line.require_call(
+        "the optimizer being made", _FUSABLE_OPTIMIZERS, "^[A-Z]", "opt", "^instantiate$"
+    )
     # A lower-case name is a factory function, which may build an optimizer that has a fused kernel.
     may_fuse = callee_name(call)[0].islower() or re.search(_FUSABLE_OPTIMIZERS, callee_name(call))
     for option, other in (("fused", "foreach"), ("foreach", "fused")):
-        present = find_argument(call, option)
-        is_already_on = present and line.file.source(present) == "True"
-        if is_already_on or (option == "fused" and not may_fuse):
+        argument, excluded = request.argument(line, call, option), request.argument(line, call, other)
+        if argument.setting.is_on or (option == "fused" and not may_fuse):
             continue
-        edits = line.file.set_argument(call, option, "True")
-        if find_argument(call, other):
-            edits += line.file.set_argument(call, other, "False")
-        yield Candidate(f"{option}=True", edits)
+        changes = argument.change(True)
+        if excluded.is_passed:
+            changes += excluded.change(False)
+        yield Candidate(title_of(changes, f"{option}=True"), changes)
 
 
 def optimizer_kernel(request: FixRequest) -> Iterator[Candidate]:
     """Switch the optimizer to an implementation that updates many parameters in one kernel."""
     if not request.by_trainer:
-        yield from _optimizer_candidates(request.line)
+        yield from _optimizer_candidates(request, request.line)
         return
-    call = request.line.require_call("the trainer's arguments", "Arguments$|Config$", "^dict$")
-    present = find_argument(call, "optim")
-    is_adamw = present is None or "adamw_torch" in request.line.file.source(present)
-    edits = request.line.file.set_argument(call, "optim", '"adamw_torch_fused"')
-    yield Candidate('optim="adamw_torch_fused"', edits, "rounds" if is_adamw else "alters")
+    call = request.line.require_call("the trainer's arguments", *TRAINER_ARGUMENTS)
+    argument = request.argument(request.line, call, "optim")
+    is_adamw = all("adamw_torch" in (each.value or "adamw_torch") for each in argument.setting.origins)
+    changes = argument.change("adamw_torch_fused")
+    yield Candidate(
+        title_of(changes, 'optim="adamw_torch_fused"'), changes, "rounds" if is_adamw else "alters"
+    )
 
 
 def sparse_gradients(request: FixRequest) -> Iterator[Candidate]:
@@ -79,34 +84,45 @@ def sparse_gradients(request: FixRequest) -> Iterator[Candidate]:
     if not any(optimizer.calls("^AdamW?$") for optimizer in optimizers):
         calls = embedding.calls("Embedding|^from_pretrained$")
         if calls:
-            edits = [edit for call in calls for edit in embedding.file.set_argument(call, "sparse", "True")]
-            yield Candidate("sparse=True", edits)
+            changes = [
+                each for call in calls for each in request.argument(embedding, call, "sparse").change(True)
+            ]
+            yield Candidate(title_of(changes, "sparse=True"), changes)
     for optimizer in optimizers:
-        yield from _optimizer_candidates(optimizer)
+        yield from _optimizer_candidates(request, optimizer)
+
+
+def _anomaly_mode_off(request: FixRequest, call: ast.Call) -> list[Change] | None:
+    """The changes that turn detection off, or None if `call` is not what turns it on."""
+    line, name = request.line, callee_name(call)
+    if name == "detect_anomaly":
+        torch, imports = line.file.ensure_import("torch", line.statement)
+        edits = imports + line.file.replace(call, f"{torch}.autograd.set_detect_anomaly(False)")
+        return request.through_condition(line, should_run=False) or [*edits]
+    if name == "set_detect_anomaly" and (mode := find_argument(call, "mode", 0)):
+        return request.switch(line, mode, False)
+    argument = request.argument(line, call, "detect_anomaly", current=True)
+    return argument.change(False) if argument.is_passed else None
 
 
 def no_anomaly_mode(request: FixRequest) -> Iterator[Candidate]:
     """Turn off anomaly detection, whether a trainer's argument or one of torch's calls turned it on."""
-    line = request.line
-    file = line.file
-    for call in line.calls():
-        if flag := find_argument(call, "detect_anomaly"):
-            edits = file.replace(flag, "False")
-        elif callee_name(call) == "set_detect_anomaly":
-            edits = file.set_argument(call, "mode", "False", 0)
-        elif callee_name(call) == "detect_anomaly":
-            torch, edits = file.ensure_import("torch", line.statement)
-            edits += file.replace(call, f"{torch}.autograd.set_detect_anomaly(False)")
-        else:
-            continue
-        yield Candidate("anomaly detection off", edits, "keeps")
-        return
+    for call in request.line.calls():
+        if (changes := _anomaly_mode_off(request, call)) is not None:
+            yield Candidate(title_of(changes, "anomaly detection off"), changes, "keeps")
+            return
     raise Unpatchable("its line does not show anomaly detection being turned on")
 
 
 def no_blocking(request: FixRequest) -> Iterator[Candidate]:
-    """Remove the statement that sets CUDA_LAUNCH_BLOCKING."""
-    yield Candidate("CUDA_LAUNCH_BLOCKING unset", request.line.file.remove(request.line.statement), "keeps")
+    """Keep the script from setting CUDA_LAUNCH_BLOCKING; or set it to 0, if the job inherits it."""
+    name = "CUDA_LAUNCH_BLOCKING"
+    if not request.lines and name in request.tracer.project.environment:
+        changes = Variable(name).change(0)
+    else:
+        line = request.line
+        changes = request.through_condition(line, should_run=False) or [*line.file.remove(line.statement)]
+    yield Candidate(title_of(changes, f"{name} unset"), changes, "keeps")
 
 
 def no_collection(request: FixRequest) -> Iterator[Candidate]:
@@ -133,34 +149,42 @@ def frozen_heap(request: FixRequest) -> Iterator[Candidate]:
     )
 
 
+def _set_threads(request: FixRequest, count: int) -> list[Change]:
+    for line in request.lines[:1]:
+        for call in line.calls("^set_num_threads$"):
+            return request.argument(line, call, "n", 0).change(count)
+    environment = request.tracer.project.environment
+    inherited = [name for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS") if name in environment]
+    if inherited and not request.lines:
+        return [change for name in inherited for change in Variable(name).change(count)]
+    return [*request.insert_before_loop("torch", f"set_num_threads({count})")]
+
+
 def fewer_threads(request: FixRequest) -> Iterator[Candidate]:
     """Try the wanted number of threads, and half as many."""
-    calls = request.line.calls("^set_num_threads$") if request.lines else []
     for count in dict.fromkeys((request.wanted, max(1, request.wanted // 2))):
-        if calls:
-            edits = request.line.file.set_argument(calls[0], "n", str(count), 0)
-        else:
-            edits = request.insert_before_loop("torch", f"set_num_threads({count})")
-        yield Candidate(f"torch.set_num_threads({count})", edits)
+        changes = _set_threads(request, count)
+        yield Candidate(title_of(changes, f"torch.set_num_threads({count})"), changes)
 
 
-def _set_backend_flag(request: FixRequest, name: str, value: str) -> Candidate:
+def _set_backend_flag(request: FixRequest, name: str, value: bool) -> Candidate:
     """Set a flag of `torch.backends`: where the script already sets it, or else before the training loop."""
     setting = f"backends.{name} = {value}"
     for line in request.lines:
         if present := line.assigned_value(re.escape(name) + "$"):
-            return Candidate(f"torch.{setting}", line.file.replace(present, value))
+            changes = request.switch(line, present, value)
+            return Candidate(title_of(changes, f"torch.{setting}"), changes)
     return Candidate(f"torch.{setting}", request.insert_before_loop("torch", setting))
 
 
 def cudnn_on(request: FixRequest) -> Iterator[Candidate]:
     """Enable cuDNN."""
-    yield _set_backend_flag(request, "cudnn.enabled", "True")
+    yield _set_backend_flag(request, "cudnn.enabled", True)
 
 
 def cudnn_tuning(request: FixRequest) -> Iterator[Candidate]:
     """Turn `cudnn.benchmark` on if `wanted` is nonzero, and otherwise off."""
-    yield _set_backend_flag(request, "cudnn.benchmark", str(bool(request.wanted)))
+    yield _set_backend_flag(request, "cudnn.benchmark", bool(request.wanted))
 
 
 def _model_name(line: SourceLine) -> str:
@@ -198,8 +222,8 @@ def compiled_model(request: FixRequest) -> Iterator[Candidate]:
 def cuda_graphs(request: FixRequest) -> Iterator[Candidate]:
     """Make an existing call of `torch.compile()` use CUDA graphs."""
     call = request.line.require_call("a call of torch.compile()", "^compile$")
-    edits = request.line.file.set_argument(call, "mode", '"reduce-overhead"')
-    yield Candidate('mode="reduce-overhead"', edits, "reshuffles")
+    changes = request.argument(request.line, call, "mode").change("reduce-overhead")
+    yield Candidate(title_of(changes, 'mode="reduce-overhead"'), changes, "reshuffles")
 
 
 def cleared_gradients(request: FixRequest) -> Iterator[Candidate]:

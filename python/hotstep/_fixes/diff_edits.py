@@ -23,7 +23,7 @@ def _trimmed(line: str) -> str:
 
 
 def _find(lines: list[str], wanted: list[str], near: int, first: int) -> int | None:
-    """The index from `first` on, nearest to `near`, where `lines` has `wanted`. Trailing space counts if it can."""
+    """Where `lines` has `wanted`, from `first` on and nearest to `near`; at need without trailing space."""
     normalizers: tuple[Callable[[str], str], ...] = (_bare, _trimmed)
     for normalize in normalizers:
         have, want = list(map(normalize, lines)), list(map(normalize, wanted))
@@ -102,7 +102,7 @@ def _line_edits(file: SourceFile, text: str | None) -> Iterator[Edit]:
 
 
 class _Worktree:
-    """The working folder and its repository, with the parts of a diff applied in memory, one after another."""
+    """The working folder and its repository, with the parts of a diff applied in memory, in order."""
 
     def __init__(self, files: FileStore) -> None:
         self._files = files
@@ -118,7 +118,7 @@ class _Worktree:
         return Path(os.path.realpath(path)).is_relative_to(self._top)
 
     def _paths(self, name: str, strips: range) -> Iterator[tuple[Path, Path]]:
-        """Yield (root, path) for each reading of `name`, with so many leading folders taken off as a prefix."""
+        """Yield (root, path) for each reading of `name`, with each of `strips` leading folders taken off."""
         parts = Path(name).parts
         for strip in strips:
             is_prefix = not os.path.isabs(name) and ".." not in parts[:strip]

@@ -1,7 +1,7 @@
 """Reads unified diffs as people save them: from git or `diff -u`, through mail, editors, shells and chats.
 
-Text around the diff is skipped. The counts in a hunk's header are often wrong after editing, so the hunk's own
-lines decide where it ends, and the counts only settle what those leave open.
+Text around the diff is skipped. The counts in a hunk's header are often wrong after editing, so the hunk's
+own lines decide where it ends, and the counts only settle what those leave open.
 """
 
 from __future__ import annotations
@@ -9,11 +9,13 @@ from __future__ import annotations
 import codecs
 import re
 from dataclasses import dataclass, field
+from itertools import takewhile
 
 from .source_file import Unpatchable
 
 _HUNK_HEADER = re.compile(r"@@+(?: *-(\d+)(?:,(\d+))? +\+\d+(?:,(\d+))?)?")
 _EPOCH = re.compile(r"\t(1970-01-01|1969-12-31) ")  # The date that `diff -N` gives a file that is missing.
+_MARKS = ("", " ", "-", "+", "\\")  # The first character of a hunk's line. Editors strip a blank line's.
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 
 
@@ -80,26 +82,36 @@ def _counted_length(body: list[str], old_count: int, new_count: int) -> int | No
     return None
 
 
+def _ends_hunk(lines: list[str], index: int) -> bool:
+    """Whether the line is a header, a Markdown fence, or the signature that `git format-patch` adds."""
+    is_signature = re.match(r"-- ?\n\d", "\n".join(lines[index : index + 2]))
+    return (
+        lines[index].startswith(("@@", "diff ", "Binary files ", "```"))
+        or bool(is_signature)
+        or _is_file_header(lines, index)
+    )
+
+
+def _hunk_body(lines: list[str], counts: tuple[int, int] | None) -> list[str]:
+    """The hunk's own lines, among all those up to the next header. Prose may follow them."""
+    marked = list(takewhile(lambda line: line[:1] in _MARKS, lines))
+    length = _counted_length(marked, *counts) if counts else None
+    changed = [index for index, line in enumerate(lines) if line[:1] in ("-", "+")]
+    if length is None and changed and changed[-1] > len(marked):
+        # More changes follow a line without a mark. As context, it matches the file or the hunk is refused.
+        return [line if line[:1] in _MARKS else f" {line}" for line in lines[: changed[-1] + 1]]
+    while marked and not marked[-1] and len(marked) != length:
+        marked.pop()
+    return marked
+
+
 def _read_hunk(lines: list[str], index: int) -> tuple[Hunk, int]:
-    """Read the hunk whose header is at `index`. Also return the index of the line after it."""
+    """Read the hunk whose header is at `index`. Also return the index of the next header."""
     header = _HUNK_HEADER.match(lines[index])
     assert header
-    old_count, new_count = (int(count or 1) for count in header.group(2, 3))
-    end = index + 1
-    while (
-        end < len(lines) and lines[end][:1] in ("", " ", "-", "+", "\\") and not _is_file_header(lines, end)
-    ):
-        end += 1
-    body = lines[index + 1 : end]
-
-    # What follows the counted lines is no part of the hunk if it is a mail's signature, or prose after a gap.
-    length = _counted_length(body, old_count, new_count) if header[1] else None
-    if length is not None and body[length : length + 1] in (["-- "], ["--"]):
-        body = body[:length]
-    elif length is None and body[-1:] == ["-- "]:
-        body.pop()
-    while body and not body[-1] and len(body) != length:
-        body.pop()
+    end = next((each for each in range(index + 1, len(lines)) if _ends_hunk(lines, each)), len(lines))
+    counts = (int(header[2] or 1), int(header[3] or 1)) if header[1] else None
+    body = _hunk_body(lines[index + 1 : end], counts)
 
     hunk = Hunk(None, [])
     for line in body:

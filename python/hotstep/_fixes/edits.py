@@ -103,14 +103,17 @@ def patch_on_top(base: Mapping[int, Patch], title: str, changes: list[Change]) -
 
 def combine(patches: Mapping[int, Patch]) -> list[Change]:
     """Return the distinct changes of `patches`, which are keyed by number, or raise Clash."""
-    numbered = _unrevised(patches)
-    for (first, a), (second, b) in combinations(numbered, 2):
-        if _clash(a, b):
-            raise Clash(first, second, b)
+    by_file: dict[str, list[tuple[int, Change]]] = {}  # Options are under "".
+    for number, change in _unrevised(patches):
+        by_file.setdefault(change.path if isinstance(change, Edit) else "", []).append((number, change))
     distinct: list[Change] = []
-    for _, change in numbered:
-        if not any(_have_same_target(change, other) for other in distinct):
-            distinct.append(change)
+    for numbered in by_file.values():
+        for (first, a), (second, b) in combinations(numbered, 2):
+            if _clash(a, b):
+                raise Clash(first, second, b)
+        for index, (_, change) in enumerate(numbered):
+            if not any(_have_same_target(change, other) for _, other in numbered[:index]):
+                distinct.append(change)
     return distinct
 
 

@@ -1,4 +1,4 @@
-"""The user's files as the patcher first read them, and the three ways out: an overlay, a diff, or in place."""
+"""The user's files as the patcher first read them. Stages, diffs or writes them with changes."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class FileStore:
         return self._files[path]
 
     def track(self, path: str) -> SourceFile:
-        """Like `read`, and keep the content for later calls of the patcher. Only tracked files are written."""
+        """Like `read`, and keep the content for later calls. Only tracked files are written."""
         file = self.read(path)
         self.originals[file.path] = file.content
         return file

@@ -1,4 +1,4 @@
-"""Makes patches of the changes that the user gives: `--patch FILE`, `--try ARGUMENTS` and `--env NAME=VALUE`."""
+"""Makes patches of the changes that the user gives with `--patch`, `--try` and `--env`."""
 
 from __future__ import annotations
 

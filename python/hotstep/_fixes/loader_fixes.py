@@ -5,11 +5,22 @@ from __future__ import annotations
 import ast
 import multiprocessing
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
 
-from .._source.ast_utils import function_at
-from .candidates import Candidate, Effect, FixRequest, SourceLine, insert_module_statement, is_int_literal
-from .edits import Edit
-from .source_file import Unpatchable, callee_name, find_argument
+from .._source.ast_utils import dotted, function_at, header
+from .candidates import (
+    TRAINER_ARGUMENTS,
+    Candidate,
+    Effect,
+    FixRequest,
+    SourceLine,
+    insert_module_statement,
+    is_int_literal,
+)
+from .edits import Change, edits_in, options_in
+from .settings import Argument, Setting, title_of
+from .source_file import Unpatchable, callee_name
 
 _DATALOADER_POSITIONS = {"batch_size": 1, "num_workers": 5, "pin_memory": 7}
 _MAX_BATCH_SIZE = 512
@@ -25,41 +36,64 @@ class _LoaderCall:
         self._request = request
         self._line = line
         if request.by_trainer:
-            self._call = line.require_call("the trainer's arguments", "Arguments$|Config$", "^dict$")
+            self._call = line.require_call("the trainer's arguments", *TRAINER_ARGUMENTS)
         else:
-            self._call = line.require_call("the loader being made", "DataLoader$", "[Ll]oader|^__init__$")
+            self._call = line.require_call(
+                "the loader being made", "DataLoader$", "[Ll]oader|^__init__$", "^instantiate$"
+            )
 
-    def _keyword_and_position(self, option: str) -> tuple[str, int | None]:
+    def argument(self, option: str, current: int | None = None) -> Argument:
         position = _DATALOADER_POSITIONS.get(option) if callee_name(self._call) == "DataLoader" else None
-        return _keyword(self._request, option), position
+        return self._request.argument(
+            self._line, self._call, _keyword(self._request, option), position, current
+        )
 
-    def _argument(self, option: str) -> ast.expr | None:
-        return find_argument(self._call, *self._keyword_and_position(option))
+    @cached_property
+    def workers(self) -> Argument:
+        return self.argument("num_workers", self._request.current)
 
-    def set_number(self, option: str, number: int) -> list[Edit]:
-        """Set an option, at the constant that defines it if there is one."""
-        return self._request.set_number(self._line, self._call, *self._keyword_and_position(option), number)
+    def _count_source(self) -> str | None:
+        """The number of workers as an operand, unless it is a literal or the call leaves it out."""
+        count, file = self.workers.node, self._line.file
+        mappings = [keyword.value for keyword in self._call.keywords if keyword.arg is None]
+        if count is None and len(mappings) == 1 and dotted(mappings[0]) and self.workers.setting.origins:
+            return f'{file.source(mappings[0])}.get("{_keyword(self._request, "num_workers")}", 0)'
+        if count is None or isinstance(count, ast.Constant):
+            return None
+        is_operand = isinstance(count, ast.Name | ast.Attribute | ast.Subscript | ast.Call)
+        return file.source(count) if is_operand else f"({file.source(count)})"
 
-    def set(self, option: str, value: str) -> list[Edit]:
-        keyword, position = self._keyword_and_position(option)
-        return self._line.file.set_argument(self._call, keyword, value, position)
+    # torch rejects `persistent_workers`, `prefetch_factor` and `multiprocessing_context` without workers. So
+    # where the count is a variable, the next three write a value that depends on it.
 
-    def set_if_given(self, option: str, value: str) -> list[Edit]:
-        return self.set(option, value) if self._argument(option) else []
+    @property
+    def persistence(self) -> str:
+        """What `make_workers_persistent` writes in the call."""
+        count = self._count_source()
+        return f"{count} > 0" if count else "True"
 
-    def make_workers_persistent(self, patch_sets_count: bool) -> list[Edit]:
-        """Turn on `persistent_workers`. `patch_sets_count` says that the patch also sets `num_workers`.
+    def make_workers_persistent(self) -> list[Change]:
+        argument = self.argument("persistent_workers", False)
+        is_literal = isinstance(argument.node, ast.Constant)
+        if is_literal or not (argument.node or argument.setting.origins):
+            return [] if argument.setting.is_on else argument.write(self.persistence)
+        return argument.change(True)
 
-        torch rejects persistent workers if there are 0 workers. So if the count is a variable in the patched
-        source, the value is `count > 0` rather than `True`.
-        """
-        file = self._line.file
-        count = self._argument("num_workers")
-        if isinstance(count, ast.Name | ast.Attribute | ast.Subscript):
-            becomes_literal = patch_sets_count and not self._request.constant_behind(file, count)
-            if not becomes_literal:
-                return self.set("persistent_workers", f"{file.source(count)} > 0")
-        return self.set("persistent_workers", "True")
+    def fork_workers(self) -> list[Change]:
+        argument, count = self.argument("multiprocessing_context"), self._count_source()
+        return [] if argument.node else argument.write(f'"fork" if {count} else None' if count else '"fork"')
+
+    def drop_worker_options(self) -> list[Change]:
+        changes: list[Change] = []
+        count = self._count_source()
+        persistent, prefetch = self.argument("persistent_workers", True), self.argument("prefetch_factor")
+        if isinstance(persistent.node, ast.Constant) and persistent.node.value:
+            changes += persistent.write(self.persistence if count else "False")
+        elif persistent.setting.is_on:
+            changes += persistent.change(False)
+        if isinstance(prefetch.node, ast.Constant) and isinstance(prefetch.node.value, int):
+            changes += prefetch.write(f"{prefetch.node.value} if {count} else None" if count else "None")
+        return changes
 
 
 def _keyword(request: FixRequest, option: str) -> str:
@@ -83,31 +117,51 @@ def _needs_fork(request: FixRequest) -> bool:
     return not (forks_by_default or has_main_guard or request.current or request.by_trainer)
 
 
-def _with_workers(request: FixRequest, count: int, effect: Effect = "reshuffles") -> Candidate:
-    edits: list[Edit] = []
+def _with_workers(
+    request: FixRequest, count: int, effect: Effect = "reshuffles", is_minimal: bool = True
+) -> Candidate:
+    """If `is_minimal`, a count that the user sets outside the source is all that changes."""
+    counts: list[Change] = []
+    extras: list[Change] = []
     for loader in _loader_calls(request):
-        edits += loader.set_number("num_workers", count)
-        if count:
-            edits += loader.make_workers_persistent(patch_sets_count=True)
+        counts += loader.workers.change(count)
+        if not count:
+            extras += loader.drop_worker_options()
+        elif not (is_minimal and loader.workers.setting.is_users):
+            with suppress(Unpatchable):  # The user's own expression for it stays.
+                extras += loader.make_workers_persistent()
             if _needs_fork(request):
-                edits += loader.set("multiprocessing_context", '"fork"')
-        else:  # torch rejects these options without workers.
-            edits += loader.set_if_given("persistent_workers", "False")
-            edits += loader.set_if_given("prefetch_factor", "None")
-    return Candidate(f"{_keyword(request, 'num_workers')}={count}", edits, effect, workers=count)
+                extras += loader.fork_workers()
+    title = title_of(counts + extras, f"{_keyword(request, 'num_workers')}={count}")
+    if count and not is_minimal and extras and _is_users_count(request) and not options_in(extras):
+        title += ", with persistent workers"
+    return Candidate(title, counts + extras, effect, workers=count)
+
+
+def _is_users_count(request: FixRequest) -> bool:
+    return any(loader.workers.setting.is_users for loader in _loader_calls(request))
 
 
 def more_workers(request: FixRequest, effect: Effect = "reshuffles") -> Iterator[Candidate]:
-    """Try the wanted number of workers; then fewer threads with them, or half as many; then twice as many."""
+    """Try the wanted number of workers; then fewer threads with them, or half as many; then twice as many.
+
+    A count that the user sets is first changed alone, and then with persistent workers.
+    """
     plain = _with_workers(request, request.wanted, effect)
     yield plain
+    complete = _with_workers(request, request.wanted, effect, is_minimal=False)
+    if complete.changes != plain.changes:
+        yield complete
+    is_minimal = not _needs_fork(request)
     if request.threads:
+        first = plain if is_minimal else complete
         call = f"set_num_threads({request.threads})"
         edits = insert_module_statement(request.line.file, request.line.statement, "torch", call)
-        yield plain._replace(title=f"{plain.title}, torch.{call}", changes=[*plain.changes, *edits])
+        yield first._replace(title=f"{first.title}, torch.{call}", changes=[*first.changes, *edits])
     elif request.wanted // 2 > request.current + 1:
-        yield _with_workers(request, request.wanted // 2, effect)
-    yield _with_workers(request, request.wanted * 2, effect)  # Workers that wait for a disk need no core.
+        yield _with_workers(request, request.wanted // 2, effect, is_minimal)
+    # Workers that wait for a disk need no core.
+    yield _with_workers(request, request.wanted * 2, effect, is_minimal)
 
 
 def stream_workers(request: FixRequest) -> Iterator[Candidate]:
@@ -128,10 +182,10 @@ def fewer_workers(request: FixRequest) -> Iterator[Candidate]:
 
 def persistent_workers(request: FixRequest) -> Iterator[Candidate]:
     """Keep the workers alive between epochs."""
-    edits: list[Edit] = []
-    for loader in _loader_calls(request):
-        edits += loader.make_workers_persistent(patch_sets_count=False)
-    yield Candidate(f"{_keyword(request, 'persistent_workers')}=True", edits, "reshuffles")
+    changes = [change for loader in _loader_calls(request) for change in loader.make_workers_persistent()]
+    yield Candidate(
+        title_of(changes, f"{_keyword(request, 'persistent_workers')}=True"), changes, "reshuffles"
+    )
 
 
 def loader_in_loop(request: FixRequest) -> Iterator[Candidate]:
@@ -153,13 +207,18 @@ def cached_samples(request: FixRequest) -> Iterator[Candidate]:
 
 def pinned_memory(request: FixRequest) -> Iterator[Candidate]:
     """Pin memory in the loader on the first line, and make the copies on the other lines asynchronous."""
-    edits = _LoaderCall(request, request.line).set("pin_memory", "True")
+    pinning = _LoaderCall(request, request.line).argument("pin_memory", False).change(True)
+    copies: list[Change] = []
     for line in request.lines[1:]:
         for call in line.calls("^(to|cuda)$"):
             # The result of an asynchronous copy to the CPU could be read before the copy is complete.
             if "cpu" not in line.file.source(call):
-                edits += line.file.set_argument(call, "non_blocking", "True")
-    yield Candidate(f"{_keyword(request, 'pin_memory')}=True", edits, "keeps")
+                with suppress(Unpatchable):  # The user's own expression for it stays.
+                    copies += request.argument(line, call, "non_blocking", current=False).change(True)
+    title = title_of(pinning + copies, f"{_keyword(request, 'pin_memory')}=True")
+    if options_in(pinning) and edits_in(copies):
+        title += ", with non_blocking=True"
+    yield Candidate(title, pinning + copies, "keeps")
 
 
 def _batch_sizes(request: FixRequest) -> list[int]:
@@ -168,9 +227,11 @@ def _batch_sizes(request: FixRequest) -> list[int]:
 
 def loader_batch(request: FixRequest) -> Iterator[Candidate]:
     """Raise the batch size of a loader."""
+    arguments = [loader.argument("batch_size", request.current) for loader in _loader_calls(request)]
     for size in _batch_sizes(request):
-        edits = [edit for loader in _loader_calls(request) for edit in loader.set_number("batch_size", size)]
-        yield Candidate(f"{_keyword(request, 'batch_size')}={size}", edits, "alters", size / request.current)
+        changes = [change for argument in arguments for change in argument.change(size)]
+        title = title_of(changes, f"{_keyword(request, 'batch_size')}={size}")
+        yield Candidate(title, changes, "alters", size / request.current)
 
 
 def _loop_stride(line: SourceLine) -> list[ast.expr]:
@@ -179,8 +240,22 @@ def _loop_stride(line: SourceLine) -> list[ast.expr]:
     return loop.iter.args[2:] if loop and isinstance(loop.iter, ast.Call) else []
 
 
-def _batch_size_literals(request: FixRequest) -> tuple[SourceLine, list[ast.expr]]:
-    """Find the literals that give the size of hand-sliced batches, and the line that led to them."""
+def _sized_settings(request: FixRequest, line: SourceLine) -> list[Setting]:
+    """The settings behind the names on a line that have the current batch size as their value."""
+    nodes = [node for part in header(line.statement) for node in ast.walk(part)]
+    names = [node for node in nodes if isinstance(node, ast.Name | ast.Attribute | ast.Subscript)]
+    settings = (
+        request.setting(line, node, request.current) for node in names if isinstance(node.ctx, ast.Load)
+    )
+    return [each for each in settings if each.origins and each.origins[0].value == str(request.current)]
+
+
+def _batch_size_settings(request: FixRequest) -> list[Setting]:
+    """Find what gives the size of hand-sliced batches. The lines may define the size, or use it."""
+    # A definition may be only a default, so a use that leads to one of the user's settings comes first.
+    for line in request.lines:
+        if users := [each for each in _sized_settings(request, line) if each.is_users]:
+            return users[:1]
     for line in request.lines:
         expressions = [
             node
@@ -189,30 +264,32 @@ def _batch_size_literals(request: FixRequest) -> tuple[SourceLine, list[ast.expr
         ]
         literals = [node for node in expressions if is_int_literal(node, request.current)]
 
-        # The line defines a setting, as in `BATCH = 2` or `add_argument("--batch", default=2)`.
-        has_other_call = bool(line.calls("^(?!add_argument$|dict$)"))
-        has_subscript = any(isinstance(node, ast.Subscript) for node in expressions)
-        if literals and not has_other_call and not has_subscript:
-            return line, literals if len(literals) == 1 else []
+        # The line declares a flag, as in `add_argument("--batch", default=2)`.
+        for call in line.calls("^add_argument$"):
+            return [Setting.of_flag(request.tracer, line.file, call)]
 
-        # The line uses a setting, as in `x[i : i + BATCH]`.
-        for node in expressions:
-            if constant := request.constant_behind(line.file, node):
-                return line, [constant]
+        # The line defines a constant, as in `BATCH = 2`.
+        has_subscript = any(isinstance(node, ast.Subscript) for node in expressions)
+        if literals and not line.calls("^(?!dict$)") and not has_subscript:
+            return [request.setting(line, literals[0])] if len(literals) == 1 else []
+
+        # The line uses a constant, as in `x[i : i + BATCH]`.
+        if constants := _sized_settings(request, line):
+            return constants[:1]
 
         # The line has the number itself, as in `x[i : i + 2]`. A literal 1 could mean anything.
         if literals and request.current > 1:
-            return line, literals + [
-                node for node in _loop_stride(line) if is_int_literal(node, request.current)
-            ]
-    return request.line, []
+            strides = [node for node in _loop_stride(line) if is_int_literal(node, request.current)]
+            return [request.setting(line, node) for node in literals + strides]
+    return []
 
 
 def sliced_batch(request: FixRequest) -> Iterator[Candidate]:
     """Raise the size of batches that the script slices by hand, without a loader."""
-    line, literals = _batch_size_literals(request)
-    if not literals:
-        raise Unpatchable("the batch size is not a number in the source")
+    request.require_lines()
+    settings = _batch_size_settings(request)
+    if not settings:
+        raise Unpatchable("the batch size cannot be traced to a flag, a configuration key or a constant")
     for size in _batch_sizes(request):
-        edits = [edit for literal in literals for edit in line.file.replace(literal, str(size))]
-        yield Candidate(f"batches of {size}", edits, "alters", size / request.current)
+        changes = [change for setting in settings for change in setting.change(size)]
+        yield Candidate(title_of(changes, f"batches of {size}"), changes, "alters", size / request.current)

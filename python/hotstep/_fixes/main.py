@@ -1,11 +1,11 @@
 """The patcher: the program that src/prove/patcher_client.c runs, under the job's Python, to change the job.
 
-    SCRATCH give KIND TEXT JOB...          Makes a patch of a diff, arguments or a variable; prints its number
-    SCRATCH propose PATCHES JOB...         Reads fix requests as JSON, about the job with PATCHES; prints candidates
-    SCRATCH clash PATCHES JOB...           Prints why the patches cannot be combined, or nothing if they can
-    SCRATCH stage PATCHES RUN JOB...       Writes the overlay in the folder RUN; prints the command to run
-    SCRATCH describe PATCHES MORE JOB...   Prints the change from the job with PATCHES to the job with MORE
-    SCRATCH apply PATCHES JOB...           Writes the patches' edits to the user's files
+    SCRATCH give KIND TEXT JOB          Makes a patch of a diff, arguments or a variable; prints its number
+    SCRATCH propose PATCHES JOB         Reads JSON fix requests for the job with PATCHES; prints candidates
+    SCRATCH clash PATCHES JOB           Prints why the patches cannot be combined, or nothing if they can
+    SCRATCH stage PATCHES RUN JOB       Writes the overlay in the folder RUN; prints the command to run
+    SCRATCH describe PATCHES MORE JOB   Prints the change from the job with PATCHES to the job with MORE
+    SCRATCH apply PATCHES JOB           Writes the patches' edits to the user's files
 
 JOB is the job's command line. Patches are numbered as they are made, and PATCHES and MORE are bit sets of
 those numbers, in decimal. Each call is a new process, and the state is kept in the folder SCRATCH. A failure
@@ -52,8 +52,9 @@ class Patcher:
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
         self._state_path = scratch / "patches"
-        state = pickle.loads(self._state_path.read_bytes()) if self._state_path.exists() else ({}, [])
-        self._store = PatchStore(*state)
+        self._store = PatchStore({}, [])
+        if self._state_path.exists():
+            self._store = PatchStore(*pickle.loads(self._state_path.read_bytes()))
 
     def _save(self) -> None:
         self._state_path.write_bytes(pickle.dumps((self._store.files.originals, self._store.patches)))

@@ -16,7 +16,7 @@ _OVERRIDE = re.compile(r"[+~]*[A-Za-z_][\w./@-]*=")
 
 
 def option_name(word: str) -> str:
-    """The name in `--num-workers=2` or `+data.workers=2`, in a spelling that compares; "" for a plain value."""
+    """The name in `--num-workers=2` or `+data.workers=2`, normalised; "" for a plain value."""
     if not _FLAG.match(word) and not _OVERRIDE.match(word):
         return ""
     return word.partition("=")[0].lstrip("+~").replace("_", "-")

@@ -23,6 +23,8 @@ from .job import Job
 from .options import Words
 from .patch_store import PatchStore
 from .source_file import BOM, Unpatchable
+from .tracing.project import Project
+from .tracing.tracer import Tracer
 
 _FIX_FUNCTIONS = vars(loader_fixes) | vars(compute_fixes)
 _NO_PATCH = -1
@@ -52,6 +54,13 @@ class Proposer:
             raise Unpatchable("its line comes from a patch that was given; apply that first")
         return SourceLine(file, file.line_at(offset))
 
+    def _tracer(self, lines: list[SourceLine]) -> Tracer:
+        options = options_in(self._base_changes)
+        pairs = (word.partition("=") for word in Words.of(options).environment)
+        environment = dict(os.environ) | {name: value for name, _, value in pairs}
+        job = self._job.with_options(options)
+        return Tracer(Project(self._store.files, job, environment, [line.file for line in lines]))
+
     def _outcome(self, changes: list[Change]) -> object:
         """All that decides how the job runs."""
         options = options_in(changes)
@@ -63,18 +72,19 @@ class Proposer:
 
     def _candidates(self, fields: dict[str, Any]) -> Iterator[tuple[Candidate, Patch]]:
         """Run the fix function that a request names, and yield those candidates that change the job."""
+        lines, loop = ([self._original_line(each) for each in fields[key]] for key in ("lines", "loop"))
         request = FixRequest(
-            lines=[self._original_line(location) for location in fields["lines"]],
-            loop=[self._original_line(location) for location in fields["loop"]],
+            lines=lines,
+            loop=loop,
             current=fields["current"],
             wanted=fields["wanted"],
             threads=fields["threads"],
             by_trainer=fields["by_trainer"],
-            job=self._job.argv,
+            tracer=self._tracer([*lines, *loop]),
         )
         for candidate in _FIX_FUNCTIONS[fields["name"]](request):
             edited = {self._store.files.track(edit.path).path for edit in edits_in(candidate.changes)}
-            patch = patch_on_top(self._base, candidate.title, list(candidate.changes))
+            patch = patch_on_top(self._base, candidate.title, list(dict.fromkeys(candidate.changes)))
             changes = self._store.combine(self._base | {len(self._store.patches): patch})
             for path, content in self._store.files.patched(changes).items():
                 if path in edited and path.endswith(".py"):
@@ -87,7 +97,7 @@ class Proposer:
 
         If there is no candidate, the only answer has the number -1, and the reason as its title.
         """
-        reason = "the source has that already"
+        reason = "the job has that already"
         answers: list[tuple[object, ...]] = []
         try:
             for candidate, patch in self._candidates(fields):

@@ -22,7 +22,8 @@ Node = ast.expr | ast.stmt | ast.keyword
 BOM = "\ufeff"
 
 # Values of `Edit.order`, for insertions at one offset. Other insertions have the order 0.
-_ORDER_IMPORT = -1
+_ORDER_IMPORT = -2
+_ORDER_OPENING_BRACKET = -1
 _ORDER_CLOSING_BRACKET = 1
 _ORDER_NEXT_STATEMENT = 2
 _ORDER_INDENT = 3
@@ -103,6 +104,10 @@ class SourceFile:
     @cached_property
     def _parents(self) -> dict[ast.AST, ast.AST]:
         return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
+
+    @cached_property
+    def calls(self) -> list[ast.Call]:
+        return [node for node in ast.walk(self.tree) if isinstance(node, ast.Call)]
 
     @cached_property
     def _token_ends(self) -> list[int]:
@@ -214,8 +219,15 @@ class SourceFile:
             return self.replace(present, value)
         unpacked = [keyword.value for keyword in call.keywords if keyword.arg is None]
         if unpacked:
-            # `**options` may already hold the name, so write `**{**options, "name": value}`.
-            return self._append_in_brackets(unpacked[-1], "{**", f', "{name}": {value}', "}", name)
+            # `**options` may hold the name, now or in another run, so write `**{"name": value, **options}`.
+            start = self._start(unpacked[-1])
+            is_atom = isinstance(unpacked[-1], ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.Dict)
+            return [
+                self._insert(start, "{", order=_ORDER_OPENING_BRACKET),
+                self._insert(start, f'"{name}": {value}, ', name),
+                self._insert(start, "**" if is_atom else "**(", order=_ORDER_CLOSING_BRACKET),
+                self._insert(self._end(unpacked[-1]), "}" if is_atom else ")}", order=_ORDER_CLOSING_BRACKET),
+            ]
         arguments: list[ast.expr | ast.keyword] = [*call.args, *call.keywords]
         last = max(arguments, key=self._end, default=None)
         call_end = self._end(call)
