@@ -134,6 +134,7 @@ static bool all_ranks_wait(const hs_live_run *run) {
 
 /* Adds up the CPU time of the job's processes, and if `stops` is set, stops them. False if out of memory. */
 static bool visit_processes(hs_live_run *run, bool stops, int64_t *cpu_ns) {
+    assert(run->job.supervisor.pid > 0); /* Every process descends from 0. */
     hs_processes all = {0};
     bool ok = hs_processes_read(&all);
     *cpu_ns = 0;
