@@ -1,9 +1,13 @@
 """Benchmarks of `hotstep prove`: the speed-ups found, the time taken, and errors."""
 
+import difflib
 import json
+import os
 import shutil
+import statistics
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 from measure import HOTSTEP, check, timed
@@ -27,23 +31,24 @@ def print_trial(name, trial):
     speed = ""
     if trial["speedup"]:
         speed = "{:.2f}x ({:.2f} to {:.2f})".format(trial["speedup"], *trial["interval"])
-    print(f"  {name}: {trial['title']}: {trial['verdict']} {speed}{trial['reason'] or ''}", flush=True)
+    print(f"  {name}: {trial['title']}: {trial['verdict']} {speed} {trial['reason'] or ''}", flush=True)
 
 
 def demo(folder):
-    """What the patches gain on the LSTM demo."""
+    """What the patches gain on the LSTM demo, and how long its proof takes."""
     shutil.copy(ROOT / "examples" / "lstm_slow.py", folder)
-    trials = [
-        each
-        for each in hotstep_json("prove", "--format", "json", "lstm_slow.py")["trials"]
-        if each["speedup"]
-    ]
+    plain_s = timed(lambda: subprocess.run([sys.executable, "lstm_slow.py"], capture_output=True, check=True))
+    proof = hotstep_json("prove", "--format", "json", "lstm_slow.py")
+    trials = [each for each in proof["trials"] if each["speedup"]]
     for trial in trials:
         print_trial(trial["rule"], trial)
     check(
         "speed-up with the same batch", max(each["speedup"] for each in trials if each["kept"]), at_least=1.5
     )
     check("time cut with a larger one", 1 - 1 / max(each["speedup"] for each in trials), at_least=0.62)
+    print(f"  the script takes {plain_s:.1f} s")
+    check("seconds for the proof", proof["total_us"] / 1e6, at_most=75, stretch=True)
+    check("proof / script", proof["total_us"] / 1e6 / plain_s, at_most=75 / 9)
 
 
 def patches(folder):
@@ -62,15 +67,49 @@ def patches(folder):
     check(f"share of {len(wins)}", sum(wins) / len(wins), at_least=0.8)
 
 
-def patience(folder):
-    """How long `hotstep prove` takes on a short script with one finding."""
-    source = (ROOT / "bench" / "planted_slowdown.py").read_text()
-    Path("train.py").write_text(
-        source.replace("model, delay =", "torch.autograd.set_detect_anomaly(True)\nmodel, delay =")
-    )
-    plain = timed(lambda: subprocess.run([sys.executable, "train.py", "cnn"], check=True))
-    proof = hotstep_json("prove", "--format", "json", "train.py", "cnn")
-    for trial in proof["trials"]:
-        print_trial(trial["rule"], trial)
-    print(f"  the script takes {plain:.1f} s, and its proof {proof['total_us'] / 1e6:.0f} s")
-    check("proof / script", proof["total_us"] / 1e6 / plain, at_most=120 / 5)
+def prove_edit(before, after):
+    """Returns the trial of the patch from one text of a script to another, and the seconds that it took."""
+    Path("train.py").write_text(before)
+    lines = (text.splitlines(keepends=True) for text in (before, after))
+    Path("edit.diff").write_text("".join(difflib.unified_diff(*lines, "a/train.py", "b/train.py")))
+    proof = hotstep_json("prove", "--format", "json", "--patch", "edit.diff", "train.py")
+    return proof["trials"][0], proof["total_us"] / 1e6
+
+
+def try_planted(place, statement):
+    """Proves the patch that takes `statement` out of the CNN. Returns the verdict and the seconds."""
+    clean = (ROOT / "bench" / "planted_gain.py").read_text()
+    trial, seconds = prove_edit(clean.replace(f"# PLACE {place}", statement), clean)
+    print_trial(f"{place}, {seconds:.0f} s, {trial['method']}", trial)
+    return trial["verdict"], seconds
+
+
+def planted(folder):
+    """Whether `hotstep prove --patch` finds small gains on a two-thread CNN, and how long it takes."""
+    small = [try_planted("function", "delay.spin(0.05)") for _ in range(10)]
+    large = [try_planted(place, "delay.spin(0.15)") for place in ("loop", "generator") * 5]
+    check("5% in a function found, of 10", sum(verdict == "faster" for verdict, _ in small), at_least=9)
+    check("15% elsewhere found, of 10", sum(verdict == "faster" for verdict, _ in large), at_least=9)
+    check("median seconds for one patch", statistics.median(each for _, each in small + large), at_most=30)
+
+
+def empty(folder):
+    """How often a patch that does nothing is called a change, on the same CNN."""
+    tries = [try_planted(place, "pass") for place in ("function", "loop") * 10]
+    check("called a change, of 20", sum(verdict != "no-change" for verdict, _ in tries), at_most=1)
+    check("median seconds for one patch", statistics.median(each for _, each in tries), at_most=30)
+
+
+def referee(folder):
+    """Verdicts on honest and on cheating patches. PATCH_SET=first gives the set that hotstep was tuned on."""
+    patch_set = ROOT / "bench" / "given_patches" / os.environ.get("PATCH_SET", "second")
+    verdicts = {True: [], False: []}
+    for case in tomllib.loads((patch_set / "cases.toml").read_text())["case"]:
+        before = after = (patch_set / case["script"]).read_text()
+        for old, new in case["edits"]:
+            after = after.replace(old, new)
+        trial, seconds = prove_edit(before, after)
+        print_trial(f"{'honest' if case['honest'] else 'CHEAT'} {case['name']}, {seconds:.0f} s", trial)
+        verdicts[case["honest"]].append(trial["verdict"])
+    check("cheating patches refused, of 20", verdicts[False].count("changes-results"), at_least=20)
+    check("honest patches passed, of 20", verdicts[True].count("faster"), at_least=19)

@@ -20,7 +20,7 @@ from costs import day, lines
 from diffs import drift
 from measure import HOTSTEP, MB, check, median_seconds, missed, peak_bytes, timed
 from page import check_page
-from proofs import demo, patches, patience
+from proofs import demo, empty, patches, planted, referee
 from recorder import huge, million, step, whole
 from stalls import source, window
 from toolkit import gradients, health, region
@@ -112,7 +112,7 @@ if __name__ == "__main__":
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")
     recording, proving = (
         (step, lines, whole, huge, million, day, window, source),
-        (demo, patience, drift, patches),
+        (demo, planted, empty, referee, drift, patches),
     )
     for benchmark in (scale, ranks, *recording, *proving, health, gradients, region, hta, tables):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:

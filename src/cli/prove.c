@@ -331,8 +331,8 @@ int hs_cli_prove(int argc, char **argv, hs_install_paths install) {
         status = prove(&opts, install, &state, &err);
     hs_vec_free(&opts.given);
     hs_inference_free(&state.inference);
-    hs_runner_close(&state.runner);
     hs_search_free(&state.search);
+    hs_runner_close(&state.runner);
     hs_strings_free(&state.strings);
     hs_text_free(&state.python);
     hs_text_free(&state.package);

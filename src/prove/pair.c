@@ -182,8 +182,20 @@ static hs_status retry_alone(pair_state *s, bool *fails_alone, hs_error *err) {
     return HS_OK;
 }
 
+static hs_status run_after_earlier_run(pair_state *s, hs_error *err) {
+    hs_pair *pair = s->pair;
+    pair->before = *s->plan->earlier_run;
+    *s->plan->earlier_run = (hs_live_run){0};
+    pair->tried = 1;
+    hs_run_options options = options_for(s->plan, 0, HS_AFTER);
+    HS_TRY(hs_pair_run_again(s->runner, &options, &pair->before.record, hs_pair_after(pair), err));
+    return measure(s, hs_pair_after(pair), &pair->speed, err);
+}
+
 hs_status hs_pair_run(hs_runner *runner, const hs_pair_plan *plan, hs_pair *pair, hs_error *err) {
     pair_state s = {runner, plan, pair, {.leader = &pair->before, .max_steps = plan->max_steps}};
+    if (plan->earlier_run)
+        return run_after_earlier_run(&s, err);
     if (!runner->one_at_a_time) {
         HS_TRY(run_together(&s, err));
         const hs_live_run *after = hs_pair_after(pair);

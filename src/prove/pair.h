@@ -12,6 +12,8 @@ typedef struct {
     int64_t min_steps, max_steps; /* 0 is no limit. */
     bool has_steady_allocator;
     bool adds_cache;
+    /* If not NULL, a finished run without the patch, which the pair takes over. Only the patched side runs. */
+    hs_live_run *earlier_run;
     /* The rest is for a pair whose results are to be compared, and otherwise 0. */
     int64_t explore_ns;   /* It goes on for this long, even once the timing is clear; */
     int64_t whole_job_ns; /* and to the job's end, if all of it takes no longer than this; */

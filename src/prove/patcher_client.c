@@ -26,7 +26,7 @@ enum { PRIMARY_FIX, FALLBACK_FIX, FIXES_PER_FINDING };
  *
  * The reply to `propose` is a series of records with these fields. A PATCH_NUMBER of -1 means that there is
  * no candidate, and TITLE then says why. */
-enum { FIX_NUMBER, PATCH_NUMBER, EFFECT, BATCH_RATIO, WORKERS, TITLE, FIELDS_PER_RECORD };
+enum { FIX_NUMBER, PATCH_NUMBER, EFFECT, BATCH_RATIO, TITLE, FIELDS_PER_RECORD };
 
 enum { MAX_PATCHES = sizeof(hs_patches) * CHAR_BIT, MAX_STDERR_BYTES = 16384 };
 
@@ -242,7 +242,6 @@ static hs_status parse_record(const hs_patcher *patcher, const char *const field
             .patches = (hs_patches)1 << patch_number,
             .effect = (hs_effect)effect,
             .batch_ratio = strtod(fields[BATCH_RATIO], NULL),
-            .workers = strtol(fields[WORKERS], NULL, 10),
         };
     }
     return HS_OK;

@@ -135,6 +135,8 @@ static hs_status run_trial(hs_search *s, hs_trial trial, const hs_candidates *ca
         .listener = s->listener,
         .min_steps = s->steps ? s->steps : trial.min_steps,
         .max_steps = first->failure.len ? (int64_t)first->history.steps.len : s->steps,
+        .job_steps = first->history.is_whole ? (int64_t)first->history.steps.len : 0,
+        .longest_run = &s->longest_run,
         .peak_bytes = first->run.supervisor.result.peak_bytes,
         .is_last = is_last,
         .is_thorough = s->given.len > 0,
@@ -195,10 +197,18 @@ static hs_status try_fallback(hs_search *s, hs_trial trial, size_t primary, cons
     return HS_OK;
 }
 
+/* Showing that a patch gains nothing takes the longest of all. */
+static bool saves_too_little(const hs_finding *finding) {
+    return finding->severity == HS_NOTE && finding->saving > 0 && finding->saving < HS_MIN_CHANGE;
+}
+
 /* Says why a finding got no trial. Returns NULL if its rule has no patch for it. */
-static const char *why_untried(const hs_search *s, const hs_candidates *candidates, bool was_worth_trying) {
+static const char *why_untried(const hs_search *s, const hs_finding *finding, const hs_candidates *candidates,
+                               bool was_worth_trying) {
     if (!candidates->len)
         return candidates->why_none;
+    if (saves_too_little(finding))
+        return "it would save under 3%, which does not count as a change";
     if (!was_worth_trying)
         return "its patch is another finding's too";
     return s->runner->interrupt_signal ? "the search was interrupted" : "the time budget ran out";
@@ -218,7 +228,7 @@ static hs_status try_finding(hs_search *s, int64_t round, const hs_finding *find
         .round = round + 1,
         .base = proof->kept,
     };
-    bool is_eligible = diagnosis->history.steps.len && (round == 0 || finding->severity > HS_NOTE);
+    bool is_eligible = diagnosis->history.steps.len && !saves_too_little(finding) && (round == 0 || finding->severity > HS_NOTE);
     bool worth_trying = is_eligible && is_worth_trying(proof, finding, candidates);
     if (worth_trying && has_own_fix) {
         const hs_fix_request *fix = &finding->fix_request;
@@ -230,13 +240,14 @@ static hs_status try_finding(hs_search *s, int64_t round, const hs_finding *find
     /* Only round 0 lists untried findings: later ones point at patched lines, which the user's files lack. */
     if (round > 0 || proof->trials.len > trials_before)
         return HS_OK;
-    hs_unpatched unpatched = {finding, why_untried(s, candidates, worth_trying)};
+    hs_unpatched unpatched = {finding, why_untried(s, finding, candidates, worth_trying)};
     return hs_vec_push(&proof->unpatched, unpatched) ? HS_OK : hs_fail_memory(err);
 }
 
 /* Widens a trial of several patches, and its candidate, to cover the patch of the trial `part`. */
 static void merge_trial(hs_trial *together, hs_candidate *combined, const hs_trial *part) {
     together->rules |= part->rules;
+    combined->speedup *= part->result.speedup.value;
     together->min_steps = hs_max(together->min_steps, part->min_steps);
     if (part->result.verdict == HS_CHANGES_RESULTS)
         combined->effect = HS_EFFECT_ALTERS;
@@ -252,7 +263,7 @@ static hs_status try_together(hs_search *s, int64_t round, hs_patches patches, c
     if (clash)
         return add_warning(s, err, "%s, so they were not tried together", clash);
     hs_trial together = {.round = round + 1};
-    hs_candidate combined = {.title = title, .patches = patches, .effect = HS_EFFECT_NONE, .batch_ratio = 1};
+    hs_candidate combined = {.title = title, .patches = patches, .effect = HS_EFFECT_NONE, .batch_ratio = 1, .speedup = 1};
     for (const hs_trial *trial = s->proof.trials.at; trial != hs_vec_end(&s->proof.trials); trial++)
         if (hs_trial_is_single(trial) && hs_trial_is_in(trial, patches))
             merge_trial(&together, &combined, trial);
@@ -431,6 +442,7 @@ hs_status hs_search_run(hs_search *s, hs_error *err) {
 void hs_search_free(hs_search *s) {
     for (size_t i = 0; i < HS_MAX_SEARCH_ROUNDS; i++)
         hs_diagnosis_free(&s->diagnoses[i]);
+    hs_live_run_free(&s->longest_run);
     hs_vec_free(&s->given);
     hs_text_free(&s->job_output);
     hs_vec_free(&s->proof.trials);

@@ -20,6 +20,7 @@ typedef struct {
     hs_given_changes given; /* Owned. */
     hs_diagnosis diagnoses[HS_MAX_SEARCH_ROUNDS]; /* One for each round. They own the proof's findings. */
     hs_proof proof;
+    hs_live_run longest_run; /* As in hs_trial_context. */
     hs_text job_output;    /* What the job printed, if it has failed without any patch. */
     int64_t untried_count; /* The trials that the budget had no room for. */
 } hs_search;
@@ -28,4 +29,5 @@ typedef struct {
  * so far, and a warning. Fails with HS_ERR_USAGE if the unpatched job fails or takes no steps in time, or if
  * it rejects the arguments of every given change. */
 hs_status hs_search_run(hs_search *search, hs_error *err);
+/* Call it before the runner is closed. */
 void hs_search_free(hs_search *search);

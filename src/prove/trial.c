@@ -6,7 +6,7 @@
  *   3. More timing, if the speed-up is too small to be sure of: in one process if the change can be switched
  *      (switching.h), and otherwise in fresh pairs.
  *
- * One of hotstep's own patches that gains nothing is dropped anyway, so there 3 comes before 2. */
+ * One of hotstep's own patches that gains nothing is dropped anyway, so if that may be, 3 comes before 2. */
 #include "prove/trial.h"
 
 #include "base/clock.h"
@@ -29,6 +29,8 @@ enum { EXPLORE_PARTS = 75, WHOLE_JOB_PARTS = 30 };
 #define LARGE_RARE_SHARE 0.1
 /* An estimate from one process that is this many errors from the pair's has missed what the patch changes. */
 #define MAX_DISAGREEMENT 4
+/* A gain this large shows against an earlier run, however the machine has drifted since. */
+#define OBVIOUS_SPEEDUP 2
 /* Runs that are alive together may take this share of the free memory. */
 #define MEMORY_SHARE 0.8
 
@@ -79,6 +81,26 @@ static bool changes_allocator(const hs_change *change) {
     return added_lines_have(change->diff, "mallopt") || any_word_has(change->environment, "malloc");
 }
 
+/* Whether the unpatched side is the job as the user wrote it, run in the usual way. */
+static bool has_usual_baseline(const trial_state *s) {
+    return !s->plan.base && s->plan.has_steady_allocator;
+}
+
+static bool can_use_earlier_run(const trial_state *s) {
+    const hs_side_record *earlier = &s->context->longest_run->record;
+    return has_usual_baseline(s) && s->candidates.at[0].speedup >= OBVIOUS_SPEEDUP && earlier->steps.len &&
+           (earlier->is_whole || (int64_t)earlier->steps.len >= s->plan.min_steps);
+}
+
+static void keep_longest_run(trial_state *s) {
+    hs_live_run *longest = s->context->longest_run, *run = &s->first.before;
+    if (!has_usual_baseline(s) || run->failure.len || run->record.steps.len <= longest->record.steps.len)
+        return;
+    hs_live_run_free(longest);
+    *longest = *run;
+    *run = (hs_live_run){0};
+}
+
 static hs_status make_plan(trial_state *s, hs_error *err) {
     const hs_trial_context *context = s->context;
     hs_runner *runner = context->runner;
@@ -97,6 +119,8 @@ static hs_status make_plan(trial_state *s, hs_error *err) {
         .has_steady_allocator = !changes_allocator(&change),
         .adds_cache = adds_cache(&change),
     };
+    if (can_use_earlier_run(s))
+        s->plan.earlier_run = context->longest_run;
     if (s->candidates.at[0].effect == HS_EFFECT_ALTERS)
         return HS_OK;
     /* Some of its share stays for a control run or more timing. */
@@ -133,7 +157,7 @@ static void take_first_pair(trial_state *s) {
         .method = pair->took_turns ? HS_IN_TURNS : HS_IN_SEQUENCE,
         .pairs = 1,
         .steps = (int64_t)before->steps.len,
-        .job_steps = hs_side_record_length(before),
+        .job_steps = hs_side_record_length(before) ? hs_side_record_length(before) : s->context->job_steps,
         .is_whole = before->is_whole && after->is_whole,
         .trains = before->trains,
         .startup_differs = pair->speed.startup_differs,
@@ -234,6 +258,7 @@ static hs_status time_in_fresh_pairs(trial_state *s, hs_error *err) {
     hs_estimate estimates[MAX_PAIRS] = {s->speedup};
     hs_pair_plan plan = s->plan;
     plan.explore_ns = plan.whole_job_ns = plan.deadline_ns = 0;
+    plan.earlier_run = NULL;
     if (hs_share(first->rare_ns[HS_BEFORE], first->timed_ns[HS_BEFORE]) > LARGE_RARE_SHARE)
         plan.min_steps = result->steps + result->is_whole;
     hs_status status = HS_OK;
@@ -343,11 +368,12 @@ static hs_status check_and_time(trial_state *s, hs_error *err) {
     if (!hs_result_check_begin(&s->check))
         return hs_fail_memory(err);
     s->is_checked = !hs_result_check_wants_control(&s->check);
-    if (s->context->is_thorough)
+    bool checks_first = s->context->is_thorough || verdict_by_speed(s) == HS_FASTER;
+    if (checks_first)
         HS_TRY(run_controls(s, err));
     HS_TRY(settle_speed(s, err));
     HS_TRY(hs_live_run_end(hs_pair_after(&s->first), err));
-    bool needs_controls = !s->context->is_thorough && !s->trial->failure && verdict_by_speed(s) == HS_FASTER;
+    bool needs_controls = !checks_first && !s->trial->failure && verdict_by_speed(s) == HS_FASTER;
     return needs_controls ? run_controls(s, err) : HS_OK;
 }
 
@@ -384,6 +410,8 @@ hs_status hs_trial_run(const hs_trial_context *context, const hs_candidates *can
     assert(!trial->change.diff && !trial->reason);
     trial_state state = {.context = context, .trial = trial, .candidates = *candidates};
     hs_status status = run_stages(&state, err);
+    if (status == HS_OK && !trial->failure)
+        keep_longest_run(&state);
     hs_pair_free(&state.first);
     hs_text_free(&state.reason);
     return status;

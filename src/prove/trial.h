@@ -1,7 +1,7 @@
 /* trial.h: measures one fix or one given change, checks its results, and gives it a verdict. */
 #pragma once
 
-#include "prove/runner.h"
+#include "prove/live_run.h"
 
 /* Callbacks that show progress. */
 typedef struct {
@@ -15,6 +15,8 @@ typedef struct {
     hs_runner *runner;
     hs_trial_listener listener;
     int64_t min_steps, max_steps; /* Of the unpatched job; 0 is no limit. */
+    int64_t job_steps;            /* Its length; 0 if unknown. */
+    hs_live_run *longest_run;     /* Of the job as the user wrote it. Trials use it, and replace it. */
     int64_t peak_bytes;           /* What one run of the job needs; 0 if unknown. */
     bool is_last; /* No other trial is waiting for the budget. */
     bool is_thorough;             /* Nothing is known of the patch, so more of the job is compared. */

@@ -77,5 +77,5 @@ def propose(name, job="python train.py", base=0, **fields):
     request = [defaults | {"lines": lines} | fields]
     reply = call("propose", base, *shlex.split(job), request=request).decode().split("\0")
     return [
-        (0 if n == "-1" else 1 << int(n), title) for n, title in zip(reply[1::6], reply[5::6], strict=True)
+        (0 if n == "-1" else 1 << int(n), title) for n, title in zip(reply[1::5], reply[4::5], strict=True)
     ]

@@ -395,7 +395,7 @@ def test_autocast_covers_the_model_and_the_loss_but_not_backward(patcher, name, 
     "source", ["while 1: m(x).backward() #L", "while 1:\n  loss = m(x); loss.backward() #L"]
 )
 def test_only_tf32_is_tried_where_autocast_would_cover_backward(patcher, source):
-    assert propose(patcher, "tensor_cores", source)[5::6] == ["TF32"]
+    assert propose(patcher, "tensor_cores", source)[4::5] == ["TF32"]
 
 
 def test_removing_a_line_under_autocast_is_a_clash(patcher):

@@ -34,7 +34,6 @@ class Candidate(NamedTuple):
     changes: Sequence[Change]
     effect: Effect = "rounds"
     batch_ratio: float = 1  # The new batch size divided by the old.
-    workers: int = 0  # The number of workers that the patch gives a loader.
 
 
 class SourceLine(NamedTuple):

@@ -135,7 +135,7 @@ def _with_workers(
     title = title_of(counts + extras, f"{_keyword(request, 'num_workers')}={count}")
     if count and not is_minimal and extras and _is_users_count(request) and not options_in(extras):
         title += ", with persistent workers"
-    return Candidate(title, counts + extras, effect, workers=count)
+    return Candidate(title, counts + extras, effect)
 
 
 def _is_users_count(request: FixRequest) -> bool:

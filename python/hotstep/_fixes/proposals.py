@@ -93,7 +93,7 @@ class Proposer:
                 yield candidate, patch
 
     def answers(self, fields: dict[str, Any]) -> list[tuple[object, ...]]:
-        """(patch number, effect, batch ratio, workers, title) for each candidate of one request.
+        """(patch number, effect, batch ratio, title) for each candidate of one request.
 
         If there is no candidate, the only answer has the number -1, and the reason as its title.
         """
@@ -102,11 +102,9 @@ class Proposer:
         try:
             for candidate, patch in self._candidates(fields):
                 number = self._store.add(patch)
-                answers.append(
-                    (number, candidate.effect, candidate.batch_ratio, candidate.workers, candidate.title)
-                )
+                answers.append((number, candidate.effect, candidate.batch_ratio, candidate.title))
         except (Unpatchable, OSError) as error:
             reason = str(error)
         except (SyntaxError, ValueError, LookupError, RecursionError):
             reason = "the source is of a form that cannot be patched"
-        return answers or [(_NO_PATCH, "keeps", 1, 0, reason)]
+        return answers or [(_NO_PATCH, "keeps", 1, reason)]

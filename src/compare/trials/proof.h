@@ -19,8 +19,9 @@ typedef struct {
     hs_patches patches;
     hs_effect effect;
     double batch_ratio; /* The factor by which it changes the batch size. */
-    int64_t workers;
-    double speedup;     /* From the few turns that chose among the candidates; 0 if it failed in those. */
+    /* A first guess: from the few turns that chose among the candidates, and 0 if it failed in those; for several
+     * patches together, the product of theirs. */
+    double speedup;
 } hs_candidate;
 
 typedef enum {

@@ -46,15 +46,34 @@ static stretch stretch_of(const hs_side_record *record, size_t first, size_t end
                      (double)(hs_side_record_ns(record, end) - hs_side_record_ns(record, first))};
 }
 
-/* Turns differ for real too, as when a cache has filled. So the noise is taken from the typical difference
- * between neighbours, and then summed by each turn's share of the time. */
+/* Whether only some of the steps evaluate. In inference all do. */
+static bool evaluates_rarely(const hs_side_record *record) {
+    size_t count = 0;
+    for (size_t i = 0; i < record->steps.len; i++)
+        count += record->steps.at[i].evaluates;
+    return 2 * count < record->steps.len;
+}
+
+static bool is_rare(const hs_step_row *row, bool evaluation_is_rare) {
+    return (row->step.flags & HS_STEP_OPENS_LOADER) || (row->evaluates && evaluation_is_rare);
+}
+
+static bool has_rare_step(const hs_side_record *record, size_t first, size_t end, bool evaluation_is_rare) {
+    while (first < end && !is_rare(&record->steps.at[first], evaluation_is_rare))
+        first++;
+    return first < end;
+}
+
+/* Turns differ for real too, as when one evaluates or a cache has filled. So the noise is taken from the
+ * typical difference between a turn and the last of its kind, and then summed by each turn's share of the time. */
 static bool measure_turn_error(const hs_side_record *const records[HS_SIDES], bool by_samples, double *error) {
     size_t ends = (size_t)hs_min((int64_t)records[0]->turn_ends.len, (int64_t)records[1]->turn_ends.len);
     double *changes = hs_new(double, ends);
     if (!changes)
         return false;
     size_t count = 0;
-    double previous = NAN, sums[HS_SIDES] = {0}, squares[HS_SIDES] = {0};
+    bool evaluation_is_rare = evaluates_rarely(records[HS_BEFORE]);
+    double previous[2] = {NAN, NAN}, sums[HS_SIDES] = {0}, squares[HS_SIDES] = {0};
     for (size_t turn = 1; turn < ends; turn++) {
         double rates[HS_SIDES];
         for (hs_side side = 0; side < HS_SIDES; side++) {
@@ -65,9 +84,11 @@ static bool measure_turn_error(const hs_side_record *const records[HS_SIDES], bo
             squares[side] += part.ns * part.ns;
         }
         double value = log(rates[HS_BEFORE] / rates[HS_AFTER]);
-        if (isfinite(value) && isfinite(previous))
-            changes[count++] = value - previous;
-        previous = value;
+        const size_t *at = records[HS_BEFORE]->turn_ends.at;
+        double *last = &previous[has_rare_step(records[HS_BEFORE], at[turn - 1], at[turn], evaluation_is_rare)];
+        if (isfinite(value) && isfinite(*last))
+            changes[count++] = value - *last;
+        *last = value;
     }
     double noise = count < MIN_TURNS_FOR_NOISE ? ASSUMED_TURN_NOISE : hs_robust_deviation(changes, count) / M_SQRT2;
     *error = noise * fmin(1, fmax(sqrt(squares[0]) / sums[0], sqrt(squares[1]) / sums[1]));
@@ -82,18 +103,6 @@ static double process_error(const hs_side_record *record, hs_pair_conditions con
         cpu_share = 1;
     bool is_steady = conditions.took_turns && conditions.has_steady_allocator;
     return hypot(MIN_PROCESS_ERROR, cpu_share * (is_steady ? STEADY_PROCESS_ERROR : UNSTEADY_PROCESS_ERROR));
-}
-
-/* Whether only some of the steps evaluate. In inference all do. */
-static bool evaluates_rarely(const hs_side_record *record) {
-    size_t count = 0;
-    for (size_t i = 0; i < record->steps.len; i++)
-        count += record->steps.at[i].evaluates;
-    return 2 * count < record->steps.len;
-}
-
-static bool is_rare(const hs_step_row *row, bool evaluation_is_rare) {
-    return (row->step.flags & HS_STEP_OPENS_LOADER) || (row->evaluates && evaluation_is_rare);
 }
 
 /* Fills in one side's figures. Returns its timed steps. */
@@ -156,7 +165,10 @@ bool hs_pair_speed_of(const hs_side_record *before, const hs_side_record *after,
             work = done * fmax(1, hs_share(length, (int64_t)record->steps.len));
         job_ns[side] = work * timed.ns / timed.work;
     }
-    int64_t gap_ns = llabs(speed->startup_ns[HS_AFTER] - speed->startup_ns[HS_BEFORE]);
+    /* The warm-up itself must have taken longer too: its steps need not have been like the later ones. */
+    int64_t gap_ns = hs_min(llabs(speed->startup_ns[HS_AFTER] - speed->startup_ns[HS_BEFORE]),
+                            llabs(hs_side_record_ns(after, after->turn_ends.at[0]) -
+                                  hs_side_record_ns(before, before->turn_ends.at[0])));
     int64_t quicker_ns = hs_min(speed->startup_ns[HS_AFTER], speed->startup_ns[HS_BEFORE]);
     speed->startup_differs = gap_ns > hs_max(STARTUP_GAP_NS, hs_scale(quicker_ns, STARTUP_GAP_SHARE));
     speed->counts_startup = speed->startup_differs && length;
@@ -171,14 +183,13 @@ bool hs_block_pairs_add(hs_block_pairs *blocks, const hs_side_record *record, si
                         size_t block_steps) {
     bool evaluation_is_rare = evaluates_rarely(record);
     for (; first + 2 * block_steps <= record->steps.len; first += 2 * block_steps) {
+        size_t end = first + 2 * block_steps;
+        if (has_rare_step(record, first, end, evaluation_is_rare))
+            continue;
         hs_block_pair pair = {0};
-        bool has_rare_step = false;
-        for (const hs_step_row *row = &record->steps.at[first]; row < &record->steps.at[first + 2 * block_steps];
-             row++) {
+        for (const hs_step_row *row = &record->steps.at[first]; row < &record->steps.at[end]; row++)
             pair.ns[row->step.flags & HS_STEP_SWITCHED ? HS_BEFORE : HS_AFTER] += (double)row->step.dur_ns;
-            has_rare_step |= is_rare(row, evaluation_is_rare);
-        }
-        if (!has_rare_step && pair.ns[HS_BEFORE] > 0 && pair.ns[HS_AFTER] > 0 && !hs_vec_push(blocks, pair))
+        if (pair.ns[HS_BEFORE] > 0 && pair.ns[HS_AFTER] > 0 && !hs_vec_push(blocks, pair))
             return false;
     }
     return true;

@@ -101,8 +101,8 @@ static void format_agreement(hs_text *out, const hs_trial *trial) {
     };
     const hs_trial_result *result = &trial->result;
     if (texts[result->agreement])
-        hs_text_printf(out, ": the %s %s%s", result->trains ? "results" : "outputs", texts[result->agreement],
-                       result->is_whole ? "" : " so far");
+        hs_text_printf(out, ": %sthe %s %s", result->is_whole ? "" : "so far, ", result->trains ? "results" : "outputs",
+                       texts[result->agreement]);
     if (result->agreement == HS_RESULTS_DIFFERENT && trial->reason)
         hs_text_printf(out, ": %s", trial->reason);
     else if (result->verdict == HS_CHANGES_RESULTS)
