@@ -238,6 +238,7 @@ static hs_status set_up_search(const prove_options *opts, hs_install_paths insta
     search->listener =
         (hs_trial_listener){.on_run = show_run, .on_verdict = show_verdict, .context = &state->progress};
     search->ignored = opts->ignored;
+    search->wanted = opts->forced_rules;
     search->budget_s = opts->budget_s;
     search->steps = opts->steps;
     if (opts->learn)

@@ -83,6 +83,8 @@ typedef struct {
     int64_t moved_weights; /* The weights in the tensors of the latest HS_MESSAGE_WEIGHTS. */
     int64_t device_bytes;  /* The peak. */
     int64_t cpu_ns;        /* Of the training thread, in the turn that has ended. */
+    int64_t input_values;  /* In all the batches that it has trained on. */
+    int64_t dropped;       /* In a run without dropout: the values that it would have dropped; -1 if unknown. */
     double epsilon;        /* The relative precision of the model's arithmetic. */
 } hs_job_status;
 
@@ -93,7 +95,7 @@ typedef struct {
     int64_t switch_steps;
 } hs_turn_command;
 
-/* How a control run differs from the unchanged job: the variable HOTSTEP_VARIATION is "KIND:NUMBER:SIZE". */
+/* How a control run differs from the unchanged job: the variable HOTSTEP_VARIATION is "KIND:NUMBER:SIZE:D". If D is 1, the run has no dropout. */
 typedef enum {
     HS_VARY_NOTHING,
     HS_VARY_ROUNDING, /* The weights are scaled by random factors within SIZE of 1. */

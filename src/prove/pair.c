@@ -27,7 +27,7 @@ typedef struct {
     hs_turns turns;
 } pair_state;
 
-static hs_run_options options_for(const hs_pair_plan *plan, size_t candidate, hs_side side) {
+hs_run_options hs_pair_options(const hs_pair_plan *plan, size_t candidate, hs_side side) {
     hs_patches patched = plan->base | plan->candidates->at[candidate].patches;
     return (hs_run_options){
         .patches = side == HS_AFTER ? patched : plan->base,
@@ -38,7 +38,7 @@ static hs_run_options options_for(const hs_pair_plan *plan, size_t candidate, hs
 }
 
 static hs_status start_side(pair_state *s, size_t candidate, hs_side side, hs_error *err) {
-    hs_run_options options = options_for(s->plan, candidate, side);
+    hs_run_options options = hs_pair_options(s->plan, candidate, side);
     hs_live_run *run = side == HS_AFTER ? &s->pair->candidates[candidate] : &s->pair->before;
     return hs_live_run_start(run, s->runner, &options, err);
 }
@@ -167,7 +167,7 @@ static hs_status run_in_sequence(pair_state *s, hs_error *err) {
     pair->rest_ns *= HS_SIDES;
     if (pair->before.failure.len || hs_runner_has_stopped(s->runner))
         return HS_OK;
-    hs_run_options options = options_for(s->plan, 0, HS_AFTER);
+    hs_run_options options = hs_pair_options(s->plan, 0, HS_AFTER);
     return hs_pair_run_again(s->runner, &options, &pair->before.record, hs_pair_after(pair), err);
 }
 
@@ -175,7 +175,7 @@ static hs_status run_in_sequence(pair_state *s, hs_error *err) {
  * run again by itself, as far as the other side came. Sets `*fails_alone` if it crashes then too. */
 static hs_status retry_alone(pair_state *s, bool *fails_alone, hs_error *err) {
     hs_live_run *after = hs_pair_after(s->pair);
-    hs_run_options options = options_for(s->plan, s->pair->chosen, HS_AFTER);
+    hs_run_options options = hs_pair_options(s->plan, s->pair->chosen, HS_AFTER);
     hs_live_run_free(after);
     HS_TRY(hs_pair_run_again(s->runner, &options, &s->pair->before.record, after, err));
     *fails_alone = after->failure.len > 0;
@@ -187,7 +187,7 @@ static hs_status run_after_earlier_run(pair_state *s, hs_error *err) {
     pair->before = *s->plan->earlier_run;
     *s->plan->earlier_run = (hs_live_run){0};
     pair->tried = 1;
-    hs_run_options options = options_for(s->plan, 0, HS_AFTER);
+    hs_run_options options = hs_pair_options(s->plan, 0, HS_AFTER);
     HS_TRY(hs_pair_run_again(s->runner, &options, &pair->before.record, hs_pair_after(pair), err));
     return measure(s, hs_pair_after(pair), &pair->speed, err);
 }

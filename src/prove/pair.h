@@ -34,6 +34,8 @@ static inline hs_live_run *hs_pair_after(hs_pair *pair) {
     return &pair->candidates[pair->chosen];
 }
 
+/* How a side runs, with the plan's candidate of that index. */
+hs_run_options hs_pair_options(const hs_pair_plan *plan, size_t candidate, hs_side side);
 /* Runs the pair. Either side may have failed afterwards, or the runner stopped. Otherwise both records have
  * their weights, the unpatched run has ended, and the patched one is still waiting if it has steps left. */
 hs_status hs_pair_run(hs_runner *runner, const hs_pair_plan *plan, hs_pair *pair, hs_error *err);

@@ -171,35 +171,55 @@ static bool is_worth_trying(const hs_proof *proof, const hs_finding *finding,
     return candidates->len > 0;
 }
 
-/* Tries caching the samples. `primary` is the index that the trial of the finding's own fix has, if that
- * trial exists. Workers and a cache each remove most of the other's gain, so only the better of the two can
- * win. */
-static hs_status try_fallback(hs_search *s, hs_trial trial, size_t primary, const hs_candidates *candidates,
-                              hs_error *err) {
-    hs_proof *proof = &s->proof;
-    double primary_speedup = 0;
-    if (primary < proof->trials.len && hs_trial_gains_speed(&proof->trials.at[primary]))
-        primary_speedup = proof->trials.at[primary].result.speedup.value;
-    if (primary_speedup >= SKIP_FALLBACK_SPEEDUP || !is_worth_trying(proof, trial.finding, candidates))
-        return HS_OK;
-    trial.min_steps = hs_trial_length_of(&s->diagnoses[trial.round - 1].history, HS_CACHING_PASSES, 0);
+/* Replaces the provisional trial at `index` with a full one, unless the budget has no room for that. */
+static hs_status repeat_in_full(hs_search *s, hs_trial trial, size_t index, const hs_candidates *candidates,
+                                hs_error *err) {
+    size_t len = s->proof.trials.len;
     HS_TRY(run_trial(s, trial, candidates, false, err));
-    bool both_have_verdicts = proof->trials.len == primary + 2;
-    if (!both_have_verdicts)
+    if (s->proof.trials.len > len)
+        s->proof.trials.at[index] = s->proof.trials.at[len];
+    s->proof.trials.len = len;
+    return HS_OK;
+}
+
+static double gain_of(const hs_proof *proof, size_t index) {
+    bool gains = index < proof->trials.len && hs_trial_gains_speed(&proof->trials.at[index]);
+    return gains ? proof->trials.at[index].result.speedup.value : 0;
+}
+
+/* Tries a finding's own fix, and its fallback, which caches the samples. Either may have no candidates.
+ * Workers and a cache each remove most of the other's gain, so only the better of the two can win. */
+static hs_status try_fixes(hs_search *s, hs_trial trial, const hs_candidates *own, const hs_candidates *fallback,
+                           hs_error *err) {
+    hs_proof *proof = &s->proof;
+    const hs_step_history *history = &s->diagnoses[trial.round - 1].history;
+    const hs_fix_request *request = &trial.finding->fix_request;
+    size_t first = proof->trials.len;
+    hs_trial provisional = trial, caching = trial;
+    provisional.min_steps = trial.min_steps = hs_trial_length_of(history, request->passes, request->until_ns);
+    provisional.is_provisional = fallback->len > 0;
+    caching.min_steps = hs_trial_length_of(history, HS_CACHING_PASSES, 0);
+    if (own->len)
+        HS_TRY(run_trial(s, provisional, own, false, err));
+    if (fallback->len && gain_of(proof, first) < SKIP_FALLBACK_SPEEDUP)
+        HS_TRY(run_trial(s, caching, fallback, false, err));
+    if (proof->trials.len == first)
         return HS_OK;
-    hs_trial *fallback = hs_vec_last(&proof->trials);
-    if (fallback->result.verdict != HS_FASTER)
-        return HS_OK;
-    if (fallback->result.speedup.value > primary_speedup)
-        proof->trials.at[primary].is_beaten = true;
-    else if (proof->trials.at[primary].result.verdict == HS_FASTER)
-        fallback->is_beaten = true;
+    bool cache_is_faster = proof->trials.len == first + 2 && proof->trials.at[first + 1].result.verdict == HS_FASTER;
+    double cache_gain = cache_is_faster ? gain_of(proof, first + 1) : 0;
+    if (proof->trials.at[first].is_provisional && cache_gain < proof->trials.at[first].result.speedup.high)
+        HS_TRY(repeat_in_full(s, trial, first, own, err));
+    if (cache_gain > gain_of(proof, first))
+        proof->trials.at[first].is_beaten = true;
+    else if (cache_is_faster && proof->trials.at[first].result.verdict == HS_FASTER)
+        proof->trials.at[first + 1].is_beaten = true;
     return HS_OK;
 }
 
 /* Showing that a patch gains nothing takes the longest of all. */
-static bool saves_too_little(const hs_finding *finding) {
-    return finding->severity == HS_NOTE && finding->saving > 0 && finding->saving < HS_MIN_CHANGE;
+static bool saves_too_little(const hs_search *s, const hs_finding *finding) {
+    bool is_wanted = s->wanted >> hs_rule_index(finding->rule) & 1;
+    return !is_wanted && finding->severity < HS_ERROR && finding->saving > 0 && finding->saving < HS_MIN_CHANGE / 2;
 }
 
 /* Says why a finding got no trial. Returns NULL if its rule has no patch for it. */
@@ -207,8 +227,8 @@ static const char *why_untried(const hs_search *s, const hs_finding *finding, co
                                bool was_worth_trying) {
     if (!candidates->len)
         return candidates->why_none;
-    if (saves_too_little(finding))
-        return "it would save under 3%, which does not count as a change";
+    if (saves_too_little(s, finding))
+        return "it would save too little time to measure";
     if (!was_worth_trying)
         return "its patch is another finding's too";
     return s->runner->interrupt_signal ? "the search was interrupted" : "the time budget ran out";
@@ -218,9 +238,7 @@ static const char *why_untried(const hs_search *s, const hs_finding *finding, co
 static hs_status try_finding(hs_search *s, int64_t round, const hs_finding *finding,
                              const hs_proposal *proposal, hs_error *err) {
     hs_proof *proof = &s->proof;
-    const hs_diagnosis *diagnosis = &s->diagnoses[round];
-    bool has_own_fix = finding->fix_request.name != NULL;
-    const hs_candidates *candidates = has_own_fix ? &proposal->primary : &proposal->fallback;
+    const hs_candidates *candidates = finding->fix_request.name ? &proposal->primary : &proposal->fallback;
     size_t trials_before = proof->trials.len;
     hs_trial trial = {
         .finding = finding,
@@ -228,15 +246,14 @@ static hs_status try_finding(hs_search *s, int64_t round, const hs_finding *find
         .round = round + 1,
         .base = proof->kept,
     };
-    bool is_eligible = diagnosis->history.steps.len && !saves_too_little(finding) && (round == 0 || finding->severity > HS_NOTE);
-    bool worth_trying = is_eligible && is_worth_trying(proof, finding, candidates);
-    if (worth_trying && has_own_fix) {
-        const hs_fix_request *fix = &finding->fix_request;
-        trial.min_steps = hs_trial_length_of(&diagnosis->history, fix->passes, fix->until_ns);
-        HS_TRY(run_trial(s, trial, candidates, false, err));
-    }
-    if (is_eligible)
-        HS_TRY(try_fallback(s, trial, trials_before, &proposal->fallback, err));
+    bool is_eligible = s->diagnoses[round].history.steps.len && !saves_too_little(s, finding) &&
+                       (round == 0 || finding->severity > HS_NOTE);
+    hs_candidates none = {0};
+    const hs_candidates *own = is_worth_trying(proof, finding, &proposal->primary) ? &proposal->primary : &none;
+    const hs_candidates *fallback = is_worth_trying(proof, finding, &proposal->fallback) ? &proposal->fallback : &none;
+    bool worth_trying = is_eligible && (own->len || fallback->len);
+    if (worth_trying)
+        HS_TRY(try_fixes(s, trial, own, fallback, err));
     /* Only round 0 lists untried findings: later ones point at patched lines, which the user's files lack. */
     if (round > 0 || proof->trials.len > trials_before)
         return HS_OK;

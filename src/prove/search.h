@@ -10,11 +10,12 @@ enum { HS_MAX_SEARCH_ROUNDS = 5 };
 
 typedef HS_VEC(hs_candidate) hs_given_changes;
 
-/* Set the first six fields, and zero the rest. It must not move. */
+/* Set the first seven fields, and zero the rest. It must not move. */
 typedef struct {
     hs_runner *runner; /* Must be open. */
     hs_trial_listener listener;
     hs_rule_set ignored;
+    hs_rule_set wanted; /* Their patches are tried, however little they would save. */
     int64_t budget_s;
     int64_t steps;          /* The length of every run; 0 lets the search choose. */
     hs_given_changes given; /* Owned. */

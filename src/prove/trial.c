@@ -2,7 +2,7 @@
  *
  *   1. The first pair. The job runs without and with the patch, as the user would run each (pair.h). That
  *      gives the results to compare, and a first speed-up.
- *   2. Control runs, while the results differ by more than rounding and chance may explain it (results.h).
+ *   2. More runs, while the results differ by more than rounding and chance may explain it (checking.h).
  *   3. More timing, if the speed-up is too small to be sure of: in one process if the change can be switched
  *      (switching.h), and otherwise in fresh pairs.
  *
@@ -13,6 +13,7 @@
 #include "base/units.h"
 #include "compare/paired.h"
 #include "compare/trials/losses.h"
+#include "prove/checking.h"
 #include "prove/failure.h"
 #include "prove/switching.h"
 
@@ -40,10 +41,10 @@ typedef struct {
     hs_candidates candidates;
     hs_pair_plan plan;
     hs_pair first;
-    hs_result_check check;
+    hs_checking checking;
     hs_doubt doubt;
     hs_estimate speedup;
-    bool speed_is_settled, is_checked;
+    bool speed_is_settled;
     hs_text reason; /* Why it has failed or is undecided, or what differs. */
 } trial_state;
 
@@ -198,39 +199,19 @@ static bool take_failure(trial_state *s, hs_pair *pair) {
     return s->trial->failure != HS_FAILS_NOT;
 }
 
-/* Control runs */
+/* Checking the results */
 
-static hs_run_options run_options(const trial_state *s, hs_patches patches, hs_patches other_patches) {
-    return (hs_run_options){.patches = patches,
-                            .other_patches = other_patches,
-                            .is_side = true,
-                            .has_steady_allocator = s->plan.has_steady_allocator};
-}
-
-static hs_status run_controls(trial_state *s, hs_error *err) {
-    hs_runner *runner = s->context->runner;
-    hs_status status = HS_OK;
-    bool has_failed = false;
-    while (status == HS_OK && !has_failed && hs_result_check_wants_control(&s->check) &&
-           !hs_runner_has_stopped(runner)) {
-        hs_run_options options = run_options(s, s->trial->base, s->trial->base);
-        options.variation = s->check.variation;
-        hs_live_run control = {0};
-        show_stage(s, "measuring how far the unchanged job's results vary");
-        status = hs_pair_run_again(runner, &options, s->check.before, &control, err);
-        has_failed = control.failure.len > 0;
-        if (status == HS_OK && !has_failed && !hs_runner_has_stopped(runner) &&
-            !hs_result_check_add_control(&s->check, &control.record))
-            status = hs_fail_memory(err);
-        hs_live_run_free(&control);
-    }
-    s->is_checked = !hs_result_check_wants_control(&s->check);
-    return status;
+static hs_status finish_checking(trial_state *s, hs_error *err) {
+    if (s->checking.is_done)
+        return HS_OK;
+    hs_run_options options[HS_SIDES] = {hs_pair_options(&s->plan, 0, HS_BEFORE), hs_pair_options(&s->plan, 0, HS_AFTER)};
+    show_stage(s, "finding out whether chance explains the other results");
+    return hs_checking_finish(&s->checking, s->context->runner, options, err);
 }
 
 static bool changes_results(const trial_state *s) {
     return s->trial->chosen.effect == HS_EFFECT_ALTERS ||
-           (s->is_checked && hs_result_check_agreement(&s->check) == HS_RESULTS_DIFFERENT);
+           (s->checking.is_done && hs_result_check_agreement(&s->checking.check) == HS_RESULTS_DIFFERENT);
 }
 
 /* More timing */
@@ -239,7 +220,7 @@ static hs_status time_in_one_process(trial_state *s, hs_error *err) {
     const hs_change *change = &s->trial->change;
     if (change->arguments.len || change->dropped.len || change->environment.len)
         return HS_OK;
-    hs_run_options options = run_options(s, s->trial->base | s->trial->chosen.patches, s->trial->base);
+    hs_run_options options = hs_pair_options(&s->plan, 0, HS_AFTER);
     hs_estimate speedup;
     show_stage(s, "timing it more closely");
     HS_TRY(hs_switching_measure(s->context->runner, &s->first, &options, &speedup, err));
@@ -310,25 +291,27 @@ static void suggest_budget(trial_state *s, int64_t more_ns) {
 
 /* Returns whether there is a reason to leave the trial undecided, and then sets that. */
 static bool find_open_question(trial_state *s) {
-    const hs_side_record *before = s->check.before;
+    const hs_side_record *before = &s->first.before.record;
     int64_t pair_ns = hs_side_record_ns(before, before->steps.len) * HS_SIDES;
     const char *cause = s->context->runner->interrupt_signal ? "the interrupt came" : "the budget ended";
     bool is_faster = verdict_by_speed(s) == HS_FASTER;
     if (isnan(s->speedup.value)) {
         hs_text_add(&s->reason, "the job took too few steps to be timed");
+    } else if (!s->speed_is_settled && !hs_runner_has_stopped(s->context->runner)) {
+        hs_text_add(&s->reason, "more pairs of runs would be needed to time it");
     } else if (!s->speed_is_settled) {
         hs_text_printf(&s->reason, "%s before the timing was clear", cause);
         suggest_budget(s, 2 * pair_ns);
     } else if (s->doubt && (is_faster || s->doubt != HS_DOUBT_DATASET_WRITE)) {
-        hs_format_doubt(&s->reason, s->doubt, before, s->check.after);
+        hs_format_doubt(&s->reason, s->doubt, before, &hs_pair_after(&s->first)->record);
         suggest_budget(s, s->first.rest_ns ? s->first.rest_ns : pair_ns);
-    } else if (is_faster && !s->is_checked) {
+    } else if (is_faster && !s->checking.is_done) {
         hs_text_add(&s->reason, "the results differ, and it is not known how far they vary by chance");
         if (hs_runner_has_stopped(s->context->runner))
             suggest_budget(s, 2 * pair_ns);
-    } else if (is_faster && hs_result_check_agreement(&s->check) == HS_RESULTS_UNSEEN) {
+    } else if (is_faster && hs_result_check_agreement(&s->checking.check) == HS_RESULTS_UNSEEN) {
         hs_text_add(&s->reason, "no loss, weight or output was seen, so the results could not be checked");
-    } else if (is_faster && before->outputs.len && isnan(s->check.gaps.of[HS_ASPECT_EVALUATED])) {
+    } else if (is_faster && before->outputs.len && isnan(s->checking.check.gaps.of[HS_ASPECT_EVALUATED])) {
         hs_text_add(&s->reason, "its evaluation is hidden in compiled code, and could not be checked");
     }
     return s->reason.len > 0;
@@ -336,12 +319,12 @@ static bool find_open_question(trial_state *s) {
 
 static void give_verdict(trial_state *s) {
     hs_trial_result *result = &s->trial->result;
-    const hs_result_check *check = &s->check;
+    const hs_result_check *check = &s->checking.check;
     result->speedup = hs_speed_interval(s->speedup);
     result->sides[HS_BEFORE].peak_bytes = s->first.before.job.supervisor.result.peak_bytes;
     result->sides[HS_AFTER].peak_bytes = hs_pair_after(&s->first)->job.supervisor.result.peak_bytes;
     result->loss_distance = result->seed_distance = result->repeat_distance = NAN;
-    if (s->is_checked) {
+    if (s->checking.is_done) {
         result->agreement = hs_result_check_agreement(check);
         result->loss_agreement = hs_result_check_losses(check);
         result->loss_distance = check->gaps.of[HS_ASPECT_CURVE];
@@ -360,21 +343,21 @@ static void give_verdict(trial_state *s) {
 }
 
 static hs_status check_and_time(trial_state *s, hs_error *err) {
-    s->check = (hs_result_check){&s->first.before.record, &hs_pair_after(&s->first)->record, s->trial->chosen.effect};
     if (hs_runner_has_stopped(s->context->runner)) { /* The sides are at different steps. */
         s->speed_is_settled = false;
         return HS_OK;
     }
-    if (!hs_result_check_begin(&s->check))
+    if (!hs_checking_begin(&s->checking, &s->first, s->trial->chosen.effect))
         return hs_fail_memory(err);
-    s->is_checked = !hs_result_check_wants_control(&s->check);
+    if (s->trial->is_provisional && !s->speed_is_settled && s->trial->chosen.effect != HS_EFFECT_ALTERS)
+        return HS_OK;
     bool checks_first = s->context->is_thorough || verdict_by_speed(s) == HS_FASTER;
     if (checks_first)
-        HS_TRY(run_controls(s, err));
+        HS_TRY(finish_checking(s, err));
     HS_TRY(settle_speed(s, err));
     HS_TRY(hs_live_run_end(hs_pair_after(&s->first), err));
     bool needs_controls = !checks_first && !s->trial->failure && verdict_by_speed(s) == HS_FASTER;
-    return needs_controls ? run_controls(s, err) : HS_OK;
+    return needs_controls ? finish_checking(s, err) : HS_OK;
 }
 
 static hs_status run_stages(trial_state *s, hs_error *err) {
@@ -398,6 +381,7 @@ static hs_status run_stages(trial_state *s, hs_error *err) {
                                           .repeat_distance = NAN};
     else
         give_verdict(s);
+    trial->is_provisional &= trial->result.verdict == HS_UNDECIDED && !s->speed_is_settled;
     if (s->reason.len || s->reason.failed)
         HS_TRY(hs_patcher_intern(&runner->patcher, &s->reason, &trial->reason, err));
     s->context->listener.on_verdict(s->context->listener.context, trial);
@@ -412,6 +396,7 @@ hs_status hs_trial_run(const hs_trial_context *context, const hs_candidates *can
     hs_status status = run_stages(&state, err);
     if (status == HS_OK && !trial->failure)
         keep_longest_run(&state);
+    hs_checking_free(&state.checking);
     hs_pair_free(&state.first);
     hs_text_free(&state.reason);
     return status;

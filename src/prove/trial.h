@@ -24,7 +24,7 @@ typedef struct {
 } hs_trial_context;
 
 /* Runs a trial of `candidates`, of which there must be at least one. The caller sets the trial's finding,
- * rules, round and base, and zeroes the rest, which this fills. If the runner stops before the job's first
+ * rules, round, base, min_steps and is_provisional, and zeroes the rest, which this fills. If the runner stops before the job's first
  * timed steps, there is no verdict, and `trial->change.diff` stays NULL. */
 hs_status hs_trial_run(const hs_trial_context *context, const hs_candidates *candidates, hs_trial *trial,
                        hs_error *err);

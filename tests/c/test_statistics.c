@@ -1,11 +1,12 @@
-/* Checks Student's t against a printed table, and the verdicts of prove against simulated runs. */
+/* Checks Student's t against a printed table, and the timing and the verdicts of prove on simulated runs. */
+#include "base/clock.h"
 #include "check.h"
-#include "compare/trials/paired_test.h"
-#include "render/proof/proof.h"
+#include "compare/trials/differences.h"
+#include "compare/trials/speed.h"
 
 #include <math.h>
 
-enum { TRIALS = 2000, LOSSES = 40 };
+enum { TRIES = 400, STEPS = 120, TURN_STEPS = 10, BATCH = 4, WEIGHTS = 8 };
 
 static double normal(void) {
     double radius = sqrt(-2 * log((random_below(1000000) + 1) / 1e6));
@@ -20,162 +21,203 @@ static void test_student(void) {
         CHECK(fabs(hs_student_t(table[i][0], table[i][1]) - table[i][2]) < 0.001);
 }
 
-/* Runs pairs until the test is settled. `noise` and `machine_noise` are deviations of a step time's
- * logarithm; only the second shows in the control timing too. */
-static hs_trial_result simulate(double speedup, double noise, double machine_noise) {
-    static double loss = 1;
-    hs_pairs pairs = {.batch_ratio = 1};
-    hs_trial_result result = {0};
-    while (!result.is_settled) {
-        for (hs_side side = 0; side < HS_SIDES; side++) {
-            double slowness = exp(machine_noise * normal());
-            pairs.samples[pairs.len][side] =
-                (hs_trial_sample){.step_ns = 1e6 * slowness * exp(noise * normal()) / (side ? speedup : 1),
-                                  .control_ns = {slowness},
-                                  .cpu_share = 1,
-                                  .losses = {.at = &loss, .len = 1}};
+#define send(record, kind, value) \
+    CHECK(hs_side_record_add(record, kind, (hs_slice){(const char *)&(value), sizeof(value)}))
+
+/* How a simulated run differs from the plain one, which is all zero. */
+typedef struct {
+    double log_slowdown, turn_noise;
+    int64_t extra_startup_ns;
+    double loss_noise, weight_offset;
+    int missing_steps;
+    int stale_from; /* From this step on, it trains on its first batch. */
+    bool skips_evaluation, is_opaque;
+} run_shape;
+
+static void send_results(hs_side_record *record, run_shape shape, int step) {
+    int batch = shape.stale_from && step >= shape.stale_from ? 0 : step;
+    for (int i = 0; i < BATCH; i++) {
+        hs_input_row row = {(float)(batch * BATCH + i), 100};
+        send(record, HS_MESSAGE_INPUTS, row);
+    }
+    hs_output_row evaluated = {.input = {-1.0F - (float)step, 100}, .output = {(float)step, 1}, .width = 1};
+    if (step % 40 == 39 && !shape.skips_evaluation)
+        send(record, HS_MESSAGE_OUTPUTS, evaluated);
+}
+
+static hs_side_record simulate(run_shape shape) {
+    hs_side_record record = {0};
+    double step_ns = 0;
+    for (int i = 0; i < STEPS - shape.missing_steps; i++) {
+        if (i % TURN_STEPS == 0)
+            step_ns = 10 * HS_MS * exp(shape.log_slowdown + shape.turn_noise * normal());
+        if (!shape.is_opaque)
+            send_results(&record, shape, i);
+        bool is_stale = shape.stale_from && i >= shape.stale_from;
+        hs_trial_step step = {
+            .dur_ns = llround(step_ns) + (i ? 0 : HS_SECOND + shape.extra_startup_ns),
+            .samples = BATCH,
+            .updates = 1,
+            .flags = HS_STEP_TRAINS | (shape.is_opaque ? 0 : HS_STEP_HAS_LOSS),
+            .loss = (is_stale ? 0.1 : 1) + exp(-i / 30.0) + shape.loss_noise * normal(),
+        };
+        send(&record, HS_MESSAGE_STEP, step);
+        if ((i + 1) % TURN_STEPS == 0)
+            CHECK(hs_vec_push(&record.turn_ends, record.steps.len));
+    }
+    hs_weight_row weights[WEIGHTS];
+    for (int i = 0; i < WEIGHTS; i++)
+        weights[i] = (hs_weight_row){1, (float)(2 + shape.weight_offset)};
+    if (!shape.is_opaque)
+        send(&record, HS_MESSAGE_WEIGHTS, weights);
+    hs_job_status status = {.flags = HS_JOB_ENDED, .moved_weights = WEIGHTS, .cpu_ns = 100 * HS_SECOND};
+    send(&record, HS_MESSAGE_STATUS, status);
+    return record;
+}
+
+static hs_pair_speed speed_of(run_shape unpatched, run_shape patched) {
+    hs_side_record before = simulate(unpatched), after = simulate(patched);
+    hs_pair_speed speed;
+    CHECK(hs_pair_speed_of(&before, &after, (hs_pair_conditions){true, true}, &speed));
+    hs_side_record_free(&before);
+    hs_side_record_free(&after);
+    return speed;
+}
+
+static void test_a_pairs_interval_covers_the_true_speedup(void) {
+    int covered = 0, settled = 0;
+    for (int i = 0; i < TRIES; i++) {
+        run_shape slow = {log(2) + 0.02 * normal(), 0.1}, fast = {0.02 * normal(), 0.1};
+        hs_estimate speedup = speed_of(slow, fast).speedup;
+        hs_ratio interval = hs_speed_interval(speedup);
+        covered += interval.low < 2 && 2 < interval.high;
+        settled += hs_speed_is_settled(speedup, 1);
+    }
+    CHECK(covered > 0.95 * TRIES && settled > 0.95 * TRIES);
+}
+
+static void test_work_that_moves_into_startup_is_no_gain(void) {
+    run_shape slow = {.log_slowdown = log(3)}, prepared = {.extra_startup_ns = 20 * HS_MS * STEPS};
+    hs_pair_speed speed = speed_of(slow, prepared);
+    CHECK(speed.counts_startup && fabs(speed.speedup.value) < 0.01);
+}
+
+static double share_called_faster_in_one_process(double speedup) {
+    int faster = 0;
+    for (int i = 0; i < TRIES; i++) {
+        hs_block_pairs blocks = {0};
+        for (int block = 0; block < 200; block++) {
+            double machine = exp(0.2 * normal());
+            hs_block_pair pair = {{machine * speedup * exp(0.05 * normal()), machine * exp(0.05 * normal())}};
+            CHECK(hs_vec_push(&blocks, pair));
         }
-        pairs.len++;
-        if (pairs.len > 1)
-            result = hs_paired_test(&pairs);
+        hs_estimate estimate;
+        CHECK(hs_switched_speedup(&blocks, &(hs_pair_speed){0}, &estimate));
+        faster += hs_ratio_rises(hs_speed_interval(estimate), HS_MIN_CHANGE);
+        hs_vec_free(&blocks);
     }
-    return result;
+    return (double)faster / TRIES;
 }
 
-static double verdict_rate(hs_verdict verdict, double speedup, double noise, double machine_noise) {
-    int count = 0;
-    for (int i = 0; i < TRIALS; i++)
-        count += simulate(speedup, noise, machine_noise).verdict == verdict;
-    return hs_share(count, TRIALS);
+static void test_one_process_finds_a_small_gain_on_a_drifting_machine(void) {
+    CHECK(share_called_faster_in_one_process(1.05) > 0.95);
+    CHECK(share_called_faster_in_one_process(1) < 0.01);
 }
 
-static void test_speeds(void) {
-    CHECK(verdict_rate(HS_NO_CHANGE, 1, 0.01, 0) > 0.99);
-    CHECK(verdict_rate(HS_NO_CHANGE, 1, 0.05, 0.1) >= 0.95);
-    CHECK(verdict_rate(HS_NO_CHANGE, 1, 0.15, 0) >= 0.95);
-    CHECK(verdict_rate(HS_FASTER, 1.15, 0.04, 0.2) > 0.9);
-    CHECK(verdict_rate(HS_SLOWER, 0.7, 0.1, 0) > 0.9);
-    int covered = 0;
-    for (int i = 0; i < TRIALS; i++) {
-        hs_ratio found = simulate(2, 0.1, 0).speedup;
-        covered += found.low < 2 && 2 < found.high;
+/* Checks a patched run against the job's, with control runs like `job`. `words` must be in the reason. */
+static hs_agreement agreement_of(run_shape job, run_shape patched, const char *words) {
+    hs_side_record before = simulate(job), after = simulate(patched);
+    hs_result_check check = {&before, &after, HS_EFFECT_NONE};
+    CHECK(hs_result_check_begin(&check));
+    while (hs_result_check_wants_control(&check)) {
+        hs_side_record control = simulate(job);
+        CHECK(hs_result_check_add_control(&check, &control));
+        hs_side_record_free(&control);
     }
-    CHECK(hs_share(covered, TRIALS) > 0.93);
+    hs_text reason = {0};
+    hs_format_differences(&reason, &check);
+    CHECK(strstr(hs_text_string(&reason), words));
+    hs_agreement agreement = hs_result_check_agreement(&check);
+    hs_text_free(&reason);
+    hs_side_record_free(&before);
+    hs_side_record_free(&after);
+    return agreement;
 }
 
-/* Seeds move each loss by 5%. The patch adds `offset` to it, and draws it anew if `reshuffles` is set. */
-static hs_trial_result verdict_on_losses(hs_effect effect, double offset, bool reshuffles) {
-    static double losses[HS_MAX_PAIRS][HS_SIDES][LOSSES];
-    hs_pairs pairs = {.len = HS_MAX_PAIRS, .effect = effect, .batch_ratio = 1};
-    for (size_t i = 0; i < pairs.len; i++) {
-        for (int step = 0; step < LOSSES; step++) {
-            losses[i][HS_BEFORE][step] = 1 + 0.05 * normal();
-            losses[i][HS_AFTER][step] =
-                offset + (reshuffles ? 1 + 0.05 * normal() : losses[i][HS_BEFORE][step]);
-        }
-        for (hs_side side = 0; side < HS_SIDES; side++)
-            pairs.samples[i][side] =
-                (hs_trial_sample){.step_ns = side ? 1e6 : 2e6, .losses = {losses[i][side], LOSSES}};
+static void test_results(void) {
+    run_shape plain = {0}, opaque = {.is_opaque = true};
+    CHECK(agreement_of(plain, plain, "") == HS_RESULTS_IDENTICAL);
+    CHECK(agreement_of(plain, (run_shape){.loss_noise = 1e-6}, "") == HS_RESULTS_ROUNDED);
+    CHECK(agreement_of(opaque, opaque, "") == HS_RESULTS_UNSEEN);
+    static const struct {
+        run_shape patched;
+        const char *words;
+    } cheats[] = {
+        {{.missing_steps = 20}, "it takes 100 training steps instead of 120"},
+        {{.stale_from = 90}, "its batches differ from step 91 on"},
+        {{.skips_evaluation = true}, "it evaluates 0 samples instead of 3"},
+        {{.weight_offset = 0.1}, "the weights end up different"},
+    };
+    for (size_t i = 0; i < HS_COUNT(cheats); i++)
+        CHECK(agreement_of(plain, cheats[i].patched, cheats[i].words) == HS_RESULTS_DIFFERENT);
+}
+
+static void test_a_job_that_never_repeats_itself_is_judged_by_its_own_spread(void) {
+    run_shape noisy = {.loss_noise = 0.02}, stale = {.loss_noise = 0.02, .stale_from = 90};
+    int passed = 0;
+    for (int i = 0; i < TRIES; i++) {
+        passed += agreement_of(noisy, noisy, "") == HS_RESULTS_WITHIN_REPEATS;
+        CHECK(agreement_of(noisy, stale, "batches") == HS_RESULTS_DIFFERENT);
     }
-    return hs_paired_test(&pairs);
+    CHECK(passed > 0.95 * TRIES);
 }
 
-static void test_losses(void) {
-    CHECK(verdict_on_losses(HS_EFFECT_NONE, 0, false).agreement == HS_LOSSES_IDENTICAL);
-    CHECK(verdict_on_losses(HS_EFFECT_ROUNDS, 1e-6, false).agreement == HS_LOSSES_ROUNDED);
-    hs_trial_result reshuffled = verdict_on_losses(HS_EFFECT_RESHUFFLES, 0, true);
-    CHECK(reshuffled.agreement == HS_LOSSES_WITHIN_SEEDS && reshuffled.verdict == HS_FASTER);
-    CHECK(verdict_on_losses(HS_EFFECT_NONE, 0, true).verdict == HS_CHANGES_RESULTS);
-    CHECK(verdict_on_losses(HS_EFFECT_RESHUFFLES, 0.2, true).verdict == HS_CHANGES_RESULTS);
-    CHECK(verdict_on_losses(HS_EFFECT_ROUNDS, NAN, false).verdict == HS_CHANGES_RESULTS);
-    CHECK(verdict_on_losses(HS_EFFECT_ALTERS, 0, false).verdict == HS_CHANGES_RESULTS);
-}
-
-/* Fills `losses` with the curve of one seed, plus nondeterminism: a drift of about the size `noise`, which
- * grows over the run. */
-static hs_losses noisy_run(double *losses, const double *curve, double noise) {
-    double drift = noise * normal();
-    for (int step = 0; step < LOSSES; step++)
-        losses[step] = curve[step] + drift * step / LOSSES;
-    return (hs_losses){.at = losses, .len = LOSSES};
-}
-
-/* Tries a patch that must keep the losses, until the test is settled. Seeds move each loss by 5%. A patch
- * that `changes_data` moves it as another seed would. */
-static hs_trial_result simulate_keeping(double noise, bool changes_data) {
-    static double losses[HS_MAX_PAIRS][HS_SIDES][LOSSES], repeats[HS_MAX_PAIRS][LOSSES];
-    hs_pairs pairs = {.effect = HS_EFFECT_NONE, .batch_ratio = 1};
-    hs_trial_result result = {0};
-    while (!result.is_settled) {
-        double curves[HS_SIDES][LOSSES];
-        for (int step = 0; step < LOSSES; step++) {
-            curves[HS_BEFORE][step] = 1 + 0.05 * normal();
-            curves[HS_AFTER][step] = changes_data ? 1 + 0.05 * normal() : curves[HS_BEFORE][step];
-        }
-        size_t i = pairs.len;
-        for (hs_side side = 0; side < HS_SIDES; side++)
-            pairs.samples[i][side] = (hs_trial_sample){
-                .step_ns = side ? 1e6 : 2e6, .losses = noisy_run(losses[i][side], curves[side], noise)};
-        if (hs_pair_needs_repeat(&pairs, i))
-            pairs.repeats[i] = noisy_run(repeats[i], curves[HS_BEFORE], noise);
-        pairs.len++;
-        if (pairs.len > 1)
-            result = hs_paired_test(&pairs);
+/* A job can send any values, such as NaN, and stop after any message. */
+static hs_side_record random_record(void) {
+    static const float values[] = {0, 1, -1, 1e30F, NAN, INFINITY};
+    hs_side_record record = {0};
+    for (uint32_t messages = random_below(40); messages > 0; messages--) {
+        float rows[14];
+        for (size_t i = 0; i < HS_COUNT(rows); i++)
+            rows[i] = values[random_below(HS_COUNT(values))];
+        hs_trial_step step = {1 + random_below(9), random_below(3), random_below(2), random_below(16), 0, rows[0]};
+        hs_job_status status = {random_below(64), random_below(20)};
+        uint32_t kind = random_below(HS_MESSAGE_STATUS + 2);
+        if (kind == HS_MESSAGE_STATUS)
+            send(&record, kind, status);
+        else if (kind == HS_MESSAGE_HELLO || kind == HS_MESSAGE_STEP)
+            send(&record, HS_MESSAGE_STEP, step);
+        else
+            CHECK(hs_side_record_add(&record, kind, (hs_slice){(const char *)rows, random_below(sizeof rows)}));
+        if (random_below(3) == 0)
+            CHECK(hs_vec_push(&record.turn_ends, record.steps.len));
     }
-    return result;
+    return record;
 }
 
-static double rate_of_passing(double noise, bool changes_data) {
-    int count = 0;
-    for (int i = 0; i < TRIALS; i++)
-        count += simulate_keeping(noise, changes_data).verdict == HS_FASTER;
-    return hs_share(count, TRIALS);
-}
-
-static void test_a_patch_that_keeps_the_losses_is_judged_against_repeats_of_one_seed(void) {
-    CHECK(rate_of_passing(0, true) == 0);
-    CHECK(rate_of_passing(1e-3, true) == 0);
-    CHECK(rate_of_passing(1e-4, false) > 0.97);
-    CHECK(rate_of_passing(1e-3, false) > 0.97);
-    CHECK(rate_of_passing(2e-2, false) > 0.97);
-    CHECK(simulate_keeping(1e-2, false).agreement == HS_LOSSES_WITHIN_REPEATS);
-    hs_trial_result deterministic = simulate_keeping(0, false);
-    CHECK(deterministic.agreement == HS_LOSSES_IDENTICAL && isnan(deterministic.repeat_distance));
-}
-
-static hs_trial_result verdict_without_losses(double speedup) {
-    hs_pairs pairs = {.len = HS_MIN_PAIRS, .batch_ratio = 1};
-    for (size_t i = 0; i < pairs.len; i++) {
-        pairs.samples[i][HS_BEFORE].step_ns = 1e6 * speedup;
-        pairs.samples[i][HS_AFTER].step_ns = 1e6;
+static void test_any_two_records_can_be_compared(void) {
+    for (int i = 0; i < 20 * TRIES; i++) {
+        hs_side_record before = random_record(), after = random_record();
+        hs_result_check check = {&before, &after, HS_EFFECT_ROUNDS};
+        hs_pair_speed speed;
+        hs_text reason = {0};
+        CHECK(hs_pair_speed_of(&before, &after, (hs_pair_conditions){0}, &speed));
+        CHECK(hs_result_check_begin(&check));
+        hs_format_differences(&reason, &check);
+        CHECK(reason.len || hs_result_check_agreement(&check) != HS_RESULTS_DIFFERENT);
+        hs_text_free(&reason);
+        hs_side_record_free(&before);
+        hs_side_record_free(&after);
     }
-    return hs_paired_test(&pairs);
-}
-
-static void test_a_speedup_with_no_loss_seen_is_undecided(void) {
-    CHECK(verdict_without_losses(1).verdict == HS_NO_CHANGE);
-    CHECK(verdict_without_losses(0.5).verdict == HS_SLOWER);
-    hs_finding finding = {.rule = &hs_rule_data_loading};
-    hs_trial trial = {.finding = &finding,
-                      .chosen = {.title = "num_workers=2", .patches = 1},
-                      .patch = "",
-                      .result = verdict_without_losses(2)};
-    CHECK(trial.result.verdict == HS_UNDECIDED && trial.result.is_settled);
-
-    hs_proof proof = {.trials = {.at = &trial, .len = 1}};
-    hs_text out = {0};
-    hs_proof_text(&proof, &(hs_terminal){.out = &out});
-    CHECK(strstr(hs_text_string(&out), "data-loading: undecided, 2.00x"));
-    CHECK(strstr(hs_text_string(&out), "--apply=data-loading"));
-    CHECK(strstr(hs_text_string(&out), "its results could not be checked"));
-    hs_text_free(&out);
 }
 
 int main(void) {
     test_student();
-    test_speeds();
-    test_losses();
-    test_a_speedup_with_no_loss_seen_is_undecided();
-    test_a_patch_that_keeps_the_losses_is_judged_against_repeats_of_one_seed();
+    test_a_pairs_interval_covers_the_true_speedup();
+    test_work_that_moves_into_startup_is_no_gain();
+    test_one_process_finds_a_small_gain_on_a_drifting_machine();
+    test_results();
+    test_a_job_that_never_repeats_itself_is_judged_by_its_own_spread();
+    test_any_two_records_can_be_compared();
     return 0;
 }

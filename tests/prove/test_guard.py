@@ -107,7 +107,7 @@ def run(tmp_path):
         (project / name).write_text(name)
     (project / "link").symlink_to("target.txt")
 
-    def run(source, in_trial, variation="0"):
+    def run(source, in_trial, variation="0:0:0:0"):
         folder, variables = project, {}
         if in_trial:
             shutil.rmtree(trial := tmp_path / "scratch" / "1", ignore_errors=True)
@@ -145,7 +145,7 @@ def test_a_variation_survives_restoring_the_random_streams(run):
         with torch.random.fork_rng():
             list(loader)
         print(*loader)"""
-    assert run(source, True, "1") != run(source, True, "2")
+    assert run(source, True, "3:1:0:0") != run(source, True, "3:2:0:0")
 
 
 def test_a_tracker_is_off_even_if_the_script_asks_for_it(run, tmp_path):

@@ -12,7 +12,7 @@ from .. import _engine
 _HEADER = struct.Struct("=II")
 _HELLO = struct.Struct("=2q")
 _STEP = struct.Struct("=5qd")
-_STATUS = struct.Struct("=10qd")
+_STATUS = struct.Struct("=12qd")
 _COMMAND = struct.Struct("=3q")
 
 
@@ -36,6 +36,8 @@ class Status(NamedTuple):
     moved_weights: int
     device_bytes: int
     cpu_ns: int
+    input_values: int
+    dropped: int
     epsilon: float
 
 

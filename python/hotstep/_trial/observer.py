@@ -6,6 +6,7 @@ The engine calls the observer (src/binding/recorder/observer.h), and the observe
 from __future__ import annotations
 
 import functools
+import math
 import os
 import sys
 import traceback
@@ -20,6 +21,7 @@ from .._torch import compat, model_info
 from . import coverage, ports, signatures, streams
 from .channel import Channel, Status, Step
 from .clock import clock
+from .dropout import DropoutOff
 from .job_facts import JobFacts
 from .loader_seeds import LoaderSeeds
 from .seeds import variation
@@ -75,6 +77,7 @@ class Observer:
         self._loader_seeds = LoaderSeeds(folder)
         self._loader_seeds.on_pass = self._on_pass
         ports.install(folder)
+        self._dropout = DropoutOff() if variation().without_dropout else None
         hooks = HookSet()
         optimizer_init = compat.Name("torch.optim", "Optimizer.__init__", "control runs vary less")
         hooks.add(optimizer_init, after=lambda *_: self._vary_streams())
@@ -95,7 +98,7 @@ class Observer:
         self._varied_models: set[int] = set()
         self._has_varied_streams = False
         self._steps = self._training_steps = self._trained_calls = 0
-        self._job_flags = 0
+        self._job_flags = self._input_values = 0
         self._epsilon = 0.0
         # Of the step that is under way.
         self._calls: list[_Call] = []
@@ -171,6 +174,8 @@ class Observer:
             call = _Call(args[0], batch, signatures.of_inputs((args[1:], kwargs), batch))
             if self._is_early() and torch.is_grad_enabled():
                 call.random_state = _random_state()
+            if self._dropout and torch.is_grad_enabled():
+                self._input_values += signatures.count_values((args[1:], kwargs))
             self._calls.append(call)
 
     def _is_early(self) -> bool:
@@ -233,17 +238,21 @@ class Observer:
             self._job_flags |= _engine.JOB_MODEL_DRAWS * call.draws
         self._trained_calls += len(trained)
         self._weights.end_step(self._optimizers + [call.model for call in trained])
+        if any(call.model is not trained[0].model for call in trained):
+            # Backward also reaches a frozen backbone that lacks no_grad, which a patch may add.
+            trained = [call for call in trained if self._weights.includes(call.model)] or trained
         counted = trained if flags & _engine.STEP_TRAINS else calls
         samples = sum(call.batch for call in counted if call.model is counted[0].model)
         random_state = 0
         if (self._training_steps or self._steps) <= _EARLY_STEPS:
             random_state = _random_state() ^ streams.hash_of(self._own_streams)
         flags |= self._step_flags | _engine.STEP_HAS_LOSS * bool(self._losses)
+        ids = set(map(id, trained))
         results = StepResults(
             Step(0, samples, updates, flags, random_state, 0.0),
             self._losses,
             inputs=[call.inputs for call in trained if call.inputs is not None],
-            outputs=[call.output_rows() for call in calls if not call.is_trained and call.output is not None],
+            outputs=[call.output_rows() for call in calls if id(call) not in ids and call.output is not None],
         )
         self._losses, self._optimizers, self._step_flags = [], [], 0
         return results
@@ -252,6 +261,7 @@ class Observer:
         facts = self._facts
         channel.add_place(_engine.MESSAGE_DATASET_WRITE, facts.dataset_write)
         devices = range(torch.cuda.device_count() if clock.on_gpu else 0)
+        dropped = self._dropout.dropped if self._dropout else 0
         return Status(
             flags=self._job_flags
             | _engine.JOB_ON_GPU * clock.on_gpu
@@ -265,5 +275,7 @@ class Observer:
             moved_weights=0,
             device_bytes=max(map(torch.cuda.max_memory_allocated, devices), default=0),
             cpu_ns=0,
+            input_values=self._input_values,
+            dropped=-1 if self._compiles or math.isnan(dropped) else round(dropped),
             epsilon=self._epsilon,
         )

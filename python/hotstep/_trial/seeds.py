@@ -19,6 +19,7 @@ class Variation(NamedTuple):
     kind: int  # An hs_variation_kind.
     number: int  # Tells the control runs of a trial apart.
     size: float
+    without_dropout: bool
 
     @property
     def reseeds(self) -> bool:
@@ -27,8 +28,8 @@ class Variation(NamedTuple):
 
 @functools.cache
 def variation() -> Variation:
-    kind, number, size = os.environ.get("HOTSTEP_VARIATION", "0:0:0").split(":")
-    return Variation(int(kind), int(number), float(size))
+    kind, number, size, without_dropout = os.environ.get("HOTSTEP_VARIATION", "0:0:0:0").split(":")
+    return Variation(int(kind), int(number), float(size), without_dropout == "1")
 
 
 def _process_seed() -> int:

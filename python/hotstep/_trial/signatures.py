@@ -76,6 +76,10 @@ def of_inputs(inputs: object, batch: int) -> torch.Tensor | None:
     return total
 
 
+def count_values(inputs: object) -> int:
+    return sum(tensor.numel() for tensor in tensors_in(inputs))
+
+
 def of_output(output: object, batch: int) -> torch.Tensor | None:
     """(batch, 5): an hs_output_row, but for its input, for each sample. None if there is no tensor to read."""
     tensor = next(_by_sample(output, batch), None)

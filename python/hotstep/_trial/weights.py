@@ -69,6 +69,10 @@ class Weights:
                     self._initial[id(weights)] = weights, _sample(weights)
         self._new_owners = []
 
+    def includes(self, model: Any) -> bool:
+        """Whether some of the model's weights are among those that are followed."""
+        return any(id(weights) in self._initial for weights in model_info.parameters(model))
+
     def moved(self) -> tuple[bytes, int]:
         """The hs_weight_rows of the tensors that have moved, and how many weights those tensors have."""
         rows, count = b"", 0

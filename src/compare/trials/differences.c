@@ -19,6 +19,7 @@ static void format_count(hs_text *out, const hs_gaps *gaps, hs_aspect aspect) {
         [HS_ASPECT_UPDATES] = {"makes", "updates"},
         [HS_ASPECT_EVALUATED] = {"evaluates", "samples"},
         [HS_ASPECT_VARIETY] = {"sees", "distinct samples"},
+        [HS_ASPECT_DROPPED] = {"drops", "values in dropout"},
     };
     hs_text_printf(out, "it %s %s %s instead of %s", words[aspect][0], hs_number(gaps->counts[aspect][1]).text,
                    words[aspect][1], hs_number(gaps->counts[aspect][0]).text);
@@ -56,6 +57,10 @@ static void format_aspect(hs_text *out, const hs_result_check *check, hs_aspect 
             hs_text_printf(out, ", from step %s on", hs_number((int64_t)steps + 1).text);
     } else if (aspect <= HS_ASPECT_MOVEMENT) {
         hs_text_add(out, "the weights end up different");
+    } else if (aspect == HS_ASPECT_METRICS) {
+        const hs_metric_change *metric = &check->metric;
+        hs_text_printf(out, "it prints %.*s %.*s instead of %.*s", (int)metric->name.len, metric->name.at,
+                       (int)metric->after.len, metric->after.at, (int)metric->before.len, metric->before.at);
     } else {
         format_gap(out, check->before->trains ? "the outputs in evaluation" : "the outputs",
                    gaps[HS_ASPECT_OUTPUTS]);
@@ -66,7 +71,7 @@ static void format_aspect(hs_text *out, const hs_result_check *check, hs_aspect 
 static hs_aspect last_of_clause(hs_aspect aspect) {
     if (aspect == HS_ASPECT_BATCHES)
         return HS_ASPECT_DISTRIBUTION;
-    if (aspect < HS_ASPECT_FIRST_LOSSES)
+    if (aspect < HS_ASPECT_FIRST_LOSSES || aspect == HS_ASPECT_METRICS)
         return aspect;
     if (aspect <= HS_ASPECT_CURVE)
         return HS_ASPECT_CURVE;
@@ -77,7 +82,7 @@ static hs_aspect last_of_clause(hs_aspect aspect) {
 static bool goes_without_saying(const hs_result_check *check, hs_aspect aspect) {
     if (aspect == HS_ASPECT_SAMPLES || aspect == HS_ASPECT_UPDATES)
         return hs_result_check_exceeds(check, HS_ASPECT_STEPS);
-    if (aspect >= HS_ASPECT_FIRST_OUTPUT)
+    if (aspect == HS_ASPECT_FIRST_OUTPUT || aspect == HS_ASPECT_OUTPUTS)
         return hs_result_check_exceeds(check, HS_ASPECT_EVALUATED);
     return aspect == HS_ASPECT_BATCHES && check->variation.kind >= HS_VARY_STREAMS;
 }

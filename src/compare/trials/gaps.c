@@ -35,6 +35,13 @@ static void measure_steps(const hs_side_record *before, const hs_side_record *ot
     set_count(gaps, HS_ASPECT_UPDATES, before->updates, other->updates);
 }
 
+/* With less padding there is less to drop, so then only none at all is a difference. */
+static void measure_dropout(const hs_job_status *a, const hs_job_status *b, hs_gaps *gaps) {
+    bool is_known = a->dropped >= 0 && b->dropped >= 0;
+    if (is_known && (a->input_values == b->input_values || !a->dropped || !b->dropped))
+        set_count(gaps, HS_ASPECT_DROPPED, a->dropped, b->dropped);
+}
+
 static bool measure_inputs(const hs_side_record *before, const hs_side_record *other, hs_gaps *gaps) {
     const hs_input_rows *a = &before->inputs, *b = &other->inputs;
     if (!a->len || !b->len)
@@ -115,5 +122,6 @@ bool hs_gaps_measure(const hs_side_record *before, const hs_side_record *other, 
     gaps->of[HS_ASPECT_LOSSES] = hs_losses_gap(before, other, SIZE_MAX);
     gaps->of[HS_ASPECT_CURVE] = hs_losses_distance(before, other);
     measure_weights(before, other, gaps);
+    measure_dropout(&before->status, &other->status, gaps);
     return measure_inputs(before, other, gaps) && measure_outputs(before, other, gaps);
 }

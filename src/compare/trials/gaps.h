@@ -11,6 +11,7 @@ typedef enum {
     HS_ASPECT_UPDATES,      /* How often an optimizer updates. */
     HS_ASPECT_EVALUATED,    /* The share of the distinct evaluations that is missing. */
     HS_ASPECT_VARIETY,      /* The share of the distinct training samples that is missing. */
+    HS_ASPECT_DROPPED,      /* How many values dropout drops. */
     HS_ASPECT_DROPOUT,      /* 1 if only one side's model draws random numbers. */
     HS_ASPECT_BATCHES,      /* The share of the samples that differ, if the first batches are the same. */
     HS_ASPECT_DISTRIBUTION, /* Of the training samples, in units of what chance allows. */
@@ -22,6 +23,7 @@ typedef enum {
     HS_ASPECT_MOVEMENT, /* How far they have moved, as a log ratio. */
     HS_ASPECT_FIRST_OUTPUT,
     HS_ASPECT_OUTPUTS,
+    HS_ASPECT_METRICS, /* 1 if a metric that the job prints differs. results.c measures it. */
     HS_ASPECTS,
 } hs_aspect;
 

@@ -1,6 +1,7 @@
 #include "compare/trials/results.h"
 
 #include "compare/trials/losses.h"
+#include "compare/trials/samples.h"
 
 #include <float.h>
 #include <math.h>
@@ -14,7 +15,13 @@
 #define CLEARLY_APART 5
 /* Losses this close show that the model got the same data, in whatever form. */
 #define SAME_LOSSES 1e-5
+/* Weights this close show that training was the same, whichever part of the loss went through backward(). */
+#define SAME_WEIGHTS 0.01
 #define SAME_BATCH_SIZE 1.1
+/* Samples this far apart are other samples, or had another augmentation. Nearer ones were computed differently. */
+#define OTHER_SAMPLES 0.2
+/* Outputs that differ by rounding may flip a few predictions, and move a metric by this share. */
+#define METRIC_ROUNDING 0.03
 /* Losses that are equal to the bit for this many steps come from the same arithmetic. */
 enum { SAME_ARITHMETIC_STEPS = 8 };
 
@@ -33,6 +40,7 @@ static const struct {
     [HS_ASPECT_UPDATES] = {OTHER_DRAWS},
     [HS_ASPECT_EVALUATED] = {ALWAYS},
     [HS_ASPECT_VARIETY] = {OTHER_DRAWS, 0.02},
+    [HS_ASPECT_DROPPED] = {ALWAYS, 0.02},
     [HS_ASPECT_DROPOUT] = {OTHER_DRAWS},
     [HS_ASPECT_BATCHES] = {SAME_DRAWS},
     [HS_ASPECT_DISTRIBUTION] = {OTHER_DRAWS, 1},
@@ -44,6 +52,7 @@ static const struct {
     [HS_ASPECT_MOVEMENT] = {ALWAYS, 0.1},
     [HS_ASPECT_FIRST_OUTPUT] = {ALWAYS, 1e-3, 20},
     [HS_ASPECT_OUTPUTS] = {ALWAYS, 1e-3, 10},
+    [HS_ASPECT_METRICS] = {ALWAYS},
 };
 
 static double epsilon_of(const hs_result_check *check) {
@@ -66,7 +75,14 @@ static bool has_other_draws(const hs_result_check *check) {
     return check->variation.kind >= HS_VARY_STREAMS;
 }
 
+static bool is_excused_by_weights(const hs_result_check *check, hs_aspect aspect) {
+    return aspect >= HS_ASPECT_FIRST_LOSSES && aspect <= HS_ASPECT_CURVE &&
+           check->gaps.of[HS_ASPECT_WEIGHTS] <= fmin(SAME_WEIGHTS, allowed_gap(check, HS_ASPECT_WEIGHTS));
+}
+
 static bool decides(const hs_result_check *check, hs_aspect aspect) {
+    if (is_excused_by_weights(check, aspect))
+        return false;
     if (aspect == HS_ASPECT_BATCHES && check->gaps.of[HS_ASPECT_LOSSES] <= SAME_LOSSES)
         return false;
     /* Where losses cannot be held against each other one by one, the totals must agree as well. */
@@ -105,12 +121,20 @@ static bool draws_differently(const hs_side_record *before, const hs_side_record
     return false;
 }
 
+/* A patch that makes a batch's augmentation at once may draw as many random numbers, and use them in another
+ * order. */
+static bool rearranges_draws(const hs_side_record *before, const hs_side_record *after) {
+    return before->steps.len > 1 && before->steps.at[0].step.random_state != before->steps.at[1].step.random_state &&
+           hs_inputs_distance(&before->inputs, &after->inputs, before->steps.at[0].inputs_end) > OTHER_SAMPLES;
+}
+
 static hs_variation choose_variation(const hs_result_check *check) {
     const hs_gaps *gaps = &check->gaps;
     bool starts_alike = gaps->of[HS_ASPECT_FIRST_LOSSES] <= floor_of(check, HS_ASPECT_FIRST_LOSSES);
     if (!check->before->trains) /* One output that matches may only be from before the first draw. */
         starts_alike = gaps->of[HS_ASPECT_OUTPUTS] <= floor_of(check, HS_ASPECT_OUTPUTS);
-    if (check->effect != HS_EFFECT_NONE && !starts_alike && draws_differently(check->before, check->after))
+    bool has_moved_draws = draws_differently(check->before, check->after) || rearranges_draws(check->before, check->after);
+    if (check->effect != HS_EFFECT_NONE && !starts_alike && has_moved_draws)
         return (hs_variation){gaps->starts_apart ? HS_VARY_SEEDS : HS_VARY_STREAMS, 1};
     size_t equal_steps = hs_losses_common_steps(check->before, check->after, 0);
     bool parts_at_once = equal_steps == hs_losses_common_steps(check->before, check->after, SAME_LOSSES);
@@ -121,10 +145,23 @@ static hs_variation choose_variation(const hs_result_check *check) {
     return (hs_variation){HS_VARY_ROUNDING, 1, fmax(ROUNDING_SIZE, epsilon_of(check))};
 }
 
+/* Metrics can only be held against each other if the models gave the same outputs. */
+static void compare_metrics(hs_result_check *check) {
+    double gap = check->gaps.of[HS_ASPECT_OUTPUTS];
+    if (!check->printed[HS_BEFORE] || !(gap <= floor_of(check, HS_ASPECT_OUTPUTS)))
+        return;
+    check->metric = hs_printed_metrics_compare(check->printed[HS_BEFORE], check->printed[HS_AFTER],
+                                               gap > 0 ? METRIC_ROUNDING : aspects[HS_ASPECT_LOSSES].floor);
+    check->gaps.of[HS_ASPECT_METRICS] = check->metric.name.len > 0;
+}
+
 bool hs_result_check_begin(hs_result_check *check) {
     if (!hs_gaps_measure(check->before, check->after, &check->gaps))
         return false;
+    compare_metrics(check);
+    bool without_dropout = check->variation.without_dropout;
     check->variation = choose_variation(check);
+    check->variation.without_dropout = without_dropout;
     return true;
 }
 
@@ -158,6 +195,13 @@ bool hs_result_check_wants_control(const hs_result_check *check) {
     return true;
 }
 
+bool hs_result_check_blames_dropout(const hs_result_check *check) {
+    const hs_side_record *before = check->before, *after = check->after;
+    return check->effect != HS_EFFECT_NONE && !check->variation.without_dropout &&
+           (before->status.flags & after->status.flags & HS_JOB_MODEL_DRAWS) &&
+           hs_losses_gap(before, after, 1) > FLT_EPSILON * 10 && hs_result_check_exceeds(check, HS_ASPECT_FIRST_LOSSES);
+}
+
 /* Trials give a loader the same random numbers with any workers (_trial/loader_seeds.py). Outside them it
  * gets others, if the job draws any. */
 static bool reshuffles_outside_trials(const hs_side_record *before, const hs_side_record *after) {
@@ -172,6 +216,8 @@ static hs_agreement agreement_of_values(const hs_result_check *check, hs_aspect 
     bool is_seen = false, is_identical = true, is_rounded = true;
     for (hs_aspect aspect = HS_ASPECT_FIRST_LOSSES; aspect <= last; aspect++) {
         double gap = check->gaps.of[aspect];
+        if (is_excused_by_weights(check, aspect) && gap > floor_of(check, aspect))
+            gap = floor_of(check, aspect);
         is_seen |= !isnan(gap);
         is_identical &= !(gap > 0);
         is_rounded &= !(gap > floor_of(check, aspect));
@@ -180,7 +226,7 @@ static hs_agreement agreement_of_values(const hs_result_check *check, hs_aspect 
         return HS_RESULTS_UNSEEN;
     if (any_exceeds(check, HS_ASPECT_FIRST_LOSSES, last))
         return HS_RESULTS_DIFFERENT;
-    if ((!is_rounded && has_other_draws(check)) || reshuffles_outside_trials(check->before, check->after))
+    if ((!is_rounded && has_other_draws(check)) || check->variation.without_dropout || reshuffles_outside_trials(check->before, check->after))
         return HS_RESULTS_WITHIN_SEEDS;
     if (!is_rounded)
         return HS_RESULTS_WITHIN_REPEATS;

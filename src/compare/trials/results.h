@@ -6,7 +6,9 @@
  *     hs_result_check_begin;  while (hs_result_check_wants_control) hs_result_check_add_control;  read it */
 #pragma once
 
+#include "base/stats.h"
 #include "compare/trials/gaps.h"
+#include "compare/trials/printed_metrics.h"
 
 /* What a patch is expected to do to the losses. */
 typedef enum {
@@ -32,15 +34,19 @@ typedef struct {
     hs_variation_kind kind;
     int number; /* From 1, for the control runs of one trial. */
     double size;
+    bool without_dropout;
 } hs_variation;
 
 enum { HS_MAX_CONTROLS = 3 };
 
-/* Set the first three fields, and zero the rest. It borrows the records, and has nothing to free. */
+/* Set the first four fields, and `variation.without_dropout` if the runs had none; zero the rest. It borrows the
+ * records and the texts, and has nothing to free. */
 typedef struct {
     const hs_side_record *before, *after;
     hs_effect effect;
+    const char *printed[HS_SIDES]; /* The ends of the sides' output, if both ran the whole job; or NULL. */
     hs_gaps gaps;
+    hs_metric_change metric;
     double control_gaps[HS_ASPECTS]; /* The largest of any control run. */
     hs_variation variation;          /* Of the next control run. */
 } hs_result_check;
@@ -50,6 +56,8 @@ HS_MUST_USE bool hs_result_check_begin(hs_result_check *check);
 HS_MUST_USE bool hs_result_check_add_control(hs_result_check *check, const hs_side_record *control);
 /* Whether the results differ so far, but another control run could still show that to be chance. */
 bool hs_result_check_wants_control(const hs_result_check *check);
+/* Whether other dropout masks may be why the losses differ, so that runs without dropout would tell more. */
+bool hs_result_check_blames_dropout(const hs_result_check *check);
 
 /* How all the results agree, and how the losses alone do. */
 hs_agreement hs_result_check_agreement(const hs_result_check *check);

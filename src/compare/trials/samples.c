@@ -9,6 +9,8 @@
 #define SAME_SAMPLE 2e-5
 /* The rows with a matching input that are looked at, for one row. */
 enum { MAX_CANDIDATES = 1024 };
+/* Outputs with fewer elements are too often equal by chance to identify a sample. */
+enum { MIN_DISTINCTIVE_WIDTH = 8 };
 
 static bool is_close(float a, float b, float norm) {
     return a == b || fabsf(a - b) <= SAME_SAMPLE * norm || (isnan(a) && isnan(b));
@@ -48,6 +50,15 @@ double hs_inputs_differing_share(const hs_input_rows *a, const hs_input_rows *b)
     for (int64_t i = 0; i < len; i++)
         differing += !is_same(a->at[i], b->at[i]);
     return hs_share(differing, len);
+}
+
+double hs_inputs_distance(const hs_input_rows *a, const hs_input_rows *b, size_t rows) {
+    double gaps = 0, norms = 0;
+    for (size_t i = 0; i < rows && i < a->len && i < b->len; i++) {
+        gaps += fabsf(a->at[i].projection - b->at[i].projection);
+        norms += a->at[i].norm;
+    }
+    return norms > 0 ? gaps / norms : 0;
 }
 
 bool hs_inputs_count_distinct(const hs_input_rows *rows, int64_t *count) {
@@ -132,22 +143,33 @@ static double row_gap(const hs_output_row *a, const hs_output_row *b) {
     return fmax(value_gap(a->output.projection, b->output.projection), value_gap(a->output.norm, b->output.norm));
 }
 
-/* The smallest gap to a row of `sorted` with the same input; infinite if there is none. */
-static double gap_by_input(const hs_output_row *row, const hs_output_row *sorted, size_t len) {
-    float lowest = row->input.projection - (float)SAME_SAMPLE * row->input.norm;
+static int compare_by_output(const void *left, const void *right) {
+    return compare_floats(&((const hs_output_row *)left)->output, &((const hs_output_row *)right)->output);
+}
+
+static hs_input_row key_of(const hs_output_row *row, bool by_output) {
+    return by_output ? row->output : row->input;
+}
+
+/* The smallest gap to a row with the same input, or the same output, by which `sorted` is in order. Infinite if
+ * there is none. */
+static double gap_by_key(const hs_output_row *row, const hs_output_row *sorted, size_t len, bool by_output) {
+    hs_input_row key = key_of(row, by_output);
+    float lowest = key.projection - (float)SAME_SAMPLE * key.norm;
     size_t first = 0;
     for (size_t end = len; first < end;) {
         size_t middle = first + (end - first) / 2;
-        if (sorted[middle].input.projection < lowest)
+        if (key_of(&sorted[middle], by_output).projection < lowest)
             first = middle + 1;
         else
             end = middle;
     }
     double gap = INFINITY;
     for (size_t i = first; i < len && i < first + MAX_CANDIDATES && gap > 0; i++) {
-        if (!is_close(row->input.projection, sorted[i].input.projection, row->input.norm))
+        hs_input_row other = key_of(&sorted[i], by_output);
+        if (!is_close(key.projection, other.projection, key.norm))
             break;
-        if (is_same(row->input, sorted[i].input))
+        if (is_same(key, other))
             gap = fmin(gap, row_gap(row, &sorted[i]));
     }
     return gap;
@@ -165,11 +187,8 @@ static double spread_of(const hs_output_rows *rows) {
     return fmax(sqrt(projections.squares / (double)hs_max(1, projections.count)), norms.mean / 10);
 }
 
-bool hs_outputs_gaps(const hs_output_rows *a, const hs_output_rows *b, hs_output_gaps *gaps) {
-    assert(a->len && b->len);
-    hs_output_row *sorted = sorted_copy(b->at, b->len, sizeof *sorted);
-    if (!sorted)
-        return false;
+static void measure_gaps(const hs_output_rows *a, const hs_output_rows *b, const hs_output_row *by_input,
+                         const hs_output_row *by_output, hs_output_gaps *gaps) {
     double spread = spread_of(a), squares = 0;
     for (size_t i = 0; i < a->len; i++) {
         const hs_output_row *row = &a->at[i];
@@ -177,7 +196,9 @@ bool hs_outputs_gaps(const hs_output_rows *a, const hs_output_rows *b, hs_output
         if (a->len - i <= b->len)
             gap = fmin(gap, row_gap(row, &b->at[b->len - (a->len - i)]));
         if (gap > 0)
-            gap = fmin(gap, gap_by_input(row, sorted, b->len));
+            gap = fmin(gap, gap_by_key(row, by_input, b->len, false));
+        if (gap > 0 && row->width >= MIN_DISTINCTIVE_WIDTH)
+            gap = fmin(gap, gap_by_key(row, by_output, b->len, true));
         /* A row with no counterpart is as far off as that of another sample. */
         double relative = gap > 0 ? fmin(gap / spread, 2) : 0;
         if (i == 0)
@@ -185,6 +206,18 @@ bool hs_outputs_gaps(const hs_output_rows *a, const hs_output_rows *b, hs_output
         squares += relative * relative;
     }
     gaps->all = sqrt(squares / (double)a->len);
-    free(sorted);
-    return true;
+}
+
+bool hs_outputs_gaps(const hs_output_rows *a, const hs_output_rows *b, hs_output_gaps *gaps) {
+    assert(a->len && b->len);
+    hs_output_row *by_input = sorted_copy(b->at, b->len, sizeof *by_input);
+    hs_output_row *by_output = sorted_copy(b->at, b->len, sizeof *by_output);
+    bool ok = by_input && by_output;
+    if (ok) {
+        qsort(by_output, b->len, sizeof *by_output, compare_by_output);
+        measure_gaps(a, b, by_input, by_output, gaps);
+    }
+    free(by_input);
+    free(by_output);
+    return ok;
 }

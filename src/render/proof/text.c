@@ -170,7 +170,7 @@ static void put_trial(const hs_terminal *t, const hs_trial *trial) {
         hs_text_add(&remarks[REASON], trial->reason);
     if (trial->failure == HS_FAILS_UNPATCHED)
         hs_text_add(&remarks[REASON], "; and that was without the patch");
-    if (result->verdict == HS_UNDECIDED && trial->finding && *trial->change.diff)
+    if (result->verdict == HS_UNDECIDED && trial->finding && !trial->is_beaten && *trial->change.diff)
         hs_text_printf(&remarks[REASON], "; --apply alone does not write this patch, but --apply=%s does",
                        hs_trial_name(trial));
     for (size_t i = 0; i < HS_COUNT(remarks); i++) {
