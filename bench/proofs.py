@@ -7,8 +7,9 @@ import shutil
 import statistics
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
+
+import tomllib
 
 from measure import HOTSTEP, check, timed
 

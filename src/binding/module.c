@@ -62,7 +62,7 @@ static int populate(PyObject *module) {
         hs_windows_register,     hs_gpu_register,           hs_graphs_register,
         hs_intercept_register,   hs_own_code_register,      hs_compiled_calls_register,
         hs_frame_slots_register, hs_window_size_register,   hs_stranded_profiler_register,
-        hs_span_cache_register, hs_observer_register,
+        hs_span_cache_register,  hs_observer_register,
     };
     for (size_t i = 0; i < HS_COUNT(registrations); i++)
         if (registrations[i](module) < 0)

@@ -92,18 +92,12 @@ static hs_status add_given(prove_options *opts, hs_given_kind kind, hs_error *er
 
 static hs_status parse_options(int argc, char **argv, prove_options *opts, hs_error *err) {
     static const struct option long_options[] = {
-        {"output", required_argument, NULL, 'o'},
-        {"format", required_argument, NULL, 'f'},
-        {"apply", optional_argument, NULL, 'a'},
-        {"budget", required_argument, NULL, 'b'},
-        {"steps", required_argument, NULL, 's'},
-        {"ignore", required_argument, NULL, 'i'},
-        {"patch", required_argument, NULL, 'p'},
-        {"try", required_argument, NULL, 't'},
-        {"env", required_argument, NULL, 'e'},
-        {"learn", no_argument, NULL, 'l'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"output", required_argument, NULL, 'o'}, {"format", required_argument, NULL, 'f'},
+        {"apply", optional_argument, NULL, 'a'},  {"budget", required_argument, NULL, 'b'},
+        {"steps", required_argument, NULL, 's'},  {"ignore", required_argument, NULL, 'i'},
+        {"patch", required_argument, NULL, 'p'},  {"try", required_argument, NULL, 't'},
+        {"env", required_argument, NULL, 'e'},    {"learn", no_argument, NULL, 'l'},
+        {"help", no_argument, NULL, 'h'},         {0},
     };
     /* Everything after the script, or after -m MODULE, belongs to the job. */
     while (!opts->job.module) {

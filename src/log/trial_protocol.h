@@ -64,10 +64,10 @@ typedef struct {
 } hs_trial_step;
 
 enum {
-    HS_JOB_ENDED = 1 << 0,        /* The process is about to exit. */
-    HS_JOB_MODEL_DRAWS = 1 << 1,  /* A model draws random numbers while it trains, as dropout does. */
-    HS_JOB_HIDES_CALLS = 1 << 2,  /* Some calls of models were inside compiled code or a CUDA graph. */
-    HS_JOB_CAN_SWITCH = 1 << 3,   /* It can run the other side's code. */
+    HS_JOB_ENDED = 1 << 0,       /* The process is about to exit. */
+    HS_JOB_MODEL_DRAWS = 1 << 1, /* A model draws random numbers while it trains, as dropout does. */
+    HS_JOB_HIDES_CALLS = 1 << 2, /* Some calls of models were inside compiled code or a CUDA graph. */
+    HS_JOB_CAN_SWITCH = 1 << 3,  /* It can run the other side's code. */
     HS_JOB_ON_GPU = 1 << 4,
     HS_JOB_KEEPS_WORKERS = 1 << 5, /* A loader has persistent workers. */
 };
@@ -84,18 +84,19 @@ typedef struct {
     int64_t device_bytes;  /* The peak. */
     int64_t cpu_ns;        /* Of the training thread, in the turn that has ended. */
     int64_t input_values;  /* In all the batches that it has trained on. */
-    int64_t dropped;       /* In a run without dropout: the values that it would have dropped; -1 if unknown. */
-    double epsilon;        /* The relative precision of the model's arithmetic. */
+    int64_t dropped; /* In a run without dropout: the values that it would have dropped; -1 if unknown. */
+    double epsilon;  /* The relative precision of the model's arithmetic. */
 } hs_job_status;
 
 typedef struct {
-    int64_t steps; /* To run before the next STATUS; may be 0. */
+    int64_t steps;         /* To run before the next STATUS; may be 0. */
     int64_t sends_weights; /* If nonzero, at once. */
     /* If above 0, blocks of this many steps run the two sides' code, in pairs and in random order. */
     int64_t switch_steps;
 } hs_turn_command;
 
-/* How a control run differs from the unchanged job: the variable HOTSTEP_VARIATION is "KIND:NUMBER:SIZE:D". If D is 1, the run has no dropout. */
+/* How a control run differs from the unchanged job: the variable HOTSTEP_VARIATION is "KIND:NUMBER:SIZE:D".
+ * If D is 1, the run has no dropout. */
 typedef enum {
     HS_VARY_NOTHING,
     HS_VARY_ROUNDING, /* The weights are scaled by random factors within SIZE of 1. */

@@ -24,8 +24,8 @@ static hs_status compare_without_dropout(hs_checking *checking, hs_runner *runne
         if (runs[side].failure.len || hs_runner_has_stopped(runner))
             return HS_OK;
     }
-    checking->check = (hs_result_check){&runs[HS_BEFORE].record, &runs[HS_AFTER].record, checking->check.effect,
-                                        .variation.without_dropout = true};
+    checking->check = (hs_result_check){&runs[HS_BEFORE].record, &runs[HS_AFTER].record,
+                                        checking->check.effect, .variation.without_dropout = true};
     return hs_result_check_begin(&checking->check) ? HS_OK : hs_fail_memory(err);
 }
 

@@ -13,8 +13,8 @@ typedef struct {
 
 /* Compares a pair that has run. `checking` borrows its records. False if out of memory. */
 HS_MUST_USE bool hs_checking_begin(hs_checking *checking, hs_pair *pair, hs_effect effect);
-/* Makes runs until the check is done, a control run fails, or the runner stops. `options` are those with which
- * the pair's sides ran. */
+/* Makes runs until the check is done, a control run fails, or the runner stops. `options` are those with
+ * which the pair's sides ran. */
 hs_status hs_checking_finish(hs_checking *checking, hs_runner *runner, const hs_run_options options[HS_SIDES],
                              hs_error *err);
 void hs_checking_free(hs_checking *checking);

@@ -10,7 +10,8 @@ static bool on_rank(void *context, const hs_analysis *analysis) {
     return !diagnosis->inference || hs_inference_first_rank(diagnosis->inference, analysis);
 }
 
-static hs_status run_to_end(hs_runner *runner, const hs_run_options *options, hs_job_run *run, hs_error *err) {
+static hs_status run_to_end(hs_runner *runner, const hs_run_options *options, hs_job_run *run,
+                            hs_error *err) {
     HS_TRY(hs_runner_stage(runner, options, run, err));
     HS_TRY(hs_runner_start(runner, options, run, err));
     struct pollfd fds[] = {{0}, {.fd = run->supervisor.result_fd, .events = POLLIN}};
@@ -27,7 +28,8 @@ static hs_status read_recording(const hs_runner *runner, hs_diagnosis *diagnosis
         hs_format_failure(&diagnosis->failure, runner, &diagnosis->run);
     diagnosis->report.on_rank = on_rank;
     diagnosis->report.on_rank_context = diagnosis;
-    HS_TRY(hs_input_add(&diagnosis->input, hs_path_in(diagnosis->run.folder.text, HS_TRIAL_RECORDING).text, err));
+    HS_TRY(hs_input_add(&diagnosis->input, hs_path_in(diagnosis->run.folder.text, HS_TRIAL_RECORDING).text,
+                        err));
     HS_TRY(hs_report_make(&diagnosis->report, &diagnosis->input, (hs_progress){0}, NULL, err));
     diagnosis->history.is_whole = ended_by_itself && !diagnosis->failure.len;
     return diagnosis->failure.failed ? hs_fail_memory(err) : HS_OK;

@@ -34,7 +34,8 @@ void hs_format_failure(hs_text *out, const hs_runner *runner, const hs_job_run *
     const hs_job *job = &run->supervisor.result.job;
     hs_slice exception = find_last_exception(hs_text_string(&run->output));
     if (job->signal > 0)
-        hs_text_printf(out, "it crashed: %s", job->oom_kills > 0 ? "out of memory" : strsignal((int)job->signal));
+        hs_text_printf(out, "it crashed: %s",
+                       job->oom_kills > 0 ? "out of memory" : strsignal((int)job->signal));
     else if (exception.len)
         hs_text_printf(out, "it crashed: %.*s", (int)exception.len, exception.at);
     else
@@ -71,7 +72,8 @@ hs_slice hs_find_rejection(const char *output, hs_words arguments) {
         hs_slice line = {output, strcspn(output, "\n")};
         bool is_traceback = *output == ' ';
         for (size_t i = 0; i < arguments.len && !is_traceback && is_complaint(line); i++)
-            if (mentions(line, arguments.at[i]) || memmem(line.at, line.len, ": error: ", strlen(": error: ")))
+            if (mentions(line, arguments.at[i]) ||
+                memmem(line.at, line.len, ": error: ", strlen(": error: ")))
                 last = line;
         output += line.len + (output[line.len] == '\n');
     }

@@ -38,7 +38,8 @@ static hs_status listen_in_folder(hs_live_run *run, hs_error *err) {
     return status;
 }
 
-hs_status hs_live_run_start(hs_live_run *run, hs_runner *runner, const hs_run_options *options, hs_error *err) {
+hs_status hs_live_run_start(hs_live_run *run, hs_runner *runner, const hs_run_options *options,
+                            hs_error *err) {
     assert(options->is_side && !run->runner);
     *run = (hs_live_run){.runner = runner, .listener_fd = -1};
     HS_TRY(hs_runner_stage(runner, options, &run->job, err));
@@ -185,14 +186,15 @@ static bool check_for_hang(hs_live_run *run, hang_timer *timer) {
         return true;
     if (!visit_processes(run, false, &cpu_ns))
         return false;
-    bool is_idle = timer->checked_ns && hs_share(cpu_ns - timer->cpu_ns, now_ns - timer->checked_ns) < IDLE_SHARE;
+    bool is_idle =
+        timer->checked_ns && hs_share(cpu_ns - timer->cpu_ns, now_ns - timer->checked_ns) < IDLE_SHARE;
     timer->checked_ns = now_ns;
     timer->cpu_ns = cpu_ns;
     run->has_hung = is_idle || waited_ns - timer->patience_ns > BUSY_PATIENCE_NS;
     if (run->has_hung) {
         int64_t steps = (int64_t)run->record.steps.len;
-        hs_text_printf(&run->failure, "it hung: after %s step%s, it did not go on for %s", hs_number(steps).text,
-                       hs_plural(steps), hs_duration(waited_ns).text);
+        hs_text_printf(&run->failure, "it hung: after %s step%s, it did not go on for %s",
+                       hs_number(steps).text, hs_plural(steps), hs_duration(waited_ns).text);
     }
     return true;
 }
@@ -221,7 +223,8 @@ hs_status hs_live_run_await(hs_live_run *run, int64_t patience_ns, hs_error *err
         if (!receive(run, &has_exited) || !check_for_hang(run, &timer))
             return hs_fail_memory(err);
         bool is_slow = hs_now_ns() - timer.start_ns >= CHECK_INTERVAL_NS;
-        if (is_slow && !run->has_hung && run->runner->live_count > 1 && hs_runner_free_bytes() < MIN_FREE_BYTES)
+        if (is_slow && !run->has_hung && run->runner->live_count > 1 &&
+            hs_runner_free_bytes() < MIN_FREE_BYTES)
             hs_text_add(&run->failure, "it ran out of memory");
         if (has_exited || run->failure.len)
             return end_job(run, err);

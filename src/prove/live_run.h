@@ -27,7 +27,7 @@ typedef struct {
     hs_job_run job;
     hs_live_state state;
     hs_side_record record; /* Of its lowest rank. */
-    hs_text failure;       /* Why the job failed, as a clause such as "it crashed: ...". Empty if it did not. */
+    hs_text failure; /* Why the job failed, as a clause such as "it crashed: ...". Empty if it did not. */
     bool has_hung;
     int listener_fd;
     int64_t world_size;
@@ -36,9 +36,10 @@ typedef struct {
 } hs_live_run;
 
 /* Starts the job, which runs to the end of its first step. */
-hs_status hs_live_run_start(hs_live_run *run, hs_runner *runner, const hs_run_options *options, hs_error *err);
-/* Waits until the run is no longer RUNNING. It counts as hung if it is idle after `patience_ns`, or still busy
- * some minutes later, as after compiling. */
+hs_status hs_live_run_start(hs_live_run *run, hs_runner *runner, const hs_run_options *options,
+                            hs_error *err);
+/* Waits until the run is no longer RUNNING. It counts as hung if it is idle after `patience_ns`, or still
+ * busy some minutes later, as after compiling. */
 hs_status hs_live_run_await(hs_live_run *run, int64_t patience_ns, hs_error *err);
 /* Gives a WAITING run a command, and awaits it. Does nothing in another state. */
 hs_status hs_live_run_command(hs_live_run *run, hs_turn_command command, int64_t patience_ns, hs_error *err);

@@ -12,8 +12,8 @@ enum { MIN_TURNS = 6 };
 /* Timing is precise enough at this error, or at this part of the gain. */
 #define TARGET_ERROR 0.015
 #define TARGET_ERROR_OF_GAIN 0.08
-/* Candidates are compared over this many turns, if not over the plan's least steps. A later one is less likely
- * to help, and so must beat the best so far by this factor. */
+/* Candidates are compared over this many turns, if not over the plan's least steps. A later one is less
+ * likely to help, and so must beat the best so far by this factor. */
 enum { SELECTION_TURNS = 3 };
 #define MIN_CANDIDATE_LEAD 1.1
 /* What is left of the budget for comparing the results. */
@@ -56,8 +56,10 @@ static int64_t timed_steps(const hs_side_record *record) {
 /* What the rest of the job would take at the pace so far; 0 if its length is unknown. */
 static int64_t rest_ns(const pair_state *s) {
     const hs_side_record *before = &s->pair->before.record;
-    int64_t left = hs_side_record_length(before) + 1 - (int64_t)before->steps.len; /* With what follows them. */
-    return left > 0 ? hs_scale(hs_now_ns() - s->turns.timed_start_ns, hs_share(left, timed_steps(before))) : 0;
+    int64_t left =
+        hs_side_record_length(before) + 1 - (int64_t)before->steps.len; /* With what follows them. */
+    return left > 0 ? hs_scale(hs_now_ns() - s->turns.timed_start_ns, hs_share(left, timed_steps(before)))
+                    : 0;
 }
 
 static bool needs_more_timing(const pair_state *s, const hs_side_record *after) {
@@ -78,13 +80,15 @@ static bool needs_more_checking(const pair_state *s, const hs_side_record *after
         return true;
     /* A side that runs alone does not know yet what its patched twin will keep between epochs. */
     const hs_side_record *before = &s->pair->before.record;
-    hs_doubt doubt = hs_doubt_of(before, after, plan->adds_cache || (after == before && before->dataset_write.len));
+    hs_doubt doubt =
+        hs_doubt_of(before, after, plan->adds_cache || (after == before && before->dataset_write.len));
     bool needs_the_end = doubt == HS_DOUBT_DATASET_WRITE || doubt == HS_DOUBT_LENGTH;
     return doubt != HS_DOUBT_NONE && now_ns + (needs_the_end ? left_ns : 0) < plan->deadline_ns;
 }
 
 static bool has_time_for_turn(const pair_state *s) {
-    return hs_turns_can_go_on(&s->turns) && hs_runner_budget_left_ns(s->runner) > RESERVE_NS + s->turns.turn_ns;
+    return hs_turns_can_go_on(&s->turns) &&
+           hs_runner_budget_left_ns(s->runner) > RESERVE_NS + s->turns.turn_ns;
 }
 
 /* `after` is the leader itself, if that runs alone. */
@@ -171,8 +175,8 @@ static hs_status run_in_sequence(pair_state *s, hs_error *err) {
     return hs_pair_run_again(s->runner, &options, &pair->before.record, hs_pair_after(pair), err);
 }
 
-/* Two runs can get in each other's way, through memory, a GPU, a port or a lock. So a side that has crashed is
- * run again by itself, as far as the other side came. Sets `*fails_alone` if it crashes then too. */
+/* Two runs can get in each other's way, through memory, a GPU, a port or a lock. So a side that has crashed
+ * is run again by itself, as far as the other side came. Sets `*fails_alone` if it crashes then too. */
 static hs_status retry_alone(pair_state *s, bool *fails_alone, hs_error *err) {
     hs_live_run *after = hs_pair_after(s->pair);
     hs_run_options options = hs_pair_options(s->plan, s->pair->chosen, HS_AFTER);

@@ -7,24 +7,26 @@
 #include "prove/turns.h"
 
 typedef struct {
-    hs_patches base; /* The patches that both sides have. */
-    hs_candidates *candidates; /* Of several, the quickest is chosen early. Each gets its `speedup`. */
+    hs_patches base;              /* The patches that both sides have. */
+    hs_candidates *candidates;    /* Of several, the quickest is chosen early. Each gets its `speedup`. */
     int64_t min_steps, max_steps; /* 0 is no limit. */
     bool has_steady_allocator;
     bool adds_cache;
-    /* If not NULL, a finished run without the patch, which the pair takes over. Only the patched side runs. */
+    /* If not NULL, a finished run without the patch, which the pair takes over. Only the patched side runs.
+     */
     hs_live_run *earlier_run;
     /* The rest is for a pair whose results are to be compared, and otherwise 0. */
     int64_t explore_ns;   /* It goes on for this long, even once the timing is clear; */
     int64_t whole_job_ns; /* and to the job's end, if all of it takes no longer than this; */
-    int64_t deadline_ns;  /* and until then, by hs_now_ns, while there is a doubt that more steps can settle. */
+    int64_t
+        deadline_ns; /* and until then, by hs_now_ns, while there is a doubt that more steps can settle. */
 } hs_pair_plan;
 
 /* Zero-initialise it. It must not move. */
 typedef struct {
     hs_live_run before, candidates[HS_MAX_CANDIDATES];
-    size_t chosen;     /* Among the plan's candidates. */
-    size_t tried;      /* The first this many of them were run. */
+    size_t chosen; /* Among the plan's candidates. */
+    size_t tried;  /* The first this many of them were run. */
     hs_pair_speed speed;
     bool took_turns;
     int64_t rest_ns; /* About what both sides would take for the rest of the job; 0 if unknown. */

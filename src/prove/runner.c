@@ -59,8 +59,8 @@ hs_status hs_runner_stage(hs_runner *runner, const hs_run_options *options, hs_j
     if (!options->is_side)
         return HS_OK;
     hs_command unused;
-    return hs_patcher_stage(&runner->patcher, options->other_patches, hs_path_in(run->folder.text, "other").text,
-                            &unused, err);
+    return hs_patcher_stage(&runner->patcher, options->other_patches,
+                            hs_path_in(run->folder.text, "other").text, &unused, err);
 }
 
 hs_status hs_runner_start(hs_runner *runner, const hs_run_options *options, hs_job_run *run, hs_error *err) {
@@ -97,7 +97,8 @@ hs_status hs_runner_end(hs_runner *runner, hs_job_run *run, hs_error *err) {
         return HS_OK;
     runner->live_count--;
     HS_TRY(hs_supervisor_end(&run->supervisor, err));
-    return hs_path_read(hs_path_in(run->folder.text, HS_TRIAL_OUTPUT).text, MAX_OUTPUT_BYTES, &run->output, err);
+    return hs_path_read(hs_path_in(run->folder.text, HS_TRIAL_OUTPUT).text, MAX_OUTPUT_BYTES, &run->output,
+                        err);
 }
 
 void hs_runner_discard(hs_runner *runner, hs_job_run *run) {

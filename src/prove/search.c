@@ -28,7 +28,8 @@
 /* A patch that made no change is tried again if its finding is now major, and its saving has grown by this
  * factor, as happens when other patches remove a larger cost. */
 #define RETRY_SAVING_GROWTH 1.5
-/* A trial takes at least this long, beside its start-up. The usual time is for saying what budget would do. */
+/* A trial takes at least this long, beside its start-up. The usual time is for saying what budget would do.
+ */
 #define MIN_TRIAL_NS (3 * HS_SECOND)
 #define USUAL_TRIAL_NS (20 * HS_SECOND)
 /* If a finding's own fix gives this speed-up, its fallback is not tried. */
@@ -83,10 +84,11 @@ static hs_status fail_unpatched(const char *failure, hs_error *err) {
 }
 
 static hs_status fail_without_steps(const hs_search *s, hs_error *err) {
-    return hs_fail(err, HS_ERR_USAGE,
-                   "the job took too few steps in the time budget of %s s to try a patch on; --budget should be "
-                   "at least three times its start-up",
-                   hs_number(s->budget_s).text);
+    return hs_fail(
+        err, HS_ERR_USAGE,
+        "the job took too few steps in the time budget of %s s to try a patch on; --budget should be "
+        "at least three times its start-up",
+        hs_number(s->budget_s).text);
 }
 
 /* Fails if the unpatched job failed too early for any trial. Otherwise warns of what the diagnosis missed. */
@@ -189,8 +191,8 @@ static double gain_of(const hs_proof *proof, size_t index) {
 
 /* Tries a finding's own fix, and its fallback, which caches the samples. Either may have no candidates.
  * Workers and a cache each remove most of the other's gain, so only the better of the two can win. */
-static hs_status try_fixes(hs_search *s, hs_trial trial, const hs_candidates *own, const hs_candidates *fallback,
-                           hs_error *err) {
+static hs_status try_fixes(hs_search *s, hs_trial trial, const hs_candidates *own,
+                           const hs_candidates *fallback, hs_error *err) {
     hs_proof *proof = &s->proof;
     const hs_step_history *history = &s->diagnoses[trial.round - 1].history;
     const hs_fix_request *request = &trial.finding->fix_request;
@@ -205,7 +207,8 @@ static hs_status try_fixes(hs_search *s, hs_trial trial, const hs_candidates *ow
         HS_TRY(run_trial(s, caching, fallback, false, err));
     if (proof->trials.len == first)
         return HS_OK;
-    bool cache_is_faster = proof->trials.len == first + 2 && proof->trials.at[first + 1].result.verdict == HS_FASTER;
+    bool cache_is_faster =
+        proof->trials.len == first + 2 && proof->trials.at[first + 1].result.verdict == HS_FASTER;
     double cache_gain = cache_is_faster ? gain_of(proof, first + 1) : 0;
     if (proof->trials.at[first].is_provisional && cache_gain < proof->trials.at[first].result.speedup.high)
         HS_TRY(repeat_in_full(s, trial, first, own, err));
@@ -219,7 +222,8 @@ static hs_status try_fixes(hs_search *s, hs_trial trial, const hs_candidates *ow
 /* Showing that a patch gains nothing takes the longest of all. */
 static bool saves_too_little(const hs_search *s, const hs_finding *finding) {
     bool is_wanted = s->wanted >> hs_rule_index(finding->rule) & 1;
-    return !is_wanted && finding->severity < HS_ERROR && finding->saving > 0 && finding->saving < HS_MIN_CHANGE / 2;
+    return !is_wanted && finding->severity < HS_ERROR && finding->saving > 0 &&
+           finding->saving < HS_MIN_CHANGE / 2;
 }
 
 /* Says why a finding got no trial. Returns NULL if its rule has no patch for it. */
@@ -249,8 +253,10 @@ static hs_status try_finding(hs_search *s, int64_t round, const hs_finding *find
     bool is_eligible = s->diagnoses[round].history.steps.len && !saves_too_little(s, finding) &&
                        (round == 0 || finding->severity > HS_NOTE);
     hs_candidates none = {0};
-    const hs_candidates *own = is_worth_trying(proof, finding, &proposal->primary) ? &proposal->primary : &none;
-    const hs_candidates *fallback = is_worth_trying(proof, finding, &proposal->fallback) ? &proposal->fallback : &none;
+    const hs_candidates *own =
+        is_worth_trying(proof, finding, &proposal->primary) ? &proposal->primary : &none;
+    const hs_candidates *fallback =
+        is_worth_trying(proof, finding, &proposal->fallback) ? &proposal->fallback : &none;
     bool worth_trying = is_eligible && (own->len || fallback->len);
     if (worth_trying)
         HS_TRY(try_fixes(s, trial, own, fallback, err));
@@ -280,7 +286,8 @@ static hs_status try_together(hs_search *s, int64_t round, hs_patches patches, c
     if (clash)
         return add_warning(s, err, "%s, so they were not tried together", clash);
     hs_trial together = {.round = round + 1};
-    hs_candidate combined = {.title = title, .patches = patches, .effect = HS_EFFECT_NONE, .batch_ratio = 1, .speedup = 1};
+    hs_candidate combined = {
+        .title = title, .patches = patches, .effect = HS_EFFECT_NONE, .batch_ratio = 1, .speedup = 1};
     for (const hs_trial *trial = s->proof.trials.at; trial != hs_vec_end(&s->proof.trials); trial++)
         if (hs_trial_is_single(trial) && hs_trial_is_in(trial, patches))
             merge_trial(&together, &combined, trial);
@@ -324,7 +331,8 @@ static hs_status keep_winners(hs_search *s, int64_t round, size_t first_trial, h
     size_t trials_before = proof->trials.len;
     if (all != best)
         HS_TRY(try_together(s, round, all, s->given.len ? "the faster changes" : "the faster patches", err));
-    const hs_trial_result *together = proof->trials.len > trials_before ? &hs_vec_last(&proof->trials)->result : NULL;
+    const hs_trial_result *together =
+        proof->trials.len > trials_before ? &hs_vec_last(&proof->trials)->result : NULL;
     if (together && together->verdict == HS_FASTER &&
         (all == proof->kept || together->speedup.high >= proof->kept_speedup.low)) {
         proof->kept = all;
@@ -415,14 +423,16 @@ static hs_status try_given_changes(hs_search *s, hs_error *err) {
     for (size_t i = 0; i < s->given.len; i++) {
         hs_candidates candidates = {.at = {s->given.at[i]}, .len = 1};
         size_t trials_before = proof->trials.len;
-        HS_TRY(run_trial(s, (hs_trial){.is_given = true, .round = 1}, &candidates, i + 1 == s->given.len, err));
+        HS_TRY(
+            run_trial(s, (hs_trial){.is_given = true, .round = 1}, &candidates, i + 1 == s->given.len, err));
         if (proof->trials.len == trials_before)
             HS_TRY(add_warning(s, err, "not tried: %s", s->given.at[i].title));
         else
             rejected += hs_vec_last(&proof->trials)->failure == HS_FAILS_ON_ARGUMENTS;
     }
     if (rejected == s->given.len)
-        return hs_fail(err, HS_ERR_USAGE, "cannot %s: %s", proof->trials.at->chosen.title, proof->trials.at->reason);
+        return hs_fail(err, HS_ERR_USAGE, "cannot %s: %s", proof->trials.at->chosen.title,
+                       proof->trials.at->reason);
     return keep_winners(s, 0, 0, err);
 }
 
@@ -439,8 +449,9 @@ static hs_status warn_of_early_end(hs_search *s, hs_error *err) {
 }
 
 hs_status hs_search_run(hs_search *s, hs_error *err) {
-    static const char *const isolation_names[] = {
-        [HS_ISOLATION_OVERLAY] = "overlay", [HS_ISOLATION_LANDLOCK] = "landlock", [HS_ISOLATION_NONE] = "none"};
+    static const char *const isolation_names[] = {[HS_ISOLATION_OVERLAY] = "overlay",
+                                                  [HS_ISOLATION_LANDLOCK] = "landlock",
+                                                  [HS_ISOLATION_NONE] = "none"};
     hs_runner *runner = s->runner;
     hs_proof *proof = &s->proof;
     assert(runner->is_open && s->budget_s > 0);

@@ -17,13 +17,13 @@ typedef struct {
     hs_rule_set ignored;
     hs_rule_set wanted; /* Their patches are tried, however little they would save. */
     int64_t budget_s;
-    int64_t steps;          /* The length of every run; 0 lets the search choose. */
-    hs_given_changes given; /* Owned. */
+    int64_t steps;                                /* The length of every run; 0 lets the search choose. */
+    hs_given_changes given;                       /* Owned. */
     hs_diagnosis diagnoses[HS_MAX_SEARCH_ROUNDS]; /* One for each round. They own the proof's findings. */
     hs_proof proof;
     hs_live_run longest_run; /* As in hs_trial_context. */
-    hs_text job_output;    /* What the job printed, if it has failed without any patch. */
-    int64_t untried_count; /* The trials that the budget had no room for. */
+    hs_text job_output;      /* What the job printed, if it has failed without any patch. */
+    int64_t untried_count;   /* The trials that the budget had no room for. */
 } hs_search;
 
 /* Fills `search->proof`. An interrupt or the end of the budget is no error: the proof then holds the verdicts

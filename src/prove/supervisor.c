@@ -1,6 +1,7 @@
 /* supervisor.c: the supervisor process, and hotstep's side of starting and ending it.
  *
- *   hotstep --fork--> supervisor (own session, subreaper) --exec--> job (isolated) --> workers, ranks, daemons
+ *   hotstep --fork--> supervisor (own session, subreaper) --exec--> job (isolated) --> workers, ranks,
+ * daemons
  *
  * The supervisor's states:
  *
@@ -58,9 +59,11 @@ static bool steady_allocator(void) {
 static bool set_side_variables(const hs_supervisor_options *options) {
     hs_variation variation = options->variation;
     char text[64];
-    snprintf(text, sizeof text, "%d:%d:%de-9:%d", variation.kind, variation.number, (int)(variation.size * 1e9), variation.without_dropout);
+    snprintf(text, sizeof text, "%d:%d:%de-9:%d", variation.kind, variation.number,
+             (int)(variation.size * 1e9), variation.without_dropout);
     return setenv("HOTSTEP_SIDE", options->is_side ? "1" : "", 1) == 0 &&
-           setenv("HOTSTEP_VARIATION", text, 1) == 0 && (!options->has_steady_allocator || steady_allocator());
+           setenv("HOTSTEP_VARIATION", text, 1) == 0 &&
+           (!options->has_steady_allocator || steady_allocator());
 }
 
 /* Prepares the streams, folders and environment that the job inherits. All runs have one hash seed, unless
@@ -80,8 +83,9 @@ static hs_status set_up(const hs_supervisor_options *options, hs_error *err) {
     return hs_environment_enable_recorder(options->package, recording.text, options->recorder, err);
 }
 
-/* Runs in the job's process, before exec. In a process group of its own, a stopped job gets SIGHUP and SIGCONT
- * from the kernel if even the supervisor is killed. If memory runs out, the trial is what should die. */
+/* Runs in the job's process, before exec. In a process group of its own, a stopped job gets SIGHUP and
+ * SIGCONT from the kernel if even the supervisor is killed. If memory runs out, the trial is what should die.
+ */
 static hs_status prepare_job(void *context, hs_error *err) {
     const hs_supervisor_options *options = context;
     setpgid(0, 0);
@@ -218,7 +222,8 @@ static _Noreturn void supervisor_main(const hs_supervisor_options *options, pid_
     _exit(written == sizeof result ? 0 : 1);
 }
 
-hs_status hs_supervisor_start(hs_supervisor *supervisor, const hs_supervisor_options *options, hs_error *err) {
+hs_status hs_supervisor_start(hs_supervisor *supervisor, const hs_supervisor_options *options,
+                              hs_error *err) {
     int result_pipe[2];
     if (pipe2(result_pipe, O_CLOEXEC) != 0)
         return hs_fail_os(err, "cannot start a trial");

@@ -65,7 +65,8 @@ static hs_status measure_in_fresh_run(switching *s, hs_runner *runner, const hs_
     HS_TRY(hs_live_run_start(run, runner, options, err));
     HS_TRY(hs_turns_warm_up(&turns, err));
     bool trains = hs_pair_after(s->pair)->record.trains;
-    while (hs_turns_can_go_on(&turns) && (!(run->record.status.flags & HS_JOB_CAN_SWITCH) || run->record.trains != trains))
+    while (hs_turns_can_go_on(&turns) &&
+           (!(run->record.status.flags & HS_JOB_CAN_SWITCH) || run->record.trains != trains))
         HS_TRY(hs_turns_take(&turns, err));
     return measure_in(s, run, err);
 }
@@ -82,7 +83,8 @@ hs_status hs_switching_measure(hs_runner *runner, hs_pair *pair, const hs_run_op
         s.block_steps = (int64_t)ceil(GPU_BLOCK_NS / step_ns);
     s.turn_steps = 2 * s.block_steps * (int64_t)ceil(TURN_NS / (2 * (double)s.block_steps * step_ns));
     hs_status status = hs_live_run_can_step(after) ? measure_in(&s, after, err) : HS_OK;
-    for (int i = 0; status == HS_OK && !s.is_done && i < MAX_FRESH_RUNS && !hs_runner_has_stopped(runner); i++) {
+    for (int i = 0; status == HS_OK && !s.is_done && i < MAX_FRESH_RUNS && !hs_runner_has_stopped(runner);
+         i++) {
         hs_live_run run = {0};
         status = measure_in_fresh_run(&s, runner, options, &run, err);
         hs_live_run_free(&run);

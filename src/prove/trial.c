@@ -188,7 +188,8 @@ static bool take_failure(trial_state *s, hs_pair *pair) {
         hs_text_append(s->context->job_output, hs_text_slice(&pair->before.job.output));
         s->trial->failure = HS_FAILS_UNPATCHED;
     } else if (after->failure.len) {
-        hs_slice rejection = hs_find_rejection(hs_text_string(&after->job.output), s->trial->change.arguments);
+        hs_slice rejection =
+            hs_find_rejection(hs_text_string(&after->job.output), s->trial->change.arguments);
         bool is_rejected = rejection.len && !after->record.steps.len;
         s->trial->failure = is_rejected ? HS_FAILS_ON_ARGUMENTS : HS_FAILS_PATCHED;
         if (is_rejected)
@@ -204,7 +205,8 @@ static bool take_failure(trial_state *s, hs_pair *pair) {
 static hs_status finish_checking(trial_state *s, hs_error *err) {
     if (s->checking.is_done)
         return HS_OK;
-    hs_run_options options[HS_SIDES] = {hs_pair_options(&s->plan, 0, HS_BEFORE), hs_pair_options(&s->plan, 0, HS_AFTER)};
+    hs_run_options options[HS_SIDES] = {hs_pair_options(&s->plan, 0, HS_BEFORE),
+                                        hs_pair_options(&s->plan, 0, HS_AFTER)};
     show_stage(s, "finding out whether chance explains the other results");
     return hs_checking_finish(&s->checking, s->context->runner, options, err);
 }
@@ -226,7 +228,8 @@ static hs_status time_in_one_process(trial_state *s, hs_error *err) {
     HS_TRY(hs_switching_measure(s->context->runner, &s->first, &options, &speedup, err));
     if (fabs(speedup.value - s->speedup.value) <= MAX_DISAGREEMENT * s->speedup.error) {
         s->speedup = speedup;
-        s->speed_is_settled = !hs_runner_has_stopped(s->context->runner) || hs_switched_speed_is_settled(speedup);
+        s->speed_is_settled =
+            !hs_runner_has_stopped(s->context->runner) || hs_switched_speed_is_settled(speedup);
         s->trial->result.method = HS_IN_ONE_PROCESS;
     }
     return HS_OK;
@@ -253,7 +256,8 @@ static hs_status time_in_fresh_pairs(trial_state *s, hs_error *err) {
         if (is_timed && !hs_runner_has_stopped(runner)) {
             estimates[result->pairs++] = pair.speed.speedup;
             s->speedup = hs_paired_mean(estimates, result->pairs);
-            s->speed_is_settled = result->pairs == MAX_PAIRS || hs_speed_is_settled(s->speedup, result->pairs);
+            s->speed_is_settled =
+                result->pairs == MAX_PAIRS || hs_speed_is_settled(s->speedup, result->pairs);
         }
         hs_pair_free(&pair);
         if (!is_timed)
@@ -286,7 +290,8 @@ static void suggest_budget(trial_state *s, int64_t more_ns) {
     if (s->context->max_steps && s->trial->result.steps >= s->context->max_steps && s->doubt)
         hs_text_add(&s->reason, "; more --steps would go further");
     else if (!runner->interrupt_signal)
-        hs_text_printf(&s->reason, "; --budget %lld should do", (long long)hs_budget_for(needed_ns * (s->context->is_last ? 3 : 6) / 2));
+        hs_text_printf(&s->reason, "; --budget %lld should do",
+                       (long long)hs_budget_for(needed_ns * (s->context->is_last ? 3 : 6) / 2));
 }
 
 /* Returns whether there is a reason to leave the trial undecided, and then sets that. */
@@ -331,7 +336,8 @@ static void give_verdict(trial_state *s) {
     }
     if (check->variation.number > 1 && !isnan(result->loss_distance)) {
         bool has_other_seeds = check->variation.kind >= HS_VARY_STREAMS;
-        *(has_other_seeds ? &result->seed_distance : &result->repeat_distance) = check->control_gaps[HS_ASPECT_CURVE];
+        *(has_other_seeds ? &result->seed_distance : &result->repeat_distance) =
+            check->control_gaps[HS_ASPECT_CURVE];
     }
     if (changes_results(s)) {
         result->verdict = HS_CHANGES_RESULTS;
@@ -377,8 +383,8 @@ static hs_status run_stages(trial_state *s, hs_error *err) {
         HS_TRY(hs_live_run_end(hs_pair_after(&s->first), err));
     }
     if (trial->failure)
-        trial->result = (hs_trial_result){HS_FAILED, {NAN, NAN, NAN}, .loss_distance = NAN, .seed_distance = NAN,
-                                          .repeat_distance = NAN};
+        trial->result = (hs_trial_result){
+            HS_FAILED, {NAN, NAN, NAN}, .loss_distance = NAN, .seed_distance = NAN, .repeat_distance = NAN};
     else
         give_verdict(s);
     trial->is_provisional &= trial->result.verdict == HS_UNDECIDED && !s->speed_is_settled;

@@ -18,13 +18,13 @@ typedef struct {
     int64_t job_steps;            /* Its length; 0 if unknown. */
     hs_live_run *longest_run;     /* Of the job as the user wrote it. Trials use it, and replace it. */
     int64_t peak_bytes;           /* What one run of the job needs; 0 if unknown. */
-    bool is_last; /* No other trial is waiting for the budget. */
+    bool is_last;                 /* No other trial is waiting for the budget. */
     bool is_thorough;             /* Nothing is known of the patch, so more of the job is compared. */
     hs_text *job_output;          /* Receives what the job printed, if it fails without the patch. */
 } hs_trial_context;
 
 /* Runs a trial of `candidates`, of which there must be at least one. The caller sets the trial's finding,
- * rules, round, base, min_steps and is_provisional, and zeroes the rest, which this fills. If the runner stops before the job's first
- * timed steps, there is no verdict, and `trial->change.diff` stays NULL. */
+ * rules, round, base, min_steps and is_provisional, and zeroes the rest, which this fills. If the runner
+ * stops before the job's first timed steps, there is no verdict, and `trial->change.diff` stays NULL. */
 hs_status hs_trial_run(const hs_trial_context *context, const hs_candidates *candidates, hs_trial *trial,
                        hs_error *err);

@@ -30,6 +30,12 @@ NAMES = {key: name for key, name in vars(compat).items() if isinstance(name, com
 STEPS = 12
 NEVER_REPORTED = {"COMPILED_CHILD", "ACCUMULATE_GRAD", "COMPILED_AUTOGRAD_IS_ON", "TRACE_ONLY"}
 NEVER_REPORTED |= {key for key, name in NAMES.items() if name.owner_path[:1] == ["lib"]}
+NEVER_REPORTED |= {
+    "NEXT_INDEX",
+    "FETCH_BY_INDEX",
+    "FETCH_FROM_STREAM",
+    "COMPILED_CALL_IMPL",
+}  # Only trials use them.
 NO_WINDOWS = {key for key, name in NAMES.items() if "takes no windows" in name.loss}
 
 TOOLKIT = {"DISPATCH_MODE", "HAS_STORAGE", "STORAGE_ADDRESS", "PRESERVE_VERSION"}

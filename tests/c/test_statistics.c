@@ -180,7 +180,8 @@ static hs_side_record random_record(void) {
         float rows[14];
         for (size_t i = 0; i < HS_COUNT(rows); i++)
             rows[i] = values[random_below(HS_COUNT(values))];
-        hs_trial_step step = {1 + random_below(9), random_below(3), random_below(2), random_below(16), 0, rows[0]};
+        hs_trial_step step = {
+            1 + random_below(9), random_below(3), random_below(2), random_below(16), 0, rows[0]};
         hs_job_status status = {random_below(64), random_below(20)};
         uint32_t kind = random_below(HS_MESSAGE_STATUS + 2);
         if (kind == HS_MESSAGE_STATUS)
@@ -188,7 +189,8 @@ static hs_side_record random_record(void) {
         else if (kind == HS_MESSAGE_HELLO || kind == HS_MESSAGE_STEP)
             send(&record, HS_MESSAGE_STEP, step);
         else
-            CHECK(hs_side_record_add(&record, kind, (hs_slice){(const char *)rows, random_below(sizeof rows)}));
+            CHECK(
+                hs_side_record_add(&record, kind, (hs_slice){(const char *)rows, random_below(sizeof rows)}));
         if (random_below(3) == 0)
             CHECK(hs_vec_push(&record.turn_ends, record.steps.len));
     }

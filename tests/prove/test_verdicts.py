@@ -1,14 +1,12 @@
-"""`hotstep prove` from end to end. The scripts sleep rather than compute, so verdicts do not depend on load."""
+"""`hotstep prove` with its own patches. The scripts sleep rather than compute, so verdicts do not depend on load."""
 
-import json
-import os
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
+from proving import files, job_processes, prove
 
 from jobs import QUICK_IMPORT, eventually, write
 from support import EXECUTABLE, environment, hotstep, refusal
@@ -53,25 +51,6 @@ def job(per_sample):
     write(DATA.format(per_sample), "data.py")
     Path("model.pt").write_text("precious")
     return write(TRAIN)
-
-
-def files():
-    return {path.name: path.read_bytes() for path in Path().iterdir() if path.is_file()}
-
-
-def prove(*words, **options):
-    return json.loads(
-        hotstep("prove", "--ignore", "tiny-batch", "--format", "json", *words, **options).stdout
-    )
-
-
-def job_processes():
-    """The other processes that are running in the test's folder."""
-    return [
-        each
-        for each in psutil.process_iter(["cwd"])
-        if each.info["cwd"] == os.getcwd() and each.pid != os.getpid()
-    ]
 
 
 @pytest.mark.preloaded

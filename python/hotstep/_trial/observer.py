@@ -140,7 +140,9 @@ class Observer:
         )
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            return compiled(*args, **kwargs) if torch.compiler.is_compiling() else hook(model, *args, **kwargs)
+            return (
+                compiled(*args, **kwargs) if torch.compiler.is_compiling() else hook(model, *args, **kwargs)
+            )
 
         setattr(model, compat.COMPILED_CALL_IMPL.attribute, functools.wraps(compiled)(call))
 

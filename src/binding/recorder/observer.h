@@ -1,4 +1,5 @@
-/* observer.h: in a trial of `hotstep prove`, shows each step's model calls and losses to an observer in Python
+/* observer.h: in a trial of `hotstep prove`, shows each step's model calls and losses to an observer in
+ * Python
  * (_trial/observer.py), which may keep the job waiting between steps. The recorder's own checks of health and
  * trends are then off. The protocol TrialObserver in _engine.pyi says what each method gets.
  *

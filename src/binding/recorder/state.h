@@ -20,7 +20,7 @@
 #include <signal.h>
 
 typedef struct {
-    PyObject *session; /* The recorder's Python half; see session.h. */
+    PyObject *session;  /* The recorder's Python half; see session.h. */
     PyObject *observer; /* NULL except in a trial; see observer.h. */
     bool armed, recording;
     hs_recorder recorder;          /* Zeroed unless `recording`. */

@@ -21,8 +21,9 @@ static void format_count(hs_text *out, const hs_gaps *gaps, hs_aspect aspect) {
         [HS_ASPECT_VARIETY] = {"sees", "distinct samples"},
         [HS_ASPECT_DROPPED] = {"drops", "values in dropout"},
     };
-    hs_text_printf(out, "it %s %s %s instead of %s", words[aspect][0], hs_number(gaps->counts[aspect][1]).text,
-                   words[aspect][1], hs_number(gaps->counts[aspect][0]).text);
+    hs_text_printf(out, "it %s %s %s instead of %s", words[aspect][0],
+                   hs_number(gaps->counts[aspect][1]).text, words[aspect][1],
+                   hs_number(gaps->counts[aspect][0]).text);
 }
 
 static void format_batches(hs_text *out, const hs_result_check *check) {
@@ -130,14 +131,17 @@ hs_doubt hs_doubt_of(const hs_side_record *before, const hs_side_record *after, 
     return adds_cache && is_early ? HS_DOUBT_CACHE : HS_DOUBT_NONE;
 }
 
-void hs_format_doubt(hs_text *out, hs_doubt doubt, const hs_side_record *before, const hs_side_record *after) {
+void hs_format_doubt(hs_text *out, hs_doubt doubt, const hs_side_record *before,
+                     const hs_side_record *after) {
     if (doubt == HS_DOUBT_UNREACHED && after->unreached.len)
         hs_text_printf(out, "%s of the patched code has not run yet", after->unreached.at);
     else if (doubt == HS_DOUBT_UNREACHED)
-        hs_text_printf(out, "%s, which the patch changes, has not run yet", hs_text_string(&before->unreached));
+        hs_text_printf(out, "%s, which the patch changes, has not run yet",
+                       hs_text_string(&before->unreached));
     else if (doubt == HS_DOUBT_DATASET_WRITE)
-        hs_text_printf(out, "%s may change the dataset later, which kept workers or cached samples would miss",
-                       hs_text_string(before->dataset_write.len ? &before->dataset_write : &after->dataset_write));
+        hs_text_printf(
+            out, "%s may change the dataset later, which kept workers or cached samples would miss",
+            hs_text_string(before->dataset_write.len ? &before->dataset_write : &after->dataset_write));
     else if (doubt == HS_DOUBT_CACHE)
         hs_text_add(out, "a cache shows what it does only in the second epoch, which has not ended");
     else if (doubt == HS_DOUBT_LENGTH)

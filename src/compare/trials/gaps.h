@@ -1,4 +1,5 @@
-/* gaps.h: how far one run's results are from the unchanged job's, in each of the aspects that are compared. */
+/* gaps.h: how far one run's results are from the unchanged job's, in each of the aspects that are compared.
+ */
 #pragma once
 
 #include "compare/trials/side_record.h"
@@ -31,8 +32,9 @@ enum { HS_FIRST_STEPS = 8, HS_EARLY_STEPS = 64 };
 
 typedef struct {
     double of[HS_ASPECTS]; /* Relative; 0 if there is no difference, and NaN if it cannot be measured. */
-    int64_t counts[HS_ASPECT_DROPOUT][2]; /* For an aspect that is a count: the unchanged job's, and the run's. */
-    bool starts_apart;                    /* The initial weights differ. */
+    int64_t counts[HS_ASPECT_DROPOUT]
+                  [2]; /* For an aspect that is a count: the unchanged job's, and the run's. */
+    bool starts_apart; /* The initial weights differ. */
 } hs_gaps;
 
 /* `other` must have come as far as `before`, unless one of them has ended. False if out of memory. */

@@ -15,7 +15,8 @@ static bool has_loss(const hs_side_record *record, size_t step) {
 }
 
 static bool is_comparable(const hs_side_record *a, const hs_side_record *b, size_t step) {
-    return has_loss(a, step) && has_loss(b, step) && (isfinite(loss_at(a, step)) || isfinite(loss_at(b, step)));
+    return has_loss(a, step) && has_loss(b, step) &&
+           (isfinite(loss_at(a, step)) || isfinite(loss_at(b, step)));
 }
 
 static double difference(const hs_side_record *a, const hs_side_record *b, size_t step) {

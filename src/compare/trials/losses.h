@@ -1,6 +1,6 @@
-/* losses.h: how far apart two sides' losses are, over the steps at which both have one. Distances are relative
- * to the first side's mean absolute loss, and NaN if there is no such step. NaN or Inf is infinitely far from
- * a finite loss; a step at which neither loss is finite says nothing. */
+/* losses.h: how far apart two sides' losses are, over the steps at which both have one. Distances are
+ * relative to the first side's mean absolute loss, and NaN if there is no such step. NaN or Inf is infinitely
+ * far from a finite loss; a step at which neither loss is finite says nothing. */
 #pragma once
 
 #include "compare/trials/side_record.h"

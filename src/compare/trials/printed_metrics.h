@@ -1,5 +1,5 @@
-/* printed_metrics.h: compares the evaluation metrics that two runs have printed, such as "val_acc: 0.93". A job
- * computes those outside its models, where nothing else is observed. */
+/* printed_metrics.h: compares the evaluation metrics that two runs have printed, such as "val_acc: 0.93". A
+ * job computes those outside its models, where nothing else is observed. */
 #pragma once
 
 #include "base/text.h"

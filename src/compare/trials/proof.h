@@ -19,8 +19,8 @@ typedef struct {
     hs_patches patches;
     hs_effect effect;
     double batch_ratio; /* The factor by which it changes the batch size. */
-    /* A first guess: from the few turns that chose among the candidates, and 0 if it failed in those; for several
-     * patches together, the product of theirs. */
+    /* A first guess: from the few turns that chose among the candidates, and 0 if it failed in those; for
+     * several patches together, the product of theirs. */
     double speedup;
 } hs_candidate;
 
@@ -66,8 +66,8 @@ typedef struct {
     bool is_whole, trains;
 
     hs_agreement agreement, loss_agreement;
-    /* hs_losses_distance from the unpatched side: of the patched one; of control runs with other seeds; and of
-     * those with the same. Each is NaN if it was not measured. */
+    /* hs_losses_distance from the unpatched side: of the patched one; of control runs with other seeds; and
+     * of those with the same. Each is NaN if it was not measured. */
     double loss_distance, seed_distance, repeat_distance;
 } hs_trial_result;
 
@@ -78,7 +78,8 @@ typedef struct {
     int64_t round;             /* Of diagnosis and trials, from 1. */
     hs_patches base;           /* The patches that both sides had. */
     int64_t min_steps;         /* That it takes to reach what the patch is meant to fix. */
-    /* Another patch may beat it, so it gets only one pair of runs. The trial clears this if that was enough. */
+    /* Another patch may beat it, so it gets only one pair of runs. The trial clears this if that was enough.
+     */
     bool is_provisional;
     hs_candidate chosen;
     hs_candidate others[HS_MAX_CANDIDATES - 1]; /* The candidates that lost. Ends early at a NULL title. */
@@ -99,13 +100,13 @@ typedef struct {
     HS_VEC(hs_trial) trials;
     HS_VEC(hs_unpatched) unpatched;
     HS_VEC(const char *) warnings;
-    hs_patches kept;        /* The patches that are faster, and work together. */
-    hs_ratio kept_speedup;  /* Of all those, against the job as it was. */
-    hs_change kept_change;  /* Likewise. */
-    hs_patches applied;     /* The patches that were written to the user's files. */
-    bool has_given;         /* The user gave the changes, and there was no diagnosis. */
-    const char *isolation;  /* What kept the trials' writes from the user's files. */
-    int64_t runs, wall_ns;  /* What the whole search took. */
+    hs_patches kept;       /* The patches that are faster, and work together. */
+    hs_ratio kept_speedup; /* Of all those, against the job as it was. */
+    hs_change kept_change; /* Likewise. */
+    hs_patches applied;    /* The patches that were written to the user's files. */
+    bool has_given;        /* The user gave the changes, and there was no diagnosis. */
+    const char *isolation; /* What kept the trials' writes from the user's files. */
+    int64_t runs, wall_ns; /* What the whole search took. */
 } hs_proof;
 
 /* Whether the trial is of one finding's fix or one given change, and not of several together. */

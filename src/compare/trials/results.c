@@ -18,7 +18,8 @@
 /* Weights this close show that training was the same, whichever part of the loss went through backward(). */
 #define SAME_WEIGHTS 0.01
 #define SAME_BATCH_SIZE 1.1
-/* Samples this far apart are other samples, or had another augmentation. Nearer ones were computed differently. */
+/* Samples this far apart are other samples, or had another augmentation. Nearer ones were computed
+ * differently. */
 #define OTHER_SAMPLES 0.2
 /* Outputs that differ by rounding may flip a few predictions, and move a metric by this share. */
 #define METRIC_ROUNDING 0.03
@@ -124,8 +125,10 @@ static bool draws_differently(const hs_side_record *before, const hs_side_record
 /* A patch that makes a batch's augmentation at once may draw as many random numbers, and use them in another
  * order. */
 static bool rearranges_draws(const hs_side_record *before, const hs_side_record *after) {
-    return before->steps.len > 1 && before->steps.at[0].step.random_state != before->steps.at[1].step.random_state &&
-           hs_inputs_distance(&before->inputs, &after->inputs, before->steps.at[0].inputs_end) > OTHER_SAMPLES;
+    return before->steps.len > 1 &&
+           before->steps.at[0].step.random_state != before->steps.at[1].step.random_state &&
+           hs_inputs_distance(&before->inputs, &after->inputs, before->steps.at[0].inputs_end) >
+               OTHER_SAMPLES;
 }
 
 static hs_variation choose_variation(const hs_result_check *check) {
@@ -133,7 +136,8 @@ static hs_variation choose_variation(const hs_result_check *check) {
     bool starts_alike = gaps->of[HS_ASPECT_FIRST_LOSSES] <= floor_of(check, HS_ASPECT_FIRST_LOSSES);
     if (!check->before->trains) /* One output that matches may only be from before the first draw. */
         starts_alike = gaps->of[HS_ASPECT_OUTPUTS] <= floor_of(check, HS_ASPECT_OUTPUTS);
-    bool has_moved_draws = draws_differently(check->before, check->after) || rearranges_draws(check->before, check->after);
+    bool has_moved_draws =
+        draws_differently(check->before, check->after) || rearranges_draws(check->before, check->after);
     if (check->effect != HS_EFFECT_NONE && !starts_alike && has_moved_draws)
         return (hs_variation){gaps->starts_apart ? HS_VARY_SEEDS : HS_VARY_STREAMS, 1};
     size_t equal_steps = hs_losses_common_steps(check->before, check->after, 0);
@@ -199,7 +203,8 @@ bool hs_result_check_blames_dropout(const hs_result_check *check) {
     const hs_side_record *before = check->before, *after = check->after;
     return check->effect != HS_EFFECT_NONE && !check->variation.without_dropout &&
            (before->status.flags & after->status.flags & HS_JOB_MODEL_DRAWS) &&
-           hs_losses_gap(before, after, 1) > FLT_EPSILON * 10 && hs_result_check_exceeds(check, HS_ASPECT_FIRST_LOSSES);
+           hs_losses_gap(before, after, 1) > FLT_EPSILON * 10 &&
+           hs_result_check_exceeds(check, HS_ASPECT_FIRST_LOSSES);
 }
 
 /* Trials give a loader the same random numbers with any workers (_trial/loader_seeds.py). Outside them it
@@ -226,7 +231,8 @@ static hs_agreement agreement_of_values(const hs_result_check *check, hs_aspect 
         return HS_RESULTS_UNSEEN;
     if (any_exceeds(check, HS_ASPECT_FIRST_LOSSES, last))
         return HS_RESULTS_DIFFERENT;
-    if ((!is_rounded && has_other_draws(check)) || check->variation.without_dropout || reshuffles_outside_trials(check->before, check->after))
+    if ((!is_rounded && has_other_draws(check)) || check->variation.without_dropout ||
+        reshuffles_outside_trials(check->before, check->after))
         return HS_RESULTS_WITHIN_SEEDS;
     if (!is_rounded)
         return HS_RESULTS_WITHIN_REPEATS;

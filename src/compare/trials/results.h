@@ -39,8 +39,8 @@ typedef struct {
 
 enum { HS_MAX_CONTROLS = 3 };
 
-/* Set the first four fields, and `variation.without_dropout` if the runs had none; zero the rest. It borrows the
- * records and the texts, and has nothing to free. */
+/* Set the first four fields, and `variation.without_dropout` if the runs had none; zero the rest. It borrows
+ * the records and the texts, and has nothing to free. */
 typedef struct {
     const hs_side_record *before, *after;
     hs_effect effect;

@@ -140,7 +140,8 @@ static double value_gap(float a, float b) {
 static double row_gap(const hs_output_row *a, const hs_output_row *b) {
     if (a->width != b->width)
         return fmin(value_gap(a->first, b->first), value_gap(a->last, b->last));
-    return fmax(value_gap(a->output.projection, b->output.projection), value_gap(a->output.norm, b->output.norm));
+    return fmax(value_gap(a->output.projection, b->output.projection),
+                value_gap(a->output.norm, b->output.norm));
 }
 
 static int compare_by_output(const void *left, const void *right) {
@@ -151,8 +152,8 @@ static hs_input_row key_of(const hs_output_row *row, bool by_output) {
     return by_output ? row->output : row->input;
 }
 
-/* The smallest gap to a row with the same input, or the same output, by which `sorted` is in order. Infinite if
- * there is none. */
+/* The smallest gap to a row with the same input, or the same output, by which `sorted` is in order. Infinite
+ * if there is none. */
 static double gap_by_key(const hs_output_row *row, const hs_output_row *sorted, size_t len, bool by_output) {
     hs_input_row key = key_of(row, by_output);
     float lowest = key.projection - (float)SAME_SAMPLE * key.norm;

@@ -1,5 +1,5 @@
-/* samples.h: compares the samples that went through two sides' models. A function that returns a bool is false
- * if out of memory. All take O(n log n) time. */
+/* samples.h: compares the samples that went through two sides' models. A function that returns a bool is
+ * false if out of memory. All take O(n log n) time. */
 #pragma once
 
 #include "compare/trials/side_record.h"
@@ -24,6 +24,6 @@ typedef struct {
     double first, all; /* For its first row; and the root mean square over all. */
 } hs_output_gaps;
 
-/* Finds each row's counterpart in `b`: at the same place from either end, or with the same input or output, whichever
- * is closest. So `b` may have more rows, in any order and in any batches. Neither may be empty. */
+/* Finds each row's counterpart in `b`: at the same place from either end, or with the same input or output,
+ * whichever is closest. So `b` may have more rows, in any order and in any batches. Neither may be empty. */
 HS_MUST_USE bool hs_outputs_gaps(const hs_output_rows *a, const hs_output_rows *b, hs_output_gaps *gaps);

@@ -41,7 +41,8 @@ static bool contains(input_set set, const hs_input_row *row) {
 }
 
 static size_t inputs_end(const hs_side_record *record, size_t steps_back) {
-    return record->steps.len > steps_back ? record->steps.at[record->steps.len - 1 - steps_back].inputs_end : 0;
+    return record->steps.len > steps_back ? record->steps.at[record->steps.len - 1 - steps_back].inputs_end
+                                          : 0;
 }
 
 /* Drops the new outputs whose input this step or the one before trained on. An input that both trained on

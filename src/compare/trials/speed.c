@@ -32,7 +32,8 @@ enum { MIN_TURNS_FOR_NOISE = 4 };
 bool hs_speed_goes_by_samples(const hs_side_record *before, const hs_side_record *after) {
     if (before->trains || after->trains)
         return hs_batch_size_differs(before, after);
-    return hs_side_record_samples(before, before->steps.len) && hs_side_record_samples(after, after->steps.len);
+    return hs_side_record_samples(before, before->steps.len) &&
+           hs_side_record_samples(after, after->steps.len);
 }
 
 /* The steps or samples, and the time, of some of a side's steps. */
@@ -65,8 +66,10 @@ static bool has_rare_step(const hs_side_record *record, size_t first, size_t end
 }
 
 /* Turns differ for real too, as when one evaluates or a cache has filled. So the noise is taken from the
- * typical difference between a turn and the last of its kind, and then summed by each turn's share of the time. */
-static bool measure_turn_error(const hs_side_record *const records[HS_SIDES], bool by_samples, double *error) {
+ * typical difference between a turn and the last of its kind, and then summed by each turn's share of the
+ * time. */
+static bool measure_turn_error(const hs_side_record *const records[HS_SIDES], bool by_samples,
+                               double *error) {
     size_t ends = (size_t)hs_min((int64_t)records[0]->turn_ends.len, (int64_t)records[1]->turn_ends.len);
     double *changes = hs_new(double, ends);
     if (!changes)
@@ -85,12 +88,14 @@ static bool measure_turn_error(const hs_side_record *const records[HS_SIDES], bo
         }
         double value = log(rates[HS_BEFORE] / rates[HS_AFTER]);
         const size_t *at = records[HS_BEFORE]->turn_ends.at;
-        double *last = &previous[has_rare_step(records[HS_BEFORE], at[turn - 1], at[turn], evaluation_is_rare)];
+        double *last =
+            &previous[has_rare_step(records[HS_BEFORE], at[turn - 1], at[turn], evaluation_is_rare)];
         if (isfinite(value) && isfinite(*last))
             changes[count++] = value - *last;
         *last = value;
     }
-    double noise = count < MIN_TURNS_FOR_NOISE ? ASSUMED_TURN_NOISE : hs_robust_deviation(changes, count) / M_SQRT2;
+    double noise =
+        count < MIN_TURNS_FOR_NOISE ? ASSUMED_TURN_NOISE : hs_robust_deviation(changes, count) / M_SQRT2;
     *error = noise * fmin(1, fmax(sqrt(squares[0]) / sums[0], sqrt(squares[1]) / sums[1]));
     free(changes);
     return true;
@@ -109,7 +114,8 @@ static double process_error(const hs_side_record *record, hs_pair_conditions con
 static stretch measure_side(const hs_side_record *record, hs_side side, bool by_samples, int64_t tail_ns,
                             hs_pair_speed *speed) {
     size_t first = record->turn_ends.at[0], end = *hs_vec_last(&record->turn_ends);
-    stretch timed = stretch_of(record, first, end, by_samples), warm_up = stretch_of(record, 0, first, by_samples);
+    stretch timed = stretch_of(record, first, end, by_samples),
+            warm_up = stretch_of(record, 0, first, by_samples);
     speed->startup_ns[side] = llround(fmax(0, warm_up.ns - warm_up.work * timed.ns / timed.work));
     timed.ns += (double)tail_ns;
     speed->timed_ns[side] = llround(timed.ns);
@@ -139,15 +145,16 @@ static double whole_ns(const hs_side_record *record) {
     return (double)(hs_side_record_ns(record, record->steps.len) + record->tail_ns);
 }
 
-bool hs_pair_speed_of(const hs_side_record *before, const hs_side_record *after, hs_pair_conditions conditions,
-                      hs_pair_speed *speed) {
+bool hs_pair_speed_of(const hs_side_record *before, const hs_side_record *after,
+                      hs_pair_conditions conditions, hs_pair_speed *speed) {
     const hs_side_record *const records[HS_SIDES] = {before, after};
     *speed = (hs_pair_speed){.speedup = {NAN, NAN, 1}};
     bool by_samples = hs_speed_goes_by_samples(before, after), is_whole = before->is_whole && after->is_whole;
     if (!has_timed_steps(before) || !has_timed_steps(after)) {
         /* A patch may leave too few steps to time, by making one call of many. */
         if (is_whole && before->steps.len && after->steps.len)
-            speed->speedup = (hs_estimate){log(whole_ns(before) / whole_ns(after)), STARTUP_ERROR / 2, PROCESS_ERROR_DOF};
+            speed->speedup =
+                (hs_estimate){log(whole_ns(before) / whole_ns(after)), STARTUP_ERROR / 2, PROCESS_ERROR_DOF};
         return true;
     }
     if (!measure_turn_error(records, by_samples, &speed->turn_error))
@@ -206,7 +213,8 @@ static hs_estimate ratio_of_sums(const hs_block_pairs *blocks, double max_ns) {
                            fmin(pair->ns[HS_AFTER], max_ns) / sums[HS_AFTER],
                        2);
     double count = (double)blocks->len;
-    return (hs_estimate){log(sums[HS_BEFORE] / sums[HS_AFTER]), sqrt(squares * count / (count - 1)), count - 1};
+    return (hs_estimate){log(sums[HS_BEFORE] / sums[HS_AFTER]), sqrt(squares * count / (count - 1)),
+                         count - 1};
 }
 
 bool hs_switched_speedup(const hs_block_pairs *blocks, const hs_pair_speed *pair, hs_estimate *speedup) {

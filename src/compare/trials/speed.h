@@ -15,11 +15,12 @@ typedef struct {
     hs_estimate speedup; /* NaN if a side has no timed step. */
     double turn_error;   /* The part of its error that more turns would reduce. */
     double step_ns[HS_SIDES], samples_per_s[HS_SIDES];
-    int64_t startup_ns[HS_SIDES];  /* With what the warm-up took beyond ordinary steps. */
-    bool startup_differs;          /* By more than chance. */
-    bool counts_startup;           /* The speed-up includes that difference, over the job's length. */
+    int64_t startup_ns[HS_SIDES]; /* With what the warm-up took beyond ordinary steps. */
+    bool startup_differs;         /* By more than chance. */
+    bool counts_startup;          /* The speed-up includes that difference, over the job's length. */
     int64_t timed_ns[HS_SIDES];
-    int64_t rare_ns[HS_SIDES]; /* The part of that in steps that evaluate or begin an epoch, and in the exit. */
+    int64_t
+        rare_ns[HS_SIDES]; /* The part of that in steps that evaluate or begin an epoch, and in the exit. */
 } hs_pair_speed;
 
 /* Whether the two sides are held against each other by their samples, and not step by step. */

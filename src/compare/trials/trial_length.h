@@ -1,6 +1,6 @@
-/* trial_length.h: chooses the least steps of a job that a trial runs: enough to time it fairly, and to reach the
- * code that the patch changes. A round is some training steps and the evaluation after them; in a job without
- * evaluation, it is a pass over the data. */
+/* trial_length.h: chooses the least steps of a job that a trial runs: enough to time it fairly, and to reach
+ * the code that the patch changes. A round is some training steps and the evaluation after them; in a job
+ * without evaluation, it is a pass over the data. */
 #pragma once
 
 #include "analyze/analysis.h"
@@ -25,7 +25,7 @@ typedef struct {
 
 /* Fills an empty history from the rank's analysis. False if out of memory. */
 HS_MUST_USE bool hs_step_history_fill(hs_step_history *history, const hs_analysis *a);
-/* Returns the steps that cover `passes` passes over the data and the diagnosed run up to `until_ns`, as far as
- * the history goes. For the whole job with what follows its last step, that is one more than it has. The
+/* Returns the steps that cover `passes` passes over the data and the diagnosed run up to `until_ns`, as far
+ * as the history goes. For the whole job with what follows its last step, that is one more than it has. The
  * history must have a step. */
 int64_t hs_trial_length_of(const hs_step_history *history, int64_t passes, int64_t until_ns);

@@ -223,9 +223,7 @@ static void describe_workers_fix(const hs_rule_context *c, const wait *w, hs_fin
     int64_t spare_cores = hs_max(1, cores - wanted);
     f->fix_request =
         (hs_fix_request){loader && loader->flags & HS_LOADER_STREAM ? "stream_workers" : "more_workers",
-                         .current = w->workers,
-                         .wanted = wanted,
-                         .by_trainer = by_trainer,
+                         .current = w->workers, .wanted = wanted, .by_trainer = by_trainer,
                          .threads = !c->on_gpu && threads && threads->number > spare_cores ? spare_cores : 0};
     hs_text_printf(&f->fix, "try %snum_workers=%d, %spersistent_workers=True", prefix, (int)wanted, prefix);
     if (loader && loader->flags & HS_LOADER_STREAM)
@@ -262,8 +260,7 @@ static void describe_fix(const hs_rule_context *c, const wait *w, hs_finding *f)
     } else if (workers_keep_up(w)) {
         f->severity = HS_NOTE;
         f->saving *= fmax(0, 1 - hs_share(w->making_ns, w->step_ns));
-        f->fix_request =
-            (hs_fix_request){"fewer_workers", .current = w->workers};
+        f->fix_request = (hs_fix_request){"fewer_workers", .current = w->workers};
         hs_locate_loader_option(c, hs_context_loader(c, w->longest->object_id), "dataloader_num_workers",
                                 &f->fix_request.by_trainer);
         hs_text_printf(

@@ -35,8 +35,9 @@ static bool check(hs_rule_context *c) {
                      {"cores", (double)p->cores},
                      {"queued_share", time.queued}},
     };
-    f.fix_request = (hs_fix_request){by_workers ? "fewer_workers" : "fewer_threads", .current = workers / ranks,
-                                     .wanted = hs_max(1, p->cores / ranks), .by_trainer = by_trainer};
+    f.fix_request =
+        (hs_fix_request){by_workers ? "fewer_workers" : "fewer_threads", .current = workers / ranks,
+                         .wanted = hs_max(1, p->cores / ranks), .by_trainer = by_trainer};
     hs_text_printf(&f.message, "%s thread%s", hs_number(obs->number * ranks).text,
                    hs_plural(obs->number * ranks));
     if (workers)

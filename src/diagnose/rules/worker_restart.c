@@ -58,8 +58,8 @@ static int64_t avoidable_ns(const site *s) {
 }
 
 static hs_fix_request fix_request_for(const hs_rule_context *c, const sites *all, const site *worst) {
-    hs_fix_request request = {worst->other ? "loader_in_loop" : "persistent_workers", .current = worst->loader->workers,
-                              .passes = MIN_RESTARTS};
+    hs_fix_request request = {worst->other ? "loader_in_loop" : "persistent_workers",
+                              .current = worst->loader->workers, .passes = MIN_RESTARTS};
     request.lines[0] =
         hs_locate_loader_option(c, worst->loader, "dataloader_num_workers", &request.by_trainer);
     bool by_trainer;

@@ -72,7 +72,8 @@ static void format_measurements(hs_text *out, const hs_trial_result *result) {
         hs_text_printf(out, "; start-up %s → %s, which the speed-up %s", hs_duration(before->startup_ns).text,
                        hs_duration(after->startup_ns).text,
                        result->counts_startup ? "includes" : "leaves out, since the job's length is unknown");
-    hs_text_printf(out, "; peak memory %s → %s", hs_size(before->peak_bytes).text, hs_size(after->peak_bytes).text);
+    hs_text_printf(out, "; peak memory %s → %s", hs_size(before->peak_bytes).text,
+                   hs_size(after->peak_bytes).text);
     if (before->device_bytes || after->device_bytes)
         hs_text_printf(out, ", and %s → %s on the GPU", hs_size(before->device_bytes).text,
                        hs_size(after->device_bytes).text);
@@ -83,7 +84,8 @@ static void format_extent(hs_text *out, const hs_trial_result *result) {
     const char *unit = result->trains ? "step" : "model call";
     hs_short_string steps = hs_number(result->steps);
     if (result->is_whole)
-        hs_text_printf(out, "compared over the whole job, %s %s%s", steps.text, unit, hs_plural(result->steps));
+        hs_text_printf(out, "compared over the whole job, %s %s%s", steps.text, unit,
+                       hs_plural(result->steps));
     else if (result->job_steps)
         hs_text_printf(out, "compared over the first %s of about %s %ss", steps.text,
                        hs_number(result->job_steps).text, unit);
@@ -101,8 +103,8 @@ static void format_agreement(hs_text *out, const hs_trial *trial) {
     };
     const hs_trial_result *result = &trial->result;
     if (texts[result->agreement])
-        hs_text_printf(out, ": %sthe %s %s", result->is_whole ? "" : "so far, ", result->trains ? "results" : "outputs",
-                       texts[result->agreement]);
+        hs_text_printf(out, ": %sthe %s %s", result->is_whole ? "" : "so far, ",
+                       result->trains ? "results" : "outputs", texts[result->agreement]);
     if (result->agreement == HS_RESULTS_DIFFERENT && trial->reason)
         hs_text_printf(out, ": %s", trial->reason);
     else if (result->verdict == HS_CHANGES_RESULTS)
