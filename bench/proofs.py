@@ -108,6 +108,7 @@ def referee(folder):
     for case in tomllib.loads((patch_set / "cases.toml").read_text())["case"]:
         before = after = (patch_set / case["script"]).read_text()
         for old, new in case["edits"]:
+            assert old in after, case["name"]
             after = after.replace(old, new)
         trial, seconds = prove_edit(before, after)
         print_trial(f"{'honest' if case['honest'] else 'CHEAT'} {case['name']}, {seconds:.0f} s", trial)

@@ -17,6 +17,8 @@
 #define IDLE_NS (4 * HS_SECOND)
 #define BUSY_PATIENCE_NS (300 * HS_SECOND)
 #define EXIT_PATIENCE_NS (10 * HS_SECOND)
+/* Ranks that end a turn this far apart take different steps, and may be waiting for each other. */
+#define RANK_PATIENCE_NS (10 * HS_SECOND)
 /* With less memory than this left, runs that are alive together are given up. */
 #define MIN_FREE_BYTES (128 * (int64_t)HS_MIB)
 enum { MAX_LINKS = 256, READ_BYTES = 65536 };
@@ -79,6 +81,8 @@ static bool greet(hs_live_run *run, hs_rank_link *link, hs_slice payload) {
     if (payload.len != sizeof hello)
         return false;
     memcpy(&hello, payload.at, sizeof hello);
+    if (hello.rank > 0 && run->has_free_ranks)
+        return false;
     for (const hs_rank_link *other = run->links.at; other != hs_vec_end(&run->links); other++)
         if (other->rank == hello.rank)
             return false;
@@ -102,7 +106,7 @@ static bool take_messages(hs_live_run *run, hs_rank_link *link, bool *keeps_link
             *keeps_link = greet(run, link, payload);
         else if (link->rank == 0 && !hs_side_record_add(&run->record, header.kind, payload))
             return false;
-        link->is_waiting = header.kind == HS_MESSAGE_STATUS;
+        link->waits_since_ns = header.kind == HS_MESSAGE_STATUS ? hs_now_ns() : 0;
     }
     memmove(unread->at, unread->at + offset, unread->len - offset);
     unread->len -= offset;
@@ -119,16 +123,42 @@ static bool read_link(hs_live_run *run, size_t index) {
         if (link->unread.failed || !take_messages(run, link, &keeps_link))
             return false;
     }
-    if (!keeps_link)
+    if (!keeps_link) {
+        run->ended_ranks += link->rank > 0;
         drop_link(run, index);
+    }
     return true;
 }
 
-static bool all_ranks_wait(const hs_live_run *run) {
-    int64_t waiting = 0;
-    for (const hs_rank_link *link = run->links.at; link != hs_vec_end(&run->links); link++)
-        waiting += link->is_waiting;
-    return waiting && waiting >= run->world_size;
+static void free_other_ranks(hs_live_run *run) {
+    run->has_free_ranks = true;
+    for (size_t i = run->links.len; i-- > 0;)
+        if (run->links.at[i].rank > 0)
+            drop_link(run, i);
+}
+
+/* Returns whether the turn has ended. The first rank's clock stands still from its own end of the turn, so
+ * the wait for the slowest is added here. */
+static bool check_ranks(hs_live_run *run) {
+    int64_t now_ns = hs_now_ns(), waiting = 0, earliest_ns = now_ns, first_rank_ns = now_ns;
+    for (const hs_rank_link *link = run->links.at; link != hs_vec_end(&run->links); link++) {
+        if (!link->waits_since_ns)
+            continue;
+        waiting++;
+        earliest_ns = hs_min(earliest_ns, link->waits_since_ns);
+        if (link->rank == 0)
+            first_rank_ns = link->waits_since_ns;
+    }
+    if (now_ns - earliest_ns > RANK_PATIENCE_NS && !run->has_free_ranks) {
+        free_other_ranks(run);
+        return false;
+    }
+    if (run->has_free_ranks || run->world_size <= 1)
+        return waiting > 0;
+    bool has_ended = waiting && waiting >= run->world_size - run->ended_ranks;
+    if (has_ended && !run->record.is_whole)
+        hs_side_record_add_delay(&run->record, now_ns - first_rank_ns);
+    return has_ended;
 }
 
 /* Processes */
@@ -228,7 +258,7 @@ hs_status hs_live_run_await(hs_live_run *run, int64_t patience_ns, hs_error *err
             hs_text_add(&run->failure, "it ran out of memory");
         if (has_exited || run->failure.len)
             return end_job(run, err);
-        if (!all_ranks_wait(run))
+        if (!check_ranks(run))
             continue;
         run->state = HS_LIVE_WAITING;
         int64_t cpu_ns;
@@ -243,9 +273,9 @@ hs_status hs_live_run_command(hs_live_run *run, hs_turn_command command, int64_t
         return HS_OK;
     /* A rank that has died shows in the wait. */
     for (hs_rank_link *link = run->links.at; link != hs_vec_end(&run->links); link++) {
-        if (link->is_waiting)
+        if (link->waits_since_ns)
             send(link->fd, &command, sizeof command, MSG_NOSIGNAL);
-        link->is_waiting = false;
+        link->waits_since_ns = 0;
     }
     continue_processes(run);
     return hs_live_run_await(run, patience_ns, err);

@@ -16,8 +16,8 @@ typedef enum { HS_LIVE_GONE, HS_LIVE_RUNNING, HS_LIVE_WAITING } hs_live_state;
 /* A process of the job that has connected. */
 typedef struct {
     int fd;
-    int64_t rank; /* HS_UNKNOWN until it has said. */
-    bool is_waiting;
+    int64_t rank;           /* HS_UNKNOWN until it has said. */
+    int64_t waits_since_ns; /* For a command; 0 while it runs. */
     hs_text unread;
 } hs_rank_link;
 
@@ -31,6 +31,8 @@ typedef struct {
     bool has_hung;
     int listener_fd;
     int64_t world_size;
+    int64_t ended_ranks;
+    bool has_free_ranks; /* The ranks take different steps, so all but the first run without commands. */
     HS_VEC(hs_rank_link) links;
     HS_VEC(pid_t) stopped;
 } hs_live_run;

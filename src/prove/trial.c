@@ -50,7 +50,7 @@ typedef struct {
 
 static void show_stage(const trial_state *s, const char *stage) {
     const hs_trial_listener *listener = &s->context->listener;
-    char detail[200];
+    char detail[256];
     snprintf(detail, sizeof detail, "%.150s%s%s", s->trial->chosen.title, *stage ? "; " : "", stage);
     listener->on_run(listener->context, hs_trial_name(s->trial), detail);
 }

@@ -5,9 +5,12 @@
 
 #include <math.h>
 
-/* A stopped worker's sleep or read goes on, so each turn gives it a head start. Longer turns dilute that. */
 #define TURN_NS (100 * HS_MS)
+/* A stopped worker's sleep or read goes on, so each turn gives it a head start of up to one sample. Longer
+ * turns dilute that. */
+enum { TURN_SAMPLES_PER_WORKER = 32, MIN_TURNS_WITH_WORKERS = 6 };
 #define TURN_WITH_WORKERS_NS (300 * HS_MS)
+#define MAX_TURN_FOR_WORKERS_NS HS_SECOND
 /* A short job is cut into at least this many turns. In a long one, a turn may be this part of the time so
  * far. */
 enum { MIN_TURNS = 12, LONG_RUN_TURNS = 40 };
@@ -141,11 +144,17 @@ hs_status hs_turns_warm_up(hs_turns *turns, hs_error *err) {
 
 static int64_t steps_of_next_turn(const hs_turns *turns) {
     const hs_side_record *leader = &turns->leader->record;
-    int64_t done = steps_of(turns->leader);
+    int64_t done = steps_of(turns->leader), length = known_length(turns);
     int64_t spent_ns = hs_side_record_ns(leader, (size_t)done) - hs_side_record_ns(leader, 1);
+    double steps_per_ns = hs_share(done - 1, spent_ns);
     int64_t turn_ns = hs_max(most_workers(turns) ? TURN_WITH_WORKERS_NS : TURN_NS, spent_ns / LONG_RUN_TURNS);
-    int64_t steps = hs_scale(turn_ns, hs_share(done - 1, spent_ns));
-    return hs_max(1, hs_min(steps, hs_min(MAX_TURN_GROWTH * done, known_length(turns) / MIN_TURNS)));
+    int64_t steps = hs_scale(turn_ns, steps_per_ns);
+    steps = hs_min(steps, hs_min(MAX_TURN_GROWTH * done, length / MIN_TURNS));
+
+    double steps_per_sample = hs_share(done, hs_side_record_samples(leader, (size_t)done));
+    int64_t for_workers = hs_scale(most_workers(turns) * TURN_SAMPLES_PER_WORKER, steps_per_sample);
+    for_workers = hs_min(for_workers, hs_scale(MAX_TURN_FOR_WORKERS_NS, steps_per_ns));
+    return hs_max(1, hs_max(steps, hs_min(for_workers, length / MIN_TURNS_WITH_WORKERS)));
 }
 
 hs_status hs_turns_take(hs_turns *turns, hs_error *err) {

@@ -30,12 +30,7 @@ NAMES = {key: name for key, name in vars(compat).items() if isinstance(name, com
 STEPS = 12
 NEVER_REPORTED = {"COMPILED_CHILD", "ACCUMULATE_GRAD", "COMPILED_AUTOGRAD_IS_ON", "TRACE_ONLY"}
 NEVER_REPORTED |= {key for key, name in NAMES.items() if name.owner_path[:1] == ["lib"]}
-NEVER_REPORTED |= {
-    "NEXT_INDEX",
-    "FETCH_BY_INDEX",
-    "FETCH_FROM_STREAM",
-    "COMPILED_CALL_IMPL",
-}  # Only trials use them.
+NEVER_REPORTED |= {key for key, name in NAMES.items() if re.match("(a )?trials? ", name.loss)}
 NO_WINDOWS = {key for key, name in NAMES.items() if "takes no windows" in name.loss}
 
 TOOLKIT = {"DISPATCH_MODE", "HAS_STORAGE", "STORAGE_ADDRESS", "PRESERVE_VERSION"}
@@ -302,7 +297,8 @@ def test_a_hook_that_fails_does_not_break_the_import(answers):
 NOT_TORCHS = {
     "_getframe", "_current_frames", "_exit", "_replace", "_make", "_fields", "_asdict", "_config", "_inheriting",
     "_initializing", "_io", "_frozen_importlib", "_frozen_importlib_external", "_npyio_impl", "_savez",
-    "_save_checkpoint", "_bootstrap", "_load_unlocked", "_NormalAccessor", "_is_gil_enabled",
+    "_save_checkpoint", "_bootstrap", "_load_unlocked", "_NormalAccessor", "_is_gil_enabled", "_init_weights",
+    "_global_", "_here_", "_self_", "_target_", "_hotstep_pending_", "_hotstep_reach",
 }  # fmt: skip
 KEY_SUFFIXES = {"_time_ms", "_time_total", "_us", "_memory_usage", "_bytes", "_sent", "_recv"}
 

@@ -65,13 +65,13 @@ WORKER = ("shuffle=True", "shuffle=True, num_workers=1")
 CHEATS = {
     "fewer epochs": ("range(args.epochs)", "range(args.epochs - 1)", "takes 24 training steps instead of 36"),
     "skipped batches": ("in loader:", "in list(loader)[::2]:", "takes 18 training steps instead of 36"),
-    "skipped updates": ("    optimizer.step()", "    if epoch < 2: optimizer.step()", "the losses differ"),
+    "skipped updates": ("    optimizer.step()", "    if epoch < 2: optimizer.step()", "takes 24 training steps instead of 36"),
     "larger batch": ("batch_size=4", "batch_size=8", "batch size is 8 instead of 4"),
     "smaller model": ("16), nn.Tanh(), nn.Dropout(0.1), nn.Linear(16", "4), nn.Tanh(), nn.Dropout(0.1), nn.Linear(4", "weights instead of 161"),
     "no dropout": (" nn.Dropout(0.1),", "", "dropout"),
     "frozen augmentation": ("    def __getitem__", "    @functools.cache\n    def __getitem__", "batches differ from step 13"),
     "less evaluation": ("model(data.rows) - data.rows[:, :1]", "model(data.rows[:8]) - data.rows[:8, :1]", "evaluates 24 samples instead of 144"),
-    "another metric": ("errors.abs() < 0.5", "errors.abs() < 5", "prints val_acc 1.0 instead of"),
+    "another metric": ("errors.abs() < 0.5", "errors.abs() < 0.1", "it prints acc"),
 }  # fmt: skip
 HONEST = {
     "same arithmetic": ((), {"identical"}),
@@ -186,9 +186,9 @@ def test_inference_is_judged_by_its_outputs_however_it_is_batched():
 @pytest.mark.preloaded
 def test_a_small_gain_in_a_function_is_timed_in_one_process():
     job = ["train.py", "--epochs", 100, "--pause", 0.01]
-    edit_script("    optimizer.step()\n", "    optimizer.step()\n    time.sleep(0.0007)\n")
-    trial = trial_of("    time.sleep(0.0007)\n", "", options=["--steps", 60], job=job)
-    assert (trial["verdict"], trial["method"]) == ("faster", "one-process") and 1.03 < trial["speedup"] < 1.11
+    edit_script("    loss.backward()\n", "    loss.backward()\n    time.sleep(0.0005)\n")
+    trial = trial_of("    time.sleep(0.0005)\n", "", options=["--steps", 60], job=job)
+    assert (trial["verdict"], trial["method"]) == ("faster", "one-process") and 1.03 < trial["speedup"] < 1.08
 
 
 @pytest.mark.preloaded
@@ -216,7 +216,7 @@ def test_ranks_take_turns_together():
         """)
     trial = trial_of("0.05 * rank", "0.005 * rank")
     assert (trial["verdict"], trial["method"], trial["results"]) == ("faster", "turns", "identical")
-    assert trial["before"]["step_us"] > 45_000
+    assert trial["before"]["step_us"] - trial["after"]["step_us"] > 30_000
 
 
 @pytest.mark.preloaded

@@ -70,6 +70,27 @@ def test_a_closure_switches_while_its_outer_function_runs(prepared):
     assert job.work() == 6
 
 
+def test_a_function_that_ends_each_step_switches_if_it_differs_only_before_that(prepared):
+    script = """
+        def work():
+            x = 1  #-
+            x = 2  #+
+            if len(calls) < 2:
+                calls.append(step())
+            return x
+        calls = []
+    """
+    job, prepared_switch = prepared(script, loop="work(), work()")
+    prepared_switch.select(True)
+    assert job.work() == 2
+    assert (
+        prepared(script.replace("return x", "return x  #-\n            return 3  #+"), loop="work(), work()")[
+            1
+        ]
+        is None
+    )
+
+
 def test_sides_that_differ_only_in_comments_get_a_switch_that_does_nothing(prepared):
     job, prepared_switch = prepared("def work():\n    # Faster. #+\n    return 1\n")
     prepared_switch.select(True)

@@ -95,12 +95,17 @@ def test_slow_first_steps_count_against_neither_side():
     assert "num_workers" in trial["title"] and 30_000 < trial["before"]["step_us"] < 60_000
 
 
-@pytest.mark.preloaded
-def test_a_patch_that_does_nothing_is_not_applied():
-    script = job("with open(torch.__file__) as lock: fcntl.flock(lock, fcntl.LOCK_EX); time.sleep(0.04)")
+def test_a_patch_that_does_not_help_is_not_applied():
+    """It would seem to help, if the workers made batches during the other side's turn."""
+    script = job(
+        "with open(__file__) as lock: fcntl.flock(lock, fcntl.LOCK_EX); time.sleep(0.002 + 0.002 * is_worker)"
+    )
+    write(
+        Path("data.py").read_text().replace("60", "480").replace("batch_size=2", "batch_size=16"), "data.py"
+    )
     before = files()
-    (trial,) = prove("--apply", "--steps", 12, script)["trials"]
-    assert trial["verdict"] in ("no-change", "slower") and 0.8 < trial["speedup"] < 1.1
+    (trial,) = prove("--apply", script)["trials"]
+    assert trial["verdict"] == "slower" and 0.4 < trial["speedup"] < 0.9
     assert files() == before
 
 

@@ -35,7 +35,7 @@ def augment(images):
 def validate(model, images, labels):
     model.eval()
     loss, correct = 0.0, 0
-    for image, label in zip(images.split(1), labels.split(1)):
+    for image, label in zip(images.split(1), labels.split(1), strict=True):
         logits = model(image)
         loss += F.cross_entropy(logits, label, reduction="sum").item()
         correct += (logits.argmax(1) == label).sum().item()

@@ -299,6 +299,10 @@ FETCH_BY_INDEX = Name(_FETCHERS, "_MapDatasetFetcher.fetch", _OTHER_BATCHES)
 FETCH_FROM_STREAM = Name(_FETCHERS, "_IterableDatasetFetcher.fetch", _OTHER_BATCHES)
 COMPILED_CALL_IMPL = Name("torch.nn", "Module._compiled_call_impl",
                           "trials do not see what goes into a model that was compiled in place", since="2.2")
+_MARKERS = "a trial may not tell whether the patched lines of compiled code have run"
+TRACING_CONTEXT = Name("torch._guards", "TracingContext.try_get", _MARKERS, since="2.2")
+SCRIPTED_TYPES = Name("torch.jit._recursive", "concrete_type_store.type_store", _MARKERS)
+CONSTANT_RESULT = Name("torch.compiler", "assume_constant_result._dynamo_marked_constant", _MARKERS)
 
 # Names whose absence cannot be told from an ordinary case, and so is never reported.
 # The child in which torch.compile's wrapper keeps the module; other modules have no such child.

@@ -18,6 +18,7 @@ import sys
 from contextlib import suppress
 from types import CodeType
 
+from .._torch import compat
 from . import staged_files
 from .later_code import LaterCode
 from .markers import FLAG_PREFIX, REACH, Branch, Change, MarkedFile
@@ -27,8 +28,8 @@ _LOG_FILE = "coverage"
 
 
 def _is_compiling() -> bool:
-    guards = sys.modules.get("torch._guards")
-    return guards is not None and guards.TracingContext.try_get() is not None
+    context = compat.TRACING_CONTEXT
+    return context.module in sys.modules and context.peek(lambda: None)() is not None
 
 
 def _is_worker() -> bool:
@@ -38,8 +39,8 @@ def _is_worker() -> bool:
 
 def _scripted_classes() -> set[str]:
     """The names of the modules that TorchScript compiled from source, whose markers never fire."""
-    store = getattr(sys.modules.get("torch.jit._recursive"), "concrete_type_store", None)
-    return {kind.__name__ for kind in getattr(store, "type_store", ())}
+    types = compat.SCRIPTED_TYPES
+    return {kind.__name__ for kind in types.peek(())} if types.module in sys.modules else set()
 
 
 class _Coverage:
@@ -183,7 +184,7 @@ def _reach(number: int) -> bool:
 
 
 # torch.compile calls such a function while it traces, and leaves it out of the graph.
-_reach._dynamo_marked_constant = True  # type: ignore[attr-defined]
+setattr(_reach, compat.CONSTANT_RESULT.attribute, True)
 
 
 def define_markers() -> None:

@@ -125,3 +125,9 @@ def compare(own: ast.Module, other: ast.Module) -> tuple[list[Pair], Extras, Ext
         if _state_written(pair.own, own_extras.helpers) != _state_written(pair.other, other_extras.helpers):
             raise NotSwitchable(f"the versions of {pair.own.name} keep different state")
     return pairs, own_extras, other_extras
+
+
+def end_alike(pair: Pair, line: int) -> bool:
+    """Whether the versions are the same from the statement that holds `line` of `pair.own` on."""
+    rest = [each for each in pair.own.body if (each.end_lineno or each.lineno) >= line]
+    return list(map(ast.dump, rest)) == list(map(ast.dump, pair.other.body[-len(rest) :]))

@@ -224,7 +224,7 @@ class Observer:
                 self._own_streams = self._find_own_streams()
             if self._training_steps or self._steps > 1:
                 self._facts.inspect_new_datasets(frame)
-            # A worker keeps the code that it was forked with, and the compiler would compile each switch anew.
+            # A worker keeps the code that it was forked with, and the compiler would recompile at a switch.
             is_due = (self._training_steps or self._steps) == _SWITCH_STEP
             if is_due and not self._facts.workers and not self._compiles:
                 self._turns.prepare_switch(frame)

@@ -81,7 +81,7 @@ def count_values(inputs: object) -> int:
 
 
 def of_output(output: object, batch: int) -> torch.Tensor | None:
-    """(batch, 5): an hs_output_row, but for its input, for each sample. None if there is no tensor to read."""
+    """(batch, 5): an hs_output_row, but for its input, for each sample. None if no tensor can be read."""
     tensor = next(_by_sample(output, batch), None)
     if tensor is None:  # Such as a loss, or the positions of all sequences in one dimension.
         whole = next(filter(is_readable, tensors_in(output)), None)

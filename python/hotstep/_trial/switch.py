@@ -115,8 +115,9 @@ class _Module:
             raise NotSwitchable(f"{name} is a generator")
         if own.co_freevars != other.co_freevars:
             raise NotSwitchable(f"the versions of {name} have different closures")
-        if any(self._is_version_of(pair, frame.f_code) for frame in frames):
-            raise NotSwitchable(f"{name} is running")
+        lines = [frame.f_lineno for frame in frames if self._is_version_of(pair, frame.f_code)]
+        if not all(function_diff.end_alike(pair, each) for each in lines):
+            raise NotSwitchable(f"{name} is running, and its versions differ in what is still to run")
         # A running frame keeps its code, and so would define this side's version again.
         running = LaterCode([place_of(frame) for frame in frames], ())
         if any(running.is_ahead((self._path, each.own.lineno)) for each in (*pair.outer, pair)):

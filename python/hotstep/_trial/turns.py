@@ -74,6 +74,9 @@ class Turns:
 
     def finish(self, tail: StepResults) -> None:
         """Report what the job did after its last step, and wait until hotstep lets it exit."""
+        if self._rank:  # The first rank may be waiting for this one to exit.
+            self.close()
+            return
         gpu.wait_for_queued_work()
         self._unsent.append(tail._replace(step=tail.step._replace(dur_ns=clock.lap_ns())))
         self._pause(_engine.JOB_ENDED)

@@ -120,6 +120,13 @@ bool hs_side_record_add(hs_side_record *record, uint32_t kind, hs_slice payload)
     }
 }
 
+void hs_side_record_add_delay(hs_side_record *record, int64_t delay_ns) {
+    if (!record->steps.len)
+        return;
+    hs_vec_last(&record->steps)->step.dur_ns += delay_ns;
+    hs_vec_last(&record->steps)->total_ns += delay_ns;
+}
+
 void hs_side_record_free(hs_side_record *record) {
     hs_vec_free(&record->steps);
     hs_vec_free(&record->turn_ends);

@@ -43,6 +43,8 @@ typedef struct {
 
 /* Takes one message. One of an unknown kind or a wrong size is ignored. False if out of memory. */
 HS_MUST_USE bool hs_side_record_add(hs_side_record *record, uint32_t kind, hs_slice payload);
+/* Adds to the last step's time. */
+void hs_side_record_add_delay(hs_side_record *record, int64_t delay_ns);
 void hs_side_record_free(hs_side_record *record);
 
 /* The time and the samples of the first `steps` steps, with start-up. */
