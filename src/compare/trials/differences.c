@@ -10,6 +10,7 @@ enum { MAX_CLAUSES = 3 };
 /* The first epoch fills a cache, and the second reads it. */
 enum { CACHE_EPOCHS = 3 };
 #define SAME_LENGTH 1.1
+#define SAME_LOSS 1e-4
 
 static void format_count(hs_text *out, const hs_gaps *gaps, hs_aspect aspect) {
     static const char *const words[HS_ASPECT_DROPOUT][2] = {
@@ -26,12 +27,12 @@ static void format_count(hs_text *out, const hs_gaps *gaps, hs_aspect aspect) {
                    hs_number(gaps->counts[aspect][0]).text);
 }
 
-static void format_batches(hs_text *out, const hs_result_check *check) {
+static size_t steps_with_same_batches(const hs_result_check *check) {
     const hs_side_record *before = check->before;
     size_t rows = hs_inputs_common_rows(&before->inputs, &check->after->inputs), step = 0;
     while (step < before->steps.len && before->steps.at[step].inputs_end <= rows)
         step++;
-    hs_text_printf(out, "its batches differ from step %s on", hs_number((int64_t)step + 1).text);
+    return step;
 }
 
 static void format_gap(hs_text *out, const char *subject, double gap) {
@@ -48,12 +49,13 @@ static void format_aspect(hs_text *out, const hs_result_check *check, hs_aspect 
     } else if (aspect == HS_ASPECT_DROPOUT) {
         hs_text_add(out, "only one side's model draws random numbers, as dropout does");
     } else if (aspect == HS_ASPECT_BATCHES) {
-        format_batches(out, check);
+        hs_text_printf(out, "its batches differ from step %s on",
+                       hs_number((int64_t)steps_with_same_batches(check) + 1).text);
     } else if (aspect == HS_ASPECT_DISTRIBUTION) {
         hs_text_add(out, "its samples have another distribution");
     } else if (aspect <= HS_ASPECT_CURVE) {
         format_gap(out, "the losses", gaps[HS_ASPECT_CURVE]);
-        size_t steps = hs_losses_common_steps(check->before, check->after, 1e-4);
+        size_t steps = hs_losses_common_steps(check->before, check->after, SAME_LOSS);
         if (steps > 0)
             hs_text_printf(out, ", from step %s on", hs_number((int64_t)steps + 1).text);
     } else if (aspect <= HS_ASPECT_MOVEMENT) {
@@ -85,7 +87,13 @@ static bool goes_without_saying(const hs_result_check *check, hs_aspect aspect) 
         return hs_result_check_exceeds(check, HS_ASPECT_STEPS);
     if (aspect == HS_ASPECT_FIRST_OUTPUT || aspect == HS_ASPECT_OUTPUTS)
         return hs_result_check_exceeds(check, HS_ASPECT_EVALUATED);
-    return aspect == HS_ASPECT_BATCHES && check->variation.kind >= HS_VARY_STREAMS;
+    if (aspect != HS_ASPECT_BATCHES && aspect != HS_ASPECT_DISTRIBUTION)
+        return false;
+    /* A model's input may hold its own earlier output, as a recurrent state does. */
+    size_t same_losses = hs_losses_common_steps(check->before, check->after, SAME_LOSS);
+    bool follows_losses =
+        check->gaps.of[HS_ASPECT_LOSSES] > 0 && same_losses < steps_with_same_batches(check);
+    return follows_losses || (aspect == HS_ASPECT_BATCHES && check->variation.kind >= HS_VARY_STREAMS);
 }
 
 void hs_format_differences(hs_text *out, const hs_result_check *check) {
