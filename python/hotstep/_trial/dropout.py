@@ -34,7 +34,7 @@ class DropoutOff:
             if layer.dropout:
                 layer.dropout, self.dropped = 0.0, math.nan
 
-        torch.nn.RNNBase.__init__ = init  # type: ignore[method-assign,assignment]
+        torch.nn.RNNBase.__init__ = init
 
     def _count(self, values: float) -> None:
         """Activation checkpointing repeats a forward pass during backward, with the same masks."""

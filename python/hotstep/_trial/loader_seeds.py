@@ -102,7 +102,8 @@ class LoaderSeeds:
         names = compat.NEXT_INDEX, compat.FETCH_BY_INDEX, compat.FETCH_FROM_STREAM
         if all(name.get() for name in names):
             _wrap(DataLoader, "__iter__", self._iterate)
-            for name, wrapper in zip(names, (self._next_index, _fetch, _fetch), strict=True):
+            wrappers: tuple[Callable[..., Any], ...] = self._next_index, _fetch, _fetch
+            for name, wrapper in zip(names, wrappers, strict=True):
                 _wrap(name.owner(), name.attribute, wrapper)
 
     def begin_training(self) -> None:

@@ -107,13 +107,13 @@ def epsilon_of(output: object) -> float:
             dtypes.append(torch.bfloat16)
         if tensor.is_cuda and _uses_tf32():
             dtypes.append(torch.float16)  # TF32 has as many digits.
-    return max(torch.finfo(dtype).eps for dtype in dtypes)
+    return max(float(torch.finfo(dtype).eps) for dtype in dtypes)
 
 
 def _is_cpu_autocast_on(tensor: torch.Tensor) -> bool:
     """Asks by trying, since the function that tells has changed between versions of torch."""
     one = torch.ones(1, 1, dtype=torch.float32, device=tensor.device)
-    return (one @ one).dtype != torch.float32
+    return bool((one @ one).dtype != torch.float32)
 
 
 def _uses_tf32() -> bool:
