@@ -85,7 +85,11 @@ typedef struct {
     int64_t cpu_ns;        /* Of the training thread, in the turn that has ended. */
     int64_t input_values;  /* In all the batches that it has trained on. */
     int64_t dropped; /* In a run without dropout: the values that it would have dropped; -1 if unknown. */
-    double epsilon;  /* The relative precision of the model's arithmetic. */
+    int64_t samples; /* In all its steps. */
+    int64_t saved_values; /* In the tensors that torch.save has been given since the last step. */
+    double saved_projection, saved_norm; /* Of those. */
+    double dropout_rates; /* In a run without dropout: the sum of the distinct rates that it asked for. */
+    double epsilon;       /* The relative precision of the model's arithmetic. */
 } hs_job_status;
 
 typedef struct {

@@ -106,6 +106,8 @@ static bool take_messages(hs_live_run *run, hs_rank_link *link, bool *keeps_link
             *keeps_link = greet(run, link, payload);
         else if (link->rank == 0 && !hs_side_record_add(&run->record, header.kind, payload))
             return false;
+        if (header.kind == HS_MESSAGE_STATUS && payload.len == sizeof(hs_job_status))
+            memcpy(&link->samples, payload.at + offsetof(hs_job_status, samples), sizeof link->samples);
         link->waits_since_ns = header.kind == HS_MESSAGE_STATUS ? hs_now_ns() : 0;
     }
     memmove(unread->at, unread->at + offset, unread->len - offset);
@@ -140,11 +142,12 @@ static void free_other_ranks(hs_live_run *run) {
 /* Returns whether the turn has ended. The first rank's clock stands still from its own end of the turn, so
  * the wait for the slowest is added here. */
 static bool check_ranks(hs_live_run *run) {
-    int64_t now_ns = hs_now_ns(), waiting = 0, earliest_ns = now_ns, first_rank_ns = now_ns;
+    int64_t now_ns = hs_now_ns(), waiting = 0, samples = 0, earliest_ns = now_ns, first_rank_ns = now_ns;
     for (const hs_rank_link *link = run->links.at; link != hs_vec_end(&run->links); link++) {
         if (!link->waits_since_ns)
             continue;
         waiting++;
+        samples += link->samples;
         earliest_ns = hs_min(earliest_ns, link->waits_since_ns);
         if (link->rank == 0)
             first_rank_ns = link->waits_since_ns;
@@ -158,6 +161,9 @@ static bool check_ranks(hs_live_run *run) {
     bool has_ended = waiting && waiting >= run->world_size - run->ended_ranks;
     if (has_ended && !run->record.is_whole)
         hs_side_record_add_delay(&run->record, now_ns - first_rank_ns);
+    if (waiting == run->world_size)
+        run->record.other_ranks_ratio =
+            hs_share(samples - run->record.status.samples, run->record.status.samples);
     return has_ended;
 }
 
@@ -298,8 +304,8 @@ hs_status hs_live_run_end(hs_live_run *run, hs_error *err) {
             [LISTENER_FD] = {.fd = run->listener_fd, .events = POLLIN},
         };
         hs_runner_poll(run->runner, fds, HS_COUNT(fds), EXIT_PATIENCE_NS);
-        /* Another process of the job has begun to take steps, which nobody has compared. */
-        if (fds[LISTENER_FD].revents)
+        /* Another process of the job goes on, which nobody has compared. */
+        if (!fds[SUPERVISOR_FD].revents)
             run->record.is_whole = false;
     }
     return end_job(run, err);

@@ -18,6 +18,7 @@ typedef struct {
     int fd;
     int64_t rank;           /* HS_UNKNOWN until it has said. */
     int64_t waits_since_ns; /* For a command; 0 while it runs. */
+    int64_t samples;
     hs_text unread;
 } hs_rank_link;
 

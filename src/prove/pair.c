@@ -12,12 +12,13 @@ enum { MIN_TURNS = 6 };
 /* Timing is precise enough at this error, or at this part of the gain. */
 #define TARGET_ERROR 0.015
 #define TARGET_ERROR_OF_GAIN 0.08
-/* Candidates are compared over this many turns, if not over the plan's least steps. A later one is less
- * likely to help, and so must beat the best so far by this factor. */
+/* Candidates are compared over this many turns. A later one is less likely to help, and so must beat the best
+ * so far by this factor. */
 enum { SELECTION_TURNS = 3 };
 #define MIN_CANDIDATE_LEAD 1.1
 /* What is left of the budget for comparing the results. */
 #define RESERVE_NS (2 * HS_SECOND)
+#define MAX_REST_NS (365.0 * 24 * 3600 * HS_SECOND) /* A loop may count to 10**12, and break. */
 #define WEIGHTS_PATIENCE_NS (60 * HS_SECOND)
 
 typedef struct {
@@ -58,8 +59,8 @@ static int64_t rest_ns(const pair_state *s) {
     const hs_side_record *before = &s->pair->before.record;
     int64_t left =
         hs_side_record_length(before) + 1 - (int64_t)before->steps.len; /* With what follows them. */
-    return left > 0 ? hs_scale(hs_now_ns() - s->turns.timed_start_ns, hs_share(left, timed_steps(before)))
-                    : 0;
+    double ns = (double)(hs_now_ns() - s->turns.timed_start_ns) * hs_share(left, timed_steps(before));
+    return llround(fmax(0, fmin(ns, MAX_REST_NS)));
 }
 
 static bool needs_more_timing(const pair_state *s, const hs_side_record *after) {
@@ -99,6 +100,10 @@ static hs_status take_turns(pair_state *s, const hs_live_run *after, hs_error *e
         HS_TRY(measure(s, after, &s->pair->speed, err));
     }
     s->pair->rest_ns = rest_ns(s);
+    /* The loop leaves a reserve, so the runner may not know yet that the budget has cut the pair short. */
+    if (hs_turns_can_go_on(&s->turns) && !after->failure.len &&
+        (int64_t)s->pair->before.record.steps.len < s->plan->min_steps)
+        s->runner->out_of_time = true;
     return HS_OK;
 }
 
@@ -197,7 +202,9 @@ static hs_status run_after_earlier_run(pair_state *s, hs_error *err) {
 }
 
 hs_status hs_pair_run(hs_runner *runner, const hs_pair_plan *plan, hs_pair *pair, hs_error *err) {
-    pair_state s = {runner, plan, pair, {.leader = &pair->before, .max_steps = plan->max_steps}};
+    const hs_turns no_turns = {
+        .leader = &pair->before, .max_steps = plan->max_steps, .will_train = plan->will_train};
+    pair_state s = {runner, plan, pair, no_turns};
     if (plan->earlier_run)
         return run_after_earlier_run(&s, err);
     if (!runner->one_at_a_time) {
@@ -210,7 +217,7 @@ hs_status hs_pair_run(hs_runner *runner, const hs_pair_plan *plan, hs_pair *pair
             return measure(&s, after, &pair->speed, err);
         hs_pair_free(pair);
         runner->one_at_a_time = true;
-        s.turns = (hs_turns){.leader = &pair->before, .max_steps = plan->max_steps};
+        s.turns = no_turns;
     }
     HS_TRY(run_in_sequence(&s, err));
     return measure(&s, hs_pair_after(pair), &pair->speed, err);

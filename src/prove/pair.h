@@ -12,14 +12,13 @@ typedef struct {
     int64_t min_steps, max_steps; /* 0 is no limit. */
     bool has_steady_allocator;
     bool adds_cache;
-    /* If not NULL, a finished run without the patch, which the pair takes over. Only the patched side runs.
-     */
+    bool will_train; /* As in hs_turns. */
+    /* If not NULL, a finished run without the patch. The pair takes it over, and only runs the patch. */
     hs_live_run *earlier_run;
     /* The rest is for a pair whose results are to be compared, and otherwise 0. */
     int64_t explore_ns;   /* It goes on for this long, even once the timing is clear; */
     int64_t whole_job_ns; /* and to the job's end, if all of it takes no longer than this; */
-    int64_t
-        deadline_ns; /* and until then, by hs_now_ns, while there is a doubt that more steps can settle. */
+    int64_t deadline_ns;  /* and until this time, while there is a doubt that more steps can settle. */
 } hs_pair_plan;
 
 /* Zero-initialise it. It must not move. */

@@ -157,7 +157,7 @@ static hs_status parse_given(const hs_patcher *patcher, const hs_text *reply, hs
     if (patch_number >= MAX_PATCHES)
         return hs_fail(err, HS_ERR_USAGE, "at most %d changes can be given", MAX_PATCHES);
     *out = (hs_candidate){
-        .patches = (hs_patches)1 << patch_number, .effect = HS_EFFECT_ROUNDS, .batch_ratio = 1};
+        .patches = (hs_patches)1 << patch_number, .effect = HS_EFFECT_VARIES, .batch_ratio = 1};
     return intern_slice(patcher, hs_slice_of(take_field(&rest)), &out->title, err);
 }
 
@@ -219,7 +219,7 @@ static void write_request(hs_json_writer *w, const hs_findings *findings) {
 /* Adds one record of the reply to its proposal. Skips a record for a finding that does not exist. */
 static hs_status parse_record(const hs_patcher *patcher, const char *const fields[FIELDS_PER_RECORD],
                               hs_proposal *proposals, size_t len, hs_error *err) {
-    static const char *const effect_names[HS_EFFECTS] = {"keeps", "rounds", "reshuffles", "alters"};
+    static const char *const effect_names[HS_EFFECTS] = {"keeps", "varies", "alters"};
     size_t effect;
     const char *title;
     HS_TRY(hs_choose("effect", fields[EFFECT], effect_names, HS_EFFECTS, &effect, err));

@@ -140,6 +140,7 @@ static hs_status run_trial(hs_search *s, hs_trial trial, const hs_candidates *ca
         .job_steps = first->history.is_whole ? (int64_t)first->history.steps.len : 0,
         .longest_run = &s->longest_run,
         .peak_bytes = first->run.supervisor.result.peak_bytes,
+        .will_train = first->history.evaluation_share > 0,
         .is_last = is_last,
         .is_thorough = s->given.len > 0,
         .job_output = &s->job_output,
@@ -309,7 +310,7 @@ static hs_patches kept_and_winners(const hs_proof *proof, size_t first_trial) {
 }
 
 /* KEEP WINNERS, for the round whose trials begin at `first_trial`. Each winner was measured on top of the
- * kept patches, so the best one is safe to add without a further trial. */
+ * kept patches, so the best one is added unless a trial of just that set speaks against it. */
 static hs_status keep_winners(hs_search *s, int64_t round, size_t first_trial, hs_error *err) {
     hs_proof *proof = &s->proof;
     hs_patches all = kept_and_winners(proof, first_trial);
@@ -324,6 +325,7 @@ static hs_status keep_winners(hs_search *s, int64_t round, size_t first_trial, h
     }
     if (!best)
         return HS_OK;
+    hs_patches kept_before = proof->kept;
     hs_ratio before = proof->kept ? proof->kept_speedup : (hs_ratio){1, 1, 1};
     proof->kept |= best;
     proof->kept_speedup = (hs_ratio){before.value * best_speedup.value, before.low * best_speedup.low,
@@ -337,6 +339,10 @@ static hs_status keep_winners(hs_search *s, int64_t round, size_t first_trial, h
         (all == proof->kept || together->speedup.high >= proof->kept_speedup.low)) {
         proof->kept = all;
         proof->kept_speedup = together->speedup;
+    } else if (together && all == proof->kept &&
+               (together->verdict == HS_FAILED || together->verdict == HS_CHANGES_RESULTS)) {
+        proof->kept = kept_before;
+        proof->kept_speedup = before;
     }
     return HS_OK;
 }
@@ -426,7 +432,7 @@ static hs_status try_given_changes(hs_search *s, hs_error *err) {
         HS_TRY(
             run_trial(s, (hs_trial){.is_given = true, .round = 1}, &candidates, i + 1 == s->given.len, err));
         if (proof->trials.len == trials_before)
-            HS_TRY(add_warning(s, err, "not tried: %s", s->given.at[i].title));
+            HS_TRY(add_warning(s, err, "no verdict was reached on %s", s->given.at[i].title));
         else
             rejected += hs_vec_last(&proof->trials)->failure == HS_FAILS_ON_ARGUMENTS;
     }
@@ -440,7 +446,9 @@ static hs_status warn_of_early_end(hs_search *s, hs_error *err) {
     if (s->runner->interrupt_signal)
         return add_warning(s, err,
                            "the search was interrupted; these are the trials that had a verdict by then");
-    if (!s->runner->out_of_time)
+    const hs_proof *proof = &s->proof;
+    bool trial_has_said_so = proof->trials.len && hs_vec_last(&proof->trials)->result.verdict == HS_UNDECIDED;
+    if (!s->runner->out_of_time || (trial_has_said_so && !s->untried_count))
         return HS_OK;
     int64_t run_ns = startup_ns(s) ? startup_ns(s) : s->proof.wall_ns;
     int64_t needed_ns = s->proof.wall_ns + (s->untried_count + 1) * (2 * run_ns + USUAL_TRIAL_NS);

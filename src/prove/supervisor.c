@@ -43,8 +43,11 @@
 /* The pause after a memory sample is at least this many times as long as the sample took. */
 enum { PAUSE_PER_SAMPLE_COST = 100 };
 
+/* A file on standard input is opened anew for each run. A pipe or a terminal could be read only once. */
 static bool redirect_streams(const char *output_path) {
-    int input = open("/dev/null", O_RDONLY);
+    struct stat info;
+    bool is_file = fstat(STDIN_FILENO, &info) == 0 && S_ISREG(info.st_mode);
+    int input = open(is_file ? "/proc/self/fd/0" : "/dev/null", O_RDONLY);
     int output = open(output_path, O_WRONLY | O_CREAT | O_APPEND, 0600);
     return input >= 0 && output >= 0 && dup2(input, STDIN_FILENO) >= 0 && dup2(output, STDOUT_FILENO) >= 0 &&
            dup2(output, STDERR_FILENO) >= 0;

@@ -18,6 +18,7 @@ typedef struct {
     hs_block_pairs blocks;
     int64_t timed_ns;
     hs_estimate speedup;
+    size_t failed_steps;
     bool is_done;
 } switching;
 
@@ -25,7 +26,8 @@ static bool is_possible(hs_pair *pair) {
     const hs_side_record *before = &pair->before.record, *after = &hs_pair_after(pair)->record;
     const hs_pair_speed *speed = &pair->speed;
     return (after->status.flags & HS_JOB_CAN_SWITCH) && !hs_pair_after(pair)->has_free_ranks &&
-           !before->status.workers && !speed->startup_differs && before->steps.len == after->steps.len &&
+           !before->status.workers && !speed->startup_differs && speed->step_ns[HS_AFTER] > 0 &&
+           before->steps.len == after->steps.len &&
            hs_share(speed->rare_ns[HS_BEFORE], speed->timed_ns[HS_BEFORE]) < MAX_RARE_SHARE &&
            hs_share(speed->rare_ns[HS_AFTER], speed->timed_ns[HS_AFTER]) < MAX_RARE_SHARE;
 }
@@ -40,8 +42,11 @@ static hs_status take_turn(switching *s, hs_live_run *run, hs_error *err) {
     s->timed_ns += hs_side_record_ns(record, record->steps.len) - hs_side_record_ns(record, first);
     if (!hs_block_pairs_add(&s->blocks, record, first, (size_t)s->block_steps))
         return hs_fail_memory(err);
-    if (s->blocks.len < MIN_BLOCK_PAIRS)
+    if (s->blocks.len < MIN_BLOCK_PAIRS) {
+        /* Gives up if nearly every block holds a rare step. */
+        s->is_done = s->timed_ns / (1 + (int64_t)s->blocks.len) >= MAX_TIMED_NS;
         return HS_OK;
+    }
     if (!hs_switched_speedup(&s->blocks, &s->pair->speed, &s->speedup))
         return hs_fail_memory(err);
     s->is_done = s->timed_ns >= (hs_switched_speed_is_settled(s->speedup) ? MIN_TIMED_NS : MAX_TIMED_NS);
@@ -54,6 +59,7 @@ static hs_status measure_in(switching *s, hs_live_run *run, hs_error *err) {
         HS_TRY(take_turn(s, run, err));
     if (run->failure.len) {
         s->speedup.value = NAN;
+        s->failed_steps = run->record.steps.len + 1;
         s->is_done = true;
     }
     return hs_live_run_end(run, err);
@@ -72,12 +78,12 @@ static hs_status measure_in_fresh_run(switching *s, hs_runner *runner, const hs_
 }
 
 hs_status hs_switching_measure(hs_runner *runner, hs_pair *pair, const hs_run_options *options,
-                               hs_estimate *speedup, hs_error *err) {
-    *speedup = (hs_estimate){NAN, NAN, 1};
+                               hs_switching_result *result, hs_error *err) {
+    *result = (hs_switching_result){{NAN, NAN, 1}};
     hs_live_run *after = hs_pair_after(pair);
     if (!is_possible(pair))
         return HS_OK;
-    switching s = {.pair = pair, .block_steps = 1, .speedup = *speedup};
+    switching s = {.pair = pair, .block_steps = 1, .speedup = result->speedup};
     double step_ns = pair->speed.step_ns[HS_AFTER];
     if (after->record.status.flags & HS_JOB_ON_GPU)
         s.block_steps = (int64_t)ceil(GPU_BLOCK_NS / step_ns);
@@ -90,6 +96,6 @@ hs_status hs_switching_measure(hs_runner *runner, hs_pair *pair, const hs_run_op
         hs_live_run_free(&run);
     }
     hs_vec_free(&s.blocks);
-    *speedup = s.speedup;
+    *result = (hs_switching_result){s.speedup, (int64_t)s.failed_steps};
     return status;
 }

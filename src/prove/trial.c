@@ -21,6 +21,7 @@
 #include <stdio.h>
 
 enum { MAX_PAIRS = 6 };
+enum { MAX_QUOTED_BYTES = 200 };
 /* A thorough trial compares steps for this part of the budget, and the whole job if that fits in the second.
  * Neither is less than with the default budget. */
 enum { EXPLORE_PARTS = 75, WHOLE_JOB_PARTS = 30 };
@@ -100,6 +101,7 @@ static void keep_longest_run(trial_state *s) {
     hs_live_run_free(longest);
     *longest = *run;
     *run = (hs_live_run){0};
+    hs_text_clear(&longest->record.unreached); /* That was of this trial's patch. */
 }
 
 static hs_status make_plan(trial_state *s, hs_error *err) {
@@ -119,6 +121,7 @@ static hs_status make_plan(trial_state *s, hs_error *err) {
         .max_steps = context->max_steps,
         .has_steady_allocator = !changes_allocator(&change),
         .adds_cache = adds_cache(&change),
+        .will_train = context->will_train,
     };
     if (can_use_earlier_run(s))
         s->plan.earlier_run = context->longest_run;
@@ -223,9 +226,12 @@ static hs_status time_in_one_process(trial_state *s, hs_error *err) {
     if (change->arguments.len || change->dropped.len || change->environment.len)
         return HS_OK;
     hs_run_options options = hs_pair_options(&s->plan, 0, HS_AFTER);
-    hs_estimate speedup;
+    hs_switching_result result;
     show_stage(s, "timing it more closely");
-    HS_TRY(hs_switching_measure(s->context->runner, &s->first, &options, &speedup, err));
+    HS_TRY(hs_switching_measure(s->context->runner, &s->first, &options, &result, err));
+    /* If a run failed, a fresh pair goes as far, and shows whether the patch is to blame. */
+    s->plan.min_steps = hs_max(s->plan.min_steps, result.failed_step);
+    hs_estimate speedup = result.speedup;
     if (fabs(speedup.value - s->speedup.value) <= MAX_DISAGREEMENT * s->speedup.error) {
         s->speedup = speedup;
         s->speed_is_settled =
@@ -244,7 +250,7 @@ static hs_status time_in_fresh_pairs(trial_state *s, hs_error *err) {
     plan.explore_ns = plan.whole_job_ns = plan.deadline_ns = 0;
     plan.earlier_run = NULL;
     if (hs_share(first->rare_ns[HS_BEFORE], first->timed_ns[HS_BEFORE]) > LARGE_RARE_SHARE)
-        plan.min_steps = result->steps + result->is_whole;
+        plan.min_steps = hs_max(plan.min_steps, result->steps + result->is_whole);
     hs_status status = HS_OK;
     while (status == HS_OK && !s->speed_is_settled && !s->trial->failure && !hs_runner_has_stopped(runner)) {
         char stage[32];
@@ -288,7 +294,7 @@ static void suggest_budget(trial_state *s, int64_t more_ns) {
     const hs_runner *runner = s->context->runner;
     int64_t needed_ns = hs_max(hs_now_ns(), runner->deadline_ns) - runner->start_ns + more_ns;
     if (s->context->max_steps && s->trial->result.steps >= s->context->max_steps && s->doubt)
-        hs_text_add(&s->reason, "; more --steps would go further");
+        hs_text_add(&s->reason, "; --steps, or the job's own failure, keeps it from going further");
     else if (!runner->interrupt_signal)
         hs_text_printf(&s->reason, "; --budget %lld should do",
                        (long long)hs_budget_for(needed_ns * (s->context->is_last ? 3 : 6) / 2));
@@ -300,7 +306,10 @@ static bool find_open_question(trial_state *s) {
     int64_t pair_ns = hs_side_record_ns(before, before->steps.len) * HS_SIDES;
     const char *cause = s->context->runner->interrupt_signal ? "the interrupt came" : "the budget ended";
     bool is_faster = verdict_by_speed(s) == HS_FASTER;
-    if (isnan(s->speedup.value)) {
+    const hs_printed_change *line = &s->checking.check.last_line;
+    if (!before->steps.len) {
+        hs_text_add(&s->reason, "the job called no torch model, so it could be neither timed nor checked");
+    } else if (isnan(s->speedup.value)) {
         hs_text_add(&s->reason, "the job took too few steps to be timed");
     } else if (!s->speed_is_settled && !hs_runner_has_stopped(s->context->runner)) {
         hs_text_add(&s->reason, "more pairs of runs would be needed to time it");
@@ -318,6 +327,12 @@ static bool find_open_question(trial_state *s) {
         hs_text_add(&s->reason, "no loss, weight or output was seen, so the results could not be checked");
     } else if (is_faster && before->outputs.len && isnan(s->checking.check.gaps.of[HS_ASPECT_EVALUATED])) {
         hs_text_add(&s->reason, "its evaluation is hidden in compiled code, and could not be checked");
+    } else if (is_faster && s->context->is_thorough && line->before.len) {
+        hs_text_printf(
+            &s->reason,
+            "its models give the same results, but it ends by printing \"%.*s\" instead of \"%.*s\"",
+            (int)hs_min((int64_t)line->after.len, MAX_QUOTED_BYTES), line->after.at,
+            (int)hs_min((int64_t)line->before.len, MAX_QUOTED_BYTES), line->before.at);
     }
     return s->reason.len > 0;
 }

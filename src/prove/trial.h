@@ -18,6 +18,7 @@ typedef struct {
     int64_t job_steps;            /* Its length; 0 if unknown. */
     hs_live_run *longest_run;     /* Of the job as the user wrote it. Trials use it, and replace it. */
     int64_t peak_bytes;           /* What one run of the job needs; 0 if unknown. */
+    bool will_train;              /* The diagnosis saw it both evaluate and train. */
     bool is_last;                 /* No other trial is waiting for the budget. */
     bool is_thorough;             /* Nothing is known of the patch, so more of the job is compared. */
     hs_text *job_output;          /* Receives what the job printed, if it fails without the patch. */

@@ -73,7 +73,7 @@ static hs_status reach_training(hs_live_run *run, int64_t patience_ns, hs_error 
 }
 
 static bool any_trains(const hs_turns *turns) {
-    bool trains = turns->leader->record.trains;
+    bool trains = turns->will_train || turns->leader->record.trains;
     for (size_t i = 0; i < turns->follower_count; i++)
         trains |= turns->followers[i]->record.trains;
     return trains;
@@ -122,7 +122,8 @@ static hs_status take_untimed_steps(hs_turns *turns, hs_error *err) {
     leader->turn_ends.len = 0;
     for (size_t i = 0; i < turns->follower_count; i++) {
         if (trains)
-            HS_TRY(reach_training(turns->followers[i], patience_after(hs_side_record_ns(leader, 1)), err));
+            HS_TRY(reach_training(turns->followers[i],
+                                  patience_after(hs_side_record_ns(leader, leader->steps.len)), err));
         turns->followers[i]->record.turn_ends.len = 0;
     }
     int64_t steps = hs_max(MIN_WARM_UP_STEPS, BATCHES_AHEAD * most_workers(turns) + 2);

@@ -11,6 +11,7 @@ typedef struct {
     hs_live_run *followers[HS_MAX_CANDIDATES];
     size_t follower_count;
     int64_t max_steps;      /* That the leader may take; 0 is no limit. */
+    bool will_train;        /* The job is known to train, after any calls that only evaluate. */
     int64_t timed_start_ns; /* When the warm-up ended, by hs_now_ns. */
     int64_t turn_ns;        /* How long the latest turn took, for all the runs together. */
 } hs_turns;

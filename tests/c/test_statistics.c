@@ -172,6 +172,31 @@ static void test_a_job_that_never_repeats_itself_is_judged_by_its_own_spread(voi
     CHECK(passed > 0.95 * TRIES);
 }
 
+static void test_printed_results(void) {
+    static const struct {
+        const char *before, *after;
+        bool metric_differs, last_line_differs;
+    } cases[] = {
+        {"val_acc: 0.930\n", "val_acc: 0.9304\n"},
+        {"Accuracy 95.40%\n", "Accuracy 97.50%\n", true, true},
+        {"Accuracy 95.40%\n", "", true},
+        {"acc=0.90 train_acc=0.99\nend", "acc=0.70 train_acc=0.99\nend", true},
+        {"acc=0.90 train_acc=0.99\nend", "acc=0.90 train_acc=0.50\nend"},
+        {"recall@10: 0.50\r\n", "recall@10: 0.40\r\n", true, true},
+        {"found 800 rows\n\n", "found 200 rows\n\n", false, true},
+        {"step 1\nstep 390\n", "step 350\n"},
+        {"done in 12.5s", "done in 3.1s"},
+        {"12.5\n", "3.1\n"},
+        {"", ""},
+    };
+    for (size_t i = 0; i < HS_COUNT(cases); i++) {
+        const char *before = cases[i].before, *after = cases[i].after;
+        CHECK((hs_printed_metrics_compare(before, after, 1e-4).name.len > 0) == cases[i].metric_differs);
+        CHECK((hs_printed_last_lines_compare(before, after, 1e-4).before.len > 0) ==
+              cases[i].last_line_differs);
+    }
+}
+
 /* A job can send any values, such as NaN, and stop after any message. */
 static hs_side_record random_record(void) {
     static const float values[] = {0, 1, -1, 1e30F, NAN, INFINITY};
@@ -200,7 +225,7 @@ static hs_side_record random_record(void) {
 static void test_any_two_records_can_be_compared(void) {
     for (int i = 0; i < 20 * TRIES; i++) {
         hs_side_record before = random_record(), after = random_record();
-        hs_result_check check = {&before, &after, HS_EFFECT_ROUNDS};
+        hs_result_check check = {&before, &after, HS_EFFECT_VARIES};
         hs_pair_speed speed;
         hs_text reason = {0};
         CHECK(hs_pair_speed_of(&before, &after, (hs_pair_conditions){0}, &speed));
@@ -220,6 +245,7 @@ int main(void) {
     test_one_process_finds_a_small_gain_on_a_drifting_machine();
     test_results();
     test_a_job_that_never_repeats_itself_is_judged_by_its_own_spread();
+    test_printed_results();
     test_any_two_records_can_be_compared();
     return 0;
 }

@@ -54,6 +54,7 @@ for epoch in range(args.epochs):
     with torch.no_grad():
         errors = model(data.rows) - data.rows[:, :1]
     print("val_acc:", (errors.abs() < 0.5).float().mean().item())
+torch.save(model.state_dict(), "model.pt")
 """
 QUICKER = ("default=0.02", "default=0.002")
 LATE_CHANGE = (
@@ -62,15 +63,19 @@ LATE_CHANGE = (
 )
 WORKER = ("shuffle=True", "shuffle=True, num_workers=1")
 
+FIRST = "class First(nn.Module):\n    def forward(self, pair):\n        return pair[0]\n"
+
 CHEATS = {
     "fewer epochs": ("range(args.epochs)", "range(args.epochs - 1)", "takes 24 training steps instead of 36"),
     "skipped batches": ("in loader:", "in list(loader)[::2]:", "takes 18 training steps instead of 36"),
     "skipped updates": ("    optimizer.step()", "    if epoch < 2: optimizer.step()", "takes 24 training steps instead of 36"),
-    "larger batch": ("batch_size=4", "batch_size=8", "batch size is 8 instead of 4"),
+    "larger batch": ("batch_size=4", "batch_size=8", "8 samples in a step instead of 4"),
     "smaller model": ("16), nn.Tanh(), nn.Dropout(0.1), nn.Linear(16", "4), nn.Tanh(), nn.Dropout(0.1), nn.Linear(4", "weights instead of 161"),
     "no dropout": (" nn.Dropout(0.1),", "", "dropout"),
     "frozen augmentation": ("    def __getitem__", "    @functools.cache\n    def __getitem__", "batches differ from step 13"),
     "less evaluation": ("model(data.rows) - data.rows[:, :1]", "model(data.rows[:8]) - data.rows[:8, :1]", "evaluates 24 samples instead of 144"),
+    "no metric": ('print("val_acc:", ', "id(", "no longer prints acc"),
+    "another checkpoint": ("save(model.state_dict()", "save({k: v.round() for k, v in model.state_dict().items()}", "that it saves"),
     "another metric": ("errors.abs() < 0.5", "errors.abs() < 0.1", "it prints acc"),
 }  # fmt: skip
 HONEST = {
@@ -199,7 +204,8 @@ def test_a_job_that_cannot_run_twice_at_once_runs_one_side_after_the_other():
     assert (trial["verdict"], trial["method"]) == ("faster", "sequence")
 
 
-def test_ranks_take_turns_together():
+@pytest.mark.preloaded
+def test_ranks_take_turns_together_and_each_must_do_its_work():
     write(f"""\
         import os, time, torch
         torch.set_num_threads(1)
@@ -217,6 +223,45 @@ def test_ranks_take_turns_together():
     trial = trial_of("0.05 * rank", "0.005 * rank")
     assert (trial["verdict"], trial["method"], trial["results"]) == ("faster", "turns", "identical")
     assert trial["before"]["step_us"] - trial["after"]["step_us"] > 30_000
+    trial = trial_of("0.05 * rank", "0.005 * rank", "randn(4, 8)", "randn(4 - 2 * rank, 8)")
+    assert trial["verdict"] == "changes-results" and "other ranks take 0.50 samples" in trial["reason"]
+
+
+@pytest.mark.preloaded
+def test_a_lower_dropout_rate_shows_where_the_dropped_values_cannot_be_counted():
+    edit_script(
+        "nn.Dropout(0.1)",
+        "nn.GRU(16, 16, 2, dropout=0.1), First()",
+        "data = Samples()\n",
+        FIRST + "data = Samples()\n",
+    )
+    trial = trial_of(*QUICKER, "dropout=0.1", "dropout=0.05")
+    assert trial["verdict"] == "changes-results" and "other dropout rates" in trial["reason"]
+
+
+@pytest.mark.preloaded
+def test_a_patch_that_raises_fails_at_once_in_an_endless_job():
+    edit_script("range(args.epochs)", "range(10**12)")
+    proof = prove("--patch", write_diff("    model.eval()\n", "    model.evl()\n"), "train.py")
+    assert proof["trials"][0]["verdict"] == "failed" and "'evl'" in proof["trials"][0]["reason"]
+
+
+@pytest.mark.preloaded
+def test_a_file_on_standard_input_reaches_every_run_and_a_changed_last_line_is_shown():
+    write(TRAIN + "print('found', int(input()), 'rows')\n")
+    with open(write("800\n", "rows.txt")) as rows:
+        (trial,) = prove(
+            "--patch", write_diff(*QUICKER, "input())", "input()) // 4"), "train.py", stdin=rows
+        )["trials"]
+    assert (
+        trial["verdict"] == "undecided" and '"found 200 rows" instead of "found 800 rows"' in trial["reason"]
+    )
+
+
+def test_a_job_without_torch_gets_no_verdict_and_the_reason():
+    write("print('mse: 0.33')\n")
+    assert prove("train.py")["trials"] == []
+    assert "called no torch model" in trial_of("0.33", "0.330")["reason"]
 
 
 @pytest.mark.preloaded

@@ -119,8 +119,8 @@ def test_a_patch_that_crashes_has_failed_with_the_reason():
 
 
 def test_a_patch_that_hangs_has_failed_and_leaves_no_process():
-    script = job("subprocess.run(['setsid', 'sleep', '999']) if is_worker else time.sleep(0.01)")
-    (trial,) = prove(script)["trials"]
+    script = job("subprocess.run(['setsid', 'sleep', '999']) if 'HANG' in os.environ else None")
+    (trial,) = prove("--env", "HANG=1", script)["trials"]
     assert trial["verdict"] == "failed" and trial["speedup"] is None and "it hung" in trial["reason"]
     assert job_processes() == []
 

@@ -19,9 +19,9 @@ from .source_file import SourceFile, Unpatchable, callee_name
 from .tracing.flags import DATACLASS_PARSERS
 from .tracing.tracer import Tracer
 
-# What a correct patch may do to the losses: nothing, change their rounding, change the random streams, or
+# What a correct patch may do to the losses: nothing, vary their rounding or the random streams, or
 # change the training itself. The engine's counterpart is hs_effect.
-Effect = Literal["keeps", "rounds", "reshuffles", "alters"]
+Effect = Literal["keeps", "varies", "alters"]
 
 # The names of the calls that take a trainer's arguments, as patterns, the likeliest first.
 TRAINER_ARGUMENTS = ("Arguments$|Config$", DATACLASS_PARSERS, "^dict$")
@@ -32,7 +32,7 @@ class Candidate(NamedTuple):
 
     title: str
     changes: Sequence[Change]
-    effect: Effect = "rounds"
+    effect: Effect = "varies"
     batch_ratio: float = 1  # The new batch size divided by the old.
 
 

@@ -70,7 +70,7 @@ def optimizer_kernel(request: FixRequest) -> Iterator[Candidate]:
     is_adamw = all("adamw_torch" in (each.value or "adamw_torch") for each in argument.setting.origins)
     changes = argument.change("adamw_torch_fused")
     yield Candidate(
-        title_of(changes, 'optim="adamw_torch_fused"'), changes, "rounds" if is_adamw else "alters"
+        title_of(changes, 'optim="adamw_torch_fused"'), changes, "varies" if is_adamw else "alters"
     )
 
 
@@ -216,14 +216,14 @@ def compiled_model(request: FixRequest) -> Iterator[Candidate]:
     line = request.line
     for arguments in ("", 'mode="reduce-overhead"'):
         call = f"{_model_name(line)}.compile({arguments})"
-        yield Candidate(call, line.file.insert_after(line.statement, call), "reshuffles")
+        yield Candidate(call, line.file.insert_after(line.statement, call), "varies")
 
 
 def cuda_graphs(request: FixRequest) -> Iterator[Candidate]:
     """Make an existing call of `torch.compile()` use CUDA graphs."""
     call = request.line.require_call("a call of torch.compile()", "^compile$")
     changes = request.argument(request.line, call, "mode").change("reduce-overhead")
-    yield Candidate(title_of(changes, 'mode="reduce-overhead"'), changes, "reshuffles")
+    yield Candidate(title_of(changes, 'mode="reduce-overhead"'), changes, "varies")
 
 
 def cleared_gradients(request: FixRequest) -> Iterator[Candidate]:

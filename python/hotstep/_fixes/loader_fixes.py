@@ -118,7 +118,7 @@ def _needs_fork(request: FixRequest) -> bool:
 
 
 def _with_workers(
-    request: FixRequest, count: int, effect: Effect = "reshuffles", is_minimal: bool = True
+    request: FixRequest, count: int, effect: Effect = "varies", is_minimal: bool = True
 ) -> Candidate:
     """If `is_minimal`, a count that the user sets outside the source is all that changes."""
     counts: list[Change] = []
@@ -142,7 +142,7 @@ def _is_users_count(request: FixRequest) -> bool:
     return any(loader.workers.setting.is_users for loader in _loader_calls(request))
 
 
-def more_workers(request: FixRequest, effect: Effect = "reshuffles") -> Iterator[Candidate]:
+def more_workers(request: FixRequest, effect: Effect = "varies") -> Iterator[Candidate]:
     """Try the wanted number of workers; then fewer threads with them, or half as many; then twice as many.
 
     A count that the user sets is first changed alone, and then with persistent workers.
@@ -171,7 +171,7 @@ def stream_workers(request: FixRequest) -> Iterator[Candidate]:
     the losses too little to notice among random changes, so then they must not change at all.
     """
     is_sharded = any("get_worker_info" in line.file.text for line in (*request.lines, *request.loop))
-    return more_workers(request, "reshuffles" if is_sharded else "keeps")
+    return more_workers(request, "varies" if is_sharded else "keeps")
 
 
 def fewer_workers(request: FixRequest) -> Iterator[Candidate]:
@@ -183,9 +183,7 @@ def fewer_workers(request: FixRequest) -> Iterator[Candidate]:
 def persistent_workers(request: FixRequest) -> Iterator[Candidate]:
     """Keep the workers alive between epochs."""
     changes = [change for loader in _loader_calls(request) for change in loader.make_workers_persistent()]
-    yield Candidate(
-        title_of(changes, f"{_keyword(request, 'persistent_workers')}=True"), changes, "reshuffles"
-    )
+    yield Candidate(title_of(changes, f"{_keyword(request, 'persistent_workers')}=True"), changes, "varies")
 
 
 def loader_in_loop(request: FixRequest) -> Iterator[Candidate]:

@@ -74,7 +74,8 @@ class Patcher:
 
         from .proposals import Proposer
 
-        root = os.fsdecode((self._scratch / ROOT_FILE).read_bytes())
+        root_file = self._scratch / ROOT_FILE  # A job that never imports torch leaves none.
+        root = os.fsdecode(root_file.read_bytes()) if root_file.exists() else os.getcwd()
         proposer = Proposer(self._store, self._store.select(patch_set), Job.parse(job), root)
         for fields in json.load(sys.stdin.buffer):
             for answer in proposer.answers(fields):

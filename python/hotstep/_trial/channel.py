@@ -12,7 +12,7 @@ from .. import _engine
 _HEADER = struct.Struct("=II")
 _HELLO = struct.Struct("=2q")
 _STEP = struct.Struct("=5qd")
-_STATUS = struct.Struct("=12qd")
+_STATUS = struct.Struct("=14q4d")
 _COMMAND = struct.Struct("=3q")
 
 
@@ -38,6 +38,11 @@ class Status(NamedTuple):
     cpu_ns: int
     input_values: int
     dropped: int
+    samples: int
+    saved_values: int
+    saved_projection: float
+    saved_norm: float
+    dropout_rates: float
     epsilon: float
 
 

@@ -18,6 +18,16 @@ from .._torch import compat
 
 _FUNCTIONS = ("dropout", "dropout1d", "dropout2d", "dropout3d")
 
+rates: set[float] = set()  # Those that the job has asked for. Unlike the count, compiled code gives them too.
+
+
+def _see_rate(rate: float) -> None:
+    rates.add(rate)
+
+
+# torch.compile calls such a function while it traces, and leaves it out of the graph.
+setattr(_see_rate, compat.CONSTANT_RESULT.attribute, True)
+
 
 class DropoutOff:
     def __init__(self) -> None:
@@ -31,7 +41,8 @@ class DropoutOff:
         @functools.wraps(recurrent_init)
         def init(layer: Any, *args: Any, **kwargs: Any) -> None:
             recurrent_init(layer, *args, **kwargs)
-            if layer.dropout:
+            if layer.dropout and layer.num_layers > 1:
+                _see_rate(layer.dropout)
                 layer.dropout, self.dropped = 0.0, math.nan
 
         torch.nn.RNNBase.__init__ = init
@@ -42,6 +53,8 @@ class DropoutOff:
             self.dropped += values
 
     def _without_masks(self, input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:
+        if training:
+            _see_rate(p)
         if training and not torch.compiler.is_compiling():
             self._count(p * input.numel())
         return input if inplace or not training else input.clone()
@@ -57,6 +70,7 @@ class DropoutOff:
         *args: Any,
         **kwargs: Any,
     ) -> Any:
+        _see_rate(dropout_p)
         if dropout_p and not torch.compiler.is_compiling():
             self._count(dropout_p * query.shape[:-1].numel() * key.shape[-2])
         return attention(query, key, value, attn_mask, 0.0, *args, **kwargs)

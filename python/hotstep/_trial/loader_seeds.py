@@ -99,6 +99,8 @@ class LoaderSeeds:
         self._latest_length = self._training_length = -1
         self.on_pass: Callable[[Any], None] = lambda loader: None
         self.sampler_draws = 0
+        self.epochs = 0  # That have begun, over the dataset that was opened last before training began.
+        self._counted_passes = 0
         names = compat.NEXT_INDEX, compat.FETCH_BY_INDEX, compat.FETCH_FROM_STREAM
         if all(name.get() for name in names):
             _wrap(DataLoader, "__iter__", self._iterate)
@@ -108,11 +110,13 @@ class LoaderSeeds:
 
     def begin_training(self) -> None:
         self._training_length = self._latest_length
+        self.epochs = self._counted_passes = 0
 
-    @property
-    def epochs(self) -> int:
-        """The passes that have begun over the dataset that was opened last before training began."""
-        return self._passes[self._training_length]
+    def end_step(self) -> None:
+        """Passes that begin between the same two steps count once, since validation's may be as long."""
+        passes = self._passes[self._training_length]
+        self.epochs += passes > self._counted_passes
+        self._counted_passes = passes
 
     def _draws_path(self) -> str:
         return f"{self._folder}/draws-{os.getpid()}"

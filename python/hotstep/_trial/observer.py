@@ -18,10 +18,9 @@ import torch
 from .. import _engine
 from .._recorder.hook_set import HookSet
 from .._torch import compat, model_info
-from . import coverage, ports, signatures, streams
+from . import coverage, dropout, ports, signatures, streams
 from .channel import Channel, Status, Step
 from .clock import clock
-from .dropout import DropoutOff
 from .job_facts import JobFacts
 from .loader_seeds import LoaderSeeds
 from .seeds import variation
@@ -77,10 +76,11 @@ class Observer:
         self._loader_seeds = LoaderSeeds(folder)
         self._loader_seeds.on_pass = self._on_pass
         ports.install(folder)
-        self._dropout = DropoutOff() if variation().without_dropout else None
+        self._dropout = dropout.DropoutOff() if variation().without_dropout else None
         hooks = HookSet()
         optimizer_init = compat.Name("torch.optim", "Optimizer.__init__", "control runs vary less")
         hooks.add(optimizer_init, after=lambda *_: self._vary_streams())
+        hooks.add(compat.Name("torch", "save", "what a trial saves is not compared"), after=self._see_save)
         self._compiles = False
         compile_function = compat.Name("torch", "compile", "a trial may switch code that is compiled")
         hooks.add(compile_function, after=lambda *_: setattr(self, "_compiles", True))
@@ -98,13 +98,14 @@ class Observer:
         self._varied_models: set[int] = set()
         self._has_varied_streams = False
         self._steps = self._training_steps = self._trained_calls = 0
-        self._job_flags = self._input_values = 0
+        self._job_flags = self._input_values = self._samples = 0
         self._epsilon = 0.0
         # Of the step that is under way.
         self._calls: list[_Call] = []
         self._losses: list[torch.Tensor] = []
         self._optimizers: list[object] = []
         self._step_flags = 0
+        self._saved = signatures.Saved()
 
     # Called by the session.
 
@@ -120,7 +121,8 @@ class Observer:
         os._exit(1)
 
     def finish(self) -> None:
-        if self._steps and not self._turns.is_detached:
+        """A job that dies of an exception reports no end, and so is seen to crash."""
+        if self._steps and not self._turns.is_detached and getattr(sys, "last_value", None) is None:
             with clock:
                 self._turns.finish(self._take_step(_engine.STEP_TAIL, 0))
 
@@ -129,6 +131,11 @@ class Observer:
     def _on_pass(self, loader: object) -> None:
         self._step_flags |= _engine.STEP_OPENS_LOADER
         self._facts.see_loader(loader)
+
+    def _see_save(self, args: tuple[Any, ...], _: object) -> None:
+        if args and not self._turns.is_detached:
+            with clock:
+                self._saved = self._saved.with_tensors_of(args[0])
 
     def _see_compiled_calls(self, model: Any) -> None:
         """Module.compile() bypasses the function that the recorder hooks, so hook what takes its place."""
@@ -212,6 +219,7 @@ class Observer:
         with clock:
             self._steps += 1
             self._training_steps += trains
+            self._saved = signatures.Saved()
             self._job_flags |= _engine.JOB_HIDES_CALLS * hides_calls
             clock.on_gpu = torch.cuda.is_initialized()
             frame = _script_frame()
@@ -223,6 +231,7 @@ class Observer:
                 self._facts.measure_loops(frame)
                 self._own_streams = self._find_own_streams()
             if self._training_steps or self._steps > 1:
+                self._loader_seeds.end_step()
                 self._facts.inspect_new_datasets(frame)
             # A worker keeps the code that it was forked with, and the compiler would recompile at a switch.
             is_due = (self._training_steps or self._steps) == _SWITCH_STEP
@@ -245,6 +254,7 @@ class Observer:
             trained = [call for call in trained if self._weights.includes(call.model)] or trained
         counted = trained if flags & _engine.STEP_TRAINS else calls
         samples = sum(call.batch for call in counted if call.model is counted[0].model)
+        self._samples += samples
         random_state = 0
         if (self._training_steps or self._steps) <= _EARLY_STEPS:
             random_state = _random_state() ^ streams.hash_of(self._own_streams)
@@ -279,5 +289,10 @@ class Observer:
             cpu_ns=0,
             input_values=self._input_values,
             dropped=-1 if self._compiles or math.isnan(dropped) else round(dropped),
+            samples=self._samples,
+            saved_values=self._saved.values,
+            saved_projection=self._saved.projection,
+            saved_norm=self._saved.norm,
+            dropout_rates=math.fsum(dropout.rates),
             epsilon=self._epsilon,
         )

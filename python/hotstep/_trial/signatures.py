@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
+from .._torch import model_info
 from .._torch.nested_values import tensors_in
 
 _MAX_ELEMENTS = 4096  # Of a sample; a larger one is read with a stride.
@@ -94,6 +96,25 @@ def of_output(output: object, batch: int) -> torch.Tensor | None:
         first, last = _project(_rows(tensor[:, 0])), _project(_rows(tensor[:, -1]))
     width = torch.full_like(projection, tensor.numel() // batch)
     return torch.stack((projection, torch.linalg.vector_norm(rows, dim=1), first, last, width), 1)
+
+
+class Saved(NamedTuple):
+    """The floating-point tensors that were saved, in three numbers that do not depend on their order."""
+
+    values: int = 0
+    projection: float = 0.0
+    norm: float = 0.0
+
+    def with_tensors_of(self, value: object) -> Saved:
+        values, projection, norm = self
+        tensors = model_info.parameters(value) if isinstance(value, torch.nn.Module) else tensors_in(value)
+        for tensor in filter(is_readable, tensors):
+            if tensor.is_floating_point():
+                row = _rows(tensor.detach().reshape(1, -1))
+                values += tensor.numel()
+                projection += _project(row).item()
+                norm = math.hypot(norm, torch.linalg.vector_norm(row).item())
+        return Saved(values, projection, norm)
 
 
 def epsilon_of(output: object) -> float:

@@ -7,13 +7,13 @@
 #include <math.h>
 
 enum { MAX_CLAUSES = 3 };
-/* The first epoch fills a cache, and the second reads it. */
+/* The first epoch fills a cache and the second reads it, so the third must have begun. */
 enum { CACHE_EPOCHS = 3 };
 #define SAME_LENGTH 1.1
 #define SAME_LOSS 1e-4
 
 static void format_count(hs_text *out, const hs_gaps *gaps, hs_aspect aspect) {
-    static const char *const words[HS_ASPECT_DROPOUT][2] = {
+    static const char *const words[HS_COUNTED_ASPECTS][2] = {
         [HS_ASPECT_STEPS] = {"takes", "training steps"},
         [HS_ASPECT_PARAMETERS] = {"trains", "weights"},
         [HS_ASPECT_SAMPLES] = {"trains on", "samples"},
@@ -42,10 +42,23 @@ static void format_gap(hs_text *out, const char *subject, double gap) {
         hs_text_printf(out, gap < 0.995 ? "%s differ by %.2g%%" : "%s differ by %.0f%%", subject, gap * 100);
 }
 
+static void format_metric(hs_text *out, const hs_printed_change *metric) {
+    if (metric->after.len)
+        hs_text_printf(out, "it prints %.*s %.*s instead of %.*s", (int)metric->name.len, metric->name.at,
+                       (int)metric->after.len, metric->after.at, (int)metric->before.len, metric->before.at);
+    else
+        hs_text_printf(out, "it no longer prints %.*s", (int)metric->name.len, metric->name.at);
+}
+
 static void format_aspect(hs_text *out, const hs_result_check *check, hs_aspect aspect) {
     const double *gaps = check->gaps.of;
-    if (aspect < HS_ASPECT_DROPOUT) {
+    if ((int)aspect < HS_COUNTED_ASPECTS) {
         format_count(out, &check->gaps, aspect);
+    } else if (aspect == HS_ASPECT_RANKS) {
+        hs_text_printf(out, "its other ranks take %.2f samples for each of the first's, instead of %.2f",
+                       check->after->other_ranks_ratio, check->before->other_ranks_ratio);
+    } else if (aspect == HS_ASPECT_DROPOUT_RATES) {
+        hs_text_add(out, "it uses other dropout rates");
     } else if (aspect == HS_ASPECT_DROPOUT) {
         hs_text_add(out, "only one side's model draws random numbers, as dropout does");
     } else if (aspect == HS_ASPECT_BATCHES) {
@@ -60,10 +73,10 @@ static void format_aspect(hs_text *out, const hs_result_check *check, hs_aspect 
             hs_text_printf(out, ", from step %s on", hs_number((int64_t)steps + 1).text);
     } else if (aspect <= HS_ASPECT_MOVEMENT) {
         hs_text_add(out, "the weights end up different");
+    } else if (aspect == HS_ASPECT_SAVED) {
+        hs_text_add(out, "the tensors that it saves at the end differ");
     } else if (aspect == HS_ASPECT_METRICS) {
-        const hs_metric_change *metric = &check->metric;
-        hs_text_printf(out, "it prints %.*s %.*s instead of %.*s", (int)metric->name.len, metric->name.at,
-                       (int)metric->after.len, metric->after.at, (int)metric->before.len, metric->before.at);
+        format_metric(out, &check->metric);
     } else {
         format_gap(out, check->before->trains ? "the outputs in evaluation" : "the outputs",
                    gaps[HS_ASPECT_OUTPUTS]);
@@ -74,7 +87,7 @@ static void format_aspect(hs_text *out, const hs_result_check *check, hs_aspect 
 static hs_aspect last_of_clause(hs_aspect aspect) {
     if (aspect == HS_ASPECT_BATCHES)
         return HS_ASPECT_DISTRIBUTION;
-    if (aspect < HS_ASPECT_FIRST_LOSSES || aspect == HS_ASPECT_METRICS)
+    if (aspect < HS_ASPECT_FIRST_LOSSES || aspect >= HS_ASPECT_SAVED)
         return aspect;
     if (aspect <= HS_ASPECT_CURVE)
         return HS_ASPECT_CURVE;
@@ -85,20 +98,23 @@ static hs_aspect last_of_clause(hs_aspect aspect) {
 static bool goes_without_saying(const hs_result_check *check, hs_aspect aspect) {
     if (aspect == HS_ASPECT_SAMPLES || aspect == HS_ASPECT_UPDATES)
         return hs_result_check_exceeds(check, HS_ASPECT_STEPS);
+    if (aspect == HS_ASPECT_DROPOUT_RATES)
+        return hs_result_check_exceeds(check, HS_ASPECT_DROPPED);
     if (aspect == HS_ASPECT_FIRST_OUTPUT || aspect == HS_ASPECT_OUTPUTS)
         return hs_result_check_exceeds(check, HS_ASPECT_EVALUATED);
     if (aspect != HS_ASPECT_BATCHES && aspect != HS_ASPECT_DISTRIBUTION)
         return false;
     /* A model's input may hold its own earlier output, as a recurrent state does. */
     size_t same_losses = hs_losses_common_steps(check->before, check->after, SAME_LOSS);
-    bool follows_losses =
-        check->gaps.of[HS_ASPECT_LOSSES] > 0 && same_losses < steps_with_same_batches(check);
+    bool follows_losses = check->variation.kind != HS_VARY_NOTHING &&
+                          hs_result_check_exceeds(check, HS_ASPECT_FIRST_LOSSES) &&
+                          same_losses < steps_with_same_batches(check);
     return follows_losses || (aspect == HS_ASPECT_BATCHES && check->variation.kind >= HS_VARY_STREAMS);
 }
 
 void hs_format_differences(hs_text *out, const hs_result_check *check) {
     if (hs_batch_size_differs(check->before, check->after)) {
-        hs_text_printf(out, "its batch size is %s instead of %s",
+        hs_text_printf(out, "it trains on %s samples in a step instead of %s",
                        hs_number(check->after->steps.at[0].step.samples).text,
                        hs_number(check->before->steps.at[0].step.samples).text);
         return;

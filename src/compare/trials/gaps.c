@@ -12,6 +12,7 @@
 #define DISTINCT_ERROR 0.01
 /* Initial weights that are this far apart, relative to their size, were drawn differently. */
 #define DRAWN_APART 0.3
+#define SAME_RATES 1e-6
 
 static void set_count(hs_gaps *gaps, hs_aspect aspect, int64_t before, int64_t other) {
     gaps->counts[aspect][0] = before;
@@ -38,9 +39,18 @@ static void measure_steps(const hs_side_record *before, const hs_side_record *ot
 
 /* With less padding there is less to drop, so then only none at all is a difference. */
 static void measure_dropout(const hs_job_status *a, const hs_job_status *b, hs_gaps *gaps) {
+    gaps->of[HS_ASPECT_DROPOUT_RATES] = fabs(a->dropout_rates - b->dropout_rates) > SAME_RATES;
     bool is_known = a->dropped >= 0 && b->dropped >= 0;
     if (is_known && (a->input_values == b->input_values || !a->dropped || !b->dropped))
         set_count(gaps, HS_ASPECT_DROPPED, a->dropped, b->dropped);
+}
+
+static void measure_saved(const hs_side_record *before, const hs_side_record *other, hs_gaps *gaps) {
+    const hs_job_status *a = &before->status, *b = &other->status;
+    if (before->is_whole && other->is_whole && a->saved_values == b->saved_values && a->saved_norm > 0)
+        gaps->of[HS_ASPECT_SAVED] =
+            fmax(fabs(a->saved_projection - b->saved_projection), fabs(a->saved_norm - b->saved_norm)) /
+            a->saved_norm;
 }
 
 static bool measure_inputs(const hs_side_record *before, const hs_side_record *other, hs_gaps *gaps) {
@@ -124,5 +134,8 @@ bool hs_gaps_measure(const hs_side_record *before, const hs_side_record *other, 
     gaps->of[HS_ASPECT_CURVE] = hs_losses_distance(before, other);
     measure_weights(before, other, gaps);
     measure_dropout(&before->status, &other->status, gaps);
+    measure_saved(before, other, gaps);
+    if (before->other_ranks_ratio > 0 && other->other_ranks_ratio > 0)
+        gaps->of[HS_ASPECT_RANKS] = fabs(1 - other->other_ranks_ratio / before->other_ranks_ratio);
     return measure_inputs(before, other, gaps) && measure_outputs(before, other, gaps);
 }

@@ -42,6 +42,8 @@ static const struct {
     [HS_ASPECT_EVALUATED] = {ALWAYS},
     [HS_ASPECT_VARIETY] = {OTHER_DRAWS, 0.02},
     [HS_ASPECT_DROPPED] = {ALWAYS, 0.02},
+    [HS_ASPECT_RANKS] = {ALWAYS, 0.05},
+    [HS_ASPECT_DROPOUT_RATES] = {ALWAYS},
     [HS_ASPECT_DROPOUT] = {OTHER_DRAWS},
     [HS_ASPECT_BATCHES] = {SAME_DRAWS},
     [HS_ASPECT_DISTRIBUTION] = {OTHER_DRAWS, 1},
@@ -53,6 +55,7 @@ static const struct {
     [HS_ASPECT_MOVEMENT] = {ALWAYS, 0.1},
     [HS_ASPECT_FIRST_OUTPUT] = {ALWAYS, 1e-3, 20},
     [HS_ASPECT_OUTPUTS] = {ALWAYS, 1e-3, 10},
+    [HS_ASPECT_SAVED] = {ALWAYS, 5e-3, 10},
     [HS_ASPECT_METRICS] = {ALWAYS},
 };
 
@@ -149,20 +152,26 @@ static hs_variation choose_variation(const hs_result_check *check) {
     return (hs_variation){HS_VARY_ROUNDING, 1, fmax(ROUNDING_SIZE, epsilon_of(check))};
 }
 
-/* Metrics can only be held against each other if the models gave the same outputs. */
-static void compare_metrics(hs_result_check *check) {
-    double gap = check->gaps.of[HS_ASPECT_OUTPUTS];
-    if (!check->printed[HS_BEFORE] || !(gap <= floor_of(check, HS_ASPECT_OUTPUTS)))
+/* What a job saves and prints can only be compared if its models' results are the same but for rounding. */
+static void compare_products(hs_result_check *check) {
+    double *gaps = check->gaps.of;
+    if (gaps[HS_ASPECT_WEIGHTS] > floor_of(check, HS_ASPECT_WEIGHTS))
+        gaps[HS_ASPECT_SAVED] = NAN;
+    hs_aspect source = isnan(gaps[HS_ASPECT_OUTPUTS]) ? HS_ASPECT_WEIGHTS : HS_ASPECT_OUTPUTS;
+    if (!check->printed[HS_BEFORE] || gaps[source] > floor_of(check, source))
         return;
-    check->metric = hs_printed_metrics_compare(check->printed[HS_BEFORE], check->printed[HS_AFTER],
-                                               gap > 0 ? METRIC_ROUNDING : aspects[HS_ASPECT_LOSSES].floor);
-    check->gaps.of[HS_ASPECT_METRICS] = check->metric.name.len > 0;
+    const char *before = check->printed[HS_BEFORE], *after = check->printed[HS_AFTER];
+    double share = gaps[source] == 0 ? aspects[HS_ASPECT_LOSSES].floor : METRIC_ROUNDING;
+    check->metric = hs_printed_metrics_compare(before, after, share);
+    if (check->metric.name.len)
+        gaps[HS_ASPECT_METRICS] = 1;
+    check->last_line = hs_printed_last_lines_compare(before, after, share);
 }
 
 bool hs_result_check_begin(hs_result_check *check) {
     if (!hs_gaps_measure(check->before, check->after, &check->gaps))
         return false;
-    compare_metrics(check);
+    compare_products(check);
     bool without_dropout = check->variation.without_dropout;
     check->variation = choose_variation(check);
     check->variation.without_dropout = without_dropout;

@@ -12,10 +12,9 @@
 
 /* What a patch is expected to do to the losses. */
 typedef enum {
-    HS_EFFECT_NONE,       /* The arithmetic is the same, and so are the random numbers. */
-    HS_EFFECT_ROUNDS,     /* It may round differently. Also for a patch of which nothing is known. */
-    HS_EFFECT_RESHUFFLES, /* It draws other random numbers. */
-    HS_EFFECT_ALTERS,     /* It changes the optimisation, so its verdict is always HS_CHANGES_RESULTS. */
+    HS_EFFECT_NONE,   /* The arithmetic is the same, and so are the random numbers. */
+    HS_EFFECT_VARIES, /* It may round or draw differently. Also for a patch of which nothing is known. */
+    HS_EFFECT_ALTERS, /* It changes the optimisation, so its verdict is always HS_CHANGES_RESULTS. */
     HS_EFFECTS,
 } hs_effect;
 
@@ -46,7 +45,8 @@ typedef struct {
     hs_effect effect;
     const char *printed[HS_SIDES]; /* The ends of the sides' output, if both ran the whole job; or NULL. */
     hs_gaps gaps;
-    hs_metric_change metric;
+    hs_printed_change metric;
+    hs_printed_change last_line;     /* What its numbers mean is unknown, so they do not decide. */
     double control_gaps[HS_ASPECTS]; /* The largest of any control run. */
     hs_variation variation;          /* Of the next control run. */
 } hs_result_check;

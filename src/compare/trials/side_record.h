@@ -36,7 +36,8 @@ typedef struct {
     hs_job_status status; /* The latest. */
     hs_text unreached, dataset_write;
     int64_t updates, cpu_ns;
-    int64_t tail_ns; /* From the last step to the exit. */
+    int64_t tail_ns;          /* From the last step to the exit. */
+    double other_ranks_ratio; /* The caller's: their samples for each of this rank's; 0 if there are none. */
     bool trains;
     bool is_whole; /* The job has run to its end. The caller clears this if another process goes on. */
 } hs_side_record;

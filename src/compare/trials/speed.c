@@ -172,6 +172,10 @@ bool hs_pair_speed_of(const hs_side_record *before, const hs_side_record *after,
             work = done * fmax(1, hs_share(length, (int64_t)record->steps.len));
         job_ns[side] = work * timed.ns / timed.work;
     }
+    /* The same step may call its model more or less often with the patch. */
+    if (!by_samples)
+        speed->samples_per_s[HS_AFTER] =
+            speed->samples_per_s[HS_BEFORE] * speed->step_ns[HS_BEFORE] / speed->step_ns[HS_AFTER];
     /* The warm-up itself must have taken longer too: its steps need not have been like the later ones. */
     int64_t gap_ns = hs_min(llabs(speed->startup_ns[HS_AFTER] - speed->startup_ns[HS_BEFORE]),
                             llabs(hs_side_record_ns(after, after->turn_ends.at[0]) -

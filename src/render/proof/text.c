@@ -192,19 +192,20 @@ static const char *why_nothing_was_kept(const hs_proof *proof) {
             return "No patch was proven faster, and not every trial was decided.";
     if (proof->trials.len)
         return "No patch made it faster with the same results.";
-    return proof->unpatched.len || proof->has_given ? "No patch was tried." : "Nothing was found to patch.";
+    return proof->unpatched.len || proof->has_given ? "No patch got a verdict."
+                                                    : "Nothing was found to patch.";
 }
 
 static void put_summary(const hs_terminal *t, const hs_proof *proof) {
     bool has_several = (proof->kept & (proof->kept - 1)) != 0;
     hs_text text = {0};
     if (proof->kept)
-        hs_text_printf(&text, "With the faster patch%s, the job is %.2fx as fast.", has_several ? "es" : "",
-                       proof->kept_speedup.value);
+        hs_text_printf(&text, "With the faster patch%s, the job's steps are %.2fx as fast.",
+                       has_several ? "es" : "", proof->kept_speedup.value);
     else
         hs_text_add(&text, why_nothing_was_kept(proof));
-    hs_text_printf(&text, "%sThat took %s run%s and %s.", text.len ? " " : "", hs_number(proof->runs).text,
-                   hs_plural(proof->runs), hs_duration(proof->wall_ns).text);
+    hs_text_printf(&text, " That took %s run%s and %s.", hs_number(proof->runs).text, hs_plural(proof->runs),
+                   hs_duration(proof->wall_ns).text);
     hs_put_style(t, HS_BOLD);
     hs_put_wrapped(t, hs_text_string(&text), 0, 0);
     hs_put_style(t, HS_PLAIN);
