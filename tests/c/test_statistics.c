@@ -67,7 +67,7 @@ static hs_side_record simulate(run_shape shape) {
     }
     hs_weight_row weights[WEIGHTS];
     for (int i = 0; i < WEIGHTS; i++)
-        weights[i] = (hs_weight_row){1, (float)(2 + shape.weight_offset)};
+        weights[i] = (hs_weight_row){1, (float)(2 + shape.weight_offset + shape.loss_noise * normal())};
     if (!shape.is_opaque)
         send(&record, HS_MESSAGE_WEIGHTS, weights);
     hs_job_status status = {.flags = HS_JOB_ENDED, .moved_weights = WEIGHTS, .cpu_ns = 100 * HS_SECOND};

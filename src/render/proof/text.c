@@ -168,7 +168,7 @@ static void put_trial(const hs_terminal *t, const hs_trial *trial) {
         format_extent(&remarks[RESULTS], result);
         format_agreement(&remarks[RESULTS], trial);
     }
-    if (trial->reason && result->verdict != HS_CHANGES_RESULTS)
+    if (trial->reason && (result->verdict != HS_CHANGES_RESULTS || !result->steps))
         hs_text_add(&remarks[REASON], trial->reason);
     if (trial->failure == HS_FAILS_UNPATCHED)
         hs_text_add(&remarks[REASON], "; and that was without the patch");
