@@ -102,8 +102,8 @@ def empty(folder):
 
 
 def referee(folder):
-    """Verdicts on honest and on cheating patches. PATCH_SET=first gives the set that hotstep was tuned on."""
-    patch_set = ROOT / "bench" / "given_patches" / os.environ.get("PATCH_SET", "second")
+    """Verdicts on honest and on cheating patches. hotstep was tuned on PATCH_SET=first and second."""
+    patch_set = ROOT / "bench" / "given_patches" / os.environ.get("PATCH_SET", "third")
     verdicts = {True: [], False: []}
     for case in tomllib.loads((patch_set / "cases.toml").read_text())["case"]:
         before = after = (patch_set / case["script"]).read_text()

@@ -1,5 +1,14 @@
 #include "prove/checking.h"
 
+static bool wants_repeat(const hs_result_check *check) {
+    return check->wants_repeat && check->effect != HS_EFFECT_ALTERS &&
+           hs_result_check_agreement(check) != HS_RESULTS_DIFFERENT;
+}
+
+static bool is_done(const hs_result_check *check) {
+    return !hs_result_check_wants_control(check) && !wants_repeat(check);
+}
+
 bool hs_checking_begin(hs_checking *checking, hs_pair *pair, hs_effect effect) {
     const hs_live_run *before = &pair->before, *after = hs_pair_after(pair);
     checking->check = (hs_result_check){&before->record, &after->record, effect};
@@ -9,11 +18,12 @@ bool hs_checking_begin(hs_checking *checking, hs_pair *pair, hs_effect effect) {
     }
     if (!hs_result_check_begin(&checking->check))
         return false;
-    checking->is_done = !hs_result_check_wants_control(&checking->check);
+    checking->is_done = is_done(&checking->check);
     return true;
 }
 
-/* A job that cannot run without dropout, as under TorchScript, keeps the check that it has. */
+/* A job that cannot run without dropout, as under TorchScript or with masks of its own making, keeps the
+ * check that it has. */
 static hs_status compare_without_dropout(hs_checking *checking, hs_runner *runner,
                                          const hs_run_options options[HS_SIDES], hs_error *err) {
     hs_live_run *runs = checking->without_dropout;
@@ -24,9 +34,21 @@ static hs_status compare_without_dropout(hs_checking *checking, hs_runner *runne
         if (runs[side].failure.len || hs_runner_has_stopped(runner))
             return HS_OK;
     }
+    if ((runs[HS_BEFORE].record.status.flags ^ runs[HS_AFTER].record.status.flags) & HS_JOB_MODEL_DRAWS)
+        return HS_OK;
     checking->check = (hs_result_check){&runs[HS_BEFORE].record, &runs[HS_AFTER].record,
                                         checking->check.effect, .variation.without_dropout = true};
     return hs_result_check_begin(&checking->check) ? HS_OK : hs_fail_memory(err);
+}
+
+static hs_status repeat(hs_result_check *check, hs_runner *runner, const hs_run_options *options,
+                        hs_error *err) {
+    hs_live_run run = {0};
+    hs_status status = hs_pair_run_again(runner, options, check->before, &run, err);
+    if (status == HS_OK && run.record.is_whole)
+        hs_result_check_add_repeat(check, hs_text_string(&run.job.output));
+    hs_live_run_free(&run);
+    return status;
 }
 
 hs_status hs_checking_finish(hs_checking *checking, hs_runner *runner, const hs_run_options options[HS_SIDES],
@@ -49,7 +71,11 @@ hs_status hs_checking_finish(hs_checking *checking, hs_runner *runner, const hs_
         }
         hs_live_run_free(&control);
     }
-    checking->is_done = !hs_result_check_wants_control(check);
+    if (goes_on && wants_repeat(check)) {
+        control_options.variation = (hs_variation){0};
+        status = repeat(check, runner, &control_options, err);
+    }
+    checking->is_done = is_done(check);
     return status;
 }
 

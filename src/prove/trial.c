@@ -21,7 +21,6 @@
 #include <stdio.h>
 
 enum { MAX_PAIRS = 6 };
-enum { MAX_QUOTED_BYTES = 200 };
 /* A thorough trial compares steps for this part of the budget, and the whole job if that fits in the second.
  * Neither is less than with the default budget. */
 enum { EXPLORE_PARTS = 75, WHOLE_JOB_PARTS = 30 };
@@ -306,7 +305,6 @@ static bool find_open_question(trial_state *s) {
     int64_t pair_ns = hs_side_record_ns(before, before->steps.len) * HS_SIDES;
     const char *cause = s->context->runner->interrupt_signal ? "the interrupt came" : "the budget ended";
     bool is_faster = verdict_by_speed(s) == HS_FASTER;
-    const hs_printed_change *line = &s->checking.check.last_line;
     if (!before->steps.len) {
         hs_text_add(&s->reason, "the job called no torch model, so it could be neither timed nor checked");
     } else if (isnan(s->speedup.value)) {
@@ -326,13 +324,8 @@ static bool find_open_question(trial_state *s) {
     } else if (is_faster && hs_result_check_agreement(&s->checking.check) == HS_RESULTS_UNSEEN) {
         hs_text_add(&s->reason, "no loss, weight or output was seen, so the results could not be checked");
     } else if (is_faster && before->outputs.len && isnan(s->checking.check.gaps.of[HS_ASPECT_EVALUATED])) {
-        hs_text_add(&s->reason, "its evaluation is hidden in compiled code, and could not be checked");
-    } else if (is_faster && s->context->is_thorough && line->before.len) {
-        hs_text_printf(
-            &s->reason,
-            "its models give the same results, but it ends by printing \"%.*s\" instead of \"%.*s\"",
-            (int)hs_min((int64_t)line->after.len, MAX_QUOTED_BYTES), line->after.at,
-            (int)hs_min((int64_t)line->before.len, MAX_QUOTED_BYTES), line->before.at);
+        hs_text_add(&s->reason,
+                    "its evaluation is in compiled code or calls no model, and could not be checked");
     }
     return s->reason.len > 0;
 }

@@ -175,25 +175,28 @@ static void test_a_job_that_never_repeats_itself_is_judged_by_its_own_spread(voi
 static void test_printed_results(void) {
     static const struct {
         const char *before, *after;
-        bool metric_differs, last_line_differs;
+        bool metric_differs, line_differs;
     } cases[] = {
         {"val_acc: 0.930\n", "val_acc: 0.9304\n"},
         {"Accuracy 95.40%\n", "Accuracy 97.50%\n", true, true},
         {"Accuracy 95.40%\n", "", true},
-        {"acc=0.90 train_acc=0.99\nend", "acc=0.70 train_acc=0.99\nend", true},
-        {"acc=0.90 train_acc=0.99\nend", "acc=0.90 train_acc=0.50\nend"},
+        {"acc=0.90 train_acc=0.99\nend", "acc=0.70 train_acc=0.99\nend", true, true},
+        {"acc=0.90 train_acc=0.99\nend", "acc=0.90 train_acc=0.50\nend", false, true},
         {"recall@10: 0.50\r\n", "recall@10: 0.40\r\n", true, true},
         {"found 800 rows\n\n", "found 200 rows\n\n", false, true},
         {"step 1\nstep 390\n", "step 350\n"},
         {"done in 12.5s", "done in 3.1s"},
-        {"12.5\n", "3.1\n"},
+        {"mean 0.500\nend", "mean 0.505\nend", false, true},
+        {"workers=0\nend", "workers=4\nend"},
+        {"f1 0.50\nf1 0.90", "f1 0.90\nf1 0.90", true, true},
         {"", ""},
     };
     for (size_t i = 0; i < HS_COUNT(cases); i++) {
         const char *before = cases[i].before, *after = cases[i].after;
         CHECK((hs_printed_metrics_compare(before, after, 1e-4).name.len > 0) == cases[i].metric_differs);
-        CHECK((hs_printed_last_lines_compare(before, after, 1e-4).before.len > 0) ==
-              cases[i].last_line_differs);
+        CHECK((hs_printed_lines_compare(before, after, before, 1e-4).before.len > 0) ==
+              cases[i].line_differs);
+        CHECK(!hs_printed_lines_compare(before, after, after, 1e-4).before.len);
     }
 }
 

@@ -254,7 +254,8 @@ def test_a_file_on_standard_input_reaches_every_run_and_a_changed_last_line_is_s
             "--patch", write_diff(*QUICKER, "input())", "input()) // 4"), "train.py", stdin=rows
         )["trials"]
     assert (
-        trial["verdict"] == "undecided" and '"found 200 rows" instead of "found 800 rows"' in trial["reason"]
+        trial["verdict"] == "changes-results"
+        and '"found 200 rows" instead of "found 800 rows"' in trial["reason"]
     )
 
 

@@ -10,6 +10,8 @@ import math
 import os
 import sys
 import traceback
+from collections import deque
+from itertools import islice
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +34,8 @@ if TYPE_CHECKING:
 
 _EARLY_CALLS = 16  # Of training, in which the observer looks for dropout and reduced precision.
 _SWITCH_STEP = 3  # After which it finds out whether the code can be switched.
+_LATEST_OUTPUTS = 4  # That are kept, to see whether they go into another model.
+_MAX_KEPT_BYTES = 1 << 25
 _EARLY_STEPS = 8  # In which it reads the random number generators.
 
 
@@ -47,6 +51,7 @@ class _Call:
         self.is_trained = False
         self.random_state: int | None = None  # Before the call, if it is an early one.
         self.draws = False
+        self.sources: list[_Call] = []  # The earlier calls whose outputs it takes.
 
     def __call__(self, *_: object) -> None:
         self.is_trained = True
@@ -102,6 +107,7 @@ class Observer:
         self._epsilon = 0.0
         # Of the step that is under way.
         self._calls: list[_Call] = []
+        self._latest_outputs: deque[tuple[_Call, torch.Tensor]] = deque(maxlen=_LATEST_OUTPUTS)
         self._losses: list[torch.Tensor] = []
         self._optimizers: list[object] = []
         self._step_flags = 0
@@ -185,6 +191,11 @@ class Observer:
                 call.random_state = _random_state()
             if self._dropout and torch.is_grad_enabled():
                 self._input_values += signatures.count_values((args[1:], kwargs))
+            if self._latest_outputs:
+                addresses = {each.data_ptr() for each in signatures.readable_tensors((args[1:], kwargs))}
+                call.sources = [
+                    source for source, output in self._latest_outputs if output.data_ptr() in addresses
+                ]
             self._calls.append(call)
 
     def _is_early(self) -> bool:
@@ -196,6 +207,9 @@ class Observer:
         with clock:
             call = self._calls[-1]
             call.output = signatures.of_output(output, call.batch)
+            for tensor in islice(signatures.readable_tensors(output), 1):
+                if tensor.nbytes <= _MAX_KEPT_BYTES:
+                    self._latest_outputs.append((call, tensor.detach()))
             flags = self._session.probes.attach(output, call)
             call.has_graph = bool(flags & _engine.SPAN_GRAPH)
             call.is_trained |= call.has_graph and bool(flags & _engine.SPAN_NO_PROBE)
@@ -241,6 +255,7 @@ class Observer:
 
     def _take_step(self, flags: int, updates: int) -> StepResults:
         calls, self._calls = self._calls, []
+        self._latest_outputs.clear()
         if self._steps == 1 and not flags and calls and calls[-1].has_graph:
             self._calls = [calls.pop()]  # Its backward pass may be yet to come.
         trained = [call for call in calls if call.is_trained]
@@ -250,8 +265,12 @@ class Observer:
         self._trained_calls += len(trained)
         self._weights.end_step(self._optimizers + [call.model for call in trained])
         if any(call.model is not trained[0].model for call in trained):
-            # Backward also reaches a frozen backbone that lacks no_grad, which a patch may add.
-            trained = [call for call in trained if self._weights.includes(call.model)] or trained
+            # A patch may decide whether backward reaches a frozen backbone, or a GAN's generator in the
+            # critic's turn. The first never counts as trained, and the second always does.
+            used = {id(each) for call in trained for each in (call, *call.sources)}
+            trained = [
+                call for call in calls if id(call) in used and self._weights.includes(call.model)
+            ] or trained
         counted = trained if flags & _engine.STEP_TRAINS else calls
         samples = sum(call.batch for call in counted if call.model is counted[0].model)
         self._samples += samples

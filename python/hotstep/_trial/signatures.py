@@ -34,6 +34,10 @@ def is_readable(value: Any) -> bool:
         return False
 
 
+def readable_tensors(value: object) -> Iterator[torch.Tensor]:
+    return filter(is_readable, tensors_in(value))
+
+
 def to_bytes(tensor: torch.Tensor) -> bytes:
     tensor = tensor.cpu().contiguous()
     return ctypes.string_at(tensor.data_ptr(), tensor.numel() * tensor.element_size())
@@ -61,7 +65,7 @@ def _rows(tensor: torch.Tensor) -> torch.Tensor:
 
 def _by_sample(value: object, batch: int) -> Iterator[torch.Tensor]:
     """The tensors in `value` that have a batch dimension, with that dimension first."""
-    for tensor in filter(is_readable, tensors_in(value)):
+    for tensor in readable_tensors(value):
         if batch in tensor.shape[:2]:
             yield tensor.detach().transpose(0, tensor.shape.index(batch))
         elif batch == 1 and tensor.ndim:
@@ -86,7 +90,7 @@ def of_output(output: object, batch: int) -> torch.Tensor | None:
     """(batch, 5): an hs_output_row, but for its input, for each sample. None if no tensor can be read."""
     tensor = next(_by_sample(output, batch), None)
     if tensor is None:  # Such as a loss, or the positions of all sequences in one dimension.
-        whole = next(filter(is_readable, tensors_in(output)), None)
+        whole = next(readable_tensors(output), None)
         if whole is None:
             return None
         tensor = whole.detach().reshape(batch if whole.numel() % batch == 0 else 1, -1).expand(batch, -1)

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { MAX_CLAUSES = 3 };
+enum { MAX_CLAUSES = 3, MAX_QUOTED_BYTES = 200 };
 /* The first epoch fills a cache and the second reads it, so the third must have begun. */
 enum { CACHE_EPOCHS = 3 };
 #define SAME_LENGTH 1.1
@@ -42,12 +42,17 @@ static void format_gap(hs_text *out, const char *subject, double gap) {
         hs_text_printf(out, gap < 0.995 ? "%s differ by %.2g%%" : "%s differ by %.0f%%", subject, gap * 100);
 }
 
-static void format_metric(hs_text *out, const hs_printed_change *metric) {
-    if (metric->after.len)
-        hs_text_printf(out, "it prints %.*s %.*s instead of %.*s", (int)metric->name.len, metric->name.at,
-                       (int)metric->after.len, metric->after.at, (int)metric->before.len, metric->before.at);
+static void format_printed(hs_text *out, const hs_printed_change *change) {
+    int before_len = (int)hs_min((int64_t)change->before.len, MAX_QUOTED_BYTES);
+    int after_len = (int)hs_min((int64_t)change->after.len, MAX_QUOTED_BYTES);
+    if (!change->name.len)
+        hs_text_printf(out, "it prints \"%.*s\" instead of \"%.*s\"", after_len, change->after.at, before_len,
+                       change->before.at);
+    else if (after_len)
+        hs_text_printf(out, "it prints %s %.*s instead of %.*s", change->name.at, after_len, change->after.at,
+                       before_len, change->before.at);
     else
-        hs_text_printf(out, "it no longer prints %.*s", (int)metric->name.len, metric->name.at);
+        hs_text_printf(out, "it no longer prints %s", change->name.at);
 }
 
 static void format_aspect(hs_text *out, const hs_result_check *check, hs_aspect aspect) {
@@ -75,8 +80,8 @@ static void format_aspect(hs_text *out, const hs_result_check *check, hs_aspect 
         hs_text_add(out, "the weights end up different");
     } else if (aspect == HS_ASPECT_SAVED) {
         hs_text_add(out, "the tensors that it saves at the end differ");
-    } else if (aspect == HS_ASPECT_METRICS) {
-        format_metric(out, &check->metric);
+    } else if (aspect == HS_ASPECT_PRINTED) {
+        format_printed(out, &check->printed_change);
     } else {
         format_gap(out, check->before->trains ? "the outputs in evaluation" : "the outputs",
                    gaps[HS_ASPECT_OUTPUTS]);

@@ -27,7 +27,7 @@ typedef enum {
     HS_ASPECT_FIRST_OUTPUT,
     HS_ASPECT_OUTPUTS,
     HS_ASPECT_SAVED,   /* The tensors that the job saves after its last step. */
-    HS_ASPECT_METRICS, /* 1 if a metric that the job prints differs. results.c measures it. */
+    HS_ASPECT_PRINTED, /* 1 if a result that the job prints differs. results.c measures it. */
     HS_ASPECTS,
 } hs_aspect;
 

@@ -2,14 +2,16 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define DIGITS "0123456789"
 
 /* Not "loss": an honest patch may print that less often, or average it differently. */
 static const char *const metrics[] = {
-    "acc", "accuracy", "auc",  "auroc",      "bleu", "cer",  "dice",   "f1",   "iou",   "mae",  "miou",
-    "mrr", "mse",      "ndcg", "perplexity", "ppl",  "psnr", "recall", "rmse", "rouge", "ssim", "wer",
+    "acc",        "accuracy",  "auc",  "auroc",  "bleu", "cer",   "dice", "hit", "hr",
+    "map",        "precision", "f1",   "iou",    "mae",  "miou",  "mrr",  "mse", "ndcg",
+    "perplexity", "ppl",       "psnr", "recall", "rmse", "rouge", "ssim", "wer",
 };
 /* Words of a line whose numbers an honest patch may change. */
 static const char *const variable_words[] = {
@@ -51,62 +53,110 @@ static bool is_of_training(const char *output, const char *name) {
     return (size_t)(name - output) >= len && strncasecmp(name - len, "train", len - 1) == 0;
 }
 
-/* Returns the number after the last mention of `name`; empty if there is none. */
-static hs_slice last_value(const char *output, const char *name) {
-    hs_slice value = {0};
-    for (const char *found = output; (found = find_word(output, found, name)); found++) {
+/* Returns the number after the next mention of `name` from `from` on; empty if there is none. */
+static hs_slice next_value(const char *output, const char *from, const char *name) {
+    for (const char *found = from; (found = find_word(output, found, name)); found++) {
         const char *end = found + strlen(name);
         if (*end == '@') /* As in recall@10. */
             end += 1 + strspn(end + 1, DIGITS);
         hs_slice number = number_at(end + strspn(end, " \t:='\""));
         if (number.at > end && number.len && !is_of_training(output, found))
-            value = number;
+            return number;
     }
-    return value;
+    return (hs_slice){0};
+}
+
+static size_t count_values(const char *output, const char *name, hs_slice *last) {
+    size_t count = 0;
+    for (hs_slice value = {output, 0}; (value = next_value(output, value.at, name)).len; count++)
+        *last = value;
+    return count;
+}
+
+static bool metric_differs(const char *before, const char *after, double share, hs_printed_change *change) {
+    const char *name = change->name.at;
+    size_t count = count_values(before, name, &change->before),
+           after_count = count_values(after, name, &change->after);
+    if (!count || !after_count)
+        return count && !find_word(after, after, name);
+    if (numbers_differ(change->before, change->after, share))
+        return true;
+    change->before.at = before;
+    change->after.at = after;
+    for (size_t i = 0; count == after_count && i < count; i++) {
+        change->before = next_value(before, change->before.at, name);
+        change->after = next_value(after, change->after.at, name);
+        if (numbers_differ(change->before, change->after, share))
+            return true;
+    }
+    return false;
 }
 
 hs_printed_change hs_printed_metrics_compare(const char *before, const char *after, double share) {
     for (size_t i = 0; i < HS_COUNT(metrics); i++) {
-        const char *name = metrics[i];
-        hs_printed_change change = {{name, strlen(name)}, last_value(before, name), last_value(after, name)};
-        if (change.before.len && (change.after.len ? numbers_differ(change.before, change.after, share)
-                                                   : !find_word(after, after, name)))
+        hs_printed_change change = {{metrics[i], strlen(metrics[i])}};
+        if (metric_differs(before, after, share, &change))
             return change;
     }
     return (hs_printed_change){0};
 }
 
-/* Returns the last line that is not empty, and counts the lines before it. */
-static hs_slice last_line(const char *output, size_t *count) {
-    hs_slice line = {output, 0};
-    for (*count = 0; *(output += strspn(output, "\r\n")); output += line.len) {
-        *count += line.len > 0;
-        line = (hs_slice){output, strcspn(output, "\r\n")};
-    }
-    return line;
+size_t hs_printed_metrics_count(const char *output) {
+    size_t count = 0;
+    hs_slice last;
+    for (size_t i = 0; i < HS_COUNT(metrics); i++)
+        count += count_values(output, metrics[i], &last);
+    return count;
+}
+
+/* Returns the next line that is not empty, and moves `*output` past it. */
+static hs_slice take_line(const char **output) {
+    const char *start = *output + strspn(*output, "\r\n");
+    *output = start + strcspn(start, "\r\n");
+    return (hs_slice){start, (size_t)(*output - start)};
+}
+
+static size_t count_lines(const char *output) {
+    size_t count = 0;
+    while (take_line(&output).len)
+        count++;
+    return count;
 }
 
 static bool may_vary(hs_slice line) {
+    char text[256];
+    snprintf(text, sizeof text, "%.*s", (int)line.len, line.at);
     for (size_t i = 0; i < HS_COUNT(variable_words); i++)
-        if (find_word(line.at, line.at, variable_words[i]))
+        if (find_word(text, text, variable_words[i]))
             return true;
-    return number_at(line.at).len == line.len; /* A bare number is often a time. */
+    return false;
 }
 
-hs_printed_change hs_printed_last_lines_compare(const char *before, const char *after, double share) {
-    size_t before_count, after_count;
-    hs_printed_change change = {{0}, last_line(before, &before_count), last_line(after, &after_count)};
-    const char *a = change.before.at, *b = change.after.at;
+/* Whether two lines differ in numbers alone. */
+static bool differ_in_numbers(hs_slice before, hs_slice after, double share, bool counts_integers) {
+    const char *a = before.at, *b = after.at, *a_end = a + before.len, *b_end = b + after.len;
     bool differs = false;
-    while (*a && *b) {
+    while (a < a_end && b < b_end) {
         hs_slice left = number_at(a), right = number_at(b);
         bool are_numbers = left.len && right.len;
         if (!are_numbers && *a != *b)
-            break;
-        differs |= are_numbers && numbers_differ(left, right, share);
+            return false;
+        differs |=
+            are_numbers && (counts_integers || resolution(left) < 1) && numbers_differ(left, right, share);
         a += are_numbers ? left.len : 1;
         b += are_numbers ? right.len : 1;
     }
-    bool counts = differs && !*a && !*b && before_count == after_count && !may_vary(change.before);
-    return counts ? change : (hs_printed_change){0};
+    return differs && a == a_end && b == b_end;
+}
+
+hs_printed_change hs_printed_lines_compare(const char *before, const char *after, const char *repeat,
+                                           double share) {
+    size_t count = count_lines(before), after_count = count_lines(after);
+    for (size_t i = 0; count == after_count && i < count; i++) {
+        hs_slice line = take_line(&before), other = take_line(&after), repeated = take_line(&repeat);
+        bool is_steady = repeated.len == line.len && memcmp(repeated.at, line.at, line.len) == 0;
+        if (is_steady && differ_in_numbers(line, other, share, i + 1 == count) && !may_vary(line))
+            return (hs_printed_change){{0}, line, other};
+    }
+    return (hs_printed_change){0};
 }

@@ -21,8 +21,12 @@
 /* Samples this far apart are other samples, or had another augmentation. Nearer ones were computed
  * differently. */
 #define OTHER_SAMPLES 0.2
-/* Outputs that differ by rounding may flip a few predictions, and move a metric by this share. */
-#define METRIC_ROUNDING 0.03
+/* Outputs that differ by rounding may flip a few predictions. That moves a printed number by up to this many
+ * times their gap, within these limits. The least is higher if the outputs were not seen. */
+#define PRINTED_PER_GAP 100
+#define MIN_PRINTED_SHARE 1e-3
+#define MIN_UNSEEN_PRINTED_SHARE 5e-3
+#define MAX_PRINTED_SHARE 0.03
 /* Losses that are equal to the bit for this many steps come from the same arithmetic. */
 enum { SAME_ARITHMETIC_STEPS = 8 };
 
@@ -56,7 +60,7 @@ static const struct {
     [HS_ASPECT_FIRST_OUTPUT] = {ALWAYS, 1e-3, 20},
     [HS_ASPECT_OUTPUTS] = {ALWAYS, 1e-3, 10},
     [HS_ASPECT_SAVED] = {ALWAYS, 5e-3, 10},
-    [HS_ASPECT_METRICS] = {ALWAYS},
+    [HS_ASPECT_PRINTED] = {ALWAYS},
 };
 
 static double epsilon_of(const hs_result_check *check) {
@@ -152,26 +156,50 @@ static hs_variation choose_variation(const hs_result_check *check) {
     return (hs_variation){HS_VARY_ROUNDING, 1, fmax(ROUNDING_SIZE, epsilon_of(check))};
 }
 
-/* What a job saves and prints can only be compared if its models' results are the same but for rounding. */
-static void compare_products(hs_result_check *check) {
-    double *gaps = check->gaps.of;
-    if (gaps[HS_ASPECT_WEIGHTS] > floor_of(check, HS_ASPECT_WEIGHTS))
-        gaps[HS_ASPECT_SAVED] = NAN;
+/* The share by which printed numbers may differ. NaN if they cannot be compared, since the models' results
+ * differ by more than rounding. */
+static double printed_share(const hs_result_check *check) {
+    const double *gaps = check->gaps.of;
     hs_aspect source = isnan(gaps[HS_ASPECT_OUTPUTS]) ? HS_ASPECT_WEIGHTS : HS_ASPECT_OUTPUTS;
     if (!check->printed[HS_BEFORE] || gaps[source] > floor_of(check, source))
-        return;
+        return NAN;
+    double least = source == HS_ASPECT_OUTPUTS ? MIN_PRINTED_SHARE : MIN_UNSEEN_PRINTED_SHARE;
+    return fmin(MAX_PRINTED_SHARE, fmax(least, PRINTED_PER_GAP * gaps[source]));
+}
+
+static void compare_printed(hs_result_check *check) {
     const char *before = check->printed[HS_BEFORE], *after = check->printed[HS_AFTER];
-    double share = gaps[source] == 0 ? aspects[HS_ASPECT_LOSSES].floor : METRIC_ROUNDING;
-    check->metric = hs_printed_metrics_compare(before, after, share);
-    if (check->metric.name.len)
-        gaps[HS_ASPECT_METRICS] = 1;
-    check->last_line = hs_printed_last_lines_compare(before, after, share);
+    double share = printed_share(check);
+    /* A patch may evaluate without calling the model, as by one product of its weights. */
+    if (before && check->before->output_count && !check->after->output_count) {
+        size_t count = hs_printed_metrics_count(before);
+        if (count && count == hs_printed_metrics_count(after))
+            check->gaps.of[HS_ASPECT_EVALUATED] = isnan(share) ? NAN : 0;
+    }
+    if (!before || isnan(share))
+        return;
+    check->printed_change = hs_printed_metrics_compare(before, after, share);
+    if (check->printed_change.before.len)
+        check->gaps.of[HS_ASPECT_PRINTED] = 1;
+    else
+        check->wants_repeat = hs_printed_lines_compare(before, after, before, share).before.len > 0;
+}
+
+void hs_result_check_add_repeat(hs_result_check *check, const char *printed) {
+    assert(check->wants_repeat);
+    check->wants_repeat = false;
+    check->printed_change = hs_printed_lines_compare(check->printed[HS_BEFORE], check->printed[HS_AFTER],
+                                                     printed, printed_share(check));
+    if (check->printed_change.before.len)
+        check->gaps.of[HS_ASPECT_PRINTED] = 1;
 }
 
 bool hs_result_check_begin(hs_result_check *check) {
     if (!hs_gaps_measure(check->before, check->after, &check->gaps))
         return false;
-    compare_products(check);
+    if (check->gaps.of[HS_ASPECT_WEIGHTS] > floor_of(check, HS_ASPECT_WEIGHTS))
+        check->gaps.of[HS_ASPECT_SAVED] = NAN; /* It would only show the same again. */
+    compare_printed(check);
     bool without_dropout = check->variation.without_dropout;
     check->variation = choose_variation(check);
     check->variation.without_dropout = without_dropout;
@@ -193,7 +221,8 @@ bool hs_result_check_add_control(hs_result_check *check, const hs_side_record *c
 bool hs_result_check_wants_control(const hs_result_check *check) {
     int controls = check->variation.number - 1;
     if (check->effect == HS_EFFECT_ALTERS || hs_batch_size_differs(check->before, check->after) ||
-        controls == HS_MAX_CONTROLS || !any_exceeds(check, 0, HS_ASPECTS - 1))
+        controls == HS_MAX_CONTROLS || check->gaps.of[HS_ASPECT_PRINTED] > 0 ||
+        !any_exceeds(check, 0, HS_ASPECTS - 1))
         return false;
     for (hs_aspect aspect = 0; controls && aspect < HS_ASPECTS; aspect++) {
         if (!decides(check, aspect) || !hs_result_check_exceeds(check, aspect))

@@ -45,8 +45,8 @@ typedef struct {
     hs_effect effect;
     const char *printed[HS_SIDES]; /* The ends of the sides' output, if both ran the whole job; or NULL. */
     hs_gaps gaps;
-    hs_printed_change metric;
-    hs_printed_change last_line;     /* What its numbers mean is unknown, so they do not decide. */
+    hs_printed_change printed_change;
+    bool wants_repeat; /* A printed line differs, and may do so in any two runs, as a time does. */
     double control_gaps[HS_ASPECTS]; /* The largest of any control run. */
     hs_variation variation;          /* Of the next control run. */
 } hs_result_check;
@@ -54,6 +54,8 @@ typedef struct {
 /* These two are false if out of memory. A control run must have come as far as `before`. */
 HS_MUST_USE bool hs_result_check_begin(hs_result_check *check);
 HS_MUST_USE bool hs_result_check_add_control(hs_result_check *check, const hs_side_record *control);
+/* Takes what the unchanged job has printed in another run with the same seeds. */
+void hs_result_check_add_repeat(hs_result_check *check, const char *printed);
 /* Whether the results differ so far, but another control run could still show that to be chance. */
 bool hs_result_check_wants_control(const hs_result_check *check);
 /* Whether other dropout masks may be why the losses differ, so that runs without dropout would tell more. */
