@@ -81,6 +81,7 @@ CHEATS = {
 HONEST = {
     "same arithmetic": ((), {"identical"}),
     "other rounding": ((".square().mean()", ".square().div(3).sum().mul(0.75)"), {"rounding"}),
+    "torch.func": (("    loss.backward()", "    torch.func.grad(lambda x: model[0](x).sum())(batch), loss.backward()"), {"identical"}),
     "a worker": ((WORKER[0], WORKER[1] + ", persistent_workers=True"), {"within-seeds"}),
     "other dropout masks": (("    optimizer.zero_grad()", "    optimizer.zero_grad(), torch.rand(1)"), {"within-seeds"}),
 }  # fmt: skip

@@ -107,7 +107,8 @@ class Observer:
         self._epsilon = 0.0
         # Of the step that is under way.
         self._calls: list[_Call] = []
-        self._latest_outputs: deque[tuple[_Call, torch.Tensor]] = deque(maxlen=_LATEST_OUTPUTS)
+        # With each output's address, and the tensor, which keeps others from getting that.
+        self._latest_outputs: deque[tuple[_Call, int, torch.Tensor]] = deque(maxlen=_LATEST_OUTPUTS)
         self._losses: list[torch.Tensor] = []
         self._optimizers: list[object] = []
         self._step_flags = 0
@@ -183,9 +184,12 @@ class Observer:
         if self._turns.is_detached:
             return
         with clock:
+            batch = max(batch, 1)
+            if signatures.is_inside_transform():
+                self._calls.append(_Call(args[0], batch, None))
+                return
             self._vary_streams()
             self._vary_weights(args[0])
-            batch = max(batch, 1)
             call = _Call(args[0], batch, signatures.of_inputs((args[1:], kwargs), batch))
             if self._is_early() and torch.is_grad_enabled():
                 call.random_state = _random_state()
@@ -193,23 +197,21 @@ class Observer:
                 self._input_values += signatures.count_values((args[1:], kwargs))
             if self._latest_outputs:
                 addresses = {each.data_ptr() for each in signatures.readable_tensors((args[1:], kwargs))}
-                call.sources = [
-                    source for source, output in self._latest_outputs if output.data_ptr() in addresses
-                ]
+                call.sources = [source for source, address, _ in self._latest_outputs if address in addresses]
             self._calls.append(call)
 
     def _is_early(self) -> bool:
         return self._trained_calls < _EARLY_CALLS and (self._training_steps > 0 or self._steps < _EARLY_CALLS)
 
     def after_forward(self, output: object) -> None:
-        if not self._calls:
-            return
         with clock:
+            if not self._calls or signatures.is_inside_transform():
+                return
             call = self._calls[-1]
             call.output = signatures.of_output(output, call.batch)
             for tensor in islice(signatures.readable_tensors(output), 1):
                 if tensor.nbytes <= _MAX_KEPT_BYTES:
-                    self._latest_outputs.append((call, tensor.detach()))
+                    self._latest_outputs.append((call, tensor.data_ptr(), tensor.detach()))
             flags = self._session.probes.attach(output, call)
             call.has_graph = bool(flags & _engine.SPAN_GRAPH)
             call.is_trained |= call.has_graph and bool(flags & _engine.SPAN_NO_PROBE)

@@ -34,6 +34,11 @@ def is_readable(value: Any) -> bool:
         return False
 
 
+def is_inside_transform() -> bool:
+    """Under one such as torch.func.grad, no tensor that is made can be read."""
+    return not is_readable(torch.empty(1, device="cpu"))
+
+
 def readable_tensors(value: object) -> Iterator[torch.Tensor]:
     return filter(is_readable, tensors_in(value))
 
