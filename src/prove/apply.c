@@ -122,7 +122,8 @@ static hs_status offer_patches(patch_writer *writer, const hs_proof *proof, hs_e
         /* A patch that alters the training by design may be a correction, and need not be faster. */
         bool may_help =
             trial->chosen.effect == HS_EFFECT_ALTERS || !(trial->result.speedup.value < 1 + HS_MIN_CHANGE);
-        if (hs_trial_is_single(trial) && label && may_help && !hs_trial_is_in(trial, base))
+        if (hs_trial_is_single(trial) && label && may_help && !trial->is_beaten &&
+            !hs_trial_is_in(trial, base))
             HS_TRY(offer_patch(writer, label, name, base, trial->chosen.patches, err));
     }
     return HS_OK;

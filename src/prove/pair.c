@@ -45,7 +45,7 @@ static hs_status start_side(pair_state *s, size_t candidate, hs_side side, hs_er
 }
 
 static hs_status measure(const pair_state *s, const hs_live_run *after, hs_pair_speed *speed, hs_error *err) {
-    hs_pair_conditions conditions = {s->pair->took_turns, s->plan->has_steady_allocator};
+    hs_pair_conditions conditions = {s->pair->took_turns, s->plan->has_steady_allocator, s->pair->tried > 1};
     bool ok = hs_pair_speed_of(&s->pair->before.record, &after->record, conditions, speed);
     return ok ? HS_OK : hs_fail_memory(err);
 }

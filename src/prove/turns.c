@@ -153,7 +153,9 @@ static int64_t steps_of_next_turn(const hs_turns *turns) {
     steps = hs_min(steps, hs_min(MAX_TURN_GROWTH * done, length / MIN_TURNS));
 
     double steps_per_sample = hs_share(done, hs_side_record_samples(leader, (size_t)done));
-    int64_t for_workers = hs_scale(most_workers(turns) * TURN_SAMPLES_PER_WORKER, steps_per_sample);
+    double waiting_share = leader->status.workers ? 1 : 1 - hs_side_record_cpu_share(leader);
+    int64_t for_workers =
+        hs_scale(most_workers(turns) * TURN_SAMPLES_PER_WORKER, steps_per_sample * waiting_share);
     for_workers = hs_min(for_workers, hs_scale(MAX_TURN_FOR_WORKERS_NS, steps_per_ns));
     return hs_max(1, hs_max(steps, hs_min(for_workers, length / MIN_TURNS_WITH_WORKERS)));
 }

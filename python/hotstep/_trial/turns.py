@@ -105,7 +105,7 @@ class Turns:
         self._unsent = []
 
     def _pause(self, flags: int) -> None:
-        cpu_ns = time.thread_time_ns() - self._cpu_start_ns
+        cpu_ns = time.thread_time_ns() - self._cpu_start_ns if self._channel else 0  # Without start-up.
         if self._channel is None:
             self._rank, world_size = _rank_and_world_size()
             self._channel = Channel(os.environ["HOTSTEP_TRIAL"], self._rank, world_size)

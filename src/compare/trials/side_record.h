@@ -57,6 +57,14 @@ static inline int64_t hs_side_record_samples(const hs_side_record *record, size_
     return steps ? record->steps.at[steps - 1].total_samples : 0;
 }
 
+/* The share of its time, after the first step, in which the training thread computed. */
+static inline double hs_side_record_cpu_share(const hs_side_record *record) {
+    if (!record->steps.len)
+        return 0;
+    int64_t ns = hs_side_record_ns(record, record->steps.len) - hs_side_record_ns(record, 1);
+    return hs_share(hs_min(record->cpu_ns, ns), ns);
+}
+
 /* How many steps the whole job has, or should have by the lengths of its loops; 0 if that is unknown. */
 static inline int64_t hs_side_record_length(const hs_side_record *record) {
     int64_t steps = (int64_t)record->steps.len;

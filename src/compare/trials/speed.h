@@ -9,6 +9,7 @@
 typedef struct {
     bool took_turns; /* If not, one ran after the other. */
     bool has_steady_allocator;
+    bool was_crowded; /* Other candidates started beside them. */
 } hs_pair_conditions;
 
 typedef struct {
