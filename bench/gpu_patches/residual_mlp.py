@@ -1,4 +1,4 @@
-"""Trains a residual MLP whose kernels are all tiny. It is shallow, so that it compiles quickly."""
+"""Trains a residual MLP whose kernels are all tiny. It compiles quickly, and runs long enough to gain."""
 
 import time
 
@@ -19,7 +19,7 @@ with torch.device("cuda"):
 model = nn.Sequential(*blocks)
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, fused=True)
 
-for step in range(200):
+for step in range(1_000_000):
     if step == 2:
         torch.cuda.synchronize()
         start = time.perf_counter()

@@ -12,8 +12,8 @@ enum { MIN_TURNS = 6 };
 /* Timing is precise enough at this error, or at this part of the gain. */
 #define TARGET_ERROR 0.015
 #define TARGET_ERROR_OF_GAIN 0.08
-/* Candidates are compared over this many turns. A later one is less likely to help, and so must beat the best
- * so far by this factor. */
+/* Candidates are compared over at least this many turns. A later one is less likely to help, and so must beat
+ * the best so far by this factor. */
 enum { SELECTION_TURNS = 3 };
 #define MIN_CANDIDATE_LEAD 1.1
 /* What is left of the budget for comparing the results. */
@@ -45,7 +45,8 @@ static hs_status start_side(pair_state *s, size_t candidate, hs_side side, hs_er
 }
 
 static hs_status measure(const pair_state *s, const hs_live_run *after, hs_pair_speed *speed, hs_error *err) {
-    hs_pair_conditions conditions = {s->pair->took_turns, s->plan->has_steady_allocator, s->pair->tried > 1};
+    hs_pair_conditions conditions = {s->pair->took_turns, s->plan->has_steady_allocator,
+                                     s->pair->tried > 1 || s->plan->earlier_run};
     bool ok = hs_pair_speed_of(&s->pair->before.record, &after->record, conditions, speed);
     return ok ? HS_OK : hs_fail_memory(err);
 }
@@ -111,7 +112,8 @@ static hs_status take_turns(pair_state *s, const hs_live_run *after, hs_error *e
 static hs_status select_candidate(pair_state *s, hs_error *err) {
     hs_pair *pair = s->pair;
     const hs_side_record *before = &pair->before.record;
-    while (has_time_for_turn(s) && before->turn_ends.len <= SELECTION_TURNS)
+    while (has_time_for_turn(s) &&
+           (before->turn_ends.len <= SELECTION_TURNS || hs_now_ns() - s->turns.timed_start_ns < MIN_TIMED_NS))
         HS_TRY(hs_turns_take(&s->turns, err));
     hs_candidate *candidates = s->plan->candidates->at;
     for (size_t i = 0; i < pair->tried; i++) {

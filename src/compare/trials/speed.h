@@ -9,7 +9,7 @@
 typedef struct {
     bool took_turns; /* If not, one ran after the other. */
     bool has_steady_allocator;
-    bool was_crowded; /* Other candidates started beside them. */
+    bool was_crowded; /* They did not start on equal terms, since other runs started beside one or both. */
 } hs_pair_conditions;
 
 typedef struct {
