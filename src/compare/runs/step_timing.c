@@ -19,12 +19,12 @@ static int64_t trace_ns(const hs_analysis *a) {
     return ns;
 }
 
-/* Averages the next `count` timed steps of the series, from `*next` on, and advances `*next` past them. */
-static hs_block_mean take_block(const hs_analysis *a, hs_series_id id, int64_t count, const hs_step **next) {
+/* Averages the next `count` timed steps of the series, from `*next` on, and advances `*next` past them.
+ * There must be as many. */
+static hs_block_mean take_block(hs_series_id id, int64_t count, const hs_step **next) {
     hs_block_mean block = {0};
     const hs_step *step = *next;
     for (int64_t left = count; left; step++) {
-        assert(step < hs_vec_end(&a->steps.list));
         if (!step->timed || step->series != id)
             continue;
         for (int phase = 0; phase < HS_PHASES; phase++)
@@ -54,18 +54,17 @@ hs_step_timing hs_step_timing_of(const hs_analysis *a, hs_series_id id) {
     if (!series->timed)
         return t;
     const hs_step *first = a->steps.list.at, *next = first;
-    hs_block_mean first_step = take_block(a, id, 1, &next);
+    hs_block_mean first_step = take_block(id, 1, &next);
     if (!p->recorded && t.steps > 2 && hs_block_ns(&first_step) > WARM_UP_RATIO * (double)series->median_ns) {
         first = next;
         t.steps--;
     }
     next = first;
-    t.whole = take_block(a, id, t.steps, &next);
+    t.whole = take_block(id, t.steps, &next);
     t.calibration_ns = hs_calibration_mean(p, first->start_ns, next[-1].end_ns);
     int64_t blocks = hs_min(t.steps, HS_MAX_TIMING_BLOCKS);
     for (int64_t i = 0; i < blocks; i++)
-        t.blocks[t.block_count++] =
-            take_block(a, id, (i + 1) * t.steps / blocks - i * t.steps / blocks, &first);
+        t.blocks[t.block_count++] = take_block(id, (i + 1) * t.steps / blocks - i * t.steps / blocks, &first);
     return t;
 }
 
