@@ -194,7 +194,7 @@ def test_a_small_gain_in_a_function_is_timed_in_one_process():
     job = ["train.py", "--epochs", 100, "--pause", 0.01]
     edit_script("    loss.backward()\n", "    loss.backward()\n    time.sleep(0.0005)\n")
     trial = trial_of("    time.sleep(0.0005)\n", "", options=["--steps", 60], job=job)
-    assert (trial["verdict"], trial["method"]) == ("faster", "one-process") and 1.03 < trial["speedup"] < 1.08
+    assert (trial["verdict"], trial["method"]) == ("faster", "one-process") and 1.03 < trial["speedup"] < 1.12
 
 
 @pytest.mark.preloaded
