@@ -3,14 +3,15 @@
 #include "launch/run_folder.h"
 #include "render/report/report.h"
 
-/* Of a finding's own fix and its fallback, only the one with the higher rank is forced. */
-static int rank_of(const hs_trial *trial) {
+/* Of a finding's own fix and its fallback, only the one with the higher priority is forced; on a tie, the
+ * first. */
+static int priority_of(const hs_trial *trial) {
     return 2 * (hs_trial_gains_speed(trial) && !trial->is_beaten) + (trial->result.verdict != HS_FAILED);
 }
 
-static bool is_outranked(const hs_proof *proof, const hs_trial *trial) {
+static bool has_better_patch(const hs_proof *proof, const hs_trial *trial) {
     for (const hs_trial *other = proof->trials.at; other != hs_vec_end(&proof->trials); other++)
-        if (other->finding == trial->finding && rank_of(other) + (other < trial) > rank_of(trial))
+        if (other->finding == trial->finding && priority_of(other) + (other < trial) > priority_of(trial))
             return true;
     return false;
 }
@@ -20,7 +21,7 @@ hs_status hs_apply_patches(const hs_patcher *patcher, hs_proof *proof, hs_rule_s
     hs_patches patches = proof->kept;
     for (const hs_trial *trial = proof->trials.at; trial != hs_vec_end(&proof->trials); trial++)
         if (hs_trial_is_single(trial) && (trial->rules & forced_rules) &&
-            trial->result.verdict != HS_FAILED && !is_outranked(proof, trial))
+            trial->result.verdict != HS_FAILED && !has_better_patch(proof, trial))
             patches |= trial->chosen.patches;
     HS_TRY(hs_patcher_apply(patcher, patches, err));
     proof->applied = patches;

@@ -1,12 +1,7 @@
 #include "prove/checking.h"
 
-static bool wants_repeat(const hs_result_check *check) {
-    return check->wants_repeat && check->effect != HS_EFFECT_ALTERS &&
-           hs_result_check_agreement(check) != HS_RESULTS_DIFFERENT;
-}
-
 static bool is_done(const hs_result_check *check) {
-    return !hs_result_check_wants_control(check) && !wants_repeat(check);
+    return !hs_result_check_wants_control(check) && !hs_result_check_wants_repeat(check);
 }
 
 bool hs_checking_begin(hs_checking *checking, hs_pair *pair, hs_effect effect) {
@@ -71,7 +66,7 @@ hs_status hs_checking_finish(hs_checking *checking, hs_runner *runner, const hs_
         }
         hs_live_run_free(&control);
     }
-    if (goes_on && wants_repeat(check)) {
+    if (goes_on && hs_result_check_wants_repeat(check)) {
         control_options.variation = (hs_variation){0};
         status = repeat(check, runner, &control_options, err);
     }

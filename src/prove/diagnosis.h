@@ -16,8 +16,8 @@ typedef struct {
     hs_text failure;         /* Why the job failed by itself, as a clause. Empty if it did not. */
 } hs_diagnosis;
 
-/* A job that fails is no error: see `failure`. If the runner has stopped afterwards, the run was cut short.
- */
+/* A job that fails is no error: see `failure`. If the runner has stopped afterwards, the run was
+ * cut short. */
 hs_status hs_diagnosis_run(hs_runner *runner, const hs_run_options *options, hs_diagnosis *diagnosis,
                            hs_error *err);
 void hs_diagnosis_free(hs_diagnosis *diagnosis);

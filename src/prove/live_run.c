@@ -81,7 +81,7 @@ static bool greet(hs_live_run *run, hs_rank_link *link, hs_slice payload) {
     if (payload.len != sizeof hello)
         return false;
     memcpy(&hello, payload.at, sizeof hello);
-    if (hello.rank > 0 && run->has_free_ranks)
+    if (hello.rank > 0 && run->has_detached_ranks)
         return false;
     for (const hs_rank_link *other = run->links.at; other != hs_vec_end(&run->links); other++)
         if (other->rank == hello.rank)
@@ -132,8 +132,8 @@ static bool read_link(hs_live_run *run, size_t index) {
     return true;
 }
 
-static void free_other_ranks(hs_live_run *run) {
-    run->has_free_ranks = true;
+static void detach_other_ranks(hs_live_run *run) {
+    run->has_detached_ranks = true;
     for (size_t i = run->links.len; i-- > 0;)
         if (run->links.at[i].rank > 0)
             drop_link(run, i);
@@ -152,11 +152,11 @@ static bool check_ranks(hs_live_run *run) {
         if (link->rank == 0)
             first_rank_ns = link->waits_since_ns;
     }
-    if (now_ns - earliest_ns > RANK_PATIENCE_NS && !run->has_free_ranks) {
-        free_other_ranks(run);
+    if (now_ns - earliest_ns > RANK_PATIENCE_NS && !run->has_detached_ranks) {
+        detach_other_ranks(run);
         return false;
     }
-    if (run->has_free_ranks || run->world_size <= 1)
+    if (run->has_detached_ranks || run->world_size <= 1)
         return waiting > 0;
     bool has_ended = waiting && waiting >= run->world_size - run->ended_ranks;
     if (has_ended && !run->record.is_whole)

@@ -33,7 +33,7 @@ typedef struct {
     int listener_fd;
     int64_t world_size;
     int64_t ended_ranks;
-    bool has_free_ranks; /* The ranks take different steps, so all but the first run without commands. */
+    bool has_detached_ranks; /* The ranks take different steps, so all but the first run without commands. */
     HS_VEC(hs_rank_link) links;
     HS_VEC(pid_t) stopped;
 } hs_live_run;

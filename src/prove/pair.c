@@ -204,9 +204,9 @@ static hs_status run_after_earlier_run(pair_state *s, hs_error *err) {
 }
 
 hs_status hs_pair_run(hs_runner *runner, const hs_pair_plan *plan, hs_pair *pair, hs_error *err) {
-    const hs_turns no_turns = {
+    const hs_turns initial_turns = {
         .leader = &pair->before, .max_steps = plan->max_steps, .will_train = plan->will_train};
-    pair_state s = {runner, plan, pair, no_turns};
+    pair_state s = {runner, plan, pair, initial_turns};
     if (plan->earlier_run)
         return run_after_earlier_run(&s, err);
     if (!runner->one_at_a_time) {
@@ -219,7 +219,7 @@ hs_status hs_pair_run(hs_runner *runner, const hs_pair_plan *plan, hs_pair *pair
             return measure(&s, after, &pair->speed, err);
         hs_pair_free(pair);
         runner->one_at_a_time = true;
-        s.turns = no_turns;
+        s.turns = initial_turns;
     }
     HS_TRY(run_in_sequence(&s, err));
     return measure(&s, hs_pair_after(pair), &pair->speed, err);

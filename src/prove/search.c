@@ -28,8 +28,8 @@
 /* A patch that made no change is tried again if its finding is now major, and its saving has grown by this
  * factor, as happens when other patches remove a larger cost. */
 #define RETRY_SAVING_GROWTH 1.5
-/* A trial takes at least this long, beside its start-up. The usual time is for saying what budget would do.
- */
+/* A trial takes at least this long, beside its start-up. The usual time is for saying what budget
+ * would do. */
 #define MIN_TRIAL_NS (3 * HS_SECOND)
 #define USUAL_TRIAL_NS (20 * HS_SECOND)
 /* If a finding's own fix gives this speed-up, its fallback is not tried. */
@@ -447,8 +447,9 @@ static hs_status warn_of_early_end(hs_search *s, hs_error *err) {
         return add_warning(s, err,
                            "the search was interrupted; these are the trials that had a verdict by then");
     const hs_proof *proof = &s->proof;
-    bool trial_has_said_so = proof->trials.len && hs_vec_last(&proof->trials)->result.verdict == HS_UNDECIDED;
-    if (!s->runner->out_of_time || (trial_has_said_so && !s->untried_count))
+    bool last_trial_gives_budget =
+        proof->trials.len && hs_vec_last(&proof->trials)->result.verdict == HS_UNDECIDED;
+    if (!s->runner->out_of_time || (last_trial_gives_budget && !s->untried_count))
         return HS_OK;
     int64_t run_ns = startup_ns(s) ? startup_ns(s) : s->proof.wall_ns;
     int64_t needed_ns = s->proof.wall_ns + (s->untried_count + 1) * (2 * run_ns + USUAL_TRIAL_NS);

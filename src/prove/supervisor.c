@@ -87,8 +87,8 @@ static hs_status set_up(const hs_supervisor_options *options, hs_error *err) {
 }
 
 /* Runs in the job's process, before exec. In a process group of its own, a stopped job gets SIGHUP and
- * SIGCONT from the kernel if even the supervisor is killed. If memory runs out, the trial is what should die.
- */
+ * SIGCONT from the kernel if even the supervisor is killed. If memory runs out, the trial is what
+ * should die. */
 static hs_status prepare_job(void *context, hs_error *err) {
     const hs_supervisor_options *options = context;
     setpgid(0, 0);

@@ -25,7 +25,7 @@ typedef struct {
 static bool is_possible(hs_pair *pair) {
     const hs_side_record *before = &pair->before.record, *after = &hs_pair_after(pair)->record;
     const hs_pair_speed *speed = &pair->speed;
-    return (after->status.flags & HS_JOB_CAN_SWITCH) && !hs_pair_after(pair)->has_free_ranks &&
+    return (after->status.flags & HS_JOB_CAN_SWITCH) && !hs_pair_after(pair)->has_detached_ranks &&
            !before->status.workers && !speed->startup_differs && speed->step_ns[HS_AFTER] > 0 &&
            before->steps.len == after->steps.len &&
            hs_share(speed->rare_ns[HS_BEFORE], speed->timed_ns[HS_BEFORE]) < MAX_RARE_SHARE &&

@@ -15,8 +15,8 @@ enum { TURN_SAMPLES_PER_WORKER = 32, MIN_TURNS_WITH_WORKERS = 6 };
  * far. */
 enum { MIN_TURNS = 12, LONG_RUN_TURNS = 40 };
 enum { MAX_TURN_GROWTH = 4 };
-/* Each worker has made this many batches ahead by the first step's end, which would make the next look fast.
- */
+/* Each worker has made this many batches ahead by the first step's end, which would make the next
+ * look fast. */
 enum { BATCHES_AHEAD = 2, MIN_WARM_UP_STEPS = 3 };
 /* A run may take this many times the leader's time, and the slack, before it can count as hung. */
 enum { PATIENCE_FACTOR = 3 };
@@ -43,8 +43,8 @@ static hs_status take_steps(hs_live_run *run, int64_t steps, int64_t patience_ns
     return hs_live_run_command(run, (hs_turn_command){.steps = steps}, patience_ns, err);
 }
 
-/* Takes `run` as far as `leader` was after `steps` steps. A run that begins to train on the way stops there.
- */
+/* Takes `run` as far as `leader` was after `steps` steps. A run that begins to train on the way
+ * stops there. */
 static hs_status follow(const hs_side_record *leader, size_t steps, hs_live_run *run, int64_t patience_ns,
                         hs_error *err) {
     const hs_side_record *record = &run->record;

@@ -242,7 +242,7 @@ class Session:
         global _current
         self._is_dying = self._whole_job and getattr(sys, "last_value", None) is not None
         try:
-            if self.trial and self.log_path:
+            if self.trial and self.log_path and not self._is_dying:  # Without an end, it is seen to crash.
                 self.trial.finish()
             _engine.close_window()
             self.user_profiler.finish()

@@ -330,3 +330,8 @@ OPERATOR_BLOCKS = Name("torch", "lib.libtorch_cpu._ZZN5torch8profiler4impl19Thre
 TRACE_ONLY = Name("torch._C._profiler", "_ExperimentalConfig.trace_only", "windows cost more", since="2.13")
 
 # fmt: on
+
+
+def call_while_tracing(function: Callable[..., Any]) -> None:
+    """Make torch.compile call `function` while it traces, and leave it out of the graph. Needs no import."""
+    setattr(function, CONSTANT_RESULT.attribute, True)

@@ -183,8 +183,7 @@ def _reach(number: int) -> bool:
     return False
 
 
-# torch.compile calls such a function while it traces, and leaves it out of the graph.
-setattr(_reach, compat.CONSTANT_RESULT.attribute, True)
+compat.call_while_tracing(_reach)
 
 
 def define_markers() -> None:

@@ -25,8 +25,7 @@ def _see_rate(rate: float) -> None:
     rates.add(rate)
 
 
-# torch.compile calls such a function while it traces, and leaves it out of the graph.
-setattr(_see_rate, compat.CONSTANT_RESULT.attribute, True)
+compat.call_while_tracing(_see_rate)
 
 
 class DropoutOff:

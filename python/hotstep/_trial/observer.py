@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 _EARLY_CALLS = 16  # Of training, in which the observer looks for dropout and reduced precision.
 _SWITCH_STEP = 3  # After which it finds out whether the code can be switched.
 _LATEST_OUTPUTS = 4  # That are kept, to see whether they go into another model.
-_MAX_KEPT_BYTES = 1 << 25
+_MAX_KEPT_BYTES = 1 << 25  # Of one such output.
 _EARLY_STEPS = 8  # In which it reads the random number generators.
 
 
@@ -107,7 +107,7 @@ class Observer:
         self._epsilon = 0.0
         # Of the step that is under way.
         self._calls: list[_Call] = []
-        # With each output's address, and the tensor, which keeps others from getting that.
+        # A call, its output's address, and the output, which is held so that the address is not reused.
         self._latest_outputs: deque[tuple[_Call, int, torch.Tensor]] = deque(maxlen=_LATEST_OUTPUTS)
         self._losses: list[torch.Tensor] = []
         self._optimizers: list[object] = []
@@ -128,8 +128,7 @@ class Observer:
         os._exit(1)
 
     def finish(self) -> None:
-        """A job that dies of an exception reports no end, and so is seen to crash."""
-        if self._steps and not self._turns.is_detached and getattr(sys, "last_value", None) is None:
+        if self._steps and not self._turns.is_detached:
             with clock:
                 self._turns.finish(self._take_step(_engine.STEP_TAIL, 0))
 
@@ -255,6 +254,12 @@ class Observer:
                 self._turns.prepare_switch(frame)
             self._turns.add(self._take_step(_engine.STEP_TRAINS * trains, updates), begins_training)
 
+    def _calls_of_trained_models(self, calls: list[_Call], reached: list[_Call]) -> list[_Call]:
+        """A patch may decide whether backward reaches a frozen backbone, or a GAN's generator in the critic's
+        update. So the first never counts as trained, and the second always does."""
+        used = {id(each) for call in reached for each in (call, *call.sources)}
+        return [call for call in calls if id(call) in used and self._weights.includes(call.model)]
+
     def _take_step(self, flags: int, updates: int) -> StepResults:
         calls, self._calls = self._calls, []
         self._latest_outputs.clear()
@@ -267,12 +272,7 @@ class Observer:
         self._trained_calls += len(trained)
         self._weights.end_step(self._optimizers + [call.model for call in trained])
         if any(call.model is not trained[0].model for call in trained):
-            # A patch may decide whether backward reaches a frozen backbone, or a GAN's generator in the
-            # critic's turn. The first never counts as trained, and the second always does.
-            used = {id(each) for call in trained for each in (call, *call.sources)}
-            trained = [
-                call for call in calls if id(call) in used and self._weights.includes(call.model)
-            ] or trained
+            trained = self._calls_of_trained_models(calls, trained) or trained
         counted = trained if flags & _engine.STEP_TRAINS else calls
         samples = sum(call.batch for call in counted if call.model is counted[0].model)
         self._samples += samples

@@ -1,7 +1,6 @@
 /* observer.h: in a trial of `hotstep prove`, shows each step's model calls and losses to an observer in
- * Python
- * (_trial/observer.py), which may keep the job waiting between steps. The recorder's own checks of health and
- * trends are then off. The protocol TrialObserver in _engine.pyi says what each method gets.
+ * Python (_trial/observer.py), which may keep the job waiting between steps. The recorder's own checks of
+ * health and trends are then off. The protocol TrialObserver in _engine.pyi says what each method gets.
  *
  * Each function does nothing without an observer, or while a CUDA graph is captured. It returns 0 or -1. */
 #pragma once

@@ -5,8 +5,8 @@
 
 #include <math.h>
 
-/* The Kolmogorov-Smirnov distance that two samples of one distribution exceed once in 1000 times, for n = 1.
- */
+/* The Kolmogorov-Smirnov distance that two samples of one distribution exceed once in 1000 times, for n
+ * = 1. */
 #define KS_LIMIT (1.95 * M_SQRT2)
 /* Counting distinct rows is this inexact, as a share of the rows that repeat others. */
 #define DISTINCT_ERROR 0.01

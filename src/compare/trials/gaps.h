@@ -1,5 +1,5 @@
-/* gaps.h: how far one run's results are from the unchanged job's, in each of the aspects that are compared.
- */
+/* gaps.h: how far one run's results are from the unchanged job's, in each of the aspects that
+ * are compared. */
 #pragma once
 
 #include "compare/trials/side_record.h"

@@ -78,8 +78,8 @@ typedef struct {
     int64_t round;             /* Of diagnosis and trials, from 1. */
     hs_patches base;           /* The patches that both sides had. */
     int64_t min_steps;         /* That it takes to reach what the patch is meant to fix. */
-    /* Another patch may beat it, so it gets only one pair of runs. The trial clears this if that was enough.
-     */
+    /* Another patch may beat it, so it gets only one pair of runs. The trial clears this if that
+     * was enough. */
     bool is_provisional;
     hs_candidate chosen;
     hs_candidate others[HS_MAX_CANDIDATES - 1]; /* The candidates that lost. Ends early at a NULL title. */

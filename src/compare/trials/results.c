@@ -182,12 +182,17 @@ static void compare_printed(hs_result_check *check) {
     if (check->printed_change.before.len)
         check->gaps.of[HS_ASPECT_PRINTED] = 1;
     else
-        check->wants_repeat = hs_printed_lines_compare(before, after, before, share).before.len > 0;
+        check->has_differing_line = hs_printed_lines_compare(before, after, before, share).before.len > 0;
+}
+
+bool hs_result_check_wants_repeat(const hs_result_check *check) {
+    return check->has_differing_line && check->effect != HS_EFFECT_ALTERS &&
+           hs_result_check_agreement(check) != HS_RESULTS_DIFFERENT;
 }
 
 void hs_result_check_add_repeat(hs_result_check *check, const char *printed) {
-    assert(check->wants_repeat);
-    check->wants_repeat = false;
+    assert(check->has_differing_line);
+    check->has_differing_line = false;
     check->printed_change = hs_printed_lines_compare(check->printed[HS_BEFORE], check->printed[HS_AFTER],
                                                      printed, printed_share(check));
     if (check->printed_change.before.len)

@@ -8,7 +8,7 @@
 
 #include "base/stats.h"
 #include "compare/trials/gaps.h"
-#include "compare/trials/printed_metrics.h"
+#include "compare/trials/printed_results.h"
 
 /* What a patch is expected to do to the losses. */
 typedef enum {
@@ -46,7 +46,7 @@ typedef struct {
     const char *printed[HS_SIDES]; /* The ends of the sides' output, if both ran the whole job; or NULL. */
     hs_gaps gaps;
     hs_printed_change printed_change;
-    bool wants_repeat; /* A printed line differs, and may do so in any two runs, as a time does. */
+    bool has_differing_line;         /* It may differ between any two runs, as a time does. */
     double control_gaps[HS_ASPECTS]; /* The largest of any control run. */
     hs_variation variation;          /* Of the next control run. */
 } hs_result_check;
@@ -54,6 +54,9 @@ typedef struct {
 /* These two are false if out of memory. A control run must have come as far as `before`. */
 HS_MUST_USE bool hs_result_check_begin(hs_result_check *check);
 HS_MUST_USE bool hs_result_check_add_control(hs_result_check *check, const hs_side_record *control);
+/* Whether only a printed line differs, and another run with the same seeds must show whether it always does.
+ */
+bool hs_result_check_wants_repeat(const hs_result_check *check);
 /* Takes what the unchanged job has printed in another run with the same seeds. */
 void hs_result_check_add_repeat(hs_result_check *check, const char *printed);
 /* Whether the results differ so far, but another control run could still show that to be chance. */

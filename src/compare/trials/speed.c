@@ -16,7 +16,7 @@ enum { MIN_TURNS_FOR_NOISE = 4 };
 /* Start-up times differ by more than chance if they do by both of these. */
 #define STARTUP_GAP_NS HS_SECOND
 #define STARTUP_GAP_SHARE 0.3
-#define CROWDED_STARTUP_GAP_SHARE 1.0 /* Two runs may share a core while a third has its own. */
+#define UNEQUAL_STARTUP_GAP_SHARE 1.0 /* Two runs may share a core while a third has its own. */
 #define STARTUP_ERROR 0.1
 /* A block that takes this many times the median was stalled, and counts as that. */
 #define MAX_BLOCK_RATIO 4
@@ -180,7 +180,7 @@ bool hs_pair_speed_of(const hs_side_record *before, const hs_side_record *after,
                             llabs(hs_side_record_ns(after, after->turn_ends.at[0]) -
                                   hs_side_record_ns(before, before->turn_ends.at[0])));
     int64_t quicker_ns = hs_min(speed->startup_ns[HS_AFTER], speed->startup_ns[HS_BEFORE]);
-    double share = conditions.was_crowded ? CROWDED_STARTUP_GAP_SHARE : STARTUP_GAP_SHARE;
+    double share = conditions.started_unequally ? UNEQUAL_STARTUP_GAP_SHARE : STARTUP_GAP_SHARE;
     speed->startup_differs = gap_ns > hs_max(STARTUP_GAP_NS, hs_scale(quicker_ns, share));
     speed->counts_startup = speed->startup_differs && length;
     double error = speed->counts_startup ? charge_startup(speed, job_ns) : 0;

@@ -9,7 +9,7 @@
 typedef struct {
     bool took_turns; /* If not, one ran after the other. */
     bool has_steady_allocator;
-    bool was_crowded; /* They did not start on equal terms, since other runs started beside one or both. */
+    bool started_unequally; /* Other runs started beside one or both. */
 } hs_pair_conditions;
 
 typedef struct {
@@ -20,8 +20,8 @@ typedef struct {
     bool startup_differs;         /* By more than chance. */
     bool counts_startup;          /* The speed-up includes that difference, over the job's length. */
     int64_t timed_ns[HS_SIDES];
-    int64_t
-        rare_ns[HS_SIDES]; /* The part of that in steps that evaluate or begin an epoch, and in the exit. */
+    /* The part of that in steps that evaluate or begin an epoch, and in the exit. */
+    int64_t rare_ns[HS_SIDES];
 } hs_pair_speed;
 
 /* Whether the two sides are held against each other by their samples, and not step by step. */

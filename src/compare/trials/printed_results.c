@@ -1,4 +1,4 @@
-#include "compare/trials/printed_metrics.h"
+#include "compare/trials/printed_results.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-/* printed_metrics.h: compares the results that two runs have printed, such as "val_acc: 0.93". A job computes
+/* printed_results.h: compares the results that two runs have printed, such as "val_acc: 0.93". A job computes
  * those outside its models, where nothing else is observed. Two numbers differ if they do by more than their
  * last digit, and by more than `share`. */
 #pragma once
